@@ -1,0 +1,1 @@
+"""The kscheduler dashboard: a Django project over `scheduler_core`."""

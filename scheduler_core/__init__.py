@@ -1,0 +1,1 @@
+"""The Kubernetes scheduling framework, exact to kube-scheduler."""

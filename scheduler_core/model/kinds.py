@@ -1,0 +1,38 @@
+"""Every kind that kscheduler reads."""
+
+from scheduler_core.model import devices, policy, storage, workloads
+from scheduler_core.model.event import Event
+from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.node import Node
+from scheduler_core.model.pod import Pod
+
+_ALL: tuple[type[KubeObject], ...] = (
+    Node,
+    Pod,
+    policy.Namespace,
+    policy.PriorityClass,
+    policy.RuntimeClass,
+    policy.LimitRange,
+    policy.PodDisruptionBudget,
+    workloads.Service,
+    workloads.ReplicationController,
+    workloads.ReplicaSet,
+    workloads.StatefulSet,
+    workloads.Deployment,
+    workloads.DaemonSet,
+    workloads.Job,
+    storage.PersistentVolume,
+    storage.PersistentVolumeClaim,
+    storage.StorageClass,
+    storage.CSIDriver,
+    storage.CSINode,
+    storage.CSIStorageCapacity,
+    storage.VolumeAttachment,
+    devices.DeviceClass,
+    devices.ResourceSlice,
+    devices.ResourceClaim,
+    devices.ResourceClaimTemplate,
+    Event,
+)
+
+KINDS: dict[str, type[KubeObject]] = {kind.__name__: kind for kind in _ALL}

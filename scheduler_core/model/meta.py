@@ -1,0 +1,116 @@
+"""What every Kubernetes object has."""
+
+from datetime import datetime
+from typing import Annotated, ClassVar
+
+import msgspec
+from msgspec.structs import force_setattr
+
+Name = Annotated[str, msgspec.Meta(min_length=1)]
+Int32 = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
+Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+Time = Annotated[datetime, msgspec.Meta(tz=True)]
+Labels = dict[str, str]
+
+# Annotations can hold anything, whole manifests with their env values included, so only those
+# that scheduling, simulation or descheduling read are kept.
+KEPT_ANNOTATIONS = (
+    "cluster-autoscaler.kubernetes.io/safe-to-evict",
+    "descheduler.alpha.kubernetes.io/",
+    "karpenter.sh/do-not-disrupt",
+    "kscheduler/",
+    "kubernetes.io/config.mirror",
+    "kubernetes.io/config.source",
+    "pv.kubernetes.io/",
+    "resource.kubernetes.io/pod-claim-name",
+    "storage.alpha.kubernetes.io/migrated-plugins",
+    "storageclass.beta.kubernetes.io/is-default-class",
+    "storageclass.kubernetes.io/is-default-class",
+    "volume.beta.kubernetes.io/storage-class",
+    "volume.kubernetes.io/selected-node",
+)
+
+
+class Struct(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
+    """Part of an object. Fields that are not declared are dropped on reading."""
+
+
+class OwnerReference(Struct, frozen=True):
+    kind: str
+    name: str
+    api_version: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class ObjectMeta(Struct, frozen=True):
+    name: str = ""
+    generate_name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    creation_timestamp: Time | None = None
+    deletion_timestamp: Time | None = None
+    labels: Labels = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[OwnerReference, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.annotations:
+            kept = {k: v for k, v in self.annotations.items() if k.startswith(KEPT_ANNOTATIONS)}
+            force_setattr(self, "annotations", kept)
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
+
+    @property
+    def served(self) -> bool:
+        """Whether an API server has stored this object, and so has applied its defaults."""
+        return bool(self.resource_version or (self.uid and self.creation_timestamp))
+
+
+class KubeObject(Struct, frozen=True):
+    """A whole object. A subclass's name is its `kind`."""
+
+    api_version: ClassVar[str] = "v1"
+    plural: ClassVar[str]
+    namespaced: ClassVar[bool] = False
+
+    metadata: ObjectMeta
+
+    @property
+    def kind(self) -> str:
+        return type(self).__name__
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def namespace(self) -> str:
+        return (self.metadata.namespace or "default") if self.namespaced else ""
+
+    @property
+    def key(self) -> str:
+        """`namespace/name`, or the name alone for a cluster-wide object."""
+        meta = self.metadata
+        return f"{meta.namespace or 'default'}/{meta.name}" if self.namespaced else meta.name
+
+
+class Condition(Struct, frozen=True):
+    type: str
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: Time | None = None
+
+
+class ObjectReference(Struct, frozen=True):
+    kind: str = ""
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""

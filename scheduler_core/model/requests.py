@@ -1,0 +1,104 @@
+"""How much of each resource a pod asks the scheduler for."""
+
+from collections.abc import Callable
+
+from scheduler_core.model.pod import Container, Pod, PodSpec
+from scheduler_core.model.quantity import CPU, HUGEPAGES_PREFIX, MEMORY, ResourceList, to_amount
+
+Amounts = dict[str, int]
+"""Millicores for CPU, whole units for other resources."""
+
+_Milli = dict[str, int]
+
+# What NodeResourcesFit's score assumes of a container that requests nothing: 100m and 200Mi.
+_ASSUMED: _Milli = {CPU: 100, MEMORY: 200 * 2**20 * 1000}
+
+
+def can_be_pod_level(resource: str) -> bool:
+    return resource in (CPU, MEMORY) or resource.startswith(HUGEPAGES_PREFIX)
+
+
+def in_milli(resources: ResourceList) -> _Milli:
+    return {resource: quantity.milli for resource, quantity in resources.items()}
+
+
+def peak_of_containers(spec: PodSpec, needs: Callable[[Container], _Milli]) -> _Milli:
+    """The most that a pod's containers need at once, from its first init container on."""
+    running: _Milli = {}
+    peak: _Milli = {}
+    for container in spec.init_containers:
+        if container.is_sidecar:
+            _add(running, needs(container))
+        else:
+            _raise_to(peak, _add(dict(running), needs(container)))
+    for container in spec.containers:
+        _add(running, needs(container))
+    return _raise_to(running, peak)
+
+
+def pod_requests(pod: Pod) -> tuple[Amounts, Amounts]:
+    """What a pod requests, and what NodeResourcesFit's score counts for it once it is placed."""
+    needs = _container_needs(pod)
+    pod_level = _pod_level(pod.spec)
+    real = peak_of_containers(pod.spec, needs) | pod_level
+    requests = _finish(pod.spec, real)
+    assumed = _ASSUMED
+    if pod_level:
+        assumed = {name: milli for name, milli in _ASSUMED.items() if name not in requests}
+    padded = peak_of_containers(pod.spec, lambda c: assumed | needs(c)) | pod_level
+    return requests, requests if padded == real else _finish(pod.spec, padded)
+
+
+def incoming_score_requests(pod: Pod) -> Amounts:
+    """What NodeResourcesFit's score counts for a pod being placed: never its pod-level requests."""
+    needs = _container_needs(pod)
+    return _finish(pod.spec, peak_of_containers(pod.spec, lambda c: _ASSUMED | needs(c)))
+
+
+def _pod_level(spec: PodSpec) -> _Milli:
+    if spec.resources is None:
+        return {}
+    return {r: q.milli for r, q in spec.resources.requests.items() if can_be_pod_level(r)}
+
+
+def _container_needs(pod: Pod) -> Callable[[Container], _Milli]:
+    """A container in the middle of a resize holds the larger of its old and new requests."""
+    held = {
+        status.name: _raise_to(
+            in_milli(status.resources.requests), in_milli(status.allocated_resources)
+        )
+        for status in pod.status.container_statuses + pod.status.init_container_statuses
+        if status.resources
+    }
+    if not held:
+        return lambda container: in_milli(container.resources.requests)
+    for container in pod.spec.init_containers:
+        if not container.is_sidecar:
+            held.pop(container.name, None)
+    resize = pod.condition("PodResizePending")
+    refused = resize is not None and resize.reason == "Infeasible"
+
+    def needs(container: Container) -> _Milli:
+        if refused and container.name in held:
+            return held[container.name]
+        return _raise_to(in_milli(container.resources.requests), held.get(container.name, {}))
+
+    return needs
+
+
+def _finish(spec: PodSpec, total: _Milli) -> Amounts:
+    if spec.overhead:
+        total = _add(dict(total), in_milli(spec.overhead))
+    return {resource: to_amount(resource, milli) for resource, milli in total.items()}
+
+
+def _add(total: _Milli, more: _Milli) -> _Milli:
+    for resource, milli in more.items():
+        total[resource] = total.get(resource, 0) + milli
+    return total
+
+
+def _raise_to(total: _Milli, floor: _Milli) -> _Milli:
+    for resource, milli in floor.items():
+        total[resource] = max(total.get(resource, 0), milli)
+    return total

@@ -1,0 +1,98 @@
+"""Where a volume's data lives: the sources that pods and PersistentVolumes share."""
+
+from msgspec import field
+
+from scheduler_core.model.meta import Name, ObjectMeta, Struct
+from scheduler_core.model.quantity import ResourceList
+from scheduler_core.model.selectors import LabelSelector
+
+
+class Present(Struct, frozen=True):
+    """A source of which only the presence matters."""
+
+
+class GCEDisk(Struct, frozen=True):
+    pd_name: str = ""
+    read_only: bool = False
+
+
+class DiskByID(Struct, frozen=True):
+    volume_id: str = field(default="", name="volumeID")
+
+
+class AzureDisk(Struct, frozen=True):
+    disk_uri: str = field(default="", name="diskURI")
+
+
+class ISCSIDisk(Struct, frozen=True):
+    iqn: str = ""
+    read_only: bool = False
+
+
+class RBDDisk(Struct, frozen=True):
+    monitors: tuple[str, ...] = ()
+    pool: str = "rbd"
+    image: str = ""
+    read_only: bool = False
+
+
+class CloudDisks(Struct, frozen=True):
+    """The in-tree sources that a CSI driver now serves, and whose attachments are limited."""
+
+    aws_elastic_block_store: DiskByID | None = None
+    gce_persistent_disk: GCEDisk | None = None
+    azure_disk: AzureDisk | None = None
+    cinder: DiskByID | None = None
+    portworx_volume: DiskByID | None = None
+
+    @property
+    def cloud_disk(self) -> tuple[str, str] | None:
+        """The in-tree plugin's name and the disk's identity."""
+        if self.aws_elastic_block_store:
+            return "kubernetes.io/aws-ebs", self.aws_elastic_block_store.volume_id
+        if self.gce_persistent_disk:
+            return "kubernetes.io/gce-pd", self.gce_persistent_disk.pd_name
+        if self.azure_disk:
+            return "kubernetes.io/azure-disk", self.azure_disk.disk_uri
+        if self.cinder:
+            return "kubernetes.io/cinder", self.cinder.volume_id
+        if self.portworx_volume:
+            return "kubernetes.io/portworx-volume", self.portworx_volume.volume_id
+        return None
+
+
+class ClaimResources(Struct, frozen=True):
+    requests: ResourceList = {}
+
+
+class PersistentVolumeClaimSpec(Struct, frozen=True):
+    access_modes: tuple[str, ...] = ()
+    resources: ClaimResources = ClaimResources()
+    selector: LabelSelector | None = None
+    storage_class_name: str | None = None
+    volume_attributes_class_name: str = ""
+    volume_mode: str = "Filesystem"
+    volume_name: str = ""
+
+
+class ClaimTemplate(Struct, frozen=True):
+    metadata: ObjectMeta = ObjectMeta()
+    spec: PersistentVolumeClaimSpec = PersistentVolumeClaimSpec()
+
+
+class ClaimSource(Struct, frozen=True):
+    claim_name: Name
+
+
+class EphemeralSource(Struct, frozen=True):
+    volume_claim_template: ClaimTemplate = ClaimTemplate()
+
+
+class Volume(CloudDisks, frozen=True):
+    name: str = ""
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: EphemeralSource | None = None
+    iscsi: ISCSIDisk | None = None
+    rbd: RBDDisk | None = None
+    empty_dir: Present | None = None
+    host_path: Present | None = None
