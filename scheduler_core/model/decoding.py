@@ -1,31 +1,113 @@
-"""Between plain data and typed objects."""
+"""Between plain data or JSON and typed objects."""
 
+from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
 
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.kinds import KINDS
+from scheduler_core.model.lenient import reshape, to_quantity
 from scheduler_core.model.meta import KubeObject
-from scheduler_core.model.quantity import Quantity, parse_quantity
+from scheduler_core.model.quantity import Quantity
+from scheduler_core.model.versions import model_of, needs_upgrade, upgrade
 
 T = TypeVar("T")
+K = TypeVar("K", bound=KubeObject)
+
+Json = bytes | memoryview | msgspec.Raw
+
+_ENCODER = msgspec.json.Encoder(enc_hook=Quantity.__str__)
 
 
 def convert(data: object, target: type[T]) -> T:
     """Plain data as a typed struct. Raises InputError naming the field."""
     try:
-        return msgspec.convert(data, target, dec_hook=lambda _, value: parse_quantity(str(value)))
+        return msgspec.convert(data, target, dec_hook=_custom)
+    except msgspec.ValidationError:
+        mended = reshape(data, target)
+    try:
+        return msgspec.convert(mended, target, dec_hook=_custom)
     except msgspec.ValidationError as error:
-        raise InputError(str(error)) from None
+        # Left over are a struct's own checks, and types that `reshape` passes through.
+        problem, _, path = str(error).partition(" - at `$")
+        raise InputError(problem, field=path.strip(".`")) from None
 
 
 def decode_object(data: dict[str, Any]) -> KubeObject:
-    """A manifest of a kind in KINDS as a typed object."""
-    return convert(data, KINDS[data["kind"]])
+    """A manifest of a kind in KINDS as a typed object. Raises InputError."""
+    api_version, kind = str(data.get("apiVersion") or ""), str(data.get("kind") or "")
+    model = model_of(api_version, kind)
+    if model is None:
+        problem = f"{api_version} {kind} is not a kind that scheduling uses".lstrip()
+        raise InputError(problem if kind else "is required", field="kind")
+    return decode_as(data, model, api_version)
+
+
+def decode_as(data: object, model: type[K], api_version: str = "") -> K:
+    """A manifest whose kind is known already; the items of a typed list do not state theirs."""
+    try:
+        if isinstance(data, dict):
+            data = upgrade(data, api_version, model.__name__)
+        return convert(data, model)
+    except InputError as error:
+        raise error.within(obj=_title(data, model)) from None
+
+
+def decode_json(raw: Json, model: type[K], api_version: str = "") -> K:
+    """Like `decode_as`, straight from JSON: fields that are not kept are never built."""
+    try:
+        if not needs_upgrade(api_version, model.__name__):
+            try:
+                return _decoder(model).decode(raw)  # type: ignore[no-any-return]
+            except msgspec.ValidationError:
+                pass
+        data = msgspec.json.decode(raw)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(json_problem(error), obj=model.__name__) from None
+    return decode_as(data, model, api_version)
+
+
+def json_problem(error: Exception) -> str:
+    """What a JSON decoder's failure means, without any of the text that it was reading."""
+    if isinstance(error, RecursionError):
+        return "is nested too deeply"
+    if isinstance(error, UnicodeDecodeError):
+        return "has text that is not UTF-8"
+    return f"is not valid JSON: {str(error).removeprefix('JSON is malformed: ')}"
 
 
 def to_manifest(obj: KubeObject) -> dict[str, Any]:
     """An object as plain data, with its `apiVersion` and `kind`."""
-    body = msgspec.to_builtins(obj, enc_hook=Quantity.__str__)
-    return {"apiVersion": obj.api_version, "kind": obj.kind, **body}
+    return msgspec.json.decode(to_json(obj))  # type: ignore[no-any-return]
+
+
+def to_json(obj: KubeObject) -> bytes:
+    head = f'{{"apiVersion":"{obj.api_version}","kind":"{obj.kind}",'
+    return head.encode() + _ENCODER.encode(obj)[1:]
+
+
+def title_of(obj: KubeObject) -> str:
+    """How an error names an object."""
+    return f"{obj.kind} {obj.key}{'' if obj.name else obj.metadata.generate_name}".rstrip()
+
+
+def _title(data: object, model: type[KubeObject]) -> str:
+    meta = data.get("metadata") if isinstance(data, dict) else None
+    name = meta.get("name") or meta.get("generateName") if isinstance(meta, dict) else None
+    if not isinstance(meta, dict) or not isinstance(name, str):
+        return model.__name__
+    namespace = meta.get("namespace") or "default"
+    if model.namespaced and isinstance(namespace, str):
+        name = f"{namespace}/{name}"
+    return f"{model.__name__} {name}"
+
+
+@cache
+def _decoder(model: type[KubeObject]) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(model, dec_hook=_custom)
+
+
+def _custom(target: type, value: object) -> Quantity:
+    if target is not Quantity:
+        raise NotImplementedError(target)
+    return to_quantity(value)

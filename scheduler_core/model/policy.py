@@ -45,6 +45,7 @@ class LimitRangeItem(Struct, frozen=True):
     max: ResourceList = {}
     default: ResourceList = {}
     default_request: ResourceList = {}
+    max_limit_request_ratio: ResourceList = {}
 
 
 class LimitRangeSpec(Struct, frozen=True):

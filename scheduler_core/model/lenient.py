@@ -1,0 +1,241 @@
+"""Data as people write it, reshaped to what a type declares.
+
+Strict decoding is tried first and is much faster. This walk runs when that fails, and either
+mends the data or says which field is wrong.
+"""
+
+import difflib
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any
+
+from msgspec import inspect as types
+
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.quantity import Quantity, parse_quantity
+
+_WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,19}")
+_COLLECTIONS = (types.ListType, types.VarTupleType, types.SetType, types.FrozenSetType)
+_SHOWN_LENGTH = 40
+
+
+@dataclass(frozen=True, slots=True)
+class Unquoted:
+    """A YAML scalar such as `1.10` or `yes`: text to a label, a value to anything else."""
+
+    text: str
+    value: bool | int | float
+
+
+def reshape(data: object, target: Any) -> Any:
+    """`data` in the form that msgspec converts to `target`. Raises InputError."""
+    return _reshape(data, _type_info(target), "")
+
+
+@cache
+def _type_info(target: Any) -> types.Type:
+    return types.type_info(target)
+
+
+def _reshape(data: Any, info: types.Type, path: str) -> Any:
+    match info:
+        case types.Metadata():
+            return _reshape(data, info.type, path)
+        case types.UnionType():
+            return _one_of(data, info, path)
+        case types.StructType():
+            return _struct(_mapping(data, path), info, path)
+        case types.DictType():
+            entries = _mapping(data, path).items()
+            return {k: _reshape(v, info.value_type, _join(path, k)) for k, v in entries}
+    if isinstance(info, _COLLECTIONS):
+        return _collection(data, info.item_type, path)
+    try:
+        return _scalar(data, info)
+    except ValueError as error:
+        raise InputError(str(error), field=path) from None
+
+
+def _one_of(data: Any, info: types.UnionType, path: str) -> Any:
+    if data is None and info.includes_none:
+        return None
+    errors = []
+    for choice in info.types:
+        try:
+            if not isinstance(choice, types.NoneType):
+                return _reshape(data, choice, path)
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _struct(data: dict[str, Any], info: types.StructType, path: str) -> dict[str, Any]:
+    shaped = {info.tag_field: data[info.tag_field]} if info.tag_field in data else {}
+    if info.forbid_unknown_fields:
+        _refuse_unknown(data, [*shaped, *(field.encode_name for field in info.fields)], path)
+    for field in info.fields:
+        name = field.encode_name
+        value = data.get(name)
+        if value is None and field.required:
+            raise InputError("is required", field=_join(path, name))
+        if value is not None and (field.required or not _is_blank(value, field.type)):
+            shaped[name] = _reshape(value, field.type, _join(path, name))
+    return shaped
+
+
+def _refuse_unknown(data: dict[str, Any], known: list[str], path: str) -> None:
+    for name in data:
+        if name not in known:
+            hint = _suggestion(name, known) or f"; the fields here are {', '.join(known) or 'none'}"
+            raise InputError(f"is not a known field{hint}", field=_join(path, name))
+
+
+def _suggestion(word: str, known: list[str]) -> str:
+    by_lower = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), by_lower, n=1)
+    return f"; did you mean {by_lower[close[0]]}?" if close else ""
+
+
+def _is_blank(value: Any, info: types.Type) -> bool:
+    """Whether a value is an empty one of the wrong sort, as templates leave behind."""
+    if value not in ("", [], {}):
+        return False
+    choices = info.types if isinstance(info, types.UnionType) else (info,)
+    if value == "":
+        fitting: tuple[type, ...] = (types.StrType,)
+    else:
+        fitting = _COLLECTIONS if value == [] else (types.StructType, types.DictType)
+    return not any(isinstance(choice, (*fitting, types.AnyType)) for choice in choices)
+
+
+def _mapping(data: Any, path: str) -> dict[str, Any]:
+    if not isinstance(data, dict):
+        raise InputError(f"must be a mapping of keys to values, not {sort_of(data)}", field=path)
+    return data
+
+
+def _collection(data: Any, item: types.Type, path: str) -> list[Any]:
+    if not isinstance(data, list | tuple):
+        raise InputError(f"must be a list, not {sort_of(data)}", field=path)
+    return [
+        _reshape(value, item, f"{path}[{index}]")
+        for index, value in enumerate(data)
+        if value is not None or isinstance(item, types.StrType)
+    ]
+
+
+def _scalar(data: Any, info: types.Type) -> Any:
+    if isinstance(info, types.StrType):
+        return _text(data, info)
+    value = data.value if isinstance(data, Unquoted) else data
+    match info:
+        case types.BoolType():
+            return _boolean(value)
+        case types.IntType():
+            return _bounded(_integer(value), info)
+        case types.FloatType() if type(value) in (int, float):
+            return _bounded(value, info)
+        case types.LiteralType():
+            return _choice(value, list(info.values))
+        case types.DateTimeType():
+            return _time(value)
+        case types.CustomType() if info.cls is Quantity:
+            return to_quantity(value)
+    return value
+
+
+def to_quantity(value: object) -> Quantity:
+    """Raises ValueError. As in the API server, a null amount is zero."""
+    if isinstance(value, str):
+        return parse_quantity(value)
+    if isinstance(value, Quantity):
+        return value
+    if value is None or type(value) in (int, float):
+        return parse_quantity(str(value or 0))
+    raise ValueError(f"must be a quantity (such as 2, 500m, 128Mi or 1G), not {sort_of(value)}")
+
+
+def _text(data: Any, info: types.StrType) -> str:
+    if isinstance(data, Unquoted):
+        return data.text
+    if isinstance(data, bool | int | float):
+        return str(data).lower()
+    if not isinstance(data, str | None):
+        raise ValueError(f"must be text, not {sort_of(data)}")
+    if info.min_length and not data:
+        raise ValueError("must not be empty")
+    return data or ""
+
+
+def _boolean(value: Any) -> bool:
+    if isinstance(value, str) and value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    if not isinstance(value, bool):
+        raise ValueError(f"must be true or false, not {_shown(value)}")
+    return value
+
+
+def _integer(value: Any) -> int:
+    if (
+        type(value) is int
+        or (isinstance(value, float) and value.is_integer())
+        or (isinstance(value, str) and _WHOLE_NUMBER.fullmatch(value))
+    ):
+        return int(value)
+    raise ValueError(f"must be a whole number, not {_shown(value)}")
+
+
+def _bounded(number: float, info: types.IntType | types.FloatType) -> float:
+    if info.ge is not None and number < info.ge:
+        raise ValueError(f"must be at least {info.ge}, not {_shown(number)}")
+    if info.gt is not None and number <= info.gt:
+        raise ValueError(f"must be more than {info.gt}, not {_shown(number)}")
+    if info.le is not None and number > info.le:
+        raise ValueError(f"must be at most {info.le}, not {_shown(number)}")
+    if info.lt is not None and number >= info.lt:
+        raise ValueError(f"must be less than {info.lt}, not {_shown(number)}")
+    return number
+
+
+def _choice(value: Any, choices: list[Any]) -> Any:
+    if value not in choices:
+        names = ", ".join(str(choice) for choice in choices if choice != "")
+        raise ValueError(f"must be one of {names}, not {_shown(value)}")
+    return value
+
+
+def _time(value: Any) -> datetime:
+    try:
+        time = value if isinstance(value, datetime) else datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        problem = f"must be a time such as 2025-01-31T09:30:00Z, not {_shown(value)}"
+        raise ValueError(problem) from None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def sort_of(value: object) -> str:
+    """What a value is, without its content: a misplaced block can hold a secret."""
+    if isinstance(value, Unquoted):
+        return sort_of(value.value)
+    names = {
+        dict: "a mapping",
+        list: "a list",
+        str: "text",
+        bool: "true or false",
+        int: "a number",
+        float: "a number",
+        type(None): "null",
+    }
+    return names.get(type(value), type(value).__name__)
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, str | int | float) and len(repr(value)) <= _SHOWN_LENGTH:
+        return repr(value)
+    return sort_of(value)
+
+
+def _join(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
