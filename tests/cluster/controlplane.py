@@ -4,6 +4,7 @@ There is no kubelet, and no scheduler or controller manager until a test starts 
 stay exactly as they are written.
 """
 
+import base64
 import contextlib
 import json
 import os
@@ -17,7 +18,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tests.cluster.api import KINDS, Api, ApiError, Object, url_of
+import urllib3
+
+from tests.cluster.api import ADMISSION_LAG_SECONDS, KINDS, Api, ApiError, Object, url_of
 
 __all__ = [
     "KINDS",
@@ -35,6 +38,7 @@ __all__ = [
 
 INSTALLED = Path(__file__).parents[2] / ".tools" / "kube" / "bin"
 START_TIMEOUT_SECONDS = 120
+ETCD_TRANSACTION_SIZE = 128
 
 
 class MissingBinaryError(Exception):
@@ -144,6 +148,33 @@ class ControlPlane(Api):
         """Kill the API server, as a crash would. etcd keeps the data."""
         self._apiserver.close()
         self._pool.clear()
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[None]:
+        """Erase whatever the block creates, which is far quicker than a new control plane.
+
+        This goes straight to etcd, as no controller is there to clear finalizers and namespaces.
+        """
+        before = self._stored_keys()
+        try:
+            yield
+        finally:
+            doomed = [{"requestDeleteRange": {"key": key}} for key in self._stored_keys() - before]
+            for start in range(0, len(doomed), ETCD_TRANSACTION_SIZE):
+                self._call_etcd("txn", {"success": doomed[start : start + ETCD_TRANSACTION_SIZE]})
+            time.sleep(ADMISSION_LAG_SECONDS)
+
+    def _stored_keys(self) -> set[str]:
+        # "0" follows "/", so this is the range of keys under /registry/.
+        first, end = (base64.b64encode(key).decode() for key in (b"/registry/", b"/registry0"))
+        reply = self._call_etcd("range", {"key": first, "range_end": end, "keys_only": True})
+        return {entry["key"] for entry in reply["kvs"]}
+
+    def _call_etcd(self, verb: str, body: Object) -> Object:
+        response = urllib3.request("POST", f"{self._etcd_url}/v3/kv/{verb}", json=body, timeout=60)
+        if response.status != 200:
+            raise RuntimeError(f"etcd refused {verb}: {response.data.decode()}")
+        return response.json()
 
     def scheduler(
         self, config: Object | None = None, *flags: str, user: str = "admin", **options: Any

@@ -1,0 +1,72 @@
+"""Compare `kscheduler explain` with a recording, through the command's JSON output."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+from tests.cluster.api import Object
+from tests.conformance import extender
+from tests.conformance.differences import difference
+from tests.conformance.recording import Recording, key, nominated_node
+
+
+class NoAnswerError(Exception):
+    pass
+
+
+def explain(objects: list[Object], config: Object | None, *pods: str) -> dict[str, Object]:
+    """The decisions for `pods`, or for all that are pending, by pod."""
+    from scheduler_core.cli import app  # recording needs no working engine
+
+    with tempfile.TemporaryDirectory() as folder, extender.serving(config) as addresses:
+        argv = ["explain", *(pods or ["--pending"]), "-o", "json"]
+        cluster = {"apiVersion": "v1", "kind": "List", "items": objects}
+        for flag, content in {"-f": cluster, "--config": addresses.fill(config)}.items():
+            if content:
+                path = Path(folder, f"{flag.strip('-')}.json")
+                path.write_text(json.dumps(content))
+                argv += [flag, str(path)]
+        result = CliRunner().invoke(app, argv)
+    if result.exit_code not in (0, 1) or not result.stdout.startswith("{"):
+        raise NoAnswerError(f"{result.exception!r}: {result.stderr.strip()[-500:]}")
+    decisions = json.loads(addresses.mask(result.stdout))["decisions"]
+    return {decision["pod"]: decision for decision in decisions}
+
+
+def _runs(recording: Recording, form: str) -> Iterator[tuple[list[Object], list[str], str | None]]:
+    """The objects to load, the probes to judge on them, and those probes' nominated node.
+
+    The scheduler never saw two probes at once, and a nominated one would take room from the
+    rest, so each of those gets a run of its own.
+    """
+    common, nominated = [], {}
+    for obj in getattr(recording, form):
+        name = key(obj["metadata"])
+        if obj["kind"] == "Pod" and name in recording.expected and nominated_node(obj):
+            nominated[name] = obj
+        else:
+            common.append(obj)
+    yield common, [name for name in recording.expected if name not in nominated], None
+    for name, pod in nominated.items():
+        yield [*common, pod], [name], nominated_node(pod)
+
+
+def compare(recording: Recording, form: str) -> dict[str, str]:
+    """How our answer differs, for each pod on which it does."""
+    nodes = {obj["metadata"]["name"] for obj in recording.served if obj["kind"] == "Node"}
+    differences = {}
+    for objects, pods, nominated in _runs(recording, form):
+        try:
+            decisions = explain(objects, recording.config, *(pods if nominated else []))
+        except NoAnswerError as error:
+            differences |= dict.fromkeys(pods, f"no answer: {error}")
+            continue
+        for pod in pods:
+            if pod not in decisions:
+                differences[pod] = "missing from the output"
+            elif why := difference(recording.expected[pod], decisions[pod], nodes, nominated):
+                differences[pod] = why
+    return differences

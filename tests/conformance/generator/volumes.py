@@ -1,0 +1,145 @@
+"""A pod's volumes, with the claims and PersistentVolumes behind them."""
+
+import copy
+
+from tests.cluster.api import Object
+from tests.conformance.generator import storage
+from tests.conformance.generator.draft import (
+    BETA_REGION,
+    BETA_ZONE,
+    HOME,
+    REGION,
+    ZONE,
+    ZONES,
+    Draft,
+    node_terms,
+    owned_by,
+    rule,
+)
+
+CLAIM = "PersistentVolumeClaim"
+
+
+def add_volumes(draft: Draft, pod: Object, pending: bool) -> None:
+    pod["spec"]["volumes"] = [
+        {"name": f"v{i}", **_source(draft, pod, f"{pod['metadata']['name']}-v{i}", pending)}
+        for i in range(draft.one(1, 1, 1, 2, 2, 3))
+    ]
+
+
+def _source(draft: Draft, pod: Object, name: str, pending: bool) -> Object:
+    if draft.chance(0.15):
+        return _inline(draft)
+    if draft.chance(0.12):
+        return _ephemeral(draft, pod, name, pending)
+    if draft.volume_claims and draft.chance(0.2 if pending else 0.1):
+        name = draft.one(*draft.volume_claims)
+    elif not draft.chance(0.02):  # otherwise the claim is missing
+        _claim(draft, name, pending)
+        if not pending:
+            draft.volume_claims.append(name)
+    return {"persistentVolumeClaim": {"claimName": name}}
+
+
+def _inline(draft: Draft) -> Object:
+    disk, shared = draft.one("a", "b"), {"readOnly": draft.chance(0.5)}
+    iscsi = {"targetPortal": "san.test:3260", "lun": 0, "iqn": f"iqn.2026-01.test.san:{disk}"}
+    rbd = {"monitors": draft.some(["m1.test", "m2.test"]), "image": "disk"}
+    return draft.one(
+        {"iscsi": iscsi | shared},
+        {"gcePersistentDisk": {"pdName": disk} | shared},
+        {"awsElasticBlockStore": {"volumeID": f"vol-{disk}"} | shared},
+        {"rbd": rbd | shared | draft.one({}, {"pool": "rbd"}, {"pool": "other"})},
+        draft.one({"csi": {"driver": storage.CSI}}, {"emptyDir": {}}),
+    )
+
+
+def _ephemeral(draft: Draft, pod: Object, name: str, pending: bool) -> Object:
+    """Mostly with the claim that the controller would have made for it."""
+    spec = _request(draft) | {"storageClassName": "late"}
+    if draft.chance(0.9):
+        claim = _claim(draft, name, pending)
+        spec = copy.deepcopy(claim["spec"])
+        spec.pop("volumeName", None)
+        if not pending or draft.chance(0.92):
+            claim["metadata"] |= owned_by(pod)
+    return {"ephemeral": {"volumeClaimTemplate": {"spec": spec}}}
+
+
+def _request(draft: Draft) -> Object:
+    size = draft.one("1Gi", "1Gi", "10Gi", "100Gi")
+    return {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}}
+
+
+def _claim(draft: Draft, name: str, pending: bool) -> Object:
+    claim = draft.add("v1", CLAIM, name, HOME, spec=_request(draft))
+    if draft.chance(0.6 if pending else 0.15):
+        _unbound(draft, claim)
+    else:
+        _bound(draft, claim, pending)
+    if pending and draft.chance(0.02):
+        claim["metadata"]["deletionTimestamp"] = "2026-06-01T00:00:00Z"
+    return claim
+
+
+def _unbound(draft: Draft, claim: Object) -> None:
+    spec, meta = claim["spec"], claim["metadata"]
+    name = draft.one("late", "zoned", "zoned", "local", "local", "tracked", "tracked", "in-tree")
+    if draft.chance(0.07):
+        name = draft.one("now", "", "missing")
+    if draft.chance(0.05):
+        meta["annotations"] = {"volume.beta.kubernetes.io/storage-class": name}
+    elif draft.chance(0.85):  # otherwise the default class, if there is one
+        spec["storageClassName"] = name
+    if draft.chance(0.3):
+        spec |= draft.one(
+            {"volumeMode": "Block"},
+            {"accessModes": ["ReadWriteMany"]},
+            {"selector": {"matchLabels": {"tier": "gold"}}},
+            {"selector": {"matchExpressions": [rule("tier", "NotIn", "gold")]}},
+            {"volumeAttributesClassName": "fast"},
+        )
+    if draft.chance(0.12):
+        selected = {"volume.kubernetes.io/selected-node": draft.one(*draft.nodes)}
+        meta["annotations"] = meta.get("annotations", {}) | selected
+    if draft.chance(0.12):
+        volume = storage.free_volume(draft, f"kept-{meta['name']}", draft.one(*draft.nodes))
+        volume["spec"]["claimRef"] = {"namespace": HOME, "name": meta["name"]}
+        volume["spec"]["storageClassName"] = draft.one(name, name, "local")
+
+
+def _bound(draft: Draft, claim: Object, pending: bool) -> None:
+    spec, name = claim["spec"], claim["metadata"]["name"]
+    mode = draft.one("ReadWriteOnce", "ReadWriteMany", "ReadWriteOncePod")
+    spec |= {"storageClassName": "late", "volumeName": f"pv-{name}", "accessModes": [mode]}
+    if not (pending and draft.chance(0.04)):
+        claim["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
+        claim["status"] = {"phase": "Bound"}
+    if draft.chance(0.06):
+        claim["status"] = {"phase": draft.one("Bound", "Lost")}
+        return
+    volume = {
+        "storageClassName": "late",
+        "accessModes": [mode],
+        "capacity": spec["resources"]["requests"],
+        "claimRef": {"namespace": HOME, "name": name},
+    }
+    in_tree = draft.chance(0.2)
+    if in_tree:
+        volume["awsElasticBlockStore"] = {"volumeID": f"vol-{len(draft.objects)}"}
+    else:
+        volume["csi"] = {"driver": storage.CSI, "volumeHandle": name}
+    if draft.chance(0.35):
+        volume["nodeAffinity"] = {"required": node_terms(rule(ZONE, "In", *draft.some(ZONES)))}
+    meta = {"labels": _zone_labels(draft)} if draft.chance(0.35) else {}
+    bound = {"phase": "Bound"}
+    draft.add("v1", "PersistentVolume", f"pv-{name}", meta=meta, spec=volume, status=bound)
+    if not in_tree and draft.chance(0.06 if pending else 0.2):
+        storage.attach(draft, f"pv-{name}", draft.one(*draft.nodes))
+
+
+def _zone_labels(draft: Draft) -> Object:
+    labels = {draft.one(ZONE, ZONE, BETA_ZONE): "__".join(draft.some(ZONES))}
+    if draft.chance(0.3):
+        labels[draft.one(REGION, BETA_REGION)] = "north"
+    return labels
