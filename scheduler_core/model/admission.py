@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from scheduler_core.model.decoding import title_of
-from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import KubeObject, ObjectMeta
 from scheduler_core.model.pod import Container, Pod, PodSpec, Resources
 from scheduler_core.model.pod_defaults import with_containers, with_own_defaults
@@ -59,14 +57,11 @@ class Admission:
             if item.type == "Container":
                 spec = _with_default_resources(spec, item)
         spec = self._with_runtime(self._with_priority(spec))
-        try:
-            refuse(pod_flaws(spec))
-            # A pod that has a node may be older than the rules that it breaks.
-            if not spec.node_name:
-                refuse(self._policy_flaws(spec, pod.namespace))
-        except InputError as error:
-            raise error.within(obj=title_of(pod)) from None
-        return replace(pod, metadata=replace(pod.metadata, namespace=pod.namespace), spec=spec)
+        refuse(pod_flaws(spec))
+        # A pod that has a node may be older than the rules that it breaks.
+        if not spec.node_name:
+            refuse(self._policy_flaws(spec, pod.namespace))
+        return replace(pod, spec=spec)
 
     def admit_claim(self, claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
         """A new claim with the default StorageClass, unless it names one or asks for none."""

@@ -59,10 +59,10 @@ def decode_json(raw: Json, model: type[K], api_version: str = "") -> K:
         if not needs_upgrade(api_version, model.__name__):
             try:
                 return _decoder(model).decode(raw)  # type: ignore[no-any-return]
-            except msgspec.ValidationError:
+            except (msgspec.ValidationError, UnicodeDecodeError):
                 pass
-        data = msgspec.json.decode(raw)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        data = msgspec.json.decode(str(raw, "utf-8", "replace"))
+    except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(json_problem(error), obj=model.__name__) from None
     return decode_as(data, model, api_version)
 
@@ -71,8 +71,6 @@ def json_problem(error: Exception) -> str:
     """What a JSON decoder's failure means, without any of the text that it was reading."""
     if isinstance(error, RecursionError):
         return "is nested too deeply"
-    if isinstance(error, UnicodeDecodeError):
-        return "has text that is not UTF-8"
     return f"is not valid JSON: {str(error).removeprefix('JSON is malformed: ')}"
 
 

@@ -1,7 +1,8 @@
 """What an API server does to an object that it is given."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import TypeVar, cast
 
 from msgspec.structs import replace
 
@@ -22,6 +23,8 @@ from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler_core.model.validation import refuse, selector_flaws
 from scheduler_core.model.workloads import ReplicationController, Workload
 
+K = TypeVar("K", bound=KubeObject)
+
 # The API server shortens a generateName to leave room for five more characters in 63.
 _PREFIX_LENGTH = 58
 
@@ -29,26 +32,39 @@ _PREFIX_LENGTH = 58
 def apply_defaults(objects: Sequence[KubeObject]) -> list[KubeObject]:
     """The objects, in order, as an API server holding all of them would return them.
 
-    Raises InputError for one that it would refuse. For a single new pod, see `Admission`.
+    Raises InputError for one that it would refuse.
     """
-    return list(each_with_defaults(objects))
+    return list(map(Defaults(objects).apply, objects))
 
 
-def each_with_defaults(objects: Sequence[KubeObject]) -> Iterator[KubeObject]:
-    """`apply_defaults`, one at a time, for a caller that must know which object was refused."""
-    admission = Admission(objects)
-    taken = {obj.name for obj in objects}
-    serials = itertools.count(1)
-    for obj in objects:
+class Defaults:
+    """Stands in for the API server of a cluster that holds `objects`."""
+
+    def __init__(self, objects: Sequence[KubeObject]) -> None:
+        self._admission = Admission(objects)
+        self._names = {obj.name for obj in objects}
+        self._serials = itertools.count(1)
+
+    def apply(self, obj: K) -> K:
+        """An object, new or not, as it would be stored. Raises InputError if it would not be."""
         try:
-            if not obj.name:
-                obj = _named(obj, taken, serials)
-            yield with_version_defaults(obj if obj.metadata.served else _created(obj, admission))
+            named = obj if obj.name else self._named(obj)
+            made = named if obj.metadata.served else _created(named, self._admission)
         except InputError as error:
             raise error.within(obj=title_of(obj)) from None
+        return cast(K, _with_version_defaults(made))
+
+    def _named(self, obj: K) -> K:
+        """Numbers stand in for the API server's random suffix, so that answers repeat."""
+        prefix = obj.metadata.generate_name[:_PREFIX_LENGTH]
+        if not prefix:
+            raise InputError("is required", field="metadata.name")
+        names = (f"{prefix}{serial:05}" for serial in self._serials)
+        name = next(name for name in names if name not in self._names)
+        return replace(obj, metadata=replace(obj.metadata, name=name))
 
 
-def with_version_defaults(obj: KubeObject) -> KubeObject:
+def _with_version_defaults(obj: KubeObject) -> KubeObject:
     """What today's API servers fill in on every read, and old ones did not."""
     if isinstance(obj, Namespace) and obj.metadata.labels.get(NAMESPACE_NAME) != obj.name:
         labels = obj.metadata.labels | {NAMESPACE_NAME: obj.name}
@@ -56,15 +72,6 @@ def with_version_defaults(obj: KubeObject) -> KubeObject:
     if isinstance(obj, Node) and not obj.status.allocatable:
         return replace(obj, status=replace(obj.status, allocatable=obj.status.capacity))
     return obj
-
-
-def _named(obj: KubeObject, taken: set[str], serials: Iterator[int]) -> KubeObject:
-    """Numbers stand in for the API server's random suffix, so that answers repeat."""
-    prefix = obj.metadata.generate_name[:_PREFIX_LENGTH]
-    if not prefix:
-        raise InputError("is required", field="metadata.name")
-    name = next(name for serial in serials if (name := f"{prefix}{serial:05}") not in taken)
-    return replace(obj, metadata=replace(obj.metadata, name=name))
 
 
 def _created(obj: KubeObject, admission: Admission) -> KubeObject:

@@ -1,5 +1,24 @@
 """Reading and writing cluster dumps."""
 
-from scheduler_core.snapshot.loading import load, parse_documents, read_documents
+from scheduler_core.snapshot.loading import (
+    load,
+    load_stream,
+    loads,
+    parse_documents,
+    read_documents,
+)
+from scheduler_core.snapshot.missing import FETCH_COMMAND, Gap, gaps
+from scheduler_core.snapshot.stored import SUFFIX, dumps
 
-__all__ = ["load", "parse_documents", "read_documents"]
+__all__ = [
+    "FETCH_COMMAND",
+    "SUFFIX",
+    "Gap",
+    "dumps",
+    "gaps",
+    "load",
+    "load_stream",
+    "loads",
+    "parse_documents",
+    "read_documents",
+]

@@ -1,32 +1,108 @@
-"""Files as a snapshot."""
+"""Files, folders, archives and streams as a snapshot."""
 
-from collections.abc import Callable, Sequence
+import io
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-import yaml
-
-from scheduler_core.model.decoding import decode_as
-from scheduler_core.model.defaults import apply_defaults
+from scheduler_core.model.errors import InputError
 from scheduler_core.model.snapshot import Snapshot
-from scheduler_core.model.versions import model_of
+from scheduler_core.snapshot import limits
+from scheduler_core.snapshot.documents import FileReader
+from scheduler_core.snapshot.files import (
+    File,
+    files_in_path,
+    files_in_stream,
+    read_whole,
+    unreadable,
+)
+from scheduler_core.snapshot.inventory import Inventory
+from scheduler_core.snapshot.sniffing import is_plainly_a_dump
+from scheduler_core.snapshot.text import Content, plain_documents
+
+Progress = Callable[[str], None]
+
+_STDIN = "standard input"
+_NO_OBJECTS = "holds no Kubernetes objects; kubectl prints them with -o json or -o yaml"
 
 
-def parse_documents(data: bytes, name: str) -> list[Any]:
-    return list(yaml.load_all(data, yaml.CSafeLoader))
+def load(paths: Sequence[str | Path], *, progress: Progress | None = None) -> Snapshot:
+    """Files, folders and archives, merged; `-` is standard input. Raises InputError."""
+    inventory = Inventory()
+    names = [_STDIN if path == "-" else str(path) for path in paths]
+    for path, name in zip(paths, names, strict=True):
+        files = (
+            files_in_stream(sys.stdin.buffer, name) if path == "-" else files_in_path(Path(path))
+        )
+        _read_input(files, name, inventory, progress)
+    return _finish(inventory, ", ".join(names))
+
+
+def load_stream(binary_file: IO[bytes], name: str) -> Snapshot:
+    """One uploaded file or archive, which errors call `name`. Raises InputError."""
+    inventory = Inventory()
+    _read_input(files_in_stream(binary_file, name), name, inventory, None)
+    return _finish(inventory, name)
+
+
+def loads(data: bytes) -> Snapshot:
+    """What `dumps` wrote. Raises InputError."""
+    return load_stream(io.BytesIO(data), "the stored snapshot")
 
 
 def read_documents(path: str | Path) -> list[Any]:
-    return parse_documents(Path(path).read_bytes(), str(path))
+    """The documents of one small JSON or YAML file, as plain data. Raises InputError."""
+    try:
+        with Path(path).open("rb") as stream:
+            data = read_whole(stream, str(path), limits.MAX_SMALL_FILE_BYTES)
+    except OSError as error:
+        raise unreadable(error, str(path)) from None
+    return parse_documents(data, str(path))
 
 
-def load(paths: Sequence[str | Path], *, progress: Callable[[str], None] | None = None) -> Snapshot:
-    objects = []
-    for path in map(Path, paths):
-        for file in sorted(path.rglob("*.json")) if path.is_dir() else [path]:
-            for document in read_documents(file):
-                for item in document.get("items", [document]) or ():
-                    kind = item.get("kind") or document["kind"].removesuffix("List")
-                    if model := model_of(item.get("apiVersion", ""), kind):
-                        objects.append(decode_as(item, model))
-    return Snapshot(apply_defaults(objects))
+def parse_documents(data: bytes, name: str) -> list[Any]:
+    """Like `read_documents`, for bytes that errors call `name`."""
+    try:
+        return plain_documents(read_whole(io.BytesIO(data), name, limits.MAX_SMALL_FILE_BYTES))
+    except InputError as error:
+        raise error.within(file=name) from None
+
+
+def _read_input(
+    files: Iterable[File], name: str, inventory: Inventory, progress: Progress | None
+) -> None:
+    recognised = False
+    for file in files:
+        if file.content is not None and _read_file(file, file.content, inventory, progress):
+            recognised = True
+        else:
+            inventory.skipped_files += 1
+    if not recognised:
+        raise InputError(_NO_OBJECTS, file=name)
+
+
+def _read_file(
+    file: File, content: Content, inventory: Inventory, progress: Progress | None
+) -> bool:
+    def report() -> None:
+        if progress:
+            count = f" ({len(inventory):,} objects so far)" if len(inventory) > 1 else ""
+            progress(f"Reading {file.name}{count}")
+
+    report()
+    reader = FileReader(inventory, file.name, content, report)
+    try:
+        reader.read()
+    except InputError as error:
+        if file.direct or reader.recognised or is_plainly_a_dump(content):
+            raise error.within(file=file.name) from None
+    return reader.recognised
+
+
+def _finish(inventory: Inventory, name: str) -> Snapshot:
+    if not (len(inventory) or inventory.headers):
+        kinds = ", ".join(kind for kind, _ in inventory.skipped_kinds.most_common(5))
+        problem = "holds no nodes, pods or other objects that scheduling uses"
+        raise InputError(f"{problem}, only {kinds}" if kinds else problem, file=name)
+    return inventory.snapshot()

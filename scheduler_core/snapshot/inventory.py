@@ -1,0 +1,126 @@
+"""Everything read so far, and the snapshot that it makes."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from scheduler_core.model.decoding import title_of
+from scheduler_core.model.defaults import Defaults
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.event import KEPT_REASONS, Event
+from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.node import Node
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.snapshot import Snapshot
+from scheduler_core.snapshot.stored import Header
+
+_MAX_WARNINGS = 50
+
+
+class _Entry(NamedTuple):
+    obj: KubeObject
+    file: str
+    stored: bool
+    """Whether it comes from a stored snapshot, and so has its defaults."""
+
+
+class Inventory:
+    def __init__(self) -> None:
+        self.listed_kinds: set[str] = set()
+        self.skipped_kinds: Counter[str] = Counter()
+        self.skipped_files = 0
+        self.server_version = ""
+        self.headers: list[Header] = []
+        self._entries: dict[object, _Entry] = {}
+        self._warnings: dict[str, None] = {}
+        self._unshown_warnings = 0
+        self._conflicts: dict[object, str] = {}
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def warn(self, warning: str) -> None:
+        if len(self._warnings) < _MAX_WARNINGS:
+            self._warnings[warning] = None
+        else:
+            self._unshown_warnings += 1
+
+    def add_header(self, header: Header) -> None:
+        self.headers.append(header)
+        self.listed_kinds.update(header.listed_kinds)
+        self.skipped_kinds.update(header.skipped_kinds)
+        self.skipped_files += header.skipped_files
+        self.server_version = header.server_version or self.server_version
+        self._warnings.update(dict.fromkeys(header.warnings))
+
+    def add(self, obj: KubeObject, file: str, *, stored: bool) -> None:
+        if not stored:
+            self.listed_kinds.add(obj.kind)
+            if isinstance(obj, Event) and obj.reason not in KEPT_REASONS:
+                self.skipped_kinds["Event"] += 1
+                return
+        # Objects with only a generateName are all different.
+        key = (type(obj), obj.key) if obj.metadata.name else len(self._entries)
+        entry = _Entry(obj, file, stored)
+        earlier = self._entries.setdefault(key, entry)
+        if earlier is not entry:
+            kept = self._entries[key] = earlier if _is_newer(earlier.obj, obj) else entry
+            if _differ(earlier.obj, obj):
+                self._conflicts[key] = f"{title_of(obj)} (kept from {kept.file})"
+
+    def snapshot(self) -> Snapshot:
+        """Raises InputError for an object that an API server would refuse."""
+        objects = list(self._with_defaults())
+        times = [header.taken_at for header in self.headers]
+        times += (_newest_time(entry.obj for entry in self._entries.values() if not entry.stored),)
+        return Snapshot(
+            objects,
+            listed_kinds=frozenset(self.listed_kinds),
+            skipped_kinds=dict(sorted(self.skipped_kinds.items())),
+            skipped_files=self.skipped_files,
+            warnings=tuple(self._all_warnings()),
+            server_version=self.server_version,
+            taken_at=max(filter(None, times), default=None),
+        )
+
+    def _with_defaults(self) -> Iterator[KubeObject]:
+        defaults = Defaults([entry.obj for entry in self._entries.values()])
+        for obj, file, stored in self._entries.values():
+            try:
+                yield obj if stored else defaults.apply(obj)
+            except InputError as error:
+                raise error.within(file=file) from None
+
+    def _all_warnings(self) -> Iterator[str]:
+        yield from self._warnings
+        if self._unshown_warnings:
+            yield f"{self._unshown_warnings:,} more warnings are not shown."
+        if self._conflicts:
+            first, others = next(iter(self._conflicts.values())), len(self._conflicts) - 1
+            subject = f"{first} and {others:,} more appear" if others else f"{first} appears"
+            yield f"{subject} twice with different content; the newest, or else the last, is used."
+
+
+def _is_newer(first: KubeObject, second: KubeObject) -> bool:
+    mine, theirs = first.metadata.resource_version, second.metadata.resource_version
+    return mine.isdigit() and theirs.isdigit() and (len(mine), mine) > (len(theirs), theirs)
+
+
+def _differ(first: KubeObject, second: KubeObject) -> bool:
+    metadata = replace(first.metadata, resource_version=second.metadata.resource_version)
+    return replace(first, metadata=metadata) != second
+
+
+def _newest_time(objects: Iterable[KubeObject]) -> datetime | None:
+    """A deletionTimestamp is left out: it is a deadline, and lies in the future."""
+    times: list[datetime | None] = []
+    for obj in objects:
+        times.append(obj.metadata.creation_timestamp)
+        if isinstance(obj, Pod | Node):
+            times += [condition.last_transition_time for condition in obj.status.conditions]
+        elif isinstance(obj, Event):
+            times += obj.last_timestamp, obj.event_time
+    return max(filter(None, times), default=None)

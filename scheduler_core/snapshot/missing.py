@@ -1,0 +1,206 @@
+"""What answers depend on, but a snapshot lacks."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from scheduler_core.model.admission import SYSTEM_CLASSES
+from scheduler_core.model.affinity import PodAffinityTerm
+from scheduler_core.model.devices import DeviceObject
+from scheduler_core.model.kinds import KINDS
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.snapshot import Snapshot
+from scheduler_core.model.storage import PersistentVolumeClaim
+
+# kubectl fetches nothing if one kind is unknown, and clusters before 1.34 seldom serve the device
+# kinds. They get a gap of their own when a pod claims a device.
+FETCH_COMMAND = "kubectl get {} -A -o json > cluster.json".format(
+    ",".join(model.plural for model in KINDS.values() if not issubclass(model, DeviceObject))
+)
+
+_SPREADING_OWNERS = {
+    ("apps/v1", "ReplicaSet"),
+    ("apps/v1", "StatefulSet"),
+    ("v1", "ReplicationController"),
+}
+_NAMES_SHOWN = 3
+
+_CONSEQUENCES = {
+    "Node": "so pods there count for no rule and cannot be compared with the best node",
+    "ReplicaSet": "so default spreading is left out of the scores",
+    "StatefulSet": "so default spreading is left out of the scores",
+    "ReplicationController": "so default spreading is left out of the scores",
+    "Service": "so default spreading ignores any that select a pod",
+    "Namespace": "so a namespaceSelector cannot match their labels",
+    "PriorityClass": "so pods that need it are given priority 0",
+    "RuntimeClass": "so its overhead, node selector and tolerations are not applied",
+    "PersistentVolumeClaim": "so pods that mount one look unschedulable",
+    "PersistentVolume": "so it is unknown which nodes can reach the volumes",
+    "StorageClass": "so unbound claims look as if they cannot wait for a pod",
+    "CSINode": "so limits on attached volumes are not checked",
+    "ResourceClaim": "so pods that claim devices look as if they are waiting",
+    "DeviceClass": "so no device can be allocated",
+    "ResourceSlice": "so no node seems to have devices",
+    "PodDisruptionBudget": "so preemption ignores any that the cluster has",
+}
+
+
+class Gap(NamedTuple):
+    kind: str
+    problem: str
+    command: str
+    """The kubectl command that fetches what is missing."""
+    pods: frozenset[str]
+    """The keys of the pods whose answers may be wrong; empty for all pods."""
+
+
+class _Need(NamedTuple):
+    kind: str
+    key: str = ""
+    """One object, or empty for whichever of the kind there are."""
+
+
+def gaps(snapshot: Snapshot) -> list[Gap]:
+    """What is missing, the most serious first."""
+    contents = _Contents(snapshot)
+    found = list(_basic_gaps(contents))
+    names: dict[str, set[str]] = defaultdict(set)
+    affected: dict[str, set[str]] = defaultdict(set)
+    for pod in contents.pods:
+        for need in contents.needs_of(pod):
+            if contents.lacks(need):
+                names[need.kind].add(need.key)
+                affected[need.kind].add(pod.key)
+    # A placed pod's terms bear on every other pod.
+    if "Namespace" not in contents.listed and any(map(_uses_namespace_labels, contents.placed)):
+        names["Namespace"], affected["Namespace"] = {""}, set()
+    found += (_gap(kind, names[kind], affected[kind]) for kind in _CONSEQUENCES if kind in names)
+    return found
+
+
+class _Contents:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.pods = [pod for pod in snapshot.of(Pod) if not pod.finished]
+        self.placed = [pod for pod in self.pods if pod.spec.node_name]
+        self.keys: dict[str, set[str]] = defaultdict(set)
+        for obj in snapshot.objects:
+            self.keys[obj.kind].add(obj.key)
+        self.listed = snapshot.listed_kinds | self.keys.keys()
+        self._claims = {claim.key: claim for claim in snapshot.of(PersistentVolumeClaim)}
+        self._lowest_priority = min((pod.priority for pod in self.placed), default=None)
+
+    def lacks(self, need: _Need) -> bool:
+        """A claim absent from those that were fetched is a fact about the cluster, not a gap."""
+        if need.kind == "Node" and not self.keys["Node"]:
+            return False  # said once, for all pods
+        return need.key not in self.keys[need.kind] if need.key else need.kind not in self.listed
+
+    def needs_of(self, pod: Pod) -> Iterator[_Need]:
+        spec = pod.spec
+        if spec.node_name:
+            yield _Need("Node", spec.node_name)
+        if pod.is_static:
+            return
+        if not pod.metadata.served:
+            yield from _class_needs(pod)
+        if not spec.topology_spread_constraints:
+            yield from self._spreading_needs(pod)
+        if _uses_namespace_labels(pod):
+            yield _Need("Namespace")
+        yield from self._volume_needs(pod)
+        if spec.resource_claims:
+            yield from map(_Need, ("ResourceClaim", "DeviceClass", "ResourceSlice"))
+        if pod.awaits_node and spec.preemption_policy != "Never" and self._outranks_a_pod(pod):
+            yield _Need("PodDisruptionBudget")
+
+    def _spreading_needs(self, pod: Pod) -> Iterator[_Need]:
+        owner = pod.metadata.controller
+        if owner and (owner.api_version, owner.kind) in _SPREADING_OWNERS:
+            # With some owners present and this one not, they were probably fetched without -A.
+            key = f"{pod.namespace}/{owner.name}" if self.keys[owner.kind] else ""
+            yield _Need(owner.kind, key)
+        # A DaemonSet's pod has one possible node, so no score matters.
+        if pod.metadata.labels and not (owner and owner.kind == "DaemonSet"):
+            yield _Need("Service")
+
+    def _outranks_a_pod(self, pod: Pod) -> bool:
+        return self._lowest_priority is not None and pod.priority > self._lowest_priority
+
+    def _volume_needs(self, pod: Pod) -> Iterator[_Need]:
+        for volume in pod.spec.volumes:
+            if name := pod.claim_name(volume):
+                yield from map(_Need, ("PersistentVolumeClaim", "PersistentVolume", "CSINode"))
+                claim = self._claims.get(f"{pod.namespace}/{name}")
+                if claim is None or (claim.class_name and not claim.spec.volume_name):
+                    yield _Need("StorageClass")
+
+
+def _basic_gaps(contents: _Contents) -> Iterator[Gap]:
+    everything: frozenset[str] = frozenset()
+    if not contents.keys["Node"]:
+        yield Gap("Node", "The input has no nodes.", _command("Node"), everything)
+    namespaces = {pod.namespace for pod in contents.placed}
+    problem = ""
+    if not contents.keys["Pod"]:
+        problem = "The input has no pods."
+    elif not namespaces:
+        problem = "No pod in the input is on a node, so every node counts as empty."
+    elif len(namespaces) == 1 and contents.placed[0].metadata.served:
+        problem = (
+            f"Every placed pod is in the namespace {namespaces.pop()}. If kubectl ran without -A, "
+            "nodes look emptier than they are."
+        )
+    if problem:
+        yield Gap("Pod", problem, _command("Pod"), everything)
+
+
+def _class_needs(pod: Pod) -> Iterator[_Need]:
+    if pod.spec.priority is None and pod.spec.priority_class_name not in ("", *SYSTEM_CLASSES):
+        yield _Need("PriorityClass", pod.spec.priority_class_name)
+    if pod.spec.runtime_class_name:
+        yield _Need("RuntimeClass", pod.spec.runtime_class_name)
+
+
+def _terms(pod: Pod) -> Iterator[PodAffinityTerm]:
+    if affinity := pod.spec.affinity:
+        for rules in filter(None, (affinity.pod_affinity, affinity.pod_anti_affinity)):
+            yield from rules.required
+            yield from (weighted.pod_affinity_term for weighted in rules.preferred)
+
+
+def _selects_namespaces(term: PodAffinityTerm) -> bool:
+    """An empty selector takes every namespace, whatever its labels."""
+    return bool(term.namespace_selector and term.namespace_selector.compiled())
+
+
+def _uses_namespace_labels(pod: Pod) -> bool:
+    return any(map(_selects_namespaces, _terms(pod)))
+
+
+def _gap(kind: str, keys: set[str], pods: Iterable[str]) -> Gap:
+    names = sorted(keys - {""})
+    if names:
+        subject = f"The input lacks the {kind if len(names) == 1 else _plural(kind)} {_some(names)}"
+    else:
+        subject = f"The input has no {_plural(kind)}"
+    command = _command(kind, names if kind == "Node" and len(names) <= _NAMES_SHOWN else ())
+    return Gap(kind, f"{subject}, {_CONSEQUENCES[kind]}.", command, frozenset(pods))
+
+
+def _plural(kind: str) -> str:
+    return f"{kind}es" if kind.endswith("s") else f"{kind}s"
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _command(kind: str, names: Iterable[str] = ()) -> str:
+    model = KINDS[kind]
+    words = ["kubectl", "get", model.plural, *(["-A"] if model.namespaced else []), "-o", "json"]
+    if names := list(names):
+        # After `--`, a name from a file cannot pass for an option.
+        return f"{shlex.join([*words, '--', *names])} > more-{model.plural}.json"
+    return f"{shlex.join(words)} > {model.plural}.json"

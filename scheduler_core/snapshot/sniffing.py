@@ -1,0 +1,91 @@
+"""What a file or an object is, judged by its name or a glance at it."""
+
+import re
+from typing import Any
+
+from scheduler_core.model.kinds import KINDS
+from scheduler_core.snapshot.text import Content, as_utf8
+
+HEAD_BYTES = 2**16
+
+_PACKED = r"(?:\.(?:gz|xz|bz2))?"
+_IGNORED_NAME = re.compile(
+    rf"^\.|~$|^logs\.txt$|\.(?:bak|md|orig|rej|swp)$|\.log(?:[.-][-0-9T.]+)?{_PACKED}$", re.I
+)
+_DATA_NAME = re.compile(rf"\.(?:json|jsonl|ndjson|yaml|yml){_PACKED}$", re.I)
+_TELLING_KEY = re.compile(rb"""\b(?:apiVersion|kind|metadata|gitVersion|nodes|pods)["']?\s*:""")
+_DOCUMENT_START = re.compile(
+    rb"(?:\xef\xbb\xbf|\s|#.*|---)*+(?:[\[{]|(?:- )?(?:apiVersion|kind|items|metadata):)"
+)
+_DUMP_MARK = re.compile(
+    rb"""\bkind["']?\s*:\s*["']?(?:(?:%s)(?:List)?|List)\b""" % "|".join(KINDS).encode()
+    + rb"""|\bapiVersion"?\s*:\s*"?[\w./]+"?,?\s*"?items"?\s*:"""
+    + rb"""|"(?:resourceVersion|creationTimestamp)"\s*:"""
+)
+
+_KIND_BY_COLLECTION = {model.plural: kind for kind, model in KINDS.items()} | {
+    "pvs": "PersistentVolume",
+    "pvcs": "PersistentVolumeClaim",
+}
+_KIND_BY_FIELD = (
+    ("spec", "containers", "Pod"),
+    ("status", "allocatable", "Node"),
+    ("status", "nodeInfo", "Node"),
+)
+
+
+def is_ignored(file_name: str) -> bool:
+    """Logs can quote whole objects, and an editor's backup would bring back deleted ones."""
+    return bool(_IGNORED_NAME.search(file_name))
+
+
+def may_hold_objects(name: str, head: bytes) -> bool:
+    text = as_utf8(head)
+    return bool(
+        (_DATA_NAME.search(name) or _DOCUMENT_START.match(text)) and _TELLING_KEY.search(text)
+    )
+
+
+def is_plainly_a_dump(content: Content) -> bool:
+    """Whether a file that does not parse should have held objects."""
+    return bool(_DUMP_MARK.search(as_utf8(content[:HEAD_BYTES])))
+
+
+def kind_of_collection(name: str) -> str:
+    """The kind that `pods`, `pvcs`, `storageClasses` or `storage-classes` holds, if any."""
+    return _KIND_BY_COLLECTION.get(name.replace("-", "").lower(), "")
+
+
+def kind_of_file(name: str) -> str:
+    """Old support bundles hold arrays with no kinds, in `nodes.json` or `pods/NAMESPACE.json`."""
+    *folders, file = re.split(r"[/\\]", name)
+    folder = folders[-1] if folders else ""
+    if "custom-resources" in folders:
+        return ""
+    by_folder, by_name = kind_of_collection(folder), kind_of_collection(file.partition(".")[0])
+    # In a support bundle, `pods/jobs.json` has the pods of a namespace called jobs.
+    if folders[-2:-1] == ["cluster-resources"]:
+        return by_folder
+    return by_name or by_folder
+
+
+def kind_by_shape(data: dict[str, Any]) -> str:
+    for part, field, kind in _KIND_BY_FIELD:
+        if isinstance(data.get(part), dict) and field in data[part]:
+            return kind
+    return ""
+
+
+def server_version_in(data: dict[str, Any]) -> str:
+    """From a support bundle, `kubectl version`, or OpenShift's ClusterVersion."""
+    for key in ("info", "serverVersion"):
+        if isinstance(data.get(key), dict) and isinstance(data[key].get("gitVersion"), str):
+            return str(data[key]["gitVersion"])
+    status = data.get("status")
+    desired = status.get("desired") if isinstance(status, dict) else None
+    if data.get("kind") == "ClusterVersion" and isinstance(desired, dict):
+        release = str(desired.get("version"))
+        # Since 4.3, which is Kubernetes 1.16, the two have advanced in step.
+        if (minor := re.match(r"4\.([0-9]{1,2})\.", release)) and int(minor[1]) >= 3:
+            return f"v1.{int(minor[1]) + 13} (OpenShift {release})"
+    return ""
