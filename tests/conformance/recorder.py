@@ -17,7 +17,7 @@ from tests.conformance.generator import Scenario
 from tests.conformance.messages import meaningful
 from tests.conformance.recording import Answer, Recording, key
 from tests.conformance.schedulerlog import SchedulerLog
-from tests.conformance.stage import Stage, needs_preparing
+from tests.conformance.stage import Stage
 
 RBAC = "rbac.authorization.k8s.io"
 # With these a pod gets one attempt, and its victims are logged before that attempt ends.
@@ -65,9 +65,10 @@ def _scheduler(api: ControlPlane, config: Object) -> Iterator[SchedulerLog]:
 
 
 def _ask(stage: Stage, log: SchedulerLog, probe: Object) -> Answer | None:
-    if not stage.submit(probe):
+    marker = stage.submit(probe)
+    if not marker:
         return None
-    answer = log.answer(key(probe["metadata"]), ignore_gate=needs_preparing(probe))
+    answer = log.answer(key(probe["metadata"]), marker)
     if answer.preemption:
         for victim in answer.preemption["victims"]:
             stage.put_back(victim)

@@ -18,9 +18,10 @@ VICTIM = "Preemptor Pod preempted victim Pod"
 NO_FIT = "Unable to schedule pod; no fit; waiting"
 ERROR = "Error scheduling pod; retrying"
 HELD = "Status after running PreEnqueue plugin"
+MOVED = "Pod moved to an internal scheduling queue"
 PLACED = "Add event for scheduled pod"
 READY = "Handlers synced"
-MESSAGES = (PLUGIN_SCORE, EXTENDER_SCORE, TOTAL, VICTIM, NO_FIT, ERROR, HELD, PLACED, READY)
+MESSAGES = (PLUGIN_SCORE, EXTENDER_SCORE, TOTAL, VICTIM, NO_FIT, ERROR, HELD, MOVED, PLACED, READY)
 WANTED = {message.encode() for message in MESSAGES}
 # Plugins at these points log the node that was chosen.
 AFTER_CHOICE = (b"Reserve.", b"PreBind.", b"Bind.")
@@ -81,20 +82,24 @@ class SchedulerLog:
     def wait_until_placed(self, pod: str) -> None:
         next(e for e in self._follow(pod) if e["msg"] == PLACED and key(e["pod"]) == pod)
 
-    def answer(self, pod: str, *, ignore_gate: bool) -> Answer:
-        """Follow one pod to the end of its first attempt."""
+    def answer(self, pod: str, marker: str) -> Answer:
+        """Follow one pod to the end of its first attempt.
+
+        It is gated if it has not been queued by the time the pod `marker` is held back.
+        """
         attempt: dict[str, list[Object]] = collections.defaultdict(list)
         entries = self._follow(pod)
         while True:
             entry = next(entries)
             subject = entry.get("preemptor") or entry.get("pod")
-            if not isinstance(subject, dict) or key(subject) != pod:
-                continue
-            attempt[entry["msg"]].append(entry)
-            if entry["msg"] == HELD and not (ignore_gate and entry["plugin"] == "SchedulingGates"):
-                return Answer("gated")
-            if entry["msg"] in (NO_FIT, ERROR):
-                return self._conclude(attempt, entry)
+            name = key(subject) if isinstance(subject, dict) else None
+            if name == marker and entry["msg"] == HELD:
+                if not any(move["queue"] == "Active" for move in attempt[MOVED]):
+                    return Answer("gated")
+            elif name == pod:
+                attempt[entry["msg"]].append(entry)
+                if entry["msg"] in (NO_FIT, ERROR):
+                    return self._conclude(attempt, entry)
 
     def _conclude(self, attempt: dict[str, list[Object]], last: Object) -> Answer:
         if node := _chosen_node(attempt, last["err"]):  # the error is the binding being denied

@@ -1,6 +1,7 @@
 """One scenario's objects on a real API server, kept the same from probe to probe."""
 
 import copy
+import itertools
 import json
 import time
 
@@ -12,16 +13,12 @@ WATCH_LAG_SECONDS = 0.05
 GATE = {"name": "example.com/recorder"}
 
 
-def needs_preparing(pod: Object) -> bool:
-    """Whether there is more to write, after creating the pod, before it may be scheduled."""
-    return "status" in pod or "uid" in pod["metadata"]
-
-
 class Stage:
     def __init__(self, api: ControlPlane, cluster: list[Object]) -> None:
         self.api = api
         self.refused: dict[str, str] = {}
         self._cluster = cluster
+        self._markers = itertools.count()
         self._served: dict[str, Object] = {}
         others = [obj for obj in cluster if obj["kind"] != "Pod"]
         for made in api.create_all(others):
@@ -59,17 +56,28 @@ class Stage:
                 patch = {"metadata": {"ownerReferences": [owners[0] | {"uid": real}]}}
                 self._keep(self.api.call("PATCH", url_of(obj), patch))
 
-    def submit(self, probe: Object) -> bool:
-        """Let the scheduler see a probe, but not before its status and its claims are right."""
-        if not needs_preparing(probe):
-            return self.create(probe)
+    def submit(self, probe: Object) -> str | None:
+        """Let the scheduler see a probe, but not before its status and its claims are right.
+
+        Returns the pod whose being held back would show that the probe is gated, or None if the
+        probe is refused.
+        """
+        if "status" not in probe and "uid" not in probe["metadata"]:
+            return key(probe["metadata"]) if self.create(probe) else None
         gated = copy.deepcopy(probe)
         gated["spec"]["schedulingGates"] = [GATE]
+        status = gated.pop("status", None)
         if not self.create(gated):
-            return False
+            return None
         time.sleep(WATCH_LAG_SECONDS)
+        if status:  # after the claims: a new status wakes a held pod, a claim's new owner does not
+            self.api.call("PATCH", url_of(probe) + "/status", {"status": status})
         self._keep(self.api.call("PATCH", url_of(probe), {"spec": {"schedulingGates": None}}))
-        return True
+        # The probe was held back on the way, so only a later pod tells when it has been judged.
+        spec = {"containers": [{"name": "main", "image": "none"}], "schedulingGates": [GATE]}
+        meta = {"name": f"marker-{next(self._markers)}"}
+        self.api.create({"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": spec})
+        return key(meta)
 
     def put_back(self, victim: str) -> None:
         self.api.remove(self._pods[victim])

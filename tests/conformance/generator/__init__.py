@@ -28,6 +28,7 @@ THEMES = {
     "devices": {"devices"},
     "extenders": {"resources", "placement", "affinity", "extenders"},
     "extenders-preemption": {"priority", "extenders"},
+    "extenders-nominated": {"priority", "extenders", "nominated"},
     "everything": EVERYDAY
     | {"resize", "admission", "priority", "volumes", "devices", "config", "profiles"},
 }

@@ -1,7 +1,16 @@
 """Dynamic resource allocation: classes, slices, and the claims of pods."""
 
 from tests.cluster.api import Object
-from tests.conformance.generator.draft import HOME, ZONE, ZONES, Draft, node_terms, owned_by, rule
+from tests.conformance.generator.draft import (
+    HOME,
+    HOST,
+    ZONE,
+    ZONES,
+    Draft,
+    node_terms,
+    owned_by,
+    rule,
+)
 
 DRA = "resource.k8s.io/v1"
 GPUS, NICS = "gpu.test", "nic.test"
@@ -120,6 +129,8 @@ def add_claims(draft: Draft, pod: Object) -> None:
         name = f"{pod['metadata']['name']}-c{i}"
         if shared and draft.chance(0.2):
             source = {"resourceClaimName": shared.pop(draft.random.randrange(len(shared)))}
+            if draft.chance(0.5):  # most likely away from the claim, which may then be freed
+                pod["spec"]["nodeSelector"] = {HOST: draft.one(*draft.nodes)}
         elif draft.chance(0.2):
             source = _from_template(draft, pod, f"c{i}", name)
         else:
