@@ -14,10 +14,9 @@ from tests.cluster.controlplane import ControlPlane, MissingBinaryError, control
 from tests.conformance.compare import compare
 from tests.conformance.generator import THEMES, generate
 from tests.conformance.recorder import record
-from tests.conformance.recording import COMMITTED, FORMS, SUFFIX, Recording, load
+from tests.conformance.recording import COMMITTED, COMMITTED_SEEDS, FORMS, Recording, load, path_of
 
-PROBES = 80
-COMMITTED_SEEDS, COMMITTED_PROBES = (1, 2), 50
+PROBES, COMMITTED_PROBES = 80, 50
 DIFFERENCES_SHOWN = 3
 
 
@@ -59,7 +58,7 @@ def _fresh(studio: Studio, options: argparse.Namespace) -> Iterator[tuple[str, R
     decisions = 0
     for seed in itertools.count(first):
         for theme in options.themes:
-            path = folder / f"{theme}-{seed}{SUFFIX}"
+            path = path_of(folder, theme, seed)
             if not path.exists():
                 studio.record(theme, seed, PROBES, path)
             recording = load(path)
@@ -71,7 +70,7 @@ def _fresh(studio: Studio, options: argparse.Namespace) -> Iterator[tuple[str, R
 
 def _committed(studio: Studio, themes: list[str]) -> Iterator[tuple[str, Recording]]:
     for theme, seed in itertools.product(themes, COMMITTED_SEEDS):
-        path = COMMITTED / f"{theme}-{seed}{SUFFIX}"
+        path = path_of(COMMITTED, theme, seed)
         studio.record(theme, seed, COMMITTED_PROBES, path)
         yield f"{theme}-{seed}", load(path)
 

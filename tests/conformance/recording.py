@@ -9,7 +9,7 @@ import msgspec
 from tests.cluster.api import Object
 
 COMMITTED = Path(__file__).parent / "recordings"
-SUFFIX = ".json.xz"
+COMMITTED_SEEDS = (1, 2)
 FORMS = ("served", "authored")
 
 
@@ -42,6 +42,10 @@ class Recording(msgspec.Struct):
         partial = path.with_suffix(".partial")  # an interrupted run must leave nothing to reuse
         partial.write_bytes(lzma.compress(msgspec.json.encode(self)))
         partial.replace(path)
+
+
+def path_of(folder: Path, theme: str, seed: int) -> Path:
+    return folder / f"{theme}-{seed}.json.xz"
 
 
 def load(path: Path) -> Recording:
