@@ -22,6 +22,7 @@ from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import KubeObject, Struct
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.sharing import SharedParts
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.model.versions import OLDER_VERSIONS
 
@@ -127,12 +128,14 @@ def _objects(
 ) -> Iterator[KubeObject]:
     path = f"/{'api' if api_version == 'v1' else 'apis'}/{api_version}/{model.plural}"
     query: dict[str, str | int] = {"limit": PAGE_SIZE}
+    parts = SharedParts()
     count = 0
     while True:
         progress(f"Listing {model.plural}" + (f" ({count:,} so far)" if count else ""))
         page = _decode(connection.request("GET", path, query), _Page)
         for item in page.items or ():
             obj = decode_json(item, model, api_version)
+            parts.share(obj)
             count += 1
             if not isinstance(obj, Event) or obj.reason in KEPT_REASONS:
                 yield obj

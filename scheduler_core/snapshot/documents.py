@@ -169,17 +169,21 @@ class FileReader:
             title = error.obj if " " in error.obj else f"{kind} at {place.path or 'the top level'}"
             raise InputError(error.problem, obj=title, field=error.field) from None
         if not place.stored:
-            self._check_spelling(obj, data)
+            self._check_hand_written(obj, data)
         self._inventory.add(obj, self._name, stored=place.stored)
         self._objects += 1
         if self._objects % _OBJECTS_PER_REPORT == 1:
             self._release_pages()
             self._report()
 
-    def _check_spelling(self, obj: KubeObject, data: Any) -> None:
-        if isinstance(obj, Pod) and not (obj.metadata.served or obj.spec.node_name):
-            for field, problem in stray_fields(plain(data)):
-                self._warn(f"{title_of(obj)}: {field} is ignored: {problem}")
+    def _check_hand_written(self, obj: KubeObject, data: Any) -> None:
+        if not isinstance(obj, Pod) or obj.metadata.served or obj.spec.node_name:
+            return
+        for field, problem in stray_fields(plain(data)):
+            self._warn(f"{title_of(obj)}: {field} is ignored: {problem}")
+        if obj.spec.priority and not obj.spec.priority_class_name:
+            problem = "is used as written, but an API server takes it only from priorityClassName"
+            self._warn(f"{title_of(obj)}: spec.priority {problem}")
 
     def _release_pages(self) -> None:
         """Keeps a mapped file from counting as memory in use beside the objects made from it."""

@@ -14,6 +14,7 @@ from scheduler_core.model.event import KEPT_REASONS, Event
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.sharing import SharedParts
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.snapshot.stored import Header
 
@@ -35,6 +36,7 @@ class Inventory:
         self.server_version = ""
         self.headers: list[Header] = []
         self._entries: dict[object, _Entry] = {}
+        self._parts = SharedParts()
         self._warnings: dict[str, None] = {}
         self._unshown_warnings = 0
         self._conflicts: dict[object, str] = {}
@@ -62,6 +64,7 @@ class Inventory:
             if isinstance(obj, Event) and obj.reason not in KEPT_REASONS:
                 self.skipped_kinds["Event"] += 1
                 return
+        self._parts.share(obj)
         # Objects with only a generateName are all different.
         key = (type(obj), obj.key) if obj.metadata.name else len(self._entries)
         entry = _Entry(obj, file, stored)

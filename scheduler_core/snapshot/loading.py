@@ -1,8 +1,10 @@
 """Files, folders, archives and streams as a snapshot."""
 
+import gc
 import io
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -27,6 +29,19 @@ _STDIN = "standard input"
 _NO_OBJECTS = "holds no Kubernetes objects; kubectl prints them with -o json or -o yaml"
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Loading makes millions of objects and no cycles; looking for some doubles its time."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
+
+
+@_collector_paused()
 def load(paths: Sequence[str | Path], *, progress: Progress | None = None) -> Snapshot:
     """Files, folders and archives, merged; `-` is standard input. Raises InputError."""
     inventory = Inventory()
@@ -39,6 +54,7 @@ def load(paths: Sequence[str | Path], *, progress: Progress | None = None) -> Sn
     return _finish(inventory, ", ".join(names))
 
 
+@_collector_paused()
 def load_stream(binary_file: IO[bytes], name: str) -> Snapshot:
     """One uploaded file or archive, which errors call `name`. Raises InputError."""
     inventory = Inventory()

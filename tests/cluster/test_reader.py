@@ -1,0 +1,175 @@
+import json
+import os
+import time
+
+import pytest
+
+from scheduler_core.cluster import reader
+from scheduler_core.cluster.reader import default_namespace, read_cluster
+from scheduler_core.model.devices import ResourceSlice
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.event import Event
+from scheduler_core.model.kinds import KINDS
+from scheduler_core.model.pod import Pod
+from scheduler_core.snapshot import FETCH_COMMAND, load
+from tests.cluster.controlplane import binary, control_plane, free_port, running
+from tests.core.model.manifests import manifest, node, pod
+
+RBAC = "rbac.authorization.k8s.io"
+POD_KEYS = [f"default/web-{number}" for number in range(5)]
+
+
+@pytest.fixture(autouse=True)
+def no_other_cluster(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("KUBECONFIG", raising=False)
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+
+
+@pytest.fixture(scope="module")
+def cluster(module_api):
+    about = {"kind": "Pod", "namespace": "default", "name": "web-0"}
+    events = [
+        manifest("v1", "Event", reason.lower(), reason=reason, involvedObject=about)
+        for reason in ("FailedScheduling", "Unhealthy")
+    ]
+    module_api.create_all([node(), *(pod(key.split("/")[1]) for key in POD_KEYS), *events])
+    return module_api
+
+
+def write_kubeconfig(path, server, name="here", namespace="", user=None, **cluster):
+    config = {
+        "current-context": name,
+        "clusters": [{"name": name, "cluster": {"server": server, **cluster}}],
+        "users": [{"name": name, "user": user or {"token": "hunter2"}}],
+        "contexts": [
+            {"name": name, "context": {"cluster": name, "user": name, "namespace": namespace}}
+        ],
+    }
+    path.write_text(json.dumps(config))
+    return str(path)
+
+
+def closed_address():
+    return f"https://127.0.0.1:{free_port()}"
+
+
+def test_reads_every_kind_page_by_page(cluster, monkeypatch):
+    monkeypatch.setattr(reader, "PAGE_SIZE", 2)
+    reports = []
+    snapshot = read_cluster(str(cluster.kubeconfig()), None, reports.append)
+
+    assert [obj.key for obj in snapshot.of(Pod)] == POD_KEYS
+    assert [event.reason for event in snapshot.of(Event)] == ["FailedScheduling"]
+    assert snapshot.listed_kinds == KINDS.keys()
+    assert snapshot.warnings == ()
+    assert snapshot.server_version.startswith("v1.34")
+    assert "Listing pods (4 so far)" in reports
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        FETCH_COMMAND,
+        "kubectl cluster-info dump -A > cluster.json",
+        "kubectl cluster-info dump -A -o yaml > cluster.json",
+        "kubectl cluster-info dump -A --output-directory cluster.json",
+    ],
+)
+def test_what_kubectl_prints_loads_as_the_same_pods(cluster, tmp_path, command):
+    path = os.pathsep.join([binary("kubectl").removesuffix("kubectl"), os.defpath])
+    variables = {"KUBECONFIG": str(cluster.kubeconfig()), "HOME": str(tmp_path), "PATH": path}
+    with running(["sh", "-c", command], cwd=tmp_path, env=variables) as process:
+        assert process.wait() == 0
+
+    live = read_cluster(str(cluster.kubeconfig()), None)
+    assert list(load([tmp_path / "cluster.json"]).of(Pod)) == list(live.of(Pod))
+
+
+def test_forbidden_kinds_are_a_warning_unless_nothing_is_left(cluster):
+    kubeconfig = str(cluster.kubeconfig("limited"))
+    with pytest.raises(InputError, match="neither nodes nor"):
+        read_cluster(kubeconfig, None)
+
+    rules = [{"apiGroups": [""], "resources": ["nodes", "pods"], "verbs": ["list"]}]
+    cluster.create(manifest(f"{RBAC}/v1", "ClusterRole", "few", rules=rules))
+    binding = {
+        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": "few"},
+        "subjects": [{"kind": "User", "name": "limited"}],
+    }
+    cluster.create(manifest(f"{RBAC}/v1", "ClusterRoleBinding", "few", **binding))
+    time.sleep(0.5)  # authorisation reads roles through a cache
+    snapshot = read_cluster(kubeconfig, None)
+
+    assert snapshot.listed_kinds == {"Node", "Pod"}
+    assert snapshot.warnings[0].startswith("You may not list namespaces, priorityclasses")
+
+
+def test_older_versions_are_read_and_unserved_kinds_are_a_warning(kube_binaries):
+    served = "resource.k8s.io/v1=false,resource.k8s.io/v1beta1=true,node.k8s.io/v1=false"
+    spec = {
+        "driver": "gpu.test",
+        "nodeName": "n1",
+        "pool": {"name": "n1", "resourceSliceCount": 1},
+        "devices": [{"name": "gpu-0", "basic": {"attributes": {"numa": {"int": 1}}}}],
+    }
+    flags = f"--runtime-config={served}", "--disable-admission-plugins=RuntimeClass"
+    with control_plane(*flags) as api:
+        api.create(manifest("resource.k8s.io/v1beta1", "ResourceSlice", "gpus", spec=spec))
+        snapshot = read_cluster(str(api.kubeconfig()), None)
+
+    assert next(snapshot.of(ResourceSlice)).spec.devices[0].attributes["numa"].integer == 1
+    assert snapshot.warnings == ("The cluster does not serve runtimeclasses.",)
+
+
+def test_a_wrong_token_is_refused(cluster, tmp_path):
+    trust = {"certificate-authority": str(cluster.certificate)}
+    with pytest.raises(InputError, match=r"refused the request: Unauthorized \(HTTP 401\)"):
+        read_cluster(write_kubeconfig(tmp_path / "config", cluster.url, **trust), None)
+
+
+def test_an_untrusted_certificate_is_refused(cluster, tmp_path):
+    with pytest.raises(InputError, match="certificate verify failed"):
+        read_cluster(write_kubeconfig(tmp_path / "config", cluster.url), None)
+
+
+def test_an_unreachable_cluster_is_named(tmp_path):
+    address = closed_address()
+    with pytest.raises(InputError) as error:
+        read_cluster(write_kubeconfig(tmp_path / "config", address), None)
+    assert str(error.value) == f"Cannot reach the cluster at {address}: Connection refused"
+
+
+def test_no_kubeconfig_suggests_a_dump():
+    with pytest.raises(InputError, match=r"no such kubeconfig.*-f"):
+        read_cluster(None, None)
+
+
+def test_an_unknown_context_lists_the_known_ones(tmp_path):
+    with pytest.raises(InputError, match="has no context prod; --context can be here"):
+        read_cluster(write_kubeconfig(tmp_path / "config", closed_address()), "prod")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "hunter2",
+        "users: [{token: hunter2",
+        "current-context: a\ncontexts: [{name: a, context: {cluster: a}}]\n"
+        "clusters: [{name: a, token: hunter2}]",
+    ],
+)
+def test_a_broken_kubeconfig_is_not_quoted(tmp_path, text):
+    (tmp_path / "config").write_text(text)
+    with pytest.raises(InputError, match="kubeconfig") as error:
+        default_namespace(str(tmp_path / "config"))
+    assert "hunter2" not in str(error.value)
+
+
+def test_the_first_file_chooses_the_context_as_in_kubectl(tmp_path, monkeypatch):
+    paths = [write_kubeconfig(tmp_path / n, closed_address(), n, f"{n}-ns") for n in ("a", "b")]
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(paths))
+
+    assert default_namespace() == "a-ns"
+    assert default_namespace(context="b") == "b-ns"
