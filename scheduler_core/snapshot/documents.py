@@ -99,7 +99,7 @@ class FileReader:
             self.recognised = True
             if not kind:
                 return
-        if kind.endswith("List") or (not kind and "items" in data):
+        if "items" in data and (not kind or kind.endswith("List")):
             self._add_list(data, api_version, kind, place)
         elif kind := kind or place.kind or self._guess_kind(data, place):
             self._add_object(data, api_version or place.api_version, kind, place)
@@ -164,6 +164,8 @@ class FileReader:
                 return
             decode = decode_json if isinstance(data, msgspec.Raw) else decode_as
             obj = decode(data, model, api_version)
+            if not (obj.name or obj.metadata.generate_name or place.stored):
+                raise InputError("is required", field="metadata.name")
         except InputError as error:
             # Without a name, only its position leads a reader to the object.
             title = error.obj if " " in error.obj else f"{kind} at {place.path or 'the top level'}"

@@ -92,7 +92,7 @@ class _Contents:
 
     def lacks(self, need: _Need) -> bool:
         """A claim absent from those that were fetched is a fact about the cluster, not a gap."""
-        if need.kind == "Node" and not self.keys["Node"]:
+        if need.kind == "Node" and "Node" not in self.listed:
             return False  # said once, for all pods
         return need.key not in self.keys[need.kind] if need.key else need.kind not in self.listed
 
@@ -138,13 +138,13 @@ class _Contents:
 
 def _basic_gaps(contents: _Contents) -> Iterator[Gap]:
     everything: frozenset[str] = frozenset()
-    if not contents.keys["Node"]:
+    if "Node" not in contents.listed:
         yield Gap("Node", "The input has no nodes.", _command("Node"), everything)
     namespaces = {pod.namespace for pod in contents.placed}
     problem = ""
-    if not contents.keys["Pod"]:
+    if "Pod" not in contents.listed:
         problem = "The input has no pods."
-    elif not namespaces:
+    elif contents.pods and not namespaces:
         problem = "No pod in the input is on a node, so every node counts as empty."
     elif len(namespaces) == 1 and contents.placed[0].metadata.served:
         problem = (

@@ -25,6 +25,7 @@ _LOG_END = b"==== END logs for "
 _BETWEEN_JSON = re.compile(rb"(?:\s|\xef\xbb\xbf|\x1a|Cluster info dumped to .*)*+")
 _JSON_START = re.compile(rb'\{\s*["}]|\[\s*[\[\]{"]')
 _YAML_ONLY = re.compile(rb"---|#")
+_CODE_FENCE = re.compile(rb"^```.*", re.MULTILINE)
 _AT_BYTE = re.compile(r" \(byte ([0-9]+)\)")
 
 
@@ -116,6 +117,10 @@ def _yaml_documents(content: Content, warn: Callable[[str], None], dump: bool) -
     if not text.isascii():
         # Names and labels are ASCII, so a comment in a Windows code page loses nothing.
         text = text.replace(codecs.BOM_UTF8, b"").decode(errors="replace").encode()
+        # Text copied from a web page is indented with these, which YAML would take into a key.
+        text = text.replace("\N{NO-BREAK SPACE}".encode(), b" ")
+    if text.startswith(b"```"):
+        text = _CODE_FENCE.sub(b"---", text)
     return yaml_documents(text.rstrip(b"\x1a"), warn, dump=dump)
 
 

@@ -96,17 +96,16 @@ class _Builder:
     def _roots(self) -> Iterator[dict[str, Any]]:
         """Appending one dump to another leaves out the `---`, so a second `kind` starts anew."""
         root: dict[str, Any] = {}
-        merged: dict[str, Any] = {}
         while type(event := self._next()) is not MappingEndEvent:
             key = self._key(event, 1)
             if key in root and key in ("apiVersion", "kind"):
-                yield merged | root
-                root, merged = {}, {}
+                yield root
+                root = {}
             if key == "items" and key not in root:
                 root[key] = self._items(self._next())
             else:
-                self._entry(event, key, root, merged, 1)
-        yield merged | root
+                self._entry(event, key, root, 1)
+        yield root
 
     def _items(self, event: Any) -> Any:
         if not self._dump or type(event) is not yaml.SequenceStartEvent or event.anchor:
@@ -150,10 +149,9 @@ class _Builder:
                 items.append(self._node(event, depth + 1))
             return items
         own: dict[str, Any] = {}
-        merged: dict[str, Any] = {}
         while type(event := self._next()) is not MappingEndEvent:
-            self._entry(event, self._key(event, depth), own, merged, depth)
-        return merged | own if merged else own
+            self._entry(event, self._key(event, depth), own, depth)
+        return own
 
     def _key(self, event: Any, depth: int) -> str:
         if type(event) is ScalarEvent and event.anchor is None:
@@ -164,17 +162,16 @@ class _Builder:
             raise _error("a key is not text; render a Helm chart with `helm template` first", event)
         return key.text if isinstance(key, Unquoted) else str(key)
 
-    def _entry(
-        self, event: Any, key: str, own: dict[str, Any], merged: dict[str, Any], depth: int
-    ) -> None:
+    def _entry(self, event: Any, key: str, own: dict[str, Any], depth: int) -> None:
         value = self._node(self._next(), depth + 1)
         if key == "<<":
+            # Against the YAML specification, kubectl lets a merge replace the keys above it.
             for source in reversed(value) if isinstance(value, list) else (value,):
                 if not isinstance(source, dict):
                     raise _error("only mappings can be merged with <<", event)
-                merged.update(source)
+                own.update(source)
             return
-        if key in own:
+        if key in own and not self._anchors:  # with anchors about, it may override a merged key
             self._warn(f"line {event.start_mark.line + 1} repeats a key; its last value is used")
         own[key] = value
 

@@ -42,6 +42,8 @@ FORMS = {
     "YAML with logs": f"{LOG}---\n".join(map(yaml.dump, TYPED)),
     "simulator export": {"pods": [without_kind(POD)], "nodes": [without_kind(NODE)], "pvs": None},
     "gzip": gzip.compress(JSON.encode()),
+    "copied from a web page": YAML.replace(" ", "\N{NO-BREAK SPACE}"),
+    "copied from a chat": f"```yaml\n{YAML}```\n",
     "Windows code page": f"# Müller\n{YAML}".encode("cp1252"),
     **{
         f"{syntax} in {encoding}": text.replace("\n", "\r\n").encode(encoding)
@@ -69,6 +71,7 @@ BROKEN = {
     "item that is text": (listing(NODE, "hunter2"), r"items\[1\]: must be an object"),
     "item without a kind": (listing(NODE, {"metadata": {}}), r"items\[1\]: kind: is required"),
     "item without metadata": (listing({"kind": "Pod"}), r"Pod at items\[0\]: metadata"),
+    "item without a name": (listing(node("")), r"Node at items\[0\]: metadata.name"),
     "wrong group": (manifest("v1", "Deployment", "d"), "apiVersion: must be apps/v1"),
     "lower case": (POD | {"kind": "pod"}, "kind: must be written Pod"),
     "bad field": (
@@ -127,8 +130,8 @@ def test_unquoted_values_are_values_elsewhere():
         ("[=, 12:30, 2025-01-31, !!str 1, _1, 0x]", ["=", "12:30", "2025-01-31", "1", "_1", "0x"]),
         ("{a: 1, a: 2}", {"a": 2}),
         (
-            "{b: 0, <<: [&x {a: 1, b: 1}, {a: 2, c: 2}], d: *x}",
-            {"a": 1, "b": 0, "c": 2, "d": {"a": 1, "b": 1}},
+            "{b: 0, <<: [&x {a: 1, b: 1}, {a: 2, c: 2}], d: *x, c: 9}",
+            {"a": 1, "b": 1, "c": 9, "d": {"a": 1, "b": 1}},
         ),
     ],
 )

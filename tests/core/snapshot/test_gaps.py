@@ -89,3 +89,7 @@ def test_a_name_stays_one_word_in_a_command():
         *["kubectl", "get", "nodes", "-o", "json", "--"],
         "--a; 'b' $(c)",
     ]
+
+
+def test_a_cluster_that_is_really_empty_has_no_gaps():
+    assert gaps(loaded([none_of("Node"), none_of("Pod"), replica_set("web")])) == []
