@@ -14,7 +14,15 @@ from tests.cluster.controlplane import ControlPlane, MissingBinaryError, control
 from tests.conformance.compare import compare
 from tests.conformance.generator import THEMES, generate
 from tests.conformance.recorder import record
-from tests.conformance.recording import COMMITTED, COMMITTED_SEEDS, FORMS, Recording, load, path_of
+from tests.conformance.recording import (
+    COMMITTED,
+    COMMITTED_SEEDS,
+    FORMS,
+    BadRecordingError,
+    Recording,
+    load,
+    path_of,
+)
 
 PROBES, COMMITTED_PROBES = 80, 50
 DIFFERENCES_SHOWN = 3
@@ -108,6 +116,6 @@ def main(argv: list[str] | None = None) -> int:
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except MissingBinaryError as error:
+    except (MissingBinaryError, BadRecordingError) as error:
         print(error, file=sys.stderr)
         sys.exit(2)

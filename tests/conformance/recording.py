@@ -13,6 +13,10 @@ COMMITTED_SEEDS = (1, 2)
 FORMS = ("served", "authored")
 
 
+class BadRecordingError(Exception):
+    pass
+
+
 class Answer(msgspec.Struct, omit_defaults=True):
     """What kube-scheduler did with one pod."""
 
@@ -52,7 +56,7 @@ def load(path: Path) -> Recording:
     try:
         return msgspec.json.decode(lzma.decompress(path.read_bytes()), type=Recording)
     except (lzma.LZMAError, msgspec.DecodeError) as error:
-        raise ValueError(f"{path} is not a recording: {error}") from error
+        raise BadRecordingError(f"{path} is not a recording: {error}") from error
 
 
 def key(meta: Object) -> str:
