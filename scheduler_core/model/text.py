@@ -1,0 +1,26 @@
+"""Small pieces of English that explanations share."""
+
+from collections.abc import Iterable
+
+from scheduler_core.model.node import BETA_ZONE, HOSTNAME, REGION, ZONE
+
+_PLACES = {HOSTNAME: "node", ZONE: "zone", BETA_ZONE: "zone", REGION: "region"}
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Iterable[object], most: int = 3, joint: str = "and") -> str:
+    """`a, b and c`, or `a, b, c and 4 more`."""
+    words = [str(item) for item in items]
+    if len(words) > most:
+        words[most:] = [f"{len(words) - most:,} more"]
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} {joint} {words[-1]}"
+
+
+def place_word(topology_key: str) -> str:
+    """What to call one domain of a topology label."""
+    return _PLACES.get(topology_key, topology_key)

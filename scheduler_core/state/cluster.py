@@ -1,0 +1,214 @@
+"""ClusterState: everything that a scheduling decision reads."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from scheduler_core.model.decoding import decode_object, to_manifest
+from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.node import Node
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.policy import NAMESPACE_NAME, Namespace
+from scheduler_core.model.selectors import Selector, matches
+from scheduler_core.state.containers import Memo
+from scheduler_core.state.nodes import NodeTable
+from scheduler_core.state.objects import Kind, ObjectStore
+from scheduler_core.state.placed import PlacedPods
+from scheduler_core.state.pod_info import PodInfo
+
+V = TypeVar("V")
+
+
+@dataclass(frozen=True, slots=True)
+class Put:
+    """An object was created or updated."""
+
+    obj: KubeObject
+
+    @property
+    def kind(self) -> Kind:
+        return type(self.obj)
+
+    @property
+    def key(self) -> str:
+        return self.obj.key
+
+
+@dataclass(frozen=True, slots=True)
+class Delete:
+    """An object is gone."""
+
+    kind: Kind
+    key: str
+
+
+Change = Put | Delete
+
+
+class Moment(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Names a state exactly: the changes applied so far, and what the scheduler had added."""
+
+    revision: int
+    assumed: dict[str, str] = {}
+    """Pod key to node, for bindings that the cluster had not yet confirmed."""
+    nominated: dict[str, str] = {}
+    assumed_objects: tuple[dict[str, Any], ...] = ()
+    """Volumes and claims as the scheduler was about to write them."""
+
+
+class ClusterState:
+    """The cluster as columns and indexes. One thread at a time may use a state and its forks."""
+
+    def __init__(self, objects: Iterable[KubeObject] = (), revision: int = 0) -> None:
+        self.revision = revision
+        self.objects = ObjectStore()
+        for obj in objects:
+            self.objects.set(type(obj), obj.key, obj)
+        self._nodes = NodeTable(self.objects.of(Node).values())
+        self._nodes_outdated = False
+        self._pods = PlacedPods(self._nodes)
+        self.waiting: dict[str, Pod] = {}
+        """The pods that await a node, by key."""
+        self.nominations: dict[str, str] = {}
+        """Pod key to the node that preemption has cleared for it."""
+        self._unconfirmed: dict[tuple[Kind, str], KubeObject | None] = {}
+        self._derived = Memo(1024)
+        for key, pod in self.objects.of(Pod).items():
+            self._track_pod(key, None, pod)
+
+    @property
+    def nodes(self) -> NodeTable:
+        if self._nodes_outdated:
+            # Put off until now, so that a hundred nodes coming or going cost one rebuild.
+            self._nodes, self._nodes_outdated = NodeTable(self.objects.of(Node).values()), False
+            self._pods.move_to(self._nodes)
+        return self._nodes
+
+    @property
+    def pods(self) -> PlacedPods:
+        _ = self.nodes
+        return self._pods
+
+    def apply(self, change: Change) -> KubeObject | None:
+        """Take in what happened in the cluster. Returns the object as it was here before."""
+        self.revision += 1
+        if isinstance(change, Delete):
+            self._unconfirmed.pop((change.kind, change.key), None)
+            return self._set(change.kind, change.key, None)
+        obj, kind, key = change.obj, change.kind, change.key
+        if (kind, key) in self._unconfirmed:
+            held = self.objects.get(kind, key)
+            del self._unconfirmed[kind, key]
+            if isinstance(obj, Pod) and isinstance(held, Pod) and _still_unbound(held, obj):
+                self._unconfirmed[kind, key] = obj
+                obj = on_node(obj, held.spec.node_name)
+        return self._set(kind, key, obj)
+
+    def assume(self, obj: KubeObject, info: PodInfo | None = None) -> None:
+        """Act as if a write had happened, until it is confirmed by `apply` or forgotten."""
+        kind, key = type(obj), obj.key
+        self._unconfirmed.setdefault((kind, key), self.objects.get(kind, key))
+        self._set(kind, key, obj, info)
+
+    def forget(self, obj: KubeObject) -> None:
+        """Undo `assume`, unless the cluster has spoken about the object since."""
+        kind, key = type(obj), obj.key
+        if (kind, key) in self._unconfirmed:
+            self._set(kind, key, self._unconfirmed.pop((kind, key)))
+
+    def fork(self) -> "ClusterState":
+        """An independent copy that shares whatever neither side changes."""
+        twin = object.__new__(ClusterState)
+        twin._pods = self.pods.fork()
+        twin._nodes, twin._nodes_outdated = self._nodes, False
+        twin.revision = self.revision
+        twin.objects = self.objects.fork()
+        twin.waiting = self.waiting.copy()
+        twin.nominations = self.nominations.copy()
+        twin._unconfirmed = self._unconfirmed.copy()
+        twin._derived = self._derived
+        return twin
+
+    def moment(self) -> Moment:
+        held = [self.objects.get(kind, key) for kind, key in self._unconfirmed]
+        return Moment(
+            self.revision,
+            {obj.key: obj.spec.node_name for obj in held if isinstance(obj, Pod)},
+            self.nominations.copy(),
+            tuple(to_manifest(obj) for obj in held if obj and not isinstance(obj, Pod)),
+        )
+
+    def resume(self, moment: Moment) -> None:
+        """Add what the scheduler had assumed at `moment` to a state of that revision."""
+        if moment.revision != self.revision:
+            raise ValueError(f"the state is at revision {self.revision}, not {moment.revision}")
+        for key, node in moment.assumed.items():
+            self.assume(on_node(self.objects.of(Pod)[key], node))
+        for manifest in moment.assumed_objects:
+            self.assume(decode_object(manifest))
+        self.nominations = moment.nominated.copy()
+
+    def derive(self, key: Hashable, kinds: Iterable[Kind], compute: Callable[[], V]) -> V:
+        """A value computed once for as long as no object of these kinds changes."""
+        return self._derived.get((key, *map(self.objects.version, kinds)), compute)
+
+    def namespace_labels(self, name: str) -> Mapping[str, str]:
+        namespace = self.objects.get(Namespace, name)
+        return namespace.metadata.labels if namespace else {NAMESPACE_NAME: name}
+
+    def namespaces_matching(self, selector: Selector) -> frozenset[str]:
+        def compute() -> frozenset[str]:
+            # A dump may lack its Namespaces, yet each is known to be labelled with its name.
+            names = {name for r in selector if r.key == NAMESPACE_NAME for name in r.values}
+            names.update(self.objects.of(Namespace))
+            return frozenset(n for n in names if matches(selector, self.namespace_labels(n)))
+
+        return self.derive(("namespaces", selector), [Namespace], compute)
+
+    def _set(
+        self, kind: Kind, key: str, obj: KubeObject | None, info: PodInfo | None = None
+    ) -> KubeObject | None:
+        old = self.objects.get(kind, key)
+        self.objects.set(kind, key, obj)
+        if kind is Pod:
+            assert isinstance(old, Pod | None)
+            assert isinstance(obj, Pod | None)
+            self._track_pod(key, old, obj, info)
+        elif kind is Node:
+            if isinstance(obj, Node) and old and not self._nodes_outdated:
+                self._nodes = self._nodes.replacing(obj)
+                self._pods.move_to(self._nodes)
+            else:
+                self._nodes_outdated = True
+        return old
+
+    def _track_pod(
+        self, key: str, old: Pod | None, pod: Pod | None, info: PodInfo | None = None
+    ) -> None:
+        if old and pod == old:
+            return
+        if old:
+            self._pods.remove(key)
+        if pod and pod.spec.node_name and not pod.finished:
+            self._pods.add(info.describing(pod) if info else PodInfo(pod))
+        if not (pod and pod.awaits_node):
+            self.waiting.pop(key, None)
+            self.nominations.pop(key, None)
+            return
+        self.waiting[key] = pod
+        if pod.status.nominated_node_name:
+            self.nominations[key] = pod.status.nominated_node_name
+        elif old and (old.status.nominated_node_name or old.metadata.uid != pod.metadata.uid):
+            # Otherwise a nomination of ours stands while its write is on the way.
+            self.nominations.pop(key, None)
+
+
+def on_node(pod: Pod, node: str) -> Pod:
+    return replace(pod, spec=replace(pod.spec, node_name=node))
+
+
+def _still_unbound(assumed: Pod, update: Pod) -> bool:
+    return update.metadata.uid == assumed.metadata.uid and update.awaits_node

@@ -1,0 +1,76 @@
+"""Containers that are bounded, or cheap to fork."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from types import MappingProxyType
+from typing import Any, Generic, TypeVar
+
+K = TypeVar("K", bound=Hashable)
+M = TypeVar("M", bound=Hashable)
+V = TypeVar("V")
+
+_NOTHING: Mapping[Any, Any] = MappingProxyType({})
+
+
+class Memo:
+    """Computed values by key. The least recently used go first."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._values: dict[Hashable, Any] = {}
+
+    def get(self, key: Hashable, compute: Callable[[], V]) -> V:
+        value: V = self._values.pop(key, _NOTHING)
+        if value is _NOTHING:
+            value = compute()
+            if len(self._values) >= self._capacity:
+                del self._values[next(iter(self._values))]
+        self._values[key] = value
+        return value
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+
+class Buckets(Generic[K, M, V]):
+    """A dict of dicts. A fork shares each inner dict until either side changes it."""
+
+    def __init__(self) -> None:
+        self._buckets: dict[K, dict[M, V]] = {}
+        self._owned: set[K] = set()
+
+    def __getitem__(self, key: K) -> Mapping[M, V]:
+        return self._buckets.get(key, _NOTHING)
+
+    def __contains__(self, key: K) -> bool:
+        return key in self._buckets
+
+    def __iter__(self) -> Iterator[K]:
+        return iter(self._buckets)
+
+    def put(self, key: K, member: M, value: V) -> None:
+        self._writable(key)[member] = value
+
+    def discard(self, key: K, member: M) -> None:
+        if member in self[key]:
+            bucket = self._writable(key)
+            del bucket[member]
+            if not bucket:
+                del self._buckets[key]
+                self._owned.discard(key)
+
+    def fork(self) -> "Buckets[K, M, V]":
+        twin: Buckets[K, M, V] = Buckets()
+        twin._buckets = self._buckets.copy()
+        self._owned = set()
+        return twin
+
+    def _writable(self, key: K) -> dict[M, V]:
+        if key not in self._owned:
+            self._buckets[key] = dict(self._buckets.get(key, ()))
+            self._owned.add(key)
+        return self._buckets[key]
+
+
+def distinct(items: Iterable[K]) -> list[K]:
+    """The items without repeats, in their order."""
+    return list(dict.fromkeys(items))

@@ -1,0 +1,155 @@
+"""The nodes as read-only columns, in name order."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import zip_longest
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler_core.model.node import (
+    BETA_REGION,
+    BETA_ZONE,
+    REGION,
+    ZONE,
+    Node,
+    Taint,
+    Toleration,
+    is_tolerated,
+)
+from scheduler_core.model.quantity import to_amount
+from scheduler_core.state.arrays import Ints, Mask, frozen
+from scheduler_core.state.containers import Memo
+from scheduler_core.state.labels import LabelColumns
+
+
+class Untolerated(NamedTuple):
+    """The taints that a set of tolerations leaves standing, each with the nodes that have it."""
+
+    hard: list[tuple[Taint, Mask]]
+    soft: list[tuple[Taint, Mask]]
+    barred: Mask
+    soft_count: Ints
+
+
+class ImagePresence(NamedTuple):
+    size_bytes: int
+    rows: list[int]
+
+
+class NodeTable:
+    """Never changed once made, so that forks share it along with all it has computed.
+
+    Columns are built on first use. Rows are in name order whatever order the nodes came in,
+    which makes equal clusters give equal answers.
+    """
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self.objects = sorted(nodes, key=lambda node: node.metadata.name)
+        self.names = tuple([node.metadata.name for node in self.objects])
+        self.row = {name: row for row, name in enumerate(self.names)}
+        self.all: Mask = frozen(np.ones(len(self.names), dtype=bool))
+        self.none: Mask = frozen(np.zeros(len(self.names), dtype=bool))
+        self.zeros: Ints = frozen(np.zeros(len(self.names), dtype=np.int64))
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def mask(self, rows: Iterable[int]) -> Mask:
+        mask = self.none.copy()
+        mask[list(rows)] = True
+        return mask
+
+    def named(self, names: Iterable[str]) -> Mask:
+        return self.mask(self.row[name] for name in names if name in self.row)
+
+    def allocatable(self, resource: str) -> Ints:
+        return self._allocatable.get(resource, self.zeros)
+
+    @property
+    def resources(self) -> list[str]:
+        return sorted(self._allocatable)
+
+    def untolerated(self, tolerations: tuple[Toleration, ...]) -> Untolerated:
+        def compute() -> Untolerated:
+            left = [pair for pair in self._taints if not is_tolerated(pair[0], tolerations)]
+            hard = [pair for pair in left if pair[0].effect != "PreferNoSchedule"]
+            soft = [pair for pair in left if pair[0].effect == "PreferNoSchedule"]
+            barred, soft_count = self.none, self.zeros
+            for _, mask in hard:
+                barred = barred | mask
+            for _, mask in soft:
+                soft_count = soft_count + mask
+            return Untolerated(hard, soft, frozen(barred), frozen(soft_count))
+
+        return self._by_tolerations.get(tolerations, compute)
+
+    def replacing(self, node: Node) -> "NodeTable":
+        """The table with one node updated, keeping the columns that the update leaves true."""
+        row = self.row[node.name]
+        old = self.objects[row]
+        stale: list[str] = []
+        if old.metadata.labels != node.metadata.labels:
+            stale += ["labels", "search_order"]
+        if old.spec != node.spec:
+            stale += ["cordoned", "_taints", "_by_tolerations"]
+        if old.status.allocatable != node.status.allocatable:
+            stale += ["_allocatable"]
+        if old.status.images != node.status.images:
+            stale += ["images"]
+        twin = object.__new__(NodeTable)
+        vars(twin).update({name: kept for name, kept in vars(self).items() if name not in stale})
+        twin.objects = [*self.objects[:row], node, *self.objects[row + 1 :]]
+        return twin
+
+    @cached_property
+    def labels(self) -> LabelColumns:
+        return LabelColumns(self.objects)
+
+    @cached_property
+    def cordoned(self) -> Mask:
+        return frozen(np.array([node.spec.unschedulable for node in self.objects], dtype=bool))
+
+    @cached_property
+    def images(self) -> dict[str, ImagePresence]:
+        found: dict[str, ImagePresence] = {}
+        for row, node in enumerate(self.objects):
+            for image in node.status.images:
+                for name in image.names:
+                    if name not in found:
+                        found[name] = ImagePresence(image.size_bytes, [row])
+                    elif found[name].rows[-1] != row:
+                        found[name].rows.append(row)
+        return found
+
+    @cached_property
+    def search_order(self) -> Ints:
+        """The rows as kube-scheduler visits them: one from each zone in turn."""
+        zones: dict[tuple[str, str], list[int]] = defaultdict(list)
+        for row, node in enumerate(self.objects):
+            own = node.metadata.labels
+            region = own.get(BETA_REGION, own.get(REGION, ""))
+            zones[region, own.get(BETA_ZONE, own.get(ZONE, ""))].append(row)
+        rows = [row for turn in zip_longest(*zones.values()) for row in turn if row is not None]
+        return frozen(np.array(rows, dtype=np.intp))
+
+    @cached_property
+    def _allocatable(self) -> dict[str, Ints]:
+        columns: dict[str, Ints] = defaultdict(self.zeros.copy)
+        for row, node in enumerate(self.objects):
+            for resource, quantity in node.status.allocatable.items():
+                columns[resource][row] = to_amount(resource, quantity.milli)
+        return {resource: frozen(column) for resource, column in columns.items()}
+
+    @cached_property
+    def _taints(self) -> list[tuple[Taint, Mask]]:
+        rows: dict[Taint, list[int]] = defaultdict(list)
+        for row, node in enumerate(self.objects):
+            for taint in node.spec.taints:
+                rows[taint].append(row)
+        return [(taint, frozen(self.mask(rows[taint]))) for taint in rows]
+
+    @cached_property
+    def _by_tolerations(self) -> Memo:
+        return Memo(512)

@@ -1,0 +1,75 @@
+"""Every object by kind and key, with the look-ups that plugins ask for."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, TypeVar, cast
+
+from scheduler_core.model.meta import KubeObject
+from scheduler_core.state.containers import Buckets
+
+K = TypeVar("K", bound=KubeObject)
+H = TypeVar("H", bound=Hashable)
+
+Kind = type[KubeObject]
+_KeysOf = Callable[[Any], Iterable[Hashable]]
+
+
+class ObjectStore:
+    def __init__(self) -> None:
+        self._by_kind: Buckets[Kind, str, KubeObject] = Buckets()
+        self._indexes: dict[Kind, dict[_KeysOf, Buckets[Any, str, Any]]] = {}
+        self._versions: dict[Kind, object] = {}
+
+    def get(self, kind: type[K], name: str, namespace: str = "") -> K | None:
+        """Look an object up by its key, or by name and namespace."""
+        return cast(
+            "K | None", self._by_kind[kind].get(f"{namespace}/{name}" if namespace else name)
+        )
+
+    def of(self, kind: type[K]) -> Mapping[str, K]:
+        return cast("Mapping[str, K]", self._by_kind[kind])
+
+    def all(self) -> list[KubeObject]:
+        return [obj for kind in self._by_kind for obj in self._by_kind[kind].values()]
+
+    def version(self, kind: Kind) -> object:
+        """A token that is replaced whenever an object of this kind changes."""
+        return self._versions.get(kind)
+
+    def index(self, kind: type[K], keys_of: Callable[[K], Iterable[H]]) -> Buckets[H, str, K]:
+        """The objects under each key that `keys_of` gives them.
+
+        The index is built on first use and then kept up to date, so pass the same module-level
+        function every time.
+        """
+        indexes = self._indexes.setdefault(kind, {})
+        if keys_of not in indexes:
+            index: Buckets[H, str, K] = Buckets()
+            for key, obj in self.of(kind).items():
+                for under in keys_of(obj):
+                    index.put(under, key, obj)
+            indexes[keys_of] = index
+        return indexes[keys_of]
+
+    def set(self, kind: Kind, key: str, obj: KubeObject | None) -> None:
+        """Store an object, or delete it with None."""
+        old = self._by_kind[kind].get(key)
+        for keys_of, index in self._indexes.get(kind, {}).items():
+            for under in keys_of(old) if old else ():
+                index.discard(under, key)
+            for under in keys_of(obj) if obj else ():
+                index.put(under, key, obj)
+        if obj is None:
+            self._by_kind.discard(kind, key)
+        else:
+            self._by_kind.put(kind, key, obj)
+        self._versions[kind] = object()
+
+    def fork(self) -> "ObjectStore":
+        twin = ObjectStore()
+        twin._by_kind = self._by_kind.fork()
+        twin._versions = self._versions.copy()
+        twin._indexes = {
+            kind: {keys_of: index.fork() for keys_of, index in indexes.items()}
+            for kind, indexes in self._indexes.items()
+        }
+        return twin

@@ -1,0 +1,212 @@
+"""The pods that hold a place on a node, and the per-node sums that plugins read."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import numpy as np
+
+from scheduler_core.model.quantity import CPU, MEMORY
+from scheduler_core.model.selectors import PodSelector
+from scheduler_core.state.arrays import Ints
+from scheduler_core.state.containers import Buckets
+from scheduler_core.state.marks import Mark, Term
+from scheduler_core.state.nodes import NodeTable
+from scheduler_core.state.pod_info import Identity, PodInfo
+from scheduler_core.state.selector_index import SelectorIndex
+
+# At 5,000 nodes this many count columns take 80 MB.
+MAX_COUNT_COLUMNS = 4096
+
+
+class PlacedPods:
+    """Arrays handed out here are the live ones: read them before the next change, never write.
+
+    A pod whose node is unknown is held, and counts nowhere until the node arrives.
+    """
+
+    def __init__(self, nodes: NodeTable) -> None:
+        self._nodes = nodes
+        self._infos: dict[str, PodInfo] = {}
+        self._by_node: Buckets[str, str, PodInfo] = Buckets()
+        self._by_identity: Buckets[Identity, str, PodInfo] = Buckets()
+        self._by_mark: Buckets[Mark, str, PodInfo] = Buckets()
+        self._by_label: Buckets[tuple[str, str], Identity, None] = Buckets()
+        self._by_namespace: Buckets[str, Identity, None] = Buckets()
+        self._terms: SelectorIndex[Term] = SelectorIndex()
+        self._priorities: dict[int, int] = {}
+        self._requested: dict[str, Ints] = {}
+        self._score_requested = {CPU: nodes.zeros.copy(), MEMORY: nodes.zeros.copy()}
+        self.per_node: Ints = nodes.zeros.copy()
+        self._counts: dict[PodSelector | Mark, Ints] = {}
+        self._own_counts: set[PodSelector | Mark] = set()
+        self._counted: SelectorIndex[PodSelector] = SelectorIndex()
+
+    def __len__(self) -> int:
+        return len(self._infos)
+
+    def __iter__(self) -> Iterator[PodInfo]:
+        return iter(self._infos.values())
+
+    def get(self, key: str) -> PodInfo | None:
+        return self._infos.get(key)
+
+    def on(self, row: int) -> Iterable[PodInfo]:
+        return self._by_node[self._nodes.names[row]].values()
+
+    def requested(self, resource: str) -> Ints:
+        return self._requested.get(resource, self._nodes.zeros)
+
+    def score_requested(self, resource: str) -> Ints:
+        """Requests as NodeResourcesFit scores them, with its assumed CPU and memory."""
+        column = self._score_requested.get(resource)
+        return self.requested(resource) if column is None else column
+
+    def any_below(self, priority: int) -> bool:
+        return any(level < priority for level in self._priorities)
+
+    def count(self, what: PodSelector | Mark) -> Ints:
+        """On each node, how many pods a selector picks, or how often a mark was left."""
+        column = self._counts.pop(what, None)
+        if column is None:
+            column = self._start_counting(what)
+        self._counts[what] = column
+        return column
+
+    def has(self, mark: Mark) -> bool:
+        return mark in self._by_mark
+
+    def holders(self, what: PodSelector | Mark) -> Iterator[PodInfo]:
+        """The pods behind `count`."""
+        if isinstance(what, Mark):
+            yield from self._by_mark[what].values()
+            return
+        for identity in self._possible_identities(what):
+            if identity.is_selected(what):
+                yield from self._by_identity[identity].values()
+
+    def terms_matching(self, labels: Mapping[str, str]) -> Iterator[Term]:
+        """The distinct affinity terms of placed pods whose selector accepts these labels."""
+        return self._terms.matching(labels)
+
+    def add(self, info: PodInfo) -> None:
+        identity = info.identity
+        if identity not in self._by_identity:
+            self._by_namespace.put(identity.namespace, identity, None)
+            for label in identity.labels.items():
+                self._by_label.put(label, identity, None)
+        for mark in info.marks:
+            if isinstance(mark, Term) and mark.selector is not None and not self.has(mark):
+                self._terms.add(mark, mark.selector)
+            self._by_mark.put(mark, info.key, info)
+        self._infos[info.key] = info
+        self._by_identity.put(identity, info.key, info)
+        self._by_node.put(info.pod.spec.node_name, info.key, info)
+        self._priorities[info.priority] = self._priorities.get(info.priority, 0) + 1
+        self._tally(info, +1)
+
+    def remove(self, key: str) -> None:
+        info = self._infos.pop(key, None)
+        if info is None:
+            return
+        identity = info.identity
+        self._by_node.discard(info.pod.spec.node_name, key)
+        self._by_identity.discard(identity, key)
+        if identity not in self._by_identity:
+            self._by_namespace.discard(identity.namespace, identity)
+            for label in identity.labels.items():
+                self._by_label.discard(label, identity)
+        for mark in info.marks:
+            self._by_mark.discard(mark, key)
+            if isinstance(mark, Term) and mark.selector is not None and not self.has(mark):
+                self._terms.remove(mark, mark.selector)
+        self._priorities[info.priority] -= 1
+        if not self._priorities[info.priority]:
+            del self._priorities[info.priority]
+        self._tally(info, -1)
+
+    def move_to(self, nodes: NodeTable) -> None:
+        """Follow a change to the nodes."""
+        old, self._nodes = self._nodes, nodes
+        if old.names is nodes.names:
+            return
+        # A new node takes the 0 that is appended to each column.
+        source = np.array([old.row.get(name, -1) for name in nodes.names], dtype=np.intp)
+        self.per_node = np.append(self.per_node, 0)[source]
+        for columns in (self._requested, self._score_requested):
+            for resource, column in columns.items():
+                columns[resource] = np.append(column, 0)[source]
+        self._counts, self._own_counts, self._counted = {}, set(), SelectorIndex()
+        for row in np.flatnonzero(source < 0).tolist():
+            for info in self.on(row):
+                self._tally(info, +1)
+
+    def fork(self) -> "PlacedPods":
+        twin = object.__new__(PlacedPods)
+        for name, part in vars(self).items():
+            setattr(twin, name, part.fork() if isinstance(part, Buckets | SelectorIndex) else part)
+        twin._infos = self._infos.copy()
+        twin._priorities = self._priorities.copy()
+        twin._requested = {name: column.copy() for name, column in self._requested.items()}
+        twin._score_requested = {r: column.copy() for r, column in self._score_requested.items()}
+        twin.per_node = self.per_node.copy()
+        twin._counts = self._counts.copy()
+        twin._own_counts, self._own_counts = set(), set()
+        return twin
+
+    def _tally(self, info: PodInfo, sign: int) -> None:
+        row = self._nodes.row.get(info.pod.spec.node_name)
+        if row is None:
+            return
+        self.per_node[row] += sign
+        for resource, amount in info.requests.items():
+            if resource not in self._requested:
+                self._requested[resource] = self._nodes.zeros.copy()
+            self._requested[resource][row] += sign * amount
+        for resource, column in self._score_requested.items():
+            column[row] += sign * info.score_requests.get(resource, 0)
+        if not self._counts:
+            return
+        for mark, times in info.marks.items():
+            if mark in self._counts:
+                self._writable_count(mark)[row] += sign * times
+        for selector in self._counted.matching(info.identity.labels):
+            if info.identity.is_selected(selector):
+                self._writable_count(selector)[row] += sign
+
+    def _writable_count(self, what: PodSelector | Mark) -> Ints:
+        if what not in self._own_counts:
+            self._counts[what] = self._counts[what].copy()
+            self._own_counts.add(what)
+        return self._counts[what]
+
+    def _start_counting(self, what: PodSelector | Mark) -> Ints:
+        if len(self._counts) >= MAX_COUNT_COLUMNS:
+            oldest = next(iter(self._counts))
+            del self._counts[oldest]
+            self._own_counts.discard(oldest)
+            if isinstance(oldest, PodSelector):
+                self._counted.remove(oldest, oldest.labels)
+        holders = list(self.holders(what))
+        unknown = len(self._nodes)
+        rows = [self._nodes.row.get(info.pod.spec.node_name, unknown) for info in holders]
+        times = None
+        if isinstance(what, Mark):
+            times = [info.marks[what] for info in holders]
+        else:
+            self._counted.add(what, what.labels)
+        self._own_counts.add(what)
+        counts = np.bincount(np.array(rows, dtype=np.intp), times, minlength=unknown + 1)
+        return counts[:unknown].astype(np.int32)
+
+    def _possible_identities(self, selector: PodSelector) -> Iterable[Identity]:
+        """A short list that holds every identity the selector picks."""
+        options = [
+            [self._by_label[requirement.key, value] for value in set(requirement.values)]
+            for requirement in selector.labels
+            if requirement.operator == "In"
+        ]
+        if selector.namespaces is not None:
+            options.append([self._by_namespace[name] for name in selector.namespaces])
+        if not options:
+            return self._by_identity
+        shortest = min(options, key=lambda groups: sum(map(len, groups)))
+        return (identity for group in shortest for identity in group)

@@ -1,0 +1,60 @@
+"""A pod with everything that scheduling derives from it."""
+
+from functools import lru_cache
+
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.requests import pod_requests
+from scheduler_core.model.selectors import PodSelector
+from scheduler_core.state.marks import marks_of, terms_of
+
+
+class Identity:
+    """All that a selector can see of a pod. Replicas share one, so they are matched once."""
+
+    __slots__ = ("labels", "namespace", "terminating")
+
+    def __init__(
+        self, namespace: str, labels: tuple[tuple[str, str], ...], terminating: bool
+    ) -> None:
+        self.namespace = namespace
+        self.labels = dict(labels)
+        self.terminating = terminating
+
+    def is_selected(self, selector: PodSelector) -> bool:
+        return selector.selects(self.namespace, self.labels, self.terminating)
+
+
+# After an eviction two equal identities may exist. That costs a second match, nothing more.
+_shared_identity = lru_cache(maxsize=65536)(Identity)
+
+
+class PodInfo:
+    __slots__ = (
+        "identity",
+        "key",
+        "marks",
+        "pod",
+        "priority",
+        "requests",
+        "score_requests",
+        "terms",
+    )
+
+    def __init__(self, pod: Pod) -> None:
+        self.pod = pod
+        self.key = pod.key
+        self.priority = pod.priority
+        self.identity = _shared_identity(
+            pod.namespace, tuple(pod.metadata.labels.items()), pod.terminating
+        )
+        self.requests, self.score_requests = pod_requests(pod)
+        self.terms = terms_of(pod)
+        self.marks = marks_of(pod, self.terms)
+
+    def describing(self, pod: Pod) -> "PodInfo":
+        """This info for the same pod with another node, which changes nothing derived."""
+        twin = object.__new__(PodInfo)
+        for name in self.__slots__:
+            setattr(twin, name, getattr(self, name))
+        twin.pod = pod
+        return twin
