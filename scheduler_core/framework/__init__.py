@@ -1,0 +1,1 @@
+"""The scheduling framework: extension points, profiles, the cycle and the queue."""

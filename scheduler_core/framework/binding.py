@@ -1,0 +1,87 @@
+"""One pod's way from a chosen node to a binding: Reserve, Permit, PreBind, Bind, PostBind."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Any, TypeVar
+
+from scheduler_core.framework.calling import call
+from scheduler_core.framework.decision import Step
+from scheduler_core.framework.engine import Attempt
+from scheduler_core.framework.extender import Extender
+from scheduler_core.framework.permit import WaitingRoom
+from scheduler_core.framework.results import Rejected, SchedulingError
+from scheduler_core.framework.writer import ClusterWriter
+from scheduler_core.state.cluster import on_node
+
+R = TypeVar("R")
+
+MAX_PERMIT_WAIT = timedelta(minutes=15)
+
+
+class BindingError(Exception):
+    """The pod will not be bound this time. The decision's steps say why."""
+
+
+class Binding:
+    def __init__(self, attempt: Attempt, node: str) -> None:
+        self.attempt = attempt
+        self.node = node
+        self.assumed = on_node(attempt.cycle.pod, node)
+
+    def reserve(self, waiting: WaitingRoom) -> dict[str, datetime]:
+        """Take the pod's place in the state. Returns the deadlines of Permits that say wait."""
+        cycle, profile = self.attempt.cycle, self.attempt.profile
+        cycle.state.assume(self.assumed, cycle.info)
+        for reserver in profile.reserves:
+            self._run("Reserve", reserver.name, reserver.reserve, cycle, self.node)
+        deadlines = {}
+        for plugin in profile.permits:
+            wait = self._run("Permit", plugin.name, plugin.permit, cycle, self.node, waiting)
+            if wait:
+                seconds = min(wait.timeout_seconds, MAX_PERMIT_WAIT.total_seconds())
+                deadlines[plugin.name] = cycle.now + timedelta(seconds=seconds)
+            self.note("Permit", plugin.name, "waiting" if wait else "allowed")
+        return deadlines
+
+    def bind(self, writer: ClusterWriter, extenders: Sequence[Extender]) -> None:
+        """The binding cycle, which may run on another thread."""
+        cycle, profile = self.attempt.cycle, self.attempt.profile
+        for preparer in profile.pre_binds:
+            self._run("PreBind", preparer.name, preparer.pre_bind, cycle, self.node, writer)
+        self.note("Bind", self._bind(writer, extenders), f"bound to {self.node}")
+        for plugin in profile.post_binds:
+            # The pod is bound whatever happens here.
+            with suppress(BindingError):
+                self._run("PostBind", plugin.name, plugin.post_bind, cycle, self.node)
+
+    def undo(self) -> None:
+        cycle = self.attempt.cycle
+        for plugin in reversed(self.attempt.profile.reserves):
+            with suppress(BindingError):
+                self._run("Unreserve", plugin.name, plugin.unreserve, cycle, self.node)
+
+    def note(self, point: str, plugin: str, result: str) -> None:
+        self.attempt.decision.steps.append(Step(point, plugin, result))
+
+    def _bind(self, writer: ClusterWriter, extenders: Sequence[Extender]) -> str:
+        cycle = self.attempt.cycle
+        for extender in extenders:
+            if extender.config.bind_verb and extender.cares_for(cycle.pod):
+                self._run("Bind", extender.name, extender.bind, cycle.pod, self.node)
+                return extender.name
+        for plugin in self.attempt.profile.binds:
+            if self._run("Bind", plugin.name, plugin.bind, cycle, self.node, writer):
+                return plugin.name
+        self.note("Bind", "", "error: no plugin bound the pod")
+        raise BindingError("no plugin bound the pod")
+
+    def _run(self, point: str, plugin: str, hook: Callable[..., R], *args: Any) -> R:
+        try:
+            return call(point, plugin, hook, *args)
+        except Rejected as no:
+            self.note(point, plugin, f"rejected: {no.detail}")
+            raise BindingError(no.reason) from None
+        except SchedulingError as error:
+            self.note(point, plugin, f"error: {error}")
+            raise BindingError(str(error)) from None

@@ -1,0 +1,39 @@
+"""Calling plugin code so that its faults fail one attempt, not the scheduler."""
+
+import logging
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from scheduler_core.framework.results import Rejected, SchedulingError
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+logger = logging.getLogger(__name__)
+
+_MAY_REJECT = {"PreEnqueue", "PreFilter", "Reserve", "Permit", "PreBind", "Bind"}
+
+
+def call(point: str, plugin: str, hook: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    """Raises only SchedulingError, or Rejected at the points where that is an answer."""
+    try:
+        return hook(*args, **kwargs)
+    except SchedulingError as error:
+        error.plugin = error.plugin or plugin
+        raise
+    except Exception as error:
+        if isinstance(error, Rejected) and point in _MAY_REJECT:
+            raise
+        logger.debug("%s plugin %s failed", point, plugin, exc_info=True)
+        raise failure(point, plugin, f"{type(error).__name__}: {error}") from error
+
+
+def failure(point: str, plugin: str, problem: str) -> SchedulingError:
+    """An error in the form that kube-scheduler gives it."""
+    if point == "Filter":
+        return SchedulingError(f'running "{plugin}" filter plugin: {problem}', plugin)
+    if point == "Score":
+        return SchedulingError(
+            f'running Score plugins: plugin "{plugin}" failed with: {problem}', plugin
+        )
+    return SchedulingError(f'running {point} plugin "{plugin}": {problem}', plugin)

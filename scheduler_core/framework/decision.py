@@ -1,0 +1,125 @@
+"""A Decision: the arrays that one scheduling attempt computed."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from scheduler_core.framework.message import NO_NODES, count_reasons, histogram, no_fit_message
+from scheduler_core.framework.quirks import Quirk
+from scheduler_core.framework.results import Blocker, Detail, Preemption
+from scheduler_core.state import Moment
+from scheduler_core.state.arrays import Ints, Mask
+from scheduler_core.version import __version__
+
+Outcome = Literal["fits", "preempts", "unschedulable", "gated"]
+PickedBy = Literal["", "score", "only", "nomination"]
+
+
+@dataclass(slots=True)
+class ScoreColumn:
+    """One plugin's normalised score for each scored node, in row order."""
+
+    plugin: str
+    weight: int
+    values: Ints
+    purpose: str = ""
+    detail: Detail | None = None
+
+
+class Step(msgspec.Struct, frozen=True, array_like=True):
+    """Something that happened outside the filter and score columns."""
+
+    point: str
+    plugin: str
+    result: str
+
+
+@dataclass
+class Decision:
+    pod: str
+    """The pod's `namespace/name`."""
+    pod_uid: str
+    nodes: tuple[str, ...]
+    """Every node's name. Arrays follow this order, and decisions share the tuple."""
+    time: datetime
+    moment: Moment
+    profile: str
+    config: str
+    """The digest of the configuration."""
+    seed: int
+    feasible: Mask
+    scored: Ints
+    """The rows that were scored: the feasible ones, or a sample of them, or none."""
+    engine_version: str = __version__
+    filters: tuple[str, ...] = ()
+    """The filters that had something to check, in order."""
+    blockers: list[Blocker] = field(default_factory=list)
+    unchecked: tuple[str, ...] = ()
+    """Costly filters that did not look at nodes which were already rejected."""
+    scores: list[ScoreColumn] = field(default_factory=list)
+    node: str | None = None
+    picked_by: PickedBy = ""
+    post_filter_message: str = ""
+    preemption: Preemption | None = None
+    quirks: frozenset[Quirk] = frozenset()
+    """The upstream bugs that the attempt came across, whether or not they changed it."""
+    steps: list[Step] = field(default_factory=list)
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.node is not None:
+            return "fits"
+        if self.preemption:
+            return "preempts"
+        return "gated" if self._first_stage == "PreEnqueue" else "unschedulable"
+
+    @property
+    def failed(self) -> bool:
+        """Whether the attempt ended in an error instead of an answer."""
+        return self._first_stage == "Error"
+
+    @property
+    def message(self) -> str:
+        """What kube-scheduler reports when no node is feasible."""
+        if self.node is not None:
+            return ""
+        if self._first_stage in ("PreEnqueue", "Error"):
+            return self.blockers[0].cause.reason
+        if not self.nodes:
+            return NO_NODES
+        if self._first_stage == "PreFilter":
+            body = self.blockers[0].cause.reason
+        else:
+            body = histogram(count_reasons(self.blockers, ~self.feasible))
+        return no_fit_message(len(self.nodes), body, self.post_filter_message)
+
+    @cached_property
+    def totals(self) -> Ints:
+        """The weighted sum for each scored node."""
+        totals = np.zeros(len(self.scored), dtype=np.int64)
+        for column in self.scores:
+            totals += column.values if column.weight == 1 else column.values * column.weight
+        return totals
+
+    @property
+    def best_rows(self) -> list[int]:
+        """The nodes that could as well have been chosen: all those tied for the top score."""
+        if self.picked_by == "score":
+            rows: list[int] = self.scored[self.totals == self.totals.max()].tolist()
+            return rows
+        return [] if self.node is None else [self.nodes.index(self.node)]
+
+    def drop_details(self) -> None:
+        """Let go of the words that need the state, before the state moves on."""
+        for blocker in self.blockers:
+            blocker.detail = None
+        for column in self.scores:
+            column.detail = None
+
+    @property
+    def _first_stage(self) -> str:
+        return self.blockers[0].stage if self.blockers else ""

@@ -1,0 +1,198 @@
+"""The engine: one scheduling cycle, from a pod and a state to a Decision."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+import numpy as np
+
+from scheduler_core.framework.calling import call
+from scheduler_core.framework.config import SchedulerConfig
+from scheduler_core.framework.config_file import config_digest
+from scheduler_core.framework.cycle import Cycle
+from scheduler_core.framework.decision import Decision, Step
+from scheduler_core.framework.extender import Extender
+from scheduler_core.framework.extending import extender_filters, extender_scores
+from scheduler_core.framework.filtering import Filtering, turned_away
+from scheduler_core.framework.profile import Profile
+from scheduler_core.framework.quirks import Quirk
+from scheduler_core.framework.results import Blocker, Rejected, Remedy, SchedulingError
+from scheduler_core.framework.sampling import Sampler, nodes_to_find
+from scheduler_core.framework.scoring import run_scores
+from scheduler_core.model.pod import DEFAULT_SCHEDULER, Pod
+from scheduler_core.state import ClusterState
+from scheduler_core.state.arrays import Mask
+from scheduler_core.state.pod_info import PodInfo
+
+_NO_ROWS = np.zeros(0, dtype=np.intp)
+
+
+@dataclass(slots=True)
+class Attempt:
+    """A decision, and what it takes to carry it out."""
+
+    cycle: Cycle
+    profile: Profile
+    decision: Decision
+    remedies: list[Remedy] = field(default_factory=list)
+
+
+class Engine:
+    """Decides, and changes nothing. `scheduler_core.build_engine` makes one from a config."""
+
+    def __init__(
+        self,
+        config: SchedulerConfig,
+        profiles: Sequence[Profile],
+        extenders: Sequence[Extender] = (),
+        warnings: Sequence[str] = (),
+    ) -> None:
+        self.config = config
+        self.digest = config_digest(config)
+        self.profiles = {profile.name: profile for profile in profiles}
+        self.extenders = extenders
+        self.warnings = warnings
+        """Parts of the config that have no effect here."""
+
+    def profile_for(self, pod: Pod) -> Profile:
+        """The pod's own profile. Failing that, the one most likely to resemble its scheduler."""
+        found = self.profiles.get(pod.scheduler_name) or self.profiles.get(DEFAULT_SCHEDULER)
+        return found or next(iter(self.profiles.values()))
+
+    def percentage_for(self, profile: Profile) -> int | None:
+        """percentageOfNodesToScore, if the config sets it."""
+        own = profile.percentage_of_nodes_to_score
+        return self.config.percentage_of_nodes_to_score if own is None else own
+
+    def gate(self, pod: Pod, state: ClusterState) -> Blocker | None:
+        """PreEnqueue: what keeps the pod out of the queue, if anything does."""
+        for plugin in self.profile_for(pod).pre_enqueues:
+            try:
+                call("PreEnqueue", plugin.name, plugin.pre_enqueue, pod, state)
+            except Rejected as no:
+                return turned_away(no, plugin.name, "PreEnqueue", state.nodes.all)
+            except SchedulingError as error:
+                return _error_blocker(error, state.nodes.all)
+        return None
+
+    def decide(
+        self,
+        state: ClusterState,
+        pod: Pod,
+        now: datetime,
+        *,
+        seed: int = 0,
+        without: frozenset[Quirk] = frozenset(),
+    ) -> Decision:
+        """Where the pod would go, with every blocker of every node.
+
+        The decision's details read `state`, so use them before it changes.
+        """
+        cycle = Cycle(state, PodInfo(pod), now, seed=seed, thorough=True, without=without)
+        return self.attempt(cycle).decision
+
+    def attempt(self, cycle: Cycle, sampler: Sampler | None = None) -> Attempt:
+        profile = self.profile_for(cycle.pod)
+        decision = Decision(
+            pod=cycle.info.key,
+            pod_uid=cycle.pod.metadata.uid,
+            nodes=cycle.nodes.names,
+            time=cycle.now,
+            moment=cycle.state.moment(),
+            profile=profile.name,
+            config=self.digest,
+            seed=cycle.seed,
+            feasible=cycle.nodes.none,
+            scored=_NO_ROWS,
+        )
+        attempt = Attempt(cycle, profile, decision)
+        stop = self.gate(cycle.pod, cycle.state)
+        try:
+            if len(cycle.nodes) and (cycle.thorough or not stop):
+                self._search(attempt, sampler, gated=stop is not None)
+        except SchedulingError as error:
+            stop = stop or _error_blocker(error, cycle.nodes.all)
+        if stop:
+            others = [b for b in decision.blockers if b.cause.reason != stop.cause.reason]
+            attempt.decision = replace(
+                decision,
+                blockers=[stop, *others],
+                feasible=cycle.nodes.none,
+                scored=_NO_ROWS,
+                scores=[],
+            )
+        attempt.decision.quirks = frozenset(cycle.quirks)
+        return attempt
+
+    def _search(self, attempt: Attempt, sampler: Sampler | None, gated: bool) -> None:
+        cycle, decision = attempt.cycle, attempt.decision
+        extenders = [extender for extender in self.extenders if extender.cares_for(cycle.pod)]
+        filtering = Filtering(cycle, attempt.profile, extenders, self.profiles)
+        decision.blockers, decision.steps = filtering.blockers, filtering.steps
+        filtering.run()
+        decision.filters = tuple([plugin.name for plugin in filtering.active])
+        if not cycle.thorough:
+            decision.unchecked = tuple([p.name for p in filtering.active if p.costly])
+        if gated:
+            return
+        if self._take_nomination(attempt, filtering):
+            return
+        found = extender_filters(filtering, self._sample(attempt, filtering, sampler))
+        decision.feasible = filtering.feasible
+        rows = np.flatnonzero(found)
+        if len(rows) == 0:
+            self._post_filter(attempt, filtering)
+        elif len(rows) == 1:
+            decision.node, decision.picked_by = cycle.nodes.names[rows[0]], "only"
+        else:
+            decision.scored = rows
+            decision.scores = run_scores(cycle, attempt.profile, found, rows)
+            decision.scores += extender_scores(filtering, rows, self.config.parallelism)
+            tied = rows[decision.totals == decision.totals.max()]
+            decision.node = cycle.nodes.names[tied[cycle.draw(len(tied))]]
+            decision.picked_by = "score"
+
+    def _take_nomination(self, attempt: Attempt, filtering: Filtering) -> bool:
+        """A pod goes unscored to the node that preemption cleared for it, if it fits there."""
+        cycle, decision = attempt.cycle, attempt.decision
+        node = cycle.nominated_node
+        row = cycle.nodes.row.get(node)
+        if row is None or not filtering.feasible[row]:
+            return False
+        if not extender_filters(filtering, cycle.nodes.mask([row]))[row]:
+            return False
+        decision.feasible = filtering.feasible
+        decision.node, decision.picked_by = node, "nomination"
+        return True
+
+    def _sample(self, attempt: Attempt, filtering: Filtering, sampler: Sampler | None) -> Mask:
+        percentage = self.percentage_for(attempt.profile)
+        if sampler is None or percentage is None or filtering.rejected_by:
+            return filtering.feasible
+        wanted = nodes_to_find(int(np.count_nonzero(filtering.eligible)), percentage)
+        if not attempt.profile.scores and not any(e.filters or e.scores for e in self.extenders):
+            wanted = 1
+        return sampler.sample(attempt.cycle.nodes, filtering.eligible, filtering.feasible, wanted)
+
+    def _post_filter(self, attempt: Attempt, filtering: Filtering) -> None:
+        cycle, decision = attempt.cycle, attempt.decision
+        messages = []
+        for plugin in attempt.profile.post_filters:
+            try:
+                remedy = call("PostFilter", plugin.name, plugin.post_filter, cycle, filtering)
+            except SchedulingError as error:
+                # The pod is unschedulable all the same; the error replaces the other messages.
+                decision.steps.append(Step("PostFilter", plugin.name, f"error: {error}"))
+                messages = [str(error)]
+                break
+            attempt.remedies.append(remedy)
+            if remedy.preemption:
+                decision.preemption, messages = remedy.preemption, []
+                break
+            decision.steps.append(Step("PostFilter", plugin.name, remedy.message))
+            messages.append(remedy.message)
+        decision.post_filter_message = ", ".join(filter(None, messages))
+
+
+def _error_blocker(error: SchedulingError, nodes: Mask) -> Blocker:
+    return turned_away(Rejected(str(error)), error.plugin, "Error", nodes)

@@ -1,0 +1,69 @@
+"""A change to the cluster, as a plugin sees it when asked whether it could help a pod."""
+
+from dataclasses import dataclass
+
+from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.node import Node
+from scheduler_core.model.pod import Pod
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterEvent:
+    """`old` is None for a new object, and `new` for a deleted one."""
+
+    old: KubeObject | None
+    new: KubeObject | None
+
+    @property
+    def kind(self) -> type[KubeObject]:
+        obj = self.new or self.old
+        assert obj is not None
+        return type(obj)
+
+    @property
+    def placed_before(self) -> Pod | None:
+        return _if_placed(self.old)
+
+    @property
+    def placed_after(self) -> Pod | None:
+        return _if_placed(self.new)
+
+    @property
+    def pod_left(self) -> bool:
+        """Whether a pod gave up its place on a node."""
+        before, after = self.placed_before, self.placed_after
+        return before is not None and (
+            after is None
+            or (before.spec.node_name, before.metadata.uid)
+            != (after.spec.node_name, after.metadata.uid)
+        )
+
+    @property
+    def moved_pods(self) -> list[Pod]:
+        """A placed pod's versions, if it came, went or changed as selectors see it."""
+        before, after = self.placed_before, self.placed_after
+        if before and after and not self.pod_left:
+            seen = [(pod.metadata.labels, pod.terminating) for pod in (before, after)]
+            if seen[0] == seen[1]:
+                return []
+        return [pod for pod in (before, after) if pod]
+
+    @property
+    def node_added(self) -> bool:
+        return self.old is None and isinstance(self.new, Node)
+
+    @property
+    def node_changed(self) -> bool:
+        """Whether a node came, went, or changed in a way that any filter can see."""
+        old, new = self.old, self.new
+        if isinstance(old, Node) and isinstance(new, Node):
+            return (
+                old.metadata.labels != new.metadata.labels
+                or old.spec != new.spec
+                or old.status.allocatable != new.status.allocatable
+            )
+        return self.kind is Node
+
+
+def _if_placed(obj: KubeObject | None) -> Pod | None:
+    return obj if isinstance(obj, Pod) and obj.spec.node_name and not obj.finished else None

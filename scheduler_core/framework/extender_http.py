@@ -1,0 +1,120 @@
+"""JSON over HTTP or HTTPS to a scheduler extender."""
+
+import base64
+import http.client
+import re
+import socket
+import ssl
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from scheduler_core.framework.config import ExtenderConfig, TLSConfig
+from scheduler_core.framework.results import SchedulingError
+from scheduler_core.model.errors import InputError
+
+DEFAULT_TIMEOUT_SECONDS = 5.0
+MAX_REPLY_BYTES = 256 * 2**20
+
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
+_SPAN = re.compile(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h)")
+
+
+def parse_duration(text: str) -> float:
+    """A duration such as `1m30s`, in seconds."""
+    if text != "0" and (not text or _SPAN.sub("", text)):
+        raise InputError(f"{text!r} is not a duration (such as 500ms, 30s or 1m30s)")
+    return sum(float(number) * _SECONDS[unit] for number, unit in _SPAN.findall(text))
+
+
+class ExtenderClient:
+    """Talks to the configured address only: it follows no redirect and uses no proxy."""
+
+    def __init__(self, config: ExtenderConfig) -> None:
+        self._prefix = config.url_prefix.rstrip("/")
+        try:
+            url = urlsplit(self._prefix)
+            if url.scheme not in ("http", "https") or not url.hostname:
+                raise ValueError
+            self._address = (url.hostname, url.port or (443 if url.scheme == "https" else 80))
+        except ValueError:
+            raise InputError("expected an http:// or https:// URL", field="urlPrefix") from None
+        self._path = url.path
+        try:
+            self._timeout = parse_duration(config.http_timeout or "0") or DEFAULT_TIMEOUT_SECONDS
+        except InputError as error:
+            raise error.within(field="httpTimeout") from None
+        self._server_name = config.tls_config.server_name or url.hostname
+        self._tls = _tls_context(config) if url.scheme == "https" else None
+
+    def post(self, verb: str, body: dict[str, Any]) -> Any:
+        url = f"{self._prefix}/{verb}"
+        try:
+            status, reply = self._exchange(verb, msgspec.json.encode(body))
+        except TimeoutError:
+            raise SchedulingError(f'Post "{url}": no answer in {self._timeout:g} s') from None
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            raise SchedulingError(f'Post "{url}": {error}') from None
+        if status != 200:
+            raise SchedulingError(f"failed {verb} with extender at URL {url}, code {status}")
+        try:
+            return msgspec.json.decode(reply)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise SchedulingError(f"the reply from {url} is not JSON: {error}") from None
+
+    def _exchange(self, verb: str, payload: bytes) -> tuple[int, bytes]:
+        deadline = time.monotonic() + self._timeout
+        connection = http.client.HTTPConnection(*self._address)
+        try:
+            sock = connection.sock = socket.create_connection(self._address, self._timeout)
+            if self._tls:
+                sock = self._tls.wrap_socket(sock, server_hostname=self._server_name)
+                connection.sock = sock
+            headers = {"Content-Type": "application/json"}
+            connection.request("POST", f"{self._path}/{verb}", payload, headers)
+            with connection.getresponse() as response:
+                reply = bytearray()
+                # The time-out covers the whole exchange, so a trickle cannot hold up the queue.
+                while chunk := response.read1(2**20):
+                    reply += chunk
+                    if time.monotonic() > deadline:
+                        raise TimeoutError
+                    if len(reply) > MAX_REPLY_BYTES:
+                        raise ValueError(f"the reply exceeds {MAX_REPLY_BYTES >> 20} MiB")
+                return response.status, bytes(reply)
+        finally:
+            connection.close()
+
+
+def _tls_context(config: ExtenderConfig) -> ssl.SSLContext:
+    tls = config.tls_config
+    try:
+        authority = _pem(tls.ca_data, tls.ca_file)
+        context = ssl.create_default_context(cadata=authority.decode() or None)
+        # kube-scheduler checks no certificate under enableHTTPS unless it is given an authority.
+        if tls.insecure or (config.enable_https and not authority):
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
+        _load_client_certificate(context, tls)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot be used: {error}", field="tlsConfig") from None
+    return context
+
+
+def _load_client_certificate(context: ssl.SSLContext, tls: TLSConfig) -> None:
+    if certificate := _pem(tls.cert_data, tls.cert_file):
+        # The ssl module takes a key only from a file.
+        with tempfile.TemporaryDirectory() as private:
+            path = Path(private, "client.pem")
+            path.write_bytes(certificate + b"\n" + _pem(tls.key_data, tls.key_file))
+            context.load_cert_chain(path, password="")
+
+
+def _pem(data: str, file: str) -> bytes:
+    if data:
+        return base64.b64decode(data)
+    return Path(file).read_bytes() if file else b""

@@ -1,0 +1,253 @@
+"""PreFilter and Filter for one attempt, and the trial runs that preemption needs."""
+
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from scheduler_core.framework.calling import call, failure
+from scheduler_core.framework.cycle import Cycle, PodBatch
+from scheduler_core.framework.decision import Step
+from scheduler_core.framework.extender import Extender
+from scheduler_core.framework.plugin import Filter, PreFilter
+from scheduler_core.framework.profile import Profile
+from scheduler_core.framework.results import Blocker, Cause, Rejected, SchedulingError, Stage
+from scheduler_core.state.arrays import Mask
+from scheduler_core.state.pod_info import PodInfo
+
+Trial = Mapping[str, Any]
+"""Each plugin's PreFilter data, in a world where some pods may have been added or removed."""
+
+
+class Filtering:
+    def __init__(
+        self,
+        cycle: Cycle,
+        profile: Profile,
+        extenders: Sequence[Extender],
+        scheduler_names: Container[str],
+    ) -> None:
+        self.cycle = cycle
+        self.extenders = extenders
+        self.blockers: list[Blocker] = []
+        self.steps: list[Step] = []
+        self.active: list[Filter] = []
+        """The filters that have something to check for this pod."""
+        self.eligible: Mask = cycle.nodes.all
+        """The nodes that PreFilter left to be filtered."""
+        self.feasible: Mask = cycle.nodes.none
+        self.rejected_by = ""
+        """The plugin whose PreFilter turned the pod away."""
+        self.unreached: set[str] = set()
+        """Plugins whose PreFilter kube-scheduler, stopping at that rejection, never calls."""
+        self._profile = profile
+        self._nominated = _nominated_pods(cycle, scheduler_names)
+
+    def run(self) -> None:
+        self._pre_filter()
+        self._choose_filters()
+        if not self.rejected_by:
+            blockers, self.feasible = self.check(self.cycle.data, self.eligible)
+            self.blockers += blockers
+        elif self.cycle.thorough:
+            self.blockers += self._check_once(self.cycle.data, self.cycle.nodes.none, self.active)[
+                0
+            ]
+
+    def batch(self, pods: Sequence[tuple[PodInfo, int]]) -> PodBatch:
+        return PodBatch([p[0] for p in pods], [p[1] for p in pods], len(self.cycle.nodes))
+
+    def adding(self, trial: Trial, batch: PodBatch) -> Trial:
+        return self._changing(trial, batch, "add_pods")
+
+    def removing(self, trial: Trial, batch: PodBatch) -> Trial:
+        return self._changing(trial, batch, "remove_pods")
+
+    def check(self, trial: Trial, nodes: Mask) -> tuple[list[Blocker], Mask]:
+        """Run the filters. Returns their blockers, and those of `nodes` that have none."""
+        return self._check(trial, nodes, self.active)
+
+    def recheck(self, trial: Trial, nodes: Mask) -> Mask:
+        """Like `check` on nodes that have passed before: only filters that see pods run again."""
+        base = self.cycle.data
+        filters = [f for f in self.active if trial.get(f.name) is not base.get(f.name)]
+        return self._check(trial, nodes, filters)[1]
+
+    def _check(
+        self, trial: Trial, nodes: Mask, filters: Sequence[Filter]
+    ) -> tuple[list[Blocker], Mask]:
+        if self._nominated is None:
+            return self._check_once(trial, nodes, filters)
+        # A node must do both with its nominated pods and without them, as they may never come.
+        blockers, passed = self._check_once(self.adding(trial, self._nominated), nodes, filters)
+        without, still = self._check_once(trial, passed, filters)
+        if self.cycle.thorough:
+            for blocker in blockers:
+                _mention_nominated(blocker, without, self._nominated)
+        late = [replace(blocker, nodes=blocker.nodes & passed) for blocker in without]
+        return blockers + [blocker for blocker in late if blocker.nodes.any()], still
+
+    def _check_once(
+        self, trial: Trial, nodes: Mask, filters: Sequence[Filter]
+    ) -> tuple[list[Blocker], Mask]:
+        blockers: list[Blocker] = []
+        for plugin in filters:
+            found = self._filter(plugin, trial, nodes)
+            if plugin.costly and self.cycle.thorough and trial is self.cycle.data:
+                found = _merged(found, self._filter_rejected(plugin, trial, ~nodes))
+            for blocker in found:
+                nodes = nodes & ~blocker.nodes
+            blockers += found
+        return blockers, nodes
+
+    def _filter(self, plugin: Filter, trial: Trial, nodes: Mask) -> list[Blocker]:
+        if plugin.costly and not nodes.any():
+            return []
+
+        def answer() -> list[Blocker]:
+            found = plugin.filter(self.cycle, trial.get(plugin.name), nodes)
+            for blocker in found:
+                if blocker.nodes.shape != nodes.shape or blocker.nodes.dtype != np.bool_:
+                    raise TypeError("a blocker's nodes must be a mask with one element a node")
+                blocker.plugin = plugin.name
+                if plugin.costly:
+                    blocker.nodes = blocker.nodes & nodes
+            return [blocker for blocker in found if blocker.nodes.any()]
+
+        return call("Filter", plugin.name, answer)
+
+    def _filter_rejected(self, plugin: Filter, trial: Trial, nodes: Mask) -> list[Blocker]:
+        """kube-scheduler never asks about these nodes, so an error on them must not count."""
+        try:
+            return self._filter(plugin, trial, nodes)
+        except SchedulingError as error:
+            self.steps.append(Step("Filter", plugin.name, f"on nodes already rejected: {error}"))
+            return []
+
+    def _pre_filter(self) -> None:
+        cycle = self.cycle
+        refusals: list[Blocker] = []
+        for plugin in self._profile.pre_filters:
+            if refusals and refusals[0].cause.unresolvable:
+                self.unreached.add(plugin.name)
+                if not cycle.thorough:
+                    continue
+            try:
+                cycle.data[plugin.name] = call("PreFilter", plugin.name, plugin.pre_filter, cycle)
+                self._rule_out(plugin)
+            except Rejected as no:
+                if all(no.reason != earlier.cause.reason for earlier in refusals):
+                    first = plugin.name not in self.unreached
+                    blocker = turned_away(no, plugin.name, "PreFilter", cycle.nodes.all)
+                    refusals.insert(0 if first else len(refusals), blocker)
+            except SchedulingError:
+                if plugin.name not in self.unreached:
+                    raise
+        if refusals:
+            self.rejected_by = refusals[0].plugin
+            self.blockers[:0] = refusals
+
+    def _rule_out(self, plugin: PreFilter) -> None:
+        data = self.cycle.data[plugin.name]
+        if data is None:
+            return
+        blocker = call("PreFilter", plugin.name, plugin.rule_out, self.cycle, data)
+        if blocker is None:
+            return
+        self.eligible = self.eligible & ~blocker.nodes
+        names = " ".join(sorted([plugin.name, *(earlier.plugin for earlier in self.blockers)]))
+        blocker.plugin, blocker.stage = plugin.name, "Shortlist"
+        self.blockers.append(blocker)
+        for each in self.blockers:
+            reason = f"node(s) didn't satisfy plugin(s) [{names}]"
+            each.cause = replace(each.cause, reason=reason, unresolvable=True)
+
+    def _choose_filters(self) -> None:
+        cycle = self.cycle
+        for plugin in self._profile.filters:
+            if isinstance(plugin, PreFilter):
+                if plugin not in self._profile.pre_filters and not self.rejected_by:
+                    cycle.data[plugin.name] = _data_without_pre_filter(plugin, cycle)
+                if cycle.data.get(plugin.name) is None:
+                    continue
+            self.active.append(plugin)
+
+    def _changing(self, trial: Trial, batch: PodBatch, hook: str) -> Trial:
+        changed = dict(trial)
+        for plugin in self.active:
+            if isinstance(plugin, PreFilter):
+                changed[plugin.name] = call(
+                    "AddPod" if hook == "add_pods" else "RemovePod",
+                    plugin.name,
+                    getattr(plugin, hook),
+                    self.cycle,
+                    trial[plugin.name],
+                    batch,
+                )
+        return changed
+
+
+def turned_away(no: Rejected, plugin: str, stage: Stage, nodes: Mask) -> Blocker:
+    """A rejection of the whole pod, as a blocker of every node."""
+    cause = Cause(no.reason, "{}", unresolvable=no.unresolvable)
+    return Blocker(cause, nodes, (no.detail,), None, plugin, stage)
+
+
+def _data_without_pre_filter(plugin: PreFilter, cycle: Cycle) -> Any:
+    if plugin.filter_needs_pre_filter:
+        raise failure("Filter", plugin.name, "its preFilter is disabled in the profile")
+    try:
+        return call("PreFilter", plugin.name, plugin.pre_filter, cycle)
+    except Rejected as no:
+        raise failure("Filter", plugin.name, no.reason) from None
+
+
+def _nominated_pods(cycle: Cycle, scheduler_names: Container[str]) -> PodBatch | None:
+    """Pods that preemption has made room for, and that this one may not push aside."""
+    infos, rows = [], []
+    for key, node in cycle.state.nominations.items():
+        pod, row = cycle.state.waiting[key], cycle.nodes.row.get(node)
+        if (
+            row is not None
+            and key != cycle.info.key
+            and pod.priority >= cycle.info.priority
+            and pod.scheduler_name in scheduler_names
+        ):
+            infos.append(PodInfo(pod))
+            rows.append(row)
+    return PodBatch(infos, rows, len(cycle.nodes)) if infos else None
+
+
+def _mention_nominated(blocker: Blocker, without: list[Blocker], nominated: PodBatch) -> None:
+    plain = replace(blocker)
+    alike = [other.nodes for other in without if other.plugin == blocker.plugin]
+
+    def detail(row: int) -> str:
+        pods = [info.key for info, at in nominated if at == row]
+        if not pods:
+            return plain.describe(row)
+        lead = "counting" if any(nodes[row] for nodes in alike) else "only because of"
+        return f"{plain.describe(row)} ({lead} {', '.join(pods)}, nominated to this node)"
+
+    blocker.detail = detail
+
+
+def _merged(first: list[Blocker], second: list[Blocker]) -> list[Blocker]:
+    """Join one filter's answers for two separate sets of nodes."""
+    merged = list(first)
+    for extra in second:
+        for index, known in enumerate(merged):
+            if (known.cause, known.facts) == (extra.cause, extra.facts):
+                merged[index] = _union(known, extra)
+                break
+        else:
+            merged.append(extra)
+    return merged
+
+
+def _union(one: Blocker, other: Blocker) -> Blocker:
+    def detail(row: int) -> str:
+        return (one if one.nodes[row] else other).describe(row)
+
+    return replace(one, nodes=one.nodes | other.nodes, detail=detail)

@@ -1,0 +1,59 @@
+"""Pods that hold a place on a node while Permit plugins make up their minds."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from scheduler_core.model.pod import Pod
+
+
+@dataclass
+class WaitingPod:
+    pod: Pod
+    node: str
+    deadlines: dict[str, datetime]
+    """The plugins that have yet to allow it, and how long each may take."""
+    settle: Callable[[str, str | None], None]
+    """Called once, with the deciding plugin and its reason if the pod is refused."""
+
+
+class WaitingRoom:
+    """Use it from the scheduling thread. Other threads go through `Scheduler.call_soon`."""
+
+    def __init__(self, defer: Callable[[Callable[[], None]], None]) -> None:
+        self._pods: dict[str, WaitingPod] = {}
+        # Verdicts often come from within another pod's Permit, which must finish first.
+        self._defer = defer
+
+    def __iter__(self) -> Iterator[WaitingPod]:
+        return iter(list(self._pods.values()))
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._pods
+
+    def allow(self, key: str, plugin: str) -> None:
+        """The pod goes on to be bound once every plugin that holds it has allowed it."""
+        if waiting := self._pods.get(key):
+            waiting.deadlines.pop(plugin, None)
+            if not waiting.deadlines:
+                self._settle(key, plugin, None)
+
+    def reject(self, key: str, plugin: str, reason: str) -> None:
+        if key in self._pods:
+            self._settle(key, plugin, reason)
+
+    def enter(self, waiting: WaitingPod) -> None:
+        self._pods[waiting.pod.key] = waiting
+
+    def expire(self, now: datetime) -> None:
+        for waiting in self:
+            for plugin, deadline in waiting.deadlines.items():
+                if deadline <= now:
+                    self.reject(waiting.pod.key, plugin, f"timed out waiting at plugin {plugin}")
+
+    def next_deadline(self) -> datetime | None:
+        return min((d for pod in self._pods.values() for d in pod.deadlines.values()), default=None)
+
+    def _settle(self, key: str, plugin: str, refusal: str | None) -> None:
+        waiting = self._pods.pop(key)
+        self._defer(lambda: waiting.settle(plugin, refusal))

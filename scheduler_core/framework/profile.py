@@ -1,0 +1,126 @@
+"""A profile: the plugins that schedule pods of one `schedulerName`, ready to run."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from scheduler_core.framework import plugin as points
+from scheduler_core.framework.config import PluginEntry, ProfileConfig
+from scheduler_core.framework.merging import entries_at_point, merge_multi_point, refuse_repeats
+from scheduler_core.framework.plugin import EXTENSION_POINTS, Plugin
+from scheduler_core.framework.registry import Registry
+from scheduler_core.model.decoding import convert
+from scheduler_core.model.errors import InputError
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    percentage_of_nodes_to_score: int | None
+    plugins: dict[str, Plugin]
+    weights: dict[str, int]
+    warnings: list[str]
+    pre_enqueues: list[points.PreEnqueue]
+    queue_sort: points.QueueSort
+    pre_filters: list[points.PreFilter]
+    filters: list[points.Filter]
+    post_filters: list[points.PostFilter]
+    pre_scores: list[points.PreScore]
+    scores: list[points.Score]
+    reserves: list[points.Reserve]
+    permits: list[points.Permit]
+    pre_binds: list[points.PreBind]
+    binds: list[points.Bind]
+    post_binds: list[points.PostBind]
+
+
+def build_profile(config: ProfileConfig, registry: Registry) -> Profile:
+    entries = _entries_by_point(config, registry)
+    if len(entries["queueSort"]) != 1:
+        problem = f"exactly one plugin is needed, not {len(entries['queueSort'])}"
+        raise InputError(problem, field="plugins.queueSort")
+    if not entries["bind"]:
+        raise InputError("at least one plugin is needed", field="plugins.bind")
+    refuse_repeats([entry.name for entry in config.plugin_config], "pluginConfig")
+    names = {entry.name: None for at_point in entries.values() for entry in at_point}
+    plugins = {name: _instantiate(name, config, registry) for name in names}
+    at: dict[str, list[Any]] = {
+        point: [plugins[entry.name] for entry in at_point] for point, at_point in entries.items()
+    }
+    return Profile(
+        name=config.scheduler_name,
+        percentage_of_nodes_to_score=config.percentage_of_nodes_to_score,
+        plugins=plugins,
+        weights={entry.name: entry.weight or 1 for entry in entries["score"]},
+        warnings=_idle_names(config, registry),
+        pre_enqueues=at["preEnqueue"],
+        queue_sort=at["queueSort"][0],
+        pre_filters=at["preFilter"],
+        filters=at["filter"],
+        post_filters=at["postFilter"],
+        pre_scores=at["preScore"],
+        scores=at["score"],
+        reserves=at["reserve"],
+        permits=at["permit"],
+        pre_binds=at["preBind"],
+        binds=at["bind"],
+        post_binds=at["postBind"],
+    )
+
+
+def _entries_by_point(config: ProfileConfig, registry: Registry) -> dict[str, list[PluginEntry]]:
+    sets = config.plugins.by_point()
+    for point, plugin_set in sets.items():
+        field = f"plugins.{point}.enabled"
+        refuse_repeats([entry.name for entry in plugin_set.enabled], field)
+        for index, entry in enumerate(plugin_set.enabled):
+            try:
+                _check_takes_part(registry.get(entry.name), entry.name, point)
+            except InputError as error:
+                raise error.within(field=f"{field}[{index}].name") from None
+    multi_point = merge_multi_point(registry.defaults, sets["multiPoint"])
+
+    def at(point: str) -> list[PluginEntry]:
+        def takes_part(name: str) -> bool:
+            return issubclass(registry.get(name), EXTENSION_POINTS[point])
+
+        merged = entries_at_point(multi_point, sets[point], takes_part)
+        return [entry for entry in merged if takes_part(entry.name)]
+
+    return {point: at(point) for point in EXTENSION_POINTS}
+
+
+def _check_takes_part(plugin: type[Plugin], name: str, point: str) -> None:
+    its_points = [p for p, base in EXTENSION_POINTS.items() if issubclass(plugin, base)]
+    if point not in ("multiPoint", *its_points, *plugin.idle_points):
+        raise InputError(f"{name} is no {point} plugin; it extends {', '.join(its_points)}")
+
+
+def _instantiate(name: str, config: ProfileConfig, registry: Registry) -> Plugin:
+    plugin_type = registry.get(name)
+    field, args = "pluginConfig", {}
+    for index, entry in enumerate(config.plugin_config):
+        if entry.name == name:
+            field = f"pluginConfig[{index}].args"
+            args = {k: v for k, v in entry.args.items() if k not in ("apiVersion", "kind")}
+    try:
+        plugin = plugin_type(convert(args, plugin_type.args_type))
+    except InputError as error:
+        raise error.within(field=field) from None
+    except Exception as error:
+        raise InputError(f"plugin {name} did not start: {error!r}", field=field) from error
+    plugin.name = name
+    return plugin
+
+
+def _idle_names(config: ProfileConfig, registry: Registry) -> list[str]:
+    """kube-scheduler ignores an unknown name in these lists, so we only warn of it."""
+    named = [
+        (f"plugins.{point}.disabled[{index}]", entry.name)
+        for point, plugin_set in config.plugins.by_point().items()
+        for index, entry in enumerate(plugin_set.disabled)
+    ] + [(f"pluginConfig[{i}]", entry.name) for i, entry in enumerate(config.plugin_config)]
+    return [
+        f"{field} has no effect: {registry.unknown(name)}"
+        for field, name in named
+        if name != "*" and not registry.knows(name)
+    ]

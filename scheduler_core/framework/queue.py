@@ -1,0 +1,186 @@
+"""The scheduling queue: which pod is tried next, and when a rejected one gets another turn."""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import count
+from typing import Any, Literal
+
+from scheduler_core.framework.calling import call
+from scheduler_core.framework.clock import Clock
+from scheduler_core.framework.events import ClusterEvent
+from scheduler_core.framework.plugin import Plugin
+from scheduler_core.framework.results import SchedulingError
+from scheduler_core.model.pod import Pod
+
+# A plugin may overlook an event that helps, so no pod stays parked for longer than this.
+MAX_PARKED = timedelta(minutes=5)
+SWEEP_INTERVAL = timedelta(seconds=30)
+
+Place = Literal["active", "backoff", "unschedulable", "gated", "in flight"]
+_Heap = list[tuple[Any, int, "QueuedPod"]]
+
+
+@dataclass(eq=False)
+class QueuedPod:
+    pod: Pod
+    since: datetime
+    """When it entered the queue, or last came back to it."""
+    place: Place = "active"
+    attempts: int = 0
+    errors_in_a_row: int = 0
+    rejections: int = 0
+    rejected_by: tuple[Plugin, ...] = ()
+    woken_in_flight: bool = False
+    ticket: int = -1
+    """Names its one valid heap entry, since a heap cannot delete the others."""
+
+
+class SchedulingQueue:
+    def __init__(
+        self,
+        sort_key: Callable[[QueuedPod], Any],
+        clock: Clock,
+        initial_backoff_seconds: float = 1,
+        max_backoff_seconds: float = 10,
+    ) -> None:
+        self._sort_key = sort_key
+        self._clock = clock
+        self._initial_backoff = initial_backoff_seconds
+        self._max_backoff = max_backoff_seconds
+        self._pods: dict[str, QueuedPod] = {}
+        self._active: _Heap = []
+        self._backoff: _Heap = []
+        self._error_backoff: _Heap = []
+        # Under None are pods that no plugin in particular rejected: any event wakes them.
+        self._listening: dict[Plugin | None, dict[str, QueuedPod]] = {}
+        self._tickets = count()
+        self._next_sweep = clock() + SWEEP_INTERVAL
+
+    def __iter__(self) -> Iterator[QueuedPod]:
+        return iter(self._pods.values())
+
+    def get(self, key: str) -> QueuedPod | None:
+        return self._pods.get(key)
+
+    def add(self, pod: Pod) -> None:
+        """Take in a new pod, or a known one's new version."""
+        queued = self._pods.get(pod.key)
+        if queued is None or queued.pod.metadata.uid != pod.metadata.uid:
+            self.remove(pod.key)
+            queued = self._pods[pod.key] = QueuedPod(pod, self._clock())
+            self._activate(queued)
+            return
+        old, queued.pod = queued.pod, pod
+        if _scheduling_view(old) != _scheduling_view(pod):
+            self._wake(queued)
+
+    def remove(self, key: str) -> None:
+        if queued := self._pods.pop(key, None):
+            self._leave(queued, "in flight")
+
+    def pop(self) -> QueuedPod | None:
+        """The next pod to try. It is in flight until it is parked, retried or removed."""
+        now = self._clock()
+        if now >= self._next_sweep:
+            self._sweep(now)
+        for heap in (self._backoff, self._error_backoff):
+            while (first := _peek(heap)) and heap[0][0][0] <= now:
+                self._activate(first)
+        # With nothing else to do there is no reason to sit out a backoff, except after an error.
+        queued = _peek(self._active) or _peek(self._backoff)
+        if queued:
+            self._leave(queued, "in flight")
+            queued.attempts += 1
+            queued.woken_in_flight = False
+        return queued
+
+    def hold(self, queued: QueuedPod, rejected_by: Iterable[Plugin]) -> None:
+        """Keep a rejected pod in flight, noting whether anything that helps it happens."""
+        queued.rejected_by = tuple(rejected_by)
+        for plugin in queued.rejected_by or (None,):
+            self._listening.setdefault(plugin, {})[queued.pod.key] = queued
+
+    def park(self, queued: QueuedPod, *, gated: bool = False) -> None:
+        """Set a held pod aside until an event may have helped it."""
+        if self._pods.get(queued.pod.key) is not queued:
+            return
+        queued.place, queued.since = "gated" if gated else "unschedulable", self._clock()
+        queued.errors_in_a_row = 0
+        queued.rejections += not gated
+        if queued.woken_in_flight:
+            self._wake(queued)
+
+    def retry_later(self, queued: QueuedPod) -> None:
+        """After an error no event is to be expected, so the pod comes back by itself."""
+        if self._pods.get(queued.pod.key) is queued:
+            queued.since = self._clock()
+            queued.errors_in_a_row += 1
+            self._back_off(queued, self._error_backoff, queued.errors_in_a_row)
+
+    def notice(self, event: ClusterEvent) -> None:
+        """Wake the pods that the event may help, by the word of the plugins that rejected them."""
+        kind = event.kind
+        for plugin, listeners in list(self._listening.items()):
+            if plugin is None or issubclass(kind, plugin.wakes_on):
+                for queued in list(listeners.values()):
+                    if _may_help(plugin, queued.pod, event):
+                        self._wake(queued)
+
+    def next_due(self) -> datetime | None:
+        """When the earliest backoff ends."""
+        heaps = (self._backoff, self._error_backoff)
+        return min((heap[0][0][0] for heap in heaps if _peek(heap)), default=None)
+
+    def _wake(self, queued: QueuedPod) -> None:
+        if queued.place == "in flight":
+            queued.woken_in_flight = True
+        elif queued.place == "gated":
+            queued.since = self._clock()
+            self._activate(queued)
+        elif queued.place == "unschedulable":
+            self._back_off(queued, self._backoff, queued.rejections)
+
+    def _sweep(self, now: datetime) -> None:
+        self._next_sweep = now + SWEEP_INTERVAL
+        for queued in self._pods.values():
+            if queued.place in ("unschedulable", "gated") and now - queued.since > MAX_PARKED:
+                self._wake(queued)
+
+    def _activate(self, queued: QueuedPod) -> None:
+        self._leave(queued, "active")
+        heapq.heappush(self._active, (self._sort_key(queued), queued.ticket, queued))
+
+    def _back_off(self, queued: QueuedPod, heap: _Heap, failures: int) -> None:
+        seconds = min(self._initial_backoff * 2 ** min(failures - 1, 32), self._max_backoff)
+        # Whole seconds let priority decide among pods whose backoff ends at about the same time.
+        due = (queued.since + timedelta(seconds=seconds)).replace(microsecond=0)
+        self._leave(queued, "backoff")
+        heapq.heappush(heap, ((due, self._sort_key(queued)), queued.ticket, queued))
+
+    def _leave(self, queued: QueuedPod, to: Place) -> None:
+        queued.place, queued.ticket = to, next(self._tickets)
+        for plugin in queued.rejected_by or (None,):
+            self._listening.get(plugin, {}).pop(queued.pod.key, None)
+
+
+def _peek(heap: _Heap) -> QueuedPod | None:
+    while heap and heap[0][1] != heap[0][2].ticket:
+        heapq.heappop(heap)
+    return heap[0][2] if heap else None
+
+
+def _may_help(plugin: Plugin | None, pod: Pod, event: ClusterEvent) -> bool:
+    if plugin is None:
+        return event.kind is not Pod or event.pod_left
+    try:
+        return call("QueueingHint", plugin.name, plugin.may_help, pod, event)
+    except SchedulingError:
+        return True
+
+
+def _scheduling_view(pod: Pod) -> tuple[object, ...]:
+    """Leaves out what the scheduler writes itself, which must not wake the pod."""
+    meta = pod.metadata
+    return pod.spec, meta.labels, meta.annotations, pod.status.resource_claim_statuses

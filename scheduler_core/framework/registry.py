@@ -1,0 +1,66 @@
+"""Which plugins exist: the built-in ones, and those that installed packages offer."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from scheduler_core.framework.config import PluginEntry
+from scheduler_core.framework.plugin import Plugin
+from scheduler_core.model.errors import InputError
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+ENTRY_POINT_GROUP = "kscheduler.plugins"
+
+
+class Registry:
+    def __init__(
+        self,
+        plugins: Iterable[type[Plugin]],
+        defaults: Sequence[PluginEntry],
+        *,
+        may_load_code: bool,
+    ) -> None:
+        self.defaults = defaults
+        """The default profile's multiPoint list."""
+        self._plugins = {plugin.__name__: plugin for plugin in plugins}
+        self._may_load_code = may_load_code
+
+    def knows(self, name: str) -> bool:
+        return name in self._plugins or name in self._installed
+
+    def get(self, name: str) -> type[Plugin]:
+        """An installed plugin's code is imported only when a config enables it."""
+        if name not in self._plugins:
+            if name not in self._installed:
+                raise InputError(self.unknown(name))
+            self._plugins[name] = self._load(name)
+        return self._plugins[name]
+
+    def unknown(self, name: str) -> str:
+        known = {known.lower(): known for known in (*self._plugins, *self._installed)}
+        closest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0)
+        return f"there is no plugin {name!r}; the closest known name is {known[closest[0]]!r}"
+
+    def _load(self, name: str) -> type[Plugin]:
+        entry = self._installed[name]
+        if not self._may_load_code:
+            raise InputError(
+                f"{name!r} is an installed plugin, and an uploaded config may not load code: "
+                "pass the config on the command line instead"
+            )
+        try:
+            plugin = entry.load()
+        except Exception as error:
+            raise InputError(f"plugin {name!r} ({entry.value}) did not load: {error!r}") from error
+        if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
+            raise InputError(f"plugin {name!r} ({entry.value}) is not a subclass of Plugin")
+        return plugin
+
+    @cached_property
+    def _installed(self) -> "dict[str, EntryPoint]":
+        from importlib.metadata import entry_points  # Slow, and most runs never need it.
+
+        return {entry.name: entry for entry in entry_points(group=ENTRY_POINT_GROUP)}

@@ -1,0 +1,126 @@
+"""What plugins answer. These very arrays become the decision's trace."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from scheduler_core.framework.writer import ClusterWriter
+from scheduler_core.state.arrays import Ints, Mask
+
+MAX_SCORE = 100
+
+Detail = Callable[[int], str]
+"""Puts the facts about one node, given by its row, into words. Called only when somebody reads."""
+
+Stage = Literal["PreEnqueue", "PreFilter", "Shortlist", "Filter", "Error"]
+"""Where a blocker arose. "Shortlist" is a PreFilter that rules out only some nodes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    """One way in which a plugin can reject a node."""
+
+    reason: str
+    """The terse text that is counted in the FailedScheduling message."""
+    caption: str = ""
+    """Reads well before "on 3 nodes". Each `{}` takes one of the blocker's facts."""
+    unresolvable: bool = False
+    """Whether evicting pods cannot help: UnschedulableAndUnresolvable, not Unschedulable."""
+    joint: bool = False
+    """Whether the message counts it beside the same plugin's earlier blockers of a node."""
+
+
+@dataclass(slots=True)
+class Blocker:
+    """A cause, and the nodes it holds for."""
+
+    cause: Cause
+    nodes: Mask
+    facts: tuple[object, ...] = ()
+    detail: Detail | None = None
+    plugin: str = ""
+    stage: Stage = "Filter"
+
+    @property
+    def caption(self) -> str:
+        template = self.cause.caption
+        return template.format(*self.facts) if template else self.cause.reason
+
+    def describe(self, row: int) -> str:
+        return self.detail(row) if self.detail else self.caption
+
+
+class Rejected(Exception):  # noqa: N818 (an answer, not a fault)
+    """Raised to turn the pod away from every node, or from the one that was chosen."""
+
+    def __init__(self, reason: str, detail: str = "", *, unresolvable: bool = True) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.detail = detail or reason
+        self.unresolvable = unresolvable
+
+
+class SchedulingError(Exception):
+    """The attempt cannot go on. Unlike any other exception, its text is reported as it is."""
+
+    def __init__(self, message: str, plugin: str = "") -> None:
+        super().__init__(message)
+        self.plugin = plugin
+
+
+@dataclass(slots=True)
+class Scores:
+    """A raw score for every node. Only the feasible nodes' are read."""
+
+    values: Ints
+    detail: Detail | None = None
+
+
+class Victim(msgspec.Struct, frozen=True):
+    pod: str
+    priority: int
+    budgets: tuple[str, ...] = ()
+    """The PodDisruptionBudgets that evicting it would violate."""
+
+
+class Candidate(msgspec.Struct, frozen=True):
+    """A node on which the pod would fit once its victims are gone, most important first."""
+
+    node: str
+    victims: tuple[Victim, ...]
+    violations: int
+    lost_on: str = ""
+    """The rule by which another candidate beat it."""
+
+
+class Preemption(msgspec.Struct, frozen=True):
+    candidates: tuple[Candidate, ...]
+    """The chosen one first."""
+    rule: str
+    """What set the chosen one apart from the last of its rivals."""
+    upstream_limit: int = 0
+    """If kube-scheduler would stop at fewer candidates than there are, that number."""
+
+    @property
+    def chosen(self) -> Candidate:
+        return self.candidates[0]
+
+
+@dataclass(frozen=True, slots=True)
+class Remedy:
+    """A PostFilter's answer for a pod that fits nowhere."""
+
+    message: str = ""
+    preemption: Preemption | None = None
+    clear_nomination: bool = False
+    action: Callable[[ClusterWriter], None] | None = None
+    """A write to make if the decision is carried out."""
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """A Permit's answer: hold the pod until the plugin allows it, for at most this long."""
+
+    timeout_seconds: float

@@ -1,0 +1,99 @@
+"""From a KubeSchedulerConfiguration to an Engine."""
+
+from msgspec.structs import replace
+
+from scheduler_core.framework.config import PluginConfig, ProfileConfig, SchedulerConfig
+from scheduler_core.framework.engine import Engine
+from scheduler_core.framework.extender import Extender
+from scheduler_core.framework.merging import refuse_repeats
+from scheduler_core.framework.profile import Profile, build_profile
+from scheduler_core.framework.registry import Registry
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.pod import DEFAULT_SCHEDULER
+from scheduler_core.model.quantity import is_extended
+
+_FIT = "NodeResourcesFit"
+
+
+def assemble(config: SchedulerConfig, registry: Registry, *, call_extenders: bool) -> Engine:
+    if config.pod_max_backoff_seconds < config.pod_initial_backoff_seconds:
+        raise InputError("must be at least podInitialBackoffSeconds", field="podMaxBackoffSeconds")
+    _check_extenders(config)
+    profiles = _profiles(config, registry)
+    warnings = [
+        f"profiles[{index}].{warning}"
+        for index, profile in enumerate(profiles)
+        for warning in profile.warnings
+    ]
+    extenders = []
+    for index, entry in enumerate(config.extenders):
+        if not call_extenders:
+            warnings.append(
+                f"The extender at {entry.url_prefix} was not asked, since an uploaded config may "
+                "not call a URL. It may reject or prefer other nodes."
+            )
+            continue
+        try:
+            extenders.append(Extender(entry))
+        except InputError as error:
+            raise error.within(field=f"extenders[{index}]") from None
+    extenders.sort(key=lambda extender: extender.config.ignorable)
+    return Engine(config, profiles, extenders, warnings)
+
+
+def _profiles(config: SchedulerConfig, registry: Registry) -> list[Profile]:
+    entries = list(config.profiles or [ProfileConfig()])
+    if len(entries) == 1 and not entries[0].scheduler_name:
+        entries[0] = replace(entries[0], scheduler_name=DEFAULT_SCHEDULER)
+    refuse_repeats([entry.scheduler_name for entry in entries], "profiles", "schedulerName")
+    profiles: list[Profile] = []
+    for index, entry in enumerate(entries):
+        try:
+            if not entry.scheduler_name:
+                raise InputError("is needed when there are several profiles", field="schedulerName")
+            profiles.append(build_profile(_leaving_to_extenders(entry, config), registry))
+            if profiles[index].queue_sort.name != profiles[0].queue_sort.name:
+                problem = "all profiles share one queue, so they need the same plugin"
+                raise InputError(problem, field="plugins.queueSort")
+        except InputError as error:
+            raise error.within(field=f"profiles[{index}]") from None
+    return profiles
+
+
+def _leaving_to_extenders(profile: ProfileConfig, config: SchedulerConfig) -> ProfileConfig:
+    """Resources that extenders look after replace NodeResourcesFit's own list of ignored ones."""
+    ignored = [
+        resource.name
+        for extender in config.extenders
+        for resource in extender.managed_resources
+        if resource.ignored_by_scheduler
+    ]
+    if not ignored:
+        return profile
+    entries = list(profile.plugin_config)
+    if all(entry.name != _FIT for entry in entries):
+        entries.append(PluginConfig(_FIT))
+    changed = [
+        replace(entry, args=entry.args | {"ignoredResources": ignored})
+        if entry.name == _FIT
+        else entry
+        for entry in entries
+    ]
+    return replace(profile, plugin_config=tuple(changed))
+
+
+def _check_extenders(config: SchedulerConfig) -> None:
+    managed: set[str] = set()
+    for index, extender in enumerate(config.extenders):
+        field = f"extenders[{index}]"
+        if extender.prioritize_verb and not extender.weight:
+            raise InputError("must be positive beside a prioritizeVerb", field=f"{field}.weight")
+        if extender.bind_verb and any(other.bind_verb for other in config.extenders[:index]):
+            raise InputError("only one extender may bind", field=f"{field}.bindVerb")
+        for position, resource in enumerate(extender.managed_resources):
+            where = f"{field}.managedResources[{position}].name"
+            if not is_extended(resource.name):
+                raise InputError(f"{resource.name!r} is not an extended resource", field=where)
+            if resource.name in managed:
+                raise InputError(f"{resource.name!r} is managed twice", field=where)
+            managed.add(resource.name)
