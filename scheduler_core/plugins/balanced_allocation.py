@@ -1,0 +1,73 @@
+"""NodeResourcesBalancedAllocation: prefers nodes whose resources fill at the same rate."""
+
+import numpy as np
+
+from scheduler_core.framework.cycle import Cycle
+from scheduler_core.framework.merging import refuse_repeats
+from scheduler_core.framework.plugin import Args, PreScore, Score
+from scheduler_core.framework.results import MAX_SCORE, Scores
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.quantity import resource_title
+from scheduler_core.model.text import listed
+from scheduler_core.plugins.resource_weights import CPU_AND_MEMORY, ResourceWeight, counts_for
+from scheduler_core.state.arrays import Floats, Mask
+
+
+class BalancedAllocationArgs(Args, frozen=True):
+    resources: tuple[ResourceWeight, ...] = ()
+
+
+class NodeResourcesBalancedAllocation(PreScore, Score):
+    args_type = BalancedAllocationArgs
+    purpose = "nodes whose resources would be evenly used"
+    score_needs_pre_score = False
+
+    def __init__(self, args: BalancedAllocationArgs) -> None:
+        super().__init__(args)
+        self._resources = [resource.name for resource in args.resources or CPU_AND_MEMORY]
+        refuse_repeats(self._resources, "resources")
+        for index, resource in enumerate(args.resources):
+            if resource.weight > 1:
+                raise InputError("must be 1", field=f"resources[{index}].weight")
+
+    def pre_score(self, cycle: Cycle, nodes: Mask) -> list[str] | None:
+        requests = cycle.info.requests
+        if not any(requests.get(resource) for resource in self._resources):
+            return None
+        return [resource for resource in self._resources if counts_for(resource, requests)]
+
+    def score(self, cycle: Cycle, data: list[str], nodes: Mask) -> Scores:
+        pods, present, fractions = cycle.scored_pods, [], []
+        for resource in data:
+            allocatable = cycle.nodes.allocatable(resource)
+            used = pods.requested(resource) + cycle.info.requests.get(resource, 0)
+            present.append(allocatable > 0)
+            fractions.append(np.minimum(used, allocatable) / np.maximum(allocatable, 1))
+        values = ((1 - _deviation(fractions, present)) * MAX_SCORE).astype(np.int64)
+
+        def detail(row: int) -> str:
+            shares = [
+                f"{resource_title(resource)} {fraction[row]:.0%}"
+                for resource, fraction, has in zip(data, fractions, present, strict=True)
+                if has[row]
+            ]
+            return f"requested with this pod: {listed(shares, 6) or 'nothing to compare'}"
+
+        return Scores(values, detail)
+
+
+def _deviation(fractions: list[Floats], present: list[Mask]) -> Floats:
+    """The standard deviation over the resources that each node has.
+
+    The score is truncated, so the last bit matters: two resources need their own formula, and
+    sums run in the configured order.
+    """
+    if len(fractions) == 2:
+        half_gap: Floats = np.abs(fractions[0] - fractions[1]) / 2
+        return half_gap * (present[0] & present[1])
+    shares, has = np.array(fractions), np.array(present)
+    count = has.sum(axis=0)
+    mean = sum(shares) / np.maximum(count, 1)
+    deviation = np.sqrt(sum((shares - mean) * (shares - mean) * has) / np.maximum(count, 1))
+    gap = shares.max(axis=0) - np.where(has, shares, 1).min(axis=0)
+    return np.where(count == 2, gap / 2, deviation)

@@ -1,0 +1,49 @@
+"""Extenders may strike candidate nodes off, or change their victims."""
+
+from scheduler_core.framework.decision import Step
+from scheduler_core.framework.extender import Extender, Victims, uid_of
+from scheduler_core.framework.extending import pass_over
+from scheduler_core.framework.filtering import Filtering
+from scheduler_core.framework.results import SchedulingError
+from scheduler_core.plugins.default_preemption.search import Option
+
+
+def vetted(filtering: Filtering, options: list[Option]) -> list[Option]:
+    for extender in filtering.extenders:
+        if not (options and extender.config.preempt_verb):
+            continue
+        try:
+            accepted = _ask(filtering, extender, options)
+        except SchedulingError as error:
+            pass_over(filtering, extender, "PostFilter", error)
+            continue
+        result = f"accepted {len(accepted)} of {len(options)} candidate nodes"
+        filtering.steps.append(Step("PostFilter", extender.name, result))
+        options = accepted
+    return options
+
+
+def _ask(filtering: Filtering, extender: Extender, options: list[Option]) -> list[Option]:
+    cycle = filtering.cycle
+    by_node = {cycle.nodes.names[option.row]: option for option in options}
+    offer = {
+        node: Victims([victim.pod for victim in option.victims], option.violations)
+        for node, option in by_node.items()
+    }
+    accepted = []
+    for node, (uids, violations) in extender.preempt(cycle.pod, offer).items():
+        row = cycle.nodes.row.get(node)
+        if row is None:
+            raise SchedulingError(f'nodeinfo not found for node name "{node}"')
+        present = {uid_of(info.pod): info for info in cycle.pods.on(row)}
+        if strangers := [uid for uid in uids if uid not in present]:
+            raise SchedulingError(
+                f"extender: {extender.config.url_prefix} claims to preempt pod "
+                f"(UID: {strangers[0]}) on node: {node}, but the pod is not found on that node"
+            )
+        if uids:
+            broken = by_node[node].broken if node in by_node else {}
+            accepted.append(Option(row, [present[uid] for uid in uids], violations, broken))
+        elif not extender.config.ignorable:
+            raise SchedulingError(f'expected at least one victim pod on node "{node}"')
+    return accepted

@@ -1,0 +1,60 @@
+"""ImageLocality: prefers nodes that already hold the pod's images."""
+
+import numpy as np
+
+from scheduler_core.framework.cycle import Cycle
+from scheduler_core.framework.plugin import Score
+from scheduler_core.framework.results import MAX_SCORE, Scores
+from scheduler_core.model.quantity import MEMORY, format_amount
+from scheduler_core.model.text import listed
+from scheduler_core.state.arrays import Mask
+from scheduler_core.state.nodes import ImagePresence
+
+FLOOR_BYTES = 23 * 2**20
+CEILING_BYTES_PER_CONTAINER = 1000 * 2**20
+
+
+class ImageLocality(Score):
+    purpose = "nodes that already have the pod's images"
+
+    def score(self, cycle: Cycle, data: None, nodes: Mask) -> Scores:
+        spec, node_count = cycle.pod.spec, len(cycle.nodes)
+        names = [_tagged(container.image) for container in spec.init_containers + spec.containers]
+        images = {} if cycle.nodes_look_empty else cycle.nodes.images
+        present = [(name, images[name]) for name in names if name in images]
+        if not present:
+            return Scores(cycle.nodes.zeros, lambda row: "no node lists any of the pod's images")
+        credit = cycle.nodes.zeros.copy()
+        for _, image in present:
+            credit[image.rows] += _credit(image, node_count)
+        ceiling = CEILING_BYTES_PER_CONTAINER * len(names)
+        above_floor = np.clip(credit, FLOOR_BYTES, ceiling) - FLOOR_BYTES
+
+        def detail(row: int) -> str:
+            here = [
+                f"{name} ({_size(image.size_bytes)}, on {len(image.rows)} of {node_count} nodes)"
+                for name, image in present
+                if row in image.rows
+            ]
+            if not here:
+                return "has none of the pod's images"
+            return (
+                f"has {listed(here)}; scaled by that share of nodes it counts as "
+                f"{_size(int(credit[row]))}, where {_size(FLOOR_BYTES)} scores 0 and "
+                f"{_size(ceiling)} scores 100"
+            )
+
+        return Scores(MAX_SCORE * above_floor // (ceiling - FLOOR_BYTES), detail)
+
+
+def _credit(image: ImagePresence, node_count: int) -> int:
+    # An image that few nodes have counts for less, or those few would draw every replica.
+    return int(image.size_bytes * (len(image.rows) / node_count))
+
+
+def _tagged(image: str) -> str:
+    return image if ":" in image.rpartition("/")[2] else f"{image}:latest"
+
+
+def _size(size_bytes: int) -> str:
+    return format_amount(MEMORY, size_bytes, digits=1)

@@ -1,0 +1,77 @@
+"""Affinity terms, turned into the pods they select, and into words."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from scheduler_core.framework.cycle import Cycle
+from scheduler_core.framework.quirks import Quirk
+from scheduler_core.model.node import HOSTNAME
+from scheduler_core.model.selectors import PodSelector, Requirement, all_of, matches
+from scheduler_core.model.text import listed, place_word
+from scheduler_core.state.marks import Mark, Term
+
+NOBODY = PodSelector(frozenset(), ())
+
+_PODS_NAMED = 2
+
+
+def selector_of(cycle: Cycle, term: Term) -> PodSelector:
+    """The pods that one of the incoming pod's terms is about."""
+    if term.selector is None:
+        return NOBODY
+    by_label = term.namespace_selector
+    if by_label is None:
+        return PodSelector(term.namespaces, term.selector)
+    if not by_label or (matches(by_label, {}) and cycle.mirrors(Quirk.NEGATIVE_NAMESPACE_SELECTOR)):
+        return PodSelector(None, term.selector)
+    return PodSelector(term.namespaces | cycle.state.namespaces_matching(by_label), term.selector)
+
+
+def intersection(selectors: Iterable[PodSelector]) -> PodSelector:
+    namespaces: frozenset[str] | None = None
+    requirements: list[Requirement] = []
+    for selector in selectors:
+        requirements += selector.labels
+        if selector.namespaces is not None:
+            own = selector.namespaces
+            namespaces = own if namespaces is None else namespaces & own
+    return PodSelector(namespaces, all_of(requirements))
+
+
+def is_about(cycle: Cycle, term: Term) -> bool:
+    """Whether another pod's term selects the incoming pod."""
+    pod = cycle.pod
+    return (
+        term.selector is not None
+        and term.covers(pod.namespace, cycle.state.namespace_labels(pod.namespace))
+        and matches(term.selector, pod.metadata.labels)
+    )
+
+
+def terms_about(cycle: Cycle) -> list[Term]:
+    """The distinct terms of placed pods that select the incoming pod."""
+    namespace = cycle.pod.namespace
+    labels = cycle.state.namespace_labels(namespace)
+    matching = cycle.pods.terms_matching(cycle.pod.metadata.labels)
+    return [term for term in matching if term.covers(namespace, labels)]
+
+
+def place_of(cycle: Cycle, topology_key: str, row: int) -> str:
+    if topology_key == HOSTNAME:
+        return "on this node"
+    return f"in {place_word(topology_key)} {cycle.nodes.labels.topology(topology_key).domain(row)}"
+
+
+def neighbours(cycle: Cycle, what: PodSelector | Mark, topology_key: str, row: int) -> str:
+    """Names the pods behind a count in one node's domain."""
+    codes = cycle.nodes.labels.topology(topology_key).codes
+    counts = cycle.pods.count(what) * (codes == codes[row])
+    names = [
+        info.key
+        for holder in np.flatnonzero(counts)[:_PODS_NAMED]
+        for info in sorted(cycle.pods.on(holder), key=lambda info: info.key)
+        if (what in info.marks if isinstance(what, Mark) else info.identity.is_selected(what))
+    ][:_PODS_NAMED]
+    more = int(counts.sum()) - len(names)
+    return listed([*names, f"{more:,} more"] if more > 0 else names) or "a pod"

@@ -1,0 +1,29 @@
+"""NodeUnschedulable: keeps pods off cordoned nodes."""
+
+from scheduler_core.framework.cycle import Cycle
+from scheduler_core.framework.events import ClusterEvent
+from scheduler_core.framework.plugin import Filter
+from scheduler_core.framework.results import Blocker, Cause
+from scheduler_core.model.node import Node, Taint, is_tolerated
+from scheduler_core.model.pod import Pod
+from scheduler_core.state.arrays import Mask
+
+CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+CORDONED = Cause("node(s) were unschedulable", "scheduling disabled (cordon)", unresolvable=True)
+
+
+class NodeUnschedulable(Filter):
+    wakes_on = (Node,)
+
+    def may_help(self, pod: Pod, event: ClusterEvent) -> bool:
+        node = event.new
+        return event.node_changed and isinstance(node, Node) and not node.spec.unschedulable
+
+    def filter(self, cycle: Cycle, data: None, nodes: Mask) -> list[Blocker]:
+        if is_tolerated(CORDON, cycle.pod.spec.tolerations):
+            return []
+        return [Blocker(CORDONED, cycle.nodes.cordoned, detail=_detail)]
+
+
+def _detail(row: int) -> str:
+    return "the node is cordoned (spec.unschedulable is true)"

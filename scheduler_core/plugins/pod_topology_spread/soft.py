@@ -1,0 +1,90 @@
+"""ScheduleAnyway constraints: the fewer matching pods in a node's domains, the better."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler_core.framework.cycle import Cycle
+from scheduler_core.framework.results import MAX_SCORE, Scores
+from scheduler_core.model.node import HOSTNAME
+from scheduler_core.model.text import listed, place_word
+from scheduler_core.plugins.pod_topology_spread.constraints import Constraint, fully_labelled
+from scheduler_core.state.arrays import Ints, Mask
+
+_LEFT_OUT = -1
+
+
+class Preferences(NamedTuple):
+    constraints: list[Constraint]
+    system_default: bool
+    """Only the system's defaults forgive a node for lacking a label."""
+
+
+def crowding(cycle: Cycle, preferences: Preferences, nodes: Mask) -> Scores:
+    constraints = preferences.constraints
+    usable = cycle.nodes.all if preferences.system_default else fully_labelled(cycle, constraints)
+    scored = nodes & usable
+    raw = np.zeros(len(cycle.nodes))
+    counts = []
+    for constraint in constraints:
+        count, domains = _count(cycle, constraint, usable, scored)
+        penalty = count * math.log(domains + 2) + (constraint.spec.max_skew - 1)
+        raw += penalty * constraint.topology.labelled
+        counts.append(count)
+    values = np.where(usable, (raw + 0.5).astype(np.int64), _LEFT_OUT)
+
+    def detail(row: int) -> str:
+        lacking = [c.spec.topology_key for c in constraints if not c.topology.labelled[row]]
+        if not usable[row]:
+            return f"has no {listed(lacking, joint='or')} label, which scores 0"
+        places = [
+            f"{count[row]} {_where(constraint, row)}"
+            + (
+                ""
+                if constraint.selector == constraints[0].selector
+                else f" ({constraint.pods_text})"
+            )
+            for constraint, count in zip(constraints, counts, strict=True)
+            if constraint.topology.labelled[row]
+        ]
+        return (
+            f"{'default spreading of ' if preferences.system_default else ''}"
+            f"{constraints[0].pods_text}: {listed(places) or 'no label to count by'}; "
+            f"crowding {values[row]}, where the nodes range from {values[scored].min()} "
+            f"to {values[scored].max()}"
+        )
+
+    return Scores(values, detail)
+
+
+def normalized(raw: Ints) -> Ints:
+    counted = raw != _LEFT_OUT
+    highest = int(raw.max())
+    if highest <= 0:
+        return np.where(counted, MAX_SCORE, 0)
+    lowest = int(raw[counted].min())
+    scores: Ints = MAX_SCORE * (highest + lowest - raw) // highest * counted
+    return scores
+
+
+def _count(cycle: Cycle, constraint: Constraint, usable: Mask, scored: Mask) -> tuple[Ints, int]:
+    """The matching pods in each node's domain, and how many domains the scored nodes span."""
+    if constraint.spec.topology_key == HOSTNAME:
+        count = cycle.nodes.zeros if cycle.nodes_look_empty else constraint.counts(cycle)
+        return count, int(np.count_nonzero(scored))
+    topology = constraint.topology
+    totals = topology.totals(constraint.counts(cycle) * (usable & constraint.included(cycle)))
+    spanned = topology.totals(scored)
+    if (blank := topology.code_of.get("")) is not None:
+        # An empty value and a missing label are one domain here.
+        for column in (totals, spanned):
+            column[blank], column[-1] = column[blank] + column[-1], 0
+    return totals[topology.codes], int(np.count_nonzero(spanned))
+
+
+def _where(constraint: Constraint, row: int) -> str:
+    key = constraint.spec.topology_key
+    if key == HOSTNAME:
+        return "on this node"
+    return f"in {place_word(key)} {constraint.topology.domain(row)}"
