@@ -1,0 +1,36 @@
+"""The `kscheduler` commands that need no web framework."""
+
+from typing import Annotated
+
+import typer
+
+from scheduler_core.cli.explain import explain
+from scheduler_core.cli.simulate import simulate
+from scheduler_core.cli.snapshot import snapshot
+from scheduler_core.version import MIRRORED_KUBERNETES, __version__
+
+app = typer.Typer(
+    name="kscheduler",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(explain)
+app.command()(simulate)
+app.command()(snapshot)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"kscheduler {__version__}, mirroring kube-scheduler {MIRRORED_KUBERNETES}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """See why a Pod landed where it did, or why it is Pending."""

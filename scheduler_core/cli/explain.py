@@ -1,0 +1,91 @@
+"""`kscheduler explain`."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from scheduler_core.cli import options
+from scheduler_core.cli.inputs import read_engine, read_snapshot, report_skipped
+from scheduler_core.cli.options import Format
+from scheduler_core.cli.terminal import NO_PLACE, progress, refusing_bad_input, warn, write_list
+from scheduler_core.explain import Explainer, Explanation
+from scheduler_core.explain.report import to_json
+from scheduler_core.model.errors import InputError
+
+
+def explain(
+    pods: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAMESPACE/POD]...", help="The pods to explain.")
+    ] = None,
+    pending: Annotated[bool, typer.Option("--pending", help="Every pod with no node.")] = False,
+    node: Annotated[
+        list[str] | None,
+        typer.Option("--node", metavar="NAME", help="Also say why not this node. Repeatable."),
+    ] = None,
+    namespace: Annotated[
+        str | None,
+        typer.Option("--namespace", "-n", help="For pods named without one; limits --pending."),
+    ] = None,
+    files: options.Files = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
+    config: options.Config = None,
+    output: options.Output = Format.TABLE,
+    seed: options.Seed = 0,
+) -> None:
+    """Say why pods are where they are, or why they are Pending. Each is judged alone."""
+    with refusing_bad_input():
+        if not pods and not pending:
+            raise InputError("name a pod as NAMESPACE/POD, or pass --pending")
+        engine = read_engine(config)
+        snapshot = read_snapshot(files, kubeconfig, context)
+        report_skipped(snapshot)
+        with progress("Indexing the cluster"):
+            explainer = Explainer.of(snapshot, engine, seed=seed)
+        home = namespace or ("default" if files else _context_namespace(kubeconfig, context))
+        keys = [_find(explainer, name, home) for name in pods or ()]
+        if pending:
+            waiting = explainer.state.waiting.items()
+            keys += sorted(key for key, pod in waiting if namespace in (None, pod.namespace))
+        keys = list(dict.fromkeys(keys))
+        for name in node or ():
+            if name not in explainer.state.nodes.row:
+                raise InputError(f"there is no node {name}", field="--node")
+    if not keys:
+        for gap in explainer.missing:
+            warn(f"Warning: {gap.problem} Fetch it with: {gap.command}")
+
+    homeless = []
+
+    def explanations() -> Iterator[Explanation]:
+        for key in keys:
+            explanation = explainer.explain(key)
+            if not explanation.has_place:
+                homeless.append(key)
+            yield explanation
+
+    if output is Format.TABLE:
+        from scheduler_core.cli.explain_text import print_explanations, print_pending
+
+        if pods:
+            print_explanations(explanations(), node or [])
+        else:
+            print_pending(explainer, explanations(), len(keys), namespace, node or [])
+    else:
+        write_list("decisions", map(to_json, explanations()), output)
+    raise typer.Exit(NO_PLACE if homeless else 0)
+
+
+def _find(explainer: Explainer, name: str, namespace: str) -> str:
+    # `kubectl get -o name` prints pod/NAME.
+    kind, _, bare = name.partition("/")
+    if kind in ("pod", "pods", "po") and bare and not explainer.knows(name):
+        name = bare
+    return explainer.pod(name if "/" in name else f"{namespace}/{name}").key
+
+
+def _context_namespace(kubeconfig: str | None, context: str | None) -> str:
+    from scheduler_core.cluster.reader import default_namespace
+
+    return default_namespace(kubeconfig, context)

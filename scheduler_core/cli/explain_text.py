@@ -1,0 +1,188 @@
+"""Explanations as a person reads them in a terminal."""
+
+from collections.abc import Iterable, Sequence
+
+from scheduler_core.cli.page import Page
+from scheduler_core.cli.terminal import progress
+from scheduler_core.explain import Explainer, Explanation
+from scheduler_core.explain.context import BASES
+from scheduler_core.explain.startup import startup_trouble
+from scheduler_core.framework.results import Preemption
+from scheduler_core.model.text import counted, listed
+from scheduler_core.model.workloads import workload_of
+
+BEST_NODES = 3
+GROUPS = 8
+NODES_A_GROUP = 2
+CANDIDATES = 5
+STUCK_PODS = 10
+
+
+def print_explanations(explanations: Iterable[Explanation], nodes: Sequence[str]) -> None:
+    page = Page()
+    for index, explanation in enumerate(explanations):
+        if index:
+            page.line()
+            page.line("─" * 40, "dim")
+        _explanation(page, explanation, nodes)
+
+
+def print_pending(
+    explainer: Explainer,
+    explanations: Iterable[Explanation],
+    count: int,
+    namespace: str | None,
+    nodes: Sequence[str],
+) -> None:
+    """One entry for all the pods of a workload that wait for the same reason."""
+    groups: dict[tuple[str, ...], tuple[Explanation, list[str]]] = {}
+    homeless = 0
+    with progress("Explaining") as report:
+        for done, explanation in enumerate(explanations, 1):
+            pod = explainer.pod(explanation.decision.pod)
+            key = (pod.namespace, *workload_of(pod), explanation.cause)
+            groups.setdefault(key, (explanation, []))[1].append(pod.name)
+            homeless += not explanation.has_place
+            report(f"Explained {done:,} of {count:,} pods")
+    page = Page()
+    if count == 1:
+        _explanation(page, next(iter(groups.values()))[0], nodes)
+    elif count:
+        have = "has" if homeless == 1 else "have"
+        page.line(
+            f"{count:,} pods are waiting for a node, and {homeless:,} {have} no place.", "bold"
+        )
+        _groups(page, groups.values(), nodes)
+    else:
+        page.line(f"No pod {f'in {namespace} ' if namespace else ''}is waiting for a node.", "bold")
+    _stuck(page, explainer, namespace)
+
+
+def _groups(
+    page: Page, groups: Iterable[tuple[Explanation, list[str]]], nodes: Sequence[str]
+) -> None:
+    shown = set()
+    for explanation, names in groups:
+        page.heading(explanation.verdict)
+        if others := names[1:]:
+            page.line(f"The same goes for {listed(others, 2)}.", "dim", indent=2)
+        for group in explanation.groups[:NODES_A_GROUP] if not explanation.decision.node else ():
+            if detail := explanation.detail(group, group.rows[0]):
+                page.line(f"{explanation.decision.nodes[group.rows[0]]}: {detail}", indent=2)
+        for node in nodes:
+            page.line(explanation.why_not(node), indent=2)
+        for note in explanation.context.notes:
+            if note not in shown:
+                shown.add(note)
+                _note(page, note.text, note.command)
+    page.line()
+    page.line("Name a pod to see all its blockers and scores.", "dim")
+
+
+def _stuck(page: Page, explainer: Explainer, namespace: str | None) -> None:
+    stuck = sorted(
+        (info.key, info.pod.spec.node_name, trouble)
+        for info in explainer.state.pods
+        if namespace in (None, info.pod.namespace)
+        and (trouble := startup_trouble(info.pod, explainer.state))
+    )
+    if stuck:
+        page.heading(f"Not a scheduling problem: {counted(len(stuck), 'Pending pod')} with a node")
+        for key, node, trouble in stuck[:STUCK_PODS]:
+            page.line(f"{key} on {node}: {trouble}", indent=2)
+        if len(stuck) > STUCK_PODS:
+            page.line(f"and {len(stuck) - STUCK_PODS:,} more", "dim", indent=2)
+
+
+def _explanation(page: Page, explanation: Explanation, nodes: Sequence[str]) -> None:
+    decision, context = explanation.decision, explanation.context
+    page.line(explanation.verdict, "bold")
+    if context.bound_to and not context.static:
+        page.line(f"{context.basis.capitalize()}: {BASES[context.basis]}", "dim", indent=2)
+    for note in context.notes:
+        _note(page, note.text, note.command)
+    for node in nodes:
+        _one_node(page, explanation, node)
+    if context.static:
+        return
+    if decision.nodes:
+        page.heading("Filters")
+        steps = [
+            f"{stage.plugin} −{stage.removed:,}" for stage in explanation.funnel if stage.removed
+        ]
+        fitting = f"{int(decision.feasible.sum()):,} fit"
+        page.line(" → ".join([counted(len(decision.nodes), "node"), *steps, fitting]), indent=2)
+    if decision.scores:
+        _scores(page, explanation)
+    if decision.preemption:
+        _preemption(page, decision.preemption)
+    if explanation.groups:
+        _rejections(page, explanation)
+    if calls := [step for step in decision.steps if step.plugin.startswith("Extender ")]:
+        page.heading("Extenders")
+        for step in calls:
+            page.line(f"{step.plugin}, at {step.point}: {step.result}", indent=2)
+    if decision.message and not context.bound_to:
+        page.heading("In kube-scheduler's words")
+        page.line(decision.message, indent=2)
+    if context.scheduler_message not in ("", decision.message):
+        page.heading("What the cluster's scheduler last reported")
+        page.line(context.scheduler_message, indent=2)
+
+
+def _note(page: Page, text: str, command: str) -> None:
+    page.line(f"Note: {text}", "yellow", indent=2)
+    if command:
+        page.unbroken(command, "cyan", indent=4)
+
+
+def _one_node(page: Page, explanation: Explanation, node: str) -> None:
+    page.heading(explanation.why_not(node))
+    report = explanation.report(explanation.row[node])
+    for blocker in report.blockers:
+        page.line(f"{blocker.plugin}: {blocker.detail}", indent=2)
+    for part in report.parts:
+        page.line(f"{part.plugin} {part.points}: {part.inputs}", indent=2)
+
+
+def _scores(page: Page, explanation: Explanation) -> None:
+    best, columns = explanation.best(BEST_NODES), explanation.decision.scores
+    page.heading("Scores of the best nodes")
+    rows: list[list[object]] = [
+        [f"{column.plugin} ×{column.weight}", *(node.parts[index].points for node in best)]
+        for index, column in enumerate(columns)
+    ]
+    rows += [["Total", *(node.total for node in best)], ["Rank", *(node.rank for node in best)]]
+    page.table(["Plugin", *(node.name for node in best)], rows, numbers=range(1, len(best) + 1))
+    real = explanation.context.bound_to
+    shown = next((node for node in best if node.name == real), best[0])
+    page.heading(f"Behind the scores of {shown.name}")
+    for part in shown.parts:
+        page.line(f"{part.plugin}: {part.inputs}", indent=2)
+
+
+def _preemption(page: Page, preemption: Preemption) -> None:
+    page.heading(f"Preemption chooses {preemption.chosen.node}: {preemption.rule}")
+    rows = [
+        [
+            candidate.node,
+            listed(f"{victim.pod} (priority {victim.priority})" for victim in candidate.victims),
+            candidate.violations,
+            candidate.lost_on or "chosen",
+        ]
+        for candidate in preemption.candidates[:CANDIDATES]
+    ]
+    page.table(["Node", "Victims", "Budgets violated", "Lost on"], rows, numbers=[2])
+    if (more := len(preemption.candidates) - CANDIDATES) > 0:
+        page.line(f"and {counted(more, 'more candidate')}", "dim", indent=2)
+
+
+def _rejections(page: Page, explanation: Explanation) -> None:
+    page.heading("Rejected nodes, by blocker")
+    for group in explanation.groups[:GROUPS]:
+        page.line(f"{counted(len(group.rows), 'node')}: {group.caption} [{group.plugin}]", indent=2)
+        for row in group.rows[:NODES_A_GROUP]:
+            if detail := explanation.detail(group, row):
+                page.line(f"{explanation.decision.nodes[row]}: {detail}", "dim", indent=4)
+    if (more := len(explanation.groups) - GROUPS) > 0:
+        page.line(f"and {counted(more, 'more blocker')}: see -o json, or ask with --node", "dim", 2)

@@ -1,0 +1,40 @@
+"""The options that commands share. They follow kubectl's."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    YAML = "yaml"
+
+
+Files = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--filename",
+        "-f",
+        metavar="PATH",
+        help="A dump: a file, a folder, an archive, or - for stdin. Repeatable. "
+        "Without it, the current context's cluster is read.",
+    ),
+]
+Kubeconfig = Annotated[
+    str | None, typer.Option("--kubeconfig", metavar="FILE", help="The kubeconfig to use.")
+]
+KubeContext = Annotated[
+    str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig context to use.")
+]
+Config = Annotated[
+    str | None,
+    typer.Option(
+        "--config", metavar="FILE", help="A KubeSchedulerConfiguration, or its ConfigMap."
+    ),
+]
+Output = Annotated[Format, typer.Option("--output", "-o", help="The output format.")]
+Seed = Annotated[
+    int, typer.Option("--seed", min=0, max=2**63 - 1, metavar="N", help="Decides how ties fall.")
+]

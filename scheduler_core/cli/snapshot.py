@@ -1,0 +1,35 @@
+"""`kscheduler snapshot`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from scheduler_core.cli import options
+from scheduler_core.cli.inputs import read_snapshot, report_skipped
+from scheduler_core.cli.terminal import printable, refusing_bad_input
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.node import Node
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.text import counted
+from scheduler_core.snapshot import SUFFIX, dumps
+
+
+def snapshot(
+    file: Annotated[Path, typer.Argument(help=f"Where to save it, such as cluster{SUFFIX}.")],
+    files: options.Files = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
+) -> None:
+    """Save the cluster, or a dump, with only the fields that scheduling uses."""
+    with refusing_bad_input():
+        if any(Path(source).resolve() == file.resolve() for source in files or ()):
+            raise InputError("is also an input, and would lose fields", file=str(file))
+        taken = read_snapshot(files, kubeconfig, context)
+        report_skipped(taken)
+        try:
+            file.write_bytes(dumps(taken))
+        except OSError as error:
+            raise InputError(f"cannot be written: {error.strerror}", file=str(file)) from None
+    nodes, pods = (sum(1 for _ in taken.of(kind)) for kind in (Node, Pod))
+    typer.echo(printable(f"Saved {counted(nodes, 'node')} and {counted(pods, 'pod')} to {file}."))

@@ -1,0 +1,88 @@
+"""Writing to the terminal: results to stdout; progress, warnings and errors to stderr."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+import typer
+
+from scheduler_core.cli.options import Format
+from scheduler_core.model.errors import InputError
+
+NO_PLACE = 1
+BAD_INPUT = 2
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Text from a cluster must not move the cursor or restyle the terminal."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def warn(text: str) -> None:
+    typer.echo(printable(text), err=True)
+
+
+@contextmanager
+def refusing_bad_input() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        warn(f"Error: {error}")
+        raise typer.Exit(BAD_INPUT) from None
+
+
+@contextmanager
+def progress(first: str) -> Iterator[Callable[[str], None]]:
+    """A spinner with a line of text, shown only to a person."""
+    if not sys.stderr.isatty():
+        yield lambda text: None
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.text import Text
+
+    spinner = Spinner("dots", Text(first))
+    with Live(spinner, console=Console(stderr=True), transient=True, redirect_stdout=False):
+        yield lambda text: spinner.update(text=Text(printable(text)))
+
+
+def write_document(document: dict[str, Any], form: Format) -> None:
+    if form is Format.JSON:
+        _write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+    else:
+        _write(_yaml(document))
+
+
+def write_list(key: str, items: Iterable[Any], form: Format) -> None:
+    """`{key: [items]}`, an item at a time: with every node listed, all would not fit in memory."""
+    opening, between, closing = f"{key}:\n".encode(), b"", b""
+    if form is Format.JSON:
+        opening, between, closing = f'{{"{key}": [\n'.encode(), b",\n", b"\n]}\n"
+    empty = True
+    for item in items:
+        body = (
+            msgspec.json.format(msgspec.json.encode(item)) if form is Format.JSON else _yaml([item])
+        )
+        _write((opening if empty else between) + body)
+        empty = False
+    if empty:
+        write_document({key: []}, form)
+    else:
+        _write(closing)
+
+
+def _yaml(data: object) -> bytes:
+    import yaml
+
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    return yaml.dump(data, Dumper=dumper, sort_keys=False, allow_unicode=True, encoding="utf-8")
+
+
+def _write(data: bytes) -> None:
+    typer.echo(data, nl=False)

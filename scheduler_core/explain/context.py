@@ -1,0 +1,37 @@
+"""What an explanation knows besides its trace. Small, and stored beside the trace as JSON."""
+
+from typing import Literal
+
+import msgspec
+
+Basis = Literal["recorded", "reconstructed", "estimated"]
+
+BASES: dict[Basis, str] = {
+    "recorded": "kscheduler made this decision, and this is its trace.",
+    "reconstructed": "Another scheduler decided. This is recomputed on the state just before.",
+    "estimated": "The pod was there before kscheduler looked, so it was taken out of the "
+    "snapshot and scheduled again.",
+}
+
+NoteKind = Literal["scheduler", "pod", "disagreement", "missing", "bug", "version", "config"]
+
+
+class Note(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Something to know before trusting the verdict."""
+
+    kind: NoteKind
+    text: str
+    command: str = ""
+    """A command that would fetch what is missing."""
+
+
+class Context(msgspec.Struct, frozen=True, omit_defaults=True):
+    basis: Basis
+    bound_to: str | None = None
+    """Where the pod really is."""
+    static: bool = False
+    unknown_scheduler: str = ""
+    """The pod's schedulerName, if no profile has it."""
+    scheduler_message: str = ""
+    """What the cluster's own scheduler last said of the pod."""
+    notes: tuple[Note, ...] = ()

@@ -1,0 +1,98 @@
+"""An Explanation: a decision and its context, with the views that pages and the CLI draw."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from scheduler_core.explain import sentences
+from scheduler_core.explain.context import Context
+from scheduler_core.explain.ranking import Lead, Ranking, ScorePart
+from scheduler_core.explain.rejections import (
+    BlockerGroup,
+    FunnelStage,
+    NodeBlocker,
+    blocker_groups,
+    blockers_of,
+    funnel,
+)
+from scheduler_core.framework.decision import Decision
+
+
+@dataclass(frozen=True)
+class NodeReport:
+    name: str
+    feasible: bool
+    blockers: list[NodeBlocker]
+    parts: list[ScorePart]
+    total: int | None
+    """None for a node that was not scored."""
+    rank: int | None
+
+
+class Explanation:
+    """Works on a stored trace too. Only blockers' details and scores' inputs then fall back."""
+
+    def __init__(self, decision: Decision, context: Context) -> None:
+        self.decision = decision
+        self.context = context
+        self.ranking = Ranking(decision)
+
+    @property
+    def has_place(self) -> bool:
+        """Whether the pod fits somewhere, if need be by preemption."""
+        return self.context.static or self.decision.outcome in ("fits", "preempts")
+
+    @cached_property
+    def verdict(self) -> str:
+        """The answer, in one sentence."""
+        return sentences.verdict(self)
+
+    @cached_property
+    def cause(self) -> str:
+        """Why the pod has no node, in a few words that are the same for pods in the same plight."""
+        return sentences.cause(self)
+
+    @cached_property
+    def funnel(self) -> list[FunnelStage]:
+        return funnel(self.decision)
+
+    @cached_property
+    def groups(self) -> list[BlockerGroup]:
+        return blocker_groups(self.decision)
+
+    @cached_property
+    def lead(self) -> Lead | None:
+        """What put the best node ahead. None if no scored node is behind it."""
+        return self.ranking.winning_lead()
+
+    @cached_property
+    def row(self) -> dict[str, int]:
+        return {name: row for row, name in enumerate(self.decision.nodes)}
+
+    def best(self, most: int) -> list[NodeReport]:
+        """The best scored nodes, and the pod's real node if that was scored and is not one."""
+        rows = self.ranking.order()[:most]
+        real = self.row.get(self.context.bound_to or "")
+        if real is not None and real not in rows and self.ranking.total(real) is not None:
+            rows.append(real)
+        return [self.report(row) for row in rows]
+
+    def report(self, row: int) -> NodeReport:
+        feasible = bool(self.decision.feasible[row])
+        return NodeReport(
+            self.decision.nodes[row],
+            feasible,
+            [] if feasible else blockers_of(self.decision, row),
+            self.ranking.parts(row),
+            self.ranking.total(row),
+            self.ranking.rank(row),
+        )
+
+    def detail(self, group: BlockerGroup, row: int) -> str:
+        """The facts of one of a group's nodes. Empty if they add nothing to its caption."""
+        blockers = blockers_of(self.decision, row)
+        own = next(b for b in blockers if (b.plugin, b.caption) == (group.plugin, group.caption))
+        return "" if own.detail == group.caption else own.detail
+
+    def why_not(self, node: str) -> str:
+        """One node's fate, in one sentence. Raises KeyError for a node the decision lacks."""
+        return sentences.why_not(self, self.row[node])

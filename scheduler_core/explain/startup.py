@@ -1,0 +1,61 @@
+"""Pods that have a node but have not started: Pending, and yet not a scheduling problem."""
+
+from collections.abc import Iterator
+
+from scheduler_core.model.event import Event
+from scheduler_core.model.pod import Pod
+from scheduler_core.state import ClusterState
+
+_IMAGE_REASONS = {"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}
+_NORMAL_REASONS = {"", "ContainerCreating", "PodInitializing"}
+_EVENT_TROUBLE = {
+    "FailedMount": "a volume cannot be mounted",
+    "FailedAttachVolume": "a volume cannot be attached",
+    "FailedCreatePodSandBox": "its sandbox or network cannot be set up",
+}
+
+
+def startup_trouble(pod: Pod, state: ClusterState) -> str:
+    """What a bound pod in phase Pending is waiting for. Empty for any other pod."""
+    if not pod.spec.node_name or pod.status.phase != "Pending" or pod.terminating:
+        return ""
+    images = {c.name: c.image for c in pod.spec.init_containers + pod.spec.containers}
+    for status in pod.status.init_container_statuses + pod.status.container_statuses:
+        reason = status.state.waiting.reason if status.state.waiting else ""
+        if reason in _IMAGE_REASONS:
+            return f"the image {images.get(status.name, status.name)} cannot be pulled ({reason})"
+        if reason not in _NORMAL_REASONS:
+            return f"the container {status.name} cannot start ({reason})"
+    for event in events_of(pod, state):
+        if event.reason in _EVENT_TROUBLE:
+            return f"{_EVENT_TROUBLE[event.reason]} ({event.reason})"
+    if any(
+        not (status.state.waiting or status.state.terminated)
+        for status in pod.status.init_container_statuses
+    ):
+        return "its init containers are still running"
+    if pod.status.container_statuses:
+        return "its containers are still being created, which can mean an image pull or a mount"
+    return "the node's kubelet has not reported on it yet"
+
+
+def events_of(pod: Pod, state: ClusterState) -> list[Event]:
+    """The newest first. Events about an earlier pod of the same name are left out."""
+    events = [
+        event
+        for event in state.objects.index(Event, _pod_key)[pod.key].values()
+        if not (event.involved_object.uid and pod.metadata.uid)
+        or event.involved_object.uid == pod.metadata.uid
+    ]
+    return sorted(events, key=_seconds, reverse=True)
+
+
+def _pod_key(event: Event) -> Iterator[str]:
+    subject = event.involved_object
+    if subject.kind == "Pod":
+        yield f"{subject.namespace or event.namespace}/{subject.name}"
+
+
+def _seconds(event: Event) -> float:
+    time = event.last_timestamp or event.event_time or event.metadata.creation_timestamp
+    return time.timestamp() if time else 0

@@ -1,0 +1,45 @@
+"""A cluster in which every write succeeds at once."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from scheduler_core.model.devices import ResourceClaim
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
+from scheduler_core.state import Change, Delete, Put
+from scheduler_core.state.cluster import on_node
+
+
+class Eviction(NamedTuple):
+    pod: str
+    node: str
+    preemptor: str
+
+
+class ImaginedCluster:
+    """A ClusterWriter whose writes come straight back as changes."""
+
+    def __init__(self, notify: Callable[[Change], None]) -> None:
+        self._notify = notify
+        self.journal: list[Change] = []
+        self.evictions: list[Eviction] = []
+
+    def bind(self, pod: Pod, node: str) -> None:
+        self._happen(Put(on_node(pod, node)))
+
+    def preempt(self, victim: Pod, preemptor: Pod, node: str) -> None:
+        self.evictions.append(Eviction(victim.key, node, preemptor.key))
+        self._happen(Delete(Pod, victim.key))
+
+    def bind_volumes(
+        self, objects: Sequence[PersistentVolume | PersistentVolumeClaim], timeout_seconds: float
+    ) -> None:
+        for obj in objects:
+            self._happen(Put(obj))
+
+    def update_claim(self, claim: ResourceClaim) -> None:
+        self._happen(Put(claim))
+
+    def _happen(self, change: Change) -> None:
+        self.journal.append(change)
+        self._notify(change)
