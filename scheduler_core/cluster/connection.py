@@ -97,13 +97,14 @@ class Connection:
         return bytes(response.data)
 
     def _headers(self) -> dict[str, str]:
-        # Asking each time lets the client renew a token that has expired.
+        # Asking each time lets the client renew a token that has expired. One from a file ends in
+        # a newline.
         credentials = self._settings.auth_settings().values()
         return {
             "Accept": "application/json",
             "Accept-Encoding": "gzip",
             "User-Agent": f"kscheduler/{__version__}",
-        } | {entry["key"]: entry["value"] for entry in credentials if entry["value"]}
+        } | {entry["key"]: entry["value"].strip() for entry in credentials if entry["value"]}
 
 
 def default_namespace(kubeconfig: str | None = None, context: str | None = None) -> str:

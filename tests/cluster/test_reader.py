@@ -128,6 +128,14 @@ def test_a_wrong_token_is_refused(cluster, tmp_path):
         read_cluster(write_kubeconfig(tmp_path / "config", cluster.url, **trust), None)
 
 
+def test_a_token_file_may_end_in_a_newline(cluster, tmp_path):
+    (tmp_path / "token").write_text(cluster.tokens["admin"] + "\n")
+    trust = {"certificate-authority": str(cluster.certificate)}
+    user = {"tokenFile": str(tmp_path / "token")}
+    kubeconfig = write_kubeconfig(tmp_path / "config", cluster.url, user=user, **trust)
+    assert [obj.key for obj in read_cluster(kubeconfig, None).of(Pod)] == POD_KEYS
+
+
 def test_an_untrusted_certificate_is_refused(cluster, tmp_path):
     with pytest.raises(InputError, match="certificate verify failed"):
         read_cluster(write_kubeconfig(tmp_path / "config", cluster.url), None)
