@@ -1,0 +1,80 @@
+"""What the kubelets report: pods that start, fail to start or finish, and the images they pull."""
+
+from collections import defaultdict
+from zlib import crc32
+
+from msgspec.structs import replace
+
+from scheduler_core.cluster.demo.store import Store
+from scheduler_core.model.event import Event
+from scheduler_core.model.meta import Condition, ObjectMeta, ObjectReference
+from scheduler_core.model.node import Image, Node
+from scheduler_core.model.pod import ContainerState, ContainerStatus, Pod, StateReason
+
+_MIB = 1 << 20
+
+
+class Kubelets:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.missing_images: set[str] = set()
+        self.missing_secrets: dict[str, str] = {}
+        """The image of a pod to the Secret that the pod mounts in vain."""
+
+    def start_pods(self) -> None:
+        """Take up every pod that has been bound since the last time."""
+        started: dict[str, list[Pod]] = defaultdict(list)
+        for pod in list(self._store.of(Pod).values()):
+            if not pod.spec.node_name or pod.status.start_time:
+                continue
+            image = pod.spec.containers[0].image
+            if image in self.missing_images:
+                self._report(pod, "Pending", ContainerState(StateReason("ImagePullBackOff")))
+            elif secret := self.missing_secrets.get(image):
+                self._report(pod, "Pending", ContainerState(StateReason("ContainerCreating")))
+                self._fail_mount(pod, secret)
+            else:
+                self._report(pod, "Running", ContainerState())
+                started[pod.spec.node_name].append(pod)
+        for name, pods in started.items():
+            self._pull_images(self._store.of(Node)[name], pods)
+
+    def finish(self, pod: Pod) -> None:
+        self._report(pod, "Succeeded", ContainerState(terminated=StateReason("Completed")))
+
+    def _report(self, pod: Pod, phase: str, state: ContainerState) -> None:
+        now = self._store.now
+        ready = Condition("Ready", str(phase == "Running"), last_transition_time=now)
+        status = replace(
+            pod.status,
+            phase=phase,
+            start_time=pod.status.start_time or now,
+            conditions=(*(c for c in pod.status.conditions if c.type != "Ready"), ready),
+            container_statuses=tuple(ContainerStatus(c.name, state) for c in pod.spec.containers),
+            init_container_statuses=tuple(
+                ContainerStatus(c.name, state) for c in pod.spec.init_containers
+            ),
+        )
+        self._store.put(replace(pod, status=status))
+
+    def _fail_mount(self, pod: Pod, secret: str) -> None:
+        event = Event(
+            ObjectMeta(f"{pod.name}.{self._store.suffix(16)}", namespace=pod.namespace),
+            ObjectReference(pod.kind, pod.namespace, pod.name, pod.metadata.uid),
+            "FailedMount",
+            f'MountVolume.SetUp failed for volume "{secret}" : secret "{secret}" not found',
+            self._store.now,
+        )
+        self._store.create(event)
+
+    def _pull_images(self, node: Node, pods: list[Pod]) -> None:
+        names = {c.image for pod in pods for c in pod.spec.init_containers + pod.spec.containers}
+        images = {*node.status.images, *(Image((name,), _image_size(name)) for name in names)}
+        largest_first = tuple(sorted(images, key=lambda image: (-image.size_bytes, image.names)))
+        self._store.put(replace(node, status=replace(node.status, images=largest_first)))
+
+
+def _image_size(name: str) -> int:
+    """The same on every node. Machine-learning images run to gigabytes."""
+    size = 30 * _MIB + crc32(name.encode()) % (350 * _MIB)
+    return size * 20 if "/ml/" in name else size
