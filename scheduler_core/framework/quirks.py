@@ -21,6 +21,10 @@ class Quirk(Enum):
         "preemption and nominated pods change a spread constraint's count for pods that it "
         "never counts: terminating ones, or all under an empty selector"
     )
+    EXCLUSIVE_CLAIM_MISCOUNTED = (
+        "preemption takes a ReadWriteOncePod claim as free once one pod that names a claim of "
+        "that name is removed, whatever its namespace and whoever else holds it"
+    )
     EXTENDER_EMPTIES_NODES = (
         "nodes returned by a filter extender that is not nodeCacheCapable are scored "
         "as if they had no pods and no images"

@@ -18,10 +18,14 @@ from scheduler_core.plugins.node_name import NodeName
 from scheduler_core.plugins.node_ports import NodePorts
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.plugins.node_unschedulable import NodeUnschedulable
+from scheduler_core.plugins.node_volume_limits import NodeVolumeLimits
 from scheduler_core.plugins.pod_topology_spread import PodTopologySpread
 from scheduler_core.plugins.priority_sort import PrioritySort
 from scheduler_core.plugins.scheduling_gates import SchedulingGates
 from scheduler_core.plugins.taint_toleration import TaintToleration
+from scheduler_core.plugins.volume_binding import VolumeBinding
+from scheduler_core.plugins.volume_restrictions import VolumeRestrictions
+from scheduler_core.plugins.volume_zone import VolumeZone
 
 # In kube-scheduler's order, each with its score weight.
 DEFAULT_PLUGINS: dict[type[Plugin], int] = {
@@ -33,6 +37,10 @@ DEFAULT_PLUGINS: dict[type[Plugin], int] = {
     NodeAffinity: 2,
     NodePorts: 0,
     NodeResourcesFit: 1,
+    VolumeRestrictions: 0,
+    NodeVolumeLimits: 0,
+    VolumeBinding: 0,
+    VolumeZone: 0,
     PodTopologySpread: 2,
     InterPodAffinity: 2,
     DynamicResources: 0,

@@ -63,8 +63,8 @@ def _deviation(fractions: list[Floats], present: list[Mask]) -> Floats:
     sums run in the configured order.
     """
     if len(fractions) == 2:
-        half_gap: Floats = np.abs(fractions[0] - fractions[1]) / 2
-        return half_gap * (present[0] & present[1])
+        both = present[0] & present[1]
+        return np.where(both, np.abs(fractions[0] - fractions[1]) / 2, 0).astype(np.float64)
     shares, has = np.array(fractions), np.array(present)
     count = has.sum(axis=0)
     mean = sum(shares) / np.maximum(count, 1)

@@ -1,12 +1,13 @@
 """Node labels as columns: topology domains, and the nodes that a selector picks."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from scheduler_core.model.node import Node
 from scheduler_core.model.selectors import NodeSelector, NodeSelectorTerm, Requirement, Selector
-from scheduler_core.state.arrays import Ints, Mask, frozen
+from scheduler_core.state.arrays import Ints, Mask, frozen, rows_of
 from scheduler_core.state.containers import Memo
 
 NAME_FIELD = "metadata.name"
@@ -23,6 +24,14 @@ class Topology:
         self.codes: Ints = frozen(np.array(codes, dtype=np.intp))
         self.labelled: Mask = frozen(self.codes != absent)
         self._one_node_each = absent == len(values)
+
+    @cached_property
+    def members(self) -> dict[str, list[int]]:
+        """The rows of each domain."""
+        members: dict[str, list[int]] = {domain: [] for domain in self.domains}
+        for row in rows_of(self.labelled):
+            members[self.domains[self.codes[row]]].append(row)
+        return members
 
     def domain(self, row: int) -> str | None:
         return self.domains[self.codes[row]] if self.labelled[row] else None
@@ -73,6 +82,12 @@ class LabelColumns:
             return frozen(mask)
 
         return self._masks.get(selector, compute)
+
+    def rows_matching(self, selector: Selector) -> list[int]:
+        """As `matching`. Thousands of local volumes each name one node, and need no mask."""
+        if len(selector) == 1 and selector[0].operator == "In" and len(selector[0].values) == 1:
+            return self.topology(selector[0].key).members.get(selector[0].values[0], [])
+        return rows_of(self.matching(selector))
 
     def matching_term(self, term: NodeSelectorTerm, *, labels_only: bool = False) -> Mask:
         """An empty term matches nothing, and so does one that cannot be parsed."""
