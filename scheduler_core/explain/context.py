@@ -34,4 +34,6 @@ class Context(msgspec.Struct, frozen=True, omit_defaults=True):
     """The pod's schedulerName, if no profile has it."""
     scheduler_message: str = ""
     """What the cluster's own scheduler last said of the pod."""
+    lacking: str = ""
+    """A kind that the input does not cover, and without which there is no answer."""
     notes: tuple[Note, ...] = ()

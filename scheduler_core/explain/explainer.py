@@ -5,22 +5,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
-from msgspec.structs import replace
-
 from scheduler_core.explain import notes
 from scheduler_core.explain.context import Basis, Context, Note
+from scheduler_core.explain.estimate import DEVICE_KINDS, VOLUME_KINDS, taken_out
 from scheduler_core.explain.explanation import Explanation
 from scheduler_core.explain.startup import events_of
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.node import Node
-from scheduler_core.model.pod import Pod, PodStatus
+from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.model.text import listed
 from scheduler_core.snapshot import Gap, gaps
 from scheduler_core.state import ClusterState
-from scheduler_core.state.cluster import on_node
 from scheduler_core.version import MIRRORED_KUBERNETES
 
 
@@ -97,8 +95,9 @@ class Explainer:
         self, state: ClusterState, pod: Pod, now: datetime, seed: int, basis: Basis
     ) -> Explanation:
         asked, moment = pod, state.moment()
+        missing = [gap for gap in self.missing if not gap.pods or pod.key in gap.pods]
         if not pod.awaits_node:
-            state, asked = _taken_out(state, pod)
+            state, asked = taken_out(state, pod, {gap.kind for gap in missing})
         decision = self.engine.decide(state, asked, now, seed=seed)
         decision.moment = moment
         real = pod.spec.node_name or (decision.node if basis == "recorded" else None)
@@ -110,7 +109,7 @@ class Explainer:
         found = (
             *notes.about_scheduler(pod, decision, self.engine),
             *notes.about_pod(pod, state),
-            *(Note("missing", gap.problem, gap.command) for gap in self._gaps_for(pod)),
+            *(Note("missing", gap.problem, gap.command) for gap in missing),
             *self._deciding_bugs(state, asked, decision),
             *notes.about_disagreement(pod, decision, basis, self.engine),
             *notes.about_preemption(decision),
@@ -125,12 +124,10 @@ class Explainer:
             if pod.scheduler_name in self.engine.profiles
             else pod.scheduler_name,
             scheduler_message=said[0] if said and not real else "",
+            lacking=_lacking(decision, missing),
             notes=found,
         )
         return Explanation(decision, context)
-
-    def _gaps_for(self, pod: Pod) -> list[Gap]:
-        return [gap for gap in self.missing if not gap.pods or pod.key in gap.pods]
 
     def _deciding_bugs(self, state: ClusterState, pod: Pod, decision: Decision) -> Iterator[Note]:
         """Schedule again without each bug that was met, to learn whether it matters."""
@@ -146,13 +143,16 @@ class Explainer:
                 )
 
 
-def _taken_out(state: ClusterState, pod: Pod) -> tuple[ClusterState, Pod]:
-    """A fork in which the pod is new, and the pod to ask about."""
-    status = PodStatus(resource_claim_statuses=pod.status.resource_claim_statuses)
-    fresh = replace(on_node(pod, ""), status=status)
-    state = state.fork()
-    state.assume(fresh)
-    return state, on_node(fresh, pod.spec.node_name) if pod.is_static else fresh
+def _lacking(decision: Decision, missing: list[Gap]) -> str:
+    """The kind whose absence from the input, not anything in the cluster, stops the pod."""
+    kinds = ["Node"] if not decision.nodes else []
+    if decision.node is None and decision.blockers:
+        first = decision.blockers[0]
+        if first.plugin.startswith("Volume") and first.stage == "PreFilter":
+            kinds += [*VOLUME_KINDS, "StorageClass"]
+        if first.plugin == "DynamicResources":
+            kinds += DEVICE_KINDS
+    return next((kind for kind in kinds if any(gap.kind == kind for gap in missing)), "")
 
 
 def _result(decision: Decision) -> object:

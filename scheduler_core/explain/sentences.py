@@ -27,6 +27,8 @@ def verdict(explanation: Explanation) -> str:
             f"{pod} asks for the scheduler {context.unknown_scheduler}, which has no profile "
             "here: unless one runs under that name, the pod will wait for ever."
         )
+    if context.lacking:
+        return f"{pod} cannot be explained from this input, which has no {context.lacking} objects."
     return f"{pod} {_unplaced(explanation)}."
 
 
@@ -34,6 +36,8 @@ def cause(explanation: Explanation) -> str:
     decision, context = explanation.decision, explanation.context
     if context.unknown_scheduler:
         return f"waits for the scheduler {context.unknown_scheduler}"
+    if context.lacking:
+        return f"unknown, as the input has no {context.lacking} objects"
     if decision.outcome == "fits":
         return "fits, but has not been bound"
     if decision.outcome == "preempts":

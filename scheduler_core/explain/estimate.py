@@ -1,0 +1,45 @@
+"""Putting a pod that already has a node to the engine again, as if it were new."""
+
+from collections.abc import Container
+
+from msgspec.structs import replace
+
+from scheduler_core.model.pod import Pod, PodStatus
+from scheduler_core.model.storage import PersistentVolumeClaim, VolumeAttachment
+from scheduler_core.plugins.node_volume_limits import attachment_node
+from scheduler_core.state import ClusterState, Delete
+from scheduler_core.state.cluster import on_node
+
+VOLUME_KINDS = ("PersistentVolumeClaim", "PersistentVolume")
+DEVICE_KINDS = ("ResourceClaim", "DeviceClass", "ResourceSlice")
+
+
+def taken_out(state: ClusterState, pod: Pod, missing: Container[str]) -> tuple[ClusterState, Pod]:
+    """A fork without the pod on its node, and the pod to ask about.
+
+    The pod was placed, so its claims did exist. If the input lacks their kinds (`missing`), they
+    are left out instead of being blamed.
+    """
+    spec = replace(pod.spec, node_name="")
+    if any(kind in missing for kind in VOLUME_KINDS):
+        spec = replace(spec, volumes=tuple(v for v in spec.volumes if not pod.claim_name(v)))
+    if any(kind in missing for kind in DEVICE_KINDS):
+        spec = replace(spec, resource_claims=())
+    status = PodStatus(resource_claim_statuses=pod.status.resource_claim_statuses)
+    fresh = replace(pod, spec=spec, status=status)
+    state = state.fork()
+    state.assume(fresh)
+    for attachment in _own_attachments(state, pod):
+        state.apply(Delete(VolumeAttachment, attachment))
+    return state, on_node(fresh, pod.spec.node_name) if pod.is_static else fresh
+
+
+def _own_attachments(state: ClusterState, pod: Pod) -> list[str]:
+    """These came after the binding, and would count twice against the node's limit."""
+    names = filter(None, map(pod.claim_name, pod.spec.volumes))
+    claims = [state.objects.get(PersistentVolumeClaim, name, pod.namespace) for name in names]
+    volumes = {claim.spec.volume_name for claim in claims if claim}
+    attachments = state.objects.index(VolumeAttachment, attachment_node)[pod.spec.node_name]
+    return [
+        key for key, a in attachments.items() if a.spec.source.persistent_volume_name in volumes
+    ]
