@@ -28,7 +28,7 @@ DAEMONS = (
 )
 
 INGRESS = App(
-    "ingress/gateway", 3, "2", "2Gi", "1.13.3", pool="edge", host_port=443, max_unavailable=1
+    "ingress/gateway", 3, "1", "2Gi", "1.13.3", pool="edge", host_port=443, max_unavailable=1
 )
 PLATFORM = (
     _system("kube-system/coredns", 3, "200m", "170Mi", "v1.12.1", one_per=HOSTNAME),

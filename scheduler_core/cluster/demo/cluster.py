@@ -26,6 +26,7 @@ from scheduler_core.model.policy import (
 from scheduler_core.model.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim
 from scheduler_core.model.workloads import Deployment, Service, StatefulSet, Workload
 
+_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _PRIORITIES = {"business-critical": 100_000, "best-effort": -100}
 
 
@@ -79,11 +80,19 @@ class DemoCluster:
         claim = controllers.create_claim(self.store, workload, f"{workload.name}-0")
         disks.provision(self.store, claim, zone)
 
-    def cordon(self, pool: str, zone: str) -> None:
-        taint = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
-        for node in list(self.store.of(Node).values()):
-            if (node.pool, node.zone) == (pool, zone):
-                self.store.put(replace(node, spec=NodeSpec(True, (*node.spec.taints, taint))))
+    def node(self, pool: str, zone: str) -> str:
+        """The name of a pool's first node in a zone."""
+        nodes = self.store.of(Node).values()
+        return next(node.name for node in nodes if (node.pool, node.zone) == (pool, zone))
+
+    def cordon(self, name: str) -> None:
+        node = self.store.of(Node)[name]
+        self.store.put(replace(node, spec=NodeSpec(True, (*node.spec.taints, _CORDON))))
+
+    def uncordon(self, name: str) -> None:
+        node = self.store.of(Node)[name]
+        taints = tuple(taint for taint in node.spec.taints if taint != _CORDON)
+        self.store.put(replace(node, spec=NodeSpec(False, taints)))
 
     def settle(self) -> None:
         """Let the kubelets and the disruption controller catch up with the scheduler."""

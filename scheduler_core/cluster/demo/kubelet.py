@@ -12,6 +12,10 @@ from scheduler_core.model.node import Image, Node
 from scheduler_core.model.pod import ContainerState, ContainerStatus, Pod, StateReason
 
 _MIB = 1 << 20
+_CREATING = ContainerState(StateReason("ContainerCreating"))
+_PULLING = ContainerState(StateReason("ImagePullBackOff"))
+_RUNNING = ContainerState()
+_COMPLETED = ContainerState(terminated=StateReason("Completed"))
 
 
 class Kubelets:
@@ -29,20 +33,20 @@ class Kubelets:
                 continue
             image = pod.spec.containers[0].image
             if image in self.missing_images:
-                self._report(pod, "Pending", ContainerState(StateReason("ImagePullBackOff")))
+                self._report(pod, "Pending", _PULLING, _RUNNING)
             elif secret := self.missing_secrets.get(image):
-                self._report(pod, "Pending", ContainerState(StateReason("ContainerCreating")))
+                self._report(pod, "Pending", _CREATING, _CREATING)
                 self._fail_mount(pod, secret)
             else:
-                self._report(pod, "Running", ContainerState())
+                self._report(pod, "Running", _RUNNING, _RUNNING)
                 started[pod.spec.node_name].append(pod)
         for name, pods in started.items():
             self._pull_images(self._store.of(Node)[name], pods)
 
     def finish(self, pod: Pod) -> None:
-        self._report(pod, "Succeeded", ContainerState(terminated=StateReason("Completed")))
+        self._report(pod, "Succeeded", _COMPLETED, _COMPLETED)
 
-    def _report(self, pod: Pod, phase: str, state: ContainerState) -> None:
+    def _report(self, pod: Pod, phase: str, main: ContainerState, sidecars: ContainerState) -> None:
         now = self._store.now
         ready = Condition("Ready", str(phase == "Running"), last_transition_time=now)
         status = replace(
@@ -50,9 +54,9 @@ class Kubelets:
             phase=phase,
             start_time=pod.status.start_time or now,
             conditions=(*(c for c in pod.status.conditions if c.type != "Ready"), ready),
-            container_statuses=tuple(ContainerStatus(c.name, state) for c in pod.spec.containers),
+            container_statuses=tuple(ContainerStatus(c.name, main) for c in pod.spec.containers),
             init_container_statuses=tuple(
-                ContainerStatus(c.name, state) for c in pod.spec.init_containers
+                ContainerStatus(c.name, sidecars) for c in pod.spec.init_containers
             ),
         )
         self._store.put(replace(pod, status=status))

@@ -12,15 +12,21 @@ from scheduler_core.cluster.demo.nodes import POOL, REGION_NAME
 AGE = timedelta(hours=291)
 """How old the nodes are."""
 
+_ZONE_B = f"{REGION_NAME}b"
 _ZONE_C = f"{REGION_NAME}c"
 
 
 def story(cluster: DemoCluster) -> Iterator[timedelta]:
     """Yields how long before the present the next thing happens, and does it when resumed."""
+    # A node that sits out most of the story is nearly empty at its end, and the others are fuller.
+    forgotten = cluster.node("general", _ZONE_B)
+    cluster.cordon(forgotten)
     yield from _setting_up(cluster)
     yield from _ordinary_days(cluster)
     yield from _contest_for_gpus(cluster)
     yield from _before_the_sale(cluster)
+    yield timedelta(minutes=55)
+    cluster.uncordon(forgotten)
     yield from _slips(cluster)
 
 
@@ -71,7 +77,7 @@ def _contest_for_gpus(cluster: DemoCluster) -> Iterator[timedelta]:
 
 def _before_the_sale(cluster: DemoCluster) -> Iterator[timedelta]:
     yield timedelta(hours=2, minutes=25)
-    cluster.cordon("gpu-serve", _ZONE_C)
+    cluster.cordon(cluster.node("gpu-serve", _ZONE_C))
     cluster.restore_disk(apps.CLICKHOUSE, _ZONE_C)
     cluster.deploy(apps.CLICKHOUSE, apps.EMBEDDINGS)
     yield timedelta(hours=1, minutes=8)
