@@ -70,4 +70,5 @@ def _deviation(fractions: list[Floats], present: list[Mask]) -> Floats:
     mean = sum(shares) / np.maximum(count, 1)
     deviation = np.sqrt(sum((shares - mean) * (shares - mean) * has) / np.maximum(count, 1))
     gap = shares.max(axis=0) - np.where(has, shares, 1).min(axis=0)
-    return np.where(count == 2, gap / 2, deviation)
+    spread: Floats = np.where(count == 2, gap / 2, deviation)
+    return spread
