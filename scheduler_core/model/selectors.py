@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 
 from scheduler_core.model.meta import Labels, Name, Struct
 
-_LABEL_VALUE = re.compile(r"(?:[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
+LABEL_VALUE = re.compile(r"(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?")
+LABEL_VALUE_LENGTH = 63
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
@@ -51,7 +52,7 @@ class Requirement(Struct, frozen=True, order=True):
         ):
             return f"{self.operator} needs exactly one whole number"
         for value in self.values:
-            if not _LABEL_VALUE.fullmatch(value):
+            if len(value) > LABEL_VALUE_LENGTH or not LABEL_VALUE.fullmatch(value):
                 return f"{value!r} is not a valid label value"
         return ""
 

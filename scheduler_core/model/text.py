@@ -1,6 +1,6 @@
 """Small pieces of English that explanations share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from scheduler_core.model.node import BETA_ZONE, HOSTNAME, REGION, ZONE
 
@@ -19,6 +19,11 @@ def listed(items: Iterable[object], most: int = 3, joint: str = "and") -> str:
     if len(words) < 2:
         return "".join(words)
     return f"{', '.join(words[:-1])} {joint} {words[-1]}"
+
+
+def error_list(errors: Sequence[str]) -> str:
+    """One or more errors, joined as Kubernetes joins them."""
+    return errors[0] if len(errors) == 1 else f"[{', '.join(errors)}]"
 
 
 def place_word(topology_key: str) -> str:

@@ -2,10 +2,16 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.results import Rejected
+from scheduler_core.model.admission import Admission
+from scheduler_core.model.meta import OwnerReference
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.storage import PersistentVolumeClaim
+from scheduler_core.model.storage import PersistentVolumeClaim, StorageClass
+from scheduler_core.model.volumes import Volume
+from scheduler_core.state.objects import ObjectStore
 
 
 def claim_named(cycle: Cycle, name: str) -> PersistentVolumeClaim:
@@ -16,6 +22,19 @@ def claim_named(cycle: Cycle, name: str) -> PersistentVolumeClaim:
             f"there is no PersistentVolumeClaim {name} in namespace {cycle.pod.namespace}",
         )
     return claim
+
+
+def claim_behind(pod: Pod, volume: Volume, objects: ObjectStore) -> PersistentVolumeClaim | None:
+    """A hand-written pod's ephemeral volume has the claim that creating the pod would bring."""
+    name = pod.claim_name(volume)
+    claim = objects.get(PersistentVolumeClaim, name, pod.namespace)
+    if claim or not volume.ephemeral or pod.metadata.served:
+        return claim
+    template = volume.ephemeral.volume_claim_template
+    owner = OwnerReference("Pod", pod.name, "v1", pod.metadata.uid, controller=True)
+    meta = replace(template.metadata, name=name, namespace=pod.namespace, owner_references=(owner,))
+    admission = Admission(objects.of(StorageClass).values())
+    return admission.admit_claim(PersistentVolumeClaim(meta, template.spec))
 
 
 def direct_claims(cycle: Cycle) -> Iterator[PersistentVolumeClaim]:

@@ -1,5 +1,6 @@
 """NodeAffinity: a pod's nodeSelector, and its required and preferred node affinity."""
 
+from scheduler_core.framework.calling import failure
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.plugin import (
@@ -10,14 +11,19 @@ from scheduler_core.framework.plugin import (
     Score,
     scale_to_highest,
 )
-from scheduler_core.framework.results import Blocker, Cause, Rejected, SchedulingError, Scores
+from scheduler_core.framework.results import Blocker, Cause, Rejected, Scores
 from scheduler_core.model import affinity
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import NodeSelector, equalities, selector_text
-from scheduler_core.model.text import listed
-from scheduler_core.plugins.node_rules import required_node_affinity, unmet_labels, why_unmatched
+from scheduler_core.model.text import error_list, listed
+from scheduler_core.plugins.node_rules import (
+    parse_errors,
+    required_node_affinity,
+    unmet_labels,
+    why_unmatched,
+)
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.labels import NAME_FIELD
 
@@ -89,11 +95,16 @@ class NodeAffinity(PreFilter, Filter, PreScore, Score):
         return blockers
 
     def pre_score(self, cycle: Cycle, nodes: Mask) -> Preferences | None:
-        rules = cycle.pod.spec.affinity
+        return self._preferences(cycle.pod, "PreScore")
+
+    def score_data(self, cycle: Cycle, nodes: Mask) -> Preferences | None:
+        return self._preferences(cycle.pod, "Score")
+
+    def _preferences(self, pod: Pod, point: str) -> Preferences | None:
+        rules = pod.spec.affinity
         own = rules.node_affinity.preferred if rules and rules.node_affinity else ()
-        for term in own:
-            if flaw := term.preference.flaw:
-                raise SchedulingError(f'running PreScore plugin "{self.name}": {flaw}')
+        if errors := list(parse_errors(term.preference for term in own)):
+            raise failure(point, self.name, error_list(errors))
         return self._added.preferred + own or None
 
     def score(self, cycle: Cycle, data: Preferences, nodes: Mask) -> Scores:

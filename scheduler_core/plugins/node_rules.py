@@ -1,13 +1,29 @@
 """Node selectors as several plugins need them: which nodes pass, and why one does not."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Iterator
 
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.selectors import NodeSelector, NodeSelectorTerm, Requirement, equalities
+from scheduler_core.model.selectors import (
+    LABEL_VALUE,
+    LABEL_VALUE_LENGTH,
+    NodeSelector,
+    NodeSelectorTerm,
+    Requirement,
+    equalities,
+    label_integer,
+)
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.labels import NAME_FIELD
 from scheduler_core.state.nodes import NodeTable
+
+_NOT_A_NUMBER = "for 'Gt', 'Lt' operators, the value must be an integer"
+_NOT_A_LABEL = (
+    "a valid label must be an empty string or consist of alphanumeric characters, '-', '_' or '.', "
+    "and must start and end with an alphanumeric character (e.g. 'MyValue',  or 'my_value',  or "
+    f"'12345', regex used for validation is '{LABEL_VALUE.pattern}')"
+)
 
 
 def required_node_affinity(pod: Pod) -> NodeSelector | None:
@@ -48,3 +64,25 @@ def _why_term_fails(term: NodeSelectorTerm, node: Node) -> str:
         if not field.accepts(node.name if field.key == NAME_FIELD else "")
     ]
     return ", and ".join(unmet) or "an empty term matches no node"
+
+
+def parse_errors(terms: Iterable[NodeSelectorTerm]) -> Iterator[str]:
+    """kube-scheduler's words for values that the API server accepts and it cannot parse."""
+    for number, term in enumerate(terms):
+        for index, rule in enumerate(term.match_expressions):
+            if rule.flaw:
+                yield from _value_errors(rule, f"[{number}].matchExpressions[{index}].values")
+
+
+def _value_errors(rule: Requirement, path: str) -> Iterator[str]:
+    for index, value in enumerate(rule.values):
+        invalid = f"Invalid value: {json.dumps(value, ensure_ascii=False)}"
+        if rule.operator in ("Gt", "Lt") and label_integer(value) is None:
+            yield f"{path}[{index}]: {invalid}: {_NOT_A_NUMBER}"
+        problems = []
+        if len(value.encode()) > LABEL_VALUE_LENGTH:
+            problems.append(f"must be no more than {LABEL_VALUE_LENGTH} characters")
+        if not LABEL_VALUE.fullmatch(value):
+            problems.append(_NOT_A_LABEL)
+        if problems:
+            yield f"{path}[{index}][{rule.key}]: {invalid}: {'; '.join(problems)}"

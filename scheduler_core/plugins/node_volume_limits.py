@@ -23,28 +23,20 @@ from scheduler_core.model.storage import (
     VolumeAttachment,
 )
 from scheduler_core.model.text import counted
+from scheduler_core.plugins.claims import claim_behind
+from scheduler_core.plugins.csi_migration import CSI_DRIVER_OF, EBS
 from scheduler_core.state.arrays import Ints, Mask, rows_of
 from scheduler_core.state.marks import ATTACHABLE
 from scheduler_core.state.objects import ObjectStore
 
 OVER_LIMIT = Cause("node(s) exceed max volume count", "too many attached volumes of {}")
 
-MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
-_CSI_DRIVER_OF = {
-    "kubernetes.io/aws-ebs": "ebs.csi.aws.com",
-    "kubernetes.io/azure-disk": "disk.csi.azure.com",
-    "kubernetes.io/cinder": "cinder.csi.openstack.org",
-    "kubernetes.io/gce-pd": "pd.csi.storage.gke.io",
-    "kubernetes.io/portworx-volume": "pxd.portworx.com",
-}
 _UNLIMITED = 2**40
 
 
 class Attached(NamedTuple):
     driver: str
     handle: str
-    in_tree: str = ""
-    """The old plugin's name. The volume counts only on nodes that have migrated from it."""
 
 
 @dataclass(frozen=True)
@@ -100,14 +92,9 @@ class NodeVolumeLimits(PreFilter, Filter):
 
 def _tally(cycle: Cycle, demand: Demand, driver: str, row: int) -> _Tally:
     objects, node = cycle.state.objects, cycle.nodes.names[row]
-    migrated = objects.of(CSINode)[node].metadata.annotations.get(MIGRATED_PLUGINS, "").split(",")
 
     def handles(volumes: Iterable[Attached]) -> set[str]:
-        return {
-            volume.handle
-            for volume in volumes
-            if volume.driver == driver and (not volume.in_tree or volume.in_tree in migrated)
-        }
+        return {volume.handle for volume in volumes if volume.driver == driver}
 
     pods = demand.trial[row] if row in demand.trial else cycle.pods.on(row)
     in_use = handles(
@@ -133,8 +120,8 @@ def _describe(driver: str, tallies: dict[int, _Tally], limit: Ints, row: int) ->
 
 def _volumes_of(pod: Pod, objects: ObjectStore) -> Iterator[Attached]:
     for volume in pod.spec.volumes:
-        if name := pod.claim_name(volume):
-            claim = objects.get(PersistentVolumeClaim, name, pod.namespace)
+        if pod.claim_name(volume):
+            claim = claim_behind(pod, volume, objects)
             if claim and (attached := _behind_claim(claim, objects)):
                 yield attached
         elif disk := volume.cloud_disk:
@@ -152,15 +139,15 @@ def _behind_claim(claim: PersistentVolumeClaim, objects: ObjectStore) -> Attache
     if storage_class is None:
         return None
     provisioner, handle = storage_class.provisioner, f"claim {claim.key}"
-    if provisioner in _CSI_DRIVER_OF:
+    if provisioner in CSI_DRIVER_OF:
         return _migrated(provisioner, handle)
     return Attached(provisioner, handle)
 
 
 def _migrated(plugin: str, handle: str) -> Attached:
-    if plugin == "kubernetes.io/aws-ebs":
+    if plugin == EBS:
         handle = handle.rpartition("/")[2] if handle.startswith("aws://") else handle
-    return Attached(_CSI_DRIVER_OF[plugin], handle, plugin)
+    return Attached(CSI_DRIVER_OF[plugin], handle)
 
 
 def _attached_to(node: str, objects: ObjectStore) -> Iterator[Attached]:

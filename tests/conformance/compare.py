@@ -36,6 +36,45 @@ def explain(objects: list[Object], config: Object | None, *pods: str) -> dict[st
     return {decision["pod"]: decision for decision in decisions}
 
 
+def _as_written(recording: Recording) -> list[Object]:
+    """The authored objects, with ephemeral volumes as their author would hand them to us.
+
+    We supply the claim that a controller makes for a hand-written pod, so a probe's is left out
+    if nothing has happened to it since. Only a stored pod can still be waiting for its claim.
+    """
+    stored = dict(zip(map(_identity, recording.authored), recording.served, strict=True))
+    written = {_identity(obj): obj for obj in recording.authored}
+    for (kind, name), pod in list(written.items()):
+        volumes = pod["spec"].get("volumes", []) if kind == "Pod" else []
+        templates = {
+            ("PersistentVolumeClaim", f"{name}-{volume['name']}"): source["volumeClaimTemplate"]
+            for volume in volumes
+            if (source := volume.get("ephemeral"))
+        }
+        if templates.keys() - written.keys():
+            written |= {i: stored[i] for i, obj in written.items() if _goes_with(obj, pod)}
+        elif name in recording.expected:
+            for identity, template in templates.items():
+                if _is_untouched(written[identity], template):
+                    del written[identity]
+    return list(written.values())
+
+
+def _identity(obj: Object) -> tuple[str, str]:
+    return obj["kind"], key(obj["metadata"])
+
+
+def _goes_with(obj: Object, pod: Object) -> bool:
+    """What a pod owns names its UID, which the API server changed."""
+    owners = obj["metadata"].get("ownerReferences", [])
+    return obj is pod or any(owner["uid"] == pod["metadata"].get("uid") for owner in owners)
+
+
+def _is_untouched(claim: Object, template: Object) -> bool:
+    plain = claim["metadata"].keys() == {"name", "namespace", "ownerReferences"}
+    return plain and claim["spec"] == template["spec"]
+
+
 def _runs(recording: Recording, form: str) -> Iterator[tuple[list[Object], list[str], str | None]]:
     """The objects to load, the probes to judge on them, and those probes' nominated node.
 
@@ -43,7 +82,7 @@ def _runs(recording: Recording, form: str) -> Iterator[tuple[list[Object], list[
     rest, so each of those gets a run of its own.
     """
     common, nominated = [], {}
-    for obj in getattr(recording, form):
+    for obj in _as_written(recording) if form == "authored" else recording.served:
         name = key(obj["metadata"])
         if obj["kind"] == "Pod" and name in recording.expected and nominated_node(obj):
             nominated[name] = obj

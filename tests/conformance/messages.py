@@ -6,11 +6,13 @@ A message is compared to the letter, but for the passages below.
 import re
 
 NO_VICTIM = r'expected at least one victim pod on node "[^"]*"'
+HALF_DISABLED = "its first half is disabled"
 CUTS = [
     # The wording of a failed CEL evaluation belongs to the CEL library.
     (r"(CEL runtime error).*", r"\1"),
-    # Which key is missing from the cycle's state is a detail of the Go code.
-    (r'(running (?:"\w+" filter plugin|\w+ plugins?(?: "\w+")?)).*cycleState.*', r"\1"),
+    # A plugin whose first half is disabled fails. Upstream names a key of its Go state; we say why.
+    (r'(error |failed to )?read(ing)? "\w+" from cycleState: not found', HALF_DISABLED),
+    (r"its pre(Filter|Score) is disabled in the profile", HALF_DISABLED),
 ]
 
 

@@ -12,6 +12,7 @@ from scheduler_core.framework.results import Remedy, SchedulingError
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Count
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.text import error_list
 from scheduler_core.plugins.default_preemption.choice import choose
 from scheduler_core.plugins.default_preemption.extenders import vetted
 from scheduler_core.plugins.default_preemption.search import NO_VICTIMS, Option, Search
@@ -59,7 +60,7 @@ class DefaultPreemption(PostFilter):
             if errors := [
                 f'expected at least one victim pod on node "{n}"' for n in search.needless
             ]:
-                raise SchedulingError(errors[0] if len(errors) == 1 else f"[{', '.join(errors)}]")
+                raise SchedulingError(error_list(errors))
             body = histogram({**search.reasons, NOT_HELPFUL: len(cycle.nodes) - len(rows)})
             message = f"preemption: {no_fit_message(len(cycle.nodes), body)}"
             return Remedy(message, clear_nomination=True)

@@ -19,12 +19,14 @@ from scheduler_core.model.storage import (
     BOUND_BY_CONTROLLER,
     SELECTED_NODE,
     CSIDriver,
+    CSINode,
     CSIStorageCapacity,
     PersistentVolume,
     PersistentVolumeClaim,
     StorageClass,
 )
 from scheduler_core.plugins.claims import uses
+from scheduler_core.plugins.csi_migration import migrated_nodes, reach_once_migrated
 from scheduler_core.plugins.node_rules import why_unmatched
 from scheduler_core.plugins.volume_binding import provisioning
 from scheduler_core.plugins.volume_binding.matching import Matches, match_claims
@@ -71,6 +73,7 @@ class VolumeBinding(PreFilter, Filter, Reserve, PreBind):
         PersistentVolumeClaim,
         StorageClass,
         CSIDriver,
+        CSINode,
         CSIStorageCapacity,
     )
 
@@ -138,11 +141,21 @@ def _check_bound(cycle: Cycle, claims: list[PersistentVolumeClaim]) -> Iterator[
         if volume is None:
             yield Blocker(VANISHED, fine, (claim.name, claim.spec.volume_name))
             return
-        if reach := volume.spec.node_affinity.required:
-            reachable = cycle.nodes.labels.matching_any(reach, labels_only=True)
-            detail = partial(_why_unreachable, cycle, claim, reach)
-            yield Blocker(UNREACHABLE, ~reachable, (claim.name, reach), detail)
-            fine = fine & reachable
+        for reach, nodes in _reaches(cycle, volume):
+            if reach:
+                cut_off = nodes & ~cycle.nodes.labels.matching_any(reach, labels_only=True)
+                detail = partial(_why_unreachable, cycle, claim, reach)
+                yield Blocker(UNREACHABLE, cut_off, (claim.name, reach), detail)
+                fine = fine & ~cut_off
+
+
+def _reaches(cycle: Cycle, volume: PersistentVolume) -> list[tuple[NodeSelector | None, Mask]]:
+    """Each form of a volume's node affinity, and the nodes that are held to it."""
+    own = volume.spec.node_affinity.required
+    if (disk := volume.spec.cloud_disk) is None:
+        return [(own, cycle.nodes.all)]
+    migrated = migrated_nodes(cycle.state, disk[0])
+    return [(own, ~migrated), (reach_once_migrated(volume, disk[0]), migrated)]
 
 
 def _why_unreachable(

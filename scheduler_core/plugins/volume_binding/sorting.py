@@ -7,7 +7,7 @@ from scheduler_core.framework.results import Rejected
 from scheduler_core.model.storage import BIND_COMPLETED, PersistentVolumeClaim, StorageClass
 from scheduler_core.model.text import listed
 from scheduler_core.model.volumes import Volume
-from scheduler_core.plugins.claims import claim_named, is_owned_by
+from scheduler_core.plugins.claims import claim_behind, claim_named, is_owned_by
 
 
 class Waiting(NamedTuple):
@@ -37,13 +37,14 @@ def sort_claims(cycle: Cycle) -> tuple[list[PersistentVolumeClaim], list[Waiting
 
 def _usable_claim(cycle: Cycle, volume: Volume) -> PersistentVolumeClaim:
     pod, name = cycle.pod, cycle.pod.claim_name(volume)
-    if volume.ephemeral and not cycle.state.objects.get(PersistentVolumeClaim, name, pod.namespace):
+    claim = claim_behind(pod, volume, cycle.state.objects)
+    if volume.ephemeral and claim is None:
         raise Rejected(
             f'waiting for ephemeral volume controller to create the persistentvolumeclaim "{name}"',
             f"the claim {name}, which a controller makes for the ephemeral volume {volume.name} "
             "once the pod exists, is not there yet",
         )
-    claim = claim_named(cycle, name)
+    claim = claim or claim_named(cycle, name)
     if claim.status.phase == "Lost":
         lost = claim.spec.volume_name
         raise Rejected(

@@ -15,6 +15,11 @@ from tests.conformance.generator.draft import (
 
 # More than the 100 at which kube-scheduler starts to sample.
 LARGE = 130
+DRIVER_ZONES = (
+    "topology.ebs.csi.aws.com/zone",
+    "topology.gke.io/zone",
+    "topology.cinder.csi.openstack.org/zone",
+)
 
 
 def add_nodes(draft: Draft) -> None:
@@ -45,6 +50,9 @@ def _labels(draft: Draft, name: str, cores: int) -> Object:
         labels[BETA_ZONE] = labels.get(ZONE) or draft.one(*ZONES)
     if draft.chance(0.5, "volumes"):
         labels[draft.one(REGION, REGION, BETA_REGION)] = draft.one("north", "north", "south")
+    for key in DRIVER_ZONES:
+        if draft.chance(0.7, "volumes"):
+            labels[key] = labels.get(ZONE) or draft.one(*ZONES)
     if draft.chance(0.5):
         labels["disk"] = draft.one("ssd", "ssd", "hdd", "")
     if draft.has("affinity", "spread") and draft.chance(0.06):

@@ -86,6 +86,9 @@ def _odd_node_term(draft: Draft, rarity: float) -> Object:
         {"matchExpressions": []},
         {"matchExpressions": [rule("cores", "Gt", "many")]},
         {"matchExpressions": [rule("pool", "Lt", "5")]},
+        # The API server lets these through only in a preference.
+        {"matchExpressions": [rule("pool", "Exists"), rule("cores", "Lt", draft.one("-1", "a b"))]},
+        {"matchExpressions": [rule("pool", "In", "spot", draft.one("x" * 64, "é" * 32))]},
     )
 
 

@@ -4,8 +4,15 @@ from tests.cluster.api import Object
 from tests.conformance.generator.draft import HOST, ZONE, ZONES, Draft, node_terms, rule
 
 STORAGE = "storage.k8s.io/v1"
-CSI, LVM, EBS = "disk.csi.test", "lvm.csi.test", "ebs.csi.aws.com"
-IN_TREE_EBS = "kubernetes.io/aws-ebs"
+CSI, LVM = "disk.csi.test", "lvm.csi.test"
+# Each in-tree plugin, and the CSI driver that has taken over from it.
+IN_TREE = {
+    "kubernetes.io/aws-ebs": "ebs.csi.aws.com",
+    "kubernetes.io/gce-pd": "pd.csi.storage.gke.io",
+    "kubernetes.io/cinder": "cinder.csi.openstack.org",
+    "kubernetes.io/azure-disk": "disk.csi.azure.com",
+    "kubernetes.io/portworx-volume": "pxd.portworx.com",
+}
 
 
 def add_storage(draft: Draft) -> None:
@@ -34,7 +41,7 @@ def _classes(draft: Draft) -> None:
         "zoned": {"provisioner": CSI, "allowedTopologies": zoned, **late},
         "local": {"provisioner": "kubernetes.io/no-provisioner", **late},
         "tracked": {"provisioner": LVM, **late},
-        "in-tree": {"provisioner": IN_TREE_EBS, **late},
+        "in-tree": {"provisioner": draft.one(*IN_TREE), **late},
     }
     default = draft.one("late", "zoned", "local", "now", None)
     marked = {"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}
@@ -46,10 +53,11 @@ def _csi_node(draft: Draft, node: str) -> None:
     drivers = [
         {"name": driver, "nodeID": node}
         | ({"allocatable": {"count": draft.one(0, 1, 2, 3, 4, 25)}} if draft.chance(0.85) else {})
-        for driver in (CSI, EBS, LVM)
+        for driver in (CSI, LVM, *IN_TREE.values())
         if draft.chance(0.85)
     ]
-    migrated = {"annotations": {"storage.alpha.kubernetes.io/migrated-plugins": IN_TREE_EBS}}
+    plugins = ",".join(plugin for plugin in IN_TREE if draft.chance(0.8))
+    migrated = {"annotations": {"storage.alpha.kubernetes.io/migrated-plugins": plugins}}
     meta = migrated if draft.chance(0.7) else {}
     draft.add(STORAGE, "CSINode", node, meta=meta, spec={"drivers": drivers})
 

@@ -50,7 +50,7 @@ def _inline(draft: Draft) -> Object:
         {"gcePersistentDisk": {"pdName": disk} | shared},
         {"awsElasticBlockStore": {"volumeID": f"vol-{disk}"} | shared},
         {"rbd": rbd | shared | draft.one({}, {"pool": "rbd"}, {"pool": "other"})},
-        draft.one({"csi": {"driver": storage.CSI}}, {"emptyDir": {}}),
+        draft.one({"csi": {"driver": storage.CSI}}, {"emptyDir": {}}, _cloud_disk(draft, "vol-a")),
     )
 
 
@@ -124,22 +124,37 @@ def _bound(draft: Draft, claim: Object, pending: bool) -> None:
         "capacity": spec["resources"]["requests"],
         "claimRef": {"namespace": HOME, "name": name},
     }
-    in_tree = draft.chance(0.2)
+    in_tree = draft.chance(0.35)
     if in_tree:
-        volume["awsElasticBlockStore"] = {"volumeID": f"vol-{len(draft.objects)}"}
+        volume |= _cloud_disk(draft, f"vol-{len(draft.objects)}")
     else:
         volume["csi"] = {"driver": storage.CSI, "volumeHandle": name}
     if draft.chance(0.35):
-        volume["nodeAffinity"] = {"required": node_terms(rule(ZONE, "In", *draft.some(ZONES)))}
-    meta = {"labels": _zone_labels(draft)} if draft.chance(0.35) else {}
+        rules = [rule(draft.one(ZONE, ZONE, BETA_ZONE), "In", *draft.some(ZONES))]
+        rules += draft.one([], [], [rule(draft.one(REGION, BETA_REGION), "In", "north")])
+        volume["nodeAffinity"] = {"required": node_terms(*draft.one(rules, rules, rules[-1:]))}
+    # Several zones on a GCE disk would have to be named as Google names them.
+    zones = 1 if "gcePersistentDisk" in volume else 2
+    meta = {"labels": _zone_labels(draft, zones)} if draft.chance(0.35) else {}
     bound = {"phase": "Bound"}
     draft.add("v1", "PersistentVolume", f"pv-{name}", meta=meta, spec=volume, status=bound)
     if not in_tree and draft.chance(0.06 if pending else 0.2):
         storage.attach(draft, f"pv-{name}", draft.one(*draft.nodes))
 
 
-def _zone_labels(draft: Draft) -> Object:
-    labels = {draft.one(ZONE, ZONE, BETA_ZONE): "__".join(draft.some(ZONES))}
+def _cloud_disk(draft: Draft, name: str) -> Object:
+    uri = f"/subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/disks/{name}"
+    return draft.one(
+        {"awsElasticBlockStore": {"volumeID": draft.one(name, f"aws://zone-a/{name}")}},
+        {"gcePersistentDisk": {"pdName": name}},
+        {"cinder": {"volumeID": name}},
+        {"azureDisk": {"diskName": name, "diskURI": uri, "kind": "Managed"}},
+        {"portworxVolume": {"volumeID": name}},
+    )
+
+
+def _zone_labels(draft: Draft, most: int) -> Object:
+    labels = {draft.one(ZONE, ZONE, BETA_ZONE): "__".join(draft.some(ZONES, most))}
     if draft.chance(0.3):
         labels[draft.one(REGION, BETA_REGION)] = "north"
     return labels

@@ -1,0 +1,61 @@
+"""How volumes of the old in-tree plugins look now that CSI drivers serve them."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from scheduler_core.model.node import BETA_REGION, BETA_ZONE, REGION, ZONE, Node
+from scheduler_core.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
+from scheduler_core.model.storage import CSINode, PersistentVolume
+from scheduler_core.state import ClusterState
+from scheduler_core.state.arrays import Mask
+
+MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
+EBS, PORTWORX = "kubernetes.io/aws-ebs", "kubernetes.io/portworx-volume"
+CSI_DRIVER_OF = {
+    EBS: "ebs.csi.aws.com",
+    "kubernetes.io/azure-disk": "disk.csi.azure.com",
+    "kubernetes.io/cinder": "cinder.csi.openstack.org",
+    "kubernetes.io/gce-pd": "pd.csi.storage.gke.io",
+    PORTWORX: "pxd.portworx.com",
+}
+_DRIVER_ZONE_LABEL = {
+    EBS: "topology.ebs.csi.aws.com/zone",
+    "kubernetes.io/cinder": "topology.cinder.csi.openstack.org/zone",
+    "kubernetes.io/gce-pd": "topology.gke.io/zone",
+}
+
+
+def migrated_nodes(state: ClusterState, plugin: str) -> Mask:
+    """The nodes whose CSINode says that they have left an in-tree plugin behind."""
+    return state.derive(("migrated", plugin), [CSINode, Node], partial(_migrated, state, plugin))
+
+
+def _migrated(state: ClusterState, plugin: str) -> Mask:
+    return state.nodes.named(
+        name
+        for name, csi_node in state.objects.of(CSINode).items()
+        if plugin in csi_node.metadata.annotations.get(MIGRATED_PLUGINS, "").split(",")
+    )
+
+
+def reach_once_migrated(volume: PersistentVolume, plugin: str) -> NodeSelector | None:
+    """A volume's node affinity, with its zone put in terms of the driver's own node label."""
+    reach, labels = volume.spec.node_affinity.required, volume.metadata.labels
+    if (driver_label := _DRIVER_ZONE_LABEL.get(plugin)) is None:
+        return reach
+    terms = reach.node_selector_terms if reach else ()
+    keys = {rule.key for term in terms for rule in term.match_expressions}
+    zone = next((key for where in (keys, labels) for key in (ZONE, BETA_ZONE) if key in where), "")
+    if not zone:
+        return reach
+    renamed = {zone: driver_label} | ({BETA_REGION: REGION} if zone == BETA_ZONE else {})
+    added: tuple[Requirement, ...] = ()
+    if zone not in keys:
+        added = (Requirement(driver_label, "In", tuple(sorted(labels[zone].split("__")))),)
+
+    def translated(term: NodeSelectorTerm) -> NodeSelectorTerm:
+        rules = [replace(r, key=renamed.get(r.key, r.key)) for r in term.match_expressions]
+        return replace(term, match_expressions=(*rules, *added))
+
+    return NodeSelector(tuple(map(translated, terms or (NodeSelectorTerm(),))))
