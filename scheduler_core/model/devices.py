@@ -1,12 +1,17 @@
 """Dynamic resource allocation: resource.k8s.io/v1."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import field
+from msgspec import Meta, field
 
 from scheduler_core.model.meta import Count, KubeObject, Name, ObjectMeta, Struct
 from scheduler_core.model.quantity import Quantity
 from scheduler_core.model.selectors import NodeSelector
+
+MAX_EXPRESSION_LENGTH = 10 * 1024
+MAX_DEVICES_PER_CLAIM = 32
+MAX_RESERVATIONS = 256
+DELETE_PROTECTION = "resource.kubernetes.io/delete-protection"
 
 
 class DeviceObject(KubeObject, frozen=True):
@@ -14,15 +19,29 @@ class DeviceObject(KubeObject, frozen=True):
 
 
 class CELSelector(Struct, frozen=True):
-    expression: Name
+    expression: Annotated[str, Meta(min_length=1, max_length=MAX_EXPRESSION_LENGTH)]
 
 
 class DeviceSelector(Struct, frozen=True):
     cel: CELSelector
 
 
+class OpaqueConfig(Struct, frozen=True):
+    driver: str
+    parameters: dict[str, Any]
+
+
+class DeviceConfig(Struct, frozen=True):
+    """Settings for a driver, which the scheduler copies into the allocation."""
+
+    source: str = ""
+    requests: tuple[str, ...] = ()
+    opaque: OpaqueConfig | None = None
+
+
 class DeviceClassSpec(Struct, frozen=True):
     selectors: tuple[DeviceSelector, ...] = ()
+    config: tuple[DeviceConfig, ...] = ()
 
 
 class DeviceClass(DeviceObject, frozen=True):
@@ -38,6 +57,11 @@ class DeviceAttribute(Struct, frozen=True):
     boolean: bool | None = field(default=None, name="bool")
     string: str | None = None
     version: str | None = None
+
+    @property
+    def value(self) -> int | bool | str | None:
+        values = (self.integer, self.boolean, self.string, self.version)
+        return next((value for value in values if value is not None), None)
 
 
 class DeviceCapacity(Struct, frozen=True):
@@ -96,6 +120,7 @@ class DeviceConstraint(Struct, frozen=True):
 class DeviceClaim(Struct, frozen=True):
     requests: tuple[DeviceRequest, ...] = ()
     constraints: tuple[DeviceConstraint, ...] = ()
+    config: tuple[DeviceConfig, ...] = ()
 
 
 class ResourceClaimSpec(Struct, frozen=True):
@@ -112,6 +137,7 @@ class AllocatedDevice(Struct, frozen=True):
 
 class AllocatedDevices(Struct, frozen=True):
     results: tuple[AllocatedDevice, ...] = ()
+    config: tuple[DeviceConfig, ...] = ()
 
 
 class Allocation(Struct, frozen=True):
@@ -123,6 +149,7 @@ class Consumer(Struct, frozen=True):
     resource: str = ""
     name: str = ""
     uid: str = ""
+    api_group: str = ""
 
 
 class ResourceClaimStatus(Struct, frozen=True):
@@ -130,10 +157,15 @@ class ResourceClaimStatus(Struct, frozen=True):
     reserved_for: tuple[Consumer, ...] = ()
 
 
+class ClaimMeta(ObjectMeta, frozen=True):
+    finalizers: tuple[str, ...] = ()
+
+
 class ResourceClaim(DeviceObject, frozen=True):
     plural = "resourceclaims"
     namespaced = True
 
+    metadata: ClaimMeta
     spec: ResourceClaimSpec = ResourceClaimSpec()
     status: ResourceClaimStatus = ResourceClaimStatus()
 

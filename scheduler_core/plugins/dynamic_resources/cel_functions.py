@@ -1,0 +1,184 @@
+"""The functions that Kubernetes adds to CEL, and the helpers that `cel_syntax` calls.
+
+The library takes no custom types, so a quantity or a version is a map with one entry, in a form
+that makes `==` compare by value.
+"""
+
+import operator
+import re
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+from cel import OptionalValue, stdlib
+from semver import Version
+
+from scheduler_core.model.quantity import exact_value
+
+# Far beyond what looking at a device's 32 attributes takes, and yet a fraction of a second.
+MAX_COST = 100_000
+
+_QUANTITY, _VERSION = "<quantity>", "<semver>"
+
+Boxed = dict[str, str]
+
+
+class Meter:
+    """Stops an evaluation that loops over, or builds, too much. Nothing else can interrupt it."""
+
+    def __init__(self) -> None:
+        self.spent = 0
+
+    def charge(self, cost: int) -> None:
+        self.spent += cost
+        if self.spent > MAX_COST:
+            raise ValueError("cost limit exceeded")
+
+    def charging(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def charged(*arguments: Any) -> Any:
+            self.charge(1)
+            if function in (stdlib.replace, stdlib.join):  # these multiply sizes, so pay first
+                self.charge(len(arguments[0]) * len(arguments[-1 if len(arguments) < 3 else 2]))
+            result = function(*arguments)
+            self.charge(_size(result))
+            return result
+
+        return charged
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, OptionalValue):
+        return _size(_each(value))
+    if isinstance(value, list | dict):
+        return 1 + sum(map(_size, value.values() if isinstance(value, dict) else value))
+    return 1 + len(value) // 10 if isinstance(value, str | bytes) else 1
+
+
+def quantity(text: str) -> Boxed:
+    return {_QUANTITY: str(exact_value(text))}
+
+
+def version(text: str, normalize: bool = False) -> Boxed:
+    if normalize:
+        core, rest = re.split(r"(?=[-+]|\Z)", text.removeprefix("v"), maxsplit=1)
+        numbers = [part.lstrip("0") or part[:1] for part in core.split(".")]
+        text = ".".join(numbers + ([] if rest else ["0"] * (3 - len(numbers)))) + rest
+    return {_VERSION: str(Version.parse(text).replace(build=None))}
+
+
+def _unbox(value: Any, kind: str) -> str:
+    if not isinstance(value, dict) or kind not in value:
+        raise TypeError("no such overload")
+    return str(value[kind])
+
+
+def _amount(value: Any) -> Fraction:
+    return Fraction(_unbox(value, _QUANTITY))
+
+
+def _release(value: Any) -> Version:
+    return Version.parse(_unbox(value, _VERSION))
+
+
+def _compare(left: Any, right: Any) -> int:
+    if isinstance(left, dict) and _VERSION in left:
+        return _release(left).compare(_release(right))
+    return _sign(_amount(left) - _amount(right))
+
+
+def _sign(number: Fraction) -> int:
+    return (number > 0) - (number < 0)
+
+
+def _arithmetic(combine: Callable[[Fraction, Fraction], Fraction]) -> Callable[[Any, Any], Boxed]:
+    def apply(left: Any, right: Any) -> Boxed:
+        other = Fraction(right) if type(right) is int else _amount(right)
+        return {_QUANTITY: str(combine(_amount(left), other))}
+
+    return apply
+
+
+def _is_integer(value: Any) -> bool:
+    return _amount(value).denominator == 1 and abs(_amount(value)) < 2**63
+
+
+def _as_integer(value: Any) -> int:
+    if not _is_integer(value):
+        raise ValueError("cannot convert value to integer")
+    return int(_amount(value))
+
+
+def _parses(parse: Callable[..., Boxed]) -> Callable[..., bool]:
+    def check(*arguments: Any) -> bool:
+        try:
+            return bool(parse(*arguments))
+        except ValueError:
+            return False
+
+    return check
+
+
+def _index_of(within: Any, wanted: Any, *offset: int) -> int:
+    if isinstance(within, list):
+        return within.index(wanted) if wanted in within else -1
+    return stdlib.index_of(within, wanted, *offset)
+
+
+def _maybe(holder: Any, key: Any) -> OptionalValue:
+    if isinstance(holder, OptionalValue):
+        return _maybe(holder.value(), key) if holder.has_value() else holder
+    if isinstance(holder, list | dict) and key in (
+        holder if isinstance(holder, dict) else range(len(holder))
+    ):
+        return OptionalValue.of(holder[key])
+    return OptionalValue.none()
+
+
+def _each(items: Any) -> Any:
+    if isinstance(items, OptionalValue):
+        return [items.value()] if items.has_value() else []
+    return items
+
+
+def _pairs(items: Any) -> list[list[Any]]:
+    return [list(pair) for pair in (items.items() if isinstance(items, dict) else enumerate(items))]
+
+
+def _plain(value: Any) -> Any:
+    """Comparing a version or a quantity with a string is an error upstream, and not just false."""
+    if isinstance(value, dict) and (_VERSION in value or _QUANTITY in value):
+        raise TypeError("no such overload")
+    return value
+
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **stdlib.EXTENSIONS["core"],
+    **stdlib.EXTENSIONS["strings"],
+    **stdlib.EXTENSIONS["sets"],
+    "first": stdlib.first,
+    "last": stdlib.last,
+    "indexOf": _index_of,
+    "isSorted": lambda items: items == sorted(items),
+    "quantity": quantity,
+    "isQuantity": _parses(quantity),
+    "sign": lambda value: _sign(_amount(value)),
+    "add": _arithmetic(operator.add),
+    "sub": _arithmetic(operator.sub),
+    "isInteger": _is_integer,
+    "asInteger": _as_integer,
+    "asApproximateFloat": lambda value: float(_amount(value)),
+    "semver": version,
+    "isSemver": _parses(version),
+    "major": lambda value: _release(value).major,
+    "minor": lambda value: _release(value).minor,
+    "patch": lambda value: _release(value).patch,
+    "compareTo": _compare,
+    "isGreaterThan": lambda left, right: _compare(left, right) > 0,
+    "isLessThan": lambda left, right: _compare(left, right) < 0,
+    "_domain": lambda domains, name: domains.get(name, {}),
+    "_maybe": _maybe,
+    "_flat": lambda nested: nested.or_value(OptionalValue.none()),
+    "_each": _each,
+    "_pairs": _pairs,
+    "_plain": _plain,
+}

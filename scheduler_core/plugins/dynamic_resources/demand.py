@@ -1,0 +1,113 @@
+"""What a pod's unallocated claims ask for, with their classes looked up."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from scheduler_core.framework.results import Rejected
+from scheduler_core.model.devices import (
+    DeviceClass,
+    DeviceRequest,
+    DeviceSelector,
+    DeviceWish,
+    ResourceClaim,
+)
+from scheduler_core.plugins.dynamic_resources.selectors import Reads, names_read
+from scheduler_core.state import ClusterState
+
+
+class Constraint(NamedTuple):
+    """A matchAttribute. A claim is named by its position, so that like pods have equal demands."""
+
+    claim: int
+    position: int
+    attribute: str
+
+
+class Wish(NamedTuple):
+    """One way to meet a request."""
+
+    claim: int
+    name: str
+    """`request`, or `request/alternative`."""
+    class_name: str
+    class_selectors: tuple[str, ...]
+    selectors: tuple[str, ...]
+    amount: int | None
+    """None for all the devices that match."""
+    admin: bool
+    constraints: tuple[Constraint, ...]
+
+    @property
+    def request(self) -> str:
+        return self.name.partition("/")[0]
+
+
+Request = tuple[Wish, ...]
+"""Alternatives, the most wanted first."""
+
+Demand = tuple[Request, ...]
+
+
+def requests_of(claim: ResourceClaim, position: int, state: ClusterState) -> list[Request]:
+    """Raises Rejected if a class is missing."""
+    rules = claim.spec.devices.constraints
+
+    def wish(request: DeviceRequest, name: str, asked: DeviceWish) -> Wish:
+        device_class = state.objects.get(DeviceClass, asked.device_class_name)
+        if device_class is None:
+            raise Rejected(
+                f"request {name}: device class {asked.device_class_name} does not exist",
+                f"claim {claim.name} asks for the DeviceClass {asked.device_class_name}, "
+                "which does not exist",
+            )
+        constraints = [
+            Constraint(position, index, rule.match_attribute)
+            for index, rule in enumerate(rules)
+            if rule.match_attribute
+            and (not rule.requests or {request.name, name} & {*rule.requests})
+        ]
+        return Wish(
+            position,
+            name,
+            device_class.name,
+            _expressions(device_class.spec.selectors),
+            _expressions(asked.selectors),
+            None if asked.allocation_mode == "All" else asked.count or 1,
+            asked.admin_access,
+            tuple(constraints),
+        )
+
+    requests = []
+    for request in claim.spec.devices.requests:
+        ways = [(f"{request.name}/{way.name}", way) for way in request.first_available]
+        ways = [(request.name, request.exactly)] if request.exactly else ways
+        if not ways:
+            raise Rejected(
+                f"resource claim {claim.key}, request {request.name}: unknown request type",
+                f"request {request.name} of claim {claim.name} has neither exactly nor "
+                "firstAvailable",
+            )
+        requests.append(tuple([wish(request, name, way) for name, way in ways]))
+    return requests
+
+
+def wishes_of(demand: Demand) -> list[Wish]:
+    return [wish for request in demand for wish in request]
+
+
+def constraints_of(demand: Demand) -> list[Constraint]:
+    return sorted({each for wish in wishes_of(demand) for each in wish.constraints})
+
+
+def reads_of(demand: Demand) -> Reads:
+    names = {each.attribute.rpartition("/")[2] for each in constraints_of(demand)}
+    for wish in wishes_of(demand):
+        for read in map(names_read, wish.class_selectors + wish.selectors):
+            if read is None:
+                return None
+            names |= read
+    return frozenset(names)
+
+
+def _expressions(selectors: Sequence[DeviceSelector]) -> tuple[str, ...]:
+    return tuple([selector.cel.expression for selector in selectors])
