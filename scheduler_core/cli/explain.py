@@ -1,17 +1,27 @@
 """`kscheduler explain`."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Generator
+from contextlib import closing
 from typing import Annotated
 
 import typer
 
 from scheduler_core.cli import options
-from scheduler_core.cli.inputs import read_engine, read_snapshot, report_skipped
+from scheduler_core.cli.inputs import read_engine, read_snapshot, report_gaps, report_skipped
 from scheduler_core.cli.options import Format
-from scheduler_core.cli.terminal import NO_PLACE, progress, refusing_bad_input, warn, write_list
+from scheduler_core.cli.terminal import (
+    NO_PLACE,
+    progress,
+    refusing_bad_input,
+    write_list,
+    writing_results,
+)
 from scheduler_core.explain import Explainer, Explanation
 from scheduler_core.explain.report import to_json
 from scheduler_core.model.errors import InputError
+
+_MANY_PODS = 50
 
 
 def explain(
@@ -53,27 +63,33 @@ def explain(
             if name not in explainer.state.nodes.row:
                 raise InputError(f"there is no node {name}", field="--node")
     if not keys:
-        for gap in explainer.missing:
-            warn(f"Warning: {gap.problem} Fetch it with: {gap.command}")
+        report_gaps(explainer.missing, ())
 
     homeless = []
 
-    def explanations() -> Iterator[Explanation]:
-        for key in keys:
-            explanation = explainer.explain(key)
-            if not explanation.has_place:
-                homeless.append(key)
-            yield explanation
+    def explanations(show_progress: bool) -> Generator[Explanation, None, None]:
+        with progress("Explaining", wanted=show_progress) as report:
+            for done, key in enumerate(keys, 1):
+                explanation = explainer.explain(key)
+                if not explanation.has_place:
+                    homeless.append(key)
+                yield explanation
+                report(f"Explained {done:,} of {len(keys):,} pods")
 
-    if output is Format.TABLE:
-        from scheduler_core.cli.explain_text import print_explanations, print_pending
-
-        if pods:
-            print_explanations(explanations(), node or [])
+    # A spinner garbles results that reach the screen while it turns, even through a pipe.
+    elsewhere = not sys.stdout.isatty() and len(keys) >= _MANY_PODS
+    with writing_results():
+        if output is not Format.TABLE:
+            with closing(explanations(elsewhere)) as each:
+                write_list("decisions", map(to_json, each), output)
         else:
-            print_pending(explainer, explanations(), len(keys), namespace, node or [])
-    else:
-        write_list("decisions", map(to_json, explanations()), output)
+            from scheduler_core.cli.explain_text import print_explanations, print_pending
+
+            with closing(explanations(elsewhere or not pods)) as each:
+                if pods:
+                    print_explanations(each, node or [])
+                else:
+                    print_pending(explainer, each, namespace, node or [])
     raise typer.Exit(NO_PLACE if homeless else 0)
 
 

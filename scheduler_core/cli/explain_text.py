@@ -1,9 +1,9 @@
 """Explanations as a person reads them in a terminal."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from scheduler_core.cli.page import Page
-from scheduler_core.cli.terminal import progress
 from scheduler_core.explain import Explainer, Explanation
 from scheduler_core.explain.context import BASES
 from scheduler_core.explain.startup import startup_trouble
@@ -16,6 +16,15 @@ GROUPS = 8
 NODES_A_GROUP = 2
 CANDIDATES = 5
 STUCK_PODS = 10
+WORKLOADS = 30
+
+# These notes are about the input, so once is enough.
+_GENERAL_NOTES = ("missing", "version", "config")
+
+
+class _Alike(NamedTuple):
+    first: Explanation
+    names: list[str]
 
 
 def print_explanations(explanations: Iterable[Explanation], nodes: Sequence[str]) -> None:
@@ -30,53 +39,60 @@ def print_explanations(explanations: Iterable[Explanation], nodes: Sequence[str]
 def print_pending(
     explainer: Explainer,
     explanations: Iterable[Explanation],
-    count: int,
     namespace: str | None,
     nodes: Sequence[str],
 ) -> None:
     """One entry for all the pods of a workload that wait for the same reason."""
-    groups: dict[tuple[str, ...], tuple[Explanation, list[str]]] = {}
-    homeless = 0
-    with progress("Explaining") as report:
-        for done, explanation in enumerate(explanations, 1):
-            pod = explainer.pod(explanation.decision.pod)
-            key = (pod.namespace, *workload_of(pod), explanation.cause)
-            groups.setdefault(key, (explanation, []))[1].append(pod.name)
-            homeless += not explanation.has_place
-            report(f"Explained {done:,} of {count:,} pods")
+    groups: dict[tuple[str, ...], _Alike] = {}
+    room = {True: WORKLOADS, False: WORKLOADS}
+    count = homeless = 0
+    for explanation in explanations:
+        pod, has_place = explainer.pod(explanation.decision.pod), explanation.has_place
+        key = (pod.namespace, *workload_of(pod), explanation.cause)
+        count, homeless = count + 1, homeless + (not has_place)
+        if key in groups:
+            groups[key].names.append(pod.name)
+        elif room[has_place]:
+            # An explanation of 5,000 nodes is large, so only those that may be shown are kept.
+            room[has_place] -= 1
+            groups[key] = _Alike(explanation, [pod.name])
     page = Page()
+    shown = sorted(groups.values(), key=lambda alike: alike.first.has_place)[:WORKLOADS]
     if count == 1:
-        _explanation(page, next(iter(groups.values()))[0], nodes)
+        _explanation(page, shown[0].first, nodes)
     elif count:
-        have = "has" if homeless == 1 else "have"
+        tally = f"{homeless:,} {'has' if homeless == 1 else 'have'} no place"
         page.line(
-            f"{count:,} pods are waiting for a node, and {homeless:,} {have} no place.", "bold"
+            f"{count:,} pods are waiting for a node, and "
+            f"{tally if homeless else 'each has a place, judged alone'}.",
+            "bold",
         )
-        _groups(page, groups.values(), nodes)
+        _groups(page, shown, nodes)
+        page.line()
+        if more := count - sum(len(alike.names) for alike in shown):
+            page.line(f"And {counted(more, 'more pod')}: narrow it with -n, or see -o json.")
+        page.line("Name a pod to see all its blockers and scores.", "dim")
     else:
         page.line(f"No pod {f'in {namespace} ' if namespace else ''}is waiting for a node.", "bold")
     _stuck(page, explainer, namespace)
 
 
-def _groups(
-    page: Page, groups: Iterable[tuple[Explanation, list[str]]], nodes: Sequence[str]
-) -> None:
+def _groups(page: Page, groups: Iterable[_Alike], nodes: Sequence[str]) -> None:
     shown = set()
     for explanation, names in groups:
         page.heading(explanation.verdict)
         if others := names[1:]:
-            page.line(f"The same goes for {listed(others, 2)}.", "dim", indent=2)
-        for group in explanation.groups[:NODES_A_GROUP] if not explanation.decision.node else ():
+            page.line(f"Waiting for the same reason: {listed(others, 2)}.", "dim", indent=2)
+        for group in explanation.obstacles[:NODES_A_GROUP] if not explanation.decision.node else ():
             if detail := explanation.detail(group, group.rows[0]):
                 page.line(f"{explanation.decision.nodes[group.rows[0]]}: {detail}", indent=2)
         for node in nodes:
             page.line(explanation.why_not(node), indent=2)
         for note in explanation.context.notes:
             if note not in shown:
-                shown.add(note)
                 _note(page, note.text, note.command)
-    page.line()
-    page.line("Name a pod to see all its blockers and scores.", "dim")
+            if note.kind in _GENERAL_NOTES:
+                shown.add(note)
 
 
 def _stuck(page: Page, explainer: Explainer, namespace: str | None) -> None:
@@ -105,18 +121,18 @@ def _explanation(page: Page, explanation: Explanation, nodes: Sequence[str]) -> 
         _one_node(page, explanation, node)
     if context.static:
         return
-    if decision.nodes:
+    if decision.nodes and not decision.failed:
         page.heading("Filters")
         steps = [
             f"{stage.plugin} −{stage.removed:,}" for stage in explanation.funnel if stage.removed
         ]
-        fitting = f"{int(decision.feasible.sum()):,} fit"
+        fitting = f"{(fit := int(decision.feasible.sum())):,} {'fits' if fit == 1 else 'fit'}"
         page.line(" → ".join([counted(len(decision.nodes), "node"), *steps, fitting]), indent=2)
     if decision.scores:
         _scores(page, explanation)
     if decision.preemption:
         _preemption(page, decision.preemption)
-    if explanation.groups:
+    if explanation.groups and not decision.failed:
         _rejections(page, explanation)
     if calls := [step for step in decision.steps if step.plugin.startswith("Extender ")]:
         page.heading("Extenders")
@@ -138,6 +154,8 @@ def _note(page: Page, text: str, command: str) -> None:
 
 def _one_node(page: Page, explanation: Explanation, node: str) -> None:
     page.heading(explanation.why_not(node))
+    if explanation.context.static:
+        return
     report = explanation.report(explanation.row[node])
     for blocker in report.blockers:
         page.line(f"{blocker.plugin}: {blocker.detail}", indent=2)

@@ -1,5 +1,7 @@
 """From a command's options to a snapshot and an engine."""
 
+from collections.abc import Collection, Iterable
+
 from scheduler_core.cli.terminal import progress, warn
 from scheduler_core.framework.config import KIND
 from scheduler_core.framework.config_file import read_config
@@ -8,7 +10,7 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.model.text import counted, listed
 from scheduler_core.plugins import build_engine
-from scheduler_core.snapshot import load
+from scheduler_core.snapshot import Gap, load
 
 
 def read_snapshot(files: list[str] | None, kubeconfig: str | None, context: str | None) -> Snapshot:
@@ -35,6 +37,13 @@ def report_skipped(snapshot: Snapshot) -> None:
         parts.append(f"{counted(snapshot.skipped_files, 'file')} with no Kubernetes objects")
     if parts:
         warn(f"Skipped {listed(parts)}.")
+
+
+def report_gaps(gaps: Iterable[Gap], pods: Collection[str]) -> None:
+    """Those that bear on every answer, or on one of `pods`."""
+    for gap in gaps:
+        if not gap.pods or not gap.pods.isdisjoint(pods):
+            warn(f"Warning: {gap.problem} Fetch it with: {gap.command}")
 
 
 def read_engine(config_file: str | None) -> Engine:

@@ -15,20 +15,24 @@ from scheduler_core.cli.terminal import printable
 _PIPE_WIDTH = 400
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError
+
+
 class Page:
     """Everything is printed as Text, so nothing from a cluster is ever read as markup."""
 
     def __init__(self) -> None:
-        self._console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH)
+        self._console = _Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH)
         self._piped = not sys.stdout.isatty()
 
     def line(self, text: str = "", style: str = "", indent: int = 0) -> None:
-        if self._piped or not indent:
+        if self._piped:
             self.unbroken(text, style, indent)
-        else:
-            self._console.print(
-                Padding(Text(printable(text), style), (0, 0, 0, indent), expand=False)
-            )
+            return
+        for part in Text(printable(text)).wrap(self._console, max(self._console.width - indent, 1)):
+            self.unbroken(part.plain.rstrip(), style, indent)
 
     def unbroken(self, text: str, style: str = "", indent: int = 0) -> None:
         """A line that the terminal alone may wrap, so that it can be copied."""

@@ -6,9 +6,16 @@ from typing import Annotated, Any
 import typer
 
 from scheduler_core.cli import options
-from scheduler_core.cli.inputs import read_engine, read_snapshot, report_skipped
+from scheduler_core.cli.inputs import read_engine, read_snapshot, report_gaps, report_skipped
 from scheduler_core.cli.options import Format
-from scheduler_core.cli.terminal import NO_PLACE, progress, refusing_bad_input, warn, write_document
+from scheduler_core.cli.terminal import (
+    NO_PLACE,
+    progress,
+    refusing_bad_input,
+    warn,
+    write_document,
+    writing_results,
+)
 from scheduler_core.explain.explainer import time_of
 from scheduler_core.model.text import counted, listed
 from scheduler_core.simulate import Simulation
@@ -41,9 +48,7 @@ def simulate(
         warn(f"Warning: {warning}")
     with progress("Indexing the cluster"):
         state = ClusterState(snapshot.objects)
-    for gap in gaps(snapshot):
-        if not gap.pods or not gap.pods.isdisjoint(state.waiting):
-            warn(f"Warning: {gap.problem} Fetch it with: {gap.command}")
+    report_gaps(gaps(snapshot), state.waiting)
     loaded = time.perf_counter()
     with progress("Scheduling") as report:
         simulation = run_simulation(
@@ -59,10 +64,11 @@ def simulate(
         "scheduleSeconds": round(time.perf_counter() - loaded, 4),
         "decisions": len(simulation.traces),
     }
-    if output is Format.TABLE:
-        _print(document)
-    else:
-        write_document(document, output)
+    with writing_results():
+        if output is Format.TABLE:
+            _print(document, namespace)
+        else:
+            write_document(document, output)
     raise typer.Exit(NO_PLACE if document["unschedulable"] else 0)
 
 
@@ -86,17 +92,19 @@ def _document(simulation: Simulation, prefix: str) -> dict[str, Any]:
     }
 
 
-def _print(document: dict[str, Any]) -> None:
+def _print(document: dict[str, Any], namespace: str | None) -> None:
     from scheduler_core.cli.page import Page
 
     page = Page()
-    page.line(_verdict(document), "bold")
+    page.line(_verdict(document, namespace), "bold")
     alike: dict[str, list[str]] = {}
     for entry in document["unschedulable"]:
         alike.setdefault(entry["message"], []).append(entry["pod"])
-    for message, pods in alike.items():
+    for message, pods in list(alike.items())[:ROWS_SHOWN]:
         page.heading(f"No place for {listed(pods)}")
         page.line(message, indent=2)
+    if more := sum(map(len, list(alike.values())[ROWS_SHOWN:])):
+        page.heading(f"No place for {counted(more, 'more pod')}: see -o json")
     for key, title, columns in (
         ("preempted", "Preempted", {"Pod": "pod", "From": "from", "By": "by"}),
         ("placements", "Placed, in this order", {"Pod": "pod", "Node": "to"}),
@@ -109,11 +117,11 @@ def _print(document: dict[str, Any]) -> None:
                 page.line(f"and {more:,} more: see -o json", "dim", indent=2)
 
 
-def _verdict(document: dict[str, Any]) -> str:
+def _verdict(document: dict[str, Any], namespace: str | None) -> str:
     placed, stuck = len(document["placements"]), len(document["unschedulable"])
     if not placed + stuck:
-        return "No pod is waiting for a node."
+        return f"No pod {f'in {namespace} ' if namespace else ''}is waiting for a node."
     text = f"{placed:,} of {counted(placed + stuck, 'pending pod')} would be placed"
     if preempted := len(document["preempted"]):
-        text += f", by preempting {counted(preempted, 'other')}"
+        text += f", and {counted(preempted, 'pod')} preempted"
     return f"{text}; {stuck:,} would stay Pending." if stuck else f"{text}."

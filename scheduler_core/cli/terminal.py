@@ -1,5 +1,7 @@
 """Writing to the terminal: results to stdout; progress, warnings and errors to stderr."""
 
+import io
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -14,8 +16,12 @@ from scheduler_core.model.errors import InputError
 
 NO_PLACE = 1
 BAD_INPUT = 2
+# What a shell reports for a process that SIGPIPE ended.
+READER_GONE = 141
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# JSON escapes the rest by itself.
+_CONTROL_IN_JSON = re.compile(r"[\x80-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
@@ -37,9 +43,26 @@ def refusing_bad_input() -> Iterator[None]:
 
 
 @contextmanager
-def progress(first: str) -> Iterator[Callable[[str], None]]:
+def writing_results() -> Iterator[None]:
+    """Left alone, a failed write would exit with 1, which here means that a pod has no place."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError as error:
+        # Or Python would try the write again on its way out, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            raise typer.Exit(READER_GONE) from None
+        warn(f"Error: the output cannot be written: {error.strerror}")
+        raise typer.Exit(BAD_INPUT) from None
+
+
+@contextmanager
+def progress(first: str, *, wanted: bool = True) -> Iterator[Callable[[str], None]]:
     """A spinner with a line of text, shown only to a person."""
-    if not sys.stderr.isatty():
+    if not (wanted and sys.stderr.isatty()):
         yield lambda text: None
         return
     from rich.console import Console
@@ -54,7 +77,7 @@ def progress(first: str) -> Iterator[Callable[[str], None]]:
 
 def write_document(document: dict[str, Any], form: Format) -> None:
     if form is Format.JSON:
-        _write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+        _write(_json(document) + b"\n")
     else:
         _write(_yaml(document))
 
@@ -66,15 +89,20 @@ def write_list(key: str, items: Iterable[Any], form: Format) -> None:
         opening, between, closing = f'{{"{key}": [\n'.encode(), b",\n", b"\n]}\n"
     empty = True
     for item in items:
-        body = (
-            msgspec.json.format(msgspec.json.encode(item)) if form is Format.JSON else _yaml([item])
-        )
+        body = _json(item) if form is Format.JSON else _yaml([item])
         _write((opening if empty else between) + body)
         empty = False
     if empty:
         write_document({key: []}, form)
     else:
         _write(closing)
+
+
+def _json(data: object) -> bytes:
+    body = msgspec.json.format(msgspec.json.encode(data))
+    if body.isascii():
+        return body
+    return _CONTROL_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", body.decode()).encode()
 
 
 def _yaml(data: object) -> bytes:

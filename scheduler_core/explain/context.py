@@ -13,6 +13,8 @@ BASES: dict[Basis, str] = {
     "snapshot and scheduled again.",
 }
 
+Ended = Literal["", "finished", "terminating"]
+
 NoteKind = Literal["scheduler", "pod", "disagreement", "missing", "bug", "version", "config"]
 
 
@@ -37,3 +39,6 @@ class Context(msgspec.Struct, frozen=True, omit_defaults=True):
     lacking: str = ""
     """A kind that the input does not cover, and without which there is no answer."""
     notes: tuple[Note, ...] = ()
+    ended: Ended = ""
+    """Whether the pod is past being scheduled."""
+    cluster_version: str = ""

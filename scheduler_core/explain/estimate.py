@@ -17,16 +17,23 @@ DEVICE_KINDS = ("ResourceClaim", "DeviceClass", "ResourceSlice")
 def taken_out(state: ClusterState, pod: Pod, missing: Container[str]) -> tuple[ClusterState, Pod]:
     """A fork without the pod on its node, and the pod to ask about.
 
-    The pod was placed, so its claims did exist. If the input lacks their kinds (`missing`), they
-    are left out instead of being blamed.
+    The pod was placed, so its claims did exist. If the input lacks them or their kinds
+    (`missing`), they are left out instead of being blamed.
     """
-    spec = replace(pod.spec, node_name="")
-    if any(kind in missing for kind in VOLUME_KINDS):
-        spec = replace(spec, volumes=tuple(v for v in spec.volumes if not pod.claim_name(v)))
-    if any(kind in missing for kind in DEVICE_KINDS):
+    blind = any(kind in missing for kind in VOLUME_KINDS)
+    volumes = tuple(
+        volume
+        for volume in pod.spec.volumes
+        if not (name := pod.claim_name(volume))
+        or (not blind and state.objects.get(PersistentVolumeClaim, name, pod.namespace))
+    )
+    spec = replace(pod.spec, node_name="", volumes=volumes)
+    # A finished pod's device claims are deallocated or deleted.
+    if pod.finished or any(kind in missing for kind in DEVICE_KINDS):
         spec = replace(spec, resource_claims=())
     status = PodStatus(resource_claim_statuses=pod.status.resource_claim_statuses)
-    fresh = replace(pod, spec=spec, status=status)
+    metadata = replace(pod.metadata, deletion_timestamp=None)
+    fresh = replace(pod, metadata=metadata, spec=spec, status=status)
     state = state.fork()
     state.assume(fresh)
     for attachment in _own_attachments(state, pod):

@@ -1,14 +1,17 @@
 """Asks the engine about pods, and gathers what a reader needs besides the answer."""
 
 import difflib
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from scheduler_core.explain import notes
 from scheduler_core.explain.context import Basis, Context, Note
-from scheduler_core.explain.estimate import DEVICE_KINDS, VOLUME_KINDS, taken_out
+from scheduler_core.explain.estimate import DEVICE_KINDS, taken_out
 from scheduler_core.explain.explanation import Explanation
+from scheduler_core.explain.replay import with_details
+from scheduler_core.explain.sentences import refusal
 from scheduler_core.explain.startup import events_of
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
@@ -20,6 +23,13 @@ from scheduler_core.model.text import listed
 from scheduler_core.snapshot import Gap, gaps
 from scheduler_core.state import ClusterState
 from scheduler_core.version import MIRRORED_KUBERNETES
+
+# The reasons that kube-scheduler gives when it finds no object of a kind.
+_ABSENCES = {
+    "PersistentVolumeClaim": r'^persistentvolumeclaim ".*" not found|^waiting for ephemeral',
+    "PersistentVolume": r'^persistentvolume ".*" not found|bound to non-existent pv\(s\)',
+    "StorageClass": r"^pod has unbound immediate|^storageclass\.",
+}
 
 
 def time_of(snapshot: Snapshot) -> datetime:
@@ -82,50 +92,69 @@ class Explainer:
 
     def explain(self, key: str) -> Explanation:
         """An estimate: a placed pod is taken off its node and scheduled again."""
-        return self._explain(self.state, self.pod(key), self.now, self.seed, "estimated")
+        pod = self.pod(key)
+        return self._explain(self.state, pod, "estimated", pod.spec.node_name or None)
 
-    def replay(self, decision: Decision, basis: Basis) -> Explanation:
-        """A stored decision again, with every detail. The state must be of its revision."""
+    def reconstruct(self, key: str, node: str) -> Explanation:
+        """Another scheduler's choice of `node`. The state must be that just before the binding."""
+        return self._explain(self.state, self.pod(key), "reconstructed", node)
+
+    def replay(
+        self, decision: Decision, basis: Basis, *, bound_to: str | None = None
+    ) -> Explanation:
+        """A stored decision again, with every detail. The state must be of its revision.
+
+        A reconstructed decision does not say where the pod went, so pass its context's `bound_to`.
+        """
         state = self.state.fork()
         state.resume(decision.moment)
         pod = state.objects.of(Pod)[decision.pod]
-        return self._explain(state, pod, decision.time, decision.seed, basis)
+        ours = decision.node if basis == "recorded" and not refusal(decision) else None
+        return self._explain(state, pod, basis, bound_to or pod.spec.node_name or ours, decision)
 
     def _explain(
-        self, state: ClusterState, pod: Pod, now: datetime, seed: int, basis: Basis
+        self,
+        state: ClusterState,
+        pod: Pod,
+        basis: Basis,
+        real: str | None,
+        stored: Decision | None = None,
     ) -> Explanation:
-        asked, moment = pod, state.moment()
+        now, seed = (stored.time, stored.seed) if stored else (self.now, self.seed)
+        static = pod.is_static and bool(real)
         missing = [gap for gap in self.missing if not gap.pods or pod.key in gap.pods]
+        world, asked = state, pod
         if not pod.awaits_node:
-            state, asked = taken_out(state, pod, {gap.kind for gap in missing})
-        decision = self.engine.decide(state, asked, now, seed=seed)
-        decision.moment = moment
-        real = pod.spec.node_name or (decision.node if basis == "recorded" else None)
-        if real and any(decision.nodes[row] == real for row in decision.best_rows):
+            world, asked = taken_out(state, pod, {gap.kind for gap in missing})
+        decision = fresh = self.engine.decide(world, asked, now, seed=seed)
+        decision.moment = state.moment()
+        if stored:
+            decision = with_details(stored, fresh)
+        if any(decision.nodes[row] == real for row in decision.best_rows):
             decision.node = real
-        refusal = pod.condition("PodScheduled")
-        said = [refusal.message] if refusal and refusal.status == "False" else []
-        said += [e.message for e in events_of(pod, state) if e.reason == "FailedScheduling"]
-        found = (
-            *notes.about_scheduler(pod, decision, self.engine),
-            *notes.about_pod(pod, state),
-            *(Note("missing", gap.problem, gap.command) for gap in missing),
-            *self._deciding_bugs(state, asked, decision),
-            *notes.about_disagreement(pod, decision, basis, self.engine),
-            *notes.about_preemption(decision),
-            *(Note("config", warning) for warning in self.engine.warnings),
-            *notes.about_version(self.version if basis != "recorded" else ""),
-        )
+        found = [*notes.about_scheduler(pod, decision, self.engine), *notes.about_pod(pod, state)]
+        if not static:
+            found += (
+                *notes.about_nomination(decision, state),
+                *(Note("missing", gap.problem, gap.command) for gap in missing),
+                *notes.about_claims(pod, asked),
+                *self._deciding_bugs(world, asked, fresh),
+                *notes.about_disagreement(pod, real, decision, basis, self.engine, bool(missing)),
+                *notes.about_preemption(decision),
+                *(Note("config", warning) for warning in self.engine.warnings),
+                *notes.about_version(self.version if basis != "recorded" else ""),
+            )
+        known = pod.scheduler_name in self.engine.profiles
         context = Context(
             basis,
             bound_to=real,
-            static=pod.is_static and bool(pod.spec.node_name),
-            unknown_scheduler=""
-            if pod.scheduler_name in self.engine.profiles
-            else pod.scheduler_name,
-            scheduler_message=said[0] if said and not real else "",
+            static=static,
+            unknown_scheduler="" if known else pod.scheduler_name,
+            scheduler_message="" if real else _last_refusal(pod, state),
             lacking=_lacking(decision, missing),
-            notes=found,
+            notes=tuple(found),
+            ended="finished" if pod.finished else "terminating" if pod.terminating else "",
+            cluster_version=self.version,
         )
         return Explanation(decision, context)
 
@@ -143,13 +172,19 @@ class Explainer:
                 )
 
 
+def _last_refusal(pod: Pod, state: ClusterState) -> str:
+    condition = pod.condition("PodScheduled")
+    if condition and condition.status == "False" and condition.message:
+        return condition.message
+    return next((e.message for e in events_of(pod, state) if e.reason == "FailedScheduling"), "")
+
+
 def _lacking(decision: Decision, missing: list[Gap]) -> str:
     """The kind whose absence from the input, not anything in the cluster, stops the pod."""
     kinds = ["Node"] if not decision.nodes else []
     if decision.node is None and decision.blockers:
         first = decision.blockers[0]
-        if first.plugin.startswith("Volume") and first.stage == "PreFilter":
-            kinds += [*VOLUME_KINDS, "StorageClass"]
+        kinds += [kind for kind, sign in _ABSENCES.items() if re.search(sign, first.cause.reason)]
         if first.plugin == "DynamicResources":
             kinds += DEVICE_KINDS
     return next((kind for kind in kinds if any(gap.kind == kind for gap in missing)), "")
@@ -161,6 +196,8 @@ def _result(decision: Decision) -> object:
 
 
 def _fate(decision: Decision) -> str:
+    if decision.failed:
+        return "meet an error"
     if decision.preemption:
         chosen = decision.preemption.chosen
         return f"preempt {listed(victim.pod for victim in chosen.victims)} on {chosen.node}"

@@ -13,6 +13,7 @@ from scheduler_core.explain.rejections import (
     blocker_groups,
     blockers_of,
     funnel,
+    obstacles,
 )
 from scheduler_core.framework.decision import Decision
 
@@ -38,8 +39,8 @@ class Explanation:
 
     @property
     def has_place(self) -> bool:
-        """Whether the pod fits somewhere, if need be by preemption."""
-        return self.context.static or self.decision.outcome in ("fits", "preempts")
+        """Whether the pod has a node or fits somewhere, if need be by preemption."""
+        return bool(self.context.bound_to) or self.decision.outcome in ("fits", "preempts")
 
     @cached_property
     def verdict(self) -> str:
@@ -48,7 +49,10 @@ class Explanation:
 
     @cached_property
     def cause(self) -> str:
-        """Why the pod has no node, in a few words that are the same for pods in the same plight."""
+        """Why the pod has no node, in a few words that are the same for pods in the same plight.
+
+        Empty if it has one.
+        """
         return sentences.cause(self)
 
     @cached_property
@@ -58,6 +62,11 @@ class Explanation:
     @cached_property
     def groups(self) -> list[BlockerGroup]:
         return blocker_groups(self.decision)
+
+    @cached_property
+    def obstacles(self) -> list[BlockerGroup]:
+        """The few groups that account for every rejected node, the most telling first."""
+        return obstacles(self.groups, self.funnel)
 
     @cached_property
     def lead(self) -> Lead | None:

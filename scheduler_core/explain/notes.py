@@ -9,13 +9,14 @@ from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.sampling import nodes_to_find
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.text import listed
 from scheduler_core.state import ClusterState
 from scheduler_core.version import MIRRORED_KUBERNETES
 
 
 def about_scheduler(pod: Pod, decision: Decision, engine: Engine) -> Iterator[Note]:
     if pod.scheduler_name not in engine.profiles and not pod.is_static:
-        risk = "" if pod.spec.node_name else " If nothing runs under that name, it waits for ever."
+        risk = " If nothing runs under that name, it waits for ever." if pod.awaits_node else ""
         yield Note(
             "scheduler",
             f"The pod names the scheduler {pod.scheduler_name}, which has no profile here.{risk} "
@@ -31,10 +32,10 @@ def about_pod(pod: Pod, state: ClusterState) -> Iterator[Note]:
             f"This is not a scheduling problem: the pod has a node, but {trouble}.",
         )
     if pod.finished:
-        yield Note("pod", f"The pod has finished ({pod.status.phase}) and holds no room any more.")
-    elif pod.terminating:
-        fate = "keeps its room until it is gone" if pod.spec.node_name else "will not be scheduled"
-        yield Note("pod", f"The pod is being deleted, and {fate}.")
+        how = ": ".join(filter(None, (pod.status.phase, pod.status.reason)))
+        yield Note("pod", f"The pod has finished ({how}) and holds no room any more.")
+    elif pod.terminating and pod.spec.node_name:
+        yield Note("pod", "The pod is being deleted, and keeps its room until it is gone.")
     owner = pod.metadata.controller
     if owner and owner.kind == "DaemonSet":
         yield Note(
@@ -42,16 +43,39 @@ def about_pod(pod: Pod, state: ClusterState) -> Iterator[Note]:
         )
 
 
+def about_nomination(decision: Decision, state: ClusterState) -> Iterator[Note]:
+    row = state.nodes.row.get(state.nominations.get(decision.pod, ""))
+    if row is None or decision.node:
+        return
+    if leaving := sorted(info.key for info in state.pods.on(row) if info.pod.terminating):
+        yield Note(
+            "pod",
+            f"Preemption has already nominated {decision.nodes[row]} for the pod, where "
+            f"{listed(leaving)} {'is' if len(leaving) == 1 else 'are'} still terminating.",
+        )
+
+
+def about_claims(pod: Pod, asked: Pod) -> Iterator[Note]:
+    """The claims that were taken off a placed pod before it was scheduled again."""
+    names = [pod.claim_name(v) for v in pod.spec.volumes if v not in asked.spec.volumes]
+    names += [c.name for c in pod.spec.resource_claims if c not in asked.spec.resource_claims]
+    if names:
+        yield Note(
+            "pod",
+            f"The estimate leaves out the claim{'s' if len(names) > 1 else ''} {listed(names)}, "
+            "of which the input says too little. More nodes may seem to fit than did.",
+        )
+
+
 def about_disagreement(
-    pod: Pod, decision: Decision, basis: Basis, engine: Engine
+    pod: Pod, real: str | None, decision: Decision, basis: Basis, engine: Engine, gaps: bool
 ) -> Iterator[Note]:
-    """Why the cluster's scheduler may have come to another answer."""
-    real = pod.spec.node_name
-    if basis == "recorded" or pod.is_static or pod.scheduler_name not in engine.profiles:
+    """Why the cluster's scheduler, which chose `real`, may have come to another answer."""
+    if basis == "recorded" or decision.failed or pod.scheduler_name not in engine.profiles:
         return
     if not real:
         refusal = pod.condition("PodScheduled")
-        if decision.node and refusal and refusal.reason == "Unschedulable":
+        if decision.node and pod.awaits_node and refusal and refusal.reason == "Unschedulable":
             yield Note(
                 "disagreement",
                 "The cluster's scheduler found no node when it last tried. The cluster has "
@@ -62,15 +86,19 @@ def about_disagreement(
     if real == decision.node or real not in decision.nodes:
         return
     causes = ["the cluster has changed since the pod was placed"] if basis == "estimated" else []
+    if gaps:
+        causes.append("the input lacks something that counted")
     percentage = engine.percentage_for(engine.profile_for(pod)) or 0
     sample = nodes_to_find(len(decision.nodes), percentage)
     if decision.feasible[decision.nodes.index(real)]:
+        finding = "Its node is not our best."
         if sample < len(decision.scored):
             causes.insert(0, f"kube-scheduler scores only the first {sample:,} nodes that fit")
     else:
+        finding = "Its node fails our filters, though a scheduler never moves a pod it has placed."
         causes.append("the pod was created with its nodeName set, which bypasses scheduling")
     causes.append("the cluster's scheduler has another config or version")
-    yield Note("disagreement", f"Its node is not our best. Likely causes: {'; or '.join(causes)}.")
+    yield Note("disagreement", f"{finding} Likely causes: {'; or '.join(causes)}.")
 
 
 def about_preemption(decision: Decision) -> Iterator[Note]:

@@ -80,8 +80,29 @@ def blocker_groups(decision: Decision) -> list[BlockerGroup]:
             int((nodes & sole).sum()),
         )
         for (plugin, caption), (blocker, nodes) in merged.items()
+        if nodes.any()
     ]
     return sorted(groups, key=lambda group: (-group.alone, -len(group.rows)))
+
+
+def obstacles(groups: list[BlockerGroup], stages: list[FunnelStage]) -> list[BlockerGroup]:
+    """A few groups that between them hold every rejected node, the most telling first."""
+    if not groups:
+        return []
+    if everywhere := [group for group in groups if len(group.rows) == stages[0].entering]:
+        return everywhere
+    # The last filter to reject a node is the one that stopped the nodes that came closest.
+    named = {(group.plugin, group.caption): group for group in groups}
+    closest = [
+        named[stage.plugin, caption] for stage in reversed(stages) for caption, _ in stage.causes
+    ]
+    chosen = closest[:1] + [group for group in closest[1:] if group.alone]
+    left = {row for group in groups for row in group.rows}
+    left.difference_update(*(group.rows for group in chosen))
+    while left:
+        chosen.append(max(closest, key=lambda group: len(left.intersection(group.rows))))
+        left.difference_update(chosen[-1].rows)
+    return chosen
 
 
 def blockers_of(decision: Decision, row: int) -> list[NodeBlocker]:

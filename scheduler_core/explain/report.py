@@ -6,10 +6,12 @@ import msgspec
 
 from scheduler_core.explain.explanation import Explanation, NodeReport
 from scheduler_core.framework.results import Preemption
+from scheduler_core.version import MIRRORED_KUBERNETES
 
 
 def to_json(explanation: Explanation) -> dict[str, Any]:
     decision, context, lead = explanation.decision, explanation.context, explanation.lead
+    tied = [name for row in decision.best_rows if (name := decision.nodes[row]) != decision.node]
     return {
         "pod": decision.pod,
         "outcome": decision.outcome,
@@ -21,12 +23,11 @@ def to_json(explanation: Explanation) -> dict[str, Any]:
         "message": decision.message,
         "error": decision.failed,
         "schedulerMessage": context.scheduler_message,
-        "tiedWith": [
-            decision.nodes[row]
-            for row in decision.best_rows
-            if decision.nodes[row] != decision.node
-        ],
-        "decidedBy": lead.plugin if lead else None,
+        "static": context.static,
+        "tiedWith": tied,
+        "decidedBy": lead.plugin if lead and not tied else None,
+        "mirroredVersion": MIRRORED_KUBERNETES,
+        "clusterVersion": context.cluster_version,
         "notes": msgspec.to_builtins(list(context.notes)),
         "preemption": _preemption(decision.preemption) if decision.preemption else None,
         "steps": [msgspec.structs.asdict(step) for step in decision.steps],
@@ -66,7 +67,7 @@ def _preemption(preemption: Preemption) -> dict[str, Any]:
     ]
     return {
         "node": candidates[0]["node"],
-        "victims": candidates[0]["victims"],
+        "victims": [victim.pod for victim in preemption.chosen.victims],
         "rule": preemption.rule,
         "candidates": candidates,
     }

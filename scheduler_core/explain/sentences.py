@@ -5,12 +5,18 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from scheduler_core.model.text import counted, listed
+from scheduler_core.plugins.default_preemption.choice import TIE
+from scheduler_core.state.containers import distinct
 
 if TYPE_CHECKING:
     from scheduler_core.explain.explanation import Explanation
     from scheduler_core.explain.ranking import Lead
+    from scheduler_core.framework.decision import Decision
+    from scheduler_core.framework.results import Candidate, Preemption
 
 _CAUSES_NAMED = 3
+_BINDING_POINTS = ("Reserve", "Permit", "PreBind", "Bind")
+_ENDINGS = {"finished": "ended before it got a node", "terminating": "is being deleted"}
 
 
 def verdict(explanation: Explanation) -> str:
@@ -21,7 +27,10 @@ def verdict(explanation: Explanation) -> str:
             "and no scheduler had a say."
         )
     if context.bound_to:
-        return f"{pod} {_placed(explanation, context.bound_to)}."
+        verb = "was" if context.ended == "finished" else "is"
+        return f"{pod} {verb} on {context.bound_to}{_placed(explanation, context.bound_to)}."
+    if context.ended:
+        return f"{pod} {_ENDINGS[context.ended]}, and will not be scheduled."
     if context.unknown_scheduler:
         return (
             f"{pod} asks for the scheduler {context.unknown_scheduler}, which has no profile "
@@ -29,31 +38,46 @@ def verdict(explanation: Explanation) -> str:
         )
     if context.lacking:
         return f"{pod} cannot be explained from this input, which has no {context.lacking} objects."
-    return f"{pod} {_unplaced(explanation)}."
+    return f"{pod} {_unplaced(explanation).removesuffix('.')}."
 
 
 def cause(explanation: Explanation) -> str:
     decision, context = explanation.decision, explanation.context
+    if context.bound_to:
+        return ""
+    if context.ended:
+        return _ENDINGS[context.ended]
     if context.unknown_scheduler:
         return f"waits for the scheduler {context.unknown_scheduler}"
     if context.lacking:
         return f"unknown, as the input has no {context.lacking} objects"
     if decision.outcome == "fits":
-        return "fits, but has not been bound"
+        return refusal(decision) or "fits, but has not been bound"
     if decision.outcome == "preempts":
         return "fits once pods of lower priority are preempted"
-    return _obstacles(explanation)[0][0] if decision.nodes else "there are no nodes"
+    if decision.failed:
+        return f"an error: {decision.message}"
+    if decision.outcome == "gated":
+        return decision.blockers[0].caption
+    if not decision.nodes:
+        return "there are no nodes"
+    first = decision.blockers[0]
+    return first.caption if first.stage == "PreFilter" else explanation.obstacles[0].caption
 
 
 def why_not(explanation: Explanation, row: int) -> str:
-    decision, ranking = explanation.decision, explanation.ranking
-    name = decision.nodes[row]
+    decision, ranking, context = explanation.decision, explanation.ranking, explanation.context
+    name, real = decision.nodes[row], context.bound_to
+    if context.static:
+        return f"The pod is static: only the kubelet on {real} runs it, and no node was chosen."
     if not decision.feasible[row]:
-        return f"{name} cannot take the pod: {_captions(explanation, row)}."
+        return _why_rejected(explanation, row)
     if name == decision.node:
-        return f"{name} is the chosen node: {_why_chosen(explanation)}."
+        if real in (None, name):
+            return f"{name} is the chosen node: {_why_chosen(explanation)}."
+        return f"{name} is our choice, though the pod went to {real}: {_why_chosen(explanation)}."
     if decision.picked_by == "nomination":
-        return f"{name} fits, but the pod goes to its nominated node, {decision.node}, unscored."
+        return f"{name} fits, but the pod's nominated node, {decision.node}, wins unscored."
     if decision.node is None or ranking.total(row) is None:
         return f"{name} fits, but was not in the sample of nodes that were scored."
     lead = ranking.lead(explanation.row[decision.node], row)
@@ -65,33 +89,81 @@ def why_not(explanation: Explanation, row: int) -> str:
     )
 
 
+def refusal(decision: Decision) -> str:
+    """What kept the pod from the node that was chosen for it. Empty if nothing did."""
+    for step in decision.steps:
+        if step.point in _BINDING_POINTS and step.result.startswith(("rejected:", "error:")):
+            return f"{step.plugin or 'the scheduler'} at {step.point}, {step.result}"
+    return ""
+
+
+def _why_rejected(explanation: Explanation, row: int) -> str:
+    decision = explanation.decision
+    name = decision.nodes[row]
+    captions = _captions(explanation, row)
+    if not captions:
+        error = decision.message.removesuffix(".")
+        return f"{name} has no verdict, as the attempt ended in an error: {error}."
+    candidates = decision.preemption.candidates if decision.preemption else ()
+    if candidate := next((c for c in candidates if c.node == name), None):
+        text = f"{name} could take the pod only by preempting {_victims(candidate)}"
+        if not candidate.lost_on:
+            return f"{text}, and is the node that preemption chooses."
+        if candidate.lost_on == TIE:
+            return f"{text}; it ties with {candidates[0].node}, and a tie is broken at random."
+        return f"{text}, and {candidates[0].node} wins by {candidate.lost_on}."
+    if name == explanation.context.bound_to:
+        return f"{name} is the pod's node, but would not be given it again: {captions}."
+    return f"{name} cannot take the pod: {captions}."
+
+
 def _placed(explanation: Explanation, node: str) -> str:
-    decision, row = explanation.decision, explanation.row.get(node)
+    """What follows "is on <node>"."""
+    decision, context, row = explanation.decision, explanation.context, explanation.row.get(node)
     if row is None:
-        return f"is on {node}, which is not in the snapshot, so that choice cannot be explained"
+        return ", which is not in the snapshot, so that choice cannot be explained"
+    if context.unknown_scheduler:
+        return (
+            f", but names the scheduler {context.unknown_scheduler}, which has no profile here, "
+            "so that choice cannot be explained"
+        )
+    if decision.failed:
+        error = decision.message.removesuffix(".")
+        return f", but that choice cannot be explained, as our attempt ends in an error: {error}"
     if node == decision.node:
-        return f"is on {node}: {_why_chosen(explanation)}"
-    then = "scheduled again now," if explanation.context.basis == "estimated" else "by our count"
+        return f": {_why_chosen(explanation)}"
+    then = "scheduled again now," if context.basis == "estimated" else "by our count"
     if not decision.feasible[row]:
-        return f"is on {node}, but {then} it would be turned away: {_captions(explanation, row)}"
+        captions = _captions(explanation, row)
+        return f", but {then} it would {_fate(decision)}, as {node} turns it away: {captions}"
+    if decision.picked_by == "nomination":
+        return f", which fits it, but {then} it would go to its nominated node, {decision.node}"
+    if explanation.ranking.total(row) is None:
+        return ", which fits it, but was not in the sample of nodes that we scored"
     lead = explanation.ranking.lead(explanation.row[decision.node or node], row)
     if lead is None:
-        return f"is on {node}, which fits it as well as {decision.node} does"
+        return f", which ties with {decision.node} for the top score"
     return (
-        f"is on {node}, which ranks {explanation.ranking.rank(row):,} of the "
-        f"{len(decision.scored):,} nodes that fit: {then} it would go to {decision.node}, "
-        f"{counted(lead.margin, 'point')} ahead, {_credit(lead)}"
+        f", which ranks {explanation.ranking.rank(row):,} of {_pool(decision)}: {then} it would "
+        f"{_fate(decision)}, {counted(lead.margin, 'point')} ahead, {_credit(lead)}"
     )
+
+
+def _fate(decision: Decision) -> str:
+    if decision.node is None:
+        return "fit only by preemption" if decision.preemption else "fit nowhere"
+    others = len(decision.best_rows) - 1
+    return f"go to {decision.node}" + (f" (tied with {counted(others, 'other')})" if others else "")
 
 
 def _unplaced(explanation: Explanation) -> str:
     decision = explanation.decision
     if decision.node is not None:
+        if refused := refusal(decision):
+            return f"fits on {decision.node}, but was not bound: {refused}"
         return f"has no node yet, but fits on {decision.node}: {_why_chosen(explanation)}"
     if decision.preemption:
-        chosen = decision.preemption.chosen
-        victims = listed((victim.pod for victim in chosen.victims), 2)
-        return f"fits nowhere as things are, but would on {chosen.node} by preempting {victims}"
+        return _preempting(decision.preemption)
     if decision.outcome == "gated":
         return f"is not being scheduled: {decision.blockers[0].caption}"
     if decision.failed:
@@ -100,50 +172,54 @@ def _unplaced(explanation: Explanation) -> str:
         return "is Pending because there are no nodes"
     if decision.blockers[0].stage == "PreFilter":
         return f"is Pending, whatever the node: {decision.blockers[0].caption}"
-    obstacles, total = _obstacles(explanation), len(decision.nodes)
-    if obstacles[0][1] == total:
-        everywhere = listed((caption for caption, count in obstacles if count == total), 2)
+    named, total = explanation.obstacles[:_CAUSES_NAMED], len(decision.nodes)
+    if len(named[0].rows) == total:
         nodes = "the only node" if total == 1 else f"all {total:,} nodes"
+        everywhere = listed((group.caption for group in explanation.obstacles), 2)
         return f"is Pending: {everywhere} on {nodes}"
-    phrases = [f"{caption} on {counted(count, 'node')}" for caption, count in obstacles]
-    if len(phrases) > _CAUSES_NAMED:
-        phrases[_CAUSES_NAMED - 1 :] = [counted(len(phrases) - _CAUSES_NAMED + 1, "other blocker")]
+    phrases = [f"{group.caption} on {counted(len(group.rows), 'node')}" for group in named]
+    if left := total - len({row for group in named for row in group.rows}):
+        phrases.append(f"other blockers on the remaining {counted(left, 'node')}")
     return f"is Pending, as none of the {total:,} nodes can take it: {'; '.join(phrases)}"
 
 
-def _obstacles(explanation: Explanation) -> list[tuple[str, int]]:
-    """What stops the pod, and on how many nodes, with the most telling first."""
-    decision = explanation.decision
-    total = len(decision.nodes)
-    if decision.blockers[0].stage in ("PreEnqueue", "PreFilter", "Error"):
-        return [(decision.blockers[0].caption, total)]
-    if everywhere := [(g.caption, total) for g in explanation.groups if len(g.rows) == total]:
-        return everywhere
-    # The last filter to reject a node is the one that stopped the nodes that came closest.
-    return [pair for stage in reversed(explanation.funnel) for pair in stage.causes]
+def _preempting(preemption: Preemption) -> str:
+    chosen = preemption.chosen
+    text = f"fits nowhere as things are, but would on {chosen.node} by preempting "
+    tied = sum(candidate.lost_on == TIE for candidate in preemption.candidates)
+    tie = f"; that node ties with {counted(tied, 'other')}" if tied else ""
+    return f"{text}{_victims(chosen)}{tie}"
+
+
+def _victims(candidate: Candidate) -> str:
+    return listed((victim.pod for victim in candidate.victims), 2)
+
+
+def _pool(decision: Decision) -> str:
+    fitting = int(decision.feasible.sum())
+    pool = f"the {fitting:,} nodes that fit"
+    sampled = len(decision.scored) < fitting
+    return f"a sample of {len(decision.scored):,} of {pool}" if sampled else pool
 
 
 def _why_chosen(explanation: Explanation) -> str:
-    decision = explanation.decision
-    fitting = int(decision.feasible.sum())
+    decision, lead = explanation.decision, explanation.lead
     if decision.picked_by == "nomination":
         return "preemption nominated that node, so it was tried first and needed no score"
     if decision.picked_by == "only":
-        if fitting > 1:
-            return "it was the first node found to fit, and the search stopped there"
-        return f"it is the only one of {counted(len(decision.nodes), 'node')} that fits"
-    pool = f"the {fitting:,} nodes that fit"
-    if len(decision.scored) < fitting:
-        pool = f"a sample of {len(decision.scored):,} of {pool}"
-    tied = len(decision.best_rows)
-    if explanation.lead is None:
+        if decision.feasible.sum() > 1:
+            return "it is the only node that fits among those searched, and the rest went untried"
+        if len(decision.nodes) == 1:
+            return "it is the only node there is"
+        return f"it is the only one of {len(decision.nodes):,} nodes that fits"
+    pool, tied = _pool(decision), len(decision.best_rows)
+    if lead is None:
         return f"{pool} all score the same, and a tie is broken at random"
     if tied > 1:
         return (
             f"it ties with {counted(tied - 1, 'other')} for the top score among {pool}, "
             "and a tie is broken at random"
         )
-    lead = explanation.lead
     return (
         f"it scores highest of {pool}, {counted(lead.margin, 'point')} ahead of {lead.behind}, "
         f"{_credit(lead)}"
@@ -159,4 +235,6 @@ def _credit(lead: Lead) -> str:
 
 
 def _captions(explanation: Explanation, row: int) -> str:
-    return listed(blocker.caption for blocker in explanation.report(row).blockers)
+    """What the node is faulted for. An error is no fault of any node."""
+    blockers = explanation.decision.blockers
+    return listed(distinct(b.caption for b in blockers if b.nodes[row] and b.stage != "Error"))

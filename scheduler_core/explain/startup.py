@@ -26,14 +26,18 @@ def startup_trouble(pod: Pod, state: ClusterState) -> str:
             return f"the image {images.get(status.name, status.name)} cannot be pulled ({reason})"
         if reason not in _NORMAL_REASONS:
             return f"the container {status.name} cannot start ({reason})"
-    for event in events_of(pod, state):
-        if event.reason in _EVENT_TROUBLE:
-            return f"{_EVENT_TROUBLE[event.reason]} ({event.reason})"
-    if any(
-        not (status.state.waiting or status.state.terminated)
-        for status in pod.status.init_container_statuses
-    ):
-        return "its init containers are still running"
+    inits = pod.status.init_container_statuses
+    sidecars = {c.name for c in pod.spec.init_containers if c.is_sidecar}
+    for status in inits:
+        if (end := status.state.terminated) and end.exit_code:
+            return f"the init container {status.name} has failed (exit code {end.exit_code})"
+        if not (status.state.waiting or end or status.name in sidecars):
+            return f"the init container {status.name} is still running"
+    # Once any container has started, mounts and the sandbox are done, and their events are old.
+    if all(status.state.waiting for status in inits + pod.status.container_statuses):
+        for event in events_of(pod, state):
+            if event.reason in _EVENT_TROUBLE:
+                return f"{_EVENT_TROUBLE[event.reason]} ({event.reason})"
     if pod.status.container_statuses:
         return "its containers are still being created, which can mean an image pull or a mount"
     return "the node's kubelet has not reported on it yet"

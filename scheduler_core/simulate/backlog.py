@@ -70,6 +70,10 @@ def simulate(
             clock.advance_to(due)
     stuck = {key: message for key, message in messages.items() if key in state.waiting}
     stuck |= {key: _ignored(pod) for key, pod in state.waiting.items() if key not in stuck}
+    for victim, node, preemptor in cluster.evictions:
+        # A pod that waited for others to be placed can preempt one that went before it.
+        if placements.pop(victim, None):
+            stuck[victim] = f"placed on {node}, then preempted by {preemptor}"
     return Simulation(placements, stuck, cluster.evictions, traces, cluster.journal, state)
 
 
