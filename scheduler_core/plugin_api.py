@@ -2,6 +2,7 @@
 
 from scheduler_core.framework.cycle import Cycle, PodBatch
 from scheduler_core.framework.events import ClusterEvent
+from scheduler_core.framework.filtering import Filtering
 from scheduler_core.framework.per_node import NodeFilter, NodeScore, NodeView
 from scheduler_core.framework.permit import WaitingRoom
 from scheduler_core.framework.plugin import (
@@ -20,21 +21,43 @@ from scheduler_core.framework.plugin import (
     Score,
     scale_to_highest,
 )
-from scheduler_core.framework.results import Blocker, Cause, Rejected, Remedy, Scores, Wait
+from scheduler_core.framework.queue import QueuedPod
+from scheduler_core.framework.results import (
+    MAX_SCORE,
+    Blocker,
+    Candidate,
+    Cause,
+    Preemption,
+    Rejected,
+    Remedy,
+    SchedulingError,
+    Scores,
+    Victim,
+    Wait,
+)
+from scheduler_core.framework.writer import ClusterWriter
+from scheduler_core.model.errors import InputError
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import PodSelector, equalities
 from scheduler_core.model.workloads import Service
+from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
 
 __all__ = [
+    "MAX_SCORE",
     "Args",
     "Bind",
     "Blocker",
+    "Candidate",
     "Cause",
     "ClusterEvent",
+    "ClusterState",
+    "ClusterWriter",
     "Cycle",
     "Filter",
+    "Filtering",
+    "InputError",
     "Ints",
     "Mask",
     "Node",
@@ -51,13 +74,17 @@ __all__ = [
     "PreEnqueue",
     "PreFilter",
     "PreScore",
+    "Preemption",
     "QueueSort",
+    "QueuedPod",
     "Rejected",
     "Remedy",
     "Reserve",
+    "SchedulingError",
     "Score",
     "Scores",
     "Service",
+    "Victim",
     "Wait",
     "WaitingRoom",
     "equalities",

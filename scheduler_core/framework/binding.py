@@ -3,24 +3,33 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
+from types import UnionType
 from typing import Any, TypeVar
 
-from scheduler_core.framework.calling import call
+from scheduler_core.framework.calling import call, expect
 from scheduler_core.framework.decision import Step
 from scheduler_core.framework.engine import Attempt
 from scheduler_core.framework.extender import Extender
 from scheduler_core.framework.permit import WaitingRoom
-from scheduler_core.framework.results import Rejected, SchedulingError
+from scheduler_core.framework.plugin import Plugin, PreFilter
+from scheduler_core.framework.results import Rejected, SchedulingError, Wait
 from scheduler_core.framework.writer import ClusterWriter
+from scheduler_core.model.pod import Pod
 from scheduler_core.state.cluster import on_node
 
 R = TypeVar("R")
 
 MAX_PERMIT_WAIT = timedelta(minutes=15)
 
+_ANSWERS: dict[str, type | UnionType] = {"Permit": Wait | None, "Bind": bool}
+
 
 class BindingError(Exception):
     """The pod will not be bound this time. The decision's steps say why."""
+
+    def __init__(self, reason: str, *, errored: bool = False) -> None:
+        super().__init__(reason or "the binding was refused")
+        self.errored = errored
 
 
 class Binding:
@@ -35,6 +44,7 @@ class Binding:
         cycle.state.assume(self.assumed, cycle.info)
         for reserver in profile.reserves:
             self._run("Reserve", reserver.name, reserver.reserve, cycle, self.node)
+            self._note_done("Reserve", reserver)
         deadlines = {}
         for plugin in profile.permits:
             wait = self._run("Permit", plugin.name, plugin.permit, cycle, self.node, waiting)
@@ -49,39 +59,58 @@ class Binding:
         cycle, profile = self.attempt.cycle, self.attempt.profile
         for preparer in profile.pre_binds:
             self._run("PreBind", preparer.name, preparer.pre_bind, cycle, self.node, writer)
+            self._note_done("PreBind", preparer)
         self.note("Bind", self._bind(writer, extenders), f"bound to {self.node}")
         for plugin in profile.post_binds:
             # The pod is bound whatever happens here.
             with suppress(BindingError):
                 self._run("PostBind", plugin.name, plugin.post_bind, cycle, self.node)
+                self._note_done("PostBind", plugin)
 
     def undo(self) -> None:
         cycle = self.attempt.cycle
         for plugin in reversed(self.attempt.profile.reserves):
             with suppress(BindingError):
                 self._run("Unreserve", plugin.name, plugin.unreserve, cycle, self.node)
+                self._note_done("Unreserve", plugin)
 
     def note(self, point: str, plugin: str, result: str) -> None:
         self.attempt.decision.steps.append(Step(point, plugin, result))
+
+    def concerns(self, plugin: Plugin) -> bool:
+        """A plugin whose PreFilter skipped the pod has nothing to reserve or prepare for it."""
+        data = self.attempt.cycle.data
+        return not isinstance(plugin, PreFilter) or data.get(plugin.name) is not None
+
+    def _note_done(self, point: str, plugin: Plugin) -> None:
+        if self.concerns(plugin):
+            self.note(point, plugin.name, "done")
 
     def _bind(self, writer: ClusterWriter, extenders: Sequence[Extender]) -> str:
         cycle = self.attempt.cycle
         for extender in extenders:
             if extender.config.bind_verb and extender.cares_for(cycle.pod):
-                self._run("Bind", extender.name, extender.bind, cycle.pod, self.node)
+                self._run("Bind", extender.name, _bind_through, extender, cycle.pod, self.node)
                 return extender.name
         for plugin in self.attempt.profile.binds:
             if self._run("Bind", plugin.name, plugin.bind, cycle, self.node, writer):
                 return plugin.name
         self.note("Bind", "", "error: no plugin bound the pod")
-        raise BindingError("no plugin bound the pod")
+        raise BindingError("no plugin bound the pod", errored=True)
 
     def _run(self, point: str, plugin: str, hook: Callable[..., R], *args: Any) -> R:
         try:
-            return call(point, plugin, hook, *args)
+            answer = call(point, plugin, hook, *args)
+            expect(point, plugin, answer, _ANSWERS.get(point))
         except Rejected as no:
             self.note(point, plugin, f"rejected: {no.detail}")
             raise BindingError(no.reason) from None
         except SchedulingError as error:
             self.note(point, plugin, f"error: {error}")
-            raise BindingError(str(error)) from None
+            raise BindingError(str(error), errored=True) from None
+        return answer
+
+
+def _bind_through(extender: Extender, pod: Pod, node: str) -> bool:
+    extender.bind(pod, node)
+    return True

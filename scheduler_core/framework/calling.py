@@ -1,7 +1,9 @@
 """Calling plugin code so that its faults fail one attempt, not the scheduler."""
 
 import logging
+import reprlib
 from collections.abc import Callable
+from types import UnionType
 from typing import ParamSpec, TypeVar
 
 from scheduler_core.framework.results import Rejected, SchedulingError
@@ -26,6 +28,14 @@ def call(point: str, plugin: str, hook: Callable[P, R], /, *args: P.args, **kwar
             raise
         logger.debug("%s plugin %s failed", point, plugin, exc_info=True)
         raise failure(point, plugin, f"{type(error).__name__}: {error}") from error
+
+
+def expect(point: str, plugin: str, answer: object, shape: type | UnionType | None) -> None:
+    """Fail the attempt on an answer of the wrong type, such as False in place of Rejected."""
+    if not (answer is None if shape is None else isinstance(answer, shape)):
+        kinds = getattr(shape, "__args__", [type(None) if shape is None else shape])
+        wanted = " or ".join(kind.__name__.removesuffix("Type") for kind in kinds)
+        raise failure(point, plugin, f"it returned {reprlib.repr(answer)}, not {wanted}")
 
 
 def failure(point: str, plugin: str, problem: str) -> SchedulingError:

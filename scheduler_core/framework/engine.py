@@ -6,7 +6,7 @@ from datetime import datetime
 
 import numpy as np
 
-from scheduler_core.framework.calling import call
+from scheduler_core.framework.calling import call, expect, failure
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.config_file import config_digest
 from scheduler_core.framework.cycle import Cycle
@@ -16,7 +16,7 @@ from scheduler_core.framework.extending import extender_filters, extender_scores
 from scheduler_core.framework.filtering import Filtering, turned_away
 from scheduler_core.framework.profile import Profile
 from scheduler_core.framework.quirks import Quirk
-from scheduler_core.framework.results import Blocker, Rejected, Remedy, SchedulingError
+from scheduler_core.framework.results import Blocker, Rejected, Remedy, SchedulingError, Victim
 from scheduler_core.framework.sampling import Sampler, nodes_to_find
 from scheduler_core.framework.scoring import run_scores
 from scheduler_core.model.pod import DEFAULT_SCHEDULER, Pod
@@ -68,7 +68,8 @@ class Engine:
         """PreEnqueue: what keeps the pod out of the queue, if anything does."""
         for plugin in self.profile_for(pod).pre_enqueues:
             try:
-                call("PreEnqueue", plugin.name, plugin.pre_enqueue, pod, state)
+                answer = call("PreEnqueue", plugin.name, plugin.pre_enqueue, pod, state)
+                expect("PreEnqueue", plugin.name, answer, None)
             except Rejected as no:
                 return turned_away(no, plugin.name, "PreEnqueue", state.nodes.all)
             except SchedulingError as error:
@@ -91,7 +92,13 @@ class Engine:
         cycle = Cycle(state, PodInfo(pod), now, seed=seed, thorough=True, without=without)
         return self.attempt(cycle).decision
 
-    def attempt(self, cycle: Cycle, sampler: Sampler | None = None) -> Attempt:
+    def fail(self, cycle: Cycle, error: SchedulingError) -> Attempt:
+        """An attempt that an error ended before it began."""
+        attempt = self._begin(cycle)
+        attempt.decision.blockers = [_error_blocker(error, cycle.nodes.all)]
+        return attempt
+
+    def _begin(self, cycle: Cycle) -> Attempt:
         profile = self.profile_for(cycle.pod)
         decision = Decision(
             pod=cycle.info.key,
@@ -105,7 +112,11 @@ class Engine:
             feasible=cycle.nodes.none,
             scored=_NO_ROWS,
         )
-        attempt = Attempt(cycle, profile, decision)
+        return Attempt(cycle, profile, decision)
+
+    def attempt(self, cycle: Cycle, sampler: Sampler | None = None) -> Attempt:
+        attempt = self._begin(cycle)
+        decision = attempt.decision
         stop = self.gate(cycle.pod, cycle.state)
         try:
             if len(cycle.nodes) and (cycle.thorough or not stop):
@@ -180,6 +191,7 @@ class Engine:
         for plugin in attempt.profile.post_filters:
             try:
                 remedy = call("PostFilter", plugin.name, plugin.post_filter, cycle, filtering)
+                _check_remedy(plugin.name, remedy, cycle)
             except SchedulingError as error:
                 # The pod is unschedulable all the same; the error replaces the other messages.
                 decision.steps.append(Step("PostFilter", plugin.name, f"error: {error}"))
@@ -192,6 +204,22 @@ class Engine:
             decision.steps.append(Step("PostFilter", plugin.name, remedy.message))
             messages.append(remedy.message)
         decision.post_filter_message = ", ".join(filter(None, messages))
+
+
+def _check_remedy(plugin: str, remedy: Remedy, cycle: Cycle) -> None:
+    """Pods are deleted on a remedy's word, so it must name pods that are really in the way."""
+    expect("PostFilter", plugin, remedy, Remedy)
+    expect("PostFilter", plugin, remedy.message, str)
+    if remedy.preemption is None:
+        return
+    chosen = call("PostFilter", plugin, getattr, remedy.preemption, "chosen")
+    if chosen.node not in cycle.nodes.row:
+        raise failure("PostFilter", plugin, f"there is no node {chosen.node!r}")
+    there = {info.key for info in cycle.pods.on(cycle.nodes.row[chosen.node])}
+    for victim in chosen.victims:
+        expect("PostFilter", plugin, victim, Victim)
+        if victim.pod not in there:
+            raise failure("PostFilter", plugin, f"{victim.pod} is not on node {chosen.node}")
 
 
 def _error_blocker(error: SchedulingError, nodes: Mask) -> Blocker:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from scheduler_core.framework.calling import call, failure
+from scheduler_core.framework.calling import call, expect, failure
 from scheduler_core.framework.cycle import Cycle, PodBatch
 from scheduler_core.framework.decision import Step
 from scheduler_core.framework.extender import Extender
@@ -51,9 +51,8 @@ class Filtering:
             blockers, self.feasible = self.check(self.cycle.data, self.eligible)
             self.blockers += blockers
         elif self.cycle.thorough:
-            self.blockers += self._check_once(self.cycle.data, self.cycle.nodes.none, self.active)[
-                0
-            ]
+            blockers, _ = self._check_once(self.cycle.data, self.cycle.nodes.none, self.active)
+            self.blockers += blockers
 
     def batch(self, pods: Sequence[tuple[PodInfo, int]]) -> PodBatch:
         return PodBatch([p[0] for p in pods], [p[1] for p in pods], len(self.cycle.nodes))
@@ -107,9 +106,9 @@ class Filtering:
 
         def answer() -> list[Blocker]:
             found = plugin.filter(self.cycle, trial.get(plugin.name), nodes)
+            expect("Filter", plugin.name, found, list)
             for blocker in found:
-                if blocker.nodes.shape != nodes.shape or blocker.nodes.dtype != np.bool_:
-                    raise TypeError("a blocker's nodes must be a mask with one element a node")
+                _check_blocker(blocker, nodes)
                 blocker.plugin = plugin.name
                 if plugin.costly:
                     blocker.nodes = blocker.nodes & nodes
@@ -155,6 +154,7 @@ class Filtering:
         blocker = call("PreFilter", plugin.name, plugin.rule_out, self.cycle, data)
         if blocker is None:
             return
+        call("PreFilter", plugin.name, _check_blocker, blocker, self.eligible)
         self.eligible = self.eligible & ~blocker.nodes
         names = " ".join(sorted([plugin.name, *(earlier.plugin for earlier in self.blockers)]))
         blocker.plugin, blocker.stage = plugin.name, "Shortlist"
@@ -192,6 +192,14 @@ def turned_away(no: Rejected, plugin: str, stage: Stage, nodes: Mask) -> Blocker
     """A rejection of the whole pod, as a blocker of every node."""
     cause = Cause(no.reason, "{}", unresolvable=no.unresolvable)
     return Blocker(cause, nodes, (no.detail,), None, plugin, stage)
+
+
+def _check_blocker(blocker: Blocker, nodes: Mask) -> None:
+    if not (isinstance(blocker, Blocker) and isinstance(blocker.cause, Cause)):
+        raise TypeError("expected a Blocker with a Cause")
+    mask = blocker.nodes
+    if not isinstance(mask, np.ndarray) or mask.shape != nodes.shape or mask.dtype != np.bool_:
+        raise TypeError("a blocker's nodes must be a mask with one element a node")
 
 
 def _data_without_pre_filter(plugin: PreFilter, cycle: Cycle) -> Any:

@@ -1,9 +1,11 @@
 """Base classes for plugins that would rather look at one node at a time."""
 
+import operator
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from scheduler_core.framework.calling import expect
 from scheduler_core.framework.cycle import Cycle, PodBatch
 from scheduler_core.framework.plugin import Filter, PreFilter, Score
 from scheduler_core.framework.results import Blocker, Cause, Rejected, Scores
@@ -52,9 +54,10 @@ class NodeFilter(PreFilter, Filter):
 
     def filter(self, cycle: Cycle, data: TrialPods, nodes: Mask) -> list[Blocker]:
         details: dict[Cause, dict[int, str]] = {}
+        judge: Callable[[Cycle, NodeView], object] = self.filter_node
         for row in rows_of(nodes):
             try:
-                self.filter_node(cycle, _view(cycle, row, data))
+                expect("Filter", self.name, judge(cycle, _view(cycle, row, data)), None)
             except Rejected as no:
                 cause = Cause(no.reason, unresolvable=no.unresolvable)
                 details.setdefault(cause, {})[row] = no.detail
@@ -75,7 +78,8 @@ class NodeScore(Score):
         values = cycle.nodes.zeros.copy()
         details: dict[int, str] = {}
         for row in rows_of(nodes):
-            values[row], details[row] = self.score_node(cycle, _view(cycle, row, {}))
+            score, details[row] = self.score_node(cycle, _view(cycle, row, {}))
+            values[row] = operator.index(score)  # The array would silently turn 0.9 into 0.
         return Scores(values, details.__getitem__)
 
 

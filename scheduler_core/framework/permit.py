@@ -1,10 +1,14 @@
 """Pods that hold a place on a node while Permit plugins make up their minds."""
 
+import logging
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
 from scheduler_core.model.pod import Pod
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -18,12 +22,13 @@ class WaitingPod:
 
 
 class WaitingRoom:
-    """Use it from the scheduling thread. Other threads go through `Scheduler.call_soon`."""
+    """Use it from the scheduling thread. Other threads go through `call_soon`."""
 
-    def __init__(self, defer: Callable[[Callable[[], None]], None]) -> None:
+    def __init__(self, post: Callable[[Callable[[], None]], None]) -> None:
         self._pods: dict[str, WaitingPod] = {}
+        self._post = post
         # Verdicts often come from within another pod's Permit, which must finish first.
-        self._defer = defer
+        self._verdicts: deque[Callable[[], None]] = deque()
 
     def __iter__(self) -> Iterator[WaitingPod]:
         return iter(list(self._pods.values()))
@@ -42,6 +47,17 @@ class WaitingRoom:
         if key in self._pods:
             self._settle(key, plugin, reason)
 
+    def call_soon(self, work: Callable[[], None]) -> None:
+        """From any thread: have `work`, which may allow or reject, run on the scheduling thread."""
+
+        def guarded() -> None:
+            try:
+                work()
+            except Exception:
+                logger.exception("A Permit plugin's callback failed")
+
+        self._post(guarded)
+
     def enter(self, waiting: WaitingPod) -> None:
         self._pods[waiting.pod.key] = waiting
 
@@ -51,9 +67,16 @@ class WaitingRoom:
                 if deadline <= now:
                     self.reject(waiting.pod.key, plugin, f"timed out waiting at plugin {plugin}")
 
+    def carry_out_verdicts(self) -> bool:
+        """Returns whether there were any."""
+        any_given = bool(self._verdicts)
+        while self._verdicts:
+            self._verdicts.popleft()()
+        return any_given
+
     def next_deadline(self) -> datetime | None:
         return min((d for pod in self._pods.values() for d in pod.deadlines.values()), default=None)
 
     def _settle(self, key: str, plugin: str, refusal: str | None) -> None:
         waiting = self._pods.pop(key)
-        self._defer(lambda: waiting.settle(plugin, refusal))
+        self._verdicts.append(lambda: waiting.settle(plugin, refusal))

@@ -1,16 +1,19 @@
 """The scheduling queue: which pod is tried next, and when a rejected one gets another turn."""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import count
 from typing import Any, Literal
 
+import numpy as np
+
 from scheduler_core.framework.calling import call
 from scheduler_core.framework.clock import Clock
 from scheduler_core.framework.events import ClusterEvent
-from scheduler_core.framework.plugin import Plugin
+from scheduler_core.framework.plugin import Plugin, QueueSort
 from scheduler_core.framework.results import SchedulingError
 from scheduler_core.model.pod import Pod
 
@@ -31,7 +34,9 @@ class QueuedPod:
     attempts: int = 0
     errors_in_a_row: int = 0
     rejections: int = 0
-    rejected_by: tuple[Plugin, ...] = ()
+    rejected_by: tuple[Plugin | None, ...] = ()
+    """None stands for a rejection that no plugin answers for, such as an extender's."""
+    sort_error: SchedulingError | None = None
     woken_in_flight: bool = False
     ticket: int = -1
     """Names its one valid heap entry, since a heap cannot delete the others."""
@@ -53,7 +58,6 @@ class SchedulingQueue:
         self._active: _Heap = []
         self._backoff: _Heap = []
         self._error_backoff: _Heap = []
-        # Under None are pods that no plugin in particular rejected: any event wakes them.
         self._listening: dict[Plugin | None, dict[str, QueuedPod]] = {}
         self._tickets = count()
         self._next_sweep = clock() + SWEEP_INTERVAL
@@ -73,7 +77,11 @@ class SchedulingQueue:
             self._activate(queued)
             return
         old, queued.pod = queued.pod, pod
-        if _scheduling_view(old) != _scheduling_view(pod):
+        if scheduling_view(old) == scheduling_view(pod):
+            return
+        if queued.place == "active":
+            self._activate(queued)  # Its sort key may have changed.
+        else:
             self._wake(queued)
 
     def remove(self, key: str) -> None:
@@ -96,10 +104,10 @@ class SchedulingQueue:
             queued.woken_in_flight = False
         return queued
 
-    def hold(self, queued: QueuedPod, rejected_by: Iterable[Plugin]) -> None:
+    def hold(self, queued: QueuedPod, rejected_by: Iterable[Plugin | None]) -> None:
         """Keep a rejected pod in flight, noting whether anything that helps it happens."""
-        queued.rejected_by = tuple(rejected_by)
-        for plugin in queued.rejected_by or (None,):
+        queued.rejected_by = tuple(rejected_by) or (None,)
+        for plugin in queued.rejected_by:
             self._listening.setdefault(plugin, {})[queued.pod.key] = queued
 
     def park(self, queued: QueuedPod, *, gated: bool = False) -> None:
@@ -122,11 +130,23 @@ class SchedulingQueue:
     def notice(self, event: ClusterEvent) -> None:
         """Wake the pods that the event may help, by the word of the plugins that rejected them."""
         kind = event.kind
+        if event.node_added:
+            # No plugin has judged this node, so no plugin's word on it is needed.
+            for listeners in self._listening.values():
+                for queued in [each for each in listeners.values() if each.place != "gated"]:
+                    self._wake(queued)
         for plugin, listeners in list(self._listening.items()):
             if plugin is None or issubclass(kind, plugin.wakes_on):
                 for queued in list(listeners.values()):
                     if _may_help(plugin, queued.pod, event):
                         self._wake(queued)
+
+    def wake_rejected_by(self, names: Container[str]) -> None:
+        """These plugins have let go of something, which no event of the cluster will tell of."""
+        for plugin, listeners in self._listening.items():
+            if plugin and plugin.name in names:
+                for queued in list(listeners.values()):
+                    self._wake(queued)
 
     def next_due(self) -> datetime | None:
         """When the earliest backoff ends."""
@@ -161,8 +181,8 @@ class SchedulingQueue:
 
     def _leave(self, queued: QueuedPod, to: Place) -> None:
         queued.place, queued.ticket = to, next(self._tickets)
-        for plugin in queued.rejected_by or (None,):
-            self._listening.get(plugin, {}).pop(queued.pod.key, None)
+        for plugin in queued.rejected_by:
+            self._listening[plugin].pop(queued.pod.key, None)
 
 
 def _peek(heap: _Heap) -> QueuedPod | None:
@@ -171,16 +191,35 @@ def _peek(heap: _Heap) -> QueuedPod | None:
     return heap[0][2] if heap else None
 
 
+def guarded_sort_key(plugin: QueueSort, queued: QueuedPod) -> tuple[float, ...]:
+    """A pod that cannot be sorted goes first, to an attempt that fails with `sort_error`."""
+
+    def checked() -> tuple[float, ...]:
+        key = tuple(plugin.sort_key(queued))
+        if any(map(math.isnan, key)):
+            raise ValueError("the key holds NaN")
+        return key
+
+    queued.sort_error = None
+    try:
+        return call("QueueSort", plugin.name, checked)
+    except SchedulingError as error:
+        queued.sort_error = error
+        return ()
+
+
 def _may_help(plugin: Plugin | None, pod: Pod, event: ClusterEvent) -> bool:
     if plugin is None:
-        return event.kind is not Pod or event.pod_left
+        return event.kind is not Pod or event.pod_left or bool(event.moved_pods)
     try:
-        return call("QueueingHint", plugin.name, plugin.may_help, pod, event)
+        answer: object = call("QueueingHint", plugin.name, plugin.may_help, pod, event)
     except SchedulingError:
         return True
+    # Anything but a clear no is a yes: a needless try costs less than a stranded pod.
+    return answer is not False and answer is not np.False_
 
 
-def _scheduling_view(pod: Pod) -> tuple[object, ...]:
+def scheduling_view(pod: Pod) -> tuple[object, ...]:
     """Leaves out what the scheduler writes itself, which must not wake the pod."""
-    meta = pod.metadata
-    return pod.spec, meta.labels, meta.annotations, pod.status.resource_claim_statuses
+    meta, claims = pod.metadata, pod.status.resource_claim_statuses
+    return pod.spec, meta.labels, meta.annotations, meta.owner_references, claims

@@ -46,10 +46,21 @@ class Blocker:
     @property
     def caption(self) -> str:
         template = self.cause.caption
-        return template.format(*self.facts) if template else self.cause.reason
+        try:
+            return template.format(*self.facts) if template else self.cause.reason
+        except (LookupError, ValueError, AttributeError, TypeError):
+            return self.cause.reason
 
     def describe(self, row: int) -> str:
-        return self.detail(row) if self.detail else self.caption
+        return in_words(self.detail, row) if self.detail else self.caption
+
+
+def in_words(detail: Detail, row: int) -> str:
+    """Details run long after the attempt, so a faulty one can only spoil its own sentence."""
+    try:
+        return str(detail(row))
+    except Exception as error:
+        return f"the plugin failed to give its facts ({type(error).__name__}: {error})"
 
 
 class Rejected(Exception):  # noqa: N818 (an answer, not a fault)
@@ -57,8 +68,8 @@ class Rejected(Exception):  # noqa: N818 (an answer, not a fault)
 
     def __init__(self, reason: str, detail: str = "", *, unresolvable: bool = True) -> None:
         super().__init__(reason)
-        self.reason = reason
-        self.detail = detail or reason
+        self.reason = str(reason)
+        self.detail = str(detail or reason)
         self.unresolvable = unresolvable
 
 
@@ -124,3 +135,7 @@ class Wait:
     """A Permit's answer: hold the pod until the plugin allows it, for at most this long."""
 
     timeout_seconds: float
+
+    def __post_init__(self) -> None:
+        if not self.timeout_seconds >= 0:
+            raise ValueError(f"cannot wait for {self.timeout_seconds} seconds")

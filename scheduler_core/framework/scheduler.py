@@ -1,14 +1,13 @@
 """The scheduling loop: the queue, the engine and the binding cycles around one state."""
 
 from collections.abc import Callable
-from concurrent.futures import Executor
+from concurrent.futures import CancelledError, Executor, Future
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from queue import Empty, SimpleQueue
 
 from scheduler_core.framework.binding import Binding, BindingError
-from scheduler_core.framework.calling import call
 from scheduler_core.framework.clock import Clock, wall_clock
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Decision, Step
@@ -17,8 +16,12 @@ from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.message import reported
 from scheduler_core.framework.permit import WaitingPod, WaitingRoom
 from scheduler_core.framework.plugin import Plugin
-from scheduler_core.framework.queue import QueuedPod, SchedulingQueue
-from scheduler_core.framework.results import SchedulingError
+from scheduler_core.framework.queue import (
+    QueuedPod,
+    SchedulingQueue,
+    guarded_sort_key,
+    scheduling_view,
+)
 from scheduler_core.framework.sampling import Sampler
 from scheduler_core.framework.writer import ClusterWriter
 from scheduler_core.model.pod import Pod
@@ -35,6 +38,10 @@ class Result:
     decision: Decision
     refusal: str = ""
     """Why the pod was not bound to the node that was chosen for it."""
+    errored: bool = False
+    """Whether a fault ended it: PodScheduled's reason is SchedulerError, not Unschedulable."""
+    unnominated: tuple[Pod, ...] = ()
+    """Pods of lower priority that lost their nominated node to this one."""
 
     @property
     def bound(self) -> bool:
@@ -75,9 +82,10 @@ class Scheduler:
         self._binders = engine.extenders if extenders_bind else ()
         self._sampler = Sampler()
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._writes_under_way = 0
         self.waiting = WaitingRoom(self.call_soon)
         self.queue = SchedulingQueue(
-            next(iter(engine.profiles.values())).queue_sort.sort_key,
+            partial(guarded_sort_key, next(iter(engine.profiles.values())).queue_sort),
             clock,
             engine.config.pod_initial_backoff_seconds,
             engine.config.pod_max_backoff_seconds,
@@ -95,13 +103,31 @@ class Scheduler:
         self.call_soon(partial(self._apply, change))
 
     def step(self, wait_seconds: float = 0) -> bool:
-        """Catch up with the cluster, then try one pod. False if there was nothing to do."""
+        """Catch up with the cluster, then try one pod. False if there was nothing to do.
+
+        When idle it waits for news, at most for `wait_seconds` and not beyond `next_due`.
+        """
         busy = self._drain(0)
         self.waiting.expire(self._clock())
+        busy |= self.waiting.carry_out_verdicts()
         if queued := self.queue.pop():
             self._schedule(queued)
+            self.waiting.carry_out_verdicts()
             return True
+        if wait_seconds and (due := self.next_due()):
+            wait_seconds = min(wait_seconds, (due - self._clock()).total_seconds())
         return self._drain(0 if busy else wait_seconds) or busy
+
+    def finish(self) -> None:
+        """Before stopping: refuse the pods that wait at Permit, and see every write to its end.
+
+        To drop the writes that have not begun, first shut the executor down with `cancel_futures`.
+        """
+        for waiting in self.waiting:
+            self.waiting.reject(waiting.pod.key, "", "the scheduler is stopping")
+        self.waiting.carry_out_verdicts()
+        while self._writes_under_way:
+            self._drain(1)
 
     def next_due(self) -> datetime | None:
         """When a backoff or a Permit's wait next ends."""
@@ -111,26 +137,35 @@ class Scheduler:
 
     def _drain(self, wait_seconds: float) -> bool:
         try:
-            work = self._inbox.get(wait_seconds > 0, wait_seconds or None)
+            work = (
+                self._inbox.get(timeout=wait_seconds)
+                if wait_seconds > 0
+                else self._inbox.get(False)
+            )
         except Empty:
             return False
-        work()
         # Only what is there now, so that a flood of changes cannot starve the queue.
-        for _ in range(self._inbox.qsize()):
-            self._inbox.get()()
+        for left in range(self._inbox.qsize(), -1, -1):
+            work()
+            self.waiting.carry_out_verdicts()
+            if left:
+                work = self._inbox.get()
         return True
 
     def _apply(self, change: Change) -> None:
-        new = change.obj if isinstance(change, Put) else None
         kind, key = change.kind, change.key
-        nominated = self.state.nominations.get(key, "")
+        nominated = self.state.nominations.get(key) if kind is Pod else None
         old = self.state.apply(change)
+        new = self.state.objects.get(kind, key)
         if kind is Pod:
-            self._track(key, new if isinstance(new, Pod) else None)
-            if isinstance(old, Pod) and nominated not in ("", self.state.nominations.get(key)):
+            pod = change.obj if isinstance(change, Put) else None
+            self._track(key, pod if isinstance(pod, Pod) else None)
+        if nominated and isinstance(old, Pod):
+            stands = isinstance(new, Pod) and scheduling_view(old) == scheduling_view(new)
+            if not stands or nominated != self.state.nominations.get(key):
                 self._release_nomination(old, nominated)
         if old or new:
-            self.queue.notice(ClusterEvent(old, self.state.objects.get(kind, key)))
+            self.queue.notice(ClusterEvent(old, new))
 
     def _track(self, key: str, pod: Pod | None) -> None:
         ours = pod is not None and pod.awaits_node and pod.scheduler_name in self.engine.profiles
@@ -144,7 +179,10 @@ class Scheduler:
 
     def _schedule(self, queued: QueuedPod) -> None:
         cycle = Cycle(self.state, PodInfo(queued.pod), self._clock(), seed=self._seed)
-        attempt = self.engine.attempt(cycle, self._sampler)
+        if queued.sort_error:
+            attempt = self.engine.fail(cycle, queued.sort_error)
+        else:
+            attempt = self.engine.attempt(cycle, self._sampler)
         decision = attempt.decision
         decision.drop_details()
         if decision.node is not None:
@@ -152,7 +190,7 @@ class Scheduler:
         elif decision.failed:
             self._nominate(queued.pod, None)
             self.queue.retry_later(queued)
-            self._on_result(Result(queued.pod, decision))
+            self._on_result(Result(queued.pod, decision, errored=True))
         else:
             self._turn_down(queued, attempt)
 
@@ -161,7 +199,11 @@ class Scheduler:
         try:
             deadlines = binding.reserve(self.waiting)
         except BindingError as error:
-            self._finish(queued, binding, str(error))
+            if nominated:
+                self._release_nomination(queued.pod, nominated)
+            # No other pod has seen it on the node, so none needs to hear that it left.
+            self._undo(queued, binding)
+            self._report(queued, binding, error)
             return
         if nominated and nominated != binding.node:
             self._release_nomination(queued.pod, nominated)
@@ -179,36 +221,47 @@ class Scheduler:
         if refusal is None:
             self._start_binding(queued, binding)
         else:
-            self._finish(queued, binding, refusal or "rejected at Permit")
+            self._end_binding(queued, binding, BindingError(refusal))
 
     def _start_binding(self, queued: QueuedPod, binding: Binding) -> None:
-        def work() -> None:
-            refusal = ""
-            try:
-                binding.bind(self._writer, self._binders)
-            except BindingError as error:
-                refusal = str(error) or "the binding was refused"
-            self.call_soon(partial(self._finish, queued, binding, refusal))
+        bind = partial(binding.bind, self._writer, self._binders)
+        self._submit(bind, partial(self._end_binding, queued, binding))
 
-        self._submit(work)
+    def _end_binding(
+        self, queued: QueuedPod, binding: Binding, error: BaseException | None
+    ) -> None:
+        if error is None:
+            self._on_result(Result(queued.pod, binding.attempt.decision))
+            return
+        if not isinstance(error, BindingError):
+            binding.note("Bind", "", f"error: {error!r}")
+            error = BindingError(f"the binding was cut short: {error!r}", errored=True)
+        held = self.state.objects.get(Pod, queued.pod.key)
+        self._undo(queued, binding)
+        if held and held is not self.state.objects.get(Pod, held.key):
+            self.queue.notice(ClusterEvent(held, None))
+        reserves = binding.attempt.profile.reserves
+        self.queue.wake_rejected_by({p.name for p in reserves if binding.concerns(p)})
+        self._report(queued, binding, error)
 
-    def _finish(self, queued: QueuedPod, binding: Binding, refusal: str) -> None:
-        if refusal:
-            binding.undo()
-            # A pod of the same name may have come and been assumed since.
-            if self.queue.get(queued.pod.key) is queued:
-                self.state.forget(binding.assumed)
-                self.state.nominations.pop(queued.pod.key, None)
-                self.queue.retry_later(queued)
-                self.queue.notice(ClusterEvent(binding.assumed, None))
-        self._on_result(Result(queued.pod, binding.attempt.decision, refusal))
+    def _undo(self, queued: QueuedPod, binding: Binding) -> None:
+        binding.undo()
+        # Another pod of the same name may have come and been assumed since.
+        if self.queue.get(queued.pod.key) in (queued, None):
+            self.state.forget(binding.assumed)
+            self.state.nominations.pop(queued.pod.key, None)
+            self.queue.retry_later(queued)
+
+    def _report(self, queued: QueuedPod, binding: Binding, error: BindingError) -> None:
+        self._on_result(Result(queued.pod, binding.attempt.decision, str(error), error.errored))
 
     def _turn_down(self, queued: QueuedPod, attempt: Attempt) -> None:
         decision, pod = attempt.decision, queued.pod
         writes = [partial(r.action, self._writer) for r in attempt.remedies if r.action]
+        unnominated: tuple[Pod, ...] = ()
         if decision.preemption:
             chosen = decision.preemption.chosen
-            self._nominate(pod, chosen.node)
+            unnominated = self._nominate(pod, chosen.node)
             for victim in chosen.victims:
                 if victim.pod in self.waiting:
                     self.waiting.reject(victim.pod, "", f"preempted by {pod.key}")
@@ -219,49 +272,69 @@ class Scheduler:
             self._nominate(pod, None)
         self.queue.hold(queued, _rejecting_plugins(attempt))
 
-        def work() -> None:
-            failed = False
-            try:
-                for write in writes:
-                    call("PostFilter", "write", write)
-            except SchedulingError as error:
-                failed = True
-                decision.steps.append(Step("PostFilter", "", f"error: {error.__cause__ or error}"))
-            self.call_soon(partial(self._set_aside, queued, decision, failed))
+        def write_all() -> None:
+            for write in writes:
+                write()
+
+        def set_aside(error: BaseException | None) -> None:
+            if error is None:
+                self.queue.park(queued, gated=decision.outcome == "gated")
+            else:
+                decision.steps.append(Step("PostFilter", "", f"error: {str(error) or repr(error)}"))
+                self.queue.retry_later(queued)
+            self._on_result(Result(queued.pod, decision, unnominated=unnominated))
 
         if writes:
-            self._submit(work)
+            self._submit(write_all, set_aside)
         else:
-            self._set_aside(queued, decision, failed=False)
+            set_aside(None)
 
-    def _set_aside(self, queued: QueuedPod, decision: Decision, failed: bool) -> None:
-        if failed:
-            self.queue.retry_later(queued)
-        else:
-            self.queue.park(queued, gated=decision.outcome == "gated")
-        self._on_result(Result(queued.pod, decision))
-
-    def _nominate(self, pod: Pod, node: str | None) -> None:
+    def _nominate(self, pod: Pod, node: str | None) -> tuple[Pod, ...]:
+        """Returns the pods of lower priority that lose their claim on the node."""
         nominations = self.state.nominations
         before = nominations.pop(pod.key, None)
         if before and before != node:
             self._release_nomination(pod, before)
         if node is None:
-            return
-        for key in [key for key, at in nominations.items() if at == node]:
-            if self.state.waiting[key].priority < pod.priority:
-                del nominations[key]
+            return ()
+        rivals = [self.state.waiting[key] for key, at in nominations.items() if at == node]
+        losers = tuple(
+            rival
+            for rival in rivals
+            if rival.priority < pod.priority and rival.scheduler_name in self.engine.profiles
+        )
+        for loser in losers:
+            del nominations[loser.key]
+            self._release_nomination(loser, node)
         nominations[pod.key] = node
+        return losers
 
     def _release_nomination(self, pod: Pod, node: str) -> None:
         """Room that was kept for a pod is free again, as if the pod had left the node."""
         self.queue.notice(ClusterEvent(on_node(pod, node), None))
 
-    def _submit(self, work: Callable[[], None]) -> None:
-        if self._executor:
-            self._executor.submit(work)
-        else:
-            work()
+    def _submit(
+        self, write: Callable[[], None], then: Callable[[BaseException | None], None]
+    ) -> None:
+        """`then` runs once on the scheduling thread, however the write ends, with its error."""
+
+        def ended(error: BaseException | None) -> None:
+            self._writes_under_way -= 1
+            then(error)
+
+        def post(future: Future[None]) -> None:
+            error = CancelledError() if future.cancelled() else future.exception()
+            self.call_soon(partial(ended, error))
+
+        self._writes_under_way += 1
+        try:
+            if self._executor:
+                self._executor.submit(write).add_done_callback(post)
+            else:
+                write()
+                self.call_soon(partial(ended, None))
+        except Exception as error:  # Also from an executor that has been shut down.
+            self.call_soon(partial(ended, error))
 
 
 def _arrival(pod: Pod) -> float:
@@ -270,9 +343,10 @@ def _arrival(pod: Pod) -> float:
     return created.timestamp() if created else float("inf")
 
 
-def _rejecting_plugins(attempt: Attempt) -> list[Plugin]:
-    """Those whose verdict must change before any node can do. Empty if that is not known."""
-    blockers = reported(attempt.decision.blockers, attempt.cycle.nodes.all)
-    names = {blocker.plugin: None for blocker, nodes in blockers if nodes.any()}
-    plugins = attempt.profile.plugins
-    return [plugins[name] for name in names] if all(name in plugins for name in names) else []
+def _rejecting_plugins(attempt: Attempt) -> list[Plugin | None]:
+    """Those whose verdict must change before any node can do, with None for an extender."""
+    blockers, plugins = attempt.decision.blockers, attempt.profile.plugins
+    if attempt.decision.outcome == "gated":  # It may have no nodes to hold its blocker against.
+        return [plugins[blockers[0].plugin]]
+    named = reported(blockers, attempt.cycle.nodes.all)
+    return list({plugins.get(blocker.plugin): None for blocker, nodes in named if nodes.any()})

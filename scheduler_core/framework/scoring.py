@@ -1,15 +1,16 @@
 """PreScore, Score and NormalizeScore for one attempt."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from scheduler_core.framework.calling import call, failure
+from scheduler_core.framework.calling import call, expect, failure
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import ScoreColumn
 from scheduler_core.framework.plugin import PreScore, Score
 from scheduler_core.framework.profile import Profile
-from scheduler_core.framework.results import MAX_SCORE
+from scheduler_core.framework.results import MAX_SCORE, Scores, in_words
 from scheduler_core.state.arrays import Ints, Mask
 
 
@@ -37,7 +38,8 @@ def run_scores(cycle: Cycle, profile: Profile, nodes: Mask, rows: Ints) -> list[
 
 def _column(plugin: Score, cycle: Cycle, data: Any, nodes: Mask, rows: Ints) -> ScoreColumn:
     scores = plugin.score(cycle, data, nodes)
-    if scores.values.shape != nodes.shape:
+    expect("Score", plugin.name, scores, Scores)
+    if np.shape(scores.values) != nodes.shape:
         raise TypeError("scores need one element a node")
     values = plugin.normalize(cycle, scores.values[rows])
     if values.shape != rows.shape or values.dtype.kind not in "iu":
@@ -46,4 +48,5 @@ def _column(plugin: Score, cycle: Cycle, data: Any, nodes: Mask, rows: Ints) -> 
     # Seen as unsigned, a negative score is huge, so one comparison checks both ends.
     if values.view(np.uint64).max() > MAX_SCORE:
         raise ValueError(f"scores run from {values.min()} to {values.max()}, not within 0 to 100")
-    return ScoreColumn(plugin.name, 1, values, plugin.purpose, scores.detail)
+    detail = partial(in_words, scores.detail) if scores.detail else None
+    return ScoreColumn(plugin.name, 1, values, plugin.purpose, detail)
