@@ -4,6 +4,7 @@ The library takes no custom types, so a quantity or a version is a map with one 
 that makes `==` compare by value.
 """
 
+import logging
 import operator
 import re
 from collections.abc import Callable
@@ -21,6 +22,9 @@ MAX_COST = 100_000
 _QUANTITY, _VERSION = "<quantity>", "<semver>"
 
 Boxed = dict[str, str]
+
+# The library warns of each error in these functions, though it raises them as well.
+logging.getLogger("cel").setLevel(logging.ERROR)
 
 
 class Meter:

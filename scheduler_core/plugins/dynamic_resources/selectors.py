@@ -121,7 +121,7 @@ def _gist(message: str) -> str:
     """Without the library's advice, which is for its programmers, and our helpers' names."""
     if "no such overload" in message.lower():
         return "no such overload"
-    message = re.sub(r"^Function '[^']*' error: (\w+Error: )?", "", message)
+    message = re.sub(r"^Function '[^']*' error: (Python function call failed: \w+: )?", "", message)
     return message.partition(". Check ")[0][:200]
 
 

@@ -40,7 +40,7 @@ def selector_text(expressions: Sequence[str]) -> str:
 def caption(finding: Finding, demand: Demand) -> str:
     match finding.kind:
         case "timeout":
-            return "the search for devices timed out"
+            return "a device search that timed out"
         case "together":
             return "too few free devices for all requests at once"
         case "constraint":

@@ -33,6 +33,9 @@ EXPRESSIONS = [
     f'{ATTRIBUTE}.driverVersion.isGreaterThan(semver("1.5.0"))',
     f'{ATTRIBUTE}.driverVersion.compareTo(semver("2.0.1")) >= 0',
     f"{ATTRIBUTE}.driverVersion.major() == 1",
+    f'{ATTRIBUTE}.driverVersion == semver("2.0.1")',
+    f'{ATTRIBUTE}.exists(name, name == "ecc")',
+    'device.attributes["bus.test"].?root.orValue(9) < 2',
 ]
 
 

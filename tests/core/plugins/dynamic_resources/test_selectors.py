@@ -1,0 +1,77 @@
+import pytest
+
+from scheduler_core.model.decoding import convert
+from scheduler_core.model.devices import MAX_EXPRESSION_LENGTH, Device
+from scheduler_core.model.errors import InputError
+from scheduler_core.plugins.dynamic_resources.selectors import Failure, Look, evaluate, names_read
+from scheduler_core.plugins.dynamic_resources.wording import selector_text
+from tests.core.build import snapshot_of
+from tests.core.plugins.dynamic_resources.build import ATTRIBUTE as A
+from tests.core.plugins.dynamic_resources.build import BIG, CAPACITY, DRIVER, ask, claim
+from tests.core.plugins.dynamic_resources.cel_cases import CASES, DEVICE
+
+LOOK = Look.of(DRIVER, convert(DEVICE, Device), None)
+TEN = str(list(range(10)))
+
+
+@pytest.mark.parametrize(("expression", "answer"), CASES.values(), ids=CASES)
+def test_an_expression_has_its_answer(expression, answer):
+    expected = Failure(f"CEL runtime error: {answer}") if isinstance(answer, str) else answer
+    assert evaluate(expression, LOOK) == expected
+
+
+REFUSED = {
+    "syntax": ("1 +", "compile error: Syntax error"),
+    "open bracket": ("(true", "compile error: '(' is never closed"),
+    "stray bracket": ("true)", "compile error: ')' closes nothing"),
+    "bad bind": ("cel.bind(a, true)", "compile error: cel.bind takes"),
+    "unknown function": ('isURL("a")', "compile error: kscheduler has no function isURL()"),
+    "bad quantity": ('quantity("1GB").isInteger()', "runtime error: '1GB' is not a quantity"),
+    "deep nesting": ("(" * 5000 + "true" + ")" * 5000, "nested too deeply"),
+    "nested loops": (f"{TEN}.all(a, " * 12 + "true" + ")" * 12, "cost limit exceeded"),
+    "a swallowed limit": (f"{TEN}.all(a, " * 6 + "true" + ")" * 6 + " || true", "cost limit"),
+    "doubling binds": ("cel.bind(a, 1, " + "cel.bind(a, a + a, " * 50 + "a" + ")" * 51, "too long"),
+    "doubling loops": ('["ab"]' + ".map(a, a + a)" * 60 + " == []", "cost limit exceeded"),
+    "growing text": ('"a"' + f'.replace("a", "{"a" * 200}")' * 8 + ' == ""', "cost limit exceeded"),
+}
+
+
+@pytest.mark.parametrize(("expression", "problem"), REFUSED.values(), ids=REFUSED)
+def test_a_bad_or_costly_expression_fails_and_says_why(expression, problem):
+    assert problem in evaluate(expression, LOOK).text
+
+
+def test_an_overlong_expression_is_refused_on_reading():
+    longest = "true".ljust(MAX_EXPRESSION_LENGTH)
+    assert snapshot_of(claim(ask(1, longest))).objects
+    with pytest.raises(InputError, match=r"ResourceClaim default/job.*cel\.expression"):
+        snapshot_of(claim(ask(1, longest + " ")))
+
+
+READS = {
+    "the driver": ('device.driver == "device.example.com"', set()),
+    "fields": (f'{BIG} && {A}["model"] == "h100"', {"memory", "model"}),
+    "presence": (f'has({A}.ecc) && "mig" in {A} && {A}.?numa.hasValue()', {"ecc", "mig", "numa"}),
+    "through bind": (f"cel.bind(g, {A}, g.numa == 0)", {"numa"}),
+    "a method of the map": (f"{A}.size() > 1", None),
+    "a computed key": (f'{A}["a" + "b"]', None),
+}
+
+
+@pytest.mark.parametrize(("expression", "names"), READS.values(), ids=READS)
+def test_we_know_which_attributes_an_expression_can_see(expression, names):
+    assert names_read(expression) == names
+
+
+SHORTHANDS = {
+    "compareTo": ([BIG], "memory>=40Gi"),
+    "two": ([f'{A}.v.isLessThan(semver("2.0.0"))', f"{A}.a ||\n {A}.b"], "v<2.0.0 and (a || b)"),
+    "negated": ([f'!{CAPACITY}.m.isLessThan(quantity("1"))'], '!m.isLessThan(quantity("1"))'),
+    "not against 0": ([BIG.replace(">= 0", "== 1")], 'memory.compareTo(quantity("40Gi")) == 1'),
+    "long": (["x" * 500], "x" * 119 + "…"),
+}
+
+
+@pytest.mark.parametrize(("expressions", "text"), SHORTHANDS.values(), ids=SHORTHANDS)
+def test_selectors_are_shortened_for_reading(expressions, text):
+    assert selector_text(expressions) == text
