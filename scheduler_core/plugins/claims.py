@@ -44,6 +44,12 @@ def direct_claims(cycle: Cycle) -> Iterator[PersistentVolumeClaim]:
             yield claim_named(cycle, source.claim_name)
 
 
+def blamed_claims(cycle: Cycle) -> set[str]:
+    """Claims that have stopped the pod already. A second plugin would only repeat the news."""
+    names: set[str] = cycle.data.setdefault("blamed claims", set())
+    return names
+
+
 def is_owned_by(claim: PersistentVolumeClaim, pod: Pod) -> bool:
     owner = claim.metadata.controller
     if owner and not pod.metadata.uid:

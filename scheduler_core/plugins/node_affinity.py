@@ -117,7 +117,8 @@ class NodeAffinity(PreFilter, Filter, PreScore, Score):
             met = [f"{term.preference} (+{term.weight})" for term, mask in matched if mask[row]]
             if not met:
                 return f"does not match {listed((term.preference for term in data), joint='or')}"
-            return f"matches {listed(met)}: {weights[row]}, against at most {weights[nodes].max()}"
+            best = weights[nodes].max()
+            return f"matches {listed(met)}: {weights[row]} in all, where the best node has {best}"
 
         return Scores(weights, detail)
 

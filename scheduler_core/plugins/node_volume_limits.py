@@ -24,7 +24,7 @@ from scheduler_core.model.storage import (
 )
 from scheduler_core.model.text import counted
 from scheduler_core.plugins.claims import claim_behind
-from scheduler_core.plugins.csi_migration import CSI_DRIVER_OF, EBS
+from scheduler_core.plugins.csi_migration import CSI_DRIVER_OF, EBS, PORTWORX, migrated_nodes
 from scheduler_core.state.arrays import Ints, Mask, rows_of
 from scheduler_core.state.marks import ATTACHABLE
 from scheduler_core.state.objects import ObjectStore
@@ -37,6 +37,8 @@ _UNLIMITED = 2**40
 class Attached(NamedTuple):
     driver: str
     handle: str
+    if_migrated: bool = False
+    """In-tree Portworx volumes, alone, count only on nodes that say they have migrated."""
 
 
 @dataclass(frozen=True)
@@ -92,9 +94,10 @@ class NodeVolumeLimits(PreFilter, Filter):
 
 def _tally(cycle: Cycle, demand: Demand, driver: str, row: int) -> _Tally:
     objects, node = cycle.state.objects, cycle.nodes.names[row]
+    migrated = migrated_nodes(cycle.state, PORTWORX)[row]
 
     def handles(volumes: Iterable[Attached]) -> set[str]:
-        return {volume.handle for volume in volumes if volume.driver == driver}
+        return {v.handle for v in volumes if v.driver == driver and (migrated or not v.if_migrated)}
 
     pods = demand.trial[row] if row in demand.trial else cycle.pods.on(row)
     in_use = handles(
@@ -147,7 +150,7 @@ def _behind_claim(claim: PersistentVolumeClaim, objects: ObjectStore) -> Attache
 def _migrated(plugin: str, handle: str) -> Attached:
     if plugin == EBS:
         handle = handle.rpartition("/")[2] if handle.startswith("aws://") else handle
-    return Attached(CSI_DRIVER_OF[plugin], handle)
+    return Attached(CSI_DRIVER_OF[plugin], handle, plugin == PORTWORX)
 
 
 def _attached_to(node: str, objects: ObjectStore) -> Iterator[Attached]:

@@ -8,7 +8,7 @@ from scheduler_core.framework.plugin import Filter, PreScore, Score, scale_to_hi
 from scheduler_core.framework.results import MAX_SCORE, Blocker, Cause, Scores
 from scheduler_core.model.node import Node, Taint
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.text import listed
+from scheduler_core.model.text import counted, listed
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.nodes import Untolerated
 
@@ -36,8 +36,8 @@ class TaintToleration(Filter, PreScore, Score):
             taints = [taint for taint, tainted in data.soft if tainted[row]]
             if not taints:
                 return "no untolerated PreferNoSchedule taint"
-            worst = data.soft_count[nodes].max()
-            return f"does not tolerate {listed(taints)}: {len(taints)}, against at most {worst}"
+            worst = counted(int(data.soft_count[nodes].max()), "such taint")
+            return f"the pod does not tolerate {listed(taints)}; the worst node has {worst}"
 
         return Scores(data.soft_count, detail)
 

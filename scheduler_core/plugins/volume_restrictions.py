@@ -109,6 +109,8 @@ def _rivals(disk: Disk) -> list[Disk]:
 def _mounter(cycle: Cycle, disk: Disk, row: int) -> str:
     holders = listed(info.key for info in cycle.pods.on(row) if disk in info.marks) or "a pod"
     mode = "read-only" if disk.read_only else "for writing"
+    if disk.source == "EBS":  # Even a reader has it to itself.
+        mode = "exclusively"
     return f"the {disk.source} disk {disk.name} is mounted {mode} on this node by {holders}"
 
 

@@ -12,7 +12,7 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import Requirement
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from scheduler_core.model.text import listed
-from scheduler_core.plugins.claims import direct_claims, uses
+from scheduler_core.plugins.claims import blamed_claims, direct_claims, uses
 from scheduler_core.state.arrays import Mask
 
 ELSEWHERE = Cause(
@@ -44,7 +44,7 @@ class VolumeZone(PreFilter, Filter):
     def pre_filter(self, cycle: Cycle) -> list[Confinement] | None:
         found = []
         for claim in direct_claims(cycle):
-            if (volume := _volume_of(cycle, claim)) is None:
+            if claim.name in blamed_claims(cycle) or not (volume := _volume_of(cycle, claim)):
                 continue
             for key in _LABELS:
                 value = volume.metadata.labels.get(key, "")

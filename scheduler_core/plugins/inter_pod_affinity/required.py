@@ -7,13 +7,14 @@ from functools import partial
 from scheduler_core.framework.cycle import Cycle, PodBatch
 from scheduler_core.framework.results import Blocker, Cause
 from scheduler_core.model.selectors import PodSelector
-from scheduler_core.model.text import counted, listed, place_word
+from scheduler_core.model.text import counted, listed
 from scheduler_core.plugins.inter_pod_affinity.terms import (
     NOBODY,
     intersection,
     is_about,
     neighbours,
     place_of,
+    same_place,
     selector_of,
     terms_about,
 )
@@ -21,15 +22,11 @@ from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.containers import distinct
 from scheduler_core.state.marks import Term
 
-NO_COMPANION = Cause(
-    "node(s) didn't match pod affinity rules", "no pod with {} in the same {}", unresolvable=True
-)
-AVOIDED = Cause(
-    "node(s) didn't match pod anti-affinity rules", "anti-affinity to a pod with {} in the same {}"
-)
+NO_COMPANION = Cause("node(s) didn't match pod affinity rules", "no {} {}", unresolvable=True)
+AVOIDED = Cause("node(s) didn't match pod anti-affinity rules", "anti-affinity to a pod with {} {}")
 UNWELCOME = Cause(
     "node(s) didn't satisfy existing pods anti-affinity rules",
-    "another pod's anti-affinity to {} in the same {}",
+    "another pod's anti-affinity to {} {}",
 )
 
 
@@ -78,7 +75,7 @@ def blockers(cycle: Cycle, rules: Rules) -> list[Blocker]:
     ]
     for cause, term, what in conflicts:
         near = _reach(cycle, what, term.topology_key, rules.change.get(what)) > 0
-        facts = (term, place_word(term.topology_key))
+        facts = (term, same_place(term.topology_key))
         found.append(Blocker(cause, near, facts, partial(_why_conflict, cycle, term, what)))
     return found
 
@@ -102,13 +99,14 @@ def _missing_companions(cycle: Cycle, rules: Rules) -> list[Blocker]:
             counts = counts | topology.labelled
         anywhere = cycle.pods.count(rules.companions)[counts].sum()
         first_of_its_kind = anywhere + (cycle.nodes.zeros if change is None else change) == 0
-    wanted = listed(distinct(map(str, rules.affinity)))
+    terms = distinct(map(str, rules.affinity))
+    wanted = f"{'single ' if len(terms) > 1 else ''}pod with {listed(terms)}"
     return [
         Blocker(
             NO_COMPANION,
             ~topology.labelled
             | ((_reach(cycle, rules.companions, key, change) <= 0) & ~first_of_its_kind),
-            (wanted, place_word(key)),
+            (wanted, same_place(key)),
             partial(_why_alone, cycle, rules, key),
         )
         for key, topology in zip(keys, topologies, strict=True)
@@ -127,7 +125,7 @@ def _why_alone(cycle: Cycle, rules: Rules, key: str, row: int) -> str:
     if not cycle.nodes.labels.topology(key).labelled[row]:
         return f"has no {key} label, which the pod's affinity term needs"
     terms, namespaces = distinct(map(str, rules.affinity)), rules.companions.namespaces
-    scope = "any namespace"
+    scope = "the cluster"
     if namespaces is not None:
         scope = f"namespace {listed(sorted(namespaces), joint='or')}" if namespaces else ""
     text = f"needs a pod with {listed(terms)} {place_of(cycle, key, row)}"
@@ -135,7 +133,7 @@ def _why_alone(cycle: Cycle, rules: Rules, key: str, row: int) -> str:
         _reach(cycle, selector_of(cycle, term), term.topology_key)[row] for term in rules.affinity
     ):
         return (
-            f"{text}; each term is met there by a different pod, but one and the same pod "
+            f"{text}; different pods there match each term, but one and the same pod "
             "must match all required terms"
         )
     if not scope:

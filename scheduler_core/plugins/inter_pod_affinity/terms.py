@@ -63,6 +63,10 @@ def place_of(cycle: Cycle, topology_key: str, row: int) -> str:
     return f"in {place_word(topology_key)} {cycle.nodes.labels.topology(topology_key).domain(row)}"
 
 
+def same_place(topology_key: str) -> str:
+    return f"{'on' if topology_key == HOSTNAME else 'in'} the same {place_word(topology_key)}"
+
+
 def neighbours(cycle: Cycle, what: PodSelector | Mark, topology_key: str, row: int) -> str:
     """Names the pods behind a count in one node's domain."""
     codes = cycle.nodes.labels.topology(topology_key).codes

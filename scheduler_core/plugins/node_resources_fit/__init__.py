@@ -43,7 +43,7 @@ class NodeResourcesFit(PreFilter, Filter, PreScore, Score):
         super().__init__(args)
         for index, group in enumerate(args.ignored_resource_groups):
             if "/" in group:
-                raise InputError("a group has no '/'", field=f"ignoredResourceGroups[{index}]")
+                raise InputError("must not contain '/'", field=f"ignoredResourceGroups[{index}]")
         try:
             self._scorer = Scorer(args.scoring_strategy)
         except InputError as error:

@@ -62,7 +62,7 @@ class Scorer:
                 score = score * counted
             weighted = weighted + (score if weight == 1 else score * weight)
             total_weight = total_weight + counted * weight
-            parts.append(ResourceScore(resource, weight, used, allocatable, score))
+            parts.append(ResourceScore(resource, weight, used, allocatable, score, counted))
         divisor = np.maximum(total_weight, 1)
         if self._curve is not None:
             weighted, divisor = 2 * weighted + divisor, 2 * divisor  # Rounds instead of truncating.

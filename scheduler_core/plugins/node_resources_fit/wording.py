@@ -12,7 +12,7 @@ from scheduler_core.model.quantity import (
     to_amount,
 )
 from scheduler_core.model.text import counted, listed
-from scheduler_core.state.arrays import Ints
+from scheduler_core.state.arrays import Ints, Mask
 
 
 class ResourceScore(NamedTuple):
@@ -21,6 +21,7 @@ class ResourceScore(NamedTuple):
     used: Ints
     allocatable: Ints
     score: Ints
+    counted: Mask
 
 
 def no_slot(cycle: Cycle, pods: Ints, row: int) -> str:
@@ -53,6 +54,7 @@ def score_inputs(cycle: Cycle, parts: list[ResourceScore], row: int) -> str:
         f"{resource_title(p.resource)} {format_amount(p.resource, int(p.used[row]))} of "
         f"{format_amount(p.resource, int(p.allocatable[row]))} gives {p.score[row]}"
         + (f" (weight {p.weight})" if p.weight != 1 else "")
+        + ("" if p.counted[row] else ", so is left out")
         for p in parts
         if p.allocatable[row]
     ]

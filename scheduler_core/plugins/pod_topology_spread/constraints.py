@@ -40,10 +40,9 @@ class Constraint:
     topology: Topology
 
     @property
-    def pods_text(self) -> str:
-        if not self.selector:
-            return "pods (a constraint without selector rules counts none)"
-        return f"pods with {selector_text(self.selector)}"
+    def selector_text(self) -> str:
+        """Follows "pods with"."""
+        return selector_text(self.selector) if self.selector else "no selector (none is counted)"
 
     def counts(self, cycle: Cycle) -> Ints:
         if not self.selector:

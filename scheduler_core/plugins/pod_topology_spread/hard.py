@@ -8,8 +8,10 @@ import numpy as np
 from scheduler_core.framework.cycle import Cycle, PodBatch
 from scheduler_core.framework.quirks import Quirk
 from scheduler_core.framework.results import Blocker, Cause
+from scheduler_core.model.node import is_tolerated
 from scheduler_core.model.selectors import matches
 from scheduler_core.model.text import counted, listed, place_word
+from scheduler_core.plugins.node_unschedulable import CORDON
 from scheduler_core.plugins.pod_topology_spread.constraints import Constraint, fully_labelled
 from scheduler_core.state.arrays import Ints, Mask
 
@@ -76,9 +78,10 @@ def blockers(cycle: Cycle, balance: Balance) -> list[Blocker]:
     least = _least(balance, count)
     skew = count + balance.joins - least
     skewed = topology.labelled & (skew > spec.max_skew)
-    facts = (place_word(spec.topology_key), spec.max_skew)
+    key = spec.topology_key
+    facts = (place_word(key), spec.max_skew)
     return [
-        Blocker(UNLABELLED, ~topology.labelled, (spec.topology_key,)),
+        Blocker(UNLABELLED, ~topology.labelled, (key,), partial(_why_unlabelled, key)),
         Blocker(SKEWED, skewed, facts, partial(_why_skewed, cycle, balance, count, skew)),
     ]
 
@@ -98,6 +101,10 @@ def _least(balance: Balance, count: Ints) -> Ints | int:
     return least
 
 
+def _why_unlabelled(key: str, row: int) -> str:
+    return f"has no {key} label, so the pod's DoNotSchedule spread constraint rules it out"
+
+
 def _why_skewed(cycle: Cycle, balance: Balance, count: Ints, skew: Ints, row: int) -> str:
     constraint = balance.constraint
     spec, topology = constraint.spec, constraint.topology
@@ -106,10 +113,12 @@ def _why_skewed(cycle: Cycle, balance: Balance, count: Ints, skew: Ints, row: in
     if len(order) > _DOMAINS_SHOWN:
         counts.append(f"{len(order) - _DOMAINS_SHOWN:,} more")
     text = (
-        f"{topology.domain(row)} would have {count[row] + balance.joins} of the "
-        f"{constraint.pods_text}, a skew of {skew[row]} where maxSkew is {spec.max_skew} "
+        f"{topology.domain(row)} would have {counted(int(count[row]) + balance.joins, 'pod')} "
+        f"with {constraint.selector_text}, a skew of {skew[row]} where maxSkew is {spec.max_skew} "
         f"(now {', '.join(counts) or 'no domain counts'})"
     )
+    if keys := [key for key in spec.match_label_keys if key in cycle.pod.metadata.labels]:
+        text += f"; matchLabelKeys leaves out pods with another {listed(keys, joint='or')}"
     if balance.too_few_domains:
         return (
             f"{text}; with {counted(len(order), 'domain')} and minDomains {spec.min_domains}, "
@@ -122,9 +131,12 @@ def _why_emptiest_stays_empty(cycle: Cycle, balance: Balance, code: int) -> str:
     """The classic surprise: a domain that cannot take the pod still sets the minimum."""
     topology = balance.constraint.topology
     members = (topology.codes == code) & balance.included
-    tainted = cycle.nodes.untolerated(cycle.pod.spec.tolerations).barred
-    closed = {"cordoned": cycle.nodes.cordoned, "tainted": tainted}
-    if (members & ~tainted & ~cycle.nodes.cordoned).any():
+    tolerations = cycle.pod.spec.tolerations
+    tainted = cycle.nodes.untolerated(tolerations).barred
+    cordoned = cycle.nodes.none if is_tolerated(CORDON, tolerations) else cycle.nodes.cordoned
+    # A cordon brings its own taint, which is not worth a second mention.
+    closed = {"cordoned": cordoned, "tainted": tainted & ~cordoned}
+    if (members & ~tainted & ~cordoned).any():
         return ""
     how = listed((word for word, mask in closed.items() if mask[members].any()), joint="and")
     text = f"; {topology.domains[code]} is {how} but still counts as the emptiest"

@@ -43,14 +43,15 @@ def crowding(cycle: Cycle, preferences: Preferences, nodes: Mask) -> Scores:
             + (
                 ""
                 if constraint.selector == constraints[0].selector
-                else f" ({constraint.pods_text})"
+                else f" (with {constraint.selector_text})"
             )
             for constraint, count in zip(constraints, counts, strict=True)
             if constraint.topology.labelled[row]
         ]
         return (
             f"{'default spreading of ' if preferences.system_default else ''}"
-            f"{constraints[0].pods_text}: {listed(places) or 'no label to count by'}; "
+            f"pods with {constraints[0].selector_text}: "
+            f"{listed(places) or 'no label to count by'}; "
             f"crowding {values[row]}, where the nodes range from {values[scored].min()} "
             f"to {values[scored].max()}"
         )

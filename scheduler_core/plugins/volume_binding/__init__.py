@@ -126,7 +126,8 @@ def _plan_waiting(cycle: Cycle, waiting: list[Waiting]) -> Plan:
     blockers = []
     for claim, _ in promised:
         node = claim.metadata.annotations[SELECTED_NODE]
-        blockers.append(Blocker(PROMISED, ~cycle.nodes.named([node]), (claim.name, node)))
+        detail = partial(_why_promised, cycle, claim, node)
+        blockers.append(Blocker(PROMISED, ~cycle.nodes.named([node]), (claim.name, node), detail))
     found: list[Matches] = [{} for _ in promised] + match_claims(cycle, [w.claim for w in open_])
     pairs = list(zip(promised + open_, found, strict=True))
     for each, volumes in pairs:
@@ -136,6 +137,7 @@ def _plan_waiting(cycle: Cycle, waiting: list[Waiting]) -> Plan:
 
 def _check_bound(cycle: Cycle, claims: list[PersistentVolumeClaim]) -> Iterator[Blocker]:
     fine = cycle.nodes.all
+    reached: dict[str, Mask] = {}
     for claim in claims:
         volume = cycle.state.objects.get(PersistentVolume, claim.spec.volume_name)
         if volume is None:
@@ -144,8 +146,9 @@ def _check_bound(cycle: Cycle, claims: list[PersistentVolumeClaim]) -> Iterator[
         for reach, nodes in _reaches(cycle, volume):
             if reach:
                 cut_off = nodes & ~cycle.nodes.labels.matching_any(reach, labels_only=True)
-                detail = partial(_why_unreachable, cycle, claim, reach)
+                detail = partial(_why_unreachable, cycle, claim, reach, reached)
                 yield Blocker(UNREACHABLE, cut_off, (claim.name, reach), detail)
+                reached[claim.name] = reached.get(claim.name, cycle.nodes.all) & ~cut_off
                 fine = fine & ~cut_off
 
 
@@ -158,10 +161,23 @@ def _reaches(cycle: Cycle, volume: PersistentVolume) -> list[tuple[NodeSelector 
     return [(own, ~migrated), (reach_once_migrated(volume, disk[0]), migrated)]
 
 
+def _why_promised(cycle: Cycle, claim: PersistentVolumeClaim, node: str, row: int) -> str:
+    gone = "" if node in cycle.nodes.row else ", which is not among the nodes"
+    return f"the claim {claim.name} is tied by its {SELECTED_NODE} annotation to {node}{gone}"
+
+
 def _why_unreachable(
-    cycle: Cycle, claim: PersistentVolumeClaim, reach: NodeSelector, row: int
+    cycle: Cycle,
+    claim: PersistentVolumeClaim,
+    reach: NodeSelector,
+    reached: dict[str, Mask],
+    row: int,
 ) -> str:
     why = why_unmatched(reach, cycle.nodes.objects[row])
+    own = reached[claim.name]
+    apart = [name for name, other in reached.items() if other.any() and not (own & other).any()]
+    if own.any() and apart:
+        why += f"; no node can reach both it and the volume of claim {apart[0]}"
     return f"cannot reach the volume {claim.spec.volume_name} of claim {claim.name}: {why}"
 
 

@@ -49,7 +49,10 @@ def obstacles(cycle: Cycle, waiting: Waiting, nodes: Mask) -> list[Blocker]:
 
         def why_outside(row: int) -> str:
             why = why_unmatched(allowed, cycle.nodes.objects[row])
-            return f"the StorageClass {storage_class.name} of claim {claim.name} {why}"
+            return (
+                f"the claim {claim.name} needs a new volume, and its StorageClass "
+                f"{storage_class.name} makes none for this node: {why}"
+            )
 
         outside = nodes & ~cycle.nodes.labels.matching_any(allowed)
         blockers.append(Blocker(OUTSIDE, outside, (claim.name,), why_outside))

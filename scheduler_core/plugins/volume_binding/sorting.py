@@ -7,7 +7,7 @@ from scheduler_core.framework.results import Rejected
 from scheduler_core.model.storage import BIND_COMPLETED, PersistentVolumeClaim, StorageClass
 from scheduler_core.model.text import listed
 from scheduler_core.model.volumes import Volume
-from scheduler_core.plugins.claims import claim_behind, claim_named, is_owned_by
+from scheduler_core.plugins.claims import blamed_claims, claim_behind, claim_named, is_owned_by
 
 
 class Waiting(NamedTuple):
@@ -29,6 +29,7 @@ def sort_claims(cycle: Cycle) -> tuple[list[PersistentVolumeClaim], list[Waiting
         elif storage_class and late and not claim.spec.volume_name:
             waiting.append(Waiting(claim, storage_class))
         else:
+            blamed_claims(cycle).add(claim.name)
             overdue.append(f"the claim {claim.name} is not bound ({_why(claim, storage_class)})")
     if overdue:
         raise Rejected("pod has unbound immediate PersistentVolumeClaims", listed(overdue))
@@ -46,6 +47,7 @@ def _usable_claim(cycle: Cycle, volume: Volume) -> PersistentVolumeClaim:
         )
     claim = claim or claim_named(cycle, name)
     if claim.status.phase == "Lost":
+        blamed_claims(cycle).add(name)
         lost = claim.spec.volume_name
         raise Rejected(
             f'persistentvolumeclaim "{name}" bound to non-existent persistentvolume "{lost}"',

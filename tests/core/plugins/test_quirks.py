@@ -1,0 +1,124 @@
+"""Each mirrored bug, where it decides the answer. The note must say what would happen without."""
+
+import pytest
+
+from scheduler_core.framework.quirks import Quirk
+from tests.conformance import extender
+from tests.core.build import ZONE, config, engine_of, node, pod
+from tests.core.model.manifests import claim, manifest
+from tests.core.plugins.asking import (
+    LEAVING,
+    ask,
+    away_from,
+    bound,
+    listening,
+    mounting,
+    rule,
+    spread_by,
+    term,
+    web,
+)
+
+WEB = {"app": "web"}
+NOT_ML = {"namespaceSelector": {"matchExpressions": [rule("org", "NotIn", "ml")]}}
+EMPTYING = config(extenders=[{"urlPrefix": f"{extender.HTTP}/beta", "filterVerb": "filter"}])
+
+# The cluster, kube-scheduler's node or victims, and the pod's fate without the bug.
+SITUATIONS = {
+    Quirk.POD_LEVEL_REQUESTS_UNSCORED: (
+        [
+            node("n1"),
+            node("n2", cpu="16", memory="32Gi"),
+            pod("db", on="n2", requests={"cpu": "2", "memory": "4Gi"}),
+            web(resources={"requests": {"cpu": "3", "memory": "6Gi"}}),
+        ],
+        "n1",
+        "go to n2",
+    ),
+    Quirk.NEGATIVE_NAMESPACE_SELECTOR: (
+        [
+            node("n1"),
+            manifest("v1", "Namespace", "lab", {"labels": {"org": "ml"}}),
+            pod("train", on="n1", labels=WEB, meta={"namespace": "lab"}),
+            web(affinity=away_from(term(fields=NOT_ML, **WEB))),
+        ],
+        None,
+        "go to n1",
+    ),
+    Quirk.SHARED_PORT_FREED: (
+        [
+            node("n1"),
+            pod("low", on="n1", containers=listening()),
+            pod("high", on="n1", containers=listening(), priority=9),
+            web(containers=listening(), priority=5),
+        ],
+        ["default/low"],
+        "fit nowhere",
+    ),
+    Quirk.UNCOUNTED_PODS_DISCOUNTED: (
+        [
+            node("n1", zone="a"),
+            node("n2", zone="b", unschedulable=True),
+            pod("leaving", on="n1", labels=WEB, meta=LEAVING),
+            pod("high", on="n1", labels=WEB, priority=9),
+            web(labels=WEB, priority=5, topologySpreadConstraints=spread_by(ZONE)),
+        ],
+        ["default/leaving"],
+        "fit nowhere",
+    ),
+    Quirk.EXCLUSIVE_CLAIM_MISCOUNTED: (
+        [
+            node("n1"),
+            *bound(mode="ReadWriteOncePod"),
+            claim(meta={"namespace": "lab"}),
+            pod("holder", on="n1", volumes=mounting("data"), priority=9),
+            pod("namesake", on="n1", volumes=mounting("data"), meta={"namespace": "lab"}),
+            web(volumes=mounting("data"), priority=5),
+        ],
+        ["lab/namesake"],
+        "fit nowhere",
+    ),
+    Quirk.EXTENDER_EMPTIES_NODES: (
+        [
+            node("n1", cpu="16", memory="32Gi"),
+            node("n2"),
+            pod("db", on="n1", requests={"cpu": "14", "memory": "28Gi"}),
+            web(requests={"cpu": "1", "memory": "2Gi"}),
+        ],
+        "n1",
+        "go to n2",
+    ),
+}
+
+
+def bug_notes(explanation):
+    return [note.text for note in explanation.context.notes if note.kind == "bug"]
+
+
+@pytest.mark.parametrize("quirk", Quirk, ids=lambda quirk: quirk.name)
+def test_a_bug_that_decides_is_mirrored_and_noted(quirk):
+    manifests, mirrored, fate = SITUATIONS[quirk]
+    settings = EMPTYING if quirk is Quirk.EXTENDER_EMPTIES_NODES else config()
+    with extender.serving(settings) as addresses:
+        answer = ask(*manifests, engine=engine_of(**addresses.fill(settings)))
+
+    preemption = answer.decision.preemption
+    victims = [victim.pod for victim in preemption.chosen.victims] if preemption else None
+    assert (answer.decision.node or victims) == mirrored
+    (note,) = bug_notes(answer)
+    assert quirk.value in note
+    assert note.endswith(f"would {fate}.")
+
+
+def test_a_bug_that_changes_nothing_is_not_mentioned():
+    answer = ask(
+        node("n1"), node("n2", cpu="8", memory="16Gi"), web(resources={"requests": {"cpu": "1"}})
+    )
+    assert answer.decision.quirks == {Quirk.POD_LEVEL_REQUESTS_UNSCORED}
+    assert bug_notes(answer) == []
+
+
+def test_a_rejection_before_filtering_ends_in_not_found():
+    assert ask(node("n1"), claim(), web(volumes=mounting("data"))).decision.message == (
+        "0/1 nodes are available: pod has unbound immediate PersistentVolumeClaims. not found"
+    )
