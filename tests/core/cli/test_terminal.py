@@ -1,0 +1,118 @@
+"""What only a real process shows: terminals, pipes, signals and imports."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from scheduler_core.snapshot import dumps
+from tests.core.build import node, pod
+from tests.core.cli.running import CLUSTER, on_terminal, run, spawn, unstyled
+from tests.core.state.churn import recorded_cluster
+
+HOSTILE = "[bold red]x[/]:smile:\x1b[2J\x9b\u202e"
+SHOWN = r"[bold red]x[/]:smile:\x1b[2J\x9b\u202e"
+
+
+@pytest.mark.parametrize("columns", [80, 120])
+def test_text_wraps_between_words(dump, columns):
+    argv = "explain", "-f", dump(*CLUSTER), "web", "urgent"
+    shown = unstyled(on_terminal(*argv, columns=columns)[0])
+    assert columns - 15 < max(map(len, shown.splitlines())) <= columns
+    piped = run(*argv).stdout
+    assert "\x1b" not in piped
+    assert " ".join(shown.split()).startswith(piped.splitlines()[0])
+
+
+def test_progress_goes_only_to_a_terminal_on_stderr(dump):
+    argv = "simulate", "-f", dump(*CLUSTER), "-o", "json"
+    shown, output = on_terminal(*argv, stream="stderr")
+    assert "Scheduling" in shown
+    assert json.loads(output)["placements"]
+    assert "Scheduling" not in run(*argv).stderr
+
+
+@pytest.mark.parametrize(
+    "argv",
+    [
+        ["explain", "--pending"],
+        ["explain", f"default/{HOSTILE}", "--node", HOSTILE],
+        ["explain", "shop/absent" + HOSTILE],
+        ["simulate"],
+    ],
+)
+def test_names_and_messages_stay_text(dump, argv):
+    said = {"conditions": [{"type": "PodScheduled", "status": "False", "message": HOSTILE}]}
+    path = dump(node(HOSTILE), node("n2"), pod(HOSTILE, status=said), pod("plain"))
+    result = run(*argv, "-f", path)
+    assert SHOWN in result.output
+    assert not {"\x1b", "\x9b", "\u202e"} & set(result.output)
+
+
+def test_json_escapes_them_without_changing_them(dump):
+    output = run("explain", "--pending", "-f", dump(node(HOSTILE), pod("p")), "-o", "json").stdout
+    assert output.isascii()
+    assert json.loads(output)["decisions"][0]["node"] == HOSTILE
+
+
+def test_an_output_that_cannot_take_arrows(dump):
+    with spawn("explain", "-f", dump(*CLUSTER), "web", env={"PYTHONIOENCODING": "ascii"}) as child:
+        assert b"3 nodes ? TaintToleration" in child.communicate()[0]
+    assert child.returncode == 0
+
+
+@pytest.mark.parametrize("argv", [["explain", "--pending", "-o", "json"], ["simulate"]])
+def test_a_reader_that_leaves_is_no_error_and_no_verdict(dump, argv):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with spawn(*argv, "-f", dump(node("n1"), pod("a", on="n1"), pod("b")), stdout=writing) as child:
+        os.close(writing)
+        assert (child.communicate()[1], child.returncode) == (b"", 141)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk(dump):
+    argv = "explain", "web", "-f", dump(*CLUSTER)
+    with Path("/dev/full").open("wb") as full, spawn(*argv, stdout=full) as child:
+        complaint = child.communicate()[1]
+    assert complaint == b"Error: the output cannot be written: No space left on device\n"
+    assert child.returncode == 2
+
+
+def test_ctrl_c_ends_it_quietly():
+    # A job in the background inherits an ignored SIGINT.
+    def listen():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with spawn("simulate", "-f", "-", stdin=subprocess.PIPE, preexec_fn=listen) as child:
+        # More than a pipe holds, so the command is reading by the time this returns.
+        child.stdin.write(b" " * 2**21)
+        child.send_signal(signal.SIGINT)
+        assert b"Traceback" not in child.communicate()[1]
+    assert child.returncode == 130
+
+
+def test_a_dump_needs_no_web_framework_and_no_client(dump):
+    argv = "explain", "web", "-f", dump(*CLUSTER), "-o", "json"
+    with spawn(*argv, env={"PYTHONPROFILEIMPORTTIME": "1"}) as child:
+        lines = child.communicate()[1].decode().splitlines()
+    imported = {line.split("|")[-1].strip() for line in lines}
+    assert "numpy" in imported
+    assert not imported & {"django", "kubernetes", "urllib3", "rich"}
+
+
+def test_the_same_input_gives_the_same_bytes_in_another_process(tmp_path):
+    path = tmp_path / "cluster.json.gz"
+    snapshot = recorded_cluster("mixed", 1)
+    path.write_bytes(dumps(snapshot))
+    pods = [obj.key for obj in snapshot.objects if obj.kind == "Pod"]
+    outputs = set()
+    for seed in "12":
+        argv = "explain", *pods, "-f", str(path), "-o", "json"
+        with spawn(*argv, env={"PYTHONHASHSEED": seed}) as child:
+            outputs.add(child.communicate()[0])
+    (output,) = outputs
+    assert len(json.loads(output)["decisions"]) == len(pods)
