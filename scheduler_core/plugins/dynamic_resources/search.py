@@ -125,6 +125,8 @@ class _Search:
         self._steps: list[_Step] = []
         self._users: list[tuple[int, ...]] = [()] * len(self._slots)
         """For each device, the claims that this search has given it to."""
+        self._invalid = [at for at, s in enumerate(self._slots) if strict and s.pool.duplicate]
+        """Coming to one of these is an error, whether or not the device would do."""
         selected = [matches.of(wish) for wish in wishes_of(demand)]
         attributes = {each.attribute for each in constraints_of(demand)}
         self._values = [{a: slot.look.attribute(a) for a in attributes} for slot in self._slots]
@@ -149,6 +151,7 @@ class _Search:
             if not 0 < amount <= MAX_DEVICES_PER_CLAIM - so_far:
                 continue
             usable = [at for at in self._matches.free(wish) if self._is_open(wish, at)]
+            usable = sorted({*usable, *self._invalid})
             ways = (
                 self._all(wish, usable) if wish.amount is None else self._some(wish, usable, amount)
             )
@@ -196,12 +199,12 @@ class _Search:
     def _check_sound(self, wish: Wish, at: int) -> None:
         """Faults count only once the search comes to the device."""
         pool = self._slots[at].pool
-        if error := self._matches.of(wish)[at]:
-            raise AllocationError(error)
         if pool.duplicate:
             raise AllocationError(
                 f"pool {pool.id[1]} is invalid: duplicate device name {pool.duplicate}"
             )
+        if error := self._matches.of(wish)[at]:
+            raise AllocationError(error)
 
     def _take(self, wish: Wish, at: int) -> bool:
         pinned = dict(self._steps[-1].pinned) if self._steps else {}

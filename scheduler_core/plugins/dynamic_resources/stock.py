@@ -92,6 +92,8 @@ class _Catalogue:
         self.pools: WeakValueDictionary[tuple[int, ...], Pool] = WeakValueDictionary()
         self.shapes: WeakValueDictionary[Hashable, Shape] = WeakValueDictionary()
         self.answers = Memo(64)
+        self._names: tuple[str, ...] = ()
+        self._reached: list[list[ResourceSlice]] = []
 
     def refresh(self, state: ClusterState) -> None:
         nodes = state.nodes
@@ -108,13 +110,20 @@ class _Catalogue:
                 rows = rows_of(nodes.labels.matching_any(spec.node_selector))
             for row in rows:
                 reached[row].append(each)
-        self.basis, self.by_row = basis, [self._pools_of(slices) for slices in reached]
+        before = dict(zip(self._names, zip(self._reached, self.by_row, strict=True), strict=True))
+        self.by_row = [
+            before[name][1] if name in before and before[name][0] == now else self._pools_of(now)
+            for name, now in zip(nodes.names, reached, strict=True)
+        ]
+        self.basis, self._names, self._reached = basis, nodes.names, reached
 
     def _pools_of(self, slices: list[ResourceSlice]) -> tuple[Pool, ...]:
         by_id: dict[PoolId, list[ResourceSlice]] = defaultdict(list)
         for each in slices:
             by_id[each.spec.driver, each.spec.pool.name].append(each)
-        return tuple([self._pool(by_id[pool_id]) for pool_id in sorted(by_id)])
+        # kube-scheduler's order is random, so some retry of its own tries invalid pools last too.
+        pools = map(self._pool, by_id.values())
+        return tuple(sorted(pools, key=lambda pool: (bool(pool.duplicate), pool.id)))
 
     def _pool(self, slices: list[ResourceSlice]) -> Pool:
         if len(slices) > 1:

@@ -56,13 +56,16 @@ def add_devices(draft: Draft) -> None:
             obj["metadata"]["labels"]["resource.kubernetes.io/admin-access"] = "true"
     # At most one pool is faulty: among several, the one that an error names is arbitrary.
     fault = draft.one("", "", "", "incomplete", "incomplete", "duplicate")
+    # An invalid pool is the only one on its node: pools are tried in random order.
+    no_fabric = fault == "duplicate"
     for node in draft.nodes:
+        alone = False
         if draft.chance(0.75):
             _gpu_pool(draft, node, fault)
-            fault = ""
-        if draft.chance(0.4):
+            alone, fault = fault == "duplicate", ""
+        if draft.chance(0.4) and not alone:
             _slice(draft, f"{node}-nics", NICS, _nics(2), {"nodeName": node})
-    if draft.chance(0.6):
+    if draft.chance(0.6) and not no_fabric:
         zone = {"nodeSelector": node_terms(rule(ZONE, "In", draft.one(*ZONES)))}
         _slice(draft, "fabric", NICS, _nics(1), draft.one({"allNodes": True}, zone))
 

@@ -63,6 +63,9 @@ FITS = {
     "a fault that is never reached": [
         device_slice("n1", [device("a", absent=True), device("b")]), claim(ask(1, ABSENT))
     ],
+    "a valid pool beside an invalid one": [
+        *TWICE, device_slice("spare", gpus(1), nodeName="n1"), claim(ask())
+    ],
     "a claim allocated here": [FOUR, held("n1", "gpu-0", name="job", by=["other"])],
     "a claim for nothing": [claim()],
 }  # fmt: skip
@@ -183,6 +186,10 @@ ERRORS = {
         "claim default/job: number of requested devices 33 exceeds the claim limit of 32",
     ),
     "an invalid pool": ([*TWICE, claim(ask())], "pool n1 is invalid: duplicate device name gpu-0"),
+    "an invalid pool without a match": (
+        [*TWICE, claim(ask(1, "false"))],
+        "pool n1 is invalid: duplicate device name gpu-0",
+    ),
     "all of an invalid pool": (
         [*TWICE, claim(ask("All"))],
         "claim default/job, request r0: asks for all devices, "
