@@ -1,6 +1,60 @@
-"""The `kscheduler` command: the core's commands, and `serve`."""
+"""The `kscheduler` command: the core's commands, and those that load Django."""
 
-from scheduler_core.cli import app
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from scheduler_core.cli import app, options
+from scheduler_core.cli.terminal import refusing_bad_input
+
+DataDir = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Where the database lives.", show_default="your data folder"),
+]
+
+
+@app.command()
+def serve(
+    files: Annotated[
+        list[str] | None,
+        typer.Option("--filename", "-f", metavar="PATH", help="A dump to import. Repeatable."),
+    ] = None,
+    config: options.Config = None,
+    name: Annotated[
+        str | None, typer.Option(help="What to call the cluster.", show_default="after the dump")
+    ] = None,
+    demo: Annotated[bool, typer.Option("--demo", help="Show a generated cluster.")] = False,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    data_dir: DataDir = None,
+) -> None:
+    """Serve the dashboard."""
+    from kscheduler_ui import serving
+
+    _choose_data(data_dir, demo)
+    with refusing_bad_input():
+        serving.serve(serving.Options(files or [], config, name, host, port))
+
+
+@app.command(
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+    add_help_option=False,
+)
+def manage(context: typer.Context, data_dir: DataDir = None) -> None:
+    """Run one of Django's management commands, such as `account`."""
+    from kscheduler_ui import startup
+
+    _choose_data(data_dir, demo=False)
+    startup.manage(["kscheduler manage", *context.args])
+
+
+def _choose_data(data_dir: Path | None, demo: bool) -> None:
+    if data_dir:
+        os.environ["KSCHEDULER_DATA_DIR"] = str(data_dir)
+    if demo:
+        os.environ["KSCHEDULER_DEMO"] = "true"
 
 
 def main() -> None:

@@ -1,0 +1,46 @@
+"""One-time sign-in links, which stand in for a default password."""
+
+import hashlib
+import secrets
+from datetime import timedelta
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.utils import timezone
+
+from kscheduler_ui.accounts.models import SignInLink
+from kscheduler_ui.accounts.roles import Role, set_role
+
+LIFETIME = timedelta(hours=24)
+FIRST_USER = "admin"
+
+
+@transaction.atomic
+def issue_token(user: User) -> str:
+    """Any earlier link of the user's stops working."""
+    token = secrets.token_urlsafe(32)
+    SignInLink.objects.filter(user=user).delete()
+    SignInLink.objects.create(user=user, token_hash=_hash(token), expires=timezone.now() + LIFETIME)
+    return token
+
+
+def redeem(token: str) -> User | None:
+    valid = SignInLink.objects.filter(token_hash=_hash(token), expires__gt=timezone.now())
+    link = valid.select_related("user").filter(user__is_active=True).first()
+    # Of two requests at once, only one deletes the row.
+    return link.user if link and valid.delete()[0] else None
+
+
+def first_start_token() -> str:
+    """A link for the first admin, for as long as nobody has a password. Empty after that."""
+    if any(user.has_usable_password() for user in User.objects.all()):
+        return ""
+    user = User.objects.filter(username=FIRST_USER).first()
+    if user is None:
+        user = User.objects.create_user(FIRST_USER)
+        set_role(user, Role.ADMIN)
+    return issue_token(user) if user.is_active else ""
+
+
+def _hash(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()

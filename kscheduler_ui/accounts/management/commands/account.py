@@ -1,0 +1,52 @@
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
+from django.core.management import BaseCommand, CommandError, CommandParser
+from django.db import DatabaseError
+from django.urls import reverse
+
+from kscheduler_ui.accounts.links import issue_token
+from kscheduler_ui.accounts.roles import ROLES, role_of, set_role
+
+
+class Command(BaseCommand):
+    help = "Create or change an account, and print a one-time sign-in link for it."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("name")
+        parser.add_argument("--role", choices=ROLES, help="A new account is a viewer without it.")
+        parser.add_argument("--disable", action="store_true", help="Lock the account out.")
+        parser.add_argument(
+            "--url", default="http://127.0.0.1:8000", help="Where the dashboard is served."
+        )
+
+    def handle(self, *, name: str, role: str | None, disable: bool, url: str, **_: Any) -> None:
+        user = _find(name, create=not disable)
+        user.is_active = not disable
+        user.save()
+        if role:
+            set_role(user, ROLES[role])
+        if disable:
+            self.stdout.write(f"{name} can no longer sign in.")
+        else:
+            link = url.rstrip("/") + reverse("link", args=[issue_token(user)])
+            self.stdout.write(f"{name} ({role_of(user)}) can sign in once at {link}")
+
+
+def _find(name: str, create: bool) -> User:
+    try:
+        user = User.objects.filter(username=name).first()
+    except DatabaseError as error:
+        raise CommandError(f"{error}. Has `kscheduler serve` run on this data folder?") from None
+    if user:
+        return user
+    if not create:
+        raise CommandError(f"there is no account {name!r}")
+    user = User(username=name)
+    user.set_unusable_password()
+    try:
+        user.full_clean()
+    except ValidationError as error:
+        raise CommandError(" ".join(error.messages)) from None
+    return user

@@ -1,0 +1,57 @@
+"""The three roles. Each is a Django group of the same name."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from functools import wraps
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.models import AnonymousUser, Group, User
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponseBase
+
+View = Callable[..., HttpResponseBase]
+
+
+class Role(IntEnum):
+    NONE = 0
+    VIEWER = 1
+    OPERATOR = 2
+    ADMIN = 3
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+
+ROLES = {str(role): role for role in Role if role}
+
+
+def role_of(user: User | AnonymousUser | None) -> Role:
+    if settings.DEMO:
+        return Role.ADMIN
+    if user is None or not user.is_authenticated:
+        return Role.NONE
+    if user.is_superuser:
+        return Role.ADMIN
+    names = user.groups.values_list("name", flat=True)
+    return max((ROLES[name] for name in names if name in ROLES), default=Role.VIEWER)
+
+
+def set_role(user: User, role: Role) -> None:
+    user.groups.set([Group.objects.get_or_create(name=str(role))[0]])
+    if user.is_superuser and role < Role.ADMIN:
+        user.is_superuser = False
+        user.save(update_fields=["is_superuser"])
+
+
+def requires(role: Role) -> Callable[[View], View]:
+    def decorate(view: View) -> View:
+        @wraps(view)
+        def guarded(request: HttpRequest, /, **arguments: Any) -> HttpResponseBase:
+            if role_of(request.user) < role:
+                raise PermissionDenied(f"This needs the {role} role. An admin can give it to you.")
+            return view(request, **arguments)
+
+        return guarded
+
+    return decorate

@@ -1,0 +1,1 @@
+"""The overview, and the lists of pods and nodes."""

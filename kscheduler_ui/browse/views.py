@@ -1,0 +1,78 @@
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_safe
+
+from kscheduler_ui.browse import node_list, pod_list, trouble
+from kscheduler_ui.browse.loads import Loads
+from kscheduler_ui.browse.node_map import node_map
+from kscheduler_ui.clusters.cluster_at import ClusterAt
+from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.clusters.pod_index import STATUSES
+from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
+from kscheduler_ui.web.errors import MissingError
+from kscheduler_ui.web.paging import page_of
+
+
+@require_safe
+def home(request: HttpRequest) -> HttpResponse:
+    cluster = Cluster.objects.with_data().first()
+    return redirect("overview", cluster.slug) if cluster else redirect("snapshots")
+
+
+@cluster_page
+def overview(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
+    page = page_of(request, trouble.pending_workloads(at), size=20)
+    grouping = "pool" if request.GET.get("by") == "pool" else "zone"
+    return "browse/overview.html", {
+        "page": page,
+        "pending": [group for workload in page for group in trouble.by_cause(at, workload)],
+        "starting": trouble.not_started(at),
+        "counts": at.pods.statuses,
+        "pod_count": len(at.pods.rows),
+        "grouping": grouping,
+        "map": node_map(Loads.of(at), grouping),
+        "gaps": at.gaps,
+        "source": at.source,
+        "skipped": sum(at.source.skipped_kinds.values()),
+    }
+
+
+@cluster_page
+def pods(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
+    return "browse/pods.html", {
+        **pod_list.table(request, at),
+        "total": len(at.pods.rows),
+        "namespaces": sorted(at.pods.namespaces),
+        "statuses": [(key, label, at.pods.statuses[key]) for key, label in STATUSES.items()],
+    }
+
+
+@cluster_page
+def nodes(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
+    loads = Loads.of(at)
+    page = page_of(request, node_list.matching(loads, request.GET))
+    return "browse/nodes.html", {
+        "page": page,
+        "rows": [loads.node(row) for row in page],
+        "loads": loads,
+        "zones": sorted(filter(None, loads.groups("zone"))),
+        "pools": sorted(filter(None, loads.groups("pool"))),
+        "statuses": node_list.STATUSES,
+    }
+
+
+@cluster_page
+def node(request: HttpRequest, scope: Scope, at: ClusterAt, name: str) -> Page:
+    row = at.state.nodes.row.get(name)
+    if row is None:
+        raise MissingError(f"There is no node {name} in this view of {scope.cluster.name}.")
+    loads = Loads.of(at)
+    summary = loads.node(row)
+    return "browse/node.html", {
+        **pod_list.table(request, at, node=name),
+        "summary": summary,
+        "node": summary.node,
+        "labels": sorted(summary.node.metadata.labels.items()),
+        "room": loads.room(row),
+        "nominated": sorted(key for key, to in at.state.nominations.items() if to == name),
+    }

@@ -1,0 +1,1 @@
+"""Clusters and their history: checkpoints, the journal, and the states rebuilt from them."""

@@ -1,0 +1,79 @@
+"""A cluster at one revision, in memory."""
+
+import copy
+import threading
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, TypeVar
+
+from kscheduler_ui.clusters.engines import engine_for
+from kscheduler_ui.clusters.models import Checkpoint, Configuration
+from kscheduler_ui.clusters.pod_index import PodIndex
+from scheduler_core.explain import Explainer
+from scheduler_core.explain.explainer import cluster_version, time_of
+from scheduler_core.live.journal import Entry
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.snapshot import Snapshot
+from scheduler_core.snapshot import gaps, loads
+from scheduler_core.state import ClusterState
+
+V = TypeVar("V")
+
+
+class ClusterAt:
+    """Hold `lock` while using it. Its forks share the lock, as they share most of the state."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        snapshot = loads(bytes(Checkpoint.objects.only("data").get(pk=checkpoint.pk).data))
+        self.lock = threading.RLock()
+        self.checkpoint = checkpoint
+        self.size = len(snapshot.objects)
+        self.state = ClusterState(snapshot.objects, checkpoint.revision)
+        self.time: datetime | None = snapshot.taken_at
+        self.gaps = gaps(snapshot)
+        self.version = cluster_version(snapshot)
+        self.source = replace(snapshot, objects=[])
+        self._pods: PodIndex | None = None
+        self._memo: dict[Hashable, Any] = {}
+
+    @property
+    def revision(self) -> int:
+        return self.state.revision
+
+    @property
+    def pods(self) -> PodIndex:
+        if self._pods is None:
+            self._pods = PodIndex(self.state.objects.of(Pod).values())
+        return self._pods
+
+    def explainer(self, configuration: Configuration | None = None) -> Explainer:
+        return Explainer(
+            self.state,
+            engine_for(configuration or self.checkpoint.configuration),
+            self.time or time_of(self.source),
+            missing=self.gaps,
+            version=self.version,
+        )
+
+    def snapshot(self) -> Snapshot:
+        return replace(self.source, objects=self.state.objects.all(), taken_at=self.time)
+
+    def remember(self, key: Hashable, compute: Callable[[], V]) -> V:
+        """A value computed once for this revision."""
+        if key not in self._memo:
+            self._memo[key] = compute()
+        return self._memo[key]  # type: ignore[no-any-return]
+
+    def fork(self) -> "ClusterAt":
+        with self.lock:
+            twin = copy.copy(self)
+            twin.state, twin._pods, twin._memo = self.state.fork(), None, {}
+            return twin
+
+    def advance(self, entries: Iterable[Entry]) -> None:
+        for time, change in entries:
+            self.state.apply(change)
+            self.time, self._memo = time, {}
+            if self._pods and change.kind is Pod:
+                self._pods.set(change.key, self.state.objects.get(Pod, change.key))

@@ -1,0 +1,101 @@
+"""Writing and reading a cluster's history."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from itertools import chain, count
+from pathlib import Path
+
+from django.utils import timezone
+from django.utils.text import slugify
+
+from kscheduler_ui.clusters.models import Checkpoint, Cluster, Configuration, JournalChunk
+from scheduler_core.framework.config import SchedulerConfig
+from scheduler_core.framework.config_file import config_digest, dump_config
+from scheduler_core.live.journal import Entry, decode_journal, encode_journal
+from scheduler_core.model.node import Node
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.snapshot import Snapshot
+from scheduler_core.snapshot import dumps
+
+_CHUNK_ENTRIES = 500
+
+
+def create_cluster(name: str, source: Cluster.Source) -> Cluster:
+    stem = slugify(name.replace(".", "-"))[:60] or "cluster"
+    slugs = chain([stem], (f"{stem}-{number}" for number in count(2)))
+    slug = next(slug for slug in slugs if not Cluster.objects.filter(slug=slug).exists())
+    return Cluster.objects.create(slug=slug, name=name, source=source, opened=timezone.now())
+
+
+def keep_configuration(
+    cluster: Cluster, config: SchedulerConfig, path: str | None = None
+) -> Configuration:
+    return Configuration.objects.get_or_create(
+        cluster=cluster,
+        digest=config_digest(config),
+        path=str(Path(path).resolve()) if path else "",
+        defaults={"document": dump_config(config).decode()},
+    )[0]
+
+
+def pack(snapshot: Snapshot) -> Checkpoint:
+    """An unsaved checkpoint. This is the slow part, so do it outside any transaction."""
+    data = dumps(snapshot)
+    pods = list(snapshot.of(Pod))
+    return Checkpoint(
+        time=snapshot.taken_at,
+        nodes=sum(1 for _ in snapshot.of(Node)),
+        pods=len(pods),
+        pending=sum(pod.awaits_node for pod in pods),
+        size_bytes=len(data),
+        sha256=hashlib.sha256(data).hexdigest(),
+        data=data,
+    )
+
+
+def add_checkpoint(
+    cluster: Cluster, checkpoint: Checkpoint, configuration: Configuration, revision: int
+) -> None:
+    """A revision that the journal does not reach begins a new epoch."""
+    earlier = checkpoint_before(cluster, revision)
+    reached = JournalChunk.objects.filter(cluster=cluster, after__lt=revision, until__gte=revision)
+    checkpoint.epoch = earlier.epoch if earlier and reached.exists() else revision
+    checkpoint.cluster, checkpoint.configuration = cluster, configuration
+    checkpoint.revision = revision
+    checkpoint.save()
+    _reach(cluster, revision)
+
+
+def add_changes(cluster: Cluster, after: int, entries: Sequence[Entry]) -> None:
+    for start in range(0, len(entries), _CHUNK_ENTRIES):
+        chunk = entries[start : start + _CHUNK_ENTRIES]
+        JournalChunk.objects.create(
+            cluster=cluster,
+            after=after + start,
+            until=after + start + len(chunk),
+            first_time=chunk[0][0],
+            last_time=chunk[-1][0],
+            data=encode_journal(chunk),
+        )
+    _reach(cluster, after + len(entries))
+
+
+def checkpoint_before(cluster: Cluster, revision: int) -> Checkpoint | None:
+    """The latest one at or before a revision, without its data."""
+    found = Checkpoint.objects.filter(cluster=cluster, revision__lte=revision)
+    return found.defer("data").select_related("configuration").order_by("-revision").first()
+
+
+def changes_between(cluster: Cluster, after: int, until: int) -> Iterator[Entry]:
+    """Ends early at a gap."""
+    chunks = JournalChunk.objects.filter(cluster=cluster, until__gt=after, after__lt=until)
+    for chunk in chunks.order_by("until") if after < until else ():
+        if chunk.after > after:
+            return
+        yield from decode_journal(bytes(chunk.data))[after - chunk.after : until - chunk.after]
+        after = chunk.until
+
+
+def _reach(cluster: Cluster, revision: int) -> None:
+    cluster.revision = max(cluster.revision, revision)
+    cluster.save(update_fields=["revision"])

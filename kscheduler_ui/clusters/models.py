@@ -1,0 +1,93 @@
+from django.db import models
+
+
+class ClusterQuerySet(models.QuerySet["Cluster"]):
+    def with_data(self) -> "ClusterQuerySet":
+        """Those that can be shown, the most recently added to first."""
+        checkpoints = Checkpoint.objects.filter(cluster=models.OuterRef("pk"))
+        return self.filter(models.Exists(checkpoints)).order_by("-opened")
+
+
+class Cluster(models.Model):
+    """The row outlives its snapshots, so that an old link never leads to newer data."""
+
+    class Source(models.TextChoices):
+        DUMPS = "dumps"
+        DEMO = "demo"
+
+    slug = models.SlugField(max_length=80, unique=True)
+    name = models.CharField(max_length=100)
+    source = models.CharField(max_length=10, choices=Source)
+    revision = models.BigIntegerField(default=0)
+    """The highest that was ever stored."""
+    last_decision = models.BigIntegerField(default=0)
+    opened = models.DateTimeField()
+    """When it was last imported or connected to."""
+
+    objects = ClusterQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Configuration(models.Model):
+    """A KubeSchedulerConfiguration that states or decisions of the cluster were judged by."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE)
+    digest = models.CharField(max_length=16)
+    path = models.TextField(blank=True)
+    """The file named on the command line. Only such a config may call extenders or load code."""
+    document = models.TextField()
+
+    def __str__(self) -> str:
+        return self.digest
+
+
+class Checkpoint(models.Model):
+    """The whole cluster at one revision. With a name it is a snapshot, and is kept for good."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE)
+    configuration = models.ForeignKey(Configuration, models.RESTRICT)
+    revision = models.BigIntegerField()
+    epoch = models.BigIntegerField()
+    """The revision since which the journal has no gap."""
+    name = models.CharField(max_length=200, blank=True)
+    time = models.DateTimeField(null=True)
+    """When the cluster was like this, if that is known."""
+    created = models.DateTimeField(auto_now_add=True)
+    nodes = models.PositiveIntegerField()
+    pods = models.PositiveIntegerField()
+    pending = models.PositiveIntegerField()
+    size_bytes = models.BigIntegerField()
+    sha256 = models.CharField(max_length=64)
+    data = models.BinaryField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["cluster", "revision"], name="one_checkpoint")
+        ]
+
+    def __str__(self) -> str:
+        return self.name or f"revision {self.revision}"
+
+    @property
+    def scope(self) -> str:
+        return f"{self.cluster.slug}@{self.revision}"
+
+
+class JournalChunk(models.Model):
+    """The changes that lead from revision `after` to revision `until`."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE)
+    after = models.BigIntegerField()
+    until = models.BigIntegerField()
+    first_time = models.DateTimeField()
+    last_time = models.DateTimeField()
+    data = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cluster", "until"], name="one_chunk")]
+        indexes = [models.Index(fields=["cluster", "last_time"])]
+
+    def __str__(self) -> str:
+        return f"revisions {self.after + 1} to {self.until}"

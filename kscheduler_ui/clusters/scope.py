@@ -1,0 +1,79 @@
+"""The part of a URL that says which cluster, and when: `prod` is its newest, `prod@7` is fixed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from kscheduler_ui.clusters.cache import open_cluster
+from kscheduler_ui.clusters.cluster_at import ClusterAt
+from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.web.errors import MissingError
+from scheduler_core import InputError
+
+
+class ScopeConverter:
+    regex = r"[-_a-z0-9]{1,80}(?:@[0-9]{1,18})?"
+
+    def to_python(self, value: str) -> str:
+        return value
+
+    def to_url(self, value: object) -> str:
+        return str(value)
+
+
+@dataclass(frozen=True)
+class Scope:
+    cluster: Cluster
+    revision: int | None
+
+    @classmethod
+    def parse(cls, text: str) -> "Scope":
+        """Raises MissingError."""
+        slug, _, revision = text.partition("@")
+        cluster = Cluster.objects.filter(slug=slug).first()
+        if cluster is None:
+            raise MissingError(f"There is no cluster called {slug}.")
+        return cls(cluster, int(revision) if revision else None)
+
+    def __str__(self) -> str:
+        return self.cluster.slug + ("" if self.revision is None else f"@{self.revision}")
+
+
+Page = tuple[str, dict[str, Any]]
+"""A template's name and its context."""
+
+
+def cluster_page(build: Callable[..., Page]) -> Callable[..., HttpResponse]:
+    """Makes a view of `build(request, scope, at, ...)`.
+
+    The template is rendered while the state is held, since details read it only then.
+    """
+
+    @require_safe
+    @wraps(build)
+    def view(request: HttpRequest, scope: str, **arguments: Any) -> HttpResponse:
+        parsed = Scope.parse(scope)
+        try:
+            with open_cluster(parsed.cluster, parsed.revision) as at:
+                template, context = build(request, parsed, at, **arguments)
+                return render(request, template, frame(parsed, at) | context)
+        except InputError as error:
+            return render(request, "unreadable.html", {"problem": error}, status=409)
+
+    return view
+
+
+def frame(scope: Scope, at: ClusterAt) -> dict[str, Any]:
+    snapshot = at.checkpoint.name if at.revision == at.checkpoint.revision else ""
+    return {
+        "scope": scope,
+        "fixed_scope": Scope(scope.cluster, at.revision),
+        "now": at.time,
+        "snapshot_name": snapshot if scope.revision or scope.cluster.source == "dumps" else "",
+        "cluster_version": at.version,
+    }

@@ -1,0 +1,1 @@
+"""Stored decisions, and the page that explains a decision."""

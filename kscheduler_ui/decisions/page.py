@@ -1,0 +1,139 @@
+"""An explanation, cut to what one page shows. Its size does not grow with the cluster."""
+
+import difflib
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from django.core.paginator import Page, Paginator
+from django.http import QueryDict
+
+from kscheduler_ui.decisions.score_chart import ScoreChart, score_chart
+from scheduler_core.explain.context import BASES
+from scheduler_core.explain.explanation import Explanation, NodeReport
+from scheduler_core.explain.rejections import BlockerGroup, FunnelStage
+from scheduler_core.framework.results import Candidate
+
+_NODES_A_PAGE = 8
+_MOST_GROUPS = 30
+_OPEN_GROUPS = 3
+_MOST_CANDIDATES = 10
+_MOST_SUGGESTIONS = 10
+_MOST_LISTED_NODES = 300
+
+
+@dataclass(frozen=True)
+class Stage:
+    stage: FunnelStage
+    kept: float
+    removed: float
+    """Both in percent of all nodes."""
+
+
+@dataclass(frozen=True)
+class ShownGroup:
+    group: BlockerGroup
+    id: str
+    page: Page[int]
+    nodes: list[tuple[str, str]]
+    """Each name with its detail."""
+    open: bool
+
+
+@dataclass(frozen=True)
+class WhyNot:
+    asked: str
+    sentence: str = ""
+    report: NodeReport | None = None
+    comparison: list[tuple[str, int, int, str]] = field(default_factory=list)
+    """Each plugin, its points for this node, how far that is from the winner's, and its inputs."""
+    suggestions: list[str] = field(default_factory=list)
+
+
+class DecisionPage:
+    def __init__(self, explanation: Explanation, query: QueryDict) -> None:
+        self.explanation = explanation
+        self.decision = explanation.decision
+        self.context = explanation.context
+        self._query = query
+        self.size = len(self.decision.nodes)
+        self.fitting = int(self.decision.feasible.sum())
+        self.rejected = self.size - self.fitting
+        self.basis_text = BASES[self.context.basis]
+
+    @property
+    def tone(self) -> str:
+        if self.context.bound_to:
+            return "placed"
+        unanswered = self.context.unknown_scheduler or self.context.lacking
+        return "gated" if unanswered else self.decision.outcome
+
+    @property
+    def node_names(self) -> tuple[str, ...]:
+        return self.decision.nodes if self.size <= _MOST_LISTED_NODES else ()
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [
+            Stage(stage, self._percent(stage.remaining), max(0.5, self._percent(stage.removed)))
+            for stage in self.explanation.funnel
+            if stage.removed
+        ]
+
+    @property
+    def idle_filters(self) -> list[str]:
+        return [s.plugin for s in self.explanation.funnel if s.entering and not s.removed]
+
+    @property
+    def winner_percent(self) -> float:
+        return max(0.5, self._percent(1))
+
+    @cached_property
+    def chart(self) -> ScoreChart | None:
+        return score_chart(self.explanation)
+
+    @cached_property
+    def groups(self) -> list[ShownGroup]:
+        shown = self.explanation.groups[:_MOST_GROUPS]
+        return [self._group(group, position) for position, group in enumerate(shown)]
+
+    @property
+    def groups_left_out(self) -> int:
+        return len(self.explanation.groups) - len(self.groups)
+
+    @property
+    def candidates(self) -> tuple[Candidate, ...]:
+        preemption = self.decision.preemption
+        return preemption.candidates[:_MOST_CANDIDATES] if preemption else ()
+
+    @cached_property
+    def why_not(self) -> WhyNot | None:
+        asked, explanation = self._query.get("node", "").strip(), self.explanation
+        if not asked:
+            return None
+        names = self.decision.nodes
+        near = [asked] if asked in explanation.row else [n for n in names if asked.lower() in n]
+        if len(near) != 1:
+            near = near or difflib.get_close_matches(asked[:253], names)
+            return WhyNot(asked, suggestions=near[:_MOST_SUGGESTIONS])
+        report = explanation.report(explanation.row[near[0]])
+        winner = explanation.row.get(self.decision.node or "")
+        best = explanation.ranking.parts(winner) if winner is not None else []
+        comparison = [
+            (own.plugin, own.points, own.points - other.points, own.inputs)
+            for own, other in zip(report.parts, best, strict=False)
+        ]
+        return WhyNot(near[0], explanation.why_not(near[0]), report, comparison)
+
+    def _group(self, group: BlockerGroup, position: int) -> ShownGroup:
+        name = f"{group.plugin}\n{group.caption}".encode(errors="replace")
+        ident = f"blocker-{hashlib.sha256(name).hexdigest()[:8]}"
+        asked = self._query.get("group") == ident
+        number = self._query.get("page") if asked else 1
+        page = Paginator(group.rows, _NODES_A_PAGE).get_page(number)
+        nodes = [(self.decision.nodes[row], self.explanation.detail(group, row)) for row in page]
+        unfolded = asked or (self.decision.node is None and position < _OPEN_GROUPS)
+        return ShownGroup(group, ident, page, nodes, unfolded)
+
+    def _percent(self, nodes: int) -> float:
+        return round(100 * nodes / self.size, 2)

@@ -1,0 +1,80 @@
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+from django.views.decorators.http import require_safe
+
+from kscheduler_ui.clusters.cluster_at import ClusterAt
+from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
+from kscheduler_ui.decisions import store
+from kscheduler_ui.decisions.details import detailed
+from kscheduler_ui.decisions.facts import PodFacts
+from kscheduler_ui.decisions.models import StoredDecision
+from kscheduler_ui.decisions.page import DecisionPage
+from kscheduler_ui.web.errors import MissingError
+from scheduler_core import InputError
+from scheduler_core.explain.notes import about_pod
+from scheduler_core.model.pod import Pod
+
+_TEMPLATE = "decisions/decision.html"
+_MOST_ATTEMPTS = 200
+
+
+@cluster_page
+def pod(request: HttpRequest, scope: Scope, at: ClusterAt, key: str) -> Page:
+    """The stored decision that accounts for the pod's state or, failing that, an estimate."""
+    found = at.state.objects.get(Pod, key)
+    attempts = list(
+        store.attempts_of(scope.cluster, key).filter(revision__lte=at.revision)[:_MOST_ATTEMPTS]
+    )
+    stored = _accounting_for(found, attempts)
+    context = {"key": key, "attempts": attempts, "facts": found and PodFacts(found)}
+    if stored:
+        notes = list(about_pod(found, at.state)) if found else []
+        context |= _stored(request, scope, stored) | {"notes_now": notes, "gone": not found}
+    elif found:
+        context["page"] = DecisionPage(at.explainer().explain(key), request.GET)
+        context["permalink"] = reverse("pod", args=[Scope(scope.cluster, at.revision), key])
+    else:
+        raise MissingError(f"There is no pod {key} in this view of {scope.cluster.name}.")
+    return _TEMPLATE, context
+
+
+@require_safe
+def decision(request: HttpRequest, scope: str, number: int) -> HttpResponse:
+    parsed = Scope.parse(scope)
+    stored = StoredDecision.objects.filter(cluster=parsed.cluster, number=number).first()
+    if stored is None:
+        raise MissingError(f"{parsed.cluster.name} has no decision {number}, or no longer.")
+    context: dict[str, Any] = {
+        "scope": parsed,
+        "key": stored.pod,
+        "attempts": list(store.attempts_of(parsed.cluster, stored.pod)[:_MOST_ATTEMPTS]),
+        "historic": True,
+    }
+    try:
+        context |= _stored(request, parsed, stored)
+        if not request.GET:
+            return render(request, _TEMPLATE, context)
+        with detailed(stored) as details:
+            context["page"] = DecisionPage(details.explanation, request.GET)
+            context |= {"details": details, "facts": details.pod and PodFacts(details.pod)}
+            return render(request, _TEMPLATE, context)
+    except InputError as error:
+        return render(request, "unreadable.html", {"problem": error}, status=409)
+
+
+def _stored(request: HttpRequest, scope: Scope, stored: StoredDecision) -> dict[str, Any]:
+    return {
+        "stored": stored,
+        "page": DecisionPage(store.explanation_of(stored), request.GET),
+        "permalink": reverse("decision", args=[scope.cluster.slug, stored.number]),
+    }
+
+
+def _accounting_for(pod: Pod | None, attempts: list[StoredDecision]) -> StoredDecision | None:
+    if pod is None:
+        return next(iter(attempts), None)
+    state = pod.metadata.uid, pod.spec.node_name
+    return next((attempt for attempt in attempts if (attempt.uid, attempt.node) == state), None)

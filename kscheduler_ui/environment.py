@@ -1,0 +1,63 @@
+"""Reading settings from the environment, strictly."""
+
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from django.core.exceptions import ImproperlyConfigured
+
+_TRUE, _FALSE = ("1", "true", "yes", "on"), ("", "0", "false", "no", "off")
+
+
+def flag(name: str) -> bool:
+    value = os.environ.get(name, "").strip().lower()
+    if value not in _TRUE + _FALSE:
+        raise ImproperlyConfigured(f"{name} must be true or false, not {value!r}")
+    return value in _TRUE
+
+
+def number(name: str, default: int) -> int:
+    value = os.environ.get(name, "").strip()
+    if value and not (value.isdecimal() and int(value) > 0):
+        raise ImproperlyConfigured(f"{name} must be a whole number above 0, not {value!r}")
+    return int(value) if value else default
+
+
+def words(name: str) -> list[str]:
+    return os.environ.get(name, "").replace(",", " ").split()
+
+
+def secret(name: str) -> str:
+    """The variable's value, or the content of the file that `<name>_FILE` names."""
+    if path := os.environ.get(f"{name}_FILE"):
+        try:
+            return Path(path).read_text().strip()
+        except OSError as error:
+            problem = f"{name}_FILE: {path} cannot be read: {error.strerror}"
+            raise ImproperlyConfigured(problem) from None
+    return os.environ.get(name, "")
+
+
+def make_private_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise ImproperlyConfigured(
+            f"the data folder {folder} cannot be written ({error.strerror}): "
+            "name another with --data-dir or KSCHEDULER_DATA_DIR"
+        ) from None
+
+
+def stored_key(path: Path) -> str:
+    """A random key, made on first use."""
+    if not path.exists():
+        with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
+            draft.write(secrets.token_urlsafe(50))
+            draft.flush()
+            # Of two processes that start together, both must end up with the first one's key.
+            with suppress(FileExistsError):
+                os.link(draft.name, path)
+    return path.read_text().strip()

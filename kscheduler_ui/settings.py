@@ -1,0 +1,128 @@
+"""Django's settings, all from the environment. docs/settings.md lists the variables."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+import platformdirs
+from django.utils.functional import lazy
+
+from kscheduler_ui import environment
+
+_PACKAGE = Path(__file__).resolve().parent
+# A checkout keeps these folders beside the package, and a wheel inside it.
+_ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
+
+DEBUG = environment.flag("KSCHEDULER_DEBUG")
+DEMO = environment.flag("KSCHEDULER_DEMO")
+_HOME = os.environ.get("KSCHEDULER_DATA_DIR") or platformdirs.user_data_dir("kscheduler")
+DATA_DIR = Path(_HOME).expanduser().resolve() / ("demo" if DEMO else "")
+MAX_UPLOAD_BYTES = environment.number("KSCHEDULER_MAX_UPLOAD_MB", 2048) * 2**20
+CACHED_OBJECTS = environment.number("KSCHEDULER_CACHED_OBJECTS", 400_000)
+
+# Lazy, so that merely importing the settings writes nothing.
+SECRET_KEY = environment.secret("KSCHEDULER_SECRET_KEY") or lazy(
+    cache(environment.stored_key), str
+)(DATA_DIR / "secret-key")
+
+# The demo has no login, so it must not answer to a name that somebody else's DNS controls.
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
+ALLOWED_HOSTS += [] if DEMO else environment.words("KSCHEDULER_ALLOWED_HOSTS")
+
+if environment.flag("KSCHEDULER_BEHIND_TLS_PROXY"):
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+
+# Cookies ignore ports, so a demo beside a real server needs names of its own.
+_COOKIE = "kscheduler_demo" if DEMO else "kscheduler"
+SESSION_COOKIE_NAME = f"{_COOKIE}_session"
+CSRF_COOKIE_NAME = f"{_COOKIE}_csrf"
+
+INSTALLED_APPS = [
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "kscheduler_ui.accounts",
+    "kscheduler_ui.browse",
+    "kscheduler_ui.clusters",
+    "kscheduler_ui.decisions",
+    "kscheduler_ui.snapshots",
+    "kscheduler_ui.web",
+]
+
+MIDDLEWARE = [
+    "kscheduler_ui.web.health.answer_probes",
+    "django.middleware.security.SecurityMiddleware",
+    "kscheduler_ui.web.security.content_security_policy",
+    "servestatic.middleware.ServeStaticMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "kscheduler_ui.accounts.middleware.SignInRequired",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+
+ROOT_URLCONF = "kscheduler_ui.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_ASSETS / "templates"],
+        "OPTIONS": {
+            "builtins": [
+                "django.contrib.humanize.templatetags.humanize",
+                "django.templatetags.static",
+                "kscheduler_ui.web.tags",
+            ],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+                "kscheduler_ui.web.navigation.navigation",
+            ],
+        },
+    }
+]
+
+STATIC_URL = "static/"
+STATICFILES_DIRS = [_ASSETS / "static"]
+SERVESTATIC_USE_FINDERS = True
+
+DATABASES = {
+    "default": {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": DATA_DIR / "kscheduler.sqlite3",
+        "OPTIONS": {
+            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
+            # A transaction that began by reading would fail at once instead of waiting to write.
+            "transaction_mode": "IMMEDIATE",
+            "timeout": 30,
+        },
+    }
+}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+LOGIN_URL = "sign-in"
+LOGIN_REDIRECT_URL = "home"
+LOGOUT_REDIRECT_URL = "sign-in"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword", "NumericPassword")
+]
+
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"django": {"handlers": [], "level": "INFO" if DEBUG else "ERROR"}},
+}

@@ -1,0 +1,57 @@
+from django import forms
+from django.core.files.uploadedfile import UploadedFile
+
+from kscheduler_ui.clusters.models import Checkpoint
+from kscheduler_ui.snapshots.importing import import_snapshot
+from scheduler_core import InputError, build_engine
+from scheduler_core.framework.config import KIND, SchedulerConfig
+from scheduler_core.framework.config_file import parse_config
+from scheduler_core.model.snapshot import Snapshot
+from scheduler_core.snapshot import limits, load_stream
+
+
+class ConfigField(forms.FileField):
+    """Gives a SchedulerConfig, or None without a file."""
+
+    def clean(self, data: object, initial: object = None) -> SchedulerConfig | None:
+        file: UploadedFile[bytes] | None = super().clean(data, initial)
+        if file is None:
+            return None
+        try:
+            config = parse_config(file.read(limits.MAX_SMALL_FILE_BYTES + 1), file.name or KIND)
+            build_engine(config, trusted=False)
+        except InputError as error:
+            raise forms.ValidationError(str(error.within(file=file.name or "", obj=KIND))) from None
+        return config
+
+
+class UploadForm(forms.Form):
+    dump = forms.FileField(
+        help_text="JSON or YAML from kubectl, or a .zip or .tar.gz of several files, a "
+        "cluster-info dump, a support bundle or a must-gather."
+    )
+    cluster = forms.CharField(
+        required=False,
+        max_length=100,
+        help_text="Snapshots with the same name are kept together. The default is the file's name.",
+    )
+    config = ConfigField(
+        label="Scheduler config",
+        required=False,
+        help_text="A KubeSchedulerConfiguration or its ConfigMap, if yours is not the default.",
+    )
+
+    def clean_dump(self) -> Snapshot:
+        file = self.cleaned_data["dump"]
+        try:
+            return load_stream(file.file, file.name)
+        except InputError as error:
+            raise forms.ValidationError(str(error)) from None
+
+    def save(self) -> Checkpoint:
+        data = self.cleaned_data
+        file = self.files["dump"]
+        assert isinstance(file, UploadedFile)
+        return import_snapshot(
+            data["dump"], file.name or "", data["cluster"], data["config"] or SchedulerConfig()
+        )

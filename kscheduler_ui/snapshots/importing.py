@@ -1,0 +1,45 @@
+"""Storing a dump as a cluster's newest snapshot."""
+
+import re
+from pathlib import Path
+
+from django.db import transaction
+from django.utils import timezone
+
+from kscheduler_ui.clusters import history
+from kscheduler_ui.clusters.models import Checkpoint, Cluster
+from scheduler_core.framework.config import SchedulerConfig
+from scheduler_core.model.snapshot import Snapshot
+
+_SUFFIXES = re.compile(r"(\.(json|ya?ml|txt|gz|tgz|tar|zip))+$", re.IGNORECASE)
+
+
+def import_snapshot(
+    snapshot: Snapshot,
+    file: str,
+    cluster_name: str,
+    config: SchedulerConfig,
+    config_path: str | None = None,
+) -> Checkpoint:
+    """Importing the newest snapshot again adds nothing."""
+    name = _storable("standard input" if file == "-" else Path(file).resolve().name)
+    cluster_name = (_storable(cluster_name) or _SUFFIXES.sub("", name) or "cluster")[:100]
+    checkpoint = history.pack(snapshot)
+    checkpoint.name = name[:200] or "dump"
+    with transaction.atomic():
+        dumps = Cluster.objects.select_for_update().filter(source=Cluster.Source.DUMPS)
+        cluster = dumps.filter(name=cluster_name).first()
+        cluster = cluster or history.create_cluster(cluster_name, Cluster.Source.DUMPS)
+        cluster.opened = timezone.now()
+        cluster.save(update_fields=["opened"])
+        configuration = history.keep_configuration(cluster, config, config_path)
+        newest = history.checkpoint_before(cluster, cluster.revision)
+        if newest and (newest.sha256, newest.configuration) == (checkpoint.sha256, configuration):
+            return newest
+        history.add_checkpoint(cluster, checkpoint, configuration, cluster.revision + 1)
+    return checkpoint
+
+
+def _storable(text: str) -> str:
+    """A file's name need not be valid Unicode."""
+    return text.encode(errors="replace").decode().strip()

@@ -1,0 +1,16 @@
+from django.urls import include, path, register_converter
+
+from kscheduler_ui.browse.views import home
+from kscheduler_ui.clusters.scope import ScopeConverter
+
+register_converter(ScopeConverter, "scope")
+
+urlpatterns = [
+    path("", home, name="home"),
+    path("accounts/", include("kscheduler_ui.accounts.urls")),
+    path("snapshots/", include("kscheduler_ui.snapshots.urls")),
+    path("clusters/<scope:scope>/", include("kscheduler_ui.browse.urls")),
+    path("clusters/<scope:scope>/", include("kscheduler_ui.decisions.urls")),
+]
+
+handler404 = "kscheduler_ui.web.errors.not_found"

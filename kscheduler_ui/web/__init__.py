@@ -1,0 +1,1 @@
+"""What all pages share: navigation, template tags, error pages, probes and security headers."""

@@ -1,0 +1,69 @@
+"""Template tags and filters, available in every template."""
+
+from datetime import UTC, datetime
+
+from django import template
+from django.templatetags.static import static
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString, mark_safe
+
+from scheduler_core.model import quantity, text
+
+register = template.Library()
+
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
+_NEARLY_FULL_PERCENT = 90
+
+register.filter("counted", text.counted)
+register.filter("resource_title", quantity.resource_title)
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    markup = '<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>'
+    return format_html(markup, static("icons.svg"), name)
+
+
+@register.simple_tag(takes_context=True)
+def nav_link(
+    context: template.RequestContext, title: str, picture: str, routes: str, *args: str
+) -> SafeString:
+    """Links to the first of `routes`, and is marked as current on any of them."""
+    names, match = routes.split(), context.request.resolver_match
+    current = mark_safe(' aria-current="page"') if match and match.url_name in names else ""
+    address = reverse(names[0], args=args)
+    return format_html('<a href="{}"{}>{}{}</a>', address, current, icon(picture), title)
+
+
+@register.simple_tag
+def bar(percent: float) -> SafeString:
+    """Drawn with attributes, since the Content-Security-Policy allows no inline style."""
+    return format_html(
+        '<svg class="bar{}" aria-hidden="true"><rect width="{}%" height="100%"/></svg>',
+        " full" if percent >= _NEARLY_FULL_PERCENT else "",
+        round(min(percent, 100)),
+    )
+
+
+@register.filter
+def amount(number: int, resource: str) -> str:
+    return quantity.format_amount(resource, number, digits=1)
+
+
+@register.filter
+def age(since: datetime | None, now: datetime | None = None) -> str:
+    """As kubectl shows it: `45s`, `12m`, `3d`."""
+    if since is None:
+        return "–"
+    seconds = max(0, int(((now or timezone.now()) - since).total_seconds()))
+    for unit, length in _UNITS:
+        if seconds >= 2 * length:
+            return f"{seconds // length:,}{unit}"
+    return f"{seconds}s"
+
+
+@register.filter
+def utc(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"

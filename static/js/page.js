@@ -1,0 +1,54 @@
+// Conveniences. Every page works without them.
+"use strict";
+
+async function copy(text, control) {
+  await navigator.clipboard.writeText(text);
+  const label = control.querySelector("span");
+  label.dataset.text ??= label.textContent;
+  label.textContent = "Copied";
+  setTimeout(() => (label.textContent = label.dataset.text), 1500);
+}
+
+document.addEventListener("click", (event) => {
+  const button = event.target.closest("[data-copy]");
+  if (button) {
+    // Without HTTPS there is no clipboard, and selecting the text is the next best thing.
+    copy(button.dataset.copy, button).catch(() =>
+      getSelection().selectAllChildren(button.previousElementSibling),
+    );
+  }
+});
+
+document.addEventListener("keydown", (event) => {
+  const search = document.querySelector('[aria-keyshortcuts="/"]');
+  if (event.key === "/" && search && !event.target.closest("input, select, textarea")) {
+    event.preventDefault();
+    search.focus();
+  }
+});
+
+document.addEventListener("submit", (event) => {
+  const busy = event.target.dataset.busy;
+  if (busy) {
+    event.submitter.textContent = busy;
+    event.submitter.setAttribute("aria-busy", "true");
+  }
+});
+
+document.addEventListener("htmx:afterRequest", (event) => {
+  const notice = document.getElementById("request-failed");
+  const status = event.detail.xhr.status;
+  if (!notice || (!status && !event.detail.error)) return;
+  notice.hidden = Boolean(event.detail.successful);
+  notice.textContent = status
+    ? `The server answered with error ${status}. Reload the page to see why.`
+    : "The server cannot be reached, so this page may be out of date.";
+});
+
+// A swap must not fold up what the reader has opened, or open what they have folded.
+document.addEventListener("htmx:oobBeforeSwap", (event) => {
+  for (const old of event.detail.target.querySelectorAll("details[id]")) {
+    const fresh = event.detail.fragment.querySelector(`#${CSS.escape(old.id)}`);
+    if (fresh) fresh.open = old.open;
+  }
+});
