@@ -77,7 +77,7 @@ class ManagedResource(Section, frozen=True):
 
 
 class ExtenderConfig(Section, frozen=True):
-    url_prefix: Name
+    url_prefix: str = ""
     filter_verb: str = ""
     preempt_verb: str = ""
     prioritize_verb: str = ""

@@ -1,6 +1,7 @@
 """A scheduler extender: the four verbs and their wire format."""
 
 from collections.abc import Mapping, Sequence
+from threading import Semaphore
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -67,14 +68,15 @@ class _BindReply(_Reply):
 
 
 class Extender:
-    def __init__(self, config: ExtenderConfig) -> None:
+    def __init__(self, config: ExtenderConfig, slots: Semaphore) -> None:
+        """Each call takes one of `slots`, which all of a config's extenders share."""
         from scheduler_core.framework.extender_http import ExtenderClient  # ssl is slow to import.
 
         self.config = config
         self.name = f"Extender {config.url_prefix}"
         self.filters = bool(config.filter_verb)
         self.scores = bool(config.prioritize_verb)
-        self._client = ExtenderClient(config)
+        self._client = ExtenderClient(config, slots)
 
     def cares_for(self, pod: Pod) -> bool:
         managed = {resource.name for resource in self.config.managed_resources}
@@ -140,7 +142,8 @@ class Extender:
             "PodUID": uid_of(pod),
             "Node": node,
         }
-        if error := self._read(self._client.post(self.config.bind_verb, body), _BindReply).error:
+        answer = self._client.post(self.config.bind_verb, body)
+        if error := self._read({} if answer is None else answer, _BindReply).error:
             raise SchedulingError(error)
 
     def _arguments(self, pod: Pod, nodes: Sequence[Node]) -> dict[str, Any]:

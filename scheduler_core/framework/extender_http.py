@@ -6,7 +6,10 @@ import re
 import socket
 import ssl
 import tempfile
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -34,7 +37,8 @@ def parse_duration(text: str) -> float:
 class ExtenderClient:
     """Talks to the configured address only: it follows no redirect and uses no proxy."""
 
-    def __init__(self, config: ExtenderConfig) -> None:
+    def __init__(self, config: ExtenderConfig, slots: threading.Semaphore) -> None:
+        self._slots = slots
         self._prefix = config.url_prefix.rstrip("/")
         try:
             url = urlsplit(self._prefix)
@@ -54,7 +58,8 @@ class ExtenderClient:
     def post(self, verb: str, body: dict[str, Any]) -> Any:
         url = f"{self._prefix}/{verb}"
         try:
-            status, reply = self._exchange(verb, msgspec.json.encode(body))
+            with self._slots:
+                status, reply = self._exchange(verb, msgspec.json.encode(body))
         except TimeoutError:
             raise SchedulingError(f'Post "{url}": no answer in {self._timeout:g} s') from None
         except (OSError, ValueError, http.client.HTTPException) as error:
@@ -63,38 +68,61 @@ class ExtenderClient:
             raise SchedulingError(f"failed {verb} with extender at URL {url}, code {status}")
         try:
             return msgspec.json.decode(reply)
-        except (msgspec.DecodeError, RecursionError) as error:
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise SchedulingError(f"the reply from {url} is not JSON: {error}") from None
 
     def _exchange(self, verb: str, payload: bytes) -> tuple[int, bytes]:
         deadline = time.monotonic() + self._timeout
-        connection = http.client.HTTPConnection(*self._address)
-        try:
-            sock = connection.sock = socket.create_connection(self._address, self._timeout)
-            if self._tls:
-                sock = self._tls.wrap_socket(sock, server_hostname=self._server_name)
-                connection.sock = sock
+        with (
+            closing(http.client.HTTPConnection(*self._address)) as connection,
+            socket.create_connection(self._address, self._timeout) as sock,
+            _cut_off_at(deadline, sock),
+        ):
+            tls, name = self._tls, self._server_name
+            connection.sock = tls.wrap_socket(sock, server_hostname=name) if tls else sock
             headers = {"Content-Type": "application/json"}
             connection.request("POST", f"{self._path}/{verb}", payload, headers)
             with connection.getresponse() as response:
                 reply = bytearray()
-                # The time-out covers the whole exchange, so a trickle cannot hold up the queue.
                 while chunk := response.read1(2**20):
                     reply += chunk
-                    if time.monotonic() > deadline:
-                        raise TimeoutError
                     if len(reply) > MAX_REPLY_BYTES:
                         raise ValueError(f"the reply exceeds {MAX_REPLY_BYTES >> 20} MiB")
                 return response.status, bytes(reply)
+
+
+@contextmanager
+def _cut_off_at(deadline: float, sock: socket.socket) -> Iterator[None]:
+    """A socket's own time-out restarts with each byte, so a trickle could hold up the queue."""
+    expired = threading.Event()
+
+    def cut() -> None:
+        expired.set()
+        with suppress(OSError):
+            handle.shutdown(socket.SHUT_RDWR)
+
+    # TLS takes the socket itself over.
+    with sock.dup() as handle:
+        timer = threading.Timer(deadline - time.monotonic(), cut)
+        timer.start()
+        try:
+            yield
         finally:
-            connection.close()
+            timer.cancel()
+            timer.join()
+            if expired.is_set():
+                raise TimeoutError
 
 
 def _tls_context(config: ExtenderConfig) -> ssl.SSLContext:
     tls = config.tls_config
+    if tls.insecure and (tls.ca_data or tls.ca_file):
+        raise InputError("cannot be set beside caData or caFile", field="tlsConfig.insecure")
     try:
         authority = _pem(tls.ca_data, tls.ca_file)
         context = ssl.create_default_context(cadata=authority.decode() or None)
+        # Python 3.13 would refuse home-made authorities that kube-scheduler accepts.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         # kube-scheduler checks no certificate under enableHTTPS unless it is given an authority.
         if tls.insecure or (config.enable_https and not authority):
             context.check_hostname = False

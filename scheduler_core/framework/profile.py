@@ -6,7 +6,7 @@ from typing import Any
 from scheduler_core.framework import plugin as points
 from scheduler_core.framework.config import PluginEntry, ProfileConfig
 from scheduler_core.framework.merging import entries_at_point, merge_multi_point, refuse_repeats
-from scheduler_core.framework.plugin import EXTENSION_POINTS, Plugin
+from scheduler_core.framework.plugin import EXTENSION_POINTS, Args, Plugin
 from scheduler_core.framework.registry import Registry
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
@@ -51,7 +51,7 @@ def build_profile(config: ProfileConfig, registry: Registry) -> Profile:
         percentage_of_nodes_to_score=config.percentage_of_nodes_to_score,
         plugins=plugins,
         weights={entry.name: entry.weight or 1 for entry in entries["score"]},
-        warnings=_idle_names(config, registry),
+        warnings=_idle_names(config, registry) + _idle_args(config, plugins),
         pre_enqueues=at["preEnqueue"],
         queue_sort=at["queueSort"][0],
         pre_filters=at["preFilter"],
@@ -91,6 +91,8 @@ def _entries_by_point(config: ProfileConfig, registry: Registry) -> dict[str, li
 
 def _check_takes_part(plugin: type[Plugin], name: str, point: str) -> None:
     its_points = [p for p, base in EXTENSION_POINTS.items() if issubclass(plugin, base)]
+    if not its_points:
+        raise InputError(f"{name} extends no extension point")
     if point not in ("multiPoint", *its_points, *plugin.idle_points):
         raise InputError(f"{name} is no {point} plugin; it extends {', '.join(its_points)}")
 
@@ -99,8 +101,10 @@ def _instantiate(name: str, config: ProfileConfig, registry: Registry) -> Plugin
     plugin_type = registry.get(name)
     field, args = "pluginConfig", {}
     for index, entry in enumerate(config.plugin_config):
-        if entry.name == name:
+        if entry.name == name and plugin_type.args_type is not Args:
             field = f"pluginConfig[{index}].args"
+            if (kind := entry.args.get("kind")) not in (None, f"{name}Args"):
+                raise InputError(f"expected {name}Args, not {kind!r}", field=f"{field}.kind")
             args = {k: v for k, v in entry.args.items() if k not in ("apiVersion", "kind")}
     try:
         plugin = plugin_type(convert(args, plugin_type.args_type))
@@ -108,8 +112,19 @@ def _instantiate(name: str, config: ProfileConfig, registry: Registry) -> Plugin
         raise error.within(field=field) from None
     except Exception as error:
         raise InputError(f"plugin {name} did not start: {error!r}", field=field) from error
+    kinds = plugin.wakes_on
+    if not (isinstance(kinds, tuple) and all(isinstance(kind, type) for kind in kinds)):
+        raise InputError(f"plugin {name}'s wakes_on is not a tuple of classes", field="plugins")
     plugin.name = name
     return plugin
+
+
+def _idle_args(config: ProfileConfig, plugins: dict[str, Plugin]) -> list[str]:
+    return [
+        f"pluginConfig[{index}] has no effect: {entry.name} takes no arguments"
+        for index, entry in enumerate(config.plugin_config)
+        if entry.args and entry.name in plugins and plugins[entry.name].args_type is Args
+    ]
 
 
 def _idle_names(config: ProfileConfig, registry: Registry) -> list[str]:

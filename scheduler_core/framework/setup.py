@@ -1,5 +1,7 @@
 """From a KubeSchedulerConfiguration to an Engine."""
 
+from threading import Semaphore
+
 from msgspec.structs import replace
 
 from scheduler_core.framework.config import PluginConfig, ProfileConfig, SchedulerConfig
@@ -25,8 +27,12 @@ def assemble(config: SchedulerConfig, registry: Registry, *, call_extenders: boo
         for index, profile in enumerate(profiles)
         for warning in profile.warnings
     ]
-    extenders = []
+    extenders, slots = [], Semaphore(config.parallelism)
     for index, entry in enumerate(config.extenders):
+        if not (
+            entry.filter_verb or entry.prioritize_verb or entry.preempt_verb or entry.bind_verb
+        ):
+            continue  # It is there only to have the scheduler ignore a resource.
         if not call_extenders:
             warnings.append(
                 f"The extender at {entry.url_prefix} was not asked, since an uploaded config may "
@@ -34,7 +40,7 @@ def assemble(config: SchedulerConfig, registry: Registry, *, call_extenders: boo
             )
             continue
         try:
-            extenders.append(Extender(entry))
+            extenders.append(Extender(entry, slots))
         except InputError as error:
             raise error.within(field=f"extenders[{index}]") from None
     extenders.sort(key=lambda extender: extender.config.ignorable)

@@ -86,7 +86,7 @@ def encode_trace(decision: Decision) -> bytes:
         **{name: getattr(decision, name) for name in _SAME_IN_BOTH},
     )
     if not hasattr(_per_thread, "compressor"):
-        _per_thread.compressor = zstandard.ZstdCompressor(level=1)
+        _per_thread.compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
     body: bytes = _per_thread.compressor.compress(msgspec.msgpack.encode(trace))
     return _MAGIC + bytes([TRACE_VERSION]) + body
 
@@ -100,7 +100,7 @@ def decode_trace(data: bytes, nodes: tuple[str, ...]) -> Decision:
         raise InputError(f"the trace has format version {version}: upgrade kscheduler to read it")
     try:
         trace = msgspec.msgpack.decode(zstandard.decompress(data[header:]), type=_Trace)
-    except (zstandard.ZstdError, msgspec.DecodeError) as error:
+    except (zstandard.ZstdError, msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(f"the trace is damaged: {error}") from None
     count = trace.node_count
     if count != len(nodes):

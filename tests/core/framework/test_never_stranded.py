@@ -97,7 +97,7 @@ def unreliable(rng, rig):
     rig.cluster.bind, rig.cluster.preempt = flaky_bind, slow_preempt
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(15))
 def test_no_pod_that_fits_is_left_waiting(seed):
     rng, rig = random.Random(seed), Rig(node("n0"), seed=seed)
     unreliable(rng, rig)

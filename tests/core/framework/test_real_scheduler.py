@@ -1,0 +1,111 @@
+"""kube-scheduler itself says which configs are valid, and which plugins each one runs."""
+
+import json
+import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from scheduler_core import InputError, build_engine, read_config
+from scheduler_core.framework.engine import Engine
+from scheduler_core.plugins import DEFAULT_PLUGINS
+from tests.cluster.conftest import kube_binaries  # noqa: F401 (a fixture)
+from tests.cluster.controlplane import binary
+from tests.core.build import config
+from tests.core.framework.config_cases import (
+    ACCEPTED,
+    ONLY_WE_ACCEPT,
+    ONLY_WE_REFUSE,
+    REFUSED,
+    URL,
+)
+
+IDLE_POINTS = {plugin.__name__: plugin.idle_points for plugin in DEFAULT_PLUGINS}
+POINTS = {
+    "preEnqueue": "pre_enqueues",
+    "preFilter": "pre_filters",
+    "filter": "filters",
+    "postFilter": "post_filters",
+    "preScore": "pre_scores",
+    "score": "scores",
+    "reserve": "reserves",
+    "preBind": "pre_binds",
+    "bind": "binds",
+}
+
+
+@pytest.fixture(scope="module")
+def address():
+    """A port that is ours and refuses connections, which is enough to check a config."""
+    with socket.socket() as sock:
+        sock.bind(("127.0.0.1", 0))
+        yield f"https://127.0.0.1:{sock.getsockname()[1]}"
+
+
+class Answers(NamedTuple):
+    ours: Engine | InputError
+    complaint: str
+    """Why kube-scheduler refused the config; empty if it did not."""
+    plugins: list[dict]
+    """For each of its profiles, the plugins at each point."""
+    completed: Path
+
+
+@pytest.fixture
+def ask(kube_binaries, address, tmp_path):  # noqa: F811
+    def both(number, fields):
+        given, completed = tmp_path / f"{number}.json", tmp_path / f"{number}.yaml"
+        given.write_text(json.dumps(config(**fields)).replace(URL, address))
+        argv = [binary("kube-scheduler"), "--secure-port=0", "-v=2", "--logging-format=json"]
+        argv += [f"--config={given}", f"--write-config-to={completed}", f"--master={address}"]
+        run = subprocess.run(argv, capture_output=True, text=True, timeout=60)
+        log = run.stderr.splitlines()
+        plugins = [json.loads(line)["Plugins"] for line in log if '"Plugins":{' in line]
+        try:
+            ours = build_engine(read_config(given))
+        except InputError as error:
+            ours = error
+        return Answers(ours, log[-1] if run.returncode else "", plugins, completed)
+
+    def for_all(cases):
+        with ThreadPoolExecutor(2) as pool:
+            return dict(zip(cases, pool.map(both, range(len(cases)), cases.values()), strict=True))
+
+    return for_all
+
+
+def assert_same_plugins(profile, theirs, case):
+    for point, attribute in POINTS.items():
+        expected = [
+            entry
+            for entry in theirs[point[0].upper() + point[1:]]["Enabled"] or []
+            if point not in IDLE_POINTS[entry["Name"]]
+        ]
+        found = [plugin.name for plugin in getattr(profile, attribute)]
+        assert found == [entry["Name"] for entry in expected], (case, point)
+        if point == "score":
+            assert profile.weights == {e["Name"]: e["Weight"] for e in expected}, case
+
+
+def test_both_accept_these_and_run_the_same_plugins_in_the_same_order(ask):
+    for case, answers in ask(ACCEPTED).items():
+        assert answers.complaint == "", case
+        assert isinstance(answers.ours, Engine), case
+        # The config that kube-scheduler prints, with every default filled in, must read the same.
+        for engine in (answers.ours, build_engine(read_config(answers.completed))):
+            for profile, theirs in zip(engine.profiles.values(), answers.plugins, strict=True):
+                assert_same_plugins(profile, theirs, case)
+
+
+def test_kube_scheduler_refuses_what_we_refuse(ask):
+    answers = ask({case: fields for case, (fields, _) in REFUSED.items()})
+    assert [case for case in answers if not answers[case].complaint] == []
+
+
+@pytest.mark.parametrize(("cases", "we_refuse"), [(ONLY_WE_ACCEPT, False), (ONLY_WE_REFUSE, True)])
+def test_the_known_differences_are_real(ask, cases, we_refuse):
+    for case, answers in ask(cases).items():
+        assert isinstance(answers.ours, InputError) == (not answers.complaint) == we_refuse, case
