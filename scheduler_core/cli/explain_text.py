@@ -1,6 +1,7 @@
 """Explanations as a person reads them in a terminal."""
 
 from collections.abc import Iterable, Sequence
+from string import ascii_uppercase
 from typing import NamedTuple
 
 from scheduler_core.cli.page import Page
@@ -18,6 +19,7 @@ CANDIDATES = 5
 STUCK_PODS = 10
 WORKLOADS = 30
 
+_CELL_GAP = 3
 # These notes are about the input, so once is enough.
 _GENERAL_NOTES = ("missing", "version", "config")
 
@@ -171,7 +173,14 @@ def _scores(page: Page, explanation: Explanation) -> None:
         for index, column in enumerate(columns)
     ]
     rows += [["Total", *(node.total for node in best)], ["Rank", *(node.rank for node in best)]]
-    page.table(["Plugin", *(node.name for node in best)], rows, numbers=range(1, len(best) + 1))
+    titles = [node.name for node in best]
+    widths = [max(len(str(row[0])) for row in rows), *map(len, titles)]
+    if sum(width + _CELL_GAP for width in widths) > page.width:
+        # Cloud nodes have long names that differ only at the end, and folded ones are unreadable.
+        titles = list(ascii_uppercase[: len(best)])
+        for letter, node in zip(titles, best, strict=True):
+            page.line(f"{letter}: {node.name}", indent=2)
+    page.table(["Plugin", *titles], rows, numbers=range(1, len(best) + 1))
     real = explanation.context.bound_to
     shown = next((node for node in best if node.name == real), best[0])
     page.heading(f"Behind the scores of {shown.name}")

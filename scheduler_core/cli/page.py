@@ -27,6 +27,10 @@ class Page:
         self._console = _Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH)
         self._piped = not sys.stdout.isatty()
 
+    @property
+    def width(self) -> int:
+        return self._console.width
+
     def line(self, text: str = "", style: str = "", indent: int = 0) -> None:
         if self._piped:
             self.unbroken(text, style, indent)

@@ -27,6 +27,14 @@ def test_text_wraps_between_words(dump, columns):
     assert " ".join(shown.split()).startswith(piped.splitlines()[0])
 
 
+def test_long_node_names_are_not_folded_in_the_table_of_scores(dump):
+    names = [f"ip-10-0-{i}-17.eu-west-1.compute.internal" for i in range(3)]
+    shown, _ = on_terminal("explain", "-f", dump(*map(node, names), pod("web")), "web")
+    lines = [line.split() for line in unstyled(shown).splitlines()]
+    assert ["Plugin", "A", "B", "C"] in lines
+    assert sorted(line[1] for line in lines if line[:1] in (["A:"], ["B:"], ["C:"])) == names
+
+
 def test_progress_goes_only_to_a_terminal_on_stderr(dump):
     argv = "simulate", "-f", dump(*CLUSTER), "-o", "json"
     shown, output = on_terminal(*argv, stream="stderr")
