@@ -4,13 +4,14 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from scheduler_core.explain import notes
 from scheduler_core.explain.context import Basis, Context, Note
 from scheduler_core.explain.estimate import DEVICE_KINDS, taken_out
 from scheduler_core.explain.explanation import Explanation
-from scheduler_core.explain.replay import with_details
+from scheduler_core.explain.restore import with_details
 from scheduler_core.explain.sentences import refusal
 from scheduler_core.explain.startup import events_of
 from scheduler_core.framework.decision import Decision
@@ -129,7 +130,7 @@ class Explainer:
         decision = fresh = self.engine.decide(world, asked, now, seed=seed)
         decision.moment = state.moment()
         if stored:
-            decision = with_details(stored, fresh)
+            decision = with_details(replace(stored), fresh)
         if any(decision.nodes[row] == real for row in decision.best_rows):
             decision.node = real
         found = [*notes.about_scheduler(pod, decision, self.engine), *notes.about_pod(pod, state)]
