@@ -117,8 +117,7 @@ class Extender:
         offer = {
             node: {
                 "Pods": [{"UID": uid_of(p)} if by_uid else _manifest(p) for p in victims.pods],
-                # kube-scheduler sends the count only beside whole pods.
-                "NumPDBViolations": 0 if by_uid else victims.violations,
+                "NumPDBViolations": victims.violations,
             }
             for node, victims in candidates.items()
         }

@@ -42,6 +42,7 @@ class Filtering:
         self.unreached: set[str] = set()
         """Plugins whose PreFilter kube-scheduler, stopping at that rejection, never calls."""
         self._profile = profile
+        self._unprepared: set[str] = set()
         self._nominated = _nominated_pods(cycle, scheduler_names)
 
     def run(self) -> None:
@@ -49,6 +50,7 @@ class Filtering:
         self._choose_filters()
         if not self.rejected_by:
             blockers, self.feasible = self.check(self.cycle.data, self.eligible)
+            self._name_shortlisters(blockers)
             self.blockers += blockers
         elif self.cycle.thorough:
             blockers, _ = self._check_once(self.cycle.data, self.cycle.nodes.none, self.active)
@@ -101,8 +103,11 @@ class Filtering:
         return blockers, nodes
 
     def _filter(self, plugin: Filter, trial: Trial, nodes: Mask) -> list[Blocker]:
-        if plugin.costly and not nodes.any():
+        unprepared = plugin.name in self._unprepared
+        if (plugin.costly or unprepared) and not nodes.any():
             return []
+        if unprepared:  # kube-scheduler notices only when a node gets this far.
+            raise failure("Filter", plugin.name, "its preFilter is disabled in the profile")
 
         def answer() -> list[Blocker]:
             found = plugin.filter(self.cycle, trial.get(plugin.name), nodes)
@@ -155,10 +160,19 @@ class Filtering:
         if blocker is None:
             return
         call("PreFilter", plugin.name, _check_blocker, blocker, self.eligible)
+        # The pod's nominated node is filtered before the shortlist is looked at.
+        blocker.nodes = blocker.nodes & ~self.cycle.nodes.named([self.cycle.nominated_node])
         self.eligible = self.eligible & ~blocker.nodes
-        names = " ".join(sorted([plugin.name, *(earlier.plugin for earlier in self.blockers)]))
         blocker.plugin, blocker.stage = plugin.name, "Shortlist"
         self.blockers.append(blocker)
+        self._name_shortlisters([])
+
+    def _name_shortlisters(self, filtered: list[Blocker]) -> None:
+        """kube-scheduler also names here the plugin that turned the nominated node down."""
+        plugins = {blocker.plugin for blocker in self.blockers}
+        if (row := self.cycle.nodes.row.get(self.cycle.nominated_node)) is not None:
+            plugins.update([blocker.plugin for blocker in filtered if blocker.nodes[row]][:1])
+        names = " ".join(sorted(plugins))
         for each in self.blockers:
             reason = f"node(s) didn't satisfy plugin(s) [{names}]"
             each.cause = replace(each.cause, reason=reason, unresolvable=True)
@@ -168,15 +182,18 @@ class Filtering:
         for plugin in self._profile.filters:
             if isinstance(plugin, PreFilter):
                 if plugin not in self._profile.pre_filters and not self.rejected_by:
-                    cycle.data[plugin.name] = _data_without_pre_filter(plugin, cycle)
-                if cycle.data.get(plugin.name) is None:
+                    if plugin.filter_needs_pre_filter:
+                        self._unprepared.add(plugin.name)
+                    else:
+                        cycle.data[plugin.name] = _data_without_pre_filter(plugin, cycle)
+                if cycle.data.get(plugin.name) is None and plugin.name not in self._unprepared:
                     continue
             self.active.append(plugin)
 
     def _changing(self, trial: Trial, batch: PodBatch, hook: str) -> Trial:
         changed = dict(trial)
         for plugin in self.active:
-            if isinstance(plugin, PreFilter):
+            if isinstance(plugin, PreFilter) and plugin.name not in self._unprepared:
                 changed[plugin.name] = call(
                     "AddPod" if hook == "add_pods" else "RemovePod",
                     plugin.name,
@@ -203,8 +220,6 @@ def _check_blocker(blocker: Blocker, nodes: Mask) -> None:
 
 
 def _data_without_pre_filter(plugin: PreFilter, cycle: Cycle) -> Any:
-    if plugin.filter_needs_pre_filter:
-        raise failure("Filter", plugin.name, "its preFilter is disabled in the profile")
     try:
         return call("PreFilter", plugin.name, plugin.pre_filter, cycle)
     except Rejected as no:
@@ -221,6 +236,7 @@ def _nominated_pods(cycle: Cycle, scheduler_names: Container[str]) -> PodBatch |
             and key != cycle.info.key
             and pod.priority >= cycle.info.priority
             and pod.scheduler_name in scheduler_names
+            and not pod.spec.scheduling_gates
         ):
             infos.append(PodInfo(pod))
             rows.append(row)

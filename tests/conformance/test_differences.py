@@ -80,3 +80,9 @@ def test_only_the_cel_librarys_own_words_are_ignored():
     assert meaningful(text.format("a", "no such key")) != meaningful(
         text.format("b", "no such key")
     )
+
+
+def test_a_half_disabled_plugin_must_still_be_the_same_plugin():
+    theirs = 'running "A" filter plugin: error reading "PreFilterA" from cycleState: not found'
+    ours = 'running "{}" filter plugin: its preFilter is disabled in the profile'
+    assert meaningful(ours.format("A")) == meaningful(theirs) != meaningful(ours.format("B"))

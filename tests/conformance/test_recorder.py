@@ -7,6 +7,7 @@ from tests.conformance.compare import compare
 from tests.conformance.generator import Scenario
 from tests.conformance.recorder import record
 from tests.conformance.recording import FORMS, load
+from tests.core.build import config
 
 
 def node(name, cpu):
@@ -70,17 +71,23 @@ def test_only_a_queued_nominee_holds_room(cluster, spec, outcome):
     assert compare(recording, "served") == {}
 
 
+def test_a_filter_without_its_pre_filter_fails_only_if_a_node_reaches_it(cluster):
+    plugins = {"preFilter": {"disabled": [{"name": "InterPodAffinity"}]}}
+    probes = [pod("fits", "1"), pod("too-big", "3")]
+    settings = config(profiles=[{"plugins": plugins}])
+    recording = record(cluster, Scenario([node("only", "2")], probes, settings))
+
+    assert [a.outcome for a in recording.expected.values()] == ["error", "unschedulable"]
+    assert compare(recording, "served") == {}
+
+
 def test_both_schedulers_call_the_same_extender(cluster):
     url = f"{extender.HTTPS}/alpha"
     settings = {"urlPrefix": url, "enableHTTPS": True, "tlsConfig": {"caData": extender.CA_DATA}}
     settings |= {"filterVerb": "filter", "prioritizeVerb": "prioritize", "bindVerb": "bind"}
-    config = {
-        "apiVersion": "kubescheduler.config.k8s.io/v1",
-        "kind": "KubeSchedulerConfiguration",
-        "extenders": [settings | {"weight": 3}],
-    }
+    extended = config(extenders=[settings | {"weight": 3}])
     nodes = [node(f"node-{i}", "2") for i in range(12)]
-    recording = record(cluster, Scenario(nodes, [pod("web", "1")], config))
+    recording = record(cluster, Scenario(nodes, [pod("web", "1")], extended))
 
     answer = recording.expected["default/web"]
     assert 1 < len(answer.feasible) < len(nodes)
