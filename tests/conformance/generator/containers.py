@@ -79,7 +79,11 @@ def _port(draft: Draft, spec: Object) -> None:
     elif draft.chance(0.9):
         port["hostPort"] = port["containerPort"]
         port |= draft.one({}, {}, *({"hostIP": ip} for ip in ("127.0.0.1", "127.0.0.2", "::")))
-    draft.one(*spec.get("initContainers", []), spec["containers"][0])["ports"] = [port]
+    holder = draft.one(*spec.get("initContainers", []), spec["containers"][0])
+    if draft.chance(0.25):
+        holder = {"name": "proxy", "image": "reg.test/other:1", "restartPolicy": "Always"}
+        spec.setdefault("initContainers", []).append(holder)
+    holder["ports"] = [port]
 
 
 def resize_status(draft: Draft, spec: Object) -> Object:
