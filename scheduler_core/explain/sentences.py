@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from scheduler_core.explain.confinement import Confinement, confinement
 from scheduler_core.model.text import counted, listed
 from scheduler_core.plugins.default_preemption.choice import TIE
 from scheduler_core.state.containers import distinct
@@ -11,6 +12,7 @@ from scheduler_core.state.containers import distinct
 if TYPE_CHECKING:
     from scheduler_core.explain.explanation import Explanation
     from scheduler_core.explain.ranking import Lead
+    from scheduler_core.explain.rejections import BlockerGroup
     from scheduler_core.framework.decision import Decision
     from scheduler_core.framework.results import Candidate, Preemption
 
@@ -62,7 +64,11 @@ def cause(explanation: Explanation) -> str:
     if not decision.nodes:
         return "there are no nodes"
     first = decision.blockers[0]
-    return first.caption if first.stage == "PreFilter" else explanation.obstacles[0].caption
+    if first.stage == "PreFilter":
+        return first.caption
+    if tied := _confined(explanation):
+        return f"{tied.obstacles[0].caption}, where {tied.ties} it"
+    return explanation.obstacles[0].caption
 
 
 def why_not(explanation: Explanation, row: int) -> str:
@@ -172,15 +178,31 @@ def _unplaced(explanation: Explanation) -> str:
         return "is Pending because there are no nodes"
     if decision.blockers[0].stage == "PreFilter":
         return f"is Pending, whatever the node: {decision.blockers[0].caption}"
-    named, total = explanation.obstacles[:_CAUSES_NAMED], len(decision.nodes)
-    if len(named[0].rows) == total:
-        nodes = "the only node" if total == 1 else f"all {total:,} nodes"
-        everywhere = listed((group.caption for group in explanation.obstacles), 2)
-        return f"is Pending: {everywhere} on {nodes}"
+    total = len(decision.nodes)
+    if tied := _confined(explanation):
+        size = len(tied.nodes)
+        place = tied.nodes[0] if size == 1 else f"{size:,} of {total:,} nodes"
+        return f"is Pending: {tied.ties} it to {place}, and there: {_tally(tied.obstacles, size)}"
+    tally = _tally(explanation.obstacles, total)
+    if len(explanation.obstacles[0].rows) == total:
+        return f"is Pending: {tally} on {'the only node' if total == 1 else f'all {total:,} nodes'}"
+    return f"is Pending, as none of the {total:,} nodes can take it: {tally}"
+
+
+def _confined(explanation: Explanation) -> Confinement | None:
+    """What holds on every node is the better answer, wherever the pod is tied."""
+    everywhere = len(explanation.obstacles[0].rows) == len(explanation.decision.nodes)
+    return None if everywhere else confinement(explanation.decision)
+
+
+def _tally(obstacles: list[BlockerGroup], total: int) -> str:
+    if len(obstacles[0].rows) == total:
+        return listed((group.caption for group in obstacles), 2)
+    named = obstacles[:_CAUSES_NAMED]
     phrases = [f"{group.caption} on {counted(len(group.rows), 'node')}" for group in named]
     if left := total - len({row for group in named for row in group.rows}):
         phrases.append(f"other blockers on the remaining {counted(left, 'node')}")
-    return f"is Pending, as none of the {total:,} nodes can take it: {'; '.join(phrases)}"
+    return "; ".join(phrases)
 
 
 def _preempting(preemption: Preemption) -> str:

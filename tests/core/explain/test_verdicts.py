@@ -54,14 +54,14 @@ PENDING = {
     ),
     "the nearest miss leads, and counts are whole": (
         [
-            node("n1", labels={"pool": "a"}),
-            node("n2"),
-            node("n3", taints=TAINT),
+            node("n1"),
+            node("n2", taints=[{"key": "k", "effect": "NoSchedule"}]),
+            node("n3", taints=[{"key": "k", "effect": "NoSchedule"}], unschedulable=True),
             filler("a", "n1"),
-            web(nodeSelector={"pool": "a"}),
+            web(),
         ],
         f"is Pending, as none of the 3 nodes can take it: {NO_CPU} on 1 node; "
-        "no match for nodeSelector pool=a on 2 nodes.",
+        "untolerated taint k:NoSchedule on 2 nodes.",
         NO_CPU,
     ),
     "many blockers": (
@@ -80,9 +80,8 @@ PENDING = {
     ),
     "a DaemonSet's pod is stopped by its own node": (
         [*TWINS, filler("a", "n1"), web(meta=owned_by("DaemonSet", "d"), affinity=tied_to("n1"))],
-        f"is Pending, as none of the 2 nodes can take it: {NO_CPU} on 1 node; no match for node "
-        "affinity metadata.name=n1 on 1 node.",
-        NO_CPU,
+        f"is Pending: its node affinity ties it to n1, and there: {NO_CPU}.",
+        f"{NO_CPU}, where its node affinity ties it",
     ),
     "refused before any filter": (
         [*TWINS, web(volumes=mounting("data"))],

@@ -87,14 +87,17 @@ def test_time_runs_forward_over_days_and_ends_before_now(demo, decisions):
 
 def test_every_decision_replays_at_its_revision(demo, decisions):
     state = ClusterState(demo.checkpoint.objects)
-    explainer = Explainer(state, build_engine(), NOW)
+    engine = build_engine()
     for decision in decisions:
         for _, change in demo.journal[state.revision : decision.moment.revision]:
             state.apply(change)
-        again = explainer.replay(decision, "recorded").decision
+        then = state.fork()
+        then.resume(decision.moment)
+        again = engine.decide(then, then.waiting[decision.pod], decision.time, seed=decision.seed)
         assert answer(again) == answer(decision), decision.pod
         # Only a replay runs the costly filters on nodes that were already rejected.
-        skipped = decision.unchecked
+        # A gated pod meets no filter at all until somebody asks about it.
+        skipped = again.filters if decision.outcome == "gated" else decision.unchecked
         assert blockers(again, skipped) == blockers(decision, skipped), decision.pod
 
 

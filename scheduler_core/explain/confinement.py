@@ -1,0 +1,55 @@
+"""A pod that is tied to some nodes, by its selector or its volume, fails for what is wrong there.
+
+"No match for its selector" is true of all the other nodes, but it is what the pod's author meant.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from scheduler_core.explain.rejections import BlockerGroup, blocker_groups, funnel, obstacles
+from scheduler_core.framework.decision import Decision
+from scheduler_core.model.text import listed
+from scheduler_core.plugins import node_affinity, volume_binding, volume_zone
+from scheduler_core.state.containers import distinct
+
+# What ties the pod down, by the caption of its cause. `{}` takes the blocker's first fact.
+_TIES = {
+    node_affinity.SELECTOR.caption: "nodeSelector {}",
+    node_affinity.AFFINITY.caption: "its node affinity",
+    volume_binding.UNREACHABLE.caption: "the volume of claim {}",
+    volume_zone.ELSEWHERE.caption: "the volume of claim {}",
+}
+
+
+@dataclass(frozen=True)
+class Confinement:
+    ties: str
+    """Subject and verb, to go before "it": `nodeSelector pool=gpu ties`."""
+    nodes: tuple[str, ...]
+    obstacles: list[BlockerGroup]
+    """Among those nodes alone. Rows count within `nodes`."""
+
+
+def confinement(decision: Decision) -> Confinement | None:
+    """For a pod that fits nowhere. None unless it is tied to some nodes, and not to all."""
+    ties, outside = [], np.zeros(len(decision.nodes), dtype=bool)
+    for blocker in decision.blockers:
+        if tie := _TIES.get(blocker.cause.caption):
+            ties.append(tie.format(*blocker.facts))
+            outside |= blocker.nodes
+    rows = np.flatnonzero(~outside)
+    if not ties or not len(rows):
+        return None
+    within = replace(
+        decision,
+        nodes=tuple(decision.nodes[row] for row in rows),
+        feasible=decision.feasible[rows],
+        blockers=[
+            replace(b, nodes=b.nodes[rows]) for b in decision.blockers if b.nodes[rows].any()
+        ],
+    )
+    found = obstacles(blocker_groups(within), funnel(within))
+    subjects = distinct(ties)
+    phrase = f"{listed(subjects)} {'ties' if len(subjects) == 1 else 'tie'}"
+    return Confinement(phrase, within.nodes, found) if found else None
