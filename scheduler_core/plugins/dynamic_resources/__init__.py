@@ -8,7 +8,6 @@ from operator import methodcaller
 from scheduler_core.framework.calling import failure
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.events import ClusterEvent
-from scheduler_core.framework.extender_http import parse_duration
 from scheduler_core.framework.filtering import Filtering
 from scheduler_core.framework.message import reported
 from scheduler_core.framework.plugin import (
@@ -23,6 +22,7 @@ from scheduler_core.framework.plugin import (
 from scheduler_core.framework.results import Blocker, Cause, Rejected, Remedy, SchedulingError
 from scheduler_core.framework.writer import ClusterWriter
 from scheduler_core.model.devices import MAX_RESERVATIONS, DeviceClass, ResourceClaim, ResourceSlice
+from scheduler_core.model.duration import parse_duration
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
