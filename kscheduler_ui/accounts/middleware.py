@@ -10,7 +10,7 @@ from django_htmx.http import HttpResponseClientRedirect
 class SignInRequired(LoginRequiredMiddleware):
     """Every view needs a login unless it says otherwise, or this is the demo."""
 
-    def process_view(self, request: HttpRequest, *view: Any) -> HttpResponseBase | None:  # type: ignore[override]
+    def process_view(self, request: HttpRequest, *view: Any) -> HttpResponseBase | None:
         if settings.DEMO:
             return None
         refusal = super().process_view(request, *view)

@@ -4,7 +4,6 @@ from django.contrib import messages
 from django.contrib.auth import login
 from django.contrib.auth.decorators import login_not_required, login_required
 from django.contrib.auth.forms import PasswordChangeForm, SetPasswordForm
-from django.contrib.auth.models import User
 from django.contrib.auth.views import PasswordChangeView
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -35,7 +34,7 @@ class PasswordView(PasswordChangeView):
     template_name = "accounts/password.html"
     success_url = reverse_lazy("home")
 
-    def get_form_class(self) -> "type[SetPasswordForm[User]]":
+    def get_form_class(self) -> Any:
         # A link is how somebody who has forgotten the password gets in.
         knows_one = self.request.user.has_usable_password()  # type: ignore[union-attr]
         by_link = self.request.session.get(_CAME_BY_LINK)

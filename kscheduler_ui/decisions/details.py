@@ -11,7 +11,6 @@ from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.decisions.store import explanation_of
 from kscheduler_ui.web.errors import MissingError
 from scheduler_core import Explanation, InputError
-from scheduler_core.explain.restore import with_details
 from scheduler_core.model.pod import Pod
 
 
@@ -29,13 +28,13 @@ def detailed(stored: StoredDecision) -> Iterator[Details]:
     with ExitStack() as held:
         try:
             at = held.enter_context(open_cluster(stored.cluster, stored.revision))
-            again = at.explainer(stored.configuration).replay(plain.decision, plain.context.basis)
+            explainer, context = at.explainer(stored.configuration), plain.context
+            again = explainer.replay(plain.decision, context.basis, bound_to=context.bound_to)
         except (MissingError, InputError) as error:
             details = Details(plain, problem=str(error))
         else:
             notes = plain.context.notes
             notes += tuple(n for n in again.context.notes if n.kind == "bug" and n not in notes)
-            decision = with_details(plain.decision, again.decision)
-            explanation = Explanation(decision, replace(plain.context, notes=notes))
+            explanation = Explanation(again.decision, replace(plain.context, notes=notes))
             details = Details(explanation, at.state.objects.get(Pod, stored.pod))
         yield details

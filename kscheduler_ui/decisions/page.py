@@ -14,7 +14,7 @@ from scheduler_core.explain.explanation import Explanation, NodeReport
 from scheduler_core.explain.rejections import BlockerGroup, FunnelStage
 from scheduler_core.framework.results import Candidate
 
-_NODES_A_PAGE = 8
+_NODES_A_PAGE = 10
 _MOST_GROUPS = 30
 _OPEN_GROUPS = 3
 _MOST_CANDIDATES = 10
@@ -35,8 +35,8 @@ class ShownGroup:
     group: BlockerGroup
     id: str
     page: Page[int]
-    nodes: list[tuple[str, str]]
-    """Each name with its detail."""
+    details: list[tuple[str, list[str]]]
+    """Each detail, with the nodes of this page that it is true of."""
     open: bool
 
 
@@ -60,6 +60,12 @@ class DecisionPage:
         self.fitting = int(self.decision.feasible.sum())
         self.rejected = self.size - self.fitting
         self.basis_text = BASES[self.context.basis]
+
+    @property
+    def verdict(self) -> str:
+        """The heading above it has the pod's name already."""
+        before, name, rest = self.explanation.verdict.partition(f"{self.decision.pod} ")
+        return f"This pod {rest}" if name and not before else self.explanation.verdict
 
     @property
     def tone(self) -> str:
@@ -131,9 +137,13 @@ class DecisionPage:
         asked = self._query.get("group") == ident
         number = self._query.get("page") if asked else 1
         page = Paginator(group.rows, _NODES_A_PAGE).get_page(number)
-        nodes = [(self.decision.nodes[row], self.explanation.detail(group, row)) for row in page]
-        unfolded = asked or (self.decision.node is None and position < _OPEN_GROUPS)
-        return ShownGroup(group, ident, page, nodes, unfolded)
+        details: dict[str, list[str]] = {}
+        for row in page:
+            nodes = details.setdefault(self.explanation.detail(group, row), [])
+            nodes.append(self.decision.nodes[row])
+        telling = position == 0 or (position < _OPEN_GROUPS and group.alone > 0)
+        unfolded = asked or (self.decision.node is None and telling)
+        return ShownGroup(group, ident, page, list(details.items()), unfolded)
 
     def _percent(self, nodes: int) -> float:
         return round(100 * nodes / self.size, 2)

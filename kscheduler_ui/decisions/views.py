@@ -29,10 +29,12 @@ def pod(request: HttpRequest, scope: Scope, at: ClusterAt, key: str) -> Page:
         store.attempts_of(scope.cluster, key).filter(revision__lte=at.revision)[:_MOST_ATTEMPTS]
     )
     stored = _accounting_for(found, attempts)
-    context = {"key": key, "attempts": attempts, "facts": found and PodFacts(found)}
+    context: dict[str, Any] = {"key": key, "attempts": attempts, "facts": found and PodFacts(found)}
     if stored:
-        notes = list(about_pod(found, at.state)) if found else []
-        context |= _stored(request, scope, stored) | {"notes_now": notes, "gone": not found}
+        context |= _stored(request, scope, stored) | {"gone": not found}
+        if found:
+            notes = [*about_pod(found, at.state), *context["page"].context.notes]
+            context["notes_now"] = list(dict.fromkeys(notes))
     elif found:
         context["page"] = DecisionPage(at.explainer().explain(key), request.GET)
         context["permalink"] = reverse("pod", args=[Scope(scope.cluster, at.revision), key])

@@ -7,7 +7,7 @@ from scheduler_core import InputError, build_engine
 from scheduler_core.framework.config import KIND, SchedulerConfig
 from scheduler_core.framework.config_file import parse_config
 from scheduler_core.model.snapshot import Snapshot
-from scheduler_core.snapshot import limits, load_stream
+from scheduler_core.snapshot import limits, load_streams
 
 
 class ConfigField(forms.FileField):
@@ -25,9 +25,25 @@ class ConfigField(forms.FileField):
         return config
 
 
+class FilesInput(forms.FileInput):
+    allow_multiple_selected = True
+
+
+class DumpField(forms.Field):
+    """Gives the Snapshot of one or more files."""
+
+    widget = FilesInput
+
+    def clean(self, value: object) -> Snapshot:
+        try:
+            return load_streams([(file.file, file.name) for file in super().clean(value)])
+        except InputError as error:
+            raise forms.ValidationError(str(error)) from None
+
+
 class UploadForm(forms.Form):
-    dump = forms.FileField(
-        help_text="JSON or YAML from kubectl, or a .zip or .tar.gz of several files, a "
+    dump = DumpField(
+        help_text="One or more JSON or YAML files from kubectl, or a .zip or .tar.gz of a "
         "cluster-info dump, a support bundle or a must-gather."
     )
     cluster = forms.CharField(
@@ -41,17 +57,7 @@ class UploadForm(forms.Form):
         help_text="A KubeSchedulerConfiguration or its ConfigMap, if yours is not the default.",
     )
 
-    def clean_dump(self) -> Snapshot:
-        file = self.cleaned_data["dump"]
-        try:
-            return load_stream(file.file, file.name)
-        except InputError as error:
-            raise forms.ValidationError(str(error)) from None
-
     def save(self) -> Checkpoint:
         data = self.cleaned_data
-        file = self.files["dump"]
-        assert isinstance(file, UploadedFile)
-        return import_snapshot(
-            data["dump"], file.name or "", data["cluster"], data["config"] or SchedulerConfig()
-        )
+        file, config = self["dump"].data[0].name, data["config"] or SchedulerConfig()
+        return import_snapshot(data["dump"], file, data["cluster"], config)

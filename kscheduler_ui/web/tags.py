@@ -1,6 +1,6 @@
 """Template tags and filters, available in every template."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from django import template
 from django.templatetags.static import static
@@ -62,6 +62,15 @@ def age(since: datetime | None, now: datetime | None = None) -> str:
         if seconds >= 2 * length:
             return f"{seconds // length:,}{unit}"
     return f"{seconds}s"
+
+
+@register.simple_tag
+def ago(time: datetime) -> SafeString:
+    recent = timedelta(minutes=-1) < timezone.now() - time < timedelta(days=30)
+    shown = f"{age(time)} ago" if recent else utc(time)
+    return format_html(
+        '<time datetime="{}" title="{}">{}</time>', time.isoformat(), utc(time), shown
+    )
 
 
 @register.filter

@@ -3,6 +3,7 @@
 from scheduler_core.snapshot.loading import (
     load,
     load_stream,
+    load_streams,
     loads,
     parse_documents,
     read_documents,
@@ -18,6 +19,7 @@ __all__ = [
     "gaps",
     "load",
     "load_stream",
+    "load_streams",
     "loads",
     "parse_documents",
     "read_documents",

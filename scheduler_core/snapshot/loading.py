@@ -55,11 +55,16 @@ def load(paths: Sequence[str | Path], *, progress: Progress | None = None) -> Sn
 
 
 @_collector_paused()
-def load_stream(binary_file: IO[bytes], name: str) -> Snapshot:
-    """One uploaded file or archive, which errors call `name`. Raises InputError."""
+def load_streams(streams: Sequence[tuple[IO[bytes], str]]) -> Snapshot:
+    """Uploaded files or archives, merged, each with its name for errors. Raises InputError."""
     inventory = Inventory()
-    _read_input(files_in_stream(binary_file, name), name, inventory, None)
-    return _finish(inventory, name)
+    for stream, name in streams:
+        _read_input(files_in_stream(stream, name), name, inventory, None)
+    return _finish(inventory, ", ".join(name for _, name in streams))
+
+
+def load_stream(binary_file: IO[bytes], name: str) -> Snapshot:
+    return load_streams([(binary_file, name)])
 
 
 def loads(data: bytes) -> Snapshot:

@@ -5,71 +5,120 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     initial = True
 
-    dependencies = [
-    ]
+    dependencies = []
 
     operations = [
         migrations.CreateModel(
-            name='Cluster',
+            name="Cluster",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('slug', models.SlugField(max_length=80, unique=True)),
-                ('name', models.CharField(max_length=100)),
-                ('source', models.CharField(choices=[('dumps', 'Dumps'), ('demo', 'Demo')], max_length=10)),
-                ('revision', models.BigIntegerField(default=0)),
-                ('last_decision', models.BigIntegerField(default=0)),
-                ('opened', models.DateTimeField()),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("slug", models.SlugField(max_length=80, unique=True)),
+                ("name", models.CharField(max_length=100)),
+                (
+                    "source",
+                    models.CharField(choices=[("dumps", "Dumps"), ("demo", "Demo")], max_length=10),
+                ),
+                ("revision", models.BigIntegerField(default=0)),
+                ("last_decision", models.BigIntegerField(default=0)),
+                ("opened", models.DateTimeField()),
             ],
         ),
         migrations.CreateModel(
-            name='Configuration',
+            name="Configuration",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('digest', models.CharField(max_length=16)),
-                ('path', models.TextField(blank=True)),
-                ('document', models.TextField()),
-                ('cluster', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to='clusters.cluster')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("digest", models.CharField(max_length=16)),
+                ("path", models.TextField(blank=True)),
+                ("document", models.TextField()),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, to="clusters.cluster"
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
-            name='Checkpoint',
+            name="Checkpoint",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('revision', models.BigIntegerField()),
-                ('epoch', models.BigIntegerField()),
-                ('name', models.CharField(blank=True, max_length=200)),
-                ('time', models.DateTimeField(null=True)),
-                ('created', models.DateTimeField(auto_now_add=True)),
-                ('nodes', models.PositiveIntegerField()),
-                ('pods', models.PositiveIntegerField()),
-                ('pending', models.PositiveIntegerField()),
-                ('size_bytes', models.BigIntegerField()),
-                ('sha256', models.CharField(max_length=64)),
-                ('data', models.BinaryField()),
-                ('cluster', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to='clusters.cluster')),
-                ('configuration', models.ForeignKey(on_delete=django.db.models.deletion.RESTRICT, to='clusters.configuration')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("revision", models.BigIntegerField()),
+                ("epoch", models.BigIntegerField()),
+                ("name", models.CharField(blank=True, max_length=200)),
+                ("time", models.DateTimeField(null=True)),
+                ("created", models.DateTimeField(auto_now_add=True)),
+                ("nodes", models.PositiveIntegerField()),
+                ("pods", models.PositiveIntegerField()),
+                ("pending", models.PositiveIntegerField()),
+                ("size_bytes", models.BigIntegerField()),
+                ("sha256", models.CharField(max_length=64)),
+                ("data", models.BinaryField()),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, to="clusters.cluster"
+                    ),
+                ),
+                (
+                    "configuration",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.RESTRICT, to="clusters.configuration"
+                    ),
+                ),
             ],
             options={
-                'constraints': [models.UniqueConstraint(fields=('cluster', 'revision'), name='one_checkpoint')],
+                "constraints": [
+                    models.UniqueConstraint(fields=("cluster", "revision"), name="one_checkpoint")
+                ],
             },
         ),
         migrations.CreateModel(
-            name='JournalChunk',
+            name="JournalChunk",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('after', models.BigIntegerField()),
-                ('until', models.BigIntegerField()),
-                ('first_time', models.DateTimeField()),
-                ('last_time', models.DateTimeField()),
-                ('data', models.BinaryField()),
-                ('cluster', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to='clusters.cluster')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("after", models.BigIntegerField()),
+                ("until", models.BigIntegerField()),
+                ("first_time", models.DateTimeField()),
+                ("last_time", models.DateTimeField()),
+                ("data", models.BinaryField()),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, to="clusters.cluster"
+                    ),
+                ),
             ],
             options={
-                'indexes': [models.Index(fields=['cluster', 'last_time'], name='clusters_jo_cluster_e04c25_idx')],
-                'constraints': [models.UniqueConstraint(fields=('cluster', 'until'), name='one_chunk')],
+                "indexes": [
+                    models.Index(
+                        fields=["cluster", "last_time"], name="clusters_jo_cluster_e04c25_idx"
+                    )
+                ],
+                "constraints": [
+                    models.UniqueConstraint(fields=("cluster", "until"), name="one_chunk")
+                ],
             },
         ),
     ]

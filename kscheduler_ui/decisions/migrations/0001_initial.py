@@ -5,58 +5,94 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     initial = True
 
     dependencies = [
-        ('clusters', '0001_initial'),
+        ("clusters", "0001_initial"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='NodeList',
+            name="NodeList",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('sha256', models.CharField(max_length=64)),
-                ('names', models.JSONField()),
-                ('cluster', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to='clusters.cluster')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("sha256", models.CharField(max_length=64)),
+                ("names", models.JSONField()),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, to="clusters.cluster"
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
-            name='StoredDecision',
+            name="StoredDecision",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('number', models.BigIntegerField()),
-                ('revision', models.BigIntegerField()),
-                ('time', models.DateTimeField()),
-                ('last_time', models.DateTimeField()),
-                ('attempts', models.PositiveIntegerField(default=1)),
-                ('namespace', models.TextField()),
-                ('name', models.TextField()),
-                ('uid', models.TextField()),
-                ('workload', models.TextField()),
-                ('scheduler', models.TextField()),
-                ('basis', models.CharField(max_length=16)),
-                ('outcome', models.CharField(max_length=16)),
-                ('node', models.TextField(blank=True)),
-                ('message', models.TextField(blank=True)),
-                ('context', models.JSONField()),
-                ('trace', models.BinaryField()),
-                ('cluster', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, to='clusters.cluster')),
-                ('configuration', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.RESTRICT, to='clusters.configuration')),
-                ('node_list', models.ForeignKey(on_delete=django.db.models.deletion.RESTRICT, to='decisions.nodelist')),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("number", models.BigIntegerField()),
+                ("revision", models.BigIntegerField()),
+                ("time", models.DateTimeField()),
+                ("last_time", models.DateTimeField()),
+                ("attempts", models.PositiveIntegerField(default=1)),
+                ("namespace", models.TextField()),
+                ("name", models.TextField()),
+                ("uid", models.TextField()),
+                ("workload", models.TextField()),
+                ("scheduler", models.TextField()),
+                ("basis", models.CharField(max_length=16)),
+                ("outcome", models.CharField(max_length=16)),
+                ("node", models.TextField(blank=True)),
+                ("message", models.TextField(blank=True)),
+                ("context", models.JSONField()),
+                ("trace", models.BinaryField()),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        to="clusters.cluster",
+                    ),
+                ),
+                (
+                    "configuration",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.RESTRICT,
+                        to="clusters.configuration",
+                    ),
+                ),
+                (
+                    "node_list",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.RESTRICT, to="decisions.nodelist"
+                    ),
+                ),
             ],
         ),
         migrations.AddConstraint(
-            model_name='nodelist',
-            constraint=models.UniqueConstraint(fields=('cluster', 'sha256'), name='one_node_list'),
+            model_name="nodelist",
+            constraint=models.UniqueConstraint(fields=("cluster", "sha256"), name="one_node_list"),
         ),
         migrations.AddIndex(
-            model_name='storeddecision',
-            index=models.Index(fields=['cluster', 'namespace', 'name', 'number'], name='decisions_s_cluster_2d7b57_idx'),
+            model_name="storeddecision",
+            index=models.Index(
+                fields=["cluster", "namespace", "name", "number"],
+                name="decisions_s_cluster_2d7b57_idx",
+            ),
         ),
         migrations.AddConstraint(
-            model_name='storeddecision',
-            constraint=models.UniqueConstraint(fields=('cluster', 'number'), name='one_decision'),
+            model_name="storeddecision",
+            constraint=models.UniqueConstraint(fields=("cluster", "number"), name="one_decision"),
         ),
     ]

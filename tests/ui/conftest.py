@@ -1,0 +1,34 @@
+import pytest
+from django.contrib.auth.models import User
+from django.test import Client
+
+from kscheduler_ui.accounts.roles import ROLES, set_role
+
+
+@pytest.fixture(autouse=True)
+def _own_settings(db, settings):
+    settings.SECRET_KEY = "only for tests"
+    settings.DEMO = False
+    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+
+
+@pytest.fixture
+def signed_in():
+    def as_role(role):
+        user = User.objects.create_user(role, password="a long password")
+        set_role(user, ROLES[role])
+        client = Client()
+        client.force_login(user)
+        return client
+
+    return as_role
+
+
+@pytest.fixture
+def viewer(signed_in):
+    return signed_in("viewer")
+
+
+@pytest.fixture
+def operator(signed_in):
+    return signed_in("operator")

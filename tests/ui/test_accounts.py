@@ -1,0 +1,88 @@
+import io
+from datetime import timedelta
+
+import pytest
+from django.contrib.auth.models import User
+from django.core.management import CommandError, call_command
+from django.test import Client
+from django.utils import timezone
+
+from kscheduler_ui.accounts.links import first_start_token
+from kscheduler_ui.accounts.models import SignInLink
+from kscheduler_ui.accounts.roles import Role, role_of
+from tests.ui.pages import text
+
+NEW = {"new_password1": "correct horse", "new_password2": "correct horse"}
+
+
+def link():
+    return f"/accounts/link/{first_start_token()}/"
+
+
+def account(*arguments):
+    out = io.StringIO()
+    call_command("account", *arguments, stdout=out)
+    return out.getvalue().split()[-1]
+
+
+def test_the_first_link_signs_an_admin_in_once(client):
+    address = link()
+    assert "Set a password" in text(client.get(address, follow=True))
+    assert role_of(User.objects.get()) is Role.ADMIN
+    assert "no longer works" in text(Client().get(address), 410)
+
+
+def test_the_link_is_not_stored():
+    token = first_start_token()
+    assert token not in str(list(SignInLink.objects.values()))
+
+
+def test_a_link_expires(client):
+    address = link()
+    SignInLink.objects.update(expires=timezone.now() - timedelta(seconds=1))
+    assert client.get(address).status_code == 410
+
+
+def test_a_new_link_ends_the_one_before(client):
+    old, new = link(), link()
+    assert client.get(old).status_code == 410
+    assert client.get(new).status_code == 302
+
+
+def test_no_link_is_made_once_there_is_a_password(client):
+    client.get(link())
+    assert client.post("/accounts/password/", NEW).status_code == 302
+    assert first_start_token() == ""
+    assert Client().login(username="admin", password="correct horse")
+
+
+def test_changing_a_password_needs_the_old_one_or_a_link(viewer):
+    assert "old_password" in viewer.post("/accounts/password/", NEW).context["form"].errors
+    viewer.get(account("viewer"))
+    assert viewer.post("/accounts/password/", NEW).status_code == 302
+
+
+def test_the_account_command_gives_a_role_and_takes_access_away(client):
+    client.get(account("ada", "--role", "operator"))
+    assert client.get("/snapshots/upload/").status_code == 200
+    account("ada", "--role", "viewer")
+    assert "needs the operator role" in text(client.get("/snapshots/upload/"), 403)
+    account("ada", "--disable")
+    assert client.get("/snapshots/").status_code == 302
+
+
+@pytest.mark.parametrize("arguments", [["two words"], ["nobody", "--disable"]])
+def test_the_account_command_refuses(arguments):
+    with pytest.raises(CommandError):
+        account(*arguments)
+    assert not User.objects.exists()
+
+
+def test_an_expired_session_sends_the_whole_page_to_sign_in(client):
+    response = client.get("/snapshots/", headers={"HX-Request": "true"})
+    assert response.headers["HX-Redirect"] == "/accounts/sign-in/"
+
+
+def test_the_demo_is_open(client, settings):
+    settings.DEMO = True
+    assert "No snapshots yet" in text(client.get("/", follow=True))

@@ -1,0 +1,71 @@
+import json
+import socket
+import sqlite3
+import stat
+import subprocess
+from contextlib import closing
+from http.client import HTTPConnection
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
+
+import pytest
+
+from tests.core.build import node, pod
+from tests.core.model.manifests import listing
+from tests.ui.server import KSCHEDULER, environment, serving
+
+
+@pytest.fixture
+def dump(tmp_path):
+    path = tmp_path / "prod.json"
+    path.write_text(json.dumps(listing(node("n1"), pod("web", on="n1"))))
+    return path
+
+
+def refusal(folder, *arguments, **variables):
+    command = [KSCHEDULER, "serve", "--port", "0", "--data-dir", folder / "data", *arguments]
+    done = subprocess.run(
+        command, capture_output=True, text=True, timeout=60, env=environment(**variables)
+    )
+    assert done.returncode == 2
+    assert "Traceback" not in done.stderr
+    return done.stderr
+
+
+def test_a_dump_is_served_behind_the_link_and_survives_a_restart(tmp_path, dump):
+    browser = build_opener(HTTPCookieProcessor, ProxyHandler({}))
+    with serving(tmp_path, "-f", dump, KSCHEDULER_MAX_UPLOAD_MB="1") as server:
+        assert "/accounts/sign-in/" in browser.open(server.url).url
+        assert browser.open(server.link).url == f"{server.url}/clusters/prod/"
+        assert b"--accent" in browser.open(f"{server.url}/static/css/theme.css").read()
+        with closing(HTTPConnection(server.url.removeprefix("http://"))) as connection:
+            connection.request("POST", "/snapshots/upload/", headers={"Content-Length": 2**21})
+            assert connection.getresponse().status == 413
+    with serving(tmp_path) as server:
+        page = browser.open(f"{server.url}/clusters/prod/pods/default/web/").read()
+        assert b"This pod is on n1" in page
+    for private in (tmp_path / "data", tmp_path / "data" / "secret-key"):
+        assert not private.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)
+    with closing(sqlite3.connect(tmp_path / "data" / "kscheduler.sqlite3")) as store, store:
+        store.execute(
+            "INSERT INTO django_migrations VALUES (999, 'clusters', '9999', '2999-01-01')"
+        )
+    assert "written by a later kscheduler" in refusal(tmp_path)
+
+
+def test_the_demo_keeps_to_loopback_and_its_own_data(tmp_path, dump):
+    # An address set aside for documentation: nothing could listen there if the guard failed.
+    assert "loopback only" in refusal(tmp_path, "--demo", "--host", "192.0.2.1")
+    assert "its own data" in refusal(tmp_path, "--demo", "-f", dump)
+
+
+def test_a_port_in_use(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "another --port" in refusal(tmp_path, "--port", str(taken.getsockname()[1]))
+
+
+def test_a_bad_setting(tmp_path):
+    assert "KSCHEDULER_DEBUG must be true or false" in refusal(tmp_path, KSCHEDULER_DEBUG="maybe")
+
+
+def test_a_missing_dump(tmp_path):
+    assert "nowhere.json" in refusal(tmp_path, "-f", "nowhere.json")
