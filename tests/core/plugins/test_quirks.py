@@ -1,5 +1,8 @@
 """Each mirrored bug, where it decides the answer. The note must say what would happen without."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from scheduler_core.framework.quirks import Quirk
@@ -122,3 +125,9 @@ def test_a_rejection_before_filtering_ends_in_not_found():
     assert ask(node("n1"), claim(), web(volumes=mounting("data"))).decision.message == (
         "0/1 nodes are available: pod has unbound immediate PersistentVolumeClaims. not found"
     )
+
+
+def test_the_documented_list_is_the_enum():
+    page = (Path(__file__).parents[3] / "docs/conformance.md").read_text()
+    documented = dict(re.findall(r"^\| `([A-Z_]+)` \| (.*) \|$", page, re.MULTILINE))
+    assert documented == {q.name: q.value[0].upper() + q.value[1:] for q in Quirk}
