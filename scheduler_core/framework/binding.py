@@ -45,6 +45,7 @@ class Binding:
         for reserver in profile.reserves:
             self._run("Reserve", reserver.name, reserver.reserve, cycle, self.node)
             self._note_done("Reserve", reserver)
+        cycle.lap("Reserve")
         deadlines = {}
         for plugin in profile.permits:
             wait = self._run("Permit", plugin.name, plugin.permit, cycle, self.node, waiting)
@@ -52,6 +53,7 @@ class Binding:
                 seconds = min(wait.timeout_seconds, MAX_PERMIT_WAIT.total_seconds())
                 deadlines[plugin.name] = cycle.now + timedelta(seconds=seconds)
             self.note("Permit", plugin.name, "waiting" if wait else "allowed")
+        cycle.lap("Permit")
         return deadlines
 
     def bind(self, writer: ClusterWriter, extenders: Sequence[Extender]) -> None:
@@ -60,12 +62,15 @@ class Binding:
         for preparer in profile.pre_binds:
             self._run("PreBind", preparer.name, preparer.pre_bind, cycle, self.node, writer)
             self._note_done("PreBind", preparer)
+        cycle.lap("PreBind")
         self.note("Bind", self._bind(writer, extenders), f"bound to {self.node}")
+        cycle.lap("Bind")
         for plugin in profile.post_binds:
             # The pod is bound whatever happens here.
             with suppress(BindingError):
                 self._run("PostBind", plugin.name, plugin.post_bind, cycle, self.node)
                 self._note_done("PostBind", plugin)
+        cycle.lap("PostBind")
 
     def undo(self) -> None:
         cycle = self.attempt.cycle
@@ -103,9 +108,11 @@ class Binding:
             answer = call(point, plugin, hook, *args)
             expect(point, plugin, answer, _ANSWERS.get(point))
         except Rejected as no:
+            self.attempt.cycle.lap(point)
             self.note(point, plugin, f"rejected: {no.detail}")
             raise BindingError(no.reason) from None
         except SchedulingError as error:
+            self.attempt.cycle.lap(point)
             self.note(point, plugin, f"error: {error}")
             raise BindingError(str(error), errored=True) from None
         return answer

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
+from time import perf_counter
 
 Clock = Callable[[], datetime]
 
@@ -21,3 +22,16 @@ class VirtualClock:
 
     def advance_to(self, time: datetime) -> None:
         self._now = max(self._now, time)
+
+
+class Stopwatch:
+    """Real time, in seconds, by what it was spent on."""
+
+    def __init__(self) -> None:
+        self.laps: dict[str, float] = {}
+        self._last = perf_counter()
+
+    def lap(self, name: str) -> None:
+        now = perf_counter()
+        self.laps[name] = self.laps.get(name, 0) + now - self._last
+        self._last = now

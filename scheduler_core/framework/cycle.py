@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from scheduler_core.framework.clock import Stopwatch
 from scheduler_core.framework.quirks import Quirk
 from scheduler_core.model.selectors import PodSelector
 from scheduler_core.state import ClusterState
@@ -40,7 +41,13 @@ class Cycle:
         """What each plugin's `pre_filter` returned, by plugin name."""
         self.nodes_look_empty = False
         self.quirks: set[Quirk] = set()
+        self.stopwatch: Stopwatch | None = None
         self._without = without
+
+    def lap(self, point: str) -> None:
+        """An extension point has ended. Only a live scheduler times them."""
+        if self.stopwatch:
+            self.stopwatch.lap(point)
 
     def mirrors(self, quirk: Quirk) -> bool:
         """Whether to follow an upstream bug. Ask only where it could make a difference."""

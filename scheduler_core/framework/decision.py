@@ -68,6 +68,8 @@ class Decision:
     quirks: frozenset[Quirk] = frozenset()
     """The upstream bugs that the attempt came across, whether or not they changed it."""
     steps: list[Step] = field(default_factory=list)
+    durations: dict[str, float] = field(default_factory=dict)
+    """Seconds at each extension point that was reached, in order. Empty unless it was live."""
 
     @property
     def outcome(self) -> Outcome:

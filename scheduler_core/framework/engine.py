@@ -111,6 +111,7 @@ class Engine:
             seed=cycle.seed,
             feasible=cycle.nodes.none,
             scored=_NO_ROWS,
+            durations=cycle.stopwatch.laps if cycle.stopwatch else {},
         )
         return Attempt(cycle, profile, decision)
 
@@ -118,6 +119,7 @@ class Engine:
         attempt = self._begin(cycle)
         decision = attempt.decision
         stop = self.gate(cycle.pod, cycle.state)
+        cycle.lap("PreEnqueue")
         try:
             if len(cycle.nodes) and (cycle.thorough or not stop):
                 self._search(attempt, sampler, gated=stop is not None)
@@ -147,12 +149,15 @@ class Engine:
         if gated:
             return
         if self._take_nomination(attempt, filtering):
+            cycle.lap("Filter")
             return
         found = extender_filters(filtering, self._sample(attempt, filtering, sampler))
         decision.feasible = filtering.feasible
         rows = np.flatnonzero(found)
+        cycle.lap("Filter")
         if len(rows) == 0:
             self._post_filter(attempt, filtering)
+            cycle.lap("PostFilter")
         elif len(rows) == 1:
             decision.node, decision.picked_by = cycle.nodes.names[rows[0]], "only"
         else:
@@ -162,6 +167,7 @@ class Engine:
             tied = rows[decision.totals == decision.totals.max()]
             decision.node = cycle.nodes.names[tied[cycle.draw(len(tied))]]
             decision.picked_by = "score"
+            cycle.lap("Score")
 
     def _take_nomination(self, attempt: Attempt, filtering: Filtering) -> bool:
         """A pod goes unscored to the node that preemption cleared for it, if it fits there."""

@@ -1,34 +1,39 @@
 """A change to the cluster, as a plugin sees it when asked whether it could help a pod."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.requests import pod_requests
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ClusterEvent:
-    """`old` is None for a new object, and `new` for a deleted one."""
+    """`old` is None for a new object, and `new` for a deleted one.
+
+    Every parked pod asks the same questions of an event, so each is answered once.
+    """
 
     old: KubeObject | None
     new: KubeObject | None
 
-    @property
+    @cached_property
     def kind(self) -> type[KubeObject]:
         obj = self.new or self.old
         assert obj is not None
         return type(obj)
 
-    @property
+    @cached_property
     def placed_before(self) -> Pod | None:
         return _if_placed(self.old)
 
-    @property
+    @cached_property
     def placed_after(self) -> Pod | None:
         return _if_placed(self.new)
 
-    @property
+    @cached_property
     def pod_left(self) -> bool:
         """Whether a pod gave up its place on a node."""
         before, after = self.placed_before, self.placed_after
@@ -38,7 +43,7 @@ class ClusterEvent:
             != (after.spec.node_name, after.metadata.uid)
         )
 
-    @property
+    @cached_property
     def moved_pods(self) -> list[Pod]:
         """A placed pod's versions, if it came, went or changed as selectors see it."""
         before, after = self.placed_before, self.placed_after
@@ -48,11 +53,19 @@ class ClusterEvent:
                 return []
         return [pod for pod in (before, after) if pod]
 
-    @property
+    @cached_property
+    def pod_resized(self) -> bool:
+        """Whether a pod that stays on its node holds other amounts of resources than before."""
+        before, after = self.placed_before, self.placed_after
+        if before is None or after is None or self.pod_left:
+            return False
+        return pod_requests(before)[0] != pod_requests(after)[0]
+
+    @cached_property
     def node_added(self) -> bool:
         return self.old is None and isinstance(self.new, Node)
 
-    @property
+    @cached_property
     def node_changed(self) -> bool:
         """Whether a node came, went, or changed in a way that any filter can see."""
         old, new = self.old, self.new

@@ -48,6 +48,7 @@ class Filtering:
     def run(self) -> None:
         self._pre_filter()
         self._choose_filters()
+        self.cycle.lap("PreFilter")
         if not self.rejected_by:
             blockers, self.feasible = self.check(self.cycle.data, self.eligible)
             self._name_shortlisters(blockers)
@@ -229,7 +230,7 @@ def _data_without_pre_filter(plugin: PreFilter, cycle: Cycle) -> Any:
 def _nominated_pods(cycle: Cycle, scheduler_names: Container[str]) -> PodBatch | None:
     """Pods that preemption has made room for, and that this one may not push aside."""
     infos, rows = [], []
-    for key, node in cycle.state.nominations.items():
+    for key, node in sorted(cycle.state.nominations.items()):
         pod, row = cycle.state.waiting[key], cycle.nodes.row.get(node)
         if (
             row is not None

@@ -8,7 +8,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 
 from scheduler_core.framework.binding import Binding, BindingError
-from scheduler_core.framework.clock import Clock, wall_clock
+from scheduler_core.framework.clock import Clock, Stopwatch, wall_clock
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Decision, Step
 from scheduler_core.framework.engine import Attempt, Engine
@@ -42,6 +42,8 @@ class Result:
     """Whether a fault ended it: PodScheduled's reason is SchedulerError, not Unschedulable."""
     unnominated: tuple[Pod, ...] = ()
     """Pods of lower priority that lost their nominated node to this one."""
+    attempts: int = 0
+    """For a pod that was bound, how many it took."""
 
     @property
     def bound(self) -> bool:
@@ -71,6 +73,8 @@ class Scheduler:
         seed: int = 0,
         executor: Executor | None = None,
         extenders_bind: bool = True,
+        timed: bool = False,
+        inbox: SimpleQueue[Callable[[], None]] | None = None,
     ) -> None:
         self.engine = engine
         self.state = state
@@ -81,7 +85,10 @@ class Scheduler:
         self._executor = executor
         self._binders = engine.extenders if extenders_bind else ()
         self._sampler = Sampler()
-        self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._timed = timed
+        self._inbox = inbox or SimpleQueue()
+        self.paused = False
+        """While set, the queue is kept up to date and no pod is tried."""
         self._writes_under_way = 0
         self.waiting = WaitingRoom(self.call_soon)
         self.queue = SchedulingQueue(
@@ -100,7 +107,7 @@ class Scheduler:
 
     def notify(self, change: Change) -> None:
         """From any thread: something happened in the cluster."""
-        self.call_soon(partial(self._apply, change))
+        self.call_soon(partial(self.apply, change))
 
     def step(self, wait_seconds: float = 0) -> bool:
         """Catch up with the cluster, then try one pod. False if there was nothing to do.
@@ -110,7 +117,7 @@ class Scheduler:
         busy = self._drain(0)
         self.waiting.expire(self._clock())
         busy |= self.waiting.carry_out_verdicts()
-        if queued := self.queue.pop():
+        if not self.paused and (queued := self.queue.pop()):
             self._schedule(queued)
             self.waiting.carry_out_verdicts()
             return True
@@ -123,17 +130,19 @@ class Scheduler:
 
         To drop the writes that have not begun, first shut the executor down with `cancel_futures`.
         """
-        for waiting in self.waiting:
-            self.waiting.reject(waiting.pod.key, "", "the scheduler is stopping")
-        self.waiting.carry_out_verdicts()
+        self.refuse_waiting("the scheduler is stopping")
         while self._writes_under_way:
             self._drain(1)
 
+    def refuse_waiting(self, reason: str) -> None:
+        for waiting in self.waiting:
+            self.waiting.reject(waiting.pod.key, "", reason)
+        self.waiting.carry_out_verdicts()
+
     def next_due(self) -> datetime | None:
         """When a backoff or a Permit's wait next ends."""
-        return min(
-            filter(None, (self.queue.next_due(), self.waiting.next_deadline())), default=None
-        )
+        backoff = None if self.paused else self.queue.next_due()
+        return min(filter(None, (backoff, self.waiting.next_deadline())), default=None)
 
     def _drain(self, wait_seconds: float) -> bool:
         try:
@@ -152,7 +161,8 @@ class Scheduler:
                 work = self._inbox.get()
         return True
 
-    def _apply(self, change: Change) -> None:
+    def apply(self, change: Change) -> None:
+        """`notify`, for the scheduling thread itself."""
         kind, key = change.kind, change.key
         nominated = self.state.nominations.get(key) if kind is Pod else None
         old = self.state.apply(change)
@@ -179,6 +189,7 @@ class Scheduler:
 
     def _schedule(self, queued: QueuedPod) -> None:
         cycle = Cycle(self.state, PodInfo(queued.pod), self._clock(), seed=self._seed)
+        cycle.stopwatch = Stopwatch() if self._timed else None
         if queued.sort_error:
             attempt = self.engine.fail(cycle, queued.sort_error)
         else:
@@ -217,6 +228,7 @@ class Scheduler:
     def _permitted(
         self, queued: QueuedPod, binding: Binding, plugin: str, refusal: str | None
     ) -> None:
+        binding.attempt.cycle.lap("Permit")
         binding.note("Permit", plugin, "allowed" if refusal is None else f"rejected: {refusal}")
         if refusal is None:
             self._start_binding(queued, binding)
@@ -231,7 +243,7 @@ class Scheduler:
         self, queued: QueuedPod, binding: Binding, error: BaseException | None
     ) -> None:
         if error is None:
-            self._on_result(Result(queued.pod, binding.attempt.decision))
+            self._on_result(Result(queued.pod, binding.attempt.decision, attempts=queued.attempts))
             return
         if not isinstance(error, BindingError):
             binding.note("Bind", "", f"error: {error!r}")

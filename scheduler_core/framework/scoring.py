@@ -20,6 +20,7 @@ def run_scores(cycle: Cycle, profile: Profile, nodes: Mask, rows: Ints) -> list[
         plugin.name: call("PreScore", plugin.name, plugin.pre_score, cycle, nodes)
         for plugin in profile.pre_scores
     }
+    cycle.lap("PreScore")
     columns = []
     for plugin in profile.scores:
         name = plugin.name

@@ -61,6 +61,7 @@ class _Trace(msgspec.Struct, array_like=True):
     preemption: Preemption | None
     quirks: list[str]
     steps: list[Step]
+    durations: dict[str, float] = {}
 
 
 _SAME_IN_BOTH = [

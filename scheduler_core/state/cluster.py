@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from scheduler_core.model.decoding import decode_object, to_manifest
+from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
@@ -105,6 +106,9 @@ class ClusterState:
             if isinstance(obj, Pod) and isinstance(held, Pod) and _still_unbound(held, obj):
                 self._unconfirmed[kind, key] = obj
                 obj = on_node(obj, held.spec.node_name)
+            elif held and _still_unallocated(held, obj):
+                self._unconfirmed[kind, key] = obj
+                obj = held
         return self._set(kind, key, obj)
 
     def assume(self, obj: KubeObject, info: PodInfo | None = None) -> None:
@@ -212,3 +216,14 @@ def on_node(pod: Pod, node: str) -> Pod:
 
 def _still_unbound(assumed: Pod, update: Pod) -> bool:
     return update.metadata.uid == assumed.metadata.uid and update.awaits_node
+
+
+def _still_unallocated(assumed: KubeObject, update: KubeObject) -> bool:
+    """A claim's finalizer is written before its allocation. Its devices are taken all the while."""
+    return (
+        isinstance(assumed, ResourceClaim)
+        and isinstance(update, ResourceClaim)
+        and update.metadata.uid == assumed.metadata.uid
+        and assumed.status.allocation is not None
+        and update.status.allocation is None
+    )

@@ -83,7 +83,6 @@ def test_a_device_is_held_from_reserve_until_the_binding_fails(wanted, message):
     assert rig.bound == ["second"]
 
 
-@pytest.mark.xfail(strict=True, reason="ClusterState.apply drops an assumed claim on any update")
 def test_a_held_device_stays_held_when_only_the_finalizer_has_been_written():
     claims = [claim(ask()), claim(ask(), name="other")]
     rig = Rig(*ONE_GPU, *claims, user(name="first"), plugins=[HOLD_FIRST]).run()

@@ -1,0 +1,64 @@
+"""How a live loop is doing, as a value that other threads and processes can read."""
+
+import heapq
+from collections import defaultdict
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+from scheduler_core.cluster.ports import Health, Standing
+from scheduler_core.framework.queue import QueuedPod
+from scheduler_core.framework.scheduler import Scheduler
+
+Phase = Literal["starting", "observing", "standby", "switched off", "catching up", "scheduling"]
+"""The last four are those of a loop that has been asked to schedule."""
+
+PLACES = ("active", "backoff", "unschedulable", "gated", "permit", "binding")
+
+_LISTED_A_PLACE = 50
+
+
+class QueueEntry(msgspec.Struct, frozen=True, rename="camel"):
+    pod: str
+    priority: int
+    since: datetime
+    attempts: int
+    plugins: tuple[str, ...]
+    """Those that rejected it, or that hold it at Permit."""
+    node: str = ""
+
+
+class QueuePart(msgspec.Struct, frozen=True, rename="camel"):
+    size: int = 0
+    first: tuple[QueueEntry, ...] = ()
+
+
+class Status(msgspec.Struct, frozen=True, rename="camel"):
+    phase: Phase = "starting"
+    health: Health = Health()
+    standing: Standing = Standing()
+    queue: dict[str, QueuePart] = {}
+    skipped: int = 0
+    """Other schedulers' decisions that came too fast to be reconstructed."""
+
+
+def queue_of(scheduler: Scheduler) -> dict[str, QueuePart]:
+    held = {waiting.pod.key: waiting for waiting in scheduler.waiting}
+    places: dict[str, list[QueuedPod]] = defaultdict(list)
+    for queued in scheduler.queue:
+        in_flight = "permit" if queued.pod.key in held else "binding"
+        places[in_flight if queued.place == "in flight" else queued.place].append(queued)
+
+    def entry(queued: QueuedPod) -> QueueEntry:
+        pod, waiting = queued.pod, held.get(queued.pod.key)
+        rejecting = (plugin.name if plugin else "an extender" for plugin in queued.rejected_by)
+        plugins = tuple(waiting.deadlines if waiting else rejecting)
+        node = waiting.node if waiting else scheduler.state.nominations.get(pod.key, "")
+        return QueueEntry(pod.key, pod.priority, queued.since, queued.attempts, plugins, node)
+
+    def part(pods: list[QueuedPod]) -> QueuePart:
+        first = heapq.nsmallest(_LISTED_A_PLACE, pods, lambda q: (-q.pod.priority, q.since))
+        return QueuePart(len(pods), tuple(map(entry, first)))
+
+    return {place: part(places[place]) for place in PLACES}
