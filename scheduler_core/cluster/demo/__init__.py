@@ -2,6 +2,7 @@
 
 from scheduler_core.cluster.demo.cluster import DemoCluster
 from scheduler_core.cluster.demo.nodes import SERVER_VERSION
+from scheduler_core.cluster.demo.routine import Routine
 from scheduler_core.cluster.demo.story import AGE, story
 
-__all__ = ["AGE", "SERVER_VERSION", "DemoCluster", "story"]
+__all__ = ["AGE", "SERVER_VERSION", "DemoCluster", "Routine", "story"]

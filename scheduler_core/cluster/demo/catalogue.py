@@ -61,26 +61,24 @@ CATALOG = _service("shop/catalog", 6, "500m", "2Gi", "2.27.0", max_unavailable=2
 SEARCH = _service("shop/search", 4, "1", "3Gi", "1.52.1")
 REVIEWS = _service("shop/reviews", 3, "250m", "512Mi", "1.9.4")
 PROMOTIONS = _service("shop/promotions", 2, "500m", "1Gi", "0.31.0")
-SHOP = (
-    STOREFRONT,
-    CHECKOUT,
-    CATALOG,
-    SEARCH,
-    _service("shop/cart", 5, "400m", "768Mi", "2.6.3", spec=preferring_near(REDIS, HOSTNAME)),
-    _service("shop/accounts", 3, "300m", "1Gi", "4.2.0"),
-)
+CART = _service("shop/cart", 5, "400m", "768Mi", "2.6.3", spec=preferring_near(REDIS, HOSTNAME))
+ACCOUNTS = _service("shop/accounts", 3, "300m", "1Gi", "4.2.0")
+SHOP = (STOREFRONT, CHECKOUT, CATALOG, SEARCH, CART, ACCOUNTS)
+INVENTORY = _service("fulfilment/inventory", 3, "400m", "1Gi", "3.5.2")
 BACK_OFFICE = (
     _critical("payments/payments-api", 3, "500m", "1Gi", "7.3.1"),
     _service("payments/fraud-check", 3, "1", "4Gi", "2.11.0", max_unavailable=1),
     _service("payments/ledger", 2, "500m", "2Gi", "1.24.6", max_unavailable=0),
     _service("fulfilment/orders", 4, "500m", "1536Mi", "6.8.0", max_unavailable=1),
-    _service("fulfilment/inventory", 3, "400m", "1Gi", "3.5.2"),
+    INVENTORY,
     _service("fulfilment/shipping", 2, "250m", "768Mi", "2.0.7"),
 )
+ORDER_EVENTS = _worker("fulfilment/order-events", 8, "1", "2Gi", "6.8.0")
+MAILER = _worker("shop/mailer", 4, "250m", "512Mi", "2.3.1")
 WORKERS = (
-    _worker("fulfilment/order-events", 8, "1", "2Gi", "6.8.0"),
+    ORDER_EVENTS,
     _worker("shop/image-resizer", 6, "2", "3Gi", "1.14.0"),
-    _worker("shop/mailer", 4, "250m", "512Mi", "2.3.1"),
+    MAILER,
     _worker("data/clickstream", 5, "1500m", "5Gi", "0.19.2"),
 )
 
@@ -122,3 +120,16 @@ EMBEDDINGS = _job(
     spec={"schedulingGates": [{"name": "example.com/budget-approval"}]},
 )
 SPARK = _job("data/spark-sessions", 2, "2", "8Gi", "4.0.1", spec={"schedulerName": "volcano"})
+SETTLEMENT = App("payments/settlement", 2, "2", "4Gi", "1.0.3")
+
+# This team tries kscheduler out, so its pods wait until live mode is on.
+_labs = partial(App, spec={"schedulerName": "kscheduler"})
+TRY_ON = _labs("labs/virtual-try-on", 3, "300m", "768Mi", "0.7.0")
+VECTORS = _labs("labs/vector-index", 1, "500m", "2Gi", "1.15.4", kind=StatefulSet, disk="50Gi")
+EXPERIMENT = _labs("labs/experiment-report", 2, "250m", "512Mi", "0.3.1", kind=Job)
+
+SITEMAP = App("shop/sitemap", 2, "250m", "512Mi", "1.2.0", kind=Job)
+EXPORT = _job("data/orders-export", 3, "500m", "1Gi", "2.1.0")
+# The tuning takes the GPUs that the story leaves free, and is all that the evaluation outranks.
+TUNING = _training("ml/tuning", 3, "4", "24Gi", "0.22.0", gpus=1, priority="scavenger")
+EVALUATION = _training("ml/evaluation", 1, "4", "24Gi", "0.22.0", gpus=1, priority="best-effort")

@@ -1,11 +1,11 @@
 """A cluster in memory, which its operators change and a scheduler writes to."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from scheduler_core.cluster.demo import controllers, disks
+from scheduler_core.cluster.demo import controllers, disks, events
 from scheduler_core.cluster.demo.apps import App
 from scheduler_core.cluster.demo.kubelet import Kubelets
 from scheduler_core.cluster.demo.nodes import create_nodes
@@ -13,6 +13,7 @@ from scheduler_core.cluster.demo.store import Store
 from scheduler_core.model.admission import SYSTEM_CLASSES
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.devices import ResourceClaim
+from scheduler_core.model.event import FAILED_CREATE
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import Condition, ObjectMeta
 from scheduler_core.model.node import Node, NodeSpec, Taint
@@ -23,11 +24,13 @@ from scheduler_core.model.policy import (
     PodDisruptionBudget,
     PriorityClass,
 )
+from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim
 from scheduler_core.model.workloads import Deployment, Service, StatefulSet, Workload
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
-_PRIORITIES = {"business-critical": 100_000, "best-effort": -100}
+_PRIORITIES = {"business-critical": 100_000, "best-effort": -100, "scavenger": -1000}
+_GRACE = timedelta(seconds=3)
 
 
 class DemoCluster:
@@ -54,6 +57,30 @@ class DemoCluster:
                 workload = controllers.add_replica_set(self.store, workload, app.replicas)
             controllers.reconcile(self.store, workload)
 
+    def deploy_over_quota(self, app: App, quota_cpus: int) -> None:
+        """A Deployment whose namespace has too little of its quota left for even one pod."""
+        deployment = self.store.create(app.workload())
+        owner = controllers.add_replica_set(self.store, deployment, app.replicas)
+        neighbours = (p for p in self.store.of(Pod).values() if p.namespace == owner.namespace)
+        used = sum(pod_requests(pod)[0]["cpu"] for pod in neighbours)
+        message = (
+            f'Error creating: pods "{owner.name}-{self.store.suffix()}" is forbidden: '
+            f"exceeded quota: compute, requested: requests.cpu={app.cpu}, "
+            f"used: requests.cpu={used}m, limited: requests.cpu={quota_cpus}"
+        )
+        events.report(self.store, "replicaset-controller", owner, FAILED_CREATE, message)
+
+    def remove(self, job: App) -> None:
+        for obj in (*self.pods(job), self._workload(job)):
+            self.store.delete(obj)
+
+    def pods(self, app: App) -> list[Pod]:
+        """Of a Deployment, those of its newest template."""
+        owner = self._workload(app)
+        if isinstance(owner, Deployment):
+            owner = controllers.replica_sets_of(self.store, owner)[-1]
+        return controllers.pods_of(self.store, owner)
+
     def scale(self, app: App, replicas: int) -> None:
         controllers.resize(self.store, self._workload(app), replicas)
 
@@ -64,6 +91,16 @@ class DemoCluster:
         new = self.store.put(replace(old, spec=spec))
         controllers.reconcile(self.store, controllers.add_replica_set(self.store, new, 1))
 
+    def continue_rollout(self, app: App) -> bool:
+        """Take one old pod away, and add a new one if any is lacking. False once all are new."""
+        deployment = self._workload(app)
+        *older, old, new = controllers.replica_sets_of(self.store, deployment)
+        controllers.resize(self.store, old, old.spec.replicas - 1)
+        controllers.resize(self.store, new, min(new.spec.replicas + 1, deployment.spec.replicas))
+        for forgotten in older:
+            self.store.delete(forgotten)
+        return old.spec.replicas > 1
+
     def finish_rollout(self, app: App) -> None:
         deployment = self._workload(app)
         for old in controllers.replica_sets_of(self.store, deployment)[:-1]:
@@ -71,7 +108,7 @@ class DemoCluster:
         controllers.resize(self.store, deployment, deployment.spec.replicas)
 
     def finish(self, job: App, pods: int) -> None:
-        for pod in controllers.pods_of(self.store, self._workload(job))[:pods]:
+        for pod in self.pods(job)[:pods]:
             self.kubelets.finish(pod)
 
     def restore_disk(self, app: App, zone: str) -> None:
@@ -79,6 +116,12 @@ class DemoCluster:
         workload = app.workload()
         claim = controllers.create_claim(self.store, workload, f"{workload.name}-0")
         disks.provision(self.store, claim, zone)
+
+    def refuse_scale_up(self, app: App, why: str) -> None:
+        """What cluster-autoscaler says of a workload's last pod."""
+        message = f"pod didn't trigger scale-up: {why}"
+        pod = self.pods(app)[-1]
+        events.report(self.store, "cluster-autoscaler", pod, "NotTriggerScaleUp", message)
 
     def node(self, pool: str, zone: str) -> str:
         """The name of a pool's first node in a zone."""
@@ -95,7 +138,12 @@ class DemoCluster:
         self.store.put(replace(node, spec=NodeSpec(False, taints)))
 
     def settle(self) -> None:
-        """Let the kubelets and the disruption controller catch up with the scheduler."""
+        """Let the kubelets and the controllers catch up with the scheduler."""
+        for pod in self.kubelets.stop_pods():
+            reference = pod.metadata.owner_references[0]
+            owner = self.store.of(KINDS[reference.kind])[f"{pod.namespace}/{reference.name}"]
+            assert isinstance(owner, Workload)
+            controllers.reconcile(self.store, owner)
         self.kubelets.start_pods()
         controllers.update_budgets(self.store)
 
@@ -105,21 +153,25 @@ class DemoCluster:
         status = replace(pod.status, conditions=(placed,), nominated_node_name="")
         self.store.put(replace(pod, spec=replace(pod.spec, node_name=node), status=status))
 
-    def turn_down(self, pod: Pod, message: str, nominated_node: str) -> None:
+    def turn_down(
+        self, pod: Pod, message: str, nominated_node: str, reason: str = "Unschedulable"
+    ) -> None:
         """Write what a scheduler writes when it finds no node."""
         pod = self.store.of(Pod)[pod.key]
         before = pod.condition("PodScheduled")
         since = before.last_transition_time if before else self.store.now
-        refusal = Condition("PodScheduled", "False", "Unschedulable", message, since)
+        refusal = Condition("PodScheduled", "False", reason, message, since)
         status = replace(pod.status, conditions=(refusal,), nominated_node_name=nominated_node)
         self.store.put(replace(pod, status=status))
 
     def preempt(self, victim: Pod, preemptor: Pod, node: str) -> None:
-        self.store.delete(victim)
-        if reference := victim.metadata.controller:
-            owner = self.store.of(KINDS[reference.kind])[f"{victim.namespace}/{reference.name}"]
-            assert isinstance(owner, Workload)
-            controllers.reconcile(self.store, owner)
+        victim, now = self.store.of(Pod)[victim.key], self.store.now
+        if not victim.terminating:
+            message = f"{preemptor.scheduler_name}: preempting to accommodate a higher priority pod"
+            doomed = Condition("DisruptionTarget", "True", "PreemptionByScheduler", message, now)
+            status = replace(victim.status, conditions=(*victim.status.conditions, doomed))
+            meta = replace(victim.metadata, deletion_timestamp=now + _GRACE)
+            self.store.put(replace(victim, metadata=meta, status=status))
 
     def bind_volumes(
         self, objects: Sequence[PersistentVolume | PersistentVolumeClaim], timeout_seconds: float

@@ -1,17 +1,19 @@
 """What the kubelets report: pods that start, fail to start or finish, and the images they pull."""
 
 from collections import defaultdict
+from datetime import timedelta
 from zlib import crc32
 
 from msgspec.structs import replace
 
+from scheduler_core.cluster.demo import events
 from scheduler_core.cluster.demo.store import Store
-from scheduler_core.model.event import Event
-from scheduler_core.model.meta import Condition, ObjectMeta, ObjectReference
+from scheduler_core.model.meta import Condition
 from scheduler_core.model.node import Image, Node
 from scheduler_core.model.pod import ContainerState, ContainerStatus, Pod, StateReason
 
 _MIB = 1 << 20
+_START = timedelta(seconds=2)
 _CREATING = ContainerState(StateReason("ContainerCreating"))
 _PULLING = ContainerState(StateReason("ImagePullBackOff"))
 _RUNNING = ContainerState()
@@ -26,10 +28,14 @@ class Kubelets:
         """The image of a pod to the Secret that the pod mounts in vain."""
 
     def start_pods(self) -> None:
-        """Take up every pod that has been bound since the last time."""
+        """Take up every pod that was bound a moment ago."""
+        now = self._store.now
         started: dict[str, list[Pod]] = defaultdict(list)
         for pod in list(self._store.of(Pod).values()):
             if not pod.spec.node_name or pod.status.start_time:
+                continue
+            bound = pod.condition("PodScheduled")
+            if bound and (bound.last_transition_time or now) > now - _START:
                 continue
             image = pod.spec.containers[0].image
             if image in self.missing_images:
@@ -42,6 +48,19 @@ class Kubelets:
                 started[pod.spec.node_name].append(pod)
         for name, pods in started.items():
             self._pull_images(self._store.of(Node)[name], pods)
+
+    def stop_pods(self) -> list[Pod]:
+        """Delete the pods whose grace period is over, and return them."""
+        now, pods = self._store.now, self._store.of(Pod).values()
+        due = [pod for pod in pods if (end := pod.metadata.deletion_timestamp) and end <= now]
+        for pod in due:
+            self._store.delete(pod)
+        return due
+
+    def discard_image(self, name: str) -> None:
+        for node in list(self._store.of(Node).values()):
+            images = tuple(image for image in node.status.images if name not in image.names)
+            self._store.put(replace(node, status=replace(node.status, images=images)))
 
     def finish(self, pod: Pod) -> None:
         self._report(pod, "Succeeded", _COMPLETED, _COMPLETED)
@@ -62,14 +81,8 @@ class Kubelets:
         self._store.put(replace(pod, status=status))
 
     def _fail_mount(self, pod: Pod, secret: str) -> None:
-        event = Event(
-            ObjectMeta(f"{pod.name}.{self._store.suffix(16)}", namespace=pod.namespace),
-            ObjectReference(pod.kind, pod.namespace, pod.name, pod.metadata.uid),
-            "FailedMount",
-            f'MountVolume.SetUp failed for volume "{secret}" : secret "{secret}" not found',
-            self._store.now,
-        )
-        self._store.create(event)
+        message = f'MountVolume.SetUp failed for volume "{secret}" : secret "{secret}" not found'
+        events.report(self._store, "kubelet", pod, "FailedMount", message)
 
     def _pull_images(self, node: Node, pods: list[Pod]) -> None:
         names = {c.image for pod in pods for c in pod.spec.init_containers + pod.spec.containers}

@@ -96,11 +96,18 @@ def _slips(cluster: DemoCluster) -> Iterator[timedelta]:
     cluster.start_rollout(replace(apps.PROMOTIONS, version="0.32.0", cpu="500"))
     cluster.kubelets.missing_secrets[apps.INVOICES.image] = "invoice-signing-key"
     cluster.deploy(apps.INVOICES)
+    yield timedelta(minutes=21)
+    cluster.deploy_over_quota(apps.SETTLEMENT, quota_cpus=8)
     yield timedelta(minutes=14)
     cluster.start_rollout(replace(apps.SEARCH, spec={"nodeSelector": {POOL: "genral"}}))
     yield timedelta(minutes=8)
     unpublished = replace(apps.REVIEWS, version="1.10.0")
     cluster.kubelets.missing_images.add(unpublished.image)
     cluster.start_rollout(unpublished)
-    # Nothing more happens, but the scheduler tries the pending pods again.
+    yield timedelta(minutes=3)
+    cluster.deploy(apps.TRY_ON, apps.VECTORS)
+    # No more pods come, but the scheduler tries the pending ones again.
     yield timedelta(minutes=1)
+    elsewhere = "didn't match Pod's node affinity/selector"
+    cluster.refuse_scale_up(apps.FINETUNE, f"1 max node group size reached, 5 node(s) {elsewhere}")
+    cluster.refuse_scale_up(apps.SEARCH, f"6 node(s) {elsewhere}")

@@ -30,7 +30,7 @@ BLOCKED = {
     "a volume in a full zone": ("clickhouse", 1, "VolumeBinding"),
     "a scheduling gate": ("embedding-refresh", 1, "SchedulingGates"),
 }
-UNSERVED = "spark-sessions"
+UNSERVED = {"spark-sessions", "virtual-try-on", "vector-index"}
 
 
 @pytest.fixture(scope="module", params=[0, 1, 2])
@@ -136,12 +136,12 @@ def test_a_pod_is_pending_for(explainer, workload, count, plugin):
 
 
 def test_nothing_else_waits_for_a_node(explainer):
-    expected = {workload for workload, _, _ in BLOCKED.values()} | {UNSERVED}
+    expected = {workload for workload, _, _ in BLOCKED.values()} | UNSERVED
     assert {workload_of(pod)[1] for pod in explainer.state.waiting.values()} == expected
 
 
 def test_nobody_tried_the_pods_of_an_absent_scheduler(explainer, decisions):
-    keys = {pod.key for pod in waiting(explainer, UNSERVED)}
+    keys = {pod.key for workload in UNSERVED for pod in waiting(explainer, workload)}
     assert keys
     assert keys.isdisjoint(decision.pod for decision in decisions)
 
@@ -160,9 +160,9 @@ def test_two_pods_have_a_node_and_cannot_start(demo, explainer):
     assert "shop/reviews:1.10.0" in image
 
 
-def test_every_claim_is_bound(demo):
-    phases = {claim.status.phase for claim in demo.snapshot.of(PersistentVolumeClaim)}
-    assert phases == {"Bound"}
+def test_only_the_claim_of_a_pod_that_nobody_tried_is_unbound(demo):
+    claims = demo.snapshot.of(PersistentVolumeClaim)
+    assert [c.key for c in claims if c.status.phase != "Bound"] == ["labs/data-vector-index-0"]
 
 
 def test_a_pending_replica_uses_up_its_budget(demo):
