@@ -28,11 +28,16 @@ class Confinement:
     """Subject and verb, to go before "it": `nodeSelector pool=gpu ties`."""
     nodes: tuple[str, ...]
     obstacles: list[BlockerGroup]
-    """Among those nodes alone. Rows count within `nodes`."""
+    """Among those nodes alone."""
 
 
-def confinement(decision: Decision) -> Confinement | None:
-    """For a pod that fits nowhere. None unless it is tied to some nodes, and not to all."""
+def confinement(decision: Decision, groups: list[BlockerGroup]) -> Confinement | None:
+    """For a pod that fits nowhere. None unless it is tied to some nodes, and not to all.
+
+    What holds on every node is the better answer, wherever the pod is tied.
+    """
+    if decision.node or any(len(group.rows) == len(decision.nodes) for group in groups):
+        return None
     ties, outside = [], np.zeros(len(decision.nodes), dtype=bool)
     for blocker in decision.blockers:
         if tie := _TIES.get(blocker.cause.caption):
@@ -52,4 +57,5 @@ def confinement(decision: Decision) -> Confinement | None:
     found = obstacles(blocker_groups(within), funnel(within))
     subjects = distinct(ties)
     phrase = f"{listed(subjects)} {'ties' if len(subjects) == 1 else 'tie'}"
+    found = [replace(group, rows=rows[group.rows].tolist()) for group in found]
     return Confinement(phrase, within.nodes, found) if found else None

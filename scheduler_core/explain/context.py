@@ -12,6 +12,7 @@ BASES: dict[Basis, str] = {
     "estimated": "The pod was there before kscheduler looked, so it was taken out of the "
     "snapshot and scheduled again.",
 }
+_UNSCHEDULED = "No scheduler decided. This is how one would have judged the pod."
 
 Ended = Literal["", "finished", "terminating"]
 
@@ -42,3 +43,19 @@ class Context(msgspec.Struct, frozen=True, omit_defaults=True):
     ended: Ended = ""
     """Whether the pod is past being scheduled."""
     cluster_version: str = ""
+    preassigned: bool = False
+    """Whether the pod was seen to be created with its nodeName set."""
+    daemon_set: str = ""
+    """The DaemonSet that made the pod."""
+    scheduler_error: bool = False
+    """Whether `scheduler_message` reports a fault, as opposed to a lack of room."""
+
+    @property
+    def turned_down(self) -> bool:
+        """Whether another scheduler's attempt left the pod without a node, whatever we find."""
+        return self.basis == "reconstructed" and not self.bound_to
+
+    @property
+    def provenance(self) -> str:
+        """Where the trace comes from, in a sentence."""
+        return _UNSCHEDULED if self.static or self.preassigned else BASES[self.basis]

@@ -3,9 +3,10 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import chain
 
 from scheduler_core.explain import notes
 from scheduler_core.explain.context import Basis, Context, Note
@@ -14,9 +15,11 @@ from scheduler_core.explain.explanation import Explanation
 from scheduler_core.explain.restore import with_details
 from scheduler_core.explain.sentences import refusal
 from scheduler_core.explain.startup import events_of
+from scheduler_core.explain.unlisted import gaps_now
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.errors import InputError
+from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
@@ -46,6 +49,12 @@ def cluster_version(snapshot: Snapshot) -> str:
     )
 
 
+def favour(decision: Decision, node: str | None) -> None:
+    """Break a tie for the top score as the cluster's scheduler did."""
+    if any(decision.nodes[row] == node for row in decision.best_rows):
+        decision.node = node
+
+
 class Explainer:
     """Explains each pod alone, on one state, which it never changes."""
 
@@ -58,6 +67,7 @@ class Explainer:
         seed: int = 0,
         missing: Sequence[Gap] = (),
         version: str = "",
+        unlisted: frozenset[str] = frozenset(),
     ) -> None:
         self.state = state
         self.engine = engine
@@ -65,6 +75,7 @@ class Explainer:
         self.seed = seed
         self.missing = missing
         self.version = version
+        self._unlisted = unlisted
 
     @classmethod
     def of(cls, snapshot: Snapshot, engine: Engine, *, seed: int = 0) -> "Explainer":
@@ -76,6 +87,18 @@ class Explainer:
             missing=gaps(snapshot),
             version=cluster_version(snapshot),
         )
+
+    @classmethod
+    def following(
+        cls, state: ClusterState, source: Snapshot, engine: Engine, now: datetime
+    ) -> "Explainer":
+        """For a watched cluster, whose `state` has moved on from `source` and may move further.
+
+        What is missing is worked out pod by pod. The objects of `source` are not used.
+        """
+        nodes = replace(source, objects=list(state.objects.of(Node).values()))
+        unlisted = frozenset(KINDS.keys() - source.listed_kinds)
+        return cls(state, engine, now, version=cluster_version(nodes), unlisted=unlisted)
 
     def knows(self, key: str) -> bool:
         return key in self.state.objects.of(Pod)
@@ -113,6 +136,21 @@ class Explainer:
         ours = decision.node if basis == "recorded" and not refusal(decision) else None
         return self._explain(state, pod, basis, bound_to or pod.spec.node_name or ours, decision)
 
+    def gaps_of(self, pod: Pod) -> list[Gap]:
+        """What the input lacks that bears on this pod."""
+        found = [*self.missing, *gaps_now(pod, self.state, self._unlisted)]
+        return [gap for gap in found if not gap.pods or pod.key in gap.pods]
+
+    def context_of(
+        self, pod: Pod, decision: Decision, real: str, *, error: bool = False
+    ) -> Context:
+        """For another scheduler's attempt, which `decision` reconstructs. Nothing is decided again,
+        so notes on mirrored bugs are left to `replay`.
+
+        `real` is empty if the pod got no node, and `error` says that a fault was the reason.
+        """
+        return self._context(self.state, pod, decision, "reconstructed", real or None, error=error)
+
     def _explain(
         self,
         state: ClusterState,
@@ -122,42 +160,58 @@ class Explainer:
         stored: Decision | None = None,
     ) -> Explanation:
         now, seed = (stored.time, stored.seed) if stored else (self.now, self.seed)
-        static = pod.is_static and bool(real)
-        missing = [gap for gap in self.missing if not gap.pods or pod.key in gap.pods]
         world, asked = state, pod
         if not pod.awaits_node:
-            world, asked = taken_out(state, pod, {gap.kind for gap in missing})
+            world, asked = taken_out(state, pod, {gap.kind for gap in self.gaps_of(pod)})
         decision = fresh = self.engine.decide(world, asked, now, seed=seed)
         decision.moment = state.moment()
         if stored:
             decision = with_details(replace(stored), fresh)
-        if any(decision.nodes[row] == real for row in decision.best_rows):
-            decision.node = real
-        found = [*notes.about_scheduler(pod, decision, self.engine), *notes.about_pod(pod, state)]
+        favour(decision, real)
+        more = chain(notes.about_claims(pod, asked), self._deciding_bugs(world, asked, fresh))
+        return Explanation(decision, self._context(state, pod, decision, basis, real, more))
+
+    def _context(
+        self,
+        state: ClusterState,
+        pod: Pod,
+        decision: Decision,
+        basis: Basis,
+        real: str | None,
+        more: Iterable[Note] = (),
+        error: bool = False,
+    ) -> Context:
+        engine, missing = self.engine, self.gaps_of(pod)
+        static = pod.is_static and bool(real)
+        preassigned = basis == "reconstructed" and bool(pod.spec.node_name) and not static
+        chosen = not (static or preassigned)
+        found = [*notes.about_scheduler(pod, decision, basis, engine)] if chosen else []
+        # A pod that has only just been created has had no time to start.
+        found += () if preassigned else notes.about_pod(pod, state)
         if not static:
+            found += notes.about_nomination(decision, state)
+            found += (*(Note("missing", gap.problem, gap.command) for gap in missing), *more)
+            if chosen and not error:
+                found += notes.about_disagreement(pod, real, decision, basis, engine, bool(missing))
             found += (
-                *notes.about_nomination(decision, state),
-                *(Note("missing", gap.problem, gap.command) for gap in missing),
-                *notes.about_claims(pod, asked),
-                *self._deciding_bugs(world, asked, fresh),
-                *notes.about_disagreement(pod, real, decision, basis, self.engine, bool(missing)),
                 *notes.about_preemption(decision),
-                *(Note("config", warning) for warning in self.engine.warnings),
+                *(Note("config", warning) for warning in engine.warnings),
                 *notes.about_version(self.version if basis != "recorded" else ""),
             )
-        known = pod.scheduler_name in self.engine.profiles
-        context = Context(
+        return Context(
             basis,
             bound_to=real,
             static=static,
-            unknown_scheduler="" if known else pod.scheduler_name,
+            unknown_scheduler="" if pod.scheduler_name in engine.profiles else pod.scheduler_name,
             scheduler_message="" if real else _last_refusal(pod, state),
             lacking=_lacking(decision, missing),
             notes=tuple(found),
             ended="finished" if pod.finished else "terminating" if pod.terminating else "",
             cluster_version=self.version,
+            preassigned=preassigned,
+            daemon_set=notes.daemon_set_of(pod),
+            scheduler_error=error,
         )
-        return Explanation(decision, context)
 
     def _deciding_bugs(self, state: ClusterState, pod: Pod, decision: Decision) -> Iterator[Note]:
         """Schedule again without each bug that was met, to learn whether it matters."""

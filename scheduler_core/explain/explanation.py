@@ -1,9 +1,10 @@
 """An Explanation: a decision and its context, with the views that pages and the CLI draw."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from scheduler_core.explain import sentences
+from scheduler_core.explain.confinement import Confinement, confinement
 from scheduler_core.explain.context import Context
 from scheduler_core.explain.ranking import Lead, Ranking, ScorePart
 from scheduler_core.explain.rejections import (
@@ -16,6 +17,7 @@ from scheduler_core.explain.rejections import (
     obstacles,
 )
 from scheduler_core.framework.decision import Decision
+from scheduler_core.state.containers import distinct
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,20 @@ class Explanation:
     @cached_property
     def obstacles(self) -> list[BlockerGroup]:
         """The few groups that account for every rejected node, the most telling first."""
-        return obstacles(self.groups, self.funnel)
+        found = obstacles(self.groups, self.funnel)
+        if self.confinement is None:
+            return found
+        # Each leading group starts with the nodes that the pod is tied to.
+        near = {(g.plugin, g.caption): g.rows for g in self.confinement.obstacles}
+        whole = {(g.plugin, g.caption): g for g in self.groups}
+        leading = [
+            replace(whole[key], rows=distinct(rows + whole[key].rows)) for key, rows in near.items()
+        ]
+        return leading + [g for g in found if (g.plugin, g.caption) not in near]
+
+    @cached_property
+    def confinement(self) -> Confinement | None:
+        return confinement(self.decision, self.groups)
 
     @cached_property
     def lead(self) -> Lead | None:

@@ -13,10 +13,26 @@ from scheduler_core.model.text import listed
 from scheduler_core.state import ClusterState
 from scheduler_core.version import MIRRORED_KUBERNETES
 
+_STALE_VIEW = "the scheduler saw changes in another order than we did"
+_OTHER_CONFIG = "the cluster's scheduler has another config or version"
 
-def about_scheduler(pod: Pod, decision: Decision, engine: Engine) -> Iterator[Note]:
-    if pod.scheduler_name not in engine.profiles and not pod.is_static:
-        risk = " If nothing runs under that name, it waits for ever." if pod.awaits_node else ""
+
+def daemon_set_of(pod: Pod) -> str:
+    owner = pod.metadata.controller
+    return owner.name if owner and owner.kind == "DaemonSet" else ""
+
+
+def sample_size(pod: Pod, decision: Decision, engine: Engine) -> int | None:
+    """How many of the nodes that we scored kube-scheduler would score. None for all of them."""
+    percentage = engine.percentage_for(engine.profile_for(pod)) or 0
+    sample = nodes_to_find(len(decision.nodes), percentage)
+    return sample if sample < len(decision.scored) else None
+
+
+def about_scheduler(pod: Pod, decision: Decision, basis: Basis, engine: Engine) -> Iterator[Note]:
+    if pod.scheduler_name not in engine.profiles:
+        unheard = pod.awaits_node and basis == "estimated"
+        risk = " If nothing runs under that name, it waits for ever." if unheard else ""
         yield Note(
             "scheduler",
             f"The pod names the scheduler {pod.scheduler_name}, which has no profile here.{risk} "
@@ -36,11 +52,8 @@ def about_pod(pod: Pod, state: ClusterState) -> Iterator[Note]:
         yield Note("pod", f"The pod has finished ({how}) and holds no room any more.")
     elif pod.terminating and pod.spec.node_name:
         yield Note("pod", "The pod is being deleted, and keeps its room until it is gone.")
-    owner = pod.metadata.controller
-    if owner and owner.kind == "DaemonSet":
-        yield Note(
-            "pod", f"The DaemonSet {owner.name} makes one pod a node, each tied to its node."
-        )
+    if owner := daemon_set_of(pod):
+        yield Note("pod", f"The DaemonSet {owner} makes one pod a node, each tied to its node.")
 
 
 def about_nomination(decision: Decision, state: ClusterState) -> Iterator[Note]:
@@ -75,7 +88,13 @@ def about_disagreement(
         return
     if not real:
         refusal = pod.condition("PodScheduled")
-        if decision.node and pod.awaits_node and refusal and refusal.reason == "Unschedulable":
+        if decision.node and basis == "reconstructed":
+            causes = ["the input lacks something that counted"] * gaps + [
+                _STALE_VIEW,
+                _OTHER_CONFIG,
+            ]
+            yield _likely("The cluster's scheduler found no node, and we do.", causes)
+        elif decision.node and pod.awaits_node and refusal and refusal.reason == "Unschedulable":
             yield Note(
                 "disagreement",
                 "The cluster's scheduler found no node when it last tried. The cluster has "
@@ -85,20 +104,34 @@ def about_disagreement(
         return
     if real == decision.node or real not in decision.nodes:
         return
-    causes = ["the cluster has changed since the pod was placed"] if basis == "estimated" else []
+    estimated = basis == "estimated"
+    causes = ["the cluster has changed since the pod was placed" if estimated else _STALE_VIEW]
     if gaps:
         causes.append("the input lacks something that counted")
-    percentage = engine.percentage_for(engine.profile_for(pod)) or 0
-    sample = nodes_to_find(len(decision.nodes), percentage)
     if decision.feasible[decision.nodes.index(real)]:
         finding = "Its node is not our best."
-        if sample < len(decision.scored):
+        if sample := sample_size(pod, decision, engine):
             causes.insert(0, f"kube-scheduler scores only the first {sample:,} nodes that fit")
-    else:
+    elif estimated:
         finding = "Its node fails our filters, though a scheduler never moves a pod it has placed."
         causes.append("the pod was created with its nodeName set, which bypasses scheduling")
-    causes.append("the cluster's scheduler has another config or version")
-    yield Note("disagreement", f"{finding} Likely causes: {'; or '.join(causes)}.")
+    else:
+        finding = "Its node fails our filters."
+        causes.append("something other than the scheduler bound the pod")
+    yield _likely(finding, [*causes, _OTHER_CONFIG])
+
+
+def _likely(finding: str, causes: list[str]) -> Note:
+    return Note("disagreement", f"{finding} Likely causes: {'; or '.join(causes)}.")
+
+
+def about_nominee(decision: Decision, nominated: str) -> Iterator[Note]:
+    """`nominated` is the node that the cluster's scheduler has just chosen to preempt on."""
+    ours = decision.preemption.chosen.node if decision.preemption else ""
+    if ours != nominated and not decision.node and not decision.failed:
+        theirs = f"preempts on {nominated}" if nominated else "did not preempt"
+        mine = f"on {ours}" if ours else "nowhere"
+        yield Note("disagreement", f"The cluster's scheduler {theirs}. We would preempt {mine}.")
 
 
 def about_preemption(decision: Decision) -> Iterator[Note]:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from scheduler_core.explain.confinement import Confinement, confinement
 from scheduler_core.model.text import counted, listed
 from scheduler_core.plugins.default_preemption.choice import TIE
 from scheduler_core.state.containers import distinct
 
 if TYPE_CHECKING:
+    from scheduler_core.explain.context import Context
     from scheduler_core.explain.explanation import Explanation
     from scheduler_core.explain.ranking import Lead
     from scheduler_core.explain.rejections import BlockerGroup
@@ -28,11 +28,18 @@ def verdict(explanation: Explanation) -> str:
             f"{pod} is a static pod: the kubelet on {context.bound_to} runs it from a file, "
             "and no scheduler had a say."
         )
+    if context.preassigned:
+        return (
+            f"{pod} was created with its nodeName set to {context.bound_to}, so no scheduler "
+            f"had a say{_objection(explanation)}."
+        )
     if context.bound_to:
         verb = "was" if context.ended == "finished" else "is"
         return f"{pod} {verb} on {context.bound_to}{_placed(explanation, context.bound_to)}."
     if context.ended:
         return f"{pod} {_ENDINGS[context.ended]}, and will not be scheduled."
+    if context.turned_down and (context.scheduler_error or context.unknown_scheduler):
+        return f"{pod} {_in_its_words(context)}."
     if context.unknown_scheduler:
         return (
             f"{pod} asks for the scheduler {context.unknown_scheduler}, which has no profile "
@@ -49,10 +56,14 @@ def cause(explanation: Explanation) -> str:
         return ""
     if context.ended:
         return _ENDINGS[context.ended]
+    if context.scheduler_error:
+        return "its scheduler met an error"
     if context.unknown_scheduler:
         return f"waits for the scheduler {context.unknown_scheduler}"
     if context.lacking:
         return f"unknown, as the input has no {context.lacking} objects"
+    if decision.outcome == "fits" and context.turned_down:
+        return "turned down by its scheduler, though it seems to fit"
     if decision.outcome == "fits":
         return refusal(decision) or "fits, but has not been bound"
     if decision.outcome == "preempts":
@@ -66,7 +77,7 @@ def cause(explanation: Explanation) -> str:
     first = decision.blockers[0]
     if first.stage == "PreFilter":
         return first.caption
-    if tied := _confined(explanation):
+    if tied := explanation.confinement:
         return f"{tied.obstacles[0].caption}, where {tied.ties} it"
     return explanation.obstacles[0].caption
 
@@ -79,6 +90,8 @@ def why_not(explanation: Explanation, row: int) -> str:
     if not decision.feasible[row]:
         return _why_rejected(explanation, row)
     if name == decision.node:
+        if context.turned_down or context.preassigned:
+            return f"{name} would be our choice: {_why_chosen(explanation)}."
         if real in (None, name):
             return f"{name} is the chosen node: {_why_chosen(explanation)}."
         return f"{name} is our choice, though the pod went to {real}: {_why_chosen(explanation)}."
@@ -119,8 +132,24 @@ def _why_rejected(explanation: Explanation, row: int) -> str:
             return f"{text}; it ties with {candidates[0].node}, and a tie is broken at random."
         return f"{text}, and {candidates[0].node} wins by {candidate.lost_on}."
     if name == explanation.context.bound_to:
-        return f"{name} is the pod's node, but would not be given it again: {captions}."
+        again = "by a scheduler" if explanation.context.preassigned else "again"
+        return f"{name} is the pod's node, but would not be given it {again}: {captions}."
     return f"{name} cannot take the pod: {captions}."
+
+
+def _objection(explanation: Explanation) -> str:
+    """What a scheduler would have held against the node of a pod that bypassed it."""
+    row = explanation.row.get(explanation.context.bound_to or "")
+    captions = "" if row is None else _captions(explanation, row)
+    return f"; one would have refused that node: {captions}" if captions else ""
+
+
+def _in_its_words(context: Context) -> str:
+    message = context.scheduler_message.removesuffix(".") or "it gave no reason"
+    if context.scheduler_error:
+        return f"was not bound, as its scheduler met an error: {message}"
+    name = context.unknown_scheduler
+    return f"was turned down by the scheduler {name}, which has no profile here: {message}"
 
 
 def _placed(explanation: Explanation, node: str) -> str:
@@ -136,6 +165,8 @@ def _placed(explanation: Explanation, node: str) -> str:
     if decision.failed:
         error = decision.message.removesuffix(".")
         return f", but that choice cannot be explained, as our attempt ends in an error: {error}"
+    if node == decision.node and context.daemon_set and decision.picked_by == "only":
+        return f": the DaemonSet {context.daemon_set} tied it to that node, which has room for it"
     if node == decision.node:
         return f": {_why_chosen(explanation)}"
     then = "scheduled again now," if context.basis == "estimated" else "by our count"
@@ -167,6 +198,8 @@ def _unplaced(explanation: Explanation) -> str:
     if decision.node is not None:
         if refused := refusal(decision):
             return f"fits on {decision.node}, but was not bound: {refused}"
+        if explanation.context.turned_down:
+            return f"was turned down by its scheduler, though by our count {decision.node} fits it"
         return f"has no node yet, but fits on {decision.node}: {_why_chosen(explanation)}"
     if decision.preemption:
         return _preempting(decision.preemption)
@@ -179,7 +212,7 @@ def _unplaced(explanation: Explanation) -> str:
     if decision.blockers[0].stage == "PreFilter":
         return f"is Pending, whatever the node: {decision.blockers[0].caption}"
     total = len(decision.nodes)
-    if tied := _confined(explanation):
+    if tied := explanation.confinement:
         size = len(tied.nodes)
         place = tied.nodes[0] if size == 1 else f"{size:,} of {total:,} nodes"
         return f"is Pending: {tied.ties} it to {place}, and there: {_tally(tied.obstacles, size)}"
@@ -187,12 +220,6 @@ def _unplaced(explanation: Explanation) -> str:
     if len(explanation.obstacles[0].rows) == total:
         return f"is Pending: {tally} on {'the only node' if total == 1 else f'all {total:,} nodes'}"
     return f"is Pending, as none of the {total:,} nodes can take it: {tally}"
-
-
-def _confined(explanation: Explanation) -> Confinement | None:
-    """What holds on every node is the better answer, wherever the pod is tied."""
-    everywhere = len(explanation.obstacles[0].rows) == len(explanation.decision.nodes)
-    return None if everywhere else confinement(explanation.decision)
 
 
 def _tally(obstacles: list[BlockerGroup], total: int) -> str:

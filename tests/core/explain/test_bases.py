@@ -75,8 +75,8 @@ def test_a_reconstruction_does_not_blame_later_changes():
     explanation = explainer.reconstruct("default/web", "small")
     assert "is on small, which ranks 2 of the 2 nodes that fit: by our count" in explanation.verdict
     assert notes(explanation, "disagreement") == [
-        "Its node is not our best. Likely causes: the cluster's scheduler has another config or "
-        "version."
+        "Its node is not our best. Likely causes: the scheduler saw changes in another order than "
+        "we did; or the cluster's scheduler has another config or version."
     ]
     again = explainer.replay(stored(explanation), "reconstructed", bound_to="small")
     assert to_json(again) == to_json(explanation)
