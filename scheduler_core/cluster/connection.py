@@ -1,25 +1,38 @@
 """An authenticated connection to an API server, returning raw JSON."""
 
-import os
-from collections.abc import Mapping
-from pathlib import Path
+import itertools
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlencode
 
 import msgspec
 import urllib3
 
-from scheduler_core.model.errors import InputError
+from scheduler_core.cluster.credentials import Credentials, list_contexts
+from scheduler_core.cluster.pacing import Guard, pause, unguarded
 from scheduler_core.version import __version__
 
-_SERVICE_ACCOUNT_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+__all__ = [
+    "ApiError",
+    "ClusterError",
+    "Connection",
+    "Stream",
+    "UnreachableError",
+    "default_namespace",
+    "list_contexts",
+]
+
+Query = Mapping[str, str | int]
+
+JSON = "application/json"
 _CONNECT_TIMEOUT_SECONDS = 10
 # The API server itself gives up on a request after 60.
 _READ_TIMEOUT_SECONDS = 70
-# Only an answer of "too many requests" is tried again: the request had no effect.
-_RETRIES = urllib3.Retry(
-    total=5, connect=0, read=0, other=0, redirect=0, raise_on_status=False, raise_on_redirect=False
-)
+_BUSY_RETRIES = 5
+_MAX_RETRY_AFTER_SECONDS = 10
+_CHUNK_BYTES = 1 << 16
 
 
 class ClusterError(Exception):
@@ -27,7 +40,15 @@ class ClusterError(Exception):
 
 
 class UnreachableError(ClusterError):
-    """No answer came."""
+    """No answer came. If the request was `sent`, it may have had its effect all the same."""
+
+    def __init__(self, message: str, *, sent: bool = True) -> None:
+        super().__init__(message)
+        self.sent = sent
+
+
+class SilenceError(UnreachableError):
+    """The connection stayed open, and nothing came."""
 
 
 class ApiError(ClusterError):
@@ -42,19 +63,47 @@ class _Status(msgspec.Struct):
     message: str
 
 
+class Stream:
+    """An answer that arrives line by line."""
+
+    def __init__(self, response: Any) -> None:
+        self._response = response
+        self._cut = False
+
+    def __iter__(self) -> Iterator[bytes]:
+        """Ends when the server ends it or it is cut. Raises UnreachableError if it breaks."""
+        rest = b""
+        try:
+            while (chunk := self._response.read1(_CHUNK_BYTES)) and not self._cut:
+                *lines, rest = (rest + chunk).split(b"\n")
+                yield from filter(None, lines)
+        except urllib3.exceptions.HTTPError as error:
+            if not self._cut:
+                raise _unreachable(error) from None
+
+    def cut(self) -> None:
+        """From any thread: end the reading."""
+        self._cut = True
+        # Each of these says that it has ended already.
+        with suppress(OSError, RuntimeError, ValueError):
+            self._response.shutdown()
+
+    def close(self) -> None:
+        self._response.close()
+        self._response.release_conn()
+
+
 class Connection:
     """Safe to share between threads. Close it, or use it in a `with` block."""
 
     def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
         """Finds credentials as kubectl does, and sends nothing yet. Raises InputError."""
-        # The import takes a second, which commands that read files should not pay.
-        from kubernetes import client
-
-        self._settings = client.Configuration()
-        self.namespace = _configure(self._settings, kubeconfig, context)
+        self._credentials = Credentials(kubeconfig, context)
+        self.server = self._credentials.server
+        self.context = self._credentials.context
+        """The context's name; empty inside a cluster."""
+        self.namespace = self._credentials.namespace
         """The context's default namespace."""
-        self._settings.retries = _RETRIES
-        self._pool = client.ApiClient(self._settings).rest_client.pool_manager
 
     def __enter__(self) -> "Connection":
         return self
@@ -63,48 +112,78 @@ class Connection:
         self.close()
 
     def close(self) -> None:
-        self._pool.clear()
-
-    @property
-    def server(self) -> str:
-        return str(self._settings.host).rstrip("/")
+        """Drop the idle sockets. A later request opens new ones."""
+        self._credentials.close()
 
     def request(
         self,
         method: str,
         path: str,
-        query: Mapping[str, str | int] | None = None,
+        query: Query | None = None,
         body: bytes | None = None,
-        content_type: str = "application/json",
+        content_type: str = JSON,
+        *,
+        accept: str = JSON,
+        timeout_seconds: float = _READ_TIMEOUT_SECONDS,
+        guard: Guard = unguarded,
     ) -> bytes:
-        """The body of a successful answer. Raises ClusterError."""
-        try:
-            response = self._pool.request(
-                method,
-                f"{self.server}{path}?{urlencode(query)}" if query else self.server + path,
-                body=body,
-                headers=self._headers() | ({"Content-Type": content_type} if body else {}),
-                timeout=urllib3.Timeout(
-                    connect=_CONNECT_TIMEOUT_SECONDS, read=_READ_TIMEOUT_SECONDS
-                ),
-                retries=_RETRIES,
-                redirect=False,
-            )
-        except urllib3.exceptions.HTTPError as error:
-            raise UnreachableError(_cause(error)) from None
-        if response.status >= 300:
-            raise ApiError(response.status, _message(response))
+        """The body of a successful answer. Raises ClusterError, or whatever `guard` does."""
+        headers = {"Accept": accept, "Accept-Encoding": "gzip"}
+        if body:
+            headers["Content-Type"] = content_type
+        response = self._open(method, path, query, headers, timeout_seconds, guard, body=body)
         return bytes(response.data)
 
-    def _headers(self) -> dict[str, str]:
-        # Asking each time lets the client renew a token that has expired. One from a file ends in
-        # a newline.
-        credentials = self._settings.auth_settings().values()
-        return {
-            "Accept": "application/json",
-            "Accept-Encoding": "gzip",
-            "User-Agent": f"kscheduler/{__version__}",
-        } | {entry["key"]: entry["value"].strip() for entry in credentials if entry["value"]}
+    def stream(
+        self, path: str, query: Query, silence_seconds: float, guard: Guard = unguarded
+    ) -> Stream:
+        """Returns once the server has accepted the request. Raises as `request` does."""
+        headers = {"Accept": JSON}
+        return Stream(
+            self._open("GET", path, query, headers, silence_seconds, guard, preload_content=False)
+        )
+
+    def _open(
+        self,
+        method: str,
+        path: str,
+        query: Query | None,
+        headers: dict[str, str],
+        timeout_seconds: float,
+        guard: Guard,
+        **options: Any,
+    ) -> Any:
+        """Sends a request again only after an answer which says that it had no effect."""
+        url = f"{self.server}{path}?{urlencode(query)}" if query else self.server + path
+        timeout = urllib3.Timeout(
+            connect=min(timeout_seconds, _CONNECT_TIMEOUT_SECONDS), read=timeout_seconds
+        )
+        headers["User-Agent"] = f"kscheduler/{__version__}"
+        for attempt in itertools.count():
+            login = self._credentials.current()
+            guard()
+            try:
+                response = login.pool.request(
+                    method,
+                    url,
+                    headers=headers | login.headers,
+                    timeout=timeout,
+                    retries=False,
+                    redirect=False,
+                    **options,
+                )
+                if response.status < 300:
+                    return response
+                refusal = ApiError(response.status, _message(response))
+            except urllib3.exceptions.HTTPError as error:
+                raise _unreachable(error) from None
+            if attempt == _BUSY_RETRIES:
+                break
+            if refusal.status == HTTPStatus.TOO_MANY_REQUESTS:
+                pause(_retry_after_seconds(response), guard)
+            elif not (login.may_explain(refusal.status) and self._credentials.renew(login)):
+                break
+        raise refusal
 
 
 def default_namespace(kubeconfig: str | None = None, context: str | None = None) -> str:
@@ -113,63 +192,17 @@ def default_namespace(kubeconfig: str | None = None, context: str | None = None)
         return connection.namespace
 
 
-def _configure(settings: Any, kubeconfig: str | None, context: str | None) -> str:
-    listed = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-    paths = [Path(path).expanduser() for path in listed.split(os.pathsep) if path]
-    if present := [str(path) for path in paths if path.exists()]:
-        return _from_kubeconfig(settings, os.pathsep.join(present), context)
-    if not (kubeconfig or context) and os.environ.get("KUBERNETES_SERVICE_HOST"):
-        return _from_service_account(settings)
-    advice = "name a kubeconfig with --kubeconfig, or a dump of the cluster with -f"
-    raise InputError(f"there is no such kubeconfig; {advice}", file=listed)
+def _retry_after_seconds(response: Any) -> int:
+    asked = response.headers.get("Retry-After", "")
+    return min(int(asked), _MAX_RETRY_AFTER_SECONDS) if asked.isdecimal() else 1
 
 
-def _from_kubeconfig(settings: Any, paths: str, context: str | None) -> str:
-    import yaml
-    from kubernetes import config
-
-    try:
-        contexts, current = _contexts(paths, context)
-        config.load_kube_config(paths, current, settings, persist_config=False)
-    except config.ConfigException as error:
-        # The client goes on to quote the whole entry, credentials included.
-        problem = str(error).removeprefix("Invalid kube-config file. ").partition(" in ")[0]
-        raise InputError(f"is not a usable kubeconfig: {problem}", file=paths) from None
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}", file=paths) from None
-    except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
-        # A parser's message can quote a line with a token in it.
-        raise InputError("is not a valid kubeconfig", file=paths) from None
-    return str(contexts[current].get("namespace") or "default")
-
-
-def _contexts(paths: str, wanted: str | None) -> tuple[dict[str, Any], str]:
-    """The contexts by name, and the one to use."""
-    from kubernetes.config.kube_config import KubeConfigMerger
-
-    merger = KubeConfigMerger(paths)
-    merged = merger.config
-    entries = (getattr(entry, "value", entry) for entry in merged.value.get("contexts") or ())
-    contexts = {entry["name"]: entry["context"] for entry in entries}
-    # kubectl takes the first file's current context, where the client would take the last's.
-    currents = (file.get("current-context") for file in merger.config_files.values())
-    name = wanted or next(filter(None, currents), "")
-    if name not in contexts:
-        problem = f"has no context {name}" if name else "has no current context"
-        choices = f"; --context can be {', '.join(sorted(contexts))}" if contexts else ""
-        raise InputError(problem + choices, file=paths)
-    return contexts, name
-
-
-def _from_service_account(settings: Any) -> str:
-    from kubernetes import config
-
-    try:
-        config.load_incluster_config(settings)
-        return _SERVICE_ACCOUNT_NAMESPACE.read_text().strip()
-    except (config.ConfigException, OSError) as error:
-        problem = "There is no kubeconfig, and this pod's service account cannot be used"
-        raise InputError(f"{problem}: {error}") from None
+def _unreachable(error: urllib3.exceptions.HTTPError) -> UnreachableError:
+    if isinstance(error, urllib3.exceptions.ReadTimeoutError):
+        return SilenceError("no answer came in time")
+    # A refused connection is of this class too.
+    never_connected = isinstance(error, urllib3.exceptions.ConnectTimeoutError)
+    return UnreachableError(_cause(error), sent=not never_connected)
 
 
 def _cause(error: BaseException) -> str:

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from scheduler_core.cluster import reader
+from scheduler_core.cluster import listing
 from scheduler_core.cluster.reader import default_namespace, read_cluster
 from scheduler_core.model.devices import ResourceSlice
 from scheduler_core.model.errors import InputError
@@ -55,7 +55,7 @@ def closed_address():
 
 
 def test_reads_every_kind_page_by_page(cluster, monkeypatch):
-    monkeypatch.setattr(reader, "PAGE_SIZE", 2)
+    monkeypatch.setattr(listing, "PAGE_SIZE", 2)
     reports = []
     snapshot = read_cluster(str(cluster.kubeconfig()), None, reports.append)
 

@@ -1,0 +1,144 @@
+"""Every kind that scheduling uses, as a snapshot and then as it changes."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime
+from http import HTTPStatus
+
+from scheduler_core.cluster.connection import ApiError, ClusterError, Connection
+from scheduler_core.cluster.follower import LONGEST_RETRY_SECONDS, Follower, StoppedError
+from scheduler_core.cluster.listing import refusal_warnings, server_version, snapshot_of
+from scheduler_core.cluster.pacing import Backoff
+from scheduler_core.cluster.ports import Health, Update
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.kinds import KINDS
+from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.node import Node
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.snapshot import Snapshot
+from scheduler_core.model.text import counted
+
+_STOP_SECONDS = 2.0
+
+
+class ClusterFeed:
+    """A `ports.Feed`, with a thread for each kind. It is started once."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._followers = {m: Follower(connection, m, self._reconnect) for m in KINDS.values()}
+        self._threads: list[threading.Thread] = []
+        self._stopped = threading.Event()
+        self._obstacle = f"Connecting to {connection.server}."
+        self._heard_at: datetime | None = None
+
+    def start(self, listener: Callable[[Update], None]) -> Snapshot | None:
+        version = self._greet()
+        if version is None:
+            return None
+        taken_at = datetime.now(UTC)
+        followers = self._followers.values()
+        for each in followers:
+            name = f"watch-{each.model.plural}"
+            thread = threading.Thread(target=each.run, args=(listener,), name=name, daemon=True)
+            thread.start()
+            self._threads.append(thread)
+        self._obstacle = ""
+        objects: list[KubeObject] = []
+        refused = {}
+        for each in followers:
+            each.begun.wait()
+            objects += each.first or ()
+            each.first = []
+            if each.refusal and not each.listed:
+                refused[each.model] = each.refusal
+        if self._stopped.is_set():
+            return None
+        snapshot = snapshot_of(objects, refused, version, taken_at)
+        return replace(snapshot, warnings=self.health().warnings)
+
+    def refresh(self, then: Callable[[], None]) -> None:
+        self._followers[Pod].refresh(then)
+
+    def health(self) -> Health:
+        problem = "Stopped." if self._stopped.is_set() else self._obstacle or self._lag()
+        if not problem:
+            newest = max(each.heard_at for each in self._followers.values())
+            self._heard_at = datetime.fromtimestamp(newest, UTC)
+        return Health(not problem, problem, self._warnings(), self._heard_at)
+
+    def stop(self) -> None:
+        self._stopped.set()
+        for follower in self._followers.values():
+            follower.stop()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
+
+    def _greet(self) -> str | None:
+        """The server's version, once it answers and lets us in."""
+        backoff = Backoff(0.1, LONGEST_RETRY_SECONDS)
+        server = self._connection.server
+        while not self._stopped.is_set():
+            try:
+                version = server_version(self._connection, self._guard)
+                if self._may_list("nodes") or self._may_list("pods"):
+                    return version
+                self._obstacle = "You may list neither nodes nor the pods of all namespaces."
+            except StoppedError:
+                break
+            except (ClusterError, InputError) as error:
+                self._obstacle = f"Cannot read the cluster at {server}: {error}."
+            self._stopped.wait(backoff.next_seconds())
+        return None
+
+    def _may_list(self, plural: str) -> bool:
+        try:
+            self._connection.request("GET", f"/api/v1/{plural}", {"limit": 1}, guard=self._guard)
+        except ApiError as error:
+            if error.status != HTTPStatus.FORBIDDEN:
+                raise
+            return False
+        return True
+
+    def _guard(self) -> None:
+        if self._stopped.is_set():
+            raise StoppedError
+
+    def _reconnect(self) -> None:
+        """What silenced one connection has probably silenced the others, idle ones included."""
+        self._connection.close()
+        for follower in self._followers.values():
+            follower.reconnect("the connection went silent")
+
+    def _lag(self) -> str:
+        now = time.monotonic()
+        behind = [
+            each
+            for each in self._followers.values()
+            # Nodes and pods that we once saw, and see no more, make every answer doubtful.
+            if each.current_from > now
+            and (not each.refusal or (each.model in (Node, Pod) and each.heard_at))
+        ]
+        if not behind:
+            return ""
+        kinds = behind[0].model.plural
+        if len(behind) > 1:
+            kinds += f" and {counted(len(behind) - 1, 'other kind')}"
+        if failure := next(filter(None, (each.problem for each in behind)), ""):
+            return f"Not following {kinds} at {self._connection.server}: {failure}."
+        return f"Listing {kinds}."
+
+    def _warnings(self) -> tuple[str, ...]:
+        followers = self._followers.values()
+        refused = [each for each in followers if each.refusal]
+        warnings = [*refusal_warnings({f.model: f.refusal for f in refused if not f.listed})]
+        if unwatched := ", ".join(each.model.plural for each in refused if each.listed):
+            warnings.append(f"You may not watch {unwatched}, so their changes arrive late.")
+        for follower in followers:
+            if errors := [*follower.unreadable.values()]:
+                others = f" (and {len(errors) - 1:,} more)" if len(errors) > 1 else ""
+                warnings.append(f"Cannot read {errors[0]}{others}.")
+        return tuple(warnings)

@@ -1,0 +1,199 @@
+"""Listing one kind, page by page, in whichever version the server has."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from http import HTTPStatus
+from typing import TypeVar
+
+import msgspec
+
+from scheduler_core.cluster.connection import ApiError, Connection
+from scheduler_core.cluster.pacing import Guard, unguarded
+from scheduler_core.model.decoding import decode_json
+from scheduler_core.model.defaults import Defaults
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.event import KEPT_REASONS, Event
+from scheduler_core.model.kinds import KINDS
+from scheduler_core.model.meta import KubeObject, Struct
+from scheduler_core.model.sharing import SharedParts
+from scheduler_core.model.snapshot import Snapshot
+from scheduler_core.model.versions import OLDER_VERSIONS
+
+T = TypeVar("T")
+Model = type[KubeObject]
+Progress = Callable[[str], None]
+
+PAGE_SIZE = 1000
+REFUSALS = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
+_LIST_ATTEMPTS = 3
+# A field selector cannot say "one of these", so the server is told the bulk of what to leave out.
+_COMMON_REASONS = frozenset(
+    {
+        "BackOff",
+        "Completed",
+        "Created",
+        "Killing",
+        "Pulled",
+        "Pulling",
+        "SawCompletedJob",
+        "ScalingReplicaSet",
+        "Scheduled",
+        "Started",
+        "SuccessfulCreate",
+        "SuccessfulDelete",
+        "Unhealthy",
+    }
+)
+
+
+class _Meta(Struct, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    resource_version: str = ""
+    token: str = msgspec.field(default="", name="continue")
+
+
+class Header(Struct, frozen=True):
+    """What can be read of any object, even of one that our model cannot hold."""
+
+    metadata: _Meta
+
+    @property
+    def key(self) -> str:
+        meta = self.metadata
+        return f"{meta.namespace}/{meta.name}" if meta.namespace else meta.name
+
+
+class _Page(Header, frozen=True):
+    items: list[msgspec.Raw] | None = None
+
+
+class _Version(Struct, frozen=True):
+    git_version: str
+
+
+@dataclass
+class Listing:
+    objects: dict[str, KubeObject] = field(default_factory=dict)
+    unreadable: dict[str, InputError] = field(default_factory=dict)
+    resource_version: str = ""
+
+
+class Collection:
+    """All the objects of one kind."""
+
+    def __init__(self, connection: Connection, model: Model, guard: Guard = unguarded) -> None:
+        self._connection = connection
+        self._model = model
+        self._guard = guard
+        self._api_version = model.api_version
+        self._parts = SharedParts()
+        self._defaults = Defaults(())
+        self.selector: dict[str, str | int] = {}
+        if model is Event:
+            unwanted = sorted(_COMMON_REASONS - KEPT_REASONS)
+            self.selector["fieldSelector"] = ",".join(f"reason!={each}" for each in unwanted)
+
+    @property
+    def path(self) -> str:
+        return f"{group_path(self._api_version)}/{self._model.plural}"
+
+    def decode(self, raw: msgspec.Raw) -> KubeObject:
+        """Raises InputError."""
+        obj = decode_json(raw, self._model, self._api_version)
+        self._parts.share(obj)
+        return self._defaults.apply(obj)
+
+    def list(self, progress: Progress | None = None) -> Listing:
+        """A consistent read: it has every write so far. Raises ClusterError or InputError."""
+        *preferred, oldest = versions_of(self._model)
+        for self._api_version in preferred:
+            try:
+                return self._list(progress)
+            except ApiError as error:
+                if error.status != HTTPStatus.NOT_FOUND:
+                    raise
+        self._api_version = oldest
+        return self._list(progress)
+
+    def _list(self, progress: Progress | None) -> Listing:
+        for _ in range(_LIST_ATTEMPTS - 1):
+            try:
+                return self._read_pages(progress)
+            except ApiError as error:
+                # A long listing can outlive the revision that it began at.
+                if error.status != HTTPStatus.GONE:
+                    raise
+        return self._read_pages(progress)
+
+    def _read_pages(self, progress: Progress | None) -> Listing:
+        query = self.selector | {"limit": PAGE_SIZE}
+        listing, count = Listing(), 0
+        while True:
+            if progress:
+                progress(f"Listing {self._model.plural}" + (f" ({count:,} so far)" * bool(count)))
+            body = self._connection.request("GET", self.path, query, guard=self._guard)
+            page = decode_answer(body, _Page)
+            for item in page.items or ():
+                count += 1
+                try:
+                    if is_kept(obj := self.decode(item)):
+                        listing.objects[obj.key] = obj
+                except InputError as error:
+                    listing.unreadable[decode_answer(item, Header).key] = error
+            if not page.metadata.token:
+                listing.resource_version = page.metadata.resource_version
+                return listing
+            query["continue"] = page.metadata.token
+
+
+def is_kept(obj: KubeObject) -> bool:
+    return not isinstance(obj, Event) or obj.reason in KEPT_REASONS
+
+
+def versions_of(model: Model) -> tuple[str, ...]:
+    return model.api_version, *OLDER_VERSIONS.get(model.__name__, ())
+
+
+def group_path(api_version: str) -> str:
+    return "/api/v1" if api_version == "v1" else f"/apis/{api_version}"
+
+
+def server_version(connection: Connection, guard: Guard = unguarded) -> str:
+    return decode_answer(connection.request("GET", "/version", guard=guard), _Version).git_version
+
+
+def refusal_warnings(refused: Mapping[Model, int]) -> tuple[str, ...]:
+    """Takes the HTTP status with which each kind was refused."""
+    texts = {
+        HTTPStatus.FORBIDDEN: "You may not list {} across the cluster, so answers leave them out.",
+        HTTPStatus.NOT_FOUND: "The cluster does not serve {}.",
+    }
+    return tuple(
+        text.format(", ".join(plurals))
+        for status, text in texts.items()
+        if (plurals := [model.plural for model in refused if refused[model] == status])
+    )
+
+
+def snapshot_of(
+    objects: Iterable[KubeObject], refused: Mapping[Model, int], version: str, taken_at: datetime
+) -> Snapshot:
+    return Snapshot(
+        list(objects),
+        # A kind that is not served has no objects, so nothing is missing.
+        listed_kinds=frozenset(
+            kind for kind, model in KINDS.items() if refused.get(model) != HTTPStatus.FORBIDDEN
+        ),
+        warnings=refusal_warnings(refused),
+        server_version=version,
+        taken_at=taken_at,
+    )
+
+
+def decode_answer(body: bytes | msgspec.Raw, target: type[T]) -> T:
+    try:
+        return msgspec.json.decode(body, type=target)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        raise InputError("does not answer as a Kubernetes API server does") from None
