@@ -16,6 +16,7 @@ from scheduler_core.cluster.connection import (
     ApiError,
     ClusterError,
     Connection,
+    Query,
     SilenceError,
     Stream,
 )
@@ -156,7 +157,8 @@ class Follower:
             for _ in range(asked):
                 self._refreshes.pop(0)()
         seconds = random.randint(*WATCH_SECONDS)
-        query = self._collection.selector | {
+        query: Query = {
+            **self._collection.selector,
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": self._version,

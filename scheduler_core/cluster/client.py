@@ -1,0 +1,105 @@
+"""Requests that wait their turn, and are sent only for as long as this process may write."""
+
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+
+from scheduler_core.cluster.connection import JSON, ApiError, ClusterError, Connection
+from scheduler_core.cluster.listing import group_path
+from scheduler_core.cluster.pacing import RateLimit, pause
+from scheduler_core.model.meta import KubeObject
+
+Manifest = dict[str, Any]
+
+MERGE = "application/merge-patch+json"
+STRATEGIC_MERGE = "application/strategic-merge-patch+json"
+# The server is told to give up first, so that a request that we gave up on does not land later.
+SERVER_TIMEOUT_SECONDS = 10
+TIMEOUT_SECONDS = 15
+CONFLICT_ATTEMPTS = 8
+
+
+class NotAllowedError(ClusterError):
+    def __init__(self) -> None:
+        super().__init__("this scheduler has stopped binding")
+
+
+class Client:
+    def __init__(
+        self, connection: Connection, may_write: Callable[[], bool], limit: RateLimit
+    ) -> None:
+        self.limit = limit
+        self._connection = connection
+        self._may_write = may_write
+
+    def check(self) -> None:
+        if not self._may_write():
+            raise NotAllowedError
+
+    def pause(self, seconds: float) -> None:
+        pause(seconds, self.check)
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        body: Manifest | bytes | None = None,
+        content_type: str = JSON,
+        accept: str = JSON,
+    ) -> bytes:
+        self.limit.take(self.check)
+        return self._connection.request(
+            method,
+            path,
+            {"timeout": f"{SERVER_TIMEOUT_SECONDS}s"},
+            msgspec.json.encode(body) if isinstance(body, dict) else body,
+            content_type,
+            accept=accept,
+            timeout_seconds=TIMEOUT_SECONDS,
+            guard=self.check,
+        )
+
+    def read(self, path: str, uid: str = "") -> Manifest | None:
+        """An object with all its fields. None if it is gone, or is no longer the one with `uid`."""
+        try:
+            found = parse(self.send("GET", path))
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+            return None
+        return found if uid in ("", found["metadata"]["uid"]) else None
+
+
+def path_of(obj: KubeObject, api_version: str = "") -> str:
+    scope = f"/namespaces/{obj.namespace}" if obj.namespaced else ""
+    return f"{group_path(api_version or obj.api_version)}{scope}/{obj.plural}/{obj.name}"
+
+
+def parse(body: bytes) -> Manifest:
+    try:
+        return msgspec.json.decode(body, type=Manifest)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        raise ClusterError("the answer is not a Kubernetes object") from None
+
+
+def is_conflict(error: ClusterError) -> bool:
+    return isinstance(error, ApiError) and error.status == HTTPStatus.CONFLICT
+
+
+def is_passing(error: ClusterError) -> bool:
+    """Whether the same request may well work in a moment."""
+    if isinstance(error, ApiError):
+        return error.status >= 500 or error.status == HTTPStatus.TOO_MANY_REQUESTS
+    return not isinstance(error, NotAllowedError)
+
+
+def until_no_conflict(read_and_write: Callable[[], None]) -> None:
+    for _ in range(CONFLICT_ATTEMPTS - 1):
+        try:
+            return read_and_write()
+        except ApiError as error:
+            if not is_conflict(error):
+                raise
+    return read_and_write()
