@@ -5,6 +5,8 @@ from typing import Annotated
 import typer
 
 from scheduler_core.cli.explain import explain
+from scheduler_core.cli.live import live
+from scheduler_core.cli.schedule import schedule
 from scheduler_core.cli.simulate import simulate
 from scheduler_core.cli.snapshot import snapshot
 from scheduler_core.version import MIRRORED_KUBERNETES, __version__
@@ -19,6 +21,8 @@ app = typer.Typer(
 app.command()(explain)
 app.command()(simulate)
 app.command()(snapshot)
+app.command()(schedule)
+app.command()(live)
 
 
 def _show_version(wanted: bool) -> None:

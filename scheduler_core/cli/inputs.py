@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from scheduler_core.cli.terminal import progress, warn
-from scheduler_core.framework.config import KIND
+from scheduler_core.framework.config import KIND, SchedulerConfig
 from scheduler_core.framework.config_file import read_config
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.errors import InputError
@@ -49,7 +49,10 @@ def report_gaps(gaps: Iterable[Gap], pods: Collection[str]) -> None:
 def read_engine(config_file: str | None) -> Engine:
     if config_file is None:
         return build_engine()
-    config = read_config(config_file)
+    return engine_from(read_config(config_file), config_file)
+
+
+def engine_from(config: SchedulerConfig, config_file: str) -> Engine:
     try:
         return build_engine(config)
     except InputError as error:

@@ -38,3 +38,30 @@ Output = Annotated[Format, typer.Option("--output", "-o", help="The output forma
 Seed = Annotated[
     int, typer.Option("--seed", min=0, max=2**63 - 1, metavar="N", help="Decides how ties fall.")
 ]
+SchedulerName = Annotated[
+    str | None,
+    typer.Option(
+        "--scheduler-name",
+        metavar="NAME",
+        help="The schedulerName of the pods to take.",
+        show_default="the config's, or kscheduler",
+    ),
+]
+LockNamespace = Annotated[
+    str | None,
+    typer.Option(
+        "--lock-object-namespace",
+        metavar="NAMESPACE",
+        help="Where the Lease is.",
+        show_default="kube-system",
+    ),
+]
+LockName = Annotated[
+    str | None,
+    typer.Option(
+        "--lock-object-name",
+        metavar="NAME",
+        help="The Lease's name.",
+        show_default="the scheduler's name",
+    ),
+]

@@ -22,6 +22,11 @@ from scheduler_core.cluster.ports import Standing
 logger = logging.getLogger(__name__)
 
 DEFAULT_NAMESPACE = "kube-system"
+LEASE_SECONDS = 15
+RENEW_DEADLINE_SECONDS = 10
+RETRY_SECONDS = 2
+# A standby waits up to this many retry periods between tries.
+JITTER = 1.2
 SWITCH = "kscheduler/live"
 _OFF = "off"
 
@@ -129,9 +134,9 @@ class LeaseElection:
         name: str,
         *,
         elect: bool = True,
-        lease_seconds: float = 15,
-        renew_deadline_seconds: float = 10,
-        retry_seconds: float = 2,
+        lease_seconds: float = LEASE_SECONDS,
+        renew_deadline_seconds: float = RENEW_DEADLINE_SECONDS,
+        retry_seconds: float = RETRY_SECONDS,
     ) -> None:
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         # One request that hangs must leave time for another before the deadline.
@@ -172,7 +177,7 @@ class LeaseElection:
             except Exception as error:
                 self._note(error)
             held = self._view.holder == self.identity
-            self._stopped.wait(self._retry_seconds * (1 if held else random.uniform(1, 1.2)))
+            self._stopped.wait(self._retry_seconds * (1 if held else random.uniform(1, JITTER)))
         if self._elect and self._view.holder == self.identity:
             # If this fails, the others wait for the Lease to expire.
             with suppress(ClusterError):

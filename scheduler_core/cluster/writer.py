@@ -26,7 +26,9 @@ DEFAULT_QPS = 50
 DEFAULT_BURST = 100
 CLOSE_SECONDS = 5.0
 _RESENDS = 3
-_CONGESTED_AT = 8
+_MOST_HELD_BACK = 8
+# More than this only lengthens the API server's own queues.
+_MOST_BINDINGS = 32
 
 
 class ApiWriter:
@@ -42,6 +44,7 @@ class ApiWriter:
         instance: str = "",
     ) -> None:
         self._closed = False
+        self._binding: set[str] = set()
 
         def client() -> Client:
             return Client(
@@ -57,12 +60,15 @@ class ApiWriter:
         self._inquirer = Client(connection, lambda: True, RateLimit(0, 0))
 
     def bind(self, pod: Pod, node: str) -> None:
+        self._binding.add(pod.metadata.uid)
         try:
             self._send_binding(pod, node)
         except ClusterError as error:
             if not _leaves_doubt(error):
                 raise
             self._settle(pod, node, error)
+        finally:
+            self._binding.discard(pod.metadata.uid)
 
     def preempt(self, victim: Pod, preemptor: Pod, node: str) -> None:
         if not self._statuses.mark_preempted(victim, preemptor):
@@ -104,7 +110,8 @@ class ApiWriter:
 
     @property
     def congested(self) -> bool:
-        return self._client.limit.waiting >= _CONGESTED_AT
+        held_back = self._client.limit.waiting
+        return held_back >= _MOST_HELD_BACK or len(self._binding) >= _MOST_BINDINGS
 
     def close(self) -> None:
         deadline = time.monotonic() + CLOSE_SECONDS

@@ -1,0 +1,108 @@
+"""The live loop as a process of its own."""
+
+import logging
+import signal
+from contextlib import ExitStack
+from threading import Event, Thread
+
+from scheduler_core.cli.deployment import Deployment
+from scheduler_core.cluster.connection import ClusterError, Connection
+from scheduler_core.cluster.link import link_to
+from scheduler_core.cluster.pacing import Backoff
+from scheduler_core.cluster.rights import missing_rights
+from scheduler_core.framework.engine import Engine
+from scheduler_core.live.logs import log_troubles
+from scheduler_core.live.loop import Loop
+from scheduler_core.live.probes import serving_probes
+from scheduler_core.model.pod import DEFAULT_SCHEDULER
+from scheduler_core.version import __version__
+
+logger = logging.getLogger(__name__)
+
+_ENDINGS = (signal.SIGTERM, signal.SIGINT)
+
+
+def run(plan: Deployment, engine: Engine, context: str | None, host: str, port: int | None) -> None:
+    """Returns after a signal. Raises InputError, and only before it has begun."""
+    with ExitStack() as cleanup:
+        connection = cleanup.enter_context(Connection(plan.kubeconfig, context))
+        link = link_to(
+            connection,
+            lease_namespace=plan.lease_namespace,
+            lease_name=plan.lease_name,
+            elect=plan.elect,
+            qps=plan.qps,
+            burst=plan.burst,
+            **plan.timings,
+        )
+        loop = Loop(link, engine, live=True)
+        if port is not None:
+            port = cleanup.enter_context(serving_probes(loop, host, port))
+        stopped = Event()
+        cleanup.callback(stopped.set)
+        _stop_on_signal(loop, stopped)
+        _announce(plan, connection, port)
+        Thread(target=_check_rights, args=(plan, connection, stopped), daemon=True).start()
+        Thread(target=log_troubles, args=(loop.status, stopped), daemon=True).start()
+        loop.run()
+    logger.info("stopped")
+
+
+def _stop_on_signal(loop: Loop, stopped: Event) -> None:
+    def stop() -> None:
+        logger.info("stopping once the bindings in flight are done")
+        stopped.set()
+        loop.stop()
+
+    def handle(*_: object) -> None:
+        for ending in _ENDINGS:
+            signal.signal(ending, signal.SIG_DFL)
+        # The interrupted thread may hold the very locks that stopping takes.
+        Thread(target=stop).start()
+
+    for ending in _ENDINGS:
+        signal.signal(ending, handle)
+
+
+def _announce(plan: Deployment, connection: Connection, port: int | None) -> None:
+    facts = {
+        "version": __version__,
+        "server": connection.server,
+        "profiles": plan.names,
+        "lease": plan.lease,
+        "leaderElect": plan.elect,
+        "qps": plan.qps,
+        "burst": plan.burst,
+        "port": port,
+    }
+    logger.info("starting", extra=facts)
+    if DEFAULT_SCHEDULER in plan.names:
+        logger.warning(
+            "TAKING EVERY POD that names no scheduler, as %s. If kube-scheduler is running too, "
+            "both will hand out the same room, and kubelets will reject pods. Stop it first.",
+            DEFAULT_SCHEDULER,
+        )
+    elif plan.elect and plan.lease_name == "kube-scheduler":
+        logger.warning(
+            "The Lease %s is kube-scheduler's. While this process holds it, kube-scheduler stands "
+            "by and its pods wait. Name another with --lock-object-name.",
+            plan.lease,
+        )
+
+
+def _check_rights(plan: Deployment, connection: Connection, stopped: Event) -> None:
+    """Only tells: rights can be granted while we run, and some matter only for some pods."""
+    backoff = Backoff(1, 60)
+    while not stopped.is_set():
+        try:
+            missing = missing_rights(
+                connection, plan.lease_namespace, plan.lease_name, elect=plan.elect
+            )
+        except ClusterError as error:
+            logger.warning("The rights of this account cannot be checked: %s.", error)
+            stopped.wait(backoff.next_seconds())
+            continue
+        if missing:
+            text = "This account may not: %s. The files in deploy/ grant what is needed."
+            logger.error(text, ", ".join(missing), extra={"missing": missing})
+        return

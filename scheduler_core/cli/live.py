@@ -1,0 +1,37 @@
+"""`kscheduler live`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from scheduler_core.cli import options
+from scheduler_core.cli.terminal import printable, refusing_bad_input, writing_results
+
+
+class Action(StrEnum):
+    OFF = "off"
+    ON = "on"
+    STATUS = "status"
+
+
+def live(
+    action: Annotated[Action, typer.Argument(help="What to do.")],
+    config: options.Config = None,
+    scheduler_name: options.SchedulerName = None,
+    lock_object_namespace: options.LockNamespace = None,
+    lock_object_name: options.LockName = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
+) -> None:
+    """Stop every replica from binding, or let them again, through the Kubernetes API alone."""
+    # The other commands should not pay for these imports.
+    from scheduler_core.cli.deployment import read_deployment
+    from scheduler_core.cli.switching import switch_and_tell
+
+    with refusing_bad_input():
+        plan = read_deployment(config, scheduler_name, lock_object_namespace, lock_object_name)
+        on = None if action is Action.STATUS else action is Action.ON
+        lines = switch_and_tell(plan.overridden(kubeconfig=kubeconfig), context, on)
+    with writing_results():
+        typer.echo("\n".join(map(printable, lines)))

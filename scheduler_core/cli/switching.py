@@ -1,0 +1,74 @@
+"""The work and the words of `kscheduler live`."""
+
+from datetime import UTC, datetime
+
+from scheduler_core.cli.deployment import Deployment
+from scheduler_core.cluster import lease
+from scheduler_core.cluster.connection import ClusterError, Connection
+from scheduler_core.cluster.listing import Collection
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.text import counted, listed
+
+_PODS_SHOWN = 50
+
+
+def switch_and_tell(plan: Deployment, context: str | None, on: bool | None) -> list[str]:
+    """With `on` None it only tells. Raises InputError."""
+    with Connection(plan.kubeconfig, context) as connection:
+        try:
+            state = lease.inspect(connection, plan.lease_namespace, plan.lease_name)
+            if on is not None:
+                lease.switch(connection, plan.lease_namespace, plan.lease_name, on)
+        except ClusterError as error:
+            where = f"The Lease {plan.lease} at {connection.server}"
+            raise InputError(f"{where} cannot be used: {error}") from None
+        off = state.switched_off if on is None else not on
+        return [
+            _headline(plan, off, changed=off != state.switched_off),
+            _leadership(plan, state),
+            *_waiting(connection, plan.names, off),
+        ]
+
+
+def _headline(plan: Deployment, off: bool, *, changed: bool) -> str:
+    names = listed(plan.names)
+    if not changed:
+        return f"Binding is {'switched off' if off else 'allowed'} for {names}."
+    seconds = f"{lease.JITTER * plan.timings['retry_seconds']:g} seconds"
+    if off:
+        return (
+            f"Binding is now switched off for {names}; replicas stop within about {seconds}. "
+            "`kscheduler live on` undoes this."
+        )
+    return f"Binding is allowed again for {names}."
+
+
+def _leadership(plan: Deployment, state: lease.LeaseState) -> str:
+    if not (state.holder and state.renewed_at):
+        return (
+            f"Nobody holds the Lease {plan.lease}. If a replica is running with leader election, "
+            "it uses another: check --scheduler-name and --lock-object-namespace."
+        )
+    age = max(0, round((datetime.now(UTC) - state.renewed_at).total_seconds()))
+    verb = "holds" if age <= state.duration_seconds else "last held"
+    return f"{state.holder} {verb} the Lease {plan.lease}, renewed {counted(age, 'second')} ago."
+
+
+def _waiting(connection: Connection, names: list[str], off: bool) -> list[str]:
+    unbound = Collection(connection, Pod)
+    unbound.selector["fieldSelector"] = "spec.nodeName="
+    try:
+        found = unbound.list().objects.values()
+    except (ClusterError, InputError) as error:
+        return [f"The waiting pods cannot be listed: {error}."]
+    pods = [p for p in found if isinstance(p, Pod) and p.awaits_node and p.scheduler_name in names]
+    if not pods:
+        return ["No pod is waiting; new ones will stay Pending." if off else "No pod is waiting."]
+    pods.sort(key=lambda pod: (-pod.priority, pod.key))
+    verb = "is" if len(pods) == 1 else "are"
+    lines = [f"{counted(len(pods), 'pod')} {verb} {'left waiting' if off else 'waiting'}:"]
+    lines += [f"  {pod.key}" for pod in pods[:_PODS_SHOWN]]
+    if len(pods) > _PODS_SHOWN:
+        lines.append(f"  and {len(pods) - _PODS_SHOWN:,} more")
+    return lines
