@@ -1,9 +1,14 @@
 """The application that uvicorn serves."""
 
+from channels.routing import ProtocolTypeRouter
 from django.core.asgi import get_asgi_application
 
 from kscheduler_ui.startup import prepare
 from kscheduler_ui.web.body_limit import limit_bodies
 
 prepare()
-application = limit_bodies(get_asgi_application())
+_pages = limit_bodies(get_asgi_application())
+
+from kscheduler_ui.stream import routing  # noqa: E402 (its models need Django set up)
+
+application = ProtocolTypeRouter({"http": _pages, "websocket": routing.application})

@@ -21,21 +21,30 @@ def serve(
         list[str] | None,
         typer.Option("--filename", "-f", metavar="PATH", help="A dump to import. Repeatable."),
     ] = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
     config: options.Config = None,
+    live_config: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The config that live mode schedules by.")
+    ] = None,
     name: Annotated[
-        str | None, typer.Option(help="What to call the cluster.", show_default="after the dump")
+        str | None,
+        typer.Option(help="What to call the cluster.", show_default="its dump or context"),
     ] = None,
     demo: Annotated[bool, typer.Option("--demo", help="Show a generated cluster.")] = False,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
     data_dir: DataDir = None,
 ) -> None:
-    """Serve the dashboard."""
+    """Serve the dashboard. Without -f or --demo, it observes the current context."""
     from kscheduler_ui import serving
 
     _choose_data(data_dir, demo)
+    if kubeconfig:
+        os.environ["KUBECONFIG"] = kubeconfig
+    source = serving.Source(files or [], kubeconfig, context, config, live_config, name or "")
     with refusing_bad_input():
-        serving.serve(serving.Options(files or [], config, name, host, port))
+        serving.serve(source, host, port)
 
 
 @app.command(

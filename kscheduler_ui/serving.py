@@ -1,7 +1,9 @@
 """`kscheduler serve`: prepare the store, say where to go, and serve."""
 
 import ipaddress
+import signal
 import socket
+import sys
 from dataclasses import dataclass
 
 import django
@@ -15,51 +17,61 @@ from django.db.migrations.loader import MigrationLoader
 from django.urls import reverse
 
 from kscheduler_ui.startup import prepare
-from scheduler_core.cli.inputs import read_engine, read_snapshot, report_skipped
-from scheduler_core.cli.terminal import printable, progress
+from kscheduler_ui.supervisor import supervising
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.text import counted
 
 
 @dataclass(frozen=True)
-class Options:
+class Source:
+    """What the command line says to show."""
+
     files: list[str]
+    kubeconfig: str | None
+    context: str | None
     config: str | None
-    name: str | None
-    host: str
-    port: int
+    live_config: str | None
+    name: str
+
+    @property
+    def names_a_cluster(self) -> bool:
+        return bool(self.kubeconfig or self.context or self.live_config)
+
+    @property
+    def says_anything(self) -> bool:
+        return bool(self.names_a_cluster or self.files or self.config or self.name)
 
 
-def serve(options: Options) -> None:
+def serve(source: Source, host: str, port: int) -> None:
     """Raises InputError."""
     try:
         prepare()
         django.setup()
     except ImproperlyConfigured as error:
         raise InputError(str(error)) from None
-    _check(options)
-    with _listen(options.host, options.port) as listener:
+    # Models cannot be loaded before Django is set up.
+    from kscheduler_ui import opening
+    from kscheduler_ui.accounts.links import first_start_token
+
+    if settings.DEMO and source.says_anything:
+        raise InputError("the demo has no login, so it keeps to its own data and settings")
+    # uvicorn passes the signal on when it has stopped, and the children must be stopped too.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    with _listen(host, port) as listener:
         _migrate()
-        if settings.DEMO:
-            _generate_demo()
-        if options.files:
-            _import_dump(options)
-        _announce(listener)
-        config = uvicorn.Config(
-            "kscheduler_ui.asgi:application",
-            lifespan="off",
-            log_config=None,
-            access_log=False,
-            timeout_graceful_shutdown=5,
-        )
-        uvicorn.Server(config).run([listener])
-
-
-def _check(options: Options) -> None:
-    if settings.DEMO and options.files:
-        raise InputError("the demo has no login, so it keeps to its own data: drop --demo or -f")
-    if (options.config or options.name) and not options.files:
-        raise InputError("--config and --name describe a dump: give one with -f")
+        opening.open_source(source)
+        with supervising(opening.children):
+            if settings.DEMO:
+                opening.wait_for_demo()
+            _announce(listener, "" if settings.DEMO else first_start_token())
+            config = uvicorn.Config(
+                "kscheduler_ui.asgi:application",
+                lifespan="off",
+                log_config=None,
+                access_log=False,
+                timeout_graceful_shutdown=5,
+                ws_max_size=4096,
+            )
+            uvicorn.Server(config).run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -86,38 +98,12 @@ def _migrate() -> None:
         raise InputError(f"cannot be opened: {error}", file=store) from None
 
 
-# The functions below import late, as models cannot be loaded before Django is set up.
-
-
-def _generate_demo() -> None:
-    from kscheduler_ui.demo import store_demo
-
-    with progress("Scheduling the demo cluster"):
-        store_demo()
-
-
-def _import_dump(options: Options) -> None:
-    from kscheduler_ui.snapshots.importing import import_snapshot
-
-    engine = read_engine(options.config)
-    snapshot = read_snapshot(options.files, None, None)
-    report_skipped(snapshot)
-    with progress("Storing the snapshot"):
-        stored = import_snapshot(
-            snapshot, options.files[0], options.name or "", engine.config, options.config
-        )
-    size = f"{counted(stored.nodes, 'node')} and {counted(stored.pods, 'pod')}"
-    typer.echo(printable(f"Imported {size} as {stored.cluster.name}."))
-
-
-def _announce(listener: socket.socket) -> None:
-    from kscheduler_ui.accounts.links import first_start_token
-
+def _announce(listener: socket.socket, token: str) -> None:
     host, port = listener.getsockname()[:2]
     address = ipaddress.ip_address(host)
     shown = "localhost" if address.is_unspecified else f"[{host}]" if address.version == 6 else host
     settings.ALLOWED_HOSTS.append(shown)
     origin = f"http://{shown}:{port}"
-    if not settings.DEMO and (token := first_start_token()):
+    if token:
         typer.echo(f"Sign in with this one-time link: {origin}{reverse('link', args=[token])}")
     typer.echo(f"Serving {'the demo' if settings.DEMO else 'kscheduler'} at {origin}/")

@@ -1,6 +1,7 @@
 """Django's settings, all from the environment. docs/settings.md lists the variables."""
 
 import os
+from datetime import timedelta
 from functools import cache
 from pathlib import Path
 
@@ -19,6 +20,9 @@ _HOME = os.environ.get("KSCHEDULER_DATA_DIR") or platformdirs.user_data_dir("ksc
 DATA_DIR = Path(_HOME).expanduser().resolve() / ("demo" if DEMO else "")
 MAX_UPLOAD_BYTES = environment.number("KSCHEDULER_MAX_UPLOAD_MB", 2048) * 2**20
 CACHED_OBJECTS = environment.number("KSCHEDULER_CACHED_OBJECTS", 400_000)
+RETENTION_AGE = timedelta(hours=environment.number("KSCHEDULER_RETENTION_HOURS", 7 * 24))
+RETENTION_BYTES = environment.number("KSCHEDULER_RETENTION_MB", 2048) * 2**20
+KUBECONFIG = os.environ.get("KUBECONFIG") or None
 
 # Lazy, so that merely importing the settings writes nothing.
 SECRET_KEY = environment.secret("KSCHEDULER_SECRET_KEY") or lazy(
@@ -49,7 +53,11 @@ INSTALLED_APPS = [
     "kscheduler_ui.browse",
     "kscheduler_ui.clusters",
     "kscheduler_ui.decisions",
+    "kscheduler_ui.live",
+    "kscheduler_ui.moments",
+    "kscheduler_ui.schedulers",
     "kscheduler_ui.snapshots",
+    "kscheduler_ui.stream",
     "kscheduler_ui.web",
 ]
 
@@ -106,6 +114,8 @@ DATABASES = {
     }
 }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
 
 LOGIN_URL = "sign-in"
 LOGIN_REDIRECT_URL = "home"

@@ -9,8 +9,11 @@ urlpatterns = [
     path("", home, name="home"),
     path("accounts/", include("kscheduler_ui.accounts.urls")),
     path("snapshots/", include("kscheduler_ui.snapshots.urls")),
-    path("clusters/<scope:scope>/", include("kscheduler_ui.browse.urls")),
-    path("clusters/<scope:scope>/", include("kscheduler_ui.decisions.urls")),
+    path("clusters/", include("kscheduler_ui.live.urls")),
+    *(
+        path("clusters/<scope:scope>/", include(f"kscheduler_ui.{app}.urls"))
+        for app in ("browse", "decisions", "moments", "schedulers", "stream")
+    ),
 ]
 
 handler404 = "kscheduler_ui.web.errors.not_found"

@@ -69,13 +69,12 @@ def _by_workload(pods: Iterable[tuple[Pod, str]]) -> list[Group]:
 
 
 def _split(at: ClusterAt, workload: Group) -> list[Group]:
-    explainer = at.explainer()
     answers: dict[Hashable, tuple[str, str]] = {}
     members: dict[tuple[str, str], list[Pod]] = defaultdict(list)
     for pod in workload.pods:
         question = _question(pod)
         if question not in answers and len(answers) < _MOST_QUESTIONS:
-            explanation = explainer.explain(pod.key)
+            explanation = at.explain(pod)
             outcome = explanation.decision.outcome
             foreign = explanation.context.unknown_scheduler
             answers[question] = explanation.cause, "gated" if foreign else outcome

@@ -3,12 +3,14 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_safe
 
 from kscheduler_ui.browse import node_list, pod_list, trouble
+from kscheduler_ui.browse.events import never_created
 from kscheduler_ui.browse.loads import Loads
 from kscheduler_ui.browse.node_map import node_map
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.clusters.pod_index import STATUSES
 from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
+from kscheduler_ui.live.presence import presence_of
 from kscheduler_ui.web.errors import MissingError
 from kscheduler_ui.web.paging import page_of
 
@@ -23,7 +25,11 @@ def home(request: HttpRequest) -> HttpResponse:
 def overview(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
     page = page_of(request, trouble.pending_workloads(at), size=20)
     grouping = "pool" if request.GET.get("by") == "pool" else "zone"
+    presence = presence_of(scope.cluster) if scope.revision is None else None
     return "browse/overview.html", {
+        "warnings": presence.status.health.warnings if presence else at.source.warnings,
+        "ours": sum(map(at.is_ours, at.state.waiting.values())),
+        "never_created": never_created(at),
         "page": page,
         "pending": [group for workload in page for group in trouble.by_cause(at, workload)],
         "starting": trouble.not_started(at),

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from kscheduler_ui.clusters.engines import engine_for
 from kscheduler_ui.clusters.models import Checkpoint, Configuration
 from kscheduler_ui.clusters.pod_index import PodIndex
-from scheduler_core.explain import Explainer
+from scheduler_core.explain import Explainer, Explanation
 from scheduler_core.explain.explainer import cluster_version, time_of
 from scheduler_core.live.journal import Entry
 from scheduler_core.model.pod import Pod
@@ -55,6 +55,17 @@ class ClusterAt:
             missing=self.gaps,
             version=self.version,
         )
+
+    def explain(self, pod: Pod) -> Explanation:
+        """By the config of the pod's own scheduler, where we have it."""
+        own = self.checkpoint.own_configuration if self.is_ours(pod) else None
+        return self.explainer(own).explain(pod.key)
+
+    def is_ours(self, pod: Pod) -> bool:
+        """Whether only live mode would schedule it."""
+        mirrored, own = self.checkpoint.configuration, self.checkpoint.own_configuration
+        name = pod.scheduler_name
+        return bool(own and name in engine_for(own).profiles.keys() - engine_for(mirrored).profiles)
 
     def snapshot(self) -> Snapshot:
         return replace(self.source, objects=self.state.objects.all(), taken_at=self.time)

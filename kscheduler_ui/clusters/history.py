@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, count
 from pathlib import Path
 
+from django.db.models import F
 from django.utils import timezone
 from django.utils.text import slugify
 
@@ -62,28 +63,43 @@ def add_checkpoint(
     checkpoint.epoch = earlier.epoch if earlier and reached.exists() else revision
     checkpoint.cluster, checkpoint.configuration = cluster, configuration
     checkpoint.revision = revision
+    later = Checkpoint.objects.filter(cluster=cluster, revision__gt=revision)
+    checkpoint.bytes_before = cluster.bytes_written
+    if earlier and later.exists():
+        checkpoint.bytes_before = earlier.bytes_before
+    if earlier and checkpoint.epoch == earlier.epoch:
+        checkpoint.own_configuration_id = earlier.own_configuration_id
     checkpoint.save()
+    count_bytes(cluster, checkpoint.size_bytes)
     _reach(cluster, revision)
 
 
 def add_changes(cluster: Cluster, after: int, entries: Sequence[Entry]) -> None:
     for start in range(0, len(entries), _CHUNK_ENTRIES):
         chunk = entries[start : start + _CHUNK_ENTRIES]
+        data = encode_journal(chunk)
+        count_bytes(cluster, len(data))
         JournalChunk.objects.create(
             cluster=cluster,
             after=after + start,
             until=after + start + len(chunk),
             first_time=chunk[0][0],
             last_time=chunk[-1][0],
-            data=encode_journal(chunk),
+            data=data,
         )
     _reach(cluster, after + len(entries))
+
+
+def count_bytes(cluster: Cluster, size: int) -> None:
+    cluster.bytes_written += size
+    Cluster.objects.filter(pk=cluster.pk).update(bytes_written=F("bytes_written") + size)
 
 
 def checkpoint_before(cluster: Cluster, revision: int) -> Checkpoint | None:
     """The latest one at or before a revision, without its data."""
     found = Checkpoint.objects.filter(cluster=cluster, revision__lte=revision)
-    return found.defer("data").select_related("configuration").order_by("-revision").first()
+    found = found.defer("data").select_related("configuration", "own_configuration")
+    return found.order_by("-revision").first()
 
 
 def changes_between(cluster: Cluster, after: int, until: int) -> Iterator[Entry]:
@@ -98,4 +114,4 @@ def changes_between(cluster: Cluster, after: int, until: int) -> Iterator[Entry]
 
 def _reach(cluster: Cluster, revision: int) -> None:
     cluster.revision = max(cluster.revision, revision)
-    cluster.save(update_fields=["revision"])
+    Cluster.objects.filter(pk=cluster.pk, revision__lt=revision).update(revision=revision)

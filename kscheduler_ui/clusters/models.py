@@ -5,7 +5,8 @@ class ClusterQuerySet(models.QuerySet["Cluster"]):
     def with_data(self) -> "ClusterQuerySet":
         """Those that can be shown, the most recently added to first."""
         checkpoints = Checkpoint.objects.filter(cluster=models.OuterRef("pk"))
-        return self.filter(models.Exists(checkpoints)).order_by("-opened")
+        followed = models.Q(following__isnull=False)
+        return self.filter(models.Exists(checkpoints) | followed).order_by("-opened")
 
 
 class Cluster(models.Model):
@@ -13,6 +14,7 @@ class Cluster(models.Model):
 
     class Source(models.TextChoices):
         DUMPS = "dumps"
+        LIVE = "live"
         DEMO = "demo"
 
     slug = models.SlugField(max_length=80, unique=True)
@@ -21,6 +23,8 @@ class Cluster(models.Model):
     revision = models.BigIntegerField(default=0)
     """The highest that was ever stored."""
     last_decision = models.BigIntegerField(default=0)
+    bytes_written = models.BigIntegerField(default=0)
+    """All the history ever stored. It only grows, so a difference is the size of a span."""
     opened = models.DateTimeField()
     """When it was last imported or connected to."""
 
@@ -48,7 +52,12 @@ class Checkpoint(models.Model):
 
     cluster = models.ForeignKey(Cluster, models.CASCADE)
     configuration = models.ForeignKey(Configuration, models.RESTRICT)
+    own_configuration = models.ForeignKey(
+        Configuration, models.RESTRICT, null=True, related_name="+"
+    )
+    """That of live mode."""
     revision = models.BigIntegerField()
+    bytes_before = models.BigIntegerField(default=0)
     epoch = models.BigIntegerField()
     """The revision since which the journal has no gap."""
     name = models.CharField(max_length=200, blank=True)

@@ -12,6 +12,7 @@ from django.views.decorators.http import require_safe
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.live.presence import presence_of
 from kscheduler_ui.web.errors import MissingError
 from scheduler_core import InputError
 
@@ -35,7 +36,7 @@ class Scope:
     def parse(cls, text: str) -> "Scope":
         """Raises MissingError."""
         slug, _, revision = text.partition("@")
-        cluster = Cluster.objects.filter(slug=slug).first()
+        cluster = Cluster.objects.select_related("following", "engine").filter(slug=slug).first()
         if cluster is None:
             raise MissingError(f"There is no cluster called {slug}.")
         return cls(cluster, int(revision) if revision else None)
@@ -58,6 +59,8 @@ def cluster_page(build: Callable[..., Page]) -> Callable[..., HttpResponse]:
     @wraps(build)
     def view(request: HttpRequest, scope: str, **arguments: Any) -> HttpResponse:
         parsed = Scope.parse(scope)
+        if hasattr(parsed.cluster, "following") and not parsed.cluster.bytes_written:
+            return render(request, "live/connecting.html", {"scope": parsed})
         try:
             with open_cluster(parsed.cluster, parsed.revision) as at:
                 template, context = build(request, parsed, at, **arguments)
@@ -70,10 +73,12 @@ def cluster_page(build: Callable[..., Page]) -> Callable[..., HttpResponse]:
 
 def frame(scope: Scope, at: ClusterAt) -> dict[str, Any]:
     snapshot = at.checkpoint.name if at.revision == at.checkpoint.revision else ""
+    # In a quiet cluster the last change is long past, though the view is current.
+    presence = presence_of(scope.cluster) if scope.revision is None else None
     return {
         "scope": scope,
         "fixed_scope": Scope(scope.cluster, at.revision),
-        "now": at.time,
+        "now": (presence and presence.as_of) or at.time,
         "snapshot_name": snapshot if scope.revision or scope.cluster.source == "dumps" else "",
         "cluster_version": at.version,
     }

@@ -38,13 +38,26 @@ class StoredDecision(models.Model):
     outcome = models.CharField(max_length=16)
     node = models.TextField(blank=True)
     """Where the pod was bound."""
+    cause = models.TextField(blank=True)
     message = models.TextField(blank=True)
+    node_count = models.PositiveIntegerField()
+    feasible = models.PositiveIntegerField()
+    agreement = models.CharField(max_length=16, blank=True)
+    rank = models.PositiveIntegerField(null=True)
+    preset_ranks = models.JSONField(default=dict)
     context = models.JSONField()
     trace = models.BinaryField()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["cluster", "number"], name="one_decision")]
-        indexes = [models.Index(fields=["cluster", "namespace", "name", "number"])]
+        indexes = [
+            models.Index(fields=["cluster", "revision"]),
+            models.Index(fields=["cluster", "namespace", "name", "number"]),
+            *(
+                models.Index(fields=["cluster", column, "number"])
+                for column in ("namespace", "workload", "node", "scheduler", "outcome", "agreement")
+            ),
+        ]
 
     def __str__(self) -> str:
         return f"decision {self.number}"

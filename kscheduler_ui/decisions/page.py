@@ -9,6 +9,7 @@ from django.core.paginator import Page, Paginator
 from django.http import QueryDict
 
 from kscheduler_ui.decisions.score_chart import ScoreChart, score_chart
+from kscheduler_ui.decisions.timeline import timeline
 from scheduler_core.explain.context import BASES
 from scheduler_core.explain.explanation import Explanation, NodeReport
 from scheduler_core.explain.rejections import BlockerGroup, FunnelStage
@@ -59,6 +60,8 @@ class DecisionPage:
         self.size = len(self.decision.nodes)
         self.fitting = int(self.decision.feasible.sum())
         self.rejected = self.size - self.fitting
+        self.timeline = timeline(self.decision)
+        self.seconds = sum(self.decision.durations.values())
         self.basis_text = BASES[self.context.basis]
 
     @property

@@ -1,54 +1,55 @@
 """Writing decisions to the store, and reading them back."""
 
 import hashlib
+from collections.abc import Sequence
 
 import msgspec
 from django.db.models import QuerySet
 
+from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.models import Cluster, Configuration
 from kscheduler_ui.decisions.models import NodeList, StoredDecision
 from scheduler_core.explain import Context, Explanation
-from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.trace import decode_trace, encode_trace
-from scheduler_core.model.pod import Pod
+from scheduler_core.live.records import Record
 from scheduler_core.model.workloads import workload_of
 
+# What a row's other columns and its indexes take, roughly.
+_ROW_BYTES = 700
 
-def add_decision(
-    cluster: Cluster, configuration: Configuration, pod: Pod, decision: Decision, context: Context
+
+def add_decisions(
+    cluster: Cluster, configurations: Sequence[Configuration], records: Sequence[Record]
 ) -> None:
-    last = attempts_of(cluster, pod.key).first()
-    way = (pod.metadata.uid, decision.outcome, decision.message)
-    if last and not decision.node and (last.uid, last.outcome, last.message) == way:
-        last.attempts, last.last_time = last.attempts + 1, decision.time
-        last.save(update_fields=["attempts", "last_time"])
-        return
-    cluster.last_decision += 1
-    cluster.save(update_fields=["last_decision"])
-    digest = hashlib.sha256(msgspec.json.encode(decision.nodes)).hexdigest()
-    node_list, _ = NodeList.objects.get_or_create(
-        cluster=cluster, sha256=digest, defaults={"names": decision.nodes}
-    )
-    StoredDecision.objects.create(
-        cluster=cluster,
-        number=cluster.last_decision,
-        configuration=configuration,
-        node_list=node_list,
-        revision=decision.moment.revision,
-        time=decision.time,
-        last_time=decision.time,
-        namespace=pod.namespace,
-        name=pod.name,
-        uid=pod.metadata.uid,
-        workload="/".join(workload_of(pod)),
-        scheduler=pod.scheduler_name,
-        basis=context.basis,
-        outcome=decision.outcome,
-        node=context.bound_to or "",
-        message=decision.message,
-        context=msgspec.to_builtins(context),
-        trace=encode_trace(decision),
-    )
+    """Numbers them in order. Call it in a transaction, and from the cluster's leader only."""
+    by_digest = {configuration.digest: configuration for configuration in configurations}
+    node_lists: dict[int, NodeList] = {}
+    latest: dict[str, StoredDecision] = {}
+    rows = []
+    for record in records:
+        key, decision = record.pod.key, record.decision
+        if not record.context.bound_to:
+            last = latest.get(key) or attempts_of(cluster, key).first()
+            if last and _repeats(record, last):
+                last.attempts, last.last_time = last.attempts + 1, decision.time
+                if last.pk:
+                    last.save(update_fields=["attempts", "last_time"])
+                continue
+        # Decisions share the tuple for as long as the nodes stay the same.
+        if id(decision.nodes) not in node_lists:
+            node_lists[id(decision.nodes)] = _keep_node_list(cluster, decision.nodes)
+        cluster.last_decision += 1
+        latest[key] = row = _row(record)
+        row.cluster, row.number = cluster, cluster.last_decision
+        row.configuration, row.node_list = (
+            by_digest[decision.config],
+            node_lists[id(decision.nodes)],
+        )
+        rows.append(row)
+    if rows:
+        StoredDecision.objects.bulk_create(rows)
+        cluster.save(update_fields=["last_decision"])
+        history.count_bytes(cluster, sum(len(row.trace) + _ROW_BYTES for row in rows))
 
 
 def attempts_of(cluster: Cluster, pod_key: str) -> QuerySet[StoredDecision]:
@@ -62,3 +63,53 @@ def explanation_of(stored: StoredDecision) -> Explanation:
     """From the stored columns alone. Raises InputError."""
     decision = decode_trace(bytes(stored.trace), tuple(stored.node_list.names))
     return Explanation(decision, msgspec.convert(stored.context, Context))
+
+
+def _repeats(record: Record, last: StoredDecision) -> bool:
+    way = record.pod.metadata.uid, _outcome(record), record.message
+    return (last.uid, last.outcome, last.message) == way
+
+
+def _outcome(record: Record) -> str:
+    decision = record.decision
+    if record.context.bound_to:
+        return "bound"
+    if record.context.basis == "recorded" and (decision.failed or decision.node):
+        return "failed"
+    return "unschedulable" if decision.node else decision.outcome
+
+
+def _row(record: Record) -> StoredDecision:
+    pod, decision, context = record.pod, record.decision, record.context
+    return StoredDecision(
+        revision=decision.moment.revision,
+        time=decision.time,
+        last_time=decision.time,
+        namespace=pod.namespace,
+        name=pod.name,
+        uid=pod.metadata.uid,
+        workload="/".join(workload_of(pod)),
+        scheduler=pod.scheduler_name,
+        basis=context.basis,
+        outcome=_outcome(record),
+        node=context.bound_to or "",
+        cause="" if context.bound_to else Explanation(decision, context).cause,
+        message=record.message,
+        node_count=len(decision.nodes),
+        feasible=int(decision.feasible.sum()),
+        agreement=record.agreement,
+        rank=record.rank,
+        preset_ranks=record.preset_ranks,
+        context=msgspec.to_builtins(context),
+        trace=encode_trace(decision),
+    )
+
+
+def _keep_node_list(cluster: Cluster, names: tuple[str, ...]) -> NodeList:
+    encoded = msgspec.json.encode(names)
+    node_list, created = NodeList.objects.defer("names").get_or_create(
+        cluster=cluster, sha256=hashlib.sha256(encoded).hexdigest(), defaults={"names": names}
+    )
+    if created:
+        history.count_bytes(cluster, len(encoded))
+    return node_list

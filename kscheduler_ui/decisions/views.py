@@ -5,6 +5,7 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_safe
 
+from kscheduler_ui.browse.events import autoscaler_events
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
 from kscheduler_ui.decisions import store
@@ -30,13 +31,15 @@ def pod(request: HttpRequest, scope: Scope, at: ClusterAt, key: str) -> Page:
     )
     stored = _accounting_for(found, attempts)
     context: dict[str, Any] = {"key": key, "attempts": attempts, "facts": found and PodFacts(found)}
+    if found and found.awaits_node:
+        context |= {"pod_events": autoscaler_events(at, found), "ours": at.is_ours(found)}
     if stored:
         context |= _stored(request, scope, stored) | {"gone": not found}
         if found:
             notes = [*about_pod(found, at.state), *context["page"].context.notes]
             context["notes_now"] = list(dict.fromkeys(notes))
     elif found:
-        context["page"] = DecisionPage(at.explainer().explain(key), request.GET)
+        context["page"] = DecisionPage(at.explain(found), request.GET)
         context["permalink"] = reverse("pod", args=[Scope(scope.cluster, at.revision), key])
     else:
         raise MissingError(f"There is no pod {key} in this view of {scope.cluster.name}.")

@@ -1,4 +1,4 @@
-"""Liveness and readiness."""
+"""Liveness, readiness and metrics."""
 
 from collections.abc import Callable
 
@@ -6,6 +6,7 @@ from django.db import DatabaseError
 from django.http import HttpRequest, HttpResponse
 
 from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.live.metrics import render_metrics
 
 Handler = Callable[[HttpRequest], HttpResponse]
 
@@ -15,10 +16,12 @@ def answer_probes(get_response: Handler) -> Handler:
 
     def handle(request: HttpRequest) -> HttpResponse:
         path = request.path_info.rstrip("/")
-        if path not in ("/healthz", "/readyz"):
+        if path not in ("/healthz", "/readyz", "/metrics"):
             return get_response(request)
-        if path == "/readyz" and not _database_answers():
+        if path != "/healthz" and not _database_answers():
             return HttpResponse("the database is down\n", "text/plain", status=503)
+        if path == "/metrics":
+            return HttpResponse(render_metrics(), "text/plain; version=0.0.4; charset=utf-8")
         return HttpResponse("ok\n", "text/plain")
 
     return handle

@@ -7,21 +7,28 @@ from django.http import HttpRequest
 
 from kscheduler_ui.accounts.roles import Role, role_of
 from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.live.presence import presence_of
 from scheduler_core.version import MIRRORED_KUBERNETES, __version__
 
 
 def navigation(request: HttpRequest) -> dict[str, Any]:
     role = role_of(getattr(request, "user", None))
-    clusters = list(Cluster.objects.with_data()) if role else []
-    match = request.resolver_match
+    clusters = (
+        list(Cluster.objects.with_data().select_related("following", "engine")) if role else []
+    )
+    scope = request.resolver_match.kwargs.get("scope", "") if request.resolver_match else ""
+    slug, fixed, _ = scope.partition("@")
+    cluster = next((c for c in clusters if c.slug == slug), clusters[0] if clusters else None)
     return {
         "nav": {
             "role": role,
             "may_operate": role >= Role.OPERATOR,
             "may_administer": role >= Role.ADMIN,
             "clusters": sorted(clusters, key=lambda cluster: cluster.name),
-            "newest": clusters[0] if clusters else None,
-            "scope": (match and match.kwargs.get("scope")) or (clusters and clusters[0].slug),
+            "cluster": cluster,
+            "scope": cluster and (scope if cluster.slug == slug else cluster.slug),
+            "fixed": bool(fixed),
+            "presence": cluster and presence_of(cluster),
             "demo": settings.DEMO,
             "version": __version__,
             "mirrored": MIRRORED_KUBERNETES,

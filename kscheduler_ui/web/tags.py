@@ -76,3 +76,17 @@ def ago(time: datetime) -> SafeString:
 @register.filter
 def utc(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+@register.filter
+def clock(time: datetime) -> str:
+    """The time of day, or for an earlier day its date."""
+    time = time.astimezone(UTC)
+    return f"{time:%H:%M:%S}" if time.date() == timezone.now().date() else f"{time:%b} {time.day}"
+
+
+@register.filter
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "–"
+    return f"{seconds:,.1f} s" if seconds >= 1 else f"{1000 * seconds:.2f} ms"

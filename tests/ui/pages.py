@@ -8,7 +8,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from kscheduler_ui.snapshots.importing import import_snapshot
 from scheduler_core.framework.config import SchedulerConfig
-from tests.core.build import snapshot_of
+from tests.core.build import config, snapshot_of
 from tests.core.model.manifests import listing
 
 
@@ -18,6 +18,10 @@ def stored(*manifests, name="prod"):
 
 def dump_file(*manifests, name="prod.json"):
     return SimpleUploadedFile(name, json.dumps(listing(*manifests)).encode())
+
+
+def config_file(**fields):
+    return SimpleUploadedFile("scheduler.json", json.dumps(config(**fields)).encode())
 
 
 def owned_by(kind, name):

@@ -1,21 +1,15 @@
 import gzip
-import json
 import socket
 
 import pytest
-from django.core.files.uploadedfile import SimpleUploadedFile
 
 from kscheduler_ui.clusters.models import Checkpoint
 from scheduler_core.snapshot import loads
-from tests.core.build import config, node, pod
+from tests.core.build import node, pod
 from tests.core.model.manifests import container, manifest
-from tests.ui.pages import dump_file, row_names, stored, text
+from tests.ui.pages import config_file, dump_file, row_names, stored, text
 
 UPLOAD = "/snapshots/upload/"
-
-
-def config_file(**fields):
-    return SimpleUploadedFile("scheduler.json", json.dumps(config(**fields)).encode())
 
 
 def test_an_upload_opens_its_overview(operator):

@@ -1,16 +1,24 @@
 import pytest
+from django.utils import timezone
 
 from kscheduler_ui.clusters.models import JournalChunk
 from kscheduler_ui.decisions.details import detailed
 from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.decisions.store import explanation_of
-from kscheduler_ui.demo import store_demo
+from kscheduler_ui.live.demo import store_past
+from kscheduler_ui.live.following import follow_demo
+from scheduler_core.simulate.demo import build_demo
 from tests.ui.pages import text
 
 
+@pytest.fixture(scope="module")
+def past():
+    return build_demo(timezone.now())
+
+
 @pytest.fixture(autouse=True)
-def _demo(db):
-    store_demo()
+def _demo(db, past):
+    store_past(follow_demo(), past)
 
 
 def address(stored):

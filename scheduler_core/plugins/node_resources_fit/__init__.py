@@ -13,7 +13,7 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import PODS, format_amount, is_extended, resource_title
-from scheduler_core.model.requests import Amounts, incoming_score_requests, pod_requests
+from scheduler_core.model.requests import Amounts, incoming_score_requests
 from scheduler_core.plugins.node_resources_fit.strategy import Scorer, ScoringStrategy
 from scheduler_core.plugins.node_resources_fit.wording import no_room, no_slot
 from scheduler_core.state.arrays import Ints, Mask
@@ -51,10 +51,7 @@ class NodeResourcesFit(PreFilter, Filter, PreScore, Score):
         self.purpose = self._scorer.purpose
 
     def may_help(self, pod: Pod, event: ClusterEvent) -> bool:
-        before, after = event.placed_before, event.placed_after
-        if before and after and not event.pod_left:
-            return pod_requests(before)[0] != pod_requests(after)[0]
-        return event.pod_left or (event.node_changed and event.new is not None)
+        return event.pod_left or event.pod_resized or (event.node_changed and event.new is not None)
 
     def pre_filter(self, cycle: Cycle) -> Usage:
         requested = {

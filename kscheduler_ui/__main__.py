@@ -1,0 +1,3 @@
+from kscheduler_ui.cli import main
+
+main()

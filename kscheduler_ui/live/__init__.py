@@ -1,0 +1,1 @@
+"""Following running clusters: the engine process, the live switch and the queue."""

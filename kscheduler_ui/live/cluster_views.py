@@ -1,0 +1,79 @@
+"""Connecting, pausing and removing clusters."""
+
+from django.conf import settings
+from django.contrib import messages
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods, require_POST
+
+from kscheduler_ui.accounts.roles import Role, requires
+from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.clusters.scope import Scope
+from kscheduler_ui.live import retention
+from kscheduler_ui.live.following import audit, follow, following_of
+from kscheduler_ui.live.models import Following
+from kscheduler_ui.live.presence import presence_of
+from scheduler_core import InputError
+from scheduler_core.cluster.connection import list_contexts
+
+
+@require_http_methods(["GET", "POST"])
+@requires(Role.ADMIN)
+def clusters(request: HttpRequest) -> HttpResponse:
+    """Only the server's own kubeconfig is offered: an uploaded one could run any program."""
+    offered: dict[str, str] = {}
+    try:
+        offered = {} if settings.DEMO else list_contexts(settings.KUBECONFIG)
+        if (context := request.POST.get("context")) in offered:
+            cluster = follow(settings.KUBECONFIG, context).cluster
+            audit(request, cluster, f"connected the context {context}")
+            return redirect("overview", cluster.slug)
+        if request.method == "POST":
+            messages.error(request, "The server's kubeconfig has no such context.")
+    except InputError as error:
+        messages.error(request, str(error))
+    followed = Following.objects.select_related("cluster__engine").order_by("cluster__name")
+    known = {(following.context, following.server) for following in followed}
+    return render(
+        request,
+        "live/clusters.html",
+        {
+            "followed": [(following, presence_of(following.cluster)) for following in followed],
+            "offered": sorted(set(offered.items()) - known),
+        },
+    )
+
+
+@require_POST
+@requires(Role.ADMIN)
+def set_following(request: HttpRequest, scope: str) -> HttpResponse:
+    following, enabled = following_of(Scope.parse(scope)), "resume" in request.POST
+    if following.live and not enabled:
+        messages.error(request, "Switch live mode off first.")
+        return redirect("live", following.cluster.slug)
+    with transaction.atomic():
+        Following.objects.filter(pk=following.pk).update(enabled=enabled)
+        audit(request, following.cluster, f"{'resumed' if enabled else 'paused'} following")
+    return redirect("clusters")
+
+
+@require_http_methods(["GET", "POST"])
+@requires(Role.ADMIN)
+def remove(request: HttpRequest, scope: str) -> HttpResponse:
+    following = following_of(Scope.parse(scope))
+    cluster = following.cluster
+    if following.enabled or cluster.source == Cluster.Source.DEMO:
+        messages.error(request, "Only a real cluster that is paused can be removed.")
+        return redirect("clusters")
+    if request.method == "GET":
+        snapshots = cluster.checkpoint_set.exclude(name="").count()
+        return render(request, "live/remove.html", {"cluster": cluster, "snapshots": snapshots})
+    # Without these rows, an engine that is still stopping can write nothing more.
+    with transaction.atomic():
+        following.delete()
+        cluster.engine.delete()
+        audit(request, cluster, "removed the cluster and its history")
+    retention.purge(cluster)
+    messages.success(request, f"Removed {cluster.name}.")
+    return redirect("clusters")

@@ -1,0 +1,142 @@
+"""The engine process: runs the live loop for one cluster, as the database tells it to."""
+
+import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from functools import partial
+from threading import Event, Thread
+
+from django.db import Error, connection
+from django.utils import timezone
+
+from kscheduler_ui.clusters.engines import engine_for
+from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.live.demo import store_past
+from kscheduler_ui.live.following import connect, own_names
+from kscheduler_ui.live.leadership import Leadership, SupersededError
+from kscheduler_ui.live.models import Following
+from kscheduler_ui.live.recorder import Recorder
+from scheduler_core.cluster.link import link_to
+from scheduler_core.cluster.ports import Health, Link
+from scheduler_core.live.demo import LivingDemo
+from scheduler_core.live.loop import Loop
+from scheduler_core.live.status import Status
+from scheduler_core.model.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+_BEAT_SECONDS = 0.5
+_RETRY_SECONDS = 2
+
+
+class ClusterEngine:
+    """The mode comes from the database alone: until it has been read, nothing is bound."""
+
+    def __init__(self, cluster_id: int, stopping: Event) -> None:
+        self._cluster_id = cluster_id
+        self._stopping = stopping
+        self._leadership = Leadership(cluster_id)
+        self._demo: LivingDemo | None = None
+
+    def run(self) -> None:
+        try:
+            while not self._stopping.is_set():
+                if not self._try_to_lead():
+                    self._stopping.wait(_RETRY_SECONDS)
+        finally:
+            if self._demo:
+                self._demo.stop()
+            with suppress(Error):
+                self._leadership.release()
+
+    def _try_to_lead(self) -> bool:
+        """One run of the loop. True if it ended only because its settings changed."""
+        try:
+            following = self._read()
+            if following is None or not self._leadership.claim():
+                return False
+            try:
+                return self._lead(following)
+            except InputError as error:
+                self._leadership.report(Status(health=Health(problem=str(error))))
+        except SupersededError:
+            logger.warning("another engine has taken over")
+        except Error as error:
+            logger.warning("the database cannot be used: %s", error)
+            connection.close()
+        return False
+
+    def _lead(self, following: Following) -> bool:
+        with ExitStack() as cleanup:
+            link, revision = self._link(following, cleanup)
+            housekeeper = cleanup.enter_context(ThreadPoolExecutor(1, "housekeeping"))
+            recorder, closing = Recorder(following, self._leadership, housekeeper), Event()
+            loop = Loop(
+                link,
+                engine_for(following.own),
+                live=following.live,
+                sink=recorder,
+                mirrored=engine_for(following.mirrored),
+                revision=revision,
+            )
+            threads = [
+                _start(cleanup, partial(recorder.keep_writing, closing), closing.set),
+                _start(cleanup, loop.run, loop.stop),
+            ]
+            while not self._stopping.wait(_BEAT_SECONDS):
+                if not all(thread.is_alive() for thread in threads):
+                    raise InputError("The engine failed, and is starting again. Its log says why.")
+                if not self._beat(following, loop):
+                    return True
+        return False
+
+    def _beat(self, started_with: Following, loop: Loop) -> bool:
+        """False if the loop must start again. Scheduling carries on without the database."""
+        try:
+            self._leadership.report(loop.status(), loop.metrics.render())
+            following = self._read()
+        except Error:
+            connection.close()
+            return True
+        if following is None or _fixed_for_a_run(following) != _fixed_for_a_run(started_with):
+            loop.set_live(bool(following and following.live))
+            return False
+        loop.set_live(following.live)
+        return True
+
+    def _link(self, following: Following, cleanup: ExitStack) -> tuple[Link, int]:
+        """With the first revision. It leaves one out, so that what was missed shows as a gap."""
+        cluster = following.cluster
+        if cluster.source != Cluster.Source.DEMO:
+            rates = engine_for(following.own).config.client_connection
+            link = link_to(
+                cleanup.enter_context(connect(following)),
+                lease_namespace=following.lease_namespace,
+                lease_name=own_names(following)[0],
+                **{name: rates[name] for name in ("qps", "burst") if rates.get(name)},
+            )
+            return link, cluster.revision + 1
+        if self._demo:
+            return self._demo.link(), cluster.revision + 1
+        demo = LivingDemo(timezone.now())
+        store_past(following, demo.past)
+        self._demo, link = demo, demo.link()
+        demo.start()
+        return link, cluster.revision
+
+    def _read(self) -> Following | None:
+        found = Following.objects.select_related("cluster", "own", "mirrored")
+        return found.filter(cluster_id=self._cluster_id, enabled=True).first()
+
+
+def _start(cleanup: ExitStack, run: Callable[[], None], stop: Callable[[], None]) -> Thread:
+    thread = Thread(target=run)
+    thread.start()
+    cleanup.callback(thread.join)
+    cleanup.callback(stop)
+    return thread
+
+
+def _fixed_for_a_run(following: Following) -> tuple[object, ...]:
+    return following.own_id, following.mirrored_id, following.lease_namespace, following.kubeconfig

@@ -1,0 +1,83 @@
+"""Starting, changing and ending the following of a cluster."""
+
+import os
+from pathlib import Path
+
+from django.db import transaction
+from django.http import HttpRequest
+from django.utils import timezone
+
+from kscheduler_ui.clusters import history
+from kscheduler_ui.clusters.engines import engine_for
+from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.clusters.scope import Scope
+from kscheduler_ui.live.models import AuditEntry, EngineState, Following
+from kscheduler_ui.web.errors import MissingError
+from scheduler_core.cluster.connection import Connection
+from scheduler_core.framework.config import SchedulerConfig
+from scheduler_core.live.profile import under_name
+from scheduler_core.model.errors import InputError
+
+
+def follow(kubeconfig: str | None, context: str | None, name: str = "") -> Following:
+    """Known clusters keep their history and settings. Raises InputError."""
+    with Connection(kubeconfig, context) as connection:
+        context, server = connection.context, connection.server
+    listed = (kubeconfig or os.environ.get("KUBECONFIG", "")).split(os.pathsep)
+    paths = os.pathsep.join(str(Path(path).expanduser().absolute()) for path in listed if path)
+    with transaction.atomic():
+        following = Following.objects.filter(context=context, server=server).first()
+        following = following or _create(name or context or "this cluster", Cluster.Source.LIVE)
+        following.kubeconfig, following.context, following.server = paths, context, server
+        following.enabled = True
+        following.save()
+        cluster = following.cluster
+        cluster.name, cluster.opened = (name or cluster.name)[:100], timezone.now()
+        cluster.save(update_fields=["name", "opened"])
+    return following
+
+
+@transaction.atomic
+def follow_demo() -> Following:
+    known = Following.objects.filter(cluster__source=Cluster.Source.DEMO).first()
+    return known or _create("demo", Cluster.Source.DEMO)
+
+
+def following_of(scope: Scope) -> Following:
+    found = Following.objects.select_related("cluster", "own", "mirrored")
+    following = found.filter(cluster=scope.cluster).first()
+    if following is None:
+        raise MissingError(f"{scope.cluster.name} is not a running cluster, only a dump of one.")
+    return following
+
+
+def connect(following: Following) -> Connection:
+    """Raises InputError."""
+    connection = Connection(following.kubeconfig or None, following.context or None)
+    if connection.server != following.server:
+        connection.close()
+        raise InputError(
+            f"the context {following.context} now leads to {connection.server}, not to "
+            f"{following.server}. Connect it as a new cluster."
+        )
+    return connection
+
+
+def own_names(following: Following) -> list[str]:
+    """The schedulerNames that live mode takes. The first also names its Lease."""
+    return list(engine_for(following.own).profiles)
+
+
+def audit(request: HttpRequest, cluster: Cluster, action: str) -> None:
+    user = request.user.get_username() or "a visitor to the demo"
+    AuditEntry.objects.create(cluster=cluster, user=user, action=action)
+
+
+def _create(name: str, source: Cluster.Source) -> Following:
+    cluster = history.create_cluster(name[:100], source)
+    EngineState.objects.create(cluster=cluster)
+    return Following.objects.create(
+        cluster=cluster,
+        mirrored=history.keep_configuration(cluster, SchedulerConfig()),
+        own=history.keep_configuration(cluster, under_name(SchedulerConfig(), None)),
+    )

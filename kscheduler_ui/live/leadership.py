@@ -1,0 +1,50 @@
+"""One engine at a time records a cluster, and numbers its decisions."""
+
+import os
+import secrets
+import socket
+from datetime import timedelta
+
+import msgspec
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+
+from kscheduler_ui.live.models import EngineState
+from scheduler_core.live.status import Status
+
+SILENCE = timedelta(seconds=15)
+"""After this, an engine is taken for dead."""
+
+
+class SupersededError(Exception):
+    """Another engine has taken over."""
+
+
+class Leadership:
+    """Times are the database's, since the engines' clocks may differ."""
+
+    def __init__(self, cluster_id: int) -> None:
+        self._cluster_id = cluster_id
+        self._identity = f"{socket.gethostname()[:60]}-{os.getpid()}-{secrets.token_hex(3)}"
+
+    def claim(self) -> bool:
+        free = Q(holder__in=("", self._identity)) | Q(seen__lt=Now() - SILENCE)
+        row = EngineState.objects.filter(free, cluster_id=self._cluster_id)
+        return bool(row.update(holder=self._identity, seen=Now(), status={}))
+
+    def confirm(self) -> None:
+        """Call it inside any transaction that writes history. Raises SupersededError."""
+        if not self._held().update(seen=Now()):
+            raise SupersededError
+
+    def report(self, status: Status, metrics: bytes = b"") -> None:
+        """Raises SupersededError."""
+        facts = {"status": msgspec.to_builtins(status), "metrics": metrics.decode()}
+        if not self._held().update(seen=Now(), **facts):
+            raise SupersededError
+
+    def release(self) -> None:
+        self._held().update(holder="")
+
+    def _held(self) -> QuerySet[EngineState]:
+        return EngineState.objects.filter(cluster_id=self._cluster_id, holder=self._identity)

@@ -1,0 +1,41 @@
+import os
+import signal
+import sys
+from threading import Event, Thread
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError, CommandParser
+
+from kscheduler_ui.live.engine import ClusterEngine
+from kscheduler_ui.live.models import Following
+from scheduler_core.live.logs import configure_logging
+
+
+class Command(BaseCommand):
+    help = "Follow one cluster: record its history and, in live mode, schedule its pods."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("cluster", help="Its name in the dashboard's URLs.")
+        parser.add_argument(
+            "--until-eof", action="store_true", help="Stop when standard input is closed."
+        )
+
+    def handle(self, *, cluster: str, until_eof: bool, **_: Any) -> None:
+        following = Following.objects.filter(cluster__slug=cluster).first()
+        if following is None:
+            raise CommandError(f"no running cluster is called {cluster!r}")
+        configure_logging()
+        stopping = Event()
+        for ending in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(ending, lambda *_: Thread(target=stopping.set).start())
+        if until_eof:
+            Thread(target=_set_at_eof, args=[stopping], daemon=True).start()
+        ClusterEngine(following.cluster_id, stopping).run()
+
+
+def _set_at_eof(stopping: Event) -> None:
+    """A parent that is killed cannot send a signal, but its end of the pipe closes."""
+    while os.read(sys.stdin.fileno(), 1024):
+        pass
+    stopping.set()

@@ -1,0 +1,82 @@
+"""What pages say about the connection to a cluster."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+from django.utils import timezone
+
+from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.live.leadership import SILENCE
+from scheduler_core.live.status import Status
+
+State = Literal["connected", "connecting", "disconnected", "down", "paused"]
+
+_LABELS = {
+    "connecting": "Connecting",
+    "disconnected": "Disconnected",
+    "down": "Engine not running",
+    "paused": "Not followed",
+    "observing": "Observing",
+    "scheduling": "Live: scheduling",
+    "standby": "Live: standing by",
+    "catching up": "Live: catching up",
+    "switched off": "Live: stopped from the command line",
+}
+_DOWN = "No engine has reported lately, so nothing is being recorded or scheduled from here."
+
+
+@dataclass(frozen=True)
+class Presence:
+    state: State
+    status: Status
+    live: bool
+    """Whether live mode is switched on, whatever comes of that."""
+
+    @property
+    def connected(self) -> bool:
+        return self.state == "connected"
+
+    @property
+    def scheduling(self) -> bool:
+        return self.connected and self.status.phase == "scheduling"
+
+    @property
+    def label(self) -> str:
+        return _LABELS[self.status.phase if self.connected else self.state]
+
+    @property
+    def tone(self) -> str:
+        if self.connected:
+            return "good" if self.status.phase in ("observing", "scheduling") else "warn"
+        return "warn" if self.state in ("connecting", "paused") else "bad"
+
+    @property
+    def as_of(self) -> datetime | None:
+        return self.status.health.heard_at
+
+    @property
+    def problem(self) -> str:
+        if self.state in ("down", "paused"):
+            return _DOWN if self.state == "down" else ""
+        return self.status.health.problem or self.status.standing.problem
+
+
+def presence_of(cluster: Cluster) -> Presence | None:
+    """None for a cluster of dumps. Select `following` and `engine` with it, to save queries."""
+    if not hasattr(cluster, "following"):
+        return None
+    following, engine = cluster.following, cluster.engine
+    status = msgspec.convert(engine.status, Status)
+    running = engine.holder and engine.seen and timezone.now() - engine.seen < SILENCE
+    state: State
+    if not following.enabled:
+        state = "paused"
+    elif not running:
+        state = "connecting" if timezone.now() - cluster.opened < SILENCE else "down"
+    elif status.phase == "starting":
+        state = "disconnected" if status.health.problem else "connecting"
+    else:
+        state = "connected" if status.health.connected else "disconnected"
+    return Presence(state, status, following.live)

@@ -1,0 +1,175 @@
+"""Writing what the live loop sees to the database, without ever making it wait."""
+
+import logging
+from collections import deque
+from concurrent.futures import Executor, Future
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from threading import Event
+
+from django.conf import settings
+from django.db import Error, connection, transaction
+from django.utils import timezone
+
+from kscheduler_ui.clusters import history
+from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.decisions.store import add_decisions
+from kscheduler_ui.live import retention
+from kscheduler_ui.live.leadership import Leadership, SupersededError
+from kscheduler_ui.live.models import Following
+from scheduler_core.live.journal import Entry
+from scheduler_core.live.records import Record
+from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.snapshot import Snapshot
+from scheduler_core.state import Change, Put
+
+logger = logging.getLogger(__name__)
+
+# What is held while the database is away. A decision at 5,000 nodes takes up to 200 KB.
+MOST_CHANGES = 100_000
+MOST_RECORDS = 2_000
+
+_FLUSH_SECONDS = 0.1
+_RETRY_SECONDS = 1
+_CHECKPOINT_AGE = timedelta(hours=1)
+_CHECKPOINT_CHANGES = 2_000
+_SPANS_KEPT = 8
+
+
+@dataclass
+class _Mark:
+    """Where the last checkpoint was taken."""
+
+    revision: int
+    time: datetime
+    bytes_written: int
+
+
+class Recorder:
+    """A Sink. If more piles up than it may hold, history gets a gap and a fresh checkpoint."""
+
+    def __init__(self, following: Following, leadership: Leadership, housekeeper: Executor) -> None:
+        self._following = following
+        self._cluster = following.cluster
+        self._leadership = leadership
+        self._inbox: deque[Entry | Record] = deque()
+        self._changes: list[Entry] = []
+        self._records: list[Record] = []
+        self._last: _Mark | None = None
+        """None while the journal has nothing to continue from."""
+        self._begun = False
+        self._housekeeper = housekeeper
+        self._housekeeping: Future[None] | None = None
+
+    def begin(self, snapshot: Snapshot, revision: int) -> None:
+        self._objects = {(type(obj), obj.key): obj for obj in snapshot.objects}
+        self._source, self._revision = replace(snapshot, objects=[]), revision
+        self._begun = True
+
+    def change(self, time: datetime, change: Change) -> None:
+        self._inbox.append((time, change))
+
+    def record(self, record: Record) -> None:
+        self._inbox.append(record)
+
+    def keep_writing(self, closing: Event) -> None:
+        """For a thread of its own. It ends early if another engine takes over."""
+        pause = 0.0
+        with suppress(SupersededError):
+            while not closing.wait(pause):
+                pause = _FLUSH_SECONDS if self.flush() else _RETRY_SECONDS
+            self.flush()
+        connection.close()
+
+    def flush(self) -> bool:
+        """False if the database failed. Raises SupersededError."""
+        if not self._begun:
+            return True
+        try:
+            if self._last is None and not self._changes:
+                self._open_epoch()
+            self._take_in()
+            if self._last:
+                self._write()
+                self._keep_house(self._last)
+        except Error as error:
+            logger.warning("history cannot be written: %s", error)
+            connection.close()
+            self._take_in()
+            self._shed()
+            return False
+        return True
+
+    def _take_in(self) -> None:
+        for _ in range(len(self._inbox)):
+            item = self._inbox.popleft()
+            if isinstance(item, Record):
+                self._records.append(item)
+                continue
+            time, change = item
+            self._changes.append(item)
+            self._revision += 1
+            self._source = replace(self._source, taken_at=time)
+            if isinstance(change, Put):
+                self._objects[change.kind, change.key] = change.obj
+            else:
+                self._objects.pop((change.kind, change.key), None)
+
+    def _shed(self) -> None:
+        overfull = len(self._changes) > MOST_CHANGES or len(self._records) > MOST_RECORDS
+        if overfull or self._last is None:
+            self._changes, self._records, self._last = [], [], None
+
+    def _open_epoch(self) -> None:
+        self._add_checkpoint(self._snapshot(), self._revision)
+        self._last = _Mark(self._revision, timezone.now(), self._cluster.bytes_written)
+
+    def _write(self) -> None:
+        if not (self._changes or self._records):
+            return
+        configurations = [self._following.mirrored, self._following.own]
+        with transaction.atomic():
+            self._leadership.confirm()
+            self._cluster.refresh_from_db()
+            history.add_changes(self._cluster, self._revision - len(self._changes), self._changes)
+            add_decisions(self._cluster, configurations, self._records)
+        self._changes, self._records = [], []
+
+    def _keep_house(self, last: _Mark) -> None:
+        """Checkpoints come often enough for a moment to be rebuilt, and old ones dropped, soon."""
+        now, changes = timezone.now(), self._revision - last.revision
+        due = (
+            now - last.time > _CHECKPOINT_AGE
+            or changes > max(_CHECKPOINT_CHANGES, len(self._objects) // 4)
+            or self._cluster.bytes_written - last.bytes_written
+            > settings.RETENTION_BYTES / _SPANS_KEPT
+        )
+        if due and (self._housekeeping is None or self._housekeeping.done()):
+            self._last = _Mark(self._revision, now, self._cluster.bytes_written)
+            self._housekeeping = self._housekeeper.submit(
+                self._checkpoint_and_prune, self._snapshot(), self._revision
+            )
+
+    def _checkpoint_and_prune(self, snapshot: Snapshot, revision: int) -> None:
+        try:
+            self._add_checkpoint(snapshot, revision)
+        except Exception:
+            logger.exception("a checkpoint could not be written")
+        finally:
+            connection.close()
+
+    def _add_checkpoint(self, snapshot: Snapshot, revision: int) -> None:
+        # Each thread has its own copy of the row.
+        cluster = Cluster.objects.get(pk=self._cluster.pk)
+        if not cluster.checkpoint_set.filter(revision=revision).exists():
+            checkpoint = history.pack(snapshot)
+            checkpoint.own_configuration = self._following.own
+            with transaction.atomic():
+                self._leadership.confirm()
+                history.add_checkpoint(cluster, checkpoint, self._following.mirrored, revision)
+        retention.prune(cluster)
+
+    def _snapshot(self) -> Snapshot:
+        objects: list[KubeObject] = list(self._objects.values())
+        return replace(self._source, objects=objects)

@@ -1,0 +1,49 @@
+"""Dropping a cluster's oldest history, a whole span between checkpoints at a time."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Exists, OuterRef, QuerySet
+from django.utils import timezone
+
+from kscheduler_ui.clusters.models import Checkpoint, Cluster, JournalChunk
+from kscheduler_ui.decisions.models import NodeList, StoredDecision
+
+# Small enough that the recorder never waits long for SQLite's one writer.
+_BATCH = 500
+_DEMO_AGE = timedelta(days=30)
+
+
+def prune(cluster: Cluster) -> None:
+    """Every decision that is kept still has a checkpoint and the journal to its moment."""
+    cluster.refresh_from_db()
+    age = _DEMO_AGE if cluster.source == Cluster.Source.DEMO else settings.RETENTION_AGE
+    checkpoints = Checkpoint.objects.filter(cluster=cluster).order_by("revision")
+    revisions = checkpoints.values_list("revision", flat=True)
+    old_enough = revisions.filter(time__lte=timezone.now() - age).last()
+    small_enough = revisions.filter(
+        bytes_before__gte=cluster.bytes_written - settings.RETENTION_BYTES
+    ).first()
+    first_kept = revisions.last() if small_enough is None else max(small_enough, old_enough or 0)
+    if first_kept:
+        _drop_before(cluster, first_kept, checkpoints.filter(name=""))
+
+
+def purge(cluster: Cluster) -> None:
+    """All of it, snapshots included."""
+    cluster.refresh_from_db()
+    _drop_before(cluster, cluster.revision + 1, Checkpoint.objects.filter(cluster=cluster))
+
+
+def _drop_before(cluster: Cluster, revision: int, checkpoints: QuerySet[Checkpoint]) -> None:
+    _drop(StoredDecision.objects.filter(cluster=cluster, revision__lt=revision))
+    _drop(JournalChunk.objects.filter(cluster=cluster, until__lte=revision))
+    _drop(checkpoints.filter(revision__lt=revision))
+    users = StoredDecision.objects.filter(node_list=OuterRef("pk"))
+    _drop(NodeList.objects.filter(~Exists(users), cluster=cluster))
+
+
+def _drop(rows: QuerySet[Any]) -> None:
+    while batch := list(rows.values_list("pk", flat=True)[:_BATCH]):
+        rows.filter(pk__in=batch).only("pk").delete()

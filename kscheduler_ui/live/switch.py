@@ -1,0 +1,61 @@
+"""Switching live mode on and off, and what that would mean."""
+
+import shlex
+from dataclasses import dataclass
+
+from kscheduler_ui.clusters.cache import open_cluster
+from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.live.following import connect, own_names
+from kscheduler_ui.live.models import Following
+from kscheduler_ui.web.errors import MissingError
+from scheduler_core.cluster import lease
+from scheduler_core.cluster.connection import ClusterError
+from scheduler_core.cluster.rights import missing_rights
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.pod import Pod
+
+
+@dataclass(frozen=True)
+class RightsCheck:
+    missing: list[str]
+    problem: str = ""
+    """Why the rights could not be checked."""
+
+    @property
+    def passed(self) -> bool:
+        return not (self.missing or self.problem)
+
+
+def check_rights(following: Following) -> RightsCheck:
+    if following.cluster.source == Cluster.Source.DEMO:
+        return RightsCheck([])
+    try:
+        with connect(following) as connection:
+            name = own_names(following)[0]
+            return RightsCheck(missing_rights(connection, following.lease_namespace, name))
+    except (ClusterError, InputError) as error:
+        return RightsCheck([], str(error))
+
+
+def waiting_for_us(following: Following) -> list[Pod] | None:
+    """The most important first. None if the cluster has not been read yet."""
+    names = own_names(following)
+    try:
+        with open_cluster(following.cluster) as at:
+            pods = [pod for pod in at.state.waiting.values() if pod.scheduler_name in names]
+    except MissingError:
+        return None
+    return sorted(pods, key=lambda pod: (-pod.priority, pod.key))
+
+
+def lift_stop(following: Following) -> None:
+    """Undo `kscheduler live off`. Raises ClusterError or InputError."""
+    if following.cluster.source != Cluster.Source.DEMO:
+        with connect(following) as connection:
+            lease.switch(connection, following.lease_namespace, own_names(following)[0], on=True)
+
+
+def stop_command(following: Following) -> str:
+    words = ["kscheduler", "live", "off", f"--scheduler-name={own_names(following)[0]}"]
+    words += [f"--lock-object-namespace={following.lease_namespace}"]
+    return shlex.join(words + ([f"--context={following.context}"] if following.context else []))

@@ -1,0 +1,87 @@
+"""What `kscheduler serve` puts into the store before it serves, and the children it needs."""
+
+import time
+
+import typer
+from django.conf import settings
+from django.db import transaction
+
+from kscheduler_ui.clusters import history
+from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.live.following import follow, follow_demo, own_names
+from kscheduler_ui.live.models import AuditEntry, Following
+from kscheduler_ui.live.presence import presence_of
+from kscheduler_ui.serving import Source
+from kscheduler_ui.snapshots.importing import import_snapshot
+from kscheduler_ui.supervisor import Command
+from scheduler_core.cli.inputs import read_engine, read_snapshot, report_skipped
+from scheduler_core.cli.terminal import printable, progress, warn
+from scheduler_core.live.profile import under_name
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.text import counted
+
+_DEMO_START_SECONDS = 60
+
+
+def open_source(source: Source) -> None:
+    """Raises InputError."""
+    if settings.DEMO:
+        Following.objects.filter(pk=follow_demo().pk).update(enabled=True)
+    elif source.files and source.names_a_cluster:
+        raise InputError("-f reads a dump, and the other options name a cluster: give one")
+    elif source.files:
+        _import_dump(source)
+    else:
+        try:
+            _observe(source)
+        except InputError as error:
+            if source.says_anything:
+                raise
+            warn(f"No cluster is being connected: {error}")
+
+
+def children() -> set[Command]:
+    slugs = Following.objects.filter(enabled=True).values_list("cluster__slug", flat=True)
+    return {("engine", "--until-eof", slug) for slug in slugs}
+
+
+def wait_for_demo() -> None:
+    demo = Cluster.objects.filter(source=Cluster.Source.DEMO).select_related("following", "engine")
+    deadline = time.monotonic() + _DEMO_START_SECONDS
+    with progress("Scheduling the demo cluster"):
+        while time.monotonic() < deadline:
+            if (presence := presence_of(demo.get())) and presence.connected:
+                return
+            time.sleep(0.1)
+
+
+def _import_dump(source: Source) -> None:
+    engine = read_engine(source.config)
+    snapshot = read_snapshot(source.files, None, None)
+    report_skipped(snapshot)
+    with progress("Storing the snapshot"):
+        stored = import_snapshot(
+            snapshot, source.files[0], source.name, engine.config, source.config
+        )
+    size = f"{counted(stored.nodes, 'node')} and {counted(stored.pods, 'pod')}"
+    typer.echo(printable(f"Imported {size} as {stored.cluster.name}."))
+
+
+def _observe(source: Source) -> None:
+    mirrored, own = read_engine(source.config).config, read_engine(source.live_config).config
+    following = follow(source.kubeconfig, source.context, source.name)
+    cluster, names = following.cluster, own_names(following)
+    if source.config:
+        following.mirrored = history.keep_configuration(cluster, mirrored, source.config)
+    if source.live_config:
+        own = under_name(own, None)
+        following.own = history.keep_configuration(cluster, own, source.live_config)
+    with transaction.atomic():
+        if following.live and own_names(following) != names:
+            # It was confirmed for other pods.
+            following.live = False
+            action = "switched live mode off, as --live-config changed the scheduler's names"
+            AuditEntry.objects.create(cluster=cluster, user="kscheduler serve", action=action)
+        following.save()
+    mode = "Live mode is on for" if following.live else "Observing"
+    typer.echo(printable(f"{mode} {cluster.name} at {following.server}."))

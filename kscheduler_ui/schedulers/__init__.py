@@ -1,0 +1,1 @@
+"""The schedulers at work in a cluster, and how well we mirror them."""

@@ -1,0 +1,59 @@
+"""How another scheduler's latest decisions compare with ours."""
+
+from collections import Counter
+from dataclasses import dataclass
+from statistics import median_high
+
+from kscheduler_ui.clusters.models import Configuration
+from kscheduler_ui.decisions.models import StoredDecision
+from scheduler_core.live.agreement import best_preset
+
+WINDOW = 1000
+DISAGREEMENTS = ("lower", "infeasible", "overlooked")
+_LINKED = 5
+
+
+@dataclass(frozen=True)
+class Share:
+    part: int
+    whole: int
+
+    @property
+    def percent(self) -> str:
+        """Rounded down, so that 100% means every one."""
+        return f"{1000 * self.part // self.whole / 10:g}%"
+
+
+@dataclass(frozen=True)
+class Agreement:
+    feasible: Share
+    best: Share
+    refusals: Share
+    median_rank: int | None
+    preset: str | None
+    """One that fits the bindings clearly better than the config in use."""
+    disagreements: list[StoredDecision]
+
+
+def agreement_with(scheduler: str, configuration: Configuration) -> Agreement | None:
+    """Only decisions that were judged by this config count."""
+    latest = StoredDecision.objects.filter(cluster=configuration.cluster_id, scheduler=scheduler)
+    rows = [
+        row
+        for row in latest.defer("trace", "context").order_by("-number")[:WINDOW]
+        if row.agreement and row.configuration_id == configuration.pk
+    ]
+    if not rows:
+        return None
+    counts = Counter(row.agreement for row in rows)
+    feasible = counts["best"] + counts["lower"]
+    bindings = feasible + counts["infeasible"]
+    ranked = [(row.rank, row.preset_ranks) for row in rows if row.rank]
+    return Agreement(
+        Share(feasible, bindings),
+        Share(counts["best"], bindings),
+        Share(counts["refused"], counts["refused"] + counts["overlooked"]),
+        median_high(rank for rank, _ in ranked) if ranked else None,
+        best_preset(ranked),
+        [row for row in rows if row.agreement in DISAGREEMENTS][:_LINKED],
+    )

@@ -1,0 +1,79 @@
+from collections import Counter
+from dataclasses import dataclass
+
+from django.contrib import messages
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods
+
+from kscheduler_ui.accounts.roles import Role, requires
+from kscheduler_ui.clusters.cluster_at import ClusterAt
+from kscheduler_ui.clusters.engines import engine_for
+from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
+from kscheduler_ui.decisions.models import StoredDecision
+from kscheduler_ui.live.following import audit, following_of
+from kscheduler_ui.schedulers.agreement import WINDOW, Agreement, agreement_with
+from kscheduler_ui.schedulers.forms import MirroredConfigForm
+from scheduler_core.framework.sampling import nodes_to_find
+
+_MOST_SCHEDULERS = 20
+
+
+@dataclass(frozen=True)
+class SchedulerRow:
+    name: str
+    mirrored: bool
+    ours: bool
+    pods: int
+    backlog: int
+    last_binding: StoredDecision | None
+    agreement: Agreement | None
+
+
+@cluster_page
+def schedulers(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
+    following = getattr(scope.cluster, "following", None)
+    configuration = following.mirrored if following else at.checkpoint.configuration
+    engine = engine_for(configuration)
+    own = engine_for(following.own).profiles if following else {}
+    pods = at.remember("schedulers", lambda: Counter(r.pod.scheduler_name for r in at.pods.rows))
+    backlog = Counter(pod.scheduler_name for pod in at.state.waiting.values())
+    bindings = StoredDecision.objects.filter(cluster=scope.cluster).exclude(node="")
+    rows = [
+        SchedulerRow(
+            name,
+            name in engine.profiles,
+            name in own,
+            pods[name],
+            backlog[name],
+            bindings.filter(scheduler=name).defer("trace", "context").order_by("-number").first(),
+            agreement_with(name, configuration) if name in engine.profiles else None,
+        )
+        for name in sorted({*pods, *own}, key=lambda name: (-pods[name], name))[:_MOST_SCHEDULERS]
+    ]
+    size = len(at.state.nodes)
+    sample = nodes_to_find(size, engine.config.percentage_of_nodes_to_score or 0)
+    return "schedulers/schedulers.html", {
+        "rows": rows,
+        "following": following,
+        "configuration": configuration,
+        "customised": bool(engine.config.profiles or engine.config.extenders),
+        "window": WINDOW,
+        "sample": sample if sample < size else None,
+    }
+
+
+@require_http_methods(["GET", "POST"])
+@requires(Role.ADMIN)
+def mirrored_config(request: HttpRequest, scope: str) -> HttpResponse:
+    parsed = Scope.parse(scope)
+    following = following_of(parsed)
+    form = MirroredConfigForm(*((request.POST, request.FILES) if request.method == "POST" else ()))
+    if form.is_valid():
+        with transaction.atomic():
+            audit(request, parsed.cluster, f"set the mirrored config to {form.save(following)}")
+        messages.success(request, "Decisions from now on are judged by the new config.")
+        return redirect("schedulers", parsed.cluster.slug)
+    context = {"scope": parsed, "form": form}
+    return render(request, "schedulers/config.html", context, status=400 if form.errors else 200)

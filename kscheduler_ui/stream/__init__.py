@@ -1,0 +1,1 @@
+"""The feed of decisions, as a page and over a websocket."""

@@ -1,0 +1,82 @@
+import asyncio
+import logging
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+from channels.db import database_sync_to_async
+from channels.generic.websocket import AsyncJsonWebsocketConsumer
+from django.http import QueryDict
+
+from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.stream.access import comes_from_our_page, is_signed_in
+from kscheduler_ui.stream.news import group_of, tailer
+from kscheduler_ui.stream.reader import Reader
+
+logger = logging.getLogger(__name__)
+
+SIGNED_OUT = 4401
+_SERVER_ERROR = 4500
+_STATUS_SECONDS = 1
+_COALESCE_SECONDS = 0.1
+
+
+class DecisionStream(AsyncJsonWebsocketConsumer):
+    """docs/stream.md describes the messages."""
+
+    _pump: asyncio.Task[None] | None = None
+
+    async def connect(self) -> None:
+        cluster = await database_sync_to_async(self._admit)()
+        if cluster is None:
+            await self.close()
+            return
+        self._cluster_id, self._news = cluster.pk, asyncio.Event()
+        await self.channel_layer.group_add(group_of(cluster.pk), self.channel_name)
+        await self.accept()
+        tailer.join(cluster.pk)
+        reader = Reader(cluster, QueryDict(self.scope["query_string"]))
+        self._pump = asyncio.create_task(self._keep_sending(reader))
+
+    async def disconnect(self, code: int) -> None:
+        if self._pump:
+            self._pump.cancel()
+            tailer.leave(self._cluster_id)
+            await self.channel_layer.group_discard(group_of(self._cluster_id), self.channel_name)
+
+    async def receive(self, *_: Any, **__: Any) -> None:
+        """Clients have nothing to say."""
+
+    async def news(self, message: dict[str, Any]) -> None:
+        self._news.set()
+
+    def _admit(self) -> Cluster | None:
+        if not (comes_from_our_page(self.scope) and is_signed_in(self.scope)):
+            return None
+        return Cluster.objects.filter(slug=self.scope["url_route"]["kwargs"]["slug"]).first()
+
+    async def _keep_sending(self, reader: Reader) -> None:
+        try:
+            await self._send_while_signed_in(reader)
+            await self.close(SIGNED_OUT)
+        except OSError:
+            pass  # The client has gone.
+        except Exception:
+            logger.exception("a stream failed")
+            await self.close(_SERVER_ERROR)
+
+    async def _send_while_signed_in(self, reader: Reader) -> None:
+        next_status = 0.0
+        while True:
+            if monotonic() >= next_status:
+                if not await database_sync_to_async(is_signed_in)(self.scope):
+                    return
+                await self.send_json(await database_sync_to_async(reader.status)())
+                next_status = monotonic() + _STATUS_SECONDS
+            self._news.clear()
+            if batch := await database_sync_to_async(reader.decisions)():
+                await self.send_json(batch)
+            if not reader.behind:
+                await asyncio.sleep(_COALESCE_SECONDS)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._news.wait(), next_status - monotonic())

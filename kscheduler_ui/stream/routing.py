@@ -1,0 +1,19 @@
+from typing import Any
+
+from channels.auth import AuthMiddlewareStack
+from channels.routing import URLRouter
+from django.urls import re_path
+
+from kscheduler_ui.stream.consumers import DecisionStream
+
+
+async def _refuse(scope: Any, receive: Any, send: Any) -> None:
+    await send({"type": "websocket.close"})
+
+
+ROUTES: list[Any] = [
+    re_path(r"^clusters/(?P<slug>[-\w]+)/stream/$", DecisionStream.as_asgi(), name="stream"),  # type: ignore[arg-type]
+    re_path("", _refuse),  # type: ignore[arg-type]
+]
+
+application = AuthMiddlewareStack(URLRouter(ROUTES))

@@ -1,0 +1,73 @@
+"""The child processes of `kscheduler serve`."""
+
+import logging
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import Event, Thread
+from time import monotonic
+
+from django.db import Error, connection
+
+logger = logging.getLogger(__name__)
+
+Command = tuple[str, ...]
+"""The arguments of a management command that stops when its standard input closes."""
+
+_CHECK_SECONDS = 0.5
+_RESTART_SECONDS = 5
+_STOP_SECONDS = 30
+
+
+@contextmanager
+def supervising(wanted: Callable[[], set[Command]]) -> Iterator[None]:
+    """Keeps one process running for each command that is wanted, until the block ends."""
+    done = Event()
+    thread = Thread(target=_supervise, args=[wanted, done], name="supervisor")
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def _supervise(wanted: Callable[[], set[Command]], done: Event) -> None:
+    children: dict[Command, subprocess.Popen[bytes]] = {}
+    started: dict[Command, float] = {}
+    while not done.is_set():
+        try:
+            commands = wanted()
+        except Error:
+            connection.close()
+            commands = set(children)
+        for command, child in list(children.items()):
+            if child.poll() is not None:
+                if child.returncode:
+                    logger.error("%s ended with status %s", " ".join(command), child.returncode)
+                _dismiss(children.pop(command))
+            elif command not in commands:
+                _dismiss(child)
+        for command in commands - children.keys():
+            if command not in started or monotonic() - started[command] > _RESTART_SECONDS:
+                children[command], started[command] = _start(command), monotonic()
+        done.wait(_CHECK_SECONDS)
+    for child in children.values():
+        _dismiss(child)
+    for child in children.values():
+        try:
+            child.wait(_STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            child.kill()
+
+
+def _start(command: Command) -> subprocess.Popen[bytes]:
+    # -P keeps the current folder, which may hold anything, off the child's import path.
+    argv = [sys.executable, "-P", "-m", "kscheduler_ui", "manage", *command]
+    return subprocess.Popen(argv, stdin=subprocess.PIPE)
+
+
+def _dismiss(child: subprocess.Popen[bytes]) -> None:
+    if child.stdin:
+        child.stdin.close()

@@ -1,0 +1,124 @@
+from contextlib import contextmanager
+from datetime import timedelta
+
+import pytest
+from django.db import OperationalError, connection
+from django.utils import timezone
+
+from kscheduler_ui.clusters.cache import open_cluster
+from kscheduler_ui.clusters.models import Checkpoint, JournalChunk
+from kscheduler_ui.decisions.details import detailed
+from kscheduler_ui.decisions.models import NodeList, StoredDecision
+from kscheduler_ui.live import recorder, retention
+from kscheduler_ui.live.leadership import SILENCE, Leadership, SupersededError
+from kscheduler_ui.live.models import EngineState
+from tests.core.build import node, pod
+from tests.ui.running import Running
+
+
+@pytest.fixture
+def running():
+    return Running(node("n1"), node("n2"))
+
+
+@contextmanager
+def database_down():
+    def refuse(*_):
+        raise OperationalError("disk I/O error")
+
+    with connection.execute_wrapper(refuse):
+        yield
+
+
+def churn(running, names):
+    for name in names:
+        running.put(pod(name))
+        running.observe(name, "n1")
+        running.put(pod(name, on="n1"))
+        running.recorder.flush()
+
+
+def pods_now(running):
+    with open_cluster(running.cluster) as at:
+        return "".join(row.pod.name for row in at.pods.rows)
+
+
+def recorded():
+    return [(row.number, row.name) for row in StoredDecision.objects.order_by("number")]
+
+
+def test_decisions_are_numbered_and_share_their_node_list(running):
+    churn(running, "ab")
+    assert recorded() == [(1, "a"), (2, "b")]
+    assert NodeList.objects.count() == 1
+    assert pods_now(running) == "ab"
+
+
+def test_a_repeated_failure_raises_a_counter(running):
+    running.put(pod("big", requests={"cpu": "9"}))
+    for flush in (False, True, True):
+        running.observe("big")
+        if flush:
+            running.recorder.flush()
+    running.put(node("n3"))
+    running.observe("big")
+    running.recorder.flush()
+    assert list(StoredDecision.objects.values_list("attempts", "node_count")) == [(3, 2), (1, 3)]
+
+
+def test_a_short_outage_loses_nothing(running):
+    with database_down():
+        churn(running, "ab")
+    churn(running, "c")
+    assert recorded() == [(1, "a"), (2, "b"), (3, "c")]
+    assert pods_now(running) == "abc"
+    assert Checkpoint.objects.count() == 1
+
+
+def test_a_long_outage_leaves_a_gap_and_a_true_present(running, monkeypatch):
+    monkeypatch.setattr(recorder, "MOST_CHANGES", 3)
+    churn(running, "a")
+    with database_down():
+        churn(running, "bcd")
+    churn(running, "e")
+    assert recorded() == [(1, "a"), (2, "e")]
+    assert pods_now(running) == "abcde"
+    assert len({checkpoint.epoch for checkpoint in Checkpoint.objects.all()}) == 2
+
+
+def test_a_second_engine_stands_by_and_then_shuts_the_first_out(running):
+    second = Leadership(running.cluster.pk)
+    assert not second.claim()
+    EngineState.objects.update(seen=timezone.now() - SILENCE - timedelta(seconds=1))
+    assert second.claim()
+    with pytest.raises(SupersededError):
+        churn(running, "a")
+    assert not JournalChunk.objects.exists()
+
+
+def test_retention_by_size_keeps_what_each_kept_decision_needs(running, settings):
+    settings.RETENTION_BYTES = 20_000
+    churn(running, "a")
+    Checkpoint.objects.update(name="mine")
+    for number in range(60):
+        churn(running, [f"p{number}"])
+        running.delete(f"p{number}")
+    running.recorder.flush()
+    kept = StoredDecision.objects.order_by("number")
+    assert 3 < kept.count() < 20
+    assert kept.last().name == "p59"
+    for row in kept:
+        with detailed(row) as details:
+            assert details.problem == ""
+    assert Checkpoint.objects.filter(name="mine").exists()
+    assert pods_now(running) == "a"
+
+
+def test_retention_by_age(running, monkeypatch):
+    monkeypatch.setattr(recorder, "_CHECKPOINT_CHANGES", 1)
+    churn(running, "abc")
+    old = Checkpoint.objects.order_by("revision")[:2]
+    Checkpoint.objects.filter(pk__in=old).update(time=timezone.now() - timedelta(days=40))
+    retention.prune(running.cluster)
+    assert recorded() == [(2, "b"), (3, "c")]
+    assert pods_now(running) == "abc"
