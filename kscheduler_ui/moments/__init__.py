@@ -1,0 +1,1 @@
+"""Opening a cluster's past moments, and comparing two of them."""

@@ -1,0 +1,123 @@
+"""Two moments side by side, cut down to what a page can show."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import Any, NamedTuple
+
+from kscheduler_ui.clusters.cache import open_cluster
+from kscheduler_ui.clusters.cluster_at import ClusterAt
+from kscheduler_ui.clusters.scope import Scope
+from scheduler_core import InputError
+from scheduler_core.model.kinds import KINDS
+from scheduler_core.model.node import Node
+from scheduler_core.model.pod import Pod
+from scheduler_core.simulate.difference import Delta, Difference, Objects, node_changes, objects_of
+from scheduler_core.simulate.pod_difference import PodDifference, Side, compare_pod
+
+_MOST_WORDS = 6
+_MOST_SUGGESTIONS = 100
+
+
+@dataclass(frozen=True)
+class Held:
+    """A moment that stands still, whatever the cluster does. It holds no lock."""
+
+    scope: Scope
+    at: ClusterAt
+    objects: Objects
+
+    @classmethod
+    def open(cls, scope: Scope) -> "Held":
+        with open_cluster(scope.cluster, scope.revision) as at:
+            return cls(Scope(scope.cluster, at.revision), at.fork(), objects_of(at.state))
+
+    @property
+    def time(self) -> datetime | None:
+        return self.at.time
+
+    @property
+    def name(self) -> str:
+        return self.at.checkpoint.name if self.at.revision == self.at.checkpoint.revision else ""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return len(self.objects[Node]), len(self.objects[Pod])
+
+    @property
+    def unlisted(self) -> frozenset[str]:
+        unlisted = KINDS.keys() - self.at.source.listed_kinds
+        return frozenset(kind for kind in unlisted if not self.objects[KINDS[kind]])
+
+    def side(self, pod: object) -> Side:
+        ours = isinstance(pod, Pod) and self.at.is_ours(pod)
+        configuration = self.at.checkpoint.own_configuration if ours else None
+        return Side(self.at.explainer(configuration), self.at.lock)
+
+
+class NodeRow(NamedTuple):
+    """Nodes to which the same thing happened."""
+
+    words: tuple[str, ...]
+    more_words: int
+    names: list[str]
+    scope: Scope
+    """Where they can be seen."""
+
+
+class Comparison:
+    """Only one state's lock is held at a time, so two of these can never deadlock."""
+
+    def __init__(self, first: Held, second: Held) -> None:
+        """`first` is taken as the earlier one unless it is known to be the later."""
+        self.then, self.now = (second, first) if _is_later(first, second) else (first, second)
+        unknown = self.then.unlisted | self.now.unlisted
+        self.difference = Difference(self.then.objects, self.now.objects, unknown)
+
+    @property
+    def other_config(self) -> bool:
+        then, now = (side.at.checkpoint.configuration.digest for side in (self.then, self.now))
+        return then != now
+
+    @property
+    def kinds(self) -> list[tuple[str, Delta[Any]]]:
+        deltas: dict[str, Delta[Any]] = {"Pod": self.difference.pods, **self.difference.others}
+        return [(kind, delta) for kind, delta in deltas.items() if delta]
+
+    @property
+    def waiting_pods(self) -> list[str]:
+        """To suggest in a form."""
+        with self.now.at.lock:
+            return sorted(islice(self.now.at.state.waiting, _MOST_SUGGESTIONS))
+
+    def of_pod(self, text: str) -> dict[str, Any]:
+        key = text if "/" in text else f"default/{text}"
+        try:
+            return {"fate": self._of_pod(key)}
+        except InputError as error:
+            return {"pod_problem": error}
+
+    def node_rows(self) -> list[NodeRow]:
+        nodes = self.difference.nodes
+        groups: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for old, new in nodes.changed:
+            groups[tuple(change.words for change in node_changes(old, new))].append(new.name)
+        rows = [
+            NodeRow(("added",), 0, [node.name for node in nodes.added], self.now.scope),
+            NodeRow(("removed",), 0, [node.name for node in nodes.removed], self.then.scope),
+        ]
+        for words, names in sorted(groups.items(), key=lambda group: -len(group[1])):
+            more = max(len(words) - _MOST_WORDS, 0)
+            rows.append(NodeRow(words[:_MOST_WORDS], more, names, self.now.scope))
+        return [row for row in rows if row.names]
+
+    def _of_pod(self, key: str) -> PodDifference:
+        pod = self.now.objects[Pod].get(key) or self.then.objects[Pod].get(key)
+        return compare_pod(key, self.then.side(pod), self.now.side(pod), self.difference)
+
+
+def _is_later(first: Held, second: Held) -> bool:
+    if first.time and second.time and first.time != second.time:
+        return first.time > second.time
+    return first.scope.cluster == second.scope.cluster and first.at.revision > second.at.revision

@@ -1,0 +1,118 @@
+import re
+from typing import Any
+from urllib.parse import urlencode
+
+from django import forms
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.db.models import F, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_POST, require_safe
+
+from kscheduler_ui.accounts.roles import Role, requires
+from kscheduler_ui.clusters.cluster_at import ClusterAt
+from kscheduler_ui.clusters.models import Checkpoint
+from kscheduler_ui.clusters.scope import Page, Scope, ScopeConverter, cluster_page, frame
+from kscheduler_ui.moments.comparing import Comparison, Held
+from kscheduler_ui.moments.saving import save_moment
+from kscheduler_ui.moments.timeline import NotStoredError, Timeline
+from kscheduler_ui.web.errors import MissingError
+from kscheduler_ui.web.paging import page_of
+from scheduler_core import InputError
+
+_ROWS = 25
+
+
+class SaveForm(forms.Form):
+    name = forms.CharField(max_length=200)
+
+
+@require_safe
+def history(request: HttpRequest, scope: str) -> HttpResponse:
+    """With `at`, it leads to the moment at that time."""
+    if not (time := request.GET.get("at")):
+        return _history(request, scope)
+    try:
+        return redirect("overview", Timeline(Scope.parse(scope).cluster).find(time))
+    except NotStoredError as error:
+        return _history(request, scope, problem=error)
+
+
+@cluster_page
+def _history(
+    request: HttpRequest, scope: Scope, at: ClusterAt, problem: NotStoredError | None = None
+) -> Page:
+    timeline = Timeline(scope.cluster)
+    page = page_of(request, _snapshots().filter(cluster=scope.cluster), _ROWS)
+    marked = [snapshot.time for snapshot in page if snapshot.time] if timeline.spans else []
+    return "moments/history.html", {
+        "timeline": timeline,
+        "problem": problem,
+        "page": page,
+        "marks": [f"{timeline.percent(time):.2f}" for time in marked],
+        "here": f"{timeline.percent(at.time):.2f}" if timeline.spans and at.time else "",
+        "saved_as": at.checkpoint.name if at.checkpoint.revision == at.revision else "",
+    }
+
+
+@require_POST
+@requires(Role.OPERATOR)
+def save(request: HttpRequest, scope: str) -> HttpResponse:
+    parsed, form = Scope.parse(scope), SaveForm(request.POST)
+    if not form.is_valid():
+        messages.error(request, "A snapshot needs a name, of at most 200 characters.")
+        return redirect("history", scope)
+    try:
+        snapshot, new = save_moment(parsed, form.cleaned_data["name"])
+    except InputError as error:
+        return render(request, "unreadable.html", {"problem": error}, status=409)
+    if new:
+        messages.success(request, f"Saved the snapshot {snapshot.name}.")
+    else:
+        messages.error(request, f"This moment is already saved, as {snapshot.name}.")
+    return redirect("history", scope)
+
+
+@require_safe
+def compare(request: HttpRequest, scope: str) -> HttpResponse:
+    """The other moment is named by `with`, or by `at`, a time of the same cluster."""
+    parsed, query = Scope.parse(scope), request.GET
+    timeline, pod = Timeline(parsed.cluster), query.get("pod", "").strip()
+    context: dict[str, Any] = {"timeline": timeline, "pod": pod, "snapshots": _snapshots()[:_ROWS]}
+    if time := query.get("at"):
+        try:
+            asked = {"with": timeline.find(time)} | ({"pod": pod} if pod else {})
+            return redirect(f"{reverse('compare', args=[scope])}?{urlencode(asked, safe='@/')}")
+        except NotStoredError as error:
+            context["problem"] = error
+    try:
+        held = Held.open(parsed)
+        if other := query.get("with"):
+            context |= _compared(request, Comparison(Held.open(_scope(other)), held), pod)
+    except InputError as error:
+        return render(request, "unreadable.html", {"problem": error}, status=409)
+    return render(request, "moments/compare.html", frame(parsed, held.at) | context)
+
+
+def _compared(request: HttpRequest, comparison: Comparison, pod: str) -> dict[str, Any]:
+    difference = comparison.difference
+    return {
+        "comparison": comparison,
+        "difference": difference,
+        "nodes": Paginator(comparison.node_rows(), _ROWS).get_page(request.GET.get("nodes")),
+        "workloads": Paginator(difference.workloads, _ROWS).get_page(request.GET.get("workloads")),
+        **(comparison.of_pod(pod) if pod else {}),
+    }
+
+
+def _scope(text: str) -> Scope:
+    if not re.fullmatch(ScopeConverter.regex, text):
+        raise MissingError("A moment is named as CLUSTER or CLUSTER@REVISION.")
+    return Scope.parse(text)
+
+
+def _snapshots() -> QuerySet[Checkpoint]:
+    named = Checkpoint.objects.exclude(name="").defer("data").select_related("cluster")
+    return named.order_by(F("time").desc(nulls_last=True), "-revision")
