@@ -31,11 +31,15 @@ MOST_ATTEMPTS = 5_000
 MOST_CHANGES = 50_000
 """With more of either waiting, the oldest attempts are skipped."""
 
+# kube-scheduler gives up on a volume after this long, and may do so without a word.
+_LONGEST_HOLD = timedelta(minutes=10)
 _BUSY_ATTEMPTS = 1_000
 _CHANGES_A_STEP = 200
 _NEIGHBOURS = 300
 _OPTIONS_TRIED = 3
 _MOST_MOVED = 8
+_RECENT = 50
+_MOST_DOUBTS = 5
 
 
 class _Entry(NamedTuple):
@@ -66,10 +70,13 @@ class Observer:
             for engine in engines
         ]
         self._heard = dict.fromkeys(self._mirrors, 0)
+        """The last arrival that each scheduler is known to have heard of."""
+        self._recent = {mirror: deque[bool](maxlen=_RECENT) for mirror in self._mirrors}
         self._lookout = Lookout(state)
         self._entries: deque[_Entry] = deque()
         self._undecided: list[Sighting] = []
         self._findings: dict[Sighting, Finding] = {}
+        self._claiming: deque[Sighting] = deque()
 
     def see(self, time: datetime, change: Change, *, explain: bool) -> None:
         """Take the next revision. Without `explain` it is our own doing, or was heard of late."""
@@ -120,7 +127,8 @@ class Observer:
         awaited = [
             waiter
             for waiter in islice(arrived, _NEIGHBOURS)
-            if precedes(waiter, due, 0) and self._share_a_queue(mirror, due, waiter)
+            if precedes(waiter, due, self._heard[mirror])
+            and self._share_a_queue(mirror, due, waiter)
         ]
         if awaited and within(PATIENCE, due.time, now):
             return True
@@ -133,6 +141,9 @@ class Observer:
         time, change, news = self._entries.popleft()
         if news.dropped:
             self._release(news.dropped)
+        while self._claiming and not within(_LONGEST_HOLD, self._claiming[0].time, time):
+            if (overdue := self._claiming.popleft()) in self._findings:
+                self._state.forget(overdue.pod)
         pod = change.obj if isinstance(change, Put) and isinstance(change.obj, Pod) else None
         if news.ended and pod:
             self._conclude(news.ended, pod, time)
@@ -166,7 +177,9 @@ class Observer:
         """Decide the due attempt, or one that came before it."""
         likeliest = self._turns(due)[0]
         finding = self._decide(likeliest)
-        if not finding.agrees and not self._busy and self._reorder(due, likeliest):
+        # Under a wrong config, trying other orders would find agreement by luck.
+        trusted = self._recent[self._mirror(due.pod)].count(False) <= _MOST_DOUBTS
+        if not finding.agrees and trusted and not self._busy and self._reorder(due, likeliest):
             return
         self._hold(likeliest, finding)
         self._settle(likeliest)
@@ -233,7 +246,10 @@ class Observer:
 
     def _settle(self, sighting: Sighting) -> None:
         self._undecided.remove(sighting)
+        if sighting.writes:
+            self._claiming.append(sighting)
         mirror = self._mirror(sighting.pod)
+        self._recent[mirror].append(self._findings[sighting].agrees)
         if sighting.first and mirror.knows(sighting.pod):
             self._heard[mirror] = max(self._heard[mirror], sighting.queued)
 

@@ -143,7 +143,7 @@ class Lookout:
             self._unclaimed = {c: w for c, w in self._unclaimed.items() if within(LAG, w[0], time)}
             self._unclaimed[write.claim] = time, write
             return _NOTHING
-        waiter = min(users, key=lambda waiter: (-waiter.pod.priority, waiter.queued))
+        waiter = min(users, key=_turn)
         held = waiter.open
         if held and all(earlier.claim != write.claim for earlier in held.writes):
             held.writes.append(write)
@@ -200,6 +200,12 @@ def met_error(pod: Pod) -> bool:
 def _newly_failed(old: Pod, new: Pod) -> bool:
     nominated = new.status.nominated_node_name not in ("", old.status.nominated_node_name)
     return any(refusal_of(new)) and (nominated or refusal_of(new) != refusal_of(old))
+
+
+def _turn(waiter: Waiter) -> tuple[int, ...]:
+    """Of pods that share a claim, the likeliest to have been tried sorts first."""
+    pod = waiter.pod
+    return bool(pod.spec.scheduling_gates), not waiter.open, -pod.priority, waiter.queued
 
 
 def _is_victim(pod: Pod) -> bool:

@@ -31,3 +31,14 @@ def test_each_obstacle_is_counted_among_those_nodes():
 def test_a_selector_that_no_node_meets_is_the_cause_itself():
     explanation = explain("web", *pools(), pod("web", nodeSelector={"pool": "sopt"}))
     assert explanation.cause == "no match for nodeSelector pool=sopt"
+
+
+def test_the_obstacles_lead_with_that_cause_on_a_node_that_the_pod_is_tied_to():
+    tainted_elsewhere = node("a1", taints=[SPOT])
+    explanation = explain(
+        "web", tainted_elsewhere, *pools(), pod("web", nodeSelector={"pool": "spot"})
+    )
+    first, second = explanation.obstacles
+    assert first.caption == "untolerated taint spot:NoSchedule"
+    assert [explanation.decision.nodes[row] for row in first.rows] == ["s1", "a1"]
+    assert second.caption == "no match for nodeSelector pool=spot"
