@@ -57,21 +57,23 @@ class Culprits:
         self._earlier = earlier
         self._pod = pod
         self._decide = decide
-        self._tried: dict[tuple[str, str], Decision] = {}
+        self._tried: dict[tuple[str, ...], Decision] = {}
 
     def of(self, node: str, blocker: NodeBlocker) -> str:
         """The change, in words. Empty if none of those that were tried is enough by itself."""
-        local = ((node, suspect) for suspect in self._on_node(node, blocker))
-        shared = (("", suspect) for suspect in self._elsewhere)
-        for scope, suspect in chain(local, shared):
-            decision = self._try(scope, suspect)
+        for suspect in self._suspects(node, blocker):
+            decision = self._try(suspect)
             found = blockers_of(decision, decision.nodes.index(node))
             if (blocker.plugin, blocker.caption) in {(b.plugin, b.caption) for b in found}:
                 return suspect.words
         return ""
 
-    def _try(self, scope: str, suspect: Suspect) -> Decision:
-        key = (scope, suspect.words)
+    def _suspects(self, node: str, blocker: NodeBlocker) -> Iterator[Suspect]:
+        yield from self._on_node(node, blocker)
+        yield from self._elsewhere
+
+    def _try(self, suspect: Suspect) -> Decision:
+        key = (suspect.words, *(change.key for change in suspect.changes))
         if key not in self._tried:
             state = self._earlier.fork()
             for change in suspect.changes:

@@ -24,7 +24,8 @@ V = TypeVar("V")
 Objects = Mapping[Kind, Mapping[str, KubeObject]]
 _Owner = Workload | ReplicationController
 
-_CORDON = "node.kubernetes.io/unschedulable"
+CORDON = "node.kubernetes.io/unschedulable"
+
 _RULES = {
     "tolerations": "tolerations",
     "affinity": "affinity rules",
@@ -207,7 +208,7 @@ def _spec_changes(old: Node, new: Node) -> Iterator[NodeChange]:
     told = []
     if old.spec.unschedulable != new.spec.unschedulable:
         # A controller mirrors the cordon as a taint, which is no news of its own.
-        told = [taint for taint in before + after if taint.key == _CORDON]
+        told = [taint for taint in before + after if taint.key == CORDON]
         taints = (*(t for t in before if t not in told), *(t for t in after if t in told))
         words = "was cordoned" if new.spec.unschedulable else "was uncordoned"
         yield NodeChange(words, replace(old, spec=replace(new.spec, taints=taints)))

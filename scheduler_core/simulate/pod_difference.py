@@ -1,9 +1,8 @@
 """One pod, put to the engine at two moments: "it fitted yesterday, so what changed?"."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple, cast
@@ -12,7 +11,7 @@ from msgspec.structs import replace
 
 from scheduler_core.explain import Context, Explainer, Explanation
 from scheduler_core.explain.estimate import taken_out
-from scheduler_core.explain.rejections import NodeBlocker, blockers_of
+from scheduler_core.explain.rejections import NodeBlocker, blocker_groups, blockers_of
 from scheduler_core.framework.decision import Decision
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.meta import KubeObject
@@ -21,13 +20,12 @@ from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate.culprits import Culprits
-from scheduler_core.simulate.difference import Difference, spec_changes
+from scheduler_core.simulate.difference import CORDON, Difference, spec_changes
 from scheduler_core.state import ClusterState, Delete, Put
 from scheduler_core.state.arrays import rows_of
 
 _MOST_NODES = 12
 _MOST_BLOCKERS = 3
-_REMOVED = "the node was removed"
 
 
 class Side(NamedTuple):
@@ -59,12 +57,14 @@ class PodDifference:
     key: str
     then: Verdict
     now: Verdict
-    lost: list[LostNode] = field(default_factory=list)
+    lost: list[LostNode]
     """Some of the nodes that fitted then and do not now, with every kind of blocker among them."""
-    losses: list[tuple[str, int]] = field(default_factory=list)
-    """All of those nodes, counted by their first blocker."""
-    own_changes: list[str] = field(default_factory=list)
+    losses: list[str]
+    """All of those nodes, each counted once, under the commonest of its blockers."""
+    own_changes: list[str]
     """How the pod differs from those that its workload had then."""
+    scaling: str
+    """How its workload's size has changed, if it has."""
 
     @property
     def lost_count(self) -> int:
@@ -76,26 +76,32 @@ class PodDifference:
 
     @property
     def summary(self) -> str:
+        return f"{self.key} {self._fate}."
+
+    @property
+    def _fate(self) -> str:
         then, now = len(self.then.fitting), len(self.now.fitting)
-        if then and not now:
-            return (
-                f"{self.key} fitted on {counted(then, 'node')} then, and on none now: {self._why}."
-            )
         if then:
-            return f"{self.key} fitted on {counted(then, 'node')} then, and fits on {now:,} now."
+            after = f"fits on {now:,} now" if now else f"on none now: {self._why}"
+            return f"fitted on {counted(then, 'node')} then, and {after}"
         if now:
-            return f"{self.key} fitted on no node then, and fits on {counted(now, 'node')} now."
-        text = f"{self.key} would not have fitted then either"
+            return f"fitted on no node then, and fits on {counted(now, 'node')} now"
+        if self.now.outcome == "preempts":
+            return "fitted on no node then, and fits now only by preempting other pods"
+        if self.then.outcome == "preempts":
+            return f"could preempt other pods then, and cannot now: {self.now.cause}"
+        text = "would not have fitted then either"
         if self.own_changes:
-            return f"{text}, but it differs from the pods of that time: {listed(self.own_changes)}."
-        return f"{text}: {self.then.cause}."
+            return f"{text}, but it differs from the pods of that time: {listed(self.own_changes)}"
+        return f"{text}: {self.then.cause}" + (f"; {self.scaling}" if self.scaling else "")
 
     @property
     def _why(self) -> str:
-        if len(self.lost) == self.lost_count == 1 and self.lost[0].blockers:
-            [(blocker, change), *_] = self.lost[0].blockers
-            return f"on {self.lost[0].name}, {change or blocker.caption}"
-        return listed((f"{caption} ({counted(n, 'node')})" for caption, n in self.losses), most=2)
+        if self.lost_count == 1 and self.lost[0].blockers:
+            name, [(blocker, change), *_] = self.lost[0].name, self.lost[0].blockers
+            words = change or blocker.caption
+            return f"{name} {words}" if words.startswith("was ") else f"on {name}, {words}"
+        return listed(self.losses, most=2)
 
 
 def compare_pod(key: str, then: Side, now: Side, difference: Difference) -> PodDifference:
@@ -113,21 +119,27 @@ def compare_pod(key: str, then: Side, now: Side, difference: Difference) -> PodD
         before, _ = _ask(then.explainer, earlier, pod)
     with now.lock:
         after, decision = _ask(now.explainer, _without(now.explainer, pod, belongings), pod)
-        by_caption = _by_first_blocker(decision, before.fitting - after.fitting)
+        by_caption = _by_blocker(decision, before.fitting - after.fitting)
         in_turn = filter(None, chain.from_iterable(zip_longest(*by_caption.values())))
         rows = {name: row for row, name in enumerate(decision.nodes)}
         shown = {
-            name: blockers_of(decision, rows[name])[:_MOST_BLOCKERS] if name in rows else []
+            name: _without_echo(blockers_of(decision, rows[name])) if name in rows else []
             for name in sorted(islice(in_turn, _MOST_NODES))
         }
     with then.lock:
         culprits = Culprits(difference, earlier, pod, partial(_decide, then.explainer, pod))
         lost = [
-            LostNode(name, _once_each([(b, culprits.of(name, b)) for b in blockers]))
+            LostNode(name, [(blocker, culprits.of(name, blocker)) for blocker in blockers])
             for name, blockers in shown.items()
         ]
-    losses = Counter({caption: len(names) for caption, names in by_caption.items()}).most_common()
-    return PodDifference(key, before, after, lost, losses, _own_changes(real, difference))
+    losses = [
+        f"{caption} on {counted(len(names), 'node')}"
+        if caption
+        else f"{counted(len(names), 'node')} removed"
+        for caption, names in by_caption.items()
+    ]
+    own = _own_changes(real, difference), _scaling(real, difference)
+    return PodDifference(key, before, after, lost, losses, *own)
 
 
 def _as_new(explainer: Explainer, pod: Pod) -> Pod:
@@ -172,21 +184,28 @@ def _ask(explainer: Explainer, state: ClusterState, pod: Pod) -> tuple[Verdict, 
     return Verdict(decision.outcome, fitting, len(decision.nodes), cause, actual), decision
 
 
-def _by_first_blocker(decision: Decision, names: frozenset[str]) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = defaultdict(list)
-    left = set(names)
-    for blocker in decision.blockers:
-        for name in (decision.nodes[row] for row in rows_of(blocker.nodes)):
-            if name in left:
-                left.remove(name)
-                found[blocker.caption].append(name)
-    return found | ({_REMOVED: sorted(left)} if left else {})
+def _by_blocker(decision: Decision, names: frozenset[str]) -> dict[str, list[str]]:
+    """By caption, the largest first. Nodes that are gone have an empty one."""
+    groups = {"": set(names.difference(decision.nodes))}
+    for group in blocker_groups(decision):
+        groups.setdefault(group.caption, set()).update(decision.nodes[row] for row in group.rows)
+    found, left = {}, set(names)
+    while left & groups[caption := max(groups, key=lambda each: len(left & groups[each]))]:
+        found[caption] = sorted(left & groups[caption])
+        left -= groups[caption]
+    return found
 
 
-def _once_each(blockers: list[tuple[NodeBlocker, str]]) -> list[tuple[NodeBlocker, str]]:
-    """One change can bring two blockers, as a cordon brings its taint. The first says it all."""
-    changes = [change for _, change in blockers]
-    return [pair for at, pair in enumerate(blockers) if not pair[1] or pair[1] not in changes[:at]]
+def _without_echo(blockers: list[NodeBlocker]) -> list[NodeBlocker]:
+    """A cordon also blocks through the taint that mirrors it."""
+    cordoned = any(blocker.plugin == "NodeUnschedulable" for blocker in blockers)
+    return [b for b in blockers if not (cordoned and CORDON in b.caption)][:_MOST_BLOCKERS]
+
+
+def _scaling(pod: Pod, difference: Difference) -> str:
+    kind, name = workload_of(pod)
+    own = (w for w in difference.workloads if (w.kind, w.key) == (kind, f"{pod.namespace}/{name}"))
+    return next((f"its {kind} {w.words[0]}" for w in own if w.words[0].startswith("scaled")), "")
 
 
 def _own_changes(pod: Pod, difference: Difference) -> list[str]:

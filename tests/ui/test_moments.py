@@ -149,7 +149,7 @@ def test_the_moments_of_dumps_are_their_snapshots(viewer):
 @pytest.mark.parametrize("address", ["prod@3/compare/?with=prod@0", "prod@0/compare/?with=prod@3"])
 def test_the_earlier_moment_is_then(viewer, cluster, address):
     page = text(viewer.get(f"/clusters/{address}&pod=b"))
-    assert "default/b fitted on 1 node then, and on none now: on n1, was cordoned." in page
+    assert "default/b fitted on 1 node then, and on none now: n1 was cordoned." in page
     assert "Then 2025-06-01 12:00:00 UTC" in page
     assert "The pod did not exist." in page
 

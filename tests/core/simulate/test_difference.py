@@ -180,11 +180,32 @@ def test_when_the_pod_is_what_changed():
     assert result.own_changes == ["CPU request went from 0.5 to 500"]
 
 
+def test_one_replica_too_many():
+    def replica(name, **fields):
+        return pod(name, labels=WEB, affinity=APART, meta=owned("StatefulSet", "db"), **fields)
+
+    then, now = (deployment("db", size, kind="StatefulSet") for size in (1, 2))
+    first = replica("first", on="a")
+    result = fate([A, then, first], [A, now, first, replica("web")])
+    assert result.summary.endswith("in the same zone; its StatefulSet scaled from 1 to 2.")
+
+
+def test_preemption_that_is_no_longer_possible():
+    def cluster(priority):
+        hog = pod("hog", on="a", requests={"cpu": "3"}, priorityClassName="theirs")
+        return [A, priority_class("theirs", priority), hog, pod("web", requests={"cpu": "2"})]
+
+    assert "could preempt other pods then, and cannot now" in fate(cluster(-1), cluster(1)).summary
+
+
 def test_a_rare_blocker_is_shown_among_many():
     names = [f"n{number:02}" for number in range(40)]
     now = [node(name, taints=[TAINT]) for name in names[:-1]]
     result = fate(map(node, names), [*now, node("n39", unschedulable=True), pod("web")])
-    assert [number for _, number in result.losses] == [39, 1]
+    assert result.summary.endswith(
+        "untolerated taint team=ml:NoSchedule on 39 nodes "
+        "and scheduling disabled (cordon) on 1 node."
+    )
     assert len(result.lost) == 12
     assert blamed(result)["n39"] == ["was cordoned"]
 
