@@ -5,8 +5,11 @@ from functools import lru_cache
 
 from kscheduler_ui.clusters.models import Configuration
 from scheduler_core import InputError, build_engine, read_config
+from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.config_file import config_digest, parse_config
 from scheduler_core.framework.engine import Engine
+from scheduler_core.live.profile import under_name
+from scheduler_core.plugins.presets import PRESETS
 
 
 def engine_for(configuration: Configuration) -> Engine:
@@ -23,3 +26,15 @@ def _build(document: str, digest: str, path: str) -> Engine:
             if config_digest(on_disk := read_config(path)) == digest:
                 config = on_disk
     return build_engine(config, trusted=bool(path))
+
+
+def config_name(configuration: Configuration) -> str:
+    """What to call it on a page."""
+    if configuration.path:
+        return configuration.path
+    config = under_name(parse_config(configuration.document.encode()), None)
+    name = config.profiles[0].scheduler_name
+    known = {"kube-scheduler's defaults": SchedulerConfig()}
+    known |= {f"the {title} preset": preset for title, preset in PRESETS.items()}
+    same = (title for title, other in known.items() if under_name(other, name) == config)
+    return next(same, f"the uploaded config {configuration.digest}")

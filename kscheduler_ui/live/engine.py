@@ -20,6 +20,7 @@ from kscheduler_ui.live.recorder import Recorder
 from scheduler_core.cluster.link import link_to
 from scheduler_core.cluster.ports import Health, Link
 from scheduler_core.live.demo import LivingDemo
+from scheduler_core.live.logs import log_troubles
 from scheduler_core.live.loop import Loop
 from scheduler_core.live.status import Status
 from scheduler_core.model.errors import InputError
@@ -80,8 +81,10 @@ class ClusterEngine:
                 mirrored=engine_for(following.mirrored),
                 revision=revision,
             )
+            quiet = Event()
             threads = [
                 _start(cleanup, partial(recorder.keep_writing, closing), closing.set),
+                _start(cleanup, partial(log_troubles, loop.status, quiet), quiet.set),
                 _start(cleanup, loop.run, loop.stop),
             ]
             while not self._stopping.wait(_BEAT_SECONDS):

@@ -58,7 +58,6 @@ def schedulers(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
         "rows": rows,
         "following": following,
         "configuration": configuration,
-        "customised": bool(engine.config.profiles or engine.config.extenders),
         "window": WINDOW,
         "sample": sample if sample < size else None,
     }

@@ -9,6 +9,7 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
+from kscheduler_ui.clusters.engines import config_name
 from scheduler_core.model import quantity, text
 
 register = template.Library()
@@ -16,6 +17,7 @@ register = template.Library()
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 _NEARLY_FULL_PERCENT = 90
 
+register.filter("config_name", config_name)
 register.filter("counted", text.counted)
 register.filter("resource_title", quantity.resource_title)
 

@@ -29,7 +29,7 @@ def page(browser):
 
     def log(message):
         # A failed request is the page's to report, and tests look for that report.
-        failed_request = message.text.startswith(("Failed to load resource", "htmx:"))
+        failed_request = message.text.startswith(("Failed to load resource", "htmx:", "WebSocket"))
         if message.type == "error" and not failed_request:
             errors.append(message.text)
 

@@ -102,9 +102,9 @@ def test_pods_that_wait_for_us_say_that_live_mode_is_off(running, viewer):
 
 @pytest.mark.parametrize("path", [HOME, f"{HOME}queue/", "/snapshots/"])
 def test_every_page_shows_the_connection(running, viewer, path):
-    assert "Observing heard from" in text(viewer.get(path))
+    assert "Observing data from" in text(viewer.get(path))
     running.report(health=Health(problem="Connection refused", heard_at=running.now))
-    assert "Disconnected heard from" in text(viewer.get(path))
+    assert "Disconnected data from" in text(viewer.get(path))
     long_ago = timezone.now() - timedelta(minutes=5)
     EngineState.objects.update(seen=long_ago)
     Cluster.objects.update(opened=long_ago)
@@ -160,6 +160,7 @@ def test_a_preset_is_suggested_and_can_be_taken(running, admin):
     running.recorder.flush()
     assert "Its bindings look like bin-packing" in text(admin.get(f"{HOME}schedulers/"))
     page = text(admin.post(f"{HOME}schedulers/config/", {"preset": "bin-packing"}, follow=True))
+    assert "kscheduler mirrors the bin-packing preset" in page
     assert "None of its decisions has been compared under this config yet" in page
     assert "MostAllocated" in str(engine_for(Following.objects.get().mirrored).config)
 

@@ -1,3 +1,4 @@
+import logging
 import os
 import signal
 import sys
@@ -25,7 +26,8 @@ class Command(BaseCommand):
         following = Following.objects.filter(cluster__slug=cluster).first()
         if following is None:
             raise CommandError(f"no running cluster is called {cluster!r}")
-        configure_logging()
+        # Under `serve` the log shares a terminal, and the dashboard has each decision anyway.
+        configure_logging(logging.WARNING if until_eof else logging.INFO)
         stopping = Event()
         for ending in (signal.SIGTERM, signal.SIGINT):
             signal.signal(ending, lambda *_: Thread(target=stopping.set).start())
