@@ -34,7 +34,4 @@ def turns(due: Sighting, others: Iterable[Sighting], heard: int) -> list[Sightin
             heads[each.pod.priority] = each
     # The due one stays among them, in case the rule is wrong: a scheduler may have just started.
     options = [s for s in written if s is due or not s.first or heads[s.pod.priority] is s]
-    likeliest = due
-    while earlier := next((s for s in options if precedes(s, likeliest, heard)), None):
-        likeliest = earlier
-    return [likeliest, *(option for option in options if option is not likeliest)]
+    return sorted(options, key=lambda s: any(precedes(head, s, heard) for head in heads.values()))
