@@ -6,9 +6,15 @@ from typing import Any
 
 import msgspec
 
-from scheduler_core.cluster.connection import JSON, ApiError, ClusterError, Connection
+from scheduler_core.cluster.connection import (
+    JSON,
+    ApiError,
+    ClusterError,
+    Connection,
+    UnreachableError,
+)
 from scheduler_core.cluster.listing import group_path
-from scheduler_core.cluster.pacing import RateLimit, pause
+from scheduler_core.cluster.pacing import Backoff, RateLimit, pause
 from scheduler_core.model.meta import KubeObject
 
 Manifest = dict[str, Any]
@@ -18,7 +24,7 @@ STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 # The server is told to give up first, so that a request that we gave up on does not land later.
 SERVER_TIMEOUT_SECONDS = 10
 TIMEOUT_SECONDS = 15
-CONFLICT_ATTEMPTS = 8
+_ATTEMPTS = 8
 
 
 class NotAllowedError(ClusterError):
@@ -40,6 +46,18 @@ class Client:
 
     def pause(self, seconds: float) -> None:
         pause(seconds, self.check)
+
+    def persist(self, write: Callable[[], None]) -> None:
+        """Tries through passing faults, so `write` must be safe to repeat."""
+        backoff = Backoff(0.1, 5)
+        for _ in range(_ATTEMPTS - 1):
+            try:
+                return write()
+            except ClusterError as error:
+                if not is_passing(error):
+                    raise
+            self.pause(backoff.next_seconds())
+        return write()
 
     def send(
         self,
@@ -92,11 +110,11 @@ def is_passing(error: ClusterError) -> bool:
     """Whether the same request may well work in a moment."""
     if isinstance(error, ApiError):
         return error.status >= 500 or error.status == HTTPStatus.TOO_MANY_REQUESTS
-    return not isinstance(error, NotAllowedError)
+    return isinstance(error, UnreachableError)
 
 
 def until_no_conflict(read_and_write: Callable[[], None]) -> None:
-    for _ in range(CONFLICT_ATTEMPTS - 1):
+    for _ in range(_ATTEMPTS - 1):
         try:
             return read_and_write()
         except ApiError as error:

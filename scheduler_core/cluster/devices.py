@@ -26,7 +26,8 @@ class ClaimUpdate:
         self._decided_on_this = False
 
     def run(self) -> None:
-        until_no_conflict(self._attempt)
+        # To give up on a lost answer would free devices that may have been allocated.
+        self._client.persist(lambda: until_no_conflict(self._attempt))
 
     def _attempt(self) -> None:
         wanted, found = self._wanted, self._read()

@@ -5,15 +5,12 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 
-from scheduler_core.cluster.client import Client, NotAllowedError, is_passing
+from scheduler_core.cluster.client import Client, NotAllowedError
 from scheduler_core.cluster.connection import ClusterError
-from scheduler_core.cluster.pacing import Backoff
 
 logger = logging.getLogger(__name__)
 
 Write = Callable[[], None]
-
-_ATTEMPTS = 8
 
 
 class Outbox:
@@ -53,7 +50,7 @@ class Outbox:
     def _run(self) -> None:
         while write := self._next():
             try:
-                self._deliver(write)
+                self._client.persist(write)
             except NotAllowedError:
                 pass
             except ClusterError as error:
@@ -66,14 +63,3 @@ class Outbox:
             self._changed.wait_for(lambda: self._waiting or self._closed)
             self._overflowing &= len(self._waiting) > 1
             return self._waiting.popitem(last=False)[1] if self._waiting else None
-
-    def _deliver(self, write: Write) -> None:
-        backoff = Backoff(0.1, 5)
-        for _ in range(_ATTEMPTS - 1):
-            try:
-                return write()
-            except ClusterError as error:
-                if not is_passing(error):
-                    raise
-            self._client.pause(backoff.next_seconds())
-        return write()

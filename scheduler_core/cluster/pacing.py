@@ -1,5 +1,6 @@
 """Waits that can be called off: pauses, backoff and a rate limit."""
 
+import math
 import random
 import threading
 import time
@@ -42,14 +43,14 @@ class RateLimit:
 
     def __init__(self, qps: float, burst: int) -> None:
         """A `qps` of 0 or less is no limit."""
-        self._qps = qps
+        self._qps = qps if 0 < qps < math.inf else 0
         self._burst = max(burst, 1)
         self._tokens = float(self._burst)
         self._counted_at = time.monotonic()
         self._lock = threading.Lock()
 
     def take(self, guard: Guard) -> None:
-        if self._qps > 0:
+        if self._qps:
             pause(-self._change(-1) / self._qps, guard)
 
     @property
@@ -60,7 +61,7 @@ class RateLimit:
     def _change(self, tokens: int) -> float:
         with self._lock:
             now = time.monotonic()
-            earned = (now - self._counted_at) * max(self._qps, 0)
+            earned = (now - self._counted_at) * self._qps
             self._tokens = min(self._tokens + earned, self._burst) + tokens
             self._counted_at = now
             return self._tokens
