@@ -54,6 +54,7 @@ LockNamespace = Annotated[
         metavar="NAMESPACE",
         help="Where the Lease is.",
         show_default="kube-system",
+        rich_help_panel="Lease",
     ),
 ]
 LockName = Annotated[
@@ -63,5 +64,6 @@ LockName = Annotated[
         metavar="NAME",
         help="The Lease's name.",
         show_default="the scheduler's name",
+        rich_help_panel="Lease",
     ),
 ]

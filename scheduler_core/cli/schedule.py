@@ -14,6 +14,8 @@ LeaderElect = Annotated[
         "--leader-elect/--no-leader-elect",
         help="Bind only while holding the Lease, so that replicas can stand by.",
         show_default="on",
+        # Beside the others, its two long names would have them all cut short.
+        rich_help_panel="Leader election",
     ),
 ]
 Qps = Annotated[

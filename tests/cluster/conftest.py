@@ -4,7 +4,10 @@ import os
 
 import pytest
 
+from scheduler_core.cluster.connection import Connection
 from tests.cluster.controlplane import MissingBinaryError, binary, control_plane
+from tests.cluster.rbac import kubeconfig_for, kubeconfig_with, new_token
+from tests.cluster.relay import relay_to
 
 
 @pytest.fixture(scope="session")
@@ -29,3 +32,29 @@ def module_api(kube_binaries):
     """One cluster for a whole module, since a start takes seconds."""
     with control_plane() as plane:
         yield plane
+
+
+@pytest.fixture(scope="module")
+def live_kubeconfig(module_api):
+    """With exactly the rights that deploy/ grants to live mode."""
+    return str(kubeconfig_for(module_api, "live"))
+
+
+@pytest.fixture
+def plane(module_api, live_kubeconfig):
+    """The module's cluster, which forgets what this test creates."""
+    with module_api.scratch():
+        yield module_api
+
+
+@pytest.fixture
+def relay(plane):
+    with relay_to(plane) as opened:
+        yield opened
+
+
+@pytest.fixture
+def connection(plane, relay):
+    """Through `relay`, with the rights of live mode."""
+    with Connection(str(kubeconfig_with(plane, {"token": new_token(plane)}, relay.url))) as opened:
+        yield opened

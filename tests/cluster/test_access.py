@@ -1,0 +1,136 @@
+"""Credentials and rights."""
+
+import json
+import sys
+
+import pytest
+from kubernetes.config import incluster_config
+
+from scheduler_core.cluster import credentials
+from scheduler_core.cluster.connection import ApiError, ClusterError, Connection, list_contexts
+from scheduler_core.cluster.rights import Right, missing_rights, needed_rights
+from tests.cluster.rbac import USER, kubeconfig_for, kubeconfig_with, new_token, shipped
+
+PLUGIN = """
+import json, pathlib, sys
+folder = pathlib.Path(sys.argv[1])
+with (folder / "runs").open("a") as runs:
+    runs.write(".")
+status = json.loads((folder / "status").read_text())
+version = "client.authentication.k8s.io/v1"
+print(json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status}))
+"""
+
+
+@pytest.fixture
+def plugin(module_api, tmp_path):
+    """A kubeconfig whose exec plugin prints what is in the file `status`."""
+    (tmp_path / "plugin.py").write_text(PLUGIN)
+    run = {
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "command": sys.executable,
+        "args": [str(tmp_path / "plugin.py"), str(tmp_path)],
+    }
+    return str(kubeconfig_with(module_api, {"exec": run}))
+
+
+def issue(tmp_path, token, **more):
+    (tmp_path / "status").write_text(json.dumps({"token": token, **more}))
+
+
+def who(connection):
+    path = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+    answer = json.loads(connection.request("POST", path, body=b"{}"))
+    return answer["status"]["userInfo"]["username"]
+
+
+def test_an_expired_exec_token_is_renewed_but_not_for_each_request(
+    module_api, plugin, tmp_path, monkeypatch
+):
+    issue(tmp_path, module_api.tokens["limited"], expirationTimestamp="2020-01-01T00:00:00Z")
+    monkeypatch.setattr(credentials, "_ASK_PERIOD_SECONDS", 3600)
+    connection = Connection(plugin)
+    runs = (tmp_path / "runs").read_text()
+    assert [who(connection) for _ in range(3)] == ["limited"] * 3
+    assert (tmp_path / "runs").read_text() == runs
+
+    issue(tmp_path, module_api.tokens["admin"], expirationTimestamp="2999-01-01T00:00:00Z")
+    monkeypatch.setattr(credentials, "_ASK_PERIOD_SECONDS", 0)
+    assert [who(connection) for _ in range(3)] == ["admin"] * 3
+    assert (tmp_path / "runs").read_text() == runs + "."
+
+
+@pytest.mark.parametrize("first", ['{"token": "revoked"}', "makes the plugin fail"])
+def test_the_plugin_is_run_again_when_the_server_refuses(module_api, plugin, tmp_path, first):
+    (tmp_path / "status").write_text(first)
+    connection = Connection(plugin)
+    issue(tmp_path, module_api.tokens["admin"])
+    assert who(connection) == "admin"
+
+
+def test_a_token_that_stays_wrong_is_an_error(plugin, tmp_path):
+    issue(tmp_path, "revoked")
+    with pytest.raises(ApiError, match="401"):
+        who(Connection(plugin))
+    assert (tmp_path / "runs").read_text() == ".."
+
+
+def test_a_rotated_in_cluster_token_is_read_again(plane, tmp_path, monkeypatch):
+    token, namespace = tmp_path / "token", tmp_path / "namespace"
+    token.write_text("expired")
+    namespace.write_text("kscheduler\n")
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(token))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(plane.certificate))
+    monkeypatch.setattr(credentials, "_SERVICE_ACCOUNT_NAMESPACE", namespace)
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(plane.port))
+    connection = Connection()
+    token.write_text(new_token(plane))
+    assert who(connection) == USER
+    assert (connection.context, connection.namespace) == ("", "kscheduler")
+
+
+def test_listing_contexts_runs_no_plugin(module_api, plugin, tmp_path):
+    assert list_contexts(plugin) == {"local": module_api.url}
+    assert list_contexts(str(tmp_path / "absent")) == {}
+    assert not (tmp_path / "runs").exists()
+    assert Connection(str(module_api.kubeconfig())).context == "local"
+
+
+def granted(mode):
+    return {
+        Right(verb, group, resource, role["metadata"].get("namespace", ""), name)
+        for role in shipped(mode)
+        for rule in role.get("rules", ())
+        for verb in rule["verbs"]
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for name in rule.get("resourceNames", [""])
+    }
+
+
+def test_deploy_grants_what_is_checked_and_no_more():
+    assert granted("observe") | granted("live") == set(needed_rights("kube-system", "kscheduler"))
+    assert {right.verb for right in granted("observe")} == {"list", "watch"}
+
+
+def test_missing_rights_are_named(module_api, live_kubeconfig):
+    connection = Connection(live_kubeconfig)
+    assert missing_rights(connection, "kube-system", "kscheduler") == []
+    assert missing_rights(connection, "kube-system", "other", elect=False) == [
+        "get leases.coordination.k8s.io named other in kube-system"
+    ]
+    try:
+        observing = Connection(str(kubeconfig_for(module_api, "observe")))
+        missing = missing_rights(observing, "kube-system", "kscheduler")
+    finally:
+        kubeconfig_for(module_api, "live")
+    assert missing[0] == "create pods/binding"
+    assert set(missing) == set(map(str, granted("live")))
+
+
+def test_rights_that_cannot_be_checked_are_an_error(connection, relay):
+    relay.blocked = True
+    with pytest.raises(ClusterError):
+        missing_rights(connection, "kube-system", "kscheduler")
