@@ -7,7 +7,7 @@ import typer
 from scheduler_core.cli.explain import explain
 from scheduler_core.cli.live import live
 from scheduler_core.cli.schedule import schedule
-from scheduler_core.cli.simulate import simulate
+from scheduler_core.cli.simulate import simulate_app
 from scheduler_core.cli.snapshot import snapshot
 from scheduler_core.version import MIRRORED_KUBERNETES, __version__
 
@@ -19,7 +19,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(explain)
-app.command()(simulate)
+app.add_typer(simulate_app, name="simulate")
 app.command()(snapshot)
 app.command()(schedule)
 app.command()(live)

@@ -25,8 +25,12 @@ from scheduler_core.state import ClusterState
 
 ROWS_SHOWN = 50
 
+simulate_app = typer.Typer()
 
+
+@simulate_app.callback(invoke_without_command=True)
 def simulate(
+    command: typer.Context,
     namespace: Annotated[
         str | None,
         typer.Option("--namespace", "-n", help="Report only this namespace. All are scheduled."),
@@ -39,6 +43,8 @@ def simulate(
     seed: options.Seed = 0,
 ) -> None:
     """Schedule the pending pods on a copy of the cluster, in queue order. Changes nothing."""
+    if command.invoked_subcommand:
+        return
     started = time.perf_counter()
     with refusing_bad_input():
         engine = read_engine(config)

@@ -4,11 +4,12 @@ from typing import Literal
 
 import msgspec
 
-Basis = Literal["recorded", "reconstructed", "estimated"]
+Basis = Literal["recorded", "reconstructed", "estimated", "simulated"]
 
 BASES: dict[Basis, str] = {
     "recorded": "kscheduler made this decision, and this is its trace.",
     "reconstructed": "Another scheduler decided. This is recomputed on the state just before.",
+    "simulated": "This decision was made in a what-if, on a changed copy of the cluster.",
     "estimated": "The pod was there before kscheduler looked, so it was taken out of the "
     "snapshot and scheduled again.",
 }

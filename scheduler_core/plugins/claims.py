@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.results import Rejected
 from scheduler_core.model.admission import Admission
-from scheduler_core.model.meta import OwnerReference
+from scheduler_core.model.meta import KubeObject, OwnerReference
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.storage import PersistentVolumeClaim, StorageClass
 from scheduler_core.model.volumes import Volume
@@ -50,7 +50,7 @@ def blamed_claims(cycle: Cycle) -> set[str]:
     return names
 
 
-def is_owned_by(claim: PersistentVolumeClaim, pod: Pod) -> bool:
+def is_owned_by(claim: KubeObject, pod: Pod) -> bool:
     owner = claim.metadata.controller
     if owner and not pod.metadata.uid:
         return (owner.kind, owner.name) == ("Pod", pod.name)

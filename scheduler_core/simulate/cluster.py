@@ -6,7 +6,7 @@ from typing import NamedTuple
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
-from scheduler_core.state import Change, Delete, Put
+from scheduler_core.state import Change, Put
 from scheduler_core.state.cluster import on_node
 
 
@@ -19,9 +19,9 @@ class Eviction(NamedTuple):
 class ImaginedCluster:
     """A ClusterWriter whose writes come straight back as changes."""
 
-    def __init__(self, notify: Callable[[Change], None]) -> None:
-        self._notify = notify
-        self.journal: list[Change] = []
+    def __init__(self, happen: Callable[[Change], None], evict: Callable[[Pod], None]) -> None:
+        self._happen = happen
+        self._evict = evict
         self.evictions: list[Eviction] = []
 
     def bind(self, pod: Pod, node: str) -> None:
@@ -29,7 +29,7 @@ class ImaginedCluster:
 
     def preempt(self, victim: Pod, preemptor: Pod, node: str) -> None:
         self.evictions.append(Eviction(victim.key, node, preemptor.key))
-        self._happen(Delete(Pod, victim.key))
+        self._evict(victim)
 
     def bind_volumes(
         self, objects: Sequence[PersistentVolume | PersistentVolumeClaim], timeout_seconds: float
@@ -39,7 +39,3 @@ class ImaginedCluster:
 
     def update_claim(self, claim: ResourceClaim) -> None:
         self._happen(Put(claim))
-
-    def _happen(self, change: Change) -> None:
-        self.journal.append(change)
-        self._notify(change)

@@ -50,7 +50,10 @@ class PlacedPods:
         return self._infos.get(key)
 
     def on(self, row: int) -> Iterable[PodInfo]:
-        return self._by_node[self._nodes.names[row]].values()
+        return self.on_node(self._nodes.names[row])
+
+    def on_node(self, name: str) -> Iterable[PodInfo]:
+        return self._by_node[name].values()
 
     def requested(self, resource: str) -> Ints:
         return self._requested.get(resource, self._nodes.zeros)

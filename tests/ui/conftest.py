@@ -1,13 +1,16 @@
 import pytest
+from django.conf import settings as django_settings
 from django.contrib.auth.models import User
 from django.test import Client
 
 from kscheduler_ui.accounts.roles import ROLES, set_role
 
+# Not through the `settings` fixture, which would go back to the key in the user's data folder.
+django_settings.SECRET_KEY = "only for tests"
+
 
 @pytest.fixture(autouse=True)
 def _own_settings(db, settings):
-    settings.SECRET_KEY = "only for tests"
     settings.DEMO = False
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 

@@ -46,7 +46,7 @@ def _usable(pod: Pod, name: str, state: ClusterState, generated: bool) -> Resour
         raise Rejected(
             f'resourceclaim "{name}" is being deleted', f"its ResourceClaim {name} is being deleted"
         )
-    if generated and not is_owned_by(claim, pod):  # type: ignore[arg-type]
+    if generated and not is_owned_by(claim, pod):
         raise Rejected(
             f"ResourceClaim {claim.key} was not created for pod {pod.key} (pod is not owner)",
             f"the ResourceClaim {name} was not made for this pod, which is not its owner",

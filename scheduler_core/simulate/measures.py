@@ -1,0 +1,119 @@
+"""How full a cluster is, as plain data that outlives its state."""
+
+from collections.abc import Iterable
+from statistics import median_low
+
+import msgspec
+import numpy as np
+
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.quantity import CPU, MEMORY, PODS, is_gpu
+from scheduler_core.model.requests import Amounts, pod_requests
+from scheduler_core.simulate.sandbox import belongs_to_its_node
+from scheduler_core.state import ClusterState
+from scheduler_core.state.arrays import Ints, Mask
+
+GPU = "gpu"
+"""Stands for every vendor's GPUs together."""
+RESOURCES = (CPU, MEMORY, GPU, PODS)
+
+
+class Data(msgspec.Struct, frozen=True, rename="camel"):
+    """Part of a result. These are stored and served: add fields, with defaults, and change none."""
+
+
+class NodeUse(Data, frozen=True):
+    name: str
+    zone: str
+    pool: str
+    status: str
+    """`ready`, `cordoned` or `down`."""
+    requested: dict[str, int]
+    allocatable: dict[str, int]
+
+
+class Measures(Data, frozen=True):
+    nodes: int
+    """Those that take pods: ready, and not cordoned. The amounts are theirs alone."""
+    nodes_in_use: int
+    """Those with a pod other than DaemonSet and static pods."""
+    pending: int
+    requested: dict[str, int]
+    allocatable: dict[str, int]
+    stranded_gpus: int
+
+    def percent(self, resource: str) -> float:
+        whole = self.allocatable[resource]
+        return 100 * self.requested[resource] / whole if whole else 0
+
+
+def columns(state: ClusterState, resource: str) -> tuple[Ints, Ints]:
+    """Requested and allocatable, for each node."""
+    nodes, pods = state.nodes, state.pods
+    if resource == GPU:
+        gpus = list(filter(is_gpu, nodes.resources))
+        return (
+            sum(map(pods.requested, gpus), nodes.zeros),
+            sum(map(nodes.allocatable, gpus), nodes.zeros),
+        )
+    requested = pods.per_node if resource == PODS else pods.requested(resource)
+    return requested, nodes.allocatable(resource)
+
+
+def node_uses(state: ClusterState) -> list[NodeUse]:
+    pairs = {r: [column.tolist() for column in columns(state, r)] for r in RESOURCES}
+    return [
+        NodeUse(
+            node.name,
+            node.zone,
+            node.pool,
+            "down" if not node.ready else "cordoned" if node.spec.unschedulable else "ready",
+            {resource: pair[0][row] for resource, pair in pairs.items()},
+            {resource: pair[1][row] for resource, pair in pairs.items()},
+        )
+        for row, node in enumerate(state.nodes.objects)
+    ]
+
+
+def gpu_companions(pods: Iterable[Amounts]) -> Amounts:
+    """The CPU and memory that the median GPU pod asks for with each of its GPUs."""
+    shares = [
+        {resource: requests.get(resource, 0) // gpus for resource in (CPU, MEMORY)}
+        for requests in pods
+        if (gpus := sum(amount for name, amount in requests.items() if is_gpu(name)))
+    ]
+    return {r: median_low(share[r] for share in shares) for r in (CPU, MEMORY)} if shares else {}
+
+
+def gpu_companions_in(state: ClusterState) -> Amounts:
+    _, gpus = columns(state, GPU)
+    placed = (info.requests for row in np.flatnonzero(gpus).tolist() for info in state.pods.on(row))
+    waiting: Iterable[Pod] = state.waiting.values() if gpus.any() else ()
+    return gpu_companions([*placed, *(pod_requests(pod)[0] for pod in waiting)])
+
+
+def measure(state: ClusterState, companions: Amounts) -> Measures:
+    """A free GPU is stranded if its node lacks a pod slot, or the `companions`, to go with it."""
+    nodes = state.nodes
+    open_: Mask = np.array([node.ready for node in nodes.objects], dtype=bool) & ~nodes.cordoned
+    pairs = {resource: columns(state, resource) for resource in RESOURCES}
+    free = {r: np.maximum(whole - used, 0)[open_] for r, (used, whole) in pairs.items()}
+    usable = np.where(free[PODS] > 0, free[GPU], 0)
+    for resource, amount in companions.items():
+        if amount:
+            usable = np.minimum(usable, free[resource] // amount)
+    return Measures(
+        int(open_.sum()),
+        sum(
+            _is_in_use(state, row) for row in np.flatnonzero(open_ & (pairs[PODS][0] > 0)).tolist()
+        ),
+        len(state.waiting),
+        # Summed as Python's integers, which many nodes' bytes cannot overflow.
+        {resource: sum(used[open_].tolist()) for resource, (used, _) in pairs.items()},
+        {resource: sum(whole[open_].tolist()) for resource, (_, whole) in pairs.items()},
+        int((free[GPU] - usable).sum()),
+    )
+
+
+def _is_in_use(state: ClusterState, row: int) -> bool:
+    return not all(belongs_to_its_node(info.pod) for info in state.pods.on(row))

@@ -1,0 +1,120 @@
+"""Adding nodes, with all that a new node brings."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import count, cycle, islice
+
+from msgspec.structs import replace
+
+from scheduler_core.model.devices import ResourceSlice
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.meta import ObjectMeta
+from scheduler_core.model.node import BETA_ZONE, HOSTNAME, ZONE, Node, NodeSpec, NodeStatus
+from scheduler_core.model.quantity import CPU, MEMORY, PODS, parse_quantity
+from scheduler_core.model.storage import CSINode
+from scheduler_core.simulate import daemons
+from scheduler_core.simulate.node_steps import parse_taint, select
+from scheduler_core.simulate.sandbox import Sandbox
+from scheduler_core.simulate.scenario import AddNodes, Nodes
+
+# These tell of one node's condition or fate, not of its kind.
+_PASSING_TAINTS = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "karpenter.sh/disrupt",
+    "ToBeDeletedByClusterAutoscaler",
+    "DeletionCandidateOfClusterAutoscaler",
+)
+_USUAL_LABELS = ("kubernetes.io/os", "kubernetes.io/arch")
+
+
+def add_nodes(sandbox: Sandbox, step: AddNodes) -> list[Node]:
+    """Raises InputError."""
+    models = list(islice(cycle(_models(sandbox, step)), step.count))
+    stem = step.pool or models[0].pool or "node"
+    names = (f"new-{stem}-{number}" for number in count(1))
+    free = (name for name in names if sandbox.state.objects.get(Node, name) is None)
+    nodes = []
+    for model in models:
+        nodes.append(_copy(model, next(free), step))
+        sandbox.put(nodes[-1])
+    # All of them first, so that the table of nodes is rebuilt once.
+    for model, node in zip(models, nodes, strict=True):
+        _copy_belongings(sandbox, model, node)
+    daemons.reconcile(sandbox, nodes)
+    return nodes
+
+
+def _models(sandbox: Sandbox, step: AddNodes) -> list[Node]:
+    """One for each zone that the copies go round. A node that was just removed will do."""
+    if step.like and step.pool:
+        raise InputError("give `like` or `pool`, not both")
+    if not (step.like or step.pool):
+        return [_plain(sandbox, step)]
+    wanted = Nodes((step.like,)) if step.like else Nodes(pool=step.pool)
+    found = select(sandbox.before, wanted)
+    found = [node for node in found if node.zone == step.zone] or found
+    now = sandbox.state.objects.of(Node)
+    found = [node for node in found if now.get(node.name, node).ready] or found
+    by_zone: dict[str, list[Node]] = {}
+    for node in found:
+        by_zone.setdefault(node.zone, []).append(node)
+    return [_typical(nodes) for _, nodes in sorted(by_zone.items())]
+
+
+def _typical(nodes: list[Node]) -> Node:
+    sizes = Counter(node.status.allocatable.get(CPU) for node in nodes)
+    return max(nodes, key=lambda node: sizes[node.status.allocatable.get(CPU)])
+
+
+def _plain(sandbox: Sandbox, step: AddNodes) -> Node:
+    if not {CPU, MEMORY} <= step.allocatable.keys():
+        raise InputError(
+            "needs cpu and memory, unless `like` or `pool` is given", field="allocatable"
+        )
+    nodes = sandbox.before.nodes.objects
+    labels: dict[str, str] = {}
+    for key in _USUAL_LABELS:
+        values = Counter(node.metadata.labels[key] for node in nodes if key in node.metadata.labels)
+        if values:
+            labels[key] = values.most_common(1)[0][0]
+    return Node(ObjectMeta(labels=labels), status=NodeStatus({}, {PODS: parse_quantity("110")}))
+
+
+def _copy(model: Node, name: str, step: AddNodes) -> Node:
+    labels = dict(_labels(model, name, step.zone)) | {HOSTNAME: name} | step.labels
+    taints = tuple(t for t in model.spec.taints if not t.key.startswith(_PASSING_TAINTS))
+    if step.taints is not None:
+        taints = tuple(map(parse_taint, step.taints))
+    allocatable = model.status.allocatable | step.allocatable
+    status = NodeStatus(allocatable, allocatable, node_info=model.status.node_info)
+    return Node(ObjectMeta(name, labels=labels), NodeSpec(taints=taints), status)
+
+
+def _labels(model: Node, name: str, zone: str) -> Iterator[tuple[str, str]]:
+    """Storage drivers repeat a node's name and zone under keys of their own."""
+    for key, value in model.metadata.labels.items():
+        if value == model.name and (key == HOSTNAME or key.startswith("topology.")):
+            yield key, name
+        elif zone and value == model.zone and ("zone" in key or key == BETA_ZONE):
+            yield key, zone
+        else:
+            yield key, value
+    if zone:
+        yield ZONE, zone
+
+
+def _copy_belongings(sandbox: Sandbox, model: Node, node: Node) -> None:
+    objects = sandbox.before.objects
+    if drivers := objects.get(CSINode, model.name):
+        sandbox.put(CSINode(ObjectMeta(node.name), drivers.spec))
+    for original in objects.index(ResourceSlice, _slice_node)[model.name].values():
+        pool = replace(original.spec.pool, name=f"{node.name}-{original.spec.pool.name}")
+        spec = replace(original.spec, node_name=node.name, pool=pool)
+        sandbox.put(ResourceSlice(ObjectMeta(f"{node.name}-{original.name}"), spec))
+    daemons.copy_unlisted(sandbox, model, node)
+
+
+def _slice_node(found: ResourceSlice) -> Iterator[str]:
+    if found.spec.node_name:
+        yield found.spec.node_name

@@ -1,0 +1,155 @@
+"""Cordoning, draining, losing, removing, labelling and tainting nodes."""
+
+import difflib
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from scheduler_core.model.decoding import convert
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.meta import Condition
+from scheduler_core.model.node import Node, NodeSpec, Taint
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.text import listed
+from scheduler_core.simulate import daemons
+from scheduler_core.simulate.sandbox import Origin, Sandbox, belongs_to_its_node, is_daemon
+from scheduler_core.simulate.scenario import Label, Nodes, Selection, Taints
+from scheduler_core.state import ClusterState
+
+_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+_UNREACHABLE = (
+    Taint("node.kubernetes.io/unreachable", "NoSchedule"),
+    Taint("node.kubernetes.io/unreachable", "NoExecute"),
+)
+
+
+def as_nodes(selection: Selection) -> Nodes:
+    if isinstance(selection, Nodes):
+        return selection
+    return Nodes((selection,) if isinstance(selection, str) else selection)
+
+
+def select(state: ClusterState, selection: Selection) -> list[Node]:
+    """In name order. Raises InputError if that is none."""
+    wanted, known = as_nodes(selection), state.objects.of(Node)
+    if not (wanted.nodes or wanted.zone or wanted.pool or wanted.selector):
+        raise InputError("names no nodes: give nodes, zone, pool or selector")
+    for name in wanted.nodes:
+        if name not in known:
+            raise InputError(f"there is no node {name}{_hint(name, known)}")
+    nodes = [known[name] for name in sorted(set(wanted.nodes) or known)]
+    for field in ("zone", "pool"):
+        if value := getattr(wanted, field):
+            others = {getattr(node, field) for node in nodes} - {""}
+            if value not in others:
+                choices = f"; there is {listed(sorted(others), 8)}" if others else ""
+                raise InputError(f"no node is in the {field} {value}{choices}")
+            nodes = [node for node in nodes if getattr(node, field) == value]
+    nodes = [node for node in nodes if wanted.selector.items() <= node.metadata.labels.items()]
+    if not nodes:
+        raise InputError("no node has these labels", field="selector")
+    return nodes
+
+
+def parse_taint(text: str) -> Taint:
+    pair, colon, effect = text.rpartition(":")
+    if not colon:
+        raise InputError(f"{text!r} is not a taint: write key=value:NoSchedule")
+    key, _, value = pair.partition("=")
+    return convert({"key": key, "value": value, "effect": effect}, Taint)
+
+
+def cordon(sandbox: Sandbox, selection: Selection) -> None:
+    for node in select(sandbox.state, selection):
+        sandbox.put(replace(node, spec=NodeSpec(True, _with(node, [_CORDON]))))
+
+
+def uncordon(sandbox: Sandbox, selection: Selection) -> None:
+    for node in select(sandbox.state, selection):
+        taints = tuple(taint for taint in node.spec.taints if taint.key != _CORDON.key)
+        sandbox.put(replace(node, spec=NodeSpec(False, taints)))
+
+
+def drain(sandbox: Sandbox, selection: Selection) -> None:
+    """The evictions come later, as fast as budgets let them."""
+    cordon(sandbox, selection)
+    for node in select(sandbox.state, selection):
+        sandbox.draining.update(
+            pod.key for pod in sandbox.pods_on(node.name) if not belongs_to_its_node(pod)
+        )
+
+
+def remove_nodes(sandbox: Sandbox, selection: Selection) -> None:
+    nodes = select(sandbox.state, selection)
+    for node in nodes:
+        for pod in sandbox.pods_on(node.name):
+            _throw_out(sandbox, pod)
+    for pod in [pod for pod in sandbox.state.waiting.values() if is_daemon(pod)]:
+        if any(daemons.tied_to(pod, node.name) for node in nodes):
+            sandbox.remove(pod)
+    for node in nodes:
+        sandbox.delete(node)
+
+
+def lose_nodes(sandbox: Sandbox, selection: Selection) -> None:
+    """A dead node stays in the cluster, and its zone still counts for topology spread."""
+    for node in select(sandbox.state, selection):
+        status = replace(node.status, conditions=(Condition("Ready", "Unknown"),))
+        spec = replace(node.spec, taints=_with(node, _UNREACHABLE))
+        sandbox.put(Node(node.metadata, spec, status))
+        for pod in sandbox.pods_on(node.name):
+            if belongs_to_its_node(pod):
+                continue
+            if _outlasts(pod, _UNREACHABLE[1]):
+                sandbox.lost[pod.key] = Origin("displaced", node.name)
+                continue
+            if (owner := pod.metadata.controller) and owner.kind == "StatefulSet":
+                sandbox.note(
+                    "A StatefulSet replaces a pod on a dead node only once the pod is deleted by "
+                    "force, or the node is removed or marked out of service. That is assumed here."
+                )
+            sandbox.evict(pod)
+
+
+def label(sandbox: Sandbox, step: Label) -> None:
+    changed = []
+    for node in select(sandbox.state, step):
+        kept = {key: value for key, value in node.metadata.labels.items() if key not in step.remove}
+        changed.append(replace(node, metadata=replace(node.metadata, labels=kept | step.set)))
+        sandbox.put(changed[-1])
+    daemons.reconcile(sandbox, changed)
+
+
+def taint(sandbox: Sandbox, step: Taints) -> None:
+    added, changed = [parse_taint(text) for text in step.add], []
+    for node in select(sandbox.state, step):
+        taints = tuple(t for t in _with(node, added) if t in added or t.key not in step.remove)
+        changed.append(replace(node, spec=replace(node.spec, taints=taints)))
+        sandbox.put(changed[-1])
+        evicting = [taint for taint in added if taint.effect == "NoExecute"]
+        for pod in sandbox.pods_on(node.name):
+            if not pod.is_static and not all(_outlasts(pod, taint) for taint in evicting):
+                _throw_out(sandbox, pod)
+    daemons.reconcile(sandbox, changed)
+
+
+def _throw_out(sandbox: Sandbox, pod: Pod) -> None:
+    if belongs_to_its_node(pod):
+        sandbox.remove(pod)
+    else:
+        sandbox.evict(pod)
+
+
+def _outlasts(pod: Pod, taint: Taint) -> bool:
+    """The first toleration that matches decides, and one with a time limit only delays."""
+    first = next((t for t in pod.spec.tolerations if t.tolerates(taint)), None)
+    return first is not None and first.toleration_seconds is None
+
+
+def _with(node: Node, added: Iterable[Taint]) -> tuple[Taint, ...]:
+    return tuple({(t.key, t.effect): t for t in (*node.spec.taints, *added)}.values())
+
+
+def _hint(name: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name, list(known), n=1)
+    return f"; did you mean {close[0]}?" if close else ""

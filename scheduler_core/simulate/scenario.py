@@ -1,0 +1,197 @@
+"""A what-if, as it is written. docs/what-if.md is the reference."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import replace
+
+from scheduler_core.framework.config import PluginEntry, ProfileConfig, SchedulerConfig, Section
+from scheduler_core.model.decoding import convert
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.meta import Labels, Name
+from scheduler_core.model.quantity import ResourceList
+from scheduler_core.plugins.presets import PRESETS, with_preset
+from scheduler_core.snapshot import parse_documents, read_documents
+
+API_VERSION = "kscheduler/v1"
+KIND = "Scenario"
+
+MOST_STEPS = 1_000
+MOST_NEW_NODES = 5_000
+MOST_REPLICAS = 50_000
+
+
+class Nodes(Section, frozen=True):
+    """The nodes that meet every field that is given."""
+
+    nodes: tuple[Name, ...] = ()
+    zone: str = ""
+    pool: str = ""
+    selector: Labels = {}
+
+
+class Label(Nodes, frozen=True):
+    set: Labels = {}
+    remove: tuple[Name, ...] = ()
+
+
+class Taints(Nodes, frozen=True):
+    add: tuple[Name, ...] = ()
+    """Each as `key=value:Effect`."""
+    remove: tuple[Name, ...] = ()
+    """Keys."""
+
+
+class AddNodes(Section, frozen=True):
+    """Copies of the node `like`, or of one of `pool`; or, with neither, plain nodes."""
+
+    count: Annotated[int, Meta(ge=1, le=MOST_NEW_NODES)] = 1
+    like: str = ""
+    pool: str = ""
+    zone: str = ""
+    """Without it, a pool's copies go round its zones."""
+    allocatable: ResourceList = {}
+    labels: Labels = {}
+    taints: tuple[Name, ...] | None = None
+
+
+class Scale(Section, frozen=True):
+    workload: Name
+    """`namespace/name`, or `namespace/Kind/name` where that is ambiguous."""
+    replicas: Annotated[int, Meta(ge=0, le=MOST_REPLICAS)]
+
+
+class SetRequests(Section, frozen=True):
+    workload: Name
+    requests: ResourceList
+    container: str = ""
+    """The first one, unless named."""
+
+
+class Reschedule(Section, frozen=True):
+    """Give one of the three."""
+
+    pod: str = ""
+    workload: str = ""
+    node: str = ""
+
+
+Selection = Nodes | str | tuple[str, ...]
+
+
+class Step(Section, frozen=True):
+    """Exactly one field is set."""
+
+    drain: Selection | None = None
+    cordon: Selection | None = None
+    uncordon: Selection | None = None
+    remove_nodes: Selection | None = None
+    lose_nodes: Selection | None = None
+    lose_zone: Name | None = None
+    add_nodes: AddNodes | None = None
+    label: Label | None = None
+    taint: Taints | None = None
+    scale: Scale | None = None
+    set_requests: SetRequests | None = None
+    apply: tuple[dict[str, Any], ...] | None = None
+    reschedule: Reschedule | None = None
+
+    @property
+    def action(self) -> tuple[str, Any]:
+        """The field's name as it is written, and its value."""
+        fields = msgspec.structs.fields(self)
+        given = [(f.encode_name, v) for f in fields if (v := getattr(self, f.name)) is not None]
+        if len(given) != 1:
+            names = ", ".join(field.encode_name for field in fields)
+            raise InputError(f"needs exactly one of {names}; give each action its own `-`")
+        return given[0]
+
+
+class SchedulerChange(Section, frozen=True):
+    """Applied in this order."""
+
+    config: dict[str, Any] | None = None
+    """A whole KubeSchedulerConfiguration."""
+    preset: str = ""
+    weights: dict[str, Annotated[int, Meta(ge=0, le=100)]] = {}
+    """By score plugin. 0 switches its score off."""
+
+    def applied_to(self, config: SchedulerConfig) -> SchedulerConfig:
+        """Raises InputError."""
+        if self.config is not None:
+            fields = {k: v for k, v in self.config.items() if k not in ("apiVersion", "kind")}
+            try:
+                config = convert(fields, SchedulerConfig)
+            except InputError as error:
+                raise error.within(field="scheduler.config") from None
+        if self.preset:
+            if self.preset not in PRESETS:
+                raise InputError(f"must be {' or '.join(PRESETS)}", field="scheduler.preset")
+            config = with_preset(config, self.preset)
+        if self.weights:
+            profiles = config.profiles or (ProfileConfig(),)
+            config = replace(config, profiles=tuple(map(self._weighted, profiles)))
+        return config
+
+    def _weighted(self, profile: ProfileConfig) -> ProfileConfig:
+        score = profile.plugins.score
+        enabled = [entry for entry in score.enabled if entry.name not in self.weights]
+        disabled = [entry for entry in score.disabled if entry.name not in self.weights]
+        for name, weight in self.weights.items():
+            (enabled if weight else disabled).append(PluginEntry(name, weight))
+        score = replace(score, enabled=tuple(enabled), disabled=tuple(disabled))
+        return replace(profile, plugins=replace(profile.plugins, score=score))
+
+
+class Scenario(Section, frozen=True):
+    """All steps are taken, in order, before any pod is scheduled."""
+
+    name: str = ""
+    steps: Annotated[tuple[Step, ...], Meta(max_length=MOST_STEPS)] = ()
+    scheduler: SchedulerChange = SchedulerChange()
+
+
+def read_scenario(path: str | Path) -> Scenario:
+    """Raises InputError."""
+    return _only_scenario(read_documents(path), str(path))
+
+
+def parse_scenario(data: bytes, name: str = "the scenario") -> Scenario:
+    """Raises InputError."""
+    return _only_scenario(parse_documents(data, name), name)
+
+
+def scenario_from(document: object) -> Scenario:
+    """From plain data. Without an apiVersion it is taken to be v1. Raises InputError."""
+    if not isinstance(document, dict):
+        raise InputError("must be a mapping with `steps`")
+    for field, expected in (("apiVersion", API_VERSION), ("kind", KIND)):
+        if document.get(field, expected) != expected:
+            raise InputError(f"expected {expected}, not {document[field]!r}", field=field)
+    scenario = convert({k: v for k, v in document.items() if k not in _TYPE}, Scenario)
+    for index, step in enumerate(scenario.steps):
+        try:
+            _ = step.action
+        except InputError as error:
+            raise error.within(field=f"steps[{index}]") from None
+    return scenario
+
+
+def to_document(scenario: Scenario) -> dict[str, Any]:
+    """The inverse of `scenario_from`."""
+    fields = msgspec.json.decode(msgspec.json.encode(scenario, enc_hook=str))
+    return _TYPE | {name: value for name, value in fields.items() if value}
+
+
+_TYPE = {"apiVersion": API_VERSION, "kind": KIND}
+
+
+def _only_scenario(documents: list[Any], file: str) -> Scenario:
+    if len(documents) != 1:
+        raise InputError(f"must hold one scenario, not {len(documents)} documents", file=file)
+    try:
+        return scenario_from(documents[0])
+    except InputError as error:
+        raise error.within(file=file, obj=KIND) from None

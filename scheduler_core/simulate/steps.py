@@ -1,0 +1,103 @@
+"""Taking a scenario's steps, and saying what they are."""
+
+from collections.abc import Callable
+from typing import Any
+
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.text import counted, listed
+from scheduler_core.simulate import node_steps, workload_steps
+from scheduler_core.simulate.new_nodes import add_nodes
+from scheduler_core.simulate.sandbox import Sandbox, belongs_to_its_node
+from scheduler_core.simulate.scenario import Nodes, Reschedule, Scenario, Selection
+from scheduler_core.simulate.workloads import find_workload
+
+
+def take_steps(sandbox: Sandbox, scenario: Scenario) -> None:
+    """Raises InputError, naming the step."""
+    for index, step in enumerate(scenario.steps):
+        name, value = step.action
+        try:
+            _ACTIONS[name][0](sandbox, value)
+        except InputError as error:
+            raise error.within(field="" if error.obj else f"steps[{index}].{name}") from None
+
+
+def describe(scenario: Scenario) -> list[str]:
+    """A phrase for each thing that it does."""
+    phrases = [_ACTIONS[name][1](value) for name, value in (s.action for s in scenario.steps)]
+    change = scenario.scheduler
+    phrases += ["use another scheduler config"] * (change.config is not None)
+    phrases += [f"score by {change.preset}"] * bool(change.preset)
+    return phrases + [f"weigh {name} {weight}" for name, weight in change.weights.items()]
+
+
+def pods_to_reschedule(sandbox: Sandbox, step: Reschedule) -> list[Pod]:
+    if sum(map(bool, (step.pod, step.workload, step.node))) != 1:
+        raise InputError("needs exactly one of pod, workload and node")
+    if step.workload:
+        return find_workload(sandbox.state, step.workload).pods
+    if step.node:
+        [node] = node_steps.select(sandbox.state, step.node)
+        return [pod for pod in sandbox.pods_on(node.name) if not pod.terminating]
+    pod = sandbox.state.objects.get(Pod, step.pod if "/" in step.pod else f"default/{step.pod}")
+    if pod is None:
+        raise InputError(f"there is no pod {step.pod}")
+    return [pod]
+
+
+def nodes_phrase(selection: Selection) -> str:
+    wanted = node_steps.as_nodes(selection)
+    traits = [f"pool {wanted.pool}"] * bool(wanted.pool) + [wanted.zone] * bool(wanted.zone)
+    traits += [f"{key}={value}" for key, value in wanted.selector.items()]
+    if wanted.nodes:
+        return listed(wanted.nodes) + (f" in {listed(traits)}" if traits else "")
+    return f"the nodes of {listed(traits)}"
+
+
+def _reschedule(sandbox: Sandbox, step: Reschedule) -> None:
+    """A question, not an eviction: no budget stands in the way, and no bare pod is lost."""
+    for pod in pods_to_reschedule(sandbox, step):
+        if pod.is_static or (step.node and belongs_to_its_node(pod)):
+            sandbox.note("Static pods and a node's DaemonSet pods are left where they are.")
+            continue
+        if pod.metadata.controller is None and pod.spec.node_name:
+            sandbox.note(
+                "A pod with no controller would not come back by itself if it were deleted."
+            )
+        sandbox.recreate(pod)
+
+
+def _lose_zone(sandbox: Sandbox, zone: str) -> None:
+    node_steps.lose_nodes(sandbox, Nodes(zone=zone))
+
+
+def _added(step: Any) -> str:
+    kind = f" like {step.like}" if step.like else f" to pool {step.pool}" if step.pool else ""
+    return f"add {counted(step.count, 'node')}{kind}{f' in {step.zone}' if step.zone else ''}"
+
+
+def _requests(step: Any) -> str:
+    amounts = listed(f"{quantity} {resource}" for resource, quantity in step.requests.items())
+    return f"request {amounts} for {step.workload}"
+
+
+def _to_nodes(verb: str) -> Callable[[Any], str]:
+    return lambda selection: f"{verb} {nodes_phrase(selection)}"
+
+
+_ACTIONS: dict[str, tuple[Callable[[Sandbox, Any], object], Callable[[Any], str]]] = {
+    "drain": (node_steps.drain, _to_nodes("drain")),
+    "cordon": (node_steps.cordon, _to_nodes("cordon")),
+    "uncordon": (node_steps.uncordon, _to_nodes("uncordon")),
+    "removeNodes": (node_steps.remove_nodes, _to_nodes("remove")),
+    "loseNodes": (node_steps.lose_nodes, _to_nodes("lose")),
+    "loseZone": (_lose_zone, lambda zone: f"lose {zone}"),
+    "addNodes": (add_nodes, _added),
+    "label": (node_steps.label, _to_nodes("change the labels of")),
+    "taint": (node_steps.taint, _to_nodes("change the taints of")),
+    "scale": (workload_steps.scale, lambda s: f"scale {s.workload} to {s.replicas:,}"),
+    "setRequests": (workload_steps.set_requests, _requests),
+    "apply": (workload_steps.apply, lambda items: f"apply {counted(len(items), 'manifest')}"),
+    "reschedule": (_reschedule, lambda s: f"reschedule {s.pod or s.workload or s.node}"),
+}

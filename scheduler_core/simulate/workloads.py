@@ -1,0 +1,163 @@
+"""Finding a workload, and making further pods of it."""
+
+import difflib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+
+from msgspec.structs import replace
+
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.kinds import KINDS
+from scheduler_core.model.meta import KubeObject, ObjectMeta, OwnerReference
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.selectors import LabelSelector
+from scheduler_core.model.storage import PersistentVolumeClaim
+from scheduler_core.model.text import listed
+from scheduler_core.model.volumes import ClaimSource, ClaimTemplate, Volume
+from scheduler_core.model.workloads import (
+    Deployment,
+    ReplicaSet,
+    ReplicationController,
+    Workload,
+    workload_of,
+)
+from scheduler_core.simulate.sandbox import Sandbox
+from scheduler_core.state import ClusterState
+
+Owner = Workload | ReplicationController
+
+_TOP_KINDS = (
+    "Deployment",
+    "StatefulSet",
+    "DaemonSet",
+    "Job",
+    "ReplicationController",
+    "ReplicaSet",
+)
+_NEW_HASH = "whatif"
+
+
+@dataclass(frozen=True)
+class Found:
+    namespace: str
+    kind: str
+    name: str
+    owner: Owner | None
+    """None if the input has only its pods."""
+    pods: list[Pod]
+    """Those that have neither finished nor are being deleted, the oldest first."""
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
+
+
+def pods_by_workload(pod: Pod) -> Iterator[tuple[str, str]]:
+    yield pod.namespace, workload_of(pod)[1]
+
+
+def find_workload(state: ClusterState, reference: str) -> Found:
+    """`namespace/name` or `namespace/Kind/name`. A pod with no controller is its own workload."""
+    *first, name = reference.split("/")
+    namespace, wanted = (first or ["default"])[0], "".join(first[1:]).lower()
+    index = state.objects.index(Pod, pods_by_workload)
+    pods = sorted(index[namespace, name].values(), key=_age)
+    kinds = {workload_of(pod)[0] for pod in pods}
+    kinds |= {kind for kind in _TOP_KINDS if state.objects.get(KINDS[kind], name, namespace)}
+    kinds = {kind for kind in kinds if wanted in ("", kind.lower())}
+    if not kinds:
+        close = difflib.get_close_matches(f"{namespace}/{name}", ["/".join(k) for k in index], n=1)
+        hint = f"; did you mean {close[0]}?" if close else ""
+        raise InputError(f"there is no workload {reference}{hint}")
+    if len(kinds) > 1:
+        forms = listed((f"{namespace}/{kind}/{name}" for kind in sorted(kinds)), joint="or")
+        raise InputError(f"{reference} is ambiguous: write {forms}")
+    [kind] = kinds
+    owner = state.objects.get(KINDS[kind], name, namespace) if kind in _TOP_KINDS else None
+    assert isinstance(owner, Workload | ReplicationController | None)
+    alive = [p for p in pods if workload_of(p)[0] == kind and not (p.finished or p.terminating)]
+    return Found(namespace, kind, name, owner, alive)
+
+
+def prototype(sandbox: Sandbox, found: Found) -> Pod:
+    """A real pod is the better model, as webhooks may have added to it. Raises InputError."""
+    if found.pods:
+        newest = found.pods[-1]
+        meta = replace(newest.metadata, creation_timestamp=None, resource_version="")
+        return Pod(meta, replace(newest.spec, node_name=""))
+    if found.owner is None:
+        raise InputError(f"{found} has no running pod to copy, and the input lacks its template")
+    return from_template(sandbox, found.owner)
+
+
+def from_template(sandbox: Sandbox, owner: Owner) -> Pod:
+    """Raises InputError if the API server would refuse such a pod."""
+    labels = owner.spec.template.metadata.labels
+    parent: KubeObject = owner
+    if isinstance(owner, Deployment):
+        # Default spreading finds a pod's siblings through its ReplicaSet.
+        labels = labels | {"pod-template-hash": _NEW_HASH}
+        meta = ObjectMeta(f"{owner.name}-{_NEW_HASH}", namespace=owner.namespace, labels=labels)
+        parent = ReplicaSet(meta, replace(owner.spec, selector=LabelSelector(labels)))
+        sandbox.put(parent)
+    reference = OwnerReference(
+        parent.kind, parent.name, parent.api_version, parent.metadata.uid, controller=True
+    )
+    meta = ObjectMeta(
+        owner.name, namespace=owner.namespace, labels=labels, owner_references=(reference,)
+    )
+    try:
+        return sandbox.admission().admit(Pod(meta, owner.spec.template.spec))
+    except InputError as error:
+        raise error.within(obj=f"{owner.kind} {owner.key}", field="spec.template") from None
+
+
+def renamed(pod: Pod, name: str) -> Pod:
+    meta = replace(pod.metadata, name=name, uid=f"what-if-{pod.namespace}-{name}")
+    return replace(pod, metadata=meta)
+
+
+def new_replicas(sandbox: Sandbox, found: Found, model: Pod) -> Iterator[Pod]:
+    """Creates one more pod each time it is asked."""
+    stateful = found.kind == "StatefulSet"
+    for number in count(0 if stateful else 1):
+        name = f"{found.name}-{number}" if stateful else f"{found.name}-new-{number}"
+        if sandbox.state.objects.get(Pod, name, found.namespace) is None:
+            pod = renamed(model, name)
+            yield sandbox.create(_as_member(sandbox, found, model, pod) if stateful else pod)
+
+
+def _as_member(sandbox: Sandbox, found: Found, model: Pod, pod: Pod) -> Pod:
+    """Each member of a StatefulSet has claims of its own, which outlive it."""
+    templates = _claim_templates(sandbox.state, found, model)
+    volumes = [volume for volume in pod.spec.volumes if volume.name not in templates]
+    for name, template in templates.items():
+        meta = ObjectMeta(f"{name}-{pod.name}", namespace=pod.namespace)
+        if sandbox.state.objects.get(PersistentVolumeClaim, meta.name, pod.namespace) is None:
+            sandbox.put(sandbox.admission().admit_claim(PersistentVolumeClaim(meta, template.spec)))
+        volumes.append(Volume(name=name, persistent_volume_claim=ClaimSource(meta.name)))
+    labels = pod.metadata.labels | {
+        "statefulset.kubernetes.io/pod-name": pod.name,
+        "apps.kubernetes.io/pod-index": pod.name.rpartition("-")[2],
+    }
+    return Pod(replace(pod.metadata, labels=labels), replace(pod.spec, volumes=tuple(volumes)))
+
+
+def _claim_templates(state: ClusterState, found: Found, model: Pod) -> dict[str, ClaimTemplate]:
+    if isinstance(found.owner, Workload):
+        return {t.metadata.name: t for t in found.owner.spec.volume_claim_templates}
+    own = {
+        volume.name: state.objects.get(PersistentVolumeClaim, name, model.namespace)
+        for volume in model.spec.volumes
+        if (name := model.claim_name(volume)) == f"{volume.name}-{model.name}"
+    }
+    return {
+        name: ClaimTemplate(spec=replace(claim.spec, volume_name=""))
+        for name, claim in own.items()
+        if claim
+    }
+
+
+def _age(pod: Pod) -> tuple[float, int, str]:
+    created = pod.metadata.creation_timestamp
+    return created.timestamp() if created else float("inf"), len(pod.name), pod.name
