@@ -42,7 +42,7 @@ def open_source(source: Source) -> None:
 
 def children() -> set[Command]:
     slugs = Following.objects.filter(enabled=True).values_list("cluster__slug", flat=True)
-    return {("engine", "--until-eof", slug) for slug in slugs}
+    return {("worker", "--until-eof"), *(("engine", "--until-eof", slug) for slug in slugs)}
 
 
 def wait_for_demo() -> None:

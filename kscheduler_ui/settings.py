@@ -55,6 +55,7 @@ INSTALLED_APPS = [
     "kscheduler_ui.decisions",
     "kscheduler_ui.live",
     "kscheduler_ui.moments",
+    "kscheduler_ui.runs",
     "kscheduler_ui.schedulers",
     "kscheduler_ui.snapshots",
     "kscheduler_ui.stream",
@@ -116,6 +117,23 @@ DATABASES = {
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
+
+_BROKER_FOLDER = DATA_DIR / "broker"
+CELERY_BROKER_URL = "filesystem://"
+CELERY_BROKER_TRANSPORT_OPTIONS = {
+    "data_folder_in": str(_BROKER_FOLDER),
+    "data_folder_out": str(_BROKER_FOLDER),
+    "control_folder": str(_BROKER_FOLDER / "control"),
+    "polling_interval": 0.1,
+}
+CELERY_IMPORTS = ["kscheduler_ui.runs.tasks"]
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_TASK_PUBLISH_RETRY = False
+# A busy worker must not sit on a run that an idle one could take.
+CELERY_TASK_ACKS_LATE = True
+CELERY_WORKER_PREFETCH_MULTIPLIER = 1
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_BEAT_SCHEDULE = {"rescue": {"task": "kscheduler.rescue_runs", "schedule": 15}}
 
 LOGIN_URL = "sign-in"
 LOGIN_REDIRECT_URL = "home"

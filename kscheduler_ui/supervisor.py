@@ -1,6 +1,7 @@
 """The child processes of `kscheduler serve`."""
 
 import logging
+import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -31,6 +32,17 @@ def supervising(wanted: Callable[[], set[Command]]) -> Iterator[None]:
     finally:
         done.set()
         thread.join()
+
+
+def at_end_of_input(stop: Callable[[], None]) -> None:
+    """For a child. A parent that is killed cannot send a signal, but its end of the pipe closes."""
+
+    def wait() -> None:
+        while os.read(0, 1024):
+            pass
+        stop()
+
+    Thread(target=wait, name="parent", daemon=True).start()
 
 
 def _supervise(wanted: Callable[[], set[Command]], done: Event) -> None:

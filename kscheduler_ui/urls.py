@@ -5,6 +5,19 @@ from kscheduler_ui.clusters.scope import ScopeConverter
 
 register_converter(ScopeConverter, "scope")
 
+_CLUSTER_APPS = (
+    "browse",
+    "capacity",
+    "decisions",
+    "fixes",
+    "moments",
+    "replay",
+    "runs",
+    "schedulers",
+    "stream",
+    "whatif",
+)
+
 urlpatterns = [
     path("", home, name="home"),
     path("accounts/", include("kscheduler_ui.accounts.urls")),
@@ -12,7 +25,7 @@ urlpatterns = [
     path("clusters/", include("kscheduler_ui.live.urls")),
     *(
         path("clusters/<scope:scope>/", include(f"kscheduler_ui.{app}.urls"))
-        for app in ("browse", "decisions", "moments", "schedulers", "stream")
+        for app in _CLUSTER_APPS
     ),
 ]
 

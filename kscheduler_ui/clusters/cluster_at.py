@@ -7,11 +7,13 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, TypeVar
 
-from kscheduler_ui.clusters.engines import engine_for
+from kscheduler_ui.clusters.engines import engine_for, joint_config, simulating_engine
 from kscheduler_ui.clusters.models import Checkpoint, Configuration
 from kscheduler_ui.clusters.pod_index import PodIndex
 from scheduler_core.explain import Explainer, Explanation
 from scheduler_core.explain.explainer import cluster_version, time_of
+from scheduler_core.framework.config import SchedulerConfig
+from scheduler_core.framework.engine import Engine
 from scheduler_core.live.journal import Entry
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
@@ -51,7 +53,7 @@ class ClusterAt:
         return Explainer(
             self.state,
             engine_for(configuration or self.checkpoint.configuration),
-            self.time or time_of(self.source),
+            self.now,
             missing=self.gaps,
             version=self.version,
         )
@@ -60,6 +62,20 @@ class ClusterAt:
         """By the config of the pod's own scheduler, where we have it."""
         own = self.checkpoint.own_configuration if self.is_ours(pod) else None
         return self.explainer(own).explain(pod.key)
+
+    @property
+    def now(self) -> datetime:
+        return self.time or time_of(self.source)
+
+    @property
+    def config(self) -> SchedulerConfig:
+        """For a simulation, which plays both the cluster's scheduler and live mode."""
+        mirrored, own = self.checkpoint.configuration, self.checkpoint.own_configuration
+        return joint_config(mirrored, own)
+
+    def engine(self, config: SchedulerConfig | None = None) -> Engine:
+        """Of `self.config`, or of another that was asked for. Raises InputError."""
+        return simulating_engine(config or self.config, self.checkpoint.configuration)
 
     def is_ours(self, pod: Pod) -> bool:
         """Whether only live mode would schedule it."""

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from itertools import chain, count
 from pathlib import Path
 
@@ -100,6 +101,13 @@ def checkpoint_before(cluster: Cluster, revision: int) -> Checkpoint | None:
     found = Checkpoint.objects.filter(cluster=cluster, revision__lte=revision)
     found = found.defer("data").select_related("configuration", "own_configuration")
     return found.order_by("-revision").first()
+
+
+def time_at(cluster: Cluster, revision: int) -> datetime | None:
+    """To within one chunk of the journal. None if the journal does not reach that revision."""
+    chunk = JournalChunk.objects.filter(cluster=cluster, until__gte=revision).order_by("until")
+    found = chunk.values_list("after", "last_time").first()
+    return found[1] if found and found[0] < revision else None
 
 
 def changes_between(cluster: Cluster, after: int, until: int) -> Iterator[Entry]:

@@ -1,7 +1,5 @@
 import logging
-import os
 import signal
-import sys
 from threading import Event, Thread
 from typing import Any
 
@@ -9,6 +7,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 
 from kscheduler_ui.live.engine import ClusterEngine
 from kscheduler_ui.live.models import Following
+from kscheduler_ui.supervisor import at_end_of_input
 from scheduler_core.live.logs import configure_logging
 
 
@@ -32,12 +31,5 @@ class Command(BaseCommand):
         for ending in (signal.SIGTERM, signal.SIGINT):
             signal.signal(ending, lambda *_: Thread(target=stopping.set).start())
         if until_eof:
-            Thread(target=_set_at_eof, args=[stopping], daemon=True).start()
+            at_end_of_input(stopping.set)
         ClusterEngine(following.cluster_id, stopping).run()
-
-
-def _set_at_eof(stopping: Event) -> None:
-    """A parent that is killed cannot send a signal, but its end of the pipe closes."""
-    while os.read(sys.stdin.fileno(), 1024):
-        pass
-    stopping.set()

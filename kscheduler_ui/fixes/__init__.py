@@ -1,0 +1,1 @@
+"""Proven fixes for a Pending pod."""

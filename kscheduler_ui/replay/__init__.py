@@ -1,0 +1,1 @@
+"""Replaying history under another config."""

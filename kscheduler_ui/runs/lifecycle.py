@@ -1,0 +1,119 @@
+"""Starting, cancelling and rescuing runs, and reading their results."""
+
+import logging
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+import msgspec
+import zstandard
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+from kombu.exceptions import OperationalError
+
+from kscheduler_ui.clusters import history
+from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.clusters.scope import Scope
+from kscheduler_ui.runs.kinds import Request, kind_named
+from kscheduler_ui.runs.models import OPEN, RESULT_VERSION, Run
+from scheduler_core import InputError
+
+logger = logging.getLogger(__name__)
+
+SILENCE = timedelta(seconds=30)
+"""After this, a run's worker is taken for dead, or its message for lost."""
+NO_WORKER = timedelta(minutes=3)
+MOST_TRIES = 2
+MOST_OPEN = 50
+MOST_REQUEST_BYTES = 2 * 2**20
+
+
+def start(scope: Scope, kind: str, request: Request, user: str) -> Run:
+    """Raises InputError."""
+    cluster, handler = scope.cluster, kind_named(kind)
+    if len(msgspec.json.encode(request)) > MOST_REQUEST_BYTES:
+        raise InputError(f"a run's request may have {MOST_REQUEST_BYTES // 2**20} MiB")
+    title = handler.title(request)
+    revision = cluster.revision if scope.revision is None else scope.revision
+    checkpoint = history.checkpoint_before(cluster, revision)
+    if checkpoint and scope.revision is None and cluster.source == Cluster.Source.DUMPS:
+        revision = checkpoint.revision
+    if checkpoint is None or revision > cluster.revision:
+        raise InputError(f"this moment of {cluster.name} is not stored")
+    if Run.objects.filter(state__in=OPEN, parent=None).count() >= MOST_OPEN:
+        raise InputError(f"{MOST_OPEN} runs are under way: wait for one, or cancel it")
+    run = Run.objects.create(
+        cluster=cluster,
+        revision=revision,
+        moment=history.time_at(cluster, revision) or checkpoint.time,
+        kind=kind,
+        title=title[:300],
+        subject=handler.subject(request),
+        request=request,
+        user=user,
+        touched=Now(),
+    )
+    dispatch(run.pk)
+    return run
+
+
+def dispatch(pk: int) -> None:
+    transaction.on_commit(partial(_send, pk))
+
+
+def cancel(run: Run) -> None:
+    """At once for the reader. Its worker stops at its next step."""
+    end(family(run.pk), Run.State.CANCELLED)
+
+
+def family(pk: int) -> QuerySet[Run]:
+    return Run.objects.filter(Q(pk=pk) | Q(parent=pk))
+
+
+def end(runs: QuerySet[Run], state: Run.State, verdict: str = "") -> None:
+    runs.filter(state__in=OPEN).update(state=state, verdict=verdict, finished=Now())
+
+
+def fail(run: Run, why: str) -> None:
+    """A part takes the whole with it."""
+    end(family(run.parent_id or run.pk), Run.State.FAILED, why)
+
+
+def rescue() -> None:
+    """Every run ends, whatever dies. Anybody may call this, at any time."""
+    silent = Run.objects.filter(touched__lt=Now() - SILENCE)
+    for run in silent.filter(state=Run.State.RUNNING):
+        same = silent.filter(pk=run.pk, state=Run.State.RUNNING, tries=run.tries)
+        if run.tries >= MOST_TRIES:
+            fail(run, f"Its worker died, {run.tries} times. It may have run out of memory.")
+        elif same.update(state=Run.State.QUEUED, touched=Now(), done=0):
+            dispatch(run.pk)
+    worked = Run.objects.filter(tries__gt=0, touched__gte=Now() - NO_WORKER)
+    for run in silent.filter(state=Run.State.QUEUED):
+        old = Run.objects.filter(pk=run.pk, created__lt=Now() - NO_WORKER)
+        if old.exists() and not worked.exclude(state=Run.State.QUEUED).exists():
+            fail(run, "No worker took it up. Check that one is running, and can reach the broker.")
+        elif silent.filter(pk=run.pk, state=Run.State.QUEUED).update(touched=Now()):
+            dispatch(run.pk)
+
+
+def result_of(run: Run) -> Any:
+    """As plain data. Raises InputError."""
+    return msgspec.json.decode(result_json(run))
+
+
+def result_json(run: Run) -> bytes:
+    """Raises InputError."""
+    if (version := run.result.version) > RESULT_VERSION:
+        raise InputError(f"the result has format version {version}: upgrade kscheduler to read it")
+    return zstandard.decompress(bytes(run.result.data))
+
+
+def _send(pk: int) -> None:
+    from kscheduler_ui.runs.tasks import perform_run
+
+    try:
+        perform_run.delay(pk)
+    except (OperationalError, OSError) as error:
+        logger.warning("run %s will be sent again, as the broker failed: %s", pk, error)

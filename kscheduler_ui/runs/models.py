@@ -1,0 +1,100 @@
+from django.db import models
+
+from kscheduler_ui.clusters.models import Cluster, Configuration
+
+RESULT_VERSION = 1
+
+
+class Run(models.Model):
+    """The row is the truth. A Celery message only says that it is worth a look."""
+
+    class State(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        SPLIT = "split"
+        """It waits for its parts."""
+        DONE = "done"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE)
+    revision = models.BigIntegerField()
+    moment = models.DateTimeField(null=True)
+    """When the cluster was at that revision."""
+    parent = models.ForeignKey("self", models.CASCADE, null=True, related_name="parts")
+    kind = models.CharField(max_length=30)
+    title = models.TextField()
+    subject = models.TextField(blank=True)
+    """The pod that it is about, if there is one."""
+    request = models.JSONField()
+    user = models.CharField(max_length=150, blank=True)
+    state = models.CharField(max_length=10, choices=State, default=State.QUEUED)
+    created = models.DateTimeField(auto_now_add=True)
+    touched = models.DateTimeField()
+    """When it was last sent to the broker or, while it runs, heard from."""
+    finished = models.DateTimeField(null=True)
+    tries = models.PositiveSmallIntegerField(default=0)
+    """Also names the try that may write: a worker that was given up on writes nothing."""
+    done = models.PositiveIntegerField(default=0)
+    total = models.PositiveIntegerField(default=0)
+    verdict = models.TextField(blank=True)
+    """Or, if it failed, why."""
+    ok = models.BooleanField(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["state"]), models.Index(fields=["cluster", "subject"])]
+
+    def __str__(self) -> str:
+        return self.title
+
+    @property
+    def open(self) -> bool:
+        return self.state in OPEN
+
+    @property
+    def percent(self) -> int:
+        return 100 * self.done // self.total if self.total else 0
+
+    @property
+    def scope(self) -> str:
+        return f"{self.cluster.slug}@{self.revision}"
+
+
+OPEN = (Run.State.QUEUED, Run.State.RUNNING, Run.State.SPLIT)
+
+
+class RunResult(models.Model):
+    """Apart from its run, whose row is rewritten at each sign of progress."""
+
+    run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="result")
+    version = models.PositiveSmallIntegerField(default=RESULT_VERSION)
+    data = models.BinaryField()
+    """JSON, compressed with zstd."""
+
+    def __str__(self) -> str:
+        return f"result of run {self.pk}"
+
+
+class RunHistory(models.Model):
+    """What it takes to open the traces of a run."""
+
+    run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="history")
+    configuration = models.ForeignKey(Configuration, models.RESTRICT)
+    nodes = models.JSONField()
+    journal = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"history of run {self.pk}"
+
+
+class RunTrace(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, db_index=False)
+    attempt = models.PositiveIntegerField()
+    context = models.JSONField()
+    trace = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "attempt"], name="one_run_trace")]
+
+    def __str__(self) -> str:
+        return f"attempt {self.attempt}"
