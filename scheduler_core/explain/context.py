@@ -13,6 +13,8 @@ BASES: dict[Basis, str] = {
     "estimated": "The pod was there before kscheduler looked, so it was taken out of the "
     "snapshot and scheduled again.",
 }
+OUR_OWN: tuple[Basis, ...] = ("recorded", "simulated")
+"""Those in which no other scheduler had a say."""
 _UNSCHEDULED = "No scheduler decided. This is how one would have judged the pod."
 
 Ended = Literal["", "finished", "terminating"]
@@ -50,6 +52,10 @@ class Context(msgspec.Struct, frozen=True, omit_defaults=True):
     """The DaemonSet that made the pod."""
     scheduler_error: bool = False
     """Whether `scheduler_message` reports a fault, as opposed to a lack of room."""
+
+    @property
+    def simulated(self) -> bool:
+        return self.basis == "simulated"
 
     @property
     def turned_down(self) -> bool:

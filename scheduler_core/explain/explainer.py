@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from itertools import chain
 
 from scheduler_core.explain import notes
-from scheduler_core.explain.context import Basis, Context, Note
+from scheduler_core.explain.context import OUR_OWN, Basis, Context, Note
 from scheduler_core.explain.estimate import DEVICE_KINDS, taken_out
 from scheduler_core.explain.explanation import Explanation
 from scheduler_core.explain.restore import with_details
@@ -129,12 +129,14 @@ class Explainer:
         """A stored decision again, with every detail. The state must be of its revision.
 
         A reconstructed decision does not say where the pod went, so pass its context's `bound_to`.
+        A simulated one speaks of its own attempt, wherever the pod went in the end.
         """
         state = self.state.fork()
         state.resume(decision.moment)
         pod = state.objects.of(Pod)[decision.pod]
-        ours = decision.node if basis == "recorded" and not refusal(decision) else None
-        return self._explain(state, pod, basis, bound_to or pod.spec.node_name or ours, decision)
+        ours = decision.node if basis in OUR_OWN and not refusal(decision) else None
+        real = ours if basis == "simulated" else bound_to or pod.spec.node_name or ours
+        return self._explain(state, pod, basis, real, decision)
 
     def gaps_of(self, pod: Pod) -> list[Gap]:
         """What the input lacks that bears on this pod."""
@@ -203,7 +205,7 @@ class Explainer:
             bound_to=real,
             static=static,
             unknown_scheduler="" if pod.scheduler_name in engine.profiles else pod.scheduler_name,
-            scheduler_message="" if real else _last_refusal(pod, state),
+            scheduler_message="" if real or basis == "simulated" else _last_refusal(pod, state),
             lacking=_lacking(decision, missing),
             notes=tuple(found),
             ended="finished" if pod.finished else "terminating" if pod.terminating else "",
@@ -231,7 +233,8 @@ def _last_refusal(pod: Pod, state: ClusterState) -> str:
     condition = pod.condition("PodScheduled")
     if condition and condition.status == "False" and condition.message:
         return condition.message
-    return next((e.message for e in events_of(pod, state) if e.reason == "FailedScheduling"), "")
+    events = (event for event in events_of(pod, state) if not event.from_autoscaler)
+    return next((event.message for event in events if event.reason == "FailedScheduling"), "")
 
 
 def _lacking(decision: Decision, missing: list[Gap]) -> str:

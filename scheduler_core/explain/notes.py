@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from scheduler_core.explain.context import Basis, Note
+from scheduler_core.explain.context import OUR_OWN, Basis, Note
 from scheduler_core.explain.startup import startup_trouble
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
@@ -84,7 +84,7 @@ def about_disagreement(
     pod: Pod, real: str | None, decision: Decision, basis: Basis, engine: Engine, gaps: bool
 ) -> Iterator[Note]:
     """Why the cluster's scheduler, which chose `real`, may have come to another answer."""
-    if basis == "recorded" or decision.failed or pod.scheduler_name not in engine.profiles:
+    if basis in OUR_OWN or decision.failed or pod.scheduler_name not in engine.profiles:
         return
     if not real:
         refusal = pod.condition("PodScheduled")

@@ -34,8 +34,9 @@ def verdict(explanation: Explanation) -> str:
             f"had a say{_objection(explanation)}."
         )
     if context.bound_to:
-        verb = "was" if context.ended == "finished" else "is"
-        return f"{pod} {verb} on {context.bound_to}{_placed(explanation, context.bound_to)}."
+        verb = "was on" if context.ended == "finished" else "is on"
+        verb = "would go to" if context.simulated else verb
+        return f"{pod} {verb} {context.bound_to}{_placed(explanation, context.bound_to)}."
     if context.ended:
         return f"{pod} {_ENDINGS[context.ended]}, and will not be scheduled."
     if context.turned_down and (context.scheduler_error or context.unknown_scheduler):
@@ -194,31 +195,40 @@ def _fate(decision: Decision) -> str:
 
 
 def _unplaced(explanation: Explanation) -> str:
-    decision = explanation.decision
+    decision, simulated = explanation.decision, explanation.context.simulated
+    stuck = "would find no node" if simulated else "is Pending"
     if decision.node is not None:
         if refused := refusal(decision):
-            return f"fits on {decision.node}, but was not bound: {refused}"
+            unbound = "would not be bound" if simulated else "was not bound"
+            return f"fits on {decision.node}, but {unbound}: {refused}"
+        if simulated:
+            return f"would go to {decision.node}: {_why_chosen(explanation)}"
         if explanation.context.turned_down:
             return f"was turned down by its scheduler, though by our count {decision.node} fits it"
         return f"has no node yet, but fits on {decision.node}: {_why_chosen(explanation)}"
     if decision.preemption:
         return _preempting(decision.preemption)
     if decision.outcome == "gated":
-        return f"is not being scheduled: {decision.blockers[0].caption}"
+        held = "would not be scheduled" if simulated else "is not being scheduled"
+        return f"{held}: {decision.blockers[0].caption}"
     if decision.failed:
         return f"cannot be scheduled because of an error: {decision.message}"
     if not decision.nodes:
-        return "is Pending because there are no nodes"
+        return f"{stuck} because there are no nodes"
     if decision.blockers[0].stage == "PreFilter":
-        return f"is Pending, whatever the node: {decision.blockers[0].caption}"
+        return (
+            f"{stuck}{'' if simulated else ', whatever the node'}: {decision.blockers[0].caption}"
+        )
     total = len(decision.nodes)
     if tied := explanation.confinement:
         size = len(tied.nodes)
         place = tied.nodes[0] if size == 1 else f"{size:,} of {total:,} nodes"
-        return f"is Pending: {tied.ties} it to {place}, and there: {_tally(tied.obstacles, size)}"
+        return f"{stuck}: {tied.ties} it to {place}, and there: {_tally(tied.obstacles, size)}"
     tally = _tally(explanation.obstacles, total)
     if len(explanation.obstacles[0].rows) == total:
-        return f"is Pending: {tally} on {'the only node' if total == 1 else f'all {total:,} nodes'}"
+        return f"{stuck}: {tally} on {'the only node' if total == 1 else f'all {total:,} nodes'}"
+    if simulated:
+        return f"{stuck}: {tally}"
     return f"is Pending, as none of the {total:,} nodes can take it: {tally}"
 
 

@@ -61,5 +61,4 @@ def _pod_key(event: Event) -> Iterator[str]:
 
 
 def _seconds(event: Event) -> float:
-    time = event.last_timestamp or event.event_time or event.metadata.creation_timestamp
-    return time.timestamp() if time else 0
+    return event.last_seen.timestamp() if event.last_seen else 0

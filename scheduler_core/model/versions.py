@@ -103,6 +103,9 @@ def _core_event(event: Manifest) -> Manifest:
     return event | {
         "involvedObject": event.get("regarding"),
         "message": event.get("note"),
+        "reportingComponent": event.get("reportingController"),
+        "source": event.get("deprecatedSource"),
+        "count": event.get("deprecatedCount"),
         "lastTimestamp": _at(event, "series", "lastObservedTime")
         or event.get("deprecatedLastTimestamp"),
     }

@@ -111,6 +111,23 @@ def outcome_of(simulation: Simulation) -> Outcome:
     )
 
 
+def table_of(outcome: Outcome) -> list[list[str]]:
+    """A header, and a row for each pod: those in trouble first."""
+    preemptors = {victim.pod: victim.by for victim in outcome.preempted}
+
+    def row(pod: PodResult, result: str, to: str = "", cause: str = "") -> list[str]:
+        by = preemptors.get(pod.pod, "")
+        return [pod.pod, pod.workload, pod.origin, result, pod.source or "", to, by, cause]
+
+    troubled = {"unschedulable": outcome.unschedulable, "lost": outcome.lost}
+    troubled["blocked"] = outcome.blocked
+    return [
+        ["pod", "workload", "origin", "result", "from", "to", "preemptedBy", "cause"],
+        *(row(pod, result, cause=pod.cause) for result, pods in troubled.items() for pod in pods),
+        *(row(pod, "placed", pod.to) for pod in outcome.placements),
+    ]
+
+
 def context_of(pod: Pod, simulation: Simulation) -> Context:
     """For the trace of a pod's last attempt."""
     known = pod.scheduler_name in simulation.sandbox.engine.profiles

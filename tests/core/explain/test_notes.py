@@ -19,9 +19,8 @@ REFUSED = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable",
 
 def event(reason, message="", uid="uid-web"):
     about = {"kind": "Pod", "namespace": "default", "name": "web", "uid": uid}
-    return manifest(
-        "v1", "Event", f"{reason}-{uid}", reason=reason, message=message, involvedObject=about
-    )
+    name = f"{reason}-{uid}-{len(message)}"
+    return manifest("v1", "Event", name, reason=reason, message=message, involvedObject=about)
 
 
 def waiting(reason, name="main"):
@@ -67,6 +66,18 @@ def test_events_of_an_earlier_pod_of_that_name_are_ignored():
     old, own = event("FailedScheduling", "old", "other"), event("FailedScheduling", "own")
     assert explain("web", node("n1"), web(), old).context.scheduler_message == ""
     assert explain("web", node("n1"), web(), old, own).context.scheduler_message == "own"
+
+
+def test_the_last_refusal_is_the_latest_of_a_scheduler():
+    def at(minute):
+        return f"2025-06-01T11:{minute}:00Z"
+
+    repeated = event("FailedScheduling", "repeated") | {"series": {"lastObservedTime": at(30)}}
+    once = event("FailedScheduling", "once") | {"lastTimestamp": at(20)}
+    karpenter = event("FailedScheduling", "no-pool") | {"lastTimestamp": at(40)}
+    karpenter["source"] = {"component": "karpenter"}
+    explanation = explain("web", node("n1"), web(), once, repeated, karpenter)
+    assert explanation.context.scheduler_message == "repeated"
 
 
 def test_an_unknown_scheduler_comes_first():

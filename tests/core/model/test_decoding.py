@@ -123,6 +123,11 @@ UPGRADES = {
         manifest("events.k8s.io/v1", "Event", "e", note="full", regarding={"name": "web"}),
         manifest("v1", "Event", "e", message="full", involvedObject={"name": "web"}),
     ),
+    "an event's source and count": (
+        manifest("events.k8s.io/v1", "Event", "e", reportingController="a", deprecatedCount=3)
+        | {"deprecatedSource": {"component": "b"}},
+        manifest("v1", "Event", "e", reportingComponent="a", count=3, source={"component": "b"}),
+    ),
 }
 
 
