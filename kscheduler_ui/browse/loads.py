@@ -1,19 +1,21 @@
 """How much of each node is requested."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
 from kscheduler_ui.clusters.cluster_at import ClusterAt
-from scheduler_core.model.node import Node
-from scheduler_core.model.quantity import CPU, MEMORY, PODS, is_gpu
+from scheduler_core.model.meta import Condition, ObjectMeta
+from scheduler_core.model.node import POOL_LABELS, ZONE, Node, NodeSpec, NodeStatus
+from scheduler_core.model.quantity import CPU, MEMORY, PODS
+from scheduler_core.simulate.measures import GPU, NodeUse, columns
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Floats, Ints
+from scheduler_core.state.nodes import NodeTable
 
-GPU = "gpu"
 TITLES = {CPU: "CPU", MEMORY: "Memory", GPU: "GPU", PODS: "Pods"}
 
 
@@ -61,15 +63,26 @@ _STATUS_TAINTS = {
 
 
 class Loads:
-    def __init__(self, state: ClusterState) -> None:
-        self._state = state
-        self.nodes = state.nodes
-        self._gpus = [resource for resource in self.nodes.resources if is_gpu(resource)]
-        self.shown = [CPU, MEMORY, *([GPU] if self._gpus else [])]
+    def __init__(self, nodes: NodeTable, columns: Callable[[str], tuple[Ints, Ints]]) -> None:
+        """`columns` gives what is requested of a resource, and what there is, on each node."""
+        self.nodes = nodes
+        self._columns = cache(columns)
+        self.shown = [CPU, MEMORY, *([GPU] if self._columns(GPU)[1].any() else [])]
 
     @classmethod
     def of(cls, at: ClusterAt) -> "Loads":
-        return at.remember("loads", lambda: cls(at.state))
+        return at.remember("loads", lambda: cls(at.state.nodes, partial(columns, at.state)))
+
+    @classmethod
+    def of_uses(cls, uses: Sequence[NodeUse]) -> "Loads":
+        """From a stored result, whose nodes are in name order."""
+        return cls(
+            NodeTable(map(_stand_in, uses)),
+            lambda resource: (
+                np.array([use.requested[resource] for use in uses], dtype=np.int64),
+                np.array([use.allocatable[resource] for use in uses], dtype=np.int64),
+            ),
+        )
 
     @property
     def titles(self) -> list[tuple[str, str]]:
@@ -81,9 +94,9 @@ class Loads:
     def total(self, rows: Sequence[int]) -> list[Usage]:
         return [self.usage(resource, rows) for resource in self.shown]
 
-    def room(self, row: int) -> list[Usage]:
+    def room(self, state: ClusterState, row: int) -> list[Usage]:
         """Every resource that the node has, or that its pods ask for."""
-        asked = {resource for info in self._state.pods.on(row) for resource in info.requests}
+        asked = {resource for info in state.pods.on(row) for resource in info.requests}
         others = sorted({*self.nodes.resources, *asked} - {CPU, MEMORY, PODS})
         usages = [self.usage(resource, [row]) for resource in (CPU, MEMORY, PODS, *others)]
         return [usage for usage in usages if usage.allocatable or usage.requested]
@@ -109,17 +122,9 @@ class Loads:
             pools[node.pool].append(row)
         return {"zone": dict(zones), "pool": dict(pools)}
 
-    def _columns(self, resource: str) -> tuple[Ints, Ints]:
-        if resource == GPU:
-            return self._gpu_columns
-        pods = self._state.pods
-        requested = pods.per_node if resource == PODS else pods.requested(resource)
-        return requested, self.nodes.allocatable(resource)
 
-    @cached_property
-    def _gpu_columns(self) -> tuple[Ints, Ints]:
-        zeros = self.nodes.zeros
-        return (
-            sum(map(self._state.pods.requested, self._gpus), zeros),
-            sum(map(self.nodes.allocatable, self._gpus), zeros),
-        )
+def _stand_in(use: NodeUse) -> Node:
+    """As much of a node as a map shows."""
+    ready = Condition("Ready", str(use.status != "down"))
+    meta = ObjectMeta(use.name, labels={ZONE: use.zone, POOL_LABELS[0]: use.pool})
+    return Node(meta, NodeSpec(use.status == "cordoned"), NodeStatus(conditions=(ready,)))

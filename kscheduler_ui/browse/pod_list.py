@@ -5,12 +5,13 @@ from typing import Any
 
 from django.http import HttpRequest, QueryDict
 
-from kscheduler_ui.browse.loads import GPU, Loads
+from kscheduler_ui.browse.loads import Loads
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.pod_index import STATUSES, PodRow
 from kscheduler_ui.web.paging import page_of
 from scheduler_core.model.quantity import is_gpu
 from scheduler_core.model.requests import Amounts, pod_requests
+from scheduler_core.simulate.measures import GPU
 
 _STATUS_ORDER = {status: position for position, status in enumerate(STATUSES)}
 

@@ -45,7 +45,9 @@ def overview(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
 
 @cluster_page
 def pods(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
+    namespace, workload = request.GET.get("namespace"), request.GET.get("workload", "")
     return "browse/pods.html", {
+        "workload": f"{namespace}/{workload}" if namespace and "/" in workload else "",
         **pod_list.table(request, at),
         "total": len(at.pods.rows),
         "namespaces": sorted(at.pods.namespaces),
@@ -79,6 +81,6 @@ def node(request: HttpRequest, scope: Scope, at: ClusterAt, name: str) -> Page:
         "summary": summary,
         "node": summary.node,
         "labels": sorted(summary.node.metadata.labels.items()),
-        "room": loads.room(row),
+        "room": loads.room(at.state, row),
         "nominated": sorted(key for key, to in at.state.nominations.items() if to == name),
     }

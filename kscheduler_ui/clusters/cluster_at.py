@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 from kscheduler_ui.clusters.engines import engine_for, joint_config, simulating_engine
-from kscheduler_ui.clusters.models import Checkpoint, Configuration
+from kscheduler_ui.clusters.models import Checkpoint, Cluster, Configuration
 from kscheduler_ui.clusters.pod_index import PodIndex
 from scheduler_core.explain import Explainer, Explanation
 from scheduler_core.explain.explainer import cluster_version, time_of
@@ -36,6 +36,7 @@ class ClusterAt:
         self.gaps = gaps(snapshot)
         self.version = cluster_version(snapshot)
         self.source = replace(snapshot, objects=[])
+        self._watched = checkpoint.cluster.source != Cluster.Source.DUMPS
         self._pods: PodIndex | None = None
         self._memo: dict[Hashable, Any] = {}
 
@@ -50,13 +51,10 @@ class ClusterAt:
         return self._pods
 
     def explainer(self, configuration: Configuration | None = None) -> Explainer:
-        return Explainer(
-            self.state,
-            engine_for(configuration or self.checkpoint.configuration),
-            self.now,
-            missing=self.gaps,
-            version=self.version,
-        )
+        engine = engine_for(configuration or self.checkpoint.configuration)
+        if self._watched:
+            return Explainer.following(self.state, self.source, engine, self.now)
+        return Explainer(self.state, engine, self.now, missing=self.gaps, version=self.version)
 
     def explain(self, pod: Pod) -> Explanation:
         """By the config of the pod's own scheduler, where we have it."""

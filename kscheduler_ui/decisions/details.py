@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from kscheduler_ui.clusters.cache import open_cluster
+from kscheduler_ui.clusters.cluster_at import ClusterAt
+from kscheduler_ui.clusters.models import Configuration
 from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.decisions.store import explanation_of
 from kscheduler_ui.web.errors import MissingError
@@ -28,13 +30,17 @@ def detailed(stored: StoredDecision) -> Iterator[Details]:
     with ExitStack() as held:
         try:
             at = held.enter_context(open_cluster(stored.cluster, stored.revision))
-            explainer, context = at.explainer(stored.configuration), plain.context
-            again = explainer.replay(plain.decision, context.basis, bound_to=context.bound_to)
+            details = replayed(plain, at, stored.configuration)
         except (MissingError, InputError) as error:
             details = Details(plain, problem=str(error))
-        else:
-            notes = plain.context.notes
-            notes += tuple(n for n in again.context.notes if n.kind == "bug" and n not in notes)
-            explanation = Explanation(again.decision, replace(plain.context, notes=notes))
-            details = Details(explanation, at.state.objects.get(Pod, stored.pod))
         yield details
+
+
+def replayed(plain: Explanation, at: ClusterAt, configuration: Configuration) -> Details:
+    """`at` must be of the decision's revision. Raises InputError."""
+    decision, context = plain.decision, plain.context
+    again = at.explainer(configuration).replay(decision, context.basis, bound_to=context.bound_to)
+    bugs = [note for note in again.context.notes if note.kind == "bug"]
+    notes = tuple(dict.fromkeys([*context.notes, *bugs]))
+    explanation = Explanation(again.decision, replace(context, notes=notes))
+    return Details(explanation, at.state.objects.get(Pod, decision.pod))

@@ -10,7 +10,6 @@ from django.http import QueryDict
 
 from kscheduler_ui.decisions.score_chart import ScoreChart, score_chart
 from kscheduler_ui.decisions.timeline import timeline
-from scheduler_core.explain.context import BASES
 from scheduler_core.explain.explanation import Explanation, NodeReport
 from scheduler_core.explain.rejections import BlockerGroup, FunnelStage
 from scheduler_core.framework.results import Candidate
@@ -62,7 +61,7 @@ class DecisionPage:
         self.rejected = self.size - self.fitting
         self.timeline = timeline(self.decision)
         self.seconds = sum(self.decision.durations.values())
-        self.basis_text = BASES[self.context.basis]
+        self.basis_text = self.context.provenance
 
     @property
     def verdict(self) -> str:
@@ -75,6 +74,8 @@ class DecisionPage:
         if self.context.bound_to:
             return "placed"
         unanswered = self.context.unknown_scheduler or self.context.lacking
+        if self.context.turned_down and self.decision.node:
+            return "unschedulable"
         return "gated" if unanswered else self.decision.outcome
 
     @property

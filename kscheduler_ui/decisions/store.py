@@ -74,7 +74,8 @@ def _outcome(record: Record) -> str:
     decision = record.decision
     if record.context.bound_to:
         return "bound"
-    if record.context.basis == "recorded" and (decision.failed or decision.node):
+    ours = record.context.basis == "recorded"
+    if record.context.scheduler_error or (ours and (decision.failed or decision.node)):
         return "failed"
     return "unschedulable" if decision.node else decision.outcome
 

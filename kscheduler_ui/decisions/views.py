@@ -73,6 +73,7 @@ def decision(request: HttpRequest, scope: str, number: int) -> HttpResponse:
 def _stored(request: HttpRequest, scope: Scope, stored: StoredDecision) -> dict[str, Any]:
     return {
         "stored": stored,
+        "lazy": True,
         "page": DecisionPage(store.explanation_of(stored), request.GET),
         "permalink": reverse("decision", args=[scope.cluster.slug, stored.number]),
     }

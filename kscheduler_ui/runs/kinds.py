@@ -57,6 +57,10 @@ class Kind(ABC):
     template: ClassVar[str]
     """It extends `runs/run.html`, and fills the block `result`."""
 
+    def storable(self, request: Request) -> Request:
+        """Without what must not be stored, such as a manifest's env values. Raises InputError."""
+        return request
+
     @abstractmethod
     def title(self, request: Request) -> str:
         """Also checks the request, before it is stored. Raises InputError."""

@@ -34,6 +34,7 @@ def start(scope: Scope, kind: str, request: Request, user: str) -> Run:
     cluster, handler = scope.cluster, kind_named(kind)
     if len(msgspec.json.encode(request)) > MOST_REQUEST_BYTES:
         raise InputError(f"a run's request may have {MOST_REQUEST_BYTES // 2**20} MiB")
+    request = handler.storable(request)
     title = handler.title(request)
     revision = cluster.revision if scope.revision is None else scope.revision
     checkpoint = history.checkpoint_before(cluster, revision)

@@ -1,5 +1,10 @@
-from django.urls import URLPattern, path
+from django.urls import path
 
-from kscheduler_ui.runs.views import runs
+from kscheduler_ui.whatif import views
 
-urlpatterns: list[URLPattern] = [path("scenario/", runs, name="scenario")]
+urlpatterns = [
+    path("scenario/", views.scenario, name="scenario"),
+    path("reschedule/", views.reschedule, name="reschedule"),
+    path("runs/<int:pk>/traces/<int:attempt>/", views.trace, name="run-trace"),
+    path("runs/<int:pk>/compare/", views.compare, name="compare-runs"),
+]

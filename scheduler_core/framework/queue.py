@@ -148,6 +148,11 @@ class SchedulingQueue:
                 for queued in list(listeners.values()):
                     self._wake(queued)
 
+    def wake_unschedulable(self) -> None:
+        for queued in self._pods.values():
+            if queued.place == "unschedulable":
+                self._wake(queued)
+
     def next_due(self) -> datetime | None:
         """When the earliest backoff ends."""
         heaps = (self._backoff, self._error_backoff)

@@ -39,7 +39,7 @@ _MOST_BINDINGS = 1024
 
 
 class Loop:
-    """`run` it on one thread. The other methods are for any thread, and for signal handlers."""
+    """`run` it on one thread. The other methods are for any thread, but not a signal handler."""
 
     def __init__(
         self,
@@ -135,7 +135,10 @@ class Loop:
         standing = self._permission.standing()
         if phase != self._status.phase:
             logger.info("now %s", phase, extra={"phase": phase, "leader": standing.holder})
-            if phase != "scheduling":
+            if phase == "scheduling":
+                # Conditions that were still to be written when we stopped were dropped.
+                self._scheduler.queue.wake_unschedulable()
+            else:
                 self._scheduler.refuse_waiting("the scheduler stopped scheduling")
         skipped = self._observer.skipped if self._observer else 0
         health = self._link.feed.health()

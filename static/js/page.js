@@ -52,3 +52,8 @@ document.addEventListener("htmx:oobBeforeSwap", (event) => {
     if (fresh) fresh.open = old.open;
   }
 });
+
+document.addEventListener("input", (event) => {
+  const shown = event.target.id && document.querySelector(`output[for="${event.target.id}"]`);
+  if (shown) shown.value = event.target.value;
+});

@@ -88,6 +88,22 @@ def test_live_off_and_on(plane, live_kubeconfig):
         eventually(lambda: node_of(plane, web))
 
 
+def test_conditions_that_a_pause_dropped_are_written_after_it(plane, live_kubeconfig):
+    pods = [ours(f"huge-{number}", requests={"cpu": "64"}) for number in range(12)]
+    plane.create_all([node("n1"), *pods])
+    slowly = "--kube-api-qps=10", "--kube-api-burst=1"
+
+    def told():
+        return sum("conditions" in plane.get(one)["status"] for one in pods)
+
+    with replica(plane, live_kubeconfig, *slowly, leaderElection=QUICK_LEASE) as one:
+        eventually(told)
+        run("live", "off", "--kubeconfig", live_kubeconfig)
+        one.reach("switched off")
+        run("live", "on", "--kubeconfig", live_kubeconfig)
+        eventually(lambda: told() == len(pods))
+
+
 def test_probes_metrics_and_logs(plane, relay):
     kubeconfig = kubeconfig_with(plane, {"token": new_token(plane)}, relay.url)
     plane.create_all([node("n1"), ours("web")])

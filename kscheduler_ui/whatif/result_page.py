@@ -1,0 +1,104 @@
+"""A scenario's result, cut to what one page shows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from django.http import HttpRequest
+
+from kscheduler_ui.browse.loads import TITLES, Loads
+from kscheduler_ui.browse.node_map import node_map
+from kscheduler_ui.runs.models import Run
+from kscheduler_ui.web.paging import page_of
+from kscheduler_ui.whatif.then_and_now import then_and_now
+from kscheduler_ui.whatif.traces import find_trace, stored_explanation
+from scheduler_core.model.quantity import CPU, MEMORY
+from scheduler_core.simulate.measures import GPU, Measures, NodeUse
+from scheduler_core.simulate.outcome import Outcome, Placement, Stranded
+from scheduler_core.simulate.scenario import scenario_from
+from scheduler_core.simulate.steps import describe
+from scheduler_core.simulate.verdict import by_workload
+
+_MOST_GROUPS = 30
+_MOST_SPREADS = 15
+_MOST_PREEMPTED = 30
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    values: list[str]
+
+    @property
+    def changed(self) -> bool:
+        return len(set(self.values)) > 1
+
+
+def result_page(request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
+    outcome, scenario = msgspec.convert(data, Outcome), scenario_from(run.request)
+    before, after = (msgspec.convert(data[k], list[NodeUse]) for k in ("nodesBefore", "nodesAfter"))
+    grouping = "pool" if request.GET.get("by") == "pool" else "zone"
+    pending = [pod for pod in outcome.unschedulable if pod.origin == "pending"]
+    stranded = [pod for pod in outcome.unschedulable if pod.origin != "pending"]
+    zones = sorted({zone for spread in outcome.spread for zone in spread.before | spread.after})
+    others = Run.objects.filter(cluster=run.cluster, kind=run.kind, state=Run.State.DONE)
+    asked = [step.reschedule.pod for step in scenario.steps if step.reschedule]
+    own = next((p for p in fates(outcome).values() if [p.pod] == asked), None)
+    return {
+        "steps": describe(scenario),
+        "outcome": outcome,
+        "troubles": [
+            _trouble("would have no node", stranded),
+            _trouble("would hold up the drain", outcome.blocked),
+            _trouble("would be lost", outcome.lost),
+        ],
+        "pending": _trouble("would stay Pending, as before", pending),
+        "figures": figures(outcome.before, outcome.after),
+        "page": page_of(request, sorted(outcome.placements, key=lambda p: p.source == p.to), 25),
+        "preempted": outcome.preempted[:_MOST_PREEMPTED],
+        "zones": zones,
+        "spreads": [
+            (spread, [(spread.before.get(z, 0), spread.after.get(z, 0)) for z in zones])
+            for spread in outcome.spread[:_MOST_SPREADS]
+        ],
+        "grouping": grouping,
+        "maps": [
+            (title, node_map(Loads.of_uses(uses), grouping), marked)
+            for title, uses, marked in (
+                ("Before", before, ()),
+                ("After", after, {placement.to for placement in outcome.placements}),
+            )
+        ],
+        "others": others.exclude(pk=run.pk).only("title").order_by("-pk")[:30],
+        "then_and_now": own
+        and own.attempt is not None
+        and then_and_now(run, own, stored_explanation(find_trace(run, own.attempt))),
+    }
+
+
+def fates(outcome: Outcome) -> dict[str, Placement | Stranded]:
+    pods: list[Placement | Stranded] = [*outcome.placements, *outcome.unschedulable]
+    return {pod.pod: pod for pod in (*pods, *outcome.lost, *outcome.blocked)}
+
+
+def figures(*sides: Measures) -> list[Figure]:
+    has_gpus = any(side.allocatable[GPU] for side in sides)
+    shown = [
+        Figure("Nodes open", [f"{side.nodes:,}" for side in sides]),
+        Figure("Pending pods", [f"{side.pending:,}" for side in sides]),
+        *(
+            Figure(f"{TITLES[resource]} requested", [f"{s.percent(resource):.0f}%" for s in sides])
+            for resource in (CPU, MEMORY, *[GPU] * has_gpus)
+        ),
+    ]
+    return shown + [Figure("Stranded GPUs", [f"{s.stranded_gpus:,}" for s in sides])] * has_gpus
+
+
+def _trouble(fate: str, pods: list[Stranded]) -> dict[str, Any]:
+    groups = by_workload(pods)
+    return {
+        "fate": fate,
+        "count": len(pods),
+        "groups": groups[:_MOST_GROUPS],
+        "left_out": sum(map(len, groups[_MOST_GROUPS:])),
+    }
