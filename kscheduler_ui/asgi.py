@@ -1,6 +1,7 @@
 """The application that uvicorn serves."""
 
 from channels.routing import ProtocolTypeRouter
+from django.conf import settings
 from django.core.asgi import get_asgi_application
 
 from kscheduler_ui.startup import prepare
@@ -10,5 +11,10 @@ prepare()
 _pages = limit_bodies(get_asgi_application())
 
 from kscheduler_ui.stream import routing  # noqa: E402 (its models need Django set up)
+
+if settings.DEPLOYED:
+    from kscheduler_ui.deployed.postgres import pool_connections
+
+    pool_connections()
 
 application = ProtocolTypeRouter({"http": _pages, "websocket": routing.application})

@@ -6,8 +6,11 @@ from typing import Annotated
 
 import typer
 
+from kscheduler_ui.deployed.cli import ClusterName, Demo, Host, LiveConfig, Port, role_app
 from scheduler_core.cli import app, options
 from scheduler_core.cli.terminal import refusing_bad_input
+
+app.add_typer(role_app, name="role")
 
 DataDir = Annotated[
     Path | None,
@@ -24,16 +27,11 @@ def serve(
     kubeconfig: options.Kubeconfig = None,
     context: options.KubeContext = None,
     config: options.Config = None,
-    live_config: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The config that live mode schedules by.")
-    ] = None,
-    name: Annotated[
-        str | None,
-        typer.Option(help="What to call the cluster.", show_default="its dump or context"),
-    ] = None,
-    demo: Annotated[bool, typer.Option("--demo", help="Show a generated cluster.")] = False,
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    live_config: LiveConfig = None,
+    name: ClusterName = None,
+    demo: Demo = False,
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
     data_dir: DataDir = None,
 ) -> None:
     """Serve the dashboard. Without -f or --demo, it observes the current context."""

@@ -6,6 +6,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+import platformdirs
 from django.core.exceptions import ImproperlyConfigured
 
 _TRUE, _FALSE = ("1", "true", "yes", "on"), ("", "0", "false", "no", "off")
@@ -32,12 +33,21 @@ def words(name: str) -> list[str]:
 def secret(name: str) -> str:
     """The variable's value, or the content of the file that `<name>_FILE` names."""
     if path := os.environ.get(f"{name}_FILE"):
+        # The path is left out of these errors, in case it is the secret itself.
         try:
-            return Path(path).read_text().strip()
+            content = Path(path).read_text(errors="replace").strip()
         except OSError as error:
-            problem = f"{name}_FILE: {path} cannot be read: {error.strerror}"
+            problem = f"the file that {name}_FILE names cannot be read: {error.strerror}"
             raise ImproperlyConfigured(problem) from None
+        if not content:
+            raise ImproperlyConfigured(f"the file that {name}_FILE names is empty")
+        return content
     return os.environ.get(name, "")
+
+
+def data_folder() -> Path:
+    named = os.environ.get("KSCHEDULER_DATA_DIR") or platformdirs.user_data_dir("kscheduler")
+    return Path(named).expanduser().resolve()
 
 
 def make_private_folder(folder: Path) -> None:

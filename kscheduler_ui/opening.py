@@ -25,7 +25,9 @@ _DEMO_START_SECONDS = 60
 
 def open_source(source: Source) -> None:
     """Raises InputError."""
-    if settings.DEMO:
+    if settings.FOLLOW_DEMO and source.says_anything:
+        raise InputError("the demo keeps to its own data and settings, so it takes no others")
+    if settings.FOLLOW_DEMO:
         Following.objects.filter(pk=follow_demo().pk).update(enabled=True)
     elif source.files and source.names_a_cluster:
         raise InputError("-f reads a dump, and the other options name a cluster: give one")
@@ -41,8 +43,12 @@ def open_source(source: Source) -> None:
 
 
 def children() -> set[Command]:
+    return {("worker", "--until-eof"), *engines("--quiet")}
+
+
+def engines(*options: str) -> set[Command]:
     slugs = Following.objects.filter(enabled=True).values_list("cluster__slug", flat=True)
-    return {("worker", "--until-eof"), *(("engine", "--until-eof", slug) for slug in slugs)}
+    return {("engine", "--until-eof", *options, slug) for slug in slugs}
 
 
 def wait_for_demo() -> None:

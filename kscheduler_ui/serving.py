@@ -4,6 +4,8 @@ import ipaddress
 import signal
 import socket
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import django
@@ -43,38 +45,51 @@ class Source:
 
 def serve(source: Source, host: str, port: int) -> None:
     """Raises InputError."""
+    set_up()
+    # Models cannot be loaded before Django is set up.
+    from kscheduler_ui import opening
+    from kscheduler_ui.accounts.links import first_start_token
+
+    with listen(host, port) as listener:
+        migrate()
+        opening.open_source(source)
+        server = web_server()
+        with supervising(opening.children):
+            if settings.FOLLOW_DEMO:
+                opening.wait_for_demo()
+            token = "" if settings.DEMO else first_start_token()
+            connection.close()
+            announce(listener, token)
+            server.run([listener])
+
+
+def set_up() -> None:
+    """Raises InputError."""
     try:
         prepare()
         django.setup()
     except ImproperlyConfigured as error:
         raise InputError(str(error)) from None
-    # Models cannot be loaded before Django is set up.
-    from kscheduler_ui import opening
-    from kscheduler_ui.accounts.links import first_start_token
-
-    if settings.DEMO and source.says_anything:
-        raise InputError("the demo has no login, so it keeps to its own data and settings")
     # uvicorn passes the signal on when it has stopped, and the children must be stopped too.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    with _listen(host, port) as listener:
-        _migrate()
-        opening.open_source(source)
-        with supervising(opening.children):
-            if settings.DEMO:
-                opening.wait_for_demo()
-            _announce(listener, "" if settings.DEMO else first_start_token())
-            config = uvicorn.Config(
-                "kscheduler_ui.asgi:application",
-                lifespan="off",
-                log_config=None,
-                access_log=False,
-                timeout_graceful_shutdown=5,
-                ws_max_size=4096,
-            )
-            uvicorn.Server(config).run([listener])
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def web_server() -> uvicorn.Server:
+    """Call it before any other thread uses the database."""
+    from kscheduler_ui.asgi import application
+
+    config = uvicorn.Config(
+        application,
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=5,
+        ws_max_size=4096,
+    )
+    return uvicorn.Server(config)
+
+
+def listen(host: str, port: int) -> socket.socket:
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         if settings.DEMO and not ipaddress.ip_address(address[0]).is_loopback:
@@ -87,23 +102,47 @@ def _listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
-def _migrate() -> None:
-    store = str(settings.DATABASES["default"]["NAME"])
-    try:
+def migrate() -> None:
+    """Raises InputError."""
+    if is_behind():
+        with _naming_the_store():
+            call_command("migrate", verbosity=0, skip_checks=True)
+
+
+def is_behind() -> bool:
+    """Whether the database lacks a migration. Raises InputError."""
+    with _naming_the_store():
         loader = MigrationLoader(connection)
-        if set(loader.applied_migrations) - set(loader.disk_migrations):
-            raise InputError("was written by a later kscheduler: upgrade to open it", file=store)
-        call_command("migrate", verbosity=0, skip_checks=True)
+        applied, known = set(loader.applied_migrations), set(loader.disk_migrations)
+        if applied - known:
+            raise InputError("was written by a later kscheduler: upgrade to open it")
+    return applied != known
+
+
+@contextmanager
+def _naming_the_store() -> Iterator[None]:
+    name = settings.DATABASES["default"]["NAME"]
+    store = f"the database {name}" if settings.DEPLOYED else str(name)
+    try:
+        yield
+    except InputError as error:
+        raise error.within(file=store) from None
     except DatabaseError as error:
-        raise InputError(f"cannot be opened: {error}", file=store) from None
+        reason = str(error).partition("\n")[0]
+        remedy = ". Check DATABASE_URL, and that PostgreSQL is up." if settings.DEPLOYED else ""
+        raise InputError(f"cannot be opened: {reason}{remedy}", file=store) from None
 
 
-def _announce(listener: socket.socket, token: str) -> None:
+def announce(listener: socket.socket, token: str = "") -> None:
     host, port = listener.getsockname()[:2]
     address = ipaddress.ip_address(host)
     shown = "localhost" if address.is_unspecified else f"[{host}]" if address.version == 6 else host
     settings.ALLOWED_HOSTS.append(shown)
     origin = f"http://{shown}:{port}"
     if token:
-        typer.echo(f"Sign in with this one-time link: {origin}{reverse('link', args=[token])}")
+        print_link(origin, token)
     typer.echo(f"Serving {'the demo' if settings.DEMO else 'kscheduler'} at {origin}/")
+
+
+def print_link(origin: str, token: str) -> None:
+    typer.echo(f"Sign in with this one-time link: {origin}{reverse('link', args=[token])}")

@@ -4,20 +4,27 @@ import os
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-import platformdirs
 from django.utils.functional import lazy
 
 from kscheduler_ui import environment
+from kscheduler_ui.deployed import services
 
 _PACKAGE = Path(__file__).resolve().parent
 # A checkout keeps these folders beside the package, and a wheel inside it.
 _ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 
+_KEY = environment.secret("KSCHEDULER_SECRET_KEY")
+_SERVICES = services.from_environment(_KEY)
+
 DEBUG = environment.flag("KSCHEDULER_DEBUG")
-DEMO = environment.flag("KSCHEDULER_DEMO")
-_HOME = os.environ.get("KSCHEDULER_DATA_DIR") or platformdirs.user_data_dir("kscheduler")
-DATA_DIR = Path(_HOME).expanduser().resolve() / ("demo" if DEMO else "")
+DEPLOYED = _SERVICES is not None
+FOLLOW_DEMO = environment.flag("KSCHEDULER_DEMO")
+# The demo without a login. A shared database may hold real clusters, so never there.
+DEMO = FOLLOW_DEMO and not DEPLOYED
+DATA_DIR = environment.data_folder() / ("demo" if DEMO else "")
+DATABASE_CONNECTIONS = environment.number("KSCHEDULER_DATABASE_CONNECTIONS", 16)
 MAX_UPLOAD_BYTES = environment.number("KSCHEDULER_MAX_UPLOAD_MB", 2048) * 2**20
 CACHED_OBJECTS = environment.number("KSCHEDULER_CACHED_OBJECTS", 400_000)
 RETENTION_AGE = timedelta(hours=environment.number("KSCHEDULER_RETENTION_HOURS", 7 * 24))
@@ -25,9 +32,7 @@ RETENTION_BYTES = environment.number("KSCHEDULER_RETENTION_MB", 2048) * 2**20
 KUBECONFIG = os.environ.get("KUBECONFIG") or None
 
 # Lazy, so that merely importing the settings writes nothing.
-SECRET_KEY = environment.secret("KSCHEDULER_SECRET_KEY") or lazy(
-    cache(environment.stored_key), str
-)(DATA_DIR / "secret-key")
+SECRET_KEY = _KEY or lazy(cache(environment.stored_key), str)(DATA_DIR / "secret-key")
 
 # The demo has no login, so it must not answer to a name that somebody else's DNS controls.
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
@@ -53,6 +58,7 @@ INSTALLED_APPS = [
     "kscheduler_ui.browse",
     "kscheduler_ui.clusters",
     "kscheduler_ui.decisions",
+    "kscheduler_ui.deployed",
     "kscheduler_ui.live",
     "kscheduler_ui.moments",
     "kscheduler_ui.runs",
@@ -102,7 +108,7 @@ STATIC_URL = "static/"
 STATICFILES_DIRS = [_ASSETS / "static"]
 SERVESTATIC_USE_FINDERS = True
 
-DATABASES = {
+DATABASES: dict[str, dict[str, Any]] = {
     "default": {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": DATA_DIR / "kscheduler.sqlite3",
@@ -116,11 +122,14 @@ DATABASES = {
 }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
+# Sockets always hear from their own process, so that they open and go on while Redis is down.
+CHANNEL_LAYERS: dict[str, dict[str, Any]] = {
+    "default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}
+}
 
 _BROKER_FOLDER = DATA_DIR / "broker"
 CELERY_BROKER_URL = "filesystem://"
-CELERY_BROKER_TRANSPORT_OPTIONS = {
+CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {
     "data_folder_in": str(_BROKER_FOLDER),
     "data_folder_out": str(_BROKER_FOLDER),
     "control_folder": str(_BROKER_FOLDER / "control"),
@@ -133,7 +142,23 @@ CELERY_TASK_PUBLISH_RETRY = False
 CELERY_TASK_ACKS_LATE = True
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
-CELERY_BEAT_SCHEDULE = {"rescue": {"task": "kscheduler.rescue_runs", "schedule": 15}}
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_BEAT_SCHEDULE = {
+    "rescue": {"task": "kscheduler.rescue_runs", "schedule": 15, "options": {"expires": 15}}
+}
+
+if _SERVICES:
+    _TIMEOUTS = {"socket_connect_timeout": 2, "socket_timeout": 5}
+    DATABASES["default"] = _SERVICES.database
+    CHANNEL_LAYERS["shared"] = {
+        "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
+        "CONFIG": {"hosts": [{"address": _SERVICES.redis_url, **_TIMEOUTS}], "prefix": "kscheduler"},
+    }
+    CELERY_BROKER_URL = _SERVICES.redis_url
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"global_keyprefix": "kscheduler:", **_TIMEOUTS}
+    if CELERY_BROKER_URL.startswith("rediss:") and "ssl_" not in CELERY_BROKER_URL:
+        # Left alone, Celery would accept any certificate.
+        CELERY_BROKER_USE_SSL = {"ssl_cert_reqs": "required"}
 
 LOGIN_URL = "sign-in"
 LOGIN_REDIRECT_URL = "home"
@@ -152,5 +177,9 @@ LOGGING = {
     "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django": {"handlers": [], "level": "INFO" if DEBUG else "ERROR"}},
+    "loggers": {
+        "django": {"handlers": [], "level": "INFO" if DEBUG else "ERROR"},
+        # A traceback each second while Redis is down. The relay says so in a line.
+        "channels_redis": {"level": "CRITICAL"},
+    },
 }

@@ -14,7 +14,8 @@ def prepare() -> None:
     """Choose the settings and create the data folder. Raises ImproperlyConfigured."""
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "kscheduler_ui.settings")
     make_private_folder(settings.DATA_DIR)
-    make_private_folder(settings.DATA_DIR / "broker")
+    if not settings.DEPLOYED:
+        make_private_folder(settings.DATA_DIR / "broker")
 
 
 def manage(argv: list[str]) -> None:

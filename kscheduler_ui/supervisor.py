@@ -1,4 +1,4 @@
-"""The child processes of `kscheduler serve`."""
+"""The child processes of `kscheduler serve`, and of the engine role."""
 
 import logging
 import os

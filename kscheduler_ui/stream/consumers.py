@@ -10,7 +10,7 @@ from django.http import QueryDict
 
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.stream.access import comes_from_our_page, is_signed_in
-from kscheduler_ui.stream.news import group_of, tailer
+from kscheduler_ui.stream.news import group_of, relay
 from kscheduler_ui.stream.reader import Reader
 
 logger = logging.getLogger(__name__)
@@ -34,14 +34,14 @@ class DecisionStream(AsyncJsonWebsocketConsumer):
         self._cluster_id, self._news = cluster.pk, asyncio.Event()
         await self.channel_layer.group_add(group_of(cluster.pk), self.channel_name)
         await self.accept()
-        tailer.join(cluster.pk)
+        relay.join(cluster.pk)
         reader = Reader(cluster, QueryDict(self.scope["query_string"]))
         self._pump = asyncio.create_task(self._keep_sending(reader))
 
     async def disconnect(self, code: int) -> None:
         if self._pump:
             self._pump.cancel()
-            tailer.leave(self._cluster_id)
+            relay.leave(self._cluster_id)
             await self.channel_layer.group_discard(group_of(self._cluster_id), self.channel_name)
 
     async def receive(self, *_: Any, **__: Any) -> None:

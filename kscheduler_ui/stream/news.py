@@ -1,30 +1,41 @@
 """Telling a cluster's sockets that the database has something new.
 
 The news carries nothing. Each socket reads on from its own place, so a burst is coalesced, a slow
-reader delays nobody else, and lost news is made up for by the next.
+reader delays nobody else, and lost news is made up for: a socket also looks once a second.
 """
 
 import asyncio
 import logging
 from collections import Counter
+from contextlib import suppress
+from typing import Any
 
 from channels.db import database_sync_to_async
 from channels.layers import get_channel_layer
+from django.conf import settings
 from django.db import Error
+from redis import RedisError
 
 from kscheduler_ui.clusters.models import Cluster
 
 logger = logging.getLogger(__name__)
 
+SHARED_LAYER, SHARED_GROUP = "shared", "news"
+
 _POLL_SECONDS = 0.1
+_RETRY_SECONDS = 1
+_SILENCE_SECONDS = 60
 
 
 def group_of(cluster_id: int) -> str:
     return f"cluster.{cluster_id}"
 
 
-class Tailer:
-    """The in-memory layer does not reach the engine's process, so one task here polls for it."""
+class Relay:
+    """The in-memory layer does not reach the engine's process, so one task here speaks for it.
+
+    That task listens on Redis in the deployed shape, and otherwise polls the database.
+    """
 
     def __init__(self) -> None:
         self._listeners: Counter[int] = Counter()
@@ -33,29 +44,56 @@ class Tailer:
     def join(self, cluster_id: int) -> None:
         self._listeners[cluster_id] += 1
         if self._task is None:
-            self._task = asyncio.create_task(self._poll())
+            self._task = asyncio.create_task(_listen() if settings.DEPLOYED else self._poll())
 
     def leave(self, cluster_id: int) -> None:
         self._listeners -= Counter([cluster_id])
-        if self._task and not self._listeners:
+        # Listening costs nothing, so it goes on.
+        if self._task and not self._listeners and not settings.DEPLOYED:
             self._task.cancel()
             self._task = None
 
     async def _poll(self) -> None:
-        layer = get_channel_layer()
         known: set[tuple[int, int]] = set()
-        assert layer is not None
         while True:
             try:
                 newest = await _newest(list(self._listeners))
             except Error as error:
                 logger.warning("the database cannot be read: %s", error)
-                await asyncio.sleep(1)
+                await asyncio.sleep(_RETRY_SECONDS)
                 continue
             for cluster_id, _ in newest - known:
-                await layer.group_send(group_of(cluster_id), {"type": "news"})
+                await _tell(cluster_id)
             known = newest
             await asyncio.sleep(_POLL_SECONDS)
+
+
+async def _listen() -> None:
+    shared: Any = get_channel_layer(SHARED_LAYER)
+    failing = False
+    while True:
+        try:
+            channel = await shared.new_channel()
+            await shared.group_add(SHARED_GROUP, channel)
+            failing = False
+            # A dead connection is silent too, so after a silence it subscribes afresh.
+            with suppress(TimeoutError):
+                while True:
+                    news = await asyncio.wait_for(shared.receive(channel), _SILENCE_SECONDS)
+                    await _tell(news["cluster"])
+        except (RedisError, OSError) as error:
+            if not failing:
+                logger.warning("Redis cannot be reached, so streams lag by a second: %s", error)
+            failing = True
+            await asyncio.sleep(_RETRY_SECONDS)
+        with suppress(RedisError, OSError):
+            await shared.flush()
+
+
+async def _tell(cluster_id: int) -> None:
+    layer = get_channel_layer()
+    assert layer is not None
+    await layer.group_send(group_of(cluster_id), {"type": "news"})
 
 
 @database_sync_to_async
@@ -63,4 +101,4 @@ def _newest(cluster_ids: list[int]) -> set[tuple[int, int]]:
     return set(Cluster.objects.filter(pk__in=cluster_ids).values_list("pk", "last_decision"))
 
 
-tailer = Tailer()
+relay = Relay()

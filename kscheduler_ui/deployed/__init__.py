@@ -1,0 +1,1 @@
+"""The deployed shape: PostgreSQL, Redis, and one process for each role."""

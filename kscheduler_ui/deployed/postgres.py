@@ -1,0 +1,55 @@
+"""Making PostgreSQL accept what SQLite does, and bounding the connections to it."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from django.conf import settings
+from django.db import connection as current
+from psycopg.types.json import Jsonb
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+def prepare_connection(connection: Any, **_: Any) -> None:
+    """Receives `connection_created`."""
+    if _with_storable_text not in connection.execute_wrappers:
+        connection.execute_wrappers.insert(0, _with_storable_text)
+    if not connection.pool:
+        # An engine whose machine dies in mid-write would keep the row that its standby needs.
+        connection.connection.execute("SET idle_in_transaction_session_timeout = '60s'")
+
+
+def pool_connections() -> None:
+    """For the web process, which would otherwise open one for each request under way.
+
+    The other roles do without: a pool does not survive a fork, and hides why connecting failed.
+    """
+    current.close()
+    current.settings_dict["OPTIONS"]["pool"] = {
+        "min_size": 1,
+        "max_size": settings.DATABASE_CONNECTIONS,
+        "timeout": 15,
+        "max_idle": 60,
+        # It backs off without limit until this is over, and would be slow to see a recovery.
+        "reconnect_timeout": 3,
+    }
+
+
+def _with_storable_text(execute: Callable[..., Any], sql: str, values: Any, *rest: Any) -> Any:
+    """Text from a cluster, a URL or an upload may hold a NUL, which fails the whole statement."""
+    return execute(sql, _storable(values), *rest)
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, str):
+        return _UNSTORABLE.sub("\N{REPLACEMENT CHARACTER}", value)
+    if isinstance(value, list):
+        return [_storable(item) for item in value]
+    if isinstance(value, tuple):
+        return tuple(_storable(item) for item in value)
+    if isinstance(value, dict):
+        return {_storable(key): _storable(item) for key, item in value.items()}
+    if isinstance(value, Jsonb):
+        return Jsonb(_storable(value.obj), value.dumps)
+    return value

@@ -1,0 +1,98 @@
+"""What each role's process does. All raise InputError."""
+
+import signal
+from contextlib import suppress
+from typing import Any
+
+import typer
+from django.conf import settings
+from django.core.management import call_command
+from django.db import connection
+
+from kscheduler_ui import serving
+from kscheduler_ui.deployed import pulse
+from kscheduler_ui.supervisor import Command, supervising
+from scheduler_core.model.errors import InputError
+
+_PULSE_SECONDS = 5
+
+
+def migrate(source: serving.Source, url: str) -> None:
+    _set_up()
+    from kscheduler_ui import opening
+    from kscheduler_ui.accounts.links import first_start_token
+
+    serving.migrate()
+    typer.echo("The database is up to date.")
+    if settings.FOLLOW_DEMO or source.says_anything:
+        opening.open_source(source)
+    if token := first_start_token():
+        serving.print_link(url.rstrip("/"), token)
+
+
+def web(host: str, port: int) -> None:
+    _begin("web")
+    with serving.listen(host, port) as listener:
+        server = serving.web_server()
+        serving.announce(listener)
+        server.run([listener])
+
+
+def engine() -> None:
+    _begin("engine")
+    from kscheduler_ui import opening
+
+    def wanted() -> set[Command]:
+        commands = opening.engines()
+        pulse.beat("engine")
+        return commands
+
+    with supervising(wanted), suppress(KeyboardInterrupt):
+        while True:
+            signal.pause()
+
+
+def worker(concurrency: int) -> None:
+    _begin("worker")
+    from celery.signals import worker_ready
+
+    def keep_beating(sender: Any, **_: Any) -> None:
+        pulse.beat("worker")
+        # The consumer's loop runs its timers, and only while it is connected to Redis.
+        sender.timer.call_repeatedly(_PULSE_SECONDS, pulse.beat, ["worker"])
+
+    worker_ready.connect(keep_beating, weak=False)
+    call_command("worker", concurrency=concurrency)
+
+
+def beat() -> None:
+    _begin("beat")
+    from celery.signals import after_task_publish, beat_init
+
+    from kscheduler_ui.celery import app
+    from kscheduler_ui.runs.tasks import rescue_runs
+
+    def on_start(**_: Any) -> None:
+        rescue_runs.delay()
+
+    after_task_publish.connect(lambda **_: pulse.beat("beat"), weak=False)
+    beat_init.connect(on_start, weak=False)
+    # The schedule is short and fixed, so it needs no file.
+    app.Beat(scheduler="celery.beat:Scheduler", quiet=True, loglevel="WARNING").run()
+
+
+def _set_up() -> None:
+    serving.set_up()
+    if not settings.DEPLOYED:
+        raise InputError(
+            "a role needs DATABASE_URL and REDIS_URL. Without them, use `kscheduler serve`."
+        )
+
+
+def _begin(role: str) -> None:
+    _set_up()
+    pulse.forget(role)
+    if serving.is_behind():
+        raise InputError("the database is not up to date: run `kscheduler role migrate` first")
+    # A worker forks, and its children must not share this connection.
+    connection.close()
