@@ -54,7 +54,7 @@ def result_page(request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         ],
         "pending": _trouble("would stay Pending, as before", pending),
         "figures": figures(outcome.before, outcome.after),
-        "page": page_of(request, sorted(outcome.placements, key=lambda p: p.source == p.to), 25),
+        "page": page_of(request, sorted(outcome.placements, key=_dullness), 25),
         "preempted": outcome.preempted[:_MOST_PREEMPTED],
         "zones": zones,
         "spreads": [
@@ -92,6 +92,10 @@ def figures(*sides: Measures) -> list[Figure]:
         ),
     ]
     return shown + [Figure("Stranded GPUs", [f"{s.stranded_gpus:,}" for s in sides])] * has_gpus
+
+
+def _dullness(placement: Placement) -> tuple[bool, bool]:
+    return placement.origin == "pending", placement.source == placement.to
 
 
 def _trouble(fate: str, pods: list[Stranded]) -> dict[str, Any]:

@@ -53,7 +53,9 @@ def then_and_now(run: Run, pod: Placement | Stranded, now: Explanation) -> ThenA
 
 def _side(explanation: Explanation) -> Side:
     decision = explanation.decision
-    verdict = explanation.verdict.replace(decision.pod, "It", 1)
+    verdict = explanation.verdict.replace(decision.pod, "It", 1).replace(
+        "It is on", "It went to", 1
+    )
     node = explanation.context.bound_to
     return Side(node, verdict, int(decision.feasible.sum()), len(decision.nodes))
 

@@ -28,14 +28,14 @@ def test_a_run_is_cancelled_and_another_survives_its_server_being_killed(page, t
         scale(server.url, 30_000)
         page.get_by_role("button", name="Cancel").click()
         expect(page.get_by_label("Verdict")).to_contain_text("was cancelled")
-        scale(server.url, 8_000)
+        scale(server.url, 4_000)
         server.process.kill()
     with serving(tmp_path) as server, closing(sqlite3.connect(store)) as db:
         # Spares the test the half minute of silence.
         with db:
             db.execute("UPDATE runs_run SET touched = '2020-01-01' WHERE state = 'running'")
         page.goto(f"{server.url}/clusters/prod/runs/2/")
-        expect(page.get_by_label("Verdict")).to_contain_text("7,999 new pods", timeout=90_000)
+        expect(page.get_by_label("Verdict")).to_contain_text("3,999 new pods", timeout=90_000)
         assert db.execute("SELECT state, tries FROM runs_run ORDER BY id").fetchall() == [
             ("cancelled", 1),
             ("done", 2),

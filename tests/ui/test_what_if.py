@@ -158,7 +158,7 @@ def test_rescheduling_shows_then_and_now(operator):
     response = operator.post("/clusters/demo/reschedule/", {"pod": "default/web"})
     page = text(finished(operator, response))
     assert "default/web would now go to n2, not n1." in page
-    assert "Then: n1 It is on n1: it scores highest" in page
+    assert "Then: n1 It went to n1: it scores highest" in page
     assert "n1 no longer fits: scheduling disabled (cordon)." in page
     assert "n3 now fits: new." in page
 
