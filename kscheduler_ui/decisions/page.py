@@ -59,6 +59,8 @@ class DecisionPage:
         self.size = len(self.decision.nodes)
         self.fitting = int(self.decision.feasible.sum())
         self.rejected = self.size - self.fitting
+        self.tied = len(self.decision.best_rows)
+        self.disputed = self.context.bound_to not in (None, self.decision.node)
         self.timeline = timeline(self.decision)
         self.seconds = sum(self.decision.durations.values())
         self.basis_text = self.context.provenance

@@ -84,3 +84,17 @@ def test_pages_stay_small_at_5000_nodes(viewer):
     first = viewer.get("/clusters/prod/pods/default/big/").context["page"].groups[0]
     last = viewer.get("/clusters/prod/pods/default/big/", {"group": first.id, "page": 500})
     assert "4,991–5,000 of 5,000" in text(last)
+
+
+@pytest.mark.parametrize(
+    ("others", "on", "heading"),
+    [
+        ([node("twin")], None, "2 nodes tie for the top score"),
+        ([], "busy", "NodeResourcesFit puts idle ahead"),
+    ],
+)
+def test_no_plugin_is_said_to_decide_what_it_did_not(viewer, cluster, others, on, heading):
+    stored(*cluster, *others, pod("web", on=on, requests={"cpu": "2", "memory": "4Gi"}))
+    page = text(viewer.get(PAGE))
+    assert heading in page
+    assert "decided it" not in page
