@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from scheduler_core.cli.capacity import capacity_app
 from scheduler_core.cli.explain import explain
 from scheduler_core.cli.live import live
 from scheduler_core.cli.schedule import schedule
@@ -19,6 +20,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(explain)
+simulate_app.add_typer(capacity_app)
 app.add_typer(simulate_app, name="simulate")
 app.command()(snapshot)
 app.command()(schedule)

@@ -1,0 +1,173 @@
+"""`kscheduler simulate replicas`, `nodes`, `spare` and `resilience`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, NoReturn
+
+import msgspec
+import typer
+
+from scheduler_core.cli import options
+from scheduler_core.cli.inputs import read_engine, read_snapshot, report_gaps, report_skipped
+from scheduler_core.cli.options import Format
+from scheduler_core.cli.terminal import (
+    NO_PLACE,
+    progress,
+    refusing_bad_input,
+    write_document,
+    writing_results,
+)
+from scheduler_core.explain.explainer import time_of
+from scheduler_core.model.errors import InputError
+from scheduler_core.snapshot import gaps, read_documents
+from scheduler_core.state import ClusterState
+
+if TYPE_CHECKING:
+    from scheduler_core.simulate.capacity.trials import Trials
+
+capacity_app = typer.Typer()
+
+
+class _Cluster(NamedTuple):
+    files: list[str] | None
+    kubeconfig: str | None
+    context: str | None
+    config: str | None
+    seed: int
+
+
+@capacity_app.command()
+def replicas(
+    workload: Annotated[
+        str,
+        typer.Argument(metavar="[NAMESPACE/NAME]", help="A workload or a pod.", show_default=False),
+    ] = "",
+    manifest: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Or a file with one workload or pod.")
+    ] = None,
+    at_least: Annotated[
+        int, typer.Option(min=1, max=50_000, metavar="N", help="Exit with 1 unless N fit.")
+    ] = 1,
+    most: Annotated[
+        int, typer.Option(min=1, max=50_000, metavar="N", help="Stop counting at N.")
+    ] = 10_000,
+    files: options.Files = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
+    config: options.Config = None,
+    output: options.Output = Format.TABLE,
+    seed: options.Seed = 0,
+) -> None:
+    """Count how many more replicas fit without preemption, and say what stops the next."""
+    from scheduler_core.simulate.capacity.replicas import (
+        ReplicasQuestion,
+        count_replicas,
+        manifests_from,
+    )
+
+    with refusing_bad_input():
+        if bool(workload) == bool(manifest):
+            raise InputError("give either NAMESPACE/NAME or --manifest")
+        manifests = manifests_from(read_documents(manifest), manifest) if manifest else ()
+    question = ReplicasQuestion(workload, manifests, at_least, most)
+    cluster = _Cluster(files, kubeconfig, context, config, seed)
+    _answer(cluster, lambda trials: count_replicas(trials, question), output, manifest)
+
+
+@capacity_app.command()
+def nodes(
+    shapes: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Shapes and prices to buy from, instead of the pools."),
+    ] = None,
+    prices: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="The pools' prices. Without it, they go by size."),
+    ] = None,
+    files: options.Files = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
+    config: options.Config = None,
+    output: options.Output = Format.TABLE,
+    seed: options.Seed = 0,
+) -> None:
+    """Find cheap new nodes that place every Pending pod. Exits with 1 if some pod is left."""
+    from scheduler_core.simulate.capacity.nodes import plan_nodes
+    from scheduler_core.simulate.capacity.offers import NodesQuestion, prices_from, shapes_from
+
+    question = NodesQuestion()
+    with refusing_bad_input():
+        if shapes and prices:
+            raise InputError("give --shapes or --prices, not both: a shape has a price of its own")
+        if shapes:
+            question = shapes_from(read_documents(shapes), shapes)
+        elif prices:
+            question = prices_from(read_documents(prices), prices)
+    cluster = _Cluster(files, kubeconfig, context, config, seed)
+    _answer(cluster, lambda trials: plan_nodes(trials, question), output, shapes or prices)
+
+
+@capacity_app.command()
+def spare(
+    files: options.Files = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
+    config: options.Config = None,
+    output: options.Output = Format.TABLE,
+    seed: options.Seed = 0,
+) -> None:
+    """Find nodes that could all be emptied together. Exits with 1 if there is none."""
+    from scheduler_core.simulate.capacity.spare import find_spare
+
+    _answer(_Cluster(files, kubeconfig, context, config, seed), find_spare, output)
+
+
+@capacity_app.command()
+def resilience(
+    zones_only: Annotated[bool, typer.Option("--zones-only", help="Skip single nodes.")] = False,
+    files: options.Files = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
+    config: options.Config = None,
+    output: options.Output = Format.TABLE,
+    seed: options.Seed = 0,
+) -> None:
+    """Try losing each zone and each node. Exits with 1 if any loss strands a pod."""
+    from scheduler_core.simulate.capacity.resilience import ResilienceQuestion, assess
+
+    cluster = _Cluster(files, kubeconfig, context, config, seed)
+    _answer(cluster, lambda trials: assess(trials, ResilienceQuestion(zones_only)), output)
+
+
+def _answer(
+    cluster: _Cluster, ask: Callable[[Trials], Any], output: Format, file: str | None = None
+) -> NoReturn:
+    """`file` holds the question, and is named in an error that only the cluster brings out."""
+    from scheduler_core.simulate.capacity.trials import Trials
+
+    with refusing_bad_input():
+        engine = read_engine(cluster.config)
+        snapshot = read_snapshot(cluster.files, cluster.kubeconfig, cluster.context)
+        report_skipped(snapshot)
+        report_gaps(gaps(snapshot), {obj.key for obj in snapshot.objects})
+        with progress("Simulating") as report:
+            trials = Trials(
+                ClusterState(snapshot.objects),
+                engine,
+                time_of(snapshot),
+                seed=cluster.seed,
+                progress=lambda done, total: report(f"Simulating: {done / max(total, 1):.0%}"),
+            )
+            try:
+                result = ask(trials)
+            except InputError as error:
+                raise error.within(file=file or "") from None
+    with writing_results():
+        if output is Format.TABLE:
+            from scheduler_core.cli.capacity_text import print_result
+
+            print_result(result)
+        else:
+            write_document(msgspec.json.decode(msgspec.json.encode(result)), output)
+    raise typer.Exit(0 if result.ok else NO_PLACE)

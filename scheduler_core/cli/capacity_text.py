@@ -1,0 +1,103 @@
+"""The answers to capacity questions, for a terminal."""
+
+from collections import Counter
+from collections.abc import Container, Sequence
+
+from scheduler_core.cli.page import Page
+from scheduler_core.model.quantity import resource_title
+from scheduler_core.model.text import counted, listed
+from scheduler_core.simulate.capacity.nodes import NodePlan, money
+from scheduler_core.simulate.capacity.replicas import Replicas
+from scheduler_core.simulate.capacity.resilience import Resilience
+from scheduler_core.simulate.capacity.spare import Spare
+
+_ROWS_SHOWN = 30
+
+
+def print_result(result: Replicas | NodePlan | Spare | Resilience) -> None:
+    page = Page()
+    page.line(result.verdict, "bold")
+    match result:
+        case Replicas():
+            _replicas(page, result)
+        case NodePlan():
+            _nodes(page, result)
+        case Spare():
+            _spare(page, result)
+        case Resilience():
+            _resilience(page, result)
+    if result.notes:
+        page.line()
+    for note in result.notes:
+        page.line(note, "dim")
+
+
+def _replicas(page: Page, result: Replicas) -> None:
+    page.line(f"Each requests {_amounts(result.requests) or 'nothing'}.")
+    obstacles = [
+        (o.caption, f"{o.nodes:,}", f"{o.example}: {o.detail}" if o.detail else o.example)
+        for o in result.obstacles
+    ]
+    _table(page, "What stops the next", ("Blocker", "Nodes", "For example"), obstacles, {1})
+    landings = [(n.node, n.zone, n.pool, f"{n.replicas:,}") for n in result.nodes]
+    _table(page, "Where they go", ("Node", "Zone", "Pool", "Replicas"), landings, {3})
+
+
+def _nodes(page: Page, result: NodePlan) -> None:
+    rows = [(p.shape, p.zone, p.count, money(p.price), money(p.cost)) for p in result.nodes]
+    _table(page, "Nodes to add", ("Shape", "Zone", "Nodes", "Each", "Cost"), rows, {2, 3, 4})
+    if rows:
+        page.line(f"Prices are {result.pricing}.", "dim", indent=2)
+    unhelped = [(group.name, f"{len(group.pods):,}", group.cause) for group in result.unhelped]
+    _table(page, "No new node helps", ("Workload", "Pods", "Why"), unhelped, {1})
+
+
+def _spare(page: Page, result: Spare) -> None:
+    if result.freed:
+        page.line(f"That frees {_amounts(result.freed)}.")
+    rows = []
+    for node in result.spare:
+        targets = Counter(move.to or "deleted" for move in node.moves).most_common()
+        rows.append((node.node, len(node.moves), listed(f"{to} ({n})" for to, n in targets)))
+    _table(page, "Could be emptied", ("Node", "Pods", "They go to"), rows, {1})
+    _table(page, "Must stay", ("Node", "Why"), [(node.node, node.why) for node in result.kept])
+
+
+def _resilience(page: Page, result: Resilience) -> None:
+    failures = [
+        (
+            f"{failure.scope} {failure.name}",
+            f"{failure.stranded:,}",
+            f"{failure.preempted:,}",
+            listed(f"{h.name} ({len(h.pods):,} of {h.replicas:,})" for h in failure.harms),
+        )
+        for failure in result.failures
+        if failure.stranded or failure.preempted
+    ]
+    header = "Lost", "Stranded", "Preempted", "Workloads"
+    _table(page, "Failures, the worst first", header, failures, {1, 2})
+    workloads = [
+        (e.name, e.worst, f"{e.left:,} of {e.replicas:,}", e.cause) for e in result.workloads
+    ]
+    _table(page, "Workloads at risk", ("Workload", "Worst loss", "Left", "Why"), workloads, {2})
+    if brief := sorted({name for failure in result.failures for name in failure.interrupted}):
+        page.heading(f"{counted(len(brief), 'workload')} can lose every pod at once, but recover")
+        page.line(listed(brief, 10), indent=2)
+
+
+def _amounts(amounts: dict[str, str]) -> str:
+    return listed((f"{amount} {resource_title(name)}" for name, amount in amounts.items()), 6)
+
+
+def _table(
+    page: Page,
+    title: str,
+    header: Sequence[str],
+    rows: Sequence[Sequence[object]],
+    numbers: Container[int] = (),
+) -> None:
+    if rows:
+        page.heading(title)
+        page.table(header, rows[:_ROWS_SHOWN], numbers)
+    if (more := len(rows) - _ROWS_SHOWN) > 0:
+        page.line(f"and {more:,} more: see -o json", "dim", indent=2)

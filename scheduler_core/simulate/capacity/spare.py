@@ -1,0 +1,212 @@
+"""Which nodes could be emptied, all of them together."""
+
+from collections.abc import Collection
+from typing import Any
+
+from scheduler_core.model.node import Node
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.quantity import CPU, MEMORY, format_amount
+from scheduler_core.model.text import counted, listed
+from scheduler_core.simulate.backlog import Simulation
+from scheduler_core.simulate.capacity.trials import (
+    Trials,
+    causes,
+    grouped,
+    is_control_plane,
+    newly_stuck,
+)
+from scheduler_core.simulate.measures import GPU, Data, NodeUse, node_uses
+from scheduler_core.simulate.sandbox import belongs_to_its_node
+from scheduler_core.simulate.scenario import Scenario, Step, to_document
+from scheduler_core.state import ClusterState
+
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+
+
+class Move(Data, frozen=True):
+    pod: str
+    to: str | None
+    """None for a pod that is deleted for good, as its annotation allows."""
+
+
+class SpareNode(Data, frozen=True):
+    node: str
+    zone: str
+    pool: str
+    moves: list[Move]
+
+
+class KeptNode(Data, frozen=True):
+    node: str
+    zone: str
+    pool: str
+    reason: str
+    """`control plane`, `down`, `annotation`, `bare pod`, `budget` or `no room`."""
+    why: str
+
+
+class Spare(Data, frozen=True):
+    verdict: str
+    ok: bool
+    spare: list[SpareNode]
+    kept: list[KeptNode]
+    freed: dict[str, str]
+    """The allocatable of the spare nodes."""
+    scenario: dict[str, Any] | None
+    notes: list[str]
+
+
+_Objection = tuple[str, str]
+"""A KeptNode's reason and why."""
+
+
+def find_spare(trials: Trials) -> Spare:
+    """Greedy, the emptiest node first. Another order might free more."""
+    state, objections = trials.at_rest, dict[str, _Objection]()
+    uses = sorted(node_uses(state), key=_load)
+    chosen: dict[str, None] = {}
+    for done, use in enumerate(uses):
+        # The check of all together gets the last fifth of the bar.
+        trials.report(4 * done, 5 * len(uses))
+        objection = _protection(trials.at_rest, state.objects.of(Node)[use.name])
+        if objection is None:
+            simulation = trials.run(state, [Step(drain=use.name)])
+            if troubles := _troubles(trials, simulation, chosen.keys() | {use.name}):
+                objection = next(iter(troubles.values()))
+            else:
+                state, chosen[use.name] = simulation.state, None
+        if objection:
+            objections[use.name] = objection
+    together = _together(trials, chosen, objections)
+    return _result(trials, uses, together, objections)
+
+
+def _load(use: NodeUse) -> tuple[bool, float, str]:
+    shares = (
+        use.requested[r] / use.allocatable[r] for r in (CPU, MEMORY, GPU) if use.allocatable[r]
+    )
+    return use.status != "cordoned", max(shares, default=0), use.name
+
+
+def _protection(state: ClusterState, node: Node) -> _Objection | None:
+    """What rules a node out whatever room there is."""
+    if is_control_plane(node):
+        return "control plane", "it runs the control plane"
+    if not node.ready:
+        return "down", "it is not ready, so a drain could not stop its pods"
+    if node.metadata.annotations.get(DO_NOT_DISRUPT) == "true":
+        return "annotation", f"it has {DO_NOT_DISRUPT}"
+    for pod in sorted((info.pod for info in state.pods.on_node(node.name)), key=lambda p: p.key):
+        if pod.terminating:
+            continue
+        annotations = pod.metadata.annotations
+        if annotations.get(DO_NOT_DISRUPT) == "true":
+            return "annotation", f"{pod.key} has {DO_NOT_DISRUPT}"
+        if belongs_to_its_node(pod):
+            continue
+        if annotations.get(SAFE_TO_EVICT) == "false":
+            return "annotation", f"{pod.key} has {SAFE_TO_EVICT}: false"
+        if pod.metadata.controller is None and annotations.get(SAFE_TO_EVICT) != "true":
+            return "bare pod", f"{pod.key} has no controller to make it again"
+    return None
+
+
+def _troubles(
+    trials: Trials, simulation: Simulation, drained: Collection[str]
+) -> dict[str, _Objection]:
+    """What went wrong, by the node that the pod came from."""
+
+    def source(key: str) -> str:
+        return simulation.origin(key).node or trials.backlog.placements.get(key, "")
+
+    found: dict[str, _Objection] = {}
+    pods = simulation.state.objects.of(Pod)
+    for pod, _, preemptor in simulation.evictions:
+        found.setdefault(source(preemptor), ("no room", f"{preemptor} would preempt {pod}"))
+    stuck: dict[str, list[tuple[Pod, str]]] = {}
+    for stranded, cause in causes(simulation, newly_stuck(trials, simulation)):
+        stuck.setdefault(source(stranded.key), []).append((stranded, cause))
+    for node, its_own in stuck.items():
+        group = grouped(its_own)[0]
+        found.setdefault(node, ("no room", f"no place for {group.members}: {group.cause}"))
+    # After those, as a budget also blocks when a pod that it let go has found no place.
+    for key, refusal in simulation.blocked.items():
+        why = f"{key} cannot be evicted: {refusal.why}"
+        found.setdefault(pods[key].spec.node_name, ("budget", why))
+    for key, node in simulation.placements.items():
+        if node in drained and not belongs_to_its_node(pods[key]):
+            why = f"{key} tolerates a cordon, and would land on the drained {node}"
+            found.setdefault(source(key), ("no room", why))
+    return found
+
+
+def _together(
+    trials: Trials, chosen: dict[str, None], objections: dict[str, _Objection]
+) -> Simulation | None:
+    """One drain of them all places pods in another order, so it can fail where many did not.
+
+    Nodes are taken off `chosen` until it works: twice as many each time, to keep the tries few.
+    """
+    start, most = trials.without_stuck_pods(trials.given), 1
+    while chosen:
+        simulation = trials.run(start, [Step(drain=tuple(chosen))], preempting=True)
+        troubles = _troubles(trials, simulation, chosen)
+        if not troubles:
+            return simulation
+        blamed = {node: trouble for node, trouble in troubles.items() if node in chosen}
+        blamed = blamed or {next(reversed(chosen)): next(iter(troubles.values()))}
+        for node, (reason, why) in list(blamed.items())[:most]:
+            del chosen[node]
+            objections[node] = reason, f"with the others drained at once, {why}"
+        most *= 2
+    return None
+
+
+def _result(
+    trials: Trials,
+    uses: list[NodeUse],
+    together: Simulation | None,
+    objections: dict[str, _Objection],
+) -> Spare:
+    uses = sorted(uses, key=lambda use: use.name)
+    free = [use for use in uses if use.name not in objections]
+    moves: dict[str, list[Move]] = {use.name: [] for use in free}
+    if together:
+        for key, node in together.placements.items():
+            if source := together.origin(key).node:
+                moves[source].append(Move(key, node))
+        for key, origin in together.sandbox.lost.items():
+            moves[origin.node].append(Move(key, None))
+    kept = [
+        KeptNode(u.name, u.zone, u.pool, *objections[u.name]) for u in uses if u.name in objections
+    ]
+    totals = {r: sum(use.allocatable[r] for use in free) for r in (CPU, MEMORY, GPU)}
+    scenario = Scenario("Drain the spare nodes", (Step(drain=tuple(moves)),))
+    return Spare(
+        _verdict(moves, len(uses)),
+        bool(free),
+        [SpareNode(use.name, use.zone, use.pool, moves[use.name]) for use in free],
+        kept,
+        {
+            resource: format_amount(resource, total, 1)
+            for resource, total in totals.items()
+            if total
+        },
+        to_document(scenario) if free else None,
+        trials.notes(),
+    )
+
+
+def _verdict(moves: dict[str, list[Move]], nodes: int) -> str:
+    if not moves:
+        return "No node could be emptied." if nodes else "There are no nodes."
+    every = [move for its_own in moves.values() for move in its_own]
+    moved = sum(move.to is not None for move in every)
+    fates = [f"{counted(moved, 'pod') if moved else 'no pod'} would move"]
+    if deleted := len(every) - moved:
+        fates.append(f"{counted(deleted, 'bare pod')} marked safe to evict would be deleted")
+    together = " together" if len(moves) > 1 else ""
+    return (
+        f"{len(moves):,} of {counted(nodes, 'node')} could be emptied{together}: {listed(fates)}."
+    )
