@@ -1,0 +1,71 @@
+"""What a search for fixes found, as plain data."""
+
+from typing import Literal
+
+from scheduler_core.simulate.measures import Data
+
+Kind = Literal[
+    "toleration",
+    "request",
+    "nodeSelector",
+    "nodeAffinity",
+    "podAffinity",
+    "podAntiAffinity",
+    "spread",
+    "hostPort",
+    "priority",
+    "gate",
+    "scheduler",
+    "recreate",
+    "storageClass",
+    "devices",
+    "uncordon",
+    "addNode",
+]
+
+
+class NewNode(Data, frozen=True):
+    pool: str
+    zone: str
+    """Empty if any of the pool's zones will do."""
+    like: str
+    """The node that it is a copy of."""
+
+
+class Change(Data, frozen=True):
+    kind: Kind
+    title: str
+    new_node: NewNode | None = None
+
+
+class Fix(Data, frozen=True):
+    title: str
+    changes: list[Change]
+    """None of them can be left out."""
+    node: str
+    """Where the pod would go."""
+    victims: list[str]
+    """The pods that it would preempt there."""
+    corrects_slip: bool
+    side_effects: list[str]
+    commands: list[str]
+    """For a POSIX shell, in order. Adding a node has none."""
+
+    @property
+    def adds_node(self) -> bool:
+        return any(change.new_node for change in self.changes)
+
+
+class Findings(Data, frozen=True):
+    pod: str
+    verdict: str
+    needed: bool
+    """Whether the pod waits, and has no place as it is."""
+    fixes: list[Fix] = []
+    """The least invasive first."""
+    slips: list[str] = []
+    notes: list[str] = []
+    trials: int = 0
+    """How many times the engine was run."""
+    exhaustive: bool = True
+    """False if the search ran out of its allowance of work."""
