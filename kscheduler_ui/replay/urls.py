@@ -1,5 +1,8 @@
 from django.urls import URLPattern, path
 
-from kscheduler_ui.runs.views import runs
+from kscheduler_ui.replay import views
 
-urlpatterns: list[URLPattern] = [path("replay/", runs, name="replay")]
+urlpatterns: list[URLPattern] = [
+    path("replay/", views.replay, name="replay"),
+    path("replay/range/", views.download, name="replay-range"),
+]

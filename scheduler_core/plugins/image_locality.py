@@ -19,7 +19,7 @@ class ImageLocality(Score):
 
     def score(self, cycle: Cycle, data: None, nodes: Mask) -> Scores:
         spec, node_count = cycle.pod.spec, len(cycle.nodes)
-        names = [_tagged(container.image) for container in spec.init_containers + spec.containers]
+        names = [tagged(container.image) for container in spec.init_containers + spec.containers]
         images = {} if cycle.nodes_look_empty else cycle.nodes.images
         present = [(name, images[name]) for name in names if name in images]
         if not present:
@@ -52,7 +52,7 @@ def _credit(image: ImagePresence, node_count: int) -> int:
     return int(image.size_bytes * (len(image.rows) / node_count))
 
 
-def _tagged(image: str) -> str:
+def tagged(image: str) -> str:
     return image if ":" in image.rpartition("/")[2] else f"{image}:latest"
 
 

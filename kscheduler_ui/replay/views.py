@@ -1,0 +1,112 @@
+from datetime import datetime
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.utils.http import content_disposition_header
+from django.views.decorators.http import require_http_methods, require_safe
+
+from kscheduler_ui.accounts.roles import Role, requires
+from kscheduler_ui.clusters import history
+from kscheduler_ui.clusters.engines import simulating_engine
+from kscheduler_ui.clusters.scope import Scope
+from kscheduler_ui.moments.spans import Span
+from kscheduler_ui.moments.timeline import Timeline
+from kscheduler_ui.replay.kind import ReplayRequest
+from kscheduler_ui.replay.ranges import config_at, find_range, range_query, usual_range
+from kscheduler_ui.runs.views import start_run
+from kscheduler_ui.whatif.scheduler_form import SchedulerForm
+from scheduler_core import InputError
+from scheduler_core.framework.config_file import dump_config
+from scheduler_core.live.journal import encode_journal
+from scheduler_core.simulate.replay.stored import SUFFIX, RangeFile, encode_range
+from scheduler_core.simulate.replay.wording import name_of
+from scheduler_core.snapshot import dumps
+
+_SPANS_OFFERED = 5
+
+
+def _time_field(label: str) -> forms.DateTimeField:
+    widget = forms.DateTimeInput({"type": "datetime-local", "step": "1"}, "%Y-%m-%dT%H:%M:%S")
+    return forms.DateTimeField(label=label, widget=widget)
+
+
+class RangeForm(forms.Form):
+    start = _time_field("From, in UTC")
+    end = _time_field("To")
+
+    @property
+    def times(self) -> tuple[datetime, datetime]:
+        return self.cleaned_data["start"], self.cleaned_data["end"]
+
+
+@require_http_methods(["GET", "POST"])
+@requires(Role.OPERATOR)
+def replay(request: HttpRequest, scope: str) -> HttpResponse:
+    parsed = Scope.parse(scope)
+    spans = Timeline(parsed.cluster).spans
+    if not spans:
+        return render(request, "replay/no_history.html", {"scope": parsed})
+    try:
+        config, base = config_at(parsed.cluster, parsed.revision)
+    except InputError as error:
+        return render(request, "unreadable.html", {"problem": error}, status=409)
+    posted = request.method == "POST"
+    if posted:
+        form = RangeForm(request.POST)
+        other = SchedulerForm(request.POST, request.FILES, config=config)
+    else:
+        form, other = _fresh_form(request, parsed, spans), SchedulerForm(config=config)
+        other.initial["preset"] = "bin-packing"
+    if posted and form.is_valid() and other.is_valid():
+        try:
+            find_range(parsed.cluster, *form.times)
+            if "download" in request.POST:
+                return redirect(
+                    f"{reverse('replay-range', args=[scope])}?{range_query(*form.times)}"
+                )
+            if not name_of(change := other.change()):
+                raise InputError("Choose a preset, move a weight or give a config to compare with.")
+            simulating_engine(change.applied_to(config), base)
+            return start_run(
+                request, parsed, "replay", ReplayRequest(*form.times, change).document()
+            )
+        except InputError as error:
+            form.add_error(None, str(error))
+    offered = [span for span in reversed(spans) if span.changes][:_SPANS_OFFERED]
+    context = {
+        "scope": parsed,
+        "form": form,
+        "scheduler_form": other,
+        "spans": [(span, range_query(span.start, span.end)) for span in offered],
+    }
+    return render(request, "replay/form.html", context, status=400 if posted else 200)
+
+
+def _fresh_form(request: HttpRequest, scope: Scope, spans: list[Span]) -> RangeForm:
+    linked = RangeForm(request.GET)
+    until = history.time_at(scope.cluster, scope.revision) if scope.revision else None
+    start, end = linked.times if linked.is_valid() else usual_range(spans, until)
+    return RangeForm(initial={"start": start, "end": end})
+
+
+@require_safe
+def download(request: HttpRequest, scope: str) -> HttpResponse:
+    parsed, form = Scope.parse(scope), RangeForm(request.GET)
+    try:
+        if not form.is_valid():
+            raise InputError("A range needs `start` and `end`, as ISO 8601 times.")
+        found = find_range(parsed.cluster, *form.times)
+        config, _ = config_at(parsed.cluster, parsed.revision)
+        snapshot, journal = found.read()
+    except InputError as error:
+        return render(
+            request, "replay/no_range.html", {"scope": parsed, "problem": error}, status=409
+        )
+    content = RangeFile(
+        found.start, found.end, dump_config(config), dumps(snapshot), encode_journal(journal)
+    )
+    name = f"{parsed.cluster.slug}-{found.after}-{found.until}{SUFFIX}"
+    headers = {"Content-Disposition": content_disposition_header(True, name)}
+    return HttpResponse(encode_range(content), "application/octet-stream", headers=headers)

@@ -1,0 +1,174 @@
+"""`kscheduler simulate replay`."""
+
+import io
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+import typer
+
+from scheduler_core.cli import options
+from scheduler_core.cli.inputs import read_engine, read_snapshot, report_gaps, report_skipped
+from scheduler_core.cli.options import Format
+from scheduler_core.cli.terminal import (
+    NO_PLACE,
+    progress,
+    refusing_bad_input,
+    warn,
+    write_document,
+    writing_results,
+)
+from scheduler_core.framework.config import SchedulerConfig
+from scheduler_core.framework.config_file import parse_config, read_config
+from scheduler_core.model.decoding import convert
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.pod import Pod
+from scheduler_core.plugins import build_engine
+from scheduler_core.snapshot import gaps, load_stream
+
+if TYPE_CHECKING:
+    from scheduler_core.simulate.replay import Recording, Replay
+    from scheduler_core.simulate.scenario import SchedulerChange
+
+_PODS_SHOWN = 10
+_OTHER = "The other config"
+
+
+def replay(
+    files: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--filename",
+            "-f",
+            metavar="PATH",
+            help="A range that the dashboard has saved, or a dump, whose pods then arrive at "
+            "their creation times. Without it, the current context's cluster is read as a dump.",
+        ),
+    ] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(
+            "--against",
+            metavar="FILE",
+            help="A whole KubeSchedulerConfiguration, or its ConfigMap.",
+            rich_help_panel=_OTHER,
+        ),
+    ] = None,
+    preset: Annotated[
+        str,
+        typer.Option(
+            "--preset", metavar="NAME", help="spreading or bin-packing.", rich_help_panel=_OTHER
+        ),
+    ] = "",
+    weights: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--weight",
+            metavar="PLUGIN=N",
+            help="A score plugin's weight. 0 switches it off. Repeatable.",
+            rich_help_panel=_OTHER,
+        ),
+    ] = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
+    config: options.Config = None,
+    output: options.Output = Format.TABLE,
+    seed: options.Seed = 0,
+) -> None:
+    """Run the past again under two configs. Exits with 1 if the other leaves more pods unplaced."""
+    from scheduler_core.simulate.replay import replay as run_replay
+    from scheduler_core.simulate.replay.wording import name_of
+
+    with refusing_bad_input():
+        change = _change(preset, weights or [])
+        if not (name := name_of(change, against or "")):
+            raise InputError("name the other config, with --preset, --weight or --against")
+        base = read_config(against) if against else None
+        recording, stored = _read(files, kubeconfig, context)
+        own = stored is None or config is not None
+        # Whoever made a range file must not get to choose what is called or loaded here.
+        current = read_engine(config) if own else build_engine(stored, trusted=False)
+        trusted = own or base is not None
+        try:
+            other = build_engine(change.applied_to(base or current.config), trusted=trusted)
+        except InputError as error:
+            raise error.within(file=against or "") from None
+        with progress("Replaying") as report:
+            result = run_replay(
+                recording,
+                current,
+                other,
+                name,
+                seed=seed,
+                progress=lambda done, total: report(f"Replaying: {done / total:.0%}"),
+            )
+    for note in result.notes:
+        warn(f"Warning: {note}")
+    with writing_results():
+        if output is Format.TABLE:
+            _print(result)
+        else:
+            write_document(msgspec.to_builtins(result), output)
+    raise typer.Exit(0 if result.ok else NO_PLACE)
+
+
+def _change(preset: str, weights: list[str]) -> "SchedulerChange":
+    from scheduler_core.plugins.presets import PRESETS
+    from scheduler_core.simulate.scenario import SchedulerChange
+
+    if preset and preset not in PRESETS:
+        raise InputError(f"must be {' or '.join(PRESETS)}", field="--preset")
+    try:
+        pairs = {plugin: int(number) for plugin, number in (text.split("=") for text in weights)}
+        return convert({"preset": preset, "weights": pairs}, SchedulerChange)
+    except (ValueError, InputError):
+        raise InputError("must be PLUGIN=N, with N from 0 to 100", field="--weight") from None
+
+
+def _read(
+    files: list[str] | None, kubeconfig: str | None, context: str | None
+) -> tuple["Recording", SchedulerConfig | None]:
+    """With the cluster's config, if the input holds one."""
+    from scheduler_core.live.journal import decode_journal
+    from scheduler_core.simulate.replay import Recording, from_dump
+    from scheduler_core.simulate.replay.stored import is_range_file, read_range
+
+    path = next(filter(is_range_file, files or ()), None)
+    if path is None:
+        snapshot = read_snapshot(files, kubeconfig, context)
+        report_skipped(snapshot)
+        report_gaps(gaps(snapshot), {pod.key for pod in snapshot.of(Pod)})
+        return from_dump(snapshot), None
+    if files != [path] or kubeconfig or context:
+        raise InputError("is a range, which cannot be merged with other input", file=path)
+    content = read_range(path)
+    try:
+        journal = decode_journal(content.journal)
+        if any(time.tzinfo is None for time, _ in journal):
+            raise InputError("has a time without a zone", field="journal")
+        objects = load_stream(io.BytesIO(content.snapshot), path).objects
+        config = parse_config(content.config, path)
+    except InputError as error:
+        raise error.within(file=path) from None
+    return Recording(objects, journal, content.start, content.end), config
+
+
+def _print(result: "Replay") -> None:
+    from scheduler_core.cli.page import Page
+    from scheduler_core.simulate.replay.wording import rows
+
+    page, courses = Page(), result.courses
+    page.line(result.verdict, "bold")
+    page.line()
+    table = rows([course.totals for course in courses.values()])
+    header = ["", *(name.capitalize() for name in courses)]
+    page.table(header, ([row.title, *row.values] for row in table), range(1, len(header)))
+    for name, pods in (
+        (result.other_name, result.pending_only_other),
+        ("the current config", result.pending_only_current),
+    ):
+        if pods:
+            page.heading(f"Pending at the end only with {name}")
+        for each in pods[:_PODS_SHOWN]:
+            page.line(f"{each.pod}: {each.message}", indent=2)
+        if pods[_PODS_SHOWN:]:
+            page.line("and more: see -o json", "dim", indent=2)
