@@ -1,3 +1,8 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from kscheduler_ui.fixes import views
+
+urlpatterns = [
+    path("fixes/<path:key>/", views.panel, name="fixes"),
+    path("find-fixes/<path:key>/", views.find, name="find-fixes"),
+]

@@ -1,10 +1,11 @@
 """`kscheduler explain`."""
 
 import sys
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
+import msgspec
 import typer
 
 from scheduler_core.cli import options
@@ -21,6 +22,9 @@ from scheduler_core.explain import Explainer, Explanation
 from scheduler_core.explain.report import to_json
 from scheduler_core.model.errors import InputError
 
+if TYPE_CHECKING:
+    from scheduler_core.simulate.fixes import Findings
+
 _MANY_PODS = 50
 
 
@@ -33,6 +37,10 @@ def explain(
         list[str] | None,
         typer.Option("--node", metavar="NAME", help="Also say why not this node. Repeatable."),
     ] = None,
+    fixes: Annotated[
+        bool,
+        typer.Option("--fixes", help="Also search for the smallest changes that give a place."),
+    ] = False,
     namespace: Annotated[
         str | None,
         typer.Option("--namespace", "-n", help="For pods named without one; limits --pending."),
@@ -66,6 +74,14 @@ def explain(
         report_gaps(explainer.missing, ())
 
     homeless = []
+    fixer = _fixer(explainer, kubeconfig, context) if fixes else None
+
+    def as_json(explanation: Explanation) -> dict[str, Any]:
+        if fixer is None:
+            return to_json(explanation)
+        search = msgspec.json.decode(msgspec.json.encode(fixer(explanation.decision.pod)))
+        del search["pod"]
+        return to_json(explanation) | {"fixes": search.pop("fixes"), "fixSearch": search}
 
     def explanations(show_progress: bool) -> Generator[Explanation, None, None]:
         with progress("Explaining", wanted=show_progress) as report:
@@ -81,16 +97,34 @@ def explain(
     with writing_results():
         if output is not Format.TABLE:
             with closing(explanations(elsewhere)) as each:
-                write_list("decisions", map(to_json, each), output)
+                write_list("decisions", map(as_json, each), output)
         else:
             from scheduler_core.cli.explain_text import print_explanations, print_pending
 
             with closing(explanations(elsewhere or not pods)) as each:
                 if pods:
-                    print_explanations(each, node or [])
+                    print_explanations(each, node or [], fixer)
                 else:
-                    print_pending(explainer, each, namespace, node or [])
+                    print_pending(explainer, each, namespace, node or [], fixer)
     raise typer.Exit(NO_PLACE if homeless else 0)
+
+
+def _fixer(
+    explainer: Explainer, kubeconfig: str | None, context: str | None
+) -> Callable[[str], "Findings"]:
+    from scheduler_core.simulate.fixes import find_fixes
+
+    # A command that is copied must reach the cluster that was read.
+    given = {"--kubeconfig": kubeconfig, "--context": context}
+    flags = [f"{flag}={value}" for flag, value in given.items() if value]
+    return lambda key: find_fixes(
+        explainer.state,
+        explainer.engine,
+        explainer.pod(key),
+        explainer.now,
+        seed=explainer.seed,
+        kubectl_flags=flags,
+    )
 
 
 def _find(explainer: Explainer, name: str, namespace: str) -> str:

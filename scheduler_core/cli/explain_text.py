@@ -1,9 +1,10 @@
 """Explanations as a person reads them in a terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from string import ascii_uppercase
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from scheduler_core.cli.fixes_text import print_fixes
 from scheduler_core.cli.page import Page
 from scheduler_core.explain import Explainer, Explanation
 from scheduler_core.explain.context import BASES
@@ -11,6 +12,12 @@ from scheduler_core.explain.startup import startup_trouble
 from scheduler_core.framework.results import Preemption
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
+
+if TYPE_CHECKING:
+    from scheduler_core.simulate.fixes import Findings
+
+Fixer = Callable[[str], "Findings"]
+"""Searches for the fixes of the pod with this key."""
 
 BEST_NODES = 3
 GROUPS = 8
@@ -29,13 +36,16 @@ class _Alike(NamedTuple):
     names: list[str]
 
 
-def print_explanations(explanations: Iterable[Explanation], nodes: Sequence[str]) -> None:
+def print_explanations(
+    explanations: Iterable[Explanation], nodes: Sequence[str], fixer: Fixer | None = None
+) -> None:
     page = Page()
     for index, explanation in enumerate(explanations):
         if index:
             page.line()
             page.line("─" * 40, "dim")
         _explanation(page, explanation, nodes)
+        _fixes(page, explanation, fixer)
 
 
 def print_pending(
@@ -43,6 +53,7 @@ def print_pending(
     explanations: Iterable[Explanation],
     namespace: str | None,
     nodes: Sequence[str],
+    fixer: Fixer | None = None,
 ) -> None:
     """One entry for all the pods of a workload that wait for the same reason."""
     groups: dict[tuple[str, ...], _Alike] = {}
@@ -62,6 +73,7 @@ def print_pending(
     shown = sorted(groups.values(), key=lambda alike: alike.first.has_place)[:WORKLOADS]
     if count == 1:
         _explanation(page, shown[0].first, nodes)
+        _fixes(page, shown[0].first, fixer)
     elif count:
         tally = f"{homeless:,} {'has' if homeless == 1 else 'have'} no place"
         page.line(
@@ -69,7 +81,7 @@ def print_pending(
             f"{tally if homeless else 'each has a place, judged alone'}.",
             "bold",
         )
-        _groups(page, shown, nodes)
+        _groups(page, shown, nodes, fixer)
         page.line()
         if more := count - sum(len(alike.names) for alike in shown):
             page.line(f"And {counted(more, 'more pod')}: narrow it with -n, or see -o json.")
@@ -79,7 +91,9 @@ def print_pending(
     _stuck(page, explainer, namespace)
 
 
-def _groups(page: Page, groups: Iterable[_Alike], nodes: Sequence[str]) -> None:
+def _groups(
+    page: Page, groups: Iterable[_Alike], nodes: Sequence[str], fixer: Fixer | None
+) -> None:
     shown = set()
     for explanation, names in groups:
         page.heading(explanation.verdict)
@@ -95,6 +109,14 @@ def _groups(page: Page, groups: Iterable[_Alike], nodes: Sequence[str]) -> None:
                 _note(page, note.text, note.command)
             if note.kind in _GENERAL_NOTES:
                 shown.add(note)
+        if fixer and ((findings := fixer(explanation.decision.pod)).needed or findings.slips):
+            print_fixes(page, findings)
+
+
+def _fixes(page: Page, explanation: Explanation, fixer: Fixer | None) -> None:
+    if fixer:
+        page.heading("Proven fixes")
+        print_fixes(page, fixer(explanation.decision.pod))
 
 
 def _stuck(page: Page, explainer: Explainer, namespace: str | None) -> None:

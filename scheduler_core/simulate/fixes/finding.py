@@ -101,6 +101,7 @@ def _fix(
         changes,
         chosen.node if chosen else decision.node or "",
         [victim.pod for victim in chosen.victims] if chosen else [],
+        any(edit.new_node for edit in edits),
         any(edit.corrects_slip for edit in edits),
         list(dict.fromkeys(effects)),
         [in_shell(command, flags) for command in commands],

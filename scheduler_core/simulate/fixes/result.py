@@ -46,14 +46,11 @@ class Fix(Data, frozen=True):
     """Where the pod would go."""
     victims: list[str]
     """The pods that it would preempt there."""
+    adds_node: bool
     corrects_slip: bool
     side_effects: list[str]
     commands: list[str]
     """For a POSIX shell, in order. Adding a node has none."""
-
-    @property
-    def adds_node(self) -> bool:
-        return any(change.new_node for change in self.changes)
 
 
 class Findings(Data, frozen=True):
