@@ -51,7 +51,7 @@ def verdict(current: Totals, other: Totals, name: str, moved: int) -> str:
     if abs(after - before) >= max(_NOTABLE_WAIT_SECONDS, _NOTABLE_WAIT_SHARE * before):
         way = "longer" if after > before else "less"
         effects.append(f"has pods wait {span_text(abs(after - before))} {way} in all")
-    nodes = round(other.mean_nodes_in_use - current.mean_nodes_in_use, 1)
+    nodes = other.mean_nodes_in_use - current.mean_nodes_in_use
     if abs(nodes) >= _NOTABLE_NODES:
         effects.append(f"uses {_more(nodes, 'node')} on average")
     if extra := other.stranded_gpus - current.stranded_gpus:
