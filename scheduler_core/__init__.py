@@ -8,6 +8,8 @@ from scheduler_core.explain.report import to_json
 from scheduler_core.framework.config_file import read_config
 from scheduler_core.model.errors import InputError
 from scheduler_core.plugins import build_engine
+from scheduler_core.simulate.rehearsal import rehearse
+from scheduler_core.simulate.scenario import read_scenario
 from scheduler_core.snapshot import load
 from scheduler_core.version import MIRRORED_KUBERNETES, __version__
 
@@ -20,5 +22,7 @@ __all__ = [
     "build_engine",
     "load",
     "read_config",
+    "read_scenario",
+    "rehearse",
     "to_json",
 ]

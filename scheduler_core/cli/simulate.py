@@ -1,8 +1,10 @@
 """`kscheduler simulate`."""
 
 import time
-from typing import Annotated, Any
+from enum import StrEnum
+from typing import Annotated
 
+import msgspec
 import typer
 
 from scheduler_core.cli import options
@@ -10,27 +12,67 @@ from scheduler_core.cli.inputs import read_engine, read_snapshot, report_gaps, r
 from scheduler_core.cli.options import Format
 from scheduler_core.cli.terminal import (
     NO_PLACE,
+    printable,
     progress,
     refusing_bad_input,
     warn,
     write_document,
     writing_results,
 )
+from scheduler_core.cli.what_if import WhatIf
 from scheduler_core.explain.explainer import time_of
-from scheduler_core.model.text import counted, listed
-from scheduler_core.simulate import Simulation
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.text import listed
 from scheduler_core.simulate import simulate as run_simulation
+from scheduler_core.simulate.outcome import Outcome, outcome_of, table_of
+from scheduler_core.simulate.scenario import Scenario, Step
+from scheduler_core.simulate.spreadsheet import to_csv
+from scheduler_core.simulate.verdict import verdict_of
 from scheduler_core.snapshot import gaps
 from scheduler_core.state import ClusterState
 
-ROWS_SHOWN = 50
+_WHAT_IF = "What if (taken in this order)"
+_NO_BUDGETS = (
+    "Warning: The input has no PodDisruptionBudgets, so none can block the drain. "
+    "Fetch them with: kubectl get poddisruptionbudgets -A -o json > poddisruptionbudgets.json"
+)
 
 simulate_app = typer.Typer()
+
+
+class Form(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    YAML = "yaml"
+    CSV = "csv"
+
+
+def _step(name: str, metavar: str, text: str) -> object:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=_WHAT_IF)
 
 
 @simulate_app.callback(invoke_without_command=True)
 def simulate(
     command: typer.Context,
+    scenarios: Annotated[
+        list[str] | None, _step("--scenario", "FILE", "Take the steps of a Scenario file.")
+    ] = None,
+    manifests: Annotated[
+        list[str] | None, _step("--apply", "FILE", "Apply these manifests. Repeatable.")
+    ] = None,
+    zones: Annotated[
+        list[str] | None, _step("--lose-zone", "ZONE", "Its nodes all die. Repeatable.")
+    ] = None,
+    drained: Annotated[
+        list[str] | None, _step("--drain", "NODE", "Drain it, heeding budgets. Repeatable.")
+    ] = None,
+    targets: Annotated[
+        list[str] | None,
+        _step("--reschedule", "WHAT", "Place a pod, a workload or node/NAME anew. Repeatable."),
+    ] = None,
+    ignore_pending: Annotated[
+        bool, typer.Option("--ignore-pending", help="Leave out pods that were Pending anyway.")
+    ] = False,
     namespace: Annotated[
         str | None,
         typer.Option("--namespace", "-n", help="Report only this namespace. All are scheduled."),
@@ -39,95 +81,99 @@ def simulate(
     kubeconfig: options.Kubeconfig = None,
     context: options.KubeContext = None,
     config: options.Config = None,
-    output: options.Output = Format.TABLE,
+    output: Annotated[Form, typer.Option("--output", "-o", help="The output format.")] = Form.TABLE,
     seed: options.Seed = 0,
 ) -> None:
-    """Schedule the pending pods on a copy of the cluster, in queue order. Changes nothing."""
-    if command.invoked_subcommand:
-        return
-    started = time.perf_counter()
+    """Try a change on a copy of the cluster, and schedule the pods that then wait. Changes nothing.
+
+    Exits with 1 if a pod has no place, a drain is blocked, or a pod is lost with its node.
+    """
     with refusing_bad_input():
-        engine = read_engine(config)
+        if command.invoked_subcommand:
+            _refuse_options(command)
+            return
+        started = time.perf_counter()
+        what_if = _what_if(scenarios or [], manifests or [], zones or [], drained or [], namespace)
+        engine = what_if.engine(read_engine(config))
         snapshot = read_snapshot(files, kubeconfig, context)
-    report_skipped(snapshot)
-    for warning in engine.warnings:
-        warn(f"Warning: {warning}")
-    with progress("Indexing the cluster"):
-        state = ClusterState(snapshot.objects)
-    report_gaps(gaps(snapshot), state.waiting)
-    loaded = time.perf_counter()
-    with progress("Scheduling") as report:
-        simulation = run_simulation(
-            state,
-            engine,
-            time_of(snapshot),
-            seed=seed,
-            progress=lambda done, total: report(f"Tried {done:,} of {total:,} pods"),
-        )
-    document = _document(simulation, f"{namespace}/" if namespace else "")
-    document["timing"] = {
+        report_skipped(snapshot)
+        for warning in engine.warnings:
+            warn(f"Warning: {warning}")
+        with progress("Indexing the cluster"):
+            state = ClusterState(snapshot.objects)
+        missing = gaps(snapshot)
+        for target in targets or ():
+            what_if.reschedule(target, state)
+        loaded = time.perf_counter()
+        with what_if.blaming(), progress("Scheduling") as report:
+            simulation = run_simulation(
+                state,
+                engine,
+                time_of(snapshot),
+                what_if.scenario,
+                seed=seed,
+                progress=lambda done, total: report(f"Tried {done:,} of {total:,} pods"),
+            )
+    timing = {
         "loadSeconds": round(loaded - started, 4),
         "scheduleSeconds": round(time.perf_counter() - loaded, 4),
         "decisions": len(simulation.traces),
     }
+    report_gaps(missing, state.waiting.keys() | simulation.sandbox.origins.keys())
+    drains = any(step.drain is not None for step in what_if.scenario.steps)
+    if drains and "PodDisruptionBudget" not in snapshot.listed_kinds:
+        warn(_NO_BUDGETS)
+    outcome = outcome_of(simulation).within(namespace or "")
+    verdict = _verdict(what_if.scenario, outcome, namespace)
+    if ignore_pending:
+        outcome = outcome.without_pending()
     with writing_results():
-        if output is Format.TABLE:
-            _print(document, namespace)
+        if output is Form.TABLE:
+            from scheduler_core.cli.simulate_text import print_outcome
+
+            print_outcome(outcome, verdict, changed=bool(what_if.scenario.steps))
+        elif output is Form.CSV:
+            typer.echo(to_csv([*map(printable, row)] for row in table_of(outcome)), nl=False)
         else:
-            write_document(document, output)
-    raise typer.Exit(NO_PLACE if document["unschedulable"] else 0)
+            document = {"verdict": verdict, **msgspec.to_builtins(outcome), "timing": timing}
+            write_document(document, Format(output))
+    raise typer.Exit(NO_PLACE if outcome.fails else 0)
 
 
-def _document(simulation: Simulation, prefix: str) -> dict[str, Any]:
-    return {
-        "placements": [
-            {"pod": pod, "from": None, "to": node}
-            for pod, node in simulation.placements.items()
-            if pod.startswith(prefix)
-        ],
-        "unschedulable": [
-            {"pod": pod, "message": message}
-            for pod, message in simulation.unschedulable.items()
-            if pod.startswith(prefix)
-        ],
-        "preempted": [
-            {"pod": eviction.pod, "from": eviction.node, "by": eviction.preemptor}
-            for eviction in simulation.evictions
-            if eviction.pod.startswith(prefix) or eviction.preemptor.startswith(prefix)
-        ],
-    }
+def _refuse_options(command: typer.Context) -> None:
+    """A subcommand has options of its own, and would never see these."""
+    given = [
+        option.opts[0]
+        for option in command.command.params
+        if (source := command.get_parameter_source(option.name or "")) and source.name != "DEFAULT"
+    ]
+    if given:
+        name = command.invoked_subcommand
+        raise InputError(
+            f"{listed(given, len(given))} came before `{name}`, which would not see "
+            f"{'it' if len(given) == 1 else 'them'}: see `kscheduler simulate {name} --help`"
+        )
 
 
-def _print(document: dict[str, Any], namespace: str | None) -> None:
-    from scheduler_core.cli.page import Page
-
-    page = Page()
-    page.line(_verdict(document, namespace), "bold")
-    alike: dict[str, list[str]] = {}
-    for entry in document["unschedulable"]:
-        alike.setdefault(entry["message"], []).append(entry["pod"])
-    for message, pods in list(alike.items())[:ROWS_SHOWN]:
-        page.heading(f"No place for {listed(pods)}")
-        page.line(message, indent=2)
-    if more := sum(map(len, list(alike.values())[ROWS_SHOWN:])):
-        page.heading(f"No place for {counted(more, 'more pod')}: see -o json")
-    for key, title, columns in (
-        ("preempted", "Preempted", {"Pod": "pod", "From": "from", "By": "by"}),
-        ("placements", "Placed, in this order", {"Pod": "pod", "Node": "to"}),
-    ):
-        if entries := document[key]:
-            page.heading(title)
-            rows = [[entry[field] for field in columns.values()] for entry in entries[:ROWS_SHOWN]]
-            page.table(list(columns), rows)
-            if (more := len(entries) - ROWS_SHOWN) > 0:
-                page.line(f"and {more:,} more: see -o json", "dim", indent=2)
+def _what_if(
+    files: list[str], manifests: list[str], zones: list[str], nodes: list[str], space: str | None
+) -> WhatIf:
+    if len(files) > 1:
+        raise InputError("--scenario takes one file: put all the steps in it")
+    what_if = WhatIf(files[0] if files else None, space)
+    for file in manifests:
+        what_if.apply(file)
+    for zone in zones:
+        what_if.add("--lose-zone", Step(lose_zone=zone))
+    if nodes:
+        what_if.add("--drain", Step(drain=tuple(nodes)))
+    return what_if
 
 
-def _verdict(document: dict[str, Any], namespace: str | None) -> str:
-    placed, stuck = len(document["placements"]), len(document["unschedulable"])
-    if not placed + stuck:
-        return f"No pod {f'in {namespace} ' if namespace else ''}is waiting for a node."
-    text = f"{placed:,} of {counted(placed + stuck, 'pending pod')} would be placed"
-    if preempted := len(document["preempted"]):
-        text += f", and {counted(preempted, 'pod')} preempted"
-    return f"{text}; {stuck:,} would stay Pending." if stuck else f"{text}."
+def _verdict(scenario: Scenario, outcome: Outcome, namespace: str | None) -> str:
+    verdict = verdict_of(scenario, outcome)
+    if not namespace:
+        return verdict
+    if not (scenario.steps or outcome.placements or outcome.unschedulable or outcome.preempted):
+        return f"No pod in {namespace} is waiting for a node."
+    return f"For the namespace {namespace} alone: {verdict}"

@@ -11,6 +11,7 @@ from scheduler_core.explain.rejections import BlockerGroup, blocker_groups, funn
 from scheduler_core.framework.decision import Decision
 from scheduler_core.model.text import listed
 from scheduler_core.plugins import node_affinity, volume_binding, volume_zone
+from scheduler_core.state.arrays import Mask, rows_of
 from scheduler_core.state.containers import distinct
 
 # What ties the pod down, by the caption of its cause. `{}` takes the blocker's first fact.
@@ -43,9 +44,18 @@ def confinement(decision: Decision, groups: list[BlockerGroup]) -> Confinement |
         if tie := _TIES.get(blocker.cause.caption):
             ties.append(tie.format(*blocker.facts))
             outside |= blocker.nodes
-    rows = np.flatnonzero(~outside)
-    if not ties or not len(rows):
+    if not ties or outside.all():
         return None
+    found = obstacles_among(decision, ~outside)
+    subjects = distinct(ties)
+    phrase = f"{listed(subjects)} {'ties' if len(subjects) == 1 else 'tie'}"
+    inside = tuple(decision.nodes[row] for row in rows_of(~outside))
+    return Confinement(phrase, inside, found) if found else None
+
+
+def obstacles_among(decision: Decision, nodes: Mask) -> list[BlockerGroup]:
+    """As if there were no other nodes. The rows are still those of the whole decision."""
+    rows = np.flatnonzero(nodes)
     within = replace(
         decision,
         nodes=tuple(decision.nodes[row] for row in rows),
@@ -55,7 +65,4 @@ def confinement(decision: Decision, groups: list[BlockerGroup]) -> Confinement |
         ],
     )
     found = obstacles(blocker_groups(within), funnel(within))
-    subjects = distinct(ties)
-    phrase = f"{listed(subjects)} {'ties' if len(subjects) == 1 else 'tie'}"
-    found = [replace(group, rows=rows[group.rows].tolist()) for group in found]
-    return Confinement(phrase, within.nodes, found) if found else None
+    return [replace(group, rows=rows[group.rows].tolist()) for group in found]

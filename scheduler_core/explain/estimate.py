@@ -36,12 +36,12 @@ def taken_out(state: ClusterState, pod: Pod, missing: Container[str]) -> tuple[C
     fresh = replace(pod, metadata=metadata, spec=spec, status=status)
     state = state.fork()
     state.assume(fresh)
-    for attachment in _own_attachments(state, pod):
+    for attachment in own_attachments(state, pod):
         state.apply(Delete(VolumeAttachment, attachment))
     return state, on_node(fresh, pod.spec.node_name) if pod.is_static else fresh
 
 
-def _own_attachments(state: ClusterState, pod: Pod) -> list[str]:
+def own_attachments(state: ClusterState, pod: Pod) -> list[str]:
     """These came after the binding, and would count twice against the node's limit."""
     names = filter(None, map(pod.claim_name, pod.spec.volumes))
     claims = [state.objects.get(PersistentVolumeClaim, name, pod.namespace) for name in names]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
 from scheduler_core.framework.clock import VirtualClock
 from scheduler_core.framework.engine import Engine
@@ -18,6 +19,7 @@ from scheduler_core.state import Change, ClusterState
 
 # A real scheduler retries a refused binding for ever. A simulation has to end.
 MAX_REFUSALS = 3
+_CHANGES_A_REPORT = 1_000
 
 Progress = Callable[[int, int], None]
 """Hears how many of how many things are done. Whatever it raises ends the work."""
@@ -67,14 +69,24 @@ def simulate(
     `engine` must have the scenario's config already: see `SchedulerChange.applied_to`.
     """
     sandbox = Sandbox(state, engine, now)
+    if progress:
+        sandbox.deliver = partial(_apply_aloud, sandbox.state, progress)
     if scenario:
         take_steps(sandbox, scenario)
+    sandbox.deliver = sandbox.state.apply
     return settle(sandbox, seed=seed, progress=progress)
 
 
 def settle(sandbox: Sandbox, *, seed: int = 0, progress: Progress | None = None) -> Simulation:
     """Drain and schedule in turn, until neither gets any further."""
     return _Settling(sandbox, seed, progress).run()
+
+
+def _apply_aloud(state: ClusterState, progress: Progress, change: Change) -> None:
+    """Steps can take long too, and whoever waits may want to end them."""
+    state.apply(change)
+    if state.revision % _CHANGES_A_REPORT == 0:
+        progress(0, max(len(state.waiting), 1))
 
 
 class _Settling:
@@ -121,7 +133,8 @@ class _Settling:
         return Simulation(
             self._placements,
             stuck,
-            self._blocked,
+            # Preemption heeds no budget, and may have taken a pod that a drain could not.
+            {key: refusal for key, refusal in self._blocked.items() if key in sandbox.draining},
             self._cluster.evictions,
             self._traces,
             self._last_attempts,
@@ -139,10 +152,9 @@ class _Settling:
         """One round of `kubectl drain`. False if no pod could be evicted."""
         sandbox, pods = self._sandbox, self._sandbox.state.objects.of(Pod)
         budgets = Disruptions(sandbox.before, sandbox.state, self._placements)
-        doomed = [pods[key] for key in sorted(sandbox.draining - sandbox.removed.keys())]
+        doomed = [pods[key] for key in sorted(sandbox.draining)]
         refusals = {pod.key: budgets.try_evicting(pod) for pod in doomed}
         self._blocked = {key: refusal for key, refusal in refusals.items() if refusal}
-        sandbox.draining = set(self._blocked)
         for pod in doomed:
             if pod.key not in self._blocked:
                 sandbox.evict(pod)
@@ -153,8 +165,14 @@ class _Settling:
         return len(self._blocked) < len(doomed)
 
     def _preempted(self, victim: Pod) -> None:
+        def evict() -> None:
+            """Between cycles, where each victim's claims are as the one before left them."""
+            self._sandbox.deliver = self._scheduler.apply
+            self._sandbox.evict(victim, "preempted")
+            self._sandbox.deliver = self._scheduler.notify
+
         self._placements.pop(victim.key, None)
-        self._sandbox.evict(victim, "preempted")
+        self._scheduler.call_soon(evict)
 
     def _record(self, result: Result) -> None:
         key, decision = result.pod.key, result.decision

@@ -13,7 +13,7 @@ from scheduler_core.model.node import BETA_ZONE, HOSTNAME, ZONE, Node, NodeSpec,
 from scheduler_core.model.quantity import CPU, MEMORY, PODS, parse_quantity
 from scheduler_core.model.storage import CSINode
 from scheduler_core.simulate import daemons
-from scheduler_core.simulate.node_steps import parse_taint, select
+from scheduler_core.simulate.node_steps import check_labels, parse_taint, select
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.scenario import AddNodes, Nodes
 
@@ -30,10 +30,12 @@ _USUAL_LABELS = ("kubernetes.io/os", "kubernetes.io/arch")
 
 def add_nodes(sandbox: Sandbox, step: AddNodes) -> list[Node]:
     """Raises InputError."""
+    check_labels(step.labels, "labels")
     models = list(islice(cycle(_models(sandbox, step)), step.count))
     stem = step.pool or models[0].pool or "node"
     names = (f"new-{stem}-{number}" for number in count(1))
-    free = (name for name in names if sandbox.state.objects.get(Node, name) is None)
+    used = sandbox.state.objects.of(Node).keys() | sandbox.before.objects.of(Node).keys()
+    free = (name for name in names if name not in used)
     nodes = []
     for model in models:
         nodes.append(_copy(model, next(free), step))
@@ -73,6 +75,11 @@ def _plain(sandbox: Sandbox, step: AddNodes) -> Node:
             "needs cpu and memory, unless `like` or `pool` is given", field="allocatable"
         )
     nodes = sandbox.before.nodes.objects
+    if nodes and any(daemons.is_unlisted(sandbox, info.pod) for info in sandbox.before.pods.on(0)):
+        sandbox.note(
+            "The input lacks some DaemonSets, so plain new nodes do not get their pods. Copies "
+            "of a node or of a pool's nodes do."
+        )
     labels: dict[str, str] = {}
     for key in _USUAL_LABELS:
         values = Counter(node.metadata.labels[key] for node in nodes if key in node.metadata.labels)

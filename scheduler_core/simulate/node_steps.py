@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.meta import Condition
+from scheduler_core.model.meta import Condition, Labels
 from scheduler_core.model.node import Node, NodeSpec, Taint
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.selectors import Requirement
 from scheduler_core.model.text import listed
 from scheduler_core.simulate import daemons
 from scheduler_core.simulate.sandbox import Origin, Sandbox, belongs_to_its_node, is_daemon
@@ -56,18 +57,34 @@ def parse_taint(text: str) -> Taint:
     if not colon:
         raise InputError(f"{text!r} is not a taint: write key=value:NoSchedule")
     key, _, value = pair.partition("=")
-    return convert({"key": key, "value": value, "effect": effect}, Taint)
+    try:
+        return convert({"key": key, "value": value, "effect": effect}, Taint)
+    except InputError as error:
+        raise InputError(f"{text!r} is not a taint: its {error.field} {error.problem}") from None
+
+
+def check_labels(labels: Labels, field: str) -> None:
+    for key, value in labels.items():
+        if flaw := Requirement(key, "In", (value,)).flaw:
+            raise InputError(flaw, field=f"{field}.{key}")
 
 
 def cordon(sandbox: Sandbox, selection: Selection) -> None:
     for node in select(sandbox.state, selection):
         sandbox.put(replace(node, spec=NodeSpec(True, _with(node, [_CORDON]))))
+        sandbox.taken.add(node.name)
 
 
 def uncordon(sandbox: Sandbox, selection: Selection) -> None:
+    """It calls off a drain, whose evictions would begin only after the last step."""
     for node in select(sandbox.state, selection):
         taints = tuple(taint for taint in node.spec.taints if taint.key != _CORDON.key)
         sandbox.put(replace(node, spec=NodeSpec(False, taints)))
+        if node.ready:
+            sandbox.taken.discard(node.name)
+        if spared := sandbox.draining & {pod.key for pod in sandbox.pods_on(node.name)}:
+            sandbox.draining -= spared
+            sandbox.note("A drain is called off by a later uncordon: its pods stay where they are.")
 
 
 def drain(sandbox: Sandbox, selection: Selection) -> None:
@@ -89,6 +106,7 @@ def remove_nodes(sandbox: Sandbox, selection: Selection) -> None:
             sandbox.remove(pod)
     for node in nodes:
         sandbox.delete(node)
+        sandbox.taken.add(node.name)
 
 
 def lose_nodes(sandbox: Sandbox, selection: Selection) -> None:
@@ -97,10 +115,12 @@ def lose_nodes(sandbox: Sandbox, selection: Selection) -> None:
         status = replace(node.status, conditions=(Condition("Ready", "Unknown"),))
         spec = replace(node.spec, taints=_with(node, _UNREACHABLE))
         sandbox.put(Node(node.metadata, spec, status))
+        sandbox.taken.add(node.name)
         for pod in sandbox.pods_on(node.name):
             if belongs_to_its_node(pod):
                 continue
-            if _outlasts(pod, _UNREACHABLE[1]):
+            if _outlasts(pod, _UNREACHABLE[1]) and not pod.terminating:
+                sandbox.draining.discard(pod.key)
                 sandbox.lost[pod.key] = Origin("displaced", node.name)
                 continue
             if (owner := pod.metadata.controller) and owner.kind == "StatefulSet":
@@ -112,6 +132,9 @@ def lose_nodes(sandbox: Sandbox, selection: Selection) -> None:
 
 
 def label(sandbox: Sandbox, step: Label) -> None:
+    if not (step.set or step.remove):
+        raise InputError("changes nothing: give set or remove")
+    check_labels(step.set, "set")
     changed = []
     for node in select(sandbox.state, step):
         kept = {key: value for key, value in node.metadata.labels.items() if key not in step.remove}
@@ -121,6 +144,8 @@ def label(sandbox: Sandbox, step: Label) -> None:
 
 
 def taint(sandbox: Sandbox, step: Taints) -> None:
+    if not (step.add or step.remove):
+        raise InputError("changes nothing: give add or remove")
     added, changed = [parse_taint(text) for text in step.add], []
     for node in select(sandbox.state, step):
         taints = tuple(t for t in _with(node, added) if t in added or t.key not in step.remove)

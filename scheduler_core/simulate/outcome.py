@@ -1,14 +1,20 @@
 """A simulation's result, as plain data. Its JSON is what the command line and the API give."""
 
 from collections import Counter
+from collections.abc import Hashable, Iterator
 
+import numpy as np
 from msgspec import field
+from msgspec.structs import replace
 
 from scheduler_core.explain import Context, Explanation
+from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.trace import decode_trace
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.text import listed
 from scheduler_core.model.workloads import workload_of
+from scheduler_core.simulate import causes
 from scheduler_core.simulate.backlog import Simulation
 from scheduler_core.simulate.measures import Data, Measures, gpu_companions_in, measure
 from scheduler_core.simulate.sandbox import Why
@@ -16,9 +22,6 @@ from scheduler_core.simulate.workloads import pods_by_workload
 from scheduler_core.state import ClusterState
 
 _MOST_SPREADS = 100
-
-_NO_CONTROLLER = "it has no controller to make it again"
-_STAYS_ON_DEAD_NODE = "it tolerates its dead node for ever, so it is never replaced"
 
 
 class PodResult(Data, frozen=True):
@@ -73,6 +76,29 @@ class Outcome(Data, frozen=True):
         stranded = [pod for pod in self.unschedulable if pod.origin != "pending"]
         return [*stranded, *self.lost, *self.blocked]
 
+    @property
+    def fails(self) -> bool:
+        """Whether a pipeline should stop. Preemption is meant to cost pods of low priority."""
+        lost = any(pod.origin != "preempted" for pod in self.lost)
+        return bool(self.unschedulable or self.blocked or lost)
+
+    def without_pending(self) -> "Outcome":
+        """Less the pods that were Pending, and still are."""
+        return replace(self, unschedulable=[p for p in self.unschedulable if p.origin != "pending"])
+
+    def within(self, namespace: str) -> "Outcome":
+        """The pods of one namespace, unless it is empty. The measures stay the whole cluster's."""
+        if not namespace:
+            return self
+        prefix = f"{namespace}/"
+        lists = {
+            name: [pod for pod in getattr(self, name) if pod.pod.startswith(prefix)]
+            for name in ("placements", "unschedulable", "lost", "blocked")
+        }
+        victims = [v for v in self.preempted if v.pod.startswith(prefix) or v.by.startswith(prefix)]
+        spread = [each for each in self.spread if each.namespace == namespace]
+        return replace(self, preempted=victims, spread=spread, **lists)
+
 
 def outcome_of(simulation: Simulation) -> Outcome:
     sandbox = simulation.sandbox
@@ -82,13 +108,7 @@ def outcome_of(simulation: Simulation) -> Outcome:
         for key, node in simulation.placements.items()
     ]
     lost = [
-        Stranded(
-            key,
-            _workload(simulation, key),
-            origin.why,
-            origin.node,
-            _NO_CONTROLLER if key in sandbox.removed else _STAYS_ON_DEAD_NODE,
-        )
+        Stranded(key, _workload(simulation, key), *origin, _why_lost(simulation, key))
         for key, origin in sandbox.lost.items()
     ]
     pods = simulation.state.objects.of(Pod)
@@ -104,7 +124,7 @@ def outcome_of(simulation: Simulation) -> Outcome:
         lost,
         blocked,
         [Preempted(*eviction) for eviction in simulation.evictions],
-        [*sandbox.notes, *sandbox.engine.warnings],
+        [*sandbox.notes, *_returning(simulation), *sandbox.engine.warnings],
         measure(sandbox.before, companions),
         measure(simulation.state, companions),
         _spreads(simulation),
@@ -138,8 +158,21 @@ def context_of(pod: Pod, simulation: Simulation) -> Context:
     )
 
 
+def _why_lost(simulation: Simulation, key: str) -> str:
+    if key in simulation.state.objects.of(Pod):
+        return causes.STAYS_ON_DEAD_NODE
+    return causes.STATIC if _pod(simulation, key).is_static else causes.NO_CONTROLLER
+
+
+def _returning(simulation: Simulation) -> Iterator[str]:
+    taken = simulation.sandbox.taken
+    if keys := [key for key, node in simulation.placements.items() if node in taken]:
+        yield f"Tolerations let {listed(keys)} onto nodes that are cordoned or down."
+
+
 def _unschedulable(simulation: Simulation) -> list[Stranded]:
     found = []
+    known: dict[Hashable, str] = {}
     for key, message in simulation.unschedulable.items():
         attempt, pod = simulation.last_attempts.get(key), simulation.state.waiting.get(key)
         if pod is None:
@@ -148,9 +181,21 @@ def _unschedulable(simulation: Simulation) -> list[Stranded]:
             cause = f"its scheduler, {pod.scheduler_name}, has no profile here"
         else:
             decision = decode_trace(simulation.traces[attempt], simulation.state.nodes.names)
-            cause = Explanation(decision, context_of(pod, simulation)).cause
+            cause = _cause(simulation, pod, decision, known)
         found.append(Stranded(*_facts(simulation, key), cause, message, attempt))
     return found
+
+
+def _cause(simulation: Simulation, pod: Pod, decision: Decision, known: dict[Hashable, str]) -> str:
+    """Replicas fail alike, and to find the words takes longer than the attempt did."""
+    origin, sandbox = simulation.origin(pod.key), simulation.sandbox
+    blockers = ((b.plugin, b.caption, np.packbits(b.nodes).tobytes()) for b in decision.blockers)
+    uprooted = bool(origin.node) and causes.was_taken_from(pod, origin.node, sandbox)
+    plight = origin.why == "pending", uprooted, decision.outcome, *blockers
+    if plight not in known or decision.node:
+        own = origin.why != "pending" and causes.stranding(decision, sandbox, uprooted=uprooted)
+        known[plight] = own or Explanation(decision, context_of(pod, simulation)).cause
+    return known[plight]
 
 
 def _facts(simulation: Simulation, key: str) -> tuple[str, str, Why, str | None]:
@@ -170,7 +215,8 @@ def _spreads(simulation: Simulation) -> list[Spread]:
     """Of the workloads that the scenario touched most."""
     sandbox = simulation.sandbox
     pods = [_pod(simulation, key) for key in {**sandbox.removed, **sandbox.origins}]
-    touched = Counter((pod.namespace, *workload_of(pod)) for pod in pods)
+    workloads = ((pod.namespace, *workload_of(pod)) for pod in pods)
+    touched = Counter(key for key in workloads if key[1] not in ("Pod", "DaemonSet"))
     spreads = [
         Spread(
             key[0],
@@ -179,7 +225,6 @@ def _spreads(simulation: Simulation) -> list[Spread]:
             _by_zone(simulation.state, *key),
         )
         for key, _ in touched.most_common(_MOST_SPREADS)
-        if key[1] not in ("Pod", "DaemonSet")
     ]
     return [spread for spread in spreads if spread.before != spread.after]
 

@@ -4,12 +4,33 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from scheduler_core.explain.estimate import own_attachments
 from scheduler_core.model.admission import Admission
-from scheduler_core.model.devices import ClaimMeta, ResourceClaim, ResourceClaimTemplate
-from scheduler_core.model.meta import KubeObject, ObjectMeta, OwnerReference
+from scheduler_core.model.devices import (
+    ClaimMeta,
+    DeviceClass,
+    ResourceClaim,
+    ResourceClaimTemplate,
+    ResourceClaimTemplateSpec,
+    ResourceSlice,
+)
+from scheduler_core.model.meta import KubeObject, ObjectMeta, ObjectReference, OwnerReference
 from scheduler_core.model.pod import Pod, PodResourceClaim
-from scheduler_core.model.storage import PersistentVolumeClaim
+from scheduler_core.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
+from scheduler_core.model.storage import (
+    BIND_COMPLETED,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    PersistentVolumeSpec,
+    Phase,
+    StorageClass,
+    VolumeAttachment,
+    VolumeNodeAffinity,
+)
+from scheduler_core.model.volumes import Volume
 from scheduler_core.state import Change, ClusterState, Delete, Put
+
+_BY_HAND = "kubernetes.io/no-provisioner"
 
 
 def made_for(pod: Pod, state: ClusterState, admission: Admission) -> tuple[Pod, list[KubeObject]]:
@@ -39,9 +60,13 @@ def made_for(pod: Pod, state: ClusterState, admission: Admission) -> tuple[Pod, 
 def released_by(pod: Pod, state: ClusterState) -> Iterator[Change]:
     """What follows the pod's deletion."""
     find = state.objects.get
+    if pod.spec.volumes and pod.spec.node_name:
+        yield from (Delete(VolumeAttachment, key) for key in own_attachments(state, pod))
     for volume in pod.spec.volumes:
-        if volume.ephemeral:
-            yield Delete(PersistentVolumeClaim, f"{pod.namespace}/{pod.claim_name(volume)}")
+        if volume.ephemeral and (own := _claim_of(pod, volume, state)):
+            yield Delete(PersistentVolumeClaim, own.key)
+            if own.spec.volume_name:
+                yield Delete(PersistentVolume, own.spec.volume_name)
     for entry in pod.status.resource_claim_statuses:
         if entry.resource_claim_name:
             yield Delete(ResourceClaim, f"{pod.namespace}/{entry.resource_claim_name}")
@@ -52,3 +77,93 @@ def released_by(pod: Pod, state: ClusterState) -> Iterator[Change]:
             allocation = claim.status.allocation if users else None
             status = replace(claim.status, allocation=allocation, reserved_for=users)
             yield Put(replace(claim, status=status))
+
+
+def provisioned(claim: PersistentVolumeClaim, state: ClusterState) -> list[KubeObject]:
+    """A volume and the claim bound to it, if a new claim gets one without waiting for a pod.
+
+    An input with no classes at all is taken to have left them out.
+    """
+    classes = state.objects.of(StorageClass)
+    kind = classes.get(claim.class_name, None if classes else StorageClass(ObjectMeta()))
+    if kind is None or _waits(kind) or kind.provisioner == _BY_HAND or claim.spec.volume_name:
+        return []
+    terms = tuple(
+        NodeSelectorTerm(
+            tuple(Requirement(rule.key, "In", rule.values) for rule in term.match_label_expressions)
+        )
+        for term in kind.allowed_topologies
+    )
+    spec = PersistentVolumeSpec(
+        access_modes=claim.spec.access_modes,
+        capacity=claim.spec.resources.requests,
+        claim_ref=ObjectReference(claim.kind, claim.namespace, claim.name),
+        node_affinity=VolumeNodeAffinity(NodeSelector(terms) if terms else None),
+        storage_class_name=claim.class_name,
+    )
+    name = f"what-if.{claim.namespace}.{claim.name}"
+    return [PersistentVolume(ObjectMeta(name), spec, Phase("Bound")), _bound(claim, name)]
+
+
+def implied_by(pod: Pod, state: ClusterState) -> Iterator[KubeObject]:
+    """What the input lacks, but the pod and its claims show to be so."""
+    find = state.objects.get
+    made = {entry.name: entry.resource_claim_name for entry in pod.status.resource_claim_statuses}
+    for entry in pod.spec.resource_claims:
+        name = entry.resource_claim_template_name
+        devices = find(ResourceClaim, made.get(entry.name, ""), pod.namespace)
+        if name and devices and not find(ResourceClaimTemplate, name, pod.namespace):
+            meta = ObjectMeta(name, namespace=pod.namespace)
+            yield ResourceClaimTemplate(meta, ResourceClaimTemplateSpec(spec=devices.spec))
+    for volume in pod.spec.volumes if pod.spec.node_name else ():
+        claim = _claim_of(pod, volume, state)
+        if claim and claim.spec.volume_name and BIND_COMPLETED not in claim.metadata.annotations:
+            yield _bound(claim, claim.spec.volume_name)
+
+
+def without_unknown(pod: Pod, placed: Pod, state: ClusterState) -> Pod:
+    """Less those claims of `placed` of which the input says too little. They did not stop it."""
+    volumes = [v for v in placed.spec.volumes if not _is_known(placed, v, state)]
+    devices = [c for c in placed.spec.resource_claims if not _is_described(placed, c, state)]
+    if not (volumes or devices):
+        return pod
+    spec = replace(
+        pod.spec,
+        volumes=tuple(volume for volume in pod.spec.volumes if volume not in volumes),
+        resource_claims=tuple(claim for claim in pod.spec.resource_claims if claim not in devices),
+    )
+    return replace(pod, spec=spec)
+
+
+def _claim_of(pod: Pod, volume: Volume, state: ClusterState) -> PersistentVolumeClaim | None:
+    return state.objects.get(PersistentVolumeClaim, pod.claim_name(volume), pod.namespace)
+
+
+def _is_known(pod: Pod, volume: Volume, state: ClusterState) -> bool:
+    if volume.persistent_volume_claim is None:
+        return True
+    claim = _claim_of(pod, volume, state)
+    if claim is None:
+        return False
+    if claim.spec.volume_name:
+        lost = claim.status.phase == "Lost"
+        return lost or claim.spec.volume_name in state.objects.of(PersistentVolume)
+    kind = state.objects.get(StorageClass, claim.class_name)
+    return kind is not None and _waits(kind)
+
+
+def _is_described(pod: Pod, entry: PodResourceClaim, state: ClusterState) -> bool:
+    objects = state.objects
+    claim = objects.get(ResourceClaim, entry.resource_claim_name, pod.namespace)
+    template = objects.get(ResourceClaimTemplate, entry.resource_claim_template_name, pod.namespace)
+    return bool((claim or template) and objects.of(DeviceClass) and objects.of(ResourceSlice))
+
+
+def _waits(kind: StorageClass) -> bool:
+    return kind.volume_binding_mode == "WaitForFirstConsumer"
+
+
+def _bound(claim: PersistentVolumeClaim, volume: str) -> PersistentVolumeClaim:
+    annotations = claim.metadata.annotations | {BIND_COMPLETED: "yes"}
+    meta = replace(claim.metadata, annotations=annotations)
+    return replace(claim, metadata=meta, spec=replace(claim.spec, volume_name=volume))

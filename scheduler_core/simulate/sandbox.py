@@ -8,15 +8,32 @@ from msgspec.structs import replace
 
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.admission import Admission
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod, PodStatus
 from scheduler_core.model.policy import LimitRange, PriorityClass, RuntimeClass
-from scheduler_core.model.storage import StorageClass
-from scheduler_core.simulate import pod_claims
+from scheduler_core.model.storage import PersistentVolumeClaim, StorageClass
+from scheduler_core.model.workloads import ReplicationController, Workload
+from scheduler_core.simulate import placing, pod_claims
+from scheduler_core.simulate.scenario import MOST_NEW_PODS
 from scheduler_core.state import Change, ClusterState, Delete, Put
 
 Why = Literal["pending", "displaced", "preempted", "new"]
+
+ADMISSION_KINDS = PriorityClass, RuntimeClass, LimitRange, StorageClass
+TOO_MANY_PODS = f"the scenario would make more than {MOST_NEW_PODS:,} pods"
+
+_UNKNOWN_CLAIMS = (
+    "Some pods have volume or device claims that the input does not describe. Those are left out, "
+    "so the pods may seem freer to move than they are."
+)
+_PROVISIONED = (
+    "A new claim that does not wait for its pod is assumed to get a volume, which every node that "
+    "its class allows can reach."
+)
+_NODE_NAME = "A pod that is made with a nodeName is tried on that node alone, and preempts nothing."
 
 
 class Origin(NamedTuple):
@@ -47,13 +64,17 @@ class Sandbox:
         self.deliver: Callable[[Change], object] = self.state.apply
         """A running scheduler takes this over."""
         self.origins: dict[str, Origin] = {}
-        """Pods that were Pending anyway have none."""
+        """Pods that were Pending anyway, and that no step touched, have none."""
         self.lost: dict[str, Origin] = {}
         """Pods that nothing will bring back."""
         self.removed: dict[str, Pod] = {}
         """Every pod that was deleted, as it first was."""
         self.draining: set[str] = set()
+        """Pods that a drain has yet to evict."""
+        self.taken: set[str] = set()
+        """Nodes that were cordoned, drained, lost or removed."""
         self.notes: list[str] = []
+        self._new_pods = 0
 
     def happen(self, change: Change) -> None:
         self.journal.append(change)
@@ -74,26 +95,69 @@ class Sandbox:
         return sorted((info.pod for info in self.state.pods.on_node(node)), key=lambda p: p.key)
 
     def admission(self) -> Admission:
-        kinds = PriorityClass, RuntimeClass, LimitRange, StorageClass
-        objects = self.state.objects
+        kinds, objects = ADMISSION_KINDS, self.state.objects
         return self.state.derive(
             "admission", kinds, lambda: Admission(o for k in kinds for o in objects.of(k).values())
         )
 
+    def expect(self, pods: int) -> None:
+        """Before making that many new pods. Raises InputError if they would be too many in all."""
+        self._new_pods += pods
+        if self._new_pods > MOST_NEW_PODS:
+            raise InputError(TOO_MANY_PODS)
+
+    def is_free(self, namespace: str, name: str) -> bool:
+        """Whether no pod has the name, or had it: a result could not tell the two apart."""
+        key = f"{namespace}/{name}"
+        return key not in self.removed and key not in self.state.objects.of(Pod)
+
     def create(self, pod: Pod, origin: Origin | None = None) -> Pod:
         """Add a pod that has been admitted, with the claims that are made for it."""
         pod, claims = pod_claims.made_for(pod, self.state, self.admission())
-        for obj in (*claims, pod):
-            self.put(obj)
+        for claim in claims:
+            self.add_claim(claim)
+        self.put(pod)
+        self.lost.pop(pod.key, None)
         if not pod.spec.node_name:
-            self.origins.setdefault(pod.key, origin or Origin("new"))
+            self.origins.setdefault(pod.key, origin or self._origin(pod.key, "displaced"))
         return pod
+
+    def add_claim(self, claim: KubeObject) -> None:
+        made = []
+        if isinstance(claim, PersistentVolumeClaim):
+            made = pod_claims.provisioned(claim, self.state)
+        if made:
+            self.note(_PROVISIONED)
+        for obj in made or [claim]:
+            self.put(obj)
 
     def remove(self, pod: Pod) -> None:
         self.removed.setdefault(pod.key, pod)
+        self.draining.discard(pod.key)
+        self.lost.pop(pod.key, None)
         self.delete(pod)
-        for change in pod_claims.released_by(pod, self.state):
+        for change in list(pod_claims.released_by(pod, self.state)):
             self.happen(change)
+
+    def successor(self, pod: Pod, changed: Pod | None = None) -> Pod:
+        """A pod like this one, or like `changed`, that has no node yet and no past."""
+        for obj in list(pod_claims.implied_by(pod, self.state)):
+            self.put(obj)
+        model = changed or pod
+        if pod.spec.node_name:
+            model = self._unblamed(model, pod)
+        meta = replace(model.metadata, creation_timestamp=None, deletion_timestamp=None)
+        spec = replace(model.spec, node_name="")
+        if is_daemon(pod) and pod.spec.node_name:
+            spec = placing.tied(spec, pod.spec.node_name)
+        return self.assigned(Pod(meta, spec), self._node_in_template(model))
+
+    def assigned(self, pod: Pod, node: str) -> Pod:
+        """The pod as one that is made with that nodeName, if it is not empty."""
+        if not node:
+            return pod
+        self.note(_NODE_NAME)
+        return replace(pod, spec=placing.assigned(pod.spec, node))
 
     def recreate(self, pod: Pod, why: Why = "displaced", changed: Pod | None = None) -> None:
         """Delete it, and make it anew as `changed`."""
@@ -105,11 +169,9 @@ class Sandbox:
             conditions=(ready,) if ready and sick and pod.status.phase == "Running" else (),
             qos_class=pod.status.qos_class,
         )
-        model = changed or pod
-        meta = replace(model.metadata, creation_timestamp=None, deletion_timestamp=None)
+        fresh = replace(self.successor(pod, changed), status=status)
         self.remove(pod)
-        origin = Origin(why, pod.spec.node_name) if pod.spec.node_name else Origin("pending")
-        self.create(Pod(meta, replace(model.spec, node_name=""), status), origin)
+        self.create(fresh, self._origin(pod.key, why))
 
     def evict(self, pod: Pod, why: Why = "displaced") -> None:
         """Delete it, and let its controller do what it would."""
@@ -122,3 +184,34 @@ class Sandbox:
         else:
             self.remove(pod)
             self.lost[pod.key] = Origin(why, pod.spec.node_name)
+
+    def _origin(self, key: str, why: Why) -> Origin:
+        """Told from the real cluster, whatever has happened to the pod here."""
+        real = self.before.objects.get(Pod, key)
+        if real is None:
+            return Origin("new")
+        return Origin(why, real.spec.node_name) if real.spec.node_name else Origin("pending")
+
+    def _unblamed(self, model: Pod, placed: Pod) -> Pod:
+        """What did not keep `placed` from its node must not strand a pod like it."""
+        known = pod_claims.without_unknown(model, placed, self.state)
+        if known.spec != model.spec:
+            self.note(_UNKNOWN_CLAIMS)
+        name = model.scheduler_name
+        if name in self.engine.profiles or name != placed.scheduler_name:
+            return known
+        profile = self.engine.profile_for(model).name
+        self.note(
+            f"The scheduler {name} has no profile here, so the profile {profile} places the pods "
+            "that replace those it had placed."
+        )
+        return replace(known, spec=replace(known.spec, scheduler_name=profile))
+
+    def _node_in_template(self, pod: Pod) -> str:
+        reference = pod.metadata.controller
+        if reference is None or reference.kind not in KINDS:
+            return ""
+        owner = self.state.objects.get(KINDS[reference.kind], reference.name, pod.namespace)
+        if isinstance(owner, Workload | ReplicationController):
+            return owner.spec.template.spec.node_name
+        return ""

@@ -21,6 +21,7 @@ KIND = "Scenario"
 MOST_STEPS = 1_000
 MOST_NEW_NODES = 5_000
 MOST_REPLICAS = 50_000
+MOST_NEW_PODS = 100_000
 
 
 class Nodes(Section, frozen=True):
@@ -121,7 +122,7 @@ class SchedulerChange(Section, frozen=True):
     def applied_to(self, config: SchedulerConfig) -> SchedulerConfig:
         """Raises InputError."""
         if self.config is not None:
-            fields = {k: v for k, v in self.config.items() if k not in ("apiVersion", "kind")}
+            fields = {k: v for k, v in self.config.items() if k not in (*_TYPE, "metadata")}
             try:
                 config = convert(fields, SchedulerConfig)
             except InputError as error:
@@ -170,6 +171,9 @@ def scenario_from(document: object) -> Scenario:
     for field, expected in (("apiVersion", API_VERSION), ("kind", KIND)):
         if document.get(field, expected) != expected:
             raise InputError(f"expected {expected}, not {document[field]!r}", field=field)
+    # Counted first, as reading a step costs far more.
+    if isinstance(steps := document.get("steps"), list) and len(steps) > MOST_STEPS:
+        raise InputError(f"must be at most {MOST_STEPS:,}, not {len(steps):,}", field="steps")
     scenario = convert({k: v for k, v in document.items() if k not in _TYPE}, Scenario)
     for index, step in enumerate(scenario.steps):
         try:

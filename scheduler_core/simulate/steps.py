@@ -8,19 +8,54 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
 from scheduler_core.simulate import node_steps, workload_steps
 from scheduler_core.simulate.new_nodes import add_nodes
-from scheduler_core.simulate.sandbox import Sandbox, belongs_to_its_node
-from scheduler_core.simulate.scenario import Nodes, Reschedule, Scenario, Selection
+from scheduler_core.simulate.sandbox import TOO_MANY_PODS, Sandbox, belongs_to_its_node
+from scheduler_core.simulate.scenario import (
+    MOST_NEW_NODES,
+    MOST_NEW_PODS,
+    Nodes,
+    Reschedule,
+    Scenario,
+    Selection,
+)
 from scheduler_core.simulate.workloads import find_workload
+
+
+class StepError(InputError):
+    """Names the step. A caller that knows it by another name has its `index` and the `reason`."""
+
+    def __init__(self, index: int, action: str, reason: InputError) -> None:
+        place = f"steps[{index}].{action}"
+        if reason.obj:
+            super().__init__(reason.problem, obj=f"{place}: {reason.obj}", field=reason.field)
+        else:
+            super().__init__(reason.problem, field=reason.within(field=place).field)
+        self.index = index
+        self.reason = reason
 
 
 def take_steps(sandbox: Sandbox, scenario: Scenario) -> None:
     """Raises InputError, naming the step."""
+    _check_size(sandbox, scenario)
     for index, step in enumerate(scenario.steps):
         name, value = step.action
         try:
             _ACTIONS[name][0](sandbox, value)
         except InputError as error:
-            raise error.within(field="" if error.obj else f"steps[{index}].{name}") from None
+            raise StepError(index, name, error) from None
+
+
+def _check_size(sandbox: Sandbox, scenario: Scenario) -> None:
+    """What is plainly too much is refused before any of it is made."""
+    nodes, replicas = 0, {}
+    for index, step in enumerate(scenario.steps):
+        nodes += step.add_nodes.count if step.add_nodes else 0
+        if nodes > MOST_NEW_NODES:
+            problem = f"the scenario would add more than {MOST_NEW_NODES:,} nodes"
+            raise StepError(index, "addNodes", InputError(problem))
+        if step.scale:
+            replicas[step.scale.workload] = step.scale.replicas
+            if sum(replicas.values()) > MOST_NEW_PODS + len(sandbox.state.objects.of(Pod)):
+                raise StepError(index, "scale", InputError(TOO_MANY_PODS))
 
 
 def describe(scenario: Scenario) -> list[str]:

@@ -1,32 +1,51 @@
 """A simulation's result in one sentence."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from typing import Any
 
 from scheduler_core.model.text import counted, listed
+from scheduler_core.simulate.causes import said_of
+from scheduler_core.simulate.node_steps import as_nodes
 from scheduler_core.simulate.outcome import Outcome, Stranded
-from scheduler_core.simulate.scenario import Scenario
+from scheduler_core.simulate.scenario import Nodes, Scenario
 from scheduler_core.simulate.steps import nodes_phrase
 
 _GROUPS_NAMED = 2
+# More pods than this are an exception only if most of the others find a place.
+_FEW_PODS = 3
+
+# For steps that take nodes away: doing it, and what can then be said of the nodes.
+_TAKING = {
+    "drain": ("Draining", "can be drained"),
+    "removeNodes": ("Removing", "can go"),
+    "loseNodes": ("Losing", "can go"),
+    "loseZone": ("Losing", "can go"),
+}
 
 
 def verdict_of(scenario: Scenario, outcome: Outcome) -> str:
     actions = [step.action for step in scenario.steps]
     if not actions:
         return _of_backlog(outcome)
-    name, value = actions[0] if len(actions) == 1 else ("", "")
-    if name == "reschedule":
-        return _of_rescheduling(outcome, value.pod)
-    if name == "drain" and outcome.blocked:
-        return f"The drain would not finish. It is held up by {_exceptions(outcome.blocked)}."
-    opening = "This works"
-    if name in ("loseZone", "loseNodes", "removeNodes"):
-        opening = f"{value if name == 'loseZone' else nodes_phrase(value)} can go"
-    elif name == "drain":
-        opening = f"{nodes_phrase(value)} can be drained"
-    if casualties := outcome.casualties:
-        return f"{_begun(opening)}, except for {_exceptions(casualties)}."
-    return f"{_begun(opening)}: {_movement(outcome)}."
+    names = {name for name, _ in actions}
+    only = actions[0][0] if len(names) == 1 else ""
+    if outcome.blocked:
+        return _of_blocked_drain(outcome)
+    if only == "reschedule":
+        return _of_rescheduling(outcome, actions[0][1].pod if len(actions) == 1 else "")
+    if only in _TAKING:
+        return _of_taking(outcome, _place(only, [value for _, value in actions]), *_TAKING[only])
+    casualties = outcome.casualties
+    if not casualties:
+        return f"{_begun(_movement(outcome, asked_about_pending=not names & _TAKING.keys()))}."
+    if all(pod.origin == "new" for pod in casualties):
+        fitting = sum(pod.origin == "new" for pod in outcome.placements)
+        if fitting or len(casualties) > 1:
+            share = f"Only {fitting:,} of" if fitting else "None of the"
+            new = counted(fitting + len(casualties), "new pod")
+            return f"{share} {new} would fit{_reason(casualties, 'the rest')}."
+        return f"The new pod would not fit{_reason(casualties)}."
+    return f"This would {_leave(casualties)}."
 
 
 def by_workload(pods: list[Stranded]) -> list[list[Stranded]]:
@@ -37,46 +56,90 @@ def by_workload(pods: list[Stranded]) -> list[list[Stranded]]:
     return sorted(groups.values(), key=len, reverse=True)
 
 
-def _exceptions(pods: list[Stranded]) -> str:
-    groups = by_workload(pods)
-    if len(groups) == 1:
-        return f"{_members(groups[0])}: {groups[0][0].cause}"
-    if len(groups) <= _GROUPS_NAMED:
-        return " and ".join(f"{_members(group)} ({group[0].cause})" for group in groups)
-    names = dict.fromkeys(group[0].workload.partition("/")[2] for group in groups)
-    return f"{counted(len(pods), 'pod')}, of {listed(names)}"
+def _place(action: str, values: list[Any]) -> str:
+    if action == "loseZone":
+        return listed(dict.fromkeys(values))
+    selections = [as_nodes(value) for value in values]
+    if all(each == Nodes(each.nodes) for each in selections):
+        return listed(dict.fromkeys(name for each in selections for name in each.nodes))
+    return listed(map(nodes_phrase, selections))
 
 
-def _members(group: list[Stranded]) -> str:
-    kind, _, name = group[0].workload.partition("/")
-    return f"the pod {name}" if kind == "Pod" else f"{counted(len(group), 'pod')} of {name}"
+def _of_taking(outcome: Outcome, place: str, doing: str, can: str) -> str:
+    casualties = outcome.casualties
+    if not casualties:
+        return f"{_begun(place)} {can}: {_movement(outcome)}."
+    moved = sum(pod.origin != "pending" for pod in outcome.placements)
+    if len(by_workload(casualties)) == 1 and len(casualties) <= max(_FEW_PODS, moved):
+        reason = _reason(casualties, there=True)
+        return f"{_begun(place)} {can}, except {_members(casualties)}{reason}."
+    return f"{doing} {place} would {_leave(casualties, there=True)}."
 
 
-def _movement(outcome: Outcome) -> str:
-    placed = dict.fromkeys(("displaced", "new", "pending"), 0)
-    for placement in outcome.placements:
-        placed["displaced" if placement.origin == "preempted" else placement.origin] += 1
+def _of_blocked_drain(outcome: Outcome) -> str:
+    held = outcome.blocked
+    causes = {pod.cause for pod in held}
+    text = f"The drain would not finish: budgets hold {_members(held)}"
+    if len(causes) == 1:
+        text = f"The drain would stall on {_members(held)}: {causes.pop()}"
+    if others := len(outcome.casualties) - len(held):
+        text += f". It would also leave {counted(others, 'pod')} with no node"
+    return f"{text}."
+
+
+def _leave(pods: list[Stranded], *, there: bool = False) -> str:
+    return f"leave {_members(pods)} with no node{_reason(pods, there=there)}"
+
+
+def _reason(pods: list[Stranded], whom: str = "them", *, there: bool = False) -> str:
+    """The cause that they share or, failing that, the commonest."""
+    [(cause, number)] = Counter(pod.cause for pod in pods).most_common(1)
+    words = said_of(cause, number, there=there)
+    if number == len(pods):
+        return f": {words}"
+    if number == 1:
+        return ", each for a reason of its own"
+    return f". For {number:,} of {whom}: {words}"
+
+
+def _members(pods: list[Stranded]) -> str:
+    workloads = Counter((pod.pod.partition("/")[0], pod.workload) for pod in pods)
+    kinds, names = zip(*(w.split("/", 1) for (_, w), _ in workloads.most_common()), strict=True)
+    if set(kinds) == {"Pod"}:
+        if len(pods) > _GROUPS_NAMED:
+            return counted(len(pods), "pod")
+        return f"the pod{'s' * (len(pods) > 1)} {listed(names)}"
+    if len(names) > _GROUPS_NAMED or len(set(names)) < len(names):
+        return f"{counted(len(pods), 'pod')} of {counted(len(names), 'workload')}"
+    return f"{counted(len(pods), 'pod')} of {listed(names)}"
+
+
+def _movement(outcome: Outcome, *, asked_about_pending: bool = False) -> str:
+    """For a scenario that strands nothing."""
+    placed = Counter(pod.origin for pod in outcome.placements)
+    moved = sum(pod.origin == "displaced" and pod.source != pod.to for pod in outcome.placements)
     parts = [
         f"{counted(number, noun)} would {fate}"
         for number, noun, fate in (
-            (placed["displaced"], "pod", "find a new place"),
+            (moved, "pod", "move"),
+            (placed["displaced"] - moved, "pod", "start again on the same node"),
             (placed["new"], "new pod", "fit"),
-            (placed["pending"], "Pending pod", "be placed"),
-            (len(outcome.preempted), "pod", "be preempted on the way"),
+            (len(outcome.preempted), "pod", "be preempted"),
         )
         if number
     ]
-    text = listed(parts, 4) or "no pod would have to move"
-    if waiting := len(outcome.unschedulable):
-        text += f"; {counted(waiting, 'pod')} that {'is' if waiting == 1 else 'are'} Pending "
-        text += "would stay so"
-    return text
+    pending = placed["pending"] + len(outcome.unschedulable)
+    if placed["pending"]:
+        parts.append(f"{placed['pending']:,} of {counted(pending, 'Pending pod')} would be placed")
+    elif pending and asked_about_pending and not parts:
+        return "no pod would move, and no Pending pod would be placed"
+    return listed(parts, len(parts)) or "no pod would have to move"
 
 
 def _of_backlog(outcome: Outcome) -> str:
     placed = sum(placement.origin == "pending" for placement in outcome.placements)
     stuck = sum(pod.origin == "pending" for pod in outcome.unschedulable)
-    if not placed + stuck:
+    if not (placed or stuck or outcome.preempted):
         return "No pod is waiting for a node."
     text = f"{placed:,} of {counted(placed + stuck, 'pending pod')} would be placed"
     if outcome.preempted:
@@ -88,20 +151,32 @@ def _of_backlog(outcome: Outcome) -> str:
 def _of_rescheduling(outcome: Outcome, only: str) -> str:
     key = only if "/" in only else f"default/{only}"
     if stuck := next((pod for pod in outcome.unschedulable if pod.pod == key), None):
-        return f"{key} would find no node now: {stuck.cause}."
+        return f"{key} would find no node now: {stuck.cause}{_overtaken(outcome, [stuck])}."
     if placed := next((pod for pod in outcome.placements if pod.pod == key), None):
         if placed.source == placed.to:
             return f"{key} would go back to {placed.to}."
         instead = f", not {placed.source}" if placed.source else ""
         return f"{key} would now go to {placed.to}{instead}."
+    if only:
+        return f"{key} is a static pod, which no scheduler places."
     again = [pod for pod in outcome.placements if pod.origin == "displaced"]
-    moved = sum(pod.source != pod.to for pod in again)
-    parts = [f"{counted(moved, 'pod')} would go elsewhere"] * bool(moved)
-    if stayed := len(again) - moved:
-        parts.append(f"{counted(stayed, 'pod')} would go back to the same node")
-    if casualties := outcome.casualties:
-        parts.append(f"no node would take {_exceptions(casualties)}")
-    return f"{_begun(listed(parts))}." if parts else f"{_begun(_movement(outcome))}."
+    moved, casualties = sum(pod.source != pod.to for pod in again), outcome.casualties
+    if casualties:
+        return f"This would {_leave(casualties)}{_overtaken(outcome, casualties)}."
+    if again:
+        whom = {1: "Its one pod", 2: "Both pods"}.get(len(again), f"All {len(again):,} pods")
+        whom = f"{moved:,} of {len(again):,} pods" if 0 < moved < len(again) else whom
+        return f"{whom} would go {'to another node' if moved else 'back to the same node'}."
+    return f"{_begun(_movement(outcome, asked_about_pending=True))}."
+
+
+def _overtaken(outcome: Outcome, stranded: list[Stranded]) -> str:
+    """A replacement is the youngest in the queue, so a pod that waited may take its room."""
+    freed = {pod.source for pod in stranded}
+    first = [pod.pod for pod in outcome.placements if pod.origin == "pending" and pod.to in freed]
+    if not first:
+        return ""
+    return f". {listed(first, 1)}, now Pending, would take the room first"
 
 
 def _begun(text: str) -> str:

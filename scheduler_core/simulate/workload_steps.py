@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace as with_fields
 from itertools import islice
 from typing import Any
 
@@ -10,24 +9,32 @@ from msgspec.structs import replace
 
 from scheduler_core.model.decoding import decode_object
 from scheduler_core.model.defaults import Defaults
+from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod, PodSpec, Resources
+from scheduler_core.model.pod_defaults import with_containers
+from scheduler_core.model.quantity import HUGEPAGES_PREFIX, is_extended
+from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler_core.model.text import listed
 from scheduler_core.model.versions import model_of
 from scheduler_core.model.workloads import DaemonSet, Job, ReplicationController, Workload
 from scheduler_core.simulate import daemons
-from scheduler_core.simulate.sandbox import Sandbox
+from scheduler_core.simulate.sandbox import ADMISSION_KINDS, Sandbox
 from scheduler_core.simulate.scenario import MOST_REPLICAS, Scale, SetRequests
 from scheduler_core.simulate.workloads import (
     Found,
     Owner,
+    current_pod,
     find_workload,
     from_template,
     new_replicas,
     prototype,
+    renamed,
+    replica,
 )
+from scheduler_core.state.cluster import on_node
 
 _ALL_AT_ONCE = (
     "A changed workload's pods are all replaced at once. A real rollout also needs room for its "
@@ -39,51 +46,81 @@ def scale(sandbox: Sandbox, step: Scale) -> None:
     found = find_workload(sandbox.state, step.workload)
     if found.kind in ("DaemonSet", "Pod"):
         raise InputError(f"{found} has no replicas to scale")
+    if found.owner:
+        field = "parallelism" if isinstance(found.owner, Job) else "replicas"
+        sandbox.put(replace(found.owner, spec=replace(found.owner.spec, **{field: step.replicas})))
     _resize(sandbox, found, step.replicas)
 
 
 def set_requests(sandbox: Sandbox, step: SetRequests) -> None:
+    if not step.requests:
+        raise InputError("names no resource", field="requests")
     found = find_workload(sandbox.state, step.workload)
-    if found.owner:
-        spec = found.owner.spec
-        names = [c.name for c in spec.template.spec.init_containers + spec.template.spec.containers]
-        # A sidecar that a webhook adds is in the pods alone.
-        if not found.pods or step.container in ("", *names):
-            template = replace(spec.template, spec=_requesting(spec.template.spec, step))
-            sandbox.put(replace(found.owner, spec=replace(spec, template=template)))
     if any(pod.is_static for pod in found.pods):
         raise InputError(f"{found} is a static pod, which only its node's kubelet can change")
+    current = current_pod(sandbox.state, found) if found.pods else None
+    if found.owner:
+        spec = found.owner.spec
+        names = [c.name for c in spec.template.spec.containers + spec.template.spec.init_containers]
+        # A sidecar that a webhook adds is in the pods alone, and may come first there.
+        step = replace(step, container=step.container or next(iter(names), ""))
+        if not found.pods or step.container in names:
+            template = replace(spec.template, spec=_requesting(sandbox, spec.template.spec, step))
+            sandbox.put(replace(found.owner, spec=replace(spec, template=template)))
+    if current is None:
+        return
+    changed = replace(current, spec=_requesting(sandbox, current.spec, step))
+    if (refusal := _refusal(sandbox, changed)) and not _refusal(sandbox, current):
+        raise InputError(refusal.problem, field="requests")
     for pod in found.pods:
-        sandbox.recreate(pod, changed=replace(pod, spec=_requesting(pod.spec, step)))
+        # A rollout that is under way ends with one template, too.
+        if found.kind == "Deployment":
+            sandbox.recreate(pod, changed=renamed(changed, pod.name))
+        else:
+            sandbox.recreate(pod, changed=replace(pod, spec=_requesting(sandbox, pod.spec, step)))
     if len(found.pods) > 1:
         sandbox.note(_ALL_AT_ONCE)
 
 
 def apply(sandbox: Sandbox, manifests: Sequence[dict[str, Any]]) -> None:
-    """Workloads and pods go last, so that they find the classes and claims beside them."""
+    """Classes go first, and what makes pods goes last, so that each finds what it names."""
     known, skipped = [], set()
-    for manifest in _flattened(manifests):
+    for manifest in flattened(manifests):
         kind = str(manifest.get("kind") or "")
         if kind and model_of(str(manifest.get("apiVersion") or ""), kind) is None:
             skipped.add(kind)
         else:
             known.append((decode_object(manifest), manifest))
+    if not (known or skipped):
+        raise InputError("holds no manifests")
     if skipped:
         sandbox.note(f"Skipped, as they make no pods at once: {listed(sorted(skipped), 10)}.")
-    others = [obj for obj in sandbox.state.objects.all() if not isinstance(obj, Pod)]
-    defaults = Defaults([*others, *(obj for obj, _ in known)])
-    for obj, manifest in sorted(known, key=lambda pair: _makes_pods(pair[0])):
+    objects = sandbox.state.objects
+    classes = [obj for kind in ADMISSION_KINDS for obj in objects.of(kind).values()]
+    defaults = Defaults([*classes, *(obj for obj, _ in known)])
+    for obj, manifest in sorted(known, key=lambda pair: _turn(pair[0])):
+        made = defaults.apply(obj)
+        while not obj.name and (objects.get(type(obj), made.key) or made.key in sandbox.removed):
+            made = defaults.apply(obj)
         spec = manifest.get("spec")
-        _apply_one(sandbox, defaults.apply(obj), isinstance(spec, dict) and "replicas" in spec)
+        _apply_one(sandbox, made, isinstance(spec, dict) and spec.get("replicas") is not None)
 
 
-def _flattened(manifests: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    lists = [m["items"] if isinstance(m.get("items"), list) else [m] for m in manifests]
-    return [item for items in lists for item in items if isinstance(item, dict)]
+def flattened(manifests: Sequence[object]) -> list[dict[str, Any]]:
+    """With the items of a List in its place. Raises InputError."""
+    found = []
+    for manifest in manifests:
+        items = manifest.get("items") if isinstance(manifest, dict) else None
+        for item in items if isinstance(items, list) else [manifest]:
+            if not isinstance(item, dict):
+                raise InputError("each manifest must be a mapping, with apiVersion and kind")
+            found.append(item)
+    return found
 
 
-def _makes_pods(obj: KubeObject) -> bool:
-    return isinstance(obj, Pod | Workload | ReplicationController)
+def _turn(obj: KubeObject) -> tuple[bool, bool]:
+    makes_pods = isinstance(obj, Pod | Workload | ReplicationController)
+    return makes_pods, not isinstance(obj, ADMISSION_KINDS)
 
 
 def _apply_one(sandbox: Sandbox, obj: KubeObject, sets_replicas: bool) -> None:
@@ -91,41 +128,68 @@ def _apply_one(sandbox: Sandbox, obj: KubeObject, sets_replicas: bool) -> None:
     if isinstance(obj, Pod):
         if isinstance(old, Pod):
             sandbox.remove(old)
-        sandbox.create(obj)
-        return
-    sandbox.put(obj)
-    if isinstance(obj, Node):
-        daemons.reconcile(sandbox, [obj])
-    elif isinstance(obj, Workload | ReplicationController):
+        sandbox.expect(1)
+        fresh = Pod(replace(obj.metadata, deletion_timestamp=None), obj.spec)
+        sandbox.create(obj if obj.is_static else sandbox.assigned(fresh, obj.spec.node_name))
+    elif isinstance(obj, PersistentVolumeClaim | PersistentVolume | ResourceClaim):
+        # One that exists cannot be changed much, and above all it stays bound.
+        if old is None:
+            sandbox.add_claim(obj)
+    elif isinstance(obj, Node):
+        node = replace(obj, status=old.status) if isinstance(old, Node) else obj
+        sandbox.put(node)
+        daemons.reconcile(sandbox, [node])
+    elif isinstance(obj, Workload | ReplicationController) and not _is_a_deployment_s(obj):
         assert isinstance(old, Workload | ReplicationController | None)
         _roll_out(sandbox, obj, old, sets_replicas)
+    else:
+        sandbox.put(obj)
+
+
+def _is_a_deployment_s(owner: Owner) -> bool:
+    above = owner.metadata.controller
+    return above is not None and above.kind == "Deployment"
 
 
 def _roll_out(sandbox: Sandbox, owner: Owner, old: Owner | None, sets_replicas: bool) -> None:
+    if isinstance(old, Job) and isinstance(owner, Job) and _job_view(old) == _job_view(owner):
+        return
+    if old and not sets_replicas:
+        owner = replace(owner, spec=replace(owner.spec, replicas=old.spec.replicas))
+    sandbox.put(owner)
     found = find_workload(sandbox.state, f"{owner.namespace}/{owner.kind}/{owner.name}")
-    replicas = owner.spec.replicas if sets_replicas or old is None else old.spec.replicas
+    replicas = owner.spec.replicas if sets_replicas or old else len(found.pods) or 1
     if isinstance(owner, Job):
-        completions = owner.spec.completions
-        replicas = min(
-            owner.spec.parallelism, MOST_REPLICAS if completions is None else completions
-        )
+        completions, replicas = owner.spec.completions, owner.spec.parallelism
+        replicas = replicas if completions is None else min(replicas, completions)
     if replicas > MOST_REPLICAS:
         raise InputError(f"{found} asks for more than {MOST_REPLICAS:,} pods")
-    if found.pods and (old is None or old.spec.template != owner.spec.template):
-        for pod in found.pods:
-            sandbox.remove(pod)
-        found = with_fields(found, pods=[])
+    changed = bool(found.pods) and (old is None or old.spec.template != owner.spec.template)
+    if changed:
         sandbox.note(_ALL_AT_ONCE)
     if isinstance(owner, DaemonSet):
+        for pod in found.pods if changed else ():
+            sandbox.remove(pod)
         daemons.roll_out(sandbox, owner, from_template(sandbox, owner))
+    elif changed:
+        model = from_template(sandbox, owner)
+        for pod in found.pods:
+            sandbox.recreate(pod, changed=replica(sandbox, found, model, pod.name))
+        _resize(sandbox, find_workload(sandbox.state, found.reference), replicas, model)
     else:
         _resize(sandbox, found, replicas)
 
 
-def _resize(sandbox: Sandbox, found: Found, replicas: int) -> None:
+def _job_view(job: Job) -> object:
+    """The API server adds labels to a Job's template. Applied again, a Job does not run again."""
+    return job.spec.template.spec, job.spec.parallelism
+
+
+def _resize(sandbox: Sandbox, found: Found, replicas: int, model: Pod | None = None) -> None:
     if (more := replicas - len(found.pods)) > 0:
-        list(islice(new_replicas(sandbox, found, prototype(sandbox, found)), more))
-    for pod in _first_to_go(found)[: max(0, -more)]:
+        sandbox.expect(more)
+        list(islice(new_replicas(sandbox, found, model or prototype(sandbox, found)), more))
+    for pod in _first_to_go(found)[:-more] if more < 0 else ():
         sandbox.remove(pod)
 
 
@@ -143,21 +207,33 @@ def _first_to_go(found: Found) -> list[Pod]:
             -crowd[pod.spec.node_name],
         )
 
-    return sorted(found.pods[::-1], key=worth)
+    youngest_first = found.pods[::-1]
+    return sorted(youngest_first, key=worth)
 
 
-def _requesting(spec: PodSpec, step: SetRequests) -> PodSpec:
+def _refusal(sandbox: Sandbox, pod: Pod) -> InputError | None:
+    try:
+        sandbox.admission().admit(on_node(pod, ""))
+    except InputError as error:
+        return error
+    return None
+
+
+def _requesting(sandbox: Sandbox, spec: PodSpec, step: SetRequests) -> PodSpec:
     containers = spec.containers + spec.init_containers
     target = next((c for c in containers if step.container in ("", c.name)), None)
     if target is None:
         names = listed((container.name for container in containers), joint="or")
         raise InputError(f"must be {names}", field="container")
-    changed = replace(
-        target,
-        resources=Resources(target.resources.requests | step.requests, target.resources.limits),
-    )
-    return replace(
-        spec,
-        containers=tuple(changed if c is target else c for c in spec.containers),
-        init_containers=tuple(changed if c is target else c for c in spec.init_containers),
-    )
+    if spec.resources and spec.resources.requests.keys() & step.requests.keys():
+        sandbox.note("A pod's own requests, in spec.resources, count instead of its containers'.")
+    old = target.resources
+    limits = dict(old.limits)
+    for name, request in step.requests.items():
+        if is_extended(name) or name.startswith(HUGEPAGES_PREFIX):
+            limits[name] = request
+        elif name in limits and request.milli > limits[name].milli:
+            limits[name] = request
+            sandbox.note(f"The {name} limit of {step.workload} is raised to its new request.")
+    changed = replace(target, resources=Resources(old.requests | step.requests, limits))
+    return with_containers(spec, lambda container: changed if container is target else container)

@@ -9,16 +9,19 @@ from msgspec.structs import replace
 
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.kinds import KINDS
-from scheduler_core.model.meta import KubeObject, ObjectMeta, OwnerReference
+from scheduler_core.model.meta import KubeObject, Labels, ObjectMeta, OwnerReference
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import LabelSelector
 from scheduler_core.model.storage import PersistentVolumeClaim
 from scheduler_core.model.text import listed
 from scheduler_core.model.volumes import ClaimSource, ClaimTemplate, Volume
 from scheduler_core.model.workloads import (
+    DaemonSet,
     Deployment,
+    Job,
     ReplicaSet,
     ReplicationController,
+    StatefulSet,
     Workload,
     workload_of,
 )
@@ -27,7 +30,7 @@ from scheduler_core.state import ClusterState
 
 Owner = Workload | ReplicationController
 
-_TOP_KINDS = (
+TOP_KINDS = (
     "Deployment",
     "StatefulSet",
     "DaemonSet",
@@ -36,6 +39,7 @@ _TOP_KINDS = (
     "ReplicaSet",
 )
 _NEW_HASH = "whatif"
+_REVISION = {"controller-revision-hash": _NEW_HASH}
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,10 @@ class Found:
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name}"
 
+    @property
+    def reference(self) -> str:
+        return f"{self.namespace}/{self.kind}/{self.name}"
+
 
 def pods_by_workload(pod: Pod) -> Iterator[tuple[str, str]]:
     yield pod.namespace, workload_of(pod)[1]
@@ -63,7 +71,7 @@ def find_workload(state: ClusterState, reference: str) -> Found:
     index = state.objects.index(Pod, pods_by_workload)
     pods = sorted(index[namespace, name].values(), key=_age)
     kinds = {workload_of(pod)[0] for pod in pods}
-    kinds |= {kind for kind in _TOP_KINDS if state.objects.get(KINDS[kind], name, namespace)}
+    kinds |= {kind for kind in TOP_KINDS if state.objects.get(KINDS[kind], name, namespace)}
     kinds = {kind for kind in kinds if wanted in ("", kind.lower())}
     if not kinds:
         close = difflib.get_close_matches(f"{namespace}/{name}", ["/".join(k) for k in index], n=1)
@@ -73,8 +81,11 @@ def find_workload(state: ClusterState, reference: str) -> Found:
         forms = listed((f"{namespace}/{kind}/{name}" for kind in sorted(kinds)), joint="or")
         raise InputError(f"{reference} is ambiguous: write {forms}")
     [kind] = kinds
-    owner = state.objects.get(KINDS[kind], name, namespace) if kind in _TOP_KINDS else None
+    owner = state.objects.get(KINDS[kind], name, namespace) if kind in TOP_KINDS else None
     assert isinstance(owner, Workload | ReplicationController | None)
+    above = owner.metadata.controller if owner and not pods else None
+    if above and above.kind == "Deployment":
+        raise InputError(f"{reference} belongs to a Deployment: write {namespace}/{above.name}")
     alive = [p for p in pods if workload_of(p)[0] == kind and not (p.finished or p.terminating)]
     return Found(namespace, kind, name, owner, alive)
 
@@ -82,21 +93,37 @@ def find_workload(state: ClusterState, reference: str) -> Found:
 def prototype(sandbox: Sandbox, found: Found) -> Pod:
     """A real pod is the better model, as webhooks may have added to it. Raises InputError."""
     if found.pods:
-        newest = found.pods[-1]
-        meta = replace(newest.metadata, creation_timestamp=None, resource_version="")
-        return Pod(meta, replace(newest.spec, node_name=""))
+        model = sandbox.successor(current_pod(sandbox.state, found))
+        return replace(model, metadata=replace(model.metadata, resource_version=""))
     if found.owner is None:
         raise InputError(f"{found} has no running pod to copy, and the input lacks its template")
     return from_template(sandbox, found.owner)
 
 
+def current_pod(state: ClusterState, found: Found) -> Pod:
+    """Of a workload's pods, one from its latest template, and one with a node if there is one."""
+
+    def revision(pod: Pod) -> object:
+        return pod.metadata.controller, pod.metadata.labels.get("controller-revision-hash")
+
+    def is_latest(pod: Pod) -> bool:
+        parent = pod.metadata.controller
+        made_by = parent and state.objects.get(ReplicaSet, parent.name, pod.namespace)
+        wanted = found.owner.spec.template.spec if found.owner else None
+        return bool(made_by and made_by.spec.template.spec == wanted)
+
+    newest_first = found.pods[::-1]
+    latest = next(filter(is_latest, newest_first), newest_first[0])
+    placed = (pod for pod in newest_first if pod.spec.node_name)
+    return next((pod for pod in placed if revision(pod) == revision(latest)), latest)
+
+
 def from_template(sandbox: Sandbox, owner: Owner) -> Pod:
     """Raises InputError if the API server would refuse such a pod."""
-    labels = owner.spec.template.metadata.labels
+    labels = owner.spec.template.metadata.labels | _controller_labels(owner)
     parent: KubeObject = owner
     if isinstance(owner, Deployment):
         # Default spreading finds a pod's siblings through its ReplicaSet.
-        labels = labels | {"pod-template-hash": _NEW_HASH}
         meta = ObjectMeta(f"{owner.name}-{_NEW_HASH}", namespace=owner.namespace, labels=labels)
         parent = ReplicaSet(meta, replace(owner.spec, selector=LabelSelector(labels)))
         sandbox.put(parent)
@@ -107,9 +134,21 @@ def from_template(sandbox: Sandbox, owner: Owner) -> Pod:
         owner.name, namespace=owner.namespace, labels=labels, owner_references=(reference,)
     )
     try:
-        return sandbox.admission().admit(Pod(meta, owner.spec.template.spec))
+        pod = sandbox.admission().admit(Pod(meta, owner.spec.template.spec))
     except InputError as error:
         raise error.within(obj=f"{owner.kind} {owner.key}", field="spec.template") from None
+    return sandbox.assigned(pod, pod.spec.node_name)
+
+
+def _controller_labels(owner: Owner) -> Labels:
+    """Rules often name these, in a selector or in matchLabelKeys."""
+    if isinstance(owner, Job):
+        uid = owner.metadata.uid or f"{_NEW_HASH}-{owner.name}"
+        own = {"job-name": owner.name, "controller-uid": uid}
+        return own | {f"batch.kubernetes.io/{key}": value for key, value in own.items()}
+    if isinstance(owner, Deployment):
+        return {"pod-template-hash": _NEW_HASH}
+    return _REVISION if isinstance(owner, StatefulSet | DaemonSet) else {}
 
 
 def renamed(pod: Pod, name: str) -> Pod:
@@ -122,9 +161,22 @@ def new_replicas(sandbox: Sandbox, found: Found, model: Pod) -> Iterator[Pod]:
     stateful = found.kind == "StatefulSet"
     for number in count(0 if stateful else 1):
         name = f"{found.name}-{number}" if stateful else f"{found.name}-new-{number}"
-        if sandbox.state.objects.get(Pod, name, found.namespace) is None:
-            pod = renamed(model, name)
-            yield sandbox.create(_as_member(sandbox, found, model, pod) if stateful else pod)
+        holder = sandbox.state.objects.get(Pod, name, found.namespace)
+        if stateful and holder and _is_leaving_member(holder, found):
+            sandbox.remove(holder)
+        elif holder or not (stateful or sandbox.is_free(found.namespace, name)):
+            continue
+        yield sandbox.create(replica(sandbox, found, model, name))
+
+
+def replica(sandbox: Sandbox, found: Found, model: Pod, name: str) -> Pod:
+    """The workload's pod of that name, yet to be created."""
+    pod = renamed(model, name)
+    return _as_member(sandbox, found, model, pod) if found.kind == "StatefulSet" else pod
+
+
+def _is_leaving_member(pod: Pod, found: Found) -> bool:
+    return workload_of(pod) == (found.kind, found.name) and (pod.finished or pod.terminating)
 
 
 def _as_member(sandbox: Sandbox, found: Found, model: Pod, pod: Pod) -> Pod:
@@ -134,7 +186,8 @@ def _as_member(sandbox: Sandbox, found: Found, model: Pod, pod: Pod) -> Pod:
     for name, template in templates.items():
         meta = ObjectMeta(f"{name}-{pod.name}", namespace=pod.namespace)
         if sandbox.state.objects.get(PersistentVolumeClaim, meta.name, pod.namespace) is None:
-            sandbox.put(sandbox.admission().admit_claim(PersistentVolumeClaim(meta, template.spec)))
+            claim = PersistentVolumeClaim(meta, template.spec)
+            sandbox.add_claim(sandbox.admission().admit_claim(claim))
         volumes.append(Volume(name=name, persistent_volume_claim=ClaimSource(meta.name)))
     labels = pod.metadata.labels | {
         "statefulset.kubernetes.io/pod-name": pod.name,
