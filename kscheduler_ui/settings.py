@@ -54,6 +54,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "ninja",  # for its copy of Swagger UI
     "kscheduler_ui.accounts",
     "kscheduler_ui.browse",
     "kscheduler_ui.clusters",
@@ -72,6 +73,7 @@ MIDDLEWARE = [
     "kscheduler_ui.web.health.answer_probes",
     "django.middleware.security.SecurityMiddleware",
     "kscheduler_ui.web.security.content_security_policy",
+    "kscheduler_ui.api.replies.errors_as_json",
     "servestatic.middleware.ServeStaticMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -152,7 +154,7 @@ if _SERVICES:
     DATABASES["default"] = _SERVICES.database
     CHANNEL_LAYERS["shared"] = {
         "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
-        "CONFIG": {"hosts": [{"address": _SERVICES.redis_url, **_TIMEOUTS}], "prefix": "kscheduler"},
+        "CONFIG": {"hosts": [{"address": _SERVICES.redis_url} | _TIMEOUTS], "prefix": "kscheduler"},
     }
     CELERY_BROKER_URL = _SERVICES.redis_url
     CELERY_BROKER_TRANSPORT_OPTIONS = {"global_keyprefix": "kscheduler:", **_TIMEOUTS}

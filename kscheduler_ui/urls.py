@@ -21,6 +21,7 @@ _CLUSTER_APPS = (
 urlpatterns = [
     path("", home, name="home"),
     path("accounts/", include("kscheduler_ui.accounts.urls")),
+    path("api/v1/", include("kscheduler_ui.api.urls")),
     path("snapshots/", include("kscheduler_ui.snapshots.urls")),
     path("clusters/", include("kscheduler_ui.live.urls")),
     *(
@@ -29,4 +30,6 @@ urlpatterns = [
     ),
 ]
 
+handler400 = "kscheduler_ui.web.errors.bad_request"
+handler403 = "kscheduler_ui.web.errors.forbidden"
 handler404 = "kscheduler_ui.web.errors.not_found"

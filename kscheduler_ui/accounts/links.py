@@ -20,12 +20,14 @@ def issue_token(user: User) -> str:
     """Any earlier link of the user's stops working."""
     token = secrets.token_urlsafe(32)
     SignInLink.objects.filter(user=user).delete()
-    SignInLink.objects.create(user=user, token_hash=_hash(token), expires=timezone.now() + LIFETIME)
+    SignInLink.objects.create(
+        user=user, token_hash=hash_of(token), expires=timezone.now() + LIFETIME
+    )
     return token
 
 
 def redeem(token: str) -> User | None:
-    valid = SignInLink.objects.filter(token_hash=_hash(token), expires__gt=timezone.now())
+    valid = SignInLink.objects.filter(token_hash=hash_of(token), expires__gt=timezone.now())
     link = valid.select_related("user").filter(user__is_active=True).first()
     # Of two requests at once, only one deletes the row.
     return link.user if link and valid.delete()[0] else None
@@ -42,5 +44,5 @@ def first_start_token() -> str:
     return issue_token(user) if user.is_active else ""
 
 
-def _hash(token: str) -> str:
+def hash_of(token: str) -> str:
     return hashlib.sha256(token.encode()).hexdigest()

@@ -11,7 +11,8 @@ class SignInRequired(LoginRequiredMiddleware):
     """Every view needs a login unless it says otherwise, or this is the demo."""
 
     def process_view(self, request: HttpRequest, *view: Any) -> HttpResponseBase | None:
-        if settings.DEMO:
+        # The API also takes tokens, and does its own refusing.
+        if settings.DEMO or (request.resolver_match and request.resolver_match.namespace == "api"):
             return None
         refusal = super().process_view(request, *view)
         if refusal and getattr(request, "htmx", None):

@@ -44,12 +44,16 @@ def set_role(user: User, role: Role) -> None:
         user.save(update_fields=["is_superuser"])
 
 
+def demand(user: User | AnonymousUser, role: Role) -> None:
+    if role_of(user) < role:
+        raise PermissionDenied(f"This needs the {role} role. An admin can give it to you.")
+
+
 def requires(role: Role) -> Callable[[View], View]:
     def decorate(view: View) -> View:
         @wraps(view)
         def guarded(request: HttpRequest, /, **arguments: Any) -> HttpResponseBase:
-            if role_of(request.user) < role:
-                raise PermissionDenied(f"This needs the {role} role. An admin can give it to you.")
+            demand(request.user, role)
             return view(request, **arguments)
 
         return guarded

@@ -8,4 +8,6 @@ urlpatterns = [
     path("sign-out/", LogoutView.as_view(), name="sign-out"),
     path("link/<str:token>/", views.follow_link, name="link"),
     path("password/", views.PasswordView.as_view(), name="password"),
+    path("tokens/", views.tokens, name="tokens"),
+    path("tokens/<int:pk>/revoke/", views.revoke_token, name="revoke-token"),
 ]

@@ -1,18 +1,23 @@
-from typing import Any
+from typing import Any, cast
 
+from django import forms
 from django.contrib import messages
 from django.contrib.auth import login
 from django.contrib.auth.decorators import login_not_required, login_required
 from django.contrib.auth.forms import PasswordChangeForm, SetPasswordForm
+from django.contrib.auth.models import User
 from django.contrib.auth.views import PasswordChangeView
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import reverse_lazy
+from django.urls import reverse, reverse_lazy
 from django.utils.decorators import method_decorator
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_GET
+from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from kscheduler_ui.accounts.links import redeem
+from kscheduler_ui.accounts.models import ApiToken
+from kscheduler_ui.accounts.tokens import LONGEST_NAME, make_token
+from scheduler_core import InputError
 
 _CAME_BY_LINK = "came_by_link"
 
@@ -44,3 +49,39 @@ class PasswordView(PasswordChangeView):
         self.request.session.pop(_CAME_BY_LINK, None)
         messages.success(self.request, "Your password is set.")
         return super().form_valid(form)
+
+
+class TokenForm(forms.Form):
+    name = forms.CharField(
+        label="Name of a new token", max_length=LONGEST_NAME, help_text="What will use it."
+    )
+
+
+@login_required
+@never_cache
+@require_http_methods(["GET", "POST"])
+def tokens(request: HttpRequest) -> HttpResponse:
+    """A new token is in this answer alone: a redirect would have to store it somewhere."""
+    user, made = cast(User, request.user), ""
+    form = TokenForm(request.POST if request.method == "POST" else None)
+    if form.is_valid():
+        try:
+            made, form = make_token(user, form.cleaned_data["name"]), TokenForm()
+        except InputError as error:
+            form.add_error("name", str(error))
+    address = request.build_absolute_uri(reverse("api:list_clusters"))
+    context = {
+        "tokens": ApiToken.objects.filter(user=user).order_by("-pk"),
+        "form": form,
+        "made": made,
+        "example": f'curl -H "Authorization: Bearer $TOKEN" {address}',
+    }
+    return render(request, "accounts/tokens.html", context, status=400 if form.errors else 200)
+
+
+@login_required
+@require_POST
+def revoke_token(request: HttpRequest, pk: int) -> HttpResponse:
+    if ApiToken.objects.filter(user=cast(User, request.user), pk=pk).delete()[0]:
+        messages.success(request, "The token no longer works.")
+    return redirect("tokens")

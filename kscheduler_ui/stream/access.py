@@ -10,6 +10,7 @@ from django.http import HttpRequest
 from django.http.request import split_domain_port, validate_host
 
 from kscheduler_ui.accounts.roles import role_of
+from kscheduler_ui.accounts.tokens import holder_of
 
 
 def comes_from_our_page(scope: Mapping[str, Any]) -> bool:
@@ -25,7 +26,11 @@ def comes_from_our_page(scope: Mapping[str, Any]) -> bool:
 
 
 def is_signed_in(scope: Mapping[str, Any]) -> bool:
-    """Asks the database afresh, so that signing out ends a socket too."""
+    """Asks the database afresh, so that signing out or revoking a token ends a socket too."""
+    authorization = dict(scope["headers"]).get(b"authorization", b"").decode("latin-1")
+    scheme, _, token = authorization.partition(" ")
+    if scheme.lower() == "bearer":
+        return bool(role_of(holder_of(token.strip())))
     request, session = HttpRequest(), scope["session"]
     request.session = session.__class__(session.session_key)
     return bool(role_of(get_user(request)))

@@ -1,5 +1,6 @@
 """Choosing decisions by a URL's query, and their JSON form."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from django.db.models import QuerySet
@@ -25,8 +26,12 @@ _LARGEST = 2**63 - 1
 
 
 def matching(cluster: Cluster, query: QueryDict) -> QuerySet[StoredDecision]:
+    return filtered(query).filter(cluster=cluster)
+
+
+def filtered(query: Mapping[str, Any]) -> QuerySet[StoredDecision]:
     wanted = {name: _text(query, name) for name in _COLUMNS}
-    rows = StoredDecision.objects.filter(cluster=cluster, **{k: v for k, v in wanted.items() if v})
+    rows = StoredDecision.objects.filter(**{k: v for k, v in wanted.items() if v})
     if workload := _text(query, "workload"):
         rows = rows.filter(workload__in=[workload, *(f"{k}/{workload}" for k in _WORKLOAD_KINDS)])
     if query.get("disagreed"):
@@ -61,5 +66,5 @@ def to_json(cluster: Cluster, row: StoredDecision) -> dict[str, Any]:
     }
 
 
-def _text(query: QueryDict, name: str) -> str:
-    return query.get(name, "").replace("\0", "").strip()
+def _text(query: Mapping[str, Any], name: str) -> str:
+    return str(query.get(name, "")).replace("\0", "").strip()

@@ -1,5 +1,6 @@
 """Refusing an oversized request by its headers. Django would store all of it first."""
 
+import json
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from typing import Any
@@ -16,7 +17,10 @@ def limit_bodies(application: Application) -> Application:
             await application(scope, receive, send)
             return
         status, text = refusal
-        headers = [(b"content-type", b"text/plain; charset=utf-8"), (b"connection", b"close")]
+        kind = b"text/plain; charset=utf-8"
+        if scope["path"].startswith("/api/"):
+            kind, text = b"application/json", json.dumps({"detail": text.strip()})
+        headers = [(b"content-type", kind), (b"connection", b"close")]
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": text.encode()})
 

@@ -1,5 +1,6 @@
 """`kscheduler serve` as a real process."""
 
+import json
 import os
 import re
 import signal
@@ -10,8 +11,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from websockets.sync.client import connect
+
 KSCHEDULER = str(Path(sys.executable).with_name("kscheduler"))
 _START_SECONDS = 90
+_THEIRS = ("KSCHEDULER_", "KUBERNETES_", "DATABASE_URL", "REDIS_URL", "CELERY_")
 
 
 @dataclass
@@ -32,8 +36,14 @@ class Server:
 
 def environment(**extra):
     """Neither the developer's settings nor their cluster may reach a test's server."""
-    kept = {k: v for k, v in os.environ.items() if not k.startswith(("KSCHEDULER_", "KUBERNETES_"))}
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(_THEIRS)}
     return kept | {"KUBECONFIG": os.devnull + "/none"} | extra
+
+
+def manage(folder, *arguments):
+    """What a management command prints, on the data of `serving(folder)`."""
+    command = [KSCHEDULER, "manage", "--data-dir", folder / "data", *arguments]
+    return subprocess.check_output(command, text=True, timeout=60, env=environment()).strip()
 
 
 @contextmanager
@@ -59,3 +69,20 @@ def serving(folder, *arguments, **variables):
             process.wait(30)
         finally:
             process.kill()
+
+
+def stream(server, query="", cluster="demo", **options):
+    address = f"{server.url.replace('http', 'ws')}/clusters/{cluster}/stream/?{query}"
+    return connect(address, proxy=None, open_timeout=30, **options)
+
+
+def messages(client, kind):
+    deadline = time.monotonic() + 90
+    while True:
+        message = json.loads(client.recv(deadline - time.monotonic()))
+        if message["type"] == kind:
+            yield message
+
+
+def decisions(client):
+    return (one for message in messages(client, "decisions") for one in message["decisions"])

@@ -1,4 +1,5 @@
 import io
+import re
 from datetime import timedelta
 
 import pytest
@@ -8,8 +9,9 @@ from django.test import Client
 from django.utils import timezone
 
 from kscheduler_ui.accounts.links import first_start_token
-from kscheduler_ui.accounts.models import SignInLink
+from kscheduler_ui.accounts.models import ApiToken, SignInLink
 from kscheduler_ui.accounts.roles import Role, role_of
+from kscheduler_ui.accounts.tokens import holder_of
 from tests.ui.pages import text
 
 NEW = {"new_password1": "correct horse", "new_password2": "correct horse"}
@@ -86,3 +88,39 @@ def test_an_expired_session_sends_the_whole_page_to_sign_in(client):
 def test_the_demo_is_open(client, settings):
     settings.DEMO = True
     assert "No snapshots yet" in text(client.get("/", follow=True))
+
+
+def token_command(*arguments):
+    out = io.StringIO()
+    call_command("token", *arguments, stdout=out)
+    return out.getvalue().strip()
+
+
+def test_a_token_is_shown_once_and_only_its_owner_can_revoke_it(viewer, operator):
+    made = viewer.post("/accounts/tokens/", {"name": "pipeline"})
+    token = re.search(r"ksched_\w+", text(made))[0]
+    assert "no-store" in made["Cache-Control"]
+    page = text(viewer.get("/accounts/tokens/"))
+    assert "pipeline" in page
+    assert token not in page + str(list(ApiToken.objects.values())) + str(dict(viewer.session))
+    assert "already has" in text(viewer.post("/accounts/tokens/", {"name": "pipeline"}), 400)
+
+    revoke = f"/accounts/tokens/{ApiToken.objects.get().pk}/revoke/"
+    assert "pipeline" not in text(operator.post(revoke, follow=True))
+    assert viewer.get(revoke).status_code == 405
+    assert holder_of(token).username == "viewer"
+    viewer.post(revoke)
+    assert holder_of(token) is None
+
+
+def test_the_token_command():
+    account("ada")
+    token = token_command("ada", "ci")
+    assert token_command("ada") == "ci\tnever used"
+    assert holder_of(token).username == "ada"
+    assert "last used" in token_command("ada")
+    for refused in (["ada", "ci"], ["bob", "ci"], ["ada", "--revoke"], ["ada", "x", "--revoke"]):
+        with pytest.raises(CommandError):
+            token_command(*refused)
+    token_command("ada", "ci", "--revoke")
+    assert holder_of(token) is None

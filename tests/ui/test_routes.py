@@ -13,12 +13,13 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 
 def routes(resolver=None, inherited=()):
+    """Of pages. test_api.py goes through the API's."""
     for entry in (resolver or get_resolver()).url_patterns:
         parameters = [*inherited, *entry.pattern.converters]
-        if isinstance(entry, URLResolver):
-            yield from routes(entry, parameters)
-        else:
+        if not isinstance(entry, URLResolver):
             yield entry.name, parameters
+        elif entry.namespace != "api":
+            yield from routes(entry, parameters)
 
 
 @pytest.fixture

@@ -12,33 +12,15 @@ from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
-from websockets.sync.client import connect
 
 from tests.core.build import node
-from tests.ui.server import serving
+from tests.ui.server import decisions, manage, messages, serving, stream
 
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     with serving(tmp_path_factory.mktemp("stream"), "--demo") as server:
         yield server
-
-
-def stream(server, query="", cluster="demo", **options):
-    address = f"{server.url.replace('http', 'ws')}/clusters/{cluster}/stream/?{query}"
-    return connect(address, proxy=None, open_timeout=30, **options)
-
-
-def messages(client, kind):
-    deadline = time.monotonic() + 90
-    while True:
-        message = json.loads(client.recv(deadline - time.monotonic()))
-        if message["type"] == kind:
-            yield message
-
-
-def decisions(client):
-    return (one for message in messages(client, "decisions") for one in message["decisions"])
 
 
 def test_a_reconnect_fills_the_gap_and_goes_on_live(demo):
@@ -99,6 +81,20 @@ def test_a_socket_needs_a_login_for_as_long_as_it_lasts(tmp_path):
             next(messages(client, "status"))
             with closing(sqlite3.connect(tmp_path / "data" / "kscheduler.sqlite3")) as db, db:
                 db.execute("UPDATE auth_user SET is_active = 0")
+            with pytest.raises(ConnectionClosed, match="4401"):
+                next(messages(client, "decisions"))
+
+
+def test_a_token_opens_a_socket_until_it_is_revoked(tmp_path):
+    (tmp_path / "prod.json").write_text(json.dumps(node("n1")))
+    with serving(tmp_path, "-f", "prod.json") as server:
+        token = manage(tmp_path, "token", "admin", "script")
+        with pytest.raises(InvalidStatus, match="403"):
+            stream(server, cluster="prod", additional_headers={"Authorization": "Bearer wrong"})
+        bearer = {"Authorization": f"Bearer {token}"}
+        with stream(server, cluster="prod", additional_headers=bearer) as client:
+            next(messages(client, "status"))
+            manage(tmp_path, "token", "admin", "script", "--revoke")
             with pytest.raises(ConnectionClosed, match="4401"):
                 next(messages(client, "decisions"))
 

@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.core.management import BaseCommand, CommandError, CommandParser
@@ -22,7 +23,7 @@ class Command(BaseCommand):
         )
 
     def handle(self, *, name: str, role: str | None, disable: bool, url: str, **_: Any) -> None:
-        user = _find(name, create=not disable)
+        user = find_user(name, create=not disable)
         user.is_active = not disable
         user.save()
         if role:
@@ -34,11 +35,12 @@ class Command(BaseCommand):
             self.stdout.write(f"{name} ({role_of(user)}) can sign in once at {link}")
 
 
-def _find(name: str, create: bool) -> User:
+def find_user(name: str, create: bool) -> User:
     try:
         user = User.objects.filter(username=name).first()
     except DatabaseError as error:
-        raise CommandError(f"{error}. Has `kscheduler serve` run on this data folder?") from None
+        first = "role migrate` run" if settings.DEPLOYED else "serve` run on this data folder"
+        raise CommandError(f"{error}. Has `kscheduler {first}?") from None
     if user:
         return user
     if not create:

@@ -1,0 +1,55 @@
+from typing import Any
+
+import msgspec
+from django.http import HttpRequest, HttpResponse
+from ninja import Field, Query, Router
+from ninja.errors import HttpError
+
+from kscheduler_ui.api import schemas
+from kscheduler_ui.api.lists import Listing, cluster_named
+from kscheduler_ui.api.replies import JSON, answers
+from kscheduler_ui.decisions.details import detailed
+from kscheduler_ui.decisions.models import StoredDecision
+from kscheduler_ui.stream import feed
+from kscheduler_ui.web.errors import MissingError
+from scheduler_core import InputError
+from scheduler_core.explain.report import to_json
+
+router = Router(tags=["decisions"], by_alias=True)
+
+
+class DecisionListing(Listing):
+    namespace: str = ""
+    node: str = ""
+    scheduler: str = ""
+    workload: str = Field("", description="`web` or `Deployment/web`.")
+    outcome: schemas.Outcome | None = None
+    disagreed: bool = Field(False, description="Only where we and the other scheduler differ.")
+
+
+@router.get("/decisions", response=answers(schemas.Page[schemas.Decision]))
+def list_decisions(request: HttpRequest, query: Query[DecisionListing]) -> Any:
+    """The newest first."""
+    rows = feed.filtered(query.model_dump(exclude_defaults=True))
+    # Within a cluster, each filter has an index that ends with the number.
+    return query.page(rows, _summary, by="number" if query.cluster else "pk")
+
+
+@router.get("/decisions/{cluster}/{number}", response=answers(schemas.WholeDecision, 200, 409))
+def get_decision(request: HttpRequest, cluster: str, number: schemas.Id) -> HttpResponse:
+    """With its whole trace, which lists every node."""
+    stored = StoredDecision.objects.filter(cluster=cluster_named(cluster), number=number).first()
+    if stored is None:
+        raise MissingError(f"{cluster} has no decision {number}, or no longer.")
+    whole = _summary(stored) | {"revision": stored.revision, "attempts": stored.attempts}
+    try:
+        with detailed(stored) as details:
+            whole |= {"problem": details.problem, "trace": to_json(details.explanation)}
+    except InputError as error:
+        raise HttpError(409, str(error)) from None
+    # Not through the schema, which would drop a field that the command line has gained.
+    return HttpResponse(msgspec.json.encode(whole), JSON)
+
+
+def _summary(row: StoredDecision) -> dict[str, Any]:
+    return {"cluster": row.cluster.slug} | feed.to_json(row.cluster, row)

@@ -1,0 +1,169 @@
+"""What the API takes and gives. Fields may be added here, but never changed or removed."""
+
+from datetime import datetime
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from kscheduler_ui.live.presence import State
+from kscheduler_ui.runs.kinds import KINDS
+
+T = TypeVar("T")
+
+Id = Annotated[int, Field(ge=0, lt=2**63)]
+RunState = Literal["queued", "running", "done", "failed", "cancelled"]
+Outcome = Literal["bound", "unschedulable", "preempts", "gated", "failed"]
+
+
+class Data(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, use_attribute_docstrings=True)
+
+
+class Problem(Data):
+    detail: str
+    """What is wrong, in a sentence."""
+
+
+class Page(Data, Generic[T]):
+    items: list[T]
+    next: str | None
+    """The `cursor` of the next page, or null on the last."""
+
+
+class Cluster(Data):
+    slug: str
+    """What every `cluster` field and parameter holds."""
+    name: str
+    source: Literal["dumps", "live", "demo"]
+    state: State | None
+    """Of the connection. Null for a cluster of dumps."""
+    live: bool
+    """Whether live mode is switched on."""
+    revision: int
+    newest_decision: int
+    url: str
+
+
+class Decision(Data):
+    cluster: str
+    number: int
+    time: datetime
+    pod: str
+    uid: str
+    workload: str
+    scheduler: str
+    basis: str
+    """`recorded` if kscheduler decided, `reconstructed` if another scheduler did."""
+    outcome: Outcome
+    node: str | None
+    cause: str
+    message: str
+    nodes: int
+    feasible: int
+    agreement: str | None
+    rank: int | None
+    url: str
+
+
+class Blocker(Data):
+    plugin: str
+    reason: str
+    detail: str
+    unresolvable: bool
+
+
+class NodeReport(Data):
+    name: str
+    feasible: bool
+    blockers: list[Blocker]
+    scores: dict[str, int]
+    """By plugin, weighted."""
+    total: int | None
+    rank: int | None
+    score_inputs: dict[str, str]
+
+
+class Trace(Data):
+    """One decision of `kscheduler explain -o json`."""
+
+    pod: str
+    outcome: str
+    node: str | None
+    bound_to: str | None
+    verdict: str
+    basis: str
+    profile: str
+    message: str
+    error: bool
+    scheduler_message: str | None
+    static: bool
+    tied_with: list[str]
+    decided_by: str | None
+    mirrored_version: str
+    cluster_version: str | None
+    notes: list[dict[str, Any]]
+    preemption: dict[str, Any] | None
+    steps: list[dict[str, Any]]
+    nodes: list[NodeReport]
+
+
+class WholeDecision(Decision):
+    revision: int
+    attempts: int
+    """A retry that fails in the same way raises this."""
+    problem: str
+    """Why the trace lacks the details that need the state of its moment. Usually empty."""
+    trace: Trace
+
+
+class Snapshot(Data):
+    id: int
+    name: str
+    cluster: str
+    revision: int
+    """Give it to a run, to ask about this snapshot."""
+    taken: datetime | None
+    created: datetime
+    nodes: int
+    pods: int
+    pending: int
+    size_bytes: int
+    sha256: str
+    url: str
+
+
+class NewRun(Data):
+    model_config = ConfigDict(extra="forbid")
+
+    cluster: str = Field(examples=["demo"])
+    revision: Id | None = Field(None, examples=[None])
+    """A snapshot's, or a past moment's. The default is the newest."""
+    kind: str = Field(json_schema_extra={"enum": [*KINDS]}, examples=["resilience"])
+    request: dict[str, Any] = Field({}, examples=[{}])
+    """Its fields depend on the kind."""
+
+
+class Run(Data):
+    id: int
+    kind: str
+    title: str
+    cluster: str
+    revision: int
+    user: str
+    state: RunState
+    percent: int
+    created: datetime
+    finished: datetime | None
+    verdict: str
+    """Or, if it failed, why."""
+    ok: bool | None
+    """Whether the answer is good news. Null until it is done."""
+    url: str
+
+
+class WholeRun(Run):
+    version: int
+    request: dict[str, Any]
+    result: dict[str, Any] | None
+    """Its fields depend on the kind. Null until it is done."""

@@ -1,0 +1,84 @@
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
+from ninja import File, Form, Query, Router, Status, UploadedFile
+
+from kscheduler_ui.api import schemas
+from kscheduler_ui.api.auth import OPERATOR
+from kscheduler_ui.api.lists import Listing
+from kscheduler_ui.api.replies import answers
+from kscheduler_ui.clusters.models import Checkpoint
+from kscheduler_ui.snapshots import views
+from kscheduler_ui.snapshots.forms import UploadForm
+from scheduler_core import InputError
+
+router = Router(tags=["snapshots"], by_alias=True)
+
+_GZIP = {"application/gzip": {"schema": {"type": "string", "format": "binary"}}}
+
+
+@router.get("/snapshots", response=answers(schemas.Page[schemas.Snapshot]))
+def list_snapshots(request: HttpRequest, query: Query[Listing]) -> Any:
+    """The newest first."""
+    return query.page(views._snapshots(), _summary)
+
+
+@router.post("/snapshots", response=answers(schemas.Snapshot, 201, 403, 413), auth=OPERATOR)
+def upload_snapshot(
+    request: HttpRequest,
+    dump: File[list[UploadedFile]],
+    cluster: Form[str] = "",
+    config: File[UploadedFile | None] = None,
+) -> Any:
+    """`dump` is one or more files, as `kscheduler explain -f` reads them. `cluster` is a name
+    to keep snapshots together under, and `config` a KubeSchedulerConfiguration.
+    """
+    form = UploadForm(request.POST, request.FILES)
+    if not form.is_valid():
+        said = (f"{name}: {error}" for name, errors in form.errors.items() for error in errors)
+        raise InputError("; ".join(said))
+    return Status(201, _summary(form.save()))
+
+
+@router.get("/snapshots/{id}", response=answers(schemas.Snapshot))
+def get_snapshot(request: HttpRequest, id: schemas.Id) -> Any:
+    return _summary(views._find(id))
+
+
+@router.get(
+    "/snapshots/{id}/download",
+    response=answers(None),
+    openapi_extra={"responses": {200: {"content": _GZIP}}},
+)
+def download_snapshot(request: HttpRequest, id: schemas.Id) -> HttpResponse:
+    """A file for `kscheduler explain -f`."""
+    return views.download(request, id)
+
+
+@router.delete("/snapshots/{id}", response=answers(None, 204, 403), auth=OPERATOR)
+def delete_snapshot(request: HttpRequest, id: schemas.Id) -> Any:
+    snapshot = views._find(id)
+    if snapshot.cluster.source == snapshot.cluster.Source.DUMPS:
+        snapshot.delete()
+    else:
+        # A followed cluster's history may rest on it, so retention says when it goes.
+        Checkpoint.objects.filter(pk=id).update(name="")
+    return Status(204, None)
+
+
+def _summary(snapshot: Checkpoint) -> dict[str, Any]:
+    return {
+        "id": snapshot.pk,
+        "name": snapshot.name,
+        "cluster": snapshot.cluster.slug,
+        "revision": snapshot.revision,
+        "taken": snapshot.time,
+        "created": snapshot.created,
+        "nodes": snapshot.nodes,
+        "pods": snapshot.pods,
+        "pending": snapshot.pending,
+        "sizeBytes": snapshot.size_bytes,
+        "sha256": snapshot.sha256,
+        "url": reverse("overview", args=[snapshot.scope]),
+    }

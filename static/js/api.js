@@ -1,0 +1,23 @@
+// Draws the OpenAPI document with the Swagger UI that django-ninja ships.
+(() => {
+  const place = document.getElementById("api-docs");
+  const root = document.documentElement;
+  const system = matchMedia("(prefers-color-scheme: dark)");
+  const followTheme = () =>
+    root.classList.toggle("dark-mode", root.dataset.theme ? root.dataset.theme === "dark" : system.matches);
+  new MutationObserver(followTheme).observe(root, { attributeFilter: ["data-theme"] });
+  system.addEventListener("change", followTheme);
+  followTheme();
+
+  SwaggerUIBundle({
+    domNode: place,
+    url: place.dataset.document,
+    deepLinking: true,
+    defaultModelsExpandDepth: 0,
+    validatorUrl: null,
+    requestInterceptor(request) {
+      request.headers["X-CSRFToken"] = place.dataset.csrf;
+      return request;
+    },
+  });
+})();
