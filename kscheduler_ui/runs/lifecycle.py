@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import zstandard
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from django.db.models.functions import Now
 from kombu.exceptions import OperationalError
 
@@ -50,7 +50,7 @@ def start(scope: Scope, kind: str, request: Request, user: str) -> Run:
         moment=history.time_at(cluster, revision) or checkpoint.time,
         kind=kind,
         title=title[:300],
-        subject=handler.subject(request),
+        subject=handler.subject(request)[:600],  # PostgreSQL could not index more
         request=request,
         user=user,
         touched=Now(),
@@ -65,20 +65,20 @@ def dispatch(pk: int) -> None:
 
 def cancel(run: Run) -> None:
     """At once for the reader. Its worker stops at its next step."""
-    end(family(run.pk), Run.State.CANCELLED)
+    _end(run.pk, Run.State.CANCELLED)
 
 
-def family(pk: int) -> QuerySet[Run]:
-    return Run.objects.filter(Q(pk=pk) | Q(parent=pk))
-
-
-def end(runs: QuerySet[Run], state: Run.State, verdict: str = "") -> None:
-    runs.filter(state__in=OPEN).update(state=state, verdict=verdict, finished=Now())
+@transaction.atomic
+def _end(pk: int, state: Run.State, verdict: str = "") -> None:
+    # The whole before its parts, as a part that finishes takes them, or the two could deadlock.
+    Run.objects.select_for_update().filter(pk=pk).only("pk").first()
+    family = Run.objects.filter(Q(pk=pk) | Q(parent=pk), state__in=OPEN)
+    family.update(state=state, verdict=verdict, finished=Now())
 
 
 def fail(run: Run, why: str) -> None:
     """A part takes the whole with it."""
-    end(family(run.parent_id or run.pk), Run.State.FAILED, why)
+    _end(run.parent_id or run.pk, Run.State.FAILED, why)
 
 
 def rescue() -> None:

@@ -15,6 +15,9 @@ from kscheduler_ui.live.models import EngineState
 from tests.core.build import node, pod
 from tests.ui.running import Running
 
+# The recorder closes its connection, which on PostgreSQL would end a test's own transaction.
+pytestmark = pytest.mark.django_db(transaction=True)
+
 
 @pytest.fixture
 def running():
