@@ -43,7 +43,9 @@ def pins(name):
 
 @pytest.mark.parametrize(("pattern", "folder"), SHIPPED.values(), ids=SHIPPED)
 def test_the_wheel_holds(wheel, pattern, folder):
-    expected = {folder + path.relative_to(ROOT).as_posix() for path in ROOT.glob(pattern)}
+    expected = {
+        folder + path.relative_to(ROOT).as_posix() for path in ROOT.glob(pattern) if path.is_file()
+    }
     assert expected
     assert expected - set(wheel.namelist()) == set()
 

@@ -106,7 +106,12 @@ class DecisionPage:
 
     @cached_property
     def groups(self) -> list[ShownGroup]:
-        shown = self.explanation.groups[:_MOST_GROUPS]
+        """Those that the verdict names come first."""
+        explanation = self.explanation
+        leading = [] if self.decision.node else explanation.obstacles
+        named = {(group.plugin, group.caption) for group in leading}
+        others = [g for g in explanation.groups if (g.plugin, g.caption) not in named]
+        shown = [*leading, *others][:_MOST_GROUPS]
         return [self._group(group, position) for position, group in enumerate(shown)]
 
     @property

@@ -13,6 +13,7 @@ from tests.cluster.observing import (
     unlike_nodes,
     watching,
 )
+from tests.cluster.waiting import eventually
 from tests.core.build import node, pod
 from tests.core.explain.clusters import BIG_AND_SMALL, filler, mounting, web
 from tests.core.live.observing import on_host, verdict
@@ -120,6 +121,8 @@ def test_nor_is_a_volume_that_was_matched_to_the_claim(api):
         watching(api, [*BIG_AND_SMALL, local, *disks, claim(storageClassName="local")]) as watcher,
         api.controller_manager("persistentvolume-binder-controller"),
     ):
+        # Until the controller has marked both, only one node really fits.
+        eventually(lambda: all(api.get(disk)["status"]["phase"] == "Available" for disk in disks))
         watcher.one_at_a_time([web(volumes=mounting("data"))])
     binding = watcher.observe()[-1]
     assert verdict(binding).startswith("default/web is on big: it scores highest of the 2 nodes")

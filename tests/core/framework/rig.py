@@ -62,7 +62,8 @@ class Rig:
         self.clock = VirtualClock(NOW)
         self.state = state_of(*manifests)
         self.results = []
-        self.cluster = ImaginedCluster(lambda change: self.scheduler.notify(change))
+        self.writes = []
+        self.cluster = ImaginedCluster(self._write, lambda pod: self._write(Delete(Pod, pod.key)))
         self.scheduler = Scheduler(
             engine or engine_with(*plugins),
             self.state,
@@ -71,6 +72,10 @@ class Rig:
             clock=self.clock,
             **options,
         )
+
+    def _write(self, change):
+        self.writes.append(change)
+        self.scheduler.notify(change)
 
     def run(self, seconds=0):
         """Let time pass, then work until nothing is left to do."""

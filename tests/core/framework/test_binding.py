@@ -120,7 +120,7 @@ def test_the_first_bind_plugin_that_accepts_is_the_only_one():
 
     rig = Rig(node("n1"), pod("a"), pod("b"), plugins=[plugin_of(Bind, bind=bind)]).run()
     assert [rig.steps(name)[-1][1] for name in "ab"] == ["Mine", "DefaultBinder"]
-    assert [change.key for change in rig.cluster.journal] == ["default/b"]
+    assert [change.key for change in rig.writes] == ["default/b"]
 
 
 def test_a_pod_that_no_plugin_binds_is_an_error():

@@ -217,7 +217,7 @@ def test_an_extender_binds_in_place_of_the_default_binder(server, reply, refusal
         "Node": "n1",
     }
     assert (rig.results[0].refusal, rig.node_of("web")) == (refusal, "" if refusal else "n1")
-    assert (rig.steps("web")[0][1], rig.cluster.journal) == (f"Extender {server.url}", [])
+    assert (rig.steps("web")[0][1], rig.writes) == (f"Extender {server.url}", [])
 
 
 def test_a_simulation_never_binds_through_an_extender(server):
