@@ -1,5 +1,5 @@
-from django.urls import URLPattern, path
+from django.urls import path
 
-from kscheduler_ui.runs.views import runs
+from kscheduler_ui.capacity import views
 
-urlpatterns: list[URLPattern] = [path("capacity/", runs, name="capacity")]
+urlpatterns = [path("capacity/", views.capacity, name="capacity")]

@@ -60,7 +60,8 @@ def _spare(page: Page, result: Spare) -> None:
         targets = Counter(move.to or "deleted" for move in node.moves).most_common()
         rows.append((node.node, len(node.moves), listed(f"{to} ({n})" for to, n in targets)))
     _table(page, "Could be emptied", ("Node", "Pods", "They go to"), rows, {1})
-    _table(page, "Must stay", ("Node", "Why"), [(node.node, node.why) for node in result.kept])
+    title = "Must stay, if those go" if rows else "Must stay"
+    _table(page, title, ("Node", "Why"), [(node.node, node.why) for node in result.kept])
 
 
 def _resilience(page: Page, result: Resilience) -> None:
@@ -80,7 +81,7 @@ def _resilience(page: Page, result: Resilience) -> None:
         (e.name, e.worst, f"{e.left:,} of {e.replicas:,}", e.cause) for e in result.workloads
     ]
     _table(page, "Workloads at risk", ("Workload", "Worst loss", "Left", "Why"), workloads, {2})
-    if brief := sorted({name for failure in result.failures for name in failure.interrupted}):
+    if brief := result.interrupted:
         page.heading(f"{counted(len(brief), 'workload')} can lose every pod at once, but recover")
         page.line(listed(brief, 10), indent=2)
 

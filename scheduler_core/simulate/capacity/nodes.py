@@ -22,7 +22,8 @@ from scheduler_core.simulate.measures import Data
 from scheduler_core.simulate.sandbox import is_daemon
 from scheduler_core.simulate.scenario import Scenario, to_document
 
-_CUT_SHORT = "The search for savings stopped at its limit, so a cheaper plan is the more likely."
+_WORTH_A_NOTE = 0.9
+_CUT_SHORT = "The search for savings stopped at its limit: a cheaper plan may well exist."
 
 
 class Purchase(Data, frozen=True):
@@ -70,6 +71,12 @@ def plan_nodes(trials: Trials, question: NodesQuestion) -> NodePlan:
         plan, simulation = search.run()
         simulations = search.simulations
         notes += [*simulation.sandbox.notes, *[_CUT_SHORT] * search.cut_short]
+        if search.packed_cost < _WORTH_A_NOTE * cost(plan):
+            notes.append(
+                f"Packed tightly, these pods would fit on nodes that cost "
+                f"{money(search.packed_cost)}. The scheduler needs more, as it takes them in queue "
+                "order and places each by its scores. A bin-packing config may come closer."
+            )
     old = trials.given.nodes.row
     placements = [
         Placed(key, node, node not in old)
@@ -131,7 +138,7 @@ def _unhelped(trials: Trials, simulation: Simulation, offers: list[Offer]) -> li
 
 
 def _why_no_help(showroom: Showroom, pod: Pod) -> str:
-    """What the new node that comes nearest has against the pod. Empty if nodes are not the point."""
+    """What the nearest new node has against the pod. Empty if nodes are not the point."""
     if pod.scheduler_name not in showroom.sandbox.engine.profiles or not showroom.nodes:
         return ""
     if is_daemon(pod):
@@ -143,23 +150,21 @@ def _why_no_help(showroom: Showroom, pod: Pod) -> str:
     tally = Counter(blocker.caption for blockers in against.values() for blocker in blockers)
     everywhere = {caption for caption, offers in tally.items() if offers == len(against)}
 
-    def distance(offer: Offer) -> tuple[int, int, float]:
-        """A node that the pod is meant for, but too small, is nearer than one it may not use."""
-        return sum(b.unresolvable for b in against[offer]), len(against[offer]), -offer.price
+    def distance(offer: Offer) -> tuple[bool, int, float]:
+        """The pod's author meant it for the nodes that it selects, whatever is wrong with them."""
+        unwanted = any(blocker.plugin == "NodeAffinity" for blocker in against[offer])
+        return unwanted, len(against[offer]), -offer.price
 
     nearest = min(against, key=distance)
     if not against[nearest]:
         return f"a new {nearest} would take it, but no plan that was tried gets it a place"
     if shared := [blocker for blocker in against[nearest] if blocker.caption in everywhere]:
-        captions = listed((blocker.caption for blocker in shared), 2)
-        details = [b.detail for b in shared[:1] if b.detail != b.caption]
-        return f"{captions} on every new node" + "".join(f" ({nearest}: {d})" for d in details)
-    return f"even on the nearest fit, a new {nearest}: {_in_words(against[nearest])}"
+        return f"on every new node: {shared[0].caption}"
+    return f"on a new {nearest}, which comes nearest: {_in_words(against[nearest])}"
 
 
 def _in_words(blockers: list[NodeBlocker]) -> str:
-    words = (b.caption if b.detail == b.caption else f"{b.caption} ({b.detail})" for b in blockers)
-    return listed(words, 2)
+    return listed((blocker.caption for blocker in blockers), 2)
 
 
 def _verdict(plan: Plan, placed: int, unhelped: list[Group], by_size: bool) -> str:

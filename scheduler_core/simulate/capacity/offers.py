@@ -64,10 +64,6 @@ class NodesQuestion(Section, frozen=True):
             except InputError as error:
                 raise error.within(obj=f"shape {shape.name}") from None
 
-    def as_json(self) -> dict[str, Any]:
-        fields: dict[str, Any] = msgspec.to_builtins(self, enc_hook=str)
-        return fields
-
 
 @dataclass(frozen=True, eq=False)
 class Offer:

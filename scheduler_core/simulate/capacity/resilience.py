@@ -96,6 +96,12 @@ class Resilience(Data, frozen=True):
     """Both have the worst first."""
     notes: list[str]
 
+    @property
+    def interrupted(self) -> list[str]:
+        """Workloads that always recover, though some failure takes all their pods at once."""
+        names = {name for failure in self.failures for name in failure.interrupted}
+        return sorted(names - {exposure.name for exposure in self.workloads})
+
 
 def possible_failures(state: ClusterState, question: ResilienceQuestion) -> list[tuple[Scope, str]]:
     """A node that is down already cannot be lost."""
@@ -198,8 +204,10 @@ def _exposures(failures: list[Failure]) -> list[Exposure]:
         # Of two failures that do the same harm, the smaller is the likelier.
         failure, harm = min(its_own, key=lambda hit: (hit[1].left, hit[0].nodes, hit[0].scope))
         zones = sum(hit[0].scope == "zone" for hit in its_own)
-        facts = failure.name, harm.replicas, harm.left, harm.cause
-        found.append(Exposure(*key, zones, len(its_own) - zones, *facts))
+        nodes = len(its_own) - zones
+        found.append(
+            Exposure(*key, zones, nodes, failure.name, harm.replicas, harm.left, harm.cause)
+        )
     return sorted(found, key=lambda e: (e.left / e.replicas, -e.nodes, e.namespace, e.workload))
 
 

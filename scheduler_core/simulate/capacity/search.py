@@ -55,6 +55,8 @@ class Search:
         self._wanted: set[str] = set()
         self.simulations = 0
         self.cut_short = False
+        self.packed_cost = 0.0
+        """Of the best greedy plan, whose pods are placed in an order of our choosing."""
 
     def run(self) -> tuple[Plan, Simulation]:
         """The plan, and its simulation on the cluster as it was given."""
@@ -64,7 +66,8 @@ class Search:
         for done, prefer in enumerate(GREEDY_ORDERS):
             trials.report(done * EFFORT // len(GREEDY_ORDERS), 2 * EFFORT)
             starts.append(buy(trials, backlog.state, waiting, self._offers, prefer))
-        _, left = min(starts, key=lambda start: len(start[1]))
+        packed, left = min(starts, key=lambda start: (len(start[1]), cost(start[0])))
+        self.packed_cost = cost(packed)
         needy = {pod.key for pods in waiting.values() for pod in pods} - {p.key for p in left}
         self._wanted = needy | backlog.placements.keys()
         self._demand = Counter(self._sorts[key] for key in sorted(self._wanted))

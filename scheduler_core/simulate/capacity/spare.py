@@ -1,8 +1,9 @@
 """Which nodes could be emptied, all of them together."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
+from scheduler_core.framework.config import Section
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import CPU, MEMORY, format_amount
@@ -24,6 +25,10 @@ DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 
 
+class SpareQuestion(Section, frozen=True):
+    """It has no options yet, and refuses any."""
+
+
 class Move(Data, frozen=True):
     pod: str
     to: str | None
@@ -42,7 +47,7 @@ class KeptNode(Data, frozen=True):
     zone: str
     pool: str
     reason: str
-    """`control plane`, `down`, `annotation`, `bare pod`, `budget` or `no room`."""
+    """`control plane`, `down`, `annotation`, `bare pod`, `budget`, `no room` or `unproven`."""
     why: str
 
 
@@ -60,26 +65,95 @@ class Spare(Data, frozen=True):
 _Objection = tuple[str, str]
 """A KeptNode's reason and why."""
 
+_MOST_TURNS = 3
+_UNPROVEN = (
+    "unproven",
+    "it could go after the others, but the search ended before trying all at once",
+)
+
 
 def find_spare(trials: Trials) -> Spare:
     """Greedy, the emptiest node first. Another order might free more."""
-    state, objections = trials.at_rest, dict[str, _Objection]()
-    uses = sorted(node_uses(state), key=_load)
-    chosen: dict[str, None] = {}
-    for done, use in enumerate(uses):
-        # The check of all together gets the last fifth of the bar.
-        trials.report(4 * done, 5 * len(uses))
-        objection = _protection(trials.at_rest, state.objects.of(Node)[use.name])
-        if objection is None:
-            simulation = trials.run(state, [Step(drain=use.name)])
-            if troubles := _troubles(trials, simulation, chosen.keys() | {use.name}):
-                objection = next(iter(troubles.values()))
+    uses = sorted(node_uses(trials.at_rest), key=_load)
+    nodes = trials.at_rest.objects.of(Node)
+    objections = {
+        use.name: objection
+        for use in uses
+        if (objection := _protection(trials.at_rest, nodes[use.name]))
+    }
+    search = _Search(trials, objections)
+    search.run([use.name for use in uses if use.name not in objections])
+    return _result(trials, uses, search.proof, objections)
+
+
+class _Search:
+    def __init__(self, trials: Trials, objections: dict[str, _Objection]) -> None:
+        self._trials = trials
+        self._objections = objections
+        self._spare: list[str] = []
+        self.proof: Simulation | None = None
+        """One drain of all the spare nodes, on the cluster as it was given."""
+
+    def run(self, candidates: list[str]) -> None:
+        """A node that is put back makes room, so those that found none get another turn."""
+        for turn in range(_MOST_TURNS):
+            hopeful = self._one_by_one(candidates, turn)
+            if self._together(hopeful):
+                return
+            tried = set(hopeful)
+            candidates = [name for name in candidates if name not in tried]
+        for name in candidates:
+            self._objections[name] = self._drain(self._state, name, ())[1] or _UNPROVEN
+
+    @property
+    def _state(self) -> ClusterState:
+        return self.proof.state if self.proof else self._trials.at_rest
+
+    def _drain(
+        self, state: ClusterState, name: str, others: Iterable[str]
+    ) -> tuple[ClusterState, _Objection | None]:
+        simulation = self._trials.run(state, [Step(drain=name)])
+        troubles = _troubles(self._trials, simulation, {*self._spare, *others, name})
+        return simulation.state, next(iter(troubles.values()), None)
+
+    def _one_by_one(self, candidates: list[str], turn: int) -> list[str]:
+        """Each drain starts from where the last ended, so the work is in step with the pods."""
+        state, hopeful = self._state, list[str]()
+        for done, name in enumerate(candidates):
+            # Each turn gets half of what is left of the bar.
+            self._trials.report(
+                1000 - (1000 >> turn) + (500 >> turn) * done // len(candidates), 1000
+            )
+            after, objection = self._drain(state, name, hopeful)
+            if objection:
+                self._objections[name] = objection
             else:
-                state, chosen[use.name] = simulation.state, None
-        if objection:
-            objections[use.name] = objection
-    together = _together(trials, chosen, objections)
-    return _result(trials, uses, together, objections)
+                self._objections.pop(name, None)
+                hopeful.append(name)
+                state = after
+        return hopeful
+
+    def _together(self, hopeful: list[str]) -> bool:
+        """One drain of them all places pods in another order, and can fail where many did not.
+
+        Nodes are put back until it works, twice as many each time. True if none was.
+        """
+        trials, left, most = self._trials, dict.fromkeys(hopeful), 1
+        start = trials.without_stuck_pods(trials.given)
+        while left:
+            names = [*self._spare, *left]
+            simulation = trials.run(start, [Step(drain=tuple(sorted(names)))], preempting=True)
+            troubles = _troubles(trials, simulation, set(names))
+            if not troubles:
+                self._spare, self.proof = names, simulation
+                break
+            blamed = {node: trouble for node, trouble in troubles.items() if node in left}
+            blamed = blamed or dict.fromkeys(reversed(left), next(iter(troubles.values())))
+            for node, (reason, why) in list(blamed.items())[:most]:
+                del left[node]
+                self._objections[node] = reason, f"with the others drained at once, {why}"
+            most *= 2
+        return len(left) == len(hopeful)
 
 
 def _load(use: NodeUse) -> tuple[bool, float, str]:
@@ -139,28 +213,6 @@ def _troubles(
             why = f"{key} tolerates a cordon, and would land on the drained {node}"
             found.setdefault(source(key), ("no room", why))
     return found
-
-
-def _together(
-    trials: Trials, chosen: dict[str, None], objections: dict[str, _Objection]
-) -> Simulation | None:
-    """One drain of them all places pods in another order, so it can fail where many did not.
-
-    Nodes are taken off `chosen` until it works: twice as many each time, to keep the tries few.
-    """
-    start, most = trials.without_stuck_pods(trials.given), 1
-    while chosen:
-        simulation = trials.run(start, [Step(drain=tuple(chosen))], preempting=True)
-        troubles = _troubles(trials, simulation, chosen)
-        if not troubles:
-            return simulation
-        blamed = {node: trouble for node, trouble in troubles.items() if node in chosen}
-        blamed = blamed or {next(reversed(chosen)): next(iter(troubles.values()))}
-        for node, (reason, why) in list(blamed.items())[:most]:
-            del chosen[node]
-            objections[node] = reason, f"with the others drained at once, {why}"
-        most *= 2
-    return None
 
 
 def _result(

@@ -169,4 +169,13 @@ def _cause(simulation: Simulation, pod: Pod, message: str) -> str:
     if attempt is None:
         return f"its scheduler, {pod.scheduler_name}, has no profile here"
     decision = decode_trace(simulation.traces[attempt], simulation.state.nodes.names)
-    return Explanation(decision, context_of(pod, simulation)).cause
+    explanation = Explanation(decision, context_of(pod, simulation))
+    if tied := explanation.confinement:
+        # Plainer than the taint that such nodes carry.
+        nodes = [simulation.state.objects.of(Node)[name] for name in tied.nodes]
+        place = "a node" if len(nodes) == 1 else "nodes"
+        if not any(node.ready for node in nodes):
+            return f"{tied.ties} it to {place} that would be down"
+        if all(node.spec.unschedulable for node in nodes):
+            return f"{tied.ties} it to {place} that would be cordoned"
+    return explanation.cause

@@ -1,0 +1,181 @@
+"""The capacity questions as runs."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+import yaml
+from django.http import HttpRequest
+
+from kscheduler_ui.runs.kinds import Answer, Job, Kind, Request
+from kscheduler_ui.runs.models import Run
+from kscheduler_ui.web.paging import page_of
+from scheduler_core.model.decoding import convert
+from scheduler_core.model.text import counted, listed
+from scheduler_core.simulate.capacity import resilience
+from scheduler_core.simulate.capacity.nodes import NodePlan, money, plan_nodes
+from scheduler_core.simulate.capacity.offers import NodesQuestion
+from scheduler_core.simulate.capacity.replicas import Replicas, ReplicasQuestion, count_replicas
+from scheduler_core.simulate.capacity.resilience import Findings, Resilience, ResilienceQuestion
+from scheduler_core.simulate.capacity.spare import Spare, SpareQuestion, find_spare
+from scheduler_core.simulate.capacity.trials import Trials
+from scheduler_core.simulate.scenario import to_document
+
+# Each part loads the cluster. This gives four to each of a worker's usual two processes.
+MOST_PARTS = 8
+_FAILURES_A_PART = 8
+_ROWS = 25
+
+Table = Iterable[Sequence[object]]
+
+
+class ReplicasKind(Kind):
+    template = "capacity/replicas.html"
+
+    def title(self, request: Request) -> str:
+        question = convert(request, ReplicasQuestion)
+        return f"count the replicas of {question.subject()} that would fit"
+
+    def work(self, job: Job) -> Answer:
+        with _trials(job) as trials:
+            return _answer(count_replicas(trials, convert(job.request, ReplicasQuestion)))
+
+    def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
+        result, zones = msgspec.convert(data, Replicas), Counter[str]()
+        for landing in result.nodes:
+            zones[landing.zone or "no zone"] += landing.replicas
+        page = page_of(request, result.nodes, _ROWS)
+        return {"result": result, "zones": sorted(zones.items())[:12], "page": page}
+
+    def table(self, data: Any) -> Table:
+        yield "node", "zone", "pool", "replicas"
+        yield from map(msgspec.structs.astuple, msgspec.convert(data, Replicas).nodes)
+
+
+class NodesKind(Kind):
+    template = "capacity/nodes.html"
+
+    def title(self, request: Request) -> str:
+        question = convert(request, NodesQuestion)
+        question.check()
+        source = counted(len(question.shapes), "shape") if question.shapes else "the pools"
+        return f"find nodes for the Pending pods, from {source}"
+
+    def work(self, job: Job) -> Answer:
+        with _trials(job) as trials:
+            return _answer(plan_nodes(trials, convert(job.request, NodesQuestion)))
+
+    def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
+        result = msgspec.convert(data, NodePlan)
+        return {
+            "result": result,
+            "purchases": [(p, money(p.price), money(p.cost)) for p in result.nodes],
+            "total": (sum(purchase.count for purchase in result.nodes), money(result.cost)),
+            "unhelped": _first(result.unhelped),
+            "page": page_of(request, result.placements, _ROWS),
+            "yaml": _yaml(result.scenario),
+        }
+
+    def table(self, data: Any) -> Table:
+        yield "shape", "zone", "count", "price", "cost"
+        yield from map(msgspec.structs.astuple, msgspec.convert(data, NodePlan).nodes)
+
+
+class SpareKind(Kind):
+    template = "capacity/spare.html"
+
+    def title(self, request: Request) -> str:
+        convert(request, SpareQuestion)
+        return "find nodes that could be emptied"
+
+    def work(self, job: Job) -> Answer:
+        with _trials(job) as trials:
+            return _answer(find_spare(trials))
+
+    def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
+        result = msgspec.convert(data, Spare)
+        staying = request.GET.get("show") == "kept" or not result.spare
+        rows: Sequence[object] = result.kept if staying else result.spare
+        return {
+            "result": result,
+            "staying": staying,
+            "reasons": Counter(node.reason for node in result.kept).most_common(),
+            "page": page_of(request, rows, _ROWS),
+            "yaml": _yaml(result.scenario),
+        }
+
+    def table(self, data: Any) -> Table:
+        result = msgspec.convert(data, Spare)
+        yield "node", "zone", "pool", "spare", "pods", "goTo", "why"
+        for node in result.spare:
+            targets = " ".join(sorted({move.to for move in node.moves if move.to}))
+            yield node.node, node.zone, node.pool, "yes", len(node.moves), targets, ""
+        for kept in result.kept:
+            yield kept.node, kept.zone, kept.pool, "no", "", "", kept.why
+
+
+class ResilienceKind(Kind):
+    template = "capacity/resilience.html"
+
+    def title(self, request: Request) -> str:
+        zones_only = convert(request, ResilienceQuestion).zones_only
+        return "try losing each zone" if zones_only else "try losing each zone and each node"
+
+    def split(self, job: Job) -> list[Request]:
+        """Dealt out like cards, so that the zones, which take longest, go to different parts."""
+        with job.cluster() as at:
+            question = convert(job.request, ResilienceQuestion)
+            failures = resilience.possible_failures(at.state, question)
+        zones = sum(scope == "zone" for scope, _ in failures)
+        parts = min(MOST_PARTS, max(zones, len(failures) // _FAILURES_A_PART))
+        return [{"failures": failures[part::parts]} for part in range(parts)] if parts > 1 else []
+
+    def work(self, job: Job) -> Answer:
+        with _trials(job) as trials:
+            if job.run.parent_id:
+                return Answer("", True, resilience.try_failures(trials, job.request["failures"]))
+            return _answer(resilience.assess(trials, convert(job.request, ResilienceQuestion)))
+
+    def merge(self, job: Job, parts: list[Any]) -> Answer:
+        question = convert(job.request, ResilienceQuestion)
+        return _answer(resilience.sum_up(msgspec.convert(parts, list[Findings]), question))
+
+    def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
+        result = msgspec.convert(data, Resilience)
+        by_workload = request.GET.get("show") == "workloads"
+        context = {"result": result, "interrupted": listed(result.interrupted, 10)}
+        if by_workload:
+            return context | {
+                "by_workload": True,
+                "page": page_of(request, result.workloads, _ROWS),
+            }
+        page = page_of(request, result.failures, _ROWS)
+        rows = [(f, _first(f.harms, 5), _yaml(to_document(f.scenario))) for f in page]
+        return context | {"page": page, "rows": rows}
+
+    def table(self, data: Any) -> Table:
+        yield "scope", "lost", "moved", "preempted", "workload", "stranded", "left", "cause"
+        for failure in msgspec.convert(data, Resilience).failures:
+            facts = failure.scope, failure.name, failure.moved, failure.preempted
+            harms = [(h.name, len(h.pods), h.left, h.cause) for h in failure.harms]
+            yield from ((*facts, *harm) for harm in harms or [("", 0, "", "")])
+
+
+@contextmanager
+def _trials(job: Job) -> Iterator[Trials]:
+    with job.cluster() as at:
+        yield Trials(at.state.fork(), at.engine(), at.now, progress=job.progress)
+
+
+def _answer(result: Replicas | NodePlan | Spare | Resilience) -> Answer:
+    return Answer(result.verdict, result.ok, result)
+
+
+def _first(items: Sequence[object], most: int = _ROWS) -> dict[str, Any]:
+    return {"shown": items[:most], "more": max(0, len(items) - most)}
+
+
+def _yaml(document: dict[str, Any] | None) -> str:
+    return yaml.safe_dump(document, sort_keys=False) if document else ""
