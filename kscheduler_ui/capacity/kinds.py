@@ -79,7 +79,7 @@ class NodesKind(Kind):
         }
 
     def table(self, data: Any) -> Table:
-        yield "shape", "zone", "count", "price", "cost"
+        yield "shape", "zone", "count", "price", "cost", "like"
         yield from map(msgspec.structs.astuple, msgspec.convert(data, NodePlan).nodes)
 
 
@@ -159,8 +159,10 @@ class ResilienceKind(Kind):
         yield "scope", "lost", "moved", "preempted", "workload", "stranded", "left", "cause"
         for failure in msgspec.convert(data, Resilience).failures:
             facts = failure.scope, failure.name, failure.moved, failure.preempted
-            harms = [(h.name, len(h.pods), h.left, h.cause) for h in failure.harms]
-            yield from ((*facts, *harm) for harm in harms or [("", 0, "", "")])
+            for harm in failure.harms:
+                yield *facts, harm.name, len(harm.pods), harm.left, harm.cause
+            if not failure.harms:
+                yield *facts, "", 0, "", ""
 
 
 @contextmanager

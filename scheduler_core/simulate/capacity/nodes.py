@@ -33,6 +33,8 @@ class Purchase(Data, frozen=True):
     price: float
     """Of one."""
     cost: float
+    like: str
+    """The node that it copies, unless it is a shape from a list."""
 
 
 class Placed(Data, frozen=True):
@@ -88,7 +90,10 @@ def plan_nodes(trials: Trials, question: NodesQuestion) -> NodePlan:
     return NodePlan(
         _verdict(plan, len(placements), unhelped, by_size),
         not unhelped,
-        [Purchase(o.name, o.zone, n, o.price, cost(Plan({o: n}))) for o, n in in_order(plan)],
+        [
+            Purchase(o.name, o.zone, n, o.price, cost(Plan({o: n})), o.node.like)
+            for o, n in in_order(plan)
+        ],
         cost(plan),
         f"by size: {SIZE_FORMULA}" if by_size else "as given",
         len(offers),

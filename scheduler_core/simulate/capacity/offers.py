@@ -13,11 +13,13 @@ from scheduler_core.framework.config import Section
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Labels, Name
-from scheduler_core.model.node import Node
+from scheduler_core.model.node import HOSTNAME, Node
+from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import CPU, MEMORY, ResourceList, is_gpu
+from scheduler_core.model.selectors import Requirement
 from scheduler_core.model.text import listed
 from scheduler_core.simulate.capacity.trials import is_control_plane
-from scheduler_core.simulate.node_steps import parse_taint, select
+from scheduler_core.simulate.node_steps import check_labels, parse_taint, select
 from scheduler_core.simulate.scenario import AddNodes, Nodes, Step
 from scheduler_core.state import ClusterState
 
@@ -155,6 +157,7 @@ def _check(shape: Shape) -> None:
     if memory and memory.value < _LEAST_MEMORY:
         problem = f"{memory} is less than 64Mi: give a unit, as in 16Gi"
         raise InputError(problem, field="allocatable.memory")
+    check_labels(shape.labels, "labels")
     for index, taint in enumerate(shape.taints or ()):
         try:
             parse_taint(taint)
@@ -172,7 +175,7 @@ def _of_shape(state: ClusterState, shape: Shape, notes: list[str]) -> Iterator[O
         if zone and zone not in known:
             notes.append(f"The shape {shape.name} is offered in {zone}, where no node is yet.")
         labels = {} if shape.pool else _topology(state, zone)
-        if shape.allocatable:
+        if shape.allocatable and not Requirement(INSTANCE_TYPE, "In", (shape.name,)).flaw:
             labels[INSTANCE_TYPE] = shape.name
         node = AddNodes(
             pool=shape.pool,
@@ -195,12 +198,14 @@ def _topology(state: ClusterState, zone: str) -> Labels:
 
 
 def _of_pools(state: ClusterState, prices: dict[str, float], notes: list[str]) -> list[Offer]:
-    """A pool may mix sizes and taints. Each sort, in each zone, is an offer of its own."""
+    """A pool may mix sizes, taints and labels. Each sort, in each zone, is an offer of its own."""
+    keys = {key for pod in state.waiting.values() for key in _selected_by(pod)} - {HOSTNAME}
     models: dict[tuple[object, ...], Node] = {}
     for node in sorted(state.nodes.objects, key=lambda n: (not n.ready, n.spec.unschedulable)):
         if not is_control_plane(node):
             taints = {t for t in node.spec.taints if not t.key.startswith("node.kubernetes.io/")}
-            models.setdefault((_title(node), node.zone, frozenset(taints)), node)
+            labels = map(node.metadata.labels.get, keys)
+            models.setdefault((_title(node), node.zone, frozenset(taints), *labels), node)
     if not models:
         raise InputError("the cluster has no worker node to copy: give a list of shapes")
     offers, unpriced = [], set()
@@ -215,6 +220,13 @@ def _of_pools(state: ClusterState, prices: dict[str, float], notes: list[str]) -
     if unpriced:
         notes.append(f"Not considered, as they have no price: {listed(sorted(unpriced), 8)}.")
     return offers
+
+
+def _selected_by(pod: Pod) -> Iterator[str]:
+    yield from pod.spec.node_selector
+    rules = pod.spec.affinity.node_affinity if pod.spec.affinity else None
+    for term in rules.required.node_selector_terms if rules and rules.required else ():
+        yield from (requirement.key for requirement in term.match_expressions)
 
 
 def _title(node: Node) -> str:

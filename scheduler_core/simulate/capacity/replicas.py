@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Annotated, Any
 
 from msgspec import Meta
-from msgspec.structs import replace
 
 from scheduler_core.explain import Context, Explanation
 from scheduler_core.framework.config import Section
@@ -25,7 +25,7 @@ from scheduler_core.simulate import workload_steps
 from scheduler_core.simulate.backlog import Simulation
 from scheduler_core.simulate.capacity.trials import Trials, causes
 from scheduler_core.simulate.measures import Data
-from scheduler_core.simulate.sandbox import Sandbox, belongs_to_its_node
+from scheduler_core.simulate.sandbox import ADMISSION_KINDS, Sandbox, belongs_to_its_node
 from scheduler_core.simulate.scenario import MOST_REPLICAS
 from scheduler_core.simulate.workloads import (
     Found,
@@ -34,6 +34,7 @@ from scheduler_core.simulate.workloads import (
     new_replicas,
     prototype,
 )
+from scheduler_core.state.cluster import on_node
 
 USUAL_BOUND = 10_000
 _LARGEST_BATCH = 256
@@ -90,7 +91,7 @@ class Replicas(Data, frozen=True):
 
 def manifests_from(documents: list[Any], file: str) -> tuple[_Manifest, ...]:
     """Raises InputError."""
-    manifests = tuple(document for document in documents if isinstance(document, dict))
+    manifests = tuple(documents)
     try:
         decode_object(_sorted_out(manifests)[0])
     except InputError as error:
@@ -160,34 +161,34 @@ def _existing(trials: Trials, sandbox: Sandbox, reference: str) -> tuple[Found, 
     except InputError:
         if pod is None or "/".join(first[1:]).lower() not in ("", "pod"):
             raise
-        found = find_workload(trials.given, "/".join((pod.namespace, *workload_of(pod))))
-        found = Found(found.namespace, found.kind, found.name, found.owner, [pod])
-    if found.kind == "DaemonSet":
-        raise InputError(f"{found} has one pod on a node, and no replicas to count")
-    return found, _scheduled(found, prototype(sandbox, found))
+        owning = find_workload(trials.given, "/".join((pod.namespace, *workload_of(pod))))
+        found = replace(owning, pods=[pod])
+    return found, prototype(sandbox, found)
 
 
 def _from_manifests(sandbox: Sandbox, manifests: tuple[_Manifest, ...]) -> tuple[Found, Pod]:
     """Pods that the cluster has under the same name stay: these come on top."""
     manifest, others = _sorted_out(manifests)
-    workload_steps.apply(sandbox, others)
-    defaults = Defaults([obj for obj in sandbox.state.objects.all() if not isinstance(obj, Pod)])
+    if others:
+        workload_steps.apply(sandbox, others)
+    objects = sandbox.state.objects
+    defaults = Defaults([obj for kind in ADMISSION_KINDS for obj in objects.of(kind).values()])
     obj = defaults.apply(decode_object(manifest))
     if isinstance(obj, Pod):
-        found = Found(obj.namespace, "Pod", obj.name or obj.metadata.generate_name, None, [obj])
+        # A pod that kubectl printed has a node, which says nothing of its copies.
+        found = Found(obj.namespace, "Pod", obj.name, None, [on_node(obj, "")])
         return found, prototype(sandbox, found)
     assert isinstance(obj, Workload | ReplicationController)
     sandbox.put(obj)
     found = Found(obj.namespace, obj.kind, obj.name, obj, [])
-    return found, _scheduled(found, from_template(sandbox, obj))
+    return found, from_template(sandbox, obj)
 
 
 def _sorted_out(manifests: tuple[_Manifest, ...]) -> tuple[_Manifest, list[_Manifest]]:
     """The one that makes pods, and the rest."""
-    lists = (m["items"] if isinstance(m.get("items"), list) else [m] for m in manifests)
     makers: list[_Manifest] = []
     others: list[_Manifest] = []
-    for item in (item for items in lists for item in items if isinstance(item, dict)):
+    for item in workload_steps.flattened(manifests):
         model = model_of(str(item.get("apiVersion") or ""), str(item.get("kind") or ""))
         makes_pods = model and issubclass(model, Pod | Workload | ReplicationController)
         (makers if makes_pods else others).append(item)
@@ -195,13 +196,6 @@ def _sorted_out(manifests: tuple[_Manifest, ...]) -> tuple[_Manifest, list[_Mani
         kinds = "Pod, Deployment, StatefulSet, ReplicaSet or Job"
         raise InputError(f"must hold one {kinds}, not {len(makers)}")
     return makers[0], others
-
-
-def _scheduled(found: Found, model: Pod) -> Pod:
-    if model.spec.node_name or (found.owner and found.owner.spec.template.spec.node_name):
-        problem = "is set, so no scheduler places these pods"
-        raise InputError(problem, obj=str(found), field="spec.template.spec.nodeName")
-    return replace(model, metadata=replace(model.metadata, deletion_timestamp=None))
 
 
 def _stopper(

@@ -17,6 +17,7 @@ from scheduler_core.simulate.capacity.trials import (
     pod_in,
     short_name,
 )
+from scheduler_core.simulate.causes import NO_CONTROLLER, STAYS_ON_DEAD_NODE
 from scheduler_core.simulate.measures import Data
 from scheduler_core.simulate.sandbox import belongs_to_its_node
 from scheduler_core.simulate.scenario import Scenario, Step
@@ -24,9 +25,6 @@ from scheduler_core.state import ClusterState
 
 Scope = Literal["zone", "node"]
 _Workload = tuple[str, str]
-
-_GONE = "it has no controller to make it again"
-_STAYS = "it tolerates its dead node for ever, so it is never replaced"
 
 
 class ResilienceQuestion(Section, frozen=True):
@@ -159,7 +157,7 @@ def _try(
     notes.update(dict.fromkeys(sandbox.notes))
     troubles = causes(simulation, newly_stuck(trials, simulation))
     troubles += [
-        (pod_in(simulation, key), _GONE if key in sandbox.removed else _STAYS)
+        (pod_in(simulation, key), NO_CONTROLLER if key in sandbox.removed else STAYS_ON_DEAD_NODE)
         for key in sandbox.lost
     ]
     victims = {eviction.pod: eviction.preemptor for eviction in simulation.evictions}
@@ -170,11 +168,11 @@ def _try(
     ]
     missing = _counts(pod for pod, _ in troubles)
     harms = []
-    for group in grouped(troubles):
+    for group in grouped(troubles, there=True):
         key = group.namespace, group.workload
         size = max(sizes[key], missing[key])
         harms.append(Harm(*key, group.pods, group.cause, size, size - missing[key]))
-    moved = [key for key in simulation.placements if simulation.origin(key).why == "displaced"]
+    moved = [key for key in simulation.placements if key not in victims]
     hit = _counts(pod_in(simulation, key) for key in moved)
     return Failure(
         scope,

@@ -6,6 +6,7 @@ from typing import Any
 from scheduler_core.framework.config import Section
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.quantity import CPU, MEMORY, format_amount
 from scheduler_core.model.text import counted, listed
 from scheduler_core.simulate.backlog import Simulation
@@ -19,7 +20,7 @@ from scheduler_core.simulate.capacity.trials import (
 from scheduler_core.simulate.measures import GPU, Data, NodeUse, node_uses
 from scheduler_core.simulate.sandbox import belongs_to_its_node
 from scheduler_core.simulate.scenario import Scenario, Step, to_document
-from scheduler_core.state import ClusterState
+from scheduler_core.state import ClusterState, Put
 
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -114,6 +115,10 @@ class _Search:
     ) -> tuple[ClusterState, _Objection | None]:
         simulation = self._trials.run(state, [Step(drain=name)])
         troubles = _troubles(self._trials, simulation, {*self._spare, *others, name})
+        # Left as they are, every later drain would count again each budget that one has touched.
+        for key, budget in self._trials.given.objects.of(PodDisruptionBudget).items():
+            if simulation.state.objects.get(PodDisruptionBudget, key) is not budget:
+                simulation.state.apply(Put(budget))
         return simulation.state, next(iter(troubles.values()), None)
 
     def _one_by_one(self, candidates: list[str], turn: int) -> list[str]:
@@ -202,7 +207,7 @@ def _troubles(
     for stranded, cause in causes(simulation, newly_stuck(trials, simulation)):
         stuck.setdefault(source(stranded.key), []).append((stranded, cause))
     for node, its_own in stuck.items():
-        group = grouped(its_own)[0]
+        group = grouped(its_own, there=len(simulation.sandbox.taken) == 1)[0]
         found.setdefault(node, ("no room", f"no place for {group.members}: {group.cause}"))
     # After those, as a budget also blocks when a pod that it let go has found no place.
     for key, refusal in simulation.blocked.items():

@@ -15,6 +15,7 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate.backlog import Progress, Simulation, settle
+from scheduler_core.simulate.causes import said_of, stranding, was_taken_from
 from scheduler_core.simulate.measures import Data
 from scheduler_core.simulate.outcome import context_of
 from scheduler_core.simulate.sandbox import Sandbox
@@ -145,12 +146,15 @@ def causes(simulation: Simulation, keys: Iterable[str]) -> list[tuple[Pod, str]]
     return found
 
 
-def grouped(troubles: Iterable[tuple[Pod, str]]) -> list[Group]:
-    """The largest group first."""
+def grouped(troubles: Iterable[tuple[Pod, str]], *, there: bool = False) -> list[Group]:
+    """The largest group first. `there` is for a reader who knows which nodes are taken away."""
     pods: dict[tuple[str, str, str], list[str]] = {}
     for pod, cause in troubles:
         pods.setdefault((pod.namespace, "/".join(workload_of(pod)), cause), []).append(pod.key)
-    groups = [Group(space, name, keys, cause) for (space, name, cause), keys in pods.items()]
+    groups = [
+        Group(space, name, keys, said_of(cause, len(keys), there=there))
+        for (space, name, cause), keys in pods.items()
+    ]
     return sorted(groups, key=lambda group: (-len(group.pods), group.name))
 
 
@@ -169,13 +173,7 @@ def _cause(simulation: Simulation, pod: Pod, message: str) -> str:
     if attempt is None:
         return f"its scheduler, {pod.scheduler_name}, has no profile here"
     decision = decode_trace(simulation.traces[attempt], simulation.state.nodes.names)
-    explanation = Explanation(decision, context_of(pod, simulation))
-    if tied := explanation.confinement:
-        # Plainer than the taint that such nodes carry.
-        nodes = [simulation.state.objects.of(Node)[name] for name in tied.nodes]
-        place = "a node" if len(nodes) == 1 else "nodes"
-        if not any(node.ready for node in nodes):
-            return f"{tied.ties} it to {place} that would be down"
-        if all(node.spec.unschedulable for node in nodes):
-            return f"{tied.ties} it to {place} that would be cordoned"
-    return explanation.cause
+    origin, sandbox = simulation.origin(pod.key), simulation.sandbox
+    uprooted = was_taken_from(pod, origin.node, sandbox)
+    own = stranding(decision, sandbox, uprooted=uprooted) if sandbox.taken else ""
+    return own or Explanation(decision, context_of(pod, simulation)).cause

@@ -1,0 +1,80 @@
+"""The capacity commands, on the examples of docs/capacity.md."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from tests.core.cli.running import as_json, run
+
+PAGE = (Path(__file__).parents[3] / "docs" / "capacity.md").read_text(encoding="utf-8")
+EXAMPLES = re.findall(r"^\$ kscheduler (.*)\n(.*)", PAGE, re.MULTILINE)
+FILES = "cluster.yaml", "prices.yaml", "shapes.yaml"
+
+
+@pytest.fixture(autouse=True)
+def example_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"^```yaml\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
+    for name, block in zip(FILES, blocks, strict=True):
+        Path(name).write_text(block)
+
+
+def simulate(command):
+    return run("simulate", *command.split(), "-f", "cluster.yaml")
+
+
+@pytest.mark.parametrize(("command", "verdict"), EXAMPLES, ids=[c.split()[1] for c, _ in EXAMPLES])
+def test_the_text_and_the_json_lead_with_the_verdict(command, verdict):
+    assert run(*shlex.split(command)).stdout.splitlines()[0] == verdict
+    assert as_json(*shlex.split(command))["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "shown"),
+    [
+        ("replicas default/web --at-least 7", 0, "needs 1 CPU, 0 of 4 free"),
+        ("replicas default/web --at-least 8", 1, "Where they go"),
+        ("replicas default/web --most 2", 0, "At least 2 more"),
+        ("nodes", 1, "too little CPU even if empty"),
+        ("nodes --shapes shapes.yaml", 0, "large"),
+        ("spare", 0, "no place for 1 pod of default/web"),
+        ("resilience", 0, "can lose every pod at once"),
+    ],
+)
+def test_exit_codes(command, code, shown):
+    result = simulate(command)
+    assert (result.exit_code, shown in result.stdout) == (code, True)
+
+
+def test_a_cluster_with_no_slack_fails_both_gates():
+    Path("cluster.yaml").write_text(Path("cluster.yaml").read_text().replace("cpu: 6", "cpu: 4"))
+    assert simulate("spare").exit_code == 1
+    result = simulate("resilience")
+    assert (result.exit_code, "Workloads at risk" in result.stdout) == (1, True)
+
+
+def test_a_plan_is_a_scenario():
+    plan = json.loads(simulate("nodes --shapes shapes.yaml -o json").stdout)
+    Path("plan.json").write_text(json.dumps(plan["scenario"]))
+    [placed] = json.loads(simulate("--scenario plan.json -o json").stdout)["placements"]
+    assert placed["to"] == plan["placements"][0]["to"]
+
+
+@pytest.mark.parametrize(
+    ("command", "problem"),
+    [
+        ("replicas", "give either NAMESPACE/NAME or --manifest"),
+        ("replicas --manifest cluster.yaml", "cluster.yaml: must hold one Pod"),
+        ("nodes --shapes prices.yaml", "prices.yaml: must be a list of shapes"),
+        ("nodes --prices prices.yaml", "prices.yaml: prices: has no price for any"),
+        ("nodes --prices prices.yaml --shapes shapes.yaml", "not both"),
+        ("nodes --shapes absent.yaml", "absent.yaml: "),
+    ],
+)
+def test_bad_input(command, problem):
+    result = simulate(command)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert problem in result.stderr

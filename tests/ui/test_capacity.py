@@ -1,0 +1,131 @@
+import html
+import re
+
+import pytest
+
+from kscheduler_ui.runs import lifecycle
+from kscheduler_ui.runs.kinds import kind_named
+from kscheduler_ui.runs.models import Run
+from kscheduler_ui.runs.performing import perform
+from scheduler_core import InputError
+from scheduler_core.simulate.capacity.resilience import ResilienceQuestion, assess
+from tests.core.build import node
+from tests.core.simulate.capacity.clusters import apart, replica, trials_of
+from tests.ui.pages import stored, text
+from tests.ui.runs import finished, work
+
+PAGE = "/clusters/prod/capacity/"
+MARKUP = "<img src=x>"
+CLUSTER = [
+    *(node(name, zone=name[0], labels={"pool": "main"}) for name in ("a1", "a2", "b1")),
+    *(replica(f"web-{name}", name, **apart("web")) for name in ("a1", "b1")),
+    replica("cron-1", "a2"),
+    replica("big-1", cpu="4"),
+]
+
+
+@pytest.fixture
+def ask(operator):
+    stored(*CLUSTER)
+    return lambda question, **fields: operator.post(PAGE, {"question": question, **fields})
+
+
+def rehearse(client, page):
+    """Presses the page's first "Rehearse this"."""
+    form = r'action="([^"]*/scenario/)">.*?name="yaml" value="([^"]*)"'
+    address, document = re.search(form, page.content.decode(), re.DOTALL).groups()
+    return text(finished(client, client.post(address, {"yaml": html.unescape(document)})))
+
+
+def csv_of(client, page):
+    return client.get(f"{page.request['PATH_INFO']}export.csv").content.decode().splitlines()
+
+
+def test_only_an_operator_may_ask(ask, operator, viewer):
+    assert '<option value="default/web">' in operator.get(PAGE).content.decode()
+    assert viewer.post(PAGE, {"question": "spare"}).status_code == 403
+    assert operator.put(PAGE).status_code == 405
+    assert ask("nonsense").status_code == 400
+    assert not Run.objects.exists()
+    assert "Rehearse this" not in text(finished(viewer, ask("spare")))
+
+
+def test_replicas(ask, operator):
+    page = finished(operator, ask("replicas", workload="default/web", at_least=2))
+    assert "Only 1 more replica of default/web fits, not 2." in text(page)
+    assert csv_of(operator, page) == ["node,zone,pool,replicas", "a2,a,main,1"]
+    manifest = """
+        apiVersion: v1
+        kind: Pod
+        metadata: {name: new, creationTimestamp: 2025-01-01T00:00:00Z}
+        spec: {containers: [{name: c, image: i, resources: {requests: {cpu: 1.5}}}]}
+    """
+    assert "6 replicas of default/new fit." in text(
+        finished(operator, ask("replicas", manifest=manifest))
+    )
+    assert "did you mean default/web" in text(finished(operator, ask("replicas", workload="wbe")))
+
+
+def test_a_node_plan_and_its_rehearsal(ask, operator):
+    shapes = f"- {{name: '{MARKUP}', price: 0.25, allocatable: {{cpu: 4, memory: 8Gi}}}}"
+    page = finished(operator, ask("nodes", shapes=shapes))
+    assert "Add 1 node, at a cost of 0.25, to place 1 Pending pod." in text(page)
+    assert MARKUP in text(page)
+    assert MARKUP.encode() not in page.content
+    assert "1 Pending pod would be placed" in rehearse(operator, page)
+    page = finished(operator, ask("nodes", prices="main: 2"))
+    assert csv_of(operator, page)[1] == "main/4cpu-8Gi,a,1,2.0,2.0,a1"
+
+
+def test_spare_nodes_and_their_rehearsal(ask, operator):
+    page = finished(operator, ask("spare"))
+    assert "default/web-a1 → a2" in text(page)
+    assert "a1 can be drained" in rehearse(operator, page)
+    kept = operator.get(page.request["PATH_INFO"], {"show": "kept"})
+    assert "no place for 1 pod of default/web" in text(kept)
+    assert [row.split(",")[3] for row in csv_of(operator, page)] == ["spare", "yes", "no", "no"]
+
+
+def test_resilience_fans_out_and_adds_up_to_the_whole(operator):
+    cluster = [*CLUSTER, *(node(f"c{n}", cpu="500m", zone="c") for n in range(30))]
+    stored(*cluster)
+    response = operator.post(PAGE, {"question": "resilience"})
+    run = Run.objects.get()
+    perform(run.pk)
+    assert run.parts.count() == 4
+    work()
+    whole = assess(trials_of(*cluster), ResilienceQuestion())
+    data = lifecycle.result_of(Run.objects.get())
+    assert data["verdict"] == whole.verdict
+    assert [failure["name"] for failure in data["failures"]] == [f.name for f in whole.failures]
+    page = operator.get(response["Location"])
+    assert "default/web: 1 of 2 pods" in text(page)
+    assert "1 of 2 1 zone" in text(operator.get(response["Location"], {"show": "workloads"}))
+    assert len(csv_of(operator, page)) == 1 + len(whole.failures)
+    assert "1 pod of web" in rehearse(operator, page)
+
+
+def test_zones_only(ask, operator):
+    assert "2 failures" in text(finished(operator, ask("resilience", zones_only="on")))
+
+
+@pytest.mark.parametrize(
+    ("question", "fields", "problem"),
+    [
+        ("replicas", {}, "Give either a workload or a manifest."),
+        ("replicas", {"manifest": "kind: Service"}, "must hold one Pod"),
+        ("replicas", {"workload": "web", "at_least": 0}, "greater than or equal to 1"),
+        ("nodes", {"shapes": "- name: s\n  price: free"}, "shape s: price: must be a number"),
+        ("nodes", {"prices": "a: [1"}, "YAML"),
+        ("nodes", {"prices": "a: 1", "shapes": "- {name: s, price: 1, pool: a}"}, "Give prices or"),
+    ],
+)
+def test_bad_input_is_shown_in_its_form(ask, question, fields, problem):
+    assert problem in text(ask(question, **fields), 400)
+    assert not Run.objects.exists()
+
+
+@pytest.mark.parametrize("kind", ["replicas", "nodes", "spare", "resilience"])
+def test_a_request_with_an_unknown_field_is_refused(kind):
+    with pytest.raises(InputError, match="failures"):
+        kind_named(kind).title({"failures": []})
