@@ -24,6 +24,7 @@ from scheduler_core.state import ClusterState
 
 MOST_FIXES = 5
 _MOST_ALIKE = 2
+_MOST_ZONES = 6
 
 
 def find_fixes(
@@ -70,10 +71,10 @@ def _prerequisites(pod: Pod, engine: Engine, slips: list[Slip]) -> Iterator[Edit
 
 
 def _a_handful(found: list[Edits]) -> list[Edits]:
-    """Of various kinds, and never only with new nodes if there is a way without."""
+    """Of various kinds."""
     chosen, alike = [], Counter[object]()
     for edits in found:
-        kinds = "addNode" if any(e.new_node for e in edits) else frozenset(e.kind for e in edits)
+        kinds = frozenset(edit.kind for edit in edits)
         alike[kinds] += 1
         if alike[kinds] <= _MOST_ALIKE:
             chosen.append(edits)
@@ -90,7 +91,7 @@ def _fix(
     title = listed([first, *(other[0].lower() + other[1:] for other in others)], most=len(changes))
     chosen = decision.preemption.chosen if decision.preemption else None
     effects = [
-        *_evictions(decision),
+        *_evictions(decision, trials.victims(edits)),
         *(effect for edit in ordered for effect in edit.effects),
         *_differences(source, trial, edits),
         *source.effects(edits),
@@ -112,15 +113,19 @@ def _change(edit: Edit, edits: Edits, trials: Trials, pools: list[list[Edit]]) -
     if edit.new_node is None:
         return Change(edit.kind, edit.title)
     zones = next(zones for zones in pools if edit in zones)
-    anywhere = len(zones) > 1 and all(trials.fits(edits - {edit} | {other}) for other in zones)
+    anywhere = 1 < len(zones) <= _MOST_ZONES and all(
+        trials.fits(edits - {edit} | {other}) for other in zones
+    )
     new = replace(edit.new_node, zone="") if anywhere else edit.new_node
     return Change(edit.kind, nodes.adding_title(new), new)
 
 
-def _evictions(decision: Decision) -> Iterator[str]:
+def _evictions(decision: Decision, pods: list[Pod]) -> Iterator[str]:
     if decision.preemption:
         victims = decision.preemption.chosen.victims
         yield f"It evicts {listed((victim.pod for victim in victims), 5)}."
+        if bare := [pod.key for pod in pods if pod.metadata.controller is None]:
+            yield f"No controller brings back {listed(bare)}."
         if budgets := sorted({budget for victim in victims for budget in victim.budgets}):
             yield f"That violates the PodDisruptionBudget {listed(budgets)}."
 

@@ -92,9 +92,7 @@ class Lowering:
             title = f"Request no {name}, instead of {before}"
             effects = [f"The pod is promised no {name} at all, and may be useless without it."]
         elif cut > 0.5:
-            effects.append(
-                f"That is at most {math.ceil(100 * (1 - cut))}% of what it asks for now."
-            )
+            effects.insert(0, f"That is only {math.ceil(100 * (1 - cut))}% of its {name} request.")
         limits = [c.resources.limits for c in (*lowered.containers, *lowered.init_containers)]
         own = self._source.spec
         if total and limits != [c.resources.limits for c in own.containers + own.init_containers]:

@@ -17,14 +17,15 @@ from scheduler_core.state.pod_info import PodInfo
 
 USUAL_CHANGES = 2
 MOST_CHANGES = 4
-"""More than the usual number are tried only while nothing but a new node has been found."""
-ALLOWANCE = 2_000_000
+"""More than the usual number are tried only while nothing has been found."""
+ALLOWANCE = 6_000_000
 """Of work, as Trials counts it."""
+_FOR_NODES = 1_500_000
 
 _TARGETS = 48
 _POOLS, _ZONES = 4, 4
-_ENOUGH = 8
-_PREEMPTION_COST = 3
+_ENOUGH, _ENOUGH_WITH_NODES = 7, 2
+_PREEMPTION_COST, _VICTIM_COST = 3, 0.2
 
 
 class _Step(NamedTuple):
@@ -36,6 +37,7 @@ class _Step(NamedTuple):
     serial: int
     edits: Edits
     node: str
+    """Empty for the one that the edits add."""
 
 
 class Search:
@@ -58,60 +60,62 @@ class Search:
             return [self._first]
         for row in _targets(start):
             self._branch(self._first, start, row)
+        self._explore(_ENOUGH, ALLOWANCE - _FOR_NODES)
+        # New nodes are dear to try in a large cluster, and must not starve the other fixes.
+        self._steps = []
         for zones in pools[:_POOLS]:
             for edit in zones[:_ZONES]:
                 self._push(len(self._first) + 1, self._first | {edit}, "")
-        while self._steps and len(self._best) < _ENOUGH:
+        self._explore(len(self._best) + _ENOUGH_WITH_NODES, self._trials.work + _FOR_NODES)
+        return sorted(self._best.values(), key=self._final_rank)
+
+    def _explore(self, enough: int, allowance: int) -> None:
+        while self._steps and len(self._best) < enough:
             step = heapq.heappop(self._steps)
-            if step.size - len(self._first) > USUAL_CHANGES and self._has_fix_without_node():
+            if step.size - len(self._first) > USUAL_CHANGES and self._best:
                 break
-            if self._trials.work > ALLOWANCE:
+            if self._trials.work > allowance:
                 self.exhaustive = False
                 break
             self._take(step)
-        return sorted(self._best.values(), key=self._rank)
 
     def _take(self, step: _Step) -> None:
-        adds_node = _adds_node(step.edits)
-        if adds_node and _knobs(step.edits) in self._best:
+        edits, trials = step.edits, self._trials
+        rival = self._best.get(_knobs(edits))
+        if rival and (_adds_node(edits) or cost_of(rival) <= cost_of(edits)) and trials.fits(rival):
             return
-        trial = self._trials.of(step.edits)
+        trial = trials.of(edits)
         if trial is None:
             return
-        if self._trials.has_place(step.edits):
-            self._keep(step.edits)
+        row = trial.state.nodes.row[step.node or trials.added_node(edits)]
+        # Preemption is dear to try, so it waits until the node has no other edit in store.
+        if trial.fits or (step.size == len(edits) and trials.has_place(edits)):
+            self._keep(edits)
             return
-        names = trial.state.nodes.row
-        if adds_node:
-            start = self._trials.of(self._first)
-            assert start is not None
-            [node] = names.keys() - start.state.nodes.row.keys()
-            self._branch(step.edits, trial, names[node])
-        else:
-            self._branch(step.edits, trial, names[step.node])
+        if not self._branch(edits, trial, row) and trials.has_place(edits):
+            self._keep(edits)
 
-    def _branch(self, edits: Edits, trial: Trial, row: int) -> None:
-        """Go on with each remedy for the node's blocker that has the fewest."""
+    def _branch(self, edits: Edits, trial: Trial, row: int) -> bool:
+        """Go on with each remedy for the node's blocker that has the fewest, if there is one."""
         turned = {edit.key for edit in edits}
-        choices = [
-            [
-                edit
-                for edit in self._remedies.of(blocker, trial.state, row)
-                if edit.key not in turned
-            ]
-            for blocker in trial.decision.blockers
-            if blocker.nodes[row]
-        ]
+        may_preempt = trial.state.pods.any_below(trial.pod.priority)
+        choices = []
+        for blocker in (blocker for blocker in trial.decision.blockers if blocker.nodes[row]):
+            remedies = self._remedies.of(blocker, trial.state, row)
+            if choice := [edit for edit in remedies if edit.key not in turned]:
+                choices.append(choice)
+            elif blocker.cause.unresolvable or not may_preempt:
+                return False
         if any(edit.kind == "priority" for edit in edits):
             # Preemption may yet clear some of them, so none is known to be in the way.
             choices = [[edit for choice in choices for edit in choice]]
-        if not choices or not all(choices):
-            return
-        most = USUAL_CHANGES if _adds_node(edits) else MOST_CHANGES
-        for edit in min(choices, key=len):
+        most, went_on = USUAL_CHANGES if _adds_node(edits) else MOST_CHANGES, False
+        for edit in min(choices, key=len, default=[]):
             size = len(edits) + 1 + _apart([c for c in choices if edit not in c])
             if size - len(self._first) <= most:
                 self._push(size, edits | {edit}, trial.decision.nodes[row])
+                went_on = True
+        return went_on
 
     def _push(self, size: int, edits: Edits, node: str) -> None:
         if (edits, node) not in self._seen:
@@ -128,6 +132,8 @@ class Search:
         for edit in in_order(edits):
             edits = self._mildest(edits, edit)
         edits = self._minimal(edits)
+        if any(edit.kind == "priority" for edit in edits) and self._trials.evicts_a_sibling(edits):
+            return
         rival = self._best.get(_knobs(edits), edits)
         self._best[_knobs(edits)] = min(rival, edits, key=self._rank)
 
@@ -151,13 +157,14 @@ class Search:
                 low = middle + 1
         return others | {rung(high)}
 
-    def _rank(self, edits: Edits) -> tuple[bool, float, list[str]]:
+    def _rank(self, edits: Edits, victims: int = 0) -> tuple[bool, float, list[str]]:
         cost = cost_of(edits) + _PREEMPTION_COST * (not self._trials.fits(edits))
         slip = any(edit.corrects_slip for edit in edits)
-        return not slip, cost, [edit.title for edit in in_order(edits)]
+        return not slip, cost + _VICTIM_COST * victims, [edit.title for edit in in_order(edits)]
 
-    def _has_fix_without_node(self) -> bool:
-        return not all(map(_adds_node, self._best.values()))
+    def _final_rank(self, edits: Edits) -> tuple[bool, float, list[str]]:
+        """Counting the victims takes a whole preemption, which only the finalists are worth."""
+        return self._rank(edits, len(self._trials.victims(edits)))
 
 
 def _adds_node(edits: Edits) -> bool:

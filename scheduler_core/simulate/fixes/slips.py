@@ -20,7 +20,8 @@ from scheduler_core.simulate.fixes.result import Kind
 from scheduler_core.simulate.fixes.source import Source
 from scheduler_core.state import ClusterState
 
-_LIKENESS = 0.8
+# Just above the likeness of `arm64` and `amd64`.
+_LIKENESS = 0.82
 # What tells `us-east-1a` from `us-east-1d`, or `node-7` from `node-12`, was seldom mistyped.
 _SERIAL = re.compile(r"\d+[a-z]?\b|\d+|(?<=[-._])[a-z]$")
 _MEBIBYTE = 2**20

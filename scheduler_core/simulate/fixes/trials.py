@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable
-from datetime import datetime
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,10 +10,14 @@ from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.message import unresolvable_nodes
+from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.pod import Pod, PodStatus
+from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import LabelSelector
-from scheduler_core.model.workloads import ReplicaSet
+from scheduler_core.model.storage import PersistentVolumeClaim
+from scheduler_core.model.workloads import ReplicaSet, workload_of
+from scheduler_core.plugins.claims import is_owned_by
+from scheduler_core.simulate import pod_claims
 from scheduler_core.simulate.fixes.edit import Edits, in_order
 from scheduler_core.simulate.fixes.source import Source
 from scheduler_core.simulate.sandbox import Sandbox
@@ -24,7 +27,7 @@ from scheduler_core.state.pod_info import PodInfo
 REVISION_LABELS = ("pod-template-hash", "controller-revision-hash")
 _NEW_REVISION = "fixed"
 
-# Work is counted, not timed, so that answers repeat. A unit is about a microsecond.
+# Work is counted, not timed, so that answers repeat. A unit is under a microsecond.
 _RUN, _NODE_FILTERED, _NODE_SEARCHED, _POD_PREEMPTED, _NODE_REBUILT = 1500, 1, 30, 3, 30
 
 
@@ -51,12 +54,13 @@ class Trials:
     ) -> None:
         self._source, self._seed, self._on_work = source, seed, on_work
         self._state, self._engine = sandbox.before, sandbox.engine
-        self._now: datetime = sandbox.now
+        self._now = sandbox.now
         profiles = [dataclasses.replace(p, post_filters=[]) for p in self._engine.profiles.values()]
         self._peaceful = Engine(self._engine.config, profiles, self._engine.extenders)
         self._worlds: dict[object, tuple[ClusterState, Pod]] = {}
         self._trials: dict[Edits, Trial | None] = {}
         self._preempts: dict[Edits, bool] = {}
+        self._proofs: dict[Edits, Decision] = {}
         self.runs = 0
         self.work = 0
 
@@ -85,8 +89,28 @@ class Trials:
         assert trial is not None
         if trial.fits:
             return trial.decision
-        self._count(_POD_PREEMPTED * len(trial.state.pods))
-        return self._engine.decide(trial.state, trial.pod, self._now, seed=self._seed)
+        if edits not in self._proofs:
+            self._count(_POD_PREEMPTED * len(trial.state.pods))
+            proof = self._engine.decide(trial.state, trial.pod, self._now, seed=self._seed)
+            self._proofs[edits] = proof
+        return self._proofs[edits]
+
+    def added_node(self, edits: Edits) -> str:
+        state, _ = self._world(edits)
+        [name] = state.nodes.row.keys() - self._state.nodes.row.keys()
+        return name
+
+    def victims(self, edits: Edits) -> list[Pod]:
+        preemption, trial = self.prove(edits).preemption, self.of(edits)
+        if not (preemption and trial):
+            return []
+        return [trial.state.objects.of(Pod)[victim.pod] for victim in preemption.chosen.victims]
+
+    def evicts_a_sibling(self, edits: Edits) -> bool:
+        """That would only make another pod of the workload Pending."""
+        pod = self._source.pod
+        own = pod.namespace, workload_of(pod)
+        return any((other.namespace, workload_of(other)) == own for other in self.victims(edits))
 
     def _run(self, edits: Edits) -> Trial | None:
         source = self._source
@@ -126,9 +150,7 @@ class Trials:
                 edit.cluster(sandbox)
                 self.work += _NODE_REBUILT * len(self._state.nodes) // (1 if edit.new_node else 10)
             if not source.is_in_place(edits):
-                sandbox.remove(pod)
-                pod = Pod(pod.metadata, pod.spec, PodStatus())
-                pod = sandbox.create(_revised(pod, sandbox) if key[2] else pod)
+                pod = _recreated(pod, sandbox, source.changes_template(edits))
             self._worlds[key] = sandbox.state, pod
         return self._worlds[key]
 
@@ -136,6 +158,30 @@ class Trials:
         self.runs += 1
         self.work += _RUN + work
         self._on_work(self.work)
+
+
+def _recreated(pod: Pod, sandbox: Sandbox, revised: bool) -> Pod:
+    """Stricter than the sandbox's own way: no volume is assumed, and only its own claims go."""
+    find = sandbox.state.objects.get
+    claims = [
+        *(find(PersistentVolumeClaim, pod.claim_name(v), pod.namespace) for v in pod.spec.volumes),
+        *(
+            find(ResourceClaim, entry.resource_claim_name, pod.namespace)
+            for entry in pod.status.resource_claim_statuses
+        ),
+    ]
+    sandbox.delete(pod)
+    for claim in claims:
+        if claim and is_owned_by(claim, pod):
+            sandbox.delete(claim)
+    fresh = Pod(pod.metadata, pod.spec)
+    fresh = _revised(fresh, sandbox) if revised else fresh
+    fresh, made = pod_claims.made_for(fresh, sandbox.state, sandbox.admission())
+    for obj in (*made, fresh):
+        # A volume's claim has a fixed name, which something else may have taken.
+        if not (isinstance(obj, PersistentVolumeClaim) and find(type(obj), obj.key)):
+            sandbox.put(obj)
+    return fresh
 
 
 def _revised(pod: Pod, sandbox: Sandbox) -> Pod:

@@ -1,0 +1,167 @@
+"""Printed fixes, run by a shell with the real kubectl, and judged by the real kube-scheduler."""
+
+import os
+import random
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.cluster.controlplane import binary
+from tests.cluster.waiting import eventually
+from tests.conformance.fixing import Trial, case_in
+from tests.conformance.recording import COMMITTED, key, path_of
+from tests.conformance.stage import Stage
+from tests.core.build import HOSTNAME, ZONE, node, pod
+from tests.core.cli.running import as_json
+from tests.core.model.manifests import anti_affinity, container, manifest, priority_class, spread
+from tests.core.simulate.fixes.applying import parse
+from tests.core.simulate.fixes.clusters import TAINT
+
+SPREADS = ("ScheduleAnyway", "DoNotSchedule")
+CONTROLLERS = ("deployment", "replicaset", "statefulset", "job", "garbage-collector")
+
+
+def carry_out(api, fix):
+    path = f"{Path(binary('kubectl')).parent}{os.pathsep}{os.environ['PATH']}"
+    env = {"PATH": path, "KUBECONFIG": str(api.kubeconfig()), "HOME": str(api.folder)}
+    for command in fix["commands"]:
+        done = subprocess.run(["sh", "-c", command], env=env, capture_output=True, text=True)
+        assert done.returncode == 0, (command, done.stderr)
+
+
+def pods(api, app):
+    return api.call("GET", f"/api/v1/namespaces/default/pods?labelSelector=app%3D{app}")["items"]
+
+
+def is_refused(found):
+    return any(c.get("reason") == "Unschedulable" for c in found["status"].get("conditions", []))
+
+
+def owning(kind, app, **spec):
+    """Its pods go only to nodes with their own label, so that the cases do not meet."""
+    labels = {"app": app}
+    spec = {"containers": [container()]} | spec
+    spec["nodeSelector"] = {"case": app} | spec.get("nodeSelector", {})
+    if kind == "Pod":
+        return pod(app, labels=labels, **spec)
+    if kind == "Job":
+        template = {"metadata": {"labels": labels}, "spec": spec | {"restartPolicy": "Never"}}
+        return manifest("batch/v1", kind, app, spec={"template": template})
+    template = {"metadata": {"labels": labels}, "spec": spec}
+    whole = {"selector": {"matchLabels": labels}, "template": template}
+    return manifest("apps/v1", kind, app, spec=whole)
+
+
+def home(app, **fields):
+    return node(app, labels={"case": app}, **fields)
+
+
+def cases():
+    """By app: the kinds of change to carry out, and the objects."""
+    own = {"key": "own", "operator": "Exists"}
+    sidecar = container({"cpu": "2"}, name="proxy", restartPolicy="Always")
+    init = [sidecar, container(limits={"cpu": "9"}, name="setup")]
+    keyed = {"labelSelector": {}, "matchLabelKeys": ["app"]}
+    twice = [spread(topologyKey=ZONE, whenUnsatisfiable=w, **keyed) for w in SPREADS]
+    ports = [container(ports=[{"name": "http", "containerPort": 8080, "hostPort": 80}])]
+    return {
+        "tolerant": (
+            ["request", "toleration"],
+            home("tolerant", taints=[TAINT, TAINT | {"key": "own"}]),
+            owning(
+                "Deployment",
+                "tolerant",
+                tolerations=[own],
+                containers=[container(limits={"cpu": "4"})],
+                initContainers=init,
+            ),
+        ),
+        "spread": (
+            ["spread"],
+            home("spread"),
+            owning("Deployment", "spread", topologySpreadConstraints=twice),
+        ),
+        "ported": (
+            ["hostPort", "uncordon"],
+            home("ported", unschedulable=True),
+            pod("holder", on="ported", containers=ports),
+            owning("StatefulSet", "ported", containers=ports),
+        ),
+        "batch": (
+            ["request"],
+            home("batch", extra={"nvidia.com/gpu": "2"}),
+            owning("Job", "batch", containers=[container(limits={"nvidia.com/gpu": "3"})]),
+        ),
+        "bare": (
+            ["priority"],
+            home("bare", extra={"pods": "1"}),
+            priority_class("high", 10),
+            pod("victim", on="bare", terminationGracePeriodSeconds=0),
+            owning("Pod", "bare", affinity=anti_affinity(topologyKey=HOSTNAME, **keyed)),
+        ),
+    }
+
+
+@pytest.fixture(scope="module")
+def cluster(module_api):
+    with module_api.scheduler():
+        yield module_api
+
+
+def test_workloads_that_are_patched_get_their_node(cluster):
+    api, planned = cluster, cases()
+    with api.scratch(), api.controller_manager(*(f"{name}-controller" for name in CONTROLLERS)):
+        api.create_all([obj for _, *objects in planned.values() for obj in objects])
+        eventually(lambda: all(any(map(is_refused, pods(api, app))) for app in planned))
+        argv = "explain", "--pending", "--fixes", "--kubeconfig", str(api.kubeconfig())
+        decisions = as_json(*argv)["decisions"]
+        for app, (kinds, *_) in planned.items():
+            [decision] = [d for d in decisions if d["pod"].startswith(f"default/{app}")]
+            fix = next(
+                fix
+                for fix in decision["fixes"]
+                if sorted(change["kind"] for change in fix["changes"]) == kinds
+                and fix["node"] == app
+            )
+            assert all("--kubeconfig=" in command for command in fix["commands"])
+            carry_out(api, fix)
+        for app in planned:
+            eventually(lambda app=app: app in [p["spec"].get("nodeName") for p in pods(api, app)])
+        [ported] = pods(api, "ported")
+        assert ported["spec"]["containers"][0]["ports"][0]["name"] == "http"
+
+
+@pytest.mark.parametrize("theme", ["admission", "mixed", "devices"])
+def test_kube_scheduler_confirms_a_sample_of_the_recordings_fixes(cluster, theme):
+    """Each probe is made a bare pod, since the recordings' workloads run no replicas."""
+    api, case = cluster, case_in(path_of(COMMITTED, theme, 1))
+    assert case.config is None
+    probes = {}
+    for obj in case.authored + case.served:
+        if obj["kind"] == "Pod" and key(obj["metadata"]) in case.probes:
+            obj["metadata"].pop("ownerReferences", None)
+            probes.setdefault(key(obj["metadata"]), obj)
+    others = [obj for obj in case.authored if obj not in probes.values()]
+    plain = [name for name in case.unschedulable if "status" not in probes[name]]
+    confirmed = 0
+    with api.scratch():
+        Stage(api, others)
+        for name in random.Random(1).sample(plain, 5):
+            harmless = (f for f in Trial(case, name).fixes() if _leaves_no_trace(f))
+            if (fix := next(harmless, None)) is None:
+                continue
+            api.create(probe := probes[name])
+            eventually(lambda probe=probe: is_refused(api.get(probe)))
+            carry_out(api, fix)
+            placed = eventually(lambda probe=probe: api.get(probe)["spec"].get("nodeName"))
+            assert placed in Trial(case, name).best_nodes(fix), fix["title"]
+            api.remove(probe)
+            confirmed += 1
+    assert confirmed >= 3
+
+
+def _leaves_no_trace(fix):
+    """The next probe must find the cluster as it was."""
+    own = all(parse(command).kind != "Node" for command in fix["commands"])
+    return own and not fix["addsNode"] and not fix["victims"]

@@ -1,0 +1,51 @@
+"""The fixes for a seeded sample of the recordings' unschedulable pods. fixing.py checks all."""
+
+import copy
+import random
+from collections import Counter
+
+import pytest
+
+from tests.conformance.fixing import Trial, case_in, measure
+from tests.conformance.recording import COMMITTED, path_of
+from tests.core.simulate.fixes.applying import parse
+
+SAMPLE = 100
+
+
+def test_fixes_work_need_every_part_and_seldom_need_a_node():
+    cases = {case.name: case for case in map(case_in, sorted(COMMITTED.glob("*.xz")))}
+    everyone = [(name, pod) for name, case in cases.items() for pod in case.unschedulable]
+    total, faults = Counter(), []
+    for name, pod in random.Random(1).sample(everyone, SAMPLE):
+        tally, found = measure(cases[name], [pod])
+        total, faults = total + tally, faults + found
+    assert not faults
+    assert total["with one that adds no node"] >= 0.8 * SAMPLE
+
+
+@pytest.fixture(scope="module")
+def uncordoning():
+    """A pod, and a fix of it that is one uncordon."""
+    case = case_in(path_of(COMMITTED, "spread", 1))
+    trials = (Trial(case, pod) for pod in case.unschedulable)
+    return next(
+        (trial, fix)
+        for trial in trials
+        for fix in trial.fixes()
+        if [parse(command).verb for command in fix["commands"]] == ["uncordon"]
+    )
+
+
+def test_the_check_notices_a_fix_that_does_not_work(uncordoning):
+    trial, fix = uncordoning
+    wrong = fix | {"commands": ["kubectl uncordon node/another"]}
+    assert list(trial.faults(wrong)) == ["does not work"]
+
+
+def test_the_check_notices_a_needless_part(uncordoning):
+    trial, fix = uncordoning
+    padded = copy.deepcopy(fix)
+    padded["commands"].append("kubectl uncordon node/another")
+    padded["changes"] *= 2
+    assert list(trial.faults(padded)) == ["works without one of its parts"]

@@ -1,0 +1,82 @@
+"""Carrying out a fix's printed commands on manifests. Nothing of the search is used here."""
+
+import copy
+import json
+import shlex
+from typing import NamedTuple
+
+KINDS = {
+    kind.lower(): kind
+    for kind in (
+        *("Pod", "Node", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob"),
+        *("ReplicationController", "PersistentVolumeClaim", "ResourceClaim"),
+    )
+}
+MERGE_KEYS = {
+    "containers": "name",
+    "initContainers": "name",
+    "ports": "containerPort",
+    "schedulingGates": "name",
+    "topologySpreadConstraints": "topologyKey",
+}
+
+
+class Call(NamedTuple):
+    verb: str
+    kind: str
+    name: str
+    patch: object
+    recreates: bool
+
+
+def parse(command):
+    words = shlex.split(command)
+    kubectl, verb, target, *_ = words
+    assert kubectl == "kubectl"
+    kind, name = target.split("/", 1)
+    patch = json.loads(words[words.index("-p") + 1]) if "-p" in words else None
+    recreates = words[-6:] == ["|", "kubectl", "replace", "--force", "-f", "-"]
+    return Call(verb, KINDS[kind], name, patch, recreates)
+
+
+def patched(manifest, patch):
+    """A list is a JSON patch, and a map a strategic merge patch."""
+    if not isinstance(patch, list):
+        return merged(manifest, patch or {})
+    result = copy.deepcopy(manifest)
+    for operation in patch:
+        *path, field = operation["path"].split("/")[1:]
+        parent = result
+        for name in path:
+            parent = parent[int(name) if isinstance(parent, list) else name]
+        del parent[field]
+        if operation["op"] == "replace":
+            parent[field] = operation["value"]
+    return result
+
+
+def merged(original, patch):
+    result = dict(original or {})
+    for name, value in patch.items():
+        if value is None:
+            result.pop(name, None)
+        elif isinstance(value, dict):
+            result[name] = merged(result.get(name), value)
+        elif name in MERGE_KEYS:
+            result[name] = _merged_list(result.get(name, []), value, MERGE_KEYS[name])
+        else:
+            result[name] = value
+    return result
+
+
+def _merged_list(original, patch, key):
+    if {"$patch": "replace"} in patch:
+        return [item for item in patch if "$patch" not in item]
+    result = list(original)
+    for item in patch:
+        at = next((i for i, old in enumerate(result) if old[key] == item[key]), None)
+        if at is None:
+            result.append(item)
+        else:
+            result[at] = merged(result[at], item)
+    return result
