@@ -90,14 +90,21 @@ def engine(strategy):
 
 
 def summary(played):
-    totals, series = played.course.totals, played.course.series
-    wanted = [pod_requests(each)[0].get(GPU, 0) for each in played.state.waiting.values()]
-    return (
-        f"{totals.pending:,} pods unplaced, which want {sum(wanted):,} GPUs "
-        f"({sum(gpus > 1 for gpus in wanted)} want several, {wanted.count(0)} none); "
-        f"{totals.free_gpus:,} of {totals.gpus:,} GPUs free, {totals.stranded_gpus:,} stranded; "
-        f"{series.nodes_in_use[-1]:,} nodes in use; {played.attempts:,} attempts"
-    )
+    state, totals = played.state, played.course.totals
+    unplaced = state.waiting.values()
+    wanted = [pod_requests(each)[0].get(GPU, 0) for each in unplaced]
+    gpu_rows = state.nodes.allocatable(GPU).nonzero()[0].tolist()
+    return {
+        "unplaced pods": totals.pending,
+        "of those, accepting only some models": sum(bool(each.spec.affinity) for each in unplaced),
+        "of those, wanting several GPUs": sum(gpus > 1 for gpus in wanted),
+        "free GPUs": totals.free_gpus,
+        "stranded GPUs": totals.stranded_gpus,
+        "pods without a GPU on GPU nodes": sum(
+            GPU not in info.requests for row in gpu_rows for info in state.pods.on(row)
+        ),
+        "nodes in use": played.course.series.nodes_in_use[-1],
+    }
 
 
 def main(argv=None):
@@ -117,7 +124,9 @@ def main(argv=None):
         wall, cpu = time.perf_counter(), time.process_time()
         played = play(Script(recording), engine(strategy), seed=options.seed)
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-        print(f"{name}: {wall:.1f} s, {cpu:.1f} s of CPU\n  {summary(played)}", flush=True)
+        print(f"{name}: {wall:.1f} s, {cpu:.1f} s of CPU")
+        for title, number in summary(played).items():
+            print(f"  {title}: {number:,}", flush=True)
 
 
 if __name__ == "__main__":

@@ -44,10 +44,9 @@ def test_a_share_becomes_a_whole_gpu_of_an_accepted_model(trace):
 
 def test_tasks_never_leave_so_spreading_leaves_no_room_for_a_pair(trace, capsys):
     gpu_trace.main([str(trace)])
-    _, spread, _, packed = capsys.readouterr().out.splitlines()
-    assert "1 pods unplaced, which want 2 GPUs" in spread
-    assert "0 pods unplaced" in packed
-    assert "0 of 4 GPUs free" in packed
+    spread, packed = (set(part.splitlines()) for part in capsys.readouterr().out.split("Most"))
+    assert {"  unplaced pods: 1", "  of those, wanting several GPUs: 1", "  free GPUs: 2"} <= spread
+    assert {"  unplaced pods: 0", "  free GPUs: 0", "  nodes in use: 2"} <= packed
 
 
 @pytest.mark.parametrize(

@@ -37,19 +37,19 @@ def charts(result: Replay) -> Iterator[Chart]:
         return _chart(title, unit, {name: of(course.series) for name, course in courses.items()})
 
     unit, length = time_unit(max(course.totals.waited_seconds for course in courses.values()))
-    yield chart("Pending pods", "", lambda series: series.pending)
+    yield chart("Pending pods", "Pods that have no node", lambda series: series.pending)
     yield chart(
         "Waiting time",
-        f"{_UNIT_NAMES[unit]} so far, all pods together",
+        f"{_UNIT_NAMES[unit].capitalize()} so far, all pods together",
         lambda series: [seconds / length for seconds in series.waited_seconds],
     )
-    yield chart("Nodes in use", "with more than DaemonSet pods", lambda series: series.nodes_in_use)
-    share = "% of allocatable that is requested"
+    yield chart("Nodes in use", "Not counting DaemonSet pods", lambda series: series.nodes_in_use)
+    share = "Requests, in percent of allocatable"
     yield chart("CPU utilisation", share, lambda series: series.cpu_percent)
     yield chart("Memory utilisation", share, lambda series: series.memory_percent)
     if any(course.totals.has_gpus for course in courses.values()):
         yield chart("GPU utilisation", share, lambda series: series.gpu_percent)
-        why = "free, but short of CPU or memory"
+        why = "Free, but short of CPU or memory"
         yield chart("Stranded GPUs", why, lambda series: series.stranded_gpus)
 
 

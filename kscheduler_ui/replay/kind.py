@@ -76,7 +76,7 @@ class ReplayKind(Kind):
             "start": start,
             "end": end,
             "range_query": range_query(start, end),
-            "legend": {key: names.get(key, "as recorded") for key in result.courses},
+            "legend": {key: key for key in result.courses} | {"other": result.other_name},
             "totals": rows([course.totals for course in result.courses.values()]),
             "charts": list(charts(result)),
             "time_ticks": time_ticks(start, end),

@@ -21,7 +21,6 @@ from scheduler_core.model.snapshot import Snapshot
 # A range is held in memory whole.
 MOST_CHANGES = 250_000
 
-_USUAL_LENGTH = timedelta(days=1)
 _USUAL_CHANGES = 50_000
 _SECOND = timedelta(seconds=1)
 
@@ -81,11 +80,11 @@ def find_range(cluster: Cluster, start: datetime, end: datetime) -> Range:
 
 
 def usual_range(spans: list[Span], until: datetime | None) -> tuple[datetime, datetime]:
-    """The day before `until`, or less if that has a gap or would take long."""
+    """All since the last gap before `until`, or less if that would take long."""
     begun = [span for span in spans if until is None or span.start < until] or spans
     span = next((each for each in reversed(begun) if each.changes), begun[-1])
     end = min(until, span.end) if until and until > span.start else span.end
-    length, last = min(_USUAL_LENGTH, end - span.start), _revision_at(span, end)
+    length, last = end - span.start, _revision_at(span, end)
     while length > _SECOND and last - _revision_at(span, end - length) > _USUAL_CHANGES:
         length /= 2
     return (end - length).replace(microsecond=0), end.replace(microsecond=0)

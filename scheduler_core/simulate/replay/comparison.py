@@ -93,6 +93,7 @@ def replay(
         _pending_only(theirs, ours),
         [
             *_unserved(script, {"the current config": current, other_name: other}),
+            *(_idle_schedulers(script, ours) if recording.observed else ()),
             *dict.fromkeys([*current.warnings, *other.warnings]),
         ],
     )
@@ -112,6 +113,17 @@ def _as_recorded(recording: Recording, script: Script, progress: Progress) -> Co
 def _pending_only(here: Played, there: Played) -> list[Waiting]:
     keys = sorted(here.messages.keys() - there.messages.keys())[:MOST_PODS_LISTED]
     return [Waiting(key, here.messages[key]) for key in keys]
+
+
+def _idle_schedulers(script: Script, played: Played) -> Iterator[str]:
+    """Such as live mode while it is off. That sets the recording apart from both replays."""
+    active = {life.pod.scheduler_name for life in script.lives.all if life.bindings}
+    for name, number in Counter(life.pod.scheduler_name for life in played.first_nodes).items():
+        if name not in active:
+            yield (
+                f'The scheduler "{name}" bound no pod in the recording, so it may have been off. '
+                f"With the current config, the replay placed {number:,} of its pods."
+            )
 
 
 def _unserved(script: Script, engines: dict[str, Engine]) -> Iterator[str]:

@@ -58,9 +58,10 @@ def verdict(current: Totals, other: Totals, name: str, moved: int) -> str:
         effects.append(f"strands {_more(extra, 'GPU')}")
     if not effects:
         where = f"puts {counted(moved, 'pod')} elsewhere" if moved else "moves no pod"
-        effects = [where, "makes no difference to waiting or to the nodes in use"]
+        size = "hardly any" if moved else "no"
+        effects = [where, f"makes {size} difference to waiting or to the nodes in use"]
     elif other.unplaced == current.unplaced:
-        effects.append(f"leaves {'as many pods' if other.unplaced else 'no pod'} without a node")
+        effects.append(f"leaves {'no more pods' if other.unplaced else 'no pod'} without a node")
     return f"Switching to {name} {listed(effects, len(effects))}."
 
 

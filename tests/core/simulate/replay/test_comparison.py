@@ -70,6 +70,13 @@ def test_a_config_for_other_pods_is_refused():
         fragmenting().compare(engine_of(profiles=[{"schedulerName": "other"}]))
 
 
+def test_a_scheduler_that_was_off_is_pointed_out():
+    past = Past(node("a"))
+    past.put(1, task("web", 1))
+    assert 'The scheduler "default-scheduler" bound no pod' in past.compare().notes[0]
+    assert fragmenting().compare().notes == []
+
+
 def test_a_clock_that_was_set_back():
     past = Past(node("a"))
     past.put(10, task("huge", 9))
