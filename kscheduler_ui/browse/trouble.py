@@ -72,12 +72,14 @@ def _split(at: ClusterAt, workload: Group) -> list[Group]:
     answers: dict[Hashable, tuple[str, str]] = {}
     members: dict[tuple[str, str], list[Pod]] = defaultdict(list)
     for pod in workload.pods:
-        question = _question(pod)
+        question = _question(at, pod)
         if question not in answers and len(answers) < _MOST_QUESTIONS:
             explanation = at.explain(pod)
             outcome = explanation.decision.outcome
             foreign = explanation.context.unknown_scheduler
             answers[question] = explanation.cause, "gated" if foreign else outcome
+            if outcome == "fits" and at.is_ours(pod):
+                answers[question] = f"fits, and waits for {pod.scheduler_name}'s live mode", outcome
         members[answers.get(question, ("", ""))].append(pod)
     return [
         Group(workload.namespace, workload.kind, workload.name, cause, outcome, pods)
@@ -85,15 +87,19 @@ def _split(at: ClusterAt, workload: Group) -> list[Group]:
     ]
 
 
-def _question(pod: Pod) -> Hashable:
+def _question(at: ClusterAt, pod: Pod) -> Hashable:
     """Equal for pods of one workload that must get the same answer."""
     status = pod.status
     claims = [pod.claim_name(volume) for volume in pod.spec.volumes]
     # Each replica gets a service-account volume with a name of its own.
     volumes = tuple(msgspec.structs.replace(volume, name="") for volume in pod.spec.volumes)
     spec = msgspec.structs.replace(pod.spec, volumes=volumes)
-    parts = spec, claims, pod.metadata.labels, status.resource_claim_statuses
-    return msgspec.json.encode(parts, enc_hook=str), status.nominated_node_name
+    rules = msgspec.json.encode([spec, claims, status.resource_claim_statuses], enc_hook=str)
+    # Only a label that some rule reads can matter: the pod's own rules, or those of placed pods.
+    labels = pod.metadata.labels
+    read = [pair for pair in sorted(labels.items()) if f'"{pair[0]}"'.encode() in rules]
+    terms = frozenset(at.state.pods.terms_matching(labels))
+    return rules, tuple(read), terms, status.nominated_node_name
 
 
 def _seniority(pod: Pod) -> tuple[float, str]:

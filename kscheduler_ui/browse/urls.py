@@ -6,5 +6,5 @@ urlpatterns = [
     path("", views.overview, name="overview"),
     path("pods/", views.pods, name="pods"),
     path("nodes/", views.nodes, name="nodes"),
-    path("nodes/<path:name>/", views.node, name="node"),
+    path("nodes/<name:name>/", views.node, name="node"),
 ]

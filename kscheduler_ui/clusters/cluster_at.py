@@ -37,6 +37,9 @@ class ClusterAt:
         self.version = cluster_version(snapshot)
         self.source = replace(snapshot, objects=[])
         self._watched = checkpoint.cluster.source != Cluster.Source.DUMPS
+        if self._watched:
+            # A kind that is being watched is whole, however odd it looks.
+            self.gaps = [gap for gap in self.gaps if gap.kind not in snapshot.listed_kinds]
         self._pods: PodIndex | None = None
         self._memo: dict[Hashable, Any] = {}
 

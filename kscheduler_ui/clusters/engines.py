@@ -1,6 +1,5 @@
 """The engine for a stored configuration."""
 
-from contextlib import suppress
 from functools import lru_cache
 
 import msgspec
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 from kscheduler_ui.clusters.models import Configuration
 from scheduler_core import InputError, build_engine, read_config
 from scheduler_core.framework.config import SchedulerConfig
-from scheduler_core.framework.config_file import config_digest, parse_config
+from scheduler_core.framework.config_file import parse_config
 from scheduler_core.framework.engine import Engine
 from scheduler_core.live.profile import under_name
 from scheduler_core.plugins import DEFAULT_PLUGINS
@@ -20,18 +19,26 @@ _BUILT_IN = {plugin.__name__ for plugin in DEFAULT_PLUGINS}
 
 def engine_for(configuration: Configuration) -> Engine:
     """Raises InputError, for instance if a plugin that it enables is no longer installed."""
-    return _build(configuration.document, configuration.digest, configuration.path)
+    return _build(configuration.document, configuration.path)
 
 
 @lru_cache(maxsize=32)
-def _build(document: str, digest: str, path: str) -> Engine:
+def _build(document: str, path: str) -> Engine:
     config = parse_config(document.encode(), path or "the stored config")
     if path:
-        # Extenders' TLS settings are not stored, so they come from the file while it is unchanged.
-        with suppress(InputError):
-            if config_digest(on_disk := read_config(path)) == digest:
-                config = on_disk
+        config = _with_tls(config, path)
     return build_engine(config, trusted=bool(path))
+
+
+def _with_tls(config: SchedulerConfig, path: str) -> SchedulerConfig:
+    """Extenders' TLS settings are not stored, so they come from the file. Raises InputError."""
+    if not any(e.enable_https or e.url_prefix.startswith("https:") for e in config.extenders):
+        return config
+    on_disk = {extender.url_prefix: extender.tls_config for extender in read_config(path).extenders}
+    if gone := [e.url_prefix for e in config.extenders if e.url_prefix not in on_disk]:
+        raise InputError(f"no longer has the TLS settings of the extender {gone[0]}", file=path)
+    extenders = (replace(e, tls_config=on_disk[e.url_prefix]) for e in config.extenders)
+    return replace(config, extenders=tuple(extenders))
 
 
 def config_name(configuration: Configuration) -> str:

@@ -11,6 +11,8 @@ from django.utils import timezone
 from django.utils.text import slugify
 
 from kscheduler_ui.clusters.models import Checkpoint, Cluster, Configuration, JournalChunk
+from scheduler_core.cli.terminal import printable
+from scheduler_core.explain.explainer import cluster_version
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.config_file import config_digest, dump_config
 from scheduler_core.live.journal import Entry, decode_journal, encode_journal
@@ -46,6 +48,7 @@ def pack(snapshot: Snapshot) -> Checkpoint:
     pods = list(snapshot.of(Pod))
     return Checkpoint(
         time=snapshot.taken_at,
+        version=printable(cluster_version(snapshot)),
         nodes=sum(1 for _ in snapshot.of(Node)),
         pods=len(pods),
         pending=sum(pod.awaits_node for pod in pods),
@@ -71,6 +74,8 @@ def add_checkpoint(
     if earlier and checkpoint.epoch == earlier.epoch:
         checkpoint.own_configuration_id = earlier.own_configuration_id
     checkpoint.save()
+    if not later.exists():
+        Cluster.objects.filter(pk=cluster.pk).update(version=checkpoint.version)
     count_bytes(cluster, checkpoint.size_bytes)
     _reach(cluster, revision)
 

@@ -22,6 +22,8 @@ class Cluster(models.Model):
     source = models.CharField(max_length=10, choices=Source)
     revision = models.BigIntegerField(default=0)
     """The highest that was ever stored."""
+    version = models.TextField(blank=True)
+    """Of Kubernetes, at its newest checkpoint."""
     last_decision = models.BigIntegerField(default=0)
     bytes_written = models.BigIntegerField(default=0)
     """All the history ever stored. It only grows, so a difference is the size of a span."""
@@ -63,6 +65,7 @@ class Checkpoint(models.Model):
     name = models.CharField(max_length=200, blank=True)
     time = models.DateTimeField(null=True)
     """When the cluster was like this, if that is known."""
+    version = models.TextField(blank=True)
     created = models.DateTimeField(auto_now_add=True)
     nodes = models.PositiveIntegerField()
     pods = models.PositiveIntegerField()

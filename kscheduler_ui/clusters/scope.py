@@ -7,6 +7,8 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.urls import register_converter
+from django.urls.converters import PathConverter
 from django.views.decorators.http import require_safe
 
 from kscheduler_ui.clusters.cache import open_cluster
@@ -25,6 +27,15 @@ class ScopeConverter:
 
     def to_url(self, value: object) -> str:
         return str(value)
+
+
+class NameConverter(PathConverter):
+    """A hand-written object's name can hold anything, a line break included."""
+
+    regex = r"[\s\S]+"
+
+
+register_converter(NameConverter, "name")
 
 
 @dataclass(frozen=True)
@@ -79,6 +90,6 @@ def frame(scope: Scope, at: ClusterAt) -> dict[str, Any]:
         "scope": scope,
         "fixed_scope": Scope(scope.cluster, at.revision),
         "now": (presence and presence.as_of) or at.time,
-        "snapshot_name": snapshot if scope.revision or scope.cluster.source == "dumps" else "",
         "cluster_version": at.version,
+        "snapshot_name": snapshot if scope.revision or scope.cluster.source == "dumps" else "",
     }

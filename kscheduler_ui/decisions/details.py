@@ -1,10 +1,8 @@
 """A stored decision with the facts that only the state of its moment can give."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-
-from msgspec.structs import replace
 
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.cluster_at import ClusterAt
@@ -13,7 +11,10 @@ from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.decisions.store import explanation_of
 from kscheduler_ui.web.errors import MissingError
 from scheduler_core import Explanation, InputError
+from scheduler_core.explain import Note
 from scheduler_core.model.pod import Pod
+
+_FOUND_LATE = ("bug", "missing", "config")
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Details:
     pod: Pod | None = None
     problem: str = ""
     """Why the explanation has only its stored columns."""
+    notes: Sequence[Note] = ()
+    """Caveats that were not worked out when the decision was made."""
 
 
 @contextmanager
@@ -40,7 +43,6 @@ def replayed(plain: Explanation, at: ClusterAt, configuration: Configuration) ->
     """`at` must be of the decision's revision. Raises InputError."""
     decision, context = plain.decision, plain.context
     again = at.explainer(configuration).replay(decision, context.basis, bound_to=context.bound_to)
-    bugs = [note for note in again.context.notes if note.kind == "bug"]
-    notes = tuple(dict.fromkeys([*context.notes, *bugs]))
-    explanation = Explanation(again.decision, replace(context, notes=notes))
-    return Details(explanation, at.state.objects.get(Pod, decision.pod))
+    notes = [n for n in again.context.notes if n.kind in _FOUND_LATE and n not in context.notes]
+    pod = at.state.objects.get(Pod, decision.pod)
+    return Details(Explanation(again.decision, context), pod, notes=notes)

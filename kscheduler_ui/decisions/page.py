@@ -1,7 +1,6 @@
 """An explanation, cut to what one page shows. Its size does not grow with the cluster."""
 
 import difflib
-import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,6 +9,7 @@ from django.http import QueryDict
 
 from kscheduler_ui.decisions.score_chart import ScoreChart, score_chart
 from kscheduler_ui.decisions.timeline import timeline
+from kscheduler_ui.web.tags import fingerprint
 from scheduler_core.explain.explanation import Explanation, NodeReport
 from scheduler_core.explain.rejections import BlockerGroup, FunnelStage
 from scheduler_core.framework.results import Candidate
@@ -70,6 +70,13 @@ class DecisionPage:
         """The heading above it has the pod's name already."""
         before, name, rest = self.explanation.verdict.partition(f"{self.decision.pod} ")
         return f"This pod {rest}" if name and not before else self.explanation.verdict
+
+    @property
+    def digest(self) -> str:
+        """Changes when the page should be drawn again."""
+        details = [(shown.group.caption, shown.details) for shown in self.groups]
+        scores = self.decision.totals.tobytes()
+        return fingerprint((self.verdict, self.decision.message, self.context, details, scores))
 
     @property
     def tone(self) -> str:
@@ -143,8 +150,7 @@ class DecisionPage:
         return WhyNot(near[0], explanation.why_not(near[0]), report, comparison)
 
     def _group(self, group: BlockerGroup, position: int) -> ShownGroup:
-        name = f"{group.plugin}\n{group.caption}".encode(errors="replace")
-        ident = f"blocker-{hashlib.sha256(name).hexdigest()[:8]}"
+        ident = f"blocker-{fingerprint((group.plugin, group.caption))}"
         asked = self._query.get("group") == ident
         number = self._query.get("page") if asked else 1
         page = Paginator(group.rows, _NODES_A_PAGE).get_page(number)

@@ -32,7 +32,7 @@ def add_decisions(
         key, decision = record.pod.key, record.decision
         if not record.context.bound_to:
             last = latest.get(key) or attempts_of(cluster, key).first()
-            if last and _repeats(record, last):
+            if last and _repeats(record, last, by_digest[decision.config]):
                 last.attempts, last.last_time = last.attempts + 1, decision.time
                 if last.pk:
                     last.save(update_fields=["attempts", "last_time"])
@@ -67,7 +67,9 @@ def explanation_of(stored: StoredDecision) -> Explanation:
     return Explanation(decision, msgspec.convert(stored.context, Context))
 
 
-def _repeats(record: Record, last: StoredDecision) -> bool:
+def _repeats(record: Record, last: StoredDecision, configuration: Configuration) -> bool:
+    if (last.configuration_id, last.agreement) != (configuration.pk, record.agreement):
+        return False
     way = record.pod.metadata.uid, _outcome(record), record.message
     return (last.uid, last.outcome, last.message) == way
 

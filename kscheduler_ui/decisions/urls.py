@@ -3,6 +3,6 @@ from django.urls import path
 from kscheduler_ui.decisions import views
 
 urlpatterns = [
-    path("pods/<path:key>/", views.pod, name="pod"),
+    path("pods/<name:key>/", views.pod, name="pod"),
     path("decisions/<int:number>/", views.decision, name="decision"),
 ]

@@ -24,7 +24,10 @@ _MOST_ATTEMPTS = 200
 
 @cluster_page
 def pod(request: HttpRequest, scope: Scope, at: ClusterAt, key: str) -> Page:
-    """The stored decision that accounts for the pod's state or, failing that, an estimate."""
+    """The stored decision that placed the pod or, failing that, an estimate.
+
+    A Pending pod always gets the estimate: its last attempt may be long out of date.
+    """
     found = at.state.objects.get(Pod, key)
     attempts = list(
         store.attempts_of(scope.cluster, key).filter(revision__lte=at.revision)[:_MOST_ATTEMPTS]
@@ -40,6 +43,7 @@ def pod(request: HttpRequest, scope: Scope, at: ClusterAt, key: str) -> Page:
             context["notes_now"] = list(dict.fromkeys(notes))
     elif found:
         context["page"] = DecisionPage(at.explain(found), request.GET)
+        context["last_attempt"] = next((a for a in attempts if a.uid == found.metadata.uid), None)
         context["permalink"] = reverse("pod", args=[Scope(scope.cluster, at.revision), key])
     else:
         raise MissingError(f"There is no pod {key} in this view of {scope.cluster.name}.")
@@ -82,5 +86,7 @@ def _stored(request: HttpRequest, scope: Scope, stored: StoredDecision) -> dict[
 def _accounting_for(pod: Pod | None, attempts: list[StoredDecision]) -> StoredDecision | None:
     if pod is None:
         return next(iter(attempts), None)
+    if pod.awaits_node:
+        return None
     state = pod.metadata.uid, pod.spec.node_name
     return next((attempt for attempt in attempts if (attempt.uid, attempt.node) == state), None)

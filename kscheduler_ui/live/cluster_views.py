@@ -5,6 +5,7 @@ from django.contrib import messages
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST
 
 from kscheduler_ui.accounts.roles import Role, requires
@@ -54,6 +55,7 @@ def set_following(request: HttpRequest, scope: str) -> HttpResponse:
         return redirect("live", following.cluster.slug)
     with transaction.atomic():
         Following.objects.filter(pk=following.pk).update(enabled=enabled)
+        Cluster.objects.filter(pk=following.cluster_id).update(opened=timezone.now())
         audit(request, following.cluster, f"{'resumed' if enabled else 'paused'} following")
     return redirect("clusters")
 

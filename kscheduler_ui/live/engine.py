@@ -13,7 +13,7 @@ from django.utils import timezone
 from kscheduler_ui.clusters.engines import engine_for
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.live.demo import store_past
-from kscheduler_ui.live.following import connect, own_names
+from kscheduler_ui.live.following import connect, deployment
 from kscheduler_ui.live.leadership import Leadership, SupersededError
 from kscheduler_ui.live.models import Following
 from kscheduler_ui.live.recorder import Recorder
@@ -112,12 +112,15 @@ class ClusterEngine:
         """With the first revision. It leaves one out, so that what was missed shows as a gap."""
         cluster = following.cluster
         if cluster.source != Cluster.Source.DEMO:
-            rates = engine_for(following.own).config.client_connection
+            plan = deployment(following)
             link = link_to(
                 cleanup.enter_context(connect(following)),
-                lease_namespace=following.lease_namespace,
-                lease_name=own_names(following)[0],
-                **{name: rates[name] for name in ("qps", "burst") if rates.get(name)},
+                lease_namespace=plan.lease_namespace,
+                lease_name=plan.lease_name,
+                elect=True,
+                qps=plan.qps,
+                burst=plan.burst,
+                **plan.timings,
             )
             return link, cluster.revision + 1
         if self._demo:

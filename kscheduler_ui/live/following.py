@@ -15,6 +15,7 @@ from kscheduler_ui.live.models import AuditEntry, EngineState, Following
 from kscheduler_ui.web.errors import MissingError
 from scheduler_core.cluster.connection import Connection
 from scheduler_core.framework.config import SchedulerConfig
+from scheduler_core.live.deployment import Deployment, deployment_of
 from scheduler_core.live.profile import under_name
 from scheduler_core.model.errors import InputError
 
@@ -64,8 +65,16 @@ def connect(following: Following) -> Connection:
 
 
 def own_names(following: Following) -> list[str]:
-    """The schedulerNames that live mode takes. The first also names its Lease."""
+    """The schedulerNames that live mode takes."""
     return list(engine_for(following.own).profiles)
+
+
+def deployment(following: Following) -> Deployment:
+    """The Lease and the rates that `kscheduler schedule` would take from the same config."""
+    config = engine_for(following.own).config
+    named = config.leader_election.get("resourceNamespace")
+    namespace = None if named else following.lease_namespace
+    return deployment_of(config, following.own.path, lock_namespace=namespace)
 
 
 def audit(request: HttpRequest, cluster: Cluster, action: str) -> None:

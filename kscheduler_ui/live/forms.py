@@ -8,7 +8,7 @@ from kscheduler_ui.clusters.engines import engine_for
 from kscheduler_ui.live.models import Following
 from kscheduler_ui.snapshots.forms import ConfigField
 from scheduler_core import InputError
-from scheduler_core.live.profile import under_name
+from scheduler_core.live.deployment import deployment_of
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _SHAPE = "Use lower-case letters, digits and hyphens, beginning and ending with a letter or digit."
@@ -29,7 +29,7 @@ class LiveSettingsForm(forms.Form):
     config = ConfigField(
         label="New scheduler config",
         required=False,
-        help_text="A KubeSchedulerConfiguration or its ConfigMap.",
+        help_text="A KubeSchedulerConfiguration or its ConfigMap. A Lease that it names wins.",
     )
 
     def __init__(self, following: Following, *data: Any) -> None:
@@ -48,9 +48,9 @@ class LiveSettingsForm(forms.Form):
                 "pods where they must not go. Give it with `kscheduler serve --live-config`."
             )
         try:
-            self._config = under_name(uploaded or self._engine.config, name)
+            self._config = deployment_of(uploaded or self._engine.config, name=name).config
         except InputError as error:
-            self.add_error("name", str(error))
+            raise forms.ValidationError(str(error)) from None
 
     def save(self) -> None:
         following = self._following

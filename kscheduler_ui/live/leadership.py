@@ -25,11 +25,12 @@ class Leadership:
 
     def __init__(self, cluster_id: int) -> None:
         self._cluster_id = cluster_id
-        self._identity = f"{socket.gethostname()[:60]}-{os.getpid()}-{secrets.token_hex(3)}"
+        self._identity = f"{_host()} {os.getpid()} {secrets.token_hex(3)}"
 
     def claim(self) -> bool:
-        free = Q(holder__in=("", self._identity)) | Q(seen__lt=Now() - SILENCE)
-        row = EngineState.objects.filter(free, cluster_id=self._cluster_id)
+        row = EngineState.objects.filter(cluster_id=self._cluster_id)
+        dead = filter(_has_died_here, row.values_list("holder", flat=True))
+        row = row.filter(Q(holder__in=["", self._identity, *dead]) | Q(seen__lt=Now() - SILENCE))
         return bool(row.update(holder=self._identity, seen=Now(), status={}))
 
     def confirm(self) -> None:
@@ -48,3 +49,19 @@ class Leadership:
 
     def _held(self) -> QuerySet[EngineState]:
         return EngineState.objects.filter(cluster_id=self._cluster_id, holder=self._identity)
+
+
+def _host() -> str:
+    return socket.gethostname()[:60]
+
+
+def _has_died_here(holder: str) -> bool:
+    """Spares a restarted engine the wait. A mistake is safe, as the other could write no more."""
+    host, _, rest = holder.partition(" ")
+    if host != _host() or os.name != "posix":
+        return False
+    try:
+        os.kill(int(rest.partition(" ")[0]), 0)
+    except (OSError, ValueError) as error:
+        return isinstance(error, ProcessLookupError)
+    return False

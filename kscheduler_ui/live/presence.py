@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 from django.utils import timezone
 
+from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.live.leadership import SILENCE
 from scheduler_core.live.status import Status
@@ -33,6 +34,7 @@ class Presence:
     status: Status
     live: bool
     """Whether live mode is switched on, whatever comes of that."""
+    as_of: datetime | None
 
     @property
     def connected(self) -> bool:
@@ -51,10 +53,6 @@ class Presence:
         if self.connected:
             return "good" if self.status.phase in ("observing", "scheduling") else "warn"
         return "warn" if self.state in ("connecting", "paused") else "bad"
-
-    @property
-    def as_of(self) -> datetime | None:
-        return self.status.health.heard_at
 
     @property
     def problem(self) -> str:
@@ -76,7 +74,12 @@ def presence_of(cluster: Cluster) -> Presence | None:
     elif not running:
         state = "connecting" if timezone.now() - cluster.opened < SILENCE else "down"
     elif status.phase == "starting":
-        state = "disconnected" if status.health.problem else "connecting"
+        state = "disconnected" if status.health.failing else "connecting"
     else:
         state = "connected" if status.health.connected else "disconnected"
-    return Presence(state, status, following.live)
+    return Presence(state, status, following.live, status.health.heard_at or _last_stored(cluster))
+
+
+def _last_stored(cluster: Cluster) -> datetime | None:
+    checkpoint = history.checkpoint_before(cluster, cluster.revision)
+    return history.time_at(cluster, cluster.revision) or (checkpoint.time if checkpoint else None)

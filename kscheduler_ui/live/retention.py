@@ -21,7 +21,13 @@ def prune(cluster: Cluster) -> None:
     age = _DEMO_AGE if cluster.source == Cluster.Source.DEMO else settings.RETENTION_AGE
     checkpoints = Checkpoint.objects.filter(cluster=cluster).order_by("revision")
     revisions = checkpoints.values_list("revision", flat=True)
-    old_enough = revisions.filter(time__lte=timezone.now() - age).last()
+    cutoff = timezone.now() - age
+    old_enough = revisions.filter(time__lte=cutoff).last()
+    following = revisions.filter(time__gt=cutoff).first()
+    recent = JournalChunk.objects.filter(cluster=cluster, last_time__gt=cutoff)
+    if following and not recent.filter(until__lte=following).exists():
+        # The span that reaches over the cutoff has nothing after it, as after a long stop.
+        old_enough = following
     small_enough = revisions.filter(
         bytes_before__gte=cluster.bytes_written - settings.RETENTION_BYTES
     ).first()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.models import Cluster
-from kscheduler_ui.live.following import connect, own_names
+from kscheduler_ui.live.following import connect, deployment, own_names
 from kscheduler_ui.live.models import Following
 from kscheduler_ui.web.errors import MissingError
 from scheduler_core.cluster import lease
@@ -31,8 +31,8 @@ def check_rights(following: Following) -> RightsCheck:
         return RightsCheck([])
     try:
         with connect(following) as connection:
-            name = own_names(following)[0]
-            return RightsCheck(missing_rights(connection, following.lease_namespace, name))
+            plan = deployment(following)
+            return RightsCheck(missing_rights(connection, plan.lease_namespace, plan.lease_name))
     except (ClusterError, InputError) as error:
         return RightsCheck([], str(error))
 
@@ -52,10 +52,13 @@ def lift_stop(following: Following) -> None:
     """Undo `kscheduler live off`. Raises ClusterError or InputError."""
     if following.cluster.source != Cluster.Source.DEMO:
         with connect(following) as connection:
-            lease.switch(connection, following.lease_namespace, own_names(following)[0], on=True)
+            plan = deployment(following)
+            lease.switch(connection, plan.lease_namespace, plan.lease_name, on=True)
 
 
 def stop_command(following: Following) -> str:
-    words = ["kscheduler", "live", "off", f"--scheduler-name={own_names(following)[0]}"]
-    words += [f"--lock-object-namespace={following.lease_namespace}"]
+    plan = deployment(following)
+    words = ["kscheduler", "live", "off", f"--scheduler-name={plan.names[0]}"]
+    words += [f"--lock-object-namespace={plan.lease_namespace}"]
+    words += [f"--lock-object-name={plan.lease_name}"] * (plan.lease_name != plan.names[0])
     return shlex.join(words + ([f"--context={following.context}"] if following.context else []))

@@ -9,7 +9,7 @@ from django.views.decorators.http import require_http_methods, require_safe
 from kscheduler_ui.accounts.roles import Role, requires
 from kscheduler_ui.clusters.scope import Scope
 from kscheduler_ui.live import switch
-from kscheduler_ui.live.following import audit, following_of, own_names
+from kscheduler_ui.live.following import audit, deployment, following_of, own_names
 from kscheduler_ui.live.forms import LiveSettingsForm
 from kscheduler_ui.live.models import AuditEntry, Following
 from kscheduler_ui.live.presence import presence_of
@@ -44,6 +44,7 @@ def live(request: HttpRequest, scope: str) -> HttpResponse:
     entries = AuditEntry.objects.filter(cluster=following.cluster).order_by("-pk")[:20]
     context = {
         "audit": entries,
+        "lease": deployment(following).lease,
         "pods": switch.waiting_for_us(following),
         "stop_command": switch.stop_command(following),
     }

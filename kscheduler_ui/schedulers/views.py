@@ -40,6 +40,7 @@ def schedulers(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
     pods = at.remember("schedulers", lambda: Counter(r.pod.scheduler_name for r in at.pods.rows))
     backlog = Counter(pod.scheduler_name for pod in at.state.waiting.values())
     bindings = StoredDecision.objects.filter(cluster=scope.cluster).exclude(node="")
+    names = sorted({*pods, *own}, key=lambda name: (not backlog[name], -pods[name], name))
     rows = [
         SchedulerRow(
             name,
@@ -50,12 +51,13 @@ def schedulers(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
             bindings.filter(scheduler=name).defer("trace", "context").order_by("-number").first(),
             agreement_with(name, configuration) if name in engine.profiles else None,
         )
-        for name in sorted({*pods, *own}, key=lambda name: (-pods[name], name))[:_MOST_SCHEDULERS]
+        for name in sorted(names[:_MOST_SCHEDULERS], key=lambda name: -pods[name])
     ]
     size = len(at.state.nodes)
     sample = nodes_to_find(size, engine.config.percentage_of_nodes_to_score or 0)
     return "schedulers/schedulers.html", {
         "rows": rows,
+        "left_out": len(names) - len(rows),
         "following": following,
         "configuration": configuration,
         "window": WINDOW,

@@ -1,5 +1,6 @@
 """Template tags and filters, available in every template."""
 
+import hashlib
 from datetime import UTC, datetime, timedelta
 
 from django import template
@@ -92,3 +93,9 @@ def duration(seconds: float | None) -> str:
     if seconds is None:
         return "–"
     return f"{seconds:,.1f} s" if seconds >= 1 else f"{1000 * seconds:.2f} ms"
+
+
+@register.filter
+def fingerprint(value: object) -> str:
+    """Short, and safe in an id. With one, a row keeps its focus when a live page changes."""
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:12]

@@ -5,12 +5,12 @@ import signal
 from contextlib import ExitStack
 from threading import Event, Thread
 
-from scheduler_core.cli.deployment import Deployment
 from scheduler_core.cluster.connection import ClusterError, Connection
 from scheduler_core.cluster.link import link_to
 from scheduler_core.cluster.pacing import Backoff
 from scheduler_core.cluster.rights import missing_rights
 from scheduler_core.framework.engine import Engine
+from scheduler_core.live.deployment import Deployment
 from scheduler_core.live.logs import log_troubles
 from scheduler_core.live.loop import Loop
 from scheduler_core.live.probes import serving_probes

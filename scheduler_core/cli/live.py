@@ -26,8 +26,8 @@ def live(
 ) -> None:
     """Stop every replica from binding, or let them again, through the Kubernetes API alone."""
     # The other commands should not pay for these imports.
-    from scheduler_core.cli.deployment import read_deployment
     from scheduler_core.cli.switching import switch_and_tell
+    from scheduler_core.live.deployment import read_deployment
 
     with refusing_bad_input():
         plan = read_deployment(config, scheduler_name, lock_object_namespace, lock_object_name)

@@ -54,7 +54,7 @@ def schedule(
     """Bind the pods that name this scheduler, until stopped. This changes the cluster."""
     # The other commands should not pay for these imports.
     from scheduler_core.cli import headless
-    from scheduler_core.cli.deployment import read_deployment
+    from scheduler_core.live.deployment import read_deployment
     from scheduler_core.live.logs import configure_logging
 
     configure_logging()

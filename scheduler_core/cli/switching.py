@@ -2,10 +2,10 @@
 
 from datetime import UTC, datetime
 
-from scheduler_core.cli.deployment import Deployment
 from scheduler_core.cluster import lease
 from scheduler_core.cluster.connection import ClusterError, Connection
 from scheduler_core.cluster.listing import Collection
+from scheduler_core.live.deployment import Deployment
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed

@@ -31,7 +31,7 @@ class ClusterFeed:
         self._followers = {m: Follower(connection, m, self._reconnect) for m in KINDS.values()}
         self._threads: list[threading.Thread] = []
         self._stopped = threading.Event()
-        self._obstacle = f"Connecting to {connection.server}."
+        self._greeting = self._obstacle = f"Connecting to {connection.server}."
         self._heard_at: datetime | None = None
 
     def start(self, listener: Callable[[Update], None]) -> Snapshot | None:
@@ -63,11 +63,15 @@ class ClusterFeed:
         self._followers[Pod].refresh(then)
 
     def health(self) -> Health:
-        problem = "Stopped." if self._stopped.is_set() else self._obstacle or self._lag()
+        problem, expected = self._obstacle, self._obstacle == self._greeting
+        if self._stopped.is_set():
+            problem, expected = "Stopped.", True
+        elif not problem:
+            problem, expected = self._lag()
         if not problem:
             newest = max(each.heard_at for each in self._followers.values())
             self._heard_at = datetime.fromtimestamp(newest, UTC)
-        return Health(not problem, problem, self._warnings(), self._heard_at)
+        return Health(not problem, problem, self._warnings(), self._heard_at, expected)
 
     def stop(self) -> None:
         self._stopped.set()
@@ -113,7 +117,8 @@ class ClusterFeed:
         for follower in self._followers.values():
             follower.reconnect("the connection went silent")
 
-    def _lag(self) -> str:
+    def _lag(self) -> tuple[str, bool]:
+        """What is not being followed, and whether that is to be expected."""
         now = time.monotonic()
         behind = [
             each
@@ -123,13 +128,13 @@ class ClusterFeed:
             and (not each.refusal or (each.model in (Node, Pod) and each.heard_at))
         ]
         if not behind:
-            return ""
+            return "", False
         kinds = behind[0].model.plural
         if len(behind) > 1:
             kinds += f" and {counted(len(behind) - 1, 'other kind')}"
         if failure := next(filter(None, (each.problem for each in behind)), ""):
-            return f"Not following {kinds} at {self._connection.server}: {failure}."
-        return f"Listing {kinds}."
+            return f"Not following {kinds} at {self._connection.server}: {failure}.", False
+        return f"Listing {kinds}.", True
 
     def _warnings(self) -> tuple[str, ...]:
         followers = self._followers.values()

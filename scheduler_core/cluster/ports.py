@@ -29,6 +29,12 @@ class Health(msgspec.Struct, frozen=True, rename="camel"):
     """Kinds that are forbidden or not served, and objects that could not be read."""
     heard_at: datetime | None = None
     """The last time that the view was known to be current."""
+    expected: bool = False
+    """Whether the problem is only that it is starting, listing or stopping."""
+
+    @property
+    def failing(self) -> bool:
+        return bool(self.problem) and not self.expected
 
 
 class Feed(Protocol):

@@ -50,7 +50,8 @@ def log_troubles(status: Callable[[], Status], stopped: Event) -> None:
     connected = False
     while not stopped.wait(_PERIOD_SECONDS):
         now = status()
-        troubles = {now.health.problem, *now.health.warnings, now.standing.problem} - {""}
+        problem = now.health.problem if now.health.failing else ""
+        troubles = {problem, *now.health.warnings, now.standing.problem} - {""}
         for trouble in sorted(troubles - known):
             logger.warning("%s", trouble)
         if now.health.connected and not connected:

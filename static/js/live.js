@@ -96,7 +96,7 @@
     notBefore = Infinity;
     try {
       const address = location.href;
-      const response = await fetch(regions[0].dataset.follows || address);
+      const response = await fetch(address);
       const page = new DOMParser().parseFromString(await response.text(), "text/html");
       const readerIsBusy = document.querySelector(".htmx-request") || !getSelection().isCollapsed;
       if (response.status >= 500 || address !== location.href || readerIsBusy) return;

@@ -128,7 +128,7 @@ def follow_one_pod(page, cluster, url):
     page.goto(f"{url}/clusters/prod/")
     cluster.create(fresh("huge", requests={"cpu": "16"}, **OURS))
     page.get_by_role("link", name="huge", exact=True).click()
-    expect(page.get_by_label("Verdict")).to_contain_text("Recorded")
+    expect(page.get_by_label("Verdict")).to_contain_text("last attempt")
     cluster.create(node("vast", cpu="32"))
     expect(page.get_by_label("Verdict")).to_contain_text("This pod is on vast")
     cluster.remove(pod("huge"))

@@ -121,3 +121,19 @@ def test_a_nodes_page_has_its_room_labels_and_pods(viewer):
 )
 def test_what_does_not_exist(viewer, path, reason):
     assert reason in text(viewer.get(f"/clusters/{path}"), 404)
+
+
+def test_labels_that_no_rule_reads_do_not_split_a_workload(viewer):
+    job, shun = owned_by("Job", "train"), {"matchLabels": {"index": "7"}}
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": shun}
+    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    pods = [pod(f"p{n}", meta=job, labels={"index": str(n)}) for n in range(40)]
+    stored(node("n"), pod("shy", on="n", affinity=apart), *pods, name="indexed")
+    groups = viewer.get("/clusters/indexed/").context["pending"]
+    assert [(len(g.pods), g.outcome) for g in groups] == [(39, "fits"), (1, "unschedulable")]
+
+
+def test_a_name_with_a_line_break(viewer):
+    stored(node("n"), pod("a\nb"), name="odd")
+    assert b"/pods/default/a%0Ab/" in viewer.get("/clusters/odd/").content
+    assert "fits on n" in text(viewer.get("/clusters/odd/pods/default/a%0Ab/"))

@@ -1,17 +1,23 @@
+import json
+import re
 from datetime import timedelta
 
 import pytest
 from django.utils import timezone
 
 from kscheduler_ui.clusters.engines import engine_for
+from kscheduler_ui.clusters.history import keep_configuration
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.live.following import follow_demo
 from kscheduler_ui.live.models import AuditEntry, EngineState, Following
+from kscheduler_ui.live.switch import stop_command
+from scheduler_core import read_config
 from scheduler_core.cluster.ports import Health
 from scheduler_core.live.metrics import Metrics
+from scheduler_core.live.profile import under_name
 from scheduler_core.live.status import QueueEntry, QueuePart, Status
-from tests.core.build import node, pod
+from tests.core.build import config, node, pod
 from tests.ui.pages import config_file, owned_by, text
 from tests.ui.running import Running
 
@@ -189,3 +195,46 @@ def test_metrics_name_their_cluster(running, client):
     lines = client.get("/metrics").content.decode().splitlines()
     assert 'kscheduler_engine_up{cluster="demo"} 1.0' in lines
     assert 'scheduler_preemption_attempts_total{cluster="demo"} 0.0' in lines
+
+
+def test_a_pending_pods_page_is_of_the_present(running, viewer):
+    def version():
+        page = viewer.get(f"{HOME}pods/default/web/")
+        return re.search(rb'data-version="(.*?)"', page.content)[1], text(page)
+
+    running.put(pod("full", on="idle", requests={"cpu": "4"}), pod("web", requests={"cpu": "3"}))
+    running.observe("web")
+    running.recorder.flush()
+    before, page = version()
+    assert "not enough free CPU" in page
+    running.delete("full")
+    running.recorder.flush()
+    after, page = version()
+    assert "fits on idle" in page
+    assert "last attempt" in page
+    assert before != after
+
+
+def test_the_lease_is_the_one_that_the_config_names(running, admin):
+    lock = {"resourceName": "mylock", "resourceNamespace": "mine"}
+    fields = {"name": "ours", "lease_namespace": "a", "config": config_file(leaderElection=lock)}
+    assert "Lease mine/mylock" in text(admin.post(f"{HOME}live/settings/", fields, follow=True))
+    assert "--lock-object-name=mylock" in stop_command(Following.objects.get())
+
+
+def test_an_extenders_tls_settings_outlast_a_rename(running, tmp_path):
+    extender = {"urlPrefix": "https://127.0.0.1:1", "filterVerb": "f"}
+    path = tmp_path / "config.json"
+    path.write_text(json.dumps(config(extenders=[extender | {"tlsConfig": {"insecure": True}}])))
+    kept = keep_configuration(running.cluster, under_name(read_config(path), "ours"), str(path))
+    assert "insecure" not in kept.document
+    assert engine_for(kept).config.extenders[0].tls_config.insecure
+
+
+def test_the_age_of_the_data_is_shown_before_the_engine_has_connected(running, viewer):
+    running.put(pod("web"))
+    running.recorder.flush()
+    running.report("starting", health=Health(problem="Connection refused"))
+    page = text(viewer.get(f"{HOME}queue/"))
+    assert "Disconnected data from" in page
+    assert "the queue is not known" in page

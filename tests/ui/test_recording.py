@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -124,4 +126,17 @@ def test_retention_by_age(running, monkeypatch):
     Checkpoint.objects.filter(pk__in=old).update(time=timezone.now() - timedelta(days=40))
     retention.prune(running.cluster)
     assert recorded() == [(2, "b"), (3, "c")]
+    JournalChunk.objects.filter(until__lte=5).update(last_time=timezone.now() - timedelta(days=40))
+    retention.prune(running.cluster)
+    assert recorded() == [(3, "c")]
     assert pods_now(running) == "abc"
+
+
+def test_an_engine_that_died_on_this_machine_is_not_waited_for(running):
+    ended = subprocess.Popen([sys.executable, "-c", ""])
+    ended.wait()
+    host, _, token = EngineState.objects.get().holder.split()
+    EngineState.objects.update(holder=f"elsewhere {ended.pid} {token}")
+    assert not Leadership(running.cluster.pk).claim()
+    EngineState.objects.update(holder=f"{host} {ended.pid} {token}")
+    assert Leadership(running.cluster.pk).claim()

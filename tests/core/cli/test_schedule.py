@@ -10,7 +10,7 @@ import pytest
 import typer
 
 from scheduler_core.cli import app
-from scheduler_core.cli.deployment import read_deployment
+from scheduler_core.live.deployment import read_deployment
 from scheduler_core.live.logs import JsonFormatter
 from scheduler_core.live.metrics import Metrics
 from tests.cluster.controlplane import free_port

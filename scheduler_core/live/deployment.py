@@ -78,6 +78,17 @@ def read_deployment(
 ) -> Deployment:
     """Raises InputError."""
     config = read_config(config_file) if config_file else SchedulerConfig()
+    return deployment_of(config, config_file or "", name, lock_namespace, lock_name)
+
+
+def deployment_of(
+    config: SchedulerConfig,
+    file: str = "",
+    name: str | None = None,
+    lock_namespace: str | None = None,
+    lock_name: str | None = None,
+) -> Deployment:
+    """Raises InputError."""
     sections = {
         "leaderElection": config.leader_election,
         "clientConnection": config.client_connection,
@@ -88,7 +99,7 @@ def read_deployment(
         election, client = process.leader_election, process.client_connection
         timings = _timings(election)
     except InputError as error:
-        raise error.within(file=config_file or "", obj=KIND) from None
+        raise error.within(file=file, obj=KIND) from None
     namespace = lock_namespace or election.resource_namespace or DEFAULT_NAMESPACE
     # With several profiles it is the first's, so that every replica and command agrees on it.
     lease_name = lock_name or election.resource_name or config.profiles[0].scheduler_name
