@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cluster.controlplane import binary
+from tests.cluster.controlplane import binary, url_of
 from tests.cluster.waiting import eventually
 from tests.conformance.fixing import Trial, case_in
 from tests.conformance.recording import COMMITTED, key, path_of
@@ -156,9 +156,20 @@ def test_kube_scheduler_confirms_a_sample_of_the_recordings_fixes(cluster, theme
             carry_out(api, fix)
             placed = eventually(lambda probe=probe: api.get(probe)["spec"].get("nodeName"))
             assert placed in Trial(case, name).best_nodes(fix), fix["title"]
-            api.remove(probe)
+            _take_away(api, probe, others)
             confirmed += 1
     assert confirmed >= 3
+
+
+def _take_away(api, probe, others):
+    """No controller is there to free its devices."""
+    api.remove(probe)
+    for obj in others:
+        if obj["kind"] == "ResourceClaim" and obj["metadata"]["name"].startswith(
+            f"{probe['metadata']['name']}-"
+        ):
+            freed = {"status": {"allocation": None, "reservedFor": None}}
+            api.call("PATCH", f"{url_of(obj)}/status", freed)
 
 
 def _leaves_no_trace(fix):

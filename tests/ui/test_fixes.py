@@ -57,7 +57,7 @@ def test_a_viewer_sees_the_last_result_but_cannot_search(first, operator, viewer
 
 def test_without_scripts_the_run_has_a_page_and_exports(first, operator):
     started = operator.post(FIND)
-    assert "fixes work. The mildest: tolerate dedicated" in text(finished(operator, started))
+    assert "One fix works: tolerate dedicated" in text(finished(operator, started))
     assert FIX in operator.get(started["Location"] + "export.csv").text
     assert '"sideEffects"' in operator.get(started["Location"] + "export.json").text
     assert FIX in text(operator.get(PANEL))

@@ -1,6 +1,8 @@
 """Where a pod comes from: the spec that a patch changes, and the pod that then results."""
 
+import re
 from collections.abc import Callable
+from functools import cached_property
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -10,8 +12,8 @@ from scheduler_core.model.affinity import PodAffinity, PodAffinityTerm, Topology
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import KubeObject, Labels
-from scheduler_core.model.node import Toleration
 from scheduler_core.model.pod import Container, Pod, PodSpec
+from scheduler_core.model.pod_defaults import with_own_defaults
 from scheduler_core.model.policy import PriorityClass, RuntimeClass
 from scheduler_core.model.selectors import NodeSelector, Requirement
 from scheduler_core.model.text import listed
@@ -32,6 +34,11 @@ _API_VERSIONS = {
     "ReplicationController": "v1",
 }
 _JOB_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
+_ADDED_TO_ALL = with_own_defaults(PodSpec(), {}).tolerations
+# What the DaemonSet controller has every one of its pods tolerate.
+_BORNE = re.compile(
+    r"node\.kubernetes\.io/(not-ready|unreachable|unschedulable|\w+-pressure):No\w+"
+)
 _COMPARED = (
     "node_selector",
     "affinity",
@@ -93,9 +100,9 @@ class Source:
         )
 
     def changes_template(self, edits: Edits) -> bool:
-        return self.kind != "Pod" and any(
-            edit.spec and edit.kind not in ("gate", "recreate") for edit in edits
-        )
+        if self.kind == "Pod" or self.is_in_place(edits):
+            return False
+        return bool(self.drift) or any(edit.spec and edit.kind != "recreate" for edit in edits)
 
     def commands(self, edits: Edits) -> list[Command]:
         namespace, itself = self.pod.namespace, f"pod/{self.pod.name}"
@@ -146,7 +153,7 @@ class Source:
                 effects.append(f"The patch also gives the template this pod's {listed(drift)}.")
         return effects
 
-    @property
+    @cached_property
     def drift(self) -> list[str]:
         """The fields in which the template says something else than the pod."""
         if self._template is None:
@@ -209,7 +216,9 @@ class Source:
             )
         runtime = state.objects.get(RuntimeClass, spec.runtime_class_name)
         added = runtime.scheduling.tolerations if runtime else ()
-        own = (t for t in spec.tolerations if t not in added and not _is_default(t))
+        own = (t for t in spec.tolerations if t not in added + _ADDED_TO_ALL)
+        if self.pinned:
+            own = (t for t in own if not _BORNE.fullmatch(str(t)))
         return replace(spec, tolerations=tuple(own))
 
     def _patched_spec(self) -> PodSpec:
@@ -250,11 +259,6 @@ def _applied(edits: Edits, spec: PodSpec) -> PodSpec:
     for edit in in_order(edits):
         spec = edit.spec(spec) if edit.spec else spec
     return spec
-
-
-def _is_default(toleration: Toleration) -> bool:
-    keys = "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"
-    return toleration in [Toleration(key, "Exists", "", "NoExecute", 300) for key in keys]
 
 
 def _names_one_node(selector: NodeSelector | None) -> bool:

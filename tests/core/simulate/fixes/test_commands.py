@@ -6,7 +6,14 @@ import subprocess
 import pytest
 
 from tests.core.build import HOSTNAME, ZONE, node, pod
-from tests.core.model.manifests import SERVED, anti_affinity, container, manifest, spread
+from tests.core.model.manifests import (
+    SERVED,
+    anti_affinity,
+    container,
+    manifest,
+    node_affinity,
+    spread,
+)
 from tests.core.simulate.fixes.applying import parse
 from tests.core.simulate.fixes.clusters import (
     PREFERRED,
@@ -15,6 +22,7 @@ from tests.core.simulate.fixes.clusters import (
     findings,
     fix_of,
     owner,
+    rule,
     spec_patch,
     web,
     workload,
@@ -74,6 +82,17 @@ def test_a_template_keeps_its_tolerations_and_gets_none_from_admission():
     runtime = manifest("node.k8s.io/v1", "RuntimeClass", "vm", **added)
     fix = fix_of("toleration", TAINTED, runtime, web(tolerations=[OWN], runtimeClassName="vm"))
     assert spec_patch(fix) == {"tolerations": [OWN, TOLERATION]}
+
+
+def test_a_daemon_set_gets_none_of_its_controllers_tolerations():
+    borne = {
+        "key": "node.kubernetes.io/disk-pressure",
+        "operator": "Exists",
+        "effect": "NoSchedule",
+    }
+    tie = node_affinity({"matchFields": [rule("metadata.name", "In", "a")]})
+    fix = fix_of("toleration", TAINTED, web("DaemonSet", tolerations=[borne], affinity=tie))
+    assert spec_patch(fix) == {"tolerations": [TOLERATION]}
 
 
 def test_a_webhooks_toleration_counts_but_stays_out_of_the_template():
