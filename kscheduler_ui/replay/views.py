@@ -96,7 +96,7 @@ def download(request: HttpRequest, scope: str) -> HttpResponse:
     parsed, form = Scope.parse(scope), RangeForm(request.GET)
     try:
         if not form.is_valid():
-            raise InputError("A range needs `start` and `end`, as ISO 8601 times.")
+            raise InputError("A range needs a start and an end, as ISO 8601 times.")
         found = find_range(parsed.cluster, *form.times)
         config, _ = config_at(parsed.cluster, parsed.revision)
         snapshot, journal = found.read()

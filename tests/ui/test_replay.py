@@ -120,7 +120,7 @@ def test_a_range_may_be_too_long(operator, cluster, monkeypatch):
 
 def test_a_download_is_refused_alike(viewer, cluster):
     assert "History has a gap" in text(viewer.get(f"{FORM}range/", asking(end="13:05")), 409)
-    assert "needs `start` and `end`" in text(viewer.get(f"{FORM}range/"), 409)
+    assert "needs a start and an end" in text(viewer.get(f"{FORM}range/"), 409)
 
 
 def test_history_can_go_before_the_worker_comes(operator, cluster):
