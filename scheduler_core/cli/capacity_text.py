@@ -1,6 +1,5 @@
 """The answers to capacity questions, for a terminal."""
 
-from collections import Counter
 from collections.abc import Container, Sequence
 
 from scheduler_core.cli.page import Page
@@ -55,10 +54,7 @@ def _nodes(page: Page, result: NodePlan) -> None:
 def _spare(page: Page, result: Spare) -> None:
     if result.freed:
         page.line(f"That frees {_amounts(result.freed)}.")
-    rows = []
-    for node in result.spare:
-        targets = Counter(move.to or "deleted" for move in node.moves).most_common()
-        rows.append((node.node, len(node.moves), listed(f"{to} ({n})" for to, n in targets)))
+    rows = [(node.node, len(node.moves), node.targets) for node in result.spare]
     _table(page, "Could be emptied", ("Node", "Pods", "They go to"), rows, {1})
     title = "Must stay, if those go" if rows else "Must stay"
     _table(page, title, ("Node", "Why"), [(node.node, node.why) for node in result.kept])

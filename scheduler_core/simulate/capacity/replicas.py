@@ -212,15 +212,23 @@ def _stopper(
     if decision.node:
         return cause, []
     explanation = Explanation(decision, Context("simulated"))
-    return cause, [
+    tied = explanation.confinement
+    obstacles = [
         Obstacle(
             group.caption,
             len(group.rows),
             decision.nodes[group.rows[0]],
             explanation.detail(group, group.rows[0]),
         )
-        for group in explanation.obstacles
+        for group in (tied or explanation).obstacles
     ]
+    # A spread rule, say, stops it only because the zone that is due has no room.
+    if len(obstacles) > 1 and obstacles[0].nodes < len((tied or decision).nodes):
+        cause = listed((f"{o.caption} on {counted(o.nodes, 'node')}" for o in obstacles), 2)
+    if tied:
+        others = sorted(set(decision.nodes) - set(tied.nodes))
+        obstacles.append(Obstacle(f"{tied.ties} it elsewhere", len(others), others[0], ""))
+    return cause, obstacles
 
 
 def _shared_disks(sandbox: Sandbox, found: Found, model: Pod) -> Iterator[str]:

@@ -109,15 +109,16 @@ def possible_failures(state: ClusterState, question: ResilienceQuestion) -> list
 
 
 def try_failures(trials: Trials, failures: Sequence[tuple[Scope, str]]) -> Findings:
-    state = trials.at_rest
-    sizes = _counts(info.pod for info in state.pods if not info.pod.terminating)
-    zones = Counter(node.zone for node in state.nodes.objects)
-    spans = [zones[name] if scope == "zone" else 1 for scope, name in failures]
-    found, notes, done, total = [], dict.fromkeys(trials.notes()), 0, sum(spans)
-    for (scope, name), span in zip(failures, spans, strict=True):
+    sizes = _counts(info.pod for info in trials.given.pods if not info.pod.terminating)
+    zones: dict[str, list[str]] = {}
+    for node in trials.given.nodes.objects:
+        zones.setdefault(node.zone, []).append(node.name)
+    spans = [zones[name] if scope == "zone" else [name] for scope, name in failures]
+    found, notes, done, total = [], dict.fromkeys(trials.notes()), 0, sum(map(len, spans))
+    for (scope, name), nodes in zip(failures, spans, strict=True):
         trials.report(done, total)
-        found.append(_try(trials, scope, name, span, sizes, notes))
-        done += span
+        found.append(_try(trials, scope, name, nodes, sizes, notes))
+        done += len(nodes)
     return Findings(found, list(notes))
 
 
@@ -148,12 +149,12 @@ def _try(
     trials: Trials,
     scope: Scope,
     name: str,
-    span: int,
+    nodes: list[str],
     sizes: Counter[_Workload],
     notes: dict[str, None],
 ) -> Failure:
-    simulation = trials.run(trials.at_rest, [_loss(scope, name)], preempting=True)
-    sandbox = simulation.sandbox
+    simulation = trials.take_away(trials.at_rest, _loss(scope, name), nodes, preempting=True)
+    sandbox, pending = simulation.sandbox, trials.given.waiting
     notes.update(dict.fromkeys(sandbox.notes))
     troubles = causes(simulation, newly_stuck(trials, simulation))
     troubles += [
@@ -164,20 +165,19 @@ def _try(
     troubles = [
         (pod, f"preempted, and then: {cause}" if pod.key in victims else cause)
         for pod, cause in troubles
-        if not (pod.terminating or belongs_to_its_node(pod))
+        if not (pod.key in pending or pod.terminating or belongs_to_its_node(pod))
     ]
     missing = _counts(pod for pod, _ in troubles)
     harms = []
     for group in grouped(troubles, there=True):
         key = group.namespace, group.workload
-        size = max(sizes[key], missing[key])
-        harms.append(Harm(*key, group.pods, group.cause, size, size - missing[key]))
-    moved = [key for key in simulation.placements if key not in victims]
+        harms.append(Harm(*key, group.pods, group.cause, sizes[key], sizes[key] - missing[key]))
+    moved = [key for key in simulation.placements if key not in victims and key not in pending]
     hit = _counts(pod_in(simulation, key) for key in moved)
     return Failure(
         scope,
         name,
-        span,
+        len(nodes),
         len(moved),
         len(victims),
         len(troubles),

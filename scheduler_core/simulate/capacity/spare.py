@@ -1,6 +1,7 @@
 """Which nodes could be emptied, all of them together."""
 
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from scheduler_core.framework.config import Section
@@ -42,6 +43,11 @@ class SpareNode(Data, frozen=True):
     pool: str
     moves: list[Move]
 
+    @property
+    def targets(self) -> str:
+        tally = Counter(move.to or "deleted" for move in self.moves).most_common()
+        return listed(f"{node} ({pods})" for node, pods in tally)
+
 
 class KeptNode(Data, frozen=True):
     node: str
@@ -80,7 +86,7 @@ def find_spare(trials: Trials) -> Spare:
     objections = {
         use.name: objection
         for use in uses
-        if (objection := _protection(trials.at_rest, nodes[use.name]))
+        if (objection := _protection(trials.given, nodes[use.name]))
     }
     search = _Search(trials, objections)
     search.run([use.name for use in uses if use.name not in objections])
@@ -113,8 +119,9 @@ class _Search:
     def _drain(
         self, state: ClusterState, name: str, others: Iterable[str]
     ) -> tuple[ClusterState, _Objection | None]:
-        simulation = self._trials.run(state, [Step(drain=name)])
-        troubles = _troubles(self._trials, simulation, {*self._spare, *others, name})
+        simulation = self._trials.take_away(state, Step(drain=name), [name])
+        simulation.sandbox.taken.update(self._spare, others)
+        troubles = _troubles(self._trials, simulation)
         # Left as they are, every later drain would count again each budget that one has touched.
         for key, budget in self._trials.given.objects.of(PodDisruptionBudget).items():
             if simulation.state.objects.get(PodDisruptionBudget, key) is not budget:
@@ -148,7 +155,7 @@ class _Search:
         while left:
             names = [*self._spare, *left]
             simulation = trials.run(start, [Step(drain=tuple(sorted(names)))], preempting=True)
-            troubles = _troubles(trials, simulation, set(names))
+            troubles = _troubles(trials, simulation)
             if not troubles:
                 self._spare, self.proof = names, simulation
                 break
@@ -191,9 +198,7 @@ def _protection(state: ClusterState, node: Node) -> _Objection | None:
     return None
 
 
-def _troubles(
-    trials: Trials, simulation: Simulation, drained: Collection[str]
-) -> dict[str, _Objection]:
+def _troubles(trials: Trials, simulation: Simulation) -> dict[str, _Objection]:
     """What went wrong, by the node that the pod came from."""
 
     def source(key: str) -> str:
@@ -214,7 +219,7 @@ def _troubles(
         why = f"{key} cannot be evicted: {refusal.why}"
         found.setdefault(pods[key].spec.node_name, ("budget", why))
     for key, node in simulation.placements.items():
-        if node in drained and not belongs_to_its_node(pods[key]):
+        if node in simulation.sandbox.taken and not belongs_to_its_node(pods[key]):
             why = f"{key} tolerates a cordon, and would land on the drained {node}"
             found.setdefault(source(key), ("no room", why))
     return found

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from scheduler_core.explain import Explanation
 from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.trace import decode_trace
+from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted
@@ -97,6 +98,28 @@ class Trials:
         take_steps(sandbox, Scenario(steps=tuple(steps)))
         self.beat()
         return self.settle(sandbox)
+
+    def take_away(
+        self, state: ClusterState, step: Step, nodes: Iterable[str], *, preempting: bool = False
+    ) -> Simulation:
+        """A pod that only `backlog` put on those nodes is Pending again, with no volume there."""
+        sandbox = self.sandbox(state, preempting=preempting)
+        for key in [info.key for node in nodes for info in state.pods.on_node(node)]:
+            for obj in self._before_placement.get(key, ()):
+                sandbox.put(obj)
+        take_steps(sandbox, Scenario(steps=(step,)))
+        return self.settle(sandbox)
+
+    @cached_property
+    def _before_placement(self) -> dict[str, list[KubeObject]]:
+        """A pod's claims and volumes are written just before its binding."""
+        found, written = {}, []
+        for change in self.backlog.journal:
+            if original := self.given.objects.get(change.kind, change.key):
+                written.append(original)
+            if change.kind is Pod:
+                found[change.key], written = written, []
+        return found
 
     @cached_property
     def backlog(self) -> Simulation:

@@ -14,6 +14,14 @@ from tests.core.build import HOSTNAME, NOW, ZONE, node, pod, state_of
 from tests.core.model.manifests import anti_affinity, container, manifest, spread
 
 ENGINE = build_engine()
+DISKS = manifest(
+    "storage.k8s.io/v1",
+    "StorageClass",
+    "disk",
+    provisioner="csi.test",
+    volumeBindingMode="WaitForFirstConsumer",
+)
+DATA = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
 
 
 def trials_of(*manifests, **options):

@@ -78,10 +78,10 @@ def test_daemonsets_take_their_share_and_rule_out_a_node_too_small_for_them():
 
 
 def test_rules_between_the_pods_shape_the_plan():
-    offered = shapes(shape("s", 1, 2), shape("l", 2, 64))
+    offered = shapes(shape("s", 1, 2), shape("l", 1.5, 64))
     assert plan(TINY, *pending(5, **apart("web")), question=offered).cost == 5
     zones = [node(zone, cpu="100m", zone=zone) for zone in "abc"]
-    result = plan(*zones, *pending(30, **even("web")), question=offered)
+    result = plan(*zones, *pending(12, **even("web")), question=offered)
     assert bought(result) == {("l", zone): 1 for zone in "abc"}
 
 
@@ -175,7 +175,7 @@ def test_small_plans_are_as_cheap_as_brute_force_and_work_when_rehearsed(seed):
         ([{"name": "s", "price": 1}], "shape s: allocatable: needs cpu and memory"),
         ([shape("s", 1, 2, zone="a")], "shape s: .*zones"),
         ([shape("s", 1, 2, taints=["gpu"])], r"shape s: taints\[0\]: 'gpu' is not a taint"),
-        ([shape("s", 1, 2, labels={"a b": "c"})], "shape s: labels"),
+        ([shape("s", 1, 2, labels={"a": "b c"})], "shape s: labels"),
         ({"shapes": [shape("s", 1, 2)] * 2}, "shape s: name: is used twice"),
     ],
 )

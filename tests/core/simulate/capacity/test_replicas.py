@@ -4,16 +4,17 @@ from scheduler_core import InputError
 from scheduler_core.simulate.capacity.replicas import ReplicasQuestion, count_replicas
 from tests.core.build import node, pod
 from tests.core.model.manifests import claim, manifest, priority_class
-from tests.core.simulate.capacity.clusters import apart, even, replica, trials_of, workload
+from tests.core.simulate.capacity.clusters import (
+    DATA,
+    DISKS,
+    apart,
+    even,
+    replica,
+    trials_of,
+    workload,
+)
 
 TWO = node("a", zone="a"), node("b", cpu="2", zone="b")
-DISKS = manifest(
-    "storage.k8s.io/v1",
-    "StorageClass",
-    "disk",
-    provisioner="csi.test",
-    volumeBindingMode="WaitForFirstConsumer",
-)
 
 
 def count(*manifests, workload="default/web", **question):
@@ -42,6 +43,17 @@ def test_it_says_where_they_go_and_what_stops_the_next():
 @pytest.mark.parametrize(("rule", "fit"), [(apart("web"), 1), (even("web"), 4)])
 def test_the_replicas_get_in_each_others_way(rule, fit):
     assert count(*TWO, replica("web-1", "a", **rule)).fit == fit
+
+
+def test_the_verdict_names_both_halves_of_a_cause():
+    web = replica("web-1", "a", nodeSelector={"pool": "p"}, **even("web"))
+    pool = [node(z, cpu=cpu, zone=z, labels={"pool": "p"}) for z, cpu in (("a", 9), ("b", 1))]
+    result = count(*pool, node("other"), web)
+    assert result.cause == (
+        "too uneven a spread by zone (maxSkew 1) on 1 node and "
+        "not enough free CPU (needs 1) on 1 node"
+    )
+    assert result.obstacles[-1].caption == "nodeSelector pool=p ties it elsewhere"
 
 
 def test_nothing_is_preempted_but_the_chance_is_told():
@@ -90,8 +102,7 @@ def test_a_manifest_comes_on_top_of_what_runs_and_brings_what_it_needs():
 
 
 def test_a_shared_disk_is_pointed_out_and_a_members_own_is_not():
-    volume = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
-    shared = workload("Deployment", "web", volumes=[volume]), claim(storageClassName="disk")
+    shared = workload("Deployment", "web", volumes=DATA), claim(storageClassName="disk")
     # The first replica's node is promised the volume, so the scheduler itself keeps them there.
     assert len(count_new([*TWO, DISKS], *shared).nodes) == 1
     members = workload("StatefulSet", "db")
@@ -101,7 +112,7 @@ def test_a_shared_disk_is_pointed_out_and_a_members_own_is_not():
     size = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"]}
     disk = manifest("v1", "PersistentVolume", "pv", spec=size)
     bound = claim(meta={"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}, volumeName="pv")
-    [note] = count(*TWO, disk, bound, replica("web-1", "a", volumes=[volume])).notes
+    [note] = count(*TWO, disk, bound, replica("web-1", "a", volumes=DATA)).notes
     assert "share the claim data, which is ReadWriteOnce" in note
 
 

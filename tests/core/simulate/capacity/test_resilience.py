@@ -5,8 +5,8 @@ from scheduler_core.simulate.capacity.resilience import ResilienceQuestion, asse
 from scheduler_core.simulate.outcome import outcome_of
 from scheduler_core.simulate.scenario import to_document
 from tests.core.build import ZONE, node, pod
-from tests.core.model.manifests import priority_class
-from tests.core.simulate.capacity.clusters import apart, rehearsed, replica, trials_of
+from tests.core.model.manifests import claim, priority_class
+from tests.core.simulate.capacity.clusters import DATA, DISKS, apart, rehearsed, replica, trials_of
 
 NODES = [node(name, zone=name[0]) for name in ("a1", "a2", "b1")]
 CLUSTER = [
@@ -45,6 +45,10 @@ def test_each_failure_is_what_its_rehearsal_finds():
     for failure in assess(trials, ResilienceQuestion()).failures:
         casualties = outcome_of(rehearsed(trials, to_document(failure.scenario))).casualties
         assert {key for harm in failure.harms for key in harm.pods} == {c.pod for c in casualties}
+
+
+def test_a_pending_pod_is_not_tied_to_the_node_that_it_would_get():
+    assert report(*NODES, DISKS, claim(storageClassName="disk"), pod("db", volumes=DATA)).ok
 
 
 def test_a_victim_of_preemption_counts():

@@ -4,8 +4,16 @@ import pytest
 
 from scheduler_core.simulate.capacity.spare import DO_NOT_DISRUPT, SAFE_TO_EVICT, find_spare
 from tests.core.build import node, pod
-from tests.core.model.manifests import priority_class
-from tests.core.simulate.capacity.clusters import apart, budget, rehearsed, replica, trials_of
+from tests.core.model.manifests import claim, priority_class
+from tests.core.simulate.capacity.clusters import (
+    DATA,
+    DISKS,
+    apart,
+    budget,
+    rehearsed,
+    replica,
+    trials_of,
+)
 
 HOME = node("home", cpu="16", memory="64Gi"), pod("anchor", on="home")
 
@@ -101,6 +109,13 @@ def test_room_that_a_pending_pod_needs_is_not_spare():
     cluster = node("a"), node("b"), replica("web-1", "a", "3")
     assert spare(*cluster, replica("huge-1", cpu="9")).ok
     assert not spare(*cluster, replica("next-1", cpu="3")).ok
+
+
+def test_a_pending_pod_is_not_tied_to_the_node_that_it_would_get():
+    waiting = DISKS, claim(storageClassName="disk"), pod("db", volumes=DATA)
+    cluster = node("a", cpu="64", memory="64Gi"), node("b"), pod("anchor", on="b")
+    assert trials_of(*cluster, *waiting).backlog.placements == {"default/db": "a"}
+    assert [free.node for free in spare(*cluster, *waiting).spare] == ["a"]
 
 
 def test_every_answer_holds_when_it_is_rehearsed():
