@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Condition, Labels
-from scheduler_core.model.node import Node, NodeSpec, Taint
+from scheduler_core.model.node import Node, NodeSpec, Taint, is_tolerated
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import Requirement
 from scheduler_core.model.text import listed
@@ -21,6 +21,10 @@ _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _UNREACHABLE = (
     Taint("node.kubernetes.io/unreachable", "NoSchedule"),
     Taint("node.kubernetes.io/unreachable", "NoExecute"),
+)
+_ROUND_AND_ROUND = (
+    "Some pods tolerate a new NoExecute taint for a limited time. Their replacements may be put on "
+    "the same nodes, to be evicted again."
 )
 
 
@@ -91,9 +95,8 @@ def drain(sandbox: Sandbox, selection: Selection) -> None:
     """The evictions come later, as fast as budgets let them."""
     cordon(sandbox, selection)
     for node in select(sandbox.state, selection):
-        sandbox.draining.update(
-            pod.key for pod in sandbox.pods_on(node.name) if not belongs_to_its_node(pod)
-        )
+        keys = {pod.key for pod in sandbox.pods_on(node.name) if not belongs_to_its_node(pod)}
+        sandbox.draining |= keys - sandbox.lost.keys()
 
 
 def remove_nodes(sandbox: Sandbox, selection: Selection) -> None:
@@ -155,6 +158,8 @@ def taint(sandbox: Sandbox, step: Taints) -> None:
         for pod in sandbox.pods_on(node.name):
             if not pod.is_static and not all(_outlasts(pod, taint) for taint in evicting):
                 _throw_out(sandbox, pod)
+                if all(is_tolerated(taint, pod.spec.tolerations) for taint in evicting):
+                    sandbox.note(_ROUND_AND_ROUND)
     daemons.reconcile(sandbox, changed)
 
 

@@ -1,0 +1,143 @@
+"""What holds of any scenario on any cluster."""
+
+from random import Random
+
+import pytest
+
+from scheduler_core import InputError, build_engine
+from scheduler_core.framework.trace import decode_trace
+from scheduler_core.model.pod import Pod
+from scheduler_core.simulate import simulate
+from scheduler_core.simulate.outcome import outcome_of
+from scheduler_core.simulate.sandbox import belongs_to_its_node
+from scheduler_core.simulate.scenario import scenario_from
+from scheduler_core.simulate.verdict import verdict_of
+from scheduler_core.state import ClusterState
+from tests.core.build import NOW, node, pod, snapshot_of
+from tests.core.explain.clusters import mounting
+from tests.core.simulate.what_if import (
+    EVERYTHING,
+    apart,
+    budget,
+    daemon,
+    disk,
+    member,
+    requesting,
+    scale,
+    stateful,
+    static,
+    workload,
+)
+
+ENGINE = build_engine()
+ZONES = {f"n{i}": "abc"[i % 3] for i in range(5)}
+NODES = list(ZONES)
+WORKLOADS = ("web", "etl", "db", "leech")
+# These can make pods go away on purpose.
+SHRINKING = {"scale", "apply"}
+
+
+def random_cluster(random):
+    cluster = [node(name, zone=zone, cpu="6") for name, zone in ZONES.items()]
+    cluster += [*(daemon(name, "500m") for name in NODES), static("n0", "500m")]
+    cluster += [workload(name, 3) for name in WORKLOADS[:2] if random.random() < 0.5]
+    cluster += [
+        budget(name, maxUnavailable=random.randrange(2)) for name in random.sample(WORKLOADS, 2)
+    ]
+    # Five slots a node, so that no node starts overcommitted, and a few for Pending pods.
+    slots = iter(random.sample(NODES * 5 + [None] * 5, 30))
+    for i in range(4):
+        home = next(slots)
+        cluster += [
+            stateful(f"db-{i}", home, volumes=mounting(f"data-db-{i}"), priority=5),
+            *disk(ZONES.get(home, "a"), f"data-db-{i}"),
+            member(f"web-{i}", next(slots), priority=9, affinity=apart("web")),
+            *(member(f"etl-{i}{part}", next(slots)) for part in "ab"),
+            member(f"leech-{i}", next(slots), tolerations=EVERYTHING, priority=3),
+            pod(f"bare-{i}", on=next(slots), requests={"cpu": "1"}, priority=random.randrange(9)),
+        ]
+    return cluster
+
+
+def random_step(random):
+    one, name, cpu = random.choice(NODES), random.choice(WORKLOADS), str(random.randrange(1, 5))
+    actions = ("drain", "drain", "drain", "cordon", "uncordon", "removeNodes", "loseNodes")
+    return random.choice(
+        [
+            *({action: one} for action in actions),
+            {"loseZone": ZONES[one]},
+            {"addNodes": {"like": one}},
+            {"taint": {"nodes": [one], "add": ["bad:NoExecute"]}},
+            scale(name, random.randrange(9)),
+            requesting(random.choice([name, "agent"]), cpu=cpu),
+            {"apply": [workload("web", random.randrange(6), cpu)]},
+            {"apply": [pod("bare-0", on=random.choice([one, None]), requests={"cpu": cpu})]},
+            {"reschedule": random.choice([{"node": one}, {"workload": name}])},
+        ]
+    )
+
+
+def random_run(seed):
+    """A step may name what an earlier one removed, so this draws until a scenario can be taken."""
+    random = Random(seed)
+    objects = snapshot_of(*random_cluster(random)).objects
+    state = ClusterState(objects)
+    while True:
+        steps = [random_step(random) for _ in range(random.randrange(1, 6))]
+        scenario = scenario_from({"steps": steps})
+        try:
+            return objects, state, scenario, simulate(state, ENGINE, NOW, scenario)
+        except InputError as error:
+            if not error.problem.startswith(("there is no", "no node is")):
+                raise
+
+
+def columns(state):
+    return state.nodes.names, state.pods.requested("cpu").tolist(), sorted(state.waiting)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_scenario(seed):
+    objects, state, scenario, run = random_run(seed)
+    result, after = outcome_of(run), run.state
+    assert verdict_of(scenario, result).endswith(".")
+
+    assert (after.pods.requested("cpu") <= after.nodes.allocatable("cpu")).all()
+    assert all(info.pod.spec.node_name in after.nodes.row for info in after.pods)
+
+    old, new = state.objects.of(Pod), after.objects.of(Pod)
+    ends = [*result.placements, *result.unschedulable, *result.lost, *result.blocked]
+    told = {each.pod: each for each in ends}
+    assert len(told) == len(ends)
+    assert told.keys() >= after.waiting.keys()
+    for each in result.placements:
+        assert new[each.pod].spec.node_name == each.to
+    for each in result.blocked:
+        assert new[each.pod].spec.node_name == old[each.pod].spec.node_name
+    shrinks = any(step.action[0] in SHRINKING for step in scenario.steps)
+    for key, was in old.items():
+        if key in told:
+            assert told[key].source == (was.spec.node_name or None)
+        elif key in new:
+            assert new[key] == was
+        else:
+            assert shrinks or belongs_to_its_node(was)
+
+    untouched = ClusterState(objects)
+    assert (state.revision, state.objects.all()) == (0, untouched.objects.all())
+    assert columns(state) == columns(untouched)
+
+    for trace in run.traces:
+        decision = decode_trace(trace, after.nodes.names)
+        for change in run.journal[state.revision : decision.moment.revision]:
+            state.apply(change)
+        then = state.fork()
+        then.resume(decision.moment)
+        again = ENGINE.decide(then, then.waiting[decision.pod], decision.time)
+        assert (again.node, again.outcome) == (decision.node, decision.outcome)
+    for change in run.journal[state.revision :]:
+        state.apply(change)
+    assert {(o.kind, o.key): o for o in state.objects.all()} == {
+        (o.kind, o.key): o for o in after.objects.all()
+    }
+    assert columns(after) == columns(ClusterState(after.objects.all()))
