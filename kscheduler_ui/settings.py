@@ -157,7 +157,9 @@ if _SERVICES:
         "CONFIG": {"hosts": [{"address": _SERVICES.redis_url} | _TIMEOUTS], "prefix": "kscheduler"},
     }
     CELERY_BROKER_URL = _SERVICES.redis_url
-    CELERY_BROKER_TRANSPORT_OPTIONS = {"global_keyprefix": "kscheduler:", **_TIMEOUTS}
+    # A page must not wait for Redis to come back: a run whose message is lost is sent again.
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"global_keyprefix": "kscheduler:", "max_retries": 0}
+    CELERY_BROKER_TRANSPORT_OPTIONS |= _TIMEOUTS
     if CELERY_BROKER_URL.startswith("rediss:") and "ssl_" not in CELERY_BROKER_URL:
         # Left alone, Celery would accept any certificate.
         CELERY_BROKER_USE_SSL = {"ssl_cert_reqs": "required"}

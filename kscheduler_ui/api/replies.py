@@ -1,16 +1,16 @@
 """Answers and errors as JSON."""
 
-from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
 
 import msgspec
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import HttpRequest, HttpResponse
 from ninja.parser import Parser
 from ninja.renderers import BaseRenderer
 from ninja.types import DictStrAny
 
 from kscheduler_ui.api.schemas import Problem
+from kscheduler_ui.web.health import Handler
 
 PREFIX = "/api/v1/"
 JSON = "application/json"
@@ -46,17 +46,15 @@ def problem(status: int, detail: str) -> HttpResponse:
     return HttpResponse(body, JSON, status, headers=headers)
 
 
-def errors_as_json(get_response: Callable[[HttpRequest], Any]) -> Callable[[HttpRequest], Any]:
+def errors_as_json(get_response: Handler) -> Handler:
     """Middleware, for the errors that come from outside any operation."""
 
-    def handle(request: HttpRequest) -> HttpResponseBase:
-        response: HttpResponseBase = get_response(request)
+    def handle(request: HttpRequest) -> HttpResponse:
+        response = get_response(request)
         status, typed = response.status_code, response.get("Content-Type", "")
-        if not request.path_info.startswith(PREFIX) or status < 400 or typed.startswith(JSON):
-            return response
-        reply = problem(status, _WHY.get(status, f"{response.reason_phrase}."))
-        if "Allow" in response:
-            reply["Allow"] = response["Allow"]
-        return reply
+        if request.path_info.startswith(PREFIX) and status >= 400 and not typed.startswith(JSON):
+            response.content = problem(status, _WHY.get(status, response.reason_phrase)).content
+            response["Content-Type"], response["Content-Length"] = JSON, len(response.content)
+        return response
 
     return handle

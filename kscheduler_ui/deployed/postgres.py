@@ -6,6 +6,7 @@ from typing import Any
 
 from django.conf import settings
 from django.db import connection as current
+from psycopg import OperationalError
 from psycopg.types.json import Jsonb
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -15,7 +16,9 @@ def prepare_connection(connection: Any, **_: Any) -> None:
     """Receives `connection_created`."""
     if _with_storable_text not in connection.execute_wrappers:
         connection.execute_wrappers.insert(0, _with_storable_text)
-    if not connection.pool:
+    if connection.pool:
+        _replace_if_dead(connection)
+    else:
         # An engine whose machine dies in mid-write would keep the row that its standby needs.
         connection.connection.execute("SET idle_in_transaction_session_timeout = '60s'")
 
@@ -26,6 +29,7 @@ def pool_connections() -> None:
     The other roles do without: a pool does not survive a fork, and hides why connecting failed.
     """
     current.close()
+    current.settings_dict["CONN_HEALTH_CHECKS"] = False
     current.settings_dict["OPTIONS"]["pool"] = {
         "min_size": 1,
         "max_size": settings.DATABASE_CONNECTIONS,
@@ -34,6 +38,17 @@ def pool_connections() -> None:
         # It backs off without limit until this is over, and would be slow to see a recovery.
         "reconnect_timeout": 3,
     }
+
+
+def _replace_if_dead(connection: Any) -> None:
+    """After a restart all are dead. The pool's own check would pause ever longer between them."""
+    pool = connection.pool
+    try:
+        pool.check_connection(connection.connection)
+    except OperationalError:
+        connection.close()
+        pool.check()
+        connection.connect()
 
 
 def _with_storable_text(execute: Callable[..., Any], sql: str, values: Any, *rest: Any) -> Any:

@@ -38,11 +38,11 @@ def compose(*overrides, **variables):
     return json.loads(done.stdout)["services"]
 
 
-def eventually(condition, explain=lambda: ""):
+def eventually(condition, explain=lambda: "", pause=0.2):
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while not (found := condition()):
         assert time.monotonic() < deadline, explain()
-        time.sleep(0.3)
+        time.sleep(pause)
     return found
 
 
@@ -100,7 +100,8 @@ class Stack:
                 assert server.process.poll() is None, server.output
                 return self.is_healthy(name)
 
-            eventually(ready, self.logs)
+            # Each check is a process, which competes with what it waits for.
+            eventually(ready, self.logs, pause=1)
 
     def logs(self):
         return "".join(f"\n== {name}\n{one.output}" for name, one in self.containers.items())

@@ -1,6 +1,7 @@
 import gzip
 import json
 import re
+from pathlib import Path
 
 import pytest
 from django.contrib.auth.models import User
@@ -203,6 +204,16 @@ def test_a_run_on_an_older_snapshot(script):
     assert (done["state"], done["ok"]) == ("done", False)
     assert "default/web" in json.dumps(done["result"])
     assert body(script.post(started["Location"] + "/cancel"))["state"] == "done"
+
+
+def test_every_kind_starts_with_the_request_that_the_manual_shows(script):
+    stored(node("n1"))
+    manual = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
+    examples = dict(re.findall(r"^\| `(\w+)` \| `({.*})` \|", manual, re.MULTILINE))
+    assert examples.keys() == KINDS.keys()
+    for kind, request in examples.items():
+        sent = {"cluster": "prod", "kind": kind, "request": json.loads(request)}
+        assert body(script.post("/api/v1/runs", sent, JSON), 202)["kind"] == kind
 
 
 def test_runs_are_listed_cancelled_and_deleted(script):
