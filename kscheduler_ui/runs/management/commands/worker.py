@@ -1,8 +1,11 @@
 import logging
 import os
 import signal
+import warnings
+from contextlib import suppress
 from typing import Any
 
+from celery.exceptions import SecurityWarning
 from celery.signals import task_prerun
 from django.core.management import BaseCommand, CommandParser
 
@@ -25,8 +28,7 @@ class Command(BaseCommand):
 
     def handle(self, *, concurrency: int, until_eof: bool, **_: Any) -> None:
         if until_eof:
-            # A run that is cut short is tried again after the next start.
-            at_end_of_input(lambda: os.kill(os.getpid(), signal.SIGQUIT))
+            _end_with_parent()
         task_prerun.connect(_log_start)
         worker = app.Worker(
             concurrency=concurrency,
@@ -37,6 +39,19 @@ class Command(BaseCommand):
             without_heartbeat=True,
         )
         worker.start()
+
+
+def _end_with_parent() -> None:
+    """Celery can miss a signal while it starts, so the worker and its pool are killed outright.
+
+    A run that is cut short is tried again after the next start.
+    """
+    with suppress(PermissionError):  # It leads a process group already.
+        os.setsid()
+    at_end_of_input(lambda: os.killpg(os.getpid(), signal.SIGKILL))
+    # Who runs it is the choice of whoever ran `serve`, and its broker has no host.
+    warnings.filterwarnings("ignore", category=SecurityWarning)
+    logging.getLogger("kombu.connection").setLevel(logging.ERROR)
 
 
 def _log_start(task: Any, args: list[int], **_: Any) -> None:
