@@ -114,7 +114,9 @@ def _labels(model: Node, name: str, zone: str) -> Iterator[tuple[str, str]]:
 def _copy_belongings(sandbox: Sandbox, model: Node, node: Node) -> None:
     objects = sandbox.before.objects
     if drivers := objects.get(CSINode, model.name):
-        sandbox.put(CSINode(ObjectMeta(node.name), drivers.spec))
+        # An annotation says which in-tree volumes the node hands to CSI.
+        meta = ObjectMeta(node.name, annotations=drivers.metadata.annotations)
+        sandbox.put(CSINode(meta, drivers.spec))
     for original in objects.index(ResourceSlice, _slice_node)[model.name].values():
         pool = replace(original.spec.pool, name=f"{node.name}-{original.spec.pool.name}")
         spec = replace(original.spec, node_name=node.name, pool=pool)

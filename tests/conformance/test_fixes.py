@@ -6,19 +6,19 @@ from collections import Counter
 
 import pytest
 
-from tests.conformance.fixing import Trial, case_in, measure
-from tests.conformance.recording import COMMITTED, path_of
-from tests.core.simulate.fixes.applying import parse
+from tests.conformance.fixing import Case, Trial, case_in, measure
+from tests.conformance.recording import COMMITTED
+from tests.core.build import node, pod
 
 SAMPLE = 100
 
 
 def test_fixes_work_need_every_part_and_seldom_need_a_node():
     cases = {case.name: case for case in map(case_in, sorted(COMMITTED.glob("*.xz")))}
-    everyone = [(name, pod) for name, case in cases.items() for pod in case.unschedulable]
+    everyone = [(name, key) for name, case in cases.items() for key in case.unschedulable]
     total, faults = Counter(), []
-    for name, pod in random.Random(1).sample(everyone, SAMPLE):
-        tally, found = measure(cases[name], [pod])
+    for name, key in random.Random(1).sample(everyone, SAMPLE):
+        tally, found = measure(cases[name], [key])
         total, faults = total + tally, faults + found
     assert not faults
     assert total["with one that adds no node"] >= 0.8 * SAMPLE
@@ -27,14 +27,9 @@ def test_fixes_work_need_every_part_and_seldom_need_a_node():
 @pytest.fixture(scope="module")
 def uncordoning():
     """A pod, and a fix of it that is one uncordon."""
-    case = case_in(path_of(COMMITTED, "spread", 1))
-    trials = (Trial(case, pod) for pod in case.unschedulable)
-    return next(
-        (trial, fix)
-        for trial in trials
-        for fix in trial.fixes()
-        if [parse(command).verb for command in fix["commands"]] == ["uncordon"]
-    )
+    objects = [node("n1", unschedulable=True), pod("web")]
+    trial = Trial(Case("cordoned", None, objects, objects, ["default/web"], []), "default/web")
+    return trial, next(fix for fix in trial.fixes() if fix["title"].startswith("Uncordon"))
 
 
 def test_the_check_notices_a_fix_that_does_not_work(uncordoning):

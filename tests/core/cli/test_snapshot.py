@@ -37,7 +37,8 @@ def test_without_files_the_current_context_is_read(api, tmp_path, monkeypatch):
     (found,) = as_json("explain", "web")["decisions"]
     assert (found["pod"], found["node"]) == ("shop/web", "n1")
     assert found["clusterVersion"].startswith("v1.34")
-    assert as_json("simulate")["placements"] == [{"pod": "shop/web", "from": None, "to": "n1"}]
+    [placed] = as_json("simulate")["placements"]
+    assert (placed["pod"], placed["from"], placed["to"]) == ("shop/web", None, "n1")
     assert "nodeName" not in api.get(web)["spec"]
 
     saved = tmp_path / "saved.json.gz"
