@@ -25,6 +25,14 @@ _DEMO_START_SECONDS = 60
 
 def open_source(source: Source) -> None:
     """Raises InputError."""
+    _open(source)
+    # Those of earlier runs are followed again, whatever was asked for this time.
+    for following in Following.objects.filter(enabled=True).exclude(server=""):
+        mode = "Live mode is on for" if following.live else "Observing"
+        typer.echo(printable(f"{mode} {following.cluster.name} at {following.server}."))
+
+
+def _open(source: Source) -> None:
     if settings.FOLLOW_DEMO and source.says_anything:
         raise InputError("the demo keeps to its own data and settings, so it takes no others")
     if settings.FOLLOW_DEMO:
@@ -76,18 +84,19 @@ def _import_dump(source: Source) -> None:
 def _observe(source: Source) -> None:
     mirrored, own = read_engine(source.config).config, read_engine(source.live_config).config
     following = follow(source.kubeconfig, source.context, source.name)
-    cluster, names = following.cluster, own_names(following)
+    cluster, names, before = following.cluster, own_names(following), following.own_id
     if source.config:
         following.mirrored = history.keep_configuration(cluster, mirrored, source.config)
     if source.live_config:
         own = under_name(own, None)
         following.own = history.keep_configuration(cluster, own, source.live_config)
     with transaction.atomic():
+        if following.own_id != before:
+            action = f"set live mode's settings: config {following.own.digest}, from --live-config"
+            AuditEntry.objects.create(cluster=cluster, user="kscheduler serve", action=action)
         if following.live and own_names(following) != names:
             # It was confirmed for other pods.
             following.live = False
             action = "switched live mode off, as --live-config changed the scheduler's names"
             AuditEntry.objects.create(cluster=cluster, user="kscheduler serve", action=action)
         following.save()
-    mode = "Live mode is on for" if following.live else "Observing"
-    typer.echo(printable(f"{mode} {cluster.name} at {following.server}."))

@@ -12,6 +12,7 @@ from django.http import HttpRequest
 from kscheduler_ui.runs.kinds import Answer, Job, Kind, Request
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.web.paging import page_of
+from kscheduler_ui.whatif.storable import storable_manifests
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.text import counted, listed
 from scheduler_core.simulate.capacity import resilience
@@ -33,6 +34,10 @@ Table = Iterable[Sequence[object]]
 
 class ReplicasKind(Kind):
     template = "capacity/replicas.html"
+
+    def storable(self, request: Request) -> Request:
+        manifests = convert(request, ReplicasQuestion).manifests
+        return request | {"manifests": storable_manifests(manifests)} if manifests else request
 
     def title(self, request: Request) -> str:
         question = convert(request, ReplicasQuestion)

@@ -10,7 +10,7 @@ BASES: dict[Basis, str] = {
     "recorded": "kscheduler made this decision, and this is its trace.",
     "reconstructed": "Another scheduler decided. This is recomputed on the state just before.",
     "simulated": "This decision was made in a what-if, on a changed copy of the cluster.",
-    "estimated": "The pod was there before kscheduler looked, so it was taken out of the "
+    "estimated": "kscheduler did not see this decision, so the pod was taken out of the "
     "snapshot and scheduled again.",
 }
 OUR_OWN: tuple[Basis, ...] = ("recorded", "simulated")

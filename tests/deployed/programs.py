@@ -10,12 +10,13 @@ ROOT = Path(__file__).parents[2]
 
 _FOLDERS = [
     ROOT / ".tools" / "deployed" / "bin",
+    *os.get_exec_path(),
     *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True),
     # Where Docker keeps Compose, which also runs by itself.
     Path.home() / ".docker" / "cli-plugins",
     Path("/usr/libexec/docker/cli-plugins"),
 ]
-SEARCH_PATH = os.pathsep.join([os.environ.get("PATH", ""), *map(str, _FOLDERS)])
+SEARCH_PATH = os.pathsep.join(map(str, _FOLDERS))
 
 
 def program(name):
