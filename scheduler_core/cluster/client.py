@@ -66,6 +66,8 @@ class Client:
         body: Manifest | bytes | None = None,
         content_type: str = JSON,
         accept: str = JSON,
+        *,
+        wait_if_busy: bool = True,
     ) -> bytes:
         self.limit.take(self.check)
         return self._connection.request(
@@ -77,6 +79,7 @@ class Client:
             accept=accept,
             timeout_seconds=TIMEOUT_SECONDS,
             guard=self.check,
+            wait_if_busy=wait_if_busy,
         )
 
     def read(self, path: str, uid: str = "") -> Manifest | None:
@@ -111,6 +114,14 @@ def is_passing(error: ClusterError) -> bool:
     if isinstance(error, ApiError):
         return error.status >= 500 or error.status == HTTPStatus.TOO_MANY_REQUESTS
     return isinstance(error, UnreachableError)
+
+
+def leaves_doubt(error: ClusterError) -> bool:
+    """Whether the request may have had its effect all the same."""
+    if isinstance(error, ApiError):
+        # Admission comes before the write, and reports a webhook that is down as its own fault.
+        return error.status >= 500 and "failed calling webhook" not in str(error)
+    return isinstance(error, UnreachableError) and error.sent
 
 
 def until_no_conflict(read_and_write: Callable[[], None]) -> None:

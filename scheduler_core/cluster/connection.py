@@ -54,13 +54,33 @@ class SilenceError(UnreachableError):
 class ApiError(ClusterError):
     """The API server refused a request with an HTTP `status`."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(
+        self,
+        status: int,
+        message: str,
+        causes: Mapping[str, str] | None = None,
+        retry_after_seconds: int | None = None,
+    ) -> None:
         super().__init__(f"{message} (HTTP {status})")
         self.status = status
+        self.message = message
+        self.causes = causes or {}
+        """The server's further messages, by their reason."""
+        self.retry_after_seconds = retry_after_seconds
+
+
+class _Cause(msgspec.Struct):
+    reason: str = ""
+    message: str = ""
+
+
+class _Details(msgspec.Struct):
+    causes: list[_Cause] | None = None
 
 
 class _Status(msgspec.Struct):
     message: str
+    details: _Details | None = None
 
 
 class Stream:
@@ -126,12 +146,15 @@ class Connection:
         accept: str = JSON,
         timeout_seconds: float = _READ_TIMEOUT_SECONDS,
         guard: Guard = unguarded,
+        wait_if_busy: bool = True,
     ) -> bytes:
         """The body of a successful answer. Raises ClusterError, or whatever `guard` does."""
         headers = {"Accept": accept, "Accept-Encoding": "gzip"}
         if body:
             headers["Content-Type"] = content_type
-        response = self._open(method, path, query, headers, timeout_seconds, guard, body=body)
+        response = self._open(
+            method, path, query, headers, timeout_seconds, guard, wait_if_busy, body=body
+        )
         return bytes(response.data)
 
     def stream(
@@ -151,6 +174,7 @@ class Connection:
         headers: dict[str, str],
         timeout_seconds: float,
         guard: Guard,
+        wait_if_busy: bool = True,
         **options: Any,
     ) -> Any:
         """Sends a request again only after an answer which says that it had no effect."""
@@ -174,13 +198,14 @@ class Connection:
                 )
                 if response.status < 300:
                     return response
-                refusal = ApiError(response.status, _message(response))
+                refusal = _refusal(response)
             except urllib3.exceptions.HTTPError as error:
                 raise _unreachable(error) from None
             if attempt == _BUSY_RETRIES:
                 break
-            if refusal.status == HTTPStatus.TOO_MANY_REQUESTS:
-                pause(_retry_after_seconds(response), guard)
+            if refusal.status == HTTPStatus.TOO_MANY_REQUESTS and wait_if_busy:
+                asked = refusal.retry_after_seconds
+                pause(1 if asked is None else min(asked, _MAX_RETRY_AFTER_SECONDS), guard)
             elif not (login.may_explain(refusal.status) and self._credentials.renew(login)):
                 break
         raise refusal
@@ -190,11 +215,6 @@ def default_namespace(kubeconfig: str | None = None, context: str | None = None)
     """The namespace that kubectl would use without -n. Raises InputError."""
     with Connection(kubeconfig, context) as connection:
         return connection.namespace
-
-
-def _retry_after_seconds(response: Any) -> int:
-    asked = response.headers.get("Retry-After", "")
-    return min(int(asked), _MAX_RETRY_AFTER_SECONDS) if asked.isdecimal() else 1
 
 
 def _unreachable(error: urllib3.exceptions.HTTPError) -> UnreachableError:
@@ -212,8 +232,12 @@ def _cause(error: BaseException) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-def _message(response: Any) -> str:
+def _refusal(response: Any) -> ApiError:
     try:
-        return msgspec.json.decode(response.data, type=_Status).message
+        status = msgspec.json.decode(response.data, type=_Status)
     except (msgspec.DecodeError, UnicodeDecodeError):
-        return str(response.reason)
+        status = _Status(str(response.reason))
+    causes = {each.reason: each.message for each in (status.details or _Details()).causes or ()}
+    asked = response.headers.get("Retry-After", "")
+    seconds = int(asked) if asked.isdecimal() else None
+    return ApiError(response.status, status.message, causes, seconds)

@@ -31,6 +31,7 @@ class Kind(NamedTuple):
 SCHEDULED = Kind("Normal", "Scheduled", "Binding")
 FAILED = Kind("Warning", "FailedScheduling", "Scheduling")
 PREEMPTED = Kind("Normal", "Preempted", "Preempting")
+REBALANCED = Kind("Normal", "Rebalanced", "Evicting")
 
 
 @dataclass(eq=False)
@@ -47,7 +48,9 @@ class _Series:
 
 
 class Events:
-    def __init__(self, client: Client, instance: str) -> None:
+    def __init__(self, client: Client, instance: str, controller: str = "") -> None:
+        """Without a `controller`, each Event is in the name of its pod's scheduler."""
+        self._controller = controller
         self._client = client
         self._instance = instance
         self._outbox = Outbox("events", client, _CAPACITY)
@@ -75,7 +78,7 @@ class Events:
         self._outbox.close(patience_seconds)
 
     def _manifest(self, pod: Pod, kind: Kind, note: str, preemptor: Pod | None) -> Manifest:
-        scheduler = (preemptor or pod).scheduler_name
+        scheduler = self._controller or (preemptor or pod).scheduler_name
         suffix = f".{time.time_ns():x}"
         name = pod.name[: _NAME_LENGTH - len(suffix)].rstrip(".-") + suffix
         return {

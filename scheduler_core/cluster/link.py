@@ -1,11 +1,13 @@
-"""A real cluster, as the live loop takes it."""
+"""A real cluster, as the live loop and rebalancing take it."""
 
 from functools import partial
 
 from scheduler_core.cluster.connection import Connection
+from scheduler_core.cluster.evictions import ApiEvictor
 from scheduler_core.cluster.feed import ClusterFeed
 from scheduler_core.cluster.lease import DEFAULT_NAMESPACE, LeaseElection
-from scheduler_core.cluster.ports import Link
+from scheduler_core.cluster.lock import LeaseLock
+from scheduler_core.cluster.ports import EvictionLink, Link
 from scheduler_core.cluster.writer import DEFAULT_BURST, DEFAULT_QPS, ApiWriter
 
 
@@ -24,4 +26,15 @@ def link_to(
         ClusterFeed(connection),
         LeaseElection(connection, lease_namespace, lease_name, elect=elect, **timings),
         partial(ApiWriter, connection, qps=qps, burst=burst),
+    )
+
+
+def eviction_link_to(
+    connection: Connection, lease_namespace: str = DEFAULT_NAMESPACE, *, who: str, **timings: float
+) -> EvictionLink:
+    """Sends nothing yet. Another run that finds the lock taken is told of `who`."""
+    return EvictionLink(
+        ClusterFeed(connection),
+        LeaseLock(connection, lease_namespace, who, **timings),
+        ApiEvictor(connection, lease_namespace),
     )

@@ -1,11 +1,12 @@
-"""What the live loop needs of a cluster. A real one and the demo both provide it."""
+"""What the live loop and rebalancing need of a cluster. A real one and the demo provide it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple, Protocol
 
 import msgspec
 
+from scheduler_core.cluster.pacing import Guard
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.pod import Pod
@@ -115,3 +116,50 @@ class Link(NamedTuple):
     election: Election
     make_writer: Callable[[Callable[[], bool]], Writer]
     """Takes the question "may I write now?", to be asked just before each request."""
+
+
+class Answer(NamedTuple):
+    """To an eviction.
+
+    `gone`: the pod was not there to evict. `refused`: by a budget or by admission. `later`: it may
+    be asked again. `failed`: no other eviction would fare better. `unknown`: it may have happened.
+    """
+
+    outcome: Literal["evicted", "gone", "refused", "later", "failed", "unknown"]
+    words: str = ""
+    """Why, in whole sentences."""
+    retry_after_seconds: float = 0
+
+
+class Evictor(Protocol):
+    def obstacle(self, namespaces: Collection[str]) -> str:
+        """Why pods of these namespaces cannot be evicted, and the remedy. Empty if they can."""
+
+    def evict(self, pod: Pod, grace_seconds: int | None, note: str, guard: Guard) -> Answer:
+        """Only the pod with this UID. `guard` is called just before each request.
+
+        What it raises is passed on only if nothing has been evicted. `note` is for the Event.
+        """
+
+    def close(self) -> None:
+        """Send the Events that are left, for a few seconds at most."""
+
+
+class Lock(Protocol):
+    """One for a whole cluster. The answers are sentences, and empty if it is ours."""
+
+    def take(self, guard: Guard) -> str: ...
+
+    def lost(self) -> str:
+        """Cheap, and exact: it is asked before every eviction."""
+
+    def release(self) -> None:
+        """Harmless if it is not ours."""
+
+
+class EvictionLink(NamedTuple):
+    """Everything that one run of a plan uses. The run closes it."""
+
+    feed: Feed
+    lock: Lock
+    evictor: Evictor

@@ -13,9 +13,10 @@ from scheduler_core.cluster.client import (
     Client,
     Manifest,
     NotAllowedError,
+    leaves_doubt,
     path_of,
 )
-from scheduler_core.cluster.connection import ApiError, ClusterError, Connection, UnreachableError
+from scheduler_core.cluster.connection import ApiError, ClusterError, Connection
 from scheduler_core.cluster.devices import ClaimUpdate
 from scheduler_core.cluster.pacing import Backoff, RateLimit
 from scheduler_core.cluster.statuses import Statuses
@@ -64,7 +65,7 @@ class ApiWriter:
         try:
             self._send_binding(pod, node)
         except ClusterError as error:
-            if not _leaves_doubt(error):
+            if not leaves_doubt(error):
                 raise
             self._settle(pod, node, error)
         finally:
@@ -155,13 +156,6 @@ class ApiWriter:
                 self._client.pause(backoff.next_seconds())
             except NotAllowedError as error:
                 raise ClusterError(f"the pod may or may not be bound: {doubt}; {error}") from None
-
-
-def _leaves_doubt(error: ClusterError) -> bool:
-    if isinstance(error, ApiError):
-        # Admission comes before the write, and reports a webhook that is down as its own fault.
-        return error.status >= 500 and "failed calling webhook" not in str(error)
-    return isinstance(error, UnreachableError) and error.sent
 
 
 def _is_on(found: Manifest | None, pod: Pod, node: str) -> bool:

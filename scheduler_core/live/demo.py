@@ -1,7 +1,7 @@
 """The demo as a cluster to connect to: it keeps changing, and takes a scheduler's writes."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
@@ -9,7 +9,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from scheduler_core.cluster.demo import DemoCluster
-from scheduler_core.cluster.ports import Health, Link, Standing, Update
+from scheduler_core.cluster.pacing import Guard
+from scheduler_core.cluster.ports import Answer, EvictionLink, Health, Link, Standing, Update
 from scheduler_core.framework.clock import wall_clock
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.meta import KubeObject
@@ -32,12 +33,16 @@ class LivingDemo:
         self._world = DemoWorld(now, seed)
         self.past = self._world.past
         self._lock = threading.RLock()
+        self._rebalancing = threading.Lock()
         self._untouched = True
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
 
     def link(self) -> Link:
         return Link(_Feed(self), _Election(), partial(_Writer, self))
+
+    def eviction_link(self) -> EvictionLink:
+        return EvictionLink(_Feed(self), _Lock(self._rebalancing), _Evictor(self))
 
     def start(self) -> None:
         """Nothing moves before a feed has started, so that the first one begins at `past`."""
@@ -172,6 +177,43 @@ class _Writer:
             if not self._may_write():
                 raise DemoWriteError("this scheduler may no longer write")
             yield cluster
+
+
+class _Lock:
+    def __init__(self, shared: "threading.Lock") -> None:
+        self._shared = shared
+        self._ours = False
+
+    def take(self, guard: Guard) -> str:
+        self._ours = self._shared.acquire(blocking=False)
+        return self.lost()
+
+    def lost(self) -> str:
+        return "" if self._ours else "Another plan is being applied to the demo."
+
+    def release(self) -> None:
+        if self._ours:
+            self._ours = False
+            self._shared.release()
+
+
+class _Evictor:
+    def __init__(self, demo: LivingDemo) -> None:
+        self._demo = demo
+
+    def obstacle(self, namespaces: Collection[str]) -> str:
+        return ""
+
+    def evict(self, pod: Pod, grace_seconds: int | None, note: str, guard: Guard) -> Answer:
+        guard()
+        with self._demo.held() as cluster:
+            if _stored(cluster, pod) is None:
+                return Answer("gone")
+            refusal = cluster.evict(pod)
+        return Answer("refused", f"{refusal}.") if refusal else Answer("evicted")
+
+    def close(self) -> None:
+        """No reader of the demo would keep the Event, so none is written."""
 
 
 def _stored(cluster: DemoCluster, pod: Pod) -> Pod | None:

@@ -17,9 +17,16 @@ LEASE_PERIOD_SECONDS = 10
 
 
 @contextlib.contextmanager
-def kubelets(api: Api) -> Iterator[None]:
+def kubelets(api: Api, shutdown_seconds: float = 0) -> Iterator[None]:
     """Renew every node's Lease, mark bound pods Running and Ready, and finish deletions."""
     renewed: dict[str, float] = {}
+    stopping_since: dict[str, float] = {}
+
+    def tend_pod(pod: Object) -> None:
+        meta, now = pod["metadata"], time.monotonic()
+        stopping = meta.get("deletionTimestamp")
+        if not stopping or now - stopping_since.setdefault(meta["uid"], now) >= shutdown_seconds:
+            _tend_pod(api, pod)
 
     def tend_node(node: Object) -> None:
         name = node["metadata"]["name"]
@@ -29,7 +36,7 @@ def kubelets(api: Api) -> Iterator[None]:
 
     with (
         _tending(api, "/api/v1/nodes", tend_node, period_seconds=1),
-        _tending(api, "/api/v1/pods?fieldSelector=spec.nodeName!=", lambda p: _tend_pod(api, p)),
+        _tending(api, "/api/v1/pods?fieldSelector=spec.nodeName!=", tend_pod),
     ):
         yield
 

@@ -39,6 +39,18 @@ def kubeconfig_for(api: Api, mode: str) -> Path:
     return kubeconfig_with(api, {"token": new_token(api)})
 
 
+def evicting_kubeconfig(api: Api) -> Path:
+    """With the rights to observe and to evict."""
+    kubeconfig = kubeconfig_for(api, "observe")
+    for obj in shipped("evict"):
+        with contextlib.suppress(ApiError):
+            api.create(obj)
+    lease = {"group": "coordination.k8s.io", "resource": "leases", "namespace": "kube-system"}
+    eventually(lambda: _may(api, verb="create", resource="pods", subresource="eviction"))
+    eventually(lambda: _may(api, verb="create", **lease))
+    return kubeconfig
+
+
 def new_token(api: Api) -> str:
     return api.call("POST", f"{ACCOUNT}/token", {"spec": {}})["status"]["token"]
 

@@ -14,7 +14,6 @@ from scheduler_core.model.admission import SYSTEM_CLASSES
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.event import FAILED_CREATE
-from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import Condition, ObjectMeta
 from scheduler_core.model.node import Node, NodeSpec, Taint
 from scheduler_core.model.pod import Pod
@@ -140,10 +139,8 @@ class DemoCluster:
     def settle(self) -> None:
         """Let the kubelets and the controllers catch up with the scheduler."""
         for pod in self.kubelets.stop_pods():
-            reference = pod.metadata.owner_references[0]
-            owner = self.store.of(KINDS[reference.kind])[f"{pod.namespace}/{reference.name}"]
-            assert isinstance(owner, Workload)
-            controllers.reconcile(self.store, owner)
+            if owner := controllers.owner_of(self.store, pod):
+                controllers.reconcile(self.store, owner)
         self.kubelets.start_pods()
         controllers.update_budgets(self.store)
 
@@ -165,13 +162,33 @@ class DemoCluster:
         self.store.put(replace(pod, status=status))
 
     def preempt(self, victim: Pod, preemptor: Pod, node: str) -> None:
-        victim, now = self.store.of(Pod)[victim.key], self.store.now
-        if not victim.terminating:
-            message = f"{preemptor.scheduler_name}: preempting to accommodate a higher priority pod"
-            doomed = Condition("DisruptionTarget", "True", "PreemptionByScheduler", message, now)
-            status = replace(victim.status, conditions=(*victim.status.conditions, doomed))
-            meta = replace(victim.metadata, deletion_timestamp=now + _GRACE)
-            self.store.put(replace(victim, metadata=meta, status=status))
+        message = f"{preemptor.scheduler_name}: preempting to accommodate a higher priority pod"
+        self._disrupt(victim, "PreemptionByScheduler", message)
+
+    def evict(self, pod: Pod) -> str:
+        """Why a budget forbids it. Empty if it is done."""
+        store = self.store
+        pod = store.of(Pod)[pod.key]
+        owner = controllers.owner_of(store, pod)
+        if pod.finished:
+            store.delete(pod)
+            # A Job here knows of its completions only by their pods, and would run this one again.
+            if owner:
+                spec = replace(owner.spec, parallelism=owner.spec.parallelism - 1)
+                store.put(replace(owner, spec=spec))
+            return ""
+        controllers.update_budgets(store)
+        if budget := controllers.budget_against(store, pod):
+            needs, has = budget.status.desired_healthy, budget.status.current_healthy
+            return (
+                f"The disruption budget {budget.name} needs {needs} healthy pods and has {has} "
+                "currently"
+            )
+        self._disrupt(pod, "EvictionByEvictionAPI", "Eviction API: evicting")
+        if owner:
+            controllers.reconcile(store, owner)
+        controllers.update_budgets(store)
+        return ""
 
     def bind_volumes(
         self, objects: Sequence[PersistentVolume | PersistentVolumeClaim], timeout_seconds: float
@@ -184,6 +201,14 @@ class DemoCluster:
 
     def update_claim(self, claim: ResourceClaim) -> None:
         self.store.put(claim)
+
+    def _disrupt(self, pod: Pod, reason: str, message: str) -> None:
+        pod, now = self.store.of(Pod)[pod.key], self.store.now
+        if not pod.terminating:
+            doomed = Condition("DisruptionTarget", "True", reason, message, now)
+            status = replace(pod.status, conditions=(*pod.status.conditions, doomed))
+            meta = replace(pod.metadata, deletion_timestamp=now + _GRACE)
+            self.store.put(replace(pod, metadata=meta, status=status))
 
     def _workload(self, app: App) -> Workload:
         return self.store.of(app.kind)[app.key]

@@ -1,6 +1,6 @@
 """The controllers that turn workloads into pods, and keep disruption budgets up to date."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count
 
 from msgspec.structs import replace
@@ -9,6 +9,7 @@ from scheduler_core.cluster.demo.store import Store
 from scheduler_core.model.admission import Admission
 from scheduler_core.model.affinity import Affinity
 from scheduler_core.model.decoding import convert
+from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import Condition, Labels, ObjectMeta
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod, PodSpec, PodStatus
@@ -35,6 +36,12 @@ def pods_of(store: Store, owner: Workload) -> list[Pod]:
         for pod in store.of(Pod).values()
         if pod.metadata.owner_references and pod.metadata.owner_references[0].uid == uid
     ]
+
+
+def owner_of(store: Store, pod: Pod) -> Workload | None:
+    reference = pod.metadata.owner_references[0]
+    owner = store.of(KINDS[reference.kind]).get(f"{pod.namespace}/{reference.name}")
+    return owner if isinstance(owner, Workload) else None
 
 
 def replica_sets_of(store: Store, deployment: Workload) -> list[ReplicaSet]:
@@ -71,8 +78,10 @@ def reconcile(store: Store, owner: Workload) -> None:
     """Create the pods that `owner` lacks, and delete the newest of any that it has too many."""
     pods, admission = pods_of(store, owner), Admission(store.of(PriorityClass).values())
     if isinstance(owner, DaemonSet):
-        missing = [] if pods else list(_daemon_pods(store, owner))
+        served = [pod.spec.affinity for pod in pods]
+        missing = [pod for pod in _daemon_pods(store, owner) if pod.spec.affinity not in served]
     else:
+        pods = [pod for pod in pods if _holds_its_place(pod)]
         wanted = owner.spec.parallelism if isinstance(owner, Job) else owner.spec.replicas
         for pod in pods[wanted:]:
             store.delete(pod)
@@ -95,18 +104,34 @@ def create_claim(store: Store, owner: Workload, pod_name: str) -> PersistentVolu
 
 def update_budgets(store: Store) -> None:
     for budget in list(store.of(PodDisruptionBudget).values()):
-        assert budget.spec.selector
-        selector = budget.spec.selector.compiled()
-        phases = [
-            pod.status.phase
-            for pod in store.of(Pod).values()
-            if pod.metadata.namespace == budget.metadata.namespace
-            and matches(selector, pod.metadata.labels)
-        ]
-        healthy = phases.count("Running")
-        desired = max(len(phases) - int(budget.spec.max_unavailable or 0), 0)
-        status = BudgetStatus(max(healthy - desired, 0), healthy, desired, len(phases))
+        pods = [pod for pod in _covered(budget, store.of(Pod).values()) if _holds_its_place(pod)]
+        healthy = sum(pod.status.phase == "Running" and not pod.terminating for pod in pods)
+        desired = max(len(pods) - int(budget.spec.max_unavailable or 0), 0)
+        status = BudgetStatus(max(healthy - desired, 0), healthy, desired, len(pods))
         store.put(replace(budget, status=status))
+
+
+def budget_against(store: Store, pod: Pod) -> PodDisruptionBudget | None:
+    """The budget that forbids the pod's eviction."""
+    if pod.status.phase != "Running" or pod.terminating:
+        return None
+    spent = (b for b in store.of(PodDisruptionBudget).values() if not b.status.disruptions_allowed)
+    return next((budget for budget in spent if _covered(budget, [pod])), None)
+
+
+def _covered(budget: PodDisruptionBudget, pods: Iterable[Pod]) -> list[Pod]:
+    assert budget.spec.selector
+    selector, namespace = budget.spec.selector.compiled(), budget.namespace
+    return [
+        pod
+        for pod in pods
+        if pod.metadata.namespace == namespace and matches(selector, pod.metadata.labels)
+    ]
+
+
+def _holds_its_place(pod: Pod) -> bool:
+    """Only a ReplicaSet replaces a pod that is still terminating."""
+    return not pod.terminating or pod.metadata.owner_references[0].kind != "ReplicaSet"
 
 
 def _pod(owner: Workload, suffix: str, spec: PodSpec, labels: Labels | None = None) -> Pod:
