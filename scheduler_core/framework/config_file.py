@@ -11,6 +11,7 @@ from scheduler_core.framework.config import API_VERSION, KIND, SchedulerConfig, 
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
 from scheduler_core.snapshot import parse_documents, read_documents
+from scheduler_core.snapshot.embedded import Found, embedded, only
 
 # The two versions before v1 are written the same way, apart from fields that we then refuse.
 _READABLE = (API_VERSION, f"{API_VERSION}beta3", f"{API_VERSION}beta2")
@@ -39,15 +40,7 @@ def config_digest(config: SchedulerConfig) -> str:
 
 def _only_config(documents: list[Any], file: str) -> SchedulerConfig:
     found = [pair for document in documents for pair in _configs_in(document, file)]
-    if not found:
-        raise InputError(
-            f"there is no {KIND} here: expected `kind: {KIND}`, alone or inside a ConfigMap",
-            file=file,
-        )
-    if len(found) > 1:
-        places = "; ".join(place for place, _ in found)
-        raise InputError(f"there are {len(found)} configurations ({places}): keep one", file=file)
-    place, document = found[0]
+    place, document = only(found, KIND, "configurations", file)
     try:
         if (version := document.get("apiVersion")) not in _READABLE:
             raise InputError(f"expected {API_VERSION}, not {version!r}", field="apiVersion")
@@ -57,24 +50,10 @@ def _only_config(documents: list[Any], file: str) -> SchedulerConfig:
         raise error.within(file=file, obj=place) from None
 
 
-def _configs_in(document: Any, file: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    if not isinstance(document, dict):
-        return
-    kind, items, data = document.get("kind"), document.get("items"), document.get("data")
-    if kind == KIND:
-        yield KIND, document
-    elif isinstance(exported := document.get("schedulerConfig"), dict):
+def _configs_in(document: Any, file: str) -> Iterator[Found]:
+    exported = document.get("schedulerConfig") if isinstance(document, dict) else None
+    if isinstance(exported, dict):
         # kube-scheduler-simulator's export, which may leave the type out.
         yield "schedulerConfig", {**exported, "apiVersion": API_VERSION}
-    elif isinstance(items, list):
-        for item in items:
-            yield from _configs_in(item, file)
-    elif isinstance(data, dict) and kind in ("ConfigMap", None):
-        metadata = document.get("metadata")
-        name = metadata.get("name", "") if isinstance(metadata, dict) else ""
-        for key, text in data.items():
-            if isinstance(text, str) and KIND in text:
-                place = f"ConfigMap {name}, key {key}"
-                for inner in parse_documents(text.encode(), f"{file}: {place}"):
-                    if isinstance(inner, dict) and inner.get("kind") == KIND:
-                        yield place, inner
+    else:
+        yield from embedded(document, KIND, file)

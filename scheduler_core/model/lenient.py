@@ -88,11 +88,12 @@ def _struct(data: dict[str, Any], info: types.StructType, path: str) -> dict[str
 def _refuse_unknown(data: dict[str, Any], known: list[str], path: str) -> None:
     for name in data:
         if name not in known:
-            hint = _suggestion(name, known) or f"; the fields here are {', '.join(known) or 'none'}"
+            hint = suggestion(name, known) or f"; the fields here are {', '.join(known) or 'none'}"
             raise InputError(f"is not a known field{hint}", field=_join(path, name))
 
 
-def _suggestion(word: str, known: list[str]) -> str:
+def suggestion(word: str, known: list[str]) -> str:
+    """The end of an error about a name, if a known one is close to it."""
     by_lower = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word.lower(), by_lower, n=1)
     return f"; did you mean {by_lower[close[0]]}?" if close else ""

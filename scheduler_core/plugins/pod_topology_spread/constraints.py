@@ -68,7 +68,7 @@ def constraints_for(
     pod, topology = cycle.pod, cycle.nodes.labels.topology
     if own := pod.spec.topology_spread_constraints:
         return [
-            Constraint(spec, _own_selector(spec, pod), topology(spec.topology_key))
+            Constraint(spec, own_selector(spec, pod), topology(spec.topology_key))
             for spec in own
             if spec.when_unsatisfiable == action
         ]
@@ -107,7 +107,7 @@ def sibling_selector(pod: Pod, state: ClusterState) -> Selector:
     return equalities(labels)
 
 
-def _own_selector(spec: TopologySpreadConstraint, pod: Pod) -> Selector | None:
+def own_selector(spec: TopologySpreadConstraint, pod: Pod) -> Selector | None:
     if spec.label_selector is None:
         return None
     selector, labels = spec.label_selector.compiled(), pod.metadata.labels

@@ -1,0 +1,105 @@
+"""The parts that several sections of a policy share."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from scheduler_core.framework.config import Section
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.meta import Labels, Name
+from scheduler_core.model.selectors import Requirement, Selector, all_of, equalities
+
+Seconds = Annotated[int, Meta(ge=0, le=2**62)]
+
+_KEY = r"([A-Za-z0-9][-A-Za-z0-9_./]*)"
+_PRESENCE = re.compile(rf"(!?)\s*{_KEY}")
+_COMPARISON = re.compile(rf"{_KEY}\s*(==?|!=|>|<)\s*(\S*)")
+_MEMBERSHIP = re.compile(rf"{_KEY}\s+(in|notin)\s*\(([^()]*)\)")
+_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^()]*\))")
+_OPERATORS: dict[str, Literal["In", "NotIn", "Gt", "Lt"]] = {
+    "=": "In",
+    "==": "In",
+    "in": "In",
+    "!=": "NotIn",
+    "notin": "NotIn",
+    ">": "Gt",
+    "<": "Lt",
+}
+
+
+@contextmanager
+def under(field: str) -> Iterator[None]:
+    """Puts a field's path before that of any InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise error.within(field=field) from None
+
+
+class Choice(Section, frozen=True):
+    """Of namespaces, or of owners' kinds."""
+
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    def check(self, field: str) -> None:
+        if self.include and self.exclude:
+            raise InputError("takes include or exclude, not both", field=field)
+
+    def admits(self, *names: str) -> bool:
+        if self.include:
+            return any(name in self.include for name in names)
+        return not (self.exclude and any(name in self.exclude for name in names))
+
+
+class Expression(Section, frozen=True):
+    key: Name
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: tuple[str, ...] = ()
+
+    @property
+    def requirement(self) -> Requirement:
+        return Requirement(self.key, self.operator, self.values)
+
+
+class StrictSelector(Section, frozen=True):
+    """Unlike the model's selector, it refuses a misspelt field, which would select every pod."""
+
+    match_labels: Labels = {}
+    match_expressions: tuple[Expression, ...] = ()
+
+    def check(self, field: str) -> None:
+        for index, expression in enumerate(self.match_expressions):
+            if flaw := expression.requirement.flaw:
+                raise InputError(flaw, field=f"{field}.matchExpressions[{index}]")
+        for requirement in equalities(self.match_labels):
+            if requirement.flaw:
+                raise InputError(requirement.flaw, field=f"{field}.matchLabels.{requirement.key}")
+
+    def compiled(self) -> Selector:
+        expressions = (expression.requirement for expression in self.match_expressions)
+        return all_of([*equalities(self.match_labels), *expressions])
+
+
+@lru_cache(maxsize=64)
+def parse_selector(text: str) -> Selector:
+    """A selector as `kubectl -l` takes it. Raises InputError."""
+    if not text.strip():
+        return ()
+    return all_of(_requirement(part.strip()) for part in _COMMA_OUTSIDE_BRACKETS.split(text))
+
+
+def _requirement(text: str) -> Requirement:
+    if found := _PRESENCE.fullmatch(text):
+        return Requirement(found[2], "DoesNotExist" if found[1] else "Exists")
+    if found := _COMPARISON.fullmatch(text) or _MEMBERSHIP.fullmatch(text):
+        values = tuple(value.strip() for value in found[3].split(","))
+        requirement = Requirement(found[1], _OPERATORS[found[2]], values)
+        if requirement.flaw:
+            raise InputError(requirement.flaw)
+        return requirement
+    raise InputError(f"{text!r} is not a selector (such as pool=web, !gpu or zone in (a,b))")

@@ -1,0 +1,185 @@
+"""DeschedulerPolicy v1alpha2: as it is written, and as the steps that it asks for."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from scheduler_core.framework.config import PluginConfig, Section
+from scheduler_core.model.decoding import convert
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.lenient import suggestion
+from scheduler_core.model.meta import Count
+from scheduler_core.model.selectors import Selector
+from scheduler_core.rebalance.arguments import parse_selector, under
+from scheduler_core.rebalance.evictor import DefaultEvictor
+from scheduler_core.rebalance.strategies import STRATEGIES
+from scheduler_core.rebalance.strategies.base import Strategy
+from scheduler_core.rebalance.sweep import Limits
+from scheduler_core.state.containers import distinct
+
+API_VERSION = "descheduler/v1alpha2"
+KIND = "DeschedulerPolicy"
+
+_EVICTOR = DefaultEvictor.__name__
+_Plugin = Strategy | DefaultEvictor
+_PLUGINS: dict[str, type[_Plugin]] = {_EVICTOR: DefaultEvictor, **STRATEGIES}
+_EVICTOR_POINTS = ("filter", "preEvictionFilter", "preevictionfilter", "evict")
+
+
+class PluginSet(Section, frozen=True):
+    enabled: tuple[str, ...] = ()
+    disabled: tuple[str, ...] = ()
+
+
+class Plugins(Section, frozen=True):
+    deschedule: PluginSet = PluginSet()
+    balance: PluginSet = PluginSet()
+    # The evictor is always on, and no plugin sorts. Policies name these points all the same.
+    filter: PluginSet = PluginSet()
+    pre_eviction_filter: PluginSet = PluginSet()
+    preevictionfilter: PluginSet = PluginSet()
+    evict: PluginSet = PluginSet()
+    presort: PluginSet = PluginSet()
+    sort: PluginSet = PluginSet()
+
+
+class Profile(Section, frozen=True):
+    name: str = ""
+    plugin_config: tuple[PluginConfig, ...] = ()
+    plugins: Plugins = Plugins()
+
+
+class PolicySpec(Section, frozen=True):
+    profiles: tuple[Profile, ...] = ()
+    node_selector: str = ""
+    max_no_of_pods_to_evict_per_node: Count | None = None
+    max_no_of_pods_to_evict_per_namespace: Count | None = None
+    max_no_of_pods_to_evict_total: Count | None = None
+    grace_period_seconds: Count | None = None
+    eviction_failure_event_notification: bool = False
+    # Only metricsUtilization would use these.
+    metrics_collector: dict[str, Any] = {}
+    metrics_providers: tuple[dict[str, Any], ...] = ()
+
+
+class Step(NamedTuple):
+    profile: str
+    strategy: Strategy
+    evictor: DefaultEvictor
+
+
+@dataclass(frozen=True)
+class Policy:
+    document: dict[str, Any]
+    """Plain JSON that `policy_from` reads as an equal policy. It holds nothing secret."""
+    steps: tuple[Step, ...]
+    """In the order they run: every profile's `deschedule`, then every profile's `balance`."""
+    node_selector: Selector
+    limits: Limits
+    grace_period_seconds: int | None
+
+    @property
+    def strategies(self) -> list[str]:
+        return distinct(step.strategy.name for step in self.steps)
+
+
+def policy_from(document: dict[str, Any]) -> Policy:
+    """Raises InputError naming the field."""
+    if (version := document.get("apiVersion")) != API_VERSION:
+        hint = ": the descheduler dropped it in v0.31" if version == "descheduler/v1alpha1" else ""
+        raise InputError(f"expected {API_VERSION}, not {version!r}{hint}", field="apiVersion")
+    fields = {k: v for k, v in document.items() if k not in ("apiVersion", "kind", "metadata")}
+    spec = convert(fields, PolicySpec)
+    with under("nodeSelector"):
+        node_selector = parse_selector(spec.node_selector)
+    steps: list[Step] = []
+    profiles: list[Profile] = []
+    for index, profile in enumerate(spec.profiles):
+        with under(f"profiles[{index}]"):
+            name = _unused_name(profile.name, {earlier.name for earlier in profiles})
+            plugins = _configured(profile)
+            steps += _steps(name, profile.plugins, plugins)
+        configs = [PluginConfig(key, msgspec.to_builtins(args)) for key, args in plugins.items()]
+        profiles.append(Profile(name, tuple(configs), profile.plugins))
+    if not steps:
+        raise InputError("no strategy is enabled under deschedule or balance", field="profiles")
+    # A provider's address can hold a password.
+    kept = replace(spec, profiles=tuple(profiles), metrics_collector={}, metrics_providers=())
+    return Policy(
+        {"apiVersion": API_VERSION, "kind": KIND, **msgspec.json.decode(msgspec.json.encode(kept))},
+        tuple(sorted(steps, key=lambda step: step.strategy.point == "balance")),
+        node_selector,
+        Limits(
+            spec.max_no_of_pods_to_evict_per_node,
+            spec.max_no_of_pods_to_evict_per_namespace,
+            spec.max_no_of_pods_to_evict_total,
+        ),
+        spec.grace_period_seconds,
+    )
+
+
+def _unused_name(name: str, used: set[str]) -> str:
+    """The descheduler lets profiles share a name, but a plan must tell them apart."""
+    free, number = name, 1
+    while free in used:
+        number += 1
+        free = f"{name} ({number})"
+    return free
+
+
+def _configured(profile: Profile) -> dict[str, _Plugin]:
+    plugins: dict[str, _Plugin] = {}
+    for index, config in enumerate(profile.plugin_config):
+        with under(f"pluginConfig[{index}].name"):
+            _refuse_unknown(config.name)
+            if config.name in plugins:
+                raise InputError(f"{config.name} is configured twice: give each its own profile")
+        with under(f"pluginConfig[{index}].args"):
+            plugins[config.name] = _plugin(config.name, config.args)
+    return plugins
+
+
+def _plugin(name: str, args: dict[str, Any]) -> _Plugin:
+    plugin = convert(
+        {k: v for k, v in args.items() if k not in ("apiVersion", "kind")}, _PLUGINS[name]
+    )
+    plugin.check()
+    return plugin
+
+
+def _steps(profile: str, points: Plugins, configured: dict[str, _Plugin]) -> Iterator[Step]:
+    evictor = configured.get(_EVICTOR, DefaultEvictor())
+    assert isinstance(evictor, DefaultEvictor)
+    for point in msgspec.structs.fields(points):
+        chosen: PluginSet = getattr(points, point.name)
+        for index, name in enumerate(chosen.enabled):
+            with under(f"plugins.{point.encode_name}.enabled[{index}]"):
+                _refuse_unknown(name)
+                _refuse_misplaced(name, point.encode_name, chosen)
+                plugin = configured.get(name) or _unconfigured(name)
+            if isinstance(plugin, Strategy) and name not in chosen.enabled[:index]:
+                yield Step(profile, plugin, evictor)
+
+
+def _unconfigured(name: str) -> _Plugin:
+    try:
+        return _plugin(name, {})
+    except InputError as error:
+        raise InputError(f"{name} needs an entry in pluginConfig ({error})") from None
+
+
+def _refuse_unknown(name: str) -> None:
+    if name not in _PLUGINS:
+        hint = suggestion(name, list(_PLUGINS)) or f"; the plugins are {', '.join(_PLUGINS)}"
+        raise InputError(f"{name!r} is not a known plugin{hint}")
+
+
+def _refuse_misplaced(name: str, point: str, chosen: PluginSet) -> None:
+    points = _EVICTOR_POINTS if name == _EVICTOR else (STRATEGIES[name].point,)
+    if point not in points:
+        raise InputError(f"{name} belongs under {points[0]}, not {point}")
+    if name in chosen.disabled:
+        raise InputError(f"{name} is both enabled and disabled")

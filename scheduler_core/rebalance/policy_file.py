@@ -1,0 +1,29 @@
+"""Finding the DeschedulerPolicy in a file."""
+
+from pathlib import Path
+from typing import Any
+
+from scheduler_core.model.errors import InputError
+from scheduler_core.rebalance.policy import KIND, Policy, policy_from
+from scheduler_core.snapshot import parse_documents, read_documents
+from scheduler_core.snapshot.embedded import embedded, only
+
+__all__ = ["parse_policy", "policy_from", "read_policy"]
+
+
+def read_policy(path: str | Path) -> Policy:
+    """Read a policy from a file that holds it alone, in a ConfigMap or among other manifests."""
+    return _only_policy(read_documents(path), str(path))
+
+
+def parse_policy(data: bytes, file: str = "policy") -> Policy:
+    return _only_policy(parse_documents(data, file), file)
+
+
+def _only_policy(documents: list[Any], file: str) -> Policy:
+    found = [pair for document in documents for pair in embedded(document, KIND, file)]
+    place, document = only(found, KIND, "policies", file)
+    try:
+        return policy_from(document)
+    except InputError as error:
+        raise error.within(file=file, obj=place) from None

@@ -1,0 +1,30 @@
+"""The descheduler's strategies. Each is a class whose fields are its arguments."""
+
+from scheduler_core.rebalance.strategies.anti_affinity import (
+    RemovePodsViolatingInterPodAntiAffinity,
+)
+from scheduler_core.rebalance.strategies.base import MovingStrategy, Strategy
+from scheduler_core.rebalance.strategies.duplicates import RemoveDuplicates
+from scheduler_core.rebalance.strategies.failed import RemoveFailedPods
+from scheduler_core.rebalance.strategies.high_utilization import HighNodeUtilization
+from scheduler_core.rebalance.strategies.lifetime import PodLifeTime
+from scheduler_core.rebalance.strategies.low_utilization import LowNodeUtilization
+from scheduler_core.rebalance.strategies.node_affinity import RemovePodsViolatingNodeAffinity
+from scheduler_core.rebalance.strategies.restarts import RemovePodsHavingTooManyRestarts
+from scheduler_core.rebalance.strategies.spread import RemovePodsViolatingTopologySpreadConstraint
+from scheduler_core.rebalance.strategies.taints import RemovePodsViolatingNodeTaints
+
+# Where the measures of two strategies disagree, the earlier one wins.
+MOVING: tuple[type[MovingStrategy], ...] = (
+    RemovePodsViolatingInterPodAntiAffinity,
+    RemovePodsViolatingNodeTaints,
+    RemovePodsViolatingNodeAffinity,
+    RemovePodsViolatingTopologySpreadConstraint,
+    RemoveDuplicates,
+    LowNodeUtilization,
+    HighNodeUtilization,
+)
+STRATEGIES: dict[str, type[Strategy]] = {
+    strategy.__name__: strategy
+    for strategy in (*MOVING, PodLifeTime, RemoveFailedPods, RemovePodsHavingTooManyRestarts)
+}

@@ -1,0 +1,110 @@
+"""RemovePodsViolatingInterPodAntiAffinity: moves pods away from pods that they must avoid."""
+
+from collections import defaultdict
+
+from scheduler_core.model.selectors import PodSelector
+from scheduler_core.model.text import counted
+from scheduler_core.plugins.inter_pod_affinity.terms import NOBODY, same_place
+from scheduler_core.rebalance.fit import anti_terms, shunned
+from scheduler_core.rebalance.strategies.base import Filtered, Measure, MovingStrategy
+from scheduler_core.rebalance.sweep import Sweep, least_important_first, some
+from scheduler_core.state import ClusterState
+from scheduler_core.state.arrays import Mask, rows_of
+from scheduler_core.state.marks import Term
+from scheduler_core.state.pod_info import PodInfo
+
+
+class RemovePodsViolatingInterPodAntiAffinity(Filtered, MovingStrategy, frozen=True):
+    def select(self, sweep: Sweep) -> str:
+        neighbours, carriers, conflicts = _Neighbours(sweep), 0, 0
+        for row in rows_of(sweep.nodes):
+            infos = [info for info in sweep.state.pods.on(row) if anti_terms(info)]
+            carriers += len(infos)
+            for info in sorted(infos, key=least_important_first):
+                if reason := neighbours.conflict(info, row):
+                    conflicts += 1
+                    sweep.offer(info.pod, reason)
+        if not carriers:
+            return "No running pod has a required anti-affinity."
+        among = f"Of {counted(carriers, 'pod')} with a required anti-affinity"
+        if not conflicts:
+            narrowed = self.scope() != type(self)().scope()
+            which = "a pod that the strategy looks at" if narrowed else "a pod that is staying"
+            return f"{among}, none clashes with {which}."
+        return sweep.finding(f"{among}, {some(conflicts, 'pod', 'breaks', 'break')} it")
+
+    def measure(self, state: ClusterState, info: PodInfo, nodes: Mask) -> Measure:
+        return _Conflicts(state, info)
+
+
+class _Neighbours:
+    """For each term, the pods that it is about, by domain. A selected pod is in nobody's way."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        self._sweep = sweep
+        self._found: dict[tuple[PodSelector, str], dict[int, list[PodInfo]]] = {}
+
+    def conflict(self, info: PodInfo, row: int) -> str:
+        for term in anti_terms(info):
+            key = shunned(info.pod, term), term.topology_key
+            if key not in self._found:
+                self._found[key] = self._by_domain(*key)
+            code = self._sweep.state.nodes.labels.topology(term.topology_key).codes[row]
+            others = self._found[key].get(code, [])
+            while others and self._sweep.has(others[-1].pod):
+                others.pop()
+            for other in reversed(others):
+                # The descheduler tells pods apart by name alone.
+                if other.pod.name != info.pod.name and not self._sweep.has(other.pod):
+                    place = same_place(term.topology_key)
+                    return f"its anti-affinity forbids being {place} as {other.key}"
+        return ""
+
+    def _by_domain(self, selector: PodSelector, key: str) -> dict[int, list[PodInfo]]:
+        sweep, nodes = self._sweep, self._sweep.state.nodes
+        topology, found = nodes.labels.topology(key), defaultdict(list)
+        counted = sweep.nodes & topology.labelled
+        for info in sorted(sweep.state.pods.holders(selector), key=lambda info: info.key):
+            row = nodes.row.get(info.pod.spec.node_name)
+            if row is not None and counted[row] and not sweep.scope.exclusion(info.pod):
+                found[topology.codes[row]].append(info)
+        return found
+
+
+class _Conflicts:
+    """Where the pod's terms are broken, as the scheduler reads them."""
+
+    def __init__(self, state: ClusterState, info: PodInfo) -> None:
+        nodes = state.nodes
+        self._names, self._source = nodes.names, nodes.row[info.pod.spec.node_name]
+        self._broken = nodes.none
+        for term in anti_terms(info):
+            selector = _really_shunned(state, term)
+            counts = state.pods.count(selector).copy()
+            counts[self._source] -= info.identity.is_selected(selector)
+            self._broken = self._broken | (
+                nodes.labels.topology(term.topology_key).share(counts) > 0
+            )
+
+    def objection(self, row: int) -> str:
+        if not self._broken[self._source]:
+            return f"its anti-affinity holds on {self._names[self._source]} as things stand"
+        return (
+            f"it would break its anti-affinity on {self._names[row]} too"
+            if self._broken[row]
+            else ""
+        )
+
+    def harm(self, row: int) -> str:
+        """The scheduler never places a pod against a required term."""
+        return ""
+
+
+def _really_shunned(state: ClusterState, term: Term) -> PodSelector:
+    by_label = term.namespace_selector
+    if term.selector is None:
+        return NOBODY
+    if by_label == ():
+        return PodSelector(None, term.selector, skip_terminating=True)
+    more = state.namespaces_matching(by_label) if by_label else frozenset()
+    return PodSelector(term.namespaces | more, term.selector, skip_terminating=True)

@@ -1,0 +1,128 @@
+"""LowNodeUtilization: moves pods from overused nodes, while some node is underused."""
+
+from typing import Any
+
+import numpy as np
+
+from scheduler_core.framework.config import Section
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.meta import Count
+from scheduler_core.model.quantity import resource_title
+from scheduler_core.model.text import listed
+from scheduler_core.rebalance.strategies.base import Measure
+from scheduler_core.rebalance.strategies.usage import (
+    Drain,
+    Percents,
+    Thresholds,
+    Usage,
+    Utilization,
+    check_thresholds,
+    share_text,
+)
+from scheduler_core.rebalance.sweep import Sweep, some
+from scheduler_core.state import ClusterState
+from scheduler_core.state.arrays import Floats, Mask, rows_of
+from scheduler_core.state.pod_info import PodInfo
+
+
+class EvictionLimits(Section, frozen=True):
+    node: Count | None = None
+
+
+class LowNodeUtilization(Utilization, frozen=True):
+    target_thresholds: Thresholds = {}
+    use_deviation_thresholds: bool = False
+    eviction_limits: EvictionLimits = EvictionLimits()
+    metrics_utilization: Any = None
+
+    def check(self) -> None:
+        if self.metrics_utilization is not None:
+            problem = "is not supported: remove it to judge nodes by their pods' requests"
+            raise InputError(problem, field="metricsUtilization")
+        super().check()
+        check_thresholds(self.target_thresholds, "targetThresholds")
+        if odd := sorted(self.thresholds.keys() ^ self.target_thresholds.keys()):
+            problem = f"must list the same resources as thresholds; only one has {listed(odd)}"
+            raise InputError(problem, field="targetThresholds")
+        for resource, low in self.thresholds.items():
+            if (
+                low > (high := self.target_thresholds[resource])
+                and not self.use_deviation_thresholds
+            ):
+                problem = f"must not be above its target, but {low:g} is above {high:g}"
+                raise InputError(problem, field=f"thresholds.{resource}")
+
+    def select(self, sweep: Sweep) -> str:
+        usage = Usage(sweep.state, self.thresholds)
+        low, high = self.bounds(usage, sweep.nodes)
+        open_ = sweep.nodes & ~sweep.state.nodes.cordoned
+        under = open_ & (usage.excess(low) <= 0)
+        over = sweep.nodes & (usage.excess(high) > 0)
+        if not over.any():
+            row = int(np.where(sweep.nodes, usage.excess(high), -np.inf).argmax())
+            figures = usage.describe(row, high, "target")
+            return f"No node is overused: the nearest, {usage.names[row]}, has {figures}."
+        if finding := self.too_few_underused(usage, under, open_, low):
+            return finding
+        drain = Drain(sweep, usage, under, high, "underused nodes")
+        for row in sorted(rows_of(over), key=usage.weight, reverse=True):
+            reason = f"{usage.names[row]} is overused: {usage.describe(row, high, 'target')}"
+            drain.take_from(row, reason, until_under_ceiling=True, most=self.eviction_limits.node)
+        facts = (
+            f"{some(int(over.sum()), 'node', 'is', 'are')} overused and {under.sum():,} underused"
+        )
+        return sweep.finding(facts)
+
+    def measure(self, state: ClusterState, info: PodInfo, nodes: Mask) -> Measure:
+        return _Overuse(self, Usage(state, self.thresholds), info, nodes)
+
+    def bounds(self, usage: Usage, nodes: Mask) -> tuple[Percents, Percents]:
+        """The thresholds and the targets, as percentages of a node."""
+        if not self.use_deviation_thresholds:
+            return self.thresholds, self.target_thresholds
+        low, high = {}, {}
+        for resource in self.thresholds:
+            percents = usage.percent[resource][nodes & usage.reporting(resource)]
+            mean = float(percents.mean()) if len(percents) else 0.0
+            low[resource] = min(max(mean - self.thresholds[resource], 0.0), 100.0)
+            high[resource] = min(mean + self.target_thresholds[resource], 100.0)
+        return low, high
+
+
+class _Overuse:
+    """By how much nodes exceed their targets. A move lowers it at one end, and adds none."""
+
+    def __init__(self, args: LowNodeUtilization, usage: Usage, info: PodInfo, nodes: Mask) -> None:
+        self._names = usage.names
+        source = usage.state.nodes.row[info.pod.spec.node_name]
+        _, targets = args.bounds(usage, nodes)
+        amounts = {resource: usage.of(info, resource) for resource in sorted(targets)}
+        over = [r for r in amounts if usage.percent[r][source] > targets[r]]
+        self._pointless = ""
+        if not over:
+            self._pointless = f"{usage.names[source]} is no longer overused"
+        elif not any(amounts[resource] for resource in over):
+            titles = listed(map(resource_title, over), joint="or")
+            self._pointless = (
+                f"it requests no {titles}, so {usage.names[source]} would stay overused"
+            )
+        self._after: list[tuple[str, Floats, Floats]] = []
+        for resource in filter(amounts.get, amounts):
+            target = np.full(len(nodes), targets[resource])
+            if args.use_deviation_thresholds and targets[resource] < 100:
+                # A move to a larger node lowers the mean, and the target with it.
+                size = usage.as_percent(resource, amounts[resource])
+                number = max(int((nodes & usage.reporting(resource)).sum()), 1)
+                target += np.minimum(size * nodes - size[source], 0) / number
+            after = usage.as_percent(resource, usage.used[resource] + amounts[resource])
+            self._after.append((resource, after, target))
+
+    def objection(self, row: int) -> str:
+        return self._pointless or self.harm(row)
+
+    def harm(self, row: int) -> str:
+        for resource, after, target in self._after:
+            if after[row] > target[row]:
+                figures = share_text(resource, after[row], target[row], "target")
+                return f"{self._names[row]} would be overused, with {figures}"
+        return ""
