@@ -84,7 +84,7 @@ class Move:
 
     def _check(self) -> Pod | None:
         view, means, entry = self._view, self._means, self._planned
-        view.wait(lambda: budgets_are_counted(view.state, entry.pod), _COUNTING_SECONDS)
+        view.wait(lambda: budgets_are_counted(view.state, entry.pod, entry.uid), _COUNTING_SECONDS)
         fresh = recheck(entry, means.policy, view.state, means.engine, view.clock())
         if fresh.verdict == "skip":
             self._end("skipped", fresh.why)

@@ -92,10 +92,12 @@ def is_ready(pod: Pod) -> bool:
     return ready is not None and ready.status == "True"
 
 
-def budgets_are_counted(state: ClusterState, key: str) -> bool:
+def budgets_are_counted(state: ClusterState, key: str, uid: str) -> bool:
     """Whether the disruption controller has caught up with the pods in a pod's budgets."""
     pod = state.objects.get(Pod, key)
-    for budget in Disruptions(state, state, ()).covering(pod) if pod else ():
+    if pod is None or pod.metadata.uid != uid:
+        return True
+    for budget in Disruptions(state, state, ()).covering(pod):
         assert budget.spec.selector
         selector = PodSelector(frozenset([budget.namespace]), budget.spec.selector.compiled(), True)
         healthy = sum(is_ready(info.pod) for info in state.pods.holders(selector))

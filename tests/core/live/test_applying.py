@@ -14,7 +14,7 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.rebalance.policy_file import policy_from
 from scheduler_core.rebalance.presets import PRESETS
-from tests.core.live.applying import PACE, Stage
+from tests.core.live.applying import PACE, Stage, policy_document
 
 EXPORTER, _, _, GRAFANA, _ = apps.MONITORING
 KAFKA = apps.DATABASES[2]
@@ -101,6 +101,14 @@ def test_a_landing_elsewhere_is_recorded_as_a_miss(stage):
     assert progress.as_predicted is False
     assert f"not on the predicted {progress.predicted}" in progress.text
     assert summary.verdict == "Evicted 1 of 1 pod. 0 of 1 replacement landed as predicted."
+
+
+def test_the_grace_period_is_the_policy_s(catalog):
+    document = policy_document("PodLifeTime", maxPodLifeTimeSeconds=1) | {"gracePeriodSeconds": 7}
+    catalog.policy, periods = policy_from(document), []
+    catalog.link.evictor.evict = lambda pod, grace, *_: periods.append(grace) or Answer("gone")
+    catalog.apply()
+    assert periods == [7, 7]
 
 
 def test_the_demo_honours_its_budgets(catalog):
