@@ -10,7 +10,8 @@ from kscheduler_ui.runs.kinds import Answer, Job, Kind, Request
 from kscheduler_ui.runs.models import Run
 from scheduler_core import InputError
 from scheduler_core.model.pod import Pod
-from scheduler_core.simulate.fixes import Findings, find_fixes
+from scheduler_core.rebalance.room_fix import find_all_fixes
+from scheduler_core.simulate.fixes import Findings
 
 KIND = "fixes"
 
@@ -36,7 +37,7 @@ class FixesKind(Kind):
             pod = at.state.objects.get(Pod, key)
             if pod is None:
                 raise InputError(f"there is no pod {key} in this view of the cluster")
-            found = find_fixes(at.state, at.engine(), pod, at.now, progress=job.progress)
+            found = find_all_fixes(at.state, at.engine(), pod, at.now, progress=job.progress)
         return Answer(found.verdict, bool(found.fixes) or not found.needed, found)
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import typer
 from scheduler_core.cli.capacity import capacity_app
 from scheduler_core.cli.explain import explain
 from scheduler_core.cli.live import live
+from scheduler_core.cli.rebalance import rebalance
 from scheduler_core.cli.replay import replay
 from scheduler_core.cli.schedule import schedule
 from scheduler_core.cli.simulate import simulate_app
@@ -24,6 +25,7 @@ app.command()(explain)
 simulate_app.add_typer(capacity_app)
 simulate_app.command()(replay)
 app.add_typer(simulate_app, name="simulate")
+app.command()(rebalance)
 app.command()(snapshot)
 app.command()(schedule)
 app.command()(live)

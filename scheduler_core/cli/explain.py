@@ -112,12 +112,12 @@ def explain(
 def _fixer(
     explainer: Explainer, kubeconfig: str | None, context: str | None
 ) -> Callable[[str], "Findings"]:
-    from scheduler_core.simulate.fixes import find_fixes
+    from scheduler_core.rebalance.room_fix import find_all_fixes
 
     # A command that is copied must reach the cluster that was read.
     given = {"--kubeconfig": kubeconfig, "--context": context}
     flags = [f"{flag}={value}" for flag, value in given.items() if value]
-    return lambda key: find_fixes(
+    return lambda key: find_all_fixes(
         explainer.state,
         explainer.engine,
         explainer.pod(key),

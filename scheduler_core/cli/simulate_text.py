@@ -28,9 +28,9 @@ def print_outcome(outcome: Outcome, verdict: str, *, changed: bool) -> None:
     elif pending:
         page.heading(f"Pending before, and still: {listed(pod.pod for pod in pending)}")
     victims = [(victim.pod, victim.source, victim.by) for victim in outcome.preempted]
-    _print_table(page, "Preempted", ("Pod", "From", "By"), victims)
+    print_table(page, "Preempted", ("Pod", "From", "By"), victims)
     placed = [(pod.pod, pod.source or f"({pod.origin})", pod.to) for pod in outcome.placements]
-    _print_table(page, "Placed, in this order", ("Pod", "From", "To"), placed)
+    print_table(page, "Placed, in this order", ("Pod", "From", "To"), placed)
     if changed:
         page.heading("Nodes that take pods")
         page.table(("", "Before", "After"), _figures(outcome), numbers=(1, 2))
@@ -53,7 +53,7 @@ def _print_groups(page: Page, title: str, pods: list[Stranded]) -> None:
         page.heading(f"{title} {counted(more, 'more pod')}: see -o json")
 
 
-def _print_table(
+def print_table(
     page: Page, title: str, header: Sequence[str], rows: Sequence[Sequence[str]]
 ) -> None:
     if rows:

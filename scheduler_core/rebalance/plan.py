@@ -7,7 +7,9 @@ import msgspec
 from scheduler_core.simulate.measures import Data
 
 Verdict = Literal["move", "remove", "skip"]
-Obstacle = Literal["", "returns", "noPlace", "noHelp", "budget", "gone"]
+Obstacle = Literal["", "returns", "noPlace", "noHelp", "budget", "gone", "leftOut"]
+
+MOST_TIED = 100
 
 
 class Entry(Data, frozen=True):
@@ -25,7 +27,8 @@ class Entry(Data, frozen=True):
     to: str | None = None
     """Where its replacement would go, if it would have one with a place."""
     tied: list[str] = []
-    """The nodes that are as good as `to`, with `to` itself."""
+    """The nodes that are as good as `to`, with `to` itself. A plan keeps MOST_TIED of them."""
+    tied_count: int = 0
 
 
 class Protected(Data, frozen=True):

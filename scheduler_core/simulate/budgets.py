@@ -45,7 +45,8 @@ class Disruptions:
         """None if the API server would allow it."""
         budgets = self.covering(pod)
         healthy = _is_healthy(pod, self._state, self._started)
-        if not budgets or pod.terminating or (pod.status.phase == "Pending" and not healthy):
+        starting = pod.status.phase == "Pending" and not healthy
+        if not budgets or pod.terminating or pod.finished or starting:
             return None
         keys = tuple(budget.key for budget in budgets)
         if len(budgets) > 1:
@@ -64,6 +65,11 @@ class Disruptions:
             return Refusal(keys, f"the budget {budget.key} {needs}")
         self._tallies[budget.key] = Tally(tally.healthy - healthy, tally.desired)
         return None
+
+    def recount(self, pod: Pod) -> None:
+        """Take the pod's budgets as the state now has them, whatever was allowed before."""
+        for budget in self.covering(pod):
+            self._tallies.pop(budget.key, None)
 
     def covering(self, pod: Pod) -> list[PodDisruptionBudget]:
         nearby = self._state.objects.index(PodDisruptionBudget, _namespace)[pod.namespace]

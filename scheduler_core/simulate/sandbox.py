@@ -161,6 +161,12 @@ class Sandbox:
 
     def recreate(self, pod: Pod, why: Why = "displaced", changed: Pod | None = None) -> None:
         """Delete it, and make it anew as `changed`."""
+        fresh = self.replacement(pod, changed)
+        self.remove(pod)
+        self.create(fresh, self._origin(pod.key, why))
+
+    def replacement(self, pod: Pod, changed: Pod | None = None) -> Pod:
+        """Its successor, as healthy as it is."""
         node = self.state.objects.get(Node, pod.spec.node_name)
         ready = pod.condition("Ready")
         # What keeps a pod unready on a healthy node, such as a crash, follows it.
@@ -169,9 +175,7 @@ class Sandbox:
             conditions=(ready,) if ready and sick and pod.status.phase == "Running" else (),
             qos_class=pod.status.qos_class,
         )
-        fresh = replace(self.successor(pod, changed), status=status)
-        self.remove(pod)
-        self.create(fresh, self._origin(pod.key, why))
+        return replace(self.successor(pod, changed), status=status)
 
     def evict(self, pod: Pod, why: Why = "displaced") -> None:
         """Delete it, and let its controller do what it would."""

@@ -119,7 +119,9 @@ class ClusterState:
 
     def forget(self, obj: KubeObject) -> None:
         """Undo `assume`, unless the cluster has spoken about the object since."""
-        kind, key = type(obj), obj.key
+        self.forget_key(type(obj), obj.key)
+
+    def forget_key(self, kind: Kind, key: str) -> None:
         if (kind, key) in self._unconfirmed:
             self._set(kind, key, self._unconfirmed.pop((kind, key)))
 

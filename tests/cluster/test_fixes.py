@@ -174,5 +174,7 @@ def _take_away(api, probe, others):
 
 def _leaves_no_trace(fix):
     """The next probe must find the cluster as it was."""
+    if fix["changes"][0]["kind"] == "move":
+        return False
     own = all(parse(command).kind != "Node" for command in fix["commands"])
     return own and not fix["addsNode"] and not fix["victims"]

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from scheduler_core import Explainer, InputError
 from scheduler_core.model.quantity import exact_value
 from tests.cluster.api import Object
-from tests.conformance import extender
+from tests.conformance import extender, moving
 from tests.conformance.compare import explain
 from tests.conformance.recording import COMMITTED, key, load
 from tests.core.build import engine_of, snapshot_of
@@ -180,6 +180,11 @@ class Trial:
         return [whole.nodes[row] for row in whole.best_rows]
 
     def faults(self, fix):
+        if fix["changes"][0]["kind"] == "move":
+            with extender.serving(self.case.config) as addresses:
+                engine = engine_of(**(addresses.fill(self.case.config) or {}))
+                yield from moving.faults(fix, self.others, self.pod, engine)
+            return
         whole, lessened = self.outcomes(fix)
         if not _has_place(whole):
             yield "does not work"
@@ -247,7 +252,9 @@ def _started(engine, objects, daemon, node):
         {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
     )
     spec["affinity"] = spec.get("affinity", {}) | tie
-    meta = daemon["metadata"] | {"name": f"{daemon['metadata']['name']}-{node}"}
+    meta = daemon["metadata"] | {
+        "name": f"{daemon['metadata']['ownerReferences'][0]['name']}-{node}"
+    }
     waiting = daemon | {"metadata": meta, "spec": spec, "status": {}}
     explainer = Explainer.of(snapshot_of(*objects, waiting), engine)
     placed = engine.decide(explainer.state, explainer.pod(key(meta)), explainer.now).node

@@ -157,11 +157,15 @@ def _notes(source: Source, engine: Engine, first: Edits, exhaustive: bool) -> It
         yield "The search stopped at its limit of work, so there may be other fixes."
 
 
+def summary(fixes: list[Fix]) -> str:
+    best = fixes[0]
+    lead = "One fix works" if len(fixes) == 1 else f"{len(fixes)} fixes work. The mildest"
+    return f"{lead}: {best.title[0].lower()}{best.title[1:]}."
+
+
 def _verdict(fixes: list[Fix], start: Trial) -> str:
     if fixes:
-        best = fixes[0]
-        lead = "One fix works" if len(fixes) == 1 else f"{len(fixes)} fixes work. The mildest"
-        return f"{lead}: {best.title[0].lower()}{best.title[1:]}."
+        return summary(fixes)
     decision = start.decision
     if not decision.nodes:
         return "No fix was found, as the cluster has no nodes."

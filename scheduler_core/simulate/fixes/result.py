@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec import field
+
 from scheduler_core.simulate.measures import Data
 
 Kind = Literal[
@@ -21,6 +23,7 @@ Kind = Literal[
     "devices",
     "uncordon",
     "addNode",
+    "move",
 ]
 
 
@@ -32,10 +35,17 @@ class NewNode(Data, frozen=True):
     """The node that it is a copy of."""
 
 
+class Move(Data, frozen=True):
+    pod: str
+    source: str = field(name="from")
+    to: str
+
+
 class Change(Data, frozen=True):
     kind: Kind
     title: str
     new_node: NewNode | None = None
+    move: Move | None = None
 
 
 class Fix(Data, frozen=True):

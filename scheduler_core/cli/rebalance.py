@@ -1,0 +1,164 @@
+"""`kscheduler rebalance`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+import typer
+
+from scheduler_core.cli import options
+from scheduler_core.cli.inputs import read_engine, read_snapshot, report_gaps, report_skipped
+from scheduler_core.cli.options import Format
+from scheduler_core.cli.simulate import Form
+from scheduler_core.cli.terminal import (
+    NO_PLACE,
+    printable,
+    progress,
+    refusing_bad_input,
+    warn,
+    write_document,
+    writing_results,
+)
+from scheduler_core.explain.explainer import time_of
+from scheduler_core.framework.clock import wall_clock
+from scheduler_core.framework.engine import Engine
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.snapshot import Snapshot
+from scheduler_core.simulate.spreadsheet import to_csv
+from scheduler_core.snapshot import gaps
+from scheduler_core.state import ClusterState
+
+if TYPE_CHECKING:
+    from scheduler_core.live.applying import Summary
+    from scheduler_core.rebalance.plan import Plan
+    from scheduler_core.rebalance.policy import Policy
+
+_NO_BUDGETS = (
+    "Warning: The input has no PodDisruptionBudgets, so none can forbid a move. "
+    "Fetch them with: kubectl get poddisruptionbudgets -A -o json > poddisruptionbudgets.json"
+)
+
+
+def _applying(name: str, text: str, **more: Any) -> object:
+    return typer.Option(name, help=text, rich_help_panel="Applying", **more)
+
+
+def _seconds(name: str, text: str, default: int) -> object:
+    return _applying(name, text, metavar="N", show_default=str(default))
+
+
+def rebalance(
+    policy_file: Annotated[
+        str | None,
+        typer.Option("--policy", metavar="FILE", help="A DeschedulerPolicy, or its ConfigMap."),
+    ] = None,
+    preset: Annotated[
+        str | None,
+        typer.Option("--preset", metavar="NAME", help="Or even-load, pack or repair-spread."),
+    ] = None,
+    leave_out: Annotated[
+        list[str] | None,
+        typer.Option("--leave-out", metavar="NAMESPACE/POD", help="Do not evict it. Repeatable."),
+    ] = None,
+    apply: Annotated[bool, _applying("--apply", "Evict the pods, one at a time.")] = False,
+    pause: Annotated[float | None, _seconds("--pause-seconds", "Between moves.", 10)] = None,
+    pending: Annotated[
+        float | None, _seconds("--pending-seconds", "For a replacement to get a node.", 60)
+    ] = None,
+    ready: Annotated[float | None, _seconds("--ready-seconds", "For it to be Ready.", 300)] = None,
+    lock_namespace: options.LockNamespace = None,
+    files: options.Files = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
+    config: options.Config = None,
+    output: Annotated[Form, typer.Option("--output", "-o", help="The output format.")] = Form.TABLE,
+    seed: options.Seed = 0,
+) -> None:
+    """Plan evictions by a descheduler policy, with where each pod would land.
+
+    Changes nothing without --apply, which exits with 1 if it stops before the plan's end.
+    """
+    with refusing_bad_input():
+        if apply and files:
+            raise InputError("-f reads a dump, and --apply needs a cluster: leave one out")
+        policy, engine = _policy(policy_file, preset), read_engine(config)
+        if apply:
+            from scheduler_core.cli.applying import apply_on_terminal
+            from scheduler_core.live.applying import Pace
+
+            given = {"pause_seconds": pause, "pending_seconds": pending, "ready_seconds": ready}
+            pace = Pace(**{name: value for name, value in given.items() if value is not None})
+        snapshot = read_snapshot(files, kubeconfig, context)
+        try:
+            plan = _plan(policy, snapshot, engine, leave_out or [], seed, live=not files)
+        except InputError as error:
+            raise error.within(
+                file="" if error.field == "--leave-out" else policy_file or ""
+            ) from None
+        if output is Form.TABLE:
+            from scheduler_core.cli.rebalance_text import print_plan
+
+            with writing_results():
+                print_plan(plan)
+        summary = None
+        if apply:
+            lease = {"lease_namespace": lock_namespace} if lock_namespace else {}
+            summary = apply_on_terminal(plan, policy, engine, kubeconfig, context, pace, **lease)
+    with writing_results():
+        _write(plan, summary, output)
+    raise typer.Exit(NO_PLACE if summary and not summary.finished else 0)
+
+
+def _policy(file: str | None, preset: str | None) -> "Policy":
+    from scheduler_core.rebalance.policy_file import policy_from, read_policy
+    from scheduler_core.rebalance.presets import PRESETS
+
+    if file and not preset:
+        return read_policy(file)
+    if preset in PRESETS and not file:
+        return policy_from(PRESETS[preset].document)
+    raise InputError(f"give either --policy FILE, or --preset with one of {', '.join(PRESETS)}")
+
+
+def _plan(
+    policy: "Policy",
+    snapshot: Snapshot,
+    engine: Engine,
+    left_out: list[str],
+    seed: int,
+    *,
+    live: bool,
+) -> "Plan":
+    from scheduler_core.rebalance.planner import make_plan
+
+    report_skipped(snapshot)
+    with progress("Selecting pods") as report:
+        state = ClusterState(snapshot.objects)
+        for key in left_out:
+            if key not in state.objects.of(Pod):
+                raise InputError(f"there is no pod {key}: write NAMESPACE/POD", field="--leave-out")
+        plan = make_plan(
+            policy,
+            state,
+            engine,
+            wall_clock() if live else time_of(snapshot),
+            seed=seed,
+            leave_out=set(left_out),
+            progress=lambda done, total: report(f"Tried {done:,} of {total:,} pods"),
+        )
+    report_gaps(gaps(snapshot), {entry.pod for entry in plan.candidates})
+    if plan.evictions and "PodDisruptionBudget" not in snapshot.listed_kinds:
+        warn(_NO_BUDGETS)
+    return plan
+
+
+def _write(plan: "Plan", summary: "Summary | None", output: Form) -> None:
+    from scheduler_core.rebalance.table import table_of
+
+    if output is Form.CSV:
+        typer.echo(to_csv([*map(printable, row)] for row in table_of(plan)), nl=False)
+    elif output is not Form.TABLE:
+        document = msgspec.json.decode(msgspec.json.encode(plan))
+        write_document(document | {"applied": msgspec.to_builtins(summary)}, Format(output))
+    if summary:
+        warn(summary.verdict)

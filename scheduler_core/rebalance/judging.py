@@ -1,0 +1,101 @@
+"""The verdict on one candidate."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from functools import partial
+
+from scheduler_core.framework.engine import Engine
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.text import counted, listed
+from scheduler_core.model.workloads import workload_of
+from scheduler_core.rebalance.candidates import Candidate, Goal
+from scheduler_core.rebalance.mover import Landing, Mover, is_replaced
+from scheduler_core.rebalance.plan import Entry, Obstacle
+from scheduler_core.simulate.budgets import Disruptions
+from scheduler_core.state import ClusterState
+
+_Skip = tuple[Obstacle, str]
+
+
+class Judge:
+    """It has a fork of its own, on which it carries out each eviction that it approves."""
+
+    def __init__(self, state: ClusterState, engine: Engine, now: datetime, seed: int) -> None:
+        self.mover = Mover(state, engine, now, seed)
+        self._budgets = Disruptions(state, self.mover.state, self.mover.started)
+
+    def judge(self, candidate: Candidate, goal: Goal | None, *, wanted: bool = True) -> Entry:
+        pod = candidate.pod
+        entry = partial(
+            Entry,
+            pod.key,
+            pod.metadata.uid,
+            "/".join(workload_of(pod)),
+            candidate.profile,
+            candidate.strategy,
+            pod.spec.node_name,
+            candidate.reason,
+        )
+        if not wanted:
+            return entry("skip", "It was left out of the plan.", "leftOut")
+        landing = self.mover.landing(pod) if is_replaced(pod) else Landing(None)
+        where = landing.node, list(landing.tied), len(landing.tied)
+        if skip := self._obstacle(pod, landing, goal) or self._refusal(pod):
+            return entry("skip", skip[1], skip[0], *where)
+        self.mover.move(pod)
+        self._budgets.recount(pod)
+        if goal is None:
+            return entry("remove", _removal(pod, landing), "", *where)
+        return entry("move", f"Its replacement would go to {_places(landing)}.", "", *where)
+
+    def _obstacle(self, pod: Pod, landing: Landing, goal: Goal | None) -> _Skip | None:
+        source = pod.spec.node_name
+        if pod.terminating:
+            return "gone", "It is being deleted already."
+        if pod.is_static:
+            return "returns", "It would come back: it is a static pod, which its kubelet keeps."
+        if not is_replaced(pod):
+            lost = "It would have no place: it has no controller to make it again."
+            return ("noPlace", lost) if goal else None
+        if landing.node is None:
+            return "noPlace", f"It would have no place: {landing.why_not}."
+        if goal is None:
+            return None
+        if source in landing.tied:
+            return "returns", _returning(source, landing)
+        for node in landing.tied:
+            if objection := goal.objection(self.mover.state, pod, node):
+                verb = "would go" if len(landing.tied) == 1 else "may go"
+                return "noHelp", f"It would not help: it {verb} to {node}, and {objection}."
+        return None
+
+    def _refusal(self, pod: Pod) -> _Skip | None:
+        refusal = self._budgets.try_evicting(pod)
+        return ("budget", f"A budget forbids it: {refusal.why}.") if refusal else None
+
+
+def _returning(source: str, landing: Landing) -> str:
+    if landing.only_fit:
+        return f"It would come back: no node but {source} can take it."
+    if others := [node for node in landing.tied if node != source]:
+        return f"It may come back: the scheduler likes {source} as well as {_some(others)}."
+    return f"It would come back: the scheduler scores {source} highest."
+
+
+def _removal(pod: Pod, landing: Landing) -> str:
+    if pod.finished:
+        return "It has finished, so it is only deleted."
+    if landing.node is None:
+        return "It is deleted for good, as it has no controller to make it again."
+    return f"It is restarted. Its replacement would go to {_places(landing)}."
+
+
+def _places(landing: Landing) -> str:
+    first, *others = landing.tied
+    if len(others) > 2:
+        return f"{first}, or one of {counted(len(others), 'node')} tied with it"
+    return f"{first}, or {_some(others, 'or')} by a tie" if others else first
+
+
+def _some(nodes: Iterable[str], joint: str = "and") -> str:
+    return listed(nodes, 2, joint)

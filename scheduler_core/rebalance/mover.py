@@ -1,0 +1,154 @@
+"""Evicting pods on a fork, one at a time, to see where their replacements land."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from itertools import islice
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from scheduler_core.explain import Context, Explanation
+from scheduler_core.framework.binding import Binding, BindingError
+from scheduler_core.framework.cycle import Cycle
+from scheduler_core.framework.engine import Attempt, Engine
+from scheduler_core.framework.permit import WaitingRoom
+from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.requests import pod_requests
+from scheduler_core.model.text import listed
+from scheduler_core.simulate.cluster import ImaginedCluster
+from scheduler_core.simulate.sandbox import Sandbox
+from scheduler_core.simulate.workloads import renamed
+from scheduler_core.state import Change, ClusterState, Delete, Put
+from scheduler_core.state.objects import Kind
+from scheduler_core.state.pod_info import PodInfo
+
+# These make a replacement only once the old pod is gone. Other controllers make it at once.
+_WAITING_CONTROLLERS = ("StatefulSet", "DaemonSet")
+_MOST_RIVALS = 20
+
+
+class Landing(NamedTuple):
+    node: str | None
+    tied: tuple[str, ...] = ()
+    """The nodes that are as good, this one first."""
+    why_not: str = ""
+    """With no node: a clause about the replacement."""
+    only_fit: bool = False
+    """Whether no other node could take it."""
+
+
+def is_replaced(pod: Pod) -> bool:
+    """Whether its eviction makes a new pod. A finished one has been replaced already."""
+    return pod.metadata.controller is not None and not (pod.is_static or pod.finished)
+
+
+class Mover:
+    """Each move is over, with the old pod gone and the new one started, before the next."""
+
+    def __init__(self, state: ClusterState, engine: Engine, now: datetime, seed: int) -> None:
+        self.sandbox = Sandbox(state, engine, now)
+        self.sandbox.deliver = self._apply
+        self.state = self.sandbox.state
+        self.started: set[str] = set()
+        self._seed = seed
+        self._undo: list[dict[tuple[Kind, str], KubeObject | None]] = []
+
+    def landing(self, pod: Pod) -> Landing:
+        """Where `move` would put its replacement. Changes nothing."""
+        with self.trial():
+            return self.move(pod)
+
+    def move(self, pod: Pod) -> Landing:
+        sandbox, owner = self.sandbox, pod.metadata.controller
+        if owner is None or not is_replaced(pod):
+            sandbox.remove(pod)
+            return Landing(None, why_not="it has no controller to make it again")
+        fresh = sandbox.replacement(pod)
+        if owner.kind in _WAITING_CONTROLLERS:
+            sandbox.remove(pod)
+            return self._take_freed_room(sandbox.create(fresh), pod.spec.node_name)
+        leaving = replace(pod, metadata=replace(pod.metadata, deletion_timestamp=sandbox.now))
+        sandbox.put(leaving)
+        fresh = sandbox.create(renamed(fresh, f"{pod.name} (moved)"))
+        attempt = self.attempt(fresh)
+        if attempt.decision.outcome == "unschedulable":
+            sandbox.remove(leaving)
+            return self._take_freed_room(fresh, pod.spec.node_name)
+        landing = self._bind(attempt)
+        sandbox.remove(leaving)
+        return landing
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Takes back what is done within. A fork for each would cost as much as many decisions."""
+        journal, length = self.sandbox.journal, len(self.sandbox.journal)
+        self._undo.append({})
+        try:
+            yield
+        finally:
+            del journal[length:]
+            for (kind, key), obj in self._undo.pop().items():
+                self.state.apply(Put(obj) if obj else Delete(kind, key))
+
+    def attempt(self, pod: Pod) -> Attempt:
+        sandbox = self.sandbox
+        return sandbox.engine.attempt(Cycle(self.state, PodInfo(pod), sandbox.now, seed=self._seed))
+
+    def rival(self, pod: Pod, node: str) -> Pod | None:
+        """A Pending pod that is ahead of this one in the queue, and that would go to the node."""
+        state, row = self.state, self.state.nodes.row[node]
+
+        def has_room(other: Pod) -> bool:
+            return all(
+                amount <= state.nodes.allocatable(name)[row] - state.pods.requested(name)[row]
+                for name, amount in pod_requests(other)[0].items()
+                if amount
+            )
+
+        ahead = (
+            p for p in state.waiting.values() if p.priority >= pod.priority and p.key != pod.key
+        )
+        likely = islice(filter(has_room, ahead), _MOST_RIVALS)
+        return next((p for p in likely if self.attempt(p).decision.node == node), None)
+
+    def _take_freed_room(self, fresh: Pod, source: str) -> Landing:
+        """Pods that were Pending already get the first look at it."""
+        attempt = self.attempt(fresh)
+        decision = attempt.decision
+        needs_it = decision.node == source and decision.feasible.sum() == 1
+        if needs_it and (rival := self.rival(fresh, source)):
+            why = f"it fits only on {source}, where the Pending pod {rival.key} may take its room"
+            return Landing(None, why_not=why)
+        return self._bind(attempt)
+
+    def _bind(self, attempt: Attempt) -> Landing:
+        decision = attempt.decision
+        if decision.preemption:
+            victims = listed(victim.pod for victim in decision.preemption.chosen.victims)
+            return Landing(None, why_not=f"it would have to preempt {victims}")
+        if decision.node is None:
+            return Landing(None, why_not=Explanation(decision, Context("simulated")).cause)
+        others = (decision.nodes[row] for row in decision.best_rows)
+        tied = (decision.node, *(name for name in others if name != decision.node))
+        binding, sandbox = Binding(attempt, decision.node), self.sandbox
+        try:
+            binding.reserve(WaitingRoom(lambda work: None))
+            # No extender binds, as it would do so for real.
+            binding.bind(ImaginedCluster(sandbox.happen, sandbox.remove), ())
+        except BindingError as error:
+            binding.undo()
+            self.state.forget(binding.assumed)
+            return Landing(None, why_not=f"its binding would be refused: {error}")
+        if not self._undo:
+            self.started.add(decision.pod)
+        return Landing(decision.node, tied, only_fit=int(decision.feasible.sum()) == 1)
+
+    def _apply(self, change: Change) -> None:
+        if self._undo:
+            # What Reserve has assumed about the object is not how it was.
+            self.state.forget_key(change.kind, change.key)
+            was = self.state.objects.get(change.kind, change.key)
+            self._undo[-1].setdefault((change.kind, change.key), was)
+        self.state.apply(change)

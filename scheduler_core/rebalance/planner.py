@@ -1,0 +1,115 @@
+"""From a policy to a plan: each candidate goes through the engine, in order, on one fork."""
+
+from collections.abc import Container, Iterator
+from datetime import datetime
+from functools import cache, partial
+
+from msgspec.structs import replace
+
+from scheduler_core.framework.engine import Engine
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.text import counted
+from scheduler_core.rebalance.balance import balance_of
+from scheduler_core.rebalance.candidates import Candidate
+from scheduler_core.rebalance.evictor import Evictor
+from scheduler_core.rebalance.judging import Judge
+from scheduler_core.rebalance.plan import MOST_TIED, Entry, Finding, Plan, Protected
+from scheduler_core.rebalance.policy import Policy
+from scheduler_core.rebalance.selection import goal_of, select
+from scheduler_core.rebalance.wording import verdict_of
+from scheduler_core.simulate.backlog import Progress
+from scheduler_core.state import ClusterState
+
+_ALWAYS_SCORED_NODES = 100
+
+
+def make_plan(
+    policy: Policy,
+    state: ClusterState,
+    engine: Engine,
+    now: datetime,
+    *,
+    seed: int = 0,
+    leave_out: Container[str] = (),
+    progress: Progress | None = None,
+) -> Plan:
+    """Changes nothing. Raises InputError."""
+    return plan_and_state(
+        policy, state, engine, now, seed=seed, leave_out=leave_out, progress=progress
+    )[0]
+
+
+def plan_and_state(
+    policy: Policy,
+    state: ClusterState,
+    engine: Engine,
+    now: datetime,
+    *,
+    seed: int = 0,
+    leave_out: Container[str] = (),
+    progress: Progress | None = None,
+) -> tuple[Plan, ClusterState]:
+    """The plan, and the cluster after it."""
+    selection, judge = select(policy, state, now), Judge(state, engine, now, seed)
+    goal = cache(partial(goal_of, policy))
+    entries = []
+    for candidate in selection.candidates:
+        wanted = candidate.pod.key not in leave_out
+        entry = judge.judge(candidate, goal(candidate.profile, candidate.strategy), wanted=wanted)
+        entries.append(replace(entry, tied=entry.tied[:MOST_TIED]))
+        if progress:
+            progress(len(entries), len(selection.candidates))
+    protected = [
+        Protected(spared.pod.key, spared.pod.spec.node_name, spared.strategy, spared.reason)
+        for spared in selection.spared
+    ]
+    findings = [Finding(*finding) for finding in selection.findings]
+    balances = balance_of(state), balance_of(judge.mover.state)
+    notes = [*judge.mover.sandbox.notes, *_caveats(state, engine, entries), *engine.warnings]
+    verdict = verdict_of(entries, protected, findings, *balances)
+    return Plan(verdict, entries, protected, findings, *balances, notes), judge.mover.state
+
+
+def recheck(
+    entry: Entry, policy: Policy, state: ClusterState, engine: Engine, now: datetime
+) -> Entry:
+    """The entry, judged afresh on a later state. Changes nothing."""
+    pod, goal = state.objects.get(Pod, entry.pod), goal_of(policy, entry.profile, entry.strategy)
+    if pod is None or (pod.metadata.uid, pod.spec.node_name) != (entry.uid, entry.source):
+        return _lapsed(entry, "It is gone already.")
+    if why := _protection(entry, pod, policy, state, now):
+        return _lapsed(entry, f"The policy now spares it: {why}.")
+    # Among pods that would do equally well, a strategy with a goal may now choose another.
+    if goal is None and all(c.pod.key != pod.key for c in select(policy, state, now).candidates):
+        return _lapsed(entry, "The policy no longer selects it.")
+    candidate = Candidate(pod, entry.profile, entry.strategy, entry.selected_because)
+    return Judge(state, engine, now, seed=0).judge(candidate, goal)
+
+
+def _protection(entry: Entry, pod: Pod, policy: Policy, state: ClusterState, now: datetime) -> str:
+    step = next(
+        s for s in policy.steps if (s.profile, s.strategy.name) == (entry.profile, entry.strategy)
+    )
+    evictor = Evictor(step.evictor, state, now)
+    return (
+        step.strategy.scope().exclusion(pod)
+        or evictor.protection(pod)
+        or evictor.late_objection(pod)
+    )
+
+
+def _lapsed(entry: Entry, why: str) -> Entry:
+    return replace(entry, verdict="skip", why=why, obstacle="gone", to=None, tied=[], tied_count=0)
+
+
+def _caveats(state: ClusterState, engine: Engine, entries: list[Entry]) -> Iterator[str]:
+    if all(entry.verdict == "skip" for entry in entries):
+        return
+    whole = all(engine.percentage_for(profile) == 100 for profile in engine.profiles.values())
+    if len(state.nodes) > _ALWAYS_SCORED_NODES and not whole:
+        yield (
+            "Above 100 nodes kube-scheduler scores only a sample of them, so a replacement may "
+            "land on another node than the best."
+        )
+    if waiting := sum(not pod.spec.scheduling_gates for pod in state.waiting.values()):
+        yield f"Room that the plan frees may go to {counted(waiting, 'Pending pod')} instead."

@@ -1,0 +1,222 @@
+"""Making room: a few moves off one node, after which a Pending pod fits there."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+
+import numpy as np
+from msgspec.structs import replace
+
+from scheduler_core.framework.engine import Engine
+from scheduler_core.model.node import Node
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.quantity import PODS
+from scheduler_core.model.requests import Amounts, pod_requests
+from scheduler_core.rebalance.mover import Landing, Mover, is_replaced
+from scheduler_core.rebalance.selection import default_protection
+from scheduler_core.simulate.budgets import Disruptions
+from scheduler_core.state import ClusterState
+from scheduler_core.state.pod_info import PodInfo
+
+MOST_MOVES = 8
+_MOST_NODES = 30
+_MOST_LISTS = 20
+"""Of each length, on each node."""
+_MOST_STEPS = 2_000
+"""In the search for those lists."""
+_ALLOWANCE = 600
+"""Of simulated evictions."""
+_OPT_OUTS = {
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+    "karpenter.sh/do-not-disrupt": "true",
+}
+
+
+@dataclass(frozen=True)
+class Room:
+    node: str
+    moves: list[tuple[Pod, Landing]]
+    cordon: bool
+    """Whether the node must be cordoned meanwhile, or a moved pod could come back."""
+    rival: Pod | None
+    """Another Pending pod that could take the room first."""
+
+
+@dataclass(frozen=True)
+class _Target:
+    node: Node
+    shortfall: Amounts
+    movable: list[PodInfo]
+    """Those that would cover most of the shortfall come first."""
+
+
+def make_room(
+    state: ClusterState, engine: Engine, pod: Pod, now: datetime, *, seed: int = 0
+) -> Room | None:
+    """The shortest list found. Its evictions are within every budget even if made all at once."""
+    return _Search(state, engine, pod, now, seed).run()
+
+
+class _Search:
+    def __init__(
+        self, state: ClusterState, engine: Engine, pod: Pod, now: datetime, seed: int
+    ) -> None:
+        self._state = state
+        self._pod = pod
+        self._mover = Mover(state, engine, now, seed)
+        self._decision = engine.decide(state, pod, now, seed=seed)
+        self._budgets = Disruptions(state, state, ())
+        self._work = 0
+        self._has_place: dict[str, bool] = {}
+
+    def run(self) -> Room | None:
+        if self._decision.outcome != "unschedulable" or self._decision.failed:
+            return None
+        targets = list(islice(self._targets(), _MOST_NODES))
+        for length in range(1, MOST_MOVES + 1):
+            for target in targets:
+                if room := self._on(target, length):
+                    return room
+                if self._work > _ALLOWANCE:
+                    return None
+        return None
+
+    def _targets(self) -> Iterator[_Target]:
+        """Nodes that lack only free resources, those that lack least first."""
+        nodes, pods = self._state.nodes, self._state.pods
+        possible = nodes.all.copy()
+        for blocker in self._decision.blockers:
+            if blocker.plugin != "NodeResourcesFit":
+                possible &= ~blocker.nodes
+        lacking, worst = {}, np.zeros(len(nodes))
+        for name, amount in _needs(pod_requests(self._pod)[0]).items():
+            used = pods.per_node if name == PODS else pods.requested(name)
+            # No node lists a resource that the config ignores, or that an extender manages.
+            if name in nodes.resources:
+                possible &= nodes.allocatable(name) >= amount
+                lacking[name] = np.maximum(amount - (nodes.allocatable(name) - used), 0)
+                worst = np.maximum(worst, lacking[name] / amount)
+        rows = np.flatnonzero(possible & (worst > 0))
+        for row in rows[np.argsort(worst[rows], kind="stable")].tolist():
+            shortfall = {name: int(column[row]) for name, column in lacking.items() if column[row]}
+            movable = [i for i in pods.on(row) if _share(i, shortfall) and self._may_move(i.pod)]
+            movable.sort(key=lambda info: (-_share(info, shortfall), info.key))
+            if not _left(shortfall, movable):
+                yield _Target(nodes.objects[row], shortfall, movable)
+
+    def _may_move(self, pod: Pod) -> bool:
+        marks = pod.metadata.annotations
+        return (
+            is_replaced(pod)
+            and not pod.terminating
+            and not any(marks.get(key) == value for key, value in _OPT_OUTS.items())
+            and not default_protection(self._state, pod)
+            and self._within_budgets([pod])
+        )
+
+    def _within_budgets(self, pods: Sequence[Pod]) -> bool:
+        allowed = not any(map(self._budgets.try_evicting, pods))
+        for pod in pods:
+            self._budgets.recount(pod)
+        return allowed
+
+    def _on(self, target: _Target, length: int) -> Room | None:
+        if next(_covers(target.shortfall, target.movable, length), None) is None:
+            return None
+        free = self._with_a_place(target)
+        lists = sorted(
+            _covers(target.shortfall, free, length),
+            key=lambda infos: (
+                max(info.priority for info in infos),
+                sum(_size(info, target.shortfall) for info in infos),
+            ),
+        )
+        moves = ([info.pod for info in infos] for infos in lists)
+        for pods in islice(filter(self._within_budgets, moves), _MOST_LISTS):
+            for cordon in (False, True):
+                if room := self._try(target.node, pods, cordon=cordon):
+                    return room
+        return None
+
+    def _with_a_place(self, target: _Target) -> list[PodInfo]:
+        unknown = [info for info in target.movable if info.key not in self._has_place]
+        if unknown:
+            with self._mover.trial():
+                self._mover.sandbox.put(_cordoned(target.node))
+                for info in unknown:
+                    self._work += 1
+                    landing = self._mover.landing(info.pod)
+                    self._has_place[info.key] = _leaves(landing, target.node)
+        return [info for info in target.movable if self._has_place[info.key]]
+
+    def _try(self, node: Node, pods: list[Pod], *, cordon: bool) -> Room | None:
+        mover, moves = self._mover, []
+        with mover.trial():
+            if cordon:
+                mover.sandbox.put(_cordoned(node))
+            for pod in pods:
+                self._work += 1
+                moves.append((pod, mover.move(pod)))
+                if not _leaves(moves[-1][1], node):
+                    return None
+            if cordon:
+                mover.sandbox.put(node)
+            if mover.attempt(self._pod).decision.node != node.name:
+                return None
+            return Room(node.name, moves, cordon, mover.rival(self._pod, node.name))
+
+
+def _covers(shortfall: Amounts, infos: list[PodInfo], length: int) -> Iterator[list[PodInfo]]:
+    """Lists of that length that cover the shortfall, and would not with one pod fewer."""
+    steps = iter(range(_MOST_STEPS))
+
+    def extend(chosen: list[PodInfo], start: int) -> Iterator[list[PodInfo]]:
+        left, slots = _left(shortfall, chosen), length - len(chosen)
+        if not slots:
+            fewer = (chosen[:index] + chosen[index + 1 :] for index in range(length))
+            if not left and all(_left(shortfall, each) for each in fewer):
+                yield chosen
+        elif left and _within_reach(left, infos[start:], slots):
+            for index in range(start, len(infos)):
+                if next(steps, None) is None:
+                    return
+                yield from extend([*chosen, infos[index]], index + 1)
+
+    return extend([], 0)
+
+
+def _within_reach(left: Amounts, infos: list[PodInfo], slots: int) -> bool:
+    return all(
+        sum(sorted((_holds(info, name) for info in infos), reverse=True)[:slots]) >= amount
+        for name, amount in left.items()
+    )
+
+
+def _left(shortfall: Amounts, infos: list[PodInfo]) -> Amounts:
+    left = {name: need - sum(_holds(i, name) for i in infos) for name, need in shortfall.items()}
+    return {name: amount for name, amount in left.items() if amount > 0}
+
+
+def _needs(requests: Amounts) -> Amounts:
+    return {name: amount for name, amount in requests.items() if amount} | {PODS: 1}
+
+
+def _holds(info: PodInfo, resource: str) -> int:
+    return 1 if resource == PODS else info.requests.get(resource, 0)
+
+
+def _share(info: PodInfo, shortfall: Amounts) -> float:
+    return sum(min(_holds(info, name) / amount, 1) for name, amount in shortfall.items())
+
+
+def _size(info: PodInfo, shortfall: Amounts) -> float:
+    return sum(_holds(info, name) / amount for name, amount in shortfall.items())
+
+
+def _leaves(landing: Landing, node: Node) -> bool:
+    return landing.node is not None and node.name not in landing.tied
+
+
+def _cordoned(node: Node) -> Node:
+    return replace(node, spec=replace(node.spec, unschedulable=True))

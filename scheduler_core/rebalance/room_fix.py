@@ -1,0 +1,109 @@
+"""Making room, as one of a Pending pod's fixes."""
+
+import json
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from urllib.parse import quote
+
+from msgspec.structs import replace
+
+from scheduler_core.framework.engine import Engine
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.text import counted
+from scheduler_core.rebalance.room import Room, make_room
+from scheduler_core.simulate.fixes import Findings, Fix, find_fixes
+from scheduler_core.simulate.fixes.finding import MOST_FIXES, summary
+from scheduler_core.simulate.fixes.patches import in_shell
+from scheduler_core.simulate.fixes.result import Change, Move
+from scheduler_core.state import ClusterState
+
+_MILDER = {"uncordon", "toleration"}
+
+
+def find_all_fixes(
+    state: ClusterState,
+    engine: Engine,
+    pod: Pod,
+    now: datetime,
+    *,
+    seed: int = 0,
+    kubectl_flags: Sequence[str] = (),
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Findings:
+    """Those of `find_fixes`, and moving other pods out of the way."""
+    found = find_fixes(
+        state, engine, pod, now, seed=seed, kubectl_flags=kubectl_flags, progress=progress
+    )
+    served = pod.scheduler_name in engine.profiles or pod.condition("PodScheduled")
+    room = make_room(state, engine, pod, now, seed=seed) if found.needed and served else None
+    if room is None:
+        return found
+    rank = next((i for i, fix in enumerate(found.fixes) if not _is_milder(fix)), len(found.fixes))
+    rank = min(rank, MOST_FIXES - 1)
+    fixes = [*found.fixes[:rank], _fix(room, kubectl_flags), *found.fixes[rank:]][:MOST_FIXES]
+    return replace(found, verdict=summary(fixes), fixes=fixes)
+
+
+def _is_milder(fix: Fix) -> bool:
+    kinds = {change.kind for change in fix.changes}
+    return fix.corrects_slip or (kinds <= _MILDER and not fix.victims)
+
+
+def _fix(room: Room, flags: Sequence[str]) -> Fix:
+    moves = [Move(pod.key, room.node, landing.node or "") for pod, landing in room.moves]
+    changes = [Change("move", f"Move {move.pod} to {move.to}", move=move) for move in moves]
+    what = moves[0].pod if len(moves) == 1 else counted(len(moves), "pod")
+    return Fix(
+        f"Make room on {room.node} by moving {what}",
+        changes,
+        room.node,
+        victims=[],
+        adds_node=False,
+        corrects_slip=False,
+        side_effects=list(_effects(room)),
+        commands=list(_commands(room, flags)),
+    )
+
+
+def _effects(room: Room) -> Iterator[str]:
+    for pod, landing in room.moves:
+        tie = ", or a node tied with it" * (len(landing.tied) > 1)
+        yield f"{pod.key} is restarted, and goes to {landing.node}{tie}."
+    if room.cordon:
+        yield f"{room.node} is cordoned meanwhile, or a moved pod could come back."
+    if room.rival:
+        yield f"The Pending pod {room.rival.key} may take the room first."
+
+
+def _commands(room: Room, flags: Sequence[str]) -> Iterator[str]:
+    def kubectl(*arguments: str) -> str:
+        return in_shell((arguments,), flags)
+
+    if room.cordon:
+        yield kubectl("cordon", room.node)
+    for pod, _ in room.moves:
+        space, name = (quote(part, safe="") for part in (pod.namespace, pod.name))
+        # kubectl has no verb for an eviction, and a plain delete would heed no budget.
+        evict = kubectl("create", "--raw", f"/api/v1/namespaces/{space}/pods/{name}/eviction")
+        yield f"printf %s {shlex.quote(_eviction(pod))} | {evict} -f -"
+        # Or the next move, or the uncordon, could come before the replacement has its place.
+        waits = ["delete"]
+        if (owner := pod.metadata.controller) and owner.kind == "StatefulSet":
+            waits += ["create", "condition=PodScheduled"]
+        for event in waits:
+            target = f"pod/{pod.name}", "-n", pod.namespace
+            yield kubectl("wait", *target, f"--for={event}", "--timeout=5m")
+    if room.cordon:
+        yield kubectl("uncordon", room.node)
+
+
+def _eviction(pod: Pod) -> str:
+    body: dict[str, object] = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod.name},
+    }
+    if uid := pod.metadata.uid:
+        body["deleteOptions"] = {"preconditions": {"uid": uid}}
+    return json.dumps(body, separators=(",", ":"))

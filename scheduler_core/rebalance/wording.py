@@ -1,0 +1,66 @@
+"""A plan in a sentence or two."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from scheduler_core.model.quantity import CPU, MEMORY, resource_title
+from scheduler_core.model.text import counted, listed
+from scheduler_core.rebalance.plan import Balance, Entry, Finding, Obstacle, Protected
+
+OBSTACLES: dict[Obstacle, str] = {
+    "returns": "would come back",
+    "noPlace": "would have no place",
+    "noHelp": "would not help",
+    "budget": "would break a budget",
+    "gone": "would be gone anyway",
+    "leftOut": "would be left out, as asked",
+}
+_WORTH_SAYING_POINTS = 0.5
+
+
+def verdict_of(
+    entries: Sequence[Entry],
+    protected: Sequence[Protected],
+    findings: Sequence[Finding],
+    before: Balance,
+    after: Balance,
+) -> str:
+    if not entries:
+        return (
+            f"Nothing to move: the policy selects no pod. {_why_none(protected, findings)}".strip()
+        )
+    verdicts = Counter(entry.verdict for entry in entries)
+    obstacles = Counter(entry.obstacle for entry in entries if entry.obstacle).most_common()
+    reasons = listed((f"{pods:,} {OBSTACLES[obstacle]}" for obstacle, pods in obstacles), 5)
+    if verdicts["skip"] == len(entries):
+        return f"Nothing to move: of {counted(len(entries), 'pod')} selected, {reasons}."
+    deeds = listed(
+        f"{verb} {counted(verdicts[verb], 'pod')}" for verb in ("move", "remove") if verdicts[verb]
+    )
+    rest = f" Of the other {verdicts['skip']:,} selected, {reasons}." if obstacles else ""
+    return f"{deeds.capitalize()}{_effect(before, after)}.{rest}"
+
+
+def _why_none(protected: Sequence[Protected], findings: Sequence[Finding]) -> str:
+    if len(findings) == 1:
+        return findings[0].text
+    if protected:
+        return f"It spares {counted(len(protected), 'pod')} that it would otherwise consider."
+    return ""
+
+
+def _effect(before: Balance, after: Balance) -> str:
+    if (emptied := before.nodes_in_use - after.nodes_in_use) > 0:
+        return f", which frees {counted(emptied, 'node')}"
+    gains = {name: before.deviation[name] - after.deviation[name] for name in (CPU, MEMORY)}
+    name = max(gains, key=lambda resource: gains[resource])
+    if gains[name] < _WORTH_SAYING_POINTS:
+        return ""
+    return (
+        f", which takes the nodes' {resource_title(name)} use from {span(before, name)} "
+        f"to {span(after, name)}"
+    ) * (span(before, name) != span(after, name))
+
+
+def span(balance: Balance, resource: str) -> str:
+    return f"{balance.lowest[resource]:.0f}–{balance.highest[resource]:.0f}%"
