@@ -11,6 +11,7 @@ from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.live.following import follow, follow_demo, own_names
 from kscheduler_ui.live.models import AuditEntry, Following
 from kscheduler_ui.live.presence import presence_of
+from kscheduler_ui.rebalance.models import Schedule
 from kscheduler_ui.serving import Source
 from kscheduler_ui.snapshots.importing import import_snapshot
 from kscheduler_ui.supervisor import Command
@@ -51,7 +52,8 @@ def _open(source: Source) -> None:
 
 
 def children() -> set[Command]:
-    return {("worker", "--until-eof"), *engines("--quiet")}
+    beat = [("beat", "--until-eof")] * Schedule.objects.exists()
+    return {("worker", "--until-eof"), *beat, *engines("--quiet")}
 
 
 def engines(*options: str) -> set[Command]:

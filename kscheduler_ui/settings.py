@@ -62,6 +62,7 @@ INSTALLED_APPS = [
     "kscheduler_ui.deployed",
     "kscheduler_ui.live",
     "kscheduler_ui.moments",
+    "kscheduler_ui.rebalance",
     "kscheduler_ui.runs",
     "kscheduler_ui.schedulers",
     "kscheduler_ui.snapshots",
@@ -137,7 +138,7 @@ CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {
     "control_folder": str(_BROKER_FOLDER / "control"),
     "polling_interval": 0.1,
 }
-CELERY_IMPORTS = ["kscheduler_ui.runs.tasks"]
+CELERY_IMPORTS = ["kscheduler_ui.runs.tasks", "kscheduler_ui.rebalance.tasks"]
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False
 # A busy worker must not sit on a run that an idle one could take.
@@ -146,7 +147,8 @@ CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BEAT_SCHEDULE = {
-    "rescue": {"task": "kscheduler.rescue_runs", "schedule": 15, "options": {"expires": 15}}
+    "rescue": {"task": "kscheduler.rescue_runs", "schedule": 15, "options": {"expires": 15}},
+    "plan": {"task": "kscheduler.plan_on_schedule", "schedule": 5, "options": {"expires": 5}},
 }
 
 if _SERVICES:

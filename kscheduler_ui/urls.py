@@ -11,6 +11,7 @@ _CLUSTER_APPS = (
     "decisions",
     "fixes",
     "moments",
+    "rebalance",
     "replay",
     "runs",
     "schedulers",

@@ -69,7 +69,6 @@ def beat() -> None:
     _begin("beat")
     from celery.signals import after_task_publish, beat_init
 
-    from kscheduler_ui.celery import app
     from kscheduler_ui.runs.tasks import rescue_runs
 
     def on_start(**_: Any) -> None:
@@ -77,8 +76,7 @@ def beat() -> None:
 
     after_task_publish.connect(lambda **_: pulse.beat("beat"), weak=False)
     beat_init.connect(on_start, weak=False)
-    # The schedule is short and fixed, so it needs no file.
-    app.Beat(scheduler="celery.beat:Scheduler", quiet=True, loglevel="WARNING").run()
+    call_command("beat")
 
 
 def _set_up() -> None:

@@ -1,9 +1,9 @@
 """The engine process: runs the live loop for one cluster, as the database tells it to."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from threading import Event, Thread
 
@@ -17,8 +17,9 @@ from kscheduler_ui.live.following import connect, deployment
 from kscheduler_ui.live.leadership import Leadership, SupersededError
 from kscheduler_ui.live.models import Following
 from kscheduler_ui.live.recorder import Recorder
-from scheduler_core.cluster.link import link_to
-from scheduler_core.cluster.ports import Health, Link
+from kscheduler_ui.rebalance.applier import keep_applying
+from scheduler_core.cluster.link import eviction_link_to, link_to
+from scheduler_core.cluster.ports import EvictionLink, Health, Link
 from scheduler_core.live.demo import LivingDemo
 from scheduler_core.live.logs import log_troubles
 from scheduler_core.live.loop import Loop
@@ -81,11 +82,14 @@ class ClusterEngine:
                 mirrored=engine_for(following.mirrored),
                 revision=revision,
             )
-            quiet = Event()
+            quiet, ending = Event(), Event()
+            evicting = partial(self._eviction_link, following)
+            apply = partial(keep_applying, following, self._leadership, evicting, ending)
             threads = [
                 _start(cleanup, partial(recorder.keep_writing, closing), closing.set),
                 _start(cleanup, partial(log_troubles, loop.status, quiet), quiet.set),
                 _start(cleanup, loop.run, loop.stop),
+                _start(cleanup, apply, ending.set),
             ]
             while not self._stopping.wait(_BEAT_SECONDS):
                 if not all(thread.is_alive() for thread in threads):
@@ -130,6 +134,15 @@ class ClusterEngine:
         self._demo, link = demo, demo.link()
         demo.start()
         return link, cluster.revision
+
+    @contextmanager
+    def _eviction_link(self, following: Following) -> Iterator[EvictionLink]:
+        if self._demo:
+            yield self._demo.eviction_link()
+            return
+        with connect(following) as cluster:
+            namespace = deployment(following).lease_namespace
+            yield eviction_link_to(cluster, namespace, who="the dashboard")
 
     def _read(self) -> Following | None:
         found = Following.objects.select_related("cluster", "own", "mirrored")

@@ -77,9 +77,12 @@ def deployment(following: Following) -> Deployment:
     return deployment_of(config, following.own.path, lock_namespace=namespace)
 
 
+def user_of(request: HttpRequest) -> str:
+    return request.user.get_username() or "a visitor to the demo"
+
+
 def audit(request: HttpRequest, cluster: Cluster, action: str) -> None:
-    user = request.user.get_username() or "a visitor to the demo"
-    AuditEntry.objects.create(cluster=cluster, user=user, action=action)
+    AuditEntry.objects.create(cluster=cluster, user=user_of(request), action=action)
 
 
 def _create(name: str, source: Cluster.Source) -> Following:

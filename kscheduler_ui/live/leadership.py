@@ -44,6 +44,9 @@ class Leadership:
         if not self._held().update(seen=Now(), **facts):
             raise SupersededError
 
+    def holds(self) -> bool:
+        return self._held().exists()
+
     def release(self) -> None:
         self._held().update(holder="")
 

@@ -23,6 +23,7 @@ KINDS = {
     "spare": "kscheduler_ui.capacity.kinds.SpareKind",
     "resilience": "kscheduler_ui.capacity.kinds.ResilienceKind",
     "replay": "kscheduler_ui.replay.kind.ReplayKind",
+    "rebalance": "kscheduler_ui.rebalance.kind.RebalanceKind",
 }
 
 Request = dict[str, Any]

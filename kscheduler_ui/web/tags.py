@@ -33,9 +33,10 @@ def icon(name: str) -> SafeString:
 def nav_link(
     context: template.RequestContext, title: str, picture: str, routes: str, *args: str
 ) -> SafeString:
-    """Links to the first of `routes`, and is marked as current on any of them."""
+    """Links to the first of `routes`, and is current on any of them, or in that `section`."""
     names, match = routes.split(), context.request.resolver_match
-    current = mark_safe(' aria-current="page"') if match and match.url_name in names else ""
+    here = context.get("section") or (match and match.url_name)
+    current = mark_safe(' aria-current="page"') if here in names else ""
     address = reverse(names[0], args=args)
     return format_html('<a href="{}"{}>{}{}</a>', address, current, icon(picture), title)
 

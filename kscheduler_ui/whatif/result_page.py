@@ -37,7 +37,6 @@ class Figure:
 def result_page(request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
     outcome, scenario = msgspec.convert(data, Outcome), scenario_from(run.request)
     before, after = (msgspec.convert(data[k], list[NodeUse]) for k in ("nodesBefore", "nodesAfter"))
-    grouping = "pool" if request.GET.get("by") == "pool" else "zone"
     pending = [pod for pod in outcome.unschedulable if pod.origin == "pending"]
     stranded = [pod for pod in outcome.unschedulable if pod.origin != "pending"]
     zones = sorted({zone for spread in outcome.spread for zone in spread.before | spread.after})
@@ -61,19 +60,21 @@ def result_page(request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
             (spread, [(spread.before.get(z, 0), spread.after.get(z, 0)) for z in zones])
             for spread in outcome.spread[:_MOST_SPREADS]
         ],
-        "grouping": grouping,
-        "maps": [
-            (title, node_map(Loads.of_uses(uses), grouping), marked)
-            for title, uses, marked in (
-                ("Before", before, ()),
-                ("After", after, {placement.to for placement in outcome.placements}),
-            )
-        ],
+        **maps_of(request, before, after, {placement.to for placement in outcome.placements}),
         "others": others.exclude(pk=run.pk).only("title").order_by("-pk")[:30],
         "then_and_now": own
         and own.attempt is not None
         and then_and_now(run, own, stored_explanation(find_trace(run, own.attempt))),
     }
+
+
+def maps_of(
+    request: HttpRequest, before: list[NodeUse], after: list[NodeUse], gaining: set[str]
+) -> dict[str, Any]:
+    grouping = "pool" if request.GET.get("by") == "pool" else "zone"
+    sides = ("Before", before, ()), ("After", after, gaining)
+    maps = [(title, node_map(Loads.of_uses(uses), grouping), marks) for title, uses, marks in sides]
+    return {"grouping": grouping, "maps": maps}
 
 
 def fates(outcome: Outcome) -> dict[str, Placement | Stranded]:

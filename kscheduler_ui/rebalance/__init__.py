@@ -1,0 +1,1 @@
+"""Rebalancing: plans, their schedule, and applying them."""

@@ -1,0 +1,107 @@
+"""In the engine process, which alone holds the demo: carrying out what has been approved."""
+
+import logging
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from threading import Event
+from time import monotonic
+
+import msgspec
+from django.db import Error, connection, transaction
+from django.db.models.functions import Now
+
+from kscheduler_ui.clusters.engines import joint_config, simulating_engine
+from kscheduler_ui.live.leadership import Leadership
+from kscheduler_ui.live.models import Following
+from kscheduler_ui.rebalance import approving
+from kscheduler_ui.rebalance.models import OPEN, Application, Step
+from scheduler_core import InputError
+from scheduler_core.cluster.ports import EvictionLink
+from scheduler_core.live.applying import Pace, Progress, apply_plan
+from scheduler_core.rebalance.plan import Entry
+from scheduler_core.rebalance.policy_file import policy_from
+
+logger = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 0.5
+_CUT_SHORT = "The engine that was applying it stopped, so it was not finished. Make a new plan."
+
+Linker = Callable[[], AbstractContextManager[EvictionLink]]
+
+
+def keep_applying(
+    following: Following, leadership: Leadership, link: Linker, ending: Event
+) -> None:
+    """Nothing is resumed: what a dead engine had last asked for cannot be known."""
+    applications = Application.objects.filter(cluster_id=following.cluster_id)
+    while not ending.wait(_LOOK_SECONDS):
+        try:
+            if not (leadership.holds() and applications.filter(state__in=OPEN).exists()):
+                continue
+            approving.end(applications.filter(state=Application.State.RUNNING), _CUT_SHORT)
+            approving.expire(following.cluster_id)
+            approved = applications.filter(state=Application.State.APPROVED)
+            application = approved.first()
+            if application and approved.filter(pk=application.pk).update(
+                state=Application.State.RUNNING
+            ):
+                _apply(application, following, link, _Ledger(application, leadership, ending))
+        except Error as error:
+            logger.warning("plans cannot be applied without the database: %s", error)
+            connection.close()
+    connection.close()
+
+
+def _apply(application: Application, following: Following, link: Linker, ledger: "_Ledger") -> None:
+    row = Application.objects.filter(pk=application.pk)
+    stored = application.steps.order_by("pk").values_list("entry", flat=True)
+    entries = msgspec.convert(list(stored), list[Entry])
+    try:
+        policy, pace = policy_from(application.policy), Pace(application.pause_seconds)
+        engine = simulating_engine(
+            joint_config(following.mirrored, following.own), following.mirrored
+        )
+        with link() as cluster:
+            summary = apply_plan(entries, policy, engine, cluster, ledger, pace)
+    except InputError as error:
+        approving.end(row, f"Nothing was evicted: {error}")
+    except Exception:
+        # Scheduling runs in this process too, and must go on.
+        logger.exception("rebalancing %s failed", application.pk)
+        approving.end(row, "kscheduler met an error of its own. The engine's log has the details.")
+    else:
+        approving.end(row, summary.verdict, complete=summary.finished)
+
+
+class _Ledger:
+    def __init__(self, application: Application, leadership: Leadership, ending: Event) -> None:
+        self._row = Application.objects.filter(pk=application.pk, state=Application.State.RUNNING)
+        self._steps = Step.objects.filter(application=application)
+        self._leadership = leadership
+        self._ending = ending
+        self._heard = "", -_LOOK_SECONDS
+
+    @transaction.atomic
+    def claim(self, entry: Entry) -> bool:
+        # With the row held, a stop is either seen here or comes after the claim.
+        self._row.select_for_update().only("pk").first()
+        self._heard = self._why_stopped(), monotonic()
+        if self._heard[0]:
+            return False
+        return bool(self._steps.filter(pod=entry.pod, claimed=None).update(claimed=Now()))
+
+    def note(self, progress: Progress) -> None:
+        self._steps.filter(pod=progress.pod).update(progress=msgspec.to_builtins(progress))
+
+    def stopped(self) -> str:
+        if self._ending.is_set():
+            return "The engine was stopped, or its settings were changed."
+        if monotonic() - self._heard[1] >= _LOOK_SECONDS:
+            self._heard = self._why_stopped(), monotonic()
+        return self._heard[0]
+
+    def _why_stopped(self) -> str:
+        stop = self._row.values_list("stop", flat=True).first()
+        if stop is None or not self._leadership.holds():
+            return "Another engine took over."
+        return stop

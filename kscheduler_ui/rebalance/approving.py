@@ -1,0 +1,115 @@
+"""Ordering a plan to be applied, and to be stopped."""
+
+from collections.abc import Collection, Container
+from datetime import timedelta
+
+import msgspec
+from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+
+from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.live.following import connect, deployment
+from kscheduler_ui.live.models import AuditEntry, Following
+from kscheduler_ui.live.switch import RightsCheck
+from kscheduler_ui.rebalance.models import OPEN, Application, Step
+from kscheduler_ui.runs import lifecycle
+from kscheduler_ui.runs.models import Run
+from scheduler_core import InputError
+from scheduler_core.cluster.connection import ClusterError
+from scheduler_core.cluster.rights import missing_eviction_rights
+from scheduler_core.live.applying import Pace
+from scheduler_core.model.text import counted
+from scheduler_core.rebalance.plan import Entry, Plan
+
+PATIENCE = timedelta(minutes=2)
+"""An approval that no engine has taken up by then lapses, so that it cannot surprise anybody."""
+USUAL_PAUSE_SECONDS = Pace().pause_seconds
+_BUSY = "Another plan is being applied. Wait for it, or stop it."
+
+
+def check_rights(following: Following, namespaces: Collection[str] = ()) -> RightsCheck:
+    """To evict in those namespaces, or else in all."""
+    if following.cluster.source == Cluster.Source.DEMO:
+        return RightsCheck([])
+    try:
+        with connect(following) as connection:
+            namespace = deployment(following).lease_namespace
+            return RightsCheck(missing_eviction_rights(connection, namespace, namespaces))
+    except (ClusterError, InputError) as error:
+        return RightsCheck([], str(error))
+
+
+def evictions_of(run: Run, without: Container[int] = ()) -> list[Entry]:
+    """`without` has places in the list, from 1. Raises InputError."""
+    evictions = msgspec.convert(lifecycle.result_of(run), Plan).evictions
+    return [entry for place, entry in enumerate(evictions, 1) if place not in without]
+
+
+def obstacle(run: Run, entries: list[Entry]) -> str:
+    expire(run.cluster_id)
+    if Application.objects.filter(run=run).exists():
+        return "This plan has been applied already. Make a new one."
+    if Application.objects.filter(cluster_id=run.cluster_id, state__in=OPEN).exists():
+        return _BUSY
+    return "" if entries else "There is nothing to apply."
+
+
+def approve(
+    run: Run, entries: list[Entry], user: str, pause_seconds: float = USUAL_PAUSE_SECONDS
+) -> Application:
+    """A plan is applied once at most, and a cluster has one under way. Raises InputError."""
+    if why := obstacle(run, entries):
+        raise InputError(why)
+    policy = lifecycle.result_of(run)["policy"]
+    try:
+        with transaction.atomic():
+            application = Application.objects.create(
+                cluster_id=run.cluster_id,
+                run=run,
+                title=run.title,
+                policy=policy,
+                pause_seconds=pause_seconds,
+                user=user,
+            )
+            Step.objects.bulk_create(
+                (
+                    Step(application=application, pod=entry.pod, entry=msgspec.to_builtins(entry))
+                    for entry in entries
+                ),
+                batch_size=500,
+            )
+            evictions = counted(len(entries), "eviction")
+            _audit(application, user, f"approved {evictions} of the plan in run {run.pk}")
+    except IntegrityError:
+        raise InputError(obstacle(run, entries) or _BUSY) from None
+    return application
+
+
+@transaction.atomic
+def stop(application: Application, user: str) -> None:
+    """No eviction begins after this returns, other than one that has been claimed."""
+    rows = Application.objects.filter(pk=application.pk, state__in=OPEN)
+    if rows.filter(stop="").update(stop=f"It was stopped by {user}."):
+        _audit(application, user, f"stopped rebalancing {application.pk}")
+    end(rows.filter(state=Application.State.APPROVED), f"It was stopped by {user} before it began.")
+
+
+def expire(cluster_id: int) -> None:
+    waiting = Application.objects.filter(cluster_id=cluster_id, state=Application.State.APPROVED)
+    why = "No engine took it up in time, so nothing was evicted."
+    end(waiting.filter(created__lt=Now() - PATIENCE), why)
+
+
+def end(rows: QuerySet[Application], verdict: str, *, complete: bool = False) -> None:
+    state = Application.State.DONE if complete else Application.State.STOPPED
+    for application in rows.filter(state__in=OPEN):
+        with transaction.atomic():
+            if rows.filter(pk=application.pk, state=application.state).update(
+                state=state, verdict=verdict, finished=Now()
+            ):
+                _audit(application, "kscheduler", f"ended rebalancing {application.pk}: {verdict}")
+
+
+def _audit(application: Application, user: str, action: str) -> None:
+    AuditEntry.objects.create(cluster_id=application.cluster_id, user=user, action=action)
