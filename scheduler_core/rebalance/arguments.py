@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
 from scheduler_core.framework.config import Section
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.meta import Labels, Name
+from scheduler_core.model.meta import Name
 from scheduler_core.model.selectors import Requirement, Selector, all_of, equalities
 
 Seconds = Annotated[int, Meta(ge=0, le=2**62)]
@@ -59,7 +59,7 @@ class Choice(Section, frozen=True):
 class Expression(Section, frozen=True):
     key: Name
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
-    values: tuple[str, ...] = ()
+    values: tuple[Any, ...] = ()
 
     @property
     def requirement(self) -> Requirement:
@@ -69,20 +69,27 @@ class Expression(Section, frozen=True):
 class StrictSelector(Section, frozen=True):
     """Unlike the model's selector, it refuses a misspelt field, which would select every pod."""
 
-    match_labels: Labels = {}
+    match_labels: dict[str, Any] = {}
     match_expressions: tuple[Expression, ...] = ()
 
     def check(self, field: str) -> None:
         for index, expression in enumerate(self.match_expressions):
-            if flaw := expression.requirement.flaw:
+            if flaw := _flaw(expression.requirement):
                 raise InputError(flaw, field=f"{field}.matchExpressions[{index}]")
         for requirement in equalities(self.match_labels):
-            if requirement.flaw:
-                raise InputError(requirement.flaw, field=f"{field}.matchLabels.{requirement.key}")
+            if flaw := _flaw(requirement):
+                raise InputError(flaw, field=f"{field}.matchLabels.{requirement.key}")
 
     def compiled(self) -> Selector:
         expressions = (expression.requirement for expression in self.match_expressions)
         return all_of([*equalities(self.match_labels), *expressions])
+
+
+def _flaw(requirement: Requirement) -> str:
+    """YAML has made 1.1 of an unquoted 1.10 by now, so no text can be guessed from a number."""
+    if all(isinstance(value, str) for value in requirement.values):
+        return requirement.flaw
+    return "a label's value must be text: put it in quotes"
 
 
 @lru_cache(maxsize=64)

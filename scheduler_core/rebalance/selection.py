@@ -36,8 +36,11 @@ def select(policy: Policy, state: ClusterState, now: datetime) -> Selection:
         name, scope = strategy.name, strategy.scope()
         sweep = Sweep(state, now, nodes, profile, name, scope, evictors[profile], ledger)
         text = strategy.select(sweep)
-        if runs[name] > 1:
-            text = f"{text.removesuffix('.')} (profile {profile})."
+        asides = [f"profile {profile}"] if runs[name] > 1 else []
+        if number < len(nodes):
+            asides.append(f"{number:,} of {len(nodes):,} nodes take part")
+        if asides:
+            text = f"{text.removesuffix('.')} ({'; '.join(asides)})."
         findings.append((name, text))
     return Selection([*ledger.candidates.values()], [*ledger.spared.values()], findings)
 

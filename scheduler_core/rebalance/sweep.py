@@ -79,7 +79,7 @@ class Sweep:
     evictor: Evictor
     ledger: Ledger
     _taken: set[str] = field(default_factory=set)
-    _spared: set[str] = field(default_factory=set)
+    _spared: dict[str, str] = field(default_factory=dict)
 
     def placed(self, nodes: Mask | None = None) -> Iterator[PodInfo]:
         """The unfinished pods, by node and then by name, so that equal clusters answer alike."""
@@ -111,15 +111,22 @@ class Sweep:
         return pod.key in self.ledger.candidates
 
     def spare(self, pod: Pod, reason: str) -> None:
-        self._spared.add(pod.key)
+        self._spared.setdefault(pod.key, reason)
         if not self.has(pod) and pod.key not in self.ledger.spared:
             self.ledger.spared[pod.key] = Spared(pod, self.strategy, reason)
 
     def finding(self, facts: str) -> str:
         """The facts, and what came of them."""
-        taken, spared = len(self._taken), len(self._spared - self._taken)
-        outcome = f"{some(taken, 'pod', 'is', 'are')} selected" if taken else "no pod is selected"
-        return f"{facts}; {outcome}{f' and {spared:,} spared' if spared else ''}."
+        reasons = Counter(why for key, why in self._spared.items() if key not in self._taken)
+        taken, spared = len(self._taken), reasons.total()
+        if taken:
+            rest = f" and {spared:,} spared" if spared else ""
+            return f"{facts}; {some(taken, 'pod', 'is', 'are')} selected{rest}."
+        if not spared:
+            return f"{facts}, but no pod is selected."
+        why, times = reasons.most_common(1)[0]
+        which = "" if spared == 1 else "each " if times == spared else "most often "
+        return f"{facts}; no pod is selected and {spared:,} spared, {which}because {why}."
 
 
 def some(number: int, noun: str, singular: str, plural: str) -> str:

@@ -24,7 +24,9 @@ MOVING: tuple[type[MovingStrategy], ...] = (
     LowNodeUtilization,
     HighNodeUtilization,
 )
-STRATEGIES: dict[str, type[Strategy]] = {
-    strategy.__name__: strategy
-    for strategy in (*MOVING, PodLifeTime, RemoveFailedPods, RemovePodsHavingTooManyRestarts)
-}
+_DELETING: tuple[type[Strategy], ...] = (
+    PodLifeTime,
+    RemoveFailedPods,
+    RemovePodsHavingTooManyRestarts,
+)
+STRATEGIES = {strategy.__name__: strategy for strategy in MOVING + _DELETING}

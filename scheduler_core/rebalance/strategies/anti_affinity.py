@@ -5,9 +5,10 @@ from collections import defaultdict
 from scheduler_core.model.selectors import PodSelector
 from scheduler_core.model.text import counted
 from scheduler_core.plugins.inter_pod_affinity.terms import NOBODY, same_place
+from scheduler_core.rebalance.arguments import Choice
 from scheduler_core.rebalance.fit import anti_terms, shunned
 from scheduler_core.rebalance.strategies.base import Filtered, Measure, MovingStrategy
-from scheduler_core.rebalance.sweep import Sweep, least_important_first, some
+from scheduler_core.rebalance.sweep import Scope, Sweep, least_important_first, some
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask, rows_of
 from scheduler_core.state.marks import Term
@@ -16,22 +17,29 @@ from scheduler_core.state.pod_info import PodInfo
 
 class RemovePodsViolatingInterPodAntiAffinity(Filtered, MovingStrategy, frozen=True):
     def select(self, sweep: Sweep) -> str:
-        neighbours, carriers, conflicts = _Neighbours(sweep), 0, 0
-        for row in rows_of(sweep.nodes):
-            infos = [info for info in sweep.state.pods.on(row) if anti_terms(info)]
-            carriers += len(infos)
-            for info in sorted(infos, key=least_important_first):
-                if reason := neighbours.conflict(info, row):
-                    conflicts += 1
-                    sweep.offer(info.pod, reason)
+        neighbours = _Neighbours(sweep)
+        carriers = [
+            (info, row)
+            for row in rows_of(sweep.nodes)
+            for info in sorted(
+                filter(anti_terms, sweep.state.pods.on(row)), key=least_important_first
+            )
+        ]
         if not carriers:
             return "No running pod has a required anti-affinity."
-        among = f"Of {counted(carriers, 'pod')} with a required anti-affinity"
-        if not conflicts:
-            narrowed = self.scope() != type(self)().scope()
-            which = "a pod that the strategy looks at" if narrowed else "a pod that is staying"
-            return f"{among}, none clashes with {which}."
-        return sweep.finding(f"{among}, {some(conflicts, 'pod', 'breaks', 'break')} it")
+        among = f"Of {counted(len(carriers), 'pod')} with a required anti-affinity"
+        clashing = [(info, row) for info, row in carriers if neighbours.conflict(info, row)]
+        if not clashing:
+            terms = (term for info, _ in carriers for term in anti_terms(info))
+            blind = any(term.namespace_selector is not None for term in terms)
+            if blind or sweep.ledger.candidates or sweep.scope != Scope(Choice()):
+                return f"{among}, none clashes with a pod that the strategy counts."
+            return f"{among}, none breaks it."
+        for info, row in clashing:
+            # Selecting one pod of a pair frees the other.
+            if reason := neighbours.conflict(info, row):
+                sweep.offer(info.pod, reason)
+        return sweep.finding(f"{among}, {some(len(clashing), 'pod', 'breaks', 'break')} it")
 
     def measure(self, state: ClusterState, info: PodInfo, nodes: Mask) -> Measure:
         return _Conflicts(state, info)

@@ -56,7 +56,7 @@ class RemoveDuplicates(MovingStrategy, frozen=True):
         among = f"{some(doubled, 'owner', 'has', 'have')} pods that share a node"
         if not crowded:
             return f"{among}, but no node has more than its share of them."
-        return sweep.finding(f"{among}, {crowded:,} of them with more on a node than its share")
+        return sweep.finding(f"{among}, and for {crowded:,} a node has more than its share")
 
     def measure(self, state: ClusterState, info: PodInfo, nodes: Mask) -> Measure:
         return _Crowding(state, info.pod, nodes, heeded=not self._exemption(info.pod))
@@ -79,11 +79,14 @@ class RemoveDuplicates(MovingStrategy, frozen=True):
         crowded = False
         for surplus, share in _surpluses(sweep, movable):
             crowded = True
-            held = f"{surplus[0].pod.spec.node_name} has {len(surplus)} pods of {group.kind} {group.name}"
+            pods = "pods" if len(movable) == len(infos) else "evictable pods"
+            held = f"{surplus[0].pod.spec.node_name} has {len(surplus)} {pods}"
             # The descheduler takes any. Pods that are leaving anyway cost nothing.
             surplus.sort(key=lambda info: (not sweep.has(info.pod), least_important_first(info)))
             for info in surplus[:-share]:
-                sweep.offer(info.pod, f"{held} that may move, against a share of {share}")
+                sweep.offer(
+                    info.pod, f"{held} of {group.kind} {group.name}, against a share of {share}"
+                )
         if len(movable) < len(infos):
             for surplus, _ in _surpluses(sweep, infos):
                 crowded = True

@@ -32,7 +32,7 @@ class RemoveFailedPods(Filtered, frozen=True):
                 cause = next((cause for cause in causes if cause != "Completed"), "")
                 sweep.offer(pod, f"it has failed ({cause})" if cause else "it has failed")
         if not failed:
-            return "No pod on the nodes that take part has failed."
+            return "No pod on a node has failed."
         return sweep.finding(f"{some(len(failed), 'pod', 'has', 'have')} failed")
 
     def _exemption(self, pod: Pod, age: int) -> str:

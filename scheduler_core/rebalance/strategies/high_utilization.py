@@ -20,7 +20,7 @@ class HighNodeUtilization(Utilization, frozen=True):
         usage, bounds = Usage(sweep.state, self.thresholds), self.thresholds
         excess = np.where(sweep.nodes, usage.excess(bounds), -np.inf)
         under = sweep.nodes & (excess <= 0)
-        if finding := self.too_few_underused(usage, under, sweep.nodes, bounds):
+        if finding := self.too_few_underused(sweep, usage, under, sweep.nodes, bounds):
             return finding
         if not (excess > 0).any():
             row = int(excess.argmax())

@@ -62,7 +62,7 @@ class LowNodeUtilization(Utilization, frozen=True):
             row = int(np.where(sweep.nodes, usage.excess(high), -np.inf).argmax())
             figures = usage.describe(row, high, "target")
             return f"No node is overused: the nearest, {usage.names[row]}, has {figures}."
-        if finding := self.too_few_underused(usage, under, open_, low):
+        if finding := self.too_few_underused(sweep, usage, under, open_, low):
             return finding
         drain = Drain(sweep, usage, under, high, "underused nodes")
         for row in sorted(rows_of(over), key=usage.weight, reverse=True):

@@ -100,7 +100,8 @@ class _Complaints:
         own = weights[self._nodes.row[name]]
         if own >= weights[best]:
             return ""
-        return f"its node affinity gives {name} {own} points, and {self._nodes.names[best]} {weights[best]}"
+        better = self._nodes.names[best]
+        return f"its node affinity prefers {better} to {name}, by {weights[best]} to {own}"
 
     def _ranking(self, terms: _Terms) -> tuple[Ints, int]:
         weights = _weights(self._nodes, terms)

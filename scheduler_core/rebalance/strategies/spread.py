@@ -1,6 +1,6 @@
 """RemovePodsViolatingTopologySpreadConstraint: moves pods out of domains that have too many."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import islice
 from math import ceil
@@ -18,6 +18,8 @@ from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.pod_info import PodInfo
 
+_Verdict = Literal["holds", "broken", "seems broken"]
+
 
 class RemovePodsViolatingTopologySpreadConstraint(Filtered, MovingStrategy, frozen=True):
     point: ClassVar[Literal["deschedule", "balance"]] = "balance"
@@ -31,13 +33,17 @@ class RemovePodsViolatingTopologySpreadConstraint(Filtered, MovingStrategy, froz
 
     def select(self, sweep: Sweep) -> str:
         rules, ignored = self._rules(sweep)
-        broken = sum(self._balance(sweep, rule, active) for rule, active in rules.items())
-        if broken:
-            subject = f"{broken:,} {'is' if broken == 1 else 'are'}"
-            return sweep.finding(f"Of {counted(len(rules), 'spread constraint')}, {subject} broken")
+        verdicts = Counter(self._balance(sweep, rule, active) for rule, active in rules.items())
+        if verdicts["broken"] or verdicts["seems broken"]:
+            broken, seeming = verdicts["broken"], verdicts["seems broken"]
+            subject = f"{broken:,} are" if broken > 1 else f"{broken or 'none'} is"
+            facts = f"Of {counted(len(rules), 'spread constraint')}, {subject} broken"
+            if seeming:
+                facts += f", and {seeming:,} taken as broken since only evictable pods are counted"
+            return sweep.finding(facts)
         kind = f"{self.actions[0]} spread constraint" if ignored else "spread constraint"
         if rules:
-            return f"{some(len(rules), kind, 'is', 'are')} within maxSkew, and none is broken."
+            return f"{some(len(rules), kind, 'is', 'are')} in use, and none is broken."
         if ignored:
             return f"No running pod has a {kind}, and the strategy ignores the other kind."
         return "No running pod has a spread constraint that selects pods."
@@ -57,8 +63,8 @@ class RemovePodsViolatingTopologySpreadConstraint(Filtered, MovingStrategy, froz
                     rules[rule] = not sweep.protection(info.pod)
         return rules, ignored
 
-    def _balance(self, sweep: Sweep, rule: Rule, active: bool) -> bool:
-        """Whether it is broken, by the evictable pods, which alone are balanced, or by all."""
+    def _balance(self, sweep: Sweep, rule: Rule, active: bool) -> _Verdict:
+        """The descheduler counts and balances only the evictable pods."""
         everyone = _Domains(sweep, rule, list(sweep.state.pods.holders(rule.pods)))
         why_not = {info.key: sweep.protection(info.pod) for info in everyone.infos}
         domains = everyone
@@ -67,10 +73,9 @@ class RemovePodsViolatingTopologySpreadConstraint(Filtered, MovingStrategy, froz
             for info in everyone.crowded():
                 if why_not[info.key]:
                     sweep.spare(info.pod, why_not[info.key])
-        if active and domains.is_broken:
+        if acting := active and domains.is_broken:
             self._transfer(sweep, rule, domains, partial=domains is not everyone)
-            return True
-        return everyone.is_broken
+        return "broken" if everyone.is_broken else "seems broken" if acting else "holds"
 
     def _transfer(self, sweep: Sweep, rule: Rule, domains: "_Domains", *, partial: bool) -> None:
         nodes, sizes = sweep.state.nodes, domains.sizes
@@ -83,10 +88,9 @@ class RemovePodsViolatingTopologySpreadConstraint(Filtered, MovingStrategy, froz
                     sorted(domains.pods[upper], key=lambda i: _order(sweep, fit, i))
                 )
             held = counted(int(sizes[upper]), "evictable pod" if partial else "pod")
-            reason = (
-                f"{rule.place(nodes, upper)} has {held} {rule.whom} and "
-                f"{rule.place(nodes, lower)} has {sizes[lower]}, against a maxSkew of {rule.max_skew}"
-            )
+            there = f"{rule.place(nodes, upper)} has {held} {rule.whom}"
+            lacking = f"{rule.place(nodes, lower)} has {sizes[lower]}"
+            reason = f"{there} and {lacking}, against a maxSkew of {rule.max_skew}"
             for info in islice(queues[upper], number):
                 if self.topology_balance_node_fit and not fit.elsewhere(info.pod):
                     sweep.spare(info.pod, "it fits no node where there are too few of its kind")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler_core.model.node import Toleration
+from scheduler_core.model.node import HOSTNAME, Toleration
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import (
     NodeSelector,
@@ -52,7 +52,8 @@ class Rule(NamedTuple):
         return present
 
     def place(self, nodes: NodeTable, code: int) -> str:
-        return f"{place_word(self.key)} {nodes.labels.topology(self.key).domains[code]}"
+        domain = nodes.labels.topology(self.key).domains[code]
+        return domain if self.key == HOSTNAME else f"{place_word(self.key)} {domain}"
 
     @property
     def whom(self) -> str:

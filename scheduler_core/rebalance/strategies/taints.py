@@ -3,7 +3,7 @@
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.node import Node, Taint, is_tolerated
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.text import counted, listed
+from scheduler_core.model.text import listed
 from scheduler_core.rebalance.strategies.base import Filtered, Measure, MovingStrategy
 from scheduler_core.rebalance.sweep import Sweep, some
 from scheduler_core.state import ClusterState
@@ -32,8 +32,8 @@ class RemovePodsViolatingNodeTaints(Filtered, MovingStrategy, frozen=True):
                 violating += 1
                 sweep.offer(info.pod, f"it does not tolerate {listed(taints)} on {node.name}")
         if violating:
-            subject = some(violating, "pod", "does", "do")
-            return sweep.finding(f"{subject} not tolerate a taint of the node it is on")
+            subject = some(violating, "pod", "is", "are")
+            return sweep.finding(f"{subject} on a node with an untolerated taint")
         effects = (
             "NoSchedule or PreferNoSchedule" if self.include_prefer_no_schedule else "NoSchedule"
         )
@@ -41,8 +41,9 @@ class RemovePodsViolatingNodeTaints(Filtered, MovingStrategy, frozen=True):
             " that the strategy counts" if self.included_taints + self.excluded_taints else ""
         )
         if not rows:
-            return f"No node that takes part has a {effects} taint{narrowed}."
-        return f"No pod minds the {effects} taints{narrowed}, on {counted(len(rows), 'node')}."
+            return f"No node has a {effects} taint{narrowed}."
+        subject = some(len(rows), "node", "has", "have")
+        return f"{subject} a {effects} taint{narrowed}, but no pod there fails to tolerate it."
 
     def measure(self, state: ClusterState, info: PodInfo, nodes: Mask) -> Measure:
         return _Offences(self, state, info.pod)

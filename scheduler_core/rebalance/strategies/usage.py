@@ -1,5 +1,6 @@
 """How full nodes are, and how the two utilization strategies drain them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, ClassVar, Literal
 
@@ -20,6 +21,7 @@ from scheduler_core.model.quantity import (
     resource_title,
 )
 from scheduler_core.model.text import counted
+from scheduler_core.model.workloads import workload_of
 from scheduler_core.rebalance.arguments import Choice
 from scheduler_core.rebalance.strategies.base import MovingStrategy
 from scheduler_core.rebalance.sweep import Scope, Sweep, least_important_first, some
@@ -115,19 +117,23 @@ class Utilization(MovingStrategy, frozen=True):
     def scope(self) -> Scope:
         return Scope(self.evictable_namespaces)
 
-    def too_few_underused(self, usage: Usage, under: Mask, among: Mask, bounds: Percents) -> str:
+    def too_few_underused(
+        self, sweep: Sweep, usage: Usage, under: Mask, among: Mask, bounds: Percents
+    ) -> str:
         """The finding, if the underused nodes give the strategy no reason to act."""
         number = int(under.sum())
         if number > self.number_of_nodes:
             return ""
         if number:
             subject = some(number, "node", "is", "are")
-            return f"{subject} underused, and numberOfNodes asks for more than {self.number_of_nodes:,}."
+            least = self.number_of_nodes
+            return f"{subject} underused, and numberOfNodes asks for more than {least:,}."
         if not among.any():
             return "Every node is cordoned, so none can take pods."
         row = int(np.where(among, usage.excess(bounds), np.inf).argmin())
         figures = usage.describe(row, bounds, "threshold")
-        return f"No node is underused: the nearest, {usage.names[row]}, has {figures}."
+        which = "node" if (among == sweep.nodes).all() else "uncordoned node"
+        return f"No {which} is underused: the nearest, {usage.names[row]}, has {figures}."
 
 
 class Drain:
@@ -171,7 +177,7 @@ class Drain:
     ) -> None:
         sweep, usage, taken = self._sweep, self._usage, 0
         over = {r: int(usage.used[r][row] - ceiling[row]) for r, ceiling in self._ceilings.items()}
-        for info in sorted(sweep.state.pods.on(row), key=least_important_first):
+        for info in _in_draining_order(sweep.state.pods.on(row)):
             pod = info.pod
             if until_under_ceiling and max(over.values()) <= 0:
                 return
@@ -198,3 +204,18 @@ class Drain:
         if self._suited[own]:
             return ""
         return f"it lacks a toleration for each taint of any of the {self._called}"
+
+
+def _in_draining_order(infos: Iterable[PodInfo]) -> list[PodInfo]:
+    """Among equals, which the descheduler takes in any order, the most duplicated go first.
+
+    A node that lost all of one workload would attract that workload's pods from other nodes.
+    """
+    copies: Counter[tuple[str, ...]] = Counter()
+    ranked = []
+    for info in sorted(infos, key=least_important_first, reverse=True):
+        workload = info.pod.namespace, *workload_of(info.pod)
+        copies[workload] += 1
+        *importance, key = least_important_first(info)
+        ranked.append((importance, -copies[workload], key, info))
+    return [info for *_, info in sorted(ranked, key=lambda each: each[:-1])]
