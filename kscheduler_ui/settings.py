@@ -131,7 +131,7 @@ CHANNEL_LAYERS: dict[str, dict[str, Any]] = {
 }
 
 _BROKER_FOLDER = DATA_DIR / "broker"
-CELERY_BROKER_URL = "filesystem://"
+CELERY_BROKER_URL = "filesystem://localhost"  # The host is unused, but kombu warns without one.
 CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {
     "data_folder_in": str(_BROKER_FOLDER),
     "data_folder_out": str(_BROKER_FOLDER),

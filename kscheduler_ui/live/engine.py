@@ -17,7 +17,7 @@ from kscheduler_ui.live.following import connect, deployment
 from kscheduler_ui.live.leadership import Leadership, SupersededError
 from kscheduler_ui.live.models import Following
 from kscheduler_ui.live.recorder import Recorder
-from kscheduler_ui.rebalance.applier import keep_applying
+from kscheduler_ui.rebalance.applier import Applier
 from scheduler_core.cluster.link import eviction_link_to, link_to
 from scheduler_core.cluster.ports import EvictionLink, Health, Link
 from scheduler_core.live.demo import LivingDemo
@@ -82,14 +82,14 @@ class ClusterEngine:
                 mirrored=engine_for(following.mirrored),
                 revision=revision,
             )
-            quiet, ending = Event(), Event()
+            quiet = Event()
             evicting = partial(self._eviction_link, following)
-            apply = partial(keep_applying, following, self._leadership, evicting, ending)
+            applier = Applier(following, self._leadership, evicting)
             threads = [
                 _start(cleanup, partial(recorder.keep_writing, closing), closing.set),
                 _start(cleanup, partial(log_troubles, loop.status, quiet), quiet.set),
                 _start(cleanup, loop.run, loop.stop),
-                _start(cleanup, apply, ending.set),
+                _start(cleanup, applier.run, applier.stop),
             ]
             while not self._stopping.wait(_BEAT_SECONDS):
                 if not all(thread.is_alive() for thread in threads):

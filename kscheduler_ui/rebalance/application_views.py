@@ -68,6 +68,7 @@ def application(request: HttpRequest, scope: str, pk: int) -> HttpResponse:
         "page": page,
         "rows": [(step, *_read(step, found)) for step in page],
         "begun": found.steps.exclude(progress=None).count(),
+        "evicted": found.steps.filter(progress__state="done").exists(),
     }
     return render(request, "rebalance/application.html", context)
 

@@ -29,52 +29,62 @@ _CUT_SHORT = "The engine that was applying it stopped, so it was not finished. M
 Linker = Callable[[], AbstractContextManager[EvictionLink]]
 
 
-def keep_applying(
-    following: Following, leadership: Leadership, link: Linker, ending: Event
-) -> None:
+class Applier:
     """Nothing is resumed: what a dead engine had last asked for cannot be known."""
-    applications = Application.objects.filter(cluster_id=following.cluster_id)
-    while not ending.wait(_LOOK_SECONDS):
+
+    def __init__(self, following: Following, leadership: Leadership, link: Linker) -> None:
+        self._following = following
+        self._leadership = leadership
+        self._link = link
+        self._ending = Event()
+
+    def run(self) -> None:
+        while not self._ending.wait(_LOOK_SECONDS):
+            try:
+                self.look()
+            except Error as error:
+                logger.debug("plans cannot be applied without the database: %s", error)
+                connection.close()
+        connection.close()
+
+    def stop(self) -> None:
+        self._ending.set()
+
+    def look(self) -> None:
+        rows = Application.objects.filter(cluster_id=self._following.cluster_id, state__in=OPEN)
+        if not (rows.exists() and self._leadership.holds()):
+            return
+        approving.end(rows.filter(state=Application.State.RUNNING), _CUT_SHORT)
+        approving.expire(self._following.cluster_id)
+        approved = rows.filter(state=Application.State.APPROVED)
+        found = approved.first()
+        if found and approved.filter(pk=found.pk).update(state=Application.State.RUNNING):
+            verdict, complete = self._apply(found)
+            approving.end(rows.filter(pk=found.pk), verdict, complete=complete)
+
+    def _apply(self, application: Application) -> tuple[str, bool]:
+        mirrored, own = self._following.mirrored, self._following.own
+        stored = list(application.steps.order_by("pk").values_list("entry", flat=True))
+        ledger = RowLedger(application, self._leadership, self._ending.is_set)
         try:
-            if not (leadership.holds() and applications.filter(state__in=OPEN).exists()):
-                continue
-            approving.end(applications.filter(state=Application.State.RUNNING), _CUT_SHORT)
-            approving.expire(following.cluster_id)
-            approved = applications.filter(state=Application.State.APPROVED)
-            application = approved.first()
-            if application and approved.filter(pk=application.pk).update(
-                state=Application.State.RUNNING
-            ):
-                _apply(application, following, link, _Ledger(application, leadership, ending))
-        except Error as error:
-            logger.warning("plans cannot be applied without the database: %s", error)
-            connection.close()
-    connection.close()
+            policy, pace = policy_from(application.policy), Pace(application.pause_seconds)
+            engine = simulating_engine(joint_config(mirrored, own), mirrored)
+            with self._link() as link:
+                entries = msgspec.convert(stored, list[Entry])
+                summary = apply_plan(entries, policy, engine, link, ledger, pace)
+        except InputError as error:
+            return f"Nothing was evicted: {error}", False
+        except Exception:
+            # Scheduling runs in this process too, and must go on.
+            logger.exception("rebalancing %s failed", application.pk)
+            return "kscheduler met an error of its own. The engine's log has the details.", False
+        return summary.verdict, summary.finished
 
 
-def _apply(application: Application, following: Following, link: Linker, ledger: "_Ledger") -> None:
-    row = Application.objects.filter(pk=application.pk)
-    stored = application.steps.order_by("pk").values_list("entry", flat=True)
-    entries = msgspec.convert(list(stored), list[Entry])
-    try:
-        policy, pace = policy_from(application.policy), Pace(application.pause_seconds)
-        engine = simulating_engine(
-            joint_config(following.mirrored, following.own), following.mirrored
-        )
-        with link() as cluster:
-            summary = apply_plan(entries, policy, engine, cluster, ledger, pace)
-    except InputError as error:
-        approving.end(row, f"Nothing was evicted: {error}")
-    except Exception:
-        # Scheduling runs in this process too, and must go on.
-        logger.exception("rebalancing %s failed", application.pk)
-        approving.end(row, "kscheduler met an error of its own. The engine's log has the details.")
-    else:
-        approving.end(row, summary.verdict, complete=summary.finished)
-
-
-class _Ledger:
-    def __init__(self, application: Application, leadership: Leadership, ending: Event) -> None:
+class RowLedger:
+    def __init__(
+        self, application: Application, leadership: Leadership, ending: Callable[[], bool] = bool
+    ) -> None:
         self._row = Application.objects.filter(pk=application.pk, state=Application.State.RUNNING)
         self._steps = Step.objects.filter(application=application)
         self._leadership = leadership
@@ -94,7 +104,7 @@ class _Ledger:
         self._steps.filter(pod=progress.pod).update(progress=msgspec.to_builtins(progress))
 
     def stopped(self) -> str:
-        if self._ending.is_set():
+        if self._ending():
             return "The engine was stopped, or its settings were changed."
         if monotonic() - self._heard[1] >= _LOOK_SECONDS:
             self._heard = self._why_stopped(), monotonic()

@@ -92,11 +92,7 @@ def _uses(before: NodeUse | None, after: NodeUse | None) -> list[tuple[str, int,
     if before is None or after is None:
         return []
     return [
-        (
-            name,
-            round(100 * before.requested[name] / whole),
-            round(100 * after.requested[name] / whole),
-        )
+        (name, 100 * before.requested[name] // whole, 100 * after.requested[name] // whole)
         for name in (CPU, MEMORY)
         if (whole := before.allocatable[name])
     ]

@@ -18,6 +18,7 @@ from scheduler_core.simulate.measures import node_uses
 
 class RebalanceKind(Kind):
     template = "rebalance/plan.html"
+    section = "rebalance", "Rebalance"
 
     def storable(self, request: Request) -> Request:
         question = Question.of(request)

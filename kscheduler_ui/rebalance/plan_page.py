@@ -14,7 +14,7 @@ from kscheduler_ui.runs.models import Run
 from kscheduler_ui.web.paging import page_of
 from kscheduler_ui.whatif.result_page import Figure, maps_of
 from scheduler_core.model.quantity import CPU, MEMORY
-from scheduler_core.rebalance.plan import Plan
+from scheduler_core.rebalance.plan import Entry, Plan
 from scheduler_core.rebalance.wording import OBSTACLES, span
 from scheduler_core.simulate.measures import NodeUse
 
@@ -27,11 +27,10 @@ def plan_page(request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
     before, after = (msgspec.convert(data[k], list[NodeUse]) for k in ("nodesBefore", "nodesAfter"))
     by_name = ({use.name: use for use in side} for side in (before, after))
     skipped = {
-        fate: _grouped((e.why, e.pod) for e in plan.candidates if e.obstacle == obstacle)
+        fate: _grouped((_reason(e), e.pod) for e in plan.candidates if e.obstacle == obstacle)
         for obstacle, fate in OBSTACLES.items()
     }
     return {
-        "section": "rebalance",
         "plan": plan,
         "findings": [finding for finding in plan.findings if finding.text not in plan.verdict],
         "figures": _figures(plan),
@@ -54,6 +53,11 @@ def _figures(plan: Plan) -> list[Figure]:
             ),
         ]
     return [*shown, Figure("Nodes in use", [f"{side.nodes_in_use:,}" for side in sides])]
+
+
+def _reason(entry: Entry) -> str:
+    """Without the fate that it begins with, which the heading has."""
+    return entry.why.partition(": ")[2] or entry.why
 
 
 def _grouped(pods: Iterable[tuple[str, str]]) -> dict[str, Any]:

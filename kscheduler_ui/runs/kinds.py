@@ -57,6 +57,8 @@ class Answer:
 class Kind(ABC):
     template: ClassVar[str]
     """It extends `runs/run.html`, and fills the block `result`."""
+    section: ClassVar[tuple[str, str]] = "runs", "What if"
+    """The route and the title of the page that its runs belong under."""
 
     def storable(self, request: Request) -> Request:
         """Without what must not be stored, such as a manifest's env values. Raises InputError."""

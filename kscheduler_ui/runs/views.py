@@ -7,7 +7,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from kscheduler_ui.accounts.roles import Role, requires
 from kscheduler_ui.clusters.scope import Scope
 from kscheduler_ui.runs import export, lifecycle
-from kscheduler_ui.runs.kinds import Request, kind_named
+from kscheduler_ui.runs.kinds import KINDS, Kind, Request, kind_named
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.web.errors import MissingError
 from kscheduler_ui.web.paging import page_of
@@ -52,7 +52,9 @@ def run(request: HttpRequest, scope: str, pk: int) -> HttpResponse:
     parsed = Scope.parse(scope)
     lifecycle.rescue()
     found = find_run(parsed, pk)
-    context = {"scope": Scope(parsed.cluster, None), "run": found}
+    context: dict[str, object] = {"scope": Scope(parsed.cluster, None), "run": found}
+    section, title = kind_named(found.kind).section if found.kind in KINDS else Kind.section
+    context |= {"section": section, "section_title": title}
     if found.state != Run.State.DONE:
         return render(request, "runs/run.html", context)
     try:

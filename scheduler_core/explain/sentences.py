@@ -105,7 +105,7 @@ def why_not(explanation: Explanation, row: int) -> str:
         return f"{name} ties with {decision.node}, and a tie is broken at random."
     return (
         f"{name} fits, but ranks {ranking.rank(row):,} of {len(decision.scored):,}, "
-        f"{counted(lead.margin, 'point')} behind {decision.node}, {_credit(lead)}."
+        f"{counted(lead.margin, 'point')} behind {decision.node}, {credit(lead)}."
     )
 
 
@@ -183,7 +183,7 @@ def _placed(explanation: Explanation, node: str) -> str:
         return f", which ties with {decision.node} for the top score"
     return (
         f", which ranks {explanation.ranking.rank(row):,} of {_pool(decision)}: {then} it would "
-        f"{_fate(decision)}, {counted(lead.margin, 'point')} ahead, {_credit(lead)}"
+        f"{_fate(decision)}, {counted(lead.margin, 'point')} ahead, {credit(lead)}"
     )
 
 
@@ -281,11 +281,11 @@ def _why_chosen(explanation: Explanation) -> str:
         )
     return (
         f"it scores highest of {pool}, {counted(lead.margin, 'point')} ahead of {lead.behind}, "
-        f"{_credit(lead)}"
+        f"{credit(lead)}"
     )
 
 
-def _credit(lead: Lead) -> str:
+def credit(lead: Lead) -> str:
     helpers = sum(gap > 0 for gap in lead.differences.values())
     because = "mainly because" if helpers > 1 else "because"
     if lead.purpose:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from functools import partial
 
+from scheduler_core.explain.sentences import credit
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
@@ -79,7 +80,8 @@ def _returning(source: str, landing: Landing) -> str:
         return f"It would come back: no node but {source} can take it."
     if others := [node for node in landing.tied if node != source]:
         return f"It may come back: the scheduler likes {source} as well as {_some(others)}."
-    return f"It would come back: the scheduler scores {source} highest."
+    reason = f", {credit(landing.lead)}" if landing.lead else ""
+    return f"It would come back: the scheduler scores {source} highest{reason}."
 
 
 def _removal(pod: Pod, landing: Landing) -> str:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from scheduler_core.explain import Context, Explanation
+from scheduler_core.explain.ranking import Lead, Ranking
 from scheduler_core.framework.binding import Binding, BindingError
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.engine import Attempt, Engine
@@ -37,6 +38,8 @@ class Landing(NamedTuple):
     """With no node: a clause about the replacement."""
     only_fit: bool = False
     """Whether no other node could take it."""
+    lead: Lead | None = None
+    """What put the node ahead, if it is the one that the pod came from."""
 
 
 def is_replaced(pod: Pod) -> bool:
@@ -76,7 +79,7 @@ class Mover:
         if attempt.decision.outcome == "unschedulable":
             sandbox.remove(leaving)
             return self._take_freed_room(fresh, pod.spec.node_name)
-        landing = self._bind(attempt)
+        landing = self._bind(attempt, pod.spec.node_name)
         sandbox.remove(leaving)
         return landing
 
@@ -121,9 +124,9 @@ class Mover:
         if needs_it and (rival := self.rival(fresh, source)):
             why = f"it fits only on {source}, where the Pending pod {rival.key} may take its room"
             return Landing(None, why_not=why)
-        return self._bind(attempt)
+        return self._bind(attempt, source)
 
-    def _bind(self, attempt: Attempt) -> Landing:
+    def _bind(self, attempt: Attempt, source: str) -> Landing:
         decision = attempt.decision
         if decision.preemption:
             victims = listed(victim.pod for victim in decision.preemption.chosen.victims)
@@ -132,6 +135,7 @@ class Mover:
             return Landing(None, why_not=Explanation(decision, Context("simulated")).cause)
         others = (decision.nodes[row] for row in decision.best_rows)
         tied = (decision.node, *(name for name in others if name != decision.node))
+        lead = Ranking(decision).winning_lead() if tied == (source,) else None
         binding, sandbox = Binding(attempt, decision.node), self.sandbox
         try:
             binding.reserve(WaitingRoom(lambda work: None))
@@ -143,7 +147,7 @@ class Mover:
             return Landing(None, why_not=f"its binding would be refused: {error}")
         if not self._undo:
             self.started.add(decision.pod)
-        return Landing(decision.node, tied, only_fit=int(decision.feasible.sum()) == 1)
+        return Landing(decision.node, tied, only_fit=int(decision.feasible.sum()) == 1, lead=lead)
 
     def _apply(self, change: Change) -> None:
         if self._undo:

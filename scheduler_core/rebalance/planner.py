@@ -103,8 +103,14 @@ def _lapsed(entry: Entry, why: str) -> Entry:
 
 
 def _caveats(state: ClusterState, engine: Engine, entries: list[Entry]) -> Iterator[str]:
-    if all(entry.verdict == "skip" for entry in entries):
+    evictions = [entry for entry in entries if entry.verdict != "skip"]
+    if not evictions:
         return
+    if any(entry.tied_count > 1 for entry in evictions[:-1]):
+        yield (
+            "The scheduler breaks ties by chance, which can change where later pods go. When the "
+            "plan is applied, each move is predicted again just before it is made."
+        )
     whole = all(engine.percentage_for(profile) == 100 for profile in engine.profiles.values())
     if len(state.nodes) > _ALWAYS_SCORED_NODES and not whole:
         yield (
@@ -112,4 +118,4 @@ def _caveats(state: ClusterState, engine: Engine, entries: list[Entry]) -> Itera
             "land on another node than the best."
         )
     if waiting := sum(not pod.spec.scheduling_gates for pod in state.waiting.values()):
-        yield f"Room that the plan frees may go to {counted(waiting, 'Pending pod')} instead."
+        yield f"The cluster has {counted(waiting, 'Pending pod')}, which may take freed room."

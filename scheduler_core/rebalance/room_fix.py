@@ -88,12 +88,13 @@ def _commands(room: Room, flags: Sequence[str]) -> Iterator[str]:
         evict = kubectl("create", "--raw", f"/api/v1/namespaces/{space}/pods/{name}/eviction")
         yield f"printf %s {shlex.quote(_eviction(pod))} | {evict} -f -"
         # Or the next move, or the uncordon, could come before the replacement has its place.
-        waits = ["delete"]
+        target = f"pod/{pod.name}", "-n", pod.namespace
         if (owner := pod.metadata.controller) and owner.kind == "StatefulSet":
-            waits += ["create", "condition=PodScheduled"]
-        for event in waits:
-            target = f"pod/{pod.name}", "-n", pod.namespace
-            yield kubectl("wait", *target, f"--for={event}", "--timeout=5m")
+            # Its name may be taken again at once, so `kubectl wait` could miss the deletion.
+            where = kubectl("get", *target, "--ignore-not-found", "-o", "jsonpath={.spec.nodeName}")
+            yield f"until {where} | grep -qvxF -e {shlex.quote(room.node)}; do sleep 1; done"
+        else:
+            yield kubectl("wait", *target, "--for=delete", "--timeout=5m")
     if room.cordon:
         yield kubectl("uncordon", room.node)
 

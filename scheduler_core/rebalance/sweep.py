@@ -120,7 +120,11 @@ class Sweep:
         reasons = Counter(why for key, why in self._spared.items() if key not in self._taken)
         taken, spared = len(self._taken), reasons.total()
         if taken:
-            rest = f" and {spared:,} spared" if spared else ""
+            ours = self.profile, self.strategy
+            chosen = map(self.ledger.candidates.__getitem__, self._taken)
+            earlier = sum((each.profile, each.strategy) != ours for each in chosen)
+            rest = f", {earlier:,} of them already," if earlier else ""
+            rest = f"{rest} and {spared:,} spared" if spared else rest.removesuffix(",")
             return f"{facts}; {some(taken, 'pod', 'is', 'are')} selected{rest}."
         if not spared:
             return f"{facts}, but no pod is selected."

@@ -63,4 +63,5 @@ def _effect(before: Balance, after: Balance) -> str:
 
 
 def span(balance: Balance, resource: str) -> str:
-    return f"{balance.lowest[resource]:.0f}–{balance.highest[resource]:.0f}%"
+    """Rounded down, as a node's use is everywhere."""
+    return f"{int(balance.lowest[resource])}–{int(balance.highest[resource])}%"

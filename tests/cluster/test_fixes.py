@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.cluster.controlplane import binary, url_of
+from tests.cluster.kubelet import kubelets
 from tests.cluster.waiting import eventually
 from tests.conformance.fixing import Trial, case_in
 from tests.conformance.recording import COMMITTED, key, path_of
@@ -26,7 +27,9 @@ def carry_out(api, fix):
     path = f"{Path(binary('kubectl')).parent}{os.pathsep}{os.environ['PATH']}"
     env = {"PATH": path, "KUBECONFIG": str(api.kubeconfig()), "HOME": str(api.folder)}
     for command in fix["commands"]:
-        done = subprocess.run(["sh", "-c", command], env=env, capture_output=True, text=True)
+        done = subprocess.run(
+            ["sh", "-c", command], env=env, capture_output=True, text=True, timeout=60
+        )
         assert done.returncode == 0, (command, done.stderr)
 
 
@@ -130,6 +133,46 @@ def test_workloads_that_are_patched_get_their_node(cluster):
             eventually(lambda app=app: app in [p["spec"].get("nodeName") for p in pods(api, app)])
         [ported] = pods(api, "ported")
         assert ported["spec"]["containers"][0]["ports"][0]["name"] == "http"
+
+
+def test_the_moves_that_make_room_give_the_pod_its_node(cluster):
+    api = cluster
+
+    def sized(kind, app, cpu, **spec):
+        made = owning(
+            kind, app, containers=[container({"cpu": cpu})], nodeSelector={"case": "room"}
+        )
+        return made | {"spec": made["spec"] | spec}
+
+    def placed(app):
+        return [p["spec"].get("nodeName") for p in pods(api, app)]
+
+    controllers = (f"{name}-controller" for name in CONTROLLERS)
+    with api.scratch(), api.controller_manager(*controllers), kubelets(api):
+        api.create_all(
+            [
+                home("room"),
+                sized("Deployment", "web", "500m", replicas=2),
+                sized("StatefulSet", "db", "1"),
+            ]
+        )
+        eventually(lambda: placed("web") + placed("db") == ["room"] * 3)
+        api.create_all(
+            [
+                node("other", labels={"case": "room"}),
+                sized("Pod", "fixed", "2", nodeName="other"),
+                sized("Pod", "big", "3500m"),
+            ]
+        )
+        eventually(lambda: any(map(is_refused, pods(api, "big"))))
+        argv = "explain", "default/big", "--fixes", "--kubeconfig", str(api.kubeconfig())
+        fix = as_json(*argv)["decisions"][0]["fixes"][0]
+        assert fix["title"] == "Make room on room by moving 2 pods"
+        carry_out(api, fix)
+        eventually(lambda: placed("big") == ["room"])
+        eventually(
+            lambda: sorted(map(str, placed("web") + placed("db"))) == ["other", "other", "room"]
+        )
 
 
 @pytest.mark.parametrize("theme", ["admission", "mixed", "devices"])

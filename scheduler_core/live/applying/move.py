@@ -99,6 +99,8 @@ class Move:
         self._means.guard()
         if self.progress.state == "evicting" or self._means.ledger.claim(self._planned):
             return True
+        # A ledger also refuses once it has been told to stop.
+        self._means.guard()
         # The ledger's record of it is the other run's, so this is not noted.
         text, now = "Another run has taken it.", self._view.clock()
         self.progress = replace(self.progress, state="skipped", text=text, ended_at=now)

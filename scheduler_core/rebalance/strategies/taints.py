@@ -72,7 +72,7 @@ class _Offences:
     def objection(self, row: int) -> str:
         if not any(self._now):
             return f"no taint of {self._pod.spec.node_name} is in its way any more"
-        return self._complaint(row) if self._weight(row) >= self._now else ""
+        return self._complaint(row) if any(self._weight(row)) else ""
 
     def harm(self, row: int) -> str:
         return self._complaint(row) if self._weight(row) > self._now else ""

@@ -49,9 +49,8 @@ def _end_with_parent() -> None:
     with suppress(PermissionError):  # It leads a process group already.
         os.setsid()
     at_end_of_input(lambda: os.killpg(os.getpid(), signal.SIGKILL))
-    # Who runs it is the choice of whoever ran `serve`, and its broker has no host.
+    # Who runs it is the choice of whoever ran `serve`.
     warnings.filterwarnings("ignore", category=SecurityWarning)
-    logging.getLogger("kombu.connection").setLevel(logging.ERROR)
 
 
 def _log_start(task: Any, args: list[int], **_: Any) -> None:

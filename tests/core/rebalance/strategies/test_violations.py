@@ -47,12 +47,8 @@ def test_taints(args, one, taken):
 @pytest.mark.parametrize(
     ("here", "there", "why"),
     [
-        (["NoSchedule"], ["PreferNoSchedule"], ""),
-        (
-            ["PreferNoSchedule"],
-            ["PreferNoSchedule"],
-            "it does not tolerate a:PreferNoSchedule on n2",
-        ),
+        (["PreferNoSchedule"], [], ""),
+        (["NoSchedule"], ["PreferNoSchedule"], "it does not tolerate a:PreferNoSchedule on n2"),
         ([], [], "no taint of n1 is in its way any more"),
     ],
 )

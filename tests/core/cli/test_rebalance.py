@@ -1,0 +1,57 @@
+import doctest
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from tests.core.cli.running import as_json, run
+from tests.core.model.manifests import listing
+from tests.core.rebalance.planning import EVEN, LOPSIDED, document
+
+PAGE = (Path(__file__).parents[3] / "docs" / "rebalancing.md").read_text(encoding="utf-8")
+PLAN = "rebalance", "-f", "cluster.json", "--policy", "policy.json"
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("cluster.json").write_text(json.dumps(listing(*LOPSIDED)))
+    Path("policy.json").write_text(json.dumps(EVEN))
+
+
+def test_a_plan_as_json_and_csv():
+    plan = as_json(*PLAN)
+    first, second = plan["candidates"]
+    contract = [first[name] for name in ("strategy", "from", "to", "verdict")]
+    assert (contract, plan["applied"]) == (["LowNodeUtilization", "n1", "n2", "move"], None)
+    assert {*plan, *first} <= set(re.findall(r"`(\w+)`", PAGE))
+    result = run(*PLAN, "--leave-out", second["pod"], "-o", "csv")
+    assert [row.split(",")[3] for row in result.stdout.splitlines()] == ["verdict", "move", "skip"]
+    assert (result.exit_code, "no PodDisruptionBudgets" in result.stderr) == (0, True)
+
+
+def test_the_manuals_example():
+    command, _, want = re.search(r"^\$ kscheduler (.*?)^```", PAGE, re.S | re.M)[1].partition("\n")
+    got = run(*shlex.split(command)).stdout
+    assert doctest.OutputChecker().check_output(want.replace("...\n", "..."), got, doctest.ELLIPSIS)
+
+
+@pytest.mark.parametrize(
+    ("argv", "error"),
+    [
+        (PLAN[:3], "give either --policy FILE, or --preset with one of even-load"),
+        ((*PLAN, "--preset", "pack"), "give either"),
+        ((*PLAN, "--apply"), "-f reads a dump, and --apply needs a cluster"),
+        ((*PLAN, "--leave-out", "web"), "Error: --leave-out: there is no pod web"),
+        ((*PLAN[:4], "named.json"), "named.json: DefaultEvictor: priorityThreshold.name"),
+        (("rebalance", "--preset", "pack", "--apply", "--pause-seconds", "-1"), "The pause"),
+    ],
+)
+def test_bad_input(argv, error):
+    named = document("RemoveDuplicates", {"priorityThreshold": {"name": "gone"}})
+    Path("named.json").write_text(json.dumps(named))
+    result = run(*argv)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert error in result.stderr

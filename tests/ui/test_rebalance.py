@@ -1,0 +1,149 @@
+import json
+from datetime import timedelta
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.utils import timezone
+
+from kscheduler_ui.live.leadership import Leadership
+from kscheduler_ui.live.models import AuditEntry, EngineState
+from kscheduler_ui.rebalance import approving, scheduling
+from kscheduler_ui.rebalance.applier import Applier, RowLedger
+from kscheduler_ui.rebalance.models import Application, Schedule
+from kscheduler_ui.runs.models import Run
+from tests.core.rebalance.planning import EVEN, LOPSIDED
+from tests.ui.pages import stored, text
+from tests.ui.running import Running
+from tests.ui.runs import finished, work
+
+HOME = "/clusters/demo/rebalance/"
+OWN = {"choice": "own", "text": json.dumps(EVEN)}
+GO = {"pause_seconds": 0}
+
+
+@pytest.fixture
+def admin(signed_in):
+    return signed_in("admin")
+
+
+@pytest.fixture
+def running():
+    return Running(*LOPSIDED)
+
+
+@pytest.fixture
+def plan(running, operator):
+    return finished(operator, operator.post(HOME, OWN)).request["PATH_INFO"]
+
+
+def audit():
+    return [str(entry) for entry in AuditEntry.objects.order_by("pk")]
+
+
+def test_a_dump_gets_a_plan_but_cannot_apply_it(admin):
+    stored(*LOPSIDED)
+    wrapped = {"kind": "ConfigMap", "data": {"policy.yaml": json.dumps(EVEN), "key": "hunter2"}}
+    file = SimpleUploadedFile("p.json", json.dumps(wrapped).encode("utf-16"))
+    page = finished(admin, admin.post("/clusters/prod/rebalance/", {"choice": "own", "file": file}))
+    assert "Move 2 pods" in text(page)
+    assert "n1 −2 podsCPU 90 → 45%" in text(page)
+    assert "hunter2" not in str(Run.objects.get().request)
+    assert admin.post(page.request["PATH_INFO"] + "apply/", GO).status_code == 404
+    assert admin.get(page.request["PATH_INFO"] + "export.csv").content.count(b",move,") == 2
+
+
+def test_a_bad_policy_is_named_and_kept(running, operator):
+    typed = json.dumps(EVEN | {"nodeSelektor": "a"})
+    page = text(operator.post(HOME, {"choice": "own", "text": typed}), 400)
+    assert ("nodeSelector" in page, typed in page, Run.objects.count()) == (True, True, 0)
+    assert operator.post(HOME, {"choice": "nonsense"}).status_code == 400
+
+
+def test_who_may_do_what(plan, viewer, operator, admin):
+    assert "Apply…" not in text(operator.get(plan))
+    assert "Move 2 pods" in text(viewer.get(HOME))
+    for path in (HOME, f"{plan}untick/", f"{HOME}1/stop/"):
+        assert viewer.post(path, OWN).status_code == 403
+    for path in (f"{plan}apply/", f"{HOME}schedule/"):
+        assert operator.post(path, OWN | GO | {"minutes": 5}).status_code == 403
+        assert admin.put(path).status_code == 405
+    assert admin.get(f"{plan}apply/").status_code == 200
+    assert Application.objects.count() == Schedule.objects.count() == 0
+
+
+def test_unticking_plans_again(plan, operator):
+    page = finished(operator, operator.post(f"{plan}untick/", {"shown": [1, 2], "ticked": [2]}))
+    assert "Move 1 pod, which takes the nodes' CPU use from 0–90% to 22–67%" in text(page)
+    assert len({run.revision for run in Run.objects.all()}) == 1
+
+
+def test_only_the_ticked_are_approved_and_only_once(plan, admin):
+    asked = admin.post(f"{plan}untick/", {"shown": [1, 2], "ticked": [2], "apply": ""})["Location"]
+    assert "Evict 1 pod in demo?" in text(admin.get(asked))
+    assert admin.post(asked, GO).status_code == 302
+    assert "has been applied already" in text(admin.post(asked, GO), 409)
+    second = approving.evictions_of(Run.objects.get())[1]
+    assert [step.pod for step in Application.objects.get().steps.all()] == [second.pod]
+    other = finished(admin, admin.post(HOME, OWN)).request["PATH_INFO"]
+    assert "Another plan is being applied" in text(admin.post(f"{other}apply/", GO), 409)
+    assert audit() == [f"admin approved 1 eviction of the plan in run {Run.objects.first().pk}"]
+
+
+def test_nothing_is_approved_while_the_engine_is_down(plan, admin):
+    EngineState.objects.update(seen=timezone.now() - timedelta(hours=1))
+    assert "not connected" in text(admin.post(f"{plan}apply/", GO), 409)
+
+
+def test_an_approval_lapses_and_its_record_outlives_the_plan(plan, admin):
+    record = admin.post(f"{plan}apply/", GO)["Location"]
+    Application.objects.update(created=timezone.now() - timedelta(minutes=3))
+    admin.post(f"{plan}delete/")
+    assert "No engine took it up in time" in text(admin.get(record))
+
+
+def test_an_eviction_is_claimed_once_and_never_after_a_stop_or_a_takeover(plan, running, admin):
+    record = admin.post(f"{plan}apply/", GO)["Location"]
+    Application.objects.update(state="running")
+    application, (first, second) = (
+        Application.objects.get(),
+        approving.evictions_of(Run.objects.get()),
+    )
+    ledger, twin = (RowLedger(application, running.leadership) for _ in range(2))
+    assert (ledger.claim(first), twin.claim(first)) == (True, False)
+    assert not RowLedger(application, Leadership(application.cluster_id)).claim(second)
+    admin.post(f"{record}stop/")
+    assert (ledger.claim(second), ledger.stopped()) == (False, "It was stopped by admin.")
+    Applier(running.following, running.leadership, link=None).look()
+    page = text(admin.get(record))
+    assert "The engine that was applying it stopped" in page
+    assert "Its eviction may have been asked for" in page
+
+
+@pytest.mark.parametrize("automatic", [False, True])
+def test_a_schedule_plans_and_applies_only_if_told_to(running, admin, automatic):
+    admin.post(
+        f"{HOME}schedule/", OWN | {"minutes": 5} | ({"automatic": "on"} if automatic else {})
+    )
+    for _ in range(3):
+        scheduling.tick()
+        scheduling.tick()
+        work()
+    assert (Run.objects.count(), Application.objects.count()) == (1, automatic)
+    assert ("applied automatically" in audit()[0]) == automatic
+    Schedule.objects.update(due=timezone.now())
+    scheduling.tick()
+    assert Run.objects.count() == 1 + (not automatic)
+    admin.post(f"{HOME}schedule/", OWN | {"minutes": 0})
+    assert not Schedule.objects.exists()
+    assert not any(application.open for application in Application.objects.all())
+
+
+def test_old_scheduled_plans_are_dropped(plan, admin, monkeypatch):
+    monkeypatch.setattr(scheduling, "KEPT_PLANS", 2)
+    admin.post(f"{HOME}schedule/", {"choice": "pack", "minutes": 5})
+    for _ in range(4):
+        Schedule.objects.update(due=timezone.now())
+        scheduling.tick()
+        work()
+        scheduling.tick()
+    assert sorted(run.user for run in Run.objects.all()) == ["operator", *["the schedule"] * 2]
