@@ -11,10 +11,10 @@ from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.config_file import parse_config
 from scheduler_core.framework.engine import Engine
 from scheduler_core.live.profile import under_name
-from scheduler_core.plugins import DEFAULT_PLUGINS
+from scheduler_core.plugins import DEFAULT_PLUGINS, EXTRA_PLUGINS
 from scheduler_core.plugins.presets import PRESETS
 
-_BUILT_IN = {plugin.__name__ for plugin in DEFAULT_PLUGINS}
+_BUILT_IN = {plugin.__name__ for plugin in (*DEFAULT_PLUGINS, *EXTRA_PLUGINS)}
 
 
 def engine_for(configuration: Configuration) -> Engine:

@@ -139,6 +139,8 @@ def _explanation(page: Page, explanation: Explanation, nodes: Sequence[str]) -> 
     page.line(explanation.verdict, "bold")
     if context.bound_to and not context.static:
         page.line(f"{context.basis.capitalize()}: {BASES[context.basis]}", "dim", indent=2)
+    for report in decision.reports:
+        page.line(f"{report.title}: {report.text}", indent=2)
     for note in context.notes:
         _note(page, note.text, note.command)
     for node in nodes:

@@ -58,6 +58,7 @@ def needed_rights(lease_namespace: str, lease_name: str, *, elect: bool = True) 
         *(
             Right(verb, model.api_version.rpartition("/")[0], model.plural)
             for model in KINDS.values()
+            if not model.add_on
             for verb in ("list", "watch")
         ),
     ]

@@ -29,6 +29,7 @@ def to_json(explanation: Explanation) -> dict[str, Any]:
         "mirroredVersion": MIRRORED_KUBERNETES,
         "clusterVersion": context.cluster_version,
         "notes": msgspec.to_builtins(list(context.notes)),
+        "reports": msgspec.to_builtins(decision.reports),
         "preemption": _preemption(decision.preemption) if decision.preemption else None,
         "steps": [msgspec.structs.asdict(step) for step in decision.steps],
         "nodes": [_node(explanation.report(row)) for row in range(len(decision.nodes))],

@@ -9,6 +9,7 @@ import numpy as np
 
 from scheduler_core.framework.clock import Stopwatch
 from scheduler_core.framework.quirks import Quirk
+from scheduler_core.framework.results import Report
 from scheduler_core.model.selectors import PodSelector
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints
@@ -41,8 +42,13 @@ class Cycle:
         """What each plugin's `pre_filter` returned, by plugin name."""
         self.nodes_look_empty = False
         self.quirks: set[Quirk] = set()
+        self.reports: list[Report] = []
         self.stopwatch: Stopwatch | None = None
         self._without = without
+
+    def report(self, plugin: str, title: str, text: str) -> None:
+        """A sentence or two that are stored with the decision, and shown under its verdict."""
+        self.reports.append(Report(str(plugin), str(title), str(text)))
 
     def lap(self, point: str) -> None:
         """An extension point has ended. Only a live scheduler times them."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from scheduler_core.framework.message import NO_NODES, count_reasons, histogram, no_fit_message
 from scheduler_core.framework.quirks import Quirk
-from scheduler_core.framework.results import Blocker, Detail, Preemption
+from scheduler_core.framework.results import Blocker, Detail, Preemption, Report
 from scheduler_core.state import Moment
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.version import __version__
@@ -70,6 +70,7 @@ class Decision:
     steps: list[Step] = field(default_factory=list)
     durations: dict[str, float] = field(default_factory=dict)
     """Seconds at each extension point that was reached, in order. Empty unless it was live."""
+    reports: list[Report] = field(default_factory=list)
 
     @property
     def outcome(self) -> Outcome:

@@ -111,6 +111,7 @@ class Engine:
             seed=cycle.seed,
             feasible=cycle.nodes.none,
             scored=_NO_ROWS,
+            reports=cycle.reports,
             durations=cycle.stopwatch.laps if cycle.stopwatch else {},
         )
         return Attempt(cycle, profile, decision)

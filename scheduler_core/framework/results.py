@@ -89,6 +89,14 @@ class Scores:
     detail: Detail | None = None
 
 
+class Report(msgspec.Struct, frozen=True):
+    """What a plugin has to say of the pod as a whole, for whoever reads the decision."""
+
+    plugin: str
+    title: str
+    text: str
+
+
 class Victim(msgspec.Struct, frozen=True):
     pod: str
     priority: int

@@ -9,7 +9,7 @@ import zstandard
 
 from scheduler_core.framework.decision import Decision, PickedBy, ScoreColumn, Step
 from scheduler_core.framework.quirks import Quirk
-from scheduler_core.framework.results import Blocker, Cause, Preemption, Stage
+from scheduler_core.framework.results import Blocker, Cause, Preemption, Report, Stage
 from scheduler_core.model.errors import InputError
 from scheduler_core.state import Moment
 from scheduler_core.state.arrays import Ints, Mask
@@ -62,6 +62,7 @@ class _Trace(msgspec.Struct, array_like=True):
     quirks: list[str]
     steps: list[Step]
     durations: dict[str, float] = {}
+    reports: list[Report] = []
 
 
 _SAME_IN_BOTH = [

@@ -1,6 +1,6 @@
 """Every kind that kscheduler reads."""
 
-from scheduler_core.model import devices, policy, storage, workloads
+from scheduler_core.model import devices, groups, policy, storage, workloads
 from scheduler_core.model.event import Event
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
@@ -32,6 +32,8 @@ _ALL: tuple[type[KubeObject], ...] = (
     devices.ResourceSlice,
     devices.ResourceClaim,
     devices.ResourceClaimTemplate,
+    groups.PodGroup,
+    groups.ElasticQuota,
     Event,
 )
 

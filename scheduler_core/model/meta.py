@@ -79,6 +79,8 @@ class KubeObject(Struct, frozen=True):
     api_version: ClassVar[str] = "v1"
     plural: ClassVar[str]
     namespaced: ClassVar[bool] = False
+    add_on: ClassVar[bool] = False
+    """Whether it takes an add-on to serve it, so that its absence is no news."""
 
     metadata: ObjectMeta
 

@@ -50,6 +50,9 @@ DEFAULT_PLUGINS: dict[type[Plugin], int] = {
     DefaultBinder: 0,
 }
 
+# These are built in too, but run only where a config enables them.
+EXTRA_PLUGINS: tuple[type[Plugin], ...] = ()
+
 
 def build_engine(
     config: SchedulerConfig | None = None,
@@ -63,5 +66,7 @@ def build_engine(
     called, and no installed plugin is loaded.
     """
     defaults = [PluginEntry(plugin.__name__, weight) for plugin, weight in DEFAULT_PLUGINS.items()]
-    registry = Registry([*DEFAULT_PLUGINS, *plugins], defaults, may_load_code=trusted)
+    registry = Registry(
+        [*DEFAULT_PLUGINS, *EXTRA_PLUGINS, *plugins], defaults, may_load_code=trusted
+    )
     return assemble(config or SchedulerConfig(), registry, call_extenders=trusted)

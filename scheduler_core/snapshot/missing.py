@@ -16,7 +16,11 @@ from scheduler_core.model.storage import PersistentVolumeClaim
 # kubectl fetches nothing if one kind is unknown, and clusters before 1.34 seldom serve the device
 # kinds. They get a gap of their own when a pod claims a device.
 FETCH_COMMAND = "kubectl get {} -A -o json > cluster.json".format(
-    ",".join(model.plural for model in KINDS.values() if not issubclass(model, DeviceObject))
+    ",".join(
+        model.plural
+        for model in KINDS.values()
+        if not (model.add_on or issubclass(model, DeviceObject))
+    )
 )
 
 _SPREADING_OWNERS = {
