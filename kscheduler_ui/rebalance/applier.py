@@ -86,6 +86,7 @@ class RowLedger:
         self, application: Application, leadership: Leadership, ending: Callable[[], bool] = bool
     ) -> None:
         self._row = Application.objects.filter(pk=application.pk, state=Application.State.RUNNING)
+        self._application = application
         self._steps = Step.objects.filter(application=application)
         self._leadership = leadership
         self._ending = ending
@@ -100,7 +101,11 @@ class RowLedger:
             return False
         return bool(self._steps.filter(pod=entry.pod, claimed=None).update(claimed=Now()))
 
+    @transaction.atomic
     def note(self, progress: Progress) -> None:
+        if progress.state == "stranded":
+            why = f"{progress.pod} was left without a working replacement"
+            approving.end_automatic_mode(self._application, "kscheduler", why)
         self._steps.filter(pod=progress.pod).update(progress=msgspec.to_builtins(progress))
 
     def stopped(self) -> str:

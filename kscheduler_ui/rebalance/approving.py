@@ -12,7 +12,7 @@ from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.live.following import connect, deployment
 from kscheduler_ui.live.models import AuditEntry, Following
 from kscheduler_ui.live.switch import RightsCheck
-from kscheduler_ui.rebalance.models import OPEN, Application, Step
+from kscheduler_ui.rebalance.models import OPEN, Application, Schedule, Step
 from kscheduler_ui.runs import lifecycle
 from kscheduler_ui.runs.models import Run
 from scheduler_core import InputError
@@ -90,9 +90,20 @@ def approve(
 def stop(application: Application, user: str) -> None:
     """No eviction begins after this returns, other than one that has been claimed."""
     rows = Application.objects.filter(pk=application.pk, state__in=OPEN)
+    # Before the application's row, which is the order in which the schedule takes the two.
+    if rows.exists():
+        end_automatic_mode(application, user, f"rebalancing {application.pk} was stopped")
     if rows.filter(stop="").update(stop=f"It was stopped by {user}."):
         _audit(application, user, f"stopped rebalancing {application.pk}")
     end(rows.filter(state=Application.State.APPROVED), f"It was stopped by {user} before it began.")
+
+
+@transaction.atomic
+def end_automatic_mode(application: Application, user: str, why: str) -> None:
+    """Or the schedule's next plan would carry on where this one had to stop."""
+    schedule = Schedule.objects.filter(cluster_id=application.cluster_id, automatic=True)
+    if schedule.update(automatic=False):
+        _audit(application, user, f"switched automatic rebalancing off, as {why}")
 
 
 def expire(cluster_id: int) -> None:

@@ -11,6 +11,7 @@ from kscheduler_ui.rebalance import approving, scheduling
 from kscheduler_ui.rebalance.applier import Applier, RowLedger
 from kscheduler_ui.rebalance.models import Application, Schedule
 from kscheduler_ui.runs.models import Run
+from scheduler_core.live.applying import Progress
 from tests.core.rebalance.planning import EVEN, LOPSIDED
 from tests.ui.pages import stored, text
 from tests.ui.running import Running
@@ -147,3 +148,25 @@ def test_old_scheduled_plans_are_dropped(plan, admin, monkeypatch):
         work()
         scheduling.tick()
     assert sorted(run.user for run in Run.objects.all()) == ["operator", *["the schedule"] * 2]
+
+
+@pytest.mark.parametrize("how", ["done", "stranded", "stopped"])
+def test_automatic_mode_does_not_carry_on_after_trouble(running, admin, operator, how):
+    def take_a_turn():
+        Schedule.objects.update(due=timezone.now())
+        scheduling.tick()
+        work()
+        scheduling.tick()
+
+    admin.post(f"{HOME}schedule/", OWN | {"minutes": 5, "automatic": "on"})
+    take_a_turn()
+    application = Application.objects.get()
+    if how == "stopped":
+        operator.post(f"{HOME}{application.pk}/stop/")
+    else:
+        progress = Progress(application.steps.first().pod, "", how)
+        RowLedger(application, running.leadership).note(progress)
+        approving.end(Application.objects.all(), "It is over.")
+    take_a_turn()
+    assert (Run.objects.count(), Application.objects.count()) == (2, 1 + (how == "done"))
+    assert any("switched automatic rebalancing off" in line for line in audit()) == (how != "done")
