@@ -21,7 +21,6 @@ _TRIES = 5
 _LONGEST_RETRY_SECONDS = 120
 # A budget that is not counted by then is taken as it stands.
 _COUNTING_SECONDS = 10
-_CRASHING = "RemovePodsHavingTooManyRestarts"
 
 
 @dataclass(frozen=True)
@@ -136,7 +135,7 @@ class Move:
                 return "Evicted. Its workload has shrunk meanwhile, so it has no replacement."
             where = self._record_landing(new)
             # A pod that was unwell before proves nothing by being unwell after.
-            if self._planned.strategy == _CRASHING or not is_ready(succession.old):
+            if not is_ready(succession.old):
                 return f"Its replacement is {where}."
             self._note("replacing", f"Its replacement is {where}. Waiting for it to be Ready.")
             if self._await_readiness(succession, new):

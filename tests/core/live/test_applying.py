@@ -10,7 +10,7 @@ from scheduler_core.cluster.ports import Answer, Health
 from scheduler_core.live.applying import Pace, Summary, view
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.node import Node
-from scheduler_core.model.pod import Pod
+from scheduler_core.model.pod import ContainerStatus, Pod
 from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.rebalance.policy_file import policy_from
 from scheduler_core.rebalance.presets import PRESETS
@@ -139,6 +139,18 @@ def test_a_replacement_that_never_starts_stops_the_run(catalog):
     assert states(summary) == ["stranded", "stopped"]
     assert "is not Ready after 10 s: ImagePullBackOff." in summary.verdict
     assert catalog.untouched() == [False, True]
+
+
+def test_a_pod_that_has_restarted_often_but_serves_is_waited_for_like_any(stage):
+    for pod in stage.cluster.pods(apps.CATALOG):
+        statuses = (ContainerStatus(name="main", restart_count=500),)
+        stage.cluster.store.put(
+            replace(pod, status=replace(pod.status, container_statuses=statuses))
+        )
+    document = policy_document("RemovePodsHavingTooManyRestarts", podRestartThreshold=500)
+    del stage.plan(policy_from(document))[2:]
+    stage.cluster.kubelets.missing_images.add(pod.spec.containers[0].image)
+    assert states(stage.apply()) == ["stranded", "stopped"]
 
 
 def test_a_pod_that_was_not_ready_needs_only_a_node_for_its_replacement(stage):
