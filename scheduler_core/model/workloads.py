@@ -18,6 +18,7 @@ class WorkloadSpec(Struct, frozen=True):
     parallelism: Count = 1
     completions: Count | None = None
     volume_claim_templates: tuple[ClaimTemplate, ...] = ()
+    pod_management_policy: str = ""
 
 
 class Workload(KubeObject, frozen=True):

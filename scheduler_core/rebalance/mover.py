@@ -18,6 +18,7 @@ from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.text import listed
+from scheduler_core.rebalance.controllers import holdup
 from scheduler_core.simulate.cluster import ImaginedCluster
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.workloads import renamed
@@ -68,6 +69,9 @@ class Mover:
         if owner is None or not is_replaced(pod):
             sandbox.remove(pod)
             return Landing(None, why_not="it has no controller to make it again")
+        if why_not := holdup(pod, self.state):
+            sandbox.remove(pod)
+            return Landing(None, why_not=why_not)
         fresh = sandbox.replacement(pod)
         if owner.kind in _WAITING_CONTROLLERS:
             sandbox.remove(pod)

@@ -1,5 +1,6 @@
 """From a policy to a plan: each candidate goes through the engine, in order, on one fork."""
 
+from collections import Counter
 from collections.abc import Container, Iterator
 from datetime import datetime
 from functools import cache, partial
@@ -11,11 +12,12 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted
 from scheduler_core.rebalance.balance import balance_of
 from scheduler_core.rebalance.candidates import Candidate
+from scheduler_core.rebalance.controllers import risk_of
 from scheduler_core.rebalance.evictor import Evictor
 from scheduler_core.rebalance.judging import Judge
 from scheduler_core.rebalance.plan import MOST_TIED, Entry, Finding, Plan, Protected
-from scheduler_core.rebalance.policy import Policy
-from scheduler_core.rebalance.selection import goal_of, select
+from scheduler_core.rebalance.policy import Policy, Step
+from scheduler_core.rebalance.selection import goal_of, select, still_selects
 from scheduler_core.rebalance.wording import verdict_of
 from scheduler_core.simulate.backlog import Progress
 from scheduler_core.state import ClusterState
@@ -77,19 +79,19 @@ def recheck(
     pod, goal = state.objects.get(Pod, entry.pod), goal_of(policy, entry.profile, entry.strategy)
     if pod is None or (pod.metadata.uid, pod.spec.node_name) != (entry.uid, entry.source):
         return _lapsed(entry, "It is gone already.")
-    if why := _protection(entry, pod, policy, state, now):
+    step = next(
+        s for s in policy.steps if (s.profile, s.strategy.name) == (entry.profile, entry.strategy)
+    )
+    if why := _protection(step, pod, state, now):
         return _lapsed(entry, f"The policy now spares it: {why}.")
     # Among pods that would do equally well, a strategy with a goal may now choose another.
-    if goal is None and all(c.pod.key != pod.key for c in select(policy, state, now).candidates):
+    if goal is None and not still_selects(policy, step, state, pod, now):
         return _lapsed(entry, "The policy no longer selects it.")
     candidate = Candidate(pod, entry.profile, entry.strategy, entry.selected_because)
     return Judge(state, engine, now, seed=0).judge(candidate, goal)
 
 
-def _protection(entry: Entry, pod: Pod, policy: Policy, state: ClusterState, now: datetime) -> str:
-    step = next(
-        s for s in policy.steps if (s.profile, s.strategy.name) == (entry.profile, entry.strategy)
-    )
+def _protection(step: Step, pod: Pod, state: ClusterState, now: datetime) -> str:
     evictor = Evictor(step.evictor, state, now)
     return (
         step.strategy.scope().exclusion(pod)
@@ -106,6 +108,9 @@ def _caveats(state: ClusterState, engine: Engine, entries: list[Entry]) -> Itera
     evictions = [entry for entry in entries if entry.verdict != "skip"]
     if not evictions:
         return
+    pods = (state.objects.of(Pod)[entry.pod] for entry in evictions)
+    for risk, number in Counter(filter(None, map(risk_of, pods))).items():
+        yield f"The plan evicts {counted(number, 'pod')} of {risk}."
     if any(entry.tied_count > 1 for entry in evictions[:-1]):
         yield (
             "The scheduler breaks ties by chance, which can change where later pods go. When the "

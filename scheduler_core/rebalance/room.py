@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import PODS
 from scheduler_core.model.requests import Amounts, pod_requests
+from scheduler_core.rebalance.controllers import risk_of
 from scheduler_core.rebalance.mover import Landing, Mover, is_replaced
 from scheduler_core.rebalance.selection import default_protection
 from scheduler_core.simulate.budgets import Disruptions
@@ -116,10 +117,11 @@ class _Search:
         )
 
     def _within_budgets(self, pods: Sequence[Pod]) -> bool:
-        allowed = not any(map(self._budgets.try_evicting, pods))
-        for pod in pods:
+        # A refusal takes nothing off a budget, so its count can stand.
+        allowed = list(takewhile(lambda pod: not self._budgets.try_evicting(pod), pods))
+        for pod in allowed:
             self._budgets.recount(pod)
-        return allowed
+        return len(allowed) == len(pods)
 
     def _on(self, target: _Target, length: int) -> Room | None:
         if next(_covers(target.shortfall, target.movable, length), None) is None:
@@ -128,6 +130,7 @@ class _Search:
         lists = sorted(
             _covers(target.shortfall, free, length),
             key=lambda infos: (
+                any(risk_of(info.pod) for info in infos),
                 max(info.priority for info in infos),
                 sum(_size(info, target.shortfall) for info in infos),
             ),

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted
+from scheduler_core.rebalance.controllers import risk_of
 from scheduler_core.rebalance.room import Room, make_room
 from scheduler_core.simulate.fixes import Findings, Fix, find_fixes
 from scheduler_core.simulate.fixes.finding import MOST_FIXES, summary
@@ -70,6 +71,8 @@ def _effects(room: Room) -> Iterator[str]:
     for pod, landing in room.moves:
         tie = ", or a node tied with it" * (len(landing.tied) > 1)
         yield f"{pod.key} is restarted, and goes to {landing.node}{tie}."
+        if risk := risk_of(pod):
+            yield f"{pod.key} is a pod of {risk}."
     if room.cordon:
         yield f"{room.node} is cordoned meanwhile, or a moved pod could come back."
     if room.rival:

@@ -16,10 +16,10 @@ from scheduler_core.rebalance.evictor import (
     is_forced,
 )
 from scheduler_core.rebalance.fit import ready_nodes
-from scheduler_core.rebalance.policy import Policy
+from scheduler_core.rebalance.policy import Policy, Step
 from scheduler_core.rebalance.strategies import MOVING
 from scheduler_core.rebalance.strategies.base import MovingStrategy
-from scheduler_core.rebalance.sweep import Ledger, Sweep
+from scheduler_core.rebalance.sweep import Ledger, Limits, Sweep
 from scheduler_core.state import ClusterState
 
 
@@ -43,6 +43,17 @@ def select(policy: Policy, state: ClusterState, now: datetime) -> Selection:
             text = f"{text.removesuffix('.')} ({'; '.join(asides)})."
         findings.append((name, text))
     return Selection([*ledger.candidates.values()], [*ledger.spared.values()], findings)
+
+
+def still_selects(policy: Policy, step: Step, state: ClusterState, pod: Pod, now: datetime) -> bool:
+    """For a strategy that judges each pod alone. The plan has kept to the limits already."""
+    nodes = ready_nodes(state, policy.node_selector) & state.nodes.named([pod.spec.node_name])
+    profile, strategy, args = step
+    ledger, evictor = Ledger(Limits(None, None, None)), Evictor(args, state, now)
+    strategy.select(
+        Sweep(state, now, nodes, profile, strategy.name, strategy.scope(), evictor, ledger)
+    )
+    return pod.key in ledger.candidates
 
 
 def goal_of(policy: Policy, profile: str, strategy: str) -> Goal | None:

@@ -213,9 +213,9 @@ def _in_draining_order(infos: Iterable[PodInfo]) -> list[PodInfo]:
     """
     copies: Counter[tuple[str, ...]] = Counter()
     ranked = []
-    for info in sorted(infos, key=least_important_first, reverse=True):
+    orders = {least_important_first(info): info for info in infos}
+    for (*importance, key), info in sorted(orders.items(), reverse=True):
         workload = info.pod.namespace, *workload_of(info.pod)
         copies[workload] += 1
-        *importance, key = least_important_first(info)
         ranked.append((importance, -copies[workload], key, info))
     return [info for *_, info in sorted(ranked, key=lambda each: each[:-1])]

@@ -10,7 +10,7 @@ from scheduler_core.state import ClusterState
 from tests.core.build import NOW, ZONE, node, pod, state_of
 from tests.core.model.manifests import node_affinity, priority_class
 from tests.core.rebalance.planning import EVEN, LOPSIDED, document, planned, verdicts
-from tests.core.simulate.what_if import UNREADY, apart, budget, member, stateful
+from tests.core.simulate.what_if import UNREADY, apart, budget, member, stateful, workload
 
 SOFT = {"key": "busy", "effect": "PreferNoSchedule"}
 HARD = {"key": "busy", "effect": "NoSchedule"}
@@ -150,6 +150,46 @@ def test_a_removal_lapses_with_its_reason():
     state = state_of(*nodes, member("web-1", "n1"))
     fresh = recheck(entry, policy_from(RESTARTS), state, build_engine(), NOW)
     assert (fresh.verdict, fresh.why) == ("skip", "The policy no longer selects it.")
+
+
+def test_a_removal_goes_by_its_own_strategy_and_by_no_limit():
+    [profile], [other] = RESTARTS["profiles"], TAINTS["profiles"]
+    policy = RESTARTS | {"profiles": [profile, other], "maxNoOfPodsToEvictTotal": 1}
+    crashing = member("web-1", "n1", status=CRASHING)
+    [entry] = planned(policy, CLOSED, node("n2"), crashing).candidates
+
+    def later(*pods):
+        state = state_of(CLOSED, node("n2"), *pods)
+        return recheck(entry, policy_from(policy), state, build_engine(), NOW).verdict
+
+    assert later(member("web-1", "n1")) == "skip"
+    assert later(crashing, member("api-1", "n1", status=CRASHING)) == "remove"
+
+
+@pytest.mark.parametrize(
+    ("sick", "management", "verdict"),
+    [
+        ("db-0", "OrderedReady", "noPlace"),
+        ("db-3", "OrderedReady", "move"),
+        ("db-0", "Parallel", "move"),
+    ],
+)
+def test_an_ordered_stateful_set_replaces_nothing_after_a_sick_pod(sick, management, verdict):
+    owner = workload("db", 4, kind="StatefulSet", spec={"podManagementPolicy": management})
+    others = [
+        stateful(n, "n2", status=UNREADY if n == sick else {}) for n in ("db-0", "db-1", "db-3")
+    ]
+    plan = planned(TAINTS, CLOSED, node("n2"), owner, stateful("db-2", "n1"), *others)
+    assert verdicts(plan)["db-2"][0] == verdict
+    assert ("until db-0 is Ready" in plan.candidates[0].why) == (verdict == "noPlace")
+
+
+def test_evictions_that_are_more_than_a_restart_are_noted():
+    kinds = ("Job", "Job", "Workflow", "Deployment")
+    pods = [member(f"app{i}-1", "n1", kind=kind) for i, kind in enumerate(kinds)]
+    job, other = planned(TAINTS, CLOSED, node("n2"), *pods).notes
+    assert job.startswith("The plan evicts 2 pods of a Job, which loses the work")
+    assert other.startswith("The plan evicts 1 pod of a controller of the kind Workflow")
 
 
 @pytest.mark.parametrize("preset", ["even-load", "repair-spread"])
