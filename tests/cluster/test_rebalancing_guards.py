@@ -5,6 +5,7 @@ import json
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from threading import Event
@@ -31,7 +32,8 @@ from tests.cluster.waiting import eventually
 from tests.core.build import node
 from tests.core.live.applying import policy_document
 from tests.core.model.manifests import manifest
-from tests.core.simulate.what_if import budget, workload
+from tests.core.simulate.what_if import UNREADY, budget, workload
+from tests.ui.server import KSCHEDULER
 
 NUMBERS = itertools.count()
 ON_TERMINAL = """
@@ -277,3 +279,29 @@ def test_the_terminal_is_told_each_step_and_a_signal_stops_it_cleanly(scene):
     assert verdict.startswith("Stopped after evicting 1 of 2 pods. It was interrupted.")
     assert len(scene.staying() & scene.uids) == 1
     assert inspect(Connection(scene.kubeconfig), "kube-system", LOCK_NAME).holder == ""
+
+
+def test_the_command_plans_and_applies(scene, tmp_path):
+    (tmp_path / "policy.json").write_text(json.dumps(scene.document))
+    command = [KSCHEDULER, "rebalance", "--policy", tmp_path / "policy.json", "-o", "json"]
+    command += ["--kubeconfig", scene.kubeconfig, "--pause-seconds", "0"]
+    assert json.loads(subprocess.check_output(command))["applied"] is None
+    assert scene.staying() == scene.uids
+    applied = json.loads(subprocess.check_output([*command, "--apply"]))["applied"]
+    assert applied["verdict"] == "Evicted 2 of 2 pods. 2 of 2 replacements landed as predicted."
+    assert {pod["spec"]["nodeName"] for pod in pods_of(scene.api, scene.app)} == {f"{scene.app}-b"}
+
+
+@pytest.mark.usefixtures("manager")
+def test_an_ordered_stateful_set_really_waits_for_an_earlier_pod(module_api, kubeconfig):
+    scene = Scene(module_api, kubeconfig, "StatefulSet")
+    module_api.remove(scene.budget)
+    first, second = (f"{PODS}/{scene.app}-{ordinal}" for ordinal in range(2))
+    sick = module_api.call("GET", first)
+    sick["status"]["conditions"] = UNREADY["conditions"]
+    module_api.call("PUT", f"{first}/status", sick)
+    assert [e.obstacle for e in plan_for(kubeconfig, scene.policy).candidates] == ["", "noPlace"]
+    module_api.call("DELETE", second)
+    eventually(lambda: len(pods_of(module_api, scene.app)) == 1)
+    time.sleep(1)
+    assert len(pods_of(module_api, scene.app)) == 1
