@@ -13,7 +13,7 @@ from scheduler_core.cluster.listing import refusal_warnings, server_version, sna
 from scheduler_core.cluster.pacing import Backoff
 from scheduler_core.cluster.ports import Health, Update
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.kinds import KINDS
+from scheduler_core.model.kinds import WATCHED
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
@@ -28,7 +28,7 @@ class ClusterFeed:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._followers = {m: Follower(connection, m, self._reconnect) for m in KINDS.values()}
+        self._followers = {m: Follower(connection, m, self._reconnect) for m in WATCHED}
         self._threads: list[threading.Thread] = []
         self._stopped = threading.Event()
         self._greeting = self._obstacle = f"Connecting to {connection.server}."

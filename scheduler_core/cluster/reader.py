@@ -19,7 +19,7 @@ from scheduler_core.cluster.listing import (
     snapshot_of,
 )
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.kinds import KINDS
+from scheduler_core.model.kinds import WATCHED
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
@@ -49,7 +49,7 @@ def _read(connection: Connection, progress: Progress | None) -> Snapshot:
     version = server_version(connection)
     objects: list[KubeObject] = []
     refused: dict[Model, int] = {}
-    for model in KINDS.values():
+    for model in WATCHED:
         try:
             listing = Collection(connection, model).list(progress)
         except ApiError as error:

@@ -1,6 +1,6 @@
 """Every kind that kscheduler reads."""
 
-from scheduler_core.model import devices, groups, policy, storage, workloads
+from scheduler_core.model import devices, groups, metrics, policy, storage, workloads
 from scheduler_core.model.event import Event
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
@@ -35,6 +35,10 @@ _ALL: tuple[type[KubeObject], ...] = (
     groups.PodGroup,
     groups.ElasticQuota,
     Event,
+    metrics.NodeMetrics,
+    metrics.PodMetrics,
 )
 
 KINDS: dict[str, type[KubeObject]] = {kind.__name__: kind for kind in _ALL}
+WATCHED = tuple(kind for kind in _ALL if not issubclass(kind, metrics.Sample))
+"""The kinds that an API server stores. The plurals of the others repeat two of these."""

@@ -18,6 +18,8 @@ _BINARY = {unit: 1024**power for power, unit in enumerate(("Ki", "Mi", "Gi", "Ti
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _FORM = re.compile(r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]{1,2})|([A-Za-z]*))")
 _MAX_LENGTH = 64
+_NANOS = {"n": 1, "m": 10**6, "": 10**9, "Ki": 1024 * 10**9}
+_WHOLE = re.compile(r"([0-9]{1,30})(n|m|Ki|)")
 
 
 class Quantity:
@@ -71,6 +73,9 @@ def exact_value(text: str) -> Fraction:
 @lru_cache(maxsize=16384)
 def parse_quantity(text: str) -> Quantity:
     text = text.strip()
+    if whole := _WHOLE.fullmatch(text):
+        # Measured use is never the same twice, and fractions would take most of its reading.
+        return Quantity(text, -(-int(whole[1]) * _NANOS[whole[2]] // 10**6))
     value = exact_value(text)
     if value < 0:
         raise ValueError(f"{text!r} is negative")

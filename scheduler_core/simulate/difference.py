@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar, cast
 from msgspec.structs import replace
 
 from scheduler_core.model.event import Event
-from scheduler_core.model.kinds import KINDS
+from scheduler_core.model.kinds import KINDS, WATCHED
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod, PodSpec
@@ -74,10 +74,10 @@ class Difference:
 
     def __init__(self, then: Objects, now: Objects, unknown: frozenset[str] = frozenset()) -> None:
         self.then, self.now = then, now
-        self._kinds = [kind for name, kind in KINDS.items() if name not in unknown]
-        self.unknown = sorted(
-            name for name in unknown - {"Event"} if then[KINDS[name]] or now[KINDS[name]]
-        )
+        # Measured use differs at every moment, so it is no change.
+        self._kinds = [kind for kind in WATCHED if kind.__name__ not in unknown]
+        left_out = set(WATCHED) - {Event, *self._kinds}
+        self.unknown = sorted(kind.__name__ for kind in left_out if then[kind] or now[kind])
 
     @cached_property
     def nodes(self) -> Delta[Node]:

@@ -12,6 +12,7 @@ from scheduler_core.model.defaults import Defaults
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.event import KEPT_REASONS, Event
 from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.metrics import Sample
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.sharing import SharedParts
@@ -71,7 +72,7 @@ class Inventory:
         earlier = self._entries.setdefault(key, entry)
         if earlier is not entry:
             kept = self._entries[key] = earlier if _is_newer(earlier.obj, obj) else entry
-            if _differ(earlier.obj, obj):
+            if _differ(earlier.obj, obj) and not isinstance(obj, Sample):
                 self._conflicts[key] = f"{title_of(obj)} (kept from {kept.file})"
 
     def snapshot(self) -> Snapshot:
@@ -108,6 +109,8 @@ class Inventory:
 
 
 def _is_newer(first: KubeObject, second: KubeObject) -> bool:
+    if isinstance(first, Sample) and isinstance(second, Sample):
+        return bool(first.timestamp and second.timestamp and first.timestamp > second.timestamp)
     mine, theirs = first.metadata.resource_version, second.metadata.resource_version
     return mine.isdigit() and theirs.isdigit() and (len(mine), mine) > (len(theirs), theirs)
 
@@ -126,4 +129,6 @@ def _newest_time(objects: Iterable[KubeObject]) -> datetime | None:
             times += [condition.last_transition_time for condition in obj.status.conditions]
         elif isinstance(obj, Event):
             times += obj.last_timestamp, obj.event_time
+        elif isinstance(obj, Sample):
+            times.append(obj.timestamp)
     return max(filter(None, times), default=None)

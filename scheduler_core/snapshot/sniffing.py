@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from scheduler_core.model.kinds import KINDS
+from scheduler_core.model.kinds import KINDS, WATCHED
 from scheduler_core.snapshot.text import Content, as_utf8
 
 HEAD_BYTES = 2**16
@@ -23,7 +23,7 @@ _DUMP_MARK = re.compile(
     + rb"""|"(?:resourceVersion|creationTimestamp)"\s*:"""
 )
 
-_KIND_BY_COLLECTION = {model.plural: kind for kind, model in KINDS.items()} | {
+_KIND_BY_COLLECTION = {model.plural: model.__name__ for model in WATCHED} | {
     "pvs": "PersistentVolume",
     "pvcs": "PersistentVolumeClaim",
 }
@@ -73,6 +73,8 @@ def kind_by_shape(data: dict[str, Any]) -> str:
     for part, field, kind in _KIND_BY_FIELD:
         if isinstance(data.get(part), dict) and field in data[part]:
             return kind
+    if "timestamp" in data and "window" in data:
+        return "PodMetrics" if "containers" in data else "NodeMetrics" * ("usage" in data)
     return ""
 
 
