@@ -20,6 +20,9 @@ from scheduler_core.state import Change, ClusterState
 # A real scheduler retries a refused binding for ever. A simulation has to end.
 MAX_REFUSALS = 3
 _CHANGES_A_REPORT = 1_000
+# Every rejected pod is asked about every binding, which is quadratic. A woken pod is not, and waits
+# behind the untried ones. So many bindings cost it about as much as the one more attempt does.
+_BINDINGS_A_WAKING = 200
 
 Progress = Callable[[int, int], None]
 """Hears how many of how many things are done. Whatever it raises ends the work."""
@@ -101,6 +104,7 @@ class _Settling:
         self._placements: dict[str, str] = {}
         self._messages: dict[str, str] = {}
         self._blocked: dict[str, Refusal] = {}
+        self._bindings = 0
         self._total = len(sandbox.state.waiting) + len(sandbox.draining)
 
     def run(self) -> Simulation:
@@ -181,6 +185,9 @@ class _Settling:
         self._messages[key] = result.message
         if result.bound and decision.node:
             self._placements[key] = decision.node
+            self._bindings += 1
+            if self._bindings % _BINDINGS_A_WAKING == 0:
+                self._scheduler.queue.wake_unschedulable()
         queued = self._scheduler.queue.get(key)
         if queued and (decision.failed or queued.errors_in_a_row >= MAX_REFUSALS):
             self._scheduler.queue.remove(key)

@@ -1,4 +1,5 @@
 from scheduler_core import build_engine
+from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.simulate import simulate
 from tests.core.build import HOSTNAME, NOW, node, pod, state_of
 from tests.core.explain.clusters import GATE, UNPARSABLE, filler
@@ -89,3 +90,20 @@ def test_the_seed_alone_breaks_ties():
     cluster = [*(node(f"n{i}") for i in range(20)), *(pod(f"p{i}") for i in range(5))]
     assert run(*cluster).traces == run(*cluster).traces
     assert run(*cluster).placements != run(*cluster, seed=1).placements
+
+
+def test_rejected_pods_are_not_asked_about_every_binding(monkeypatch):
+    asked, hint = [], NodeResourcesFit.may_help
+    monkeypatch.setattr(NodeResourcesFit, "may_help", lambda *a: asked.append(1) or hint(*a))
+
+    def questions(small):
+        asked.clear()
+        result = run(
+            *(node(f"n{n}") for n in range(6)),
+            filler("huge", None, "64", priority=5),
+            *(filler(f"p{n}", None, "1m") for n in range(small)),
+        )
+        assert (len(result.placements), list(result.unschedulable)) == (small, ["default/huge"])
+        return len(asked)
+
+    assert 0 < questions(250) == questions(500)
