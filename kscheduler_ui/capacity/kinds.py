@@ -12,8 +12,10 @@ from django.http import HttpRequest
 from kscheduler_ui.runs.kinds import Answer, Job, Kind, Request
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.web.paging import page_of
+from kscheduler_ui.whatif.lacks import lacks
 from kscheduler_ui.whatif.storable import storable_manifests
 from scheduler_core.model.decoding import convert
+from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
 from scheduler_core.simulate.capacity import resilience
 from scheduler_core.simulate.capacity.nodes import NodePlan, money, plan_nodes
@@ -45,7 +47,7 @@ class ReplicasKind(Kind):
 
     def work(self, job: Job) -> Answer:
         with _trials(job) as trials:
-            return _answer(count_replicas(trials, convert(job.request, ReplicasQuestion)))
+            return _answer(job, count_replicas(trials, convert(job.request, ReplicasQuestion)))
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         result, zones = msgspec.convert(data, Replicas), Counter[str]()
@@ -70,7 +72,7 @@ class NodesKind(Kind):
 
     def work(self, job: Job) -> Answer:
         with _trials(job) as trials:
-            return _answer(plan_nodes(trials, convert(job.request, NodesQuestion)))
+            return _answer(job, plan_nodes(trials, convert(job.request, NodesQuestion)))
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         result = msgspec.convert(data, NodePlan)
@@ -97,7 +99,7 @@ class SpareKind(Kind):
 
     def work(self, job: Job) -> Answer:
         with _trials(job) as trials:
-            return _answer(find_spare(trials))
+            return _answer(job, find_spare(trials))
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         result = msgspec.convert(data, Spare)
@@ -141,11 +143,11 @@ class ResilienceKind(Kind):
         with _trials(job) as trials:
             if job.run.parent_id:
                 return Answer("", True, resilience.try_failures(trials, job.request["failures"]))
-            return _answer(resilience.assess(trials, convert(job.request, ResilienceQuestion)))
+            return _answer(job, resilience.assess(trials, convert(job.request, ResilienceQuestion)))
 
     def merge(self, job: Job, parts: list[Any]) -> Answer:
         question = convert(job.request, ResilienceQuestion)
-        return _answer(resilience.sum_up(msgspec.convert(parts, list[Findings]), question))
+        return _answer(job, resilience.sum_up(msgspec.convert(parts, list[Findings]), question))
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         result = msgspec.convert(data, Resilience)
@@ -176,7 +178,9 @@ def _trials(job: Job) -> Iterator[Trials]:
         yield Trials(at.state.fork(), at.engine(), at.now, progress=job.progress)
 
 
-def _answer(result: Replicas | NodePlan | Spare | Resilience) -> Answer:
+def _answer(job: Job, result: Replicas | NodePlan | Spare | Resilience) -> Answer:
+    with job.cluster() as at:
+        result.notes[:0] = lacks(at, at.state.objects.of(Pod), drains=isinstance(result, Spare))
     return Answer(result.verdict, result.ok, result)
 
 

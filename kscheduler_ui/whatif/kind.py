@@ -10,12 +10,14 @@ from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.engines import is_within
 from kscheduler_ui.runs.kinds import Answer, Job, Kind, Request
 from kscheduler_ui.runs.models import Run, RunHistory, RunTrace
+from kscheduler_ui.whatif.lacks import lacks
 from kscheduler_ui.whatif.result_page import result_page
 from kscheduler_ui.whatif.storable import storable_scenario
 from scheduler_core.live.journal import encode_journal
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
 from scheduler_core.simulate import Simulation, simulate
+from scheduler_core.simulate.caveats import caveats
 from scheduler_core.simulate.measures import node_uses
 from scheduler_core.simulate.outcome import Outcome, context_of, outcome_of, table_of
 from scheduler_core.simulate.scenario import scenario_from, to_document
@@ -41,6 +43,9 @@ class ScenarioKind(Kind):
             engine = at.engine(scenario.scheduler.applied_to(at.config))
             simulation = simulate(at.state, engine, at.now, scenario, progress=job.progress)
             outcome = outcome_of(simulation)
+            drains = any(step.drain is not None for step in scenario.steps)
+            outcome.notes[:0] = lacks(at, simulation.last_attempts, drains=drains)
+            outcome.notes.extend(caveats(scenario, simulation))
             maps = {"nodesBefore": node_uses(at.state), "nodesAfter": node_uses(simulation.state)}
             rows = list(_rows(job.run, at, simulation))
         data = msgspec.to_builtins(outcome) | maps

@@ -15,6 +15,7 @@ from scheduler_core.cli.terminal import (
     NO_PLACE,
     progress,
     refusing_bad_input,
+    warn,
     write_document,
     writing_results,
 )
@@ -120,7 +121,7 @@ def spare(
     """Find nodes that could all be emptied together. Exits with 1 if there is none."""
     from scheduler_core.simulate.capacity.spare import find_spare
 
-    _answer(_Cluster(files, kubeconfig, context, config, seed), find_spare, output)
+    _answer(_Cluster(files, kubeconfig, context, config, seed), find_spare, output, drains=True)
 
 
 @capacity_app.command()
@@ -141,16 +142,24 @@ def resilience(
 
 
 def _answer(
-    cluster: _Cluster, ask: Callable[[Trials], Any], output: Format, file: str | None = None
+    cluster: _Cluster,
+    ask: Callable[[Trials], Any],
+    output: Format,
+    file: str | None = None,
+    *,
+    drains: bool = False,
 ) -> NoReturn:
     """`file` holds the question, and is named in an error that only the cluster brings out."""
     from scheduler_core.simulate.capacity.trials import Trials
+    from scheduler_core.simulate.caveats import FETCH_BUDGETS, NO_BUDGETS
 
     with refusing_bad_input():
         engine = read_engine(cluster.config)
         snapshot = read_snapshot(cluster.files, cluster.kubeconfig, cluster.context)
         report_skipped(snapshot)
         report_gaps(gaps(snapshot), {obj.key for obj in snapshot.objects})
+        if drains and "PodDisruptionBudget" not in snapshot.listed_kinds:
+            warn(f"Warning: {NO_BUDGETS} {FETCH_BUDGETS}")
         with progress("Simulating") as report:
             trials = Trials(
                 ClusterState(snapshot.objects),

@@ -1,6 +1,7 @@
 """`kscheduler simulate`."""
 
 import time
+from collections.abc import Iterator
 from enum import StrEnum
 from typing import Annotated
 
@@ -22,8 +23,11 @@ from scheduler_core.cli.terminal import (
 from scheduler_core.cli.what_if import WhatIf
 from scheduler_core.explain.explainer import time_of
 from scheduler_core.model.errors import InputError
+from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
+from scheduler_core.simulate import Simulation
 from scheduler_core.simulate import simulate as run_simulation
+from scheduler_core.simulate.caveats import FETCH_BUDGETS, NO_BUDGETS, caveats
 from scheduler_core.simulate.outcome import Outcome, outcome_of, table_of
 from scheduler_core.simulate.scenario import Scenario, Step
 from scheduler_core.simulate.spreadsheet import to_csv
@@ -32,10 +36,6 @@ from scheduler_core.snapshot import gaps
 from scheduler_core.state import ClusterState
 
 _WHAT_IF = "What if (taken in this order)"
-_NO_BUDGETS = (
-    "Warning: The input has no PodDisruptionBudgets, so none can block the drain. "
-    "Fetch them with: kubectl get poddisruptionbudgets -A -o json > poddisruptionbudgets.json"
-)
 
 simulate_app = typer.Typer()
 
@@ -122,8 +122,11 @@ def simulate(
     report_gaps(missing, state.waiting.keys() | simulation.sandbox.origins.keys())
     drains = any(step.drain is not None for step in what_if.scenario.steps)
     if drains and "PodDisruptionBudget" not in snapshot.listed_kinds:
-        warn(_NO_BUDGETS)
+        warn(f"Warning: {NO_BUDGETS} {FETCH_BUDGETS}")
+    if namespace and not any(pod.namespace == namespace for pod in _pods_of(simulation)):
+        warn(f"Warning: No pod is in the namespace {namespace}, so nothing is reported.")
     outcome = outcome_of(simulation).within(namespace or "")
+    outcome.notes.extend(caveats(what_if.scenario, simulation, seed))
     verdict = _verdict(what_if.scenario, outcome, namespace)
     if ignore_pending:
         outcome = outcome.without_pending()
@@ -138,6 +141,11 @@ def simulate(
             document = {"verdict": verdict, **msgspec.to_builtins(outcome), "timing": timing}
             write_document(document, Format(output))
     raise typer.Exit(NO_PLACE if outcome.fails else 0)
+
+
+def _pods_of(simulation: Simulation) -> Iterator[Pod]:
+    yield from simulation.state.objects.of(Pod).values()
+    yield from simulation.sandbox.removed.values()
 
 
 def _refuse_options(command: typer.Context) -> None:
@@ -166,7 +174,8 @@ def _what_if(
     for zone in zones:
         what_if.add("--lose-zone", Step(lose_zone=zone))
     if nodes:
-        what_if.add("--drain", Step(drain=tuple(nodes)))
+        # `kubectl get nodes -o name` writes them with the prefix, and `kubectl drain` takes that.
+        what_if.add("--drain", Step(drain=tuple(name.removeprefix("node/") for name in nodes)))
     return what_if
 
 

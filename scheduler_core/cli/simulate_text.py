@@ -27,6 +27,9 @@ def print_outcome(outcome: Outcome, verdict: str, *, changed: bool) -> None:
         _print_groups(page, "No place for", pending)
     elif pending:
         page.heading(f"Pending before, and still: {listed(pod.pod for pod in pending)}")
+        page.line(
+            "Any Pending pod makes the exit code 1, unless --ignore-pending.", "dim", indent=2
+        )
     victims = [(victim.pod, victim.source, victim.by) for victim in outcome.preempted]
     print_table(page, "Preempted", ("Pod", "From", "By"), victims)
     placed = [(pod.pod, pod.source or f"({pod.origin})", pod.to) for pod in outcome.placements]

@@ -138,8 +138,9 @@ def label(sandbox: Sandbox, step: Label) -> None:
     if not (step.set or step.remove):
         raise InputError("changes nothing: give set or remove")
     check_labels(step.set, "set")
-    changed = []
-    for node in select(sandbox.state, step):
+    nodes, changed = select(sandbox.state, step), []
+    _note_absent(sandbox, "label", step.remove, {k for node in nodes for k in node.metadata.labels})
+    for node in nodes:
         kept = {key: value for key, value in node.metadata.labels.items() if key not in step.remove}
         changed.append(replace(node, metadata=replace(node.metadata, labels=kept | step.set)))
         sandbox.put(changed[-1])
@@ -150,7 +151,9 @@ def taint(sandbox: Sandbox, step: Taints) -> None:
     if not (step.add or step.remove):
         raise InputError("changes nothing: give add or remove")
     added, changed = [parse_taint(text) for text in step.add], []
-    for node in select(sandbox.state, step):
+    nodes = select(sandbox.state, step)
+    _note_absent(sandbox, "taint", step.remove, {t.key for node in nodes for t in node.spec.taints})
+    for node in nodes:
         taints = tuple(t for t in _with(node, added) if t in added or t.key not in step.remove)
         changed.append(replace(node, spec=replace(node.spec, taints=taints)))
         sandbox.put(changed[-1])
@@ -161,6 +164,16 @@ def taint(sandbox: Sandbox, step: Taints) -> None:
                 if all(is_tolerated(taint, pod.spec.tolerations) for taint in evicting):
                     sandbox.note(_ROUND_AND_ROUND)
     daemons.reconcile(sandbox, changed)
+
+
+def _note_absent(sandbox: Sandbox, noun: str, keys: Iterable[str], present: set[str]) -> None:
+    """Not an error, as a saved scenario is run again when the real change has been made."""
+    for key in keys:
+        if key not in present:
+            sandbox.note(
+                f"Nothing to remove: none of the chosen nodes has a {noun} with the key "
+                f"{key}{_hint(key, sorted(present)) or '.'}"
+            )
 
 
 def _throw_out(sandbox: Sandbox, pod: Pod) -> None:

@@ -15,9 +15,9 @@ from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod, PodSpec, Resources
 from scheduler_core.model.pod_defaults import with_containers
-from scheduler_core.model.quantity import HUGEPAGES_PREFIX, is_extended
+from scheduler_core.model.quantity import HUGEPAGES_PREFIX, MEMORY, is_extended
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
-from scheduler_core.model.text import listed
+from scheduler_core.model.text import counted, listed
 from scheduler_core.model.versions import model_of
 from scheduler_core.model.workloads import DaemonSet, Job, ReplicationController, Workload
 from scheduler_core.simulate import daemons
@@ -36,6 +36,7 @@ from scheduler_core.simulate.workloads import (
 )
 from scheduler_core.state.cluster import on_node
 
+_LEAST_LIKELY_BYTES = 100_000
 _ALL_AT_ONCE = (
     "A changed workload's pods are all replaced at once. A real rollout also needs room for its "
     "surge, and keeps old pods while new ones cannot start."
@@ -58,6 +59,10 @@ def set_requests(sandbox: Sandbox, step: SetRequests) -> None:
     found = find_workload(sandbox.state, step.workload)
     if any(pod.is_static for pod in found.pods):
         raise InputError(f"{found} is a static pod, which only its node's kubelet can change")
+    if (memory := step.requests.get(MEMORY)) and 0 < memory.milli < _LEAST_LIKELY_BYTES * 1000:
+        sandbox.note(
+            f"A memory request of {memory} is {memory.milli / 1000:g} bytes. Did you mean Mi?"
+        )
     current = current_pod(sandbox.state, found) if found.pods else None
     if found.owner:
         spec = found.owner.spec
@@ -71,7 +76,8 @@ def set_requests(sandbox: Sandbox, step: SetRequests) -> None:
         return
     changed = replace(current, spec=_requesting(sandbox, current.spec, step))
     if (refusal := _refusal(sandbox, changed)) and not _refusal(sandbox, current):
-        raise InputError(refusal.problem, field="requests")
+        name = next((n for n in step.requests if refusal.field.endswith(f".{n}")), "")
+        raise InputError(refusal.problem, field=f"requests.{name}" if name else "requests")
     for pod in found.pods:
         # A rollout that is under way ends with one template, too.
         if found.kind == "Deployment":
@@ -189,8 +195,10 @@ def _resize(sandbox: Sandbox, found: Found, replicas: int, model: Pod | None = N
     if (more := replicas - len(found.pods)) > 0:
         sandbox.expect(more)
         list(islice(new_replicas(sandbox, found, model or prototype(sandbox, found)), more))
-    for pod in _first_to_go(found)[:-more] if more < 0 else ():
-        sandbox.remove(pod)
+    elif more < 0:
+        for pod in _first_to_go(found)[:-more]:
+            sandbox.remove(pod)
+        sandbox.note(f"Scaling down deletes {counted(-more, 'pod')} of {found}.")
 
 
 def _first_to_go(found: Found) -> list[Pod]:

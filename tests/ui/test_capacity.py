@@ -129,3 +129,11 @@ def test_bad_input_is_shown_in_its_form(ask, question, fields, problem):
 def test_a_request_with_an_unknown_field_is_refused(kind):
     with pytest.raises(InputError, match="failures"):
         kind_named(kind).title({"failures": []})
+
+
+def test_runs_say_what_the_dump_lacks(ask, operator):
+    warning = "no PodDisruptionBudgets, so none can block the drain"
+    page = finished(operator, ask("spare"))
+    assert warning in text(page)
+    assert warning in rehearse(operator, page)
+    assert warning not in text(finished(operator, ask("resilience")))

@@ -18,6 +18,7 @@ from scheduler_core.simulate.capacity.trials import (
     is_control_plane,
     newly_stuck,
 )
+from scheduler_core.simulate.caveats import foreign_controllers
 from scheduler_core.simulate.measures import GPU, Data, NodeUse, node_uses
 from scheduler_core.simulate.sandbox import belongs_to_its_node
 from scheduler_core.simulate.scenario import Scenario, Step, to_document
@@ -256,7 +257,7 @@ def _result(
             if total
         },
         to_document(scenario) if free else None,
-        trials.notes(),
+        [*trials.notes(), *filter(None, [together and foreign_controllers(together)])],
     )
 
 

@@ -205,3 +205,21 @@ def test_errors(dump, written, name):
     result = run("simulate", "-f", dump(*TWO, WEB), *options)
     assert (result.exit_code, result.stdout) == (2, "")
     assert f"Error: {error}" in result.stderr
+
+
+def test_spare_warns_if_budgets_were_not_fetched(dump):
+    warning = "The input has no PodDisruptionBudgets"
+    assert warning in run("simulate", "spare", "-f", dump(*TWO, WEB)).stderr
+    assert warning not in run("simulate", "spare", "-f", dump(*TWO, WEB, budget("db"))).stderr
+
+
+def test_a_misspelt_namespace_does_not_pass_in_silence(dump):
+    command = "simulate", "-f", dump(*TWO, WEB), *DRAIN, "-n"
+    assert "No pod is in the namespace defualt" in run(*command, "defualt").stderr
+    assert "No pod is in" not in run(*command, "default").stderr
+
+
+def test_a_node_as_kubectl_names_it_and_why_a_good_drain_exits_with_1(dump):
+    result = run("simulate", "-f", dump(*TWO, WEB, STUCK), "--drain", "node/n1")
+    assert result.stdout.startswith("n1 can be drained: 1 pod would move.")
+    assert "--ignore-pending" in result.stdout

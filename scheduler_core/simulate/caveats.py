@@ -1,0 +1,93 @@
+"""What the reader of a result must know, so as not to take it for more than it is."""
+
+from collections.abc import Collection, Iterable
+
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.text import counted, listed
+from scheduler_core.simulate.backlog import Simulation, simulate
+from scheduler_core.simulate.scenario import Scenario
+from scheduler_core.simulate.workloads import TOP_KINDS
+from scheduler_core.snapshot import Gap
+
+NO_BUDGETS = "The input has no PodDisruptionBudgets, so none can block the drain."
+FETCH_BUDGETS = (
+    "Fetch them with: kubectl get poddisruptionbudgets -A -o json > poddisruptionbudgets.json"
+)
+
+_ONLY_FOR_SCORES = ("ReplicaSet", "StatefulSet", "ReplicationController", "Service")
+# The comparison schedules the backlog a second time, which a note is not worth if that is long.
+_MOST_PODS_COMPARED = 200
+
+
+def lacking(gaps: Iterable[Gap], pods: Collection[str]) -> list[str]:
+    """What the input lacks that could change whether one of these pods has a place."""
+    return [
+        gap.problem
+        for gap in gaps
+        if gap.kind not in _ONLY_FOR_SCORES and (not gap.pods or not gap.pods.isdisjoint(pods))
+    ]
+
+
+def caveats(scenario: Scenario, simulation: Simulation, seed: int = 0) -> list[str]:
+    notes = (
+        _room_anyway(scenario, simulation, seed),
+        _closed_nodes_count(simulation),
+        foreign_controllers(simulation),
+    )
+    return [note for note in notes if note]
+
+
+def foreign_controllers(simulation: Simulation) -> str:
+    """An operator may make its pod for one node, as Longhorn's does, and never for another."""
+    removed = simulation.sandbox.removed
+    owners = (removed[key].metadata.controller for key in simulation.placements if key in removed)
+    kinds = sorted({owner.kind for owner in owners if owner} - set(TOP_KINDS))
+    if not kinds:
+        return ""
+    return (
+        f"Pods owned by {listed(kinds)} are assumed to be made again, free to go to another node. "
+        "Their controller may not do that."
+    )
+
+
+def _room_anyway(scenario: Scenario, simulation: Simulation, seed: int) -> str:
+    """Otherwise the steps get the credit for every Pending pod that is placed."""
+    sandbox = simulation.sandbox
+    placed = {key for key in simulation.placements if simulation.origin(key).why == "pending"}
+    changes = any(step.reschedule is None for step in scenario.steps)
+    if not (placed and changes) or len(sandbox.before.waiting) > _MOST_PODS_COMPARED:
+        return ""
+    anyway = (
+        placed & simulate(sandbox.before, sandbox.engine, sandbox.now, seed=seed).placements.keys()
+    )
+    if not anyway:
+        return ""
+    if anyway == placed:
+        return "Every Pending pod that is placed here would be placed without these steps too."
+    return (
+        f"Of the {counted(len(placed), 'Pending pod')} placed here, {len(anyway):,} would be "
+        f"placed without these steps too. The steps help {listed(sorted(placed - anyway))}."
+    )
+
+
+def _closed_nodes_count(simulation: Simulation) -> str:
+    state = simulation.state
+    stuck = (
+        state.waiting.get(key)
+        for key, message in simulation.unschedulable.items()
+        if "topology spread" in message and simulation.origin(key).why != "pending"
+    )
+    closed = any(name in state.nodes.row for name in simulation.sandbox.taken)
+    if not (closed and any(pod and _ignores_taints(pod) for pod in stuck)):
+        return ""
+    return (
+        "Nodes that are cordoned or down still count for topology spread, unless the constraint "
+        "has nodeTaintsPolicy: Honor."
+    )
+
+
+def _ignores_taints(pod: Pod) -> bool:
+    return any(
+        rule.when_unsatisfiable == "DoNotSchedule" and rule.node_taints_policy != "Honor"
+        for rule in pod.spec.topology_spread_constraints
+    )
