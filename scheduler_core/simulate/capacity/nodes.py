@@ -86,9 +86,10 @@ def plan_nodes(trials: Trials, question: NodesQuestion) -> NodePlan:
         if key in trials.given.waiting
     ]
     unhelped = _unhelped(trials, simulation, offers)
+    anyway = sum(placed.pod in trials.backlog.placements for placed in placements)
     by_size = not (question.shapes or question.prices)
     return NodePlan(
-        _verdict(plan, len(placements), unhelped, by_size),
+        _verdict(plan, len(placements), anyway, unhelped, by_size),
         not unhelped,
         [
             Purchase(o.name, o.zone, n, o.price, cost(Plan({o: n})), o.node.like)
@@ -172,7 +173,7 @@ def _in_words(blockers: list[NodeBlocker]) -> str:
     return listed((blocker.caption for blocker in blockers), 2)
 
 
-def _verdict(plan: Plan, placed: int, unhelped: list[Group], by_size: bool) -> str:
+def _verdict(plan: Plan, placed: int, anyway: int, unhelped: list[Group], by_size: bool) -> str:
     left = sum(len(group.pods) for group in unhelped)
     if not placed + left:
         return "No pod is Pending, so no node is needed."
@@ -188,6 +189,8 @@ def _verdict(plan: Plan, placed: int, unhelped: list[Group], by_size: bool) -> s
         return f"{room} new node would help {'the rest' if placed else _named(unhelped, left)}."
     price = f"{money(cost(plan))}{' size units' if by_size else ''}"
     rest = f" The plan does not help {_named(unhelped, left)}." if left else ""
+    if 0 < anyway < placed:
+        pods += f", of which {anyway:,} {'has' if anyway == 1 else 'have'} room already"
     return (
         f"Add {counted(plan.total(), 'node')}, at a cost of {price}, to place {pods}. "
         f"That is the cheapest plan found, not a proven optimum.{rest}"

@@ -224,7 +224,10 @@ def _stopper(
     ]
     # A spread rule, say, stops it only because the zone that is due has no room.
     if len(obstacles) > 1 and obstacles[0].nodes < len((tied or decision).nodes):
-        cause = listed((f"{o.caption} on {counted(o.nodes, 'node')}" for o in obstacles), 2)
+        parts = [f"{o.caption} on {counted(o.nodes, 'node')}" for o in obstacles[:2]]
+        if more := len(obstacles) - len(parts):
+            parts.append(counted(more, "other blocker"))
+        cause = listed(parts)
     if tied:
         others = sorted(set(decision.nodes) - set(tied.nodes))
         obstacles.append(Obstacle(f"{tied.ties} it elsewhere", len(others), others[0], ""))

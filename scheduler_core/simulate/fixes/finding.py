@@ -160,7 +160,8 @@ def _notes(source: Source, engine: Engine, first: Edits, exhaustive: bool) -> It
 def summary(fixes: list[Fix]) -> str:
     best = fixes[0]
     lead = "One fix works" if len(fixes) == 1 else f"{len(fixes)} fixes work. The mildest"
-    return f"{lead}: {best.title[0].lower()}{best.title[1:]}."
+    evicts = f" That evicts {listed(best.victims, 2)}." if best.victims else ""
+    return f"{lead}: {best.title[0].lower()}{best.title[1:]}.{evicts}"
 
 
 def _verdict(fixes: list[Fix], start: Trial) -> str:

@@ -196,3 +196,8 @@ def test_price_lists():
     assert prices_from([{"prices": {"a": "0.5", "b": 2}}], "p").prices == {"a": 0.5, "b": 2}
     with pytest.raises(InputError, match="p: a: must be a number above 0"):
         prices_from([{"a": "0,5"}], "p")
+
+
+def test_new_nodes_get_no_credit_for_pods_that_have_room():
+    verdict = plan(node("a", labels={"pool": "main"}), *pending(2, cpu="3")).verdict
+    assert "to place all 2 Pending pods, of which 1 has room already." in verdict

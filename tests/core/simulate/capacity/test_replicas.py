@@ -132,3 +132,9 @@ def test_bad_questions(question, problem):
     trials = trials_of(node("a"), replica("web-1", "a"), replica("agent-1", "a", kind="DaemonSet"))
     with pytest.raises(InputError, match=problem):
         count_replicas(trials, ReplicasQuestion(**question))
+
+
+def test_further_blockers_do_not_read_as_further_nodes():
+    tainted = [node(key, taints=[{"key": key, "effect": "NoSchedule"}]) for key in "xyz"]
+    verdict = count(*TWO, *tainted, replica("web-1", "a")).verdict
+    assert verdict.endswith("on 1 node and 2 other blockers.")

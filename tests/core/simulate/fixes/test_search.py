@@ -5,6 +5,7 @@ import pytest
 from scheduler_core import build_engine
 from scheduler_core.model.pod import Pod
 from scheduler_core.simulate.fixes import find_fixes, search
+from scheduler_core.simulate.fixes.finding import summary
 from tests.core.build import HOSTNAME, NOW, ZONE, node, pod, state_of
 from tests.core.model.manifests import (
     anti_affinity,
@@ -126,6 +127,7 @@ def test_the_lowest_class_that_preempts_names_its_victims():
     fix = fix_of("priority", node("a"), *CLASSES, full, web(requests={"cpu": "1"}))
     assert fix.title == "Use the PriorityClass mid (50)"
     assert (fix.node, fix.victims) == ("a", ["default/batch"])
+    assert summary([fix]).endswith(". That evicts default/batch.")
     assert "No controller brings back default/batch." in fix.side_effects
 
 
