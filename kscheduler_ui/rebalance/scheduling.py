@@ -30,6 +30,8 @@ def set_schedule(
     cluster: Cluster, request: Request, minutes: int, *, automatic: bool, user: str
 ) -> None:
     """With no minutes there is none. What the old one had begun to apply is stopped."""
+    # Of two saves at once, neither would see the other's new row.
+    Cluster.objects.select_for_update(no_key=True).only("pk").get(pk=cluster.pk)
     Schedule.objects.filter(cluster=cluster).delete()
     for application in Application.objects.filter(cluster=cluster, user=USER, state__in=OPEN):
         approving.stop(application, user)
