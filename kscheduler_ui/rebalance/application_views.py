@@ -13,6 +13,7 @@ from kscheduler_ui.rebalance import approving
 from kscheduler_ui.rebalance.forms import ApprovalForm
 from kscheduler_ui.rebalance.models import APPLICATION_VERSION, Application, Step
 from kscheduler_ui.rebalance.views import find_plan, places
+from kscheduler_ui.runs import lifecycle
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.web.errors import MissingError
 from kscheduler_ui.web.paging import page_of
@@ -46,6 +47,7 @@ def apply(request: HttpRequest, scope: str, pk: int) -> HttpResponse:
         "entries": entries,
         "shown": entries[:_PODS_SHOWN],
         "unticked": len(without),
+        "notes": lifecycle.result_of(run)["notes"],
         "form": form,
         "rights": rights,
         "obstacle": obstacle,

@@ -12,7 +12,9 @@ from kscheduler_ui.rebalance.applier import Applier, RowLedger
 from kscheduler_ui.rebalance.models import Application, Schedule
 from kscheduler_ui.runs.models import Run
 from scheduler_core.live.applying import Progress
+from tests.core.build import node
 from tests.core.rebalance.planning import EVEN, LOPSIDED
+from tests.core.simulate.what_if import member
 from tests.ui.pages import stored, text
 from tests.ui.running import Running
 from tests.ui.runs import finished, work
@@ -88,6 +90,12 @@ def test_only_the_ticked_are_approved_and_only_once(plan, admin):
     other = finished(admin, admin.post(HOME, OWN)).request["PATH_INFO"]
     assert "Another plan is being applied" in text(admin.post(f"{other}apply/", GO), 409)
     assert audit() == [f"admin approved 1 eviction of the plan in run {Run.objects.first().pk}"]
+
+
+def test_the_approver_reads_the_plans_notes(admin):
+    Running(node("n1"), node("n2"), *(member(f"job{i}-1", "n1", kind="Job") for i in range(4)))
+    plan = finished(admin, admin.post(HOME, OWN)).request["PATH_INFO"]
+    assert "2 pods of a Job, which loses the work" in text(admin.get(f"{plan}apply/"))
 
 
 def test_nothing_is_approved_while_the_engine_is_down(plan, admin):
