@@ -22,6 +22,10 @@ def parse_policy(data: bytes, file: str = "policy") -> Policy:
 
 def _only_policy(documents: list[Any], file: str) -> Policy:
     found = [pair for document in documents for pair in embedded(document, KIND, file)]
+    if not found and any(isinstance(d, dict) and "deschedulerPolicy" in d for d in documents):
+        # The chart's defaults fill in whatever the values leave out.
+        problem = "has Helm values, not a whole policy: give the output of `helm get manifest`"
+        raise InputError(f"{problem} or `helm template`", file=file)
     place, document = only(found, KIND, "policies", file)
     try:
         return policy_from(document)

@@ -237,3 +237,8 @@ def test_a_bad_policy_is_refused_by_name(policy, message):
 )
 def test_node_selectors_are_written_as_for_kubectl(text, meaning):
     assert selector_text(parse_selector(text)) == meaning
+
+
+def test_helm_values_are_told_from_a_policy():
+    with pytest.raises(InputError, match=r"values\.yaml: has Helm values, .* `helm template`"):
+        parse_policy(b"kind: CronJob\ndeschedulerPolicy: {profiles: []}", "values.yaml")
