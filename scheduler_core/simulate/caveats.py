@@ -53,6 +53,9 @@ def foreign_controllers(simulation: Simulation) -> str:
 def _room_anyway(scenario: Scenario, simulation: Simulation, seed: int) -> str:
     """Otherwise the steps get the credit for every Pending pod that is placed."""
     sandbox = simulation.sandbox
+    stranded = any(simulation.origin(key).why != "pending" for key in simulation.unschedulable)
+    if stranded or simulation.blocked or sandbox.lost:
+        return ""  # The verdict is then about those, and claims nothing for Pending pods.
     placed = {key for key in simulation.placements if simulation.origin(key).why == "pending"}
     changes = any(step.reschedule is None for step in scenario.steps)
     if not (placed and changes) or len(sandbox.before.waiting) > _MOST_PODS_COMPARED:

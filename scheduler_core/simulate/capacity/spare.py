@@ -245,6 +245,7 @@ def _result(
         KeptNode(u.name, u.zone, u.pool, *objections[u.name]) for u in uses if u.name in objections
     ]
     totals = {r: sum(use.allocatable[r] for use in free) for r in (CPU, MEMORY, GPU)}
+    foreign = foreign_controllers(together) if together else ""
     scenario = Scenario("Drain the spare nodes", (Step(drain=tuple(moves)),))
     return Spare(
         _verdict(moves, len(uses)),
@@ -257,7 +258,7 @@ def _result(
             if total
         },
         to_document(scenario) if free else None,
-        [*trials.notes(), *filter(None, [together and foreign_controllers(together)])],
+        [*trials.notes(), *filter(None, [foreign])],
     )
 
 

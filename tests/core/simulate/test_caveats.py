@@ -33,6 +33,7 @@ def test_steps_get_no_credit_for_pods_that_had_room():
     )
     assert not said([N1, filler("full", "n1", "3"), first], ADD)
     assert not said([N1, first])
+    assert not said([*TWO, first, filler("bare", "n1", "1")], {"drain": "n1"})
 
 
 @pytest.mark.parametrize(

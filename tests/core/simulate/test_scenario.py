@@ -92,7 +92,7 @@ IMPOSSIBLE = {
     "scale: web-v1 belongs to a Deployment: write default/web": scale("web-v1", 1),
     "scale: DaemonSet default/agent has no replicas": scale("agent", 1),
     "setRequests.requests: names no resource": requesting("web"),
-    "setRequests.requests: is neither a standard resource": requesting("web", cpus="1"),
+    "setRequests.requests.cpus: is neither a standard resource": requesting("web", cpus="1"),
     "setRequests.requests: LimitRange l needs a cpu request": requesting("web", cpu="1m"),
     "setRequests: Pod default/etcd-n2 is a static pod": requesting("etcd-n2", cpu="1"),
     "setRequests.container: must be main": {
