@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from random import Random
 
 from scheduler_core.cluster.demo import AGE, SERVER_VERSION, DemoCluster, Routine, events, story
+from scheduler_core.cluster.demo.usage import MetricsServer
 from scheduler_core.framework.clock import VirtualClock
 from scheduler_core.framework.scheduler import Result, Scheduler
 from scheduler_core.framework.trace import encode_trace
@@ -55,6 +56,8 @@ class DemoWorld:
             self._catch_up()
             self._clock.advance_to(now - ago)
         self._catch_up()
+        self.metrics = MetricsServer(self.cluster.store, seed)
+        self.metrics.poll()
         self._clock.advance_to(now)
         self._in_the_past = False
         self.past = Demo(checkpoint, self._journal, self._traces, self.snapshot())
@@ -73,6 +76,7 @@ class DemoWorld:
         if time >= self._next_settling:
             self._next_settling = time + _SETTLING_INTERVAL
             self.cluster.settle()
+            self.metrics.poll()
         if time >= self._next_events:
             self._next_events = time + _EVENT_INTERVAL
             events.repeat(self.cluster.store)
