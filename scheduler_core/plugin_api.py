@@ -1,8 +1,10 @@
 """Everything that a plugin of your own needs. docs/plugins.md is the guide."""
 
 from scheduler_core.framework.cycle import Cycle, PodBatch
+from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.filtering import Filtering
+from scheduler_core.framework.imagining import Imagined
 from scheduler_core.framework.per_node import NodeFilter, NodeScore, NodeView
 from scheduler_core.framework.permit import WaitingRoom
 from scheduler_core.framework.plugin import (
@@ -19,6 +21,7 @@ from scheduler_core.framework.plugin import (
     QueueSort,
     Reserve,
     Score,
+    VictimRules,
     scale_to_highest,
 )
 from scheduler_core.framework.queue import QueuedPod
@@ -36,16 +39,31 @@ from scheduler_core.framework.results import (
     Wait,
 )
 from scheduler_core.framework.writer import ClusterWriter
+from scheduler_core.model.admission import SYSTEM_PRIORITY
 from scheduler_core.model.errors import InputError
+from scheduler_core.model.groups import ElasticQuota, PodGroup
+from scheduler_core.model.metrics import NODE_EXPIRY_SECONDS, NodeMetrics
 from scheduler_core.model.node import Node
+from scheduler_core.model.quantity import format_amount, resource_title
+from scheduler_core.model.text import counted, listed
+from scheduler_core.state.usage import MEASURED
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import PodSelector, equalities
 from scheduler_core.model.workloads import Service
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
+from scheduler_core.state.pod_info import PodInfo
 
 __all__ = [
+    "NODE_EXPIRY_SECONDS",
+    "NodeMetrics",
+    "format_amount",
+    "resource_title",
+    "counted",
+    "listed",
+    "MEASURED",
     "MAX_SCORE",
+    "SYSTEM_PRIORITY",
     "Args",
     "Bind",
     "Blocker",
@@ -55,8 +73,11 @@ __all__ = [
     "ClusterState",
     "ClusterWriter",
     "Cycle",
+    "Decision",
+    "ElasticQuota",
     "Filter",
     "Filtering",
+    "Imagined",
     "InputError",
     "Ints",
     "Mask",
@@ -67,6 +88,8 @@ __all__ = [
     "Permit",
     "Pod",
     "PodBatch",
+    "PodGroup",
+    "PodInfo",
     "PodSelector",
     "PostBind",
     "PostFilter",
@@ -85,6 +108,7 @@ __all__ = [
     "Scores",
     "Service",
     "Victim",
+    "VictimRules",
     "Wait",
     "WaitingRoom",
     "equalities",

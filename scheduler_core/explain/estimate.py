@@ -9,6 +9,7 @@ from scheduler_core.model.storage import PersistentVolumeClaim, VolumeAttachment
 from scheduler_core.plugins.node_volume_limits import attachment_node
 from scheduler_core.state import ClusterState, Delete
 from scheduler_core.state.cluster import on_node
+from scheduler_core.state.usage import sample_without
 
 VOLUME_KINDS = ("PersistentVolumeClaim", "PersistentVolume")
 DEVICE_KINDS = ("ResourceClaim", "DeviceClass", "ResourceSlice")
@@ -35,6 +36,8 @@ def taken_out(state: ClusterState, pod: Pod, missing: Container[str]) -> tuple[C
     metadata = replace(pod.metadata, deletion_timestamp=None)
     fresh = replace(pod, metadata=metadata, spec=spec, status=status)
     state = state.fork()
+    if cooler := sample_without(state, pod):
+        state.assume(cooler)
     state.assume(fresh)
     for attachment in own_attachments(state, pod):
         state.apply(Delete(VolumeAttachment, attachment))

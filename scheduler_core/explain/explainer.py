@@ -19,7 +19,7 @@ from scheduler_core.explain.unlisted import gaps_now
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.kinds import KINDS
+from scheduler_core.model.kinds import WATCHED
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
@@ -97,7 +97,7 @@ class Explainer:
         What is missing is worked out pod by pod. The objects of `source` are not used.
         """
         nodes = replace(source, objects=list(state.objects.of(Node).values()))
-        unlisted = frozenset(KINDS.keys() - source.listed_kinds)
+        unlisted = frozenset(kind.__name__ for kind in WATCHED) - source.listed_kinds
         return cls(state, engine, now, version=cluster_version(nodes), unlisted=unlisted)
 
     def knows(self, key: str) -> bool:

@@ -68,7 +68,7 @@ def cause(explanation: Explanation) -> str:
     if decision.outcome == "fits":
         return refusal(decision) or "fits, but has not been bound"
     if decision.outcome == "preempts":
-        return "fits once pods of lower priority are preempted"
+        return "fits once other pods are preempted"
     if decision.failed:
         return f"an error: {decision.message}"
     if decision.outcome == "gated":

@@ -1,9 +1,9 @@
 """What a plugin is given: one attempt to schedule one pod."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from scheduler_core.state.arrays import Ints
 from scheduler_core.state.marks import Mark
 from scheduler_core.state.placed import PlacedPods
 from scheduler_core.state.pod_info import Identity, PodInfo
+
+if TYPE_CHECKING:
+    from scheduler_core.framework.engine import Engine
 
 
 class Cycle:
@@ -42,6 +45,10 @@ class Cycle:
         """What each plugin's `pre_filter` returned, by plugin name."""
         self.nodes_look_empty = False
         self.quirks: set[Quirk] = set()
+        self.engine: Engine | None = None
+        self.hints: Mapping[str, Any] = {}
+        """In a trial that a plugin runs through `Imagined`, what it passed along."""
+        self.post_filters = True
         self.reports: list[Report] = []
         self.stopwatch: Stopwatch | None = None
         self._without = without

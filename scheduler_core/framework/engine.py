@@ -99,7 +99,7 @@ class Engine:
         return attempt
 
     def _begin(self, cycle: Cycle) -> Attempt:
-        profile = self.profile_for(cycle.pod)
+        profile, cycle.engine = self.profile_for(cycle.pod), self
         decision = Decision(
             pod=cycle.info.key,
             pod_uid=cycle.pod.metadata.uid,
@@ -195,7 +195,7 @@ class Engine:
     def _post_filter(self, attempt: Attempt, filtering: Filtering) -> None:
         cycle, decision = attempt.cycle, attempt.decision
         messages = []
-        for plugin in attempt.profile.post_filters:
+        for plugin in attempt.profile.post_filters if cycle.post_filters else ():
             try:
                 remedy = call("PostFilter", plugin.name, plugin.post_filter, cycle, filtering)
                 _check_remedy(plugin.name, remedy, cycle)
@@ -222,11 +222,11 @@ def _check_remedy(plugin: str, remedy: Remedy, cycle: Cycle) -> None:
     chosen = call("PostFilter", plugin, getattr, remedy.preemption, "chosen")
     if chosen.node not in cycle.nodes.row:
         raise failure("PostFilter", plugin, f"there is no node {chosen.node!r}")
-    there = {info.key for info in cycle.pods.on(cycle.nodes.row[chosen.node])}
     for victim in chosen.victims:
         expect("PostFilter", plugin, victim, Victim)
-        if victim.pod not in there:
-            raise failure("PostFilter", plugin, f"{victim.pod} is not on node {chosen.node}")
+        info, node = cycle.pods.get(victim.pod), victim.node or chosen.node
+        if info is None or info.pod.spec.node_name != node:
+            raise failure("PostFilter", plugin, f"{victim.pod} is not on node {node}")
 
 
 def _error_blocker(error: SchedulingError, nodes: Mask) -> Blocker:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from scheduler_core.model.event import Event
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
@@ -64,6 +65,11 @@ class ClusterEvent:
     @cached_property
     def node_added(self) -> bool:
         return self.old is None and isinstance(self.new, Node)
+
+    @cached_property
+    def may_affect_placing(self) -> bool:
+        """False for the steady patter of Events and of nodes' heartbeats."""
+        return self.node_changed if self.kind is Node else self.kind is not Event
 
     @cached_property
     def node_changed(self) -> bool:

@@ -10,9 +10,10 @@ from scheduler_core.framework.calling import call, expect, failure
 from scheduler_core.framework.cycle import Cycle, PodBatch
 from scheduler_core.framework.decision import Step
 from scheduler_core.framework.extender import Extender
-from scheduler_core.framework.plugin import Filter, PreFilter
+from scheduler_core.framework.plugin import Filter, PreFilter, VictimRules
 from scheduler_core.framework.profile import Profile
 from scheduler_core.framework.results import Blocker, Cause, Rejected, SchedulingError, Stage
+from scheduler_core.model.pod import Pod
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.pod_info import PodInfo
 
@@ -43,7 +44,8 @@ class Filtering:
         """Plugins whose PreFilter kube-scheduler, stopping at that rejection, never calls."""
         self._profile = profile
         self._unprepared: set[str] = set()
-        self._nominated = _nominated_pods(cycle, scheduler_names)
+        self.victim_rules = profile.victim_rules
+        self._nominated = _nominated_pods(cycle, scheduler_names, self.victim_rules)
 
     def run(self) -> None:
         self._pre_filter()
@@ -227,7 +229,9 @@ def _data_without_pre_filter(plugin: PreFilter, cycle: Cycle) -> Any:
         raise failure("Filter", plugin.name, no.reason) from None
 
 
-def _nominated_pods(cycle: Cycle, scheduler_names: Container[str]) -> PodBatch | None:
+def _nominated_pods(
+    cycle: Cycle, scheduler_names: Container[str], rules: Sequence[VictimRules]
+) -> PodBatch | None:
     """Pods that preemption has made room for, and that this one may not push aside."""
     infos, rows = [], []
     for key, node in sorted(cycle.state.nominations.items()):
@@ -235,13 +239,17 @@ def _nominated_pods(cycle: Cycle, scheduler_names: Container[str]) -> PodBatch |
         if (
             row is not None
             and key != cycle.info.key
-            and pod.priority >= cycle.info.priority
             and pod.scheduler_name in scheduler_names
             and not pod.spec.scheduling_gates
+            and (pod.priority >= cycle.info.priority or _is_kept(cycle, pod, rules))
         ):
             infos.append(PodInfo(pod))
             rows.append(row)
     return PodBatch(infos, rows, len(cycle.nodes)) if infos else None
+
+
+def _is_kept(cycle: Cycle, nominee: Pod, rules: Sequence[VictimRules]) -> bool:
+    return any(call("Filter", r.name, r.keeps_room_for, cycle, PodInfo(nominee)) for r in rules)
 
 
 def _mention_nominated(blocker: Blocker, without: list[Blocker], nominated: PodBatch) -> None:

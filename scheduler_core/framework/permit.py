@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -24,7 +24,13 @@ class WaitingPod:
 class WaitingRoom:
     """Use it from the scheduling thread. Other threads go through `call_soon`."""
 
-    def __init__(self, post: Callable[[Callable[[], None]], None]) -> None:
+    def __init__(
+        self,
+        post: Callable[[Callable[[], None]], None],
+        hurry: Callable[[Iterable[str]], None] = lambda keys: None,
+    ) -> None:
+        self.hurry = hurry
+        """Has the pods with these keys tried next, in order, wherever they are in the queue."""
         self._pods: dict[str, WaitingPod] = {}
         self._post = post
         # Verdicts often come from within another pod's Permit, which must finish first.
@@ -32,6 +38,9 @@ class WaitingRoom:
 
     def __iter__(self) -> Iterator[WaitingPod]:
         return iter(list(self._pods.values()))
+
+    def __len__(self) -> int:
+        return len(self._pods)
 
     def __contains__(self, key: str) -> bool:
         return key in self._pods

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
@@ -15,6 +16,7 @@ from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
+from scheduler_core.state.pod_info import PodInfo
 
 if TYPE_CHECKING:
     from scheduler_core.framework.filtering import Filtering
@@ -34,6 +36,8 @@ class Plugin:
     """The kinds of object whose changes can undo this plugin's rejection of a pod."""
     idle_points: ClassVar[tuple[str, ...]] = ()
     """Points at which a config may name the plugin, though it has nothing to do there."""
+    stand_ins: ClassVar[Mapping[str, str]] = {}
+    """For idle points, the plugin that runs there in its place unless the config has its own."""
 
     def __init__(self, args: Any) -> None:
         self.args = args
@@ -54,6 +58,14 @@ class QueueSort(Plugin, ABC):
     @abstractmethod
     def sort_key(self, queued: QueuedPod) -> tuple[float, ...]:
         """The pod with the least key goes first."""
+
+    def lane(self, pod: Pod) -> Hashable:
+        """`sort_key` orders the pods of a lane, and `lane_key` the lanes."""
+        return None
+
+    def lane_key(self, lane: Hashable, state: ClusterState) -> tuple[float, ...]:
+        """The least goes first. It is asked anew before each attempt."""
+        return ()
 
 
 class PreFilter(Plugin, ABC):
@@ -96,6 +108,25 @@ class PostFilter(Plugin, ABC):
         """Look for a way to make room. Changes nothing: the decision may be only a what-if."""
 
 
+class VictimRules(Plugin):
+    """Beside any extension point: a say in whom DefaultPreemption evicts for the cycle's pod."""
+
+    def reclaims(self, cycle: Cycle) -> bool:
+        """Whether pods of the same or higher priority are to be considered too."""
+        return False
+
+    def may_evict(self, cycle: Cycle, victim: PodInfo) -> bool:
+        return True
+
+    def also_evicted(self, cycle: Cycle, victims: Sequence[PodInfo]) -> list[PodInfo] | None:
+        """Pods anywhere that must go with one node's victims, or None to rule those out."""
+        return []
+
+    def keeps_room_for(self, cycle: Cycle, nominee: PodInfo) -> bool:
+        """Whether the pod must leave alone the room of a nominated pod of lower priority."""
+        return False
+
+
 class PreScore(Plugin, ABC):
     score_needs_pre_score: ClassVar[bool] = True
     """Whether a config that enables only the score makes attempts fail, as it does upstream."""
@@ -122,6 +153,9 @@ class Score(Plugin, ABC):
 
 
 class Reserve(Plugin, ABC):
+    reserves_in_state: ClassVar[bool] = False
+    """Whether `reserve` changes only `cycle.state`, so that it can run in a plugin's trials."""
+
     @abstractmethod
     def reserve(self, cycle: Cycle, node: str) -> None:
         """Hold what the pod needs on the chosen node. Raise Rejected to give the node up."""
@@ -135,6 +169,13 @@ class Permit(Plugin, ABC):
     @abstractmethod
     def permit(self, cycle: Cycle, node: str, waiting: WaitingRoom) -> Wait | None:
         """Return None to allow the binding or Wait to hold it. Raise Rejected to deny it."""
+
+    def fell_through(self, pod: Pod, waiting: WaitingRoom) -> None:
+        """While some pods wait here, this one's attempt ended without a node, or it was deleted."""
+
+    def is_overdue(self, pod: Pod, state: ClusterState) -> bool:
+        """When a scheduler takes over: whether to try this pod before all others."""
+        return False
 
 
 # The last three run on binding threads while other pods are scheduled, so they must not read

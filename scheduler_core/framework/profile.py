@@ -31,6 +31,7 @@ class Profile:
     pre_binds: list[points.PreBind]
     binds: list[points.Bind]
     post_binds: list[points.PostBind]
+    victim_rules: list[points.VictimRules]
 
 
 def build_profile(config: ProfileConfig, registry: Registry) -> Profile:
@@ -64,6 +65,7 @@ def build_profile(config: ProfileConfig, registry: Registry) -> Profile:
         pre_binds=at["preBind"],
         binds=at["bind"],
         post_binds=at["postBind"],
+        victim_rules=[p for p in plugins.values() if isinstance(p, points.VictimRules)],
     )
 
 
@@ -84,7 +86,13 @@ def _entries_by_point(config: ProfileConfig, registry: Registry) -> dict[str, li
             return issubclass(registry.get(name), EXTENSION_POINTS[point])
 
         merged = entries_at_point(multi_point, sets[point], takes_part)
-        return [entry for entry in merged if takes_part(entry.name)]
+        entries = [entry for entry in merged if takes_part(entry.name)]
+        for asking in (*merged, *(multi_point if point == "queueSort" else ())):
+            name = registry.get(asking.name).stand_ins.get(point)
+            needless = entries if point == "queueSort" else [e for e in entries if e.name == name]
+            if name and not needless:
+                entries.append(PluginEntry(name))
+        return entries
 
     return {point: at(point) for point in EXTENSION_POINTS}
 

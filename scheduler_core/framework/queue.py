@@ -1,8 +1,8 @@
 """The scheduling queue: which pod is tried next, and when a rejected one gets another turn."""
 
-import heapq
 import math
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import count
@@ -13,16 +13,18 @@ import numpy as np
 from scheduler_core.framework.calling import call
 from scheduler_core.framework.clock import Clock
 from scheduler_core.framework.events import ClusterEvent
+from scheduler_core.framework.lanes import Lanes
 from scheduler_core.framework.plugin import Plugin, QueueSort
 from scheduler_core.framework.results import SchedulingError
+from scheduler_core.model.metrics import Sample
 from scheduler_core.model.pod import Pod
+from scheduler_core.state import ClusterState
 
 # A plugin may overlook an event that helps, so no pod stays parked for longer than this.
 MAX_PARKED = timedelta(minutes=5)
 SWEEP_INTERVAL = timedelta(seconds=30)
 
 Place = Literal["active", "backoff", "unschedulable", "gated", "in flight"]
-_Heap = list[tuple[Any, int, "QueuedPod"]]
 
 
 @dataclass(eq=False)
@@ -39,7 +41,7 @@ class QueuedPod:
     sort_error: SchedulingError | None = None
     woken_in_flight: bool = False
     ticket: int = -1
-    """Names its one valid heap entry, since a heap cannot delete the others."""
+    lane: Hashable = None
 
 
 class SchedulingQueue:
@@ -49,15 +51,22 @@ class SchedulingQueue:
         clock: Clock,
         initial_backoff_seconds: float = 1,
         max_backoff_seconds: float = 10,
+        lane_key: Callable[[Hashable], Any] = lambda lane: (),
     ) -> None:
+        """`sort_key` may also set the pod's lane."""
+        self._lane_key = lane_key
         self._sort_key = sort_key
         self._clock = clock
         self._initial_backoff = initial_backoff_seconds
         self._max_backoff = max_backoff_seconds
         self._pods: dict[str, QueuedPod] = {}
-        self._active: _Heap = []
-        self._backoff: _Heap = []
-        self._error_backoff: _Heap = []
+        self._active: Lanes[QueuedPod] = Lanes()
+        self._backoff: Lanes[QueuedPod] = Lanes()
+        self._error_backoff: Lanes[QueuedPod] = Lanes()
+        self._alarms: Lanes[QueuedPod] = Lanes()
+        self._hurried: deque[QueuedPod] = deque()
+        self._missed: set[Hashable] = set()
+        """Lanes that have had a pod rejected since the last turn of an active pod."""
         self._listening: dict[Plugin | None, dict[str, QueuedPod]] = {}
         self._tickets = count()
         self._next_sweep = clock() + SWEEP_INTERVAL
@@ -93,16 +102,44 @@ class SchedulingQueue:
         now = self._clock()
         if now >= self._next_sweep:
             self._sweep(now)
-        for heap in (self._backoff, self._error_backoff):
-            while (first := _peek(heap)) and heap[0][0][0] <= now:
-                self._activate(first)
-        # With nothing else to do there is no reason to sit out a backoff, except after an error.
-        queued = _peek(self._active) or _peek(self._backoff)
-        if queued:
+        for lanes in (self._backoff, self._error_backoff, self._alarms):
+            while due := [first for _, key, first in lanes.heads() if key[0] <= now]:
+                for first in due:
+                    self._activate(first)
+        if queued := self._next_hurried() or self._next_in_order():
             self._leave(queued, "in flight")
             queued.attempts += 1
             queued.woken_in_flight = False
         return queued
+
+    def hurry(self, keys: Iterable[str]) -> None:
+        """These go next, in this order, before any that were hurried earlier."""
+        self._hurried.extendleft(filter(None, map(self._pods.get, reversed(list(keys)))))
+
+    def _next_hurried(self) -> QueuedPod | None:
+        while self._hurried:
+            queued = self._hurried.popleft()
+            if queued.place == "in flight":
+                queued.woken_in_flight = True
+            else:
+                return queued
+        return None
+
+    def _next_in_order(self) -> QueuedPod | None:
+        """With nothing else to do there is no reason to sit out a backoff, except after an error.
+
+        Nor is there for the sake of a lane that comes later, unless the pod's own keeps failing.
+        """
+        heads = [(lane, (0, key), first) for lane, key, first in self._active.heads()]
+        heads += [(lane, (1, key), first) for lane, key, first in self._backoff.heads(self._missed)]
+        heads = heads or [(lane, (1, key), first) for lane, key, first in self._backoff.heads()]
+        if len({lane for lane, _, _ in heads}) > 1:
+            heads = [
+                min(heads, key=lambda head: (self._lane_key(head[0]), head[1], head[2].ticket))
+            ]
+        if heads and heads[0][2].place == "active":
+            self._missed.clear()
+        return heads[0][2] if heads else None
 
     def hold(self, queued: QueuedPod, rejected_by: Iterable[Plugin | None]) -> None:
         """Keep a rejected pod in flight, noting whether anything that helps it happens."""
@@ -110,15 +147,20 @@ class SchedulingQueue:
         for plugin in queued.rejected_by:
             self._listening.setdefault(plugin, {})[queued.pod.key] = queued
 
-    def park(self, queued: QueuedPod, *, gated: bool = False) -> None:
-        """Set a held pod aside until an event may have helped it."""
+    def park(
+        self, queued: QueuedPod, *, gated: bool = False, until: datetime | None = None
+    ) -> None:
+        """Set a held pod aside until an event may have helped it, or that time has come."""
         if self._pods.get(queued.pod.key) is not queued:
             return
         queued.place, queued.since = "gated" if gated else "unschedulable", self._clock()
         queued.errors_in_a_row = 0
         queued.rejections += not gated
+        self._missed.add(queued.lane)
         if queued.woken_in_flight:
             self._wake(queued)
+        elif until:
+            self._alarms.push(None, (until,), queued)
 
     def retry_later(self, queued: QueuedPod) -> None:
         """After an error no event is to be expected, so the pod comes back by itself."""
@@ -136,6 +178,9 @@ class SchedulingQueue:
                 for queued in [each for each in listeners.values() if each.place != "gated"]:
                     self._wake(queued)
         for plugin, listeners in list(self._listening.items()):
+            # Samples never cease, so only a plugin that names their kind hears of them.
+            if issubclass(kind, Sample) and not (plugin and kind in plugin.wakes_on):
+                continue
             if plugin is None or issubclass(kind, plugin.wakes_on):
                 for queued in list(listeners.values()):
                     if _may_help(plugin, queued.pod, event):
@@ -154,9 +199,9 @@ class SchedulingQueue:
                 self._wake(queued)
 
     def next_due(self) -> datetime | None:
-        """When the earliest backoff ends."""
-        heaps = (self._backoff, self._error_backoff)
-        return min((heap[0][0][0] for heap in heaps if _peek(heap)), default=None)
+        """When the earliest backoff ends, or a parked pod's time comes."""
+        timed = (self._backoff, self._error_backoff, self._alarms)
+        return min((key[0] for lanes in timed for _, key, _ in lanes.heads()), default=None)
 
     def _wake(self, queued: QueuedPod) -> None:
         if queued.place == "in flight":
@@ -175,25 +220,21 @@ class SchedulingQueue:
 
     def _activate(self, queued: QueuedPod) -> None:
         self._leave(queued, "active")
-        heapq.heappush(self._active, (self._sort_key(queued), queued.ticket, queued))
+        key = self._sort_key(queued)
+        self._active.push(queued.lane, key, queued)
 
-    def _back_off(self, queued: QueuedPod, heap: _Heap, failures: int) -> None:
+    def _back_off(self, queued: QueuedPod, lanes: Lanes[QueuedPod], failures: int) -> None:
         seconds = min(self._initial_backoff * 2 ** min(failures - 1, 32), self._max_backoff)
         # Whole seconds let priority decide among pods whose backoff ends at about the same time.
         due = (queued.since + timedelta(seconds=seconds)).replace(microsecond=0)
         self._leave(queued, "backoff")
-        heapq.heappush(heap, ((due, self._sort_key(queued)), queued.ticket, queued))
+        key = self._sort_key(queued)
+        lanes.push(queued.lane, (due, key), queued)
 
     def _leave(self, queued: QueuedPod, to: Place) -> None:
         queued.place, queued.ticket = to, next(self._tickets)
         for plugin in queued.rejected_by:
             self._listening[plugin].pop(queued.pod.key, None)
-
-
-def _peek(heap: _Heap) -> QueuedPod | None:
-    while heap and heap[0][1] != heap[0][2].ticket:
-        heapq.heappop(heap)
-    return heap[0][2] if heap else None
 
 
 def guarded_sort_key(plugin: QueueSort, queued: QueuedPod) -> tuple[float, ...]:
@@ -203,6 +244,8 @@ def guarded_sort_key(plugin: QueueSort, queued: QueuedPod) -> tuple[float, ...]:
         key = tuple(plugin.sort_key(queued))
         if any(map(math.isnan, key)):
             raise ValueError("the key holds NaN")
+        hash(lane := plugin.lane(queued.pod))
+        queued.lane = lane
         return key
 
     queued.sort_error = None
@@ -210,6 +253,16 @@ def guarded_sort_key(plugin: QueueSort, queued: QueuedPod) -> tuple[float, ...]:
         return call("QueueSort", plugin.name, checked)
     except SchedulingError as error:
         queued.sort_error = error
+        return ()
+
+
+def guarded_lane_key(plugin: QueueSort, state: ClusterState, lane: Hashable) -> tuple[float, ...]:
+    """A lane that cannot be ranked goes first."""
+    try:
+        return call(
+            "QueueSort", plugin.name, lambda: tuple(map(float, plugin.lane_key(lane, state)))
+        )
+    except SchedulingError:
         return ()
 
 

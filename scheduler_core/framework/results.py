@@ -1,7 +1,8 @@
 """What plugins answer. These very arrays become the decision's trace."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Literal
 
 import msgspec
@@ -102,6 +103,8 @@ class Victim(msgspec.Struct, frozen=True):
     priority: int
     budgets: tuple[str, ...] = ()
     """The PodDisruptionBudgets that evicting it would violate."""
+    node: str = ""
+    """Where it runs. If that is the candidate's own node, it may be left empty."""
 
 
 class Candidate(msgspec.Struct, frozen=True):
@@ -136,6 +139,10 @@ class Remedy:
     clear_nomination: bool = False
     action: Callable[[ClusterWriter], None] | None = None
     """A write to make if the decision is carried out."""
+    nominations: Mapping[str, str] = field(default_factory=dict)
+    """Nodes to keep for waiting pods, by key. It overrules any plugin's `clear_nomination`."""
+    retry_at: datetime | None = None
+    """When to try the pod again, if nothing has woken it by then."""
 
 
 @dataclass(frozen=True, slots=True)

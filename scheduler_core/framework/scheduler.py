@@ -2,31 +2,36 @@
 
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Executor, Future
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from queue import Empty, SimpleQueue
 
 from scheduler_core.framework.binding import Binding, BindingError
+from scheduler_core.framework.calling import call
 from scheduler_core.framework.clock import Clock, Stopwatch, wall_clock
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Decision, Step
 from scheduler_core.framework.engine import Attempt, Engine
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.message import reported
+from scheduler_core.framework.nominating import Nominator
 from scheduler_core.framework.permit import WaitingPod, WaitingRoom
 from scheduler_core.framework.plugin import Plugin
 from scheduler_core.framework.queue import (
     QueuedPod,
     SchedulingQueue,
+    guarded_lane_key,
     guarded_sort_key,
     scheduling_view,
 )
+from scheduler_core.framework.results import SchedulingError
 from scheduler_core.framework.sampling import Sampler
 from scheduler_core.framework.writer import ClusterWriter
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import Change, ClusterState, Put
-from scheduler_core.state.cluster import on_node
+from scheduler_core.state.containers import distinct
 from scheduler_core.state.pod_info import PodInfo
 
 
@@ -90,16 +95,31 @@ class Scheduler:
         self.paused = False
         """While set, the queue is kept up to date and no pod is tried."""
         self._writes_under_way = 0
-        self.waiting = WaitingRoom(self.call_soon)
+        order = next(iter(engine.profiles.values())).queue_sort
         self.queue = SchedulingQueue(
-            partial(guarded_sort_key, next(iter(engine.profiles.values())).queue_sort),
+            partial(guarded_sort_key, order),
             clock,
             engine.config.pod_initial_backoff_seconds,
             engine.config.pod_max_backoff_seconds,
+            partial(guarded_lane_key, order, state),
         )
+        self.waiting = WaitingRoom(self.call_soon, self.queue.hurry)
+        self._nominator = Nominator(state, self.queue, engine.profiles)
         for pod in sorted(state.waiting.values(), key=_arrival):
             if pod.scheduler_name in engine.profiles:
                 self.queue.add(pod)
+        self.hurry_overdue()
+
+    def hurry_overdue(self) -> None:
+        """For when it takes over from a scheduler that may have left work half done."""
+
+        def is_overdue(pod: Pod) -> bool:
+            with suppress(SchedulingError):
+                permits = self.engine.profile_for(pod).permits
+                return any(call("Permit", p.name, p.is_overdue, pod, self.state) for p in permits)
+            return False
+
+        self.queue.hurry([queued.pod.key for queued in self.queue if is_overdue(queued.pod)])
 
     def call_soon(self, work: Callable[[], None]) -> None:
         """From any thread: have `work` run on the scheduling thread, between cycles."""
@@ -173,7 +193,7 @@ class Scheduler:
         if nominated and isinstance(old, Pod):
             stands = isinstance(new, Pod) and scheduling_view(old) == scheduling_view(new)
             if not stands or nominated != self.state.nominations.get(key):
-                self._release_nomination(old, nominated)
+                self._nominator.release(old, nominated)
         if old or new:
             self.queue.notice(ClusterEvent(old, new))
 
@@ -182,6 +202,8 @@ class Scheduler:
         known = self.queue.get(key)
         if not (pod and ours and known and known.pod.metadata.uid == pod.metadata.uid):
             self.waiting.reject(key, "", "the pod was deleted or bound by another")
+            if known and known.place != "in flight":
+                self._fall_through(known.pod)
         if pod and ours:
             self.queue.add(pod)
         else:
@@ -199,11 +221,13 @@ class Scheduler:
         if decision.node is not None:
             self._reserve(queued, Binding(attempt, decision.node))
         elif decision.failed:
-            self._nominate(queued.pod, None)
+            self._nominator.nominate(queued.pod, None)
             self.queue.retry_later(queued)
             self._on_result(Result(queued.pod, decision, errored=True))
         else:
             self._turn_down(queued, attempt)
+        if decision.node is None:
+            self._fall_through(queued.pod)
 
     def _reserve(self, queued: QueuedPod, binding: Binding) -> None:
         nominated = self.state.nominations.get(queued.pod.key)
@@ -211,13 +235,13 @@ class Scheduler:
             deadlines = binding.reserve(self.waiting)
         except BindingError as error:
             if nominated:
-                self._release_nomination(queued.pod, nominated)
+                self._nominator.release(queued.pod, nominated)
             # No other pod has seen it on the node, so none needs to hear that it left.
             self._undo(queued, binding)
             self._report(queued, binding, error)
             return
         if nominated and nominated != binding.node:
-            self._release_nomination(queued.pod, nominated)
+            self._nominator.release(queued.pod, nominated)
         self.queue.notice(ClusterEvent(queued.pod, binding.assumed))
         if deadlines:
             settle = partial(self._permitted, queued, binding)
@@ -265,23 +289,24 @@ class Scheduler:
             self.queue.retry_later(queued)
 
     def _report(self, queued: QueuedPod, binding: Binding, error: BindingError) -> None:
+        self._fall_through(queued.pod)
         self._on_result(Result(queued.pod, binding.attempt.decision, str(error), error.errored))
 
     def _turn_down(self, queued: QueuedPod, attempt: Attempt) -> None:
         decision, pod = attempt.decision, queued.pod
         writes = [partial(r.action, self._writer) for r in attempt.remedies if r.action]
-        unnominated: tuple[Pod, ...] = ()
-        if decision.preemption:
-            chosen = decision.preemption.chosen
-            unnominated = self._nominate(pod, chosen.node)
-            for victim in chosen.victims:
-                if victim.pod in self.waiting:
-                    self.waiting.reject(victim.pod, "", f"preempted by {pod.key}")
-                else:
-                    doomed = self.state.objects.of(Pod)[victim.pod]
-                    writes.append(partial(self._writer.preempt, doomed, pod, chosen.node))
-        elif any(remedy.clear_nomination for remedy in attempt.remedies):
-            self._nominate(pod, None)
+        unnominated, condemned = self._nominator.follow(attempt), set[str]()
+        for victim in decision.preemption.chosen.victims if decision.preemption else ():
+            doomed = self.state.objects.of(Pod)[victim.pod]
+            if victim.pod in self.waiting:
+                self.waiting.reject(victim.pod, "", f"preempted by {pod.key}")
+                continue
+            writes.append(partial(self._writer.preempt, doomed, pod, doomed.spec.node_name))
+            # kube-scheduler itself goes only by what the cluster shows.
+            if attempt.profile.victim_rules and not self.state.is_leaving(doomed):
+                condemned.add(doomed.key)
+        self.state.condemned |= condemned
+        until = min(filter(None, (remedy.retry_at for remedy in attempt.remedies)), default=None)
         self.queue.hold(queued, _rejecting_plugins(attempt))
 
         def write_all() -> None:
@@ -290,8 +315,9 @@ class Scheduler:
 
         def set_aside(error: BaseException | None) -> None:
             if error is None:
-                self.queue.park(queued, gated=decision.outcome == "gated")
+                self.queue.park(queued, gated=decision.outcome == "gated", until=until)
             else:
+                self.state.condemned -= condemned
                 decision.steps.append(Step("PostFilter", "", f"error: {str(error) or repr(error)}"))
                 self.queue.retry_later(queued)
             self._on_result(Result(queued.pod, decision, unnominated=unnominated))
@@ -301,29 +327,10 @@ class Scheduler:
         else:
             set_aside(None)
 
-    def _nominate(self, pod: Pod, node: str | None) -> tuple[Pod, ...]:
-        """Returns the pods of lower priority that lose their claim on the node."""
-        nominations = self.state.nominations
-        before = nominations.pop(pod.key, None)
-        if before and before != node:
-            self._release_nomination(pod, before)
-        if node is None:
-            return ()
-        rivals = [self.state.waiting[key] for key, at in nominations.items() if at == node]
-        losers = tuple(
-            rival
-            for rival in rivals
-            if rival.priority < pod.priority and rival.scheduler_name in self.engine.profiles
-        )
-        for loser in losers:
-            del nominations[loser.key]
-            self._release_nomination(loser, node)
-        nominations[pod.key] = node
-        return losers
-
-    def _release_nomination(self, pod: Pod, node: str) -> None:
-        """Room that was kept for a pod is free again, as if the pod had left the node."""
-        self.queue.notice(ClusterEvent(on_node(pod, node), None))
+    def _fall_through(self, pod: Pod) -> None:
+        for plugin in self.engine.profile_for(pod).permits if self.waiting else ():
+            with suppress(SchedulingError):
+                call("Permit", plugin.name, plugin.fell_through, pod, self.waiting)
 
     def _submit(
         self, write: Callable[[], None], then: Callable[[BaseException | None], None]
@@ -361,4 +368,5 @@ def _rejecting_plugins(attempt: Attempt) -> list[Plugin | None]:
     if attempt.decision.outcome == "gated":  # It may have no nodes to hold its blocker against.
         return [plugins[blockers[0].plugin]]
     named = reported(blockers, attempt.cycle.nodes.all)
-    return list({plugins.get(blocker.plugin): None for blocker, nodes in named if nodes.any()})
+    rejecting = [plugins.get(blocker.plugin) for blocker, nodes in named if nodes.any()]
+    return distinct([*rejecting, *attempt.profile.victim_rules])

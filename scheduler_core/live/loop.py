@@ -138,6 +138,7 @@ class Loop:
             if phase == "scheduling":
                 # Conditions that were still to be written when we stopped were dropped.
                 self._scheduler.queue.wake_unschedulable()
+                self._scheduler.hurry_overdue()
             else:
                 self._scheduler.refuse_waiting("the scheduler stopped scheduling")
         skipped = self._observer.skipped if self._observer else 0

@@ -11,6 +11,8 @@ from scheduler_core.model.policy import LimitRange, LimitRangeItem, PriorityClas
 from scheduler_core.model.storage import BETA_CLASS, PersistentVolumeClaim, StorageClass
 from scheduler_core.model.validation import Flaws, limit_range_flaws, pod_flaws, refuse
 
+SYSTEM_PRIORITY = 2_000_000_000
+"""From here up, priorities are for the pods that a cluster cannot do without."""
 SYSTEM_CLASSES = {
     name: PriorityClass(ObjectMeta(name), value)
     for name, value in (

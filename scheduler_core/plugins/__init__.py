@@ -8,11 +8,15 @@ from scheduler_core.framework.plugin import Plugin
 from scheduler_core.framework.registry import Registry
 from scheduler_core.framework.setup import assemble
 from scheduler_core.plugins.balanced_allocation import NodeResourcesBalancedAllocation
+from scheduler_core.plugins.capacity_scheduling import CapacityScheduling
+from scheduler_core.plugins.coscheduling import Coscheduling
 from scheduler_core.plugins.default_binder import DefaultBinder
 from scheduler_core.plugins.default_preemption import DefaultPreemption
 from scheduler_core.plugins.dynamic_resources import DynamicResources
+from scheduler_core.plugins.fair_share_sort import FairShareSort
 from scheduler_core.plugins.image_locality import ImageLocality
 from scheduler_core.plugins.inter_pod_affinity import InterPodAffinity
+from scheduler_core.plugins.load_aware import LoadAware
 from scheduler_core.plugins.node_affinity import NodeAffinity
 from scheduler_core.plugins.node_name import NodeName
 from scheduler_core.plugins.node_ports import NodePorts
@@ -51,7 +55,12 @@ DEFAULT_PLUGINS: dict[type[Plugin], int] = {
 }
 
 # These are built in too, but run only where a config enables them.
-EXTRA_PLUGINS: tuple[type[Plugin], ...] = ()
+EXTRA_PLUGINS: tuple[type[Plugin], ...] = (
+    Coscheduling,
+    CapacityScheduling,
+    FairShareSort,
+    LoadAware,
+)
 
 
 def build_engine(

@@ -19,6 +19,7 @@ from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.objects import Kind, ObjectStore
 from scheduler_core.state.placed import PlacedPods
 from scheduler_core.state.pod_info import PodInfo
+from scheduler_core.state.usage import NodeUsage
 
 V = TypeVar("V")
 
@@ -71,10 +72,13 @@ class ClusterState:
         self._nodes = NodeTable(self.objects.of(Node).values())
         self._nodes_outdated = False
         self._pods = PlacedPods(self._nodes)
+        self._usage = NodeUsage(self.objects, self._nodes)
         self.waiting: dict[str, Pod] = {}
         """The pods that await a node, by key."""
         self.nominations: dict[str, str] = {}
         """Pod key to the node that preemption has cleared for it."""
+        self.condemned: set[str] = set()
+        """Victims of preemption that the cluster has yet to show as terminating."""
         self._unconfirmed: dict[tuple[Kind, str], KubeObject | None] = {}
         self._derived = Memo(1024)
         for key, pod in self.objects.of(Pod).items():
@@ -92,6 +96,11 @@ class ClusterState:
     def pods(self) -> PlacedPods:
         _ = self.nodes
         return self._pods
+
+    @property
+    def usage(self) -> NodeUsage:
+        self._usage.catch_up(self.nodes, self._pods)
+        return self._usage
 
     def apply(self, change: Change) -> KubeObject | None:
         """Take in what happened in the cluster. Returns the object as it was here before."""
@@ -125,6 +134,17 @@ class ClusterState:
         if (kind, key) in self._unconfirmed:
             self._set(kind, key, self._unconfirmed.pop((kind, key)))
 
+    def is_assumed(self, obj: KubeObject) -> bool:
+        return (type(obj), obj.key) in self._unconfirmed
+
+    def is_leaving(self, pod: Pod) -> bool:
+        return pod.terminating or pod.key in self.condemned
+
+    def is_being_preempted(self, pod: Pod) -> bool:
+        target = pod.condition("DisruptionTarget") if pod.terminating else None
+        marked = target and (target.status, target.reason) == ("True", "PreemptionByScheduler")
+        return bool(marked) or pod.key in self.condemned
+
     def fork(self) -> "ClusterState":
         """An independent copy that shares whatever neither side changes."""
         twin = object.__new__(ClusterState)
@@ -132,8 +152,10 @@ class ClusterState:
         twin._nodes, twin._nodes_outdated = self._nodes, False
         twin.revision = self.revision
         twin.objects = self.objects.fork()
+        twin._usage = self.usage.fork(twin.objects)
         twin.waiting = self.waiting.copy()
         twin.nominations = self.nominations.copy()
+        twin.condemned = self.condemned.copy()
         twin._unconfirmed = self._unconfirmed.copy()
         twin._derived = self._derived
         return twin
@@ -178,7 +200,9 @@ class ClusterState:
         self, kind: Kind, key: str, obj: KubeObject | None, info: PodInfo | None = None
     ) -> KubeObject | None:
         old = self.objects.get(kind, key)
+        self._usage.note(kind, key)
         self.objects.set(kind, key, obj)
+        self._usage.note(kind, key)
         if kind is Pod:
             assert isinstance(old, Pod | None)
             assert isinstance(obj, Pod | None)
@@ -198,6 +222,8 @@ class ClusterState:
             return
         if old:
             self._pods.remove(key)
+            if not pod or pod.terminating or pod.finished or pod.metadata.uid != old.metadata.uid:
+                self.condemned.discard(key)
         if pod and pod.spec.node_name and not pod.finished:
             self._pods.add(info.describing(pod) if info else PodInfo(pod))
         if not (pod and pod.awaits_node):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from scheduler_core.model.quantity import CPU, MEMORY
+from scheduler_core.model.quantity import CPU, MEMORY, PODS
 from scheduler_core.model.selectors import PodSelector
 from scheduler_core.state.arrays import Ints
 from scheduler_core.state.containers import Buckets
@@ -39,6 +39,9 @@ class PlacedPods:
         self._counts: dict[PodSelector | Mark, Ints] = {}
         self._own_counts: set[PodSelector | Mark] = set()
         self._counted: SelectorIndex[PodSelector] = SelectorIndex()
+        self._namespace_sums: dict[str, Mapping[str, int]] = {}
+        self.version = object()
+        """A token that is replaced whenever a pod comes or goes."""
 
     def __len__(self) -> int:
         return len(self._infos)
@@ -62,6 +65,18 @@ class PlacedPods:
         """Requests as NodeResourcesFit scores them, with its assumed CPU and memory."""
         column = self._score_requested.get(resource)
         return self.requested(resource) if column is None else column
+
+    def requested_in(self, namespace: str) -> Mapping[str, int]:
+        """What a namespace's pods request, and how many they are as `pods`.
+
+        Terminating ones are left out. The sum is kept up to date from when it is first asked for.
+        """
+        if namespace not in self._namespace_sums:
+            self._namespace_sums[namespace] = {}
+            for identity in self._by_namespace[namespace]:
+                for info in self._by_identity[identity].values():
+                    self._sum_up(info, +1)
+        return self._namespace_sums[namespace]
 
     def any_below(self, priority: int) -> bool:
         return any(level < priority for level in self._priorities)
@@ -105,6 +120,7 @@ class PlacedPods:
         self._by_node.put(info.pod.spec.node_name, info.key, info)
         self._priorities[info.priority] = self._priorities.get(info.priority, 0) + 1
         self._tally(info, +1)
+        self._sum_up(info, +1)
 
     def remove(self, key: str) -> None:
         info = self._infos.pop(key, None)
@@ -125,6 +141,7 @@ class PlacedPods:
         if not self._priorities[info.priority]:
             del self._priorities[info.priority]
         self._tally(info, -1)
+        self._sum_up(info, -1)
 
     def move_to(self, nodes: NodeTable) -> None:
         """Follow a change to the nodes."""
@@ -152,8 +169,18 @@ class PlacedPods:
         twin._score_requested = {r: column.copy() for r, column in self._score_requested.items()}
         twin.per_node = self.per_node.copy()
         twin._counts = self._counts.copy()
+        twin._namespace_sums = self._namespace_sums.copy()
         twin._own_counts, self._own_counts = set(), set()
         return twin
+
+    def _sum_up(self, info: PodInfo, sign: int) -> None:
+        self.version = object()
+        known = self._namespace_sums.get(info.identity.namespace)
+        if known is not None and not info.identity.terminating:
+            # A new mapping each time, as forks share the old one.
+            sums = self._namespace_sums[info.identity.namespace] = dict(known)
+            for resource, amount in (*info.requests.items(), (PODS, 1)):
+                sums[resource] = sums.get(resource, 0) + sign * amount
 
     def _tally(self, info: PodInfo, sign: int) -> None:
         row = self._nodes.row.get(info.pod.spec.node_name)

@@ -11,6 +11,8 @@ Object = dict[str, Any]
 
 # kind: (plural, namespaced), in an order in which the objects can be created
 KINDS = {
+    "ElasticQuota": ("elasticquotas", True),
+    "PodGroup": ("podgroups", True),
     "Namespace": ("namespaces", False),
     "CustomResourceDefinition": ("customresourcedefinitions", False),
     "ServiceAccount": ("serviceaccounts", True),

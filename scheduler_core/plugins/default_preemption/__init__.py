@@ -11,7 +11,6 @@ from scheduler_core.framework.plugin import Args, PostFilter
 from scheduler_core.framework.results import Remedy, SchedulingError
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Count
-from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import error_list
 from scheduler_core.plugins.default_preemption.choice import choose
 from scheduler_core.plugins.default_preemption.extenders import vetted
@@ -38,7 +37,7 @@ class DefaultPreemption(PostFilter):
 
     def post_filter(self, cycle: Cycle, filtering: Filtering) -> Remedy:
         hopeless = unresolvable_nodes(filtering.blockers, cycle.nodes.all)
-        if obstacle := _ineligibility(cycle, hopeless):
+        if obstacle := _ineligibility(cycle, hopeless, ruled=bool(filtering.victim_rules)):
             return Remedy(f"preemption: not eligible due to {obstacle}.")
         try:
             return self._preempt(cycle, filtering, hopeless)
@@ -52,7 +51,7 @@ class DefaultPreemption(PostFilter):
             self.args.min_candidate_nodes_absolute,
             1,
         )
-        if cycle.pods.any_below(cycle.info.priority):
+        if search.rules.reclaiming or cycle.pods.any_below(cycle.info.priority):
             options = _find_options(cycle, search, rows, enough)
         else:
             options, search.reasons[NO_VICTIMS] = [], len(rows)
@@ -65,7 +64,7 @@ class DefaultPreemption(PostFilter):
             message = f"preemption: {no_fit_message(len(cycle.nodes), body)}"
             return Remedy(message, clear_nomination=True)
         limit = enough if cycle.thorough and len(options) > enough else 0
-        if options := vetted(filtering, options):
+        if options := list(filter(None, map(search.completed, vetted(filtering, options)))):
             return Remedy(preemption=choose(cycle, options, limit))
         return Remedy("preemption: no candidate node for preemption")
 
@@ -84,20 +83,13 @@ def _find_options(cycle: Cycle, search: Search, rows: list[int], enough: int) ->
     return options
 
 
-def _ineligibility(cycle: Cycle, hopeless: Mask) -> str:
+def _ineligibility(cycle: Cycle, hopeless: Mask, *, ruled: bool) -> str:
     if cycle.pod.spec.preemption_policy == "Never":
         return "preemptionPolicy=Never"
     row = cycle.nodes.row.get(cycle.nominated_node)
     if row is not None and not hopeless[row]:
         for info in cycle.pods.on(row):
-            if info.priority < cycle.info.priority and _is_being_preempted(info.pod):
+            could_be_victim = ruled or info.priority < cycle.info.priority
+            if could_be_victim and cycle.state.is_being_preempted(info.pod):
                 return "a terminating pod on the nominated node"
     return ""
-
-
-def _is_being_preempted(pod: Pod) -> bool:
-    target = pod.condition("DisruptionTarget") if pod.terminating else None
-    return target is not None and (target.status, target.reason) == (
-        "True",
-        "PreemptionByScheduler",
-    )

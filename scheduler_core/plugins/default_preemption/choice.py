@@ -52,5 +52,14 @@ def choose(cycle: Cycle, options: list[Option], upstream_limit: int) -> Preempti
 
 
 def _candidate(cycle: Cycle, option: Option, lost_on: str) -> Candidate:
-    victims = [Victim(v.key, v.priority, option.broken.get(v.key, ())) for v in option.victims]
-    return Candidate(cycle.nodes.names[option.row], tuple(victims), option.violations, lost_on)
+    node = cycle.nodes.names[option.row]
+    victims = [
+        Victim(
+            v.key,
+            v.priority,
+            option.broken.get(v.key, ()),
+            "" if v.pod.spec.node_name == node else v.pod.spec.node_name,
+        )
+        for v in option.victims
+    ]
+    return Candidate(node, tuple(victims), option.violations, lost_on)

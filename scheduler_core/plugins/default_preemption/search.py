@@ -8,10 +8,12 @@ from itertools import zip_longest
 from scheduler_core.framework.filtering import Filtering
 from scheduler_core.framework.message import count_reasons
 from scheduler_core.plugins.default_preemption.budgets import Budgets
+from scheduler_core.plugins.default_preemption.rules import Rules
 from scheduler_core.state.arrays import rows_of
 from scheduler_core.state.pod_info import PodInfo
 
 NO_VICTIMS = "No preemption victims found for incoming pod"
+PROTECTED = "node(s) have victims that a quota or a gang protects"
 
 
 @dataclass
@@ -35,6 +37,7 @@ class Search:
         self._filtering = filtering
         self._cycle = filtering.cycle
         self._budgets = Budgets(self._cycle.state)
+        self.rules = Rules(filtering)
         self.reasons: Counter[str] = Counter()
         """Why the other nodes that were tried would not do."""
         self.needless: list[str] = []
@@ -43,7 +46,7 @@ class Search:
     def try_nodes(self, rows: list[int]) -> list[Option]:
         """Take every lower-priority pod off these nodes, then put back all that can stay."""
         filtering, cycle = self._filtering, self._cycle
-        lower = {row: pods for row in rows if (pods := self._lower_priority_pods(row))}
+        lower = {row: pods for row in rows if (pods := self.rules.possible_victims(row))}
         self.reasons[NO_VICTIMS] += len(rows) - len(lower)
         if not lower:
             return []
@@ -71,7 +74,10 @@ class Search:
                     victims[row].append(info)
 
         self.needless += [cycle.nodes.names[row] for row, pods in victims.items() if not pods]
-        return [self._option(row, victims[row], broken[row]) for row in rows if victims.get(row)]
+        found = [self._option(row, victims[row], broken[row]) for row in rows if victims.get(row)]
+        allowed = [option for option in found if self.rules.completed(option.victims) is not None]
+        self.reasons[PROTECTED] += len(found) - len(allowed)
+        return allowed
 
     def _option(
         self, row: int, victims: list[PodInfo], broken: dict[str, tuple[str, ...]]
@@ -79,9 +85,13 @@ class Search:
         violations = sum(victim.key in broken for victim in victims)
         return Option(row, sorted(victims, key=self._importance), violations, broken)
 
-    def _lower_priority_pods(self, row: int) -> list[PodInfo]:
-        priority = self._cycle.info.priority
-        return [info for info in self._cycle.pods.on(row) if info.priority < priority]
+    def completed(self, option: Option) -> Option | None:
+        """With the pods that must go along with its victims."""
+        victims = self.rules.completed(option.victims)
+        if victims is None or len(victims) == len(option.victims):
+            return None if victims is None else option
+        victims.sort(key=self._importance)
+        return self._option(option.row, victims, self._budgets.violated_by(victims))
 
     def _importance(self, info: PodInfo) -> tuple[int, datetime, str]:
         return -info.priority, started(info, self._cycle.now), info.key

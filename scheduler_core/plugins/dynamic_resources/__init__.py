@@ -62,6 +62,7 @@ class Plan:
 
 class DynamicResources(PreEnqueue, PreFilter, Filter, PostFilter, Reserve, PreBind):
     args_type = DynamicResourcesArgs
+    reserves_in_state = True
     costly = True
     wakes_on = (Node, Pod, ResourceClaim, ResourceSlice, DeviceClass)
 

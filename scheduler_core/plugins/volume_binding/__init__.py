@@ -65,6 +65,7 @@ class Plan:
 
 class VolumeBinding(PreFilter, Filter, Reserve, PreBind):
     args_type = VolumeBindingArgs
+    reserves_in_state = True
     # It scores only behind a feature gate that is off.
     idle_points = ("preScore", "score")
     wakes_on = (

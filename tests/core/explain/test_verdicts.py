@@ -45,7 +45,7 @@ PENDING = {
     "preempts": (
         [*FULL_UNEQUAL, web(priority=9)],
         "fits nowhere as things are, but would on n1 by preempting default/a.",
-        "fits once pods of lower priority are preempted",
+        "fits once other pods are preempted",
     ),
     "one blocker everywhere": (
         [*FULL_TWINS, web()],

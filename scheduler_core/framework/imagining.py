@@ -1,0 +1,57 @@
+"""For a plugin that must know how other pods would fare: a copy of the cluster to try them on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from scheduler_core.framework.calling import call
+from scheduler_core.framework.cycle import Cycle
+from scheduler_core.framework.decision import Decision
+from scheduler_core.model.pod import Pod
+from scheduler_core.state import Delete
+from scheduler_core.state.cluster import on_node
+from scheduler_core.state.pod_info import PodInfo
+
+if TYPE_CHECKING:
+    from scheduler_core.framework.engine import Attempt
+
+
+class Imagined:
+    """`hints` reach the plugins as `cycle.hints`, so that one can tell its own trials apart."""
+
+    def __init__(self, cycle: Cycle, hints: Mapping[str, Any]) -> None:
+        assert cycle.engine, "only a cycle that an engine runs can imagine"
+        self.state = cycle.state.fork()
+        self._cycle = cycle
+        self._engine = cycle.engine
+        self._hints = {**cycle.hints, **hints}
+
+    def decide(self, pod: Pod) -> Decision:
+        """Changes nothing."""
+        return self._attempt(pod, preempting=False).decision
+
+    def place(self, pod: Pod, *, preempting: bool = False) -> tuple[Decision, Decision | None]:
+        """The last attempt, and the one before it if that preempted. Victims go at once."""
+        attempt, earlier = self._attempt(pod, preempting=preempting), None
+        if preemption := attempt.decision.preemption:
+            for victim in preemption.chosen.victims:
+                self.remove(victim.pod)
+            self.state.nominations[pod.key] = preemption.chosen.node
+            attempt, earlier = self._attempt(pod, preempting=False), attempt.decision
+        if node := attempt.decision.node:
+            self.state.assume(on_node(pod, node), attempt.cycle.info)
+            for plugin in attempt.profile.reserves:
+                if plugin.reserves_in_state:
+                    call("PreFilter", plugin.name, plugin.reserve, attempt.cycle, node)
+        return attempt.decision, earlier
+
+    def remove(self, pod: str) -> None:
+        self.state.apply(Delete(Pod, pod))
+
+    def _attempt(self, pod: Pod, *, preempting: bool) -> Attempt:
+        cycle = Cycle(self.state, PodInfo(pod), self._cycle.now, seed=self._cycle.seed)
+        cycle.hints, cycle.post_filters = self._hints, preempting
+        attempt = self._engine.attempt(cycle)
+        attempt.decision.drop_details()
+        return attempt

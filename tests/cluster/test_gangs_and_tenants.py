@@ -1,0 +1,116 @@
+"""`kscheduler schedule` with the shipped profiles, CRDs and rights, on the real API server."""
+
+import json
+from collections import Counter
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.cluster.kubelet import kubelets
+from tests.cluster.objects import events_of, patch
+from tests.cluster.replica import QUICK_LEASE, replica
+from tests.cluster.waiting import eventually, throughout
+from tests.core.cli.running import as_json
+from tests.core.model.manifests import manifest
+from tests.core.plugins.sharing import DEPLOY, gpu_node, group, members, profile, quota, worker
+
+OURS = {"schedulerName": "kscheduler"}
+SIX = [gpu_node("n1", 4), gpu_node("n2", 2)]
+DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _definitions(module_api):
+    for definition in yaml.safe_load_all((DEPLOY / "crds.yaml").read_text()):
+        module_api.call("POST", f"{DEFINITIONS}?fieldValidation=Strict", definition)
+
+    def established():
+        statuses = [each["status"] for each in module_api.call("GET", DEFINITIONS)["items"]]
+        return all(
+            any(c["type"] == "Established" and c["status"] == "True" for c in s["conditions"] or ())
+            for s in statuses
+        )
+
+    eventually(established)
+
+
+@contextmanager
+def scheduling(api, kubeconfig, name, *flags):
+    profiles = yaml.safe_load(Path(profile(name)).read_text())["profiles"]
+    with replica(api, kubeconfig, *flags, profiles=profiles, leaderElection=QUICK_LEASE) as one:
+        one.reach("scheduling")
+        yield one
+
+
+def holding(api):
+    """How many pods hold a node, by the letter that their names begin with."""
+    pods = api.call("GET", "/api/v1/pods")["items"]
+    alive = [p for p in pods if p["spec"].get("nodeName") and p["status"]["phase"] != "Succeeded"]
+    return dict(Counter(each["metadata"]["name"][0] for each in alive))
+
+
+def test_two_gangs_of_four_compete_for_six_gpus(plane, live_kubeconfig, tmp_path):
+    a, b = members("a", 4, **OURS), members("b", 4, **OURS)
+    plane.create_all([*SIX, group("a", 4), group("b", 4)])
+    for each in chain(*zip(a, b, strict=True)):
+        plane.create(each)
+    config = yaml.safe_load(Path(profile("gangs")).read_text())
+    config["profiles"][0] |= OURS
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    simulated = as_json(
+        "simulate", f"--kubeconfig={live_kubeconfig}", f"--config={tmp_path}/config.json"
+    )
+    assert Counter(each["pod"][8] for each in simulated["placements"]) == {"a": 4}
+
+    with scheduling(plane, live_kubeconfig, "gangs"):
+        eventually(lambda: holding(plane) == {"a": 4})
+        [event, *_] = eventually(lambda: events_of(plane, b[3], "FailedScheduling"))
+        assert "2 of 4 fit; the other two need 1 GPU each" in json.dumps(event)
+        throughout(lambda: holding(plane) == {"a": 4}, 1)
+        for each in a:
+            plane.call(
+                "PATCH",
+                f"/api/v1/namespaces/default/pods/{each['metadata']['name']}/status",
+                {"status": {"phase": "Succeeded"}},
+            )
+        eventually(lambda: holding(plane) == {"b": 4})
+
+
+def test_a_leader_that_is_killed_within_a_gang_leaves_none_half_placed(plane, live_kubeconfig):
+    plane.create_all([*SIX, group("b", 5), *members("b", 4, **OURS), group("a", 4)])
+    slowly = "--kube-api-qps=0.5", "--kube-api-burst=1"
+    with scheduling(plane, live_kubeconfig, "gangs", *slowly) as first:
+        plane.create_all(members("a", 4, **OURS))
+        eventually(lambda: holding(plane))
+        first.process.kill()
+        first.process.wait()
+    assert holding(plane)["a"] <= 2
+    # The older gang could now start too, in the room that the other still needs.
+    patch(plane, group("b", 4), spec={"minMember": 4})
+    with scheduling(plane, live_kubeconfig, "gangs"):
+        eventually(lambda: holding(plane) == {"a": 4})
+
+
+def test_half_a_gang_whose_room_has_gone_is_released(plane, live_kubeconfig):
+    half = members("a", 4, on=["n2", "n2"], owned=True, **OURS)
+    for each in half:
+        each["metadata"]["ownerReferences"][0]["uid"] = "job"
+    plane.create_all(
+        [*SIX, worker("other", 4, on="n1"), group("a", 4, scheduleTimeoutSeconds=3), *half]
+    )
+    with kubelets(plane), scheduling(plane, live_kubeconfig, "gangs"):
+        eventually(lambda: holding(plane) == {"o": 1})
+
+
+def test_a_tenant_borrows_and_the_owner_takes_its_guarantee_back(plane, live_kubeconfig):
+    plane.create_all([manifest("v1", "Namespace", name) for name in "ab"])
+    plane.create_all([gpu_node("n1", 4), gpu_node("n2", 4), quota("a", 4, 7), quota("b", 4, 8)])
+    with kubelets(plane, 0.3), scheduling(plane, live_kubeconfig, "tenants"):
+        plane.create_all([worker(f"a{i}", namespace="a", **OURS) for i in range(7)])
+        eventually(lambda: holding(plane) == {"a": 7})
+        plane.create_all([worker(f"b{i}", namespace="b", **OURS) for i in range(6)])
+        eventually(lambda: holding(plane) == {"a": 4, "b": 4})
+        throughout(lambda: holding(plane) == {"a": 4, "b": 4}, 1.5)
