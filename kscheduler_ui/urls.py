@@ -15,6 +15,7 @@ _CLUSTER_APPS = (
     "replay",
     "runs",
     "schedulers",
+    "sharing",
     "stream",
     "whatif",
 )

@@ -84,6 +84,12 @@ class ClusterAt:
         name = pod.scheduler_name
         return bool(own and name in engine_for(own).profiles.keys() - engine_for(mirrored).profiles)
 
+    def runs(self, pod: Pod, plugin: str) -> bool:
+        """Whether the pod's scheduler is known to have the plugin."""
+        own = self.checkpoint.own_configuration if self.is_ours(pod) else None
+        profile = engine_for(own or self.checkpoint.configuration).profiles.get(pod.scheduler_name)
+        return profile is not None and plugin in profile.plugins
+
     def snapshot(self) -> Snapshot:
         return replace(self.source, objects=self.state.objects.all(), taken_at=self.time)
 

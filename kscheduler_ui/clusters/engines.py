@@ -13,6 +13,7 @@ from scheduler_core.framework.engine import Engine
 from scheduler_core.live.profile import under_name
 from scheduler_core.plugins import DEFAULT_PLUGINS, EXTRA_PLUGINS
 from scheduler_core.plugins.presets import PRESETS
+from scheduler_core.simulate.demo import DEMO_CONFIG
 
 _BUILT_IN = {plugin.__name__ for plugin in (*DEFAULT_PLUGINS, *EXTRA_PLUGINS)}
 
@@ -45,7 +46,10 @@ def config_name(configuration: Configuration) -> str:
     """What to call it on a page."""
     if configuration.path:
         return configuration.path
-    config = under_name(parse_config(configuration.document.encode()), None)
+    config = parse_config(configuration.document.encode())
+    if config == DEMO_CONFIG:
+        return "the demo's config"
+    config = under_name(config, None)
     name = config.profiles[0].scheduler_name
     known = {"kube-scheduler's defaults": SchedulerConfig()}
     known |= {f"the {title} preset": preset for title, preset in PRESETS.items()}

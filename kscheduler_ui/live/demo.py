@@ -8,13 +8,12 @@ from kscheduler_ui.decisions.store import add_decisions
 from kscheduler_ui.live import retention
 from kscheduler_ui.live.models import Following
 from scheduler_core.explain import Context
-from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.trace import decode_trace
 from scheduler_core.live.records import Record
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
-from scheduler_core.simulate.demo import Demo
+from scheduler_core.simulate.demo import DEMO_CONFIG, Demo
 from scheduler_core.state import Put
 
 
@@ -40,5 +39,5 @@ def store_past(following: Following, demo: Demo) -> None:
     records = [
         Record(pods[d.pod_uid], d, Context("recorded", d.node), d.message) for d in decisions
     ]
-    add_decisions(cluster, [history.keep_configuration(cluster, SchedulerConfig())], records)
+    add_decisions(cluster, [history.keep_configuration(cluster, DEMO_CONFIG)], records)
     add_checkpoint(demo.snapshot, "at start-up")

@@ -18,6 +18,7 @@ from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.live.deployment import Deployment, deployment_of
 from scheduler_core.live.profile import under_name
 from scheduler_core.model.errors import InputError
+from scheduler_core.simulate.demo import DEMO_CONFIG
 
 
 def follow(kubeconfig: str | None, context: str | None, name: str = "") -> Following:
@@ -39,9 +40,9 @@ def follow(kubeconfig: str | None, context: str | None, name: str = "") -> Follo
 
 
 @transaction.atomic
-def follow_demo() -> Following:
+def follow_demo(config: SchedulerConfig = DEMO_CONFIG) -> Following:
     known = Following.objects.filter(cluster__source=Cluster.Source.DEMO).first()
-    return known or _create("demo", Cluster.Source.DEMO)
+    return known or _create("demo", Cluster.Source.DEMO, config)
 
 
 def following_of(scope: Scope) -> Following:
@@ -85,11 +86,13 @@ def audit(request: HttpRequest, cluster: Cluster, action: str) -> None:
     AuditEntry.objects.create(cluster=cluster, user=user_of(request), action=action)
 
 
-def _create(name: str, source: Cluster.Source) -> Following:
+def _create(
+    name: str, source: Cluster.Source, mirrored: SchedulerConfig | None = None
+) -> Following:
     cluster = history.create_cluster(name[:100], source)
     EngineState.objects.create(cluster=cluster)
     return Following.objects.create(
         cluster=cluster,
-        mirrored=history.keep_configuration(cluster, SchedulerConfig()),
+        mirrored=history.keep_configuration(cluster, mirrored or SchedulerConfig()),
         own=history.keep_configuration(cluster, under_name(SchedulerConfig(), None)),
     )

@@ -7,8 +7,10 @@ from random import Random
 from scheduler_core.cluster.demo import AGE, SERVER_VERSION, DemoCluster, Routine, events, story
 from scheduler_core.cluster.demo.usage import MetricsServer
 from scheduler_core.framework.clock import VirtualClock
+from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.scheduler import Result, Scheduler
 from scheduler_core.framework.trace import encode_trace
+from scheduler_core.model.decoding import convert
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.snapshot import Snapshot
@@ -22,6 +24,23 @@ _SETTLING_INTERVAL = timedelta(seconds=1)
 _EVENT_INTERVAL = timedelta(minutes=5)
 
 
+def _profile(name: str, *plugins: str) -> dict[str, object]:
+    enabled = [{"name": plugin} for plugin in plugins]
+    return {"schedulerName": name, "plugins": {"multiPoint": {"enabled": enabled}}}
+
+
+DEMO_CONFIG = convert(
+    {
+        "profiles": [
+            _profile("default-scheduler"),
+            _profile("batch-scheduler", "Coscheduling", "CapacityScheduling"),
+            _profile("load-aware", "LoadAware"),
+        ]
+    },
+    SchedulerConfig,
+)
+
+
 @dataclass(frozen=True)
 class Demo:
     checkpoint: Snapshot
@@ -29,7 +48,7 @@ class Demo:
     journal: list[tuple[datetime, Change]]
     """Each change is one revision."""
     traces: list[bytes]
-    """One for each attempt, in order, under the default configuration."""
+    """One for each attempt, in order, under DEMO_CONFIG."""
     snapshot: Snapshot
     """The cluster after the whole journal."""
 
@@ -46,7 +65,12 @@ class DemoWorld:
         checkpoint = self.snapshot()
         state = ClusterState(checkpoint.objects)
         self._scheduler = Scheduler(
-            build_engine(), state, self.cluster, self._report, clock=self._clock, seed=seed
+            build_engine(DEMO_CONFIG),
+            state,
+            self.cluster,
+            self._report,
+            clock=self._clock,
+            seed=seed,
         )
         self._journal: list[tuple[datetime, Change]] = []
         self._traces: list[bytes] = []

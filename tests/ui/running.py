@@ -11,6 +11,7 @@ from kscheduler_ui.live.leadership import Leadership
 from kscheduler_ui.live.recorder import Recorder
 from scheduler_core import Explainer, build_engine
 from scheduler_core.cluster.ports import Health
+from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.live.agreement import compare
 from scheduler_core.live.records import Record
 from scheduler_core.live.status import Status
@@ -28,7 +29,7 @@ class AtOnce(Executor):
 
 class Running:
     def __init__(self, *manifests):
-        self.following = follow_demo()
+        self.following = follow_demo(SchedulerConfig())
         self.leadership = Leadership(self.following.cluster_id)
         assert self.leadership.claim()
         self.recorder = Recorder(self.following, self.leadership, AtOnce())

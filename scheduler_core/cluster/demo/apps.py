@@ -6,6 +6,7 @@ from typing import Any
 from scheduler_core.cluster.demo.disks import claim_spec
 from scheduler_core.cluster.demo.nodes import GPU, POOL, POOLS
 from scheduler_core.model.decoding import convert
+from scheduler_core.model.groups import POD_GROUP_LABEL
 from scheduler_core.model.workloads import Deployment, Job, Workload
 
 Manifest = dict[str, Any]
@@ -38,6 +39,8 @@ class App:
     """A label over whose values the replicas must be even."""
     one_per: str = ""
     """A label of which no two replicas may share a value."""
+    gang: bool = False
+    """Gives it a PodGroup that needs every replica."""
     spec: Manifest = field(default_factory=dict)
     """Further fields of the pod spec."""
 
@@ -55,9 +58,10 @@ class App:
         return f"{_REGISTRY}/{self.key}:{self.version}"
 
     def workload(self) -> Workload:
+        labels = self.selector | ({POD_GROUP_LABEL: self.selector[APP]} if self.gang else {})
         spec: Manifest = {
             "selector": {"matchLabels": self.selector},
-            "template": {"metadata": {"labels": self.selector}, "spec": self._pod_spec()},
+            "template": {"metadata": {"labels": labels}, "spec": self._pod_spec()},
         }
         if self.kind is Job:
             spec |= {"parallelism": self.replicas, "completions": self.replicas}

@@ -122,6 +122,13 @@ EMBEDDINGS = _job(
 SPARK = _job("data/spark-sessions", 2, "2", "8Gi", "4.0.1", spec={"schedulerName": "volcano"})
 SETTLEMENT = App("payments/settlement", 2, "2", "4Gi", "1.0.3")
 
+# Two teams share a pool of GPUs, under a profile that knows gangs and quotas.
+_shared = partial(App, kind=Job, pool="gpu-shared", spec={"schedulerName": "batch-scheduler"})
+RENDERING = _shared("vision/product-renders", 10, "16", "96Gi", "2.8.0", gpus=2)
+PRETRAINING = _shared("research/pretrain", 4, "24", "256Gi", "0.12.0", gpus=2, gang=True)
+DISTILLATION = _shared("research/distill", 6, "24", "256Gi", "0.12.0", gpus=2, gang=True)
+PRICING = App("shop/pricing", 3, "250m", "512Mi", "1.4.0", spec={"schedulerName": "load-aware"})
+
 # This team tries kscheduler out, so its pods wait until live mode is on.
 _labs = partial(App, spec={"schedulerName": "kscheduler"})
 TRY_ON = _labs("labs/virtual-try-on", 3, "300m", "768Mi", "0.7.0")

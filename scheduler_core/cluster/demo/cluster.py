@@ -8,12 +8,13 @@ from msgspec.structs import replace
 from scheduler_core.cluster.demo import controllers, disks, events
 from scheduler_core.cluster.demo.apps import App
 from scheduler_core.cluster.demo.kubelet import Kubelets
-from scheduler_core.cluster.demo.nodes import create_nodes
+from scheduler_core.cluster.demo.nodes import GPU, create_nodes
 from scheduler_core.cluster.demo.store import Store
 from scheduler_core.model.admission import SYSTEM_CLASSES
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.event import FAILED_CREATE
+from scheduler_core.model.groups import ElasticQuota, PodGroup
 from scheduler_core.model.meta import Condition, ObjectMeta
 from scheduler_core.model.node import Node, NodeSpec, Taint
 from scheduler_core.model.pod import Pod
@@ -49,12 +50,21 @@ class DemoCluster:
         for app in apps:
             workload = app.workload()
             self._prepare_namespace(workload.namespace)
+            if app.gang:
+                group = {"metadata": app.metadata, "spec": {"minMember": app.replicas}}
+                self.store.create(convert(group, PodGroup))
             workload = self.store.create(workload)
             if isinstance(workload, Deployment | StatefulSet):
                 self._expose(app)
             if isinstance(workload, Deployment):
                 workload = controllers.add_replica_set(self.store, workload, app.replicas)
             controllers.reconcile(self.store, workload)
+
+    def share_gpus(self, namespace: str, guaranteed: int, most: int) -> None:
+        self._prepare_namespace(namespace)
+        spec = {"min": {GPU: str(guaranteed)}, "max": {GPU: str(most)}}
+        quota = {"metadata": {"namespace": namespace, "name": "gpus"}, "spec": spec}
+        self.store.create(convert(quota, ElasticQuota))
 
     def deploy_over_quota(self, app: App, quota_cpus: int) -> None:
         """A Deployment whose namespace has too little of its quota left for even one pod."""

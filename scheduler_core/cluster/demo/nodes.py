@@ -37,6 +37,7 @@ POOLS = (
     Pool("edge", "c6i.xlarge", 4, 8, "abc", ("dedicated", "edge")),
     Pool("gpu-serve", "g6.12xlarge", 48, 192, "abc", (GPU, "present"), 4, "NVIDIA-L4"),
     Pool("gpu-train", "p4d.24xlarge", 96, 1152, "aa", (GPU, "present"), 8, "NVIDIA-A100-40GB"),
+    Pool("gpu-shared", "g6e.48xlarge", 192, 1536, "bbc", (GPU, "shared"), 8, "NVIDIA-L40S"),
 )
 
 

@@ -23,6 +23,7 @@ def story(cluster: DemoCluster) -> Iterator[timedelta]:
     cluster.cordon(forgotten)
     yield from _setting_up(cluster)
     yield from _ordinary_days(cluster)
+    yield from _sharing_gpus(cluster)
     yield from _contest_for_gpus(cluster)
     yield from _before_the_sale(cluster)
     yield timedelta(minutes=55)
@@ -61,6 +62,19 @@ def _release(cluster: DemoCluster, ago: timedelta, app: App) -> Iterator[timedel
     cluster.start_rollout(app)
     yield ago - timedelta(minutes=1)
     cluster.finish_rollout(app)
+
+
+def _sharing_gpus(cluster: DemoCluster) -> Iterator[timedelta]:
+    yield timedelta(hours=16)
+    cluster.share_gpus("research", guaranteed=16, most=24)
+    cluster.share_gpus("vision", guaranteed=8, most=20)
+    cluster.deploy(apps.RENDERING)
+    # Research takes a part of its guarantee back.
+    yield timedelta(hours=13)
+    cluster.deploy(apps.PRETRAINING)
+    # The rest of it is too little for this gang, which therefore preempts nothing.
+    yield timedelta(hours=10)
+    cluster.deploy(apps.DISTILLATION)
 
 
 def _contest_for_gpus(cluster: DemoCluster) -> Iterator[timedelta]:
@@ -105,7 +119,7 @@ def _slips(cluster: DemoCluster) -> Iterator[timedelta]:
     cluster.kubelets.missing_images.add(unpublished.image)
     cluster.start_rollout(unpublished)
     yield timedelta(minutes=3)
-    cluster.deploy(apps.TRY_ON, apps.VECTORS)
+    cluster.deploy(apps.TRY_ON, apps.VECTORS, apps.PRICING)
     # No more pods come, but the scheduler tries the pending ones again.
     yield timedelta(minutes=1)
     elsewhere = "didn't match Pod's node affinity/selector"

@@ -13,6 +13,7 @@ from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.storage import PersistentVolumeClaim
 from scheduler_core.model.workloads import Job, workload_of
 from scheduler_core.plugins import build_engine
+from scheduler_core.simulate.demo import DEMO_CONFIG
 from scheduler_core.state import ClusterState, Delete, Put
 from tests.core.build import engine_of
 from tests.core.simulate.test_demo import BLOCKED
@@ -94,7 +95,7 @@ def test_hours_go_by_and_the_story_stays_as_it_is(demo):
     assert len({pod.spec.containers[0].image for pod in pods if "accounts" in pod.name}) > 10
     assert any(update.deleted and isinstance(update.obj, Job) for update in follower.updates)
 
-    engine = build_engine()
+    engine = build_engine(DEMO_CONFIG)
     for workload, count, plugin in BLOCKED.values():
         stuck = [pod for pod in state.waiting.values() if workload_of(pod)[1] == workload]
         assert len(stuck) == count

@@ -11,7 +11,7 @@ from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.storage import PersistentVolumeClaim
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.plugins import build_engine
-from scheduler_core.simulate.demo import build_demo
+from scheduler_core.simulate.demo import DEMO_CONFIG, build_demo
 from scheduler_core.snapshot import gaps, loads
 from scheduler_core.snapshot.stored import dumps
 from scheduler_core.state import ClusterState
@@ -40,7 +40,7 @@ def demo(request):
 
 @pytest.fixture(scope="module")
 def explainer(demo):
-    return Explainer.of(demo.snapshot, build_engine())
+    return Explainer.of(demo.snapshot, build_engine(DEMO_CONFIG))
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +79,9 @@ def test_the_journal_leads_from_the_checkpoint_to_the_snapshot(demo):
 
 
 def test_time_runs_forward_over_days_and_ends_before_now(demo, decisions):
-    for times in ([time for time, _ in demo.journal], [d.time for d in decisions]):
+    # A pod that waits at Permit is reported after pods that were tried later.
+    prompt = [d.time for d in decisions if not d.pod.startswith("research/")]
+    for times in ([time for time, _ in demo.journal], prompt):
         assert times == sorted(times)
         assert demo.checkpoint.taken_at <= times[0] < NOW - timedelta(days=7)
         assert NOW - timedelta(minutes=10) < times[-1] < NOW == demo.snapshot.taken_at
@@ -87,7 +89,7 @@ def test_time_runs_forward_over_days_and_ends_before_now(demo, decisions):
 
 def test_every_decision_replays_at_its_revision(demo, decisions):
     state = ClusterState(demo.checkpoint.objects)
-    engine = build_engine()
+    engine = build_engine(DEMO_CONFIG)
     for decision in decisions:
         for _, change in demo.journal[state.revision : decision.moment.revision]:
             state.apply(change)
@@ -96,8 +98,12 @@ def test_every_decision_replays_at_its_revision(demo, decisions):
         again = engine.decide(then, then.waiting[decision.pod], decision.time, seed=decision.seed)
         assert answer(again) == answer(decision), decision.pod
         # Only a replay runs the costly filters on nodes that were already rejected.
-        # A gated pod meets no filter at all until somebody asks about it.
-        skipped = again.filters if decision.outcome == "gated" else decision.unchecked
+        # A pod that is turned away meets no filter at all until somebody asks about it.
+        turned_away = decision.blockers and decision.blockers[0].stage in (
+            "PreEnqueue",
+            "PreFilter",
+        )
+        skipped = again.filters if turned_away else decision.unchecked
         assert blockers(again, skipped) == blockers(decision, skipped), decision.pod
 
 
@@ -136,7 +142,11 @@ def test_a_pod_is_pending_for(explainer, workload, count, plugin):
 
 
 def test_nothing_else_waits_for_a_node(explainer):
-    expected = {workload for workload, _, _ in BLOCKED.values()} | UNSERVED
+    expected = (
+        {workload for workload, _, _ in BLOCKED.values()}
+        | UNSERVED
+        | {"distill", "product-renders"}
+    )
     assert {workload_of(pod)[1] for pod in explainer.state.waiting.values()} == expected
 
 
@@ -147,10 +157,16 @@ def test_nobody_tried_the_pods_of_an_absent_scheduler(explainer, decisions):
 
 
 def test_one_pod_runs_where_it_preempted(explainer, decisions):
-    [decision] = [decision for decision in decisions if decision.preemption]
+    [decision] = [d for d in decisions if d.preemption and d.pod.startswith("ml/")]
     chosen, pod = decision.preemption.chosen, explainer.pod(decision.pod)
     assert (pod.spec.node_name, pod.status.phase) == (chosen.node, "Running")
     assert [explainer.knows(victim.pod) for victim in chosen.victims] == [False]
+
+
+def test_a_gang_took_its_guarantee_back_and_another_waits(explainer, decisions):
+    [decision] = [d for d in decisions if d.preemption and d.pod.startswith("research/pretrain")]
+    assert [victim.pod[:7] for victim in decision.preemption.chosen.victims] == ["vision/"] * 2
+    assert "4 of 6 fit" in explainer.explain(waiting(explainer, "distill")[0].key).verdict
 
 
 def test_two_pods_have_a_node_and_cannot_start(demo, explainer):

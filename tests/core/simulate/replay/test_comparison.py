@@ -3,10 +3,11 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from scheduler_core import InputError
+from scheduler_core import InputError, build_engine
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.storage import PersistentVolume
-from scheduler_core.simulate.demo import DemoWorld
+from scheduler_core.plugins.presets import with_preset
+from scheduler_core.simulate.demo import DEMO_CONFIG, DemoWorld
 from scheduler_core.simulate.replay import Recording, from_dump, replay
 from scheduler_core.simulate.replay.player import play
 from scheduler_core.simulate.replay.script import Script
@@ -94,10 +95,12 @@ def test_progress_only_goes_forward():
 def test_the_demos_own_config_gives_the_demos_past(demo):
     """Its scheduler breaks ties as a replay does, so nothing may differ."""
     recording = Recording(demo.checkpoint.objects, demo.journal, demo.checkpoint.taken_at, NOW)
-    result = replay(recording, SPREADING, PACKING)
+    result = replay(
+        recording, build_engine(DEMO_CONFIG), build_engine(with_preset(DEMO_CONFIG, "bin-packing"))
+    )
     assert result.as_recorded == result.comparable > 200
     ours, recorded = result.current.totals, result.recorded.totals
-    assert ours.preempted == 1
+    assert ours.preempted == 3
     assert ours.waited_seconds == pytest.approx(recorded.waited_seconds, rel=0.01)
     assert replace(ours, waited_seconds=0, longest_wait_seconds=0) == replace(
         recorded, waited_seconds=0, longest_wait_seconds=0

@@ -1,0 +1,64 @@
+"""How each gang stands."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from kscheduler_ui.clusters.cluster_at import ClusterAt
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.text import counted
+from scheduler_core.plugins.coscheduling import Coscheduling
+from scheduler_core.plugins.coscheduling.gang import Gang, gang_keys, gang_named
+
+STATES = ("partial", "waiting", "running", "idle")
+
+
+@dataclass(frozen=True)
+class GangRow:
+    at: ClusterAt
+    gang: Gang
+
+    @property
+    def waiting(self) -> list[Pod]:
+        return self.gang.pending + self.gang.gated
+
+    @property
+    def state(self) -> str:
+        gang = self.gang
+        if not (gang.placed or self.waiting):
+            return "idle"
+        if gang.placed and not gang.lacking:
+            return "running"
+        return (
+            "partial" if gang.placed and self.waiting else "waiting" if self.waiting else "running"
+        )
+
+    @cached_property
+    def sentence(self) -> str:
+        """For a gang that waits, this runs the engine."""
+        gang = self.gang
+        if self.state == "idle":
+            return "It has no pod that runs or waits."
+        if self.state == "running":
+            needs = f", and needs {gang.minimum:,}" if gang.group else ", and no PodGroup"
+            more = f" {counted(len(self.waiting), 'more pod')} could join." if self.waiting else ""
+            return f"It has {counted(len(gang.placed), 'pod')} placed{needs}.{more}"
+        pod = self.waiting[0]
+        if not self.at.runs(pod, Coscheduling.__name__):
+            return (
+                f"Its scheduler, {pod.scheduler_name}, has no Coscheduling in the config that "
+                "kscheduler knows, so its pods are judged one by one."
+            )
+        return self.at.remember(("gang", gang.key), lambda: self._reported(pod))
+
+    def _reported(self, pod: Pod) -> str:
+        explanation = self.at.explain(pod)
+        reports = (
+            r.text for r in explanation.decision.reports if r.plugin == Coscheduling.__name__
+        )
+        return next(reports, explanation.verdict)
+
+
+def gang_rows(at: ClusterAt) -> list[GangRow]:
+    """Trouble first."""
+    rows = (GangRow(at, gang_named(at.state, key)) for key in gang_keys(at.state))
+    return sorted(rows, key=lambda row: STATES.index(row.state))

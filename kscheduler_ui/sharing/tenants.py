@@ -1,0 +1,113 @@
+"""What each tenant is guaranteed, uses, borrows and waits for."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from kscheduler_ui.clusters.cluster_at import ClusterAt
+from scheduler_core.model.quantity import PODS
+from scheduler_core.model.text import counted, listed
+from scheduler_core.plugins.amounts import in_words
+from scheduler_core.plugins.capacity_scheduling import CapacityScheduling
+from scheduler_core.plugins.capacity_scheduling.tenant import Tenant, tenants
+from scheduler_core.plugins.fair_share_sort import dominant_share
+from scheduler_core.state.pod_info import PodInfo
+
+
+@dataclass(frozen=True)
+class Share:
+    resource: str
+    guaranteed: int
+    limit: int | None
+    used: int
+    waiting: int
+    scale: int
+    """The amount that fills the bar. It is the same for every tenant."""
+
+    @property
+    def borrowed(self) -> int:
+        return max(0, self.used - self.guaranteed)
+
+    @property
+    def bar(self) -> dict[str, str]:
+        """Where each part ends, in percent."""
+        ends = {
+            "guaranteed": self.guaranteed,
+            "own": self.used - self.borrowed,
+            "used": self.used,
+            "wanted": self.used + self.waiting,
+        }
+        return {
+            name: f"{min(100, 100 * end / (self.scale or 1)):.1f}" for name, end in ends.items()
+        }
+
+
+@dataclass(frozen=True)
+class TenantRow:
+    tenant: Tenant
+    shares: list[Share]
+    waiting_pods: int
+    dominant_percent: int
+    dominant_resource: str
+    unenforced: list[str]
+    """The schedulers of its waiting pods that do not run CapacityScheduling."""
+
+    @property
+    def owed(self) -> bool:
+        """Whether it waits while it has less than its guarantee."""
+        return not self.tenant.borrowed and any(
+            s.waiting and s.used < s.guaranteed for s in self.shares
+        )
+
+
+def tenant_rows(at: ClusterAt) -> list[TenantRow]:
+    found = {tenant.name: tenant for tenant in tenants(at.state)}
+    asked = {name: Counter[str]() for name in found}
+    pods, unenforced = Counter[str](), {name: set[str]() for name in found}
+    for pod in at.state.waiting.values():
+        if tenant := found.get(pod.namespace):
+            asked[tenant.name].update(tenant.governed(PodInfo(pod)))
+            pods[tenant.name] += 1
+            if not at.runs(pod, CapacityScheduling.__name__):
+                unenforced[tenant.name].add(pod.scheduler_name)
+    scales = Counter[str]()
+    for name, tenant in found.items():
+        for resource, least in tenant.guaranteed.items():
+            scales[resource] = max(
+                scales[resource], least, tenant.used[resource] + asked[name][resource]
+            )
+    rows = []
+    for name, tenant in found.items():
+        shares = [
+            Share(r, least, tenant.limit.get(r), tenant.used[r], asked[name][r], scales[r])
+            for r, least in sorted(tenant.guaranteed.items())
+        ]
+        share, resource = dominant_share(at.state, name)
+        rows.append(
+            TenantRow(
+                tenant, shares, pods[name], int(100 * share), resource, sorted(unenforced[name])
+            )
+        )
+    return sorted(
+        rows, key=lambda row: (not row.owed, not row.waiting_pods, not row.tenant.borrowed)
+    )
+
+
+def headline(rows: list[TenantRow]) -> str:
+    owed = [row.tenant.name for row in rows if row.owed]
+    borrowers = [row.tenant for row in rows if row.tenant.borrowed]
+    said = []
+    if owed:
+        verb = "has" if len(owed) == 1 else "have"
+        said.append(f"{listed(owed)} {verb} pods waiting, and less than the guarantee.")
+    if len(borrowers) == 1:
+        said.append(f"{borrowers[0].name} borrows {in_words(borrowers[0].borrowed)}.")
+    elif borrowers:
+        said.append(f"{counted(len(borrowers), 'tenant')} borrow.")
+    return " ".join(said) or "No tenant borrows, and none waits for its guarantee."
+
+
+def overpromised(at: ClusterAt, rows: list[TenantRow]) -> dict[str, int]:
+    """By how much the guarantees together exceed what the cluster has."""
+    promised = sum((Counter(row.tenant.guaranteed) for row in rows), Counter[str]())
+    whole = {name: sum(at.state.nodes.allocatable(name).tolist()) for name in (*promised, PODS)}
+    return {name: amount - whole[name] for name, amount in promised.items() if amount > whole[name]}
