@@ -44,25 +44,20 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.model.groups import ElasticQuota, PodGroup
 from scheduler_core.model.metrics import NODE_EXPIRY_SECONDS, NodeMetrics
 from scheduler_core.model.node import Node
-from scheduler_core.model.quantity import format_amount, resource_title
-from scheduler_core.model.text import counted, listed
-from scheduler_core.state.usage import MEASURED
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.quantity import format_amount, resource_title
 from scheduler_core.model.selectors import PodSelector, equalities
+from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import Service
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.pod_info import PodInfo
+from scheduler_core.state.usage import MEASURED
 
 __all__ = [
-    "NODE_EXPIRY_SECONDS",
-    "NodeMetrics",
-    "format_amount",
-    "resource_title",
-    "counted",
-    "listed",
-    "MEASURED",
     "MAX_SCORE",
+    "MEASURED",
+    "NODE_EXPIRY_SECONDS",
     "SYSTEM_PRIORITY",
     "Args",
     "Bind",
@@ -83,6 +78,7 @@ __all__ = [
     "Mask",
     "Node",
     "NodeFilter",
+    "NodeMetrics",
     "NodeScore",
     "NodeView",
     "Permit",
@@ -111,6 +107,10 @@ __all__ = [
     "VictimRules",
     "Wait",
     "WaitingRoom",
+    "counted",
     "equalities",
+    "format_amount",
+    "listed",
+    "resource_title",
     "scale_to_highest",
 ]

@@ -1,4 +1,4 @@
-"""How much of each node is requested."""
+"""How much of each node is requested, and how much is measured to be in use."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -9,12 +9,14 @@ import numpy as np
 
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from scheduler_core.model.meta import Condition, ObjectMeta
+from scheduler_core.model.metrics import NODE_EXPIRY_SECONDS
 from scheduler_core.model.node import POOL_LABELS, ZONE, Node, NodeSpec, NodeStatus
 from scheduler_core.model.quantity import CPU, MEMORY, PODS
 from scheduler_core.simulate.measures import GPU, NodeUse, columns
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Floats, Ints
 from scheduler_core.state.nodes import NodeTable
+from scheduler_core.state.usage import MEASURED
 
 TITLES = {CPU: "CPU", MEMORY: "Memory", GPU: "GPU", PODS: "Pods"}
 
@@ -24,6 +26,12 @@ class Usage:
     resource: str
     requested: int
     allocatable: int
+    used: int | None = None
+    """As measured, if every node concerned has a fresh sample."""
+
+    @property
+    def used_percent(self) -> int:
+        return 100 * (self.used or 0) // max(self.allocatable, 1)
 
     @property
     def title(self) -> str:
@@ -63,15 +71,25 @@ _STATUS_TAINTS = {
 
 
 class Loads:
-    def __init__(self, nodes: NodeTable, columns: Callable[[str], tuple[Ints, Ints]]) -> None:
+    def __init__(
+        self,
+        nodes: NodeTable,
+        columns: Callable[[str], tuple[Ints, Ints]],
+        at: ClusterAt | None = None,
+    ) -> None:
         """`columns` gives what is requested of a resource, and what there is, on each node."""
         self.nodes = nodes
         self._columns = cache(columns)
+        self._fresh = at.state.usage.fresh(at.now, NODE_EXPIRY_SECONDS) if at else nodes.none
+        self._used = (
+            {resource: at.state.usage.used(resource) for resource in MEASURED} if at else {}
+        )
+        self.measured = bool(self._fresh.any())
         self.shown = [CPU, MEMORY, *([GPU] if self._columns(GPU)[1].any() else [])]
 
     @classmethod
     def of(cls, at: ClusterAt) -> "Loads":
-        return at.remember("loads", lambda: cls(at.state.nodes, partial(columns, at.state)))
+        return at.remember("loads", lambda: cls(at.state.nodes, partial(columns, at.state), at))
 
     @classmethod
     def of_uses(cls, uses: Sequence[NodeUse]) -> "Loads":
@@ -103,8 +121,14 @@ class Loads:
 
     def usage(self, resource: str, rows: Sequence[int]) -> Usage:
         requested, allocatable = self._columns(resource)
+        used = self._used.get(resource) if self.measured and self._fresh[rows].all() else None
         # Summed as Python's integers, which many nodes' bytes cannot overflow.
-        return Usage(resource, sum(requested[rows].tolist()), sum(allocatable[rows].tolist()))
+        return Usage(
+            resource,
+            sum(requested[rows].tolist()),
+            sum(allocatable[rows].tolist()),
+            None if used is None else sum(used[rows].tolist()),
+        )
 
     def fractions(self, resource: str) -> Floats:
         """For each node, the share that is requested. NaN where it has none of the resource."""

@@ -13,6 +13,7 @@ from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
 from kscheduler_ui.live.presence import presence_of
 from kscheduler_ui.web.errors import MissingError
 from kscheduler_ui.web.paging import page_of
+from scheduler_core.model.metrics import NodeMetrics
 
 
 @require_safe
@@ -82,5 +83,7 @@ def node(request: HttpRequest, scope: Scope, at: ClusterAt, name: str) -> Page:
         "node": summary.node,
         "labels": sorted(summary.node.metadata.labels.items()),
         "room": loads.room(at.state, row),
+        "measured": summary.usages[0].used is not None,
+        "sample": at.state.objects.get(NodeMetrics, name),
         "nominated": sorted(key for key, to in at.state.nominations.items() if to == name),
     }

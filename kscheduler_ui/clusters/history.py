@@ -1,7 +1,7 @@
 """Writing and reading a cluster's history."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import chain, count
 from pathlib import Path
@@ -16,6 +16,7 @@ from scheduler_core.explain.explainer import cluster_version
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.config_file import config_digest, dump_config
 from scheduler_core.live.journal import Entry, decode_journal, encode_journal
+from scheduler_core.model.metrics import Sample
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
@@ -89,11 +90,34 @@ def add_changes(cluster: Cluster, after: int, entries: Sequence[Entry]) -> None:
             cluster=cluster,
             after=after + start,
             until=after + start + len(chunk),
+            samples_before=cluster.samples,
             first_time=chunk[0][0],
             last_time=chunk[-1][0],
             data=data,
         )
+        if samples := count_samples(chunk):
+            cluster.samples += samples
+            Cluster.objects.filter(pk=cluster.pk).update(samples=F("samples") + samples)
     _reach(cluster, after + len(entries))
+
+
+def count_samples(entries: Iterable[Entry]) -> int:
+    return sum(issubclass(change.kind, Sample) for _, change in entries)
+
+
+def count_changes(cluster: Cluster, after: int, until: int) -> int:
+    """Between two stored revisions, leaving out measured use."""
+    return until - after - (_samples_at(cluster, until) - _samples_at(cluster, after))
+
+
+def _samples_at(cluster: Cluster, revision: int) -> int:
+    chunks = JournalChunk.objects.filter(cluster=cluster).order_by("until")
+    chunk = chunks.filter(until__gt=revision).first() or chunks.last()
+    if chunk is None:
+        return 0
+    taken = max(revision - chunk.after, 0)
+    entries = decode_journal(bytes(chunk.data))[:taken] if taken else []
+    return chunk.samples_before + count_samples(entries)
 
 
 def count_bytes(cluster: Cluster, size: int) -> None:

@@ -22,6 +22,8 @@ class Cluster(models.Model):
     source = models.CharField(max_length=10, choices=Source)
     revision = models.BigIntegerField(default=0)
     """The highest that was ever stored."""
+    samples = models.BigIntegerField(default=0)
+    """How many of its revisions only brought measured use, and so are not counted as changes."""
     version = models.TextField(blank=True)
     """Of Kubernetes, at its newest checkpoint."""
     last_decision = models.BigIntegerField(default=0)
@@ -93,6 +95,8 @@ class JournalChunk(models.Model):
     cluster = models.ForeignKey(Cluster, models.CASCADE)
     after = models.BigIntegerField()
     until = models.BigIntegerField()
+    samples_before = models.BigIntegerField(default=0)
+    """The cluster's `samples` at revision `after`."""
     first_time = models.DateTimeField()
     last_time = models.DateTimeField()
     data = models.BinaryField()

@@ -4,13 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kscheduler_ui.clusters.pod_index import status_of
+from kscheduler_ui.web.tags import utc
 from scheduler_core.model.affinity import Affinity, PodAffinity, PodAffinityTerm
+from scheduler_core.model.metrics import PodMetrics
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import format_amount, resource_title
 from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.selectors import LabelSelector, selector_text
 from scheduler_core.model.text import place_word
 from scheduler_core.model.workloads import workload_of
+from scheduler_core.plugins.coscheduling.gang import key_of
+from scheduler_core.state.usage import MEASURED
 
 # Admission gives every pod these two, so they tell nothing about it.
 _UNIVERSAL_TOLERATIONS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
@@ -19,10 +23,15 @@ _UNIVERSAL_TOLERATIONS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/un
 @dataclass(frozen=True)
 class PodFacts:
     pod: Pod
+    sample: PodMetrics | None = None
 
     @property
     def status(self) -> str:
         return status_of(self.pod)
+
+    @property
+    def gang(self) -> str:
+        return key_of(self.pod)
 
     @property
     def workload(self) -> str:
@@ -38,6 +47,7 @@ class PodFacts:
         rows = {
             "Requests": [f"{format_amount(r, n)} {resource_title(r)}" for r, n in requests]
             or ["nothing"],
+            "Measured use": self._measured(),
             "Priority": [
                 f"{priority} ({name})" if (name := spec.priority_class_name) else priority
             ],
@@ -72,6 +82,16 @@ class PodFacts:
             "Labels": [f"{key}={value}" for key, value in sorted(pod.metadata.labels.items())],
         }
         return [(title, values) for title, values in rows.items() if values]
+
+    def _measured(self) -> list[str]:
+        if self.sample is None or self.sample.timestamp is None:
+            return []
+        requests, lines = pod_requests(self.pod)[0], []
+        for resource in MEASURED:
+            used, asked = self.sample.used(resource), requests.get(resource)
+            share = f", {100 * used // asked:,}% of its request" if asked else ""
+            lines.append(f"{format_amount(resource, used)} {resource_title(resource)}{share}")
+        return [*lines, f"at {utc(self.sample.timestamp)}"]
 
 
 def _node_rules(affinity: Affinity) -> Iterator[str]:

@@ -17,6 +17,7 @@ from kscheduler_ui.web.errors import MissingError
 from scheduler_core import InputError
 from scheduler_core.explain.notes import about_pod
 from scheduler_core.model.pod import Pod
+from scheduler_core.state.usage import fresh_pod_sample
 
 _TEMPLATE = "decisions/decision.html"
 _MOST_ATTEMPTS = 200
@@ -33,7 +34,8 @@ def pod(request: HttpRequest, scope: Scope, at: ClusterAt, key: str) -> Page:
         store.attempts_of(scope.cluster, key).filter(revision__lte=at.revision)[:_MOST_ATTEMPTS]
     )
     stored = _accounting_for(found, attempts)
-    context: dict[str, Any] = {"key": key, "attempts": attempts, "facts": found and PodFacts(found)}
+    facts = found and PodFacts(found, fresh_pod_sample(at.state, found, at.now))
+    context: dict[str, Any] = {"key": key, "attempts": attempts, "facts": facts}
     if found and found.awaits_node:
         context |= {"pod_events": autoscaler_events(at, found), "ours": at.is_ours(found)}
     if stored:

@@ -21,6 +21,7 @@ from kscheduler_ui.live.models import Following
 from scheduler_core.live.journal import Entry
 from scheduler_core.live.records import Record
 from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.metrics import Sample
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.state import Change, Put
 
@@ -35,6 +36,8 @@ _RETRY_SECONDS = 1
 _CHECKPOINT_AGE = timedelta(hours=1)
 _CHECKPOINT_CHANGES = 2_000
 _SPANS_KEPT = 8
+# Samples of measured use are quick to apply, and would else have checkpoints fill the store.
+_SAMPLES_A_CHANGE = 4
 
 
 @dataclass
@@ -44,6 +47,8 @@ class _Mark:
     revision: int
     time: datetime
     bytes_written: int
+    samples: int = 0
+    """How many of the revisions since then only brought measured use."""
 
 
 class Recorder:
@@ -110,6 +115,8 @@ class Recorder:
             time, change = item
             self._changes.append(item)
             self._revision += 1
+            if self._last and issubclass(change.kind, Sample):
+                self._last.samples += 1
             self._source = replace(self._source, taken_at=time)
             if isinstance(change, Put):
                 self._objects[change.kind, change.key] = change.obj
@@ -139,6 +146,7 @@ class Recorder:
     def _keep_house(self, last: _Mark) -> None:
         """Checkpoints come often enough for a moment to be rebuilt, and old ones dropped, soon."""
         now, changes = timezone.now(), self._revision - last.revision
+        changes -= last.samples - last.samples // _SAMPLES_A_CHANGE
         due = (
             now - last.time > _CHECKPOINT_AGE
             or changes > max(_CHECKPOINT_CHANGES, len(self._objects) // 4)

@@ -7,6 +7,7 @@ from operator import itemgetter
 
 from django.db.models import OuterRef, Subquery
 
+from kscheduler_ui.clusters.history import count_changes
 from kscheduler_ui.clusters.models import Checkpoint, Cluster, JournalChunk
 from kscheduler_ui.clusters.scope import Scope
 from scheduler_core.live.journal import decode_journal
@@ -32,7 +33,7 @@ class Span:
 
     @property
     def changes(self) -> int:
-        return self.last - self.first
+        return count_changes(self.cluster, self.first, self.last)
 
     def moment_at(self, time: datetime) -> Scope:
         """The last one that is not later than `time`."""

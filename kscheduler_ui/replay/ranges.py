@@ -16,12 +16,14 @@ from kscheduler_ui.web.tags import utc
 from scheduler_core import InputError
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.live.journal import Entry
+from scheduler_core.model.metrics import Sample
 from scheduler_core.model.snapshot import Snapshot
 
 # A range is held in memory whole.
 MOST_CHANGES = 250_000
 
 _USUAL_CHANGES = 50_000
+_USUAL_REVISIONS = 1_000_000
 _SECOND = timedelta(seconds=1)
 
 
@@ -37,9 +39,12 @@ class Range:
         """The cluster at the start, and its changes. Raises InputError and MissingError."""
         with open_cluster(self.cluster, self.after) as at:
             snapshot = at.snapshot()
-        journal = list(history.changes_between(self.cluster, self.after, self.until))
-        if len(journal) < self.until - self.after:
-            last = journal[-1][0] if journal else self.start
+        journal, reached, last = [], self.after, self.start
+        for last, change in history.changes_between(self.cluster, self.after, self.until):
+            reached += 1
+            if not issubclass(change.kind, Sample):
+                journal.append((last, change))
+        if reached < self.until:
             raise InputError(f"The changes after {utc(last)} are no longer stored.")
         return snapshot, journal
 
@@ -71,7 +76,7 @@ def find_range(cluster: Cluster, start: datetime, end: datetime) -> Range:
     found = Range(
         cluster, start, max(start, end), _revision_at(span, start), _revision_at(span, end)
     )
-    if (changes := found.until - found.after) > MOST_CHANGES:
+    if (changes := history.count_changes(cluster, found.after, found.until)) > MOST_CHANGES:
         raise InputError(
             f"This range has {changes:,} changes, and a replay takes {MOST_CHANGES:,}. "
             "Choose a shorter one."
@@ -85,7 +90,7 @@ def usual_range(spans: list[Span], until: datetime | None) -> tuple[datetime, da
     span = next((each for each in reversed(begun) if each.changes), begun[-1])
     end = min(until, span.end) if until and until > span.start else span.end
     length, last = end - span.start, _revision_at(span, end)
-    while length > _SECOND and last - _revision_at(span, end - length) > _USUAL_CHANGES:
+    while length > _SECOND and _is_slow(span.cluster, _revision_at(span, end - length), last):
         length /= 2
     return (end - length).replace(microsecond=0), end.replace(microsecond=0)
 
@@ -100,6 +105,14 @@ def config_at(cluster: Cluster, revision: int | None) -> tuple[SchedulerConfig, 
     if found is None:
         raise MissingError(f"This moment of {cluster.name} is not stored.")
     return joint_config(found.configuration, found.own_configuration), found.configuration
+
+
+def _is_slow(cluster: Cluster, after: int, until: int) -> bool:
+    """Samples of measured use are not replayed, but they have to be read."""
+    return (
+        until - after > _USUAL_REVISIONS
+        or history.count_changes(cluster, after, until) > _USUAL_CHANGES
+    )
 
 
 def _revision_at(span: Span, time: datetime) -> int:

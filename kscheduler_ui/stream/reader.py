@@ -61,5 +61,6 @@ class Reader:
             "newest": cluster.last_decision,
         }
         if self._form != "json":
+            message["changes"] = cluster.revision - cluster.samples
             message["html"] = render_to_string("live/presence.html", {"presence": presence})
         return message

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
 from http import HTTPStatus
@@ -11,10 +11,12 @@ from scheduler_core.cluster.connection import ApiError, ClusterError, Connection
 from scheduler_core.cluster.follower import LONGEST_RETRY_SECONDS, Follower, StoppedError
 from scheduler_core.cluster.listing import refusal_warnings, server_version, snapshot_of
 from scheduler_core.cluster.pacing import Backoff
+from scheduler_core.cluster.polling import SAMPLED, Poller
 from scheduler_core.cluster.ports import Health, Update
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.kinds import WATCHED
 from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.metrics import Sample
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
@@ -26,7 +28,9 @@ _STOP_SECONDS = 2.0
 class ClusterFeed:
     """A `ports.Feed`, with a thread for each kind. It is started once."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, sampled: Iterable[type[Sample]] = SAMPLED) -> None:
+        self.sampled = set(sampled)
+        """Polled from `start` on. Samples come only as updates, and never bear on health."""
         self._connection = connection
         self._followers = {m: Follower(connection, m, self._reconnect) for m in WATCHED}
         self._threads: list[threading.Thread] = []
@@ -39,6 +43,9 @@ class ClusterFeed:
         if version is None:
             return None
         taken_at = datetime.now(UTC)
+        for model in self.sampled:
+            poll, name = Poller(self._connection, model, self._stopped).run, f"poll-{model.plural}"
+            threading.Thread(target=poll, args=(listener,), name=name, daemon=True).start()
         followers = self._followers.values()
         for each in followers:
             name = f"watch-{each.model.plural}"

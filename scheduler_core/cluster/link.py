@@ -9,6 +9,7 @@ from scheduler_core.cluster.lease import DEFAULT_NAMESPACE, LeaseElection
 from scheduler_core.cluster.lock import LeaseLock
 from scheduler_core.cluster.ports import EvictionLink, Link
 from scheduler_core.cluster.writer import DEFAULT_BURST, DEFAULT_QPS, ApiWriter
+from scheduler_core.model.metrics import NodeMetrics, PodMetrics
 
 
 def link_to(
@@ -33,8 +34,10 @@ def eviction_link_to(
     connection: Connection, lease_namespace: str = DEFAULT_NAMESPACE, *, who: str, **timings: float
 ) -> EvictionLink:
     """Sends nothing yet. Another run that finds the lock taken is told of `who`."""
+    feed = ClusterFeed(connection, [NodeMetrics])
     return EvictionLink(
-        ClusterFeed(connection),
+        feed,
         LeaseLock(connection, lease_namespace, who, **timings),
         ApiEvictor(connection, lease_namespace),
+        partial(feed.sampled.add, PodMetrics),
     )

@@ -14,7 +14,7 @@ from scheduler_core.model.decoding import decode_json
 from scheduler_core.model.defaults import Defaults
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.event import KEPT_REASONS, Event
-from scheduler_core.model.kinds import KINDS
+from scheduler_core.model.kinds import WATCHED
 from scheduler_core.model.meta import KubeObject, Struct
 from scheduler_core.model.sharing import SharedParts
 from scheduler_core.model.snapshot import Snapshot
@@ -185,7 +185,7 @@ def snapshot_of(
         list(objects),
         # A kind that is not served has no objects, so nothing is missing.
         listed_kinds=frozenset(
-            kind for kind, model in KINDS.items() if refused.get(model) != HTTPStatus.FORBIDDEN
+            model.__name__ for model in WATCHED if refused.get(model) != HTTPStatus.FORBIDDEN
         ),
         warnings=refusal_warnings(refused),
         server_version=version,

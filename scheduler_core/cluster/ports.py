@@ -163,3 +163,5 @@ class EvictionLink(NamedTuple):
     feed: Feed
     lock: Lock
     evictor: Evictor
+    sample_pods: Callable[[], None] = lambda: None
+    """Before the feed starts: have it read pods' measured use too, which few plans need."""

@@ -18,6 +18,7 @@ from scheduler_core.cluster.listing import (
     server_version,
     snapshot_of,
 )
+from scheduler_core.cluster.polling import OneReading
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.kinds import WATCHED
 from scheduler_core.model.meta import KubeObject
@@ -47,6 +48,7 @@ def read_cluster(
 def _read(connection: Connection, progress: Progress | None) -> Snapshot:
     taken_at = datetime.now(UTC)
     version = server_version(connection)
+    reading = OneReading(connection)
     objects: list[KubeObject] = []
     refused: dict[Model, int] = {}
     for model in WATCHED:
@@ -62,4 +64,4 @@ def _read(connection: Connection, progress: Progress | None) -> Snapshot:
         objects += listing.objects.values()
     if refused.get(Node) == refused.get(Pod) == HTTPStatus.FORBIDDEN:
         raise InputError("you may list neither nodes nor the pods of all namespaces")
-    return snapshot_of(objects, refused, version, taken_at)
+    return snapshot_of(objects + reading.samples(), refused, version, taken_at)

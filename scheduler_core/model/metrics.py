@@ -10,7 +10,10 @@ from scheduler_core.model.quantity import CPU, Quantity, ResourceList, to_amount
 NODE_POLL_SECONDS = 30
 POD_POLL_SECONDS = 300
 NODE_EXPIRY_SECONDS = 180
-POD_EXPIRY_SECONDS = 900
+
+# Every sample is an entry in history, so a large cluster is asked less often.
+_MOST_SAMPLES_A_SECOND = 84
+_POLLS_TO_EXPIRY = 3
 
 
 class Sample(KubeObject, frozen=True):
@@ -68,6 +71,16 @@ class PodMetrics(Sample, frozen=True):
     def used(self, resource: str) -> int:
         """Over all containers: millicores for CPU, bytes for memory."""
         return sum(_amount(container.usage, resource) for container in self.containers)
+
+
+def poll_seconds(kind: type[Sample], count: int) -> float:
+    """How often that many samples are read."""
+    usual = NODE_POLL_SECONDS if kind is NodeMetrics else POD_POLL_SECONDS
+    return max(usual, count / _MOST_SAMPLES_A_SECOND)
+
+
+def pod_expiry_seconds(count: int) -> float:
+    return _POLLS_TO_EXPIRY * poll_seconds(PodMetrics, count)
 
 
 def _amount(usage: ResourceList, resource: str) -> int:

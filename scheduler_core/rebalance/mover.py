@@ -25,6 +25,7 @@ from scheduler_core.simulate.workloads import renamed
 from scheduler_core.state import Change, ClusterState, Delete, Put
 from scheduler_core.state.objects import Kind
 from scheduler_core.state.pod_info import PodInfo
+from scheduler_core.state.usage import own_sample
 
 # These make a replacement only once the old pod is gone. Other controllers make it at once.
 _WAITING_CONTROLLERS = ("StatefulSet", "DaemonSet")
@@ -79,6 +80,8 @@ class Mover:
         leaving = replace(pod, metadata=replace(pod.metadata, deletion_timestamp=sandbox.now))
         sandbox.put(leaving)
         fresh = sandbox.create(renamed(fresh, f"{pod.name} (moved)"))
+        if sample := own_sample(self.state.objects, pod):
+            sandbox.put(replace(sample, metadata=replace(sample.metadata, name=fresh.name)))
         attempt = self.attempt(fresh)
         if attempt.decision.outcome == "unschedulable":
             sandbox.remove(leaving)

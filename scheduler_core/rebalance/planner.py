@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted
-from scheduler_core.rebalance.balance import balance_of
+from scheduler_core.rebalance.balance import balance_of, measured_balance
 from scheduler_core.rebalance.candidates import Candidate
 from scheduler_core.rebalance.controllers import risk_of
 from scheduler_core.rebalance.evictor import Evictor
@@ -23,6 +23,10 @@ from scheduler_core.simulate.backlog import Progress
 from scheduler_core.state import ClusterState
 
 _ALWAYS_SCORED_NODES = 100
+_BY_MEASURED_USE = (
+    "LowNodeUtilization went by measured use from metrics.k8s.io, and takes each moved pod to use "
+    "as much on its new node. The figures for before and after are of requests."
+)
 
 
 def make_plan(
@@ -53,7 +57,7 @@ def plan_and_state(
 ) -> tuple[Plan, ClusterState]:
     """The plan, and the cluster after it."""
     selection, judge = select(policy, state, now), Judge(state, engine, now, seed)
-    goal = cache(partial(goal_of, policy))
+    goal = cache(partial(goal_of, policy, now=now))
     entries = []
     for candidate in selection.candidates:
         wanted = candidate.pod.key not in leave_out
@@ -69,6 +73,10 @@ def plan_and_state(
     balances = balance_of(state), balance_of(judge.mover.state)
     notes = [*judge.mover.sandbox.notes, *_caveats(state, engine, entries), *engine.warnings]
     verdict = verdict_of(entries, protected, findings, *balances)
+    if policy.measuring:
+        notes.insert(0, _BY_MEASURED_USE)
+        measured = measured_balance(state, now), measured_balance(judge.mover.state, now)
+        verdict = verdict_of(entries, protected, findings, *measured, measured=True)
     return Plan(verdict, entries, protected, findings, *balances, notes), judge.mover.state
 
 
@@ -76,7 +84,8 @@ def recheck(
     entry: Entry, policy: Policy, state: ClusterState, engine: Engine, now: datetime
 ) -> Entry:
     """The entry, judged afresh on a later state. Changes nothing."""
-    pod, goal = state.objects.get(Pod, entry.pod), goal_of(policy, entry.profile, entry.strategy)
+    pod = state.objects.get(Pod, entry.pod)
+    goal = goal_of(policy, entry.profile, entry.strategy, now)
     if pod is None or (pod.metadata.uid, pod.spec.node_name) != (entry.uid, entry.source):
         return _lapsed(entry, "It is gone already.")
     step = next(

@@ -60,7 +60,7 @@ class PolicySpec(Section, frozen=True):
     max_no_of_pods_to_evict_total: Count | None = None
     grace_period_seconds: Count | None = None
     eviction_failure_event_notification: bool = False
-    # Only metricsUtilization would use these.
+    # metrics.k8s.io is read whatever these say.
     metrics_collector: dict[str, Any] = {}
     metrics_providers: tuple[dict[str, Any], ...] = ()
 
@@ -84,6 +84,11 @@ class Policy:
     @property
     def strategies(self) -> list[str]:
         return distinct(step.strategy.name for step in self.steps)
+
+    @property
+    def measuring(self) -> set[tuple[str, str]]:
+        """The profile and strategy of each step that goes by measured use."""
+        return {(s.profile, s.strategy.name) for s in self.steps if s.strategy.is_measuring}
 
 
 def policy_from(document: dict[str, Any]) -> Policy:

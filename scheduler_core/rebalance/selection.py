@@ -5,7 +5,6 @@ from collections.abc import Callable
 from datetime import datetime
 from functools import cache
 
-from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import Selector, selector_text
 from scheduler_core.rebalance.candidates import Goal, Selection
@@ -56,7 +55,7 @@ def still_selects(policy: Policy, step: Step, state: ClusterState, pod: Pod, now
     return pod.key in ledger.candidates
 
 
-def goal_of(policy: Policy, profile: str, strategy: str) -> Goal | None:
+def goal_of(policy: Policy, profile: str, strategy: str, now: datetime) -> Goal | None:
     """None for a strategy whose point is the deletion itself."""
     moving = {
         (step.profile, step.strategy.name): step.strategy
@@ -68,7 +67,7 @@ def goal_of(policy: Policy, profile: str, strategy: str) -> Goal | None:
         return None
     rank = MOVING.index(type(own))
     guarded = [other for other in moving.values() if MOVING.index(type(other)) <= rank]
-    return _Goal(own, guarded, policy.node_selector)
+    return _Goal(own, guarded, policy.node_selector, now)
 
 
 def default_protection(state: ClusterState, pod: Pod) -> str:
@@ -89,13 +88,16 @@ class _Goal:
     Otherwise two strategies of one policy could pass a pod back and forth for ever.
     """
 
-    def __init__(self, own: MovingStrategy, guarded: list[MovingStrategy], nodes: Selector) -> None:
+    def __init__(
+        self, own: MovingStrategy, guarded: list[MovingStrategy], nodes: Selector, now: datetime
+    ) -> None:
         self._own, self._guarded, self._nodes = own, guarded, nodes
+        self._now = now
         self._last: tuple[object, Callable[[int], str]] | None = None
 
     def objection(self, state: ClusterState, pod: Pod, node: str) -> str:
         # Thousands of tied nodes are asked about in a row, so the last measure is kept.
-        moment = state, state.objects.version(Pod), state.objects.version(Node), pod.key
+        moment = state, state.revision, state.objects.version(Pod), pod.key
         last = self._last
         if last is None or last[0] != moment:
             last = self._last = moment, self._measure(state, pod)
@@ -111,9 +113,11 @@ class _Goal:
         nodes = ready_nodes(state, self._nodes)
         if not nodes[source]:
             return lambda row: f"{pod.spec.node_name} is no longer Ready, or no longer selected"
-        own = self._own.measure(state, info, nodes)
+        own = self._own.measure_at(state, info, nodes, self._now)
         guarded = [other for other in self._guarded if not other.scope().exclusion(pod)]
-        others = cache(lambda: [other.measure(state, info, nodes) for other in guarded])
+        others = cache(
+            lambda: [other.measure_at(state, info, nodes, self._now) for other in guarded]
+        )
         return lambda row: (
             own.objection(row) or next(filter(None, (other.harm(row) for other in others())), "")
         )

@@ -24,6 +24,8 @@ def verdict_of(
     findings: Sequence[Finding],
     before: Balance,
     after: Balance,
+    *,
+    measured: bool = False,
 ) -> str:
     if not entries:
         return (
@@ -38,7 +40,7 @@ def verdict_of(
         f"{verb} {counted(verdicts[verb], 'pod')}" for verb in ("move", "remove") if verdicts[verb]
     )
     rest = f" Of the other {verdicts['skip']:,} selected, {reasons}." if obstacles else ""
-    return f"{deeds.capitalize()}{_effect(before, after)}.{rest}"
+    return f"{deeds.capitalize()}{_effect(before, after, measured)}.{rest}"
 
 
 def _why_none(protected: Sequence[Protected], findings: Sequence[Finding]) -> str:
@@ -49,16 +51,16 @@ def _why_none(protected: Sequence[Protected], findings: Sequence[Finding]) -> st
     return ""
 
 
-def _effect(before: Balance, after: Balance) -> str:
+def _effect(before: Balance, after: Balance, measured: bool) -> str:
     if (emptied := before.nodes_in_use - after.nodes_in_use) > 0:
         return f", which frees {counted(emptied, 'node')}"
     gains = {name: before.deviation[name] - after.deviation[name] for name in (CPU, MEMORY)}
     name = max(gains, key=lambda resource: gains[resource])
     if gains[name] < _WORTH_SAYING_POINTS:
         return ""
+    what = "measured " * measured + resource_title(name)
     return (
-        f", which takes the nodes' {resource_title(name)} use from {span(before, name)} "
-        f"to {span(after, name)}"
+        f", which takes the nodes' {what} use from {span(before, name)} to {span(after, name)}"
     ) * (span(before, name) != span(after, name))
 
 

@@ -19,6 +19,7 @@ from scheduler_core.model.workloads import ReplicationController, Workload
 from scheduler_core.simulate import placing, pod_claims
 from scheduler_core.simulate.scenario import MOST_NEW_PODS
 from scheduler_core.state import Change, ClusterState, Delete, Put
+from scheduler_core.state.usage import sample_without
 
 Why = Literal["pending", "displaced", "preempted", "new"]
 
@@ -135,6 +136,8 @@ class Sandbox:
         self.removed.setdefault(pod.key, pod)
         self.draining.discard(pod.key)
         self.lost.pop(pod.key, None)
+        if cooler := sample_without(self.state, pod):
+            self.put(cooler)
         self.delete(pod)
         for change in list(pod_claims.released_by(pod, self.state)):
             self.happen(change)

@@ -52,7 +52,7 @@
       addRows(message);
     } else {
       Idiomorph.morph(presence, message.html, { morphStyle: "innerHTML" });
-      refreshIfStale([message.revision, message.newest, message.state, message.phase].join());
+      refreshIfStale([message.changes, message.newest, message.state, message.phase].join());
     }
   }
 

@@ -7,7 +7,7 @@ from scheduler_core.cluster import follower, listing
 from scheduler_core.cluster.connection import Connection
 from scheduler_core.cluster.feed import ClusterFeed
 from scheduler_core.model.event import Event
-from scheduler_core.model.kinds import KINDS
+from scheduler_core.model.kinds import WATCHED
 from scheduler_core.model.pod import Pod
 from tests.cluster.objects import patch
 from tests.cluster.rbac import USER
@@ -75,7 +75,7 @@ def test_a_snapshot_in_pages_and_then_each_change(plane, follow, monkeypatch):
     pods = plane.create_all([pod(name) for name in "abcde"])
     following = follow()
     assert [each.name for each in following.snapshot.of(Pod)] == list("abcde")
-    assert following.snapshot.listed_kinds == KINDS.keys()
+    assert following.snapshot.listed_kinds == {kind.__name__ for kind in WATCHED}
     assert following.connected()
     assert following.feed.health().warnings == ()
 
@@ -199,7 +199,7 @@ def test_a_server_that_sheds_load_is_waited_for(plane, follow, monkeypatch):
     monkeypatch.setattr("scheduler_core.cluster.connection.pause", no_pause)
     following = follow()
     eventually(following.connected)
-    assert following.snapshot.listed_kinds == KINDS.keys()
+    assert following.snapshot.listed_kinds == {kind.__name__ for kind in WATCHED}
     assert min(refusals) >= 1
 
 

@@ -9,7 +9,7 @@ from scheduler_core.cluster.reader import default_namespace, read_cluster
 from scheduler_core.model.devices import ResourceSlice
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.event import Event
-from scheduler_core.model.kinds import KINDS
+from scheduler_core.model.kinds import WATCHED
 from scheduler_core.model.pod import Pod
 from scheduler_core.snapshot import FETCH_COMMAND, load
 from tests.cluster.controlplane import binary, control_plane, free_port, running
@@ -61,7 +61,7 @@ def test_reads_every_kind_page_by_page(cluster, monkeypatch):
 
     assert [obj.key for obj in snapshot.of(Pod)] == POD_KEYS
     assert [event.reason for event in snapshot.of(Event)] == ["FailedScheduling"]
-    assert snapshot.listed_kinds == KINDS.keys()
+    assert snapshot.listed_kinds == {kind.__name__ for kind in WATCHED}
     assert snapshot.warnings == ()
     assert snapshot.server_version.startswith("v1.34")
     assert "Listing pods (4 so far)" in reports

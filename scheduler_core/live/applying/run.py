@@ -57,13 +57,17 @@ def apply_plan(
             _halt_for(link.lock.take(heed_ledger))
         except HaltError as halt:
             return _never_begun(entries, str(halt))
-        return _make_all([Move(entry, means) for entry in entries], means)
+        sampled = [e.pod for e in entries if (e.profile, e.strategy) in policy.measuring]
+        if sampled:
+            link.sample_pods()
+        return _make_all([Move(entry, means) for entry in entries], means, sampled)
 
 
-def _make_all(moves: list[Move], means: Means) -> Summary:
+def _make_all(moves: list[Move], means: Means, sampled: list[str]) -> Summary:
     why_stopped = ""
     try:
         means.view.open()
+        means.view.await_samples(sampled)
         for move in moves:
             move.make()
             if move.disturbed and move is not moves[-1]:

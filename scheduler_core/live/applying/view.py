@@ -9,6 +9,8 @@ from queue import SimpleQueue
 from scheduler_core.cluster.pacing import Guard
 from scheduler_core.cluster.ports import Feed, Update
 from scheduler_core.framework.clock import Clock
+from scheduler_core.model.metrics import NodeMetrics, PodMetrics
+from scheduler_core.model.pod import Pod
 from scheduler_core.state import ClusterState, Delete, Put
 
 BLIND_SECONDS = 60
@@ -60,6 +62,18 @@ class View:
             if current and self.seconds_since(began) >= seconds:
                 return False
             time.sleep(_POLL_SECONDS)
+
+    def await_samples(self, pods: list[str]) -> None:
+        """A feed starts without measured use. If none comes, each move will say so."""
+
+        def have_come() -> bool:
+            objects = self.state.objects
+            return len(objects.of(NodeMetrics)) > 0 and all(
+                key in objects.of(PodMetrics) or key not in objects.of(Pod) for key in pods
+            )
+
+        if pods:
+            self.wait(have_come, BLIND_SECONDS)
 
     def pause(self, seconds: float) -> None:
         self.wait(lambda: False, seconds)

@@ -1,5 +1,6 @@
 """What every strategy has."""
 
+from datetime import datetime
 from typing import ClassVar, Literal, Protocol
 
 from scheduler_core.framework.config import Section
@@ -30,6 +31,11 @@ class Strategy(Section, frozen=True):
     def check(self) -> None:
         """Raises InputError for arguments that their types alone let through."""
 
+    @property
+    def is_measuring(self) -> bool:
+        """Whether it goes by measured use."""
+        return False
+
     def scope(self) -> Scope:
         raise NotImplementedError
 
@@ -44,6 +50,10 @@ class MovingStrategy(Strategy, frozen=True):
     def measure(self, state: ClusterState, info: PodInfo, nodes: Mask) -> Measure:
         """`nodes` are those that take part."""
         raise NotImplementedError
+
+    def measure_at(self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime) -> Measure:
+        """For a strategy whose facts go stale."""
+        return self.measure(state, info, nodes)
 
 
 class Filtered(Strategy, frozen=True):

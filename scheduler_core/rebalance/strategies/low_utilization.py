@@ -1,6 +1,6 @@
 """LowNodeUtilization: moves pods from overused nodes, while some node is underused."""
 
-from typing import Any
+from datetime import datetime
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from scheduler_core.model.meta import Count
 from scheduler_core.model.quantity import resource_title
 from scheduler_core.model.text import listed
 from scheduler_core.rebalance.strategies.base import Measure
+from scheduler_core.rebalance.strategies.measured import MeasuredUsage, MetricsUtilization
 from scheduler_core.rebalance.strategies.usage import (
     Drain,
     Percents,
@@ -33,12 +34,15 @@ class LowNodeUtilization(Utilization, frozen=True):
     target_thresholds: Thresholds = {}
     use_deviation_thresholds: bool = False
     eviction_limits: EvictionLimits = EvictionLimits()
-    metrics_utilization: Any = None
+    metrics_utilization: MetricsUtilization | None = None
+
+    @property
+    def is_measuring(self) -> bool:
+        return self.metrics_utilization is not None
 
     def check(self) -> None:
         if self.metrics_utilization is not None:
-            problem = "is not supported: remove it to judge nodes by their pods' requests"
-            raise InputError(problem, field="metricsUtilization")
+            self.metrics_utilization.check(self.thresholds)
         super().check()
         check_thresholds(self.target_thresholds, "targetThresholds")
         if odd := sorted(self.thresholds.keys() ^ self.target_thresholds.keys()):
@@ -53,13 +57,25 @@ class LowNodeUtilization(Utilization, frozen=True):
                 raise InputError(problem, field=f"thresholds.{resource}")
 
     def select(self, sweep: Sweep) -> str:
-        usage = Usage(sweep.state, self.thresholds)
-        low, high = self.bounds(usage, sweep.nodes)
-        open_ = sweep.nodes & ~sweep.state.nodes.cordoned
+        usage = self._usage(sweep.state, sweep.now)
+        nodes = sweep.nodes & usage.known
+        if not nodes.any():
+            return (
+                "No node has a fresh usage sample, so no pod is selected: metricsUtilization "
+                "needs metrics.k8s.io."
+            )
+        finding = self._select(sweep, usage, nodes)
+        if unknown := [usage.names[row] for row in rows_of(sweep.nodes & ~nodes)]:
+            finding += f" Left out for want of a fresh usage sample: {listed(unknown)}."
+        return finding
+
+    def _select(self, sweep: Sweep, usage: Usage, nodes: Mask) -> str:
+        low, high = self.bounds(usage, nodes)
+        open_ = nodes & ~sweep.state.nodes.cordoned
         under = open_ & (usage.excess(low) <= 0)
-        over = sweep.nodes & (usage.excess(high) > 0)
+        over = nodes & (usage.excess(high) > 0)
         if not over.any():
-            row = int(np.where(sweep.nodes, usage.excess(high), -np.inf).argmax())
+            row = int(np.where(nodes, usage.excess(high), -np.inf).argmax())
             figures = usage.describe(row, high, "target")
             return f"No node is overused: the nearest, {usage.names[row]}, has {figures}."
         if finding := self.too_few_underused(sweep, usage, under, open_, low):
@@ -73,8 +89,14 @@ class LowNodeUtilization(Utilization, frozen=True):
         )
         return sweep.finding(facts)
 
-    def measure(self, state: ClusterState, info: PodInfo, nodes: Mask) -> Measure:
-        return _Overuse(self, Usage(state, self.thresholds), info, nodes)
+    def measure_at(self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime) -> Measure:
+        usage = self._usage(state, now)
+        return _Overuse(self, usage, info, nodes & usage.known)
+
+    def _usage(self, state: ClusterState, now: datetime) -> Usage:
+        if self.is_measuring:
+            return MeasuredUsage(state, self.thresholds, now)
+        return Usage(state, self.thresholds)
 
     def bounds(self, usage: Usage, nodes: Mask) -> tuple[Percents, Percents]:
         """The thresholds and the targets, as percentages of a node."""
@@ -89,22 +111,30 @@ class LowNodeUtilization(Utilization, frozen=True):
         return low, high
 
 
+def _unsampled(node: str) -> str:
+    return f"{node} has no fresh usage sample"
+
+
 class _Overuse:
     """By how much nodes exceed their targets. A move lowers it at one end, and adds none."""
 
     def __init__(self, args: LowNodeUtilization, usage: Usage, info: PodInfo, nodes: Mask) -> None:
-        self._names = usage.names
+        self._names, self._usage = usage.names, usage
         source = usage.state.nodes.row[info.pod.spec.node_name]
         _, targets = args.bounds(usage, nodes)
         amounts = {resource: usage.of(info, resource) for resource in sorted(targets)}
         over = [r for r in amounts if usage.percent[r][source] > targets[r]]
         self._pointless = ""
-        if not over:
+        if not usage.known[source]:
+            self._pointless = _unsampled(usage.names[source])
+        elif doubt := usage.doubt(info.pod):
+            self._pointless = doubt
+        elif not over:
             self._pointless = f"{usage.names[source]} is no longer overused"
         elif not any(amounts[resource] for resource in over):
             titles = listed(map(resource_title, over), joint="or")
             self._pointless = (
-                f"it requests no {titles}, so {usage.names[source]} would stay overused"
+                f"it {usage.lacking} no {titles}, so {usage.names[source]} would stay overused"
             )
         self._after: list[tuple[str, Floats, Floats]] = []
         for resource in filter(amounts.get, amounts):
@@ -118,11 +148,13 @@ class _Overuse:
             self._after.append((resource, after, target))
 
     def objection(self, row: int) -> str:
+        if not (self._pointless or self._usage.known[row]):
+            return _unsampled(self._names[row])
         return self._pointless or self.harm(row)
 
     def harm(self, row: int) -> str:
         for resource, after, target in self._after:
-            if after[row] > target[row]:
-                figures = share_text(resource, after[row], target[row], "target")
+            if after[row] > target[row] and self._usage.known[row]:
+                figures = share_text(resource, after[row], target[row], "target", self._usage.verb)
                 return f"{self._names[row]} would be overused, with {figures}"
         return ""

@@ -38,10 +38,14 @@ _NATIVE = [CPU, MEMORY, PODS, EPHEMERAL_STORAGE]
 
 
 class Usage:
-    """The one source of how much nodes and pods use, which is their requests."""
+    """How much nodes and pods use, going by their requests."""
+
+    verb, lacking = "requested", "requests"
 
     def __init__(self, state: ClusterState, resources: Iterable[str]) -> None:
         self.state, self.names = state, state.nodes.names
+        self.known = state.nodes.all
+        """The nodes whose figures can be trusted."""
         self.resources = distinct([*resources, CPU, MEMORY, PODS])
         self.used: dict[str, Ints] = {}
         self.room: dict[str, Ints] = {}
@@ -51,6 +55,10 @@ class Usage:
 
     def of(self, info: PodInfo, resource: str) -> int:
         return 1 if resource == PODS else info.requests.get(resource, 0)
+
+    def doubt(self, pod: Pod) -> str:
+        """Why it is not known what moving the pod would bring."""
+        return ""
 
     def as_percent(self, resource: str, amounts: Ints | int) -> Floats:
         """A node without the resource uses 0%. Dividing first rounds as the descheduler does."""
@@ -75,20 +83,21 @@ class Usage:
     def describe(self, row: int, bounds: Percents, bound_name: str) -> str:
         """Follows "has": the resource that is highest against its bound."""
         resource = max(sorted(bounds), key=lambda r: self.percent[r][row] - bounds[r])
-        return share_text(resource, self.percent[resource][row], bounds[resource], bound_name)
+        percent = self.percent[resource][row]
+        return share_text(resource, percent, bounds[resource], bound_name, self.verb)
 
     def weight(self, row: int) -> int:
         """What the descheduler orders nodes by. Bytes of memory swamp the rest."""
         return sum(int(self.used[resource][row]) for resource in self.resources)
 
 
-def share_text(resource: str, percent: float, bound: float, bound_name: str) -> str:
+def share_text(resource: str, percent: float, bound: float, bound_name: str, verb: str) -> str:
     """With enough digits that unequal figures never read the same."""
     for digits in range(4):
         own, other = f"{percent:.{digits}f}", f"{bound:.{digits}f}"
         if own != other or percent == bound:
             break
-    what = "pod slots taken" if resource == PODS else f"{resource_title(resource)} requested"
+    what = "pod slots taken" if resource == PODS else f"{resource_title(resource)} {verb}"
     return f"{own}% of its {what}, against a {bound_name} of {other}%"
 
 
@@ -132,7 +141,7 @@ class Utilization(MovingStrategy, frozen=True):
             return "Every node is cordoned, so none can take pods."
         row = int(np.where(among, usage.excess(bounds), np.inf).argmin())
         figures = usage.describe(row, bounds, "threshold")
-        which = "node" if (among == sweep.nodes).all() else "uncordoned node"
+        which = "node" if (among == sweep.nodes & usage.known).all() else "uncordoned node"
         return f"No {which} is underused: the nearest, {usage.names[row]}, has {figures}."
 
 
@@ -181,7 +190,7 @@ class Drain:
             pod = info.pod
             if until_under_ceiling and max(over.values()) <= 0:
                 return
-            why_not = sweep.protection(pod) or exemption(pod) or self.shortage
+            why_not = sweep.protection(pod) or exemption(pod) or usage.doubt(pod) or self.shortage
             if not why_not and most is not None and taken >= most:
                 why_not = f"the strategy allows {counted(most, 'eviction')} a node"
             if why_not := why_not or self._unsuited(pod):

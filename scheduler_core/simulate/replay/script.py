@@ -3,6 +3,7 @@
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.event import Event
 from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.metrics import NodeMetrics, PodMetrics, Sample
 from scheduler_core.model.node import Image, Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.requests import pod_requests
@@ -25,7 +26,8 @@ from scheduler_core.state import Change, ClusterState, Delete, Put
 class Script:
     def __init__(self, recording: Recording) -> None:
         self.start, self.end = recording.start, recording.end
-        self.state = ClusterState(recording.objects)
+        # What was measured goes with where pods really were, so it is untrue of any other run.
+        self.state = ClusterState(o for o in recording.objects if not isinstance(o, Sample))
         self.lives = Lives(recording)
         self.companions = gpu_companions(pod_requests(life.pod)[0] for life in self.lives.all)
         self.images: dict[str, Image] = {}
@@ -40,7 +42,9 @@ class Script:
         for obj in recording.objects:
             self._learn(obj)
         for time, change in recording.changes():
-            if change.kind not in (Pod, Event) and (kept := self._stripped(change)):
+            if change.kind not in (Pod, Event, NodeMetrics, PodMetrics) and (
+                kept := self._stripped(change)
+            ):
                 self.changes.append((time, kept))
 
     def _learn(self, obj: KubeObject) -> None:

@@ -84,5 +84,5 @@ def finding(chosen):
 def objection(cluster, name, to, **plugins):
     """What the first of the strategies says to a move."""
     state = state_of(*cluster)
-    goal = goal_of(policy_from(document(profile(**plugins))), "main", next(iter(plugins)))
+    goal = goal_of(policy_from(document(profile(**plugins))), "main", next(iter(plugins)), NOW)
     return goal.objection(state, state.objects.get(Pod, name, "default"), to)

@@ -145,9 +145,17 @@ REFUSED = {
         document({"pluginConfig": [{"name": "RemoveDuplicates"}] * 2}),
         "pluginConfig[1].name: RemoveDuplicates is configured twice",
     ),
-    "measured usage": (
-        low(metricsUtilization={"source": "KubernetesMetrics"}),
-        f"{ARGS}.metricsUtilization: is not supported",
+    "usage from Prometheus": (
+        low(metricsUtilization={"source": "Prometheus", "prometheus": {"query": "up"}}),
+        f"{ARGS}.metricsUtilization.source: Prometheus is not supported",
+    ),
+    "usage from nowhere": (
+        low(metricsUtilization={}),
+        f"{ARGS}.metricsUtilization.source: must be KubernetesMetrics",
+    ),
+    "usage that is not measured": (
+        low(metricsUtilization={"metricsServer": True}, thresholds={"nvidia.com/gpu": 1}),
+        f"{ARGS}.thresholds.nvidia.com/gpu: is not measured",
     ),
     "a misspelt resource": (
         low(thresholds={"CPU": 1}),

@@ -87,14 +87,18 @@ def test_deschedule_runs_first_and_a_pod_is_selected_once():
 
 def test_a_deletion_has_no_goal():
     assert (
-        goal_of(policy_from(document(profile(RemoveFailedPods={}))), "main", "RemoveFailedPods")
+        goal_of(
+            policy_from(document(profile(RemoveFailedPods={}))), "main", "RemoveFailedPods", NOW
+        )
         is None
     )
 
 
 def test_a_goal_follows_the_state():
     state = state_of(*TWO, *replicas("web", [2]))
-    goal = goal_of(policy_from(document(profile(RemoveDuplicates={}))), "main", "RemoveDuplicates")
+    goal = goal_of(
+        policy_from(document(profile(RemoveDuplicates={}))), "main", "RemoveDuplicates", NOW
+    )
     pod, before = state.objects.get(Pod, "default/web-1"), state.fork()
     assert not goal.objection(state, pod, "n2")
     state.apply(Delete(Pod, "default/web-2"))
@@ -168,7 +172,7 @@ def test_moves_that_goals_allow_come_to_an_end(written):
         for _ in range(10):
             moves = 0
             for one in select(policy, state, NOW).candidates:
-                goal = goal_of(policy, one.profile, one.strategy)
+                goal = goal_of(policy, one.profile, one.strategy, NOW)
                 if nodes := [n for n in state.nodes.names if not goal.objection(state, one.pod, n)]:
                     state.apply(Put(on_node(one.pod, rng.choice(nodes))))
                     moves += 1
