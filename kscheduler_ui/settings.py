@@ -67,6 +67,7 @@ INSTALLED_APPS = [
     "kscheduler_ui.schedulers",
     "kscheduler_ui.snapshots",
     "kscheduler_ui.stream",
+    "kscheduler_ui.usage",
     "kscheduler_ui.web",
 ]
 

@@ -17,6 +17,7 @@ _CLUSTER_APPS = (
     "schedulers",
     "sharing",
     "stream",
+    "usage",
     "whatif",
 )
 

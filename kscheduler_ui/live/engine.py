@@ -18,6 +18,7 @@ from kscheduler_ui.live.leadership import Leadership, SupersededError
 from kscheduler_ui.live.models import Following
 from kscheduler_ui.live.recorder import Recorder
 from kscheduler_ui.rebalance.applier import Applier
+from kscheduler_ui.usage.store import add_days
 from scheduler_core.cluster.link import eviction_link_to, link_to
 from scheduler_core.cluster.ports import EvictionLink, Health, Link
 from scheduler_core.live.demo import LivingDemo
@@ -131,6 +132,7 @@ class ClusterEngine:
             return self._demo.link(), cluster.revision + 1
         demo = LivingDemo(timezone.now())
         store_past(following, demo.past)
+        add_days(cluster, demo.past_use())
         self._demo, link = demo, demo.link()
         demo.start()
         return link, cluster.revision

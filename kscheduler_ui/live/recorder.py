@@ -18,10 +18,11 @@ from kscheduler_ui.decisions.store import add_decisions
 from kscheduler_ui.live import retention
 from kscheduler_ui.live.leadership import Leadership, SupersededError
 from kscheduler_ui.live.models import Following
+from kscheduler_ui.usage.recording import UsageRecorder
 from scheduler_core.live.journal import Entry
 from scheduler_core.live.records import Record
 from scheduler_core.model.meta import KubeObject
-from scheduler_core.model.metrics import Sample
+from scheduler_core.model.metrics import PodMetrics, Sample
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.state import Change, Put
 
@@ -66,6 +67,7 @@ class Recorder:
         self._begun = False
         self._housekeeper = housekeeper
         self._housekeeping: Future[None] | None = None
+        self._usage = UsageRecorder(self._cluster.pk, leadership, housekeeper)
 
     def begin(self, snapshot: Snapshot, revision: int) -> None:
         self._objects = {(type(obj), obj.key): obj for obj in snapshot.objects}
@@ -94,10 +96,12 @@ class Recorder:
         try:
             if self._last is None and not self._changes:
                 self._open_epoch()
+            self._usage.begin(self._objects)
             self._take_in()
             if self._last:
                 self._write()
                 self._keep_house(self._last)
+                self._usage.write_if_due()
         except Error as error:
             logger.warning("history cannot be written: %s", error)
             connection.close()
@@ -119,6 +123,8 @@ class Recorder:
                 self._last.samples += 1
             self._source = replace(self._source, taken_at=time)
             if isinstance(change, Put):
+                if isinstance(change.obj, PodMetrics):
+                    self._usage.hear(change.obj, time, self._objects)
                 self._objects[change.kind, change.key] = change.obj
             else:
                 self._objects.pop((change.kind, change.key), None)

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from kscheduler_ui.clusters.models import Checkpoint, Cluster, JournalChunk
 from kscheduler_ui.decisions.models import NodeList, StoredDecision
+from kscheduler_ui.usage import store as usage
 
 # Small enough that the recorder never waits long for SQLite's one writer.
 _BATCH = 500
@@ -22,6 +23,7 @@ def prune(cluster: Cluster) -> None:
     checkpoints = Checkpoint.objects.filter(cluster=cluster).order_by("revision")
     revisions = checkpoints.values_list("revision", flat=True)
     cutoff = timezone.now() - age
+    usage.prune(cluster, cutoff)
     old_enough = revisions.filter(time__lte=cutoff).last()
     following = revisions.filter(time__gt=cutoff).first()
     recent = JournalChunk.objects.filter(cluster=cluster, last_time__gt=cutoff)
@@ -39,6 +41,7 @@ def prune(cluster: Cluster) -> None:
 def purge(cluster: Cluster) -> None:
     """All of it, snapshots included."""
     cluster.refresh_from_db()
+    usage.purge(cluster)
     _drop_before(cluster, cluster.revision + 1, Checkpoint.objects.filter(cluster=cluster))
 
 

@@ -22,6 +22,8 @@ KINDS = {
     "nodes": "kscheduler_ui.capacity.kinds.NodesKind",
     "spare": "kscheduler_ui.capacity.kinds.SpareKind",
     "resilience": "kscheduler_ui.capacity.kinds.ResilienceKind",
+    "right-size": "kscheduler_ui.usage.kinds.RightSizeKind",
+    "colocation": "kscheduler_ui.usage.kinds.ColocationKind",
     "replay": "kscheduler_ui.replay.kind.ReplayKind",
     "rebalance": "kscheduler_ui.rebalance.kind.RebalanceKind",
 }

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.models import Checkpoint, Cluster
+from kscheduler_ui.usage.store import of_dump
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.model.snapshot import Snapshot
 
@@ -26,6 +27,7 @@ def import_snapshot(
     cluster_name = (_storable(cluster_name) or _SUFFIXES.sub("", name) or "cluster")[:100]
     checkpoint = history.pack(snapshot)
     checkpoint.name = name[:200] or "dump"
+    usage = of_dump(snapshot)
     with transaction.atomic():
         dumps = Cluster.objects.select_for_update().filter(source=Cluster.Source.DUMPS)
         cluster = dumps.filter(name=cluster_name).first()
@@ -37,6 +39,9 @@ def import_snapshot(
         if newest and (newest.sha256, newest.configuration) == (checkpoint.sha256, configuration):
             return newest
         history.add_checkpoint(cluster, checkpoint, configuration, cluster.revision + 1)
+        if usage:
+            usage.cluster, usage.dump = cluster, checkpoint
+            usage.save()
     return checkpoint
 
 

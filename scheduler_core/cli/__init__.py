@@ -12,6 +12,7 @@ from scheduler_core.cli.replay import replay
 from scheduler_core.cli.schedule import schedule
 from scheduler_core.cli.simulate import simulate_app
 from scheduler_core.cli.snapshot import snapshot
+from scheduler_core.cli.usage import usage_app
 from scheduler_core.version import MIRRORED_KUBERNETES, __version__
 
 app = typer.Typer(
@@ -23,6 +24,7 @@ app = typer.Typer(
 )
 app.command()(explain)
 simulate_app.add_typer(capacity_app)
+simulate_app.add_typer(usage_app)
 simulate_app.command()(replay)
 app.add_typer(simulate_app, name="simulate")
 app.command()(rebalance)

@@ -37,27 +37,27 @@ def _replicas(page: Page, result: Replicas) -> None:
         (o.caption, f"{o.nodes:,}", f"{o.example}: {o.detail}" if o.detail else o.example)
         for o in result.obstacles
     ]
-    _table(page, "What stops the next", ("Blocker", "Nodes", "For example"), obstacles, {1})
+    print_table(page, "What stops the next", ("Blocker", "Nodes", "For example"), obstacles, {1})
     landings = [(n.node, n.zone, n.pool, f"{n.replicas:,}") for n in result.nodes]
-    _table(page, "Where they go", ("Node", "Zone", "Pool", "Replicas"), landings, {3})
+    print_table(page, "Where they go", ("Node", "Zone", "Pool", "Replicas"), landings, {3})
 
 
 def _nodes(page: Page, result: NodePlan) -> None:
     rows = [(p.shape, p.zone, p.count, money(p.price), money(p.cost)) for p in result.nodes]
-    _table(page, "Nodes to add", ("Shape", "Zone", "Nodes", "Each", "Cost"), rows, {2, 3, 4})
+    print_table(page, "Nodes to add", ("Shape", "Zone", "Nodes", "Each", "Cost"), rows, {2, 3, 4})
     if rows:
         page.line(f"Prices are {result.pricing}.", "dim", indent=2)
     unhelped = [(group.name, f"{len(group.pods):,}", group.cause) for group in result.unhelped]
-    _table(page, "No new node helps", ("Workload", "Pods", "Why"), unhelped, {1})
+    print_table(page, "No new node helps", ("Workload", "Pods", "Why"), unhelped, {1})
 
 
 def _spare(page: Page, result: Spare) -> None:
     if result.freed:
         page.line(f"That frees {_amounts(result.freed)}.")
     rows = [(node.node, len(node.moves), node.targets) for node in result.spare]
-    _table(page, "Could be emptied", ("Node", "Pods", "They go to"), rows, {1})
+    print_table(page, "Could be emptied", ("Node", "Pods", "They go to"), rows, {1})
     title = "Must stay, if those go" if rows else "Must stay"
-    _table(page, title, ("Node", "Why"), [(node.node, node.why) for node in result.kept])
+    print_table(page, title, ("Node", "Why"), [(node.node, node.why) for node in result.kept])
 
 
 def _resilience(page: Page, result: Resilience) -> None:
@@ -72,11 +72,13 @@ def _resilience(page: Page, result: Resilience) -> None:
         if failure.stranded or failure.preempted
     ]
     header = "Lost", "Stranded", "Preempted", "Workloads"
-    _table(page, "Failures, the worst first", header, failures, {1, 2})
+    print_table(page, "Failures, the worst first", header, failures, {1, 2})
     workloads = [
         (e.name, e.worst, f"{e.left:,} of {e.replicas:,}", e.cause) for e in result.workloads
     ]
-    _table(page, "Workloads at risk", ("Workload", "Worst loss", "Left", "Why"), workloads, {2})
+    print_table(
+        page, "Workloads at risk", ("Workload", "Worst loss", "Left", "Why"), workloads, {2}
+    )
     if brief := result.interrupted:
         page.heading(f"{counted(len(brief), 'workload')} can lose every pod at once, but recover")
         page.line(listed(brief, 10), indent=2)
@@ -86,7 +88,7 @@ def _amounts(amounts: dict[str, str]) -> str:
     return listed((f"{amount} {resource_title(name)}" for name, amount in amounts.items()), 6)
 
 
-def _table(
+def print_table(
     page: Page,
     title: str,
     header: Sequence[str],

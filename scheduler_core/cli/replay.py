@@ -83,7 +83,7 @@ def replay(
         if not (name := name_of(change, against or "")):
             raise InputError("name the other config, with --preset, --weight or --against")
         base = read_config(against) if against else None
-        recording, stored = _read(files, kubeconfig, context)
+        recording, stored = read_recording(files, kubeconfig, context)
         own = stored is None or config is not None
         # Whoever made a range file must not get to choose what is called or loaded here.
         current = read_engine(config) if own else build_engine(stored, trusted=False)
@@ -124,7 +124,7 @@ def _change(preset: str, weights: list[str]) -> "SchedulerChange":
         raise InputError("must be PLUGIN=N, with N from 0 to 100", field="--weight") from None
 
 
-def _read(
+def read_recording(
     files: list[str] | None, kubeconfig: str | None, context: str | None
 ) -> tuple["Recording", SchedulerConfig | None]:
     """With the cluster's config, if the input holds one."""

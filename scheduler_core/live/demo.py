@@ -18,6 +18,8 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler_core.simulate.demo import DemoWorld
+from scheduler_core.simulate.usage.demo_past import past_use
+from scheduler_core.simulate.usage.rollup import Rollup
 
 _TICK_SECONDS = 0.2
 
@@ -37,6 +39,10 @@ class LivingDemo:
         self._untouched = True
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
+
+    def past_use(self) -> dict[int, Rollup]:
+        with self._lock:
+            return past_use(self._world.metrics)
 
     def link(self) -> Link:
         return Link(_Feed(self), _Election(), partial(_Writer, self))

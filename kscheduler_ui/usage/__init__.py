@@ -1,0 +1,1 @@
+"""Measured use over time, and the what-ifs that rest on it."""

@@ -1,0 +1,49 @@
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_POST
+
+from kscheduler_ui.accounts.roles import Role, requires
+from kscheduler_ui.clusters.cluster_at import ClusterAt
+from kscheduler_ui.clusters.scope import Page, Scope, cluster_page, frame
+from kscheduler_ui.runs.views import start_or_explain
+from kscheduler_ui.usage.forms import FORMS
+from kscheduler_ui.usage.report import FINDINGS, Report
+from kscheduler_ui.usage.store import profiles_at
+from kscheduler_ui.web.errors import MissingError
+from kscheduler_ui.web.paging import page_of
+from scheduler_core.model.metrics import NodeMetrics, PodMetrics
+from scheduler_core.simulate.usage.samples import FETCH_COMMAND
+
+
+@cluster_page
+def usage(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
+    profiles, now = profiles_at(at), frame(scope, at)["now"] or at.now
+    report = at.remember(("usage", profiles), lambda: Report(at.state, profiles, now))
+    words, finding = request.GET.get("q", "").lower().split(), request.GET.get("finding", "")
+    rows = [
+        row
+        for row in report.rows
+        if finding in ("", row.finding)
+        and all(word in f"{row.workload.reference}/{row.container}".lower() for word in words)
+    ]
+    return "usage/usage.html", {
+        "report": report,
+        "page": page_of(request, rows, 25),
+        "findings": [(key, title, report.counts[key]) for key, title in FINDINGS.items()],
+        "forms": {form.kind.replace("-", "_"): form() for form in FORMS},
+        "has_pod_metrics": bool(at.state.objects.of(PodMetrics)),
+        "has_node_metrics": bool(at.state.objects.of(NodeMetrics)),
+        "fetch": FETCH_COMMAND,
+    }
+
+
+@require_POST
+@requires(Role.OPERATOR)
+def ask(request: HttpRequest, scope: str) -> HttpResponse:
+    parsed = Scope.parse(scope)
+    form = next((f(request.POST) for f in FORMS if f.kind == request.POST.get("question")), None)
+    if form is None:
+        raise MissingError("There is no such question.")
+    if form.is_valid():
+        return start_or_explain(request, parsed, form.kind, form.request())
+    return render(request, "usage/ask.html", {"scope": parsed, "form": form}, status=400)

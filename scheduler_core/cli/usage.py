@@ -1,0 +1,186 @@
+"""`kscheduler simulate right-size` and `colocation`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, NamedTuple, NoReturn
+
+import msgspec
+import typer
+
+from scheduler_core.cli import options
+from scheduler_core.cli.inputs import read_engine, read_snapshot, report_gaps, report_skipped
+from scheduler_core.cli.options import Format
+from scheduler_core.cli.replay import read_recording
+from scheduler_core.cli.terminal import (
+    NO_PLACE,
+    progress,
+    refusing_bad_input,
+    warn,
+    write_document,
+    writing_results,
+)
+from scheduler_core.explain.explainer import time_of
+from scheduler_core.model.decoding import convert
+from scheduler_core.model.errors import InputError
+from scheduler_core.plugins import build_engine
+from scheduler_core.snapshot import gaps
+from scheduler_core.state import ClusterState
+
+if TYPE_CHECKING:
+    from datetime import datetime
+
+    from scheduler_core.framework.engine import Engine
+    from scheduler_core.simulate.capacity.trials import Trials
+    from scheduler_core.simulate.usage.colocation import Colocation
+    from scheduler_core.simulate.usage.profiles import Profiles
+    from scheduler_core.simulate.usage.right_size import RightSize
+    from scheduler_core.simulate.usage.samples import FileSamples
+
+usage_app = typer.Typer()
+
+_Earlier = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[EARLIER]...",
+        help="Earlier snapshots or saved ranges of the same cluster, for their samples.",
+        show_default=False,
+    ),
+]
+_Headroom = Annotated[int, typer.Option(min=0, max=500, metavar="PERCENT", help="Added on top.")]
+
+
+class _Input(NamedTuple):
+    earlier: list[str] | None
+    files: list[str] | None
+    kubeconfig: str | None
+    context: str | None
+    config: str | None
+    seed: int
+
+
+@usage_app.command("right-size")
+def right_size_command(
+    earlier: _Earlier = None,
+    percentile: Annotated[
+        int, typer.Option(min=50, max=100, metavar="N", help="Of CPU. Memory goes by its peak.")
+    ] = 95,
+    cpu_headroom: _Headroom = 15,
+    memory_headroom: _Headroom = 25,
+    min_hours: Annotated[
+        int, typer.Option(min=2, max=10_000, metavar="N", help="Hours that must have a sample.")
+    ] = 24,
+    files: options.Files = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
+    config: options.Config = None,
+    output: options.Output = Format.TABLE,
+    seed: options.Seed = 0,
+) -> None:
+    """Set requests by measured use, and count the nodes freed. Exits with 1 if none changes."""
+    from scheduler_core.simulate.usage.right_size import right_size
+    from scheduler_core.simulate.usage.sizing import RightSizeQuestion
+
+    question = RightSizeQuestion(percentile, cpu_headroom, memory_headroom, min_hours)
+
+    def ask(trials: Trials, profiles: Profiles) -> RightSize:
+        if profiles and profiles.too_few(min_hours):
+            warn("For more samples, give earlier snapshots or saved ranges as arguments.")
+        return right_size(trials, profiles, question)
+
+    _answer(_Input(earlier, files, kubeconfig, context, config, seed), ask, output)
+
+
+@usage_app.command()
+def colocation(
+    earlier: _Earlier = None,
+    cpu: Annotated[str, typer.Option(metavar="QUANTITY", help="Of one batch pod.")] = "500m",
+    memory: Annotated[str, typer.Option(metavar="QUANTITY", help="Of one batch pod.")] = "1Gi",
+    margin: Annotated[
+        int, typer.Option(min=0, max=90, metavar="PERCENT", help="Of each node, kept clear.")
+    ] = 10,
+    files: options.Files = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
+    config: options.Config = None,
+    output: options.Output = Format.TABLE,
+    seed: options.Seed = 0,
+) -> None:
+    """Fit batch pods into what is requested but unused. Exits with 1 if none fits."""
+    from scheduler_core.simulate.usage.colocation import ColocationQuestion, colocate
+
+    with refusing_bad_input():
+        try:
+            question = convert({"cpu": cpu, "memory": memory, "margin": margin}, ColocationQuestion)
+            question.needs()
+        except InputError as error:
+            raise InputError(error.problem, field=f"--{error.field}") from None
+    given = _Input(earlier, files, kubeconfig, context, config, seed)
+    _answer(given, lambda trials, profiles: colocate(trials, profiles, question), output)
+
+
+def _answer(
+    given: _Input, ask: Callable[[Trials, Profiles], RightSize | Colocation], output: Format
+) -> NoReturn:
+    from scheduler_core.cli.usage_text import print_result
+    from scheduler_core.model.metrics import NodeMetrics, PodMetrics
+    from scheduler_core.simulate.capacity.trials import Trials
+    from scheduler_core.simulate.usage.profiles import Profiles
+    from scheduler_core.simulate.usage.samples import FETCH_COMMAND, FileSamples
+
+    samples = FileSamples()
+    with refusing_bad_input():
+        state, engine, now = _read(given, samples)
+        for path in given.earlier or ():
+            _read_earlier(path, samples)
+        if not (samples or len(state.objects.of(PodMetrics)) or len(state.objects.of(NodeMetrics))):
+            warn(f"Warning: The input has no measured use. Fetch it with: {FETCH_COMMAND}")
+        with progress("Simulating") as report:
+            trials = Trials(
+                state,
+                engine,
+                now,
+                seed=given.seed,
+                progress=lambda done, total: report(f"Simulating: {done / max(total, 1):.0%}"),
+            )
+            result = ask(trials, Profiles(samples.rollup()))
+    with writing_results():
+        if output is Format.TABLE:
+            print_result(result)
+        else:
+            write_document(msgspec.json.decode(msgspec.json.encode(result)), output)
+    raise typer.Exit(0 if result.ok else NO_PLACE)
+
+
+def _read(given: _Input, samples: FileSamples) -> tuple[ClusterState, Engine, datetime]:
+    """A range stands for the cluster at its end."""
+    from scheduler_core.simulate.replay.stored import is_range_file
+
+    engine = read_engine(given.config)
+    if any(map(is_range_file, given.files or ())):
+        recording, stored = read_recording(given.files, given.kubeconfig, given.context)
+        samples.read(recording.objects, recording.start, recording.changes())
+        state = ClusterState(recording.objects)
+        for _, change in recording.journal:
+            state.apply(change)
+        # Whoever made a range file must not get to choose what is called or loaded here.
+        return state, engine if given.config else build_engine(stored, trusted=False), recording.end
+    snapshot = read_snapshot(given.files, given.kubeconfig, given.context)
+    report_skipped(snapshot)
+    report_gaps(gaps(snapshot), {obj.key for obj in snapshot.objects})
+    samples.read(snapshot.objects, time_of(snapshot))
+    return ClusterState(snapshot.objects), engine, time_of(snapshot)
+
+
+def _read_earlier(path: str, samples: FileSamples) -> None:
+    from scheduler_core.simulate.replay.stored import is_range_file
+
+    before = len(samples)
+    if is_range_file(path):
+        recording, _ = read_recording([path], None, None)
+        samples.read(recording.objects, recording.start, recording.changes())
+    else:
+        snapshot = read_snapshot([path], None, None)
+        samples.read(snapshot.objects, time_of(snapshot))
+    if len(samples) == before:
+        warn(f"Warning: {path} adds no sample. It needs both pods and their fresh PodMetrics.")

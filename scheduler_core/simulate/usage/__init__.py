@@ -1,0 +1,1 @@
+"""What is built on measured use: profiles, right-sizing and colocation."""
