@@ -14,6 +14,8 @@ from kscheduler_ui.clusters.models import Checkpoint, Cluster
 from kscheduler_ui.web.errors import MissingError
 
 _MOST_STATES = 24
+# Samples of measured use pile up even in a quiet cluster while nobody looks.
+_WORTH_A_RELOAD = 10_000
 
 _states: OrderedDict[Hashable, ClusterAt] = OrderedDict()
 _builders: WeakValueDictionary[Hashable, threading.Semaphore] = WeakValueDictionary()
@@ -55,11 +57,12 @@ def _present(cluster: Cluster, checkpoint: Checkpoint) -> ClusterAt:
     key = (cluster.pk, cluster.opened, checkpoint.epoch)
     while True:
         at = _cached(key, lambda: _loaded(checkpoint).fork())
-        with at.lock:
-            at.advance(history.changes_between(cluster, at.revision, cluster.revision))
+        if checkpoint.revision - at.revision <= max(at.size, _WORTH_A_RELOAD):
+            with at.lock:
+                at.advance(history.changes_between(cluster, at.revision, cluster.revision))
         if at.revision >= checkpoint.revision:
             return at
-        # Retention has taken the changes that would have led here.
+        # It is too far behind, or retention has taken the changes that would have led here.
         with _guard:
             _states.pop(key, None)
 

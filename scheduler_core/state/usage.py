@@ -56,7 +56,8 @@ class NodeUsage:
 
     def ages(self, now: datetime) -> Floats:
         """Of the samples, in seconds. Infinite where there is none."""
-        return now.timestamp() - self._times
+        seconds: Floats = now.timestamp() - self._times
+        return seconds
 
     def fresh(self, now: datetime, expiry_seconds: float) -> Mask:
         return self._times >= now.timestamp() - expiry_seconds

@@ -9,6 +9,7 @@ from kubernetes.config import incluster_config
 from scheduler_core.cluster import credentials
 from scheduler_core.cluster.connection import ApiError, ClusterError, Connection, list_contexts
 from scheduler_core.cluster.rights import Right, missing_rights, needed_rights
+from scheduler_core.model.kinds import KINDS, WATCHED
 from tests.cluster.rbac import USER, kubeconfig_for, kubeconfig_with, new_token, shipped
 
 PLUGIN = """
@@ -111,7 +112,15 @@ def granted(mode):
 
 
 def test_deploy_grants_what_is_checked_and_no_more():
-    assert granted("observe") | granted("live") == set(needed_rights("kube-system", "kscheduler"))
+    # A cluster need not have the add-ons, so the rights to read them are not checked.
+    add_ons = {
+        Right(verb, kind.api_version.partition("/")[0], kind.plural)
+        for kind in KINDS.values()
+        if kind.add_on
+        for verb in (("list", "watch") if kind in WATCHED else ("list",))
+    }
+    needed = set(needed_rights("kube-system", "kscheduler"))
+    assert granted("observe") | granted("live") == needed | add_ons
     assert {right.verb for right in granted("observe")} == {"list", "watch"}
 
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.urls import reverse
 
-from kscheduler_ui.clusters import history
+from kscheduler_ui.clusters import cache, history
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.models import Checkpoint
 from kscheduler_ui.live import recorder
@@ -73,3 +73,15 @@ def test_samples_hasten_checkpoints_less_than_changes(running, monkeypatch):
     for expected in [1] * 7 + [2]:
         sample(running)
         assert Checkpoint.objects.count() == expected
+
+
+def test_a_page_skips_the_samples_that_piled_up_unseen(running, monkeypatch):
+    monkeypatch.setattr(recorder, "_CHECKPOINT_CHANGES", 3)
+    monkeypatch.setattr(cache, "_WORTH_A_RELOAD", 5)
+    with open_cluster(running.cluster) as at:
+        first = at.checkpoint.revision
+    for cpu in range(9):
+        sample(running, str(cpu))
+    with open_cluster(running.cluster) as at:
+        assert at.checkpoint.revision > first
+        assert at.state.objects.get(NodeMetrics, "n1").used("cpu") == 8000
