@@ -40,9 +40,8 @@ MOST_ON_A_NODE = 500
 _BATCH = {CPU: "kscheduler/batch-cpu", MEMORY: "kscheduler/batch-memory"}
 _LEAST = {CPU: "10m", MEMORY: "1Mi"}
 _NEEDS_AN_AGENT = (
-    "kube-scheduler cannot use this room by itself, as it counts requests. It takes a node agent, "
-    "such as Koordinator's, that offers the room as a resource and evicts batch pods when their "
-    "neighbours need it back."
+    "Schedulers count requests. Using this room takes a node agent, such as Koordinator's, that "
+    "offers it as a resource and evicts batch pods when their neighbours need it back."
 )
 
 
@@ -295,5 +294,5 @@ def _verdict(
         f"{counted(pods, 'batch pod')} of {question.shape()} would fit in what is requested but "
         f"unused. On the {counted(len(offers), 'open node')}, CPU use would go from "
         f"{cpu.percent_now}% to {cpu.percent_after}%, and memory from {memory.percent_now}% to "
-        f"{memory.percent_after}%."
+        f"{memory.percent_after}%. kube-scheduler cannot use that room by itself."
     )

@@ -99,7 +99,7 @@ def _placeable(
     while advice:
         trials.report(0, 1000)
         simulation = trials.run(trials.given, _steps(advice, []))
-        harmed = _harmed(trials, simulation)
+        harmed = _harmed(simulation, _stuck(trials.backlog))
         guilty = [each for each in advice if each.workload in harmed]
         if not guilty:
             return advice, simulation
@@ -115,14 +115,17 @@ def _placeable(
     return [], None
 
 
-def _harmed(trials: Trials, simulation: Simulation) -> dict[str, str]:
-    """Workloads with more Pending pods than they have today, each with one of those pods."""
-    today = Counter(map(_reference, trials.given.waiting.values()))
-    harmed = {}
+def _stuck(simulation: Simulation) -> Counter[str]:
+    return Counter(map(_reference, simulation.state.waiting.values()))
+
+
+def _harmed(simulation: Simulation, anyway: Counter[str]) -> dict[str, str]:
+    """Workloads with more Pending pods than they would have anyway, each with one of them."""
+    harmed, anyway = {}, anyway.copy()
     for key, pod in simulation.state.waiting.items():
         reference = _reference(pod)
-        today[reference] -= 1
-        if today[reference] < 0:
+        anyway[reference] -= 1
+        if anyway[reference] < 0:
             harmed[reference] = key
     return harmed
 
@@ -139,15 +142,16 @@ def _emptied(
     trials: Trials, advice: list[Advice], resized: Simulation, today: list[str]
 ) -> list[str]:
     """Today's spare nodes go first. A search from scratch could trade them for fewer others."""
-    sure, simulation = _proven(trials, advice, [], today)
+    anyway = _stuck(trials.backlog) | _stuck(resized)
+    sure, simulation = _proven(trials, advice, anyway, [], today)
     state = _at_ease(trials, simulation or resized)
     found = find_spare(_stage(trials, state, 500, 900)).spare
     more = [n.node for n in sorted(found, key=lambda n: len(n.moves)) if n.node not in sure]
-    return _proven(trials, advice, sure, more)[0]
+    return _proven(trials, advice, anyway, sure, more)[0]
 
 
 def _proven(
-    trials: Trials, advice: list[Advice], sure: list[str], hopeful: list[str]
+    trials: Trials, advice: list[Advice], anyway: Counter[str], sure: list[str], hopeful: list[str]
 ) -> tuple[list[str], Simulation | None]:
     """Those that one scenario empties, from the cluster as it is, with `sure` among them.
 
@@ -164,7 +168,7 @@ def _proven(
             node in drained and not belongs_to_its_node(pods[key])
             for key, node in simulation.placements.items()
         )
-        if not (simulation.blocked or _harmed(trials, simulation) or any(returned)):
+        if not (simulation.blocked or _harmed(simulation, anyway) or any(returned)):
             sure, proof = sure + group, simulation
         elif half := len(group) // 2:
             groups += group[:half], group[half:]
