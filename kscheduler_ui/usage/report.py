@@ -4,7 +4,7 @@ from collections import Counter
 from datetime import datetime
 from typing import NamedTuple
 
-from scheduler_core.model.quantity import CPU, MEMORY, format_amount
+from scheduler_core.model.quantity import CPU, MEMORY
 from scheduler_core.model.text import counted
 from scheduler_core.simulate.usage.profiles import (
     Profile,
@@ -104,7 +104,7 @@ class Report:
             if number
         ]
         busy, requested = (
-            format_amount(CPU, round(n[CPU], -2)) for n in (self.busy, self.requested)
+            f"{n[CPU] / 1000:,.1f}".removesuffix(".0") for n in (self.busy, self.requested)
         )
         text = f"Of {counted(judged, 'workload')} with enough samples, {' and '.join(parts)}."
         return f"{text} When busy, they use {busy} of the {requested} CPUs that they request."

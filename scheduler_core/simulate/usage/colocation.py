@@ -186,8 +186,9 @@ def _expected(trials: Trials, profiles: Profiles, node: Node, margin: int) -> _E
     for resource in MEASURED:
         whole = int(state.nodes.allocatable(resource)[row])
         requested = int(state.pods.requested(resource)[row])
-        offered = max(min(requested, whole) - busy[resource] - whole * margin // 100, 0)
-        rooms[resource] = Room(whole, requested, sample.used(resource), busy[resource], offered)
+        most = min(busy[resource], whole)
+        offered = max(min(requested, whole) - most - whole * margin // 100, 0)
+        rooms[resource] = Room(whole, requested, sample.used(resource), most, offered)
     return _Expected(rooms, profiled)
 
 
