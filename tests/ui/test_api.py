@@ -209,7 +209,7 @@ def test_a_run_on_an_older_snapshot(script):
 def test_every_kind_starts_with_the_request_that_the_manual_shows(script):
     stored(node("n1"))
     manual = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
-    examples = dict(re.findall(r"^\| `(\w+)` \| `({.*})` \|", manual, re.MULTILINE))
+    examples = dict(re.findall(r"^\| `([\w-]+)` \| `({.*})` \|", manual, re.MULTILINE))
     assert examples.keys() == KINDS.keys()
     for kind, request in examples.items():
         sent = {"cluster": "prod", "kind": kind, "request": json.loads(request)}

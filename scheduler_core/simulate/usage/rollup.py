@@ -62,7 +62,8 @@ class Rollup:
         """Those with a sample. A few seconds on either side of the full hour are still one."""
         bits = sum((self.days.values >> hour) & 1 for hour in range(24))
         marked = self._by_row(self.days.codes // _DAYS, np.asarray(bits))
-        return np.minimum(marked, (self.last - self.first + 1800) // 3600 + 1)
+        hours: Ints = np.minimum(marked, (self.last - self.first + 1800) // 3600 + 1)
+        return hours
 
     def percentile(self, resource: str, percent: float) -> Ints:
         """Never below the true one, and at most 4% above it."""
