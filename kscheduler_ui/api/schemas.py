@@ -103,6 +103,7 @@ class Trace(Data):
     mirrored_version: str
     cluster_version: str | None
     notes: list[dict[str, Any]]
+    reports: list[dict[str, Any]]
     preemption: dict[str, Any] | None
     steps: list[dict[str, Any]]
     nodes: list[NodeReport]

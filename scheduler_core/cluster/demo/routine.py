@@ -27,6 +27,7 @@ class Routine:
             *(_releasing(cluster, app) for app in (apps.ACCOUNTS, apps.INVENTORY)),
             *(_repeating(cluster, job) for job in (apps.SITEMAP, apps.EXPORT, apps.EXPERIMENT)),
             _contesting_gpus(cluster),
+            _launching(cluster, apps.PRICING, random),
         ]
 
     def step(self) -> None:
@@ -42,6 +43,13 @@ def _scaling(cluster: DemoCluster, app: App, random: Random) -> Activity:
         for extra in (random.randint(1, 2), 3, -1):
             cluster.scale(app, app.replicas + extra)
             yield True
+
+
+def _launching(cluster: DemoCluster, app: App, random: Random) -> Activity:
+    """For an app that is placed by measured use, of which the story has none."""
+    cluster.deploy(app)
+    yield True
+    yield from _scaling(cluster, app, random)
 
 
 def _releasing(cluster: DemoCluster, app: App) -> Activity:

@@ -119,7 +119,7 @@ def _slips(cluster: DemoCluster) -> Iterator[timedelta]:
     cluster.kubelets.missing_images.add(unpublished.image)
     cluster.start_rollout(unpublished)
     yield timedelta(minutes=3)
-    cluster.deploy(apps.TRY_ON, apps.VECTORS, apps.PRICING)
+    cluster.deploy(apps.TRY_ON, apps.VECTORS)
     # No more pods come, but the scheduler tries the pending ones again.
     yield timedelta(minutes=1)
     elsewhere = "didn't match Pod's node affinity/selector"
