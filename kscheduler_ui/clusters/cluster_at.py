@@ -15,12 +15,15 @@ from scheduler_core.explain.explainer import cluster_version, time_of
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.engine import Engine
 from scheduler_core.live.journal import Entry
+from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
-from scheduler_core.snapshot import gaps, loads
+from scheduler_core.snapshot import Gap, gaps, loads
 from scheduler_core.state import ClusterState
 
 V = TypeVar("V")
+
+_ADD_ONS = frozenset(name for name, kind in KINDS.items() if kind.add_on)
 
 
 class ClusterAt:
@@ -33,15 +36,22 @@ class ClusterAt:
         self.size = len(snapshot.objects)
         self.state = ClusterState(snapshot.objects, checkpoint.revision)
         self.time: datetime | None = snapshot.taken_at
-        self.gaps = gaps(snapshot)
+        self._gaps = gaps(snapshot, _ADD_ONS)
         self.version = cluster_version(snapshot)
         self.source = replace(snapshot, objects=[])
         self._watched = checkpoint.cluster.source != Cluster.Source.DUMPS
         if self._watched:
             # A kind that is being watched is whole, however odd it looks.
-            self.gaps = [gap for gap in self.gaps if gap.kind not in snapshot.listed_kinds]
+            self._gaps = [gap for gap in self._gaps if gap.kind not in snapshot.listed_kinds]
         self._pods: PodIndex | None = None
         self._memo: dict[Hashable, Any] = {}
+
+    @property
+    def gaps(self) -> list[Gap]:
+        return self._gaps_for(engine_for(self.checkpoint.configuration))
+
+    def _gaps_for(self, engine: Engine) -> list[Gap]:
+        return [gap for gap in self._gaps if gap.kind not in _ADD_ONS - engine.add_ons]
 
     @property
     def revision(self) -> int:
@@ -57,7 +67,9 @@ class ClusterAt:
         engine = engine_for(configuration or self.checkpoint.configuration)
         if self._watched:
             return Explainer.following(self.state, self.source, engine, self.now)
-        return Explainer(self.state, engine, self.now, missing=self.gaps, version=self.version)
+        return Explainer(
+            self.state, engine, self.now, missing=self._gaps_for(engine), version=self.version
+        )
 
     def explain(self, pod: Pod) -> Explanation:
         """By the config of the pod's own scheduler, where we have it."""

@@ -157,7 +157,7 @@ def _answer(
         engine = read_engine(cluster.config)
         snapshot = read_snapshot(cluster.files, cluster.kubeconfig, cluster.context)
         report_skipped(snapshot)
-        report_gaps(gaps(snapshot), {obj.key for obj in snapshot.objects})
+        report_gaps(gaps(snapshot, engine.add_ons), {obj.key for obj in snapshot.objects})
         if drains and "PodDisruptionBudget" not in snapshot.listed_kinds:
             warn(f"Warning: {NO_BUDGETS} {FETCH_BUDGETS}")
         with progress("Simulating") as report:

@@ -146,7 +146,7 @@ def _plan(
             leave_out=set(left_out),
             progress=lambda done, total: report(f"Tried {done:,} of {total:,} pods"),
         )
-    report_gaps(gaps(snapshot), {entry.pod for entry in plan.candidates})
+    report_gaps(gaps(snapshot, engine.add_ons), {entry.pod for entry in plan.candidates})
     if plan.evictions and "PodDisruptionBudget" not in snapshot.listed_kinds:
         warn(_NO_BUDGETS)
     return plan

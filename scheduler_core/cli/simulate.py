@@ -101,7 +101,7 @@ def simulate(
             warn(f"Warning: {warning}")
         with progress("Indexing the cluster"):
             state = ClusterState(snapshot.objects)
-        missing = gaps(snapshot)
+        missing = gaps(snapshot, engine.add_ons)
         for target in targets or ():
             what_if.reschedule(target, state)
         loaded = time.perf_counter()

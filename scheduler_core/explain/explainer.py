@@ -33,6 +33,7 @@ _ABSENCES = {
     "PersistentVolumeClaim": r'^persistentvolumeclaim ".*" not found|^waiting for ephemeral',
     "PersistentVolume": r'^persistentvolume ".*" not found|bound to non-existent pv\(s\)',
     "StorageClass": r"^pod has unbound immediate|^storageclass\.",
+    "PodGroup": r"^gang .*: its PodGroup was not found$",
 }
 
 
@@ -84,7 +85,7 @@ class Explainer:
             engine,
             time_of(snapshot),
             seed=seed,
-            missing=gaps(snapshot),
+            missing=gaps(snapshot, engine.add_ons),
             version=cluster_version(snapshot),
         )
 
@@ -140,7 +141,7 @@ class Explainer:
 
     def gaps_of(self, pod: Pod) -> list[Gap]:
         """What the input lacks that bears on this pod."""
-        found = [*self.missing, *gaps_now(pod, self.state, self._unlisted)]
+        found = [*self.missing, *gaps_now(pod, self.state, self._unlisted, self.engine.add_ons)]
         return [gap for gap in found if not gap.pods or pod.key in gap.pods]
 
     def context_of(

@@ -13,13 +13,15 @@ from scheduler_core.state import ClusterState
 from scheduler_core.state.pod_info import PodInfo
 
 
-def gaps_now(pod: Pod, state: ClusterState, unlisted: frozenset[str]) -> list[Gap]:
+def gaps_now(
+    pod: Pod, state: ClusterState, unlisted: frozenset[str], add_ons: frozenset[str]
+) -> list[Gap]:
     """Only a whole kind can be missing, and it may have been allowed since."""
     absent = {kind for kind in unlisted if not state.objects.of(KINDS[kind])}
     if not absent:
         return []
     excerpt = Snapshot([pod, *_witnesses(pod, state, absent)], frozenset(KINDS.keys() - absent))
-    return [gap for gap in gaps(excerpt) if gap.kind in absent]
+    return [gap for gap in gaps(excerpt, add_ons) if gap.kind in absent]
 
 
 def _witnesses(pod: Pod, state: ClusterState, absent: set[str]) -> Iterator[KubeObject]:

@@ -48,6 +48,10 @@ class Cycle:
         self.engine: Engine | None = None
         self.hints: Mapping[str, Any] = {}
         """In a trial that a plugin runs through `Imagined`, what it passed along."""
+        self.followers: Sequence[PodInfo] = ()
+        """Waiting pods that get a node if this one does: the rest of its gang."""
+        self.memory: dict[str, Any] | None = None
+        """Lasts from attempt to attempt of one scheduling loop. None outside of such a loop."""
         self.post_filters = True
         self.reports: list[Report] = []
         self.stopwatch: Stopwatch | None = None

@@ -22,6 +22,7 @@ from scheduler_core.framework.scoring import run_scores
 from scheduler_core.model.pod import DEFAULT_SCHEDULER, Pod
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
+from scheduler_core.state.cluster import Moment
 from scheduler_core.state.pod_info import PodInfo
 
 _NO_ROWS = np.zeros(0, dtype=np.intp)
@@ -53,6 +54,10 @@ class Engine:
         self.extenders = extenders
         self.warnings = warnings
         """Parts of the config that have no effect here."""
+        self.add_ons = frozenset(
+            kind.__name__ for p in profiles for each in p.plugins.values() for kind in each.add_ons
+        )
+        """The kinds of custom resource that its plugins read."""
 
     def profile_for(self, pod: Pod) -> Profile:
         """The pod's own profile. Failing that, the one most likely to resemble its scheduler."""
@@ -105,7 +110,8 @@ class Engine:
             pod_uid=cycle.pod.metadata.uid,
             nodes=cycle.nodes.names,
             time=cycle.now,
-            moment=cycle.state.moment(),
+            # A trial's decisions are never stored, and it may have assumed a thousand pods.
+            moment=Moment(cycle.state.revision) if cycle.hints else cycle.state.moment(),
             profile=profile.name,
             config=self.digest,
             seed=cycle.seed,
@@ -217,6 +223,9 @@ def _check_remedy(plugin: str, remedy: Remedy, cycle: Cycle) -> None:
     """Pods are deleted on a remedy's word, so it must name pods that are really in the way."""
     expect("PostFilter", plugin, remedy, Remedy)
     expect("PostFilter", plugin, remedy.message, str)
+    for key in remedy.evictions:
+        if cycle.pods.get(key) is None:
+            raise failure("PostFilter", plugin, f"{key} is on no node")
     if remedy.preemption is None:
         return
     chosen = call("PostFilter", plugin, getattr, remedy.preemption, "chosen")

@@ -13,7 +13,6 @@ from scheduler_core.framework.extender import Extender
 from scheduler_core.framework.plugin import Filter, PreFilter, VictimRules
 from scheduler_core.framework.profile import Profile
 from scheduler_core.framework.results import Blocker, Cause, Rejected, SchedulingError, Stage
-from scheduler_core.model.pod import Pod
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.pod_info import PodInfo
 
@@ -234,22 +233,22 @@ def _nominated_pods(
 ) -> PodBatch | None:
     """Pods that preemption has made room for, and that this one may not push aside."""
     infos, rows = [], []
-    for key, node in sorted(cycle.state.nominations.items()):
-        pod, row = cycle.state.waiting[key], cycle.nodes.row.get(node)
+    for key, info in cycle.state.nominees().items():
+        pod, row = info.pod, cycle.nodes.row.get(cycle.state.nominations[key])
         if (
             row is not None
             and key != cycle.info.key
             and pod.scheduler_name in scheduler_names
             and not pod.spec.scheduling_gates
-            and (pod.priority >= cycle.info.priority or _is_kept(cycle, pod, rules))
+            and (pod.priority >= cycle.info.priority or _is_kept(cycle, info, rules))
         ):
-            infos.append(PodInfo(pod))
+            infos.append(info)
             rows.append(row)
     return PodBatch(infos, rows, len(cycle.nodes)) if infos else None
 
 
-def _is_kept(cycle: Cycle, nominee: Pod, rules: Sequence[VictimRules]) -> bool:
-    return any(call("Filter", r.name, r.keeps_room_for, cycle, PodInfo(nominee)) for r in rules)
+def _is_kept(cycle: Cycle, nominee: PodInfo, rules: Sequence[VictimRules]) -> bool:
+    return any(call("Filter", r.name, r.keeps_room_for, cycle, nominee) for r in rules)
 
 
 def _mention_nominated(blocker: Blocker, without: list[Blocker], nominated: PodBatch) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from scheduler_core.framework.calling import call
@@ -31,9 +31,11 @@ class Imagined:
         """Changes nothing."""
         return self._attempt(pod, preempting=False).decision
 
-    def place(self, pod: Pod, *, preempting: bool = False) -> tuple[Decision, Decision | None]:
+    def place(
+        self, pod: Pod, *, preempting: bool = False, followers: Sequence[PodInfo] = ()
+    ) -> tuple[Decision, Decision | None]:
         """The last attempt, and the one before it if that preempted. Victims go at once."""
-        attempt, earlier = self._attempt(pod, preempting=preempting), None
+        attempt, earlier = self._attempt(pod, preempting=preempting, followers=followers), None
         if preemption := attempt.decision.preemption:
             for victim in preemption.chosen.victims:
                 self.remove(victim.pod)
@@ -49,9 +51,9 @@ class Imagined:
     def remove(self, pod: str) -> None:
         self.state.apply(Delete(Pod, pod))
 
-    def _attempt(self, pod: Pod, *, preempting: bool) -> Attempt:
+    def _attempt(self, pod: Pod, *, preempting: bool, followers: Sequence[PodInfo] = ()) -> Attempt:
         cycle = Cycle(self.state, PodInfo(pod), self._cycle.now, seed=self._cycle.seed)
-        cycle.hints, cycle.post_filters = self._hints, preempting
+        cycle.hints, cycle.post_filters, cycle.followers = self._hints, preempting, followers
         attempt = self._engine.attempt(cycle)
         attempt.decision.drop_details()
         return attempt

@@ -27,6 +27,10 @@ class Nominator:
             wanted |= remedy.nominations
         if preemption := attempt.decision.preemption:
             wanted[attempt.decision.pod] = preemption.chosen.node
+        else:
+            # To renew a claim would oust a pod that fits beside it, which would claim its own anew.
+            standing = self._state.nominations
+            wanted = {key: node for key, node in wanted.items() if standing.get(key) != node}
         waiting = self._state.waiting
         return tuple(
             loser

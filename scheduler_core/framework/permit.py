@@ -30,7 +30,7 @@ class WaitingRoom:
         hurry: Callable[[Iterable[str]], None] = lambda keys: None,
     ) -> None:
         self.hurry = hurry
-        """Has the pods with these keys tried next, in order, wherever they are in the queue."""
+        """Has the pods with these keys tried next, in order, until one of them gets no node."""
         self._pods: dict[str, WaitingPod] = {}
         self._post = post
         # Verdicts often come from within another pod's Permit, which must finish first.

@@ -38,6 +38,10 @@ class Plugin:
     """Points at which a config may name the plugin, though it has nothing to do there."""
     stand_ins: ClassVar[Mapping[str, str]] = {}
     """For idle points, the plugin that runs there in its place unless the config has its own."""
+    indivisible: ClassVar[bool] = False
+    """Whether enabling it at one point enables it at all, except where it is disabled by name."""
+    add_ons: ClassVar[tuple[type[KubeObject], ...]] = ()
+    """Custom resources that it reads, so that an input without them is pointed out."""
 
     def __init__(self, args: Any) -> None:
         self.args = args
@@ -60,12 +64,12 @@ class QueueSort(Plugin, ABC):
         """The pod with the least key goes first."""
 
     def lane(self, pod: Pod) -> Hashable:
-        """`sort_key` orders the pods of a lane, and `lane_key` the lanes."""
+        """`sort_key` orders the pods of a lane, and `lane_keys` the lanes."""
         return None
 
-    def lane_key(self, lane: Hashable, state: ClusterState) -> tuple[float, ...]:
-        """The least goes first. It is asked anew before each attempt."""
-        return ()
+    def lane_keys(self, lanes: Sequence[Hashable], state: ClusterState) -> list[tuple[float, ...]]:
+        """One for each lane, and the least goes first. It is asked anew before each attempt."""
+        return [()] * len(lanes)
 
 
 class PreFilter(Plugin, ABC):
@@ -119,7 +123,10 @@ class VictimRules(Plugin):
         return True
 
     def also_evicted(self, cycle: Cycle, victims: Sequence[PodInfo]) -> list[PodInfo] | None:
-        """Pods anywhere that must go with one node's victims, or None to rule those out."""
+        """Pods anywhere that must go with one node's victims, or None to rule those out.
+
+        If any plugin adds some, all are asked again, and only the last answers count.
+        """
         return []
 
     def keeps_room_for(self, cycle: Cycle, nominee: PodInfo) -> bool:

@@ -94,7 +94,14 @@ def _entries_by_point(config: ProfileConfig, registry: Registry) -> dict[str, li
                 entries.append(PluginEntry(name))
         return entries
 
-    return {point: at(point) for point in EXTENSION_POINTS}
+    found = {point: at(point) for point in EXTENSION_POINTS}
+    for name in dict.fromkeys(entry.name for entries in found.values() for entry in entries):
+        plugin = registry.get(name)
+        for point, base in EXTENSION_POINTS.items() if plugin.indivisible else ():
+            named = {entry.name for entry in (*found[point], *sets[point].disabled)}
+            if issubclass(plugin, base) and name not in named:
+                found[point].append(PluginEntry(name))
+    return found
 
 
 def _check_takes_part(plugin: type[Plugin], name: str, point: str) -> None:

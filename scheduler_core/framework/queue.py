@@ -51,10 +51,10 @@ class SchedulingQueue:
         clock: Clock,
         initial_backoff_seconds: float = 1,
         max_backoff_seconds: float = 10,
-        lane_key: Callable[[Hashable], Any] = lambda lane: (),
+        first_lanes: Callable[[list[Hashable]], Container[Hashable]] = set,
     ) -> None:
         """`sort_key` may also set the pod's lane."""
-        self._lane_key = lane_key
+        self._first_lanes = first_lanes
         self._sort_key = sort_key
         self._clock = clock
         self._initial_backoff = initial_backoff_seconds
@@ -64,7 +64,10 @@ class SchedulingQueue:
         self._backoff: Lanes[QueuedPod] = Lanes()
         self._error_backoff: Lanes[QueuedPod] = Lanes()
         self._alarms: Lanes[QueuedPod] = Lanes()
-        self._hurried: deque[QueuedPod] = deque()
+        self._hurried: list[deque[QueuedPod]] = []
+        """Batches, of which the last goes first."""
+        self._batch: deque[QueuedPod] = deque()
+        self._last_hurried = ""
         self._missed: set[Hashable] = set()
         """Lanes that have had a pod rejected since the last turn of an active pod."""
         self._listening: dict[Plugin | None, dict[str, QueuedPod]] = {}
@@ -114,14 +117,24 @@ class SchedulingQueue:
 
     def hurry(self, keys: Iterable[str]) -> None:
         """These go next, in this order, before any that were hurried earlier."""
-        self._hurried.extendleft(filter(None, map(self._pods.get, reversed(list(keys)))))
+        if batch := deque(filter(None, map(self._pods.get, keys))):
+            self._hurried.append(batch)
+
+    def slow_down(self, key: str) -> None:
+        """A pod got no node. The rest of its batch could hurry it again, and so on for ever."""
+        if key == self._last_hurried:
+            self._batch.clear()
 
     def _next_hurried(self) -> QueuedPod | None:
+        self._last_hurried = ""
         while self._hurried:
-            queued = self._hurried.popleft()
-            if queued.place == "in flight":
+            self._batch = self._hurried[-1]
+            if not self._batch:
+                self._hurried.pop()
+            elif (queued := self._batch.popleft()).place == "in flight":
                 queued.woken_in_flight = True
             else:
+                self._last_hurried = queued.pod.key
                 return queued
         return None
 
@@ -133,10 +146,9 @@ class SchedulingQueue:
         heads = [(lane, (0, key), first) for lane, key, first in self._active.heads()]
         heads += [(lane, (1, key), first) for lane, key, first in self._backoff.heads(self._missed)]
         heads = heads or [(lane, (1, key), first) for lane, key, first in self._backoff.heads()]
-        if len({lane for lane, _, _ in heads}) > 1:
-            heads = [
-                min(heads, key=lambda head: (self._lane_key(head[0]), head[1], head[2].ticket))
-            ]
+        if len(lanes := {lane: None for lane, _, _ in heads}) > 1:
+            leading = self._first_lanes(list(lanes))
+            heads = [min((h for h in heads if h[0] in leading), key=lambda h: (h[1], h[2].ticket))]
         if heads and heads[0][2].place == "active":
             self._missed.clear()
         return heads[0][2] if heads else None
@@ -256,14 +268,18 @@ def guarded_sort_key(plugin: QueueSort, queued: QueuedPod) -> tuple[float, ...]:
         return ()
 
 
-def guarded_lane_key(plugin: QueueSort, state: ClusterState, lane: Hashable) -> tuple[float, ...]:
-    """A lane that cannot be ranked goes first."""
+def first_lanes(plugin: QueueSort, state: ClusterState, lanes: list[Hashable]) -> set[Hashable]:
+    """Those with the least key, or all if they cannot be ranked."""
+
+    def ranked() -> set[Hashable]:
+        keys = plugin.lane_keys(lanes, state)
+        least = min(keys)
+        return {lane for lane, key in zip(lanes, keys, strict=True) if key == least}
+
     try:
-        return call(
-            "QueueSort", plugin.name, lambda: tuple(map(float, plugin.lane_key(lane, state)))
-        )
+        return call("QueueSort", plugin.name, ranked) or set(lanes)
     except SchedulingError:
-        return ()
+        return set(lanes)
 
 
 def _may_help(plugin: Plugin | None, pod: Pod, event: ClusterEvent) -> bool:

@@ -143,6 +143,10 @@ class Remedy:
     """Nodes to keep for waiting pods, by key. It overrules any plugin's `clear_nomination`."""
     retry_at: datetime | None = None
     """When to try the pod again, if nothing has woken it by then."""
+    evictions: tuple[str, ...] = ()
+    """Keys of placed pods to evict, though that gives this pod no node."""
+    woken_by: tuple[str, ...] = ()
+    """Further plugins, by name, whose `may_help` is to wake the pod."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from queue import Empty, SimpleQueue
+from typing import Any
 
 from scheduler_core.framework.binding import Binding, BindingError
 from scheduler_core.framework.calling import call
@@ -22,7 +23,7 @@ from scheduler_core.framework.plugin import Plugin
 from scheduler_core.framework.queue import (
     QueuedPod,
     SchedulingQueue,
-    guarded_lane_key,
+    first_lanes,
     guarded_sort_key,
     scheduling_view,
 )
@@ -90,6 +91,7 @@ class Scheduler:
         self._executor = executor
         self._binders = engine.extenders if extenders_bind else ()
         self._sampler = Sampler()
+        self._memory: dict[str, Any] = {}
         self._timed = timed
         self._inbox = inbox or SimpleQueue()
         self.paused = False
@@ -101,7 +103,7 @@ class Scheduler:
             clock,
             engine.config.pod_initial_backoff_seconds,
             engine.config.pod_max_backoff_seconds,
-            partial(guarded_lane_key, order, state),
+            partial(first_lanes, order, state),
         )
         self.waiting = WaitingRoom(self.call_soon, self.queue.hurry)
         self._nominator = Nominator(state, self.queue, engine.profiles)
@@ -119,7 +121,8 @@ class Scheduler:
                 return any(call("Permit", p.name, p.is_overdue, pod, self.state) for p in permits)
             return False
 
-        self.queue.hurry([queued.pod.key for queued in self.queue if is_overdue(queued.pod)])
+        for queued in reversed([each for each in self.queue if is_overdue(each.pod)]):
+            self.queue.hurry([queued.pod.key])
 
     def call_soon(self, work: Callable[[], None]) -> None:
         """From any thread: have `work` run on the scheduling thread, between cycles."""
@@ -212,6 +215,7 @@ class Scheduler:
     def _schedule(self, queued: QueuedPod) -> None:
         cycle = Cycle(self.state, PodInfo(queued.pod), self._clock(), seed=self._seed)
         cycle.stopwatch = Stopwatch() if self._timed else None
+        cycle.memory = self._memory
         if queued.sort_error:
             attempt = self.engine.fail(cycle, queued.sort_error)
         else:
@@ -296,10 +300,12 @@ class Scheduler:
         decision, pod = attempt.decision, queued.pod
         writes = [partial(r.action, self._writer) for r in attempt.remedies if r.action]
         unnominated, condemned = self._nominator.follow(attempt), set[str]()
-        for victim in decision.preemption.chosen.victims if decision.preemption else ():
-            doomed = self.state.objects.of(Pod)[victim.pod]
-            if victim.pod in self.waiting:
-                self.waiting.reject(victim.pod, "", f"preempted by {pod.key}")
+        victims = decision.preemption.chosen.victims if decision.preemption else ()
+        evicted = [key for remedy in attempt.remedies for key in remedy.evictions]
+        for key in distinct([*(victim.pod for victim in victims), *evicted]):
+            doomed = self.state.objects.of(Pod)[key]
+            if key in self.waiting:
+                self.waiting.reject(key, "", f"preempted by {pod.key}")
                 continue
             writes.append(partial(self._writer.preempt, doomed, pod, doomed.spec.node_name))
             # kube-scheduler itself goes only by what the cluster shows.
@@ -328,6 +334,7 @@ class Scheduler:
             set_aside(None)
 
     def _fall_through(self, pod: Pod) -> None:
+        self.queue.slow_down(pod.key)
         for plugin in self.engine.profile_for(pod).permits if self.waiting else ():
             with suppress(SchedulingError):
                 call("Permit", plugin.name, plugin.fell_through, pod, self.waiting)
@@ -369,4 +376,5 @@ def _rejecting_plugins(attempt: Attempt) -> list[Plugin | None]:
         return [plugins[blockers[0].plugin]]
     named = reported(blockers, attempt.cycle.nodes.all)
     rejecting = [plugins.get(blocker.plugin) for blocker, nodes in named if nodes.any()]
+    rejecting += (plugins.get(name) for remedy in attempt.remedies for name in remedy.woken_by)
     return distinct([*rejecting, *attempt.profile.victim_rules])

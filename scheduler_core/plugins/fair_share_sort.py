@@ -1,9 +1,19 @@
 """FairShareSort: the namespace that holds the least of the cluster goes first."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 
-from scheduler_core.plugin_api import SYSTEM_PRIORITY, ClusterState, Node, Pod, QueuedPod, QueueSort
+from scheduler_core.plugin_api import (
+    SYSTEM_PRIORITY,
+    ClusterState,
+    ElasticQuota,
+    Node,
+    Pod,
+    QueuedPod,
+    QueueSort,
+)
 from scheduler_core.plugins.capacity_scheduling.tenant import tenant_of
+
+_Known = dict[Hashable, tuple[Mapping[str, int], tuple[float, ...]]]
 
 
 class FairShareSort(QueueSort):
@@ -13,20 +23,36 @@ class FairShareSort(QueueSort):
     def lane(self, pod: Pod) -> Hashable:
         return "" if pod.priority >= SYSTEM_PRIORITY else pod.namespace
 
-    def lane_key(self, lane: Hashable, state: ClusterState) -> tuple[float, ...]:
-        """System pods, then tenants that have less than their guarantee, then the rest."""
-        if not lane:
-            return 0, 0
-        tenant = tenant_of(state, str(lane))
-        owed = tenant and not tenant.borrowed and tenant.used != tenant.guaranteed
-        return 1 if owed else 2, dominant_share(state, str(lane))[0]
+    def lane_keys(self, lanes: Sequence[Hashable], state: ClusterState) -> list[tuple[float, ...]]:
+        # Every lane is asked about before every attempt, and few have changed.
+        whole = tuple(_whole(state).items())
+        known: _Known = state.derive((self, whole), [ElasticQuota], dict)
+        requested_in, keys = state.pods.requested_in, []
+        for lane in lanes:
+            held, last = requested_in(str(lane)), known.get(lane)
+            if last is None or last[0] is not held:
+                last = known[lane] = held, _standing(state, str(lane))
+            keys.append(last[1])
+        return keys
+
+
+def _standing(state: ClusterState, namespace: str) -> tuple[float, ...]:
+    """System pods, then tenants that have less than their guarantee, then the rest."""
+    if not namespace:
+        return 0, 0
+    tenant, held = tenant_of(state, namespace), state.pods.requested_in(namespace)
+    unused = [n - held.get(r, 0) for r, n in tenant.guaranteed.items()] if tenant else []
+    return 1 if any(unused) and min(unused) >= 0 else 2, dominant_share(state, namespace)[0]
 
 
 def dominant_share(state: ClusterState, namespace: str) -> tuple[float, str]:
     """The largest part of any one of the cluster's resources that its pods hold, and of which."""
-    whole = state.derive("allocatable", [Node], lambda: _allocatable(state))
-    held = state.pods.requested_in(namespace)
+    whole, held = _whole(state), state.pods.requested_in(namespace)
     return max(((held[r] / whole[r], r) for r in held if whole.get(r)), default=(0.0, ""))
+
+
+def _whole(state: ClusterState) -> dict[str, float]:
+    return state.derive("allocatable", [Node], lambda: _allocatable(state))
 
 
 def _allocatable(state: ClusterState) -> dict[str, float]:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
+from scheduler_core.plugins.coscheduling.gang import key_of
 from scheduler_core.simulate.backlog import Simulation, simulate
 from scheduler_core.simulate.scenario import Scenario
 from scheduler_core.simulate.workloads import TOP_KINDS
@@ -33,6 +34,7 @@ def caveats(scenario: Scenario, simulation: Simulation, seed: int = 0) -> list[s
         _room_anyway(scenario, simulation, seed),
         _closed_nodes_count(simulation),
         foreign_controllers(simulation),
+        _released_gangs(simulation),
     )
     return [note for note in notes if note]
 
@@ -47,6 +49,23 @@ def foreign_controllers(simulation: Simulation) -> str:
     return (
         f"Pods owned by {listed(kinds)} are assumed to be made again, free to go to another node. "
         "Their controller may not do that."
+    )
+
+
+def _released_gangs(simulation: Simulation) -> str:
+    """Their pods are listed as preempted, by a pod that gains nothing from it."""
+    removed, pods = simulation.sandbox.removed, simulation.state.objects.of(Pod)
+    gangs = {
+        key
+        for victim, _, by in simulation.evictions
+        if victim in removed and by in pods and (key := key_of(removed[victim]))
+        if key == key_of(pods[by])
+    }
+    if not gangs:
+        return ""
+    return (
+        "A gang that cannot replace a member has its other pods evicted after its timeout. That "
+        f"happens to {listed(sorted(gangs))}, whose pods are listed as preempted."
     )
 
 

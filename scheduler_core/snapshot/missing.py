@@ -2,12 +2,13 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from scheduler_core.model.admission import SYSTEM_CLASSES
 from scheduler_core.model.affinity import PodAffinityTerm
 from scheduler_core.model.devices import DeviceObject
+from scheduler_core.model.groups import POD_GROUP_LABEL
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
@@ -47,6 +48,8 @@ _CONSEQUENCES = {
     "DeviceClass": "so no device can be allocated",
     "ResourceSlice": "so no node seems to have devices",
     "PodDisruptionBudget": "so preemption ignores any that the cluster has",
+    "PodGroup": "so it is unknown how many pods a gang needs",
+    "ElasticQuota": "so any quotas that the cluster has are ignored",
 }
 
 
@@ -65,14 +68,14 @@ class _Need(NamedTuple):
     """One object, or empty for whichever of the kind there are."""
 
 
-def gaps(snapshot: Snapshot) -> list[Gap]:
-    """What is missing, the most serious first."""
+def gaps(snapshot: Snapshot, add_ons: Collection[str] = ()) -> list[Gap]:
+    """What is missing, the most serious first. Custom resources count if among `add_ons`."""
     contents = _Contents(snapshot)
     found = list(_basic_gaps(contents))
     names: dict[str, set[str]] = defaultdict(set)
     affected: dict[str, set[str]] = defaultdict(set)
     for pod in contents.pods:
-        for need in contents.needs_of(pod):
+        for need in (*contents.needs_of(pod), *_add_on_needs(pod, add_ons)):
             if contents.lacks(need):
                 names[need.kind].add(need.key)
                 affected[need.kind].add(pod.key)
@@ -159,6 +162,13 @@ def _basic_gaps(contents: _Contents) -> Iterator[Gap]:
         yield Gap("Pod", problem, _command("Pod"), everything)
 
 
+def _add_on_needs(pod: Pod, add_ons: Collection[str]) -> Iterator[_Need]:
+    if "PodGroup" in add_ons and pod.metadata.labels.get(POD_GROUP_LABEL):
+        yield _Need("PodGroup")
+    if "ElasticQuota" in add_ons and not pod.is_static:
+        yield _Need("ElasticQuota")
+
+
 def _class_needs(pod: Pod) -> Iterator[_Need]:
     if pod.spec.priority is None and pod.spec.priority_class_name not in ("", *SYSTEM_CLASSES):
         yield _Need("PriorityClass", pod.spec.priority_class_name)
@@ -203,7 +213,11 @@ def _some(names: list[str]) -> str:
 
 def _command(kind: str, names: Iterable[str] = ()) -> str:
     model = KINDS[kind]
-    words = ["kubectl", "get", model.plural, *(["-A"] if model.namespaced else []), "-o", "json"]
+    # Volcano, among others, has PodGroups too.
+    plural = (
+        f"{model.plural}.{model.api_version.partition('/')[0]}" if model.add_on else model.plural
+    )
+    words = ["kubectl", "get", plural, *(["-A"] if model.namespaced else []), "-o", "json"]
     if names := list(names):
         # After `--`, a name from a file cannot pass for an option.
         return f"{shlex.join([*words, '--', *names])} > more-{model.plural}.json"

@@ -77,6 +77,7 @@ class ClusterState:
         """The pods that await a node, by key."""
         self.nominations: dict[str, str] = {}
         """Pod key to the node that preemption has cleared for it."""
+        self._nominees: dict[str, PodInfo] = {}
         self.condemned: set[str] = set()
         """Victims of preemption that the cluster has yet to show as terminating."""
         self._unconfirmed: dict[tuple[Kind, str], KubeObject | None] = {}
@@ -137,6 +138,17 @@ class ClusterState:
     def is_assumed(self, obj: KubeObject) -> bool:
         return (type(obj), obj.key) in self._unconfirmed
 
+    def nominees(self) -> Mapping[str, PodInfo]:
+        """The nominated pods, in the order of their keys. A gang can have a thousand."""
+        known, waiting = self._nominees, self.waiting
+        self._nominees = {
+            key: info
+            if (info := known.get(key)) and info.pod is waiting[key]
+            else PodInfo(waiting[key])
+            for key in sorted(self.nominations)
+        }
+        return self._nominees
+
     def is_leaving(self, pod: Pod) -> bool:
         return pod.terminating or pod.key in self.condemned
 
@@ -155,6 +167,7 @@ class ClusterState:
         twin._usage = self.usage.fork(twin.objects)
         twin.waiting = self.waiting.copy()
         twin.nominations = self.nominations.copy()
+        twin._nominees = self._nominees
         twin.condemned = self.condemned.copy()
         twin._unconfirmed = self._unconfirmed.copy()
         twin._derived = self._derived

@@ -25,7 +25,7 @@ def test_a_gangs_page_says_how_many_fit(read, viewer):
     why = "6 of 8 fit; the other two need 4 GPUs each"
     assert why in read("gangs/default/train/")
     assert "2 of 4 gangs are waiting" in read("gangs/")
-    assert "Its PodGroup does not exist" in read("gangs/")
+    assert "Its PodGroup was not found" in read("gangs/")
     assert [name[8:] for name in row_names(viewer.get("/clusters/prod/gangs/"))] == [
         "stray",
         "train",

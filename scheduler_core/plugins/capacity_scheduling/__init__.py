@@ -1,6 +1,7 @@
 """CapacityScheduling: a namespace is guaranteed its quota's `min`, and may borrow up to `max`."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -9,7 +10,6 @@ from scheduler_core.plugin_api import (
     Blocker,
     Cause,
     ClusterEvent,
-    ClusterState,
     Cycle,
     ElasticQuota,
     Filter,
@@ -23,6 +23,7 @@ from scheduler_core.plugin_api import (
 )
 from scheduler_core.plugins.amounts import in_words, so_much
 from scheduler_core.plugins.capacity_scheduling.tenant import Amounts, Tenant, tenant_of, tenants
+from scheduler_core.plugins.coscheduling.gang import gang_in, key_of
 
 OVER_MAX = Cause(
     "node(s) would take the namespace over its ElasticQuota's max",
@@ -46,6 +47,9 @@ class CapacityScheduling(PreFilter, Filter, VictimRules):
     wakes_on = (Pod, ElasticQuota)
     idle_points = ("postFilter", "reserve")
     stand_ins = {"postFilter": "DefaultPreemption"}
+    # The scheduler-plugins project checks `max` at preFilter, so its configs name no filter.
+    indivisible = True
+    add_ons = (ElasticQuota,)
 
     def may_help(self, pod: Pod, event: ClusterEvent) -> bool:
         if event.kind is ElasticQuota:
@@ -61,9 +65,17 @@ class CapacityScheduling(PreFilter, Filter, VictimRules):
         asked = own.governed(cycle.info) if own else {}
         if not (own and asked):
             return _Standing(own, {}, False, {})
-        entitled = _is_entitled(cycle.state, own, cycle.info)
-        cycle.report(self.name, "Quota", _in_words(own, asked, entitled))
-        used = {name: cycle.nodes.zeros + own.used[name] for name in asked if name in own.limit}
+        nominees = [info for info in _nominees(cycle, own) if info.key != cycle.info.key]
+        # Were a gang to reclaim for its first pods and borrow for the rest, two such gangs would
+        # take turns to evict each other.
+        promised = {info.key: info for info in (*nominees, *cycle.followers, cycle.info)}
+        wanted = _sum(own, promised.values())
+        resources = _sum(own, (cycle.info, *cycle.followers))
+        entitled = all(own.used[name] + wanted[name] <= own.guaranteed[name] for name in resources)
+        cycle.report(self.name, "Quota", _in_words(own, asked, entitled, bool(cycle.followers)))
+        # Or a victim's replacement would take, on another node, the quota that it was evicted for.
+        kept = _sum(own, (info for info in nominees if info.priority >= cycle.info.priority))
+        used = {r: cycle.nodes.zeros + own.used[r] + kept[r] for r in asked if r in own.limit}
         return _Standing(own, asked, entitled, used)
 
     def recount(self, cycle: Cycle, data: _Standing, batch: PodBatch, sign: int) -> _Standing:
@@ -72,7 +84,10 @@ class CapacityScheduling(PreFilter, Filter, VictimRules):
             return data
 
         def held(name: str, info: PodInfo) -> int:
-            counts = info.pod.namespace == own.name and not cycle.state.is_leaving(info.pod)
+            pod = info.pod  # One without a node is a nominee, and has been counted on every node.
+            counts = (
+                pod.namespace == own.name and pod.spec.node_name and not cycle.state.is_leaving(pod)
+            )
             return own.governed(info).get(name, 0) if counts else 0
 
         used = {r: each + sign * batch.sum(partial(held, r)) for r, each in data.used.items()}
@@ -129,15 +144,23 @@ class CapacityScheduling(PreFilter, Filter, VictimRules):
         by_tenant.pop(cycle.pod.namespace, None)
         for pods in by_tenant.values():
             theirs = _other(cycle, data, pods[0]) if data else None
-            if theirs and not _borrows_to_the_last(theirs, pods):
+            if theirs and not _borrows_to_the_last(theirs, _units(cycle, pods)):
                 return None
         return []
 
     def keeps_room_for(self, cycle: Cycle, nominee: PodInfo) -> bool:
         """Or a borrower of higher priority would take back the room that it was evicted from."""
-        theirs = tenant_of(cycle.state, nominee.pod.namespace)
-        foreign = nominee.pod.namespace != cycle.pod.namespace
-        return bool(foreign and theirs and _is_entitled(cycle.state, theirs, nominee))
+        namespace = nominee.pod.namespace
+        if namespace == cycle.pod.namespace:
+            return False
+        if (name := f"{self.name}: {namespace}") not in cycle.data:
+            theirs = tenant_of(cycle.state, namespace)
+            cycle.data[name] = theirs, theirs and _sum(theirs, _nominees(cycle, theirs))
+        theirs, promised = cycle.data[name]
+        asked = theirs.governed(nominee) if theirs else {}
+        return bool(asked) and all(
+            theirs.used[r] + promised[r] <= theirs.guaranteed[r] for r in asked
+        )
 
 
 def _other(cycle: Cycle, data: _Standing, pod: PodInfo) -> Tenant | None:
@@ -147,21 +170,29 @@ def _other(cycle: Cycle, data: _Standing, pod: PodInfo) -> Tenant | None:
     return data.others[namespace]
 
 
-def _is_entitled(state: ClusterState, tenant: Tenant, info: PodInfo) -> bool:
-    """Pods for which room is being made have a part of the guarantee already."""
-    asked = tenant.governed(info)
-    promised = [tenant.governed(other) for other in _nominees(state, tenant, but=info.key)]
-    return bool(asked) and all(
-        tenant.used[name] + amount + sum(each.get(name, 0) for each in promised)
-        <= tenant.guaranteed[name]
-        for name, amount in asked.items()
-    )
+def _nominees(cycle: Cycle, tenant: Tenant) -> list[PodInfo]:
+    """Pods for which room is being made have a part of the quota already."""
+    return [info for info in cycle.state.nominees().values() if info.pod.namespace == tenant.name]
 
 
-def _nominees(state: ClusterState, tenant: Tenant, but: str) -> Iterator[PodInfo]:
-    for key in state.nominations:
-        if key != but and state.waiting[key].namespace == tenant.name:
-            yield PodInfo(state.waiting[key])
+def _sum(tenant: Tenant, pods: Iterable[PodInfo]) -> Counter[str]:
+    total = Counter[str]()
+    for info in pods:
+        total.update(tenant.governed(info))
+    return total
+
+
+def _units(cycle: Cycle, victims: list[PodInfo]) -> list[list[PodInfo]]:
+    """A gang that goes whole is one victim."""
+    by_gang: dict[str, list[PodInfo]] = {}
+    for victim in victims:
+        by_gang.setdefault(key_of(victim.pod), []).append(victim)
+    units = []
+    for key, pods in by_gang.items():
+        gang = gang_in(cycle, key) if key else None
+        whole = gang and gang.minimum > 1 and len(pods) == len(gang.placed)
+        units += [pods] if whole else [[pod] for pod in pods]
+    return units
 
 
 def _stays_put(victim: PodInfo) -> bool:
@@ -170,9 +201,9 @@ def _stays_put(victim: PodInfo) -> bool:
     return daemon or victim.pod.is_static or victim.priority >= SYSTEM_PRIORITY
 
 
-def _borrows_to_the_last(tenant: Tenant, victims: list[PodInfo]) -> bool:
+def _borrows_to_the_last(tenant: Tenant, victims: list[list[PodInfo]]) -> bool:
     """Whether, with all the others gone, one victim would still hold something borrowed."""
-    held = [tenant.governed(victim) for victim in victims]
+    held = [_sum(tenant, unit) for unit in victims]
     return any(
         sum(amounts) - max(amounts) < borrowed
         for name, borrowed in tenant.borrowed.items()
@@ -180,7 +211,7 @@ def _borrows_to_the_last(tenant: Tenant, victims: list[PodInfo]) -> bool:
     )
 
 
-def _in_words(tenant: Tenant, asked: Amounts, entitled: bool) -> str:
+def _in_words(tenant: Tenant, asked: Amounts, entitled: bool, gang: bool) -> str:
     used, least = (
         {name: side[name] for name in asked} for side in (tenant.used, tenant.guaranteed)
     )
@@ -188,8 +219,9 @@ def _in_words(tenant: Tenant, asked: Amounts, entitled: bool) -> str:
         f"{tenant.name} is guaranteed {in_words(least)}, and without this pod uses "
         f"{in_words(used)}."
     )
+    who = "Its gang" if gang else "The pod"
     if entitled:
-        return f"{facts} The pod is within the guarantee, so it may preempt borrowers."
+        return f"{facts} {who} is within the guarantee, so it may preempt borrowers."
     if any(used[name] + asked[name] > tenant.limit[name] for name in asked if name in tenant.limit):
         return f"{facts} The pod would take it over its max."
-    return f"{facts} The pod borrows: it gets only idle room, and may be preempted for it."
+    return f"{facts} {who} borrows: it preempts no other tenant, and may be preempted by one."

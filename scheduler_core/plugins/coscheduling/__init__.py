@@ -6,9 +6,8 @@ that cannot start holds nothing, and no two gangs hold parts of what the other n
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import partial
 from typing import Annotated
 
 from msgspec import Meta
@@ -21,13 +20,13 @@ from scheduler_core.plugin_api import (
     Cause,
     ClusterEvent,
     ClusterState,
-    ClusterWriter,
     Cycle,
     Filter,
     Filtering,
     Mask,
     Permit,
     Pod,
+    PodGroup,
     PodInfo,
     PostFilter,
     Preemption,
@@ -39,22 +38,36 @@ from scheduler_core.plugin_api import (
     WaitingRoom,
 )
 from scheduler_core.plugins.coscheduling import wording
-from scheduler_core.plugins.coscheduling.gang import TOPOLOGY_ANNOTATION, Gang, gang_named, key_of
-from scheduler_core.plugins.coscheduling.memory import remembered
-from scheduler_core.plugins.coscheduling.trial import Domain, Outcome, Trials, settled_domain
+from scheduler_core.plugins.coscheduling.gang import (
+    TOPOLOGY_ANNOTATION,
+    Gang,
+    gang_in,
+    gang_named,
+    key_of,
+)
+from scheduler_core.plugins.coscheduling.memory import (
+    forget_shortage,
+    is_attracted,
+    remembered,
+    short_since,
+)
+from scheduler_core.plugins.coscheduling.trial import Domain, Trials, settled_domain
 
 OUTSIDE = Cause("node(s) are outside the gang's domain", "outside its gang's {}, {}", True)
 ELSEWHERE = Cause("node(s) are not where the gang fits", "not where its whole gang fits", True)
 
-_OUTCOME = "Coscheduling: outcome"
+_VERDICT = "Coscheduling: verdict"
+# The members are placed one after another, which must not use up a short timeout.
+_SECONDS_A_MEMBER = 0.1
 
 
 class CoschedulingArgs(Args, frozen=True):
-    permit_waiting_time_seconds: Annotated[int, Meta(ge=1, le=900)] = 60
+    permit_waiting_time_seconds: Annotated[int, Meta(ge=1, le=2**31)] = 60
     topology_key: str = ""
     release_partial_gangs: bool = True
-    # A gang that cannot start holds nothing, so it needs no backoff of its own.
+    # A gang that cannot start holds nothing, so these two have nothing to govern.
     pod_group_backoff_seconds: Annotated[int, Meta(ge=0)] = 0
+    pod_group_reject_percentage: Annotated[int, Meta(ge=0, le=100)] = 10
 
 
 @dataclass(frozen=True)
@@ -70,6 +83,8 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
     args_type = CoschedulingArgs
     idle_points = ("queueSort", "reserve", "postBind")
     stand_ins = {"queueSort": "PrioritySort"}
+    indivisible = True
+    add_ons = (PodGroup,)
 
     def may_help(self, pod: Pod, event: ClusterEvent) -> bool:
         key = key_of(pod)
@@ -78,21 +93,21 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
         old, new = (each if isinstance(each, Pod) else None for each in (event.old, event.new))
         if key in (key_of(each) for each in (old, new) if each):
             return not (old and new) or _as_member(old) != _as_member(new)
-        # A pod that arrives elsewhere helps only by affinity or spread.
-        attracted = pod.spec.affinity is not None or bool(pod.spec.topology_spread_constraints)
-        return event.pod_left or event.pod_resized or (attracted and bool(event.moved_pods))
+        return event.pod_left or event.pod_resized or (is_attracted(pod) and bool(event.moved_pods))
 
     def pre_filter(self, cycle: Cycle) -> _Course | None:
         if not (key := key_of(cycle.pod)):
             return None
         if self.name in cycle.hints:
             return _Course(cycle.hints[self.name])
-        gang = gang_named(cycle.state, key)
+        gang = gang_in(cycle, key)
         if gang.group is None:
-            raise self._refusal(cycle, gang, "its PodGroup does not exist")
+            raise self._refusal(cycle, gang, "its PodGroup was not found")
         topology = gang.group.metadata.annotations.get(TOPOLOGY_ANNOTATION, self.args.topology_key)
         domain = (topology and settled_domain(cycle, gang, topology)) or Domain()
         under_way = any(map(cycle.state.is_assumed, gang.placed))
+        if under_way or not gang.lacking or len(gang.pending) < gang.lacking:
+            forget_shortage(cycle, self, gang)
         if under_way or not gang.lacking:
             pods = (
                 f"{gang.present:,} other {'pod has' if gang.present == 1 else 'pods have'} a node"
@@ -106,9 +121,15 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
         return self._lead(cycle, gang, Trials(cycle, self.name, gang, topology))
 
     def _lead(self, cycle: Cycle, gang: Gang, trials: Trials) -> _Course:
-        outcome = cycle.data[_OUTCOME] = remembered(cycle, self, gang, trials.search)
+        outcome, current = remembered(cycle, self, gang, trials.search)
+        cycle.data[_VERDICT] = outcome, current, trials
+        cycle.followers = [info for info in outcome.needed if info.key != cycle.info.key][
+            : gang.lacking - 1
+        ]
         if not outcome.whole:
-            raise self._refusal(cycle, gang, wording.shortfall(gang, outcome), self._fate(gang))
+            outcome.shortfall = outcome.shortfall or wording.shortfall(gang, outcome)
+            raise self._refusal(cycle, gang, outcome.shortfall, self._fate(gang))
+        forget_shortage(cycle, self, gang)
         if outcome.victims or outcome.awaited:
             raise self._refusal(cycle, gang, wording.making_room(gang, outcome))
         me, only = cycle.info, ""
@@ -134,31 +155,39 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
         return [Blocker(OUTSIDE, ~inside, (place_word(key), value))]
 
     def post_filter(self, cycle: Cycle, filtering: Filtering) -> Remedy:
-        outcome: Outcome | None = cycle.data.get(_OUTCOME)
-        if outcome is None:
+        if _VERDICT not in cycle.data:
             return Remedy()
-        gang = gang_named(cycle.state, key_of(cycle.pod))
+        outcome, current, trials = cycle.data[_VERDICT]
+        gang, me = gang_in(cycle, key_of(cycle.pod)), cycle.info.key
         if not outcome.whole:
-            return self._giving_up(cycle, gang)
+            remedy = self._giving_up(cycle, gang, trials) if current else Remedy()
+            stoppers = {b.plugin for _, decision in outcome.misfits for b in decision.blockers}
+            return replace(remedy, clear_nomination=True, woken_by=tuple(sorted(stoppers)))
         if not (outcome.victims or outcome.awaited) or filtering.rejected_by != self.name:
             return Remedy()
-        node = outcome.nodes.get(cycle.info.key)
+        node, standing = outcome.nodes.get(me), cycle.state.nominations
         if not (node and outcome.victims):
             # A member that the gang can do without leaves the preempting to the others.
-            return Remedy(nominations={} if outcome.victims else outcome.nodes)
+            plan = outcome.nodes if current and not outcome.victims else {}
+            kept = {me: standing[me]} if node and me in standing else {}
+            return Remedy(nominations=kept | plan)
         violations = sum(bool(victim.budgets) for victim in outcome.victims)
         candidate = Candidate(node, tuple(outcome.victims), violations)
         preemption = Preemption((candidate,), f"the whole gang {gang.name} then fits")
         return Remedy(preemption=preemption, nominations=outcome.nodes)
 
-    def _giving_up(self, cycle: Cycle, gang: Gang) -> Remedy:
-        if not self._may_release(gang):
-            return Remedy(clear_nomination=True)
-        since = gang.short_since
-        if since and (due := since + timedelta(seconds=self._timeout(gang))) > cycle.now:
-            return Remedy(clear_nomination=True, retry_at=due)
+    def _giving_up(self, cycle: Cycle, gang: Gang, trials: Trials) -> Remedy:
+        if cycle.memory is None or not self._may_release(gang):
+            return Remedy()
+        due = short_since(cycle, self, gang) + timedelta(seconds=self._timeout(gang))
+        if due > cycle.now:
+            return Remedy(retry_at=due)
+        if trials.fits_once_pods_have_left():
+            return Remedy(
+                "gang: keeping its placed pods, as the rest fit once terminating pods have left"
+            )
         message = f"gang: releasing its {counted(len(gang.placed), 'placed pod')}"
-        return Remedy(message, clear_nomination=True, action=partial(_release, gang, cycle.pod))
+        return Remedy(message, evictions=tuple(pod.key for pod in gang.placed))
 
     def permit(self, cycle: Cycle, node: str, waiting: WaitingRoom) -> Wait | None:
         if not (key := key_of(cycle.pod)):
@@ -167,7 +196,7 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
         if gang.lacking:
             course: _Course | None = cycle.data.get(self.name)
             waiting.hurry(course.followers if course else ())
-            return Wait(self._timeout(gang))
+            return Wait(self._timeout(gang) + gang.lacking * _SECONDS_A_MEMBER)
         for pod in gang.placed:
             waiting.allow(pod.key, self.name)
         return None
@@ -189,14 +218,14 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
         key = key_of(cycle.pod)
         if not key:
             return True
-        alone = self.name not in cycle.hints and self._gang(cycle, key).lacking
+        alone = self.name not in cycle.hints and gang_in(cycle, key).lacking
         return not alone and key_of(victim.pod) != key
 
     def also_evicted(self, cycle: Cycle, victims: Sequence[PodInfo]) -> list[PodInfo] | None:
         """A gang that would fall below its minimum goes whole."""
         more, doomed = [], {victim.key for victim in victims}
         for key in sorted({key_of(victim.pod) for victim in victims} - {""}):
-            gang = self._gang(cycle, key)
+            gang = gang_in(cycle, key)
             left = [pod for pod in gang.placed if pod.key not in doomed]
             if len(left) == len(gang.placed) or len(left) + len(gang.succeeded) >= gang.minimum:
                 continue
@@ -206,16 +235,10 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
             more += [info for pod in left if (info := cycle.pods.get(pod.key))]
         return more
 
-    def _gang(self, cycle: Cycle, key: str) -> Gang:
-        """Preemption asks for each of thousands of pods."""
-        name = f"{self.name}: {key}"
-        if name not in cycle.data:
-            cycle.data[name] = gang_named(cycle.state, key)
-        gang: Gang = cycle.data[name]
-        return gang
-
     def _may_release(self, gang: Gang) -> bool:
-        replaceable = all(pod.metadata.controller for pod in gang.placed)
+        """A member that another scheduler placed would be back at once, and be evicted again."""
+        schedulers = {pod.scheduler_name for pod in (*gang.placed, *gang.pending)}
+        replaceable = len(schedulers) == 1 and all(pod.metadata.controller for pod in gang.placed)
         return bool(self.args.release_partial_gangs and gang.placed and replaceable)
 
     def _fate(self, gang: Gang) -> str:
@@ -223,7 +246,10 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
             return " It holds no room while it waits."
         held = counted(len(gang.placed), "placed pod")
         if self._may_release(gang):
-            return f" After {self._timeout(gang):,} s of this, the scheduler evicts its {held}."
+            return (
+                f" After {self._timeout(gang):,} s of this, the scheduler evicts its {held}, "
+                "unless terminating pods are about to make room."
+            )
         return f" Meanwhile it keeps its {held}."
 
     def _timeout(self, gang: Gang) -> int:
@@ -243,8 +269,3 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
 
 def _as_member(pod: Pod) -> tuple[object, ...]:
     return pod.spec, pod.metadata.labels, pod.metadata.uid, pod.finished, pod.terminating
-
-
-def _release(gang: Gang, asking: Pod, writer: ClusterWriter) -> None:
-    for pod in gang.placed:
-        writer.preempt(pod, asking, pod.spec.node_name)

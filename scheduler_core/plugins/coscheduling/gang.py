@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
 
 from scheduler_core.model.groups import POD_GROUP_LABEL
-from scheduler_core.plugin_api import ClusterState, Pod, PodGroup
+from scheduler_core.plugin_api import ClusterState, Cycle, Pod, PodGroup
 
 TOPOLOGY_ANNOTATION = "kscheduler/topology-key"
 
@@ -37,13 +36,6 @@ class Gang:
     def lacking(self) -> int:
         return max(0, self.minimum - self.present)
 
-    @property
-    def short_since(self) -> datetime | None:
-        """When its newest pod was made or started. None if a waiting pod does not say."""
-        made = [pod.metadata.creation_timestamp for pod in self.pending]
-        started = (pod.status.start_time for pod in self.placed)
-        return max(filter(None, (*made, *started))) if made and all(made) else None
-
 
 def key_of(pod: Pod) -> str:
     name = pod.metadata.labels.get(POD_GROUP_LABEL)
@@ -54,7 +46,8 @@ def gang_named(state: ClusterState, key: str) -> Gang:
     members = state.objects.index(Pod, _keys)[key]
     pods = [members[name] for name in sorted(members)]
     alive = [pod for pod in pods if not (pod.finished or state.is_leaving(pod))]
-    owners = {pod.metadata.controller for pod in alive} - {None}
+    done = [pod for pod in pods if pod.status.phase == "Succeeded"]
+    owners = {pod.metadata.controller for pod in alive if done} - {None}
     waiting = [pod for pod in alive if not pod.spec.node_name]
     return Gang(
         key,
@@ -62,8 +55,16 @@ def gang_named(state: ClusterState, key: str) -> Gang:
         [pod for pod in alive if pod.spec.node_name],
         [pod for pod in waiting if not pod.spec.scheduling_gates],
         [pod for pod in waiting if pod.spec.scheduling_gates],
-        [p for p in pods if p.status.phase == "Succeeded" and p.metadata.controller in owners],
+        [pod for pod in done if pod.metadata.controller in owners],
     )
+
+
+def gang_in(cycle: Cycle, key: str) -> Gang:
+    """As it was when the attempt began. Preemption asks for each of thousands of pods."""
+    if (name := f"gang {key}") not in cycle.data:
+        cycle.data[name] = gang_named(cycle.state, key)
+    gang: Gang = cycle.data[name]
+    return gang
 
 
 def gang_keys(state: ClusterState) -> list[str]:

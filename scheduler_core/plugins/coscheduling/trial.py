@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,7 +19,7 @@ from scheduler_core.plugin_api import (
     Victim,
 )
 from scheduler_core.plugins.amounts import amounts_of
-from scheduler_core.plugins.coscheduling.gang import Gang
+from scheduler_core.plugins.coscheduling.gang import Gang, key_of
 
 _MOST_DOMAINS = 20
 
@@ -43,6 +44,10 @@ class Outcome:
     short_of: dict[str, tuple[int, int]] = field(default_factory=dict)
     """Of its minResources: what it asks for, and what there is."""
     whole: bool = False
+    needed: list[PodInfo] = field(default_factory=list)
+    """As many members as the gang lacks."""
+    shortfall: str = ""
+    """Why it is not whole, once that has been put into words."""
 
 
 class Trials:
@@ -51,38 +56,74 @@ class Trials:
         self._plugin = plugin
         self._gang = gang
         self._key = topology_key
-        infos = map(PodInfo, gang.pending)
+
+    @cached_property
+    def members(self) -> list[PodInfo]:
         # A small pod could take the only node that a large one fits on.
-        self.members = sorted(infos, key=lambda info: -self._size(info))
+        return sorted(map(PodInfo, self._gang.pending), key=lambda info: -self._size(info))
 
     def search(self) -> Outcome:
         """The same whichever member asks. Without a way, the try that came nearest."""
         domains = self._domains()
+        # With no choice of domain or members, a try that may preempt does so only if it must.
+        choice = len(domains) > 1 or len(self.members) > self._gang.lacking
         tried = []
-        for preempting in (False, True):
+        for preempting in (False, True) if choice or any(self._earlier_victims()) else (True,):
             for domain in domains:
                 tried.append(self.run(domain, self.members, preempting=preempting))
                 if tried[-1].whole:
-                    return tried[-1]
+                    return self._sparing(tried[-1])
         return max(tried, key=lambda outcome: len(outcome.nodes))
 
-    def run(self, domain: Domain, members: Sequence[PodInfo], *, preempting: bool) -> Outcome:
-        world, outcome = Imagined(self._cycle, {self._plugin: domain}), Outcome(domain)
+    def _sparing(self, outcome: Outcome) -> Outcome:
+        """A gang that is evicted for a late member may leave room for the earlier ones too."""
+        by_gang: dict[str, list[Victim]] = {}
+        for victim in outcome.victims:
+            key = key_of(self._cycle.state.objects.of(Pod)[victim.pod])
+            by_gang.setdefault(key or f"{victim.pod}/", []).append(victim)
+        largest = max(by_gang.values(), key=len, default=[])
+        if len(largest) < 2 or largest[0] is outcome.victims[0]:
+            return outcome
+        other = self.run(outcome.domain, self.members, preempting=True, evicting=largest)
+        return other if other.whole and len(other.victims) < len(outcome.victims) else outcome
+
+    def fits_once_pods_have_left(self) -> bool:
+        """Such as a member's own predecessor, which a Job replaces before it has stopped."""
+        state = self._cycle.state
+        leaving = [info.key for info in state.pods if state.is_leaving(info.pod)]
+        gone = [Victim(key, 0) for key in leaving]
+        return bool(gone) and any(
+            self.run(domain, self.members, preempting=False, evicting=gone).whole
+            for domain in self._domains()
+        )
+
+    def run(
+        self,
+        domain: Domain,
+        members: Sequence[PodInfo],
+        *,
+        preempting: bool,
+        evicting: Sequence[Victim] = (),
+    ) -> Outcome:
+        world, lacking = Imagined(self._cycle, {self._plugin: domain}), self._gang.lacking
+        outcome = Outcome(domain, victims=list(evicting), needed=list(members[:lacking]))
         if preempting:
             outcome.awaited = list(self._earlier_victims())
-            for key in outcome.awaited:
-                world.remove(key)
-        for info in members:
-            if len(outcome.nodes) == self._gang.lacking:
+        for key in (*outcome.awaited, *(victim.pod for victim in evicting)):
+            world.remove(key)
+        refused: list[tuple[PodInfo, Decision]] = []
+        for turn, info in enumerate(members, 1):
+            if len(outcome.nodes) == lacking:
                 break
             # Room is kept for a nominated pod, so its fate says nothing of an equal one's.
             nominated = info.key in world.state.nominations
-            like = (
-                d for other, d in outcome.misfits if not nominated and _alike(other.pod, info.pod)
-            )
+            like = (d for other, d in refused if not nominated and _alike(other.pod, info.pod))
             decision, earlier = next(like, None), None
             if decision is None:
-                decision, earlier = world.place(info.pod, preempting=preempting)
+                rest = members[turn : turn + lacking - len(outcome.nodes) - 1] if preempting else ()
+                decision, earlier = world.place(info.pod, preempting=preempting, followers=rest)
+                if decision.node is None:
+                    refused.append((info, decision))
             if decision.failed:
                 raise SchedulingError(f"for {info.key}, of the same gang: {decision.message}")
             if decision.node is None:
@@ -92,8 +133,9 @@ class Trials:
             if earlier and earlier.preemption:
                 chosen = earlier.preemption.chosen
                 outcome.victims += (replace(v, node=v.node or chosen.node) for v in chosen.victims)
-        if len(outcome.nodes) == self._gang.lacking:
-            outcome.short_of = self._short_of(world, domain, outcome)
+        if len(outcome.nodes) == lacking:
+            # minResources are a condition for starting. They must not cost a running gang its life.
+            outcome.short_of = {} if self._gang.placed else self._short_of(world, domain, outcome)
             outcome.whole = not outcome.short_of
         return outcome
 

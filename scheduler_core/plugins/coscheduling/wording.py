@@ -32,7 +32,10 @@ def shortfall(gang: Gang, outcome: Outcome) -> str:
         return f"no node has the label {outcome.domain.key}"
     fit = gang.present + len(outcome.nodes)
     rest = gang.minimum - fit
-    needs = Counter(_need(*misfit) for misfit in outcome.misfits[:rest])
+    misfits = outcome.misfits[:rest]
+    # Equal members share one decision.
+    said = {key: _need(*misfit) for key, misfit in {id(m[1]): m for m in misfits}.items()}
+    needs = Counter(said[id(decision)] for _, decision in misfits)
     lead = f"{fit:,} of {gang.minimum:,} {'fits' if fit == 1 else 'fit'}{where}"
     lead += ", even by preempting" * bool(outcome.victims)
     if len(needs) > 1:

@@ -18,12 +18,15 @@ class Rules:
             pods = [i for i in pods if call("PostFilter", plugin.name, plugin.may_evict, cycle, i)]
         return pods
 
-    def completed(self, victims: list[PodInfo]) -> list[PodInfo] | None:
-        """With the pods that would have to go too. None if a plugin will not have it."""
+    def completed(self, victims: list[PodInfo]) -> tuple[list[PodInfo], bool]:
+        """With the pods that would have to go too, and whether every plugin will have that."""
         everyone = {info.key: info for info in victims}
-        for plugin in self.plugins:
-            more = call("PostFilter", plugin.name, plugin.also_evicted, self._cycle, victims)
-            if more is None:
-                return None
-            everyone |= {info.key: info for info in more}
-        return list(everyone.values())
+        while True:
+            asked = list(everyone.values())
+            answers = [
+                call("PostFilter", plugin.name, plugin.also_evicted, self._cycle, asked)
+                for plugin in self.plugins
+            ]
+            everyone |= {info.key: info for more in answers for info in more or ()}
+            if len(everyone) == len(asked):
+                return asked, None not in answers

@@ -75,9 +75,35 @@ class Search:
 
         self.needless += [cycle.nodes.names[row] for row, pods in victims.items() if not pods]
         found = [self._option(row, victims[row], broken[row]) for row in rows if victims.get(row)]
-        allowed = [option for option in found if self.rules.completed(option.victims) is not None]
+        if not self.rules.plugins:
+            return found
+        allowed = list(filter(None, map(self._trimmed, found)))
         self.reasons[PROTECTED] += len(found) - len(allowed)
         return allowed
+
+    def _trimmed(self, option: Option) -> Option | None:
+        """Pods that must go along with one victim can leave room enough to spare another."""
+        chosen, completed = option.victims, self.rules.completed
+        everyone, allowed = completed(chosen)
+        if len(self._on(option.row, everyone)) == len(chosen):
+            return option if allowed else None
+        for victim in option.victims:
+            spared = {info.key for info in completed([victim])[0]}
+            rest = [info for info in chosen if info.key not in spared]
+            fewer, verdict = completed(rest)
+            if 0 < len(fewer) < len(everyone) and self._fits_without(option.row, fewer):
+                chosen, everyone, allowed = rest, fewer, verdict
+        here = sorted(self._on(option.row, everyone), key=self._importance)
+        return self._option(option.row, here, self._budgets.violated_by(here)) if allowed else None
+
+    def _on(self, row: int, pods: list[PodInfo]) -> list[PodInfo]:
+        return [info for info in pods if info.pod.spec.node_name == self._cycle.nodes.names[row]]
+
+    def _fits_without(self, row: int, pods: list[PodInfo]) -> bool:
+        filtering, cycle = self._filtering, self._cycle
+        gone = filtering.batch([(info, row) for info in self._on(row, pods)])
+        _, fits = filtering.check(filtering.removing(cycle.data, gone), cycle.nodes.mask([row]))
+        return bool(fits[row])
 
     def _option(
         self, row: int, victims: list[PodInfo], broken: dict[str, tuple[str, ...]]
@@ -87,9 +113,9 @@ class Search:
 
     def completed(self, option: Option) -> Option | None:
         """With the pods that must go along with its victims."""
-        victims = self.rules.completed(option.victims)
-        if victims is None or len(victims) == len(option.victims):
-            return None if victims is None else option
+        victims, allowed = self.rules.completed(option.victims)
+        if not allowed or len(victims) == len(option.victims):
+            return option if allowed else None
         victims.sort(key=self._importance)
         return self._option(option.row, victims, self._budgets.violated_by(victims))
 

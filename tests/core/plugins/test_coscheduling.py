@@ -83,7 +83,7 @@ def test_simulate_takes_the_configs_that_people_have(plugins, tmp_path, monkeypa
         ),
         ([*SIX, *gang("g", 2, 8)], "0 of 2 fit; they need 8 GPUs each"),
         ([*SIX, *gang("g", 2, 3)], "1 of 2 fits; the other one needs 3 GPUs"),
-        ([*SIX, *members("g", 2)], "its PodGroup does not exist"),
+        ([*SIX, *members("g", 2)], "its PodGroup was not found"),
         (
             [
                 *SIX,
