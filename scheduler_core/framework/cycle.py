@@ -52,6 +52,8 @@ class Cycle:
         """Waiting pods that get a node if this one does: the rest of its gang."""
         self.memory: dict[str, Any] | None = None
         """Lasts from attempt to attempt of one scheduling loop. None outside of such a loop."""
+        self.seen_bound = False
+        """True when it reconstructs another scheduler's attempt, which found a node."""
         self.post_filters = True
         self.reports: list[Report] = []
         self.stopwatch: Stopwatch | None = None

@@ -79,7 +79,9 @@ class Mirror:
     def _decide(self, sighting: Sighting, corrections: list[KubeObject], presets: bool) -> Finding:
         pod, state = sighting.pod, self._state
         with _assuming(state, corrections):
-            attempt = self.engine.attempt(Cycle(state, PodInfo(pod), sighting.time))
+            cycle = Cycle(state, PodInfo(pod), sighting.time)
+            cycle.seen_bound = bool(sighting.node)
+            attempt = self.engine.attempt(cycle)
             totals = self._preset_totals(attempt) if presets and self._counts(pod) else {}
         decision = attempt.decision
         decision.drop_details()

@@ -9,13 +9,23 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.cluster.kubelet import kubelets
+from tests.cluster.kubelet import PROVISIONER, kubelets, provisioner
 from tests.cluster.objects import events_of, patch
 from tests.cluster.replica import QUICK_LEASE, replica
 from tests.cluster.waiting import eventually, throughout
 from tests.core.cli.running import as_json
-from tests.core.model.manifests import manifest
-from tests.core.plugins.sharing import DEPLOY, gpu_node, group, members, profile, quota, worker
+from tests.core.model.manifests import manifest, priority_class
+from tests.core.plugins.asking import late_class
+from tests.core.plugins.sharing import (
+    DEPLOY,
+    LABEL,
+    gpu_node,
+    group,
+    members,
+    profile,
+    quota,
+    worker,
+)
 
 OURS = {"schedulerName": "kscheduler"}
 SIX = [gpu_node("n1", 4), gpu_node("n2", 2)]
@@ -114,3 +124,30 @@ def test_a_tenant_borrows_and_the_owner_takes_its_guarantee_back(plane, live_kub
         plane.create_all([worker(f"b{i}", namespace="b", **OURS) for i in range(6)])
         eventually(lambda: holding(plane) == {"a": 4, "b": 4})
         throughout(lambda: holding(plane) == {"a": 4, "b": 4}, 1.5)
+
+
+def test_a_stateful_set_preempts_a_whole_job(plane, live_kubeconfig):
+    def template(name, **spec):
+        model = members(name, 1, **OURS, **spec)[0]
+        return {"metadata": {"labels": model["metadata"]["labels"]}, "spec": model["spec"]}
+
+    batch = {"parallelism": 4, "completions": 4, "completionMode": "Indexed", "backoffLimit": 20}
+    batch |= {"template": template("a", restartPolicy="Never")}
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    claim = {"metadata": {"name": "data"}, "spec": claim | {"storageClassName": "made"}}
+    urgent = {"replicas": 3, "podManagementPolicy": "Parallel", "volumeClaimTemplates": [claim]}
+    urgent |= {"selector": {"matchLabels": {LABEL: "b"}}}
+    urgent |= {"template": template("b", priorityClassName="high")}
+    plane.create_all([*SIX, group("a", 4), group("b", 3), priority_class("high", 9)])
+    plane.create(late_class("made", PROVISIONER))
+    with (
+        plane.controller_manager("job-controller", "statefulset-controller"),
+        kubelets(plane, 0.3),
+        provisioner(plane),
+        scheduling(plane, live_kubeconfig, "gangs"),
+    ):
+        plane.create(manifest("batch/v1", "Job", "a", spec=batch))
+        eventually(lambda: holding(plane) == {"a": 4})
+        plane.create(manifest("apps/v1", "StatefulSet", "b", spec=urgent))
+        eventually(lambda: holding(plane) == {"b": 3})
+        throughout(lambda: holding(plane) == {"b": 3}, 1)

@@ -66,7 +66,7 @@ def _release(cluster: DemoCluster, ago: timedelta, app: App) -> Iterator[timedel
 
 def _sharing_gpus(cluster: DemoCluster) -> Iterator[timedelta]:
     yield timedelta(hours=16)
-    cluster.share_gpus("research", guaranteed=16, most=24)
+    cluster.share_gpus("research", guaranteed=20, most=24)
     cluster.share_gpus("vision", guaranteed=8, most=20)
     cluster.deploy(apps.RENDERING)
     # Research takes a part of its guarantee back.

@@ -105,7 +105,8 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
             raise self._refusal(cycle, gang, "its PodGroup was not found")
         topology = gang.group.metadata.annotations.get(TOPOLOGY_ANNOTATION, self.args.topology_key)
         domain = (topology and settled_domain(cycle, gang, topology)) or Domain()
-        under_way = any(map(cycle.state.is_assumed, gang.placed))
+        # Another scheduler's gang is seen binding by binding, which must not cost a trial each.
+        under_way = any(cycle.seen_bound or cycle.state.is_assumed(pod) for pod in gang.placed)
         if under_way or not gang.lacking or len(gang.pending) < gang.lacking:
             forget_shortage(cycle, self, gang)
         if under_way or not gang.lacking:

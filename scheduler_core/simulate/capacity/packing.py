@@ -12,13 +12,14 @@ from msgspec.structs import replace
 from scheduler_core.framework.decision import Decision
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.requests import Amounts, pod_requests
+from scheduler_core.simulate.capacity.gangs import loosened_groups
 from scheduler_core.simulate.capacity.offers import Offer, size_price
 from scheduler_core.simulate.capacity.trials import Trials
 from scheduler_core.simulate.daemons import tied_to
 from scheduler_core.simulate.new_nodes import add_nodes
 from scheduler_core.simulate.sandbox import Sandbox, is_daemon
 from scheduler_core.simulate.scenario import MOST_NEW_NODES
-from scheduler_core.state import ClusterState, Delete
+from scheduler_core.state import ClusterState, Delete, Put
 
 Plan = Counter[Offer]
 
@@ -81,6 +82,8 @@ class Showroom:
     def __init__(self, trials: Trials, state: ClusterState, offers: Iterable[Offer]) -> None:
         self._trials = trials
         self.sandbox = trials.sandbox(state)
+        for group in list(loosened_groups(state, trials.engine)):
+            self.sandbox.put(group)
         self.nodes: dict[Offer, str] = {}
         for offer in offers:
             trials.beat()
@@ -134,6 +137,8 @@ def buy(
 ) -> tuple[Plan, list[Pod]]:
     """What to add to `state` for these pods, and those of them that still have no place."""
     state, plan = state.fork(), Plan()
+    for group in list(loosened_groups(state, trials.engine)):
+        state.apply(Put(group))
     for key in list(state.waiting):
         state.apply(Delete(Pod, key))
     left = dict(sorted(waiting.items(), key=lambda pair: -pair[0].weight))

@@ -7,6 +7,7 @@ from itertools import combinations_with_replacement
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.requests import Amounts
 from scheduler_core.simulate.backlog import Simulation
+from scheduler_core.simulate.capacity.gangs import in_whole_gangs
 from scheduler_core.simulate.capacity.offers import Offer
 from scheduler_core.simulate.capacity.packing import GREEDY_ORDERS, Plan, Sort, Waiting, buy
 from scheduler_core.simulate.capacity.trials import Trials
@@ -69,7 +70,9 @@ class Search:
         packed, left = min(starts, key=lambda start: (len(start[1]), cost(start[0])))
         self.packed_cost = cost(packed)
         needy = {pod.key for pods in waiting.values() for pod in pods} - {p.key for p in left}
-        self._wanted = needy | backlog.placements.keys()
+        self._wanted = in_whole_gangs(
+            needy | backlog.placements.keys(), trials.given, trials.engine
+        )
         self._demand = Counter(self._sorts[key] for key in sorted(self._wanted))
         self._needs = _needs(self._demand)
         # The pods that no node helps are spared every simulation but the last.

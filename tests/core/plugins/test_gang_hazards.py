@@ -8,11 +8,22 @@ from scheduler_core.framework import plugin as points
 from scheduler_core.framework.results import Rejected
 from scheduler_core.plugins.coscheduling.trial import Trials
 from tests.core.build import engine_of, explain
-from tests.core.cli.running import run
+from tests.core.cli.running import as_json, run
 from tests.core.framework.rig import Rig, plugin_of
+from tests.core.live.observing import Script
 from tests.core.model.manifests import listing
+from tests.core.plugins.asking import mounting
+from tests.core.plugins.dynamic_resources.build import (
+    ask,
+    claim,
+    device,
+    device_class,
+    device_slice,
+    user,
+)
 from tests.core.plugins.sharing import (
     GPU,
+    LABEL,
     engine,
     gang,
     gpu_node,
@@ -24,6 +35,7 @@ from tests.core.plugins.sharing import (
     victims,
     worker,
 )
+from tests.core.plugins.test_volume_binding import LOCAL, local, waiting
 
 SIX = [gpu_node("n1", 4), gpu_node("n2", 2)]
 URGENT = {"priority": 9, "meta": {"resourceVersion": "1"}}
@@ -153,3 +165,54 @@ def test_a_dump_without_the_custom_resources_is_pointed_out(command, tmp_path):
         assert f"kubectl get {plural}.scheduling.x-k8s.io -A" in said
     assert ("cannot be explained from this input" in said) == (command[0] == "explain")
     assert "x-k8s.io" not in run(*command, "-f", str(dump)).output
+
+
+@pytest.mark.parametrize(
+    ("pending", "bought", "places"),
+    [
+        (gang("g", 8, 4), 1, 8),
+        (gang("g", 9, 8), 6, 9),
+        ([group("g", 9), *members("g", 8, 8)], 0, 0),
+        ([group("g", 6), *members("g", 5, 8), *members("g", 1, 16, first=5)], 0, 0),
+    ],
+    ids=["one node", "several at once", "too few members", "a member that no node suits"],
+)
+def test_nodes_are_bought_for_a_gang_only_if_it_then_starts(pending, bought, places, tmp_path):
+    nodes = [gpu_node(f"n{i}", 8) for i in range(3)]
+    (dump := tmp_path / "c.json").write_text(json.dumps(listing(*nodes, *pending)))
+    plan = as_json("simulate", "nodes", "-f", str(dump), "--config", profile("gangs"))
+    assert (sum(each["count"] for each in plan["nodes"]), len(plan["placements"])) == (
+        bought,
+        places,
+    )
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_members_do_not_count_on_the_same_volume_or_device(size):
+    pods = members("g", size, 0)
+    with_volumes = [
+        each | {"spec": each["spec"] | {"volumes": mounting(f"c{i}")}}
+        for i, each in enumerate(pods)
+    ]
+    disks = [local(f"v{i}", "10Gi", on=f"n{i + 1}") for i in range(2)]
+    storage = LOCAL, *disks, *(waiting(f"c{i}", "local") for i in range(size))
+    users = [user(f"d{i}", name=f"g-{i}", labels={LABEL: "g"}) for i in range(size)]
+    devices = device_class(), device_slice("n1", [device("a"), device("b")], nodeName="n1")
+    claims = [claim(ask(), name=f"d{i}") for i in range(size)]
+    for cluster in ((*storage, *with_volumes), (*devices, *claims, *users)):
+        rig = running("gangs", *SIX, group("g", size), *cluster)
+        assert len(rig.bound) == (2 if size == 2 else 0)
+        assert size == 2 or (not rig.writes and "2 of 3 fit" in rig.results[-1].message)
+
+
+def test_observing_a_gangs_bindings_does_not_take_a_trial_each(monkeypatch):
+    pods = members("g", 5)
+    script = Script(*SIX, group("g", 5), *pods)
+    for each, node in zip(pods, ["n1", "n1", "n2", "n1", "n2"], strict=True):
+        script.bind(each, node)
+    searches, search = [], Trials.search
+    monkeypatch.setattr(Trials, "search", lambda self: searches.append(1) or search(self))
+    records = script.observe(engine("gangs"))
+    assert [bool(record.decision.node) for record in records] == [True] * 5
+    assert len(searches) <= 2
+    script.check_replays(records, engine("gangs"))
