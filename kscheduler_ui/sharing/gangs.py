@@ -26,11 +26,9 @@ class GangRow:
         gang = self.gang
         if not (gang.placed or self.waiting):
             return "idle"
-        if gang.placed and not gang.lacking:
-            return "running"
-        return (
-            "partial" if gang.placed and self.waiting else "waiting" if self.waiting else "running"
-        )
+        if not gang.placed:
+            return "waiting"
+        return "partial" if gang.lacking else "running"
 
     @cached_property
     def sentence(self) -> str:
@@ -38,7 +36,7 @@ class GangRow:
         gang = self.gang
         if self.state == "idle":
             return "It has no pod that runs or waits."
-        if self.state == "running":
+        if self.state == "running" or not self.waiting:
             needs = f", and needs {gang.minimum:,}" if gang.group else ", and no PodGroup"
             more = f" {counted(len(self.waiting), 'more pod')} could join." if self.waiting else ""
             return f"It has {counted(len(gang.placed), 'pod')} placed{needs}.{more}"

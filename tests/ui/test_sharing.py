@@ -39,6 +39,11 @@ def test_a_gangs_page_says_how_many_fit(read, viewer):
     assert "There is no gang" in read("gangs/default/other/", 404)
 
 
+def test_a_gang_that_has_lost_a_pod_is_not_called_placed(read):
+    shared(*NODES, group("g", 3), *members("g", 2, on=["n0", "n1"]))
+    assert "Partly placed It has 2 pods placed, and needs 3." in read("gangs/default/g/")
+
+
 def test_without_the_plugins_nothing_is_claimed_for_them(read):
     stored(*NODES, *gang("train", 8, 4), quota("default", 4))
     assert "has no Coscheduling" in read("gangs/default/train/")

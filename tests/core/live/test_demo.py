@@ -21,7 +21,7 @@ from tests.core.simulate.test_demo import BLOCKED
 NOW = datetime(2026, 3, 5, 14, 30, 7, tzinfo=UTC)
 MOVING = {
     *("cart", "order-events", "mailer", "accounts", "inventory"),
-    *("sitemap", "orders-export", "tuning", "evaluation"),
+    *("sitemap", "orders-export", "tuning", "evaluation", "pricing"),
 }
 
 
