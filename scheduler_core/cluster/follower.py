@@ -101,6 +101,7 @@ class Follower:
         self._known: dict[str, KubeObject] = {}
         self._version = ""
         self._followed_at = -math.inf
+        self._forbidden_since = math.inf
         self._stream: Stream | None = None
         self._refreshes: list[Callable[[], None]] = []
         self._stopped = False
@@ -252,7 +253,7 @@ class Follower:
         status = error.status if isinstance(error, ApiError) else 0
         outdated = isinstance(error, _OutdatedError) or status == HTTPStatus.GONE
         if status in REFUSALS and time.monotonic() - self._followed_at > REFUSAL_GRACE_SECONDS:
-            self.refusal, self._version = status, ""
+            self.refusal, self._version = self._believed(status), ""
             if self.first is None:
                 self.first = []
         elif outdated or status == HTTPStatus.NOT_FOUND or not isinstance(error, ClusterError):
@@ -266,6 +267,15 @@ class Follower:
             self._on_silence()
         if self.first is not None:
             self.begun.set()
+
+    def _believed(self, refusal: int) -> int:
+        """A kind that was not served gets the same grace as one that was followed."""
+        if (self.refusal, refusal) != (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
+            self._forbidden_since = math.inf
+            return refusal
+        now = time.monotonic()
+        self._forbidden_since = min(self._forbidden_since, now)
+        return refusal if now - self._forbidden_since > REFUSAL_GRACE_SECONDS else self.refusal
 
     def _fall_behind(self, problem: str) -> None:
         self.problem, self.current_from = problem, math.inf

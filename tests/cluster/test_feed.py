@@ -62,8 +62,8 @@ def labelled(plane, obj, value):
     return patch(plane, obj, metadata={"labels": {"mark": value}})
 
 
-def grant(plane, name, resources, verbs=("list", "watch")):
-    rules = [{"apiGroups": [""], "resources": resources, "verbs": verbs}]
+def grant(plane, name, resources, verbs=("list", "watch"), group=""):
+    rules = [{"apiGroups": [group], "resources": resources, "verbs": verbs}]
     plane.create(manifest(f"{RBAC}/v1", "ClusterRole", name, rules=rules))
     role = {"apiGroup": RBAC, "kind": "ClusterRole", "name": name}
     fields = {"roleRef": role, "subjects": [{"kind": "User", "name": "limited"}]}
@@ -169,6 +169,24 @@ def test_what_was_missed_over_a_restart_arrives_late(plane, follow, relay):
     uids = [update.obj.metadata.uid for update in following.updates[2:]]
     assert uids == [replaced["metadata"]["uid"], successor["metadata"]["uid"]]
     assert following.feed.health().warnings == ()
+
+
+def test_a_kind_that_is_not_served_is_not_at_once_called_forbidden(plane, follow, monkeypatch):
+    monkeypatch.setattr(follower, "LONGEST_REFUSED_RETRY_SECONDS", 0.1)
+    grant(plane, "core", ["*"])
+    binding = grant(plane, "add-ons", ["*"], group="scheduling.x-k8s.io")
+    with Connection(str(plane.kubeconfig("limited"))) as limited:
+        following = follow(limited)
+
+        def warned():
+            return "podgroups" in " ".join(following.feed.health().warnings)
+
+        monkeypatch.setattr(follower, "REFUSAL_GRACE_SECONDS", 600)
+        eventually(lambda: not warned())
+        plane.remove(binding)
+        throughout(lambda: not warned(), 2)
+        monkeypatch.setattr(follower, "REFUSAL_GRACE_SECONDS", 0)
+        eventually(warned)
 
 
 def test_refresh_does_not_rely_on_the_watch(plane, follow, relay, connection):
