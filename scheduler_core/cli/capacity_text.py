@@ -1,6 +1,6 @@
 """The answers to capacity questions, for a terminal."""
 
-from collections.abc import Container, Sequence
+from functools import partial
 
 from scheduler_core.cli.page import Page
 from scheduler_core.model.quantity import resource_title
@@ -11,6 +11,8 @@ from scheduler_core.simulate.capacity.resilience import Resilience
 from scheduler_core.simulate.capacity.spare import Spare
 
 _ROWS_SHOWN = 30
+
+print_table = partial(Page.titled_table, most=_ROWS_SHOWN)
 
 
 def print_result(result: Replicas | NodePlan | Spare | Resilience) -> None:
@@ -86,17 +88,3 @@ def _resilience(page: Page, result: Resilience) -> None:
 
 def _amounts(amounts: dict[str, str]) -> str:
     return listed((f"{amount} {resource_title(name)}" for name, amount in amounts.items()), 6)
-
-
-def print_table(
-    page: Page,
-    title: str,
-    header: Sequence[str],
-    rows: Sequence[Sequence[object]],
-    numbers: Container[int] = (),
-) -> None:
-    if rows:
-        page.heading(title)
-        page.table(header, rows[:_ROWS_SHOWN], numbers)
-    if (more := len(rows) - _ROWS_SHOWN) > 0:
-        page.line(f"and {more:,} more: see -o json", "dim", indent=2)

@@ -57,3 +57,19 @@ class Page:
         for row in rows:
             table.add_row(*(Text(printable(str(cell))) for cell in row))
         self._console.print(Padding(table, (0, 0, 0, 2), expand=False))
+
+    def titled_table(
+        self,
+        title: str,
+        header: Sequence[str],
+        rows: Sequence[Sequence[object]],
+        numbers: Container[int] = (),
+        *,
+        most: int,
+    ) -> None:
+        """Nothing if there are no rows, and only the first if there are too many."""
+        if rows:
+            self.heading(title)
+            self.table(header, rows[:most], numbers)
+        if (more := len(rows) - most) > 0:
+            self.line(f"and {more:,} more: see -o json", "dim", indent=2)

@@ -24,6 +24,7 @@ from scheduler_core.framework.engine import Engine
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
+from scheduler_core.simulate.caveats import FETCH_BUDGETS
 from scheduler_core.simulate.spreadsheet import to_csv
 from scheduler_core.snapshot import gaps
 from scheduler_core.state import ClusterState
@@ -33,10 +34,7 @@ if TYPE_CHECKING:
     from scheduler_core.rebalance.plan import Plan
     from scheduler_core.rebalance.policy import Policy
 
-_NO_BUDGETS = (
-    "Warning: The input has no PodDisruptionBudgets, so none can forbid a move. "
-    "Fetch them with: kubectl get poddisruptionbudgets -A -o json > poddisruptionbudgets.json"
-)
+_NO_BUDGETS = "Warning: The input has no PodDisruptionBudgets, so none can forbid a move."
 
 
 def _applying(name: str, text: str, **more: Any) -> object:
@@ -148,7 +146,7 @@ def _plan(
         )
     report_gaps(gaps(snapshot, engine.add_ons), {entry.pod for entry in plan.candidates})
     if plan.evictions and "PodDisruptionBudget" not in snapshot.listed_kinds:
-        warn(_NO_BUDGETS)
+        warn(f"{_NO_BUDGETS} {FETCH_BUDGETS}")
     return plan
 
 

@@ -1,6 +1,6 @@
 """A simulation's result, for a person."""
 
-from collections.abc import Sequence
+from functools import partial
 
 from scheduler_core.cli.page import Page
 from scheduler_core.model.quantity import CPU, MEMORY
@@ -10,6 +10,8 @@ from scheduler_core.simulate.measures import GPU
 from scheduler_core.simulate.outcome import Outcome, Stranded
 
 ROWS_SHOWN = 50
+
+print_table = partial(Page.titled_table, most=ROWS_SHOWN)
 
 _SHARES = {CPU: "CPU requested", MEMORY: "Memory requested", GPU: "GPUs requested"}
 
@@ -54,16 +56,6 @@ def _print_groups(page: Page, title: str, pods: list[Stranded]) -> None:
             page.line(message, "dim", indent=2)
     if more := sum(map(len, list(alike.values())[ROWS_SHOWN:])):
         page.heading(f"{title} {counted(more, 'more pod')}: see -o json")
-
-
-def print_table(
-    page: Page, title: str, header: Sequence[str], rows: Sequence[Sequence[str]]
-) -> None:
-    if rows:
-        page.heading(title)
-        page.table(header, rows[:ROWS_SHOWN])
-    if (more := len(rows) - ROWS_SHOWN) > 0:
-        page.line(f"and {more:,} more: see -o json", "dim", indent=2)
 
 
 def _figures(outcome: Outcome) -> list[list[str]]:

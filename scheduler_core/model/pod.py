@@ -140,6 +140,11 @@ class Pod(KubeObject, frozen=True):
             owner is not None and owner.kind == "Node"
         )
 
+    @property
+    def is_daemon(self) -> bool:
+        owner = self.metadata.controller
+        return owner is not None and owner.kind == "DaemonSet"
+
     def condition(self, kind: str) -> Condition | None:
         return next((c for c in self.status.conditions if c.type == kind), None)
 

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, get_args
 from msgspec import Meta, field
 
 from scheduler_core.framework.config import Section
-from scheduler_core.model.admission import SYSTEM_CLASSES
+from scheduler_core.model.admission import SYSTEM_CLASSES, SYSTEM_PRIORITY
 from scheduler_core.model.duration import parse_duration
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Count, Name, OwnerReference
@@ -25,7 +25,6 @@ from scheduler_core.state import ClusterState
 EVICT = "descheduler.alpha.kubernetes.io/evict"
 PREFER_NO_EVICTION = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
 
-_CRITICAL = SYSTEM_CLASSES["system-cluster-critical"].value
 
 _Default = Literal["PodsWithLocalStorage", "DaemonSetPods", "SystemCriticalPods", "FailedBarePods"]
 _Extra = Literal["PodsWithPVC", "PodsWithoutPDB", "PodsWithResourceClaims"]
@@ -50,7 +49,7 @@ class PodProtections(Section, frozen=True):
 
 
 class PriorityThreshold(Section, frozen=True):
-    value: Annotated[int, Meta(ge=-(2**31), le=_CRITICAL)] | None = None
+    value: Annotated[int, Meta(ge=-(2**31), le=SYSTEM_PRIORITY)] | None = None
     name: str = ""
 
 
@@ -130,7 +129,7 @@ def basic_protection(pod: Pod, protections: frozenset[str]) -> str:
         for owner in meta.owner_references:
             if owner.kind == "DaemonSet":
                 return "it belongs to a DaemonSet"
-    if "SystemCriticalPods" in protections and pod.priority >= _CRITICAL:
+    if "SystemCriticalPods" in protections and pod.priority >= SYSTEM_PRIORITY:
         return "it has a system-critical priority"
     if "PodsWithLocalStorage" in protections:
         for volume in pod.spec.volumes:

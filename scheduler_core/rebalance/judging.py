@@ -13,6 +13,7 @@ from scheduler_core.rebalance.candidates import Candidate, Goal
 from scheduler_core.rebalance.mover import Landing, Mover, is_replaced
 from scheduler_core.rebalance.plan import Entry, Obstacle
 from scheduler_core.simulate.budgets import Disruptions
+from scheduler_core.simulate.causes import NO_CONTROLLER
 from scheduler_core.state import ClusterState
 
 _Skip = tuple[Obstacle, str]
@@ -56,7 +57,7 @@ class Judge:
         if pod.is_static:
             return "returns", "It would come back: it is a static pod, which its kubelet keeps."
         if not is_replaced(pod):
-            lost = "It would have no place: it has no controller to make it again."
+            lost = f"It would have no place: {NO_CONTROLLER}."
             return ("noPlace", lost) if goal else None
         if landing.node is None:
             return "noPlace", f"It would have no place: {landing.why_not}."
@@ -88,7 +89,7 @@ def _removal(pod: Pod, landing: Landing) -> str:
     if pod.finished:
         return "It has finished, so it is only deleted."
     if landing.node is None:
-        return "It is deleted for good, as it has no controller to make it again."
+        return f"It is deleted for good, as {NO_CONTROLLER}."
     return f"It is restarted. Its replacement would go to {_places(landing)}."
 
 

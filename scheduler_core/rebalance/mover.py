@@ -19,6 +19,7 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.text import listed
 from scheduler_core.rebalance.controllers import holdup
+from scheduler_core.simulate.causes import NO_CONTROLLER
 from scheduler_core.simulate.cluster import ImaginedCluster
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.workloads import renamed
@@ -69,7 +70,7 @@ class Mover:
         sandbox, owner = self.sandbox, pod.metadata.controller
         if owner is None or not is_replaced(pod):
             sandbox.remove(pod)
-            return Landing(None, why_not="it has no controller to make it again")
+            return Landing(None, why_not=NO_CONTROLLER)
         if why_not := holdup(pod, self.state):
             sandbox.remove(pod)
             return Landing(None, why_not=why_not)

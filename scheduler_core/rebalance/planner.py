@@ -72,11 +72,11 @@ def plan_and_state(
     findings = [Finding(*finding) for finding in selection.findings]
     balances = balance_of(state), balance_of(judge.mover.state)
     notes = [*judge.mover.sandbox.notes, *_caveats(state, engine, entries), *engine.warnings]
-    verdict = verdict_of(entries, protected, findings, *balances)
+    judged_by = balances
     if policy.measuring:
         notes.insert(0, _BY_MEASURED_USE)
-        measured = measured_balance(state, now), measured_balance(judge.mover.state, now)
-        verdict = verdict_of(entries, protected, findings, *measured, measured=True)
+        judged_by = measured_balance(state, now), measured_balance(judge.mover.state, now)
+    verdict = verdict_of(entries, protected, findings, *judged_by, measured=bool(policy.measuring))
     return Plan(verdict, entries, protected, findings, *balances, notes), judge.mover.state
 
 

@@ -12,7 +12,7 @@ from scheduler_core.model.pod import Pod, PodSpec
 from scheduler_core.model.workloads import DaemonSet
 from scheduler_core.plugins.node_rules import wanted_nodes
 from scheduler_core.simulate.placing import tied
-from scheduler_core.simulate.sandbox import Sandbox, is_daemon
+from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.workloads import find_workload, prototype, renamed
 from scheduler_core.state.cluster import on_node
 from scheduler_core.state.pod_info import PodInfo
@@ -68,7 +68,7 @@ def copy_unlisted(sandbox: Sandbox, model: Node, node: Node) -> None:
 def is_unlisted(sandbox: Sandbox, pod: Pod) -> bool:
     """Whether it is the pod of a DaemonSet that the input lacks."""
     owner = pod.metadata.controller
-    if owner is None or not is_daemon(pod) or pod.terminating:
+    if owner is None or not pod.is_daemon or pod.terminating:
         return False
     return sandbox.state.objects.get(DaemonSet, owner.name, pod.namespace) is None
 

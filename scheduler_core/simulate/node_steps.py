@@ -13,7 +13,7 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import Requirement
 from scheduler_core.model.text import listed
 from scheduler_core.simulate import daemons
-from scheduler_core.simulate.sandbox import Origin, Sandbox, belongs_to_its_node, is_daemon
+from scheduler_core.simulate.sandbox import Origin, Sandbox, belongs_to_its_node
 from scheduler_core.simulate.scenario import Label, Nodes, Selection, Taints
 from scheduler_core.state import ClusterState
 
@@ -104,7 +104,7 @@ def remove_nodes(sandbox: Sandbox, selection: Selection) -> None:
     for node in nodes:
         for pod in sandbox.pods_on(node.name):
             _throw_out(sandbox, pod)
-    for pod in [pod for pod in sandbox.state.waiting.values() if is_daemon(pod)]:
+    for pod in [pod for pod in sandbox.state.waiting.values() if pod.is_daemon]:
         if any(daemons.tied_to(pod, node.name) for node in nodes):
             sandbox.remove(pod)
     for node in nodes:

@@ -44,13 +44,8 @@ class Origin(NamedTuple):
     node: str = ""
 
 
-def is_daemon(pod: Pod) -> bool:
-    owner = pod.metadata.controller
-    return owner is not None and owner.kind == "DaemonSet"
-
-
 def belongs_to_its_node(pod: Pod) -> bool:
-    return pod.is_static or is_daemon(pod)
+    return pod.is_static or pod.is_daemon
 
 
 class Sandbox:
@@ -151,7 +146,7 @@ class Sandbox:
             model = self._unblamed(model, pod)
         meta = replace(model.metadata, creation_timestamp=None, deletion_timestamp=None)
         spec = replace(model.spec, node_name="")
-        if is_daemon(pod) and pod.spec.node_name:
+        if pod.is_daemon and pod.spec.node_name:
             spec = placing.tied(spec, pod.spec.node_name)
         return self.assigned(Pod(meta, spec), self._node_in_template(model))
 

@@ -128,7 +128,7 @@ class _Contents:
             key = f"{pod.namespace}/{owner.name}" if self.keys[owner.kind] else ""
             yield _Need(owner.kind, key)
         # A DaemonSet's pod has one possible node, so no score matters.
-        if pod.metadata.labels and not (owner and owner.kind == "DaemonSet"):
+        if pod.metadata.labels and not pod.is_daemon:
             yield _Need("Service")
 
     def _outranks_a_pod(self, pod: Pod) -> bool:

@@ -196,9 +196,7 @@ def _units(cycle: Cycle, victims: list[PodInfo]) -> list[list[PodInfo]]:
 
 
 def _stays_put(victim: PodInfo) -> bool:
-    owner = victim.pod.metadata.controller
-    daemon = owner is not None and owner.kind == "DaemonSet"
-    return daemon or victim.pod.is_static or victim.priority >= SYSTEM_PRIORITY
+    return victim.pod.is_daemon or victim.pod.is_static or victim.priority >= SYSTEM_PRIORITY
 
 
 def _borrows_to_the_last(tenant: Tenant, victims: list[list[PodInfo]]) -> bool:

@@ -171,8 +171,8 @@ def _over(defaults: dict[str, int], given: dict[str, int], field: str) -> dict[s
 
 def _has_no_choice(pod: Pod) -> bool:
     """A DaemonSet's pod, or any other that is made for one node, has no cooler one to go to."""
-    owner, affinity = pod.metadata.controller, pod.spec.affinity
-    if pod.spec.node_name or (owner and owner.kind == "DaemonSet"):
+    affinity = pod.spec.affinity
+    if pod.spec.node_name or pod.is_daemon:
         return True
     required = affinity and affinity.node_affinity and affinity.node_affinity.required
     terms = required.node_selector_terms if required else ()

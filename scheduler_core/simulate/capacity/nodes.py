@@ -19,7 +19,6 @@ from scheduler_core.simulate.capacity.packing import Plan, Showroom, Sort, liken
 from scheduler_core.simulate.capacity.search import Search, cost, in_order, steps_of
 from scheduler_core.simulate.capacity.trials import Group, Trials, causes, grouped
 from scheduler_core.simulate.measures import Data
-from scheduler_core.simulate.sandbox import is_daemon
 from scheduler_core.simulate.scenario import Scenario, to_document
 
 _WORTH_A_NOTE = 0.9
@@ -147,7 +146,7 @@ def _why_no_help(showroom: Showroom, pod: Pod) -> str:
     """What the nearest new node has against the pod. Empty if nodes are not the point."""
     if pod.scheduler_name not in showroom.sandbox.engine.profiles or not showroom.nodes:
         return ""
-    if is_daemon(pod):
+    if pod.is_daemon:
         return "a DaemonSet's pod can only run on its own node"
     decision = showroom.decide(pod)
     if decision.blockers and decision.blockers[0].stage in ("PreEnqueue", "PreFilter", "Error"):

@@ -17,7 +17,7 @@ from scheduler_core.simulate.capacity.offers import Offer, size_price
 from scheduler_core.simulate.capacity.trials import Trials
 from scheduler_core.simulate.daemons import tied_to
 from scheduler_core.simulate.new_nodes import add_nodes
-from scheduler_core.simulate.sandbox import Sandbox, is_daemon
+from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.scenario import MOST_NEW_NODES
 from scheduler_core.state import ClusterState, Delete, Put
 
@@ -104,7 +104,7 @@ class Showroom:
     def homeless_daemon(self, offer: Offer) -> Pod | None:
         waiting = self.sandbox.state.waiting
         pods = (waiting[key] for key in self.sandbox.origins if key in waiting)
-        return next((p for p in pods if is_daemon(p) and tied_to(p, self.nodes[offer])), None)
+        return next((p for p in pods if p.is_daemon and tied_to(p, self.nodes[offer])), None)
 
     def sort_of(self, pod: Pod) -> Sort:
         nodes, requests = self.sandbox.state.nodes, pod_requests(pod)[0]

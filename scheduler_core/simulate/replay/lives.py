@@ -10,7 +10,7 @@ from scheduler_core.model.node import Node, is_tolerated
 from scheduler_core.model.pod import Pod
 from scheduler_core.simulate.daemons import tied_to
 from scheduler_core.simulate.replay.recording import Recording, unplaced
-from scheduler_core.simulate.sandbox import belongs_to_its_node, is_daemon
+from scheduler_core.simulate.sandbox import belongs_to_its_node
 from scheduler_core.state import Change, Put
 from scheduler_core.state.cluster import on_node
 
@@ -125,7 +125,7 @@ class Lives:
         else:
             # After a break in the watch, a pod can first be seen when it has been bound.
             given = pod.is_static or bool(pod.spec.node_name and not pod.condition("PodScheduled"))
-            life = Life(pod if given else unplaced(pod), self._now, given or is_daemon(pod))
+            life = Life(pod if given else unplaced(pod), self._now, given or pod.is_daemon)
             self.all.append(life)
             seen = _Sighting(life, pod, first=True)
         self._seen[pod.key] = seen

@@ -20,11 +20,11 @@ from scheduler_core.model.quantity import (
     format_amount,
     parse_quantity,
     resource_title,
-    to_amount,
 )
 from scheduler_core.model.requests import Amounts
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
+from scheduler_core.plugins.amounts import amounts_of
 from scheduler_core.simulate.capacity.trials import Trials
 from scheduler_core.simulate.measures import Data
 from scheduler_core.simulate.usage.profiles import Profiles
@@ -58,7 +58,7 @@ class ColocationQuestion(Section, frozen=True):
         for resource, quantity in given.items():
             if quantity.milli < parse_quantity(_LEAST[resource]).milli:
                 raise InputError(f"must be at least {_LEAST[resource]}", field=resource)
-        return {resource: to_amount(resource, q.milli) for resource, q in given.items()}
+        return amounts_of(given)
 
     def shape(self) -> str:
         return f"{self.cpu} CPU and {self.memory} memory"
