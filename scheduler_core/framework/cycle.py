@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from scheduler_core.framework.quirks import Quirk
 from scheduler_core.framework.results import Report
 from scheduler_core.model.selectors import PodSelector
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import Ints
-from scheduler_core.state.marks import Mark
+from scheduler_core.state.arrays import Ints, Mask
+from scheduler_core.state.containers import distinct
+from scheduler_core.state.marks import Mark, Term
 from scheduler_core.state.placed import PlacedPods
 from scheduler_core.state.pod_info import Identity, PodInfo
 
@@ -100,25 +102,88 @@ class PodBatch:
         self.infos = infos
         self.rows: Ints = np.array(rows, dtype=np.intp)
         self._node_count = node_count
+        self._known: dict[str | PodSelector | Mark, Ints] = {}
 
     def __iter__(self) -> Iterator[tuple[PodInfo, int]]:
         return zip(self.infos, self.rows.tolist(), strict=True)
 
     def sum(self, amount_of: Callable[[PodInfo], int]) -> Ints:
         """For each node, the sum over its pods in the batch."""
-        total = np.zeros(self._node_count, dtype=np.int64)
-        np.add.at(total, self.rows, np.fromiter(map(amount_of, self.infos), np.int64))
-        return total
+        return self._total(np.fromiter(map(amount_of, self.infos), np.int64))
 
     def size(self) -> Ints:
         return np.bincount(self.rows, minlength=self._node_count)
 
     def requested(self, resource: str) -> Ints:
-        return self.sum(lambda info: info.requests.get(resource, 0))
+        return self._total(self._amounts(resource))
 
     def count(self, what: PodSelector | Mark) -> Ints:
-        if isinstance(what, Mark):
-            return self.sum(lambda info: info.marks.get(what, 0))
-        identities: set[Identity] = {info.identity for info in self.infos}
-        selected = {identity for identity in identities if identity.is_selected(what)}
-        return self.sum(lambda info: info.identity in selected)
+        return self._total(self._amounts(what))
+
+    def holding(self, mark: Mark) -> "PodBatch":
+        """The part of the batch that leaves a mark."""
+        return self.part(self._amounts(mark) > 0)
+
+    def part(self, which: Mask | Ints) -> "PodBatch":
+        """Some of the pods, given by a mask over the batch or by their places in it."""
+        infos = [self.infos[place] for place in np.arange(len(self.rows))[which].tolist()]
+        return PodBatch(infos, self.rows[which].tolist(), self._node_count)
+
+    @cached_property
+    def new_terms(self) -> list[Term]:
+        """Its pods' distinct affinity terms. Those that the state counts may be left out."""
+        return distinct(term for info in self.infos for term in info.terms)
+
+    def _total(self, amounts: Ints) -> Ints:
+        total = np.zeros(self._node_count, dtype=np.int64)
+        np.add.at(total, self.rows, amounts.astype(np.int64, copy=False))
+        return total
+
+    def _amounts(self, what: str | PodSelector | Mark) -> Ints:
+        """One for each pod."""
+        if what not in self._known:
+            amounts: list[int]
+            if isinstance(what, str):
+                amounts = [info.requests.get(what, 0) for info in self.infos]
+            elif isinstance(what, Mark):
+                amounts = [info.marks.get(what, 0) for info in self.infos]
+            else:
+                identities: set[Identity] = {info.identity for info in self.infos}
+                selected = {identity for identity in identities if identity.is_selected(what)}
+                amounts = [info.identity in selected for info in self.infos]
+            self._known[what] = np.array(amounts, dtype=np.int64)
+        return self._known[what]
+
+
+class PlacedBatch(PodBatch):
+    """Pods on their own nodes, given by their slots. Its sums come from the state's columns."""
+
+    def __init__(
+        self, pods: PlacedPods, slots: Ints, columns: dict[PodSelector | Mark, Ints] | None = None
+    ) -> None:
+        self.slots = slots
+        self.rows = pods.table.rows[slots]
+        self.new_terms = []
+        self._pods = pods
+        self._node_count = len(pods.per_node)
+        self._known = {}
+        self._columns = {} if columns is None else columns
+
+    @cached_property
+    def infos(self) -> Sequence[PodInfo]:  # type: ignore[override]
+        return self._pods.table.at(self.slots)
+
+    def part(self, which: Mask | Ints) -> "PlacedBatch":
+        return self.of(self.slots[which])
+
+    def of(self, slots: Ints) -> "PlacedBatch":
+        """Another batch of the same state, which shares the columns that either works out."""
+        return PlacedBatch(self._pods, slots, self._columns)
+
+    def _amounts(self, what: str | PodSelector | Mark) -> Ints:
+        if isinstance(what, str):
+            column = self._pods.table.amounts(what)
+            return super()._amounts(what) if column is None else column[self.slots]
+        if what not in self._columns:
+            self._columns[what] = self._pods.by_slot(what)
+        return self._columns[what][self.slots]

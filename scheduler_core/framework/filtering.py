@@ -45,6 +45,7 @@ class Filtering:
         self._unprepared: set[str] = set()
         self.victim_rules = profile.victim_rules
         self._nominated = _nominated_pods(cycle, scheduler_names, self.victim_rules)
+        self._last_among: tuple[Mask, PodBatch] | None = None
 
     def run(self) -> None:
         self._pre_filter()
@@ -75,7 +76,18 @@ class Filtering:
         """Like `check` on nodes that have passed before: only filters that see pods run again."""
         base = self.cycle.data
         filters = [f for f in self.active if trial.get(f.name) is not base.get(f.name)]
-        return self._check(trial, nodes, filters)[1]
+        nominated = self._nominated_among(nodes)
+        if nominated is not None:
+            nodes = self._check_once(self.adding(trial, nominated), nodes, filters)[1]
+        return self._check_once(trial, nodes, filters)[1]
+
+    def _nominated_among(self, nodes: Mask) -> PodBatch | None:
+        """The same batch for as long as the answer is the same, as it remembers its sums."""
+        if self._nominated is None or not (which := nodes[self._nominated.rows]).any():
+            return None
+        if self._last_among is None or (self._last_among[0] != which).any():
+            self._last_among = which, self._nominated.part(which)
+        return self._last_among[1]
 
     def _check(
         self, trial: Trial, nodes: Mask, filters: Sequence[Filter]

@@ -44,7 +44,9 @@ class NodePorts(PreFilter, Filter):
 
     def recount(self, cycle: Cycle, data: Ports, batch: PodBatch, sign: int) -> Ports:
         change = dict(data.change)
-        for port in {port for info in batch.infos for port in _in_the_way(info, data.wanted)}:
+        numbers = {PortNumber(port.protocol, port.port) for port in data.wanted}
+        holders = [info for number in numbers for info in batch.holding(number).infos]
+        for port in {port for info in holders for port in _in_the_way(info, data.wanted)}:
             before = cycle.pods.count(port) + change.get(port, 0)
             moved = batch.count(port)
             after = np.maximum(before + sign * moved, 0)

@@ -1,58 +1,89 @@
 """NodeVolumeLimits: a node can attach only so many volumes of each CSI driver."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 
-from scheduler_core.framework.cycle import Cycle, PodBatch
+from scheduler_core.framework.cycle import Cycle, PlacedBatch, PodBatch
 from scheduler_core.framework.events import ClusterEvent
-from scheduler_core.framework.per_node import TrialPods, trial_pods
 from scheduler_core.framework.plugin import Filter, PreFilter
 from scheduler_core.framework.results import Blocker, Cause
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.storage import (
-    CSINode,
-    PersistentVolume,
-    PersistentVolumeClaim,
-    StorageClass,
-    VolumeAttachment,
-)
+from scheduler_core.model.storage import CSINode, PersistentVolumeClaim, VolumeAttachment
 from scheduler_core.model.text import counted
-from scheduler_core.plugins.claims import claim_behind
-from scheduler_core.plugins.csi_migration import CSI_DRIVER_OF, EBS, PORTWORX, migrated_nodes
-from scheduler_core.state.arrays import Ints, Mask, rows_of
+from scheduler_core.plugins.attachments import Reader, Register, attachment_node
+from scheduler_core.plugins.csi_migration import CSI_DRIVER_OF, PORTWORX, migrated_nodes
+from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.marks import ATTACHABLE
-from scheduler_core.state.objects import ObjectStore
+from scheduler_core.state.pod_info import PodInfo
 
 OVER_LIMIT = Cause("node(s) exceed max volume count", "too many attached volumes of {}")
 
 _UNLIMITED = 2**40
 
 
-class Attached(NamedTuple):
+@dataclass
+class _Move:
+    """Pods with volumes that a trial adds or removes, after those of the moves before."""
+
+    before: "_Move | None"
+    batch: PodBatch
+    sign: int
+    known: dict[int, dict[str, PodInfo]] = field(default_factory=dict)
+
+    @cached_property
+    def by_row(self) -> dict[int, list[PodInfo]]:
+        by_row = defaultdict(list)
+        for info, row in self.batch:
+            by_row[row].append(info)
+        return by_row
+
+    def pods_on(self, cycle: Cycle, row: int) -> dict[str, PodInfo]:
+        """Only when asked for, since few nodes are near enough to a limit for it to matter."""
+        moves: list[_Move] = []
+        move: _Move | None = self
+        while move and row not in move.known:
+            moves.append(move)
+            move = move.before
+        pods = dict(move.known[row]) if move else {i.key: i for i in cycle.pods.on(row) if i.marks}
+        for move in reversed(moves):
+            for info in move.by_row.get(row, ()):
+                if move.sign > 0:
+                    pods[info.key] = info
+                else:
+                    pods.pop(info.key, None)
+        self.known[row] = pods
+        return pods
+
+
+@dataclass(frozen=True)
+class _Need:
+    """The pod's volumes of one driver, on the nodes that count them alike."""
+
     driver: str
-    handle: str
-    if_migrated: bool = False
-    """In-tree Portworx volumes, alone, count only on nodes that say they have migrated."""
+    handles: frozenset[str]
+    nodes: Mask
+    migrated: bool
 
 
 @dataclass(frozen=True)
 class Demand:
-    volumes: set[Attached]
-    trial: TrialPods
+    needs: list[_Need]
     most_in_use: Ints
     """An upper bound, which spares all but the nearly full nodes a closer look."""
+    moved: Ints
+    """How many pods a trial has moved to or from each node."""
+    strangers: Ints
+    """At most how many volumes it has brought that the node does not really have."""
+    last_move: _Move | None = None
 
 
-class _Tally(NamedTuple):
-    in_use: int
-    left_over: int
-    new: int
+_Tally = tuple[int, int, int]
+"""A node's volumes in use, those that are only attached, and those that the pod would add."""
 
 
 class NodeVolumeLimits(PreFilter, Filter):
@@ -68,46 +99,81 @@ class NodeVolumeLimits(PreFilter, Filter):
     def pre_filter(self, cycle: Cycle) -> Demand | None:
         if ATTACHABLE not in cycle.info.marks:
             return None
-        volumes = set(_volumes_of(cycle.pod, cycle.state.objects))
+        if not (needs := list(_needs(cycle))):
+            return None
         attachments = cycle.state.derive(
             "attachment counts", [VolumeAttachment, Node], partial(_attachment_counts, cycle)
         )
-        return Demand(volumes, {}, cycle.pods.count(ATTACHABLE) + attachments) if volumes else None
+        zeros = cycle.nodes.zeros
+        return Demand(needs, cycle.pods.count(ATTACHABLE) + attachments, zeros, zeros)
 
     def recount(self, cycle: Cycle, data: Demand, batch: PodBatch, sign: int) -> Demand:
-        most = data.most_in_use + sign * batch.count(ATTACHABLE)
-        return Demand(data.volumes, trial_pods(cycle, data.trial, batch, sign), most)
+        batch = batch.holding(ATTACHABLE)
+        if not len(batch.rows):
+            return data
+        volumes, strangers = batch.count(ATTACHABLE), data.strangers
+        if sign > 0 and not isinstance(batch, PlacedBatch):
+            strangers = strangers + volumes
+        most, moved = data.most_in_use + sign * volumes, data.moved + batch.size()
+        return Demand(data.needs, most, moved, strangers, _Move(data.last_move, batch, sign))
 
     def filter(self, cycle: Cycle, data: Demand, nodes: Mask) -> list[Blocker]:
         limits = cycle.state.derive("volume limits", [CSINode, Node], partial(_limits, cycle))
-        blockers = []
-        for driver, wanted in sorted(Counter(volume.driver for volume in data.volumes).items()):
-            if (limit := limits.get(driver)) is None:
-                continue
-            near = rows_of(nodes & (data.most_in_use + wanted > limit))
-            tallies = {row: _tally(cycle, data, driver, row) for row in near}
-            over = [row for row, tally in tallies.items() if tally.new and sum(tally) > limit[row]]
-            detail = partial(_describe, driver, tallies, limit)
-            blockers.append(Blocker(OVER_LIMIT, cycle.nodes.mask(over), (driver,), detail))
-        return blockers
+        found: dict[str, dict[int, _Tally]] = defaultdict(dict)
+        for need in data.needs:
+            if (limit := limits.get(need.driver)) is not None:
+                found[need.driver].update(_over_limit(cycle, data, need, limit, nodes))
+        return [
+            Blocker(
+                OVER_LIMIT,
+                cycle.nodes.mask(over),
+                (driver,),
+                partial(_describe, driver, over, limits[driver]),
+            )
+            for driver, over in sorted(found.items())
+        ]
 
 
-def _tally(cycle: Cycle, demand: Demand, driver: str, row: int) -> _Tally:
-    objects, node = cycle.state.objects, cycle.nodes.names[row]
-    migrated = migrated_nodes(cycle.state, PORTWORX)[row]
+def _needs(cycle: Cycle) -> Iterator[_Need]:
+    state, reader = cycle.state, Reader(cycle.state.objects)
+    for driver in {driver for driver, _ in reader.volumes_of(cycle.pod)}:
+        sides = [(True, cycle.nodes.all)]
+        if driver == CSI_DRIVER_OF[PORTWORX]:
+            there = migrated_nodes(state, PORTWORX)
+            sides = [(True, there), (False, ~there)]
+        for migrated, nodes in sides:
+            volumes = reader.volumes_of(cycle.pod, migrated=migrated)
+            handles = frozenset(handle for owner, handle in volumes if owner == driver)
+            yield _Need(driver, handles, nodes, migrated)
 
-    def handles(volumes: Iterable[Attached]) -> set[str]:
-        return {v.handle for v in volumes if v.driver == driver and (migrated or not v.if_migrated)}
 
-    pods = demand.trial[row] if row in demand.trial else cycle.pods.on(row)
-    in_use = handles(
-        volume
-        for info in pods
-        if ATTACHABLE in info.marks
-        for volume in _volumes_of(info.pod, objects)
-    )
-    left_over = handles(_attached_to(node, objects)) - in_use
-    return _Tally(len(in_use), len(left_over), len(handles(demand.volumes) - in_use))
+def _over_limit(
+    cycle: Cycle, demand: Demand, need: _Need, limit: Ints, nodes: Mask
+) -> Iterator[tuple[int, _Tally]]:
+    state, wanted = cycle.state, need.handles
+    near = np.flatnonzero(nodes & need.nodes & (demand.most_in_use + len(wanted) > limit))
+    if not len(near):
+        return
+    key = (need.driver, need.migrated)
+    register = state.derive((Register, key), (), partial(Register, state, *key))
+    holdings = register.on(state, near.tolist())
+    # Taking pods away can only bring the total down.
+    most = np.array([each.total for each in holdings]) + demand.strangers[near] + len(wanted)
+    places = np.flatnonzero(most > limit[near])
+    rows, reader = near[places], Reader(state.objects)
+    columns = (each.tolist() for each in (places, rows, limit[rows], demand.moved[rows]))
+    for place, row, allowed, moved in zip(*columns, strict=True):
+        by_pod, in_use, attached, total, _ = holdings[place]
+        if moved and demand.last_move:
+            in_use = frozenset().union(
+                *[
+                    by_pod[key] if key in by_pod else register.handles(reader, info)
+                    for key, info in demand.last_move.pods_on(cycle, row).items()
+                ]
+            )
+            total = len(in_use | attached)
+        if (new := len(wanted - in_use)) and total + new > allowed:
+            yield row, (len(in_use), total - len(in_use), new)
 
 
 def _describe(driver: str, tallies: dict[int, _Tally], limit: Ints, row: int) -> str:
@@ -119,49 +185,6 @@ def _describe(driver: str, tallies: dict[int, _Tally], limit: Ints, row: int) ->
     if left_over:
         text += f", {left_over} of them by a VolumeAttachment that no pod there uses"
     return text
-
-
-def _volumes_of(pod: Pod, objects: ObjectStore) -> Iterator[Attached]:
-    for volume in pod.spec.volumes:
-        if pod.claim_name(volume):
-            claim = claim_behind(pod, volume, objects)
-            if claim and (attached := _behind_claim(claim, objects)):
-                yield attached
-        elif disk := volume.cloud_disk:
-            yield _migrated(*disk)
-
-
-def _behind_claim(claim: PersistentVolumeClaim, objects: ObjectStore) -> Attached | None:
-    if volume := objects.get(PersistentVolume, claim.spec.volume_name):
-        if csi := volume.spec.csi:
-            return Attached(csi.driver, csi.volume_handle)
-        disk = volume.spec.cloud_disk
-        return _migrated(*disk) if disk else None
-    # A claim with no volume yet will get one from its class's provisioner.
-    storage_class = objects.get(StorageClass, claim.class_name)
-    if storage_class is None:
-        return None
-    provisioner, handle = storage_class.provisioner, f"claim {claim.key}"
-    if provisioner in CSI_DRIVER_OF:
-        return _migrated(provisioner, handle)
-    return Attached(provisioner, handle)
-
-
-def _migrated(plugin: str, handle: str) -> Attached:
-    if plugin == EBS:
-        handle = handle.rpartition("/")[2] if handle.startswith("aws://") else handle
-    return Attached(CSI_DRIVER_OF[plugin], handle, plugin == PORTWORX)
-
-
-def _attached_to(node: str, objects: ObjectStore) -> Iterator[Attached]:
-    for attachment in objects.index(VolumeAttachment, attachment_node)[node].values():
-        volume = objects.get(PersistentVolume, attachment.spec.source.persistent_volume_name)
-        if volume and volume.spec.csi:
-            yield Attached(attachment.spec.attacher, volume.spec.csi.volume_handle)
-
-
-def attachment_node(attachment: VolumeAttachment) -> list[str]:
-    return [attachment.spec.node_name]
 
 
 def _attachment_counts(cycle: Cycle) -> Ints:

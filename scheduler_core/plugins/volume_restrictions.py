@@ -18,7 +18,7 @@ from scheduler_core.model.text import listed
 from scheduler_core.plugins.claims import direct_claims, uses
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.containers import distinct
-from scheduler_core.state.marks import ClaimUse, Disk
+from scheduler_core.state.marks import ATTACHABLE, ClaimUse, Disk
 from scheduler_core.state.pod_info import PodInfo
 
 DISK_IN_USE = Cause("node(s) had no available disk", "{} disk {} already mounted")
@@ -83,7 +83,7 @@ class VolumeRestrictions(PreFilter, Filter):
             data,
             rivals=rivals,
             uses=data.uses + sign * sum(batch.count(use) for use in data.exclusive),
-            uses_upstream=data.uses_upstream + sign * batch.sum(namesakes),
+            uses_upstream=data.uses_upstream + sign * batch.holding(ATTACHABLE).sum(namesakes),
         )
 
     def filter(self, cycle: Cycle, data: Sharing, nodes: Mask) -> list[Blocker]:

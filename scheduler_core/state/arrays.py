@@ -21,3 +21,17 @@ def frozen(array: A) -> A:
 def rows_of(mask: Mask) -> list[int]:
     rows: list[int] = np.flatnonzero(mask).tolist()
     return rows
+
+
+def spans(starts: Ints, lengths: Ints) -> Ints:
+    """The ranges of these starts and lengths, one after another."""
+    offsets = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    return offsets + np.arange(len(offsets))
+
+
+def places_in_runs(values: Ints) -> Ints:
+    """For each element, how many equal ones stand directly before it."""
+    places = np.arange(len(values))
+    starts = places.copy()
+    starts[1:] *= values[1:] != values[:-1]
+    return places - np.maximum.accumulate(starts)

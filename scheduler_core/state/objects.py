@@ -1,5 +1,6 @@
 """Every object by kind and key, with the look-ups that plugins ask for."""
 
+from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, TypeVar, cast
 
@@ -12,12 +13,16 @@ H = TypeVar("H", bound=Hashable)
 Kind = type[KubeObject]
 _KeysOf = Callable[[Any], Iterable[Hashable]]
 
+# Whoever falls further behind than this must compare all the objects of the kind.
+LOG_LENGTH = 2048
+
 
 class ObjectStore:
     def __init__(self) -> None:
         self._by_kind: Buckets[Kind, str, KubeObject] = Buckets()
         self._indexes: dict[Kind, dict[_KeysOf, Buckets[Any, str, Any]]] = {}
         self._versions: dict[Kind, object] = {}
+        self._logs: dict[Kind, deque[tuple[object, str]]] = {}
 
     def get(self, kind: type[K], name: str, namespace: str = "") -> K | None:
         """Look an object up by its key, or by name and namespace."""
@@ -34,6 +39,19 @@ class ObjectStore:
     def version(self, kind: Kind) -> object:
         """A token that is replaced whenever an object of this kind changes."""
         return self._versions.get(kind)
+
+    def keep_log(self, kind: Kind) -> None:
+        """From now on, remember the latest changes for `changed_since`."""
+        self._logs.setdefault(kind, deque(maxlen=LOG_LENGTH))
+
+    def changed_since(self, kind: Kind, version: object) -> list[str] | None:
+        """The keys that were set after an earlier `version`. None if the log does not tell."""
+        keys = []
+        for before, key in reversed(self._logs.get(kind, ())):
+            keys.append(key)
+            if before is version:
+                return keys
+        return None
 
     def index(self, kind: type[K], keys_of: Callable[[K], Iterable[H]]) -> Buckets[H, str, K]:
         """The objects under each key that `keys_of` gives them.
@@ -62,12 +80,15 @@ class ObjectStore:
             self._by_kind.discard(kind, key)
         else:
             self._by_kind.put(kind, key, obj)
+        if kind in self._logs:
+            self._logs[kind].append((self._versions.get(kind), key))
         self._versions[kind] = object()
 
     def fork(self) -> "ObjectStore":
         twin = ObjectStore()
         twin._by_kind = self._by_kind.fork()
         twin._versions = self._versions.copy()
+        twin._logs = {kind: log.copy() for kind, log in self._logs.items()}
         twin._indexes = {
             kind: {keys_of: index.fork() for keys_of, index in indexes.items()}
             for kind, indexes in self._indexes.items()

@@ -1,5 +1,6 @@
 """The pods that hold a place on a node, and the per-node sums that plugins read."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
@@ -11,10 +12,13 @@ from scheduler_core.state.containers import Buckets
 from scheduler_core.state.marks import Mark, Term
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.pod_info import Identity, PodInfo
+from scheduler_core.state.pod_table import NOWHERE, PodTable
 from scheduler_core.state.selector_index import SelectorIndex
 
 # At 5,000 nodes this many count columns take 80 MB.
 MAX_COUNT_COLUMNS = 4096
+
+_stamps = itertools.count(1)
 
 
 class PlacedPods:
@@ -25,7 +29,7 @@ class PlacedPods:
 
     def __init__(self, nodes: NodeTable) -> None:
         self._nodes = nodes
-        self._infos: dict[str, PodInfo] = {}
+        self.table = PodTable()
         self._by_node: Buckets[str, str, PodInfo] = Buckets()
         self._by_identity: Buckets[Identity, str, PodInfo] = Buckets()
         self._by_mark: Buckets[Mark, str, PodInfo] = Buckets()
@@ -36,6 +40,8 @@ class PlacedPods:
         self._requested: dict[str, Ints] = {}
         self._score_requested = {CPU: nodes.zeros.copy(), MEMORY: nodes.zeros.copy()}
         self.per_node: Ints = nodes.zeros.copy()
+        self.stamps: Ints = nodes.zeros.copy()
+        """Equal in two states only if the node has the same pods, in the same slots."""
         self._counts: dict[PodSelector | Mark, Ints] = {}
         self._own_counts: set[PodSelector | Mark] = set()
         self._counted: SelectorIndex[PodSelector] = SelectorIndex()
@@ -44,13 +50,14 @@ class PlacedPods:
         """A token that is replaced whenever a pod comes or goes."""
 
     def __len__(self) -> int:
-        return len(self._infos)
+        return len(self.table.slot_of)
 
     def __iter__(self) -> Iterator[PodInfo]:
-        return iter(self._infos.values())
+        return iter(self.table)
 
     def get(self, key: str) -> PodInfo | None:
-        return self._infos.get(key)
+        slot = self.table.slot_of.get(key)
+        return None if slot is None else self.table.infos[slot]
 
     def on(self, row: int) -> Iterable[PodInfo]:
         return self.on_node(self._nodes.names[row])
@@ -97,9 +104,21 @@ class PlacedPods:
         if isinstance(what, Mark):
             yield from self._by_mark[what].values()
             return
-        for identity in self._possible_identities(what):
-            if identity.is_selected(what):
-                yield from self._by_identity[identity].values()
+        for identity in self._selected(what):
+            yield from self._by_identity[identity].values()
+
+    def by_slot(self, what: PodSelector | Mark) -> Ints:
+        """What each pod in `table` adds to `count`."""
+        table = self.table
+        if isinstance(what, PodSelector):
+            selected = np.fromiter(map(id, self._selected(what)), np.int64)
+            return np.isin(table.identities, selected).view(np.int8)
+        column = table.amounts(what)
+        if column is None:
+            column, holders = np.zeros(len(table.infos), dtype=np.int32), self._by_mark[what]
+            slots = [table.slot_of[key] for key in holders]
+            column[slots] = [info.marks[what] for info in holders.values()]
+        return column
 
     def terms_matching(self, labels: Mapping[str, str]) -> Iterator[Term]:
         """The distinct affinity terms of placed pods whose selector accepts these labels."""
@@ -115,7 +134,7 @@ class PlacedPods:
             if isinstance(mark, Term) and mark.selector is not None and not self.has(mark):
                 self._terms.add(mark, mark.selector)
             self._by_mark.put(mark, info.key, info)
-        self._infos[info.key] = info
+        self.table.add(info, self._nodes.row.get(info.pod.spec.node_name, NOWHERE))
         self._by_identity.put(identity, info.key, info)
         self._by_node.put(info.pod.spec.node_name, info.key, info)
         self._priorities[info.priority] = self._priorities.get(info.priority, 0) + 1
@@ -123,7 +142,7 @@ class PlacedPods:
         self._sum_up(info, +1)
 
     def remove(self, key: str) -> None:
-        info = self._infos.pop(key, None)
+        info = self.table.remove(key)
         if info is None:
             return
         identity = info.identity
@@ -151,19 +170,23 @@ class PlacedPods:
         # A new node takes the 0 that is appended to each column.
         source = np.array([old.row.get(name, -1) for name in nodes.names], dtype=np.intp)
         self.per_node = np.append(self.per_node, 0)[source]
+        self.stamps = np.append(self.stamps, 0)[source]
+        rows = self.table.rows
+        rows[:] = np.array([*(nodes.row.get(name, NOWHERE) for name in old.names), NOWHERE])[rows]
         for columns in (self._requested, self._score_requested):
             for resource, column in columns.items():
                 columns[resource] = np.append(column, 0)[source]
         self._counts, self._own_counts, self._counted = {}, set(), SelectorIndex()
         for row in np.flatnonzero(source < 0).tolist():
             for info in self.on(row):
+                rows[self.table.slot_of[info.key]] = row
                 self._tally(info, +1)
 
     def fork(self) -> "PlacedPods":
         twin = object.__new__(PlacedPods)
         for name, part in vars(self).items():
             setattr(twin, name, part.fork() if isinstance(part, Buckets | SelectorIndex) else part)
-        twin._infos = self._infos.copy()
+        twin.table, twin.stamps = self.table.fork(), self.stamps.copy()
         twin._priorities = self._priorities.copy()
         twin._requested = {name: column.copy() for name, column in self._requested.items()}
         twin._score_requested = {r: column.copy() for r, column in self._score_requested.items()}
@@ -187,6 +210,7 @@ class PlacedPods:
         if row is None:
             return
         self.per_node[row] += sign
+        self.stamps[row] = next(_stamps)
         for resource, amount in info.requests.items():
             if resource not in self._requested:
                 self._requested[resource] = self._nodes.zeros.copy()
@@ -226,6 +250,9 @@ class PlacedPods:
         self._own_counts.add(what)
         counts = np.bincount(np.array(rows, dtype=np.intp), times, minlength=unknown + 1)
         return counts[:unknown].astype(np.int32)
+
+    def _selected(self, selector: PodSelector) -> Iterator[Identity]:
+        return (each for each in self._possible_identities(selector) if each.is_selected(selector))
 
     def _possible_identities(self, selector: PodSelector) -> Iterable[Identity]:
         """A short list that holds every identity the selector picks."""

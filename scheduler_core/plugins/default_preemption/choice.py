@@ -5,7 +5,7 @@ from datetime import datetime
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.results import Candidate, Preemption, Victim
-from scheduler_core.plugins.default_preemption.search import Option, started
+from scheduler_core.plugins.default_preemption.search import Option
 
 ONLY = "the only candidate"
 TIE = "a tie, which kube-scheduler breaks at random"
@@ -16,7 +16,8 @@ _PRIORITY_OFFSET = 2**31
 
 def _top_victim_start(option: Option, now: datetime) -> float:
     top = max(victim.priority for victim in option.victims)
-    return min(started(v, now) for v in option.victims if v.priority == top).timestamp()
+    starts = [v.pod.status.start_time or now for v in option.victims if v.priority == top]
+    return min(starts).timestamp()
 
 
 # In order. Each keeps the options with the lowest cost.

@@ -1,7 +1,11 @@
 """What the profile's other plugins have to say about victims."""
 
+import numpy as np
+
 from scheduler_core.framework.calling import call
 from scheduler_core.framework.filtering import Filtering
+from scheduler_core.framework.plugin import VictimRules
+from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.pod_info import PodInfo
 
 
@@ -11,12 +15,22 @@ class Rules:
         self.plugins = filtering.victim_rules
         self.reclaiming = any(call("PostFilter", p.name, p.reclaims, cycle) for p in self.plugins)
 
-    def possible_victims(self, row: int) -> list[PodInfo]:
-        cycle, priority = self._cycle, self._cycle.info.priority
-        pods = [i for i in cycle.pods.on(row) if self.reclaiming or i.priority < priority]
+    def possible_victims(self, nodes: Mask) -> Ints:
+        """Their slots, in no order."""
+        cycle, table = self._cycle, self._cycle.pods.table
+        # What is appended stands for the row of a slot that is on no node.
+        possible = np.append(nodes, False)[table.rows]
+        if not self.reclaiming:
+            possible &= table.priorities < cycle.info.priority
+        slots = np.flatnonzero(possible)
         for plugin in self.plugins:
-            pods = [i for i in pods if call("PostFilter", plugin.name, plugin.may_evict, cycle, i)]
-        return pods
+            slots = slots[call("PostFilter", plugin.name, self._verdicts, plugin, slots)]
+        return slots
+
+    def _verdicts(self, plugin: VictimRules, slots: Ints) -> Mask:
+        cycle = self._cycle
+        pods = cycle.pods.table.at(slots)
+        return np.array([bool(plugin.may_evict(cycle, info)) for info in pods], dtype=bool)
 
     def completed(self, victims: list[PodInfo]) -> tuple[list[PodInfo], bool]:
         """With the pods that would have to go too, and whether every plugin will have that."""

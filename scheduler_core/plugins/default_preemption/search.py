@@ -2,21 +2,24 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from datetime import datetime
-from itertools import zip_longest
+from functools import cached_property
 
-from scheduler_core.framework.filtering import Filtering
+import numpy as np
+
+from scheduler_core.framework.cycle import PlacedBatch
+from scheduler_core.framework.filtering import Filtering, Trial
 from scheduler_core.framework.message import count_reasons
 from scheduler_core.plugins.default_preemption.budgets import Budgets
+from scheduler_core.plugins.default_preemption.lineup import by_importance, lined_up
 from scheduler_core.plugins.default_preemption.rules import Rules
-from scheduler_core.state.arrays import rows_of
+from scheduler_core.state.arrays import Mask, places_in_runs, rows_of
 from scheduler_core.state.pod_info import PodInfo
 
 NO_VICTIMS = "No preemption victims found for incoming pod"
 PROTECTED = "node(s) have victims that a quota or a gang protects"
 
 
-@dataclass
+@dataclass(slots=True)
 class Option:
     """A node that would do, and the price."""
 
@@ -28,15 +31,11 @@ class Option:
     """The budgets that each victim's eviction would violate."""
 
 
-def started(info: PodInfo, now: datetime) -> datetime:
-    return info.pod.status.start_time or now
-
-
 class Search:
     def __init__(self, filtering: Filtering) -> None:
         self._filtering = filtering
         self._cycle = filtering.cycle
-        self._budgets = Budgets(self._cycle.state)
+        self._nobody = PlacedBatch(self._cycle.pods, np.zeros(0, dtype=np.intp))
         self.rules = Rules(filtering)
         self.reasons: Counter[str] = Counter()
         """Why the other nodes that were tried would not do."""
@@ -46,40 +45,67 @@ class Search:
     def try_nodes(self, rows: list[int]) -> list[Option]:
         """Take every lower-priority pod off these nodes, then put back all that can stay."""
         filtering, cycle = self._filtering, self._cycle
-        lower = {row: pods for row in rows if (pods := self.rules.possible_victims(row))}
-        self.reasons[NO_VICTIMS] += len(rows) - len(lower)
-        if not lower:
+        lower = self._nobody.of(self.rules.possible_victims(cycle.nodes.mask(rows)))
+        tried = lower.size() > 0
+        self.reasons[NO_VICTIMS] += len(rows) - int(np.count_nonzero(tried))
+        if not tried.any():
             return []
-        everyone = filtering.batch([(info, row) for row, pods in lower.items() for info in pods])
-        trial = filtering.removing(cycle.data, everyone)
-        tried = cycle.nodes.mask(lower)
+        trial = filtering.removing(cycle.data, lower)
         blockers, fits = filtering.check(trial, tried)
         self.reasons.update(count_reasons(blockers, tried))
-
-        broken, turns = {}, []
-        for row in rows_of(fits):
-            pods = sorted(lower[row], key=self._importance)
-            broken[row] = self._budgets.violated_by(pods)
-            # Those whom a budget protects get the first chance to stay.
-            pods.sort(key=lambda info: info.key not in broken[row])
-            turns.append([(info, row) for info in pods])
-        victims: dict[int, list[PodInfo]] = {row: [] for row in broken}
-        for turn in zip_longest(*turns):
-            returning = [pair for pair in turn if pair]
-            trial = filtering.adding(trial, filtering.batch(returning))
-            still = filtering.recheck(trial, cycle.nodes.mask(row for _, row in returning))
-            if in_the_way := [(info, row) for info, row in returning if not still[row]]:
-                trial = filtering.removing(trial, filtering.batch(in_the_way))
-                for info, row in in_the_way:
-                    victims[row].append(info)
-
-        self.needless += [cycle.nodes.names[row] for row, pods in victims.items() if not pods]
-        found = [self._option(row, victims[row], broken[row]) for row in rows if victims.get(row)]
+        if not fits.any():
+            return []
+        options = self._options(trial, lower, fits)
+        self.needless += [cycle.nodes.names[row] for row in rows_of(fits) if row not in options]
+        found = [options[row] for row in rows if row in options]
         if not self.rules.plugins:
             return found
         allowed = list(filter(None, map(self._trimmed, found)))
         self.reasons[PROTECTED] += len(found) - len(allowed)
         return allowed
+
+    @cached_property
+    def _budgets(self) -> Budgets:
+        return Budgets(self._cycle.state)
+
+    def _options(self, trial: Trial, gone: PlacedBatch, nodes: Mask) -> dict[int, Option]:
+        """For nodes on which the pod fits in a trial without the pods that are `gone`."""
+        table, slots = self._cycle.pods.table, lined_up(self._cycle, nodes)
+        is_gone = np.zeros(len(table.infos), dtype=bool)
+        is_gone[gone.slots] = True
+        pods = gone.of(slots[is_gone[slots]])
+        overdrafts = self._budgets.spend(pods.slots, pods.rows)
+        # Those whom a budget protects get the first chance to stay.
+        queue = np.argsort(2 * pods.rows + ~overdrafts.any, kind="stable")
+        places = np.sort(queue[self._in_the_way(trial, pods.part(queue))])
+        options: dict[int, Option] = {}
+        for (info, row), broken in zip(pods.part(places), overdrafts.of(places), strict=True):
+            option = options.get(row) or options.setdefault(row, Option(row, [], 0, {}))
+            option.victims.append(info)
+            if broken:
+                option.violations += 1
+                option.broken[info.key] = broken
+        if self._filtering.extenders:  # They may choose other victims.
+            places = np.flatnonzero(overdrafts.any)
+            for (info, row), broken in zip(pods.part(places), overdrafts.of(places), strict=True):
+                if row in options:
+                    options[row].broken[info.key] = broken
+        return options
+
+    def _in_the_way(self, trial: Trial, queue: PlacedBatch) -> Mask:
+        """Put the pods back in turns, one on each node, and tell those that cannot stay."""
+        filtering, firsts = self._filtering, np.flatnonzero(places_in_runs(queue.rows) == 0)
+        lengths = np.diff(firsts, append=len(queue.rows))
+        in_the_way = np.zeros(len(queue.rows), dtype=bool)
+        for turn in range(lengths.max()):
+            places = firsts[lengths > turn] + turn
+            returning = queue.part(places)
+            trial = filtering.adding(trial, returning)
+            refused = ~filtering.recheck(trial, returning.size() > 0)[returning.rows]
+            if refused.any():
+                trial = filtering.removing(trial, returning.part(refused))
+                in_the_way[places[refused]] = True
+        return in_the_way
 
     def _trimmed(self, option: Option) -> Option | None:
         """Pods that must go along with one victim can leave room enough to spare another."""
@@ -93,8 +119,7 @@ class Search:
             fewer, verdict = completed(rest)
             if 0 < len(fewer) < len(everyone) and self._fits_without(option.row, fewer):
                 chosen, everyone, allowed = rest, fewer, verdict
-        here = sorted(self._on(option.row, everyone), key=self._importance)
-        return self._option(option.row, here, self._budgets.violated_by(here)) if allowed else None
+        return self._option(option.row, self._on(option.row, everyone)) if allowed else None
 
     def _on(self, row: int, pods: list[PodInfo]) -> list[PodInfo]:
         return [info for info in pods if info.pod.spec.node_name == self._cycle.nodes.names[row]]
@@ -105,19 +130,16 @@ class Search:
         _, fits = filtering.check(filtering.removing(cycle.data, gone), cycle.nodes.mask([row]))
         return bool(fits[row])
 
-    def _option(
-        self, row: int, victims: list[PodInfo], broken: dict[str, tuple[str, ...]]
-    ) -> Option:
-        violations = sum(victim.key in broken for victim in victims)
-        return Option(row, sorted(victims, key=self._importance), violations, broken)
+    def _option(self, row: int, victims: list[PodInfo]) -> Option:
+        victims = by_importance(victims, self._cycle.now)
+        broken = self._budgets.violated_by(victims)
+        return Option(row, victims, len(broken), broken)
 
     def completed(self, option: Option) -> Option | None:
         """With the pods that must go along with its victims."""
+        if not self.rules.plugins:
+            return option
         victims, allowed = self.rules.completed(option.victims)
         if not allowed or len(victims) == len(option.victims):
             return option if allowed else None
-        victims.sort(key=self._importance)
-        return self._option(option.row, victims, self._budgets.violated_by(victims))
-
-    def _importance(self, info: PodInfo) -> tuple[int, datetime, str]:
-        return -info.priority, started(info, self._cycle.now), info.key
+        return self._option(option.row, victims)

@@ -32,8 +32,8 @@ from scheduler_core.plugins.dynamic_resources import writes
 from scheduler_core.plugins.dynamic_resources.claims import claims_of, uses
 from scheduler_core.plugins.dynamic_resources.demand import Request, requests_of
 from scheduler_core.plugins.dynamic_resources.fitting import Fitting
+from scheduler_core.plugins.dynamic_resources.pools import held_by
 from scheduler_core.plugins.dynamic_resources.search import AllocationError
-from scheduler_core.plugins.dynamic_resources.stock import held_by
 from scheduler_core.plugins.node_rules import why_unmatched
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask

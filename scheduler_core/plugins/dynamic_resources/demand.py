@@ -100,7 +100,8 @@ def constraints_of(demand: Demand) -> list[Constraint]:
 
 
 def reads_of(demand: Demand) -> Reads:
-    names = {each.attribute.rpartition("/")[2] for each in constraints_of(demand)}
+    """What its selectors read."""
+    names: set[str] = set()
     for wish in wishes_of(demand):
         for read in map(names_read, wish.class_selectors + wish.selectors):
             if read is None:

@@ -4,16 +4,26 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
+
+import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.results import Blocker, Cause
 from scheduler_core.plugins.dynamic_resources import wording
-from scheduler_core.plugins.dynamic_resources.demand import Demand, reads_of
-from scheduler_core.plugins.dynamic_resources.diagnosis import Finding, diagnose
+from scheduler_core.plugins.dynamic_resources.demand import (
+    Demand,
+    constraints_of,
+    reads_of,
+    wishes_of,
+)
+from scheduler_core.plugins.dynamic_resources.diagnosis import Finding, diagnose, lack_of
 from scheduler_core.plugins.dynamic_resources.search import Matches, Pick, allocate
-from scheduler_core.plugins.dynamic_resources.stock import Stock
-from scheduler_core.state.arrays import Mask, rows_of
+from scheduler_core.plugins.dynamic_resources.stock import Group, Stock
+from scheduler_core.plugins.dynamic_resources.traits import pattern
+from scheduler_core.state.arrays import Mask
 
 UNMET = Cause("cannot allocate all claims", "{}", unresolvable=True)
 TIMED_OUT = Cause("timed out trying to allocate devices", "{}", unresolvable=True)
@@ -26,6 +36,22 @@ _TIMEOUT = Finding("timeout")
 Findings = tuple[Finding, ...]
 
 
+class _Layout(NamedTuple):
+    """A node's devices, sorted into kinds whose members are all the same to one demand."""
+
+    kinds: Hashable
+    members: list[int]
+    """For each kind, a bit for each place on the shelf."""
+
+
+@dataclass
+class _Known:
+    """About one demand. It holds in every state."""
+
+    layouts: dict[Hashable, _Layout] = field(default_factory=dict)
+    findings: dict[Hashable, Findings] = field(default_factory=dict)
+
+
 class Fitting:
     def __init__(
         self, cycle: Cycle, demand: Demand, claims: Sequence[str], timeout_seconds: float
@@ -34,26 +60,35 @@ class Fitting:
         self._demand = demand
         self._claims = claims
         self._timeout_seconds = timeout_seconds
-        self._stock = Stock(cycle.state, reads_of(demand))
-        self._answers: dict[Hashable, Findings] = self._stock.answers.get(demand, dict)
-        if len(self._answers) > _ANSWERS_PER_NODE * len(cycle.nodes):
-            self._answers.clear()
+        self._matched = sorted({each.attribute for each in constraints_of(demand)})
+        self._stock = Stock(cycle.state, reads_of(demand), self._matched)
+        self._known = self._stock.answers.get(demand, _Known)
+        if len(self._known.layouts) + len(self._known.findings) > _ANSWERS_PER_NODE * len(
+            cycle.nodes
+        ):
+            self._known.layouts.clear()
+            self._known.findings.clear()
         self._timed_out: set[Hashable] = set()
 
     def blockers(self, nodes: Mask) -> list[Blocker]:
         """Raises AllocationError."""
-        rows: dict[Finding, list[int]] = defaultdict(list)
-        for key, group in self._stock.groups(rows_of(nodes)).items():
-            for finding in self._findings(key, group[0]):
-                rows[finding] += group
+        rows = np.flatnonzero(nodes)
+        groups, places = self._stock.groups(rows)
+        members: dict[Finding, Mask] = defaultdict(partial(np.zeros, len(groups), dtype=bool))
+        alike: dict[Findings, list[int]] = defaultdict(list)
+        for place, group in enumerate(groups):
+            alike[self._findings(group)].append(place)
+        for findings, those in alike.items():
+            for finding in findings:
+                members[finding][those] = True
         return [
             Blocker(
                 TIMED_OUT if finding == _TIMEOUT else UNMET,
-                self._nodes.mask(members),
+                self._nodes.mask(rows[those[places]].tolist()),
                 (wording.caption(finding, self._demand),),
                 partial(self._detail, finding),
             )
-            for finding, members in rows.items()
+            for finding, those in members.items()
         ]
 
     def picks(self, row: int) -> list[Pick] | None:
@@ -63,16 +98,53 @@ class Fitting:
     def _matches(self, row: int, seconds: float) -> Matches:
         return Matches(self._stock.shelf(row), self._claims, time.monotonic() + seconds)
 
-    def _findings(self, key: Hashable, row: int) -> Findings:
-        if key not in self._answers and key not in self._timed_out:
-            seconds = min(self._timeout_seconds, HURRIED_SECONDS if self._timed_out else math.inf)
-            matches = self._matches(row, seconds)
-            try:
+    def _findings(self, group: Group) -> Findings:
+        known = self._known
+        key: Hashable = group.layout
+        try:
+            if key not in known.layouts and key not in self._timed_out:
+                known.layouts[key] = self._layout(group)
+            if key not in known.layouts:
+                return (_TIMEOUT,)
+            kinds, members = known.layouts[key]
+            counts = [(group.taken & bits).bit_count() for bits in members]
+            key = (kinds, *counts)
+            if key not in known.findings and key not in self._timed_out:
+                matches = self._hurried(group.row)
                 fits = allocate(self._demand, matches) is not None
-                self._answers[key] = () if fits else diagnose(self._demand, matches)
-            except TimeoutError:
-                self._timed_out.add(key)
-        return self._answers.get(key, (_TIMEOUT,))
+                known.findings[key] = () if fits else diagnose(self._demand, matches)
+        except TimeoutError:
+            self._timed_out.add(key)
+        return known.findings.get(key, (_TIMEOUT,))
+
+    def _layout(self, group: Group) -> _Layout:
+        """Whether devices suffice depends only on how many of each kind are free.
+
+        Whether the search meets a fault first depends on their order too, so where it could,
+        each device is a kind of its own.
+        """
+        matches, wishes = self._hurried(group.row), wishes_of(self._demand)
+        pools, slots = matches.shelf
+        selected = [matches.of(wish) for wish in wishes]
+        if (
+            any(pool.duplicate or not pool.complete for pool in pools)
+            or any(wish.amount is None and wish.constraints for wish in wishes)
+            or any(any(errors.values()) for errors in selected)
+        ):
+            return _Layout(group.layout, [1 << at for at in range(len(slots))])
+        patterns = [pattern(attribute, pools) for attribute in self._matched]
+        members: dict[Hashable, int] = defaultdict(int)
+        for at in sorted({at for each in selected for at in each}):
+            kind = (*[at in each for each in selected], *[values[at] for values in patterns])
+            members[kind] |= 1 << at
+        kinds = [(kind, bits.bit_count()) for kind, bits in members.items()]
+        lacks = [lack_of(w, matches) for w, each in zip(wishes, selected, strict=True) if not each]
+        # As text, which unlike a tuple remembers its hash.
+        return _Layout(repr((kinds, lacks)), list(members.values()))
+
+    def _hurried(self, row: int) -> Matches:
+        seconds = min(self._timeout_seconds, HURRIED_SECONDS if self._timed_out else math.inf)
+        return self._matches(row, seconds)
 
     def _detail(self, finding: Finding, row: int) -> str:
         matches = self._matches(row, math.inf)

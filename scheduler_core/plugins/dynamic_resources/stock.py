@@ -1,56 +1,27 @@
 """The devices within each node's reach, and which of them are taken."""
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from scheduler_core.model.devices import AllocatedDevice, ResourceClaim, ResourceSlice
+from scheduler_core.model.devices import ResourceClaim, ResourceSlice
+from scheduler_core.plugins.dynamic_resources.pools import Pool, PoolId, Pools, held_by
 from scheduler_core.plugins.dynamic_resources.selectors import Look, Reads
+from scheduler_core.plugins.dynamic_resources.traits import (
+    Columns,
+    grouped,
+    outline,
+    pattern,
+    values,
+)
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import rows_of
+from scheduler_core.state.arrays import Ints, rows_of
 from scheduler_core.state.containers import Memo
+from scheduler_core.state.following import Follower
 
-PoolId = tuple[str, str]
-"""The driver, and the pool's name."""
-
-_SHAPES_PER_POOL = 16
-
-
-class Shape:
-    """A pool as a demand sees it. Pools that look the same share one, so identity compares them."""
-
-    def __init__(self, looks: tuple[Look, ...]) -> None:
-        self.looks = looks
-
-
-class Pool:
-    """The slices of a pool's newest generation, among those that a node can reach."""
-
-    def __init__(self, slices: list[ResourceSlice]) -> None:
-        self.slices = slices
-        self.id: PoolId = (slices[0].spec.driver, slices[0].spec.pool.name)
-        self.expected_slices = slices[0].spec.pool.resource_slice_count
-        self.complete = len(slices) == self.expected_slices
-        self.names = [device.name for each in slices for device in each.spec.devices]
-        self.duplicate = ""
-        if len(set(self.names)) < len(self.names):
-            self.duplicate = Counter(self.names).most_common(1)[0][0]
-        self.shapes: dict[Reads, Shape] = {}
-        self._holders: tuple[ResourceClaim, ...] = ()
-        self._taken: frozenset[int] = frozenset()
-
-    def __str__(self) -> str:
-        return "/".join(self.id)
-
-    def taken(self, claims: Mapping[str, ResourceClaim]) -> frozenset[int]:
-        """The positions of the devices that these claims hold."""
-        holders = tuple(claims.values())
-        if holders != self._holders:
-            held = {d.device for c in holders for d in held_by(c) if (d.driver, d.pool) == self.id}
-            self._holders = holders
-            self._taken = frozenset(at for at, name in enumerate(self.names) if name in held)
-        return self._taken
+_TAKEN = "taken"
 
 
 class Slot(NamedTuple):
@@ -73,12 +44,6 @@ class Shelf(NamedTuple):
     slots: list[Slot]
 
 
-def held_by(claim: ResourceClaim) -> list[AllocatedDevice]:
-    """Admin access leaves a device free for others."""
-    allocation = claim.status.allocation
-    return [d for d in allocation.devices.results if not d.admin_access] if allocation else []
-
-
 def _pools_held(claim: ResourceClaim) -> set[PoolId]:
     return {(device.driver, device.pool) for device in held_by(claim)}
 
@@ -86,20 +51,31 @@ def _pools_held(claim: ResourceClaim) -> set[PoolId]:
 class _Catalogue:
     """Outlives changes to a state and serves its forks. It checks what it has before each use."""
 
-    def __init__(self) -> None:
+    def __init__(self, state: ClusterState) -> None:
         self.basis: tuple[object, object] | None = None
         self.by_row: list[tuple[Pool, ...]] = []
         self.pools: WeakValueDictionary[tuple[int, ...], Pool] = WeakValueDictionary()
-        self.shapes: WeakValueDictionary[Hashable, Shape] = WeakValueDictionary()
+        self.columns = Columns()
         self.answers = Memo(64)
         self._names: tuple[str, ...] = ()
         self._reached: list[list[ResourceSlice]] = []
+        self._rows_of: dict[PoolId, list[int]] = {}
+        self._claims = Follower(ResourceClaim, state)
 
     def refresh(self, state: ClusterState) -> None:
+        basis = (state.nodes.labels, state.objects.version(ResourceSlice))
+        if basis != self.basis:
+            self._follow_slices(state)
+            self.basis = basis
+        changed: set[PoolId] = set()
+        for _, *both in self._claims.changes(state):
+            changed.update(*[_pools_held(claim) for claim in both if claim])
+        self.columns.expire(
+            _TAKEN, [row for pool in changed for row in self._rows_of.get(pool, ())]
+        )
+
+    def _follow_slices(self, state: ClusterState) -> None:
         nodes = state.nodes
-        basis = (nodes.labels, state.objects.version(ResourceSlice))
-        if basis == self.basis:
-            return
         reached: list[list[ResourceSlice]] = [[] for _ in nodes.names]
         for each in state.objects.of(ResourceSlice).values():
             spec = each.spec
@@ -110,14 +86,24 @@ class _Catalogue:
                 rows = rows_of(nodes.labels.matching_any(spec.node_selector))
             for row in rows:
                 reached[row].append(each)
-        before = dict(zip(self._names, zip(self._reached, self.by_row, strict=True), strict=True))
-        self.by_row = [
-            before[name][1] if name in before and before[name][0] == now else self._pools_of(now)
+        row_of = {name: row for row, name in enumerate(self._names)}
+        source = [
+            row if (row := row_of.get(name, -1)) >= 0 and self._reached[row] == now else -1
             for name, now in zip(nodes.names, reached, strict=True)
         ]
-        self.basis, self._names, self._reached = basis, nodes.names, reached
+        self.by_row = [
+            self.by_row[row] if row >= 0 else self._pools_of(now)
+            for row, now in zip(source, reached, strict=True)
+        ]
+        self.columns.move(source)
+        self._names, self._reached, self._rows_of = nodes.names, reached, {}
+        for row, pools in enumerate(self.by_row):
+            for pool in pools:
+                self._rows_of.setdefault(pool.id, []).append(row)
 
     def _pools_of(self, slices: list[ResourceSlice]) -> tuple[Pool, ...]:
+        if len(slices) == 1:
+            return (self._pool(slices),)
         by_id: dict[PoolId, list[ResourceSlice]] = defaultdict(list)
         for each in slices:
             by_id[each.spec.driver, each.spec.pool.name].append(each)
@@ -135,41 +121,67 @@ class _Catalogue:
         return self.pools.get(key) or self.pools.setdefault(key, Pool(slices))
 
 
-class Stock:
-    """A state's devices, seen through the attributes in `reads`. Good until the state changes."""
+class Group(NamedTuple):
+    """Nodes that no search could tell apart."""
 
-    def __init__(self, state: ClusterState, reads: Reads) -> None:
-        self._catalogue = state.derive(_Catalogue, (), _Catalogue)
+    row: int
+    """The first of them."""
+    layout: tuple[int, ...]
+    """Equal for groups that differ only in which devices are taken, also in other states."""
+    taken: int
+    """A bit for each place on the shelf."""
+
+
+class Stock:
+    """A state's devices, as a demand sees them. Good until the state changes."""
+
+    def __init__(self, state: ClusterState, selected: Reads, matched: Collection[str]) -> None:
+        """Selectors read the names in `selected`. Constraints compare the attributes `matched`."""
+        self._state = state
+        self._catalogue = state.derive(_Catalogue, (), partial(_Catalogue, state))
         self._catalogue.refresh(state)
         self._by_row = self._catalogue.by_row
-        self._reads = reads
+        self._reads = None
+        if selected is not None:
+            self._reads = selected | {name.rpartition("/")[2] for name in matched}
+        names: Sequence[str | None] = [None] if selected is None else sorted(selected)
+        self._traits: dict[Hashable, Callable[[Pools], Hashable]] = {
+            "outline": outline,
+            **{("values", name): partial(values, name) for name in names},
+            **{("pattern", name): partial(pattern, name) for name in sorted(matched)},
+        }
         self._claims = state.objects.index(ResourceClaim, _pools_held)
+        self._taken_in: dict[Pool, int] = {}
         self.answers = self._catalogue.answers
-        """For the caller's results, which may outlive this object if keyed by `groups`' keys."""
+        """For the caller's results, which may outlive this object if keyed by layouts."""
 
-    def groups(self, rows: Iterable[int]) -> dict[Hashable, list[int]]:
-        """The rows, under keys that are equal if no search could tell their nodes apart."""
-        seen: dict[Pool, Hashable] = {}
-        groups: dict[Hashable, list[int]] = defaultdict(list)
-        for row in rows:
-            key = []
-            for pool in self._by_row[row]:
-                if pool not in seen:
-                    seen[pool] = (self._shape(pool), pool.taken(self._claims[pool.id]))
-                key.append(seen[pool])
-            groups[tuple(key)].append(row)
-        return groups
+    def groups(self, rows: Ints) -> tuple[list[Group], Ints]:
+        """The groups in the order of their first rows, and for each row the place of its own."""
+        self._catalogue.refresh(self._state)  # A trial on a fork may have used it since.
+        columns, by_row = self._catalogue.columns, self._by_row
+        layout = [columns.codes(key, trait, by_row, rows) for key, trait in self._traits.items()]
+        firsts, places = grouped([*layout, columns.codes(_TAKEN, self._taken, by_row, rows)])
+        layouts = zip(*[codes[firsts].tolist() for codes in layout], strict=True)
+        taken = columns.values(_TAKEN, rows[firsts])
+        return list(map(Group, rows[firsts].tolist(), layouts, taken)), places
 
     def shelf(self, row: int) -> Shelf:
-        slots = []
+        slots: list[Slot] = []
+        taken = self._taken(self._by_row[row])
         for pool in self._by_row[row]:
-            taken, looks = pool.taken(self._claims[pool.id]), self._shape(pool).looks
-            homes = [each for each in pool.slices for _ in each.spec.devices]
-            slots += [
-                Slot(pool, homes[at], name, looks[at], at in taken)
-                for at, name in enumerate(pool.names)
-            ]
+            for each in pool.slices:
+                for device in each.spec.devices:
+                    look = Look.of(pool.id[0], device, self._reads)
+                    slots.append(Slot(pool, each, device.name, look, bool(taken >> len(slots) & 1)))
         return Shelf(self._by_row[row], slots)
+
+    def _taken(self, pools: Pools) -> int:
+        taken = 0
+        for pool in reversed(pools):
+            if pool not in self._taken_in:
+                self._taken_in[pool] = pool.taken(self._claims[pool.id])
+            taken = taken << len(pool.names) | self._taken_in[pool]
+        return taken
 
     def holders(self, slots: Iterable[Slot]) -> list[str]:
         """The keys of the claims that hold any of these devices."""
@@ -180,15 +192,3 @@ class Stock:
             for key, claim in claims.items()
             if any((d.driver, d.pool, d.device) in wanted for d in held_by(claim))
         )
-
-    def _shape(self, pool: Pool) -> Shape:
-        shape = pool.shapes.get(self._reads)
-        if shape is None:
-            devices = [device for each in pool.slices for device in each.spec.devices]
-            looks = tuple([Look.of(pool.id[0], device, self._reads) for device in devices])
-            key = (looks, pool.complete, bool(pool.duplicate))
-            shape = self._catalogue.shapes.setdefault(key, Shape(looks))
-            if len(pool.shapes) >= _SHAPES_PER_POOL:
-                del pool.shapes[next(iter(pool.shapes))]
-            pool.shapes[self._reads] = shape
-        return shape

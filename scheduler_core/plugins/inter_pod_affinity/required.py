@@ -57,7 +57,7 @@ def rules_for(cycle: Cycle) -> Rules | None:
 
 
 def recounted(cycle: Cycle, rules: Rules, batch: PodBatch, sign: int) -> Rules:
-    brought = distinct(t for info in batch.infos for t in info.terms if t.anti and not t.weight)
+    brought = [term for term in batch.new_terms if term.anti and not term.weight]
     objecting = distinct([*rules.objecting, *(term for term in brought if is_about(cycle, term))])
     watched: list[PodSelector | Term] = [selector for _, selector in rules.avoided]
     watched += [rules.companions, *objecting] if rules.affinity else objecting

@@ -129,10 +129,11 @@ def _plan_waiting(cycle: Cycle, waiting: list[Waiting]) -> Plan:
         node = claim.metadata.annotations[SELECTED_NODE]
         detail = partial(_why_promised, cycle, claim, node)
         blockers.append(Blocker(PROMISED, ~cycle.nodes.named([node]), (claim.name, node), detail))
-    found: list[Matches] = [{} for _ in promised] + match_claims(cycle, [w.claim for w in open_])
+    found = [Matches((), cycle.nodes.zeros)] * len(promised)
+    found += match_claims(cycle, [w.claim for w in open_])
     pairs = list(zip(promised + open_, found, strict=True))
     for each, volumes in pairs:
-        blockers += provisioning.obstacles(cycle, each, ~cycle.nodes.mask(volumes))
+        blockers += provisioning.obstacles(cycle, each, volumes.lacking)
     return Plan(blockers, [(each.claim, volumes) for each, volumes in pairs])
 
 

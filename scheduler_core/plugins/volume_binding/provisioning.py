@@ -1,12 +1,12 @@
 """Where a waiting claim that matches no existing volume could have one made."""
 
 from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.results import Blocker, Cause
-from scheduler_core.model.node import Node
 from scheduler_core.model.quantity import format_amount, format_apart, to_amount
 from scheduler_core.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
 from scheduler_core.model.storage import (
@@ -17,13 +17,12 @@ from scheduler_core.model.storage import (
 )
 from scheduler_core.model.text import counted, listed
 from scheduler_core.plugins.node_rules import why_unmatched
-from scheduler_core.plugins.volume_binding.matching import (
-    free_volumes,
-    reachable_rows,
-    suitable_volumes,
-)
+from scheduler_core.plugins.volume_binding.matching import suitable_volumes
 from scheduler_core.plugins.volume_binding.sorting import Waiting
+from scheduler_core.plugins.volume_binding.supply import reachable_rows, shelves
+from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
+from scheduler_core.state.following import Follower
 
 NOT_FOUND = "node(s) didn't find available persistent volumes to bind"
 NO_VOLUME = Cause(NOT_FOUND, "no free volume for claim {}", unresolvable=True)
@@ -58,7 +57,8 @@ def obstacles(cycle: Cycle, waiting: Waiting, nodes: Mask) -> list[Blocker]:
         blockers.append(Blocker(OUTSIDE, outside, (claim.name,), why_outside))
     driver = cycle.state.objects.get(CSIDriver, storage_class.provisioner)
     if driver and driver.spec.storage_capacity and _STORAGE in claim.spec.resources.requests:
-        room = _largest_new_volume(cycle, storage_class.name)
+        state, name = cycle.state, storage_class.name
+        room = state.derive((_Room, name), (), partial(_Room, state, name)).largest(state)
         facts = (claim.name, format_amount(_STORAGE, claim.size_bytes))
         short = nodes & (room < to_amount(_STORAGE, claim.size_bytes * 1000))
         blockers.append(Blocker(NO_SPACE, short, facts, partial(_why_no_space, waiting, room)))
@@ -78,18 +78,44 @@ def _allowed(storage_class: StorageClass) -> NodeSelector:
     )
 
 
-def _largest_new_volume(cycle: Cycle, class_name: str) -> Ints:
-    def compute() -> Ints:
-        room = [_NO_REPORT] * len(cycle.nodes)
-        for report in cycle.state.objects.of(CSIStorageCapacity).values():
-            limit = report.maximum_volume_size or report.capacity
-            if report.storage_class_name == class_name and report.node_topology and limit:
-                size = to_amount(_STORAGE, limit.milli)
-                for row in cycle.nodes.labels.rows_matching(report.node_topology.compiled()):
-                    room[row] = max(room[row], size)
-        return np.array(room, dtype=np.int64)
+class _Room:
+    """The largest new volume of a class on each node. Each volume that is made changes a report."""
 
-    return cycle.state.derive(("storage room", class_name), [CSIStorageCapacity, Node], compute)
+    def __init__(self, state: ClusterState, class_name: str) -> None:
+        self._class_name = class_name
+        self._follower = Follower(CSIStorageCapacity, state)
+        self._start_over(state)
+
+    def largest(self, state: ClusterState) -> Ints:
+        if self._labels is not state.nodes.labels:
+            self._start_over(state)
+        for key, _, report in self._follower.changes(state):
+            self._note(key, report)
+        if self._largest is None:
+            reached = [rows for rows, _ in self._reports.values()]
+            sizes = np.array([size for _, size in self._reports.values()], dtype=np.int64)
+            rows = np.fromiter(chain.from_iterable(reached), np.intp)
+            self._largest = state.nodes.zeros + _NO_REPORT
+            np.maximum.at(
+                self._largest, rows, sizes.repeat(np.fromiter(map(len, reached), np.intp))
+            )
+        return self._largest
+
+    def _start_over(self, state: ClusterState) -> None:
+        self._labels = state.nodes.labels
+        self._reports: dict[str, tuple[list[int], int]] = {}
+        self._largest: Ints | None = None
+        for key, report in state.objects.of(CSIStorageCapacity).items():
+            self._note(key, report)
+
+    def _note(self, key: str, report: CSIStorageCapacity | None) -> None:
+        if self._reports.pop(key, None):
+            self._largest = None
+        if report is None or report.storage_class_name != self._class_name:
+            return
+        if report.node_topology and (limit := report.maximum_volume_size or report.capacity):
+            rows = self._labels.rows_matching(report.node_topology.compiled())
+            self._reports[key], self._largest = (rows, to_amount(_STORAGE, limit.milli)), None
 
 
 def _why_no_space(waiting: Waiting, room: Ints, row: int) -> str:
@@ -141,7 +167,7 @@ class _Shortage:
     @cached_property
     def _free_by_row(self) -> dict[int, list[PersistentVolume]]:
         by_row: dict[int, list[PersistentVolume]] = {}
-        for volume in free_volumes(self._cycle, self._class.name):
-            for row in reachable_rows(self._cycle, volume):
+        for volume in shelves(self._cycle.state)[self._class.name, None].values():
+            for row in reachable_rows(self._cycle.nodes, volume.spec.node_affinity.required):
                 by_row.setdefault(row, []).append(volume)
         return by_row

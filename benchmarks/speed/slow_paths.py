@@ -1,0 +1,58 @@
+"""The time of single decisions that preempt, or that need volumes or devices."""
+
+import gc
+import math
+import time
+from collections.abc import Iterator
+
+from benchmarks.speed.figures import Figure, Setup
+from benchmarks.speed.slow_workloads import NOW, WORKLOADS, Cluster, Workload
+from scheduler_core import build_engine
+from scheduler_core.framework.decision import Decision
+from scheduler_core.framework.scheduler import Result, Scheduler
+from scheduler_core.framework.trace import encode_trace
+from scheduler_core.model.pod import Pod
+from scheduler_core.simulate.cluster import ImaginedCluster
+from scheduler_core.state import ClusterState, Delete
+
+DECISIONS = 300
+P99_MS = 100
+
+
+def measure(setup: Setup) -> Iterator[Figure]:
+    for workload in WORKLOADS:
+        times = [1000 * seconds for seconds, _ in decisions(workload, setup)]
+        ranked = sorted(times)
+        yield Figure(f"{workload.name}: first", times[0], "ms")
+        yield Figure(f"{workload.name}: p50", ranked[len(ranked) // 2], "ms")
+        p99 = ranked[math.ceil(0.99 * len(ranked)) - 1]
+        yield Figure(f"{workload.name}: p99", p99, "ms", at_most=P99_MS)
+
+
+def decisions(workload: Workload, setup: Setup) -> Iterator[tuple[float, Decision]]:
+    """Each waiting pod's attempt on a new state, with its trace and the changes that it causes."""
+    gc.collect()  # What the workload before left behind.
+    cluster = Cluster(setup.nodes, setup.scaled(DECISIONS))
+    workload.fill(cluster)
+    made: list[Decision] = []
+
+    def record(result: Result) -> None:
+        encode_trace(result.decision)
+        made.append(result.decision)
+
+    writer = ImaginedCluster(
+        lambda change: scheduler.notify(change), lambda pod: scheduler.notify(Delete(Pod, pod.key))
+    )
+    state = ClusterState(cluster.objects)
+    scheduler = Scheduler(build_engine(), state, writer, record, clock=lambda: NOW)
+    for _ in range(cluster.waiting):
+        start = time.perf_counter()
+        for scheduler.paused in (False, True):  # The second step takes in the first one's writes.
+            scheduler.step()
+        seconds, decision = time.perf_counter() - start, made.pop()
+        if not workload.took_its_path(decision, state):
+            raise RuntimeError(
+                f"{workload.name}: {decision.pod} went another way "
+                f"({decision.outcome}) {decision.message}"
+            )
+        yield seconds, decision

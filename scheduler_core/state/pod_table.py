@@ -1,0 +1,111 @@
+"""The placed pods as columns, so that preemption can weigh thousands of them at once."""
+
+from array import array
+from collections.abc import Iterator
+
+import numpy as np
+
+from scheduler_core.state.arrays import Ints
+from scheduler_core.state.marks import ATTACHABLE, Mark
+from scheduler_core.state.pod_info import PodInfo
+
+NOWHERE = -1
+"""The row of an empty slot, and of a pod whose node is unknown."""
+
+# Some device plugins name a resource after each device. At 150,000 pods a column takes 2 MB.
+MAX_AMOUNT_COLUMNS = 12
+
+
+class PodTable:
+    """Each pod has a slot, which is its index in every column for as long as it stays.
+
+    The columns are plain arrays, since NumPy takes several times as long to set one element.
+    """
+
+    def __init__(self) -> None:
+        self.slot_of: dict[str, int] = {}
+        self.infos: list[PodInfo] = []
+        """By slot. An empty slot keeps its last pod until it is used again."""
+        self._empty: list[int] = []
+        self._rows, self._priorities, self._identities = array("q"), array("q"), array("q")
+        self._amounts: dict[str | Mark, array[int]] = {ATTACHABLE: array("q")}
+
+    def __iter__(self) -> Iterator[PodInfo]:
+        return map(self.infos.__getitem__, self.slot_of.values())
+
+    @property
+    def rows(self) -> Ints:
+        return _view(self._rows)[: len(self.infos)]
+
+    @property
+    def priorities(self) -> Ints:
+        return _view(self._priorities)[: len(self.infos)]
+
+    @property
+    def identities(self) -> Ints:
+        """The `id` of each pod's Identity."""
+        return _view(self._identities)[: len(self.infos)]
+
+    def amounts(self, what: str | Mark) -> Ints | None:
+        """Requests of a resource, or counts of a mark, if there is a column of them."""
+        return _view(self._amounts[what]) if what in self._amounts else None
+
+    def at(self, slots: Ints) -> list[PodInfo]:
+        return list(map(self.infos.__getitem__, slots.tolist()))
+
+    def add(self, info: PodInfo, row: int) -> None:
+        if self._empty:
+            slot = self._empty.pop()
+            self.infos[slot] = info
+        else:
+            slot = len(self.infos)
+            self.infos.append(info)
+            if slot == len(self._rows):
+                self._copy_columns(more=max(64, slot // 2))
+        self.slot_of[info.key] = slot
+        self._rows[slot] = row
+        self._priorities[slot] = info.priority
+        self._identities[slot] = id(info.identity)
+        amounts = self._amounts
+        for resource, amount in info.requests.items():
+            if resource in amounts:
+                amounts[resource][slot] = amount
+            elif len(amounts) < MAX_AMOUNT_COLUMNS:
+                amounts[resource] = _zeros(len(self._rows))
+                amounts[resource][slot] = amount
+        if info.marks:
+            amounts[ATTACHABLE][slot] = info.marks.get(ATTACHABLE, 0)
+
+    def remove(self, key: str) -> PodInfo | None:
+        slot = self.slot_of.pop(key, None)
+        if slot is None:
+            return None
+        self._empty.append(slot)
+        self._rows[slot] = NOWHERE
+        for column in self._amounts.values():
+            column[slot] = 0
+        return self.infos[slot]
+
+    def fork(self) -> "PodTable":
+        twin = object.__new__(PodTable)
+        vars(twin).update(vars(self))
+        twin.slot_of, twin.infos = self.slot_of.copy(), self.infos.copy()
+        twin._empty = self._empty.copy()
+        twin._copy_columns(more=0)
+        return twin
+
+    def _copy_columns(self, more: int) -> None:
+        """An array cannot grow in place while NumPy has a view of it."""
+        tail = _zeros(more)
+        self._rows = self._rows + tail
+        self._priorities = self._priorities + tail
+        self._identities = self._identities + tail
+        self._amounts = {what: column + tail for what, column in self._amounts.items()}
+
+
+def _zeros(length: int) -> "array[int]":
+    return array("q", [0]) * length
+
+
+def _view(column: "array[int]") -> Ints:
+    return np.frombuffer(column, dtype=np.int64)
