@@ -77,7 +77,9 @@ def set_up() -> None:
 def web_server() -> uvicorn.Server:
     """Call it before any other thread uses the database."""
     from kscheduler_ui.asgi import application
+    from kscheduler_ui.clusters import upkeep
 
+    upkeep.start()
     config = uvicorn.Config(
         application,
         lifespan="off",

@@ -85,6 +85,7 @@ MIDDLEWARE = [
     "kscheduler_ui.accounts.middleware.SignInRequired",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "kscheduler_ui.web.loading.ShowLoading",
 ]
 
 ROOT_URLCONF = "kscheduler_ui.urls"

@@ -1,6 +1,8 @@
+from operator import attrgetter
 from typing import Any
 
 import msgspec
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from ninja import Field, Query, Router
 from ninja.errors import HttpError
@@ -8,9 +10,11 @@ from ninja.errors import HttpError
 from kscheduler_ui.api import schemas
 from kscheduler_ui.api.lists import Listing, cluster_named
 from kscheduler_ui.api.replies import JSON, answers
+from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.decisions.details import detailed
 from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.stream import feed
+from kscheduler_ui.stream.finding import newest
 from kscheduler_ui.web.errors import MissingError
 from scheduler_core import InputError
 from scheduler_core.explain.report import to_json
@@ -30,9 +34,16 @@ class DecisionListing(Listing):
 @router.get("/decisions", response=answers(schemas.Page[schemas.Decision]))
 def list_decisions(request: HttpRequest, query: Query[DecisionListing]) -> Any:
     """The newest first."""
-    rows = feed.filtered(query.model_dump(exclude_defaults=True))
-    # Within a cluster, each filter has an index that ends with the number.
-    return query.page(rows, _summary, by="number" if query.cluster else "pk")
+    filters = feed.filters_in(query.model_dump(exclude_defaults=True))
+    by = "number" if query.cluster else "pk"
+    within = Q((f"{by}__lt", int(query.cursor))) if query.cursor else Q()
+    asked = [cluster_named(query.cluster)] if query.cluster else None
+    found = []
+    for cluster in asked or Cluster.objects.filter(last_decision__gt=0):
+        for row in newest(cluster.pk, filters, query.limit + 1, within):
+            row.cluster = cluster
+            found.append(row)
+    return query.cut(sorted(found, key=attrgetter(by), reverse=True), _summary, by)
 
 
 @router.get("/decisions/{cluster}/{number}", response=answers(schemas.WholeDecision, 200, 409))

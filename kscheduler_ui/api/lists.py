@@ -17,13 +17,17 @@ class Listing(Schema):
     cursor: str = Field("", pattern=r"^[0-9]{0,18}$", description="The last page's `next`.")
     limit: int = Field(50, ge=1, le=500)
 
-    def page(self, rows: QuerySet[M], show: Callable[[M], Any], by: str = "pk") -> dict[str, Any]:
+    def page(self, rows: QuerySet[M], show: Callable[[M], Any]) -> dict[str, Any]:
         """The newest first. Rows that are added meanwhile shift no later page."""
         if self.cluster:
             rows = rows.filter(cluster=cluster_named(self.cluster))
         if self.cursor:
-            rows = rows.filter(**{f"{by}__lt": int(self.cursor)})
-        found = list(rows.prefetch_related("cluster").order_by(f"-{by}")[: self.limit + 1])
+            rows = rows.filter(pk__lt=int(self.cursor))
+        found = rows.prefetch_related("cluster").order_by("-pk")[: self.limit + 1]
+        return self.cut(list(found), show, "pk")
+
+    def cut(self, found: list[M], show: Callable[[M], Any], by: str) -> dict[str, Any]:
+        """`found` begins at the cursor, and goes beyond the limit if there is more."""
         shown = found[: self.limit]
         following = str(getattr(shown[-1], by)) if len(found) > len(shown) else None
         return {"items": [show(row) for row in shown], "next": following}

@@ -1,19 +1,19 @@
 """Searching, filtering and sorting pods by a URL's query."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from django.http import HttpRequest, QueryDict
 
 from kscheduler_ui.browse.loads import Loads
 from kscheduler_ui.clusters.cluster_at import ClusterAt
-from kscheduler_ui.clusters.pod_index import STATUSES, PodRow
+from kscheduler_ui.clusters.pod_index import PodRow
 from kscheduler_ui.web.paging import page_of
-from scheduler_core.model.quantity import is_gpu
-from scheduler_core.model.requests import Amounts, pod_requests
+from scheduler_core.model.quantity import CPU, MEMORY
 from scheduler_core.simulate.measures import GPU
 
-_STATUS_ORDER = {status: position for position, status in enumerate(STATUSES)}
+_REQUESTS = {CPU: attrgetter("cpu"), MEMORY: attrgetter("memory"), GPU: attrgetter("gpus")}
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,8 @@ def table(request: HttpRequest, at: ClusterAt, node: str = "") -> dict[str, Any]
     """The context of `browse/pod_table.html`."""
     loads = Loads.of(at)
     rows = _matching(at.pods.rows, request.GET, node or request.GET.get("node", ""))
-    page = page_of(request, _sorted(at, rows, request.GET.get("sort", "")))
-    listed = [
-        ListedPod(row, [(r, _amount(_requests(at, row), r)) for r in loads.shown]) for row in page
-    ]
+    page = page_of(request, _sorted(rows, request.GET.get("sort", ""), loads.shown))
+    listed = [ListedPod(row, [(r, _REQUESTS[r](row)) for r in loads.shown]) for row in page]
     return {"page": page, "pods": listed, "resources": loads.titles}
 
 
@@ -41,40 +39,23 @@ def _matching(rows: list[PodRow], query: QueryDict, node: str) -> list[PodRow]:
     if status := query.get("status"):
         rows = [row for row in rows if row.status == status]
     if workload := query.get("workload"):
-        rows = [row for row in rows if workload in (row.workload, row.workload.partition("/")[0])]
+        kind = "" if "/" in workload else f"{workload}/"
+        rows = [r for r in rows if r.workload == workload or (kind and r.workload.startswith(kind))]
     for word in query.get("q", "").split():
         label, equals, value = word.partition("=")
         if equals:
             rows = [row for row in rows if row.pod.metadata.labels.get(label) == value]
         else:
             word = word.lower()
-            rows = [row for row in rows if word in row.key.lower() or word in row.node.lower()]
+            rows = [row for row in rows if word in row.searchable]
     return rows
 
 
-def _sorted(at: ClusterAt, rows: list[PodRow], by: str) -> list[PodRow]:
+def _sorted(rows: list[PodRow], by: str, resources: list[str]) -> list[PodRow]:
     if by == "name":
         return rows
-    if by == "node":
-        return sorted(rows, key=lambda row: row.node)
     if by == "age":
-        return sorted(rows, key=_created, reverse=True)
-    if by in Loads.of(at).shown:
-        return sorted(rows, key=lambda row: -_amount(_requests(at, row), by))
-    return sorted(rows, key=lambda row: _STATUS_ORDER[row.status])
-
-
-def _requests(at: ClusterAt, row: PodRow) -> Amounts:
-    placed = at.state.pods.get(row.key)
-    return placed.requests if placed else pod_requests(row.pod)[0]
-
-
-def _amount(requests: Amounts, resource: str) -> int:
-    if resource == GPU:
-        return sum(amount for name, amount in requests.items() if is_gpu(name))
-    return requests.get(resource, 0)
-
-
-def _created(row: PodRow) -> float:
-    created = row.pod.metadata.creation_timestamp
-    return created.timestamp() if created else float("inf")
+        return sorted(rows, key=attrgetter("created"), reverse=True)
+    if by in resources:
+        return sorted(rows, key=_REQUESTS[by], reverse=True)
+    return sorted(rows, key=attrgetter("node" if by == "node" else "urgency"))

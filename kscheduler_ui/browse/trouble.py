@@ -53,7 +53,7 @@ def by_cause(at: ClusterAt, workload: Group) -> list[Group]:
 
 def not_started(at: ClusterAt) -> list[Group]:
     def compute() -> list[Group]:
-        pods = (row.pod for row in at.pods.rows if row.status == "starting")
+        pods = at.pods.starting.values()
         return _by_workload((pod, startup_trouble(pod, at.state)) for pod in pods)
 
     return at.remember("starting", compute) if at.pods.statuses["starting"] else []

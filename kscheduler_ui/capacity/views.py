@@ -1,4 +1,3 @@
-from collections import Counter
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -11,8 +10,6 @@ from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.scope import Scope, frame
 from kscheduler_ui.runs.views import start_run
 from scheduler_core import InputError
-from scheduler_core.model.pod import Pod
-from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate.capacity.offers import SIZE_FORMULA
 
 _MOST_SUGGESTIONS = 300
@@ -32,7 +29,7 @@ def capacity(request: HttpRequest, scope: str) -> HttpResponse:
             return start_run(request, parsed, asked, forms[asked].request())
         except InputError as error:
             forms[asked].add_error(None, str(error))
-    with open_cluster(parsed.cluster, parsed.revision) as at:
+    with open_cluster(parsed.cluster, parsed.revision, wait=request.method == "POST") as at:
         context = frame(parsed, at) | {
             "forms": forms,
             "workloads": at.remember("scalable workloads", lambda: _largest_workloads(at)),
@@ -44,7 +41,7 @@ def capacity(request: HttpRequest, scope: str) -> HttpResponse:
 
 
 def _largest_workloads(at: ClusterAt) -> list[str]:
-    pods = at.state.objects.of(Pod).values()
-    sizes = Counter((pod.namespace, *workload_of(pod)) for pod in pods if not pod.finished)
-    names = [f"{s}/{name}" for (s, kind, name), _ in sizes.most_common() if kind != "DaemonSet"]
+    sizes = at.pods.unfinished.most_common()
+    named = ((namespace, *workload.split("/", 1)) for (namespace, workload), _ in sizes)
+    names = [f"{namespace}/{name}" for namespace, kind, name in named if kind != "DaemonSet"]
     return sorted(set(names[:_MOST_SUGGESTIONS]))

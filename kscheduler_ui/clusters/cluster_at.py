@@ -3,13 +3,16 @@
 import copy
 import threading
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from itertools import islice
 from typing import Any, TypeVar
 
 from kscheduler_ui.clusters.engines import engine_for, joint_config, simulating_engine
 from kscheduler_ui.clusters.models import Checkpoint, Cluster, Configuration
 from kscheduler_ui.clusters.pod_index import PodIndex
+from scheduler_core import InputError
 from scheduler_core.explain import Explainer, Explanation
 from scheduler_core.explain.explainer import cluster_version, time_of
 from scheduler_core.framework.config import SchedulerConfig
@@ -18,12 +21,21 @@ from scheduler_core.live.journal import Entry
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
+from scheduler_core.plugins.coscheduling.gang import gang_keys
+from scheduler_core.simulate.workloads import pods_by_workload
 from scheduler_core.snapshot import Gap, gaps, loads
 from scheduler_core.state import ClusterState
 
 V = TypeVar("V")
 
 _ADD_ONS = frozenset(name for name, kind in KINDS.items() if kind.add_on)
+# Up to this many nodes and pods are loaded, or gone through, as quickly as a page is drawn.
+_FEW_OBJECTS = 4_000
+_PODS_TO_WARM_UP = 50
+
+
+def is_large(checkpoint: Checkpoint) -> bool:
+    return checkpoint.nodes + checkpoint.pods > _FEW_OBJECTS
 
 
 class ClusterAt:
@@ -58,10 +70,31 @@ class ClusterAt:
         return self.state.revision
 
     @property
+    def large(self) -> bool:
+        return is_large(self.checkpoint)
+
+    @property
     def pods(self) -> PodIndex:
         if self._pods is None:
-            self._pods = PodIndex(self.state.objects.of(Pod).values())
+            self._pods = PodIndex(self.state)
         return self._pods
+
+    def build_indexes(self) -> None:
+        """Those that the first pages would else go through every pod for. Forks inherit them."""
+        _ = self.pods, self.state.usage, gang_keys(self.state)
+        self.state.objects.index(Pod, pods_by_workload)
+        # A config that no longer works is for the page to tell of.
+        with suppress(InputError):
+            for pod in islice(self.state.waiting.values(), _PODS_TO_WARM_UP):
+                self.explain(pod)
+
+    def rest_on(self, checkpoint: Checkpoint) -> None:
+        """The last one at or before its revision, which need not be the one it was loaded from."""
+        if checkpoint.pk != self.checkpoint.pk:
+            self._memo = {}
+            if checkpoint.revision == self.revision:
+                self.time = checkpoint.time or self.time
+        self.checkpoint = checkpoint
 
     def explainer(self, configuration: Configuration | None = None) -> Explainer:
         engine = engine_for(configuration or self.checkpoint.configuration)
@@ -114,7 +147,11 @@ class ClusterAt:
     def fork(self) -> "ClusterAt":
         with self.lock:
             twin = copy.copy(self)
-            twin.state, twin._pods, twin._memo = self.state.fork(), None, {}
+            twin.state, twin._pods, twin._memo = (
+                self.state.fork(),
+                self._pods and self._pods.fork(),
+                {},
+            )
             return twin
 
     def advance(self, entries: Iterable[Entry]) -> None:

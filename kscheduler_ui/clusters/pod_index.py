@@ -1,13 +1,20 @@
-"""The pods in name order, with what lists filter by, kept up to date change by change."""
+"""The pods in name order, with what lists filter and sort by, kept up to date change by change."""
 
+import copy
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable
 from operator import attrgetter
-from typing import NamedTuple
+from sys import intern
+from typing import Any
+
+import msgspec
 
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.quantity import CPU, MEMORY, is_gpu
+from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.workloads import workload_of
+from scheduler_core.state import ClusterState
+from scheduler_core.state.pod_info import PodInfo
 
 STATUSES = {
     "pending": "Pending",
@@ -17,8 +24,10 @@ STATUSES = {
     "finished": "Finished",
 }
 
+_URGENCY = {status: position for position, status in enumerate(STATUSES)}
 
-class PodRow(NamedTuple):
+
+class PodRow(msgspec.Struct, frozen=True, gc=False):
     key: str
     namespace: str
     status: str
@@ -26,6 +35,12 @@ class PodRow(NamedTuple):
     workload: str
     """As `Kind/name`."""
     pod: Pod
+    urgency: int
+    created: float
+    cpu: int
+    memory: int
+    gpus: int
+    searchable: str
 
 
 def status_of(pod: Pod) -> str:
@@ -39,26 +54,68 @@ def status_of(pod: Pod) -> str:
 
 
 class PodIndex:
-    def __init__(self, pods: Iterable[Pod]) -> None:
-        self.rows = sorted(map(_row, pods), key=attrgetter("key"))
-        self.statuses = Counter(row.status for row in self.rows)
-        self.namespaces = Counter(row.namespace for row in self.rows)
+    def __init__(self, state: ClusterState) -> None:
+        pods, placed = state.objects.of(Pod), state.pods
+        self.rows = [_row(key, pods[key], placed.get(key)) for key in sorted(pods)]
+        self.statuses = Counter[str]()
+        self.namespaces = Counter[str]()
+        self.schedulers = Counter[str]()
+        self.workloads = Counter[tuple[str, str]]()
+        """By namespace and `Kind/name`."""
+        self.unfinished = Counter[tuple[str, str]]()
+        self.starting: dict[str, Pod] = {}
+        for row in self.rows:
+            self._count(row, +1)
+
+    def fork(self) -> "PodIndex":
+        twin = copy.copy(self)
+        vars(twin).update({name: part.copy() for name, part in vars(self).items()})
+        return twin
 
     def set(self, key: str, pod: Pod | None) -> None:
         at = bisect_left(self.rows, key, key=attrgetter("key"))
-        if at < len(self.rows) and self.rows[at].key == key:
-            self._count(self.rows.pop(at), -1)
+        known = at < len(self.rows) and self.rows[at].key == key
+        if known:
+            self._count(self.rows[at], -1)
+        self.rows[at : at + known] = [_row(key, pod)] if pod else []
         if pod:
-            self.rows.insert(at, _row(pod))
             self._count(self.rows[at], +1)
 
     def _count(self, row: PodRow, step: int) -> None:
-        self.statuses[row.status] += step
-        self.namespaces[row.namespace] += step
-        if not self.namespaces[row.namespace]:
-            del self.namespaces[row.namespace]
+        workload = row.namespace, row.workload
+        _add(self.statuses, row.status, step)
+        _add(self.namespaces, row.namespace, step)
+        _add(self.schedulers, row.pod.scheduler_name, step)
+        _add(self.workloads, workload, step)
+        if row.status != "finished":
+            _add(self.unfinished, workload, step)
+        if row.status == "starting" and step > 0:
+            self.starting[row.key] = row.pod
+        else:
+            self.starting.pop(row.key, None)
 
 
-def _row(pod: Pod) -> PodRow:
-    workload = "/".join(workload_of(pod))
-    return PodRow(pod.key, pod.namespace, status_of(pod), pod.spec.node_name, workload, pod)
+def _add(counts: Counter[Any], key: object, step: int) -> None:
+    counts[key] += step
+    if not counts[key]:
+        del counts[key]
+
+
+def _row(key: str, pod: Pod, info: PodInfo | None = None) -> PodRow:
+    requests = info.requests if info else pod_requests(pod)[0]
+    status, node, created = status_of(pod), pod.spec.node_name, pod.metadata.creation_timestamp
+    return PodRow(
+        key,
+        intern(pod.namespace),
+        status,
+        intern(node),
+        intern("/".join(workload_of(pod))),
+        pod,
+        _URGENCY[status],
+        created.timestamp() if created else float("inf"),
+        requests.get(CPU, 0),
+        requests.get(MEMORY, 0),
+        sum(amount for name, amount in requests.items() if is_gpu(name)),
+        # A word of a search has no space, so it cannot match across the two.
+        f"{key} {node}".lower(),
+    )

@@ -73,7 +73,7 @@ def cluster_page(build: Callable[..., Page]) -> Callable[..., HttpResponse]:
         if hasattr(parsed.cluster, "following") and not parsed.cluster.bytes_written:
             return render(request, "live/connecting.html", {"scope": parsed})
         try:
-            with open_cluster(parsed.cluster, parsed.revision) as at:
+            with open_cluster(parsed.cluster, parsed.revision, wait=False) as at:
                 template, context = build(request, parsed, at, **arguments)
                 return render(request, template, frame(parsed, at) | context)
         except InputError as error:
@@ -86,8 +86,10 @@ def frame(scope: Scope, at: ClusterAt) -> dict[str, Any]:
     snapshot = at.checkpoint.name if at.revision == at.checkpoint.revision else ""
     # In a quiet cluster the last change is long past, though the view is current.
     presence = presence_of(scope.cluster) if scope.revision is None else None
+    behind = at.large and presence is not None and at.revision < scope.cluster.revision
     return {
         "scope": scope,
+        "behind": behind and at.time,
         "fixed_scope": Scope(scope.cluster, at.revision),
         "now": (presence and presence.as_of) or at.time,
         "cluster_version": at.version,

@@ -28,11 +28,12 @@ class Details:
 
 
 @contextmanager
-def detailed(stored: StoredDecision) -> Iterator[Details]:
+def detailed(stored: StoredDecision, *, wait: bool = True) -> Iterator[Details]:
+    """Without `wait`, it may raise LoadingError."""
     plain = explanation_of(stored)
     with ExitStack() as held:
         try:
-            at = held.enter_context(open_cluster(stored.cluster, stored.revision))
+            at = held.enter_context(open_cluster(stored.cluster, stored.revision, wait=wait))
             details = replayed(plain, at, stored.configuration)
         except (MissingError, InputError) as error:
             details = Details(plain, problem=str(error))

@@ -68,7 +68,7 @@ def decision(request: HttpRequest, scope: str, number: int) -> HttpResponse:
         context |= _stored(request, parsed, stored)
         if not request.GET:
             return render(request, _TEMPLATE, context)
-        with detailed(stored) as details:
+        with detailed(stored, wait=False) as details:
             context["page"] = DecisionPage(details.explanation, request.GET)
             context |= {"details": details, "facts": details.pod and PodFacts(details.pod)}
             return render(request, _TEMPLATE, context)

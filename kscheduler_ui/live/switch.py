@@ -3,6 +3,7 @@
 import shlex
 from dataclasses import dataclass
 
+from kscheduler_ui.clusters.background import LoadingError
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.live.following import connect, deployment, own_names
@@ -37,13 +38,13 @@ def check_rights(following: Following) -> RightsCheck:
         return RightsCheck([], str(error))
 
 
-def waiting_for_us(following: Following) -> list[Pod] | None:
-    """The most important first. None if the cluster has not been read yet."""
+def waiting_for_us(following: Following, *, wait: bool = False) -> list[Pod] | None:
+    """The most important first. None if the cluster has not been read, or loaded, yet."""
     names = own_names(following)
     try:
-        with open_cluster(following.cluster) as at:
+        with open_cluster(following.cluster, wait=wait) as at:
             pods = [pod for pod in at.state.waiting.values() if pod.scheduler_name in names]
-    except MissingError:
+    except (MissingError, LoadingError):
         return None
     return sorted(pods, key=lambda pod: (-pod.priority, pod.key))
 

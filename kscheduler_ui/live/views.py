@@ -56,7 +56,7 @@ def live(request: HttpRequest, scope: str) -> HttpResponse:
 def switch_on(request: HttpRequest, scope: str) -> HttpResponse:
     following = following_of(Scope.parse(scope))
     context = _context(following)
-    rights, pods = switch.check_rights(following), switch.waiting_for_us(following)
+    rights, pods = switch.check_rights(following), switch.waiting_for_us(following, wait=True)
     possible = rights.passed and pods is not None and following.enabled
     error = ""
     if request.method == "POST" and possible:

@@ -6,6 +6,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any, NamedTuple
 
+from kscheduler_ui.clusters.background import lately
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.scope import Scope
@@ -18,6 +19,7 @@ from scheduler_core.simulate.pod_difference import PodDifference, Side, compare_
 
 _MOST_WORDS = 6
 _MOST_SUGGESTIONS = 100
+_LASTS_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,8 @@ class Held:
     objects: Objects
 
     @classmethod
-    def open(cls, scope: Scope) -> "Held":
-        with open_cluster(scope.cluster, scope.revision) as at:
+    def of(cls, scope: Scope, at: ClusterAt) -> "Held":
+        with at.lock:
             return cls(Scope(scope.cluster, at.revision), at.fork(), objects_of(at.state))
 
     @property
@@ -115,6 +117,29 @@ class Comparison:
     def _of_pod(self, key: str) -> PodDifference:
         pod = self.now.objects[Pod].get(key) or self.then.objects[Pod].get(key)
         return compare_pod(key, self.then.side(pod), self.now.side(pod), self.difference)
+
+
+def compared(first: Scope, second: Scope, pod: str) -> dict[str, Any]:
+    """What a page shows of two moments, and of a pod if one is named. Raises LoadingError."""
+    opened, large = [], False
+    for scope in (first, second):
+        with open_cluster(scope.cluster, scope.revision, wait=False) as at:
+            opened.append((scope, at))
+            large |= at.large
+
+    def work() -> dict[str, Any]:
+        comparison = Comparison(*(Held.of(scope, at) for scope, at in opened))
+        difference = comparison.difference
+        # Each is worked out on first use, which must not be left to the template.
+        _ = difference.pods, difference.workloads, difference.others, difference.waiting
+        found = {"comparison": comparison, "difference": difference}
+        return found | {"nodes": comparison.node_rows()} | (comparison.of_pod(pod) if pod else {})
+
+    if not large:
+        return work()
+    key = "comparison", str(first), str(second), pod
+    version = tuple((at.checkpoint.pk, at.revision) for _, at in opened)
+    return lately(key, version, work, "Comparing the two moments", _LASTS_SECONDS)
 
 
 def _is_later(first: Held, second: Held) -> bool:

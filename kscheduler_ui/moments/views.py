@@ -12,10 +12,11 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from kscheduler_ui.accounts.roles import Role, requires
+from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.models import Checkpoint
 from kscheduler_ui.clusters.scope import Page, Scope, ScopeConverter, cluster_page, frame
-from kscheduler_ui.moments.comparing import Comparison, Held
+from kscheduler_ui.moments.comparing import compared
 from kscheduler_ui.moments.saving import save_moment
 from kscheduler_ui.moments.timeline import NotStoredError, Timeline
 from kscheduler_ui.web.errors import MissingError
@@ -88,22 +89,19 @@ def compare(request: HttpRequest, scope: str) -> HttpResponse:
         except NotStoredError as error:
             context["problem"] = error
     try:
-        held = Held.open(parsed)
+        with open_cluster(parsed.cluster, parsed.revision, wait=False) as at:
+            context |= frame(parsed, at)
         if other := query.get("with"):
-            context |= _compared(request, Comparison(Held.open(_scope(other)), held), pod)
+            context |= _paged(request, compared(_scope(other), parsed, pod))
     except InputError as error:
         return render(request, "unreadable.html", {"problem": error}, status=409)
-    return render(request, "moments/compare.html", frame(parsed, held.at) | context)
+    return render(request, "moments/compare.html", context)
 
 
-def _compared(request: HttpRequest, comparison: Comparison, pod: str) -> dict[str, Any]:
-    difference = comparison.difference
-    return {
-        "comparison": comparison,
-        "difference": difference,
-        "nodes": Paginator(comparison.node_rows(), _ROWS).get_page(request.GET.get("nodes")),
-        "workloads": Paginator(difference.workloads, _ROWS).get_page(request.GET.get("workloads")),
-        **(comparison.of_pod(pod) if pod else {}),
+def _paged(request: HttpRequest, found: dict[str, Any]) -> dict[str, Any]:
+    lists = {"nodes": found["nodes"], "workloads": found["difference"].workloads}
+    return found | {
+        name: Paginator(rows, _ROWS).get_page(request.GET.get(name)) for name, rows in lists.items()
     }
 
 

@@ -38,22 +38,22 @@ class Agreement:
 def agreement_with(scheduler: str, configuration: Configuration) -> Agreement | None:
     """Only decisions that were judged by this config count."""
     latest = StoredDecision.objects.filter(cluster=configuration.cluster_id, scheduler=scheduler)
-    rows = [
-        row
-        for row in latest.defer("trace", "context").order_by("-number")[:WINDOW]
-        if row.agreement and row.configuration_id == configuration.pk
-    ]
+    columns = "pk", "agreement", "configuration_id", "rank", "preset_ranks"
+    window = latest.order_by("-number").values_list(*columns, named=True)[:WINDOW]
+    rows = [row for row in window if row.agreement and row.configuration_id == configuration.pk]
     if not rows:
         return None
     counts = Counter(row.agreement for row in rows)
     feasible = counts["best"] + counts["lower"]
     bindings = feasible + counts["infeasible"]
     ranked = [(row.rank, row.preset_ranks) for row in rows if row.rank]
+    linked = [row.pk for row in rows if row.agreement in DISAGREEMENTS][:_LINKED]
+    disagreements = StoredDecision.objects.filter(pk__in=linked).defer("trace", "context")
     return Agreement(
         Share(feasible, bindings),
         Share(counts["best"], bindings),
         Share(counts["refused"], counts["refused"] + counts["overlooked"]),
         median_high(rank for rank, _ in ranked) if ranked else None,
         best_preset(ranked),
-        [row for row in rows if row.agreement in DISAGREEMENTS][:_LINKED],
+        list(disagreements.order_by("-number")),
     )

@@ -10,11 +10,13 @@ from django.views.decorators.http import require_http_methods
 from kscheduler_ui.accounts.roles import Role, requires
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.engines import engine_for
+from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
 from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.live.following import audit, following_of
 from kscheduler_ui.schedulers.agreement import WINDOW, Agreement, agreement_with
 from kscheduler_ui.schedulers.forms import MirroredConfigForm
+from kscheduler_ui.stream.finding import newest
 from scheduler_core.framework.sampling import nodes_to_find
 
 _MOST_SCHEDULERS = 20
@@ -37,9 +39,8 @@ def schedulers(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
     configuration = following.mirrored if following else at.checkpoint.configuration
     engine = engine_for(configuration)
     own = engine_for(following.own).profiles if following else {}
-    pods = at.remember("schedulers", lambda: Counter(r.pod.scheduler_name for r in at.pods.rows))
+    pods = at.pods.schedulers
     backlog = Counter(pod.scheduler_name for pod in at.state.waiting.values())
-    bindings = StoredDecision.objects.filter(cluster=scope.cluster).exclude(node="")
     names = sorted({*pods, *own}, key=lambda name: (not backlog[name], -pods[name], name))
     rows = [
         SchedulerRow(
@@ -48,7 +49,7 @@ def schedulers(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
             name in own,
             pods[name],
             backlog[name],
-            bindings.filter(scheduler=name).defer("trace", "context").order_by("-number").first(),
+            _last_binding(scope.cluster, name),
             agreement_with(name, configuration) if name in engine.profiles else None,
         )
         for name in sorted(names[:_MOST_SCHEDULERS], key=lambda name: -pods[name])
@@ -63,6 +64,10 @@ def schedulers(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
         "window": WINDOW,
         "sample": sample if sample < size else None,
     }
+
+
+def _last_binding(cluster: Cluster, scheduler: str) -> StoredDecision | None:
+    return next(iter(newest(cluster.pk, {"scheduler": [scheduler], "outcome": ["bound"]}, 1)), None)
 
 
 @require_http_methods(["GET", "POST"])

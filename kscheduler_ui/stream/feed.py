@@ -10,6 +10,7 @@ from django.urls import reverse
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.schedulers.agreement import DISAGREEMENTS
+from kscheduler_ui.stream.finding import Filters
 
 PAGE_SIZE = 50
 OUTCOMES = {
@@ -20,23 +21,22 @@ OUTCOMES = {
     "failed": "Failed",
 }
 
-_COLUMNS = ("namespace", "node", "scheduler", "outcome")
+_COLUMNS = ("node", "workload", "namespace", "outcome", "scheduler")
 _WORKLOAD_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "Job", "ReplicaSet", "Pod")
 _LARGEST = 2**63 - 1
 
 
 def matching(cluster: Cluster, query: QueryDict) -> QuerySet[StoredDecision]:
-    return filtered(query).filter(cluster=cluster)
+    """For a short range of numbers. To search them all, give `filters_in` to `finding.newest`."""
+    wanted = {f"{column}__in": values for column, values in filters_in(query).items()}
+    return StoredDecision.objects.filter(cluster=cluster, **wanted).defer("trace", "context")
 
 
-def filtered(query: Mapping[str, Any]) -> QuerySet[StoredDecision]:
-    wanted = {name: _text(query, name) for name in _COLUMNS}
-    rows = StoredDecision.objects.filter(**{k: v for k, v in wanted.items() if v})
-    if workload := _text(query, "workload"):
-        rows = rows.filter(workload__in=[workload, *(f"{k}/{workload}" for k in _WORKLOAD_KINDS)])
-    if query.get("disagreed"):
-        rows = rows.filter(agreement__in=DISAGREEMENTS)
-    return rows.defer("trace", "context")
+def filters_in(query: Mapping[str, Any]) -> Filters:
+    filters = {name: [text] for name in _COLUMNS if (text := _text(query, name))}
+    for workload in filters.get("workload", [])[:1]:
+        filters["workload"] += [f"{kind}/{workload}" for kind in _WORKLOAD_KINDS]
+    return filters | ({"agreement": list(DISAGREEMENTS)} if query.get("disagreed") else {})
 
 
 def number_in(query: QueryDict, name: str) -> int | None:

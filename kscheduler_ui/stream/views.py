@@ -1,10 +1,12 @@
+from django.db.models import Q
 from django.http import HttpRequest
 
 from kscheduler_ui.browse.loads import Loads
 from kscheduler_ui.browse.node_map import node_map
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
-from kscheduler_ui.stream.feed import OUTCOMES, PAGE_SIZE, matching, number_in
+from kscheduler_ui.stream.feed import OUTCOMES, PAGE_SIZE, filters_in, number_in
+from kscheduler_ui.stream.finding import newest
 
 _HIGHLIGHTED = 3
 
@@ -12,12 +14,9 @@ _HIGHLIGHTED = 3
 @cluster_page
 def feed(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
     cluster, before = scope.cluster, number_in(request.GET, "before")
-    found = matching(cluster, request.GET).filter(number__lte=cluster.last_decision)
-    if before is not None:
-        found = found.filter(number__lt=before)
-    if scope.revision is not None:
-        found = found.filter(revision__lte=scope.revision)
-    rows = list(found.order_by("-number")[: PAGE_SIZE + 1])
+    last = cluster.last_decision if before is None else min(before - 1, cluster.last_decision)
+    filters = filters_in(request.GET)
+    rows = newest(cluster.pk, filters, PAGE_SIZE + 1, Q(number__lte=last), scope.revision)
     grouping = "pool" if request.GET.get("by") == "pool" else "zone"
     return "stream/feed.html", {
         "rows": rows[:PAGE_SIZE],

@@ -66,6 +66,7 @@ class Row(NamedTuple):
 class Report:
     def __init__(self, state: ClusterState, profiles: Profiles, now: datetime) -> None:
         self._profiles = profiles
+        self.revision, self.now = state.revision, now
         sizer = Sizer(state, profiles, now, RightSizeQuestion())
         self.rows = sorted(
             (row for w in running_workloads(state) for row in _rows(w, profiles, sizer, now)),

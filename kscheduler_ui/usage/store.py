@@ -51,6 +51,11 @@ def add_days(cluster: Cluster, days: dict[int, Rollup]) -> None:
 
 def profiles_at(at: ClusterAt) -> Profiles:
     """Up to that dump, or to the end of that moment's day. Raises InputError."""
+    return _profiles(rollups_at(at))
+
+
+def rollups_at(at: ClusterAt) -> tuple[tuple[str, int], ...]:
+    """The digest and the key of each."""
     cluster = at.checkpoint.cluster
     rows = UsageRollup.objects.filter(cluster=cluster)
     if cluster.source == Cluster.Source.DUMPS:
@@ -58,7 +63,7 @@ def profiles_at(at: ClusterAt) -> Profiles:
     else:
         rows = rows.filter(day__lte=_day_of(at.now))
     # By digest, so that a dump that was uploaded twice counts once.
-    return _profiles(tuple(dict(rows.order_by("pk").values_list("sha256", "pk")).items()))
+    return tuple(dict(rows.order_by("pk").values_list("sha256", "pk")).items())
 
 
 def prune(cluster: Cluster, cutoff: datetime) -> None:

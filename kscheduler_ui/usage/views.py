@@ -1,24 +1,28 @@
+from datetime import datetime
+
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_POST
 
 from kscheduler_ui.accounts.roles import Role, requires
+from kscheduler_ui.clusters.background import lately
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.scope import Page, Scope, cluster_page, frame
 from kscheduler_ui.runs.views import start_or_explain
 from kscheduler_ui.usage.forms import FORMS
 from kscheduler_ui.usage.report import FINDINGS, Report
-from kscheduler_ui.usage.store import profiles_at
+from kscheduler_ui.usage.store import profiles_at, rollups_at
 from kscheduler_ui.web.errors import MissingError
 from kscheduler_ui.web.paging import page_of
 from scheduler_core.model.metrics import NodeMetrics, PodMetrics
 from scheduler_core.simulate.usage.samples import FETCH_COMMAND
 
+_REPORT_SECONDS = 600
+
 
 @cluster_page
 def usage(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
-    profiles, now = profiles_at(at), frame(scope, at)["now"] or at.now
-    report = at.remember(("usage", profiles), lambda: Report(at.state, profiles, now))
+    report = _report(at, frame(scope, at)["now"] or at.now, str(scope))
     words, finding = request.GET.get("q", "").lower().split(), request.GET.get("finding", "")
     rows = [
         row
@@ -28,6 +32,7 @@ def usage(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
     ]
     return "usage/usage.html", {
         "report": report,
+        "outdated": report.revision != at.revision,
         "page": page_of(request, rows, 25),
         "findings": [(key, title, report.counts[key]) for key, title in FINDINGS.items()],
         "forms": {form.kind.replace("-", "_"): form() for form in FORMS},
@@ -35,6 +40,21 @@ def usage(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
         "has_node_metrics": bool(at.state.objects.of(NodeMetrics)),
         "fetch": FETCH_COMMAND,
     }
+
+
+def _report(at: ClusterAt, now: datetime, scope: str) -> Report:
+    """It goes through every pod, and a large cluster changes too often to do so each time."""
+    if not at.large:
+        profiles = profiles_at(at)
+        return at.remember(("usage", profiles), lambda: Report(at.state, profiles, now))
+
+    def work() -> Report:
+        # A report reads only the objects, which a fork lets it do without the lock.
+        still = at.fork()
+        return Report(still.state, profiles_at(still), now)
+
+    key, version = ("usage", scope, id(at.lock)), (at.revision, rollups_at(at))
+    return lately(key, version, work, "Setting use against requests", _REPORT_SECONDS)
 
 
 @require_POST

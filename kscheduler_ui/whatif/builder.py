@@ -34,10 +34,10 @@ class Builder:
             self._take(request)
 
     def context(self) -> dict[str, Any]:
-        rows, names = self._at.pods.rows, self._at.state.nodes.names
+        known, names = self._at.pods.workloads, self._at.state.nodes.names
         workloads = self._at.remember(
             "workload names",
-            lambda: sorted({f"{row.namespace}/{row.workload.partition('/')[2]}" for row in rows}),
+            lambda: sorted({f"{space}/{workload.partition('/')[2]}" for space, workload in known}),
         )
         return {
             "builder": self,

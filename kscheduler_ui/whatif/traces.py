@@ -33,7 +33,7 @@ def detailed(run: Run, plain: Explanation) -> Iterator[Details]:
     """The run keeps its own changes, but the cluster they were made to is kept only by history."""
     with ExitStack() as held:
         try:
-            at = held.enter_context(open_cluster(run.cluster, run.revision)).fork()
+            at = held.enter_context(open_cluster(run.cluster, run.revision, wait=False)).fork()
             changes = decode_journal(bytes(run.history.journal))
             at.advance(changes[: plain.decision.moment.revision - run.revision])
             details = replayed(plain, at, run.history.configuration)

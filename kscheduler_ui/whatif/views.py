@@ -32,7 +32,7 @@ def scenario(request: HttpRequest, scope: str) -> HttpResponse:
     start_from = (
         scenario_from(_find(parsed, earlier, done=False).request) if earlier else Scenario()
     )
-    with open_cluster(parsed.cluster, parsed.revision) as at:
+    with open_cluster(parsed.cluster, parsed.revision, wait=request.method == "POST") as at:
         builder = Builder(request, at, start_from if request.method == "GET" else Scenario())
         context = frame(parsed, at) | builder.context()
     if builder.ready:

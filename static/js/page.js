@@ -45,6 +45,25 @@ document.addEventListener("htmx:afterRequest", (event) => {
     : "The server cannot be reached, so this page may be out of date.";
 });
 
+// The server is loading the cluster. The page stays as it is, and the request is made again.
+const asksAgain = new WeakMap();
+
+document.addEventListener("htmx:beforeRequest", (event) => {
+  clearTimeout(asksAgain.get(event.detail.elt));
+});
+
+document.addEventListener("htmx:beforeSwap", (event) => {
+  const { xhr, requestConfig } = event.detail;
+  const seconds = xhr.status === 202 && xhr.getResponseHeader("Retry-After");
+  const source = requestConfig.elt;
+  const notice = document.getElementById("request-waiting");
+  if (notice) notice.hidden = !seconds || source.matches(".loading");
+  if (!seconds) return;
+  event.detail.shouldSwap = false;
+  const again = () => source.isConnected && htmx.ajax("GET", requestConfig.path, { source });
+  asksAgain.set(source, setTimeout(again, 1000 * seconds));
+});
+
 // A swap must not fold up what the reader has opened, or open what they have folded.
 document.addEventListener("htmx:oobBeforeSwap", (event) => {
   for (const old of event.detail.target.querySelectorAll("details[id]")) {
