@@ -98,7 +98,7 @@ class Report(msgspec.Struct, frozen=True):
     text: str
 
 
-class Victim(msgspec.Struct, frozen=True):
+class Victim(msgspec.Struct, frozen=True, gc=False):
     pod: str
     priority: int
     budgets: tuple[str, ...] = ()
@@ -107,7 +107,7 @@ class Victim(msgspec.Struct, frozen=True):
     """Where it runs. If that is the candidate's own node, it may be left empty."""
 
 
-class Candidate(msgspec.Struct, frozen=True):
+class Candidate(msgspec.Struct, frozen=True, gc=False):
     """A node on which the pod would fit once its victims are gone, most important first."""
 
     node: str

@@ -1,11 +1,12 @@
 """The placed pods as columns, so that preemption can weigh thousands of them at once."""
 
+import math
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from scheduler_core.state.arrays import Ints
+from scheduler_core.state.arrays import Floats, Ints, Mask
 from scheduler_core.state.marks import ATTACHABLE, Mark
 from scheduler_core.state.pod_info import PodInfo
 
@@ -26,7 +27,9 @@ class PodTable:
         self.slot_of: dict[str, int] = {}
         self.infos: list[PodInfo] = []
         """By slot. An empty slot keeps its last pod until it is used again."""
+        self.keys: list[str] = []
         self._empty: list[int] = []
+        self._starts = array("d")
         self._rows, self._priorities, self._identities = array("q"), array("q"), array("q")
         self._amounts: dict[str | Mark, array[int]] = {ATTACHABLE: array("q")}
 
@@ -46,26 +49,44 @@ class PodTable:
         """The `id` of each pod's Identity."""
         return _view(self._identities)[: len(self.infos)]
 
+    @property
+    def starts(self) -> Floats:
+        """As timestamps. Infinite for a pod that is yet to start."""
+        return np.frombuffer(self._starts)
+
     def amounts(self, what: str | Mark) -> Ints | None:
         """Requests of a resource, or counts of a mark, if there is a column of them."""
         return _view(self._amounts[what]) if what in self._amounts else None
 
+    def on(self, nodes: Mask) -> Ints:
+        """The slots of the pods on these nodes."""
+        return np.flatnonzero(np.append(nodes, False)[self.rows])  # NOWHERE is the last row.
+
     def at(self, slots: Ints) -> list[PodInfo]:
         return list(map(self.infos.__getitem__, slots.tolist()))
+
+    def keys_at(self, slots: Ints) -> list[str]:
+        return list(map(self.keys.__getitem__, slots.tolist()))
+
+    def slots_of(self, pods: Iterable[PodInfo]) -> Ints:
+        return np.array([self.slot_of[info.key] for info in pods], dtype=np.intp)
 
     def add(self, info: PodInfo, row: int) -> None:
         if self._empty:
             slot = self._empty.pop()
-            self.infos[slot] = info
+            self.infos[slot], self.keys[slot] = info, info.key
         else:
             slot = len(self.infos)
             self.infos.append(info)
+            self.keys.append(info.key)
             if slot == len(self._rows):
                 self._copy_columns(more=max(64, slot // 2))
         self.slot_of[info.key] = slot
         self._rows[slot] = row
         self._priorities[slot] = info.priority
         self._identities[slot] = id(info.identity)
+        start = info.pod.status.start_time
+        self._starts[slot] = start.timestamp() if start else math.inf
         amounts = self._amounts
         for resource, amount in info.requests.items():
             if resource in amounts:
@@ -90,13 +111,14 @@ class PodTable:
         twin = object.__new__(PodTable)
         vars(twin).update(vars(self))
         twin.slot_of, twin.infos = self.slot_of.copy(), self.infos.copy()
-        twin._empty = self._empty.copy()
+        twin.keys, twin._empty = self.keys.copy(), self._empty.copy()
         twin._copy_columns(more=0)
         return twin
 
     def _copy_columns(self, more: int) -> None:
         """An array cannot grow in place while NumPy has a view of it."""
         tail = _zeros(more)
+        self._starts = self._starts + array("d", [0]) * more
         self._rows = self._rows + tail
         self._priorities = self._priorities + tail
         self._identities = self._identities + tail

@@ -64,7 +64,7 @@ class DefaultPreemption(PostFilter):
             message = f"preemption: {no_fit_message(len(cycle.nodes), body)}"
             return Remedy(message, clear_nomination=True)
         limit = enough if cycle.thorough and len(options) > enough else 0
-        if options := list(filter(None, map(search.completed, vetted(filtering, options)))):
+        if options := list(filter(None, map(search.completed, vetted(filtering, search, options)))):
             return Remedy(preemption=choose(cycle, options, limit))
         return Remedy("preemption: no candidate node for preemption")
 

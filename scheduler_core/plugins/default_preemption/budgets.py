@@ -6,9 +6,10 @@ import numpy as np
 
 from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import Ints, Mask, places_in_runs, spans
+from scheduler_core.state.arrays import Ints, Mask, places_in_runs, rows_of, spans
 from scheduler_core.state.following import Follower
-from scheduler_core.state.pod_info import Identity, PodInfo
+from scheduler_core.state.pod_info import Identity
+from scheduler_core.state.pod_table import PodTable
 from scheduler_core.state.selector_index import SelectorIndex
 
 _MAX_IDENTITIES = 200_000
@@ -17,16 +18,20 @@ _MAX_IDENTITIES = 200_000
 class Overdrafts:
     """The budgets that each of a list of pods would violate, by its place in that list."""
 
-    def __init__(self, count: int, places: Ints, budgets: Ints, keys: list[str]) -> None:
-        self.any: Mask = np.zeros(count, dtype=bool)
-        self.any[places] = True
-        self._places, self._budgets, self._keys = places, budgets, keys
+    def __init__(self, count: int, places: Ints, budgets: Ints, ledger: "_Ledger") -> None:
+        self._counts = np.bincount(places, minlength=count)
+        self._firsts = np.cumsum(self._counts) - self._counts
+        self._budgets, self._keys, self._alone = budgets, ledger.keys, ledger.alone
+        self.any: Mask = self._counts > 0
 
     def of(self, places: Ints) -> list[tuple[str, ...]]:
-        first, last = (np.searchsorted(self._places, places, side) for side in ("left", "right"))
-        keys = [self._keys[code] for code in self._budgets[spans(first, last - first)].tolist()]
-        ends = np.cumsum(last - first).tolist()
-        return [tuple(keys[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
+        firsts, counts = self._firsts[places], self._counts[places]
+        codes = np.where(counts > 0, np.append(self._budgets, -1)[firsts], -1)
+        found = list(map(self._alone.__getitem__, codes.tolist()))
+        for at in rows_of(counts > 1):
+            several = self._budgets[firsts[at] : firsts[at] + counts[at]].tolist()
+            found[at] = tuple([self._keys[code] for code in several])
+        return found
 
 
 class Budgets:
@@ -35,17 +40,11 @@ class Budgets:
         self._ledger = state.derive(_Ledger, (), lambda: _Ledger(state))
         self._ledger.catch_up(state)
 
-    def violated_by(self, victims: list[PodInfo]) -> dict[str, tuple[str, ...]]:
-        """Spend each budget on the pods in the order given. Maps those who overdraw to which."""
-        slots = np.array([self._table.slot_of[victim.key] for victim in victims], dtype=np.intp)
-        broken = self.spend(slots, np.zeros_like(slots)).of(np.arange(len(slots)))
-        return {victim.key: keys for victim, keys in zip(victims, broken, strict=True) if keys}
-
     def spend(self, slots: Ints, trials: Ints) -> Overdrafts:
         """Spend each budget on the pods in the order given, afresh in each trial."""
         ledger = self._ledger
         if not (ledger.keys and len(slots)):
-            return Overdrafts(len(slots), slots[:0], slots[:0], [])
+            return Overdrafts(len(slots), slots[:0], slots[:0], ledger)
         places, budgets = self._covering(slots)
         # The API server has already taken a disrupted pod off the allowance.
         if ledger.disrupted:
@@ -58,14 +57,14 @@ class Budgets:
         spent_before = np.empty_like(order)
         spent_before[order] = places_in_runs(accounts[order])
         over = spent_before >= ledger.allowed[budgets]
-        return Overdrafts(len(slots), places[over], budgets[over], ledger.keys)
+        return Overdrafts(len(slots), places[over], budgets[over], ledger)
 
     def _covering(self, slots: Ints) -> tuple[Ints, Ints]:
         """Pairs of a place in `slots` and a budget, in order."""
         identities, which = np.unique(self._table.identities[slots], return_inverse=True)
         samples = np.empty_like(identities)
         samples[which] = slots
-        covering = [self._ledger.covering(info.identity) for info in self._table.at(samples)]
+        covering = self._ledger.covering(identities.tolist(), samples, self._table)
         sizes = np.fromiter(map(len, covering), np.intp)
         codes = np.fromiter(chain.from_iterable(covering), np.intp)
         starts, counts = (np.cumsum(sizes) - sizes)[which], sizes[which]
@@ -86,23 +85,31 @@ class _Ledger:
                 return
             self._note_status(self._code_of[key], new)
 
-    def covering(self, identity: Identity) -> tuple[int, ...]:
-        codes = self._covering.get(identity)
-        if codes is None:
-            if len(self._covering) >= _MAX_IDENTITIES:
-                self._covering.clear()
+    def covering(
+        self, identities: list[int], slots: Ints, table: PodTable
+    ) -> list[tuple[int, ...]]:
+        """The budgets for each Identity, given by its `id` and the slot of a pod that has it."""
+        known = self._covering
+        if len(known) >= _MAX_IDENTITIES:
+            known.clear()
+            self._kept.clear()
+        for info in table.at(slots[[each not in known for each in identities]]):
+            self._kept.append(identity := info.identity)
             index = self._indexes.get(identity.namespace) if identity.labels else None
-            codes = tuple(sorted(index.matching(identity.labels))) if index else ()
-            self._covering[identity] = codes
-        return codes
+            known[id(identity)] = tuple(sorted(index.matching(identity.labels))) if index else ()
+        return list(map(known.__getitem__, identities))
 
     def _start_over(self, state: ClusterState) -> None:
         budgets = state.objects.of(PodDisruptionBudget)
         self.keys = sorted(budgets)
+        self.alone: list[tuple[str, ...]] = [*((key,) for key in self.keys), ()]
+        """Each key in a tuple of its own, which its victims share, and last an empty one."""
         self.allowed = np.zeros(len(budgets), dtype=np.int64)
         self.disrupted: dict[int, frozenset[str]] = {}
         self._code_of = {key: code for code, key in enumerate(self.keys)}
-        self._covering: dict[Identity, tuple[int, ...]] = {}
+        self._covering: dict[int, tuple[int, ...]] = {}
+        self._kept: list[Identity] = []
+        """So that their ids stay theirs."""
         self._indexes: dict[str, SelectorIndex[int]] = {}
         for code, budget in enumerate(map(budgets.__getitem__, self.keys)):
             self._note_status(code, budget)

@@ -1,11 +1,17 @@
 """Choosing the node on which preemption does the least harm."""
 
-from collections.abc import Callable
-from datetime import datetime
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.results import Candidate, Preemption, Victim
+from scheduler_core.plugins.default_preemption.lineup import started
 from scheduler_core.plugins.default_preemption.search import Option
+from scheduler_core.state.arrays import Ints, rows_of
 
 ONLY = "the only candidate"
 TIE = "a tie, which kube-scheduler breaks at random"
@@ -14,53 +20,59 @@ TIE = "a tie, which kube-scheduler breaks at random"
 _PRIORITY_OFFSET = 2**31
 
 
-def _top_victim_start(option: Option, now: datetime) -> float:
-    top = max(victim.priority for victim in option.victims)
-    starts = [v.pod.status.start_time or now for v in option.victims if v.priority == top]
-    return min(starts).timestamp()
-
-
-# In order. Each keeps the options with the lowest cost.
-RULES: dict[str, Callable[[Option, datetime], float]] = {
-    "the fewest disruption budget violations": lambda option, _: option.violations,
-    "the lowest priority of the top victim": lambda option, _: option.victims[0].priority,
-    "the fewest and lowest-priority victims in sum": lambda option, _: sum(
-        victim.priority + _PRIORITY_OFFSET for victim in option.victims
-    ),
-    "the fewest victims": lambda option, _: len(option.victims),
-    "the most recently started top victim": lambda option, now: -_top_victim_start(option, now),
-}
-
-
 def choose(cycle: Cycle, options: list[Option], upstream_limit: int) -> Preemption:
-    running = sorted(options, key=lambda option: option.row)
-    beaten: list[tuple[Option, str]] = []
+    options = sorted(options, key=lambda option: option.row)
+    slots = np.concatenate([option.victims for option in options])
+    sizes = np.array([len(option.victims) for option in options])
+    running = np.arange(len(options))
+    beaten: list[tuple[int, str]] = []
     decisive = ONLY
-    for rule, cost_of in RULES.items():
-        costs = [(cost_of(option, cycle.now), option) for option in running]
-        lowest = min(cost for cost, _ in costs)
-        if losers := sorted((pair for pair in costs if pair[0] > lowest), key=lambda p: p[0]):
-            beaten[:0] = [(option, rule) for _, option in losers]
-            running = [option for cost, option in costs if cost == lowest]
-            decisive = rule
-    winner = running.pop(cycle.draw(len(running)))
-    ranked = [(winner, ""), *((option, TIE) for option in running), *beaten]
-    return Preemption(
-        tuple(_candidate(cycle, option, lost_on) for option, lost_on in ranked),
-        TIE if running else decisive,
-        upstream_limit,
-    )
-
-
-def _candidate(cycle: Cycle, option: Option, lost_on: str) -> Candidate:
-    node = cycle.nodes.names[option.row]
-    victims = [
-        Victim(
-            v.key,
-            v.priority,
-            option.broken.get(v.key, ()),
-            "" if v.pod.spec.node_name == node else v.pod.spec.node_name,
+    for rule, column in _costs(cycle, options, slots, sizes).items():
+        costs = column[running]
+        if (lost := costs > costs.min()).any():
+            losers = running[lost][np.argsort(costs[lost], kind="stable")]
+            beaten[:0] = [(place, rule) for place in losers.tolist()]
+            running, decisive = running[~lost], rule
+    tied = running.tolist()
+    winner = tied.pop(cycle.draw(len(tied)))
+    ranked = [(winner, ""), *((place, TIE) for place in tied), *beaten]
+    victims, ends = _victims(cycle, options, slots, sizes), [0, *np.cumsum(sizes).tolist()]
+    candidates = [
+        Candidate(
+            cycle.nodes.names[options[place].row],
+            victims[ends[place] : ends[place + 1]],
+            options[place].violations,
+            lost_on,
         )
-        for v in option.victims
+        for place, lost_on in ranked
     ]
-    return Candidate(node, tuple(victims), option.violations, lost_on)
+    return Preemption(tuple(candidates), TIE if tied else decisive, upstream_limit)
+
+
+def _costs(
+    cycle: Cycle, options: list[Option], slots: Ints, sizes: Ints
+) -> dict[str, NDArray[Any]]:
+    """The rules in order. Each keeps the options with the lowest cost."""
+    priorities, firsts = cycle.pods.table.priorities[slots], np.cumsum(sizes) - sizes
+    is_top = priorities == np.maximum.reduceat(priorities, firsts).repeat(sizes)
+    top_starts = np.where(is_top, started(cycle, slots), np.inf)
+    return {
+        "the fewest disruption budget violations": np.array([o.violations for o in options]),
+        "the lowest priority of the top victim": priorities[firsts],
+        "the fewest and lowest-priority victims in sum": np.add.reduceat(
+            priorities + _PRIORITY_OFFSET, firsts
+        ),
+        "the fewest victims": sizes,
+        "the most recently started top victim": -np.minimum.reduceat(top_starts, firsts),
+    }
+
+
+def _victims(cycle: Cycle, options: list[Option], slots: Ints, sizes: Ints) -> tuple[Victim, ...]:
+    table = cycle.pods.table
+    broken = chain.from_iterable(option.broken for option in options)
+    victims = list(map(Victim, table.keys_at(slots), table.priorities[slots].tolist(), broken))
+    rows = np.repeat([option.row for option in options], sizes)
+    for place in rows_of(table.rows[slots] != rows):
+        node = table.infos[slots[place]].pod.spec.node_name
+        victims[place] = replace(victims[place], node=node)
+    return tuple(victims)

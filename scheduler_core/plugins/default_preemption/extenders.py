@@ -5,15 +5,15 @@ from scheduler_core.framework.extender import Extender, Victims, uid_of
 from scheduler_core.framework.extending import pass_over
 from scheduler_core.framework.filtering import Filtering
 from scheduler_core.framework.results import SchedulingError
-from scheduler_core.plugins.default_preemption.search import Option
+from scheduler_core.plugins.default_preemption.search import Option, Search
 
 
-def vetted(filtering: Filtering, options: list[Option]) -> list[Option]:
+def vetted(filtering: Filtering, search: Search, options: list[Option]) -> list[Option]:
     for extender in filtering.extenders:
         if not (options and extender.config.preempt_verb):
             continue
         try:
-            accepted = _ask(filtering, extender, options)
+            accepted = _ask(filtering, search, extender, options)
         except SchedulingError as error:
             pass_over(filtering, extender, "PostFilter", error)
             continue
@@ -23,11 +23,13 @@ def vetted(filtering: Filtering, options: list[Option]) -> list[Option]:
     return options
 
 
-def _ask(filtering: Filtering, extender: Extender, options: list[Option]) -> list[Option]:
-    cycle = filtering.cycle
+def _ask(
+    filtering: Filtering, search: Search, extender: Extender, options: list[Option]
+) -> list[Option]:
+    cycle, table = filtering.cycle, filtering.cycle.pods.table
     by_node = {cycle.nodes.names[option.row]: option for option in options}
     offer = {
-        node: Victims([victim.pod for victim in option.victims], option.violations)
+        node: Victims([victim.pod for victim in table.at(option.victims)], option.violations)
         for node, option in by_node.items()
     }
     accepted = []
@@ -42,8 +44,9 @@ def _ask(filtering: Filtering, extender: Extender, options: list[Option]) -> lis
                 f"(UID: {strangers[0]}) on node: {node}, but the pod is not found on that node"
             )
         if uids:
-            broken = by_node[node].broken if node in by_node else {}
-            accepted.append(Option(row, [present[uid] for uid in uids], violations, broken))
+            slots = table.slots_of(present[uid] for uid in uids)
+            broken = tuple([search.overdrawn.get(slot, ()) for slot in slots.tolist()])
+            accepted.append(Option(row, slots, violations, broken))
         elif not extender.config.ignorable:
             raise SchedulingError(f'expected at least one victim pod on node "{node}"')
     return accepted

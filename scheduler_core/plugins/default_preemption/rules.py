@@ -18,11 +18,9 @@ class Rules:
     def possible_victims(self, nodes: Mask) -> Ints:
         """Their slots, in no order."""
         cycle, table = self._cycle, self._cycle.pods.table
-        # What is appended stands for the row of a slot that is on no node.
-        possible = np.append(nodes, False)[table.rows]
+        slots = table.on(nodes)
         if not self.reclaiming:
-            possible &= table.priorities < cycle.info.priority
-        slots = np.flatnonzero(possible)
+            slots = slots[table.priorities[slots] < cycle.info.priority]
         for plugin in self.plugins:
             slots = slots[call("PostFilter", plugin.name, self._verdicts, plugin, slots)]
         return slots

@@ -1,9 +1,9 @@
 """Finding, on many nodes at once, the fewest and least important pods that must go."""
 
 from collections import Counter
-from dataclasses import dataclass
 from functools import cached_property
 
+import msgspec
 import numpy as np
 
 from scheduler_core.framework.cycle import PlacedBatch
@@ -12,23 +12,22 @@ from scheduler_core.framework.message import count_reasons
 from scheduler_core.plugins.default_preemption.budgets import Budgets
 from scheduler_core.plugins.default_preemption.lineup import by_importance, lined_up
 from scheduler_core.plugins.default_preemption.rules import Rules
-from scheduler_core.state.arrays import Mask, places_in_runs, rows_of
+from scheduler_core.state.arrays import Ints, Mask, places_in_runs, rows_of
 from scheduler_core.state.pod_info import PodInfo
 
 NO_VICTIMS = "No preemption victims found for incoming pod"
 PROTECTED = "node(s) have victims that a quota or a gang protects"
 
 
-@dataclass(slots=True)
-class Option:
+class Option(msgspec.Struct, frozen=True, gc=False):
     """A node that would do, and the price."""
 
     row: int
-    victims: list[PodInfo]
-    """The most important first."""
+    victims: Ints
+    """Their slots, the most important first."""
     violations: int
-    broken: dict[str, tuple[str, ...]]
-    """The budgets that each victim's eviction would violate."""
+    broken: tuple[tuple[str, ...], ...]
+    """For each victim, the budgets that its eviction would violate."""
 
 
 class Search:
@@ -41,6 +40,8 @@ class Search:
         """Why the other nodes that were tried would not do."""
         self.needless: list[str] = []
         """Nodes on which the pod fits with no eviction at all: an extender had refused them."""
+        self.overdrawn: dict[int, tuple[str, ...]] = {}
+        """For extenders, which may choose other victims: the budgets they would break, by slot."""
 
     def try_nodes(self, rows: list[int]) -> list[Option]:
         """Take every lower-priority pod off these nodes, then put back all that can stay."""
@@ -78,19 +79,19 @@ class Search:
         # Those whom a budget protects get the first chance to stay.
         queue = np.argsort(2 * pods.rows + ~overdrafts.any, kind="stable")
         places = np.sort(queue[self._in_the_way(trial, pods.part(queue))])
-        options: dict[int, Option] = {}
-        for (info, row), broken in zip(pods.part(places), overdrafts.of(places), strict=True):
-            option = options.get(row) or options.setdefault(row, Option(row, [], 0, {}))
-            option.victims.append(info)
-            if broken:
-                option.violations += 1
-                option.broken[info.key] = broken
-        if self._filtering.extenders:  # They may choose other victims.
-            places = np.flatnonzero(overdrafts.any)
-            for (info, row), broken in zip(pods.part(places), overdrafts.of(places), strict=True):
-                if row in options:
-                    options[row].broken[info.key] = broken
-        return options
+        victims, broken = pods.part(places), tuple(overdrafts.of(places))
+        if self._filtering.extenders:
+            over = np.flatnonzero(overdrafts.any)
+            self.overdrawn.update(zip(pods.slots[over].tolist(), overdrafts.of(over), strict=True))
+        sizes = victims.size()
+        violations = np.bincount(
+            victims.rows[overdrafts.any[places]], minlength=len(sizes)
+        ).tolist()
+        ends = np.cumsum(sizes[sizes > 0]).tolist()
+        return {
+            row: Option(row, victims.slots[start:end], violations[row], broken[start:end])
+            for row, start, end in zip(rows_of(sizes > 0), [0, *ends], ends, strict=False)
+        }
 
     def _in_the_way(self, trial: Trial, queue: PlacedBatch) -> Mask:
         """Put the pods back in turns, one on each node, and tell those that cannot stay."""
@@ -109,11 +110,12 @@ class Search:
 
     def _trimmed(self, option: Option) -> Option | None:
         """Pods that must go along with one victim can leave room enough to spare another."""
-        chosen, completed = option.victims, self.rules.completed
+        victims = self._cycle.pods.table.at(option.victims)
+        chosen, completed = victims, self.rules.completed
         everyone, allowed = completed(chosen)
         if len(self._on(option.row, everyone)) == len(chosen):
             return option if allowed else None
-        for victim in option.victims:
+        for victim in victims:
             spared = {info.key for info in completed([victim])[0]}
             rest = [info for info in chosen if info.key not in spared]
             fewer, verdict = completed(rest)
@@ -131,15 +133,18 @@ class Search:
         return bool(fits[row])
 
     def _option(self, row: int, victims: list[PodInfo]) -> Option:
-        victims = by_importance(victims, self._cycle.now)
-        broken = self._budgets.violated_by(victims)
-        return Option(row, victims, len(broken), broken)
+        slots = self._cycle.pods.table.slots_of(victims)
+        together = np.zeros_like(slots)
+        slots = by_importance(self._cycle, slots, together)
+        broken = self._budgets.spend(slots, together).of(np.arange(len(slots)))
+        self.overdrawn.update(zip(slots.tolist(), broken, strict=True))
+        return Option(row, slots, sum(map(bool, broken)), tuple(broken))
 
     def completed(self, option: Option) -> Option | None:
         """With the pods that must go along with its victims."""
         if not self.rules.plugins:
             return option
-        victims, allowed = self.rules.completed(option.victims)
+        victims, allowed = self.rules.completed(self._cycle.pods.table.at(option.victims))
         if not allowed or len(victims) == len(option.victims):
             return option if allowed else None
         return self._option(option.row, victims)

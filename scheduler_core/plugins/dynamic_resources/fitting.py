@@ -2,10 +2,11 @@
 
 import math
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -40,8 +41,12 @@ class _Layout(NamedTuple):
     """A node's devices, sorted into kinds whose members are all the same to one demand."""
 
     kinds: Hashable
-    members: list[int]
-    """For each kind, a bit for each place on the shelf."""
+    families: list[list[int]]
+    """For each kind, a bit for each place on the shelf. Kinds of one family can trade places."""
+
+    def with_taken(self, taken: int) -> Hashable:
+        counts = [sorted([(taken & bits).bit_count() for bits in each]) for each in self.families]
+        return self.kinds, *chain.from_iterable(counts)
 
 
 @dataclass
@@ -106,9 +111,7 @@ class Fitting:
                 known.layouts[key] = self._layout(group)
             if key not in known.layouts:
                 return (_TIMEOUT,)
-            kinds, members = known.layouts[key]
-            counts = [(group.taken & bits).bit_count() for bits in members]
-            key = (kinds, *counts)
+            key = known.layouts[key].with_taken(group.taken)
             if key not in known.findings and key not in self._timed_out:
                 matches = self._hurried(group.row)
                 fits = allocate(self._demand, matches) is not None
@@ -131,16 +134,22 @@ class Fitting:
             or any(wish.amount is None and wish.constraints for wish in wishes)
             or any(any(errors.values()) for errors in selected)
         ):
-            return _Layout(group.layout, [1 << at for at in range(len(slots))])
+            return _Layout(group.layout, [[1 << at] for at in range(len(slots))])
         patterns = [pattern(attribute, pools) for attribute in self._matched]
-        members: dict[Hashable, int] = defaultdict(int)
+        members: dict[tuple[Hashable, tuple[int, ...]], int] = defaultdict(int)
         for at in sorted({at for each in selected for at in each}):
-            kind = (*[at in each for each in selected], *[values[at] for values in patterns])
-            members[kind] |= 1 << at
-        kinds = [(kind, bits.bit_count()) for kind, bits in members.items()]
+            wanted_by = tuple([at in each for each in selected])
+            members[wanted_by, tuple([values[at] for values in patterns])] |= 1 << at
+        holders = Counter(pair for _, values in members for pair in enumerate(values))
+        families: dict[Hashable, list[int]] = defaultdict(list)
+        for (wanted_by, values), bits in members.items():
+            # A value that no other kind has is as good as any other such. 0 is no value at all.
+            shared = [-1 if v and holders[n, v] == 1 else v for n, v in enumerate(values)]
+            families[wanted_by, *shared, bits.bit_count()].append(bits)
+        kinds = [(family, len(each)) for family, each in families.items()]
         lacks = [lack_of(w, matches) for w, each in zip(wishes, selected, strict=True) if not each]
         # As text, which unlike a tuple remembers its hash.
-        return _Layout(repr((kinds, lacks)), list(members.values()))
+        return _Layout(repr((kinds, lacks)), list(families.values()))
 
     def _hurried(self, row: int) -> Matches:
         seconds = min(self._timeout_seconds, HURRIED_SECONDS if self._timed_out else math.inf)
