@@ -171,8 +171,8 @@ class Engine:
             decision.scored = rows
             decision.scores = run_scores(cycle, attempt.profile, found, rows)
             decision.scores += extender_scores(filtering, rows, self.config.parallelism)
-            tied = rows[decision.totals == decision.totals.max()]
-            decision.node = cycle.nodes.names[tied[cycle.draw(len(tied))]]
+            (tied,) = (decision.totals == decision.totals.max()).nonzero()
+            decision.node = cycle.nodes.names[rows[tied[cycle.draw(len(tied))]]]
             decision.picked_by = "score"
             cycle.lap("Score")
 

@@ -42,12 +42,17 @@ def _column(plugin: Score, cycle: Cycle, data: Any, nodes: Mask, rows: Ints) -> 
     expect("Score", plugin.name, scores, Scores)
     if np.shape(scores.values) != nodes.shape:
         raise TypeError("scores need one element a node")
-    values = plugin.normalize(cycle, scores.values[rows])
+    values = plugin.normalize(cycle, _picked(scores.values, nodes, rows))
     if values.shape != rows.shape or values.dtype.kind not in "iu":
         raise TypeError("normalised scores must be whole numbers, one for each feasible node")
     values = values.astype(np.int64, copy=False)
     # Seen as unsigned, a negative score is huge, so one comparison checks both ends.
-    if values.view(np.uint64).max() > MAX_SCORE:
+    if np.maximum.reduce(values.view(np.uint64)) > MAX_SCORE:
         raise ValueError(f"scores run from {values.min()} to {values.max()}, not within 0 to 100")
     detail = partial(in_words, scores.detail) if scores.detail else None
     return ScoreColumn(plugin.name, 1, values, plugin.purpose, detail)
+
+
+def _picked(values: Ints, nodes: Mask, rows: Ints) -> Ints:
+    """A new array, which the plugin may normalise in place."""
+    return values.copy() if len(rows) == len(nodes) else values[rows]

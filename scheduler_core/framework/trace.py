@@ -73,12 +73,10 @@ _SAME_IN_BOTH = [
 
 
 def encode_trace(decision: Decision) -> bytes:
-    scored = np.zeros(len(decision.nodes), dtype=bool)
-    scored[decision.scored] = True
     trace = _Trace(
         node_count=len(decision.nodes),
         feasible=_pack(decision.feasible),
-        scored=_pack(scored),
+        scored=_pack(_scored(decision)),
         blockers=[
             _Blocker(b.plugin, b.stage, b.cause, [str(fact) for fact in b.facts], _pack(b.nodes))
             for b in decision.blockers
@@ -125,6 +123,14 @@ def decode_trace(data: bytes, nodes: tuple[str, ...]) -> Decision:
     )
 
 
+def _scored(decision: Decision) -> Mask:
+    if len(decision.scored) == np.count_nonzero(decision.feasible):
+        return decision.feasible
+    scored = np.zeros(len(decision.nodes), dtype=bool)
+    scored[decision.scored] = True
+    return scored
+
+
 def _pack(mask: Mask) -> bytes:
     return np.packbits(mask).tobytes()
 
@@ -134,11 +140,11 @@ def _unpack(packed: bytes, count: int) -> Mask:
 
 
 def _pack_column(column: ScoreColumn) -> _Column:
-    low, high = column.values.min(), column.values.max()
-    # Only an extender's scores can leave the range of a byte.
-    dtype = "u1" if low >= 0 and high <= 255 else "<i8"
-    values = column.values[:1] if low == high else column.values
-    packed = values.astype(dtype).tobytes()
+    # Only an extender's scores can leave the range of a byte. A negative one has high bits too.
+    dtype = "u1" if 0 <= np.bitwise_or.reduce(column.values) <= 255 else "<i8"
+    values = column.values.astype(dtype)
+    packed, first = values.tobytes(), values[:1].tobytes()
+    packed = first if packed == first * len(values) else packed
     return _Column(column.plugin, column.weight, column.purpose, dtype, packed)
 
 

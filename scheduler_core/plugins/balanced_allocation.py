@@ -39,11 +39,15 @@ class NodeResourcesBalancedAllocation(PreScore, Score):
     def score(self, cycle: Cycle, data: list[str], nodes: Mask) -> Scores:
         pods, present, fractions = cycle.scored_pods, [], []
         for resource in data:
-            allocatable = cycle.nodes.allocatable(resource)
+            whole = cycle.nodes.divisor(resource)
             used = pods.requested(resource) + cycle.info.requests.get(resource, 0)
-            present.append(allocatable > 0)
-            fractions.append(np.minimum(used, allocatable) / np.maximum(allocatable, 1))
-        values = ((1 - _deviation(fractions, present)) * MAX_SCORE).astype(np.int64)
+            np.minimum(used, cycle.nodes.allocatable(resource), out=used)
+            present.append(whole.present)
+            fractions.append(used / whole.floats)
+        evenness = _deviation(fractions, present)
+        np.subtract(1, evenness, out=evenness)
+        evenness *= MAX_SCORE
+        values = evenness.astype(np.int64)
 
         def detail(row: int) -> str:
             shares = [
@@ -63,8 +67,11 @@ def _deviation(fractions: list[Floats], present: list[Mask]) -> Floats:
     sums run in the configured order.
     """
     if len(fractions) == 2:
-        both = present[0] & present[1]
-        return np.where(both, np.abs(fractions[0] - fractions[1]) / 2, 0).astype(np.float64)
+        half_gap = fractions[0] - fractions[1]
+        np.abs(half_gap, out=half_gap)
+        half_gap *= 0.5
+        half_gap[~(present[0] & present[1])] = 0
+        return half_gap
     shares, has = np.array(fractions), np.array(present)
     count = has.sum(axis=0)
     mean = sum(shares) / np.maximum(count, 1)

@@ -41,6 +41,14 @@ class Topology:
         sums = np.bincount(self.codes, weights=per_node, minlength=len(self.domains) + 1)
         return sums.astype(np.int64)
 
+    def spanned(self, nodes: Mask) -> Mask:
+        """By code, whether a domain has any of these nodes."""
+        return self._inhabited.copy() if nodes.all() else self.totals(nodes) > 0
+
+    @cached_property
+    def _inhabited(self) -> Mask:
+        return np.bincount(self.codes, minlength=len(self.domains) + 1) > 0
+
     def share(self, per_node: Ints) -> Ints:
         """For each node, the sum over its domain; 0 if it has none."""
         if self._one_node_each:

@@ -19,7 +19,7 @@ from scheduler_core.model.node import (
     is_tolerated,
 )
 from scheduler_core.model.quantity import to_amount
-from scheduler_core.state.arrays import Ints, Mask, frozen
+from scheduler_core.state.arrays import Floats, Ints, Mask, frozen
 from scheduler_core.state.containers import Memo
 from scheduler_core.state.labels import LabelColumns
 
@@ -31,6 +31,16 @@ class Untolerated(NamedTuple):
     soft: list[tuple[Taint, Mask]]
     barred: Mask
     soft_count: Ints
+
+
+class Divisor(NamedTuple):
+    """One resource's allocatable amounts, ready for working out shares of them."""
+
+    present: Mask
+    everywhere: bool
+    ints: Ints
+    """1 where a node has none."""
+    floats: Floats
 
 
 class ImagePresence(NamedTuple):
@@ -67,6 +77,14 @@ class NodeTable:
     def allocatable(self, resource: str) -> Ints:
         return self._allocatable.get(resource, self.zeros)
 
+    def divisor(self, resource: str) -> Divisor:
+        def compute() -> Divisor:
+            amounts = self.allocatable(resource)
+            present, ints = frozen(amounts > 0), frozen(np.maximum(amounts, 1))
+            return Divisor(present, bool(present.all()), ints, frozen(ints.astype(np.float64)))
+
+        return self._divisors.get(resource, compute)
+
     @property
     def resources(self) -> list[str]:
         return sorted(self._allocatable)
@@ -95,7 +113,7 @@ class NodeTable:
         if old.spec != node.spec:
             stale += ["cordoned", "_taints", "_by_tolerations"]
         if old.status.allocatable != node.status.allocatable:
-            stale += ["_allocatable"]
+            stale += ["_allocatable", "_divisors"]
         if old.status.images != node.status.images:
             stale += ["images"]
         twin = object.__new__(NodeTable)
@@ -141,6 +159,10 @@ class NodeTable:
             for resource, quantity in node.status.allocatable.items():
                 columns[resource][row] = to_amount(resource, quantity.milli)
         return {resource: frozen(column) for resource, column in columns.items()}
+
+    @cached_property
+    def _divisors(self) -> Memo:
+        return Memo(64)
 
     @cached_property
     def _taints(self) -> list[tuple[Taint, Mask]]:

@@ -48,29 +48,36 @@ class Scorer:
 
     def score(self, cycle: Cycle, requests: Amounts) -> Scores:
         pods, parts = cycle.scored_pods, []
-        weighted = total_weight = cycle.nodes.zeros
+        weighted: Ints | None = None
+        # Dividing by one number is far quicker than by a column, and usually the same thing.
+        total_weight: Ints | int = 0
         for resource, weight in self._weights:
             if not counts_for(resource, requests):
                 continue
-            allocatable = cycle.nodes.allocatable(resource)
+            allocatable, whole = cycle.nodes.allocatable(resource), cycle.nodes.divisor(resource)
             used = pods.score_requested(resource) + requests.get(resource, 0)
-            score = self._rate(np.minimum(used, allocatable), allocatable)
+            score = self._rate(used, allocatable, whole.ints)
             # A resource that the node lacks, or that the curve rates 0, is left out of the mean.
-            counted = allocatable > 0
+            counted, everywhere = whole.present, whole.everywhere
             if self._curve is not None:
-                counted &= score > 0
+                counted, everywhere = counted & (score > 0), False
                 score = score * counted
-            weighted = weighted + (score if weight == 1 else score * weight)
-            total_weight = total_weight + counted * weight
+            part = score if weight == 1 else score * weight
+            weighted = part if weighted is None else weighted + part
+            total_weight = total_weight + (weight if everywhere else counted * weight)
             parts.append(ResourceScore(resource, weight, used, allocatable, score, counted))
+        weighted = cycle.nodes.zeros if weighted is None else weighted
         divisor = np.maximum(total_weight, 1)
         if self._curve is not None:
             weighted, divisor = 2 * weighted + divisor, 2 * divisor  # Rounds instead of truncating.
         return Scores(weighted // divisor, lambda row: score_inputs(cycle, parts, row))
 
-    def _rate(self, used: Ints, allocatable: Ints) -> Ints:
-        share = allocatable - used if self._least else used
-        percent = share * MAX_SCORE // np.maximum(allocatable, 1)
+    def _rate(self, used: Ints, allocatable: Ints, divisor: Ints) -> Ints:
+        percent: Ints = np.minimum(used, allocatable)
+        if self._least:
+            np.subtract(allocatable, percent, out=percent)
+        percent *= MAX_SCORE
+        percent //= divisor
         return percent if self._curve is None else self._curve[percent]
 
 

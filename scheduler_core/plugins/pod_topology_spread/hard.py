@@ -51,7 +51,7 @@ def balances(cycle: Cycle, constraints: list[Constraint]) -> list[Balance]:
         included, topology = labelled & constraint.included(cycle), constraint.topology
         selector = constraint.selector
         joins = selector is not None and matches(selector, cycle.pod.metadata.labels)
-        domains = np.flatnonzero(topology.totals(included))
+        domains = np.flatnonzero(topology.spanned(included))
         totals = topology.totals(constraint.counts(cycle) * included)
         found.append(Balance(constraint, included, domains, totals, int(joins)))
     return found

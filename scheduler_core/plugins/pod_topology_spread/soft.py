@@ -29,10 +29,14 @@ def crowding(cycle: Cycle, preferences: Preferences, nodes: Mask) -> Scores:
     counts = []
     for constraint in constraints:
         count, domains = _count(cycle, constraint, usable, scored)
-        penalty = count * math.log(domains + 2) + (constraint.spec.max_skew - 1)
-        raw += penalty * constraint.topology.labelled
+        penalty = count * math.log(domains + 2)
+        penalty += constraint.spec.max_skew - 1
+        penalty[~constraint.topology.labelled] = 0
+        raw += penalty
         counts.append(count)
-    values = np.where(usable, (raw + 0.5).astype(np.int64), _LEFT_OUT)
+    raw += 0.5
+    values = raw.astype(np.int64)
+    values[~usable] = _LEFT_OUT
 
     def detail(row: int) -> str:
         lacking = [c.spec.topology_key for c in constraints if not c.topology.labelled[row]]
@@ -60,12 +64,15 @@ def crowding(cycle: Cycle, preferences: Preferences, nodes: Mask) -> Scores:
 
 
 def normalized(raw: Ints) -> Ints:
-    counted = raw != _LEFT_OUT
+    left_out = raw == _LEFT_OUT
     highest = int(raw.max())
     if highest <= 0:
-        return np.where(counted, MAX_SCORE, 0)
-    lowest = int(raw[counted].min())
-    scores: Ints = MAX_SCORE * (highest + lowest - raw) // highest * counted
+        return np.where(left_out, 0, MAX_SCORE)
+    lowest = int((raw[~left_out] if left_out.any() else raw).min())
+    scores: Ints = highest + lowest - raw
+    scores *= MAX_SCORE
+    scores //= highest
+    scores[left_out] = 0
     return scores
 
 
@@ -76,7 +83,7 @@ def _count(cycle: Cycle, constraint: Constraint, usable: Mask, scored: Mask) -> 
         return count, int(np.count_nonzero(scored))
     topology = constraint.topology
     totals = topology.totals(constraint.counts(cycle) * (usable & constraint.included(cycle)))
-    spanned = topology.totals(scored)
+    spanned = topology.spanned(scored)
     if (blank := topology.code_of.get("")) is not None:
         # An empty value and a missing label are one domain here.
         for column in (totals, spanned):
