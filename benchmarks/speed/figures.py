@@ -1,7 +1,9 @@
 """What a part of the benchmark is given, and what it answers with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+from benchmarks.speed.workloads import WORKLOADS
 
 
 @dataclass(frozen=True)
@@ -10,6 +12,7 @@ class Setup:
     """For generated input, which the parts share, and which `--keep` lets a later run reuse."""
     nodes: int = 5_000
     """Everything else is in proportion, so that a small run goes through the same code."""
+    workloads: tuple[str, ...] = WORKLOADS
 
     def scaled(self, at_full_size: int) -> int:
         return max(1, at_full_size * self.nodes // 5_000)
@@ -22,6 +25,9 @@ class Figure:
     unit: str
     at_most: float | None = None
     at_least: float | None = None
+
+    def about(self, subject: str) -> "Figure":
+        return replace(self, name=f"{subject}: {self.name}")
 
     @property
     def missed(self) -> bool:
