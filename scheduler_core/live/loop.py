@@ -22,6 +22,7 @@ from scheduler_core.live.observer import Observer
 from scheduler_core.live.permission import Permission
 from scheduler_core.live.records import Record, Sink
 from scheduler_core.live.status import Phase, Status, queue_of
+from scheduler_core.model.collector import heap_set_aside
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.state import ClusterState, Delete, Put
@@ -95,6 +96,7 @@ class Loop:
             cleanup.callback(executor.shutdown, wait=False, cancel_futures=True)
             self._begin(snapshot, executor)
             del snapshot  # It would keep every object's first version alive.
+            cleanup.enter_context(heap_set_aside())
             self._turn()
             self._scheduler.finish()
             if self._observer:
