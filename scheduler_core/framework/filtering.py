@@ -131,7 +131,7 @@ class Filtering:
                 blocker.plugin = plugin.name
                 if plugin.costly:
                     blocker.nodes = blocker.nodes & nodes
-            return [blocker for blocker in found if blocker.nodes.any()]
+            return [blocker for blocker in found if np.count_nonzero(blocker.nodes)]
 
         return call("Filter", plugin.name, answer)
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -35,29 +35,25 @@ class _Move:
     sign: int
     known: dict[int, dict[str, PodInfo]] = field(default_factory=dict)
 
-    @cached_property
-    def by_row(self) -> dict[int, list[PodInfo]]:
-        by_row = defaultdict(list)
-        for info, row in self.batch:
-            by_row[row].append(info)
-        return by_row
-
-    def pods_on(self, cycle: Cycle, row: int) -> dict[str, PodInfo]:
-        """Only when asked for, since few nodes are near enough to a limit for it to matter."""
-        moves: list[_Move] = []
+    def pods_on(self, cycle: Cycle, rows: list[int]) -> dict[int, dict[str, PodInfo]]:
+        """Only for the rows asked for, since few nodes are near enough to a limit to matter."""
+        missing: list[tuple[_Move, list[int]]] = []
         move: _Move | None = self
-        while move and row not in move.known:
-            moves.append(move)
+        while move and (rows := [row for row in rows if row not in move.known]):
+            missing.append((move, rows))
             move = move.before
-        pods = dict(move.known[row]) if move else {i.key: i for i in cycle.pods.on(row) if i.marks}
-        for move in reversed(moves):
-            for info in move.by_row.get(row, ()):
-                if move.sign > 0:
-                    pods[info.key] = info
+        for move, rows in reversed(missing):
+            for row in rows:
+                if move.before:
+                    move.known[row] = move.before.known[row].copy()
                 else:
-                    pods.pop(info.key, None)
-        self.known[row] = pods
-        return pods
+                    move.known[row] = {i.key: i for i in cycle.pods.on(row) if i.marks}
+            for info, row in move.batch.part(cycle.nodes.mask(rows)[move.batch.rows]):
+                if move.sign > 0:
+                    move.known[row][info.key] = info
+                else:
+                    move.known[row].pop(info.key, None)
+        return self.known
 
 
 @dataclass(frozen=True)
@@ -161,14 +157,17 @@ def _over_limit(
     most = np.array([each.total for each in holdings]) + demand.strangers[near] + len(wanted)
     places = np.flatnonzero(most > limit[near])
     rows, reader = near[places], Reader(state.objects)
-    columns = (each.tolist() for each in (places, rows, limit[rows], demand.moved[rows]))
-    for place, row, allowed, moved in zip(*columns, strict=True):
+    last = demand.last_move
+    moved = last.pods_on(cycle, rows[demand.moved[rows] > 0].tolist()) if last else {}
+    for place, row, allowed in zip(
+        places.tolist(), rows.tolist(), limit[rows].tolist(), strict=True
+    ):
         by_pod, in_use, attached, total, _ = holdings[place]
-        if moved and demand.last_move:
+        if row in moved:
             in_use = frozenset().union(
                 *[
                     by_pod[key] if key in by_pod else register.handles(reader, info)
-                    for key, info in demand.last_move.pods_on(cycle, row).items()
+                    for key, info in moved[row].items()
                 ]
             )
             total = len(in_use | attached)

@@ -25,7 +25,7 @@ def rows_of(mask: Mask) -> list[int]:
 
 def spans(starts: Ints, lengths: Ints) -> Ints:
     """The ranges of these starts and lengths, one after another."""
-    offsets = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    offsets: Ints = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
     return offsets + np.arange(len(offsets))
 
 

@@ -72,14 +72,18 @@ class DefaultPreemption(PostFilter):
 def _find_options(cycle: Cycle, search: Search, rows: list[int], enough: int) -> list[Option]:
     """An explanation tries every node. Otherwise the search stops early, as kube-scheduler's."""
     if cycle.thorough or len(rows) <= enough:
-        return search.try_nodes(rows)
+        return search.options(search.promising(rows))
     start = cycle.draw(len(rows))
     rows = rows[start:] + rows[:start]
     options: list[Option] = []
     step = enough
     while rows and not (len(options) >= enough and any(not o.violations for o in options)):
-        options += search.try_nodes(rows[:step])
-        rows, step = rows[step:], 2 * step
+        # Choosing victims takes as long on a few nodes as on many, so it waits until it could do.
+        promising: list[int] = []
+        while rows and (not promising or len(options) + len(promising) < enough):
+            promising += search.promising(rows[:step])
+            rows, step = rows[step:], 2 * step
+        options += search.options(promising)
     return options
 
 

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from functools import cached_property
+from itertools import compress
 
 import msgspec
 import numpy as np
 
 from scheduler_core.framework.cycle import PlacedBatch
-from scheduler_core.framework.filtering import Filtering, Trial
+from scheduler_core.framework.filtering import Filtering
 from scheduler_core.framework.message import count_reasons
 from scheduler_core.plugins.default_preemption.budgets import Budgets
 from scheduler_core.plugins.default_preemption.lineup import by_importance, lined_up
@@ -35,6 +36,7 @@ class Search:
         self._filtering = filtering
         self._cycle = filtering.cycle
         self._nobody = PlacedBatch(self._cycle.pods, np.zeros(0, dtype=np.intp))
+        self._evictable = np.zeros(len(self._cycle.pods.table.infos), dtype=bool)
         self.rules = Rules(filtering)
         self.reasons: Counter[str] = Counter()
         """Why the other nodes that were tried would not do."""
@@ -43,21 +45,25 @@ class Search:
         self.overdrawn: dict[int, tuple[str, ...]] = {}
         """For extenders, which may choose other victims: the budgets they would break, by slot."""
 
-    def try_nodes(self, rows: list[int]) -> list[Option]:
-        """Take every lower-priority pod off these nodes, then put back all that can stay."""
+    def promising(self, rows: list[int]) -> list[int]:
+        """Those of these nodes on which the pod fits with every possible victim gone."""
         filtering, cycle = self._filtering, self._cycle
         lower = self._nobody.of(self.rules.possible_victims(cycle.nodes.mask(rows)))
         tried = lower.size() > 0
         self.reasons[NO_VICTIMS] += len(rows) - int(np.count_nonzero(tried))
         if not tried.any():
             return []
-        trial = filtering.removing(cycle.data, lower)
-        blockers, fits = filtering.check(trial, tried)
+        blockers, fits = filtering.check(filtering.removing(cycle.data, lower), tried)
         self.reasons.update(count_reasons(blockers, tried))
-        if not fits.any():
+        self._evictable[lower.slots] = True
+        return list(compress(rows, fits[rows].tolist()))
+
+    def options(self, rows: list[int]) -> list[Option]:
+        """Take every possible victim off these promising nodes, then put back all that can stay."""
+        if not rows:
             return []
-        options = self._options(trial, lower, fits)
-        self.needless += [cycle.nodes.names[row] for row in rows_of(fits) if row not in options]
+        options = self._options(self._cycle.nodes.mask(rows))
+        self.needless += [self._cycle.nodes.names[r] for r in sorted(rows) if r not in options]
         found = [options[row] for row in rows if row in options]
         if not self.rules.plugins:
             return found
@@ -69,16 +75,13 @@ class Search:
     def _budgets(self) -> Budgets:
         return Budgets(self._cycle.state)
 
-    def _options(self, trial: Trial, gone: PlacedBatch, nodes: Mask) -> dict[int, Option]:
-        """For nodes on which the pod fits in a trial without the pods that are `gone`."""
-        table, slots = self._cycle.pods.table, lined_up(self._cycle, nodes)
-        is_gone = np.zeros(len(table.infos), dtype=bool)
-        is_gone[gone.slots] = True
-        pods = gone.of(slots[is_gone[slots]])
+    def _options(self, nodes: Mask) -> dict[int, Option]:
+        slots = lined_up(self._cycle, nodes)
+        pods = self._nobody.of(slots[self._evictable[slots]])
         overdrafts = self._budgets.spend(pods.slots, pods.rows)
         # Those whom a budget protects get the first chance to stay.
         queue = np.argsort(2 * pods.rows + ~overdrafts.any, kind="stable")
-        places = np.sort(queue[self._in_the_way(trial, pods.part(queue))])
+        places = np.sort(queue[self._in_the_way(pods.part(queue))])
         victims, broken = pods.part(places), tuple(overdrafts.of(places))
         if self._filtering.extenders:
             over = np.flatnonzero(overdrafts.any)
@@ -93,11 +96,12 @@ class Search:
             for row, start, end in zip(rows_of(sizes > 0), [0, *ends], ends, strict=False)
         }
 
-    def _in_the_way(self, trial: Trial, queue: PlacedBatch) -> Mask:
-        """Put the pods back in turns, one on each node, and tell those that cannot stay."""
+    def _in_the_way(self, queue: PlacedBatch) -> Mask:
+        """Put the pods back in turns, one on each node. Returns those that cannot stay."""
         filtering, firsts = self._filtering, np.flatnonzero(places_in_runs(queue.rows) == 0)
         lengths = np.diff(firsts, append=len(queue.rows))
         in_the_way = np.zeros(len(queue.rows), dtype=bool)
+        trial = filtering.removing(self._cycle.data, queue)
         for turn in range(lengths.max()):
             places = firsts[lengths > turn] + turn
             returning = queue.part(places)

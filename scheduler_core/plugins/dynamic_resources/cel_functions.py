@@ -11,10 +11,10 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
-from cel import OptionalValue, stdlib
 from semver import Version
 
 from scheduler_core.model.quantity import exact_value
+from scheduler_core.plugins.dynamic_resources.cel_library import OptionalValue, stdlib
 
 # Far beyond what looking at a device's 32 attributes takes, and yet a fraction of a second.
 MAX_COST = 100_000

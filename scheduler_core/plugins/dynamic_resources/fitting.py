@@ -68,9 +68,8 @@ class Fitting:
         self._matched = sorted({each.attribute for each in constraints_of(demand)})
         self._stock = Stock(cycle.state, reads_of(demand), self._matched)
         self._known = self._stock.answers.get(demand, _Known)
-        if len(self._known.layouts) + len(self._known.findings) > _ANSWERS_PER_NODE * len(
-            cycle.nodes
-        ):
+        answers = len(self._known.layouts) + len(self._known.findings)
+        if answers > _ANSWERS_PER_NODE * len(cycle.nodes):
             self._known.layouts.clear()
             self._known.findings.clear()
         self._timed_out: set[Hashable] = set()
@@ -79,7 +78,7 @@ class Fitting:
         """Raises AllocationError."""
         rows = np.flatnonzero(nodes)
         groups, places = self._stock.groups(rows)
-        members: dict[Finding, Mask] = defaultdict(partial(np.zeros, len(groups), dtype=bool))
+        members: dict[Finding, Mask] = defaultdict(lambda: np.zeros(len(groups), dtype=bool))
         alike: dict[Findings, list[int]] = defaultdict(list)
         for place, group in enumerate(groups):
             alike[self._findings(group)].append(place)
@@ -136,7 +135,7 @@ class Fitting:
         ):
             return _Layout(group.layout, [[1 << at] for at in range(len(slots))])
         patterns = [pattern(attribute, pools) for attribute in self._matched]
-        members: dict[tuple[Hashable, tuple[int, ...]], int] = defaultdict(int)
+        members: dict[tuple[tuple[bool, ...], tuple[int, ...]], int] = defaultdict(int)
         for at in sorted({at for each in selected for at in each}):
             wanted_by = tuple([at in each for each in selected])
             members[wanted_by, tuple([values[at] for values in patterns])] |= 1 << at

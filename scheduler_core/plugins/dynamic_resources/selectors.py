@@ -76,8 +76,7 @@ def evaluate(expression: str, look: Look) -> bool | Failure:
 @lru_cache(maxsize=1024)
 def _compile(expression: str) -> _Compiled:
     # Importing the library takes longer than explaining most pods does.
-    import cel
-
+    from scheduler_core.plugins.dynamic_resources import cel_library as cel
     from scheduler_core.plugins.dynamic_resources.cel_functions import FUNCTIONS
 
     try:
@@ -96,8 +95,7 @@ def _compile(expression: str) -> _Compiled:
 
 @lru_cache(maxsize=65536)
 def _evaluate(expression: str, look: Look) -> bool | Failure:
-    import cel
-
+    from scheduler_core.plugins.dynamic_resources import cel_library as cel
     from scheduler_core.plugins.dynamic_resources.cel_functions import FUNCTIONS, Meter
 
     program, _, functions = _compile(expression)

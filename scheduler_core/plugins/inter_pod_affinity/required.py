@@ -57,8 +57,12 @@ def rules_for(cycle: Cycle) -> Rules | None:
 
 
 def recounted(cycle: Cycle, rules: Rules, batch: PodBatch, sign: int) -> Rules:
-    brought = [term for term in batch.new_terms if term.anti and not term.weight]
-    objecting = distinct([*rules.objecting, *(term for term in brought if is_about(cycle, term))])
+    # Preemption adds the same nominated pods again for each pod that it puts back.
+    objects: dict[Term, bool] = cycle.data.setdefault("objecting terms", {})
+    for term in batch.new_terms:
+        if term not in objects:
+            objects[term] = term.anti and not term.weight and is_about(cycle, term)
+    objecting = distinct([*rules.objecting, *filter(objects.__getitem__, batch.new_terms)])
     watched: list[PodSelector | Term] = [selector for _, selector in rules.avoided]
     watched += [rules.companions, *objecting] if rules.affinity else objecting
     change = {

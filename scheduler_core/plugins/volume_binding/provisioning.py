@@ -86,6 +86,13 @@ class _Room:
         self._follower = Follower(CSIStorageCapacity, state)
         self._start_over(state)
 
+    def _start_over(self, state: ClusterState) -> None:
+        self._labels = state.nodes.labels
+        self._reports: dict[str, tuple[list[int], int]] = {}
+        self._largest: Ints | None = None
+        for key, report in state.objects.of(CSIStorageCapacity).items():
+            self._note(key, report)
+
     def largest(self, state: ClusterState) -> Ints:
         if self._labels is not state.nodes.labels:
             self._start_over(state)
@@ -100,13 +107,6 @@ class _Room:
                 self._largest, rows, sizes.repeat(np.fromiter(map(len, reached), np.intp))
             )
         return self._largest
-
-    def _start_over(self, state: ClusterState) -> None:
-        self._labels = state.nodes.labels
-        self._reports: dict[str, tuple[list[int], int]] = {}
-        self._largest: Ints | None = None
-        for key, report in state.objects.of(CSIStorageCapacity).items():
-            self._note(key, report)
 
     def _note(self, key: str, report: CSIStorageCapacity | None) -> None:
         if self._reports.pop(key, None):

@@ -103,6 +103,16 @@ class _Supply:
         self._follower = Follower(PersistentVolume, state)
         self._start_over(state)
 
+    def _start_over(self, state: ClusterState) -> None:
+        self._labels = state.nodes.labels
+        self._entries: dict[str, _Entry] = {}
+        self._kinds: dict[tuple[tuple[str, str], tuple[str, ...]], int] = {}
+        self._reaches: dict[NodeSelector | None, int] = {}
+        self._reached: list[Sequence[int]] = []
+        self._offer: Offer | None = None
+        for volume in shelves(state)[self._shelf].values():
+            self._enter(volume)
+
     def offer(self, state: ClusterState) -> Offer:
         for name, _, volume in self._follower.changes(state):
             if (entry := self._entries.pop(name, None)) and self._offer:
@@ -118,16 +128,6 @@ class _Supply:
             self._reached += [reachable_rows(state.nodes, reach) for reach in unknown]
             self._offer = Offer(self._entries.values(), list(self._kinds), self._reached)
         return self._offer
-
-    def _start_over(self, state: ClusterState) -> None:
-        self._labels = state.nodes.labels
-        self._entries: dict[str, _Entry] = {}
-        self._kinds: dict[tuple[tuple[str, str], tuple[str, ...]], int] = {}
-        self._reaches: dict[NodeSelector | None, int] = {}
-        self._reached: list[Sequence[int]] = []
-        self._offer: Offer | None = None
-        for volume in shelves(state)[self._shelf].values():
-            self._enter(volume)
 
     def _enter(self, volume: PersistentVolume) -> None:
         spec, name = volume.spec, volume.metadata.name
