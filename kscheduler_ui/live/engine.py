@@ -125,6 +125,7 @@ class ClusterEngine:
                 elect=True,
                 qps=plan.qps,
                 burst=plan.burst,
+                events=True,
                 **plan.timings,
             )
             return link, cluster.revision + 1

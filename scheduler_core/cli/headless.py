@@ -33,6 +33,7 @@ def run(plan: Deployment, engine: Engine, context: str | None, host: str, port: 
             elect=plan.elect,
             qps=plan.qps,
             burst=plan.burst,
+            events=False,  # Only explanations read them.
             **plan.timings,
         )
         loop = Loop(link, engine, live=True)

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import msgspec
 import urllib3
 
-from scheduler_core.cluster.credentials import Credentials, list_contexts
+from scheduler_core.cluster.credentials import Credentials, Login, list_contexts
 from scheduler_core.cluster.pacing import Guard, pause, unguarded
 from scheduler_core.version import __version__
 
@@ -149,9 +149,8 @@ class Connection:
         wait_if_busy: bool = True,
     ) -> bytes:
         """The body of a successful answer. Raises ClusterError, or whatever `guard` does."""
-        headers = {"Accept": accept, "Accept-Encoding": "gzip"}
-        if body:
-            headers["Content-Type"] = content_type
+        headers = {"Accept": accept}
+        headers |= {"Content-Type": content_type} if body else {"Accept-Encoding": "gzip"}
         response = self._open(
             method, path, query, headers, timeout_seconds, guard, wait_if_busy, body=body
         )
@@ -187,15 +186,7 @@ class Connection:
             login = self._credentials.current()
             guard()
             try:
-                response = login.pool.request(
-                    method,
-                    url,
-                    headers=headers | login.headers,
-                    timeout=timeout,
-                    retries=False,
-                    redirect=False,
-                    **options,
-                )
+                response = _send(login, method, url, headers | login.headers, timeout, options)
                 if response.status < 300:
                     return response
                 refusal = _refusal(response)
@@ -215,6 +206,21 @@ def default_namespace(kubeconfig: str | None = None, context: str | None = None)
     """The namespace that kubectl would use without -n. Raises InputError."""
     with Connection(kubeconfig, context) as connection:
         return connection.namespace
+
+
+def _send(
+    login: Login,
+    method: str,
+    url: str,
+    headers: dict[str, str],
+    timeout: urllib3.Timeout,
+    options: dict[str, Any],
+) -> Any:
+    if login.wires and options.get("body"):
+        return login.wires.request(method, url, headers, timeout, options["body"])
+    return login.pool.request(
+        method, url, headers=headers, timeout=timeout, retries=False, redirect=False, **options
+    )
 
 
 def _unreachable(error: urllib3.exceptions.HTTPError) -> UnreachableError:

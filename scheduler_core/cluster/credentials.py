@@ -10,6 +10,7 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from scheduler_core.cluster.wires import Wires, wires_beside
 from scheduler_core.model.errors import InputError
 
 _SERVICE_ACCOUNT_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
@@ -22,6 +23,7 @@ _RENEW_PERIOD_SECONDS = 1.0
 
 class Login(NamedTuple):
     pool: Any
+    wires: Wires | None
     headers: dict[str, str]
     certificate: str | None
 
@@ -77,6 +79,8 @@ class Credentials:
 
     def close(self) -> None:
         self._login.pool.clear()
+        if self._login.wires:
+            self._login.wires.clear()
 
 
 def list_contexts(kubeconfig: str | None = None) -> dict[str, str]:
@@ -109,7 +113,8 @@ def _login(settings: Any, before: Login | None) -> Login:
     headers = {entry["key"]: entry["value"].strip() for entry in entries if entry["value"]}
     if before and before.certificate == settings.cert_file:
         return before._replace(headers=headers)
-    return Login(client.ApiClient(settings).rest_client.pool_manager, headers, settings.cert_file)
+    pool = client.ApiClient(settings).rest_client.pool_manager
+    return Login(pool, wires_beside(pool, str(settings.host)), headers, settings.cert_file)
 
 
 def _load(paths: str, context: str | None) -> tuple[Any, str, str]:

@@ -20,6 +20,8 @@ _CUT_MARK = " ..."
 _NAME_LENGTH = 253
 _INSTANCE_LENGTH = 128
 _CAPACITY = 10_000
+# As many as there are bindings at once, or Events would fall behind for as long as a rush lasts.
+_MOST_SENDERS = 32
 
 
 class Kind(NamedTuple):
@@ -53,7 +55,7 @@ class Events:
         self._controller = controller
         self._client = client
         self._instance = instance
-        self._outbox = Outbox("events", client, _CAPACITY)
+        self._outbox = Outbox("events", client, _CAPACITY, _MOST_SENDERS)
         self._latest: OrderedDict[str, _Series] = OrderedDict()
         self._lock = threading.Lock()
 

@@ -14,6 +14,7 @@ from scheduler_core.cluster.pacing import Backoff
 from scheduler_core.cluster.polling import SAMPLED, Poller
 from scheduler_core.cluster.ports import Health, Update
 from scheduler_core.model.errors import InputError
+from scheduler_core.model.event import Event
 from scheduler_core.model.kinds import WATCHED
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.metrics import Sample
@@ -28,11 +29,19 @@ _STOP_SECONDS = 2.0
 class ClusterFeed:
     """A `ports.Feed`, with a thread for each kind. It is started once."""
 
-    def __init__(self, connection: Connection, sampled: Iterable[type[Sample]] = SAMPLED) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        sampled: Iterable[type[Sample]] = SAMPLED,
+        *,
+        events: bool = True,
+    ) -> None:
+        """To follow `events`, the API server has to decode every Event that anybody writes."""
         self.sampled = set(sampled)
         """Polled from `start` on. Samples come only as updates, and never bear on health."""
         self._connection = connection
-        self._followers = {m: Follower(connection, m, self._reconnect) for m in WATCHED}
+        watched = [model for model in WATCHED if events or model is not Event]
+        self._followers = {m: Follower(connection, m, self._reconnect) for m in watched}
         self._threads: list[threading.Thread] = []
         self._stopped = threading.Event()
         self._greeting = self._obstacle = f"Connecting to {connection.server}."

@@ -20,11 +20,12 @@ def link_to(
     elect: bool = True,
     qps: float = DEFAULT_QPS,
     burst: int = DEFAULT_BURST,
+    events: bool = True,
     **timings: float,
 ) -> Link:
     """Sends nothing yet. `timings` go to LeaseElection."""
     return Link(
-        ClusterFeed(connection),
+        ClusterFeed(connection, events=events),
         LeaseElection(connection, lease_namespace, lease_name, elect=elect, **timings),
         partial(ApiWriter, connection, qps=qps, burst=burst),
     )
