@@ -1,6 +1,7 @@
 import asyncio
 import logging
 from contextlib import suppress
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -10,15 +11,15 @@ from django.http import QueryDict
 
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.stream.access import comes_from_our_page, is_signed_in
-from kscheduler_ui.stream.news import group_of, relay
-from kscheduler_ui.stream.reader import Reader
+from kscheduler_ui.stream.news import group_of, lookups, relay
+from kscheduler_ui.stream.reader import Message, Reader
 
 logger = logging.getLogger(__name__)
 
 SIGNED_OUT = 4401
 _SERVER_ERROR = 4500
 _STATUS_SECONDS = 1
-_COALESCE_SECONDS = 0.1
+_REDRAW_SECONDS = 0.25
 
 
 class DecisionStream(AsyncJsonWebsocketConsumer):
@@ -66,17 +67,26 @@ class DecisionStream(AsyncJsonWebsocketConsumer):
             await self.close(_SERVER_ERROR)
 
     async def _send_while_signed_in(self, reader: Reader) -> None:
-        next_status = 0.0
+        next_status, last = 0.0, reader.start
         while True:
             if monotonic() >= next_status:
-                if not await database_sync_to_async(is_signed_in)(self.scope):
+                if (status := await database_sync_to_async(self._status)(reader)) is None:
                     return
-                await self.send_json(await database_sync_to_async(reader.status)())
+                await self.send_json(status)
                 next_status = monotonic() + _STATUS_SECONDS
             self._news.clear()
-            if batch := await database_sync_to_async(reader.decisions)():
-                await self.send_json(batch)
-            if not reader.behind:
-                await asyncio.sleep(_COALESCE_SECONDS)
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._news.wait(), next_status - monotonic())
+            if reader.form != "status":
+                read = partial(reader.batch_after, last)
+                text, last, more = await lookups.shared((reader.question, last), read)
+                if text:
+                    await self.send(text)
+                if more:
+                    continue
+            if reader.form != "json":
+                # All pages wake together, so that the markup is made once.
+                await asyncio.sleep(_REDRAW_SECONDS - monotonic() % _REDRAW_SECONDS)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._news.wait(), next_status - monotonic())
+
+    def _status(self, reader: Reader) -> Message | None:
+        return reader.status() if is_signed_in(self.scope) else None

@@ -17,12 +17,13 @@ from django.db import Error
 from redis import RedisError
 
 from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.stream.lookups import Lookups
 
 logger = logging.getLogger(__name__)
 
 SHARED_LAYER, SHARED_GROUP = "shared", "news"
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.05
 _RETRY_SECONDS = 1
 _SILENCE_SECONDS = 60
 
@@ -48,6 +49,7 @@ class Relay:
 
     def leave(self, cluster_id: int) -> None:
         self._listeners -= Counter([cluster_id])
+        lookups.forget()
         # Listening costs nothing, so it goes on.
         if self._task and not self._listeners and not settings.DEPLOYED:
             self._task.cancel()
@@ -93,6 +95,7 @@ async def _listen() -> None:
 async def _tell(cluster_id: int) -> None:
     layer = get_channel_layer()
     assert layer is not None
+    lookups.forget()
     await layer.group_send(group_of(cluster_id), {"type": "news"})
 
 
@@ -102,3 +105,4 @@ def _newest(cluster_ids: list[int]) -> set[tuple[int, int]]:
 
 
 relay = Relay()
+lookups = Lookups()

@@ -1,6 +1,7 @@
-"""One socket's place in a cluster's decisions."""
+"""What one socket asks to hear of a cluster."""
 
-from typing import Any
+import json
+from typing import Any, NamedTuple
 
 from django.http import QueryDict
 from django.template.loader import render_to_string
@@ -14,39 +15,42 @@ Message = dict[str, Any]
 _BATCH = 200
 
 
+class Batch(NamedTuple):
+    text: str
+    """The message, or empty if no decision matched."""
+    last: int
+    more: bool = False
+
+
 class Reader:
     """A script gets every decision as JSON. A page gets the newest as markup, or only `status`."""
 
     def __init__(self, cluster: Cluster, query: QueryDict) -> None:
         self._cluster = cluster
         self._query = query
-        self._form = query.get("format", "json")
+        self.form = query.get("format", "json")
+        self.question = cluster.pk, self.form, repr(feed.filters_in(query))
+        """Equal for readers that get the same batches."""
         after = feed.number_in(query, "after")
-        self._last = cluster.last_decision if after is None else min(after, cluster.last_decision)
+        self.start = cluster.last_decision if after is None else min(after, cluster.last_decision)
 
-    def decisions(self) -> Message | None:
-        """The next batch, if there is one."""
-        if self._form == "status":
-            return None
+    def batch_after(self, last: int) -> Batch:
         cluster = self._cluster
         cluster.refresh_from_db(fields=["last_decision"])
-        new = feed.matching(cluster, self._query)
-        new = new.filter(number__gt=self._last, number__lte=cluster.last_decision)
+        if (newest := cluster.last_decision) <= last:
+            return Batch("", newest)
+        new = feed.matching(cluster, self._query).filter(number__gt=last, number__lte=newest)
         body: Message
-        if self._form == "html":
-            rows = list(new.order_by("-number")[: feed.PAGE_SIZE])
-            self._last = cluster.last_decision
+        if self.form == "html":
+            rows, last = list(new.order_by("-number")[: feed.PAGE_SIZE]), newest
             context = {"rows": rows, "slug": cluster.slug}
-            body = {"html": render_to_string("stream/rows.html", context)} if rows else {}
+            body = {"html": render_to_string("stream/rows.html", context)}
         else:
             rows = list(new.order_by("number")[:_BATCH])
-            self._last = rows[-1].number if len(rows) == _BATCH else cluster.last_decision
+            last = rows[-1].number if len(rows) == _BATCH else newest
             body = {"decisions": [feed.to_json(cluster, row) for row in rows]}
-        return {"type": "decisions", "last": self._last, **body} if rows else None
-
-    @property
-    def behind(self) -> bool:
-        return self._form != "status" and self._last < self._cluster.last_decision
+        text = json.dumps({"type": "decisions", "last": last, **body}) if rows else ""
+        return Batch(text, last, more=last < newest)
 
     def status(self) -> Message:
         cluster = Cluster.objects.select_related("following", "engine").get(pk=self._cluster.pk)
@@ -60,7 +64,7 @@ class Reader:
             "revision": cluster.revision,
             "newest": cluster.last_decision,
         }
-        if self._form != "json":
+        if self.form != "json":
             message["changes"] = cluster.revision - cluster.samples
             message["html"] = render_to_string("live/presence.html", {"presence": presence})
         return message
