@@ -8,7 +8,7 @@ import msgspec
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.lenient import reshape, to_quantity
 from scheduler_core.model.meta import KubeObject
-from scheduler_core.model.quantity import Quantity
+from scheduler_core.model.quantity import Quantity, parse_quantity
 from scheduler_core.model.versions import model_of, needs_upgrade, upgrade
 
 T = TypeVar("T")
@@ -58,8 +58,8 @@ def decode_json(raw: Json, model: type[K], api_version: str = "") -> K:
     try:
         if not needs_upgrade(api_version, model.__name__):
             try:
-                return _decoder(model).decode(raw)  # type: ignore[no-any-return]
-            except (msgspec.ValidationError, UnicodeDecodeError):
+                return json_decoder(model).decode(raw)  # type: ignore[no-any-return]
+            except (msgspec.DecodeError, UnicodeDecodeError):
                 pass
         data = msgspec.json.decode(str(raw, "utf-8", "replace"))
     except (msgspec.DecodeError, RecursionError) as error:
@@ -101,11 +101,12 @@ def _title(data: object, model: type[KubeObject]) -> str:
 
 
 @cache
-def _decoder(model: type[KubeObject]) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(model, dec_hook=_custom)
+def json_decoder(target: Any) -> msgspec.json.Decoder[Any]:
+    """It mends nothing, and raises msgspec's own errors."""
+    return msgspec.json.Decoder(target, dec_hook=_custom)
 
 
 def _custom(target: type, value: object) -> Quantity:
     if target is not Quantity:
         raise NotImplementedError(target)
-    return to_quantity(value)
+    return parse_quantity(value) if type(value) is str else to_quantity(value)

@@ -1,7 +1,6 @@
 """Finding the objects in one file's documents: lists, arrays, exports and single manifests."""
 
-import mmap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,16 +15,14 @@ from scheduler_core.model.typos import stray_fields
 from scheduler_core.model.versions import model_of
 from scheduler_core.snapshot import limits, sniffing
 from scheduler_core.snapshot.inventory import Inventory
+from scheduler_core.snapshot.items import ItemDecoder, is_hand_written, is_single, stated_type
+from scheduler_core.snapshot.large import Large, release_pages
 from scheduler_core.snapshot.stored import HEADER_KEY, read_header
+from scheduler_core.snapshot.streaming import streamed_lists
 from scheduler_core.snapshot.text import Content, dump_documents, opened, plain
 
 _OBJECTS_PER_REPORT = 5000
 _NO_KIND = "(no kind)"
-
-
-class _Type(msgspec.Struct, rename="camel", gc=False):
-    api_version: str = ""
-    kind: str = ""
 
 
 class _Place(NamedTuple):
@@ -39,15 +36,17 @@ class _Place(NamedTuple):
     depth: int = 0
 
 
-_TYPE = msgspec.json.Decoder(_Type)
-
-
 class FileReader:
     """Adds the objects of one file to an inventory."""
 
     def __init__(
-        self, inventory: Inventory, name: str, content: Content, report: Callable[[], None]
+        self,
+        inventory: Inventory,
+        name: str,
+        content: Content | Large,
+        report: Callable[[int], None],
     ) -> None:
+        """`report` hears how many objects have been read that the inventory does not have yet."""
         self._inventory = inventory
         self._name = name
         self._content = content
@@ -59,20 +58,29 @@ class FileReader:
 
     def read(self) -> None:
         """Raises InputError."""
-        for document in dump_documents(self._content, self._warn):
+        for document in self._documents():
             self._add(document, _Place())
         if self._strays and self.recognised:
             self._inventory.skipped_kinds[_NO_KIND] += self._strays
             self._warn(f"passed over what has no kind ({self._strays:,} in all)")
+
+    def _documents(self) -> Iterable[Any]:
+        content = self._content
+        if isinstance(content, Large):
+            digest = ItemDecoder(self._inventory.parts, self._report).digest
+            if lists := streamed_lists(content.chunks(), digest):
+                return lists
+            content = self._content = content.whole()
+        return dump_documents(content, self._warn)
 
     def _warn(self, problem: str) -> None:
         self._inventory.warn(f"{self._name}: {problem}.")
 
     def _add(self, document: Any, place: _Place) -> None:
         if isinstance(document, msgspec.Raw):
-            stated = _stated_type(document)
+            stated = stated_type(document)
             kind = stated and (stated.kind or place.kind)
-            if stated and kind and not kind.endswith("List") and kind != "ClusterVersion":
+            if stated and kind and is_single(kind):
                 self._add_object(document, stated.api_version or place.api_version, kind, place)
                 return
             document = opened(document)
@@ -90,7 +98,11 @@ class FileReader:
             raise InputError(f"has lists nested more than {limits.MAX_LIST_DEPTH} deep")
         inherited = (*place[1:-1], place.depth + 1)
         for index, item in enumerate(items):
-            self._add(item, _Place(f"{place.path}[{index}]", *inherited))
+            if isinstance(item, KubeObject):
+                self.recognised = True
+                self._inventory.add(item, self._name, place.stored)
+            else:
+                self._add(item, _Place(f"{place.path}[{index}]", *inherited))
 
     def _add_mapping(self, data: dict[str, Any], place: _Place) -> None:
         api_version, kind = (_text(data, key) for key in ("apiVersion", "kind"))
@@ -172,32 +184,21 @@ class FileReader:
             raise InputError(error.problem, obj=title, field=error.field) from None
         if not place.stored:
             self._check_hand_written(obj, data)
-        self._inventory.add(obj, self._name, stored=place.stored)
+        self._inventory.parts.share(obj)
+        self._inventory.add(obj, self._name, place.stored)
         self._objects += 1
         if self._objects % _OBJECTS_PER_REPORT == 1:
-            self._release_pages()
-            self._report()
+            release_pages(self._content)
+            self._report(0)
 
     def _check_hand_written(self, obj: KubeObject, data: Any) -> None:
-        if not isinstance(obj, Pod) or obj.metadata.served or obj.spec.node_name:
+        if not (isinstance(obj, Pod) and is_hand_written(obj)):
             return
         for field, problem in stray_fields(plain(data)):
             self._warn(f"{title_of(obj)}: {field} is ignored: {problem}")
         if obj.spec.priority and not obj.spec.priority_class_name:
             problem = "is used as written, but an API server takes it only from priorityClassName"
             self._warn(f"{title_of(obj)}: spec.priority {problem}")
-
-    def _release_pages(self) -> None:
-        """Keeps a mapped file from counting as memory in use beside the objects made from it."""
-        if isinstance(self._content, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-            self._content.madvise(mmap.MADV_DONTNEED)
-
-
-def _stated_type(document: msgspec.Raw) -> _Type | None:
-    try:
-        return _TYPE.decode(document)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return None
 
 
 def _text(data: dict[str, Any], key: str) -> str:

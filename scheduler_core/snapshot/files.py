@@ -1,30 +1,30 @@
 """The files in a path, a folder or an archive. Nothing is unpacked to disk."""
 
 import io
-import mmap
 import os
 import re
 import zlib
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeVar
 
 from scheduler_core.model.errors import InputError
-from scheduler_core.snapshot import limits
+from scheduler_core.snapshot import large, limits
+from scheduler_core.snapshot.large import CHUNK_BYTES, Chunks, Large
 from scheduler_core.snapshot.sniffing import HEAD_BYTES, is_ignored, may_hold_objects
-from scheduler_core.snapshot.text import Content
+
+T = TypeVar("T")
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\0": "lzma", b"BZh9": "bz2"}
+_USUAL_RATIO = 20
 _ZIP_MARKS = (b"PK\x03\x04", b"PK\x05\x06")
 _TAR_MARK = re.compile(rb".{257}ustar(?:\0|  \0)", re.DOTALL)
-_CHUNK_BYTES = 2**20
-_MAPPED_FROM_BYTES = 64 * 2**20
 
 
 class File(NamedTuple):
     name: str
-    content: Content | None
+    content: bytes | Large | None
     """None if its name or its first bytes show that it holds no objects."""
     direct: bool
     """Whether it was asked for by name, and not found in a folder or an archive."""
@@ -44,9 +44,15 @@ def files_in_path(path: Path) -> Iterator[File]:
 def files_in_stream(stream: IO[bytes], name: str) -> Iterator[File]:
     """Raises InputError."""
     try:
-        content = read_whole(stream, name, limits.MAX_FILE_BYTES)
+        content = large.kept(_chunks(stream, name, limits.MAX_FILE_BYTES))
     except OSError as error:
         raise unreadable(error, name) from None
+    if isinstance(content, Large):
+        head = content.head
+        if not (head.startswith((*_COMPRESSIONS, *_ZIP_MARKS)) or _TAR_MARK.match(head)):
+            yield File(name, content, direct=True)
+            return
+        content = bytes(content.whole())
     yield from _Unpacker(name, len(content)).files(io.BytesIO(content), name, direct=True)
 
 
@@ -55,11 +61,15 @@ def unreadable(error: OSError, name: str) -> InputError:
 
 
 def read_whole(stream: IO[bytes], name: str, limit_bytes: int) -> bytes:
-    whole = io.BytesIO()
-    while chunk := stream.read(_CHUNK_BYTES):
-        whole.write(chunk)
-        _check_size(whole.tell(), name, limit_bytes)
-    return whole.getvalue()
+    return large.joined(_chunks(stream, name, limit_bytes))
+
+
+def _chunks(stream: IO[bytes], name: str, limit_bytes: int) -> Iterator[bytes]:
+    size_bytes = 0
+    while chunk := stream.read(CHUNK_BYTES):
+        size_bytes += len(chunk)
+        _check_size(size_bytes, name, limit_bytes)
+        yield chunk
 
 
 def _check_size(size_bytes: int, name: str, limit_bytes: int) -> None:
@@ -109,7 +119,7 @@ class _Metered(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        chunk = self._stream.read(min(len(buffer), _CHUNK_BYTES))
+        chunk = self._stream.read(min(len(buffer), CHUNK_BYTES))
         self._unpacker.spend(len(chunk))
         buffer[: len(chunk)] = chunk
         return len(chunk)
@@ -136,7 +146,10 @@ class _Unpacker:
             return
         raise InputError(f"unpacks to more than the limit of {limit}", file=self._name)
 
-    def files(self, stream: Any, name: str, *, direct: bool, depth: int = 0) -> Iterator[File]:
+    def files(
+        self, stream: Any, name: str, *, direct: bool, depth: int = 0, again: Chunks | None = None
+    ) -> Iterator[File]:
+        """`again` reads the same stream from its start, where that is possible."""
         if depth > limits.MAX_ARCHIVE_DEPTH:
             raise InputError(f"is packed more than {limits.MAX_ARCHIVE_DEPTH} times", file=name)
         if depth:
@@ -151,23 +164,40 @@ class _Unpacker:
             yield from _intact(self._zip(stream, name, depth), name)
         elif _TAR_MARK.match(head):
             yield from _intact(self._tar(stream, name, depth), name)
+        elif again:
+            yield File(name, large.repeatable(head, again), direct)
         elif direct or may_hold_objects(name, head):
             yield File(name, self._content(stream, name, depth), direct)
         else:
             yield File(name, None, direct)
 
-    def _content(self, stream: Any, name: str, depth: int) -> Content:
+    def _content(self, stream: Any, name: str, depth: int) -> bytes | Large:
         if not depth:
             _check_size(self._size_bytes, name, limits.MAX_FILE_BYTES)
-            if self._on_disk and self._size_bytes >= _MAPPED_FROM_BYTES:
-                return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-        return read_whole(stream, name, limits.MAX_FILE_BYTES)
+            if self._on_disk and self._size_bytes >= large.FROM_BYTES:
+                return large.mapped(stream.fileno())
+        return large.kept(_chunks(stream, name, limits.MAX_FILE_BYTES))
 
     def _compressed(
         self, module: str, stream: Any, name: str, direct: bool, depth: int
     ) -> Iterator[File]:
+        def again() -> Iterator[bytes]:
+            return _intact(self._unpacked(module, stream, name), name)
+
+        # A stored snapshot comes this way, and is decoded while it unpacks.
+        lazily = direct and not depth and self._size_bytes * _USUAL_RATIO >= large.FROM_BYTES
         with import_module(module).open(stream) as inner:
-            yield from self.files(inner, name, direct=direct, depth=depth + 1)
+            yield from self.files(
+                inner, name, direct=direct, depth=depth + 1, again=again if lazily else None
+            )
+
+    def _unpacked(self, module: str, stream: Any, name: str) -> Iterator[bytes]:
+        stream.seek(0)
+        self._expanded_bytes = 0
+        with import_module(module).open(stream) as inner:
+            for chunk in _chunks(inner, name, limits.MAX_FILE_BYTES):
+                self.spend(len(chunk))
+                yield chunk
 
     def _zip(self, stream: Any, name: str, depth: int) -> Iterator[File]:
         import zipfile
@@ -192,7 +222,7 @@ class _Unpacker:
                     inner = archive.extractfile(member) if member.isfile() else None
                     yield from self._member(inner, name, member.name, depth)
         # A compressed stream's checksum is verified only at its end.
-        while stream.read(_CHUNK_BYTES):
+        while stream.read(CHUNK_BYTES):
             pass
 
     def _member(self, stream: Any, archive: str, path: str, depth: int) -> Iterator[File]:
@@ -208,9 +238,9 @@ class _Unpacker:
             yield from self.files(stream, name, direct=False, depth=depth + 1)
 
 
-def _intact(files: Iterator[File], name: str) -> Iterator[File]:
+def _intact(parts: Iterator[T], name: str) -> Iterator[T]:
     try:
-        yield from files
+        yield from parts
     except Exception as error:
         if not isinstance(error, _damage()):
             raise

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from scheduler_core.model.decoding import title_of
@@ -22,7 +22,7 @@ from scheduler_core.snapshot.stored import Header
 _MAX_WARNINGS = 50
 
 
-class _Entry(NamedTuple):
+class _Entry(msgspec.Struct, gc=False):
     obj: KubeObject
     file: str
     stored: bool
@@ -37,7 +37,7 @@ class Inventory:
         self.server_version = ""
         self.headers: list[Header] = []
         self._entries: dict[object, _Entry] = {}
-        self._parts = SharedParts()
+        self.parts = SharedParts()
         self._warnings: dict[str, None] = {}
         self._unshown_warnings = 0
         self._conflicts: dict[object, str] = {}
@@ -59,15 +59,14 @@ class Inventory:
         self.server_version = header.server_version or self.server_version
         self._warnings.update(dict.fromkeys(header.warnings))
 
-    def add(self, obj: KubeObject, file: str, *, stored: bool) -> None:
+    def add(self, obj: KubeObject, file: str, stored: bool) -> None:
         if not stored:
             self.listed_kinds.add(obj.kind)
             if isinstance(obj, Event) and obj.reason not in KEPT_REASONS:
                 self.skipped_kinds["Event"] += 1
                 return
-        self._parts.share(obj)
         # Objects with only a generateName are all different.
-        key = (type(obj), obj.key) if obj.metadata.name else len(self._entries)
+        key = f"{type(obj).__name__} {obj.key}" if obj.metadata.name else len(self._entries)
         entry = _Entry(obj, file, stored)
         earlier = self._entries.setdefault(key, entry)
         if earlier is not entry:
@@ -91,12 +90,17 @@ class Inventory:
         )
 
     def _with_defaults(self) -> Iterator[KubeObject]:
-        defaults = Defaults([entry.obj for entry in self._entries.values()])
-        for obj, file, stored in self._entries.values():
+        entries = self._entries.values()
+        wanted = not all(entry.stored for entry in entries)
+        defaults = Defaults([entry.obj for entry in entries] if wanted else ())
+        for entry in entries:
             try:
-                yield obj if stored else defaults.apply(obj)
+                obj = entry.obj if entry.stored else defaults.apply(entry.obj)
             except InputError as error:
-                raise error.within(file=file) from None
+                raise error.within(file=entry.file) from None
+            if obj is not entry.obj:
+                self.parts.share(obj)
+            yield obj
 
     def _all_warnings(self) -> Iterator[str]:
         yield from self._warnings

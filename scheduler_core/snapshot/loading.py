@@ -1,13 +1,12 @@
 """Files, folders, archives and streams as a snapshot."""
 
-import gc
 import io
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
+from scheduler_core.model.collector import collector_paused
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.snapshot import limits
@@ -20,6 +19,7 @@ from scheduler_core.snapshot.files import (
     unreadable,
 )
 from scheduler_core.snapshot.inventory import Inventory
+from scheduler_core.snapshot.large import Large
 from scheduler_core.snapshot.sniffing import is_plainly_a_dump
 from scheduler_core.snapshot.text import Content, plain_documents
 
@@ -29,19 +29,7 @@ _STDIN = "standard input"
 _NO_OBJECTS = "holds no Kubernetes objects; kubectl prints them with -o json or -o yaml"
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Loading makes millions of objects and no cycles; looking for some doubles its time."""
-    was_running = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_running:
-            gc.enable()
-
-
-@_collector_paused()
+@collector_paused()
 def load(paths: Sequence[str | Path], *, progress: Progress | None = None) -> Snapshot:
     """Files, folders and archives, merged; `-` is standard input. Raises InputError."""
     inventory = Inventory()
@@ -54,7 +42,7 @@ def load(paths: Sequence[str | Path], *, progress: Progress | None = None) -> Sn
     return _finish(inventory, ", ".join(names))
 
 
-@_collector_paused()
+@collector_paused()
 def load_streams(streams: Sequence[tuple[IO[bytes], str]]) -> Snapshot:
     """Uploaded files or archives, merged, each with its name for errors. Raises InputError."""
     inventory = Inventory()
@@ -104,19 +92,21 @@ def _read_input(
 
 
 def _read_file(
-    file: File, content: Content, inventory: Inventory, progress: Progress | None
+    file: File, content: Content | Large, inventory: Inventory, progress: Progress | None
 ) -> bool:
-    def report() -> None:
+    def report(more: int) -> None:
         if progress:
-            count = f" ({len(inventory):,} objects so far)" if len(inventory) > 1 else ""
+            objects = len(inventory) + more
+            count = f" ({objects:,} objects so far)" if objects > 1 else ""
             progress(f"Reading {file.name}{count}")
 
-    report()
+    report(0)
     reader = FileReader(inventory, file.name, content, report)
     try:
         reader.read()
     except InputError as error:
-        if file.direct or reader.recognised or is_plainly_a_dump(content):
+        head = content.head if isinstance(content, Large) else content
+        if file.direct or reader.recognised or is_plainly_a_dump(head):
             raise error.within(file=file.name) from None
     return reader.recognised
 

@@ -40,6 +40,8 @@ class _MaybeYamlError(InputError):
     """Not JSON, in a way that YAML allows."""
 
 
+LIST_KEYS = _List.__struct_encode_fields__
+
 _LIST = msgspec.json.Decoder(_List)
 _RAW = msgspec.json.Decoder(msgspec.Raw)
 
@@ -89,7 +91,7 @@ def _as_list(json: msgspec.Raw | memoryview) -> dict[str, Any] | None:
         found = _LIST.decode(json)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
-    return {f.encode_name: getattr(found, f.name) for f in msgspec.structs.fields(found)}
+    return dict(zip(LIST_KEYS, msgspec.structs.astuple(found), strict=True))
 
 
 def _documents(content: Content, warn: Callable[[str], None], *, dump: bool) -> Iterable[Any]:
@@ -132,21 +134,27 @@ def _json_documents(content: Content, start: int) -> list[msgspec.Raw]:
         try:
             _RAW.decode(view[start:])
         except (msgspec.DecodeError, RecursionError) as error:
-            # msgspec reads one document only, but says where the next one begins.
-            found = _AT_BYTE.search(str(error))
-            end = start + int(found[1]) - 1 if found else end
-            if "trailing characters" not in str(error):
-                raise _json_error(error, content, start, end) from None
+            if not (size := trailing_position(error)):
+                raise _json_error(error, content, start) from None
+            end = start + size
         documents.append(msgspec.Raw(view[start:end]))
         start = _skip_gap(content, end)
     return documents
 
 
-def _json_error(error: Exception, content: Content, start: int, position: int) -> InputError:
+def trailing_position(error: Exception) -> int:
+    """msgspec reads one document only, but says where the next one begins. 0 for other errors."""
+    _, trailing, position = str(error).partition("trailing characters (byte ")
+    return int(position[:-1]) - 1 if trailing else 0
+
+
+def _json_error(error: Exception, content: Content, start: int) -> InputError:
     if "truncated" in str(error):
         return InputError("is cut short: the JSON ends in the middle of a document")
     if isinstance(error, RecursionError):
         return InputError(json_problem(error))
+    found = _AT_BYTE.search(str(error))
+    position = start + int(found[1]) - 1 if found else len(content)
     line = content[:position].count(b"\n") + 1
     problem = f"{_AT_BYTE.sub('', json_problem(error))} (line {line})"
     is_yaml = "trailing comma" in problem or _YAML_ONLY.match(content, start)

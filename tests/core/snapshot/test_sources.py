@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from scheduler_core.model.errors import InputError
-from scheduler_core.snapshot import files, limits, load
+from scheduler_core.snapshot import large, limits, load
 from tests.core.model.manifests import SERVED, listing, manifest, node, pod, without_kind
 from tests.core.snapshot.saving import folder, loaded, names, tarred, zipped
 
@@ -125,7 +125,7 @@ def test_the_newest_or_else_the_last_duplicate_wins(versions, kept):
 
 @pytest.mark.parametrize("dump", [json.dumps, yaml.dump])
 def test_a_large_file_is_mapped(tmp_path, monkeypatch, dump):
-    monkeypatch.setattr(files, "_MAPPED_FROM_BYTES", 1)
+    monkeypatch.setattr(large, "FROM_BYTES", 1)
     folder(tmp_path, {"dump": dump(listing(node(), pod()))})
     assert names(load([tmp_path / "dump"])) == ["Node n1", "Pod web"]
 
