@@ -36,8 +36,9 @@ def answer(state, pod):
 
 
 class Churn:
-    def __init__(self, theme, seed):
+    def __init__(self, theme, seed, often=("Pod", "Node")):
         self.random = random.Random(seed)
+        self.often = often
         seeds = self.random.sample(COMMITTED_SEEDS, 2)
         first, second = (recorded_cluster(theme, each).objects for each in seeds)
         # Generated clusters share their names, so objects of one are updates to those of another.
@@ -113,7 +114,7 @@ class Churn:
             self.confirm(self.assumed[key])
 
     def draw(self):
-        common = [kind for kind in self.pool if kind.__name__ in ("Pod", "Node")]
+        common = [kind for kind in self.pool if kind.__name__ in self.often]
         kinds = common if self.random.random() < 0.6 else list(self.pool)
         return self.random.choice(self.pool[self.random.choice(kinds)])
 

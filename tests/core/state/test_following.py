@@ -1,0 +1,151 @@
+"""The indexes that follow changes, and serve a state's forks, equal ones built from scratch."""
+
+import math
+import random
+from datetime import timedelta
+from functools import partial
+
+import numpy as np
+import pytest
+
+from scheduler_core.framework.cycle import Cycle
+from scheduler_core.model.node import Node
+from scheduler_core.model.storage import PersistentVolumeClaim
+from scheduler_core.plugins.attachments import Register
+from scheduler_core.plugins.default_preemption.budgets import Budgets
+from scheduler_core.plugins.default_preemption.lineup import lined_up
+from scheduler_core.plugins.dynamic_resources.stock import Stock
+from scheduler_core.plugins.volume_binding.provisioning import _Room
+from scheduler_core.plugins.volume_binding.supply import supply_of
+from scheduler_core.state import Delete, Put, objects, pod_table
+from scheduler_core.state.following import Follower
+from scheduler_core.state.pod_info import PodInfo
+from tests.conformance.generator.devices import GPUS
+from tests.conformance.generator.storage import CSI, LVM
+from tests.core.build import NOW, node, object_of, pod, state_of
+from tests.core.state.churn import Churn, answer
+
+ASKING = PodInfo(object_of(pod("asking")))
+# Before, among and after the generated pods' starts, since a pod yet to start counts as new.
+TIMES = [NOW + timedelta(days=days) for days in (-3000, -100, 0, 100, 3000)]
+
+
+def lineups(state, draw):
+    nodes = np.array([draw.random() < 0.7 for _ in state.nodes.names], dtype=bool)
+    if not nodes.any():
+        return []
+    table, slots = state.pods.table, lined_up(Cycle(state, ASKING, draw.choice(TIMES)), nodes)
+    overdrafts = Budgets(state).spend(slots, table.rows[slots])
+    return list(zip(table.keys_at(slots), overdrafts.of(np.arange(len(slots))), strict=True))
+
+
+def attachments(state, draw):
+    rows = [row for row in range(len(state.nodes)) if draw.random() < 0.7]
+    registers = [
+        state.derive((Register, (driver, True)), (), partial(Register, state, driver, True))
+        for driver in (CSI, LVM)
+    ]
+    return [each for register in registers for each in register.on(state, rows) if each.total]
+
+
+def free_volumes(state, draw):
+    found = []
+    for _, claim in sorted(state.objects.of(PersistentVolumeClaim).items()):
+        offer = supply_of(state, claim.class_name)
+        for place in offer.suiting(claim):
+            reach = offer.reaches[place]
+            rows = offer.rows[offer.first_rows[reach] :][: offer.row_counts[reach]]
+            found.append((claim.key, offer.volumes[place], sorted(rows.tolist())))
+    return found
+
+
+def room(state, draw):
+    known = state.derive((_Room, "tracked"), (), partial(_Room, state, "tracked"))
+    return known.largest(state).tolist()
+
+
+def devices(state, draw):
+    stock = Stock(state, draw.choice([None, frozenset({"model"})]), [f"{GPUS}/numa"])
+    rows = np.flatnonzero([draw.random() < 0.7 for _ in state.nodes.names])
+    groups, places = stock.groups(rows)
+    return [
+        (groups[place].row, groups[place].taken, str(slot), slot.look, slot.taken)
+        for row, place in zip(rows.tolist(), places.tolist(), strict=True)
+        for slot in stock.shelf(row).slots
+    ]
+
+
+INDEXES = {
+    lineups: ("preemption-mixed", "Pod", "PodDisruptionBudget"),
+    attachments: ("volumes", "PersistentVolume", "PersistentVolumeClaim", "VolumeAttachment"),
+    free_volumes: ("volumes", "Node", "PersistentVolume"),
+    room: ("volumes", "Node", "CSIStorageCapacity"),
+    devices: ("devices", "Node", "ResourceSlice", "ResourceClaim"),
+}
+
+
+def changing_forks(churn, rounds):
+    """A member of a growing family of forks, each time after a few more changes to it."""
+    family, draw = [churn], churn.random
+    for number in range(rounds):
+        if draw.random() < 0.3:
+            churn = draw.choice(family)
+        if draw.random() < 0.1:
+            family.append(churn := churn.fork(number))
+        for _ in range(draw.choice([1, 1, 3, 12])):
+            churn.step()
+        yield churn
+
+
+@pytest.mark.parametrize("log_length", [2, objects.LOG_LENGTH])
+@pytest.mark.parametrize("read", INDEXES)
+def test_an_index_equals_one_built_from_scratch(read, log_length, monkeypatch):
+    monkeypatch.setattr(objects, "LOG_LENGTH", log_length)
+    theme, *often = INDEXES[read]
+    different = set()
+    for number, churn in enumerate(changing_forks(Churn(theme, log_length, often), 80)):
+        kept = read(churn.state, random.Random(number))
+        assert kept == read(churn.rebuilt(), random.Random(number))
+        different.add(repr(kept))
+    assert len(different) > 5
+
+
+@pytest.mark.parametrize("theme", ["devices", "preemption-volumes"])
+def test_forks_that_share_indexes_decide_as_rebuilt_states(theme):
+    for churn in changing_forks(Churn(theme, 6, ("Pod", "ResourceClaim")), 30):
+        scratch = churn.rebuilt()
+        for probe in churn.random.sample(churn.probes, 2):
+            assert answer(churn.state, probe) == answer(scratch, probe), probe.key
+
+
+@pytest.mark.parametrize("most_columns", [2, pod_table.MAX_AMOUNT_COLUMNS])
+def test_the_pod_table_holds_what_its_pods_say(most_columns, monkeypatch):
+    monkeypatch.setattr(pod_table, "MAX_AMOUNT_COLUMNS", most_columns)
+    for churn in changing_forks(Churn("everything", most_columns), 40):
+        pods, nodes = churn.state.pods, churn.state.nodes
+        table = pods.table
+        assert set(table.slot_of) == {info.key for info in churn.rebuilt().pods}
+        assert len(table.on(nodes.all)) == pods.per_node.sum()
+        for key, slot in table.slot_of.items():
+            info = table.infos[slot]
+            start = info.pod.status.start_time
+            assert info.key == table.keys[slot] == key
+            assert table.rows[slot] == nodes.row.get(info.pod.spec.node_name, pod_table.NOWHERE)
+            assert table.priorities[slot] == info.priority
+            assert table.starts[slot] == (start.timestamp() if start else math.inf)
+            for resource in ("cpu", "memory", "ephemeral-storage"):
+                column = table.amounts(resource)
+                assert column is None or column[slot] == info.requests.get(resource, 0)
+            for mark, times in info.marks.items():
+                assert pods.by_slot(mark)[slot] == times
+
+
+def test_a_follower_tells_how_a_fork_differs_and_back():
+    state = state_of(node("a"), node("b"))
+    follower, fork = Follower(Node, state), state.fork()
+    b, c = state.objects.of(Node)["b"], object_of(node("c"))
+    fork.apply(Put(c))
+    fork.apply(Delete(Node, "b"))
+    assert sorted(follower.changes(fork)) == [("b", b, None), ("c", None, c)]
+    assert follower.changes(fork) == []
+    assert sorted(follower.changes(state)) == [("b", None, b), ("c", c, None)]
