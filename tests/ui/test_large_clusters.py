@@ -1,0 +1,173 @@
+"""What keeps pages quick however large the cluster and its history are."""
+
+import gc
+from collections import OrderedDict
+from types import SimpleNamespace
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from kscheduler_ui.clusters import background, cache, cluster_at, kept
+from kscheduler_ui.clusters.models import Checkpoint
+from tests.core.build import node, pod
+from tests.ui.pages import owned_by, row_names, stored, text
+from tests.ui.running import Running
+from tests.ui.runs import work
+
+AT = "/clusters/demo"
+OF_THE_STATE = [
+    f"{AT}/{path}"
+    for path in (
+        *("", "pods/", "pods/?sort=cpu", "nodes/", "nodes/n0/", "pods/default/web-0/"),
+        *("pods/default/big-0/", "decisions/", "decisions/?workload=web-0&disagreed=1"),
+        *("decisions/1/?details", "schedulers/", "history/", "compare/?with=demo@1", "gangs/"),
+        *("tenants/", "usage/", "scenario/", "capacity/"),
+    )
+]
+OTHERS = [
+    *(f"{AT}/{path}/" for path in ("decisions/1", "live", "queue", "runs", "replay", "rebalance")),
+    *("/clusters/", "/snapshots/", "/metrics"),
+    *(f"/api/v1/{name}" for name in ("clusters", "snapshots", "runs", "decisions")),
+    "/api/v1/decisions?cluster=demo&outcome=bound&namespace=default",
+]
+
+
+def grow(running, numbers):
+    for n in numbers:
+        running.put(node(f"n{n}"), pod(f"web-{n}", meta=owned_by("StatefulSet", f"web-{n}")))
+        running.observe(f"web-{n}", f"n{n}")
+        running.put(pod(f"web-{n}", on=f"n{n}"), pod(f"big-{n}", requests={"cpu": "64"}))
+        running.observe(f"big-{n}")
+        running.recorder.flush()
+
+
+@pytest.fixture
+def running():
+    running = Running(node("first"))
+    grow(running, [0])
+    return running
+
+
+@pytest.fixture
+def admin(signed_in):
+    return signed_in("admin")
+
+
+class Background:
+    """Stands in for the threads, whose work is done when the test says so."""
+
+    def __init__(self):
+        self.jobs, self.loads = [], 0
+
+    def thread(self, target, args, daemon):
+        return SimpleNamespace(start=lambda: self.jobs.append(lambda: target(*args)))
+
+    def finish(self):
+        while self.jobs:
+            self.jobs.pop(0)()
+
+    def page(self, client, address):
+        """As a browser asks for it."""
+        for _ in range(4):
+            before = self.loads
+            response = client.get(address)
+            assert self.loads == before, f"{address} loaded a snapshot"
+            if response.status_code != 202:
+                return response
+            self.finish()
+        pytest.fail(f"{address} never opens")
+
+
+@pytest.fixture
+def later(monkeypatch):
+    """Every cluster counts as large."""
+    later, loads = Background(), cluster_at.loads
+
+    def counting(data):
+        later.loads += 1
+        return loads(data)
+
+    monkeypatch.setattr(cluster_at, "loads", counting)
+    monkeypatch.setattr(cluster_at, "_FEW_OBJECTS", 0)
+    monkeypatch.setattr(kept, "_kept", OrderedDict())
+    monkeypatch.setattr(background, "threading", SimpleNamespace(Thread=later.thread))
+    for name, value in {"_jobs": {}, "_results": {}, "_PATIENCE_SECONDS": 0}.items():
+        monkeypatch.setattr(background, name, value)
+    yield later
+    gc.unfreeze()
+
+
+def test_the_number_of_queries_does_not_grow_with_the_data(admin, running):
+    def queries(address):
+        assert admin.get(address).status_code == 200, address
+        with CaptureQueriesContext(connection) as made:
+            admin.get(address)
+        return len(made)
+
+    def add_others(numbers):
+        for n in numbers:
+            stored(node("n1"), name=f"other-{n}")
+            asked = {"cluster": "demo", "kind": "fixes", "request": {"pod": f"default/big-{n}"}}
+            admin.post("/api/v1/runs", asked, content_type="application/json")
+        work()
+
+    grow(running, [1])
+    add_others([0])
+    few = {address: queries(address) for address in OF_THE_STATE + OTHERS}
+    grow(running, range(2, 6))
+    add_others([1, 2])
+    assert {address: queries(address) for address in few} == few
+
+
+def test_no_page_loads_a_snapshot_and_one_load_serves_them_all(admin, running, later):
+    for address in OTHERS:
+        assert admin.get(address).status_code == 200, address
+    for address in OF_THE_STATE:
+        assert admin.get(address).status_code == 202, address
+    assert later.loads == 0
+    later.finish()
+    grow(running, [1])
+    for address in [*OF_THE_STATE, f"{AT}@3/pods/"]:
+        assert later.page(admin, address).status_code == 200, address
+    assert later.loads == 1
+
+
+def test_the_loading_page_says_what_it_waits_for_and_asks_again(viewer, running, later):
+    response = viewer.get(f"{AT}/pods/")
+    assert f"Opening {running.cluster.name}…" in text(response, 202)
+    assert response["Refresh"] == response["Retry-After"] == "1"
+    assert "Opening this moment of" in text(viewer.get(f"{AT}@2/pods/"), 202)
+
+
+def test_a_snapshot_that_cannot_be_loaded_is_told_of(viewer, running, later):
+    Checkpoint.objects.update(data=b"{")
+    assert later.page(viewer, f"{AT}/").status_code == 409
+
+
+def test_a_view_that_is_far_behind_says_so_until_it_has_caught_up(
+    viewer, running, later, monkeypatch
+):
+    monkeypatch.setattr(cache, "_FEW_CHANGES", 2)
+    later.page(viewer, f"{AT}/pods/")
+    grow(running, [1])
+    behind = viewer.get(f"{AT}/pods/")
+    assert "Catching up" in text(behind)
+    assert len(row_names(behind)) == 2
+    cache.keep_up()
+    current = viewer.get(f"{AT}/pods/")
+    assert "Catching up" not in text(current)
+    assert len(row_names(current)) == 4
+
+
+def test_a_moment_reached_from_a_mark_is_that_moment(viewer, running, later, monkeypatch):
+    monkeypatch.setattr(cache, "_CHANGES_A_MARK", 3)
+    monkeypatch.setattr(cache, "_FEW_CHANGES", 4)
+    later.page(viewer, f"{AT}/pods/")
+    expected = {}
+    for n in range(1, 5):
+        grow(running, [n])
+        cache.keep_up()
+        expected[running.cluster.revision] = 2 * n + 2
+    assert {r: len(row_names(viewer.get(f"{AT}@{r}/pods/"))) for r in expected} == expected
+    assert not later.jobs
