@@ -5,8 +5,9 @@ import math
 import time
 from collections.abc import Iterator
 
+from benchmarks.speed import slow_devices, slow_preemption, slow_volumes
 from benchmarks.speed.figures import Figure, Setup
-from benchmarks.speed.slow_workloads import NOW, WORKLOADS, Cluster, Workload
+from benchmarks.speed.slow_cluster import NOW, Cluster, Workload
 from scheduler_core import build_engine
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.scheduler import Result, Scheduler
@@ -15,6 +16,7 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.simulate.cluster import ImaginedCluster
 from scheduler_core.state import ClusterState, Delete
 
+WORKLOADS = (*slow_preemption.WORKLOADS, *slow_volumes.WORKLOADS, *slow_devices.WORKLOADS)
 DECISIONS = 300
 P99_MS = 100
 
