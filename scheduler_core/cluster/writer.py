@@ -28,8 +28,8 @@ DEFAULT_BURST = 100
 CLOSE_SECONDS = 5.0
 _RESENDS = 3
 _MOST_HELD_BACK = 8
-# More than this only lengthens the API server's own queues.
-_MOST_BINDINGS = 32
+# With a burst on top, more than this only lengthens the API server's own queues.
+_MOST_BINDINGS = 16
 
 
 class ApiWriter:

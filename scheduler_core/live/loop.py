@@ -17,6 +17,7 @@ from scheduler_core.explain import Context
 from scheduler_core.framework.clock import Clock, wall_clock
 from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.scheduler import Result, Scheduler
+from scheduler_core.live.bursts import Bursts
 from scheduler_core.live.metrics import Metrics
 from scheduler_core.live.observer import Observer
 from scheduler_core.live.permission import Permission
@@ -94,7 +95,8 @@ class Loop:
             cleanup.callback(self._writer.close)
             executor = ThreadPoolExecutor(_MOST_BINDINGS, "binding")
             cleanup.callback(executor.shutdown, wait=False, cancel_futures=True)
-            self._begin(snapshot, executor)
+            self._bursts = Bursts(executor)
+            self._begin(snapshot)
             del snapshot  # It would keep every object's first version alive.
             cleanup.enter_context(heap_set_aside())
             self._turn()
@@ -102,7 +104,7 @@ class Loop:
             if self._observer:
                 self._observer.flush()
 
-    def _begin(self, snapshot: Snapshot, executor: ThreadPoolExecutor) -> None:
+    def _begin(self, snapshot: Snapshot) -> None:
         state = ClusterState(snapshot.objects, self._revision)
         self._scheduler = Scheduler(
             self._engine,
@@ -110,7 +112,7 @@ class Loop:
             self._writer,
             self._conclude,
             clock=self._clock,
-            executor=executor,
+            executor=self._bursts,
             timed=True,
             inbox=self._inbox,
         )
@@ -131,7 +133,10 @@ class Loop:
             congested = phase == "scheduling" and self._writer.congested
             scheduler.paused = phase != "scheduling" or congested
             observing = self._observer is not None and self._observer.step(self._clock())
-            scheduler.step(0 if observing else _CONGESTED_SECONDS if congested else _TICK_SECONDS)
+            if scheduler.paused or not scheduler.step():
+                self._bursts.release()
+                idle_seconds = _CONGESTED_SECONDS if congested else _TICK_SECONDS
+                scheduler.step(0 if observing else idle_seconds)
 
     def _take_stock(self, phase: Phase) -> None:
         standing = self._permission.standing()

@@ -1,6 +1,7 @@
 """Prometheus metrics, under kube-scheduler's names where it has one."""
 
 from collections import Counter as Tally
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
@@ -19,6 +20,8 @@ def _doubling(first: float, count: int) -> list[float]:
 class Metrics:
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
+        # `labels` checks its arguments each time, which is a dozen times for each pod.
+        self._series = cache(lambda metric, *labels: metric.labels(*labels))
         self._attempts = Counter(
             "scheduler_schedule_attempts",
             "Attempts to schedule a pod.",
@@ -78,11 +81,11 @@ class Metrics:
             return
         label = "scheduled" if result.bound else "error" if result.errored else "unschedulable"
         seconds = decision.durations
-        self._attempts.labels(label, decision.profile).inc()
-        self._attempt_seconds.labels(label, decision.profile).observe(sum(seconds.values()))
+        self._series(self._attempts, label, decision.profile).inc()
+        self._series(self._attempt_seconds, label, decision.profile).observe(sum(seconds.values()))
         self._algorithm_seconds.observe(sum(seconds.get(point, 0) for point in _DECIDING))
         for point, spent in seconds.items():
-            self._point_seconds.labels(point, decision.profile).observe(spent)
+            self._series(self._point_seconds, point, decision.profile).observe(spent)
         if result.bound:
             self._pod_attempts.observe(result.attempts)
         if "PostFilter" in seconds:

@@ -1,0 +1,38 @@
+from concurrent.futures import ThreadPoolExecutor, wait
+from threading import Barrier
+
+import pytest
+
+from scheduler_core.live.bursts import MOST_WRITES, Bursts
+
+
+@pytest.fixture
+def pool():
+    with ThreadPoolExecutor(2 * MOST_WRITES) as pool:
+        yield pool
+
+
+def test_writes_wait_for_the_release_and_then_run_side_by_side(pool):
+    bursts, together = Bursts(pool, longest_seconds=60), Barrier(3)
+    futures = [bursts.submit(together.wait, 30) for _ in range(3)]
+    assert not wait(futures, 0.1).done
+    bursts.release()
+    assert sorted(future.result(30) for future in futures) == [0, 1, 2]
+
+
+def test_a_full_burst_needs_no_release(pool):
+    bursts = Bursts(pool, longest_seconds=60)
+    futures = [bursts.submit(abs, -number) for number in range(MOST_WRITES)]
+    assert [future.result(30) for future in futures] == list(range(MOST_WRITES))
+
+
+def test_a_slow_decision_does_not_hold_earlier_writes_back(pool):
+    bursts = Bursts(pool)
+    assert [bursts.submit(abs, -number).result(30) for number in (1, 2)] == [1, 2]
+
+
+def test_a_failure_is_only_its_own_write_s(pool):
+    bursts = Bursts(pool)
+    failing, fine = bursts.submit(int, "x"), bursts.submit(int, "1")
+    assert isinstance(failing.exception(30), ValueError)
+    assert fine.result(30) == 1
