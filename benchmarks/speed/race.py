@@ -5,9 +5,10 @@ import ssl
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
-from benchmarks.speed.dashboard import run_dashboard
+from benchmarks.speed.dashboard import Outcome, run_dashboard
 from benchmarks.speed.figures import Figure, Setup
 from benchmarks.speed.track import Backlog, backlog, create, decision_ms
 from benchmarks.speed.workloads import Cluster, cluster
@@ -16,6 +17,8 @@ from tests.ui.server import KSCHEDULER
 
 # What the tests' kube-scheduler gets too.
 _UNTHROTTLED = {"qps": 5000, "burst": 5000}
+# Ours are over in seconds, so one collection of garbage in the API server can decide them.
+_LAPS = 3
 
 
 class Lap(NamedTuple):
@@ -43,10 +46,14 @@ def _race(
         thorough = run_kube_scheduler(waiting, 100)
     with backlog(plane, objects.pending, "default-scheduler") as waiting:
         default = run_kube_scheduler(waiting, 0)
-    with backlog(plane, objects.pending, "kscheduler") as waiting:
-        ours = run_headless(waiting, config)
-    with backlog(plane, objects.pending, "kscheduler") as waiting:
-        shown = run_dashboard(waiting, config)
+    headless, dashboard = [], []
+    for _ in range(_LAPS):
+        with backlog(plane, objects.pending, "kscheduler") as waiting:
+            headless.append(run_headless(waiting, config))
+        with backlog(plane, objects.pending, "kscheduler") as waiting:
+            dashboard.append(run_dashboard(waiting, config))
+    ours = Lap(*map(median, zip(*headless, strict=True)))
+    shown = Outcome(*map(median, zip(*dashboard, strict=True)))
     yield Figure("decision, kube-scheduler on all nodes", thorough.decision_ms, "ms")
     yield Figure("decision, kube-scheduler sampling", default.decision_ms, "ms")
     yield Figure("decision, live", ours.decision_ms, "ms")

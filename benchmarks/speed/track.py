@@ -54,6 +54,7 @@ class Backlog:
 @contextmanager
 def backlog(plane: ControlPlane, pods: list[Manifest], scheduler: str) -> Iterator[Backlog]:
     """The pods wait for that scheduler. Afterwards they are gone, and so are their Events."""
+    plane.compact()
     with plane.scratch():
         create(plane, [pod | {"spec": pod["spec"] | {"schedulerName": scheduler}} for pod in pods])
         version = plane.call("GET", "/api/v1/pods?limit=1")["metadata"]["resourceVersion"]

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from functools import lru_cache
 
 import msgspec
 from django.db.models import QuerySet
@@ -111,10 +112,16 @@ def _row(record: Record) -> StoredDecision:
 
 
 def _keep_node_list(cluster: Cluster, names: tuple[str, ...]) -> NodeList:
-    encoded = msgspec.json.encode(names)
+    digest, size_bytes = _digest_and_size(names)
     node_list, created = NodeList.objects.defer("names").get_or_create(
-        cluster=cluster, sha256=hashlib.sha256(encoded).hexdigest(), defaults={"names": names}
+        cluster=cluster, sha256=digest, defaults={"names": names}
     )
     if created:
-        history.count_bytes(cluster, len(encoded))
+        history.count_bytes(cluster, size_bytes)
     return node_list
+
+
+@lru_cache(maxsize=4)
+def _digest_and_size(names: tuple[str, ...]) -> tuple[str, int]:
+    encoded = msgspec.json.encode(names)
+    return hashlib.sha256(encoded).hexdigest(), len(encoded)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from threading import Event
+from time import monotonic
 
 from django.conf import settings
 from django.db import Error, connection, transaction
@@ -33,6 +34,7 @@ MOST_CHANGES = 100_000
 MOST_RECORDS = 2_000
 
 _FLUSH_SECONDS = 0.1
+_GAP_SECONDS = 0.04
 _RETRY_SECONDS = 1
 _CHECKPOINT_AGE = timedelta(hours=1)
 _CHECKPOINT_CHANGES = 2_000
@@ -85,7 +87,9 @@ class Recorder:
         pause = 0.0
         with suppress(SupersededError):
             while not closing.wait(pause):
-                pause = _FLUSH_SECONDS if self.flush() else _RETRY_SECONDS
+                due = monotonic() + _FLUSH_SECONDS
+                # Even in a rush, other writers must get their turn at SQLite.
+                pause = max(due - monotonic(), _GAP_SECONDS) if self.flush() else _RETRY_SECONDS
             self.flush()
         connection.close()
 

@@ -5,12 +5,12 @@ from functools import partial
 from time import monotonic
 from typing import Any
 
-from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncJsonWebsocketConsumer
 from django.http import QueryDict
 
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.stream.access import comes_from_our_page, is_signed_in
+from kscheduler_ui.stream.database import reading
 from kscheduler_ui.stream.news import group_of, lookups, relay
 from kscheduler_ui.stream.reader import Message, Reader
 
@@ -28,7 +28,7 @@ class DecisionStream(AsyncJsonWebsocketConsumer):
     _pump: asyncio.Task[None] | None = None
 
     async def connect(self) -> None:
-        cluster = await database_sync_to_async(self._admit)()
+        cluster = await reading(self._admit)()
         if cluster is None:
             await self.close()
             return
@@ -48,8 +48,12 @@ class DecisionStream(AsyncJsonWebsocketConsumer):
     async def receive(self, *_: Any, **__: Any) -> None:
         """Clients have nothing to say."""
 
-    async def news(self, message: dict[str, Any]) -> None:
-        self._news.set()
+    async def dispatch(self, message: dict[str, Any]) -> None:
+        """Channels would go to the database's thread before each piece of news, to tidy up."""
+        if message["type"] == "news":
+            self._news.set()
+        else:
+            await super().dispatch(message)
 
     def _admit(self) -> Cluster | None:
         if not (comes_from_our_page(self.scope) and is_signed_in(self.scope)):
@@ -70,7 +74,7 @@ class DecisionStream(AsyncJsonWebsocketConsumer):
         next_status, last = 0.0, reader.start
         while True:
             if monotonic() >= next_status:
-                if (status := await database_sync_to_async(self._status)(reader)) is None:
+                if (status := await reading(self._status)(reader)) is None:
                     return
                 await self.send_json(status)
                 next_status = monotonic() + _STATUS_SECONDS

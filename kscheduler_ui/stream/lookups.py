@@ -4,8 +4,7 @@ import asyncio
 from collections.abc import Callable, Hashable
 from functools import partial
 
-from channels.db import database_sync_to_async
-
+from kscheduler_ui.stream.database import reading
 from kscheduler_ui.stream.reader import Batch
 
 _MOST_KEPT = 64
@@ -24,7 +23,7 @@ class Lookups:
         if key not in self._begun:
             if len(self._begun) >= _MOST_KEPT:
                 self.forget()
-            self._begun[key] = asyncio.create_task(database_sync_to_async(read)())
+            self._begun[key] = asyncio.create_task(reading(read)())
             self._begun[key].add_done_callback(partial(self._ended, key))
         # A socket that closes must not take the others' answer with it.
         return await asyncio.shield(self._begun[key])

@@ -10,13 +10,13 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
-from channels.db import database_sync_to_async
 from channels.layers import get_channel_layer
 from django.conf import settings
 from django.db import Error
 from redis import RedisError
 
 from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.stream.database import reading
 from kscheduler_ui.stream.lookups import Lookups
 
 logger = logging.getLogger(__name__)
@@ -99,7 +99,7 @@ async def _tell(cluster_id: int) -> None:
     await layer.group_send(group_of(cluster_id), {"type": "news"})
 
 
-@database_sync_to_async
+@reading
 def _newest(cluster_ids: list[int]) -> set[tuple[int, int]]:
     return set(Cluster.objects.filter(pk__in=cluster_ids).values_list("pk", "last_decision"))
 

@@ -164,6 +164,11 @@ class ControlPlane(Api):
                 self._call_etcd("txn", {"success": doomed[start : start + ETCD_TRANSACTION_SIZE]})
             time.sleep(ADMISSION_LAG_SECONDS)
 
+    def compact(self) -> None:
+        """Drop etcd's history, which would make each run slower than the one before."""
+        revision = self._call_etcd("range", {"key": "AA=="})["header"]["revision"]
+        self._call_etcd("compaction", {"revision": revision, "physical": True})
+
     def _stored_keys(self) -> set[str]:
         # "0" follows "/", so this is the range of keys under /registry/.
         first, end = (base64.b64encode(key).decode() for key in (b"/registry/", b"/registry0"))
