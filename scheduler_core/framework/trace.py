@@ -17,6 +17,8 @@ from scheduler_core.state.arrays import Ints, Mask
 TRACE_VERSION = 1
 
 _MAGIC = b"KST"
+_LONG_COLUMN_BYTES = 1000
+_END_OF_BLOCK = zstandard.COMPRESSOBJ_FLUSH_BLOCK
 _per_thread = threading.local()
 
 
@@ -85,10 +87,7 @@ def encode_trace(decision: Decision) -> bytes:
         quirks=sorted(quirk.name for quirk in decision.quirks),
         **{name: getattr(decision, name) for name in _SAME_IN_BOTH},
     )
-    if not hasattr(_per_thread, "compressor"):
-        _per_thread.compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
-    body: bytes = _per_thread.compressor.compress(msgspec.msgpack.encode(trace))
-    return _MAGIC + bytes([TRACE_VERSION]) + body
+    return _MAGIC + bytes([TRACE_VERSION]) + _compressed(trace)
 
 
 def decode_trace(data: bytes, nodes: tuple[str, ...]) -> Decision:
@@ -121,6 +120,20 @@ def decode_trace(data: bytes, nodes: tuple[str, ...]) -> Decision:
         quirks=frozenset(quirk for quirk in Quirk if quirk.name in trace.quirks),
         **{name: getattr(trace, name) for name in _SAME_IN_BOTH},
     )
+
+
+def _compressed(trace: _Trace) -> bytes:
+    """Plugins' scores have little in common, so a long column starts a block with its own codes."""
+    if not hasattr(_per_thread, "compressor"):
+        _per_thread.compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+    whole = msgspec.msgpack.encode(trace)
+    stream, blocks, start = _per_thread.compressor.compressobj(len(whole)), list[bytes](), 0
+    for column in trace.scores:
+        if len(column.values) >= _LONG_COLUMN_BYTES:
+            end = whole.index(column.values, start)
+            blocks += stream.compress(whole[start:end]), stream.flush(_END_OF_BLOCK)
+            start = end
+    return b"".join([*blocks, stream.compress(whole[start:]), stream.flush()])
 
 
 def _scored(decision: Decision) -> Mask:
