@@ -27,6 +27,7 @@ from scheduler_core.state import ClusterState
 T = TypeVar("T")
 
 _FORKS = 21
+_LOADS = 3
 
 
 class Costs(NamedTuple):
@@ -45,7 +46,9 @@ def measure(setup: Setup) -> Iterator[Figure]:
     dump(small)
     full, tenth = (_apart(_costs, each) for each in (setup, small))
     yield Figure("loading the JSON dump", full.dump_seconds, "s", at_most=20)
-    stored, small_stored = (_apart(_stored_seconds, each) for each in (setup, small))
+    stored, small_stored = (
+        median(_apart(_stored_seconds, each) for _ in range(_LOADS)) for each in (setup, small)
+    )
     yield Figure("loading the stored snapshot", stored, "s", at_most=5)
     yield Figure("indexing it", full.index_seconds, "s")
     yield Figure("a fork", full.fork_ms, "ms", at_most=50)

@@ -23,24 +23,24 @@ P99_MS = 100
 
 def measure(setup: Setup) -> Iterator[Figure]:
     for workload in WORKLOADS:
-        times = [1000 * seconds for seconds, _ in decisions(workload, setup)]
+        times, sizes = zip(*decisions(workload, setup), strict=True)
         ranked = sorted(times)
         yield Figure(f"{workload.name}: first", times[0], "ms")
         yield Figure(f"{workload.name}: p50", ranked[len(ranked) // 2], "ms")
         p99 = ranked[math.ceil(0.99 * len(ranked)) - 1]
         yield Figure(f"{workload.name}: p99", p99, "ms", at_most=P99_MS)
+        yield Figure(f"{workload.name}: largest trace", max(sizes) / 1000, "KB")
 
 
-def decisions(workload: Workload, setup: Setup) -> Iterator[tuple[float, Decision]]:
-    """Each waiting pod's attempt on a new state, with its trace and the changes that it causes."""
+def decisions(workload: Workload, setup: Setup) -> Iterator[tuple[float, int]]:
+    """The milliseconds and trace bytes of each attempt, with the changes that it causes."""
     gc.collect()  # What the workload before left behind.
     cluster = Cluster(setup.nodes, setup.scaled(DECISIONS))
     workload.fill(cluster)
-    made: list[Decision] = []
+    made: list[tuple[Decision, int]] = []
 
     def record(result: Result) -> None:
-        encode_trace(result.decision)
-        made.append(result.decision)
+        made.append((result.decision, len(encode_trace(result.decision))))
 
     writer = ImaginedCluster(
         lambda change: scheduler.notify(change), lambda pod: scheduler.notify(Delete(Pod, pod.key))
@@ -51,10 +51,10 @@ def decisions(workload: Workload, setup: Setup) -> Iterator[tuple[float, Decisio
         start = time.perf_counter()
         for scheduler.paused in (False, True):  # The second step takes in the first one's writes.
             scheduler.step()
-        seconds, decision = time.perf_counter() - start, made.pop()
+        seconds, (decision, size) = time.perf_counter() - start, made.pop()
         if not workload.took_its_path(decision, state):
             raise RuntimeError(
                 f"{workload.name}: {decision.pod} went another way "
                 f"({decision.outcome}) {decision.message}"
             )
-        yield seconds, decision
+        yield 1000 * seconds, size

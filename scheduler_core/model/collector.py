@@ -4,6 +4,8 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_MANY_OBJECTS = 100_000
+
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
@@ -14,6 +16,10 @@ def collector_paused() -> Iterator[None]:
         yield
     finally:
         if was_running:
+            if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
+                # This makes them old at once, where two passes over them would have.
+                gc.freeze()
+                gc.unfreeze()
             gc.enable()
 
 

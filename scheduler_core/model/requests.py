@@ -13,6 +13,9 @@ _Milli = dict[str, int]
 # What NodeResourcesFit's score assumes of a container that requests nothing: 100m and 200Mi.
 _ASSUMED: _Milli = {CPU: 100, MEMORY: 200 * 2**20 * 1000}
 
+_MOST_KNOWN = 20_000
+_known: dict[tuple[int, ...], tuple[tuple[Amounts, Amounts], object]] = {}
+
 
 def can_be_pod_level(resource: str) -> bool:
     return resource in (CPU, MEMORY) or resource.startswith(HUGEPAGES_PREFIX)
@@ -38,6 +41,21 @@ def peak_of_containers(spec: PodSpec, needs: Callable[[Container], _Milli]) -> _
 
 def pod_requests(pod: Pod) -> tuple[Amounts, Amounts]:
     """What a pod requests, and what NodeResourcesFit's score counts for it once it is placed."""
+    spec, status = pod.spec, pod.status
+    if spec.resources or spec.overhead or pod.condition("PodResizePending"):
+        return _pod_requests(pod)
+    # Replicas share these parts. The entry holds on to them, so that their ids stay theirs.
+    statuses = status.container_statuses, status.init_container_statuses
+    parts = spec.containers, spec.init_containers, *statuses
+    key = tuple(map(id, parts))
+    if (known := _known.get(key)) is None:
+        if len(_known) >= _MOST_KNOWN:
+            _known.clear()
+        known = _known[key] = _pod_requests(pod), parts
+    return known[0]
+
+
+def _pod_requests(pod: Pod) -> tuple[Amounts, Amounts]:
     needs = _container_needs(pod)
     pod_level = _pod_level(pod.spec)
     real = peak_of_containers(pod.spec, needs) | pod_level

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from scheduler_core.model.collector import collector_paused
 from scheduler_core.model.decoding import decode_object, to_manifest
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.meta import KubeObject
@@ -64,6 +65,7 @@ class Moment(msgspec.Struct, frozen=True, omit_defaults=True):
 class ClusterState:
     """The cluster as columns and indexes. One thread at a time may use a state and its forks."""
 
+    @collector_paused()
     def __init__(self, objects: Iterable[KubeObject] = (), revision: int = 0) -> None:
         self.revision = revision
         self.objects = ObjectStore()
