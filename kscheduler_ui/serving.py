@@ -96,7 +96,10 @@ def listen(host: str, port: int) -> socket.socket:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         if settings.DEMO and not ipaddress.ip_address(address[0]).is_loopback:
             raise InputError(f"the demo has no login, so it listens on loopback only, not {host}")
-        return socket.create_server(address, family=family)
+        listener = socket.create_server(address, family=family)
+        # Connections inherit it. Else a body waits 40 ms for its headers to be acknowledged.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return listener
     except OSError as error:
         problem = (error.strerror or str(error)).partition(" (while")[0]
         raise InputError(

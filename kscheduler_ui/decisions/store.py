@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import msgspec
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.models import Cluster, Configuration
@@ -55,10 +55,15 @@ def add_decisions(
         history.count_bytes(cluster, sum(len(row.trace) + _ROW_BYTES for row in rows))
 
 
-def attempts_of(cluster: Cluster, pod_key: str) -> QuerySet[StoredDecision]:
+def attempts_of(
+    cluster: Cluster, pod_key: str, until_revision: int | None = None
+) -> QuerySet[StoredDecision]:
     """The newest first, those of earlier pods of the same name included."""
     namespace, _, name = pod_key.partition("/")
     found = StoredDecision.objects.filter(cluster=cluster, namespace=namespace, name=name)
+    if until_revision is not None:
+        # As a sum, or SQLite would go through the index of revisions, and so through every row.
+        found = found.alias(moment=F("revision") + 0).filter(moment__lte=until_revision)
     return found.defer("trace", "context").order_by("-number")
 
 

@@ -30,9 +30,7 @@ def pod(request: HttpRequest, scope: Scope, at: ClusterAt, key: str) -> Page:
     A Pending pod always gets the estimate: its last attempt may be long out of date.
     """
     found = at.state.objects.get(Pod, key)
-    attempts = list(
-        store.attempts_of(scope.cluster, key).filter(revision__lte=at.revision)[:_MOST_ATTEMPTS]
-    )
+    attempts = list(store.attempts_of(scope.cluster, key, at.revision)[:_MOST_ATTEMPTS])
     stored = _accounting_for(found, attempts)
     facts = found and PodFacts(found, fresh_pod_sample(at.state, found, at.now))
     context: dict[str, Any] = {"key": key, "attempts": attempts, "facts": facts}

@@ -39,7 +39,7 @@ class ThenAndNow:
 
 
 def then_and_now(run: Run, pod: Placement | Stranded, now: Explanation) -> ThenAndNow:
-    attempts = store.attempts_of(run.cluster, pod.pod).filter(revision__lte=run.revision)
+    attempts = store.attempts_of(run.cluster, pod.pod, run.revision)
     stored = attempts.filter(uid=now.decision.pod_uid, node=pod.source or "").first()
     left = pod.source if pod.source in now.row and pod.source != now.decision.node else None
     old_node = now.why_not(left) if left else ""

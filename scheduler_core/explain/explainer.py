@@ -44,10 +44,12 @@ def time_of(snapshot: Snapshot) -> datetime:
 
 def cluster_version(snapshot: Snapshot) -> str:
     """The API server's version or, failing that, the commonest kubelet's. May be empty."""
-    kubelets = Counter(node.status.node_info.kubelet_version for node in snapshot.of(Node))
-    return snapshot.server_version or max(
-        kubelets, key=lambda v: (bool(v), kubelets[v]), default=""
-    )
+    return snapshot.server_version or _commonest_version(snapshot.of(Node))
+
+
+def _commonest_version(nodes: Iterable[Node]) -> str:
+    kubelets = Counter(node.status.node_info.kubelet_version for node in nodes)
+    return max(kubelets, key=lambda v: (bool(v), kubelets[v]), default="")
 
 
 def favour(decision: Decision, node: str | None) -> None:
@@ -97,9 +99,11 @@ class Explainer:
 
         What is missing is worked out pod by pod. The objects of `source` are not used.
         """
-        nodes = replace(source, objects=list(state.objects.of(Node).values()))
+        version = source.server_version or state.derive(
+            "kubelet version", [Node], lambda: _commonest_version(state.objects.of(Node).values())
+        )
         unlisted = frozenset(kind.__name__ for kind in WATCHED) - source.listed_kinds
-        return cls(state, engine, now, version=cluster_version(nodes), unlisted=unlisted)
+        return cls(state, engine, now, version=version, unlisted=unlisted)
 
     def knows(self, key: str) -> bool:
         return key in self.state.objects.of(Pod)

@@ -66,7 +66,7 @@ class Buckets(Generic[K, M, V]):
 
     def _writable(self, key: K) -> dict[M, V]:
         if key not in self._owned:
-            self._buckets[key] = dict(self._buckets.get(key, ()))
+            self._buckets[key] = self._buckets.get(key, {}).copy()
             self._owned.add(key)
         return self._buckets[key]
 
