@@ -21,7 +21,7 @@ from scheduler_core.live.journal import Entry
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
-from scheduler_core.plugins.coscheduling.gang import gang_keys
+from scheduler_core.plugins.gangs import gang_keys
 from scheduler_core.simulate.workloads import pods_by_workload
 from scheduler_core.snapshot import Gap, gaps, loads
 from scheduler_core.state import ClusterState

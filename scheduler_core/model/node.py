@@ -40,6 +40,9 @@ class Taint(Struct, frozen=True):
         return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
 
 
+CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+
+
 class Toleration(Struct, frozen=True):
     key: str = ""
     # Gt and Lt come from later versions. They are read, and tolerate nothing.

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
-from scheduler_core.plugins.coscheduling.gang import key_of
+from scheduler_core.plugins.gangs import key_of
 from scheduler_core.simulate.backlog import Simulation, simulate
 from scheduler_core.simulate.scenario import Scenario
 from scheduler_core.simulate.workloads import TOP_KINDS

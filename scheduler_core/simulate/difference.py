@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from scheduler_core.model.event import Event
 from scheduler_core.model.kinds import KINDS, WATCHED
 from scheduler_core.model.meta import KubeObject
-from scheduler_core.model.node import Node
+from scheduler_core.model.node import CORDON, Node
 from scheduler_core.model.pod import Pod, PodSpec
 from scheduler_core.model.quantity import ResourceList, format_apart, resource_title, to_amount
 from scheduler_core.model.requests import pod_requests
@@ -24,7 +24,6 @@ V = TypeVar("V")
 Objects = Mapping[Kind, Mapping[str, KubeObject]]
 _Owner = Workload | ReplicationController
 
-CORDON = "node.kubernetes.io/unschedulable"
 
 _RULES = {
     "tolerations": "tolerations",
@@ -208,7 +207,7 @@ def _spec_changes(old: Node, new: Node) -> Iterator[NodeChange]:
     told = []
     if old.spec.unschedulable != new.spec.unschedulable:
         # A controller mirrors the cordon as a taint, which is no news of its own.
-        told = [taint for taint in before + after if taint.key == CORDON]
+        told = [taint for taint in before + after if taint.key == CORDON.key]
         taints = (*(t for t in before if t not in told), *(t for t in after if t in told))
         words = "was cordoned" if new.spec.unschedulable else "was uncordoned"
         yield NodeChange(words, replace(old, spec=replace(new.spec, taints=taints)))

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Condition, Labels
-from scheduler_core.model.node import Node, NodeSpec, Taint, is_tolerated
+from scheduler_core.model.node import CORDON, Node, NodeSpec, Taint, is_tolerated
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import Requirement
 from scheduler_core.model.text import listed
@@ -17,7 +17,6 @@ from scheduler_core.simulate.sandbox import Origin, Sandbox, belongs_to_its_node
 from scheduler_core.simulate.scenario import Label, Nodes, Selection, Taints
 from scheduler_core.state import ClusterState
 
-_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _UNREACHABLE = (
     Taint("node.kubernetes.io/unreachable", "NoSchedule"),
     Taint("node.kubernetes.io/unreachable", "NoExecute"),
@@ -75,14 +74,14 @@ def check_labels(labels: Labels, field: str) -> None:
 
 def cordon(sandbox: Sandbox, selection: Selection) -> None:
     for node in select(sandbox.state, selection):
-        sandbox.put(replace(node, spec=NodeSpec(True, _with(node, [_CORDON]))))
+        sandbox.put(replace(node, spec=NodeSpec(True, _with(node, [CORDON]))))
         sandbox.taken.add(node.name)
 
 
 def uncordon(sandbox: Sandbox, selection: Selection) -> None:
     """It calls off a drain, whose evictions would begin only after the last step."""
     for node in select(sandbox.state, selection):
-        taints = tuple(taint for taint in node.spec.taints if taint.key != _CORDON.key)
+        taints = tuple(taint for taint in node.spec.taints if taint.key != CORDON.key)
         sandbox.put(replace(node, spec=NodeSpec(False, taints)))
         if node.ready:
             sandbox.taken.discard(node.name)

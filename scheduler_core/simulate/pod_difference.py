@@ -15,12 +15,13 @@ from scheduler_core.explain.rejections import NodeBlocker, blocker_groups, block
 from scheduler_core.framework.decision import Decision
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.node import CORDON
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate.culprits import Culprits
-from scheduler_core.simulate.difference import CORDON, Difference, spec_changes
+from scheduler_core.simulate.difference import Difference, spec_changes
 from scheduler_core.state import ClusterState, Delete, Put
 from scheduler_core.state.arrays import rows_of
 
@@ -199,7 +200,7 @@ def _by_blocker(decision: Decision, names: frozenset[str]) -> dict[str, list[str
 def _without_echo(blockers: list[NodeBlocker]) -> list[NodeBlocker]:
     """A cordon also blocks through the taint that mirrors it."""
     cordoned = any(blocker.plugin == "NodeUnschedulable" for blocker in blockers)
-    return [b for b in blockers if not (cordoned and CORDON in b.caption)][:_MOST_BLOCKERS]
+    return [b for b in blockers if not (cordoned and CORDON.key in b.caption)][:_MOST_BLOCKERS]
 
 
 def _scaling(pod: Pod, difference: Difference) -> str:

@@ -22,8 +22,8 @@ from scheduler_core.plugin_api import (
     VictimRules,
 )
 from scheduler_core.plugins.amounts import in_words, so_much
-from scheduler_core.plugins.capacity_scheduling.tenant import Amounts, Tenant, tenant_of, tenants
-from scheduler_core.plugins.coscheduling.gang import gang_in, key_of
+from scheduler_core.plugins.gangs import gang_in, key_of
+from scheduler_core.plugins.tenants import Amounts, Tenant, tenant_of, tenants
 
 OVER_MAX = Cause(
     "node(s) would take the namespace over its ElasticQuota's max",

@@ -38,13 +38,6 @@ from scheduler_core.plugin_api import (
     WaitingRoom,
 )
 from scheduler_core.plugins.coscheduling import wording
-from scheduler_core.plugins.coscheduling.gang import (
-    TOPOLOGY_ANNOTATION,
-    Gang,
-    gang_in,
-    gang_named,
-    key_of,
-)
 from scheduler_core.plugins.coscheduling.memory import (
     forget_shortage,
     is_attracted,
@@ -52,6 +45,13 @@ from scheduler_core.plugins.coscheduling.memory import (
     short_since,
 )
 from scheduler_core.plugins.coscheduling.trial import Domain, Trials, settled_domain
+from scheduler_core.plugins.gangs import (
+    TOPOLOGY_ANNOTATION,
+    Gang,
+    gang_in,
+    gang_named,
+    key_of,
+)
 
 OUTSIDE = Cause("node(s) are outside the gang's domain", "outside its gang's {}, {}", True)
 ELSEWHERE = Cause("node(s) are not where the gang fits", "not where its whole gang fits", True)

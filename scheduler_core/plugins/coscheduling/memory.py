@@ -7,8 +7,8 @@ from typing import Any
 
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.plugin_api import Cycle, Pod
-from scheduler_core.plugins.coscheduling.gang import Gang
 from scheduler_core.plugins.coscheduling.trial import Outcome
+from scheduler_core.plugins.gangs import Gang
 from scheduler_core.state.containers import Memo
 
 # Reporting on one member changes its Pod and makes an Event, and neither bears on the next.

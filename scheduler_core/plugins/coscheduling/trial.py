@@ -19,7 +19,7 @@ from scheduler_core.plugin_api import (
     Victim,
 )
 from scheduler_core.plugins.amounts import amounts_of
-from scheduler_core.plugins.coscheduling.gang import Gang, key_of
+from scheduler_core.plugins.gangs import Gang, key_of
 
 _MOST_DOMAINS = 20
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.groups import PodGroup, PodGroupSpec
-from scheduler_core.plugins.coscheduling.gang import gang_named, key_of
+from scheduler_core.plugins.gangs import gang_named, key_of
 from scheduler_core.state import ClusterState
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from scheduler_core.framework.results import Blocker
 from scheduler_core.model.admission import SYSTEM_CLASSES
-from scheduler_core.model.node import Node, Taint, Toleration
+from scheduler_core.model.node import CORDON, Node, Taint, Toleration
 from scheduler_core.model.pod import Container, PodSpec
 from scheduler_core.model.pod_defaults import with_containers
 from scheduler_core.model.policy import PriorityClass
@@ -15,7 +15,6 @@ from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.text import listed, place_word
 from scheduler_core.plugins import node_affinity
 from scheduler_core.plugins.inter_pod_affinity import required
-from scheduler_core.plugins.node_unschedulable import CORDON
 from scheduler_core.plugins.pod_topology_spread import hard
 from scheduler_core.simulate.fixes import claims, nodes, rules
 from scheduler_core.simulate.fixes.edit import Edit, Ladder

@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from scheduler_core.model.pod import Pod
-from scheduler_core.plugins.capacity_scheduling.tenant import tenants
-from scheduler_core.plugins.coscheduling.gang import gang_keys, gang_named, key_of
+from scheduler_core.plugins.gangs import gang_keys, gang_named, key_of
+from scheduler_core.plugins.tenants import tenants
 from scheduler_core.simulate.backlog import simulate
 from scheduler_core.state import Delete, Put
 from tests.core.build import NOW, engine_of, explain, state_of
