@@ -3,22 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
-import msgspec
 import typer
 
 from scheduler_core.cli import options
 from scheduler_core.cli.inputs import read_engine, read_snapshot, report_gaps, report_skipped
 from scheduler_core.cli.options import Format
-from scheduler_core.cli.terminal import (
-    NO_PLACE,
-    progress,
-    refusing_bad_input,
-    warn,
-    write_document,
-    writing_results,
-)
+from scheduler_core.cli.questions import Source, conclude, trials_on
+from scheduler_core.cli.terminal import refusing_bad_input, warn
 from scheduler_core.explain.explainer import time_of
 from scheduler_core.model.errors import InputError
 from scheduler_core.snapshot import gaps, read_documents
@@ -28,14 +21,6 @@ if TYPE_CHECKING:
     from scheduler_core.simulate.capacity.trials import Trials
 
 capacity_app = typer.Typer()
-
-
-class _Cluster(NamedTuple):
-    files: list[str] | None
-    kubeconfig: str | None
-    context: str | None
-    config: str | None
-    seed: int
 
 
 @capacity_app.command()
@@ -72,7 +57,7 @@ def replicas(
             raise InputError("give either NAMESPACE/NAME or --manifest")
         manifests = manifests_from(read_documents(manifest), manifest) if manifest else ()
     question = ReplicasQuestion(workload, manifests, at_least, most)
-    cluster = _Cluster(files, kubeconfig, context, config, seed)
+    cluster = Source(files, kubeconfig, context, config, seed)
     _answer(cluster, lambda trials: count_replicas(trials, question), output, manifest)
 
 
@@ -105,7 +90,7 @@ def nodes(
             question = shapes_from(read_documents(shapes), shapes)
         elif prices:
             question = prices_from(read_documents(prices), prices)
-    cluster = _Cluster(files, kubeconfig, context, config, seed)
+    cluster = Source(files, kubeconfig, context, config, seed)
     _answer(cluster, lambda trials: plan_nodes(trials, question), output, shapes or prices)
 
 
@@ -121,7 +106,7 @@ def spare(
     """Find nodes that could all be emptied together. Exits with 1 if there is none."""
     from scheduler_core.simulate.capacity.spare import find_spare
 
-    _answer(_Cluster(files, kubeconfig, context, config, seed), find_spare, output, drains=True)
+    _answer(Source(files, kubeconfig, context, config, seed), find_spare, output, drains=True)
 
 
 @capacity_app.command()
@@ -137,12 +122,12 @@ def resilience(
     """Try losing each zone and each node. Exits with 1 if any loss strands a pod."""
     from scheduler_core.simulate.capacity.resilience import ResilienceQuestion, assess
 
-    cluster = _Cluster(files, kubeconfig, context, config, seed)
+    cluster = Source(files, kubeconfig, context, config, seed)
     _answer(cluster, lambda trials: assess(trials, ResilienceQuestion(zones_only)), output)
 
 
 def _answer(
-    cluster: _Cluster,
+    cluster: Source,
     ask: Callable[[Trials], Any],
     output: Format,
     file: str | None = None,
@@ -150,7 +135,7 @@ def _answer(
     drains: bool = False,
 ) -> NoReturn:
     """`file` holds the question, and is named in an error that only the cluster brings out."""
-    from scheduler_core.simulate.capacity.trials import Trials
+    from scheduler_core.cli.capacity_text import print_result
     from scheduler_core.simulate.caveats import FETCH_BUDGETS, NO_BUDGETS
 
     with refusing_bad_input():
@@ -160,23 +145,10 @@ def _answer(
         report_gaps(gaps(snapshot, engine.add_ons), {obj.key for obj in snapshot.objects})
         if drains and "PodDisruptionBudget" not in snapshot.listed_kinds:
             warn(f"Warning: {NO_BUDGETS} {FETCH_BUDGETS}")
-        with progress("Simulating") as report:
-            trials = Trials(
-                ClusterState(snapshot.objects),
-                engine,
-                time_of(snapshot),
-                seed=cluster.seed,
-                progress=lambda done, total: report(f"Simulating: {done / max(total, 1):.0%}"),
-            )
+        state = ClusterState(snapshot.objects)
+        with trials_on(state, engine, time_of(snapshot), cluster.seed) as trials:
             try:
                 result = ask(trials)
             except InputError as error:
                 raise error.within(file=file or "") from None
-    with writing_results():
-        if output is Format.TABLE:
-            from scheduler_core.cli.capacity_text import print_result
-
-            print_result(result)
-        else:
-            write_document(msgspec.json.decode(msgspec.json.encode(result)), output)
-    raise typer.Exit(0 if result.ok else NO_PLACE)
+    conclude(result, output, print_result)

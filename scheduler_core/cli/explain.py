@@ -5,7 +5,6 @@ from collections.abc import Callable, Generator
 from contextlib import closing
 from typing import TYPE_CHECKING, Annotated, Any
 
-import msgspec
 import typer
 
 from scheduler_core.cli import options
@@ -13,6 +12,7 @@ from scheduler_core.cli.inputs import read_engine, read_snapshot, report_gaps, r
 from scheduler_core.cli.options import Format
 from scheduler_core.cli.terminal import (
     NO_PLACE,
+    as_plain,
     progress,
     refusing_bad_input,
     write_list,
@@ -79,7 +79,7 @@ def explain(
     def as_json(explanation: Explanation) -> dict[str, Any]:
         if fixer is None:
             return to_json(explanation)
-        search = msgspec.json.decode(msgspec.json.encode(fixer(explanation.decision.pod)))
+        search = as_plain(fixer(explanation.decision.pod))
         del search["pod"]
         return to_json(explanation) | {"fixes": search.pop("fixes"), "fixSearch": search}
 

@@ -1,16 +1,22 @@
-"""From a command's options to a snapshot and an engine."""
+"""From a command's options to a snapshot, a recording and an engine."""
 
+import io
 from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
 
 from scheduler_core.cli.terminal import progress, warn
 from scheduler_core.framework.config import KIND, SchedulerConfig
-from scheduler_core.framework.config_file import read_config
+from scheduler_core.framework.config_file import parse_config, read_config
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.errors import InputError
+from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.model.text import counted, listed
 from scheduler_core.plugins import build_engine
-from scheduler_core.snapshot import Gap, load
+from scheduler_core.snapshot import Gap, gaps, load, load_stream
+
+if TYPE_CHECKING:
+    from scheduler_core.simulate.replay import Recording
 
 
 def read_snapshot(files: list[str] | None, kubeconfig: str | None, context: str | None) -> Snapshot:
@@ -28,6 +34,34 @@ def read_snapshot(files: list[str] | None, kubeconfig: str | None, context: str 
     return snapshot
 
 
+def read_recording(
+    files: list[str] | None, kubeconfig: str | None, context: str | None
+) -> tuple["Recording", SchedulerConfig | None]:
+    """With the cluster's config, if the input holds one."""
+    from scheduler_core.live.journal import decode_journal
+    from scheduler_core.simulate.replay import Recording, from_dump
+    from scheduler_core.simulate.replay.stored import is_range_file, read_range
+
+    path = next(filter(is_range_file, files or ()), None)
+    if path is None:
+        snapshot = read_snapshot(files, kubeconfig, context)
+        report_skipped(snapshot)
+        report_gaps(gaps(snapshot), {pod.key for pod in snapshot.of(Pod)})
+        return from_dump(snapshot), None
+    if files != [path] or kubeconfig or context:
+        raise InputError("is a range, which cannot be merged with other input", file=path)
+    content = read_range(path)
+    try:
+        journal = decode_journal(content.journal)
+        if any(time.tzinfo is None for time, _ in journal):
+            raise InputError("has a time without a zone", field="journal")
+        objects = load_stream(io.BytesIO(content.snapshot), path).objects
+        config = parse_config(content.config, path)
+    except InputError as error:
+        raise error.within(file=path) from None
+    return Recording(objects, journal, content.start, content.end), config
+
+
 def report_skipped(snapshot: Snapshot) -> None:
     kinds, parts = snapshot.skipped_kinds, []
     if kinds:
@@ -39,9 +73,9 @@ def report_skipped(snapshot: Snapshot) -> None:
         warn(f"Skipped {listed(parts)}.")
 
 
-def report_gaps(gaps: Iterable[Gap], pods: Collection[str]) -> None:
+def report_gaps(missing: Iterable[Gap], pods: Collection[str]) -> None:
     """Those that bear on every answer, or on one of `pods`."""
-    for gap in gaps:
+    for gap in missing:
         if not gap.pods or not gap.pods.isdisjoint(pods):
             warn(f"Warning: {gap.problem} Fetch it with: {gap.command}")
 

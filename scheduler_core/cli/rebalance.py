@@ -8,13 +8,14 @@ import typer
 from scheduler_core.cli import options
 from scheduler_core.cli.inputs import read_engine, read_snapshot, report_gaps, report_skipped
 from scheduler_core.cli.options import Format
-from scheduler_core.cli.simulate import Form
 from scheduler_core.cli.terminal import (
     NO_PLACE,
-    printable,
+    Form,
+    as_plain,
     progress,
     refusing_bad_input,
     warn,
+    write_csv,
     write_document,
     writing_results,
 )
@@ -25,7 +26,6 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.simulate.caveats import FETCH_BUDGETS
-from scheduler_core.simulate.spreadsheet import to_csv
 from scheduler_core.snapshot import gaps
 from scheduler_core.state import ClusterState
 
@@ -154,9 +154,8 @@ def _write(plan: "Plan", summary: "Summary | None", output: Form) -> None:
     from scheduler_core.rebalance.table import table_of
 
     if output is Form.CSV:
-        typer.echo(to_csv([*map(printable, row)] for row in table_of(plan)), nl=False)
+        write_csv(table_of(plan))
     elif output is not Form.TABLE:
-        document = msgspec.json.decode(msgspec.json.encode(plan))
-        write_document(document | {"applied": msgspec.to_builtins(summary)}, Format(output))
+        write_document(as_plain(plan) | {"applied": msgspec.to_builtins(summary)}, Format(output))
     if summary:
         warn(summary.verdict)

@@ -1,32 +1,21 @@
 """`kscheduler simulate replay`."""
 
-import io
 from typing import TYPE_CHECKING, Annotated
 
-import msgspec
 import typer
 
 from scheduler_core.cli import options
-from scheduler_core.cli.inputs import read_engine, read_snapshot, report_gaps, report_skipped
+from scheduler_core.cli.inputs import read_engine, read_recording
 from scheduler_core.cli.options import Format
-from scheduler_core.cli.terminal import (
-    NO_PLACE,
-    progress,
-    refusing_bad_input,
-    warn,
-    write_document,
-    writing_results,
-)
-from scheduler_core.framework.config import SchedulerConfig
-from scheduler_core.framework.config_file import parse_config, read_config
+from scheduler_core.cli.questions import conclude
+from scheduler_core.cli.terminal import progress, refusing_bad_input, warn
+from scheduler_core.framework.config_file import read_config
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.pod import Pod
 from scheduler_core.plugins import build_engine
-from scheduler_core.snapshot import gaps, load_stream
 
 if TYPE_CHECKING:
-    from scheduler_core.simulate.replay import Recording, Replay
+    from scheduler_core.simulate.replay import Replay
     from scheduler_core.simulate.scenario import SchedulerChange
 
 _PODS_SHOWN = 10
@@ -103,12 +92,7 @@ def replay(
             )
     for note in result.notes:
         warn(f"Warning: {note}")
-    with writing_results():
-        if output is Format.TABLE:
-            _print(result)
-        else:
-            write_document(msgspec.to_builtins(result), output)
-    raise typer.Exit(0 if result.ok else NO_PLACE)
+    conclude(result, output, _print)
 
 
 def _change(preset: str, weights: list[str]) -> "SchedulerChange":
@@ -122,34 +106,6 @@ def _change(preset: str, weights: list[str]) -> "SchedulerChange":
         return convert({"preset": preset, "weights": pairs}, SchedulerChange)
     except (ValueError, InputError):
         raise InputError("must be PLUGIN=N, with N from 0 to 100", field="--weight") from None
-
-
-def read_recording(
-    files: list[str] | None, kubeconfig: str | None, context: str | None
-) -> tuple["Recording", SchedulerConfig | None]:
-    """With the cluster's config, if the input holds one."""
-    from scheduler_core.live.journal import decode_journal
-    from scheduler_core.simulate.replay import Recording, from_dump
-    from scheduler_core.simulate.replay.stored import is_range_file, read_range
-
-    path = next(filter(is_range_file, files or ()), None)
-    if path is None:
-        snapshot = read_snapshot(files, kubeconfig, context)
-        report_skipped(snapshot)
-        report_gaps(gaps(snapshot), {pod.key for pod in snapshot.of(Pod)})
-        return from_dump(snapshot), None
-    if files != [path] or kubeconfig or context:
-        raise InputError("is a range, which cannot be merged with other input", file=path)
-    content = read_range(path)
-    try:
-        journal = decode_journal(content.journal)
-        if any(time.tzinfo is None for time, _ in journal):
-            raise InputError("has a time without a zone", field="journal")
-        objects = load_stream(io.BytesIO(content.snapshot), path).objects
-        config = parse_config(content.config, path)
-    except InputError as error:
-        raise error.within(file=path) from None
-    return Recording(objects, journal, content.start, content.end), config
 
 
 def _print(result: "Replay") -> None:

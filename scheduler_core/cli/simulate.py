@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from enum import StrEnum
 from typing import Annotated
 
 import msgspec
@@ -13,10 +12,11 @@ from scheduler_core.cli.inputs import read_engine, read_snapshot, report_gaps, r
 from scheduler_core.cli.options import Format
 from scheduler_core.cli.terminal import (
     NO_PLACE,
-    printable,
+    Form,
     progress,
     refusing_bad_input,
     warn,
+    write_csv,
     write_document,
     writing_results,
 )
@@ -30,7 +30,6 @@ from scheduler_core.simulate import simulate as run_simulation
 from scheduler_core.simulate.caveats import FETCH_BUDGETS, NO_BUDGETS, caveats
 from scheduler_core.simulate.outcome import Outcome, outcome_of, table_of
 from scheduler_core.simulate.scenario import Scenario, Step
-from scheduler_core.simulate.spreadsheet import to_csv
 from scheduler_core.simulate.verdict import verdict_of
 from scheduler_core.snapshot import gaps
 from scheduler_core.state import ClusterState
@@ -38,13 +37,6 @@ from scheduler_core.state import ClusterState
 _WHAT_IF = "What if (taken in this order)"
 
 simulate_app = typer.Typer()
-
-
-class Form(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    YAML = "yaml"
-    CSV = "csv"
 
 
 def _step(name: str, metavar: str, text: str) -> object:
@@ -136,7 +128,7 @@ def simulate(
 
             print_outcome(outcome, verdict, changed=bool(what_if.scenario.steps))
         elif output is Form.CSV:
-            typer.echo(to_csv([*map(printable, row)] for row in table_of(outcome)), nl=False)
+            write_csv(table_of(outcome))
         else:
             document = {"verdict": verdict, **msgspec.to_builtins(outcome), "timing": timing}
             write_document(document, Format(output))

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from enum import StrEnum
 from typing import Any
 
 import msgspec
@@ -13,6 +14,7 @@ import typer
 
 from scheduler_core.cli.options import Format
 from scheduler_core.model.errors import InputError
+from scheduler_core.simulate.spreadsheet import to_csv
 
 NO_PLACE = 1
 BAD_INPUT = 2
@@ -22,6 +24,15 @@ READER_GONE = 141
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # JSON escapes the rest by itself.
 _CONTROL_IN_JSON = re.compile(r"[\x80-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+class Form(StrEnum):
+    """The formats of a command whose result is one table."""
+
+    TABLE = "table"
+    JSON = "json"
+    YAML = "yaml"
+    CSV = "csv"
 
 
 def printable(text: str) -> str:
@@ -73,6 +84,15 @@ def progress(first: str, *, wanted: bool = True) -> Iterator[Callable[[str], Non
     spinner = Spinner("dots", Text(first))
     with Live(spinner, console=Console(stderr=True), transient=True, redirect_stdout=False):
         yield lambda text: spinner.update(text=Text(printable(text)))
+
+
+def as_plain(result: object) -> Any:
+    """By way of JSON, so that YAML shows the same values, and no aliases."""
+    return msgspec.json.decode(msgspec.json.encode(result))
+
+
+def write_csv(rows: Iterable[Iterable[str]]) -> None:
+    typer.echo(to_csv([*map(printable, row)] for row in rows), nl=False)
 
 
 def write_document(document: dict[str, Any], form: Format) -> None:

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
-import msgspec
 import typer
 
 from scheduler_core.cli import options
-from scheduler_core.cli.inputs import read_engine, read_snapshot, report_gaps, report_skipped
-from scheduler_core.cli.options import Format
-from scheduler_core.cli.replay import read_recording
-from scheduler_core.cli.terminal import (
-    NO_PLACE,
-    progress,
-    refusing_bad_input,
-    warn,
-    write_document,
-    writing_results,
+from scheduler_core.cli.inputs import (
+    read_engine,
+    read_recording,
+    read_snapshot,
+    report_gaps,
+    report_skipped,
 )
+from scheduler_core.cli.options import Format
+from scheduler_core.cli.questions import Source, conclude, trials_on
+from scheduler_core.cli.terminal import refusing_bad_input, warn
 from scheduler_core.explain.explainer import time_of
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
@@ -48,15 +46,6 @@ _Earlier = Annotated[
     ),
 ]
 _Headroom = Annotated[int, typer.Option(min=0, max=500, metavar="PERCENT", help="Added on top.")]
-
-
-class _Input(NamedTuple):
-    earlier: list[str] | None
-    files: list[str] | None
-    kubeconfig: str | None
-    context: str | None
-    config: str | None
-    seed: int
 
 
 @usage_app.command("right-size")
@@ -88,7 +77,7 @@ def right_size_command(
             warn("For more samples, give earlier snapshots or saved ranges as arguments.")
         return right_size(trials, profiles, question)
 
-    _answer(_Input(earlier, files, kubeconfig, context, config, seed), ask, output)
+    _answer(Source(files, kubeconfig, context, config, seed), earlier, ask, output)
 
 
 @usage_app.command()
@@ -115,44 +104,34 @@ def colocation(
             question.needs()
         except InputError as error:
             raise InputError(error.problem, field=f"--{error.field}") from None
-    given = _Input(earlier, files, kubeconfig, context, config, seed)
-    _answer(given, lambda trials, profiles: colocate(trials, profiles, question), output)
+    given = Source(files, kubeconfig, context, config, seed)
+    _answer(given, earlier, lambda trials, profiles: colocate(trials, profiles, question), output)
 
 
 def _answer(
-    given: _Input, ask: Callable[[Trials, Profiles], RightSize | Colocation], output: Format
+    given: Source,
+    earlier: list[str] | None,
+    ask: Callable[[Trials, Profiles], RightSize | Colocation],
+    output: Format,
 ) -> NoReturn:
     from scheduler_core.cli.usage_text import print_result
     from scheduler_core.model.metrics import NodeMetrics, PodMetrics
-    from scheduler_core.simulate.capacity.trials import Trials
     from scheduler_core.simulate.usage.profiles import Profiles
     from scheduler_core.simulate.usage.samples import FETCH_COMMAND, FileSamples
 
     samples = FileSamples()
     with refusing_bad_input():
         state, engine, now = _read(given, samples)
-        for path in given.earlier or ():
+        for path in earlier or ():
             _read_earlier(path, samples)
         if not (samples or len(state.objects.of(PodMetrics)) or len(state.objects.of(NodeMetrics))):
             warn(f"Warning: The input has no measured use. Fetch it with: {FETCH_COMMAND}")
-        with progress("Simulating") as report:
-            trials = Trials(
-                state,
-                engine,
-                now,
-                seed=given.seed,
-                progress=lambda done, total: report(f"Simulating: {done / max(total, 1):.0%}"),
-            )
+        with trials_on(state, engine, now, given.seed) as trials:
             result = ask(trials, Profiles(samples.rollup()))
-    with writing_results():
-        if output is Format.TABLE:
-            print_result(result)
-        else:
-            write_document(msgspec.json.decode(msgspec.json.encode(result)), output)
-    raise typer.Exit(0 if result.ok else NO_PLACE)
+    conclude(result, output, print_result)
 
 
-def _read(given: _Input, samples: FileSamples) -> tuple[ClusterState, Engine, datetime]:
+def _read(given: Source, samples: FileSamples) -> tuple[ClusterState, Engine, datetime]:
     """A range stands for the cluster at its end."""
     from scheduler_core.simulate.replay.stored import is_range_file
 

@@ -1,0 +1,67 @@
+"""What the subcommands of `kscheduler simulate` share: trials on a cluster, and their answer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, Protocol, TypeVar
+
+import typer
+
+from scheduler_core.cli.options import Format
+from scheduler_core.cli.terminal import (
+    NO_PLACE,
+    as_plain,
+    progress,
+    write_document,
+    writing_results,
+)
+
+if TYPE_CHECKING:
+    from datetime import datetime
+
+    from scheduler_core.framework.engine import Engine
+    from scheduler_core.simulate.capacity.trials import Trials
+    from scheduler_core.state import ClusterState
+
+
+class Answer(Protocol):
+    @property
+    def ok(self) -> bool: ...
+
+
+A = TypeVar("A", bound=Answer)
+
+
+class Source(NamedTuple):
+    """The options that say which cluster, and which scheduler."""
+
+    files: list[str] | None
+    kubeconfig: str | None
+    context: str | None
+    config: str | None
+    seed: int
+
+
+@contextmanager
+def trials_on(state: ClusterState, engine: Engine, now: datetime, seed: int) -> Iterator[Trials]:
+    """Their progress is shown meanwhile."""
+    from scheduler_core.simulate.capacity.trials import Trials
+
+    with progress("Simulating") as report:
+        yield Trials(
+            state,
+            engine,
+            now,
+            seed=seed,
+            progress=lambda done, total: report(f"Simulating: {done / max(total, 1):.0%}"),
+        )
+
+
+def conclude(answer: A, output: Format, print_answer: Callable[[A], None]) -> NoReturn:
+    with writing_results():
+        if output is Format.TABLE:
+            print_answer(answer)
+        else:
+            write_document(as_plain(answer), output)
+    raise typer.Exit(0 if answer.ok else NO_PLACE)
