@@ -1,6 +1,7 @@
 """Choosing decisions by a URL's query, and their JSON form."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from django.db.models import QuerySet
@@ -62,8 +63,14 @@ def to_json(cluster: Cluster, row: StoredDecision) -> dict[str, Any]:
         "feasible": row.feasible,
         "agreement": row.agreement or None,
         "rank": row.rank,
-        "url": reverse("decision", args=[cluster.slug, row.number]),
+        "url": f"{_feed_address(cluster.slug)}{row.number}/",
     }
+
+
+@lru_cache(maxsize=64)
+def _feed_address(slug: str) -> str:
+    """A decision's page is below it. Reversing each would cost more than the rest of its JSON."""
+    return reverse("feed", args=[slug])
 
 
 def _text(query: Mapping[str, Any], name: str) -> str:

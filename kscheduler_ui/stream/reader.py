@@ -9,6 +9,7 @@ from django.template.loader import render_to_string
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.live.presence import presence_of
 from kscheduler_ui.stream import feed
+from kscheduler_ui.web.watchman import watchman
 
 Message = dict[str, Any]
 
@@ -20,6 +21,8 @@ class Batch(NamedTuple):
     """The message, or empty if no decision matched."""
     last: int
     more: bool = False
+    crowded: bool = False
+    """Whether it replaces most of a page's list."""
 
 
 class Reader:
@@ -50,7 +53,7 @@ class Reader:
             last = rows[-1].number if len(rows) == _BATCH else newest
             body = {"decisions": [feed.to_json(cluster, row) for row in rows]}
         text = json.dumps({"type": "decisions", "last": last, **body}) if rows else ""
-        return Batch(text, last, more=last < newest)
+        return Batch(text, last, more=last < newest, crowded=len(rows) > feed.PAGE_SIZE // 2)
 
     def status(self) -> Message:
         cluster = Cluster.objects.select_related("following", "engine").get(pk=self._cluster.pk)
@@ -61,10 +64,12 @@ class Reader:
             "phase": presence.status.phase if presence else None,
             "problem": presence.problem if presence else "",
             "asOf": presence.as_of.isoformat() if presence and presence.as_of else None,
+            "troubles": watchman.troubles,
             "revision": cluster.revision,
             "newest": cluster.last_decision,
         }
         if self.form != "json":
             message["changes"] = cluster.revision - cluster.samples
             message["html"] = render_to_string("live/presence.html", {"presence": presence})
+            message["troublesHtml"] = render_to_string("parts/troubles.html", message)
         return message

@@ -2,6 +2,7 @@
 
 import hashlib
 from datetime import UTC, datetime, timedelta
+from functools import cache
 
 from django import template
 from django.templatetags.static import static
@@ -24,6 +25,7 @@ register.filter("resource_title", quantity.resource_title)
 
 
 @register.simple_tag
+@cache
 def icon(name: str) -> SafeString:
     markup = '<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>'
     return format_html(markup, static("icons.svg"), name)
