@@ -13,12 +13,12 @@ from scheduler_core.cli.schedule import schedule
 from scheduler_core.cli.simulate import simulate_app
 from scheduler_core.cli.snapshot import snapshot
 from scheduler_core.cli.usage import usage_app
+from scheduler_core.cli.webhook import webhook
 from scheduler_core.version import MIRRORED_KUBERNETES, __version__
 
 app = typer.Typer(
     name="kscheduler",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -31,6 +31,7 @@ app.command()(rebalance)
 app.command()(snapshot)
 app.command()(schedule)
 app.command()(live)
+app.command()(webhook)
 
 
 def _show_version(wanted: bool) -> None:

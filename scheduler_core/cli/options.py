@@ -5,11 +5,23 @@ from typing import Annotated
 
 import typer
 
+from scheduler_core.model.errors import InputError
+
 
 class Format(StrEnum):
     TABLE = "table"
     JSON = "json"
     YAML = "yaml"
+
+
+def _contexts(ctx: typer.Context, incomplete: str) -> list[str]:
+    from scheduler_core.cluster.connection import list_contexts
+
+    try:
+        known = list_contexts(ctx.params.get("kubeconfig"))
+    except InputError:
+        return []
+    return [name for name in known if name.startswith(incomplete) and name.isprintable()]
 
 
 Files = Annotated[
@@ -26,7 +38,10 @@ Kubeconfig = Annotated[
     str | None, typer.Option("--kubeconfig", metavar="FILE", help="The kubeconfig to use.")
 ]
 KubeContext = Annotated[
-    str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig context to use.")
+    str | None,
+    typer.Option(
+        "--context", metavar="NAME", help="The kubeconfig context to use.", autocompletion=_contexts
+    ),
 ]
 Config = Annotated[
     str | None,

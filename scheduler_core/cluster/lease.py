@@ -7,6 +7,7 @@ import socket
 import threading
 import time
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from http import HTTPStatus
@@ -29,6 +30,9 @@ RETRY_SECONDS = 2
 JITTER = 1.2
 SWITCH = "kscheduler/live"
 _OFF = "off"
+_VOUCHED = "kscheduler/scheduling"
+# Renewals go on while the scheduling thread hangs, so its word must run out.
+_VOUCH_SECONDS = 5
 
 
 class Lease:
@@ -81,11 +85,20 @@ class LeaseState(NamedTuple):
     renewed_at: datetime | None
     """By the holder's clock."""
     duration_seconds: int
+    scheduling: tuple[str, ...] = ()
+    """The schedulerNames whose pods the holder was binding when it last renewed."""
 
 
-def inspect(connection: Connection, namespace: str, name: str) -> LeaseState:
+class _Word(msgspec.Struct):
+    holder: str
+    names: tuple[str, ...]
+
+
+def inspect(
+    connection: Connection, namespace: str, name: str, timeout_seconds: float = 15
+) -> LeaseState:
     """Raises ClusterError."""
-    lease = Lease(connection, namespace, name).read()
+    lease = Lease(connection, namespace, name, timeout_seconds).read()
     renewed = lease["spec"].get("renewTime")
     return LeaseState(
         _exists(lease),
@@ -93,6 +106,7 @@ def inspect(connection: Connection, namespace: str, name: str) -> LeaseState:
         _holder(lease),
         datetime.fromisoformat(renewed) if renewed else None,
         lease["spec"].get("leaseDurationSeconds", 0),
+        _vouched(lease),
     )
 
 
@@ -148,6 +162,7 @@ class LeaseElection:
         self._view = _View()
         self._seen: Manifest = {}
         self._seen_at = 0.0
+        self._word: tuple[tuple[str, ...], float] = (), 0.0
         self._thread: threading.Thread | None = None
         self._stopped = threading.Event()
 
@@ -163,6 +178,9 @@ class LeaseElection:
         return Standing(
             leads and not view.switched_off, view.holder, view.switched_off, view.problem
         )
+
+    def vouch(self, names: Sequence[str]) -> None:
+        self._word = tuple(names), time.monotonic() + _VOUCH_SECONDS
 
     def stop(self) -> None:
         self._stopped.set()
@@ -211,6 +229,9 @@ class LeaseElection:
         }
         if _holder(lease) != self.identity:
             spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+        names, until = self._word
+        word = msgspec.json.encode(_Word(self.identity, names if sent_at < until else ()))
+        lease["metadata"].setdefault("annotations", {})[_VOUCHED] = word.decode()
         self._lease.write(lease | {"spec": spec})
         self._seen = spec
         self._view = _View(sent_at + self._renew_deadline_seconds, self.identity, off)
@@ -241,6 +262,16 @@ def _exists(lease: Manifest) -> bool:
 
 def _holder(lease: Manifest) -> str:
     return str(lease["spec"].get("holderIdentity") or "")
+
+
+def _vouched(lease: Manifest) -> tuple[str, ...]:
+    """Another program that takes the Lease leaves the last holder's word on it."""
+    try:
+        text = lease["metadata"].get("annotations", {}).get(_VOUCHED, "")
+        word = msgspec.json.decode(text, type=_Word)
+    except msgspec.DecodeError:
+        return ()
+    return word.names if word.holder == _holder(lease) else ()
 
 
 def _is_off(lease: Manifest) -> bool:

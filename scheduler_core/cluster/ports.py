@@ -105,6 +105,9 @@ class Election(Protocol):
     def standing(self) -> Standing:
         """Cheap, and exact: it is asked before every write."""
 
+    def vouch(self, names: Sequence[str]) -> None:
+        """Tell others, for a few seconds, whose pods are being bound. Cheap."""
+
     def stop(self) -> None:
         """Stop standing, and hand over at once if leading. It may be started again."""
 

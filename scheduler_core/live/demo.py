@@ -125,6 +125,9 @@ class _Election:
     def standing(self) -> Standing:
         return self._standing
 
+    def vouch(self, names: Sequence[str]) -> None:
+        """There is nobody to tell."""
+
     def stop(self) -> None:
         self._standing = Standing()
 

@@ -22,6 +22,7 @@ from scheduler_core.live.metrics import Metrics
 from scheduler_core.live.observer import Observer
 from scheduler_core.live.permission import Permission
 from scheduler_core.live.records import Record, Sink
+from scheduler_core.live.refusals import Refusals
 from scheduler_core.live.status import Phase, Status, queue_of
 from scheduler_core.model.collector import heap_set_aside
 from scheduler_core.model.pod import Pod
@@ -67,6 +68,7 @@ class Loop:
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._permission = Permission(link, self._inbox.put)
         self._permission.wanted = live
+        self._refusals = Refusals()
         self._stopping = Event()
         self._status = Status()
         self._observer: Observer | None = None
@@ -80,6 +82,7 @@ class Loop:
     def stop(self) -> None:
         """`run` returns once the bindings in flight are done."""
         self._stopping.set()
+        self._link.election.vouch(())
         self._permission.end_in(STOP_GRACE_SECONDS)
         if self._status.phase == "starting":
             self._link.feed.stop()
@@ -148,6 +151,8 @@ class Loop:
                 self._scheduler.hurry_overdue()
             else:
                 self._scheduler.refuse_waiting("the scheduler stopped scheduling")
+        binding = phase == "scheduling" and not self._refusals.general
+        self._link.election.vouch(list(self._engine.profiles) if binding else ())
         skipped = self._observer.skipped if self._observer else 0
         health = self._link.feed.health()
         self._status = Status(phase, health, standing, queue_of(self._scheduler), skipped)
@@ -190,6 +195,7 @@ class Loop:
         for loser in result.unnominated:
             self._writer.clear_nomination(loser)
         self.metrics.count_attempt(result)
+        self._refusals.hear(result)
         facts = {"pod": pod.key, "node": node, "reason": result.message}
         level = logging.WARNING if result.errored else logging.INFO
         logger.log(level, "bound" if node else "not bound", extra=facts)

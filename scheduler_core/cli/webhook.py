@@ -1,0 +1,33 @@
+"""`kscheduler webhook`."""
+
+from typing import Annotated
+
+import typer
+
+from scheduler_core.cli import options
+from scheduler_core.cli.terminal import refusing_bad_input
+
+
+def webhook(
+    tls_cert_file: Annotated[str, typer.Option(metavar="FILE", help="The certificate, as PEM.")],
+    tls_private_key_file: Annotated[str, typer.Option(metavar="FILE", help="Its key.")],
+    config: options.Config = None,
+    scheduler_name: options.SchedulerName = None,
+    lock_object_namespace: options.LockNamespace = None,
+    lock_object_name: options.LockName = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 9443,
+) -> None:
+    """Serve the admission webhook that gives new pods to this scheduler while it is binding."""
+    # The other commands should not pay for these imports.
+    from scheduler_core.live.deployment import read_deployment
+    from scheduler_core.live.logs import configure_logging
+    from scheduler_core.live.routing.server import serve
+
+    configure_logging()
+    with refusing_bad_input():
+        plan = read_deployment(config, scheduler_name, lock_object_namespace, lock_object_name)
+        plan = plan.overridden(kubeconfig=kubeconfig)
+        serve(plan, context, host, port, tls_cert_file, tls_private_key_file)
