@@ -1,0 +1,10 @@
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+# To learn what became of an eviction whose answer was lost.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
