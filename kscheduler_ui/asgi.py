@@ -6,6 +6,7 @@ from django.core.asgi import get_asgi_application
 
 from kscheduler_ui.startup import prepare
 from kscheduler_ui.web.body_limit import limit_bodies
+from kscheduler_ui.web.prefix import under_prefix
 
 prepare()
 _pages = limit_bodies(get_asgi_application())
@@ -17,4 +18,4 @@ if settings.DEPLOYED:
 
     pool_connections()
 
-application = ProtocolTypeRouter({"http": _pages, "websocket": routing.application})
+application = under_prefix(ProtocolTypeRouter({"http": _pages, "websocket": routing.application}))

@@ -1,6 +1,7 @@
 """Reading settings from the environment, strictly."""
 
 import os
+import re
 import secrets
 import tempfile
 from contextlib import suppress
@@ -28,6 +29,14 @@ def number(name: str, default: int) -> int:
 
 def words(name: str) -> list[str]:
     return os.environ.get(name, "").replace(",", " ").split()
+
+
+def path_prefix(name: str) -> str:
+    """Empty, or with a slash at its start and none at its end."""
+    value = os.environ.get(name, "").strip()
+    if not re.fullmatch(r"(/[\w~-][\w.~-]*)*/?", value, re.ASCII):
+        raise ImproperlyConfigured(f"{name} must be a path such as /kscheduler, not {value!r}")
+    return value.rstrip("/")
 
 
 def secret(name: str) -> str:

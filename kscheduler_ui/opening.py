@@ -6,10 +6,11 @@ import typer
 from django.conf import settings
 from django.db import transaction
 
+from kscheduler_ui.audit.log import note
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.live.following import follow, follow_demo, own_names
-from kscheduler_ui.live.models import AuditEntry, Following
+from kscheduler_ui.live.models import Following
 from kscheduler_ui.live.presence import presence_of
 from kscheduler_ui.rebalance.models import Schedule
 from kscheduler_ui.serving import Source
@@ -95,10 +96,10 @@ def _observe(source: Source) -> None:
     with transaction.atomic():
         if following.own_id != before:
             action = f"set live mode's settings: config {following.own.digest}, from --live-config"
-            AuditEntry.objects.create(cluster=cluster, user="kscheduler serve", action=action)
+            note("kscheduler serve", action, cluster)
         if following.live and own_names(following) != names:
             # It was confirmed for other pods.
             following.live = False
             action = "switched live mode off, as --live-config changed the scheduler's names"
-            AuditEntry.objects.create(cluster=cluster, user="kscheduler serve", action=action)
+            note("kscheduler serve", action, cluster)
         following.save()

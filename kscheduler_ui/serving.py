@@ -20,6 +20,7 @@ from django.urls import reverse
 
 from kscheduler_ui.startup import prepare
 from kscheduler_ui.supervisor import supervising
+from scheduler_core.live import listening
 from scheduler_core.model.errors import InputError
 
 
@@ -78,8 +79,10 @@ def web_server() -> uvicorn.Server:
     """Call it before any other thread uses the database."""
     from kscheduler_ui.asgi import application
     from kscheduler_ui.clusters import upkeep
+    from kscheduler_ui.web.watchman import watchman
 
     upkeep.start()
+    watchman.start()
     config = uvicorn.Config(
         application,
         lifespan="off",
@@ -92,31 +95,29 @@ def web_server() -> uvicorn.Server:
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Raises InputError."""
+    if settings.DEMO and not _is_loopback(host):
+        raise InputError(f"the demo has no login, so it listens on loopback only, not {host}")
+    return listening.listen(host, port)
+
+
+def _is_loopback(host: str) -> bool:
     try:
-        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        if settings.DEMO and not ipaddress.ip_address(address[0]).is_loopback:
-            raise InputError(f"the demo has no login, so it listens on loopback only, not {host}")
-        listener = socket.create_server(address, family=family)
-        # Connections inherit it. Else a body waits 40 ms for its headers to be acknowledged.
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        return listener
-    except OSError as error:
-        problem = (error.strerror or str(error)).partition(" (while")[0]
-        raise InputError(
-            f"cannot listen on {host}, port {port}: {problem}. Try another --port or --host."
-        ) from None
+        return ipaddress.ip_address(socket.getaddrinfo(host, None)[0][4][0]).is_loopback
+    except (OSError, UnicodeError):
+        return False
 
 
 def migrate() -> None:
     """Raises InputError."""
     if is_behind():
-        with _naming_the_store():
+        with naming_the_store():
             call_command("migrate", verbosity=0, skip_checks=True)
 
 
 def is_behind() -> bool:
     """Whether the database lacks a migration. Raises InputError."""
-    with _naming_the_store():
+    with naming_the_store():
         loader = MigrationLoader(connection)
         applied, known = set(loader.applied_migrations), set(loader.disk_migrations)
         if applied - known:
@@ -125,7 +126,7 @@ def is_behind() -> bool:
 
 
 @contextmanager
-def _naming_the_store() -> Iterator[None]:
+def naming_the_store() -> Iterator[None]:
     name = settings.DATABASES["default"]["NAME"]
     store = f"the database {name}" if settings.DEPLOYED else str(name)
     try:
@@ -146,8 +147,11 @@ def announce(listener: socket.socket, token: str = "") -> None:
     origin = f"http://{shown}:{port}"
     if token:
         print_link(origin, token)
-    typer.echo(f"Serving {'the demo' if settings.DEMO else 'kscheduler'} at {origin}/")
+    what = "the demo" if settings.DEMO else "kscheduler"
+    typer.echo(f"Serving {what} at {origin}{reverse('home')}")
 
 
 def print_link(origin: str, token: str) -> None:
-    typer.echo(f"Sign in with this one-time link: {origin}{reverse('link', args=[token])}")
+    from kscheduler_ui.accounts.links import link_at
+
+    typer.echo(f"Sign in with this one-time link: {link_at(origin, token)}")

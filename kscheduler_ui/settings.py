@@ -9,6 +9,7 @@ from typing import Any
 from django.utils.functional import lazy
 
 from kscheduler_ui import environment
+from kscheduler_ui.accounts import provider
 from kscheduler_ui.deployed import services
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -38,7 +39,15 @@ SECRET_KEY = _KEY or lazy(cache(environment.stored_key), str)(DATA_DIR / "secret
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
 ALLOWED_HOSTS += [] if DEMO else environment.words("KSCHEDULER_ALLOWED_HOSTS")
 
-if environment.flag("KSCHEDULER_BEHIND_TLS_PROXY"):
+PATH_PREFIX = environment.path_prefix("KSCHEDULER_PATH_PREFIX")
+FORCE_SCRIPT_NAME = PATH_PREFIX or None
+SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = PATH_PREFIX or "/"
+
+HTTPS_ONLY = environment.flag("KSCHEDULER_HTTPS_ONLY")
+if HTTPS_ONLY:
+    SECURE_SSL_REDIRECT = SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+    SECURE_HSTS_SECONDS = 365 * 86400
+if environment.flag("KSCHEDULER_BEHIND_TLS_PROXY") or HTTPS_ONLY:
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
 
@@ -54,6 +63,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "axes",
     "ninja",  # for its copy of Swagger UI
     "kscheduler_ui.accounts",
     "kscheduler_ui.browse",
@@ -72,11 +82,12 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
+    "kscheduler_ui.web.security.content_security_policy",
     "kscheduler_ui.web.health.answer_probes",
     "django.middleware.security.SecurityMiddleware",
-    "kscheduler_ui.web.security.content_security_policy",
     "kscheduler_ui.api.replies.errors_as_json",
     "servestatic.middleware.ServeStaticMiddleware",
+    "kscheduler_ui.web.errors.refuse_without_the_database",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -86,6 +97,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "kscheduler_ui.web.loading.ShowLoading",
+    "axes.middleware.AxesMiddleware",
 ]
 
 ROOT_URLCONF = "kscheduler_ui.urls"
@@ -109,7 +121,7 @@ TEMPLATES = [
     }
 ]
 
-STATIC_URL = "static/"
+STATIC_URL = f"{PATH_PREFIX}/static/"
 STATICFILES_DIRS = [_ASSETS / "static"]
 SERVESTATIC_USE_FINDERS = True
 
@@ -168,6 +180,17 @@ if _SERVICES:
         # Left alone, Celery would accept any certificate.
         CELERY_BROKER_USE_SSL = {"ssl_cert_reqs": "required"}
 
+OIDC: provider.Provider | None = None if DEMO else provider.from_environment()
+ACCOUNT_BACKEND = "django.contrib.auth.backends.ModelBackend"
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", ACCOUNT_BACKEND]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_CLIENT_IP_CALLABLE = "kscheduler_ui.accounts.throttling.no_address"
+AXES_LOCKOUT_CALLABLE = "kscheduler_ui.accounts.throttling.locked_out"
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_ENABLE_ADMIN = False
+
 LOGIN_URL = "sign-in"
 LOGIN_REDIRECT_URL = "home"
 LOGOUT_REDIRECT_URL = "sign-in"
@@ -187,6 +210,8 @@ LOGGING = {
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "INFO" if DEBUG else "ERROR"},
+        # It would repeat whatever was typed as a name. Lockouts are in the audit log.
+        "axes": {"level": "ERROR"},
         # A traceback each second while Redis is down. The relay says so in a line.
         "channels_redis": {"level": "CRITICAL"},
     },

@@ -25,6 +25,7 @@ urlpatterns = [
     path("", home, name="home"),
     path("accounts/", include("kscheduler_ui.accounts.urls")),
     path("api/v1/", include("kscheduler_ui.api.urls")),
+    path("audit/", include("kscheduler_ui.audit.urls")),
     path("snapshots/", include("kscheduler_ui.snapshots.urls")),
     path("clusters/", include("kscheduler_ui.live.urls")),
     *(
@@ -36,3 +37,4 @@ urlpatterns = [
 handler400 = "kscheduler_ui.web.errors.bad_request"
 handler403 = "kscheduler_ui.web.errors.forbidden"
 handler404 = "kscheduler_ui.web.errors.not_found"
+handler500 = "kscheduler_ui.web.errors.server_error"

@@ -4,10 +4,13 @@ import hashlib
 import secrets
 from datetime import timedelta
 
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
+from django.urls import reverse
 from django.utils import timezone
 
+from kscheduler_ui.accounts.identities import is_external
 from kscheduler_ui.accounts.models import SignInLink
 from kscheduler_ui.accounts.roles import Role, set_role
 
@@ -26,6 +29,11 @@ def issue_token(user: User) -> str:
     return token
 
 
+def link_at(url: str, token: str) -> str:
+    """`url` is where the dashboard is served, with or without its path prefix."""
+    return url.rstrip("/").removesuffix(settings.PATH_PREFIX) + reverse("link", args=[token])
+
+
 def redeem(token: str) -> User | None:
     valid = SignInLink.objects.filter(token_hash=hash_of(token), expires__gt=timezone.now())
     link = valid.select_related("user").filter(user__is_active=True).first()
@@ -34,14 +42,16 @@ def redeem(token: str) -> User | None:
 
 
 def first_start_token() -> str:
-    """A link for the first admin, for as long as nobody has a password. Empty after that."""
+    """A link for the first admin, for as long as nobody could sign in as one. Else empty."""
+    if settings.OIDC and settings.OIDC.groups["admin"]:
+        return ""
     if any(user.has_usable_password() for user in User.objects.all()):
         return ""
     user = User.objects.filter(username=FIRST_USER).first()
     if user is None:
         user = User.objects.create_user(FIRST_USER)
         set_role(user, Role.ADMIN)
-    return issue_token(user) if user.is_active else ""
+    return issue_token(user) if user.is_active and not is_external(user) else ""
 
 
 def hash_of(token: str) -> str:

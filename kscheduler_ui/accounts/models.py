@@ -13,6 +13,20 @@ class SignInLink(models.Model):
         return f"sign-in link for {self.user}"
 
 
+class Identity(models.Model):
+    """Ties an account to a person at the OpenID Connect provider."""
+
+    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, related_name="identity")
+    issuer = models.TextField()
+    subject = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["issuer", "subject"], name="one_identity")]
+
+    def __str__(self) -> str:
+        return self.subject
+
+
 class ApiToken(models.Model):
     """Only a hash is kept. It has 192 random bits, so a slow hash would add nothing."""
 

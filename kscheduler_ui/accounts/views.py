@@ -1,25 +1,48 @@
 from typing import Any, cast
 
+from axes.utils import reset
 from django import forms
+from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import login
 from django.contrib.auth.decorators import login_not_required, login_required
 from django.contrib.auth.forms import PasswordChangeForm, SetPasswordForm
 from django.contrib.auth.models import User
-from django.contrib.auth.views import PasswordChangeView
-from django.http import HttpRequest, HttpResponse
+from django.contrib.auth.views import LoginView, PasswordChangeView
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import reverse, reverse_lazy
 from django.utils.decorators import method_decorator
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
+from kscheduler_ui.accounts.identities import is_external
 from kscheduler_ui.accounts.links import redeem
 from kscheduler_ui.accounts.models import ApiToken
-from kscheduler_ui.accounts.tokens import LONGEST_NAME, make_token
+from kscheduler_ui.accounts.throttling import note_failure
+from kscheduler_ui.accounts.tokens import LONGEST_NAME, make_token, revoke
+from kscheduler_ui.audit.log import audit, note
 from scheduler_core import InputError
 
 _CAME_BY_LINK = "came_by_link"
+
+
+class SignInView(LoginView):
+    template_name = "accounts/sign_in.html"
+
+    def get_context_data(self, **context: Any) -> dict[str, Any]:
+        return super().get_context_data(**context, single_sign_on=bool(settings.OIDC))
+
+    def form_valid(self, form: Any) -> HttpResponse:
+        response = super().form_valid(form)
+        # An abandoned single sign-on leaves a short one behind.
+        self.request.session.set_expiry(None)
+        audit(self.request, None, "signed in with a password")
+        return response
+
+    def form_invalid(self, form: Any) -> HttpResponse:
+        note_failure(self.request, form.cleaned_data.get("username", ""))
+        return super().form_invalid(form)
 
 
 @login_not_required
@@ -27,7 +50,10 @@ _CAME_BY_LINK = "came_by_link"
 @require_GET
 def follow_link(request: HttpRequest, token: str) -> HttpResponse:
     if user := redeem(token):
-        login(request, user)
+        login(request, user, settings.ACCOUNT_BACKEND)
+        request.session.set_expiry(None)
+        reset(username=user.username)
+        note(user.username, "signed in with a one-time link")
         request.session[_CAME_BY_LINK] = True
     elif not request.user.is_authenticated:
         return render(request, "accounts/spent_link.html", status=410)
@@ -39,6 +65,12 @@ class PasswordView(PasswordChangeView):
     template_name = "accounts/password.html"
     success_url = reverse_lazy("home")
 
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        # A password would let them in after the provider has stopped doing so.
+        if is_external(request.user):
+            return redirect("tokens")
+        return super().dispatch(request, *args, **kwargs)
+
     def get_form_class(self) -> Any:
         # A link is how somebody who has forgotten the password gets in.
         knows_one = self.request.user.has_usable_password()  # type: ignore[union-attr]
@@ -47,6 +79,7 @@ class PasswordView(PasswordChangeView):
 
     def form_valid(self, form: Any) -> HttpResponse:
         self.request.session.pop(_CAME_BY_LINK, None)
+        audit(self.request, None, "set their password")
         messages.success(self.request, "Your password is set.")
         return super().form_valid(form)
 
@@ -66,7 +99,7 @@ def tokens(request: HttpRequest) -> HttpResponse:
     form = TokenForm(request.POST if request.method == "POST" else None)
     if form.is_valid():
         try:
-            made, form = make_token(user, form.cleaned_data["name"]), TokenForm()
+            made, form = make_token(user, form.cleaned_data["name"], user.username), TokenForm()
         except InputError as error:
             form.add_error("name", str(error))
     address = request.build_absolute_uri(reverse("api:list_clusters"))
@@ -82,6 +115,7 @@ def tokens(request: HttpRequest) -> HttpResponse:
 @login_required
 @require_POST
 def revoke_token(request: HttpRequest, pk: int) -> HttpResponse:
-    if ApiToken.objects.filter(user=cast(User, request.user), pk=pk).delete()[0]:
+    if token := ApiToken.objects.filter(user=cast(User, request.user), pk=pk).first():
+        revoke(token, request.user.get_username())
         messages.success(request, "The token no longer works.")
     return redirect("tokens")

@@ -4,6 +4,7 @@ from http import HTTPStatus
 from typing import Any
 
 import msgspec
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from ninja.parser import Parser
 from ninja.renderers import BaseRenderer
@@ -17,7 +18,7 @@ JSON = "application/json"
 
 _WHY = {
     400: "The request is malformed, or its Host is not in KSCHEDULER_ALLOWED_HOSTS.",
-    404: f"There is no such address. {PREFIX}docs lists them.",
+    404: f"There is no such address. {settings.PATH_PREFIX}{PREFIX}docs lists them.",
     500: "kscheduler met an error of its own. The server's log has the details.",
 }
 
@@ -53,7 +54,8 @@ def errors_as_json(get_response: Handler) -> Handler:
         response = get_response(request)
         status, typed = response.status_code, response.get("Content-Type", "")
         if request.path_info.startswith(PREFIX) and status >= 400 and not typed.startswith(JSON):
-            response.content = problem(status, _WHY.get(status, response.reason_phrase)).content
+            why = getattr(response, "trouble", _WHY.get(status, response.reason_phrase))
+            response.content = problem(status, why).content
             response["Content-Type"], response["Content-Length"] = JSON, len(response.content)
         return response
 

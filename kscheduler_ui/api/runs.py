@@ -9,6 +9,7 @@ from kscheduler_ui.api import schemas
 from kscheduler_ui.api.auth import OPERATOR
 from kscheduler_ui.api.lists import Listing, cluster_named
 from kscheduler_ui.api.replies import JSON, answers
+from kscheduler_ui.audit.log import user_of
 from kscheduler_ui.clusters.scope import Scope
 from kscheduler_ui.runs import export, lifecycle
 from kscheduler_ui.runs.models import Run
@@ -64,7 +65,7 @@ def cancel_run(request: HttpRequest, id: schemas.Id) -> Any:
 
 @router.delete("/runs/{id}", response=answers(None, 204, 403), auth=OPERATOR)
 def delete_run(request: HttpRequest, id: schemas.Id) -> Any:
-    _find(id).delete()
+    lifecycle.delete(_find(id), user_of(request))
     return Status(204, None)
 
 

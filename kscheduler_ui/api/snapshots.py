@@ -9,7 +9,7 @@ from kscheduler_ui.api.auth import OPERATOR
 from kscheduler_ui.api.lists import Listing
 from kscheduler_ui.api.replies import answers
 from kscheduler_ui.clusters.models import Checkpoint
-from kscheduler_ui.snapshots import views
+from kscheduler_ui.snapshots import keeping, views
 from kscheduler_ui.snapshots.forms import UploadForm
 from scheduler_core import InputError
 
@@ -21,7 +21,7 @@ _GZIP = {"application/gzip": {"schema": {"type": "string", "format": "binary"}}}
 @router.get("/snapshots", response=answers(schemas.Page[schemas.Snapshot]))
 def list_snapshots(request: HttpRequest, query: Query[Listing]) -> Any:
     """The newest first."""
-    return query.page(views._snapshots(), _summary)
+    return query.page(keeping.snapshots(), _summary)
 
 
 @router.post("/snapshots", response=answers(schemas.Snapshot, 201, 403, 413), auth=OPERATOR)
@@ -38,12 +38,12 @@ def upload_snapshot(
     if not form.is_valid():
         said = (f"{name}: {error}" for name, errors in form.errors.items() for error in errors)
         raise InputError("; ".join(said))
-    return Status(201, _summary(form.save()))
+    return Status(201, _summary(keeping.add(request, form)))
 
 
 @router.get("/snapshots/{id}", response=answers(schemas.Snapshot))
 def get_snapshot(request: HttpRequest, id: schemas.Id) -> Any:
-    return _summary(views._find(id))
+    return _summary(keeping.find(id))
 
 
 @router.get(
@@ -58,12 +58,7 @@ def download_snapshot(request: HttpRequest, id: schemas.Id) -> HttpResponse:
 
 @router.delete("/snapshots/{id}", response=answers(None, 204, 403), auth=OPERATOR)
 def delete_snapshot(request: HttpRequest, id: schemas.Id) -> Any:
-    snapshot = views._find(id)
-    if snapshot.cluster.source == snapshot.cluster.Source.DUMPS:
-        snapshot.delete()
-    else:
-        # A followed cluster's history may rest on it, so retention says when it goes.
-        Checkpoint.objects.filter(pk=id).update(name="")
+    keeping.delete(request, keeping.find(id))
     return Status(204, None)
 
 

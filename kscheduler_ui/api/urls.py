@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
-from django.urls import path
+from django.urls import path, reverse
 from django.views.generic import RedirectView, TemplateView
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
@@ -44,7 +44,8 @@ def openapi(request: HttpRequest) -> Any:
 def _refuse(request: HttpRequest, error: Any) -> HttpResponse:
     match error:
         case AuthenticationError():
-            return problem(401, "Send `Authorization: Bearer TOKEN`. /accounts/tokens/ makes one.")
+            page = reverse("tokens")
+            return problem(401, f"Send `Authorization: Bearer TOKEN`. {page} makes one.")
         case HttpError():
             cause = f": {error.__cause__}" if error.__cause__ else ""
             return problem(error.status_code, f"{error}{cause}")

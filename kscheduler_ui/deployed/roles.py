@@ -11,10 +11,12 @@ from django.db import connection
 
 from kscheduler_ui import serving
 from kscheduler_ui.deployed import pulse
+from kscheduler_ui.deployed.checks import say_present
 from kscheduler_ui.supervisor import Command, supervising
 from scheduler_core.model.errors import InputError
 
 _PULSE_SECONDS = 5
+_MIGRATION_LOCK = int.from_bytes(b"ksched")
 
 
 def migrate(source: serving.Source, url: str) -> None:
@@ -22,12 +24,15 @@ def migrate(source: serving.Source, url: str) -> None:
     from kscheduler_ui import opening
     from kscheduler_ui.accounts.links import first_start_token
 
+    with serving.naming_the_store(), connection.cursor() as cursor:
+        # Replicas that start together take turns. The lock ends with the process.
+        cursor.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
     serving.migrate()
     typer.echo("The database is up to date.")
     if settings.FOLLOW_DEMO or source.says_anything:
         opening.open_source(source)
     if token := first_start_token():
-        serving.print_link(url.rstrip("/"), token)
+        serving.print_link(url, token)
 
 
 def web(host: str, port: int) -> None:
@@ -57,9 +62,9 @@ def worker(concurrency: int) -> None:
     from celery.signals import worker_ready
 
     def keep_beating(sender: Any, **_: Any) -> None:
-        pulse.beat("worker")
+        _show_life("worker")
         # The consumer's loop runs its timers, and only while it is connected to Redis.
-        sender.timer.call_repeatedly(_PULSE_SECONDS, pulse.beat, ["worker"])
+        sender.timer.call_repeatedly(_PULSE_SECONDS, _show_life, ["worker"])
 
     worker_ready.connect(keep_beating, weak=False)
     call_command("worker", concurrency=concurrency)
@@ -74,9 +79,14 @@ def beat() -> None:
     def on_start(**_: Any) -> None:
         rescue_runs.delay()
 
-    after_task_publish.connect(lambda **_: pulse.beat("beat"), weak=False)
+    after_task_publish.connect(lambda **_: _show_life("beat"), weak=False)
     beat_init.connect(on_start, weak=False)
     call_command("beat")
+
+
+def _show_life(role: str) -> None:
+    pulse.beat(role)
+    say_present(role)
 
 
 def _set_up() -> None:

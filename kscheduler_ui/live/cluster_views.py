@@ -9,10 +9,11 @@ from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST
 
 from kscheduler_ui.accounts.roles import Role, requires
+from kscheduler_ui.audit.log import audit
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.clusters.scope import Scope
 from kscheduler_ui.live import retention
-from kscheduler_ui.live.following import audit, follow, following_of
+from kscheduler_ui.live.following import follow, following_of
 from kscheduler_ui.live.models import Following
 from kscheduler_ui.live.presence import presence_of
 from scheduler_core import InputError

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from threading import Event, Thread
+from time import monotonic
 
 from django.db import Error, connection
 from django.utils import timezone
@@ -30,7 +31,10 @@ from scheduler_core.model.errors import InputError
 logger = logging.getLogger(__name__)
 
 _BEAT_SECONDS = 0.5
+_METRICS_SECONDS = 2
 _RETRY_SECONDS = 2
+# After an outage the leader looks dead, but holds history that a takeover would lose.
+_HEAD_START_SECONDS = 3
 
 
 class ClusterEngine:
@@ -39,8 +43,10 @@ class ClusterEngine:
     def __init__(self, cluster_id: int, stopping: Event) -> None:
         self._cluster_id = cluster_id
         self._stopping = stopping
+        self._metrics, self._metrics_due = b"", 0.0
         self._leadership = Leadership(cluster_id)
         self._demo: LivingDemo | None = None
+        self._after_outage = False
 
     def run(self) -> None:
         try:
@@ -54,9 +60,12 @@ class ClusterEngine:
                 self._leadership.release()
 
     def _try_to_lead(self) -> bool:
-        """One run of the loop. True if it ended only because its settings changed."""
+        """One run of the loop. True if the next can begin at once, as after new settings."""
         try:
             following = self._read()
+            if self._after_outage:
+                self._after_outage = False
+                return not self._stopping.wait(_HEAD_START_SECONDS)
             if following is None or not self._leadership.claim():
                 return False
             try:
@@ -68,6 +77,7 @@ class ClusterEngine:
         except Error as error:
             logger.warning("the database cannot be used: %s", error)
             connection.close()
+            self._after_outage = True
         return False
 
     def _lead(self, following: Following) -> bool:
@@ -102,7 +112,12 @@ class ClusterEngine:
     def _beat(self, started_with: Following, loop: Loop) -> bool:
         """False if the loop must start again. Scheduling carries on without the database."""
         try:
-            self._leadership.report(loop.status(), loop.metrics.render())
+            if monotonic() >= self._metrics_due:
+                self._metrics, self._metrics_due = (
+                    loop.metrics.render(),
+                    monotonic() + _METRICS_SECONDS,
+                )
+            self._leadership.report(loop.status(), self._metrics)
             following = self._read()
         except Error:
             connection.close()

@@ -4,14 +4,13 @@ import os
 from pathlib import Path
 
 from django.db import transaction
-from django.http import HttpRequest
 from django.utils import timezone
 
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.engines import engine_for
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.clusters.scope import Scope
-from kscheduler_ui.live.models import AuditEntry, EngineState, Following
+from kscheduler_ui.live.models import EngineState, Following
 from kscheduler_ui.web.errors import MissingError
 from scheduler_core.cluster.connection import Connection
 from scheduler_core.framework.config import SchedulerConfig
@@ -76,14 +75,6 @@ def deployment(following: Following) -> Deployment:
     named = config.leader_election.get("resourceNamespace")
     namespace = None if named else following.lease_namespace
     return deployment_of(config, following.own.path, lock_namespace=namespace)
-
-
-def user_of(request: HttpRequest) -> str:
-    return request.user.get_username() or "a visitor to the demo"
-
-
-def audit(request: HttpRequest, cluster: Cluster, action: str) -> None:
-    AuditEntry.objects.create(cluster=cluster, user=user_of(request), action=action)
 
 
 def _create(

@@ -36,7 +36,8 @@ class EngineState(models.Model):
 
 
 class AuditEntry(models.Model):
-    cluster = models.ForeignKey(Cluster, models.CASCADE)
+    cluster = models.ForeignKey(Cluster, models.CASCADE, null=True)
+    """None for what concerns an account."""
     time = models.DateTimeField(auto_now_add=True)
     user = models.CharField(max_length=150)
     """A name, so that the entry outlives the account."""

@@ -25,7 +25,10 @@ _LABELS = {
     "catching up": "Live: catching up",
     "switched off": "Live: stopped from the command line",
 }
-_DOWN = "No engine has reported lately, so nothing is being recorded or scheduled from here."
+_DOWN = (
+    "No engine has reported lately, so nothing is being recorded. Unless it has only lost the "
+    "database, it is not scheduling either."
+)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """Writing what the live loop sees to the database, without ever making it wait."""
 
 import logging
-from collections import deque
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from threading import Event
 from time import monotonic
+from typing import NamedTuple
 
 from django.conf import settings
 from django.db import Error, connection, transaction
@@ -17,6 +17,7 @@ from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.decisions.store import add_decisions
 from kscheduler_ui.live import retention
+from kscheduler_ui.live.inbox import Inbox
 from kscheduler_ui.live.leadership import Leadership, SupersededError
 from kscheduler_ui.live.models import Following
 from kscheduler_ui.usage.recording import UsageRecorder
@@ -54,6 +55,14 @@ class _Mark:
     """How many of the revisions since then only brought measured use."""
 
 
+class _Commit(NamedTuple):
+    """One whose answer was lost may have taken effect, and must not be written again."""
+
+    position: tuple[int, int]
+    changes: int
+    records: int
+
+
 class Recorder:
     """A Sink. If more piles up than it may hold, history gets a gap and a fresh checkpoint."""
 
@@ -61,12 +70,14 @@ class Recorder:
         self._following = following
         self._cluster = following.cluster
         self._leadership = leadership
-        self._inbox: deque[Entry | Record] = deque()
+        # It also holds what comes while a large cluster's first checkpoint is packed.
+        self._inbox = Inbox(MOST_CHANGES, 2 * MOST_RECORDS)
         self._changes: list[Entry] = []
         self._records: list[Record] = []
         self._last: _Mark | None = None
         """None while the journal has nothing to continue from."""
-        self._begun = False
+        self._in_doubt: _Commit | None = None
+        self._begun = self._failing = False
         self._housekeeper = housekeeper
         self._housekeeping: Future[None] | None = None
         self._usage = UsageRecorder(self._cluster.pk, leadership, housekeeper)
@@ -77,10 +88,10 @@ class Recorder:
         self._begun = True
 
     def change(self, time: datetime, change: Change) -> None:
-        self._inbox.append((time, change))
+        self._inbox.post((time, change))
 
     def record(self, record: Record) -> None:
-        self._inbox.append(record)
+        self._inbox.post(record)
 
     def keep_writing(self, closing: Event) -> None:
         """For a thread of its own. It ends early if another engine takes over."""
@@ -107,36 +118,50 @@ class Recorder:
                 self._keep_house(self._last)
                 self._usage.write_if_due()
         except Error as error:
-            logger.warning("history cannot be written: %s", error)
+            if not self._failing:
+                logger.warning("history cannot be written, and is held back: %s", error)
+            self._failing = True
             connection.close()
             self._take_in()
             self._shed()
             return False
+        self._failing = False
         return True
 
     def _take_in(self) -> None:
-        for _ in range(len(self._inbox)):
-            item = self._inbox.popleft()
-            if isinstance(item, Record):
-                self._records.append(item)
-                continue
-            time, change = item
-            self._changes.append(item)
-            self._revision += 1
-            if self._last and issubclass(change.kind, Sample):
-                self._last.samples += 1
-            self._source = replace(self._source, taken_at=time)
-            if isinstance(change, Put):
-                if isinstance(change.obj, PodMetrics):
-                    self._usage.hear(change.obj, time, self._objects)
-                self._objects[change.kind, change.key] = change.obj
-            else:
-                self._objects.pop((change.kind, change.key), None)
+        skipped, changes, records = self._inbox.take()
+        if skipped:
+            self._revision += skipped.count
+            for time, change in skipped.last.values():
+                self._apply(time, change)
+        self._revision += len(changes)
+        for time, change in changes:
+            self._apply(time, change)
+        self._changes += changes
+        self._records += records
+        if skipped:
+            self._break_off()
+
+    def _apply(self, time: datetime, change: Change) -> None:
+        if self._last and issubclass(change.kind, Sample):
+            self._last.samples += 1
+        self._source = replace(self._source, taken_at=time)
+        if isinstance(change, Put):
+            if isinstance(change.obj, PodMetrics):
+                self._usage.hear(change.obj, time, self._objects)
+            self._objects[change.kind, change.key] = change.obj
+        else:
+            self._objects.pop((change.kind, change.key), None)
 
     def _shed(self) -> None:
         overfull = len(self._changes) > MOST_CHANGES or len(self._records) > MOST_RECORDS
         if overfull or self._last is None:
-            self._changes, self._records, self._last = [], [], None
+            self._break_off()
+
+    def _break_off(self) -> None:
+        if self._last:
+            logger.warning("more has happened than can be held, so history will have a gap")
+        self._changes, self._records, self._last, self._in_doubt = [], [], None, None
 
     def _open_epoch(self) -> None:
         self._add_checkpoint(self._snapshot(), self._revision)
@@ -149,9 +174,17 @@ class Recorder:
         with transaction.atomic():
             self._leadership.confirm()
             self._cluster.refresh_from_db()
+            if self._in_doubt and self._in_doubt.position == self._position():
+                del self._changes[: self._in_doubt.changes], self._records[: self._in_doubt.records]
+            self._in_doubt, before = None, self._position()
             history.add_changes(self._cluster, self._revision - len(self._changes), self._changes)
             add_decisions(self._cluster, configurations, self._records)
-        self._changes, self._records = [], []
+            if self._position() != before:
+                self._in_doubt = _Commit(self._position(), len(self._changes), len(self._records))
+        self._changes, self._records, self._in_doubt = [], [], None
+
+    def _position(self) -> tuple[int, int]:
+        return self._cluster.revision, self._cluster.last_decision
 
     def _keep_house(self, last: _Mark) -> None:
         """Checkpoints come often enough for a moment to be rebuilt, and old ones dropped, soon."""

@@ -4,6 +4,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
+from django.contrib.sessions.models import Session
 from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
@@ -24,6 +25,7 @@ def prune(cluster: Cluster) -> None:
     revisions = checkpoints.values_list("revision", flat=True)
     cutoff = timezone.now() - age
     usage.prune(cluster, cutoff)
+    Session.objects.filter(expire_date__lt=timezone.now()).delete()
     old_enough = revisions.filter(time__lte=cutoff).last()
     following = revisions.filter(time__gt=cutoff).first()
     recent = JournalChunk.objects.filter(cluster=cluster, last_time__gt=cutoff)

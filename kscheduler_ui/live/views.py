@@ -7,9 +7,10 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
 from kscheduler_ui.accounts.roles import Role, requires
+from kscheduler_ui.audit.log import audit
 from kscheduler_ui.clusters.scope import Scope
 from kscheduler_ui.live import switch
-from kscheduler_ui.live.following import audit, deployment, following_of, own_names
+from kscheduler_ui.live.following import deployment, following_of, own_names
 from kscheduler_ui.live.forms import LiveSettingsForm
 from kscheduler_ui.live.models import AuditEntry, Following
 from kscheduler_ui.live.presence import presence_of

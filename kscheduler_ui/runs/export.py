@@ -1,8 +1,5 @@
 """A run as JSON and as CSV."""
 
-import csv
-import io
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -10,8 +7,6 @@ from django.urls import reverse
 
 from kscheduler_ui.runs.lifecycle import result_json
 from kscheduler_ui.runs.models import RESULT_VERSION, Run
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def summary(run: Run) -> dict[str, Any]:
@@ -38,15 +33,3 @@ def to_json(run: Run) -> bytes:
     result = msgspec.Raw(result_json(run)) if run.state == Run.State.DONE else None
     whole = {"version": RESULT_VERSION, "request": run.request, "result": result}
     return msgspec.json.encode(summary(run) | whole)
-
-
-def to_csv(rows: Iterable[Sequence[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text).writerows(map(_inert, row) for row in rows)
-    return text.getvalue()
-
-
-def _inert(cell: object) -> object:
-    """A spreadsheet would run text that looks like a formula."""
-    risky = isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
-    return f"'{cell}" if risky else cell

@@ -12,6 +12,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 from kombu.exceptions import OperationalError
 
+from kscheduler_ui.audit.log import note
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.clusters.scope import Scope
@@ -66,6 +67,12 @@ def dispatch(pk: int) -> None:
 def cancel(run: Run) -> None:
     """At once for the reader. Its worker stops at its next step."""
     _end(run.pk, Run.State.CANCELLED)
+
+
+@transaction.atomic
+def delete(run: Run, user: str) -> None:
+    note(user, f"deleted run {run.pk}: {run.title}", run.cluster)
+    run.delete()
 
 
 @transaction.atomic

@@ -1,14 +1,15 @@
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from kscheduler_ui.accounts.roles import Role, requires
+from kscheduler_ui.audit.log import user_of
 from kscheduler_ui.clusters.scope import Scope
 from kscheduler_ui.runs import export, lifecycle
 from kscheduler_ui.runs.kinds import KINDS, Kind, Request, kind_named
 from kscheduler_ui.runs.models import Run
+from kscheduler_ui.web.downloads import csv_download, download_of
 from kscheduler_ui.web.errors import MissingError
 from kscheduler_ui.web.paging import page_of
 from scheduler_core import InputError
@@ -87,7 +88,7 @@ def delete(request: HttpRequest, scope: str, pk: int) -> HttpResponse:
     found = find_run(parsed, pk)
     if request.method == "GET":
         return render(request, "runs/delete.html", {"scope": parsed, "run": found})
-    found.delete()
+    lifecycle.delete(found, user_of(request))
     messages.success(request, "The run is deleted.")
     return redirect("runs", scope)
 
@@ -95,16 +96,11 @@ def delete(request: HttpRequest, scope: str, pk: int) -> HttpResponse:
 @require_safe
 def export_json(request: HttpRequest, scope: str, pk: int) -> HttpResponse:
     found = find_run(Scope.parse(scope), pk, done=True)
-    return _download(export.to_json(found), "application/json", f"run-{pk}.json")
+    return download_of(export.to_json(found), "application/json", f"run-{pk}.json")
 
 
 @require_safe
 def export_csv(request: HttpRequest, scope: str, pk: int) -> HttpResponse:
     found = find_run(Scope.parse(scope), pk, done=True)
     rows = kind_named(found.kind).table(lifecycle.result_of(found))
-    return _download(export.to_csv(rows).encode(), "text/csv; charset=utf-8", f"run-{pk}.csv")
-
-
-def _download(body: bytes, content_type: str, name: str) -> HttpResponse:
-    headers = {"Content-Disposition": content_disposition_header(True, name)}
-    return HttpResponse(body, content_type, headers=headers)
+    return csv_download(rows, f"run-{pk}.csv")

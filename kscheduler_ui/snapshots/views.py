@@ -1,14 +1,12 @@
 from django.contrib import messages
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_http_methods, require_safe
 
 from kscheduler_ui.accounts.roles import Role, requires
-from kscheduler_ui.clusters.models import Checkpoint, Cluster
+from kscheduler_ui.snapshots import keeping
 from kscheduler_ui.snapshots.forms import UploadForm
-from kscheduler_ui.web.errors import MissingError
+from kscheduler_ui.web.downloads import download_of
 from kscheduler_ui.web.paging import page_of
 from scheduler_core.model.text import counted
 from scheduler_core.snapshot import FETCH_COMMAND, SUFFIX
@@ -16,7 +14,7 @@ from scheduler_core.snapshot import FETCH_COMMAND, SUFFIX
 
 @require_safe
 def snapshots(request: HttpRequest) -> HttpResponse:
-    page = page_of(request, _snapshots().order_by("-created"))
+    page = page_of(request, keeping.snapshots().order_by("-created"))
     return render(request, "snapshots/list.html", {"page": page, "command": FETCH_COMMAND})
 
 
@@ -25,7 +23,7 @@ def snapshots(request: HttpRequest) -> HttpResponse:
 def upload(request: HttpRequest) -> HttpResponse:
     form = UploadForm(request.POST, request.FILES) if request.method == "POST" else UploadForm()
     if form.is_valid():
-        stored = form.save()
+        stored = keeping.add(request, form)
         size = f"{counted(stored.nodes, 'node')} and {counted(stored.pods, 'pod')}"
         messages.success(request, f"Imported {size}.")
         return redirect("overview", stored.cluster.slug)
@@ -35,33 +33,17 @@ def upload(request: HttpRequest) -> HttpResponse:
 
 @require_safe
 def download(request: HttpRequest, pk: int) -> HttpResponse:
-    snapshot = _find(pk)
+    snapshot = keeping.find(pk)
     name = f"{snapshot.cluster.slug}-{snapshot.revision}{SUFFIX}"
-    headers = {"Content-Disposition": content_disposition_header(True, name)}
-    return HttpResponse(bytes(snapshot.data), "application/gzip", headers=headers)
+    return download_of(bytes(snapshot.data), "application/gzip", name)
 
 
 @require_http_methods(["GET", "POST"])
 @requires(Role.OPERATOR)
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
-    snapshot = _find(pk)
+    snapshot = keeping.find(pk)
     if request.method == "GET":
         return render(request, "snapshots/delete.html", {"snapshot": snapshot})
-    if snapshot.cluster.source == Cluster.Source.DUMPS:
-        snapshot.delete()
-    else:
-        # History may rest on it. Without a name, it goes when retention no longer needs it.
-        Checkpoint.objects.filter(pk=pk).update(name="")
+    keeping.delete(request, snapshot)
     messages.success(request, f"Deleted the snapshot {snapshot.name}.")
     return redirect("snapshots")
-
-
-def _snapshots() -> QuerySet[Checkpoint]:
-    return Checkpoint.objects.exclude(name="").defer("data").select_related("cluster")
-
-
-def _find(pk: int) -> Checkpoint:
-    snapshot = _snapshots().filter(pk=pk).first()
-    if snapshot is None:
-        raise MissingError("There is no such snapshot. It may have been deleted.")
-    return snapshot

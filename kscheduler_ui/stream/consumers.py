@@ -6,6 +6,7 @@ from time import monotonic
 from typing import Any
 
 from channels.generic.websocket import AsyncJsonWebsocketConsumer
+from django.db import Error
 from django.http import QueryDict
 
 from kscheduler_ui.clusters.models import Cluster
@@ -13,6 +14,7 @@ from kscheduler_ui.stream.access import comes_from_our_page, is_signed_in
 from kscheduler_ui.stream.database import reading
 from kscheduler_ui.stream.news import group_of, lookups, relay
 from kscheduler_ui.stream.reader import Message, Reader
+from kscheduler_ui.web.watchman import DATABASE_DOWN, watchman
 
 logger = logging.getLogger(__name__)
 
@@ -20,6 +22,8 @@ SIGNED_OUT = 4401
 _SERVER_ERROR = 4500
 _STATUS_SECONDS = 1
 _REDRAW_SECONDS = 0.25
+# Nobody can read a list that is replaced so fast, and drawing it takes time from scheduling.
+_CROWDED_REDRAW_SECONDS = 0.5
 
 
 class DecisionStream(AsyncJsonWebsocketConsumer):
@@ -28,7 +32,10 @@ class DecisionStream(AsyncJsonWebsocketConsumer):
     _pump: asyncio.Task[None] | None = None
 
     async def connect(self) -> None:
-        cluster = await reading(self._admit)()
+        cluster = None
+        with suppress(Error):
+            if DATABASE_DOWN not in watchman.troubles:
+                cluster = await reading(self._admit)()
         if cluster is None:
             await self.close()
             return
@@ -66,12 +73,14 @@ class DecisionStream(AsyncJsonWebsocketConsumer):
             await self.close(SIGNED_OUT)
         except OSError:
             pass  # The client has gone.
+        except Error:
+            await self.close(_SERVER_ERROR)  # Pages and the log tell of the database.
         except Exception:
             logger.exception("a stream failed")
             await self.close(_SERVER_ERROR)
 
     async def _send_while_signed_in(self, reader: Reader) -> None:
-        next_status, last = 0.0, reader.start
+        next_status, last, crowded = 0.0, reader.start, False
         while True:
             if monotonic() >= next_status:
                 if (status := await reading(self._status)(reader)) is None:
@@ -81,14 +90,15 @@ class DecisionStream(AsyncJsonWebsocketConsumer):
             self._news.clear()
             if reader.form != "status":
                 read = partial(reader.batch_after, last)
-                text, last, more = await lookups.shared((reader.question, last), read)
+                text, last, more, crowded = await lookups.shared((reader.question, last), read)
                 if text:
                     await self.send(text)
                 if more:
                     continue
             if reader.form != "json":
                 # All pages wake together, so that the markup is made once.
-                await asyncio.sleep(_REDRAW_SECONDS - monotonic() % _REDRAW_SECONDS)
+                period = _CROWDED_REDRAW_SECONDS if crowded else _REDRAW_SECONDS
+                await asyncio.sleep(period - monotonic() % period)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._news.wait(), next_status - monotonic())
 

@@ -1,7 +1,7 @@
 from typing import Any
 
-from channels.auth import AuthMiddlewareStack
 from channels.routing import URLRouter
+from channels.sessions import SessionMiddlewareStack
 from django.urls import re_path
 
 from kscheduler_ui.stream.consumers import DecisionStream
@@ -16,4 +16,4 @@ ROUTES: list[Any] = [
     re_path("", _refuse),  # type: ignore[arg-type]
 ]
 
-application = AuthMiddlewareStack(URLRouter(ROUTES))
+application = SessionMiddlewareStack(URLRouter(ROUTES))

@@ -18,7 +18,7 @@ def limit_bodies(application: Application) -> Application:
             return
         status, text = refusal
         kind = b"text/plain; charset=utf-8"
-        if scope["path"].startswith("/api/"):
+        if scope["path"].startswith(f"{settings.PATH_PREFIX}/api/"):
             kind, text = b"application/json", json.dumps({"detail": text.strip()})
         headers = [(b"content-type", kind), (b"connection", b"close")]
         await send({"type": "http.response.start", "status": status, "headers": headers})

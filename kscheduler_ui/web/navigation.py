@@ -5,9 +5,11 @@ from typing import Any
 from django.conf import settings
 from django.http import HttpRequest
 
+from kscheduler_ui.accounts.identities import is_external
 from kscheduler_ui.accounts.roles import Role, role_of
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.live.presence import presence_of
+from kscheduler_ui.web.watchman import watchman
 from scheduler_core.version import MIRRORED_KUBERNETES, __version__
 
 
@@ -29,6 +31,8 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
             "scope": cluster and (scope if cluster.slug == slug else cluster.slug),
             "fixed": bool(fixed),
             "presence": cluster and presence_of(cluster),
+            "external": bool(role) and is_external(request.user),
+            "troubles": watchman.troubles if role else (),
             "demo": settings.DEMO,
             "version": __version__,
             "mirrored": MIRRORED_KUBERNETES,

@@ -4,7 +4,10 @@ from django.http import HttpRequest, HttpResponse
 
 from kscheduler_ui.web.health import Handler
 
-_POLICY = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+_POLICY = (
+    "default-src 'self'; object-src 'none'; frame-src 'none'; worker-src 'none'; "
+    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+)
 
 
 def content_security_policy(get_response: Handler) -> Handler:

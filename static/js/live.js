@@ -11,6 +11,7 @@
   const FEED_ROWS = 50;
 
   const feed = document.querySelector("#feed[data-after]");
+  const troubles = document.getElementById("troubles");
   const pauseButton = document.getElementById("pause");
   let after = feed?.dataset.after;
   let paused = false;
@@ -40,8 +41,19 @@
 
   function lose() {
     hangUp();
-    presence.replaceChildren(document.getElementById("presence-lost").content.cloneNode(true));
+    if (!presence.querySelector("[data-probe]")) {
+      presence.replaceChildren(document.getElementById("presence-lost").content.cloneNode(true));
+    }
+    nameTheCause();
     retry = setTimeout(connect, Math.min(500 * 2 ** failures++, 5000) * (0.5 + Math.random()));
+  }
+
+  async function nameTheCause() {
+    const lost = presence.querySelector("[data-probe]");
+    const answer = await fetch(lost.dataset.probe).catch(() => null);
+    if (answer?.status === 503 && (await answer.text()).includes("database")) {
+      lost.textContent = "The database is down, so this page is not being updated.";
+    }
   }
 
   function hear(message) {
@@ -52,6 +64,7 @@
       addRows(message);
     } else {
       Idiomorph.morph(presence, message.html, { morphStyle: "innerHTML" });
+      Idiomorph.morph(troubles, message.troublesHtml.trim(), { morphStyle: "innerHTML" });
       refreshIfStale([message.changes, message.newest, message.state, message.phase].join());
     }
   }

@@ -1,4 +1,4 @@
-"""Finding Compose, PostgreSQL and Redis."""
+"""Finding Compose, Helm, nginx, PostgreSQL and Redis."""
 
 import os
 import shutil
@@ -11,6 +11,7 @@ ROOT = Path(__file__).parents[2]
 _FOLDERS = [
     ROOT / ".tools" / "deployed" / "bin",
     *os.get_exec_path(),
+    Path("/usr/sbin"),
     *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True),
     # Where Docker keeps Compose, which also runs by itself.
     Path.home() / ".docker" / "cli-plugins",

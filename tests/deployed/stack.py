@@ -12,7 +12,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tests.cluster.controlplane import free_port
@@ -60,6 +60,7 @@ class Stack:
         }
         self.ports = {"5432": str(free_port()), "6379": str(free_port())}
         self._folder, self._cleanup, self._web_ports = folder, cleanup, {}
+        self._postgres = None
 
     def secret(self, name):
         return (self._folder / "secrets" / name).read_text().strip()
@@ -86,6 +87,24 @@ class Stack:
 
     def stop(self, name):
         return _stop(self.containers.pop(name).process, signal.SIGTERM)
+
+    def kill(self, name, how=signal.SIGKILL):
+        """With all its children."""
+        process = self.containers.pop(name).process
+        os.killpg(process.pid, how)
+        process.wait(_PATIENCE_SECONDS)
+
+    @contextmanager
+    def frozen(self, name):
+        """Its connections stay open, and nothing answers on them."""
+        first = self.containers[name].process.pid
+        os.kill(first, signal.SIGSTOP)
+        children = list(map(int, Path(f"/proc/{first}/task/{first}/children").read_text().split()))
+        try:
+            _signal_each(children, signal.SIGSTOP)
+            yield
+        finally:
+            _signal_each([first, *children], signal.SIGCONT)
 
     def is_healthy(self, name):
         form, *command = self._service(name)["healthcheck"]["test"]
@@ -148,6 +167,13 @@ class Stack:
         return self.containers[name]
 
     def _start_postgres(self):
+        self._postgres = self._postgres or self._create_database()
+        data, options = self._postgres
+        listening = ["-h", "127.0.0.1", "-p", self.ports["5432"], "-k", "", "-F"]
+        command = [program("postgres"), *data, *listening]
+        return self._spawn("postgres", command, signal.SIGINT, **options)
+
+    def _create_database(self):
         """What the image's entry point does with the service's variables."""
         variables = self.variables("postgres")
         # Not in pytest's folder, which another user cannot enter.
@@ -169,9 +195,13 @@ class Stack:
             check=True,
             **options,
         )
-        listening = ["-h", "127.0.0.1", "-p", self.ports["5432"], "-k", "", "-F"]
-        command = [program("postgres"), *data, *listening]
-        return self._spawn("postgres", command, signal.SIGINT, **options)
+        return data, options
+
+
+def _signal_each(pids, number):
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
 
 
 def _stop(process, ending):

@@ -3,6 +3,7 @@ import re
 from datetime import timedelta
 
 import pytest
+from axes.models import AccessAttempt
 from django.contrib.auth.models import User
 from django.core.management import CommandError, call_command
 from django.test import Client
@@ -12,6 +13,7 @@ from kscheduler_ui.accounts.links import first_start_token
 from kscheduler_ui.accounts.models import ApiToken, SignInLink
 from kscheduler_ui.accounts.roles import Role, role_of
 from kscheduler_ui.accounts.tokens import holder_of
+from kscheduler_ui.live.models import AuditEntry
 from tests.ui.pages import text
 
 NEW = {"new_password1": "correct horse", "new_password2": "correct horse"}
@@ -19,6 +21,12 @@ NEW = {"new_password1": "correct horse", "new_password2": "correct horse"}
 
 def link():
     return f"/accounts/link/{first_start_token()}/"
+
+
+def sign_in(name, password, address="127.0.0.1"):
+    return Client(REMOTE_ADDR=address).post(
+        "/accounts/sign-in/", {"username": name, "password": password}
+    )
 
 
 def account(*arguments):
@@ -55,7 +63,7 @@ def test_no_link_is_made_once_there_is_a_password(client):
     client.get(link())
     assert client.post("/accounts/password/", NEW).status_code == 302
     assert first_start_token() == ""
-    assert Client().login(username="admin", password="correct horse")
+    assert sign_in("admin", "correct horse").status_code == 302
 
 
 def test_changing_a_password_needs_the_old_one_or_a_link(viewer):
@@ -124,3 +132,30 @@ def test_the_token_command():
             token_command(*refused)
     token_command("ada", "ci", "--revoke")
     assert holder_of(token) is None
+
+
+def guess(name, times):
+    return [sign_in(name, "a guess", f"127.0.0.{n + 1}").status_code for n in range(times)]
+
+
+def test_guessing_locks_a_name_for_a_while_from_whatever_address(viewer, operator):
+    assert guess("viewer", 6) == [200] * 4 + [429] * 2
+    assert "Try again in 15 minutes" in text(sign_in("viewer", "a long password"), 429)
+    assert sign_in("operator", "a long password").status_code == 302
+    assert viewer.get("/snapshots/").status_code == 200
+    assert AuditEntry.objects.filter(user="viewer", action__contains="locked out").count() == 1
+    assert "a guess" not in str(list(AccessAttempt.objects.values()))
+
+    AccessAttempt.objects.update(attempt_time=timezone.now() - timedelta(minutes=16))
+    assert sign_in("viewer", "a long password").status_code == 302
+
+
+def test_a_lockout_does_not_tell_whether_the_name_exists():
+    assert guess("nobody", 6) == [200] * 4 + [429] * 2
+    assert not AuditEntry.objects.exists()
+
+
+def test_a_link_ends_a_lockout(viewer):
+    guess("viewer", 5)
+    assert Client().get(account("viewer")).status_code == 302
+    assert sign_in("viewer", "a long password").status_code == 302

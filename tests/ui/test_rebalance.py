@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from kscheduler_ui.live.leadership import Leadership
 from kscheduler_ui.live.models import AuditEntry, EngineState
-from kscheduler_ui.rebalance import approving, scheduling
+from kscheduler_ui.rebalance import approving, plan_page, scheduling
 from kscheduler_ui.rebalance.applier import Applier, RowLedger
 from kscheduler_ui.rebalance.models import Application, Schedule
 from kscheduler_ui.runs.models import Run
@@ -78,6 +78,15 @@ def test_unticking_plans_again(plan, operator):
     page = finished(operator, operator.post(f"{plan}untick/", {"shown": [1, 2], "ticked": [2]}))
     assert "Move 1 pod, which takes the nodes' CPU use from 0–90% to 22–67%" in text(page)
     assert len({run.revision for run in Run.objects.all()}) == 1
+
+
+def test_ticks_go_along_to_another_page(plan, admin, monkeypatch):
+    monkeypatch.setattr(plan_page, "ROWS", 1)
+    second = admin.post(f"{plan}untick/", {"shown": [1], "page": 2}, follow=True)
+    assert "1 unticked on other pages · 2–2 of 2" in text(second)
+    assert b'name="shown" value="1"' in second.content
+    assert (second.content.count(b" checked>"), Run.objects.count()) == (1, 1)
+    assert b" checked>" not in admin.get(plan, {"without": 1}).content
 
 
 def test_only_the_ticked_are_approved_and_only_once(plan, admin):

@@ -91,6 +91,40 @@ def test_a_long_outage_leaves_a_gap_and_a_true_present(running, monkeypatch):
     assert len({checkpoint.epoch for checkpoint in Checkpoint.objects.all()}) == 2
 
 
+def test_a_database_that_hangs_leaves_a_gap_and_a_bounded_inbox(monkeypatch):
+    monkeypatch.setattr(recorder, "MOST_CHANGES", 4)
+    running = Running(node("n1"), pod("x", on="n1"))
+    churn(running, "a")
+    running.delete("x")
+    for _ in range(50):
+        running.put(pod("b", on="n1"), pod("c", on="n1"))
+    inbox = running.recorder._inbox
+    assert len(inbox._changes) + len(inbox._skipped.last) <= 7
+    running.recorder.flush()
+    running.recorder.flush()
+    churn(running, "d")
+    assert recorded() == [(1, "a"), (2, "d")]
+    assert (pods_now(running), running.cluster.revision) == ("abcd", running.state.revision)
+    assert len({checkpoint.epoch for checkpoint in Checkpoint.objects.all()}) == 2
+
+
+def test_a_commit_whose_answer_was_lost_is_not_written_again(running, monkeypatch):
+    def commit_and_fail():
+        commit()
+        raise OperationalError("server closed the connection unexpectedly")
+
+    commit = connection.commit
+    with monkeypatch.context() as patch:
+        patch.setattr(connection, "commit", commit_and_fail)
+        churn(running, "a")
+    churn(running, "b")
+    assert recorded() == [(1, "a"), (2, "b")]
+    assert list(JournalChunk.objects.order_by("until").values_list("after", "until")) == [
+        (1, 3),
+        (3, 5),
+    ]
+
+
 def test_a_second_engine_stands_by_and_then_shuts_the_first_out(running):
     second = Leadership(running.cluster.pk)
     assert not second.claim()

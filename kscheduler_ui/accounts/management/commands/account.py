@@ -5,10 +5,11 @@ from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.core.management import BaseCommand, CommandError, CommandParser
 from django.db import DatabaseError
-from django.urls import reverse
 
-from kscheduler_ui.accounts.links import issue_token
+from kscheduler_ui.accounts.identities import is_external
+from kscheduler_ui.accounts.links import issue_token, link_at
 from kscheduler_ui.accounts.roles import ROLES, role_of, set_role
+from kscheduler_ui.audit.log import COMMAND_LINE, note
 
 
 class Command(BaseCommand):
@@ -24,14 +25,21 @@ class Command(BaseCommand):
 
     def handle(self, *, name: str, role: str | None, disable: bool, url: str, **_: Any) -> None:
         user = find_user(name, create=not disable)
+        if role and is_external(user):
+            raise CommandError(f"{name} signs in through the provider, whose groups give the role")
         user.is_active = not disable
         user.save()
         if role:
             set_role(user, ROLES[role])
         if disable:
+            note(COMMAND_LINE, f"disabled {name}")
             self.stdout.write(f"{name} can no longer sign in.")
+        elif is_external(user):
+            note(COMMAND_LINE, f"enabled {name}")
+            self.stdout.write(f"{name} can sign in through the provider.")
         else:
-            link = url.rstrip("/") + reverse("link", args=[issue_token(user)])
+            note(COMMAND_LINE, f"made a one-time link for {name} ({role_of(user)})")
+            link = link_at(url, issue_token(user))
             self.stdout.write(f"{name} ({role_of(user)}) can sign in once at {link}")
 
 

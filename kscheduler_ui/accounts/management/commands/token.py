@@ -5,6 +5,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from kscheduler_ui.accounts.management.commands.account import find_user
 from kscheduler_ui.accounts.models import ApiToken
 from kscheduler_ui.accounts.tokens import make_token
+from kscheduler_ui.accounts.tokens import revoke as revoke_token
 from scheduler_core import InputError
 
 
@@ -22,8 +23,9 @@ class Command(BaseCommand):
         if revoke:
             if name is None:
                 raise CommandError("name the token to revoke")
-            if not tokens.filter(name=name).delete()[0]:
+            if (found := tokens.filter(name=name).first()) is None:
                 raise CommandError(f"{account} has no token called {name!r}")
+            revoke_token(found)
             self.stdout.write(f"The token {name} no longer works.")
         elif name is None:
             for token in tokens:

@@ -1,0 +1,21 @@
+"""Noting who changed what. Entries are never dropped."""
+
+from django.http import HttpRequest
+
+from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.live.models import AuditEntry
+
+# No account can have a name with a space.
+COMMAND_LINE = "the command line"
+
+
+def user_of(request: HttpRequest) -> str:
+    return request.user.get_username() or "a visitor to the demo"
+
+
+def note(user: str, action: str, cluster: Cluster | None = None) -> None:
+    AuditEntry.objects.create(cluster=cluster, user=user[:150], action=action)
+
+
+def audit(request: HttpRequest, cluster: Cluster | None, action: str) -> None:
+    note(user_of(request), action, cluster)

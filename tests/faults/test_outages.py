@@ -1,0 +1,155 @@
+"""The deployed shape in live mode, under load, with one part after another killed and started."""
+
+import json
+import re
+import signal
+import subprocess
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.cluster.rbac import kubeconfig_for
+from tests.cluster.waiting import eventually
+from tests.core.build import config, node
+from tests.deployed.programs import program
+from tests.deployed.stack import Stack
+from tests.faults.load import gaps, load_on, recorded_once
+from tests.ui.visitor import Visitor
+
+pytestmark = pytest.mark.full
+
+ROLES = ("web-1", "worker-1", "engine-1", "beat")
+HOME = "/clusters/prod/"
+
+
+@pytest.fixture(scope="module")
+def site(module_api, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("outages")
+    module_api.create_all([node(f"n{number}") for number in range(40)])
+    (live := folder / "live.json").write_text(json.dumps(config()))
+    flags = "--kubeconfig", str(kubeconfig_for(module_api, "live")), "--live-config", str(live)
+    with ExitStack() as cleanup:
+        stack = Stack(folder, cleanup)
+        stack.run("secrets")
+        stack.start("postgres")
+        stack.start("redis")
+        stack.wait_for("postgres", "redis")
+        said = stack.run("migrate", "kscheduler", "role", "migrate", "--name", "prod", *flags)
+        for name in ROLES:
+            stack.start(name)
+        stack.wait_for(*ROLES)
+        url = stack.containers["web-1"].url
+        visitor = Visitor(url, url + re.search(r"/accounts/link/\S+", said)[0])
+        visitor.go_live("prod")
+        load = cleanup.enter_context(load_on(module_api))
+        yield SimpleNamespace(
+            api=module_api, stack=stack, visitor=visitor, load=load, folder=folder
+        )
+
+
+@pytest.fixture
+def watching(site, page):
+    """A page that stays open throughout, and is never reloaded by hand."""
+    cookies = site.visitor.session.cookies.items()
+    page.context.add_cookies([{"name": n, "value": v, "url": site.visitor.url} for n, v in cookies])
+    page.goto(site.visitor.url + HOME)
+    expect(page.locator("#presence")).to_contain_text("Live: scheduling")
+    yield page
+    expect(page.locator("#presence")).to_contain_text("Live: scheduling", timeout=90_000)
+    expect(page.locator("#troubles")).to_be_empty(timeout=90_000)
+    print(site.stack.logs()[-6000:])
+
+
+def is_done(site, pk):
+    return site.visitor.result(pk)["state"] == "done"
+
+
+def test_redis(site, watching):
+    stack, visitor, before = site.stack, site.visitor, gaps(site.visitor)
+    stack.kill("redis")
+    expect(watching.locator("#troubles")).to_contain_text("Redis cannot be reached")
+    recorded_once(visitor, site.load.goes_on(20))
+    accepted = visitor.start_run("prod", "scenario", {"steps": [{"drain": "n1"}]})
+    stack.start("redis")
+    assert is_done(site, accepted)
+    assert gaps(visitor) == before
+
+
+@pytest.mark.parametrize("how", ["crashes", "freezes"])
+def test_postgresql(site, watching, how):
+    stack, visitor, before = site.stack, site.visitor, gaps(site.visitor)
+    accepted = visitor.start_run("prod", "resilience", {})
+    if how == "freezes":
+        with stack.frozen("postgres"):
+            meanwhile = site.load.goes_on(50)
+    else:
+        stack.kill("postgres", signal.SIGQUIT)  # No checkpoint, so it recovers from its log.
+        expect(watching.locator("#presence")).to_contain_text("The database is down")
+        for path in (HOME, "/api/v1/clusters"):
+            answer = visitor.get(path)
+            assert (answer.status_code, "database cannot be reached" in answer.text) == (503, True)
+        assert [visitor.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
+        # Longer than an engine may be silent before it is taken for dead.
+        meanwhile = site.load.goes_on(100)
+        stack.start("postgres")
+    eventually(visitor.state, 120, 0.3)
+    recorded_once(visitor, meanwhile | site.load.goes_on())
+    assert is_done(site, accepted)
+    assert gaps(visitor) == before
+
+
+def test_a_worker(site, watching):
+    stack, visitor = site.stack, site.visitor
+    nodes = {"addNodes": {"like": "n1", "count": 200}}
+    pods = {"scale": {"workload": "default/load-1", "replicas": 10_000}}
+    accepted = visitor.start_run("prod", "scenario", {"steps": [nodes, pods]})
+    eventually(lambda: visitor.api(f"runs/{accepted}")["state"] == "running")
+    stack.kill("worker-1")
+    expect(watching.locator("#troubles")).to_contain_text("No worker is running")
+    recorded_once(visitor, site.load.goes_on())
+    assert not visitor.api(f"runs/{accepted}")["finished"]
+    stack.start("worker-1")
+    assert is_done(site, accepted)
+
+
+def test_the_engine(site, watching):
+    stack, visitor, before = site.stack, site.visitor, gaps(site.visitor)
+    recorded_once(visitor, earlier := site.load.goes_on())
+    stack.kill("engine-1")
+    expect(watching.locator("#presence")).to_contain_text("Engine not running")
+    waiting = {f"default/{pod['metadata']['name']}" for pod in list(site.load.pods)[-20:]}
+    stack.start("engine-1")
+    recorded_once(visitor, earlier | waiting | site.load.goes_on())
+    assert gaps(visitor) == before + 1
+
+
+def test_the_api_server(site, watching):
+    visitor = site.visitor
+    site.api.stop_apiserver()
+    expect(watching.locator("#presence")).to_contain_text("Disconnected")
+    assert is_done(site, visitor.start_run("prod", "scenario", {"steps": [{"drain": "n1"}]}))
+    site.api.start_apiserver()
+    recorded_once(visitor, site.load.goes_on())
+    unbound = "/api/v1/pods?fieldSelector=spec.nodeName="
+    eventually(lambda: len(site.api.call("GET", unbound)["items"]) == 0)
+
+
+def test_a_backup_taken_under_load_can_be_restored(site):
+    stack, visitor = site.stack, site.visitor
+    recorded_once(visitor, earlier := site.load.goes_on())
+    url, file = stack.secret("kscheduler/database-url"), site.folder / "kscheduler.dump"
+    subprocess.run([program("pg_dump"), "--format=custom", f"--file={file}", url], check=True)
+    assert site.visitor.post("/accounts/tokens/", {"name": "after the backup"}).ok
+    before = gaps(visitor)
+    for name in ROLES:
+        stack.stop(name)
+    restore = [program("pg_restore"), "--clean", "--if-exists", "--single-transaction"]
+    subprocess.run([*restore, f"--dbname={url}", file], check=True)
+    for name in ROLES:
+        stack.start(name)
+    stack.wait_for(*ROLES)
+    recorded_once(visitor, earlier | site.load.goes_on())
+    assert "after the backup" not in visitor.get("/accounts/tokens/").text
+    assert gaps(visitor) == before + 1

@@ -1,0 +1,127 @@
+"""Store a little of everything in a new folder, which every later release has to open.
+
+    python -m tests.releases.keep tests/releases/NAME
+
+Do it whenever a stored format or a model changes, and never change an older folder.
+"""
+
+import gzip
+import json
+import os
+import sqlite3
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+PASSWORD = "only for tests"
+
+
+def fill():
+    """Django must be set up before these imports."""
+    import numpy as np
+    from django.contrib.auth.models import User
+
+    from kscheduler_ui.accounts.roles import Role, set_role
+    from kscheduler_ui.clusters.models import Checkpoint, Cluster
+    from kscheduler_ui.clusters.scope import Scope
+    from kscheduler_ui.live.models import AuditEntry, EngineState, Following
+    from kscheduler_ui.rebalance import approving, scheduling
+    from kscheduler_ui.runs import lifecycle
+    from kscheduler_ui.runs.models import Run
+    from kscheduler_ui.usage.store import add_days
+    from scheduler_core.simulate.usage.profiles import running_workloads
+    from scheduler_core.simulate.usage.rollup import DAY_SECONDS, roll_up
+    from tests.core.build import node, pod
+    from tests.core.model.manifests import priority_class
+    from tests.core.rebalance.planning import EVEN, LOPSIDED
+    from tests.ui.pages import stored
+    from tests.ui.running import Running
+    from tests.ui.runs import work
+
+    set_role(User.objects.create_user("ada", password=PASSWORD), Role.ADMIN)
+    stored(node("n1"), pod("web", on="n1"), name="dumped")
+    running = Running(*LOPSIDED, priority_class("high", 9))
+    Checkpoint.objects.filter(cluster=running.cluster).update(name="at the start")
+    start = running.now
+    for name, cpu, on in (("small", "10m", "n2"), ("huge", "64", None)):
+        running.put(pod(name, requests={"cpu": cpu}))
+        running.observe(name, on)
+        running.put(pod(name, requests={"cpu": cpu}, on=on))
+    running.recorder.flush()
+
+    series = [w.series(c) for w in running_workloads(running.state) for c in w.containers]
+    day, (rows, hours) = (
+        int(start.timestamp()) // DAY_SECONDS,
+        np.divmod(np.arange(24 * len(series)), 24),
+    )
+    used = day * DAY_SECONDS + 3600 * hours, 100 + hours, 2**26 + hours
+    add_days(running.cluster, {day: roll_up(series, rows, *used)})
+    for kind, request in {
+        "scenario": {"steps": [{"drain": "n1"}]},
+        "fixes": {"pod": "default/huge"},
+        "replicas": {"workload": "default/small"},
+        "nodes": {},
+        "spare": {},
+        "resilience": {},
+        "right-size": {"minHours": 1},
+        "colocation": {"cpu": "100m", "memory": "64Mi"},
+        "replay": {"start": start.isoformat(), "end": running.now.isoformat()},
+        "rebalance": {"policy": EVEN},
+    }.items():
+        pk = lifecycle.start(Scope(running.cluster, None), kind, request, "ada").pk
+        work()
+        run = Run.objects.get(pk=pk)
+        assert run.state == "done", run.verdict
+    approving.stop(approving.approve(run, approving.evictions_of(run), "ada"), "ada")
+    scheduling.set_schedule(running.cluster, run.request, 60, automatic=False, user="ada")
+    assert AuditEntry.objects.exists()
+    # Paused, so that no engine starts and drops what has grown old.
+    Following.objects.update(enabled=False)
+    EngineState.objects.update(holder="")
+    Cluster.objects.filter(source="demo").update(source="live")
+
+
+def answers():
+    """What the API says of each stored thing."""
+    from django.contrib.auth.models import User
+    from django.test import Client
+
+    client = Client(headers={"host": "localhost"})
+    client.force_login(User.objects.get())
+    said = {
+        name: client.get(f"/api/v1/{name}").json() for name in ("decisions", "snapshots", "runs")
+    }
+    paths = [f"decisions/{d['cluster']}/{d['number']}" for d in said["decisions"]["items"]]
+    paths += [f"runs/{run['id']}" for run in said["runs"]["items"]]
+    said |= {path: client.get(f"/api/v1/{path}").json() for path in paths}
+    client.logout()
+    return said
+
+
+def keep(folder, data):
+    from django.core.management import call_command
+
+    from kscheduler_ui.clusters.models import Checkpoint
+    from kscheduler_ui.decisions.models import StoredDecision
+
+    call_command("migrate", verbosity=0)
+    fill()
+    folder.mkdir()
+    decision = StoredDecision.objects.get(number=1)
+    (folder / "trace.kst").write_bytes(decision.trace)
+    snapshot = Checkpoint.objects.get(cluster=decision.cluster)
+    (folder / "snapshot.json.gz").write_bytes(snapshot.data)
+    (folder / "answers.json.gz").write_bytes(gzip.compress(json.dumps(answers()).encode()))
+    with closing(sqlite3.connect(data / "kscheduler.sqlite3")) as database:
+        database.execute("VACUUM INTO ?", [str(data / "copy")])
+    (folder / "database.sqlite3.gz").write_bytes(gzip.compress((data / "copy").read_bytes()))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["KSCHEDULER_DATA_DIR"] = scratch
+        from kscheduler_ui.serving import set_up
+
+        set_up()
+        keep(Path(sys.argv[1]), Path(scratch))

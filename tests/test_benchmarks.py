@@ -1,0 +1,29 @@
+"""The speed benchmark still runs, at a size where its figures mean nothing."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.cluster.conftest import kube_binaries  # noqa: F401 (a fixture)
+
+
+@pytest.mark.full
+def test_the_race_and_the_large_cluster(kube_binaries, tmp_path):  # noqa: F811
+    command = [
+        sys.executable,
+        "-m",
+        "benchmarks.speed",
+        "race",
+        "growth",
+        "large",
+        "--nodes",
+        "100",
+    ]
+    command += ["--workload", "varied", "--json", tmp_path / "figures.json"]
+    subprocess.run(command, cwd=Path(__file__).parents[1], check=True)
+    figures = {f["name"]: f["value"] for f in json.loads((tmp_path / "figures.json").read_text())}
+    assert {"varied: bindings, dashboard", "varied: ten times the pods", "a fork"} <= figures.keys()
+    assert min(figures.values()) > 0

@@ -1,0 +1,177 @@
+"""Single sign-on, against a provider on loopback."""
+
+import io
+from datetime import timedelta
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+import urllib3
+from django.contrib.auth.models import User
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import CommandError, call_command
+from django.test import Client
+from django.utils import timezone
+from oidc_provider_mock import run_server_in_thread
+
+from kscheduler_ui.accounts import oidc, provider
+from kscheduler_ui.accounts.links import first_start_token
+from kscheduler_ui.accounts.models import Identity
+from kscheduler_ui.accounts.roles import role_of
+from kscheduler_ui.accounts.tokens import holder_of, make_token
+from tests.cluster.controlplane import free_port
+from tests.ui.pages import text
+
+VARIABLES = {
+    "CLIENT_ID": "kscheduler",
+    "CLIENT_SECRET": "only for tests",
+    "VIEWER_GROUPS": "staff",
+    "OPERATOR_GROUPS": "On call, sre",
+    "ADMIN_GROUPS": "platform",
+}
+
+
+@pytest.fixture(scope="module")
+def issuer():
+    with pytest.MonkeyPatch.context() as patch, run_server_in_thread() as server:
+        patch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")  # for the provider, which has no TLS
+        yield f"http://localhost:{server.server_port}"
+
+
+@pytest.fixture(autouse=True)
+def configure(issuer, monkeypatch, settings):
+    def configure(**changes):
+        for name, value in (VARIABLES | {"ISSUER": issuer} | changes).items():
+            monkeypatch.setenv(f"KSCHEDULER_OIDC_{name}", value)
+        settings.OIDC = provider.from_environment()
+        oidc._registered.cache_clear()
+
+    configure()
+    return configure
+
+
+def way_back(client, subject, form=None, to="/snapshots/", change=("", ""), **claims):
+    """Goes to the provider as a browser would, and returns where that sends it."""
+    there = client.get("/accounts/oidc/", {"next": to})["Location"].replace(*change)
+    assert parse_qs(urlsplit(there).query)["code_challenge_method"] == ["S256"]
+    urllib3.request("PUT", f"{there.partition('/oauth2')[0]}/users/{subject}", json=claims)
+    fields = form or {"sub": subject}
+    return urllib3.request("POST", there, fields=fields, redirect=False).headers["Location"]
+
+
+def sign_in(subject="ada", client=None, **claims):
+    client = client or Client()
+    return client.get(way_back(client, subject, **claims))
+
+
+@pytest.mark.parametrize(
+    ("groups", "role"),
+    [
+        (["staff"], "viewer"),
+        (["staff", "On call"], "operator"),
+        (["platform", "other", "staff"], "admin"),
+        ("sre", "operator"),
+    ],
+)
+def test_the_best_group_gives_the_role(groups, role):
+    response = sign_in(groups=groups, preferred_username="ada")
+    assert response["Location"] == "/snapshots/"
+    assert "one-time link" not in text(response.client.get("/snapshots/"))
+    assert str(role_of(User.objects.get(username="ada"))) == role
+    assert response.client.session.get_expiry_age() <= 12 * 3600
+
+
+@pytest.mark.parametrize("groups", [[], ["Platform"], "platform-x", {"platform": 1}, None])
+def test_without_a_group_there_is_no_account(groups):
+    assert "None of your groups" in text(sign_in(groups=groups), 403)
+    assert not User.objects.exists()
+
+
+def test_a_star_lets_everybody_in_and_the_claim_can_be_chosen(configure):
+    configure(VIEWER_GROUPS="*", GROUPS_CLAIM="roles")
+    sign_in("a", groups=["platform"])
+    sign_in("b", roles=["sre"])
+    assert [str(role_of(user)) for user in User.objects.order_by("pk")] == ["viewer", "operator"]
+
+
+def test_each_sign_in_follows_the_groups_down_to_nothing():
+    first = sign_in(groups=["platform"]).client
+    token = make_token(User.objects.get(), "ci")
+    assert first.get("/audit/").status_code == 200
+    sign_in(groups=["staff"], preferred_username="renamed")
+    assert first.get("/audit/").status_code == 403
+    assert holder_of(token) == User.objects.get()
+    sign_in(groups=[])
+    assert first.get("/snapshots/").status_code == 302
+    assert holder_of(token) is None
+
+
+def test_a_claimed_name_does_not_lead_to_its_account(signed_in):
+    signed_in("admin")
+    client = sign_in(groups=["staff"], preferred_username="admin").client
+    assert client.get("/audit/").status_code == 403
+    assert Identity.objects.get().user.username == "admin-2"
+
+
+def test_there_is_no_way_in_behind_the_provider_s_back():
+    client = sign_in(groups=["staff"]).client
+    client.post(
+        "/accounts/password/", {"new_password1": "a long one", "new_password2": "a long one"}
+    )
+    user, out = User.objects.get(), io.StringIO()
+    assert not user.has_usable_password()
+    call_command("account", "ada", stdout=out)
+    assert "/link/" not in out.getvalue()
+    with pytest.raises(CommandError, match="groups give the role"):
+        call_command("account", "ada", "--role", "admin")
+    assert first_start_token() == ""
+
+    token = make_token(user, "ci")
+    User.objects.update(last_login=timezone.now() - timedelta(days=31))
+    assert holder_of(token) is None
+    call_command("account", "ada", "--disable", stdout=out)
+    assert "disabled" in text(sign_in(groups=["staff"]), 403)
+
+
+def test_an_answer_counts_once_and_only_in_the_browser_that_asked(client):
+    address = way_back(client, "ada", groups=["staff"])
+    assert Client().get(address).status_code == 400
+    assert client.get(address).status_code == 302
+    client.post("/accounts/sign-out/")
+    assert client.get(address).status_code == 400
+
+
+def test_a_token_for_another_request_or_from_another_issuer_is_refused(configure, issuer):
+    assert sign_in(groups=["staff"], change=("nonce=", "nonce=x")).status_code == 400
+    configure(ISSUER=f"{issuer}/")
+    assert sign_in(groups=["staff"]).status_code == 400
+    assert not User.objects.exists()
+
+
+def test_declining_at_the_provider():
+    assert "did not confirm" in text(sign_in(form={"action": "deny"}), 400)
+
+
+@pytest.mark.parametrize("to", ["//evil.example/", "https://evil.example/", "/\\evil.example", "x"])
+def test_it_leads_on_only_within_the_site(to):
+    assert sign_in(groups=["staff"], to=to)["Location"] == "/"
+
+
+def test_local_accounts_work_while_the_provider_is_away(configure, client, viewer):
+    configure(ISSUER=f"http://127.0.0.1:{free_port()}")
+    assert "single sign-on" in text(client.get("/accounts/sign-in/"))
+    assert "cannot be reached" in text(client.get("/accounts/oidc/"), 502)
+    client.post("/accounts/sign-in/", {"username": "viewer", "password": "a long password"})
+    assert client.session.get_expiry_age() > 86400
+
+
+@pytest.mark.parametrize(
+    ("changes", "named"),
+    [
+        ({"ISSUER": "http://sso.example"}, "https://"),
+        ({"CLIENT_SECRET": ""}, "CLIENT_SECRET"),
+        ({f"{role}_GROUPS": " , " for role in ("VIEWER", "OPERATOR", "ADMIN")}, "nobody could"),
+    ],
+)
+def test_bad_settings_are_named(configure, changes, named):
+    with pytest.raises(ImproperlyConfigured, match=named):
+        configure(**changes)
