@@ -10,17 +10,19 @@ _MANY_OBJECTS = 100_000
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """Looking for cycles meanwhile would double the time."""
-    was_running = gc.isenabled()
+    if not gc.isenabled():
+        # The thread that paused it may resume it right now, and then nobody would again.
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if was_running:
-            if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
-                # This makes them old at once, where two passes over them would have.
-                gc.freeze()
-                gc.unfreeze()
-            gc.enable()
+        if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
+            # This makes them old at once, where two passes over them would have.
+            gc.freeze()
+            gc.unfreeze()
+        gc.enable()
 
 
 @contextmanager
