@@ -29,14 +29,6 @@ K = TypeVar("K", bound=KubeObject)
 _PREFIX_LENGTH = 58
 
 
-def apply_defaults(objects: Sequence[KubeObject]) -> list[KubeObject]:
-    """The objects, in order, as an API server holding all of them would return them.
-
-    Raises InputError for one that it would refuse.
-    """
-    return list(map(Defaults(objects).apply, objects))
-
-
 class Defaults:
     """Stands in for the API server of a cluster that holds `objects`."""
 

@@ -4,7 +4,15 @@ from datetime import timedelta
 
 import pytest
 
-from scheduler_core.plugin_api import NodeFilter, PreEnqueue, QueueSort, Rejected, Service
+from scheduler_core.plugin_api import (
+    NodeFilter,
+    PostFilter,
+    PreEnqueue,
+    QueueSort,
+    Rejected,
+    Remedy,
+    Service,
+)
 from tests.core.build import NOW, ZONE, node, pod
 from tests.core.framework.rig import Rig, engine_with, plugin_of, raising
 from tests.core.model.manifests import anti_affinity, manifest
@@ -114,6 +122,19 @@ def test_a_pod_that_goes_wakes_those_that_its_own_anti_affinity_kept_away():
 def test_only_a_clear_no_from_the_plugin_keeps_a_pod_parked(hint, attempts):
     rig = Rig(node("n1"), pod("web"), plugins=[refusing(may_help=hint)]).run()
     assert len(rig.put(SERVICE).run().results) == attempts
+
+
+@pytest.mark.parametrize(
+    ("woken_by", "attempts"),
+    [((), 1), (("Listener",), 2), (("Deaf",), 1), (("Deaf", "Listener"), 2)],
+)
+def test_a_remedy_has_further_plugins_wake_the_pod(woken_by, attempts):
+    def agreeing(name, *kinds):
+        return plugin_of(NodeFilter, name=name, filter_node=lambda *_: None, wakes_on=kinds)
+
+    remedy = plugin_of(PostFilter, post_filter=lambda *_: Remedy(woken_by=woken_by))
+    rig = full(plugins=[remedy, agreeing("Listener", Service), agreeing("Deaf")])
+    assert len(rig.put(SERVICE).run(seconds=60).results) == attempts
 
 
 def test_a_new_node_wakes_a_pod_whatever_its_plugin_listens_to():

@@ -1,7 +1,7 @@
 import pytest
 
 from scheduler_core.model.decoding import decode_object
-from scheduler_core.model.defaults import Defaults, apply_defaults
+from scheduler_core.model.defaults import Defaults
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.requests import pod_requests
 from tests.core.model.admission_cases import ACCEPTED, CLUSTER, REFUSED
@@ -83,7 +83,8 @@ def test_an_old_servers_namespace_gets_its_name_label():
 
 def test_generated_names_are_distinct():
     nameless = pod("", {"generateName": "job-"})
-    objects = apply_defaults([decode_object(o) for o in (nameless, pod("job-00002"), nameless)])
+    written = [decode_object(o) for o in (nameless, pod("job-00002"), nameless)]
+    objects = map(Defaults(written).apply, written)
     assert [obj.key for obj in objects] == [f"default/job-0000{n}" for n in (1, 2, 3)]
 
 
