@@ -23,6 +23,8 @@ from scheduler_core.state import ClusterState
 # A plugin may overlook an event that helps, so no pod stays parked for longer than this.
 MAX_PARKED = timedelta(minutes=5)
 SWEEP_INTERVAL = timedelta(seconds=30)
+# A config may ask for any number, but a datetime ends with the year 9999.
+_LONGEST_BACKOFF_SECONDS = 365 * 24 * 3600
 
 Place = Literal["active", "backoff", "unschedulable", "gated", "in flight"]
 
@@ -58,7 +60,7 @@ class SchedulingQueue:
         self._sort_key = sort_key
         self._clock = clock
         self._initial_backoff = initial_backoff_seconds
-        self._max_backoff = max_backoff_seconds
+        self._max_backoff = min(max_backoff_seconds, _LONGEST_BACKOFF_SECONDS)
         self._pods: dict[str, QueuedPod] = {}
         self._active: Lanes[QueuedPod] = Lanes()
         self._backoff: Lanes[QueuedPod] = Lanes()

@@ -162,6 +162,11 @@ class Scheduler:
             self.waiting.reject(waiting.pod.key, "", reason)
         self.waiting.carry_out_verdicts()
 
+    def give_up(self, pod: Pod) -> None:
+        """Stop trying a pod, and keep no room for it."""
+        self._nominator.nominate(pod, None)
+        self.queue.remove(pod.key)
+
     def next_due(self) -> datetime | None:
         """When a backoff or a Permit's wait next ends."""
         backoff = None if self.paused else self.queue.next_due()

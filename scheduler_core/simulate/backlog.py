@@ -10,12 +10,15 @@ from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.scheduler import Result, Scheduler
 from scheduler_core.framework.trace import encode_trace
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.text import listed
 from scheduler_core.simulate.budgets import Disruptions, Refusal
+from scheduler_core.simulate.circles import Circles
 from scheduler_core.simulate.cluster import Eviction, ImaginedCluster
 from scheduler_core.simulate.sandbox import Origin, Sandbox
 from scheduler_core.simulate.scenario import Scenario
 from scheduler_core.simulate.steps import take_steps
 from scheduler_core.state import Change, ClusterState
+from scheduler_core.state.containers import distinct
 
 # A real scheduler retries a refused binding for ever. A simulation has to end.
 MAX_REFUSALS = 3
@@ -105,6 +108,7 @@ class _Settling:
         self._messages: dict[str, str] = {}
         self._blocked: dict[str, Refusal] = {}
         self._bindings = 0
+        self._circles = Circles()
         self._total = len(sandbox.state.waiting) + len(sandbox.draining)
 
     def run(self) -> Simulation:
@@ -139,7 +143,7 @@ class _Settling:
             stuck,
             # Preemption heeds no budget, and may have taken a pod that a drain could not.
             {key: refusal for key, refusal in self._blocked.items() if key in sandbox.draining},
-            self._cluster.evictions,
+            distinct(self._cluster.evictions),
             self._traces,
             self._last_attempts,
             sandbox,
@@ -188,6 +192,12 @@ class _Settling:
             self._bindings += 1
             if self._bindings % _BINDINGS_A_WAKING == 0:
                 self._scheduler.queue.wake_unschedulable()
+        if returning := self._circles.closed_by(decision):
+            self._scheduler.give_up(result.pod)
+            self._sandbox.note(
+                f"{key} preempts {listed(returning)} again and again, as the replacement gets back "
+                "in its way first. That can go on for ever, so it is counted as having no place."
+            )
         queued = self._scheduler.queue.get(key)
         if queued and (decision.failed or queued.errors_in_a_row >= MAX_REFUSALS):
             self._scheduler.queue.remove(key)

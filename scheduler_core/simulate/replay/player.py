@@ -19,6 +19,7 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler_core.simulate.backlog import MAX_REFUSALS, Progress
+from scheduler_core.simulate.circles import Circles
 from scheduler_core.simulate.replay.lives import Life, bound_at
 from scheduler_core.simulate.replay.meter import Course, Meter
 from scheduler_core.simulate.replay.recording import unplaced
@@ -89,6 +90,7 @@ class _Player:
         self._messages: dict[str, str] = {}
         self._shelved: dict[str, None] = {}
         self._counts: Counter[str] = Counter()
+        self._circles = Circles()
 
     def run(self) -> Played:
         script, scheduler, agenda = self._script, self._scheduler, self._agenda
@@ -98,6 +100,7 @@ class _Player:
             if self._meter.advance_to(time):
                 self._unshelve()
             self._clock.advance_to(time)
+            self._circles = Circles()  # Only one that takes no time keeps a replay from its end.
             while agenda and agenda[0][0] <= time:
                 heapq.heappop(agenda)[-1]()
             busy = True
@@ -272,6 +275,9 @@ class _Player:
         # A pod whose attempts end in errors would be tried every few seconds, for days.
         if (queued := queue.get(key)) and queued.errors_in_a_row >= MAX_REFUSALS:
             queue.remove(key)
+            self._shelved[key] = None
+        elif self._circles.closed_by(result.decision):
+            self._scheduler.give_up(result.pod)
             self._shelved[key] = None
 
     def _unshelve(self) -> None:
