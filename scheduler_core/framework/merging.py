@@ -35,6 +35,7 @@ def entries_at_point(
 
 
 def refuse_repeats(names: Sequence[str], field: str, attribute: str = "name") -> None:
+    first: dict[str, int] = {}
     for index, name in enumerate(names):
-        if name in names[:index]:
+        if first.setdefault(name, index) != index:
             raise InputError(f"{name!r} is listed twice", field=f"{field}[{index}].{attribute}")

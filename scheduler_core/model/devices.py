@@ -3,7 +3,9 @@
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
+from msgspec.structs import force_setattr
 
+from scheduler_core.model.lenient import free_form
 from scheduler_core.model.meta import Count, KubeObject, Name, ObjectMeta, Struct
 from scheduler_core.model.quantity import Quantity
 from scheduler_core.model.selectors import NodeSelector
@@ -29,6 +31,9 @@ class DeviceSelector(Struct, frozen=True):
 class OpaqueConfig(Struct, frozen=True):
     driver: str
     parameters: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "parameters", free_form(self.parameters))
 
 
 class DeviceConfig(Struct, frozen=True):

@@ -7,7 +7,7 @@ mends the data or says which field is wrong.
 import difflib
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any
 
@@ -15,6 +15,8 @@ from msgspec import inspect as types
 
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.quantity import Quantity, parse_quantity
+
+MAX_DEPTH = 100
 
 _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,19}")
 _COLLECTIONS = (types.ListType, types.VarTupleType, types.SetType, types.FrozenSetType)
@@ -27,6 +29,20 @@ class Unquoted:
 
     text: str
     value: bool | int | float
+
+
+def free_form(data: Any, levels: int = MAX_DEPTH) -> Any:
+    """Data that no type describes, as JSON would hold it. Raises ValueError.
+
+    Nested near the interpreter's limit, it could be read here and fail wherever it is written.
+    """
+    if not isinstance(data, dict | list):
+        return data.value if isinstance(data, Unquoted) else data
+    if not levels:
+        raise ValueError(f"is nested more than {MAX_DEPTH} levels deep")
+    if isinstance(data, list):
+        return [free_form(item, levels - 1) for item in data]
+    return {key: free_form(item, levels - 1) for key, item in data.items()}
 
 
 def reshape(data: object, target: Any) -> Any:
@@ -213,6 +229,9 @@ def _time(value: Any) -> datetime:
     except (TypeError, ValueError):
         problem = f"must be a time such as 2025-01-31T09:30:00Z, not {_shown(value)}"
         raise ValueError(problem) from None
+    if (offset := time.utcoffset()) and offset % timedelta(minutes=1):
+        # Python reads this, but no time can be written with it.
+        raise ValueError(f"must have a zone of whole minutes, such as +01:00, not {_shown(value)}")
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 

@@ -1,6 +1,6 @@
 """What every Kubernetes object has."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, ClassVar
 
 import msgspec
@@ -29,6 +29,14 @@ KEPT_ANNOTATIONS = (
     "volume.beta.kubernetes.io/storage-class",
     "volume.kubernetes.io/selected-node",
 )
+
+
+_EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC)
+
+
+def plausible(time: datetime | None) -> datetime | None:
+    """Programs write the year 1 for "never" and 9999 for "for ever". No clock runs from there."""
+    return time if time and _EARLIEST <= time <= _LATEST else None
 
 
 class Struct(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import astuple, fields, force_setattr
@@ -105,6 +105,8 @@ def _pod_draft() -> type:
     """A Pod whose shared fields are left as JSON."""
     metadata, spec, status = map(_draft, _SHARED)
     parts: Any = [("metadata", metadata), ("spec", spec), ("status", status, status())]
+    # JSON lets a key be repeated, so one that begins as a pod can end as something else.
+    parts += [("api_version", Literal["v1"], "v1"), ("kind", Literal["Pod"], "Pod")]
     return msgspec.defstruct("PodDraft", parts, bases=(Struct,), frozen=True)
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -19,7 +20,7 @@ _KEY = r"([A-Za-z0-9][-A-Za-z0-9_./]*)"
 _PRESENCE = re.compile(rf"(!?)\s*{_KEY}")
 _COMPARISON = re.compile(rf"{_KEY}\s*(==?|!=|>|<)\s*(\S*)")
 _MEMBERSHIP = re.compile(rf"{_KEY}\s+(in|notin)\s*\(([^()]*)\)")
-_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^()]*\))")
+_BRACKETS_OR_COMMA = re.compile(r"\([^()]*\)|,")
 _OPERATORS: dict[str, Literal["In", "NotIn", "Gt", "Lt"]] = {
     "=": "In",
     "==": "In",
@@ -97,7 +98,9 @@ def parse_selector(text: str) -> Selector:
     """A selector as `kubectl -l` takes it. Raises InputError."""
     if not text.strip():
         return ()
-    return all_of(_requirement(part.strip()) for part in _COMMA_OUTSIDE_BRACKETS.split(text))
+    commas = [found.start() for found in _BRACKETS_OR_COMMA.finditer(text) if found[0] == ","]
+    parts = (text[before + 1 : end] for before, end in pairwise([-1, *commas, len(text)]))
+    return all_of(_requirement(part.strip()) for part in parts)
 
 
 def _requirement(text: str) -> Requirement:

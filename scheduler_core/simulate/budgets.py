@@ -1,6 +1,7 @@
 """The disruption controller, and the Eviction API's use of what it counts."""
 
 import math
+import re
 from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from scheduler_core.model.text import listed
 from scheduler_core.state import ClusterState
 from scheduler_core.state.selector_index import SelectorIndex
 
+_NUMBER = re.compile(r"[0-9]{1,10}")
 _WITHOUT_SCALE = {"DaemonSet", "Job", "Node"}
 
 
@@ -162,7 +164,7 @@ def _share(amount: int | str, whole: int, budget: PodDisruptionBudget) -> int:
     if isinstance(amount, int):
         return amount
     digits = amount.removesuffix("%")
-    if not (digits.isascii() and digits.isdigit()):
+    if not _NUMBER.fullmatch(digits):
         problem = f"{amount!r} is neither a number nor a percentage"
         raise InputError(problem, obj=f"PodDisruptionBudget {budget.key}", field="spec")
     return int(digits) if digits == amount else math.ceil(int(digits) * whole / 100)

@@ -11,7 +11,7 @@ from scheduler_core.model.decoding import title_of
 from scheduler_core.model.defaults import Defaults
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.event import KEPT_REASONS, Event
-from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.meta import KubeObject, plausible
 from scheduler_core.model.metrics import Sample
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
@@ -86,7 +86,7 @@ class Inventory:
             skipped_files=self.skipped_files,
             warnings=tuple(self._all_warnings()),
             server_version=self.server_version,
-            taken_at=max(filter(None, times), default=None),
+            taken_at=max(filter(None, map(plausible, times)), default=None),
         )
 
     def _with_defaults(self) -> Iterator[KubeObject]:
@@ -135,4 +135,4 @@ def _newest_time(objects: Iterable[KubeObject]) -> datetime | None:
             times += obj.last_timestamp, obj.event_time
         elif isinstance(obj, Sample):
             times.append(obj.timestamp)
-    return max(filter(None, times), default=None)
+    return max(filter(None, map(plausible, times)), default=None)

@@ -63,7 +63,8 @@ class ItemDecoder:
         for item, stated in zip(items, types, strict=True):
             obj = next(pods, None) if stated is _POD else None
             if obj is None or not (obj.spec.node_name and obj.metadata.name):
-                digested.append((stated and self._one(item, stated)) or item.copy())
+                actual = _type(item, implied) if stated is _POD else stated
+                digested.append((actual and self._one(item, actual)) or item.copy())
             else:
                 digested.append(obj)
         self._count += len(items)

@@ -10,6 +10,7 @@ import msgspec
 
 from scheduler_core.model.decoding import json_problem
 from scheduler_core.model.errors import InputError
+from scheduler_core.model.lenient import free_form
 
 Content = bytes | mmap
 
@@ -56,7 +57,10 @@ def as_utf8(content: Content) -> Content:
 def plain_documents(content: bytes) -> list[Any]:
     """Every document as plain data. Raises InputError."""
     documents = _documents(as_utf8(content), lambda _: None, dump=False)
-    return [plain(document) for document in documents]
+    try:
+        return [free_form(plain(document)) for document in documents]
+    except ValueError as error:
+        raise InputError(str(error)) from None
 
 
 def dump_documents(content: Content, warn: Callable[[str], None]) -> Iterable[Any]:

@@ -15,7 +15,7 @@ import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.lenient import Unquoted
+from scheduler_core.model.lenient import MAX_DEPTH, Unquoted
 from scheduler_core.snapshot import limits
 
 _WORDS: dict[str, bool | None] = {
@@ -188,8 +188,8 @@ class _Builder:
         return anchor.value
 
     def _descend(self, event: Any, depth: int) -> None:
-        if depth > limits.MAX_DEPTH:
-            raise _error(f"it is nested more than {limits.MAX_DEPTH} levels deep", event)
+        if depth > MAX_DEPTH:
+            raise _error(f"it is nested more than {MAX_DEPTH} levels deep", event)
         self._deepest = max(self._deepest, depth)
 
 

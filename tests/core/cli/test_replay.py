@@ -88,6 +88,7 @@ def test_bad_options(saved, options, problem):
         ({"journal": b"KSJ\x01" + zstandard.compress(b"[1]")}, "the journal is damaged"),
         ({"snapshot": b"{}"}, "holds no Kubernetes objects"),
         ({"config": b"{}"}, "there is no KubeSchedulerConfiguration"),
+        ({"end": NOW.replace(year=9999)}, "end: cannot be in the year 9999"),
         ({"end": at(-1)}, "end: is before the start"),
     ],
 )

@@ -76,6 +76,7 @@ STREAMED = {
     "kind last": listing(*BARE, kind="PodList"),
     "lists in a row": TEXT + as_bytes(listing(placed("more"), node("n2"))) + as_bytes(listing()),
     "not UTF-8": TEXT.replace(b"\\u00e9", b"\xe9"),
+    "a repeated kind": TEXT.replace(b'"status": {', b'"kind": "Service", "status": {', 2),
     "stored": gzip.decompress(dumps(loaded(TEXT))),
     **{name: listing(*USUAL, item, placed("last")) for name, item in ODD_ITEMS.items()},
 }

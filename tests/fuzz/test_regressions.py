@@ -1,0 +1,88 @@
+"""What fuzzing has found."""
+
+import json
+
+import pytest
+
+from scheduler_core import InputError, rehearse
+from scheduler_core.framework.config_file import parse_config
+from scheduler_core.model.duration import parse_duration
+from scheduler_core.rebalance.arguments import parse_selector
+from scheduler_core.simulate.replay import from_dump
+from scheduler_core.simulate.scenario import Scenario, Step
+from tests.core.build import NOW, config, engine_of, node, pod, snapshot_of
+from tests.core.framework.rig import Rig
+from tests.core.model.manifests import manifest
+from tests.core.simulate.what_if import app, member
+from tests.core.snapshot.saving import loaded
+from tests.fuzz.guards import guarded
+
+
+def made(time):
+    return {"creationTimestamp": time}
+
+
+def test_a_drivers_parameters_keep_their_values_in_yaml():
+    [read] = loaded("""
+        apiVersion: resource.k8s.io/v1
+        kind: DeviceClass
+        metadata: {name: gpu}
+        spec:
+          config: [{opaque: {driver: a, parameters: {share: 0.5, modes: [yes, 0x10]}}}]
+        """).objects
+    assert read.spec.config[0].opaque.parameters == {"share": 0.5, "modes": [True, 16]}
+
+
+def test_free_form_json_is_held_to_the_depth_of_yaml():
+    deep = json.loads('{"a":' * 200 + "1" + "}" * 200)
+    with pytest.raises(InputError, match="config: is nested more than 100 levels deep"):
+        parse_config(json.dumps(config(leaderElection=deep)).encode())
+    spec = {"config": [{"opaque": {"driver": "a", "parameters": deep}}]}
+    with pytest.raises(InputError, match=r"DeviceClass gpu: spec.config\[0\].opaque: is nested"):
+        loaded(manifest("resource.k8s.io/v1", "DeviceClass", "gpu", spec=spec))
+
+
+@pytest.mark.parametrize("time", ["9999-12-31T23:59:59Z", "0001-01-01T00:00:00+14:00"])
+def test_a_time_at_the_calendars_end_sets_no_clock(time):
+    odd = pod("odd", meta=made(time))
+    assert snapshot_of(odd).taken_at is None
+    snapshot = snapshot_of(node("n1"), odd, pod("web", meta=made(NOW.isoformat())))
+    assert len(rehearse(snapshot, Scenario())[1].placements) == 2
+    recording = from_dump(snapshot)
+    assert snapshot.taken_at == recording.start == recording.end == NOW
+
+
+def test_a_zone_with_seconds_is_refused_as_it_could_not_be_stored():
+    with pytest.raises(InputError, match="creationTimestamp: must have a zone of whole minutes"):
+        snapshot_of(pod("web", meta=made("2025-01-01T00:00:00+00:00:30")))
+
+
+@pytest.mark.parametrize("digits", [400, 5000])
+def test_a_budgets_percentage_of_hundreds_of_digits_is_refused(digits):
+    spec = {"selector": app("web"), "minAvailable": "9" * digits + "%"}
+    budget = manifest("policy/v1", "PodDisruptionBudget", "web", spec=spec)
+    snapshot = snapshot_of(node("n1"), member("web-1", "n1"), budget)
+    with pytest.raises(InputError, match="PodDisruptionBudget default/web: spec: "):
+        rehearse(snapshot, Scenario(steps=(Step(drain="n1"),)))
+
+
+def test_a_backoff_of_aeons_does_not_overflow_the_clock():
+    engine = engine_of(podInitialBackoffSeconds=2**62, podMaxBackoffSeconds=2**62)
+    rig = Rig(pod("web"), engine=engine).run()
+    assert rig.put(node("n1")).run().bound == ["web"]
+
+
+def test_a_duration_is_no_longer_than_go_allows():
+    assert parse_duration("2562047h") == 2562047 * 3600
+    with pytest.raises(InputError, match="longer than the 292 years"):
+        parse_duration("2562048h")
+
+
+def test_a_long_run_of_digits_is_soon_found_to_be_no_duration():
+    with guarded(), pytest.raises(InputError, match="is not a duration"):
+        parse_duration("1" * 200_000)
+
+
+def test_a_selector_with_very_many_commas_is_soon_read():
+    with guarded(), pytest.raises(InputError, match="is not a selector"):
+        parse_selector("," * 300_000)
