@@ -1,0 +1,66 @@
+"""The files that a reader is taken to have."""
+
+import json
+import shutil
+
+import yaml
+
+from scheduler_core.framework.config import SchedulerConfig
+from scheduler_core.framework.config_file import dump_config
+from scheduler_core.live.journal import encode_journal
+from scheduler_core.simulate.replay.stored import RangeFile, encode_range
+from scheduler_core.snapshot import dumps
+from tests.core.build import NOW, config, snapshot_of
+from tests.core.model.manifests import listing, manifest
+from tests.core.rebalance.planning import LOPSIDED
+from tests.core.simulate.replay.recording import at, fragmenting
+from tests.core.simulate.usage.clusters import OVERSIZED, moment
+from tests.core.simulate.what_if import workload
+from tests.docs.manual import ROOT, blocks, named_files
+
+EXAMPLE = named_files("docs/getting-started.md")["cluster.yaml"]
+
+
+def lay_out(page, folder):
+    """The checkout's examples, the manual's small cluster, and then the page's own files."""
+    for name in ("deploy", "examples"):
+        shutil.copytree(ROOT / name, folder / name)
+    files = {
+        "cluster.yaml": EXAMPLE,
+        "cluster.json": json.dumps(yaml.safe_load(EXAMPLE)),
+        "new.yaml": yaml.safe_dump(workload("new", 2)),
+    }
+    for name, content in (files | _FURTHER.get(page, dict)() | named_files(page)).items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def example_objects():
+    """The small cluster, with what an API server demands beyond what kscheduler does."""
+    objects = json.loads(json.dumps(yaml.safe_load(EXAMPLE)["items"]))
+    for each in objects:
+        for owner in each["metadata"].get("ownerReferences", ()):
+            owner |= {"apiVersion": "apps/v1", "uid": f"uid-{owner['name']}"}
+    return [manifest("v1", "Namespace", "shop"), *objects]
+
+
+def _a_past():
+    past = fragmenting()
+    parts = dump_config(SchedulerConfig()), dumps(past.snapshot), encode_journal(past.journal)
+    return {
+        "prod-1070-1536.ksr": encode_range(RangeFile(NOW, at(60), *parts)),
+        "now.yaml": yaml.safe_dump(config()),
+        "proposed.yaml": blocks("docs/configuration.md", "yaml")[0],
+    }
+
+
+def _a_day_of_snapshots():
+    names = ["newest.json.gz", *(f"earlier/{hour}.json.gz" for hour in range(1, 24))]
+    return {name: dumps(snapshot_of(*moment(OVERSIZED, hour))) for hour, name in enumerate(names)}
+
+
+_FURTHER = {
+    "docs/rebalancing.md": lambda: {"cluster.json": json.dumps(listing(*LOPSIDED))},
+    "docs/replay.md": _a_past,
+    "docs/right-sizing.md": _a_day_of_snapshots,
+}

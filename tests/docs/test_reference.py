@@ -1,0 +1,50 @@
+"""The manual's tables list all that the code has."""
+
+import doctest
+import re
+from pathlib import Path
+
+import msgspec
+import pytest
+
+import scheduler_core
+from scheduler_core.simulate.measures import Measures
+from scheduler_core.simulate.outcome import Placement, Stranded
+from scheduler_core.simulate.scenario import Step
+from tests.core.cli.running import as_json
+from tests.docs.manual import blocks, named_files, text_of
+
+CLI = "docs/cli.md"
+
+
+def names_in_tables(text):
+    return set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|(.*?)\|", text, re.MULTILINE))))
+
+
+def section(page, heading):
+    return text_of(page).split(f"# {heading}\n")[1].split("\n#")[0]
+
+
+@pytest.fixture
+def example_cluster(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("cluster.yaml").write_text(named_files(CLI)["cluster.yaml"])
+
+
+def test_the_python_api(example_cluster):
+    example = doctest.DocTestParser().get_doctest(blocks(CLI, "pycon")[0], {}, CLI, None, 0)
+    assert doctest.DocTestRunner(verbose=False).run(example) == (0, len(example.examples))
+    assert names_in_tables(section(CLI, "Python")) == set(scheduler_core.__all__)
+
+
+def test_the_fields_of_explain_and_simulate(example_cluster):
+    (decision,) = as_json("explain", "-f", "cluster.yaml", "web")["decisions"]
+    assert names_in_tables(section(CLI, "Fields of explain")) == {*decision, *decision["nodes"][0]}
+    simulated = as_json("simulate", "-f", "cluster.yaml")
+    assert names_in_tables(section(CLI, "Fields of simulate")) == set(simulated)
+
+
+def test_the_steps_and_results_of_a_scenario():
+    structs = Step, Placement, Stranded, Measures
+    fields = {field.encode_name for each in structs for field in msgspec.structs.fields(each)}
+    assert fields <= names_in_tables(text_of("docs/what-if.md"))
