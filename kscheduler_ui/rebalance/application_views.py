@@ -6,13 +6,15 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from kscheduler_ui.accounts.roles import Role, requires
+from kscheduler_ui.audit.log import user_of
 from kscheduler_ui.clusters.scope import Scope
-from kscheduler_ui.live.following import following_of, user_of
+from kscheduler_ui.live.following import following_of
 from kscheduler_ui.live.presence import presence_of
 from kscheduler_ui.rebalance import approving
 from kscheduler_ui.rebalance.forms import ApprovalForm
 from kscheduler_ui.rebalance.models import APPLICATION_VERSION, Application, Step
-from kscheduler_ui.rebalance.views import find_plan, places
+from kscheduler_ui.rebalance.plan_page import places
+from kscheduler_ui.rebalance.views import find_plan
 from kscheduler_ui.runs import lifecycle
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.web.errors import MissingError

@@ -30,17 +30,26 @@ def plan_page(request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         fate: _grouped((_reason(e), e.pod) for e in plan.candidates if e.obstacle == obstacle)
         for obstacle, fate in OBSTACLES.items()
     }
+    page, without = page_of(request, plan.evictions, ROWS), places(request.GET.getlist("without"))
+    elsewhere = without - set(range(page.start_index(), page.end_index() + 1))
     return {
         "plan": plan,
         "findings": [finding for finding in plan.findings if finding.text not in plan.verdict],
         "figures": _figures(plan),
         "flows": flows_of(plan.evictions, *by_name),
-        "page": page_of(request, plan.evictions, ROWS),
+        "page": page,
+        "unticked": without,
+        "unticked_elsewhere": sorted(elsewhere),
         "skipped": [(fate, pods) for fate, pods in skipped.items() if pods["count"]],
         "protected": _grouped((pod.why, pod.pod) for pod in plan.protected),
         "application": Application.objects.filter(run=run).first(),
         "policy": yaml.safe_dump(data["policy"], sort_keys=False, allow_unicode=True),
     } | maps_of(request, before, after, {entry.to for entry in plan.evictions if entry.to})
+
+
+def places(texts: list[str]) -> set[int]:
+    """In a plan's list of evictions, from 1."""
+    return {int(text) for text in texts if text.isascii() and text.isdigit() and len(text) < 10}
 
 
 def _figures(plan: Plan) -> list[Figure]:

@@ -10,11 +10,13 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
 from kscheduler_ui.accounts.roles import Role, demand, requires
+from kscheduler_ui.audit.log import user_of
 from kscheduler_ui.clusters.scope import Scope
-from kscheduler_ui.live.following import following_of, user_of
+from kscheduler_ui.live.following import following_of
 from kscheduler_ui.rebalance import approving, scheduling
 from kscheduler_ui.rebalance.forms import OWN, PolicyForm, ScheduleForm
 from kscheduler_ui.rebalance.models import Application, Schedule
+from kscheduler_ui.rebalance.plan_page import places
 from kscheduler_ui.rebalance.question import KIND, Question
 from kscheduler_ui.runs.kinds import Request
 from kscheduler_ui.runs.models import Run
@@ -81,12 +83,18 @@ def schedule(request: HttpRequest, scope: str) -> HttpResponse:
 @require_POST
 @requires(Role.OPERATOR)
 def untick(request: HttpRequest, scope: str, pk: int) -> HttpResponse:
-    """Later moves depend on earlier ones, so a plan with fewer is made anew, of the same moment."""
+    """Carries the ticks to the approval, to another page of the plan, or into a new plan.
+
+    Later moves depend on earlier ones, so a plan with fewer is made anew, of the same moment.
+    """
     run = find_plan(Scope.parse(scope), pk)
     without = places(request.POST.getlist("shown")) - places(request.POST.getlist("ticked"))
+    arguments, query = [run.cluster.slug, pk], {"without": sorted(without)}
     if "apply" in request.POST:
-        query = {"without": sorted(without)}
-        return redirect(reverse("apply-plan", args=[run.cluster.slug, pk], query=query))
+        return redirect(reverse("apply-plan", args=arguments, query=query))
+    if page := sorted(places(request.POST.getlist("page"))):
+        query["page"] = page
+        return redirect(reverse("run", args=arguments, query=query, fragment="results"))
     evictions = enumerate(approving.evictions_of(run), 1)
     left_out = [*Question.of(run.request).leave_out, *(e.pod for i, e in evictions if i in without)]
     asked = run.request | {"leaveOut": left_out}
@@ -98,10 +106,6 @@ def find_plan(scope: Scope, pk: int) -> Run:
     if run.kind != KIND:
         raise MissingError(f"Run {pk} is not a plan for rebalancing.")
     return run
-
-
-def places(texts: list[str]) -> set[int]:
-    return {int(text) for text in texts if text.isascii() and text.isdigit() and len(text) < 10}
 
 
 def _as_typed(request: Request | None) -> dict[str, Any]:
