@@ -9,7 +9,14 @@
   system.addEventListener("change", followTheme);
   followTheme();
 
+  // Its links to operations lie inside buttons, where a screen reader cannot tell the two apart.
+  // Opening an operation still puts its link in the address bar.
+  const withoutNestedLinks = ({ React }) => ({
+    components: { DeepLink: ({ text }) => React.createElement("span", null, text) },
+  });
+
   SwaggerUIBundle({
+    plugins: [withoutNestedLinks],
     domNode: place,
     url: place.dataset.document,
     deepLinking: true,
