@@ -1,5 +1,6 @@
 import pytest
 
+from kscheduler_ui.clusters.cache import open_cluster
 from tests.core.build import node, pod
 from tests.ui.pages import stored, text
 
@@ -78,9 +79,13 @@ def test_pages_stay_small_at_5000_nodes(viewer):
         node(f"node-{n:04}", cpu=str(1 + n % 8), zone=f"z{n % 3}", taints=[TAINT] * (n % 2))
         for n in range(5000)
     ]
-    stored(*nodes, pod("web", requests={"cpu": "4"}), pod("big", requests={"cpu": "99"}))
+    pods = pod("web", requests={"cpu": "4"}), pod("big", requests={"cpu": "99"})
+    # A page would load it on a thread, which cannot see into this test's transaction.
+    with open_cluster(stored(*nodes, *pods).cluster):
+        pass
     for path in ("", "nodes/", "pods/default/web/", "pods/default/big/?node=node-4999"):
-        assert len(viewer.get(f"/clusters/prod/{path}").content) < 100_000
+        page = viewer.get(f"/clusters/prod/{path}")
+        assert (page.status_code, len(page.content) < 100_000) == (200, True)
     first = viewer.get("/clusters/prod/pods/default/big/").context["page"].groups[0]
     last = viewer.get("/clusters/prod/pods/default/big/", {"group": first.id, "page": 500})
     assert "4,991–5,000 of 5,000" in text(last)
