@@ -129,6 +129,8 @@ def simulate(
             print_outcome(outcome, verdict, changed=bool(what_if.scenario.steps))
         elif output is Form.CSV:
             write_csv(table_of(outcome))
+            for note in outcome.notes:
+                warn(f"Note: {note}")
         else:
             document = {"verdict": verdict, **msgspec.to_builtins(outcome), "timing": timing}
             write_document(document, Format(output))

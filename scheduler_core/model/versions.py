@@ -1,5 +1,6 @@
 """Which API versions are read, and how the older ones map to today's fields."""
 
+import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -39,7 +40,8 @@ def model_of(api_version: str, kind: str) -> type[KubeObject] | None:
 
     Raises InputError for a near miss, which would otherwise be passed over unnoticed.
     """
-    model = _BY_LOWER_CASE.get(kind.lower())
+    letters = filter(str.isalnum, unicodedata.normalize("NFKC", kind))
+    model = _BY_LOWER_CASE.get("".join(letters).lower())
     if model is None:
         return None
     if api_version in ("", model.api_version, *OLDER_VERSIONS.get(model.__name__, ())):

@@ -25,6 +25,7 @@ _LOG_START = b"\n==== START logs for "
 _LOG_END = b"==== END logs for "
 _BETWEEN_JSON = re.compile(rb"(?:\s|\xef\xbb\xbf|\x1a|Cluster info dumped to .*)*+")
 _JSON_START = re.compile(rb'\{\s*["}]|\[\s*[\[\]{"]')
+_SLASH_COMMENT = re.compile(rb"//\s|/\*")
 _YAML_ONLY = re.compile(rb"---|#")
 _CODE_FENCE = re.compile(rb"^```.*", re.MULTILINE)
 _AT_BYTE = re.compile(r" \(byte ([0-9]+)\)")
@@ -102,6 +103,8 @@ def _documents(content: Content, warn: Callable[[str], None], *, dump: bool) -> 
     start = _skip_gap(content, 0)
     if start == len(content):
         return ()
+    if _SLASH_COMMENT.match(content, start):
+        raise InputError("begins with a comment that neither JSON nor YAML allows: take it out")
     if _JSON_START.match(content, start):
         # Nearly every large input is one List, which this reads in a single pass.
         if dump and (whole := _as_list(memoryview(content)[start:])):

@@ -8,8 +8,17 @@ import lzma
 import zipfile
 
 import pytest
+import zstandard
 from hypothesis import strategies as st
 
+from scheduler_core.framework.config import SchedulerConfig
+from scheduler_core.framework.config_file import dump_config
+from scheduler_core.live.journal import encode_journal
+from scheduler_core.simulate.replay.stored import RangeFile, encode_range
+from scheduler_core.snapshot import dumps
+from tests.core.build import NOW
+from tests.core.cli.running import run
+from tests.core.simulate.replay.recording import at, fragmenting
 from tests.core.snapshot.saving import tarred
 from tests.fuzz import uses
 from tests.fuzz.guards import guarded
@@ -96,3 +105,25 @@ def test_reading_in_chunks_agrees_with_reading_whole(fuzz):
 
     contents = st.sampled_from(layouts).flatmap(garbled) | restructured("cluster")
     assert fuzz(st.tuples(contents, st.integers(50, 5000)), check, examples=80) == BOTH
+
+
+@pytest.mark.parametrize("part", ["envelope", "journal"])
+def test_a_damaged_range_is_refused_or_can_be_replayed(fuzz, part, tmp_path):
+    past, path = fragmenting(), tmp_path / "range.ksr"
+    packed = encode_journal(past.journal)
+    header, journal = packed[:4], zstandard.decompress(packed[4:])
+
+    def saved(journal):
+        parts = dump_config(SchedulerConfig()), dumps(past.snapshot)
+        return encode_range(RangeFile(NOW, at(60), *parts, header + zstandard.compress(journal)))
+
+    def check(content):
+        path.write_bytes(content)
+        # The command calls no extender and loads no plugin that a range's config names.
+        result = run("simulate", "replay", "-f", str(path), "--preset", "spreading", "-o", "json")
+        assert result.exit_code != 2 or f"Error: {path}" in result.stderr
+        return result.exit_code == 2
+
+    assert not check(saved(journal))
+    ranges = garbled(saved(journal)) if part == "envelope" else garbled(journal).map(saved)
+    assert True in fuzz(ranges, check, examples=15)

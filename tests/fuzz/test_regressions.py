@@ -1,4 +1,4 @@
-"""What fuzzing has found."""
+"""What fuzzing, and files saved in other ways, have found."""
 
 import json
 
@@ -11,6 +11,7 @@ from scheduler_core.rebalance.arguments import parse_selector
 from scheduler_core.simulate.replay import from_dump
 from scheduler_core.simulate.scenario import Scenario, Step
 from tests.core.build import NOW, config, engine_of, node, pod, snapshot_of
+from tests.core.cli.running import run
 from tests.core.framework.rig import Rig
 from tests.core.model.manifests import manifest
 from tests.core.simulate.what_if import app, member
@@ -86,3 +87,23 @@ def test_a_long_run_of_digits_is_soon_found_to_be_no_duration():
 def test_a_selector_with_very_many_commas_is_soon_read():
     with guarded(), pytest.raises(InputError, match="is not a selector"):
         parse_selector("," * 300_000)
+
+
+@pytest.mark.parametrize("kind", ["Node.", "Node ", "\uff2e\uff4f\uff44\uff45"])
+def test_a_kind_with_a_stray_character_is_not_skipped_as_unknown(kind):
+    with pytest.raises(InputError, match="kind: must be written Node"):
+        snapshot_of(node("n1") | {"kind": kind}, pod("web"))
+
+
+@pytest.mark.parametrize("comment", ["// exported today", "/* exported today */"])
+def test_a_comment_above_json_is_named_as_the_cause(comment):
+    with pytest.raises(InputError, match="dump: begins with a comment"):
+        loaded(f"{comment}\n{json.dumps(node('n1'), indent=2)}")
+
+
+def test_a_skipped_manifest_is_mentioned_beside_csv(tmp_path):
+    (cluster := tmp_path / "cluster.json").write_text(json.dumps(node("n1")))
+    (new := tmp_path / "new.json").write_text(json.dumps(manifest("apps/v1", "Deploymnet", "web")))
+    result = run("simulate", "-f", str(cluster), "--apply", str(new), "-o", "csv")
+    assert "Note: Skipped, as they make no pods at once: Deploymnet." in result.stderr
+    assert "Deploymnet" not in result.stdout
