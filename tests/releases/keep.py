@@ -43,7 +43,9 @@ def fill():
     stored(node("n1"), pod("web", on="n1"), name="dumped")
     running = Running(*LOPSIDED, priority_class("high", 9))
     Checkpoint.objects.filter(cluster=running.cluster).update(name="at the start")
+    running.put(node("late"))
     start = running.now
+    Checkpoint.objects.filter(cluster=running.cluster).update(time=start)
     for name, cpu, on in (("small", "10m", "n2"), ("huge", "64", None)):
         running.put(pod(name, requests={"cpu": cpu}))
         running.observe(name, on)
@@ -64,9 +66,13 @@ def fill():
         "nodes": {},
         "spare": {},
         "resilience": {},
-        "right-size": {"minHours": 1},
+        "right-size": {"minHours": 2},
         "colocation": {"cpu": "100m", "memory": "64Mi"},
-        "replay": {"start": start.isoformat(), "end": running.now.isoformat()},
+        "replay": {
+            "start": start.isoformat(),
+            "end": running.now.isoformat(),
+            "scheduler": {"preset": "bin-packing"},
+        },
         "rebalance": {"policy": EVEN},
     }.items():
         pk = lifecycle.start(Scope(running.cluster, None), kind, request, "ada").pk

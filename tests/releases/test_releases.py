@@ -46,13 +46,14 @@ def cut_to(old, new):
 def test_the_snapshot_and_the_trace(release):
     said, snapshot = answers_of(release), load([release / "snapshot.json.gz"])
     [listed] = [each for each in said["snapshots"]["items"] if each["cluster"] == "demo"]
-    names = tuple(sorted(node.name for node in snapshot.of(Node)))
-    assert (len(names), len(list(snapshot.of(Pod)))) == (listed["nodes"], listed["pods"])
+    counts = [len(list(snapshot.of(kind))) for kind in (Node, Pod)]
+    assert counts == [listed["nodes"], listed["pods"]]
+    nodes = said["decisions/demo/1"]["trace"]["nodes"]
+    names = tuple(sorted(node["name"] for node in nodes))
     decision = decode_trace((release / "trace.kst").read_bytes(), names)
     totals = {
         names[row]: total for row, total in zip(decision.scored, decision.totals, strict=True)
     }
-    nodes = said["decisions/demo/1"]["trace"]["nodes"]
     assert totals == {node["name"]: node["total"] for node in nodes if node["feasible"]}
 
 
