@@ -25,10 +25,12 @@ from kscheduler_ui.audit.log import audit, note
 from scheduler_core import InputError
 
 _CAME_BY_LINK = "came_by_link"
+_FORM_METHODS = ["get", "head", "post"]
 
 
 class SignInView(LoginView):
     template_name = "accounts/sign_in.html"
+    http_method_names = _FORM_METHODS
 
     def get_context_data(self, **context: Any) -> dict[str, Any]:
         return super().get_context_data(**context, single_sign_on=bool(settings.OIDC))
@@ -63,6 +65,7 @@ def follow_link(request: HttpRequest, token: str) -> HttpResponse:
 @method_decorator(login_required, name="dispatch")
 class PasswordView(PasswordChangeView):
     template_name = "accounts/password.html"
+    http_method_names = _FORM_METHODS
     success_url = reverse_lazy("home")
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:

@@ -5,6 +5,7 @@ from typing import Any
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.urls import path, reverse
+from django.views.decorators.http import require_safe
 from django.views.generic import RedirectView, TemplateView
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
@@ -67,7 +68,7 @@ for refusal in (HttpError, ValidationError, PermissionDenied, MissingError, Inpu
     api.add_exception_handler(refusal, _refuse)
 
 urlpatterns = [
-    path("", RedirectView.as_view(pattern_name="api-docs"), name="api-home"),
+    path("", require_safe(RedirectView.as_view(pattern_name="api-docs")), name="api-home"),
     path("docs", TemplateView.as_view(template_name="api/docs.html"), name="api-docs"),
     path("", api.urls),
 ]

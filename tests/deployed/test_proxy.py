@@ -5,13 +5,14 @@ from contextlib import contextmanager
 
 import pytest
 import urllib3
-from oidc_provider_mock import User, run_server_in_thread
+from oidc_provider_mock import User
 from playwright.sync_api import expect
 
 from tests.cluster.controlplane import binary, free_port, running
 from tests.cluster.waiting import eventually
 from tests.core.build import node, pod
 from tests.deployed.programs import program
+from tests.ui.provider import provider_running
 from tests.ui.server import serving
 
 PREFIX = "/tools/kscheduler"
@@ -52,11 +53,10 @@ def proxy(folder, upstream):
 
 
 @pytest.fixture
-def single_sign_on(monkeypatch):
-    monkeypatch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")  # for the provider, which has no TLS
+def single_sign_on():
     people = [User(sub="ada", claims={"groups": ["platform"]})]
-    with run_server_in_thread(user_claims=people) as provider:
-        settings = {"ISSUER": f"http://localhost:{provider.server_port}", "CLIENT_ID": "k"}
+    with provider_running(user_claims=people) as issuer:
+        settings = {"ISSUER": issuer, "CLIENT_ID": "k"}
         settings |= {"CLIENT_SECRET": "only for tests", "ADMIN_GROUPS": "platform"}
         yield {f"KSCHEDULER_OIDC_{name}": value for name, value in settings.items()}
 

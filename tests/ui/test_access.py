@@ -84,7 +84,7 @@ def test_every_route(visitor, signed_in, settings):
     addresses, rank = site.addresses(), VISITORS.index(visitor)
     client, least = signed_in(visitor) if rank else Client(), least_for(addresses)
     token = make_token(User.objects.get(username=visitor), "test") if rank else "ksched_wrong"
-    wrong = []
+    script, wrong = Client(), []
     for address in set(addresses.values()):
         for method in METHODS:
             allowed = rank >= least.get((address, method), len(VISITORS))
@@ -97,9 +97,9 @@ def test_every_route(visitor, signed_in, settings):
                 if a == address
             )
             by_token = allowed and (operation or least[address, method] == 0)
-            if lets_in(Client(), method, address, authorization=f"Bearer {token}") != by_token:
+            if lets_in(script, method, address, authorization=f"Bearer {token}") != by_token:
                 wrong.append((method, address, "by token"))
-    assert sorted(wrong) == []
+    assert not wrong, str(sorted(wrong))
 
 
 @async_to_sync

@@ -11,7 +11,8 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import CommandError, call_command
 from django.test import Client
 from django.utils import timezone
-from oidc_provider_mock import run_server_in_thread
+from joserfc.jwk import RSAKey
+from oidc_provider_mock import _app
 
 from kscheduler_ui.accounts import oidc, provider
 from kscheduler_ui.accounts.links import first_start_token
@@ -20,6 +21,7 @@ from kscheduler_ui.accounts.roles import role_of
 from kscheduler_ui.accounts.tokens import holder_of, make_token
 from tests.cluster.controlplane import free_port
 from tests.ui.pages import text
+from tests.ui.provider import provider_running
 
 VARIABLES = {
     "CLIENT_ID": "kscheduler",
@@ -32,9 +34,8 @@ VARIABLES = {
 
 @pytest.fixture(scope="module")
 def issuer():
-    with pytest.MonkeyPatch.context() as patch, run_server_in_thread() as server:
-        patch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")  # for the provider, which has no TLS
-        yield f"http://localhost:{server.server_port}"
+    with provider_running() as issuer:
+        yield issuer
 
 
 @pytest.fixture(autouse=True)
@@ -145,6 +146,20 @@ def test_a_token_for_another_request_or_from_another_issuer_is_refused(configure
     configure(ISSUER=f"{issuer}/")
     assert sign_in(groups=["staff"]).status_code == 400
     assert not User.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("method", "forged"),
+    [
+        ("get_client_claims", lambda true: true | {"aud": ["another client"]}),
+        ("resolve_client_private_key", lambda true: RSAKey.generate_key(2048)),
+    ],
+    ids=["audience", "signature"],
+)
+def test_a_forged_token_is_refused(method, forged, monkeypatch):
+    true = getattr(_app.OpenIDCode, method)
+    monkeypatch.setattr(_app.OpenIDCode, method, lambda self, client: forged(true(self, client)))
+    assert "did not confirm" in text(sign_in(groups=["staff"]), 400)
 
 
 def test_declining_at_the_provider():
