@@ -90,7 +90,7 @@ def test_behind_a_proxy(strips, browser, api, single_sign_on, tmp_path):
             api.create(pod("late"))
             page.locator("#feed summary").filter(has_text="default/late").click()
         page.get_by_role("link", name="Open the whole decision").click()
-        page.get_by_role("link", name="Pods", exact=True).click()
+        page.get_by_label("Main").get_by_role("link", name="Pods").click()
         page.get_by_role("link", name="web").click()
         page.get_by_role("button", name="Simulate reschedule").click()
         page.wait_for_url(f"{url}/clusters/prod/runs/*/")
