@@ -40,8 +40,10 @@ def model_of(api_version: str, kind: str) -> type[KubeObject] | None:
 
     Raises InputError for a near miss, which would otherwise be passed over unnoticed.
     """
-    letters = filter(str.isalnum, unicodedata.normalize("NFKC", kind))
-    model = _BY_LOWER_CASE.get("".join(letters).lower())
+    letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKC", kind))).lower()
+    if letters == "list" and kind != "List":
+        raise InputError("must be written List", field="kind")
+    model = _BY_LOWER_CASE.get(letters)
     if model is None:
         return None
     if api_version in ("", model.api_version, *OLDER_VERSIONS.get(model.__name__, ())):

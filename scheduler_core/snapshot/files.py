@@ -206,7 +206,7 @@ class _Unpacker:
             stream = io.BytesIO(read_whole(stream, name, limits.MAX_FILE_BYTES))
         with zipfile.ZipFile(stream) as archive:
             for member in sorted(archive.infolist(), key=lambda member: member.filename):
-                if member.is_dir():
+                if member.filename.endswith("/"):  # `is_dir` fails on an empty name.
                     continue
                 if member.flag_bits & 1:
                     raise InputError("is protected by a password; unpack it first", file=name)

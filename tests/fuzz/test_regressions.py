@@ -13,9 +13,9 @@ from scheduler_core.simulate.scenario import Scenario, Step
 from tests.core.build import NOW, config, engine_of, node, pod, snapshot_of
 from tests.core.cli.running import run
 from tests.core.framework.rig import Rig
-from tests.core.model.manifests import manifest
+from tests.core.model.manifests import listing, manifest
 from tests.core.simulate.what_if import app, member
-from tests.core.snapshot.saving import loaded
+from tests.core.snapshot.saving import loaded, names, zipped
 from tests.fuzz.guards import guarded
 
 
@@ -107,3 +107,14 @@ def test_a_skipped_manifest_is_mentioned_beside_csv(tmp_path):
     result = run("simulate", "-f", str(cluster), "--apply", str(new), "-o", "csv")
     assert "Note: Skipped, as they make no pods at once: Deploymnet." in result.stderr
     assert "Deploymnet" not in result.stdout
+
+
+def test_a_misspelt_list_is_not_skipped_with_all_its_items():
+    with pytest.raises(InputError, match="kind: must be written List"):
+        loaded(listing(node("n1"), kind="list"))
+
+
+def test_a_zip_member_without_a_name_is_passed_over():
+    # A name ends at its first NUL.
+    packed = zipped({"Xnameless": "", "nodes.json": node("n1")}).replace(b"Xname", b"\0name")
+    assert names(loaded(packed)) == ["Node n1"]
