@@ -107,8 +107,9 @@ def _judged(samples: list[Sample]) -> Iterator[Figure]:
         quarters = [median(s[name] for s in samples[n * size : (n + 1) * size]) for n in range(4)]
         for number, value in enumerate(quarters, 1):
             yield Figure(f"quarter {number}", value, "MB").about(name)
-        growth = 100 * (quarters[3] / quarters[2] - 1)
-        yield Figure("growth", growth, "%", at_most=MOST_GROWTH_PERCENT).about(name)
+        if name != "the database":  # Its file only ever shows the most that it has held.
+            growth = 100 * (quarters[3] / quarters[2] - 1)
+            yield Figure("growth", growth, "%", at_most=MOST_GROWTH_PERCENT).about(name)
     largest = max(sample["the database"] for sample in samples)
     yield Figure("the database: largest", largest, "MB", at_most=MOST_STORED_MB)
 

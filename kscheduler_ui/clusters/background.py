@@ -21,6 +21,8 @@ _MOST_JOBS = 8
 _MOST_RESULTS = 8
 _KEPT_SECONDS = 600
 _REDO_SECONDS = 10
+# A large fork has lists of every pod. With rarer passes it is usually gone before the next one.
+_COLLECTOR_THRESHOLDS = 50_000, 20, 50
 
 
 class LoadingError(Exception):
@@ -108,6 +110,7 @@ def loading_for_long() -> Iterator[None]:
         try:
             yield
             gc.freeze()
+            gc.set_threshold(*_COLLECTOR_THRESHOLDS)
         finally:
             gc.enable()
 

@@ -1,6 +1,5 @@
 """The web process's thread that has large clusters ready before a page asks for them."""
 
-import gc
 import logging
 import sys
 import threading
@@ -20,13 +19,10 @@ _PAUSE_SECONDS = 0.5
 # A request lets go of the interpreter for each row that it reads. While another thread loads a
 # cluster, it waits this long to get it back, and Python's own 5 ms would add up to seconds.
 _SWITCH_SECONDS = 0.0005
-# A fork has lists of every pod. With rarer passes it is usually gone before one goes through them.
-_COLLECTOR_THRESHOLDS = 50_000, 20, 50
 
 
 def start() -> None:
     sys.setswitchinterval(_SWITCH_SECONDS)
-    gc.set_threshold(*_COLLECTOR_THRESHOLDS)
     threading.Thread(target=_keep_up, name="upkeep", daemon=True).start()
 
 

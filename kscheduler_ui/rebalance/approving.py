@@ -8,9 +8,10 @@ from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
+from kscheduler_ui.audit.log import note
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.live.following import connect, deployment
-from kscheduler_ui.live.models import AuditEntry, Following
+from kscheduler_ui.live.models import Following
 from kscheduler_ui.live.switch import RightsCheck
 from kscheduler_ui.rebalance.models import OPEN, Application, Schedule, Step
 from kscheduler_ui.runs import lifecycle
@@ -123,4 +124,4 @@ def end(rows: QuerySet[Application], verdict: str, *, complete: bool = False) ->
 
 
 def _audit(application: Application, user: str, action: str) -> None:
-    AuditEntry.objects.create(cluster_id=application.cluster_id, user=user, action=action)
+    note(user, action, application.cluster)

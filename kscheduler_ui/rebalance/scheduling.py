@@ -6,9 +6,9 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
+from kscheduler_ui.audit.log import note
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.clusters.scope import Scope
-from kscheduler_ui.live.models import AuditEntry
 from kscheduler_ui.live.presence import presence_of
 from kscheduler_ui.rebalance import approving
 from kscheduler_ui.rebalance.models import OPEN, Application, Schedule
@@ -48,7 +48,7 @@ def set_schedule(
         action = (
             f"scheduled rebalancing every {minutes} minutes, {how}: {Question.of(request).title}"
         )
-    AuditEntry.objects.create(cluster=cluster, user=user, action=action)
+    note(user, action, cluster)
 
 
 def tick() -> None:

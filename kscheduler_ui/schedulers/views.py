@@ -8,12 +8,13 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
 from kscheduler_ui.accounts.roles import Role, requires
+from kscheduler_ui.audit.log import audit
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.engines import engine_for
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
 from kscheduler_ui.decisions.models import StoredDecision
-from kscheduler_ui.live.following import audit, following_of
+from kscheduler_ui.live.following import following_of
 from kscheduler_ui.schedulers.agreement import WINDOW, Agreement, agreement_with
 from kscheduler_ui.schedulers.forms import MirroredConfigForm
 from kscheduler_ui.stream.finding import newest

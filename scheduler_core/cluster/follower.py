@@ -199,6 +199,7 @@ class Follower:
             return
         deleted = notice.type == "DELETED"
         try:
+            self._collection.parts.trim(len(self._known))
             obj = self._collection.decode(notice.object)
         except InputError as error:
             header = decode_answer(notice.object, Header)

@@ -88,7 +88,7 @@ class Collection:
         self._model = model
         self._guard = guard
         self._api_version = model.api_version
-        self._parts = SharedParts()
+        self.parts = SharedParts()
         self._defaults = Defaults(())
         self.selector: dict[str, str | int] = {}
         if model is Event:
@@ -102,7 +102,7 @@ class Collection:
     def decode(self, raw: msgspec.Raw) -> KubeObject:
         """Raises InputError."""
         obj = decode_json(raw, self._model, self._api_version)
-        self._parts.share(obj)
+        self.parts.share(obj)
         return self._defaults.apply(obj)
 
     def list(self, progress: Progress | None = None) -> Listing:

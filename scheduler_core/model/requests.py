@@ -13,7 +13,7 @@ _Milli = dict[str, int]
 # What NodeResourcesFit's score assumes of a container that requests nothing: 100m and 200Mi.
 _ASSUMED: _Milli = {CPU: 100, MEMORY: 200 * 2**20 * 1000}
 
-_MOST_KNOWN = 20_000
+_MOST_KNOWN = 2_000
 _known: dict[tuple[int, ...], tuple[tuple[Amounts, Amounts], object]] = {}
 
 

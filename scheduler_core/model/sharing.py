@@ -25,6 +25,7 @@ _SHARED: dict[type[Struct], tuple[str, ...]] = {
     PodStatus: ("container_statuses", "init_container_statuses"),
 }
 _MAX_PARTS = 100_000
+_PARTS_AN_OBJECT, _SPARE_PARTS = 2, 200
 _MAX_SHELF_BYTES = 16 * 2**20
 
 _encode = msgspec.json.Encoder(enc_hook=Quantity.__str__).encode
@@ -34,6 +35,11 @@ class SharedParts:
     def __init__(self) -> None:
         self._parts: dict[tuple[str, bytes], object] = {}
         self._shelves: dict[str, _Shelf] = {}
+
+    def trim(self, objects: int) -> None:
+        """For a watch, which would else collect the parts of all that has come and gone."""
+        if len(self._parts) > _PARTS_AN_OBJECT * objects + _SPARE_PARTS:
+            self._parts.clear()
 
     def share(self, obj: KubeObject) -> None:
         """Swaps parts of a newly decoded object for equal ones that were seen before."""

@@ -1,6 +1,6 @@
 """A pod with everything that scheduling derives from it."""
 
-from functools import lru_cache
+from weakref import WeakValueDictionary
 
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.requests import pod_requests
@@ -11,7 +11,7 @@ from scheduler_core.state.marks import marks_of, terms_of
 class Identity:
     """All that a selector can see of a pod. Replicas share one, so they are matched once."""
 
-    __slots__ = ("labels", "namespace", "terminating")
+    __slots__ = ("__weakref__", "labels", "namespace", "terminating")
 
     def __init__(
         self, namespace: str, labels: tuple[tuple[str, str], ...], terminating: bool
@@ -24,8 +24,15 @@ class Identity:
         return selector.selects(self.namespace, self.labels, self.terminating)
 
 
-# After an eviction two equal identities may exist. That costs a second match, nothing more.
-_shared_identity = lru_cache(maxsize=65536)(Identity)
+# Weak, as each pod of a Job has labels of its own, and a cluster runs millions of them.
+_identities: WeakValueDictionary[object, Identity] = WeakValueDictionary()
+
+
+def _shared_identity(pod: Pod) -> Identity:
+    key = pod.namespace, tuple(pod.metadata.labels.items()), pod.terminating
+    if (identity := _identities.get(key)) is None:
+        identity = _identities[key] = Identity(*key)
+    return identity
 
 
 class PodInfo:
@@ -44,9 +51,7 @@ class PodInfo:
         self.pod = pod
         self.key = pod.key
         self.priority = pod.priority
-        self.identity = _shared_identity(
-            pod.namespace, tuple(pod.metadata.labels.items()), pod.terminating
-        )
+        self.identity = _shared_identity(pod)
         self.requests, self.score_requests = pod_requests(pod)
         self.terms = terms_of(pod)
         self.marks = marks_of(pod, self.terms)

@@ -1,6 +1,5 @@
 """The deployed shape in live mode, under load, with one part after another killed and started."""
 
-import json
 import re
 import signal
 import subprocess
@@ -12,7 +11,8 @@ from playwright.sync_api import expect
 
 from tests.cluster.rbac import kubeconfig_for
 from tests.cluster.waiting import eventually
-from tests.core.build import config, node
+from tests.core.build import node, pod
+from tests.core.model.manifests import manifest
 from tests.deployed.programs import program
 from tests.deployed.stack import Stack
 from tests.faults.load import gaps, load_on, recorded_once
@@ -28,8 +28,7 @@ HOME = "/clusters/prod/"
 def site(module_api, tmp_path_factory):
     folder = tmp_path_factory.mktemp("outages")
     module_api.create_all([node(f"n{number}") for number in range(40)])
-    (live := folder / "live.json").write_text(json.dumps(config()))
-    flags = "--kubeconfig", str(kubeconfig_for(module_api, "live")), "--live-config", str(live)
+    flags = "--kubeconfig", str(kubeconfig_for(module_api, "live"))
     with ExitStack() as cleanup:
         stack = Stack(folder, cleanup)
         stack.run("secrets")
@@ -63,7 +62,9 @@ def watching(site, page):
 
 
 def is_done(site, pk):
-    return site.visitor.result(pk)["state"] == "done"
+    run = site.visitor.result(pk)
+    print(run["verdict"])
+    return run["state"] == "done"
 
 
 def test_redis(site, watching):
@@ -103,7 +104,9 @@ def test_postgresql(site, watching, how):
 def test_a_worker(site, watching):
     stack, visitor = site.stack, site.visitor
     nodes = {"addNodes": {"like": "n1", "count": 200}}
-    pods = {"scale": {"workload": "default/load-1", "replicas": 10_000}}
+    template = {"metadata": {"labels": {"app": "many"}}, "spec": pod("many")["spec"]}
+    spec = {"replicas": 5_000, "selector": {"matchLabels": {"app": "many"}}, "template": template}
+    pods = {"apply": [manifest("apps/v1", "Deployment", "many", spec=spec)]}
     accepted = visitor.start_run("prod", "scenario", {"steps": [nodes, pods]})
     eventually(lambda: visitor.api(f"runs/{accepted}")["state"] == "running")
     stack.kill("worker-1")
