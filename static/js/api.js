@@ -15,12 +15,22 @@
     components: { DeepLink: ({ text }) => React.createElement("span", null, text) },
   });
 
+  // It draws controls with no name, and boxes that only a mouse can scroll.
+  new MutationObserver(() => {
+    for (const button of place.querySelectorAll(".copy-to-clipboard button")) button.ariaLabel = "Copy";
+    for (const select of place.querySelectorAll("[data-param-name] select")) {
+      select.ariaLabel = select.closest("[data-param-name]").dataset.paramName;
+    }
+    for (const box of place.querySelectorAll("pre")) box.tabIndex = 0;
+  }).observe(place, { childList: true, subtree: true });
+
   SwaggerUIBundle({
     plugins: [withoutNestedLinks],
     domNode: place,
     url: place.dataset.document,
     deepLinking: true,
     defaultModelsExpandDepth: 0,
+    syntaxHighlight: false, // its colours have too little contrast
     validatorUrl: null,
     requestInterceptor(request) {
       request.headers["X-CSRFToken"] = place.dataset.csrf;
