@@ -10,6 +10,8 @@ from kscheduler_ui.deployed.cli import ClusterName, Demo, Host, LiveConfig, Port
 from scheduler_core.cli import app, options
 from scheduler_core.cli.terminal import refusing_bad_input
 
+__all__ = ["app", "main"]
+
 app.add_typer(role_app, name="role")
 
 DataDir = Annotated[

@@ -38,7 +38,9 @@ class Credentials:
         self._paths = _present(kubeconfig)
         in_cluster = not (kubeconfig or context) and os.environ.get("KUBERNETES_SERVICE_HOST")
         if not (self._paths or in_cluster):
-            advice = "name a kubeconfig with --kubeconfig, or a dump of the cluster with -f"
+            advice = (
+                "name a kubeconfig with --kubeconfig or, where the command takes it, a dump with -f"
+            )
             raise InputError(f"there is no such kubeconfig; {advice}", file=_listed(kubeconfig))
         self._settings, self.context, self.namespace = _load(self._paths, context)
         self.server = str(self._settings.host).rstrip("/")

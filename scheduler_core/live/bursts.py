@@ -7,6 +7,7 @@ too, spend less on writes that arrive together.
 
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
+from contextlib import suppress
 from threading import Event, Lock
 from typing import ParamSpec, TypeVar
 
@@ -55,5 +56,7 @@ class Bursts(Executor):
         with self._lock:
             (*others, last), self._held = self._held, []
         for run in others:
-            self._pool.submit(run)
+            # Out of threads, the pool has queued it all the same. Shut down, nobody waits for it.
+            with suppress(RuntimeError):
+                self._pool.submit(run)
         last()

@@ -16,7 +16,7 @@ from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.event import FAILED_CREATE
 from scheduler_core.model.groups import ElasticQuota, PodGroup
 from scheduler_core.model.meta import Condition, ObjectMeta
-from scheduler_core.model.node import Node, NodeSpec, Taint
+from scheduler_core.model.node import CORDON, Node, NodeSpec
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.policy import (
     NAMESPACE_NAME,
@@ -28,7 +28,6 @@ from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim
 from scheduler_core.model.workloads import Deployment, Service, StatefulSet, Workload
 
-_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _PRIORITIES = {"business-critical": 100_000, "best-effort": -100, "scavenger": -1000}
 _GRACE = timedelta(seconds=3)
 
@@ -139,11 +138,11 @@ class DemoCluster:
 
     def cordon(self, name: str) -> None:
         node = self.store.of(Node)[name]
-        self.store.put(replace(node, spec=NodeSpec(True, (*node.spec.taints, _CORDON))))
+        self.store.put(replace(node, spec=NodeSpec(True, (*node.spec.taints, CORDON))))
 
     def uncordon(self, name: str) -> None:
         node = self.store.of(Node)[name]
-        taints = tuple(taint for taint in node.spec.taints if taint != _CORDON)
+        taints = tuple(taint for taint in node.spec.taints if taint != CORDON)
         self.store.put(replace(node, spec=NodeSpec(False, taints)))
 
     def settle(self) -> None:
