@@ -38,9 +38,7 @@ class Credentials:
         self._paths = _present(kubeconfig)
         in_cluster = not (kubeconfig or context) and os.environ.get("KUBERNETES_SERVICE_HOST")
         if not (self._paths or in_cluster):
-            advice = (
-                "name a kubeconfig with --kubeconfig or, where the command takes it, a dump with -f"
-            )
+            advice = "name one with --kubeconfig or, if the command reads dumps, give one with -f"
             raise InputError(f"there is no such kubeconfig; {advice}", file=_listed(kubeconfig))
         self._settings, self.context, self.namespace = _load(self._paths, context)
         self.server = str(self._settings.host).rstrip("/")
