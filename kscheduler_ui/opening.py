@@ -86,7 +86,7 @@ def _import_dump(source: Source) -> None:
 
 def _observe(source: Source) -> None:
     mirrored, own = read_engine(source.config).config, read_engine(source.live_config).config
-    following = follow(source.kubeconfig, source.context, source.name)
+    following = follow(source.kubeconfig, source.context, source.name, resume=source.resume)
     cluster, names, before = following.cluster, own_names(following), following.own_id
     if source.config:
         following.mirrored = history.keep_configuration(cluster, mirrored, source.config)

@@ -34,6 +34,8 @@ class Source:
     config: str | None
     live_config: str | None
     name: str
+    resume: bool = True
+    """Whether naming a cluster ends its pause."""
 
     @property
     def names_a_cluster(self) -> bool:

@@ -9,9 +9,10 @@ from django.contrib.auth.models import AnonymousUser, User
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 
-from kscheduler_ui.accounts.models import ApiToken, Identity
+from kscheduler_ui.accounts.models import Identity
 from kscheduler_ui.accounts.provider import Provider
 from kscheduler_ui.accounts.roles import ROLES, Role, role_of, set_role
+from kscheduler_ui.accounts.shutting_out import shut_out
 from kscheduler_ui.audit.log import note
 
 EVERYONE = "*"
@@ -28,7 +29,7 @@ def admit(provider: Provider, claims: Mapping[str, Any]) -> User:
     with transaction.atomic():
         user = User.objects.filter(**known).first()
         if user and not role:
-            _shut_out(user)
+            shut_out(user)
         elif role:
             user = user or _create(provider, claims)
             if not user.groups.exists() or role_of(user) != role:
@@ -49,13 +50,6 @@ def _role(provider: Provider, claim: object) -> Role:
     theirs = [EVERYONE, *(claim if isinstance(claim, list) else [claim])]
     given = (role for role, groups in provider.groups.items() if any(g in theirs for g in groups))
     return max((ROLES[role] for role in given), default=Role.NONE)
-
-
-def _shut_out(user: User) -> None:
-    ApiToken.objects.filter(user=user).delete()
-    # Sessions are signed with the password's hash, and an unusable one is random.
-    user.set_unusable_password()
-    user.save(update_fields=["password"])
 
 
 def _create(provider: Provider, claims: Mapping[str, Any]) -> User:

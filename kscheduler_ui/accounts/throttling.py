@@ -1,5 +1,6 @@
 """What django-axes calls when it counts wrong passwords."""
 
+from threading import Lock
 from typing import Any
 
 from django.conf import settings
@@ -9,9 +10,20 @@ from django.shortcuts import render
 
 from kscheduler_ui.audit.log import note
 
+_TURNS = [Lock() for _ in range(16)]
 
-def no_address(request: HttpRequest) -> None:
-    """Failures count against the name alone, or a guesser with many addresses would go on."""
+
+def no_address(request: HttpRequest) -> str:
+    """Failures count against the name alone, or a guesser with many addresses would go on.
+
+    Not None, which would slip through the unique index that keeps one count for each name.
+    """
+    return "0.0.0.0"
+
+
+def turn_of(name: str) -> Lock:
+    """A failure counts only once the password is hashed, so guesses sent at once must queue."""
+    return _TURNS[hash(User.normalize_username(name.strip())) % len(_TURNS)]
 
 
 def locked_out(request: HttpRequest, *_: Any) -> HttpResponse:

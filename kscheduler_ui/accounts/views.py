@@ -19,7 +19,7 @@ from django.views.decorators.http import require_GET, require_http_methods, requ
 from kscheduler_ui.accounts.identities import is_external
 from kscheduler_ui.accounts.links import redeem
 from kscheduler_ui.accounts.models import ApiToken
-from kscheduler_ui.accounts.throttling import note_failure
+from kscheduler_ui.accounts.throttling import note_failure, turn_of
 from kscheduler_ui.accounts.tokens import LONGEST_NAME, make_token, revoke
 from kscheduler_ui.audit.log import audit, note
 from scheduler_core import InputError
@@ -31,6 +31,10 @@ _FORM_METHODS = ["get", "head", "post"]
 class SignInView(LoginView):
     template_name = "accounts/sign_in.html"
     http_method_names = _FORM_METHODS
+
+    def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        with turn_of(request.POST.get("username", "")):
+            return super().post(request, *args, **kwargs)
 
     def get_context_data(self, **context: Any) -> dict[str, Any]:
         return super().get_context_data(**context, single_sign_on=bool(settings.OIDC))

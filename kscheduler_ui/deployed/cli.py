@@ -64,7 +64,9 @@ def migrate(
     if demo:
         os.environ["KSCHEDULER_DEMO"] = "true"
     with refusing_bad_input():
-        roles.migrate(Source([], kubeconfig, context, config, live_config, name or ""), url)
+        # It runs at each start of a replica, which must not undo an admin's pause.
+        source = Source([], kubeconfig, context, config, live_config, name or "", resume=False)
+        roles.migrate(source, url)
 
 
 @role_app.command()

@@ -20,7 +20,9 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.simulate.demo import DEMO_CONFIG
 
 
-def follow(kubeconfig: str | None, context: str | None, name: str = "") -> Following:
+def follow(
+    kubeconfig: str | None, context: str | None, name: str = "", *, resume: bool = True
+) -> Following:
     """Known clusters keep their history and settings. Raises InputError."""
     with Connection(kubeconfig, context) as connection:
         context, server = connection.context, connection.server
@@ -30,7 +32,7 @@ def follow(kubeconfig: str | None, context: str | None, name: str = "") -> Follo
         following = Following.objects.filter(context=context, server=server).first()
         following = following or _create(name or context or "this cluster", Cluster.Source.LIVE)
         following.kubeconfig, following.context, following.server = paths, context, server
-        following.enabled = True
+        following.enabled |= resume
         following.save()
         cluster = following.cluster
         cluster.name, cluster.opened = (name or cluster.name)[:100], timezone.now()

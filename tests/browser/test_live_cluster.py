@@ -64,7 +64,7 @@ def test_observe_then_go_live(page, cluster, tmp_path):
         page.goto(server.link)
         expect(page.get_by_role("link", name="2 nodes")).to_be_visible()
 
-        page.get_by_role("link", name="Decisions").click()
+        page.get_by_role("link", name="Decisions", exact=True).click()
         with cluster.scheduler():
             cluster.create(fresh("theirs", requests={"cpu": "100m"}))
             expect(row_of(page, "theirs", "Placed")).to_contain_text("default-scheduler")
@@ -94,7 +94,7 @@ def test_observe_then_go_live(page, cluster, tmp_path):
 
 
 def watch_us_schedule(page, cluster):
-    page.get_by_role("link", name="Decisions").click()
+    page.get_by_role("link", name="Decisions", exact=True).click()
     page.wait_for_url("**/decisions/")
     page.evaluate("window.sameDocument = true")
     cluster.create(fresh("batch", requests={"cpu": "6"}, **OURS))

@@ -80,7 +80,7 @@ class Release:
         first, *rest = map(here, container["command"])
         env = environment(**{name: here(value) for name, value in variables.items()})
         with (
-            (log := home / "log").open("w") as output,
+            (log := home / f"{listed}.log").open("w") as output,
             running(
                 [Path(sys.executable).with_name(first), *rest],
                 stdout=output,

@@ -259,3 +259,7 @@ def test_the_roles_run_on_postgresql_and_redis(release, tmp_path):
         eventually(visitor.state, 120, 0.3)
         visitor.wait_for("/clusters/prod/", "1 node")
         assert visitor.result(visitor.start_run("prod", "spare", {}))["state"] == "done"
+        visitor.post("/clusters/prod/follow/")
+        with release.container("kscheduler-web", "initContainers") as migration:
+            assert migration.process.wait(120) == 0
+        assert visitor.api("clusters")["items"][0]["state"] == "paused"

@@ -159,3 +159,11 @@ def test_a_link_ends_a_lockout(viewer):
     guess("viewer", 5)
     assert Client().get(account("viewer")).status_code == 302
     assert sign_in("viewer", "a long password").status_code == 302
+
+
+def test_what_was_stolen_stays_dead_when_the_account_is_enabled_again(viewer, operator):
+    token = token_command("viewer", "ci")
+    account("viewer", "--disable")
+    account("viewer")
+    assert holder_of(token) is None
+    assert [each.get("/snapshots/").status_code for each in (viewer, operator)] == [302, 200]

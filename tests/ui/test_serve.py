@@ -3,6 +3,7 @@ import socket
 import sqlite3
 import stat
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
 from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
@@ -12,6 +13,7 @@ import pytest
 from tests.core.build import node, pod
 from tests.core.model.manifests import listing
 from tests.ui.server import KSCHEDULER, environment, serving
+from tests.ui.visitor import Visitor
 
 
 @pytest.fixture
@@ -69,3 +71,16 @@ def test_a_bad_setting(tmp_path):
 
 def test_a_missing_dump(tmp_path):
     assert "nowhere.json" in refusal(tmp_path, "-f", "nowhere.json")
+
+
+def test_guesses_that_are_sent_at_once_get_no_more_tries(tmp_path):
+    with serving(tmp_path) as server, ThreadPoolExecutor(10) as crowd:
+
+        def guess(_):
+            wrong = {"username": "admin", "password": "a guess"}
+            return Visitor(server.url).post("/accounts/sign-in/", wrong).status_code
+
+        assert sorted(crowd.map(guess, range(10))) == [200] * 4 + [429] * 6
+    with closing(sqlite3.connect(tmp_path / "data" / "kscheduler.sqlite3")) as database:
+        counted = database.execute("SELECT failures_since_start FROM axes_accessattempt")
+        assert counted.fetchall() == [(5,)]

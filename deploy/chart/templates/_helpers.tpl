@@ -24,10 +24,10 @@ labels:
   app.kubernetes.io/version: {{ $root.Chart.AppVersion | quote }}
 {{- end }}
 
-{{/* Empty with the defaults, so that what an admin sets in the dashboard outlasts a restart. */}}
+{{/* The rights name one Lease, so once they are granted the chart has the last word on it. */}}
 {{- define "kscheduler.liveConfig" -}}
 {{- $live := .Values.live }}
-{{- if or $live.config (ne $live.schedulerName "kscheduler") (ne .Values.leaseNamespace "kube-system") }}
+{{- if or $live.enabled $live.config (ne $live.schedulerName "kscheduler") (ne .Values.leaseNamespace "kube-system") }}
 {{- $config := deepCopy $live.config }}
 {{- if not $config.profiles }}{{ $_ := set $config "profiles" (list (dict "schedulerName" $live.schedulerName)) }}{{ end }}
 {{- if ne (toString (first $config.profiles).schedulerName) $live.schedulerName }}{{ fail "the first profile of live.config must have the schedulerName that live.schedulerName gives" }}{{ end }}

@@ -9,6 +9,7 @@ from django.db import DatabaseError
 from kscheduler_ui.accounts.identities import is_external
 from kscheduler_ui.accounts.links import issue_token, link_at
 from kscheduler_ui.accounts.roles import ROLES, role_of, set_role
+from kscheduler_ui.accounts.shutting_out import shut_out
 from kscheduler_ui.audit.log import COMMAND_LINE, note
 
 
@@ -32,6 +33,7 @@ class Command(BaseCommand):
         if role:
             set_role(user, ROLES[role])
         if disable:
+            shut_out(user)
             note(COMMAND_LINE, f"disabled {name}")
             self.stdout.write(f"{name} can no longer sign in.")
         elif is_external(user):
