@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 from typing import Any
 
 from scheduler_core.framework.binding import Binding, BindingError
@@ -80,7 +80,7 @@ class Scheduler:
         executor: Executor | None = None,
         extenders_bind: bool = True,
         timed: bool = False,
-        inbox: SimpleQueue[Callable[[], None]] | None = None,
+        inbox: Queue[Callable[[], None]] | None = None,
     ) -> None:
         self.engine = engine
         self.state = state
@@ -93,7 +93,7 @@ class Scheduler:
         self._sampler = Sampler()
         self._memory: dict[str, Any] = {}
         self._timed = timed
-        self._inbox = inbox or SimpleQueue()
+        self._inbox = inbox or Queue()
         self.paused = False
         """While set, the queue is kept up to date and no pod is tried."""
         self._writes_under_way = 0

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import datetime
 from functools import partial
-from queue import SimpleQueue
+from queue import Queue
 from threading import Event
 from time import monotonic
 
@@ -65,7 +65,7 @@ class Loop:
         self._sink = sink
         self._revision = revision
         self._clock = clock
-        self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._inbox: Queue[Callable[[], None]] = Queue()
         self._permission = Permission(link, self._inbox.put)
         self._permission.wanted = live
         self._refusals = Refusals()

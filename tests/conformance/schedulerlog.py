@@ -48,7 +48,7 @@ def _chosen_node(attempt: dict[str, list[Object]], error: str) -> str | None:
 class SchedulerLog:
     def __init__(self, lines: Iterable[bytes], extender_weights: dict[str, int]) -> None:
         self._weights = extender_weights
-        self._entries: queue.SimpleQueue[Object | None] = queue.SimpleQueue()
+        self._entries: queue.Queue[Object | None] = queue.Queue()
         self._tail: collections.deque[bytes] = collections.deque(maxlen=5)
         self._reader = threading.Thread(target=self._read, args=(lines,), daemon=True)
         self._reader.start()

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import datetime
-from queue import SimpleQueue
+from queue import Queue
 
 from scheduler_core.cluster.pacing import Guard
 from scheduler_core.cluster.ports import Feed, Update
@@ -29,7 +29,7 @@ class View:
         self.clock = clock
         self._feed = feed
         self._guard = guard
-        self._updates: SimpleQueue[Update] = SimpleQueue()
+        self._updates: Queue[Update] = Queue()
         self._failing_since: datetime | None = None
 
     def open(self) -> None:

@@ -1,5 +1,8 @@
 """Which pod is tried next, and when a rejected one gets another turn."""
 
+import signal
+import threading
+import time
 from datetime import timedelta
 
 import pytest
@@ -14,7 +17,7 @@ from scheduler_core.plugin_api import (
     Service,
 )
 from tests.core.build import NOW, ZONE, node, pod
-from tests.core.framework.rig import Rig, engine_with, plugin_of, raising
+from tests.core.framework.rig import PATIENCE_SECONDS, Rig, engine_with, plugin_of, raising
 from tests.core.model.manifests import anti_affinity, manifest
 
 WHOLE = {"cpu": "4"}
@@ -216,3 +219,18 @@ def test_a_higher_preemptor_takes_the_nomination_and_frees_the_rest_of_its_room(
     rig.put(pod("top", requests={"memory": "1Gi"}, priority=9)).scheduler.step()
     assert rig.place_of("small") == "backoff"
     assert [loser.name for loser in rig.run().attempts("top")[0].unnominated] == ["high"]
+
+
+def test_an_idle_wait_ends_though_a_signal_handler_outlasts_it():
+    rig, main = Rig(node("n1")).run(), threading.get_ident()
+    interrupt = threading.Timer(0.05, signal.pthread_kill, [main, signal.SIGUSR1])
+    rescue = threading.Timer(PATIENCE_SECONDS, rig.put, [node("n2")])
+    before = signal.signal(signal.SIGUSR1, lambda *_: time.sleep(0.3))
+    try:
+        rescue.start()
+        interrupt.start()
+        assert not rig.scheduler.step(0.2)
+    finally:
+        rescue.cancel()
+        interrupt.join()
+        signal.signal(signal.SIGUSR1, before)

@@ -1,4 +1,4 @@
-from queue import SimpleQueue
+from queue import Queue
 from types import SimpleNamespace
 
 import pytest
@@ -12,7 +12,7 @@ class World:
 
     def __init__(self):
         self.connected, self.leading, self.off = True, True, False
-        self.refreshes, self.calls = [], SimpleQueue()
+        self.refreshes, self.calls = [], Queue()
         feed = SimpleNamespace(health=lambda: Health(self.connected), refresh=self.refreshes.append)
         election = SimpleNamespace(
             standing=lambda: Standing(self.leading, switched_off=self.off),
