@@ -21,7 +21,7 @@ from tests.ui.server import environment
 DASHBOARD = "http://127.0.0.1:8000"
 _PATIENCE_SECONDS = 120
 # The plugin goes beside the environment, and is built with what that has.
-_PIP = "pip install --no-index --no-build-isolation --no-deps --target ~/site"
+_PIP = "python -m pip install --no-index --no-build-isolation --no-deps --target ~/site"
 
 
 class Terminal(ExitStack):
