@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, partial
+from operator import attrgetter
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from scheduler_core.model.node import POOL_LABELS, ZONE, Node, NodeSpec, NodeSta
 from scheduler_core.model.quantity import CPU, MEMORY, PODS
 from scheduler_core.simulate.measures import GPU, NodeUse, columns
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import Floats, Ints
+from scheduler_core.state.arrays import Floats, Ints, Mask
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.usage import MEASURED
 
@@ -69,6 +71,10 @@ _STATUS_TAINTS = {
     f"node.kubernetes.io/{name}" for name in ("unschedulable", "not-ready", "unreachable")
 }
 
+# Pods change all the time, and one table of nodes lasts through many revisions.
+_groups: WeakKeyDictionary[NodeTable, dict[str, dict[str, list[int]]]] = WeakKeyDictionary()
+_unavailable: WeakKeyDictionary[NodeTable, Mask] = WeakKeyDictionary()
+
 
 class Loads:
     def __init__(
@@ -121,13 +127,14 @@ class Loads:
 
     def usage(self, resource: str, rows: Sequence[int]) -> Usage:
         requested, allocatable = self._columns(resource)
-        used = self._used.get(resource) if self.measured and self._fresh[rows].all() else None
+        at = np.array(rows, dtype=np.intp)
+        used = self._used.get(resource) if self.measured and self._fresh[at].all() else None
         # Summed as Python's integers, which many nodes' bytes cannot overflow.
         return Usage(
             resource,
-            sum(requested[rows].tolist()),
-            sum(allocatable[rows].tolist()),
-            None if used is None else sum(used[rows].tolist()),
+            sum(requested[at].tolist()),
+            sum(allocatable[at].tolist()),
+            None if used is None else sum(used[at].tolist()),
         )
 
     def fractions(self, resource: str) -> Floats:
@@ -136,19 +143,29 @@ class Loads:
         return requested / np.where(allocatable > 0, allocatable, np.nan)
 
     def groups(self, by: str) -> dict[str, list[int]]:
-        return self._groups[by]
+        """The rows of each `zone` or `pool`."""
+        known = _groups.setdefault(self.nodes, {})
+        if by not in known:
+            rows = defaultdict(list)
+            for row, name in enumerate(map(attrgetter(by), self.nodes.objects)):
+                rows[name].append(row)
+            known[by] = dict(rows)
+        return known[by]
 
-    @cached_property
-    def _groups(self) -> dict[str, dict[str, list[int]]]:
-        zones, pools = defaultdict(list), defaultdict(list)
-        for row, node in enumerate(self.nodes.objects):
-            zones[node.zone].append(row)
-            pools[node.pool].append(row)
-        return {"zone": dict(zones), "pool": dict(pools)}
+    def unavailable(self, rows: Sequence[int]) -> int:
+        if self.nodes not in _unavailable:
+            shut = [node.spec.unschedulable or not node.ready for node in self.nodes.objects]
+            _unavailable[self.nodes] = np.array(shut, dtype=bool)
+        return int(_unavailable[self.nodes][rows].sum())
 
 
 def _stand_in(use: NodeUse) -> Node:
     """As much of a node as a map shows."""
-    ready = Condition("Ready", str(use.status != "down"))
     meta = ObjectMeta(use.name, labels={ZONE: use.zone, POOL_LABELS[0]: use.pool})
-    return Node(meta, NodeSpec(use.status == "cordoned"), NodeStatus(conditions=(ready,)))
+    return Node(meta, *_spec_and_status(use.status))
+
+
+@cache
+def _spec_and_status(status: str) -> tuple[NodeSpec, NodeStatus]:
+    conditions = (Condition("Ready", "False"),) if status == "down" else ()
+    return NodeSpec(status == "cordoned"), NodeStatus(conditions=conditions)

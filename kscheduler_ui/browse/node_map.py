@@ -47,13 +47,12 @@ def node_map(loads: Loads, by: str) -> NodeMap:
 
 
 def _group(loads: Loads, name: str, rows: list[int], tiled: bool) -> MapGroup:
-    nodes = [loads.nodes.objects[row] for row in rows]
     usages = [usage for usage in loads.total(rows) if usage.allocatable]
     tiles = [loads.node(row) for row in rows] if tiled else []
     return MapGroup(
         name,
         len(rows),
-        sum(node.spec.unschedulable or not node.ready for node in nodes),
+        loads.unavailable(rows),
         usages,
         sorted(tiles, key=lambda tile: (tile.node.pool, tile.node.zone)),
         []

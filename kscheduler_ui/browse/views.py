@@ -35,7 +35,7 @@ def overview(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
         "pending": [group for workload in page for group in trouble.by_cause(at, workload)],
         "starting": trouble.not_started(at),
         "counts": at.pods.statuses,
-        "pod_count": len(at.pods.rows),
+        "pod_count": at.pods.statuses.total(),
         "grouping": grouping,
         "map": node_map(Loads.of(at), grouping),
         "gaps": at.gaps,
@@ -50,7 +50,7 @@ def pods(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
     return "browse/pods.html", {
         "workload": f"{namespace}/{workload}" if namespace and "/" in workload else "",
         **pod_list.table(request, at),
-        "total": len(at.pods.rows),
+        "total": at.pods.statuses.total(),
         "namespaces": sorted(at.pods.namespaces),
         "statuses": [(key, label, at.pods.statuses[key]) for key, label in STATUSES.items()],
     }

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
@@ -21,12 +22,18 @@ _MOST_JOBS = 8
 _MOST_RESULTS = 8
 _KEPT_SECONDS = 600
 _REDO_SECONDS = 10
-# A large fork has lists of every pod. With rarer passes it is usually gone before the next one.
-_COLLECTOR_THRESHOLDS = 50_000, 20, 50
+# A pass stalls every page for as long as it takes to walk the forks made since the last one.
+_COLLECTOR_THRESHOLDS = 10_000, 2, 50
 
 
 class LoadingError(Exception):
     """The answer is being prepared: ask again shortly. Its text is for the reader."""
+
+
+class _Job(Future[V]):
+    def __init__(self) -> None:
+        super().__init__()
+        self.begun = time.monotonic()
 
 
 @dataclass(frozen=True)
@@ -40,29 +47,33 @@ class _Result:
         return time.monotonic() - self.made
 
 
-_jobs: dict[Hashable, Future[Any]] = {}
+_jobs: dict[Hashable, _Job[Any]] = {}
 """Those under way, and those whose failure no page has shown yet."""
 _results: dict[Hashable, _Result] = {}
 _guard = threading.Lock()
 _one_load = threading.Lock()
 
 
-def begin(key: Hashable, work: Callable[[], V]) -> Future[V]:
+def begin(key: Hashable, work: Callable[[], V]) -> _Job[V]:
     """Joins the job under that key, if there is one. With too many under way, none is begun."""
     with _guard:
         if key in _jobs:
             return _jobs[key]
-        job: Future[V] = Future()
+        job: _Job[V] = _Job()
         if sum(not other.done() for other in _jobs.values()) < _MOST_JOBS:
             _jobs[key] = job
             threading.Thread(target=_perform, args=(key, job, work), daemon=True).start()
         return job
 
 
-def soon(key: Hashable, work: Callable[[], V], doing: str) -> V:
-    """The result, if it comes at once. Raises LoadingError, or whatever `work` raised."""
+def soon(key: Hashable, work: Callable[[], V], doing: str, since: float = math.inf) -> V:
+    """The result, if it comes at once. Raises LoadingError, or whatever `work` raised.
+
+    Patience runs from the job's start, or from `since` if the caller has been busy that long.
+    """
     job = begin(key, work)
-    if not wait([job], _PATIENCE_SECONDS).done:
+    left = min(job.begun, since) + _PATIENCE_SECONDS - time.monotonic()
+    if not wait([job], max(left, 0)).done:
         raise LoadingError(doing)
     if job.exception():
         with _guard:
@@ -70,7 +81,14 @@ def soon(key: Hashable, work: Callable[[], V], doing: str) -> V:
     return job.result()
 
 
-def lately(key: Hashable, version: Hashable, work: Callable[[], V], doing: str, lasts: int) -> V:
+def lately(
+    key: Hashable,
+    version: Hashable,
+    work: Callable[[], V],
+    doing: str,
+    lasts: int,
+    since: float = math.inf,
+) -> V:
     """Like `soon`, but a result is kept, and for `lasts` seconds it stands in for a newer one.
 
     So it has to say itself what moment it is of.
@@ -87,7 +105,7 @@ def lately(key: Hashable, version: Hashable, work: Callable[[], V], doing: str, 
 
     known = _results.get(key)
     if known is None or (known.version != version and known.age > lasts):
-        return soon(key, keep, doing)
+        return soon(key, keep, doing, since)
     if known.version != version and known.age > _REDO_SECONDS:
         begin(key, keep)
     return known.value  # type: ignore[no-any-return]

@@ -24,6 +24,7 @@ STATUSES = {
     "finished": "Finished",
 }
 
+_MOST_EDITS = 1_000
 _URGENCY = {status: position for position, status in enumerate(STATUSES)}
 
 
@@ -54,9 +55,12 @@ def status_of(pod: Pod) -> str:
 
 
 class PodIndex:
+    """Forks share the list of rows, and hold their edits beside it until somebody reads it."""
+
     def __init__(self, state: ClusterState) -> None:
         pods, placed = state.objects.of(Pod), state.pods
-        self.rows = [_row(key, pods[key], placed.get(key)) for key in sorted(pods)]
+        self._rows = [_row(key, pods[key], placed.get(key)) for key in sorted(pods)]
+        self._edits: dict[str, PodRow | None] = {}
         self.statuses = Counter[str]()
         self.namespaces = Counter[str]()
         self.schedulers = Counter[str]()
@@ -64,22 +68,46 @@ class PodIndex:
         """By namespace and `Kind/name`."""
         self.unfinished = Counter[tuple[str, str]]()
         self.starting: dict[str, Pod] = {}
-        for row in self.rows:
+        for row in self._rows:
             self._count(row, +1)
+
+    @property
+    def rows(self) -> list[PodRow]:
+        if self._edits:
+            self._merge()
+        return self._rows
 
     def fork(self) -> "PodIndex":
         twin = copy.copy(self)
-        vars(twin).update({name: part.copy() for name, part in vars(self).items()})
+        parts = vars(self).items()
+        vars(twin).update({name: part.copy() for name, part in parts if part is not self._rows})
         return twin
 
     def set(self, key: str, pod: Pod | None) -> None:
-        at = bisect_left(self.rows, key, key=attrgetter("key"))
-        known = at < len(self.rows) and self.rows[at].key == key
-        if known:
-            self._count(self.rows[at], -1)
-        self.rows[at : at + known] = [_row(key, pod)] if pod else []
-        if pod:
-            self._count(self.rows[at], +1)
+        if old := self._edits[key] if key in self._edits else self._find(key)[1]:
+            self._count(old, -1)
+        self._edits[key] = row = _row(key, pod) if pod else None
+        if row:
+            self._count(row, +1)
+        if len(self._edits) > _MOST_EDITS:
+            self._merge()
+
+    def _find(self, key: str) -> tuple[int, PodRow | None]:
+        """Where it is or would be in the shared list."""
+        at = bisect_left(self._rows, key, key=attrgetter("key"))
+        known = at < len(self._rows) and self._rows[at].key == key
+        return at, self._rows[at] if known else None
+
+    def _merge(self) -> None:
+        merged, taken = [], 0
+        for key in sorted(self._edits):
+            at, old = self._find(key)
+            merged += self._rows[taken:at]
+            taken = at + bool(old)
+            if row := self._edits[key]:
+                merged.append(row)
+        merged += self._rows[taken:]
+        self._rows, self._edits = merged, {}
 
     def _count(self, row: PodRow, step: int) -> None:
         workload = row.namespace, row.workload

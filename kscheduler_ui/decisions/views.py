@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -14,7 +15,7 @@ from kscheduler_ui.decisions.facts import PodFacts
 from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.decisions.page import DecisionPage
 from kscheduler_ui.web.errors import MissingError
-from scheduler_core import InputError
+from scheduler_core import Explanation, InputError
 from scheduler_core.explain.notes import about_pod
 from scheduler_core.model.pod import Pod
 from scheduler_core.state.usage import fresh_pod_sample
@@ -56,29 +57,28 @@ def decision(request: HttpRequest, scope: str, number: int) -> HttpResponse:
     stored = StoredDecision.objects.filter(cluster=parsed.cluster, number=number).first()
     if stored is None:
         raise MissingError(f"{parsed.cluster.name} has no decision {number}, or no longer.")
-    context: dict[str, Any] = {
-        "scope": parsed,
-        "key": stored.pod,
-        "attempts": list(store.attempts_of(parsed.cluster, stored.pod)[:_MOST_ATTEMPTS]),
-        "historic": True,
-    }
     try:
-        context |= _stored(request, parsed, stored)
-        if not request.GET:
-            return render(request, _TEMPLATE, context)
-        with detailed(stored, wait=False) as details:
-            context["page"] = DecisionPage(details.explanation, request.GET)
-            context |= {"details": details, "facts": details.pod and PodFacts(details.pod)}
+        with detailed(stored, wait=False) if request.GET else nullcontext() as details:
+            attempts = list(store.attempts_of(parsed.cluster, stored.pod)[:_MOST_ATTEMPTS])
+            context = _stored(request, parsed, stored, details.explanation if details else None)
+            context |= {"scope": parsed, "key": stored.pod, "attempts": attempts, "historic": True}
+            if details:
+                context |= {"details": details, "facts": details.pod and PodFacts(details.pod)}
             return render(request, _TEMPLATE, context)
     except InputError as error:
         return render(request, "unreadable.html", {"problem": error}, status=409)
 
 
-def _stored(request: HttpRequest, scope: Scope, stored: StoredDecision) -> dict[str, Any]:
+def _stored(
+    request: HttpRequest,
+    scope: Scope,
+    stored: StoredDecision,
+    explanation: Explanation | None = None,
+) -> dict[str, Any]:
     return {
         "stored": stored,
         "lazy": True,
-        "page": DecisionPage(store.explanation_of(stored), request.GET),
+        "page": DecisionPage(explanation or store.explanation_of(stored), request.GET),
         "permalink": reverse("decision", args=[scope.cluster.slug, stored.number]),
     }
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
+from time import monotonic
 from typing import Any, NamedTuple
 
 from kscheduler_ui.clusters.background import lately
@@ -121,7 +122,7 @@ class Comparison:
 
 def compared(first: Scope, second: Scope, pod: str) -> dict[str, Any]:
     """What a page shows of two moments, and of a pod if one is named. Raises LoadingError."""
-    opened, large = [], False
+    opened, large, began = [], False, monotonic()
     for scope in (first, second):
         with open_cluster(scope.cluster, scope.revision, wait=False) as at:
             opened.append((scope, at))
@@ -139,7 +140,7 @@ def compared(first: Scope, second: Scope, pod: str) -> dict[str, Any]:
         return work()
     key = "comparison", str(first), str(second), pod
     version = tuple((at.checkpoint.pk, at.revision) for _, at in opened)
-    return lately(key, version, work, "Comparing the two moments", _LASTS_SECONDS)
+    return lately(key, version, work, "Comparing the two moments", _LASTS_SECONDS, began)
 
 
 def _is_later(first: Held, second: Held) -> bool:

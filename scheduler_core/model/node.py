@@ -102,8 +102,7 @@ class Node(KubeObject, frozen=True):
 
     @property
     def pool(self) -> str:
-        labels = self.metadata.labels
-        return next((labels[key] for key in POOL_LABELS if labels.get(key)), "")
+        return next(filter(None, map(self.metadata.labels.get, POOL_LABELS)), "")
 
     @property
     def ready(self) -> bool:

@@ -32,11 +32,12 @@ class Memo:
 
 
 class Buckets(Generic[K, M, V]):
-    """A dict of dicts. A fork shares each inner dict until either side changes it."""
+    """A dict of dicts. A fork shares each dict until either side changes it."""
 
     def __init__(self) -> None:
         self._buckets: dict[K, dict[M, V]] = {}
         self._owned: set[K] = set()
+        self._shared = False
 
     def __getitem__(self, key: K) -> Mapping[M, V]:
         return self._buckets.get(key, _NOTHING)
@@ -60,12 +61,15 @@ class Buckets(Generic[K, M, V]):
 
     def fork(self) -> "Buckets[K, M, V]":
         twin: Buckets[K, M, V] = Buckets()
-        twin._buckets = self._buckets.copy()
+        twin._buckets = self._buckets
+        twin._shared = self._shared = True
         self._owned = set()
         return twin
 
     def _writable(self, key: K) -> dict[M, V]:
         if key not in self._owned:
+            if self._shared:
+                self._buckets, self._shared = self._buckets.copy(), False
             self._buckets[key] = self._buckets.get(key, {}).copy()
             self._owned.add(key)
         return self._buckets[key]

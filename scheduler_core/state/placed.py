@@ -57,7 +57,7 @@ class PlacedPods:
 
     def get(self, key: str) -> PodInfo | None:
         slot = self.table.slot_of.get(key)
-        return None if slot is None else self.table.infos[slot]
+        return None if slot is None else self.table[slot]
 
     def on(self, row: int) -> Iterable[PodInfo]:
         return self.on_node(self._nodes.names[row])
@@ -115,7 +115,7 @@ class PlacedPods:
             return np.isin(table.identities, selected).view(np.int8)
         column = table.amounts(what)
         if column is None:
-            column, holders = np.zeros(len(table.infos), dtype=np.int32), self._by_mark[what]
+            column, holders = np.zeros(table.size, dtype=np.int32), self._by_mark[what]
             slots = [table.slot_of[key] for key in holders]
             column[slots] = [info.marks[what] for info in holders.values()]
         return column

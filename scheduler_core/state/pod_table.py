@@ -3,8 +3,10 @@
 import math
 from array import array
 from collections.abc import Iterable, Iterator
+from typing import cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scheduler_core.state.arrays import Floats, Ints, Mask
 from scheduler_core.state.marks import ATTACHABLE, Mark
@@ -21,33 +23,39 @@ class PodTable:
     """Each pod has a slot, which is its index in every column for as long as it stays.
 
     The columns are plain arrays, since NumPy takes several times as long to set one element.
+    Those of objects are NumPy's, since the garbage collector would walk a list in every fork.
     """
 
     def __init__(self) -> None:
         self.slot_of: dict[str, int] = {}
-        self.infos: list[PodInfo] = []
-        """By slot. An empty slot keeps its last pod until it is used again."""
-        self.keys: list[str] = []
+        self.size = 0
+        """How many slots there are. An empty one keeps its last pod until it is used again."""
+        self._infos: NDArray[np.object_] = np.empty(0, dtype=object)
+        self._keys: NDArray[np.object_] = np.empty(0, dtype=object)
         self._empty: list[int] = []
         self._starts = array("d")
         self._rows, self._priorities, self._identities = array("q"), array("q"), array("q")
         self._amounts: dict[str | Mark, array[int]] = {ATTACHABLE: array("q")}
 
     def __iter__(self) -> Iterator[PodInfo]:
-        return map(self.infos.__getitem__, self.slot_of.values())
+        return map(self._infos.item, self.slot_of.values())
+
+    def __getitem__(self, slot: int) -> PodInfo:
+        info: PodInfo = self._infos[slot]
+        return info
 
     @property
     def rows(self) -> Ints:
-        return _view(self._rows)[: len(self.infos)]
+        return _view(self._rows)[: self.size]
 
     @property
     def priorities(self) -> Ints:
-        return _view(self._priorities)[: len(self.infos)]
+        return _view(self._priorities)[: self.size]
 
     @property
     def identities(self) -> Ints:
         """The `id` of each pod's Identity."""
-        return _view(self._identities)[: len(self.infos)]
+        return _view(self._identities)[: self.size]
 
     @property
     def starts(self) -> Floats:
@@ -63,10 +71,10 @@ class PodTable:
         return np.flatnonzero(np.append(nodes, False)[self.rows])  # NOWHERE is the last row.
 
     def at(self, slots: Ints) -> list[PodInfo]:
-        return list(map(self.infos.__getitem__, slots.tolist()))
+        return cast("list[PodInfo]", self._infos[slots].tolist())
 
     def keys_at(self, slots: Ints) -> list[str]:
-        return list(map(self.keys.__getitem__, slots.tolist()))
+        return cast("list[str]", self._keys[slots].tolist())
 
     def slots_of(self, pods: Iterable[PodInfo]) -> Ints:
         return np.array([self.slot_of[info.key] for info in pods], dtype=np.intp)
@@ -74,14 +82,13 @@ class PodTable:
     def add(self, info: PodInfo, row: int) -> None:
         if self._empty:
             slot = self._empty.pop()
-            self.infos[slot], self.keys[slot] = info, info.key
         else:
-            slot = len(self.infos)
-            self.infos.append(info)
-            self.keys.append(info.key)
+            slot = self.size
+            self.size += 1
             if slot == len(self._rows):
                 self._copy_columns(more=max(64, slot // 2))
         self.slot_of[info.key] = slot
+        self._infos[slot], self._keys[slot] = info, info.key
         self._rows[slot] = row
         self._priorities[slot] = info.priority
         self._identities[slot] = id(info.identity)
@@ -105,19 +112,19 @@ class PodTable:
         self._rows[slot] = NOWHERE
         for column in self._amounts.values():
             column[slot] = 0
-        return self.infos[slot]
+        return self[slot]
 
     def fork(self) -> "PodTable":
         twin = object.__new__(PodTable)
         vars(twin).update(vars(self))
-        twin.slot_of, twin.infos = self.slot_of.copy(), self.infos.copy()
-        twin.keys, twin._empty = self.keys.copy(), self._empty.copy()
+        twin.slot_of, twin._empty = self.slot_of.copy(), self._empty.copy()
         twin._copy_columns(more=0)
         return twin
 
     def _copy_columns(self, more: int) -> None:
         """An array cannot grow in place while NumPy has a view of it."""
-        tail = _zeros(more)
+        tail, blank = _zeros(more), np.empty(more, dtype=object)
+        self._infos, self._keys = np.append(self._infos, blank), np.append(self._keys, blank)
         self._starts = self._starts + array("d", [0]) * more
         self._rows = self._rows + tail
         self._priorities = self._priorities + tail

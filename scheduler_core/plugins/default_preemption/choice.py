@@ -73,6 +73,6 @@ def _victims(cycle: Cycle, options: list[Option], slots: Ints, sizes: Ints) -> t
     victims = list(map(Victim, table.keys_at(slots), table.priorities[slots].tolist(), broken))
     rows = np.repeat([option.row for option in options], sizes)
     for place in rows_of(table.rows[slots] != rows):
-        node = table.infos[slots[place]].pod.spec.node_name
+        node = table[slots[place]].pod.spec.node_name
         victims[place] = replace(victims[place], node=node)
     return tuple(victims)

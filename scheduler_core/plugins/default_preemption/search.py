@@ -36,7 +36,7 @@ class Search:
         self._filtering = filtering
         self._cycle = filtering.cycle
         self._nobody = PlacedBatch(self._cycle.pods, np.zeros(0, dtype=np.intp))
-        self._evictable = np.zeros(len(self._cycle.pods.table.infos), dtype=bool)
+        self._evictable = np.zeros(self._cycle.pods.table.size, dtype=bool)
         self.rules = Rules(filtering)
         self.reasons: Counter[str] = Counter()
         """Why the other nodes that were tried would not do."""

@@ -127,9 +127,9 @@ def test_the_pod_table_holds_what_its_pods_say(most_columns, monkeypatch):
         assert set(table.slot_of) == {info.key for info in churn.rebuilt().pods}
         assert len(table.on(nodes.all)) == pods.per_node.sum()
         for key, slot in table.slot_of.items():
-            info = table.infos[slot]
+            info = table[slot]
             start = info.pod.status.start_time
-            assert info.key == table.keys[slot] == key
+            assert info.key == table.keys_at(np.array([slot]))[0] == key
             assert table.rows[slot] == nodes.row.get(info.pod.spec.node_name, pod_table.NOWHERE)
             assert table.priorities[slot] == info.priority
             assert table.starts[slot] == (start.timestamp() if start else math.inf)
