@@ -1,6 +1,16 @@
 import re
 
+import pytest
 from playwright.sync_api import expect
+
+from tests.ui.server import serving
+
+
+@pytest.fixture
+def own_demo(tmp_path):
+    """Live mode stays on, and would change what other tests see in the shared demo."""
+    with serving(tmp_path, "--demo") as server:
+        yield server.url
 
 
 def test_the_feed_grows_pauses_and_opens_into_a_trace(page, demo):
@@ -27,11 +37,11 @@ def test_the_feed_grows_pauses_and_opens_into_a_trace(page, demo):
     assert numbers == sorted(set(numbers), reverse=True)
 
 
-def test_the_demos_live_switch(page, demo):
-    page.goto(f"{demo}/clusters/demo/live/")
+def test_the_demos_live_switch(page, own_demo):
+    page.goto(f"{own_demo}/clusters/demo/live/")
     page.get_by_role("link", name="Switch on").click()
     waiting = page.locator(".plain a").first.inner_text()
     page.get_by_role("button", name="Switch live mode on").click()
     expect(page.get_by_label("State")).to_contain_text("is binding the pods")
-    page.goto(f"{demo}/clusters/demo/pods/{waiting}/")
+    page.goto(f"{own_demo}/clusters/demo/pods/{waiting}/")
     expect(page.get_by_label("Verdict")).to_contain_text(re.compile(r"on .*Recorded", re.DOTALL))
