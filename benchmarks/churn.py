@@ -21,11 +21,11 @@ from tests.faults.load import load_on
 from tests.ui.server import manage, serving, stream
 from tests.ui.visitor import Visitor
 
-NODES, PODS, PODS_A_SECOND = 50, 1_000, 15
+NODES, PODS, PODS_PER_SECOND = 50, 1_000, 15
 RETENTION_MB = 4
-MOST_GROWTH_PERCENT = 5
+MAX_GROWTH_PERCENT = 5
 # The limit is on an estimate of the rows. SQLite adds its tables' frames and a log of 4 MB.
-MOST_STORED_MB = 2 * RETENTION_MB + 5
+MAX_STORED_MB = 2 * RETENTION_MB + 5
 
 _SAMPLE_SECONDS = 5
 _PAGES = ("", "pods/", "nodes/", "decisions/", "history/", "schedulers/", "queue/")
@@ -55,7 +55,7 @@ def _churn(folder: Path, seconds: float) -> Iterator[Sample]:
             visitor.go_live("prod")
             bearer = {"Authorization": f"Bearer {manage(folder, 'token', 'admin', 'churn')}"}
             with (
-                load_on(plane, PODS_A_SECOND, PODS),
+                load_on(plane, PODS_PER_SECOND, PODS),
                 stream(server, "", "prod", additional_headers=bearer) as socket,
             ):
                 eventually(lambda: visitor.api("decisions")["items"])
@@ -109,9 +109,9 @@ def _judged(samples: list[Sample]) -> Iterator[Figure]:
             yield Figure(f"quarter {number}", value, "MB").about(name)
         if name != "the database":  # Its file only ever shows the most that it has held.
             growth = 100 * (quarters[3] / quarters[2] - 1)
-            yield Figure("growth", growth, "%", at_most=MOST_GROWTH_PERCENT).about(name)
+            yield Figure("growth", growth, "%", at_most=MAX_GROWTH_PERCENT).about(name)
     largest = max(sample["the database"] for sample in samples)
-    yield Figure("the database: largest", largest, "MB", at_most=MOST_STORED_MB)
+    yield Figure("the database: largest", largest, "MB", at_most=MAX_STORED_MB)
 
 
 if __name__ == "__main__":

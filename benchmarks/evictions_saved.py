@@ -13,7 +13,7 @@ from pathlib import Path
 from scheduler_core import build_engine
 from scheduler_core.explain.explainer import time_of
 from scheduler_core.rebalance.planner import make_plan
-from scheduler_core.rebalance.policy_file import policy_from
+from scheduler_core.rebalance.policy import policy_from
 from scheduler_core.snapshot import loads
 from scheduler_core.state import ClusterState
 

@@ -12,11 +12,11 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from scheduler_core import InputError, build_engine
+from scheduler_core.analysis.replay import from_dump
+from scheduler_core.analysis.replay.player import play
+from scheduler_core.analysis.replay.script import Script
 from scheduler_core.framework.config import PluginConfig, ProfileConfig, SchedulerConfig
 from scheduler_core.model.requests import pod_requests
-from scheduler_core.simulate.replay import from_dump
-from scheduler_core.simulate.replay.player import play
-from scheduler_core.simulate.replay.script import Script
 from scheduler_core.snapshot import loads
 
 NODES = "openb_node_list_all_node.csv"

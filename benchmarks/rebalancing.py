@@ -14,8 +14,7 @@ from typing import Any
 from scheduler_core import build_engine
 from scheduler_core.model.node import HOSTNAME, ZONE
 from scheduler_core.rebalance.planner import make_plan, recheck
-from scheduler_core.rebalance.policy import API_VERSION, Policy
-from scheduler_core.rebalance.policy_file import policy_from
+from scheduler_core.rebalance.policy import API_VERSION, Policy, policy_from
 from scheduler_core.rebalance.room import make_room
 from scheduler_core.rebalance.strategies import STRATEGIES
 from scheduler_core.snapshot import loads

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from scheduler_core import build_engine, read_config
 from scheduler_core.framework.cycle import Cycle
-from scheduler_core.live.journal import decode_journal, encode_journal
+from scheduler_core.history.journal import decode_journal, encode_journal
 from scheduler_core.model.decoding import decode_json
 from scheduler_core.model.metrics import NodeMetrics, PodMetrics, poll_seconds
 from scheduler_core.state import ClusterState, Put

@@ -18,7 +18,7 @@ from kscheduler_ui.snapshots.importing import import_snapshot, kept_config
 from kscheduler_ui.supervisor import Command
 from scheduler_core.cli.inputs import read_engine, read_snapshot, report_skipped
 from scheduler_core.cli.terminal import printable, progress, warn
-from scheduler_core.live.profile import under_name
+from scheduler_core.live.scheduler.config import under_name
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.text import counted
 

@@ -11,7 +11,7 @@ from scheduler_core.plugins import build_engine
 from scheduler_core.simulate.rehearsal import rehearse
 from scheduler_core.simulate.scenario import read_scenario
 from scheduler_core.snapshot import load
-from scheduler_core.version import MIRRORED_KUBERNETES, __version__
+from scheduler_core.versions import MIRRORED_KUBERNETES, __version__
 
 __all__ = [
     "MIRRORED_KUBERNETES",

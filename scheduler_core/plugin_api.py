@@ -2,9 +2,9 @@
 
 from scheduler_core.framework.cycle import Cycle, PodBatch
 from scheduler_core.framework.decision import Decision
+from scheduler_core.framework.dry_run import Imagined
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.filtering import Filtering
-from scheduler_core.framework.imagining import Imagined
 from scheduler_core.framework.per_node import NodeFilter, NodeScore, NodeView
 from scheduler_core.framework.permit import WaitingRoom
 from scheduler_core.framework.plugin import (
@@ -41,10 +41,10 @@ from scheduler_core.framework.results import (
 from scheduler_core.framework.writer import ClusterWriter
 from scheduler_core.model.admission import SYSTEM_PRIORITY
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.groups import ElasticQuota, PodGroup
 from scheduler_core.model.metrics import NODE_EXPIRY_SECONDS, NodeMetrics
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.pod_groups import ElasticQuota, PodGroup
 from scheduler_core.model.quantity import format_amount, resource_title
 from scheduler_core.model.selectors import PodSelector, equalities
 from scheduler_core.model.text import counted, listed

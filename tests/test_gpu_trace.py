@@ -3,12 +3,12 @@
 import pytest
 
 from benchmarks import gpu_trace
+from scheduler_core.analysis.replay import from_dump
+from scheduler_core.analysis.replay.player import play
+from scheduler_core.analysis.replay.script import Script
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.requests import pod_requests
-from scheduler_core.simulate.replay import from_dump
-from scheduler_core.simulate.replay.player import play
-from scheduler_core.simulate.replay.script import Script
 from scheduler_core.snapshot import loads
 
 NODES = """sn,cpu_milli,memory_mib,gpu,model

@@ -9,9 +9,9 @@ from unittest.mock import Mock
 from msgspec.structs import replace
 
 from scheduler_core import build_engine, load
-from scheduler_core.cluster.ports import Election, Health, Link, Update, Writer
-from scheduler_core.live.loop import Loop
+from scheduler_core.cluster.interfaces import Election, Health, Link, Update, Writer
 from scheduler_core.live.records import Record
+from scheduler_core.live.scheduler.loop import Loop
 from scheduler_core.model.pod import Pod, PodStatus
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.state import Change

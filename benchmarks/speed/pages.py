@@ -16,8 +16,8 @@ from benchmarks.speed.figures import Figure, Setup
 from benchmarks.speed.pages_addresses import WHOLE_ANSWERS, addresses
 from tests.ui.server import KSCHEDULER, environment, manage, serving
 
-_MOST_MS = 300
-_MOST_KB = 300
+_MAX_MS = 300
+_MAX_KB = 300
 _REQUESTS = 20
 _LOADING = 202
 _PATIENCE_SECONDS = 600
@@ -69,7 +69,7 @@ class Reader:
             self.times, self.sizes = times, sizes
             self.get(chosen)
             self.times, self.sizes = [], []
-        limits = (None, None) if name in WHOLE_ANSWERS else (_MOST_MS, _MOST_KB)
+        limits = (None, None) if name in WHOLE_ANSWERS else (_MAX_MS, _MAX_KB)
         yield Figure(f"{name}: p95", float(np.percentile(times, 95)), "ms", limits[0])
         yield Figure(f"{name}: largest", max(sizes) / 1000, "KB", limits[1])
         if self.waits:

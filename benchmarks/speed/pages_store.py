@@ -30,19 +30,19 @@ from kscheduler_ui.live.leadership import Leadership
 from kscheduler_ui.live.models import EngineState, Following
 from kscheduler_ui.usage.store import add_days
 from scheduler_core import Explainer, build_engine
-from scheduler_core.cluster.ports import Health
+from scheduler_core.analysis.usage.profiles import running_workloads
+from scheduler_core.analysis.usage.rollup import DAY_SECONDS, roll_up
+from scheduler_core.cluster.interfaces import Health
 from scheduler_core.framework.config import SchedulerConfig
-from scheduler_core.live.agreement import compare
-from scheduler_core.live.profile import under_name
+from scheduler_core.live.observer.agreement import compare
 from scheduler_core.live.records import Record
+from scheduler_core.live.scheduler.config import under_name
 from scheduler_core.live.status import Status
 from scheduler_core.model.decoding import decode_object, to_manifest
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.model.workloads import workload_of
-from scheduler_core.simulate.usage.profiles import running_workloads
-from scheduler_core.simulate.usage.rollup import DAY_SECONDS, roll_up
 from scheduler_core.snapshot import load
 from scheduler_core.state import ClusterState, Delete, Put
 from scheduler_core.state.cluster import on_node
@@ -64,8 +64,8 @@ _MIX = (
 )
 # While pages are measured: 50 decisions and 150 changes a second, and a checkpoint each minute.
 _TICK_SECONDS = 0.2
-_PODS_A_TICK = 10
-_TICKS_A_CHECKPOINT = 300
+_PODS_PER_TICK = 10
+_TICKS_PER_CHECKPOINT = 300
 
 
 def seed(dump: str, decisions: int, facts_file: str) -> None:
@@ -140,8 +140,8 @@ def keep_growing(facts_file: str) -> None:
         now = timezone.now()
         with transaction.atomic():
             leadership.report(Status("observing", Health(True, heard_at=now)))
-            _replace_pods(cluster, list(islice(turns, _PODS_A_TICK)), now, decided=_PODS_A_TICK)
-            if tick % _TICKS_A_CHECKPOINT == 0:
+            _replace_pods(cluster, list(islice(turns, _PODS_PER_TICK)), now, decided=_PODS_PER_TICK)
+            if tick % _TICKS_PER_CHECKPOINT == 0:
                 again = Checkpoint.objects.order_by("revision").last()
                 again.pk, again.time = None, now
                 history.add_checkpoint(cluster, again, again.configuration, cluster.revision)

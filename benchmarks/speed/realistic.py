@@ -14,7 +14,7 @@ from benchmarks.speed.realistic_pods import image, managed_fields, pod_spec, pod
 from benchmarks.speed.workloads import Manifest
 from scheduler_core.model.node import HOSTNAME, ZONE
 
-_PODS_A_NODE = 30
+_PODS_PER_NODE = 30
 _DAEMONS = ("network-agent", "log-shipper", "node-exporter")
 _ZONES = ("east-1a", "east-1b", "east-1c")
 _PRIORITIES = {"batch": -10, "standard": 0, "important": 1000}
@@ -73,7 +73,7 @@ class _Cluster:
         yield from map(self.node, range(nodes))
         for number, name in enumerate(_DAEMONS):
             yield from self.daemon_set(name, number)
-        left, pending = (_PODS_A_NODE - len(_DAEMONS)) * nodes, self.setup.scaled(300)
+        left, pending = (_PODS_PER_NODE - len(_DAEMONS)) * nodes, self.setup.scaled(300)
         for number in count():
             if not left:
                 break

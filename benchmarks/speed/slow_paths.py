@@ -13,7 +13,7 @@ from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.scheduler import Result, Scheduler
 from scheduler_core.framework.trace import encode_trace
 from scheduler_core.model.pod import Pod
-from scheduler_core.simulate.cluster import ImaginedCluster
+from scheduler_core.simulate.writer import SimulatedWriter
 from scheduler_core.state import ClusterState, Delete
 
 WORKLOADS = (*slow_preemption.WORKLOADS, *slow_volumes.WORKLOADS, *slow_devices.WORKLOADS)
@@ -42,7 +42,7 @@ def decisions(workload: Workload, setup: Setup) -> Iterator[tuple[float, int]]:
     def record(result: Result) -> None:
         made.append((result.decision, len(encode_trace(result.decision))))
 
-    writer = ImaginedCluster(
+    writer = SimulatedWriter(
         lambda change: scheduler.notify(change), lambda pod: scheduler.notify(Delete(Pod, pod.key))
     )
     state = ClusterState(cluster.objects)

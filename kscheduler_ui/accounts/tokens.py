@@ -15,16 +15,16 @@ from kscheduler_ui.accounts.models import ApiToken
 from kscheduler_ui.audit.log import COMMAND_LINE, note
 from scheduler_core import InputError
 
-LONGEST_NAME = 100
+MAX_NAME_LENGTH = 100
 # Only a sign-in tells that the provider still knows somebody.
-LONGEST_ABSENCE = timedelta(days=30)
+MAX_ABSENCE = timedelta(days=30)
 
 # So that a person, or a scanner for leaked secrets, can tell what it is.
 _PREFIX = "ksched_"
 # Reading the API should not mean a write each time.
 _USE_NOTED_EVERY = timedelta(minutes=1)
 _REPEATED_FOR = timedelta(minutes=1)
-_SHORTEST_NONCE = 64
+_MIN_NONCE_LENGTH = 64
 
 
 def make_token(user: User, name: str, by: str = COMMAND_LINE, nonce: str = "") -> str:
@@ -33,9 +33,9 @@ def make_token(user: User, name: str, by: str = COMMAND_LINE, nonce: str = "") -
     A browser drops the first answer to a double click. So the same `nonce`, which is not stored,
     gives the same token for a minute.
     """
-    if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
-        raise InputError(f"A token's name needs 1 to {LONGEST_NAME} printable characters.")
-    nonce = nonce if len(nonce) >= _SHORTEST_NONCE else secrets.token_hex()
+    if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
+        raise InputError(f"A token's name needs 1 to {MAX_NAME_LENGTH} printable characters.")
+    nonce = nonce if len(nonce) >= _MIN_NONCE_LENGTH else secrets.token_hex()
     try:
         with transaction.atomic():
             row = ApiToken.objects.create(user=user, name=name, token_hash=secrets.token_hex())
@@ -65,7 +65,7 @@ def revoke(token: ApiToken, by: str = COMMAND_LINE) -> None:
 
 def holder_of(token: str) -> User | None:
     now = timezone.now()
-    vouched = Q(user__identity=None) | Q(user__last_login__gt=now - LONGEST_ABSENCE)
+    vouched = Q(user__identity=None) | Q(user__last_login__gt=now - MAX_ABSENCE)
     valid = ApiToken.objects.filter(vouched, token_hash=hash_of(token), user__is_active=True)
     found = valid.select_related("user").first()
     if found and (found.last_used is None or now - found.last_used > _USE_NOTED_EVERY):

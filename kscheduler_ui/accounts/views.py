@@ -21,7 +21,7 @@ from kscheduler_ui.accounts.identities import is_external
 from kscheduler_ui.accounts.links import spend, user_of_link
 from kscheduler_ui.accounts.models import ApiToken
 from kscheduler_ui.accounts.throttling import note_failure, remember_browser, turn_of
-from kscheduler_ui.accounts.tokens import LONGEST_NAME, make_token, revoke
+from kscheduler_ui.accounts.tokens import MAX_NAME_LENGTH, make_token, revoke
 from kscheduler_ui.audit.log import audit, note
 from scheduler_core import InputError
 
@@ -100,7 +100,7 @@ class PasswordView(PasswordChangeView):
 
 class TokenForm(forms.Form):
     name = forms.CharField(
-        label="Name of a new token", max_length=LONGEST_NAME, help_text="What will use it."
+        label="Name of a new token", max_length=MAX_NAME_LENGTH, help_text="What will use it."
     )
     nonce = forms.CharField(
         widget=forms.HiddenInput, required=False, max_length=100, initial=secrets.token_hex

@@ -9,7 +9,7 @@ from kscheduler_ui.live.models import AuditEntry
 from kscheduler_ui.web.downloads import csv_download
 from kscheduler_ui.web.paging import page_of
 
-_MOST_WORDS = 10
+_MAX_WORDS = 10
 
 
 @require_safe
@@ -35,6 +35,6 @@ def _matching(request: HttpRequest) -> QuerySet[AuditEntry]:
     found = AuditEntry.objects.select_related("cluster").order_by("-pk")
     if slug := request.GET.get("cluster"):
         found = found.filter(cluster__slug=slug)
-    for word in request.GET.get("q", "").split()[:_MOST_WORDS]:
+    for word in request.GET.get("q", "").split()[:_MAX_WORDS]:
         found = found.filter(Q(user__icontains=word) | Q(action__icontains=word))
     return found

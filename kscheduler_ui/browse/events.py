@@ -23,7 +23,7 @@ _GISTS = {
     "FailedScheduling": "It cannot provide a node",
 }
 # A controller that is refused tries again at least every 1,000 seconds.
-_LONGEST_RETRY = timedelta(minutes=20)
+_MAX_RETRY = timedelta(minutes=20)
 _LONG_AGO = datetime.fromtimestamp(0, UTC)
 
 
@@ -113,7 +113,7 @@ def _is_over(event: Event, pods: Collection[Pod], now: datetime | None) -> bool:
     created = (pod.metadata.creation_timestamp for pod in pods)
     if any(time and time >= _seen(event) for time in created):
         return True
-    return bool(now and event.last_seen and now - event.last_seen > _LONGEST_RETRY)
+    return bool(now and event.last_seen and now - event.last_seen > _MAX_RETRY)
 
 
 def _seen(event: Event) -> datetime:

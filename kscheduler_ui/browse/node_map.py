@@ -6,8 +6,8 @@ import numpy as np
 
 from kscheduler_ui.browse.loads import Loads, NodeSummary, Usage
 
-MOST_TILES = 150
-_MOST_GROUPS = 60
+MAX_TILES = 150
+_MAX_GROUPS = 60
 _PROFILE_POINTS = 60
 
 
@@ -40,8 +40,8 @@ class NodeMap:
 def node_map(loads: Loads, by: str) -> NodeMap:
     size = len(loads.nodes)
     groups = sorted(loads.groups(by).items(), key=lambda pair: -len(pair[1]))
-    tiled = size <= MOST_TILES
-    kept = groups if tiled else groups[:_MOST_GROUPS]
+    tiled = size <= MAX_TILES
+    kept = groups if tiled else groups[:_MAX_GROUPS]
     shown = [_group(loads, name, rows, tiled) for name, rows in sorted(kept)]
     return NodeMap(size, loads.total(list(range(size))), shown, len(groups) - len(kept), tiled)
 

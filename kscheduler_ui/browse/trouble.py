@@ -13,7 +13,7 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.workloads import workload_of
 
 # Replicas are asked about once. This bounds the work for pods that all differ, as a DaemonSet's do.
-_MOST_QUESTIONS = 25
+_MAX_QUESTIONS = 25
 
 
 @dataclass
@@ -73,7 +73,7 @@ def _split(at: ClusterAt, workload: Group) -> list[Group]:
     members: dict[tuple[str, str], list[Pod]] = defaultdict(list)
     for pod in workload.pods:
         question = _question(at, pod)
-        if question not in answers and len(answers) < _MOST_QUESTIONS:
+        if question not in answers and len(answers) < _MAX_QUESTIONS:
             explanation = at.explain(pod)
             outcome = "not judged" if explanation.doubt else explanation.decision.outcome
             foreign = explanation.context.unknown_scheduler

@@ -8,11 +8,11 @@ from django import forms
 
 from kscheduler_ui.runs.kinds import Request
 from scheduler_core import InputError
-from scheduler_core.simulate.capacity.offers import NodesQuestion, prices_from, shapes_from
-from scheduler_core.simulate.capacity.replicas import ReplicasQuestion, manifests_from
-from scheduler_core.simulate.capacity.resilience import ResilienceQuestion
-from scheduler_core.simulate.capacity.spare import SpareQuestion
-from scheduler_core.simulate.scenario import MOST_REPLICAS
+from scheduler_core.analysis.capacity.offers import NodesQuestion, prices_from, shapes_from
+from scheduler_core.analysis.capacity.replicas import ReplicasQuestion, manifests_from
+from scheduler_core.analysis.capacity.resilience import ResilienceQuestion
+from scheduler_core.analysis.capacity.spare import SpareQuestion
+from scheduler_core.simulate.scenario import MAX_REPLICAS
 from scheduler_core.snapshot import parse_documents
 
 _SHAPES = """\
@@ -64,7 +64,7 @@ class ReplicasForm(QuestionForm):
         help_text="One workload or pod, with any claims or classes that it needs.",
     )
     at_least = forms.IntegerField(
-        label="How many you need", required=False, min_value=1, max_value=MOST_REPLICAS
+        label="How many you need", required=False, min_value=1, max_value=MAX_REPLICAS
     )
 
     def clean(self) -> None:

@@ -15,21 +15,21 @@ from kscheduler_ui.runs.models import Run
 from kscheduler_ui.web.paging import page_of
 from kscheduler_ui.whatif.lacks import lacks
 from kscheduler_ui.whatif.storable import storable_manifests
+from scheduler_core.analysis.capacity import resilience
+from scheduler_core.analysis.capacity.nodes import NodePlan, money, plan_nodes
+from scheduler_core.analysis.capacity.offers import NodesQuestion
+from scheduler_core.analysis.capacity.replicas import Replicas, ReplicasQuestion, count_replicas
+from scheduler_core.analysis.capacity.resilience import Findings, Resilience, ResilienceQuestion
+from scheduler_core.analysis.capacity.spare import Spare, SpareQuestion, find_spare
+from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
-from scheduler_core.simulate.capacity import resilience
-from scheduler_core.simulate.capacity.nodes import NodePlan, money, plan_nodes
-from scheduler_core.simulate.capacity.offers import NodesQuestion
-from scheduler_core.simulate.capacity.replicas import Replicas, ReplicasQuestion, count_replicas
-from scheduler_core.simulate.capacity.resilience import Findings, Resilience, ResilienceQuestion
-from scheduler_core.simulate.capacity.spare import Spare, SpareQuestion, find_spare
-from scheduler_core.simulate.capacity.trials import Trials
 from scheduler_core.simulate.scenario import to_document
 
 # Each part loads the cluster. This gives four to each of a worker's usual two processes.
-MOST_PARTS = 8
-_FAILURES_A_PART = 8
+MAX_PARTS = 8
+_FAILURES_PER_PART = 8
 _ROWS = 25
 
 Table = Iterable[Sequence[object]]
@@ -137,7 +137,7 @@ class ResilienceKind(Kind):
             question = convert(job.request, ResilienceQuestion)
             failures = resilience.possible_failures(at.state, question)
         zones = sum(scope == "zone" for scope, _ in failures)
-        parts = min(MOST_PARTS, max(zones, len(failures) // _FAILURES_A_PART))
+        parts = min(MAX_PARTS, max(zones, len(failures) // _FAILURES_PER_PART))
         return [{"failures": failures[part::parts]} for part in range(parts)] if parts > 1 else []
 
     def work(self, job: Job) -> Answer:

@@ -9,9 +9,9 @@ from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.scope import Scope, frame
 from kscheduler_ui.runs.views import start_run
 from scheduler_core import InputError
-from scheduler_core.simulate.capacity.offers import SIZE_FORMULA
+from scheduler_core.analysis.capacity.offers import SIZE_FORMULA
 
-_MOST_SUGGESTIONS = 300
+_MAX_SUGGESTIONS = 300
 
 
 @require_http_methods(["GET", "POST"])
@@ -43,4 +43,4 @@ def _largest_workloads(at: ClusterAt) -> list[str]:
     sizes = at.pods.unfinished.most_common()
     named = ((namespace, *workload.split("/", 1)) for (namespace, workload), _ in sizes)
     names = [f"{namespace}/{name}" for namespace, kind, name in named if kind != "DaemonSet"]
-    return sorted(set(names[:_MOST_SUGGESTIONS]))
+    return sorted(set(names[:_MAX_SUGGESTIONS]))

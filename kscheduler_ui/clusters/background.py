@@ -18,8 +18,8 @@ logger = logging.getLogger(__name__)
 V = TypeVar("V")
 
 _PATIENCE_SECONDS = 0.15
-_MOST_JOBS = 8
-_MOST_RESULTS = 8
+_MAX_JOBS = 8
+_MAX_RESULTS = 8
 _KEPT_SECONDS = 600
 _REDO_SECONDS = 10
 # A pass stalls every page for as long as it takes to walk the forks made since the last one.
@@ -60,7 +60,7 @@ def begin(key: Hashable, work: Callable[[], V]) -> _Job[V]:
         if key in _jobs:
             return _jobs[key]
         job: _Job[V] = _Job()
-        if sum(not other.done() for other in _jobs.values()) < _MOST_JOBS:
+        if sum(not other.done() for other in _jobs.values()) < _MAX_JOBS:
             _jobs[key] = job
             threading.Thread(target=_perform, args=(key, job, work), daemon=True).start()
         return job
@@ -99,7 +99,7 @@ def lately(
         with _guard:
             _results.pop(key, None)
             _results[key] = result
-            while len(_results) > _MOST_RESULTS:
+            while len(_results) > _MAX_RESULTS:
                 del _results[next(iter(_results))]
         return value
 
@@ -116,7 +116,7 @@ def forget_old() -> None:
     with _guard:
         for key in [key for key, result in _results.items() if result.age > _KEPT_SECONDS]:
             del _results[key]
-        for key in [key for key, job in _jobs.items() if job.done()][:-_MOST_JOBS]:
+        for key in [key for key, job in _jobs.items() if job.done()][:-_MAX_JOBS]:
             del _jobs[key]
 
 

@@ -15,7 +15,7 @@ from kscheduler_ui.web.errors import MissingError
 _WORTH_A_RELOAD = 10_000
 # As many changes as a request applies by itself, in a large cluster.
 _FEW_CHANGES = 600
-_CHANGES_A_MARK = 500
+_CHANGES_PER_MARK = 500
 # Pages get the lock between one batch and the next.
 _BATCH = 100
 
@@ -149,13 +149,13 @@ class _Moment:
                 at.advance(batch)
             if marking and at.large:
                 marking.unmarked += len(batch) - history.count_samples(batch)
-                if marking.unmarked >= _CHANGES_A_MARK and self._is_recent(at, marking):
+                if marking.unmarked >= _CHANGES_PER_MARK and self._is_recent(at, marking):
                     marking.marks.append(at.fork())
                     marking.unmarked = 0
 
     def _is_recent(self, at: ClusterAt, marking: Kept) -> bool:
         """Or else a mark would be pushed out by later ones before anybody could use it."""
-        return self.revision - at.revision <= _CHANGES_A_MARK * (marking.marks.maxlen or 0)
+        return self.revision - at.revision <= _CHANGES_PER_MARK * (marking.marks.maxlen or 0)
 
 
 def _line(cluster: Cluster, checkpoint: Checkpoint) -> Hashable:

@@ -17,11 +17,11 @@ from scheduler_core.explain import Explainer, Explanation
 from scheduler_core.explain.explainer import cluster_version, time_of
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.engine import Engine
-from scheduler_core.live.journal import Entry
+from scheduler_core.history.journal import Entry
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
-from scheduler_core.plugins.gangs import gang_keys
+from scheduler_core.plugins.common.gangs import gang_keys
 from scheduler_core.simulate.workloads import pods_by_workload
 from scheduler_core.snapshot import Gap, gaps, loads
 from scheduler_core.state import ClusterState

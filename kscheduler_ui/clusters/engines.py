@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from kscheduler_ui.clusters.models import Configuration
 from scheduler_core import InputError, build_engine, read_config
+from scheduler_core.demo.world import DEMO_CONFIG
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.config_file import parse_config
 from scheduler_core.framework.engine import Engine
-from scheduler_core.live.profile import under_name
+from scheduler_core.live.scheduler.config import under_name
 from scheduler_core.plugins import DEFAULT_PLUGINS, EXTRA_PLUGINS
 from scheduler_core.plugins.presets import PRESETS
-from scheduler_core.simulate.demo import DEMO_CONFIG
 
 _BUILT_IN = {plugin.__name__ for plugin in (*DEFAULT_PLUGINS, *EXTRA_PLUGINS)}
 

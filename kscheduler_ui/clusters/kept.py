@@ -13,8 +13,8 @@ from django.conf import settings
 from kscheduler_ui.clusters import background
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 
-_MOST_STATES = 24
-_MOST_MARKS = 16
+_MAX_STATES = 24
+_MAX_MARKS = 16
 # Or the two sides of a comparison could push each other out for ever.
 _SPARED_SECONDS = 60
 
@@ -30,7 +30,7 @@ class Place(NamedTuple):
 class Kept:
     at: ClusterAt
     used: float = field(default_factory=time.monotonic)
-    marks: deque[ClusterAt] = field(default_factory=lambda: deque(maxlen=_MOST_MARKS))
+    marks: deque[ClusterAt] = field(default_factory=lambda: deque(maxlen=_MAX_MARKS))
     """Forks that a following state has left behind, from which a recent moment is near."""
     unmarked: int = 0
 
@@ -84,7 +84,7 @@ def trim() -> None:
     """Forks cost little, so a load and its forks count once, and go together."""
     with _guard:
         loads = _loads()
-        for place in [place for place in _kept if place.revision is not None][:-_MOST_STATES]:
+        for place in [place for place in _kept if place.revision is not None][:-_MAX_STATES]:
             del _kept[place]
         for family in _surplus():
             for place in [place for place, kept in _kept.items() if id(kept.at.lock) == family]:

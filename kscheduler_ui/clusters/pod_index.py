@@ -24,7 +24,7 @@ STATUSES = {
     "finished": "Finished",
 }
 
-_MOST_EDITS = 1_000
+_MAX_EDITS = 1_000
 _URGENCY = {status: position for position, status in enumerate(STATUSES)}
 
 
@@ -89,7 +89,7 @@ class PodIndex:
         self._edits[key] = row = _row(key, pod) if pod else None
         if row:
             self._count(row, +1)
-        if len(self._edits) > _MOST_EDITS:
+        if len(self._edits) > _MAX_EDITS:
             self._merge()
 
     def _find(self, key: str) -> tuple[int, PodRow | None]:

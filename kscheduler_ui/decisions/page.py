@@ -14,12 +14,12 @@ from scheduler_core.explain.explanation import Explanation, NodeReport
 from scheduler_core.explain.rejections import BlockerGroup, FunnelStage
 from scheduler_core.framework.results import Candidate, Report
 
-_NODES_A_PAGE = 10
-_MOST_GROUPS = 30
+_NODES_PER_PAGE = 10
+_MAX_GROUPS = 30
 _OPEN_GROUPS = 3
-_MOST_CANDIDATES = 10
-_MOST_SUGGESTIONS = 10
-_MOST_LISTED_NODES = 300
+_MAX_CANDIDATES = 10
+_MAX_SUGGESTIONS = 10
+_MAX_LISTED_NODES = 300
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class DecisionPage:
 
     @property
     def node_names(self) -> tuple[str, ...]:
-        return self.decision.nodes if self.size <= _MOST_LISTED_NODES else ()
+        return self.decision.nodes if self.size <= _MAX_LISTED_NODES else ()
 
     @property
     def stages(self) -> list[Stage]:
@@ -118,7 +118,7 @@ class DecisionPage:
         leading = [] if self.decision.node else explanation.obstacles
         named = {(group.plugin, group.caption) for group in leading}
         others = [g for g in explanation.groups if (g.plugin, g.caption) not in named]
-        shown = [*leading, *others][:_MOST_GROUPS]
+        shown = [*leading, *others][:_MAX_GROUPS]
         return [self._group(group, position) for position, group in enumerate(shown)]
 
     @property
@@ -139,7 +139,7 @@ class DecisionPage:
     @property
     def candidates(self) -> tuple[Candidate, ...]:
         preemption = self.decision.preemption
-        return preemption.candidates[:_MOST_CANDIDATES] if preemption else ()
+        return preemption.candidates[:_MAX_CANDIDATES] if preemption else ()
 
     @cached_property
     def why_not(self) -> WhyNot | None:
@@ -150,7 +150,7 @@ class DecisionPage:
         near = [asked] if asked in explanation.row else [n for n in names if asked.lower() in n]
         if len(near) != 1:
             near = near or difflib.get_close_matches(asked[:253], names)
-            return WhyNot(asked, suggestions=near[:_MOST_SUGGESTIONS])
+            return WhyNot(asked, suggestions=near[:_MAX_SUGGESTIONS])
         report = explanation.report(explanation.row[near[0]])
         winner = explanation.row.get(self.decision.node or "")
         best = explanation.ranking.parts(winner) if winner is not None else []
@@ -164,7 +164,7 @@ class DecisionPage:
         ident = f"blocker-{fingerprint((group.plugin, group.caption))}"
         asked = self._query.get("group") == ident
         number = self._query.get("page") if asked else 1
-        page = Paginator(group.rows, _NODES_A_PAGE).get_page(number)
+        page = Paginator(group.rows, _NODES_PER_PAGE).get_page(number)
         details: dict[str, list[str]] = {}
         for row in page:
             nodes = details.setdefault(self.explanation.detail(group, row), [])

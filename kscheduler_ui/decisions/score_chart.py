@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from scheduler_core.explain.explanation import Explanation, NodeReport
 
-_MOST_NODES = 5
+_MAX_NODES = 5
 _COLOURS = 6
 
 
@@ -40,7 +40,7 @@ class ScoreChart:
 
 
 def score_chart(explanation: Explanation) -> ScoreChart | None:
-    reports = explanation.best(_MOST_NODES)
+    reports = explanation.best(_MAX_NODES)
     if not reports:
         return None
     lead = explanation.lead

@@ -18,7 +18,7 @@ from scheduler_core.model.workloads import workload_of
 # What a row's other columns and its indexes take, roughly.
 _ROW_BYTES = 700
 # PostgreSQL refuses an index entry over 2,704 bytes, and the API server lets these be any length.
-_LONGEST_INDEXED = 600
+_MAX_INDEXED_LENGTH = 600
 
 
 def add_decisions(
@@ -99,8 +99,8 @@ def _row(record: Record) -> StoredDecision:
         namespace=pod.namespace,
         name=pod.name,
         uid=pod.metadata.uid,
-        workload="/".join(workload_of(pod))[:_LONGEST_INDEXED],
-        scheduler=pod.scheduler_name[:_LONGEST_INDEXED],
+        workload="/".join(workload_of(pod))[:_MAX_INDEXED_LENGTH],
+        scheduler=pod.scheduler_name[:_MAX_INDEXED_LENGTH],
         basis=context.basis,
         outcome=_outcome(record),
         node=context.bound_to or "",

@@ -21,7 +21,7 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.state.usage import fresh_pod_sample
 
 _TEMPLATE = "decisions/decision.html"
-_MOST_ATTEMPTS = 200
+_MAX_ATTEMPTS = 200
 
 
 @cluster_page
@@ -31,7 +31,7 @@ def pod(request: HttpRequest, scope: Scope, at: ClusterAt, key: str) -> Page:
     A Pending pod always gets the estimate: its last attempt may be long out of date.
     """
     found = at.state.objects.get(Pod, key)
-    attempts = list(store.attempts_of(scope.cluster, key, at.revision)[:_MOST_ATTEMPTS])
+    attempts = list(store.attempts_of(scope.cluster, key, at.revision)[:_MAX_ATTEMPTS])
     stored = _accounting_for(found, attempts)
     facts = found and PodFacts(found, fresh_pod_sample(at.state, found, at.now))
     context: dict[str, Any] = {"key": key, "attempts": attempts, "facts": facts}
@@ -59,7 +59,7 @@ def decision(request: HttpRequest, scope: str, number: int) -> HttpResponse:
         raise MissingError(f"{parsed.cluster.name} has no decision {number}, or no longer.")
     try:
         with detailed(stored, wait=False) if request.GET else nullcontext() as details:
-            attempts = list(store.attempts_of(parsed.cluster, stored.pod)[:_MOST_ATTEMPTS])
+            attempts = list(store.attempts_of(parsed.cluster, stored.pod)[:_MAX_ATTEMPTS])
             context = _stored(request, parsed, stored, details.explanation if details else None)
             context |= {"scope": parsed, "key": stored.pod, "attempts": attempts, "historic": True}
             if details:

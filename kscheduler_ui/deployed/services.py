@@ -9,7 +9,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from kscheduler_ui import environment
 
-_SHORTEST_KEY = 32
+_MIN_KEY_LENGTH = 32
 # Without these, a server that vanishes holds a thread for a quarter of an hour or more.
 _PATIENCE = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
 
@@ -38,9 +38,9 @@ def from_environment(secret_key: str) -> Services | None:
         raise ImproperlyConfigured("DATABASE_URL names no database: end it with /NAME")
     if (number := urlsplit(redis_url).path.strip("/")) and not number.isdecimal():
         raise ImproperlyConfigured("REDIS_URL must end with a database's number, such as /0")
-    if len(secret_key) < _SHORTEST_KEY:
+    if len(secret_key) < _MIN_KEY_LENGTH:
         raise ImproperlyConfigured(
-            f"with DATABASE_URL, all processes must share a key of {_SHORTEST_KEY} characters or "
+            f"with DATABASE_URL, all processes must share a key of {_MIN_KEY_LENGTH} characters or "
             "more. Set KSCHEDULER_SECRET_KEY or KSCHEDULER_SECRET_KEY_FILE; "
             "`openssl rand -hex 32` makes one."
         )

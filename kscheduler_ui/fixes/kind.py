@@ -10,9 +10,9 @@ from kscheduler_ui.live.presence import running_in
 from kscheduler_ui.runs.kinds import Answer, Job, Kind, Request
 from kscheduler_ui.runs.models import Run
 from scheduler_core import InputError
+from scheduler_core.analysis.fixes import Findings
 from scheduler_core.model.pod import Pod
 from scheduler_core.rebalance.room_fix import find_all_fixes
-from scheduler_core.simulate.fixes import Findings
 
 KIND = "fixes"
 

@@ -7,13 +7,13 @@ from kscheduler_ui.clusters import history
 from kscheduler_ui.decisions.store import add_decisions
 from kscheduler_ui.live import retention
 from kscheduler_ui.live.models import Following
+from scheduler_core.demo.world import DEMO_CONFIG, Demo
 from scheduler_core.explain import Context
 from scheduler_core.framework.trace import decode_trace
 from scheduler_core.live.records import Record
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
-from scheduler_core.simulate.demo import DEMO_CONFIG, Demo
 from scheduler_core.state import Put
 
 

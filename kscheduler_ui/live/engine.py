@@ -21,11 +21,11 @@ from kscheduler_ui.live.recorder import Recorder
 from kscheduler_ui.live.restoring import disarm_if_restored
 from kscheduler_ui.rebalance.applier import Applier
 from kscheduler_ui.usage.store import add_days
+from scheduler_core.cluster.interfaces import EvictionLink, Health, Link
 from scheduler_core.cluster.link import eviction_link_to, link_to
-from scheduler_core.cluster.ports import EvictionLink, Health, Link
-from scheduler_core.live.demo import LivingDemo
+from scheduler_core.demo.link import LivingDemo
 from scheduler_core.live.logs import log_troubles
-from scheduler_core.live.loop import Loop
+from scheduler_core.live.scheduler.loop import Loop
 from scheduler_core.live.status import Status
 from scheduler_core.model.errors import InputError
 

@@ -15,11 +15,10 @@ from kscheduler_ui.live.models import EngineState, Following
 from kscheduler_ui.web.errors import MissingError
 from scheduler_core.cluster.connection import Connection
 from scheduler_core.cluster.target import Impersonation, Target
+from scheduler_core.demo.world import DEMO_CONFIG
 from scheduler_core.framework.config import SchedulerConfig
-from scheduler_core.live.deployment import Deployment, deployment_of
-from scheduler_core.live.profile import under_name
+from scheduler_core.live.scheduler.config import LiveConfig, deployment_of, under_name
 from scheduler_core.model.errors import InputError
-from scheduler_core.simulate.demo import DEMO_CONFIG
 
 
 def follow(kubeconfig: str | None, context: str | None, name: str = "") -> Following:
@@ -74,7 +73,7 @@ def own_names(following: Following) -> list[str]:
     return list(engine_for(following.own).profiles)
 
 
-def deployment(following: Following) -> Deployment:
+def deployment(following: Following) -> LiveConfig:
     """The Lease and the rates that `kscheduler schedule` would take from the same config."""
     config = engine_for(following.own).config
     named = config.leader_election.get("resourceNamespace")

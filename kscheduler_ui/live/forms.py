@@ -8,7 +8,7 @@ from kscheduler_ui.clusters.engines import engine_for
 from kscheduler_ui.live.models import Following
 from kscheduler_ui.snapshots.forms import ConfigField
 from scheduler_core import InputError
-from scheduler_core.live.deployment import deployment_of
+from scheduler_core.live.scheduler.config import deployment_of
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _SHAPE = "Use lower-case letters, digits and hyphens, beginning and ending with a letter or digit."

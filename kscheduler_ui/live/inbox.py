@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from threading import Lock
 
-from scheduler_core.live.journal import Entry
+from scheduler_core.history.journal import Entry
 from scheduler_core.live.records import Record
 
 

@@ -21,7 +21,7 @@ from kscheduler_ui.live.inbox import Inbox
 from kscheduler_ui.live.leadership import Leadership, SupersededError
 from kscheduler_ui.live.models import Following
 from kscheduler_ui.usage.recording import UsageRecorder
-from scheduler_core.live.journal import Entry
+from scheduler_core.history.journal import Entry
 from scheduler_core.live.records import Record
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.metrics import PodMetrics, Sample
@@ -31,8 +31,8 @@ from scheduler_core.state import Change, Put
 logger = logging.getLogger(__name__)
 
 # What is held while the database is away. A decision at 5,000 nodes takes up to 200 KB.
-MOST_CHANGES = 100_000
-MOST_RECORDS = 2_000
+MAX_CHANGES = 100_000
+MAX_RECORDS = 2_000
 
 _FLUSH_SECONDS = 0.1
 _GAP_SECONDS = 0.04
@@ -42,7 +42,7 @@ _CHECKPOINT_AGE = timedelta(hours=1)
 _CHECKPOINT_CHANGES = 2_000
 _SPANS_KEPT = 8
 # Samples of measured use are quick to apply, and would else have checkpoints fill the store.
-_SAMPLES_A_CHANGE = 4
+_SAMPLES_PER_CHANGE = 4
 
 
 @dataclass
@@ -72,7 +72,7 @@ class Recorder:
         self._cluster = following.cluster
         self._leadership = leadership
         # It also holds what comes while a large cluster's first checkpoint is packed.
-        self._inbox = Inbox(MOST_CHANGES, 2 * MOST_RECORDS)
+        self._inbox = Inbox(MAX_CHANGES, 2 * MAX_RECORDS)
         self._changes: list[Entry] = []
         self._records: list[Record] = []
         self._last: _Mark | None = None
@@ -164,7 +164,7 @@ class Recorder:
             self._objects.pop((change.kind, change.key), None)
 
     def _shed(self) -> None:
-        overfull = len(self._changes) > MOST_CHANGES or len(self._records) > MOST_RECORDS
+        overfull = len(self._changes) > MAX_CHANGES or len(self._records) > MAX_RECORDS
         if overfull or self._last is None:
             self._break_off()
 
@@ -212,7 +212,7 @@ class Recorder:
     def _keep_house(self, last: _Mark) -> None:
         """Checkpoints come often enough for a moment to be rebuilt, and old ones dropped, soon."""
         now, changes = timezone.now(), self._revision - last.revision
-        changes -= last.samples - last.samples // _SAMPLES_A_CHANGE
+        changes -= last.samples - last.samples // _SAMPLES_PER_CHANGE
         due = (
             now - last.time > _CHECKPOINT_AGE
             or changes > max(_CHECKPOINT_CHANGES, len(self._objects) // 4)

@@ -12,7 +12,7 @@ from kscheduler_ui.live.presence import presence_of
 from kscheduler_ui.web.errors import MissingError
 from scheduler_core.cluster import lease
 from scheduler_core.cluster.connection import ClusterError
-from scheduler_core.cluster.rights import missing_rights
+from scheduler_core.cluster.rbac import missing_rights
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
 

@@ -12,14 +12,20 @@ from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.scope import Scope
 from scheduler_core import InputError
+from scheduler_core.analysis.diff.cluster import (
+    Delta,
+    Difference,
+    Objects,
+    node_changes,
+    objects_of,
+)
+from scheduler_core.analysis.diff.pod import PodDifference, Side, compare_pod
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
-from scheduler_core.simulate.difference import Delta, Difference, Objects, node_changes, objects_of
-from scheduler_core.simulate.pod_difference import PodDifference, Side, compare_pod
 
-_MOST_WORDS = 6
-_MOST_SUGGESTIONS = 100
+_MAX_WORDS = 6
+_MAX_SUGGESTIONS = 100
 _LASTS_SECONDS = 10
 
 
@@ -92,7 +98,7 @@ class Comparison:
     def waiting_pods(self) -> list[str]:
         """To suggest in a form."""
         with self.now.at.lock:
-            return sorted(islice(self.now.at.state.waiting, _MOST_SUGGESTIONS))
+            return sorted(islice(self.now.at.state.waiting, _MAX_SUGGESTIONS))
 
     def of_pod(self, text: str) -> dict[str, Any]:
         key = text if "/" in text else f"default/{text}"
@@ -111,8 +117,8 @@ class Comparison:
             NodeRow(("removed",), 0, [node.name for node in nodes.removed], self.then.scope),
         ]
         for words, names in sorted(groups.items(), key=lambda group: -len(group[1])):
-            more = max(len(words) - _MOST_WORDS, 0)
-            rows.append(NodeRow(words[:_MOST_WORDS], more, names, self.now.scope))
+            more = max(len(words) - _MAX_WORDS, 0)
+            rows.append(NodeRow(words[:_MAX_WORDS], more, names, self.now.scope))
         return [row for row in rows if row.names]
 
     def _of_pod(self, key: str) -> PodDifference:

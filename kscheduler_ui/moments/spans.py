@@ -10,7 +10,7 @@ from django.db.models import OuterRef, Subquery
 from kscheduler_ui.clusters.history import count_changes
 from kscheduler_ui.clusters.models import Checkpoint, Cluster, JournalChunk, SpanEnd
 from kscheduler_ui.clusters.scope import Scope
-from scheduler_core.live.journal import decode_journal
+from scheduler_core.history.journal import decode_journal
 
 
 @dataclass

@@ -23,7 +23,7 @@ QUICK = {
 }
 
 _SLOTS = 96
-_MOST_BARS = 200
+_MAX_BARS = 200
 _THINNEST_PERCENT = 0.3
 # Times are shown and typed in whole seconds, and each stands for all of its second.
 _REST_OF_SECOND = timedelta(microseconds=999_999)
@@ -77,7 +77,7 @@ class Timeline:
     def bars(self) -> list[tuple[str, str]]:
         """Where each span begins and how wide it is, in percent. Any gap is wide enough to see."""
         bars = []
-        for span in self.spans[-_MOST_BARS:]:
+        for span in self.spans[-_MAX_BARS:]:
             left, right = self.percent(span.start), self.percent(span.end)
             right = 100 if span is self.spans[-1] else right - _THINNEST_PERCENT
             width = max(right - left, _THINNEST_PERCENT)

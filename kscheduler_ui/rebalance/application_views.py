@@ -20,7 +20,7 @@ from kscheduler_ui.runs.models import Run
 from kscheduler_ui.web.errors import MissingError
 from kscheduler_ui.web.paging import page_of
 from scheduler_core import InputError
-from scheduler_core.live.applying import Progress
+from scheduler_core.live.evict import Progress
 from scheduler_core.rebalance.plan import Entry
 
 _PODS_SHOWN = 100

@@ -17,10 +17,10 @@ from kscheduler_ui.live.presence import running_in
 from kscheduler_ui.rebalance import approving
 from kscheduler_ui.rebalance.models import OPEN, Application, Step
 from scheduler_core import InputError
-from scheduler_core.cluster.ports import EvictionLink
-from scheduler_core.live.applying import Pace, Progress, apply_plan
+from scheduler_core.cluster.interfaces import EvictionLink
+from scheduler_core.live.evict import Pace, Progress, apply_plan
 from scheduler_core.rebalance.plan import Entry
-from scheduler_core.rebalance.policy_file import policy_from
+from scheduler_core.rebalance.policy import policy_from
 
 logger = logging.getLogger(__name__)
 

@@ -18,8 +18,8 @@ from kscheduler_ui.runs import lifecycle
 from kscheduler_ui.runs.models import Run
 from scheduler_core import InputError
 from scheduler_core.cluster.connection import ClusterError
-from scheduler_core.cluster.rights import missing_eviction_rights
-from scheduler_core.live.applying import Pace
+from scheduler_core.cluster.rbac import missing_eviction_rights
+from scheduler_core.live.evict import Pace
 from scheduler_core.model.text import counted
 from scheduler_core.rebalance.plan import Entry, Plan
 

@@ -12,8 +12,8 @@ from scheduler_core.simulate.measures import NodeUse
 # The style sheet gives each node's row this height in pixels.
 _ROW = 56
 _THICKEST = 40
-_MOST_POD_PIXELS = 9
-_MOST_NODES = 8
+_MAX_POD_PIXELS = 9
+_MAX_NODES = 8
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def flows_of(
     sides = _folded(left), _folded(right)
     rows = [{name: row for row, name in enumerate(side)} for side in sides]
     links = Counter((a if a in rows[0] else "", b if b in rows[1] else "") for a, b in pairs)
-    scale = min(_MOST_POD_PIXELS, _THICKEST / max(*sides[0].values(), *sides[1].values()))
+    scale = min(_MAX_POD_PIXELS, _THICKEST / max(*sides[0].values(), *sides[1].values()))
     tops = [
         {name: (row[name] + 0.5) * _ROW - scale * pods / 2 for name, pods in side.items()}
         for side, row in zip(sides, rows, strict=True)
@@ -74,9 +74,9 @@ def flows_of(
 
 
 def _folded(pods: Counter[str]) -> dict[str, int]:
-    if len(pods) <= _MOST_NODES:
+    if len(pods) <= _MAX_NODES:
         return dict(pods.most_common())
-    kept = dict(pods.most_common(_MOST_NODES - 1))
+    kept = dict(pods.most_common(_MAX_NODES - 1))
     return kept | {"": pods.total() - sum(kept.values())}
 
 

@@ -5,11 +5,11 @@ from django import forms
 from kscheduler_ui.rebalance.approving import USUAL_PAUSE_SECONDS
 from kscheduler_ui.runs.kinds import Request
 from scheduler_core import InputError
-from scheduler_core.rebalance.policy_file import parse_policy
+from scheduler_core.rebalance.policy import parse_policy
 from scheduler_core.rebalance.presets import PRESETS
 
 OWN = "own"
-_MOST_BYTES = 2**20
+_MAX_BYTES = 2**20
 _INTERVALS = {5: "5 minutes", 15: "15 minutes", 60: "hour", 360: "6 hours", 1440: "day"}
 
 
@@ -36,9 +36,9 @@ class PolicyForm(forms.Form):
         file, text = data.get("file"), data.get("text", "")
         if not (file or text.strip()):
             raise forms.ValidationError("Paste a DeschedulerPolicy, or choose its file.")
-        name, body = (file.name, file.read(_MOST_BYTES + 1)) if file else ("", text.encode())
+        name, body = (file.name, file.read(_MAX_BYTES + 1)) if file else ("", text.encode())
         try:
-            if len(body) > _MOST_BYTES:
+            if len(body) > _MAX_BYTES:
                 raise InputError("a policy may have 1 MiB", file=name)
             return data | {"request": {"policy": parse_policy(body, name).document}}
         except InputError as error:

@@ -13,7 +13,7 @@ from kscheduler_ui.runs.kinds import Answer, Job, Kind, Request
 from kscheduler_ui.runs.models import Run
 from scheduler_core.rebalance.plan import Plan
 from scheduler_core.rebalance.planner import plan_and_state
-from scheduler_core.rebalance.table import table_of
+from scheduler_core.rebalance.wording import table_of
 from scheduler_core.simulate.measures import node_uses
 
 

@@ -19,7 +19,7 @@ from scheduler_core.rebalance.wording import OBSTACLES, span
 from scheduler_core.simulate.measures import NodeUse
 
 ROWS = 100
-_MOST_GROUPS = 30
+_MAX_GROUPS = 30
 
 
 def plan_page(request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
@@ -76,6 +76,6 @@ def _grouped(pods: Iterable[tuple[str, str]]) -> dict[str, Any]:
     groups = sorted(alike.items(), key=lambda group: -len(group[1]))
     return {
         "count": sum(map(len, alike.values())),
-        "groups": groups[:_MOST_GROUPS],
-        "left_out": sum(len(names) for _, names in groups[_MOST_GROUPS:]),
+        "groups": groups[:_MAX_GROUPS],
+        "left_out": sum(len(names) for _, names in groups[_MAX_GROUPS:]),
     }

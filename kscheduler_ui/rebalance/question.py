@@ -6,8 +6,7 @@ from scheduler_core import InputError
 from scheduler_core.framework.config import Section
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.text import listed
-from scheduler_core.rebalance.policy import Policy
-from scheduler_core.rebalance.policy_file import policy_from
+from scheduler_core.rebalance.policy import Policy, policy_from
 from scheduler_core.rebalance.presets import PRESETS
 
 KIND = "rebalance"

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from scheduler_core.simulate.replay import Replay
-from scheduler_core.simulate.replay.meter import Series
-from scheduler_core.simulate.replay.wording import time_unit
+from scheduler_core.analysis.replay import Replay
+from scheduler_core.analysis.replay.meter import Series
+from scheduler_core.model.text import time_unit
 
-_MOST_STEPS = 4
+_MAX_STEPS = 4
 _DAY = 86400
 _TIME_STEPS = (1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, _DAY)
 _UNIT_NAMES = {"d": "days", "h": "hours", "min": "minutes", "s": "seconds"}
@@ -58,7 +58,7 @@ def time_ticks(start: datetime, end: datetime) -> list[Tick]:
     first, length = start.timestamp(), (end - start).total_seconds()
     if not length:
         return []
-    least = length / _MOST_STEPS
+    least = length / _MAX_STEPS
     step = next((step for step in _TIME_STEPS if step >= least), _DAY * math.ceil(least / _DAY))
     ticks = []
     for seconds in range(math.ceil(first / step) * step, int(first + length) + 1, step):
@@ -71,7 +71,7 @@ def time_ticks(start: datetime, end: datetime) -> list[Tick]:
 
 def _chart(title: str, unit: str, values: Mapping[str, Sequence[float]]) -> Chart:
     highest = max(1, *map(max, values.values()))
-    step = _round_step(highest / _MOST_STEPS)
+    step = _round_step(highest / _MAX_STEPS)
     top = step * math.ceil(highest / step)
     ticks = [Tick(f"{100 - 100 * n / top:.2f}", f"{n:,}") for n in range(0, top + 1, step)]
     summary = "; ".join(

@@ -13,12 +13,13 @@ from kscheduler_ui.runs.kinds import Answer, Job, Kind, Request
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.whatif.storable import storable_change
 from scheduler_core import InputError
+from scheduler_core.analysis.replay import Recording, Replay, replay
+from scheduler_core.analysis.replay.meter import Series
+from scheduler_core.analysis.replay.wording import name_of, rows
 from scheduler_core.framework.config import Section
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.meta import Time
-from scheduler_core.simulate.replay import Recording, Replay, replay
-from scheduler_core.simulate.replay.meter import Series
-from scheduler_core.simulate.replay.wording import name_of, rows, span_text
+from scheduler_core.model.text import span_text
 from scheduler_core.simulate.scenario import SchedulerChange
 
 _PODS_SHOWN = 15

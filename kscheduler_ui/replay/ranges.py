@@ -15,12 +15,12 @@ from kscheduler_ui.web.errors import MissingError
 from kscheduler_ui.web.tags import utc
 from scheduler_core import InputError
 from scheduler_core.framework.config import SchedulerConfig
-from scheduler_core.live.journal import Entry
+from scheduler_core.history.journal import Entry
 from scheduler_core.model.metrics import Sample
 from scheduler_core.model.snapshot import Snapshot
 
 # A range is held in memory whole.
-MOST_CHANGES = 250_000
+MAX_CHANGES = 250_000
 
 _USUAL_CHANGES = 50_000
 _USUAL_REVISIONS = 1_000_000
@@ -76,9 +76,9 @@ def find_range(cluster: Cluster, start: datetime, end: datetime) -> Range:
     found = Range(
         cluster, start, max(start, end), _revision_at(span, start), _revision_at(span, end)
     )
-    if (changes := history.count_changes(cluster, found.after, found.until)) > MOST_CHANGES:
+    if (changes := history.count_changes(cluster, found.after, found.until)) > MAX_CHANGES:
         raise InputError(
-            f"This range has {changes:,} changes, and a replay takes {MOST_CHANGES:,}. "
+            f"This range has {changes:,} changes, and a replay takes {MAX_CHANGES:,}. "
             "Choose a shorter one."
         )
     return found

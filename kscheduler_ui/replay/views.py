@@ -18,10 +18,10 @@ from kscheduler_ui.replay.ranges import config_at, find_range, range_query, usua
 from kscheduler_ui.runs.views import start_run
 from kscheduler_ui.whatif.scheduler_form import SchedulerForm
 from scheduler_core import InputError
+from scheduler_core.analysis.replay.wording import name_of
 from scheduler_core.framework.config_file import dump_config
-from scheduler_core.live.journal import encode_journal
-from scheduler_core.simulate.replay.stored import SUFFIX, RangeFile, encode_range
-from scheduler_core.simulate.replay.wording import name_of
+from scheduler_core.history.journal import encode_journal
+from scheduler_core.history.range_file import SUFFIX, RangeFile, encode_range
 from scheduler_core.snapshot import dumps
 
 _SPANS_OFFERED = 5

@@ -25,16 +25,16 @@ logger = logging.getLogger(__name__)
 SILENCE = timedelta(seconds=30)
 """After this, a run's worker is taken for dead, or its message for lost."""
 NO_WORKER = timedelta(minutes=3)
-MOST_TRIES = 2
-MOST_OPEN = 50
-MOST_REQUEST_BYTES = 2 * 2**20
+MAX_TRIES = 2
+MAX_OPEN = 50
+MAX_REQUEST_BYTES = 2 * 2**20
 
 
 def start(scope: Scope, kind: str, request: Request, user: str) -> Run:
     """Raises InputError."""
     cluster, handler = scope.cluster, kind_named(kind)
-    if len(msgspec.json.encode(request)) > MOST_REQUEST_BYTES:
-        raise InputError(f"a run's request may have {MOST_REQUEST_BYTES // 2**20} MiB")
+    if len(msgspec.json.encode(request)) > MAX_REQUEST_BYTES:
+        raise InputError(f"a run's request may have {MAX_REQUEST_BYTES // 2**20} MiB")
     request = handler.storable(request)
     title = handler.title(request)
     revision = cluster.revision if scope.revision is None else scope.revision
@@ -43,8 +43,8 @@ def start(scope: Scope, kind: str, request: Request, user: str) -> Run:
         revision = checkpoint.revision
     if checkpoint is None or revision > cluster.revision:
         raise InputError(f"this moment of {cluster.name} is not stored")
-    if Run.objects.filter(state__in=OPEN, parent=None).count() >= MOST_OPEN:
-        raise InputError(f"{MOST_OPEN} runs are under way: wait for one, or cancel it")
+    if Run.objects.filter(state__in=OPEN, parent=None).count() >= MAX_OPEN:
+        raise InputError(f"{MAX_OPEN} runs are under way: wait for one, or cancel it")
     run = Run.objects.create(
         cluster=cluster,
         revision=revision,
@@ -93,7 +93,7 @@ def rescue() -> None:
     silent = Run.objects.filter(touched__lt=Now() - SILENCE)
     for run in silent.filter(state=Run.State.RUNNING):
         same = silent.filter(pk=run.pk, state=Run.State.RUNNING, tries=run.tries)
-        if run.tries >= MOST_TRIES:
+        if run.tries >= MAX_TRIES:
             fail(run, f"Its worker died, {run.tries} times. It may have run out of memory.")
         elif same.update(state=Run.State.QUEUED, touched=Now(), done=0):
             dispatch(run.pk)

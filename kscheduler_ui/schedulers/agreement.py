@@ -6,7 +6,7 @@ from statistics import median_high
 
 from kscheduler_ui.clusters.models import Configuration
 from kscheduler_ui.decisions.models import StoredDecision
-from scheduler_core.live.agreement import best_preset
+from scheduler_core.live.observer.agreement import best_preset
 
 WINDOW = 1000
 DISAGREEMENTS = ("lower", "infeasible", "overlooked")

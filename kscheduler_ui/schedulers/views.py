@@ -20,7 +20,7 @@ from kscheduler_ui.schedulers.forms import MirroredConfigForm
 from kscheduler_ui.stream.finding import newest
 from scheduler_core.framework.sampling import nodes_to_find
 
-_MOST_SCHEDULERS = 20
+_MAX_SCHEDULERS = 20
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def schedulers(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
             _last_binding(scope.cluster, name),
             agreement_with(name, configuration) if name in engine.profiles else None,
         )
-        for name in sorted(names[:_MOST_SCHEDULERS], key=lambda name: -pods[name])
+        for name in sorted(names[:_MAX_SCHEDULERS], key=lambda name: -pods[name])
     ]
     size = len(at.state.nodes)
     sample = nodes_to_find(size, engine.config.percentage_of_nodes_to_score or 0)

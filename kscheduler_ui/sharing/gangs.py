@@ -6,8 +6,8 @@ from functools import cached_property
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted
+from scheduler_core.plugins.common.gangs import Gang, gang_keys, gang_named
 from scheduler_core.plugins.coscheduling import Coscheduling
-from scheduler_core.plugins.gangs import Gang, gang_keys, gang_named
 
 STATES = ("partial", "waiting", "running", "idle")
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from scheduler_core.model.quantity import PODS
 from scheduler_core.model.text import counted, listed
-from scheduler_core.plugins.amounts import in_words
 from scheduler_core.plugins.capacity_scheduling import CapacityScheduling
+from scheduler_core.plugins.common.amounts import in_words
+from scheduler_core.plugins.common.tenants import Tenant, tenants
 from scheduler_core.plugins.fair_share_sort import dominant_share
-from scheduler_core.plugins.tenants import Tenant, tenants
 from scheduler_core.state.pod_info import PodInfo
 
 

@@ -8,8 +8,8 @@ from kscheduler_ui.sharing.gangs import GangRow, gang_rows
 from kscheduler_ui.sharing.tenants import headline, overpromised, tenant_rows
 from kscheduler_ui.web.errors import MissingError
 from kscheduler_ui.web.paging import page_of
-from scheduler_core.plugins.amounts import amounts_of, in_words
-from scheduler_core.plugins.gangs import TOPOLOGY_ANNOTATION, gang_keys, gang_named
+from scheduler_core.plugins.common.amounts import amounts_of, in_words
+from scheduler_core.plugins.common.gangs import TOPOLOGY_ANNOTATION, gang_keys, gang_named
 
 # The row of each waiting gang takes a trial of the whole gang.
 _GANGS_SHOWN = 20

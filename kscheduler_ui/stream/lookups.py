@@ -7,7 +7,7 @@ from functools import partial
 from kscheduler_ui.stream.database import reading
 from kscheduler_ui.stream.reader import Batch
 
-_MOST_KEPT = 64
+_MAX_KEPT = 64
 
 
 class Lookups:
@@ -21,7 +21,7 @@ class Lookups:
 
     async def shared(self, key: Hashable, read: Callable[[], Batch]) -> Batch:
         if key not in self._begun:
-            if len(self._begun) >= _MOST_KEPT:
+            if len(self._begun) >= _MAX_KEPT:
                 self.forget()
             self._begun[key] = asyncio.create_task(reading(read)())
             self._begun[key].add_done_callback(partial(self._ended, key))

@@ -6,9 +6,9 @@ from django import forms
 
 from kscheduler_ui.capacity.forms import QuestionForm
 from scheduler_core import InputError
+from scheduler_core.analysis.usage.colocation import ColocationQuestion
+from scheduler_core.analysis.usage.sizing import RightSizeQuestion
 from scheduler_core.model.decoding import convert
-from scheduler_core.simulate.usage.colocation import ColocationQuestion
-from scheduler_core.simulate.usage.sizing import RightSizeQuestion
 
 _SIZING, _BATCH = RightSizeQuestion(), ColocationQuestion()
 

@@ -14,12 +14,12 @@ from kscheduler_ui.runs.models import Run
 from kscheduler_ui.usage.store import profiles_at
 from kscheduler_ui.web.paging import page_of
 from kscheduler_ui.whatif.lacks import lacks
+from scheduler_core.analysis.capacity.trials import Trials
+from scheduler_core.analysis.usage.colocation import Colocation, ColocationQuestion, Room, colocate
+from scheduler_core.analysis.usage.right_size import RightSize, right_size
+from scheduler_core.analysis.usage.sizing import RightSizeQuestion
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.pod import Pod
-from scheduler_core.simulate.capacity.trials import Trials
-from scheduler_core.simulate.usage.colocation import Colocation, ColocationQuestion, Room, colocate
-from scheduler_core.simulate.usage.right_size import RightSize, right_size
-from scheduler_core.simulate.usage.sizing import RightSizeQuestion
 
 _ROWS = 25
 

@@ -13,17 +13,17 @@ from django.utils import timezone
 from kscheduler_ui.live.leadership import Leadership
 from kscheduler_ui.usage.models import UsageRollup
 from kscheduler_ui.usage.store import fields_of
+from scheduler_core.analysis.usage.rollup import decode_rollup, merged
+from scheduler_core.analysis.usage.samples import Samples, measured_pods
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.metrics import PodMetrics
 from scheduler_core.model.pod import Pod
-from scheduler_core.simulate.usage.rollup import decode_rollup, merged
-from scheduler_core.simulate.usage.samples import Samples, measured_pods
 
 logger = logging.getLogger(__name__)
 
 WRITE_SECONDS = 60
 # What is held while the database is away, at 32 bytes each.
-_MOST_SAMPLES = 2_000_000
+_MAX_SAMPLES = 2_000_000
 
 Objects = Mapping[tuple[type[KubeObject], str], KubeObject]
 
@@ -66,7 +66,7 @@ class UsageRecorder:
 
     def _add(self, pod: Pod, sample: PodMetrics, now: datetime) -> None:
         new = sample.timestamp and int(sample.timestamp.timestamp()) > (self._counted_until or 0)
-        if new and len(self._samples) < _MOST_SAMPLES:
+        if new and len(self._samples) < _MAX_SAMPLES:
             self._samples.add(pod, sample, now)
 
     def _write(self, samples: Samples) -> None:

@@ -4,17 +4,17 @@ from collections import Counter
 from datetime import datetime
 from typing import NamedTuple
 
-from scheduler_core.model.quantity import CPU, MEMORY
-from scheduler_core.model.text import counted
-from scheduler_core.simulate.usage.profiles import (
-    Profile,
+from scheduler_core.analysis.usage.profiles import (
+    ContainerUsage,
     Profiles,
     Running,
     Spread,
     request_of,
     running_workloads,
 )
-from scheduler_core.simulate.usage.sizing import RightSizeQuestion, Sizer
+from scheduler_core.analysis.usage.sizing import RightSizeQuestion, Sizer
+from scheduler_core.model.quantity import CPU, MEMORY
+from scheduler_core.model.text import counted
 from scheduler_core.state import ClusterState
 
 FINDINGS = {
@@ -45,7 +45,7 @@ class Row(NamedTuple):
     cpu: int
     memory: int
     """Its requests."""
-    profile: Profile | None
+    profile: ContainerUsage | None
     finding: str
     doubt: str = ""
 

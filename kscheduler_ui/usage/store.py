@@ -10,17 +10,17 @@ from django.conf import settings
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.usage.models import UsageRollup
-from scheduler_core.explain.explainer import time_of
-from scheduler_core.model.snapshot import Snapshot
-from scheduler_core.simulate.usage.profiles import Profiles
-from scheduler_core.simulate.usage.rollup import (
+from scheduler_core.analysis.usage.profiles import Profiles
+from scheduler_core.analysis.usage.rollup import (
     DAY_SECONDS,
     Rollup,
     decode_rollup,
     encode_rollup,
     merged,
 )
-from scheduler_core.simulate.usage.samples import FileSamples
+from scheduler_core.analysis.usage.samples import FileSamples
+from scheduler_core.explain.explainer import time_of
+from scheduler_core.model.snapshot import Snapshot
 
 # Of the bytes that history may take. Rollups outlast a journal that its size has cut short.
 _SHARE = 8

@@ -14,8 +14,8 @@ from kscheduler_ui.usage.report import FINDINGS, Report
 from kscheduler_ui.usage.store import profiles_at, rollups_at
 from kscheduler_ui.web.errors import MissingError
 from kscheduler_ui.web.paging import page_of
+from scheduler_core.analysis.usage.samples import FETCH_COMMAND
 from scheduler_core.model.metrics import NodeMetrics, PodMetrics
-from scheduler_core.simulate.usage.samples import FETCH_COMMAND
 
 _REPORT_SECONDS = 600
 

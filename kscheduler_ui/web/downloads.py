@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from django.http import HttpResponse
 from django.utils.http import content_disposition_header
 
-from scheduler_core.simulate.spreadsheet import to_csv
+from scheduler_core.analysis.spreadsheet import to_csv
 
 
 def download_of(body: bytes, content_type: str, name: str) -> HttpResponse:

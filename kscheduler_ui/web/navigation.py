@@ -10,7 +10,7 @@ from kscheduler_ui.accounts.roles import Role, role_of
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.live.presence import presence_of
 from kscheduler_ui.web.watchman import watchman
-from scheduler_core.version import MIRRORED_KUBERNETES, __version__
+from scheduler_core.versions import MIRRORED_KUBERNETES, __version__
 
 
 def navigation(request: HttpRequest) -> dict[str, Any]:

@@ -20,7 +20,7 @@ DISK_FULL = (
 )
 
 _PAUSE_SECONDS = 1
-_LEAST_FREE_BYTES = 2**20
+_MIN_FREE_BYTES = 2**20
 
 
 class Checks(Protocol):
@@ -31,7 +31,7 @@ class _DataFolder:
     """`serve` restarts its own children, which leaves the disk."""
 
     def troubles(self) -> list[str]:
-        return [DISK_FULL] * (shutil.disk_usage(settings.DATA_DIR).free < _LEAST_FREE_BYTES)
+        return [DISK_FULL] * (shutil.disk_usage(settings.DATA_DIR).free < _MIN_FREE_BYTES)
 
 
 class Watchman:

@@ -13,7 +13,7 @@ from scheduler_core import InputError
 from scheduler_core.simulate.scenario import Scenario, SchedulerChange, parse_scenario, to_document
 from scheduler_core.simulate.steps import describe
 
-_MOST_SUGGESTIONS = 300
+_MAX_SUGGESTIONS = 300
 
 
 def as_yaml(scenario: Scenario) -> str:
@@ -44,8 +44,8 @@ class Builder:
             "scheduler_form": self.scheduler_form,
             "steps": describe(Scenario(steps=self.scenario.steps)),
             "changes": describe(Scenario(scheduler=self.scenario.scheduler)),
-            "node_names": names[:_MOST_SUGGESTIONS],
-            "workload_names": workloads[:_MOST_SUGGESTIONS],
+            "node_names": names[:_MAX_SUGGESTIONS],
+            "workload_names": workloads[:_MAX_SUGGESTIONS],
         }
 
     def _take(self, request: HttpRequest) -> None:

@@ -13,7 +13,7 @@ from kscheduler_ui.runs.models import Run, RunHistory, RunTrace
 from kscheduler_ui.whatif.lacks import lacks
 from kscheduler_ui.whatif.result_page import result_page
 from kscheduler_ui.whatif.storable import storable_scenario
-from scheduler_core.live.journal import encode_journal
+from scheduler_core.history.journal import encode_journal
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
 from scheduler_core.simulate import Simulation, simulate

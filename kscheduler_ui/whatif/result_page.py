@@ -19,9 +19,9 @@ from scheduler_core.simulate.scenario import scenario_from
 from scheduler_core.simulate.steps import describe
 from scheduler_core.simulate.verdict import by_workload
 
-_MOST_GROUPS = 30
-_MOST_SPREADS = 15
-_MOST_PREEMPTED = 30
+_MAX_GROUPS = 30
+_MAX_SPREADS = 15
+_MAX_PREEMPTED = 30
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,11 @@ def result_page(request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         "pending": _trouble("would stay Pending, as before", pending),
         "figures": figures(outcome.before, outcome.after),
         "page": page_of(request, sorted(outcome.placements, key=_dullness), 25),
-        "preempted": outcome.preempted[:_MOST_PREEMPTED],
+        "preempted": outcome.preempted[:_MAX_PREEMPTED],
         "zones": zones,
         "spreads": [
             (spread, [(spread.before.get(z, 0), spread.after.get(z, 0)) for z in zones])
-            for spread in outcome.spread[:_MOST_SPREADS]
+            for spread in outcome.spread[:_MAX_SPREADS]
         ],
         **maps_of(request, before, after, {placement.to for placement in outcome.placements}),
         "others": others.exclude(pk=run.pk).only("title").order_by("-pk")[:30],
@@ -104,6 +104,6 @@ def _trouble(fate: str, pods: list[Stranded]) -> dict[str, Any]:
     return {
         "fate": fate,
         "count": len(pods),
-        "groups": groups[:_MOST_GROUPS],
-        "left_out": sum(map(len, groups[_MOST_GROUPS:])),
+        "groups": groups[:_MAX_GROUPS],
+        "left_out": sum(map(len, groups[_MAX_GROUPS:])),
     }

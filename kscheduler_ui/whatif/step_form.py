@@ -10,7 +10,7 @@ from kscheduler_ui.whatif.storable import storable_manifests
 from scheduler_core import InputError
 from scheduler_core.model.decoding import convert
 from scheduler_core.simulate.node_steps import parse_taint, select
-from scheduler_core.simulate.scenario import MOST_NEW_NODES, MOST_REPLICAS, Nodes, Step
+from scheduler_core.simulate.scenario import MAX_NEW_NODES, MAX_REPLICAS, Nodes, Step
 from scheduler_core.simulate.workloads import find_workload
 from scheduler_core.snapshot import parse_documents
 
@@ -46,11 +46,11 @@ class StepForm(forms.Form):
     pool = forms.CharField(required=False, widget=forms.Select)
     like = _text("a node's name", "Or a copy of", list="node-names")
     zone = forms.CharField(required=False, widget=forms.Select)
-    count = forms.IntegerField(required=False, initial=1, min_value=1, max_value=MOST_NEW_NODES)
+    count = forms.IntegerField(required=False, initial=1, min_value=1, max_value=MAX_NEW_NODES)
     labels = _text("key=value to set, key- to remove")
     taints = _text("key=value:NoSchedule to add, key- to remove")
     workload = _text("namespace/name", list="workload-names")
-    replicas = forms.IntegerField(required=False, min_value=0, max_value=MOST_REPLICAS)
+    replicas = forms.IntegerField(required=False, min_value=0, max_value=MAX_REPLICAS)
     cpu = _text("500m", "CPU")
     memory = _text("1Gi")
     container = _text("the first")

@@ -11,7 +11,7 @@ from scheduler_core.explain.rejections import blockers_of
 from scheduler_core.model.text import counted, listed
 from scheduler_core.simulate.outcome import Placement, Stranded
 
-_MOST_CHANGES = 6
+_MAX_CHANGES = 6
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,9 @@ def _changes(then: Explanation, now: Explanation) -> list[str]:
     largest = sorted(found.items(), key=lambda pair: -len(pair[1]))
     sentences = [
         f"{listed(names)} {when} {'fits' if len(names) == 1 else 'fit'}: {why}."
-        for (when, why), names in largest[:_MOST_CHANGES]
+        for (when, why), names in largest[:_MAX_CHANGES]
     ]
-    if more := sum(len(names) for _, names in largest[_MOST_CHANGES:]):
+    if more := sum(len(names) for _, names in largest[_MAX_CHANGES:]):
         sentences.append(f"{counted(more, 'more node')} changed for other reasons.")
     if then.decision.config != now.decision.config and _weights(then) != _weights(now):
         sentences.append("The scores that count, or their weights, are not the same.")

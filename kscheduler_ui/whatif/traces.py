@@ -12,7 +12,7 @@ from kscheduler_ui.web.errors import MissingError
 from scheduler_core import Explanation, InputError
 from scheduler_core.explain import Context
 from scheduler_core.framework.trace import decode_trace
-from scheduler_core.live.journal import decode_journal
+from scheduler_core.history.journal import decode_journal
 
 
 def find_trace(run: Run, attempt: int) -> RunTrace:

@@ -14,7 +14,7 @@ from scheduler_core.cli.simulate import simulate_app
 from scheduler_core.cli.snapshot import snapshot
 from scheduler_core.cli.usage import usage_app
 from scheduler_core.cli.webhook import webhook
-from scheduler_core.version import MIRRORED_KUBERNETES, __version__
+from scheduler_core.versions import MIRRORED_KUBERNETES, __version__
 
 app = typer.Typer(
     name="kscheduler",

@@ -11,7 +11,7 @@ from scheduler_core.cluster.lease import DEFAULT_NAMESPACE
 from scheduler_core.cluster.link import eviction_link_to
 from scheduler_core.cluster.target import Target
 from scheduler_core.framework.engine import Engine
-from scheduler_core.live.applying import MemoryLedger, Pace, Progress, Summary, apply_plan
+from scheduler_core.live.evict import MemoryLedger, Pace, Progress, Summary, apply_plan
 from scheduler_core.model.text import counted
 from scheduler_core.rebalance.plan import Plan
 from scheduler_core.rebalance.policy import Policy

@@ -25,7 +25,7 @@ from scheduler_core.snapshot import gaps, read_documents
 from scheduler_core.state import ClusterState
 
 if TYPE_CHECKING:
-    from scheduler_core.simulate.capacity.trials import Trials
+    from scheduler_core.analysis.capacity.trials import Trials
 
 capacity_app = typer.Typer()
 
@@ -53,7 +53,7 @@ def replicas(
     seed: options.Seed = 0,
 ) -> None:
     """Count how many more replicas fit without preemption, and say what stops the next."""
-    from scheduler_core.simulate.capacity.replicas import (
+    from scheduler_core.analysis.capacity.replicas import (
         ReplicasQuestion,
         count_replicas,
         manifests_from,
@@ -86,8 +86,8 @@ def nodes(
     seed: options.Seed = 0,
 ) -> None:
     """Find cheap new nodes that place every Pending pod. Exits with 1 if some pod is left."""
-    from scheduler_core.simulate.capacity.nodes import plan_nodes
-    from scheduler_core.simulate.capacity.offers import NodesQuestion, prices_from, shapes_from
+    from scheduler_core.analysis.capacity.nodes import plan_nodes
+    from scheduler_core.analysis.capacity.offers import NodesQuestion, prices_from, shapes_from
 
     question = NodesQuestion()
     with refusing_bad_input():
@@ -111,7 +111,7 @@ def spare(
     seed: options.Seed = 0,
 ) -> None:
     """Find nodes that could all be emptied together. Exits with 1 if there is none."""
-    from scheduler_core.simulate.capacity.spare import find_spare
+    from scheduler_core.analysis.capacity.spare import find_spare
 
     _answer(Source(files, target, config, seed), find_spare, output, drains=True)
 
@@ -127,7 +127,7 @@ def resilience(
     seed: options.Seed = 0,
 ) -> None:
     """Try losing each zone and each node. Exits with 1 if any loss strands a pod."""
-    from scheduler_core.simulate.capacity.resilience import ResilienceQuestion, assess
+    from scheduler_core.analysis.capacity.resilience import ResilienceQuestion, assess
 
     cluster = Source(files, target, config, seed)
     _answer(cluster, lambda trials: assess(trials, ResilienceQuestion(zones_only)), output)

@@ -2,13 +2,13 @@
 
 from functools import partial
 
+from scheduler_core.analysis.capacity.nodes import NodePlan, money
+from scheduler_core.analysis.capacity.replicas import Replicas
+from scheduler_core.analysis.capacity.resilience import Resilience
+from scheduler_core.analysis.capacity.spare import Spare
 from scheduler_core.cli.page import Page
 from scheduler_core.model.quantity import resource_title
 from scheduler_core.model.text import counted, listed
-from scheduler_core.simulate.capacity.nodes import NodePlan, money
-from scheduler_core.simulate.capacity.replicas import Replicas
-from scheduler_core.simulate.capacity.resilience import Resilience
-from scheduler_core.simulate.capacity.spare import Spare
 
 _ROWS_SHOWN = 30
 

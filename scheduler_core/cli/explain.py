@@ -32,7 +32,7 @@ from scheduler_core.framework.doubts import unseen_pods
 from scheduler_core.model.errors import InputError
 
 if TYPE_CHECKING:
-    from scheduler_core.simulate.fixes import Findings
+    from scheduler_core.analysis.fixes import Findings
 
 _MANY_PODS = 50
 

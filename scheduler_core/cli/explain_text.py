@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from string import ascii_uppercase
 from typing import TYPE_CHECKING, NamedTuple
 
-from scheduler_core.cli.fixes_text import print_fixes
 from scheduler_core.cli.page import Page
 from scheduler_core.explain import Explainer, Explanation
 from scheduler_core.explain.context import BASES
@@ -15,14 +14,37 @@ from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
 
 if TYPE_CHECKING:
-    from scheduler_core.simulate.fixes import Findings
+    from scheduler_core.analysis.fixes import Findings
+
+_MAX_COMMAND_LENGTH = 20_000
+
+
+def print_fixes(page: Page, findings: "Findings") -> None:
+    for slip in findings.slips:
+        page.line(f"Likely slip: {slip}", "yellow", 2)
+    if not findings.fixes:
+        page.line(findings.verdict, indent=2)
+    for number, fix in enumerate(findings.fixes, 1):
+        page.line(f"{number}. {fix.title}", "bold", 2)
+        evicting = f", by preempting {counted(len(fix.victims), 'pod')}" if fix.victims else ""
+        page.line(f"The pod then goes to {fix.node}{evicting}.", "green", 5)
+        for effect in fix.side_effects:
+            page.line(effect, "dim", 5)
+        for command in fix.commands:
+            if len(command) > _MAX_COMMAND_LENGTH:
+                page.line(f"The command has {len(command):,} characters: see -o json.", "yellow", 5)
+            else:
+                page.unbroken(command, "cyan", 5)
+    for note in findings.notes:
+        page.line(f"Note: {note}", "yellow", 2)
+
 
 Fixer = Callable[[str], "Findings"]
 """Searches for the fixes of the pod with this key."""
 
 BEST_NODES = 3
 GROUPS = 8
-NODES_A_GROUP = 2
+NODES_PER_GROUP = 2
 CANDIDATES = 5
 STUCK_PODS = 10
 WORKLOADS = 30
@@ -110,7 +132,7 @@ def _groups(
         if explanation.doubt and explanation.context.scheduler_message:
             page.line(f"Its scheduler said: {explanation.context.scheduler_message}", indent=2)
         answered = explanation.decision.node or explanation.doubt
-        for group in () if answered else explanation.obstacles[:NODES_A_GROUP]:
+        for group in () if answered else explanation.obstacles[:NODES_PER_GROUP]:
             if detail := explanation.detail(group, group.rows[0]):
                 page.line(f"{explanation.decision.nodes[group.rows[0]]}: {detail}", indent=2)
         for node in nodes:
@@ -243,7 +265,7 @@ def _rejections(page: Page, explanation: Explanation) -> None:
     page.heading("Rejected nodes, by blocker")
     for group in explanation.groups[:GROUPS]:
         page.line(f"{counted(len(group.rows), 'node')}: {group.caption} [{group.plugin}]", indent=2)
-        for row in group.rows[:NODES_A_GROUP]:
+        for row in group.rows[:NODES_PER_GROUP]:
             if detail := explanation.detail(group, row):
                 page.line(f"{explanation.decision.nodes[row]}: {detail}", "dim", indent=4)
     if (more := len(explanation.groups) - GROUPS) > 0:

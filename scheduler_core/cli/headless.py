@@ -7,23 +7,23 @@ from threading import Event, Thread
 
 from scheduler_core.cluster.connection import ClusterError, Connection
 from scheduler_core.cluster.link import link_to
-from scheduler_core.cluster.pacing import Backoff
-from scheduler_core.cluster.rights import missing_rights
+from scheduler_core.cluster.rate_limit import Backoff
+from scheduler_core.cluster.rbac import missing_rights
 from scheduler_core.cluster.target import Target
 from scheduler_core.framework.engine import Engine
-from scheduler_core.live.deployment import Deployment
 from scheduler_core.live.logs import log_troubles
-from scheduler_core.live.loop import Loop
-from scheduler_core.live.probes import serving_probes
+from scheduler_core.live.scheduler.config import LiveConfig
+from scheduler_core.live.scheduler.loop import Loop
+from scheduler_core.live.scheduler.probes import serving_probes
 from scheduler_core.model.pod import DEFAULT_SCHEDULER
-from scheduler_core.version import __version__
+from scheduler_core.versions import __version__
 
 logger = logging.getLogger(__name__)
 
 _ENDINGS = (signal.SIGTERM, signal.SIGINT)
 
 
-def run(plan: Deployment, engine: Engine, target: Target, host: str, port: int | None) -> None:
+def run(plan: LiveConfig, engine: Engine, target: Target, host: str, port: int | None) -> None:
     """Returns after a signal. Raises InputError, and only before it has begun."""
     with ExitStack() as cleanup:
         connection = cleanup.enter_context(Connection(plan.completed(target)))
@@ -66,7 +66,7 @@ def _stop_on_signal(loop: Loop, stopped: Event) -> None:
         signal.signal(ending, handle)
 
 
-def _announce(plan: Deployment, connection: Connection, port: int | None) -> None:
+def _announce(plan: LiveConfig, connection: Connection, port: int | None) -> None:
     facts = {
         "version": __version__,
         "server": connection.server,
@@ -92,7 +92,7 @@ def _announce(plan: Deployment, connection: Connection, port: int | None) -> Non
         )
 
 
-def _check_rights(plan: Deployment, connection: Connection, stopped: Event) -> None:
+def _check_rights(plan: LiveConfig, connection: Connection, stopped: Event) -> None:
     """Only tells: rights can be granted while we run, and some matter only for some pods."""
     backoff = Backoff(1, 60)
     while not stopped.is_set():

@@ -12,15 +12,14 @@ from scheduler_core.framework.doubts import require_whole_cluster
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.snapshot import Snapshot
+from scheduler_core.model.snapshot import Snapshot, Unread
 from scheduler_core.model.text import counted, listed
-from scheduler_core.model.unread import Unread
 from scheduler_core.plugins import build_engine
 from scheduler_core.snapshot import Gap, gaps, load, load_stream
 from scheduler_core.state import ClusterState
 
 if TYPE_CHECKING:
-    from scheduler_core.simulate.replay import Recording
+    from scheduler_core.analysis.replay import Recording
 
 
 def read_snapshot(
@@ -63,9 +62,9 @@ def read_recording(
     files: list[str] | None, target: Target = CURRENT
 ) -> tuple["Recording", SchedulerConfig | None]:
     """With the cluster's config, if the input holds one."""
-    from scheduler_core.live.journal import decode_journal
-    from scheduler_core.simulate.replay import Recording, from_dump
-    from scheduler_core.simulate.replay.stored import is_range_file, read_range
+    from scheduler_core.analysis.replay import Recording, from_dump
+    from scheduler_core.history.journal import decode_journal
+    from scheduler_core.history.range_file import is_range_file, read_range
 
     path = next(filter(is_range_file, files or ()), None)
     if path is None:

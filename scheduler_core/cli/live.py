@@ -28,10 +28,10 @@ def live(
     """Stop every replica from binding, or let them again, through the Kubernetes API alone."""
     # The other commands should not pay for these imports.
     from scheduler_core.cli.switching import switch_and_tell
-    from scheduler_core.live.deployment import read_deployment
+    from scheduler_core.live.scheduler.config import read_live_config
 
     with refusing_bad_input():
-        plan = read_deployment(config, scheduler_name, lock_object_namespace, lock_object_name)
+        plan = read_live_config(config, scheduler_name, lock_object_namespace, lock_object_name)
         on = None if action is Action.STATUS else action is Action.ON
         lines = switch_and_tell(plan, target, on)
     with writing_results():

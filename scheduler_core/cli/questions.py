@@ -21,18 +21,18 @@ from scheduler_core.cli.terminal import (
 if TYPE_CHECKING:
     from datetime import datetime
 
+    from scheduler_core.analysis.capacity.trials import Trials
     from scheduler_core.cluster.target import Target
     from scheduler_core.framework.engine import Engine
-    from scheduler_core.simulate.capacity.trials import Trials
     from scheduler_core.state import ClusterState
 
 
-class Answer(Protocol):
+class CapacityResult(Protocol):
     @property
     def ok(self) -> bool: ...
 
 
-A = TypeVar("A", bound=Answer)
+A = TypeVar("A", bound=CapacityResult)
 
 
 class Source(NamedTuple):
@@ -53,7 +53,7 @@ def trials_on(
     running: Mapping[str, bool] | None = None,
 ) -> Iterator[Trials]:
     """Their progress is shown meanwhile."""
-    from scheduler_core.simulate.capacity.trials import Trials
+    from scheduler_core.analysis.capacity.trials import Trials
 
     with progress("Simulating") as report:
         yield Trials(

@@ -37,7 +37,7 @@ from scheduler_core.snapshot import gaps
 from scheduler_core.state import ClusterState
 
 if TYPE_CHECKING:
-    from scheduler_core.live.applying import Summary
+    from scheduler_core.live.evict import Summary
     from scheduler_core.rebalance.plan import Plan
     from scheduler_core.rebalance.policy import Policy
 
@@ -89,7 +89,7 @@ def rebalance(
         policy, engine = _policy(policy_file, preset), read_engine(config)
         if apply:
             from scheduler_core.cli.applying import apply_on_terminal
-            from scheduler_core.live.applying import Pace
+            from scheduler_core.live.evict import Pace
 
             given = {"pause_seconds": pause, "pending_seconds": pending, "ready_seconds": ready}
             pace = Pace(**{name: value for name, value in given.items() if value is not None})
@@ -116,7 +116,7 @@ def rebalance(
 
 
 def _policy(file: str | None, preset: str | None) -> "Policy":
-    from scheduler_core.rebalance.policy_file import policy_from, read_policy
+    from scheduler_core.rebalance.policy import policy_from, read_policy
     from scheduler_core.rebalance.presets import PRESETS
 
     if file and not preset:
@@ -161,7 +161,7 @@ def _plan(
 
 
 def _write(plan: "Plan", summary: "Summary | None", output: Form) -> None:
-    from scheduler_core.rebalance.table import table_of
+    from scheduler_core.rebalance.wording import table_of
 
     if output is Form.CSV:
         write_csv(table_of(plan))

@@ -16,7 +16,7 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.plugins import build_engine
 
 if TYPE_CHECKING:
-    from scheduler_core.simulate.replay import Replay
+    from scheduler_core.analysis.replay import Replay
     from scheduler_core.simulate.scenario import SchedulerChange
 
 _PODS_SHOWN = 10
@@ -65,8 +65,8 @@ def replay(
     seed: options.Seed = 0,
 ) -> None:
     """Run the past again under two configs. Exits with 1 if the other leaves more pods unplaced."""
-    from scheduler_core.simulate.replay import replay as run_replay
-    from scheduler_core.simulate.replay.wording import name_of
+    from scheduler_core.analysis.replay import replay as run_replay
+    from scheduler_core.analysis.replay.wording import name_of
 
     with refusing_bad_input():
         change = _change(preset, weights or [])
@@ -110,8 +110,8 @@ def _change(preset: str, weights: list[str]) -> "SchedulerChange":
 
 
 def _print(result: "Replay") -> None:
+    from scheduler_core.analysis.replay.wording import rows
     from scheduler_core.cli.page import Page
-    from scheduler_core.simulate.replay.wording import rows
 
     page, courses = Page(), result.courses
     page.line(result.verdict, "bold")

@@ -55,11 +55,11 @@ def schedule(
     """Bind the pods that name this scheduler, until stopped. This changes the cluster."""
     # The other commands should not pay for these imports.
     from scheduler_core.cli import headless
-    from scheduler_core.live.deployment import read_deployment
     from scheduler_core.live.logs import configure_logging
+    from scheduler_core.live.scheduler.config import read_live_config
 
     configure_logging()
     with refusing_bad_input():
-        plan = read_deployment(config, scheduler_name, lock_object_namespace, lock_object_name)
+        plan = read_live_config(config, scheduler_name, lock_object_namespace, lock_object_name)
         plan = plan.overridden(elect=leader_elect, qps=kube_api_qps, burst=kube_api_burst)
         headless.run(plan, engine_from(plan.config, config or ""), target, host, port)

@@ -6,7 +6,7 @@ from scheduler_core.cluster import lease
 from scheduler_core.cluster.connection import ClusterError, Connection
 from scheduler_core.cluster.listing import Collection
 from scheduler_core.cluster.target import Target
-from scheduler_core.live.deployment import Deployment
+from scheduler_core.live.scheduler.config import LiveConfig
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
@@ -14,7 +14,7 @@ from scheduler_core.model.text import counted, listed
 _PODS_SHOWN = 50
 
 
-def switch_and_tell(plan: Deployment, target: Target, on: bool | None) -> list[str]:
+def switch_and_tell(plan: LiveConfig, target: Target, on: bool | None) -> list[str]:
     """With `on` None it only tells. Raises InputError."""
     with Connection(plan.completed(target)) as connection:
         try:
@@ -32,7 +32,7 @@ def switch_and_tell(plan: Deployment, target: Target, on: bool | None) -> list[s
         ]
 
 
-def _headline(plan: Deployment, off: bool, *, changed: bool) -> str:
+def _headline(plan: LiveConfig, off: bool, *, changed: bool) -> str:
     names = listed(plan.names)
     if not changed:
         return f"Binding is {'switched off' if off else 'allowed'} for {names}."
@@ -45,7 +45,7 @@ def _headline(plan: Deployment, off: bool, *, changed: bool) -> str:
     return f"Binding is allowed again for {names}."
 
 
-def _leadership(plan: Deployment, state: lease.LeaseState) -> str:
+def _leadership(plan: LiveConfig, state: lease.LeaseState) -> str:
     if not (state.holder and state.renewed_at):
         return (
             f"Nobody holds the Lease {plan.lease}. If a replica is running with leader election, "

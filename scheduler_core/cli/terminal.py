@@ -12,9 +12,9 @@ from typing import Any
 import msgspec
 import typer
 
+from scheduler_core.analysis.spreadsheet import to_csv
 from scheduler_core.cli.options import Format
 from scheduler_core.model.errors import InputError, NotJudgedError
-from scheduler_core.simulate.spreadsheet import to_csv
 
 NO_PLACE = 1
 BAD_INPUT = 2

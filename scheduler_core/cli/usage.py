@@ -29,12 +29,12 @@ from scheduler_core.state import ClusterState
 if TYPE_CHECKING:
     from datetime import datetime
 
+    from scheduler_core.analysis.capacity.trials import Trials
+    from scheduler_core.analysis.usage.colocation import Colocation
+    from scheduler_core.analysis.usage.profiles import Profiles
+    from scheduler_core.analysis.usage.right_size import RightSize
+    from scheduler_core.analysis.usage.samples import FileSamples
     from scheduler_core.framework.engine import Engine
-    from scheduler_core.simulate.capacity.trials import Trials
-    from scheduler_core.simulate.usage.colocation import Colocation
-    from scheduler_core.simulate.usage.profiles import Profiles
-    from scheduler_core.simulate.usage.right_size import RightSize
-    from scheduler_core.simulate.usage.samples import FileSamples
 
 usage_app = typer.Typer()
 
@@ -68,8 +68,8 @@ def right_size_command(
     seed: options.Seed = 0,
 ) -> None:
     """Set requests by measured use, and count the nodes freed. Exits with 1 if none changes."""
-    from scheduler_core.simulate.usage.right_size import right_size
-    from scheduler_core.simulate.usage.sizing import RightSizeQuestion
+    from scheduler_core.analysis.usage.right_size import right_size
+    from scheduler_core.analysis.usage.sizing import RightSizeQuestion
 
     question = RightSizeQuestion(percentile, cpu_headroom, memory_headroom, min_hours)
 
@@ -97,7 +97,7 @@ def colocation(
     seed: options.Seed = 0,
 ) -> None:
     """Fit batch pods into what is requested but unused. Exits with 1 if none fits."""
-    from scheduler_core.simulate.usage.colocation import ColocationQuestion, colocate
+    from scheduler_core.analysis.usage.colocation import ColocationQuestion, colocate
 
     with refusing_bad_input():
         try:
@@ -115,10 +115,10 @@ def _answer(
     ask: Callable[[Trials, Profiles], RightSize | Colocation],
     output: Format,
 ) -> NoReturn:
+    from scheduler_core.analysis.usage.profiles import Profiles
+    from scheduler_core.analysis.usage.samples import FETCH_COMMAND, FileSamples
     from scheduler_core.cli.usage_text import print_result
     from scheduler_core.model.metrics import NodeMetrics, PodMetrics
-    from scheduler_core.simulate.usage.profiles import Profiles
-    from scheduler_core.simulate.usage.samples import FETCH_COMMAND, FileSamples
 
     samples = FileSamples()
     with refusing_bad_input():
@@ -134,7 +134,7 @@ def _answer(
 
 def _read(given: Source, samples: FileSamples) -> tuple[ClusterState, Engine, datetime]:
     """A range stands for the cluster at its end."""
-    from scheduler_core.simulate.replay.stored import is_range_file
+    from scheduler_core.history.range_file import is_range_file
 
     engine = read_engine(given.config)
     if any(map(is_range_file, given.files or ())):
@@ -153,7 +153,7 @@ def _read(given: Source, samples: FileSamples) -> tuple[ClusterState, Engine, da
 
 
 def _read_earlier(path: str, samples: FileSamples) -> None:
-    from scheduler_core.simulate.replay.stored import is_range_file
+    from scheduler_core.history.range_file import is_range_file
 
     before = len(samples)
     if is_range_file(path):

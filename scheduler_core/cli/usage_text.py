@@ -1,11 +1,11 @@
 """Right-sizing and colocation, for a terminal."""
 
+from scheduler_core.analysis.usage.colocation import Colocation, Room
+from scheduler_core.analysis.usage.right_size import RightSize
 from scheduler_core.cli.capacity_text import print_table
 from scheduler_core.cli.page import Page
 from scheduler_core.model.quantity import format_amount, resource_title
 from scheduler_core.model.text import listed
-from scheduler_core.simulate.usage.colocation import Colocation, Room
-from scheduler_core.simulate.usage.right_size import RightSize
 
 _PATCHES_SHOWN = 30
 

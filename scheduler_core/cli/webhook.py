@@ -23,11 +23,11 @@ def webhook(
 ) -> None:
     """Serve the admission webhook that gives new pods to this scheduler while it is binding."""
     # The other commands should not pay for these imports.
-    from scheduler_core.live.deployment import read_deployment
     from scheduler_core.live.logs import configure_logging
-    from scheduler_core.live.routing.server import serve
+    from scheduler_core.live.scheduler.config import read_live_config
+    from scheduler_core.live.webhook.server import serve
 
     configure_logging()
     with refusing_bad_input():
-        plan = read_deployment(config, scheduler_name, lock_object_namespace, lock_object_name)
+        plan = read_live_config(config, scheduler_name, lock_object_namespace, lock_object_name)
         serve(plan, target, host, port, tls_cert_file, tls_private_key_file)

@@ -14,7 +14,7 @@ from scheduler_core.cluster.connection import (
     UnreachableError,
 )
 from scheduler_core.cluster.listing import group_path
-from scheduler_core.cluster.pacing import Backoff, RateLimit, pause
+from scheduler_core.cluster.rate_limit import Backoff, RateLimit, pause
 from scheduler_core.model.meta import KubeObject
 
 Manifest = dict[str, Any]

@@ -12,10 +12,10 @@ import urllib3
 
 from scheduler_core.cluster.credentials import Credentials, Login
 from scheduler_core.cluster.kubeconfig import list_contexts
-from scheduler_core.cluster.pacing import Guard, pause, unguarded
+from scheduler_core.cluster.rate_limit import Guard, pause, unguarded
 from scheduler_core.cluster.target import Target
 from scheduler_core.model.errors import InputError
-from scheduler_core.version import __version__
+from scheduler_core.versions import __version__
 
 __all__ = [
     "ApiError",

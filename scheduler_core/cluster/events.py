@@ -21,26 +21,26 @@ _NAME_LENGTH = 253
 _INSTANCE_LENGTH = 128
 _CAPACITY = 10_000
 # As many as there are bindings at once, or Events would fall behind for as long as a rush lasts.
-_MOST_SENDERS = 32
+_MAX_SENDERS = 32
 
 
-class Kind(NamedTuple):
+class EventReason(NamedTuple):
     type: str
     reason: str
     action: str
 
 
-SCHEDULED = Kind("Normal", "Scheduled", "Binding")
-FAILED = Kind("Warning", "FailedScheduling", "Scheduling")
-PREEMPTED = Kind("Normal", "Preempted", "Preempting")
-REBALANCED = Kind("Normal", "Rebalanced", "Evicting")
+SCHEDULED = EventReason("Normal", "Scheduled", "Binding")
+FAILED = EventReason("Warning", "FailedScheduling", "Scheduling")
+PREEMPTED = EventReason("Normal", "Preempted", "Preempting")
+REBALANCED = EventReason("Normal", "Rebalanced", "Evicting")
 
 
 @dataclass(eq=False)
 class _Series:
     """One Event, and how often the same thing has happened since."""
 
-    kind: Kind
+    kind: EventReason
     note: str
     manifest: Manifest
     count: int = 1
@@ -55,11 +55,11 @@ class Events:
         self._controller = controller
         self._client = client
         self._instance = instance
-        self._outbox = Outbox("events", client, _CAPACITY, _MOST_SENDERS)
+        self._outbox = Outbox("events", client, _CAPACITY, _MAX_SENDERS)
         self._latest: OrderedDict[str, _Series] = OrderedDict()
         self._lock = threading.Lock()
 
-    def record(self, pod: Pod, kind: Kind, note: str, preemptor: Pod | None = None) -> None:
+    def record(self, pod: Pod, kind: EventReason, note: str, preemptor: Pod | None = None) -> None:
         uid = pod.metadata.uid
         with self._lock:
             series = self._latest.pop(uid, None)
@@ -79,7 +79,7 @@ class Events:
     def close(self, patience_seconds: float) -> None:
         self._outbox.close(patience_seconds)
 
-    def _manifest(self, pod: Pod, kind: Kind, note: str, preemptor: Pod | None) -> Manifest:
+    def _manifest(self, pod: Pod, kind: EventReason, note: str, preemptor: Pod | None) -> Manifest:
         scheduler = self._controller or (preemptor or pod).scheduler_name
         suffix = f".{time.time_ns():x}"
         name = pod.name[: _NAME_LENGTH - len(suffix)].rstrip(".-") + suffix

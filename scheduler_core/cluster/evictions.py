@@ -15,9 +15,9 @@ from scheduler_core.cluster.client import (
     path_of,
 )
 from scheduler_core.cluster.connection import ApiError, ClusterError, Connection
-from scheduler_core.cluster.pacing import Backoff, Guard, RateLimit
-from scheduler_core.cluster.ports import Answer
-from scheduler_core.cluster.rights import missing_eviction_rights
+from scheduler_core.cluster.interfaces import EvictionResponse
+from scheduler_core.cluster.rate_limit import Backoff, Guard, RateLimit
+from scheduler_core.cluster.rbac import missing_eviction_rights
 from scheduler_core.cluster.writer import CLOSE_SECONDS
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
@@ -25,7 +25,7 @@ from scheduler_core.model.text import listed
 _REMEDY = "The files deploy/rbac-observe.yaml and deploy/rbac-evict.yaml grant what is needed."
 _BUDGET = "DisruptionBudget"
 _SOON_SECONDS = 2
-_MOST_NAMED = 10
+_MAX_NAMED = 10
 
 
 class ApiEvictor:
@@ -42,11 +42,13 @@ class ApiEvictor:
             missing = missing_eviction_rights(self._connection, self._lease_namespace, namespaces)
         except ClusterError as error:
             return f"Cannot use the cluster at {self._connection.server}: {error}."
-        return f"This account may not {listed(missing, _MOST_NAMED, 'or')}. {_REMEDY}" * bool(
+        return f"This account may not {listed(missing, _MAX_NAMED, 'or')}. {_REMEDY}" * bool(
             missing
         )
 
-    def evict(self, pod: Pod, grace_seconds: int | None, note: str, guard: Guard) -> Answer:
+    def evict(
+        self, pod: Pod, grace_seconds: int | None, note: str, guard: Guard
+    ) -> EvictionResponse:
         answer = self._ask(pod, grace_seconds, guard)
         if answer.outcome == "unknown":
             answer = self._settle(pod, grace_seconds, guard, answer)
@@ -60,7 +62,7 @@ class ApiEvictor:
         if self._events:
             self._events.close(CLOSE_SECONDS)
 
-    def _ask(self, pod: Pod, grace_seconds: int | None, guard: Guard) -> Answer:
+    def _ask(self, pod: Pod, grace_seconds: int | None, guard: Guard) -> EvictionResponse:
         def may_write() -> bool:
             guard()
             return True
@@ -74,30 +76,40 @@ class ApiEvictor:
             return self._meaning(pod, error)
         except ClusterError as error:
             words = f"The API server did not answer: {error}."
-            return Answer("unknown" if leaves_doubt(error) else "later", words, _SOON_SECONDS)
-        return Answer("evicted")
+            return EvictionResponse(
+                "unknown" if leaves_doubt(error) else "later", words, _SOON_SECONDS
+            )
+        return EvictionResponse("evicted")
 
-    def _meaning(self, pod: Pod, error: ApiError) -> Answer:
+    def _meaning(self, pod: Pod, error: ApiError) -> EvictionResponse:
         status = error.status
         words = " ".join(map(_sentence, filter(None, (error.message, error.causes.get(_BUDGET)))))
         if status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
             # A conflict can also be over the budget's status, with the pod still there.
             still_there = self._is_leaving(pod) is False
-            return Answer("later", words, _SOON_SECONDS) if still_there else Answer("gone")
+            return (
+                EvictionResponse("later", words, _SOON_SECONDS)
+                if still_there
+                else EvictionResponse("gone")
+            )
         if status == HTTPStatus.TOO_MANY_REQUESTS and error.retry_after_seconds is not None:
             # A busy server names a time, and so does a budget that has yet to be counted.
             # One that is spent names none.
             why = error.causes.get(_BUDGET, "The API server is busy")
-            return Answer("later", _sentence(why), error.retry_after_seconds)
+            return EvictionResponse("later", _sentence(why), error.retry_after_seconds)
         if status == HTTPStatus.UNAUTHORIZED:
-            return Answer("failed", f"The API server no longer accepts these credentials: {words}")
+            return EvictionResponse(
+                "failed", f"The API server no longer accepts these credentials: {words}"
+            )
         if status == HTTPStatus.FORBIDDEN and "cannot create resource" in words:
-            return Answer("failed", f"This account may not evict: {words} {_REMEDY}")
+            return EvictionResponse("failed", f"This account may not evict: {words} {_REMEDY}")
         if status < 500 or "more than one PodDisruptionBudget" in words:
-            return Answer("refused", words)
-        return Answer("unknown" if leaves_doubt(error) else "failed", words)
+            return EvictionResponse("refused", words)
+        return EvictionResponse("unknown" if leaves_doubt(error) else "failed", words)
 
-    def _settle(self, pod: Pod, grace_seconds: int | None, guard: Guard, doubt: Answer) -> Answer:
+    def _settle(
+        self, pod: Pod, grace_seconds: int | None, guard: Guard, doubt: EvictionResponse
+    ) -> EvictionResponse:
         """To see the pod in place proves nothing while the request may still be on its way.
 
         So it is sent once more. Both name the UID, and a pod can be deleted only once.
@@ -107,15 +119,15 @@ class ApiEvictor:
         while (asked_at := time.monotonic()) < harmless_from + TIMEOUT_SECONDS:
             leaving = self._is_leaving(pod)
             if leaving:
-                return Answer("evicted")
+                return EvictionResponse("evicted")
             if leaving is False and asked_at > harmless_from:
-                return Answer("later", doubt.words)
+                return EvictionResponse("later", doubt.words)
             if leaving is False and not resent:
                 resent = True
                 # Whatever the guard raises has to wait until the first request's fate is known.
                 with suppress(Exception):
                     if self._ask(pod, grace_seconds, guard).outcome == "evicted":
-                        return Answer("evicted")
+                        return EvictionResponse("evicted")
                     harmless_from = time.monotonic() + TIMEOUT_SECONDS
             time.sleep(backoff.next_seconds())
         return doubt

@@ -18,7 +18,7 @@ import msgspec
 from scheduler_core.cluster.client import Manifest, parse, until_no_conflict
 from scheduler_core.cluster.connection import ApiError, ClusterError, Connection
 from scheduler_core.cluster.events import micro_time
-from scheduler_core.cluster.ports import Standing
+from scheduler_core.cluster.interfaces import Standing
 
 logger = logging.getLogger(__name__)
 

@@ -4,10 +4,10 @@ from functools import partial
 
 from scheduler_core.cluster.connection import Connection
 from scheduler_core.cluster.evictions import ApiEvictor
-from scheduler_core.cluster.feed import ClusterFeed
+from scheduler_core.cluster.informers import Informers
+from scheduler_core.cluster.interfaces import EvictionLink, Link
 from scheduler_core.cluster.lease import DEFAULT_NAMESPACE, LeaseElection
 from scheduler_core.cluster.lock import LeaseLock
-from scheduler_core.cluster.ports import EvictionLink, Link
 from scheduler_core.cluster.schedulers import running_schedulers
 from scheduler_core.cluster.writer import DEFAULT_BURST, DEFAULT_QPS, ApiWriter
 from scheduler_core.model.metrics import NodeMetrics, PodMetrics
@@ -26,7 +26,7 @@ def link_to(
 ) -> Link:
     """Sends nothing yet. `timings` go to LeaseElection."""
     return Link(
-        ClusterFeed(connection, events=events),
+        Informers(connection, events=events),
         LeaseElection(connection, lease_namespace, lease_name, elect=elect, **timings),
         partial(ApiWriter, connection, qps=qps, burst=burst),
     )
@@ -36,7 +36,7 @@ def eviction_link_to(
     connection: Connection, lease_namespace: str = DEFAULT_NAMESPACE, *, who: str, **timings: float
 ) -> EvictionLink:
     """Sends nothing yet. Another run that finds the lock taken is told of `who`."""
-    feed = ClusterFeed(connection, [NodeMetrics])
+    feed = Informers(connection, [NodeMetrics])
     return EvictionLink(
         feed,
         LeaseLock(connection, lease_namespace, who, **timings),

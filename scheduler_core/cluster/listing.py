@@ -1,5 +1,6 @@
 """Listing one kind, page by page, in whichever version the server has."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,17 +11,36 @@ from urllib.parse import quote
 import msgspec
 
 from scheduler_core.cluster.connection import ApiError, Connection
-from scheduler_core.cluster.nesting import without_depths
-from scheduler_core.cluster.pacing import Guard, unguarded
+from scheduler_core.cluster.rate_limit import Guard, unguarded
+from scheduler_core.model.api_versions import OLDER_VERSIONS
 from scheduler_core.model.decoding import decode_json
 from scheduler_core.model.defaults import Defaults
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.event import KEPT_REASONS, Event
+from scheduler_core.model.interning import SharedParts
 from scheduler_core.model.kinds import WATCHED
 from scheduler_core.model.meta import KubeObject, Struct
-from scheduler_core.model.sharing import SharedParts
 from scheduler_core.model.snapshot import Snapshot
-from scheduler_core.model.versions import OLDER_VERSIONS
+
+# Beyond the limit of any field that is read, so that a cut one is still known to be too deep.
+_KEPT_LEVELS = 200
+_STRING_OR_BRACKET = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|([\[{])|([\]}])')
+
+
+def without_depths(text: bytes) -> bytes:
+    """The JSON with null for whatever lies deeper than scheduling reads."""
+    parts, start, depth = [], 0, 0
+    for token in _STRING_OR_BRACKET.finditer(text):
+        if token[1]:
+            if depth == _KEPT_LEVELS:
+                parts += [text[start : token.start()], b"null"]
+            depth += 1
+        elif token[2]:
+            depth -= 1
+            if depth == _KEPT_LEVELS:
+                start = token.end()
+    return b"".join([*parts, text[start:]])
+
 
 T = TypeVar("T")
 Model = type[KubeObject]

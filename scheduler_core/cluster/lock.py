@@ -5,7 +5,7 @@ from datetime import datetime
 
 from scheduler_core.cluster.connection import ClusterError, Connection
 from scheduler_core.cluster.lease import LeaseElection, inspect
-from scheduler_core.cluster.pacing import Guard, pause
+from scheduler_core.cluster.rate_limit import Guard, pause
 
 LOCK_NAME = "kscheduler-rebalance"
 _POLL_SECONDS = 0.1

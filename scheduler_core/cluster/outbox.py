@@ -11,7 +11,7 @@ from scheduler_core.cluster.connection import ClusterError
 
 logger = logging.getLogger(__name__)
 
-_BACKLOG_A_SENDER = 100
+_BACKLOG_PER_SENDER = 100
 
 Write = Callable[[], None]
 
@@ -43,7 +43,7 @@ class Outbox:
                 if not self._overflowing:
                     logger.warning("Too many %s are waiting: dropping the oldest", self._name)
                 self._overflowing = True
-            wanted = min(1 + len(self._waiting) // _BACKLOG_A_SENDER, self._most_senders)
+            wanted = min(1 + len(self._waiting) // _BACKLOG_PER_SENDER, self._most_senders)
             if len(self._senders) < wanted:
                 self._add_sender(lasting=False)
             self._changed.notify()

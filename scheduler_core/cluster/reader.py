@@ -20,7 +20,7 @@ from scheduler_core.cluster.listing import (
     server_version,
     snapshot_of,
 )
-from scheduler_core.cluster.polling import OneReading
+from scheduler_core.cluster.metrics_poller import OneReading
 from scheduler_core.cluster.target import Target
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.kinds import WATCHED
@@ -28,9 +28,8 @@ from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.policy import Namespace
-from scheduler_core.model.snapshot import Snapshot
+from scheduler_core.model.snapshot import Snapshot, Unread
 from scheduler_core.model.text import listed
-from scheduler_core.model.unread import Unread
 
 __all__ = ["default_namespace", "read_cluster"]
 

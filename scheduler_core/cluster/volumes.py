@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from scheduler_core.cluster.client import MERGE, Client, Manifest, is_passing, path_of
 from scheduler_core.cluster.connection import ClusterError
-from scheduler_core.cluster.pacing import Backoff
+from scheduler_core.cluster.rate_limit import Backoff
 from scheduler_core.model.decoding import decode_as
 from scheduler_core.model.meta import KubeObject, ObjectMeta
 from scheduler_core.model.node import Node
@@ -22,7 +22,7 @@ from scheduler_core.model.storage import (
 K = TypeVar("K", bound=KubeObject)
 Chosen = PersistentVolume | PersistentVolumeClaim
 
-_LONGEST_POLL_SECONDS = 2.0
+_MAX_POLL_SECONDS = 2.0
 
 
 class _HopelessError(ClusterError):
@@ -43,7 +43,7 @@ def hand_over(client: Client, chosen: Chosen) -> None:
 
 def wait_until_bound(client: Client, objects: Sequence[Chosen], timeout_seconds: float) -> None:
     deadline = time.monotonic() + timeout_seconds
-    backoff = Backoff(0.1, _LONGEST_POLL_SECONDS)
+    backoff = Backoff(0.1, _MAX_POLL_SECONDS)
     while objects:
         if (left := deadline - time.monotonic()) <= 0:
             raise ClusterError("binding volumes: context deadline exceeded")

@@ -19,7 +19,7 @@ from scheduler_core.cluster.client import (
 )
 from scheduler_core.cluster.connection import ApiError, ClusterError, Connection
 from scheduler_core.cluster.devices import ClaimUpdate
-from scheduler_core.cluster.pacing import Backoff, RateLimit
+from scheduler_core.cluster.rate_limit import Backoff, RateLimit
 from scheduler_core.cluster.statuses import Statuses
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.pod import Pod
@@ -28,15 +28,15 @@ DEFAULT_QPS = 50
 DEFAULT_BURST = 100
 CLOSE_SECONDS = 5.0
 _RESENDS = 3
-_MOST_HELD_BACK = 8
+_MAX_HELD_BACK = 8
 # With a burst on top, more than this only lengthens the API server's own queues.
-_MOST_BINDINGS = 16
+_MAX_BINDINGS = 16
 # A binding that takes longer waits for something of its own, such as a webhook, and is no sign
 # that the server is busy.
 _SLOW_SECONDS = 0.05
 # Each one that hangs takes a thread here, and one of this account's seats in the API server.
 _HUNG_SECONDS = 1.0
-_MOST_HUNG_IN_A_NAMESPACE = 64
+_MAX_HUNG_PER_NAMESPACE = 64
 
 
 class ApiWriter:
@@ -72,7 +72,7 @@ class ApiWriter:
     def bind(self, pod: Pod, node: str) -> None:
         now = time.monotonic()
         began = (at for space, at in self._binding.copy().values() if space == pod.namespace)
-        if (hung := sum(now - at > _HUNG_SECONDS for at in began)) >= _MOST_HUNG_IN_A_NAMESPACE:
+        if (hung := sum(now - at > _HUNG_SECONDS for at in began)) >= _MAX_HUNG_PER_NAMESPACE:
             raise ClusterError(f"{hung} bindings in the namespace {pod.namespace} are unanswered")
         self._binding[pod.metadata.uid] = pod.namespace, now
         try:
@@ -136,10 +136,10 @@ class ApiWriter:
 
     @property
     def congested(self) -> bool:
-        if self._client.limit.waiting >= _MOST_HELD_BACK:
+        if self._client.limit.waiting >= _MAX_HELD_BACK:
             return True
-        starts = [at for _, at in self._binding.copy().values()][-_MOST_BINDINGS:]
-        return len(starts) == _MOST_BINDINGS and time.monotonic() - starts[0] < _SLOW_SECONDS
+        starts = [at for _, at in self._binding.copy().values()][-_MAX_BINDINGS:]
+        return len(starts) == _MAX_BINDINGS and time.monotonic() - starts[0] < _SLOW_SECONDS
 
     def close(self) -> None:
         deadline = time.monotonic() + CLOSE_SECONDS

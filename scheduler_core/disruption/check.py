@@ -11,17 +11,17 @@ from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 from scheduler_core.disruption import jobs
-from scheduler_core.disruption.budgets import Disruptions
+from scheduler_core.disruption.pdbs import Disruptions
 from scheduler_core.disruption.template import new_demands
 from scheduler_core.framework.doubts import unread_of
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.admission import SYSTEM_PRIORITY
 from scheduler_core.model.duration import parse_duration
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.groups import POD_GROUP_LABEL
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import DEFAULT_SCHEDULER, OUR_SCHEDULER, Pod
+from scheduler_core.model.pod_groups import POD_GROUP_LABEL
 from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.text import listed
 from scheduler_core.model.workloads import Job

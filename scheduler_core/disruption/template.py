@@ -6,7 +6,7 @@ from scheduler_core.model.affinity import Affinity
 from scheduler_core.model.pod import DEFAULT_SCHEDULER, Pod, PodSpec
 from scheduler_core.model.selectors import LabelSelector
 from scheduler_core.state import ClusterState
-from scheduler_core.state.owners import controller_of
+from scheduler_core.state.objects import controller_of
 
 
 def new_demands(pod: Pod, state: ClusterState) -> list[str]:

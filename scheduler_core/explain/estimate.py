@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from scheduler_core.model.pod import Pod, PodStatus
 from scheduler_core.model.storage import PersistentVolumeClaim, VolumeAttachment
-from scheduler_core.plugins.attachments import attachment_node
+from scheduler_core.plugins.common.attachments import attachment_node
 from scheduler_core.state import ClusterState, Delete
 from scheduler_core.state.cluster import on_node
 from scheduler_core.state.usage import sample_without

@@ -12,10 +12,10 @@ from scheduler_core.explain import notes
 from scheduler_core.explain.context import OUR_OWN, Basis, Context, Note
 from scheduler_core.explain.estimate import DEVICE_KINDS, taken_out
 from scheduler_core.explain.explanation import Explanation
+from scheduler_core.explain.notes import gaps_now
 from scheduler_core.explain.restore import with_details
 from scheduler_core.explain.sentences import refusal
 from scheduler_core.explain.startup import events_of
-from scheduler_core.explain.unlisted import gaps_now
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.doubts import unseen_pods
 from scheduler_core.framework.engine import Engine
@@ -27,7 +27,7 @@ from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.model.text import listed
 from scheduler_core.snapshot import Gap, gaps
 from scheduler_core.state import ClusterState
-from scheduler_core.version import MIRRORED_KUBERNETES
+from scheduler_core.versions import MIRRORED_KUBERNETES
 
 # The reasons that kube-scheduler gives when it finds no object of a kind.
 _ABSENCES = {

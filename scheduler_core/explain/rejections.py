@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scheduler_core.framework.decision import Decision
-from scheduler_core.framework.message import reported
+from scheduler_core.framework.fit_error import reported
 from scheduler_core.framework.results import Blocker
 from scheduler_core.state.arrays import Mask, rows_of
 

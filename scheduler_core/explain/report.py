@@ -6,7 +6,7 @@ import msgspec
 
 from scheduler_core.explain.explanation import Explanation, NodeReport
 from scheduler_core.framework.results import Preemption
-from scheduler_core.version import MIRRORED_KUBERNETES
+from scheduler_core.versions import MIRRORED_KUBERNETES
 
 
 def to_json(explanation: Explanation) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from types import UnionType
 from typing import Any, TypeVar
 
 from scheduler_core.framework.calling import call, expect
-from scheduler_core.framework.decision import Step
+from scheduler_core.framework.decision import PluginEvent
 from scheduler_core.framework.engine import Attempt
 from scheduler_core.framework.extender import Extender
 from scheduler_core.framework.permit import WaitingRoom
@@ -80,7 +80,7 @@ class Binding:
                 self._note_done("Unreserve", plugin)
 
     def note(self, point: str, plugin: str, result: str) -> None:
-        self.attempt.decision.steps.append(Step(point, plugin, result))
+        self.attempt.decision.steps.append(PluginEvent(point, plugin, result))
 
     def concerns(self, plugin: Plugin) -> bool:
         """A plugin whose PreFilter skipped the pod has nothing to reserve or prepare for it."""

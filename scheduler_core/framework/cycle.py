@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from scheduler_core.framework.clock import Stopwatch
-from scheduler_core.framework.quirks import Quirk
 from scheduler_core.framework.results import Report
 from scheduler_core.model.selectors import PodSelector
 from scheduler_core.state import ClusterState
@@ -18,6 +17,7 @@ from scheduler_core.state.containers import distinct
 from scheduler_core.state.marks import Mark, Term
 from scheduler_core.state.placed import PlacedPods
 from scheduler_core.state.pod_info import Identity, PodInfo
+from scheduler_core.versions.quirks import Quirk
 
 if TYPE_CHECKING:
     from scheduler_core.framework.engine import Engine

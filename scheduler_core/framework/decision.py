@@ -8,12 +8,12 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from scheduler_core.framework.message import NO_NODES, count_reasons, histogram, no_fit_message
-from scheduler_core.framework.quirks import Quirk
+from scheduler_core.framework.fit_error import NO_NODES, count_reasons, histogram, no_fit_message
 from scheduler_core.framework.results import Blocker, Detail, Preemption, Report
 from scheduler_core.state import Moment
 from scheduler_core.state.arrays import Ints, Mask
-from scheduler_core.version import __version__
+from scheduler_core.versions import __version__
+from scheduler_core.versions.quirks import Quirk
 
 Outcome = Literal["fits", "preempts", "unschedulable", "gated"]
 PickedBy = Literal["", "score", "only", "nomination"]
@@ -34,7 +34,7 @@ class ScoreColumn:
     detail: Detail | None = None
 
 
-class Step(msgspec.Struct, frozen=True, array_like=True):
+class PluginEvent(msgspec.Struct, frozen=True, array_like=True):
     """Something that happened outside the filter and score columns."""
 
     point: str
@@ -71,7 +71,7 @@ class Decision:
     preemption: Preemption | None = None
     quirks: frozenset[Quirk] = frozenset()
     """The upstream bugs that the attempt came across, whether or not they changed it."""
-    steps: list[Step] = field(default_factory=list)
+    steps: list[PluginEvent] = field(default_factory=list)
     durations: dict[str, float] = field(default_factory=dict)
     """Seconds at each extension point that was reached, in order. Empty unless it was live."""
     reports: list[Report] = field(default_factory=list)

@@ -12,11 +12,12 @@ from scheduler_core.framework.plugin import Filter
 from scheduler_core.framework.results import Blocker, Cause
 from scheduler_core.model.devices import DeviceClass
 from scheduler_core.model.errors import NotJudgedError
-from scheduler_core.model.groups import POD_GROUP_LABEL
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.pod_groups import POD_GROUP_LABEL
 from scheduler_core.model.quantity import is_extended
+from scheduler_core.model.snapshot import Unread
 from scheduler_core.model.storage import (
     CSIDriver,
     PersistentVolume,
@@ -24,7 +25,6 @@ from scheduler_core.model.storage import (
     StorageClass,
 )
 from scheduler_core.model.text import listed
-from scheduler_core.model.unread import Unread
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.pod_info import PodInfo

@@ -11,13 +11,12 @@ from scheduler_core.framework.calling import call, expect, failure
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.config_file import config_digest
 from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.decision import CANNOT_JUDGE, NOT_JUDGED, Decision, Step
+from scheduler_core.framework.decision import CANNOT_JUDGE, NOT_JUDGED, Decision, PluginEvent
 from scheduler_core.framework.doubts import doubt_about
 from scheduler_core.framework.extender import Extender
 from scheduler_core.framework.extending import extender_filters, extender_scores
 from scheduler_core.framework.filtering import Filtering, turned_away
 from scheduler_core.framework.profile import Profile
-from scheduler_core.framework.quirks import Quirk
 from scheduler_core.framework.results import Blocker, Rejected, Remedy, SchedulingError, Victim
 from scheduler_core.framework.sampling import Sampler, nodes_to_find
 from scheduler_core.framework.scoring import run_scores
@@ -26,6 +25,7 @@ from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.cluster import Moment
 from scheduler_core.state.pod_info import PodInfo
+from scheduler_core.versions.quirks import Quirk
 
 _NO_ROWS = np.zeros(0, dtype=np.intp)
 
@@ -217,14 +217,14 @@ class Engine:
                 _check_remedy(plugin.name, remedy, cycle)
             except SchedulingError as error:
                 # The pod is unschedulable all the same; the error replaces the other messages.
-                decision.steps.append(Step("PostFilter", plugin.name, f"error: {error}"))
+                decision.steps.append(PluginEvent("PostFilter", plugin.name, f"error: {error}"))
                 messages = [str(error)]
                 break
             attempt.remedies.append(remedy)
             if remedy.preemption:
                 decision.preemption, messages = remedy.preemption, []
                 break
-            decision.steps.append(Step("PostFilter", plugin.name, remedy.message))
+            decision.steps.append(PluginEvent("PostFilter", plugin.name, remedy.message))
             messages.append(remedy.message)
         decision.post_filter_message = ", ".join(filter(None, messages))
 

@@ -4,13 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from scheduler_core.framework.decision import ScoreColumn, Step
+from scheduler_core.framework.decision import PluginEvent, ScoreColumn
 from scheduler_core.framework.extender import Extender, Filtered
 from scheduler_core.framework.filtering import Filtering
-from scheduler_core.framework.quirks import Quirk
 from scheduler_core.framework.results import Blocker, Cause, SchedulingError
 from scheduler_core.state.arrays import Ints, Mask, rows_of
 from scheduler_core.state.nodes import NodeTable
+from scheduler_core.versions.quirks import Quirk
 
 # Extenders score from 0 to 10, and plugins from 0 to 100.
 _TO_PLUGIN_SCALE = 10
@@ -30,7 +30,9 @@ def extender_filters(filtering: Filtering, nodes: Mask) -> Mask:
             continue
         kept = cycle.nodes.named(reply.survivors)
         filtering.steps.append(
-            Step("Filter", extender.name, f"kept {len(reply.survivors)} of {len(offered)} nodes")
+            PluginEvent(
+                "Filter", extender.name, f"kept {len(reply.survivors)} of {len(offered)} nodes"
+            )
         )
         filtering.blockers += _blockers(extender, reply, cycle.nodes, nodes & ~kept)
         filtering.feasible = filtering.feasible & (kept | ~nodes)
@@ -54,7 +56,9 @@ def extender_scores(filtering: Filtering, rows: Ints, parallelism: int) -> list[
             columns.append(_column(extender, reply.result(), cycle.nodes, rows))
         except SchedulingError as error:
             # Unlike a filter's, this error never fails the attempt.
-            filtering.steps.append(Step("Score", extender.name, f"ignored an error: {error}"))
+            filtering.steps.append(
+                PluginEvent("Score", extender.name, f"ignored an error: {error}")
+            )
     return columns
 
 
@@ -62,7 +66,7 @@ def pass_over(filtering: Filtering, extender: Extender, point: str, error: Sched
     """Note an ignorable extender's error, or raise any other's."""
     if not extender.config.ignorable:
         raise SchedulingError(str(error), extender.name)
-    filtering.steps.append(Step(point, extender.name, f"ignored an error: {error}"))
+    filtering.steps.append(PluginEvent(point, extender.name, f"ignored an error: {error}"))
 
 
 def _blockers(extender: Extender, reply: Filtered, nodes: NodeTable, lost: Mask) -> list[Blocker]:

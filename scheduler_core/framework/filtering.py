@@ -8,7 +8,7 @@ import numpy as np
 
 from scheduler_core.framework.calling import call, expect, failure
 from scheduler_core.framework.cycle import Cycle, PodBatch
-from scheduler_core.framework.decision import Step
+from scheduler_core.framework.decision import PluginEvent
 from scheduler_core.framework.doubts import NotJudged, closed_nodes
 from scheduler_core.framework.extender import Extender
 from scheduler_core.framework.plugin import Filter, PreFilter, VictimRules
@@ -32,7 +32,7 @@ class Filtering:
         self.cycle = cycle
         self.extenders = extenders
         self.blockers: list[Blocker] = []
-        self.steps: list[Step] = []
+        self.steps: list[PluginEvent] = []
         self.active: list[Filter] = []
         """The filters that have something to check for this pod."""
         self.eligible: Mask = cycle.nodes.all
@@ -141,7 +141,9 @@ class Filtering:
         try:
             return self._filter(plugin, trial, nodes)
         except SchedulingError as error:
-            self.steps.append(Step("Filter", plugin.name, f"on nodes already rejected: {error}"))
+            self.steps.append(
+                PluginEvent("Filter", plugin.name, f"on nodes already rejected: {error}")
+            )
             return []
 
     def _pre_filter(self) -> None:

@@ -1,24 +1,51 @@
 """The scheduling queue: which pod is tried next, and when a rejected one gets another turn."""
 
+import heapq
 import math
 from collections import deque
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import count
-from typing import Any, Literal
+from typing import Any, Generic, Literal, Protocol, TypeVar
 
 import numpy as np
 
 from scheduler_core.framework.calling import call
 from scheduler_core.framework.clock import Clock
 from scheduler_core.framework.events import ClusterEvent
-from scheduler_core.framework.lanes import Lanes
 from scheduler_core.framework.plugin import Plugin, QueueSort
 from scheduler_core.framework.results import SchedulingError
 from scheduler_core.model.metrics import Sample
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import ClusterState
+
+
+class Ticketed(Protocol):
+    ticket: int
+    """Names its one valid entry, since a heap cannot delete the others."""
+
+
+T = TypeVar("T", bound=Ticketed)
+
+
+class Lanes(Generic[T]):
+    def __init__(self) -> None:
+        self._heaps: dict[Hashable, list[tuple[Any, int, T]]] = {}
+
+    def push(self, lane: Hashable, key: Any, item: T) -> None:
+        heapq.heappush(self._heaps.setdefault(lane, []), (key, item.ticket, item))
+
+    def heads(self, but: Container[Hashable] = ()) -> Iterator[tuple[Hashable, Any, T]]:
+        """Each lane with its least key and that key's item."""
+        for lane, heap in list(self._heaps.items()):
+            while heap and heap[0][1] != heap[0][2].ticket:
+                heapq.heappop(heap)
+            if not heap:
+                del self._heaps[lane]
+            elif lane not in but:
+                yield lane, heap[0][0], heap[0][2]
+
 
 # A plugin may overlook an event that helps, so no pod stays parked for longer than this.
 MAX_PARKED = timedelta(minutes=5)
@@ -26,7 +53,7 @@ SWEEP_INTERVAL = timedelta(seconds=30)
 MAX_POSTPONED = timedelta(seconds=3)
 _POSTPONEMENT_MICROSECONDS = 200_000
 # A config may ask for any number, but a datetime ends with the year 9999.
-_LONGEST_BACKOFF_SECONDS = 365 * 24 * 3600
+_MAX_BACKOFF_SECONDS = 365 * 24 * 3600
 
 Place = Literal["active", "backoff", "unschedulable", "gated", "in flight"]
 
@@ -64,7 +91,7 @@ class SchedulingQueue:
         self._sort_key = sort_key
         self._clock = clock
         self._initial_backoff = initial_backoff_seconds
-        self._max_backoff = min(max_backoff_seconds, _LONGEST_BACKOFF_SECONDS)
+        self._max_backoff = min(max_backoff_seconds, _MAX_BACKOFF_SECONDS)
         self._pods: dict[str, QueuedPod] = {}
         self._postponed: dict[str, dict[str, QueuedPod]] = {}
         """By the node that each was about to take."""

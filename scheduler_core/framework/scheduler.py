@@ -13,11 +13,11 @@ from scheduler_core.framework.binding import Binding, BindingError
 from scheduler_core.framework.calling import call
 from scheduler_core.framework.clock import Clock, Stopwatch, wall_clock
 from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.decision import Decision, Step
+from scheduler_core.framework.decision import Decision, PluginEvent
 from scheduler_core.framework.engine import Attempt, Engine
 from scheduler_core.framework.events import ClusterEvent
-from scheduler_core.framework.message import reported
-from scheduler_core.framework.nominating import Nominator
+from scheduler_core.framework.fit_error import reported
+from scheduler_core.framework.nominator import Nominator
 from scheduler_core.framework.permit import WaitingPod, WaitingRoom
 from scheduler_core.framework.plugin import Plugin
 from scheduler_core.framework.queue import (
@@ -340,7 +340,9 @@ class Scheduler:
                 self.queue.park(queued, gated=decision.outcome == "gated", until=until)
             else:
                 self.state.condemned -= condemned
-                decision.steps.append(Step("PostFilter", "", f"error: {str(error) or repr(error)}"))
+                decision.steps.append(
+                    PluginEvent("PostFilter", "", f"error: {str(error) or repr(error)}")
+                )
                 self.queue.retry_later(queued)
             self._on_result(Result(queued.pod, decision, unnominated=unnominated))
 

@@ -7,8 +7,7 @@ from msgspec.structs import replace
 from scheduler_core.framework.config import PluginConfig, ProfileConfig, SchedulerConfig
 from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.extender import Extender
-from scheduler_core.framework.merging import refuse_repeats
-from scheduler_core.framework.profile import Profile, build_profile
+from scheduler_core.framework.profile import Profile, build_profile, refuse_repeats
 from scheduler_core.framework.registry import Registry
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import DEFAULT_SCHEDULER

@@ -7,12 +7,12 @@ import msgspec
 import numpy as np
 import zstandard
 
-from scheduler_core.framework.decision import Decision, PickedBy, ScoreColumn, Step
-from scheduler_core.framework.quirks import Quirk
+from scheduler_core.framework.decision import Decision, PickedBy, PluginEvent, ScoreColumn
 from scheduler_core.framework.results import Blocker, Cause, Preemption, Report, Stage
 from scheduler_core.model.errors import InputError
 from scheduler_core.state import Moment
 from scheduler_core.state.arrays import Ints, Mask
+from scheduler_core.versions.quirks import Quirk
 
 TRACE_VERSION = 1
 
@@ -62,7 +62,7 @@ class _Trace(msgspec.Struct, array_like=True):
     post_filter_message: str
     preemption: Preemption | None
     quirks: list[str]
-    steps: list[Step]
+    steps: list[PluginEvent]
     durations: dict[str, float] = {}
     reports: list[Report] = []
 

@@ -7,17 +7,18 @@ from typing import Literal
 
 import msgspec
 
-from scheduler_core.cluster.ports import Health, Standing
+from scheduler_core.cluster.interfaces import Health, Standing
 from scheduler_core.framework.queue import QueuedPod
 from scheduler_core.framework.scheduler import Scheduler
-from scheduler_core.live.refusals import BindingFailures
 
 Phase = Literal["starting", "observing", "standby", "switched off", "catching up", "scheduling"]
 """The last four are those of a loop that has been asked to schedule."""
 
 PLACES = ("active", "backoff", "unschedulable", "gated", "permit", "binding")
 
-_LISTED_A_PLACE = 50
+_LISTED_PER_PLACE = 50
+# One pod may have a fault of its own.
+_TELLING_PODS = 3
 
 
 class QueueEntry(msgspec.Struct, frozen=True, rename="camel"):
@@ -33,6 +34,28 @@ class QueueEntry(msgspec.Struct, frozen=True, rename="camel"):
 class QueuePart(msgspec.Struct, frozen=True, rename="camel"):
     size: int = 0
     first: tuple[QueueEntry, ...] = ()
+
+
+class BindingFailures(msgspec.Struct, frozen=True, rename="camel"):
+    """About the pods that still wait because their last binding failed."""
+
+    pods: int
+    since: datetime
+    reason: str
+    """Of the latest failure. It is text from the cluster."""
+    in_a_row: int
+    """How many of the pods have failed since any pod was last bound."""
+
+    last_bound: datetime | None = None
+
+    @property
+    def total(self) -> bool:
+        """Whether no pod at all has been bound since the failures began."""
+        return self.last_bound is None or self.last_bound < self.since
+
+    @property
+    def general(self) -> bool:
+        return self.in_a_row >= _TELLING_PODS
 
 
 class Status(msgspec.Struct, frozen=True, rename="camel"):
@@ -60,7 +83,7 @@ def queue_of(scheduler: Scheduler) -> dict[str, QueuePart]:
         return QueueEntry(pod.key, pod.priority, queued.since, queued.attempts, plugins, node)
 
     def part(pods: list[QueuedPod]) -> QueuePart:
-        first = heapq.nsmallest(_LISTED_A_PLACE, pods, lambda q: (-q.pod.priority, q.since))
+        first = heapq.nsmallest(_LISTED_PER_PLACE, pods, lambda q: (-q.pod.priority, q.since))
         return QueuePart(len(pods), tuple(map(entry, first)))
 
     return {place: part(places[place]) for place in PLACES}

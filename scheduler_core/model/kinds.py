@@ -1,11 +1,11 @@
 """Every kind that kscheduler reads."""
 
-from scheduler_core.model import devices, groups, metrics, policy, storage, workloads
+from scheduler_core.model import devices, metrics, pod_groups, policy, storage, workloads
 from scheduler_core.model.event import Event
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.unread import Unread
+from scheduler_core.model.snapshot import Unread
 
 _ALL: tuple[type[KubeObject], ...] = (
     Node,
@@ -34,8 +34,8 @@ _ALL: tuple[type[KubeObject], ...] = (
     devices.ResourceClaim,
     devices.ResourceClaimTemplate,
     devices.DeviceTaintRule,
-    groups.PodGroup,
-    groups.ElasticQuota,
+    pod_groups.PodGroup,
+    pod_groups.ElasticQuota,
     Event,
     metrics.NodeMetrics,
     metrics.PodMetrics,

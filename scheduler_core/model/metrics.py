@@ -12,7 +12,7 @@ POD_POLL_SECONDS = 300
 NODE_EXPIRY_SECONDS = 180
 
 # Every sample is an entry in history, so a large cluster is asked less often.
-_MOST_SAMPLES_A_SECOND = 84
+_MAX_SAMPLES_PER_SECOND = 84
 _POLLS_TO_EXPIRY = 3
 
 
@@ -76,7 +76,7 @@ class PodMetrics(Sample, frozen=True):
 def poll_seconds(kind: type[Sample], count: int) -> float:
     """How often that many samples are read."""
     usual = NODE_POLL_SECONDS if kind is NodeMetrics else POD_POLL_SECONDS
-    return max(usual, count / _MOST_SAMPLES_A_SECOND)
+    return max(usual, count / _MAX_SAMPLES_PER_SECOND)
 
 
 def pod_expiry_seconds(count: int) -> float:

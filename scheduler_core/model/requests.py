@@ -13,7 +13,7 @@ _Milli = dict[str, int]
 # What NodeResourcesFit's score assumes of a container that requests nothing: 100m and 200Mi.
 _ASSUMED: _Milli = {CPU: 100, MEMORY: 200 * 2**20 * 1000}
 
-_MOST_KNOWN = 2_000
+_MAX_KNOWN = 2_000
 _known: dict[tuple[int, ...], tuple[tuple[Amounts, Amounts], object]] = {}
 
 
@@ -49,7 +49,7 @@ def pod_requests(pod: Pod) -> tuple[Amounts, Amounts]:
     parts = spec.containers, spec.init_containers, *statuses
     key = tuple(map(id, parts))
     if (known := _known.get(key)) is None:
-        if len(_known) >= _MOST_KNOWN:
+        if len(_known) >= _MAX_KNOWN:
             _known.clear()
         known = _known[key] = _pod_requests(pod), parts
     return known[0]

@@ -29,3 +29,15 @@ def error_list(errors: Sequence[str]) -> str:
 def place_word(topology_key: str) -> str:
     """What to call one domain of a topology label."""
     return _PLACES.get(topology_key, topology_key)
+
+
+_TIME_UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
+
+
+def time_unit(seconds: float) -> tuple[str, int]:
+    return next((unit for unit in _TIME_UNITS if seconds >= 2 * unit[1]), _TIME_UNITS[-1])
+
+
+def span_text(seconds: float) -> str:
+    unit, length = time_unit(seconds)
+    return f"{seconds / length:,.1f}".removesuffix(".0") + f" {unit}"

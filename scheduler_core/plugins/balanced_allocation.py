@@ -3,13 +3,17 @@
 import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.merging import refuse_repeats
 from scheduler_core.framework.plugin import Args, PreScore, Score
+from scheduler_core.framework.profile import refuse_repeats
 from scheduler_core.framework.results import MAX_SCORE, Scores
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.quantity import resource_title
 from scheduler_core.model.text import listed
-from scheduler_core.plugins.resource_weights import CPU_AND_MEMORY, ResourceWeight, counts_for
+from scheduler_core.plugins.common.resource_weights import (
+    CPU_AND_MEMORY,
+    ResourceWeight,
+    counts_for,
+)
 from scheduler_core.state.arrays import Floats, Mask
 
 

@@ -11,7 +11,7 @@ from scheduler_core.plugin_api import (
     QueuedPod,
     QueueSort,
 )
-from scheduler_core.plugins.tenants import tenant_of
+from scheduler_core.plugins.common.tenants import tenant_of
 
 _Known = dict[Hashable, tuple[Mapping[str, int], tuple[float, ...]]]
 

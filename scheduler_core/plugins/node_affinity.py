@@ -18,7 +18,7 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import NodeSelector, equalities, selector_text, shortened
 from scheduler_core.model.text import error_list, listed
-from scheduler_core.plugins.node_rules import (
+from scheduler_core.plugins.common.node_selectors import (
     parse_errors,
     required_node_affinity,
     unmet_labels,

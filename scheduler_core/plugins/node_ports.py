@@ -9,7 +9,6 @@ import numpy as np
 from scheduler_core.framework.cycle import Cycle, PodBatch
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.plugin import Filter, PreFilter
-from scheduler_core.framework.quirks import Quirk
 from scheduler_core.framework.results import Blocker, Cause
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
@@ -17,6 +16,7 @@ from scheduler_core.model.text import listed
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.marks import ANY_IP, HostPort, PortNumber, host_ports_of
 from scheduler_core.state.pod_info import PodInfo
+from scheduler_core.versions.quirks import Quirk
 
 IN_USE = Cause(
     "node(s) didn't have free ports for the requested pod ports", "host port {} already in use"

@@ -15,8 +15,8 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.storage import CSINode, PersistentVolumeClaim, VolumeAttachment
 from scheduler_core.model.text import counted
-from scheduler_core.plugins.attachments import Reader, Register, attachment_node
-from scheduler_core.plugins.csi_migration import CSI_DRIVER_OF, PORTWORX, migrated_nodes
+from scheduler_core.plugins.common.attachments import Reader, Register, attachment_node
+from scheduler_core.plugins.common.csi_migration import CSI_DRIVER_OF, PORTWORX, migrated_nodes
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.marks import ATTACHABLE
 from scheduler_core.state.pod_info import PodInfo

@@ -9,17 +9,17 @@ import msgspec
 from scheduler_core.framework.cycle import Cycle, PodBatch
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.plugin import Filter, PreFilter
-from scheduler_core.framework.quirks import Quirk
 from scheduler_core.framework.results import Blocker, Cause
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.storage import PersistentVolumeClaim
 from scheduler_core.model.text import listed
-from scheduler_core.plugins.claims import direct_claims, uses
+from scheduler_core.plugins.common.pvcs import direct_claims, uses
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.containers import distinct
 from scheduler_core.state.marks import ATTACHABLE, ClaimUse, Disk
 from scheduler_core.state.pod_info import PodInfo
+from scheduler_core.versions.quirks import Quirk
 
 DISK_IN_USE = Cause("node(s) had no available disk", "{} disk {} already mounted")
 CLAIM_IN_USE = Cause(

@@ -12,7 +12,7 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import Requirement
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from scheduler_core.model.text import listed
-from scheduler_core.plugins.claims import blamed_claims, direct_claims, uses
+from scheduler_core.plugins.common.pvcs import blamed_claims, direct_claims, uses
 from scheduler_core.state.arrays import Mask
 
 ELSEWHERE = Cause(

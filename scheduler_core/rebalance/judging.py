@@ -3,21 +3,50 @@
 from collections.abc import Iterable
 from datetime import datetime
 from functools import partial
+from typing import get_args
 
-from scheduler_core.disruption.budgets import Disruptions
-from scheduler_core.disruption.check import DisruptionCheck, Running
+from scheduler_core.disruption.check import GANG_MARKS, DisruptionCheck, Reason, Running
+from scheduler_core.disruption.pdbs import Disruptions
 from scheduler_core.explain.sentences import credit
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
-from scheduler_core.rebalance.candidates import Candidate, Goal
-from scheduler_core.rebalance.consent import accepted_for
+from scheduler_core.rebalance.descheduler.default_evictor import asks_for_eviction
+from scheduler_core.rebalance.descheduler.sweep import Candidate, Goal
 from scheduler_core.rebalance.mover import Landing, Mover, is_replaced
 from scheduler_core.rebalance.plan import Entry, Obstacle
-from scheduler_core.rebalance.policy import Policy, Step
+from scheduler_core.rebalance.policy import EnabledStrategy, Policy
 from scheduler_core.simulate.causes import NO_CONTROLLER
 from scheduler_core.state import ClusterState
+
+_JOB_LABELS = ("job-name", "batch.kubernetes.io/job-name")
+_BY_PROTECTION: dict[str, Reason] = {
+    "PodsWithLocalStorage": "local data",
+    "DaemonSetPods": "node's own",
+    "SystemCriticalPods": "critical",
+}
+
+
+def accepted_for(pod: Pod, step: EnabledStrategy | None = None) -> set[Reason]:
+    if asks_for_eviction(pod):
+        return set(get_args(Reason)) - {"unknown"}
+    # A move is within the PDBs and waits for the replacement, which is all that these need.
+    accepted: set[Reason] = {"system pod"}
+    if step is None:
+        return accepted
+    args = step.evictor
+    accepted |= {reason for name, reason in _BY_PROTECTION.items() if name not in args.protections}
+    if args.no_eviction_policy == "Preferred":
+        accepted.add("prefers to stay")
+    rules = (*args.label_selector.compiled(), *step.strategy.scope().labels)
+    named = {rule.key for rule in rules if rule.operator in ("In", "Exists")}
+    if not named.isdisjoint(_JOB_LABELS):
+        accepted |= {"job", "failed job"}
+    if not named.isdisjoint(GANG_MARKS):
+        accepted.add("gang")
+    return accepted
+
 
 _Skip = tuple[Obstacle, str]
 
@@ -70,7 +99,7 @@ class Judge:
             return entry("remove", _removal(pod, landing), "", *where)
         return entry("move", f"Its replacement would go to {_places(landing)}.", "", *where)
 
-    def objection(self, pod: Pod, step: Step | None = None) -> str:
+    def objection(self, pod: Pod, step: EnabledStrategy | None = None) -> str:
         objection = self._check.objection(pod, accepted_for(pod, step), self._evicted)
         return objection.why if objection else ""
 

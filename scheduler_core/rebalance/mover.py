@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from scheduler_core.controllers.node_lifecycle import why_unfit
 from scheduler_core.explain import Context, Explanation
 from scheduler_core.explain.ranking import Lead, Ranking
 from scheduler_core.framework.binding import Binding, BindingError
@@ -19,20 +20,54 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.text import listed
-from scheduler_core.rebalance.controllers import holdup
+from scheduler_core.model.workloads import StatefulSet
 from scheduler_core.simulate.causes import NO_CONTROLLER
-from scheduler_core.simulate.cluster import ImaginedCluster
-from scheduler_core.simulate.node_lifecycle import why_unfit
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.workloads import renamed
+from scheduler_core.simulate.writer import SimulatedWriter
 from scheduler_core.state import Change, ClusterState, Delete, Put
 from scheduler_core.state.objects import Kind
 from scheduler_core.state.pod_info import PodInfo
 from scheduler_core.state.usage import own_sample
 
+_RELIABLE = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet")
+
+
+def risk_of(pod: Pod) -> str:
+    """Follows "a pod of". Empty if its eviction is only a restart."""
+    owner = pod.metadata.controller
+    if owner is None or pod.finished or owner.kind in _RELIABLE:
+        return ""
+    if owner.kind == "Job":
+        return "a Job, which loses the work done so far and may count the eviction as a failure"
+    return f"a controller of the kind {owner.kind}, which may not make a replacement"
+
+
+def holdup(pod: Pod, state: ClusterState) -> str:
+    """Why its StatefulSet would not make it again yet, as a clause. Empty if it would.
+
+    Unless it is Parallel, it makes a pod only while all with lower ordinals are Ready.
+    """
+    owner = pod.metadata.controller
+    stem, _, ordinal = pod.name.rpartition("-")
+    if owner is None or owner.kind != "StatefulSet" or not ordinal.isdecimal():
+        return ""
+    known = state.objects.get(StatefulSet, owner.name, pod.namespace)
+    if known and known.spec.pod_management_policy == "Parallel":
+        return ""
+    # Ordinals need not start at 0, and a dump may lack some pods.
+    number = int(ordinal) - 1
+    while earlier := state.objects.get(Pod, f"{stem}-{number}", pod.namespace):
+        ready = earlier.condition("Ready")
+        if earlier.terminating or not earlier.spec.node_name or (ready and ready.status != "True"):
+            return f"its StatefulSet would not make it again until {earlier.name} is Ready"
+        number -= 1
+    return ""
+
+
 # These make a replacement only once the old pod is gone. Other controllers make it at once.
 _WAITING_CONTROLLERS = ("StatefulSet", "DaemonSet")
-_MOST_RIVALS = 20
+_MAX_RIVALS = 20
 
 
 class Landing(NamedTuple):
@@ -123,7 +158,7 @@ class Mover:
         ahead = (
             p for p in state.waiting.values() if p.priority >= pod.priority and p.key != pod.key
         )
-        likely = islice(filter(has_room, ahead), _MOST_RIVALS)
+        likely = islice(filter(has_room, ahead), _MAX_RIVALS)
         return next((p for p in likely if self.attempt(p).decision.node == node), None)
 
     def _take_freed_room(self, fresh: Pod, source: str) -> Landing:
@@ -153,7 +188,7 @@ class Mover:
         try:
             binding.reserve(WaitingRoom(lambda work: None))
             # No extender binds, as it would do so for real.
-            binding.bind(ImaginedCluster(sandbox.happen, sandbox.remove), ())
+            binding.bind(SimulatedWriter(sandbox.happen, sandbox.remove), ())
         except BindingError as error:
             binding.undo()
             self.state.forget(binding.assumed)

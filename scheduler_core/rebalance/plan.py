@@ -9,7 +9,7 @@ from scheduler_core.simulate.measures import Data
 Verdict = Literal["move", "remove", "skip"]
 Obstacle = Literal["", "returns", "noPlace", "noHelp", "budget", "unsafe", "gone", "leftOut"]
 
-MOST_TIED = 100
+MAX_TIED = 100
 
 
 class Entry(Data, frozen=True):
@@ -27,7 +27,7 @@ class Entry(Data, frozen=True):
     to: str | None = None
     """Where its replacement would go, if it would have one with a place."""
     tied: list[str] = []
-    """The nodes that are as good as `to`, with `to` itself. A plan keeps MOST_TIED of them."""
+    """The nodes that are as good as `to`, with `to` itself. A plan keeps MAX_TIED of them."""
     tied_count: int = 0
 
 

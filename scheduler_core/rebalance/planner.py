@@ -5,25 +5,59 @@ from collections.abc import Container, Iterator
 from datetime import datetime
 from functools import cache, partial
 
+import numpy as np
 from msgspec.structs import replace
 
 from scheduler_core.disruption.check import NONE_KNOWN, Running
 from scheduler_core.framework.doubts import require_whole_cluster
 from scheduler_core.framework.engine import Engine
+from scheduler_core.model.metrics import NODE_EXPIRY_SECONDS
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.quantity import CPU, MEMORY, PODS
 from scheduler_core.model.text import counted
-from scheduler_core.rebalance.balance import balance_of, measured_balance
-from scheduler_core.rebalance.candidates import Candidate
-from scheduler_core.rebalance.controllers import risk_of
-from scheduler_core.rebalance.evictor import Evictor
+from scheduler_core.rebalance.descheduler.default_evictor import Evictor
+from scheduler_core.rebalance.descheduler.sweep import Candidate
 from scheduler_core.rebalance.judging import Judge
-from scheduler_core.rebalance.plan import MOST_TIED, Entry, Finding, Plan, Protected
-from scheduler_core.rebalance.policy import Policy, Step
+from scheduler_core.rebalance.mover import risk_of
+from scheduler_core.rebalance.plan import MAX_TIED, Balance, Entry, Finding, Plan, Protected
+from scheduler_core.rebalance.policy import EnabledStrategy, Policy
 from scheduler_core.rebalance.presets import is_preset
 from scheduler_core.rebalance.selection import goal_of, select, still_selects
 from scheduler_core.rebalance.wording import verdict_of
-from scheduler_core.simulate.backlog import Progress
+from scheduler_core.simulate.measures import columns, measure
+from scheduler_core.simulate.simulation import Progress
 from scheduler_core.state import ClusterState
+from scheduler_core.state.arrays import Ints, Mask
+from scheduler_core.state.usage import MEASURED
+
+
+def balance_of(state: ClusterState) -> Balance:
+    return _balance(state, state.nodes.all, {})
+
+
+def measured_balance(state: ClusterState, now: datetime) -> Balance:
+    """Of the nodes that have a fresh sample."""
+    used = {resource: state.usage.expected(resource) for resource in MEASURED}
+    return _balance(state, state.usage.fresh(now, NODE_EXPIRY_SECONDS), used)
+
+
+def _balance(state: ClusterState, among: Mask, used: dict[str, Ints]) -> Balance:
+    nodes = state.nodes
+    open_ = np.array([node.ready for node in nodes.objects], dtype=bool) & ~nodes.cordoned
+    uses = {}
+    for resource in (CPU, MEMORY, PODS):
+        requested, allocatable = columns(state, resource)
+        counted = among & open_ & (allocatable > 0)
+        percents = 100.0 * used.get(resource, requested)[counted] / allocatable[counted]
+        uses[resource] = percents if len(percents) else np.zeros(1)
+    return Balance(
+        measure(state, {}).nodes_in_use,
+        *(
+            {resource: round(float(figure(use)), 1) for resource, use in uses.items()}
+            for figure in (np.std, np.min, np.max)
+        ),
+    )
+
 
 _ALWAYS_SCORED_NODES = 100
 _BY_MEASURED_USE = (
@@ -77,7 +111,7 @@ def plan_and_state(
     for candidate in selection.candidates:
         wanted = candidate.pod.key not in leave_out
         entry = judge.judge(candidate, goal(candidate.profile, candidate.strategy), wanted=wanted)
-        entries.append(replace(entry, tied=entry.tied[:MOST_TIED]))
+        entries.append(replace(entry, tied=entry.tied[:MAX_TIED]))
         if progress:
             progress(len(entries), len(selection.candidates))
     protected = [
@@ -119,7 +153,7 @@ def recheck(
     return Judge(policy, state, engine, now, 0, running).judge(candidate, goal)
 
 
-def _protection(step: Step, pod: Pod, state: ClusterState, now: datetime) -> str:
+def _protection(step: EnabledStrategy, pod: Pod, state: ClusterState, now: datetime) -> str:
     evictor = Evictor(step.evictor, state, now)
     return (
         step.strategy.scope().exclusion(pod)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,11 +14,13 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.model.lenient import suggestion
 from scheduler_core.model.meta import Count
 from scheduler_core.model.selectors import Selector
-from scheduler_core.rebalance.arguments import parse_selector, under
-from scheduler_core.rebalance.evictor import DefaultEvictor
+from scheduler_core.rebalance.descheduler.arguments import parse_selector, under
+from scheduler_core.rebalance.descheduler.default_evictor import DefaultEvictor
+from scheduler_core.rebalance.descheduler.sweep import Limits
 from scheduler_core.rebalance.strategies import STRATEGIES
 from scheduler_core.rebalance.strategies.base import Strategy
-from scheduler_core.rebalance.sweep import Limits
+from scheduler_core.snapshot import parse_documents, read_documents
+from scheduler_core.snapshot.embedded import embedded, only
 from scheduler_core.state.containers import distinct
 
 API_VERSION = "descheduler/v1alpha2"
@@ -46,14 +49,14 @@ class Plugins(Section, frozen=True):
     sort: PluginSet = PluginSet()
 
 
-class Profile(Section, frozen=True):
+class DeschedulerProfile(Section, frozen=True):
     name: str = ""
     plugin_config: tuple[PluginConfig, ...] = ()
     plugins: Plugins = Plugins()
 
 
 class PolicySpec(Section, frozen=True):
-    profiles: tuple[Profile, ...] = ()
+    profiles: tuple[DeschedulerProfile, ...] = ()
     node_selector: str = ""
     max_no_of_pods_to_evict_per_node: Count | None = None
     max_no_of_pods_to_evict_per_namespace: Count | None = None
@@ -65,7 +68,7 @@ class PolicySpec(Section, frozen=True):
     metrics_providers: tuple[dict[str, Any], ...] = ()
 
 
-class Step(NamedTuple):
+class EnabledStrategy(NamedTuple):
     profile: str
     strategy: Strategy
     evictor: DefaultEvictor
@@ -75,7 +78,7 @@ class Step(NamedTuple):
 class Policy:
     document: dict[str, Any]
     """Plain JSON that `policy_from` reads as an equal policy. It holds nothing secret."""
-    steps: tuple[Step, ...]
+    steps: tuple[EnabledStrategy, ...]
     """In the order they run: every profile's `deschedule`, then every profile's `balance`."""
     node_selector: Selector
     limits: Limits
@@ -85,7 +88,7 @@ class Policy:
     def strategies(self) -> list[str]:
         return distinct(step.strategy.name for step in self.steps)
 
-    def step(self, profile: str, strategy: str) -> Step:
+    def step(self, profile: str, strategy: str) -> EnabledStrategy:
         return next(s for s in self.steps if (s.profile, s.strategy.name) == (profile, strategy))
 
     @property
@@ -103,15 +106,15 @@ def policy_from(document: dict[str, Any]) -> Policy:
     spec = convert(fields, PolicySpec)
     with under("nodeSelector"):
         node_selector = parse_selector(spec.node_selector)
-    steps: list[Step] = []
-    profiles: list[Profile] = []
+    steps: list[EnabledStrategy] = []
+    profiles: list[DeschedulerProfile] = []
     for index, profile in enumerate(spec.profiles):
         with under(f"profiles[{index}]"):
             name = _unused_name(profile.name, {earlier.name for earlier in profiles})
             plugins = _configured(profile)
             steps += _steps(name, profile.plugins, plugins)
         configs = [PluginConfig(key, msgspec.to_builtins(args)) for key, args in plugins.items()]
-        profiles.append(Profile(name, tuple(configs), profile.plugins))
+        profiles.append(DeschedulerProfile(name, tuple(configs), profile.plugins))
     if not steps:
         raise InputError("no strategy is enabled under deschedule or balance", field="profiles")
     # A provider's address can hold a password.
@@ -138,7 +141,7 @@ def _unused_name(name: str, used: set[str]) -> str:
     return free
 
 
-def _configured(profile: Profile) -> dict[str, _Plugin]:
+def _configured(profile: DeschedulerProfile) -> dict[str, _Plugin]:
     plugins: dict[str, _Plugin] = {}
     for index, config in enumerate(profile.plugin_config):
         with under(f"pluginConfig[{index}].name"):
@@ -158,7 +161,9 @@ def _plugin(name: str, args: dict[str, Any]) -> _Plugin:
     return plugin
 
 
-def _steps(profile: str, points: Plugins, configured: dict[str, _Plugin]) -> Iterator[Step]:
+def _steps(
+    profile: str, points: Plugins, configured: dict[str, _Plugin]
+) -> Iterator[EnabledStrategy]:
     evictor = configured.get(_EVICTOR, DefaultEvictor())
     assert isinstance(evictor, DefaultEvictor)
     for point in msgspec.structs.fields(points):
@@ -169,7 +174,7 @@ def _steps(profile: str, points: Plugins, configured: dict[str, _Plugin]) -> Ite
                 _refuse_misplaced(name, point.encode_name, chosen)
                 plugin = configured.get(name) or _unconfigured(name)
             if isinstance(plugin, Strategy) and name not in chosen.enabled[:index]:
-                yield Step(profile, plugin, evictor)
+                yield EnabledStrategy(profile, plugin, evictor)
 
 
 def _unconfigured(name: str) -> _Plugin:
@@ -191,3 +196,39 @@ def _refuse_misplaced(name: str, point: str, chosen: PluginSet) -> None:
         raise InputError(f"{name} belongs under {points[0]}, not {point}")
     if name in chosen.disabled:
         raise InputError(f"{name} is both enabled and disabled")
+
+
+__all__ = ["parse_policy", "policy_from", "read_policy"]
+
+_VALUES_KEY = "deschedulerPolicy"
+
+
+def read_policy(path: str | Path) -> Policy:
+    """Read a policy from a file that holds it alone, in a ConfigMap or among other manifests."""
+    return _only_policy(read_documents(path), str(path))
+
+
+def parse_policy(data: bytes, file: str = "policy") -> Policy:
+    return _only_policy(parse_documents(data, file), file)
+
+
+def _has_values(data: Any) -> bool:
+    """At any depth, and in text: Flux, Argo CD, k3s and umbrella charts each wrap them."""
+    if isinstance(data, dict):
+        return _VALUES_KEY in data or _has_values(list(data.values()))
+    if isinstance(data, list):
+        return any(map(_has_values, data))
+    return isinstance(data, str) and f"{_VALUES_KEY}:" in data
+
+
+def _only_policy(documents: list[Any], file: str) -> Policy:
+    found = [pair for document in documents for pair in embedded(document, KIND, file)]
+    if not found and _has_values(documents):
+        # The chart's defaults fill in whatever the values leave out.
+        problem = "has Helm values, not a whole policy: give the output of `helm get manifest`"
+        raise InputError(f"{problem} or `helm template`", file=file)
+    place, document = only(found, KIND, "policies", file)
+    try:
+        return policy_from(document)
+    except InputError as error:
+        raise error.within(file=file, obj=place) from None

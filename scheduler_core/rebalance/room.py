@@ -8,25 +8,24 @@ from itertools import islice, takewhile
 import numpy as np
 from msgspec.structs import replace
 
-from scheduler_core.disruption.budgets import Disruptions
+from scheduler_core.controllers.node_lifecycle import why_unfit
 from scheduler_core.disruption.check import NONE_KNOWN, DisruptionCheck, Running
+from scheduler_core.disruption.pdbs import Disruptions
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import PODS
 from scheduler_core.model.requests import Amounts, pod_requests
-from scheduler_core.rebalance.consent import accepted_for
-from scheduler_core.rebalance.controllers import risk_of
-from scheduler_core.rebalance.mover import Landing, Mover, is_replaced
-from scheduler_core.simulate.node_lifecycle import why_unfit
+from scheduler_core.rebalance.judging import accepted_for
+from scheduler_core.rebalance.mover import Landing, Mover, is_replaced, risk_of
 from scheduler_core.state import ClusterState
 from scheduler_core.state.pod_info import PodInfo
 
-MOST_MOVES = 8
-_MOST_NODES = 30
-_MOST_LISTS = 20
+MAX_MOVES = 8
+_MAX_NODES = 30
+_MAX_LISTS = 20
 """Of each length, on each node."""
-_MOST_STEPS = 2_000
+_MAX_STEPS = 2_000
 """In the search for those lists."""
 _ALLOWANCE = 600
 """Of simulated evictions."""
@@ -85,8 +84,8 @@ class _Search:
     def run(self) -> Room | None:
         if self._decision.outcome != "unschedulable" or self._decision.failed:
             return None
-        targets = list(islice(self._targets(), _MOST_NODES))
-        for length in range(1, MOST_MOVES + 1):
+        targets = list(islice(self._targets(), _MAX_NODES))
+        for length in range(1, MAX_MOVES + 1):
             for target in targets:
                 if room := self._on(target, length):
                     return room
@@ -142,7 +141,7 @@ class _Search:
             ),
         )
         moves = ([info.pod for info in infos] for infos in lists)
-        for pods in islice(filter(self._may_evict, moves), _MOST_LISTS):
+        for pods in islice(filter(self._may_evict, moves), _MAX_LISTS):
             for cordon in (False, True):
                 if room := self._try(target.node, pods, cordon=cordon):
                     return room
@@ -178,7 +177,7 @@ class _Search:
 
 def _covers(shortfall: Amounts, infos: list[PodInfo], length: int) -> Iterator[list[PodInfo]]:
     """Lists of that length that cover the shortfall, and would not with one pod fewer."""
-    steps = iter(range(_MOST_STEPS))
+    steps = iter(range(_MAX_STEPS))
 
     def extend(chosen: list[PodInfo], start: int) -> Iterator[list[PodInfo]]:
         left, slots = _left(shortfall, chosen), length - len(chosen)

@@ -8,16 +8,16 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
+from scheduler_core.analysis.fixes import Findings, Fix, find_fixes
+from scheduler_core.analysis.fixes.finding import MAX_FIXES, summary
+from scheduler_core.analysis.fixes.patches import in_shell
+from scheduler_core.analysis.fixes.result import Change, Move
 from scheduler_core.disruption.check import NONE_KNOWN, Running
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted
-from scheduler_core.rebalance.controllers import risk_of
+from scheduler_core.rebalance.mover import risk_of
 from scheduler_core.rebalance.room import Room, make_room
-from scheduler_core.simulate.fixes import Findings, Fix, find_fixes
-from scheduler_core.simulate.fixes.finding import MOST_FIXES, summary
-from scheduler_core.simulate.fixes.patches import in_shell
-from scheduler_core.simulate.fixes.result import Change, Move
 from scheduler_core.state import ClusterState
 
 _MILDER = {"uncordon", "toleration"}
@@ -52,8 +52,8 @@ def find_all_fixes(
     if not room:
         return found
     rank = next((i for i, fix in enumerate(found.fixes) if not _is_milder(fix)), len(found.fixes))
-    rank = min(rank, MOST_FIXES - 1)
-    fixes = [*found.fixes[:rank], _fix(room, kubectl_flags), *found.fixes[rank:]][:MOST_FIXES]
+    rank = min(rank, MAX_FIXES - 1)
+    fixes = [*found.fixes[:rank], _fix(room, kubectl_flags), *found.fixes[rank:]][:MAX_FIXES]
     return replace(found, verdict=summary(fixes), fixes=fixes)
 
 

@@ -7,13 +7,12 @@ from functools import cache
 
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import Selector, selector_text
-from scheduler_core.rebalance.candidates import Goal, Selection
-from scheduler_core.rebalance.evictor import Evictor
-from scheduler_core.rebalance.fit import ready_nodes
-from scheduler_core.rebalance.policy import Policy, Step
+from scheduler_core.rebalance.descheduler.default_evictor import Evictor
+from scheduler_core.rebalance.descheduler.node_fit import ready_nodes
+from scheduler_core.rebalance.descheduler.sweep import Goal, Ledger, Limits, Selection, Sweep
+from scheduler_core.rebalance.policy import EnabledStrategy, Policy
 from scheduler_core.rebalance.strategies import MOVING
 from scheduler_core.rebalance.strategies.base import MovingStrategy
-from scheduler_core.rebalance.sweep import Ledger, Limits, Sweep
 from scheduler_core.state import ClusterState
 
 
@@ -47,7 +46,9 @@ def select(
     return Selection([*ledger.candidates.values()], [*ledger.spared.values()], findings)
 
 
-def still_selects(policy: Policy, step: Step, state: ClusterState, pod: Pod, now: datetime) -> bool:
+def still_selects(
+    policy: Policy, step: EnabledStrategy, state: ClusterState, pod: Pod, now: datetime
+) -> bool:
     """For a strategy that judges each pod alone. The plan has kept to the limits already."""
     nodes = ready_nodes(state, policy.node_selector) & state.nodes.named([pod.spec.node_name])
     profile, strategy, args = step

@@ -1,11 +1,11 @@
 """A plan in a sentence or two."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from scheduler_core.model.quantity import CPU, MEMORY, resource_title
 from scheduler_core.model.text import counted, listed
-from scheduler_core.rebalance.plan import Balance, Entry, Finding, Obstacle, Protected
+from scheduler_core.rebalance.plan import Balance, Entry, Finding, Obstacle, Plan, Protected
 
 OBSTACLES: dict[Obstacle, str] = {
     "returns": "would come back",
@@ -68,3 +68,12 @@ def _effect(before: Balance, after: Balance, measured: bool) -> str:
 def span(balance: Balance, resource: str) -> str:
     """Rounded down, as a node's use is everywhere."""
     return f"{int(balance.lowest[resource])}–{int(balance.highest[resource])}%"
+
+
+def table_of(plan: Plan) -> Iterator[list[str]]:
+    yield ["pod", "workload", "strategy", "verdict", "from", "to", "why", "selectedBecause"]
+    for entry in plan.candidates:
+        facts = [entry.pod, entry.workload, entry.strategy, entry.verdict, entry.source]
+        yield [*facts, entry.to or "", entry.why, entry.selected_because]
+    for pod in plan.protected:
+        yield [pod.pod, "", pod.strategy, "protected", pod.node, "", pod.why, ""]

@@ -1,5 +1,5 @@
 """Scheduling on a copy of a cluster."""
 
-from scheduler_core.simulate.backlog import Simulation, simulate
+from scheduler_core.simulate.simulation import Simulation, simulate
 
 __all__ = ["Simulation", "simulate"]

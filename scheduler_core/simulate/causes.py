@@ -12,7 +12,7 @@ from scheduler_core.framework.decision import Decision
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
 from scheduler_core.plugins import node_affinity, volume_binding, volume_zone
-from scheduler_core.plugins.node_rules import wanted_nodes
+from scheduler_core.plugins.common.node_selectors import wanted_nodes
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.state.arrays import Mask
 

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable
 
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
-from scheduler_core.plugins.gangs import key_of
-from scheduler_core.simulate.backlog import Simulation, simulate
+from scheduler_core.plugins.common.gangs import key_of
 from scheduler_core.simulate.scenario import Scenario
+from scheduler_core.simulate.simulation import Simulation, simulate
 from scheduler_core.simulate.workloads import TOP_KINDS
 from scheduler_core.snapshot import Gap
 
@@ -17,7 +17,7 @@ FETCH_BUDGETS = (
 
 _ONLY_FOR_SCORES = ("ReplicaSet", "StatefulSet", "ReplicationController", "Service")
 # The comparison schedules the backlog a second time, which a note is not worth if that is long.
-_MOST_PODS_COMPARED = 200
+_MAX_PODS_COMPARED = 200
 
 
 def lacking(gaps: Iterable[Gap], pods: Collection[str]) -> list[str]:
@@ -77,7 +77,7 @@ def _room_anyway(scenario: Scenario, simulation: Simulation, seed: int) -> str:
         return ""  # The verdict is then about those, and claims nothing for Pending pods.
     placed = {key for key in simulation.placements if simulation.origin(key).why == "pending"}
     changes = any(step.reschedule is None for step in scenario.steps)
-    if not (placed and changes) or len(sandbox.before.waiting) > _MOST_PODS_COMPARED:
+    if not (placed and changes) or len(sandbox.before.waiting) > _MAX_PODS_COMPARED:
         return ""
     anyway = (
         placed & simulate(sandbox.before, sandbox.engine, sandbox.now, seed=seed).placements.keys()

@@ -6,14 +6,14 @@ from itertools import count, cycle, islice
 
 from msgspec.structs import replace
 
+from scheduler_core.controllers.node_lifecycle import spares_new_nodes
 from scheduler_core.model.devices import ResourceSlice
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import ObjectMeta
 from scheduler_core.model.node import BETA_ZONE, HOSTNAME, ZONE, Node, NodeSpec, NodeStatus
 from scheduler_core.model.quantity import CPU, MEMORY, PODS, parse_quantity
 from scheduler_core.model.storage import CSINode
-from scheduler_core.simulate import daemons
-from scheduler_core.simulate.node_lifecycle import spares_new_nodes
+from scheduler_core.simulate import daemonsets
 from scheduler_core.simulate.node_steps import check_labels, parse_taint, select
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.scenario import AddNodes, Nodes
@@ -36,7 +36,7 @@ def add_nodes(sandbox: Sandbox, step: AddNodes) -> list[Node]:
     # All of them first, so that the table of nodes is rebuilt once.
     for model, node in zip(models, nodes, strict=True):
         _copy_belongings(sandbox, model, node)
-    daemons.reconcile(sandbox, nodes)
+    daemonsets.reconcile(sandbox, nodes)
     return nodes
 
 
@@ -68,7 +68,9 @@ def _plain(sandbox: Sandbox, step: AddNodes) -> Node:
             "needs cpu and memory, unless `like` or `pool` is given", field="allocatable"
         )
     nodes = sandbox.before.nodes.objects
-    if nodes and any(daemons.is_unlisted(sandbox, info.pod) for info in sandbox.before.pods.on(0)):
+    if nodes and any(
+        daemonsets.is_unlisted(sandbox, info.pod) for info in sandbox.before.pods.on(0)
+    ):
         sandbox.note(
             "The input lacks some DaemonSets, so plain new nodes do not get their pods. Copies "
             "of a node or of a pool's nodes do."
@@ -114,7 +116,7 @@ def _copy_belongings(sandbox: Sandbox, model: Node, node: Node) -> None:
         pool = replace(original.spec.pool, name=f"{node.name}-{original.spec.pool.name}")
         spec = replace(original.spec, node_name=node.name, pool=pool)
         sandbox.put(ResourceSlice(ObjectMeta(f"{node.name}-{original.name}"), spec))
-    daemons.copy_unlisted(sandbox, model, node)
+    daemonsets.copy_unlisted(sandbox, model, node)
 
 
 def _slice_node(found: ResourceSlice) -> Iterator[str]:

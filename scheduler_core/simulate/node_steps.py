@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from scheduler_core.controllers.daemonset import tied_to
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Condition, Labels
@@ -12,7 +13,7 @@ from scheduler_core.model.node import CORDON, Node, NodeSpec, Taint, is_tolerate
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import Requirement
 from scheduler_core.model.text import listed
-from scheduler_core.simulate import daemons
+from scheduler_core.simulate import daemonsets
 from scheduler_core.simulate.sandbox import Origin, Sandbox, belongs_to_its_node
 from scheduler_core.simulate.scenario import Label, Nodes, Selection, Taints
 from scheduler_core.state import ClusterState
@@ -104,7 +105,7 @@ def remove_nodes(sandbox: Sandbox, selection: Selection) -> None:
         for pod in sandbox.pods_on(node.name):
             _throw_out(sandbox, pod)
     for pod in [pod for pod in sandbox.state.waiting.values() if pod.is_daemon]:
-        if any(daemons.tied_to(pod, node.name) for node in nodes):
+        if any(tied_to(pod, node.name) for node in nodes):
             sandbox.remove(pod)
     for node in nodes:
         sandbox.delete(node)
@@ -143,7 +144,7 @@ def label(sandbox: Sandbox, step: Label) -> None:
         kept = {key: value for key, value in node.metadata.labels.items() if key not in step.remove}
         changed.append(replace(node, metadata=replace(node.metadata, labels=kept | step.set)))
         sandbox.put(changed[-1])
-    daemons.reconcile(sandbox, changed)
+    daemonsets.reconcile(sandbox, changed)
 
 
 def taint(sandbox: Sandbox, step: Taints) -> None:
@@ -162,7 +163,7 @@ def taint(sandbox: Sandbox, step: Taints) -> None:
                 _throw_out(sandbox, pod)
                 if all(is_tolerated(taint, pod.spec.tolerations) for taint in evicting):
                     sandbox.note(_ROUND_AND_ROUND)
-    daemons.reconcile(sandbox, changed)
+    daemonsets.reconcile(sandbox, changed)
 
 
 def _note_absent(sandbox: Sandbox, noun: str, keys: Iterable[str], present: set[str]) -> None:

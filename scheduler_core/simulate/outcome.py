@@ -17,13 +17,13 @@ from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.text import listed
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate import causes
-from scheduler_core.simulate.backlog import Simulation
 from scheduler_core.simulate.measures import Data, Measures, gpu_companions_in, measure
 from scheduler_core.simulate.sandbox import Why
+from scheduler_core.simulate.simulation import Simulation
 from scheduler_core.simulate.workloads import pods_by_workload
 from scheduler_core.state import ClusterState
 
-_MOST_SPREADS = 100
+_MAX_SPREADS = 100
 
 
 class PodResult(Data, frozen=True):
@@ -252,7 +252,7 @@ def _spreads(simulation: Simulation) -> list[Spread]:
             _by_zone(sandbox.before, *key),
             _by_zone(simulation.state, *key),
         )
-        for key, _ in touched.most_common(_MOST_SPREADS)
+        for key, _ in touched.most_common(_MAX_SPREADS)
     ]
     return [spread for spread in spreads if spread.before != spread.after]
 

@@ -4,9 +4,9 @@ from scheduler_core.explain.explainer import time_of
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.plugins import build_engine
-from scheduler_core.simulate.backlog import simulate
 from scheduler_core.simulate.outcome import Outcome, outcome_of
 from scheduler_core.simulate.scenario import Scenario
+from scheduler_core.simulate.simulation import simulate
 from scheduler_core.simulate.verdict import verdict_of
 from scheduler_core.state import ClusterState
 

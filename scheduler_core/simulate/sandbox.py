@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from scheduler_core.controllers import claims, daemonset
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.admission import Admission
 from scheduler_core.model.errors import InputError
@@ -14,16 +15,15 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod, PodStatus
 from scheduler_core.model.policy import LimitRange, PriorityClass, RuntimeClass
 from scheduler_core.model.storage import PersistentVolumeClaim, StorageClass
-from scheduler_core.simulate import placing, pod_claims
-from scheduler_core.simulate.scenario import MOST_NEW_PODS
+from scheduler_core.simulate.scenario import MAX_NEW_PODS
 from scheduler_core.state import Change, ClusterState, Delete, Put
-from scheduler_core.state.owners import controller_of
+from scheduler_core.state.objects import controller_of
 from scheduler_core.state.usage import sample_without
 
 Why = Literal["pending", "displaced", "preempted", "new"]
 
 ADMISSION_KINDS = PriorityClass, RuntimeClass, LimitRange, StorageClass
-TOO_MANY_PODS = f"the scenario would make more than {MOST_NEW_PODS:,} pods"
+TOO_MANY_PODS = f"the scenario would make more than {MAX_NEW_PODS:,} pods"
 
 _UNKNOWN_CLAIMS = (
     "Some pods have volume or device claims that the input does not describe. Those are left out, "
@@ -100,7 +100,7 @@ class Sandbox:
     def expect(self, pods: int) -> None:
         """Before making that many new pods. Raises InputError if they would be too many in all."""
         self._new_pods += pods
-        if self._new_pods > MOST_NEW_PODS:
+        if self._new_pods > MAX_NEW_PODS:
             raise InputError(TOO_MANY_PODS)
 
     def is_free(self, namespace: str, name: str) -> bool:
@@ -110,8 +110,8 @@ class Sandbox:
 
     def create(self, pod: Pod, origin: Origin | None = None) -> Pod:
         """Add a pod that has been admitted, with the claims that are made for it."""
-        pod, claims = pod_claims.made_for(pod, self.state, self.admission())
-        for claim in claims:
+        pod, made = claims.made_for(pod, self.state, self.admission())
+        for claim in made:
             self.add_claim(claim)
         self.put(pod)
         self.lost.pop(pod.key, None)
@@ -122,7 +122,7 @@ class Sandbox:
     def add_claim(self, claim: KubeObject) -> None:
         made = []
         if isinstance(claim, PersistentVolumeClaim):
-            made = pod_claims.provisioned(claim, self.state)
+            made = claims.provisioned(claim, self.state)
         if made:
             self.note(_PROVISIONED)
         for obj in made or [claim]:
@@ -135,12 +135,12 @@ class Sandbox:
         if cooler := sample_without(self.state, pod):
             self.put(cooler)
         self.delete(pod)
-        for change in list(pod_claims.released_by(pod, self.state)):
+        for change in list(claims.released_by(pod, self.state)):
             self.happen(change)
 
     def successor(self, pod: Pod, changed: Pod | None = None) -> Pod:
         """A pod like this one, or like `changed`, that has no node yet and no past."""
-        for obj in list(pod_claims.implied_by(pod, self.state)):
+        for obj in list(claims.implied_by(pod, self.state)):
             self.put(obj)
         model = changed or pod
         if pod.spec.node_name:
@@ -148,7 +148,7 @@ class Sandbox:
         meta = replace(model.metadata, creation_timestamp=None, deletion_timestamp=None)
         spec = replace(model.spec, node_name="")
         if pod.is_daemon and pod.spec.node_name:
-            spec = placing.tied(spec, pod.spec.node_name)
+            spec = daemonset.tied(spec, pod.spec.node_name)
         return self.assigned(Pod(meta, spec), self._node_in_template(model))
 
     def assigned(self, pod: Pod, node: str) -> Pod:
@@ -156,7 +156,7 @@ class Sandbox:
         if not node:
             return pod
         self.note(_NODE_NAME)
-        return replace(pod, spec=placing.assigned(pod.spec, node))
+        return replace(pod, spec=daemonset.assigned(pod.spec, node))
 
     def recreate(self, pod: Pod, why: Why = "displaced", changed: Pod | None = None) -> None:
         """Delete it, and make it anew as `changed`."""
@@ -197,7 +197,7 @@ class Sandbox:
 
     def _unblamed(self, model: Pod, placed: Pod) -> Pod:
         """What did not keep `placed` from its node must not strand a pod like it."""
-        known = pod_claims.without_unknown(model, placed, self.state)
+        known = claims.without_unknown(model, placed, self.state)
         if known.spec != model.spec:
             self.note(_UNKNOWN_CLAIMS)
         name = model.scheduler_name

@@ -18,10 +18,10 @@ from scheduler_core.snapshot import parse_documents, read_documents
 API_VERSION = "kscheduler/v1"
 KIND = "Scenario"
 
-MOST_STEPS = 1_000
-MOST_NEW_NODES = 5_000
-MOST_REPLICAS = 50_000
-MOST_NEW_PODS = 100_000
+MAX_STEPS = 1_000
+MAX_NEW_NODES = 5_000
+MAX_REPLICAS = 50_000
+MAX_NEW_PODS = 100_000
 
 
 class Nodes(Section, frozen=True):
@@ -48,7 +48,7 @@ class Taints(Nodes, frozen=True):
 class AddNodes(Section, frozen=True):
     """Copies of the node `like`, or of one of `pool`; or, with neither, plain nodes."""
 
-    count: Annotated[int, Meta(ge=1, le=MOST_NEW_NODES)] = 1
+    count: Annotated[int, Meta(ge=1, le=MAX_NEW_NODES)] = 1
     like: str = ""
     pool: str = ""
     zone: str = ""
@@ -61,7 +61,7 @@ class AddNodes(Section, frozen=True):
 class Scale(Section, frozen=True):
     workload: Name
     """`namespace/name`, or `namespace/Kind/name` where that is ambiguous."""
-    replicas: Annotated[int, Meta(ge=0, le=MOST_REPLICAS)]
+    replicas: Annotated[int, Meta(ge=0, le=MAX_REPLICAS)]
 
 
 class SetRequests(Section, frozen=True):
@@ -150,7 +150,7 @@ class Scenario(Section, frozen=True):
     """All steps are taken, in order, before any pod is scheduled."""
 
     name: str = ""
-    steps: Annotated[tuple[Step, ...], Meta(max_length=MOST_STEPS)] = ()
+    steps: Annotated[tuple[Step, ...], Meta(max_length=MAX_STEPS)] = ()
     scheduler: SchedulerChange = SchedulerChange()
 
 
@@ -172,8 +172,8 @@ def scenario_from(document: object) -> Scenario:
         if document.get(field, expected) != expected:
             raise InputError(f"expected {expected}, not {document[field]!r}", field=field)
     # Counted first, as reading a step costs far more.
-    if isinstance(steps := document.get("steps"), list) and len(steps) > MOST_STEPS:
-        raise InputError(f"must be at most {MOST_STEPS:,}, not {len(steps):,}", field="steps")
+    if isinstance(steps := document.get("steps"), list) and len(steps) > MAX_STEPS:
+        raise InputError(f"must be at most {MAX_STEPS:,}, not {len(steps):,}", field="steps")
     scenario = convert({k: v for k, v in document.items() if k not in _TYPE}, Scenario)
     for index, step in enumerate(scenario.steps):
         try:

@@ -10,8 +10,8 @@ from scheduler_core.simulate import node_steps, workload_steps
 from scheduler_core.simulate.new_nodes import add_nodes
 from scheduler_core.simulate.sandbox import TOO_MANY_PODS, Sandbox, belongs_to_its_node
 from scheduler_core.simulate.scenario import (
-    MOST_NEW_NODES,
-    MOST_NEW_PODS,
+    MAX_NEW_NODES,
+    MAX_NEW_PODS,
     Nodes,
     Reschedule,
     Scenario,
@@ -49,12 +49,12 @@ def _check_size(sandbox: Sandbox, scenario: Scenario) -> None:
     nodes, replicas = 0, {}
     for index, step in enumerate(scenario.steps):
         nodes += step.add_nodes.count if step.add_nodes else 0
-        if nodes > MOST_NEW_NODES:
-            problem = f"the scenario would add more than {MOST_NEW_NODES:,} nodes"
+        if nodes > MAX_NEW_NODES:
+            problem = f"the scenario would add more than {MAX_NEW_NODES:,} nodes"
             raise StepError(index, "addNodes", InputError(problem))
         if step.scale:
             replicas[step.scale.workload] = step.scale.replicas
-            if sum(replicas.values()) > MOST_NEW_PODS + len(sandbox.state.objects.of(Pod)):
+            if sum(replicas.values()) > MAX_NEW_PODS + len(sandbox.state.objects.of(Pod)):
                 raise StepError(index, "scale", InputError(TOO_MANY_PODS))
 
 

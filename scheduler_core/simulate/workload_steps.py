@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from scheduler_core.model.api_versions import model_of
 from scheduler_core.model.decoding import decode_object
 from scheduler_core.model.defaults import Defaults
 from scheduler_core.model.devices import ResourceClaim
@@ -18,11 +19,10 @@ from scheduler_core.model.pod_defaults import with_containers
 from scheduler_core.model.quantity import HUGEPAGES_PREFIX, MEMORY, is_extended
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler_core.model.text import counted, listed
-from scheduler_core.model.versions import model_of
 from scheduler_core.model.workloads import DaemonSet, Job, ReplicationController, Workload
-from scheduler_core.simulate import daemons
+from scheduler_core.simulate import daemonsets
 from scheduler_core.simulate.sandbox import ADMISSION_KINDS, Sandbox
-from scheduler_core.simulate.scenario import MOST_REPLICAS, Scale, SetRequests
+from scheduler_core.simulate.scenario import MAX_REPLICAS, Scale, SetRequests
 from scheduler_core.simulate.workloads import (
     Found,
     Owner,
@@ -36,7 +36,7 @@ from scheduler_core.simulate.workloads import (
 )
 from scheduler_core.state.cluster import on_node
 
-_LEAST_LIKELY_BYTES = 100_000
+_MIN_LIKELY_BYTES = 100_000
 _ALL_AT_ONCE = (
     "A changed workload's pods are all replaced at once. A real rollout also needs room for its "
     "surge, and keeps old pods while new ones cannot start."
@@ -59,7 +59,7 @@ def set_requests(sandbox: Sandbox, step: SetRequests) -> None:
     found = find_workload(sandbox.state, step.workload)
     if any(pod.is_static for pod in found.pods):
         raise InputError(f"{found} is a static pod, which only its node's kubelet can change")
-    if (memory := step.requests.get(MEMORY)) and 0 < memory.milli < _LEAST_LIKELY_BYTES * 1000:
+    if (memory := step.requests.get(MEMORY)) and 0 < memory.milli < _MIN_LIKELY_BYTES * 1000:
         sandbox.note(
             f"A memory request of {memory} is {memory.milli / 1000:g} bytes. Did you mean Mi?"
         )
@@ -144,7 +144,7 @@ def _apply_one(sandbox: Sandbox, obj: KubeObject, sets_replicas: bool) -> None:
     elif isinstance(obj, Node):
         node = replace(obj, status=old.status) if isinstance(old, Node) else obj
         sandbox.put(node)
-        daemons.reconcile(sandbox, [node])
+        daemonsets.reconcile(sandbox, [node])
     elif isinstance(obj, Workload | ReplicationController) and not _is_a_deployment_s(obj):
         assert isinstance(old, Workload | ReplicationController | None)
         _roll_out(sandbox, obj, old, sets_replicas)
@@ -168,15 +168,15 @@ def _roll_out(sandbox: Sandbox, owner: Owner, old: Owner | None, sets_replicas: 
     if isinstance(owner, Job):
         completions, replicas = owner.spec.completions, owner.spec.parallelism
         replicas = replicas if completions is None else min(replicas, completions)
-    if replicas > MOST_REPLICAS:
-        raise InputError(f"{found} asks for more than {MOST_REPLICAS:,} pods")
+    if replicas > MAX_REPLICAS:
+        raise InputError(f"{found} asks for more than {MAX_REPLICAS:,} pods")
     changed = bool(found.pods) and (old is None or old.spec.template != owner.spec.template)
     if changed:
         sandbox.note(_ALL_AT_ONCE)
     if isinstance(owner, DaemonSet):
         for pod in found.pods if changed else ():
             sandbox.remove(pod)
-        daemons.roll_out(sandbox, owner, from_template(sandbox, owner))
+        daemonsets.roll_out(sandbox, owner, from_template(sandbox, owner))
     elif changed:
         model = from_template(sandbox, owner)
         for pod in found.pods:

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from scheduler_core.model.api_versions import model_of
 from scheduler_core.model.decoding import decode_as, decode_json, title_of
 from scheduler_core.model.errors import InputError, UnknownValueError
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.lenient import sort_of
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.snapshot import Unread
 from scheduler_core.model.typos import stray_fields
 from scheduler_core.model.unmodelled import is_served
-from scheduler_core.model.unread import Unread
-from scheduler_core.model.versions import model_of
 from scheduler_core.snapshot import limits, sniffing
 from scheduler_core.snapshot.inventory import Inventory
 from scheduler_core.snapshot.items import ItemDecoder, is_hand_written, is_single, stated_type

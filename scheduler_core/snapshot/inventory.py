@@ -11,11 +11,11 @@ from scheduler_core.model.decoding import title_of
 from scheduler_core.model.defaults import Defaults
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.event import KEPT_REASONS, Event
+from scheduler_core.model.interning import SharedParts
 from scheduler_core.model.meta import KubeObject, plausible
 from scheduler_core.model.metrics import Sample
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.sharing import SharedParts
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.snapshot.stored import Header
 

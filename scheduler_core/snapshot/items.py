@@ -7,12 +7,12 @@ from functools import lru_cache
 import msgspec
 from msgspec import Raw
 
+from scheduler_core.model.api_versions import model_of
 from scheduler_core.model.decoding import decode_json
 from scheduler_core.model.errors import InputError
+from scheduler_core.model.interning import SharedParts
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.sharing import SharedParts
-from scheduler_core.model.versions import model_of
 from scheduler_core.snapshot.streaming import Envelope
 
 

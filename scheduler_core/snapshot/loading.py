@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from scheduler_core.model.collector import collector_paused
 from scheduler_core.model.errors import InputError
+from scheduler_core.model.garbage_collection import collector_paused
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.snapshot import limits
 from scheduler_core.snapshot.documents import FileReader

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from scheduler_core.model.admission import SYSTEM_CLASSES
 from scheduler_core.model.affinity import PodAffinityTerm
 from scheduler_core.model.devices import DeviceObject
-from scheduler_core.model.groups import POD_GROUP_LABEL
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.pod_groups import POD_GROUP_LABEL
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.model.storage import PersistentVolumeClaim
 

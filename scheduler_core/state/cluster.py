@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from scheduler_core.model.collector import collector_paused
 from scheduler_core.model.decoding import decode_object, to_manifest
 from scheduler_core.model.devices import ResourceClaim
+from scheduler_core.model.garbage_collection import collector_paused
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod

@@ -4,7 +4,10 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, TypeVar, cast
 
+from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.workloads import ReplicationController, Workload
 from scheduler_core.state.containers import Buckets
 
 K = TypeVar("K", bound=KubeObject)
@@ -94,3 +97,12 @@ class ObjectStore:
             for kind, indexes in self._indexes.items()
         }
         return twin
+
+
+def controller_of(pod: Pod, objects: ObjectStore) -> Workload | ReplicationController | None:
+    """By kind and name, whatever its UID."""
+    reference = pod.metadata.controller
+    if reference is None or reference.kind not in KINDS:
+        return None
+    owner = objects.get(KINDS[reference.kind], reference.name, pod.namespace)
+    return owner if isinstance(owner, Workload | ReplicationController) else None

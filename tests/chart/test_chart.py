@@ -8,8 +8,8 @@ import urllib3
 import yaml
 
 from scheduler_core.cluster.connection import Connection
-from scheduler_core.cluster.rights import missing_eviction_rights, missing_rights
-from scheduler_core.version import __version__
+from scheduler_core.cluster.rbac import missing_eviction_rights, missing_rights
+from scheduler_core.versions import __version__
 from tests.chart.release import CHART, NAMESPACE, Release, helm, rendered
 from tests.cluster.controlplane import binary, free_port
 from tests.cluster.objects import node_of

@@ -11,7 +11,7 @@ from threading import Condition
 import msgspec
 
 from scheduler_core.cluster.connection import Connection
-from scheduler_core.cluster.feed import ClusterFeed
+from scheduler_core.cluster.informers import Informers
 from scheduler_core.framework.clock import wall_clock
 from scheduler_core.model.pod import Pod
 from scheduler_core.plugins.presets import PRESETS
@@ -147,7 +147,7 @@ def watching(api, objects, settings=None) -> Iterator[Watcher]:
     api.create_all(objects)
     watcher = Watcher(api)
     connection = Connection(str(kubeconfig_for(api, "observe")))
-    feed = ClusterFeed(connection)
+    feed = Informers(connection)
     with connection, api.scheduler(settings) as watcher.scheduler:
         # A scheduler that has answered once has read the cluster, and hears of pods as they come.
         probe = pod("probe", nodeSelector={"no": "such"})

@@ -10,7 +10,7 @@ from scheduler_core.cluster.connection import Connection
 from scheduler_core.cluster.link import eviction_link_to
 from scheduler_core.cluster.reader import read_cluster
 from scheduler_core.framework.clock import wall_clock
-from scheduler_core.live.applying import MemoryLedger, Pace, apply_plan
+from scheduler_core.live.evict import MemoryLedger, Pace, apply_plan
 from scheduler_core.rebalance.planner import make_plan
 from scheduler_core.state import ClusterState
 from tests.cluster.kubelet import kubelets

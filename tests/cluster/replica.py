@@ -9,7 +9,7 @@ import urllib3
 
 from scheduler_core.cluster.connection import Connection
 from scheduler_core.cluster.link import link_to
-from scheduler_core.live.loop import Loop
+from scheduler_core.live.scheduler.loop import Loop
 from tests.cluster.controlplane import running
 from tests.cluster.waiting import eventually
 from tests.core.build import config, engine_of

@@ -8,9 +8,9 @@ import pytest
 
 from scheduler_core.cluster import kubeconfig
 from scheduler_core.cluster.connection import ApiError, ClusterError, Connection, list_contexts
-from scheduler_core.cluster.rights import Right, missing_rights, needed_rights
+from scheduler_core.cluster.rbac import Right, missing_rights, needed_rights
 from scheduler_core.model.kinds import KINDS, WATCHED
-from scheduler_core.model.unread import Unread
+from scheduler_core.model.snapshot import Unread
 from tests.cluster.rbac import USER, kubeconfig_for, kubeconfig_with, new_token, shipped
 
 PLUGIN = """

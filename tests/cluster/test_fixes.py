@@ -14,11 +14,11 @@ from tests.cluster.webhooks import refuse_new
 from tests.conformance.fixing import Trial, case_in
 from tests.conformance.recording import COMMITTED, key, path_of
 from tests.conformance.stage import Stage
+from tests.core.analysis.fixes.applying import parse
+from tests.core.analysis.fixes.clusters import TAINT
 from tests.core.build import HOSTNAME, ZONE, node, pod
 from tests.core.cli.running import as_json
 from tests.core.model.manifests import anti_affinity, container, manifest, priority_class, spread
-from tests.core.simulate.fixes.applying import parse
-from tests.core.simulate.fixes.clusters import TAINT
 
 EXPENDABLE = {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}}
 SPREADS = ("ScheduleAnyway", "DoNotSchedule")

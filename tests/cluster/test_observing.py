@@ -3,7 +3,7 @@
 import pytest
 
 from scheduler_core import build_engine
-from scheduler_core.live.agreement import best_preset
+from scheduler_core.live.observer.agreement import best_preset
 from scheduler_core.plugins.presets import PRESETS
 from tests.cluster.kubelet import PROVISIONER, kubelets, provisioner
 from tests.cluster.observing import (

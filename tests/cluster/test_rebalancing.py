@@ -3,7 +3,7 @@
 from collections import Counter
 from statistics import pstdev
 
-from scheduler_core.rebalance.policy_file import policy_from
+from scheduler_core.rebalance.policy import policy_from
 from scheduler_core.rebalance.presets import PRESETS
 from tests.cluster.objects import events_of
 from tests.cluster.rbac import evicting_kubeconfig

@@ -16,11 +16,11 @@ from scheduler_core.cluster.connection import Connection
 from scheduler_core.cluster.evictions import ApiEvictor
 from scheduler_core.cluster.lease import inspect
 from scheduler_core.cluster.lock import LOCK_NAME, LeaseLock
-from scheduler_core.cluster.pacing import unguarded
-from scheduler_core.cluster.rights import Right, missing_eviction_rights, needed_eviction_rights
-from scheduler_core.live.applying import MemoryLedger, Pace
+from scheduler_core.cluster.rate_limit import unguarded
+from scheduler_core.cluster.rbac import Right, missing_eviction_rights, needed_eviction_rights
+from scheduler_core.live.evict import MemoryLedger, Pace
 from scheduler_core.model.decoding import decode_object
-from scheduler_core.rebalance.policy_file import policy_from
+from scheduler_core.rebalance.policy import policy_from
 from tests.cluster.api import url_of
 from tests.cluster.controlplane import running
 from tests.cluster.objects import patch
@@ -40,7 +40,7 @@ ON_TERMINAL = """
 import json, sys
 from scheduler_core.cli.applying import Pace, apply_on_terminal
 from scheduler_core.cluster.target import Target
-from scheduler_core.rebalance.policy_file import policy_from
+from scheduler_core.rebalance.policy import policy_from
 from tests.cluster.rebalancing import ENGINE, plan_for
 
 kubeconfig, policy = sys.argv[1], policy_from(json.loads(sys.argv[2]))

@@ -10,16 +10,16 @@ from functools import partial
 import pytest
 
 from scheduler_core import build_engine, read_config
-from scheduler_core.cluster import polling
+from scheduler_core.cluster import metrics_poller
 from scheduler_core.cluster.connection import Connection
-from scheduler_core.cluster.feed import ClusterFeed
+from scheduler_core.cluster.informers import Informers
 from scheduler_core.cluster.link import link_to
 from scheduler_core.cluster.reader import read_cluster
-from scheduler_core.live.loop import Loop
-from scheduler_core.live.profile import under_name
+from scheduler_core.live.scheduler.config import under_name
+from scheduler_core.live.scheduler.loop import Loop
 from scheduler_core.model import metrics as model
 from scheduler_core.model.metrics import NodeMetrics, PodMetrics, Sample
-from scheduler_core.rebalance.policy_file import policy_from
+from scheduler_core.rebalance.policy import policy_from
 from scheduler_core.snapshot import load
 from tests.cluster.controlplane import binary
 from tests.cluster.metrics_server import PATH, metrics_server, register, unregister
@@ -56,7 +56,7 @@ def metrics(plane, server, monkeypatch):
 @contextlib.contextmanager
 def following(kubeconfig):
     with Connection(str(kubeconfig)) as connection:
-        feed, updates = ClusterFeed(connection), []
+        feed, updates = Informers(connection), []
         try:
             feed.start(updates.append)
             yield feed, updates
@@ -129,7 +129,7 @@ def saved_by(argv):
 
 @pytest.mark.parametrize("mood", ["failing", "garbled", "hanging"])
 def test_a_sick_metrics_api_troubles_nothing(plane, metrics, live_kubeconfig, monkeypatch, mood):
-    monkeypatch.setattr(polling, "PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(metrics_poller, "PATIENCE_SECONDS", 0.2)
     metrics.mood = mood
     plane.create_all([node("n1"), ours("web")])
     snapshot = read_cluster(live_kubeconfig, None)

@@ -19,9 +19,9 @@ from tests.cluster.api import Object
 from tests.conformance import extender, moving
 from tests.conformance.compare import explain
 from tests.conformance.recording import COMMITTED, key, load
+from tests.core.analysis.fixes.applying import parse, patched
 from tests.core.build import engine_of, snapshot_of
 from tests.core.model.manifests import node_affinity
-from tests.core.simulate.fixes.applying import parse, patched
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"

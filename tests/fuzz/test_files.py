@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.config_file import dump_config
-from scheduler_core.live.journal import encode_journal
-from scheduler_core.simulate.replay.stored import RangeFile, encode_range
+from scheduler_core.history.journal import encode_journal
+from scheduler_core.history.range_file import RangeFile, encode_range
 from scheduler_core.snapshot import dumps
+from tests.core.analysis.replay.recording import at, fragmenting
 from tests.core.build import NOW
 from tests.core.cli.running import run
-from tests.core.simulate.replay.recording import at, fragmenting
 from tests.core.snapshot.saving import tarred
 from tests.fuzz import uses
 from tests.fuzz.guards import guarded

@@ -11,7 +11,7 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.model.lenient import to_quantity
 from scheduler_core.model.quantity import MAX_AMOUNT, Quantity, format_amount, to_amount
 from scheduler_core.model.selectors import matches
-from scheduler_core.rebalance.arguments import parse_selector
+from scheduler_core.rebalance.descheduler.arguments import parse_selector
 from scheduler_core.simulate.node_steps import parse_taint
 
 BOTH = {True, False}

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from scheduler_core import InputError, rehearse
+from scheduler_core.analysis.replay import from_dump
 from scheduler_core.framework.config_file import parse_config
 from scheduler_core.model.duration import parse_duration
-from scheduler_core.rebalance.arguments import parse_selector
-from scheduler_core.simulate.replay import from_dump
+from scheduler_core.rebalance.descheduler.arguments import parse_selector
 from scheduler_core.simulate.scenario import Scenario, Step
 from tests.core.build import NOW, config, engine_of, node, pod, snapshot_of
 from tests.core.cli.running import run

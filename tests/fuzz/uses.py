@@ -14,7 +14,7 @@ from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.config_file import dump_config, parse_config
 from scheduler_core.model.pod import Pod
 from scheduler_core.rebalance.planner import make_plan
-from scheduler_core.rebalance.policy_file import parse_policy, policy_from
+from scheduler_core.rebalance.policy import parse_policy, policy_from
 from scheduler_core.simulate import simulate
 from scheduler_core.simulate.outcome import outcome_of
 from scheduler_core.simulate.scenario import (

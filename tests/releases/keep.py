@@ -30,8 +30,8 @@ def fill():
     from kscheduler_ui.runs import lifecycle
     from kscheduler_ui.runs.models import Run
     from kscheduler_ui.usage.store import add_days
-    from scheduler_core.simulate.usage.profiles import running_workloads
-    from scheduler_core.simulate.usage.rollup import DAY_SECONDS, roll_up
+    from scheduler_core.analysis.usage.profiles import running_workloads
+    from scheduler_core.analysis.usage.rollup import DAY_SECONDS, roll_up
     from tests.core.build import node, pod
     from tests.core.model.manifests import priority_class
     from tests.core.rebalance.planning import EVEN, LOPSIDED

@@ -10,10 +10,10 @@ import pytest
 from django.db.migrations.loader import MigrationLoader
 
 from scheduler_core import load
+from scheduler_core.analysis.usage.rollup import decode_rollup
 from scheduler_core.framework.trace import decode_trace
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
-from scheduler_core.simulate.usage.rollup import decode_rollup
 from tests.releases.keep import PASSWORD
 from tests.ui.server import manage, serving
 from tests.ui.visitor import Visitor

@@ -8,9 +8,9 @@ from kscheduler_ui.runs.kinds import kind_named
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.runs.performing import perform
 from scheduler_core import InputError
-from scheduler_core.simulate.capacity.resilience import ResilienceQuestion, assess
+from scheduler_core.analysis.capacity.resilience import ResilienceQuestion, assess
+from tests.core.analysis.capacity.clusters import apart, replica, trials_of
 from tests.core.build import node
-from tests.core.simulate.capacity.clusters import apart, replica, trials_of
 from tests.ui.pages import stored, text
 from tests.ui.runs import finished, work
 

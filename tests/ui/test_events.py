@@ -7,9 +7,9 @@ from kscheduler_ui.browse.events import autoscaler_events, never_created
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.snapshots.importing import import_snapshot
 from scheduler_core.cluster.reader import read_cluster
+from scheduler_core.demo.world import build_demo
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.model.pod import Pod
-from scheduler_core.simulate.demo import build_demo
 from tests.cluster.conftest import api, kube_binaries  # noqa: F401 (fixtures)
 from tests.cluster.waiting import eventually
 from tests.core.build import NOW, node, pod

@@ -6,9 +6,9 @@ from kscheduler_ui.fixes.kind import FixesKind
 from kscheduler_ui.runs import lifecycle
 from kscheduler_ui.runs.models import Run
 from scheduler_core import InputError
+from tests.core.analysis.fixes.clusters import TAINT, web
 from tests.core.build import node, pod
 from tests.core.model.manifests import SERVED
-from tests.core.simulate.fixes.clusters import TAINT, web
 from tests.ui.pages import stored, text
 from tests.ui.runs import finished, work
 

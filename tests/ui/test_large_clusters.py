@@ -161,7 +161,7 @@ def test_a_view_that_is_far_behind_says_so_until_it_has_caught_up(
 
 
 def test_a_moment_reached_from_a_mark_is_that_moment(viewer, running, later, monkeypatch):
-    monkeypatch.setattr(cache, "_CHANGES_A_MARK", 3)
+    monkeypatch.setattr(cache, "_CHANGES_PER_MARK", 3)
     monkeypatch.setattr(cache, "_FEW_CHANGES", 4)
     later.page(viewer, f"{AT}/pods/")
     expected = {}

@@ -13,9 +13,9 @@ from kscheduler_ui.live.following import follow_demo
 from kscheduler_ui.live.models import AuditEntry, EngineState, Following
 from kscheduler_ui.live.switch import stop_command
 from scheduler_core import read_config
-from scheduler_core.cluster.ports import Health
+from scheduler_core.cluster.interfaces import Health
 from scheduler_core.live.metrics import Metrics
-from scheduler_core.live.profile import under_name
+from scheduler_core.live.scheduler.config import under_name
 from scheduler_core.live.status import QueueEntry, QueuePart, Status
 from tests.core.build import config, node, pod
 from tests.ui.pages import config_file, owned_by, text
@@ -247,7 +247,7 @@ def test_only_an_admin_reads_the_audit_log(running, admin, operator):
 
 
 def test_the_page_says_when_bindings_fail(running, admin):
-    from scheduler_core.live.refusals import BindingFailures
+    from scheduler_core.live.status import BindingFailures
 
     switch_on(admin)
     now = timezone.now()

@@ -18,7 +18,7 @@ from tests.ui.running import Running
 # A formula, an attribute's end, an element, and what a shell would run in or out of quotes.
 NASTY = "=\"'><img src=x>$(touch x)`touch x`;touch x;"
 SERVED = {"resourceVersion": "1"}
-_PAGES_A_ROUTE = 6
+_PAGES_PER_ROUTE = 6
 
 
 def cluster():
@@ -57,7 +57,7 @@ def crawl(client, start):
             route = re.sub(r"@\d+|=[^&]*", "", link)
             if link not in seen and "/static/" not in link:
                 visits[route] = visits.get(route, 0) + 1
-                if visits[route] <= _PAGES_A_ROUTE // (1 + 5 * ("?" in link)):
+                if visits[route] <= _PAGES_PER_ROUTE // (1 + 5 * ("?" in link)):
                     seen.add(link)
                     waiting.append(link)
 

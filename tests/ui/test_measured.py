@@ -11,11 +11,11 @@ from kscheduler_ui.clusters.models import Checkpoint
 from kscheduler_ui.live import recorder
 from kscheduler_ui.moments.spans import spans_of
 from kscheduler_ui.replay.ranges import Range
+from scheduler_core.analysis.diff.cluster import Difference, objects_of
+from scheduler_core.analysis.replay.recording import Recording
+from scheduler_core.analysis.replay.script import Script
 from scheduler_core.model.metrics import NodeMetrics
 from scheduler_core.model.pod import Pod
-from scheduler_core.simulate.difference import Difference, objects_of
-from scheduler_core.simulate.replay.recording import Recording
-from scheduler_core.simulate.replay.script import Script
 from tests.core.build import node, pod
 from tests.core.measuring import node_use, pod_use
 from tests.ui.running import Running

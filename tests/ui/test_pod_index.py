@@ -18,7 +18,7 @@ def contents(index):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_every_fork_equals_an_index_built_afresh(seed, monkeypatch):
-    monkeypatch.setattr(pod_index, "_MOST_EDITS", 6)
+    monkeypatch.setattr(pod_index, "_MAX_EDITS", 6)
     random = Random(seed)
     first = state_of(node("n1"), *(pod(f"p{n}") for n in range(0, 20, 2)))
     lines = [(first, PodIndex(first))]

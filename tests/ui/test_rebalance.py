@@ -12,7 +12,7 @@ from kscheduler_ui.rebalance import approving, plan_page, scheduling
 from kscheduler_ui.rebalance.applier import Applier, RowLedger
 from kscheduler_ui.rebalance.models import Application, Schedule
 from kscheduler_ui.runs.models import Run
-from scheduler_core.live.applying import Progress
+from scheduler_core.live.evict import Progress
 from tests.core.build import node
 from tests.core.rebalance.planning import EVEN, LOPSIDED
 from tests.core.simulate.what_if import member

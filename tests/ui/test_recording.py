@@ -82,7 +82,7 @@ def test_a_short_outage_loses_nothing(running):
 
 
 def test_a_long_outage_leaves_a_gap_and_a_true_present(running, monkeypatch):
-    monkeypatch.setattr(recorder, "MOST_CHANGES", 3)
+    monkeypatch.setattr(recorder, "MAX_CHANGES", 3)
     churn(running, "a")
     with database_down():
         churn(running, "bcd")
@@ -93,7 +93,7 @@ def test_a_long_outage_leaves_a_gap_and_a_true_present(running, monkeypatch):
 
 
 def test_a_database_that_hangs_leaves_a_gap_and_a_bounded_inbox(monkeypatch):
-    monkeypatch.setattr(recorder, "MOST_CHANGES", 4)
+    monkeypatch.setattr(recorder, "MAX_CHANGES", 4)
     running = Running(node("n1"), pod("x", on="n1"))
     churn(running, "a")
     running.delete("x")

@@ -11,9 +11,9 @@ from kscheduler_ui.replay.charts import time_ticks
 from kscheduler_ui.runs.models import Run
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.state import Put
+from tests.core.analysis.replay.recording import at, fragmenting, task
 from tests.core.build import node, object_of
 from tests.core.cli.running import as_json
-from tests.core.simulate.replay.recording import at, fragmenting, task
 from tests.ui.pages import config_file, stored, text
 from tests.ui.runs import finished, work
 
@@ -114,7 +114,7 @@ def test_refusals(operator, cluster, asked, problem):
 
 
 def test_a_range_may_be_too_long(operator, cluster, monkeypatch):
-    monkeypatch.setattr(ranges, "MOST_CHANGES", 5)
+    monkeypatch.setattr(ranges, "MAX_CHANGES", 5)
     assert "has 7 changes, and a replay takes 5" in text(operator.post(FORM, asking()), 400)
 
 

@@ -10,7 +10,7 @@ from kscheduler_ui.runs import kinds, lifecycle, performing
 from kscheduler_ui.runs.kinds import Answer, Kind
 from kscheduler_ui.runs.models import Run, RunResult
 from scheduler_core import InputError
-from scheduler_core.simulate.spreadsheet import to_csv
+from scheduler_core.analysis.spreadsheet import to_csv
 from tests.core.build import node
 from tests.ui.pages import stored, text
 from tests.ui.runs import work

@@ -7,7 +7,7 @@ from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.decisions.store import explanation_of
 from kscheduler_ui.live.demo import store_past
 from kscheduler_ui.live.following import follow_demo
-from scheduler_core.simulate.demo import build_demo
+from scheduler_core.demo.world import build_demo
 from tests.ui.pages import text
 
 

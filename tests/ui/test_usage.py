@@ -10,9 +10,8 @@ from kscheduler_ui.live.recorder import Recorder
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.usage import recording, store
 from kscheduler_ui.usage.models import UsageRollup
-from scheduler_core.simulate.usage.rollup import DAY_SECONDS, decode_rollup
-from tests.core.build import node, snapshot_of
-from tests.core.simulate.usage.clusters import (
+from scheduler_core.analysis.usage.rollup import DAY_SECONDS, decode_rollup
+from tests.core.analysis.usage.clusters import (
     OVERSIZED,
     ago,
     member,
@@ -21,6 +20,7 @@ from tests.core.simulate.usage.clusters import (
     pod_sample,
     profiles_of,
 )
+from tests.core.build import node, snapshot_of
 from tests.ui.pages import row_names, stored, text
 from tests.ui.running import AtOnce, Running
 from tests.ui.runs import finished

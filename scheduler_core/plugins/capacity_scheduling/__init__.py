@@ -21,9 +21,9 @@ from scheduler_core.plugin_api import (
     PreFilter,
     VictimRules,
 )
-from scheduler_core.plugins.amounts import in_words, so_much
-from scheduler_core.plugins.gangs import gang_in, key_of
-from scheduler_core.plugins.tenants import Amounts, Tenant, tenant_of, tenants
+from scheduler_core.plugins.common.amounts import in_words, so_much
+from scheduler_core.plugins.common.gangs import gang_in, key_of
+from scheduler_core.plugins.common.tenants import Amounts, Tenant, tenant_of, tenants
 
 OVER_MAX = Cause(
     "node(s) would take the namespace over its ElasticQuota's max",

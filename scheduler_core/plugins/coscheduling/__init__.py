@@ -37,6 +37,13 @@ from scheduler_core.plugin_api import (
     Wait,
     WaitingRoom,
 )
+from scheduler_core.plugins.common.gangs import (
+    TOPOLOGY_ANNOTATION,
+    Gang,
+    gang_in,
+    gang_named,
+    key_of,
+)
 from scheduler_core.plugins.coscheduling import wording
 from scheduler_core.plugins.coscheduling.evictions import why_kept
 from scheduler_core.plugins.coscheduling.memory import (
@@ -46,20 +53,13 @@ from scheduler_core.plugins.coscheduling.memory import (
     short_since,
 )
 from scheduler_core.plugins.coscheduling.trial import Domain, Trials, settled_domain
-from scheduler_core.plugins.gangs import (
-    TOPOLOGY_ANNOTATION,
-    Gang,
-    gang_in,
-    gang_named,
-    key_of,
-)
 
 OUTSIDE = Cause("node(s) are outside the gang's domain", "outside its gang's {}, {}", True)
 ELSEWHERE = Cause("node(s) are not where the gang fits", "not where its whole gang fits", True)
 
 _VERDICT = "Coscheduling: verdict"
 # The members are placed one after another, which must not use up a short timeout.
-_SECONDS_A_MEMBER = 0.1
+_SECONDS_PER_MEMBER = 0.1
 
 
 class CoschedulingArgs(Args, frozen=True):
@@ -203,7 +203,7 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
         if gang.lacking:
             course: _Course | None = cycle.data.get(self.name)
             waiting.hurry(course.followers if course else ())
-            return Wait(self._timeout(gang) + gang.lacking * _SECONDS_A_MEMBER)
+            return Wait(self._timeout(gang) + gang.lacking * _SECONDS_PER_MEMBER)
         for pod in gang.placed:
             waiting.allow(pod.key, self.name)
         return None

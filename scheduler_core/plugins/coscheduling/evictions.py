@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from scheduler_core.disruption.budgets import Disruptions
 from scheduler_core.disruption.check import DisruptionCheck, Reason
+from scheduler_core.disruption.pdbs import Disruptions
 from scheduler_core.plugin_api import Cycle, Pod
 
 # A part of a gang gets no work done, so it has none to lose.

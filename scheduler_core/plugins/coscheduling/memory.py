@@ -7,16 +7,16 @@ from typing import Any
 
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.plugin_api import Cycle, Pod
+from scheduler_core.plugins.common.gangs import Gang
 from scheduler_core.plugins.coscheduling.trial import Outcome
-from scheduler_core.plugins.gangs import Gang
 from scheduler_core.state.containers import Memo
 
 # Reporting on one member changes its Pod and makes an Event, and neither bears on the next.
 _BEARING = [kind for name, kind in KINDS.items() if name not in ("Pod", "Event")]
 _FRESH = timedelta(seconds=10)
 _LARGE = 16
-_MOST_ANSWERS = 256
-_MOST_WAITS = 16_384
+_MAX_ANSWERS = 256
+_MAX_WAITS = 16_384
 
 
 @dataclass
@@ -33,7 +33,7 @@ def remembered(
 ) -> tuple[Outcome, bool]:
     """The outcome, and whether it is of this very state. Only then may it be acted on."""
     state = cycle.state
-    kept: list[_Answer] = _memo(cycle, owner, "answers", _MOST_ANSWERS).get(gang.key, list)
+    kept: list[_Answer] = _memo(cycle, owner, "answers", _MAX_ANSWERS).get(gang.key, list)
     last = kept[0] if kept and abs(cycle.now - kept[0].time) < _FRESH else None
     question = (
         (state.pods.version, *map(state.objects.version, _BEARING), cycle.seed, gang.lacking),
@@ -89,7 +89,7 @@ def forget_shortage(cycle: Cycle, owner: object, gang: Gang) -> None:
 
 
 def _wait(cycle: Cycle, owner: object, gang: Gang) -> dict[str, Any]:
-    return _memo(cycle, owner, "waits", _MOST_WAITS).get(gang.key, dict)
+    return _memo(cycle, owner, "waits", _MAX_WAITS).get(gang.key, dict)
 
 
 def _memo(cycle: Cycle, owner: object, name: str, capacity: int) -> Memo:

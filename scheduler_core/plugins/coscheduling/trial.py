@@ -18,10 +18,10 @@ from scheduler_core.plugin_api import (
     SchedulingError,
     Victim,
 )
-from scheduler_core.plugins.amounts import amounts_of
-from scheduler_core.plugins.gangs import Gang, key_of
+from scheduler_core.plugins.common.amounts import amounts_of
+from scheduler_core.plugins.common.gangs import Gang, key_of
 
-_MOST_DOMAINS = 20
+_MAX_DOMAINS = 20
 
 
 @dataclass(frozen=True)
@@ -190,7 +190,7 @@ class Trials:
             unpromised = topology.domains[code] not in promised
             return not roomy, unpromised, ever[code] < lacking, now[code] if roomy else -now[code]
 
-        codes = sorted(range(len(topology.domains)), key=promise)[:_MOST_DOMAINS]
+        codes = sorted(range(len(topology.domains)), key=promise)[:_MAX_DOMAINS]
         return [Domain(self._key, topology.domains[code]) for code in codes] or [Domain(self._key)]
 
     def _slots(self, info: PodInfo, *, free: bool) -> Ints:

@@ -6,9 +6,9 @@ import numpy as np
 
 from scheduler_core.model.text import counted, listed, place_word
 from scheduler_core.plugin_api import Decision, PodInfo
-from scheduler_core.plugins.amounts import in_words, so_much
+from scheduler_core.plugins.common.amounts import in_words, so_much
+from scheduler_core.plugins.common.gangs import Gang
 from scheduler_core.plugins.coscheduling.trial import Domain, Outcome
-from scheduler_core.plugins.gangs import Gang
 
 _NUMBERS = ("none", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _SHORT = "Insufficient "

@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.filtering import Filtering
-from scheduler_core.framework.message import histogram, no_fit_message, unresolvable_nodes
+from scheduler_core.framework.fit_error import histogram, no_fit_message, unresolvable_nodes
 from scheduler_core.framework.plugin import Args, PostFilter
 from scheduler_core.framework.results import Remedy, SchedulingError
 from scheduler_core.model.errors import InputError

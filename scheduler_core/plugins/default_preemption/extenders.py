@@ -1,6 +1,6 @@
 """Extenders may strike candidate nodes off, or change their victims."""
 
-from scheduler_core.framework.decision import Step
+from scheduler_core.framework.decision import PluginEvent
 from scheduler_core.framework.extender import Extender, Victims, uid_of
 from scheduler_core.framework.extending import pass_over
 from scheduler_core.framework.filtering import Filtering
@@ -18,7 +18,7 @@ def vetted(filtering: Filtering, search: Search, options: list[Option]) -> list[
             pass_over(filtering, extender, "PostFilter", error)
             continue
         result = f"accepted {len(accepted)} of {len(options)} candidate nodes"
-        filtering.steps.append(Step("PostFilter", extender.name, result))
+        filtering.steps.append(PluginEvent("PostFilter", extender.name, result))
         options = accepted
     return options
 

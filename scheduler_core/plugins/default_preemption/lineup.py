@@ -6,7 +6,7 @@ import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.state.arrays import Floats, Ints, Mask, rows_of
-from scheduler_core.state.following import PerNode
+from scheduler_core.state.change_tracking import PerNode
 
 _NO_SLOTS = np.zeros(0, dtype=np.intp)
 

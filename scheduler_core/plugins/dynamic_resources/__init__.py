@@ -9,7 +9,7 @@ from scheduler_core.framework.calling import failure
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.filtering import Filtering
-from scheduler_core.framework.message import reported
+from scheduler_core.framework.fit_error import reported
 from scheduler_core.framework.plugin import (
     Args,
     Filter,
@@ -28,6 +28,7 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import NodeSelector
 from scheduler_core.model.text import listed
+from scheduler_core.plugins.common.node_selectors import why_unmatched
 from scheduler_core.plugins.dynamic_resources import writes
 from scheduler_core.plugins.dynamic_resources.claims import claims_of, uses
 from scheduler_core.plugins.dynamic_resources.demand import Request, requests_of
@@ -35,7 +36,6 @@ from scheduler_core.plugins.dynamic_resources.doubts import doubts
 from scheduler_core.plugins.dynamic_resources.fitting import Fitting
 from scheduler_core.plugins.dynamic_resources.pools import held_by
 from scheduler_core.plugins.dynamic_resources.search import AllocationError
-from scheduler_core.plugins.node_rules import why_unmatched
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
 

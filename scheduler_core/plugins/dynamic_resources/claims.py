@@ -3,7 +3,7 @@
 from scheduler_core.framework.results import Rejected
 from scheduler_core.model.devices import ResourceClaim, ResourceClaimTemplate
 from scheduler_core.model.pod import Pod, PodResourceClaim
-from scheduler_core.plugins.claims import is_owned_by
+from scheduler_core.plugins.common.pvcs import is_owned_by
 from scheduler_core.state import ClusterState
 
 

@@ -18,8 +18,8 @@ from scheduler_core.plugins.dynamic_resources.traits import (
 )
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, rows_of
+from scheduler_core.state.change_tracking import ChangeTracker
 from scheduler_core.state.containers import Memo
-from scheduler_core.state.following import Follower
 
 _TAKEN = "taken"
 
@@ -60,7 +60,7 @@ class _Catalogue:
         self._names: tuple[str, ...] = ()
         self._reached: list[list[ResourceSlice]] = []
         self._rows_of: dict[PoolId, list[int]] = {}
-        self._claims = Follower(ResourceClaim, state)
+        self._claims = ChangeTracker(ResourceClaim, state)
 
     def refresh(self, state: ClusterState) -> None:
         basis = (state.nodes.labels, state.objects.version(ResourceSlice))

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.quirks import Quirk
 from scheduler_core.model.node import HOSTNAME
 from scheduler_core.model.selectors import PodSelector, Requirement, all_of, matches
 from scheduler_core.model.text import listed, place_word
 from scheduler_core.state.marks import Mark, Term
+from scheduler_core.versions.quirks import Quirk
 
 NOBODY = PodSelector(frozenset(), ())
 

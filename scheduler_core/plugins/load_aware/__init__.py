@@ -36,7 +36,7 @@ Percents = dict[str, Annotated[int, Meta(ge=0, le=100)]]
 _THRESHOLDS = {"cpu": 65, "memory": 95}
 _WEIGHTS = {"cpu": 1, "memory": 1}
 _FACTORS = {"cpu": 85, "memory": 70}
-_MOST_REMEMBERED = 2048
+_MAX_REMEMBERED = 2048
 
 
 class LoadAwareArgs(Args, frozen=True):
@@ -151,7 +151,7 @@ class LoadAware(PreFilter, Filter, Score):
         # Filters run again without the nominated pods, and find fewer nodes.
         if load is load.cycle.data.get(self.name) and load.cycle.state.nominations:
             hot = hot | nodes.named(load.cycle.state.nominations.values())
-        if len(self._refusals) >= _MOST_REMEMBERED:
+        if len(self._refusals) >= _MAX_REMEMBERED:
             self._refusals.clear()
         self._refusals[key] = _Refusal(
             nodes.row,

@@ -7,7 +7,6 @@ from functools import partial
 from scheduler_core.framework.cycle import Cycle, PodBatch
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.plugin import Args, Filter, PreFilter, PreScore, Score
-from scheduler_core.framework.quirks import Quirk
 from scheduler_core.framework.results import Blocker, Cause, Scores
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.node import Node
@@ -17,6 +16,7 @@ from scheduler_core.model.requests import Amounts, incoming_score_requests
 from scheduler_core.plugins.node_resources_fit.strategy import Scorer, ScoringStrategy
 from scheduler_core.plugins.node_resources_fit.wording import no_room, no_slot
 from scheduler_core.state.arrays import Ints, Mask
+from scheduler_core.versions.quirks import Quirk
 
 TOO_MANY_PODS = Cause("Too many pods", "no free pod slot", joint=True)
 

@@ -11,8 +11,12 @@ from scheduler_core.framework.plugin import Args
 from scheduler_core.framework.results import MAX_SCORE, Scores
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.requests import Amounts
+from scheduler_core.plugins.common.resource_weights import (
+    CPU_AND_MEMORY,
+    ResourceWeight,
+    counts_for,
+)
 from scheduler_core.plugins.node_resources_fit.wording import ResourceScore, score_inputs
-from scheduler_core.plugins.resource_weights import CPU_AND_MEMORY, ResourceWeight, counts_for
 from scheduler_core.state.arrays import Ints
 
 _PURPOSES = {

@@ -16,7 +16,7 @@ from scheduler_core.model.selectors import (
     selector_text,
 )
 from scheduler_core.model.workloads import ReplicaSet, ReplicationController, Service, StatefulSet
-from scheduler_core.plugins.node_rules import wanted_nodes
+from scheduler_core.plugins.common.node_selectors import wanted_nodes
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.labels import Topology

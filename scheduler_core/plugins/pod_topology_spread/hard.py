@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from scheduler_core.framework.cycle import Cycle, PodBatch
-from scheduler_core.framework.quirks import Quirk
 from scheduler_core.framework.results import Blocker, Cause
 from scheduler_core.model.node import CORDON, is_tolerated
 from scheduler_core.model.selectors import matches
 from scheduler_core.model.text import counted, listed, place_word
 from scheduler_core.plugins.pod_topology_spread.constraints import Constraint, fully_labelled
 from scheduler_core.state.arrays import Ints, Mask
+from scheduler_core.versions.quirks import Quirk
 
 _MISMATCH = "node(s) didn't match pod topology spread constraints"
 SKEWED = Cause(_MISMATCH, "too uneven a spread by {} (maxSkew {})")

@@ -25,9 +25,9 @@ from scheduler_core.model.storage import (
     PersistentVolumeClaim,
     StorageClass,
 )
-from scheduler_core.plugins.claims import uses
-from scheduler_core.plugins.csi_migration import migrated_nodes, reach_once_migrated
-from scheduler_core.plugins.node_rules import why_unmatched
+from scheduler_core.plugins.common.csi_migration import migrated_nodes, reach_once_migrated
+from scheduler_core.plugins.common.node_selectors import why_unmatched
+from scheduler_core.plugins.common.pvcs import uses
 from scheduler_core.plugins.volume_binding import provisioning
 from scheduler_core.plugins.volume_binding.matching import Matches, match_claims
 from scheduler_core.plugins.volume_binding.sorting import Waiting, sort_claims

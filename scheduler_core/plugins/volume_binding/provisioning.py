@@ -16,13 +16,13 @@ from scheduler_core.model.storage import (
     StorageClass,
 )
 from scheduler_core.model.text import counted, listed
-from scheduler_core.plugins.node_rules import why_unmatched
+from scheduler_core.plugins.common.node_selectors import why_unmatched
 from scheduler_core.plugins.volume_binding.matching import suitable_volumes
 from scheduler_core.plugins.volume_binding.sorting import Waiting
 from scheduler_core.plugins.volume_binding.supply import reachable_rows, shelves
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
-from scheduler_core.state.following import Follower
+from scheduler_core.state.change_tracking import ChangeTracker
 
 NOT_FOUND = "node(s) didn't find available persistent volumes to bind"
 NO_VOLUME = Cause(NOT_FOUND, "no free volume for claim {}", unresolvable=True)
@@ -83,7 +83,7 @@ class _Room:
 
     def __init__(self, state: ClusterState, class_name: str) -> None:
         self._class_name = class_name
-        self._follower = Follower(CSIStorageCapacity, state)
+        self._follower = ChangeTracker(CSIStorageCapacity, state)
         self._start_over(state)
 
     def _start_over(self, state: ClusterState) -> None:

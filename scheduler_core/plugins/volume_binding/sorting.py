@@ -7,7 +7,7 @@ from scheduler_core.framework.results import Rejected
 from scheduler_core.model.storage import BIND_COMPLETED, PersistentVolumeClaim, StorageClass
 from scheduler_core.model.text import listed
 from scheduler_core.model.volumes import Volume
-from scheduler_core.plugins.claims import blamed_claims, claim_behind, claim_named, is_owned_by
+from scheduler_core.plugins.common.pvcs import blamed_claims, claim_behind, claim_named, is_owned_by
 
 
 class Waiting(NamedTuple):

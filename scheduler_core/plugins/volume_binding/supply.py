@@ -13,8 +13,8 @@ from scheduler_core.model.selectors import NodeSelector, Selector, matches
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask, rows_of
+from scheduler_core.state.change_tracking import ChangeTracker
 from scheduler_core.state.containers import Buckets, Memo
-from scheduler_core.state.following import Follower
 from scheduler_core.state.nodes import NodeTable
 
 Shelf = tuple[str, str | None]
@@ -100,7 +100,7 @@ class Offer:
 class _Supply:
     def __init__(self, state: ClusterState, class_name: str) -> None:
         self._shelf: Shelf = (class_name, None)
-        self._follower = Follower(PersistentVolume, state)
+        self._follower = ChangeTracker(PersistentVolume, state)
         self._start_over(state)
 
     def _start_over(self, state: ClusterState) -> None:

@@ -5,10 +5,10 @@ from collections import defaultdict
 from scheduler_core.model.selectors import PodSelector
 from scheduler_core.model.text import counted
 from scheduler_core.plugins.inter_pod_affinity.terms import NOBODY, same_place
-from scheduler_core.rebalance.arguments import Choice
-from scheduler_core.rebalance.fit import anti_terms, shunned
+from scheduler_core.rebalance.descheduler.arguments import Choice
+from scheduler_core.rebalance.descheduler.node_fit import anti_terms, shunned
+from scheduler_core.rebalance.descheduler.sweep import Scope, Sweep, least_important_first, some
 from scheduler_core.rebalance.strategies.base import Filtered, Measure, MovingStrategy
-from scheduler_core.rebalance.sweep import Scope, Sweep, least_important_first, some
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask, rows_of
 from scheduler_core.state.marks import Term

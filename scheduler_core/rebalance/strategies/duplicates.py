@@ -6,10 +6,10 @@ from typing import ClassVar, Literal, NamedTuple
 
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted
-from scheduler_core.rebalance.arguments import Choice
-from scheduler_core.rebalance.fit import admitting, node_rules
+from scheduler_core.rebalance.descheduler.arguments import Choice
+from scheduler_core.rebalance.descheduler.node_fit import admitting, node_rules
+from scheduler_core.rebalance.descheduler.sweep import Scope, Sweep, least_important_first, some
 from scheduler_core.rebalance.strategies.base import Measure, MovingStrategy
-from scheduler_core.rebalance.sweep import Scope, Sweep, least_important_first, some
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.pod_info import PodInfo

@@ -2,17 +2,17 @@
 
 from scheduler_core.model.meta import Int32
 from scheduler_core.model.pod import Pod
-from scheduler_core.rebalance.arguments import Seconds
-from scheduler_core.rebalance.strategies.base import Filtered
-from scheduler_core.rebalance.strategies.statuses import (
+from scheduler_core.model.text import span_text
+from scheduler_core.rebalance.descheduler.arguments import Seconds
+from scheduler_core.rebalance.descheduler.sweep import Sweep, some
+from scheduler_core.rebalance.strategies.base import (
+    Filtered,
     age_seconds,
     containers,
     exit_codes,
     owner_kinds,
     reasons,
 )
-from scheduler_core.rebalance.sweep import Sweep, some
-from scheduler_core.simulate.replay.wording import span_text
 
 
 class RemoveFailedPods(Filtered, frozen=True):

@@ -5,9 +5,9 @@ from typing import Literal
 import numpy as np
 
 from scheduler_core.model.pod import Pod
+from scheduler_core.rebalance.descheduler.sweep import Sweep, some
 from scheduler_core.rebalance.strategies.base import Measure
 from scheduler_core.rebalance.strategies.usage import Drain, Percents, Usage, Utilization
-from scheduler_core.rebalance.sweep import Sweep, some
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask, rows_of
 from scheduler_core.state.pod_info import PodInfo

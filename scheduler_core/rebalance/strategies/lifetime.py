@@ -7,18 +7,17 @@ from scheduler_core.framework.config import Section
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Condition, Int32
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.text import listed
-from scheduler_core.rebalance.arguments import Choice, Seconds
-from scheduler_core.rebalance.strategies.base import Filtered
-from scheduler_core.rebalance.strategies.statuses import (
+from scheduler_core.model.text import listed, span_text
+from scheduler_core.rebalance.descheduler.arguments import Choice, Seconds
+from scheduler_core.rebalance.descheduler.sweep import Sweep, some
+from scheduler_core.rebalance.strategies.base import (
+    Filtered,
     age_seconds,
     containers,
     exit_codes,
     owner_kinds,
     reasons,
 )
-from scheduler_core.rebalance.sweep import Sweep, some
-from scheduler_core.simulate.replay.wording import span_text
 
 _Phase = Literal["Running", "Pending", "Succeeded", "Failed", "Unknown"]
 _PodReason = Literal["NodeAffinity", "NodeLost", "Shutdown", "UnexpectedAdmissionError"]

@@ -9,6 +9,7 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Count
 from scheduler_core.model.quantity import resource_title
 from scheduler_core.model.text import listed
+from scheduler_core.rebalance.descheduler.sweep import Sweep, some
 from scheduler_core.rebalance.strategies.base import Measure
 from scheduler_core.rebalance.strategies.measured import MeasuredUsage, MetricsUtilization
 from scheduler_core.rebalance.strategies.usage import (
@@ -20,7 +21,6 @@ from scheduler_core.rebalance.strategies.usage import (
     check_thresholds,
     share_text,
 )
-from scheduler_core.rebalance.sweep import Sweep, some
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Floats, Mask, rows_of
 from scheduler_core.state.pod_info import PodInfo

@@ -6,10 +6,10 @@ from scheduler_core.model.affinity import PreferredNodeTerm
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted
-from scheduler_core.plugins.node_rules import required_node_affinity, wanted_nodes
-from scheduler_core.rebalance.fit import Fit, node_rules
+from scheduler_core.plugins.common.node_selectors import required_node_affinity, wanted_nodes
+from scheduler_core.rebalance.descheduler.node_fit import Fit, node_rules
+from scheduler_core.rebalance.descheduler.sweep import Sweep, some
 from scheduler_core.rebalance.strategies.base import Filtered, Measure, MovingStrategy
-from scheduler_core.rebalance.sweep import Sweep, some
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.containers import Memo, distinct

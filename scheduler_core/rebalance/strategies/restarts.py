@@ -6,9 +6,8 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Count
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
-from scheduler_core.rebalance.strategies.base import Filtered
-from scheduler_core.rebalance.strategies.statuses import containers
-from scheduler_core.rebalance.sweep import Sweep, some
+from scheduler_core.rebalance.descheduler.sweep import Sweep, some
+from scheduler_core.rebalance.strategies.base import Filtered, containers
 
 
 class RemovePodsHavingTooManyRestarts(Filtered, frozen=True):

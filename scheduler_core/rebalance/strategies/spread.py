@@ -10,10 +10,10 @@ import numpy as np
 
 from scheduler_core.disruption.check import PREFER_NO_EVICTION
 from scheduler_core.model.text import counted
-from scheduler_core.rebalance.fit import Fit
+from scheduler_core.rebalance.descheduler.node_fit import Fit
+from scheduler_core.rebalance.descheduler.sweep import Sweep, some
 from scheduler_core.rebalance.strategies.base import Filtered, Measure, MovingStrategy
 from scheduler_core.rebalance.strategies.spread_rules import Rule, Skew, rules_of
-from scheduler_core.rebalance.sweep import Sweep, some
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.pod_info import PodInfo

@@ -16,7 +16,7 @@ from scheduler_core.model.selectors import (
     selector_text,
 )
 from scheduler_core.model.text import counted, place_word
-from scheduler_core.plugins.node_rules import required_node_affinity
+from scheduler_core.plugins.common.node_selectors import required_node_affinity
 from scheduler_core.plugins.pod_topology_spread.constraints import own_selector
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask

@@ -4,8 +4,8 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.model.node import Node, Taint, is_tolerated
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
+from scheduler_core.rebalance.descheduler.sweep import Sweep, some
 from scheduler_core.rebalance.strategies.base import Filtered, Measure, MovingStrategy
-from scheduler_core.rebalance.sweep import Sweep, some
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask, rows_of
 from scheduler_core.state.pod_info import PodInfo

@@ -22,9 +22,9 @@ from scheduler_core.model.quantity import (
 )
 from scheduler_core.model.text import counted
 from scheduler_core.model.workloads import workload_of
-from scheduler_core.rebalance.arguments import Choice
+from scheduler_core.rebalance.descheduler.arguments import Choice
+from scheduler_core.rebalance.descheduler.sweep import Scope, Sweep, least_important_first, some
 from scheduler_core.rebalance.strategies.base import MovingStrategy
-from scheduler_core.rebalance.sweep import Scope, Sweep, least_important_first, some
 from scheduler_core.simulate.measures import columns
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Floats, Ints, Mask, frozen, rows_of

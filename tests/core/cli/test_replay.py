@@ -5,13 +5,13 @@ import zstandard
 from msgspec.structs import replace
 
 from scheduler_core.framework.config_file import dump_config
-from scheduler_core.live.journal import encode_journal
+from scheduler_core.history.journal import encode_journal
+from scheduler_core.history.range_file import RangeFile, encode_range
 from scheduler_core.plugins.presets import PRESETS
-from scheduler_core.simulate.replay.stored import RangeFile, encode_range
 from scheduler_core.snapshot import dumps, limits
+from tests.core.analysis.replay.recording import at, fragmenting, task
 from tests.core.build import NOW, config, node
 from tests.core.cli.running import as_json, run
-from tests.core.simulate.replay.recording import at, fragmenting, task
 
 REPLAY = ("simulate", "replay", "-f")
 

@@ -10,9 +10,9 @@ import pytest
 import typer
 
 from scheduler_core.cli import app
-from scheduler_core.live.deployment import read_deployment
 from scheduler_core.live.logs import JsonFormatter
 from scheduler_core.live.metrics import Metrics
+from scheduler_core.live.scheduler.config import read_live_config
 from tests.cluster.controlplane import free_port
 from tests.core.build import config
 from tests.core.cli.running import run, spawn
@@ -35,7 +35,7 @@ def nowhere(tmp_path):
 
 
 def test_defaults():
-    plan = read_deployment(None, None, None, None)
+    plan = read_live_config(None, None, None, None)
     assert (plan.names, plan.lease, plan.elect) == (["kscheduler"], "kube-system/kscheduler", True)
     assert (plan.qps, plan.burst, list(plan.timings.values())) == (50, 100, [15, 10, 2])
 
@@ -44,11 +44,11 @@ def test_the_config_applies_where_no_flag_is_given(dump):
     client = {"qps": 7, "burst": 9, "kubeconfig": "theirs"}
     profiles = [{"schedulerName": "packer"}]
     file = dump(config(leaderElection=ELECTION, clientConnection=client, profiles=profiles))
-    plan = read_deployment(file, None, None, None).overridden(elect=None, qps=None)
+    plan = read_live_config(file, None, None, None).overridden(elect=None, qps=None)
     assert (plan.names, plan.lease, plan.elect) == (["packer"], "ops/lock", False)
     assert (plan.qps, plan.burst, plan.kubeconfig) == (7, 9, "theirs")
 
-    plan = read_deployment(file, "mine", "here", "that").overridden(elect=True, qps=0)
+    plan = read_live_config(file, "mine", "here", "that").overridden(elect=True, qps=0)
     assert (plan.names, plan.lease, plan.elect, plan.qps) == (["mine"], "here/that", True, 0)
 
 

@@ -3,17 +3,17 @@
 import pytest
 
 from scheduler_core import build_engine
+from scheduler_core.analysis.capacity.spare import find_spare
 from scheduler_core.rebalance.planner import make_plan
-from scheduler_core.rebalance.policy_file import policy_from
+from scheduler_core.rebalance.policy import policy_from
 from scheduler_core.rebalance.presets import PRESETS
 from scheduler_core.rebalance.room_fix import find_all_fixes
-from scheduler_core.simulate.capacity.spare import find_spare
+from tests.core.analysis.capacity.clusters import trials_of
 from tests.core.build import NOW, engine_of, node, pod, state_of
 from tests.core.explain.clusters import tied_to
 from tests.core.model.manifests import container, manifest, priority_class
 from tests.core.rebalance.planning import document, planned
 from tests.core.rebalance.selecting import FORCED, LOCAL, replica, taint
-from tests.core.simulate.capacity.clusters import trials_of
 
 CLOSED = node("n1", taints=[taint("closed")])
 BY_TAINTS = "RemovePodsViolatingNodeTaints"

@@ -7,7 +7,7 @@ from scheduler_core.framework.clock import VirtualClock
 from scheduler_core.framework.results import Remedy, Scores
 from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.model.pod import Pod
-from scheduler_core.simulate.cluster import ImaginedCluster
+from scheduler_core.simulate.writer import SimulatedWriter
 from scheduler_core.state import Delete, Put
 from tests.core.build import NOW, engine_of, object_of, state_of
 
@@ -63,7 +63,7 @@ class Rig:
         self.state = state_of(*manifests)
         self.results = []
         self.writes = []
-        self.cluster = ImaginedCluster(self._write, lambda pod: self._write(Delete(Pod, pod.key)))
+        self.cluster = SimulatedWriter(self._write, lambda pod: self._write(Delete(Pod, pod.key)))
         self.scheduler = Scheduler(
             engine or engine_with(*plugins),
             self.state,

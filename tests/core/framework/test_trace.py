@@ -8,8 +8,8 @@ import pytest
 
 from scheduler_core import InputError
 from scheduler_core.framework.decision import ScoreColumn
-from scheduler_core.framework.quirks import Quirk
 from scheduler_core.framework.trace import TRACE_VERSION, decode_trace, encode_trace
+from scheduler_core.versions.quirks import Quirk
 from tests.core.build import NOW, node, pod
 from tests.core.framework.rig import Rig
 

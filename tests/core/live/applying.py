@@ -5,14 +5,14 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from scheduler_core import build_engine
+from scheduler_core.demo.link import LivingDemo
 from scheduler_core.framework.clock import VirtualClock
-from scheduler_core.live.applying import MemoryLedger, Pace, apply_plan
-from scheduler_core.live.demo import LivingDemo
+from scheduler_core.live.evict import MemoryLedger, Pace, apply_plan
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.workloads import Job
-from scheduler_core.rebalance.evictor import EVICT
+from scheduler_core.rebalance.descheduler.default_evictor import EVICT
 from scheduler_core.rebalance.planner import make_plan
-from scheduler_core.rebalance.policy_file import policy_from
+from scheduler_core.rebalance.policy import policy_from
 from scheduler_core.state import ClusterState
 
 NOW = datetime(2026, 3, 5, 14, 30, 7, tzinfo=UTC)

@@ -7,8 +7,8 @@ import numpy as np
 
 from scheduler_core import Explainer, Explanation, build_engine
 from scheduler_core.framework.trace import decode_trace, encode_trace
-from scheduler_core.live.journal import decode_journal, encode_journal
-from scheduler_core.live.observer import PATIENCE, Observer
+from scheduler_core.history.journal import decode_journal, encode_journal
+from scheduler_core.live.observer.observer import PATIENCE, Observer
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import ClusterState, Delete, Put

@@ -4,15 +4,15 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from scheduler_core.cluster.demo import catalogue as apps
-from scheduler_core.cluster.pacing import unguarded
-from scheduler_core.cluster.ports import Answer, Health
-from scheduler_core.live.applying import Pace, Summary, view
+from scheduler_core.cluster.interfaces import EvictionResponse, Health
+from scheduler_core.cluster.rate_limit import unguarded
+from scheduler_core.demo.shop import catalogue as apps
+from scheduler_core.live.evict import Pace, Summary, view
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import ContainerStatus, Pod
 from scheduler_core.model.policy import PodDisruptionBudget
-from scheduler_core.rebalance.policy_file import policy_from
+from scheduler_core.rebalance.policy import policy_from
 from scheduler_core.rebalance.presets import PRESETS
 from tests.core.live.applying import PACE, Stage, policy_document
 
@@ -106,7 +106,9 @@ def test_a_landing_elsewhere_is_recorded_as_a_miss(stage):
 def test_the_grace_period_is_the_policy_s(catalog):
     document = policy_document("PodLifeTime", maxPodLifeTimeSeconds=1) | {"gracePeriodSeconds": 7}
     catalog.policy, periods = policy_from(document), []
-    catalog.link.evictor.evict = lambda pod, grace, *_: periods.append(grace) or Answer("gone")
+    catalog.link.evictor.evict = lambda pod, grace, *_: (
+        periods.append(grace) or EvictionResponse("gone")
+    )
     catalog.apply()
     assert periods == [7, 7]
 
@@ -199,7 +201,7 @@ def test_the_demo_takes_one_run_at_a_time(catalog):
 
 
 def test_retry_after_is_respected_and_the_move_is_checked_again(catalog):
-    later = Answer("later", "Busy.", 30)
+    later = EvictionResponse("later", "Busy.", 30)
     asked = answering(catalog, later)
     assert states(catalog.apply()) == ["done", "done"]
     assert asked[1] - asked[0] >= timedelta(seconds=30)
@@ -213,11 +215,11 @@ def test_retry_after_is_respected_and_the_move_is_checked_again(catalog):
 @pytest.mark.parametrize(
     ("answers", "expected"),
     [
-        ([Answer("later", "Busy.", 1)] * 5, ["refused", "done"]),
-        ([Answer("later", "Busy.", 3600)], ["refused", "done"]),
-        ([Answer("gone")], ["skipped", "done"]),
-        ([Answer("failed", "Forbidden.")], ["stopped", "stopped"]),
-        ([Answer("unknown", "No answer.")], ["stopped", "stopped"]),
+        ([EvictionResponse("later", "Busy.", 1)] * 5, ["refused", "done"]),
+        ([EvictionResponse("later", "Busy.", 3600)], ["refused", "done"]),
+        ([EvictionResponse("gone")], ["skipped", "done"]),
+        ([EvictionResponse("failed", "Forbidden.")], ["stopped", "stopped"]),
+        ([EvictionResponse("unknown", "No answer.")], ["stopped", "stopped"]),
     ],
 )
 def test_only_some_answers_let_the_run_go_on(catalog, answers, expected):

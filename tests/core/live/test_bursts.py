@@ -3,12 +3,12 @@ from threading import Barrier
 
 import pytest
 
-from scheduler_core.live.bursts import MOST_WRITES, Bursts
+from scheduler_core.live.scheduler.bursts import MAX_WRITES, Bursts
 
 
 @pytest.fixture
 def pool():
-    with ThreadPoolExecutor(2 * MOST_WRITES) as pool:
+    with ThreadPoolExecutor(2 * MAX_WRITES) as pool:
         yield pool
 
 
@@ -22,8 +22,8 @@ def test_writes_wait_for_the_release_and_then_run_side_by_side(pool):
 
 def test_a_full_burst_needs_no_release(pool):
     bursts = Bursts(pool, longest_seconds=60)
-    futures = [bursts.submit(abs, -number) for number in range(MOST_WRITES)]
-    assert [future.result(30) for future in futures] == list(range(MOST_WRITES))
+    futures = [bursts.submit(abs, -number) for number in range(MAX_WRITES)]
+    assert [future.result(30) for future in futures] == list(range(MAX_WRITES))
 
 
 def test_a_slow_decision_does_not_hold_earlier_writes_back(pool):

@@ -4,8 +4,8 @@ import pytest
 
 from scheduler_core.framework.clock import VirtualClock
 from scheduler_core.framework.scheduler import Scheduler
-from scheduler_core.live.contention import Contention
-from scheduler_core.simulate.cluster import ImaginedCluster
+from scheduler_core.live.scheduler.contention import Contention
+from scheduler_core.simulate.writer import SimulatedWriter
 from scheduler_core.state import Put
 from tests.core.build import NOW, engine_of, node, object_of, pod, state_of
 
@@ -17,7 +17,7 @@ def ours(name, cpu, **fields):
 def contending(state):
     engine, clock = engine_of(profiles=[{"schedulerName": "kscheduler"}]), VirtualClock(NOW)
     contention, results = Contention(engine.profiles), []
-    writer = ImaginedCluster(lambda change: None, lambda victim: None)
+    writer = SimulatedWriter(lambda change: None, lambda victim: None)
     scheduler = Scheduler(
         engine, state, writer, results.append, clock=clock, is_contested=contention.is_contested
     )

@@ -4,8 +4,8 @@ from datetime import timedelta
 import pytest
 
 from scheduler_core import Explanation, build_engine
-from scheduler_core.live import observer as observer_module
-from scheduler_core.live.observer import Observer
+from scheduler_core.live.observer import observer as observer_module
+from scheduler_core.live.observer.observer import Observer
 from scheduler_core.model.storage import BOUND_BY_CONTROLLER, SELECTED_NODE
 from scheduler_core.plugins.presets import PRESETS
 from scheduler_core.state import ClusterState
@@ -330,7 +330,7 @@ def test_a_pod_that_arrives_later_is_told_of_a_forbidden_kind():
     ]
 
 
-@pytest.mark.parametrize("limit", ["MOST_ATTEMPTS", "MOST_CHANGES"])
+@pytest.mark.parametrize("limit", ["MAX_ATTEMPTS", "MAX_CHANGES"])
 def test_far_behind_it_skips_the_oldest_attempts(monkeypatch, limit):
     monkeypatch.setattr(observer_module, limit, 5)
     script, records = Script(node("n1", cpu="99", memory="99Gi")), []

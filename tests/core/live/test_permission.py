@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from scheduler_core.cluster.ports import Health, Link, Standing
-from scheduler_core.live.permission import Permission
+from scheduler_core.cluster.interfaces import Health, Link, Standing
+from scheduler_core.live.scheduler.permission import Permission
 
 
 class World:

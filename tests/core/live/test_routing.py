@@ -6,8 +6,8 @@ import pytest
 
 from scheduler_core.cluster.connection import UnreachableError
 from scheduler_core.cluster.lease import LeaseState
-from scheduler_core.live.routing.lookout import Lookout
-from scheduler_core.live.routing.review import answer
+from scheduler_core.live.webhook.lease_monitor import LeaseMonitor
+from scheduler_core.live.webhook.review import answer
 from tests.core.build import pod
 
 # By the holder's clock, which may be anything.
@@ -17,7 +17,7 @@ LONG_AGO = datetime(2001, 1, 1, tzinfo=UTC)
 class World:
     def __init__(self):
         self.now, self.lease = 0, LeaseState(True, False, "one", LONG_AGO, 15, ("ours",))
-        self.lookout = Lookout(self.read, "ours", 6, lambda: self.now)
+        self.lookout = LeaseMonitor(self.read, "ours", 6, lambda: self.now)
 
     def read(self):
         if self.lease is None:

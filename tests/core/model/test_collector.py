@@ -1,7 +1,7 @@
 import gc
 from contextlib import ExitStack
 
-from scheduler_core.model.collector import collector_paused
+from scheduler_core.model.garbage_collection import collector_paused
 
 
 def test_the_collector_runs_again_after_the_outermost_pause():

@@ -4,7 +4,7 @@ from random import Random
 import pytest
 
 from scheduler_core.model.pod import Pod
-from scheduler_core.plugins.tenants import tenant_of
+from scheduler_core.plugins.common.tenants import tenant_of
 from scheduler_core.state import ClusterState, Delete, Put
 from tests.core.build import engine_of, explain, snapshot_of
 from tests.core.framework.rig import Rig

@@ -6,9 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from scheduler_core.model.pod import Pod
-from scheduler_core.plugins.gangs import gang_keys, gang_named, key_of
-from scheduler_core.plugins.tenants import tenants
-from scheduler_core.simulate.backlog import simulate
+from scheduler_core.plugins.common.gangs import gang_keys, gang_named, key_of
+from scheduler_core.plugins.common.tenants import tenants
+from scheduler_core.simulate.simulation import simulate
 from scheduler_core.state import Delete, Put
 from tests.core.build import NOW, engine_of, explain, state_of
 from tests.core.framework.rig import Rig

@@ -9,9 +9,9 @@ from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.framework.trace import decode_trace
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.metrics import NodeMetrics
-from scheduler_core.simulate.backlog import settle, simulate
-from scheduler_core.simulate.cluster import ImaginedCluster
 from scheduler_core.simulate.sandbox import Sandbox
+from scheduler_core.simulate.simulation import settle, simulate
+from scheduler_core.simulate.writer import SimulatedWriter
 from scheduler_core.state import Delete, Put
 from tests.core.build import NOW, engine_of, node, object_of, pod, state_of
 from tests.core.measuring import ago, node_use, pod_use, running
@@ -186,7 +186,7 @@ def test_displaced_pods_count_where_they_land_and_a_new_node_has_no_sample():
 def test_only_a_sample_that_can_help_wakes_the_pod(change, wakes):
     nodes = [node("n1"), node("n2", unschedulable=True)]
     state = state_of(*nodes, WEB, node_use("n1", "3"), node_use("n2", "1"))
-    writer = ImaginedCluster(state.apply, print)
+    writer = SimulatedWriter(state.apply, print)
     scheduler = Scheduler(ENGINE, state, writer, lambda _: None, clock=VirtualClock(NOW))
     scheduler.step()
     scheduler.apply(change)

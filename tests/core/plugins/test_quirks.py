@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from scheduler_core.framework.quirks import Quirk
+from scheduler_core.versions.quirks import Quirk
 from tests.conformance import extender
 from tests.core.build import ZONE, config, engine_of, node, pod
 from tests.core.model.manifests import claim, manifest

@@ -2,7 +2,7 @@
 
 from scheduler_core import build_engine
 from scheduler_core.rebalance.planner import make_plan
-from scheduler_core.rebalance.policy_file import policy_from
+from scheduler_core.rebalance.policy import policy_from
 from scheduler_core.rebalance.strategies import STRATEGIES
 from tests.core.build import NOW, node, state_of
 from tests.core.simulate.what_if import member

@@ -4,7 +4,7 @@ import pytest
 
 from scheduler_core import build_engine
 from scheduler_core.rebalance.planner import recheck
-from scheduler_core.rebalance.policy_file import policy_from
+from scheduler_core.rebalance.policy import policy_from
 from tests.core.build import NOW, node, state_of
 from tests.core.measuring import node_use, pod_use, running
 from tests.core.rebalance.planning import EVEN, document, planned, verdicts

@@ -4,7 +4,7 @@ import pytest
 
 from scheduler_core import build_engine
 from scheduler_core.rebalance.planner import plan_and_state, recheck
-from scheduler_core.rebalance.policy_file import policy_from
+from scheduler_core.rebalance.policy import policy_from
 from scheduler_core.rebalance.presets import PRESETS
 from scheduler_core.state import ClusterState
 from tests.core.build import NOW, ZONE, node, pod, state_of

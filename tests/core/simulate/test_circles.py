@@ -3,12 +3,12 @@
 import pytest
 
 from scheduler_core import build_engine
+from scheduler_core.analysis.replay.player import play
+from scheduler_core.analysis.replay.script import Script
 from scheduler_core.simulate import simulate
 from scheduler_core.simulate.outcome import outcome_of
-from scheduler_core.simulate.replay.player import play
-from scheduler_core.simulate.replay.script import Script
+from tests.core.analysis.replay.recording import Past, nodes_of
 from tests.core.build import NOW, pod, state_of
-from tests.core.simulate.replay.recording import Past, nodes_of
 from tests.core.simulate.what_if import N1, apart, member
 
 WEB = member("web-1", "n1")

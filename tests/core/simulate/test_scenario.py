@@ -129,7 +129,7 @@ def test_too_much_is_refused_before_the_first_step(error):
     "step", [{"addNodes": {"like": "n1", "count": 3}}, {"apply": [workload("web", 3)]}]
 )
 def test_new_pods_are_counted_over_all_steps(monkeypatch, step):
-    monkeypatch.setattr(sandbox, "MOST_NEW_PODS", 4)
+    monkeypatch.setattr(sandbox, "MAX_NEW_PODS", 4)
     cluster = [N1, workload("agent", kind="DaemonSet"), workload("db", 0)]
     rehearsed(cluster, scale("db", 1), step)
     with pytest.raises(InputError, match=r"^steps\[1\].*would make more than"):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from scheduler_core.live.journal import decode_journal, encode_journal
+from scheduler_core.history.journal import decode_journal, encode_journal
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.metrics import NodeMetrics, PodMetrics
 from scheduler_core.model.node import Node

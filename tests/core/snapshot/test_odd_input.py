@@ -10,7 +10,7 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.model.event import Event
 from scheduler_core.model.metrics import NodeMetrics
 from scheduler_core.model.pod import Pod
-from scheduler_core.rebalance.policy_file import parse_policy
+from scheduler_core.rebalance.policy import parse_policy
 from scheduler_core.snapshot import dumps, load
 from tests.core.build import explain, node, pod, snapshot_of
 from tests.core.cli.running import run

@@ -11,14 +11,14 @@ import pytest
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.model.node import Node
 from scheduler_core.model.storage import PersistentVolumeClaim
-from scheduler_core.plugins.attachments import Register
-from scheduler_core.plugins.default_preemption.budgets import Budgets
+from scheduler_core.plugins.common.attachments import Register
 from scheduler_core.plugins.default_preemption.lineup import lined_up
+from scheduler_core.plugins.default_preemption.pdbs import Budgets
 from scheduler_core.plugins.dynamic_resources.stock import Stock
 from scheduler_core.plugins.volume_binding.provisioning import _Room
 from scheduler_core.plugins.volume_binding.supply import supply_of
 from scheduler_core.state import Delete, Put, objects, pod_table
-from scheduler_core.state.following import Follower
+from scheduler_core.state.change_tracking import ChangeTracker
 from scheduler_core.state.pod_info import PodInfo
 from tests.conformance.generator.devices import GPUS
 from tests.conformance.generator.storage import CSI, LVM
@@ -142,7 +142,7 @@ def test_the_pod_table_holds_what_its_pods_say(most_columns, monkeypatch):
 
 def test_a_follower_tells_how_a_fork_differs_and_back():
     state = state_of(node("a"), node("b"))
-    follower, fork = Follower(Node, state), state.fork()
+    follower, fork = ChangeTracker(Node, state), state.fork()
     b, c = state.objects.of(Node)["b"], object_of(node("c"))
     fork.apply(Put(c))
     fork.apply(Delete(Node, "b"))

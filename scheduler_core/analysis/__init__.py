@@ -1,0 +1,1 @@
+"""Questions about a cluster: Pending pods, fixes, capacity, usage, diffs and replay."""

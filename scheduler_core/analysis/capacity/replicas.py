@@ -1,0 +1,267 @@
+"""How many more replicas fit, and what stops the next."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from scheduler_core.analysis.capacity.trials import Trials, causes, doubt_in
+from scheduler_core.explain import Context, Explanation
+from scheduler_core.framework.config import Section
+from scheduler_core.model.api_versions import model_of
+from scheduler_core.model.decoding import decode_object, title_of
+from scheduler_core.model.defaults import Defaults
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.node import Node
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.quantity import format_amount
+from scheduler_core.model.requests import pod_requests
+from scheduler_core.model.storage import PersistentVolumeClaim
+from scheduler_core.model.text import counted, listed
+from scheduler_core.model.workloads import ReplicationController, Workload, workload_of
+from scheduler_core.simulate import workload_steps
+from scheduler_core.simulate.measures import Data
+from scheduler_core.simulate.sandbox import ADMISSION_KINDS, Sandbox, belongs_to_its_node
+from scheduler_core.simulate.scenario import MAX_REPLICAS
+from scheduler_core.simulate.simulation import Simulation
+from scheduler_core.simulate.workloads import (
+    Found,
+    find_workload,
+    from_template,
+    new_replicas,
+    prototype,
+)
+from scheduler_core.state.cluster import on_node
+
+USUAL_BOUND = 10_000
+_MAX_BATCH = 256
+
+_Amount = Annotated[int, Meta(ge=1, le=MAX_REPLICAS)]
+_Manifest = dict[str, Any]
+
+
+class ReplicasQuestion(Section, frozen=True):
+    workload: str = ""
+    """`namespace/name` or `namespace/Kind/name`, of a workload or a pod."""
+    manifests: tuple[_Manifest, ...] = ()
+    """Or one workload or pod, with whatever it needs."""
+    at_least: _Amount = 1
+    most: _Amount = USUAL_BOUND
+
+    def subject(self) -> str:
+        """Raises InputError."""
+        if bool(self.workload) == bool(self.manifests):
+            raise InputError("give either a workload or a manifest")
+        return self.workload or title_of(decode_object(_sorted_out(self.manifests)[0]))
+
+
+class Landing(Data, frozen=True):
+    node: str
+    zone: str
+    pool: str
+    replicas: int
+
+
+class Obstacle(Data, frozen=True):
+    caption: str
+    nodes: int
+    example: str
+    """One of those nodes."""
+    detail: str
+
+
+class Replicas(Data, frozen=True):
+    verdict: str
+    ok: bool
+    workload: str
+    requests: dict[str, str]
+    """Of each replica."""
+    fit: int
+    bounded: bool
+    """Whether counting stopped at the bound, so that more may fit."""
+    nodes: list[Landing]
+    cause: str
+    obstacles: list[Obstacle]
+    """Of the first replica that does not fit."""
+    notes: list[str]
+
+    @property
+    def doubtful(self) -> bool:
+        return bool(doubt_in(self.cause))
+
+
+def manifests_from(documents: list[Any], file: str) -> tuple[_Manifest, ...]:
+    """Raises InputError."""
+    manifests = tuple(documents)
+    try:
+        decode_object(_sorted_out(manifests)[0])
+    except InputError as error:
+        raise error.within(file=file) from None
+    return manifests
+
+
+def count_replicas(trials: Trials, question: ReplicasQuestion) -> Replicas:
+    """Raises InputError."""
+    question.subject()
+    sandbox = trials.sandbox(trials.at_rest)
+    if question.workload:
+        found, model = _existing(trials, sandbox, question.workload)
+    else:
+        found, model = _from_manifests(sandbox, question.manifests)
+    if belongs_to_its_node(model):
+        raise InputError(f"{found} has one pod on a node, and no replicas to count")
+    bound = max(question.most, question.at_least)
+    landed, last, stuck = _fill(trials, sandbox, new_replicas(sandbox, found, model), bound)
+    notes, fit = [*trials.notes(), *sandbox.notes], landed.total()
+    cause, obstacles = "", list[Obstacle]()
+    if stuck:
+        [(pod, cause)] = causes(last, [stuck])
+        cause, obstacles = _stopper(trials, sandbox, pod, cause, notes)
+    if len(landed) > 1:
+        notes += _shared_disks(sandbox, found, model)
+    nodes = sandbox.state.objects.of(Node)
+    return Replicas(
+        _verdict(found, question, fit, cause),
+        fit >= question.at_least,
+        str(found),
+        {r: format_amount(r, amount) for r, amount in pod_requests(model)[0].items() if amount},
+        fit,
+        not stuck,
+        [
+            Landing(name, nodes[name].zone, nodes[name].pool, replicas)
+            for name, replicas in sorted(landed.items(), key=lambda pair: (-pair[1], pair[0]))
+        ],
+        cause,
+        obstacles,
+        notes,
+    )
+
+
+def _fill(
+    trials: Trials, sandbox: Sandbox, replicas: Iterator[Pod], bound: int
+) -> tuple[Counter[str], Simulation, str]:
+    """Replicas by node, the last simulation, and the first pod that it left Pending, if any."""
+    landed, size = Counter[str](), 8
+    while True:
+        batch = [pod.key for pod in islice(replicas, min(size, bound - landed.total()))]
+        simulation = trials.settle(sandbox)
+        landed.update(simulation.placements.values())
+        trials.report(landed.total(), bound)
+        stuck = next((key for key in batch if key not in simulation.placements), "")
+        if stuck or landed.total() >= bound:
+            return landed, simulation, stuck
+        size = min(2 * size, _MAX_BATCH)
+
+
+def _existing(trials: Trials, sandbox: Sandbox, reference: str) -> tuple[Found, Pod]:
+    """Looked up in the cluster as it was given, where a Pending pod still has its scheduler."""
+    *first, name = reference.split("/")
+    pod = trials.given.objects.get(Pod, name, first[0] if first else "default")
+    try:
+        found = find_workload(trials.given, reference)
+    except InputError:
+        if pod is None or "/".join(first[1:]).lower() not in ("", "pod"):
+            raise
+        owning = find_workload(trials.given, "/".join((pod.namespace, *workload_of(pod))))
+        found = replace(owning, pods=[pod])
+    return found, prototype(sandbox, found)
+
+
+def _from_manifests(sandbox: Sandbox, manifests: tuple[_Manifest, ...]) -> tuple[Found, Pod]:
+    """Pods that the cluster has under the same name stay: these come on top."""
+    manifest, others = _sorted_out(manifests)
+    if others:
+        workload_steps.apply(sandbox, others)
+    objects = sandbox.state.objects
+    defaults = Defaults([obj for kind in ADMISSION_KINDS for obj in objects.of(kind).values()])
+    obj = defaults.apply(decode_object(manifest))
+    if isinstance(obj, Pod):
+        # A pod that kubectl printed has a node, which says nothing of its copies.
+        found = Found(obj.namespace, "Pod", obj.name, None, [on_node(obj, "")])
+        return found, prototype(sandbox, found)
+    assert isinstance(obj, Workload | ReplicationController)
+    sandbox.put(obj)
+    found = Found(obj.namespace, obj.kind, obj.name, obj, [])
+    return found, from_template(sandbox, obj)
+
+
+def _sorted_out(manifests: tuple[_Manifest, ...]) -> tuple[_Manifest, list[_Manifest]]:
+    """The one that makes pods, and the rest."""
+    makers: list[_Manifest] = []
+    others: list[_Manifest] = []
+    for item in workload_steps.flattened(manifests):
+        model = model_of(str(item.get("apiVersion") or ""), str(item.get("kind") or ""))
+        makes_pods = model and issubclass(model, Pod | Workload | ReplicationController)
+        (makers if makes_pods else others).append(item)
+    if len(makers) != 1:
+        kinds = "Pod, Deployment, StatefulSet, ReplicaSet or Job"
+        raise InputError(f"must hold one {kinds}, not {len(makers)}")
+    return makers[0], others
+
+
+def _stopper(
+    trials: Trials, sandbox: Sandbox, pod: Pod, cause: str, notes: list[str]
+) -> tuple[str, list[Obstacle]]:
+    """Asks again with preemption and with every blocker, which a simulation does not keep."""
+    if pod.scheduler_name not in trials.engine.profiles:
+        return cause, []
+    decision = trials.engine.decide(sandbox.state, pod, trials.now, seed=trials.seed)
+    if decision.preemption:
+        chosen = decision.preemption.chosen
+        victims = listed(victim.pod for victim in chosen.victims)
+        notes.append(f"The next one would get a place on {chosen.node} by preempting {victims}.")
+    if decision.node:
+        return cause, []
+    explanation = Explanation(decision, Context("simulated"))
+    tied = explanation.confinement
+    obstacles = [
+        Obstacle(
+            group.caption,
+            len(group.rows),
+            decision.nodes[group.rows[0]],
+            explanation.detail(group, group.rows[0]),
+        )
+        for group in (tied or explanation).obstacles
+    ]
+    # A spread rule, say, stops it only because the zone that is due has no room.
+    if len(obstacles) > 1 and obstacles[0].nodes < len((tied or decision).nodes):
+        parts = [f"{o.caption} on {counted(o.nodes, 'node')}" for o in obstacles[:2]]
+        if more := len(obstacles) - len(parts):
+            parts.append(counted(more, "other blocker"))
+        cause = listed(parts)
+    if tied:
+        others = sorted(set(decision.nodes) - set(tied.nodes))
+        obstacles.append(Obstacle(f"{tied.ties} it elsewhere", len(others), others[0], ""))
+    return cause, obstacles
+
+
+def _shared_disks(sandbox: Sandbox, found: Found, model: Pod) -> Iterator[str]:
+    for volume in model.spec.volumes:
+        name = model.claim_name(volume)
+        claim = sandbox.state.objects.get(PersistentVolumeClaim, name, model.namespace)
+        own = volume.ephemeral or (found.kind == "StatefulSet" and name.endswith(model.name))
+        if claim and not own and claim.spec.access_modes == ("ReadWriteOnce",):
+            yield (
+                f"The replicas share the claim {name}, which is ReadWriteOnce. The scheduler "
+                "places them, but only those on one node can mount it."
+            )
+
+
+def _verdict(found: Found, question: ReplicasQuestion, fit: int, cause: str) -> str:
+    more = "" if question.manifests else "more "
+    name = f"{found.namespace}/{found.name}"
+    if not fit and (doubt := doubt_in(cause)):
+        return f"kscheduler cannot judge {name}: {doubt}."
+    if not fit:
+        return f"No {more}replica of {name} fits: {cause}."
+    text = f"{counted(fit, f'{more}replica')} of {name} {'fits' if fit == 1 else 'fit'}"
+    if not cause:
+        return f"At least {text}. Counting stopped there, at its bound."
+    if doubt := doubt_in(cause):
+        return f"At least {text}. kscheduler cannot judge the next: {doubt}."
+    if fit < question.at_least:
+        text = f"Only {text}, not {question.at_least:,}"
+    return f"{text}. What stops the next: {cause}."

@@ -1,0 +1,242 @@
+"""What the loss of each node, and of each zone, would break."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from scheduler_core.analysis.capacity.trials import (
+    Group,
+    Trials,
+    causes,
+    grouped,
+    newly_stuck,
+    only_doubt,
+    pod_in,
+    short_name,
+)
+from scheduler_core.framework.config import Section
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.text import counted, listed
+from scheduler_core.model.workloads import workload_of
+from scheduler_core.simulate.causes import NO_CONTROLLER, STAYS_ON_DEAD_NODE
+from scheduler_core.simulate.measures import Data
+from scheduler_core.simulate.sandbox import belongs_to_its_node
+from scheduler_core.simulate.scenario import Scenario, Step
+from scheduler_core.state import ClusterState
+
+Scope = Literal["zone", "node"]
+_Workload = tuple[str, str]
+
+
+class ResilienceQuestion(Section, frozen=True):
+    zones_only: bool = False
+
+
+class Harm(Group, frozen=True):
+    """Pods that are left without a node."""
+
+    replicas: int
+    """How many of the workload's pods have a node before the failure."""
+    left: int
+    """And how many after it."""
+
+
+class Failure(Data, frozen=True):
+    scope: Scope
+    name: str
+    nodes: int
+    moved: int
+    preempted: int
+    stranded: int
+    harms: list[Harm]
+    interrupted: list[str]
+    """Workloads that recover, but have all their pods there: they are down until those restart."""
+
+    @property
+    def down(self) -> int:
+        """How many workloads are left with no pod at all."""
+        return len({(harm.namespace, harm.workload) for harm in self.harms if not harm.left})
+
+    @property
+    def scenario(self) -> Scenario:
+        return Scenario(f"Lose {self.name}", (_loss(self.scope, self.name),))
+
+
+class Exposure(Data, frozen=True):
+    """A workload that some failure harms, and the one that harms it most."""
+
+    namespace: str
+    workload: str
+    zones: int
+    nodes: int
+    """How many failures of each scope harm it."""
+    worst: str
+    replicas: int
+    left: int
+    cause: str
+
+    @property
+    def name(self) -> str:
+        return short_name(self.namespace, self.workload)
+
+
+class Findings(Data, frozen=True):
+    """Of some of the failures."""
+
+    failures: list[Failure]
+    notes: list[str]
+
+
+class Resilience(Data, frozen=True):
+    verdict: str
+    ok: bool
+    failures: list[Failure]
+    workloads: list[Exposure]
+    """Both have the worst first."""
+    notes: list[str]
+
+    @property
+    def interrupted(self) -> list[str]:
+        """Workloads that always recover, though some failure takes all their pods at once."""
+        names = {name for failure in self.failures for name in failure.interrupted}
+        return sorted(names - {exposure.name for exposure in self.workloads})
+
+    @property
+    def doubtful(self) -> bool:
+        return bool(_doubt(self.failures))
+
+
+def possible_failures(state: ClusterState, question: ResilienceQuestion) -> list[tuple[Scope, str]]:
+    """A node that is down already cannot be lost."""
+    alive = [node for node in state.nodes.objects if node.ready]
+    zones: list[tuple[Scope, str]] = [("zone", z) for z in sorted({n.zone for n in alive} - {""})]
+    return zones if question.zones_only else [*zones, *(("node", node.name) for node in alive)]
+
+
+def try_failures(trials: Trials, failures: Sequence[tuple[Scope, str]]) -> Findings:
+    sizes = _counts(info.pod for info in trials.given.pods if not info.pod.terminating)
+    zones: dict[str, list[str]] = {}
+    for node in trials.given.nodes.objects:
+        zones.setdefault(node.zone, []).append(node.name)
+    spans = [zones[name] if scope == "zone" else [name] for scope, name in failures]
+    found, notes, done, total = [], dict.fromkeys(trials.notes()), 0, sum(map(len, spans))
+    for (scope, name), nodes in zip(failures, spans, strict=True):
+        trials.report(done, total)
+        found.append(_try(trials, scope, name, nodes, sizes, notes))
+        done += len(nodes)
+    return Findings(found, list(notes))
+
+
+def assess(trials: Trials, question: ResilienceQuestion) -> Resilience:
+    return sum_up([try_failures(trials, possible_failures(trials.given, question))], question)
+
+
+def sum_up(parts: Sequence[Findings], question: ResilienceQuestion) -> Resilience:
+    failures = sorted((failure for part in parts for failure in part.failures), key=_badness)
+    return Resilience(
+        _verdict(failures, question),
+        bool(failures) and not any(failure.stranded for failure in failures),
+        failures,
+        _exposures(failures),
+        sorted({note for part in parts for note in part.notes}),
+    )
+
+
+def _loss(scope: Scope, name: str) -> Step:
+    return Step(lose_zone=name) if scope == "zone" else Step(lose_nodes=name)
+
+
+def _counts(pods: Iterable[Pod]) -> Counter[_Workload]:
+    return Counter((pod.namespace, "/".join(workload_of(pod))) for pod in pods)
+
+
+def _try(
+    trials: Trials,
+    scope: Scope,
+    name: str,
+    nodes: list[str],
+    sizes: Counter[_Workload],
+    notes: dict[str, None],
+) -> Failure:
+    simulation = trials.take_away(trials.at_rest, _loss(scope, name), nodes, preempting=True)
+    sandbox, pending = simulation.sandbox, trials.given.waiting
+    notes.update(dict.fromkeys(sandbox.notes))
+    troubles = causes(simulation, newly_stuck(trials, simulation))
+    troubles += [
+        (pod_in(simulation, key), NO_CONTROLLER if key in sandbox.removed else STAYS_ON_DEAD_NODE)
+        for key in sandbox.lost
+    ]
+    victims = {eviction.pod: eviction.preemptor for eviction in simulation.evictions}
+    troubles = [
+        (pod, f"preempted, and then: {cause}" if pod.key in victims else cause)
+        for pod, cause in troubles
+        if not (pod.key in pending or pod.terminating or belongs_to_its_node(pod))
+    ]
+    missing = _counts(pod for pod, _ in troubles)
+    harms = []
+    for group in grouped(troubles, there=True):
+        key = group.namespace, group.workload
+        harms.append(Harm(*key, group.pods, group.cause, sizes[key], sizes[key] - missing[key]))
+    moved = [key for key in simulation.placements if key not in victims and key not in pending]
+    hit = _counts(pod_in(simulation, key) for key in moved)
+    return Failure(
+        scope,
+        name,
+        len(nodes),
+        len(moved),
+        len(victims),
+        len(troubles),
+        sorted(harms, key=lambda harm: harm.left > 0),
+        sorted(short_name(*key) for key in hit if hit[key] == sizes[key]),
+    )
+
+
+def _badness(failure: Failure) -> tuple[int | str, ...]:
+    sizes = failure.down, failure.stranded, failure.preempted, len(failure.interrupted)
+    return *(-size for size in sizes), -failure.moved, failure.scope, failure.name
+
+
+def _exposures(failures: list[Failure]) -> list[Exposure]:
+    hits: dict[_Workload, list[tuple[Failure, Harm]]] = {}
+    for failure in failures:
+        largest = {(harm.namespace, harm.workload): harm for harm in reversed(failure.harms)}
+        for key, harm in largest.items():
+            hits.setdefault(key, []).append((failure, harm))
+    found = []
+    for key, its_own in hits.items():
+        # Of two failures that do the same harm, the smaller is the likelier.
+        failure, harm = min(its_own, key=lambda hit: (hit[1].left, hit[0].nodes, hit[0].scope))
+        zones = sum(hit[0].scope == "zone" for hit in its_own)
+        nodes = len(its_own) - zones
+        found.append(
+            Exposure(*key, zones, nodes, failure.name, harm.replicas, harm.left, harm.cause)
+        )
+    return sorted(found, key=lambda e: (e.left / e.replicas, -e.nodes, e.namespace, e.workload))
+
+
+def _doubt(failures: list[Failure]) -> str:
+    return only_doubt([harm for failure in failures for harm in failure.harms])
+
+
+def _verdict(failures: list[Failure], question: ResilienceQuestion) -> str:
+    if not failures:
+        lacking = "no ready node has a zone label" if question.zones_only else "no node is ready"
+        return f"There is nothing to lose, as {lacking}."
+    if doubt := _doubt(failures):
+        return f"{doubt} Every other pod would find a new place."
+    tried = Counter(failure.scope for failure in failures)
+    harmful = Counter(failure.scope for failure in failures if failure.stranded)
+    scopes: list[Scope] = [scope for scope in ("zone", "node") if tried[scope]]
+    if not harmful:
+        text = f"Any one {' or '.join(scopes)} can be lost: every pod would find a new place"
+        preempting = sum(failure.preempted > 0 for failure in failures)
+        return (
+            f"{text}, in {counted(preempting, 'case')} by preemption." if preempting else f"{text}."
+        )
+    shares = [f"{harmful[s]:,} of {counted(tried[s], s)}" for s in scopes if harmful[s]]
+    worst = failures[0]
+    names = listed(dict.fromkeys(harm.name for harm in worst.harms), 2)
+    return (
+        f"{listed(shares)} cannot be lost without stranding pods. "
+        f"The worst is {worst.name}: {counted(worst.stranded, 'pod')}, of {names}."
+    )

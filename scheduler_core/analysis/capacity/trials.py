@@ -1,0 +1,222 @@
+"""What the capacity questions share: simulations on top of one another, and who they strand."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from scheduler_core.disruption.check import NONE_KNOWN, Running
+from scheduler_core.explain import Explanation
+from scheduler_core.framework.decision import CANNOT_JUDGE
+from scheduler_core.framework.doubts import require_whole_cluster
+from scheduler_core.framework.engine import Engine
+from scheduler_core.framework.trace import decode_trace
+from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.node import Node
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.text import counted, listed
+from scheduler_core.model.workloads import workload_of
+from scheduler_core.simulate.causes import said_of, stranding, was_taken_from
+from scheduler_core.simulate.measures import Data
+from scheduler_core.simulate.outcome import context_of
+from scheduler_core.simulate.sandbox import Sandbox
+from scheduler_core.simulate.scenario import Scenario, Step
+from scheduler_core.simulate.simulation import Progress, Simulation, settle
+from scheduler_core.simulate.steps import take_steps
+from scheduler_core.simulate.workloads import pods_by_workload
+from scheduler_core.state import ClusterState, Put
+
+# No profile can have this name. Such a pod is never tried, yet still counts against its budget.
+_NO_SCHEDULER = "(set aside)"
+_CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+
+
+class Group(Data, frozen=True):
+    """Pods of one workload that have one trouble."""
+
+    namespace: str
+    workload: str
+    """As `Kind/name`."""
+    pods: list[str]
+    cause: str
+
+    @property
+    def name(self) -> str:
+        return short_name(self.namespace, self.workload)
+
+    @property
+    def members(self) -> str:
+        if self.workload.startswith("Pod/"):
+            return f"the pod {self.name}"
+        return f"{counted(len(self.pods), 'pod')} of {self.name}"
+
+
+class Trials:
+    """One cluster to ask about. It is never changed."""
+
+    def __init__(
+        self,
+        state: ClusterState,
+        engine: Engine,
+        now: datetime,
+        *,
+        seed: int = 0,
+        running: Running = NONE_KNOWN,
+        progress: Progress | None = None,
+    ) -> None:
+        """Raises InputError."""
+        require_whole_cluster(state)
+        self.running = running
+        self.given = state
+        self.engine = engine
+        self.now = now
+        self.seed = seed
+        self._progress = progress
+        self._reached = 0, 0
+        profiles = [dataclasses.replace(p, post_filters=[]) for p in engine.profiles.values()]
+        self._never_preempting = Engine(engine.config, profiles, engine.extenders, engine.warnings)
+        # Built here, forks inherit it. Otherwise each would scan every pod to build its own.
+        state.objects.index(Pod, pods_by_workload)
+
+    def report(self, done: int, total: int) -> None:
+        self._reached = done, total
+        self.beat()
+
+    def beat(self, *_: int) -> None:
+        """Gives the listener its chance to cancel."""
+        if self._progress:
+            self._progress(*self._reached)
+
+    def sandbox(self, state: ClusterState, *, preempting: bool = False) -> Sandbox:
+        sandbox = Sandbox(state, self.engine if preempting else self._never_preempting, self.now)
+        # Budgets are counted from what the cluster reported, not from an earlier trial's guess.
+        sandbox.before = self.given
+        return sandbox
+
+    def settle(self, sandbox: Sandbox) -> Simulation:
+        return settle(sandbox, seed=self.seed, progress=self.beat)
+
+    def run(
+        self, state: ClusterState, steps: Iterable[Step], *, preempting: bool = False
+    ) -> Simulation:
+        sandbox = self.sandbox(state, preempting=preempting)
+        take_steps(sandbox, Scenario(steps=tuple(steps)))
+        self.beat()
+        return self.settle(sandbox)
+
+    def take_away(
+        self, state: ClusterState, step: Step, nodes: Iterable[str], *, preempting: bool = False
+    ) -> Simulation:
+        """A pod that only `backlog` put on those nodes is Pending again, with no volume there."""
+        sandbox = self.sandbox(state, preempting=preempting)
+        for key in [info.key for node in nodes for info in state.pods.on_node(node)]:
+            for obj in self._before_placement.get(key, ()):
+                sandbox.put(obj)
+        take_steps(sandbox, Scenario(steps=(step,)))
+        return self.settle(sandbox)
+
+    @cached_property
+    def _before_placement(self) -> dict[str, list[KubeObject]]:
+        """A pod's claims and volumes are written just before its binding."""
+        found, written = {}, []
+        for change in self.backlog.journal:
+            if original := self.given.objects.get(change.kind, change.key):
+                written.append(original)
+            if change.kind is Pod:
+                found[change.key], written = written, []
+        return found
+
+    @cached_property
+    def backlog(self) -> Simulation:
+        """The Pending pods go first, as they have waited longest. None of them preempts."""
+        return self.run(self.given, ())
+
+    @cached_property
+    def at_rest(self) -> ClusterState:
+        """The cluster after `backlog`, with nothing left to try."""
+        return self.without_stuck_pods(self.backlog.state)
+
+    def without_stuck_pods(self, state: ClusterState) -> ClusterState:
+        """Pods that are Pending anyway would otherwise be tried again in every trial."""
+        state = state.fork()
+        for key in self.backlog.unschedulable:
+            pod = state.waiting[key]
+            state.apply(Put(replace(pod, spec=replace(pod.spec, scheduler_name=_NO_SCHEDULER))))
+        return state
+
+    def notes(self) -> list[str]:
+        notes = list(self.engine.warnings)
+        if placed := len(self.backlog.placements):
+            notes.append(f"First placed, as there is room: {counted(placed, 'Pending pod')}.")
+        if stuck := len(self.backlog.unschedulable):
+            notes.append(f"Left out, as Pending anyway: {counted(stuck, 'pod')}.")
+        return notes
+
+
+def doubt_in(cause: str) -> str:
+    """Why the pod was not judged. Empty if it really has no place."""
+    return cause.partition(CANNOT_JUDGE)[2]
+
+
+def only_doubt(groups: Sequence[Group]) -> str:
+    """A sentence, if none of these pods is known to have no place."""
+    if not (groups and all(doubt_in(group.cause) for group in groups)):
+        return ""
+    names = listed(dict.fromkeys(group.name for group in groups), 2)
+    return f"kscheduler cannot judge {names}: {doubt_in(groups[0].cause)}."
+
+
+def newly_stuck(trials: Trials, simulation: Simulation) -> list[str]:
+    return [key for key in simulation.unschedulable if key not in trials.backlog.unschedulable]
+
+
+def pod_in(simulation: Simulation, key: str) -> Pod:
+    return simulation.state.objects.get(Pod, key) or simulation.sandbox.removed[key]
+
+
+def causes(simulation: Simulation, keys: Iterable[str]) -> list[tuple[Pod, str]]:
+    """Why each of these pods found no node."""
+    found, known = [], dict[tuple[object, ...], str]()
+    for key in keys:
+        pod, message = pod_in(simulation, key), simulation.unschedulable[key]
+        claims = [name for volume in pod.spec.volumes if (name := pod.claim_name(volume))]
+        plight = pod.namespace, workload_of(pod), message, *claims
+        if plight not in known:
+            known[plight] = _cause(simulation, pod, message)
+        found.append((pod, known[plight]))
+    return found
+
+
+def grouped(troubles: Iterable[tuple[Pod, str]], *, there: bool = False) -> list[Group]:
+    """The largest group first. `there` is for a reader who knows which nodes are taken away."""
+    pods: dict[tuple[str, str, str], list[str]] = {}
+    for pod, cause in troubles:
+        pods.setdefault((pod.namespace, "/".join(workload_of(pod)), cause), []).append(pod.key)
+    groups = [
+        Group(space, name, keys, said_of(cause, len(keys), there=there))
+        for (space, name, cause), keys in pods.items()
+    ]
+    return sorted(groups, key=lambda group: (-len(group.pods), group.name))
+
+
+def short_name(namespace: str, workload: str) -> str:
+    return f"{namespace}/{workload.partition('/')[2]}"
+
+
+def is_control_plane(node: Node) -> bool:
+    return any(label in node.metadata.labels for label in _CONTROL_PLANE)
+
+
+def _cause(simulation: Simulation, pod: Pod, message: str) -> str:
+    attempt = simulation.last_attempts.get(pod.key)
+    if pod.key not in simulation.state.waiting:
+        return message
+    if attempt is None:
+        return f"its scheduler, {pod.scheduler_name}, has no profile here"
+    decision = decode_trace(simulation.traces[attempt], simulation.state.nodes.names)
+    origin, sandbox = simulation.origin(pod.key), simulation.sandbox
+    uprooted = was_taken_from(pod, origin.node, sandbox)
+    own = stranding(decision, sandbox, uprooted=uprooted) if sandbox.taken else ""
+    return own or Explanation(decision, context_of(pod, simulation)).cause

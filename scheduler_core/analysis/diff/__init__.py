@@ -1,0 +1,1 @@
+"""What changed between two moments of a cluster, and what that did to a pod."""

@@ -1,0 +1,82 @@
+"""Why a change that gives the pod a place must not be offered."""
+
+from collections.abc import Iterator
+from typing import get_args
+
+from scheduler_core.analysis.fixes.edit import Edits
+from scheduler_core.analysis.fixes.source import Source
+from scheduler_core.analysis.fixes.trials import Trials
+from scheduler_core.controllers.node_lifecycle import why_unfit
+from scheduler_core.disruption.check import DisruptionCheck, Reason
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.text import listed
+from scheduler_core.model.workloads import Job, workload_of
+from scheduler_core.simulate.workloads import pods_by_workload
+from scheduler_core.state import ClusterState
+
+# The pod's owner asks for the change, and the pod has not run, so it has nothing to lose.
+_NOT_FOR_THE_POD_ITSELF: set[Reason] = set(get_args(Reason)) - {"job", "failed job"}
+# A rollout is its owner's to start. These are what the owner may not have thought of.
+_NOT_FOR_A_ROLLOUT = _NOT_FOR_THE_POD_ITSELF - {"annotation", "gang", "local data"}
+
+
+class Harms:
+    def __init__(
+        self, source: Source, trials: Trials, state: ClusterState, check: DisruptionCheck
+    ) -> None:
+        self._source, self._trials, self._check = source, trials, check
+        family = state.objects.index(Pod, pods_by_workload)[
+            next(iter(pods_by_workload(source.pod)))
+        ]
+        self._siblings = [
+            pod
+            for _, pod in sorted(family.items())
+            if pod.spec.node_name and workload_of(pod) == workload_of(source.pod)
+        ]
+        self.found: dict[str, None] = {}
+        """The reasons for which changes have been left out."""
+
+    def rule_out(self, edits: Edits) -> bool:
+        if harm := next(self._of_its_place(edits), "") or next(self._of_the_change(edits), ""):
+            self.found[harm] = None
+        return bool(harm)
+
+    def of_a_rollout(self, edits: Edits) -> Iterator[str]:
+        """Side effects, for kinds that replace their running pods when their template changes."""
+        source = self._source
+        if source.kind in ("Deployment", "StatefulSet", "DaemonSet"):
+            for pod in self._siblings if source.changes_template(edits) else ():
+                if objection := self._check.objection(pod, _NOT_FOR_A_ROLLOUT):
+                    yield f"The rollout restarts running pods, and {objection.about(pod)}."
+                    return
+
+    def _of_its_place(self, edits: Edits) -> Iterator[str]:
+        trial, decision = self._trials.of(edits), self._trials.prove(edits)
+        assert trial is not None
+        nodes, chosen = trial.state.nodes, decision.preemption and decision.preemption.chosen
+        for row in [nodes.row[chosen.node]] if chosen else decision.best_rows:
+            if why := why_unfit(nodes.objects[row]):
+                yield f"{nodes.names[row]} {why}"
+        victims = self._trials.victims(edits)
+        for pod in victims:
+            if objection := self._check.objection(pod, others=victims):
+                yield f"it would preempt a pod, and {objection.about(pod)}"
+        for victim in chosen.victims if chosen else ():
+            if victim.budgets:
+                yield f"it would preempt {victim.pod} against the PDB {listed(victim.budgets)}"
+
+    def _of_the_change(self, edits: Edits) -> Iterator[str]:
+        source = self._source
+        if source.kind != "Job" or source.is_in_place(edits):
+            return
+        if not source.changes_template(edits):
+            if objection := self._check.objection(source.pod, _NOT_FOR_THE_POD_ITSELF):
+                yield f"it would delete the pod, and {objection.why}"
+            return
+        anew = f"it would start the Job {source.name} anew"
+        for pod in self._siblings:
+            if objection := self._check.objection(pod, {"failed job", "system pod", "scheduler"}):
+                yield f"{anew}, and {objection.about(pod)}"
+        done = isinstance(source.workload, Job) and source.workload.status.succeeded
+        if done or any(pod.status.phase == "Succeeded" for pod in self._siblings):
+            yield f"{anew}, and its finished pods would run again"

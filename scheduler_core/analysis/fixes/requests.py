@@ -1,0 +1,192 @@
+"""Lowering a request, in a way that the API server accepts."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from scheduler_core.analysis.fixes.edit import Edit, Ladder
+from scheduler_core.analysis.fixes.source import Source
+from scheduler_core.model.pod import Container, Pod, PodSpec, Resources
+from scheduler_core.model.pod_defaults import with_containers
+from scheduler_core.model.policy import LimitRange
+from scheduler_core.model.quantity import (
+    CPU,
+    HUGEPAGES_PREFIX,
+    MEMORY,
+    Quantity,
+    format_amount,
+    is_bytes,
+    parse_quantity,
+    resource_title,
+    to_amount,
+)
+from scheduler_core.model.requests import pod_requests
+from scheduler_core.state import ClusterState
+
+_MEBIBYTE = 2**20
+_RISKS = {
+    CPU: "The pod gets less CPU when the node is busy.",
+    MEMORY: "If the pod uses more than it requests, it is evicted early when memory runs short.",
+}
+
+
+def with_resources(spec: PodSpec, change: Callable[[Resources], Resources]) -> PodSpec:
+    """Those of every container, and the pod's own."""
+    spec = with_containers(spec, lambda c: replace(c, resources=change(c.resources)))
+    return replace(spec, resources=spec.resources and change(spec.resources))
+
+
+def written(resource: str, amount: int) -> Quantity:
+    """An amount in the scheduler's unit, exactly, in the form that the API server prints."""
+    if resource == CPU:
+        return Quantity.from_milli(amount)
+    for power, unit in ((4, "Ti"), (3, "Gi"), (2, "Mi"), (1, "Ki")):
+        if is_bytes(resource) and amount and amount % 1024**power == 0:
+            return parse_quantity(f"{amount // 1024**power}{unit}")
+    return parse_quantity(str(amount))
+
+
+class Lowering:
+    """Totals are the pod's, in the scheduler's unit, without its runtime's overhead."""
+
+    def __init__(self, source: Source, state: ClusterState, resource: str) -> None:
+        self._source, self._resource = source, resource
+        pod = source.pod
+        overhead = pod.spec.overhead.get(resource)
+        self._overhead = to_amount(resource, overhead.milli) if overhead else 0
+        self._total = self._total_of(pod.spec)
+        self._step = _step(resource)
+        items = [
+            item
+            for limits in state.objects.of(LimitRange).values()
+            if limits.namespace == pod.namespace
+            for item in limits.spec.limits
+        ]
+        floors = [i.min[resource] for i in items if i.type == "Container" and resource in i.min]
+        self._floor = max((to_amount(resource, floor.milli) for floor in floors), default=0)
+        ratios = (item.max_limit_request_ratio.get(resource) for item in items)
+        self._ratio_milli = min((ratio.milli for ratio in ratios if ratio), default=0)
+        editable = {c.name for c in (*source.spec.containers, *source.spec.init_containers)}
+        self._injected = sum(self._amount(c) for c in _running(pod.spec) if c.name not in editable)
+
+    def to_fit(self, free: int) -> Iterator[Edit]:
+        """The request that a node with this much free has room for. Its ladder leads back up."""
+        highest = (self._total - 1) // self._step
+        steps = min(max(free - self._overhead, 0) // self._step, highest)
+        if steps >= 0:
+            ladder = Ladder(highest - steps, lambda rung: self._edit(highest - rung))
+            yield self._edit(steps, ladder)
+
+    def _edit(self, steps: int, ladder: Ladder | None = None) -> Edit:
+        resource, name, target = self._resource, resource_title(self._resource), steps * self._step
+        lowered = self._lowered(self._source.spec, target)
+        total = self._total_of(self._source.completed(lowered))
+        before = written(resource, self._total).text
+        before = before if len(before) < 8 else format_amount(resource, self._total)
+        title = f"Lower the {name} request from {before} to {written(resource, total)}"
+        cut = 1 - total / self._total
+        effects = [_RISKS.get(resource, f"The pod has to do with less {name}.")]
+        if not total:
+            title = f"Request no {name}, instead of {before}"
+            effects = [f"The pod is promised no {name} at all, and may be useless without it."]
+        elif cut > 0.5:
+            effects.insert(0, f"That is only {math.ceil(100 * (1 - cut))}% of its {name} request.")
+        limits = [c.resources.limits for c in (*lowered.containers, *lowered.init_containers)]
+        own = self._source.spec
+        if total and limits != [c.resources.limits for c in own.containers + own.init_containers]:
+            effects.append(f"The {name} limit comes down with it, or the pod would be refused.")
+        # Past a cut of half, a new node is the milder advice.
+        cost = 2 + 8 * cut + 2 * (not total)
+        return Edit(
+            "request",
+            resource,
+            title,
+            cost,
+            tuple(effects),
+            lambda spec: self._lowered(spec, target),
+            ladder=ladder,
+        )
+
+    def _lowered(self, spec: PodSpec, target: int) -> PodSpec:
+        """Containers that run together share the cut. An init container only has to fit itself."""
+        resource, running = self._resource, _running(spec)
+        room = max(target - self._injected, 0)
+        shares = iter(self._shares([self._amount(container) for container in running], room))
+        init_containers, started = [], 0
+        for container in spec.init_containers:
+            if container.is_sidecar:
+                started += (amount := next(shares))
+            else:
+                amount = min(self._amount(container), max(target - started, self._floor))
+            init_containers.append(self._resized(container, amount))
+        containers = tuple(self._resized(container, next(shares)) for container in spec.containers)
+        whole = spec.resources
+        if whole and resource in whole.requests:
+            whole = self._requesting(whole, target)
+        return replace(
+            spec, containers=containers, init_containers=tuple(init_containers), resources=whole
+        )
+
+    def _shares(self, amounts: list[int], room: int) -> list[int]:
+        """In proportion to what each has above the least that a LimitRange allows."""
+        if sum(amounts) <= room:
+            return amounts
+        floors = [min(amount, self._floor) for amount in amounts]
+        spare, above = max(room - sum(floors), 0), sum(amounts) - sum(floors)
+        shares = [
+            floor + (amount - floor) * spare // max(above, 1) // self._step * self._step
+            for amount, floor in zip(amounts, floors, strict=True)
+        ]
+        for index in sorted(range(len(amounts)), key=lambda index: -amounts[index]):
+            left = max(room - sum(shares), 0) // self._step * self._step
+            shares[index] = min(shares[index] + left, amounts[index])
+        return shares
+
+    def _resized(self, container: Container, amount: int) -> Container:
+        if amount == self._amount(container):
+            return container
+        return replace(container, resources=self._requesting(container.resources, amount))
+
+    def _requesting(self, own: Resources, amount: int) -> Resources:
+        resource, quantity = self._resource, written(self._resource, amount)
+        requests, limits = own.requests | {resource: quantity}, dict(own.limits)
+        if resource.startswith(HUGEPAGES_PREFIX) or "/" in resource:
+            # These cannot be overcommitted.
+            limits[resource] = quantity
+            if not amount:
+                del requests[resource], limits[resource]
+        elif self._ratio_milli and resource in limits:
+            most = amount * self._ratio_milli // 1000 // self._step * self._step
+            limits[resource] = min(limits[resource], written(resource, most), key=lambda q: q.milli)
+        return Resources(requests, limits)
+
+    def _amount(self, container: Container) -> int:
+        quantity = container.resources.requests.get(self._resource)
+        return to_amount(self._resource, quantity.milli) if quantity else 0
+
+    def _total_of(self, spec: PodSpec) -> int:
+        pod = Pod(self._source.pod.metadata, replace(spec, overhead={}))
+        return pod_requests(pod)[0].get(self._resource, 0)
+
+
+def is_guaranteed(spec: PodSpec) -> bool:
+    whole = spec.resources
+    parts = [c.resources for c in (*spec.containers, *spec.init_containers)]
+    return all(
+        name in part.limits and part.limits[name] == part.requests.get(name)
+        for part in ([whole] if whole and (whole.requests or whole.limits) else parts)
+        for name in (CPU, MEMORY)
+    )
+
+
+def _running(spec: PodSpec) -> list[Container]:
+    return [*(c for c in spec.init_containers if c.is_sidecar), *spec.containers]
+
+
+def _step(resource: str) -> int:
+    if resource.startswith(HUGEPAGES_PREFIX):
+        with suppress(ValueError):
+            return max(parse_quantity(resource.removeprefix(HUGEPAGES_PREFIX)).value, 1)
+    return _MEBIBYTE if is_bytes(resource) else 1

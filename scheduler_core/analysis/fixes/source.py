@@ -1,0 +1,316 @@
+"""Where a pod comes from: the spec that a patch changes, and the pod that then results."""
+
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from scheduler_core.analysis.fixes.edit import Command, Edits, in_order
+from scheduler_core.analysis.fixes.patches import (
+    Patch,
+    patching,
+    recreating,
+    recreating_job,
+    spec_patch,
+    under,
+    while_pending,
+)
+from scheduler_core.model.admission import Admission
+from scheduler_core.model.affinity import PodAffinity, PodAffinityTerm, TopologySpreadConstraint
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.kinds import KINDS
+from scheduler_core.model.meta import KubeObject, Labels
+from scheduler_core.model.pod import Container, Pod, PodSpec
+from scheduler_core.model.pod_defaults import with_own_defaults
+from scheduler_core.model.policy import PriorityClass, RuntimeClass
+from scheduler_core.model.selectors import NodeSelector, Requirement
+from scheduler_core.model.text import listed
+from scheduler_core.model.workloads import ReplicationController, Workload, workload_of
+from scheduler_core.plugins.common.node_selectors import required_node_affinity
+from scheduler_core.state import ClusterState
+
+Rule = TypeVar("Rule", PodAffinityTerm, TopologySpreadConstraint)
+
+_API_VERSIONS = {
+    "Deployment": "apps/v1",
+    "ReplicaSet": "apps/v1",
+    "StatefulSet": "apps/v1",
+    "DaemonSet": "apps/v1",
+    "Job": "batch/v1",
+    "ReplicationController": "v1",
+}
+_ADDED_TO_ALL = with_own_defaults(PodSpec(), {}).tolerations
+# What the DaemonSet controller has every one of its pods tolerate.
+_BORNE = re.compile(
+    r"node\.kubernetes\.io/(not-ready|unreachable|unschedulable|\w+-pressure):No\w+"
+)
+_COMPARED = (
+    "node_selector",
+    "affinity",
+    "topology_spread_constraints",
+    "resources",
+    "priority_class_name",
+    "scheduler_name",
+)
+
+
+class Source:
+    """The pod is the model, not its template, since webhooks may have added to it."""
+
+    def __init__(self, pod: Pod, state: ClusterState, admission: Admission) -> None:
+        self.pod = pod
+        self._admission = admission
+        self.kind, self.name = workload_of(pod)
+        self.controller = owner = pod.metadata.controller
+        version = _API_VERSIONS.get(self.kind)
+        if not (owner and version and owner.api_version in ("", version)):
+            self.kind, self.name = "Pod", pod.name
+        self.workload: KubeObject | None = None
+        if self.kind != "Pod":
+            self.workload = state.objects.get(KINDS[self.kind], self.name, pod.namespace)
+        self.pinned = self.kind == "DaemonSet" and _names_one_node(required_node_affinity(pod))
+        """Whether the node affinity is the controller's doing, which no patch can change."""
+        self._template = self._own_template()
+        self.spec = self._as_written(state)
+        """What edits work on: the pod's spec, without what was added on its way in."""
+        self._base = self._patched_spec()
+
+    def edited(self, edits: Edits) -> PodSpec:
+        return _applied(edits, self.spec)
+
+    def is_in_place(self, edits: Edits) -> bool:
+        """Whether the pod itself lives on. The API server lets little of it change."""
+        allowed = ("gate", "toleration") if self.kind == "Pod" else ("gate",)
+        return all(e.kind in allowed and not e.corrects_slip for e in edits if e.spec)
+
+    def updated(self, edits: Edits) -> PodSpec:
+        """The spec of the pod itself, after edits that are made in place."""
+        return _applied(edits, self.pod.spec)
+
+    def successor(self, pod: Pod, edits: Edits) -> Pod:
+        """`pod`, made anew from the edited spec. Raises InputError if it would be refused."""
+        return self._admission.admit(replace(pod, spec=self.completed(self.edited(edits))))
+
+    def completed(self, spec: PodSpec) -> PodSpec:
+        """With what was added to this pod on its way in, as it will be to the next."""
+        own, written = self.pod.spec, self.spec
+        return replace(
+            spec,
+            containers=_with_injected(spec.containers, own.containers),
+            init_containers=_with_injected(spec.init_containers, own.init_containers),
+            tolerations=spec.tolerations
+            + tuple(t for t in own.tolerations if t not in written.tolerations),
+            scheduling_gates=spec.scheduling_gates
+            + tuple(g for g in own.scheduling_gates if g not in written.scheduling_gates),
+        )
+
+    def changes_template(self, edits: Edits) -> bool:
+        if self.kind == "Pod" or self.is_in_place(edits):
+            return False
+        return bool(self.drift) or any(edit.spec and edit.kind != "recreate" for edit in edits)
+
+    def commands(self, edits: Edits) -> list[Command]:
+        namespace, itself = self.pod.namespace, f"pod/{self.pod.name}"
+        if self.is_in_place(edits):
+            patch = spec_patch(self.pod.spec, self.updated(edits))
+            return [patching(itself, namespace, {"spec": patch})] if patch else []
+        patch = self._patch(self.edited(edits))
+        if self.kind == "Pod":
+            anew = recreating(itself, namespace, patch and {"spec": patch})
+            return [while_pending(itself, namespace, anew)]
+        target, template = f"{self.kind.lower()}/{self.name}", under("spec.template.spec", patch)
+        # By the time that it is run, a pod of this name may be serving.
+        only = f"--field-selector=metadata.name={self.pod.name},status.phase=Pending"
+        deleting: Command = (("delete", "pods", "-n", namespace, only),)
+        if not patch:
+            return [deleting]
+        if self.kind == "Job":
+            return self._job_commands(target, patch)
+        if self.kind == "Deployment":
+            return [patching(target, namespace, template)]
+        return [patching(target, namespace, template), deleting]
+
+    def effects(self, edits: Edits) -> list[str]:
+        """Of the way in which the change reaches the pod."""
+        title, effects = f"{self.kind} {self.name}", []
+        if self.is_in_place(edits):
+            pass
+        elif self.kind == "Pod":
+            effects.append("A pod cannot be changed this way, so it is deleted and recreated.")
+        elif not self._patch(self.edited(edits)):
+            effects.append(f"The pod is deleted, and {title} makes another.")
+        elif self.kind == "Job":
+            effects.append(
+                f"A Job's template cannot be changed, so {title} is deleted and recreated. "
+                "A suspended copy keeps it meanwhile, in case the new one is refused."
+            )
+        elif self.kind in ("ReplicaSet", "ReplicationController"):
+            effects.append(f"{title} keeps its other pods as they are, so this one is deleted.")
+        else:
+            effects.append(f"{title} rolls out all its pods anew. Only this one was tried.")
+        if self.kind == "Pod" and self.controller and any(edit.spec for edit in edits):
+            effects.append(
+                f"{self.controller.kind} {self.controller.name} owns the pod, and may put its "
+                "own back. Make the change there to keep it."
+            )
+        if self.changes_template(edits):
+            manager = self.workload and self.workload.metadata.controller
+            if manager and manager.kind != "CronJob":
+                effects.append(f"{manager.kind} {manager.name} owns {title}, and may undo this.")
+            if drift := self.drift:
+                effects.append(f"The patch also gives the template this pod's {listed(drift)}.")
+        return effects
+
+    @cached_property
+    def drift(self) -> list[str]:
+        """The fields in which the template says something else than the pod."""
+        if self._template is None:
+            return []
+        names = self._patch(self.spec)
+        return sorted({"resources" if name.endswith("ontainers") else name for name in names})
+
+    def _patch(self, spec: PodSpec) -> Patch:
+        patch = spec_patch(self._base, spec)
+        if self.kind != "Pod":
+            # Admission fills these in from the class. A template seldom has them.
+            template = self._template or PodSpec()
+            if template.priority is None:
+                patch.pop("priority", None)
+            if not template.preemption_policy:
+                patch.pop("preemptionPolicy", None)
+        return patch
+
+    def _job_commands(self, target: str, patch: Patch) -> list[Command]:
+        namespace = self.pod.namespace
+        anew = recreating_job(target, namespace, patch)
+        commands = [while_pending(f"pod/{self.pod.name}", namespace, anew)]
+        parent = self.workload and self.workload.metadata.controller
+        if parent and parent.kind == "CronJob":
+            later = under("spec.jobTemplate.spec.template.spec", patch)
+            commands.insert(0, patching(f"cronjob/{parent.name}", namespace, later))
+        return commands
+
+    def _own_template(self) -> PodSpec | None:
+        if not isinstance(self.workload, Workload | ReplicationController):
+            return None
+        template = self.workload.spec.template.spec
+        names = {container.name for container in self.pod.spec.containers}
+        related = template.containers and all(c.name in names for c in template.containers)
+        return template if related else None
+
+    def _as_written(self, state: ClusterState) -> PodSpec:
+        spec = _without_label_keys(self.pod.spec, self.pod.metadata.labels)
+        classes = state.objects.of(PriorityClass).values()
+        if not (spec.priority_class_name or spec.priority) and any(
+            each.global_default for each in classes
+        ):
+            # The default class is younger than the pod, and its successor will get it.
+            spec = replace(spec, priority=None, preemption_policy="")
+        if self.kind == "Pod":
+            return spec
+        if template := self._template:
+            return replace(
+                spec,
+                containers=_among(spec.containers, template.containers),
+                init_containers=_among(spec.init_containers, template.init_containers),
+                tolerations=template.tolerations,
+                scheduling_gates=template.scheduling_gates,
+            )
+        runtime = state.objects.get(RuntimeClass, spec.runtime_class_name)
+        added = runtime.scheduling.tolerations if runtime else ()
+        own = (t for t in spec.tolerations if t not in added + _ADDED_TO_ALL)
+        if self.pinned:
+            own = (t for t in own if not _BORNE.fullmatch(str(t)))
+        return replace(spec, tolerations=tuple(own))
+
+    def _patched_spec(self) -> PodSpec:
+        """What the patch meets. Where the template differs from the pod, that is the template."""
+        if self.kind == "Pod":
+            return self.pod.spec
+        if self._template is None:
+            return self.spec
+        try:
+            made = self._admission.admit(replace(self.pod, spec=self._template)).spec
+        except InputError:
+            made = self._template
+        made = _without_label_keys(made, self.pod.metadata.labels)
+        if self.pinned and self.spec.affinity:
+            made = replace(made, affinity=self.spec.affinity)
+        theirs = {c.name: c.resources for c in (*made.containers, *made.init_containers)}
+
+        def resized(containers: tuple[Container, ...]) -> tuple[Container, ...]:
+            return tuple(
+                c if c.resources == theirs[c.name] else replace(c, resources=theirs[c.name])
+                for c in containers
+            )
+
+        differing = {
+            name: getattr(made, name)
+            for name in _COMPARED
+            if getattr(made, name) != getattr(self.spec, name)
+        }
+        return replace(
+            self.spec,
+            containers=resized(self.spec.containers),
+            init_containers=resized(self.spec.init_containers),
+            **differing,
+        )
+
+
+def _applied(edits: Edits, spec: PodSpec) -> PodSpec:
+    for edit in in_order(edits):
+        spec = edit.spec(spec) if edit.spec else spec
+    return spec
+
+
+def _names_one_node(selector: NodeSelector | None) -> bool:
+    terms = selector.node_selector_terms if selector else ()
+    return len(terms) == 1 and [rule.operator for rule in terms[0].match_fields] == ["In"]
+
+
+def _among(own: tuple[Container, ...], written: tuple[Container, ...]) -> tuple[Container, ...]:
+    names = {container.name for container in written}
+    return tuple(container for container in own if container.name in names)
+
+
+def _with_injected(
+    edited: tuple[Container, ...], own: tuple[Container, ...]
+) -> tuple[Container, ...]:
+    if len(edited) == len(own):
+        return edited
+    by_name = {container.name: container for container in edited}
+    return tuple(by_name.get(container.name, container) for container in own)
+
+
+def _without_label_keys(spec: PodSpec, labels: Labels) -> PodSpec:
+    """The API server writes matchLabelKeys into the selectors, and refuses a pod that has both."""
+
+    def plain(rule: Rule) -> Rule:
+        if rule.label_selector is None:
+            return rule
+        added = [Requirement(k, "In", (labels[k],)) for k in rule.match_label_keys if k in labels]
+        if isinstance(rule, PodAffinityTerm):
+            keys = rule.mismatch_label_keys
+            added += [Requirement(k, "NotIn", (labels[k],)) for k in keys if k in labels]
+        kept = tuple(r for r in rule.label_selector.match_expressions if r not in added)
+        return replace(rule, label_selector=replace(rule.label_selector, match_expressions=kept))
+
+    if rules := spec.affinity:
+        rules = replace(
+            rules,
+            pod_affinity=_each_term(rules.pod_affinity, plain),
+            pod_anti_affinity=_each_term(rules.pod_anti_affinity, plain),
+        )
+    constraints = tuple(plain(rule) for rule in spec.topology_spread_constraints)
+    return replace(spec, affinity=rules, topology_spread_constraints=constraints)
+
+
+def _each_term(
+    side: PodAffinity | None, change: Callable[[PodAffinityTerm], PodAffinityTerm]
+) -> PodAffinity | None:
+    if side is None:
+        return None
+    preferred = (replace(w, pod_affinity_term=change(w.pod_affinity_term)) for w in side.preferred)
+    return PodAffinity(tuple(map(change, side.required)), tuple(preferred))

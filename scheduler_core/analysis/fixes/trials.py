@@ -1,0 +1,197 @@
+"""Running the engine on an edited pod in an edited cluster."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from scheduler_core.analysis.fixes.edit import Edits, in_order
+from scheduler_core.analysis.fixes.source import Source
+from scheduler_core.controllers.claims import made_for
+from scheduler_core.framework.cycle import Cycle
+from scheduler_core.framework.decision import Decision
+from scheduler_core.framework.engine import Engine
+from scheduler_core.framework.fit_error import unresolvable_nodes
+from scheduler_core.model.devices import ResourceClaim
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.selectors import LabelSelector
+from scheduler_core.model.storage import PersistentVolumeClaim
+from scheduler_core.model.workloads import ReplicaSet, workload_of
+from scheduler_core.plugins.common.pvcs import is_owned_by
+from scheduler_core.simulate.sandbox import Sandbox
+from scheduler_core.state import ClusterState
+from scheduler_core.state.pod_info import PodInfo
+
+REVISION_LABELS = ("pod-template-hash", "controller-revision-hash")
+_NEW_REVISION = "fixed"
+
+# Work is counted, not timed, so that answers repeat. A unit is under a microsecond.
+_RUN, _NODE_FILTERED, _NODE_SEARCHED, _POD_PREEMPTED, _NODE_REBUILT = 1500, 1, 30, 3, 30
+
+
+class Trial(NamedTuple):
+    state: ClusterState
+    pod: Pod
+    decision: Decision
+    """With every blocker, but with no attempt at preemption."""
+
+    @property
+    def fits(self) -> bool:
+        return self.decision.node is not None
+
+
+class Trials:
+    """Each answer is remembered, as the search comes to the same edits by several ways."""
+
+    def __init__(
+        self,
+        source: Source,
+        sandbox: Sandbox,
+        seed: int,
+        on_work: Callable[[int], None],
+    ) -> None:
+        self._source, self._seed, self._on_work = source, seed, on_work
+        self._state, self._engine = sandbox.before, sandbox.engine
+        self._now = sandbox.now
+        profiles = [dataclasses.replace(p, post_filters=[]) for p in self._engine.profiles.values()]
+        self._peaceful = Engine(self._engine.config, profiles, self._engine.extenders)
+        self._worlds: dict[object, tuple[ClusterState, Pod]] = {}
+        self._trials: dict[Edits, Trial | None] = {}
+        self._preempts: dict[Edits, bool] = {}
+        self._proofs: dict[Edits, Decision] = {}
+        self.runs = 0
+        self.work = 0
+
+    def of(self, edits: Edits) -> Trial | None:
+        """None if the API server would refuse the pod."""
+        if edits not in self._trials:
+            self._trials[edits] = self._run(edits)
+        return self._trials[edits]
+
+    def fits(self, edits: Edits) -> bool:
+        trial = self.of(edits)
+        return trial is not None and trial.fits
+
+    def has_place(self, edits: Edits) -> bool:
+        """If need be, by preemption."""
+        trial = self.of(edits)
+        if trial is None or trial.fits:
+            return trial is not None
+        if edits not in self._preempts:
+            self._preempts[edits] = self._can_preempt(trial)
+        return self._preempts[edits]
+
+    def prove(self, edits: Edits) -> Decision:
+        """The whole engine's answer, as `explain` would give it."""
+        trial = self.of(edits)
+        assert trial is not None
+        if trial.fits:
+            return trial.decision
+        if edits not in self._proofs:
+            self._count(_POD_PREEMPTED * len(trial.state.pods))
+            proof = self._engine.decide(trial.state, trial.pod, self._now, seed=self._seed)
+            self._proofs[edits] = proof
+        return self._proofs[edits]
+
+    def added_node(self, edits: Edits) -> str:
+        state, _ = self._world(edits)
+        [name] = state.nodes.row.keys() - self._state.nodes.row.keys()
+        return name
+
+    def victims(self, edits: Edits) -> list[Pod]:
+        preemption, trial = self.prove(edits).preemption, self.of(edits)
+        if not (preemption and trial):
+            return []
+        return [trial.state.objects.of(Pod)[victim.pod] for victim in preemption.chosen.victims]
+
+    def evicts_a_sibling(self, edits: Edits) -> bool:
+        """That would only make another pod of the workload Pending."""
+        pod = self._source.pod
+        own = pod.namespace, workload_of(pod)
+        return any((other.namespace, workload_of(other)) == own for other in self.victims(edits))
+
+    def _run(self, edits: Edits) -> Trial | None:
+        source = self._source
+        try:
+            state, pod = self._world(edits)
+            if source.is_in_place(edits):
+                pod = replace(pod, spec=source.updated(edits))
+            else:
+                pod = source.successor(pod, edits)
+        except InputError:
+            return None
+        searched = pod.spec.resource_claims or any(map(pod.claim_name, pod.spec.volumes))
+        each = _NODE_SEARCHED if searched or self._engine.extenders else _NODE_FILTERED
+        self._count(each * len(state.nodes))
+        decision = self._peaceful.decide(state, pod, self._now, seed=self._seed)
+        decision.drop_details()
+        return Trial(state, pod, decision)
+
+    def _can_preempt(self, trial: Trial) -> bool:
+        state, pod, decision = trial
+        hopeful = ~unresolvable_nodes(decision.blockers, state.nodes.all)
+        if not (hopeful.any() and state.pods.any_below(pod.priority)):
+            return False
+        self._count(_POD_PREEMPTED * int(state.pods.per_node[hopeful].sum()))
+        cycle = Cycle(state, PodInfo(pod), self._now, seed=self._seed)
+        return self._engine.attempt(cycle).decision.preemption is not None
+
+    def _world(self, edits: Edits) -> tuple[ClusterState, Pod]:
+        """The engine is handed the pod, so trials that differ only in its spec share a state."""
+        source = self._source
+        around = frozenset(edit for edit in edits if edit.cluster)
+        key = around, source.is_in_place(edits), source.changes_template(edits)
+        if key not in self._worlds:
+            sandbox, pod = Sandbox(self._state, self._engine, self._now), source.pod
+            for edit in in_order(around):
+                assert edit.cluster
+                edit.cluster(sandbox)
+                self.work += _NODE_REBUILT * len(self._state.nodes) // (1 if edit.new_node else 10)
+            if not source.is_in_place(edits):
+                pod = _recreated(pod, sandbox, source.changes_template(edits))
+            self._worlds[key] = sandbox.state, pod
+        return self._worlds[key]
+
+    def _count(self, work: int) -> None:
+        self.runs += 1
+        self.work += _RUN + work
+        self._on_work(self.work)
+
+
+def _recreated(pod: Pod, sandbox: Sandbox, revised: bool) -> Pod:
+    """Stricter than the sandbox's own way: no volume is assumed, and only its own claims go."""
+    find = sandbox.state.objects.get
+    claims = [
+        *(find(PersistentVolumeClaim, pod.claim_name(v), pod.namespace) for v in pod.spec.volumes),
+        *(
+            find(ResourceClaim, entry.resource_claim_name, pod.namespace)
+            for entry in pod.status.resource_claim_statuses
+        ),
+    ]
+    sandbox.delete(pod)
+    for claim in claims:
+        if claim and is_owned_by(claim, pod):
+            sandbox.delete(claim)
+    fresh = Pod(pod.metadata, pod.spec)
+    fresh = _revised(fresh, sandbox) if revised else fresh
+    fresh, made = made_for(fresh, sandbox.state, sandbox.admission())
+    for obj in (*made, fresh):
+        # A volume's claim has a fixed name, which something else may have taken.
+        if not (isinstance(obj, PersistentVolumeClaim) and find(type(obj), obj.key)):
+            sandbox.put(obj)
+    return fresh
+
+
+def _revised(pod: Pod, sandbox: Sandbox) -> Pod:
+    """A changed template is a new revision, which matchLabelKeys and default spreading notice."""
+    meta, owner = pod.metadata, pod.metadata.controller
+    revision = {key: _NEW_REVISION for key in REVISION_LABELS if key in meta.labels}
+    meta = replace(meta, labels=meta.labels | revision)
+    name = owner.name if owner and owner.kind == "ReplicaSet" else ""
+    if revision and (old := sandbox.state.objects.get(ReplicaSet, name, pod.namespace)):
+        selector = old.spec.selector or LabelSelector()
+        selector = replace(selector, match_labels=selector.match_labels | revision)
+        sandbox.put(replace(old, spec=replace(old.spec, selector=selector)))
+    return replace(pod, metadata=meta)

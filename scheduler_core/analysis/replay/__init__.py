@@ -1,0 +1,6 @@
+"""Running a cluster's past again, under its own config and under another."""
+
+from scheduler_core.analysis.replay.comparison import Replay, replay
+from scheduler_core.analysis.replay.recording import Recording, from_dump
+
+__all__ = ["Recording", "Replay", "from_dump", "replay"]

@@ -1,0 +1,300 @@
+"""One run of a script through the scheduler, on a virtual clock."""
+
+import heapq
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from enum import IntEnum
+from functools import partial
+from itertools import count
+
+from msgspec.structs import replace
+
+from scheduler_core.analysis.replay.lives import Life, bound_at
+from scheduler_core.analysis.replay.meter import Course, Meter
+from scheduler_core.analysis.replay.recording import unplaced
+from scheduler_core.analysis.replay.script import Script
+from scheduler_core.analysis.replay.surroundings import Surroundings
+from scheduler_core.framework.clock import VirtualClock
+from scheduler_core.framework.engine import Engine
+from scheduler_core.framework.scheduler import Result, Scheduler
+from scheduler_core.model.devices import ResourceClaim
+from scheduler_core.model.node import Node
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
+from scheduler_core.simulate.simulation import MAX_REFUSALS, Progress
+from scheduler_core.simulate.writer import Circles
+from scheduler_core.state import Change, ClusterState, Delete, Put
+from scheduler_core.state.cluster import on_node
+
+_NEVER = datetime.max.replace(tzinfo=UTC)
+
+
+class _Turn(IntEnum):
+    """The order of things that happen at the same time. The scheduler acts after them all."""
+
+    DEPARTURE = 0
+    SURROUNDINGS = 1
+    ARRIVAL = 2
+    LATER = 3
+
+
+@dataclass(frozen=True)
+class Played:
+    course: Course
+    state: ClusterState
+    """The cluster at the end."""
+    first_nodes: dict[Life, str]
+    """Where the scheduler first put each pod."""
+    messages: dict[str, str]
+    """Why each pod that is Pending at the end is."""
+    attempts: int
+
+
+def play(
+    script: Script, engine: Engine, *, seed: int = 0, progress: Progress | None = None
+) -> Played:
+    return _Player(script, engine, seed, progress).run()
+
+
+class _Player:
+    """It is the scheduler's ClusterWriter, and plays the kubelets and the controllers."""
+
+    def __init__(
+        self, script: Script, engine: Engine, seed: int, progress: Progress | None
+    ) -> None:
+        self._script, self._progress = script, progress
+        self._state = script.state.fork()
+        self._clock = VirtualClock(script.start)
+        self._meter = Meter(script, self._state)
+        self._surroundings = Surroundings(script, self._state, self._happen)
+        # An extender's bind verb would bind for real.
+        self._scheduler = Scheduler(
+            engine,
+            self._state,
+            self,
+            self._record,
+            clock=self._clock,
+            seed=seed,
+            extenders_bind=False,
+        )
+        # Trying every parked pod every five minutes would be nearly all the work of a long replay.
+        self._scheduler.queue._next_sweep = _NEVER
+        self._agenda: list[tuple[datetime, _Turn, int, Callable[[], None]]] = []
+        self._order = count()
+        self._alive: dict[str, Life] = {}
+        self._stays: dict[str, object] = {}
+        """A token for each pod's present time on a node. What was planned for another is void."""
+        self._first_nodes: dict[Life, str] = {}
+        self._messages: dict[str, str] = {}
+        self._shelved: dict[str, None] = {}
+        self._counts: Counter[str] = Counter()
+        self._circles = Circles()
+
+    def run(self) -> Played:
+        script, scheduler, agenda = self._script, self._scheduler, self._agenda
+        self._plan()
+        total, time = len(agenda), script.start
+        while time <= script.end:
+            if self._meter.advance_to(time):
+                self._unshelve()
+            self._clock.advance_to(time)
+            self._circles = Circles()  # Only one that takes no time keeps a replay from its end.
+            while agenda and agenda[0][0] <= time:
+                heapq.heappop(agenda)[-1]()
+            busy = True
+            while busy:
+                busy = scheduler.step()
+                if self._progress:
+                    self._progress(max(total - len(agenda), 0), max(total, 1))
+            time = min(agenda[0][0] if agenda else _NEVER, scheduler.next_due() or _NEVER)
+        counts = self._counts
+        return Played(
+            self._meter.finish(counts["preempted"], counts["displaced"], counts["lost"]),
+            self._state,
+            self._first_nodes,
+            {key: self._messages.get(key, "") for key in self._state.waiting},
+            counts["attempts"],
+        )
+
+    def bind(self, pod: Pod, node: str) -> None:
+        life = self._alive[pod.key]
+        self._first_nodes.setdefault(life, node)
+        self._scheduler.call_soon(partial(self._place, life, node))
+
+    def evict(self, victim: Pod, beneficiary: Pod, node: str) -> None:
+        self.preempt(victim, beneficiary, node)
+
+    def preempt(self, victim: Pod, preemptor: Pod, node: str) -> None:
+        self._scheduler.call_soon(partial(self._evict, self._alive[victim.key], node, "preempted"))
+
+    def bind_volumes(
+        self, objects: Sequence[PersistentVolume | PersistentVolumeClaim], timeout_seconds: float
+    ) -> None:
+        self._scheduler.call_soon(partial(self._surroundings.bind_volumes, objects))
+
+    def update_claim(self, claim: ResourceClaim) -> None:
+        self._scheduler.call_soon(partial(self._happen, Put(claim)))
+
+    def _plan(self) -> None:
+        for time, change in self._script.changes:
+            self._at(time, partial(self._follow, change), _Turn.SURROUNDINGS)
+        for life in self._script.lives.all:
+            if life.arrival is None or life.stopping is None or life.arrival < life.stopping:
+                self._plan_life(life)
+        for time, node in self._script.lives.drains:
+            self._at(time, partial(self._empty, node, gone=False))
+
+    def _plan_life(self, life: Life) -> None:
+        if life.arrival:
+            self._at(life.arrival, partial(self._arrive, life), _Turn.ARRIVAL)
+        else:
+            self._alive[life.pod.key] = life
+            if life.pod.spec.node_name:
+                self._begin_stay(life, bound_at(life.pod, self._script.start))
+        for time, version in life.versions:
+            self._at(time, partial(self._update, life, version))
+        if life.pod.scheduler_name not in self._scheduler.engine.profiles:
+            for time, node in life.bindings:
+                self._at(time, partial(self._place, life, node))
+        for time, node in life.evictions:
+            self._at(time, partial(self._evict, life, node, "displaced"))
+        if life.stopping and life.stopping != life.gone:
+            self._at(life.stopping, partial(self._stop, life), _Turn.DEPARTURE)
+        if life.gone:
+            self._at(life.gone, partial(self._leave, life), _Turn.DEPARTURE)
+
+    def _at(self, time: datetime, act: Callable[[], None], turn: _Turn = _Turn.LATER) -> None:
+        heapq.heappush(self._agenda, (max(time, self._clock()), turn, next(self._order), act))
+
+    def _during_stay(self, key: str, time: datetime, act: Callable[[], None]) -> None:
+        stay = self._stays.get(key)
+        self._at(time, lambda: act() if self._stays.get(key) is stay else None, _Turn.DEPARTURE)
+
+    def _happen(self, change: Change) -> None:
+        self._meter.see(change)
+        self._scheduler.apply(change)
+
+    def _pod(self, life: Life) -> Pod | None:
+        key = life.pod.key
+        return self._state.objects.get(Pod, key) if self._alive.get(key) is life else None
+
+    def _arrive(self, life: Life) -> None:
+        if namesake := self._alive.get(life.pod.key):
+            self._leave(namesake)
+        self._alive[life.pod.key] = life
+        self._happen(Put(life.pod))
+        if life.pod.spec.node_name:
+            self._begin_stay(life, self._clock())
+
+    def _update(self, life: Life, version: Pod) -> None:
+        if pod := self._pod(life):
+            meta = replace(version.metadata, deletion_timestamp=pod.metadata.deletion_timestamp)
+            status = replace(version.status, start_time=pod.status.start_time)
+            self._happen(Put(on_node(Pod(meta, version.spec, status), pod.spec.node_name)))
+
+    def _place(self, life: Life, node: str) -> None:
+        if (pod := self._pod(life)) is None:
+            return
+        now = self._clock()
+        status = replace(pod.status, start_time=now, nominated_node_name="")
+        pod = on_node(replace(pod, status=status), node)
+        self._happen(Put(pod))
+        self._messages.pop(pod.key, None)
+        self._begin_stay(life, now)
+        if self._script.images:
+            pull = partial(self._surroundings.pull_images, pod)
+            self._during_stay(pod.key, now + (life.startup or timedelta()), pull)
+
+    def _begin_stay(self, life: Life, since: datetime) -> None:
+        self._stays[life.pod.key] = object()
+        if life.run_time is not None:
+            self._during_stay(life.pod.key, since + life.run_time, partial(self._leave, life))
+
+    def _stop(self, life: Life) -> None:
+        pod = self._pod(life)
+        if pod and not pod.spec.node_name:
+            self._leave(life)
+        elif pod and not pod.terminating:
+            meta = replace(pod.metadata, deletion_timestamp=self._clock())
+            self._happen(Put(replace(pod, metadata=meta)))
+
+    def _leave(self, life: Life, *, comes_back: bool = False) -> None:
+        if (pod := self._pod(life)) is None:
+            return
+        self._stays.pop(pod.key, None)
+        self._happen(Delete(Pod, pod.key))
+        self._surroundings.release(pod, comes_back=comes_back)
+        if comes_back:
+            self._happen(Put(unplaced(pod)))
+        else:
+            del self._alive[pod.key]
+
+    def _evict(self, life: Life, node: str, why: str) -> None:
+        """Only if the pod is on that node. Its replacement comes at once, under the same name."""
+        pod = self._pod(life)
+        if pod is None or pod.spec.node_name != node:
+            return
+        if pod.terminating or (life.pinned and why == "displaced"):
+            self._leave(life)
+            return
+        comes_back = pod.metadata.controller is not None and not pod.is_static
+        self._counts.update([why] if comes_back else [why, "lost"])
+        self._leave(life, comes_back=comes_back)
+
+    def _lives_on(self, node: str) -> list[Life]:
+        return [self._alive[key] for key in sorted(i.key for i in self._state.pods.on_node(node))]
+
+    def _empty(self, node: str, *, gone: bool) -> None:
+        """A drain leaves the node's own pods, and lets those that are stopping take their time."""
+        for life in self._lives_on(node):
+            if gone or not (life.pinned or (life.stopping or _NEVER) <= self._clock()):
+                self._evict(life, node, "displaced")
+
+    def _follow(self, change: Change) -> None:
+        old = self._state.objects.get(Node, change.key) if change.kind is Node else None
+        if old and isinstance(change, Delete):
+            self._empty(old.name, gone=True)
+        self._surroundings.follow(change)
+        new = self._state.objects.get(Node, change.key) if old else None
+        if old and new and new.spec.taints != old.spec.taints:
+            for life in self._lives_on(new.name):
+                if (patience := _patience(life.pod, new)) is not None:
+                    evict = partial(self._evict_if_tainted, life, new.name)
+                    seconds = min(patience, (self._script.end - self._clock()).total_seconds() + 1)
+                    self._at(self._clock() + timedelta(seconds=seconds), evict)
+
+    def _evict_if_tainted(self, life: Life, name: str) -> None:
+        node = self._state.objects.get(Node, name)
+        if node and not life.pinned and _patience(life.pod, node) is not None:
+            self._evict(life, name, "displaced")
+
+    def _record(self, result: Result) -> None:
+        key, queue = result.pod.key, self._scheduler.queue
+        self._counts["attempts"] += 1
+        if not result.bound:
+            self._messages[key] = result.message
+        # A pod whose attempts end in errors would be tried every few seconds, for days.
+        if (queued := queue.get(key)) and queued.errors_in_a_row >= MAX_REFUSALS:
+            queue.remove(key)
+            self._shelved[key] = None
+        elif self._circles.closed_by(result.decision):
+            self._scheduler.give_up(result.pod)
+            self._shelved[key] = None
+
+    def _unshelve(self) -> None:
+        for key in self._shelved:
+            if pod := self._state.waiting.get(key):
+                self._scheduler.queue.add(pod)
+        self._shelved.clear()
+
+
+def _patience(pod: Pod, node: Node) -> int | None:
+    """The seconds for which the node's NoExecute taints let the pod stay. None is for ever."""
+    limits: list[int | None] = []
+    for taint in node.spec.taints:
+        if taint.effect == "NoExecute":
+            answers = (each for each in pod.spec.tolerations if each.tolerates(taint))
+            limits.append(next((each.toleration_seconds for each in answers), 0))
+    return min((max(limit, 0) for limit in limits if limit is not None), default=None)

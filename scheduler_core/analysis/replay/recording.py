@@ -1,0 +1,98 @@
+"""A stretch of a cluster's past, and one made up from the pods of a dump."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from operator import itemgetter
+
+from msgspec.structs import replace
+
+from scheduler_core.controllers.volumes import claim_key, unbound
+from scheduler_core.explain.explainer import time_of
+from scheduler_core.model.devices import ResourceClaim
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.meta import KubeObject, plausible
+from scheduler_core.model.node import Node
+from scheduler_core.model.pod import Pod, PodStatus
+from scheduler_core.model.snapshot import Snapshot
+from scheduler_core.model.storage import (
+    SELECTED_NODE,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    VolumeAttachment,
+)
+from scheduler_core.plugins.dynamic_resources.writes import freed
+from scheduler_core.simulate.sandbox import belongs_to_its_node
+from scheduler_core.state import Change, Put
+
+Timed = tuple[datetime, Change]
+
+
+@dataclass(frozen=True)
+class Recording:
+    objects: Sequence[KubeObject]
+    """The cluster at `start`."""
+    journal: Sequence[Timed]
+    start: datetime
+    end: datetime
+    observed: bool = True
+    """False if the journal is made up, and so is not worth showing."""
+
+    def changes(self) -> Iterator[Timed]:
+        """The journal with its times in order, since a recorder's clock can be set back."""
+        latest = self.start
+        for time, change in self.journal:
+            latest = min(max(latest, time), self.end)
+            yield latest, change
+
+
+def unplaced(pod: Pod) -> Pod:
+    """The pod as its controller made it: without what a scheduler or a kubelet wrote."""
+    status = PodStatus(resource_claim_statuses=pod.status.resource_claim_statuses)
+    meta = replace(pod.metadata, deletion_timestamp=None)
+    return Pod(meta, replace(pod.spec, node_name=""), status)
+
+
+def with_images(node: Node, like: Node | None) -> Node:
+    return replace(node, status=replace(node.status, images=like.status.images if like else ()))
+
+
+def from_dump(snapshot: Snapshot) -> Recording:
+    """The dump's pods arrive on its nodes at their creation times, and stay. Raises InputError."""
+    alive = [pod for pod in snapshot.of(Pod) if not (pod.finished or pod.terminating)]
+    fixed = {pod.key: pod for pod in alive if pod.spec.node_name and belongs_to_its_node(pod)}
+    dated = [(plausible(p.metadata.creation_timestamp), p) for p in alive if p.key not in fixed]
+    if not dated:
+        raise InputError("there is no pod to replay, other than DaemonSet and static pods")
+    end = max((time for time, _ in dated if time), default=time_of(snapshot))
+    journal: list[Timed] = []
+    for time, pod in sorted(((time or end, pod) for time, pod in dated), key=itemgetter(0)):
+        journal += [(time, Put(unplaced(pod))), (time, Put(pod))]
+    staying = list(fixed.values())
+    kept = {f"{p.namespace}/{p.claim_name(volume)}" for p in staying for volume in p.spec.volumes}
+    provisioned = {
+        claim.key
+        for claim in snapshot.of(PersistentVolumeClaim)
+        if SELECTED_NODE in claim.metadata.annotations and claim.key not in kept
+    }
+    objects: list[KubeObject] = [*staying]
+    names = {pod.name for pod in staying}
+    for obj in snapshot.objects:
+        if not isinstance(obj, Pod | VolumeAttachment):
+            before = _before_any_pod(obj, provisioned, names)
+            objects += [before] if before else []
+            # A replay strips these again, and learns images' sizes and volumes' reach from them.
+            journal += [] if before is obj else [(end, Put(obj))]
+    return Recording(objects, journal, journal[0][0], end, observed=False)
+
+
+def _before_any_pod(obj: KubeObject, provisioned: set[str], staying: set[str]) -> KubeObject | None:
+    if isinstance(obj, Node):
+        return with_images(obj, None)
+    if isinstance(obj, PersistentVolumeClaim) and obj.key in provisioned:
+        return unbound(obj)
+    if isinstance(obj, PersistentVolume) and claim_key(obj) in provisioned:
+        return None
+    if isinstance(obj, ResourceClaim):
+        return obj if any(user.name in staying for user in obj.status.reserved_for) else freed(obj)
+    return obj

@@ -1,0 +1,103 @@
+"""A recording with the real scheduler's hand taken out: what every config has to face."""
+
+from scheduler_core.analysis.replay.lives import Lives
+from scheduler_core.analysis.replay.recording import Recording, Timed
+from scheduler_core.controllers.volumes import claim_key, unbound
+from scheduler_core.model.devices import ResourceClaim
+from scheduler_core.model.event import Event
+from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.metrics import NodeMetrics, PodMetrics, Sample
+from scheduler_core.model.node import Image, Node
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.requests import pod_requests
+from scheduler_core.model.storage import (
+    BOUND_BY_CONTROLLER,
+    SELECTED_NODE,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    StorageClass,
+    VolumeAttachment,
+)
+from scheduler_core.plugins.dynamic_resources.writes import freed
+from scheduler_core.simulate.measures import gpu_companions
+from scheduler_core.state import Change, ClusterState, Delete, Put
+
+
+class Script:
+    def __init__(self, recording: Recording) -> None:
+        self.start, self.end = recording.start, recording.end
+        # What was measured goes with where pods really were, so it is untrue of any other run.
+        self.state = ClusterState(o for o in recording.objects if not isinstance(o, Sample))
+        self.lives = Lives(recording)
+        self.companions = gpu_companions(pod_requests(life.pod)[0] for life in self.lives.all)
+        self.images: dict[str, Image] = {}
+        """Every image that a node was seen to have, under each of its names."""
+        self.volume_models: dict[str, PersistentVolume] = {}
+        """A volume of each StorageClass, which shows how far the class's volumes reach."""
+        self.changes: list[Timed] = []
+        """To everything but pods."""
+        self._owners = {life.pod.metadata.uid for life in self.lives.all}
+        self._placed_claims = _claims_bound_by_scheduler(recording, self.state)
+        self._latest = self.state.objects.fork()
+        for obj in recording.objects:
+            self._learn(obj)
+        for time, change in recording.changes():
+            if change.kind not in (Pod, Event, NodeMetrics, PodMetrics) and (
+                kept := self._stripped(change)
+            ):
+                self.changes.append((time, kept))
+
+    def _learn(self, obj: KubeObject) -> None:
+        if isinstance(obj, Node):
+            self.images.update({name: image for image in obj.status.images for name in image.names})
+        elif isinstance(obj, PersistentVolume):
+            self.volume_models[obj.class_name] = obj
+
+    def _stripped(self, change: Change) -> Change | None:
+        old = self._latest.get(change.kind, change.key)
+        if isinstance(change, Delete):
+            self._latest.set(change.kind, change.key, None)
+            # A pod's own claims go when the pod does, which may now be later.
+            return change if old and _owning_pod(old) not in self._owners else None
+        self._learn(change.obj)
+        obj = self._as_its_owner_wrote_it(change.obj)
+        if obj is None or _owning_pod(obj) in self.lives.replacements:
+            return None
+        self._latest.set(change.kind, change.key, obj)
+        return Put(obj)
+
+    def _as_its_owner_wrote_it(self, obj: KubeObject) -> KubeObject | None:
+        if isinstance(obj, ResourceClaim):
+            return freed(obj)
+        if isinstance(obj, PersistentVolumeClaim):
+            return unbound(obj) if (obj.key, obj.metadata.uid) in self._placed_claims else obj
+        if isinstance(obj, PersistentVolume) and (reference := obj.spec.claim_ref):
+            return None if (claim_key(obj), reference.uid) in self._placed_claims else obj
+        return None if isinstance(obj, VolumeAttachment) else obj
+
+
+def _owning_pod(obj: KubeObject) -> str | None:
+    owner = obj.metadata.controller
+    is_claim = isinstance(obj, PersistentVolumeClaim | ResourceClaim)
+    return owner.uid if is_claim and owner and owner.kind == "Pod" else None
+
+
+def _claims_bound_by_scheduler(recording: Recording, start: ClusterState) -> set[tuple[str, str]]:
+    """Key and UID of each claim for which the scheduler chose a node or a volume."""
+    classes, chosen = dict(start.objects.of(StorageClass)), set()
+    for _, change in recording.journal:
+        obj = change.obj if isinstance(change, Put) else None
+        if isinstance(obj, StorageClass):
+            classes[obj.name] = obj
+        elif isinstance(obj, PersistentVolumeClaim) and SELECTED_NODE in obj.metadata.annotations:
+            chosen.add((obj.key, obj.metadata.uid))
+        elif isinstance(obj, PersistentVolume) and (reference := obj.spec.claim_ref):
+            found = classes.get(obj.class_name)
+            late = found and found.volume_binding_mode == "WaitForFirstConsumer"
+            if late and BOUND_BY_CONTROLLER in obj.metadata.annotations:
+                chosen.add((claim_key(obj), reference.uid))
+    return chosen - {
+        (claim.key, claim.metadata.uid)
+        for claim in start.objects.of(PersistentVolumeClaim).values()
+        if claim.spec.volume_name or SELECTED_NODE in claim.metadata.annotations
+    }

@@ -1,0 +1,113 @@
+"""Everything but the pods, during a replay: the recorded changes, and those that pods cause."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from scheduler_core.analysis.replay.recording import with_images
+from scheduler_core.analysis.replay.script import Script
+from scheduler_core.controllers import volumes
+from scheduler_core.controllers.claims import released_by
+from scheduler_core.model.devices import ResourceClaim
+from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.node import Node
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.storage import (
+    SELECTED_NODE,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    Phase,
+    StorageClass,
+)
+from scheduler_core.plugins.dynamic_resources.writes import freed
+from scheduler_core.plugins.image_locality import tagged
+from scheduler_core.state import Change, ClusterState, Delete, Put
+
+# A kubelet reports only its largest images.
+_MAX_IMAGES = 50
+
+
+class Surroundings:
+    def __init__(
+        self, script: Script, state: ClusterState, happen: Callable[[Change], None]
+    ) -> None:
+        self._script, self._state, self._happen = script, state, happen
+        self._volume_of: dict[str, PersistentVolume] = {}
+        """By claim, for those that this run has bound."""
+        self._taken: set[str] = set()
+
+    def follow(self, change: Change) -> None:
+        """Take a recorded change, unless it would undo what this run has done."""
+        old = self._state.objects.get(change.kind, change.key)
+        if change.kind is PersistentVolume and change.key in self._taken:
+            return
+        if isinstance(change, Delete):
+            self._delete(change)
+        elif old is None or old.metadata.uid != change.obj.metadata.uid:
+            self._forget_binding(change)
+            self._happen(change)
+        elif isinstance(change.obj, Node) and isinstance(old, Node):
+            if (node := with_images(change.obj, old)) != old:
+                self._happen(Put(node))
+        elif not (isinstance(old, ResourceClaim) or self._is_bound_here(old)):
+            self._happen(change)
+
+    def bind_volumes(self, written: Sequence[PersistentVolume | PersistentVolumeClaim]) -> None:
+        objects = self._state.objects
+        for obj in written:
+            if isinstance(obj, PersistentVolume):
+                claim = objects.of(PersistentVolumeClaim)[volumes.claim_key(obj)]
+                volume = replace(obj, status=Phase("Bound"))
+            else:
+                claim, model = obj, self._script.volume_models.get(obj.class_name)
+                node = objects.of(Node)[claim.metadata.annotations[SELECTED_NODE]]
+                storage_class = objects.of(StorageClass)[claim.class_name]
+                volume = volumes.provisioned(claim, node, storage_class, model)
+            self._volume_of[claim.key] = volume
+            self._taken.add(volume.key)
+            self._happen(Put(volume))
+            self._happen(Put(volumes.bound(claim, volume)))
+
+    def release(self, pod: Pod, *, comes_back: bool) -> None:
+        """Free what a pod held. Its replacement gets new claims, under the old names."""
+        for change in list(released_by(pod, self._state)):
+            old = self._state.objects.get(change.kind, change.key)
+            if isinstance(change, Put):
+                self._happen(change)
+            elif old:
+                self._delete(change)
+                if comes_back:
+                    self._happen(Put(self._fresh(old)))
+
+    def pull_images(self, pod: Pod) -> None:
+        node = self._state.objects.get(Node, pod.spec.node_name)
+        if node is None:
+            return
+        known = self._script.images
+        names = {tagged(each.image) for each in pod.spec.init_containers + pod.spec.containers}
+        names -= {name for image in node.status.images for name in image.names}
+        if new := {known[name] for name in names if name in known}:
+            images = sorted([*node.status.images, *new], key=lambda i: (-i.size_bytes, i.names))
+            status = replace(node.status, images=tuple(images[:_MAX_IMAGES]))
+            self._happen(Put(replace(node, status=status)))
+
+    def _fresh(self, claim: KubeObject) -> KubeObject:
+        if isinstance(claim, ResourceClaim):
+            return freed(claim)
+        assert isinstance(claim, PersistentVolumeClaim)
+        return volumes.unbound(claim) if SELECTED_NODE in claim.metadata.annotations else claim
+
+    def _is_bound_here(self, obj: KubeObject) -> bool:
+        return isinstance(obj, PersistentVolumeClaim) and obj.key in self._volume_of
+
+    def _delete(self, change: Delete) -> None:
+        self._forget_binding(change)
+        self._happen(change)
+
+    def _forget_binding(self, change: Change) -> None:
+        """A volume that was made for the claim goes with it. Any other stays, released."""
+        if change.kind is PersistentVolumeClaim and change.key in self._volume_of:
+            volume = self._volume_of.pop(change.key)
+            self._taken.discard(volume.key)
+            if volume.name.startswith(volumes.PROVISIONED):
+                self._happen(Delete(PersistentVolume, volume.key))

@@ -1,0 +1,143 @@
+"""What each running workload has used, beside what it requests."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import NamedTuple
+
+from scheduler_core.analysis.usage.rollup import MEASURED, Rollup, Series
+from scheduler_core.model.pod import Container, Pod
+from scheduler_core.model.quantity import CPU, MEMORY, to_amount
+from scheduler_core.model.text import counted
+from scheduler_core.model.workloads import workload_of
+from scheduler_core.simulate.workloads import pods_by_workload
+from scheduler_core.state import ClusterState
+
+USUAL_HOURS = 24
+_STALE_SECONDS = 2 * 3600
+
+
+class Spread(NamedTuple):
+    """Millicores or bytes."""
+
+    p50: int
+    p95: int
+    peak: int
+
+
+class ContainerUsage(NamedTuple):
+    row: int
+    samples: int
+    hours: int
+    """Those in which it has a sample."""
+    first_seconds: int
+    last_seconds: int
+    cpu: Spread
+    memory: Spread
+
+    @property
+    def first(self) -> datetime:
+        return datetime.fromtimestamp(self.first_seconds, UTC)
+
+    @property
+    def last(self) -> datetime:
+        return datetime.fromtimestamp(self.last_seconds, UTC)
+
+    @property
+    def busy(self) -> dict[str, int]:
+        """CPU can be short for a moment, and memory cannot."""
+        return {CPU: self.cpu.p95, MEMORY: self.memory.peak}
+
+    def doubt(self, now: datetime, min_hours: int = USUAL_HOURS) -> str:
+        """Why nothing should be sized by it. Empty if it is sound."""
+        if now.timestamp() - self.last_seconds > _STALE_SECONDS:
+            return "its newest sample is over two hours old"
+        if self.hours < min_hours:
+            return f"it has samples from {counted(self.hours, 'hour')}, and needs {min_hours:,}"
+        return ""
+
+
+class Profiles:
+    def __init__(self, rollup: Rollup) -> None:
+        self.rollup = rollup
+        cpu, memory = (
+            map(Spread, *(rollup.percentile(r, percent).tolist() for percent in (50, 95, 100)))
+            for r in MEASURED
+        )
+        facts = rollup.samples(), rollup.hours(), rollup.first, rollup.last
+        profiles = map(
+            ContainerUsage, range(len(rollup.series)), *(f.tolist() for f in facts), cpu, memory
+        )
+        self._profiles = dict(zip(rollup.series, profiles, strict=True))
+
+    def __bool__(self) -> bool:
+        return bool(self._profiles)
+
+    def get(self, series: Series) -> ContainerUsage | None:
+        return self._profiles.get(series)
+
+    @cached_property
+    def most_hours(self) -> int:
+        return max((profile.hours for profile in self._profiles.values()), default=0)
+
+    def too_few(self, min_hours: int = USUAL_HOURS) -> str:
+        """A sentence, if there is too little of everything."""
+        if not self:
+            return "There are no fresh samples of any running pod."
+        if self.most_hours >= min_hours:
+            return ""
+        needed = f"That takes samples from {min_hours:,} different hours."
+        if self.rollup.last.max() - self.rollup.first.min() < 300:
+            return f"The samples are of one instant, which is too little to size by. {needed}"
+        hours = counted(self.most_hours, "hour")
+        return f"The samples are from {hours}, which is too little to size by. {needed}"
+
+
+@dataclass(frozen=True)
+class Running:
+    """A workload that has a pod on a node."""
+
+    namespace: str
+    kind: str
+    name: str
+    pods: list[Pod]
+    """Its Pending ones too."""
+    placed: int
+    model: Pod
+    """The newest that has a node."""
+
+    @property
+    def reference(self) -> str:
+        return f"{self.namespace}/{self.kind}/{self.name}"
+
+    @property
+    def containers(self) -> list[Container]:
+        """Those that keep running."""
+        spec = self.model.spec
+        return [*spec.containers, *(c for c in spec.init_containers if c.is_sidecar)]
+
+    def series(self, container: Container) -> Series:
+        return Series(self.namespace, self.kind, self.name, container.name)
+
+
+def running_workloads(state: ClusterState) -> Iterator[Running]:
+    index = state.objects.index(Pod, pods_by_workload)
+    for namespace, name in sorted(index):
+        by_kind: dict[str, list[Pod]] = {}
+        for pod in index[namespace, name].values():
+            if not (pod.finished or pod.terminating):
+                by_kind.setdefault(workload_of(pod)[0], []).append(pod)
+        for kind, pods in sorted(by_kind.items()):
+            if placed := [pod for pod in pods if pod.spec.node_name]:
+                yield Running(namespace, kind, name, pods, len(placed), max(placed, key=_newness))
+
+
+def request_of(container: Container, resource: str) -> int:
+    request = container.resources.requests.get(resource)
+    return to_amount(resource, request.milli) if request else 0
+
+
+def _newness(pod: Pod) -> tuple[float, str]:
+    created = pod.metadata.creation_timestamp
+    return created.timestamp() if created else 0, pod.metadata.name

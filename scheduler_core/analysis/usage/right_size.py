@@ -1,0 +1,216 @@
+"""What setting requests by measured use would free."""
+
+from collections import Counter, deque
+from typing import Any
+
+from scheduler_core.analysis.capacity.spare import find_spare
+from scheduler_core.analysis.capacity.trials import Trials, causes
+from scheduler_core.analysis.usage.profiles import USUAL_HOURS, Profiles, running_workloads
+from scheduler_core.analysis.usage.rollup import MEASURED
+from scheduler_core.analysis.usage.sizing import Advice, LeftAlone, RightSizeQuestion, Sizer
+from scheduler_core.model.node import Node
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.policy import PodDisruptionBudget
+from scheduler_core.model.quantity import resource_title
+from scheduler_core.model.text import counted, listed
+from scheduler_core.model.workloads import workload_of
+from scheduler_core.simulate.measures import Data
+from scheduler_core.simulate.sandbox import belongs_to_its_node
+from scheduler_core.simulate.scenario import MAX_STEPS, Scenario, Step, to_document
+from scheduler_core.simulate.simulation import Simulation
+from scheduler_core.state import ClusterState, Put
+
+_MAX_PROOFS = 15
+_HPA = (
+    "A HorizontalPodAutoscaler's utilisation target is a share of the request, so a lower request "
+    "makes it add replicas. kscheduler does not read HPAs: adjust their targets with the patch."
+)
+_AT_ONCE = (
+    "The changed workloads' pods are all replaced at once here. A real rollout also needs room "
+    "for its surge, so patch first and drain afterwards."
+)
+
+
+class EmptiedNode(Data, frozen=True):
+    node: str
+    zone: str
+    pool: str
+    already: bool
+    """Whether it could be emptied today, too."""
+
+
+class RightSize(Data, frozen=True):
+    verdict: str
+    ok: bool
+    """Whether there is any advice."""
+    workloads: list[Advice]
+    left_alone: list[LeftAlone]
+    about_right: int
+    requested: dict[str, int] = {}
+    """How the cluster's requests change, in millicores and bytes. Less is negative."""
+    spare_before: int | None = None
+    """None, like `freed`, if there is no advice to simulate."""
+    freed: int | None = None
+    spare: list[EmptiedNode] = []
+    scenario: dict[str, Any] | None = None
+    notes: list[str] = []
+
+
+def right_size(trials: Trials, profiles: Profiles, question: RightSizeQuestion) -> RightSize:
+    sizer = Sizer(trials.given, profiles, trials.now, question)
+    sized = [sizer.size(workload) for workload in running_workloads(trials.given)]
+    left, right = [each for each in sized if isinstance(each, LeftAlone)], sized.count(None)
+    advice, resized = _placeable(trials, [a for a in sized if isinstance(a, Advice)], left)
+    left.sort(key=lambda each: (each.reason != "no room", each.reason == "samples", each.workload))
+    if resized is None:
+        none = f"No request should change: {right:,} about right, {len(left):,} left alone."
+        return RightSize(profiles.too_few(question.min_hours) or none, False, [], left, right)
+    before = [node.node for node in find_spare(_stage(trials, trials.given, 100, 500)).spare]
+    spare, nodes = _emptied(trials, advice, resized, before), trials.given.objects.of(Node)
+    steps = _steps(advice, spare)
+    notes = [_HPA, _AT_ONCE, *trials.notes()]
+    if question.min_hours < USUAL_HOURS:
+        notes.insert(0, "Samples from less than a day can miss the daily peak.")
+    if len(steps) > MAX_STEPS:
+        notes.append(f"It cannot be rehearsed, as a scenario takes {MAX_STEPS:,} steps at most.")
+    if (gained := len(trials.backlog.unschedulable) - len(resized.unschedulable)) > 0:
+        notes.append(f"The new requests also make room for {counted(gained, 'Pending pod')}.")
+    return RightSize(
+        _verdict(advice, len(before), len(spare), len(trials.given.nodes)),
+        True,
+        sorted(advice, key=_urgency),
+        left,
+        right,
+        {resource: sum(_difference(each, resource) for each in advice) for resource in MEASURED},
+        len(before),
+        len(spare) - len(before),
+        [EmptiedNode(n, nodes[n].zone, nodes[n].pool, n in before) for n in sorted(spare)],
+        to_document(Scenario("Right-size the requests", steps))
+        if len(steps) <= MAX_STEPS
+        else None,
+        notes,
+    )
+
+
+def _placeable(
+    trials: Trials, advice: list[Advice], left: list[LeftAlone]
+) -> tuple[list[Advice], Simulation | None]:
+    """The advice under which no workload loses a pod, and the cluster after it."""
+    while advice:
+        trials.report(0, 1000)
+        simulation = trials.run(trials.given, _steps(advice, []))
+        harmed = _harmed(simulation, _stuck(trials.backlog))
+        guilty = [each for each in advice if each.workload in harmed]
+        if not guilty:
+            return advice, simulation
+        # One that grows may have taken the room of one that shrinks.
+        guilty = [each for each in guilty if _grows(each)] or guilty
+        stuck = causes(simulation, [harmed[each.workload] for each in guilty])
+        for each, (_, cause) in zip(guilty, stuck, strict=True):
+            amounts = listed(f"{c.quantity} {resource_title(c.resource)}" for c in each.changes)
+            why = f"it should request {amounts}, but a pod would then find no place: {cause}"
+            left.append(LeftAlone(each.workload, "no room", why))
+        dropped = {each.workload for each in guilty}
+        advice = [each for each in advice if each.workload not in dropped]
+    return [], None
+
+
+def _stuck(simulation: Simulation) -> Counter[str]:
+    return Counter(map(_reference, simulation.state.waiting.values()))
+
+
+def _harmed(simulation: Simulation, anyway: Counter[str]) -> dict[str, str]:
+    """Workloads with more Pending pods than they would have anyway, each with one of them."""
+    harmed, anyway = {}, anyway.copy()
+    for key, pod in simulation.state.waiting.items():
+        reference = _reference(pod)
+        anyway[reference] -= 1
+        if anyway[reference] < 0:
+            harmed[reference] = key
+    return harmed
+
+
+def _at_ease(trials: Trials, resized: Simulation) -> ClusterState:
+    """After the rollouts, when each budget allows again what it allows today."""
+    state = resized.state.fork()
+    for budget in trials.given.objects.of(PodDisruptionBudget).values():
+        state.apply(Put(budget))
+    return state
+
+
+def _emptied(
+    trials: Trials, advice: list[Advice], resized: Simulation, today: list[str]
+) -> list[str]:
+    """Today's spare nodes go first. A search from scratch could trade them for fewer others."""
+    anyway = _stuck(trials.backlog) | _stuck(resized)
+    sure, simulation = _proven(trials, advice, anyway, [], today)
+    state = _at_ease(trials, simulation or resized)
+    found = find_spare(_stage(trials, state, 500, 900)).spare
+    more = [n.node for n in sorted(found, key=lambda n: len(n.moves)) if n.node not in sure]
+    return _proven(trials, advice, anyway, sure, more)[0]
+
+
+def _proven(
+    trials: Trials, advice: list[Advice], anyway: Counter[str], sure: list[str], hopeful: list[str]
+) -> tuple[list[str], Simulation | None]:
+    """Those that one scenario empties, from the cluster as it is, with `sure` among them.
+
+    They are tried all at once, and what fails is tried again in halves.
+    """
+    proof, groups = None, deque([hopeful] if hopeful else [])
+    for _ in range(_MAX_PROOFS):
+        if not groups:
+            break
+        group = groups.popleft()
+        simulation = trials.run(trials.given, _steps(advice, sure + group))
+        pods, drained = simulation.state.objects.of(Pod), {*sure, *group}
+        returned = (
+            node in drained and not belongs_to_its_node(pods[key])
+            for key, node in simulation.placements.items()
+        )
+        if not (simulation.blocked or _harmed(simulation, anyway) or any(returned)):
+            sure, proof = sure + group, simulation
+        elif half := len(group) // 2:
+            groups += group[:half], group[half:]
+    return sure, proof
+
+
+def _steps(advice: list[Advice], nodes: list[str]) -> tuple[Step, ...]:
+    drain = [Step(drain=tuple(sorted(nodes)))] if nodes else []
+    return *(step for each in advice for step in each.steps()), *drain
+
+
+def _stage(trials: Trials, state: ClusterState, start: int, end: int) -> Trials:
+    """Its progress fills that part of a thousand."""
+
+    def progress(done: int, total: int) -> None:
+        trials.report(start + (end - start) * done // max(total, 1), 1000)
+
+    return Trials(state, trials.engine, trials.now, seed=trials.seed, progress=progress)
+
+
+def _reference(pod: Pod) -> str:
+    return "/".join((pod.namespace, *workload_of(pod)))
+
+
+def _grows(advice: Advice) -> bool:
+    return any(change.to > change.request for change in advice.changes)
+
+
+def _difference(advice: Advice, resource: str) -> int:
+    return advice.pods * sum(c.to - c.request for c in advice.changes if c.resource == resource)
+
+
+def _urgency(advice: Advice) -> tuple[bool, int, str]:
+    return not _grows(advice), _difference(advice, MEASURED[0]), advice.workload
+
+
+def _verdict(advice: list[Advice], before: int, after: int, nodes: int) -> str:
+    freed = counted(after - before, "more node" if before else "node")
+    text = f"Right-sizing {counted(len(advice), 'workload')} would free "
+    text += freed if after > before else f"no {'more nodes' if before else 'node'}"
+    today = f"against {before:,} today" if after != before else "as today"
+    text += f": {after:,} of {nodes:,} could then be emptied, {today}." if after or before else "."
+    if growing := sum(map(_grows, advice)):
+        text += f" {counted(growing, 'workload')} should request more."
+    return text

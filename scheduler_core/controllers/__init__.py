@@ -1,0 +1,1 @@
+"""What Kubernetes's controllers do to objects, for simulations to apply."""

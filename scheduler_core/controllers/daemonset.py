@@ -1,0 +1,67 @@
+"""The DaemonSet controller's rules: the tolerations that it adds, and pinning a pod to a node."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from scheduler_core.model.affinity import Affinity, NodeAffinity
+from scheduler_core.model.node import Node, Toleration, is_tolerated
+from scheduler_core.model.pod import Pod, PodSpec
+from scheduler_core.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
+
+_ANY_NO_SCHEDULE = Toleration(operator="Exists", effect="NoSchedule")
+
+
+def tied(spec: PodSpec, node: str) -> PodSpec:
+    """As the DaemonSet controller does it."""
+    term = NodeSelectorTerm(match_fields=(Requirement("metadata.name", "In", (node,)),))
+    rules = NodeAffinity(NodeSelector((term,)))
+    affinity = replace(spec.affinity or Affinity(), node_affinity=rules)
+    return replace(spec, node_name="", affinity=affinity)
+
+
+def assigned(spec: PodSpec, node: str) -> PodSpec:
+    """Stands in for nodeName. No scheduler sees such a pod, but its kubelet wants room for it."""
+    spec = tied(replace(spec, affinity=None, topology_spread_constraints=()), node)
+    tolerations = tuple(t for t in spec.tolerations if t != _ANY_NO_SCHEDULE)
+    return replace(spec, tolerations=(*tolerations, _ANY_NO_SCHEDULE), preemption_policy="Never")
+
+
+# The controller gives its pods these, so that a node's troubles do not keep them away.
+_TOLERATIONS = tuple(
+    Toleration(f"node.kubernetes.io/{key}", "Exists", effect=effect)  # type: ignore[arg-type]
+    for effect, keys in (
+        ("NoExecute", ("not-ready", "unreachable")),
+        ("NoSchedule", ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")),
+    )
+    for key in keys
+)
+_ON_HOST_NETWORK = Toleration(
+    "node.kubernetes.io/network-unavailable", "Exists", effect="NoSchedule"
+)
+
+
+def daemon_tolerations(spec: PodSpec) -> tuple[Toleration, ...]:
+    added = _TOLERATIONS + (_ON_HOST_NETWORK,) * spec.host_network
+    # Those that admission gave a time limit are replaced.
+    limited = {(t.key, t.effect) for t in added}
+    return tuple(t for t in spec.tolerations if (t.key, t.effect) not in limited) + added
+
+
+def tolerates_node(spec: PodSpec, node: Node) -> bool:
+    hard = (taint for taint in node.spec.taints if taint.effect != "PreferNoSchedule")
+    return all(is_tolerated(taint, daemon_tolerations(spec)) for taint in hard)
+
+
+def tied_to(pod: Pod, node: str) -> bool:
+    return node in target_nodes(pod)
+
+
+def target_nodes(pod: Pod) -> Iterator[str]:
+    """A daemon's node, also while it waits for room there."""
+    rules = pod.spec.affinity.node_affinity if pod.spec.affinity else None
+    if pod.spec.node_name:
+        yield pod.spec.node_name
+    elif rules and rules.required:
+        for term in rules.required.node_selector_terms:
+            yield from (name for field in term.match_fields for name in field.values)

@@ -1,0 +1,70 @@
+"""Zonal disks: the CSI driver, and the controller that binds claims."""
+
+from msgspec.structs import replace
+
+from scheduler_core.demo.shop.store import Store
+from scheduler_core.model.decoding import convert
+from scheduler_core.model.meta import ObjectMeta
+from scheduler_core.model.node import ZONE, Node
+from scheduler_core.model.storage import (
+    BIND_COMPLETED,
+    CSIDriver,
+    CSINode,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    Phase,
+    StorageClass,
+)
+
+_DRIVER = "disk.csi.example.com"
+_CLASS = "ssd"
+
+
+def install_driver(store: Store) -> None:
+    store.create(CSIDriver(ObjectMeta(_DRIVER)))
+    default = {"storageclass.kubernetes.io/is-default-class": "true"}
+    store.create(
+        StorageClass(ObjectMeta(_CLASS, annotations=default), _DRIVER, "WaitForFirstConsumer")
+    )
+    drivers = [{"name": _DRIVER, "allocatable": {"count": 25}}]
+    for name in store.of(Node):
+        store.create(convert({"metadata": {"name": name}, "spec": {"drivers": drivers}}, CSINode))
+
+
+def claim_spec(size: str) -> dict[str, object]:
+    return {
+        "accessModes": ["ReadWriteOnce"],
+        "storageClassName": _CLASS,
+        "resources": {"requests": {"storage": size}},
+    }
+
+
+def provision(store: Store, claim: PersistentVolumeClaim, zone: str) -> None:
+    """Make a disk in `zone` and bind the claim to it."""
+    in_zone = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}
+    manifest = {
+        "metadata": {"name": f"pvc-{claim.metadata.uid}"},
+        "spec": {
+            "accessModes": claim.spec.access_modes,
+            "capacity": {"storage": str(claim.spec.resources.requests["storage"])},
+            "claimRef": {
+                "kind": claim.kind,
+                "namespace": claim.namespace,
+                "name": claim.name,
+                "uid": claim.metadata.uid,
+            },
+            "csi": {"driver": _DRIVER, "volumeHandle": f"vol-{store.suffix(12)}"},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [in_zone]}},
+            "storageClassName": claim.class_name,
+        },
+        "status": {"phase": "Bound"},
+    }
+    volume = store.create(convert(manifest, PersistentVolume))
+    annotations = claim.metadata.annotations | {BIND_COMPLETED: "yes"}
+    store.put(
+        PersistentVolumeClaim(
+            replace(claim.metadata, annotations=annotations),
+            replace(claim.spec, volume_name=volume.name),
+            Phase("Bound"),
+        )
+    )

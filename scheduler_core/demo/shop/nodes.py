@@ -1,0 +1,89 @@
+"""The demo's machines."""
+
+from typing import NamedTuple
+
+from scheduler_core.demo.shop.store import Store
+from scheduler_core.model.decoding import convert
+from scheduler_core.model.node import HOSTNAME, REGION, ZONE, Node
+
+SERVER_VERSION = "v1.34.3"
+REGION_NAME = "eu-west-1"
+POOL = "nodepool"
+GPU = "nvidia.com/gpu"
+
+_LAST_PATCH = "v1.34.1"
+
+
+class Pool(NamedTuple):
+    name: str
+    instance_type: str
+    cpus: int
+    memory_gib: int
+    zones: str
+    """A zone's letter for each node."""
+    taint: tuple[str, str] | None = None
+    gpus: int = 0
+    gpu_model: str = ""
+    kubelet: str = SERVER_VERSION
+
+
+POOLS = (
+    Pool("general", "m6i.2xlarge", 8, 32, "aaabbbccc"),
+    Pool("general", "m6i.4xlarge", 16, 64, "ab"),
+    Pool("general", "m6i.xlarge", 4, 16, "c", kubelet=_LAST_PATCH),
+    Pool("spot", "c6i.4xlarge", 16, 32, "abc", ("spot", "true")),
+    Pool("spot", "m5.2xlarge", 8, 32, "ab", ("spot", "true")),
+    Pool("data", "r6i.2xlarge", 8, 64, "aabc", ("dedicated", "data"), kubelet=_LAST_PATCH),
+    Pool("edge", "c6i.xlarge", 4, 8, "abc", ("dedicated", "edge")),
+    Pool("gpu-serve", "g6.12xlarge", 48, 192, "abc", (GPU, "present"), 4, "NVIDIA-L4"),
+    Pool("gpu-train", "p4d.24xlarge", 96, 1152, "aa", (GPU, "present"), 8, "NVIDIA-A100-40GB"),
+    Pool("gpu-shared", "g6e.48xlarge", 192, 1536, "bbc", (GPU, "shared"), 8, "NVIDIA-L40S"),
+)
+
+
+def create_nodes(store: Store) -> None:
+    for pool in POOLS:
+        for zone in pool.zones:
+            name = f"{pool.name}-{zone}-{store.suffix()}"
+            taints = [pool.taint] if pool.taint else []
+            manifest = {
+                "metadata": {"name": name, "labels": _labels(pool, name, zone)},
+                "spec": {
+                    "taints": [{"key": k, "value": v, "effect": "NoSchedule"} for k, v in taints]
+                },
+                "status": {
+                    "capacity": _resources(pool, 0, 0),
+                    "allocatable": _resources(pool, 70 + pool.cpus * 5 // 2, 1 << 20),
+                    "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady"}],
+                    "nodeInfo": {"kubeletVersion": pool.kubelet},
+                },
+            }
+            store.create(convert(manifest, Node))
+
+
+def _labels(pool: Pool, name: str, zone: str) -> dict[str, str]:
+    labels = {
+        HOSTNAME: name,
+        "kubernetes.io/arch": "amd64",
+        "kubernetes.io/os": "linux",
+        "node.kubernetes.io/instance-type": pool.instance_type,
+        REGION: REGION_NAME,
+        ZONE: REGION_NAME + zone,
+        POOL: pool.name,
+        "capacity-type": "spot" if pool.name == "spot" else "on-demand",
+    }
+    if pool.gpus:
+        labels |= {f"{GPU}.present": "true", f"{GPU}.product": pool.gpu_model}
+    return labels
+
+
+def _resources(pool: Pool, reserved_millicpu: int, reserved_kib: int) -> dict[str, str]:
+    # The kernel keeps a few percent of the memory that a machine is sold with.
+    memory_kib = (pool.memory_gib << 20) * 97 // 100
+    resources = {
+        "cpu": f"{pool.cpus * 1000 - reserved_millicpu}m" if reserved_millicpu else str(pool.cpus),
+        "memory": f"{memory_kib - reserved_kib}Ki",
+        "ephemeral-storage": "90Gi" if reserved_kib else "100Gi",
+        "pods": "58" if pool.cpus <= 8 else "110",
+    }
+    return resources | ({GPU: str(pool.gpus)} if pool.gpus else {})

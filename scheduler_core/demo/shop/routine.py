@@ -1,0 +1,98 @@
+"""What goes on in the shop for ever after its story. It leaves the story's troubles alone."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
+from random import Random
+
+from scheduler_core.demo.shop import catalogue as apps
+from scheduler_core.demo.shop.apps import App
+from scheduler_core.demo.shop.cluster import DemoCluster
+
+Activity = Iterator[bool]
+"""Each turn takes one step, or gives False if it has to wait. It never ends."""
+
+_STEPS_AT_ONCE = 2
+_TURNS_BETWEEN_CONTESTS = 6
+
+
+class Routine:
+    """No activity begins anew before it has cleared up, so the cluster never grows."""
+
+    def __init__(self, cluster: DemoCluster, random: Random) -> None:
+        self._random = random
+        scaled = (apps.CART, apps.ORDER_EVENTS, apps.MAILER, apps.TRY_ON)
+        self._activities = [
+            *(_scaling(cluster, app, random) for app in scaled),
+            *(_releasing(cluster, app) for app in (apps.ACCOUNTS, apps.INVENTORY)),
+            *(_repeating(cluster, job) for job in (apps.SITEMAP, apps.EXPORT, apps.EXPERIMENT)),
+            _contesting_gpus(cluster),
+            _launching(cluster, apps.PRICING, random),
+        ]
+
+    def step(self) -> None:
+        self._random.shuffle(self._activities)
+        turns = (activity for activity in self._activities if next(activity))
+        for _ in range(_STEPS_AT_ONCE):
+            next(turns, None)
+
+
+def _scaling(cluster: DemoCluster, app: App, random: Random) -> Activity:
+    """Up by a pod or two at a time, and then down at once."""
+    while True:
+        for extra in (random.randint(1, 2), 3, -1):
+            cluster.scale(app, app.replicas + extra)
+            yield True
+
+
+def _launching(cluster: DemoCluster, app: App, random: Random) -> Activity:
+    """For an app that is placed by measured use, of which the story has none."""
+    cluster.deploy(app)
+    yield True
+    yield from _scaling(cluster, app, random)
+
+
+def _releasing(cluster: DemoCluster, app: App) -> Activity:
+    series, _, patch = app.version.rpartition(".")
+    for number in count(int(patch) + 1):
+        old, app = app, replace(app, version=f"{series}.{number}")
+        cluster.start_rollout(app)
+        yield True
+        unfinished = True
+        while unfinished:
+            yield from _until_running(cluster, app)
+            unfinished = cluster.continue_rollout(app)
+            yield True
+        cluster.kubelets.discard_image(old.image)
+
+
+def _repeating(cluster: DemoCluster, job: App) -> Activity:
+    while True:
+        cluster.deploy(job)
+        yield True
+        yield from _completing(cluster, job)
+
+
+def _contesting_gpus(cluster: DemoCluster) -> Activity:
+    while True:
+        cluster.deploy(apps.TUNING)
+        yield True
+        yield from _until_running(cluster, apps.TUNING)
+        cluster.deploy(apps.EVALUATION)
+        yield True
+        yield from _completing(cluster, apps.EVALUATION)
+        yield from _completing(cluster, apps.TUNING)
+        yield from [False] * _TURNS_BETWEEN_CONTESTS
+
+
+def _completing(cluster: DemoCluster, job: App) -> Activity:
+    yield from _until_running(cluster, job)
+    cluster.finish(job, job.replicas)
+    yield True
+    cluster.remove(job)
+    yield True
+
+
+def _until_running(cluster: DemoCluster, app: App) -> Activity:
+    while any(pod.status.phase != "Running" or pod.terminating for pod in cluster.pods(app)):
+        yield False

@@ -1,0 +1,1 @@
+"""The stored forms of a cluster's past: the journal and the range file."""

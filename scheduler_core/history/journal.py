@@ -1,0 +1,65 @@
+"""The stored form of a run of changes. Each change is one revision of the state."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+import msgspec
+import zstandard
+
+from scheduler_core.model.decoding import decode_json, to_json
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.interning import SharedParts
+from scheduler_core.model.kinds import KINDS
+from scheduler_core.state import Change, Delete, Put
+
+JOURNAL_VERSION = 1
+
+Entry = tuple[datetime, Change]
+
+_MAGIC = b"KSJ"
+_GONE = msgspec.Raw(b"null")
+
+
+class _Stored(msgspec.Struct, array_like=True):
+    time: datetime
+    kind: str
+    key: str
+    manifest: msgspec.Raw
+
+
+def encode_journal(entries: Iterable[Entry]) -> bytes:
+    stored = [
+        _Stored(
+            time,
+            change.kind.__name__,
+            change.key,
+            msgspec.Raw(to_json(change.obj)) if isinstance(change, Put) else _GONE,
+        )
+        for time, change in entries
+    ]
+    return _MAGIC + bytes([JOURNAL_VERSION]) + zstandard.compress(msgspec.json.encode(stored))
+
+
+def decode_journal(data: bytes) -> list[Entry]:
+    """Raises InputError."""
+    header = len(_MAGIC) + 1
+    if len(data) < header or not data.startswith(_MAGIC):
+        raise InputError("this is not a kscheduler journal")
+    if (version := data[header - 1]) > JOURNAL_VERSION:
+        raise InputError(f"the journal has format version {version}: upgrade kscheduler to read it")
+    try:
+        stored = msgspec.json.decode(zstandard.decompress(data[header:]), type=list[_Stored])
+    except (zstandard.ZstdError, msgspec.DecodeError) as error:
+        raise InputError(f"the journal is damaged: {error}") from None
+    parts = SharedParts()
+    return [(entry.time, _change(entry, parts)) for entry in stored]
+
+
+def _change(entry: _Stored, parts: SharedParts) -> Change:
+    if entry.kind not in KINDS:
+        raise InputError(f"the journal holds a {entry.kind}: upgrade kscheduler to read it")
+    if entry.manifest == _GONE:
+        return Delete(KINDS[entry.kind], entry.key)
+    obj = decode_json(entry.manifest, KINDS[entry.kind])
+    parts.share(obj)
+    return Put(obj)

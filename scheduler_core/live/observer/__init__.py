@@ -1,0 +1,1 @@
+"""Explaining the decisions of other schedulers, from what they write to the API server."""

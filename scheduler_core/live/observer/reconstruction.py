@@ -1,0 +1,205 @@
+"""Deciding again what another scheduler decided, and putting the two side by side."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+import msgspec
+import numpy as np
+
+from scheduler_core.explain import Explainer, notes
+from scheduler_core.explain.estimate import taken_out
+from scheduler_core.explain.explainer import favour
+from scheduler_core.framework.cycle import Cycle
+from scheduler_core.framework.decision import Decision
+from scheduler_core.framework.engine import Attempt
+from scheduler_core.framework.scoring import run_scores
+from scheduler_core.live.observer.agreement import compare
+from scheduler_core.live.observer.claim_writes import claims_awaited
+from scheduler_core.live.observer.sightings import Sighting, met_error, refusal_of
+from scheduler_core.live.records import Record
+from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.node import Node
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
+from scheduler_core.plugins import build_engine
+from scheduler_core.plugins.default_preemption.choice import TIE
+from scheduler_core.plugins.presets import PRESET_PLUGIN, PRESETS
+from scheduler_core.state import ClusterState
+from scheduler_core.state.arrays import Ints
+from scheduler_core.state.objects import ObjectStore
+from scheduler_core.state.pod_info import PodInfo
+
+
+@dataclass(slots=True)
+class Finding:
+    """Our answer to one sighting."""
+
+    info: PodInfo
+    decision: Decision
+    node: str
+    """The other scheduler's choice, as far as it is known."""
+    agrees: bool
+    """False if the other scheduler cannot have decided so on this state."""
+    preset_totals: dict[str, Ints] = field(default_factory=dict)
+
+
+class Mirror:
+    """One engine, standing in for one scheduler."""
+
+    def __init__(self, explainer: Explainer) -> None:
+        self.engine = explainer.engine
+        self._explainer = explainer
+        self._state = explainer.state
+        self._presets = {}
+        for name, config in PRESETS.items():
+            (profile,) = build_engine(config).profiles.values()
+            self._presets[name] = replace(
+                profile,
+                pre_scores=[p for p in profile.pre_scores if p.name == PRESET_PLUGIN],
+                scores=[p for p in profile.scores if p.name == PRESET_PLUGIN],
+            )
+
+    def knows(self, pod: Pod) -> bool:
+        return pod.scheduler_name in self.engine.profiles
+
+    def decide(self, sighting: Sighting, ahead: ObjectStore, *, presets: bool) -> Finding:
+        """`ahead` has the objects as they will be once the state has caught up."""
+        before = [write.before for write in sighting.writes]
+        finding = self._decide(sighting, before, presets)
+        if finding.agrees or not finding.node or compare(finding.decision, finding.node) == "lower":
+            return finding
+        # The node or volume that let the pod in comes on another watch, and may be behind.
+        news = [*_needed(sighting.pod, finding.node, ahead)]
+        news = [obj for obj in news if obj != self._state.objects.get(type(obj), obj.key)]
+        second = self._decide(sighting, news + before, presets) if news else finding
+        return second if second.agrees else finding
+
+    def _decide(self, sighting: Sighting, corrections: list[KubeObject], presets: bool) -> Finding:
+        pod, state = sighting.pod, self._state
+        with _assuming(state, corrections):
+            cycle = Cycle(state, PodInfo(pod), sighting.time)
+            cycle.seen_bound = bool(sighting.node)
+            attempt = self.engine.attempt(cycle)
+            totals = self._preset_totals(attempt) if presets and self._counts(pod) else {}
+        decision = attempt.decision
+        decision.drop_details()
+        node = sighting.node or _pinned_node(sighting, state)
+        agreement = compare(decision, node)
+        if not self.knows(pod) or not (node or sighting.failed):
+            agrees = True
+        elif agreement == "lower":
+            agrees = notes.sample_size(pod, decision, self.engine) is not None
+        else:
+            agrees = agreement in ("best", "refused")
+        return Finding(attempt.cycle.info, decision, node, agrees, totals)
+
+    def _preset_totals(self, attempt: Attempt) -> dict[str, Ints]:
+        """Only one column differs, so neither filters nor extenders are asked again."""
+        cycle, decision = attempt.cycle, attempt.decision
+        own = next((column for column in decision.scores if column.plugin == PRESET_PLUGIN), None)
+        if own is None:
+            return {}
+        totals = {}
+        for name, profile in self._presets.items():
+            (column,) = run_scores(cycle, profile, decision.feasible, decision.scored)
+            totals[name] = decision.totals + (column.values - own.values) * own.weight
+        return totals
+
+    def bound(self, finding: Finding, pod: Pod, time: datetime) -> Record:
+        decision, node = finding.decision, pod.spec.node_name
+        decision.time = time
+        favour(decision, node)
+        context = self._explainer.context_of(finding.info.pod, decision, node)
+        record = Record(pod, decision, context)
+        if not self._counts(pod):
+            return record
+        row = decision.nodes.index(node) if node in decision.nodes else -1
+        record = replace(record, agreement=compare(decision, node))
+        (position,) = np.nonzero(decision.scored == row)
+        if not len(position):
+            return replace(record, rank=1 if record.agreement == "best" else None)
+        ranks = {name: _rank(totals, position) for name, totals in finding.preset_totals.items()}
+        return replace(record, rank=_rank(decision.totals, position), preset_ranks=ranks)
+
+    def refused(self, finding: Finding, pod: Pod, time: datetime) -> Record:
+        decision, error, nominated = (
+            finding.decision,
+            met_error(pod),
+            pod.status.nominated_node_name,
+        )
+        decision.time = time
+        favour(decision, finding.node)
+        _favour_nominee(decision, nominated)
+        context = self._explainer.context_of(pod, decision, "", error=error)
+        # A nomination outlasts an attempt that had to wait for the victims of the one before.
+        waited = nominated == finding.info.pod.status.nominated_node_name
+        if self.knows(pod) and not error and not (nominated and waited):
+            more = tuple(notes.about_nominee(decision, nominated))
+            context = msgspec.structs.replace(context, notes=context.notes + more)
+        agreement = compare(decision, "") if self._counts(pod) and not error else ""
+        return Record(pod, decision, context, refusal_of(pod)[1], agreement)
+
+    def unscheduled(self, pod: Pod, time: datetime) -> Record:
+        """For a pod that was created with a node, and is in the state already."""
+        world, asked = taken_out(self._state, pod, {g.kind for g in self._explainer.gaps_of(pod)})
+        decision = self.engine.attempt(Cycle(world, PodInfo(asked), time)).decision
+        decision.drop_details()
+        decision.moment = self._state.moment()
+        favour(decision, pod.spec.node_name)
+        return Record(pod, decision, self._explainer.context_of(pod, decision, pod.spec.node_name))
+
+    def _counts(self, pod: Pod) -> bool:
+        """A DaemonSet's pod has no choice of node, so it would only pad the agreement."""
+        return self.knows(pod) and not notes.daemon_set_of(pod)
+
+
+@contextmanager
+def _assuming(state: ClusterState, objects: list[KubeObject]) -> Iterator[None]:
+    """Of two versions of an object, the later in the list counts."""
+    versions = {(type(obj), obj.key): obj for obj in objects}
+    differing = [obj for name, obj in versions.items() if obj is not state.objects.get(*name)]
+    for obj in differing:
+        state.assume(obj)
+    try:
+        yield
+    finally:
+        for obj in differing:
+            state.forget(obj)
+
+
+def _needed(pod: Pod, node: str, ahead: ObjectStore) -> Iterator[KubeObject]:
+    found: list[KubeObject | None] = [ahead.get(Node, node)]
+    for kind, key in claims_awaited(pod):
+        found.append(claim := ahead.get(kind, key))
+        if isinstance(claim, PersistentVolumeClaim):
+            found.append(ahead.get(PersistentVolume, claim.spec.volume_name))
+    return filter(None, found)
+
+
+def _pinned_node(sighting: Sighting, state: ClusterState) -> str:
+    """The node that an attempt's writes leave no doubt about, if there is one."""
+    for write in () if sighting.failed else sighting.writes:
+        if isinstance(write.reach, str):
+            return write.reach
+        if write.reach:
+            rows = np.flatnonzero(state.nodes.labels.matching_any(write.reach))
+            if len(rows) == 1:
+                return state.nodes.names[int(rows[0])]
+    return ""
+
+
+def _favour_nominee(decision: Decision, node: str) -> None:
+    """Break a tie between preemption's candidates as the cluster's scheduler did."""
+    if preemption := decision.preemption:
+        ours, *rest = preemption.candidates
+        if theirs := next((c for c in rest if (c.node, c.lost_on) == (node, TIE)), None):
+            rest.remove(theirs)
+            swap = msgspec.structs.replace
+            candidates = (swap(theirs, lost_on=""), swap(ours, lost_on=TIE), *rest)
+            decision.preemption = swap(preemption, candidates=candidates)
+
+
+def _rank(totals: Ints, position: Ints) -> int:
+    return 1 + int(np.count_nonzero(totals > totals[position]))

@@ -1,6 +1,0 @@
-"""Proven fixes: the smallest changes that give a Pending pod a place."""
-
-from scheduler_core.simulate.fixes.finding import find_fixes
-from scheduler_core.simulate.fixes.result import Findings, Fix
-
-__all__ = ["Findings", "Fix", "find_fixes"]

@@ -1,0 +1,70 @@
+"""The figures of docs/capacity.md: `python -m tests.core.analysis.capacity.figures [NAME]...`."""
+
+import sys
+import time
+from random import Random
+
+from scheduler_core.analysis.capacity.nodes import plan_nodes
+from scheduler_core.analysis.capacity.offers import NodesQuestion
+from scheduler_core.analysis.capacity.replicas import ReplicasQuestion, count_replicas
+from scheduler_core.analysis.capacity.resilience import ResilienceQuestion, assess
+from scheduler_core.analysis.capacity.spare import find_spare
+from tests.core.analysis.capacity import clusters
+from tests.core.analysis.capacity.clusters import apart, budget, even, replica, workload
+from tests.core.build import node
+
+QUESTIONS = {
+    "replicas": lambda trials: count_replicas(trials, ReplicasQuestion("default/app3")),
+    "nodes": lambda trials: plan_nodes(trials, NodesQuestion()),
+    "spare": find_spare,
+    "zones": lambda trials: assess(trials, ResilienceQuestion(zones_only=True)),
+    "resilience": lambda trials: assess(trials, ResilienceQuestion()),
+}
+
+
+def large_cluster(size):
+    """Three pools in three zones, with 30 pods a node, and one Pending pod for every two nodes."""
+    random, apps = Random(0), size
+    manifests = [workload("DaemonSet", "agent", "100m")]
+    manifests += [budget(f"app{app}", maxUnavailable="25%") for app in range(0, apps, 4)]
+    for number in range(size):
+        name, cores = f"n{number}", (16, 24, 32)[number // 3 % 3]
+        room = {"cpu": str(cores), "memory": f"{4 * cores}Gi", "zone": "abc"[number % 3]}
+        manifests.append(node(name, labels={"pool": f"c{cores}"}, **room))
+        manifests.append(replica(f"agent-{name}", name, "100m", "64Mi", kind="DaemonSet"))
+        for app in random.sample(range(apps), 29):
+            rule = apart(f"app{app}") if app % 10 == 0 else {}
+            rule = even(f"app{app}") if app % 10 == 1 else rule
+            cpu = ("100m", "250m", "500m", "1")[app % 4]
+            manifests.append(replica(f"app{app}-{name}", name, cpu, **rule))
+    for number in range(size // 2):
+        job = number % 10
+        cpu, memory = ("40", "1Gi") if job < 2 else (str(2 * job + 8), f"{8 * job + 30}Gi")
+        manifests.append(replica(f"job{job}-{number}", None, cpu, memory))
+    return manifests
+
+
+def optimality(cases):
+    excess = []
+    for seed in range(cases):
+        trials, question = clusters.small_case(seed)
+        plan = plan_nodes(trials, question)
+        best = clusters.cheapest_by_brute_force(trials, question, plan.cost) if plan.ok else None
+        if best is None or best < plan.cost:
+            print(f"seed {seed}: {plan.cost} against {best}. {plan.verdict}")
+        excess.append(float("inf") if best is None else plan.cost / best - 1 if best else 0)
+    print(f"Optimal in {excess.count(0)} of {cases} cases; at worst {max(excess):.1%} dearer.")
+
+
+def main(names, size=1000):
+    if "optimality" in names:
+        optimality(300)
+    manifests = large_cluster(size)
+    for name in (name for name in names if name in QUESTIONS):
+        trials, started = clusters.trials_of(*manifests), time.process_time()
+        result = QUESTIONS[name](trials)
+        print(f"{name}: {time.process_time() - started:.1f} s. {result.verdict}", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or [*QUESTIONS, "optimality"])

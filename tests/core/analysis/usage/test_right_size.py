@@ -1,0 +1,128 @@
+import json
+import shlex
+
+import pytest
+
+from scheduler_core.analysis.usage.profiles import Profiles
+from scheduler_core.analysis.usage.right_size import right_size
+from scheduler_core.analysis.usage.rollup import merged
+from scheduler_core.analysis.usage.sizing import RightSizeQuestion
+from scheduler_core.model.pod import Pod
+from tests.core.analysis.capacity.clusters import apart, budget, rehearsed, trials_of, workload
+from tests.core.analysis.usage.clusters import NODES, OVERSIZED, member, profiles_of
+from tests.core.build import node
+from tests.core.model.manifests import manifest
+
+
+def ask(cluster, hours=range(24), **use):
+    return right_size(trials_of(*cluster), profiles_of(cluster, hours, **use), RightSizeQuestion())
+
+
+def changes(result):
+    return {c.resource: str(c.quantity) for advice in result.workloads for c in advice.changes}
+
+
+def resources_in_patch(advice):
+    patch = json.loads(shlex.split(advice.command)[-1])
+    [container] = patch["spec"]["template"]["spec"]["containers"]
+    return container["resources"]
+
+
+def test_nodes_are_freed_beyond_the_spare_ones_and_the_rehearsal_agrees():
+    cluster = [*OVERSIZED, budget("web", maxUnavailable=1)]
+    result = ask(cluster)
+    assert result.verdict == (
+        "Right-sizing 1 workload would free 2 more nodes: 3 of 4 could then be emptied, "
+        "against 1 today."
+    )
+    assert [n.node for n in result.spare if n.already] == ["n3"]
+    assert result.requested == {"cpu": 3 * (580 - 3000), "memory": 0}
+    assert resources_in_patch(result.workloads[0]) == {"requests": {"cpu": "580m"}}
+    assert any("HorizontalPodAutoscaler" in note for note in result.notes)
+    simulation = rehearsed(trials_of(*cluster), result.scenario)
+    used = {pod.spec.node_name for pod in simulation.state.objects.of(Pod).values()}
+    assert used == {"n0", "n1", "n2", "n3"} - {n.node for n in result.spare}
+
+
+def test_rules_keep_nodes_however_small_the_pods():
+    result = ask([*NODES, *(member(f"web-{i}", f"n{i}", **apart("web")) for i in range(3))])
+    assert (result.ok, result.freed) == (True, 0)
+    assert "no more nodes: 1 of 4 could then be emptied, as today" in result.verdict
+
+
+def test_an_undersized_workload_goes_up_with_its_limit_and_can_cost_a_spare_node():
+    small = {"cpu": "1", "limits": {"memory": "1Gi"}}
+    cluster = [*NODES[:2], member("web-0", "n0", **small), member("web-1", "n1", **small)]
+    result = ask(cluster, web=("2", "1Gi"))
+    assert resources_in_patch(result.workloads[0]) == {
+        "requests": {"cpu": "2300m", "memory": "1280Mi"},
+        "limits": {"memory": "1280Mi"},
+    }
+    assert (result.spare_before, result.freed) == (1, -1)
+    assert "1 workload should request more" in result.verdict
+
+
+def test_advice_that_would_strand_a_pod_is_withdrawn():
+    cluster = [node("n0"), member("big-0", "n0", "1"), member("web-0", "n0", "2")]
+    result = ask(cluster, big=("3800m",))
+    [left] = result.left_alone
+    assert (left.workload, left.reason) == ("default/StatefulSet/big", "no room")
+    assert [advice.workload for advice in result.workloads] == ["default/StatefulSet/web"]
+
+
+def test_cpu_goes_by_the_percentile_and_memory_by_the_peak():
+
+    spike = profiles_of(OVERSIZED, [30], web=("2", "2Gi"))
+    profiles = Profiles(merged([profiles_of(OVERSIZED).rollup, spike.rollup]))
+    for percentile, cpu in ((95, "510m"), (100, "2")):
+        question = RightSizeQuestion(percentile, cpu_headroom=0, memory_headroom=50)
+        result = right_size(trials_of(*OVERSIZED), profiles, question)
+        assert changes(result) == {"cpu": cpu, "memory": "3072Mi"}
+
+
+@pytest.mark.parametrize(
+    ("hours", "said"),
+    [
+        ([], "no fresh samples"),
+        ([0], "one instant, which is too little to size by"),
+        (range(23), "from 23 hours"),
+        (range(3, 30), "No request should change"),
+    ],
+)
+def test_no_advice_without_a_recent_day(hours, said):
+    result = ask(OVERSIZED, hours)
+    assert (result.ok, result.workloads, result.freed) == (False, [], None)
+    assert said in result.verdict
+    assert [left.reason for left in result.left_alone] == ["samples"]
+
+
+def revision(number):
+    return {"meta": {"labels": {"controller-revision-hash": number}}}
+
+
+FLOOR = {"limits": [{"type": "Container", "min": {"cpu": "1"}}]}
+INJECTED = workload("StatefulSet", "web", containers=[{"name": "other", "image": "app"}])
+LEFT_ALONE = {
+    "Guaranteed": [member("web-0", "n0", limits={"cpu": "3", "memory": "1Gi"})],
+    "DaemonSet": [member("web-0", "n0", kind="DaemonSet")],
+    "Job": [member("web-0", "n0", kind="Job")],
+    "rollout": [member("web-0", "n0", **revision("1")), member("web-1", "n1", **revision("2"))],
+    "differ": [member("web-0", "n0"), member("web-1", "n1", "2")],
+    "whole pod": [member("web-0", "n0", resources={"requests": {"cpu": "3"}})],
+    "refuse": [member("web-0", "n0"), manifest("v1", "LimitRange", "floor", spec=FLOOR)],
+    "webhook": [member("web-0", "n0"), INJECTED],
+}
+
+
+@pytest.mark.parametrize("word", LEFT_ALONE)
+def test_left_alone(word):
+    result = ask([*NODES, *LEFT_ALONE[word]])
+    assert result.workloads == []
+    assert word in result.left_alone[0].why
+
+
+def test_a_container_that_has_restarted_keeps_its_memory():
+    for restarts, changed in ((0, {"cpu", "memory"}), (2, {"cpu"})):
+        status = {"containerStatuses": [{"name": "main", "restartCount": restarts}]}
+        result = ask([*NODES, member("web-0", "n0", memory="4Gi", status=status)])
+        assert changes(result).keys() == changed
