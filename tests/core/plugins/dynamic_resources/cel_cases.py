@@ -13,6 +13,7 @@ DEVICE = device(
     **{"bus.example.com/root": "pci0"},
 )
 MEMORY, RELEASE, OTHER = f"{CAPACITY}.memory", f"{A}.release", 'device.attributes["other.com"]'
+TEN = str(list(range(10)))
 
 CASES = {
     "string": (f'{A}.model == "h100"', True),
@@ -67,5 +68,8 @@ CASES = {
     "regular expression": (f'{A}.model.matches(r"^h\\d+$")', True),
     "sets": (f"sets.contains([0, 1], [{A}.numa])", True),
     "lists": ("[1, 2].isSorted() && [5, 6].indexOf(6) == 1 && [3, 4].max() == 4", True),
+    "a long sum": (f"{A}.numa" + " + 1" * 40 + " == 41", True),
+    "deep brackets": ("(" * 40 + "true" + ")" * 40, True),
+    "over 10,000 iterations": (f"{TEN}.all(a, " * 4 + "true" + ")" * 4, True),
     "syntax in a string": ('"cel.bind(.?[" != "//" // a comment )\n && 1.5e1 == 15.0', True),
 }

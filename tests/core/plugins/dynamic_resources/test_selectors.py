@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from scheduler_core.model.decoding import convert
@@ -8,10 +11,9 @@ from scheduler_core.plugins.dynamic_resources.wording import selector_text
 from tests.core.build import snapshot_of
 from tests.core.plugins.dynamic_resources.build import ATTRIBUTE as A
 from tests.core.plugins.dynamic_resources.build import BIG, CAPACITY, DRIVER, ask, claim
-from tests.core.plugins.dynamic_resources.cel_cases import CASES, DEVICE
+from tests.core.plugins.dynamic_resources.cel_cases import CASES, DEVICE, TEN
 
 LOOK = Look.of(DRIVER, convert(DEVICE, Device), None)
-TEN = str(list(range(10)))
 
 
 @pytest.mark.parametrize(("expression", "answer"), CASES.values(), ids=CASES)
@@ -46,6 +48,19 @@ def test_an_overlong_expression_is_refused_on_reading():
     assert snapshot_of(claim(ask(1, longest))).objects
     with pytest.raises(InputError, match=r"ResourceClaim default/job.*cel\.expression"):
         snapshot_of(claim(ask(1, longest + " ")))
+
+
+def test_the_cel_library_is_loaded_only_for_a_selector():
+    script = """
+import sys
+from scheduler_core import build_engine
+from scheduler_core.plugins.dynamic_resources.selectors import names_read
+build_engine()
+print("cel" in sys.modules)
+names_read("true")
+print("cel" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"False", b"True"]
 
 
 READS = {

@@ -1,7 +1,11 @@
-"""The functions that Kubernetes adds to CEL, and the helpers that `cel_syntax` calls.
+"""Compiles and runs CEL with the functions that Kubernetes adds, within a cost limit.
 
 The library takes no custom types, so a quantity or a version is a map with one entry, in a form
-that makes `==` compare by value.
+that makes `==` compare by value. Functions named with a leading `_` serve `cel_macros`.
+
+The library is cel-rust. cel-expr-python has the macros built in, but its maps cannot have a
+default, it cannot limit memory or time, and its fixed limits of 32 levels and 10,000 iterations
+refuse selectors that Kubernetes accepts.
 """
 
 import logging
@@ -11,15 +15,22 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
+import cel
+from cel import OptionalValue, stdlib
 from semver import Version
 
 from scheduler_core.model.quantity import exact_value
-from scheduler_core.plugins.dynamic_resources.cel_library import OptionalValue, stdlib
+from scheduler_core.plugins.dynamic_resources.cel_macros import expand
 
 # Far beyond what looking at a device's 32 attributes takes, and yet a fraction of a second.
 MAX_COST = 100_000
 
 _QUANTITY, _VERSION = "<quantity>", "<semver>"
+
+_BUILT_IN = re.compile(
+    r"\W.*|_\W.*|size|contains|startsWith|endsWith|matches|u?int|double|string|bytes|dyn|type"
+    r"|timestamp|duration|get[A-Z]\w+|of|ofNonZeroValue|none|hasValue|value|or|orValue"
+)
 
 Boxed = dict[str, str]
 
@@ -27,7 +38,45 @@ Boxed = dict[str, str]
 logging.getLogger("cel").setLevel(logging.ERROR)
 
 
-class Meter:
+class Program:
+    """A compiled expression. Its errors are ValueErrors, worded for the selector's author."""
+
+    def __init__(self, expression: str) -> None:
+        try:
+            text, self.reads = expand(expression)
+            self._program = cel.compile(text)
+        except ValueError as error:
+            problem = re.search(r"ERROR: <input>:\d+:\d+: (.*)", str(error))
+            raise ValueError(problem[1] if problem else str(error)) from None
+        called = set(self._program.functions())
+        ours = {name: name.rpartition(".")[2] for name in _FUNCTIONS}
+        for name in sorted(called.difference(ours.values())):
+            if not _BUILT_IN.fullmatch(name):
+                raise ValueError(f"kscheduler has no function {name}()")
+        self._functions = [name for name in ours if ours[name] in called]
+
+    def run(self, variables: dict[str, Any]) -> object:
+        meter = _CostMeter()
+        charged = {name: meter.charging(_FUNCTIONS[name]) for name in self._functions}
+        try:
+            result = self._program.execute(cel.Context(variables, charged))
+        except KeyError as error:
+            raise ValueError(f"no such key: {error.args[0]}") from None
+        except Exception as error:  # the library has a Python type for each kind of CEL error
+            raise ValueError(_gist(str(error))) from None
+        meter.charge(0)  # `||` and `&&` may have swallowed the meter's error
+        return result
+
+
+def _gist(message: str) -> str:
+    """Without the library's advice, which is for its programmers, and our helpers' names."""
+    if "no such overload" in message.lower():
+        return "no such overload"
+    message = re.sub(r"^Function '[^']*' error: (Python function call failed: \w+: )?", "", message)
+    return message.partition(". Check ")[0][:200]
+
+
+class _CostMeter:
     """Stops an evaluation that loops over, or builds, too much. Nothing else can interrupt it."""
 
     def __init__(self) -> None:
@@ -155,7 +204,7 @@ def _plain(value: Any) -> Any:
     return value
 
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
     **stdlib.EXTENSIONS["core"],
     **stdlib.EXTENSIONS["strings"],
     **stdlib.EXTENSIONS["sets"],

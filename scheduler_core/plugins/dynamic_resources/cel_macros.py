@@ -1,7 +1,7 @@
-"""Kubernetes' dialect of CEL, respelt for a library that knows only the core language.
+"""Expands the CEL macros and syntax that the library lacks, and finds the attributes read.
 
 `cel.bind` is expanded in place, which keeps it lazy. Optional fields and two-variable loops become
-calls of the helpers in `cel_functions`, and so does each loop's range, so that it can be charged.
+calls of helpers in `cel_environment`, and so does each loop's range, so that it can be charged.
 """
 
 import itertools
@@ -38,6 +38,8 @@ _Names = Mapping[str, Tokens]
 
 
 class _Group(NamedTuple):
+    """The tokens between a pair of brackets."""
+
     opener: str
     items: list["str | _Group"]
 
@@ -46,20 +48,22 @@ class _Group(NamedTuple):
         return [list(part) for comma, part in parts if not comma]
 
 
-class Respelt(NamedTuple):
+class Expansion(NamedTuple):
+    """An expression in core CEL."""
+
     text: str
     reads: frozenset[str] | None
     """The unqualified names of all attributes and capacities that it can see; None if any."""
 
 
-def respell(expression: str) -> Respelt:
+def expand(expression: str) -> Expansion:
     """Raises ValueError."""
     tokens = [token for token in _TOKEN.findall(expression) if not token.startswith("//")]
-    text = " ".join(_Speller().spell(_nest(tokens), {}))
+    text = " ".join(_Expander().expand(_nest(tokens), {}))
     if re.search(r"\bdevice\b", re.sub(_TEXT, "", _NAMED_READS.sub("", text))):
-        return Respelt(text, None)
+        return Expansion(text, None)
     names = (name for found in _NAMED_READS.findall(text) for name in found[1:5])
-    return Respelt(text, frozenset(filter(None, names)))
+    return Expansion(text, frozenset(filter(None, names)))
 
 
 def _nest(tokens: Tokens) -> list[str | _Group]:
@@ -79,12 +83,12 @@ def _nest(tokens: Tokens) -> list[str | _Group]:
     return open_[0].items
 
 
-class _Speller:
+class _Expander:
     def __init__(self) -> None:
         self._numbers = itertools.count()
-        self._spelt = 0
+        self._token_count = 0
 
-    def spell(self, items: list[str | _Group], names: _Names) -> Tokens:
+    def expand(self, items: list[str | _Group], names: _Names) -> Tokens:
         """`names` has what each variable in scope stands for."""
         out: Tokens = []
         optional = False  # after `.?`, the rest of a chain of fields is optional too
@@ -102,21 +106,21 @@ class _Speller:
                 case [".", str(field), *_]:
                     used, new = 2, _call("_maybe", [f'"{field}"']) if optional else [".", field]
                 case [_Group("[", ["?", *key]), *_] if _ends_operand(out):
-                    new, optional = _call("_maybe", self.spell(key, names)), True
+                    new, optional = _call("_maybe", self.expand(key, names)), True
                 case [_Group("[", key), *_] if optional:
-                    new = _call("_maybe", self.spell(key, names))
+                    new = _call("_maybe", self.expand(key, names))
                 case [_Group("[", key), *_] if _ends_in_domains(out):
-                    new = _call("_domain", self.spell(key, names))
+                    new = _call("_domain", self.expand(key, names))
                 case [_Group(opener, inner), *_]:
-                    new = [opener, *self.spell(inner, names), _CLOSERS[opener]]
+                    new = [opener, *self.expand(inner, names), _CLOSERS[opener]]
                 case ["==", str(literal), *_] if literal[0] in "\"'" and _ends_operand(out):
                     new, optional = [*_call("_plain", []), "=="], False
                 case [str(function), _Group("("), *_]:
                     new, optional = [function], False
                 case [str(token), *_]:
                     new, optional = names.get(token, [token]), False
-            self._spelt += len(new) if isinstance(items[at], str) and used == 1 else 1
-            if self._spelt > MAX_TOKENS:
+            self._token_count += len(new) if isinstance(items[at], str) and used == 1 else 1
+            if self._token_count > MAX_TOKENS:
                 raise ValueError("the expression is too long once cel.bind is expanded")
             out += new
             at += used
@@ -125,11 +129,11 @@ class _Speller:
     def _bind(self, call: _Group, names: _Names) -> Tokens:
         match call.arguments():
             case [[str(name)], value, body]:
-                tokens = self.spell(value, names)
+                tokens = self.expand(value, names)
                 # A bare path stays bare, so that it still shows which attribute is read.
                 if not all(map(_is_step, value)):
                     tokens = ["(", *tokens, ")"]
-                return ["(", *self.spell(body, {**names, name: tokens}), ")"]
+                return ["(", *self.expand(body, {**names, name: tokens}), ")"]
         raise ValueError("cel.bind takes a name, a value and an expression")
 
     def _method(self, method: str, call: _Group, names: _Names) -> Tokens:
@@ -142,8 +146,8 @@ class _Speller:
             case [[str(name)], _, *_] if method in _LOOPS or method in _AFTER_OPTIONAL_MAP:
                 source, body, inner = "_each", call.items[2:], {name: [own]}
             case _:
-                return _call(method, self.spell(call.items, names))
-        loop = _call(_LOOPS.get(method, "map"), [own, ",", *self.spell(body, {**names, **inner})])
+                return _call(method, self.expand(call.items, names))
+        loop = _call(_LOOPS.get(method, "map"), [own, ",", *self.expand(body, {**names, **inner})])
         return [*_call(source, []), *loop, *_AFTER_OPTIONAL_MAP.get(method, "").split()]
 
 
