@@ -18,7 +18,7 @@ from scheduler_core.model.devices import (
     ResourceClaimStatus,
 )
 from scheduler_core.model.storage import SELECTED_NODE
-from scheduler_core.plugins.dynamic_resources.writes import freed, reserved
+from scheduler_core.plugins.dynamic_resources.claims import deallocated, reserved
 from tests.cluster import api
 from tests.cluster.kubelet import provision
 from tests.cluster.objects import (
@@ -270,8 +270,8 @@ def test_a_claim_is_allocated_shared_and_freed(plane, make, writer, background):
     assert sorted(consumers(plane)) == list("abcd")
 
     with pytest.raises(ClusterError, match="changed before it could be freed"):
-        writer.update_claim(freed(seen))
-    writer.update_claim(freed(decode_object(plane.get(GPU))))
+        writer.update_claim(deallocated(seen))
+    writer.update_claim(deallocated(decode_object(plane.get(GPU))))
     assert plane.get(GPU)["status"] == {}
     with pytest.raises(ClusterError, match="changed before it could be allocated"):
         writer.update_claim(reserved(seen, pods[1]))

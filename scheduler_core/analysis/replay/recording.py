@@ -21,7 +21,7 @@ from scheduler_core.model.storage import (
     PersistentVolumeClaim,
     VolumeAttachment,
 )
-from scheduler_core.plugins.dynamic_resources.writes import freed
+from scheduler_core.plugins.dynamic_resources.claims import deallocated
 from scheduler_core.simulate.sandbox import belongs_to_its_node
 from scheduler_core.state import Change, Put
 
@@ -94,5 +94,6 @@ def _before_any_pod(obj: KubeObject, provisioned: set[str], staying: set[str]) -
     if isinstance(obj, PersistentVolume) and claim_key(obj) in provisioned:
         return None
     if isinstance(obj, ResourceClaim):
-        return obj if any(user.name in staying for user in obj.status.reserved_for) else freed(obj)
+        in_use = any(user.name in staying for user in obj.status.reserved_for)
+        return obj if in_use else deallocated(obj)
     return obj

@@ -18,7 +18,7 @@ from scheduler_core.model.storage import (
     StorageClass,
     VolumeAttachment,
 )
-from scheduler_core.plugins.dynamic_resources.writes import freed
+from scheduler_core.plugins.dynamic_resources.claims import deallocated
 from scheduler_core.simulate.measures import gpu_companions
 from scheduler_core.state import Change, ClusterState, Delete, Put
 
@@ -68,7 +68,7 @@ class Script:
 
     def _as_its_owner_wrote_it(self, obj: KubeObject) -> KubeObject | None:
         if isinstance(obj, ResourceClaim):
-            return freed(obj)
+            return deallocated(obj)
         if isinstance(obj, PersistentVolumeClaim):
             return unbound(obj) if (obj.key, obj.metadata.uid) in self._placed_claims else obj
         if isinstance(obj, PersistentVolume) and (reference := obj.spec.claim_ref):

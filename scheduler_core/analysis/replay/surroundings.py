@@ -19,7 +19,7 @@ from scheduler_core.model.storage import (
     Phase,
     StorageClass,
 )
-from scheduler_core.plugins.dynamic_resources.writes import freed
+from scheduler_core.plugins.dynamic_resources.claims import deallocated
 from scheduler_core.plugins.image_locality import tagged
 from scheduler_core.state import Change, ClusterState, Delete, Put
 
@@ -93,7 +93,7 @@ class Surroundings:
 
     def _fresh(self, claim: KubeObject) -> KubeObject:
         if isinstance(claim, ResourceClaim):
-            return freed(claim)
+            return deallocated(claim)
         assert isinstance(claim, PersistentVolumeClaim)
         return volumes.unbound(claim) if SELECTED_NODE in claim.metadata.annotations else claim
 

@@ -29,13 +29,21 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import NodeSelector
 from scheduler_core.model.text import listed
 from scheduler_core.plugins.common.node_selectors import why_unmatched
-from scheduler_core.plugins.dynamic_resources import writes
-from scheduler_core.plugins.dynamic_resources.claims import claims_of, uses
-from scheduler_core.plugins.dynamic_resources.demand import Request, requests_of
+from scheduler_core.plugins.dynamic_resources.allocator import AllocationError
+from scheduler_core.plugins.dynamic_resources.claims import (
+    allocated,
+    claims_of,
+    deallocated,
+    in_flight,
+    is_in_flight,
+    other_users,
+    reserved,
+    uses,
+)
 from scheduler_core.plugins.dynamic_resources.doubts import doubts
-from scheduler_core.plugins.dynamic_resources.fitting import Fitting
+from scheduler_core.plugins.dynamic_resources.node_filter import NodeFilter
 from scheduler_core.plugins.dynamic_resources.pools import held_by
-from scheduler_core.plugins.dynamic_resources.search import AllocationError
+from scheduler_core.plugins.dynamic_resources.request import Request, Requests, requests_of
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
 
@@ -51,9 +59,11 @@ class DynamicResourcesArgs(Args, frozen=True):
 
 
 @dataclass
-class Plan:
+class StateData:
+    """What PreFilter passes on to the later extension points."""
+
     claims: list[ResourceClaim]
-    fitting: Fitting | None
+    node_filter: NodeFilter | None
     """None if no claim needs devices."""
     elsewhere: list[tuple[ResourceClaim, Blocker]]
     writes: dict[str, ResourceClaim] = field(default_factory=dict)
@@ -89,32 +99,33 @@ class DynamicResources(PreEnqueue, PreFilter, Filter, PostFilter, Reserve, PreBi
     def pre_enqueue(self, pod: Pod, state: ClusterState) -> None:
         claims_of(pod, state)
 
-    def pre_filter(self, cycle: Cycle) -> Plan | None:
+    def pre_filter(self, cycle: Cycle) -> StateData | None:
         claims = claims_of(cycle.pod, cycle.state)
         if not claims:
             return None
-        demand: list[Request] = []
+        pending: list[Request] = []
         elsewhere = []
         for position, claim in enumerate(claims):
-            if writes.is_in_flight(claim):
+            if is_in_flight(claim):
                 raise Rejected(
                     f"resource claim {claim.key} is in the process of being allocated",
                     f"its claim {claim.name} is just being allocated for another pod",
                 )
             if claim.status.allocation is None:
-                demand += requests_of(claim, position, cycle.state)
+                pending += requests_of(claim, position, cycle.state)
             elif reach := claim.status.allocation.node_selector:
                 beyond = ~cycle.nodes.labels.matching_any(reach)
                 detail = partial(_why_elsewhere, cycle, claim, reach)
                 elsewhere.append((claim, Blocker(ELSEWHERE, beyond, (claim.name,), detail)))
-        cycle.doubt = cycle.doubt or next(doubts(claims, tuple(demand), cycle.state), "")
+        requests = Requests(pending)
+        cycle.doubt = cycle.doubt or next(doubts(claims, requests, cycle.state), "")
         keys = [claim.key for claim in claims]
-        fitting = Fitting(cycle, tuple(demand), keys, self._timeout_seconds) if demand else None
-        return Plan(claims, fitting, elsewhere)
+        node_filter = NodeFilter(cycle, requests, keys, self._timeout_seconds) if requests else None
+        return StateData(claims, node_filter, elsewhere)
 
-    def filter(self, cycle: Cycle, data: Plan, nodes: Mask) -> list[Blocker]:
+    def filter(self, cycle: Cycle, data: StateData, nodes: Mask) -> list[Blocker]:
         try:
-            unmet = data.fitting.blockers(nodes) if data.fitting else []
+            unmet = data.node_filter.blockers(nodes) if data.node_filter else []
         except AllocationError as error:
             raise failure("Filter", self.name, str(error)) from None
         # Copies, because the framework narrows a costly filter's blockers in place.
@@ -125,48 +136,48 @@ class DynamicResources(PreEnqueue, PreFilter, Filter, PostFilter, Reserve, PreBi
         if not ran or self.name in filtering.unreached:
             # Upstream looks for the data of a PreFilter that never ran, and reports the failure.
             raise SchedulingError("not found")
-        plan: Plan | None = cycle.data.get(self.name)
-        if plan is None:
+        data: StateData | None = cycle.data.get(self.name)
+        if data is None:
             return Remedy("no new claims to deallocate")
         nearly = cycle.nodes.none
         for blocker, nodes in reported(filtering.blockers, cycle.nodes.all):
             if blocker.cause == ELSEWHERE:
                 nearly = nearly | nodes
-        for claim, blocker in plan.elsewhere:
-            if (blocker.nodes & nearly).any() and not writes.other_users(claim, cycle.pod):
-                action = methodcaller("update_claim", writes.freed(claim))
+        for claim, blocker in data.elsewhere:
+            if (blocker.nodes & nearly).any() and not other_users(claim, cycle.pod):
+                action = methodcaller("update_claim", deallocated(claim))
                 return Remedy("deallocation of ResourceClaim completed", action=action)
         return Remedy("still not schedulable")
 
     def reserve(self, cycle: Cycle, node: str) -> None:
-        plan: Plan | None = cycle.data.get(self.name)
-        if plan is None:
+        data: StateData | None = cycle.data.get(self.name)
+        if data is None:
             return
-        picks = plan.fitting.picks(cycle.nodes.row[node]) if plan.fitting else []
-        if picks is None:
+        results = data.node_filter.allocate(cycle.nodes.row[node]) if data.node_filter else []
+        if results is None:
             raise SchedulingError("claim allocation not found for node")
-        for position, claim in enumerate(plan.claims):
-            if claim.key in plan.writes:
+        for position, claim in enumerate(data.claims):
+            if claim.key in data.writes:
                 continue
             write = claim
             if claim.status.allocation is None:
-                own = [pick for pick in picks if pick[0].claim == position]
-                write = writes.allocated(claim, own, cycle.state)
-                cycle.state.assume(writes.in_flight(write))
-                plan.assumed.append(write)
-            if len(writes.other_users(claim, cycle.pod)) == len(claim.status.reserved_for):
-                write = writes.reserved(write, cycle.pod)
+                own = [result for result in results if result[0].claim == position]
+                write = allocated(claim, own, cycle.state)
+                cycle.state.assume(in_flight(write))
+                data.assumed.append(write)
+            if len(other_users(claim, cycle.pod)) == len(claim.status.reserved_for):
+                write = reserved(write, cycle.pod)
             if write is not claim:
-                plan.writes[claim.key] = write
+                data.writes[claim.key] = write
 
     def unreserve(self, cycle: Cycle, node: str) -> None:
-        plan: Plan | None = cycle.data.get(self.name)
-        for claim in plan.assumed if plan else ():
+        data: StateData | None = cycle.data.get(self.name)
+        for claim in data.assumed if data else ():
             cycle.state.forget(claim)
 
     def pre_bind(self, cycle: Cycle, node: str, writer: ClusterWriter) -> None:
-        plan: Plan | None = cycle.data.get(self.name)
-        for claim in plan.writes.values() if plan else ():
+        data: StateData | None = cycle.data.get(self.name)
+        for claim in data.writes.values() if data else ():
             if len(claim.status.reserved_for) > MAX_RESERVATIONS:
                 raise Rejected(f"claim {claim.name} already has its {MAX_RESERVATIONS} consumers")
             writer.update_claim(claim)
@@ -174,7 +185,7 @@ class DynamicResources(PreEnqueue, PreFilter, Filter, PostFilter, Reserve, PreBi
 
 def _why_elsewhere(cycle: Cycle, claim: ResourceClaim, reach: NodeSelector, row: int) -> str:
     why = why_unmatched(reach, cycle.nodes.objects[row])
-    users = [each.name for each in writes.other_users(claim, cycle.pod)]
+    users = [each.name for each in other_users(claim, cycle.pod)]
     fate = (
         f"it is in use by {listed(users)}" if users else "nothing else uses it, so it may be freed"
     )

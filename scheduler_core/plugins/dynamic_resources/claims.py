@@ -1,20 +1,43 @@
-"""Finding a pod's ResourceClaims."""
+"""Looks up a pod's ResourceClaims, and builds their allocated, reserved and deallocated forms."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
 
 from scheduler_core.framework.results import Rejected
-from scheduler_core.model.devices import ResourceClaim, ResourceClaimTemplate
+from scheduler_core.model.devices import (
+    DELETE_PROTECTION,
+    AllocatedDevice,
+    AllocatedDevices,
+    Allocation,
+    Consumer,
+    DeviceClass,
+    DeviceConfig,
+    ResourceClaim,
+    ResourceClaimStatus,
+    ResourceClaimTemplate,
+)
 from scheduler_core.model.pod import Pod, PodResourceClaim
+from scheduler_core.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
 from scheduler_core.plugins.common.pvcs import is_owned_by
+from scheduler_core.plugins.dynamic_resources.allocator import DeviceResult
 from scheduler_core.state import ClusterState
+from scheduler_core.state.containers import distinct
+from scheduler_core.state.labels import NAME_FIELD
+
+# Only on the copy that is assumed, never written. An annotation survives in a stored Moment.
+_IN_FLIGHT = "kscheduler/allocating"
 
 
 def claims_of(pod: Pod, state: ClusterState) -> list[ResourceClaim]:
-    """Raises Rejected if one of them is not ready for use."""
+    """The pod's ResourceClaims. Raises Rejected if one is not ready for use."""
     claims = []
     for entry in pod.spec.resource_claims:
         name = _claim_name(pod, entry)
         if name is None:
             raise Rejected(
-                f'pod "{pod.key}": ResourceClaim not created yet', _why_unmade(pod, entry, state)
+                f'pod "{pod.key}": ResourceClaim not created yet',
+                _why_not_created(pod, entry, state),
             )
         if name:
             claims.append(_usable(pod, name, state, generated=not entry.resource_claim_name))
@@ -54,7 +77,7 @@ def _usable(pod: Pod, name: str, state: ClusterState, generated: bool) -> Resour
     return claim
 
 
-def _why_unmade(pod: Pod, entry: PodResourceClaim, state: ClusterState) -> str:
+def _why_not_created(pod: Pod, entry: PodResourceClaim, state: ClusterState) -> str:
     template = entry.resource_claim_template_name
     if not template:
         return f"its resourceClaims entry {entry.name} names neither a claim nor a template"
@@ -69,3 +92,70 @@ def _why_unmade(pod: Pod, entry: PodResourceClaim, state: ClusterState) -> str:
         f"its claim is made from the template {template} only once the pod is created; to see "
         "whether it would fit, give it a ResourceClaim with that spec by resourceClaimName"
     )
+
+
+def allocated(
+    claim: ResourceClaim, results: Sequence[DeviceResult], state: ClusterState
+) -> ResourceClaim:
+    entries = [AllocatedDevice(s.name, *d.pool.id, d.name, s.admin) for s, d in results]
+    devices = AllocatedDevices(tuple(entries), tuple(_config(claim, results, state)))
+    finalizers = distinct([*claim.metadata.finalizers, DELETE_PROTECTION])
+    return replace(
+        claim,
+        metadata=replace(claim.metadata, finalizers=tuple(finalizers)),
+        status=replace(claim.status, allocation=Allocation(devices, _node_selector(results))),
+    )
+
+
+def reserved(claim: ResourceClaim, pod: Pod) -> ResourceClaim:
+    consumers = (*claim.status.reserved_for, Consumer("pods", pod.name, pod.metadata.uid))
+    return replace(claim, status=replace(claim.status, reserved_for=consumers))
+
+
+def deallocated(claim: ResourceClaim) -> ResourceClaim:
+    return replace(claim, status=ResourceClaimStatus())
+
+
+def in_flight(claim: ResourceClaim) -> ResourceClaim:
+    annotations = claim.metadata.annotations | {_IN_FLIGHT: "true"}
+    return replace(claim, metadata=replace(claim.metadata, annotations=annotations))
+
+
+def is_in_flight(claim: ResourceClaim) -> bool:
+    return _IN_FLIGHT in claim.metadata.annotations
+
+
+def other_users(claim: ResourceClaim, pod: Pod) -> list[Consumer]:
+    """The claim's other consumers. A hand-written pod has no UID, and goes by its name."""
+    uid = pod.metadata.uid
+    consumers = claim.status.reserved_for
+    return [each for each in consumers if (each.uid != uid if uid else each.name != pod.name)]
+
+
+def _config(
+    claim: ResourceClaim, results: Sequence[DeviceResult], state: ClusterState
+) -> Iterator[DeviceConfig]:
+    subrequests = distinct(sub for sub, _ in results)
+    for class_name in distinct(sub.class_name for sub in subrequests):
+        names = tuple([sub.name for sub in subrequests if sub.class_name == class_name])
+        for config in state.objects.of(DeviceClass)[class_name].spec.config:
+            yield DeviceConfig("FromClass", names, config.opaque)
+    for config in claim.spec.devices.config:
+        named = [sub for sub in subrequests if {sub.name, sub.request} & {*config.requests}]
+        # Upstream repeats the entry for each request that it names.
+        yield from [replace(config, source="FromClaim")] * (len(named) if config.requests else 1)
+
+
+def _node_selector(results: Sequence[DeviceResult]) -> NodeSelector | None:
+    """The nodes that can use all these devices; None for every node."""
+    terms: list[NodeSelectorTerm] = []
+    for _, device in results:
+        spec = device.slice.spec
+        if spec.node_name:
+            here = Requirement(NAME_FIELD, "In", (spec.node_name,))
+            return NodeSelector((NodeSelectorTerm(match_fields=(here,)),))
+        # The API server allows a slice one term.
+        terms += spec.node_selector.node_selector_terms[:1] if spec.node_selector else ()
+    labels = distinct(rule for term in terms for rule in term.match_expressions)
+    fields = distinct(rule for term in terms for rule in term.match_fields)
+    return NodeSelector((NodeSelectorTerm(tuple(labels), tuple(fields)),)) if terms else None

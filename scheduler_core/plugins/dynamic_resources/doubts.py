@@ -1,4 +1,4 @@
-"""Devices and claims with features that the allocation here does not model."""
+"""Finds the device features that are not modelled, which leave a pod not judged."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -10,12 +10,14 @@ from scheduler_core.model.devices import (
     ResourceClaim,
     ResourceSlice,
 )
-from scheduler_core.plugins.dynamic_resources.demand import Demand, wishes_of
-from scheduler_core.plugins.dynamic_resources.selectors import Look, evaluate
+from scheduler_core.plugins.dynamic_resources.request import Requests
+from scheduler_core.plugins.dynamic_resources.selectors import DeviceView, evaluate
 from scheduler_core.state import ClusterState
 
 
-def doubts(claims: Sequence[ResourceClaim], demand: Demand, state: ClusterState) -> Iterator[str]:
+def doubts(
+    claims: Sequence[ResourceClaim], requests: Requests, state: ClusterState
+) -> Iterator[str]:
     for claim in claims:
         allocation = claim.status.allocation
         if paths := (allocation or claim.spec).unmodelled:
@@ -23,22 +25,22 @@ def doubts(claims: Sequence[ResourceClaim], demand: Demand, state: ClusterState)
         for held in allocation.devices.results if allocation else ():
             yield from _taints(state, held.driver, held.pool, held.device)
             yield from _taints_in_slices(state, held.driver, held.pool, held.device)
-    for wish in wishes_of(demand):
-        if paths := state.objects.of(DeviceClass)[wish.class_name].spec.unmodelled:
-            yield not_modelled(f"the DeviceClass {wish.class_name}", paths)
-        selectors = wish.class_selectors + wish.selectors
-        for look, reason in _unjudged_devices(state).items():
+    for sub in requests.subrequests:
+        if paths := state.objects.of(DeviceClass)[sub.class_name].spec.unmodelled:
+            yield not_modelled(f"the DeviceClass {sub.class_name}", paths)
+        selectors = sub.class_selectors + sub.selectors
+        for view, reason in _unjudged_devices(state).items():
             # A selector that fails on a device may be reading the very field that was dropped.
-            if all(evaluate(each, look) is not False for each in selectors):
+            if all(evaluate(each, view) is not False for each in selectors):
                 yield reason
 
 
-def _unjudged_devices(state: ClusterState) -> dict[Look, str]:
-    def compute() -> dict[Look, str]:
+def _unjudged_devices(state: ClusterState) -> dict[DeviceView, str]:
+    def compute() -> dict[DeviceView, str]:
         ruled = bool(state.objects.of(DeviceTaintRule))
         slices = state.objects.of(ResourceSlice) if ruled else _marked_slices(state)
         return {
-            Look.of(each.spec.driver, device, None): reason
+            DeviceView.of(each.spec.driver, device, None): reason
             for each in slices.values()
             for device in each.spec.devices
             if (reason := _reason(state, each, device))

@@ -1,10 +1,12 @@
-"""A pool of devices, and those of them that claims hold."""
+"""Resource pools, and the devices that they offer a node."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import cached_property
+from typing import NamedTuple
 
 from scheduler_core.model.devices import AllocatedDevice, ResourceClaim, ResourceSlice
+from scheduler_core.plugins.dynamic_resources.selectors import DeviceView
 
 PoolId = tuple[str, str]
 """The driver, and the pool's name."""
@@ -45,10 +47,42 @@ class Pool:
 
 
 Pools = tuple[Pool, ...]
-"""Those of one node, in the order in which they are tried."""
+"""The pools of one node, in the order in which they are tried."""
+
+
+class PoolDevice(NamedTuple):
+    """A device, where it is published, and whether a claim holds it."""
+
+    pool: Pool
+    slice: ResourceSlice
+    name: str
+    view: DeviceView
+    taken: bool
+
+    def __str__(self) -> str:
+        return f"{self.pool}/{self.name}"
+
+
+class NodeDevices(NamedTuple):
+    """A node's pools and their devices, in the order in which the allocator tries them."""
+
+    pools: tuple[Pool, ...]
+    devices: list[PoolDevice]
+
+
+def match_pattern(attribute: str, pools: Pools) -> tuple[int, ...]:
+    """Which devices agree on an attribute. A constraint does not care what the value is."""
+    numbers: dict[Hashable, int] = {None: 0}
+    found = []
+    for pool in pools:
+        bare = attribute.removeprefix(f"{pool.id[0]}/")
+        for device in pool.devices:
+            value = device.attributes.get(attribute) or device.attributes.get(bare)
+            found.append(numbers.setdefault(value, len(numbers)))
+    return tuple(found)
 
 
 def held_by(claim: ResourceClaim) -> list[AllocatedDevice]:
-    """Admin access leaves a device free for others."""
+    """The devices allocated to a claim, except by admin access, which leaves them free."""
     allocation = claim.status.allocation
     return [d for d in allocation.devices.results if not d.admin_access] if allocation else []

@@ -13,27 +13,27 @@ from scheduler_core.model.devices import Device, DeviceAttribute
 if TYPE_CHECKING:
     from scheduler_core.plugins.dynamic_resources.cel_environment import Program
 
-Reads = frozenset[str] | None
+NamesRead = frozenset[str] | None
 """The unqualified names of the attributes and capacities that matter; None if all do."""
 
 
-class Look(NamedTuple):
-    """A device as far as some expressions can see it. Serial numbers seldom are part of that."""
+class DeviceView(NamedTuple):
+    """A device with only the attributes and capacities that some selectors read."""
 
     driver: str
     attributes: tuple[tuple[str, DeviceAttribute], ...]
     capacity: tuple[tuple[str, str], ...]
 
     @classmethod
-    def of(cls, driver: str, device: Device, reads: Reads) -> "Look":
+    def of(cls, driver: str, device: Device, reads: NamesRead) -> "DeviceView":
         return cls(
             driver,
             tuple([pair for pair in device.attributes.items() if _is_read(pair[0], reads)]),
             tuple([(n, c.value.text) for n, c in device.capacity.items() if _is_read(n, reads)]),
         )
 
-    def narrowed(self, reads: Reads) -> "Look":
-        return Look(
+    def narrowed(self, reads: NamesRead) -> "DeviceView":
+        return DeviceView(
             self.driver,
             tuple([pair for pair in self.attributes if _is_read(pair[0], reads)]),
             tuple([pair for pair in self.capacity if _is_read(pair[0], reads)]),
@@ -45,62 +45,63 @@ class Look(NamedTuple):
         return own.get(qualified) or own.get(qualified.removeprefix(f"{self.driver}/"))
 
 
-def _is_read(name: str, reads: Reads) -> bool:
+def _is_read(name: str, reads: NamesRead) -> bool:
     return reads is None or name.rpartition("/")[2] in reads
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
-    """Why an expression has no answer."""
+class CELError:
+    """A compile or runtime error. It is a value, so that it is cached as a result is."""
 
     text: str
 
 
-def names_read(expression: str) -> Reads:
+def names_read(expression: str) -> NamesRead:
+    """The attributes and capacities that an expression reads."""
     program = _compile(expression)
-    return frozenset() if isinstance(program, Failure) else program.reads
+    return frozenset() if isinstance(program, CELError) else program.reads
 
 
-def evaluate(expression: str, look: Look) -> bool | Failure:
-    return _evaluate(expression, look.narrowed(names_read(expression)))
+def evaluate(expression: str, view: DeviceView) -> bool | CELError:
+    return _evaluate(expression, view.narrowed(names_read(expression)))
 
 
 @lru_cache(maxsize=1024)
-def _compile(expression: str) -> "Program | Failure":
+def _compile(expression: str) -> "Program | CELError":
     from scheduler_core.plugins.dynamic_resources.cel_environment import Program
 
     try:
         return Program(expression)
     except ValueError as error:
-        return Failure(f"CEL compile error: {error}")
+        return CELError(f"CEL compile error: {error}")
 
 
 @lru_cache(maxsize=65536)
-def _evaluate(expression: str, look: Look) -> bool | Failure:
+def _evaluate(expression: str, view: DeviceView) -> bool | CELError:
     program = _compile(expression)
-    if isinstance(program, Failure):
+    if isinstance(program, CELError):
         return program
     try:
-        result = program.run({"device": _device(look)})
+        result = program.run({"device": _device_variable(view)})
     except ValueError as error:
-        return Failure(f"CEL runtime error: {error}")
+        return CELError(f"CEL runtime error: {error}")
     if isinstance(result, bool):
         return result
-    return Failure("CEL runtime error: the result is neither true nor false")
+    return CELError("CEL runtime error: the result is neither true nor false")
 
 
-def _device(look: Look) -> dict[str, Any]:
+def _device_variable(view: DeviceView) -> dict[str, Any]:
     from scheduler_core.plugins.dynamic_resources.cel_environment import quantity, version
 
-    device: dict[str, Any] = {"driver": look.driver, "attributes": {}, "capacity": {}}
+    device: dict[str, Any] = {"driver": view.driver, "attributes": {}, "capacity": {}}
 
     def put(part: str, qualified: str, value: object) -> None:
         domain, _, name = qualified.rpartition("/")
-        device[part].setdefault(domain or look.driver, {})[name] = value
+        device[part].setdefault(domain or view.driver, {})[name] = value
 
-    for name, attribute in look.attributes:
+    for name, attribute in view.attributes:
         release = attribute.version
         put("attributes", name, attribute.value if release is None else version(release))
-    for name, text in look.capacity:
+    for name, text in view.capacity:
         put("capacity", name, quantity(text))
     return device

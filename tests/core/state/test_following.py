@@ -14,7 +14,7 @@ from scheduler_core.model.storage import PersistentVolumeClaim
 from scheduler_core.plugins.common.attachments import Register
 from scheduler_core.plugins.default_preemption.lineup import lined_up
 from scheduler_core.plugins.default_preemption.pdbs import Budgets
-from scheduler_core.plugins.dynamic_resources.stock import Stock
+from scheduler_core.plugins.dynamic_resources.device_index import DeviceIndex
 from scheduler_core.plugins.volume_binding.provisioning import _Room
 from scheduler_core.plugins.volume_binding.supply import supply_of
 from scheduler_core.state import Delete, Put, objects, pod_table
@@ -65,13 +65,13 @@ def room(state, draw):
 
 
 def devices(state, draw):
-    stock = Stock(state, draw.choice([None, frozenset({"model"})]), [f"{GPUS}/numa"])
+    index = DeviceIndex(state, draw.choice([None, frozenset({"model"})]), [f"{GPUS}/numa"])
     rows = np.flatnonzero([draw.random() < 0.7 for _ in state.nodes.names])
-    groups, places = stock.groups(rows)
+    groups, places = index.groups(rows)
     return [
-        (groups[place].row, groups[place].taken, str(slot), slot.look, slot.taken)
+        (groups[place].row, groups[place].taken, str(each), each.view, each.taken)
         for row, place in zip(rows.tolist(), places.tolist(), strict=True)
-        for slot in stock.shelf(row).slots
+        for each in index.node_devices(row).devices
     ]
 
 

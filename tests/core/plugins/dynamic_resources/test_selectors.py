@@ -6,20 +6,25 @@ import pytest
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.devices import MAX_EXPRESSION_LENGTH, Device
 from scheduler_core.model.errors import InputError
-from scheduler_core.plugins.dynamic_resources.selectors import Failure, Look, evaluate, names_read
-from scheduler_core.plugins.dynamic_resources.wording import selector_text
+from scheduler_core.plugins.dynamic_resources.diagnosis import selector_text
+from scheduler_core.plugins.dynamic_resources.selectors import (
+    CELError,
+    DeviceView,
+    evaluate,
+    names_read,
+)
 from tests.core.build import snapshot_of
 from tests.core.plugins.dynamic_resources.build import ATTRIBUTE as A
 from tests.core.plugins.dynamic_resources.build import BIG, CAPACITY, DRIVER, ask, claim
 from tests.core.plugins.dynamic_resources.cel_cases import CASES, DEVICE, TEN
 
-LOOK = Look.of(DRIVER, convert(DEVICE, Device), None)
+VIEW = DeviceView.of(DRIVER, convert(DEVICE, Device), None)
 
 
 @pytest.mark.parametrize(("expression", "answer"), CASES.values(), ids=CASES)
 def test_an_expression_has_its_answer(expression, answer):
-    expected = Failure(f"CEL runtime error: {answer}") if isinstance(answer, str) else answer
-    assert evaluate(expression, LOOK) == expected
+    expected = CELError(f"CEL runtime error: {answer}") if isinstance(answer, str) else answer
+    assert evaluate(expression, VIEW) == expected
 
 
 REFUSED = {
@@ -40,7 +45,7 @@ REFUSED = {
 
 @pytest.mark.parametrize(("expression", "problem"), REFUSED.values(), ids=REFUSED)
 def test_a_bad_or_costly_expression_fails_and_says_why(expression, problem):
-    assert problem in evaluate(expression, LOOK).text
+    assert problem in evaluate(expression, VIEW).text
 
 
 def test_an_overlong_expression_is_refused_on_reading():

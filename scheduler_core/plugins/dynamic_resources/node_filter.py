@@ -1,4 +1,4 @@
-"""One pod's demand against many nodes, with one search for each group of equal nodes."""
+"""The Filter step, which runs the allocator once for each group of equivalent nodes."""
 
 import math
 import time
@@ -13,36 +13,31 @@ import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.results import Blocker, Cause
-from scheduler_core.plugins.dynamic_resources import wording
-from scheduler_core.plugins.dynamic_resources.demand import (
-    Demand,
-    constraints_of,
-    reads_of,
-    wishes_of,
-)
-from scheduler_core.plugins.dynamic_resources.diagnosis import Finding, diagnose, lack_of
-from scheduler_core.plugins.dynamic_resources.search import Matches, Pick, allocate
-from scheduler_core.plugins.dynamic_resources.stock import Group, Stock
-from scheduler_core.plugins.dynamic_resources.traits import pattern
+from scheduler_core.plugins.dynamic_resources import diagnosis
+from scheduler_core.plugins.dynamic_resources.allocator import DeviceMatches, DeviceResult, allocate
+from scheduler_core.plugins.dynamic_resources.device_index import DeviceIndex, NodeGroup
+from scheduler_core.plugins.dynamic_resources.diagnosis import Finding, diagnose, shortage_of
+from scheduler_core.plugins.dynamic_resources.pools import match_pattern
+from scheduler_core.plugins.dynamic_resources.request import Requests
 from scheduler_core.state.arrays import Mask
 
 UNMET = Cause("cannot allocate all claims", "{}", unresolvable=True)
 TIMED_OUT = Cause("timed out trying to allocate devices", "{}", unresolvable=True)
 
 # Once a search has timed out, the rest get this long, or each of thousands could take as long.
-HURRIED_SECONDS = 0.01
-_ANSWERS_PER_NODE = 4
+MAX_SECONDS_AFTER_TIMEOUT = 0.01
+_MAX_CACHED_PER_NODE = 4
 _TIMEOUT = Finding("timeout")
 
 Findings = tuple[Finding, ...]
 
 
 class _Layout(NamedTuple):
-    """A node's devices, sorted into kinds whose members are all the same to one demand."""
+    """A node's devices, sorted into kinds whose members the requests cannot tell apart."""
 
     kinds: Hashable
     families: list[list[int]]
-    """For each kind, a bit for each place on the shelf. Kinds of one family can trade places."""
+    """For each kind, a bit mask of its devices. Kinds of one family are interchangeable."""
 
     def with_taken(self, taken: int) -> Hashable:
         counts = [sorted([(taken & bits).bit_count() for bits in each]) for each in self.families]
@@ -50,34 +45,36 @@ class _Layout(NamedTuple):
 
 
 @dataclass
-class _Known:
-    """About one demand. It holds in every state."""
+class _ResultCache:
+    """Filter results for one set of requests. They hold in every cluster state."""
 
     layouts: dict[Hashable, _Layout] = field(default_factory=dict)
     findings: dict[Hashable, Findings] = field(default_factory=dict)
 
 
-class Fitting:
+class NodeFilter:
+    """Checks one pod's requests against nodes, for one scheduling cycle."""
+
     def __init__(
-        self, cycle: Cycle, demand: Demand, claims: Sequence[str], timeout_seconds: float
+        self, cycle: Cycle, requests: Requests, claims: Sequence[str], timeout_seconds: float
     ) -> None:
         self._nodes = cycle.nodes
-        self._demand = demand
+        self._requests = requests
         self._claims = claims
         self._timeout_seconds = timeout_seconds
-        self._matched = sorted({each.attribute for each in constraints_of(demand)})
-        self._stock = Stock(cycle.state, reads_of(demand), self._matched)
-        self._known = self._stock.answers.get(demand, _Known)
-        answers = len(self._known.layouts) + len(self._known.findings)
-        if answers > _ANSWERS_PER_NODE * len(cycle.nodes):
-            self._known.layouts.clear()
-            self._known.findings.clear()
+        self._matched = sorted({each.attribute for each in requests.constraints})
+        self._index = DeviceIndex(cycle.state, requests.reads, self._matched)
+        self._cache = self._index.results.get(requests, _ResultCache)
+        cached = len(self._cache.layouts) + len(self._cache.findings)
+        if cached > _MAX_CACHED_PER_NODE * len(cycle.nodes):
+            self._cache.layouts.clear()
+            self._cache.findings.clear()
         self._timed_out: set[Hashable] = set()
 
     def blockers(self, nodes: Mask) -> list[Blocker]:
         """Raises AllocationError."""
         rows = np.flatnonzero(nodes)
-        groups, places = self._stock.groups(rows)
+        groups, places = self._index.groups(rows)
         members: dict[Finding, Mask] = defaultdict(lambda: np.zeros(len(groups), dtype=bool))
         alike: dict[Findings, list[int]] = defaultdict(list)
         for place, group in enumerate(groups):
@@ -89,52 +86,53 @@ class Fitting:
             Blocker(
                 TIMED_OUT if finding == _TIMEOUT else UNMET,
                 self._nodes.mask(rows[those[places]].tolist()),
-                (wording.caption(finding, self._demand),),
+                (diagnosis.caption(finding, self._requests),),
                 partial(self._detail, finding),
             )
             for finding, those in members.items()
         ]
 
-    def picks(self, row: int) -> list[Pick] | None:
+    def allocate(self, row: int) -> list[DeviceResult] | None:
         """Raises AllocationError or TimeoutError."""
-        return allocate(self._demand, self._matches(row, self._timeout_seconds))
+        return allocate(self._requests, self._matches(row, self._timeout_seconds))
 
-    def _matches(self, row: int, seconds: float) -> Matches:
-        return Matches(self._stock.shelf(row), self._claims, time.monotonic() + seconds)
+    def _matches(self, row: int, seconds: float) -> DeviceMatches:
+        node = self._index.node_devices(row)
+        return DeviceMatches(node, self._claims, time.monotonic() + seconds)
 
-    def _findings(self, group: Group) -> Findings:
-        known = self._known
+    def _findings(self, group: NodeGroup) -> Findings:
+        cache = self._cache
         key: Hashable = group.layout
         try:
-            if key not in known.layouts and key not in self._timed_out:
-                known.layouts[key] = self._layout(group)
-            if key not in known.layouts:
+            if key not in cache.layouts and key not in self._timed_out:
+                cache.layouts[key] = self._layout(group)
+            if key not in cache.layouts:
                 return (_TIMEOUT,)
-            key = known.layouts[key].with_taken(group.taken)
-            if key not in known.findings and key not in self._timed_out:
-                matches = self._hurried(group.row)
-                fits = allocate(self._demand, matches) is not None
-                known.findings[key] = () if fits else diagnose(self._demand, matches)
+            key = cache.layouts[key].with_taken(group.taken)
+            if key not in cache.findings and key not in self._timed_out:
+                matches = self._timed_matches(group.row)
+                fits = allocate(self._requests, matches) is not None
+                cache.findings[key] = () if fits else diagnose(self._requests, matches)
         except TimeoutError:
             self._timed_out.add(key)
-        return known.findings.get(key, (_TIMEOUT,))
+        return cache.findings.get(key, (_TIMEOUT,))
 
-    def _layout(self, group: Group) -> _Layout:
+    def _layout(self, group: NodeGroup) -> _Layout:
         """Whether devices suffice depends only on how many of each kind are free.
 
         Whether the search meets a fault first depends on their order too, so where it could,
         each device is a kind of its own.
         """
-        matches, wishes = self._hurried(group.row), wishes_of(self._demand)
-        pools, slots = matches.shelf
-        selected = [matches.of(wish) for wish in wishes]
+        matches, subrequests = self._timed_matches(group.row), self._requests.subrequests
+        pools, devices = matches.node
+        selected = [matches.of(sub) for sub in subrequests]
         if (
             any(pool.duplicate or not pool.complete for pool in pools)
-            or any(wish.amount is None and wish.constraints for wish in wishes)
+            or any(sub.amount is None and sub.constraints for sub in subrequests)
             or any(any(errors.values()) for errors in selected)
         ):
-            return _Layout(group.layout, [[1 << at] for at in range(len(slots))])
-        patterns = [pattern(attribute, pools) for attribute in self._matched]
+            return _Layout(group.layout, [[1 << at] for at in range(len(devices))])
+        patterns = [match_pattern(attribute, pools) for attribute in self._matched]
         members: dict[tuple[tuple[bool, ...], tuple[int, ...]], int] = defaultdict(int)
         for at in sorted({at for each in selected for at in each}):
             wanted_by = tuple([at in each for each in selected])
@@ -146,19 +144,19 @@ class Fitting:
             shared = [-1 if v and holders[n, v] == 1 else v for n, v in enumerate(values)]
             families[wanted_by, *shared, bits.bit_count()].append(bits)
         kinds = [(family, len(each)) for family, each in families.items()]
-        lacks = [lack_of(w, matches) for w, each in zip(wishes, selected, strict=True) if not each]
+        shortages = [shortage_of(sub, matches) for sub in subrequests if not matches.of(sub)]
         # As text, which unlike a tuple remembers its hash.
-        return _Layout(repr((kinds, lacks)), list(families.values()))
+        return _Layout(repr((kinds, shortages)), list(families.values()))
 
-    def _hurried(self, row: int) -> Matches:
-        seconds = min(self._timeout_seconds, HURRIED_SECONDS if self._timed_out else math.inf)
-        return self._matches(row, seconds)
+    def _timed_matches(self, row: int) -> DeviceMatches:
+        limit = MAX_SECONDS_AFTER_TIMEOUT if self._timed_out else math.inf
+        return self._matches(row, min(self._timeout_seconds, limit))
 
     def _detail(self, finding: Finding, row: int) -> str:
         matches = self._matches(row, math.inf)
         if finding == _TIMEOUT:
             return (
-                f"the search among the node's {len(matches.shelf.slots):,} devices was given up "
+                f"the search among the node's {len(matches.node.devices):,} devices was given up "
                 f"(filterTimeout is {self._timeout_seconds:g}s)"
             )
-        return wording.detail(finding, self._demand, matches, self._stock)
+        return diagnosis.detail(finding, self._requests, matches, self._index)

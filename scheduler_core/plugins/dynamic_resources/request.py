@@ -1,4 +1,4 @@
-"""What a pod's unallocated claims ask for, with their classes looked up."""
+"""The device requests of a pod's unallocated claims, with their DeviceClasses looked up."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,20 +11,20 @@ from scheduler_core.model.devices import (
     DeviceWish,
     ResourceClaim,
 )
-from scheduler_core.plugins.dynamic_resources.selectors import Reads, names_read
+from scheduler_core.plugins.dynamic_resources.selectors import NamesRead, names_read
 from scheduler_core.state import ClusterState
 
 
 class Constraint(NamedTuple):
-    """A matchAttribute. A claim is named by its position, so that like pods have equal demands."""
+    """A matchAttribute constraint. Claims go by position, so that like pods share cache entries."""
 
     claim: int
     position: int
     attribute: str
 
 
-class Wish(NamedTuple):
-    """One way to meet a request."""
+class SubRequest(NamedTuple):
+    """An entry of `firstAvailable`, or the `exactly` of a request."""
 
     claim: int
     name: str
@@ -42,17 +42,38 @@ class Wish(NamedTuple):
         return self.name.partition("/")[0]
 
 
-Request = tuple[Wish, ...]
-"""Alternatives, the most wanted first."""
+Request = tuple[SubRequest, ...]
+"""A request's subrequests, in order of preference."""
 
-Demand = tuple[Request, ...]
+
+class Requests(tuple[Request, ...]):
+    """The requests of all of a pod's unallocated claims, in order."""
+
+    @property
+    def subrequests(self) -> list[SubRequest]:
+        return [sub for request in self for sub in request]
+
+    @property
+    def constraints(self) -> list[Constraint]:
+        return sorted({each for sub in self.subrequests for each in sub.constraints})
+
+    @property
+    def reads(self) -> NamesRead:
+        """The attributes and capacities that any of the selectors reads."""
+        names: set[str] = set()
+        for sub in self.subrequests:
+            for read in map(names_read, sub.class_selectors + sub.selectors):
+                if read is None:
+                    return None
+                names |= read
+        return frozenset(names)
 
 
 def requests_of(claim: ResourceClaim, position: int, state: ClusterState) -> list[Request]:
     """Raises Rejected if a class is missing."""
     rules = claim.spec.devices.constraints
 
-    def wish(request: DeviceRequest, name: str, asked: DeviceWish) -> Wish:
+    def resolve(request: DeviceRequest, name: str, asked: DeviceWish) -> SubRequest:
         device_class = state.objects.get(DeviceClass, asked.device_class_name)
         if device_class is None:
             raise Rejected(
@@ -66,7 +87,7 @@ def requests_of(claim: ResourceClaim, position: int, state: ClusterState) -> lis
             if rule.match_attribute
             and (not rule.requests or {request.name, name} & {*rule.requests})
         ]
-        return Wish(
+        return SubRequest(
             position,
             name,
             device_class.name,
@@ -87,27 +108,8 @@ def requests_of(claim: ResourceClaim, position: int, state: ClusterState) -> lis
                 f"request {request.name} of claim {claim.name} has neither exactly nor "
                 "firstAvailable",
             )
-        requests.append(tuple([wish(request, name, way) for name, way in ways]))
+        requests.append(tuple([resolve(request, name, way) for name, way in ways]))
     return requests
-
-
-def wishes_of(demand: Demand) -> list[Wish]:
-    return [wish for request in demand for wish in request]
-
-
-def constraints_of(demand: Demand) -> list[Constraint]:
-    return sorted({each for wish in wishes_of(demand) for each in wish.constraints})
-
-
-def reads_of(demand: Demand) -> Reads:
-    """What its selectors read."""
-    names: set[str] = set()
-    for wish in wishes_of(demand):
-        for read in map(names_read, wish.class_selectors + wish.selectors):
-            if read is None:
-                return None
-            names |= read
-    return frozenset(names)
 
 
 def _expressions(selectors: Sequence[DeviceSelector]) -> tuple[str, ...]:
