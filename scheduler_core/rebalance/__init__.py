@@ -1,1 +1,1 @@
-"""Rebalancing: the descheduler's choice of pods, and the scheduler's word on where each lands."""
+"""Rebalancing: descheduler strategies select pods, and the scheduler predicts where they go."""

@@ -1,4 +1,4 @@
-"""A plan, as plain data that outlives its state."""
+"""A rebalancing plan, as plain data that can be stored."""
 
 from typing import Literal
 
@@ -13,6 +13,8 @@ MAX_TIED = 100
 
 
 class Entry(Data, frozen=True):
+    """One selected pod, and the verdict on evicting it."""
+
     pod: str
     uid: str
     workload: str
@@ -25,26 +27,26 @@ class Entry(Data, frozen=True):
     obstacle: Obstacle = ""
     """The kind of reason for a skip."""
     to: str | None = None
-    """Where its replacement would go, if it would have one with a place."""
+    """The node of its replacement, if there is one and it can be scheduled."""
     tied: list[str] = []
-    """The nodes that are as good as `to`, with `to` itself. A plan keeps MAX_TIED of them."""
+    """The nodes that score as high as `to`, including `to`. A plan keeps MAX_TIED of them."""
     tied_count: int = 0
 
 
-class Protected(Data, frozen=True):
+class ProtectedPod(Data, frozen=True):
     pod: str
     node: str
     strategy: str
     why: str
 
 
-class Finding(Data, frozen=True):
+class StrategySummary(Data, frozen=True):
     strategy: str
     text: str
 
 
-class Balance(Data, frozen=True):
-    """Of the nodes that take pods. A node's use is its requests over its allocatable."""
+class UtilizationStats(Data, frozen=True):
+    """How evenly the schedulable nodes are used. A node's use is requests over allocatable."""
 
     nodes_in_use: int
     deviation: dict[str, float]
@@ -56,10 +58,10 @@ class Balance(Data, frozen=True):
 class Plan(Data, frozen=True):
     verdict: str
     candidates: list[Entry]
-    protected: list[Protected]
-    findings: list[Finding]
-    before: Balance
-    after: Balance
+    protected: list[ProtectedPod]
+    findings: list[StrategySummary]
+    before: UtilizationStats
+    after: UtilizationStats
     notes: list[str] = []
 
     @property

@@ -1,4 +1,4 @@
-"""From a policy to a plan: each candidate goes through the engine, in order, on one fork."""
+"""Makes a plan from a policy, by simulating each candidate's eviction in order on one fork."""
 
 from collections import Counter
 from collections.abc import Container, Iterator
@@ -15,49 +15,27 @@ from scheduler_core.model.metrics import NODE_EXPIRY_SECONDS
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import CPU, MEMORY, PODS
 from scheduler_core.model.text import counted
-from scheduler_core.rebalance.descheduler.default_evictor import Evictor
-from scheduler_core.rebalance.descheduler.sweep import Candidate
-from scheduler_core.rebalance.judging import Judge
-from scheduler_core.rebalance.mover import risk_of
-from scheduler_core.rebalance.plan import MAX_TIED, Balance, Entry, Finding, Plan, Protected
+from scheduler_core.rebalance.descheduler.default_evictor import EvictorPlugin
+from scheduler_core.rebalance.descheduler.strategy_run import EvictionCandidate
+from scheduler_core.rebalance.eviction_simulator import eviction_risk
+from scheduler_core.rebalance.plan import (
+    MAX_TIED,
+    Entry,
+    Plan,
+    ProtectedPod,
+    StrategySummary,
+    UtilizationStats,
+)
 from scheduler_core.rebalance.policy import EnabledStrategy, Policy
 from scheduler_core.rebalance.presets import is_preset
 from scheduler_core.rebalance.selection import goal_of, select, still_selects
+from scheduler_core.rebalance.verdict import EvictionJudge
 from scheduler_core.rebalance.wording import verdict_of
 from scheduler_core.simulate.measures import columns, measure
 from scheduler_core.simulate.simulation import Progress
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.usage import MEASURED
-
-
-def balance_of(state: ClusterState) -> Balance:
-    return _balance(state, state.nodes.all, {})
-
-
-def measured_balance(state: ClusterState, now: datetime) -> Balance:
-    """Of the nodes that have a fresh sample."""
-    used = {resource: state.usage.expected(resource) for resource in MEASURED}
-    return _balance(state, state.usage.fresh(now, NODE_EXPIRY_SECONDS), used)
-
-
-def _balance(state: ClusterState, among: Mask, used: dict[str, Ints]) -> Balance:
-    nodes = state.nodes
-    open_ = np.array([node.ready for node in nodes.objects], dtype=bool) & ~nodes.cordoned
-    uses = {}
-    for resource in (CPU, MEMORY, PODS):
-        requested, allocatable = columns(state, resource)
-        counted = among & open_ & (allocatable > 0)
-        percents = 100.0 * used.get(resource, requested)[counted] / allocatable[counted]
-        uses[resource] = percents if len(percents) else np.zeros(1)
-    return Balance(
-        measure(state, {}).nodes_in_use,
-        *(
-            {resource: round(float(figure(use)), 1) for resource, use in uses.items()}
-            for figure in (np.std, np.min, np.max)
-        ),
-    )
-
 
 _ALWAYS_SCORED_NODES = 100
 _BY_MEASURED_USE = (
@@ -77,7 +55,7 @@ def make_plan(
     running: Running = NONE_KNOWN,
     progress: Progress | None = None,
 ) -> Plan:
-    """Changes nothing. Raises InputError."""
+    """The plan for a policy. Does not change the state. Raises InputError."""
     return plan_and_state(
         policy,
         state,
@@ -103,8 +81,8 @@ def plan_and_state(
 ) -> tuple[Plan, ClusterState]:
     """The plan, and the cluster after it."""
     require_whole_cluster(state)
-    judge = Judge(policy, state, engine, now, seed, running)
-    # A preset passes over a pod that must stay, and so can choose another in its place.
+    judge = EvictionJudge(policy, state, engine, now, seed, running)
+    # A preset skips pods that must not be disrupted, so it can select others instead.
     selection = select(policy, state, now, judge.objection if is_preset(policy) else lambda _: "")
     goal = cache(partial(goal_of, policy, now=now))
     entries = []
@@ -115,18 +93,20 @@ def plan_and_state(
         if progress:
             progress(len(entries), len(selection.candidates))
     protected = [
-        Protected(spared.pod.key, spared.pod.spec.node_name, spared.strategy, spared.reason)
+        ProtectedPod(spared.pod.key, spared.pod.spec.node_name, spared.strategy, spared.reason)
         for spared in selection.spared
     ]
-    findings = [Finding(*finding) for finding in selection.findings]
-    balances = balance_of(state), balance_of(judge.mover.state)
-    notes = [*judge.mover.sandbox.notes, *_caveats(state, engine, entries), *engine.warnings]
-    judged_by = balances
-    if policy.measuring:
+    findings = [StrategySummary(*finding) for finding in selection.findings]
+    stats = _requested_stats(state), _requested_stats(judge.simulator.state)
+    notes = [*judge.simulator.sandbox.notes, *_caveats(state, engine, entries), *engine.warnings]
+    judged_by = stats
+    if policy.metrics_strategies:
         notes.insert(0, _BY_MEASURED_USE)
-        judged_by = measured_balance(state, now), measured_balance(judge.mover.state, now)
-    verdict = verdict_of(entries, protected, findings, *judged_by, measured=bool(policy.measuring))
-    return Plan(verdict, entries, protected, findings, *balances, notes), judge.mover.state
+        judged_by = _measured_stats(state, now), _measured_stats(judge.simulator.state, now)
+    verdict = verdict_of(
+        entries, protected, findings, *judged_by, measured=bool(policy.metrics_strategies)
+    )
+    return Plan(verdict, entries, protected, findings, *stats, notes), judge.simulator.state
 
 
 def recheck(
@@ -137,32 +117,32 @@ def recheck(
     now: datetime,
     running: Running = NONE_KNOWN,
 ) -> Entry:
-    """The entry, judged afresh on a later state. Changes nothing. Raises InputError."""
+    """Judges an entry again on a later state, without changing it. Raises InputError."""
     require_whole_cluster(state)
     pod = state.objects.get(Pod, entry.pod)
     goal = goal_of(policy, entry.profile, entry.strategy, now)
     if pod is None or (pod.metadata.uid, pod.spec.node_name) != (entry.uid, entry.source):
-        return _lapsed(entry, "It is gone already.")
-    step = policy.step(entry.profile, entry.strategy)
-    if why := _protection(step, pod, state, now):
-        return _lapsed(entry, f"The policy now spares it: {why}.")
-    # Among pods that would do equally well, a strategy with a goal may now choose another.
-    if goal is None and not still_selects(policy, step, state, pod, now):
-        return _lapsed(entry, "The policy no longer selects it.")
-    candidate = Candidate(pod, entry.profile, entry.strategy, entry.selected_because)
-    return Judge(policy, state, engine, now, 0, running).judge(candidate, goal)
+        return _obsolete(entry, "It is gone already.")
+    enabled = policy.find(entry.profile, entry.strategy)
+    if why := _protection(enabled, pod, state, now):
+        return _obsolete(entry, f"The policy now spares it: {why}.")
+    # A strategy with a goal is not rerun: among equally good pods it might now select another.
+    if goal is None and not still_selects(policy, enabled, state, pod, now):
+        return _obsolete(entry, "The policy no longer selects it.")
+    candidate = EvictionCandidate(pod, entry.profile, entry.strategy, entry.selected_because)
+    return EvictionJudge(policy, state, engine, now, 0, running).judge(candidate, goal)
 
 
-def _protection(step: EnabledStrategy, pod: Pod, state: ClusterState, now: datetime) -> str:
-    evictor = Evictor(step.evictor, state, now)
+def _protection(enabled: EnabledStrategy, pod: Pod, state: ClusterState, now: datetime) -> str:
+    evictor = EvictorPlugin(enabled.evictor, state, now)
     return (
-        step.strategy.scope().exclusion(pod)
+        enabled.strategy.pod_filter().exclusion(pod)
         or evictor.protection(pod)
-        or evictor.late_objection(pod)
+        or evictor.pre_eviction_filter(pod)
     )
 
 
-def _lapsed(entry: Entry, why: str) -> Entry:
+def _obsolete(entry: Entry, why: str) -> Entry:
     return replace(entry, verdict="skip", why=why, obstacle="gone", to=None, tied=[], tied_count=0)
 
 
@@ -171,7 +151,7 @@ def _caveats(state: ClusterState, engine: Engine, entries: list[Entry]) -> Itera
     if not evictions:
         return
     pods = (state.objects.of(Pod)[entry.pod] for entry in evictions)
-    for risk, number in Counter(filter(None, map(risk_of, pods))).items():
+    for risk, number in Counter(filter(None, map(eviction_risk, pods))).items():
         yield f"The plan evicts {counted(number, 'pod')} of {risk}."
     if any(entry.tied_count > 1 for entry in evictions[:-1]):
         yield (
@@ -186,3 +166,31 @@ def _caveats(state: ClusterState, engine: Engine, entries: list[Entry]) -> Itera
         )
     if waiting := sum(not pod.spec.scheduling_gates for pod in state.waiting.values()):
         yield f"The cluster has {counted(waiting, 'Pending pod')}, which may take freed room."
+
+
+def _requested_stats(state: ClusterState) -> UtilizationStats:
+    return _stats(state, state.nodes.all, {})
+
+
+def _measured_stats(state: ClusterState, now: datetime) -> UtilizationStats:
+    """Counts only the nodes that have a fresh usage sample."""
+    used = {resource: state.usage.expected(resource) for resource in MEASURED}
+    return _stats(state, state.usage.fresh(now, NODE_EXPIRY_SECONDS), used)
+
+
+def _stats(state: ClusterState, among: Mask, used: dict[str, Ints]) -> UtilizationStats:
+    nodes = state.nodes
+    open_ = np.array([node.ready for node in nodes.objects], dtype=bool) & ~nodes.cordoned
+    uses = {}
+    for resource in (CPU, MEMORY, PODS):
+        requested, allocatable = columns(state, resource)
+        counted = among & open_ & (allocatable > 0)
+        percents = 100.0 * used.get(resource, requested)[counted] / allocatable[counted]
+        uses[resource] = percents if len(percents) else np.zeros(1)
+    return UtilizationStats(
+        measure(state, {}).nodes_in_use,
+        *(
+            {resource: round(float(figure(use)), 1) for resource, use in uses.items()}
+            for figure in (np.std, np.min, np.max)
+        ),
+    )

@@ -1,4 +1,4 @@
-"""DeschedulerPolicy v1alpha2: as it is written, and as the steps that it asks for."""
+"""Reads and validates a DeschedulerPolicy (descheduler/v1alpha2)."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.model.lenient import suggestion
 from scheduler_core.model.meta import Count
 from scheduler_core.model.selectors import Selector
-from scheduler_core.rebalance.descheduler.arguments import parse_selector, under
+from scheduler_core.rebalance.descheduler.arguments import in_field, parse_selector
 from scheduler_core.rebalance.descheduler.default_evictor import DefaultEvictor
-from scheduler_core.rebalance.descheduler.sweep import Limits
+from scheduler_core.rebalance.descheduler.strategy_run import PolicyLimits
 from scheduler_core.rebalance.strategies import STRATEGIES
 from scheduler_core.rebalance.strategies.base import Strategy
 from scheduler_core.snapshot import parse_documents, read_documents
@@ -29,33 +29,36 @@ KIND = "DeschedulerPolicy"
 _EVICTOR = DefaultEvictor.__name__
 _Plugin = Strategy | DefaultEvictor
 _PLUGINS: dict[str, type[_Plugin]] = {_EVICTOR: DefaultEvictor, **STRATEGIES}
+_HELM_VALUES_KEY = "deschedulerPolicy"
 _EVICTOR_POINTS = ("filter", "preEvictionFilter", "preevictionfilter", "evict")
 
 
-class PluginSet(Section, frozen=True):
+class DeschedulerPluginSet(Section, frozen=True):
     enabled: tuple[str, ...] = ()
     disabled: tuple[str, ...] = ()
 
 
-class Plugins(Section, frozen=True):
-    deschedule: PluginSet = PluginSet()
-    balance: PluginSet = PluginSet()
-    # The evictor is always on, and no plugin sorts. Policies name these points all the same.
-    filter: PluginSet = PluginSet()
-    pre_eviction_filter: PluginSet = PluginSet()
-    preevictionfilter: PluginSet = PluginSet()
-    evict: PluginSet = PluginSet()
-    presort: PluginSet = PluginSet()
-    sort: PluginSet = PluginSet()
+class DeschedulerPlugins(Section, frozen=True):
+    deschedule: DeschedulerPluginSet = DeschedulerPluginSet()
+    balance: DeschedulerPluginSet = DeschedulerPluginSet()
+    # The evictor is always on, and no plugin sorts, but policies still list these points.
+    filter: DeschedulerPluginSet = DeschedulerPluginSet()
+    pre_eviction_filter: DeschedulerPluginSet = DeschedulerPluginSet()
+    preevictionfilter: DeschedulerPluginSet = DeschedulerPluginSet()
+    evict: DeschedulerPluginSet = DeschedulerPluginSet()
+    presort: DeschedulerPluginSet = DeschedulerPluginSet()
+    sort: DeschedulerPluginSet = DeschedulerPluginSet()
 
 
 class DeschedulerProfile(Section, frozen=True):
     name: str = ""
     plugin_config: tuple[PluginConfig, ...] = ()
-    plugins: Plugins = Plugins()
+    plugins: DeschedulerPlugins = DeschedulerPlugins()
 
 
 class PolicySpec(Section, frozen=True):
+    """A DeschedulerPolicy's fields, as written."""
+
     profiles: tuple[DeschedulerProfile, ...] = ()
     node_selector: str = ""
     max_no_of_pods_to_evict_per_node: Count | None = None
@@ -76,54 +79,87 @@ class EnabledStrategy(NamedTuple):
 
 @dataclass(frozen=True)
 class Policy:
+    """A validated DeschedulerPolicy."""
+
     document: dict[str, Any]
     """Plain JSON that `policy_from` reads as an equal policy. It holds nothing secret."""
-    steps: tuple[EnabledStrategy, ...]
+    enabled: tuple[EnabledStrategy, ...]
     """In the order they run: every profile's `deschedule`, then every profile's `balance`."""
     node_selector: Selector
-    limits: Limits
+    limits: PolicyLimits
     grace_period_seconds: int | None
 
     @property
     def strategies(self) -> list[str]:
-        return distinct(step.strategy.name for step in self.steps)
+        return distinct(each.strategy.name for each in self.enabled)
 
-    def step(self, profile: str, strategy: str) -> EnabledStrategy:
-        return next(s for s in self.steps if (s.profile, s.strategy.name) == (profile, strategy))
+    def find(self, profile: str, strategy: str) -> EnabledStrategy:
+        return next(s for s in self.enabled if (s.profile, s.strategy.name) == (profile, strategy))
 
     @property
-    def measuring(self) -> set[tuple[str, str]]:
-        """The profile and strategy of each step that goes by measured use."""
-        return {(s.profile, s.strategy.name) for s in self.steps if s.strategy.is_measuring}
+    def metrics_strategies(self) -> set[tuple[str, str]]:
+        """The profile and name of each strategy that uses metrics.k8s.io."""
+        return {(s.profile, s.strategy.name) for s in self.enabled if s.strategy.uses_metrics}
+
+
+def read_policy(path: str | Path) -> Policy:
+    """Read a policy from a file that holds it alone, in a ConfigMap or among other manifests."""
+    return _only_policy(read_documents(path), str(path))
+
+
+def parse_policy(data: bytes, file: str = "policy") -> Policy:
+    return _only_policy(parse_documents(data, file), file)
+
+
+def _only_policy(documents: list[Any], file: str) -> Policy:
+    found = [pair for document in documents for pair in embedded(document, KIND, file)]
+    if not found and _has_helm_values(documents):
+        # The chart's defaults fill in whatever the values leave out.
+        problem = "has Helm values, not a whole policy: give the output of `helm get manifest`"
+        raise InputError(f"{problem} or `helm template`", file=file)
+    place, document = only(found, KIND, "policies", file)
+    try:
+        return policy_from(document)
+    except InputError as error:
+        raise error.within(file=file, obj=place) from None
+
+
+def _has_helm_values(data: Any) -> bool:
+    """Searches at any depth and in text: Flux, Argo CD, k3s and umbrella charts wrap values."""
+    if isinstance(data, dict):
+        return _HELM_VALUES_KEY in data or _has_helm_values(list(data.values()))
+    if isinstance(data, list):
+        return any(map(_has_helm_values, data))
+    return isinstance(data, str) and f"{_HELM_VALUES_KEY}:" in data
 
 
 def policy_from(document: dict[str, Any]) -> Policy:
-    """Raises InputError naming the field."""
+    """Validates a parsed document. Raises InputError naming the field."""
     if (version := document.get("apiVersion")) != API_VERSION:
         hint = ": the descheduler dropped it in v0.31" if version == "descheduler/v1alpha1" else ""
         raise InputError(f"expected {API_VERSION}, not {version!r}{hint}", field="apiVersion")
     fields = {k: v for k, v in document.items() if k not in ("apiVersion", "kind", "metadata")}
     spec = convert(fields, PolicySpec)
-    with under("nodeSelector"):
+    with in_field("nodeSelector"):
         node_selector = parse_selector(spec.node_selector)
-    steps: list[EnabledStrategy] = []
+    enabled: list[EnabledStrategy] = []
     profiles: list[DeschedulerProfile] = []
     for index, profile in enumerate(spec.profiles):
-        with under(f"profiles[{index}]"):
+        with in_field(f"profiles[{index}]"):
             name = _unused_name(profile.name, {earlier.name for earlier in profiles})
             plugins = _configured(profile)
-            steps += _steps(name, profile.plugins, plugins)
+            enabled += _enabled_strategies(name, profile.plugins, plugins)
         configs = [PluginConfig(key, msgspec.to_builtins(args)) for key, args in plugins.items()]
         profiles.append(DeschedulerProfile(name, tuple(configs), profile.plugins))
-    if not steps:
+    if not enabled:
         raise InputError("no strategy is enabled under deschedule or balance", field="profiles")
     # A provider's address can hold a password.
     kept = replace(spec, profiles=tuple(profiles), metrics_collector={}, metrics_providers=())
     return Policy(
         {"apiVersion": API_VERSION, "kind": KIND, **msgspec.json.decode(msgspec.json.encode(kept))},
-        tuple(sorted(steps, key=lambda step: step.strategy.point == "balance")),
+        tuple(sorted(enabled, key=lambda each: each.strategy.point == "balance")),
         node_selector,
-        Limits(
+        PolicyLimits(
             spec.max_no_of_pods_to_evict_per_node,
             spec.max_no_of_pods_to_evict_per_namespace,
             spec.max_no_of_pods_to_evict_total,
@@ -144,11 +180,11 @@ def _unused_name(name: str, used: set[str]) -> str:
 def _configured(profile: DeschedulerProfile) -> dict[str, _Plugin]:
     plugins: dict[str, _Plugin] = {}
     for index, config in enumerate(profile.plugin_config):
-        with under(f"pluginConfig[{index}].name"):
+        with in_field(f"pluginConfig[{index}].name"):
             _refuse_unknown(config.name)
             if config.name in plugins:
                 raise InputError(f"{config.name} is configured twice: give each its own profile")
-        with under(f"pluginConfig[{index}].args"):
+        with in_field(f"pluginConfig[{index}].args"):
             plugins[config.name] = _plugin(config.name, config.args)
     return plugins
 
@@ -161,15 +197,15 @@ def _plugin(name: str, args: dict[str, Any]) -> _Plugin:
     return plugin
 
 
-def _steps(
-    profile: str, points: Plugins, configured: dict[str, _Plugin]
+def _enabled_strategies(
+    profile: str, points: DeschedulerPlugins, configured: dict[str, _Plugin]
 ) -> Iterator[EnabledStrategy]:
     evictor = configured.get(_EVICTOR, DefaultEvictor())
     assert isinstance(evictor, DefaultEvictor)
     for point in msgspec.structs.fields(points):
-        chosen: PluginSet = getattr(points, point.name)
+        chosen: DeschedulerPluginSet = getattr(points, point.name)
         for index, name in enumerate(chosen.enabled):
-            with under(f"plugins.{point.encode_name}.enabled[{index}]"):
+            with in_field(f"plugins.{point.encode_name}.enabled[{index}]"):
                 _refuse_unknown(name)
                 _refuse_misplaced(name, point.encode_name, chosen)
                 plugin = configured.get(name) or _unconfigured(name)
@@ -190,45 +226,9 @@ def _refuse_unknown(name: str) -> None:
         raise InputError(f"{name!r} is not a known plugin{hint}")
 
 
-def _refuse_misplaced(name: str, point: str, chosen: PluginSet) -> None:
+def _refuse_misplaced(name: str, point: str, chosen: DeschedulerPluginSet) -> None:
     points = _EVICTOR_POINTS if name == _EVICTOR else (STRATEGIES[name].point,)
     if point not in points:
         raise InputError(f"{name} belongs under {points[0]}, not {point}")
     if name in chosen.disabled:
         raise InputError(f"{name} is both enabled and disabled")
-
-
-__all__ = ["parse_policy", "policy_from", "read_policy"]
-
-_VALUES_KEY = "deschedulerPolicy"
-
-
-def read_policy(path: str | Path) -> Policy:
-    """Read a policy from a file that holds it alone, in a ConfigMap or among other manifests."""
-    return _only_policy(read_documents(path), str(path))
-
-
-def parse_policy(data: bytes, file: str = "policy") -> Policy:
-    return _only_policy(parse_documents(data, file), file)
-
-
-def _has_values(data: Any) -> bool:
-    """At any depth, and in text: Flux, Argo CD, k3s and umbrella charts each wrap them."""
-    if isinstance(data, dict):
-        return _VALUES_KEY in data or _has_values(list(data.values()))
-    if isinstance(data, list):
-        return any(map(_has_values, data))
-    return isinstance(data, str) and f"{_VALUES_KEY}:" in data
-
-
-def _only_policy(documents: list[Any], file: str) -> Policy:
-    found = [pair for document in documents for pair in embedded(document, KIND, file)]
-    if not found and _has_values(documents):
-        # The chart's defaults fill in whatever the values leave out.
-        problem = "has Helm values, not a whole policy: give the output of `helm get manifest`"
-        raise InputError(f"{problem} or `helm template`", file=file)
-    place, document = only(found, KIND, "policies", file)
-    try:
-        return policy_from(document)
-    except InputError as error:
-        raise error.within(file=file, obj=place) from None

@@ -1,4 +1,4 @@
-"""Policies for those who have none. They need no tuning."""
+"""Built-in descheduler policies that need no tuning."""
 
 from typing import Any, NamedTuple
 
@@ -26,9 +26,9 @@ def _policy(*profiles: dict[str, Any]) -> dict[str, Any]:
 
 
 def _even(resource: str) -> dict[str, Any]:
-    """A profile for each resource, as an underused node must be so in all that its profile lists.
+    """One profile per resource, since a node is underused only if it is low in all listed ones.
 
-    Any node up to the mean is a destination: one hot node among many barely raises it.
+    Any node up to the mean is a destination: one hot node among many barely raises the mean.
     """
     return _profile(
         resource,
@@ -42,7 +42,7 @@ def _even(resource: str) -> dict[str, Any]:
 
 
 def _pack(percent: int) -> dict[str, Any]:
-    """Several thresholds, as one does nothing on a cluster where every node is under it."""
+    """The preset uses several thresholds, as one does nothing if every node is under it."""
     return _profile(
         f"up to {percent}%",
         DefaultEvictor={"nodeFit": True},

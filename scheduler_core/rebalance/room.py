@@ -1,4 +1,4 @@
-"""Making room: a few moves off one node, after which a Pending pod fits there."""
+"""Finds a few evictions from one node after which a Pending pod fits there."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,37 +16,43 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import PODS
 from scheduler_core.model.requests import Amounts, pod_requests
-from scheduler_core.rebalance.judging import accepted_for
-from scheduler_core.rebalance.mover import Landing, Mover, is_replaced, risk_of
+from scheduler_core.rebalance.eviction_simulator import (
+    Destination,
+    EvictionSimulator,
+    eviction_risk,
+    is_replaced,
+)
+from scheduler_core.rebalance.verdict import accepted_reasons
 from scheduler_core.state import ClusterState
 from scheduler_core.state.pod_info import PodInfo
 
 MAX_MOVES = 8
 _MAX_NODES = 30
 _MAX_LISTS = 20
-"""Of each length, on each node."""
+"""Lists of pods to try, of each length, on each node."""
 _MAX_STEPS = 2_000
-"""In the search for those lists."""
-_ALLOWANCE = 600
-"""Of simulated evictions."""
+"""Steps in the search for those lists."""
+_MAX_SIMULATED_EVICTIONS = 600
 
 
 @dataclass(frozen=True)
-class Room:
+class RoomPlan:
+    """The moves that make room on a node."""
+
     node: str
-    moves: list[tuple[Pod, Landing]]
+    moves: list[tuple[Pod, Destination]]
     cordon: bool
     """Whether the node must be cordoned meanwhile, or a moved pod could come back."""
-    rival: Pod | None
+    competitor: Pod | None
     """Another Pending pod that could take the room first."""
 
 
 @dataclass(frozen=True)
-class _Target:
+class _TargetNode:
     node: Node
     shortfall: Amounts
     movable: list[PodInfo]
-    """Those that would cover most of the shortfall come first."""
+    """Sorted by how much of the shortfall each covers, most first."""
 
 
 def make_room(
@@ -57,12 +63,12 @@ def make_room(
     *,
     seed: int = 0,
     running: Running = NONE_KNOWN,
-) -> Room | None:
-    """The shortest list found. Its evictions are within every budget even if made all at once."""
-    return _Search(state, engine, pod, now, seed, running).run()
+) -> RoomPlan | None:
+    """The shortest list of moves found. Every PDB allows its evictions, even all at once."""
+    return _RoomSearch(state, engine, pod, now, seed, running).run()
 
 
-class _Search:
+class _RoomSearch:
     def __init__(
         self,
         state: ClusterState,
@@ -75,26 +81,26 @@ class _Search:
         self._check = DisruptionCheck(state, engine, now, running)
         self._state = state
         self._pod = pod
-        self._mover = Mover(state, engine, now, seed)
+        self._simulator = EvictionSimulator(state, engine, now, seed)
         self._decision = engine.decide(state, pod, now, seed=seed)
-        self._budgets = Disruptions(state, state, ())
-        self._work = 0
+        self._pdbs = Disruptions(state, state, ())
+        self._simulated = 0
         self._has_place: dict[str, bool] = {}
 
-    def run(self) -> Room | None:
+    def run(self) -> RoomPlan | None:
         if self._decision.outcome != "unschedulable" or self._decision.failed:
             return None
         targets = list(islice(self._targets(), _MAX_NODES))
         for length in range(1, MAX_MOVES + 1):
             for target in targets:
-                if room := self._on(target, length):
+                if room := self._search_node(target, length):
                     return room
-                if self._work > _ALLOWANCE:
+                if self._simulated > _MAX_SIMULATED_EVICTIONS:
                     return None
         return None
 
-    def _targets(self) -> Iterator[_Target]:
-        """Nodes that lack only free resources, those that lack least first."""
+    def _targets(self) -> Iterator[_TargetNode]:
+        """Nodes that lack only free resources, smallest shortfall first."""
         nodes, pods = self._state.nodes, self._state.pods
         possible = nodes.all.copy()
         for blocker in self._decision.blockers:
@@ -113,29 +119,29 @@ class _Search:
             shortfall = {name: int(column[row]) for name, column in lacking.items() if column[row]}
             movable = [i for i in pods.on(row) if _share(i, shortfall) and self._may_move(i.pod)]
             movable.sort(key=lambda info: (-_share(info, shortfall), info.key))
-            if not (_left(shortfall, movable) or why_unfit(nodes.objects[row])):
-                yield _Target(nodes.objects[row], shortfall, movable)
+            if not (_remaining(shortfall, movable) or why_unfit(nodes.objects[row])):
+                yield _TargetNode(nodes.objects[row], shortfall, movable)
 
     def _may_move(self, pod: Pod) -> bool:
         return is_replaced(pod) and not pod.terminating and self._may_evict([pod])
 
     def _may_evict(self, pods: Sequence[Pod]) -> bool:
-        if any(self._check.objection(pod, accepted_for(pod), pods) for pod in pods):
+        if any(self._check.objection(pod, accepted_reasons(pod), pods) for pod in pods):
             return False
-        # A refusal takes nothing off a budget, so its count can stand.
-        allowed = list(takewhile(lambda pod: not self._budgets.try_evicting(pod), pods))
+        # A refused eviction uses up nothing of a PDB, so only the allowed ones need a recount.
+        allowed = list(takewhile(lambda pod: not self._pdbs.try_evicting(pod), pods))
         for pod in allowed:
-            self._budgets.recount(pod)
+            self._pdbs.recount(pod)
         return len(allowed) == len(pods)
 
-    def _on(self, target: _Target, length: int) -> Room | None:
+    def _search_node(self, target: _TargetNode, length: int) -> RoomPlan | None:
         if next(_covers(target.shortfall, target.movable, length), None) is None:
             return None
-        free = self._with_a_place(target)
+        free = self._reschedulable(target)
         lists = sorted(
             _covers(target.shortfall, free, length),
             key=lambda infos: (
-                any(risk_of(info.pod) for info in infos),
+                any(eviction_risk(info.pod) for info in infos),
                 max(info.priority for info in infos),
                 sum(_size(info, target.shortfall) for info in infos),
             ),
@@ -147,32 +153,32 @@ class _Search:
                     return room
         return None
 
-    def _with_a_place(self, target: _Target) -> list[PodInfo]:
+    def _reschedulable(self, target: _TargetNode) -> list[PodInfo]:
         unknown = [info for info in target.movable if info.key not in self._has_place]
         if unknown:
-            with self._mover.trial():
-                self._mover.sandbox.put(_cordoned(target.node))
+            with self._simulator.dry_run():
+                self._simulator.sandbox.put(_cordoned(target.node))
                 for info in unknown:
-                    self._work += 1
-                    landing = self._mover.landing(info.pod)
-                    self._has_place[info.key] = _leaves(landing, target.node)
+                    self._simulated += 1
+                    destination = self._simulator.destination(info.pod)
+                    self._has_place[info.key] = _leaves(destination, target.node)
         return [info for info in target.movable if self._has_place[info.key]]
 
-    def _try(self, node: Node, pods: list[Pod], *, cordon: bool) -> Room | None:
-        mover, moves = self._mover, []
-        with mover.trial():
+    def _try(self, node: Node, pods: list[Pod], *, cordon: bool) -> RoomPlan | None:
+        simulator, moves = self._simulator, []
+        with simulator.dry_run():
             if cordon:
-                mover.sandbox.put(_cordoned(node))
+                simulator.sandbox.put(_cordoned(node))
             for pod in pods:
-                self._work += 1
-                moves.append((pod, mover.move(pod)))
+                self._simulated += 1
+                moves.append((pod, simulator.move(pod)))
                 if not _leaves(moves[-1][1], node):
                     return None
             if cordon:
-                mover.sandbox.put(node)
-            if mover.attempt(self._pod).decision.node != node.name:
+                simulator.sandbox.put(node)
+            if simulator.attempt(self._pod).decision.node != node.name:
                 return None
-            return Room(node.name, moves, cordon, mover.rival(self._pod, node.name))
+            return RoomPlan(node.name, moves, cordon, simulator.competitor(self._pod, node.name))
 
 
 def _covers(shortfall: Amounts, infos: list[PodInfo], length: int) -> Iterator[list[PodInfo]]:
@@ -180,10 +186,10 @@ def _covers(shortfall: Amounts, infos: list[PodInfo], length: int) -> Iterator[l
     steps = iter(range(_MAX_STEPS))
 
     def extend(chosen: list[PodInfo], start: int) -> Iterator[list[PodInfo]]:
-        left, slots = _left(shortfall, chosen), length - len(chosen)
+        left, slots = _remaining(shortfall, chosen), length - len(chosen)
         if not slots:
             fewer = (chosen[:index] + chosen[index + 1 :] for index in range(length))
-            if not left and all(_left(shortfall, each) for each in fewer):
+            if not left and all(_remaining(shortfall, each) for each in fewer):
                 yield chosen
         elif left and _within_reach(left, infos[start:], slots):
             for index in range(start, len(infos)):
@@ -201,7 +207,7 @@ def _within_reach(left: Amounts, infos: list[PodInfo], slots: int) -> bool:
     )
 
 
-def _left(shortfall: Amounts, infos: list[PodInfo]) -> Amounts:
+def _remaining(shortfall: Amounts, infos: list[PodInfo]) -> Amounts:
     left = {name: need - sum(_holds(i, name) for i in infos) for name, need in shortfall.items()}
     return {name: amount for name, amount in left.items() if amount > 0}
 
@@ -222,8 +228,8 @@ def _size(info: PodInfo, shortfall: Amounts) -> float:
     return sum(_holds(info, name) / amount for name, amount in shortfall.items())
 
 
-def _leaves(landing: Landing, node: Node) -> bool:
-    return landing.node is not None and node.name not in landing.tied
+def _leaves(destination: Destination, node: Node) -> bool:
+    return destination.node is not None and node.name not in destination.tied
 
 
 def _cordoned(node: Node) -> Node:

@@ -1,4 +1,4 @@
-"""Making room, as one of a Pending pod's fixes."""
+"""Adds making room (evicting other pods) to a Pending pod's fixes, with its kubectl commands."""
 
 import json
 import shlex
@@ -16,8 +16,8 @@ from scheduler_core.disruption.check import NONE_KNOWN, Running
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted
-from scheduler_core.rebalance.mover import risk_of
-from scheduler_core.rebalance.room import Room, make_room
+from scheduler_core.rebalance.eviction_simulator import eviction_risk
+from scheduler_core.rebalance.room import RoomPlan, make_room
 from scheduler_core.state import ClusterState
 
 _MILDER = {"uncordon", "toleration"}
@@ -34,7 +34,7 @@ def find_all_fixes(
     running: Running = NONE_KNOWN,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Findings:
-    """Those of `find_fixes`, and moving other pods out of the way."""
+    """The fixes of `find_fixes`, plus moving other pods out of the way."""
     found = find_fixes(
         state,
         engine,
@@ -62,8 +62,8 @@ def _is_milder(fix: Fix) -> bool:
     return fix.corrects_slip or (kinds <= _MILDER and not fix.victims)
 
 
-def _fix(room: Room, flags: Sequence[str]) -> Fix:
-    moves = [Move(pod.key, room.node, landing.node or "") for pod, landing in room.moves]
+def _fix(room: RoomPlan, flags: Sequence[str]) -> Fix:
+    moves = [Move(pod.key, room.node, destination.node or "") for pod, destination in room.moves]
     changes = [Change("move", f"Move {move.pod} to {move.to}", move=move) for move in moves]
     what = moves[0].pod if len(moves) == 1 else counted(len(moves), "pod")
     return Fix(
@@ -78,19 +78,19 @@ def _fix(room: Room, flags: Sequence[str]) -> Fix:
     )
 
 
-def _effects(room: Room) -> Iterator[str]:
-    for pod, landing in room.moves:
-        tie = ", or a node tied with it" * (len(landing.tied) > 1)
-        yield f"{pod.key} is restarted, and goes to {landing.node}{tie}."
-        if risk := risk_of(pod):
+def _effects(room: RoomPlan) -> Iterator[str]:
+    for pod, destination in room.moves:
+        tie = ", or a node tied with it" * (len(destination.tied) > 1)
+        yield f"{pod.key} is restarted, and goes to {destination.node}{tie}."
+        if risk := eviction_risk(pod):
             yield f"{pod.key} is a pod of {risk}."
     if room.cordon:
         yield f"{room.node} is cordoned meanwhile, or a moved pod could come back."
-    if room.rival:
-        yield f"The Pending pod {room.rival.key} may take the room first."
+    if room.competitor:
+        yield f"The Pending pod {room.competitor.key} may take the room first."
 
 
-def _commands(room: Room, flags: Sequence[str]) -> Iterator[str]:
+def _commands(room: RoomPlan, flags: Sequence[str]) -> Iterator[str]:
     def kubectl(*arguments: str) -> str:
         return in_shell((arguments,), flags)
 
@@ -98,10 +98,10 @@ def _commands(room: Room, flags: Sequence[str]) -> Iterator[str]:
         yield kubectl("cordon", room.node)
     for pod, _ in room.moves:
         space, name = (quote(part, safe="") for part in (pod.namespace, pod.name))
-        # kubectl has no verb for an eviction, and a plain delete would heed no budget.
+        # kubectl has no verb for an eviction, and a plain delete would ignore PDBs.
         evict = kubectl("create", "--raw", f"/api/v1/namespaces/{space}/pods/{name}/eviction")
         yield f"printf %s {shlex.quote(_eviction(pod))} | {evict} -f -"
-        # Or the next move, or the uncordon, could come before the replacement has its place.
+        # Wait, or the next move or the uncordon could come before the replacement is scheduled.
         target = f"pod/{pod.name}", "-n", pod.namespace
         if (owner := pod.metadata.controller) and owner.kind == "StatefulSet":
             # Its name may be taken again at once, so `kubectl wait` could miss the deletion.

@@ -1,11 +1,18 @@
-"""A plan in a sentence or two."""
+"""A plan as text: its one-sentence verdict, and the rows of its CSV table."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from scheduler_core.model.quantity import CPU, MEMORY, resource_title
 from scheduler_core.model.text import counted, listed
-from scheduler_core.rebalance.plan import Balance, Entry, Finding, Obstacle, Plan, Protected
+from scheduler_core.rebalance.plan import (
+    Entry,
+    Obstacle,
+    Plan,
+    ProtectedPod,
+    StrategySummary,
+    UtilizationStats,
+)
 
 OBSTACLES: dict[Obstacle, str] = {
     "returns": "would come back",
@@ -16,15 +23,15 @@ OBSTACLES: dict[Obstacle, str] = {
     "gone": "would be gone anyway",
     "leftOut": "would be left out, as asked",
 }
-_WORTH_SAYING_POINTS = 0.5
+_MIN_REPORTED_GAIN_POINTS = 0.5
 
 
 def verdict_of(
     entries: Sequence[Entry],
-    protected: Sequence[Protected],
-    findings: Sequence[Finding],
-    before: Balance,
-    after: Balance,
+    protected: Sequence[ProtectedPod],
+    findings: Sequence[StrategySummary],
+    before: UtilizationStats,
+    after: UtilizationStats,
     *,
     measured: bool = False,
 ) -> str:
@@ -37,14 +44,14 @@ def verdict_of(
     reasons = listed((f"{pods:,} {OBSTACLES[obstacle]}" for obstacle, pods in obstacles), 5)
     if verdicts["skip"] == len(entries):
         return f"Nothing to move: of {counted(len(entries), 'pod')} selected, {reasons}."
-    deeds = listed(
+    actions = listed(
         f"{verb} {counted(verdicts[verb], 'pod')}" for verb in ("move", "remove") if verdicts[verb]
     )
     rest = f" Of the other {verdicts['skip']:,} selected, {reasons}." if obstacles else ""
-    return f"{deeds.capitalize()}{_effect(before, after, measured)}.{rest}"
+    return f"{actions.capitalize()}{_effect(before, after, measured)}.{rest}"
 
 
-def _why_none(protected: Sequence[Protected], findings: Sequence[Finding]) -> str:
+def _why_none(protected: Sequence[ProtectedPod], findings: Sequence[StrategySummary]) -> str:
     if len(findings) == 1:
         return findings[0].text
     if protected:
@@ -52,12 +59,12 @@ def _why_none(protected: Sequence[Protected], findings: Sequence[Finding]) -> st
     return ""
 
 
-def _effect(before: Balance, after: Balance, measured: bool) -> str:
+def _effect(before: UtilizationStats, after: UtilizationStats, measured: bool) -> str:
     if (emptied := before.nodes_in_use - after.nodes_in_use) > 0:
         return f", which frees {counted(emptied, 'node')}"
     gains = {name: before.deviation[name] - after.deviation[name] for name in (CPU, MEMORY)}
     name = max(gains, key=lambda resource: gains[resource])
-    if gains[name] < _WORTH_SAYING_POINTS:
+    if gains[name] < _MIN_REPORTED_GAIN_POINTS:
         return ""
     what = "measured " * measured + resource_title(name)
     return (
@@ -65,8 +72,8 @@ def _effect(before: Balance, after: Balance, measured: bool) -> str:
     ) * (span(before, name) != span(after, name))
 
 
-def span(balance: Balance, resource: str) -> str:
-    """Rounded down, as a node's use is everywhere."""
+def span(balance: UtilizationStats, resource: str) -> str:
+    """The range of node use, such as "20–85%". Rounded down, as node use is everywhere."""
     return f"{int(balance.lowest[resource])}–{int(balance.highest[resource])}%"
 
 

@@ -13,7 +13,7 @@ from scheduler_core.live.evict.progress import Ledger, Pace, Progress, State
 from scheduler_core.live.evict.succession import Succession, budgets_are_counted, is_ready
 from scheduler_core.live.evict.view import BLIND_SECONDS, HaltError, View
 from scheduler_core.model.pod import Pod
-from scheduler_core.rebalance.mover import is_replaced
+from scheduler_core.rebalance.eviction_simulator import is_replaced
 from scheduler_core.rebalance.plan import MAX_TIED, Entry
 from scheduler_core.rebalance.planner import recheck
 from scheduler_core.rebalance.policy import Policy

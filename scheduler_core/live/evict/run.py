@@ -56,7 +56,7 @@ def apply_plan(
             _halt_for(link.lock.take(heed_ledger))
         except HaltError as halt:
             return _never_begun(entries, str(halt))
-        sampled = [e.pod for e in entries if (e.profile, e.strategy) in policy.measuring]
+        sampled = [e.pod for e in entries if (e.profile, e.strategy) in policy.metrics_strategies]
         if sampled:
             link.sample_pods()
         return _make_all([Move(entry, means) for entry in entries], means, sampled)

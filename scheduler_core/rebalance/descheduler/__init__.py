@@ -1,1 +1,1 @@
-"""What the descheduler's strategies run on: the DefaultEvictor, node fit and eviction limits."""
+"""What the descheduler's strategies run on: the DefaultEvictor, nodeFit and eviction limits."""

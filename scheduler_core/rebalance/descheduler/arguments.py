@@ -1,4 +1,4 @@
-"""The parts that several sections of a policy share."""
+"""Argument types that several parts of a DeschedulerPolicy share, and label selector parsing."""
 
 import re
 from collections.abc import Iterator
@@ -33,16 +33,16 @@ _OPERATORS: dict[str, Literal["In", "NotIn", "Gt", "Lt"]] = {
 
 
 @contextmanager
-def under(field: str) -> Iterator[None]:
-    """Puts a field's path before that of any InputError."""
+def in_field(field: str) -> Iterator[None]:
+    """Prefixes this field's path to that of any InputError raised inside."""
     try:
         yield
     except InputError as error:
         raise error.within(field=field) from None
 
 
-class Choice(Section, frozen=True):
-    """Of namespaces, or of owners' kinds."""
+class IncludeExclude(Section, frozen=True):
+    """An include list or an exclude list, of namespaces or of owner kinds."""
 
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
@@ -57,7 +57,7 @@ class Choice(Section, frozen=True):
         return not (self.exclude and any(name in self.exclude for name in names))
 
 
-class Expression(Section, frozen=True):
+class MatchExpression(Section, frozen=True):
     key: Name
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     values: tuple[Any, ...] = ()
@@ -68,10 +68,10 @@ class Expression(Section, frozen=True):
 
 
 class StrictSelector(Section, frozen=True):
-    """Unlike the model's selector, it refuses a misspelt field, which would select every pod."""
+    """A label selector that rejects unknown fields, as a misspelt one would select every pod."""
 
     match_labels: dict[str, Any] = {}
-    match_expressions: tuple[Expression, ...] = ()
+    match_expressions: tuple[MatchExpression, ...] = ()
 
     def check(self, field: str) -> None:
         for index, expression in enumerate(self.match_expressions):
@@ -87,7 +87,7 @@ class StrictSelector(Section, frozen=True):
 
 
 def _flaw(requirement: Requirement) -> str:
-    """YAML has made 1.1 of an unquoted 1.10 by now, so no text can be guessed from a number."""
+    """Numbers are rejected: YAML reads an unquoted 1.10 as 1.1, so the text is already lost."""
     if all(isinstance(value, str) for value in requirement.values):
         return requirement.flaw
     return "a label's value must be text: put it in quotes"
@@ -95,7 +95,7 @@ def _flaw(requirement: Requirement) -> str:
 
 @lru_cache(maxsize=64)
 def parse_selector(text: str) -> Selector:
-    """A selector as `kubectl -l` takes it. Raises InputError."""
+    """Parses a selector as `kubectl -l` takes it. Raises InputError."""
     if not text.strip():
         return ()
     commas = [found.start() for found in _BRACKETS_OR_COMMA.finditer(text) if found[0] == ","]

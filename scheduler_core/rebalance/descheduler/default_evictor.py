@@ -1,4 +1,4 @@
-"""The DefaultEvictor: which pods no strategy may touch, and why."""
+"""The descheduler's DefaultEvictor plugin: which pods no strategy may evict, and why."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -19,32 +19,34 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.policy import PriorityClass
 from scheduler_core.model.selectors import matches
 from scheduler_core.model.storage import PersistentVolumeClaim
-from scheduler_core.rebalance.descheduler.arguments import StrictSelector, parse_selector, under
-from scheduler_core.rebalance.descheduler.node_fit import Fit, ready_nodes
+from scheduler_core.rebalance.descheduler.arguments import StrictSelector, in_field, parse_selector
+from scheduler_core.rebalance.descheduler.node_fit import NodeFit, ready_nodes
 from scheduler_core.state import ClusterState
 
 EVICT = "descheduler.alpha.kubernetes.io/evict"
 
 
-_Default = Literal["PodsWithLocalStorage", "DaemonSetPods", "SystemCriticalPods", "FailedBarePods"]
-_Extra = Literal["PodsWithPVC", "PodsWithoutPDB", "PodsWithResourceClaims"]
+_DefaultProtection = Literal[
+    "PodsWithLocalStorage", "DaemonSetPods", "SystemCriticalPods", "FailedBarePods"
+]
+_ExtraProtection = Literal["PodsWithPVC", "PodsWithoutPDB", "PodsWithResourceClaims"]
 
 
-class ProtectedClass(Section, frozen=True):
+class ProtectedStorageClass(Section, frozen=True):
     name: Name
 
 
-class ClaimProtection(Section, frozen=True):
-    protected_storage_classes: tuple[ProtectedClass, ...] = ()
+class PVCProtection(Section, frozen=True):
+    protected_storage_classes: tuple[ProtectedStorageClass, ...] = ()
 
 
 class ProtectionConfig(Section, frozen=True):
-    claims: ClaimProtection = field(default=ClaimProtection(), name="PodsWithPVC")
+    claims: PVCProtection = field(default=PVCProtection(), name="PodsWithPVC")
 
 
 class PodProtections(Section, frozen=True):
-    default_disabled: tuple[_Default, ...] = ()
-    extra_enabled: tuple[_Extra, ...] = ()
+    default_disabled: tuple[_DefaultProtection, ...] = ()
+    extra_enabled: tuple[_ExtraProtection, ...] = ()
     config: ProtectionConfig = ProtectionConfig()
 
 
@@ -54,6 +56,8 @@ class PriorityThreshold(Section, frozen=True):
 
 
 class DefaultEvictor(Section, frozen=True):
+    """The plugin's arguments. The class name is the plugin's name in a policy."""
+
     pod_protections: PodProtections = PodProtections()
     evict_local_storage_pods: bool = False
     evict_daemon_set_pods: bool = False
@@ -72,7 +76,7 @@ class DefaultEvictor(Section, frozen=True):
 
     def check(self) -> None:
         chosen = self.pod_protections
-        if (chosen.default_disabled or chosen.extra_enabled) and self._flagged():
+        if (chosen.default_disabled or chosen.extra_enabled) and self._legacy_flags():
             problem = "cannot be mixed with the older flags, such as evictLocalStoragePods"
             raise InputError(problem, field="podProtections")
         if chosen.config.claims.protected_storage_classes and "PodsWithPVC" not in self.protections:
@@ -82,18 +86,18 @@ class DefaultEvictor(Section, frozen=True):
             raise InputError("takes a name or a value, not both", field="priorityThreshold")
         self.label_selector.check("labelSelector")
         self.namespace_label_selector.check("namespaceLabelSelector")
-        with under("minPodAge"):
+        with in_field("minPodAge"):
             parse_duration(self.min_pod_age or "0")
-        with under("nodeSelector"):
+        with in_field("nodeSelector"):
             parse_selector(self.node_selector)
 
     @property
     def protections(self) -> frozenset[str]:
         chosen = self.pod_protections
-        switched = {*chosen.default_disabled, *chosen.extra_enabled, *self._flagged()}
-        return frozenset(get_args(_Default)) ^ switched
+        switched = {*chosen.default_disabled, *chosen.extra_enabled, *self._legacy_flags()}
+        return frozenset(get_args(_DefaultProtection)) ^ switched
 
-    def _flagged(self) -> list[str]:
+    def _legacy_flags(self) -> list[str]:
         """The protections that an older flag switches from their default."""
         flags = {
             "PodsWithLocalStorage": self.evict_local_storage_pods,
@@ -107,13 +111,13 @@ class DefaultEvictor(Section, frozen=True):
 
 
 def asks_for_eviction(pod: Pod) -> bool:
-    """Upstream goes by the key alone, but "false" plainly asks for nothing."""
+    """Whether it has the evict annotation. Upstream ignores the value; here "false" means no."""
     value = pod.metadata.annotations.get(EVICT, "false")
     return value.strip().lower() not in ("false", "no", "off", "never", "0")
 
 
 def basic_protection(pod: Pod, protections: frozenset[str]) -> str:
-    """The protections that are on by default. They need only the pod."""
+    """Why a default protection covers the pod, or "". These checks need only the pod."""
     meta = pod.metadata
     source = meta.annotations.get("kubernetes.io/config.source", "api")
     if source != "api" or "kubernetes.io/config.mirror" in meta.annotations:
@@ -137,8 +141,8 @@ def basic_protection(pod: Pod, protections: frozenset[str]) -> str:
     return ""
 
 
-class Evictor:
-    """A DefaultEvictor at work on a state that no longer changes. Raises InputError."""
+class EvictorPlugin:
+    """The DefaultEvictor's two filters, on a state that no longer changes. Raises InputError."""
 
     def __init__(
         self,
@@ -147,7 +151,7 @@ class Evictor:
         now: datetime,
         veto: Callable[[Pod], str] = lambda pod: "",
     ) -> None:
-        """`veto` is a further protection, which the descheduler does not have."""
+        """`veto` is an extra protection, which the descheduler does not have."""
         self._veto = veto
         self._args, self._state, self._now = args, state, now
         self._protections = args.protections
@@ -155,11 +159,11 @@ class Evictor:
         self._namespace_labels = args.namespace_label_selector.compiled()
         self._min_age_seconds = parse_duration(args.min_pod_age) if args.min_pod_age else None
         self._threshold = _priority_of(args.priority_threshold, state)
-        self._budgets = Disruptions(state, state, ())
-        self._fit = Fit(state, ready_nodes(state, parse_selector(args.node_selector)))
+        self._pdbs = Disruptions(state, state, ())
+        self._fit = NodeFit(state, ready_nodes(state, parse_selector(args.node_selector)))
 
     def protection(self, pod: Pod) -> str:
-        """Why the pod is not evictable. Empty if it is."""
+        """The Filter extension point: why the pod is not evictable, or ""."""
         if EVICT in pod.metadata.annotations:
             return self._veto(pod)
         return (
@@ -169,12 +173,12 @@ class Evictor:
             or self._veto(pod)
         )
 
-    def late_objection(self, pod: Pod) -> str:
-        """The gate just before an eviction, which no annotation overrides."""
+    def pre_eviction_filter(self, pod: Pod) -> str:
+        """Why PreEvictionFilter rejects the pod, or "". No annotation overrides it."""
         wanted = self._namespace_labels
         if wanted and not matches(wanted, self._state.namespace_labels(pod.namespace)):
             return "its namespace does not match the namespaceLabelSelector"
-        if self._args.node_fit and not self._fit.elsewhere(pod):
+        if self._args.node_fit and not self._fit.fits_other_node(pod):
             among = " that the evictor's nodeSelector allows" if self._args.node_selector else ""
             return f"it fits no other node{among} (nodeFit)"
         return ""
@@ -186,11 +190,11 @@ class Evictor:
             return "it is annotated prefer-no-eviction"
         if "PodsWithResourceClaims" in protections and pod.spec.resource_claims:
             return "it has a ResourceClaim"
-        if "PodsWithoutPDB" in protections and not self._budgets.covering(pod):
+        if "PodsWithoutPDB" in protections and not self._pdbs.covering(pod):
             return "no PodDisruptionBudget covers it"
-        return self._claim_protection(pod) if "PodsWithPVC" in protections else ""
+        return self._pvc_protection(pod) if "PodsWithPVC" in protections else ""
 
-    def _claim_protection(self, pod: Pod) -> str:
+    def _pvc_protection(self, pod: Pod) -> str:
         classes = self._args.pod_protections.config.claims.protected_storage_classes
         for source in filter(None, (volume.persistent_volume_claim for volume in pod.spec.volumes)):
             if not classes:
@@ -199,20 +203,20 @@ class Evictor:
             name = claim.spec.storage_class_name if claim else ""
             if not name:
                 return "it has a claim whose storage class is unknown, and so may be protected"
-            if ProtectedClass(name) in classes:
+            if ProtectedStorageClass(name) in classes:
                 return f"it has a claim of the protected storage class {name}"
         return ""
 
     def _unmet_requirement(self, pod: Pod) -> str:
         args, owners, threshold = self._args, pod.metadata.owner_references, self._threshold
-        # Giving up the protection of critical pods gives up the threshold too.
+        # Disabling the protection of critical pods disables the threshold too.
         ranked = "SystemCriticalPods" in self._protections and pod.spec.priority is not None
         if ranked and threshold is not None and pod.priority >= threshold:
             return f"its priority is not below the threshold of {threshold}"
         if not matches(self._labels, pod.metadata.labels):
             return "it does not match the evictor's labelSelector"
         counted = args.min_replicas > 1 and len(owners) == 1
-        if counted and self._replicas[_identity(pod, owners[0])] < args.min_replicas:
+        if counted and self._replicas[_owner_key(pod, owners[0])] < args.min_replicas:
             return f"its owner has fewer than {args.min_replicas} pods (minReplicas)"
         if self._min_age_seconds is None:
             return ""
@@ -225,10 +229,10 @@ class Evictor:
     @cached_property
     def _replicas(self) -> Counter[Hashable]:
         pods = self._state.objects.of(Pod).values()
-        return Counter(_identity(pod, o) for pod in pods for o in pod.metadata.owner_references)
+        return Counter(_owner_key(pod, o) for pod in pods for o in pod.metadata.owner_references)
 
 
-def _identity(pod: Pod, owner: OwnerReference) -> Hashable:
+def _owner_key(pod: Pod, owner: OwnerReference) -> Hashable:
     """A hand-written reference may have no UID."""
     return owner.uid or (pod.namespace, owner.kind, owner.name)
 

@@ -1,4 +1,4 @@
-"""The descheduler's rough idea of where a pod fits. It selects pods; the engine places them."""
+"""The descheduler's approximate nodeFit check. It only selects pods; the engine places them."""
 
 from collections.abc import Hashable
 
@@ -24,65 +24,69 @@ def ready_nodes(state: ClusterState, selector: Selector) -> Mask:
     return state.derive("ready nodes", [Node], compute) & state.nodes.labels.matching(selector)
 
 
-def admitting(pod: Pod, nodes: NodeTable) -> Mask:
-    """The nodes whose labels and hard taints suit the pod."""
+def eligible_nodes(pod: Pod, nodes: NodeTable) -> Mask:
+    """The nodes that match the pod's selector and affinity, and whose hard taints it tolerates."""
     return wanted_nodes(pod, nodes) & ~nodes.untolerated(pod.spec.tolerations).barred
 
 
-def node_rules(pod: Pod) -> Hashable:
-    """Equal for pods that the same nodes admit."""
+def node_rules_key(pod: Pod) -> Hashable:
+    """A cache key that is equal for pods with the same eligible nodes."""
     spec = pod.spec
     return tuple(spec.node_selector.items()), required_node_affinity(pod), spec.tolerations
 
 
-def anti_terms(info: PodInfo) -> list[Term]:
+def required_anti_affinity(info: PodInfo) -> list[Term]:
     return [term for term in info.terms if term.anti and not term.weight]
 
 
-def shunned(pod: Pod, term: Term) -> PodSelector:
-    """The pods that a term is about, to the descheduler, which ignores a namespaceSelector."""
+def avoided_pods(pod: Pod, term: Term) -> PodSelector:
+    """The pods that an anti-affinity term selects. The descheduler ignores namespaceSelector."""
     if term.selector is None:
         return NOBODY
     return PodSelector(term.namespaces or frozenset([pod.namespace]), term.selector)
 
 
-class Fit:
-    """Whether pods fit some nodes, on a state that no longer changes. Replicas cost one check."""
+class NodeFit:
+    """Checks whether pods fit a set of nodes, on a fixed state. Replicas share one result."""
 
     def __init__(self, state: ClusterState, among: Mask) -> None:
         self._state = state
         self._open = among & ~state.nodes.cordoned
         self._first_two: dict[Hashable, list[str]] = {}
 
-    def elsewhere(self, pod: Pod) -> bool:
+    def fits_other_node(self, pod: Pod) -> bool:
         info = self._state.pods.get(pod.key) or PodInfo(pod)
-        shape = pod.namespace, node_rules(pod), tuple(info.requests.items()), info.terms
+        shape = pod.namespace, node_rules_key(pod), tuple(info.requests.items()), info.terms
         names = self._first_two.get(shape)
         if names is None:
             rows = np.flatnonzero(self._fitting(info))[:2]
             names = self._first_two[shape] = [self._state.nodes.names[row] for row in rows]
         return any(name != pod.spec.node_name for name in names)
 
-    def where_it_is(self, info: PodInfo) -> bool:
-        """Its requests are not checked, as it has them already."""
+    def fits_current_node(self, info: PodInfo) -> bool:
+        """Requests are not checked, because the node already counts them."""
         nodes, pod = self._state.nodes, info.pod
         row = nodes.row[pod.spec.node_name]
-        if not (self._open[row] and admitting(pod, nodes)[row]):
+        if not (self._open[row] and eligible_nodes(pod, nodes)[row]):
             return False
         return not any(
-            other.key != info.key and other.identity.is_selected(shunned(pod, term))
-            for term in anti_terms(info)
+            other.key != info.key and other.identity.is_selected(avoided_pods(pod, term))
+            for term in required_anti_affinity(info)
             if nodes.labels.topology(term.topology_key).labelled[row]
             for other in self._state.pods.on(row)
         )
 
     def _fitting(self, info: PodInfo) -> Mask:
         nodes, pods = self._state.nodes, self._state.pods
-        mask = self._open & admitting(info.pod, nodes) & (pods.per_node < nodes.allocatable(PODS))
+        mask = (
+            self._open & eligible_nodes(info.pod, nodes) & (pods.per_node < nodes.allocatable(PODS))
+        )
         for resource, amount in info.requests.items():
             mask &= nodes.allocatable(resource) - pods.requested(resource) >= amount
-        for term in anti_terms(info):
+        for term in required_anti_affinity(info):
             # Only pods on the node itself count, however wide the term's topology is.
-            taken = nodes.named(o.pod.spec.node_name for o in pods.holders(shunned(info.pod, term)))
+            taken = nodes.named(
+                o.pod.spec.node_name for o in pods.holders(avoided_pods(info.pod, term))
+            )
             mask &= ~(taken & nodes.labels.topology(term.topology_key).labelled)
         return mask

@@ -4,17 +4,21 @@ from scheduler_core.rebalance.strategies.anti_affinity import (
     RemovePodsViolatingInterPodAntiAffinity,
 )
 from scheduler_core.rebalance.strategies.base import MovingStrategy, Strategy
+from scheduler_core.rebalance.strategies.deleting import (
+    PodLifeTime,
+    RemoveFailedPods,
+    RemovePodsHavingTooManyRestarts,
+)
 from scheduler_core.rebalance.strategies.duplicates import RemoveDuplicates
-from scheduler_core.rebalance.strategies.failed import RemoveFailedPods
 from scheduler_core.rebalance.strategies.high_utilization import HighNodeUtilization
-from scheduler_core.rebalance.strategies.lifetime import PodLifeTime
 from scheduler_core.rebalance.strategies.low_utilization import LowNodeUtilization
 from scheduler_core.rebalance.strategies.node_affinity import RemovePodsViolatingNodeAffinity
-from scheduler_core.rebalance.strategies.restarts import RemovePodsHavingTooManyRestarts
-from scheduler_core.rebalance.strategies.spread import RemovePodsViolatingTopologySpreadConstraint
 from scheduler_core.rebalance.strategies.taints import RemovePodsViolatingNodeTaints
+from scheduler_core.rebalance.strategies.topology_spread import (
+    RemovePodsViolatingTopologySpreadConstraint,
+)
 
-# Where the measures of two strategies disagree, the earlier one wins.
+# In order of precedence: if two strategies disagree about a move, the earlier one wins.
 MOVING: tuple[type[MovingStrategy], ...] = (
     RemovePodsViolatingInterPodAntiAffinity,
     RemovePodsViolatingNodeTaints,

@@ -1,93 +1,101 @@
 """RemovePodsViolatingInterPodAntiAffinity: moves pods away from pods that they must avoid."""
 
 from collections import defaultdict
+from datetime import datetime
 
 from scheduler_core.model.selectors import PodSelector
 from scheduler_core.model.text import counted
 from scheduler_core.plugins.inter_pod_affinity.terms import NOBODY, same_place
-from scheduler_core.rebalance.descheduler.arguments import Choice
-from scheduler_core.rebalance.descheduler.node_fit import anti_terms, shunned
-from scheduler_core.rebalance.descheduler.sweep import Scope, Sweep, least_important_first, some
-from scheduler_core.rebalance.strategies.base import Filtered, Measure, MovingStrategy
+from scheduler_core.rebalance.descheduler.arguments import IncludeExclude
+from scheduler_core.rebalance.descheduler.node_fit import avoided_pods, required_anti_affinity
+from scheduler_core.rebalance.descheduler.strategy_run import (
+    PodFilter,
+    StrategyRun,
+    counted_verb,
+    least_important_first,
+)
+from scheduler_core.rebalance.strategies.base import FilteredStrategy, MoveCheck, MovingStrategy
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask, rows_of
 from scheduler_core.state.marks import Term
 from scheduler_core.state.pod_info import PodInfo
 
 
-class RemovePodsViolatingInterPodAntiAffinity(Filtered, MovingStrategy, frozen=True):
-    def select(self, sweep: Sweep) -> str:
-        neighbours = _Neighbours(sweep)
+class RemovePodsViolatingInterPodAntiAffinity(FilteredStrategy, MovingStrategy, frozen=True):
+    def select(self, run: StrategyRun) -> str:
+        index = _ConflictIndex(run)
         carriers = [
             (info, row)
-            for row in rows_of(sweep.nodes)
+            for row in rows_of(run.nodes)
             for info in sorted(
-                filter(anti_terms, sweep.state.pods.on(row)), key=least_important_first
+                filter(required_anti_affinity, run.state.pods.on(row)), key=least_important_first
             )
         ]
         if not carriers:
             return "No running pod has a required anti-affinity."
         among = f"Of {counted(len(carriers), 'pod')} with a required anti-affinity"
-        clashing = [(info, row) for info, row in carriers if neighbours.conflict(info, row)]
+        clashing = [(info, row) for info, row in carriers if index.conflict(info, row)]
         if not clashing:
-            terms = (term for info, _ in carriers for term in anti_terms(info))
+            terms = (term for info, _ in carriers for term in required_anti_affinity(info))
             blind = any(term.namespace_selector is not None for term in terms)
-            if blind or sweep.ledger.candidates or sweep.scope != Scope(Choice()):
+            if blind or run.evictions.candidates or run.pod_filter != PodFilter(IncludeExclude()):
                 return f"{among}, none clashes with a pod that the strategy counts."
             return f"{among}, none breaks it."
         for info, row in clashing:
             # Selecting one pod of a pair frees the other.
-            if reason := neighbours.conflict(info, row):
-                sweep.offer(info.pod, reason)
-        return sweep.finding(f"{among}, {some(len(clashing), 'pod', 'breaks', 'break')} it")
+            if reason := index.conflict(info, row):
+                run.try_select(info.pod, reason)
+        return run.summary(f"{among}, {counted_verb(len(clashing), 'pod', 'breaks', 'break')} it")
 
-    def measure(self, state: ClusterState, info: PodInfo, nodes: Mask) -> Measure:
-        return _Conflicts(state, info)
+    def move_check(
+        self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime
+    ) -> MoveCheck:
+        return _AntiAffinityCheck(state, info)
 
 
-class _Neighbours:
-    """For each term, the pods that it is about, by domain. A selected pod is in nobody's way."""
+class _ConflictIndex:
+    """The pods that each term selects, by topology domain. Pods to be evicted do not count."""
 
-    def __init__(self, sweep: Sweep) -> None:
-        self._sweep = sweep
+    def __init__(self, run: StrategyRun) -> None:
+        self._sweep = run
         self._found: dict[tuple[PodSelector, str], dict[int, list[PodInfo]]] = {}
 
     def conflict(self, info: PodInfo, row: int) -> str:
-        for term in anti_terms(info):
-            key = shunned(info.pod, term), term.topology_key
+        for term in required_anti_affinity(info):
+            key = avoided_pods(info.pod, term), term.topology_key
             if key not in self._found:
                 self._found[key] = self._by_domain(*key)
             code = self._sweep.state.nodes.labels.topology(term.topology_key).codes[row]
             others = self._found[key].get(code, [])
-            while others and self._sweep.has(others[-1].pod):
+            while others and self._sweep.is_selected(others[-1].pod):
                 others.pop()
             for other in reversed(others):
                 # The descheduler tells pods apart by name alone.
-                if other.pod.name != info.pod.name and not self._sweep.has(other.pod):
+                if other.pod.name != info.pod.name and not self._sweep.is_selected(other.pod):
                     place = same_place(term.topology_key)
                     return f"its anti-affinity forbids being {place} as {other.key}"
         return ""
 
     def _by_domain(self, selector: PodSelector, key: str) -> dict[int, list[PodInfo]]:
-        sweep, nodes = self._sweep, self._sweep.state.nodes
+        run, nodes = self._sweep, self._sweep.state.nodes
         topology, found = nodes.labels.topology(key), defaultdict(list)
-        counted = sweep.nodes & topology.labelled
-        for info in sorted(sweep.state.pods.holders(selector), key=lambda info: info.key):
+        counted = run.nodes & topology.labelled
+        for info in sorted(run.state.pods.holders(selector), key=lambda info: info.key):
             row = nodes.row.get(info.pod.spec.node_name)
-            if row is not None and counted[row] and not sweep.scope.exclusion(info.pod):
+            if row is not None and counted[row] and not run.pod_filter.exclusion(info.pod):
                 found[topology.codes[row]].append(info)
         return found
 
 
-class _Conflicts:
-    """Where the pod's terms are broken, as the scheduler reads them."""
+class _AntiAffinityCheck:
+    """The nodes where the pod's terms are violated, as the scheduler reads them."""
 
     def __init__(self, state: ClusterState, info: PodInfo) -> None:
         nodes = state.nodes
         self._names, self._source = nodes.names, nodes.row[info.pod.spec.node_name]
         self._broken = nodes.none
-        for term in anti_terms(info):
-            selector = _really_shunned(state, term)
+        for term in required_anti_affinity(info):
+            selector = _scheduler_selector(state, term)
             counts = state.pods.count(selector).copy()
             counts[self._source] -= info.identity.is_selected(selector)
             self._broken = self._broken | (
@@ -108,7 +116,7 @@ class _Conflicts:
         return ""
 
 
-def _really_shunned(state: ClusterState, term: Term) -> PodSelector:
+def _scheduler_selector(state: ClusterState, term: Term) -> PodSelector:
     by_label = term.namespace_selector
     if term.selector is None:
         return NOBODY

@@ -1,26 +1,32 @@
 """HighNodeUtilization: empties underused nodes into the others."""
 
+from datetime import datetime
 from typing import Literal
 
 import numpy as np
 
 from scheduler_core.model.pod import Pod
-from scheduler_core.rebalance.descheduler.sweep import Sweep, some
-from scheduler_core.rebalance.strategies.base import Measure
-from scheduler_core.rebalance.strategies.usage import Drain, Percents, Usage, Utilization
+from scheduler_core.rebalance.descheduler.strategy_run import StrategyRun, counted_verb
+from scheduler_core.rebalance.strategies.base import MoveCheck
+from scheduler_core.rebalance.strategies.node_utilization import (
+    NodeUsage,
+    Percents,
+    SourceNodeEvictor,
+    UtilizationStrategy,
+)
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask, rows_of
 from scheduler_core.state.pod_info import PodInfo
 
 
-class HighNodeUtilization(Utilization, frozen=True):
+class HighNodeUtilization(UtilizationStrategy, frozen=True):
     eviction_modes: tuple[Literal["OnlyThresholdingResources"], ...] = ()
 
-    def select(self, sweep: Sweep) -> str:
-        usage, bounds = Usage(sweep.state, self.thresholds), self.thresholds
-        excess = np.where(sweep.nodes, usage.excess(bounds), -np.inf)
-        under = sweep.nodes & (excess <= 0)
-        if finding := self.too_few_underused(sweep, usage, under, sweep.nodes, bounds):
+    def select(self, run: StrategyRun) -> str:
+        usage, bounds = NodeUsage(run.state, self.thresholds), self.thresholds
+        excess = np.where(run.nodes, usage.excess(bounds), -np.inf)
+        under = run.nodes & (excess <= 0)
+        if finding := self.too_few_underused(run, usage, under, run.nodes, bounds):
             return finding
         if not (excess > 0).any():
             row = int(excess.argmax())
@@ -28,18 +34,20 @@ class HighNodeUtilization(Utilization, frozen=True):
                 f"the fullest, {usage.names[row]}, has {usage.describe(row, bounds, 'threshold')}"
             )
             return f"Every node is underused, so there is none to fill: {fullest}."
-        facts = f"{some(int(under.sum()), 'node', 'is', 'are')} underused"
-        others = (excess > 0) & ~sweep.state.nodes.cordoned
+        facts = f"{counted_verb(int(under.sum()), 'node', 'is', 'are')} underused"
+        others = (excess > 0) & ~run.state.nodes.cordoned
         if not others.any():
             return f"{facts}, but every fuller node is cordoned."
-        drain = Drain(sweep, usage, others, {}, "fuller nodes")
+        evictor = SourceNodeEvictor(run, usage, others, {}, "fuller nodes")
         for row in sorted(rows_of(under), key=usage.weight):
             reason = f"{usage.names[row]} is underused: {usage.describe(row, bounds, 'threshold')}"
-            drain.take_from(row, reason, until_under_ceiling=False, exemption=self._exemption)
-        return sweep.finding(facts)
+            evictor.take_from(row, reason, until_under_ceiling=False, exemption=self._exemption)
+        return run.summary(facts)
 
-    def measure(self, state: ClusterState, info: PodInfo, nodes: Mask) -> Measure:
-        return _Underuse(Usage(state, self.thresholds), self.thresholds, info.pod)
+    def move_check(
+        self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime
+    ) -> MoveCheck:
+        return _UnderuseCheck(NodeUsage(state, self.thresholds), self.thresholds, info.pod)
 
     def _exemption(self, pod: Pod) -> str:
         containers = pod.spec.containers + pod.spec.init_containers
@@ -50,10 +58,10 @@ class HighNodeUtilization(Utilization, frozen=True):
         return ""
 
 
-class _Underuse:
-    """How many pods are on underused nodes."""
+class _UnderuseCheck:
+    """A move helps if it takes a pod from an underused node to one that is not."""
 
-    def __init__(self, usage: Usage, thresholds: Percents, pod: Pod) -> None:
+    def __init__(self, usage: NodeUsage, thresholds: Percents, pod: Pod) -> None:
         self._usage, self._thresholds = usage, thresholds
         self._source = usage.state.nodes.row[pod.spec.node_name]
         self._under = usage.excess(thresholds) <= 0
@@ -68,5 +76,5 @@ class _Underuse:
         return ""
 
     def harm(self, row: int) -> str:
-        """It ranks last, and its other profiles also move pods only towards fuller nodes."""
+        """None: this strategy ranks last, and all its profiles move pods to fuller nodes."""
         return ""

@@ -1,43 +1,91 @@
 """LowNodeUtilization: moves pods from overused nodes, while some node is underused."""
 
+from collections.abc import Iterable
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 
 from scheduler_core.framework.config import Section
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Count
-from scheduler_core.model.quantity import resource_title
+from scheduler_core.model.metrics import NODE_EXPIRY_SECONDS
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.quantity import PODS, resource_title
 from scheduler_core.model.text import listed
-from scheduler_core.rebalance.descheduler.sweep import Sweep, some
-from scheduler_core.rebalance.strategies.base import Measure
-from scheduler_core.rebalance.strategies.measured import MeasuredUsage, MetricsUtilization
-from scheduler_core.rebalance.strategies.usage import (
-    Drain,
+from scheduler_core.rebalance.descheduler.strategy_run import StrategyRun, counted_verb
+from scheduler_core.rebalance.strategies.base import MoveCheck
+from scheduler_core.rebalance.strategies.node_utilization import (
+    NodeUsage,
     Percents,
+    SourceNodeEvictor,
     Thresholds,
-    Usage,
-    Utilization,
+    UtilizationStrategy,
     check_thresholds,
     share_text,
 )
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Floats, Mask, rows_of
 from scheduler_core.state.pod_info import PodInfo
+from scheduler_core.state.usage import MEASURED, fresh_pod_sample
+
+_METRICS_SOURCE = "KubernetesMetrics"
+
+
+class MetricsUtilization(Section, frozen=True):
+    source: str = ""
+    metrics_server: bool = False
+    prometheus: Any = None
+
+    def check(self, resources: Iterable[str]) -> None:
+        if self.source == "Prometheus" or self.prometheus is not None:
+            field = "source" if self.source == "Prometheus" else "prometheus"
+            problem = f"Prometheus is not supported: use source: {_METRICS_SOURCE}"
+            raise InputError(problem, field=f"metricsUtilization.{field}")
+        if self.source != _METRICS_SOURCE and (self.source or not self.metrics_server):
+            raise InputError(f"must be {_METRICS_SOURCE}", field="metricsUtilization.source")
+        for resource in resources:
+            if resource not in (*MEASURED, PODS):
+                problem = "is not measured: metricsUtilization takes cpu, memory and pods"
+                raise InputError(problem, field=f"thresholds.{resource}")
+
+
+class MetricsUsage(NodeUsage):
+    """Usage as measured by metrics.k8s.io, for `metricsUtilization`."""
+
+    verb, lacking = "in use", "uses"
+
+    def __init__(self, state: ClusterState, resources: Iterable[str], now: datetime) -> None:
+        super().__init__(state, resources)
+        self._now = now
+        self.known = state.usage.fresh(now, NODE_EXPIRY_SECONDS)
+        for resource in MEASURED:
+            self.used[resource] = state.usage.expected(resource)
+            self.percent[resource] = self.as_percent(resource, self.used[resource])
+
+    def of(self, info: PodInfo, resource: str) -> int:
+        if resource == PODS:
+            return 1
+        sample = fresh_pod_sample(self.state, info.pod, self._now)
+        return sample.used(resource) if sample else 0
+
+    def why_unknown(self, pod: Pod) -> str:
+        known = fresh_pod_sample(self.state, pod, self._now)
+        return "" if known else "it has no fresh usage sample"
 
 
 class EvictionLimits(Section, frozen=True):
     node: Count | None = None
 
 
-class LowNodeUtilization(Utilization, frozen=True):
+class LowNodeUtilization(UtilizationStrategy, frozen=True):
     target_thresholds: Thresholds = {}
     use_deviation_thresholds: bool = False
     eviction_limits: EvictionLimits = EvictionLimits()
     metrics_utilization: MetricsUtilization | None = None
 
     @property
-    def is_measuring(self) -> bool:
+    def uses_metrics(self) -> bool:
         return self.metrics_utilization is not None
 
     def check(self) -> None:
@@ -56,49 +104,49 @@ class LowNodeUtilization(Utilization, frozen=True):
                 problem = f"must not be above its target, but {low:g} is above {high:g}"
                 raise InputError(problem, field=f"thresholds.{resource}")
 
-    def select(self, sweep: Sweep) -> str:
-        usage = self._usage(sweep.state, sweep.now)
-        nodes = sweep.nodes & usage.known
+    def select(self, run: StrategyRun) -> str:
+        usage = self._usage(run.state, run.now)
+        nodes = run.nodes & usage.known
         if not nodes.any():
             return (
                 "No node has a fresh usage sample, so no pod is selected: metricsUtilization "
                 "needs metrics.k8s.io."
             )
-        finding = self._select(sweep, usage, nodes)
-        if unknown := [usage.names[row] for row in rows_of(sweep.nodes & ~nodes)]:
+        finding = self._select(run, usage, nodes)
+        if unknown := [usage.names[row] for row in rows_of(run.nodes & ~nodes)]:
             finding += f" Left out for want of a fresh usage sample: {listed(unknown)}."
         return finding
 
-    def _select(self, sweep: Sweep, usage: Usage, nodes: Mask) -> str:
+    def _select(self, run: StrategyRun, usage: NodeUsage, nodes: Mask) -> str:
         low, high = self.bounds(usage, nodes)
-        open_ = nodes & ~sweep.state.nodes.cordoned
+        open_ = nodes & ~run.state.nodes.cordoned
         under = open_ & (usage.excess(low) <= 0)
         over = nodes & (usage.excess(high) > 0)
         if not over.any():
             row = int(np.where(nodes, usage.excess(high), -np.inf).argmax())
             figures = usage.describe(row, high, "target")
             return f"No node is overused: the nearest, {usage.names[row]}, has {figures}."
-        if finding := self.too_few_underused(sweep, usage, under, open_, low):
+        if finding := self.too_few_underused(run, usage, under, open_, low):
             return finding
-        drain = Drain(sweep, usage, under, high, "underused nodes")
+        evictor = SourceNodeEvictor(run, usage, under, high, "underused nodes")
         for row in sorted(rows_of(over), key=usage.weight, reverse=True):
             reason = f"{usage.names[row]} is overused: {usage.describe(row, high, 'target')}"
-            drain.take_from(row, reason, until_under_ceiling=True, most=self.eviction_limits.node)
-        facts = (
-            f"{some(int(over.sum()), 'node', 'is', 'are')} overused and {under.sum():,} underused"
-        )
-        return sweep.finding(facts)
+            evictor.take_from(row, reason, until_under_ceiling=True, most=self.eviction_limits.node)
+        subject = counted_verb(int(over.sum()), "node", "is", "are")
+        return run.summary(f"{subject} overused and {under.sum():,} underused")
 
-    def measure_at(self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime) -> Measure:
+    def move_check(
+        self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime
+    ) -> MoveCheck:
         usage = self._usage(state, now)
-        return _Overuse(self, usage, info, nodes & usage.known)
+        return _OveruseCheck(self, usage, info, nodes & usage.known)
 
-    def _usage(self, state: ClusterState, now: datetime) -> Usage:
-        if self.is_measuring:
-            return MeasuredUsage(state, self.thresholds, now)
-        return Usage(state, self.thresholds)
+    def _usage(self, state: ClusterState, now: datetime) -> NodeUsage:
+        if self.uses_metrics:
+            return MetricsUsage(state, self.thresholds, now)
+        return NodeUsage(state, self.thresholds)
 
-    def bounds(self, usage: Usage, nodes: Mask) -> tuple[Percents, Percents]:
+    def bounds(self, usage: NodeUsage, nodes: Mask) -> tuple[Percents, Percents]:
         """The thresholds and the targets, as percentages of a node."""
         if not self.use_deviation_thresholds:
             return self.thresholds, self.target_thresholds
@@ -115,10 +163,12 @@ def _unsampled(node: str) -> str:
     return f"{node} has no fresh usage sample"
 
 
-class _Overuse:
-    """By how much nodes exceed their targets. A move lowers it at one end, and adds none."""
+class _OveruseCheck:
+    """A move helps if it relieves an overused node and leaves the destination within target."""
 
-    def __init__(self, args: LowNodeUtilization, usage: Usage, info: PodInfo, nodes: Mask) -> None:
+    def __init__(
+        self, args: LowNodeUtilization, usage: NodeUsage, info: PodInfo, nodes: Mask
+    ) -> None:
         self._names, self._usage = usage.names, usage
         source = usage.state.nodes.row[info.pod.spec.node_name]
         _, targets = args.bounds(usage, nodes)
@@ -127,7 +177,7 @@ class _Overuse:
         self._pointless = ""
         if not usage.known[source]:
             self._pointless = _unsampled(usage.names[source])
-        elif doubt := usage.doubt(info.pod):
+        elif doubt := usage.why_unknown(info.pod):
             self._pointless = doubt
         elif not over:
             self._pointless = f"{usage.names[source]} is no longer overused"

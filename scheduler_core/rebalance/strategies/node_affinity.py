@@ -1,5 +1,6 @@
 """RemovePodsViolatingNodeAffinity: moves pods whose node no longer suits their node affinity."""
 
+from datetime import datetime
 from typing import Literal
 
 from scheduler_core.model.affinity import PreferredNodeTerm
@@ -7,9 +8,9 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted
 from scheduler_core.plugins.common.node_selectors import required_node_affinity, wanted_nodes
-from scheduler_core.rebalance.descheduler.node_fit import Fit, node_rules
-from scheduler_core.rebalance.descheduler.sweep import Sweep, some
-from scheduler_core.rebalance.strategies.base import Filtered, Measure, MovingStrategy
+from scheduler_core.rebalance.descheduler.node_fit import NodeFit, node_rules_key
+from scheduler_core.rebalance.descheduler.strategy_run import StrategyRun, counted_verb
+from scheduler_core.rebalance.strategies.base import FilteredStrategy, MoveCheck, MovingStrategy
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.containers import Memo, distinct
@@ -23,7 +24,7 @@ _Type = Literal[
 _Terms = tuple[PreferredNodeTerm, ...]
 
 
-class RemovePodsViolatingNodeAffinity(Filtered, MovingStrategy, frozen=True):
+class RemovePodsViolatingNodeAffinity(FilteredStrategy, MovingStrategy, frozen=True):
     node_affinity_type: tuple[_Type, ...] = ()
 
     def check(self) -> None:
@@ -36,35 +37,41 @@ class RemovePodsViolatingNodeAffinity(Filtered, MovingStrategy, frozen=True):
         """`required`, `preferred` or both, in the policy's order."""
         return distinct(name.partition("During")[0] for name in self.node_affinity_type)
 
-    def select(self, sweep: Sweep) -> str:
-        fit, complaints = Fit(sweep.state, sweep.nodes), _Complaints(sweep)
+    def select(self, run: StrategyRun) -> str:
+        fit, violations = NodeFit(run.state, run.nodes), _Violations(run)
         carriers, violating = set(), set()
         for kind in self.kinds:
-            for info in sweep.placed():
+            for info in run.active_pods():
                 pod = info.pod
                 if not (required_node_affinity(pod) if kind == "required" else _preferences(pod)):
                     continue
                 carriers.add(info.key)
-                reason = complaints.unmet(pod) if kind == "required" else complaints.outdone(pod)
+                reason = (
+                    violations.of_required(pod)
+                    if kind == "required"
+                    else violations.of_preferred(pod)
+                )
                 if not reason:
                     continue
                 violating.add(info.key)
-                if fit.elsewhere(pod) or fit.where_it_is(info):
-                    sweep.offer(pod, reason)
+                if fit.fits_other_node(pod) or fit.fits_current_node(info):
+                    run.try_select(pod, reason)
                 else:
-                    sweep.spare(pod, sweep.protection(pod) or "it fits no other node")
+                    run.spare(pod, run.protection(pod) or "it fits no other node")
         rule = f"{' or '.join(self.kinds)} node affinity"
         if not carriers:
             return f"No running pod has a {rule}."
         among = f"Of {counted(len(carriers), 'pod')} with a {rule}"
         if not violating:
             return f"{among}, none is on the wrong node."
-        return sweep.finding(
-            f"{among}, {some(len(violating), 'pod', 'is', 'are')} on the wrong node"
+        return run.summary(
+            f"{among}, {counted_verb(len(violating), 'pod', 'is', 'are')} on the wrong node"
         )
 
-    def measure(self, state: ClusterState, info: PodInfo, nodes: Mask) -> Measure:
-        return _Suitability(self.kinds, state.nodes, info.pod)
+    def move_check(
+        self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime
+    ) -> MoveCheck:
+        return _NodeAffinityCheck(self.kinds, state.nodes, info.pod)
 
 
 def _preferences(pod: Pod) -> _Terms:
@@ -76,16 +83,16 @@ def _weights(nodes: NodeTable, terms: _Terms) -> Ints:
     return sum((t.weight * nodes.labels.matching_term(t.preference) for t in terms), nodes.zeros)
 
 
-class _Complaints:
-    """Why a pod's node is the wrong one, or nothing. Replicas share the columns."""
+class _Violations:
+    """Says how a pod's node violates its affinity, or "". Replicas share cached results."""
 
-    def __init__(self, sweep: Sweep) -> None:
-        self._nodes, self._taking_part = sweep.state.nodes, sweep.nodes
+    def __init__(self, run: StrategyRun) -> None:
+        self._nodes, self._eligible = run.state.nodes, run.nodes
         self._memo = Memo(1024)
 
-    def unmet(self, pod: Pod) -> str:
+    def of_required(self, pod: Pod) -> str:
         name = pod.spec.node_name
-        wanted = self._memo.get(node_rules(pod), lambda: wanted_nodes(pod, self._nodes))
+        wanted = self._memo.get(node_rules_key(pod), lambda: wanted_nodes(pod, self._nodes))
         if wanted[self._nodes.row[name]]:
             return ""
         required = required_node_affinity(pod)
@@ -93,8 +100,8 @@ class _Complaints:
             return f"{name} does not match its nodeSelector"
         return f"{name} does not meet its required node affinity ({required})"
 
-    def outdone(self, pod: Pod) -> str:
-        """The best node need not be one that it fits."""
+    def of_preferred(self, pod: Pod) -> str:
+        """The pod need not fit the node that it prefers most."""
         terms, name = _preferences(pod), pod.spec.node_name
         weights, best = self._memo.get(terms, lambda: self._ranking(terms))
         own = weights[self._nodes.row[name]]
@@ -105,11 +112,11 @@ class _Complaints:
 
     def _ranking(self, terms: _Terms) -> tuple[Ints, int]:
         weights = _weights(self._nodes, terms)
-        return weights, int((weights * self._taking_part).argmax())
+        return weights, int((weights * self._eligible).argmax())
 
 
-class _Suitability:
-    """Whether a node meets the pod's requirement, and then the weight of its preferences."""
+class _NodeAffinityCheck:
+    """Compares nodes by the pod's required affinity, then by the weight of its preferences."""
 
     def __init__(self, kinds: list[str], nodes: NodeTable, pod: Pod) -> None:
         self._names, self._source = nodes.names, nodes.row[pod.spec.node_name]

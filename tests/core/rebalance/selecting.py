@@ -86,3 +86,6 @@ def objection(cluster, name, to, **plugins):
     state = state_of(*cluster)
     goal = goal_of(policy_from(document(profile(**plugins))), "main", next(iter(plugins)), NOW)
     return goal.objection(state, state.objects.get(Pod, name, "default"), to)
+
+
+BARRED = node("n3", taints=[taint("a")])

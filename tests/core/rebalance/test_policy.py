@@ -76,7 +76,7 @@ def test_a_policy_is_read_however_it_was_saved(data, tmp_path):
         "LowNodeUtilization",
     ]
     assert (policy.grace_period_seconds, policy.limits.total) == (0, 10)
-    assert policy.steps[0].evictor.label_selector.match_labels == {"version": "1.10"}
+    assert policy.enabled[0].evictor.label_selector.match_labels == {"version": "1.10"}
     stored = json.dumps(policy.document)
     assert "hunter2" not in stored
     assert policy_from(json.loads(stored)) == policy
@@ -90,7 +90,7 @@ def test_a_preset_survives_being_stored(name):
 
 def test_profiles_of_one_name_are_told_apart():
     policy = policy_from(document(profile(RemoveDuplicates={}), profile(RemoveDuplicates={})))
-    assert [step.profile for step in policy.steps] == ["main", "main (2)"]
+    assert [step.profile for step in policy.enabled] == ["main", "main (2)"]
     assert policy_from(policy.document) == policy
 
 

@@ -1,4 +1,4 @@
-"""Evicting pods on a fork, one at a time, to see where their replacements land."""
+"""Simulates evictions on a fork of the state, to predict where the replacements go."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,23 +30,47 @@ from scheduler_core.state.objects import Kind
 from scheduler_core.state.pod_info import PodInfo
 from scheduler_core.state.usage import own_sample
 
-_RELIABLE = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet")
+_RELIABLE_CONTROLLERS = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet")
 
 
-def risk_of(pod: Pod) -> str:
-    """Follows "a pod of". Empty if its eviction is only a restart."""
+# These create a replacement only after the old pod is gone. Other controllers do so at once.
+_WAITING_CONTROLLERS = ("StatefulSet", "DaemonSet")
+_MAX_COMPETITORS = 20
+
+
+class Destination(NamedTuple):
+    """Where an evicted pod's replacement is scheduled, or why it is not."""
+
+    node: str | None
+    tied: tuple[str, ...] = ()
+    """The nodes with the top score, `node` first."""
+    why_not: str = ""
+    """If there is no node: the reason, as a clause about the replacement."""
+    only_fit: bool = False
+    """Whether no other node could take it."""
+    lead: Lead | None = None
+    """Why the node scored highest, if it is the one that the pod came from."""
+
+
+def is_replaced(pod: Pod) -> bool:
+    """Whether its controller recreates it after an eviction. A finished pod was replaced before."""
+    return pod.metadata.controller is not None and not (pod.is_static or pod.finished)
+
+
+def eviction_risk(pod: Pod) -> str:
+    """The risk beyond a restart, as text that follows "a pod of". Empty if there is none."""
     owner = pod.metadata.controller
-    if owner is None or pod.finished or owner.kind in _RELIABLE:
+    if owner is None or pod.finished or owner.kind in _RELIABLE_CONTROLLERS:
         return ""
     if owner.kind == "Job":
         return "a Job, which loses the work done so far and may count the eviction as a failure"
     return f"a controller of the kind {owner.kind}, which may not make a replacement"
 
 
-def holdup(pod: Pod, state: ClusterState) -> str:
-    """Why its StatefulSet would not make it again yet, as a clause. Empty if it would.
+def statefulset_delay(pod: Pod, state: ClusterState) -> str:
+    """Why its StatefulSet would not recreate it yet, as a clause, or "".
 
-    Unless it is Parallel, it makes a pod only while all with lower ordinals are Ready.
+    Unless the policy is Parallel, a pod is created only when all lower ordinals are Ready.
     """
     owner = pod.metadata.controller
     stem, _, ordinal = pod.name.rpartition("-")
@@ -65,30 +89,8 @@ def holdup(pod: Pod, state: ClusterState) -> str:
     return ""
 
 
-# These make a replacement only once the old pod is gone. Other controllers make it at once.
-_WAITING_CONTROLLERS = ("StatefulSet", "DaemonSet")
-_MAX_RIVALS = 20
-
-
-class Landing(NamedTuple):
-    node: str | None
-    tied: tuple[str, ...] = ()
-    """The nodes that are as good, this one first."""
-    why_not: str = ""
-    """With no node: a clause about the replacement."""
-    only_fit: bool = False
-    """Whether no other node could take it."""
-    lead: Lead | None = None
-    """What put the node ahead, if it is the one that the pod came from."""
-
-
-def is_replaced(pod: Pod) -> bool:
-    """Whether its eviction makes a new pod. A finished one has been replaced already."""
-    return pod.metadata.controller is not None and not (pod.is_static or pod.finished)
-
-
-class Mover:
-    """Each move is over, with the old pod gone and the new one started, before the next."""
+class EvictionSimulator:
+    """Evicts one pod at a time. The old pod is gone and the new one running before the next."""
 
     def __init__(self, state: ClusterState, engine: Engine, now: datetime, seed: int) -> None:
         self.sandbox = Sandbox(state, engine, now)
@@ -98,19 +100,19 @@ class Mover:
         self._seed = seed
         self._undo: list[dict[tuple[Kind, str], KubeObject | None]] = []
 
-    def landing(self, pod: Pod) -> Landing:
+    def destination(self, pod: Pod) -> Destination:
         """Where `move` would put its replacement. Changes nothing."""
-        with self.trial():
+        with self.dry_run():
             return self.move(pod)
 
-    def move(self, pod: Pod) -> Landing:
+    def move(self, pod: Pod) -> Destination:
         sandbox, owner = self.sandbox, pod.metadata.controller
         if owner is None or not is_replaced(pod):
             sandbox.remove(pod)
-            return Landing(None, why_not=NO_CONTROLLER)
-        if why_not := holdup(pod, self.state):
+            return Destination(None, why_not=NO_CONTROLLER)
+        if why_not := statefulset_delay(pod, self.state):
             sandbox.remove(pod)
-            return Landing(None, why_not=why_not)
+            return Destination(None, why_not=why_not)
         fresh = sandbox.replacement(pod)
         if owner.kind in _WAITING_CONTROLLERS:
             sandbox.remove(pod)
@@ -124,13 +126,13 @@ class Mover:
         if attempt.decision.outcome == "unschedulable":
             sandbox.remove(leaving)
             return self._take_freed_room(fresh, pod.spec.node_name)
-        landing = self._bind(attempt, pod.spec.node_name)
+        destination = self._bind(attempt, pod.spec.node_name)
         sandbox.remove(leaving)
-        return landing
+        return destination
 
     @contextmanager
-    def trial(self) -> Iterator[None]:
-        """Takes back what is done within. A fork for each would cost as much as many decisions."""
+    def dry_run(self) -> Iterator[None]:
+        """Rolls back the changes made inside. A fork each time would cost many decisions' time."""
         journal, length = self.sandbox.journal, len(self.sandbox.journal)
         self._undo.append({})
         try:
@@ -144,7 +146,7 @@ class Mover:
         sandbox = self.sandbox
         return sandbox.engine.attempt(Cycle(self.state, PodInfo(pod), sandbox.now, seed=self._seed))
 
-    def rival(self, pod: Pod, node: str) -> Pod | None:
+    def competitor(self, pod: Pod, node: str) -> Pod | None:
         """A Pending pod that is ahead of this one in the queue, and that would go to the node."""
         state, row = self.state, self.state.nodes.row[node]
 
@@ -158,48 +160,50 @@ class Mover:
         ahead = (
             p for p in state.waiting.values() if p.priority >= pod.priority and p.key != pod.key
         )
-        likely = islice(filter(has_room, ahead), _MAX_RIVALS)
+        likely = islice(filter(has_room, ahead), _MAX_COMPETITORS)
         return next((p for p in likely if self.attempt(p).decision.node == node), None)
 
-    def _take_freed_room(self, fresh: Pod, source: str) -> Landing:
-        """Pods that were Pending already get the first look at it."""
+    def _take_freed_room(self, fresh: Pod, source: str) -> Destination:
+        """Schedules the replacement after the old pod is gone. Pending pods go before it."""
         attempt = self.attempt(fresh)
         decision = attempt.decision
         needs_it = decision.node == source and decision.feasible.sum() == 1
-        if needs_it and (rival := self.rival(fresh, source)):
-            why = f"it fits only on {source}, where the Pending pod {rival.key} may take its room"
-            return Landing(None, why_not=why)
+        if needs_it and (other := self.competitor(fresh, source)):
+            why = f"it fits only on {source}, where the Pending pod {other.key} may take its room"
+            return Destination(None, why_not=why)
         return self._bind(attempt, source)
 
-    def _bind(self, attempt: Attempt, source: str) -> Landing:
+    def _bind(self, attempt: Attempt, source: str) -> Destination:
         decision = attempt.decision
         if decision.preemption:
             victims = listed(victim.pod for victim in decision.preemption.chosen.victims)
-            return Landing(None, why_not=f"it would have to preempt {victims}")
+            return Destination(None, why_not=f"it would have to preempt {victims}")
         if decision.node is None:
-            return Landing(None, why_not=Explanation(decision, Context("simulated")).cause)
+            return Destination(None, why_not=Explanation(decision, Context("simulated")).cause)
         others = (decision.nodes[row] for row in decision.best_rows)
         tied = (decision.node, *(name for name in others if name != decision.node))
         for node in map(self.state.objects.of(Node).__getitem__, tied):
             if node.name != source and (why := why_unfit(node)):
-                return Landing(None, why_not=f"it may go to {node.name}, which {why}")
+                return Destination(None, why_not=f"it may go to {node.name}, which {why}")
         lead = Ranking(decision).winning_lead() if tied == (source,) else None
         binding, sandbox = Binding(attempt, decision.node), self.sandbox
         try:
             binding.reserve(WaitingRoom(lambda work: None))
-            # No extender binds, as it would do so for real.
+            # Extenders are left out, because they would bind the pod in the real cluster.
             binding.bind(SimulatedWriter(sandbox.happen, sandbox.remove), ())
         except BindingError as error:
             binding.undo()
             self.state.forget(binding.assumed)
-            return Landing(None, why_not=f"its binding would be refused: {error}")
+            return Destination(None, why_not=f"its binding would be refused: {error}")
         if not self._undo:
             self.started.add(decision.pod)
-        return Landing(decision.node, tied, only_fit=int(decision.feasible.sum()) == 1, lead=lead)
+        return Destination(
+            decision.node, tied, only_fit=int(decision.feasible.sum()) == 1, lead=lead
+        )
 
     def _apply(self, change: Change) -> None:
         if self._undo:
-            # What Reserve has assumed about the object is not how it was.
+            # Drop what Reserve assumed, so that the rollback restores the original object.
             self.state.forget_key(change.kind, change.key)
             was = self.state.objects.get(change.kind, change.key)
             self._undo[-1].setdefault((change.kind, change.key), was)

@@ -1,35 +1,29 @@
-"""One strategy's pass over a cluster, and the ledger that all passes share."""
+"""One run of a strategy over a cluster, and the eviction limits that all runs share."""
 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from scheduler_core.disruption.check import PREFER_NO_EVICTION
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import CPU, MEMORY
 from scheduler_core.model.selectors import Selector, matches
 from scheduler_core.model.text import counted
-from scheduler_core.rebalance.descheduler.arguments import Choice
-from scheduler_core.rebalance.descheduler.default_evictor import Evictor
+from scheduler_core.rebalance.descheduler.arguments import IncludeExclude
+from scheduler_core.rebalance.descheduler.default_evictor import EvictorPlugin
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask, rows_of
 from scheduler_core.state.pod_info import PodInfo
 
-
-class Goal(Protocol):
-    """A strategy's own measure. It remembers no state, so it can also judge a later one."""
-
-    def objection(self, state: ClusterState, pod: Pod, node: str) -> str:
-        """Why it would not help if the pod went from its node to this one. Empty if it would.
-
-        `state` has the pod where it is. The answer is a clause, such as "n2 would be overused".
-        """
+_QOS_ORDER = {"BestEffort": 0, "Burstable": 1, "Guaranteed": 2}
 
 
 @dataclass(frozen=True)
-class Candidate:
+class EvictionCandidate:
+    """A pod that a strategy selected for eviction."""
+
     pod: Pod
     profile: str
     strategy: str
@@ -38,38 +32,27 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Spared:
-    """A pod that a strategy had its eye on, and left."""
+class SparedPod:
+    """A pod that a strategy considered but did not select."""
 
     pod: Pod
     strategy: str
     reason: str
-    """A clause that pods in the same plight share, such as "it belongs to a DaemonSet"."""
+    """A clause that pods can be grouped by, such as "it belongs to a DaemonSet"."""
 
 
-@dataclass
-class Selection:
-    candidates: list[Candidate] = field(default_factory=list)
-    """In the descheduler's order. A pod is here once at most."""
-    spared: list[Spared] = field(default_factory=list)
-    """A pod is here once at most, and never if it is a candidate."""
-    findings: list[tuple[str, str]] = field(default_factory=list)
-    """For each strategy that ran: its name, and a sentence on what it saw or why it chose none."""
+class PolicyLimits(NamedTuple):
+    """The policy's maxNoOfPodsToEvictPerNode, PerNamespace and Total."""
 
-
-_QOS_ORDER = {"BestEffort": 0, "Burstable": 1, "Guaranteed": 2}
-
-
-class Limits(NamedTuple):
     per_node: int | None
     per_namespace: int | None
     total: int | None
 
 
-class Scope(NamedTuple):
-    """The pods that a strategy is told to look at."""
+class PodFilter(NamedTuple):
+    """A strategy's namespaces and labelSelector."""
 
-    namespaces: Choice
+    namespaces: IncludeExclude
     labels: Selector = ()
 
     def exclusion(self, pod: Pod) -> str:
@@ -80,10 +63,12 @@ class Scope(NamedTuple):
         return ""
 
 
-class Ledger:
-    def __init__(self, limits: Limits) -> None:
-        self.candidates: dict[str, Candidate] = {}
-        self.spared: dict[str, Spared] = {}
+class EvictionTracker:
+    """Records the selected pods and enforces the limits, like the descheduler's PodEvictor."""
+
+    def __init__(self, limits: PolicyLimits) -> None:
+        self.candidates: dict[str, EvictionCandidate] = {}
+        self.spared: dict[str, SparedPod] = {}
         self._limits = limits
         self._on_node: Counter[str] = Counter()
         self._in_namespace: Counter[str] = Counter()
@@ -99,7 +84,7 @@ class Ledger:
                 return f"the policy allows {counted(limit, 'eviction')} {where}"
         return ""
 
-    def add(self, candidate: Candidate) -> None:
+    def add(self, candidate: EvictionCandidate) -> None:
         pod = candidate.pod
         self.candidates[pod.key] = candidate
         self.spared.pop(pod.key, None)
@@ -108,64 +93,66 @@ class Ledger:
 
 
 @dataclass
-class Sweep:
+class StrategyRun:
+    """What a strategy sees while it runs, and where it reports the pods that it selects."""
+
     state: ClusterState
     now: datetime
     nodes: Mask
-    """Those that take part."""
+    """The nodes that are Ready and match the policy's nodeSelector."""
     profile: str
     strategy: str
-    scope: Scope
-    evictor: Evictor
-    ledger: Ledger
-    _taken: set[str] = field(default_factory=set)
+    pod_filter: PodFilter
+    evictor: EvictorPlugin
+    evictions: EvictionTracker
+    _selected: set[str] = field(default_factory=set)
     _spared: dict[str, str] = field(default_factory=dict)
 
-    def placed(self, nodes: Mask | None = None) -> Iterator[PodInfo]:
-        """The unfinished pods, by node and then by name, so that equal clusters answer alike."""
+    def active_pods(self, nodes: Mask | None = None) -> Iterator[PodInfo]:
+        """The unfinished pods, sorted by node and name so that results are deterministic."""
         for row in rows_of(self.nodes if nodes is None else self.nodes & nodes):
             yield from sorted(self.state.pods.on(row), key=lambda info: info.key)
 
-    def bound(self) -> list[Pod]:
-        """The pods on the nodes that take part, finished ones too, in no order."""
+    def bound_pods(self) -> list[Pod]:
+        """All pods on the run's nodes, including finished ones, in no order."""
         names = {self.state.nodes.names[row] for row in rows_of(self.nodes)}
         return [pod for pod in self.state.objects.of(Pod).values() if pod.spec.node_name in names]
 
     def protection(self, pod: Pod) -> str:
-        return self.scope.exclusion(pod) or self.evictor.protection(pod)
+        return self.pod_filter.exclusion(pod) or self.evictor.protection(pod)
 
-    def offer(self, pod: Pod, reason: str) -> bool:
-        """Selects the pod, or else spares it. One that an earlier strategy has counts as taken."""
-        why_not = self.protection(pod) or self.evictor.late_objection(pod)
-        if not why_not and not self.has(pod):
-            why_not = self.ledger.limit_reached(pod)
+    def try_select(self, pod: Pod, reason: str) -> bool:
+        """Selects or spares the pod. Also true if an earlier strategy selected it."""
+        why_not = self.protection(pod) or self.evictor.pre_eviction_filter(pod)
+        if not why_not and not self.is_selected(pod):
+            why_not = self.evictions.limit_reached(pod)
             if not why_not:
-                self.ledger.add(Candidate(pod, self.profile, self.strategy, reason))
+                self.evictions.add(EvictionCandidate(pod, self.profile, self.strategy, reason))
         if why_not:
             self.spare(pod, why_not)
         else:
-            self._taken.add(pod.key)
+            self._selected.add(pod.key)
         return not why_not
 
-    def has(self, pod: Pod) -> bool:
-        return pod.key in self.ledger.candidates
+    def is_selected(self, pod: Pod) -> bool:
+        return pod.key in self.evictions.candidates
 
     def spare(self, pod: Pod, reason: str) -> None:
         self._spared.setdefault(pod.key, reason)
-        if not self.has(pod) and pod.key not in self.ledger.spared:
-            self.ledger.spared[pod.key] = Spared(pod, self.strategy, reason)
+        if not self.is_selected(pod) and pod.key not in self.evictions.spared:
+            self.evictions.spared[pod.key] = SparedPod(pod, self.strategy, reason)
 
-    def finding(self, facts: str) -> str:
-        """The facts, and what came of them."""
-        reasons = Counter(why for key, why in self._spared.items() if key not in self._taken)
-        taken, spared = len(self._taken), reasons.total()
-        if taken:
+    def summary(self, facts: str) -> str:
+        """A sentence: the facts, then how many pods were selected and spared."""
+        reasons = Counter(why for key, why in self._spared.items() if key not in self._selected)
+        selected, spared = len(self._selected), reasons.total()
+        if selected:
             ours = self.profile, self.strategy
-            chosen = map(self.ledger.candidates.__getitem__, self._taken)
+            chosen = map(self.evictions.candidates.__getitem__, self._selected)
             earlier = sum((each.profile, each.strategy) != ours for each in chosen)
             rest = f", {earlier:,} of them already," if earlier else ""
             rest = f"{rest} and {spared:,} spared" if spared else rest.removesuffix(",")
-            return f"{facts}; {some(taken, 'pod', 'is', 'are')} selected{rest}."
+            return f"{facts}; {counted_verb(selected, 'pod', 'is', 'are')} selected{rest}."
         if not spared:
             return f"{facts}, but no pod is selected."
         why, times = reasons.most_common(1)[0]
@@ -173,19 +160,20 @@ class Sweep:
         return f"{facts}; no pod is selected and {spared:,} spared, {which}because {why}."
 
 
-def some(number: int, noun: str, singular: str, plural: str) -> str:
+def counted_verb(number: int, noun: str, singular: str, plural: str) -> str:
     """A counted subject and its verb: `1 pod has`, `2 pods have`."""
     return f"{counted(number, noun)} {singular if number == 1 else plural}"
 
 
 def least_important_first(info: PodInfo) -> tuple[int, int, bool, str]:
+    """The sort key for evictions: by priority, then by QoS class."""
     pod = info.pod
     quality = _QOS_ORDER.get(pod.status.qos_class or _qos_class(pod), 1)
     return info.priority, quality, PREFER_NO_EVICTION in pod.metadata.annotations, info.key
 
 
 def _qos_class(pod: Pod) -> str:
-    """For a pod that has not been through an API server."""
+    """Computes the QoS class of a pod that has not been through an API server."""
     parts = [c.resources for c in pod.spec.containers + pod.spec.init_containers]
     amounts = [
         [side[resource].milli if resource in side else 0 for side in (part.requests, part.limits)]

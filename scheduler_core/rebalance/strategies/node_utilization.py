@@ -1,4 +1,4 @@
-"""How full nodes are, and how the two utilization strategies drain them."""
+"""What LowNodeUtilization and HighNodeUtilization share: node usage, and the eviction loop."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -22,8 +22,13 @@ from scheduler_core.model.quantity import (
 )
 from scheduler_core.model.text import counted
 from scheduler_core.model.workloads import workload_of
-from scheduler_core.rebalance.descheduler.arguments import Choice
-from scheduler_core.rebalance.descheduler.sweep import Scope, Sweep, least_important_first, some
+from scheduler_core.rebalance.descheduler.arguments import IncludeExclude
+from scheduler_core.rebalance.descheduler.strategy_run import (
+    PodFilter,
+    StrategyRun,
+    counted_verb,
+    least_important_first,
+)
 from scheduler_core.rebalance.strategies.base import MovingStrategy
 from scheduler_core.simulate.measures import columns
 from scheduler_core.state import ClusterState
@@ -37,8 +42,8 @@ Percents = Mapping[str, float]
 _NATIVE = [CPU, MEMORY, PODS, EPHEMERAL_STORAGE]
 
 
-class Usage:
-    """How much nodes and pods use, going by their requests."""
+class NodeUsage:
+    """Each node's usage by resource, computed from requests."""
 
     verb, lacking = "requested", "requests"
 
@@ -48,22 +53,25 @@ class Usage:
         """The nodes whose figures can be trusted."""
         self.resources = distinct([*resources, CPU, MEMORY, PODS])
         self.used: dict[str, Ints] = {}
-        self.room: dict[str, Ints] = {}
+        self.allocatable: dict[str, Ints] = {}
         for resource in self.resources:
-            self.used[resource], self.room[resource] = columns(state, resource)
+            self.used[resource], self.allocatable[resource] = columns(state, resource)
         self.percent = {r: self.as_percent(r, self.used[r]) for r in self.resources}
 
     def of(self, info: PodInfo, resource: str) -> int:
         return 1 if resource == PODS else info.requests.get(resource, 0)
 
-    def doubt(self, pod: Pod) -> str:
-        """Why it is not known what moving the pod would bring."""
+    def why_unknown(self, pod: Pod) -> str:
+        """Why the pod's usage is unknown, or ""."""
         return ""
 
     def as_percent(self, resource: str, amounts: Ints | int) -> Floats:
         """A node without the resource uses 0%. Dividing first rounds as the descheduler does."""
-        room = self.room[resource]
-        percents: Floats = np.divide(amounts, room, out=np.zeros(len(room)), where=room > 0) * 100
+        allocatable = self.allocatable[resource]
+        percents: Floats = (
+            np.divide(amounts, allocatable, out=np.zeros(len(allocatable)), where=allocatable > 0)
+            * 100
+        )
         return percents
 
     def reporting(self, resource: str) -> Mask:
@@ -81,18 +89,18 @@ class Usage:
         return points
 
     def describe(self, row: int, bounds: Percents, bound_name: str) -> str:
-        """Follows "has": the resource that is highest against its bound."""
+        """Text that follows "has", about the resource that is highest against its bound."""
         resource = max(sorted(bounds), key=lambda r: self.percent[r][row] - bounds[r])
         percent = self.percent[resource][row]
         return share_text(resource, percent, bounds[resource], bound_name, self.verb)
 
     def weight(self, row: int) -> int:
-        """What the descheduler orders nodes by. Bytes of memory swamp the rest."""
+        """The descheduler's sort key for nodes. Bytes of memory swamp the other resources."""
         return sum(int(self.used[resource][row]) for resource in self.resources)
 
 
 def share_text(resource: str, percent: float, bound: float, bound_name: str, verb: str) -> str:
-    """With enough digits that unequal figures never read the same."""
+    """Usage against a bound, with enough digits that unequal figures never look the same."""
     for digits in range(4):
         own, other = f"{percent:.{digits}f}", f"{bound:.{digits}f}"
         if own != other or percent == bound:
@@ -110,12 +118,12 @@ def check_thresholds(thresholds: Percents, field: str) -> None:
             raise InputError(f"is not a resource{hint}", field=f"{field}.{name}")
 
 
-class Utilization(MovingStrategy, frozen=True):
+class UtilizationStrategy(MovingStrategy, frozen=True):
     point: ClassVar[Literal["deschedule", "balance"]] = "balance"
 
     thresholds: Thresholds = {}
     number_of_nodes: Count = 0
-    evictable_namespaces: Choice = Choice()
+    evictable_namespaces: IncludeExclude = IncludeExclude()
 
     def check(self) -> None:
         check_thresholds(self.thresholds, "thresholds")
@@ -123,45 +131,45 @@ class Utilization(MovingStrategy, frozen=True):
             problem = "is not supported: this strategy can only exclude namespaces"
             raise InputError(problem, field="evictableNamespaces.include")
 
-    def scope(self) -> Scope:
-        return Scope(self.evictable_namespaces)
+    def pod_filter(self) -> PodFilter:
+        return PodFilter(self.evictable_namespaces)
 
     def too_few_underused(
-        self, sweep: Sweep, usage: Usage, under: Mask, among: Mask, bounds: Percents
+        self, run: StrategyRun, usage: NodeUsage, under: Mask, among: Mask, bounds: Percents
     ) -> str:
-        """The finding, if the underused nodes give the strategy no reason to act."""
+        """The run's summary if too few nodes are underused to act, or else ""."""
         number = int(under.sum())
         if number > self.number_of_nodes:
             return ""
         if number:
-            subject = some(number, "node", "is", "are")
+            subject = counted_verb(number, "node", "is", "are")
             least = self.number_of_nodes
             return f"{subject} underused, and numberOfNodes asks for more than {least:,}."
         if not among.any():
             return "Every node is cordoned, so none can take pods."
         row = int(np.where(among, usage.excess(bounds), np.inf).argmin())
         figures = usage.describe(row, bounds, "threshold")
-        which = "node" if (among == sweep.nodes & usage.known).all() else "uncordoned node"
+        which = "node" if (among == run.nodes & usage.known).all() else "uncordoned node"
         return f"No {which} is underused: the nearest, {usage.names[row]}, has {figures}."
 
 
-class Drain:
-    """Takes pods from nodes for as long as the destinations, taken as one, have room."""
+class SourceNodeEvictor:
+    """Selects pods from source nodes while the destination nodes together have room."""
 
     def __init__(
-        self, sweep: Sweep, usage: Usage, destinations: Mask, targets: Percents, called: str
+        self, run: StrategyRun, usage: NodeUsage, destinations: Mask, targets: Percents, called: str
     ) -> None:
-        self._sweep, self._usage, self._called = sweep, usage, called
+        self._sweep, self._usage, self._called = run, usage, called
         self._ceilings = {
-            r: (targets[r] * 0.01 * room).astype(np.int64) if r in targets else room
-            for r, room in usage.room.items()
+            r: (targets[r] * 0.01 * allocatable).astype(np.int64) if r in targets else allocatable
+            for r, allocatable in usage.allocatable.items()
         }
         # Python's integers, as the bytes of thousands of nodes could overflow a column.
-        self._budget: dict[str, int] = {
+        self._available: dict[str, int] = {
             resource: sum((ceiling - usage.used[resource])[destinations].tolist())
             for resource, ceiling in self._ceilings.items()
         }
-        objects = sweep.state.nodes.objects
+        objects = run.state.nodes.objects
         self._taints: set[tuple[Taint, ...]] = {
             objects[r].spec.taints for r in rows_of(destinations)
         }
@@ -169,7 +177,7 @@ class Drain:
 
     @property
     def shortage(self) -> str:
-        for resource, left in self._budget.items():
+        for resource, left in self._available.items():
             if left <= 0:
                 what = "pod slots" if resource == PODS else resource_title(resource)
                 return f"the {self._called} have no more {what} to offer"
@@ -184,23 +192,25 @@ class Drain:
         most: int | None = None,
         exemption: Callable[[Pod], str] = lambda pod: "",
     ) -> None:
-        sweep, usage, taken = self._sweep, self._usage, 0
+        run, usage, taken = self._sweep, self._usage, 0
         over = {r: int(usage.used[r][row] - ceiling[row]) for r, ceiling in self._ceilings.items()}
-        for info in _in_draining_order(sweep.state.pods.on(row)):
+        for info in _in_eviction_order(run.state.pods.on(row)):
             pod = info.pod
             if until_under_ceiling and max(over.values()) <= 0:
                 return
-            why_not = sweep.protection(pod) or exemption(pod) or usage.doubt(pod) or self.shortage
+            why_not = (
+                run.protection(pod) or exemption(pod) or usage.why_unknown(pod) or self.shortage
+            )
             if not why_not and most is not None and taken >= most:
                 why_not = f"the strategy allows {counted(most, 'eviction')} a node"
             if why_not := why_not or self._unsuited(pod):
-                sweep.spare(pod, why_not)
-            elif sweep.offer(pod, reason):
+                run.spare(pod, why_not)
+            elif run.try_select(pod, reason):
                 taken += 1
                 for resource in over:
                     amount = usage.of(info, resource)
                     over[resource] -= amount
-                    self._budget[resource] -= amount
+                    self._available[resource] -= amount
 
     def _unsuited(self, pod: Pod) -> str:
         own = pod.spec.tolerations
@@ -215,7 +225,7 @@ class Drain:
         return f"it lacks a toleration for each taint of any of the {self._called}"
 
 
-def _in_draining_order(infos: Iterable[PodInfo]) -> list[PodInfo]:
+def _in_eviction_order(infos: Iterable[PodInfo]) -> list[PodInfo]:
     """Among equals, which the descheduler takes in any order, the most duplicated go first.
 
     A node that lost all of one workload would attract that workload's pods from other nodes.

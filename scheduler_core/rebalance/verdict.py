@@ -1,4 +1,4 @@
-"""The verdict on one candidate."""
+"""Decides whether an eviction candidate is moved, removed or skipped, and says why."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -13,10 +13,11 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.rebalance.descheduler.default_evictor import asks_for_eviction
-from scheduler_core.rebalance.descheduler.sweep import Candidate, Goal
-from scheduler_core.rebalance.mover import Landing, Mover, is_replaced
+from scheduler_core.rebalance.descheduler.strategy_run import EvictionCandidate
+from scheduler_core.rebalance.eviction_simulator import Destination, EvictionSimulator, is_replaced
 from scheduler_core.rebalance.plan import Entry, Obstacle
 from scheduler_core.rebalance.policy import EnabledStrategy, Policy
+from scheduler_core.rebalance.selection import Goal
 from scheduler_core.simulate.causes import NO_CONTROLLER
 from scheduler_core.state import ClusterState
 
@@ -28,18 +29,22 @@ _BY_PROTECTION: dict[str, Reason] = {
 }
 
 
-def accepted_for(pod: Pod, step: EnabledStrategy | None = None) -> set[Reason]:
+_Skip = tuple[Obstacle, str]
+
+
+def accepted_reasons(pod: Pod, enabled: EnabledStrategy | None = None) -> set[Reason]:
+    """The disruption check's objections that the pod's annotation or the policy waives."""
     if asks_for_eviction(pod):
         return set(get_args(Reason)) - {"unknown"}
-    # A move is within the PDBs and waits for the replacement, which is all that these need.
+    # A move respects PDBs and waits for the replacement, which is all that system pods need.
     accepted: set[Reason] = {"system pod"}
-    if step is None:
+    if enabled is None:
         return accepted
-    args = step.evictor
+    args = enabled.evictor
     accepted |= {reason for name, reason in _BY_PROTECTION.items() if name not in args.protections}
     if args.no_eviction_policy == "Preferred":
         accepted.add("prefers to stay")
-    rules = (*args.label_selector.compiled(), *step.strategy.scope().labels)
+    rules = (*args.label_selector.compiled(), *enabled.strategy.pod_filter().labels)
     named = {rule.key for rule in rules if rule.operator in ("In", "Exists")}
     if not named.isdisjoint(_JOB_LABELS):
         accepted |= {"job", "failed job"}
@@ -48,11 +53,8 @@ def accepted_for(pod: Pod, step: EnabledStrategy | None = None) -> set[Reason]:
     return accepted
 
 
-_Skip = tuple[Obstacle, str]
-
-
-class Judge:
-    """It has a fork of its own, on which it carries out each eviction that it approves."""
+class EvictionJudge:
+    """Judges candidates in order. Each approved eviction is applied to its fork of the state."""
 
     def __init__(
         self,
@@ -66,10 +68,12 @@ class Judge:
         self._policy = policy
         self._check = DisruptionCheck(state, engine, now, running)
         self._evicted: list[Pod] = []
-        self.mover = Mover(state, engine, now, seed)
-        self._budgets = Disruptions(state, self.mover.state, self.mover.started)
+        self.simulator = EvictionSimulator(state, engine, now, seed)
+        self._pdbs = Disruptions(state, self.simulator.state, self.simulator.started)
 
-    def judge(self, candidate: Candidate, goal: Goal | None, *, wanted: bool = True) -> Entry:
+    def judge(
+        self, candidate: EvictionCandidate, goal: Goal | None, *, wanted: bool = True
+    ) -> Entry:
         pod = candidate.pod
         entry = partial(
             Entry,
@@ -83,27 +87,27 @@ class Judge:
         )
         if not wanted:
             return entry("skip", "It was left out of the plan.", "leftOut")
-        # A pod that nothing replaces has a more telling obstacle, if the point was to move it.
+        # If the goal is to move a pod that nothing replaces, that is the better reason to report.
         if is_replaced(pod) or not (goal or pod.is_static):
-            step = self._policy.step(candidate.profile, candidate.strategy)
-            if why := self.objection(pod, step):
+            enabled = self._policy.find(candidate.profile, candidate.strategy)
+            if why := self.objection(pod, enabled):
                 return entry("skip", f"It must not be disrupted: {why}.", "unsafe")
-        landing = self.mover.landing(pod) if is_replaced(pod) else Landing(None)
-        where = landing.node, list(landing.tied), len(landing.tied)
-        if skip := self._obstacle(pod, landing, goal) or self._refusal(pod):
+        destination = self.simulator.destination(pod) if is_replaced(pod) else Destination(None)
+        where = destination.node, list(destination.tied), len(destination.tied)
+        if skip := self._obstacle(pod, destination, goal) or self._pdb_refusal(pod):
             return entry("skip", skip[1], skip[0], *where)
-        self.mover.move(pod)
-        self._budgets.recount(pod)
+        self.simulator.move(pod)
+        self._pdbs.recount(pod)
         self._evicted.append(pod)
         if goal is None:
-            return entry("remove", _removal(pod, landing), "", *where)
-        return entry("move", f"Its replacement would go to {_places(landing)}.", "", *where)
+            return entry("remove", _removal_text(pod, destination), "", *where)
+        return entry("move", f"Its replacement would go to {_nodes_text(destination)}.", "", *where)
 
-    def objection(self, pod: Pod, step: EnabledStrategy | None = None) -> str:
-        objection = self._check.objection(pod, accepted_for(pod, step), self._evicted)
+    def objection(self, pod: Pod, enabled: EnabledStrategy | None = None) -> str:
+        objection = self._check.objection(pod, accepted_reasons(pod, enabled), self._evicted)
         return objection.why if objection else ""
 
-    def _obstacle(self, pod: Pod, landing: Landing, goal: Goal | None) -> _Skip | None:
+    def _obstacle(self, pod: Pod, destination: Destination, goal: Goal | None) -> _Skip | None:
         source = pod.spec.node_name
         if pod.terminating:
             return "gone", "It is being deleted already."
@@ -112,46 +116,46 @@ class Judge:
         if not is_replaced(pod):
             lost = f"It would have no place: {NO_CONTROLLER}."
             return ("noPlace", lost) if goal else None
-        if landing.node is None:
-            return "noPlace", f"It would have no place: {landing.why_not}."
+        if destination.node is None:
+            return "noPlace", f"It would have no place: {destination.why_not}."
         if goal is None:
             return None
-        if source in landing.tied:
-            return "returns", _returning(source, landing)
-        for node in landing.tied:
-            if objection := goal.objection(self.mover.state, pod, node):
-                verb = "would go" if len(landing.tied) == 1 else "may go"
+        if source in destination.tied:
+            return "returns", _returning_text(source, destination)
+        for node in destination.tied:
+            if objection := goal.objection(self.simulator.state, pod, node):
+                verb = "would go" if len(destination.tied) == 1 else "may go"
                 return "noHelp", f"It would not help: it {verb} to {node}, and {objection}."
         return None
 
-    def _refusal(self, pod: Pod) -> _Skip | None:
-        refusal = self._budgets.try_evicting(pod)
+    def _pdb_refusal(self, pod: Pod) -> _Skip | None:
+        refusal = self._pdbs.try_evicting(pod)
         return ("budget", f"A budget forbids it: {refusal.why}.") if refusal else None
 
 
-def _returning(source: str, landing: Landing) -> str:
-    if landing.only_fit:
+def _returning_text(source: str, destination: Destination) -> str:
+    if destination.only_fit:
         return f"It would come back: no node but {source} can take it."
-    if others := [node for node in landing.tied if node != source]:
-        return f"It may come back: the scheduler likes {source} as well as {_some(others)}."
-    reason = f", {credit(landing.lead)}" if landing.lead else ""
+    if others := [node for node in destination.tied if node != source]:
+        return f"It may come back: the scheduler likes {source} as well as {_first_two(others)}."
+    reason = f", {credit(destination.lead)}" if destination.lead else ""
     return f"It would come back: the scheduler scores {source} highest{reason}."
 
 
-def _removal(pod: Pod, landing: Landing) -> str:
+def _removal_text(pod: Pod, destination: Destination) -> str:
     if pod.finished:
         return "It has finished, so it is only deleted."
-    if landing.node is None:
+    if destination.node is None:
         return f"It is deleted for good, as {NO_CONTROLLER}."
-    return f"It is restarted. Its replacement would go to {_places(landing)}."
+    return f"It is restarted. Its replacement would go to {_nodes_text(destination)}."
 
 
-def _places(landing: Landing) -> str:
-    first, *others = landing.tied
+def _nodes_text(destination: Destination) -> str:
+    first, *others = destination.tied
     if len(others) > 2:
         return f"{first}, or one of {counted(len(others), 'node')} tied with it"
-    return f"{first}, or {_some(others, 'or')} by a tie" if others else first
+    return f"{first}, or {_first_two(others, 'or')} by a tie" if others else first
 
 
-def _some(nodes: Iterable[str], joint: str = "and") -> str:
+def _first_two(nodes: Iterable[str], joint: str = "and") -> str:
     return listed(nodes, 2, joint)
