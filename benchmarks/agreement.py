@@ -10,9 +10,9 @@ import numpy as np
 
 from scheduler_core import build_engine
 from scheduler_core.plugins.presets import PRESETS
-from tests.cluster.controlplane import control_plane
-from tests.cluster.observing import mixed_pods, priority_classes, unlike_nodes, watching
-from tests.core.build import engine_of
+from tests.support.build import engine_of
+from tests.support.cluster.control_plane import control_plane
+from tests.support.cluster.observing import mixed_pods, priority_classes, unlike_nodes, watching
 
 # title, nodes, pods, and the Watcher's method that creates them
 CASES = [

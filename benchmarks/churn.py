@@ -14,12 +14,12 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.speed.figures import Figure
-from tests.cluster.controlplane import control_plane
-from tests.cluster.waiting import eventually
-from tests.core.build import node
-from tests.faults.load import load_on
-from tests.ui.server import manage, serving, stream
-from tests.ui.visitor import Visitor
+from tests.support.build import node
+from tests.support.cluster.control_plane import control_plane
+from tests.support.cluster.load import load_on
+from tests.support.dashboard.server import manage, serving, stream
+from tests.support.dashboard.visitor import Visitor
+from tests.support.waiting import eventually
 
 NODES, PODS, PODS_PER_SECOND = 50, 1_000, 15
 RETENTION_MB = 4

@@ -7,11 +7,11 @@ import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.cluster.controlplane import ControlPlane, control_plane
-from tests.cluster.objects import ours
-from tests.cluster.replica import replica
-from tests.cluster.waiting import eventually
-from tests.core.build import node, pod
+from tests.support.build import node, pod
+from tests.support.cluster.control_plane import ControlPlane, control_plane
+from tests.support.cluster.objects import ours
+from tests.support.cluster.replica import replica
+from tests.support.waiting import eventually
 
 NODES, CPUS, PODS = 10, 4, 80
 

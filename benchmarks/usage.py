@@ -15,8 +15,8 @@ from scheduler_core.model.metrics import NodeMetrics, PodMetrics, poll_seconds
 from scheduler_core.state import ClusterState, Put
 from scheduler_core.state.cluster import on_node
 from scheduler_core.state.pod_info import PodInfo
-from tests.core.build import NOW, node, object_of, pod, snapshot_of
-from tests.core.measuring import node_use, pod_use, running
+from tests.support.build import NOW, node, object_of, pod, snapshot_of
+from tests.support.builders.metrics import node_use, pod_use, running
 
 NODES, PODS, DECISIONS, CHUNK = 5_000, 150_000, 1_000, 500
 draw = random.Random(0)

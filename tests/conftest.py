@@ -1,10 +1,17 @@
 import pytest
 
+pytest_plugins = ["tests.support.cluster.fixtures", "tests.support.dashboard.browser"]
+
 _SLOWEST = ("tests/faults/", "tests/deployed/", "tests/browser/", "tests/cluster/", "tests/chart/")
 
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the tests that take minutes")
+
+
+def pytest_itemcollected(item):
+    if "kube_binaries" in item.fixturenames:
+        item.add_marker("cluster")
 
 
 @pytest.hookimpl(trylast=True)

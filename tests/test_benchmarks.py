@@ -7,11 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.cluster.conftest import kube_binaries  # noqa: F401 (a fixture)
-
 
 @pytest.mark.full
-def test_the_race_and_the_large_cluster(kube_binaries, tmp_path):  # noqa: F811
+def test_the_race_and_the_large_cluster(kube_binaries, tmp_path):
     command = [
         sys.executable,
         "-m",

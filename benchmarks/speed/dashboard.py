@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.speed.track import Backlog
-from tests.ui.server import manage, messages, serving, stream
+from tests.support.dashboard.server import manage, messages, serving, stream
 
 # Half are scripts, which get every decision, and half are pages, which get the newest as markup.
 SCRIPTS = PAGES = 5

@@ -14,7 +14,7 @@ import urllib3
 from benchmarks.speed import realistic
 from benchmarks.speed.figures import Figure, Setup
 from benchmarks.speed.pages_addresses import WHOLE_ANSWERS, addresses
-from tests.ui.server import KSCHEDULER, environment, manage, serving
+from tests.support.dashboard.server import KSCHEDULER, environment, manage, serving
 
 _MAX_MS = 300
 _MAX_KB = 300

@@ -12,8 +12,8 @@ from benchmarks.speed.dashboard import Outcome, run_dashboard
 from benchmarks.speed.figures import Figure, Setup
 from benchmarks.speed.track import Backlog, backlog, create, decision_ms
 from benchmarks.speed.workloads import Cluster, cluster
-from tests.cluster.controlplane import ControlPlane, control_plane, free_port, running
-from tests.ui.server import KSCHEDULER
+from tests.support.cluster.control_plane import ControlPlane, control_plane, free_port, running
+from tests.support.dashboard.server import KSCHEDULER
 
 # What the tests' kube-scheduler gets too.
 _UNTHROTTLED = {"qps": 5000, "burst": 5000}

@@ -12,7 +12,7 @@ from benchmarks.speed.realistic import dump
 from scheduler_core import load
 from scheduler_core.cli.terminal import NO_PLACE
 from scheduler_core.model.pod import Pod
-from tests.ui.server import KSCHEDULER
+from tests.support.dashboard.server import KSCHEDULER
 
 _NODES = 10
 _RUNS = 7

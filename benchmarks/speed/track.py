@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from benchmarks.speed.workloads import Manifest
-from tests.cluster.controlplane import ControlPlane
+from tests.support.cluster.control_plane import ControlPlane
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _PATIENCE_SECONDS = 180

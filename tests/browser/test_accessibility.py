@@ -9,7 +9,7 @@ from django.urls import Resolver404, resolve
 from tests.browser.auditing import violations
 from tests.browser.tours import demo as of_demo
 from tests.browser.tours import fresh as of_fresh
-from tests.ui.site import routes
+from tests.support.dashboard.site import routes
 
 REDIRECTS = {
     *("home", "api-home", "sign-out", "revoke-token", "set-following", "save-moment", "untick"),

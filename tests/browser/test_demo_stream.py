@@ -3,7 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.ui.server import serving
+from tests.support.dashboard.server import serving
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.core.build import node, pod
-from tests.core.model.manifests import listing
-from tests.ui.server import serving, sign_in
+from tests.support.build import node, pod
+from tests.support.dashboard.server import serving, sign_in
+from tests.support.manifests import listing
 
 
 def test_from_the_overview_to_blockers_and_scores(page, demo):

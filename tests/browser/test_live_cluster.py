@@ -5,12 +5,11 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.cluster.conftest import api, kube_binaries  # noqa: F401 (fixtures)
-from tests.cluster.kubelet import kubelets
-from tests.cluster.rbac import kubeconfig_for
-from tests.core.build import HOSTNAME, node, pod
-from tests.core.model.manifests import manifest, priority_class
-from tests.ui.server import serving, sign_in
+from tests.support.build import HOSTNAME, node, pod
+from tests.support.cluster.kubelet import kubelets
+from tests.support.cluster.rbac import kubeconfig_for
+from tests.support.dashboard.server import serving, sign_in
+from tests.support.manifests import manifest, priority_class
 
 OURS = {"schedulerName": "kscheduler"}
 
@@ -48,7 +47,7 @@ def local_volume(on):
 
 
 @pytest.fixture
-def cluster(api):  # noqa: F811
+def cluster(api):
     api.create_all([node("small", cpu="2"), node("large", cpu="8"), priority_class("high", 1000)])
     with kubelets(api), api.controller_manager("persistentvolume-binder-controller"):
         yield api

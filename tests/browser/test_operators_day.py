@@ -6,11 +6,11 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.tours import follow, press, run
-from tests.core.build import node
-from tests.core.model.manifests import listing
-from tests.core.rebalance.planning import document
-from tests.core.simulate.what_if import member
-from tests.ui.server import serving, sign_in
+from tests.support.build import node
+from tests.support.builders.rebalance import document
+from tests.support.builders.what_if import member
+from tests.support.dashboard.server import serving, sign_in
+from tests.support.manifests import listing
 
 pytestmark = pytest.mark.full
 

@@ -3,7 +3,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.core.rebalance.planning import document
+from tests.support.builders.rebalance import document
 
 
 def choose_policy(page):

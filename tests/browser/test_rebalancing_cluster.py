@@ -2,15 +2,14 @@
 
 from playwright.sync_api import expect
 
-from tests.cluster.conftest import api, kube_binaries  # noqa: F401 (fixtures)
-from tests.cluster.rbac import evicting_kubeconfig, kubeconfig_for
-from tests.cluster.rebalancing import READY, alive, pods_of, settle
-from tests.core.build import node
-from tests.core.simulate.what_if import budget, workload
-from tests.ui.server import serving, sign_in
+from tests.support.build import node
+from tests.support.builders.what_if import budget, workload
+from tests.support.cluster.rbac import evicting_kubeconfig, kubeconfig_for
+from tests.support.cluster.rebalancing import READY, alive, pods_of, settle
+from tests.support.dashboard.server import serving, sign_in
 
 
-def test_a_plan_is_applied_only_with_the_rights_to_evict(page, api, tmp_path):  # noqa: F811
+def test_a_plan_is_applied_only_with_the_rights_to_evict(page, api, tmp_path):
     def homes():
         return sorted(pod["spec"]["nodeName"] for pod in pods_of(api))
 

@@ -1,4 +1,4 @@
-from tests.browser.what_if import lose_a_zone, simulate_reschedule
+from tests.support.dashboard.journeys import lose_a_zone, simulate_reschedule
 
 
 def test_simulate_reschedule(page, demo):

@@ -6,10 +6,10 @@ from contextlib import closing
 
 from playwright.sync_api import expect
 
-from tests.core.build import node, pod
-from tests.core.model.manifests import listing
-from tests.ui.pages import owned_by
-from tests.ui.server import serving, sign_in
+from tests.support.build import node, pod
+from tests.support.dashboard.pages import owned_by
+from tests.support.dashboard.server import serving, sign_in
+from tests.support.manifests import listing
 
 
 def test_a_run_is_cancelled_and_another_survives_its_server_being_killed(page, tmp_path):

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import yaml
 
-from tests.cluster.controlplane import free_port, running
-from tests.cluster.rbac import DEPLOY, kubeconfig_with
-from tests.deployed.programs import program
-from tests.ui.server import Server, environment
+from tests.support.cluster.control_plane import free_port, running
+from tests.support.cluster.rbac import DEPLOY, kubeconfig_with
+from tests.support.dashboard.server import Server, environment
+from tests.support.programs import program
 
 CHART = DEPLOY / "chart"
 NAMESPACE = "kscheduler"

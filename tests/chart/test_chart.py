@@ -11,16 +11,16 @@ from scheduler_core.cluster.connection import Connection
 from scheduler_core.cluster.rbac import missing_eviction_rights, missing_rights
 from scheduler_core.versions import __version__
 from tests.chart.release import CHART, NAMESPACE, Release, helm, rendered
-from tests.cluster.controlplane import binary, free_port
-from tests.cluster.objects import node_of
-from tests.cluster.rbac import shipped
-from tests.cluster.replica import QUICK_LEASE, replica
-from tests.cluster.waiting import eventually
-from tests.core.build import node, pod
-from tests.core.cli.running import run
-from tests.core.model.manifests import manifest
-from tests.deployed.stack import Stack
-from tests.ui.visitor import Visitor
+from tests.support.build import node, pod
+from tests.support.cli import run
+from tests.support.cluster.control_plane import binary, free_port
+from tests.support.cluster.objects import node_of
+from tests.support.cluster.rbac import shipped
+from tests.support.cluster.replica import QUICK_LEASE, replica
+from tests.support.dashboard.stack import Stack
+from tests.support.dashboard.visitor import Visitor
+from tests.support.manifests import manifest
+from tests.support.waiting import eventually
 
 ON = {"enabled": True}
 ROLES = {"roles": {"existingSecret": "services"}}

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import yaml
 
-from tests.cluster.api import ApiError, url_of
-from tests.cluster.waiting import eventually
+from tests.support.cluster.api import ApiError, url_of
+from tests.support.waiting import eventually
 
 ORDINARY = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text())
 ABSENT = object()

@@ -11,7 +11,7 @@ from scheduler_core.cluster.connection import ApiError, ClusterError, Connection
 from scheduler_core.cluster.rbac import Right, missing_rights, needed_rights
 from scheduler_core.model.kinds import KINDS, WATCHED
 from scheduler_core.model.snapshot import Unread
-from tests.cluster.rbac import USER, kubeconfig_for, kubeconfig_with, new_token, shipped
+from tests.support.cluster.rbac import USER, kubeconfig_for, kubeconfig_with, new_token, shipped
 
 PLUGIN = """
 import json, pathlib, sys

@@ -6,9 +6,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.cluster.api import url_of
-from tests.cluster.kubelet import HOSTNAME, PROVISIONER, kubelets, provisioner
-from tests.cluster.objects import (
+from tests.support.build import node, pod
+from tests.support.cluster.api import url_of
+from tests.support.cluster.kubelet import HOSTNAME, PROVISIONER, kubelets, provisioner
+from tests.support.cluster.objects import (
     condition_of,
     events_of,
     gpu_claim,
@@ -20,10 +21,9 @@ from tests.cluster.objects import (
     patch,
     waiting_class,
 )
-from tests.cluster.replica import replica
-from tests.cluster.waiting import eventually, throughout
-from tests.core.build import node, pod
-from tests.core.model.manifests import claim, priority_class
+from tests.support.cluster.replica import replica
+from tests.support.manifests import claim, priority_class
+from tests.support.waiting import eventually, throughout
 
 SCHEDULERS = ("default-scheduler", "kscheduler")
 UID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"

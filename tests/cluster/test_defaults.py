@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from scheduler_core.model.decoding import decode_object
 from scheduler_core.model.defaults import Defaults
-from tests.cluster.api import ApiError, url_of
-from tests.core.model.admission_cases import ACCEPTED, CLUSTER, REFUSED
+from tests.support.builders.admission import ACCEPTED, CLUSTER, REFUSED
+from tests.support.cluster.api import ApiError, url_of
 
 
 @pytest.fixture(scope="module")

@@ -1,13 +1,13 @@
 """`rebalance --apply` beside the real controllers."""
 
-from tests.cluster.kubelet import kubelets
-from tests.cluster.rbac import evicting_kubeconfig
-from tests.cluster.rebalancing import is_serving, pods_of
-from tests.cluster.replica import QUICK_LEASE, replica
-from tests.cluster.waiting import eventually
-from tests.core.build import node
-from tests.core.cli.running import as_json, run
-from tests.core.model.manifests import container, manifest
+from tests.support.build import node
+from tests.support.cli import as_json, run
+from tests.support.cluster.kubelet import kubelets
+from tests.support.cluster.rbac import evicting_kubeconfig
+from tests.support.cluster.rebalancing import is_serving, pods_of
+from tests.support.cluster.replica import QUICK_LEASE, replica
+from tests.support.manifests import container, manifest
+from tests.support.waiting import eventually
 
 EVEN_LOAD = "rebalance", "--preset", "even-load"
 

@@ -7,13 +7,13 @@ from scheduler_core.cluster.reader import read_cluster
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate.scenario import scenario_from
-from tests.cluster.api import ApiError
-from tests.cluster.kubelet import PROVISIONER, kubelets, provisioner
-from tests.cluster.objects import patch, waiting_class
-from tests.cluster.waiting import eventually
-from tests.core.build import node, pod
-from tests.core.model.manifests import claim, without_kind
-from tests.core.simulate.what_if import apart, budget, workload
+from tests.support.build import node, pod
+from tests.support.builders.what_if import apart, budget, workload
+from tests.support.cluster.api import ApiError
+from tests.support.cluster.kubelet import PROVISIONER, kubelets, provisioner
+from tests.support.cluster.objects import patch, waiting_class
+from tests.support.manifests import claim, without_kind
+from tests.support.waiting import eventually
 
 CONTROLLERS = [
     f"{name}-controller"

@@ -8,8 +8,8 @@ import pytest
 from scheduler_core.model.decoding import decode_object
 from scheduler_core.model.errors import InputError
 from tests.cluster.extremes import ORDINARY, as_stored, define_add_ons, extremes
-from tests.core.model.manifests import listing
 from tests.fuzz.uses import use_dump
+from tests.support.manifests import listing
 
 
 @pytest.fixture(scope="module")

@@ -7,12 +7,12 @@ import random
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.cluster.objects import ours
-from tests.cluster.rbac import kubeconfig_for
-from tests.cluster.replica import QUICK_LEASE, replica
-from tests.cluster.waiting import eventually
-from tests.core.build import HOSTNAME, ZONE, node
-from tests.core.model.manifests import anti_affinity, container, spread
+from tests.support.build import HOSTNAME, ZONE, node
+from tests.support.cluster.objects import ours
+from tests.support.cluster.rbac import kubeconfig_for
+from tests.support.cluster.replica import QUICK_LEASE, replica
+from tests.support.manifests import anti_affinity, container, spread
+from tests.support.waiting import eventually
 
 PODS = 1000
 NODES = [node(f"n{i}", cpu=str(14 + 2 * (i % 4)), zone="abc"[i % 3]) for i in range(30)]

@@ -7,18 +7,18 @@ from pathlib import Path
 
 import pytest
 
-from tests.cluster.controlplane import ApiError, binary, url_of
-from tests.cluster.kubelet import kubelets
-from tests.cluster.waiting import eventually
-from tests.cluster.webhooks import refuse_new
 from tests.conformance.fixing import Trial, case_in
 from tests.conformance.recording import COMMITTED, key, path_of
 from tests.conformance.stage import Stage
-from tests.core.analysis.fixes.applying import parse
-from tests.core.analysis.fixes.clusters import TAINT
-from tests.core.build import HOSTNAME, ZONE, node, pod
-from tests.core.cli.running import as_json
-from tests.core.model.manifests import anti_affinity, container, manifest, priority_class, spread
+from tests.support.build import HOSTNAME, ZONE, node, pod
+from tests.support.builders.fixes import TAINT
+from tests.support.cli import as_json
+from tests.support.cluster.control_plane import ApiError, binary, url_of
+from tests.support.cluster.kubelet import kubelets
+from tests.support.cluster.webhooks import refuse_new
+from tests.support.kubectl import parse
+from tests.support.manifests import anti_affinity, container, manifest, priority_class, spread
+from tests.support.waiting import eventually
 
 EXPENDABLE = {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}}
 SPREADS = ("ScheduleAnyway", "DoNotSchedule")

@@ -9,15 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.cluster.kubelet import PROVISIONER, kubelets, provisioner
-from tests.cluster.objects import condition_of, events_of, patch
-from tests.cluster.rbac import allow, shipped
-from tests.cluster.replica import QUICK_LEASE, replica
-from tests.cluster.waiting import eventually, throughout
-from tests.core.cli.running import as_json
-from tests.core.model.manifests import manifest, priority_class
-from tests.core.plugins.asking import late_class
-from tests.core.plugins.sharing import (
+from tests.support.builders.gangs import (
     DEPLOY,
     LABEL,
     gpu_node,
@@ -27,6 +19,14 @@ from tests.core.plugins.sharing import (
     quota,
     worker,
 )
+from tests.support.builders.plugins import late_class
+from tests.support.cli import as_json
+from tests.support.cluster.kubelet import PROVISIONER, kubelets, provisioner
+from tests.support.cluster.objects import condition_of, events_of, patch
+from tests.support.cluster.rbac import allow, shipped
+from tests.support.cluster.replica import QUICK_LEASE, replica
+from tests.support.manifests import manifest, priority_class
+from tests.support.waiting import eventually, throughout
 
 OURS = {"schedulerName": "kscheduler"}
 SIX = [gpu_node("n1", 4), gpu_node("n2", 2)]

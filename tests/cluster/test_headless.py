@@ -1,7 +1,9 @@
 import signal
 
-from tests.cluster.kubelet import PROVISIONER, SELECTED_NODE, provision
-from tests.cluster.objects import (
+from tests.support.build import node, pod
+from tests.support.cli import run
+from tests.support.cluster.kubelet import PROVISIONER, SELECTED_NODE, provision
+from tests.support.cluster.objects import (
     LEASE,
     events_of,
     mounting,
@@ -10,12 +12,10 @@ from tests.cluster.objects import (
     patch,
     waiting_class,
 )
-from tests.cluster.rbac import kubeconfig_with, new_token
-from tests.cluster.replica import QUICK_LEASE, replica
-from tests.cluster.waiting import eventually, throughout
-from tests.core.build import node, pod
-from tests.core.cli.running import run
-from tests.core.model.manifests import claim
+from tests.support.cluster.rbac import kubeconfig_with, new_token
+from tests.support.cluster.replica import QUICK_LEASE, replica
+from tests.support.manifests import claim
+from tests.support.waiting import eventually, throughout
 
 DATA = claim("data", storageClassName="made")
 USER = ours("user", volumes=mounting("data"))

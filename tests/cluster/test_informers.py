@@ -9,11 +9,11 @@ from scheduler_core.cluster.informers import Informers
 from scheduler_core.model.event import Event
 from scheduler_core.model.kinds import WATCHED
 from scheduler_core.model.pod import Pod
-from tests.cluster.objects import patch
-from tests.cluster.rbac import USER
-from tests.cluster.waiting import eventually, throughout
-from tests.core.build import node, pod
-from tests.core.model.manifests import claim, manifest
+from tests.support.build import node, pod
+from tests.support.cluster.objects import patch
+from tests.support.cluster.rbac import USER
+from tests.support.manifests import claim, manifest
+from tests.support.waiting import eventually, throughout
 
 RBAC = "rbac.authorization.k8s.io"
 FLOW = "/apis/flowcontrol.apiserver.k8s.io/v1"

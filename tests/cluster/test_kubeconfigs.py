@@ -18,11 +18,11 @@ import yaml
 
 from scheduler_core.cluster.connection import ClusterError, Connection
 from scheduler_core.model.errors import InputError
-from tests.cluster.controlplane import binary, control_plane
-from tests.cluster.rbac import USER, kubeconfig_for, new_token
 from tests.cluster.routes import Authority, oidc_provider, proxy_to
-from tests.cluster.waiting import eventually
-from tests.ui.server import KSCHEDULER
+from tests.support.cluster.control_plane import binary, control_plane
+from tests.support.cluster.rbac import USER, kubeconfig_for, new_token
+from tests.support.dashboard.server import KSCHEDULER
+from tests.support.waiting import eventually
 
 AUTHORITY = Authority()
 PLUGIN = f"""#!{sys.executable}

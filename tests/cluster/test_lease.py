@@ -4,8 +4,8 @@ import pytest
 
 from scheduler_core.cluster.connection import Connection
 from scheduler_core.cluster.lease import LeaseElection, inspect, switch
-from tests.cluster.objects import LEASE, patch
-from tests.cluster.waiting import eventually, throughout
+from tests.support.cluster.objects import LEASE, patch
+from tests.support.waiting import eventually, throughout
 
 WHERE = ("kube-system", "kscheduler")
 QUICK = {"lease_seconds": 3, "renew_deadline_seconds": 2, "retry_seconds": 0.1}

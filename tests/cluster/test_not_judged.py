@@ -6,15 +6,15 @@ import pytest
 
 from scheduler_core.model.kinds import WATCHED
 from scheduler_core.model.policy import PodDisruptionBudget
-from tests.cluster.api import url_of
-from tests.cluster.controlplane import control_plane
-from tests.cluster.objects import DEVICES, DRIVER, condition_of, node_of, ours
-from tests.cluster.rbac import allow, kubeconfig_with
-from tests.cluster.replica import live_loop
-from tests.cluster.waiting import eventually
-from tests.core.build import node, pod
-from tests.core.cli.running import run
-from tests.core.model.manifests import container, manifest, priority_class
+from tests.support.build import node, pod
+from tests.support.cli import run
+from tests.support.cluster.api import url_of
+from tests.support.cluster.control_plane import control_plane
+from tests.support.cluster.objects import DEVICES, DRIVER, condition_of, node_of, ours
+from tests.support.cluster.rbac import allow, kubeconfig_with
+from tests.support.cluster.replica import live_loop
+from tests.support.manifests import container, manifest, priority_class
+from tests.support.waiting import eventually
 
 DRA_GATES = ("DRAPartitionableDevices", "DRADeviceTaints", "DRAConsumableCapacity")
 WRITES = ["pods/binding", "pods/status", "pods", "events"]

@@ -5,21 +5,21 @@ import pytest
 from scheduler_core import build_engine
 from scheduler_core.live.observer.agreement import best_preset
 from scheduler_core.plugins.presets import PRESETS
-from tests.cluster.kubelet import PROVISIONER, kubelets, provisioner
-from tests.cluster.observing import (
+from tests.support.build import node, pod
+from tests.support.builders import devices
+from tests.support.builders.explain import BIG_AND_SMALL, filler, mounting, web
+from tests.support.builders.observer import on_host, verdict
+from tests.support.builders.plugins import late_class, volume
+from tests.support.cluster.kubelet import PROVISIONER, kubelets, provisioner
+from tests.support.cluster.observing import (
     mixed_pods,
     preset_settings,
     priority_classes,
     unlike_nodes,
     watching,
 )
-from tests.cluster.waiting import eventually
-from tests.core.build import node, pod
-from tests.core.explain.clusters import BIG_AND_SMALL, filler, mounting, web
-from tests.core.live.observing import on_host, verdict
-from tests.core.model.manifests import claim
-from tests.core.plugins.asking import late_class, volume
-from tests.core.plugins.dynamic_resources import build as devices
+from tests.support.manifests import claim
+from tests.support.waiting import eventually
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from scheduler_core.model.event import Event
 from scheduler_core.model.kinds import WATCHED
 from scheduler_core.model.pod import Pod
 from scheduler_core.snapshot import FETCH_COMMAND, load
-from tests.cluster.controlplane import binary, control_plane, free_port, running
-from tests.core.model.manifests import manifest, node, pod
+from tests.support.cluster.control_plane import binary, control_plane, free_port, running
+from tests.support.manifests import manifest, node, pod
 
 RBAC = "rbac.authorization.k8s.io"
 POD_KEYS = [f"default/web-{number}" for number in range(5)]

@@ -5,12 +5,20 @@ from statistics import pstdev
 
 from scheduler_core.rebalance.policy import policy_from
 from scheduler_core.rebalance.presets import PRESETS
-from tests.cluster.objects import events_of
-from tests.cluster.rbac import evicting_kubeconfig
-from tests.cluster.rebalancing import READY, alive, apply, plan_for, pods_of, settle, witness
-from tests.core.build import node
-from tests.core.model.manifests import container
-from tests.core.simulate.what_if import budget, workload
+from tests.support.build import node
+from tests.support.builders.what_if import budget, workload
+from tests.support.cluster.objects import events_of
+from tests.support.cluster.rbac import evicting_kubeconfig
+from tests.support.cluster.rebalancing import (
+    READY,
+    alive,
+    apply,
+    plan_for,
+    pods_of,
+    settle,
+    witness,
+)
+from tests.support.manifests import container
 
 OLD_NODES = {"old-1": 16, "old-2": 16, "old-3": 12}
 NEW_NODES = {"new-1": 16, "new-2": 16, "new-3": 12, "new-4": 8}

@@ -21,19 +21,28 @@ from scheduler_core.cluster.rbac import Right, missing_eviction_rights, needed_e
 from scheduler_core.live.evict import MemoryLedger, Pace
 from scheduler_core.model.decoding import decode_object
 from scheduler_core.rebalance.policy import policy_from
-from tests.cluster.api import url_of
-from tests.cluster.controlplane import running
-from tests.cluster.objects import patch
-from tests.cluster.rbac import DEPLOY, evicting_kubeconfig, kubeconfig_with, new_token
-from tests.cluster.rebalancing import PODS, READY, alive, apply, plan_for, pods_of, settle, witness
-from tests.cluster.relay import relay_to
 from tests.cluster.test_access import granted
-from tests.cluster.waiting import eventually
-from tests.core.build import node
-from tests.core.live.applying import policy_document
-from tests.core.model.manifests import manifest
-from tests.core.simulate.what_if import UNREADY, budget, workload
-from tests.ui.server import KSCHEDULER
+from tests.support.build import node
+from tests.support.builders.evictions import policy_document
+from tests.support.builders.what_if import UNREADY, budget, workload
+from tests.support.cluster.api import url_of
+from tests.support.cluster.control_plane import running
+from tests.support.cluster.objects import patch
+from tests.support.cluster.rbac import DEPLOY, evicting_kubeconfig, kubeconfig_with, new_token
+from tests.support.cluster.rebalancing import (
+    PODS,
+    READY,
+    alive,
+    apply,
+    plan_for,
+    pods_of,
+    settle,
+    witness,
+)
+from tests.support.cluster.relay import relay_to
+from tests.support.dashboard.server import KSCHEDULER
+from tests.support.manifests import manifest
+from tests.support.waiting import eventually
 
 NUMBERS = itertools.count()
 ON_TERMINAL = """
@@ -41,7 +50,7 @@ import json, sys
 from scheduler_core.cli.applying import Pace, apply_on_terminal
 from scheduler_core.cluster.target import Target
 from scheduler_core.rebalance.policy import policy_from
-from tests.cluster.rebalancing import ENGINE, plan_for
+from tests.support.cluster.rebalancing import ENGINE, plan_for
 
 kubeconfig, policy = sys.argv[1], policy_from(json.loads(sys.argv[2]))
 plan = plan_for(kubeconfig, policy)

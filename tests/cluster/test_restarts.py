@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.cluster.rbac import allow
-from tests.cluster.waiting import eventually, throughout
-from tests.core.build import node, pod
-from tests.ui.server import manage, serving
-from tests.ui.visitor import Visitor
+from tests.support.build import node, pod
+from tests.support.cluster.rbac import allow
+from tests.support.dashboard.server import manage, serving
+from tests.support.dashboard.visitor import Visitor
+from tests.support.waiting import eventually, throughout
 
 HOME = "/clusters/prod/"
 SCHEDULE = {"choice": "even-load", "minutes": 60, "automatic": "on"}

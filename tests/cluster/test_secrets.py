@@ -9,11 +9,11 @@ from contextlib import closing
 
 import zstandard
 
-from tests.cluster.waiting import eventually
-from tests.core.build import node, pod
-from tests.core.model.manifests import listing, manifest
-from tests.ui.server import KSCHEDULER, serving
-from tests.ui.visitor import Visitor
+from tests.support.build import node, pod
+from tests.support.dashboard.server import KSCHEDULER, serving
+from tests.support.dashboard.visitor import Visitor
+from tests.support.manifests import listing, manifest
+from tests.support.waiting import eventually
 
 MARKER = "hunter2-marker-x"
 FORMS = MARKER.encode(), base64.b64encode(MARKER.encode())

@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 import msgspec
 
 from benchmarks.contention import overfilled_nodes
-from tests.cluster.objects import node_of, ours
-from tests.cluster.replica import live_loop
-from tests.cluster.waiting import eventually
-from tests.cluster.webhooks import hanging_bindings
-from tests.core.build import node, pod
-from tests.core.model.manifests import manifest
+from tests.support.build import node, pod
+from tests.support.cluster.objects import node_of, ours
+from tests.support.cluster.replica import live_loop
+from tests.support.cluster.webhooks import hanging_bindings
+from tests.support.manifests import manifest
+from tests.support.waiting import eventually
 
 RBAC = "rbac.authorization.k8s.io"
 

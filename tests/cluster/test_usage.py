@@ -21,16 +21,16 @@ from scheduler_core.model import metrics as model
 from scheduler_core.model.metrics import NodeMetrics, PodMetrics, Sample
 from scheduler_core.rebalance.policy import policy_from
 from scheduler_core.snapshot import load
-from tests.cluster.controlplane import binary
-from tests.cluster.metrics_server import PATH, metrics_server, register, unregister
-from tests.cluster.objects import condition_of, node_of, ours
-from tests.cluster.rbac import DEPLOY, evicting_kubeconfig, kubeconfig_for, shipped
-from tests.cluster.rebalancing import READY, alive, apply, plan_for, pods_of, settle
-from tests.cluster.waiting import eventually, throughout
-from tests.core.build import node, pod
-from tests.core.cli.running import as_json
-from tests.core.rebalance.planning import document
-from tests.core.simulate.what_if import workload
+from tests.support.build import node, pod
+from tests.support.builders.rebalance import document
+from tests.support.builders.what_if import workload
+from tests.support.cli import as_json
+from tests.support.cluster.control_plane import binary
+from tests.support.cluster.metrics_server import PATH, metrics_server, register, unregister
+from tests.support.cluster.objects import condition_of, node_of, ours
+from tests.support.cluster.rbac import DEPLOY, evicting_kubeconfig, kubeconfig_for, shipped
+from tests.support.cluster.rebalancing import READY, alive, apply, plan_for, pods_of, settle
+from tests.support.waiting import eventually, throughout
 
 PROFILE = DEPLOY / "profiles" / "load-aware.yaml"
 

@@ -19,9 +19,10 @@ from scheduler_core.model.devices import (
 )
 from scheduler_core.model.storage import SELECTED_NODE
 from scheduler_core.plugins.dynamic_resources.claims import deallocated, reserved
-from tests.cluster import api
-from tests.cluster.kubelet import provision
-from tests.cluster.objects import (
+from tests.support.build import node
+from tests.support.cluster import api
+from tests.support.cluster.kubelet import provision
+from tests.support.cluster.objects import (
     DRIVER,
     OPAQUE,
     condition_of,
@@ -32,9 +33,8 @@ from tests.cluster.objects import (
     ours,
     patch,
 )
-from tests.cluster.waiting import eventually, throughout
-from tests.core.build import node
-from tests.core.model.manifests import claim
+from tests.support.manifests import claim
+from tests.support.waiting import eventually, throughout
 
 A = ours("a")
 DATA = claim("data", {"annotations": {"owner": "shop"}}, storageClassName="fast")

@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from tests.cluster.controlplane import ControlPlane, MissingBinaryError, control_plane
 from tests.conformance.compare import compare
 from tests.conformance.generator import THEMES, generate
 from tests.conformance.recorder import record
@@ -23,6 +22,7 @@ from tests.conformance.recording import (
     load,
     path_of,
 )
+from tests.support.cluster.control_plane import ControlPlane, MissingBinaryError, control_plane
 
 PROBES, COMMITTED_PROBES = 80, 50
 DIFFERENCES_SHOWN = 3

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from typer.testing import CliRunner
 
-from tests.cluster.api import Object
 from tests.conformance import extender
 from tests.conformance.differences import difference
 from tests.conformance.recording import Recording, key, nominated_node
+from tests.support.cluster.api import Object
 
 
 class NoAnswerError(Exception):

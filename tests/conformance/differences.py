@@ -1,8 +1,8 @@
 """How one of our decisions differs from kube-scheduler's answer, if it does."""
 
-from tests.cluster.api import Object
 from tests.conformance.messages import meaningful
 from tests.conformance.recording import Answer
+from tests.support.cluster.api import Object
 
 
 def difference(want: Answer, got: Object, nodes: set[str], nominated: str | None) -> str | None:

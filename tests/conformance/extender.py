@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from tests.cluster.controlplane import Object, binary
+from tests.support.cluster.control_plane import Object, binary
 
 HTTP, HTTPS, CA_DATA = "{extender-http}", "{extender-https}", "{extender-ca}"
 BROKEN = "broken"  # answers every call with status 500

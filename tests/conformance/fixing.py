@@ -15,13 +15,13 @@ from typing import NamedTuple
 
 from scheduler_core import Explainer, InputError
 from scheduler_core.model.quantity import exact_value
-from tests.cluster.api import Object
 from tests.conformance import extender, moving
 from tests.conformance.compare import explain
 from tests.conformance.recording import COMMITTED, key, load
-from tests.core.analysis.fixes.applying import parse, patched
-from tests.core.build import engine_of, snapshot_of
-from tests.core.model.manifests import node_affinity
+from tests.support.build import engine_of, snapshot_of
+from tests.support.cluster.api import Object
+from tests.support.kubectl import parse, patched
+from tests.support.manifests import node_affinity
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"

@@ -2,7 +2,7 @@
 
 from scheduler_core import Explainer
 from tests.conformance.recording import key
-from tests.core.build import snapshot_of
+from tests.support.build import snapshot_of
 
 _AFTERWARDS = ("StatefulSet", "DaemonSet")
 

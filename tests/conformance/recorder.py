@@ -11,13 +11,13 @@ from collections.abc import Iterator
 
 import msgspec
 
-from tests.cluster.controlplane import ControlPlane, Object
 from tests.conformance import extender
 from tests.conformance.generator import Scenario
 from tests.conformance.messages import meaningful
 from tests.conformance.recording import Answer, Recording, key
 from tests.conformance.schedulerlog import SchedulerLog
 from tests.conformance.stage import Stage
+from tests.support.cluster.control_plane import ControlPlane, Object
 
 RBAC = "rbac.authorization.k8s.io"
 # With these a pod gets one attempt, and its victims are logged before that attempt ends.

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from tests.cluster.api import Object
+from tests.support.cluster.api import Object
 
 COMMITTED = Path(__file__).parent / "recordings"
 COMMITTED_SEEDS = (1, 2)

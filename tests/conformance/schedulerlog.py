@@ -7,9 +7,9 @@ import queue
 import threading
 from collections.abc import Iterable, Iterator
 
-from tests.cluster.api import Object
 from tests.conformance.extender import REFUSAL
 from tests.conformance.recording import Answer, key
+from tests.support.cluster.api import Object
 
 PLUGIN_SCORE = "Plugin scored node for pod"
 EXTENDER_SCORE = "Extender scored node for pod"

@@ -5,8 +5,8 @@ import itertools
 import json
 import time
 
-from tests.cluster.controlplane import ApiError, ControlPlane, Object, url_of
 from tests.conformance.recording import key, nominated_node
+from tests.support.cluster.control_plane import ApiError, ControlPlane, Object, url_of
 
 # The scheduler hears of each kind through a watch of its own, and logs nothing for most of them.
 WATCH_LAG_SECONDS = 0.05

@@ -8,7 +8,7 @@ import pytest
 
 from tests.conformance.fixing import Case, Trial, case_in, measure
 from tests.conformance.recording import COMMITTED
-from tests.core.build import node, pod
+from tests.support.build import node, pod
 
 SAMPLE = 100
 

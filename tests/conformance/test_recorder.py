@@ -7,7 +7,7 @@ from tests.conformance.compare import compare
 from tests.conformance.generator import Scenario
 from tests.conformance.recorder import record
 from tests.conformance.recording import FORMS, load
-from tests.core.build import config
+from tests.support.build import config
 
 
 def node(name, cpu):

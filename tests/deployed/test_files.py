@@ -7,8 +7,8 @@ import tomllib
 import pytest
 
 from kscheduler_ui.deployed.keys import write_secrets
-from tests.deployed.programs import ROOT
-from tests.deployed.stack import CLUSTER_OVERRIDE, compose
+from tests.support.dashboard.stack import CLUSTER_OVERRIDE, compose
+from tests.support.programs import ROOT
 
 ONCE = {"secrets", "migrate"}
 LASTING = {"web", "engine", "worker", "beat", "postgres", "redis"}

@@ -8,12 +8,12 @@ import urllib3
 from oidc_provider_mock import User
 from playwright.sync_api import expect
 
-from tests.cluster.controlplane import binary, free_port, running
-from tests.cluster.waiting import eventually
-from tests.core.build import node, pod
-from tests.deployed.programs import program
-from tests.ui.provider import provider_running
-from tests.ui.server import serving
+from tests.support.build import node, pod
+from tests.support.cluster.control_plane import binary, free_port, running
+from tests.support.dashboard.oidc_provider import provider_running
+from tests.support.dashboard.server import serving
+from tests.support.programs import program
+from tests.support.waiting import eventually
 
 PREFIX = "/tools/kscheduler"
 NGINX = """

@@ -4,8 +4,8 @@ import pytest
 from django.core.exceptions import ImproperlyConfigured
 
 from kscheduler_ui.deployed.services import from_environment
-from tests.cluster.controlplane import free_port
-from tests.ui.server import KSCHEDULER, environment
+from tests.support.cluster.control_plane import free_port
+from tests.support.dashboard.server import KSCHEDULER, environment
 
 KEY = "k" * 32
 GOOD = {

@@ -14,11 +14,11 @@ from playwright.sync_api import expect
 from redis import Redis
 
 from kscheduler_ui.stream.news import SHARED_GROUP
-from tests.browser.what_if import lose_a_zone, simulate_reschedule
-from tests.cluster.rbac import kubeconfig_for
-from tests.deployed.programs import ROOT
-from tests.deployed.stack import CLUSTER_OVERRIDE, Stack, compose, eventually
-from tests.ui.server import decisions, messages, sign_in, stream
+from tests.support.cluster.rbac import kubeconfig_for
+from tests.support.dashboard.journeys import lose_a_zone, simulate_reschedule
+from tests.support.dashboard.server import decisions, messages, sign_in, stream
+from tests.support.dashboard.stack import CLUSTER_OVERRIDE, Stack, compose, eventually
+from tests.support.programs import ROOT
 
 WEBS, WORKERS = ("web-1", "web-2"), ("worker-1", "worker-2")
 ROLES = (*WEBS, *WORKERS, "engine-1", "beat")

@@ -10,13 +10,13 @@ from scheduler_core.framework.config_file import dump_config
 from scheduler_core.history.journal import encode_journal
 from scheduler_core.history.range_file import RangeFile, encode_range
 from scheduler_core.snapshot import dumps
-from tests.core.analysis.replay.recording import at, fragmenting
-from tests.core.analysis.usage.clusters import OVERSIZED, moment
-from tests.core.build import NOW, config, snapshot_of
-from tests.core.model.manifests import listing, manifest
-from tests.core.rebalance.planning import LOPSIDED
-from tests.core.simulate.what_if import workload
 from tests.docs.manual import ROOT, blocks, named_files
+from tests.support.build import NOW, config, snapshot_of
+from tests.support.builders.history import at, fragmenting
+from tests.support.builders.rebalance import LOPSIDED
+from tests.support.builders.usage import OVERSIZED, moment
+from tests.support.builders.what_if import workload
+from tests.support.manifests import listing, manifest
 
 EXAMPLE = named_files("docs/getting-started.md")["cluster.yaml"]
 

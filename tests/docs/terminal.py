@@ -12,11 +12,11 @@ from urllib.parse import urlsplit
 
 import urllib3
 
-from tests.cluster.controlplane import binary, free_port
-from tests.cluster.objects import node_of, ours
-from tests.cluster.waiting import eventually
-from tests.deployed.programs import program
-from tests.ui.server import environment
+from tests.support.cluster.control_plane import binary, free_port
+from tests.support.cluster.objects import node_of, ours
+from tests.support.dashboard.server import environment
+from tests.support.programs import program
+from tests.support.waiting import eventually
 
 DASHBOARD = "http://127.0.0.1:8000"
 _PATIENCE_SECONDS = 120

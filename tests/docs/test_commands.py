@@ -4,11 +4,11 @@ from itertools import chain, takewhile
 
 import pytest
 
-from tests.core.cli.running import run
 from tests.docs.commands import NOT_RUN, PROGRAMS, SHELLS, commands_of
 from tests.docs.files import example_objects, lay_out
 from tests.docs.manual import PAGES, fences
 from tests.docs.terminal import Terminal
+from tests.support.cli import run
 
 ALL = [command for page in PAGES for command in commands_of(page)]
 TO_RUN = {page: [c for c in ALL if c.page == page and not c.excuse] for page in PAGES}

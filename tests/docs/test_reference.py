@@ -11,8 +11,8 @@ import scheduler_core
 from scheduler_core.simulate.measures import Measures
 from scheduler_core.simulate.outcome import Placement, Stranded
 from scheduler_core.simulate.scenario import Step
-from tests.core.cli.running import as_json
 from tests.docs.manual import blocks, named_files, text_of
+from tests.support.cli import as_json
 
 CLI = "docs/cli.md"
 

@@ -8,10 +8,10 @@ from contextlib import closing
 
 import pytest
 
-from tests.core.build import node
-from tests.faults.load import gaps, load_on, recorded_once
-from tests.ui.server import manage, serving
-from tests.ui.visitor import Visitor
+from tests.support.build import node
+from tests.support.cluster.load import gaps, load_on, recorded_once
+from tests.support.dashboard.server import manage, serving
+from tests.support.dashboard.visitor import Visitor
 
 
 @pytest.fixture

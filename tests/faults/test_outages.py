@@ -10,14 +10,14 @@ import psycopg
 import pytest
 from playwright.sync_api import expect
 
-from tests.cluster.rbac import kubeconfig_for
-from tests.cluster.waiting import eventually
-from tests.core.build import node, pod
-from tests.core.model.manifests import manifest
-from tests.deployed.programs import program
-from tests.deployed.stack import Stack
-from tests.faults.load import gaps, load_on, recorded_once
-from tests.ui.visitor import Visitor
+from tests.support.build import node, pod
+from tests.support.cluster.load import gaps, load_on, recorded_once
+from tests.support.cluster.rbac import kubeconfig_for
+from tests.support.dashboard.stack import Stack
+from tests.support.dashboard.visitor import Visitor
+from tests.support.manifests import manifest
+from tests.support.programs import program
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.full
 

@@ -16,14 +16,14 @@ from scheduler_core.framework.config_file import dump_config
 from scheduler_core.history.journal import encode_journal
 from scheduler_core.history.range_file import RangeFile, encode_range
 from scheduler_core.snapshot import dumps
-from tests.core.analysis.replay.recording import at, fragmenting
-from tests.core.build import NOW
-from tests.core.cli.running import run
-from tests.core.snapshot.saving import tarred
 from tests.fuzz import uses
 from tests.fuzz.guards import guarded
 from tests.fuzz.mutations import damaged, garbled, restructured, sample_json, sample_text
 from tests.fuzz.uses import parsed, read_dump, read_in_chunks
+from tests.support.build import NOW
+from tests.support.builders.history import at, fragmenting
+from tests.support.builders.snapshots import tarred
+from tests.support.cli import run
 
 USES = {
     "cluster": uses.use_dump,

@@ -10,13 +10,13 @@ from scheduler_core.framework.config_file import parse_config
 from scheduler_core.model.duration import parse_duration
 from scheduler_core.rebalance.descheduler.arguments import parse_selector
 from scheduler_core.simulate.scenario import Scenario, Step
-from tests.core.build import NOW, config, engine_of, node, pod, snapshot_of
-from tests.core.cli.running import run
-from tests.core.framework.rig import Rig
-from tests.core.model.manifests import listing, manifest
-from tests.core.simulate.what_if import app, member
-from tests.core.snapshot.saving import loaded, names, zipped
 from tests.fuzz.guards import guarded
+from tests.support.build import NOW, config, engine_of, node, pod, snapshot_of
+from tests.support.builders.snapshots import loaded, names, zipped
+from tests.support.builders.what_if import app, member
+from tests.support.cli import run
+from tests.support.manifests import listing, manifest
+from tests.support.rig import Rig
 
 
 def made(time):

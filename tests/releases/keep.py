@@ -32,12 +32,12 @@ def fill():
     from kscheduler_ui.usage.store import add_days
     from scheduler_core.analysis.usage.profiles import running_workloads
     from scheduler_core.analysis.usage.rollup import DAY_SECONDS, roll_up
-    from tests.core.build import node, pod
-    from tests.core.model.manifests import priority_class
-    from tests.core.rebalance.planning import EVEN, LOPSIDED
-    from tests.ui.pages import stored
-    from tests.ui.running import Running
-    from tests.ui.runs import work
+    from tests.support.build import node, pod
+    from tests.support.builders.rebalance import EVEN, LOPSIDED
+    from tests.support.dashboard.pages import stored
+    from tests.support.dashboard.running import Running
+    from tests.support.dashboard.runs import work
+    from tests.support.manifests import priority_class
 
     set_role(User.objects.create_user("ada", password=PASSWORD), Role.ADMIN)
     stored(node("n1"), pod("web", on="n1"), name="dumped")

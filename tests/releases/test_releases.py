@@ -15,8 +15,8 @@ from scheduler_core.framework.trace import decode_trace
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from tests.releases.keep import PASSWORD
-from tests.ui.server import manage, serving
-from tests.ui.visitor import Visitor
+from tests.support.dashboard.server import manage, serving
+from tests.support.dashboard.visitor import Visitor
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json.gz"))
 every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)

@@ -10,7 +10,7 @@ from django.test import Client
 
 from kscheduler_ui.accounts.tokens import make_token
 from kscheduler_ui.stream import routing
-from tests.ui import site
+from tests.support.dashboard import site
 
 VISITORS = ("anonymous", "viewer", "operator", "admin")
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")

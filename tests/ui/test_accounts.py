@@ -14,7 +14,7 @@ from kscheduler_ui.accounts.models import ApiToken, SignInLink
 from kscheduler_ui.accounts.roles import Role, role_of
 from kscheduler_ui.accounts.tokens import holder_of
 from kscheduler_ui.live.models import AuditEntry
-from tests.ui.pages import text
+from tests.support.dashboard.pages import text
 
 NEW = {"new_password1": "correct horse", "new_password2": "correct horse"}
 

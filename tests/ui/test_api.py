@@ -15,10 +15,10 @@ from kscheduler_ui.api import schemas
 from kscheduler_ui.api.urls import api
 from kscheduler_ui.clusters.models import Checkpoint
 from kscheduler_ui.runs.kinds import KINDS
-from tests.core.build import node, pod
-from tests.ui.pages import config_file, dump_file, stored
-from tests.ui.running import Running
-from tests.ui.runs import work
+from tests.support.build import node, pod
+from tests.support.dashboard.pages import config_file, dump_file, stored
+from tests.support.dashboard.running import Running
+from tests.support.dashboard.runs import work
 
 JSON = "application/json"
 DRAIN = {"cluster": "prod", "kind": "scenario", "request": {"steps": [{"drain": "n1"}]}}

@@ -6,8 +6,8 @@ from django.test import Client
 
 from kscheduler_ui.accounts.models import ApiToken
 from kscheduler_ui.audit.log import note
-from tests.core.build import node
-from tests.ui.pages import dump_file, stored, text
+from tests.support.build import node
+from tests.support.dashboard.pages import dump_file, stored, text
 
 
 @pytest.fixture

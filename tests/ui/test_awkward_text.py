@@ -6,10 +6,10 @@ import pytest
 
 from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.runs.models import Run
-from tests.core.build import node, pod
-from tests.ui.pages import dump_file, owned_by, stored
-from tests.ui.running import Running
-from tests.ui.runs import work
+from tests.support.build import node, pod
+from tests.support.dashboard.pages import dump_file, owned_by, stored
+from tests.support.dashboard.running import Running
+from tests.support.dashboard.runs import work
 
 # It must not compress, or it would fit an index after all.
 LONG = "".join(map(chr, random.Random(0).choices(range(0x20000, 0x2A000), k=2000)))

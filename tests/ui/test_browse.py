@@ -1,8 +1,8 @@
 import pytest
 
-from tests.core.build import node, pod
-from tests.core.model.manifests import container
-from tests.ui.pages import owned_by, row_names, stored, text
+from tests.support.build import node, pod
+from tests.support.dashboard.pages import owned_by, row_names, stored, text
+from tests.support.manifests import container
 
 PULLING = {
     "phase": "Pending",

@@ -9,10 +9,10 @@ from kscheduler_ui.runs.models import Run
 from kscheduler_ui.runs.performing import perform
 from scheduler_core import InputError
 from scheduler_core.analysis.capacity.resilience import ResilienceQuestion, assess
-from tests.core.analysis.capacity.clusters import apart, replica, trials_of
-from tests.core.build import node
-from tests.ui.pages import stored, text
-from tests.ui.runs import finished, work
+from tests.support.build import node
+from tests.support.builders.capacity import apart, replica, trials_of
+from tests.support.dashboard.pages import stored, text
+from tests.support.dashboard.runs import finished, work
 
 PAGE = "/clusters/prod/capacity/"
 MARKUP = "<img src=x>"

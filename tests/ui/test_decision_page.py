@@ -1,8 +1,8 @@
 import pytest
 
 from kscheduler_ui.clusters.cache import open_cluster
-from tests.core.build import node, pod
-from tests.ui.pages import stored, text
+from tests.support.build import node, pod
+from tests.support.dashboard.pages import stored, text
 
 PAGE = "/clusters/prod/pods/default/web/"
 TAINT = {"key": "team", "value": "ml", "effect": "NoSchedule"}

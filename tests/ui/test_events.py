@@ -10,11 +10,10 @@ from scheduler_core.cluster.reader import read_cluster
 from scheduler_core.demo.world import build_demo
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.model.pod import Pod
-from tests.cluster.conftest import api, kube_binaries  # noqa: F401 (fixtures)
-from tests.cluster.waiting import eventually
-from tests.core.build import NOW, node, pod
-from tests.core.model.manifests import container, manifest
-from tests.ui.pages import owned_by, stored
+from tests.support.build import NOW, node, pod
+from tests.support.dashboard.pages import owned_by, stored
+from tests.support.manifests import container, manifest
+from tests.support.waiting import eventually
 
 QUOTA = 'Error creating: pods "web-1-x" is forbidden: exceeded quota: <b>compute</b>'
 NO_PODS = {"pods": "0"}
@@ -129,7 +128,7 @@ def test_the_demo_shows_both():
     assert "Exceeded quota: compute" in markup
 
 
-def test_what_the_real_controllers_say(api):  # noqa: F811 (the fixture)
+def test_what_the_real_controllers_say(api):
     kinds = ("Deployment", "StatefulSet", "Job")
     quota = manifest("v1", "ResourceQuota", "none", spec={"hard": NO_PODS})
     quotas = "/api/v1/namespaces/default/resourcequotas"

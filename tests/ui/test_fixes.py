@@ -6,11 +6,11 @@ from kscheduler_ui.fixes.kind import FixesKind
 from kscheduler_ui.runs import lifecycle
 from kscheduler_ui.runs.models import Run
 from scheduler_core import InputError
-from tests.core.analysis.fixes.clusters import TAINT, web
-from tests.core.build import node, pod
-from tests.core.model.manifests import SERVED
-from tests.ui.pages import stored, text
-from tests.ui.runs import finished, work
+from tests.support.build import node, pod
+from tests.support.builders.fixes import TAINT, web
+from tests.support.dashboard.pages import stored, text
+from tests.support.dashboard.runs import finished, work
+from tests.support.manifests import SERVED
 
 PANEL, FIND = (f"/clusters/prod/{route}/default/web/" for route in ("fixes", "find-fixes"))
 HTMX = {"HX-Request": "true"}

@@ -9,7 +9,7 @@ from kscheduler_ui.web.errors import MissingError
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import Delete, Put
-from tests.core.build import NOW, node, object_of, pod, snapshot_of
+from tests.support.build import NOW, node, object_of, pod, snapshot_of
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ from django.test.utils import CaptureQueriesContext
 
 from kscheduler_ui.clusters import background, cache, cluster_at, kept
 from kscheduler_ui.clusters.models import Checkpoint
-from tests.core.build import node, pod
-from tests.ui.pages import owned_by, row_names, stored, text
-from tests.ui.running import Running
-from tests.ui.runs import work
+from tests.support.build import node, pod
+from tests.support.dashboard.pages import owned_by, row_names, stored, text
+from tests.support.dashboard.running import Running
+from tests.support.dashboard.runs import work
 
 AT = "/clusters/demo"
 OF_THE_STATE = [

@@ -17,9 +17,9 @@ from scheduler_core.cluster.interfaces import Health
 from scheduler_core.live.metrics import Metrics
 from scheduler_core.live.scheduler.config import under_name
 from scheduler_core.live.status import QueueEntry, QueuePart, Status
-from tests.core.build import config, node, pod
-from tests.ui.pages import config_file, owned_by, text
-from tests.ui.running import Running
+from tests.support.build import config, node, pod
+from tests.support.dashboard.pages import config_file, owned_by, text
+from tests.support.dashboard.running import Running
 
 HOME = "/clusters/demo/"
 ADMIN_ONLY = ("live/on/", "live/off/", "live/settings/", "schedulers/config/", "follow/", "remove/")

@@ -9,11 +9,11 @@ from collections import deque
 
 from kscheduler_ui.clusters.models import Checkpoint
 from kscheduler_ui.runs.models import Run
-from tests.core.build import node, pod
-from tests.core.model.manifests import manifest
-from tests.ui import site
-from tests.ui.pages import owned_by
-from tests.ui.running import Running
+from tests.support.build import node, pod
+from tests.support.dashboard import site
+from tests.support.dashboard.pages import owned_by
+from tests.support.dashboard.running import Running
+from tests.support.manifests import manifest
 
 # A formula, an attribute's end, an element, and what a shell would run in or out of quotes.
 NASTY = "=\"'><img src=x>$(touch x)`touch x`;touch x;"

@@ -16,9 +16,9 @@ from scheduler_core.analysis.replay.recording import Recording
 from scheduler_core.analysis.replay.script import Script
 from scheduler_core.model.metrics import NodeMetrics
 from scheduler_core.model.pod import Pod
-from tests.core.build import node, pod
-from tests.core.measuring import node_use, pod_use
-from tests.ui.running import Running
+from tests.support.build import node, pod
+from tests.support.builders.metrics import node_use, pod_use
+from tests.support.dashboard.running import Running
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

@@ -11,8 +11,8 @@ from kscheduler_ui.moments.spans import spans_of
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.snapshot import loads
 from scheduler_core.state import Put
-from tests.core.build import NOW, node, object_of, pod, snapshot_of
-from tests.ui.pages import stored, text
+from tests.support.build import NOW, node, object_of, pod, snapshot_of
+from tests.support.dashboard.pages import stored, text
 
 MARKUP = "<img src=x>"
 

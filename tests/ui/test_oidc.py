@@ -19,9 +19,9 @@ from kscheduler_ui.accounts.links import first_start_token
 from kscheduler_ui.accounts.models import Identity
 from kscheduler_ui.accounts.roles import role_of
 from kscheduler_ui.accounts.tokens import holder_of, make_token
-from tests.cluster.controlplane import free_port
-from tests.ui.pages import text
-from tests.ui.provider import provider_running
+from tests.support.cluster.control_plane import free_port
+from tests.support.dashboard.oidc_provider import provider_running
+from tests.support.dashboard.pages import text
 
 VARIABLES = {
     "CLIENT_ID": "kscheduler",

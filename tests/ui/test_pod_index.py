@@ -8,7 +8,7 @@ from kscheduler_ui.clusters import pod_index
 from kscheduler_ui.clusters.pod_index import PodIndex
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import Delete, Put
-from tests.core.build import node, object_of, pod, state_of
+from tests.support.build import node, object_of, pod, state_of
 
 
 def contents(index):

@@ -13,12 +13,12 @@ from kscheduler_ui.rebalance.applier import Applier, RowLedger
 from kscheduler_ui.rebalance.models import Application, Schedule
 from kscheduler_ui.runs.models import Run
 from scheduler_core.live.evict import Progress
-from tests.core.build import node
-from tests.core.rebalance.planning import EVEN, LOPSIDED
-from tests.core.simulate.what_if import member
-from tests.ui.pages import stored, text
-from tests.ui.running import Running
-from tests.ui.runs import finished, work
+from tests.support.build import node
+from tests.support.builders.rebalance import EVEN, LOPSIDED
+from tests.support.builders.what_if import member
+from tests.support.dashboard.pages import stored, text
+from tests.support.dashboard.running import Running
+from tests.support.dashboard.runs import finished, work
 
 HOME = "/clusters/demo/rebalance/"
 OWN = {"choice": "own", "text": json.dumps(EVEN)}

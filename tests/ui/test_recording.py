@@ -15,8 +15,8 @@ from kscheduler_ui.decisions.models import NodeList, StoredDecision
 from kscheduler_ui.live import recorder, retention
 from kscheduler_ui.live.leadership import SILENCE, Leadership, SupersededError
 from kscheduler_ui.live.models import EngineState
-from tests.core.build import node, pod, snapshot_of
-from tests.ui.running import AtOnce, Running
+from tests.support.build import node, pod, snapshot_of
+from tests.support.dashboard.running import AtOnce, Running
 
 # The recorder closes its connection, which on PostgreSQL would end a test's own transaction.
 pytestmark = pytest.mark.django_db(transaction=True)

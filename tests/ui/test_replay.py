@@ -11,11 +11,11 @@ from kscheduler_ui.replay.charts import time_ticks
 from kscheduler_ui.runs.models import Run
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.state import Put
-from tests.core.analysis.replay.recording import at, fragmenting, task
-from tests.core.build import node, object_of
-from tests.core.cli.running import as_json
-from tests.ui.pages import config_file, stored, text
-from tests.ui.runs import finished, work
+from tests.support.build import node, object_of
+from tests.support.builders.history import at, fragmenting, task
+from tests.support.cli import as_json
+from tests.support.dashboard.pages import config_file, stored, text
+from tests.support.dashboard.runs import finished, work
 
 FORM = "/clusters/prod/replay/"
 

@@ -5,9 +5,9 @@ import subprocess
 import pytest
 from django.core.management import call_command
 
-from tests.core.build import node
-from tests.ui.pages import stored, text
-from tests.ui.server import KSCHEDULER, environment
+from tests.support.build import node
+from tests.support.dashboard.pages import stored, text
+from tests.support.dashboard.server import KSCHEDULER, environment
 
 
 def test_a_stranger_does_not_learn_the_clusters_names(client):

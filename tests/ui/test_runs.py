@@ -11,9 +11,9 @@ from kscheduler_ui.runs.kinds import Answer, Kind
 from kscheduler_ui.runs.models import Run, RunResult
 from scheduler_core import InputError
 from scheduler_core.analysis.spreadsheet import to_csv
-from tests.core.build import node
-from tests.ui.pages import stored, text
-from tests.ui.runs import work
+from tests.support.build import node
+from tests.support.dashboard.pages import stored, text
+from tests.support.dashboard.runs import work
 
 
 class Sum(Kind):

@@ -9,10 +9,10 @@ from http.client import HTTPConnection
 
 import pytest
 
-from tests.core.build import node, pod
-from tests.core.model.manifests import listing
-from tests.ui.server import KSCHEDULER, environment, serving
-from tests.ui.visitor import Visitor
+from tests.support.build import node, pod
+from tests.support.dashboard.server import KSCHEDULER, environment, serving
+from tests.support.dashboard.visitor import Visitor
+from tests.support.manifests import listing
 
 
 @pytest.fixture

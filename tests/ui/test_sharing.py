@@ -2,9 +2,9 @@ import pytest
 
 from kscheduler_ui.snapshots.importing import import_snapshot
 from scheduler_core import read_config
-from tests.core.build import snapshot_of
-from tests.core.plugins.sharing import gang, gpu_node, group, members, profile, quota, worker
-from tests.ui.pages import row_names, stored, text
+from tests.support.build import snapshot_of
+from tests.support.builders.gangs import gang, gpu_node, group, members, profile, quota, worker
+from tests.support.dashboard.pages import row_names, stored, text
 
 NODES = [gpu_node(f"n{i}", 8) for i in range(3)]
 

@@ -5,9 +5,9 @@ import pytest
 
 from kscheduler_ui.clusters.models import Checkpoint
 from scheduler_core.snapshot import loads
-from tests.core.build import node, pod
-from tests.core.model.manifests import container, manifest
-from tests.ui.pages import config_file, dump_file, row_names, stored, text
+from tests.support.build import node, pod
+from tests.support.dashboard.pages import config_file, dump_file, row_names, stored, text
+from tests.support.manifests import container, manifest
 
 UPLOAD = "/snapshots/upload/"
 

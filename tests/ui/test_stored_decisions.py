@@ -8,7 +8,7 @@ from kscheduler_ui.decisions.store import explanation_of
 from kscheduler_ui.live.demo import store_past
 from kscheduler_ui.live.following import follow_demo
 from scheduler_core.demo.world import build_demo
-from tests.ui.pages import text
+from tests.support.dashboard.pages import text
 
 
 @pytest.fixture(scope="module")

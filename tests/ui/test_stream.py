@@ -12,9 +12,9 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from tests.core.build import node
-from tests.ui.server import decisions, manage, messages, serving, stream
-from tests.ui.visitor import Visitor
+from tests.support.build import node
+from tests.support.dashboard.server import decisions, manage, messages, serving, stream
+from tests.support.dashboard.visitor import Visitor
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,8 @@ from kscheduler_ui.runs.models import Run
 from kscheduler_ui.usage import recording, store
 from kscheduler_ui.usage.models import UsageRollup
 from scheduler_core.analysis.usage.rollup import DAY_SECONDS, decode_rollup
-from tests.core.analysis.usage.clusters import (
+from tests.support.build import node, snapshot_of
+from tests.support.builders.usage import (
     OVERSIZED,
     ago,
     member,
@@ -20,10 +21,9 @@ from tests.core.analysis.usage.clusters import (
     pod_sample,
     profiles_of,
 )
-from tests.core.build import node, snapshot_of
-from tests.ui.pages import row_names, stored, text
-from tests.ui.running import AtOnce, Running
-from tests.ui.runs import finished
+from tests.support.dashboard.pages import row_names, stored, text
+from tests.support.dashboard.running import AtOnce, Running
+from tests.support.dashboard.runs import finished
 from tests.ui.test_capacity import csv_of, rehearse
 
 PAGE = "/clusters/prod/usage/"

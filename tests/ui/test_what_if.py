@@ -5,11 +5,11 @@ import yaml
 
 from kscheduler_ui.clusters.models import Checkpoint
 from kscheduler_ui.runs.models import Run
-from tests.core.build import node, pod
-from tests.core.model.manifests import container, manifest
-from tests.ui.pages import config_file, owned_by, stored, text
-from tests.ui.running import Running
-from tests.ui.runs import finished
+from tests.support.build import node, pod
+from tests.support.dashboard.pages import config_file, owned_by, stored, text
+from tests.support.dashboard.running import Running
+from tests.support.dashboard.runs import finished
+from tests.support.manifests import container, manifest
 
 FORM = "/clusters/prod/scenario/"
 WEB = owned_by("ReplicaSet", "web")

@@ -10,11 +10,11 @@ from contextlib import closing
 
 import pytest
 
-from tests.cluster.waiting import eventually
-from tests.core.build import node, pod
-from tests.core.model.manifests import listing
-from tests.ui.server import environment, serving
-from tests.ui.visitor import Visitor
+from tests.support.build import node, pod
+from tests.support.dashboard.server import environment, serving
+from tests.support.dashboard.visitor import Visitor
+from tests.support.manifests import listing
+from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")

@@ -12,9 +12,9 @@ from playwright.sync_api import expect
 
 from kscheduler_ui.web.watchman import DATABASE_DOWN
 from tests.browser.tours import follow, press, run, tour, visit, visits
-from tests.core.build import node, pod
-from tests.core.model.manifests import listing
-from tests.ui.server import manage, serving, sign_in
+from tests.support.build import node, pod
+from tests.support.dashboard.server import manage, serving, sign_in
+from tests.support.manifests import listing
 
 
 class Fresh(NamedTuple):

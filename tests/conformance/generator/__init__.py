@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from tests.cluster.api import Object
 from tests.conformance.generator import config, devices, nodes, pods, policy, storage
 from tests.conformance.generator.draft import Draft
+from tests.support.cluster.api import Object
 
 __all__ = ["THEMES", "Scenario", "generate"]
 

@@ -1,6 +1,5 @@
 """KubeSchedulerConfigurations: profiles, plugin lists, arguments and extenders."""
 
-from tests.cluster.api import Object
 from tests.conformance import extender
 from tests.conformance.generator.draft import (
     GPU,
@@ -14,6 +13,7 @@ from tests.conformance.generator.draft import (
     rule,
 )
 from tests.conformance.generator.placement import node_term
+from tests.support.cluster.api import Object
 
 BOTH = ["TaintToleration", "NodeAffinity", "NodeResourcesFit", "PodTopologySpread"]
 BOTH += ["InterPodAffinity"]

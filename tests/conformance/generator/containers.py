@@ -1,7 +1,7 @@
 """A pod's containers: what they ask for, their ports, and what a resize left in their status."""
 
-from tests.cluster.api import Object
 from tests.conformance.generator.draft import GPU, IMAGES, LICENCE, Draft
+from tests.support.cluster.api import Object
 
 
 def _amounts(draft: Draft, big: bool) -> Object:

@@ -1,6 +1,5 @@
 """Dynamic resource allocation: classes, slices, and the claims of pods."""
 
-from tests.cluster.api import Object
 from tests.conformance.generator.draft import (
     HOME,
     HOST,
@@ -11,6 +10,7 @@ from tests.conformance.generator.draft import (
     owned_by,
     rule,
 )
+from tests.support.cluster.api import Object
 
 DRA = "resource.k8s.io/v1"
 GPUS, NICS = "gpu.test", "nic.test"

@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from tests.cluster.api import Object
+from tests.support.cluster.api import Object
 
 T = TypeVar("T")
 

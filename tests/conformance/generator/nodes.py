@@ -1,6 +1,5 @@
 """Nodes: their labels, room, taints and images."""
 
-from tests.cluster.api import Object
 from tests.conformance.generator.draft import (
     BETA_REGION,
     BETA_ZONE,
@@ -12,6 +11,7 @@ from tests.conformance.generator.draft import (
     ZONES,
     Draft,
 )
+from tests.support.cluster.api import Object
 
 # More than the 100 at which kube-scheduler starts to sample.
 LARGE = 130

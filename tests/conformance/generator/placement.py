@@ -1,6 +1,5 @@
 """Where a pod wants to be: selectors, tolerations, affinity and spread."""
 
-from tests.cluster.api import Object
 from tests.conformance.generator.draft import (
     APPS,
     HOST,
@@ -12,6 +11,7 @@ from tests.conformance.generator.draft import (
     Draft,
     rule,
 )
+from tests.support.cluster.api import Object
 
 TOLERATIONS = [
     {"operator": "Exists"},

@@ -2,10 +2,10 @@
 
 from datetime import UTC, datetime, timedelta
 
-from tests.cluster.api import Object
 from tests.conformance.generator import containers, devices, placement, volumes
 from tests.conformance.generator.draft import APPS, HOME, NAMESPACES, Draft
 from tests.conformance.generator.policy import OWNERS, POLITE
+from tests.support.cluster.api import Object
 
 EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
 PREEMPTED = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}

@@ -1,7 +1,7 @@
 """What surrounds pods: namespaces, owners, Services, budgets, classes and LimitRanges."""
 
-from tests.cluster.api import Object
 from tests.conformance.generator.draft import APPS, NAMESPACES, Draft, rule
+from tests.support.cluster.api import Object
 
 PRIORITIES = {"low": -10, "normal": 100, "high": 1000, "top": 100_000}
 # Nominees must never preempt, or they would lose their nomination.

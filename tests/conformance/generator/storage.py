@@ -1,7 +1,7 @@
 """The storage that a cluster offers: classes, drivers, capacity and free volumes."""
 
-from tests.cluster.api import Object
 from tests.conformance.generator.draft import HOST, ZONE, ZONES, Draft, node_terms, rule
+from tests.support.cluster.api import Object
 
 STORAGE = "storage.k8s.io/v1"
 CSI, LVM = "disk.csi.test", "lvm.csi.test"

@@ -2,7 +2,6 @@
 
 import copy
 
-from tests.cluster.api import Object
 from tests.conformance.generator import storage
 from tests.conformance.generator.draft import (
     BETA_REGION,
@@ -16,6 +15,7 @@ from tests.conformance.generator.draft import (
     owned_by,
     rule,
 )
+from tests.support.cluster.api import Object
 
 CLAIM = "PersistentVolumeClaim"
 

@@ -3,8 +3,8 @@ import pytest
 from scheduler_core import Explainer, InputError, build_engine
 from scheduler_core.analysis.diff.cluster import Difference, objects_of
 from scheduler_core.analysis.diff.pod import Side, compare_pod
-from tests.core.build import NOW, ZONE, node, pod, state_of
-from tests.core.model.manifests import claim, container, manifest, priority_class
+from tests.support.build import NOW, ZONE, node, pod, state_of
+from tests.support.manifests import claim, container, manifest, priority_class
 
 WEB = {"app": "web"}
 TAINT = {"key": "team", "value": "ml", "effect": "NoSchedule"}

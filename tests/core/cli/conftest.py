@@ -2,10 +2,7 @@ import json
 
 import pytest
 
-from tests.cluster.conftest import api, kube_binaries
-from tests.core.model.manifests import listing
-
-__all__ = ["api", "kube_binaries"]
+from tests.support.manifests import listing
 
 
 @pytest.fixture(autouse=True)

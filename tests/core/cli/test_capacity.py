@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.core.cli.running import as_json, run
+from tests.support.cli import as_json, run
 
 PAGE = (Path(__file__).parents[3] / "docs" / "capacity.md").read_text(encoding="utf-8")
 EXAMPLES = re.findall(r"^\$ kscheduler (.*)\n(.*)", PAGE, re.MULTILINE)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.cluster.controlplane import binary
-from tests.core.cli.running import CLUSTER
-from tests.ui.server import KSCHEDULER
+from tests.support.cli import CLUSTER
+from tests.support.cluster.control_plane import binary
+from tests.support.dashboard.server import KSCHEDULER
 
 
 @pytest.fixture

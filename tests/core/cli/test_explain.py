@@ -3,10 +3,10 @@ import json
 import pytest
 import yaml
 
-from tests.core.build import config, node, pod
-from tests.core.cli.running import CLUSTER, as_json, run
-from tests.core.explain.clusters import BIG_AND_SMALL, filler, owned_by, web
-from tests.core.model.manifests import listing
+from tests.support.build import config, node, pod
+from tests.support.builders.explain import BIG_AND_SMALL, filler, owned_by, web
+from tests.support.cli import CLUSTER, as_json, run
+from tests.support.manifests import listing
 
 
 def decision(path, name, *more):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.core.cli.running import as_json, run
-from tests.core.model.manifests import listing
-from tests.core.rebalance.planning import EVEN, LOPSIDED, document
+from tests.support.builders.rebalance import EVEN, LOPSIDED, document
+from tests.support.cli import as_json, run
+from tests.support.manifests import listing
 
 PAGE = (Path(__file__).parents[3] / "docs" / "rebalancing.md").read_text(encoding="utf-8")
 PLAN = "rebalance", "-f", "cluster.json", "--policy", "policy.json"

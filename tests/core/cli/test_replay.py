@@ -9,9 +9,9 @@ from scheduler_core.history.journal import encode_journal
 from scheduler_core.history.range_file import RangeFile, encode_range
 from scheduler_core.plugins.presets import PRESETS
 from scheduler_core.snapshot import dumps, limits
-from tests.core.analysis.replay.recording import at, fragmenting, task
-from tests.core.build import NOW, config, node
-from tests.core.cli.running import as_json, run
+from tests.support.build import NOW, config, node
+from tests.support.builders.history import at, fragmenting, task
+from tests.support.cli import as_json, run
 
 REPLAY = ("simulate", "replay", "-f")
 

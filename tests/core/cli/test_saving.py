@@ -1,7 +1,7 @@
 import json
 
-from tests.core.build import node
-from tests.core.cli.running import run
+from tests.support.build import node
+from tests.support.cli import run
 
 
 def test_a_snapshot_that_cannot_be_written_leaves_the_old_one(tmp_path, monkeypatch):

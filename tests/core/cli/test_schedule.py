@@ -13,9 +13,9 @@ from scheduler_core.cli import app
 from scheduler_core.live.logs import JsonFormatter
 from scheduler_core.live.metrics import Metrics
 from scheduler_core.live.scheduler.config import read_live_config
-from tests.cluster.controlplane import free_port
-from tests.core.build import config
-from tests.core.cli.running import run, spawn
+from tests.support.build import config
+from tests.support.cli import run, spawn
+from tests.support.cluster.control_plane import free_port
 
 PAGE = Path(__file__).parents[3] / "docs" / "live.md"
 ELECTION = {"leaderElect": False, "resourceNamespace": "ops", "resourceName": "lock"}

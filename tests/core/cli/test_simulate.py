@@ -3,11 +3,11 @@ import csv
 import pytest
 import yaml
 
-from tests.core.build import node, pod
-from tests.core.cli.running import CLUSTER, as_json, run
-from tests.core.explain.clusters import filler
-from tests.core.model.manifests import container
-from tests.core.simulate.what_if import N1, TWO, budget, member, scale, workload
+from tests.support.build import node, pod
+from tests.support.builders.explain import filler
+from tests.support.builders.what_if import N1, TWO, budget, member, scale, workload
+from tests.support.cli import CLUSTER, as_json, run
+from tests.support.manifests import container
 
 WEB = member("web-1", "n1")
 STUCK = filler("stuck", None, "64")

@@ -4,9 +4,9 @@ import gzip
 import json
 from pathlib import Path
 
-from tests.core.build import node
-from tests.core.cli.running import CLUSTER, as_json, run
-from tests.core.model.manifests import container, manifest, pod
+from tests.support.build import node
+from tests.support.cli import CLUSTER, as_json, run
+from tests.support.manifests import container, manifest, pod
 
 
 def test_a_saved_dump_gives_the_same_answers(dump, tmp_path):

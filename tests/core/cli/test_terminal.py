@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from scheduler_core.snapshot import dumps
-from tests.core.build import node, pod
-from tests.core.cli.running import CLUSTER, on_terminal, run, spawn, unstyled
 from tests.core.state.churn import recorded_cluster
+from tests.support.build import node, pod
+from tests.support.cli import CLUSTER, on_terminal, run, spawn, unstyled
 
 HOSTILE = "[bold red]x[/]:smile:\x1b[2J\x9b\u202e"
 SHOWN = r"[bold red]x[/]:smile:\x1b[2J\x9b\u202e"

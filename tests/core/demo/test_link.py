@@ -15,8 +15,8 @@ from scheduler_core.model.storage import PersistentVolumeClaim
 from scheduler_core.model.workloads import Job, workload_of
 from scheduler_core.plugins import build_engine
 from scheduler_core.state import ClusterState, Delete, Put
-from tests.core.build import engine_of
 from tests.core.demo.test_world import BLOCKED
+from tests.support.build import engine_of
 
 NOW = datetime(2026, 3, 5, 14, 30, 7, tzinfo=UTC)
 MOVING = {

@@ -7,7 +7,7 @@ from scheduler_core.demo.world import DemoWorld
 from scheduler_core.model.metrics import NodeMetrics, PodMetrics
 from scheduler_core.simulate.measures import node_uses
 from scheduler_core.state import ClusterState
-from tests.core.build import NOW
+from tests.support.build import NOW
 
 
 def test_the_demo_has_a_past_a_hot_node_a_silent_one_and_fresh_samples():

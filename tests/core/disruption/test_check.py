@@ -8,12 +8,12 @@ from scheduler_core.rebalance.planner import make_plan
 from scheduler_core.rebalance.policy import policy_from
 from scheduler_core.rebalance.presets import PRESETS
 from scheduler_core.rebalance.room_fix import find_all_fixes
-from tests.core.analysis.capacity.clusters import trials_of
-from tests.core.build import NOW, engine_of, node, pod, state_of
-from tests.core.explain.clusters import tied_to
-from tests.core.model.manifests import container, manifest, priority_class
-from tests.core.rebalance.planning import document, planned
 from tests.core.rebalance.selecting import FORCED, LOCAL, replica, taint
+from tests.support.build import NOW, engine_of, node, pod, state_of
+from tests.support.builders.capacity import trials_of
+from tests.support.builders.explain import tied_to
+from tests.support.builders.rebalance import document, planned
+from tests.support.manifests import container, manifest, priority_class
 
 CLOSED = node("n1", taints=[taint("closed")])
 BY_TAINTS = "RemovePodsViolatingNodeTaints"

@@ -9,8 +9,8 @@ from scheduler_core.framework.plugin import Permit
 from scheduler_core.framework.results import Rejected
 from scheduler_core.framework.trace import decode_trace, encode_trace
 from scheduler_core.simulate import simulate
-from tests.core.build import NOW, engine_of, node, pod, state_of
-from tests.core.explain.clusters import BIG_AND_SMALL, CPU, filler, notes, web
+from tests.support.build import NOW, engine_of, node, pod, state_of
+from tests.support.builders.explain import BIG_AND_SMALL, CPU, filler, notes, web
 
 
 class Doorman(Permit):

@@ -1,4 +1,4 @@
-from tests.core.build import explain, node, pod
+from tests.support.build import explain, node, pod
 
 SPOT = {"key": "spot", "effect": "NoSchedule"}
 

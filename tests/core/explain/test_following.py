@@ -5,9 +5,9 @@ import pytest
 from scheduler_core import Explainer, build_engine
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.snapshot import Snapshot
-from tests.core.build import NOW, node, pod, state_of
-from tests.core.explain.clusters import filler, mounting, web
-from tests.core.model.manifests import anti_affinity, claim, manifest
+from tests.support.build import NOW, node, pod, state_of
+from tests.support.builders.explain import filler, mounting, web
+from tests.support.manifests import anti_affinity, claim, manifest
 
 SHY = anti_affinity(namespaceSelector={"matchLabels": {"team": "a"}})
 LABELLED = web(labels={"app": "web"})

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from tests.core.build import explain, node, pod
-from tests.core.cli.running import run
-from tests.core.model.manifests import container, listing, manifest
+from tests.support.build import explain, node, pod
+from tests.support.cli import run
+from tests.support.manifests import container, listing, manifest
 
 SERVED = {"resourceVersion": "1"}
 SLA = node("n1", taints=[{"key": "sla", "value": "950", "effect": "NoSchedule"}])

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.core.build import engine_of, explain, node, pod
-from tests.core.explain.clusters import (
+from tests.support.build import engine_of, explain, node, pod
+from tests.support.builders.explain import (
     BIG_AND_SMALL,
     filler,
     from_dump,
@@ -11,7 +11,7 @@ from tests.core.explain.clusters import (
     tied_to,
     web,
 )
-from tests.core.model.manifests import claim, container, manifest, storage_class
+from tests.support.manifests import claim, container, manifest, storage_class
 
 CHANGED = "the cluster has changed since the pod was placed"
 REFUSED = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "0/9"}

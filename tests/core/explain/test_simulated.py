@@ -6,8 +6,8 @@ from scheduler_core import Explainer, build_engine
 from scheduler_core.framework.trace import decode_trace
 from scheduler_core.simulate import simulate
 from scheduler_core.simulate.scenario import scenario_from
-from tests.core.build import NOW, node, pod, state_of
-from tests.core.explain.clusters import (
+from tests.support.build import NOW, node, pod, state_of
+from tests.support.builders.explain import (
     BIG_AND_SMALL,
     GATE,
     TAINT,

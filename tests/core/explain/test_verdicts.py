@@ -1,8 +1,8 @@
 import pytest
 
 from scheduler_core import InputError, to_json
-from tests.core.build import explain, node, pod
-from tests.core.explain.clusters import (
+from tests.support.build import explain, node, pod
+from tests.support.builders.explain import (
     BIG_AND_SMALL,
     GATE,
     ON_PORT_80,

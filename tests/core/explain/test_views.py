@@ -5,9 +5,9 @@ import pytest
 from scheduler_core import Explainer, build_engine, to_json
 from scheduler_core.explain import Explanation
 from scheduler_core.framework.trace import decode_trace, encode_trace
-from tests.core.build import explain, node
-from tests.core.explain.clusters import BIG_AND_SMALL, TAINT, filler, web
 from tests.core.state.churn import recorded_cluster
+from tests.support.build import explain, node
+from tests.support.builders.explain import BIG_AND_SMALL, TAINT, filler, web
 
 CLUSTER = [
     node("both", taints=TAINT),

@@ -7,9 +7,9 @@ from datetime import timedelta
 import pytest
 
 from scheduler_core.plugin_api import Bind, Permit, PreBind, Rejected, Wait
-from tests.core.build import NOW, engine_of, node, pod
-from tests.core.framework.rig import PATIENCE_SECONDS, Rig, everywhere, plugin_of, raising
-from tests.core.model.manifests import claim, manifest
+from tests.support.build import NOW, engine_of, node, pod
+from tests.support.manifests import claim, manifest
+from tests.support.rig import PATIENCE_SECONDS, Rig, everywhere, plugin_of, raising
 
 WHOLE = {"cpu": "4"}
 

@@ -10,11 +10,11 @@ import yaml
 from scheduler_core import InputError, build_engine, read_config
 from scheduler_core.framework.config_file import config_digest, dump_config, parse_config
 from scheduler_core.plugin_api import NodeFilter
-from tests.core.build import config, engine_of, node, pod
 from tests.core.framework import config_cases as cases
 from tests.core.framework.config_cases import FIT, off, on, plugins
-from tests.core.framework.rig import Rig, engine_with, everywhere, plugin_of, raising
-from tests.core.model.manifests import listing, manifest
+from tests.support.build import config, engine_of, node, pod
+from tests.support.manifests import listing, manifest
+from tests.support.rig import Rig, engine_with, everywhere, plugin_of, raising
 
 PACKING = config(**cases.strategy("MostAllocated"))
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from scheduler_core import InputError
-from tests.core.build import engine_of, explain, node, pod
 from tests.core.framework.config_cases import on
-from tests.core.framework.rig import Rig, engine_with
-from tests.core.model.manifests import manifest
+from tests.support.build import engine_of, explain, node, pod
+from tests.support.manifests import manifest
+from tests.support.rig import Rig, engine_with
 
 ROOT = Path(__file__).parents[3]
 EXAMPLE = ROOT / "examples/network-close"

@@ -12,10 +12,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from scheduler_core.framework.trace import decode_trace, encode_trace
-from tests.cluster.controlplane import binary
-from tests.core.build import NOW, ZONE, engine_of, node, object_of, pod, state_of
-from tests.core.framework.rig import PATIENCE_SECONDS, Rig
-from tests.core.model.manifests import container
+from tests.support.build import NOW, ZONE, engine_of, node, object_of, pod, state_of
+from tests.support.cluster.control_plane import binary
+from tests.support.manifests import container
+from tests.support.rig import PATIENCE_SECONDS, Rig
 
 NODES = node("n1"), node("n2"), node("n3")
 WHOLE = {"cpu": "4"}

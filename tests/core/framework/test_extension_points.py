@@ -23,8 +23,8 @@ from scheduler_core.plugin_api import (
     Wait,
     scale_to_highest,
 )
-from tests.core.build import NOW, explain, node, object_of, pod, state_of
-from tests.core.framework.rig import Rig, engine_with, everywhere, plugin_of, raising
+from tests.support.build import NOW, explain, node, object_of, pod, state_of
+from tests.support.rig import Rig, engine_with, everywhere, plugin_of, raising
 
 NODES = node("n1"), node("n2")
 NO = Cause("not here")

@@ -12,9 +12,9 @@ from scheduler_core.model.decoding import to_manifest
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import ClusterState, Delete
-from tests.core.build import HOSTNAME, NOW, ZONE, node, pod
-from tests.core.framework.rig import Rig
-from tests.core.model.manifests import container, spread
+from tests.support.build import HOSTNAME, NOW, ZONE, node, pod
+from tests.support.manifests import container, spread
+from tests.support.rig import Rig
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 

@@ -16,9 +16,9 @@ from scheduler_core.plugin_api import (
     Remedy,
     Service,
 )
-from tests.core.build import NOW, ZONE, node, pod
-from tests.core.framework.rig import PATIENCE_SECONDS, Rig, engine_with, plugin_of, raising
-from tests.core.model.manifests import anti_affinity, manifest
+from tests.support.build import NOW, ZONE, node, pod
+from tests.support.manifests import anti_affinity, manifest
+from tests.support.rig import PATIENCE_SECONDS, Rig, engine_with, plugin_of, raising
 
 WHOLE = {"cpu": "4"}
 SERVICE = manifest("v1", "Service", "db", {"namespace": "default"})

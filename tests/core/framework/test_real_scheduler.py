@@ -12,9 +12,6 @@ import pytest
 from scheduler_core import InputError, build_engine, read_config
 from scheduler_core.framework.engine import Engine
 from scheduler_core.plugins import DEFAULT_PLUGINS
-from tests.cluster.conftest import kube_binaries  # noqa: F401 (a fixture)
-from tests.cluster.controlplane import binary
-from tests.core.build import config
 from tests.core.framework.config_cases import (
     ACCEPTED,
     ONLY_WE_ACCEPT,
@@ -22,6 +19,8 @@ from tests.core.framework.config_cases import (
     REFUSED,
     URL,
 )
+from tests.support.build import config
+from tests.support.cluster.control_plane import binary
 
 IDLE_POINTS = {plugin.__name__: plugin.idle_points for plugin in DEFAULT_PLUGINS}
 POINTS = {
@@ -55,7 +54,7 @@ class Answers(NamedTuple):
 
 
 @pytest.fixture
-def ask(kube_binaries, address, tmp_path):  # noqa: F811
+def ask(kube_binaries, address, tmp_path):
     def both(number, fields):
         given, completed = tmp_path / f"{number}.json", tmp_path / f"{number}.yaml"
         given.write_text(json.dumps(config(**fields)).replace(URL, address))

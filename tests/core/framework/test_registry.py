@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from scheduler_core import InputError
-from tests.core.build import engine_of, explain, node, pod
 from tests.core.framework.config_cases import args, off, on, plugins
+from tests.support.build import engine_of, explain, node, pod
 
 MODULE = """
 from scheduler_core.plugin_api import NodeFilter, Rejected

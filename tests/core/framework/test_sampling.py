@@ -3,9 +3,9 @@
 import pytest
 
 from scheduler_core.framework.sampling import nodes_to_find
-from tests.core.build import NOW, engine_of, node, object_of, pod, state_of
 from tests.core.framework.config_cases import off, plugins
-from tests.core.framework.rig import Rig
+from tests.support.build import NOW, engine_of, node, object_of, pod, state_of
+from tests.support.rig import Rig
 
 NODES = [node(f"n{number:03}") for number in range(250)]
 

@@ -10,8 +10,8 @@ from scheduler_core import InputError
 from scheduler_core.framework.decision import ScoreColumn
 from scheduler_core.framework.trace import TRACE_VERSION, decode_trace, encode_trace
 from scheduler_core.versions.quirks import Quirk
-from tests.core.build import NOW, node, pod
-from tests.core.framework.rig import Rig
+from tests.support.build import NOW, node, pod
+from tests.support.rig import Rig
 
 NAMES = ("n1", "n2", "n3")
 # Written by format version 1 from the attempts below. Never write them again.

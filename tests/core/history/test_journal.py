@@ -4,7 +4,7 @@ from scheduler_core import InputError
 from scheduler_core.history.journal import decode_journal, encode_journal
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import Delete, Put
-from tests.core.build import NOW, node, object_of, pod
+from tests.support.build import NOW, node, object_of, pod
 
 ENTRIES = [
     (NOW, Put(object_of(node("n1")))),

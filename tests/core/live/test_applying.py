@@ -14,7 +14,7 @@ from scheduler_core.model.pod import ContainerStatus, Pod
 from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.rebalance.policy import policy_from
 from scheduler_core.rebalance.presets import PRESETS
-from tests.core.live.applying import PACE, Stage, policy_document
+from tests.support.builders.evictions import PACE, Stage, policy_document
 
 EXPORTER, _, _, GRAFANA, _ = apps.MONITORING
 KAFKA = apps.DATABASES[2]

@@ -7,7 +7,7 @@ from scheduler_core.framework.scheduler import Scheduler
 from scheduler_core.live.scheduler.contention import Contention
 from scheduler_core.simulate.writer import SimulatedWriter
 from scheduler_core.state import Put
-from tests.core.build import NOW, engine_of, node, object_of, pod, state_of
+from tests.support.build import NOW, engine_of, node, object_of, pod, state_of
 
 
 def ours(name, cpu, **fields):

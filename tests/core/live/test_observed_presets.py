@@ -3,7 +3,7 @@ import pytest
 from scheduler_core import build_engine
 from scheduler_core.live.observer.agreement import best_preset
 from scheduler_core.plugins.presets import with_preset
-from tests.core.build import engine_of
+from tests.support.build import engine_of
 
 
 def bindings(count, present, packing):

@@ -9,8 +9,8 @@ from scheduler_core.live.observer.observer import Observer
 from scheduler_core.model.storage import BOUND_BY_CONTROLLER, SELECTED_NODE
 from scheduler_core.plugins.presets import PRESETS
 from scheduler_core.state import ClusterState
-from tests.core.build import NOW, engine_of, node, pod
-from tests.core.explain.clusters import (
+from tests.support.build import NOW, engine_of, node, pod
+from tests.support.builders.explain import (
     BIG_AND_SMALL,
     CPU,
     GATE,
@@ -22,9 +22,9 @@ from tests.core.explain.clusters import (
     tied_to,
     web,
 )
-from tests.core.live.observing import Script, on_host, verdict
-from tests.core.model.manifests import claim
-from tests.core.plugins.asking import late_class, volume
+from tests.support.builders.observer import Script, on_host, verdict
+from tests.support.builders.plugins import late_class, volume
+from tests.support.manifests import claim
 
 # The first pod goes to n1, and the second to n2.
 PAIR = [node("n1", cpu="5"), node("n2")]

@@ -8,7 +8,7 @@ from scheduler_core.cluster.connection import UnreachableError
 from scheduler_core.cluster.lease import LeaseState
 from scheduler_core.live.webhook.lease_monitor import LeaseMonitor
 from scheduler_core.live.webhook.review import answer
-from tests.core.build import pod
+from tests.support.build import pod
 
 # By the holder's clock, which may be anything.
 LONG_AGO = datetime(2001, 1, 1, tzinfo=UTC)

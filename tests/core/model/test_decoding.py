@@ -10,8 +10,8 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Struct
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.typos import stray_fields
-from tests.core.model.admission_cases import ACCEPTED, CLUSTER
-from tests.core.model.manifests import anti_affinity, container, manifest, pod, spread
+from tests.support.builders.admission import ACCEPTED, CLUSTER
+from tests.support.manifests import anti_affinity, container, manifest, pod, spread
 
 CPU = "spec.containers[0].resources.requests.cpu"
 SKEW = "spec.topologySpreadConstraints[0].maxSkew"

@@ -4,8 +4,8 @@ from scheduler_core.model.decoding import decode_object
 from scheduler_core.model.defaults import Defaults
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.requests import pod_requests
-from tests.core.model.admission_cases import ACCEPTED, CLUSTER, REFUSED
-from tests.core.model.manifests import SERVED, claim, container, manifest, pod, storage_class
+from tests.support.builders.admission import ACCEPTED, CLUSTER, REFUSED
+from tests.support.manifests import SERVED, claim, container, manifest, pod, storage_class
 
 
 def stored(obj, cluster=CLUSTER):

@@ -2,7 +2,7 @@ import pytest
 
 from scheduler_core.model.decoding import decode_object
 from scheduler_core.model.requests import incoming_score_requests, pod_requests
-from tests.core.model.manifests import container, pod
+from tests.support.manifests import container, pod
 
 ASSUMED_MEMORY = 200 * 2**20
 

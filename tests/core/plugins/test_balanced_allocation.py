@@ -1,5 +1,5 @@
-from tests.core.build import node
-from tests.core.plugins.asking import ask, cases, configured, refusal, scores_of, web
+from tests.support.build import node
+from tests.support.builders.plugins import ask, cases, configured, refusal, scores_of, web
 
 BALANCED = "NodeResourcesBalancedAllocation"
 NODES = [node("n1"), node("n2", memory="4Gi"), node("n3", memory="0")]

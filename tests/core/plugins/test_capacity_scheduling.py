@@ -6,10 +6,8 @@ import pytest
 from scheduler_core.model.pod import Pod
 from scheduler_core.plugins.common.tenants import tenant_of
 from scheduler_core.state import ClusterState, Delete, Put
-from tests.core.build import engine_of, explain, snapshot_of
-from tests.core.framework.rig import Rig
-from tests.core.model.manifests import priority_class
-from tests.core.plugins.sharing import (
+from tests.support.build import engine_of, explain, snapshot_of
+from tests.support.builders.gangs import (
     GPU,
     engine,
     gang,
@@ -20,6 +18,8 @@ from tests.core.plugins.sharing import (
     victims,
     worker,
 )
+from tests.support.manifests import priority_class
+from tests.support.rig import Rig
 
 NODES = [gpu_node("n1", 4), gpu_node("n2", 4)]
 HALVES = [*NODES, quota("a", 4, 6), quota("b", 4, 8)]

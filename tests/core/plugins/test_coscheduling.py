@@ -10,11 +10,8 @@ from scheduler_core.framework.results import Rejected
 from scheduler_core.framework.trace import decode_trace, encode_trace
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import Delete
-from tests.core.build import config, engine_of, explain, node
-from tests.core.cli.running import as_json
-from tests.core.framework.rig import Rig, plugin_of
-from tests.core.model.manifests import listing, priority_class
-from tests.core.plugins.sharing import (
+from tests.support.build import config, engine_of, explain, node
+from tests.support.builders.gangs import (
     LABEL,
     engine,
     gang,
@@ -28,7 +25,10 @@ from tests.core.plugins.sharing import (
     victims,
     worker,
 )
-from tests.core.simulate.what_if import apart
+from tests.support.builders.what_if import apart
+from tests.support.cli import as_json
+from tests.support.manifests import listing, priority_class
+from tests.support.rig import Rig, plugin_of
 
 SIX = [gpu_node("n1", 4), gpu_node("n2", 2)]
 HIGH, URGENT = priority_class("high", 9), {"priorityClassName": "high"}

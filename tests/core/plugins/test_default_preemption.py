@@ -1,7 +1,7 @@
 from scheduler_core.framework.results import Victim
-from tests.core.build import node, pod
-from tests.core.model.manifests import manifest
-from tests.core.plugins.asking import LEAVING, ask, cases, configured, refusal, web
+from tests.support.build import node, pod
+from tests.support.builders.plugins import LEAVING, ask, cases, configured, refusal, web
+from tests.support.manifests import manifest
 
 PLUGIN, NODES = "DefaultPreemption", [node("n1"), node("n2")]
 LOWEST = -(2**31)

@@ -7,13 +7,9 @@ import pytest
 from scheduler_core.framework import plugin as points
 from scheduler_core.framework.results import Rejected
 from scheduler_core.plugins.coscheduling.trial import Trials
-from tests.core.build import config, engine_of, explain
-from tests.core.cli.running import as_json, run
-from tests.core.framework.rig import Rig, plugin_of
-from tests.core.live.observing import Script
-from tests.core.model.manifests import listing
-from tests.core.plugins.asking import mounting
-from tests.core.plugins.dynamic_resources.build import (
+from tests.core.plugins.test_volume_binding import LOCAL, local, waiting
+from tests.support.build import config, engine_of, explain
+from tests.support.builders.devices import (
     ask,
     claim,
     device,
@@ -21,7 +17,7 @@ from tests.core.plugins.dynamic_resources.build import (
     device_slice,
     user,
 )
-from tests.core.plugins.sharing import (
+from tests.support.builders.gangs import (
     GPU,
     LABEL,
     RELEASING,
@@ -38,7 +34,11 @@ from tests.core.plugins.sharing import (
     victims,
     worker,
 )
-from tests.core.plugins.test_volume_binding import LOCAL, local, waiting
+from tests.support.builders.observer import Script
+from tests.support.builders.plugins import mounting
+from tests.support.cli import as_json, run
+from tests.support.manifests import listing
+from tests.support.rig import Rig, plugin_of
 
 SIX = [gpu_node("n1", 4), gpu_node("n2", 2)]
 URGENT = {"priority": 9, "meta": {"resourceVersion": "1"}}

@@ -10,9 +10,8 @@ from scheduler_core.plugins.common.gangs import gang_keys, gang_named, key_of
 from scheduler_core.plugins.common.tenants import tenants
 from scheduler_core.simulate.simulation import simulate
 from scheduler_core.state import Delete, Put
-from tests.core.build import NOW, engine_of, explain, state_of
-from tests.core.framework.rig import Rig
-from tests.core.plugins.sharing import (
+from tests.support.build import NOW, engine_of, explain, state_of
+from tests.support.builders.gangs import (
     GPU,
     engine,
     gang,
@@ -25,6 +24,7 @@ from tests.core.plugins.sharing import (
     victims,
     worker,
 )
+from tests.support.rig import Rig
 
 NODES = [gpu_node("n1", 4), gpu_node("n2", 4)]
 

@@ -1,6 +1,6 @@
 from scheduler_core import build_engine
-from tests.core.build import NOW, node, object_of, state_of
-from tests.core.plugins.asking import ask, blockers_on, cases, web
+from tests.support.build import NOW, node, object_of, state_of
+from tests.support.builders.plugins import ask, blockers_on, cases, web
 
 GATES = {
     "one": (["a.test/quota"], "the scheduling gate a.test/quota must be removed first"),

@@ -1,5 +1,5 @@
-from tests.core.build import node
-from tests.core.plugins.asking import ask, cases, scores_of, web
+from tests.support.build import node
+from tests.support.builders.plugins import ask, cases, scores_of, web
 
 SCALE = "where 23Mi scores 0 and 1000Mi scores 100"
 IMAGES = {

@@ -1,5 +1,5 @@
-from tests.core.build import ZONE, node, pod
-from tests.core.plugins.asking import (
+from tests.support.build import ZONE, node, pod
+from tests.support.builders.plugins import (
     PREFERRED,
     ask,
     away_from,

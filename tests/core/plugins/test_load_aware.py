@@ -13,10 +13,10 @@ from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.simulation import settle, simulate
 from scheduler_core.simulate.writer import SimulatedWriter
 from scheduler_core.state import Delete, Put
-from tests.core.build import NOW, engine_of, node, object_of, pod, state_of
-from tests.core.measuring import ago, node_use, pod_use, running
-from tests.core.plugins.asking import ask, blockers_on, cases, scores_of, web
-from tests.core.simulate.what_if import daemon, member
+from tests.support.build import NOW, engine_of, node, object_of, pod, state_of
+from tests.support.builders.metrics import ago, node_use, pod_use, running
+from tests.support.builders.plugins import ask, blockers_on, cases, scores_of, web
+from tests.support.builders.what_if import daemon, member
 
 ENGINE = build_engine(read_config(Path(__file__).parents[3] / "deploy/profiles/load-aware.yaml"))
 NODES = [node("n1"), node("n2")]

@@ -1,6 +1,5 @@
-from tests.core.build import node
-from tests.core.model.manifests import node_affinity
-from tests.core.plugins.asking import (
+from tests.support.build import node
+from tests.support.builders.plugins import (
     PREFERRED,
     REQUIRED,
     ask,
@@ -13,6 +12,7 @@ from tests.core.plugins.asking import (
     scores_of,
     web,
 )
+from tests.support.manifests import node_affinity
 
 NODE = node("n1", labels={"disk": "hdd", "cores": "8"})
 SSD, BIG = rule("disk", "In", "ssd"), rule("cores", "Gt", "16")

@@ -1,6 +1,6 @@
-from tests.core.build import node, pod
-from tests.core.model.manifests import container
-from tests.core.plugins.asking import ask, blockers_on, cases, listening, web
+from tests.support.build import node, pod
+from tests.support.builders.plugins import ask, blockers_on, cases, listening, web
+from tests.support.manifests import container
 
 EVERYWHERE = [
     (

@@ -1,6 +1,14 @@
-from tests.core.build import node, pod
-from tests.core.model.manifests import container
-from tests.core.plugins.asking import ask, blockers_on, cases, configured, refusal, scores_of, web
+from tests.support.build import node, pod
+from tests.support.builders.plugins import (
+    ask,
+    blockers_on,
+    cases,
+    configured,
+    refusal,
+    scores_of,
+    web,
+)
+from tests.support.manifests import container
 
 FIT, GPU = "NodeResourcesFit", "nvidia.com/gpu"
 TENANTS = [pod("db", on="n1", requests={"cpu": "2"}), pod("log", on="n1", requests={"cpu": "500m"})]

@@ -1,6 +1,5 @@
-from tests.core.build import node, pod
-from tests.core.model.manifests import claim, manifest
-from tests.core.plugins.asking import (
+from tests.support.build import node, pod
+from tests.support.builders.plugins import (
     STORAGE,
     ask,
     blockers_on,
@@ -11,6 +10,7 @@ from tests.core.plugins.asking import (
     mounting,
     web,
 )
+from tests.support.manifests import claim, manifest
 
 DB = pod("db", on="n1", volumes=mounting("old"))
 ATTACHED = {"attacher": "csi.test", "nodeName": "n1", "source": {"persistentVolumeName": "pv-old"}}

@@ -1,6 +1,5 @@
-from tests.core.build import ZONE, node, pod
-from tests.core.model.manifests import manifest
-from tests.core.plugins.asking import (
+from tests.support.build import ZONE, node, pod
+from tests.support.builders.plugins import (
     LEAVING,
     ask,
     blockers_on,
@@ -10,6 +9,7 @@ from tests.core.plugins.asking import (
     spread_by,
     web,
 )
+from tests.support.manifests import manifest
 
 PLUGIN, WEB = "PodTopologySpread", {"app": "web"}
 N1, N2 = node("n1", zone="a"), node("n2", zone="b")

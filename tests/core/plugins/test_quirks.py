@@ -7,9 +7,8 @@ import pytest
 
 from scheduler_core.versions.quirks import Quirk
 from tests.conformance import extender
-from tests.core.build import ZONE, config, engine_of, node, pod
-from tests.core.model.manifests import claim, manifest
-from tests.core.plugins.asking import (
+from tests.support.build import ZONE, config, engine_of, node, pod
+from tests.support.builders.plugins import (
     LEAVING,
     ask,
     away_from,
@@ -21,6 +20,7 @@ from tests.core.plugins.asking import (
     term,
     web,
 )
+from tests.support.manifests import claim, manifest
 
 WEB = {"app": "web"}
 NOT_ML = {"namespaceSelector": {"matchExpressions": [rule("org", "NotIn", "ml")]}}

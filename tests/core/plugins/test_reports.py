@@ -1,8 +1,7 @@
 """Situations that confused operators in public bug reports, and the words that would end it."""
 
-from tests.core.build import HOSTNAME, ZONE, node, pod
-from tests.core.model.manifests import container
-from tests.core.plugins.asking import (
+from tests.support.build import HOSTNAME, ZONE, node, pod
+from tests.support.builders.plugins import (
     LEAVING,
     ask,
     blockers_on,
@@ -17,6 +16,7 @@ from tests.core.plugins.asking import (
     term,
     web,
 )
+from tests.support.manifests import container
 
 WEB = {"app": "web"}
 ZONED = [node("n1", zone="a"), node("n2", zone="b"), node("n3", zone="c")]

@@ -1,5 +1,5 @@
-from tests.core.build import node
-from tests.core.plugins.asking import ask, blockers_on, cases, scores_of, web
+from tests.support.build import node
+from tests.support.builders.plugins import ask, blockers_on, cases, scores_of, web
 
 GPU = {"key": "team", "value": "ml", "effect": "NoSchedule"}
 DOWN = {"key": "down", "effect": "NoExecute"}

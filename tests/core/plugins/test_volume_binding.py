@@ -6,9 +6,8 @@ from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.permit import WaitingRoom
 from scheduler_core.model.storage import BOUND_BY_CONTROLLER, SELECTED_NODE
 from scheduler_core.state.pod_info import PodInfo
-from tests.core.build import HOSTNAME, NOW, ZONE, node, object_of, state_of
-from tests.core.model.manifests import SERVED, claim, manifest, storage_class
-from tests.core.plugins.asking import (
+from tests.support.build import HOSTNAME, NOW, ZONE, node, object_of, state_of
+from tests.support.builders.plugins import (
     LEAVING,
     STORAGE,
     ask,
@@ -25,6 +24,7 @@ from tests.core.plugins.asking import (
     volume,
     web,
 )
+from tests.support.manifests import SERVED, claim, manifest, storage_class
 
 N1, WEB = node("n1", zone="a"), web(volumes=mounting("data"))
 LOCAL = late_class("local", "kubernetes.io/no-provisioner")

@@ -1,5 +1,5 @@
-from tests.core.build import node, pod
-from tests.core.plugins.asking import ask, blockers_on, bound, cases, mounting, web
+from tests.support.build import node, pod
+from tests.support.builders.plugins import ask, blockers_on, bound, cases, mounting, web
 
 
 def gce(read_only):

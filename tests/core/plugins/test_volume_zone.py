@@ -1,6 +1,6 @@
 from scheduler_core.model.node import BETA_ZONE
-from tests.core.build import ZONE, node
-from tests.core.plugins.asking import ask, blockers_on, bound, cases, mounting, web
+from tests.support.build import ZONE, node
+from tests.support.builders.plugins import ask, blockers_on, bound, cases, mounting, web
 
 WEB = web(volumes=mounting("data"))
 LABELLED = "the volume pv-data of claim data is labelled"

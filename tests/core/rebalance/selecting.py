@@ -6,7 +6,7 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.rebalance.policy import API_VERSION, KIND, policy_from
 from scheduler_core.rebalance.selection import goal_of, select
 from scheduler_core.rebalance.strategies import STRATEGIES
-from tests.core.build import NOW, node, pod, state_of
+from tests.support.build import NOW, node, pod, state_of
 
 TWO = [node("n1"), node("n2")]
 THREE = [*TWO, node("n3")]

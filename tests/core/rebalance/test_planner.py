@@ -7,10 +7,10 @@ from scheduler_core.rebalance.planner import plan_and_state, recheck
 from scheduler_core.rebalance.policy import policy_from
 from scheduler_core.rebalance.presets import PRESETS
 from scheduler_core.state import ClusterState
-from tests.core.build import NOW, ZONE, node, pod, state_of
-from tests.core.model.manifests import node_affinity, priority_class
-from tests.core.rebalance.planning import EVEN, LOPSIDED, document, planned, verdicts
-from tests.core.simulate.what_if import UNREADY, apart, budget, member, stateful, workload
+from tests.support.build import NOW, ZONE, node, pod, state_of
+from tests.support.builders.rebalance import EVEN, LOPSIDED, document, planned, verdicts
+from tests.support.builders.what_if import UNREADY, apart, budget, member, stateful, workload
+from tests.support.manifests import node_affinity, priority_class
 
 SOFT = {"key": "busy", "effect": "PreferNoSchedule"}
 HARD = {"key": "busy", "effect": "NoSchedule"}

@@ -5,10 +5,10 @@ import pytest
 from scheduler_core import build_engine
 from scheduler_core.rebalance.room_fix import find_all_fixes
 from tests.conformance.moving import faults
-from tests.core.build import HOSTNAME, NOW, node, pod, state_of
-from tests.core.cli.running import as_json
-from tests.core.model.manifests import listing
-from tests.core.simulate.what_if import budget, daemon, member, stateful
+from tests.support.build import HOSTNAME, NOW, node, pod, state_of
+from tests.support.builders.what_if import budget, daemon, member, stateful
+from tests.support.cli import as_json
+from tests.support.manifests import listing
 
 NODES = [node("n1"), node("n2")]
 BIG = member("big-1", None, "3")

@@ -8,7 +8,6 @@ from scheduler_core.rebalance.presets import PRESETS
 from scheduler_core.rebalance.selection import goal_of, select
 from scheduler_core.state import Delete, Put
 from scheduler_core.state.cluster import on_node
-from tests.core.build import NOW, ZONE, node, state_of
 from tests.core.rebalance.selecting import (
     THREE,
     TWO,
@@ -24,6 +23,7 @@ from tests.core.rebalance.selecting import (
     spreading,
     taint,
 )
+from tests.support.build import NOW, ZONE, node, state_of
 
 TAINTED = [node(name, taints=[taint("old")]) for name in ("n1", "n2")]
 TAINTS = {"RemovePodsViolatingNodeTaints": {}}

@@ -1,8 +1,8 @@
 from scheduler_core import build_engine
 from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.simulate import simulate
-from tests.core.build import HOSTNAME, NOW, node, pod, state_of
-from tests.core.explain.clusters import GATE, UNPARSABLE, filler
+from tests.support.build import HOSTNAME, NOW, node, pod, state_of
+from tests.support.builders.explain import GATE, UNPARSABLE, filler
 
 
 def near(app):

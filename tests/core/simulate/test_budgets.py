@@ -3,9 +3,9 @@
 import pytest
 
 from scheduler_core import InputError
-from tests.core.build import node, pod
-from tests.core.explain.clusters import filler
-from tests.core.simulate.what_if import (
+from tests.support.build import node, pod
+from tests.support.builders.explain import filler
+from tests.support.builders.what_if import (
     EVERYTHING,
     N1,
     N2,

@@ -3,9 +3,9 @@ import pytest
 from scheduler_core import InputError
 from scheduler_core.simulate.caveats import caveats
 from scheduler_core.simulate.scenario import scenario_from
-from tests.core.build import ZONE, node
-from tests.core.explain.clusters import filler
-from tests.core.simulate.what_if import (
+from tests.support.build import ZONE, node
+from tests.support.builders.explain import filler
+from tests.support.builders.what_if import (
     N1,
     TWO,
     app,

@@ -7,9 +7,9 @@ from scheduler_core.analysis.replay.player import play
 from scheduler_core.analysis.replay.script import Script
 from scheduler_core.simulate import simulate
 from scheduler_core.simulate.outcome import outcome_of
-from tests.core.analysis.replay.recording import Past, nodes_of
-from tests.core.build import NOW, pod, state_of
-from tests.core.simulate.what_if import N1, apart, member
+from tests.support.build import NOW, pod, state_of
+from tests.support.builders.history import Past, nodes_of
+from tests.support.builders.what_if import N1, apart, member
 
 WEB = member("web-1", "n1")
 LONER = pod("loner", priority=9, requests={"cpu": "2"}, affinity=apart("web"))

@@ -2,12 +2,11 @@
 
 import pytest
 
-from tests.core.build import ZONE, node, pod
-from tests.core.explain.clusters import filler, mounting
-from tests.core.model.manifests import claim, manifest, storage_class, without_kind
-from tests.core.plugins.asking import csi_node, late_class
-from tests.core.plugins.dynamic_resources import build as devices
-from tests.core.simulate.what_if import (
+from tests.support.build import ZONE, node, pod
+from tests.support.builders import devices
+from tests.support.builders.explain import filler, mounting
+from tests.support.builders.plugins import csi_node, late_class
+from tests.support.builders.what_if import (
     N1,
     TWO,
     daemon,
@@ -20,6 +19,7 @@ from tests.core.simulate.what_if import (
     static,
     workload,
 )
+from tests.support.manifests import claim, manifest, storage_class, without_kind
 
 DRAIN = {"drain": "n1"}
 DB = stateful("db-0", "n1", volumes=mounting("data"))

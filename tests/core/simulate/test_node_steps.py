@@ -4,12 +4,11 @@ import pytest
 
 from scheduler_core.model.node import Node
 from scheduler_core.model.storage import CSINode
-from tests.core.build import HOSTNAME, ZONE, node, pod
-from tests.core.explain.clusters import TAINT, filler
-from tests.core.model.manifests import spread
-from tests.core.plugins.asking import csi_node
-from tests.core.plugins.dynamic_resources import build as devices
-from tests.core.simulate.what_if import (
+from tests.support.build import HOSTNAME, ZONE, node, pod
+from tests.support.builders import devices
+from tests.support.builders.explain import TAINT, filler
+from tests.support.builders.plugins import csi_node
+from tests.support.builders.what_if import (
     EVERYTHING,
     LEAVING,
     N1,
@@ -25,6 +24,7 @@ from tests.core.simulate.what_if import (
     static,
     workload,
 )
+from tests.support.manifests import spread
 
 WEB = member("web-1", "n1")
 MIXED = [*TWO, WEB, pod("bare", on="n1"), daemon("n1"), static("n1")]

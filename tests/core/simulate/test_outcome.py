@@ -5,9 +5,9 @@ import pytest
 
 from scheduler_core.simulate.measures import node_uses
 from scheduler_core.simulate.outcome import Outcome, Spread
-from tests.core.build import node, pod
-from tests.core.model.manifests import container
-from tests.core.simulate.what_if import TWO, daemon, member, outcome, rehearsed
+from tests.support.build import node, pod
+from tests.support.builders.what_if import TWO, daemon, member, outcome, rehearsed
+from tests.support.manifests import container
 
 GPU = "nvidia.com/gpu"
 CLUSTER = [*TWO, node("n3", zone="c", cpu="1"), member("web-1", "n1", "2"), daemon("n3")]

@@ -7,10 +7,9 @@ from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.simulate import sandbox, simulate
 from scheduler_core.simulate.scenario import parse_scenario, scenario_from, to_document
 from scheduler_core.simulate.steps import describe
-from tests.core.build import NOW, config, pod, state_of
-from tests.core.explain.clusters import owned_by
-from tests.core.model.manifests import manifest
-from tests.core.simulate.what_if import (
+from tests.support.build import NOW, config, pod, state_of
+from tests.support.builders.explain import owned_by
+from tests.support.builders.what_if import (
     N1,
     TWO,
     daemon,
@@ -21,6 +20,7 @@ from tests.core.simulate.what_if import (
     static,
     workload,
 )
+from tests.support.manifests import manifest
 
 PHRASES = {
     "drain n1 and n2": {"drain": ["n1", "n2"]},

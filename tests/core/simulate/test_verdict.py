@@ -2,9 +2,9 @@ import pytest
 
 from scheduler_core.simulate.scenario import scenario_from
 from scheduler_core.simulate.verdict import verdict_of
-from tests.core.build import node, pod
-from tests.core.explain.clusters import TAINT, filler, mounting, tied_to
-from tests.core.simulate.what_if import (
+from tests.support.build import node, pod
+from tests.support.builders.explain import TAINT, filler, mounting, tied_to
+from tests.support.builders.what_if import (
     EVERYTHING,
     N1,
     N2,

@@ -13,9 +13,9 @@ from scheduler_core.simulate.sandbox import belongs_to_its_node
 from scheduler_core.simulate.scenario import scenario_from
 from scheduler_core.simulate.verdict import verdict_of
 from scheduler_core.state import ClusterState
-from tests.core.build import NOW, node, pod, snapshot_of
-from tests.core.explain.clusters import mounting
-from tests.core.simulate.what_if import (
+from tests.support.build import NOW, node, pod, snapshot_of
+from tests.support.builders.explain import mounting
+from tests.support.builders.what_if import (
     EVERYTHING,
     apart,
     budget,

@@ -4,20 +4,10 @@ import pytest
 
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
-from tests.core.build import HOSTNAME, node, pod
-from tests.core.explain.clusters import filler, mounting, owned_by
-from tests.core.model.manifests import (
-    anti_affinity,
-    claim,
-    container,
-    listing,
-    manifest,
-    priority_class,
-    storage_class,
-    without_kind,
-)
-from tests.core.plugins.asking import late_class
-from tests.core.simulate.what_if import (
+from tests.support.build import HOSTNAME, node, pod
+from tests.support.builders.explain import filler, mounting, owned_by
+from tests.support.builders.plugins import late_class
+from tests.support.builders.what_if import (
     LEAVING,
     N1,
     N2,
@@ -36,6 +26,16 @@ from tests.core.simulate.what_if import (
     stateful,
     static,
     workload,
+)
+from tests.support.manifests import (
+    anti_affinity,
+    claim,
+    container,
+    listing,
+    manifest,
+    priority_class,
+    storage_class,
+    without_kind,
 )
 
 WEB = [workload("web", 1), member("web-1", "n1")]

@@ -8,8 +8,8 @@ import yaml
 
 from scheduler_core.model.errors import InputError
 from scheduler_core.snapshot import limits, parse_documents, read_documents
-from tests.core.model.manifests import container, listing, manifest, node, pod, without_kind
-from tests.core.snapshot.saving import loaded, names
+from tests.support.builders.snapshots import loaded, names
+from tests.support.manifests import container, listing, manifest, node, pod, without_kind
 
 NODE, POD = node(), pod()
 BOTH = listing(NODE, POD)

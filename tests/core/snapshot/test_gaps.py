@@ -3,8 +3,8 @@ import shlex
 import pytest
 
 from scheduler_core.snapshot import gaps
-from tests.core.model.manifests import SERVED, anti_affinity, claim, listing, manifest, node, pod
-from tests.core.snapshot.saving import loaded
+from tests.support.builders.snapshots import loaded
+from tests.support.manifests import SERVED, anti_affinity, claim, listing, manifest, node, pod
 
 BASE = [node(), pod("placed", nodeName="n1")]
 OWNER = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "controller": True}

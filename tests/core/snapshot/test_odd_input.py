@@ -12,9 +12,9 @@ from scheduler_core.model.metrics import NodeMetrics
 from scheduler_core.model.pod import Pod
 from scheduler_core.rebalance.policy import parse_policy
 from scheduler_core.snapshot import dumps, load
-from tests.core.build import explain, node, pod, snapshot_of
-from tests.core.cli.running import run
-from tests.core.model.manifests import listing, manifest, node_affinity
+from tests.support.build import explain, node, pod, snapshot_of
+from tests.support.cli import run
+from tests.support.manifests import listing, manifest, node_affinity
 
 SECRET = "hunter2"
 WIDGET = """\

@@ -11,8 +11,8 @@ import yaml
 
 from scheduler_core.model.errors import InputError
 from scheduler_core.snapshot import large, limits, load
-from tests.core.model.manifests import SERVED, listing, manifest, node, pod, without_kind
-from tests.core.snapshot.saving import folder, loaded, names, tarred, zipped
+from tests.support.builders.snapshots import folder, loaded, names, tarred, zipped
+from tests.support.manifests import SERVED, listing, manifest, node, pod, without_kind
 
 BUNDLE = {
     "cluster-info/cluster_version.json": {"info": {"gitVersion": "v1.23.5"}},

@@ -8,8 +8,8 @@ from scheduler_core.model.decoding import decode_object
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.snapshot import SUFFIX, dumps, load, loads
-from tests.core.model.manifests import listing, pod, priority_class
-from tests.core.snapshot.saving import folder
+from tests.support.builders.snapshots import folder
+from tests.support.manifests import listing, pod, priority_class
 
 # The pod has no defaults, and would be refused: neither may matter once it is stored.
 SNAPSHOT = Snapshot(

@@ -10,7 +10,8 @@ import yaml
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
 from scheduler_core.snapshot import documents, dumps, files, large, load, load_stream, streaming
-from tests.core.model.manifests import (
+from tests.support.builders.snapshots import as_bytes, loaded, tarred
+from tests.support.manifests import (
     SERVED,
     anti_affinity,
     claim,
@@ -23,7 +24,6 @@ from tests.core.model.manifests import (
     spread,
     without_kind,
 )
-from tests.core.snapshot.saving import as_bytes, loaded, tarred
 
 
 def placed(name, meta=None, **spec):

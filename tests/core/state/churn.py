@@ -11,7 +11,7 @@ from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler_core.state import ClusterState, Delete, Put
 from scheduler_core.state.cluster import on_node
 from tests.conformance.recording import COMMITTED, COMMITTED_SEEDS, load, path_of
-from tests.core.build import NOW, snapshot_of
+from tests.support.build import NOW, snapshot_of
 
 ENGINE = build_engine()
 

@@ -12,8 +12,8 @@ from scheduler_core.model.selectors import equalities
 from scheduler_core.state import Put, placed
 from scheduler_core.state.cluster import on_node
 from scheduler_core.state.containers import Memo
-from tests.core.build import HOSTNAME, NOW, ZONE, node, object_of, pod, state_of
-from tests.core.model.manifests import anti_affinity, container, manifest, spread
+from tests.support.build import HOSTNAME, NOW, ZONE, node, object_of, pod, state_of
+from tests.support.manifests import anti_affinity, container, manifest, spread
 
 NODES = [node(f"n{i}", zone=f"z{i % 3}", extra={"pods": "1000"}) for i in range(6)]
 

@@ -22,8 +22,8 @@ from scheduler_core.state.change_tracking import ChangeTracker
 from scheduler_core.state.pod_info import PodInfo
 from tests.conformance.generator.devices import GPUS
 from tests.conformance.generator.storage import CSI, LVM
-from tests.core.build import NOW, node, object_of, pod, state_of
 from tests.core.state.churn import Churn, answer
+from tests.support.build import NOW, node, object_of, pod, state_of
 
 ASKING = PodInfo(object_of(pod("asking")))
 # Before, among and after the generated pods' starts, since a pod yet to start counts as new.

@@ -4,8 +4,8 @@ import pytest
 
 from scheduler_core.state import ClusterState, Delete, Put
 from scheduler_core.state.usage import MEASURED
-from tests.core.build import NOW, node, object_of, pod
-from tests.core.measuring import node_use, pod_use, running
+from tests.support.build import NOW, node, object_of, pod
+from tests.support.builders.metrics import node_use, pod_use, running
 
 
 def columns(state):

@@ -9,9 +9,9 @@ from scheduler_core.analysis.capacity.offers import NodesQuestion
 from scheduler_core.analysis.capacity.replicas import ReplicasQuestion, count_replicas
 from scheduler_core.analysis.capacity.resilience import ResilienceQuestion, assess
 from scheduler_core.analysis.capacity.spare import find_spare
-from tests.core.analysis.capacity import clusters
-from tests.core.analysis.capacity.clusters import apart, budget, even, replica, workload
-from tests.core.build import node
+from tests.support.build import node
+from tests.support.builders import capacity
+from tests.support.builders.capacity import apart, budget, even, replica, workload
 
 QUESTIONS = {
     "replicas": lambda trials: count_replicas(trials, ReplicasQuestion("default/app3")),
@@ -47,9 +47,9 @@ def large_cluster(size):
 def optimality(cases):
     excess = []
     for seed in range(cases):
-        trials, question = clusters.small_case(seed)
+        trials, question = capacity.small_case(seed)
         plan = plan_nodes(trials, question)
-        best = clusters.cheapest_by_brute_force(trials, question, plan.cost) if plan.ok else None
+        best = capacity.cheapest_by_brute_force(trials, question, plan.cost) if plan.ok else None
         if best is None or best < plan.cost:
             print(f"seed {seed}: {plan.cost} against {best}. {plan.verdict}")
         excess.append(float("inf") if best is None else plan.cost / best - 1 if best else 0)
@@ -61,7 +61,7 @@ def main(names, size=1000):
         optimality(300)
     manifests = large_cluster(size)
     for name in (name for name in names if name in QUESTIONS):
-        trials, started = clusters.trials_of(*manifests), time.process_time()
+        trials, started = capacity.trials_of(*manifests), time.process_time()
         result = QUESTIONS[name](trials)
         print(f"{name}: {time.process_time() - started:.1f} s. {result.verdict}", flush=True)
 

@@ -4,7 +4,8 @@ from scheduler_core import InputError
 from scheduler_core.analysis.capacity import search
 from scheduler_core.analysis.capacity.nodes import plan_nodes
 from scheduler_core.analysis.capacity.offers import NodesQuestion, prices_from, shapes_from
-from tests.core.analysis.capacity.clusters import (
+from tests.support.build import ZONE, node
+from tests.support.builders.capacity import (
     apart,
     cheapest_by_brute_force,
     even,
@@ -16,8 +17,7 @@ from tests.core.analysis.capacity.clusters import (
     trials_of,
     workload,
 )
-from tests.core.build import ZONE, node
-from tests.core.model.manifests import priority_class
+from tests.support.manifests import priority_class
 
 TINY = node("old", cpu="100m")
 GPU_TAINT = [{"key": "gpu", "effect": "NoSchedule"}]

@@ -2,7 +2,8 @@ import pytest
 
 from scheduler_core import InputError
 from scheduler_core.analysis.capacity.replicas import ReplicasQuestion, count_replicas
-from tests.core.analysis.capacity.clusters import (
+from tests.support.build import node, pod
+from tests.support.builders.capacity import (
     DATA,
     DISKS,
     apart,
@@ -11,8 +12,7 @@ from tests.core.analysis.capacity.clusters import (
     trials_of,
     workload,
 )
-from tests.core.build import node, pod
-from tests.core.model.manifests import claim, manifest, priority_class
+from tests.support.manifests import claim, manifest, priority_class
 
 TWO = node("a", zone="a"), node("b", cpu="2", zone="b")
 

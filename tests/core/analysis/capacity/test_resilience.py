@@ -4,9 +4,9 @@ from scheduler_core.analysis.capacity.resilience import ResilienceQuestion, asse
 from scheduler_core.framework.engine import Engine
 from scheduler_core.simulate.outcome import outcome_of
 from scheduler_core.simulate.scenario import to_document
-from tests.core.analysis.capacity.clusters import DATA, DISKS, apart, rehearsed, replica, trials_of
-from tests.core.build import ZONE, node, pod
-from tests.core.model.manifests import claim, priority_class
+from tests.support.build import ZONE, node, pod
+from tests.support.builders.capacity import DATA, DISKS, apart, rehearsed, replica, trials_of
+from tests.support.manifests import claim, priority_class
 
 NODES = [node(name, zone=name[0]) for name in ("a1", "a2", "b1")]
 CLUSTER = [

@@ -4,7 +4,8 @@ import pytest
 
 from scheduler_core.analysis.capacity.spare import find_spare
 from scheduler_core.disruption.check import DO_NOT_DISRUPT, SAFE_TO_EVICT
-from tests.core.analysis.capacity.clusters import (
+from tests.support.build import node, pod
+from tests.support.builders.capacity import (
     DATA,
     DISKS,
     apart,
@@ -13,8 +14,7 @@ from tests.core.analysis.capacity.clusters import (
     replica,
     trials_of,
 )
-from tests.core.build import node, pod
-from tests.core.model.manifests import claim, priority_class
+from tests.support.manifests import claim, priority_class
 
 HOME = node("home", cpu="16", memory="64Gi"), pod("anchor", on="home")
 

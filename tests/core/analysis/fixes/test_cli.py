@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.core.analysis.fixes.clusters import TAINT, web
-from tests.core.build import node, pod
-from tests.core.cli.running import as_json, run
-from tests.core.model.manifests import listing
+from tests.support.build import node, pod
+from tests.support.builders.fixes import TAINT, web
+from tests.support.cli import as_json, run
+from tests.support.manifests import listing
 
 PAGE = Path(__file__).parents[4] / "docs" / "fixes.md"
 

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.core.analysis.fixes.applying import parse
-from tests.core.analysis.fixes.clusters import (
+from tests.support.build import HOSTNAME, ZONE, node, pod
+from tests.support.builders.fixes import (
     PREFERRED,
     TAINT,
     TOLERATION,
@@ -18,8 +18,8 @@ from tests.core.analysis.fixes.clusters import (
     web,
     workload,
 )
-from tests.core.build import HOSTNAME, ZONE, node, pod
-from tests.core.model.manifests import (
+from tests.support.kubectl import parse
+from tests.support.manifests import (
     SERVED,
     anti_affinity,
     container,

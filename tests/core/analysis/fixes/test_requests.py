@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.core.analysis.fixes.clusters import fix_of, spec_patch, web, workload
-from tests.core.build import node
-from tests.core.model.manifests import container, manifest
+from tests.support.build import node
+from tests.support.builders.fixes import fix_of, spec_patch, web, workload
+from tests.support.manifests import container, manifest
 
 GPU, HUGE = "nvidia.com/gpu", "hugepages-2Mi"
 

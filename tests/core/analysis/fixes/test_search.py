@@ -6,7 +6,8 @@ from scheduler_core import build_engine
 from scheduler_core.analysis.fixes import find_fixes, search
 from scheduler_core.analysis.fixes.finding import summary
 from scheduler_core.model.pod import Pod
-from tests.core.analysis.fixes.clusters import (
+from tests.support.build import HOSTNAME, NOW, ZONE, node, pod, state_of
+from tests.support.builders.fixes import (
     REQUIRED,
     TAINT,
     findings,
@@ -17,8 +18,7 @@ from tests.core.analysis.fixes.clusters import (
     web,
     workload,
 )
-from tests.core.build import HOSTNAME, NOW, ZONE, node, pod, state_of
-from tests.core.model.manifests import (
+from tests.support.manifests import (
     anti_affinity,
     claim,
     container,

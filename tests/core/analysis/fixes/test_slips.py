@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.core.analysis.fixes.clusters import REQUIRED, TAINT, TOLERATION, findings, rule, web
-from tests.core.build import HOSTNAME, ZONE, node, pod
-from tests.core.model.manifests import container, node_affinity, spread
+from tests.support.build import HOSTNAME, ZONE, node, pod
+from tests.support.builders.fixes import REQUIRED, TAINT, TOLERATION, findings, rule, web
+from tests.support.manifests import container, node_affinity, spread
 
 LABELS = {"disk": "ssd", "kubernetes.io/arch": "amd64", "tier": "backend"}
 NODE = node("a", zone="eu-west-1a", labels=LABELS, extra={"nvidia.com/gpu": "1"}, taints=[TAINT])

@@ -12,7 +12,8 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.storage import PersistentVolume
 from scheduler_core.plugins.presets import with_preset
 from scheduler_core.state import Delete, Put
-from tests.core.analysis.replay.recording import (
+from tests.support.build import NOW, engine_of, node, snapshot_of
+from tests.support.builders.history import (
     PACKING,
     SPREADING,
     Past,
@@ -21,7 +22,6 @@ from tests.core.analysis.replay.recording import (
     nodes_of,
     task,
 )
-from tests.core.build import NOW, engine_of, node, snapshot_of
 
 
 @pytest.fixture(scope="module")

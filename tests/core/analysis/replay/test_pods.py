@@ -6,9 +6,9 @@ from scheduler_core.model.node import Node, Taint
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.workloads import Job
 from scheduler_core.plugin_api import PreFilter
-from tests.core.analysis.replay.recording import PACKING, Past, at, fragmenting, nodes_of, task
-from tests.core.build import HOSTNAME, engine_of, node
-from tests.core.model.manifests import manifest
+from tests.support.build import HOSTNAME, engine_of, node
+from tests.support.builders.history import PACKING, Past, at, fragmenting, nodes_of, task
+from tests.support.manifests import manifest
 
 PREEMPTION, EVICTION = "PreemptionByScheduler", "EvictionByEvictionAPI"
 

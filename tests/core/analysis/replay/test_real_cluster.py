@@ -4,15 +4,12 @@ from scheduler_core.analysis.replay import Recording, replay
 from scheduler_core.framework.clock import wall_clock
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import Put
-from tests.cluster.conftest import api, kube_binaries
-from tests.cluster.kubelet import kubelets
-from tests.cluster.observing import priority_classes, watching
-from tests.cluster.waiting import eventually
-from tests.core.analysis.replay.recording import PACKING, SPREADING
-from tests.core.build import node, pod
-from tests.core.model.manifests import container, manifest
-
-__all__ = ["api", "kube_binaries"]
+from tests.support.build import node, pod
+from tests.support.builders.history import PACKING, SPREADING
+from tests.support.cluster.kubelet import kubelets
+from tests.support.cluster.observing import priority_classes, watching
+from tests.support.manifests import container, manifest
+from tests.support.waiting import eventually
 
 PODS = "/api/v1/namespaces/default/pods"
 

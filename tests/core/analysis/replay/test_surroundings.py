@@ -11,9 +11,9 @@ from scheduler_core.model.storage import (
     PersistentVolume,
     PersistentVolumeClaim,
 )
-from tests.core.analysis.replay.recording import Past, nodes_of, task
-from tests.core.build import ZONE, node
-from tests.core.model.manifests import claim, manifest, storage_class
+from tests.support.build import ZONE, node
+from tests.support.builders.history import Past, nodes_of, task
+from tests.support.manifests import claim, manifest, storage_class
 
 LATE = storage_class("ssd") | {"volumeBindingMode": "WaitForFirstConsumer"}
 SMALL = node("small", cpu="2", memory="4Gi", zone="a")

@@ -19,9 +19,9 @@ from scheduler_core.analysis.usage.rollup import (
 )
 from scheduler_core.analysis.usage.sizing import RightSizeQuestion
 from scheduler_core.state import ClusterState
-from tests.core.analysis.capacity.clusters import ENGINE
-from tests.core.analysis.usage.clusters import member, node_sample
-from tests.core.build import NOW, node, state_of
+from tests.support.build import NOW, node, state_of
+from tests.support.builders.capacity import ENGINE
+from tests.support.builders.usage import member, node_sample
 
 PODS_PER_NODE, REPLICAS, SAMPLES_PER_DAY = 30, 15, 48
 

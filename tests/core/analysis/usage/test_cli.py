@@ -9,10 +9,10 @@ from scheduler_core.history.journal import encode_journal
 from scheduler_core.history.range_file import RangeFile, encode_range
 from scheduler_core.snapshot import dumps
 from scheduler_core.state import Put
-from tests.core.analysis.usage.clusters import OVERSIZED, ago, moment, node_sample, pod_sample
-from tests.core.build import NOW, object_of, snapshot_of
-from tests.core.cli.running import as_json, run
-from tests.core.model.manifests import listing
+from tests.support.build import NOW, object_of, snapshot_of
+from tests.support.builders.usage import OVERSIZED, ago, moment, node_sample, pod_sample
+from tests.support.cli import as_json, run
+from tests.support.manifests import listing
 
 
 @pytest.fixture

@@ -2,15 +2,15 @@ import pytest
 
 from scheduler_core.analysis.usage.colocation import ColocationQuestion, colocate
 from scheduler_core.model.decoding import convert
-from tests.core.analysis.capacity.clusters import trials_of
-from tests.core.analysis.usage.clusters import (
+from tests.support.build import node
+from tests.support.builders.capacity import trials_of
+from tests.support.builders.usage import (
     ago,
     member,
     node_sample,
     pod_sample,
     profiles_of,
 )
-from tests.core.build import node
 
 WEB = member("web-0", "n0", "3", "6Gi")
 SAMPLE = node_sample("n0", "600m", "1Gi")

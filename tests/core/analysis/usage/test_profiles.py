@@ -15,8 +15,8 @@ from scheduler_core.analysis.usage.rollup import (
 from scheduler_core.analysis.usage.samples import FileSamples
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import Delete, Put
-from tests.core.analysis.usage.clusters import OVERSIZED, ago, member, pod_sample, profiles_of
-from tests.core.build import NOW, object_of, snapshot_of
+from tests.support.build import NOW, object_of, snapshot_of
+from tests.support.builders.usage import OVERSIZED, ago, member, pod_sample, profiles_of
 
 WEB = Series("default", "StatefulSet", "web", "main")
 

@@ -8,10 +8,10 @@ from scheduler_core.analysis.usage.right_size import right_size
 from scheduler_core.analysis.usage.rollup import merged
 from scheduler_core.analysis.usage.sizing import RightSizeQuestion
 from scheduler_core.model.pod import Pod
-from tests.core.analysis.capacity.clusters import apart, budget, rehearsed, trials_of, workload
-from tests.core.analysis.usage.clusters import NODES, OVERSIZED, member, profiles_of
-from tests.core.build import node
-from tests.core.model.manifests import manifest
+from tests.support.build import node
+from tests.support.builders.capacity import apart, budget, rehearsed, trials_of, workload
+from tests.support.builders.usage import NODES, OVERSIZED, member, profiles_of
+from tests.support.manifests import manifest
 
 
 def ask(cluster, hours=range(24), **use):

@@ -1,7 +1,7 @@
 """Expressions, and their answer for DEVICE: True, False, or the text of the runtime error."""
 
-from tests.core.plugins.dynamic_resources.build import ATTRIBUTE as A
-from tests.core.plugins.dynamic_resources.build import CAPACITY, device
+from tests.support.builders.devices import ATTRIBUTE as A
+from tests.support.builders.devices import CAPACITY, device
 
 DEVICE = device(
     "gpu-0",

@@ -4,8 +4,9 @@ import random
 
 import pytest
 
-from tests.core.build import NOW, node, object_of, state_of
-from tests.core.plugins.dynamic_resources.build import (
+from tests.core.state.churn import ENGINE
+from tests.support.build import NOW, node, object_of, state_of
+from tests.support.builders.devices import (
     ATTRIBUTE,
     BIG,
     DRIVER,
@@ -17,7 +18,6 @@ from tests.core.plugins.dynamic_resources.build import (
     held,
     user,
 )
-from tests.core.state.churn import ENGINE
 
 SELECTORS = [(), (), (BIG,), (f"{ATTRIBUTE}.numa == 0",), (f"{ATTRIBUTE}.numa > 5",)]
 

@@ -3,9 +3,8 @@
 import pytest
 
 from scheduler_core.model.errors import InputError
-from tests.core.build import HOSTNAME, ZONE, engine_of, explain, node, pod
-from tests.core.model.manifests import SERVED, manifest
-from tests.core.plugins.dynamic_resources.build import (
+from tests.support.build import HOSTNAME, ZONE, engine_of, explain, node, pod
+from tests.support.builders.devices import (
     ATTRIBUTE,
     BIG,
     DRA,
@@ -20,6 +19,7 @@ from tests.core.plugins.dynamic_resources.build import (
     held,
     user,
 )
+from tests.support.manifests import SERVED, manifest
 
 FOUR = device_slice("n1", gpus(4))
 MIXED = device_slice("n1", [device("big"), device("small", "16Gi")])

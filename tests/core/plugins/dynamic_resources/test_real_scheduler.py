@@ -6,11 +6,11 @@ from scheduler_core import build_engine
 from scheduler_core.model.decoding import to_manifest
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.simulate import simulate
-from tests.cluster.api import url_of
 from tests.conformance.generator import Scenario
 from tests.conformance.recorder import record
-from tests.core.build import NOW, ZONE, node, state_of
-from tests.core.plugins.dynamic_resources.build import (
+from tests.core.plugins.dynamic_resources.cel_cases import CASES, DEVICE
+from tests.support.build import NOW, ZONE, node, state_of
+from tests.support.builders.devices import (
     NUMA,
     ask,
     claim,
@@ -20,7 +20,7 @@ from tests.core.plugins.dynamic_resources.build import (
     gpus,
     user,
 )
-from tests.core.plugins.dynamic_resources.cel_cases import CASES, DEVICE
+from tests.support.cluster.api import url_of
 
 
 def config(name, **fields):

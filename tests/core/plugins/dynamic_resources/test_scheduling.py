@@ -11,9 +11,8 @@ from scheduler_core.framework.results import Wait
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.plugins.dynamic_resources import DynamicResources, DynamicResourcesArgs
 from scheduler_core.state import ClusterState, Delete, Put
-from tests.core.build import HOSTNAME, NOW, node, object_of, pod, state_of
-from tests.core.framework.rig import Rig, plugin_of
-from tests.core.plugins.dynamic_resources.build import (
+from tests.support.build import HOSTNAME, NOW, node, object_of, pod, state_of
+from tests.support.builders.devices import (
     BIG,
     DRIVER,
     NUMA,
@@ -25,6 +24,7 @@ from tests.core.plugins.dynamic_resources.build import (
     held,
     user,
 )
+from tests.support.rig import Rig, plugin_of
 
 ONE_GPU = [node("n1"), device_class(), device_slice("n1", gpus(1))]
 HOLD_FIRST = plugin_of(

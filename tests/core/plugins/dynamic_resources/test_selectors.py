@@ -13,10 +13,10 @@ from scheduler_core.plugins.dynamic_resources.selectors import (
     evaluate,
     names_read,
 )
-from tests.core.build import snapshot_of
-from tests.core.plugins.dynamic_resources.build import ATTRIBUTE as A
-from tests.core.plugins.dynamic_resources.build import BIG, CAPACITY, DRIVER, ask, claim
 from tests.core.plugins.dynamic_resources.cel_cases import CASES, DEVICE, TEN
+from tests.support.build import snapshot_of
+from tests.support.builders.devices import ATTRIBUTE as A
+from tests.support.builders.devices import BIG, CAPACITY, DRIVER, ask, claim
 
 VIEW = DeviceView.of(DRIVER, convert(DEVICE, Device), None)
 

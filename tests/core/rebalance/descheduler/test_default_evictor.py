@@ -1,8 +1,6 @@
 import pytest
 
 from scheduler_core.model.errors import InputError
-from tests.core.build import ZONE, node
-from tests.core.model.manifests import claim, manifest, priority_class
 from tests.core.rebalance.selecting import (
     FORCED,
     LOCAL,
@@ -16,6 +14,8 @@ from tests.core.rebalance.selecting import (
     spared,
     taint,
 )
+from tests.support.build import ZONE, node
+from tests.support.manifests import claim, manifest, priority_class
 
 CLAIMED = {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]}
 MIRROR = {"annotations": {"kubernetes.io/config.mirror": "x"}}

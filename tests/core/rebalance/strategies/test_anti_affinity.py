@@ -1,6 +1,5 @@
 import pytest
 
-from tests.core.build import ZONE, node
 from tests.core.rebalance.selecting import (
     LOCAL,
     TWO,
@@ -13,6 +12,7 @@ from tests.core.rebalance.selecting import (
     shunning,
     spared,
 )
+from tests.support.build import ZONE, node
 
 ANTI = {"RemovePodsViolatingInterPodAntiAffinity": {}}
 ZONES = [node("n1", zone="a"), node("n2", zone="a"), node("n3", zone="b")]

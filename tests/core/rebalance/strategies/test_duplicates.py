@@ -1,6 +1,5 @@
 import pytest
 
-from tests.core.build import node
 from tests.core.rebalance.selecting import (
     BARRED,
     LOCAL,
@@ -14,6 +13,7 @@ from tests.core.rebalance.selecting import (
     selection,
     spared,
 )
+from tests.support.build import node
 
 DUPLICATES = {
     "each node keeps its share": ({}, [*THREE, *replicas("web", [4])], ["web-1", "web-2"]),

@@ -5,10 +5,10 @@ import pytest
 from scheduler_core import build_engine
 from scheduler_core.rebalance.planner import recheck
 from scheduler_core.rebalance.policy import policy_from
-from tests.core.build import NOW, node, state_of
-from tests.core.measuring import node_use, pod_use, running
-from tests.core.rebalance.planning import EVEN, document, planned, verdicts
-from tests.core.simulate.what_if import member
+from tests.support.build import NOW, node, state_of
+from tests.support.builders.metrics import node_use, pod_use, running
+from tests.support.builders.rebalance import EVEN, document, planned, verdicts
+from tests.support.builders.what_if import member
 
 
 def measuring(**how):

@@ -1,6 +1,5 @@
 import pytest
 
-from tests.core.build import node
 from tests.core.rebalance.selecting import (
     PREFERRED,
     REQUIRED,
@@ -9,6 +8,7 @@ from tests.core.rebalance.selecting import (
     replica,
     selection,
 )
+from tests.support.build import node
 
 SSD = {"matchExpressions": [{"key": "ssd", "operator": "Exists"}]}
 NEEDS = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [SSD]}}}

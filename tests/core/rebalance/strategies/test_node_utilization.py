@@ -1,7 +1,5 @@
 import pytest
 
-from tests.core.build import node
-from tests.core.model.manifests import container
 from tests.core.rebalance.selecting import (
     LOCAL,
     RELUCTANT,
@@ -16,6 +14,8 @@ from tests.core.rebalance.selecting import (
     spared,
     taint,
 )
+from tests.support.build import node
+from tests.support.manifests import container
 
 LOW = {"thresholds": {"cpu": 25}, "targetThresholds": {"cpu": 50}}
 DEVIATION = {

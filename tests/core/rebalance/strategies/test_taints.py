@@ -1,12 +1,12 @@
 import pytest
 
-from tests.core.build import node
 from tests.core.rebalance.selecting import (
     objection,
     replica,
     selection,
     taint,
 )
+from tests.support.build import node
 
 SOFT = {"includePreferNoSchedule": True}
 TAINTS = {

@@ -1,6 +1,5 @@
 import pytest
 
-from tests.core.build import ZONE, node
 from tests.core.rebalance.selecting import (
     BARRED,
     LOCAL,
@@ -14,6 +13,7 @@ from tests.core.rebalance.selecting import (
     selection,
     spreading,
 )
+from tests.support.build import ZONE, node
 
 SPREAD = "RemovePodsViolatingTopologySpreadConstraint"
 BOTH = {"constraints": ["DoNotSchedule", "ScheduleAnyway"]}

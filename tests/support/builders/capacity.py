@@ -1,0 +1,106 @@
+"""Small clusters for the capacity questions, and the brute force that node plans are held to."""
+
+from itertools import combinations_with_replacement
+from random import Random
+
+from scheduler_core import build_engine
+from scheduler_core.analysis.capacity.offers import offers_for, shapes_from
+from scheduler_core.analysis.capacity.packing import Plan
+from scheduler_core.analysis.capacity.search import cost, steps_of
+from scheduler_core.analysis.capacity.trials import Trials
+from scheduler_core.simulate import simulate
+from scheduler_core.simulate.scenario import Scenario, scenario_from
+from tests.support.build import HOSTNAME, NOW, ZONE, node, pod, state_of
+from tests.support.manifests import anti_affinity, container, manifest, spread
+
+ENGINE = build_engine()
+DISKS = manifest(
+    "storage.k8s.io/v1",
+    "StorageClass",
+    "disk",
+    provisioner="csi.test",
+    volumeBindingMode="WaitForFirstConsumer",
+)
+DATA = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+
+
+def trials_of(*manifests, **options):
+    return Trials(state_of(*manifests), ENGINE, NOW, **options)
+
+
+def replica(name, on=None, cpu="1", memory="1Gi", kind="ReplicaSet", meta=None, **spec):
+    """`web-1` belongs to `web`."""
+    app = name.rpartition("-")[0]
+    owner = {"apiVersion": "apps/v1", "kind": kind, "name": app, "controller": True}
+    meta = {"ownerReferences": [owner]} | (meta or {})
+    requests = {"cpu": cpu, "memory": memory}
+    return pod(name, on=on, requests=requests, labels={"app": app}, meta=meta, **spec)
+
+
+def workload(kind, name, cpu="1", **spec):
+    template = {
+        "metadata": {"labels": {"app": name}},
+        "spec": {"containers": [container({"cpu": cpu})], **spec},
+    }
+    return manifest("apps/v1", kind, name, spec={"selector": of(name), "template": template})
+
+
+def budget(app, status=None, **spec):
+    spec = {"selector": of(app), **spec}
+    return manifest("policy/v1", "PodDisruptionBudget", app, spec=spec, status=status or {})
+
+
+def of(app):
+    return {"matchLabels": {"app": app}}
+
+
+def apart(app):
+    return {"affinity": anti_affinity(topologyKey=HOSTNAME, labelSelector=of(app))}
+
+
+def even(app):
+    return {"topologySpreadConstraints": [spread(topologyKey=ZONE, labelSelector=of(app))]}
+
+
+def shape(name, price, cpu, memory="64Gi", **fields):
+    return {"name": name, "price": price, "allocatable": {"cpu": cpu, "memory": memory}} | fields
+
+
+def shapes(*entries):
+    return shapes_from([list(entries)], "shapes.yaml")
+
+
+def rehearsed(trials, document):
+    """As "Rehearse this" would: with preemption, on the cluster as it was given."""
+    return simulate(trials.given, ENGINE, NOW, scenario_from(document))
+
+
+def small_case(seed):
+    """Three shapes in one or two zones, a DaemonSet, and three to eight Pending pods."""
+    random = Random(seed)
+    zones = "ab"[: random.randint(1, 2)]
+    manifests = [node(f"old-{zone}", cpu=random.choice("12"), zone=zone) for zone in zones]
+    manifests.append(workload("DaemonSet", "agent", "200m"))
+    pods, app = random.randint(3, 8), 0
+    while pods:
+        count, app = random.randint(1, min(pods, 3)), app + 1
+        name, pods = f"app{app}", pods - count
+        rule = random.choice([{}, {}, apart(name), even(name), {"nodeSelector": {ZONE: "a"}}])
+        size = random.choice(["500m", "1", "1500m", "2500m", "3", "5"]), f"{random.randint(1, 9)}Gi"
+        manifests += [replica(f"{name}-{i}", None, *size, **rule) for i in range(count)]
+    entries = []
+    for cores in (random.choice((2, 3)), random.choice((4, 6)), random.choice((8, 12, 16))):
+        price = round(cores * random.uniform(0.7, 1.3), 2)
+        entries.append(shape(f"c{cores}", price, cores, f"{cores * random.choice((2, 4))}Gi"))
+    return trials_of(*manifests), shapes(*entries)
+
+
+def cheapest_by_brute_force(trials, question, at_most):
+    """The cost of the cheapest plan, up to `at_most`, under which no pod is left Pending."""
+    offers = offers_for(trials.given, question, [])
+    sizes = range(min(len(trials.given.waiting), int(at_most / offers[0].price + 1e-6)) + 1)
+    plans = (Plan(some) for size in sizes for some in combinations_with_replacement(offers, size))
+    for plan in sorted((plan for plan in plans if cost(plan) <= at_most), key=cost):
+        if not simulate(trials.given, ENGINE, NOW, Scenario(steps=steps_of(plan))).unschedulable:
+            return cost(plan)
+    return None

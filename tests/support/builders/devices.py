@@ -1,0 +1,72 @@
+"""Device objects in a line each, as manifests that the real API server accepts."""
+
+from tests.support.build import pod
+from tests.support.manifests import manifest
+
+DRA, DRIVER = "resource.k8s.io/v1", "gpu.example.com"
+ATTRIBUTE, CAPACITY = f'device.attributes["{DRIVER}"]', f'device.capacity["{DRIVER}"]'
+BIG = f'{CAPACITY}.memory.compareTo(quantity("40Gi")) >= 0'
+NUMA = {"matchAttribute": f"{DRIVER}/numa"}
+HOME = {"namespace": "default"}
+
+
+def selectors(*expressions):
+    return [{"cel": {"expression": expression}} for expression in expressions]
+
+
+def device_class(name="gpu", driver=DRIVER, **spec):
+    spec = {"selectors": selectors(f'device.driver == "{driver}"')} | spec
+    return manifest(DRA, "DeviceClass", name, spec=spec)
+
+
+def device(name, memory="80Gi", **attributes):
+    kinds = {int: "int", bool: "bool", str: "string"}
+    typed = {k: v if isinstance(v, dict) else {kinds[type(v)]: v} for k, v in attributes.items()}
+    return {"name": name, "attributes": typed, "capacity": {"memory": {"value": memory}}}
+
+
+def gpus(count, **facts):
+    """Two to a NUMA node."""
+    return [device(f"gpu-{i}", **{"numa": i // 2} | facts) for i in range(count)]
+
+
+def device_slice(pool, devices, *, part=0, driver=DRIVER, generation=1, of=1, **reach):
+    """On the node that the pool is named after, unless `reach` says otherwise."""
+    spec = {"driver": driver, "devices": devices, **(reach or {"nodeName": pool})}
+    spec["pool"] = {"name": pool, "generation": generation, "resourceSliceCount": of}
+    return manifest(DRA, "ResourceSlice", f"{pool}-{driver}-{generation}-{part}", spec=spec)
+
+
+def ask(count=1, *expressions, of="gpu", **fields):
+    amount = {"allocationMode": "All"} if count == "All" else {"count": count}
+    return {"deviceClassName": of, "selectors": selectors(*expressions)} | amount | fields
+
+
+def claim(*asks, name="job", meta=None, status=None, **devices):
+    """Requests are named r0, r1 and so on. A list holds the alternatives s0, s1 and so on."""
+    requests = [
+        {"name": f"r{i}", "firstAvailable": [{"name": f"s{j}"} | way for j, way in enumerate(each)]}
+        if isinstance(each, list)
+        else {"name": f"r{i}", "exactly": each}
+        for i, each in enumerate(asks)
+    ]
+    spec = {"devices": {"requests": requests} | devices}
+    return manifest(DRA, "ResourceClaim", name, HOME | (meta or {}), spec=spec, status=status or {})
+
+
+def held(node, *devices, name="held", by=(), **result):
+    """A claim that has these devices of the node's pool, reserved for the pods in `by`."""
+    common = {"request": "r0", "driver": DRIVER, "pool": node} | result
+    here = {"key": "metadata.name", "operator": "In", "values": [node]}
+    allocation = {
+        "devices": {"results": [common | {"device": each} for each in devices]},
+        "nodeSelector": {"nodeSelectorTerms": [{"matchFields": [here]}]},
+    }
+    users = [{"resource": "pods", "name": user, "uid": f"uid-{user}"} for user in by]
+    status = {"allocation": allocation, "reservedFor": users}
+    return claim(ask(len(devices)), name=name, status=status)
+
+
+def user(*claims, name="web", **fields):
+    entries = [{"name": f"c{i}", "resourceClaimName": c} for i, c in enumerate(claims or ["job"])]
+    return pod(name, resourceClaims=entries, **fields)

@@ -1,0 +1,102 @@
+"""Workloads in a few lines, and a scenario's result in a few words."""
+
+from scheduler_core import build_engine
+from scheduler_core.model.pod import Pod
+from scheduler_core.simulate import simulate
+from scheduler_core.simulate.outcome import outcome_of
+from scheduler_core.simulate.scenario import scenario_from
+from tests.support.build import HOSTNAME, NOW, ZONE, node, pod, state_of
+from tests.support.builders.explain import owned_by
+from tests.support.builders.plugins import bound
+from tests.support.manifests import anti_affinity, container, manifest
+
+N1, N2 = node("n1", zone="a"), node("n2", zone="b")
+TWO = [N1, N2]
+EVERYTHING = [{"operator": "Exists"}]
+UNREADY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "False"}]}
+LEAVING = {"deletionTimestamp": "2025-06-01T11:59:00Z"}
+
+
+def app(name):
+    return {"matchLabels": {"app": name}}
+
+
+def apart(name, key=HOSTNAME, **term):
+    return anti_affinity(topologyKey=key, labelSelector=app(name), **term)
+
+
+def member(name, on, cpu="1", kind="Deployment", meta=None, version="v1", **fields):
+    """A pod of the workload that its name begins with: `web-1` is of `web`."""
+    workload = name.rpartition("-")[0]
+    labels, owner = {"app": workload}, owned_by(kind, workload)
+    if kind == "Deployment":
+        labels["pod-template-hash"] = version
+        owner = owned_by("ReplicaSet", f"{workload}-{version}")
+    return pod(
+        name, on=on, requests={"cpu": cpu}, labels=labels, meta=owner | (meta or {}), **fields
+    )
+
+
+def stateful(name, on, cpu="1", **fields):
+    return member(name, on, cpu, "StatefulSet", **fields)
+
+
+def daemon(on, cpu="1", **fields):
+    return member(f"agent-{on}", on, cpu, "DaemonSet", **fields)
+
+
+def static(on, cpu="1"):
+    mirror = {"annotations": {"kubernetes.io/config.mirror": "x"}} | owned_by("Node", on, "v1")
+    return pod(f"etcd-{on}", on=on, requests={"cpu": cpu}, meta=mirror)
+
+
+def workload(name, replicas=None, cpu="1", kind="Deployment", spec=None, **pod_spec):
+    labels = {"labels": {"app": name}}
+    template = {"metadata": labels, "spec": {"containers": [container({"cpu": cpu})]} | pod_spec}
+    spec = {"template": template} | (spec or {})
+    spec |= {} if kind == "Job" else {"selector": app(name)}
+    spec |= {} if replicas is None else {"replicas": replicas}
+    return manifest("batch/v1" if kind == "Job" else "apps/v1", kind, name, spec=spec)
+
+
+def budget(of, status=None, name=None, **spec):
+    spec = {"selector": app(of)} | spec
+    return manifest("policy/v1", "PodDisruptionBudget", name or of, spec=spec, status=status or {})
+
+
+def disk(zone, name="data"):
+    """A claim, and its volume in that zone."""
+    term = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}
+    return bound(name, nodeAffinity={"required": {"nodeSelectorTerms": [term]}})
+
+
+def scale(name, replicas):
+    return {"scale": {"workload": name, "replicas": replicas}}
+
+
+def requesting(name, **requests):
+    return {"setRequests": {"workload": name, "requests": requests}}
+
+
+def rehearsed(cluster, *steps):
+    return simulate(state_of(*cluster), build_engine(), NOW, scenario_from({"steps": list(steps)}))
+
+
+def outcome(cluster, *steps):
+    return outcome_of(rehearsed(cluster, *steps))
+
+
+def fates(cluster, *steps):
+    """By pod name: where it came from, and where it went or what became of it."""
+    result = outcome(cluster, *steps)
+    ends = [(each, each.to) for each in result.placements]
+    for end in ("unschedulable", "lost", "blocked"):
+        ends += [(each, end) for each in getattr(result, end)]
+    found = {p.pod.partition("/")[2]: f"{p.source or p.origin} > {end}" for p, end in ends}
+    assert len(found) == len(ends), "a pod has two fates"
+    return found
+
+
+def pods_after(cluster, *steps):
+    pods = rehearsed(cluster, *steps).state.objects.of(Pod).values()
+    return {each.name: each.spec.node_name for each in pods}

@@ -1,0 +1,224 @@
+"""A real etcd and kube-apiserver on loopback.
+
+There is no kubelet, and no scheduler or controller manager until a test starts one, so objects
+stay exactly as they are written.
+"""
+
+import base64
+import contextlib
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import urllib3
+
+from tests.support.cluster.api import ADMISSION_LAG_SECONDS, KINDS, Api, ApiError, Object, url_of
+
+__all__ = [
+    "KINDS",
+    "Api",
+    "ApiError",
+    "ControlPlane",
+    "MissingBinaryError",
+    "Object",
+    "binary",
+    "control_plane",
+    "free_port",
+    "running",
+    "url_of",
+]
+
+INSTALLED = Path(__file__).parents[3] / ".tools" / "kube" / "bin"
+START_TIMEOUT_SECONDS = 120
+ETCD_TRANSACTION_SIZE = 128
+
+
+class MissingBinaryError(Exception):
+    pass
+
+
+def binary(name: str) -> str:
+    """Find a program in $KUBEBUILDER_ASSETS, then in .tools/kube/bin, then on PATH."""
+    for folder in (os.environ.get("KUBEBUILDER_ASSETS"), INSTALLED, os.environ.get("PATH")):
+        if folder and (found := shutil.which(name, path=folder)):
+            return found
+    raise MissingBinaryError(
+        f"{name} was not found: run scripts/install-control-plane, or set KUBEBUILDER_ASSETS "
+        "to a folder that holds it"
+    )
+
+
+def free_port() -> int:
+    with socket.socket() as sock:
+        sock.bind(("127.0.0.1", 0))
+        return sock.getsockname()[1]
+
+
+@contextlib.contextmanager
+def running(argv: list[str], **options: Any) -> Iterator[subprocess.Popen]:
+    """Run a process for as long as the block lasts."""
+    with subprocess.Popen(argv, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+class ControlPlane(Api):
+    """The client, and the processes behind it. Get one from `control_plane()`."""
+
+    def __init__(self, folder: Path) -> None:
+        tokens = {"admin": secrets.token_hex(), "limited": secrets.token_hex()}
+        super().__init__(folder, free_port(), tokens)
+        self._etcd_url = f"http://127.0.0.1:{free_port()}"
+        self._apiserver = contextlib.ExitStack()
+        (folder / "tokens").write_text(
+            f"{tokens['admin']},admin,1,system:masters\n{tokens['limited']},limited,2\n"
+        )
+        key = str(folder / "sa.key")
+        subprocess.run([binary("openssl"), "genrsa", "-out", key], check=True, capture_output=True)
+
+    def log(self, program: str) -> str:
+        """What a program has written so far."""
+        return (self.folder / f"{program}.log").read_text(errors="replace")
+
+    @contextlib.contextmanager
+    def _run(self, program: str, *flags: str, **options: Any) -> Iterator[subprocess.Popen]:
+        with (
+            (self.folder / f"{program}.log").open("a") as log,
+            running([binary(program), *flags], **{"stdout": log, "stderr": log} | options) as run,
+        ):
+            yield run
+
+    def etcd(self) -> contextlib.AbstractContextManager[subprocess.Popen]:
+        peer = f"http://127.0.0.1:{free_port()}"
+        return self._run(
+            "etcd",
+            f"--data-dir={self.folder}/etcd",
+            f"--listen-client-urls={self._etcd_url}",
+            f"--advertise-client-urls={self._etcd_url}",
+            f"--listen-peer-urls={peer}",
+            f"--initial-advertise-peer-urls={peer}",
+            f"--initial-cluster=default={peer}",
+            # A lone member has nobody to wait for before it elects itself.
+            "--heartbeat-interval=10",
+            "--election-timeout=100",
+        )
+
+    def start_apiserver(self, *flags: str) -> None:
+        """Start the API server, on the same port and data as before, and wait until it serves."""
+        process = self._apiserver.enter_context(
+            self._run(
+                "kube-apiserver",
+                f"--etcd-servers={self._etcd_url}",
+                f"--cert-dir={self.folder}",
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                f"--secure-port={self.port}",
+                "--endpoint-reconciler-type=none",
+                "--service-cluster-ip-range=10.96.0.0/16",
+                f"--service-account-key-file={self.folder}/sa.key",
+                f"--service-account-signing-key-file={self.folder}/sa.key",
+                "--service-account-issuer=https://kubernetes.default.svc",
+                f"--token-auth-file={self.folder}/tokens",
+                "--authorization-mode=RBAC",
+                "--allow-privileged=true",
+                "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+                *flags,
+            )
+        )
+        deadline = time.monotonic() + START_TIMEOUT_SECONDS
+        while process.poll() is None and time.monotonic() < deadline:
+            with contextlib.suppress(OSError, ApiError):
+                self.call("GET", "/readyz")
+                self.call("GET", "/api/v1/namespaces/default")
+                return
+            time.sleep(0.1)
+        raise RuntimeError(f"kube-apiserver did not start:\n{self.log('kube-apiserver')[-2000:]}")
+
+    def stop_apiserver(self) -> None:
+        """Kill the API server, as a crash would. etcd keeps the data."""
+        self._apiserver.close()
+        self._pool.clear()
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[None]:
+        """Erase whatever the block creates, which is far quicker than a new control plane.
+
+        This goes straight to etcd, as no controller is there to clear finalizers and namespaces.
+        """
+        before = self._stored_keys()
+        try:
+            yield
+        finally:
+            doomed = [{"requestDeleteRange": {"key": key}} for key in self._stored_keys() - before]
+            for start in range(0, len(doomed), ETCD_TRANSACTION_SIZE):
+                self._call_etcd("txn", {"success": doomed[start : start + ETCD_TRANSACTION_SIZE]})
+            time.sleep(ADMISSION_LAG_SECONDS)
+
+    def compact(self) -> None:
+        """Drop etcd's history, which would make each run slower than the one before."""
+        revision = self._call_etcd("range", {"key": "AA=="})["header"]["revision"]
+        self._call_etcd("compaction", {"revision": revision, "physical": True})
+
+    def _stored_keys(self) -> set[str]:
+        # "0" follows "/", so this is the range of keys under /registry/.
+        first, end = (base64.b64encode(key).decode() for key in (b"/registry/", b"/registry0"))
+        reply = self._call_etcd("range", {"key": first, "range_end": end, "keys_only": True})
+        return {entry["key"] for entry in reply["kvs"]}
+
+    def _call_etcd(self, verb: str, body: Object) -> Object:
+        response = urllib3.request("POST", f"{self._etcd_url}/v3/kv/{verb}", json=body, timeout=60)
+        if response.status != 200:
+            raise RuntimeError(f"etcd refused {verb}: {response.data.decode()}")
+        return response.json()
+
+    def scheduler(
+        self, config: Object | None = None, *flags: str, user: str = "admin", **options: Any
+    ) -> contextlib.AbstractContextManager[subprocess.Popen]:
+        """Run kube-scheduler for a `with` block. `options` go to `subprocess.Popen`."""
+        path = self.folder / f"scheduler-{secrets.token_hex(4)}.json"
+        connection = {"kubeconfig": str(self.kubeconfig(user)), "qps": 5000, "burst": 5000}
+        settings = {
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "leaderElection": {"leaderElect": False},
+            **(config or {}),
+            "clientConnection": connection,
+        }
+        path.write_text(json.dumps(settings))
+        return self._run("kube-scheduler", f"--config={path}", "--secure-port=0", *flags, **options)
+
+    def controller_manager(
+        self, *controllers: str
+    ) -> contextlib.AbstractContextManager[subprocess.Popen]:
+        """Run the named controllers, such as `replicaset-controller`, for a `with` block."""
+        return self._run(
+            "kube-controller-manager",
+            f"--kubeconfig={self.kubeconfig()}",
+            f"--controllers={','.join(controllers)}",
+            "--leader-elect=false",
+            "--secure-port=0",
+        )
+
+
+@contextlib.contextmanager
+def control_plane(*apiserver_flags: str) -> Iterator[ControlPlane]:
+    """Yield an empty cluster."""
+    memory = "/dev/shm" if Path("/dev/shm").is_dir() else None
+    with tempfile.TemporaryDirectory(dir=memory) as folder:
+        plane = ControlPlane(Path(folder))
+        with plane.etcd():
+            try:
+                plane.start_apiserver(*apiserver_flags)
+                yield plane
+            finally:
+                plane.stop_apiserver()

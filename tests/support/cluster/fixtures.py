@@ -1,0 +1,60 @@
+"""Fixtures for tests that need a real control plane."""
+
+import os
+
+import pytest
+
+from scheduler_core.cluster.connection import Connection
+from tests.support.cluster.control_plane import MissingBinaryError, binary, control_plane
+from tests.support.cluster.rbac import kubeconfig_for, kubeconfig_with, new_token
+from tests.support.cluster.relay import relay_to
+
+
+@pytest.fixture(scope="session")
+def kube_binaries():
+    """Skip without the binaries, except in CI, where a skip would hide that nothing was tested."""
+    try:
+        for name in ("etcd", "kube-apiserver", "kube-scheduler", "openssl"):
+            binary(name)
+    except MissingBinaryError as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
+@pytest.fixture
+def api(kube_binaries):
+    """An empty cluster for one test."""
+    with control_plane() as plane:
+        yield plane
+
+
+@pytest.fixture(scope="module")
+def module_api(kube_binaries):
+    """One cluster for a whole module, since a start takes seconds."""
+    with control_plane() as plane:
+        yield plane
+
+
+@pytest.fixture(scope="module")
+def live_kubeconfig(module_api):
+    """With exactly the rights that deploy/ grants to live mode."""
+    return str(kubeconfig_for(module_api, "live"))
+
+
+@pytest.fixture
+def plane(module_api, live_kubeconfig):
+    """The module's cluster, which forgets what this test creates."""
+    with module_api.scratch():
+        yield module_api
+
+
+@pytest.fixture
+def relay(plane):
+    with relay_to(plane) as opened:
+        yield opened
+
+
+@pytest.fixture
+def connection(plane, relay):
+    """Through `relay`, with the rights of live mode."""
+    with Connection(str(kubeconfig_with(plane, {"token": new_token(plane)}, relay.url))) as opened:
+        yield opened
