@@ -12,13 +12,12 @@ import msgspec
 
 from scheduler_core.cluster.connection import ApiError, Connection
 from scheduler_core.cluster.rate_limit import Guard, unguarded
-from scheduler_core.model.api_versions import OLDER_VERSIONS
+from scheduler_core.model.admission import Defaults
 from scheduler_core.model.decoding import decode_json
-from scheduler_core.model.defaults import Defaults
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.event import KEPT_REASONS, Event
-from scheduler_core.model.interning import SharedParts
-from scheduler_core.model.kinds import WATCHED
+from scheduler_core.model.interning import PodInterner
+from scheduler_core.model.kinds import OLDER_VERSIONS, WATCHED
 from scheduler_core.model.meta import KubeObject, Struct
 from scheduler_core.model.snapshot import Snapshot
 
@@ -128,7 +127,7 @@ class Collection:
         self._model = model
         self._guard = guard
         self._api_version = model.api_version
-        self.parts = SharedParts()
+        self.parts = PodInterner()
         self._defaults = Defaults(())
         self.selector: dict[str, str | int] = {}
         if model is Event:

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from scheduler_core.explain.estimate import own_attachments
 from scheduler_core.model.admission import Admission
 from scheduler_core.model.devices import (
-    ClaimMeta,
     DeviceClass,
     ResourceClaim,
+    ResourceClaimMeta,
     ResourceClaimTemplate,
     ResourceClaimTemplateSpec,
     ResourceSlice,
@@ -42,12 +42,12 @@ def made_for(pod: Pod, state: ClusterState, admission: Admission) -> tuple[Pod, 
         if volume.ephemeral:
             spec = volume.ephemeral.volume_claim_template.spec
             claim = PersistentVolumeClaim(replace(meta, name=pod.claim_name(volume)), spec)
-            claims.append(admission.admit_claim(claim))
+            claims.append(admission.admit_pvc(claim))
     made = []
     for entry in pod.spec.resource_claims:
         name = entry.resource_claim_template_name
         if template := state.objects.get(ResourceClaimTemplate, name, pod.namespace):
-            named = ClaimMeta(
+            named = ResourceClaimMeta(
                 f"{pod.name}-{entry.name}", namespace=pod.namespace, owner_references=(owner,)
             )
             claims.append(ResourceClaim(named, template.spec.spec))

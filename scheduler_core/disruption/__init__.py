@@ -1,1 +1,1 @@
-"""What evicting a pod would do, and whether it may be done."""
+"""Checks of whether a pod may be evicted: PDBs, annotations, Jobs and controllers."""

@@ -11,8 +11,8 @@ from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 from scheduler_core.disruption import jobs
-from scheduler_core.disruption.pdbs import Disruptions
-from scheduler_core.disruption.template import new_demands
+from scheduler_core.disruption.pdbs import PDBTracker
+from scheduler_core.disruption.template_drift import drifted_fields
 from scheduler_core.framework.doubts import unread_of
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.admission import SYSTEM_PRIORITY
@@ -32,7 +32,7 @@ SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 PREFER_NO_EVICTION = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
 
 Running = Mapping[str, bool]
-"""By schedulerName, whether its pods are being bound. It has only the names that are known."""
+"""Whether each scheduler is binding pods, by schedulerName. Unknown schedulers are absent."""
 NONE_KNOWN: Running = MappingProxyType({})
 
 _SAFE_VOLUMES = f"{SAFE_TO_EVICT}-local-volumes"
@@ -44,7 +44,7 @@ _OPT_OUTS = {
     "spotinst.io/restrict-scale-down": ("true",),
 }
 # Labels or annotations of pods that start, run or restart only together.
-GANG_MARKS = (
+GANG_KEYS = (
     POD_GROUP_LABEL,
     "pod-group.scheduling.sigs.k8s.io",
     "pod-group.scheduling.sigs.k8s.io/name",
@@ -59,7 +59,7 @@ GANG_MARKS = (
 )
 _NATIVE_GANG_FIELDS = ("schedulingGroup", "workloadRef")
 _REPLACING_KINDS = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet")
-# A managed control plane runs these, and shows nobody their config.
+# A managed control plane runs these, and does not expose their config.
 BUILT_IN_SCHEDULERS = (
     DEFAULT_SCHEDULER,
     "gke.io/default-scheduler",
@@ -90,6 +90,8 @@ _SAFE_TO_EVICT_ACCEPTS: frozenset[Reason] = frozenset(
 
 
 class Objection(NamedTuple):
+    """A reason why a pod should not be evicted."""
+
     reason: Reason
     why: str
     """A clause about the pod, such as "it has no controller to make it again"."""
@@ -101,7 +103,7 @@ class Objection(NamedTuple):
 
 
 class DisruptionCheck:
-    """For a state that no longer changes."""
+    """Decides whether pods may be evicted. It caches, so the state must not change meanwhile."""
 
     def __init__(
         self,
@@ -111,14 +113,14 @@ class DisruptionCheck:
         running: Running = NONE_KNOWN,
     ) -> None:
         self._state, self._engine, self._now, self._running = state, engine, now, running
-        self._budgets = Disruptions(state, state, ())
+        self._pdbs = PDBTracker(state, state, ())
 
     def objection(
         self, pod: Pod, accepted: Container[Reason] = (), others: Collection[Pod] = ()
     ) -> Objection | None:
-        """None if the pod may be evicted.
+        """The first objection to evicting the pod, or None if it may be evicted.
 
-        `accepted` are the harms that somebody has plainly asked for, and `others` are evicted too.
+        `accepted` are the reasons that the user has chosen to ignore. `others` are evicted too.
         """
         if pod.finished or pod.terminating:
             return None
@@ -129,7 +131,7 @@ class DisruptionCheck:
         return None
 
     def _objections(self, pod: Pod, others: Collection[Pod]) -> Iterator[Objection]:
-        yield from self._wishes(pod)
+        yield from self._opt_outs(pod)
         needed: list[type[KubeObject]] = [PodDisruptionBudget]
         if jobs.belongs_to_a_job(pod):
             needed.append(Job)
@@ -140,8 +142,8 @@ class DisruptionCheck:
         if pod.is_static or pod.is_daemon:
             what = "is a static pod" if pod.is_static else "belongs to a DaemonSet"
             yield Objection("node's own", f"it {what}")
-        yield from self._of_its_owner(pod, others)
-        if gang := next(filter(None, (_mark(pod, key) for key in GANG_MARKS)), None):
+        yield from self._owner_objections(pod, others)
+        if gang := next(filter(None, (_annotation_or_label(pod, key) for key in GANG_KEYS)), None):
             yield Objection("gang", f"it is a member of the gang {gang}")
         if any(path.startswith(_NATIVE_GANG_FIELDS) for path in pod.spec.unmodelled):
             yield Objection("gang", "it is a member of a PodGroup")
@@ -149,29 +151,29 @@ class DisruptionCheck:
             yield Objection("local data", f"it would lose its data in {listed(volumes)}")
         if pod.priority >= SYSTEM_PRIORITY:
             yield Objection("critical", "it has a system-critical priority")
-        if pod.namespace == "kube-system" and not self._budgets.covering(pod):
+        if pod.namespace == "kube-system" and not self._pdbs.covering(pod):
             yield Objection("system pod", "it is in kube-system, and no PDB says that it may go")
-        if pod.metadata.controller and (why := self._why_unserved(pod.scheduler_name)):
+        if pod.metadata.controller and (why := self._scheduler_problem(pod.scheduler_name)):
             yield Objection("scheduler", why)
-        if fields := new_demands(pod, self._state):
+        if fields := drifted_fields(pod, self._state):
             why = f"its replacement may get no node, as its template differs in {listed(fields)}"
             yield Objection("template", why)
 
-    def _wishes(self, pod: Pod) -> Iterator[Objection]:
+    def _opt_outs(self, pod: Pod) -> Iterator[Objection]:
         if self.is_marked_do_not_disrupt(pod):
             yield Objection("annotation", f"it has {DO_NOT_DISRUPT}")
         for key, values in _OPT_OUTS.items():
-            if (value := _mark(pod, key)) in values:
+            if (value := _annotation_or_label(pod, key)) in values:
                 yield Objection("annotation", f"it has {key}: {value}")
         node = self._state.objects.get(Node, pod.spec.node_name)
-        if node and _mark(node, DO_NOT_DISRUPT) == "true":
+        if node and _annotation_or_label(node, DO_NOT_DISRUPT) == "true":
             yield Objection("annotation", f"its node has {DO_NOT_DISRUPT}")
         if PREFER_NO_EVICTION in pod.metadata.annotations:
             yield Objection("prefers to stay", f"it has {PREFER_NO_EVICTION}")
 
     def is_marked_do_not_disrupt(self, pod: Pod) -> bool:
-        """The value is "true", or for how long after the pod's start the mark holds."""
-        value, started = _mark(pod, DO_NOT_DISRUPT), pod.status.start_time
+        """Whether do-not-disrupt applies. Its value is "true", or a duration from the start."""
+        value, started = _annotation_or_label(pod, DO_NOT_DISRUPT), pod.status.start_time
         if value in ("", "false"):
             return False
         try:
@@ -179,7 +181,7 @@ class DisruptionCheck:
         except InputError:
             return True
 
-    def _of_its_owner(self, pod: Pod, others: Collection[Pod]) -> Iterator[Objection]:
+    def _owner_objections(self, pod: Pod, others: Collection[Pod]) -> Iterator[Objection]:
         owner = pod.metadata.controller
         if owner is None:
             yield Objection("bare pod", "it has no controller to make it again")
@@ -196,19 +198,19 @@ class DisruptionCheck:
             why = f"its controller, of the kind {owner.kind}, may not make it again"
             yield Objection("controller", why)
 
-    def _why_unserved(self, name: str) -> str:
+    def _scheduler_problem(self, name: str) -> str:
         # Live mode is off by default, so a profile alone says nothing of it.
         running = self._running.get(name, False if name == OUR_SCHEDULER else None)
         if running is False:
             return f"its scheduler, {name}, is not known to be binding pods: live mode may be off"
         if not (running or name in self._engine.profiles or name in BUILT_IN_SCHEDULERS):
             return f"its scheduler, {name}, has no profile in the config and may not be running"
-        if ignored := self._ignored.get(name):
+        if ignored := self._untried_pods.get(name):
             return f"its scheduler, {name}, seems to be down: it has never tried {ignored}"
         return ""
 
     @cached_property
-    def _ignored(self) -> dict[str, str]:
+    def _untried_pods(self) -> dict[str, str]:
         """By schedulerName, a pod that has long waited for its first attempt."""
         return {
             pod.scheduler_name: key
@@ -219,12 +221,12 @@ class DisruptionCheck:
         }
 
 
-def _mark(obj: KubeObject, key: str) -> str:
+def _annotation_or_label(obj: KubeObject, key: str) -> str:
     return obj.metadata.annotations.get(key) or obj.metadata.labels.get(key, "")
 
 
 def _local_volumes(pod: Pod) -> list[str]:
-    """Those whose data a replacement would not find, unless the pod says that it needs none."""
+    """The volumes whose data an eviction loses, except those annotated as safe to lose."""
     spared = {name.strip() for name in pod.metadata.annotations.get(_SAFE_VOLUMES, "").split(",")}
     return [
         f"the {kind} {volume.name}"

@@ -1,4 +1,4 @@
-"""What the Job controller makes of an evicted pod."""
+"""Whether evicting a pod would fail its Job, by backoffLimit and podFailurePolicy."""
 
 from collections.abc import Iterable
 
@@ -14,7 +14,7 @@ _EVICTED = (OnPodCondition("DisruptionTarget", "True"), OnPodCondition("Ready", 
 
 
 def belongs_to_a_job(pod: Pod) -> bool:
-    """Volcano, among others, has a kind called Job too."""
+    """Whether a batch/v1 Job controls the pod. Volcano and others also have a kind called Job."""
     owner = pod.metadata.controller
     return owner is not None and owner.kind == "Job" and owner.api_version in ("", Job.api_version)
 
@@ -32,7 +32,7 @@ def has_started(pod: Pod) -> bool:
 
 
 def why_job_fails(pod: Pod, state: ClusterState, others: Iterable[Pod] = ()) -> str | None:
-    """If the pod is evicted, along with `others`. Empty if the Job goes on, and None if unknown."""
+    """Why evicting the pod and `others` fails its Job. Empty if it does not, None if unknown."""
     job = job_of(pod, state)
     if job is None:
         return None

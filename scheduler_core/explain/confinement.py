@@ -12,7 +12,7 @@ from scheduler_core.framework.decision import Decision
 from scheduler_core.model.text import listed
 from scheduler_core.plugins import node_affinity, volume_binding, volume_zone
 from scheduler_core.state.arrays import Mask, rows_of
-from scheduler_core.state.containers import distinct
+from scheduler_core.state.datastructures import distinct
 
 # What ties the pod down, by the caption of its cause. `{}` takes the blocker's first fact.
 _TIES = {

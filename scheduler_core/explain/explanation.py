@@ -17,7 +17,7 @@ from scheduler_core.explain.rejections import (
     obstacles,
 )
 from scheduler_core.framework.decision import Decision
-from scheduler_core.state.containers import distinct
+from scheduler_core.state.datastructures import distinct
 
 
 @dataclass(frozen=True)

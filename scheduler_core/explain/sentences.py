@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from scheduler_core.model.text import counted, listed
 from scheduler_core.plugins.default_preemption.choice import TIE
-from scheduler_core.state.containers import distinct
+from scheduler_core.state.datastructures import distinct
 
 if TYPE_CHECKING:
     from scheduler_core.explain.context import Context

@@ -13,10 +13,10 @@ from scheduler_core.framework.results import Report
 from scheduler_core.model.selectors import PodSelector
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
-from scheduler_core.state.containers import distinct
-from scheduler_core.state.marks import Mark, Term
-from scheduler_core.state.placed import PlacedPods
-from scheduler_core.state.pod_info import Identity, PodInfo
+from scheduler_core.state.datastructures import distinct
+from scheduler_core.state.marks import AffinityTerm, Mark
+from scheduler_core.state.placed_pods import PlacedPods
+from scheduler_core.state.pod_info import LabelIdentity, PodInfo
 from scheduler_core.versions.quirks import Quirk
 
 if TYPE_CHECKING:
@@ -134,7 +134,7 @@ class PodBatch:
         return PodBatch(infos, self.rows[which].tolist(), self._node_count)
 
     @cached_property
-    def new_terms(self) -> list[Term]:
+    def new_terms(self) -> list[AffinityTerm]:
         """Its pods' distinct affinity terms. Those that the state counts may be left out."""
         return distinct(term for info in self.infos for term in info.terms)
 
@@ -152,7 +152,7 @@ class PodBatch:
             elif isinstance(what, Mark):
                 amounts = [info.marks.get(what, 0) for info in self.infos]
             else:
-                identities: set[Identity] = {info.identity for info in self.infos}
+                identities: set[LabelIdentity] = {info.identity for info in self.infos}
                 selected = {identity for identity in identities if identity.is_selected(what)}
                 amounts = [info.identity in selected for info in self.infos]
             self._known[what] = np.array(amounts, dtype=np.int64)

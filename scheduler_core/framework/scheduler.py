@@ -32,7 +32,7 @@ from scheduler_core.framework.sampling import Sampler
 from scheduler_core.framework.writer import ClusterWriter
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import Change, ClusterState, Put
-from scheduler_core.state.containers import distinct
+from scheduler_core.state.datastructures import distinct
 from scheduler_core.state.pod_info import PodInfo
 
 

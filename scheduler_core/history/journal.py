@@ -8,7 +8,7 @@ import zstandard
 
 from scheduler_core.model.decoding import decode_json, to_json
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.interning import SharedParts
+from scheduler_core.model.interning import PodInterner
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.state import Change, Delete, Put
 
@@ -51,11 +51,11 @@ def decode_journal(data: bytes) -> list[Entry]:
         stored = msgspec.json.decode(zstandard.decompress(data[header:]), type=list[_Stored])
     except (zstandard.ZstdError, msgspec.DecodeError) as error:
         raise InputError(f"the journal is damaged: {error}") from None
-    parts = SharedParts()
+    parts = PodInterner()
     return [(entry.time, _change(entry, parts)) for entry in stored]
 
 
-def _change(entry: _Stored, parts: SharedParts) -> Change:
+def _change(entry: _Stored, parts: PodInterner) -> Change:
     if entry.kind not in KINDS:
         raise InputError(f"the journal holds a {entry.kind}: upgrade kscheduler to read it")
     if entry.manifest == _GONE:

@@ -6,7 +6,7 @@ import msgspec
 import zstandard
 
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.meta import Time, plausible
+from scheduler_core.model.meta import Time, plausible_time
 from scheduler_core.snapshot import limits
 from scheduler_core.snapshot.files import read_whole, unreadable
 
@@ -61,7 +61,7 @@ def read_range(path: str) -> RangeFile:
         size = limits.size_text(limits.MAX_FILE_BYTES)
         raise InputError(f"unpacks to more than {size}", file=path, field="journal")
     for field, time in (("start", content.start), ("end", content.end)):
-        if not plausible(time):
+        if not plausible_time(time):
             raise InputError(f"cannot be in the year {time.year}", file=path, field=field)
     if content.end < content.start:
         raise InputError("is before the start", file=path, field="end")

@@ -1,18 +1,45 @@
-"""What the API server's admission plugins add to a new pod or claim from other objects."""
+"""The API server's defaulting, admission and validation, applied to hand-written objects."""
 
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar, cast
 
 from msgspec.structs import replace
 
+from scheduler_core.model.decoding import title_of
+from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import KubeObject, ObjectMeta
+from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Container, Pod, PodSpec, Resources
 from scheduler_core.model.pod_defaults import with_containers, with_own_defaults
-from scheduler_core.model.policy import LimitRange, LimitRangeItem, PriorityClass, RuntimeClass
-from scheduler_core.model.storage import BETA_CLASS, PersistentVolumeClaim, StorageClass
-from scheduler_core.model.validation import Flaws, limit_range_flaws, pod_flaws, refuse
+from scheduler_core.model.policy import (
+    NAMESPACE_NAME,
+    LimitRange,
+    LimitRangeItem,
+    LimitRangeSpec,
+    Namespace,
+    PodDisruptionBudget,
+    PriorityClass,
+    RuntimeClass,
+)
+from scheduler_core.model.storage import (
+    BETA_CLASS,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    Phase,
+    StorageClass,
+)
+from scheduler_core.model.validation import (
+    FieldErrors,
+    raise_first_error,
+    validate_label_selector,
+    validate_limit_range,
+    validate_pod_spec,
+)
+from scheduler_core.model.workloads import ReplicationController, Workload
 
 SYSTEM_PRIORITY = 2_000_000_000
-"""From here up, priorities are for the pods that a cluster cannot do without."""
+"""The lowest priority that is reserved for system-critical pods."""
 SYSTEM_CLASSES = {
     name: PriorityClass(ObjectMeta(name), value)
     for name, value in (
@@ -22,16 +49,17 @@ SYSTEM_CLASSES = {
 }
 
 _NO_CLASS = PriorityClass(ObjectMeta())
-_DEFAULT_CLASS_MARKS = (
+_DEFAULT_CLASS_ANNOTATIONS = (
     "storageclass.kubernetes.io/is-default-class",
     "storageclass.beta.kubernetes.io/is-default-class",
 )
 
 
 class Admission:
-    """Admits new objects to a cluster that holds `objects`.
+    """The Priority, RuntimeClass, LimitRanger and DefaultStorageClass admission plugins.
 
-    A class that is named but absent is passed over, since it may only be missing from the dump.
+    They read their classes and limits from `objects`. A class that is named but absent is ignored,
+    since it may only be missing from the dump.
     """
 
     def __init__(self, objects: Iterable[KubeObject]) -> None:
@@ -59,17 +87,17 @@ class Admission:
             if item.type == "Container":
                 spec = _with_default_resources(spec, item)
         spec = self._with_runtime(self._with_priority(spec))
-        refuse(pod_flaws(spec))
+        raise_first_error(validate_pod_spec(spec))
         # A pod that has a node may be older than the rules that it breaks.
         if not spec.node_name:
-            refuse(self._policy_flaws(spec, pod.namespace))
+            raise_first_error(self._validate_policies(spec, pod.namespace))
         return replace(pod, spec=spec)
 
-    def admit_claim(self, claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
-        """A new claim with the default StorageClass, unless it names one or asks for none."""
-        if claim.spec.storage_class_name is not None or BETA_CLASS in claim.metadata.annotations:
-            return claim
-        return replace(claim, spec=replace(claim.spec, storage_class_name=self._default_storage))
+    def admit_pvc(self, pvc: PersistentVolumeClaim) -> PersistentVolumeClaim:
+        """A new PVC with the default StorageClass, unless it names a class or asks for none."""
+        if pvc.spec.storage_class_name is not None or BETA_CLASS in pvc.metadata.annotations:
+            return pvc
+        return replace(pvc, spec=replace(pvc.spec, storage_class_name=self._default_storage))
 
     def _limits(self, namespace: str) -> Iterator[tuple[str, LimitRangeItem]]:
         for limit_range in self._limit_ranges.get(namespace, ()):
@@ -101,9 +129,9 @@ class Admission:
             tolerations=spec.tolerations + added,
         )
 
-    def _policy_flaws(self, spec: PodSpec, namespace: str) -> Flaws:
+    def _validate_policies(self, spec: PodSpec, namespace: str) -> FieldErrors:
         for name, item in self._limits(namespace):
-            yield from limit_range_flaws(spec, item, name)
+            yield from validate_limit_range(spec, item, name)
         if named := self._priority_classes.get(spec.priority_class_name):
             if spec.priority != named.value:
                 yield "spec.priority", f"differs from PriorityClass {named.name}'s {named.value}"
@@ -118,7 +146,7 @@ class Admission:
 
 
 def with_implied_defaults(item: LimitRangeItem) -> LimitRangeItem:
-    """A maximum is also the default limit, and that, or else a minimum, the default request."""
+    """The item with its defaults: the limit defaults to max, the request to the limit or min."""
     if item.type != "Container":
         return item
     limits = item.max | item.default
@@ -135,11 +163,83 @@ def _with_default_resources(spec: PodSpec, item: LimitRangeItem) -> PodSpec:
 
 
 def _default_storage_class(classes: list[StorageClass]) -> str | None:
-    """Of several defaults the newest wins, and then the first by name."""
+    """The name of the default StorageClass. Of several, the newest, then the first by name."""
 
     def rank(chosen: StorageClass) -> tuple[float, str]:
         created = chosen.metadata.creation_timestamp
         return -(created.timestamp() if created else float("inf")), chosen.name
 
-    marked = [c for c in classes if "true" in map(c.metadata.annotations.get, _DEFAULT_CLASS_MARKS)]
+    marked = [
+        c for c in classes if "true" in map(c.metadata.annotations.get, _DEFAULT_CLASS_ANNOTATIONS)
+    ]
     return min(marked, key=rank).name if marked else None
+
+
+K = TypeVar("K", bound=KubeObject)
+
+# The API server shortens a generateName to leave room for five more characters in 63.
+_PREFIX_LENGTH = 58
+
+
+class Defaults:
+    """Applies defaults and admission as the API server of a cluster with `objects` would."""
+
+    def __init__(self, objects: Sequence[KubeObject]) -> None:
+        self._admission = Admission(objects)
+        self._names = {obj.name for obj in objects}
+        self._serials = itertools.count(1)
+
+    def apply(self, obj: K) -> K:
+        """An object, new or not, as it would be stored. Raises InputError if it would not be."""
+        try:
+            named = obj if obj.name else self._named(obj)
+            made = named if obj.metadata.served else _created(named, self._admission)
+        except InputError as error:
+            raise error.within(obj=title_of(obj)) from None
+        return cast(K, _with_version_defaults(made))
+
+    def _named(self, obj: K) -> K:
+        """The object named from generateName, with a serial number so that runs are repeatable."""
+        prefix = obj.metadata.generate_name[:_PREFIX_LENGTH]
+        if not prefix:
+            raise InputError("is required", field="metadata.name")
+        names = (f"{prefix}{serial:05}" for serial in self._serials)
+        name = next(name for name in names if name not in self._names)
+        return replace(obj, metadata=replace(obj.metadata, name=name))
+
+
+def _with_version_defaults(obj: KubeObject) -> KubeObject:
+    """What today's API servers fill in on every read, and old ones did not."""
+    if isinstance(obj, Namespace) and obj.metadata.labels.get(NAMESPACE_NAME) != obj.name:
+        labels = obj.metadata.labels | {NAMESPACE_NAME: obj.name}
+        return replace(obj, metadata=replace(obj.metadata, labels=labels))
+    if isinstance(obj, Node) and not obj.status.allocatable:
+        return replace(obj, status=replace(obj.status, allocatable=obj.status.capacity))
+    return obj
+
+
+def _created(obj: KubeObject, admission: Admission) -> KubeObject:
+    if obj.metadata.namespace != obj.namespace:
+        obj = replace(obj, metadata=replace(obj.metadata, namespace=obj.namespace))
+    match obj:
+        case Pod():
+            return admission.admit(obj)
+        case PersistentVolumeClaim():
+            raise_first_error(validate_label_selector(obj.spec.selector, "spec.selector"))
+            return admission.admit_pvc(obj)
+        case PersistentVolume() if not obj.status.phase and obj.spec.claim_ref is None:
+            # The PV controller sets this, not the API server, but every cluster runs one.
+            return replace(obj, status=Phase("Available"))
+        case LimitRange():
+            limits = tuple(map(with_implied_defaults, obj.spec.limits))
+            return replace(obj, spec=LimitRangeSpec(limits))
+        case ReplicationController():
+            labels = obj.spec.template.metadata.labels
+            return replace(
+                obj,
+                metadata=replace(obj.metadata, labels=obj.metadata.labels or labels),
+                spec=replace(obj.spec, selector=obj.spec.selector or labels),
+            )
+        case Workload() | PodDisruptionBudget():
+            raise_first_error(validate_label_selector(obj.spec.selector, "spec.selector"))
+    return obj

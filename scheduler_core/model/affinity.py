@@ -1,4 +1,4 @@
-"""A pod's rules about nodes and about other pods."""
+"""Node affinity, pod affinity and topology spread constraints."""
 
 from typing import Annotated, Literal
 

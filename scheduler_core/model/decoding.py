@@ -1,4 +1,4 @@
-"""Between plain data or JSON and typed objects."""
+"""Decoding of manifests and JSON into typed objects, and encoding back."""
 
 import math
 import re
@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect as types
 
-from scheduler_core.model.api_versions import model_of, needs_upgrade, upgrade
+from scheduler_core.model.coercion import Fallback, coerce, to_quantity
 from scheduler_core.model.errors import InputError, UnknownValueError
-from scheduler_core.model.lenient import Rescue, reshape, to_quantity
+from scheduler_core.model.kinds import model_of, needs_upgrade, upgrade
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.policy import LimitRange
 from scheduler_core.model.quantity import Quantity, parse_quantity
@@ -28,10 +28,10 @@ _LARGEST = 2**63 - 1
 _FAR_YEAR = re.compile(r"(-[0-9]+|0000|[0-9]{5,})-[0-9]{2}-[0-9]{2}T")
 
 
-def nearest(value: Any, info: types.Type, unchecked: bool) -> Any:
-    """What stands in for a value that does not fit its type. None if it is simply a mistake.
+def nearest_valid(value: Any, info: types.Type, unchecked: bool) -> Any:
+    """The closest valid value to one that is out of range. None if it is simply wrong.
 
-    `unchecked` says that a number of any sign or size is known to pass in this place.
+    `unchecked` says that the API server accepts a number of any sign or size in this field.
     """
     match info:
         case types.IntType() if unchecked and type(value) is int:
@@ -61,16 +61,16 @@ Json = bytes | memoryview | msgspec.Raw
 _ENCODER = msgspec.json.Encoder(enc_hook=Quantity.__str__)
 
 
-def convert(data: object, target: type[T], rescue: Rescue | None = None) -> T:
+def convert(data: object, target: type[T], fallback: Fallback | None = None) -> T:
     """Plain data as a typed struct. Raises InputError naming the field."""
     try:
-        return msgspec.convert(data, target, dec_hook=_custom)
+        return msgspec.convert(data, target, dec_hook=_decode_quantity)
     except msgspec.ValidationError:
-        mended = reshape(data, target, rescue)
+        coerced = coerce(data, target, fallback)
     try:
-        return msgspec.convert(mended, target, dec_hook=_custom)
+        return msgspec.convert(coerced, target, dec_hook=_decode_quantity)
     except msgspec.ValidationError as error:
-        # Left over are a struct's own checks, and types that `reshape` passes through.
+        # What remains are a struct's own checks, and types that `coerce` passes through.
         problem, _, path = str(error).partition(" - at `$")
         raise InputError(problem, field=path.strip(".`")) from None
 
@@ -86,24 +86,26 @@ def decode_object(data: dict[str, Any]) -> KubeObject:
 
 
 def decode_as(data: object, model: type[K], api_version: str = "", *, live: bool = False) -> K:
-    """A manifest whose kind is known already; the items of a typed list do not state theirs.
+    """Decodes a manifest whose kind is known, such as an item of a typed list.
 
     `live` says that it comes straight from an API server, so that nobody could correct it.
     """
     served = is_served(data)
 
-    def rescue(value: object, info: types.Type, path: str) -> object:
-        return nearest(value, info, served or model is LimitRange or path.startswith("status."))
+    def fallback(value: object, info: types.Type, path: str) -> object:
+        return nearest_valid(
+            value, info, served or model is LimitRange or path.startswith("status.")
+        )
 
     try:
         if isinstance(data, dict):
             data = with_unmodelled(upgrade(data, api_version, model.__name__), model)
         while True:
             try:
-                return convert(data, model, rescue)
+                return convert(data, model, fallback)
             except InputError as error:
-                blameless = live or (served and isinstance(error, UnknownValueError))
-                if not (blameless and (rest := without_field(data, model, error.field))):
+                unfixable = live or (served and isinstance(error, UnknownValueError))
+                if not (unfixable and (rest := without_field(data, model, error.field))):
                     raise
                 data = rest
     except InputError as error:
@@ -125,7 +127,7 @@ def decode_json(raw: Json, model: type[K], api_version: str = "", *, live: bool 
 
 
 def json_problem(error: Exception) -> str:
-    """What a JSON decoder's failure means, without any of the text that it was reading."""
+    """The message for a JSON decoder's error. It quotes none of the input."""
     if isinstance(error, RecursionError):
         return "is nested too deeply"
     return f"is not valid JSON: {str(error).removeprefix('JSON is malformed: ')}"
@@ -159,11 +161,11 @@ def _title(data: object, model: type[KubeObject]) -> str:
 
 @cache
 def json_decoder(target: Any) -> msgspec.json.Decoder[Any]:
-    """It mends nothing, and raises msgspec's own errors."""
-    return msgspec.json.Decoder(target, dec_hook=_custom)
+    """A cached strict decoder. It coerces nothing, and raises msgspec's own errors."""
+    return msgspec.json.Decoder(target, dec_hook=_decode_quantity)
 
 
-def _custom(target: type, value: object) -> Quantity:
+def _decode_quantity(target: type, value: object) -> Quantity:
     if target is not Quantity:
         raise NotImplementedError(target)
     return parse_quantity(value) if type(value) is str else to_quantity(value)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, field
 from msgspec.structs import force_setattr
 
-from scheduler_core.model.lenient import free_form
+from scheduler_core.model.coercion import free_form
 from scheduler_core.model.meta import Count, KubeObject, Name, ObjectMeta, Struct, Unmodelled
 from scheduler_core.model.quantity import Quantity
 from scheduler_core.model.selectors import NodeSelector
@@ -58,7 +58,7 @@ class DeviceClass(DeviceObject, frozen=True):
 
 
 class DeviceAttribute(Struct, frozen=True):
-    """Exactly one of the four is set."""
+    """A typed attribute of a device. Exactly one field is set."""
 
     integer: int | None = field(default=None, name="int")
     boolean: bool | None = field(default=None, name="bool")
@@ -104,8 +104,8 @@ class ResourceSlice(DeviceObject, frozen=True):
     spec: ResourceSliceSpec
 
 
-class TaintedDevices(Struct, frozen=True):
-    """An empty field takes any value."""
+class DeviceTaintSelector(Struct, frozen=True):
+    """The devices that a DeviceTaintRule taints. An empty field matches any value."""
 
     driver: str = ""
     pool: str = ""
@@ -117,12 +117,12 @@ class DeviceTaint(Struct, frozen=True):
 
 
 class DeviceTaintRuleSpec(Struct, frozen=True):
-    device_selector: TaintedDevices | None = None
+    device_selector: DeviceTaintSelector | None = None
     taint: DeviceTaint = DeviceTaint()
 
 
 class DeviceTaintRule(DeviceObject, frozen=True):
-    """Read only to tell which devices cannot be judged."""
+    """A rule that taints devices. It is read only to tell which devices cannot be judged."""
 
     plural = "devicetaintrules"
     add_on = True
@@ -137,7 +137,7 @@ class DeviceTaintRule(DeviceObject, frozen=True):
         return all(wanted in ("", name) for wanted, name in pairs)
 
 
-class DeviceWish(Struct, frozen=True):
+class ExactDeviceRequest(Struct, frozen=True):
     """A request's `exactly`, or one of its named `firstAvailable` alternatives."""
 
     device_class_name: Name
@@ -150,8 +150,8 @@ class DeviceWish(Struct, frozen=True):
 
 class DeviceRequest(Struct, frozen=True):
     name: Name
-    exactly: DeviceWish | None = None
-    first_available: tuple[DeviceWish, ...] = ()
+    exactly: ExactDeviceRequest | None = None
+    first_available: tuple[ExactDeviceRequest, ...] = ()
 
 
 class DeviceConstraint(Struct, frozen=True):
@@ -201,7 +201,7 @@ class ResourceClaimStatus(Struct, frozen=True):
     reserved_for: tuple[Consumer, ...] = ()
 
 
-class ClaimMeta(ObjectMeta, frozen=True):
+class ResourceClaimMeta(ObjectMeta, frozen=True):
     finalizers: tuple[str, ...] = ()
 
 
@@ -209,7 +209,7 @@ class ResourceClaim(DeviceObject, frozen=True):
     plural = "resourceclaims"
     namespaced = True
 
-    metadata: ClaimMeta
+    metadata: ResourceClaimMeta
     spec: ResourceClaimSpec = ResourceClaimSpec()
     status: ResourceClaimStatus = ResourceClaimStatus()
 

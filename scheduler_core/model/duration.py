@@ -1,4 +1,4 @@
-"""Durations as Kubernetes writes them."""
+"""A parser for Go durations, as Kubernetes writes them."""
 
 import re
 

@@ -1,8 +1,8 @@
-"""The one error that bad input raises."""
+"""The exceptions that bad or incomplete input raises."""
 
 
 class InputError(Exception):
-    """Input that cannot be used, with as much of its place as is known."""
+    """Unusable input, with the file, object and field where they are known."""
 
     def __init__(self, problem: str, *, file: str = "", obj: str = "", field: str = "") -> None:
         super().__init__(problem)
@@ -12,7 +12,7 @@ class InputError(Exception):
         self.field = field
 
     def within(self, *, file: str = "", obj: str = "", field: str = "") -> "InputError":
-        """The same error as seen from further out; `field` is put before the inner one."""
+        """A copy with the outer location added. `field` becomes a prefix of the inner field."""
         return (type(self) if isinstance(self, NotJudgedError | UnknownValueError) else InputError)(
             self.problem,
             file=self.file or file,
@@ -25,8 +25,8 @@ class InputError(Exception):
 
 
 class NotJudgedError(InputError):
-    """The input is sound, but too much of the cluster is missing from it to answer."""
+    """The input is valid, but too much of the cluster is missing from it to answer."""
 
 
 class UnknownValueError(InputError):
-    """No mistake of the writer's: a value that was redacted, or that a later Kubernetes has."""
+    """A value that is not the author's mistake: redacted, or from a later Kubernetes."""

@@ -17,14 +17,14 @@ _LIMIT = (
     r"|, but no (?:limit|request) is specified(?: or (?:limit|request) is 0)?"
     r"|\.\s+No (?:limit|request) is specified))"
 )
-# What controllers put before the API server's reason. It names a pod that never came to be.
-_PREAMBLE = re.compile(
+# What controllers put before the API server's reason. It names a pod that was never created.
+_PREFIX = re.compile(
     r"(?:\(combined from similar events\): )?"
     rf"(?:Error creating: |create (?:Pod|Claim) {_NAME} (?:for Pod {_NAME} )?in \w+ {_NAME} "
     r"failed error: )?"
     rf'(?:\w+ "(?:{_NAME})?" is forbidden: )?'
 )
-_UNDERSTOOD = re.compile(
+_KNOWN_MESSAGE = re.compile(
     "|".join(
         (
             rf"exceeded quota: {_NAME}"
@@ -50,17 +50,17 @@ _UNDERSTOOD = re.compile(
 )
 
 
-def understood(message: str) -> str:
-    """Only the start is read, as the text of a webhook can imitate any of these forms."""
-    preamble = _PREAMBLE.match(message)
-    found = _UNDERSTOOD.match(message, preamble.end() if preamble else 0)
+def redact_failed_create(message: str) -> str:
+    """The known form at the message's start. The rest is dropped: a webhook can write anything."""
+    prefix = _PREFIX.match(message)
+    found = _KNOWN_MESSAGE.match(message, prefix.end() if prefix else 0)
     return found[0] if found else WITHHELD
 
 
 FAILED_CREATE = "FailedCreate"
 
 _SCALE_UP_REASONS = frozenset({"FailedScaleUp", "NotTriggerScaleUp", "TriggeredScaleUp"})
-# Schedulers use these words too, so only the source tells that Karpenter is speaking.
+# Schedulers use these reasons too, so only the event's source identifies Karpenter.
 _KARPENTER_REASONS = frozenset({"FailedScheduling", "Nominated"})
 
 # Other events can quote a probe's command and its output, so they are never kept.
@@ -86,7 +86,7 @@ class EventSeries(Struct, frozen=True):
 
 
 class Event(KubeObject, frozen=True):
-    """Each fact has two fields: one for the old events API, and one for the new."""
+    """An Event. The time, count and source each have a field for the old API and for the new."""
 
     plural = "events"
     namespaced = True
@@ -103,7 +103,7 @@ class Event(KubeObject, frozen=True):
 
     def __post_init__(self) -> None:
         if self.reason == FAILED_CREATE:
-            force_setattr(self, "message", understood(self.message))
+            force_setattr(self, "message", redact_failed_create(self.message))
         elif self.reason not in _SCALE_UP_REASONS | _KARPENTER_REASONS:
             # A failed mount quotes its command line, and the reason alone is used.
             force_setattr(self, "message", "")

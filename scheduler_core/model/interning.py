@@ -1,4 +1,4 @@
-"""Replicas repeat most of a pod, so a large cluster holds, and decodes, each distinct part once."""
+"""Interning of the fields that replicas repeat, so that each value is decoded and stored once."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
@@ -27,60 +27,62 @@ _SHARED: dict[type[Struct], tuple[str, ...]] = {
 }
 _MAX_PARTS = 100_000
 _PARTS_PER_OBJECT, _SPARE_PARTS = 2, 200
-_MAX_SHELF_BYTES = 16 * 2**20
+_MAX_CACHE_BYTES = 16 * 2**20
 
 _encode = msgspec.json.Encoder(enc_hook=Quantity.__str__).encode
 
 
-class SharedParts:
+class PodInterner:
+    """Makes pods share one copy of equal labels, containers, affinity and the like."""
+
     def __init__(self) -> None:
         self._parts: dict[tuple[str, bytes], object] = {}
-        self._shelves: dict[str, _Shelf] = {}
+        self._field_caches: dict[str, _FieldCache] = {}
 
     def trim(self, objects: int) -> None:
-        """For a watch, which would else collect the parts of all that has come and gone."""
+        """Clears the table if it far outnumbers the objects. A watch would grow it for ever."""
         if len(self._parts) > _PARTS_PER_OBJECT * objects + _SPARE_PARTS:
             self._parts.clear()
 
     def share(self, obj: KubeObject) -> None:
-        """Swaps parts of a newly decoded object for equal ones that were seen before."""
+        """Replaces fields of a newly decoded pod with equal values that were seen before."""
         if isinstance(obj, Pod):
             for holder in (obj.metadata, obj.spec, obj.status):
                 for field in _SHARED[type(holder)]:
                     if part := getattr(holder, field):
-                        force_setattr(holder, field, self._one(field, part))
+                        force_setattr(holder, field, self._intern(field, part))
 
     def decode_pods(self, manifests: Sequence[Json]) -> list[Pod] | None:
-        """Many at once, with their parts shared. None if any needs mending, or is no pod at all."""
+        """Decodes and interns many pods. None if any needs coercion or is not a pod."""
         try:
             if any(may_have_unmodelled(manifest, Pod) for manifest in manifests):
                 return None
             drafts = map(astuple, map(json_decoder(_pod_draft()).decode, manifests))
             columns = zip(_SHARED, zip(*drafts, strict=True), strict=False)
-            parts = [self._finished(model, column) for model, column in columns]
+            parts = [self._from_drafts(model, column) for model, column in columns]
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             return None
         return list(map(Pod, *parts)) if parts else []
 
-    def _finished(self, model: type[Struct], drafts: Sequence[Struct]) -> list[Any]:
-        """A column at a time, so that no Python runs for a pod whose parts have all been seen."""
+    def _from_drafts(self, model: type[Struct], drafts: Sequence[Struct]) -> list[Any]:
+        """Builds structs column by column, so that a pod with cached fields runs no Python."""
         columns: list[Iterable[Any]] = list(zip(*map(astuple, drafts), strict=True))
         for position, field in _shared_fields(model):
-            if field.name not in self._shelves:
-                self._shelves[field.name] = _Shelf(field, self._one)
+            if field.name not in self._field_caches:
+                self._field_caches[field.name] = _FieldCache(field, self._intern)
             columns[position] = map(
-                self._shelves[field.name].__getitem__, map(bytes, columns[position])
+                self._field_caches[field.name].__getitem__, map(bytes, columns[position])
             )
         return list(map(model, *columns))
 
-    def _one(self, field: str, part: object) -> object:
+    def _intern(self, field: str, part: object) -> object:
         if len(self._parts) > _MAX_PARTS:
             self._parts.clear()
         return self._parts.setdefault((field, _encode(part)), part)
 
 
-class _Shelf(dict[bytes, object]):
-    """The values of one field, by their JSON. That may differ in what is not kept."""
+class _FieldCache(dict[bytes, object]):
+    """One field's decoded values by raw JSON. JSON that differs in dropped fields shares one."""
 
     def __init__(
         self, field: msgspec.structs.FieldInfo, share: Callable[[str, object], object]
@@ -93,7 +95,7 @@ class _Shelf(dict[bytes, object]):
     def __missing__(self, json: bytes) -> object:
         field = self._field
         self._size_bytes += len(json)
-        if self._size_bytes > _MAX_SHELF_BYTES:
+        if self._size_bytes > _MAX_CACHE_BYTES:
             self.clear()
             self._size_bytes = 0
         if json:

@@ -1,6 +1,12 @@
-"""Every kind that kscheduler reads."""
+"""The kinds and API versions that kscheduler reads, and conversion from older versions."""
+
+import unicodedata
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
 
 from scheduler_core.model import devices, metrics, pod_groups, policy, storage, workloads
+from scheduler_core.model.errors import InputError
 from scheduler_core.model.event import Event
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
@@ -44,4 +50,145 @@ _ALL: tuple[type[KubeObject], ...] = (
 
 KINDS: dict[str, type[KubeObject]] = {kind.__name__: kind for kind in _ALL}
 WATCHED = tuple(kind for kind in _ALL if not issubclass(kind, metrics.Sample | Unread))
-"""The kinds that an API server stores. The plurals of the samples repeat two of these."""
+"""The kinds that can be watched. Metrics are left out: their plurals repeat nodes and pods."""
+
+
+Manifest = dict[str, Any]
+
+_OLD_WORKLOADS = ("apps/v1beta2", "apps/v1beta1", "extensions/v1beta1")
+_OLD_DEVICES = ("resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1")
+_OLD_STORAGE = ("storage.k8s.io/v1beta1",)
+
+# In the order in which an API server is asked.
+OLDER_VERSIONS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("Deployment", "ReplicaSet", "DaemonSet", "StatefulSet"), _OLD_WORKLOADS),
+    **dict.fromkeys(
+        ("DeviceClass", "ResourceSlice", "ResourceClaim", "ResourceClaimTemplate"), _OLD_DEVICES
+    ),
+    **dict.fromkeys(
+        ("StorageClass", "CSIDriver", "CSINode", "CSIStorageCapacity", "VolumeAttachment"),
+        _OLD_STORAGE,
+    ),
+    "DeviceTaintRule": ("resource.k8s.io/v1beta2", "resource.k8s.io/v1alpha3"),
+    "Event": ("events.k8s.io/v1", "events.k8s.io/v1beta1"),
+    # This one is newer, and clusters that serve it still serve v1beta1 too.
+    **dict.fromkeys(("NodeMetrics", "PodMetrics"), ("metrics.k8s.io/v1",)),
+    "PodDisruptionBudget": ("policy/v1beta1",),
+    "PriorityClass": ("scheduling.k8s.io/v1beta1", "scheduling.k8s.io/v1alpha1"),
+    "RuntimeClass": ("node.k8s.io/v1beta1",),
+}
+
+_BY_LOWER_CASE = {name.lower(): kind for name, kind in KINDS.items()}
+
+
+@lru_cache(maxsize=1024)
+def model_of(api_version: str, kind: str) -> type[KubeObject] | None:
+    """The class for a manifest, or None if scheduling does not use its kind.
+
+    Raises InputError for a misspelt kind or a wrong apiVersion, which would else go unnoticed.
+    """
+    letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKC", kind))).lower()
+    if letters == "list" and kind != "List":
+        raise InputError("must be written List", field="kind")
+    model = _BY_LOWER_CASE.get(letters)
+    if model is None:
+        return None
+    if api_version in ("", model.api_version, *OLDER_VERSIONS.get(model.__name__, ())):
+        if kind != model.__name__:
+            raise InputError(f"must be written {model.__name__}", field="kind")
+        return model
+    # A custom resource's group always has a dot, and may reuse a name such as Node or Service.
+    if "." in api_version.rpartition("/")[0]:
+        return None
+    raise InputError(f"must be {model.api_version} for a {model.__name__}", field="apiVersion")
+
+
+def upgrade(manifest: Manifest, api_version: str, kind: str) -> Manifest:
+    """The manifest converted to the current API version's fields."""
+    rewrite = _CONVERSIONS.get((api_version, kind))
+    return rewrite(manifest) if rewrite else manifest
+
+
+def needs_upgrade(api_version: str, kind: str) -> bool:
+    return (api_version, kind) in _CONVERSIONS
+
+
+def _get_path(data: Any, *path: str) -> Any:
+    for key in path:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data
+
+
+def _with_path(data: Manifest, path: tuple[str, ...], value: Any) -> Manifest:
+    """A copy with `value` at `path`. YAML aliases share parts, so nothing is changed in place."""
+    return data | {path[0]: _with_path(data[path[0]], path[1:], value) if path[1:] else value}
+
+
+def _for_each_item(
+    path: str, change: Callable[[Manifest], Manifest]
+) -> Callable[[Manifest], Manifest]:
+    keys = tuple(path.split("."))
+
+    def rewrite(manifest: Manifest) -> Manifest:
+        items = _get_path(manifest, *keys)
+        if not isinstance(items, list):
+            return manifest
+        return _with_path(manifest, keys, [change(i) if isinstance(i, dict) else i for i in items])
+
+    return rewrite
+
+
+def _default_selector(workload: Manifest) -> Manifest:
+    labels = _get_path(workload, "spec", "template", "metadata", "labels")
+    if labels and not _get_path(workload, "spec", "selector"):
+        return _with_path(workload, ("spec", "selector"), {"matchLabels": labels})
+    return workload
+
+
+def _empty_selects_nothing(pdb: Manifest) -> Manifest:
+    selector = _get_path(pdb, "spec", "selector")
+    if isinstance(selector, dict) and not any(selector.values()):
+        return _with_path(pdb, ("spec", "selector"), None)
+    return pdb
+
+
+def _core_event(event: Manifest) -> Manifest:
+    return event | {
+        "involvedObject": event.get("regarding"),
+        "message": event.get("note"),
+        "reportingComponent": event.get("reportingController"),
+        "source": event.get("deprecatedSource"),
+        "count": event.get("deprecatedCount"),
+        "lastTimestamp": _get_path(event, "series", "lastObservedTime")
+        or event.get("deprecatedLastTimestamp"),
+    }
+
+
+def _flat_device(device: Manifest) -> Manifest:
+    basic = device.get("basic")
+    return device | basic | {"basic": None} if isinstance(basic, dict) else device
+
+
+def _exact_request(request: Manifest) -> Manifest:
+    if request.get("firstAvailable"):
+        return request
+    return {"name": request.get("name"), "exactly": request | {"name": None}}
+
+
+_CONVERSIONS: dict[tuple[str, str], Callable[[Manifest], Manifest]] = {
+    **{
+        (version, kind): _default_selector
+        for kind, versions in OLDER_VERSIONS.items()
+        if versions is _OLD_WORKLOADS
+        for version in versions
+    },
+    **{(version, "Event"): _core_event for version in OLDER_VERSIONS["Event"]},
+    ("policy/v1beta1", "PodDisruptionBudget"): _empty_selects_nothing,
+    ("resource.k8s.io/v1beta1", "ResourceSlice"): _for_each_item("spec.devices", _flat_device),
+    ("resource.k8s.io/v1beta1", "ResourceClaim"): _for_each_item(
+        "spec.devices.requests", _exact_request
+    ),
+    ("resource.k8s.io/v1beta1", "ResourceClaimTemplate"): _for_each_item(
+        "spec.spec.devices.requests", _exact_request
+    ),
+}

@@ -1,4 +1,4 @@
-"""What every Kubernetes object has."""
+"""ObjectMeta and the base classes of all Kubernetes objects."""
 
 from datetime import UTC, datetime
 from typing import Annotated, ClassVar
@@ -12,7 +12,7 @@ Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 Time = Annotated[datetime, msgspec.Meta(tz=True)]
 Labels = dict[str, str]
 Unmodelled = tuple[str, ...]
-"""Paths of fields that were dropped, though they may bear on placement. See `unmodelled.py`."""
+"""Paths of fields that were dropped, though they may affect placement. See `unmodelled.py`."""
 
 # Annotations can hold anything, whole manifests with their env values included, so only those
 # that scheduling, simulation or descheduling read are kept.
@@ -44,13 +44,13 @@ KEPT_ANNOTATIONS = (
 _EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC)
 
 
-def plausible(time: datetime | None) -> datetime | None:
-    """Programs write the year 1 for "never" and 9999 for "for ever". No clock runs from there."""
+def plausible_time(time: datetime | None) -> datetime | None:
+    """The time, or None if it is a placeholder: year 1 for "never", 9999 for "for ever"."""
     return time if time and _EARLIEST <= time <= _LATEST else None
 
 
 class Struct(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
-    """Part of an object. Fields that are not declared are dropped on reading."""
+    """The base class of objects and their parts. Undeclared fields are dropped in decoding."""
 
 
 class OwnerReference(Struct, frozen=True):
@@ -92,13 +92,13 @@ class ObjectMeta(Struct, frozen=True):
 
 
 class KubeObject(Struct, frozen=True):
-    """A whole object. A subclass's name is its `kind`."""
+    """A top-level Kubernetes object. A subclass's name is its `kind`."""
 
     api_version: ClassVar[str] = "v1"
     plural: ClassVar[str]
     namespaced: ClassVar[bool] = False
     add_on: ClassVar[bool] = False
-    """Whether it takes an add-on to serve it, so that its absence is no news."""
+    """Whether only an add-on serves this kind, so that its absence needs no warning."""
 
     metadata: ObjectMeta
 

@@ -1,4 +1,4 @@
-"""Measured use, from metrics.k8s.io. Each object is named after its node or pod."""
+"""Usage samples from metrics.k8s.io. Each object is named after its node or pod."""
 
 from datetime import datetime
 
@@ -17,7 +17,7 @@ _POLLS_TO_EXPIRY = 3
 
 
 class Sample(KubeObject, frozen=True):
-    """Never stored by the API server, so it can be listed but not watched."""
+    """The base class of NodeMetrics and PodMetrics. They can be listed but not watched."""
 
     api_version = "metrics.k8s.io/v1beta1"
     add_on = True
@@ -36,7 +36,7 @@ class Sample(KubeObject, frozen=True):
             force_setattr(self, "metadata", bare)
 
     def age_seconds(self, now: datetime) -> float:
-        """Infinite if it does not say when it was measured."""
+        """The sample's age, or infinity if it has no timestamp."""
         return (now - self.timestamp).total_seconds() if self.timestamp else float("inf")
 
 
@@ -74,7 +74,7 @@ class PodMetrics(Sample, frozen=True):
 
 
 def poll_seconds(kind: type[Sample], count: int) -> float:
-    """How often that many samples are read."""
+    """The polling interval for `count` samples of a kind."""
     usual = NODE_POLL_SECONDS if kind is NodeMetrics else POD_POLL_SECONDS
     return max(usual, count / _MAX_SAMPLES_PER_SECOND)
 
@@ -88,7 +88,7 @@ def _amount(usage: ResourceList, resource: str) -> int:
 
 
 def _in_millicores(usage: ResourceList) -> ResourceList:
-    """The six further digits of nanocores are noise, which no compression shrinks."""
+    """Rounds CPU up to millicores. The digits of nanocores are noise and do not compress."""
     cpu = usage.get(CPU)
     if cpu is None or not cpu.text.endswith(("n", "u")):
         return usage

@@ -1,4 +1,4 @@
-"""Nodes, their taints, and the tolerations that answer them."""
+"""Nodes, taints and tolerations."""
 
 from collections.abc import Iterable
 from typing import Annotated, Literal

@@ -1,4 +1,4 @@
-"""Pods."""
+"""The Pod, with the fields of its spec and status that scheduling reads."""
 
 import re
 from typing import Annotated, Literal
@@ -137,7 +137,7 @@ class Pod(KubeObject, frozen=True):
 
     @property
     def finished(self) -> bool:
-        """A finished pod is invisible to the scheduler."""
+        """Whether it has succeeded or failed. The scheduler ignores such pods."""
         return self.status.phase in ("Succeeded", "Failed")
 
     @property
@@ -163,7 +163,7 @@ class Pod(KubeObject, frozen=True):
 
     @property
     def unknown_footprint(self) -> Unmodelled:
-        """Those of its unmodelled fields that bear on what else fits beside it."""
+        """Its unmodelled fields that affect which other pods fit on its node."""
         return (*filter(_FOOTPRINT.search, self.spec.unmodelled), *self.status.unmodelled)
 
     def condition(self, kind: str) -> Condition | None:

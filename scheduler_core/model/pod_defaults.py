@@ -1,4 +1,4 @@
-"""The defaults of a pod that follow from the pod alone."""
+"""The API server's pod defaults that depend on no other object."""
 
 from collections.abc import Callable
 
@@ -27,22 +27,22 @@ def with_containers(spec: PodSpec, change: Callable[[Container], Container]) -> 
 
 
 def with_own_defaults(spec: PodSpec, labels: Labels) -> PodSpec:
-    spec = with_containers(spec, _requesting_limits)
+    spec = with_containers(spec, _default_requests)
     if spec.host_network:
-        spec = with_containers(spec, _on_host_ports)
+        spec = with_containers(spec, _default_host_ports)
     if spec.resources and (spec.resources.requests or spec.resources.limits):
         spec = replace(spec, resources=_pod_level(spec, spec.resources))
     return _with_label_keys(_with_default_tolerations(spec), labels)
 
 
-def _requesting_limits(container: Container) -> Container:
+def _default_requests(container: Container) -> Container:
     own = container.resources
     if own.limits.keys() <= own.requests.keys():
         return container
     return replace(container, resources=Resources(own.limits | own.requests, own.limits))
 
 
-def _on_host_ports(container: Container) -> Container:
+def _default_host_ports(container: Container) -> Container:
     ports = (replace(p, host_port=p.host_port or p.container_port) for p in container.ports)
     return replace(container, ports=tuple(ports))
 
@@ -79,34 +79,36 @@ def _with_label_keys(spec: PodSpec, labels: Labels) -> PodSpec:
     if spec.affinity:
         affinity = replace(
             spec.affinity,
-            pod_affinity=_narrowed_affinity(spec.affinity.pod_affinity, labels),
-            pod_anti_affinity=_narrowed_affinity(spec.affinity.pod_anti_affinity, labels),
+            pod_affinity=_merge_affinity_keys(spec.affinity.pod_affinity, labels),
+            pod_anti_affinity=_merge_affinity_keys(spec.affinity.pod_anti_affinity, labels),
         )
         spec = replace(spec, affinity=affinity)
     constraints = tuple(
-        replace(c, label_selector=_narrowed(c.label_selector, labels, c.match_label_keys, ()))
+        replace(
+            c, label_selector=_merge_label_keys(c.label_selector, labels, c.match_label_keys, ())
+        )
         for c in spec.topology_spread_constraints
     )
     return replace(spec, topology_spread_constraints=constraints)
 
 
-def _narrowed_affinity(affinity: PodAffinity | None, labels: Labels) -> PodAffinity | None:
-    def narrowed(term: PodAffinityTerm) -> PodAffinityTerm:
+def _merge_affinity_keys(affinity: PodAffinity | None, labels: Labels) -> PodAffinity | None:
+    def merged(term: PodAffinityTerm) -> PodAffinityTerm:
         keys = term.match_label_keys, term.mismatch_label_keys
-        return replace(term, label_selector=_narrowed(term.label_selector, labels, *keys))
+        return replace(term, label_selector=_merge_label_keys(term.label_selector, labels, *keys))
 
     if affinity is None:
         return None
     return PodAffinity(
-        tuple(map(narrowed, affinity.required)),
+        tuple(map(merged, affinity.required)),
         tuple(
-            replace(weighted, pod_affinity_term=narrowed(weighted.pod_affinity_term))
+            replace(weighted, pod_affinity_term=merged(weighted.pod_affinity_term))
             for weighted in affinity.preferred
         ),
     )
 
 
-def _narrowed(
+def _merge_label_keys(
     selector: LabelSelector | None, labels: Labels, same: tuple[str, ...], other: tuple[str, ...]
 ) -> LabelSelector | None:
     if selector is None or not (same or other):

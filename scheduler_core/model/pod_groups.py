@@ -1,4 +1,4 @@
-"""The custom resources of scheduling.x-k8s.io: gangs, and tenants' quotas."""
+"""PodGroup and ElasticQuota, the custom resources of scheduling.x-k8s.io."""
 
 from scheduler_core.model.meta import Count, KubeObject, Struct
 from scheduler_core.model.quantity import ResourceList

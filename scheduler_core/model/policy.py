@@ -1,4 +1,4 @@
-"""Namespaces, and the objects that set rules for pods."""
+"""Namespace, PriorityClass, RuntimeClass, LimitRange and PodDisruptionBudget."""
 
 from scheduler_core.model.meta import Int32, KubeObject, Labels, Struct, Time
 from scheduler_core.model.node import Toleration
@@ -59,14 +59,14 @@ class LimitRange(KubeObject, frozen=True):
     spec: LimitRangeSpec = LimitRangeSpec()
 
 
-class BudgetSpec(Struct, frozen=True):
+class PodDisruptionBudgetSpec(Struct, frozen=True):
     selector: LabelSelector | None = None
     min_available: int | str | None = None
     max_unavailable: int | str | None = None
     unhealthy_pod_eviction_policy: str = ""
 
 
-class BudgetStatus(Struct, frozen=True):
+class PodDisruptionBudgetStatus(Struct, frozen=True):
     disruptions_allowed: Int32 = 0
     current_healthy: Int32 = 0
     desired_healthy: Int32 = 0
@@ -79,5 +79,5 @@ class PodDisruptionBudget(KubeObject, frozen=True):
     plural = "poddisruptionbudgets"
     namespaced = True
 
-    spec: BudgetSpec = BudgetSpec()
-    status: BudgetStatus = BudgetStatus()
+    spec: PodDisruptionBudgetSpec = PodDisruptionBudgetSpec()
+    status: PodDisruptionBudgetStatus = PodDisruptionBudgetStatus()

@@ -23,7 +23,7 @@ _WHOLE = re.compile(r"([0-9]{1,30})(n|m|Ki|)")
 
 
 class Quantity:
-    """An amount as it was written, and in thousandths, rounded up as the API server does."""
+    """A resource quantity: its text, and its value in thousandths, rounded up as the API does."""
 
     __slots__ = ("milli", "text")
 

@@ -1,4 +1,4 @@
-"""How much of each resource a pod asks the scheduler for."""
+"""The effective resource requests of a pod, as the scheduler counts them."""
 
 from collections.abc import Callable
 
@@ -11,10 +11,10 @@ Amounts = dict[str, int]
 _Milli = dict[str, int]
 
 # What NodeResourcesFit's score assumes of a container that requests nothing: 100m and 200Mi.
-_ASSUMED: _Milli = {CPU: 100, MEMORY: 200 * 2**20 * 1000}
+_NON_ZERO_DEFAULTS: _Milli = {CPU: 100, MEMORY: 200 * 2**20 * 1000}
 
-_MAX_KNOWN = 2_000
-_known: dict[tuple[int, ...], tuple[tuple[Amounts, Amounts], object]] = {}
+_MAX_CACHED = 2_000
+_cache: dict[tuple[int, ...], tuple[tuple[Amounts, Amounts], object]] = {}
 
 
 def can_be_pod_level(resource: str) -> bool:
@@ -44,15 +44,15 @@ def pod_requests(pod: Pod) -> tuple[Amounts, Amounts]:
     spec, status = pod.spec, pod.status
     if spec.resources or spec.overhead or pod.condition("PodResizePending"):
         return _pod_requests(pod)
-    # Replicas share these parts. The entry holds on to them, so that their ids stay theirs.
+    # Replicas share these parts. The entry keeps them alive, so that their ids are not reused.
     statuses = status.container_statuses, status.init_container_statuses
     parts = spec.containers, spec.init_containers, *statuses
     key = tuple(map(id, parts))
-    if (known := _known.get(key)) is None:
-        if len(_known) >= _MAX_KNOWN:
-            _known.clear()
-        known = _known[key] = _pod_requests(pod), parts
-    return known[0]
+    if (cached := _cache.get(key)) is None:
+        if len(_cache) >= _MAX_CACHED:
+            _cache.clear()
+        cached = _cache[key] = _pod_requests(pod), parts
+    return cached[0]
 
 
 def _pod_requests(pod: Pod) -> tuple[Amounts, Amounts]:
@@ -60,17 +60,19 @@ def _pod_requests(pod: Pod) -> tuple[Amounts, Amounts]:
     pod_level = _pod_level(pod.spec)
     real = peak_of_containers(pod.spec, needs) | pod_level
     requests = _finish(pod.spec, real)
-    assumed = _ASSUMED
+    defaults = _NON_ZERO_DEFAULTS
     if pod_level:
-        assumed = {name: milli for name, milli in _ASSUMED.items() if name not in requests}
-    padded = peak_of_containers(pod.spec, lambda c: assumed | needs(c)) | pod_level
+        defaults = {
+            name: milli for name, milli in _NON_ZERO_DEFAULTS.items() if name not in requests
+        }
+    padded = peak_of_containers(pod.spec, lambda c: defaults | needs(c)) | pod_level
     return requests, requests if padded == real else _finish(pod.spec, padded)
 
 
 def incoming_score_requests(pod: Pod) -> Amounts:
     """What NodeResourcesFit's score counts for a pod being placed: never its pod-level requests."""
     needs = _container_needs(pod)
-    return _finish(pod.spec, peak_of_containers(pod.spec, lambda c: _ASSUMED | needs(c)))
+    return _finish(pod.spec, peak_of_containers(pod.spec, lambda c: _NON_ZERO_DEFAULTS | needs(c)))
 
 
 def _pod_level(spec: PodSpec) -> _Milli:

@@ -20,7 +20,7 @@ def label_integer(text: str) -> int | None:
 
 
 def as_label(value: str) -> str:
-    """For people. Quotes and words show what cannot be seen, and would make two values alike."""
+    """A label value for display. Spaces and unprintable characters are made visible."""
     if len(value) > LABEL_VALUE_LENGTH:
         return f"{as_label(value[:LABEL_VALUE_LENGTH])}…"
     if value != value.strip(" "):
@@ -35,6 +35,8 @@ def shortened(parts: Sequence[object], joint: str) -> str:
 
 
 class Requirement(Struct, frozen=True, order=True):
+    """One of a selector's matchExpressions or matchFields."""
+
     key: Name
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
     values: tuple[str, ...] = ()
@@ -57,7 +59,7 @@ class Requirement(Struct, frozen=True, order=True):
         return number > bound if self.operator == "Gt" else number < bound
 
     @property
-    def flaw(self) -> str:
+    def parse_error(self) -> str:
         """Why kube-scheduler cannot parse this requirement; empty if it can."""
         if self.operator in ("In", "NotIn") and not self.values:
             return f"{self.operator} needs at least one value"
@@ -127,19 +129,22 @@ class NodeSelectorTerm(Struct, frozen=True):
     match_fields: tuple[Requirement, ...] = ()
 
     @property
-    def flaw(self) -> str:
+    def parse_error(self) -> str:
         """Why kube-scheduler cannot parse this term; empty if it can."""
         for field in self.match_fields:
             if field.operator not in ("In", "NotIn") or len(field.values) != 1:
                 return f"{field}: matchFields takes In or NotIn with one value"
-        return next((f"{rule}: {rule.flaw}" for rule in self.match_expressions if rule.flaw), "")
+        return next(
+            (f"{rule}: {rule.parse_error}" for rule in self.match_expressions if rule.parse_error),
+            "",
+        )
 
     def __str__(self) -> str:
         return shortened(self.match_expressions + self.match_fields, ", ") or "an empty term"
 
 
 class NodeSelector(Struct, frozen=True):
-    """Terms of which one must hold."""
+    """A node selector. A node must match at least one of its terms."""
 
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
 
@@ -148,7 +153,7 @@ class NodeSelector(Struct, frozen=True):
 
 
 class PodSelector(NamedTuple):
-    """Which pods to count. `namespaces` is None for all of them."""
+    """Selects pods by namespace and labels. `namespaces` is None for all namespaces."""
 
     namespaces: frozenset[str] | None
     labels: Selector

@@ -1,4 +1,4 @@
-"""A cluster at one moment, however it was obtained."""
+"""Snapshot: a cluster's objects at one moment, from a dump or from an API server."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ class Snapshot:
     listed_kinds: frozenset[str] = frozenset()
     """Kinds that the source covers, even if it had none of them: "none" is not "not fetched"."""
     skipped_kinds: dict[str, int] = field(default_factory=dict)
-    """How many objects were passed over, by kind."""
+    """How many objects were skipped, by kind."""
     skipped_files: int = 0
     """Files in a folder or archive that held no Kubernetes objects."""
     warnings: tuple[str, ...] = ()
@@ -33,7 +33,7 @@ class Snapshot:
 
 
 class Unread(KubeObject, frozen=True):
-    """One object that could not be decoded, or a kind that may not be listed or watched."""
+    """A marker for an undecodable object, or for a kind that RBAC forbids to list or watch."""
 
     api_version = "kscheduler/v1"
     plural = "unread"
@@ -45,9 +45,9 @@ class Unread(KubeObject, frozen=True):
     object_key: str = ""
     """Empty for the whole kind."""
     except_in: tuple[str, ...] = ()
-    """The namespaces in which the kind was read after all."""
+    """The namespaces in which the kind could be read."""
     only_late: bool = False
-    """Whether the kind is listed now and then, and only cannot be watched."""
+    """Whether the kind cannot be watched but is polled, so that changes arrive late."""
 
     @classmethod
     def forbidden(cls, model: type[KubeObject], except_in: tuple[str, ...] = ()) -> "Unread":

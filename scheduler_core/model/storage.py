@@ -1,4 +1,4 @@
-"""Persistent volumes, their claims, and what CSI drivers report."""
+"""PersistentVolumes, PVCs, StorageClasses and the CSI objects."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""Small pieces of English that explanations share."""
+"""Helpers that format counts, lists, amounts and durations for messages."""
 
 from collections.abc import Iterable, Sequence
 

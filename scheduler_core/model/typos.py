@@ -1,4 +1,4 @@
-"""Fields of a hand-written pod that are misspelt or indented wrongly.
+"""Detection of misspelt or wrongly indented fields in a hand-written pod.
 
 Decoding drops every field that it does not know, so a mistyped rule would vanish from the answer.
 """
@@ -41,9 +41,9 @@ _MISPLACED = {
 )
 
 
-def stray_fields(pod: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def find_typos(pod: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """Each field of a pod's manifest that is probably a mistake, and what was meant."""
-    return _strays(pod, Pod, "")
+    return _find_typos(pod, Pod, "")
 
 
 def is_typo(model: type, name: str) -> bool:
@@ -51,10 +51,10 @@ def is_typo(model: type, name: str) -> bool:
     return _problem(model, name) not in ("", _UNKNOWN)
 
 
-def _strays(data: Any, model: type, path: str) -> Iterator[tuple[str, str]]:
+def _find_typos(data: Any, model: type, path: str) -> Iterator[tuple[str, str]]:
     if isinstance(data, list):
         for index, item in enumerate(data):
-            yield from _strays(item, model, f"{path}[{index}]")
+            yield from _find_typos(item, model, f"{path}[{index}]")
     elif isinstance(data, dict):
         known = _fields(model)
         for name, value in data.items():
@@ -63,7 +63,7 @@ def _strays(data: Any, model: type, path: str) -> Iterator[tuple[str, str]]:
                 if problem := _problem(model, name):
                     yield field, problem
             elif (inner := known[name]) and name not in _UNCHECKED:
-                yield from _strays(value, inner, field)
+                yield from _find_typos(value, inner, field)
 
 
 @lru_cache(maxsize=1024)

@@ -1,4 +1,4 @@
-"""Finds the fields of a manifest that may bear on placement, and that the model leaves out.
+"""Detection of manifest fields that may affect placement and that the model leaves out.
 
 Decoding drops them, and a decision made without them could be wrong. So their paths are kept, in
 the `unmodelled` field of the nearest struct that has one, and the engine declines to judge.
@@ -12,14 +12,14 @@ import msgspec
 from msgspec import inspect as types
 
 from scheduler_core.model import affinity, devices, node, pod, selectors, storage
-from scheduler_core.model.lenient import Unquoted, to_quantity
+from scheduler_core.model.coercion import to_quantity, unwrap
 from scheduler_core.model.typos import is_typo
 
 Manifest = dict[str, Any]
 
 # Later versions of Kubernetes add fields, and nothing says which of them a scheduler reads. So in
-# these structs every field counts, unless it is modelled or is named here as having no bearing.
-NO_BEARING: dict[type, frozenset[str]] = {
+# these structs every field counts, unless it is modelled or is listed here as irrelevant.
+IRRELEVANT_FIELDS: dict[type, frozenset[str]] = {
     model: frozenset(names.split())
     for model, names in {
         pod.PodSpec: """
@@ -52,7 +52,7 @@ NO_BEARING: dict[type, frozenset[str]] = {
         devices.ResourceClaimSpec: "",
         devices.DeviceClaim: "",
         devices.DeviceRequest: "",
-        devices.DeviceWish: "",
+        devices.ExactDeviceRequest: "",
         devices.DeviceConstraint: "",
         devices.Allocation: "allocationTimestamp",
         devices.AllocatedDevice: "",
@@ -65,7 +65,7 @@ _EMPTY: tuple[object, ...] = (None, False, "", "null", [], {})
 
 
 def _shares_host_network_only(spec: Manifest) -> bool:
-    return _plain(spec["hostUsers"]) is False and _plain(spec.get("hostNetwork")) is True
+    return unwrap(spec["hostUsers"]) is False and unwrap(spec.get("hostNetwork")) is True
 
 
 def _restarts_all_containers(container: Manifest) -> bool:
@@ -76,11 +76,11 @@ def _restarts_all_containers(container: Manifest) -> bool:
 
 
 def _is_set(name: str) -> Callable[[Manifest], bool]:
-    return lambda holder: _plain(holder[name]) not in _EMPTY
+    return lambda holder: unwrap(holder[name]) not in _EMPTY
 
 
-# Fields that bear on placement only with certain values, or in a struct where few fields do.
-BEARING_IF: dict[type, dict[str, Callable[[Manifest], bool]]] = {
+# Fields that affect placement only with certain values, or in a struct where few fields do.
+RELEVANT_IF: dict[type, dict[str, Callable[[Manifest], bool]]] = {
     # Both need a feature that a node declares in its status.
     pod.PodSpec: {"hostUsers": _shares_host_network_only},
     pod.Container: {"restartPolicyRules": _restarts_all_containers},
@@ -90,7 +90,7 @@ BEARING_IF: dict[type, dict[str, Callable[[Manifest], bool]]] = {
 
 
 def may_have_unmodelled(raw: bytes | memoryview | msgspec.Raw, model: type) -> bool:
-    """A quick look at JSON. If it says no, `with_unmodelled` would find nothing."""
+    """A fast check of raw JSON. If it is False, `with_unmodelled` would find nothing."""
     if (probe := _probe_decoder(model)) is None:
         return False
     try:
@@ -101,12 +101,12 @@ def may_have_unmodelled(raw: bytes | memoryview | msgspec.Raw, model: type) -> b
 
 
 def with_unmodelled(manifest: Manifest, model: type) -> Manifest:
-    """A copy that lists them."""
+    """A copy of the manifest with the paths of such fields listed under `unmodelled`."""
     if _probe_decoder(model) is None:
         return manifest
     marked: Manifest = _mark(manifest, _info(model), "", [], is_served(manifest))
     if model is pod.Pod and (resized := [*_pod_level_resize(marked)]):
-        marked["status"] = _listing(marked["status"], resized)
+        marked["status"] = _with_paths(marked["status"], resized)
     return marked
 
 
@@ -119,7 +119,7 @@ def is_served(manifest: object) -> bool:
 
 
 def without_field(data: Any, model: type, path: str) -> Manifest | None:
-    """A copy that lists an unreadable field instead of holding it. None if nothing can list it."""
+    """A copy with an unreadable field moved to `unmodelled`. None if no struct can list it."""
     name, _, rest = path.partition(".")
     name = name.partition("[")[0]
     if not isinstance(data, dict) or name not in data or name == "unmodelled":
@@ -127,7 +127,7 @@ def without_field(data: Any, model: type, path: str) -> Manifest | None:
     if "unmodelled" in _fields(model):
         listed = data.get("unmodelled")
         paths = [path[:_MAX_PATH_LENGTH], *(listed if isinstance(listed, list) else ())]
-        return _listing({key: value for key, value in data.items() if key != name}, paths)
+        return _with_paths({key: value for key, value in data.items() if key != name}, paths)
     inner = next((f.type for f in _info(model).fields if f.encode_name == name), None)
     if isinstance(inner, types.StructType) and (copy := without_field(data[name], inner.cls, rest)):
         return data | {name: copy}
@@ -155,24 +155,26 @@ def _mark_struct(
     fields, marked = _fields(model), data.copy()
     if collects := "unmodelled" in fields:
         path, found = "", []
-    harmless, conditions = NO_BEARING.get(model), BEARING_IF.get(model, {})
+    irrelevant, conditions = IRRELEVANT_FIELDS.get(model), RELEVANT_IF.get(model, {})
     for name, value in data.items():
         if name in fields:
             if inner := fields[name]:
                 marked[name] = _mark(value, inner, f"{path}.{name}", found, served)
             continue
         if name in conditions:
-            bears = conditions[name](data)
+            relevant = conditions[name](data)
         else:
-            bears = harmless is not None and name not in harmless and _plain(value) not in _EMPTY
+            relevant = (
+                irrelevant is not None and name not in irrelevant and unwrap(value) not in _EMPTY
+            )
             # An API server never returns a mistake, and one in a manifest gets a warning.
-            bears = bears and (served or not _is_mistake(model, name))
-        if bears:
+            relevant = relevant and (served or not _is_mistake(model, name))
+        if relevant:
             found.append(f"{path}.{name}".lstrip(".")[:_MAX_PATH_LENGTH])
-    return _listing(marked, found) if collects and found else marked
+    return _with_paths(marked, found) if collects and found else marked
 
 
-def _listing(holder: Manifest, paths: list[str]) -> Manifest:
+def _with_paths(holder: Manifest, paths: list[str]) -> Manifest:
     return holder | {"unmodelled": [*dict.fromkeys(paths)][:_MAX_PATHS]}
 
 
@@ -181,12 +183,14 @@ def _is_mistake(model: type, name: str) -> bool:
     if issubclass(model, node.NodeSpec) or model.__module__ == devices.__name__:
         return False
     levels = (pod.Pod, pod.PodSpec, pod.Container)
-    elsewhere = any(name in _fields(each) or name in NO_BEARING.get(each, ()) for each in levels)
+    elsewhere = any(
+        name in _fields(each) or name in IRRELEVANT_FIELDS.get(each, ()) for each in levels
+    )
     return elsewhere or is_typo(model, name)
 
 
 def _pod_level_resize(manifest: Manifest) -> Iterator[str]:
-    """A pod that was resized as a whole can hold more than its spec asks for."""
+    """The status fields in which a pod resized at pod level holds more than its spec requests."""
     try:
         asked, status = manifest["spec"]["resources"]["requests"], manifest["status"]
         held = {
@@ -202,11 +206,7 @@ def _pod_level_resize(manifest: Manifest) -> Iterator[str]:
 
 
 def _milli(amount: object) -> int:
-    return to_quantity(_plain(amount)).milli
-
-
-def _plain(value: object) -> object:
-    return value.value if isinstance(value, Unquoted) else value
+    return to_quantity(unwrap(amount)).milli
 
 
 @cache
@@ -218,7 +218,7 @@ def _info(model: type) -> types.StructType:
 
 @cache
 def _fields(model: type) -> dict[str, types.Type | None]:
-    """By their names in a manifest, each with its type if something can be found inside it."""
+    """A struct's fields by manifest name, each with its type if that has to be searched too."""
     return {f.encode_name: f.type if _probe(f.type) else None for f in _info(model).fields}
 
 
@@ -229,7 +229,7 @@ def _probe_decoder(model: type) -> msgspec.json.Decoder[Any] | None:
 
 
 def _probe(info: types.Type) -> Any:
-    """A type that keeps nothing, and refuses JSON with any field that needs a closer look."""
+    """A type that keeps nothing, and fails to decode JSON that may have an unmodelled field."""
     match info:
         case types.UnionType():
             return _probe(info.types[0])
@@ -245,23 +245,23 @@ def _probe(info: types.Type) -> Any:
 @cache
 def _struct_probe(model: type) -> type | None:
     inner = {f.encode_name: probe for f in _info(model).fields if (probe := _probe(f.type))}
-    if not (inner or model in NO_BEARING or model in BEARING_IF):
+    if not (inner or model in IRRELEVANT_FIELDS or model in RELEVANT_IF):
         return None
     declared: dict[str, Any] = {}
-    if model in NO_BEARING:
-        known = [*NO_BEARING[model], *(field.encode_name for field in _info(model).fields)]
+    if model in IRRELEVANT_FIELDS:
+        known = [*IRRELEVANT_FIELDS[model], *(field.encode_name for field in _info(model).fields)]
         declared = dict.fromkeys(known, msgspec.Raw)
     declared |= {name: probe | None for name, probe in inner.items()}
-    declared |= dict.fromkeys(BEARING_IF.get(model, ()))
+    declared |= dict.fromkeys(RELEVANT_IF.get(model, ()))
     if model is pod.PodSpec:
-        declared["resources"] = _Nothing | None  # See `_pod_level_resize`.
+        declared["resources"] = _Empty | None  # See `_pod_level_resize`.
     return msgspec.defstruct(
         f"{model.__name__}Probe",
         [(name, kind, None) for name, kind in declared.items()],
-        forbid_unknown_fields=model in NO_BEARING,
+        forbid_unknown_fields=model in IRRELEVANT_FIELDS,
         gc=False,
     )
 
 
-class _Nothing(msgspec.Struct, forbid_unknown_fields=True):
+class _Empty(msgspec.Struct, forbid_unknown_fields=True):
     pass

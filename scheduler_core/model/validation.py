@@ -21,56 +21,56 @@ from scheduler_core.model.quantity import (
 from scheduler_core.model.requests import can_be_pod_level, in_milli, peak_of_containers
 from scheduler_core.model.selectors import LabelSelector, NodeSelectorTerm, Requirement
 
-Flaws = Iterator[tuple[str, str]]
-"""Fields, and what is wrong with each."""
-
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
+FieldErrors = Iterator[tuple[str, str]]
+"""Pairs of a field's path and what is wrong with it."""
 
-def refuse(flaws: Flaws) -> None:
-    """Raises InputError for the first flaw, if there is one."""
-    for field, problem in flaws:
+
+def raise_first_error(errors: FieldErrors) -> None:
+    """Raises InputError for the first error, if there is one."""
+    for field, problem in errors:
         raise InputError(f"{problem}, so the API server would refuse it", field=field)
 
 
-def pod_flaws(spec: PodSpec) -> Flaws:
-    """For a pod whose defaults have been applied."""
+def validate_pod_spec(spec: PodSpec) -> FieldErrors:
+    """The errors of a spec whose defaults have been applied."""
     if not spec.containers:
         yield "spec.containers", "needs at least one container"
     for path, container in _containers(spec):
-        yield from _resource_flaws(container.resources, f"{path}.resources")
+        yield from _validate_resources(container.resources, f"{path}.resources")
         for index, port in enumerate(container.ports):
             if spec.host_network and port.host_port != port.container_port:
                 yield f"{path}.ports[{index}].hostPort", "must equal containerPort on hostNetwork"
     if spec.resources:
-        yield from _pod_level_flaws(spec, spec.resources)
+        yield from _validate_pod_resources(spec, spec.resources)
     for index, toleration in enumerate(spec.tolerations):
-        yield from _toleration_flaws(toleration, f"spec.tolerations[{index}]")
+        yield from _validate_toleration(toleration, f"spec.tolerations[{index}]")
     for key, value in spec.node_selector.items():
-        if flaw := Requirement(key, "In", (value,)).flaw:
-            yield f"spec.nodeSelector.{key}", flaw
+        if error := Requirement(key, "In", (value,)).parse_error:
+            yield f"spec.nodeSelector.{key}", error
     if rules := spec.affinity:
-        yield from _node_affinity_flaws(rules.node_affinity, "spec.affinity.nodeAffinity")
-        yield from _pod_affinity_flaws(rules.pod_affinity, "spec.affinity.podAffinity")
-        yield from _pod_affinity_flaws(rules.pod_anti_affinity, "spec.affinity.podAntiAffinity")
-    yield from _spread_flaws(spec)
+        yield from _validate_node_affinity(rules.node_affinity, "spec.affinity.nodeAffinity")
+        yield from _validate_pod_affinity(rules.pod_affinity, "spec.affinity.podAffinity")
+        yield from _validate_pod_affinity(rules.pod_anti_affinity, "spec.affinity.podAntiAffinity")
+    yield from _validate_spread(spec)
 
 
-def selector_flaws(selector: LabelSelector | None, path: str) -> Flaws:
+def validate_label_selector(selector: LabelSelector | None, path: str) -> FieldErrors:
     if selector is None:
         return
     for key, value in selector.match_labels.items():
-        if flaw := Requirement(key, "In", (value,)).flaw:
-            yield f"{path}.matchLabels.{key}", flaw
+        if error := Requirement(key, "In", (value,)).parse_error:
+            yield f"{path}.matchLabels.{key}", error
     for index, rule in enumerate(selector.match_expressions):
         if rule.operator in ("Gt", "Lt"):
             yield f"{path}.matchExpressions[{index}]", f"{rule.operator} selects only nodes"
-        elif rule.flaw:
-            yield f"{path}.matchExpressions[{index}]", rule.flaw
+        elif rule.parse_error:
+            yield f"{path}.matchExpressions[{index}]", rule.parse_error
 
 
-def limit_range_flaws(spec: PodSpec, item: LimitRangeItem, name: str) -> Flaws:
+def validate_limit_range(spec: PodSpec, item: LimitRangeItem, name: str) -> FieldErrors:
     if item.type == "Container":
         for path, container in _containers(spec):
             requests, limits = container.resources.requests, container.resources.limits
@@ -108,7 +108,7 @@ def _containers(spec: PodSpec) -> Iterator[tuple[str, Container]]:
         yield f"spec.initContainers[{index}]", container
 
 
-def _resource_flaws(resources: Resources, path: str) -> Flaws:
+def _validate_resources(resources: Resources, path: str) -> FieldErrors:
     for name, request in resources.requests.items():
         field, limit = f"{path}.requests.{name}", resources.limits.get(name)
         huge = name.startswith(HUGEPAGES_PREFIX)
@@ -122,19 +122,19 @@ def _resource_flaws(resources: Resources, path: str) -> Flaws:
             yield field, f"{request} is above the limit of {limit}"
 
 
-def _pod_level_flaws(spec: PodSpec, resources: Resources) -> Flaws:
+def _validate_pod_resources(spec: PodSpec, resources: Resources) -> FieldErrors:
     for part, amounts in (("requests", resources.requests), ("limits", resources.limits)):
         for name in amounts:
             if not can_be_pod_level(name):
                 yield f"spec.resources.{part}.{name}", "can be set only on a container"
-    yield from _resource_flaws(resources, "spec.resources")
+    yield from _validate_resources(resources, "spec.resources")
     for name, milli in peak_of_containers(spec, lambda c: in_milli(c.resources.requests)).items():
         if name in resources.requests and resources.requests[name].milli < milli:
             total = Quantity.from_milli(milli)
             yield f"spec.resources.requests.{name}", f"is below the containers' total of {total}"
 
 
-def _toleration_flaws(toleration: Toleration, path: str) -> Flaws:
+def _validate_toleration(toleration: Toleration, path: str) -> FieldErrors:
     if not toleration.key and toleration.operator != "Exists":
         yield f"{path}.operator", "must be Exists when there is no key"
     if toleration.operator == "Exists" and toleration.value:
@@ -143,7 +143,7 @@ def _toleration_flaws(toleration: Toleration, path: str) -> Flaws:
         yield f"{path}.effect", "must be NoExecute when tolerationSeconds is set"
 
 
-def _node_affinity_flaws(affinity: NodeAffinity | None, path: str) -> Flaws:
+def _validate_node_affinity(affinity: NodeAffinity | None, path: str) -> FieldErrors:
     if affinity is None:
         return
     if affinity.required:
@@ -151,44 +151,44 @@ def _node_affinity_flaws(affinity: NodeAffinity | None, path: str) -> Flaws:
         if not affinity.required.node_selector_terms:
             yield terms, "needs at least one term"
         for index, term in enumerate(affinity.required.node_selector_terms):
-            yield from _node_term_flaws(term, f"{terms}[{index}]")
+            yield from _validate_node_term(term, f"{terms}[{index}]")
     for index, preferred in enumerate(affinity.preferred):
-        yield from _node_term_flaws(
+        yield from _validate_node_term(
             preferred.preference, f"{path}.{_PREFERRED}[{index}].preference"
         )
 
 
-def _node_term_flaws(term: NodeSelectorTerm, path: str) -> Flaws:
+def _validate_node_term(term: NodeSelectorTerm, path: str) -> FieldErrors:
     for index, rule in enumerate(term.match_expressions):
         # The API server counts the values. It lets some through that the scheduler cannot parse.
         counted = Requirement(rule.key, rule.operator, ("0",) * len(rule.values))
-        if counted.flaw:
-            yield f"{path}.matchExpressions[{index}]", counted.flaw
+        if counted.parse_error:
+            yield f"{path}.matchExpressions[{index}]", counted.parse_error
     for index, rule in enumerate(term.match_fields):
-        if rule.key != "metadata.name" or NodeSelectorTerm(match_fields=(rule,)).flaw:
+        if rule.key != "metadata.name" or NodeSelectorTerm(match_fields=(rule,)).parse_error:
             yield f"{path}.matchFields[{index}]", "takes metadata.name, In or NotIn, and one value"
 
 
-def _pod_affinity_flaws(affinity: PodAffinity | None, path: str) -> Flaws:
+def _validate_pod_affinity(affinity: PodAffinity | None, path: str) -> FieldErrors:
     if affinity is None:
         return
     for index, term in enumerate(affinity.required):
-        yield from _pod_term_flaws(term, f"{path}.{_REQUIRED}[{index}]")
+        yield from _validate_pod_term(term, f"{path}.{_REQUIRED}[{index}]")
     for index, weighted in enumerate(affinity.preferred):
         field = f"{path}.{_PREFERRED}[{index}].podAffinityTerm"
-        yield from _pod_term_flaws(weighted.pod_affinity_term, field)
+        yield from _validate_pod_term(weighted.pod_affinity_term, field)
 
 
-def _pod_term_flaws(term: PodAffinityTerm, path: str) -> Flaws:
+def _validate_pod_term(term: PodAffinityTerm, path: str) -> FieldErrors:
     if not term.topology_key:
         yield f"{path}.topologyKey", "is required"
     if term.label_selector is None and (term.match_label_keys or term.mismatch_label_keys):
         yield f"{path}.labelSelector", "is required beside matchLabelKeys and mismatchLabelKeys"
-    yield from selector_flaws(term.label_selector, f"{path}.labelSelector")
-    yield from selector_flaws(term.namespace_selector, f"{path}.namespaceSelector")
+    yield from validate_label_selector(term.label_selector, f"{path}.labelSelector")
+    yield from validate_label_selector(term.namespace_selector, f"{path}.namespaceSelector")
 
 
-def _spread_flaws(spec: PodSpec) -> Flaws:
+def _validate_spread(spec: PodSpec) -> FieldErrors:
     seen = set()
     for index, rule in enumerate(spec.topology_spread_constraints):
         path = f"spec.topologySpreadConstraints[{index}]"
@@ -199,4 +199,4 @@ def _spread_flaws(spec: PodSpec) -> Flaws:
             yield f"{path}.minDomains", "needs whenUnsatisfiable: DoNotSchedule"
         if rule.label_selector is None and rule.match_label_keys:
             yield f"{path}.labelSelector", "is required beside matchLabelKeys"
-        yield from selector_flaws(rule.label_selector, f"{path}.labelSelector")
+        yield from validate_label_selector(rule.label_selector, f"{path}.labelSelector")

@@ -1,4 +1,4 @@
-"""Where a volume's data lives: the sources that pods and PersistentVolumes share."""
+"""The volume sources of pods and PersistentVolumes, and the spec of a PVC."""
 
 from msgspec import field
 
@@ -7,8 +7,8 @@ from scheduler_core.model.quantity import ResourceList
 from scheduler_core.model.selectors import LabelSelector
 
 
-class Present(Struct, frozen=True):
-    """A source of which only the presence matters."""
+class PresenceOnly(Struct, frozen=True):
+    """A volume source whose fields are not kept: only its presence matters."""
 
 
 class GCEDisk(Struct, frozen=True):
@@ -61,13 +61,13 @@ class CloudDisks(Struct, frozen=True):
         return None
 
 
-class ClaimResources(Struct, frozen=True):
+class PVCResources(Struct, frozen=True):
     requests: ResourceList = {}
 
 
 class PersistentVolumeClaimSpec(Struct, frozen=True):
     access_modes: tuple[str, ...] = ()
-    resources: ClaimResources = ClaimResources()
+    resources: PVCResources = PVCResources()
     selector: LabelSelector | None = None
     storage_class_name: str | None = None
     volume_attributes_class_name: str = ""
@@ -75,24 +75,24 @@ class PersistentVolumeClaimSpec(Struct, frozen=True):
     volume_name: str = ""
 
 
-class ClaimTemplate(Struct, frozen=True):
+class PVCTemplate(Struct, frozen=True):
     metadata: ObjectMeta = ObjectMeta()
     spec: PersistentVolumeClaimSpec = PersistentVolumeClaimSpec()
 
 
-class ClaimSource(Struct, frozen=True):
+class PVCVolumeSource(Struct, frozen=True):
     claim_name: Name
 
 
 class EphemeralSource(Struct, frozen=True):
-    volume_claim_template: ClaimTemplate = ClaimTemplate()
+    volume_claim_template: PVCTemplate = PVCTemplate()
 
 
 class Volume(CloudDisks, frozen=True):
     name: str = ""
-    persistent_volume_claim: ClaimSource | None = None
+    persistent_volume_claim: PVCVolumeSource | None = None
     ephemeral: EphemeralSource | None = None
     iscsi: ISCSIDisk | None = None
     rbd: RBDDisk | None = None
-    empty_dir: Present | None = None
-    host_path: Present | None = None
+    empty_dir: PresenceOnly | None = None
+    host_path: PresenceOnly | None = None

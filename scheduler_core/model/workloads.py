@@ -3,7 +3,7 @@
 from scheduler_core.model.meta import Count, KubeObject, Labels, ObjectMeta, Struct
 from scheduler_core.model.pod import Pod, PodSpec
 from scheduler_core.model.selectors import LabelSelector
-from scheduler_core.model.volumes import ClaimTemplate
+from scheduler_core.model.volumes import PVCTemplate
 
 
 class PodTemplate(Struct, frozen=True):
@@ -17,7 +17,7 @@ class WorkloadSpec(Struct, frozen=True):
     replicas: Count = 1
     parallelism: Count = 1
     completions: Count | None = None
-    volume_claim_templates: tuple[ClaimTemplate, ...] = ()
+    volume_claim_templates: tuple[PVCTemplate, ...] = ()
     pod_management_policy: str = ""
 
 

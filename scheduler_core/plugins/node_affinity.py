@@ -55,8 +55,8 @@ class NodeAffinity(PreFilter, Filter, PreScore, Score):
         self._added = added = args.added_affinity
         required = added.required.node_selector_terms if added.required else ()
         for term in (*required, *(preferred.preference for preferred in added.preferred)):
-            if term.flaw:
-                raise InputError(term.flaw, field="addedAffinity")
+            if term.parse_error:
+                raise InputError(term.parse_error, field="addedAffinity")
 
     def may_help(self, pod: Pod, event: ClusterEvent) -> bool:
         return event.node_changed and event.new is not None

@@ -16,8 +16,8 @@ from scheduler_core.model.storage import PersistentVolumeClaim
 from scheduler_core.model.text import listed
 from scheduler_core.plugins.common.pvcs import direct_claims, uses
 from scheduler_core.state.arrays import Ints, Mask
-from scheduler_core.state.containers import distinct
-from scheduler_core.state.marks import ATTACHABLE, ClaimUse, Disk
+from scheduler_core.state.datastructures import distinct
+from scheduler_core.state.marks import ATTACHABLE, InlineDisk, PVCRef
 from scheduler_core.state.pod_info import PodInfo
 from scheduler_core.versions.quirks import Quirk
 
@@ -31,10 +31,10 @@ CLAIM_IN_USE = Cause(
 
 @dataclass(frozen=True)
 class Sharing:
-    rivals: Mapping[Disk, Ints]
+    rivals: Mapping[InlineDisk, Ints]
     """Each way of mounting a disk that excludes this pod, and how often each node has it."""
-    exclusive: list[ClaimUse]
-    taken: list[ClaimUse]
+    exclusive: list[PVCRef]
+    taken: list[PVCRef]
     uses: Ints
     """For each node, the uses of those claims that it reckons with."""
     uses_upstream: Ints
@@ -45,7 +45,7 @@ class VolumeRestrictions(PreFilter, Filter):
 
     def may_help(self, pod: Pod, event: ClusterEvent) -> bool:
         if event.pod_left and (gone := event.placed_before):
-            return any(isinstance(mark, Disk | ClaimUse) for mark in PodInfo(gone).marks)
+            return any(isinstance(mark, InlineDisk | PVCRef) for mark in PodInfo(gone).marks)
         return event.node_added or uses(pod, event.new)
 
     def pre_filter(self, cycle: Cycle) -> Sharing | None:
@@ -53,7 +53,7 @@ class VolumeRestrictions(PreFilter, Filter):
             return None
         count = cycle.pods.count
         exclusive = distinct(
-            ClaimUse(claim.key)
+            PVCRef(claim.key)
             for claim in direct_claims(cycle)
             if "ReadWriteOncePod" in claim.spec.access_modes
         )
@@ -61,7 +61,7 @@ class VolumeRestrictions(PreFilter, Filter):
         rivals = {
             rival: count(rival)
             for disk in cycle.info.marks
-            if isinstance(disk, Disk)
+            if isinstance(disk, InlineDisk)
             for rival in _rivals(disk)
         }
         if not rivals and not taken:
@@ -100,13 +100,13 @@ class VolumeRestrictions(PreFilter, Filter):
         return [*blockers, Blocker(CLAIM_IN_USE, held, (names,), partial(_holder, cycle, data))]
 
 
-def _rivals(disk: Disk) -> list[Disk]:
+def _rivals(disk: InlineDisk) -> list[InlineDisk]:
     """Only readers can share a disk, and an EBS volume is never marked as read-only."""
     writer = msgspec.structs.replace(disk, read_only=False)
     return [writer] if disk.read_only else [writer, msgspec.structs.replace(disk, read_only=True)]
 
 
-def _mounter(cycle: Cycle, disk: Disk, row: int) -> str:
+def _mounter(cycle: Cycle, disk: InlineDisk, row: int) -> str:
     holders = listed(info.key for info in cycle.pods.on(row) if disk in info.marks) or "a pod"
     mode = "read-only" if disk.read_only else "for writing"
     if disk.source == "EBS":  # Even a reader has it to itself.

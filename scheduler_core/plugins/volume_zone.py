@@ -61,7 +61,9 @@ class VolumeZone(PreFilter, Filter):
         for rule in data:
             inside = Requirement(rule.key, "In", rule.places)
             own, stand_in = topology(rule.key), topology(_LABELS[rule.key])
-            reachable = own.meeting(inside) | (~own.labelled & stand_in.meeting(inside))
+            reachable = own.matching_requirement(inside) | (
+                ~own.labelled & stand_in.matching_requirement(inside)
+            )
             facts = (rule.claim, listed(rule.places, joint="or"))
             blockers.append(
                 Blocker(ELSEWHERE, located & ~reachable, facts, partial(_why, cycle, rule))

@@ -9,9 +9,9 @@ import msgspec
 from msgspec.structs import replace
 
 from scheduler_core.framework.config import PluginConfig, Section
+from scheduler_core.model.coercion import did_you_mean
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.lenient import suggestion
 from scheduler_core.model.meta import Count
 from scheduler_core.model.selectors import Selector
 from scheduler_core.rebalance.descheduler.arguments import in_field, parse_selector
@@ -21,7 +21,7 @@ from scheduler_core.rebalance.strategies import STRATEGIES
 from scheduler_core.rebalance.strategies.base import Strategy
 from scheduler_core.snapshot import parse_documents, read_documents
 from scheduler_core.snapshot.embedded import embedded, only
-from scheduler_core.state.containers import distinct
+from scheduler_core.state.datastructures import distinct
 
 API_VERSION = "descheduler/v1alpha2"
 KIND = "DeschedulerPolicy"
@@ -222,7 +222,7 @@ def _unconfigured(name: str) -> _Plugin:
 
 def _refuse_unknown(name: str) -> None:
     if name not in _PLUGINS:
-        hint = suggestion(name, list(_PLUGINS)) or f"; the plugins are {', '.join(_PLUGINS)}"
+        hint = did_you_mean(name, list(_PLUGINS)) or f"; the plugins are {', '.join(_PLUGINS)}"
         raise InputError(f"{name!r} is not a known plugin{hint}")
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from scheduler_core.controllers.node_lifecycle import why_unfit
 from scheduler_core.disruption.check import NONE_KNOWN, DisruptionCheck, Running
-from scheduler_core.disruption.pdbs import Disruptions
+from scheduler_core.disruption.pdbs import PDBTracker
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
@@ -83,7 +83,7 @@ class _RoomSearch:
         self._pod = pod
         self._simulator = EvictionSimulator(state, engine, now, seed)
         self._decision = engine.decide(state, pod, now, seed=seed)
-        self._pdbs = Disruptions(state, state, ())
+        self._pdbs = PDBTracker(state, state, ())
         self._simulated = 0
         self._has_place: dict[str, bool] = {}
 

@@ -5,8 +5,8 @@ from datetime import datetime
 from functools import partial
 from typing import get_args
 
-from scheduler_core.disruption.check import GANG_MARKS, DisruptionCheck, Reason, Running
-from scheduler_core.disruption.pdbs import Disruptions
+from scheduler_core.disruption.check import GANG_KEYS, DisruptionCheck, Reason, Running
+from scheduler_core.disruption.pdbs import PDBTracker
 from scheduler_core.explain.sentences import credit
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.pod import Pod
@@ -48,7 +48,7 @@ def accepted_reasons(pod: Pod, enabled: EnabledStrategy | None = None) -> set[Re
     named = {rule.key for rule in rules if rule.operator in ("In", "Exists")}
     if not named.isdisjoint(_JOB_LABELS):
         accepted |= {"job", "failed job"}
-    if not named.isdisjoint(GANG_MARKS):
+    if not named.isdisjoint(GANG_KEYS):
         accepted.add("gang")
     return accepted
 
@@ -69,7 +69,7 @@ class EvictionJudge:
         self._check = DisruptionCheck(state, engine, now, running)
         self._evicted: list[Pod] = []
         self.simulator = EvictionSimulator(state, engine, now, seed)
-        self._pdbs = Disruptions(state, self.simulator.state, self.simulator.started)
+        self._pdbs = PDBTracker(state, self.simulator.state, self.simulator.started)
 
     def judge(
         self, candidate: EvictionCandidate, goal: Goal | None, *, wanted: bool = True

@@ -69,7 +69,7 @@ def parse_taint(text: str) -> Taint:
 
 def check_labels(labels: Labels, field: str) -> None:
     for key, value in labels.items():
-        if flaw := Requirement(key, "In", (value,)).flaw:
+        if flaw := Requirement(key, "In", (value,)).parse_error:
             raise InputError(flaw, field=f"{field}.{key}")
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
-from scheduler_core.disruption.pdbs import Disruptions, Refusal
+from scheduler_core.disruption.pdbs import PDBRefusal, PDBTracker
 from scheduler_core.framework.clock import VirtualClock
 from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.scheduler import Result, Scheduler
@@ -17,7 +17,7 @@ from scheduler_core.simulate.scenario import Scenario
 from scheduler_core.simulate.steps import take_steps
 from scheduler_core.simulate.writer import Circles, Eviction, SimulatedWriter
 from scheduler_core.state import Change, ClusterState
-from scheduler_core.state.containers import distinct
+from scheduler_core.state.datastructures import distinct
 
 # A real scheduler retries a refused binding for ever. A simulation has to end.
 MAX_REFUSALS = 3
@@ -36,7 +36,7 @@ class Simulation:
     """Pod key to node, in the order of binding."""
     unschedulable: dict[str, str]
     """Pod key to the message of its last attempt."""
-    blocked: dict[str, Refusal]
+    blocked: dict[str, PDBRefusal]
     """Pods that a drain could not evict."""
     evictions: list[Eviction]
     """By preemption."""
@@ -105,7 +105,7 @@ class _Settling:
         self._last_attempts: dict[str, int] = {}
         self._placements: dict[str, str] = {}
         self._messages: dict[str, str] = {}
-        self._blocked: dict[str, Refusal] = {}
+        self._blocked: dict[str, PDBRefusal] = {}
         self._bindings = 0
         self._circles = Circles()
         self._total = len(sandbox.state.waiting) + len(sandbox.draining)
@@ -158,7 +158,7 @@ class _Settling:
     def _evict(self) -> bool:
         """One round of `kubectl drain`. False if no pod could be evicted."""
         sandbox, pods = self._sandbox, self._sandbox.state.objects.of(Pod)
-        budgets = Disruptions(sandbox.before, sandbox.state, self._placements)
+        budgets = PDBTracker(sandbox.before, sandbox.state, self._placements)
         doomed = [pods[key] for key in sorted(sandbox.draining)]
         refusals = {pod.key: budgets.try_evicting(pod) for pod in doomed}
         self._blocked = {key: refusal for key, refusal in refusals.items() if refusal}
@@ -167,7 +167,7 @@ class _Settling:
                 sandbox.evict(pod)
                 sandbox.drained.add(pod.key)
         # Preemption reads the budgets' status.
-        budgets = Disruptions(sandbox.before, sandbox.state, self._placements)
+        budgets = PDBTracker(sandbox.before, sandbox.state, self._placements)
         for budget in list(budgets.outdated(sandbox.removed.values())):
             sandbox.put(budget)
         return len(self._blocked) < len(doomed)

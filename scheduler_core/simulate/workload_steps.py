@@ -7,11 +7,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from scheduler_core.model.api_versions import model_of
+from scheduler_core.model.admission import Defaults
 from scheduler_core.model.decoding import decode_object
-from scheduler_core.model.defaults import Defaults
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.errors import InputError
+from scheduler_core.model.kinds import model_of
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod, PodSpec, Resources

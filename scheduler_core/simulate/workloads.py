@@ -14,7 +14,7 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import LabelSelector
 from scheduler_core.model.storage import PersistentVolumeClaim
 from scheduler_core.model.text import listed
-from scheduler_core.model.volumes import ClaimSource, ClaimTemplate, Volume
+from scheduler_core.model.volumes import PVCTemplate, PVCVolumeSource, Volume
 from scheduler_core.model.workloads import (
     DaemonSet,
     Deployment,
@@ -187,8 +187,8 @@ def _as_member(sandbox: Sandbox, found: Found, model: Pod, pod: Pod) -> Pod:
         meta = ObjectMeta(f"{name}-{pod.name}", namespace=pod.namespace)
         if sandbox.state.objects.get(PersistentVolumeClaim, meta.name, pod.namespace) is None:
             claim = PersistentVolumeClaim(meta, template.spec)
-            sandbox.add_claim(sandbox.admission().admit_claim(claim))
-        volumes.append(Volume(name=name, persistent_volume_claim=ClaimSource(meta.name)))
+            sandbox.add_claim(sandbox.admission().admit_pvc(claim))
+        volumes.append(Volume(name=name, persistent_volume_claim=PVCVolumeSource(meta.name)))
     labels = pod.metadata.labels | {
         "statefulset.kubernetes.io/pod-name": pod.name,
         "apps.kubernetes.io/pod-index": pod.name.rpartition("-")[2],
@@ -196,7 +196,7 @@ def _as_member(sandbox: Sandbox, found: Found, model: Pod, pod: Pod) -> Pod:
     return Pod(replace(pod.metadata, labels=labels), replace(pod.spec, volumes=tuple(volumes)))
 
 
-def _claim_templates(state: ClusterState, found: Found, model: Pod) -> dict[str, ClaimTemplate]:
+def _claim_templates(state: ClusterState, found: Found, model: Pod) -> dict[str, PVCTemplate]:
     if isinstance(found.owner, Workload):
         return {t.metadata.name: t for t in found.owner.spec.volume_claim_templates}
     own = {
@@ -205,7 +205,7 @@ def _claim_templates(state: ClusterState, found: Found, model: Pod) -> dict[str,
         if (name := model.claim_name(volume)) == f"{volume.name}-{model.name}"
     }
     return {
-        name: ClaimTemplate(spec=replace(claim.spec, volume_name=""))
+        name: PVCTemplate(spec=replace(claim.spec, volume_name=""))
         for name, claim in own.items()
         if claim
     }

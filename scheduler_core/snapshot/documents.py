@@ -5,15 +5,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from scheduler_core.model.api_versions import model_of
+from scheduler_core.model.coercion import describe_type
 from scheduler_core.model.decoding import decode_as, decode_json, title_of
 from scheduler_core.model.errors import InputError, UnknownValueError
-from scheduler_core.model.kinds import KINDS
-from scheduler_core.model.lenient import sort_of
+from scheduler_core.model.kinds import KINDS, model_of
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Unread
-from scheduler_core.model.typos import stray_fields
+from scheduler_core.model.typos import find_typos
 from scheduler_core.model.unmodelled import is_served
 from scheduler_core.snapshot import limits, sniffing
 from scheduler_core.snapshot.inventory import Inventory
@@ -91,7 +90,7 @@ class FileReader:
         elif isinstance(document, dict):
             self._add_mapping(document, place)
         elif document is not None and place.in_list:
-            raise InputError(f"must be an object, not {sort_of(document)}", field=place.path)
+            raise InputError(f"must be an object, not {describe_type(document)}", field=place.path)
         elif document is not None:
             self._strays += 1
 
@@ -136,7 +135,7 @@ class FileReader:
             raise InputError("is cut short: it has items, but not the `kind` that follows them")
         if not isinstance(items, list):
             if kind:
-                raise InputError(f"must be a list, not {sort_of(items)}", field=path)
+                raise InputError(f"must be a list, not {describe_type(items)}", field=path)
             self._strays += 1
             return
         stored = data.get(HEADER_KEY) is not None
@@ -202,7 +201,7 @@ class FileReader:
     def _check_hand_written(self, obj: KubeObject, data: Any) -> None:
         if not (isinstance(obj, Pod) and is_hand_written(obj)):
             return
-        for field, problem in stray_fields(plain(data)):
+        for field, problem in find_typos(plain(data)):
             self._warn(f"{title_of(obj)}: {field} is ignored: {problem}")
         if obj.spec.priority and not obj.spec.priority_class_name:
             problem = "is used as written, but an API server takes it only from priorityClassName"

@@ -7,12 +7,12 @@ from datetime import datetime
 import msgspec
 from msgspec.structs import replace
 
+from scheduler_core.model.admission import Defaults
 from scheduler_core.model.decoding import title_of
-from scheduler_core.model.defaults import Defaults
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.event import KEPT_REASONS, Event
-from scheduler_core.model.interning import SharedParts
-from scheduler_core.model.meta import KubeObject, plausible
+from scheduler_core.model.interning import PodInterner
+from scheduler_core.model.meta import KubeObject, plausible_time
 from scheduler_core.model.metrics import Sample
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
@@ -37,7 +37,7 @@ class Inventory:
         self.server_version = ""
         self.headers: list[Header] = []
         self._entries: dict[object, _Entry] = {}
-        self.parts = SharedParts()
+        self.parts = PodInterner()
         self._warnings: dict[str, None] = {}
         self._unshown_warnings = 0
         self._conflicts: dict[object, str] = {}
@@ -86,7 +86,7 @@ class Inventory:
             skipped_files=self.skipped_files,
             warnings=tuple(self._all_warnings()),
             server_version=self.server_version,
-            taken_at=max(filter(None, map(plausible, times)), default=None),
+            taken_at=max(filter(None, map(plausible_time, times)), default=None),
         )
 
     def _with_defaults(self) -> Iterator[KubeObject]:
@@ -135,4 +135,4 @@ def _newest_time(objects: Iterable[KubeObject]) -> datetime | None:
             times += obj.last_timestamp, obj.event_time
         elif isinstance(obj, Sample):
             times.append(obj.timestamp)
-    return max(filter(None, map(plausible, times)), default=None)
+    return max(filter(None, map(plausible_time, times)), default=None)

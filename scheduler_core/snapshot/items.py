@@ -7,10 +7,10 @@ from functools import lru_cache
 import msgspec
 from msgspec import Raw
 
-from scheduler_core.model.api_versions import model_of
 from scheduler_core.model.decoding import decode_json
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.interning import SharedParts
+from scheduler_core.model.interning import PodInterner
+from scheduler_core.model.kinds import model_of
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.pod import Pod
 from scheduler_core.snapshot.streaming import Envelope
@@ -49,7 +49,7 @@ def is_hand_written(obj: KubeObject) -> bool:
 class ItemDecoder:
     """An item that may call for an error or a warning stays JSON, to be judged in its turn."""
 
-    def __init__(self, parts: SharedParts, report: Callable[[int], None]) -> None:
+    def __init__(self, parts: PodInterner, report: Callable[[int], None]) -> None:
         self._parts = parts
         self._report = report
         self._count = 0

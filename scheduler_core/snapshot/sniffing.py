@@ -5,9 +5,8 @@ from collections import defaultdict
 from itertools import product
 from typing import Any
 
-from scheduler_core.model.api_versions import model_of
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.kinds import KINDS, WATCHED
+from scheduler_core.model.kinds import KINDS, WATCHED, model_of
 from scheduler_core.snapshot.text import Content, as_utf8
 
 HEAD_BYTES = 2**16

@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
+from scheduler_core.model.coercion import REDACTED, free_form
 from scheduler_core.model.decoding import json_problem
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.lenient import REDACTED, free_form
 
 Content = bytes | mmap
 

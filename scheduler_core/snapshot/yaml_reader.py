@@ -14,8 +14,8 @@ import msgspec
 import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
+from scheduler_core.model.coercion import MAX_DEPTH, Unquoted
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.lenient import MAX_DEPTH, Unquoted
 from scheduler_core.snapshot import limits
 
 _WORDS: dict[str, bool | None] = {

@@ -1,4 +1,4 @@
-"""The cluster as columns and indexes, kept up to date as objects come and go."""
+"""The scheduler's cache: the cluster as columns and indexes, updated incrementally."""
 
 from scheduler_core.state.cluster import Change, ClusterState, Delete, Moment, Put
 

@@ -1,4 +1,4 @@
-"""The array types. Unless said otherwise, an array has one element a node."""
+"""NumPy array types and helpers. Unless stated otherwise, an array has one element per node."""
 
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ A = TypeVar("A", bound=NDArray[Any])
 
 
 def frozen(array: A) -> A:
-    """Cached arrays are shared, so a plugin that writes to one must fail at once."""
+    """Makes an array read-only. Cached arrays are shared, so a write to one must fail at once."""
     array.flags.writeable = False
     return array
 
@@ -24,12 +24,12 @@ def rows_of(mask: Mask) -> list[int]:
 
 
 def spans(starts: Ints, lengths: Ints) -> Ints:
-    """The ranges of these starts and lengths, one after another."""
+    """The concatenation of the ranges with these starts and lengths."""
     offsets: Ints = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
     return offsets + np.arange(len(offsets))
 
 
-def places_in_runs(values: Ints) -> Ints:
+def positions_in_runs(values: Ints) -> Ints:
     """For each element, how many equal ones stand directly before it."""
     places = np.arange(len(values))
     starts = places.copy()

@@ -1,4 +1,4 @@
-"""For caches that outlive changes to a state and serve its forks: what has changed since.
+"""Change tracking for caches that outlive changes to a state and are shared with its forks.
 
 Such a cache is kept with `state.derive(key, (), ...)`, and catches up before each use.
 """
@@ -19,7 +19,7 @@ _NO_STAMP = -1
 
 
 class ChangeTracker(Generic[K]):
-    """Tells which objects of a kind differ from when it last looked, at this state or another."""
+    """Reports the objects of one kind that changed since the last call, on any state or fork."""
 
     def __init__(self, kind: type[K], state: ClusterState) -> None:
         self._kind = kind
@@ -28,7 +28,7 @@ class ChangeTracker(Generic[K]):
         state.objects.keep_log(kind)
 
     def changes(self, state: ClusterState) -> list[tuple[str, K | None, K | None]]:
-        """Each key, with the object as it was and as it is."""
+        """The key, old object and new object of each change."""
         objects, seen = state.objects, self._seen
         since, self._version = self._version, objects.version(self._kind)
         if since is self._version:
@@ -49,22 +49,22 @@ class ChangeTracker(Generic[K]):
         return found
 
 
-class PerNode(Generic[V]):
-    """A value for each node, which holds until a pod comes to that node or leaves it."""
+class PerNodeCache(Generic[V]):
+    """A cache of one value per node. An entry expires when the node's pods change."""
 
-    def __init__(self, blank: V) -> None:
+    def __init__(self, default: V) -> None:
         self.values: list[V] = []
-        self._blank = blank
+        self._default = default
         self._names: tuple[str, ...] = ()
         self._stamps = np.zeros(0, dtype=np.int64)
 
     def outdated(self, state: ClusterState) -> Mask:
-        """Ask this before anything else: it also follows a change to the nodes."""
+        """The nodes with expired entries. Call it first: it also remaps rows after node changes."""
         names = state.nodes.names
         if names is not self._names:
             row_of = {name: row for row, name in enumerate(self._names)}
             source = [row_of.get(name, -1) for name in names]
-            self.values = [self.values[row] if row >= 0 else self._blank for row in source]
+            self.values = [self.values[row] if row >= 0 else self._default for row in source]
             self._names, self._stamps = names, np.append(self._stamps, _NO_STAMP)[source]
         stale: Mask = self._stamps != state.pods.stamps
         return stale

@@ -15,10 +15,10 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.policy import NAMESPACE_NAME, Namespace
 from scheduler_core.model.selectors import Selector, matches
-from scheduler_core.state.containers import Memo
+from scheduler_core.state.datastructures import LRUCache
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.objects import Kind, ObjectStore
-from scheduler_core.state.placed import PlacedPods
+from scheduler_core.state.placed_pods import PlacedPods
 from scheduler_core.state.pod_info import PodInfo
 from scheduler_core.state.usage import NodeUsage
 
@@ -52,14 +52,14 @@ Change = Put | Delete
 
 
 class Moment(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Names a state exactly: the changes applied so far, and what the scheduler had added."""
+    """Identifies a state exactly: its revision, and what the scheduler had assumed on top."""
 
     revision: int
     assumed: dict[str, str] = {}
     """Pod key to node, for bindings that the cluster had not yet confirmed."""
     nominated: dict[str, str] = {}
     assumed_objects: tuple[dict[str, Any], ...] = ()
-    """Volumes and claims as the scheduler was about to write them."""
+    """Manifests of the PVs, PVCs and ResourceClaims that the scheduler was about to write."""
 
 
 class ClusterState:
@@ -78,21 +78,21 @@ class ClusterState:
         self.waiting: dict[str, Pod] = {}
         """The pods that await a node, by key."""
         self.pods_of_unknown_footprint: dict[str, Pod] = {}
-        """The placed pods of which it is not known how much of their node they take."""
+        """The placed pods with unmodelled fields that affect what else fits on their node."""
         self.nominations: dict[str, str] = {}
         """Pod key to the node that preemption has cleared for it."""
         self._nominees: dict[str, PodInfo] = {}
         self.condemned: set[str] = set()
-        """Victims of preemption that the cluster has yet to show as terminating."""
-        self._unconfirmed: dict[tuple[Kind, str], KubeObject | None] = {}
-        self._derived = Memo(1024)
+        """Keys of preemption victims that the cluster does not yet show as terminating."""
+        self._assumed: dict[tuple[Kind, str], KubeObject | None] = {}
+        self._derived = LRUCache(1024)
         for key, pod in self.objects.of(Pod).items():
             self._track_pod(key, None, pod)
 
     @property
     def nodes(self) -> NodeTable:
         if self._nodes_outdated:
-            # Put off until now, so that a hundred nodes coming or going cost one rebuild.
+            # Rebuilt lazily, so that a hundred nodes coming or going cost one rebuild.
             self._nodes, self._nodes_outdated = NodeTable(self.objects.of(Node).values()), False
             self._pods.move_to(self._nodes)
         return self._nodes
@@ -108,39 +108,39 @@ class ClusterState:
         return self._usage
 
     def apply(self, change: Change) -> KubeObject | None:
-        """Take in what happened in the cluster. Returns the object as it was here before."""
+        """Applies a change from the cluster. Returns the object as this state had it before."""
         self.revision += 1
         if isinstance(change, Delete):
-            self._unconfirmed.pop((change.kind, change.key), None)
+            self._assumed.pop((change.kind, change.key), None)
             return self._set(change.kind, change.key, None)
         obj, kind, key = change.obj, change.kind, change.key
-        if (kind, key) in self._unconfirmed:
+        if (kind, key) in self._assumed:
             held = self.objects.get(kind, key)
-            del self._unconfirmed[kind, key]
+            del self._assumed[kind, key]
             if isinstance(obj, Pod) and isinstance(held, Pod) and _still_unbound(held, obj):
-                self._unconfirmed[kind, key] = obj
+                self._assumed[kind, key] = obj
                 obj = on_node(obj, held.spec.node_name)
             elif held and _still_unallocated(held, obj):
-                self._unconfirmed[kind, key] = obj
+                self._assumed[kind, key] = obj
                 obj = held
         return self._set(kind, key, obj)
 
     def assume(self, obj: KubeObject, info: PodInfo | None = None) -> None:
         """Act as if a write had happened, until it is confirmed by `apply` or forgotten."""
         kind, key = type(obj), obj.key
-        self._unconfirmed.setdefault((kind, key), self.objects.get(kind, key))
+        self._assumed.setdefault((kind, key), self.objects.get(kind, key))
         self._set(kind, key, obj, info)
 
     def forget(self, obj: KubeObject) -> None:
-        """Undo `assume`, unless the cluster has spoken about the object since."""
+        """Undo `assume`, unless the cluster has confirmed, replaced or deleted the object since."""
         self.forget_key(type(obj), obj.key)
 
     def forget_key(self, kind: Kind, key: str) -> None:
-        if (kind, key) in self._unconfirmed:
-            self._set(kind, key, self._unconfirmed.pop((kind, key)))
+        if (kind, key) in self._assumed:
+            self._set(kind, key, self._assumed.pop((kind, key)))
 
     def is_assumed(self, obj: KubeObject) -> bool:
-        return (type(obj), obj.key) in self._unconfirmed
+        return (type(obj), obj.key) in self._assumed
 
     def nominees(self) -> Mapping[str, PodInfo]:
         """The nominated pods, in the order of their keys. A gang can have a thousand."""
@@ -174,12 +174,12 @@ class ClusterState:
         twin.nominations = self.nominations.copy()
         twin._nominees = self._nominees
         twin.condemned = self.condemned.copy()
-        twin._unconfirmed = self._unconfirmed.copy()
+        twin._assumed = self._assumed.copy()
         twin._derived = self._derived
         return twin
 
     def moment(self) -> Moment:
-        held = [self.objects.get(kind, key) for kind, key in self._unconfirmed]
+        held = [self.objects.get(kind, key) for kind, key in self._assumed]
         return Moment(
             self.revision,
             {obj.key: obj.spec.node_name for obj in held if isinstance(obj, Pod)},
@@ -198,7 +198,7 @@ class ClusterState:
         self.nominations = moment.nominated.copy()
 
     def derive(self, key: Hashable, kinds: Iterable[Kind], compute: Callable[[], V]) -> V:
-        """A value computed once for as long as no object of these kinds changes."""
+        """A cached value, computed again when any object of these kinds changes."""
         return self._derived.get((key, *map(self.objects.version, kinds)), compute)
 
     def namespace_labels(self, name: str) -> Mapping[str, str]:
@@ -255,7 +255,7 @@ class ClusterState:
         if pod.status.nominated_node_name:
             self.nominations[key] = pod.status.nominated_node_name
         elif old and (old.status.nominated_node_name or old.metadata.uid != pod.metadata.uid):
-            # Otherwise a nomination of ours stands while its write is on the way.
+            # In other cases our own nomination is kept, as its write may be in flight.
             self.nominations.pop(key, None)
 
 
@@ -268,7 +268,7 @@ def _still_unbound(assumed: Pod, update: Pod) -> bool:
 
 
 def _still_unallocated(assumed: KubeObject, update: KubeObject) -> bool:
-    """A claim's finalizer is written before its allocation. Its devices are taken all the while."""
+    """Whether an update lacks an assumed allocation, as when the finalizer is written first."""
     return (
         isinstance(assumed, ResourceClaim)
         and isinstance(update, ResourceClaim)

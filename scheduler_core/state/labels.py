@@ -8,7 +8,7 @@ import numpy as np
 from scheduler_core.model.node import Node
 from scheduler_core.model.selectors import NodeSelector, NodeSelectorTerm, Requirement, Selector
 from scheduler_core.state.arrays import Ints, Mask, frozen, rows_of
-from scheduler_core.state.containers import Memo
+from scheduler_core.state.datastructures import LRUCache
 
 NAME_FIELD = "metadata.name"
 
@@ -42,11 +42,11 @@ class Topology:
         return sums.astype(np.int64)
 
     def spanned(self, nodes: Mask) -> Mask:
-        """By code, whether a domain has any of these nodes."""
-        return self._inhabited.copy() if nodes.all() else self.totals(nodes) > 0
+        """For each domain code, whether the domain has any of these nodes."""
+        return self._has_nodes.copy() if nodes.all() else self.totals(nodes) > 0
 
     @cached_property
-    def _inhabited(self) -> Mask:
+    def _has_nodes(self) -> Mask:
         return np.bincount(self.codes, minlength=len(self.domains) + 1) > 0
 
     def share(self, per_node: Ints) -> Ints:
@@ -57,7 +57,7 @@ class Topology:
         totals[-1] = 0
         return totals[self.codes]
 
-    def meeting(self, requirement: Requirement) -> Mask:
+    def matching_requirement(self, requirement: Requirement) -> Mask:
         if requirement.operator in ("Gt", "Lt"):
             accepted = np.array([*map(requirement.accepts, self.domains), False])
         else:
@@ -71,13 +71,13 @@ class Topology:
 
 
 class LabelColumns:
-    """Answers about the labels of a fixed list of nodes, each computed once."""
+    """An index of a fixed list of nodes by label. Topologies and selector results are cached."""
 
     def __init__(self, nodes: Sequence[Node]) -> None:
         self._names = [node.name for node in nodes]
         self._labels = [node.metadata.labels for node in nodes]
-        self._topologies = Memo(256)
-        self._masks = Memo(8192)
+        self._topologies = LRUCache(256)
+        self._masks = LRUCache(8192)
 
     def topology(self, key: str) -> Topology:
         return self._topologies.get(key, lambda: Topology([own.get(key) for own in self._labels]))
@@ -86,26 +86,26 @@ class LabelColumns:
         def compute() -> Mask:
             mask = np.ones(len(self._names), dtype=bool)
             for requirement in selector:
-                mask &= self.topology(requirement.key).meeting(requirement)
+                mask &= self.topology(requirement.key).matching_requirement(requirement)
             return frozen(mask)
 
         return self._masks.get(selector, compute)
 
     def rows_matching(self, selector: Selector) -> list[int]:
-        """As `matching`. Thousands of local volumes each name one node, and need no mask."""
+        """`matching`, as rows. Thousands of local PVs each name one node and need no mask."""
         if len(selector) == 1 and selector[0].operator == "In" and len(selector[0].values) == 1:
             return self.topology(selector[0].key).members.get(selector[0].values[0], [])
         return rows_of(self.matching(selector))
 
     def matching_term(self, term: NodeSelectorTerm, *, labels_only: bool = False) -> Mask:
-        """An empty term matches nothing, and so does one that cannot be parsed."""
+        """The nodes that match a term. An empty or unparsable term matches none."""
 
         def compute() -> Mask:
-            if term.flaw or not (term.match_expressions or term.match_fields):
+            if term.parse_error or not (term.match_expressions or term.match_fields):
                 return frozen(np.zeros(len(self._names), dtype=bool))
             mask = self.matching(term.match_expressions)
             for field in () if labels_only else term.match_fields:
-                mask = mask & self._field(field.key).meeting(field)
+                mask = mask & self._field(field.key).matching_requirement(field)
             return frozen(mask)
 
         return self._masks.get((term, labels_only), compute)

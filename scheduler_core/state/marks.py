@@ -1,6 +1,6 @@
-"""Marks: what a placed pod means for other pods, beyond its requests and its labels.
+"""Marks: a pod's affinity terms, host ports, PVCs and disks, as keys that the state counts.
 
-A mark is hashable and equal for all pods that leave it, so the state counts each once a node.
+They play the part of UsedPorts, PVCRefCounts and PodsWithAffinity in kube-scheduler's NodeInfo.
 """
 
 from collections.abc import Iterator, Mapping
@@ -17,10 +17,10 @@ ANY_IP = "0.0.0.0"
 
 
 class Mark(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
-    pass
+    """Something of a placed pod that constrains others. It is equal for all pods that have it."""
 
 
-class Term(Mark, frozen=True):
+class AffinityTerm(Mark, frozen=True):
     """A pod affinity or anti-affinity term, with its owner's namespace filled in."""
 
     anti: bool
@@ -52,19 +52,19 @@ class HostPort(Mark, frozen=True):
 
 
 class PortNumber(Mark, frozen=True):
-    """A host port on whichever address."""
+    """A host port's protocol and number, regardless of its IP address."""
 
     protocol: str
     port: int
 
 
-class ClaimUse(Mark, frozen=True):
+class PVCRef(Mark, frozen=True):
     """A PersistentVolumeClaim that a pod names directly."""
 
     key: str
 
 
-class Disk(Mark, frozen=True):
+class InlineDisk(Mark, frozen=True):
     """An inline disk that two pods on one node cannot both write."""
 
     source: Literal["GCE", "EBS", "iSCSI", "RBD"]
@@ -74,17 +74,17 @@ class Disk(Mark, frozen=True):
 
 
 class Attachable(Mark, frozen=True):
-    """A volume that may count towards a node's attachment limit. A pod leaves one for each."""
+    """A volume that may count towards a node's attachment limit. A pod has one for each."""
 
 
 ATTACHABLE = Attachable()
 
 
-def terms_of(pod: Pod) -> tuple[Term, ...]:
+def terms_of(pod: Pod) -> tuple[AffinityTerm, ...]:
     affinity = pod.spec.affinity
     if affinity is None:
         return ()
-    terms: list[Term] = []
+    terms: list[AffinityTerm] = []
     for anti, side in ((False, affinity.pod_affinity), (True, affinity.pod_anti_affinity)):
         if side:
             terms += [_term(pod, term, anti, 0) for term in side.required]
@@ -102,26 +102,26 @@ def host_ports_of(pod: Pod) -> list[HostPort]:
     ]
 
 
-def disks_of(volume: Volume) -> Iterator[Disk]:
+def disks_of(volume: Volume) -> Iterator[InlineDisk]:
     if gce := volume.gce_persistent_disk:
-        yield Disk("GCE", gce.pd_name, gce.read_only)
+        yield InlineDisk("GCE", gce.pd_name, gce.read_only)
     if ebs := volume.aws_elastic_block_store:
-        yield Disk("EBS", ebs.volume_id, read_only=False)
+        yield InlineDisk("EBS", ebs.volume_id, read_only=False)
     if iscsi := volume.iscsi:
-        yield Disk("iSCSI", iscsi.iqn, iscsi.read_only)
+        yield InlineDisk("iSCSI", iscsi.iqn, iscsi.read_only)
     if rbd := volume.rbd:
         for monitor in rbd.monitors:
-            yield Disk("RBD", f"{rbd.pool}/{rbd.image}", rbd.read_only, monitor)
+            yield InlineDisk("RBD", f"{rbd.pool}/{rbd.image}", rbd.read_only, monitor)
 
 
-def marks_of(pod: Pod, terms: tuple[Term, ...]) -> dict[Mark, int]:
-    """Each mark that a pod leaves, and how many times."""
+def marks_of(pod: Pod, terms: tuple[AffinityTerm, ...]) -> dict[Mark, int]:
+    """A pod's marks, each with how many times the pod has it."""
     found: list[Mark] = [*terms]
     for port in host_ports_of(pod):
         found += [port, PortNumber(port.protocol, port.port)]
     for volume in pod.spec.volumes:
         if volume.persistent_volume_claim:
-            found += [ClaimUse(f"{pod.namespace}/{pod.claim_name(volume)}"), ATTACHABLE]
+            found += [PVCRef(f"{pod.namespace}/{pod.claim_name(volume)}"), ATTACHABLE]
         elif volume.ephemeral or volume.cloud_disk:
             found += [ATTACHABLE, *disks_of(volume)]
         elif volume.iscsi or volume.rbd:
@@ -132,9 +132,9 @@ def marks_of(pod: Pod, terms: tuple[Term, ...]) -> dict[Mark, int]:
     return counts
 
 
-def _term(pod: Pod, term: PodAffinityTerm, anti: bool, weight: int) -> Term:
+def _term(pod: Pod, term: PodAffinityTerm, anti: bool, weight: int) -> AffinityTerm:
     by_label = term.namespace_selector
-    return Term(
+    return AffinityTerm(
         anti,
         weight,
         term.topology_key,

@@ -20,21 +20,21 @@ from scheduler_core.model.node import (
 )
 from scheduler_core.model.quantity import to_amount
 from scheduler_core.state.arrays import Floats, Ints, Mask, frozen
-from scheduler_core.state.containers import Memo
+from scheduler_core.state.datastructures import LRUCache
 from scheduler_core.state.labels import LabelColumns
 
 
 class Untolerated(NamedTuple):
-    """The taints that a set of tolerations leaves standing, each with the nodes that have it."""
+    """The taints that a pod does not tolerate, each with the nodes that have it."""
 
     hard: list[tuple[Taint, Mask]]
     soft: list[tuple[Taint, Mask]]
-    barred: Mask
+    has_hard: Mask
     soft_count: Ints
 
 
 class Divisor(NamedTuple):
-    """One resource's allocatable amounts, ready for working out shares of them."""
+    """One resource's allocatable amounts, prepared so that dividing by them is safe."""
 
     present: Mask
     everywhere: bool
@@ -49,7 +49,7 @@ class ImagePresence(NamedTuple):
 
 
 class NodeTable:
-    """Never changed once made, so that forks share it along with all it has computed.
+    """An immutable table of the nodes. Forks share it, with its cached columns.
 
     Columns are built on first use. Rows are in name order whatever order the nodes came in,
     which makes equal clusters give equal answers.
@@ -94,17 +94,17 @@ class NodeTable:
             left = [pair for pair in self._taints if not is_tolerated(pair[0], tolerations)]
             hard = [pair for pair in left if pair[0].effect != "PreferNoSchedule"]
             soft = [pair for pair in left if pair[0].effect == "PreferNoSchedule"]
-            barred, soft_count = self.none, self.zeros
+            has_hard, soft_count = self.none, self.zeros
             for _, mask in hard:
-                barred = barred | mask
+                has_hard = has_hard | mask
             for _, mask in soft:
                 soft_count = soft_count + mask
-            return Untolerated(hard, soft, frozen(barred), frozen(soft_count))
+            return Untolerated(hard, soft, frozen(has_hard), frozen(soft_count))
 
         return self._by_tolerations.get(tolerations, compute)
 
     def replacing(self, node: Node) -> "NodeTable":
-        """The table with one node updated, keeping the columns that the update leaves true."""
+        """A table with one node updated. Columns that the update does not affect are reused."""
         row = self.row[node.name]
         old = self.objects[row]
         stale: list[str] = []
@@ -161,8 +161,8 @@ class NodeTable:
         return {resource: frozen(column) for resource, column in columns.items()}
 
     @cached_property
-    def _divisors(self) -> Memo:
-        return Memo(64)
+    def _divisors(self) -> LRUCache:
+        return LRUCache(64)
 
     @cached_property
     def _taints(self) -> list[tuple[Taint, Mask]]:
@@ -173,5 +173,5 @@ class NodeTable:
         return [(taint, frozen(self.mask(rows[taint]))) for taint in rows]
 
     @cached_property
-    def _by_tolerations(self) -> Memo:
-        return Memo(512)
+    def _by_tolerations(self) -> LRUCache:
+        return LRUCache(512)

@@ -1,4 +1,4 @@
-"""Every object by kind and key, with the look-ups that plugins ask for."""
+"""The store of all objects by kind and key, with secondary indexes and a change log."""
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -8,7 +8,7 @@ from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.workloads import ReplicationController, Workload
-from scheduler_core.state.containers import Buckets
+from scheduler_core.state.datastructures import ForkableIndex
 
 K = TypeVar("K", bound=KubeObject)
 H = TypeVar("H", bound=Hashable)
@@ -16,16 +16,15 @@ H = TypeVar("H", bound=Hashable)
 Kind = type[KubeObject]
 _KeysOf = Callable[[Any], Iterable[Hashable]]
 
-# Whoever falls further behind than this must compare all the objects of the kind.
-LOG_LENGTH = 2048
-
 
 class ObjectStore:
     def __init__(self) -> None:
-        self._by_kind: Buckets[Kind, str, KubeObject] = Buckets()
-        self._indexes: dict[Kind, dict[_KeysOf, Buckets[Any, str, Any]]] = {}
+        self._by_kind: ForkableIndex[Kind, str, KubeObject] = ForkableIndex()
+        self._indexes: dict[Kind, dict[_KeysOf, ForkableIndex[Any, str, Any]]] = {}
         self._versions: dict[Kind, object] = {}
         self._logs: dict[Kind, deque[tuple[object, str]]] = {}
+        # A reader that falls further behind than this must compare all objects of the kind.
+        self.log_length = 2048
 
     def get(self, kind: type[K], name: str, namespace: str = "") -> K | None:
         """Look an object up by its key, or by name and namespace."""
@@ -45,10 +44,10 @@ class ObjectStore:
 
     def keep_log(self, kind: Kind) -> None:
         """From now on, remember the latest changes for `changed_since`."""
-        self._logs.setdefault(kind, deque(maxlen=LOG_LENGTH))
+        self._logs.setdefault(kind, deque(maxlen=self.log_length))
 
     def changed_since(self, kind: Kind, version: object) -> list[str] | None:
-        """The keys that were set after an earlier `version`. None if the log does not tell."""
+        """The keys that were set after `version`. None if the log does not go back that far."""
         keys = []
         for before, key in reversed(self._logs.get(kind, ())):
             keys.append(key)
@@ -56,7 +55,7 @@ class ObjectStore:
                 return keys
         return None
 
-    def index(self, kind: type[K], keys_of: Callable[[K], Iterable[H]]) -> Buckets[H, str, K]:
+    def index(self, kind: type[K], keys_of: Callable[[K], Iterable[H]]) -> ForkableIndex[H, str, K]:
         """The objects under each key that `keys_of` gives them.
 
         The index is built on first use and then kept up to date, so pass the same module-level
@@ -64,7 +63,7 @@ class ObjectStore:
         """
         indexes = self._indexes.setdefault(kind, {})
         if keys_of not in indexes:
-            index: Buckets[H, str, K] = Buckets()
+            index: ForkableIndex[H, str, K] = ForkableIndex()
             for key, obj in self.of(kind).items():
                 for under in keys_of(obj):
                     index.put(under, key, obj)
@@ -89,7 +88,7 @@ class ObjectStore:
 
     def fork(self) -> "ObjectStore":
         twin = ObjectStore()
-        twin._by_kind = self._by_kind.fork()
+        twin._by_kind, twin.log_length = self._by_kind.fork(), self.log_length
         twin._versions = self._versions.copy()
         twin._logs = {kind: log.copy() for kind, log in self._logs.items()}
         twin._indexes = {
@@ -100,7 +99,7 @@ class ObjectStore:
 
 
 def controller_of(pod: Pod, objects: ObjectStore) -> Workload | ReplicationController | None:
-    """By kind and name, whatever its UID."""
+    """The pod's controller, looked up by kind and name. The UID is not compared."""
     reference = pod.metadata.controller
     if reference is None or reference.kind not in KINDS:
         return None

@@ -1,4 +1,4 @@
-"""A pod with everything that scheduling derives from it."""
+"""PodInfo: a pod with its requests, affinity terms and marks computed once."""
 
 from weakref import WeakValueDictionary
 
@@ -8,8 +8,8 @@ from scheduler_core.model.selectors import PodSelector
 from scheduler_core.state.marks import marks_of, terms_of
 
 
-class Identity:
-    """All that a selector can see of a pod. Replicas share one, so they are matched once."""
+class LabelIdentity:
+    """A pod's namespace, labels and terminating flag. Replicas share one and are matched once."""
 
     __slots__ = ("__weakref__", "labels", "namespace", "terminating")
 
@@ -25,13 +25,13 @@ class Identity:
 
 
 # Weak, as each pod of a Job has labels of its own, and a cluster runs millions of them.
-_identities: WeakValueDictionary[object, Identity] = WeakValueDictionary()
+_identities: WeakValueDictionary[object, LabelIdentity] = WeakValueDictionary()
 
 
-def _shared_identity(pod: Pod) -> Identity:
+def _shared_identity(pod: Pod) -> LabelIdentity:
     key = pod.namespace, tuple(pod.metadata.labels.items()), pod.terminating
     if (identity := _identities.get(key)) is None:
-        identity = _identities[key] = Identity(*key)
+        identity = _identities[key] = LabelIdentity(*key)
     return identity
 
 
@@ -57,7 +57,7 @@ class PodInfo:
         self.marks = marks_of(pod, self.terms)
 
     def describing(self, pod: Pod) -> "PodInfo":
-        """This info for the same pod with another node, which changes nothing derived."""
+        """A copy for the same pod on another node. No derived field depends on the node."""
         twin = object.__new__(PodInfo)
         for name in self.__slots__:
             setattr(twin, name, getattr(self, name))

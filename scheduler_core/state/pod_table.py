@@ -1,4 +1,4 @@
-"""The placed pods as columns, so that preemption can weigh thousands of them at once."""
+"""The placed pods as columns, so that preemption can compare thousands of them at once."""
 
 import math
 from array import array
@@ -12,15 +12,12 @@ from scheduler_core.state.arrays import Floats, Ints, Mask
 from scheduler_core.state.marks import ATTACHABLE, Mark
 from scheduler_core.state.pod_info import PodInfo
 
-NOWHERE = -1
+NO_ROW = -1
 """The row of an empty slot, and of a pod whose node is unknown."""
-
-# Some device plugins name a resource after each device. At 150,000 pods a column takes 2 MB.
-MAX_AMOUNT_COLUMNS = 12
 
 
 class PodTable:
-    """Each pod has a slot, which is its index in every column for as long as it stays.
+    """A table of pods. Each pod has a slot: its index in every column until it is removed.
 
     The columns are plain arrays, since NumPy takes several times as long to set one element.
     Those of objects are NumPy's, since the garbage collector would walk a list in every fork.
@@ -36,6 +33,8 @@ class PodTable:
         self._starts = array("d")
         self._rows, self._priorities, self._identities = array("q"), array("q"), array("q")
         self._amounts: dict[str | Mark, array[int]] = {ATTACHABLE: array("q")}
+        # Some device plugins name a resource per device. At 150,000 pods a column takes 2 MB.
+        self.max_amount_columns = 12
 
     def __iter__(self) -> Iterator[PodInfo]:
         return map(self._infos.item, self.slot_of.values())
@@ -54,12 +53,12 @@ class PodTable:
 
     @property
     def identities(self) -> Ints:
-        """The `id` of each pod's Identity."""
+        """The `id` of each pod's LabelIdentity."""
         return _view(self._identities)[: self.size]
 
     @property
     def starts(self) -> Floats:
-        """As timestamps. Infinite for a pod that is yet to start."""
+        """Each pod's start time as a timestamp, or infinity if it has not started."""
         return np.frombuffer(self._starts)
 
     def amounts(self, what: str | Mark) -> Ints | None:
@@ -98,7 +97,7 @@ class PodTable:
         for resource, amount in info.requests.items():
             if resource in amounts:
                 amounts[resource][slot] = amount
-            elif len(amounts) < MAX_AMOUNT_COLUMNS:
+            elif len(amounts) < self.max_amount_columns:
                 amounts[resource] = _zeros(len(self._rows))
                 amounts[resource][slot] = amount
         if info.marks:
@@ -109,7 +108,7 @@ class PodTable:
         if slot is None:
             return None
         self._empty.append(slot)
-        self._rows[slot] = NOWHERE
+        self._rows[slot] = NO_ROW
         for column in self._amounts.values():
             column[slot] = 0
         return self[slot]
@@ -122,7 +121,7 @@ class PodTable:
         return twin
 
     def _copy_columns(self, more: int) -> None:
-        """An array cannot grow in place while NumPy has a view of it."""
+        """Copies the columns with `more` slots. An array cannot grow while NumPy views it."""
         tail, blank = _zeros(more), np.empty(more, dtype=object)
         self._infos, self._keys = np.append(self._infos, blank), np.append(self._keys, blank)
         self._starts = self._starts + array("d", [0]) * more

@@ -1,10 +1,10 @@
-"""Finding, among many selectors, those that match one set of labels."""
+"""An index of label selectors, to find those that match a set of labels."""
 
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Generic, TypeVar
 
 from scheduler_core.model.selectors import Selector, matches
-from scheduler_core.state.containers import Buckets
+from scheduler_core.state.datastructures import ForkableIndex
 
 K = TypeVar("K", bound=Hashable)
 
@@ -12,32 +12,32 @@ _Anchor = tuple[str, str] | None
 
 
 class SelectorIndex(Generic[K]):
-    """Files each selector under a label that it insists on, so most are never looked at."""
+    """Indexes each selector under one label that it requires, so most are never evaluated."""
 
     def __init__(self) -> None:
-        self._filed: Buckets[_Anchor, K, Selector] = Buckets()
+        self._by_label: ForkableIndex[_Anchor, K, Selector] = ForkableIndex()
 
     def add(self, key: K, selector: Selector) -> None:
         options = _anchor_options(selector)
-        # The emptiest shelf keeps a label that every pod has from collecting every selector.
-        emptiest = min(options, key=lambda anchors: sum(len(self._filed[a]) for a in anchors))
+        # The smallest bucket, or a label that every pod has would collect every selector.
+        emptiest = min(options, key=lambda anchors: sum(len(self._by_label[a]) for a in anchors))
         for anchor in emptiest:
-            self._filed.put(anchor, key, selector)
+            self._by_label.put(anchor, key, selector)
 
     def remove(self, key: K, selector: Selector) -> None:
         for anchors in _anchor_options(selector):
             for anchor in anchors:
-                self._filed.discard(anchor, key)
+                self._by_label.discard(anchor, key)
 
     def matching(self, labels: Mapping[str, str]) -> Iterator[K]:
         for anchor in (None, *labels.items()):
-            for key, selector in self._filed[anchor].items():
+            for key, selector in self._by_label[anchor].items():
                 if matches(selector, labels):
                     yield key
 
     def fork(self) -> "SelectorIndex[K]":
         twin: SelectorIndex[K] = SelectorIndex()
-        twin._filed = self._filed.fork()
+        twin._by_label = self._by_label.fork()
         return twin
 
 

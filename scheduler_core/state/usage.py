@@ -1,4 +1,4 @@
-"""What nodes were measured to use, and the pods that their samples do not cover yet."""
+"""The measured usage of nodes, and the pods that their samples do not cover yet."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from scheduler_core.model.quantity import CPU, MAX_AMOUNT, MEMORY, Quantity
 from scheduler_core.state.arrays import Floats, Ints, Mask
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.objects import Kind, ObjectStore
-from scheduler_core.state.placed import PlacedPods
+from scheduler_core.state.placed_pods import PlacedPods
 from scheduler_core.state.pod_info import PodInfo
 
 if TYPE_CHECKING:
@@ -26,15 +26,15 @@ if TYPE_CHECKING:
 
 MEASURED = (CPU, MEMORY)
 
-# The lines of the table. Each but the last has one for every measured resource.
+# Offsets of the table's lines. Each but the last has a line for every measured resource.
 _USED, _REQUESTED, _EXPECTED, _PODS = 0, 2, 4, 6
 
 
 class NodeUsage:
-    """Arrays handed out here are the live ones: read them before the next change, never write.
+    """Node metrics as columns, recomputed lazily for the nodes that changed.
 
-    A pod is *recent* until its node has a sample that was taken wholly after the pod got going.
-    Only the nodes that changed are worked out again, and only when somebody asks.
+    A pod is *recent* until its node has a sample that was taken wholly after the pod began to run.
+    The arrays returned are live: read them before the next change, and never write to them.
     """
 
     def __init__(self, objects: ObjectStore, nodes: NodeTable) -> None:
@@ -44,18 +44,18 @@ class NodeUsage:
         self._times = np.full(len(nodes), -math.inf)
         self._changed = set(objects.of(NodeMetrics))
         # A pod that a simulation places has no status either, but was not there from the start.
-        self._written_in = {
+        self._hand_written = {
             key: pod.spec
             for key, pod in objects.of(Pod).items()
             if pod.spec.node_name and not pod.status.phase
         }
 
     def used(self, resource: str) -> Ints:
-        """By each node's last sample, however old."""
+        """Each node's usage in its last sample, however old that is."""
         return self._line(_USED + MEASURED.index(resource))
 
     def ages(self, now: datetime) -> Floats:
-        """Of the samples, in seconds. Infinite where there is none."""
+        """The age of each node's sample in seconds, or infinity if it has none."""
         seconds: Floats = now.timestamp() - self._times
         return seconds
 
@@ -67,20 +67,20 @@ class NodeUsage:
         return self._line(_PODS)
 
     def recent_requested(self, resource: str) -> Ints:
-        """By the recent pods, with NodeResourcesFit's assumption for those that request none."""
+        """The recent pods' requests, with NodeResourcesFit's defaults for those that have none."""
         return self._line(_REQUESTED + MEASURED.index(resource))
 
     def expected(self, resource: str) -> Ints:
-        """The sample, and each recent pod by its own sample or else by its requests."""
+        """The node's sample, plus each recent pod's own sample or else its requests."""
         return self.used(resource) + self._line(_EXPECTED + MEASURED.index(resource))
 
     def covers(self, pod: Pod) -> bool:
         """Whether a placed pod's use is part of its node's sample."""
         sample = self._objects.get(NodeMetrics, pod.spec.node_name)
-        return sample is not None and self._going_since(pod) <= _window_start(sample)
+        return sample is not None and self._running_since(pod) <= _window_start(sample)
 
     def note(self, kind: Kind, key: str) -> None:
-        """Before and after an object changes."""
+        """Marks the affected node as changed. Call it before and after an object changes."""
         if kind is NodeMetrics:
             self._changed.add(key)
         elif (kind is Pod or kind is PodMetrics) and (pod := self._objects.get(Pod, key)):
@@ -98,7 +98,7 @@ class NodeUsage:
             self._names, self._row = nodes.names, nodes.row
         while self._changed:
             if (row := self._row.get(self._changed.pop())) is not None:
-                self._work_out(row, pods)
+                self._recompute(row, pods)
 
     def fork(self, objects: ObjectStore) -> NodeUsage:
         twin = object.__new__(NodeUsage)
@@ -111,26 +111,26 @@ class NodeUsage:
         column: Ints = self._table[line]
         return column
 
-    def _work_out(self, row: int, pods: PlacedPods) -> None:
+    def _recompute(self, row: int, pods: PlacedPods) -> None:
         sample = self._objects.get(NodeMetrics, self._names[row])
         if not (sample and sample.timestamp and CPU in sample.usage and MEMORY in sample.usage):
             self._table[:, row], self._times[row] = 0, -math.inf
             return
         start = _window_start(sample)
-        recent = [info for info in pods.on(row) if self._going_since(info.pod) > start]
+        recent = [info for info in pods.on(row) if self._running_since(info.pod) > start]
         figures = [sample.used(r) for r in MEASURED]
         figures += [sum(info.score_requests.get(r, 0) for info in recent) for r in MEASURED]
-        figures += [sum(_use_of(self._objects, info, r) for info in recent) for r in MEASURED]
+        figures += [sum(_usage_of(self._objects, info, r) for info in recent) for r in MEASURED]
         self._table[:, row] = [min(figure, MAX_AMOUNT) for figure in (*figures, len(recent))]
         self._times[row] = sample.timestamp.timestamp()
 
-    def _going_since(self, pod: Pod) -> float:
+    def _running_since(self, pod: Pod) -> float:
         status = pod.status
         if status.phase == "Pending":
             return math.inf
         since = status.start_time
         if since is None:
-            settled = status.phase or self._written_in.get(pod.key) is pod.spec
+            settled = status.phase or self._hand_written.get(pod.key) is pod.spec
             return -math.inf if settled else math.inf
         # startTime comes before the image is pulled, which can take minutes.
         for condition in status.conditions:
@@ -146,7 +146,7 @@ def fresh_pod_sample(state: ClusterState, pod: Pod, now: datetime) -> PodMetrics
 
 
 def own_sample(objects: ObjectStore, pod: Pod) -> PodMetrics | None:
-    """However old, but not that of an earlier pod of the same name."""
+    """The pod's sample, however old, unless it is from an earlier pod of the same name."""
     sample, created = objects.get(PodMetrics, pod.key), pod.metadata.creation_timestamp
     if sample and sample.containers and not (created and sample.age_seconds(created) > 0):
         return sample
@@ -159,7 +159,7 @@ def sample_without(state: ClusterState, pod: Pod) -> NodeMetrics | None:
     if info is None or sample is None or not state.usage.covers(info.pod):
         return None
     left = {
-        resource: max(sample.used(resource) - _use_of(state.objects, info, resource), 0)
+        resource: max(sample.used(resource) - _usage_of(state.objects, info, resource), 0)
         for resource in MEASURED
         if resource in sample.usage
     }
@@ -167,7 +167,7 @@ def sample_without(state: ClusterState, pod: Pod) -> NodeMetrics | None:
     return replace(sample, usage=usage)
 
 
-def _use_of(objects: ObjectStore, info: PodInfo, resource: str) -> int:
+def _usage_of(objects: ObjectStore, info: PodInfo, resource: str) -> int:
     sample = own_sample(objects, info.pod)
     return sample.used(resource) if sample else info.requests.get(resource, 0)
 

@@ -1,4 +1,4 @@
-"""Our version, and the kube-scheduler whose answers we give."""
+"""kscheduler's version, and the version of kube-scheduler that it mirrors."""
 
 __version__ = "0.1.0"
 

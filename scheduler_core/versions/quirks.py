@@ -4,7 +4,7 @@ from enum import Enum
 
 
 class Quirk(Enum):
-    """Each value says what kube-scheduler does. Code asks `Cycle.mirrors` before it follows one."""
+    """A mirrored bug. The value describes it. Code asks `Cycle.mirrors` before following one."""
 
     POD_LEVEL_REQUESTS_UNSCORED = (
         "NodeResourcesFit's score ignores the pod-level requests of the pod being placed"

@@ -3,8 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
+from scheduler_core.model.admission import Defaults
 from scheduler_core.model.decoding import decode_object
-from scheduler_core.model.defaults import Defaults
 from tests.support.builders.admission import ACCEPTED, CLUSTER, REFUSED
 from tests.support.cluster.api import ApiError, url_of
 

@@ -6,9 +6,9 @@ from decimal import Decimal, localcontext
 
 from hypothesis import strategies as st
 
+from scheduler_core.model.coercion import to_quantity
 from scheduler_core.model.duration import parse_duration
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.lenient import to_quantity
 from scheduler_core.model.quantity import MAX_AMOUNT, Quantity, format_amount, to_amount
 from scheduler_core.model.selectors import matches
 from scheduler_core.rebalance.descheduler.arguments import parse_selector

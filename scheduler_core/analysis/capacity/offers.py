@@ -175,7 +175,7 @@ def _of_shape(state: ClusterState, shape: Shape, notes: list[str]) -> Iterator[O
         if zone and zone not in known:
             notes.append(f"The shape {shape.name} is offered in {zone}, where no node is yet.")
         labels = {} if shape.pool else _topology(state, zone)
-        if shape.allocatable and not Requirement(INSTANCE_TYPE, "In", (shape.name,)).flaw:
+        if shape.allocatable and not Requirement(INSTANCE_TYPE, "In", (shape.name,)).parse_error:
             labels[INSTANCE_TYPE] = shape.name
         node = AddNodes(
             pool=shape.pool,

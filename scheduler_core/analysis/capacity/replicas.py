@@ -11,10 +11,10 @@ from msgspec import Meta
 from scheduler_core.analysis.capacity.trials import Trials, causes, doubt_in
 from scheduler_core.explain import Context, Explanation
 from scheduler_core.framework.config import Section
-from scheduler_core.model.api_versions import model_of
+from scheduler_core.model.admission import Defaults
 from scheduler_core.model.decoding import decode_object, title_of
-from scheduler_core.model.defaults import Defaults
 from scheduler_core.model.errors import InputError
+from scheduler_core.model.kinds import model_of
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import format_amount

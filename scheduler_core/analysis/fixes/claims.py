@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from scheduler_core.analysis.fixes.edit import Edit, Ladder
 from scheduler_core.analysis.fixes.patches import Patch, recreating, while_pending
 from scheduler_core.model.decoding import decode_as, to_manifest
-from scheduler_core.model.devices import DeviceWish, ResourceClaim
+from scheduler_core.model.devices import ExactDeviceRequest, ResourceClaim
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.storage import (
     BETA_CLASS,
@@ -20,7 +20,7 @@ from scheduler_core.model.storage import (
 from scheduler_core.model.text import counted
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.state import ClusterState
-from scheduler_core.state.marks import ClaimUse
+from scheduler_core.state.marks import PVCRef
 
 _MAX_CLASSES = 6
 _Operation = dict[str, Any]
@@ -46,7 +46,7 @@ def for_volumes(pod: Pod, state: ClusterState) -> Iterator[Edit]:
         claim = state.objects.get(PersistentVolumeClaim, pod.claim_name(volume), pod.namespace)
         if volume.ephemeral or claim is None or claim.spec.volume_name:
             continue
-        if claim.metadata.deletion_timestamp or state.pods.has(ClaimUse(claim.key)):
+        if claim.metadata.deletion_timestamp or state.pods.has(PVCRef(claim.key)):
             continue
         for name in [name for name in classes if name != claim.class_name][:_MAX_CLASSES]:
             yield _with_class(claim, name)
@@ -100,7 +100,9 @@ def for_devices(pod: Pod, state: ClusterState) -> Iterator[Edit]:
             )
 
 
-def _for_wish(claim: ResourceClaim, request: str, place: str, wish: DeviceWish) -> Iterator[Edit]:
+def _for_wish(
+    claim: ResourceClaim, request: str, place: str, wish: ExactDeviceRequest
+) -> Iterator[Edit]:
     where = f"in {request} of the claim {claim.name}"
 
     def fewer(rung: int, ladder: Ladder | None = None) -> Edit:

@@ -23,7 +23,7 @@ from scheduler_core.plugins import node_affinity
 from scheduler_core.plugins.inter_pod_affinity import required
 from scheduler_core.plugins.pod_topology_spread import hard
 from scheduler_core.state import ClusterState
-from scheduler_core.state.marks import HostPort, Term
+from scheduler_core.state.marks import AffinityTerm, HostPort
 
 _STORAGE = ("VolumeBinding", "VolumeZone", "NodeVolumeLimits")
 _SLIPS = {
@@ -68,7 +68,9 @@ class Remedies:
                 yield from _for_port(spec, fact)
             case "InterPodAffinity" if blocker.cause == required.NO_COMPANION:
                 yield from rules.for_pod_affinity(spec, anti=False)
-            case "InterPodAffinity" if blocker.cause == required.AVOIDED and isinstance(fact, Term):
+            case "InterPodAffinity" if blocker.cause == required.AVOIDED and isinstance(
+                fact, AffinityTerm
+            ):
                 terms = rules.pod_terms(spec, anti=True)
                 for term, edit in zip(terms, rules.for_pod_affinity(spec, anti=True), strict=True):
                     if term.topology_key == fact.topology_key:

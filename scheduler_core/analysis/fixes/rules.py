@@ -61,12 +61,14 @@ def for_node_affinity(spec: PodSpec, node: Node) -> Iterator[Edit]:
     terms = node_terms(spec)
     for index, term in enumerate(terms):
         labels = node.metadata.labels
-        unmet = [r for r in term.match_expressions if r.flaw or not r.accepts(labels.get(r.key))]
+        unmet = [
+            r for r in term.match_expressions if r.parse_error or not r.accepts(labels.get(r.key))
+        ]
         unmet += [rule for rule in term.match_fields if not rule.accepts(node.name)]
         if len(unmet) != 1:
             continue
         [rule] = unmet
-        if rule.operator == "In" and not rule.flaw and (value := labels.get(rule.key)):
+        if rule.operator == "In" and not rule.parse_error and (value := labels.get(rule.key)):
             wider = replace(rule, values=(*rule.values, value))
             yield Edit(
                 "nodeAffinity",
@@ -106,7 +108,9 @@ def with_requirement(
 
 def _preferring_nodes(spec: PodSpec) -> PodSpec:
     # A preferred term that cannot be parsed would fail the whole attempt.
-    terms = [term for term in node_terms(spec) if not term.flaw and term != NodeSelectorTerm()]
+    terms = [
+        term for term in node_terms(spec) if not term.parse_error and term != NodeSelectorTerm()
+    ]
     return _with_node_affinity(spec, None, tuple(PreferredNodeTerm(_FULL_WEIGHT, t) for t in terms))
 
 

@@ -219,4 +219,4 @@ def _targets(trial: Trial) -> list[int]:
 def _wanted(spec: PodSpec) -> Iterator[Requirement]:
     yield from equalities(spec.node_selector)
     for term in rules.node_terms(spec):
-        yield from (rule for rule in term.match_expressions if not rule.flaw)
+        yield from (rule for rule in term.match_expressions if not rule.parse_error)

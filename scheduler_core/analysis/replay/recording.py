@@ -11,7 +11,7 @@ from scheduler_core.controllers.volumes import claim_key, unbound
 from scheduler_core.explain.explainer import time_of
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.meta import KubeObject, plausible
+from scheduler_core.model.meta import KubeObject, plausible_time
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod, PodStatus
 from scheduler_core.model.snapshot import Snapshot
@@ -61,7 +61,9 @@ def from_dump(snapshot: Snapshot) -> Recording:
     """The dump's pods arrive on its nodes at their creation times, and stay. Raises InputError."""
     alive = [pod for pod in snapshot.of(Pod) if not (pod.finished or pod.terminating)]
     fixed = {pod.key: pod for pod in alive if pod.spec.node_name and belongs_to_its_node(pod)}
-    dated = [(plausible(p.metadata.creation_timestamp), p) for p in alive if p.key not in fixed]
+    dated = [
+        (plausible_time(p.metadata.creation_timestamp), p) for p in alive if p.key not in fixed
+    ]
     if not dated:
         raise InputError("there is no pod to replay, other than DaemonSet and static pods")
     end = max((time for time, _ in dated if time), default=time_of(snapshot))

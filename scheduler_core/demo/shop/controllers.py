@@ -13,7 +13,11 @@ from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import Condition, Labels, ObjectMeta
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod, PodSpec, PodStatus
-from scheduler_core.model.policy import BudgetStatus, PodDisruptionBudget, PriorityClass
+from scheduler_core.model.policy import (
+    PodDisruptionBudget,
+    PodDisruptionBudgetStatus,
+    PriorityClass,
+)
 from scheduler_core.model.selectors import LabelSelector, matches
 from scheduler_core.model.storage import PersistentVolumeClaim, Phase
 from scheduler_core.model.volumes import Volume
@@ -107,7 +111,7 @@ def update_budgets(store: Store) -> None:
         pods = [pod for pod in _covered(budget, store.of(Pod).values()) if _holds_its_place(pod)]
         healthy = sum(pod.status.phase == "Running" and not pod.terminating for pod in pods)
         desired = max(len(pods) - int(budget.spec.max_unavailable or 0), 0)
-        status = BudgetStatus(max(healthy - desired, 0), healthy, desired, len(pods))
+        status = PodDisruptionBudgetStatus(max(healthy - desired, 0), healthy, desired, len(pods))
         store.put(replace(budget, status=status))
 
 

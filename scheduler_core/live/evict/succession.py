@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from scheduler_core.disruption.pdbs import Disruptions
+from scheduler_core.disruption.pdbs import PDBTracker
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import PodSelector
 from scheduler_core.model.workloads import (
@@ -92,7 +92,7 @@ def budgets_are_counted(state: ClusterState, key: str, uid: str) -> bool:
     pod = state.objects.get(Pod, key)
     if pod is None or pod.metadata.uid != uid:
         return True
-    for budget in Disruptions(state, state, ()).covering(pod):
+    for budget in PDBTracker(state, state, ()).covering(pod):
         assert budget.spec.selector
         selector = PodSelector(frozenset([budget.namespace]), budget.spec.selector.compiled(), True)
         healthy = sum(is_ready(info.pod) for info in state.pods.holders(selector))

@@ -13,7 +13,7 @@ from scheduler_core.model.storage import (
 from scheduler_core.plugins.common.csi_migration import CSI_DRIVER_OF, EBS, PORTWORX
 from scheduler_core.plugins.common.pvcs import claim_behind
 from scheduler_core.state import ClusterState
-from scheduler_core.state.change_tracking import ChangeTracker, PerNode
+from scheduler_core.state.change_tracking import ChangeTracker, PerNodeCache
 from scheduler_core.state.marks import ATTACHABLE
 from scheduler_core.state.objects import ObjectStore
 from scheduler_core.state.pod_info import PodInfo
@@ -84,7 +84,7 @@ class Register:
 
     def __init__(self, state: ClusterState, driver: str, migrated: bool) -> None:
         self._driver, self._migrated = driver, migrated
-        self._holdings = PerNode(_NOTHING)
+        self._holdings = PerNodeCache(_NOTHING)
         self._classes = state.objects.version(StorageClass)
         self._claims = ChangeTracker(PersistentVolumeClaim, state)
         self._volumes = ChangeTracker(PersistentVolume, state)
@@ -113,7 +113,7 @@ class Register:
 
     def _catch_up(self, state: ClusterState) -> None:
         if (classes := state.objects.version(StorageClass)) is not self._classes:
-            self._classes, self._holdings = classes, PerNode(_NOTHING)
+            self._classes, self._holdings = classes, PerNodeCache(_NOTHING)
         known, row_of = self._holdings, state.nodes.row
         known.outdated(state)
         changed = {key for key, _, _ in self._claims.changes(state)}

@@ -58,8 +58,8 @@ def why_unmatched(selector: NodeSelector, node: Node) -> str:
 
 
 def _why_term_fails(term: NodeSelectorTerm, node: Node) -> str:
-    if term.flaw:
-        return f"the term cannot be parsed ({term.flaw}), so it matches no node"
+    if term.parse_error:
+        return f"the term cannot be parsed ({term.parse_error}), so it matches no node"
     unmet = unmet_labels(term.match_expressions, node) + [
         f"needs {field}"
         for field in term.match_fields
@@ -72,7 +72,7 @@ def parse_errors(terms: Iterable[NodeSelectorTerm]) -> Iterator[str]:
     """kube-scheduler's words for values that the API server accepts and it cannot parse."""
     for number, term in enumerate(terms):
         for index, rule in enumerate(term.match_expressions):
-            if rule.flaw:
+            if rule.parse_error:
                 yield from _value_errors(rule, f"[{number}].matchExpressions[{index}].values")
 
 

@@ -34,7 +34,7 @@ def claim_behind(pod: Pod, volume: Volume, objects: ObjectStore) -> PersistentVo
     owner = OwnerReference("Pod", pod.name, "v1", pod.metadata.uid, controller=True)
     meta = replace(template.metadata, name=name, namespace=pod.namespace, owner_references=(owner,))
     admission = Admission(objects.of(StorageClass).values())
-    return admission.admit_claim(PersistentVolumeClaim(meta, template.spec))
+    return admission.admit_pvc(PersistentVolumeClaim(meta, template.spec))
 
 
 def direct_claims(cycle: Cycle) -> Iterator[PersistentVolumeClaim]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from scheduler_core.disruption.check import DisruptionCheck, Reason
-from scheduler_core.disruption.pdbs import Disruptions
+from scheduler_core.disruption.pdbs import PDBTracker
 from scheduler_core.plugin_api import Cycle, Pod
 
 # A part of a gang gets no work done, so it has none to lose.
@@ -24,7 +24,7 @@ def why_kept(cycle: Cycle, members: Sequence[Pod], victims: Sequence[Pod] = ()) 
     """Empty if they may all be evicted, after the `victims` of a preemption."""
     assert cycle.engine is not None
     check = DisruptionCheck(cycle.state, cycle.engine, cycle.now)
-    budgets = Disruptions(cycle.state, cycle.state, ())
+    budgets = PDBTracker(cycle.state, cycle.state, ())
     accepted = _AFTER_A_PREEMPTION if victims else _ACCEPTED
     for victim in victims:
         budgets.try_evicting(victim)

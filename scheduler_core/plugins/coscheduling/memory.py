@@ -9,7 +9,7 @@ from scheduler_core.model.kinds import KINDS
 from scheduler_core.plugin_api import Cycle, Pod
 from scheduler_core.plugins.common.gangs import Gang
 from scheduler_core.plugins.coscheduling.trial import Outcome
-from scheduler_core.state.containers import Memo
+from scheduler_core.state.datastructures import LRUCache
 
 # Reporting on one member changes its Pod and makes an Event, and neither bears on the next.
 _BEARING = [kind for name, kind in KINDS.items() if name not in ("Pod", "Event")]
@@ -92,10 +92,12 @@ def _wait(cycle: Cycle, owner: object, gang: Gang) -> dict[str, Any]:
     return _memo(cycle, owner, "waits", _MAX_WAITS).get(gang.key, dict)
 
 
-def _memo(cycle: Cycle, owner: object, name: str, capacity: int) -> Memo:
+def _memo(cycle: Cycle, owner: object, name: str, capacity: int) -> LRUCache:
     if cycle.memory is None:
-        return cycle.state.derive((owner, name), (), lambda: Memo(capacity))
-    memo: Memo = cycle.memory.setdefault(f"Coscheduling {id(owner)}: {name}", Memo(capacity))
+        return cycle.state.derive((owner, name), (), lambda: LRUCache(capacity))
+    memo: LRUCache = cycle.memory.setdefault(
+        f"Coscheduling {id(owner)}: {name}", LRUCache(capacity)
+    )
     return memo
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.state.arrays import Floats, Ints, Mask, rows_of
-from scheduler_core.state.change_tracking import PerNode
+from scheduler_core.state.change_tracking import PerNodeCache
 
 _NO_SLOTS = np.zeros(0, dtype=np.intp)
 
@@ -36,8 +36,8 @@ def lined_up(cycle: Cycle, nodes: Mask) -> Ints:
     """The slots of these nodes' pods, node after node."""
     state, table, now = cycle.state, cycle.pods.table, cycle.now.timestamp()
     # With each order goes the time after which it holds, as pods yet to start stay the youngest.
-    orders: PerNode[tuple[Ints, float]] = state.derive(
-        "lineups", (), lambda: PerNode((_NO_SLOTS, -math.inf))
+    orders: PerNodeCache[tuple[Ints, float]] = state.derive(
+        "lineups", (), lambda: PerNodeCache((_NO_SLOTS, -math.inf))
     )
     unknown, rows = orders.outdated(state) & nodes, rows_of(nodes)
     unknown[[row for row in rows if now <= orders.values[row][1]]] = True

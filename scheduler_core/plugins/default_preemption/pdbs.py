@@ -6,9 +6,9 @@ import numpy as np
 
 from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import Ints, Mask, places_in_runs, rows_of, spans
+from scheduler_core.state.arrays import Ints, Mask, positions_in_runs, rows_of, spans
 from scheduler_core.state.change_tracking import ChangeTracker
-from scheduler_core.state.pod_info import Identity
+from scheduler_core.state.pod_info import LabelIdentity
 from scheduler_core.state.pod_table import PodTable
 from scheduler_core.state.selector_index import SelectorIndex
 
@@ -55,7 +55,7 @@ class Budgets:
         accounts = trials[places] * len(ledger.keys) + budgets
         order = np.argsort(accounts, kind="stable")
         spent_before = np.empty_like(order)
-        spent_before[order] = places_in_runs(accounts[order])
+        spent_before[order] = positions_in_runs(accounts[order])
         over = spent_before >= ledger.allowed[budgets]
         return Overdrafts(len(slots), places[over], budgets[over], ledger)
 
@@ -108,7 +108,7 @@ class _Ledger:
         self.disrupted: dict[int, frozenset[str]] = {}
         self._code_of = {key: code for code, key in enumerate(self.keys)}
         self._covering: dict[int, tuple[int, ...]] = {}
-        self._kept: list[Identity] = []
+        self._kept: list[LabelIdentity] = []
         """So that their ids stay theirs."""
         self._indexes: dict[str, SelectorIndex[int]] = {}
         for code, budget in enumerate(map(budgets.__getitem__, self.keys)):

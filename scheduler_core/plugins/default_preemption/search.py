@@ -14,7 +14,7 @@ from scheduler_core.framework.fit_error import count_reasons
 from scheduler_core.framework.plugin import VictimRules
 from scheduler_core.plugins.default_preemption.lineup import by_importance, lined_up
 from scheduler_core.plugins.default_preemption.pdbs import Budgets
-from scheduler_core.state.arrays import Ints, Mask, places_in_runs, rows_of
+from scheduler_core.state.arrays import Ints, Mask, positions_in_runs, rows_of
 from scheduler_core.state.pod_info import PodInfo
 
 
@@ -137,7 +137,7 @@ class Search:
 
     def _in_the_way(self, queue: PlacedBatch) -> Mask:
         """Put the pods back in turns, one on each node. Returns those that cannot stay."""
-        filtering, firsts = self._filtering, np.flatnonzero(places_in_runs(queue.rows) == 0)
+        filtering, firsts = self._filtering, np.flatnonzero(positions_in_runs(queue.rows) == 0)
         lengths = np.diff(firsts, append=len(queue.rows))
         in_the_way = np.zeros(len(queue.rows), dtype=bool)
         trial = filtering.removing(self._cycle.data, queue)

@@ -22,7 +22,7 @@ from scheduler_core.model.selectors import NodeSelector, NodeSelectorTerm, Requi
 from scheduler_core.plugins.common.pvcs import is_owned_by
 from scheduler_core.plugins.dynamic_resources.allocator import DeviceResult
 from scheduler_core.state import ClusterState
-from scheduler_core.state.containers import distinct
+from scheduler_core.state.datastructures import distinct
 from scheduler_core.state.labels import NAME_FIELD
 
 # Only on the copy that is assumed, never written. An annotation survives in a stored Moment.

@@ -27,7 +27,7 @@ from scheduler_core.plugins.dynamic_resources.selectors import DeviceView, Names
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, rows_of
 from scheduler_core.state.change_tracking import ChangeTracker
-from scheduler_core.state.containers import Memo
+from scheduler_core.state.datastructures import LRUCache
 
 _TAKEN = "taken"
 _UNKNOWN = -1
@@ -50,7 +50,7 @@ class _PoolCache:
         self.by_row: list[tuple[Pool, ...]] = []
         self.pools: WeakValueDictionary[tuple[int, ...], Pool] = WeakValueDictionary()
         self.columns = _Columns()
-        self.results = Memo(64)
+        self.results = LRUCache(64)
         self._names: tuple[str, ...] = ()
         self._reached: list[list[ResourceSlice]] = []
         self._rows_of: dict[PoolId, list[int]] = {}

@@ -8,7 +8,7 @@ from scheduler_core.model.devices import (
     DeviceClass,
     DeviceRequest,
     DeviceSelector,
-    DeviceWish,
+    ExactDeviceRequest,
     ResourceClaim,
 )
 from scheduler_core.plugins.dynamic_resources.selectors import NamesRead, names_read
@@ -73,7 +73,7 @@ def requests_of(claim: ResourceClaim, position: int, state: ClusterState) -> lis
     """Raises Rejected if a class is missing."""
     rules = claim.spec.devices.constraints
 
-    def resolve(request: DeviceRequest, name: str, asked: DeviceWish) -> SubRequest:
+    def resolve(request: DeviceRequest, name: str, asked: ExactDeviceRequest) -> SubRequest:
         device_class = state.objects.get(DeviceClass, asked.device_class_name)
         if device_class is None:
             raise Rejected(

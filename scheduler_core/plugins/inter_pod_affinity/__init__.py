@@ -14,7 +14,7 @@ from scheduler_core.model.policy import Namespace
 from scheduler_core.model.selectors import matches
 from scheduler_core.plugins.inter_pod_affinity import preferred, required
 from scheduler_core.state.arrays import Ints, Mask
-from scheduler_core.state.marks import Term, terms_of
+from scheduler_core.state.marks import AffinityTerm, terms_of
 
 
 class InterPodAffinityArgs(Args, frozen=True):
@@ -63,7 +63,7 @@ class InterPodAffinity(PreFilter, Filter, PreScore, Score):
         return preferred.normalized(raw)
 
 
-def _any_selects(terms: list[Term], pod: Pod) -> bool:
+def _any_selects(terms: list[AffinityTerm], pod: Pod) -> bool:
     return any(
         not term.weight
         and term.selector is not None

@@ -9,11 +9,11 @@ from scheduler_core.framework.results import MAX_SCORE, Scores
 from scheduler_core.model.text import counted, listed
 from scheduler_core.plugins.inter_pod_affinity.terms import place_of, selector_of, terms_about
 from scheduler_core.state.arrays import Floats, Ints, Mask
-from scheduler_core.state.marks import Term
+from scheduler_core.state.marks import AffinityTerm
 
 
 class Pull(NamedTuple):
-    term: Term
+    term: AffinityTerm
     own: bool
     """Whether the term is the incoming pod's."""
     weight: int

@@ -19,8 +19,8 @@ from scheduler_core.plugins.inter_pod_affinity.terms import (
     terms_about,
 )
 from scheduler_core.state.arrays import Ints, Mask
-from scheduler_core.state.containers import distinct
-from scheduler_core.state.marks import Term
+from scheduler_core.state.datastructures import distinct
+from scheduler_core.state.marks import AffinityTerm
 
 NO_COMPANION = Cause("node(s) didn't match pod affinity rules", "no {} {}", unresolvable=True)
 AVOIDED = Cause("node(s) didn't match pod anti-affinity rules", "anti-affinity to a pod with {} {}")
@@ -32,12 +32,12 @@ UNWELCOME = Cause(
 
 @dataclass(frozen=True)
 class Rules:
-    affinity: list[Term]
+    affinity: list[AffinityTerm]
     companions: PodSelector
     """A pod counts for affinity only if it matches all the terms."""
-    avoided: list[tuple[Term, PodSelector]]
-    objecting: list[Term]
-    change: Mapping[PodSelector | Term, Ints]
+    avoided: list[tuple[AffinityTerm, PodSelector]]
+    objecting: list[AffinityTerm]
+    change: Mapping[PodSelector | AffinityTerm, Ints]
     """What a trial has added on each node."""
 
 
@@ -58,12 +58,12 @@ def rules_for(cycle: Cycle) -> Rules | None:
 
 def recounted(cycle: Cycle, rules: Rules, batch: PodBatch, sign: int) -> Rules:
     # Preemption adds the same nominated pods again for each pod that it puts back.
-    objects: dict[Term, bool] = cycle.data.setdefault("objecting terms", {})
+    objects: dict[AffinityTerm, bool] = cycle.data.setdefault("objecting terms", {})
     for term in batch.new_terms:
         if term not in objects:
             objects[term] = term.anti and not term.weight and is_about(cycle, term)
     objecting = distinct([*rules.objecting, *filter(objects.__getitem__, batch.new_terms)])
-    watched: list[PodSelector | Term] = [selector for _, selector in rules.avoided]
+    watched: list[PodSelector | AffinityTerm] = [selector for _, selector in rules.avoided]
     watched += [rules.companions, *objecting] if rules.affinity else objecting
     change = {
         what: rules.change.get(what, 0) + sign * batch.count(what) for what in distinct(watched)
@@ -73,7 +73,7 @@ def recounted(cycle: Cycle, rules: Rules, batch: PodBatch, sign: int) -> Rules:
 
 def blockers(cycle: Cycle, rules: Rules) -> list[Blocker]:
     found = _missing_companions(cycle, rules) if rules.affinity else []
-    conflicts: list[tuple[Cause, Term, PodSelector | Term]] = [
+    conflicts: list[tuple[Cause, AffinityTerm, PodSelector | AffinityTerm]] = [
         *((AVOIDED, term, selector) for term, selector in rules.avoided),
         *((UNWELCOME, term, term) for term in rules.objecting),
     ]
@@ -84,7 +84,9 @@ def blockers(cycle: Cycle, rules: Rules) -> list[Blocker]:
     return found
 
 
-def _reach(cycle: Cycle, what: PodSelector | Term, key: str, change: Ints | None = None) -> Ints:
+def _reach(
+    cycle: Cycle, what: PodSelector | AffinityTerm, key: str, change: Ints | None = None
+) -> Ints:
     """For each node, how many such pods share its domain."""
     topology = cycle.nodes.labels.topology(key)
     count = topology.share(cycle.pods.count(what))
@@ -117,10 +119,12 @@ def _missing_companions(cycle: Cycle, rules: Rules) -> list[Blocker]:
     ]
 
 
-def _why_conflict(cycle: Cycle, term: Term, what: PodSelector | Term, row: int) -> str:
+def _why_conflict(
+    cycle: Cycle, term: AffinityTerm, what: PodSelector | AffinityTerm, row: int
+) -> str:
     who = neighbours(cycle, what, term.topology_key, row)
     where = place_of(cycle, term.topology_key, row)
-    if isinstance(what, Term):
+    if isinstance(what, AffinityTerm):
         return f"the anti-affinity of {who} {where} keeps out pods with {term}"
     return f"the pod must avoid pods with {term}, and finds {who} {where}"
 
@@ -147,6 +151,6 @@ def _why_alone(cycle: Cycle, rules: Rules, key: str, row: int) -> str:
     return f"{text}; {scope} has {found}"
 
 
-def _order(term: Term) -> tuple[str, str]:
+def _order(term: AffinityTerm) -> tuple[str, str]:
     """An order that does not depend on which pod was placed first."""
     return term.topology_key, str(term)

@@ -8,7 +8,7 @@ from scheduler_core.framework.cycle import Cycle
 from scheduler_core.model.node import HOSTNAME
 from scheduler_core.model.selectors import PodSelector, Requirement, all_of, matches
 from scheduler_core.model.text import listed, place_word
-from scheduler_core.state.marks import Mark, Term
+from scheduler_core.state.marks import AffinityTerm, Mark
 from scheduler_core.versions.quirks import Quirk
 
 NOBODY = PodSelector(frozenset(), ())
@@ -16,7 +16,7 @@ NOBODY = PodSelector(frozenset(), ())
 _PODS_NAMED = 2
 
 
-def selector_of(cycle: Cycle, term: Term) -> PodSelector:
+def selector_of(cycle: Cycle, term: AffinityTerm) -> PodSelector:
     """The pods that one of the incoming pod's terms is about."""
     if term.selector is None:
         return NOBODY
@@ -39,7 +39,7 @@ def intersection(selectors: Iterable[PodSelector]) -> PodSelector:
     return PodSelector(namespaces, all_of(requirements))
 
 
-def is_about(cycle: Cycle, term: Term) -> bool:
+def is_about(cycle: Cycle, term: AffinityTerm) -> bool:
     """Whether another pod's term selects the incoming pod."""
     pod = cycle.pod
     return (
@@ -49,7 +49,7 @@ def is_about(cycle: Cycle, term: Term) -> bool:
     )
 
 
-def terms_about(cycle: Cycle) -> list[Term]:
+def terms_about(cycle: Cycle) -> list[AffinityTerm]:
     """The distinct terms of placed pods that select the incoming pod."""
     namespace = cycle.pod.namespace
     labels = cycle.state.namespace_labels(namespace)

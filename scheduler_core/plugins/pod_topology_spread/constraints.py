@@ -58,7 +58,7 @@ class Constraint:
         if self.spec.node_affinity_policy == "Honor":
             mask = wanted_nodes(cycle.pod, cycle.nodes)
         if self.spec.node_taints_policy == "Honor":
-            mask = mask & ~cycle.nodes.untolerated(cycle.pod.spec.tolerations).barred
+            mask = mask & ~cycle.nodes.untolerated(cycle.pod.spec.tolerations).has_hard
         return mask
 
 

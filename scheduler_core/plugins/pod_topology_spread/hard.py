@@ -131,7 +131,7 @@ def _why_emptiest_stays_empty(cycle: Cycle, balance: Balance, code: int) -> str:
     topology = balance.constraint.topology
     members = (topology.codes == code) & balance.included
     tolerations = cycle.pod.spec.tolerations
-    tainted = cycle.nodes.untolerated(tolerations).barred
+    tainted = cycle.nodes.untolerated(tolerations).has_hard
     cordoned = cycle.nodes.none if is_tolerated(CORDON, tolerations) else cycle.nodes.cordoned
     # A cordon brings its own taint, which is not worth a second mention.
     closed = {"cordoned": cordoned, "tainted": tainted & ~cordoned}

@@ -14,7 +14,7 @@ from scheduler_core.plugins.volume_binding.supply import (
     shelves,
     supply_of,
 )
-from scheduler_core.state.arrays import Ints, Mask, places_in_runs, spans
+from scheduler_core.state.arrays import Ints, Mask, positions_in_runs, spans
 
 
 class Matches(NamedTuple):
@@ -52,7 +52,7 @@ def _smallest(cycle: Cycle, offer: Offer, claim: PersistentVolumeClaim, rivals: 
     places = offer.suiting(claim)
     places = places[np.argsort(offer.reaches[places], kind="stable")]
     # Among volumes with the same reach, only those that earlier claims took are passed by.
-    places = places[places_in_runs(offer.reaches[places]) <= len(rivals)]
+    places = places[positions_in_runs(offer.reaches[places]) <= len(rivals)]
     reaches = offer.reaches[places]
     rows = offer.rows[spans(offer.first_rows[reaches], offer.row_counts[reaches])]
     places = np.repeat(places, offer.row_counts[reaches])

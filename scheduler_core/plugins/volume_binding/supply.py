@@ -14,14 +14,14 @@ from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask, rows_of
 from scheduler_core.state.change_tracking import ChangeTracker
-from scheduler_core.state.containers import Buckets, Memo
+from scheduler_core.state.datastructures import ForkableIndex, LRUCache
 from scheduler_core.state.nodes import NodeTable
 
 Shelf = tuple[str, str | None]
 """A class, and the key of the claim that its volumes are reserved for."""
 
 
-def shelves(state: ClusterState) -> Buckets[Shelf, str, PersistentVolume]:
+def shelves(state: ClusterState) -> ForkableIndex[Shelf, str, PersistentVolume]:
     return state.objects.index(PersistentVolume, _shelf)
 
 
@@ -44,7 +44,7 @@ def reachable_rows(nodes: NodeTable, reach: NodeSelector | None) -> Sequence[int
         return range(len(nodes))
     if len(reach.node_selector_terms) == 1:
         term = reach.node_selector_terms[0]
-        if term.match_expressions and not term.flaw:
+        if term.match_expressions and not term.parse_error:
             return nodes.labels.rows_matching(term.match_expressions)
     return rows_of(nodes.labels.matching_any(reach, labels_only=True))
 
@@ -68,7 +68,7 @@ class Offer:
     ) -> None:
         self._entries = ranked = sorted(entries)
         self._kinds = kinds
-        self._selected = Memo(64)
+        self._selected = LRUCache(64)
         self.volumes = [entry.volume for entry in ranked]
         self._free = np.ones(len(ranked), dtype=bool)
         self._kind_of = np.array([entry.kind for entry in ranked], dtype=np.intp)

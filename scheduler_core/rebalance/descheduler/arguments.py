@@ -89,7 +89,7 @@ class StrictSelector(Section, frozen=True):
 def _flaw(requirement: Requirement) -> str:
     """Numbers are rejected: YAML reads an unquoted 1.10 as 1.1, so the text is already lost."""
     if all(isinstance(value, str) for value in requirement.values):
-        return requirement.flaw
+        return requirement.parse_error
     return "a label's value must be text: put it in quotes"
 
 
@@ -109,7 +109,7 @@ def _requirement(text: str) -> Requirement:
     if found := _COMPARISON.fullmatch(text) or _MEMBERSHIP.fullmatch(text):
         values = tuple(value.strip() for value in found[3].split(","))
         requirement = Requirement(found[1], _OPERATORS[found[2]], values)
-        if requirement.flaw:
-            raise InputError(requirement.flaw)
+        if requirement.parse_error:
+            raise InputError(requirement.parse_error)
         return requirement
     raise InputError(f"{text!r} is not a selector (such as pool=web, !gpu or zone in (a,b))")

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, get_args
 from msgspec import Meta, field
 
 from scheduler_core.disruption.check import PREFER_NO_EVICTION
-from scheduler_core.disruption.pdbs import Disruptions
+from scheduler_core.disruption.pdbs import PDBTracker
 from scheduler_core.framework.config import Section
 from scheduler_core.model.admission import SYSTEM_CLASSES, SYSTEM_PRIORITY
 from scheduler_core.model.duration import parse_duration
@@ -159,7 +159,7 @@ class EvictorPlugin:
         self._namespace_labels = args.namespace_label_selector.compiled()
         self._min_age_seconds = parse_duration(args.min_pod_age) if args.min_pod_age else None
         self._threshold = _priority_of(args.priority_threshold, state)
-        self._pdbs = Disruptions(state, state, ())
+        self._pdbs = PDBTracker(state, state, ())
         self._fit = NodeFit(state, ready_nodes(state, parse_selector(args.node_selector)))
 
     def protection(self, pod: Pod) -> str:

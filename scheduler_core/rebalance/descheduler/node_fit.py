@@ -12,7 +12,7 @@ from scheduler_core.plugins.common.node_selectors import required_node_affinity,
 from scheduler_core.plugins.inter_pod_affinity.terms import NOBODY
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask, frozen
-from scheduler_core.state.marks import Term
+from scheduler_core.state.marks import AffinityTerm
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.pod_info import PodInfo
 
@@ -26,7 +26,7 @@ def ready_nodes(state: ClusterState, selector: Selector) -> Mask:
 
 def eligible_nodes(pod: Pod, nodes: NodeTable) -> Mask:
     """The nodes that match the pod's selector and affinity, and whose hard taints it tolerates."""
-    return wanted_nodes(pod, nodes) & ~nodes.untolerated(pod.spec.tolerations).barred
+    return wanted_nodes(pod, nodes) & ~nodes.untolerated(pod.spec.tolerations).has_hard
 
 
 def node_rules_key(pod: Pod) -> Hashable:
@@ -35,11 +35,11 @@ def node_rules_key(pod: Pod) -> Hashable:
     return tuple(spec.node_selector.items()), required_node_affinity(pod), spec.tolerations
 
 
-def required_anti_affinity(info: PodInfo) -> list[Term]:
+def required_anti_affinity(info: PodInfo) -> list[AffinityTerm]:
     return [term for term in info.terms if term.anti and not term.weight]
 
 
-def avoided_pods(pod: Pod, term: Term) -> PodSelector:
+def avoided_pods(pod: Pod, term: AffinityTerm) -> PodSelector:
     """The pods that an anti-affinity term selects. The descheduler ignores namespaceSelector."""
     if term.selector is None:
         return NOBODY

@@ -17,7 +17,7 @@ from scheduler_core.rebalance.descheduler.strategy_run import (
 from scheduler_core.rebalance.strategies.base import FilteredStrategy, MoveCheck, MovingStrategy
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask, rows_of
-from scheduler_core.state.marks import Term
+from scheduler_core.state.marks import AffinityTerm
 from scheduler_core.state.pod_info import PodInfo
 
 
@@ -116,7 +116,7 @@ class _AntiAffinityCheck:
         return ""
 
 
-def _scheduler_selector(state: ClusterState, term: Term) -> PodSelector:
+def _scheduler_selector(state: ClusterState, term: AffinityTerm) -> PodSelector:
     by_label = term.namespace_selector
     if term.selector is None:
         return NOBODY

@@ -13,7 +13,7 @@ from scheduler_core.rebalance.descheduler.strategy_run import StrategyRun, count
 from scheduler_core.rebalance.strategies.base import FilteredStrategy, MoveCheck, MovingStrategy
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
-from scheduler_core.state.containers import Memo, distinct
+from scheduler_core.state.datastructures import LRUCache, distinct
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.pod_info import PodInfo
 
@@ -88,7 +88,7 @@ class _Violations:
 
     def __init__(self, run: StrategyRun) -> None:
         self._nodes, self._eligible = run.state.nodes, run.nodes
-        self._memo = Memo(1024)
+        self._memo = LRUCache(1024)
 
     def of_required(self, pod: Pod) -> str:
         name = pod.spec.node_name

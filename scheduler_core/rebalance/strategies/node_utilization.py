@@ -7,8 +7,8 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 from msgspec import Meta
 
+from scheduler_core.model.coercion import did_you_mean
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.lenient import suggestion
 from scheduler_core.model.meta import Count
 from scheduler_core.model.node import Node, Taint, Toleration, is_tolerated
 from scheduler_core.model.pod import Pod
@@ -33,7 +33,7 @@ from scheduler_core.rebalance.strategies.base import MovingStrategy
 from scheduler_core.simulate.measures import columns
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Floats, Ints, Mask, frozen, rows_of
-from scheduler_core.state.containers import distinct
+from scheduler_core.state.datastructures import distinct
 from scheduler_core.state.pod_info import PodInfo
 
 Thresholds = dict[str, Annotated[float, Meta(ge=0, le=100)]]
@@ -114,7 +114,7 @@ def check_thresholds(thresholds: Percents, field: str) -> None:
         raise InputError("is required: a percentage for cpu, memory or pods", field=field)
     for name in thresholds:
         if name not in _NATIVE and "/" not in name and not name.startswith(HUGEPAGES_PREFIX):
-            hint = suggestion(name, _NATIVE) or ", such as cpu, memory, pods or nvidia.com/gpu"
+            hint = did_you_mean(name, _NATIVE) or ", such as cpu, memory, pods or nvidia.com/gpu"
             raise InputError(f"is not a resource{hint}", field=f"{field}.{name}")
 
 

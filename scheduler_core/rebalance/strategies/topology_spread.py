@@ -49,7 +49,7 @@ class _SpreadRule(NamedTuple):
         if self.node_affinity is not None:
             mask &= nodes.labels.matching_any(self.node_affinity)
         if self.tolerations is not None:
-            mask &= ~nodes.untolerated(self.tolerations).barred
+            mask &= ~nodes.untolerated(self.tolerations).has_hard
         return mask
 
     def domains(self, nodes: NodeTable, among: Mask, counts: Ints) -> Mask:

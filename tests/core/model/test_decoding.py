@@ -9,7 +9,7 @@ from scheduler_core.model.decoding import convert, decode_json, decode_object, t
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Struct
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.typos import stray_fields
+from scheduler_core.model.typos import find_typos
 from tests.support.builders.admission import ACCEPTED, CLUSTER
 from tests.support.manifests import anti_affinity, container, manifest, pod, spread
 
@@ -154,7 +154,7 @@ def test_old_versions_are_upgraded(name):
     ],
 )
 def test_stray_fields(obj, strays):
-    assert dict(stray_fields(obj)) == strays
+    assert dict(find_typos(obj)) == strays
 
 
 def places(data):

@@ -31,7 +31,7 @@ def test_requirements(operator, values, accepted):
     ],
 )
 def test_flaws(operator, values, flaw):
-    assert Requirement("key", operator, values).flaw == flaw
+    assert Requirement("key", operator, values).parse_error == flaw
 
 
 def test_equal_selectors_compile_to_one_key():

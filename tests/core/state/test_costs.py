@@ -9,9 +9,9 @@ import pytest
 from scheduler_core import build_engine
 from scheduler_core.model.node import Toleration
 from scheduler_core.model.selectors import equalities
-from scheduler_core.state import Put, placed
+from scheduler_core.state import Put
 from scheduler_core.state.cluster import on_node
-from scheduler_core.state.containers import Memo
+from scheduler_core.state.datastructures import LRUCache
 from tests.support.build import HOSTNAME, NOW, ZONE, node, object_of, pod, state_of
 from tests.support.manifests import anti_affinity, container, manifest, spread
 
@@ -71,13 +71,13 @@ def test_deciding_and_binding_cost_the_same_with_a_hundred_times_the_pods():
     assert cost_of_a_cycle(1200) < few + 50
 
 
-def test_count_columns_are_bounded(monkeypatch):
-    monkeypatch.setattr(placed, "MAX_COUNT_COLUMNS", 8)
+def test_count_columns_are_bounded():
     state, engine = state_of(*NODES), build_engine()
+    state.pods.max_count_columns = 8
     for index in range(40):
         engine.decide(state, object_of(pod("new", **rules(f"app-{index}"))), NOW)
     assert len(state.pods._counts) == 8
-    assert len(list(state.pods._counted._filed)) <= 8
+    assert len(list(state.pods._counted._by_label)) <= 8
 
 
 def test_answers_about_nodes_are_bounded():
@@ -92,7 +92,7 @@ def test_answers_about_nodes_are_bounded():
 
 
 def test_a_memo_drops_what_was_used_longest_ago():
-    memo, computed = Memo(2), []
+    memo, computed = LRUCache(2), []
     for key in "abacab":
         memo.get(key, lambda key=key: computed.append(key))
     assert computed == list("abcb")
@@ -104,7 +104,7 @@ def test_pods_that_left_leave_nothing_behind():
     for info in list(pods):
         pods.remove(info.key)
     indexes = pods._by_node, pods._by_identity, pods._by_mark, pods._by_label, pods._by_namespace
-    assert [list(index) for index in (*indexes, pods._terms._filed)] == [[]] * 6
+    assert [list(index) for index in (*indexes, pods._terms._by_label)] == [[]] * 6
     assert not np.any(pods.per_node)
 
 

@@ -1,4 +1,4 @@
-"""Whether a pod's controller would make its replacement like it."""
+"""Differences between a pod and its controller's template that could strand its replacement."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from scheduler_core.state import ClusterState
 from scheduler_core.state.objects import controller_of
 
 
-def new_demands(pod: Pod, state: ClusterState) -> list[str]:
+def drifted_fields(pod: Pod, state: ClusterState) -> list[str]:
     """The fields in which its template asks for something that the pod does not.
 
     The pod may ask for more than its template, since admission adds to it.
@@ -59,7 +59,7 @@ def _required(affinity: Affinity | None) -> Iterator[object]:
 
 
 def _as_written(selector: LabelSelector | None, label_keys: tuple[str, ...]) -> str:
-    """With label keys, the API server writes into the selector, so only they are compared."""
+    """A selector in comparable form. The API server merges label keys in, so those stand for it."""
     return repr(label_keys or selector)
 
 

@@ -1,4 +1,4 @@
-"""The indexes that follow changes, and serve a state's forks, equal ones built from scratch."""
+"""Caches that track changes, and are shared by forks, equal ones built from scratch."""
 
 import math
 import random
@@ -17,7 +17,7 @@ from scheduler_core.plugins.default_preemption.pdbs import Budgets
 from scheduler_core.plugins.dynamic_resources.device_index import DeviceIndex
 from scheduler_core.plugins.volume_binding.provisioning import _Room
 from scheduler_core.plugins.volume_binding.supply import supply_of
-from scheduler_core.state import Delete, Put, objects, pod_table
+from scheduler_core.state import ClusterState, Delete, Put, pod_table
 from scheduler_core.state.change_tracking import ChangeTracker
 from scheduler_core.state.pod_info import PodInfo
 from tests.conformance.generator.devices import GPUS
@@ -97,13 +97,14 @@ def changing_forks(churn, rounds):
         yield churn
 
 
-@pytest.mark.parametrize("log_length", [2, objects.LOG_LENGTH])
+@pytest.mark.parametrize("log_length", [2, 2048])
 @pytest.mark.parametrize("read", INDEXES)
-def test_an_index_equals_one_built_from_scratch(read, log_length, monkeypatch):
-    monkeypatch.setattr(objects, "LOG_LENGTH", log_length)
+def test_an_index_equals_one_built_from_scratch(read, log_length):
     theme, *often = INDEXES[read]
     different = set()
-    for number, churn in enumerate(changing_forks(Churn(theme, log_length, often), 80)):
+    first = Churn(theme, log_length, often)
+    first.state.objects.log_length = log_length
+    for number, churn in enumerate(changing_forks(first, 80)):
         kept = read(churn.state, random.Random(number))
         assert kept == read(churn.rebuilt(), random.Random(number))
         different.add(repr(kept))
@@ -118,10 +119,15 @@ def test_forks_that_share_indexes_decide_as_rebuilt_states(theme):
             assert answer(churn.state, probe) == answer(scratch, probe), probe.key
 
 
-@pytest.mark.parametrize("most_columns", [2, pod_table.MAX_AMOUNT_COLUMNS])
-def test_the_pod_table_holds_what_its_pods_say(most_columns, monkeypatch):
-    monkeypatch.setattr(pod_table, "MAX_AMOUNT_COLUMNS", most_columns)
-    for churn in changing_forks(Churn("everything", most_columns), 40):
+@pytest.mark.parametrize("most_columns", [2, 12])
+def test_the_pod_table_holds_what_its_pods_say(most_columns):
+    first = Churn("everything", most_columns)
+    # A table keeps the columns that it has, so the pods arrive after the limit is set.
+    first.state = ClusterState()
+    first.state.pods.table.max_amount_columns = most_columns
+    for obj in first.confirmed.values():
+        first.state.apply(Put(obj))
+    for churn in changing_forks(first, 40):
         pods, nodes = churn.state.pods, churn.state.nodes
         table = pods.table
         assert set(table.slot_of) == {info.key for info in churn.rebuilt().pods}
@@ -130,7 +136,7 @@ def test_the_pod_table_holds_what_its_pods_say(most_columns, monkeypatch):
             info = table[slot]
             start = info.pod.status.start_time
             assert info.key == table.keys_at(np.array([slot]))[0] == key
-            assert table.rows[slot] == nodes.row.get(info.pod.spec.node_name, pod_table.NOWHERE)
+            assert table.rows[slot] == nodes.row.get(info.pod.spec.node_name, pod_table.NO_ROW)
             assert table.priorities[slot] == info.priority
             assert table.starts[slot] == (start.timestamp() if start else math.inf)
             for resource in ("cpu", "memory", "ephemeral-storage"):
@@ -140,12 +146,12 @@ def test_the_pod_table_holds_what_its_pods_say(most_columns, monkeypatch):
                 assert pods.by_slot(mark)[slot] == times
 
 
-def test_a_follower_tells_how_a_fork_differs_and_back():
+def test_a_tracker_tells_how_a_fork_differs_and_back():
     state = state_of(node("a"), node("b"))
-    follower, fork = ChangeTracker(Node, state), state.fork()
+    tracker, fork = ChangeTracker(Node, state), state.fork()
     b, c = state.objects.of(Node)["b"], object_of(node("c"))
     fork.apply(Put(c))
     fork.apply(Delete(Node, "b"))
-    assert sorted(follower.changes(fork)) == [("b", b, None), ("c", None, c)]
-    assert follower.changes(fork) == []
-    assert sorted(follower.changes(state)) == [("b", None, b), ("c", c, None)]
+    assert sorted(tracker.changes(fork)) == [("b", b, None), ("c", None, c)]
+    assert tracker.changes(fork) == []
+    assert sorted(tracker.changes(state)) == [("b", None, b), ("c", c, None)]

@@ -1,4 +1,4 @@
-"""The pods that hold a place on a node, and the per-node sums that plugins read."""
+"""The pods that are bound to or assumed on nodes, and the per-node sums that plugins read."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,41 +8,40 @@ import numpy as np
 from scheduler_core.model.quantity import CPU, MEMORY, PODS
 from scheduler_core.model.selectors import PodSelector
 from scheduler_core.state.arrays import Ints
-from scheduler_core.state.containers import Buckets
-from scheduler_core.state.marks import Mark, Term
+from scheduler_core.state.datastructures import ForkableIndex
+from scheduler_core.state.marks import AffinityTerm, Mark
 from scheduler_core.state.nodes import NodeTable
-from scheduler_core.state.pod_info import Identity, PodInfo
-from scheduler_core.state.pod_table import NOWHERE, PodTable
+from scheduler_core.state.pod_info import LabelIdentity, PodInfo
+from scheduler_core.state.pod_table import NO_ROW, PodTable
 from scheduler_core.state.selector_index import SelectorIndex
-
-# At 5,000 nodes this many count columns take 80 MB.
-MAX_COUNT_COLUMNS = 4096
 
 _stamps = itertools.count(1)
 
 
 class PlacedPods:
-    """Arrays handed out here are the live ones: read them before the next change, never write.
+    """An index of the placed pods, with their requests and counts summed per node.
 
-    A pod whose node is unknown is held, and counts nowhere until the node arrives.
+    The arrays that it returns are live: read them before the next change, and never write to them.
+    A pod whose node is unknown is stored, but is not counted until the node arrives.
     """
 
     def __init__(self, nodes: NodeTable) -> None:
         self._nodes = nodes
         self.table = PodTable()
-        self._by_node: Buckets[str, str, PodInfo] = Buckets()
-        self._by_identity: Buckets[Identity, str, PodInfo] = Buckets()
-        self._by_mark: Buckets[Mark, str, PodInfo] = Buckets()
-        self._by_label: Buckets[tuple[str, str], Identity, None] = Buckets()
-        self._by_namespace: Buckets[str, Identity, None] = Buckets()
-        self._terms: SelectorIndex[Term] = SelectorIndex()
+        self._by_node: ForkableIndex[str, str, PodInfo] = ForkableIndex()
+        self._by_identity: ForkableIndex[LabelIdentity, str, PodInfo] = ForkableIndex()
+        self._by_mark: ForkableIndex[Mark, str, PodInfo] = ForkableIndex()
+        self._by_label: ForkableIndex[tuple[str, str], LabelIdentity, None] = ForkableIndex()
+        self._by_namespace: ForkableIndex[str, LabelIdentity, None] = ForkableIndex()
+        self._terms: SelectorIndex[AffinityTerm] = SelectorIndex()
         self._priorities: dict[int, int] = {}
         self._requested: dict[str, Ints] = {}
         self._score_requested = {CPU: nodes.zeros.copy(), MEMORY: nodes.zeros.copy()}
         self.per_node: Ints = nodes.zeros.copy()
         self.stamps: Ints = nodes.zeros.copy()
-        """Equal in two states only if the node has the same pods, in the same slots."""
+        """A version per node, equal in two states only for the same pods in the same slots."""
         self._counts: dict[PodSelector | Mark, Ints] = {}
+        self.max_count_columns = 4096  # At 5,000 nodes they take 80 MB.
         self._own_counts: set[PodSelector | Mark] = set()
         self._counted: SelectorIndex[PodSelector] = SelectorIndex()
         self._namespace_sums: dict[str, Mapping[str, int]] = {}
@@ -82,14 +81,14 @@ class PlacedPods:
             self._namespace_sums[namespace] = {}
             for identity in self._by_namespace[namespace]:
                 for info in self._by_identity[identity].values():
-                    self._sum_up(info, +1)
+                    self._update_namespace_sum(info, +1)
         return self._namespace_sums[namespace]
 
     def any_below(self, priority: int) -> bool:
         return any(level < priority for level in self._priorities)
 
     def count(self, what: PodSelector | Mark) -> Ints:
-        """On each node, how many pods a selector picks, or how often a mark was left."""
+        """For each node, how many of its pods match a selector, or how often they have a mark."""
         column = self._counts.pop(what, None)
         if column is None:
             column = self._start_counting(what)
@@ -100,7 +99,7 @@ class PlacedPods:
         return mark in self._by_mark
 
     def holders(self, what: PodSelector | Mark) -> Iterator[PodInfo]:
-        """The pods behind `count`."""
+        """The pods that match a selector or have a mark."""
         if isinstance(what, Mark):
             yield from self._by_mark[what].values()
             return
@@ -120,7 +119,7 @@ class PlacedPods:
             column[slots] = [info.marks[what] for info in holders.values()]
         return column
 
-    def terms_matching(self, labels: Mapping[str, str]) -> Iterator[Term]:
+    def terms_matching(self, labels: Mapping[str, str]) -> Iterator[AffinityTerm]:
         """The distinct affinity terms of placed pods whose selector accepts these labels."""
         return self._terms.matching(labels)
 
@@ -131,15 +130,15 @@ class PlacedPods:
             for label in identity.labels.items():
                 self._by_label.put(label, identity, None)
         for mark in info.marks:
-            if isinstance(mark, Term) and mark.selector is not None and not self.has(mark):
+            if isinstance(mark, AffinityTerm) and mark.selector is not None and not self.has(mark):
                 self._terms.add(mark, mark.selector)
             self._by_mark.put(mark, info.key, info)
-        self.table.add(info, self._nodes.row.get(info.pod.spec.node_name, NOWHERE))
+        self.table.add(info, self._nodes.row.get(info.pod.spec.node_name, NO_ROW))
         self._by_identity.put(identity, info.key, info)
         self._by_node.put(info.pod.spec.node_name, info.key, info)
         self._priorities[info.priority] = self._priorities.get(info.priority, 0) + 1
-        self._tally(info, +1)
-        self._sum_up(info, +1)
+        self._update_node_sums(info, +1)
+        self._update_namespace_sum(info, +1)
 
     def remove(self, key: str) -> None:
         info = self.table.remove(key)
@@ -154,16 +153,16 @@ class PlacedPods:
                 self._by_label.discard(label, identity)
         for mark in info.marks:
             self._by_mark.discard(mark, key)
-            if isinstance(mark, Term) and mark.selector is not None and not self.has(mark):
+            if isinstance(mark, AffinityTerm) and mark.selector is not None and not self.has(mark):
                 self._terms.remove(mark, mark.selector)
         self._priorities[info.priority] -= 1
         if not self._priorities[info.priority]:
             del self._priorities[info.priority]
-        self._tally(info, -1)
-        self._sum_up(info, -1)
+        self._update_node_sums(info, -1)
+        self._update_namespace_sum(info, -1)
 
     def move_to(self, nodes: NodeTable) -> None:
-        """Follow a change to the nodes."""
+        """Switches to a new node table, and remaps the columns if nodes came or went."""
         old, self._nodes = self._nodes, nodes
         if old.names is nodes.names:
             return
@@ -172,7 +171,7 @@ class PlacedPods:
         self.per_node = np.append(self.per_node, 0)[source]
         self.stamps = np.append(self.stamps, 0)[source]
         rows = self.table.rows
-        rows[:] = np.array([*(nodes.row.get(name, NOWHERE) for name in old.names), NOWHERE])[rows]
+        rows[:] = np.array([*(nodes.row.get(name, NO_ROW) for name in old.names), NO_ROW])[rows]
         for columns in (self._requested, self._score_requested):
             for resource, column in columns.items():
                 columns[resource] = np.append(column, 0)[source]
@@ -180,12 +179,14 @@ class PlacedPods:
         for row in np.flatnonzero(source < 0).tolist():
             for info in self.on(row):
                 rows[self.table.slot_of[info.key]] = row
-                self._tally(info, +1)
+                self._update_node_sums(info, +1)
 
     def fork(self) -> "PlacedPods":
         twin = object.__new__(PlacedPods)
         for name, part in vars(self).items():
-            setattr(twin, name, part.fork() if isinstance(part, Buckets | SelectorIndex) else part)
+            setattr(
+                twin, name, part.fork() if isinstance(part, ForkableIndex | SelectorIndex) else part
+            )
         twin.table, twin.stamps = self.table.fork(), self.stamps.copy()
         twin._priorities = self._priorities.copy()
         twin._requested = {name: column.copy() for name, column in self._requested.items()}
@@ -196,7 +197,7 @@ class PlacedPods:
         twin._own_counts, self._own_counts = set(), set()
         return twin
 
-    def _sum_up(self, info: PodInfo, sign: int) -> None:
+    def _update_namespace_sum(self, info: PodInfo, sign: int) -> None:
         self.version = object()
         known = self._namespace_sums.get(info.identity.namespace)
         if known is not None and not info.identity.terminating:
@@ -205,7 +206,7 @@ class PlacedPods:
             for resource, amount in (*info.requests.items(), (PODS, 1)):
                 sums[resource] = sums.get(resource, 0) + sign * amount
 
-    def _tally(self, info: PodInfo, sign: int) -> None:
+    def _update_node_sums(self, info: PodInfo, sign: int) -> None:
         row = self._nodes.row.get(info.pod.spec.node_name)
         if row is None:
             return
@@ -233,7 +234,7 @@ class PlacedPods:
         return self._counts[what]
 
     def _start_counting(self, what: PodSelector | Mark) -> Ints:
-        if len(self._counts) >= MAX_COUNT_COLUMNS:
+        if len(self._counts) >= self.max_count_columns:
             oldest = next(iter(self._counts))
             del self._counts[oldest]
             self._own_counts.discard(oldest)
@@ -251,11 +252,11 @@ class PlacedPods:
         counts = np.bincount(np.array(rows, dtype=np.intp), times, minlength=unknown + 1)
         return counts[:unknown].astype(np.int32)
 
-    def _selected(self, selector: PodSelector) -> Iterator[Identity]:
+    def _selected(self, selector: PodSelector) -> Iterator[LabelIdentity]:
         return (each for each in self._possible_identities(selector) if each.is_selected(selector))
 
-    def _possible_identities(self, selector: PodSelector) -> Iterable[Identity]:
-        """A short list that holds every identity the selector picks."""
+    def _possible_identities(self, selector: PodSelector) -> Iterable[LabelIdentity]:
+        """The shortest index entry that includes every identity that the selector matches."""
         options = [
             [self._by_label[requirement.key, value] for value in set(requirement.values)]
             for requirement in selector.labels

@@ -1,7 +1,7 @@
-"""Data as people write it, reshaped to what a type declares.
+"""Coercion of hand-written data to the types that a struct declares.
 
-Strict decoding is tried first and is much faster. This walk runs when that fails, and either
-mends the data or says which field is wrong.
+Strict decoding is tried first and is much faster. This runs when that fails, and either converts
+the data or says which field is wrong.
 """
 
 import difflib
@@ -19,10 +19,10 @@ from scheduler_core.model.quantity import Quantity, parse_quantity
 
 MAX_DEPTH = 100
 REDACTED = "***HIDDEN***"
-"""What a support bundle has in the place of a value that looked like an address or a secret."""
+"""What a support bundle puts in place of a value that looked like an address or a secret."""
 
-Rescue = Callable[[Any, types.Type, str], Any]
-"""Given a value that does not fit, its type and its path: another value, or None."""
+Fallback = Callable[[Any, types.Type, str], Any]
+"""Takes an invalid value, its type and its path. Returns a substitute, or None."""
 
 _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,19}")
 _COLLECTIONS = (types.ListType, types.VarTupleType, types.SetType, types.FrozenSetType)
@@ -31,19 +31,23 @@ _SHOWN_LENGTH = 40
 
 @dataclass(frozen=True, slots=True)
 class Unquoted:
-    """A YAML scalar such as `1.10` or `yes`: text to a label, a value to anything else."""
+    """An unquoted YAML scalar such as `1.10` or `yes`: text in a string field, else its value."""
 
     text: str
     value: bool | int | float
 
 
-def free_form(data: Any, levels: int = MAX_DEPTH) -> Any:
-    """Data that no type describes, as JSON would hold it. Raises ValueError.
+def unwrap(value: Any) -> Any:
+    return value.value if isinstance(value, Unquoted) else value
 
-    Nested near the interpreter's limit, it could be read here and fail wherever it is written.
+
+def free_form(data: Any, levels: int = MAX_DEPTH) -> Any:
+    """Untyped data as plain JSON values. Raises ValueError if it is nested too deeply.
+
+    Data near the recursion limit could be read here, and then fail wherever it is written.
     """
     if not isinstance(data, dict | list):
-        return data.value if isinstance(data, Unquoted) else data
+        return unwrap(data)
     if not levels:
         raise ValueError(f"is nested more than {MAX_DEPTH} levels deep")
     if isinstance(data, list):
@@ -51,9 +55,9 @@ def free_form(data: Any, levels: int = MAX_DEPTH) -> Any:
     return {key: free_form(item, levels - 1) for key, item in data.items()}
 
 
-def reshape(data: object, target: Any, rescue: Rescue | None = None) -> Any:
+def coerce(data: object, target: Any, fallback: Fallback | None = None) -> Any:
     """`data` in the form that msgspec converts to `target`. Raises InputError."""
-    return _reshape(data, _type_info(target), "", rescue)
+    return _coerce(data, _type_info(target), "", fallback)
 
 
 @cache
@@ -61,76 +65,78 @@ def _type_info(target: Any) -> types.Type:
     return types.type_info(target)
 
 
-def _reshape(data: Any, info: types.Type, path: str, rescue: Rescue | None) -> Any:
+def _coerce(data: Any, info: types.Type, path: str, fallback: Fallback | None) -> Any:
     match info:
         case types.Metadata():
-            return _reshape(data, info.type, path, rescue)
+            return _coerce(data, info.type, path, fallback)
         case types.UnionType():
-            return _one_of(data, info, path, rescue)
+            return _one_of(data, info, path, fallback)
         case types.StructType():
-            return _struct(_mapping(data, path), info, path, rescue)
+            return _struct(_mapping(data, path), info, path, fallback)
         case types.DictType():
             entries = _mapping(data, path).items()
-            return {k: _reshape(v, info.value_type, _join(path, k), rescue) for k, v in entries}
+            return {k: _coerce(v, info.value_type, _join(path, k), fallback) for k, v in entries}
     if isinstance(info, _COLLECTIONS):
-        return _collection(data, info.item_type, path, rescue)
+        return _collection(data, info.item_type, path, fallback)
     try:
         return _scalar(data, info)
     except ValueError as error:
-        value = data.value if isinstance(data, Unquoted) else data
-        if rescue and (stand_in := rescue(value, info, path)) is not None:
-            return _scalar(stand_in, info)
+        value = unwrap(data)
+        if fallback and (substitute := fallback(value, info, path)) is not None:
+            return _scalar(substitute, info)
         # Later versions of Kubernetes add choices, and a template's names may be empty.
         possible = isinstance(info, types.LiteralType | types.StrType) and isinstance(value, str)
         fault = UnknownValueError if possible or REDACTED in str(value) else InputError
         raise fault(str(error), field=path) from None
 
 
-def _one_of(data: Any, info: types.UnionType, path: str, rescue: Rescue | None) -> Any:
+def _one_of(data: Any, info: types.UnionType, path: str, fallback: Fallback | None) -> Any:
     if data is None and info.includes_none:
         return None
     errors = []
     for choice in info.types:
         try:
             if not isinstance(choice, types.NoneType):
-                return _reshape(data, choice, path, rescue)
+                return _coerce(data, choice, path, fallback)
         except InputError as error:
             errors.append(error)
     raise errors[0]
 
 
 def _struct(
-    data: dict[str, Any], info: types.StructType, path: str, rescue: Rescue | None
+    data: dict[str, Any], info: types.StructType, path: str, fallback: Fallback | None
 ) -> dict[str, Any]:
-    shaped = {info.tag_field: data[info.tag_field]} if info.tag_field in data else {}
+    coerced = {info.tag_field: data[info.tag_field]} if info.tag_field in data else {}
     if info.forbid_unknown_fields:
-        _refuse_unknown(data, [*shaped, *(field.encode_name for field in info.fields)], path)
+        _refuse_unknown(data, [*coerced, *(field.encode_name for field in info.fields)], path)
     for field in info.fields:
         name = field.encode_name
         value = data.get(name)
         if value is None and field.required:
             raise InputError("is required", field=_join(path, name))
         if value is not None and (field.required or not _is_blank(value, field.type)):
-            shaped[name] = _reshape(value, field.type, _join(path, name), rescue)
-    return shaped
+            coerced[name] = _coerce(value, field.type, _join(path, name), fallback)
+    return coerced
 
 
 def _refuse_unknown(data: dict[str, Any], known: list[str], path: str) -> None:
     for name in data:
         if name not in known:
-            hint = suggestion(name, known) or f"; the fields here are {', '.join(known) or 'none'}"
+            hint = (
+                did_you_mean(name, known) or f"; the fields here are {', '.join(known) or 'none'}"
+            )
             raise InputError(f"is not a known field{hint}", field=_join(path, name))
 
 
-def suggestion(word: str, known: list[str]) -> str:
-    """The end of an error about a name, if a known one is close to it."""
+def did_you_mean(word: str, known: list[str]) -> str:
+    """A suffix for an error message that names the closest known word, if there is one."""
     by_lower = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word.lower(), by_lower, n=1)
     return f"; did you mean {by_lower[close[0]]}?" if close else ""
 
 
 def _is_blank(value: Any, info: types.Type) -> bool:
-    """Whether a value is an empty one of the wrong sort, as templates leave behind."""
+    """Whether a value is an empty one of the wrong type, as templates leave behind."""
     # Rancher's support bundles write this, in quotes, for every value that is null or empty.
     value = "" if value == "null" else value
     if value not in ("", [], {}):
@@ -146,15 +152,15 @@ def _is_blank(value: Any, info: types.Type) -> bool:
 def _mapping(data: Any, path: str) -> dict[str, Any]:
     if not isinstance(data, dict):
         fault = UnknownValueError if isinstance(data, str) and REDACTED in data else InputError
-        raise fault(f"must be a mapping of keys to values, not {sort_of(data)}", field=path)
+        raise fault(f"must be a mapping of keys to values, not {describe_type(data)}", field=path)
     return data
 
 
-def _collection(data: Any, item: types.Type, path: str, rescue: Rescue | None) -> list[Any]:
+def _collection(data: Any, item: types.Type, path: str, fallback: Fallback | None) -> list[Any]:
     if not isinstance(data, list | tuple):
-        raise InputError(f"must be a list, not {sort_of(data)}", field=path)
+        raise InputError(f"must be a list, not {describe_type(data)}", field=path)
     return [
-        _reshape(value, item, f"{path}[{index}]", rescue)
+        _coerce(value, item, f"{path}[{index}]", fallback)
         for index, value in enumerate(data)
         if value is not None or isinstance(item, types.StrType)
     ]
@@ -163,7 +169,7 @@ def _collection(data: Any, item: types.Type, path: str, rescue: Rescue | None) -
 def _scalar(data: Any, info: types.Type) -> Any:
     if isinstance(info, types.StrType):
         return _text(data, info)
-    value = data.value if isinstance(data, Unquoted) else data
+    value = unwrap(data)
     match info:
         case types.BoolType():
             return _boolean(value)
@@ -181,14 +187,16 @@ def _scalar(data: Any, info: types.Type) -> Any:
 
 
 def to_quantity(value: object) -> Quantity:
-    """Raises ValueError. As in the API server, a null amount is zero."""
+    """Converts to a Quantity, or raises ValueError. As in the API server, null is zero."""
     if isinstance(value, str):
         return parse_quantity(value)
     if isinstance(value, Quantity):
         return value
     if value is None or type(value) in (int, float):
         return parse_quantity(str(value or 0))
-    raise ValueError(f"must be a quantity (such as 2, 500m, 128Mi or 1G), not {sort_of(value)}")
+    raise ValueError(
+        f"must be a quantity (such as 2, 500m, 128Mi or 1G), not {describe_type(value)}"
+    )
 
 
 def _text(data: Any, info: types.StrType) -> str:
@@ -197,7 +205,7 @@ def _text(data: Any, info: types.StrType) -> str:
     if isinstance(data, bool | int | float):
         return str(data).lower()
     if not isinstance(data, str | None):
-        raise ValueError(f"must be text, not {sort_of(data)}")
+        raise ValueError(f"must be text, not {describe_type(data)}")
     if info.min_length and not data:
         raise ValueError("must not be empty")
     return data or ""
@@ -207,7 +215,7 @@ def _boolean(value: Any) -> bool:
     if isinstance(value, str) and value.lower() in ("true", "false"):
         return value.lower() == "true"
     if not isinstance(value, bool):
-        raise ValueError(f"must be true or false, not {_shown(value)}")
+        raise ValueError(f"must be true or false, not {_quoted(value)}")
     return value
 
 
@@ -218,25 +226,25 @@ def _integer(value: Any) -> int:
         or (isinstance(value, str) and _WHOLE_NUMBER.fullmatch(value))
     ):
         return int(value)
-    raise ValueError(f"must be a whole number, not {_shown(value)}")
+    raise ValueError(f"must be a whole number, not {_quoted(value)}")
 
 
 def _bounded(number: float, info: types.IntType | types.FloatType) -> float:
     if info.ge is not None and number < info.ge:
-        raise ValueError(f"must be at least {info.ge}, not {_shown(number)}")
+        raise ValueError(f"must be at least {info.ge}, not {_quoted(number)}")
     if info.gt is not None and number <= info.gt:
-        raise ValueError(f"must be more than {info.gt}, not {_shown(number)}")
+        raise ValueError(f"must be more than {info.gt}, not {_quoted(number)}")
     if info.le is not None and number > info.le:
-        raise ValueError(f"must be at most {info.le}, not {_shown(number)}")
+        raise ValueError(f"must be at most {info.le}, not {_quoted(number)}")
     if info.lt is not None and number >= info.lt:
-        raise ValueError(f"must be less than {info.lt}, not {_shown(number)}")
+        raise ValueError(f"must be less than {info.lt}, not {_quoted(number)}")
     return number
 
 
 def _choice(value: Any, choices: list[Any]) -> Any:
     if value not in choices:
         names = ", ".join(str(choice) for choice in choices if choice != "")
-        raise ValueError(f"must be one of {names}, not {_shown(value)}")
+        raise ValueError(f"must be one of {names}, not {_quoted(value)}")
     return value
 
 
@@ -244,18 +252,16 @@ def _time(value: Any) -> datetime:
     try:
         time = value if isinstance(value, datetime) else datetime.fromisoformat(value)
     except (TypeError, ValueError):
-        problem = f"must be a time such as 2025-01-31T09:30:00Z, not {_shown(value)}"
+        problem = f"must be a time such as 2025-01-31T09:30:00Z, not {_quoted(value)}"
         raise ValueError(problem) from None
     if (offset := time.utcoffset()) and offset % timedelta(minutes=1):
         # Python reads this, but no time can be written with it.
-        raise ValueError(f"must have a zone of whole minutes, such as +01:00, not {_shown(value)}")
+        raise ValueError(f"must have a zone of whole minutes, such as +01:00, not {_quoted(value)}")
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-def sort_of(value: object) -> str:
-    """What a value is, without its content: a misplaced block can hold a secret."""
-    if isinstance(value, Unquoted):
-        return sort_of(value.value)
+def describe_type(value: object) -> str:
+    """A value's type in words. The content is left out: a misplaced block can hold a secret."""
     names = {
         dict: "a mapping",
         list: "a list",
@@ -265,13 +271,14 @@ def sort_of(value: object) -> str:
         float: "a number",
         type(None): "null",
     }
-    return names.get(type(value), type(value).__name__)
+    kind = type(unwrap(value))
+    return names.get(kind, kind.__name__)
 
 
-def _shown(value: object) -> str:
+def _quoted(value: object) -> str:
     if isinstance(value, str | int | float) and len(repr(value)) <= _SHOWN_LENGTH:
         return repr(value)
-    return sort_of(value)
+    return describe_type(value)
 
 
 def _join(path: str, name: str) -> str:

@@ -1,7 +1,7 @@
 import pytest
 
+from scheduler_core.model.admission import Defaults
 from scheduler_core.model.decoding import decode_object
-from scheduler_core.model.defaults import Defaults
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.requests import pod_requests
 from tests.support.builders.admission import ACCEPTED, CLUSTER, REFUSED

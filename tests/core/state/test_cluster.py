@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from scheduler_core.state import ClusterState, Moment, placed
+from scheduler_core.state import ClusterState, Moment
 from tests.core.state.churn import Churn, answer
 
 THEMES = ["mixed", "affinity", "spread", "volumes", "nominated", "preemption-mixed", "everything"]
@@ -19,9 +19,9 @@ def test_a_changed_state_decides_as_a_rebuilt_one(theme, seed):
         churn.check()
 
 
-def test_so_it_does_while_counts_are_evicted(monkeypatch):
-    monkeypatch.setattr(placed, "MAX_COUNT_COLUMNS", 3)
+def test_so_it_does_while_counts_are_evicted():
     churn = Churn("mixed", 3)
+    churn.state.pods.max_count_columns = 3
     for _ in range(60):
         churn.step()
         churn.check(2)

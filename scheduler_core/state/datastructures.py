@@ -1,4 +1,4 @@
-"""Containers that are bounded, or cheap to fork."""
+"""An LRU cache and a copy-on-write index."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from types import MappingProxyType
@@ -11,8 +11,8 @@ V = TypeVar("V")
 _NOTHING: Mapping[Any, Any] = MappingProxyType({})
 
 
-class Memo:
-    """Computed values by key. The least recently used go first."""
+class LRUCache:
+    """A least-recently-used cache that computes a value when its key is missing."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
@@ -31,8 +31,8 @@ class Memo:
         return len(self._values)
 
 
-class Buckets(Generic[K, M, V]):
-    """A dict of dicts. A fork shares each dict until either side changes it."""
+class ForkableIndex(Generic[K, M, V]):
+    """A copy-on-write dict of dicts. A fork shares each inner dict until either side changes it."""
 
     def __init__(self) -> None:
         self._buckets: dict[K, dict[M, V]] = {}
@@ -59,8 +59,8 @@ class Buckets(Generic[K, M, V]):
                 del self._buckets[key]
                 self._owned.discard(key)
 
-    def fork(self) -> "Buckets[K, M, V]":
-        twin: Buckets[K, M, V] = Buckets()
+    def fork(self) -> "ForkableIndex[K, M, V]":
+        twin: ForkableIndex[K, M, V] = ForkableIndex()
         twin._buckets = self._buckets
         twin._shared = self._shared = True
         self._owned = set()
