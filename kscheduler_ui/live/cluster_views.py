@@ -18,7 +18,7 @@ from kscheduler_ui.live.models import Following
 from kscheduler_ui.live.presence import presence_of
 from kscheduler_ui.rebalance.models import Schedule
 from scheduler_core import InputError
-from scheduler_core.cluster.connection import list_contexts
+from scheduler_core.cluster.kubeconfig import list_contexts
 
 
 @require_http_methods(["GET", "POST"])

@@ -24,7 +24,7 @@ from scheduler_core.model.errors import InputError
 def follow(kubeconfig: str | None, context: str | None, name: str = "") -> Following:
     """Known clusters keep their history, their settings and a pause. Raises InputError."""
     named = bool(kubeconfig or context)
-    with Connection(kubeconfig, context) as connection:
+    with Connection(Target(kubeconfig, context)) as connection:
         context, server = connection.context, connection.server
     listed = (kubeconfig or os.environ.get("KUBECONFIG", "")).split(os.pathsep)
     paths = os.pathsep.join(str(Path(path).expanduser().absolute()) for path in listed if path)

@@ -150,6 +150,6 @@ def _find(explainer: Explainer, name: str, namespace: str) -> str:
 
 
 def _context_namespace(target: Target) -> str:
-    from scheduler_core.cluster.reader import default_namespace
+    from scheduler_core.cluster.connection import default_namespace
 
     return default_namespace(target)

@@ -21,7 +21,7 @@ class Format(StrEnum):
 
 
 def _contexts(ctx: typer.Context, incomplete: str) -> list[str]:
-    from scheduler_core.cluster.connection import list_contexts
+    from scheduler_core.cluster.kubeconfig import list_contexts
 
     try:
         known = list_contexts(ctx.params.get("kubeconfig"))

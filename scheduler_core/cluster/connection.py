@@ -11,21 +11,10 @@ import msgspec
 import urllib3
 
 from scheduler_core.cluster.credentials import Credentials, Login
-from scheduler_core.cluster.kubeconfig import list_contexts
 from scheduler_core.cluster.rate_limit import Guard, pause, unguarded
-from scheduler_core.cluster.target import Target
+from scheduler_core.cluster.target import CURRENT, Target
 from scheduler_core.model.errors import InputError
 from scheduler_core.versions import __version__
-
-__all__ = [
-    "ApiError",
-    "ClusterError",
-    "Connection",
-    "Stream",
-    "UnreachableError",
-    "default_namespace",
-    "list_contexts",
-]
 
 Query = Mapping[str, str | int]
 
@@ -119,12 +108,8 @@ class Stream:
 class Connection:
     """Safe to share between threads. Close it, or use it in a `with` block."""
 
-    def __init__(self, target: Target | str | None = None, context: str | None = None) -> None:
-        """Finds credentials as kubectl does, and sends nothing yet. Raises InputError.
-
-        A string is the path of a kubeconfig.
-        """
-        target = target if isinstance(target, Target) else Target(target, context)
+    def __init__(self, target: Target = CURRENT) -> None:
+        """Finds credentials as kubectl does, and sends nothing yet. Raises InputError."""
         self._credentials = Credentials(target)
         self.acts_as = self._credentials.acts_as
         """The user who is impersonated, if any."""
@@ -218,9 +203,9 @@ class Connection:
         raise refusal
 
 
-def default_namespace(target: Target | str | None = None, context: str | None = None) -> str:
+def default_namespace(target: Target) -> str:
     """The namespace that kubectl would use without -n. Raises InputError."""
-    with Connection(target, context) as connection:
+    with Connection(target) as connection:
         return connection.namespace
 
 

@@ -10,7 +10,6 @@ from scheduler_core.cluster.connection import (
     ClusterError,
     Connection,
     UnreachableError,
-    default_namespace,
 )
 from scheduler_core.cluster.listing import (
     REFUSALS,
@@ -31,16 +30,12 @@ from scheduler_core.model.policy import Namespace
 from scheduler_core.model.snapshot import Snapshot, Unread
 from scheduler_core.model.text import listed
 
-__all__ = ["default_namespace", "read_cluster"]
-
-
 # Each costs a request, for somebody who may list namespaces but not the pods of all.
 _MAX_NAMESPACES_TRIED = 500
 
 
 def read_cluster(
-    target: Target | str | None,
-    context: str | None = None,
+    target: Target,
     progress: Progress | None = None,
     namespaces: Sequence[str] = (),
 ) -> Snapshot:
@@ -48,7 +43,7 @@ def read_cluster(
 
     A kind that may not be listed across the cluster is tried in `namespaces` and the context's.
     """
-    with Connection(target, context) as connection:
+    with Connection(target) as connection:
         try:
             return _read(
                 connection, progress, [*dict.fromkeys([*namespaces, connection.namespace])]

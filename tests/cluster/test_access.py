@@ -7,8 +7,10 @@ import time
 import pytest
 
 from scheduler_core.cluster import kubeconfig
-from scheduler_core.cluster.connection import ApiError, ClusterError, Connection, list_contexts
+from scheduler_core.cluster.connection import ApiError, ClusterError, Connection
+from scheduler_core.cluster.kubeconfig import list_contexts
 from scheduler_core.cluster.rbac import Right, missing_rights, needed_rights
+from scheduler_core.cluster.target import Target
 from scheduler_core.model.kinds import KINDS, WATCHED
 from scheduler_core.model.snapshot import Unread
 from tests.support.cluster.rbac import USER, kubeconfig_for, kubeconfig_with, new_token, shipped
@@ -50,7 +52,7 @@ def test_an_expired_exec_token_is_renewed_but_not_for_each_request(
     module_api, plugin, tmp_path, monkeypatch
 ):
     issue(tmp_path, module_api.tokens["limited"], expirationTimestamp="2020-01-01T00:00:00Z")
-    connection = Connection(plugin)
+    connection = Connection(Target(plugin))
     assert [who(connection) for _ in range(3)] == ["limited"] * 3
     assert (tmp_path / "runs").read_text() == "."
 
@@ -62,7 +64,7 @@ def test_an_expired_exec_token_is_renewed_but_not_for_each_request(
 
 def test_the_plugin_is_run_again_when_the_server_refuses(plane, plugin, tmp_path):
     issue(tmp_path, "revoked")
-    connection = Connection(plugin)
+    connection = Connection(Target(plugin))
     with pytest.raises(ApiError, match="401"):
         who(connection)
     issue(tmp_path, plane.tokens["admin"])
@@ -71,7 +73,7 @@ def test_the_plugin_is_run_again_when_the_server_refuses(plane, plugin, tmp_path
 
 
 def test_a_plugin_that_failed_is_run_again_later(plane, plugin, tmp_path):
-    connection = Connection(plugin)
+    connection = Connection(Target(plugin))
     with pytest.raises(ClusterError, match="failed with exit code 1"):
         who(connection)
     issue(tmp_path, plane.tokens["admin"])
@@ -82,7 +84,7 @@ def test_a_plugin_that_failed_is_run_again_later(plane, plugin, tmp_path):
 def test_a_token_that_stays_wrong_is_an_error(plugin, tmp_path):
     issue(tmp_path, "revoked")
     with pytest.raises(ApiError, match="401"):
-        who(Connection(plugin))
+        who(Connection(Target(plugin)))
     assert (tmp_path / "runs").read_text() == ".."
 
 
@@ -105,7 +107,7 @@ def test_listing_contexts_runs_no_plugin(module_api, plugin, tmp_path):
     assert list_contexts(plugin) == {"local": module_api.url}
     assert list_contexts(str(tmp_path / "absent")) == {}
     assert not (tmp_path / "runs").exists()
-    assert Connection(str(module_api.kubeconfig())).context == "local"
+    assert Connection(Target(str(module_api.kubeconfig()))).context == "local"
 
 
 def granted(mode):
@@ -134,13 +136,13 @@ def test_deploy_grants_what_is_checked_and_no_more():
 
 
 def test_missing_rights_are_named(module_api, live_kubeconfig):
-    connection = Connection(live_kubeconfig)
+    connection = Connection(Target(live_kubeconfig))
     assert missing_rights(connection, "kube-system", "kscheduler") == []
     assert missing_rights(connection, "kube-system", "other", elect=False) == [
         "get leases.coordination.k8s.io named other in kube-system"
     ]
     try:
-        observing = Connection(str(kubeconfig_for(module_api, "observe")))
+        observing = Connection(Target(str(kubeconfig_for(module_api, "observe"))))
         missing = missing_rights(observing, "kube-system", "kscheduler")
     finally:
         kubeconfig_for(module_api, "live")

@@ -4,6 +4,7 @@ from collections import Counter
 
 from scheduler_core import rehearse
 from scheduler_core.cluster.reader import read_cluster
+from scheduler_core.cluster.target import Target
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate.scenario import scenario_from
@@ -117,7 +118,7 @@ def test_the_same_workloads_are_stranded_blocked_and_lost(api):
         eventually(lambda: sum(p["spec"].get("nodeName") == "n2" for p in pods_of(api)) == 2)
         eventually(lambda: is_settled(api, POD_COUNT))
 
-        snapshot = read_cluster(str(api.kubeconfig()), None)
+        snapshot = read_cluster(Target(str(api.kubeconfig())))
         _, rehearsal = rehearse(snapshot, scenario_from({"steps": [{"drain": "n1"}]}))
 
         blocked = Counter(map(app_of, drain(api)))

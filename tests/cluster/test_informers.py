@@ -6,6 +6,7 @@ import pytest
 from scheduler_core.cluster import listing, reflector
 from scheduler_core.cluster.connection import Connection
 from scheduler_core.cluster.informers import Informers
+from scheduler_core.cluster.target import Target
 from scheduler_core.model.event import Event
 from scheduler_core.model.kinds import WATCHED
 from scheduler_core.model.pod import Pod
@@ -178,7 +179,7 @@ def test_a_kind_that_is_not_served_is_not_called_forbidden(plane, follow, monkey
     monkeypatch.setattr(reflector, "MAX_REFUSED_RETRY_SECONDS", 0.1)
     grant(plane, "core", ["*"])
     binding = grant(plane, "add-ons", ["*"], group="scheduling.x-k8s.io")
-    with Connection(str(plane.kubeconfig("limited"))) as limited:
+    with Connection(Target(str(plane.kubeconfig("limited")))) as limited:
         following = follow(limited)
 
         def warned():
@@ -227,7 +228,7 @@ def test_forbidden_kinds_are_a_warning_and_are_tried_again(plane, follow, monkey
     monkeypatch.setattr(reflector, "WATCH_SECONDS", (2, 2))
     monkeypatch.setattr(reflector, "MAX_REFUSED_RETRY_SECONDS", 1)
     plane.create(claim("data"))
-    following = follow(Connection(str(plane.kubeconfig("limited"))), wait=False)
+    following = follow(Connection(Target(str(plane.kubeconfig("limited")))), wait=False)
     eventually(lambda: "neither nodes nor" in following.feed.health().problem)
     basics = grant(plane, "basics", ["nodes", "pods"])
     following.thread.join()

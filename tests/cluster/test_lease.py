@@ -4,6 +4,7 @@ import pytest
 
 from scheduler_core.cluster.connection import Connection
 from scheduler_core.cluster.lease import LeaseElection, inspect, switch
+from scheduler_core.cluster.target import Target
 from tests.support.cluster.objects import LEASE, patch
 from tests.support.waiting import eventually, throughout
 
@@ -16,7 +17,7 @@ def stand(plane, live_kubeconfig):
     with ExitStack() as cleanup:
 
         def begin(connection=None, **options):
-            connection = connection or Connection(live_kubeconfig)
+            connection = connection or Connection(Target(live_kubeconfig))
             election = LeaseElection(connection, *WHERE, **QUICK | options)
             cleanup.callback(election.stop)
             election.start()
@@ -111,7 +112,7 @@ def test_the_switch_stops_a_replica_and_outlasts_it(stand, connection, elect):
 
 @pytest.mark.parametrize("elect", [True, False])
 def test_an_unreadable_lease_stops_only_those_who_elect(plane, stand, elect):
-    election = stand(Connection(str(plane.kubeconfig("limited"))), elect=elect)
+    election = stand(Connection(Target(str(plane.kubeconfig("limited")))), elect=elect)
     assert "HTTP 403" in eventually(lambda: election.standing().problem)
     assert leads(election) is not elect
 

@@ -5,7 +5,9 @@ import time
 import pytest
 
 from scheduler_core.cluster import listing
-from scheduler_core.cluster.reader import default_namespace, read_cluster
+from scheduler_core.cluster.connection import default_namespace
+from scheduler_core.cluster.reader import read_cluster
+from scheduler_core.cluster.target import Target
 from scheduler_core.model.devices import ResourceSlice
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.event import Event
@@ -57,7 +59,7 @@ def closed_address():
 def test_reads_every_kind_page_by_page(cluster, monkeypatch):
     monkeypatch.setattr(listing, "PAGE_SIZE", 2)
     reports = []
-    snapshot = read_cluster(str(cluster.kubeconfig()), None, reports.append)
+    snapshot = read_cluster(Target(str(cluster.kubeconfig())), reports.append)
 
     assert [obj.key for obj in snapshot.of(Pod)] == POD_KEYS
     assert [event.reason for event in snapshot.of(Event)] == ["FailedScheduling"]
@@ -82,14 +84,14 @@ def test_what_kubectl_prints_loads_as_the_same_pods(cluster, tmp_path, command):
     with running(["sh", "-c", command], cwd=tmp_path, env=variables) as process:
         assert process.wait() == 0
 
-    live = read_cluster(str(cluster.kubeconfig()), None)
+    live = read_cluster(Target(str(cluster.kubeconfig())))
     assert list(load([tmp_path / "cluster.json"]).of(Pod)) == list(live.of(Pod))
 
 
 def test_forbidden_kinds_are_a_warning_unless_nothing_is_left(cluster):
     kubeconfig = str(cluster.kubeconfig("limited"))
     with pytest.raises(InputError, match="neither nodes nor"):
-        read_cluster(kubeconfig, None)
+        read_cluster(Target(kubeconfig))
 
     rules = [{"apiGroups": [""], "resources": ["nodes", "pods"], "verbs": ["list"]}]
     cluster.create(manifest(f"{RBAC}/v1", "ClusterRole", "few", rules=rules))
@@ -99,7 +101,7 @@ def test_forbidden_kinds_are_a_warning_unless_nothing_is_left(cluster):
     }
     cluster.create(manifest(f"{RBAC}/v1", "ClusterRoleBinding", "few", **binding))
     time.sleep(0.5)  # authorisation reads roles through a cache
-    snapshot = read_cluster(kubeconfig, None)
+    snapshot = read_cluster(Target(kubeconfig))
 
     not_served = {"DeviceTaintRule", "ElasticQuota", "PodGroup"}
     assert snapshot.listed_kinds == {"Node", "Pod", *not_served}
@@ -117,7 +119,7 @@ def test_older_versions_are_read_and_unserved_kinds_are_a_warning(kube_binaries)
     flags = f"--runtime-config={served}", "--disable-admission-plugins=RuntimeClass"
     with control_plane(*flags) as api:
         api.create(manifest("resource.k8s.io/v1beta1", "ResourceSlice", "gpus", spec=spec))
-        snapshot = read_cluster(str(api.kubeconfig()), None)
+        snapshot = read_cluster(Target(str(api.kubeconfig())))
 
     assert next(snapshot.of(ResourceSlice)).spec.devices[0].attributes["numa"].integer == 1
     assert snapshot.warnings == ("The cluster does not serve runtimeclasses.",)
@@ -126,7 +128,7 @@ def test_older_versions_are_read_and_unserved_kinds_are_a_warning(kube_binaries)
 def test_a_wrong_token_is_refused(cluster, tmp_path):
     trust = {"certificate-authority": str(cluster.certificate)}
     with pytest.raises(InputError, match=r"refused the request: Unauthorized \(HTTP 401\)"):
-        read_cluster(write_kubeconfig(tmp_path / "config", cluster.url, **trust), None)
+        read_cluster(Target(write_kubeconfig(tmp_path / "config", cluster.url, **trust)))
 
 
 def test_a_token_file_may_end_in_a_newline(cluster, tmp_path):
@@ -134,29 +136,29 @@ def test_a_token_file_may_end_in_a_newline(cluster, tmp_path):
     trust = {"certificate-authority": str(cluster.certificate)}
     user = {"tokenFile": str(tmp_path / "token")}
     kubeconfig = write_kubeconfig(tmp_path / "config", cluster.url, user=user, **trust)
-    assert [obj.key for obj in read_cluster(kubeconfig, None).of(Pod)] == POD_KEYS
+    assert [obj.key for obj in read_cluster(Target(kubeconfig)).of(Pod)] == POD_KEYS
 
 
 def test_an_untrusted_certificate_is_refused(cluster, tmp_path):
     with pytest.raises(InputError, match="certificate verify failed"):
-        read_cluster(write_kubeconfig(tmp_path / "config", cluster.url), None)
+        read_cluster(Target(write_kubeconfig(tmp_path / "config", cluster.url)))
 
 
 def test_an_unreachable_cluster_is_named(tmp_path):
     address = closed_address()
     with pytest.raises(InputError) as error:
-        read_cluster(write_kubeconfig(tmp_path / "config", address), None)
+        read_cluster(Target(write_kubeconfig(tmp_path / "config", address)))
     assert str(error.value) == f"Cannot reach the cluster at {address}: Connection refused"
 
 
 def test_no_kubeconfig_suggests_a_dump():
     with pytest.raises(InputError, match=r"no such kubeconfig.*-f"):
-        read_cluster(None, None)
+        read_cluster(Target())
 
 
 def test_an_unknown_context_lists_the_known_ones(tmp_path):
     with pytest.raises(InputError, match="has no context prod; --context can be here"):
-        read_cluster(write_kubeconfig(tmp_path / "config", closed_address()), "prod")
+        read_cluster(Target(write_kubeconfig(tmp_path / "config", closed_address()), "prod"))
 
 
 @pytest.mark.parametrize(
@@ -172,7 +174,7 @@ def test_an_unknown_context_lists_the_known_ones(tmp_path):
 def test_a_broken_kubeconfig_is_not_quoted(tmp_path, text):
     (tmp_path / "config").write_text(text)
     with pytest.raises(InputError, match="kubeconfig") as error:
-        default_namespace(str(tmp_path / "config"))
+        default_namespace(Target(str(tmp_path / "config")))
     assert "hunter2" not in str(error.value)
 
 
@@ -180,5 +182,5 @@ def test_the_first_file_chooses_the_context_as_in_kubectl(tmp_path, monkeypatch)
     paths = [write_kubeconfig(tmp_path / n, closed_address(), n, f"{n}-ns") for n in ("a", "b")]
     monkeypatch.setenv("KUBECONFIG", os.pathsep.join(paths))
 
-    assert default_namespace() == "a-ns"
-    assert default_namespace(context="b") == "b-ns"
+    assert default_namespace(Target()) == "a-ns"
+    assert default_namespace(Target(context="b")) == "b-ns"

@@ -18,6 +18,7 @@ from scheduler_core.cluster.lease import inspect
 from scheduler_core.cluster.lock import LOCK_NAME, LeaseLock
 from scheduler_core.cluster.rate_limit import unguarded
 from scheduler_core.cluster.rbac import Right, missing_eviction_rights, needed_eviction_rights
+from scheduler_core.cluster.target import Target
 from scheduler_core.live.evict import MemoryLedger, Pace
 from scheduler_core.model.decoding import decode_object
 from scheduler_core.rebalance.policy import policy_from
@@ -154,7 +155,7 @@ def test_a_budget_that_is_not_counted_yet_is_no_refusal(scene, manager, kubeconf
     manager.send_signal(signal.SIGSTOP)
     try:
         patch(scene.api, scene.budget, spec={"minAvailable": 0})
-        answer = evict(Connection(kubeconfig), scene.pod())
+        answer = evict(Connection(Target(kubeconfig)), scene.pod())
     finally:
         manager.send_signal(signal.SIGCONT)
     assert (answer.outcome, answer.retry_after_seconds) == ("later", 10)
@@ -163,7 +164,7 @@ def test_a_budget_that_is_not_counted_yet_is_no_refusal(scene, manager, kubeconf
 
 def test_a_busy_server_is_no_refusal_and_a_missing_right_is_a_failure(scene):
     api, flows = scene.api, "/apis/flowcontrol.apiserver.k8s.io/v1"
-    connection, pod = Connection(str(api.kubeconfig("limited"))), scene.pod()
+    connection, pod = Connection(Target(str(api.kubeconfig("limited")))), scene.pod()
     forbidden = evict(connection, pod)
     assert forbidden.outcome == "failed"
     assert "deploy/rbac-evict.yaml" in forbidden.words
@@ -236,7 +237,7 @@ def test_of_two_runs_at_once_one_is_refused_and_told_who_has_the_lock(scene):
 
 def test_the_lock_of_a_run_that_died_is_waited_out(module_api, kubeconfig):
     lease = manifest("coordination.k8s.io/v1", "Lease", LOCK_NAME, {"namespace": "kube-system"})
-    lock = LeaseLock(Connection(kubeconfig), "kube-system", "alice", retry_seconds=0.1)
+    lock = LeaseLock(Connection(Target(kubeconfig)), "kube-system", "alice", retry_seconds=0.1)
     try:
         assert lock.take(unguarded) == ""
         patch(module_api, lease, spec={"holderIdentity": "dead", "leaseDurationSeconds": 1})
@@ -253,12 +254,16 @@ def test_an_eviction_that_is_lost_on_the_way_happens_once(scene, lost):
     api, pod = scene.api, scene.pod()
     stored = manifest("v1", "Pod", pod.name)
     with relay_to(api) as relay:
-        connection = Connection(str(kubeconfig_with(api, {"token": new_token(api)}, relay.url)))
+        connection = Connection(
+            Target(str(kubeconfig_with(api, {"token": new_token(api)}, relay.url)))
+        )
         connection.request("GET", url_of(stored))
         relay.spoil(lost)
         assert evict(connection, pod, grace_seconds=7).outcome == "evicted"
     since = {"resourceVersion": pod.metadata.resource_version, "labelSelector": f"app={scene.app}"}
-    with closing(Connection(scene.kubeconfig).stream(PODS, since | {"watch": 1}, 60)) as history:
+    with closing(
+        Connection(Target(scene.kubeconfig)).stream(PODS, since | {"watch": 1}, 60)
+    ) as history:
         metas = (json.loads(line)["object"]["metadata"] for line in history)
         assert next(m for m in metas if "deletionTimestamp" in m)["deletionGracePeriodSeconds"] == 7
     assert scene.staying() & scene.uids == scene.uids - {pod.metadata.uid}
@@ -268,8 +273,8 @@ def test_deploy_grants_what_is_checked_and_no_more(module_api, kubeconfig):
     # Without it a plan still runs, and spares the pods that name kscheduler.
     optional = Right("get", "coordination.k8s.io", "leases", "kube-system", "kscheduler")
     assert granted("evict") == {*needed_eviction_rights(), optional} - granted("observe")
-    assert missing_eviction_rights(Connection(kubeconfig)) == []
-    [*_, last] = missing_eviction_rights(Connection(kubeconfig), "other")
+    assert missing_eviction_rights(Connection(Target(kubeconfig))) == []
+    [*_, last] = missing_eviction_rights(Connection(Target(kubeconfig)), "other")
     assert last == "create leases.coordination.k8s.io in other"
 
 
@@ -290,7 +295,7 @@ def test_the_terminal_is_told_each_step_and_a_signal_stops_it_cleanly(scene):
     assert done.endswith(f"Its replacement is Ready on {scene.app}-b, as predicted.\n")
     assert verdict.startswith("Stopped after evicting 1 of 2 pods. It was interrupted.")
     assert len(scene.staying() & scene.uids) == 1
-    assert inspect(Connection(scene.kubeconfig), "kube-system", LOCK_NAME).holder == ""
+    assert inspect(Connection(Target(scene.kubeconfig)), "kube-system", LOCK_NAME).holder == ""
 
 
 def test_the_command_plans_and_applies(scene, tmp_path):

@@ -15,6 +15,7 @@ from scheduler_core.cluster.connection import Connection
 from scheduler_core.cluster.informers import Informers
 from scheduler_core.cluster.link import link_to
 from scheduler_core.cluster.reader import read_cluster
+from scheduler_core.cluster.target import Target
 from scheduler_core.live.scheduler.config import under_name
 from scheduler_core.live.scheduler.loop import Loop
 from scheduler_core.model import metrics as model
@@ -55,7 +56,7 @@ def metrics(plane, server, monkeypatch):
 
 @contextlib.contextmanager
 def following(kubeconfig):
-    with Connection(str(kubeconfig)) as connection:
+    with Connection(Target(str(kubeconfig))) as connection:
         feed, updates = Informers(connection), []
         try:
             feed.start(updates.append)
@@ -67,7 +68,7 @@ def following(kubeconfig):
 @contextlib.contextmanager
 def scheduling(kubeconfig):
     config = under_name(read_config(PROFILE), None)
-    with Connection(kubeconfig) as connection:
+    with Connection(Target(kubeconfig)) as connection:
         link = link_to(connection, lease_name="kscheduler", elect=False)
         loop = Loop(link, build_engine(config), live=True)
         thread = threading.Thread(target=loop.run)
@@ -132,7 +133,7 @@ def test_a_sick_metrics_api_troubles_nothing(plane, metrics, live_kubeconfig, mo
     monkeypatch.setattr(metrics_poller, "PATIENCE_SECONDS", 0.2)
     metrics.mood = mood
     plane.create_all([node("n1"), ours("web")])
-    snapshot = read_cluster(live_kubeconfig, None)
+    snapshot = read_cluster(Target(live_kubeconfig))
     assert (list(snapshot.of(Sample)), snapshot.warnings) == ([], ())
     metrics.asked.clear()
     with scheduling(live_kubeconfig) as loop:
@@ -151,7 +152,7 @@ def test_forbidden_samples_are_no_warning(plane, metrics):
     plane.create(binding)
     with following(kubeconfig) as (feed, updates):
         eventually(lambda: is_untroubled(feed))
-        found = read_cluster(kubeconfig)
+        found = read_cluster(Target(kubeconfig))
         assert (list(found.of(Sample)), found.warnings, cpu_heard(updates)) == ([], (), {})
 
 

@@ -7,6 +7,7 @@ from kscheduler_ui.browse.events import autoscaler_events, never_created
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.snapshots.importing import import_snapshot
 from scheduler_core.cluster.reader import read_cluster
+from scheduler_core.cluster.target import Target
 from scheduler_core.demo.world import build_demo
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.model.pod import Pod
@@ -145,7 +146,7 @@ def test_what_the_real_controllers_say(api):
 
     with api.controller_manager(*(f"{k.lower()}-controller" for k in (*kinds, "ReplicaSet"))):
         eventually(refused)
-    snapshot = read_cluster(str(api.kubeconfig()), None, lambda report: None)
+    snapshot = read_cluster(Target(str(api.kubeconfig())), lambda report: None)
     found = lacking(import_snapshot(snapshot, "real", "", SchedulerConfig()))
     assert {(each.kind, each.name, each.missing) for each in found} == {
         (kind, kind.lower(), 1) for kind in kinds

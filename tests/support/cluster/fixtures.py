@@ -5,6 +5,7 @@ import os
 import pytest
 
 from scheduler_core.cluster.connection import Connection
+from scheduler_core.cluster.target import Target
 from tests.support.cluster.control_plane import MissingBinaryError, binary, control_plane
 from tests.support.cluster.rbac import kubeconfig_for, kubeconfig_with, new_token
 from tests.support.cluster.relay import relay_to
@@ -56,5 +57,7 @@ def relay(plane):
 @pytest.fixture
 def connection(plane, relay):
     """Through `relay`, with the rights of live mode."""
-    with Connection(str(kubeconfig_with(plane, {"token": new_token(plane)}, relay.url))) as opened:
+    with Connection(
+        Target(str(kubeconfig_with(plane, {"token": new_token(plane)}, relay.url)))
+    ) as opened:
         yield opened

@@ -12,6 +12,7 @@ import msgspec
 
 from scheduler_core.cluster.connection import Connection
 from scheduler_core.cluster.informers import Informers
+from scheduler_core.cluster.target import Target
 from scheduler_core.framework.clock import wall_clock
 from scheduler_core.model.pod import Pod
 from scheduler_core.plugins.presets import PRESETS
@@ -146,7 +147,7 @@ def watching(api, objects, settings=None) -> Iterator[Watcher]:
     """Create the objects, start kube-scheduler, and watch with the shipped rights to observe."""
     api.create_all(objects)
     watcher = Watcher(api)
-    connection = Connection(str(kubeconfig_for(api, "observe")))
+    connection = Connection(Target(str(kubeconfig_for(api, "observe"))))
     feed = Informers(connection)
     with connection, api.scheduler(settings) as watcher.scheduler:
         # A scheduler that has answered once has read the cluster, and hears of pods as they come.

@@ -9,6 +9,7 @@ from scheduler_core import build_engine
 from scheduler_core.cluster.connection import Connection
 from scheduler_core.cluster.link import eviction_link_to
 from scheduler_core.cluster.reader import read_cluster
+from scheduler_core.cluster.target import Target
 from scheduler_core.framework.clock import wall_clock
 from scheduler_core.live.evict import MemoryLedger, Pace, apply_plan
 from scheduler_core.rebalance.planner import make_plan
@@ -65,12 +66,12 @@ def settle(api, replicas):
 
 
 def plan_for(kubeconfig, policy):
-    state = ClusterState(read_cluster(str(kubeconfig), None).objects)
+    state = ClusterState(read_cluster(Target(str(kubeconfig))).objects)
     return make_plan(policy, state, ENGINE, wall_clock())
 
 
 def apply(kubeconfig, entries, policy, ledger=None, pace=BRISK, who="a test"):
-    with Connection(str(kubeconfig)) as connection:
+    with Connection(Target(str(kubeconfig))) as connection:
         link = eviction_link_to(connection, who=who, retry_seconds=0.3)
         return apply_plan(entries, policy, ENGINE, link, ledger or MemoryLedger(), pace)
 
@@ -90,7 +91,7 @@ def witness(api):
             serving = filter(is_serving, pods.values())
             instants.append(Counter(each["metadata"]["labels"]["app"] for each in serving))
 
-    with Connection(str(api.kubeconfig())) as connection:
+    with Connection(Target(str(api.kubeconfig()))) as connection:
         query = {"watch": "true", "resourceVersion": listing["metadata"]["resourceVersion"]}
         with contextlib.closing(connection.stream(PODS, query, 600)) as stream:
             thread = threading.Thread(target=watch, args=(stream,))

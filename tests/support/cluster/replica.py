@@ -9,6 +9,7 @@ import urllib3
 
 from scheduler_core.cluster.connection import Connection
 from scheduler_core.cluster.link import link_to
+from scheduler_core.cluster.target import Target
 from scheduler_core.live.scheduler.loop import Loop
 from tests.support.build import config, engine_of
 from tests.support.cli import COMMAND
@@ -59,7 +60,7 @@ def replica(api, kubeconfig, *flags, **settings):
 def live_loop(kubeconfig, engine=None):
     """With no election, and the default rate limit."""
     engine = engine or engine_of(profiles=[{"schedulerName": "kscheduler"}])
-    with Connection(str(kubeconfig)) as connection:
+    with Connection(Target(str(kubeconfig))) as connection:
         link = link_to(connection, lease_name="kscheduler", elect=False)
         loop = Loop(link, engine, live=True)
         thread = threading.Thread(target=loop.run)
