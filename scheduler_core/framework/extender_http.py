@@ -1,7 +1,6 @@
 """JSON over HTTP or HTTPS to a scheduler extender."""
 
 import base64
-import http.client
 import socket
 import ssl
 import tempfile
@@ -9,11 +8,15 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
+from urllib3 import HTTPResponse
+from urllib3.connection import HTTPConnection
+from urllib3.exceptions import HTTPError
 
 from scheduler_core.framework.config import ExtenderConfig, TLSConfig
 from scheduler_core.framework.results import SchedulingError
@@ -50,10 +53,11 @@ class ExtenderClient:
         try:
             with self._slots:
                 status, reply = self._exchange(verb, msgspec.json.encode(body))
-        except TimeoutError:
-            raise SchedulingError(f'Post "{url}": no answer in {self._timeout:g} s') from None
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            raise SchedulingError(f'Post "{url}": {error}') from None
+        except (OSError, ValueError, HTTPException, HTTPError) as error:
+            # urllib3 wraps the socket's error, which says it better.
+            cause = error.__cause__ or error
+            why = f"no answer in {self._timeout:g} s" if isinstance(cause, TimeoutError) else cause
+            raise SchedulingError(f'Post "{url}": {why}') from None
         if status != 200:
             raise SchedulingError(f"failed {verb} with extender at URL {url}, code {status}")
         try:
@@ -63,22 +67,25 @@ class ExtenderClient:
 
     def _exchange(self, verb: str, payload: bytes) -> tuple[int, bytes]:
         deadline = time.monotonic() + self._timeout
-        with (
-            closing(http.client.HTTPConnection(*self._address)) as connection,
-            socket.create_connection(self._address, self._timeout) as sock,
-            _cut_off_at(deadline, sock),
-        ):
-            tls, name = self._tls, self._server_name
-            connection.sock = tls.wrap_socket(sock, server_hostname=name) if tls else sock
-            headers = {"Content-Type": "application/json"}
-            connection.request("POST", f"{self._path}/{verb}", payload, headers)
-            with connection.getresponse() as response:
-                reply = bytearray()
-                while chunk := response.read1(2**20):
-                    reply += chunk
-                    if len(reply) > MAX_REPLY_BYTES:
-                        raise ValueError(f"the reply exceeds {MAX_REPLY_BYTES >> 20} MiB")
-                return response.status, bytes(reply)
+        path, headers = f"{self._path}/{verb}", {"Content-Type": "application/json"}
+        with closing(HTTPConnection(*self._address, timeout=self._timeout)) as connection:
+            connection.connect()
+            with _cut_off_at(deadline, sock := connection.sock):
+                # TLS starts here, so that the handshake counts towards the deadline.
+                if self._tls:
+                    connection.sock = self._tls.wrap_socket(sock, server_hostname=self._server_name)
+                connection.request("POST", path, payload, headers, preload_content=False)
+                with connection.getresponse() as response:
+                    return response.status, _read_body(response)
+
+
+def _read_body(response: HTTPResponse) -> bytes:
+    body = bytearray()
+    for chunk in response.stream(2**20, decode_content=False):
+        body += chunk
+        if len(body) > MAX_REPLY_BYTES:
+            raise ValueError(f"the reply exceeds {MAX_REPLY_BYTES >> 20} MiB")
+    return bytes(body)
 
 
 @contextmanager
