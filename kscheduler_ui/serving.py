@@ -21,7 +21,7 @@ from django.urls import reverse
 from kscheduler_ui.startup import prepare
 from kscheduler_ui.supervisor import supervising
 from scheduler_core.cli.terminal import warn
-from scheduler_core.live import listening
+from scheduler_core.live import http_server
 from scheduler_core.model.errors import InputError
 
 
@@ -103,7 +103,7 @@ def listen(host: str, port: int) -> socket.socket:
     """Raises InputError."""
     if settings.DEMO and not _is_loopback(host):
         raise InputError(f"the demo has no login, so it listens on loopback only, not {host}")
-    return listening.listen(host, port)
+    return http_server.listen(host, port)
 
 
 def _is_loopback(host: str) -> bool:

@@ -3,6 +3,7 @@
 import logging
 import signal
 from contextlib import ExitStack
+from functools import partial
 from threading import Event, Thread
 
 from scheduler_core.cluster.connection import ClusterError, Connection
@@ -11,10 +12,11 @@ from scheduler_core.cluster.rate_limit import Backoff
 from scheduler_core.cluster.rbac import missing_rights
 from scheduler_core.cluster.target import Target
 from scheduler_core.framework.engine import Engine
+from scheduler_core.live.http_server import serving_in_background
 from scheduler_core.live.logs import log_troubles
 from scheduler_core.live.scheduler.config import LiveConfig
 from scheduler_core.live.scheduler.loop import Loop
-from scheduler_core.live.scheduler.probes import serving_probes
+from scheduler_core.live.scheduler.probes import handle_probe
 from scheduler_core.model.pod import DEFAULT_SCHEDULER
 from scheduler_core.versions import __version__
 
@@ -39,7 +41,8 @@ def run(plan: LiveConfig, engine: Engine, target: Target, host: str, port: int |
         )
         loop = Loop(link, engine, live=True)
         if port is not None:
-            port = cleanup.enter_context(serving_probes(loop, host, port))
+            probes = serving_in_background(partial(handle_probe, loop), host, port)
+            port = cleanup.enter_context(probes)
         stopped = Event()
         cleanup.callback(stopped.set)
         _stop_on_signal(loop, stopped)
