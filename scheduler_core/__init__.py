@@ -5,7 +5,7 @@ The names here and in `scheduler_core.plugin_api` are the public API. The rest m
 
 from scheduler_core.explain import Explainer, Explanation
 from scheduler_core.explain.report import to_json
-from scheduler_core.framework.config_file import read_config
+from scheduler_core.framework.config import read_config
 from scheduler_core.model.errors import InputError
 from scheduler_core.plugins import build_engine
 from scheduler_core.simulate.rehearsal import rehearse

@@ -6,7 +6,6 @@ from scheduler_core.framework.dry_run import Imagined
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.filtering import Filtering
 from scheduler_core.framework.per_node import NodeFilter, NodeScore, NodeView
-from scheduler_core.framework.permit import WaitingRoom
 from scheduler_core.framework.plugin import (
     Args,
     Bind,
@@ -38,6 +37,7 @@ from scheduler_core.framework.results import (
     Victim,
     Wait,
 )
+from scheduler_core.framework.waiting_pods import WaitingRoom
 from scheduler_core.framework.writer import ClusterWriter
 from scheduler_core.model.admission import SYSTEM_PRIORITY
 from scheduler_core.model.errors import InputError

@@ -13,7 +13,7 @@ from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
 from kscheduler_ui.live.presence import presence_of
 from kscheduler_ui.web.errors import MissingError
 from kscheduler_ui.web.paging import page_of
-from scheduler_core.framework.doubts import unseen_pods
+from scheduler_core.framework.not_judged import why_pods_incomplete
 from scheduler_core.model.metrics import NodeMetrics
 
 
@@ -40,7 +40,7 @@ def overview(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
         "grouping": grouping,
         "map": node_map(Loads.of(at), grouping),
         "gaps": at.gaps,
-        "unseen": next(iter(unseen_pods(at.state)), ""),
+        "unseen": next(iter(why_pods_incomplete(at.state)), ""),
         "source": at.source,
         "skipped": sum(at.source.skipped_kinds.values()),
     }

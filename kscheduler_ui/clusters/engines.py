@@ -8,8 +8,7 @@ from msgspec.structs import replace
 from kscheduler_ui.clusters.models import Configuration
 from scheduler_core import InputError, build_engine, read_config
 from scheduler_core.demo.world import DEMO_CONFIG
-from scheduler_core.framework.config import SchedulerConfig
-from scheduler_core.framework.config_file import parse_config
+from scheduler_core.framework.config import SchedulerConfig, parse_config
 from scheduler_core.framework.engine import Engine
 from scheduler_core.live.scheduler.config import under_name
 from scheduler_core.plugins import DEFAULT_PLUGINS, EXTRA_PLUGINS

@@ -13,8 +13,7 @@ from django.utils.text import slugify
 from kscheduler_ui.clusters.models import Checkpoint, Cluster, Configuration, JournalChunk
 from scheduler_core.cli.terminal import printable
 from scheduler_core.explain.explainer import cluster_version
-from scheduler_core.framework.config import SchedulerConfig
-from scheduler_core.framework.config_file import config_digest, dump_config
+from scheduler_core.framework.config import SchedulerConfig, config_digest, dump_config
 from scheduler_core.history.journal import Entry, decode_journal, encode_journal
 from scheduler_core.model.metrics import Sample
 from scheduler_core.model.node import Node

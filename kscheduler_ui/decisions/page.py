@@ -12,7 +12,7 @@ from kscheduler_ui.decisions.timeline import timeline
 from kscheduler_ui.web.tags import fingerprint
 from scheduler_core.explain.explanation import Explanation, NodeReport
 from scheduler_core.explain.rejections import BlockerGroup, FunnelStage
-from scheduler_core.framework.results import Candidate, Report
+from scheduler_core.framework.results import Candidate, PluginReport
 
 _NODES_PER_PAGE = 10
 _MAX_GROUPS = 30
@@ -126,13 +126,15 @@ class DecisionPage:
         return len(self.explanation.groups) - len(self.groups)
 
     @property
-    def reports(self) -> list[Report]:
+    def reports(self) -> list[PluginReport]:
         """Less a first sentence that the verdict has already."""
         found, verdict = [], self.explanation.verdict.lower()
         for report in self.decision.reports:
             first, _, rest = report.text.partition(". ")
             found.append(
-                Report(report.plugin, report.title, rest) if first.lower() in verdict else report
+                PluginReport(report.plugin, report.title, rest)
+                if first.lower() in verdict
+                else report
             )
         return found
 

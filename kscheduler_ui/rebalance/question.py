@@ -3,7 +3,7 @@
 from typing import Any
 
 from scheduler_core import InputError
-from scheduler_core.framework.config import Section
+from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.text import listed
 from scheduler_core.rebalance.policy import Policy, policy_from
@@ -12,7 +12,7 @@ from scheduler_core.rebalance.presets import PRESETS
 KIND = "rebalance"
 
 
-class Question(Section, frozen=True):
+class Question(ConfigStruct, frozen=True):
     preset: str = ""
     policy: dict[str, Any] | None = None
     leave_out: tuple[str, ...] = ()

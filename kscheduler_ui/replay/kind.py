@@ -16,7 +16,7 @@ from scheduler_core import InputError
 from scheduler_core.analysis.replay import Recording, Replay, replay
 from scheduler_core.analysis.replay.meter import Series
 from scheduler_core.analysis.replay.wording import name_of, rows
-from scheduler_core.framework.config import Section
+from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.meta import Time
 from scheduler_core.model.text import span_text
@@ -25,7 +25,7 @@ from scheduler_core.simulate.scenario import SchedulerChange
 _PODS_SHOWN = 15
 
 
-class ReplayRequest(Section, frozen=True):
+class ReplayRequest(ConfigStruct, frozen=True):
     start: Time
     end: Time
     scheduler: SchedulerChange

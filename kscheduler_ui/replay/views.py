@@ -19,7 +19,7 @@ from kscheduler_ui.runs.views import start_run
 from kscheduler_ui.whatif.scheduler_form import SchedulerForm
 from scheduler_core import InputError
 from scheduler_core.analysis.replay.wording import name_of
-from scheduler_core.framework.config_file import dump_config
+from scheduler_core.framework.config import dump_config
 from scheduler_core.history.journal import encode_journal
 from scheduler_core.history.range_file import SUFFIX, RangeFile, encode_range
 from scheduler_core.snapshot import dumps

@@ -4,8 +4,7 @@ from django.core.files.uploadedfile import UploadedFile
 from kscheduler_ui.clusters.models import Checkpoint
 from kscheduler_ui.snapshots.importing import import_snapshot
 from scheduler_core import InputError, build_engine
-from scheduler_core.framework.config import KIND, SchedulerConfig
-from scheduler_core.framework.config_file import parse_config
+from scheduler_core.framework.config import KIND, SchedulerConfig, parse_config
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.snapshot import limits, load_streams
 

@@ -7,8 +7,7 @@ from django import forms
 
 from kscheduler_ui.snapshots.forms import ConfigField
 from scheduler_core import InputError, build_engine
-from scheduler_core.framework.config import SchedulerConfig
-from scheduler_core.framework.config_file import dump_config
+from scheduler_core.framework.config import SchedulerConfig, dump_config
 from scheduler_core.model.pod import DEFAULT_SCHEDULER
 from scheduler_core.plugins import DEFAULT_PLUGINS
 from scheduler_core.plugins.presets import PRESETS

@@ -6,8 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from scheduler_core import InputError
-from scheduler_core.framework.config import SchedulerConfig
-from scheduler_core.framework.config_file import dump_config
+from scheduler_core.framework.config import SchedulerConfig, dump_config
 from scheduler_core.model.decoding import decode_object, to_manifest
 from scheduler_core.model.kinds import model_of
 from scheduler_core.simulate.scenario import Scenario, SchedulerChange, Step

@@ -28,7 +28,7 @@ from scheduler_core.cli.terminal import (
 from scheduler_core.cluster.target import CURRENT, Target
 from scheduler_core.explain import Explainer, Explanation
 from scheduler_core.explain.report import to_json
-from scheduler_core.framework.doubts import unseen_pods
+from scheduler_core.framework.not_judged import why_pods_incomplete
 from scheduler_core.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ def explain(
         report_gaps(explainer.missing, ())
 
     homeless = []
-    unseen = unseen_pods(explainer.state, namespace) if pending else []
+    unseen = why_pods_incomplete(explainer.state, namespace) if pending else []
     unjudged = [{"object": "Pod", "why": why} for why in unseen]
     fixer = _fixer(explainer, target, running) if fixes else None
 

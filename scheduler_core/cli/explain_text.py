@@ -8,7 +8,7 @@ from scheduler_core.cli.page import Page
 from scheduler_core.explain import Explainer, Explanation
 from scheduler_core.explain.context import BASES
 from scheduler_core.explain.startup import startup_trouble
-from scheduler_core.framework.doubts import unseen_pods
+from scheduler_core.framework.not_judged import why_pods_incomplete
 from scheduler_core.framework.results import Preemption
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
@@ -93,7 +93,7 @@ def print_pending(
             # An explanation of 5,000 nodes is large, so only those that may be shown are kept.
             room[has_place] -= 1
             groups[key] = _Alike(explanation, [pod.name])
-    page, unseen = Page(), unseen_pods(explainer.state, namespace)
+    page, unseen = Page(), why_pods_incomplete(explainer.state, namespace)
     shown = sorted(groups.values(), key=lambda alike: alike.first.has_place)[:WORKLOADS]
     if count == 1:
         _explanation(page, shown[0].first, nodes)

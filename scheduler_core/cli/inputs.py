@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 
 from scheduler_core.cli.terminal import progress, warn
 from scheduler_core.cluster.target import CURRENT, Target
-from scheduler_core.framework.config import KIND, SchedulerConfig
-from scheduler_core.framework.config_file import parse_config, read_config
-from scheduler_core.framework.doubts import require_whole_cluster
+from scheduler_core.framework.config import KIND, SchedulerConfig, parse_config, read_config
 from scheduler_core.framework.engine import Engine
+from scheduler_core.framework.not_judged import require_whole_cluster
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot, Unread

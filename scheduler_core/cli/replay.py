@@ -10,7 +10,7 @@ from scheduler_core.cli.options import Format
 from scheduler_core.cli.questions import conclude
 from scheduler_core.cli.terminal import progress, refusing_bad_input, warn
 from scheduler_core.cluster.target import CURRENT, Target
-from scheduler_core.framework.config_file import read_config
+from scheduler_core.framework.config import read_config
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
 from scheduler_core.plugins import build_engine

@@ -13,8 +13,8 @@ from typing import Literal, NamedTuple
 from scheduler_core.disruption import jobs
 from scheduler_core.disruption.pdbs import PDBTracker
 from scheduler_core.disruption.template_drift import drifted_fields
-from scheduler_core.framework.doubts import unread_of
 from scheduler_core.framework.engine import Engine
+from scheduler_core.framework.not_judged import unread_of
 from scheduler_core.model.admission import SYSTEM_PRIORITY
 from scheduler_core.model.duration import parse_duration
 from scheduler_core.model.errors import InputError

@@ -17,8 +17,8 @@ from scheduler_core.explain.restore import with_details
 from scheduler_core.explain.sentences import refusal
 from scheduler_core.explain.startup import events_of
 from scheduler_core.framework.decision import Decision
-from scheduler_core.framework.doubts import unseen_pods
 from scheduler_core.framework.engine import Engine
+from scheduler_core.framework.not_judged import why_pods_incomplete
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.kinds import WATCHED
 from scheduler_core.model.node import Node
@@ -118,7 +118,7 @@ class Explainer:
         close = [other for other, pod in pods.items() if pod.name.startswith(name)]
         close = close or difflib.get_close_matches(key, list(pods)[:20_000], n=1)
         hint = f"; did you mean {min(close, key=len)}?" if close else ""
-        if unseen := unseen_pods(self.state, key.partition("/")[0]):
+        if unseen := why_pods_incomplete(self.state, key.partition("/")[0]):
             hint = f", but {unseen[0]}"
         raise InputError(f"there is no pod {key} among the {len(pods):,} that were read{hint}")
 

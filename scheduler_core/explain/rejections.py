@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scheduler_core.framework.decision import Decision
-from scheduler_core.framework.fit_error import reported
+from scheduler_core.framework.fit_error import reported_blockers
 from scheduler_core.framework.results import Blocker
 from scheduler_core.state.arrays import Mask, rows_of
 
@@ -50,7 +50,7 @@ def funnel(decision: Decision) -> list[FunnelStage]:
     """Each node is counted at the first filter that rejects it, as kube-scheduler counts."""
     early = [blocker.plugin for blocker in decision.blockers if blocker.stage != "Filter"]
     stopped: dict[str, dict[str, Mask]] = {plugin: {} for plugin in (*early, *decision.filters)}
-    for blocker, nodes in reported(decision.blockers, ~decision.feasible):
+    for blocker, nodes in reported_blockers(decision.blockers, ~decision.feasible):
         if nodes.any():
             causes = stopped.setdefault(blocker.plugin, {})
             causes[blocker.caption] = causes.get(blocker.caption, nodes) | nodes

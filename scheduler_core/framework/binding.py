@@ -1,4 +1,4 @@
-"""One pod's way from a chosen node to a binding: Reserve, Permit, PreBind, Bind, PostBind."""
+"""Reserve, Permit and the binding cycle (PreBind, Bind, PostBind) for one pod."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -6,13 +6,12 @@ from datetime import datetime, timedelta
 from types import UnionType
 from typing import Any, TypeVar
 
-from scheduler_core.framework.calling import call, expect
 from scheduler_core.framework.decision import PluginEvent
 from scheduler_core.framework.engine import Attempt
 from scheduler_core.framework.extender import Extender
-from scheduler_core.framework.permit import WaitingRoom
-from scheduler_core.framework.plugin import Plugin, PreFilter
+from scheduler_core.framework.plugin import Plugin, PreFilter, call_plugin, check_return
 from scheduler_core.framework.results import Rejected, SchedulingError, Wait
+from scheduler_core.framework.waiting_pods import WaitingRoom
 from scheduler_core.framework.writer import ClusterWriter
 from scheduler_core.model.pod import Pod
 from scheduler_core.state.cluster import on_node
@@ -21,11 +20,11 @@ R = TypeVar("R")
 
 MAX_PERMIT_WAIT = timedelta(minutes=15)
 
-_ANSWERS: dict[str, type | UnionType] = {"Permit": Wait | None, "Bind": bool}
+_RETURN_TYPES: dict[str, type | UnionType] = {"Permit": Wait | None, "Bind": bool}
 
 
 class BindingError(Exception):
-    """The pod will not be bound this time. The decision's steps say why."""
+    """Raised when the pod will not be bound in this attempt. The decision's steps say why."""
 
     def __init__(self, reason: str, *, errored: bool = False) -> None:
         super().__init__(reason or "the binding was refused")
@@ -39,7 +38,7 @@ class Binding:
         self.assumed = on_node(attempt.cycle.pod, node)
 
     def reserve(self, waiting: WaitingRoom) -> dict[str, datetime]:
-        """Take the pod's place in the state. Returns the deadlines of Permits that say wait."""
+        """Assumes the pod, then runs Reserve and Permit. Returns each waiting Permit's deadline."""
         cycle, profile = self.attempt.cycle, self.attempt.profile
         cycle.state.assume(self.assumed, cycle.info)
         for reserver in profile.reserves:
@@ -82,19 +81,19 @@ class Binding:
     def note(self, point: str, plugin: str, result: str) -> None:
         self.attempt.decision.steps.append(PluginEvent(point, plugin, result))
 
-    def concerns(self, plugin: Plugin) -> bool:
-        """A plugin whose PreFilter skipped the pod has nothing to reserve or prepare for it."""
+    def is_involved(self, plugin: Plugin) -> bool:
+        """False if the plugin's PreFilter skipped the pod, so that it has nothing to reserve."""
         data = self.attempt.cycle.data
         return not isinstance(plugin, PreFilter) or data.get(plugin.name) is not None
 
     def _note_done(self, point: str, plugin: Plugin) -> None:
-        if self.concerns(plugin):
+        if self.is_involved(plugin):
             self.note(point, plugin.name, "done")
 
     def _bind(self, writer: ClusterWriter, extenders: Sequence[Extender]) -> str:
         cycle = self.attempt.cycle
         for extender in extenders:
-            if extender.config.bind_verb and extender.cares_for(cycle.pod):
+            if extender.config.bind_verb and extender.is_interested(cycle.pod):
                 self._run("Bind", extender.name, _bind_through, extender, cycle.pod, self.node)
                 return extender.name
         for plugin in self.attempt.profile.binds:
@@ -105,8 +104,8 @@ class Binding:
 
     def _run(self, point: str, plugin: str, hook: Callable[..., R], *args: Any) -> R:
         try:
-            answer = call(point, plugin, hook, *args)
-            expect(point, plugin, answer, _ANSWERS.get(point))
+            answer = call_plugin(point, plugin, hook, *args)
+            check_return(point, plugin, answer, _RETURN_TYPES.get(point))
         except Rejected as no:
             self.attempt.cycle.lap(point)
             self.note(point, plugin, f"rejected: {no.detail}")

@@ -1,4 +1,4 @@
-"""Time is passed in, so that the same input gives the same output."""
+"""Clocks and a stopwatch. Time is passed in, so that the same input gives the same output."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -25,7 +25,7 @@ class VirtualClock:
 
 
 class Stopwatch:
-    """Real time, in seconds, by what it was spent on."""
+    """Measures real time in seconds, summed by lap name."""
 
     def __init__(self) -> None:
         self.laps: dict[str, float] = {}

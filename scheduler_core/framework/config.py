@@ -1,11 +1,18 @@
-"""KubeSchedulerConfiguration v1, as it is written."""
+"""KubeSchedulerConfiguration v1: its types, and reading and writing it."""
 
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, field
 
+from scheduler_core.model.decoding import convert
+from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Count, Name
+from scheduler_core.snapshot import parse_documents, read_documents
+from scheduler_core.snapshot.embedded import Found, embedded, only
 
 API_VERSION = "kubescheduler.config.k8s.io/v1"
 KIND = "KubeSchedulerConfiguration"
@@ -13,23 +20,23 @@ KIND = "KubeSchedulerConfiguration"
 Percentage = Annotated[int, Meta(ge=0, le=100)]
 
 
-class Section(
+class ConfigStruct(
     msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, forbid_unknown_fields=True
 ):
-    """Like kube-scheduler, we refuse a field we don't know: it is nearly always a slip."""
+    """The base of config types. As in kube-scheduler, an unknown field is an error."""
 
 
-class PluginEntry(Section, frozen=True):
+class PluginEntry(ConfigStruct, frozen=True):
     name: Name
     weight: Count = 0
 
 
-class PluginSet(Section, frozen=True):
+class PluginSet(ConfigStruct, frozen=True):
     enabled: tuple[PluginEntry, ...] = ()
     disabled: tuple[PluginEntry, ...] = ()
 
 
-class Plugins(Section, frozen=True):
+class Plugins(ConfigStruct, frozen=True):
     multi_point: PluginSet = PluginSet()
     pre_enqueue: PluginSet = PluginSet()
     queue_sort: PluginSet = PluginSet()
@@ -48,19 +55,19 @@ class Plugins(Section, frozen=True):
         return {f.encode_name: getattr(self, f.name) for f in msgspec.structs.fields(self)}
 
 
-class PluginConfig(Section, frozen=True):
+class PluginConfig(ConfigStruct, frozen=True):
     name: Name
     args: dict[str, Any] = {}
 
 
-class ProfileConfig(Section, frozen=True):
+class ProfileConfig(ConfigStruct, frozen=True):
     scheduler_name: str = ""
     percentage_of_nodes_to_score: Percentage | None = None
     plugins: Plugins = Plugins()
     plugin_config: tuple[PluginConfig, ...] = ()
 
 
-class TLSConfig(Section, frozen=True):
+class TLSConfig(ConfigStruct, frozen=True):
     insecure: bool = False
     server_name: str = ""
     cert_file: str = ""
@@ -71,12 +78,12 @@ class TLSConfig(Section, frozen=True):
     ca_data: str = ""
 
 
-class ManagedResource(Section, frozen=True):
+class ManagedResource(ConfigStruct, frozen=True):
     name: Name
     ignored_by_scheduler: bool = False
 
 
-class ExtenderConfig(Section, frozen=True):
+class ExtenderConfig(ConfigStruct, frozen=True):
     url_prefix: str = ""
     filter_verb: str = ""
     preempt_verb: str = ""
@@ -91,8 +98,8 @@ class ExtenderConfig(Section, frozen=True):
     ignorable: bool = False
 
 
-class SchedulerConfig(Section, frozen=True):
-    """The default instance is kube-scheduler started with no config at all."""
+class SchedulerConfig(ConfigStruct, frozen=True):
+    """A KubeSchedulerConfiguration. Its defaults are those of kube-scheduler with no config."""
 
     profiles: tuple[ProfileConfig, ...] = ()
     extenders: tuple[ExtenderConfig, ...] = ()
@@ -106,3 +113,49 @@ class SchedulerConfig(Section, frozen=True):
     enable_profiling: bool = True
     enable_contention_profiling: bool = True
     delay_cache_until_active: bool = False
+
+
+# The two versions before v1 are written the same way, apart from fields that we then refuse.
+_READABLE = (API_VERSION, f"{API_VERSION}beta3", f"{API_VERSION}beta2")
+
+
+def read_config(path: str | Path) -> SchedulerConfig:
+    """Read a config from a file that holds it alone, in a ConfigMap or among other manifests."""
+    return _only_config(read_documents(path), str(path))
+
+
+def parse_config(data: bytes, name: str = "config") -> SchedulerConfig:
+    return _only_config(parse_documents(data, name), name)
+
+
+def dump_config(config: SchedulerConfig) -> bytes:
+    """The config as JSON, fit to be stored and shown: extenders' TLS keys are left out."""
+    extenders = [msgspec.structs.replace(e, tls_config=TLSConfig()) for e in config.extenders]
+    safe = msgspec.structs.replace(config, extenders=tuple(extenders))
+    document = {"apiVersion": API_VERSION, "kind": KIND, **msgspec.to_builtins(safe)}
+    return msgspec.json.encode(document, order="sorted")
+
+
+def config_digest(config: SchedulerConfig) -> str:
+    return hashlib.sha256(dump_config(config)).hexdigest()[:16]
+
+
+def _only_config(documents: list[Any], file: str) -> SchedulerConfig:
+    found = [pair for document in documents for pair in _configs_in(document, file)]
+    place, document = only(found, KIND, "configurations", file)
+    try:
+        if (version := document.get("apiVersion")) not in _READABLE:
+            raise InputError(f"expected {API_VERSION}, not {version!r}", field="apiVersion")
+        fields = {k: v for k, v in document.items() if k not in ("apiVersion", "kind", "metadata")}
+        return convert(fields, SchedulerConfig)
+    except InputError as error:
+        raise error.within(file=file, obj=place) from None
+
+
+def _configs_in(document: Any, file: str) -> Iterator[Found]:
+    exported = document.get("schedulerConfig") if isinstance(document, dict) else None
+    if isinstance(exported, dict):
+        # kube-scheduler-simulator's export, which may leave the type out.
+        yield "schedulerConfig", {**exported, "apiVersion": API_VERSION}
+    else:
+        yield from embedded(document, KIND, file)

@@ -1,4 +1,4 @@
-"""What a plugin is given: one attempt to schedule one pod."""
+"""The inputs of plugins: the scheduling cycle, and batches of pods to add or remove."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from scheduler_core.framework.clock import Stopwatch
-from scheduler_core.framework.results import Report
+from scheduler_core.framework.results import PluginReport
 from scheduler_core.model.selectors import PodSelector
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 
 class Cycle:
+    """One attempt to schedule one pod: kube-scheduler's CycleState, plus the cluster."""
+
     def __init__(
         self,
         state: ClusterState,
@@ -49,11 +51,11 @@ class Cycle:
         self.quirks: set[Quirk] = set()
         self.engine: Engine | None = None
         self.hints: Mapping[str, Any] = {}
-        """In a trial that a plugin runs through `Imagined`, what it passed along."""
+        """In a dry run through `Imagined`, the values that the calling plugin passed."""
         self.followers: Sequence[PodInfo] = ()
         """Waiting pods that get a node if this one does: the rest of its gang."""
         self.memory: dict[str, Any] | None = None
-        """Lasts from attempt to attempt of one scheduling loop. None outside of such a loop."""
+        """A dict kept across the attempts of one scheduling loop. None outside such a loop."""
         self.seen_bound = False
         """True when it reconstructs another scheduler's attempt, which found a node."""
         self.live = False
@@ -61,16 +63,16 @@ class Cycle:
         self.doubt = ""
         """A plugin's reason why the answer cannot be trusted, as a clause. It is then withheld."""
         self.post_filters = True
-        self.reports: list[Report] = []
+        self.reports: list[PluginReport] = []
         self.stopwatch: Stopwatch | None = None
         self._without = without
 
     def report(self, plugin: str, title: str, text: str) -> None:
         """A sentence or two that are stored with the decision, and shown under its verdict."""
-        self.reports.append(Report(str(plugin), str(title), str(text)))
+        self.reports.append(PluginReport(str(plugin), str(title), str(text)))
 
     def lap(self, point: str) -> None:
-        """An extension point has ended. Only a live scheduler times them."""
+        """Records that an extension point has ended. Only a live scheduler times them."""
         if self.stopwatch:
             self.stopwatch.lap(point)
 
@@ -80,7 +82,7 @@ class Cycle:
         return quirk not in self._without
 
     def draw(self, options: int) -> int:
-        """A choice among equals that depends only on the seed and the pod."""
+        """A pseudo-random index that breaks a tie. It depends only on the seed and the pod."""
         digest = hashlib.blake2b(f"{self.seed}:{self.info.key}".encode(), digest_size=8).digest()
         return int.from_bytes(digest) % options
 
@@ -96,17 +98,17 @@ class Cycle:
 
 
 class PodBatch:
-    """Pods to imagine added to, or removed from, the nodes in `rows`.
+    """Pods to add to, or remove from, the nodes in `rows` in a dry run.
 
-    Each node is a separate experiment: it sees its own part of the batch, and none of the rest.
-    That is what lets one filter call try preemption on every node at once.
+    Each node sees only its own part of the batch, so one filter call can try preemption on every
+    node at once.
     """
 
     def __init__(self, infos: Sequence[PodInfo], rows: Sequence[int], node_count: int) -> None:
         self.infos = infos
         self.rows: Ints = np.array(rows, dtype=np.intp)
         self._node_count = node_count
-        self._known: dict[str | PodSelector | Mark, Ints] = {}
+        self._cache: dict[str | PodSelector | Mark, Ints] = {}
 
     def __iter__(self) -> Iterator[tuple[PodInfo, int]]:
         return zip(self.infos, self.rows.tolist(), strict=True)
@@ -125,7 +127,7 @@ class PodBatch:
         return self._total(self._amounts(what))
 
     def holding(self, mark: Mark) -> "PodBatch":
-        """The part of the batch that leaves a mark."""
+        """The pods of the batch that have a mark."""
         return self.part(self._amounts(mark) > 0)
 
     def part(self, which: Mask | Ints) -> "PodBatch":
@@ -144,8 +146,8 @@ class PodBatch:
         return total
 
     def _amounts(self, what: str | PodSelector | Mark) -> Ints:
-        """One for each pod."""
-        if what not in self._known:
+        """Each pod's request of a resource, or its count for a selector or mark."""
+        if what not in self._cache:
             amounts: list[int]
             if isinstance(what, str):
                 amounts = [info.requests.get(what, 0) for info in self.infos]
@@ -155,12 +157,12 @@ class PodBatch:
                 identities: set[LabelIdentity] = {info.identity for info in self.infos}
                 selected = {identity for identity in identities if identity.is_selected(what)}
                 amounts = [info.identity in selected for info in self.infos]
-            self._known[what] = np.array(amounts, dtype=np.int64)
-        return self._known[what]
+            self._cache[what] = np.array(amounts, dtype=np.int64)
+        return self._cache[what]
 
 
 class PlacedBatch(PodBatch):
-    """Pods on their own nodes, given by their slots. Its sums come from the state's columns."""
+    """A batch of placed pods, by slot. Its sums come from the state's columns."""
 
     def __init__(
         self, pods: PlacedPods, slots: Ints, columns: dict[PodSelector | Mark, Ints] | None = None
@@ -170,7 +172,7 @@ class PlacedBatch(PodBatch):
         self.new_terms = []
         self._pods = pods
         self._node_count = len(pods.per_node)
-        self._known = {}
+        self._cache = {}
         self._columns = {} if columns is None else columns
 
     @cached_property

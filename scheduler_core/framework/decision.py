@@ -1,4 +1,4 @@
-"""A Decision: the arrays that one scheduling attempt computed."""
+"""Decision: the result of one scheduling attempt, with its filter and score arrays."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -8,8 +8,8 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from scheduler_core.framework.fit_error import NO_NODES, count_reasons, histogram, no_fit_message
-from scheduler_core.framework.results import Blocker, Detail, Preemption, Report
+from scheduler_core.framework.fit_error import NO_NODES, count_reasons, fit_error_message, histogram
+from scheduler_core.framework.results import Blocker, Detail, PluginReport, Preemption
 from scheduler_core.state import Moment
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.versions import __version__
@@ -19,7 +19,7 @@ Outcome = Literal["fits", "preempts", "unschedulable", "gated"]
 PickedBy = Literal["", "score", "only", "nomination"]
 
 NOT_JUDGED = "NotJudged"
-"""Stands where a plugin's name would, in the blockers that come from a doubt."""
+"""The plugin name in the blockers of an attempt that could not be judged."""
 CANNOT_JUDGE = "cannot judge: "
 
 
@@ -35,7 +35,7 @@ class ScoreColumn:
 
 
 class PluginEvent(msgspec.Struct, frozen=True, array_like=True):
-    """Something that happened outside the filter and score columns."""
+    """A plugin's result that is not a filter or score, such as Permit's or an extender's."""
 
     point: str
     plugin: str
@@ -74,7 +74,7 @@ class Decision:
     steps: list[PluginEvent] = field(default_factory=list)
     durations: dict[str, float] = field(default_factory=dict)
     """Seconds at each extension point that was reached, in order. Empty unless it was live."""
-    reports: list[Report] = field(default_factory=list)
+    reports: list[PluginReport] = field(default_factory=list)
 
     @property
     def outcome(self) -> Outcome:
@@ -108,7 +108,7 @@ class Decision:
             body = self.blockers[0].cause.reason
         else:
             body = histogram(count_reasons(self.blockers, ~self.feasible))
-        return no_fit_message(len(self.nodes), body, self.post_filter_message)
+        return fit_error_message(len(self.nodes), body, self.post_filter_message)
 
     @cached_property
     def totals(self) -> Ints:
@@ -127,7 +127,7 @@ class Decision:
         return [] if self.node is None else [self.nodes.index(self.node)]
 
     def drop_details(self) -> None:
-        """Let go of the words that need the state, before the state moves on."""
+        """Drops the detail callbacks, which read the state. Call it before the state changes."""
         for blocker in self.blockers:
             blocker.detail = None
         for column in self.scores:

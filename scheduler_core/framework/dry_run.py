@@ -1,13 +1,13 @@
-"""For a plugin that must know how other pods would fare: a copy of the cluster to try them on."""
+"""Dry runs, for a plugin that must know how other pods would be scheduled."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from scheduler_core.framework.calling import call
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Decision
+from scheduler_core.framework.plugin import call_plugin
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import Delete
 from scheduler_core.state.cluster import on_node
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Imagined:
-    """`hints` reach the plugins as `cycle.hints`, so that one can tell its own trials apart."""
+    """A dry run on a fork of the cluster. Plugins see `hints` as `cycle.hints` during it."""
 
     def __init__(self, cycle: Cycle, hints: Mapping[str, Any]) -> None:
         assert cycle.engine, "only a cycle that an engine runs can imagine"
@@ -28,13 +28,13 @@ class Imagined:
         self._hints = {**cycle.hints, **hints}
 
     def decide(self, pod: Pod) -> Decision:
-        """Changes nothing."""
+        """Where the pod would go, without placing it or preempting."""
         return self._attempt(pod, preempting=False).decision
 
     def place(
         self, pod: Pod, *, preempting: bool = False, followers: Sequence[PodInfo] = ()
     ) -> tuple[Decision, Decision | None]:
-        """The last attempt, and the one before it if that preempted. Victims go at once."""
+        """Places the pod, removing victims at once. Returns its decision and any that preempted."""
         attempt, earlier = self._attempt(pod, preempting=preempting, followers=followers), None
         if preemption := attempt.decision.preemption:
             for victim in preemption.chosen.victims:
@@ -45,7 +45,7 @@ class Imagined:
             self.state.assume(on_node(pod, node), attempt.cycle.info)
             for plugin in attempt.profile.reserves:
                 if plugin.reserves_in_state:
-                    call("PreFilter", plugin.name, plugin.reserve, attempt.cycle, node)
+                    call_plugin("PreFilter", plugin.name, plugin.reserve, attempt.cycle, node)
         return attempt.decision, earlier
 
     def remove(self, pod: str) -> None:

@@ -7,18 +7,21 @@ from functools import partial
 
 import numpy as np
 
-from scheduler_core.framework.calling import call, expect, failure
-from scheduler_core.framework.config import SchedulerConfig
-from scheduler_core.framework.config_file import config_digest
+from scheduler_core.framework.config import SchedulerConfig, config_digest
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import CANNOT_JUDGE, NOT_JUDGED, Decision, PluginEvent
-from scheduler_core.framework.doubts import doubt_about
 from scheduler_core.framework.extender import Extender
-from scheduler_core.framework.extending import extender_filters, extender_scores
-from scheduler_core.framework.filtering import Filtering, turned_away
+from scheduler_core.framework.filtering import (
+    Filtering,
+    NodeSampler,
+    num_feasible_nodes_to_find,
+    rejection_blocker,
+)
+from scheduler_core.framework.not_judged import doubt_about
+from scheduler_core.framework.plugin import call_plugin, check_return, plugin_error
 from scheduler_core.framework.profile import Profile
 from scheduler_core.framework.results import Blocker, Rejected, Remedy, SchedulingError, Victim
-from scheduler_core.framework.sampling import Sampler, nodes_to_find
+from scheduler_core.framework.run_extenders import run_filter_extenders, run_score_extenders
 from scheduler_core.framework.scoring import run_scores
 from scheduler_core.model.pod import DEFAULT_SCHEDULER, Pod
 from scheduler_core.state import ClusterState
@@ -41,7 +44,7 @@ class Attempt:
 
 
 class Engine:
-    """Decides, and changes nothing. `scheduler_core.build_engine` makes one from a config."""
+    """Runs scheduling cycles without changing the state. `build_engine` makes one from a config."""
 
     def __init__(
         self,
@@ -62,7 +65,7 @@ class Engine:
         """The kinds of custom resource that its plugins read."""
 
     def profile_for(self, pod: Pod) -> Profile:
-        """The pod's own profile. Failing that, the one most likely to resemble its scheduler."""
+        """The pod's profile. If it has none, default-scheduler's, or else the first."""
         found = self.profiles.get(pod.scheduler_name) or self.profiles.get(DEFAULT_SCHEDULER)
         return found or next(iter(self.profiles.values()))
 
@@ -75,10 +78,10 @@ class Engine:
         """PreEnqueue: what keeps the pod out of the queue, if anything does."""
         for plugin in self.profile_for(pod).pre_enqueues:
             try:
-                answer = call("PreEnqueue", plugin.name, plugin.pre_enqueue, pod, state)
-                expect("PreEnqueue", plugin.name, answer, None)
+                answer = call_plugin("PreEnqueue", plugin.name, plugin.pre_enqueue, pod, state)
+                check_return("PreEnqueue", plugin.name, answer, None)
             except Rejected as no:
-                return turned_away(no, plugin.name, "PreEnqueue", state.nodes.all)
+                return rejection_blocker(no, plugin.name, "PreEnqueue", state.nodes.all)
             except SchedulingError as error:
                 return _error_blocker(error, state.nodes.all)
         return None
@@ -112,7 +115,7 @@ class Engine:
             pod_uid=cycle.pod.metadata.uid,
             nodes=cycle.nodes.names,
             time=cycle.now,
-            # A trial's decisions are never stored, and it may have assumed a thousand pods.
+            # A dry run's decisions are never stored, and it may have assumed a thousand pods.
             moment=Moment(cycle.state.revision) if cycle.hints else cycle.state.moment(),
             profile=profile.name,
             config=self.digest,
@@ -124,17 +127,17 @@ class Engine:
         )
         return Attempt(cycle, profile, decision)
 
-    def attempt(self, cycle: Cycle, sampler: Sampler | None = None) -> Attempt:
+    def attempt(self, cycle: Cycle, sampler: NodeSampler | None = None) -> Attempt:
         attempt = self._begin(cycle)
         decision = attempt.decision
         stop = self.gate(cycle.pod, cycle.state)
         cycle.lap("PreEnqueue")
         try:
             if len(cycle.nodes) and (cycle.thorough or not stop):
-                self._search(attempt, sampler, gated=stop is not None)
+                self._filter_and_score(attempt, sampler, gated=stop is not None)
         except SchedulingError as error:
             stop = stop or _error_blocker(error, cycle.nodes.all)
-        if doubt := doubt_about(cycle, decision, partial(_pods_at_risk, attempt)):
+        if doubt := doubt_about(cycle, decision, partial(_possible_victims, attempt)):
             stop = _error_blocker(
                 SchedulingError(CANNOT_JUDGE + doubt, NOT_JUDGED), cycle.nodes.all
             )
@@ -154,9 +157,9 @@ class Engine:
         attempt.decision.quirks = frozenset(cycle.quirks)
         return attempt
 
-    def _search(self, attempt: Attempt, sampler: Sampler | None, gated: bool) -> None:
+    def _filter_and_score(self, attempt: Attempt, sampler: NodeSampler | None, gated: bool) -> None:
         cycle, decision = attempt.cycle, attempt.decision
-        extenders = [extender for extender in self.extenders if extender.cares_for(cycle.pod)]
+        extenders = [extender for extender in self.extenders if extender.is_interested(cycle.pod)]
         filtering = Filtering(cycle, attempt.profile, extenders, self.profiles)
         decision.blockers, decision.steps = filtering.blockers, filtering.steps
         filtering.run()
@@ -168,7 +171,7 @@ class Engine:
         if self._take_nomination(attempt, filtering):
             cycle.lap("Filter")
             return
-        found = extender_filters(filtering, self._sample(attempt, filtering, sampler))
+        found = run_filter_extenders(filtering, self._sample(attempt, filtering, sampler))
         decision.feasible = filtering.feasible
         rows = np.flatnonzero(found)
         cycle.lap("Filter")
@@ -180,30 +183,30 @@ class Engine:
         else:
             decision.scored = rows
             decision.scores = run_scores(cycle, attempt.profile, found, rows)
-            decision.scores += extender_scores(filtering, rows, self.config.parallelism)
+            decision.scores += run_score_extenders(filtering, rows, self.config.parallelism)
             (tied,) = (decision.totals == decision.totals.max()).nonzero()
             decision.node = cycle.nodes.names[rows[tied[cycle.draw(len(tied))]]]
             decision.picked_by = "score"
             cycle.lap("Score")
 
     def _take_nomination(self, attempt: Attempt, filtering: Filtering) -> bool:
-        """A pod goes unscored to the node that preemption cleared for it, if it fits there."""
+        """Picks the pod's nominated node, without scoring, if the pod fits there."""
         cycle, decision = attempt.cycle, attempt.decision
         node = cycle.nominated_node
         row = cycle.nodes.row.get(node)
         if row is None or not filtering.feasible[row]:
             return False
-        if not extender_filters(filtering, cycle.nodes.mask([row]))[row]:
+        if not run_filter_extenders(filtering, cycle.nodes.mask([row]))[row]:
             return False
         decision.feasible = filtering.feasible
         decision.node, decision.picked_by = node, "nomination"
         return True
 
-    def _sample(self, attempt: Attempt, filtering: Filtering, sampler: Sampler | None) -> Mask:
+    def _sample(self, attempt: Attempt, filtering: Filtering, sampler: NodeSampler | None) -> Mask:
         percentage = self.percentage_for(attempt.profile)
         if sampler is None or percentage is None or filtering.rejected_by:
             return filtering.feasible
-        wanted = nodes_to_find(int(np.count_nonzero(filtering.eligible)), percentage)
+        wanted = num_feasible_nodes_to_find(int(np.count_nonzero(filtering.eligible)), percentage)
         if not attempt.profile.scores and not any(e.filters or e.scores for e in self.extenders):
             wanted = 1
         return sampler.sample(attempt.cycle.nodes, filtering.eligible, filtering.feasible, wanted)
@@ -213,7 +216,9 @@ class Engine:
         messages = []
         for plugin in attempt.profile.post_filters if cycle.post_filters else ():
             try:
-                remedy = call("PostFilter", plugin.name, plugin.post_filter, cycle, filtering)
+                remedy = call_plugin(
+                    "PostFilter", plugin.name, plugin.post_filter, cycle, filtering
+                )
                 _check_remedy(plugin.name, remedy, cycle)
             except SchedulingError as error:
                 # The pod is unschedulable all the same; the error replaces the other messages.
@@ -229,8 +234,8 @@ class Engine:
         decision.post_filter_message = ", ".join(filter(None, messages))
 
 
-def _pods_at_risk(attempt: Attempt) -> Iterator[str]:
-    """Every candidate's victims count, as a PDB could have made another candidate win."""
+def _possible_victims(attempt: Attempt) -> Iterator[str]:
+    """The victims of every candidate, since a PDB could have made another candidate win."""
     for remedy in attempt.remedies:
         yield from remedy.evictions
         for candidate in remedy.preemption.candidates if remedy.preemption else ():
@@ -238,23 +243,23 @@ def _pods_at_risk(attempt: Attempt) -> Iterator[str]:
 
 
 def _check_remedy(plugin: str, remedy: Remedy, cycle: Cycle) -> None:
-    """Pods are deleted on a remedy's word, so it must name pods that are really in the way."""
-    expect("PostFilter", plugin, remedy, Remedy)
-    expect("PostFilter", plugin, remedy.message, str)
+    """Validates a PostFilter's result. Its victims get deleted, so they must be where it says."""
+    check_return("PostFilter", plugin, remedy, Remedy)
+    check_return("PostFilter", plugin, remedy.message, str)
     for key in remedy.evictions:
         if cycle.pods.get(key) is None:
-            raise failure("PostFilter", plugin, f"{key} is on no node")
+            raise plugin_error("PostFilter", plugin, f"{key} is on no node")
     if remedy.preemption is None:
         return
-    chosen = call("PostFilter", plugin, getattr, remedy.preemption, "chosen")
+    chosen = call_plugin("PostFilter", plugin, getattr, remedy.preemption, "chosen")
     if chosen.node not in cycle.nodes.row:
-        raise failure("PostFilter", plugin, f"there is no node {chosen.node!r}")
+        raise plugin_error("PostFilter", plugin, f"there is no node {chosen.node!r}")
     for victim in chosen.victims:
-        expect("PostFilter", plugin, victim, Victim)
+        check_return("PostFilter", plugin, victim, Victim)
         info, node = cycle.pods.get(victim.pod), victim.node or chosen.node
         if info is None or info.pod.spec.node_name != node:
-            raise failure("PostFilter", plugin, f"{victim.pod} is not on node {node}")
+            raise plugin_error("PostFilter", plugin, f"{victim.pod} is not on node {node}")
 
 
 def _error_blocker(error: SchedulingError, nodes: Mask) -> Blocker:
-    return turned_away(Rejected(str(error)), error.plugin, "Error", nodes)
+    return rejection_blocker(Rejected(str(error)), error.plugin, "Error", nodes)

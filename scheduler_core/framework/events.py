@@ -1,4 +1,4 @@
-"""A change to the cluster, as a plugin sees it when asked whether it could help a pod."""
+"""The cluster events that a plugin's QueueingHint (`may_help`) receives."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,9 +12,9 @@ from scheduler_core.model.requests import pod_requests
 
 @dataclass(frozen=True)
 class ClusterEvent:
-    """`old` is None for a new object, and `new` for a deleted one.
+    """A change to one object. `old` is None if it was created, and `new` if it was deleted.
 
-    Every parked pod asks the same questions of an event, so each is answered once.
+    The properties are cached, since every unschedulable pod asks the same of each event.
     """
 
     old: KubeObject | None
@@ -68,7 +68,7 @@ class ClusterEvent:
 
     @cached_property
     def may_affect_placing(self) -> bool:
-        """False for the steady patter of Events and of nodes' heartbeats."""
+        """False for Events and for node heartbeats, which are frequent and affect no filter."""
         return self.node_changed if self.kind is Node else self.kind is not Event
 
     @cached_property

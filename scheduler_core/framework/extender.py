@@ -1,4 +1,4 @@
-"""A scheduler extender: the four verbs and their wire format."""
+"""A scheduler extender: its filter, prioritize, preempt and bind verbs, and their wire format."""
 
 from collections.abc import Mapping, Sequence
 from threading import Semaphore
@@ -16,7 +16,7 @@ from scheduler_core.model.pod import Pod
 T = TypeVar("T")
 
 
-class Filtered(NamedTuple):
+class ExtenderFilterResult(NamedTuple):
     survivors: set[str]
     failed: dict[str, str]
     unresolvable: dict[str, str]
@@ -30,7 +30,7 @@ class Victims(NamedTuple):
 
 
 class _Reply(msgspec.Struct, rename=lambda name: name.replace("_", "")):
-    """Extenders in the wild spell these keys in any case, so they are lowered before reading."""
+    """The base of replies. Extenders write keys in any case, so they are lowered first."""
 
 
 class _FilterReply(_Reply):
@@ -78,7 +78,7 @@ class Extender:
         self.scores = bool(config.prioritize_verb)
         self._client = ExtenderClient(config, slots)
 
-    def cares_for(self, pod: Pod) -> bool:
+    def is_interested(self, pod: Pod) -> bool:
         managed = {resource.name for resource in self.config.managed_resources}
         return not managed or any(
             managed.intersection(container.resources.requests)
@@ -86,20 +86,20 @@ class Extender:
             for container in pod.spec.containers + pod.spec.init_containers
         )
 
-    def filter(self, pod: Pod, nodes: Sequence[Node]) -> Filtered:
+    def filter(self, pod: Pod, nodes: Sequence[Node]) -> ExtenderFilterResult:
         answer = self._client.post(self.config.filter_verb, self._arguments(pod, nodes))
         reply = self._read(answer, _FilterReply)
         if reply.error:
             raise SchedulingError(reply.error)
         by_name = self.config.node_cache_capable and reply.node_names is not None
         survivors = set(reply.node_names or () if by_name else self._names_in(reply.nodes))
-        if strangers := survivors - {node.name for node in nodes}:
+        if unknown := survivors - {node.name for node in nodes}:
             raise SchedulingError(
-                f'extender "{self.config.url_prefix}" claims a filtered node "{min(strangers)}" '
+                f'extender "{self.config.url_prefix}" claims a filtered node "{min(unknown)}" '
                 "which is not found in the input node list"
             )
         unresolvable = reply.failed_and_unresolvable_nodes or {}
-        return Filtered(survivors, reply.failed_nodes or {}, unresolvable, not by_name)
+        return ExtenderFilterResult(survivors, reply.failed_nodes or {}, unresolvable, not by_name)
 
     def prioritize(self, pod: Pod, nodes: Sequence[Node]) -> dict[str, int]:
         answer = self._client.post(self.config.prioritize_verb, self._arguments(pod, nodes))
@@ -112,7 +112,7 @@ class Extender:
     def preempt(
         self, pod: Pod, candidates: Mapping[str, Victims]
     ) -> dict[str, tuple[list[str], int]]:
-        """For each node that it accepts: the UIDs of the victims, and the budgets violated."""
+        """For each node that it accepts: the victims' UIDs, and the number of PDB violations."""
         by_uid = self.config.node_cache_capable
         offer = {
             node: {
@@ -163,7 +163,7 @@ class Extender:
 
 
 def uid_of(pod: Pod) -> str:
-    """A hand-written pod has no UID, but an extender names victims by it."""
+    """The UID by which an extender names a pod. A hand-written pod has none, so its key serves."""
     return pod.metadata.uid or pod.key
 
 

@@ -1,4 +1,4 @@
-"""PreFilter and Filter for one attempt, and the trial runs that preemption needs."""
+"""PreFilter and Filter for one attempt, preemption's dry runs, and percentageOfNodesToScore."""
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
@@ -6,22 +6,31 @@ from typing import Any
 
 import numpy as np
 
-from scheduler_core.framework.calling import call, expect, failure
 from scheduler_core.framework.cycle import Cycle, PodBatch
 from scheduler_core.framework.decision import PluginEvent
-from scheduler_core.framework.doubts import NotJudged, closed_nodes
 from scheduler_core.framework.extender import Extender
-from scheduler_core.framework.plugin import Filter, PreFilter, VictimRules
+from scheduler_core.framework.not_judged import NotJudged, unjudged_nodes
+from scheduler_core.framework.plugin import (
+    Filter,
+    PreFilter,
+    VictimRules,
+    call_plugin,
+    check_return,
+    plugin_error,
+)
 from scheduler_core.framework.profile import Profile
 from scheduler_core.framework.results import Blocker, Cause, Rejected, SchedulingError, Stage
 from scheduler_core.state.arrays import Mask
+from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.pod_info import PodInfo
 
-Trial = Mapping[str, Any]
-"""Each plugin's PreFilter data, in a world where some pods may have been added or removed."""
+PreFilterData = Mapping[str, Any]
+"""Each plugin's PreFilter data, possibly after pods were added or removed in a dry run."""
 
 
 class Filtering:
+    """Runs the PreFilter and Filter plugins of one attempt, and holds their results."""
+
     def __init__(
         self,
         cycle: Cycle,
@@ -39,7 +48,7 @@ class Filtering:
         """The nodes that PreFilter left to be filtered."""
         self.feasible: Mask = cycle.nodes.none
         self.rejected_by = ""
-        """The plugin whose PreFilter turned the pod away."""
+        """The plugin whose PreFilter rejected the pod."""
         self.unreached: set[str] = set()
         """Plugins whose PreFilter kube-scheduler, stopping at that rejection, never calls."""
         self._profile = profile
@@ -63,36 +72,15 @@ class Filtering:
     def batch(self, pods: Sequence[tuple[PodInfo, int]]) -> PodBatch:
         return PodBatch([p[0] for p in pods], [p[1] for p in pods], len(self.cycle.nodes))
 
-    def adding(self, trial: Trial, batch: PodBatch) -> Trial:
-        return self._changing(trial, batch, "add_pods")
+    def adding(self, trial: PreFilterData, batch: PodBatch) -> PreFilterData:
+        return self._add_or_remove(trial, batch, "add_pods")
 
-    def removing(self, trial: Trial, batch: PodBatch) -> Trial:
-        return self._changing(trial, batch, "remove_pods")
+    def removing(self, trial: PreFilterData, batch: PodBatch) -> PreFilterData:
+        return self._add_or_remove(trial, batch, "remove_pods")
 
-    def check(self, trial: Trial, nodes: Mask) -> tuple[list[Blocker], Mask]:
+    def check(self, trial: PreFilterData, nodes: Mask) -> tuple[list[Blocker], Mask]:
         """Run the filters. Returns their blockers, and those of `nodes` that have none."""
-        return self._check(trial, nodes, self.active)
-
-    def recheck(self, trial: Trial, nodes: Mask) -> Mask:
-        """Like `check` on nodes that have passed before: only filters that see pods run again."""
-        base = self.cycle.data
-        filters = [f for f in self.active if trial.get(f.name) is not base.get(f.name)]
-        nominated = self._nominated_among(nodes)
-        if nominated is not None:
-            nodes = self._check_once(self.adding(trial, nominated), nodes, filters)[1]
-        return self._check_once(trial, nodes, filters)[1]
-
-    def _nominated_among(self, nodes: Mask) -> PodBatch | None:
-        """The same batch for as long as the answer is the same, as it remembers its sums."""
-        if self._nominated is None or not (which := nodes[self._nominated.rows]).any():
-            return None
-        if self._last_among is None or (self._last_among[0] != which).any():
-            self._last_among = which, self._nominated.part(which)
-        return self._last_among[1]
-
-    def _check(
-        self, trial: Trial, nodes: Mask, filters: Sequence[Filter]
-    ) -> tuple[list[Blocker], Mask]:
+        filters = self.active
         if self._nominated is None:
             return self._check_once(trial, nodes, filters)
         # A node must do both with its nominated pods and without them, as they may never come.
@@ -104,8 +92,25 @@ class Filtering:
         late = [replace(blocker, nodes=blocker.nodes & passed) for blocker in without]
         return blockers + [blocker for blocker in late if blocker.nodes.any()], still
 
+    def recheck(self, trial: PreFilterData, nodes: Mask) -> Mask:
+        """Like `check` on nodes that have passed before: only filters that see pods run again."""
+        base = self.cycle.data
+        filters = [f for f in self.active if trial.get(f.name) is not base.get(f.name)]
+        nominated = self._nominated_among(nodes)
+        if nominated is not None:
+            nodes = self._check_once(self.adding(trial, nominated), nodes, filters)[1]
+        return self._check_once(trial, nodes, filters)[1]
+
+    def _nominated_among(self, nodes: Mask) -> PodBatch | None:
+        """The nominated pods on these nodes. The batch is reused, since it caches its sums."""
+        if self._nominated is None or not (which := nodes[self._nominated.rows]).any():
+            return None
+        if self._last_among is None or (self._last_among[0] != which).any():
+            self._last_among = which, self._nominated.part(which)
+        return self._last_among[1]
+
     def _check_once(
-        self, trial: Trial, nodes: Mask, filters: Sequence[Filter]
+        self, trial: PreFilterData, nodes: Mask, filters: Sequence[Filter]
     ) -> tuple[list[Blocker], Mask]:
         blockers: list[Blocker] = []
         for plugin in filters:
@@ -117,16 +122,16 @@ class Filtering:
             blockers += found
         return blockers, nodes
 
-    def _filter(self, plugin: Filter, trial: Trial, nodes: Mask) -> list[Blocker]:
+    def _filter(self, plugin: Filter, trial: PreFilterData, nodes: Mask) -> list[Blocker]:
         unprepared = plugin.name in self._unprepared
         if (plugin.costly or unprepared) and not nodes.any():
             return []
         if unprepared:  # kube-scheduler notices only when a node gets this far.
-            raise failure("Filter", plugin.name, "its preFilter is disabled in the profile")
+            raise plugin_error("Filter", plugin.name, "its preFilter is disabled in the profile")
 
         def answer() -> list[Blocker]:
             found = plugin.filter(self.cycle, trial.get(plugin.name), nodes)
-            expect("Filter", plugin.name, found, list)
+            check_return("Filter", plugin.name, found, list)
             for blocker in found:
                 _check_blocker(blocker, nodes)
                 blocker.plugin = plugin.name
@@ -134,10 +139,10 @@ class Filtering:
                     blocker.nodes = blocker.nodes & nodes
             return [blocker for blocker in found if np.count_nonzero(blocker.nodes)]
 
-        return call("Filter", plugin.name, answer)
+        return call_plugin("Filter", plugin.name, answer)
 
-    def _filter_rejected(self, plugin: Filter, trial: Trial, nodes: Mask) -> list[Blocker]:
-        """kube-scheduler never asks about these nodes, so an error on them must not count."""
+    def _filter_rejected(self, plugin: Filter, trial: PreFilterData, nodes: Mask) -> list[Blocker]:
+        """Filters nodes already rejected. kube-scheduler never does, so errors are only noted."""
         try:
             return self._filter(plugin, trial, nodes)
         except SchedulingError as error:
@@ -148,35 +153,37 @@ class Filtering:
 
     def _pre_filter(self) -> None:
         cycle = self.cycle
-        refusals: list[Blocker] = []
+        rejections: list[Blocker] = []
         for plugin in self._profile.pre_filters:
-            if refusals and refusals[0].cause.unresolvable:
+            if rejections and rejections[0].cause.unresolvable:
                 self.unreached.add(plugin.name)
                 if not cycle.thorough:
                     continue
             try:
-                cycle.data[plugin.name] = call("PreFilter", plugin.name, plugin.pre_filter, cycle)
+                cycle.data[plugin.name] = call_plugin(
+                    "PreFilter", plugin.name, plugin.pre_filter, cycle
+                )
                 self._rule_out(plugin)
             except Rejected as no:
-                if all(no.reason != earlier.cause.reason for earlier in refusals):
+                if all(no.reason != earlier.cause.reason for earlier in rejections):
                     first = plugin.name not in self.unreached
-                    blocker = turned_away(no, plugin.name, "PreFilter", cycle.nodes.all)
-                    refusals.insert(0 if first else len(refusals), blocker)
+                    blocker = rejection_blocker(no, plugin.name, "PreFilter", cycle.nodes.all)
+                    rejections.insert(0 if first else len(rejections), blocker)
             except SchedulingError:
                 if plugin.name not in self.unreached:
                     raise
-        if refusals:
-            self.rejected_by = refusals[0].plugin
-            self.blockers[:0] = refusals
+        if rejections:
+            self.rejected_by = rejections[0].plugin
+            self.blockers[:0] = rejections
 
     def _rule_out(self, plugin: PreFilter) -> None:
         data = self.cycle.data[plugin.name]
         if data is None:
             return
-        blocker = call("PreFilter", plugin.name, plugin.rule_out, self.cycle, data)
+        blocker = call_plugin("PreFilter", plugin.name, plugin.rule_out, self.cycle, data)
         if blocker is None:
             return
-        call("PreFilter", plugin.name, _check_blocker, blocker, self.eligible)
+        call_plugin("PreFilter", plugin.name, _check_blocker, blocker, self.eligible)
         # The pod's nominated node is filtered before the shortlist is looked at.
         blocker.nodes = blocker.nodes & ~self.cycle.nodes.named([self.cycle.nominated_node])
         self.eligible = self.eligible & ~blocker.nodes
@@ -185,7 +192,7 @@ class Filtering:
         self._name_shortlisters([])
 
     def _name_shortlisters(self, filtered: list[Blocker]) -> None:
-        """kube-scheduler also names here the plugin that turned the nominated node down."""
+        """Lists in the reason the plugins that ruled out nodes or rejected the nominated one."""
         plugins = {blocker.plugin for blocker in self.blockers}
         if (row := self.cycle.nodes.row.get(self.cycle.nominated_node)) is not None:
             plugins.update([blocker.plugin for blocker in filtered if blocker.nodes[row]][:1])
@@ -196,7 +203,7 @@ class Filtering:
 
     def _choose_filters(self) -> None:
         cycle = self.cycle
-        if closed_nodes(cycle.state):
+        if unjudged_nodes(cycle.state):
             self.active.append(NotJudged(None))
         for plugin in self._profile.filters:
             if isinstance(plugin, PreFilter):
@@ -209,11 +216,11 @@ class Filtering:
                     continue
             self.active.append(plugin)
 
-    def _changing(self, trial: Trial, batch: PodBatch, hook: str) -> Trial:
+    def _add_or_remove(self, trial: PreFilterData, batch: PodBatch, hook: str) -> PreFilterData:
         changed = dict(trial)
         for plugin in self.active:
             if isinstance(plugin, PreFilter) and plugin.name not in self._unprepared:
-                changed[plugin.name] = call(
+                changed[plugin.name] = call_plugin(
                     "AddPod" if hook == "add_pods" else "RemovePod",
                     plugin.name,
                     getattr(plugin, hook),
@@ -224,7 +231,7 @@ class Filtering:
         return changed
 
 
-def turned_away(no: Rejected, plugin: str, stage: Stage, nodes: Mask) -> Blocker:
+def rejection_blocker(no: Rejected, plugin: str, stage: Stage, nodes: Mask) -> Blocker:
     """A rejection of the whole pod, as a blocker of every node."""
     cause = Cause(no.reason, "{}", unresolvable=no.unresolvable)
     return Blocker(cause, nodes, (no.detail,), None, plugin, stage)
@@ -240,15 +247,15 @@ def _check_blocker(blocker: Blocker, nodes: Mask) -> None:
 
 def _data_without_pre_filter(plugin: PreFilter, cycle: Cycle) -> Any:
     try:
-        return call("PreFilter", plugin.name, plugin.pre_filter, cycle)
+        return call_plugin("PreFilter", plugin.name, plugin.pre_filter, cycle)
     except Rejected as no:
-        raise failure("Filter", plugin.name, no.reason) from None
+        raise plugin_error("Filter", plugin.name, no.reason) from None
 
 
 def _nominated_pods(
     cycle: Cycle, scheduler_names: Container[str], rules: Sequence[VictimRules]
 ) -> PodBatch | None:
-    """Pods that preemption has made room for, and that this one may not push aside."""
+    """The nominated pods whose room this pod must not take."""
     infos, rows = [], []
     for key, info in cycle.state.nominees().items():
         pod, row = info.pod, cycle.nodes.row.get(cycle.state.nominations[key])
@@ -257,15 +264,15 @@ def _nominated_pods(
             and key != cycle.info.key
             and pod.scheduler_name in scheduler_names
             and not pod.spec.scheduling_gates
-            and (pod.priority >= cycle.info.priority or _is_kept(cycle, info, rules))
+            and (pod.priority >= cycle.info.priority or _is_room_kept(cycle, info, rules))
         ):
             infos.append(info)
             rows.append(row)
     return PodBatch(infos, rows, len(cycle.nodes)) if infos else None
 
 
-def _is_kept(cycle: Cycle, nominee: PodInfo, rules: Sequence[VictimRules]) -> bool:
-    return any(call("Filter", r.name, r.keeps_room_for, cycle, nominee) for r in rules)
+def _is_room_kept(cycle: Cycle, nominee: PodInfo, rules: Sequence[VictimRules]) -> bool:
+    return any(call_plugin("Filter", r.name, r.keeps_room_for, cycle, nominee) for r in rules)
 
 
 def _mention_nominated(blocker: Blocker, without: list[Blocker], nominated: PodBatch) -> None:
@@ -300,3 +307,32 @@ def _union(one: Blocker, other: Blocker) -> Blocker:
         return (one if one.nodes[row] else other).describe(row)
 
     return replace(one, nodes=one.nodes | other.nodes, detail=detail)
+
+
+MIN_FEASIBLE_NODES = 100
+
+
+def num_feasible_nodes_to_find(candidates: int, percentage: int) -> int:
+    """How many feasible nodes kube-scheduler looks for. A percentage of 0 is its default."""
+    if candidates < MIN_FEASIBLE_NODES:
+        return candidates
+    percentage = percentage or max(5, 50 - candidates // 125)
+    return max(MIN_FEASIBLE_NODES, candidates * percentage // 100)
+
+
+class NodeSampler:
+    """Picks the feasible nodes to score. Like nextStartNodeIndex, it resumes where it stopped."""
+
+    def __init__(self) -> None:
+        self._start = 0
+
+    def sample(self, nodes: NodeTable, eligible: Mask, feasible: Mask, wanted: int) -> Mask:
+        order = nodes.search_order[eligible[nodes.search_order]]
+        order = np.roll(order, -self._start)
+        hits = np.flatnonzero(feasible[order])
+        # The search runs on until it meets one feasible node too many, which is not counted.
+        searched = int(hits[wanted]) if len(hits) > wanted else len(order)
+        self._start = (self._start + searched) % len(nodes)
+        kept = nodes.none.copy()
+        kept[order[hits[:wanted]]] = True
+        return kept

@@ -1,4 +1,4 @@
-"""The room that is kept for pods while their victims leave."""
+"""The nominator, which keeps room for preemptors while their victims terminate."""
 
 from collections.abc import Container
 
@@ -18,8 +18,8 @@ class Nominator:
         self._queue = queue
         self._scheduler_names = scheduler_names
 
-    def follow(self, attempt: Attempt) -> tuple[Pod, ...]:
-        """Do as its PostFilters say. Returns the pods that lose their nodes."""
+    def apply_remedies(self, attempt: Attempt) -> tuple[Pod, ...]:
+        """Applies the PostFilters' nominations. Returns the pods that lose theirs."""
         wanted: dict[str, str | None] = {}
         if any(remedy.clear_nomination for remedy in attempt.remedies):
             wanted[attempt.decision.pod] = None
@@ -28,7 +28,7 @@ class Nominator:
         if preemption := attempt.decision.preemption:
             wanted[attempt.decision.pod] = preemption.chosen.node
         else:
-            # To renew a claim would oust a pod that fits beside it, which would claim its own anew.
+            # Renewing a nomination would oust a pod that fits beside it, which would then renew.
             standing = self._state.nominations
             wanted = {key: node for key, node in wanted.items() if standing.get(key) != node}
         waiting = self._state.waiting
@@ -41,7 +41,7 @@ class Nominator:
         )
 
     def nominate(self, pod: Pod, node: str | None) -> tuple[Pod, ...]:
-        """Returns the pods of lower priority that lose their claim on the node."""
+        """Sets or clears a nomination. Returns the lower-priority pods that lose theirs."""
         nominations = self._state.nominations
         before = nominations.pop(pod.key, None)
         if before and before != node:
@@ -61,5 +61,5 @@ class Nominator:
         return losers
 
     def release(self, pod: Pod, node: str) -> None:
-        """Room that was kept for a pod is free again, as if the pod had left the node."""
-        self._queue.notice(ClusterEvent(on_node(pod, node), None))
+        """Tells the queue that a nominated pod's room is free, as if the pod had left the node."""
+        self._queue.on_event(ClusterEvent(on_node(pod, node), None))

@@ -1,21 +1,20 @@
-"""Base classes for plugins that would rather look at one node at a time."""
+"""Base classes for plugins that filter or score one node at a time, without NumPy."""
 
 import operator
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from scheduler_core.framework.calling import expect
 from scheduler_core.framework.cycle import Cycle, PodBatch
-from scheduler_core.framework.plugin import Filter, PreFilter, Score
+from scheduler_core.framework.plugin import Filter, PreFilter, Score, check_return
 from scheduler_core.framework.results import Blocker, Cause, Rejected, Scores
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.state.arrays import Mask, rows_of
 from scheduler_core.state.pod_info import PodInfo
 
-TrialPods = Mapping[int, list[PodInfo]]
-"""For each node that a trial has changed, the pods it has in that trial."""
+DryRunPods = Mapping[int, list[PodInfo]]
+"""The pods of each node that a dry run has changed, by row."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class NodeView:
     pods: list[Pod]
 
 
-def trial_pods(cycle: Cycle, before: TrialPods, batch: PodBatch, sign: int) -> TrialPods:
+def _changed_pods(cycle: Cycle, before: DryRunPods, batch: PodBatch, sign: int) -> DryRunPods:
     """`before`, with a batch added or removed."""
     changes: dict[int, list[PodInfo]] = {}
     for info, row in batch:
@@ -46,18 +45,18 @@ class NodeFilter(PreFilter, Filter):
     def filter_node(self, cycle: Cycle, view: NodeView) -> None:
         """Raise Rejected if the pod cannot run on this node."""
 
-    def pre_filter(self, cycle: Cycle) -> TrialPods | None:
+    def pre_filter(self, cycle: Cycle) -> DryRunPods | None:
         return {}
 
-    def recount(self, cycle: Cycle, data: TrialPods, batch: PodBatch, sign: int) -> TrialPods:
-        return trial_pods(cycle, data, batch, sign)
+    def recount(self, cycle: Cycle, data: DryRunPods, batch: PodBatch, sign: int) -> DryRunPods:
+        return _changed_pods(cycle, data, batch, sign)
 
-    def filter(self, cycle: Cycle, data: TrialPods, nodes: Mask) -> list[Blocker]:
+    def filter(self, cycle: Cycle, data: DryRunPods, nodes: Mask) -> list[Blocker]:
         details: dict[Cause, dict[int, str]] = {}
         judge: Callable[[Cycle, NodeView], object] = self.filter_node
         for row in rows_of(nodes):
             try:
-                expect("Filter", self.name, judge(cycle, _view(cycle, row, data)), None)
+                check_return("Filter", self.name, judge(cycle, _view(cycle, row, data)), None)
             except Rejected as no:
                 cause = Cause(no.reason, unresolvable=no.unresolvable)
                 details.setdefault(cause, {})[row] = no.detail
@@ -83,6 +82,6 @@ class NodeScore(Score):
         return Scores(values, details.__getitem__)
 
 
-def _view(cycle: Cycle, row: int, trial: TrialPods) -> NodeView:
-    infos = trial[row] if row in trial else cycle.pods.on(row)
+def _view(cycle: Cycle, row: int, changed: DryRunPods) -> NodeView:
+    infos = changed[row] if row in changed else cycle.pods.on(row)
     return NodeView(cycle.nodes.objects[row], [info.pod for info in infos])

@@ -1,16 +1,27 @@
-"""The extension points. A plugin subclasses each one that it takes part in."""
+"""The extension points, which plugins subclass, and the guard through which they are called."""
 
 from __future__ import annotations
 
+import logging
+import reprlib
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from types import UnionType
+from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, TypeVar
 
 import msgspec
 
 from scheduler_core.framework.cycle import Cycle, PodBatch
 from scheduler_core.framework.events import ClusterEvent
-from scheduler_core.framework.results import MAX_SCORE, Blocker, Remedy, Scores, Wait
+from scheduler_core.framework.results import (
+    MAX_SCORE,
+    Blocker,
+    Rejected,
+    Remedy,
+    SchedulingError,
+    Scores,
+    Wait,
+)
 from scheduler_core.framework.writer import ClusterWriter
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.pod import Pod
@@ -20,8 +31,8 @@ from scheduler_core.state.pod_info import PodInfo
 
 if TYPE_CHECKING:
     from scheduler_core.framework.filtering import Filtering
-    from scheduler_core.framework.permit import WaitingRoom
     from scheduler_core.framework.queue import QueuedPod
+    from scheduler_core.framework.waiting_pods import WaitingRoom
 
 
 class Args(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
@@ -29,26 +40,26 @@ class Args(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=Tr
 
 
 class Plugin:
-    """Its name in configs and traces is its class's name. One instance serves one profile."""
+    """The base class of plugins. Each profile has its own instance, named after the class."""
 
     args_type: ClassVar[type[Args]] = Args
     wakes_on: ClassVar[tuple[type[KubeObject], ...]] = (KubeObject,)
-    """The kinds of object whose changes can undo this plugin's rejection of a pod."""
+    """EventsToRegister: the kinds whose changes can undo this plugin's rejection of a pod."""
     idle_points: ClassVar[tuple[str, ...]] = ()
-    """Points at which a config may name the plugin, though it has nothing to do there."""
+    """Extension points at which a config may list the plugin, though it does nothing there."""
     stand_ins: ClassVar[Mapping[str, str]] = {}
-    """For idle points, the plugin that runs there in its place unless the config has its own."""
+    """For each idle point, the plugin to enable there instead, unless the config has one."""
     indivisible: ClassVar[bool] = False
     """Whether enabling it at one point enables it at all, except where it is disabled by name."""
     add_ons: ClassVar[tuple[type[KubeObject], ...]] = ()
-    """Custom resources that it reads, so that an input without them is pointed out."""
+    """The custom resources that it reads. An input without them gets a warning."""
 
     def __init__(self, args: Any) -> None:
         self.args = args
         self.name = type(self).__name__
 
     def may_help(self, pod: Pod, event: ClusterEvent) -> bool:
-        """Whether a pod that this plugin rejected deserves another try. In doubt, say yes."""
+        """The QueueingHint: whether to retry a pod that this plugin rejected. If unsure, True."""
         return True
 
 
@@ -64,11 +75,11 @@ class QueueSort(Plugin, ABC):
         """The pod with the least key goes first."""
 
     def lane(self, pod: Pod) -> Hashable:
-        """`sort_key` orders the pods of a lane, and `lane_keys` the lanes."""
+        """The pod's sub-queue. `sort_key` orders a lane's pods, and `lane_keys` the lanes."""
         return None
 
     def lane_keys(self, lanes: Sequence[Hashable], state: ClusterState) -> list[tuple[float, ...]]:
-        """One for each lane, and the least goes first. It is asked anew before each attempt."""
+        """A key for each lane, asked before each attempt. The lane with the least goes first."""
         return [()] * len(lanes)
 
 
@@ -81,15 +92,15 @@ class PreFilter(Plugin, ABC):
         """Return the data for `filter`, or None to skip it. Raise Rejected if no node can do."""
 
     def rule_out(self, cycle: Cycle, data: Any) -> Blocker | None:
-        """Nodes that need not be filtered at all."""
+        """A blocker for the nodes that need no filtering, as in upstream's PreFilterResult."""
         return None
 
     def add_pods(self, cycle: Cycle, data: Any, batch: PodBatch) -> Any:
-        """AddPod: new data for a world with these pods. `data` itself must stay as it is."""
+        """AddPod: new data with these pods added. `data` itself must not be changed."""
         return self.recount(cycle, data, batch, +1)
 
     def remove_pods(self, cycle: Cycle, data: Any, batch: PodBatch) -> Any:
-        """RemovePod: new data for a world without these pods."""
+        """RemovePod: new data with these pods removed."""
         return self.recount(cycle, data, batch, -1)
 
     def recount(self, cycle: Cycle, data: Any, batch: PodBatch, sign: int) -> Any:
@@ -103,7 +114,7 @@ class Filter(Plugin, ABC):
 
     @abstractmethod
     def filter(self, cycle: Cycle, data: Any, nodes: Mask) -> list[Blocker]:
-        """Everything that the plugin holds against nodes, in the order it is to be reported."""
+        """Every reason for which the plugin rejects nodes, in the order of reporting."""
 
 
 class PostFilter(Plugin, ABC):
@@ -113,7 +124,7 @@ class PostFilter(Plugin, ABC):
 
 
 class VictimRules(Plugin):
-    """Beside any extension point: a say in whom DefaultPreemption evicts for the cycle's pod."""
+    """A mixin through which a plugin limits or extends DefaultPreemption's victims."""
 
     def reclaims(self, cycle: Cycle) -> bool:
         """Whether pods of the same or higher priority are to be considered too."""
@@ -178,10 +189,10 @@ class Permit(Plugin, ABC):
         """Return None to allow the binding or Wait to hold it. Raise Rejected to deny it."""
 
     def fell_through(self, pod: Pod, waiting: WaitingRoom) -> None:
-        """While some pods wait here, this one's attempt ended without a node, or it was deleted."""
+        """Called while pods wait at Permit, when `pod` got no node or was deleted."""
 
     def is_overdue(self, pod: Pod, state: ClusterState) -> bool:
-        """When a scheduler takes over: whether to try this pod before all others."""
+        """Whether a scheduler that has just become leader should try this pod first."""
         return False
 
 
@@ -225,3 +236,49 @@ def scale_to_highest(raw: Ints) -> Ints:
     """The usual normalisation: the highest raw score becomes 100, and 0 stays 0."""
     highest = int(raw.max())
     return raw * MAX_SCORE // highest if highest else raw
+
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+logger = logging.getLogger("scheduler_core.framework.calling")  # The name is documented.
+
+_MAY_REJECT = {"PreEnqueue", "PreFilter", "Reserve", "Permit", "PreBind", "Bind"}
+
+
+def call_plugin(
+    point: str, plugin: str, hook: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs
+) -> R:
+    """Calls plugin code so that an exception fails one attempt, not the scheduler.
+
+    Raises only SchedulingError, or Rejected at the points where that is a valid answer.
+    """
+    try:
+        return hook(*args, **kwargs)
+    except SchedulingError as error:
+        error.plugin = error.plugin or plugin
+        raise
+    except Exception as error:
+        if isinstance(error, Rejected) and point in _MAY_REJECT:
+            raise
+        logger.debug("%s plugin %s failed", point, plugin, exc_info=True)
+        raise plugin_error(point, plugin, f"{type(error).__name__}: {error}") from error
+
+
+def check_return(point: str, plugin: str, answer: object, shape: type | UnionType | None) -> None:
+    """Fail the attempt on an answer of the wrong type, such as False in place of Rejected."""
+    if not (answer is None if shape is None else isinstance(answer, shape)):
+        kinds = getattr(shape, "__args__", [type(None) if shape is None else shape])
+        wanted = " or ".join(kind.__name__.removesuffix("Type") for kind in kinds)
+        raise plugin_error(point, plugin, f"it returned {reprlib.repr(answer)}, not {wanted}")
+
+
+def plugin_error(point: str, plugin: str, problem: str) -> SchedulingError:
+    """An error in the form that kube-scheduler gives it."""
+    if point == "Filter":
+        return SchedulingError(f'running "{plugin}" filter plugin: {problem}', plugin)
+    if point == "Score":
+        return SchedulingError(
+            f'running Score plugins: plugin "{plugin}" failed with: {problem}', plugin
+        )
+    return SchedulingError(f'running {point} plugin "{plugin}": {problem}', plugin)

@@ -13,7 +13,7 @@ from scheduler_core.model.errors import InputError
 
 
 def merge_multi_point(defaults: Sequence[PluginEntry], custom: PluginSet) -> list[PluginEntry]:
-    """A default that is listed again is replaced where it stands. Anything else goes last."""
+    """Merges custom multiPoint plugins into the defaults. A repeated one keeps its position."""
     disabled = {entry.name for entry in custom.disabled}
     kept = [] if "*" in disabled else [entry for entry in defaults if entry.name not in disabled]
     listed = {entry.name: entry for entry in custom.enabled}
@@ -40,7 +40,7 @@ def entries_at_point(
     ]
 
 
-def refuse_repeats(names: Sequence[str], field: str, attribute: str = "name") -> None:
+def reject_duplicates(names: Sequence[str], field: str, attribute: str = "name") -> None:
     first: dict[str, int] = {}
     for index, name in enumerate(names):
         if first.setdefault(name, index) != index:
@@ -76,7 +76,7 @@ def build_profile(config: ProfileConfig, registry: Registry) -> Profile:
         raise InputError(problem, field="plugins.queueSort")
     if not entries["bind"]:
         raise InputError("at least one plugin is needed", field="plugins.bind")
-    refuse_repeats([entry.name for entry in config.plugin_config], "pluginConfig")
+    reject_duplicates([entry.name for entry in config.plugin_config], "pluginConfig")
     names = {entry.name: None for at_point in entries.values() for entry in at_point}
     plugins = {name: _instantiate(name, config, registry) for name in names}
     at: dict[str, list[Any]] = {
@@ -87,7 +87,7 @@ def build_profile(config: ProfileConfig, registry: Registry) -> Profile:
         percentage_of_nodes_to_score=config.percentage_of_nodes_to_score,
         plugins=plugins,
         weights={entry.name: entry.weight or 1 for entry in entries["score"]},
-        warnings=_idle_names(config, registry) + _idle_args(config, plugins),
+        warnings=_unknown_name_warnings(config, registry) + _unused_args_warnings(config, plugins),
         pre_enqueues=at["preEnqueue"],
         queue_sort=at["queueSort"][0],
         pre_filters=at["preFilter"],
@@ -108,7 +108,7 @@ def _entries_by_point(config: ProfileConfig, registry: Registry) -> dict[str, li
     sets = config.plugins.by_point()
     for point, plugin_set in sets.items():
         field = f"plugins.{point}.enabled"
-        refuse_repeats([entry.name for entry in plugin_set.enabled], field)
+        reject_duplicates([entry.name for entry in plugin_set.enabled], field)
         for index, entry in enumerate(plugin_set.enabled):
             try:
                 _check_takes_part(registry.get(entry.name), entry.name, point)
@@ -169,7 +169,7 @@ def _instantiate(name: str, config: ProfileConfig, registry: Registry) -> Plugin
     return plugin
 
 
-def _idle_args(config: ProfileConfig, plugins: dict[str, Plugin]) -> list[str]:
+def _unused_args_warnings(config: ProfileConfig, plugins: dict[str, Plugin]) -> list[str]:
     return [
         f"pluginConfig[{index}] has no effect: {entry.name} takes no arguments"
         for index, entry in enumerate(config.plugin_config)
@@ -177,8 +177,8 @@ def _idle_args(config: ProfileConfig, plugins: dict[str, Plugin]) -> list[str]:
     ]
 
 
-def _idle_names(config: ProfileConfig, registry: Registry) -> list[str]:
-    """kube-scheduler ignores an unknown name in these lists, so we only warn of it."""
+def _unknown_name_warnings(config: ProfileConfig, registry: Registry) -> list[str]:
+    """Warnings about unknown plugins in `disabled` and pluginConfig, which upstream ignores."""
     named = [
         (f"plugins.{point}.disabled[{index}]", entry.name)
         for point, plugin_set in config.plugins.by_point().items()

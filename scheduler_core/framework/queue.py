@@ -1,4 +1,4 @@
-"""The scheduling queue: which pod is tried next, and when a rejected one gets another turn."""
+"""The scheduling queue: activeQ, backoffQ and the unschedulable pods, with queueing hints."""
 
 import heapq
 import math
@@ -7,49 +7,21 @@ from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import count
-from typing import Any, Generic, Literal, Protocol, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
-from scheduler_core.framework.calling import call
 from scheduler_core.framework.clock import Clock
 from scheduler_core.framework.events import ClusterEvent
-from scheduler_core.framework.plugin import Plugin, QueueSort
+from scheduler_core.framework.plugin import Plugin, QueueSort, call_plugin
 from scheduler_core.framework.results import SchedulingError
 from scheduler_core.model.metrics import Sample
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import ClusterState
 
-
-class Ticketed(Protocol):
-    ticket: int
-    """Names its one valid entry, since a heap cannot delete the others."""
-
-
-T = TypeVar("T", bound=Ticketed)
-
-
-class Lanes(Generic[T]):
-    def __init__(self) -> None:
-        self._heaps: dict[Hashable, list[tuple[Any, int, T]]] = {}
-
-    def push(self, lane: Hashable, key: Any, item: T) -> None:
-        heapq.heappush(self._heaps.setdefault(lane, []), (key, item.ticket, item))
-
-    def heads(self, but: Container[Hashable] = ()) -> Iterator[tuple[Hashable, Any, T]]:
-        """Each lane with its least key and that key's item."""
-        for lane, heap in list(self._heaps.items()):
-            while heap and heap[0][1] != heap[0][2].ticket:
-                heapq.heappop(heap)
-            if not heap:
-                del self._heaps[lane]
-            elif lane not in but:
-                yield lane, heap[0][0], heap[0][2]
-
-
-# A plugin may overlook an event that helps, so no pod stays parked for longer than this.
-MAX_PARKED = timedelta(minutes=5)
-SWEEP_INTERVAL = timedelta(seconds=30)
+# A QueueingHint may miss an event that helps, so no pod stays unschedulable for longer than this.
+MAX_UNSCHEDULABLE = timedelta(minutes=5)
+FLUSH_INTERVAL = timedelta(seconds=30)
 MAX_POSTPONED = timedelta(seconds=3)
 _POSTPONEMENT_MICROSECONDS = 200_000
 # A config may ask for any number, but a datetime ends with the year 9999.
@@ -60,6 +32,8 @@ Place = Literal["active", "backoff", "unschedulable", "gated", "in flight"]
 
 @dataclass(eq=False)
 class QueuedPod:
+    """A pod in the scheduling queue, like kube-scheduler's QueuedPodInfo."""
+
     pod: Pod
     since: datetime
     """When it entered the queue, or last came back to it."""
@@ -68,13 +42,34 @@ class QueuedPod:
     errors_in_a_row: int = 0
     rejections: int = 0
     rejected_by: tuple[Plugin | None, ...] = ()
-    """None stands for a rejection that no plugin answers for, such as an extender's."""
+    """The plugins that rejected it. None stands for anything else, such as an extender."""
     sort_error: SchedulingError | None = None
     woken_in_flight: bool = False
     ticket: int = -1
+    """Identifies its one valid heap entry, since a heap cannot delete the stale ones."""
     lane: Hashable = None
     postponed_since: datetime | None = None
     postponed_for: str = ""
+
+
+class _LaneHeaps:
+    """A heap of pods for each lane. Stale entries are dropped when they reach the top."""
+
+    def __init__(self) -> None:
+        self._heaps: dict[Hashable, list[tuple[Any, int, QueuedPod]]] = {}
+
+    def push(self, lane: Hashable, key: Any, item: QueuedPod) -> None:
+        heapq.heappush(self._heaps.setdefault(lane, []), (key, item.ticket, item))
+
+    def heads(self, but: Container[Hashable] = ()) -> Iterator[tuple[Hashable, Any, QueuedPod]]:
+        """Each lane with its least key and that key's item."""
+        for lane, heap in list(self._heaps.items()):
+            while heap and heap[0][1] != heap[0][2].ticket:
+                heapq.heappop(heap)
+            if not heap:
+                del self._heaps[lane]
+            elif lane not in but:
+                yield lane, heap[0][0], heap[0][2]
 
 
 class SchedulingQueue:
@@ -94,20 +89,20 @@ class SchedulingQueue:
         self._max_backoff = min(max_backoff_seconds, _MAX_BACKOFF_SECONDS)
         self._pods: dict[str, QueuedPod] = {}
         self._postponed: dict[str, dict[str, QueuedPod]] = {}
-        """By the node that each was about to take."""
-        self._active: Lanes[QueuedPod] = Lanes()
-        self._backoff: Lanes[QueuedPod] = Lanes()
-        self._error_backoff: Lanes[QueuedPod] = Lanes()
-        self._alarms: Lanes[QueuedPod] = Lanes()
+        """The postponed pods, by the node that each was about to take."""
+        self._active_q = _LaneHeaps()
+        self._backoff_q = _LaneHeaps()
+        self._error_backoff_q = _LaneHeaps()
+        self._retry_timers = _LaneHeaps()
         self._hurried: list[deque[QueuedPod]] = []
-        """Batches, of which the last goes first."""
+        """A stack of batches of pods that go before all others."""
         self._batch: deque[QueuedPod] = deque()
         self._last_hurried = ""
-        self._missed: set[Hashable] = set()
+        self._failing_lanes: set[Hashable] = set()
         """Lanes that have had a pod rejected since the last turn of an active pod."""
-        self._listening: dict[Plugin | None, dict[str, QueuedPod]] = {}
+        self._by_rejector: dict[Plugin | None, dict[str, QueuedPod]] = {}
         self._tickets = count()
-        self._next_sweep = clock() + SWEEP_INTERVAL
+        self._next_flush = clock() + FLUSH_INTERVAL
 
     def __iter__(self) -> Iterator[QueuedPod]:
         return iter(self._pods.values())
@@ -124,7 +119,7 @@ class SchedulingQueue:
             self._activate(queued)
             return
         old, queued.pod = queued.pod, pod
-        if scheduling_view(old) == scheduling_view(pod):
+        if scheduling_fields(old) == scheduling_fields(pod):
             return
         if queued.place == "active":
             self._activate(queued)  # Its sort key may have changed.
@@ -134,30 +129,30 @@ class SchedulingQueue:
     def remove(self, key: str) -> None:
         if queued := self._pods.pop(key, None):
             self.end_postponement(queued)
-            self._leave(queued, "in flight")
+            self._move(queued, "in flight")
 
     def pop(self) -> QueuedPod | None:
-        """The next pod to try. It is in flight until it is parked, retried or removed."""
+        """The next pod to try. It is in flight until it is queued again or removed."""
         now = self._clock()
-        if now >= self._next_sweep:
-            self._sweep(now)
-        for lanes in (self._backoff, self._error_backoff, self._alarms):
+        if now >= self._next_flush:
+            self._flush_unschedulable(now)
+        for lanes in (self._backoff_q, self._error_backoff_q, self._retry_timers):
             while due := [first for _, key, first in lanes.heads() if key[0] <= now]:
                 for first in due:
                     self._activate(first)
         if queued := self._next_hurried() or self._next_in_order():
-            self._leave(queued, "in flight")
+            self._move(queued, "in flight")
             queued.attempts += 1
             queued.woken_in_flight = False
         return queued
 
     def hurry(self, keys: Iterable[str]) -> None:
-        """These go next, in this order, before any that were hurried earlier."""
+        """Has these pods tried next, in this order, before any that were hurried earlier."""
         if batch := deque(filter(None, map(self._pods.get, keys))):
             self._hurried.append(batch)
 
-    def slow_down(self, key: str) -> None:
-        """A pod got no node. The rest of its batch could hurry it again, and so on for ever."""
+    def cancel_hurry(self, key: str) -> None:
+        """Drops a failed pod's batch, whose other pods could otherwise hurry it for ever."""
         if key == self._last_hurried:
             self._batch.clear()
 
@@ -175,50 +170,54 @@ class SchedulingQueue:
         return None
 
     def _next_in_order(self) -> QueuedPod | None:
-        """With nothing else to do there is no reason to sit out a backoff, except after an error.
+        """The best head of any lane. A pod leaves backoff early if no pod is active.
 
-        Nor is there for the sake of a lane that comes later, unless the pod's own keeps failing.
+        It also does so ahead of a lower-ranked lane, unless its own lane keeps failing. A backoff
+        after an error is never cut short.
         """
-        heads = [(lane, (0, key), first) for lane, key, first in self._active.heads()]
-        heads += [(lane, (1, key), first) for lane, key, first in self._backoff.heads(self._missed)]
-        heads = heads or [(lane, (1, key), first) for lane, key, first in self._backoff.heads()]
+        heads = [(lane, (0, key), first) for lane, key, first in self._active_q.heads()]
+        heads += [
+            (lane, (1, key), first)
+            for lane, key, first in self._backoff_q.heads(self._failing_lanes)
+        ]
+        heads = heads or [(lane, (1, key), first) for lane, key, first in self._backoff_q.heads()]
         if len(lanes := {lane: None for lane, _, _ in heads}) > 1:
             leading = self._first_lanes(list(lanes))
             heads = [min((h for h in heads if h[0] in leading), key=lambda h: (h[1], h[2].ticket))]
         if heads and heads[0][2].place == "active":
-            self._missed.clear()
+            self._failing_lanes.clear()
         return heads[0][2] if heads else None
 
-    def hold(self, queued: QueuedPod, rejected_by: Iterable[Plugin | None]) -> None:
-        """Keep a rejected pod in flight, noting whether anything that helps it happens."""
+    def record_rejection(self, queued: QueuedPod, rejected_by: Iterable[Plugin | None]) -> None:
+        """Notes who rejected an in-flight pod, so that helpful events are not missed."""
         queued.rejected_by = tuple(rejected_by) or (None,)
         for plugin in queued.rejected_by:
-            self._listening.setdefault(plugin, {})[queued.pod.key] = queued
+            self._by_rejector.setdefault(plugin, {})[queued.pod.key] = queued
 
-    def park(
+    def add_unschedulable(
         self, queued: QueuedPod, *, gated: bool = False, until: datetime | None = None
     ) -> None:
-        """Set a held pod aside until an event may have helped it, or that time has come."""
+        """Sets a rejected pod aside until an event may have helped it, or until `until`."""
         if self._pods.get(queued.pod.key) is not queued:
             return
         queued.place, queued.since = "gated" if gated else "unschedulable", self._clock()
         queued.errors_in_a_row = 0
         queued.rejections += not gated
-        self._missed.add(queued.lane)
+        self._failing_lanes.add(queued.lane)
         if queued.woken_in_flight:
             self._wake(queued)
         elif until:
-            self._alarms.push(None, (until,), queued)
+            self._retry_timers.push(None, (until,), queued)
 
     def retry_later(self, queued: QueuedPod) -> None:
-        """After an error no event is to be expected, so the pod comes back by itself."""
+        """Backs a pod off after an error. No event is to be expected, so it retries by itself."""
         if self._pods.get(queued.pod.key) is queued:
             queued.since = self._clock()
             queued.errors_in_a_row += 1
-            self._back_off(queued, self._error_backoff, queued.errors_in_a_row)
+            self._back_off(queued, self._error_backoff_q, queued.errors_in_a_row)
 
     def is_awaited(self, node: str, queued: QueuedPod) -> bool:
-        """By a postponed pod of higher priority, which must not lose its room for waiting."""
+        """Whether a postponed pod of higher priority wants the node, and so must not lose it."""
         others = self._postponed.get(node, {}).values()
         return any(other.pod.priority > queued.pod.priority for other in others)
 
@@ -241,33 +240,33 @@ class SchedulingQueue:
         # Pods that come back at the same instant are tried in the queue's order.
         wait = _POSTPONEMENT_MICROSECONDS - now.microsecond % _POSTPONEMENT_MICROSECONDS
         queued.attempts -= 1
-        self._leave(queued, "backoff")
+        self._move(queued, "backoff")
         key = now + timedelta(microseconds=wait), self._sort_key(queued)
-        self._error_backoff.push(queued.lane, key, queued)
+        self._error_backoff_q.push(queued.lane, key, queued)
         return True
 
-    def notice(self, event: ClusterEvent) -> None:
-        """Wake the pods that the event may help, by the word of the plugins that rejected them."""
+    def on_event(self, event: ClusterEvent) -> None:
+        """Requeues the pods for which a rejecting plugin's QueueingHint says the event may help."""
         kind = event.kind
         if event.node_added:
-            # No plugin has judged this node, so no plugin's word on it is needed.
-            for listeners in self._listening.values():
-                for queued in [each for each in listeners.values() if each.place != "gated"]:
+            # No plugin has rejected this node yet, so no QueueingHint is needed.
+            for rejected in self._by_rejector.values():
+                for queued in [each for each in rejected.values() if each.place != "gated"]:
                     self._wake(queued)
-        for plugin, listeners in list(self._listening.items()):
-            # Samples never cease, so only a plugin that names their kind hears of them.
+        for plugin, rejected in list(self._by_rejector.items()):
+            # Metrics arrive constantly, so only a plugin that lists their kind is asked.
             if issubclass(kind, Sample) and not (plugin and kind in plugin.wakes_on):
                 continue
             if plugin is None or issubclass(kind, plugin.wakes_on):
-                for queued in list(listeners.values()):
+                for queued in list(rejected.values()):
                     if _may_help(plugin, queued.pod, event):
                         self._wake(queued)
 
     def wake_rejected_by(self, names: Container[str]) -> None:
-        """These plugins have let go of something, which no event of the cluster will tell of."""
-        for plugin, listeners in self._listening.items():
+        """Requeues the pods that these plugins rejected. Unreserve causes no cluster event."""
+        for plugin, rejected in self._by_rejector.items():
             if plugin and plugin.name in names:
-                for queued in list(listeners.values()):
+                for queued in list(rejected.values()):
                     self._wake(queued)
 
     def wake_unschedulable(self) -> None:
@@ -276,8 +275,8 @@ class SchedulingQueue:
                 self._wake(queued)
 
     def next_due(self) -> datetime | None:
-        """When the earliest backoff ends, or a parked pod's time comes."""
-        timed = (self._backoff, self._error_backoff, self._alarms)
+        """When the earliest backoff or retry timer ends."""
+        timed = (self._backoff_q, self._error_backoff_q, self._retry_timers)
         return min((key[0] for lanes in timed for _, key, _ in lanes.heads()), default=None)
 
     def _wake(self, queued: QueuedPod) -> None:
@@ -287,35 +286,38 @@ class SchedulingQueue:
             queued.since = self._clock()
             self._activate(queued)
         elif queued.place == "unschedulable":
-            self._back_off(queued, self._backoff, queued.rejections)
+            self._back_off(queued, self._backoff_q, queued.rejections)
 
-    def _sweep(self, now: datetime) -> None:
-        self._next_sweep = now + SWEEP_INTERVAL
+    def _flush_unschedulable(self, now: datetime) -> None:
+        self._next_flush = now + FLUSH_INTERVAL
         for queued in self._pods.values():
-            if queued.place in ("unschedulable", "gated") and now - queued.since > MAX_PARKED:
+            if (
+                queued.place in ("unschedulable", "gated")
+                and now - queued.since > MAX_UNSCHEDULABLE
+            ):
                 self._wake(queued)
 
     def _activate(self, queued: QueuedPod) -> None:
-        self._leave(queued, "active")
+        self._move(queued, "active")
         key = self._sort_key(queued)
-        self._active.push(queued.lane, key, queued)
+        self._active_q.push(queued.lane, key, queued)
 
-    def _back_off(self, queued: QueuedPod, lanes: Lanes[QueuedPod], failures: int) -> None:
+    def _back_off(self, queued: QueuedPod, lanes: _LaneHeaps, failures: int) -> None:
         seconds = min(self._initial_backoff * 2 ** min(failures - 1, 32), self._max_backoff)
         # Whole seconds let priority decide among pods whose backoff ends at about the same time.
         due = (queued.since + timedelta(seconds=seconds)).replace(microsecond=0)
-        self._leave(queued, "backoff")
+        self._move(queued, "backoff")
         key = self._sort_key(queued)
         lanes.push(queued.lane, (due, key), queued)
 
-    def _leave(self, queued: QueuedPod, to: Place) -> None:
+    def _move(self, queued: QueuedPod, to: Place) -> None:
         queued.place, queued.ticket = to, next(self._tickets)
         for plugin in queued.rejected_by:
-            self._listening[plugin].pop(queued.pod.key, None)
+            self._by_rejector[plugin].pop(queued.pod.key, None)
 
 
 def guarded_sort_key(plugin: QueueSort, queued: QueuedPod) -> tuple[float, ...]:
-    """A pod that cannot be sorted goes first, to an attempt that fails with `sort_error`."""
+    """The plugin's sort key. On an error the pod goes first, and fails with `sort_error`."""
 
     def checked() -> tuple[float, ...]:
         key = tuple(plugin.sort_key(queued))
@@ -327,14 +329,14 @@ def guarded_sort_key(plugin: QueueSort, queued: QueuedPod) -> tuple[float, ...]:
 
     queued.sort_error = None
     try:
-        return call("QueueSort", plugin.name, checked)
+        return call_plugin("QueueSort", plugin.name, checked)
     except SchedulingError as error:
         queued.sort_error = error
         return ()
 
 
 def first_lanes(plugin: QueueSort, state: ClusterState, lanes: list[Hashable]) -> set[Hashable]:
-    """Those with the least key, or all if they cannot be ranked."""
+    """The lanes with the least key, or all of them if they cannot be ranked."""
 
     def ranked() -> set[Hashable]:
         keys = plugin.lane_keys(lanes, state)
@@ -342,7 +344,7 @@ def first_lanes(plugin: QueueSort, state: ClusterState, lanes: list[Hashable]) -
         return {lane for lane, key in zip(lanes, keys, strict=True) if key == least}
 
     try:
-        return call("QueueSort", plugin.name, ranked) or set(lanes)
+        return call_plugin("QueueSort", plugin.name, ranked) or set(lanes)
     except SchedulingError:
         return set(lanes)
 
@@ -351,14 +353,14 @@ def _may_help(plugin: Plugin | None, pod: Pod, event: ClusterEvent) -> bool:
     if plugin is None:
         return event.kind is not Pod or event.pod_left or bool(event.moved_pods)
     try:
-        answer: object = call("QueueingHint", plugin.name, plugin.may_help, pod, event)
+        answer: object = call_plugin("QueueingHint", plugin.name, plugin.may_help, pod, event)
     except SchedulingError:
         return True
     # Anything but a clear no is a yes: a needless try costs less than a stranded pod.
     return answer is not False and answer is not np.False_
 
 
-def scheduling_view(pod: Pod) -> tuple[object, ...]:
-    """Leaves out what the scheduler writes itself, which must not wake the pod."""
+def scheduling_fields(pod: Pod) -> tuple[object, ...]:
+    """The fields whose change requeues a pod. What the scheduler writes itself is left out."""
     meta, claims = pod.metadata, pod.status.resource_claim_statuses
     return pod.spec, meta.labels, meta.annotations, meta.owner_references, claims

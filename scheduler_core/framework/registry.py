@@ -1,4 +1,4 @@
-"""Which plugins exist: the built-in ones, and those that installed packages offer."""
+"""The plugin registry: built-in plugins, and those from installed packages' entry points."""
 
 import difflib
 from collections.abc import Iterable, Sequence
@@ -33,7 +33,7 @@ class Registry:
         return name in self._plugins or name in self._installed
 
     def get(self, name: str) -> type[Plugin]:
-        """An installed plugin's code is imported only when a config enables it."""
+        """The plugin's class. An installed plugin is imported only when a config enables it."""
         if name not in self._plugins:
             if name not in self._installed:
                 raise InputError(self.unknown(name))
@@ -43,7 +43,7 @@ class Registry:
     def unknown(self, name: str) -> str:
         known = {known.lower(): known for known in (*self._plugins, *self._installed)}
         closest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=_TYPO_LIKENESS)
-        # NodeResourcesFitPlus is another real plugin, and no slip of the fingers.
+        # The length check is for names such as NodeResourcesFitPlus: a real plugin, not a typo.
         if closest and abs(len(closest[0]) - len(name)) <= _TYPO_LETTERS:
             return f"there is no plugin {name!r}; the closest known name is {known[closest[0]]!r}"
         return (

@@ -1,4 +1,4 @@
-"""What plugins answer. These very arrays become the decision's trace."""
+"""The types that plugins return or raise. Their arrays become the decision's trace."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from scheduler_core.state.arrays import Ints, Mask
 MAX_SCORE = 100
 
 Detail = Callable[[int], str]
-"""Puts the facts about one node, given by its row, into words. Called only when somebody reads."""
+"""Describes one node, given by its row. It is called only when the text is shown."""
 
 Stage = Literal["PreEnqueue", "PreFilter", "Shortlist", "Filter", "Error"]
 """Where a blocker arose. "Shortlist" is a PreFilter that rules out only some nodes."""
@@ -26,7 +26,7 @@ class Cause:
     reason: str
     """The terse text that is counted in the FailedScheduling message."""
     caption: str = ""
-    """Reads well before "on 3 nodes". Each `{}` takes one of the blocker's facts."""
+    """A phrase that fits before "on 3 nodes". Each `{}` takes one of the blocker's facts."""
     unresolvable: bool = False
     """Whether evicting pods cannot help: UnschedulableAndUnresolvable, not Unschedulable."""
     joint: bool = False
@@ -53,11 +53,11 @@ class Blocker:
             return self.cause.reason
 
     def describe(self, row: int) -> str:
-        return in_words(self.detail, row) if self.detail else self.caption
+        return safe_detail(self.detail, row) if self.detail else self.caption
 
 
-def in_words(detail: Detail, row: int) -> str:
-    """Details run long after the attempt, so a faulty one can only spoil its own sentence."""
+def safe_detail(detail: Detail, row: int) -> str:
+    """Calls a detail. It runs long after the attempt, so an error only replaces its text."""
     try:
         return str(detail(row))
     except Exception as error:
@@ -65,7 +65,7 @@ def in_words(detail: Detail, row: int) -> str:
 
 
 class Rejected(Exception):  # noqa: N818 (an answer, not a fault)
-    """Raised to turn the pod away from every node, or from the one that was chosen."""
+    """Raised to reject the pod on every node, or on the one that was chosen."""
 
     def __init__(self, reason: str, detail: str = "", *, unresolvable: bool = True) -> None:
         super().__init__(reason)
@@ -75,7 +75,7 @@ class Rejected(Exception):  # noqa: N818 (an answer, not a fault)
 
 
 class SchedulingError(Exception):
-    """The attempt cannot go on. Unlike any other exception, its text is reported as it is."""
+    """An error that ends the attempt. Unlike other exceptions, its text is reported as it is."""
 
     def __init__(self, message: str, plugin: str = "") -> None:
         super().__init__(message)
@@ -90,8 +90,8 @@ class Scores:
     detail: Detail | None = None
 
 
-class Report(msgspec.Struct, frozen=True):
-    """What a plugin has to say of the pod as a whole, for whoever reads the decision."""
+class PluginReport(msgspec.Struct, frozen=True):
+    """A plugin's message about the pod as a whole, shown with the decision."""
 
     plugin: str
     title: str
@@ -106,7 +106,7 @@ class Victim(msgspec.Struct, frozen=True, gc=False):
     node: str = ""
     """Where it runs. If that is the candidate's own node, it may be left empty."""
     along: bool = False
-    """It goes only because another victim does, so a PodDisruptionBudget can still save it."""
+    """Whether it is evicted only because another victim is. A PDB can still refuse that."""
 
 
 class Candidate(msgspec.Struct, frozen=True, gc=False):
@@ -121,9 +121,9 @@ class Candidate(msgspec.Struct, frozen=True, gc=False):
 
 class Preemption(msgspec.Struct, frozen=True):
     candidates: tuple[Candidate, ...]
-    """The chosen one first."""
+    """The candidate nodes, the chosen one first."""
     rule: str
-    """What set the chosen one apart from the last of its rivals."""
+    """The rule by which the chosen candidate beat the runner-up."""
     upstream_limit: int = 0
     """If kube-scheduler would stop at fewer candidates than there are, that number."""
 

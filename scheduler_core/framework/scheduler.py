@@ -10,25 +10,24 @@ from queue import Empty, Queue
 from typing import Any
 
 from scheduler_core.framework.binding import Binding, BindingError
-from scheduler_core.framework.calling import call
 from scheduler_core.framework.clock import Clock, Stopwatch, wall_clock
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Decision, PluginEvent
 from scheduler_core.framework.engine import Attempt, Engine
 from scheduler_core.framework.events import ClusterEvent
-from scheduler_core.framework.fit_error import reported
+from scheduler_core.framework.filtering import NodeSampler
+from scheduler_core.framework.fit_error import reported_blockers
 from scheduler_core.framework.nominator import Nominator
-from scheduler_core.framework.permit import WaitingPod, WaitingRoom
-from scheduler_core.framework.plugin import Plugin
+from scheduler_core.framework.plugin import Plugin, call_plugin
 from scheduler_core.framework.queue import (
     QueuedPod,
     SchedulingQueue,
     first_lanes,
     guarded_sort_key,
-    scheduling_view,
+    scheduling_fields,
 )
 from scheduler_core.framework.results import SchedulingError
-from scheduler_core.framework.sampling import Sampler
+from scheduler_core.framework.waiting_pods import WaitingPod, WaitingRoom
 from scheduler_core.framework.writer import ClusterWriter
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import Change, ClusterState, Put
@@ -45,7 +44,7 @@ class Result:
     refusal: str = ""
     """Why the pod was not bound to the node that was chosen for it."""
     errored: bool = False
-    """Whether a fault ended it: PodScheduled's reason is SchedulerError, not Unschedulable."""
+    """Whether an error ended it: PodScheduled's reason is SchedulerError, not Unschedulable."""
     unnominated: tuple[Pod, ...] = ()
     """Pods of lower priority that lost their nominated node to this one."""
     attempts: int = 0
@@ -61,7 +60,7 @@ class Result:
 
 
 class Scheduler:
-    """Scheduling cycles run one at a time, on the thread that calls `step`.
+    """The scheduling loop. Its cycles run one at a time, on the thread that calls `step`.
 
     That thread alone touches the state and the queue. Writes to the cluster run on `executor`,
     overlapping later cycles, and report back through an inbox. Without an executor they run at
@@ -91,14 +90,14 @@ class Scheduler:
         self._seed = seed
         self._executor = executor
         self._binders = engine.extenders if extenders_bind else ()
-        self._sampler = Sampler()
+        self._sampler = NodeSampler()
         self._memory: dict[str, Any] = {}
         self._live = live
         self._is_contested = is_contested
         self._inbox = inbox or Queue()
         self.paused = False
         """While set, the queue is kept up to date and no pod is tried."""
-        self._writes_under_way = 0
+        self._writes_in_flight = 0
         order = next(iter(engine.profiles.values())).queue_sort
         self.queue = SchedulingQueue(
             partial(guarded_sort_key, order),
@@ -115,12 +114,14 @@ class Scheduler:
         self.hurry_overdue()
 
     def hurry_overdue(self) -> None:
-        """For when it takes over from a scheduler that may have left work half done."""
+        """Moves to the front the pods that a previous leader may have left half scheduled."""
 
         def is_overdue(pod: Pod) -> bool:
             with suppress(SchedulingError):
                 permits = self.engine.profile_for(pod).permits
-                return any(call("Permit", p.name, p.is_overdue, pod, self.state) for p in permits)
+                return any(
+                    call_plugin("Permit", p.name, p.is_overdue, pod, self.state) for p in permits
+                )
             return False
 
         for queued in reversed([each for each in self.queue if is_overdue(each.pod)]):
@@ -131,7 +132,7 @@ class Scheduler:
         self._inbox.put(work)
 
     def notify(self, change: Change) -> None:
-        """From any thread: something happened in the cluster."""
+        """From any thread: queue a change from the cluster, to be applied between cycles."""
         self.call_soon(partial(self.apply, change))
 
     def step(self, wait_seconds: float = 0) -> bool:
@@ -156,7 +157,7 @@ class Scheduler:
         To drop the writes that have not begun, first shut the executor down with `cancel_futures`.
         """
         self.refuse_waiting("the scheduler is stopping")
-        while self._writes_under_way:
+        while self._writes_in_flight:
             self._drain(1)
 
     def refuse_waiting(self, reason: str) -> None:
@@ -201,11 +202,11 @@ class Scheduler:
             pod = change.obj if isinstance(change, Put) else None
             self._track(key, pod if isinstance(pod, Pod) else None)
         if nominated and isinstance(old, Pod):
-            stands = isinstance(new, Pod) and scheduling_view(old) == scheduling_view(new)
+            stands = isinstance(new, Pod) and scheduling_fields(old) == scheduling_fields(new)
             if not stands or nominated != self.state.nominations.get(key):
                 self._nominator.release(old, nominated)
         if old or new:
-            self.queue.notice(ClusterEvent(old, new))
+            self.queue.on_event(ClusterEvent(old, new))
 
     def _track(self, key: str, pod: Pod | None) -> None:
         ours = pod is not None and pod.awaits_node and pod.scheduler_name in self.engine.profiles
@@ -242,7 +243,7 @@ class Scheduler:
             self.queue.retry_later(queued)
             self._on_result(Result(queued.pod, decision, errored=True))
         else:
-            self._turn_down(queued, attempt)
+            self._handle_unschedulable(queued, attempt)
         if decision.node is None:
             self._fall_through(queued.pod)
 
@@ -259,7 +260,7 @@ class Scheduler:
             return
         if nominated and nominated != binding.node:
             self._nominator.release(queued.pod, nominated)
-        self.queue.notice(ClusterEvent(queued.pod, binding.assumed))
+        self.queue.on_event(ClusterEvent(queued.pod, binding.assumed))
         if deadlines:
             settle = partial(self._permitted, queued, binding)
             self.waiting.enter(WaitingPod(queued.pod, binding.node, deadlines, settle))
@@ -292,9 +293,9 @@ class Scheduler:
         held = self.state.objects.get(Pod, queued.pod.key)
         self._undo(queued, binding)
         if held and held is not self.state.objects.get(Pod, held.key):
-            self.queue.notice(ClusterEvent(held, None))
+            self.queue.on_event(ClusterEvent(held, None))
         reserves = binding.attempt.profile.reserves
-        self.queue.wake_rejected_by({p.name for p in reserves if binding.concerns(p)})
+        self.queue.wake_rejected_by({p.name for p in reserves if binding.is_involved(p)})
         self._report(queued, binding, error)
 
     def _undo(self, queued: QueuedPod, binding: Binding) -> None:
@@ -309,35 +310,35 @@ class Scheduler:
         self._fall_through(queued.pod)
         self._on_result(Result(queued.pod, binding.attempt.decision, str(error), error.errored))
 
-    def _turn_down(self, queued: QueuedPod, attempt: Attempt) -> None:
+    def _handle_unschedulable(self, queued: QueuedPod, attempt: Attempt) -> None:
         decision, pod = attempt.decision, queued.pod
         writes = [partial(r.action, self._writer) for r in attempt.remedies if r.action]
-        unnominated, condemned = self._nominator.follow(attempt), set[str]()
+        unnominated, condemned = self._nominator.apply_remedies(attempt), set[str]()
         victims = decision.preemption.chosen.victims if decision.preemption else ()
         evicted = [key for remedy in attempt.remedies for key in remedy.evictions]
         # These go first, as an eviction that is refused ends the writes.
         preempted = dict.fromkeys(victim.pod for victim in victims if not victim.along)
         for key in distinct([*preempted, *(victim.pod for victim in victims), *evicted]):
-            doomed = self.state.objects.of(Pod)[key]
+            evictee = self.state.objects.of(Pod)[key]
             remove = self._writer.preempt if key in preempted else self._writer.evict
             if key in self.waiting:
                 self.waiting.reject(key, "", f"preempted by {pod.key}")
                 continue
-            writes.append(partial(remove, doomed, pod, doomed.spec.node_name))
+            writes.append(partial(remove, evictee, pod, evictee.spec.node_name))
             # kube-scheduler itself goes only by what the cluster shows.
-            if attempt.profile.victim_rules and not self.state.is_leaving(doomed):
-                condemned.add(doomed.key)
+            if attempt.profile.victim_rules and not self.state.is_leaving(evictee):
+                condemned.add(evictee.key)
         self.state.condemned |= condemned
         until = min(filter(None, (remedy.retry_at for remedy in attempt.remedies)), default=None)
-        self.queue.hold(queued, _rejecting_plugins(attempt))
+        self.queue.record_rejection(queued, _rejecting_plugins(attempt))
 
         def write_all() -> None:
             for write in writes:
                 write()
 
-        def set_aside(error: BaseException | None) -> None:
+        def requeue(error: BaseException | None) -> None:
             if error is None:
-                self.queue.park(queued, gated=decision.outcome == "gated", until=until)
+                self.queue.add_unschedulable(queued, gated=decision.outcome == "gated", until=until)
             else:
                 self.state.condemned -= condemned
                 decision.steps.append(
@@ -347,30 +348,30 @@ class Scheduler:
             self._on_result(Result(queued.pod, decision, unnominated=unnominated))
 
         if writes:
-            self._submit(write_all, set_aside)
+            self._submit(write_all, requeue)
         else:
-            set_aside(None)
+            requeue(None)
 
     def _fall_through(self, pod: Pod) -> None:
-        self.queue.slow_down(pod.key)
+        self.queue.cancel_hurry(pod.key)
         for plugin in self.engine.profile_for(pod).permits if self.waiting else ():
             with suppress(SchedulingError):
-                call("Permit", plugin.name, plugin.fell_through, pod, self.waiting)
+                call_plugin("Permit", plugin.name, plugin.fell_through, pod, self.waiting)
 
     def _submit(
         self, write: Callable[[], None], then: Callable[[BaseException | None], None]
     ) -> None:
-        """`then` runs once on the scheduling thread, however the write ends, with its error."""
+        """Runs a write. However it ends, `then` gets its error or None on the scheduling thread."""
 
         def ended(error: BaseException | None) -> None:
-            self._writes_under_way -= 1
+            self._writes_in_flight -= 1
             then(error)
 
         def post(future: Future[None]) -> None:
             error = CancelledError() if future.cancelled() else future.exception()
             self.call_soon(partial(ended, error))
 
-        self._writes_under_way += 1
+        self._writes_in_flight += 1
         try:
             if self._executor:
                 self._executor.submit(write).add_done_callback(post)
@@ -382,17 +383,17 @@ class Scheduler:
 
 
 def _arrival(pod: Pod) -> float:
-    """A manifest has no creation time: it would be created after all that exists."""
+    """The creation time. A manifest has none, and counts as newer than all that exists."""
     created = pod.metadata.creation_timestamp
     return created.timestamp() if created else float("inf")
 
 
 def _rejecting_plugins(attempt: Attempt) -> list[Plugin | None]:
-    """Those whose verdict must change before any node can do, with None for an extender."""
+    """The plugins whose rejection must be lifted for any node to fit. None is an extender."""
     blockers, plugins = attempt.decision.blockers, attempt.profile.plugins
     if attempt.decision.outcome == "gated":  # It may have no nodes to hold its blocker against.
         return [plugins[blockers[0].plugin]]
-    named = reported(blockers, attempt.cycle.nodes.all)
+    named = reported_blockers(blockers, attempt.cycle.nodes.all)
     rejecting = [plugins.get(blocker.plugin) for blocker, nodes in named if nodes.any()]
     rejecting += (plugins.get(name) for remedy in attempt.remedies for name in remedy.woken_by)
     return distinct([*rejecting, *attempt.profile.victim_rules])

@@ -8,7 +8,7 @@ import numpy as np
 import zstandard
 
 from scheduler_core.framework.decision import Decision, PickedBy, PluginEvent, ScoreColumn
-from scheduler_core.framework.results import Blocker, Cause, Preemption, Report, Stage
+from scheduler_core.framework.results import Blocker, Cause, PluginReport, Preemption, Stage
 from scheduler_core.model.errors import InputError
 from scheduler_core.state import Moment
 from scheduler_core.state.arrays import Ints, Mask
@@ -64,7 +64,7 @@ class _Trace(msgspec.Struct, array_like=True):
     quirks: list[str]
     steps: list[PluginEvent]
     durations: dict[str, float] = {}
-    reports: list[Report] = []
+    reports: list[PluginReport] = []
 
 
 _SAME_IN_BOTH = [

@@ -1,4 +1,4 @@
-"""The writes that carry a decision out, on a real cluster or an imagined one."""
+"""The interface for the writes that carry out a decision, on a real or a simulated cluster."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -9,19 +9,19 @@ from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
 
 
 class ClusterWriter(Protocol):
-    """Called from binding threads. A write's effect reaches the scheduler later, as a change."""
+    """Writes to the cluster from binding threads. The effects come back later as changes."""
 
     def bind(self, pod: Pod, node: str) -> None: ...
 
     def preempt(self, victim: Pod, preemptor: Pod, node: str) -> None: ...
 
     def evict(self, victim: Pod, beneficiary: Pod, node: str) -> None:
-        """Through the Eviction API, which refuses what a PodDisruptionBudget forbids."""
+        """Evict through the Eviction API, which refuses what a PDB forbids."""
 
     def bind_volumes(
         self, objects: Sequence[PersistentVolume | PersistentVolumeClaim], timeout_seconds: float
     ) -> None:
-        """Write the chosen volumes and claims, and return once they are bound."""
+        """Write the chosen PVs and PVCs, and return once they are bound."""
 
     def update_claim(self, claim: ResourceClaim) -> None:
-        """Write a claim's allocation and reservations."""
+        """Write a ResourceClaim's allocation and reservations."""

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from scheduler_core.framework.config import PluginEntry, SchedulerConfig
 from scheduler_core.framework.engine import Engine
+from scheduler_core.framework.factory import new_engine
 from scheduler_core.framework.plugin import Plugin
 from scheduler_core.framework.registry import Registry
-from scheduler_core.framework.setup import assemble
 from scheduler_core.plugins.balanced_allocation import NodeResourcesBalancedAllocation
 from scheduler_core.plugins.capacity_scheduling import CapacityScheduling
 from scheduler_core.plugins.coscheduling import Coscheduling
@@ -78,4 +78,4 @@ def build_engine(
     registry = Registry(
         [*DEFAULT_PLUGINS, *EXTRA_PLUGINS, *plugins], defaults, may_load_code=trusted
     )
-    return assemble(config or SchedulerConfig(), registry, call_extenders=trusted)
+    return new_engine(config or SchedulerConfig(), registry, call_extenders=trusted)

@@ -4,7 +4,7 @@ import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.plugin import Args, PreScore, Score
-from scheduler_core.framework.profile import refuse_repeats
+from scheduler_core.framework.profile import reject_duplicates
 from scheduler_core.framework.results import MAX_SCORE, Scores
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.quantity import resource_title
@@ -29,7 +29,7 @@ class NodeResourcesBalancedAllocation(PreScore, Score):
     def __init__(self, args: BalancedAllocationArgs) -> None:
         super().__init__(args)
         self._resources = [resource.name for resource in args.resources or CPU_AND_MEMORY]
-        refuse_repeats(self._resources, "resources")
+        reject_duplicates(self._resources, "resources")
         for index, resource in enumerate(args.resources):
             if resource.weight > 1:
                 raise InputError("must be 1", field=f"resources[{index}].weight")

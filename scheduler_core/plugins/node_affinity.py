@@ -1,6 +1,5 @@
 """NodeAffinity: a pod's nodeSelector, and its required and preferred node affinity."""
 
-from scheduler_core.framework.calling import failure
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.plugin import (
@@ -9,6 +8,7 @@ from scheduler_core.framework.plugin import (
     PreFilter,
     PreScore,
     Score,
+    plugin_error,
     scale_to_highest,
 )
 from scheduler_core.framework.results import Blocker, Cause, Rejected, Scores
@@ -104,7 +104,7 @@ class NodeAffinity(PreFilter, Filter, PreScore, Score):
         rules = pod.spec.affinity
         own = rules.node_affinity.preferred if rules and rules.node_affinity else ()
         if errors := list(parse_errors(term.preference for term in own)):
-            raise failure(point, self.name, error_list(errors))
+            raise plugin_error(point, self.name, error_list(errors))
         return self._added.preferred + own or None
 
     def score(self, cycle: Cycle, data: Preferences, nodes: Mask) -> Scores:

@@ -14,7 +14,7 @@ from scheduler_core.explain.ranking import Lead, Ranking
 from scheduler_core.framework.binding import Binding, BindingError
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.engine import Attempt, Engine
-from scheduler_core.framework.permit import WaitingRoom
+from scheduler_core.framework.waiting_pods import WaitingRoom
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod

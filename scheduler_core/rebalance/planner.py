@@ -9,8 +9,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from scheduler_core.disruption.check import NONE_KNOWN, Running
-from scheduler_core.framework.doubts import require_whole_cluster
 from scheduler_core.framework.engine import Engine
+from scheduler_core.framework.not_judged import require_whole_cluster
 from scheduler_core.model.metrics import NODE_EXPIRY_SECONDS
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import CPU, MEMORY, PODS

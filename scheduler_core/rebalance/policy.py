@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from scheduler_core.framework.config import PluginConfig, Section
+from scheduler_core.framework.config import ConfigStruct, PluginConfig
 from scheduler_core.model.coercion import did_you_mean
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
@@ -33,12 +33,12 @@ _HELM_VALUES_KEY = "deschedulerPolicy"
 _EVICTOR_POINTS = ("filter", "preEvictionFilter", "preevictionfilter", "evict")
 
 
-class DeschedulerPluginSet(Section, frozen=True):
+class DeschedulerPluginSet(ConfigStruct, frozen=True):
     enabled: tuple[str, ...] = ()
     disabled: tuple[str, ...] = ()
 
 
-class DeschedulerPlugins(Section, frozen=True):
+class DeschedulerPlugins(ConfigStruct, frozen=True):
     deschedule: DeschedulerPluginSet = DeschedulerPluginSet()
     balance: DeschedulerPluginSet = DeschedulerPluginSet()
     # The evictor is always on, and no plugin sorts, but policies still list these points.
@@ -50,13 +50,13 @@ class DeschedulerPlugins(Section, frozen=True):
     sort: DeschedulerPluginSet = DeschedulerPluginSet()
 
 
-class DeschedulerProfile(Section, frozen=True):
+class DeschedulerProfile(ConfigStruct, frozen=True):
     name: str = ""
     plugin_config: tuple[PluginConfig, ...] = ()
     plugins: DeschedulerPlugins = DeschedulerPlugins()
 
 
-class PolicySpec(Section, frozen=True):
+class PolicySpec(ConfigStruct, frozen=True):
     """A DeschedulerPolicy's fields, as written."""
 
     profiles: tuple[DeschedulerProfile, ...] = ()

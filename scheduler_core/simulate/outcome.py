@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from scheduler_core.explain import Context, Explanation
 from scheduler_core.framework.decision import CANNOT_JUDGE, Decision
-from scheduler_core.framework.doubts import unread_of
+from scheduler_core.framework.not_judged import unread_of
 from scheduler_core.framework.trace import decode_trace
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod

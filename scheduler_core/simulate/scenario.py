@@ -7,7 +7,12 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from scheduler_core.framework.config import PluginEntry, ProfileConfig, SchedulerConfig, Section
+from scheduler_core.framework.config import (
+    ConfigStruct,
+    PluginEntry,
+    ProfileConfig,
+    SchedulerConfig,
+)
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Labels, Name
@@ -24,7 +29,7 @@ MAX_REPLICAS = 50_000
 MAX_NEW_PODS = 100_000
 
 
-class Nodes(Section, frozen=True):
+class Nodes(ConfigStruct, frozen=True):
     """The nodes that meet every field that is given."""
 
     nodes: tuple[Name, ...] = ()
@@ -45,7 +50,7 @@ class Taints(Nodes, frozen=True):
     """Keys."""
 
 
-class AddNodes(Section, frozen=True):
+class AddNodes(ConfigStruct, frozen=True):
     """Copies of the node `like`, or of one of `pool`; or, with neither, plain nodes."""
 
     count: Annotated[int, Meta(ge=1, le=MAX_NEW_NODES)] = 1
@@ -58,20 +63,20 @@ class AddNodes(Section, frozen=True):
     taints: tuple[Name, ...] | None = None
 
 
-class Scale(Section, frozen=True):
+class Scale(ConfigStruct, frozen=True):
     workload: Name
     """`namespace/name`, or `namespace/Kind/name` where that is ambiguous."""
     replicas: Annotated[int, Meta(ge=0, le=MAX_REPLICAS)]
 
 
-class SetRequests(Section, frozen=True):
+class SetRequests(ConfigStruct, frozen=True):
     workload: Name
     requests: ResourceList
     container: str = ""
     """The first one, unless named."""
 
 
-class Reschedule(Section, frozen=True):
+class Reschedule(ConfigStruct, frozen=True):
     """Give one of the three."""
 
     pod: str = ""
@@ -82,7 +87,7 @@ class Reschedule(Section, frozen=True):
 Selection = Nodes | str | tuple[str, ...]
 
 
-class Step(Section, frozen=True):
+class Step(ConfigStruct, frozen=True):
     """Exactly one field is set."""
 
     drain: Selection | None = None
@@ -110,7 +115,7 @@ class Step(Section, frozen=True):
         return given[0]
 
 
-class SchedulerChange(Section, frozen=True):
+class SchedulerChange(ConfigStruct, frozen=True):
     """Applied in this order."""
 
     config: dict[str, Any] | None = None
@@ -146,7 +151,7 @@ class SchedulerChange(Section, frozen=True):
         return replace(profile, plugins=replace(profile.plugins, score=score))
 
 
-class Scenario(Section, frozen=True):
+class Scenario(ConfigStruct, frozen=True):
     """All steps are taken, in order, before any pod is scheduled."""
 
     name: str = ""

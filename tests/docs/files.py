@@ -5,8 +5,7 @@ import shutil
 
 import yaml
 
-from scheduler_core.framework.config import SchedulerConfig
-from scheduler_core.framework.config_file import dump_config
+from scheduler_core.framework.config import SchedulerConfig, dump_config
 from scheduler_core.history.journal import encode_journal
 from scheduler_core.history.range_file import RangeFile, encode_range
 from scheduler_core.snapshot import dumps

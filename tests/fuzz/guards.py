@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 import pytest
 
-from scheduler_core.framework import calling
+from scheduler_core.framework import plugin
 
 # Of CPU, so that a busy machine does not count. An example needs a few hundredths of a second.
 _HANG_SECONDS = 20
@@ -23,7 +23,7 @@ def guarded():
     signal.setitimer(signal.ITIMER_VIRTUAL, _HANG_SECONDS)
     try:
         # The framework turns a plugin's exception into a failed attempt, and only logs it.
-        with patch.object(calling.logger, "debug", _crashed), warnings.catch_warnings():
+        with patch.object(plugin.logger, "debug", _crashed), warnings.catch_warnings():
             warnings.simplefilter("error", RuntimeWarning)
             yield
     finally:

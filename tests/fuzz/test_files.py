@@ -11,8 +11,7 @@ import pytest
 import zstandard
 from hypothesis import strategies as st
 
-from scheduler_core.framework.config import SchedulerConfig
-from scheduler_core.framework.config_file import dump_config
+from scheduler_core.framework.config import SchedulerConfig, dump_config
 from scheduler_core.history.journal import encode_journal
 from scheduler_core.history.range_file import RangeFile, encode_range
 from scheduler_core.snapshot import dumps

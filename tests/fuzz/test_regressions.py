@@ -6,7 +6,7 @@ import pytest
 
 from scheduler_core import InputError, rehearse
 from scheduler_core.analysis.replay import from_dump
-from scheduler_core.framework.config_file import parse_config
+from scheduler_core.framework.config import parse_config
 from scheduler_core.model.duration import parse_duration
 from scheduler_core.rebalance.descheduler.arguments import parse_selector
 from scheduler_core.simulate.scenario import Scenario, Step

@@ -10,8 +10,7 @@ import msgspec
 
 from scheduler_core import Explainer, InputError, build_engine, to_json
 from scheduler_core.explain.explainer import time_of
-from scheduler_core.framework.config import SchedulerConfig
-from scheduler_core.framework.config_file import dump_config, parse_config
+from scheduler_core.framework.config import SchedulerConfig, dump_config, parse_config
 from scheduler_core.model.pod import Pod
 from scheduler_core.rebalance.planner import make_plan
 from scheduler_core.rebalance.policy import parse_policy, policy_from

@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime
 
 from scheduler_core import Explainer, build_engine
-from scheduler_core.framework.config_file import parse_config
+from scheduler_core.framework.config import parse_config
 from scheduler_core.snapshot import loads
 from scheduler_core.state import ClusterState
 from tests.support.manifests import container, listing, manifest

@@ -10,7 +10,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from scheduler_core.analysis.capacity.trials import is_control_plane
-from scheduler_core.framework.config import Section
+from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Labels, Name
@@ -34,7 +34,7 @@ _TOPOLOGY = ("topology.", "failure-domain.")
 Price = Annotated[float, Meta(gt=0, le=1e9)]
 
 
-class Shape(Section, frozen=True):
+class Shape(ConfigStruct, frozen=True):
     name: Name
     price: Price
     allocatable: ResourceList = {}
@@ -46,7 +46,7 @@ class Shape(Section, frozen=True):
     taints: tuple[Name, ...] | None = None
 
 
-class NodesQuestion(Section, frozen=True):
+class NodesQuestion(ConfigStruct, frozen=True):
     shapes: tuple[Shape, ...] = ()
     prices: dict[str, Price] = {}
     """For the cluster's own pools, by `pool/instance type`, instance type or pool."""

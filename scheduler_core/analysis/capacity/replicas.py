@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from scheduler_core.analysis.capacity.trials import Trials, causes, doubt_in
 from scheduler_core.explain import Context, Explanation
-from scheduler_core.framework.config import Section
+from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.admission import Defaults
 from scheduler_core.model.decoding import decode_object, title_of
 from scheduler_core.model.errors import InputError
@@ -43,7 +43,7 @@ _Amount = Annotated[int, Meta(ge=1, le=MAX_REPLICAS)]
 _Manifest = dict[str, Any]
 
 
-class ReplicasQuestion(Section, frozen=True):
+class ReplicasQuestion(ConfigStruct, frozen=True):
     workload: str = ""
     """`namespace/name` or `namespace/Kind/name`, of a workload or a pod."""
     manifests: tuple[_Manifest, ...] = ()

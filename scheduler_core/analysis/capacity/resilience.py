@@ -14,7 +14,7 @@ from scheduler_core.analysis.capacity.trials import (
     pod_in,
     short_name,
 )
-from scheduler_core.framework.config import Section
+from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
@@ -28,7 +28,7 @@ Scope = Literal["zone", "node"]
 _Workload = tuple[str, str]
 
 
-class ResilienceQuestion(Section, frozen=True):
+class ResilienceQuestion(ConfigStruct, frozen=True):
     zones_only: bool = False
 
 

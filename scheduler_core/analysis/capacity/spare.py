@@ -14,7 +14,7 @@ from scheduler_core.analysis.capacity.trials import (
 )
 from scheduler_core.controllers.node_lifecycle import why_unfit
 from scheduler_core.disruption.check import DO_NOT_DISRUPT, DisruptionCheck
-from scheduler_core.framework.config import Section
+from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.policy import PodDisruptionBudget
@@ -30,7 +30,7 @@ from scheduler_core.state import ClusterState, Put
 _SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
 
-class SpareQuestion(Section, frozen=True):
+class SpareQuestion(ConfigStruct, frozen=True):
     """It has no options yet, and refuses any."""
 
 

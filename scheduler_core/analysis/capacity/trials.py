@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from scheduler_core.disruption.check import NONE_KNOWN, Running
 from scheduler_core.explain import Explanation
 from scheduler_core.framework.decision import CANNOT_JUDGE
-from scheduler_core.framework.doubts import require_whole_cluster
 from scheduler_core.framework.engine import Engine
+from scheduler_core.framework.not_judged import require_whole_cluster
 from scheduler_core.framework.trace import decode_trace
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node

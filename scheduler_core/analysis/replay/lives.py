@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from scheduler_core.analysis.replay.recording import Recording, unplaced
 from scheduler_core.controllers.daemonset import tied_to
-from scheduler_core.framework.queue import scheduling_view
+from scheduler_core.framework.queue import scheduling_fields
 from scheduler_core.model.node import Node, is_tolerated
 from scheduler_core.model.pod import Pod
 from scheduler_core.simulate.sandbox import belongs_to_its_node
@@ -219,4 +219,4 @@ def _disruption(pod: Pod) -> str:
 
 
 def _wishes(pod: Pod) -> tuple[object, ...]:
-    return scheduling_view(on_node(pod, ""))
+    return scheduling_fields(on_node(pod, ""))

@@ -80,7 +80,7 @@ class _Player:
             extenders_bind=False,
         )
         # Trying every parked pod every five minutes would be nearly all the work of a long replay.
-        self._scheduler.queue._next_sweep = _NEVER
+        self._scheduler.queue._next_flush = _NEVER
         self._agenda: list[tuple[datetime, _Turn, int, Callable[[], None]]] = []
         self._order = count()
         self._alive: dict[str, Life] = {}

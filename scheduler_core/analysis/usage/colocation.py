@@ -10,7 +10,7 @@ from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.analysis.usage.profiles import Profiles
 from scheduler_core.analysis.usage.rollup import MEASURED, Series
 from scheduler_core.analysis.usage.samples import counts, is_settled
-from scheduler_core.framework.config import Section
+from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.framework.decision import Decision
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import ObjectMeta
@@ -45,7 +45,7 @@ _NEEDS_AN_AGENT = (
 )
 
 
-class ColocationQuestion(Section, frozen=True):
+class ColocationQuestion(ConfigStruct, frozen=True):
     """What one batch pod needs, and the percent of each node's allocatable that is kept clear."""
 
     cpu: Quantity = parse_quantity("500m")

@@ -15,7 +15,7 @@ from scheduler_core.analysis.usage.profiles import (
     request_of,
 )
 from scheduler_core.analysis.usage.rollup import MEASURED
-from scheduler_core.framework.config import Section
+from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.admission import Admission
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.kinds import KINDS
@@ -44,7 +44,7 @@ _UNPATCHABLE = {
 _Headroom = Annotated[int, Meta(ge=0, le=500)]
 
 
-class RightSizeQuestion(Section, frozen=True):
+class RightSizeQuestion(ConfigStruct, frozen=True):
     percentile: Annotated[int, Meta(ge=50, le=100)] = 95
     """Of CPU. Memory always goes by its peak."""
     cpu_headroom: _Headroom = 15

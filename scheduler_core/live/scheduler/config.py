@@ -15,8 +15,13 @@ from scheduler_core.cluster.lease import (
 )
 from scheduler_core.cluster.target import Target
 from scheduler_core.cluster.writer import DEFAULT_BURST, DEFAULT_QPS
-from scheduler_core.framework.config import KIND, ProfileConfig, SchedulerConfig, Section
-from scheduler_core.framework.config_file import read_config
+from scheduler_core.framework.config import (
+    KIND,
+    ConfigStruct,
+    ProfileConfig,
+    SchedulerConfig,
+    read_config,
+)
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.duration import parse_duration
 from scheduler_core.model.errors import InputError
@@ -40,7 +45,7 @@ _NAME_RULE = "use lower-case letters, digits and hyphens"
 
 
 # In both sections, as for kube-scheduler, zero stands for the default.
-class LeaderElection(Section, frozen=True):
+class LeaderElection(ConfigStruct, frozen=True):
     leader_elect: bool = True
     lease_duration: str = "0"
     renew_deadline: str = "0"
@@ -50,7 +55,7 @@ class LeaderElection(Section, frozen=True):
     resource_namespace: str = ""
 
 
-class ClientConnection(Section, frozen=True):
+class ClientConnection(ConfigStruct, frozen=True):
     kubeconfig: str = ""
     qps: float = 0
     burst: Annotated[int, Meta(ge=0)] = 0
@@ -58,7 +63,7 @@ class ClientConnection(Section, frozen=True):
     content_type: str = ""
 
 
-class _Process(Section, frozen=True):
+class _Process(ConfigStruct, frozen=True):
     leader_election: LeaderElection
     client_connection: ClientConnection
 

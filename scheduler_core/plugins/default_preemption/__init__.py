@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.filtering import Filtering
-from scheduler_core.framework.fit_error import histogram, no_fit_message, unresolvable_nodes
+from scheduler_core.framework.fit_error import fit_error_message, histogram, unresolvable_nodes
 from scheduler_core.framework.plugin import Args, PostFilter
 from scheduler_core.framework.results import Remedy, SchedulingError
 from scheduler_core.model.errors import InputError
@@ -61,7 +61,7 @@ class DefaultPreemption(PostFilter):
             ]:
                 raise SchedulingError(error_list(errors))
             body = histogram({**search.reasons, NOT_HELPFUL: len(cycle.nodes) - len(rows)})
-            message = f"preemption: {no_fit_message(len(cycle.nodes), body)}"
+            message = f"preemption: {fit_error_message(len(cycle.nodes), body)}"
             return Remedy(message, clear_nomination=True)
         limit = enough if cycle.thorough and len(options) > enough else 0
         if options := list(filter(None, map(search.completed, vetted(filtering, search, options)))):

@@ -2,9 +2,9 @@
 
 from scheduler_core.framework.decision import PluginEvent
 from scheduler_core.framework.extender import Extender, Victims, uid_of
-from scheduler_core.framework.extending import pass_over
 from scheduler_core.framework.filtering import Filtering
 from scheduler_core.framework.results import SchedulingError
+from scheduler_core.framework.run_extenders import ignore_or_raise
 from scheduler_core.plugins.default_preemption.search import Option, Search
 
 
@@ -15,7 +15,7 @@ def vetted(filtering: Filtering, search: Search, options: list[Option]) -> list[
         try:
             accepted = _ask(filtering, search, extender, options)
         except SchedulingError as error:
-            pass_over(filtering, extender, "PostFilter", error)
+            ignore_or_raise(filtering, extender, "PostFilter", error)
             continue
         result = f"accepted {len(accepted)} of {len(options)} candidate nodes"
         filtering.steps.append(PluginEvent("PostFilter", extender.name, result))

@@ -7,11 +7,10 @@ from itertools import compress
 import msgspec
 import numpy as np
 
-from scheduler_core.framework.calling import call
 from scheduler_core.framework.cycle import PlacedBatch
 from scheduler_core.framework.filtering import Filtering
 from scheduler_core.framework.fit_error import count_reasons
-from scheduler_core.framework.plugin import VictimRules
+from scheduler_core.framework.plugin import VictimRules, call_plugin
 from scheduler_core.plugins.default_preemption.lineup import by_importance, lined_up
 from scheduler_core.plugins.default_preemption.pdbs import Budgets
 from scheduler_core.state.arrays import Ints, Mask, positions_in_runs, rows_of
@@ -22,7 +21,9 @@ class Rules:
     def __init__(self, filtering: Filtering) -> None:
         self._cycle = cycle = filtering.cycle
         self.plugins = filtering.victim_rules
-        self.reclaiming = any(call("PostFilter", p.name, p.reclaims, cycle) for p in self.plugins)
+        self.reclaiming = any(
+            call_plugin("PostFilter", p.name, p.reclaims, cycle) for p in self.plugins
+        )
 
     def possible_victims(self, nodes: Mask) -> Ints:
         """Their slots, in no order."""
@@ -31,7 +32,7 @@ class Rules:
         if not self.reclaiming:
             slots = slots[table.priorities[slots] < cycle.info.priority]
         for plugin in self.plugins:
-            slots = slots[call("PostFilter", plugin.name, self._verdicts, plugin, slots)]
+            slots = slots[call_plugin("PostFilter", plugin.name, self._verdicts, plugin, slots)]
         return slots
 
     def _verdicts(self, plugin: VictimRules, slots: Ints) -> Mask:
@@ -45,7 +46,7 @@ class Rules:
         while True:
             asked = list(everyone.values())
             answers = [
-                call("PostFilter", plugin.name, plugin.also_evicted, self._cycle, asked)
+                call_plugin("PostFilter", plugin.name, plugin.also_evicted, self._cycle, asked)
                 for plugin in self.plugins
             ]
             everyone |= {info.key: info for more in answers for info in more or ()}

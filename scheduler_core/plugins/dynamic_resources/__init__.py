@@ -5,11 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import methodcaller
 
-from scheduler_core.framework.calling import failure
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.filtering import Filtering
-from scheduler_core.framework.fit_error import reported
+from scheduler_core.framework.fit_error import reported_blockers
 from scheduler_core.framework.plugin import (
     Args,
     Filter,
@@ -18,6 +17,7 @@ from scheduler_core.framework.plugin import (
     PreEnqueue,
     PreFilter,
     Reserve,
+    plugin_error,
 )
 from scheduler_core.framework.results import Blocker, Cause, Rejected, Remedy, SchedulingError
 from scheduler_core.framework.writer import ClusterWriter
@@ -127,7 +127,7 @@ class DynamicResources(PreEnqueue, PreFilter, Filter, PostFilter, Reserve, PreBi
         try:
             unmet = data.node_filter.blockers(nodes) if data.node_filter else []
         except AllocationError as error:
-            raise failure("Filter", self.name, str(error)) from None
+            raise plugin_error("Filter", self.name, str(error)) from None
         # Copies, because the framework narrows a costly filter's blockers in place.
         return unmet + [replace(blocker) for _, blocker in data.elsewhere]
 
@@ -140,7 +140,7 @@ class DynamicResources(PreEnqueue, PreFilter, Filter, PostFilter, Reserve, PreBi
         if data is None:
             return Remedy("no new claims to deallocate")
         nearly = cycle.nodes.none
-        for blocker, nodes in reported(filtering.blockers, cycle.nodes.all):
+        for blocker, nodes in reported_blockers(filtering.blockers, cycle.nodes.all):
             if blocker.cause == ELSEWHERE:
                 nearly = nearly | nodes
         for claim, blocker in data.elsewhere:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from scheduler_core.framework.doubts import not_modelled
+from scheduler_core.framework.not_judged import not_modelled
 from scheduler_core.model.devices import (
     Device,
     DeviceClass,

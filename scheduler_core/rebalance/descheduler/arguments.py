@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from scheduler_core.framework.config import Section
+from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Name
 from scheduler_core.model.selectors import Requirement, Selector, all_of, equalities
@@ -41,7 +41,7 @@ def in_field(field: str) -> Iterator[None]:
         raise error.within(field=field) from None
 
 
-class IncludeExclude(Section, frozen=True):
+class IncludeExclude(ConfigStruct, frozen=True):
     """An include list or an exclude list, of namespaces or of owner kinds."""
 
     include: tuple[str, ...] = ()
@@ -57,7 +57,7 @@ class IncludeExclude(Section, frozen=True):
         return not (self.exclude and any(name in self.exclude for name in names))
 
 
-class MatchExpression(Section, frozen=True):
+class MatchExpression(ConfigStruct, frozen=True):
     key: Name
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     values: tuple[Any, ...] = ()
@@ -67,7 +67,7 @@ class MatchExpression(Section, frozen=True):
         return Requirement(self.key, self.operator, self.values)
 
 
-class StrictSelector(Section, frozen=True):
+class StrictSelector(ConfigStruct, frozen=True):
     """A label selector that rejects unknown fields, as a misspelt one would select every pod."""
 
     match_labels: dict[str, Any] = {}

@@ -10,7 +10,7 @@ from msgspec import Meta, field
 
 from scheduler_core.disruption.check import PREFER_NO_EVICTION
 from scheduler_core.disruption.pdbs import PDBTracker
-from scheduler_core.framework.config import Section
+from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.admission import SYSTEM_CLASSES, SYSTEM_PRIORITY
 from scheduler_core.model.duration import parse_duration
 from scheduler_core.model.errors import InputError
@@ -32,30 +32,30 @@ _DefaultProtection = Literal[
 _ExtraProtection = Literal["PodsWithPVC", "PodsWithoutPDB", "PodsWithResourceClaims"]
 
 
-class ProtectedStorageClass(Section, frozen=True):
+class ProtectedStorageClass(ConfigStruct, frozen=True):
     name: Name
 
 
-class PVCProtection(Section, frozen=True):
+class PVCProtection(ConfigStruct, frozen=True):
     protected_storage_classes: tuple[ProtectedStorageClass, ...] = ()
 
 
-class ProtectionConfig(Section, frozen=True):
+class ProtectionConfig(ConfigStruct, frozen=True):
     claims: PVCProtection = field(default=PVCProtection(), name="PodsWithPVC")
 
 
-class PodProtections(Section, frozen=True):
+class PodProtections(ConfigStruct, frozen=True):
     default_disabled: tuple[_DefaultProtection, ...] = ()
     extra_enabled: tuple[_ExtraProtection, ...] = ()
     config: ProtectionConfig = ProtectionConfig()
 
 
-class PriorityThreshold(Section, frozen=True):
+class PriorityThreshold(ConfigStruct, frozen=True):
     value: Annotated[int, Meta(ge=-(2**31), le=SYSTEM_PRIORITY)] | None = None
     name: str = ""
 
 
-class DefaultEvictor(Section, frozen=True):
+class DefaultEvictor(ConfigStruct, frozen=True):
     """The plugin's arguments. The class name is the plugin's name in a policy."""
 
     pod_protections: PodProtections = PodProtections()

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import ClassVar, Literal, Protocol
 
-from scheduler_core.framework.config import Section
+from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.rebalance.descheduler.arguments import IncludeExclude, StrictSelector
 from scheduler_core.rebalance.descheduler.strategy_run import PodFilter, StrategyRun
 from scheduler_core.state import ClusterState
@@ -21,7 +21,7 @@ class MoveCheck(Protocol):
         """Why the strategy would want to undo a move to this node."""
 
 
-class Strategy(Section, frozen=True):
+class Strategy(ConfigStruct, frozen=True):
     """A descheduler plugin. Its fields are its arguments, and `point` is its extension point."""
 
     point: ClassVar[Literal["deschedule", "balance"]] = "deschedule"

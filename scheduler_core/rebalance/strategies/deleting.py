@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
-from scheduler_core.framework.config import Section
+from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Condition, Count, Int32
 from scheduler_core.model.pod import ContainerStatus, Pod
@@ -36,7 +36,7 @@ _TerminatedReason = Literal[
 ]
 
 
-class ConditionFilter(Section, frozen=True):
+class ConditionFilter(ConfigStruct, frozen=True):
     type: str = ""
     status: str = ""
     reason: str = ""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from scheduler_core.framework.config import Section
+from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Count
 from scheduler_core.model.metrics import NODE_EXPIRY_SECONDS
@@ -32,7 +32,7 @@ from scheduler_core.state.usage import MEASURED, fresh_pod_sample
 _METRICS_SOURCE = "KubernetesMetrics"
 
 
-class MetricsUtilization(Section, frozen=True):
+class MetricsUtilization(ConfigStruct, frozen=True):
     source: str = ""
     metrics_server: bool = False
     prometheus: Any = None
@@ -74,7 +74,7 @@ class MetricsUsage(NodeUsage):
         return "" if known else "it has no fresh usage sample"
 
 
-class EvictionLimits(Section, frozen=True):
+class EvictionLimits(ConfigStruct, frozen=True):
     node: Count | None = None
 
 

@@ -4,7 +4,7 @@ import pytest
 import zstandard
 from msgspec.structs import replace
 
-from scheduler_core.framework.config_file import dump_config
+from scheduler_core.framework.config import dump_config
 from scheduler_core.history.journal import encode_journal
 from scheduler_core.history.range_file import RangeFile, encode_range
 from scheduler_core.plugins.presets import PRESETS

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from scheduler_core import InputError, build_engine, read_config
-from scheduler_core.framework.config_file import config_digest, dump_config, parse_config
+from scheduler_core.framework.config import config_digest, dump_config, parse_config
 from scheduler_core.plugin_api import NodeFilter
 from tests.core.framework import config_cases as cases
 from tests.core.framework.config_cases import FIT, off, on, plugins

@@ -7,7 +7,7 @@ import random
 
 import pytest
 
-from scheduler_core.framework.queue import MAX_PARKED
+from scheduler_core.framework.queue import MAX_UNSCHEDULABLE
 from scheduler_core.model.decoding import to_manifest
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
@@ -113,5 +113,5 @@ def test_no_pod_that_fits_is_left_waiting(seed):
                 assert rig.scheduler.next_due()
             else:
                 assert rig.scheduler.engine.decide(fresh, queued.pod, NOW).node is None, turn
-    assert rig.clock() - NOW < MAX_PARKED
+    assert rig.clock() - NOW < MAX_UNSCHEDULABLE
     assert rig.bound

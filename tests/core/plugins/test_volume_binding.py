@@ -3,7 +3,7 @@ import pytest
 from scheduler_core import build_engine
 from scheduler_core.framework.binding import Binding
 from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.permit import WaitingRoom
+from scheduler_core.framework.waiting_pods import WaitingRoom
 from scheduler_core.model.storage import BOUND_BY_CONTROLLER, SELECTED_NODE
 from scheduler_core.state.pod_info import PodInfo
 from tests.support.build import HOSTNAME, NOW, ZONE, node, object_of, state_of

@@ -3,8 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from scheduler_core.framework.config import SchedulerConfig
-from scheduler_core.framework.config_file import dump_config
+from scheduler_core.framework.config import SchedulerConfig, dump_config
 from scheduler_core.history.journal import encode_journal
 from scheduler_core.history.range_file import RangeFile, encode_range
 from scheduler_core.snapshot import dumps

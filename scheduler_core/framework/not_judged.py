@@ -1,4 +1,4 @@
-"""Whether an attempt's answer depends on something that was not read, or is not modelled.
+"""Checks of whether an attempt's answer depends on something unread or not modelled.
 
 Such an answer is withheld: nothing is bound or preempted, and an explanation says why.
 """
@@ -29,7 +29,7 @@ from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.pod_info import PodInfo
 
-_CLOSED = Cause(
+_UNJUDGED = Cause(
     "node(s) could not be judged", "something that kscheduler does not model", unresolvable=True
 )
 _CLASS_AS_RESOURCE = "deviceclass.resource.kubernetes.io/"
@@ -40,8 +40,8 @@ def not_modelled(subject: str, paths: tuple[str, ...]) -> str:
     return f"{subject} has {listed(paths)}, which kscheduler does not model"
 
 
-def closed_nodes(state: ClusterState) -> dict[str, str]:
-    """The nodes whose room or rules are unknown, each with the reason. They take no pods."""
+def unjudged_nodes(state: ClusterState) -> dict[str, str]:
+    """The nodes with unmodelled fields or pods, each with the reason. They take no pods."""
 
     def by_their_own_fields() -> dict[str, str]:
         nodes = state.objects.of(Node).values()
@@ -51,8 +51,8 @@ def closed_nodes(state: ClusterState) -> dict[str, str]:
             if (paths := node.spec.unmodelled + node.status.unmodelled)
         }
 
-    closed = state.derive("closed nodes", [Node], by_their_own_fields)
-    return closed | {
+    unjudged = state.derive("closed nodes", [Node], by_their_own_fields)
+    return unjudged | {
         pod.spec.node_name: not_modelled(f"{key} on {pod.spec.node_name}", pod.unknown_footprint)
         for key, pod in state.pods_of_unknown_footprint.items()
     }
@@ -62,7 +62,7 @@ def unread_of(state: ClusterState, kind: type[KubeObject]) -> list[Unread]:
     return [each for each in state.objects.of(Unread).values() if each.of_kind == kind.__name__]
 
 
-def unseen_pods(state: ClusterState, namespace: str | None = None) -> list[str]:
+def why_pods_incomplete(state: ClusterState, namespace: str | None = None) -> list[str]:
     """Why there may be pods that the state lacks, in one namespace or in any."""
     return [
         each.problem
@@ -71,43 +71,45 @@ def unseen_pods(state: ClusterState, namespace: str | None = None) -> list[str]:
     ]
 
 
-def unseen(state: ClusterState) -> list[str]:
+def why_incomplete(state: ClusterState) -> list[str]:
     """Why there may be nodes or pods that the state lacks."""
-    return [each.problem for each in unread_of(state, Node) if not each.only_late] + unseen_pods(
-        state
-    )
+    return [
+        each.problem for each in unread_of(state, Node) if not each.only_late
+    ] + why_pods_incomplete(state)
 
 
 def require_whole_cluster(state: ClusterState) -> None:
-    """For a question about the cluster as a whole. Raises NotJudgedError."""
-    if reasons := unseen(state):
+    """Raises NotJudgedError if the state may lack nodes or pods."""
+    if reasons := why_incomplete(state):
         raise NotJudgedError(f"This cannot be judged: {listed(reasons)}.")
 
 
 class NotJudged(Filter):
-    """Runs before the profile's filters while there are closed nodes."""
+    """A filter that rejects the unjudged nodes. It runs before the profile's filters."""
 
     def filter(self, cycle: Cycle, data: Any, nodes: Mask) -> list[Blocker]:
-        closed, names = closed_nodes(cycle.state), cycle.nodes.names
-        return [Blocker(_CLOSED, cycle.nodes.named(closed), (), lambda row: closed[names[row]])]
+        unjudged, names = unjudged_nodes(cycle.state), cycle.nodes.names
+        return [
+            Blocker(_UNJUDGED, cycle.nodes.named(unjudged), (), lambda row: unjudged[names[row]])
+        ]
 
 
 def doubt_about(cycle: Cycle, decision: Decision, victims: Callable[[], Iterator[str]]) -> str:
-    """A clause. Empty if the answer stands. `victims` gives the pods that it may take away."""
+    """Why the answer must be withheld, or empty. `victims` gives the pods that it may evict."""
     if cycle.pod.spec.scheduling_gates:
         return ""
     placed = decision.node is not None or decision.preemption is not None
     if doubt := cycle.doubt or next(_unmodelled(cycle, decision), ""):
         return doubt
-    if not placed and (doubt := _closed(cycle, decision)):
+    if not placed and (doubt := _unjudged_node_doubt(cycle, decision)):
         return doubt
     for unread in cycle.state.objects.of(Unread).values():
         if unread.only_late and not cycle.live:
             continue
-        if _could_give_a_place(unread, cycle, placed):
+        if _affects_either_answer(unread, cycle, placed):
             return unread.problem
-        # A gang's trial goes on without this doubt, so that each member gets to state it.
-        if placed and not cycle.hints and _could_take_it_away(unread, cycle, decision):
+        # A gang's dry run ignores this doubt, so that each member gets to report it.
+        if placed and not cycle.hints and _affects_placement(unread, cycle, decision):
             return unread.problem
         if unread.of_kind == "PodDisruptionBudget" and any(
             unread.reaches(key.partition("/")[0]) for key in victims()
@@ -138,20 +140,20 @@ def _unmodelled(cycle: Cycle, decision: Decision) -> Iterator[str]:
             yield not_modelled(f"the CSIDriver {name}", unjudged[name].spec.unmodelled)
 
 
-def _closed(cycle: Cycle, decision: Decision) -> str:
-    """A closed node that nothing else speaks against might have taken the pod."""
+def _unjudged_node_doubt(cycle: Cycle, decision: Decision) -> str:
+    """The reason of an unjudged node that no other filter rejects, and so might have fitted."""
     if NOT_JUDGED not in decision.filters or any(b.stage == "PreFilter" for b in decision.blockers):
         return ""
     others = [blocker for blocker in decision.blockers if blocker.plugin != NOT_JUDGED]
-    for name, reason in closed_nodes(cycle.state).items():
+    for name, reason in unjudged_nodes(cycle.state).items():
         row = cycle.nodes.row.get(name)
         if row is not None and not any(blocker.nodes[row] for blocker in others):
             return reason
     return ""
 
 
-def _could_give_a_place(unread: Unread, cycle: Cycle, placed: bool) -> bool:
-    """Without these, neither "it fits" nor "it fits nowhere" can be trusted."""
+def _affects_either_answer(unread: Unread, cycle: Cycle, placed: bool) -> bool:
+    """Whether neither "it fits" nor "it fits nowhere" can be trusted without these objects."""
     pod, state = cycle.pod, cycle.state
     match unread.of_kind:
         case "Node":
@@ -164,11 +166,11 @@ def _could_give_a_place(unread: Unread, cycle: Cycle, placed: bool) -> bool:
                 state.objects.index(Pod, placed_and_selects_namespaces)[True]
             )
         case "PersistentVolumeClaim":
-            return bool(_claim_names(pod)) and unread.reaches(pod.namespace)
+            return bool(_pvc_names(pod)) and unread.reaches(pod.namespace)
         case "PersistentVolume":
-            return bool(_claim_names(pod))
+            return bool(_pvc_names(pod))
         case "StorageClass" | "CSIStorageCapacity":
-            return any(not claim.spec.volume_name for claim in _claims(pod, state))
+            return any(not pvc.spec.volume_name for pvc in _pvcs(pod, state))
         case "ResourceClaim" | "ResourceSlice" | "DeviceClass":
             return bool(pod.spec.resource_claims)
         case "PodGroup":
@@ -177,14 +179,14 @@ def _could_give_a_place(unread: Unread, cycle: Cycle, placed: bool) -> bool:
     return False
 
 
-def _could_take_it_away(unread: Unread, cycle: Cycle, decision: Decision) -> bool:
-    """These only ever rule nodes out, or move the pod from one node to another."""
+def _affects_placement(unread: Unread, cycle: Cycle, decision: Decision) -> bool:
+    """Whether these objects could rule out the chosen node, or favour another."""
     pod, kind = cycle.pod, unread.of_kind
     match kind:
         case "Pod":
             return True
         case "PersistentVolumeClaim" | "CSINode" | "CSIDriver" | "VolumeAttachment":
-            return bool(_claim_names(pod)) or any(each.cloud_disk for each in pod.spec.volumes)
+            return bool(_pvc_names(pod)) or any(each.cloud_disk for each in pod.spec.volumes)
         case "DeviceTaintRule":
             return bool(pod.spec.resource_claims)
         case "ElasticQuota":
@@ -204,22 +206,22 @@ def _reads(cycle: Cycle, unread: Unread) -> bool:
     return any(kind.__name__ == unread.of_kind for each in plugins for kind in each.add_ons)
 
 
-def _claim_names(pod: Pod) -> list[str]:
+def _pvc_names(pod: Pod) -> list[str]:
     return [name for volume in pod.spec.volumes if (name := pod.claim_name(volume))]
 
 
-def _claims(pod: Pod, state: ClusterState) -> Iterator[PersistentVolumeClaim]:
-    for name in _claim_names(pod):
-        if claim := state.objects.get(PersistentVolumeClaim, name, pod.namespace):
-            yield claim
+def _pvcs(pod: Pod, state: ClusterState) -> Iterator[PersistentVolumeClaim]:
+    for name in _pvc_names(pod):
+        if pvc := state.objects.get(PersistentVolumeClaim, name, pod.namespace):
+            yield pvc
 
 
 def _drivers(pod: Pod, state: ClusterState) -> Iterator[str]:
-    for claim in _claims(pod, state):
-        volume = state.objects.get(PersistentVolume, claim.spec.volume_name)
+    for pvc in _pvcs(pod, state):
+        volume = state.objects.get(PersistentVolume, pvc.spec.volume_name)
         if volume and volume.spec.csi:
             yield volume.spec.csi.driver
-        elif storage_class := state.objects.get(StorageClass, claim.class_name):
+        elif storage_class := state.objects.get(StorageClass, pvc.class_name):
             yield storage_class.provisioner
 
 
@@ -237,6 +239,6 @@ def _selects_namespaces(pod: Pod) -> Iterator[bool]:
 
 
 def placed_and_selects_namespaces(pod: Pod) -> Iterator[bool]:
-    """An index: such a pod's terms bear on every other pod."""
+    """An index function for placed pods with a namespaceSelector, which can affect any pod."""
     if pod.spec.node_name and not pod.finished:
         yield from _selects_namespaces(pod)

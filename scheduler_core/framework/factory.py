@@ -1,4 +1,4 @@
-"""From a KubeSchedulerConfiguration to an Engine."""
+"""Validates a KubeSchedulerConfiguration and builds an Engine from it."""
 
 from threading import Semaphore
 
@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from scheduler_core.framework.config import PluginConfig, ProfileConfig, SchedulerConfig
 from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.extender import Extender
-from scheduler_core.framework.profile import Profile, build_profile, refuse_repeats
+from scheduler_core.framework.profile import Profile, build_profile, reject_duplicates
 from scheduler_core.framework.registry import Registry
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import DEFAULT_SCHEDULER
@@ -16,7 +16,7 @@ from scheduler_core.model.quantity import is_extended
 _FIT = "NodeResourcesFit"
 
 
-def assemble(config: SchedulerConfig, registry: Registry, *, call_extenders: bool) -> Engine:
+def new_engine(config: SchedulerConfig, registry: Registry, *, call_extenders: bool) -> Engine:
     if config.pod_max_backoff_seconds < config.pod_initial_backoff_seconds:
         raise InputError("must be at least podInitialBackoffSeconds", field="podMaxBackoffSeconds")
     _check_extenders(config)
@@ -50,13 +50,13 @@ def _profiles(config: SchedulerConfig, registry: Registry) -> list[Profile]:
     entries = list(config.profiles or [ProfileConfig()])
     if len(entries) == 1 and not entries[0].scheduler_name:
         entries[0] = replace(entries[0], scheduler_name=DEFAULT_SCHEDULER)
-    refuse_repeats([entry.scheduler_name for entry in entries], "profiles", "schedulerName")
+    reject_duplicates([entry.scheduler_name for entry in entries], "profiles", "schedulerName")
     profiles: list[Profile] = []
     for index, entry in enumerate(entries):
         try:
             if not entry.scheduler_name:
                 raise InputError("is needed when there are several profiles", field="schedulerName")
-            profiles.append(build_profile(_leaving_to_extenders(entry, config), registry))
+            profiles.append(build_profile(_with_ignored_resources(entry, config), registry))
             if profiles[index].queue_sort.name != profiles[0].queue_sort.name:
                 problem = "all profiles share one queue, so they need the same plugin"
                 raise InputError(problem, field="plugins.queueSort")
@@ -65,7 +65,7 @@ def _profiles(config: SchedulerConfig, registry: Registry) -> list[Profile]:
     return profiles
 
 
-def _leaving_to_extenders(profile: ProfileConfig, config: SchedulerConfig) -> ProfileConfig:
+def _with_ignored_resources(profile: ProfileConfig, config: SchedulerConfig) -> ProfileConfig:
     """Resources that extenders look after replace NodeResourcesFit's own list of ignored ones."""
     ignored = [
         resource.name

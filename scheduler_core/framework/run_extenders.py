@@ -1,11 +1,11 @@
-"""The extenders' part in a scheduling cycle, after the plugins have had theirs."""
+"""Runs the filter and prioritize extenders of a scheduling cycle, after the plugins."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from scheduler_core.framework.decision import PluginEvent, ScoreColumn
-from scheduler_core.framework.extender import Extender, Filtered
+from scheduler_core.framework.extender import Extender, ExtenderFilterResult
 from scheduler_core.framework.filtering import Filtering
 from scheduler_core.framework.results import Blocker, Cause, SchedulingError
 from scheduler_core.state.arrays import Ints, Mask, rows_of
@@ -16,7 +16,7 @@ from scheduler_core.versions.quirks import Quirk
 _TO_PLUGIN_SCALE = 10
 
 
-def extender_filters(filtering: Filtering, nodes: Mask) -> Mask:
+def run_filter_extenders(filtering: Filtering, nodes: Mask) -> Mask:
     """Those of `nodes` that every filter extender accepts. Rejections go into `filtering`."""
     cycle = filtering.cycle
     for extender in filtering.extenders:
@@ -26,7 +26,7 @@ def extender_filters(filtering: Filtering, nodes: Mask) -> Mask:
         try:
             reply = extender.filter(cycle.pod, offered)
         except SchedulingError as error:
-            pass_over(filtering, extender, "Filter", error)
+            ignore_or_raise(filtering, extender, "Filter", error)
             continue
         kept = cycle.nodes.named(reply.survivors)
         filtering.steps.append(
@@ -42,7 +42,7 @@ def extender_filters(filtering: Filtering, nodes: Mask) -> Mask:
     return nodes
 
 
-def extender_scores(filtering: Filtering, rows: Ints, parallelism: int) -> list[ScoreColumn]:
+def run_score_extenders(filtering: Filtering, rows: Ints, parallelism: int) -> list[ScoreColumn]:
     extenders = [extender for extender in filtering.extenders if extender.scores]
     if not extenders:
         return []
@@ -62,14 +62,18 @@ def extender_scores(filtering: Filtering, rows: Ints, parallelism: int) -> list[
     return columns
 
 
-def pass_over(filtering: Filtering, extender: Extender, point: str, error: SchedulingError) -> None:
-    """Note an ignorable extender's error, or raise any other's."""
+def ignore_or_raise(
+    filtering: Filtering, extender: Extender, point: str, error: SchedulingError
+) -> None:
+    """Records the error of an ignorable extender, and raises that of any other."""
     if not extender.config.ignorable:
         raise SchedulingError(str(error), extender.name)
     filtering.steps.append(PluginEvent(point, extender.name, f"ignored an error: {error}"))
 
 
-def _blockers(extender: Extender, reply: Filtered, nodes: NodeTable, lost: Mask) -> list[Blocker]:
+def _blockers(
+    extender: Extender, reply: ExtenderFilterResult, nodes: NodeTable, lost: Mask
+) -> list[Blocker]:
     rows: dict[tuple[str, bool], list[int]] = {}
     for row in rows_of(lost):
         name = nodes.names[row]

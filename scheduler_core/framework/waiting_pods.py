@@ -1,4 +1,4 @@
-"""Pods that hold a place on a node while Permit plugins make up their minds."""
+"""The pods that are assumed on a node and wait for Permit plugins to allow or reject them."""
 
 import logging
 from collections import deque
@@ -22,7 +22,7 @@ class WaitingPod:
 
 
 class WaitingRoom:
-    """Use it from the scheduling thread. Other threads go through `call_soon`."""
+    """The pods that wait at Permit. Threads other than the scheduler's must use `call_soon`."""
 
     def __init__(
         self,
@@ -33,8 +33,8 @@ class WaitingRoom:
         """Has the pods with these keys tried next, in order, until one of them gets no node."""
         self._pods: dict[str, WaitingPod] = {}
         self._post = post
-        # Verdicts often come from within another pod's Permit, which must finish first.
-        self._verdicts: deque[Callable[[], None]] = deque()
+        # Deferred, as a pod is often allowed from another's Permit, which must finish first.
+        self._callbacks: deque[Callable[[], None]] = deque()
 
     def __iter__(self) -> Iterator[WaitingPod]:
         return iter(list(self._pods.values()))
@@ -77,10 +77,10 @@ class WaitingRoom:
                     self.reject(waiting.pod.key, plugin, f"timed out waiting at plugin {plugin}")
 
     def carry_out_verdicts(self) -> bool:
-        """Returns whether there were any."""
-        any_given = bool(self._verdicts)
-        while self._verdicts:
-            self._verdicts.popleft()()
+        """Runs `settle` for the pods that were allowed or rejected. Returns whether any were."""
+        any_given = bool(self._callbacks)
+        while self._callbacks:
+            self._callbacks.popleft()()
         return any_given
 
     def next_deadline(self) -> datetime | None:
@@ -88,4 +88,4 @@ class WaitingRoom:
 
     def _settle(self, key: str, plugin: str, refusal: str | None) -> None:
         waiting = self._pods.pop(key)
-        self._verdicts.append(lambda: waiting.settle(plugin, refusal))
+        self._callbacks.append(lambda: waiting.settle(plugin, refusal))
