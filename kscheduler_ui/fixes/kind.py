@@ -10,7 +10,7 @@ from kscheduler_ui.live.presence import running_in
 from kscheduler_ui.runs.kinds import Answer, Job, Kind, Request
 from kscheduler_ui.runs.models import Run
 from scheduler_core import InputError
-from scheduler_core.analysis.fixes import Findings
+from scheduler_core.analysis.fixes import FixReport
 from scheduler_core.model.pod import Pod
 from scheduler_core.rebalance.room_fix import find_all_fixes
 
@@ -49,10 +49,10 @@ class FixesKind(Kind):
         return Answer(found.verdict, bool(found.fixes) or not found.needed, found)
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
-        return {"findings": msgspec.convert(data, Findings)}
+        return {"findings": msgspec.convert(data, FixReport)}
 
     def table(self, data: Any) -> Iterator[Sequence[object]]:
         yield "rank", "fix", "node", "victims", "side effects", "commands"
-        for rank, fix in enumerate(msgspec.convert(data, Findings).fixes, 1):
+        for rank, fix in enumerate(msgspec.convert(data, FixReport).fixes, 1):
             victims, effects = " ".join(fix.victims), " ".join(fix.side_effects)
             yield rank, fix.title, fix.node, victims, effects, " && ".join(fix.commands)

@@ -7,7 +7,7 @@ from kscheduler_ui.clusters import history
 from kscheduler_ui.decisions.store import add_decisions
 from kscheduler_ui.live import retention
 from kscheduler_ui.live.models import Following
-from scheduler_core.demo.world import DEMO_CONFIG, Demo
+from scheduler_core.demo.world import DEMO_CONFIG, DemoPast
 from scheduler_core.explain import Context
 from scheduler_core.framework.trace import decode_trace
 from scheduler_core.live.records import Record
@@ -18,7 +18,7 @@ from scheduler_core.state import Put
 
 
 @transaction.atomic
-def store_past(following: Following, demo: Demo) -> None:
+def store_past(following: Following, demo: DemoPast) -> None:
     """Replaces the last one, so that its times are recent. Uploaded snapshots stay."""
     cluster = following.cluster
     retention.purge(cluster)

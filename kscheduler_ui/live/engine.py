@@ -23,7 +23,7 @@ from kscheduler_ui.rebalance.applier import Applier
 from kscheduler_ui.usage.store import add_days
 from scheduler_core.cluster.interfaces import EvictionLink, Health, Link
 from scheduler_core.cluster.link import eviction_link_to, link_to
-from scheduler_core.demo.link import LivingDemo
+from scheduler_core.demo.link import LiveDemo
 from scheduler_core.live.logs import log_troubles
 from scheduler_core.live.scheduler.loop import Loop
 from scheduler_core.live.status import Status
@@ -46,7 +46,7 @@ class ClusterEngine:
         self._stopping = stopping
         self._metrics, self._metrics_due = b"", 0.0
         self._leadership = Leadership(cluster_id)
-        self._demo: LivingDemo | None = None
+        self._demo: LiveDemo | None = None
         self._after_outage = False
 
     def run(self) -> None:
@@ -150,9 +150,9 @@ class ClusterEngine:
             return link, cluster.revision + 1
         if self._demo:
             return self._demo.link(), cluster.revision + 1
-        demo = LivingDemo(timezone.now())
+        demo = LiveDemo(timezone.now())
         store_past(following, demo.past)
-        add_days(cluster, demo.past_use())
+        add_days(cluster, demo.past_usage())
         self._demo, link = demo, demo.link()
         demo.start()
         return link, cluster.revision

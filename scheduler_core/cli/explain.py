@@ -32,7 +32,7 @@ from scheduler_core.framework.not_judged import why_pods_incomplete
 from scheduler_core.model.errors import InputError
 
 if TYPE_CHECKING:
-    from scheduler_core.analysis.fixes import Findings
+    from scheduler_core.analysis.fixes import FixReport
 
 _MANY_PODS = 50
 
@@ -126,7 +126,7 @@ def explain(
 
 def _fixer(
     explainer: Explainer, target: Target, running: dict[str, bool]
-) -> Callable[[str], "Findings"]:
+) -> Callable[[str], "FixReport"]:
     from scheduler_core.rebalance.room_fix import find_all_fixes
 
     return lambda key: find_all_fixes(

@@ -14,12 +14,12 @@ from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
 
 if TYPE_CHECKING:
-    from scheduler_core.analysis.fixes import Findings
+    from scheduler_core.analysis.fixes import FixReport
 
 _MAX_COMMAND_LENGTH = 20_000
 
 
-def print_fixes(page: Page, findings: "Findings") -> None:
+def print_fixes(page: Page, findings: "FixReport") -> None:
     for slip in findings.slips:
         page.line(f"Likely slip: {slip}", "yellow", 2)
     if not findings.fixes:
@@ -39,7 +39,7 @@ def print_fixes(page: Page, findings: "Findings") -> None:
         page.line(f"Note: {note}", "yellow", 2)
 
 
-Fixer = Callable[[str], "Findings"]
+Fixer = Callable[[str], "FixReport"]
 """Searches for the fixes of the pod with this key."""
 
 BEST_NODES = 3

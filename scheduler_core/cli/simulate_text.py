@@ -5,7 +5,7 @@ from functools import partial
 from scheduler_core.cli.page import Page
 from scheduler_core.model.quantity import CPU, MEMORY
 from scheduler_core.model.text import counted, listed
-from scheduler_core.simulate.causes import said_of
+from scheduler_core.simulate.causes import cause_text
 from scheduler_core.simulate.measures import GPU
 from scheduler_core.simulate.outcome import Outcome, Stranded
 
@@ -54,7 +54,7 @@ def _print_groups(page: Page, title: str, pods: list[Stranded]) -> None:
         alike.setdefault((pod.cause, pod.message), []).append(pod.pod)
     for (cause, message), names in list(alike.items())[:ROWS_SHOWN]:
         page.heading(f"{title} {listed(names)}")
-        page.line(said_of(cause, len(names)), indent=2)
+        page.line(cause_text(cause, len(names)), indent=2)
         if message not in ("", cause):
             page.line(message, "dim", indent=2)
     if more := sum(map(len, list(alike.values())[ROWS_SHOWN:])):

@@ -1,4 +1,4 @@
-"""The volume and device claims that come and go with a pod."""
+"""The PVCs and ResourceClaims that are created and released with a pod."""
 
 from collections.abc import Iterator
 
@@ -30,11 +30,13 @@ from scheduler_core.model.storage import (
 from scheduler_core.model.volumes import Volume
 from scheduler_core.state import Change, ClusterState, Delete, Put
 
-_BY_HAND = "kubernetes.io/no-provisioner"
+_NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
 
-def made_for(pod: Pod, state: ClusterState, admission: Admission) -> tuple[Pod, list[KubeObject]]:
-    """The claims that controllers make from a new pod's templates, and the pod naming them."""
+def claims_from_templates(
+    pod: Pod, state: ClusterState, admission: Admission
+) -> tuple[Pod, list[KubeObject]]:
+    """The pod, and the claims created for its ephemeral volumes and ResourceClaimTemplates."""
     owner = OwnerReference("Pod", pod.name, "v1", pod.metadata.uid, controller=True)
     meta = ObjectMeta(namespace=pod.namespace, owner_references=(owner,))
     claims: list[KubeObject] = []
@@ -57,13 +59,13 @@ def made_for(pod: Pod, state: ClusterState, admission: Admission) -> tuple[Pod, 
     return pod, claims
 
 
-def released_by(pod: Pod, state: ClusterState) -> Iterator[Change]:
-    """What follows the pod's deletion."""
+def changes_on_deletion(pod: Pod, state: ClusterState) -> Iterator[Change]:
+    """The changes to attachments, PVCs, PVs and ResourceClaims when the pod is deleted."""
     find = state.objects.get
     if pod.spec.volumes and pod.spec.node_name:
         yield from (Delete(VolumeAttachment, key) for key in own_attachments(state, pod))
     for volume in pod.spec.volumes:
-        if volume.ephemeral and (own := _claim_of(pod, volume, state)):
+        if volume.ephemeral and (own := _pvc_of(pod, volume, state)):
             yield Delete(PersistentVolumeClaim, own.key)
             if own.spec.volume_name:
                 yield Delete(PersistentVolume, own.spec.volume_name)
@@ -79,20 +81,25 @@ def released_by(pod: Pod, state: ClusterState) -> Iterator[Change]:
             yield Put(replace(claim, status=status))
 
 
-def provisioned(claim: PersistentVolumeClaim, state: ClusterState) -> list[KubeObject]:
-    """A volume and the claim bound to it, if a new claim gets one without waiting for a pod.
+def provision_immediate(claim: PersistentVolumeClaim, state: ClusterState) -> list[KubeObject]:
+    """A new PV and the PVC bound to it, if the PVC's class binds immediately. Else nothing.
 
-    An input with no classes at all is taken to have left them out.
+    An input with no StorageClasses at all is assumed to have left them out.
     """
     classes = state.objects.of(StorageClass)
-    kind = classes.get(claim.class_name, None if classes else StorageClass(ObjectMeta()))
-    if kind is None or _waits(kind) or kind.provisioner == _BY_HAND or claim.spec.volume_name:
+    storage_class = classes.get(claim.class_name, None if classes else StorageClass(ObjectMeta()))
+    if (
+        storage_class is None
+        or _waits_for_consumer(storage_class)
+        or storage_class.provisioner == _NO_PROVISIONER
+        or claim.spec.volume_name
+    ):
         return []
     terms = tuple(
         NodeSelectorTerm(
             tuple(Requirement(rule.key, "In", rule.values) for rule in term.match_label_expressions)
         )
-        for term in kind.allowed_topologies
+        for term in storage_class.allowed_topologies
     )
     spec = PersistentVolumeSpec(
         access_modes=claim.spec.access_modes,
@@ -105,8 +112,8 @@ def provisioned(claim: PersistentVolumeClaim, state: ClusterState) -> list[KubeO
     return [PersistentVolume(ObjectMeta(name), spec, Phase("Bound")), _bound(claim, name)]
 
 
-def implied_by(pod: Pod, state: ClusterState) -> Iterator[KubeObject]:
-    """What the input lacks, but the pod and its claims show to be so."""
+def inferred_objects(pod: Pod, state: ClusterState) -> Iterator[KubeObject]:
+    """Objects that the input lacks or has incomplete, inferred from the pod and its claims."""
     find = state.objects.get
     made = {entry.name: entry.resource_claim_name for entry in pod.status.resource_claim_statuses}
     for entry in pod.spec.resource_claims:
@@ -116,15 +123,17 @@ def implied_by(pod: Pod, state: ClusterState) -> Iterator[KubeObject]:
             meta = ObjectMeta(name, namespace=pod.namespace)
             yield ResourceClaimTemplate(meta, ResourceClaimTemplateSpec(spec=devices.spec))
     for volume in pod.spec.volumes if pod.spec.node_name else ():
-        claim = _claim_of(pod, volume, state)
+        claim = _pvc_of(pod, volume, state)
         if claim and claim.spec.volume_name and BIND_COMPLETED not in claim.metadata.annotations:
             yield _bound(claim, claim.spec.volume_name)
 
 
-def without_unknown(pod: Pod, placed: Pod, state: ClusterState) -> Pod:
-    """Less those claims of `placed` of which the input says too little. They did not stop it."""
-    volumes = [v for v in placed.spec.volumes if not _is_known(placed, v, state)]
-    devices = [c for c in placed.spec.resource_claims if not _is_described(placed, c, state)]
+def without_unknown_claims(pod: Pod, placed: Pod, state: ClusterState) -> Pod:
+    """The pod without the claims that the input does not describe. They did not block `placed`."""
+    volumes = [v for v in placed.spec.volumes if not _is_volume_known(placed, v, state)]
+    devices = [
+        c for c in placed.spec.resource_claims if not _is_resource_claim_known(placed, c, state)
+    ]
     if not (volumes or devices):
         return pod
     spec = replace(
@@ -135,32 +144,32 @@ def without_unknown(pod: Pod, placed: Pod, state: ClusterState) -> Pod:
     return replace(pod, spec=spec)
 
 
-def _claim_of(pod: Pod, volume: Volume, state: ClusterState) -> PersistentVolumeClaim | None:
+def _pvc_of(pod: Pod, volume: Volume, state: ClusterState) -> PersistentVolumeClaim | None:
     return state.objects.get(PersistentVolumeClaim, pod.claim_name(volume), pod.namespace)
 
 
-def _is_known(pod: Pod, volume: Volume, state: ClusterState) -> bool:
+def _is_volume_known(pod: Pod, volume: Volume, state: ClusterState) -> bool:
     if volume.persistent_volume_claim is None:
         return True
-    claim = _claim_of(pod, volume, state)
+    claim = _pvc_of(pod, volume, state)
     if claim is None:
         return False
     if claim.spec.volume_name:
         lost = claim.status.phase == "Lost"
         return lost or claim.spec.volume_name in state.objects.of(PersistentVolume)
-    kind = state.objects.get(StorageClass, claim.class_name)
-    return kind is not None and _waits(kind)
+    storage_class = state.objects.get(StorageClass, claim.class_name)
+    return storage_class is not None and _waits_for_consumer(storage_class)
 
 
-def _is_described(pod: Pod, entry: PodResourceClaim, state: ClusterState) -> bool:
+def _is_resource_claim_known(pod: Pod, entry: PodResourceClaim, state: ClusterState) -> bool:
     objects = state.objects
     claim = objects.get(ResourceClaim, entry.resource_claim_name, pod.namespace)
     template = objects.get(ResourceClaimTemplate, entry.resource_claim_template_name, pod.namespace)
     return bool((claim or template) and objects.of(DeviceClass) and objects.of(ResourceSlice))
 
 
-def _waits(kind: StorageClass) -> bool:
-    return kind.volume_binding_mode == "WaitForFirstConsumer"
+def _waits_for_consumer(storage_class: StorageClass) -> bool:
+    return storage_class.volume_binding_mode == "WaitForFirstConsumer"
 
 
 def _bound(claim: PersistentVolumeClaim, volume: str) -> PersistentVolumeClaim:

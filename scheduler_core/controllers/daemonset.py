@@ -9,26 +9,8 @@ from scheduler_core.model.node import Node, Toleration, is_tolerated
 from scheduler_core.model.pod import Pod, PodSpec
 from scheduler_core.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
 
-_ANY_NO_SCHEDULE = Toleration(operator="Exists", effect="NoSchedule")
-
-
-def tied(spec: PodSpec, node: str) -> PodSpec:
-    """As the DaemonSet controller does it."""
-    term = NodeSelectorTerm(match_fields=(Requirement("metadata.name", "In", (node,)),))
-    rules = NodeAffinity(NodeSelector((term,)))
-    affinity = replace(spec.affinity or Affinity(), node_affinity=rules)
-    return replace(spec, node_name="", affinity=affinity)
-
-
-def assigned(spec: PodSpec, node: str) -> PodSpec:
-    """Stands in for nodeName. No scheduler sees such a pod, but its kubelet wants room for it."""
-    spec = tied(replace(spec, affinity=None, topology_spread_constraints=()), node)
-    tolerations = tuple(t for t in spec.tolerations if t != _ANY_NO_SCHEDULE)
-    return replace(spec, tolerations=(*tolerations, _ANY_NO_SCHEDULE), preemption_policy="Never")
-
-
-# The controller gives its pods these, so that a node's troubles do not keep them away.
-_TOLERATIONS = tuple(
+# The controller adds these, so that node conditions do not keep its pods away.
+_DEFAULT_TOLERATIONS = tuple(
     Toleration(f"node.kubernetes.io/{key}", "Exists", effect=effect)  # type: ignore[arg-type]
     for effect, keys in (
         ("NoExecute", ("not-ready", "unreachable")),
@@ -39,10 +21,11 @@ _TOLERATIONS = tuple(
 _ON_HOST_NETWORK = Toleration(
     "node.kubernetes.io/network-unavailable", "Exists", effect="NoSchedule"
 )
+_ANY_NO_SCHEDULE = Toleration(operator="Exists", effect="NoSchedule")
 
 
 def daemon_tolerations(spec: PodSpec) -> tuple[Toleration, ...]:
-    added = _TOLERATIONS + (_ON_HOST_NETWORK,) * spec.host_network
+    added = _DEFAULT_TOLERATIONS + (_ON_HOST_NETWORK,) * spec.host_network
     # Those that admission gave a time limit are replaced.
     limited = {(t.key, t.effect) for t in added}
     return tuple(t for t in spec.tolerations if (t.key, t.effect) not in limited) + added
@@ -53,12 +36,27 @@ def tolerates_node(spec: PodSpec, node: Node) -> bool:
     return all(is_tolerated(taint, daemon_tolerations(spec)) for taint in hard)
 
 
-def tied_to(pod: Pod, node: str) -> bool:
+def pinned_to_node(spec: PodSpec, node: str) -> PodSpec:
+    """Replaces nodeName with a node affinity for that node, as the DaemonSet controller does."""
+    term = NodeSelectorTerm(match_fields=(Requirement("metadata.name", "In", (node,)),))
+    rules = NodeAffinity(NodeSelector((term,)))
+    affinity = replace(spec.affinity or Affinity(), node_affinity=rules)
+    return replace(spec, node_name="", affinity=affinity)
+
+
+def emulate_node_name(spec: PodSpec, node: str) -> PodSpec:
+    """Emulates nodeName: the pod skips the scheduler's rules, but the kubelet needs room for it."""
+    spec = pinned_to_node(replace(spec, affinity=None, topology_spread_constraints=()), node)
+    tolerations = tuple(t for t in spec.tolerations if t != _ANY_NO_SCHEDULE)
+    return replace(spec, tolerations=(*tolerations, _ANY_NO_SCHEDULE), preemption_policy="Never")
+
+
+def targets_node(pod: Pod, node: str) -> bool:
     return node in target_nodes(pod)
 
 
 def target_nodes(pod: Pod) -> Iterator[str]:
-    """A daemon's node, also while it waits for room there."""
+    """A DaemonSet pod's node: the one it runs on or, while it is Pending, is pinned to."""
     rules = pod.spec.affinity.node_affinity if pod.spec.affinity else None
     if pod.spec.node_name:
         yield pod.spec.node_name

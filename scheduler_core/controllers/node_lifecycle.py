@@ -1,10 +1,10 @@
-"""Nodes that are going away, unwell or not ready yet, whichever vendor's taint says so."""
+"""Recognizes nodes that are going away, unhealthy or not ready yet, by any vendor's taints."""
 
 import re
 
 from scheduler_core.model.node import Node, Taint
 
-_PREFIXES = (
+_TRANSIENT_PREFIXES = (
     "atlassian.com/escalator",
     "aws-node-termination-handler/",
     "ignore-taint.cluster-autoscaler.kubernetes.io/",
@@ -17,7 +17,7 @@ _PREFIXES = (
 )
 # No list of keys is ever complete, but vendors choose from the same few words. Those that name a
 # lasting kind of node, such as "preemptible" and "interruptible", are not among them.
-_STATE = re.compile(
+_TRANSIENT_WORDS = re.compile(
     r"\b(not ?(ready|initiali[sz]ed|bootstrapped|registered|configured)"
     r"|unready|uninitiali[sz]ed|initiali[sz]ing|unregistered|start ?up|bootstrapping"
     r"|terminat(e|ed|ing|ion)|shut(ting)? ?down|drain(ed|ing)?|delet(e|ed|ing|ion)|remov(al|ed|ing)"
@@ -33,19 +33,19 @@ _BETWEEN_WORDS = re.compile(r"[-_.]|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])
 def is_transient_key(key: str) -> bool:
     prefix, _, name = key.rpartition("/")
     # The last two parts of a domain only name its owner.
-    telling = " ".join([*prefix.split(".")[:-2], name])
-    return key.startswith(_PREFIXES) or bool(_STATE.search(_words(telling)))
+    relevant = " ".join([*prefix.split(".")[:-2], name])
+    return key.startswith(_TRANSIENT_PREFIXES) or bool(_TRANSIENT_WORDS.search(_words(relevant)))
 
 
 def is_transient(taint: Taint) -> bool:
-    """Whether it tells of one node's condition or fate, and not of what its pool is for."""
-    return is_transient_key(taint.key) or bool(_STATE.fullmatch(_words(taint.value)))
+    """Whether the taint describes one node's temporary state, not its pool's purpose."""
+    return is_transient_key(taint.key) or bool(_TRANSIENT_WORDS.fullmatch(_words(taint.value)))
 
 
-def spares_new_nodes(taint: Taint) -> bool:
+def is_absent_on_new_nodes(taint: Taint) -> bool:
     """Stricter than `is_transient`: an operator's own "maintenance" may be on the whole pool."""
-    vendors = "/" in taint.key or taint.key.endswith("ClusterAutoscaler")
-    return vendors and is_transient_key(taint.key)
+    from_vendor = "/" in taint.key or taint.key.endswith("ClusterAutoscaler")
+    return from_vendor and is_transient_key(taint.key)
 
 
 def why_unfit(node: Node) -> str:

@@ -1,4 +1,4 @@
-"""What the volume controller and a provisioner do once the scheduler has chosen."""
+"""Binds and provisions volumes after scheduling, as the PV controller and a provisioner do."""
 
 from msgspec.structs import replace
 
@@ -18,36 +18,36 @@ from scheduler_core.model.storage import (
     VolumeNodeAffinity,
 )
 
-PROVISIONED = "replayed:"
-"""Begins the name of a volume that a replay made. No real name has a colon."""
+REPLAYED_PV_PREFIX = "replayed:"
+"""No real name has a colon."""
 
 _BINDING_MARKS = (BIND_COMPLETED, BOUND_BY_CONTROLLER, SELECTED_NODE)
 
 
-def claim_key(volume: PersistentVolume) -> str:
+def pvc_key(volume: PersistentVolume) -> str:
     reference = volume.spec.claim_ref
     return f"{reference.namespace}/{reference.name}" if reference else ""
 
 
-def unbound(claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
+def unbound_pvc(claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
     annotations = {k: v for k, v in claim.metadata.annotations.items() if k not in _BINDING_MARKS}
     meta = replace(claim.metadata, annotations=annotations)
     return PersistentVolumeClaim(meta, replace(claim.spec, volume_name=""), Phase("Pending"))
 
 
-def bound(claim: PersistentVolumeClaim, volume: PersistentVolume) -> PersistentVolumeClaim:
+def bound_pvc(claim: PersistentVolumeClaim, volume: PersistentVolume) -> PersistentVolumeClaim:
     meta = replace(claim.metadata, annotations=claim.metadata.annotations | {BIND_COMPLETED: "yes"})
     return PersistentVolumeClaim(meta, replace(claim.spec, volume_name=volume.name), Phase("Bound"))
 
 
-def provisioned(
+def provision_for_node(
     claim: PersistentVolumeClaim,
     node: Node,
     storage_class: StorageClass,
     model: PersistentVolume | None,
 ) -> PersistentVolume:
-    """A volume that reaches as far around `node` as `model` does around its own, or else a zone."""
-    name, labels = f"{PROVISIONED}{claim.namespace}.{claim.name}", node.metadata.labels
+    """A PV in `node`'s topology domain. The keys are those of `model`, or else the zone."""
+    name, labels = f"{REPLAYED_PV_PREFIX}{claim.namespace}.{claim.name}", node.metadata.labels
     keys = _topology_keys(model) if model else [ZONE]
     rules = tuple(Requirement(key, "In", (labels[key],)) for key in keys if key in labels)
     reach = NodeSelector((NodeSelectorTerm(rules),)) if rules else None

@@ -1,1 +1,1 @@
-"""The demo: a generated shop's cluster, its past, and a link that the live loop can follow."""
+"""The demo: a generated cluster, its past, and a connection that live mode can use."""

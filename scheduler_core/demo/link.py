@@ -1,4 +1,4 @@
-"""The demo as a cluster to connect to: it keeps changing, and takes a scheduler's writes."""
+"""A live connection to the demo cluster, which keeps changing and accepts a scheduler's writes."""
 
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -18,8 +18,8 @@ from scheduler_core.cluster.interfaces import (
     Update,
 )
 from scheduler_core.cluster.rate_limit import Guard
-from scheduler_core.demo.past import past_use
 from scheduler_core.demo.shop import DemoCluster
+from scheduler_core.demo.shop.metrics_server import past_usage
 from scheduler_core.demo.world import DemoWorld
 from scheduler_core.framework.clock import wall_clock
 from scheduler_core.model.devices import ResourceClaim
@@ -35,8 +35,8 @@ class DemoWriteError(Exception):
     """An API server would have refused this write."""
 
 
-class LivingDemo:
-    """Any thread may use it. Call `start` for real time, or `advance_to` for a virtual one."""
+class LiveDemo:
+    """The running demo. Thread-safe. Call `start` for real time, `advance_to` for virtual."""
 
     def __init__(self, now: datetime, seed: int = 0) -> None:
         self._world = DemoWorld(now, seed)
@@ -47,9 +47,9 @@ class LivingDemo:
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
 
-    def past_use(self) -> dict[int, Rollup]:
+    def past_usage(self) -> dict[int, Rollup]:
         with self._lock:
-            return past_use(self._world.metrics)
+            return past_usage(self._world.metrics)
 
     def link(self) -> Link:
         return Link(_Feed(self), _Election(), partial(_Writer, self))
@@ -58,7 +58,7 @@ class LivingDemo:
         return EvictionLink(_Feed(self), _Lock(self._rebalancing), _Evictor(self))
 
     def start(self) -> None:
-        """Nothing moves before a feed has started, so that the first one begins at `past`."""
+        """Time stands still until the first reader connects, so that it begins at `past`."""
         if self._thread is None:
             self._stopping.clear()
             self._thread = threading.Thread(target=self._run, name="demo", daemon=True)
@@ -76,8 +76,8 @@ class LivingDemo:
             self._world.advance_to(time)
 
     @contextmanager
-    def held(self) -> Iterator[DemoCluster]:
-        """The cluster, standing still."""
+    def locked(self) -> Iterator[DemoCluster]:
+        """The cluster, which does not change while the lock is held."""
         with self._lock:
             yield self._world.cluster
 
@@ -93,13 +93,13 @@ class LivingDemo:
 
 
 class _Feed:
-    def __init__(self, demo: LivingDemo) -> None:
+    def __init__(self, demo: LiveDemo) -> None:
         self._demo = demo
         self._watcher: Callable[[KubeObject, bool], None] | None = None
         self._stopped = False
 
     def start(self, listener: Callable[[Update], None]) -> Snapshot | None:
-        with self._demo.held() as cluster:
+        with self._demo.locked() as cluster:
             if self._stopped:
                 return None
             self._watcher = lambda obj, deleted: listener(Update(obj, deleted))
@@ -107,21 +107,21 @@ class _Feed:
             return self._demo.snapshot()
 
     def refresh(self, then: Callable[[], None]) -> None:
-        # The listener hears of each write before the write returns.
+        # The listener is called before each write returns, so it is always up to date.
         then()
 
     def health(self) -> Health:
         return Health(connected=True, heard_at=wall_clock()) if self._watcher else Health()
 
     def stop(self) -> None:
-        with self._demo.held() as cluster:
+        with self._demo.locked() as cluster:
             if self._watcher:
                 cluster.store.watchers.remove(self._watcher)
             self._watcher, self._stopped = None, True
 
 
 class _Election:
-    """Nobody else stands."""
+    """A leader election with one candidate."""
 
     def __init__(self) -> None:
         self._standing = Standing()
@@ -133,7 +133,7 @@ class _Election:
         return self._standing
 
     def vouch(self, names: Sequence[str]) -> None:
-        """There is nobody to tell."""
+        """There are no other replicas to tell."""
 
     def stop(self) -> None:
         self._standing = Standing()
@@ -142,7 +142,7 @@ class _Election:
 class _Writer:
     congested = False
 
-    def __init__(self, demo: LivingDemo, may_write: Callable[[], bool]) -> None:
+    def __init__(self, demo: LiveDemo, may_write: Callable[[], bool]) -> None:
         self._demo = demo
         self._may_write = may_write
 
@@ -176,25 +176,25 @@ class _Writer:
             cluster.update_claim(claim)
 
     def report_binding(self, pod: Pod, node: str) -> None:
-        """It would be a Scheduled event, which no reader of the demo keeps."""
+        """Nothing reads Scheduled events in the demo, so none is written."""
 
     def report_failure(self, pod: Pod, reason: str, message: str, nominated_node: str) -> None:
-        with self._demo.held() as cluster:
+        with self._demo.locked() as cluster:
             if (stored := _stored(cluster, pod)) and stored.awaits_node and self._may_write():
-                cluster.turn_down(pod, message, nominated_node, reason)
+                cluster.mark_unschedulable(pod, message, nominated_node, reason)
 
     def clear_nomination(self, pod: Pod) -> None:
-        with self._demo.held() as cluster:
+        with self._demo.locked() as cluster:
             if (stored := _stored(cluster, pod)) and self._may_write():
                 status = replace(stored.status, nominated_node_name="")
                 cluster.store.put(replace(stored, status=status))
 
     def close(self) -> None:
-        """Every report has been written at once."""
+        """Reports are written at once, so there is nothing to flush."""
 
     @contextmanager
     def _writing(self) -> Iterator[DemoCluster]:
-        with self._demo.held() as cluster:
+        with self._demo.locked() as cluster:
             if not self._may_write():
                 raise DemoWriteError("this scheduler may no longer write")
             yield cluster
@@ -219,7 +219,7 @@ class _Lock:
 
 
 class _Evictor:
-    def __init__(self, demo: LivingDemo) -> None:
+    def __init__(self, demo: LiveDemo) -> None:
         self._demo = demo
 
     def obstacle(self, namespaces: Collection[str]) -> str:
@@ -229,7 +229,7 @@ class _Evictor:
         self, pod: Pod, grace_seconds: int | None, note: str, guard: Guard
     ) -> EvictionResponse:
         guard()
-        with self._demo.held() as cluster:
+        with self._demo.locked() as cluster:
             if _stored(cluster, pod) is None:
                 return EvictionResponse("gone")
             refusal = cluster.try_evicting(pod)
@@ -238,7 +238,7 @@ class _Evictor:
         )
 
     def close(self) -> None:
-        """No reader of the demo would keep the Event, so none is written."""
+        """Nothing reads eviction Events in the demo, so there is nothing to flush."""
 
 
 def _stored(cluster: DemoCluster, pod: Pod) -> Pod | None:

@@ -1,11 +1,17 @@
-"""The demo cluster, with a past in which the engine placed every pod."""
+"""The demo cluster with its own scheduler, which placed every pod of the cluster's past."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from random import Random
 
-from scheduler_core.demo.shop import AGE, SERVER_VERSION, DemoCluster, Routine, events, story
-from scheduler_core.demo.shop.usage import MetricsServer
+from scheduler_core.demo.shop import (
+    CLUSTER_AGE,
+    SERVER_VERSION,
+    BackgroundActivity,
+    DemoCluster,
+    play_timeline,
+)
+from scheduler_core.demo.shop.metrics_server import MetricsServer
 from scheduler_core.framework.clock import VirtualClock
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.scheduler import Result, Scheduler
@@ -42,7 +48,9 @@ DEMO_CONFIG = convert(
 
 
 @dataclass(frozen=True)
-class Demo:
+class DemoPast:
+    """The demo's recorded history, in the form that the dashboard stores."""
+
     checkpoint: Snapshot
     """The cluster at revision 0. Its list of nodes never changes."""
     journal: list[tuple[datetime, Change]]
@@ -54,13 +62,13 @@ class Demo:
 
 
 class DemoWorld:
-    """The demo cluster with a default-scheduler of its own, on a clock that has to be moved.
+    """The demo cluster and its default-scheduler, on a virtual clock. Not thread-safe.
 
-    It is for one thread at a time. The seed chooses generated names and breaks ties.
+    The seed chooses generated names and breaks ties.
     """
 
     def __init__(self, now: datetime, seed: int = 0) -> None:
-        self._clock = VirtualClock(now - AGE)
+        self._clock = VirtualClock(now - CLUSTER_AGE)
         self.cluster = DemoCluster(self._clock, seed)
         checkpoint = self.snapshot()
         state = ClusterState(checkpoint.objects)
@@ -76,7 +84,7 @@ class DemoWorld:
         self._traces: list[bytes] = []
         self._in_the_past = True
         self.cluster.store.watchers.append(self._watch)
-        for ago in story(self.cluster):
+        for ago in play_timeline(self.cluster):
             self._catch_up()
             self._clock.advance_to(now - ago)
         self._catch_up()
@@ -84,9 +92,9 @@ class DemoWorld:
         self.metrics.poll()
         self._clock.advance_to(now)
         self._in_the_past = False
-        self.past = Demo(checkpoint, self._journal, self._traces, self.snapshot())
+        self.past = DemoPast(checkpoint, self._journal, self._traces, self.snapshot())
         self._random = Random(seed)
-        self._routine = Routine(self.cluster, self._random)
+        self._activity = BackgroundActivity(self.cluster, self._random)
         self._next_step = self._next_settling = now
         self._next_events = now + _EVENT_INTERVAL
 
@@ -95,7 +103,7 @@ class DemoWorld:
         return Snapshot(objects, frozenset(KINDS), server_version=SERVER_VERSION, taken_at=now)
 
     def advance_to(self, time: datetime) -> None:
-        """Do what is due. Time that was skipped, as by a laptop asleep, is not made up for."""
+        """Does what is due. Skipped time, as when a laptop sleeps, is not made up for."""
         self._clock.advance_to(time)
         if time >= self._next_settling:
             self._next_settling = time + _SETTLING_INTERVAL
@@ -103,10 +111,10 @@ class DemoWorld:
             self.metrics.poll()
         if time >= self._next_events:
             self._next_events = time + _EVENT_INTERVAL
-            events.repeat(self.cluster.store)
+            self.cluster.store.repeat_events()
         if time >= self._next_step:
             self._next_step = time + timedelta(seconds=self._random.uniform(*_PAUSE_SECONDS))
-            self._routine.step()
+            self._activity.step()
         while self._scheduler.step():
             pass
 
@@ -132,9 +140,4 @@ class DemoWorld:
             self._traces.append(encode_trace(decision))
         if not result.bound and decision.outcome != "gated":
             nominated = self._scheduler.state.nominations.get(decision.pod, "")
-            self.cluster.turn_down(result.pod, result.message, nominated)
-
-
-def build_demo(now: datetime, seed: int = 0) -> Demo:
-    """The days up to `now`."""
-    return DemoWorld(now, seed).past
+            self.cluster.mark_unschedulable(result.pod, result.message, nominated)

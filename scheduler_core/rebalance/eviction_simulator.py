@@ -190,7 +190,7 @@ class EvictionSimulator:
         try:
             binding.reserve(WaitingRoom(lambda work: None))
             # Extenders are left out, because they would bind the pod in the real cluster.
-            binding.bind(SimulatedWriter(sandbox.happen, sandbox.remove), ())
+            binding.bind(SimulatedWriter(sandbox.record, sandbox.remove), ())
         except BindingError as error:
             binding.undo()
             self.state.forget(binding.assumed)

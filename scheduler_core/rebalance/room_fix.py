@@ -8,10 +8,10 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from scheduler_core.analysis.fixes import Findings, Fix, find_fixes
-from scheduler_core.analysis.fixes.finding import MAX_FIXES, summary
+from scheduler_core.analysis.fixes import Fix, FixReport, find_fixes
+from scheduler_core.analysis.fixes.finder import MAX_FIXES, summary
 from scheduler_core.analysis.fixes.patches import in_shell
-from scheduler_core.analysis.fixes.result import Change, Move
+from scheduler_core.analysis.fixes.result import FixChange, PodMove
 from scheduler_core.disruption.check import NONE_KNOWN, Running
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.pod import Pod
@@ -33,7 +33,7 @@ def find_all_fixes(
     kubectl_flags: Sequence[str] = (),
     running: Running = NONE_KNOWN,
     progress: Callable[[int, int], None] = lambda done, total: None,
-) -> Findings:
+) -> FixReport:
     """The fixes of `find_fixes`, plus moving other pods out of the way."""
     found = find_fixes(
         state,
@@ -63,8 +63,8 @@ def _is_milder(fix: Fix) -> bool:
 
 
 def _fix(room: RoomPlan, flags: Sequence[str]) -> Fix:
-    moves = [Move(pod.key, room.node, destination.node or "") for pod, destination in room.moves]
-    changes = [Change("move", f"Move {move.pod} to {move.to}", move=move) for move in moves]
+    moves = [PodMove(pod.key, room.node, destination.node or "") for pod, destination in room.moves]
+    changes = [FixChange("move", f"Move {move.pod} to {move.to}", move=move) for move in moves]
     what = moves[0].pod if len(moves) == 1 else counted(len(moves), "pod")
     return Fix(
         f"Make room on {room.node} by moving {what}",

@@ -1,4 +1,4 @@
-"""Scheduling on a copy of a cluster."""
+"""What-if simulations: a scenario's steps and the scheduler, run on a copy of a cluster."""
 
 from scheduler_core.simulate.simulation import Simulation, simulate
 

@@ -1,4 +1,4 @@
-"""What the reader of a result must know, so as not to take it for more than it is."""
+"""Notes on what a simulation assumed, or what its input lacked."""
 
 from collections.abc import Collection, Iterable
 
@@ -16,7 +16,7 @@ FETCH_BUDGETS = (
 )
 
 _ONLY_FOR_SCORES = ("ReplicaSet", "StatefulSet", "ReplicationController", "Service")
-# The comparison schedules the backlog a second time, which a note is not worth if that is long.
+# The comparison schedules the Pending pods a second time, which is too slow for many.
 _MAX_PODS_COMPARED = 200
 
 
@@ -31,7 +31,7 @@ def lacking(gaps: Iterable[Gap], pods: Collection[str]) -> list[str]:
 
 def caveats(scenario: Scenario, simulation: Simulation, seed: int = 0) -> list[str]:
     notes = (
-        _room_anyway(scenario, simulation, seed),
+        _placed_anyway(scenario, simulation, seed),
         _closed_nodes_count(simulation),
         foreign_controllers(simulation),
         _released_gangs(simulation),
@@ -40,7 +40,7 @@ def caveats(scenario: Scenario, simulation: Simulation, seed: int = 0) -> list[s
 
 
 def foreign_controllers(simulation: Simulation) -> str:
-    """An operator may make its pod for one node, as Longhorn's does, and never for another."""
+    """A note on unknown controllers, which may pin their pods to one node, as Longhorn's does."""
     removed = simulation.sandbox.removed
     owners = (removed[key].metadata.controller for key in simulation.placements if key in removed)
     kinds = sorted({owner.kind for owner in owners if owner} - set(TOP_KINDS))
@@ -53,7 +53,7 @@ def foreign_controllers(simulation: Simulation) -> str:
 
 
 def _released_gangs(simulation: Simulation) -> str:
-    """Their pods are listed as preempted, by a pod that gains nothing from it."""
+    """A note on gangs that were evicted whole, as their pods are listed as preempted."""
     removed, pods = simulation.sandbox.removed, simulation.state.objects.of(Pod)
     gangs = {
         key
@@ -69,8 +69,8 @@ def _released_gangs(simulation: Simulation) -> str:
     )
 
 
-def _room_anyway(scenario: Scenario, simulation: Simulation, seed: int) -> str:
-    """Otherwise the steps get the credit for every Pending pod that is placed."""
+def _placed_anyway(scenario: Scenario, simulation: Simulation, seed: int) -> str:
+    """A note on Pending pods that would be placed without the steps too."""
     sandbox = simulation.sandbox
     stranded = any(simulation.origin(key).why != "pending" for key in simulation.unschedulable)
     if stranded or simulation.blocked or sandbox.lost:
@@ -99,7 +99,7 @@ def _closed_nodes_count(simulation: Simulation) -> str:
         for key, message in simulation.unschedulable.items()
         if "topology spread" in message and simulation.origin(key).why != "pending"
     )
-    closed = any(name in state.nodes.row for name in simulation.sandbox.taken)
+    closed = any(name in state.nodes.row for name in simulation.sandbox.closed_nodes)
     if not (closed and any(pod and _ignores_taints(pod) for pod in stuck)):
         return ""
     return (

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from scheduler_core.controllers.daemonset import (
     daemon_tolerations,
+    pinned_to_node,
     target_nodes,
-    tied,
     tolerates_node,
 )
 from scheduler_core.framework.cycle import Cycle
@@ -24,7 +24,7 @@ from scheduler_core.state.pod_info import PodInfo
 
 
 def reconcile(sandbox: Sandbox, nodes: Sequence[Node]) -> None:
-    """After nodes have come or changed."""
+    """Creates and deletes DaemonSet pods on nodes that are new or changed."""
     for owner in list(sandbox.state.objects.of(DaemonSet).values()):
         found = find_workload(sandbox.state, f"{owner.namespace}/DaemonSet/{owner.name}")
         try:
@@ -41,19 +41,19 @@ def roll_out(sandbox: Sandbox, owner: DaemonSet, model: Pod) -> None:
 
 
 def copy_unlisted(sandbox: Sandbox, model: Node, node: Node) -> None:
-    """Static pods, and DaemonSets that the input lacks, are known only by the model's pods."""
+    """Copies the model node's static pods, and its pods of DaemonSets that the input lacks."""
     pods = (info.pod for info in sandbox.before.pods.on_node(model.name))
     for pod in sorted(pods, key=lambda pod: pod.key):
         owner = pod.metadata.controller
         if pod.is_static:
             fresh = Pod(replace(pod.metadata, creation_timestamp=None), pod.spec)
             stem = pod.name.removesuffix(f"-{model.name}")
-            sandbox.expect(1)
+            sandbox.count_new_pods(1)
             sandbox.create(on_node(_named(sandbox, fresh, stem, node), node.name))
         elif owner and is_unlisted(sandbox, pod):
             selected = pod.spec.node_selector.items() <= node.metadata.labels.items()
             if selected and tolerates_node(pod.spec, node):
-                sandbox.expect(1)
+                sandbox.count_new_pods(1)
                 _start(sandbox, owner.name, sandbox.successor(pod), node)
 
 
@@ -78,7 +78,7 @@ def _reconcile(
                 sandbox.remove(present[node.name])
         elif node.name not in present and tolerates_node(template, node):
             lacking.append(node)
-    sandbox.expect(len(lacking))
+    sandbox.count_new_pods(len(lacking))
     for node in lacking:
         _start(sandbox, owner.name, model, node)
 
@@ -86,12 +86,16 @@ def _reconcile(
 def _named(sandbox: Sandbox, model: Pod, stem: str, node: Node) -> Pod:
     first = f"{stem}-{node.name}"
     names = chain([first], (f"{first}-{number}" for number in count(2)))
-    return renamed(model, next(name for name in names if sandbox.is_free(model.namespace, name)))
+    return renamed(
+        model, next(name for name in names if sandbox.is_name_free(model.namespace, name))
+    )
 
 
 def _start(sandbox: Sandbox, name: str, model: Pod, node: Node) -> None:
-    """It gets its room at once: other pods reach a new node only when its daemons run."""
-    spec = replace(tied(model.spec, node.name), tolerations=daemon_tolerations(model.spec))
+    """Binds the pod at once: other pods reach a new node only after its DaemonSet pods run."""
+    spec = replace(
+        pinned_to_node(model.spec, node.name), tolerations=daemon_tolerations(model.spec)
+    )
     pod = sandbox.create(_named(sandbox, replace(model, spec=spec), name, node))
     if sandbox.engine.attempt(Cycle(sandbox.state, PodInfo(pod), sandbox.now)).decision.node:
         sandbox.put(on_node(pod, node.name))

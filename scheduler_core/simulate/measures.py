@@ -1,4 +1,4 @@
-"""How full a cluster is, as plain data that outlives its state."""
+"""Utilization figures for a cluster and its nodes, as plain data that can be stored."""
 
 from collections.abc import Iterable
 from statistics import median_low
@@ -9,7 +9,7 @@ import numpy as np
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import CPU, MEMORY, PODS, is_gpu
 from scheduler_core.model.requests import Amounts, pod_requests
-from scheduler_core.simulate.sandbox import belongs_to_its_node
+from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
 
@@ -19,10 +19,12 @@ RESOURCES = (CPU, MEMORY, GPU, PODS)
 
 
 class Data(msgspec.Struct, frozen=True, rename="camel"):
-    """Part of a result. These are stored and served: add fields, with defaults, and change none."""
+    """The base of results. They are stored and served: add fields with defaults, change none."""
 
 
 class NodeUse(Data, frozen=True):
+    """A node's requested and allocatable resources."""
+
     name: str
     zone: str
     pool: str
@@ -33,8 +35,10 @@ class NodeUse(Data, frozen=True):
 
 
 class Measures(Data, frozen=True):
+    """A cluster's totals."""
+
     nodes: int
-    """Those that take pods: ready, and not cordoned. The amounts are theirs alone."""
+    """The nodes that are Ready and not cordoned. The amounts count only these."""
     nodes_in_use: int
     """Those with a pod other than DaemonSet and static pods."""
     pending: int
@@ -75,7 +79,7 @@ def node_uses(state: ClusterState) -> list[NodeUse]:
     ]
 
 
-def gpu_companions(pods: Iterable[Amounts]) -> Amounts:
+def requests_per_gpu(pods: Iterable[Amounts]) -> Amounts:
     """The CPU and memory that the median GPU pod asks for with each of its GPUs."""
     shares = [
         {resource: requests.get(resource, 0) // gpus for resource in (CPU, MEMORY)}
@@ -85,21 +89,21 @@ def gpu_companions(pods: Iterable[Amounts]) -> Amounts:
     return {r: median_low(share[r] for share in shares) for r in (CPU, MEMORY)} if shares else {}
 
 
-def gpu_companions_in(state: ClusterState) -> Amounts:
+def requests_per_gpu_in(state: ClusterState) -> Amounts:
     _, gpus = columns(state, GPU)
     placed = (info.requests for row in np.flatnonzero(gpus).tolist() for info in state.pods.on(row))
     waiting: Iterable[Pod] = state.waiting.values() if gpus.any() else ()
-    return gpu_companions([*placed, *(pod_requests(pod)[0] for pod in waiting)])
+    return requests_per_gpu([*placed, *(pod_requests(pod)[0] for pod in waiting)])
 
 
-def measure(state: ClusterState, companions: Amounts) -> Measures:
-    """A free GPU is stranded if its node lacks a pod slot, or the `companions`, to go with it."""
+def measure(state: ClusterState, per_gpu: Amounts) -> Measures:
+    """A free GPU is stranded if its node lacks a pod slot, or the `per_gpu` CPU and memory."""
     nodes = state.nodes
     open_: Mask = np.array([node.ready for node in nodes.objects], dtype=bool) & ~nodes.cordoned
     pairs = {resource: columns(state, resource) for resource in RESOURCES}
     free = {r: np.maximum(whole - used, 0)[open_] for r, (used, whole) in pairs.items()}
     usable = np.where(free[PODS] > 0, free[GPU], 0)
-    for resource, amount in companions.items():
+    for resource, amount in per_gpu.items():
         if amount:
             usable = np.minimum(usable, free[resource] // amount)
     return Measures(
@@ -116,4 +120,4 @@ def measure(state: ClusterState, companions: Amounts) -> Measures:
 
 
 def _is_in_use(state: ClusterState, row: int) -> bool:
-    return not all(belongs_to_its_node(info.pod) for info in state.pods.on(row))
+    return not all(is_static_or_daemon(info.pod) for info in state.pods.on(row))

@@ -1,4 +1,4 @@
-"""Adding nodes, with all that a new node brings."""
+"""The addNodes step: new nodes with their CSINodes, ResourceSlices and DaemonSet pods."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from itertools import count, cycle, islice
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers.node_lifecycle import spares_new_nodes
+from scheduler_core.controllers.node_lifecycle import is_absent_on_new_nodes
 from scheduler_core.model.devices import ResourceSlice
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import ObjectMeta
@@ -35,13 +35,13 @@ def add_nodes(sandbox: Sandbox, step: AddNodes) -> list[Node]:
         sandbox.put(nodes[-1])
     # All of them first, so that the table of nodes is rebuilt once.
     for model, node in zip(models, nodes, strict=True):
-        _copy_belongings(sandbox, model, node)
+        _copy_node_objects(sandbox, model, node)
     daemonsets.reconcile(sandbox, nodes)
     return nodes
 
 
 def _models(sandbox: Sandbox, step: AddNodes) -> list[Node]:
-    """One for each zone that the copies go round. A node that was just removed will do."""
+    """The nodes to copy, one for each zone. A node that an earlier step removed can be copied."""
     if step.like and step.pool:
         raise InputError("give `like` or `pool`, not both")
     if not (step.like or step.pool):
@@ -85,7 +85,7 @@ def _plain(sandbox: Sandbox, step: AddNodes) -> Node:
 
 def _copy(model: Node, name: str, step: AddNodes) -> Node:
     labels = dict(_labels(model, name, step.zone)) | {HOSTNAME: name} | step.labels
-    taints = tuple(t for t in model.spec.taints if not spares_new_nodes(t))
+    taints = tuple(t for t in model.spec.taints if not is_absent_on_new_nodes(t))
     if step.taints is not None:
         taints = tuple(map(parse_taint, step.taints))
     allocatable = model.status.allocatable | step.allocatable
@@ -106,7 +106,7 @@ def _labels(model: Node, name: str, zone: str) -> Iterator[tuple[str, str]]:
         yield ZONE, zone
 
 
-def _copy_belongings(sandbox: Sandbox, model: Node, node: Node) -> None:
+def _copy_node_objects(sandbox: Sandbox, model: Node, node: Node) -> None:
     objects = sandbox.before.objects
     if drivers := objects.get(CSINode, model.name):
         # An annotation says which in-tree volumes the node hands to CSI.

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers.daemonset import tied_to
+from scheduler_core.controllers.daemonset import targets_node
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Condition, Labels
@@ -14,28 +14,28 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import Requirement
 from scheduler_core.model.text import listed
 from scheduler_core.simulate import daemonsets
-from scheduler_core.simulate.sandbox import Origin, Sandbox, belongs_to_its_node
-from scheduler_core.simulate.scenario import Label, Nodes, Selection, Taints
+from scheduler_core.simulate.sandbox import Origin, Sandbox, is_static_or_daemon
+from scheduler_core.simulate.scenario import Label, Nodes, NodeSelection, Taints
 from scheduler_core.state import ClusterState
 
 _UNREACHABLE = (
     Taint("node.kubernetes.io/unreachable", "NoSchedule"),
     Taint("node.kubernetes.io/unreachable", "NoExecute"),
 )
-_ROUND_AND_ROUND = (
+_REPEATED_EVICTIONS = (
     "Some pods tolerate a new NoExecute taint for a limited time. Their replacements may be put on "
     "the same nodes, to be evicted again."
 )
 
 
-def as_nodes(selection: Selection) -> Nodes:
+def as_nodes(selection: NodeSelection) -> Nodes:
     if isinstance(selection, Nodes):
         return selection
     return Nodes((selection,) if isinstance(selection, str) else selection)
 
 
-def select(state: ClusterState, selection: Selection) -> list[Node]:
-    """In name order. Raises InputError if that is none."""
+def select(state: ClusterState, selection: NodeSelection) -> list[Node]:
+    """The selected nodes, sorted by name. Raises InputError if there are none."""
     wanted, known = as_nodes(selection), state.objects.of(Node)
     if not (wanted.nodes or wanted.zone or wanted.pool or wanted.selector):
         raise InputError("names no nodes: give nodes, zone, pool or selector")
@@ -73,56 +73,56 @@ def check_labels(labels: Labels, field: str) -> None:
             raise InputError(flaw, field=f"{field}.{key}")
 
 
-def cordon(sandbox: Sandbox, selection: Selection) -> None:
+def cordon(sandbox: Sandbox, selection: NodeSelection) -> None:
     for node in select(sandbox.state, selection):
-        sandbox.put(replace(node, spec=NodeSpec(True, _with(node, [CORDON]))))
-        sandbox.taken.add(node.name)
+        sandbox.put(replace(node, spec=NodeSpec(True, _taints_with(node, [CORDON]))))
+        sandbox.closed_nodes.add(node.name)
 
 
-def uncordon(sandbox: Sandbox, selection: Selection) -> None:
-    """It calls off a drain, whose evictions would begin only after the last step."""
+def uncordon(sandbox: Sandbox, selection: NodeSelection) -> None:
+    """Also cancels a drain, since its evictions begin only after the last step."""
     for node in select(sandbox.state, selection):
         taints = tuple(taint for taint in node.spec.taints if taint.key != CORDON.key)
         sandbox.put(replace(node, spec=NodeSpec(False, taints)))
         if node.ready:
-            sandbox.taken.discard(node.name)
+            sandbox.closed_nodes.discard(node.name)
         if spared := sandbox.draining & {pod.key for pod in sandbox.pods_on(node.name)}:
             sandbox.draining -= spared
             sandbox.note("A drain is called off by a later uncordon: its pods stay where they are.")
 
 
-def drain(sandbox: Sandbox, selection: Selection) -> None:
-    """The evictions come later, as fast as budgets let them."""
+def drain(sandbox: Sandbox, selection: NodeSelection) -> None:
+    """Cordons the nodes. The evictions come later, as fast as PDBs allow."""
     cordon(sandbox, selection)
     for node in select(sandbox.state, selection):
-        keys = {pod.key for pod in sandbox.pods_on(node.name) if not belongs_to_its_node(pod)}
+        keys = {pod.key for pod in sandbox.pods_on(node.name) if not is_static_or_daemon(pod)}
         sandbox.draining |= keys - sandbox.lost.keys()
 
 
-def remove_nodes(sandbox: Sandbox, selection: Selection) -> None:
+def remove_nodes(sandbox: Sandbox, selection: NodeSelection) -> None:
     nodes = select(sandbox.state, selection)
     for node in nodes:
         for pod in sandbox.pods_on(node.name):
-            _throw_out(sandbox, pod)
+            _remove_or_evict(sandbox, pod)
     for pod in [pod for pod in sandbox.state.waiting.values() if pod.is_daemon]:
-        if any(tied_to(pod, node.name) for node in nodes):
+        if any(targets_node(pod, node.name) for node in nodes):
             sandbox.remove(pod)
     for node in nodes:
         sandbox.delete(node)
-        sandbox.taken.add(node.name)
+        sandbox.closed_nodes.add(node.name)
 
 
-def lose_nodes(sandbox: Sandbox, selection: Selection) -> None:
+def lose_nodes(sandbox: Sandbox, selection: NodeSelection) -> None:
     """A dead node stays in the cluster, and its zone still counts for topology spread."""
     for node in select(sandbox.state, selection):
         status = replace(node.status, conditions=(Condition("Ready", "Unknown"),))
-        spec = replace(node.spec, taints=_with(node, _UNREACHABLE))
+        spec = replace(node.spec, taints=_taints_with(node, _UNREACHABLE))
         sandbox.put(Node(node.metadata, spec, status))
-        sandbox.taken.add(node.name)
+        sandbox.closed_nodes.add(node.name)
         for pod in sandbox.pods_on(node.name):
-            if belongs_to_its_node(pod):
+            if is_static_or_daemon(pod):
                 continue
-            if _outlasts(pod, _UNREACHABLE[1]) and not pod.terminating:
+            if _tolerates_for_ever(pod, _UNREACHABLE[1]) and not pod.terminating:
                 sandbox.draining.discard(pod.key)
                 sandbox.lost[pod.key] = Origin("displaced", node.name)
                 continue
@@ -154,20 +154,22 @@ def taint(sandbox: Sandbox, step: Taints) -> None:
     nodes = select(sandbox.state, step)
     _note_absent(sandbox, "taint", step.remove, {t.key for node in nodes for t in node.spec.taints})
     for node in nodes:
-        taints = tuple(t for t in _with(node, added) if t in added or t.key not in step.remove)
+        taints = tuple(
+            t for t in _taints_with(node, added) if t in added or t.key not in step.remove
+        )
         changed.append(replace(node, spec=replace(node.spec, taints=taints)))
         sandbox.put(changed[-1])
         evicting = [taint for taint in added if taint.effect == "NoExecute"]
         for pod in sandbox.pods_on(node.name):
-            if not pod.is_static and not all(_outlasts(pod, taint) for taint in evicting):
-                _throw_out(sandbox, pod)
+            if not pod.is_static and not all(_tolerates_for_ever(pod, taint) for taint in evicting):
+                _remove_or_evict(sandbox, pod)
                 if all(is_tolerated(taint, pod.spec.tolerations) for taint in evicting):
-                    sandbox.note(_ROUND_AND_ROUND)
+                    sandbox.note(_REPEATED_EVICTIONS)
     daemonsets.reconcile(sandbox, changed)
 
 
 def _note_absent(sandbox: Sandbox, noun: str, keys: Iterable[str], present: set[str]) -> None:
-    """Not an error, as a saved scenario is run again when the real change has been made."""
+    """A note, not an error: a saved scenario may be rerun after the real change was made."""
     for key in keys:
         if key not in present:
             sandbox.note(
@@ -176,20 +178,20 @@ def _note_absent(sandbox: Sandbox, noun: str, keys: Iterable[str], present: set[
             )
 
 
-def _throw_out(sandbox: Sandbox, pod: Pod) -> None:
-    if belongs_to_its_node(pod):
+def _remove_or_evict(sandbox: Sandbox, pod: Pod) -> None:
+    if is_static_or_daemon(pod):
         sandbox.remove(pod)
     else:
         sandbox.evict(pod)
 
 
-def _outlasts(pod: Pod, taint: Taint) -> bool:
+def _tolerates_for_ever(pod: Pod, taint: Taint) -> bool:
     """The first toleration that matches decides, and one with a time limit only delays."""
     first = next((t for t in pod.spec.tolerations if t.tolerates(taint)), None)
     return first is not None and first.toleration_seconds is None
 
 
-def _with(node: Node, added: Iterable[Taint]) -> tuple[Taint, ...]:
+def _taints_with(node: Node, added: Iterable[Taint]) -> tuple[Taint, ...]:
     return tuple({(t.key, t.effect): t for t in (*node.spec.taints, *added)}.values())
 
 

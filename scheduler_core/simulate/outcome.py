@@ -17,7 +17,7 @@ from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.text import listed
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate import causes
-from scheduler_core.simulate.measures import Data, Measures, gpu_companions_in, measure
+from scheduler_core.simulate.measures import Data, Measures, measure, requests_per_gpu_in
 from scheduler_core.simulate.sandbox import Why
 from scheduler_core.simulate.simulation import Simulation
 from scheduler_core.simulate.workloads import pods_by_workload
@@ -37,10 +37,12 @@ class PodResult(Data, frozen=True):
 class Placement(PodResult, frozen=True):
     to: str
     attempt: int
-    """Which of the run's traces is its own."""
+    """The index of its trace in the run."""
 
 
 class Stranded(PodResult, frozen=True):
+    """A pod that is left without a node, or that a drain cannot evict."""
+
     cause: str
     message: str = ""
     attempt: int | None = None
@@ -52,12 +54,13 @@ class Preempted(Data, frozen=True):
     by: str
 
 
-class Spread(Data, frozen=True):
+class ZoneSpread(Data, frozen=True):
+    """A workload's pods by zone, before and after."""
+
     namespace: str
     workload: str
     before: dict[str, int]
     after: dict[str, int]
-    """Pods by zone."""
 
 
 class Unjudged(Data, frozen=True):
@@ -67,6 +70,8 @@ class Unjudged(Data, frozen=True):
 
 
 class Outcome(Data, frozen=True):
+    """A simulation's result: what happens to each pod, and the cluster's totals."""
+
     placements: list[Placement]
     unschedulable: list[Stranded]
     lost: list[Stranded]
@@ -76,23 +81,23 @@ class Outcome(Data, frozen=True):
     notes: list[str]
     before: Measures
     after: Measures
-    spread: list[Spread]
+    spread: list[ZoneSpread]
     not_judged: list[Unjudged] = []
 
     @property
     def casualties(self) -> list[Stranded]:
-        """What the scenario breaks, which leaves out the pods that were Pending anyway."""
+        """The pods that the scenario strands, without those that were Pending anyway."""
         stranded = [pod for pod in self.unschedulable if pod.origin != "pending"]
         return [*stranded, *self.lost, *self.blocked]
 
     @property
     def fails(self) -> bool:
-        """Whether a pipeline should stop. Preemption is meant to cost pods of low priority."""
+        """Whether a pipeline should stop. Losing a preempted pod is intended, and passes."""
         lost = any(pod.origin != "preempted" for pod in self.lost)
         return bool(self.unschedulable or self.blocked or lost)
 
     def without_pending(self) -> "Outcome":
-        """Less the pods that were Pending, and still are."""
+        """A copy without the pods that were Pending and still are."""
         return replace(self, unschedulable=[p for p in self.unschedulable if p.origin != "pending"])
 
     def within(self, namespace: str) -> "Outcome":
@@ -114,7 +119,7 @@ class Outcome(Data, frozen=True):
 
 def outcome_of(simulation: Simulation) -> Outcome:
     sandbox = simulation.sandbox
-    companions = gpu_companions_in(sandbox.before)
+    per_gpu = requests_per_gpu_in(sandbox.before)
     placements = [
         Placement(*_facts(simulation, key), node, simulation.last_attempts[key])
         for key, node in simulation.placements.items()
@@ -138,8 +143,8 @@ def outcome_of(simulation: Simulation) -> Outcome:
         blocked,
         [Preempted(*eviction) for eviction in simulation.evictions],
         [*sandbox.notes, *_returning(simulation), *sandbox.engine.warnings],
-        measure(sandbox.before, companions),
-        measure(simulation.state, companions),
+        measure(sandbox.before, per_gpu),
+        measure(simulation.state, per_gpu),
         _spreads(simulation),
         list(_unjudged(simulation, stuck)),
     )
@@ -193,7 +198,7 @@ def _why_lost(simulation: Simulation, key: str) -> str:
 
 
 def _returning(simulation: Simulation) -> Iterator[str]:
-    taken = simulation.sandbox.taken
+    taken = simulation.sandbox.closed_nodes
     if keys := [key for key, node in simulation.placements.items() if node in taken]:
         yield f"Tolerations let {listed(keys)} onto nodes that are cordoned or down."
 
@@ -215,15 +220,17 @@ def _unschedulable(simulation: Simulation) -> list[Stranded]:
 
 
 def _cause(simulation: Simulation, pod: Pod, decision: Decision, known: dict[Hashable, str]) -> str:
-    """Replicas fail alike, and to find the words takes longer than the attempt did."""
+    """Cached in `known`: replicas fail alike, and wording a cause is slower than the attempt."""
     origin, sandbox = simulation.origin(pod.key), simulation.sandbox
     blockers = ((b.plugin, b.caption, np.packbits(b.nodes).tobytes()) for b in decision.blockers)
-    uprooted = bool(origin.node) and causes.was_taken_from(pod, origin.node, sandbox)
-    plight = origin.why == "pending", uprooted, decision.outcome, *blockers
-    if plight not in known or decision.node:
-        own = origin.why != "pending" and causes.stranding(decision, sandbox, uprooted=uprooted)
-        known[plight] = own or Explanation(decision, context_of(pod, simulation)).cause
-    return known[plight]
+    displaced = bool(origin.node) and causes.was_taken_from(pod, origin.node, sandbox)
+    cache_key = origin.why == "pending", displaced, decision.outcome, *blockers
+    if cache_key not in known or decision.node:
+        own = origin.why != "pending" and causes.stranding_cause(
+            decision, sandbox, displaced=displaced
+        )
+        known[cache_key] = own or Explanation(decision, context_of(pod, simulation)).cause
+    return known[cache_key]
 
 
 def _facts(simulation: Simulation, key: str) -> tuple[str, str, Why, str | None]:
@@ -239,14 +246,14 @@ def _workload(simulation: Simulation, key: str) -> str:
     return "/".join(workload_of(_pod(simulation, key)))
 
 
-def _spreads(simulation: Simulation) -> list[Spread]:
+def _spreads(simulation: Simulation) -> list[ZoneSpread]:
     """Of the workloads that the scenario touched most."""
     sandbox = simulation.sandbox
     pods = [_pod(simulation, key) for key in {**sandbox.removed, **sandbox.origins}]
     workloads = ((pod.namespace, *workload_of(pod)) for pod in pods)
     touched = Counter(key for key in workloads if key[1] not in ("Pod", "DaemonSet"))
     spreads = [
-        Spread(
+        ZoneSpread(
             key[0],
             "/".join(key[1:]),
             _by_zone(sandbox.before, *key),

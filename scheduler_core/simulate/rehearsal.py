@@ -1,4 +1,4 @@
-"""A scenario from start to end, for programs."""
+"""`rehearse`, the public function that runs a scenario on a snapshot."""
 
 from scheduler_core.explain.explainer import time_of
 from scheduler_core.framework.config import SchedulerConfig

@@ -1,4 +1,4 @@
-"""A copy of a cluster to change, with the controllers that make pods come back."""
+"""A fork of a cluster's state that steps change, with controllers that recreate pods."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -37,18 +37,18 @@ _NODE_NAME = "A pod that is made with a nodeName is tried on that node alone, an
 
 
 class Origin(NamedTuple):
-    """Why a pod needs a place, and where it was."""
+    """Why a pod needs a node, and which node it was on."""
 
     why: Why
     node: str = ""
 
 
-def belongs_to_its_node(pod: Pod) -> bool:
+def is_static_or_daemon(pod: Pod) -> bool:
     return pod.is_static or pod.is_daemon
 
 
 class Sandbox:
-    """A replacement keeps its pod's name, so that a result can say where each pod went."""
+    """A changeable copy of a cluster. A replacement keeps its pod's name, so it can be traced."""
 
     def __init__(self, state: ClusterState, engine: Engine, now: datetime) -> None:
         self.before = state
@@ -57,9 +57,9 @@ class Sandbox:
         self.now = now
         self.journal: list[Change] = []
         self.deliver: Callable[[Change], object] = self.state.apply
-        """A running scheduler takes this over."""
+        """Applies a change. A running scheduler replaces it, to hear of changes."""
         self.origins: dict[str, Origin] = {}
-        """Pods that were Pending anyway, and that no step touched, have none."""
+        """Has no entry for pods that were Pending anyway and that no step touched."""
         self.lost: dict[str, Origin] = {}
         """Pods that nothing will bring back."""
         self.removed: dict[str, Pod] = {}
@@ -68,27 +68,27 @@ class Sandbox:
         """Pods that a drain has yet to evict."""
         self.drained: set[str] = set()
         """Pods that a drain has evicted."""
-        self.taken: set[str] = set()
+        self.closed_nodes: set[str] = set()
         """Nodes that were cordoned, drained, lost or removed."""
         self.notes: list[str] = []
         self._new_pods = 0
 
-    def happen(self, change: Change) -> None:
+    def record(self, change: Change) -> None:
         self.journal.append(change)
         self.deliver(change)
 
     def put(self, obj: KubeObject) -> None:
-        self.happen(Put(obj))
+        self.record(Put(obj))
 
     def delete(self, obj: KubeObject) -> None:
-        self.happen(Delete(type(obj), obj.key))
+        self.record(Delete(type(obj), obj.key))
 
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
 
     def pods_on(self, node: str) -> list[Pod]:
-        """Those that hold room there, by name."""
+        """The unfinished pods on the node, sorted by name."""
         return sorted((info.pod for info in self.state.pods.on_node(node)), key=lambda p: p.key)
 
     def admission(self) -> Admission:
@@ -97,20 +97,20 @@ class Sandbox:
             "admission", kinds, lambda: Admission(o for k in kinds for o in objects.of(k).values())
         )
 
-    def expect(self, pods: int) -> None:
-        """Before making that many new pods. Raises InputError if they would be too many in all."""
+    def count_new_pods(self, pods: int) -> None:
+        """Call it before creating pods. Raises InputError if the total would be too high."""
         self._new_pods += pods
         if self._new_pods > MAX_NEW_PODS:
             raise InputError(TOO_MANY_PODS)
 
-    def is_free(self, namespace: str, name: str) -> bool:
+    def is_name_free(self, namespace: str, name: str) -> bool:
         """Whether no pod has the name, or had it: a result could not tell the two apart."""
         key = f"{namespace}/{name}"
         return key not in self.removed and key not in self.state.objects.of(Pod)
 
     def create(self, pod: Pod, origin: Origin | None = None) -> Pod:
         """Add a pod that has been admitted, with the claims that are made for it."""
-        pod, made = claims.made_for(pod, self.state, self.admission())
+        pod, made = claims.claims_from_templates(pod, self.state, self.admission())
         for claim in made:
             self.add_claim(claim)
         self.put(pod)
@@ -122,7 +122,7 @@ class Sandbox:
     def add_claim(self, claim: KubeObject) -> None:
         made = []
         if isinstance(claim, PersistentVolumeClaim):
-            made = claims.provisioned(claim, self.state)
+            made = claims.provision_immediate(claim, self.state)
         if made:
             self.note(_PROVISIONED)
         for obj in made or [claim]:
@@ -132,46 +132,46 @@ class Sandbox:
         self.removed.setdefault(pod.key, pod)
         self.draining.discard(pod.key)
         self.lost.pop(pod.key, None)
-        if cooler := sample_without(self.state, pod):
-            self.put(cooler)
+        if sample := sample_without(self.state, pod):
+            self.put(sample)
         self.delete(pod)
-        for change in list(claims.released_by(pod, self.state)):
-            self.happen(change)
+        for change in list(claims.changes_on_deletion(pod, self.state)):
+            self.record(change)
 
     def successor(self, pod: Pod, changed: Pod | None = None) -> Pod:
-        """A pod like this one, or like `changed`, that has no node yet and no past."""
-        for obj in list(claims.implied_by(pod, self.state)):
+        """A new, unscheduled copy of the pod, or of `changed`."""
+        for obj in list(claims.inferred_objects(pod, self.state)):
             self.put(obj)
         model = changed or pod
         if pod.spec.node_name:
-            model = self._unblamed(model, pod)
+            model = self._without_unknowns(model, pod)
         meta = replace(model.metadata, creation_timestamp=None, deletion_timestamp=None)
         spec = replace(model.spec, node_name="")
         if pod.is_daemon and pod.spec.node_name:
-            spec = daemonset.tied(spec, pod.spec.node_name)
-        return self.assigned(Pod(meta, spec), self._node_in_template(model))
+            spec = daemonset.pinned_to_node(spec, pod.spec.node_name)
+        return self.with_node_name(Pod(meta, spec), self._node_in_template(model))
 
-    def assigned(self, pod: Pod, node: str) -> Pod:
-        """The pod as one that is made with that nodeName, if it is not empty."""
+    def with_node_name(self, pod: Pod, node: str) -> Pod:
+        """The pod as if it were created with that nodeName. Unchanged if `node` is empty."""
         if not node:
             return pod
         self.note(_NODE_NAME)
-        return replace(pod, spec=daemonset.assigned(pod.spec, node))
+        return replace(pod, spec=daemonset.emulate_node_name(pod.spec, node))
 
     def recreate(self, pod: Pod, why: Why = "displaced", changed: Pod | None = None) -> None:
-        """Delete it, and make it anew as `changed`."""
+        """Deletes the pod and creates it again, as `changed` if that is given."""
         fresh = self.replacement(pod, changed)
         self.remove(pod)
         self.create(fresh, self._origin(pod.key, why))
 
     def replacement(self, pod: Pod, changed: Pod | None = None) -> Pod:
-        """Its successor, as healthy as it is."""
+        """Its successor, which is not Ready if this pod is unready on a healthy node."""
         node = self.state.objects.get(Node, pod.spec.node_name)
         ready = pod.condition("Ready")
         # What keeps a pod unready on a healthy node, such as a crash, follows it.
-        sick = ready and ready.status != "True" and node and node.ready
+        unready = ready and ready.status != "True" and node and node.ready
         status = PodStatus(
-            conditions=(ready,) if ready and sick and pod.status.phase == "Running" else (),
+            conditions=(ready,) if ready and unready and pod.status.phase == "Running" else (),
             qos_class=pod.status.qos_class,
         )
         return replace(self.successor(pod, changed), status=status)
@@ -189,15 +189,15 @@ class Sandbox:
             self.lost[pod.key] = Origin(why, pod.spec.node_name)
 
     def _origin(self, key: str, why: Why) -> Origin:
-        """Told from the real cluster, whatever has happened to the pod here."""
+        """Judged by the original state, whatever has happened to the pod in the sandbox."""
         real = self.before.objects.get(Pod, key)
         if real is None:
             return Origin("new")
         return Origin(why, real.spec.node_name) if real.spec.node_name else Origin("pending")
 
-    def _unblamed(self, model: Pod, placed: Pod) -> Pod:
-        """What did not keep `placed` from its node must not strand a pod like it."""
-        known = claims.without_unknown(model, placed, self.state)
+    def _without_unknowns(self, model: Pod, placed: Pod) -> Pod:
+        """Drops unknown claims and an unknown scheduler, which did not block `placed`."""
+        known = claims.without_unknown_claims(model, placed, self.state)
         if known.spec != model.spec:
             self.note(_UNKNOWN_CLAIMS)
         name = model.scheduler_name

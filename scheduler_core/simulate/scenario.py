@@ -1,4 +1,4 @@
-"""A what-if, as it is written. docs/what-if.md is the reference."""
+"""The Scenario file format and its parser. docs/what-if.md is the reference."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -23,6 +23,7 @@ from scheduler_core.snapshot import parse_documents, read_documents
 API_VERSION = "kscheduler/v1"
 KIND = "Scenario"
 
+_TYPE = {"apiVersion": API_VERSION, "kind": KIND}
 MAX_STEPS = 1_000
 MAX_NEW_NODES = 5_000
 MAX_REPLICAS = 50_000
@@ -77,24 +78,24 @@ class SetRequests(ConfigStruct, frozen=True):
 
 
 class Reschedule(ConfigStruct, frozen=True):
-    """Give one of the three."""
+    """Schedules a pod, or the pods of a workload or a node, again. Exactly one field is set."""
 
     pod: str = ""
     workload: str = ""
     node: str = ""
 
 
-Selection = Nodes | str | tuple[str, ...]
+NodeSelection = Nodes | str | tuple[str, ...]
 
 
 class Step(ConfigStruct, frozen=True):
-    """Exactly one field is set."""
+    """One action of a scenario. Exactly one field is set."""
 
-    drain: Selection | None = None
-    cordon: Selection | None = None
-    uncordon: Selection | None = None
-    remove_nodes: Selection | None = None
-    lose_nodes: Selection | None = None
+    drain: NodeSelection | None = None
+    cordon: NodeSelection | None = None
+    uncordon: NodeSelection | None = None
+    remove_nodes: NodeSelection | None = None
+    lose_nodes: NodeSelection | None = None
     lose_zone: Name | None = None
     add_nodes: AddNodes | None = None
     label: Label | None = None
@@ -116,7 +117,7 @@ class Step(ConfigStruct, frozen=True):
 
 
 class SchedulerChange(ConfigStruct, frozen=True):
-    """Applied in this order."""
+    """Changes to the scheduler's config, applied in the order of the fields."""
 
     config: dict[str, Any] | None = None
     """A whole KubeSchedulerConfiguration."""
@@ -152,7 +153,7 @@ class SchedulerChange(ConfigStruct, frozen=True):
 
 
 class Scenario(ConfigStruct, frozen=True):
-    """All steps are taken, in order, before any pod is scheduled."""
+    """A what-if. All steps are applied, in order, before any pod is scheduled."""
 
     name: str = ""
     steps: Annotated[tuple[Step, ...], Meta(max_length=MAX_STEPS)] = ()
@@ -192,9 +193,6 @@ def to_document(scenario: Scenario) -> dict[str, Any]:
     """The inverse of `scenario_from`."""
     fields = msgspec.json.decode(msgspec.json.encode(scenario, enc_hook=str))
     return _TYPE | {name: value for name, value in fields.items() if value}
-
-
-_TYPE = {"apiVersion": API_VERSION, "kind": KIND}
 
 
 def _only_scenario(documents: list[Any], file: str) -> Scenario:

@@ -1,5 +1,6 @@
-"""Working through the pods that need a place as the scheduler would, each seeing those before."""
+"""Runs a simulation: applies the steps, then drains and schedules until nothing changes."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -7,6 +8,7 @@ from functools import partial
 
 from scheduler_core.disruption.pdbs import PDBRefusal, PDBTracker
 from scheduler_core.framework.clock import VirtualClock
+from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.scheduler import Result, Scheduler
 from scheduler_core.framework.trace import encode_trace
@@ -14,24 +16,27 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
 from scheduler_core.simulate.sandbox import Origin, Sandbox
 from scheduler_core.simulate.scenario import Scenario
-from scheduler_core.simulate.steps import take_steps
-from scheduler_core.simulate.writer import Circles, Eviction, SimulatedWriter
+from scheduler_core.simulate.steps import apply_steps
+from scheduler_core.simulate.writer import Eviction, SimulatedWriter
 from scheduler_core.state import Change, ClusterState
 from scheduler_core.state.datastructures import distinct
 
 # A real scheduler retries a refused binding for ever. A simulation has to end.
 MAX_REFUSALS = 3
+_MAX_REPEATED_PREEMPTIONS = 10
 _CHANGES_PER_REPORT = 1_000
-# Every rejected pod is asked about every binding, which is quadratic. A woken pod is not, and waits
-# behind the untried ones. So many bindings cost it about as much as the one more attempt does.
+# Checking every unschedulable pod against every binding is quadratic. A woken pod is not checked,
+# and waits behind the untried ones. This many checks cost about as much as its extra attempt.
 _BINDINGS_PER_WAKEUP = 200
 
 Progress = Callable[[int, int], None]
-"""Hears how many of how many things are done. Whatever it raises ends the work."""
+"""Called with the work done and the total. An exception that it raises ends the work."""
 
 
 @dataclass(frozen=True)
 class Simulation:
+    """A finished simulation, with its final state. `Outcome` is the form that is stored."""
+
     placements: dict[str, str]
     """Pod key to node, in the order of binding."""
     unschedulable: dict[str, str]
@@ -43,7 +48,7 @@ class Simulation:
     traces: list[bytes]
     """One for each attempt, in order. Decode them with `state.nodes.names`."""
     last_attempts: dict[str, int]
-    """Pod key to its place in `traces`."""
+    """Pod key to its index in `traces`."""
     sandbox: Sandbox
 
     @property
@@ -69,45 +74,59 @@ def simulate(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Simulation:
-    """Take the steps on a fork, and schedule every pod that then waits. Raises InputError.
+    """Applies the steps to a fork, and schedules every Pending pod. Raises InputError.
 
     `engine` must have the scenario's config already: see `SchedulerChange.applied_to`.
     """
     sandbox = Sandbox(state, engine, now)
     if progress:
-        sandbox.deliver = partial(_apply_aloud, sandbox.state, progress)
+        sandbox.deliver = partial(_apply_with_progress, sandbox.state, progress)
     if scenario:
-        take_steps(sandbox, scenario)
+        apply_steps(sandbox, scenario)
     sandbox.deliver = sandbox.state.apply
     return settle(sandbox, seed=seed, progress=progress)
 
 
 def settle(sandbox: Sandbox, *, seed: int = 0, progress: Progress | None = None) -> Simulation:
     """Drain and schedule in turn, until neither gets any further."""
-    return _Settling(sandbox, seed, progress).run()
+    return _SimulationLoop(sandbox, seed, progress).run()
 
 
-def _apply_aloud(state: ClusterState, progress: Progress, change: Change) -> None:
-    """Steps can take long too, and whoever waits may want to end them."""
+def _apply_with_progress(state: ClusterState, progress: Progress, change: Change) -> None:
+    """Steps can take long too, and the caller may want to cancel them."""
     state.apply(change)
     if state.revision % _CHANGES_PER_REPORT == 0:
         progress(0, max(len(state.waiting), 1))
 
 
-class _Settling:
+class PreemptionLoopDetector:
+    """Notices a pod that preempts the same victim again and again, because it is recreated."""
+
+    def __init__(self) -> None:
+        self._rounds: Counter[tuple[str, str]] = Counter()
+
+    def looping_victims(self, decision: Decision) -> list[str]:
+        """Call it with each decision. Returns the victims that its pod has preempted too often."""
+        victims = decision.preemption.chosen.victims if decision.preemption else ()
+        pairs = [(decision.pod, victim.pod) for victim in victims]
+        self._rounds.update(pairs)
+        return [pair[1] for pair in pairs if self._rounds[pair] >= _MAX_REPEATED_PREEMPTIONS]
+
+
+class _SimulationLoop:
     def __init__(self, sandbox: Sandbox, seed: int, progress: Progress | None) -> None:
         self._sandbox = sandbox
         self._seed = seed
         self._progress = progress
         self._clock = VirtualClock(sandbox.now)
-        self._cluster = SimulatedWriter(sandbox.happen, self._preempted)
+        self._writer = SimulatedWriter(sandbox.record, self._preempted)
         self._traces: list[bytes] = []
         self._last_attempts: dict[str, int] = {}
         self._placements: dict[str, str] = {}
         self._messages: dict[str, str] = {}
         self._blocked: dict[str, PDBRefusal] = {}
         self._bindings = 0
-        self._circles = Circles()
+        self._loops = PreemptionLoopDetector()
         self._total = len(sandbox.state.waiting) + len(sandbox.draining)
 
     def run(self) -> Simulation:
@@ -117,7 +136,7 @@ class _Settling:
         self._scheduler = Scheduler(
             sandbox.engine,
             state,
-            self._cluster,
+            self._writer,
             self._record,
             clock=self._clock,
             seed=self._seed,
@@ -131,8 +150,10 @@ class _Settling:
                 break
         sandbox.deliver = state.apply
         stuck = {key: message for key, message in self._messages.items() if key in state.waiting}
-        stuck |= {key: _ignored(pod) for key, pod in state.waiting.items() if key not in stuck}
-        for victim, node, preemptor in self._cluster.evictions:
+        stuck |= {
+            key: _no_profile_message(pod) for key, pod in state.waiting.items() if key not in stuck
+        }
+        for victim, node, preemptor in self._writer.evictions:
             # A pod that waited for others to be placed can preempt one that went before it.
             if victim in self._messages and victim in sandbox.lost:
                 del sandbox.lost[victim]
@@ -140,9 +161,9 @@ class _Settling:
         return Simulation(
             self._placements,
             stuck,
-            # Preemption heeds no budget, and may have taken a pod that a drain could not.
+            # Preemption can violate a PDB, and may have evicted a pod that a drain could not.
             {key: refusal for key, refusal in self._blocked.items() if key in sandbox.draining},
-            distinct(self._cluster.evictions),
+            distinct(self._writer.evictions),
             self._traces,
             self._last_attempts,
             sandbox,
@@ -158,23 +179,23 @@ class _Settling:
     def _evict(self) -> bool:
         """One round of `kubectl drain`. False if no pod could be evicted."""
         sandbox, pods = self._sandbox, self._sandbox.state.objects.of(Pod)
-        budgets = PDBTracker(sandbox.before, sandbox.state, self._placements)
-        doomed = [pods[key] for key in sorted(sandbox.draining)]
-        refusals = {pod.key: budgets.try_evicting(pod) for pod in doomed}
+        pdbs = PDBTracker(sandbox.before, sandbox.state, self._placements)
+        draining = [pods[key] for key in sorted(sandbox.draining)]
+        refusals = {pod.key: pdbs.try_evicting(pod) for pod in draining}
         self._blocked = {key: refusal for key, refusal in refusals.items() if refusal}
-        for pod in doomed:
+        for pod in draining:
             if pod.key not in self._blocked:
                 sandbox.evict(pod)
                 sandbox.drained.add(pod.key)
-        # Preemption reads the budgets' status.
-        budgets = PDBTracker(sandbox.before, sandbox.state, self._placements)
-        for budget in list(budgets.outdated(sandbox.removed.values())):
-            sandbox.put(budget)
-        return len(self._blocked) < len(doomed)
+        # Preemption reads the PDBs' status.
+        pdbs = PDBTracker(sandbox.before, sandbox.state, self._placements)
+        for pdb in list(pdbs.outdated(sandbox.removed.values())):
+            sandbox.put(pdb)
+        return len(self._blocked) < len(draining)
 
     def _preempted(self, victim: Pod) -> None:
         def evict() -> None:
-            """Between cycles, where each victim's claims are as the one before left them."""
+            """Runs between cycles, so that it sees the claims as the previous victim left them."""
             self._sandbox.deliver = self._scheduler.apply
             self._sandbox.evict(victim, "preempted")
             self._sandbox.deliver = self._scheduler.notify
@@ -192,7 +213,7 @@ class _Settling:
             self._bindings += 1
             if self._bindings % _BINDINGS_PER_WAKEUP == 0:
                 self._scheduler.queue.wake_unschedulable()
-        if returning := self._circles.closed_by(decision):
+        if returning := self._loops.looping_victims(decision):
             self._scheduler.give_up(result.pod)
             self._sandbox.note(
                 f"{key} preempts {listed(returning)} again and again, as the replacement gets back "
@@ -205,7 +226,7 @@ class _Settling:
             self._progress(len(self._messages), max(self._total, len(self._messages)))
 
 
-def _ignored(pod: Pod) -> str:
+def _no_profile_message(pod: Pod) -> str:
     return (
         f'no profile has the schedulerName "{pod.scheduler_name}": unless a scheduler runs under '
         "that name, the pod will wait for ever"

@@ -1,4 +1,4 @@
-"""Taking a scenario's steps, and saying what they are."""
+"""Applies a scenario's steps to a sandbox, and describes them in words."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,20 +8,20 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
 from scheduler_core.simulate import node_steps, workload_steps
 from scheduler_core.simulate.new_nodes import add_nodes
-from scheduler_core.simulate.sandbox import TOO_MANY_PODS, Sandbox, belongs_to_its_node
+from scheduler_core.simulate.sandbox import TOO_MANY_PODS, Sandbox, is_static_or_daemon
 from scheduler_core.simulate.scenario import (
     MAX_NEW_NODES,
     MAX_NEW_PODS,
     Nodes,
+    NodeSelection,
     Reschedule,
     Scenario,
-    Selection,
 )
 from scheduler_core.simulate.workloads import find_workload
 
 
 class StepError(InputError):
-    """Names the step. A caller that knows it by another name has its `index` and the `reason`."""
+    """An error in one step. `index` and `reason` let a caller name the step in its own way."""
 
     def __init__(self, index: int, action: str, reason: InputError) -> None:
         place = f"steps[{index}].{action}"
@@ -33,7 +33,7 @@ class StepError(InputError):
         self.reason = reason
 
 
-def take_steps(sandbox: Sandbox, scenario: Scenario) -> None:
+def apply_steps(sandbox: Sandbox, scenario: Scenario) -> None:
     """Raises InputError, naming the step."""
     _check_size(sandbox, scenario)
     for index, step in enumerate(scenario.steps):
@@ -45,7 +45,7 @@ def take_steps(sandbox: Sandbox, scenario: Scenario) -> None:
 
 
 def _check_size(sandbox: Sandbox, scenario: Scenario) -> None:
-    """What is plainly too much is refused before any of it is made."""
+    """Rejects a scenario that is clearly too large, before anything is created."""
     nodes, replicas = 0, {}
     for index, step in enumerate(scenario.steps):
         nodes += step.add_nodes.count if step.add_nodes else 0
@@ -81,7 +81,7 @@ def pods_to_reschedule(sandbox: Sandbox, step: Reschedule) -> list[Pod]:
     return [pod]
 
 
-def nodes_phrase(selection: Selection) -> str:
+def nodes_phrase(selection: NodeSelection) -> str:
     wanted = node_steps.as_nodes(selection)
     traits = [f"pool {wanted.pool}"] * bool(wanted.pool) + [wanted.zone] * bool(wanted.zone)
     traits += [f"{key}={value}" for key, value in wanted.selector.items()]
@@ -91,9 +91,9 @@ def nodes_phrase(selection: Selection) -> str:
 
 
 def _reschedule(sandbox: Sandbox, step: Reschedule) -> None:
-    """A question, not an eviction: no budget stands in the way, and no bare pod is lost."""
+    """Not an eviction: PDBs are ignored, and a bare pod is recreated too."""
     for pod in pods_to_reschedule(sandbox, step):
-        if pod.is_static or (step.node and belongs_to_its_node(pod)):
+        if pod.is_static or (step.node and is_static_or_daemon(pod)):
             sandbox.note("Static pods and a node's DaemonSet pods are left where they are.")
             continue
         if pod.metadata.controller is None and pod.spec.node_name:
@@ -107,12 +107,12 @@ def _lose_zone(sandbox: Sandbox, zone: str) -> None:
     node_steps.lose_nodes(sandbox, Nodes(zone=zone))
 
 
-def _added(step: Any) -> str:
+def _add_nodes_phrase(step: Any) -> str:
     kind = f" like {step.like}" if step.like else f" to pool {step.pool}" if step.pool else ""
     return f"add {counted(step.count, 'node')}{kind}{f' in {step.zone}' if step.zone else ''}"
 
 
-def _requests(step: Any) -> str:
+def _requests_phrase(step: Any) -> str:
     amounts = listed(f"{quantity} {resource}" for resource, quantity in step.requests.items())
     return f"request {amounts} for {step.workload}"
 
@@ -128,11 +128,11 @@ _ACTIONS: dict[str, tuple[Callable[[Sandbox, Any], object], Callable[[Any], str]
     "removeNodes": (node_steps.remove_nodes, _to_nodes("remove")),
     "loseNodes": (node_steps.lose_nodes, _to_nodes("lose")),
     "loseZone": (_lose_zone, lambda zone: f"lose {zone}"),
-    "addNodes": (add_nodes, _added),
+    "addNodes": (add_nodes, _add_nodes_phrase),
     "label": (node_steps.label, _to_nodes("change the labels of")),
     "taint": (node_steps.taint, _to_nodes("change the taints of")),
     "scale": (workload_steps.scale, lambda s: f"scale {s.workload} to {s.replicas:,}"),
-    "setRequests": (workload_steps.set_requests, _requests),
+    "setRequests": (workload_steps.set_requests, _requests_phrase),
     "apply": (workload_steps.apply, lambda items: f"apply {counted(len(items), 'manifest')}"),
     "reschedule": (_reschedule, lambda s: f"reschedule {s.pod or s.workload or s.node}"),
 }

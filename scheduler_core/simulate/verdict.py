@@ -4,18 +4,18 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from scheduler_core.model.text import counted, listed
-from scheduler_core.simulate.causes import said_of
+from scheduler_core.simulate.causes import cause_text
 from scheduler_core.simulate.node_steps import as_nodes
 from scheduler_core.simulate.outcome import Outcome, Stranded
 from scheduler_core.simulate.scenario import Nodes, Scenario
 from scheduler_core.simulate.steps import nodes_phrase
 
 _GROUPS_NAMED = 2
-# More pods than this are an exception only if most of the others find a place.
+# More stranded pods than this are worded as an exception only if at least as many others move.
 _FEW_PODS = 3
 
-# For steps that take nodes away: doing it, and what can then be said of the nodes.
-_TAKING = {
+# For steps that take nodes away: the verb, and what to say of the nodes if nothing is stranded.
+_NODE_REMOVALS = {
     "drain": ("Draining", "can be drained"),
     "removeNodes": ("Removing", "can go"),
     "loseNodes": ("Losing", "can go"),
@@ -37,18 +37,21 @@ def verdict_of(scenario: Scenario, outcome: Outcome) -> str:
 def _of_what_was_judged(scenario: Scenario, outcome: Outcome) -> str:
     actions = [step.action for step in scenario.steps]
     if not actions:
-        return _of_backlog(outcome)
+        return _of_pending(outcome)
     names = {name for name, _ in actions}
     only = actions[0][0] if len(names) == 1 else ""
     if outcome.blocked:
         return _of_blocked_drain(outcome)
     if only == "reschedule":
         return _of_rescheduling(outcome, actions[0][1].pod if len(actions) == 1 else "")
-    if only in _TAKING:
-        return _of_taking(outcome, _place(only, [value for _, value in actions]), *_TAKING[only])
+    if only in _NODE_REMOVALS:
+        return _of_node_removal(
+            outcome, _nodes_text(only, [value for _, value in actions]), *_NODE_REMOVALS[only]
+        )
     casualties = outcome.casualties
     if not casualties:
-        return f"{_begun(_movement(outcome, asked_about_pending=not names & _TAKING.keys()))}."
+        movement = _movement(outcome, asked_about_pending=not names & _NODE_REMOVALS.keys())
+        return f"{_capitalized(movement)}."
     if all(pod.origin == "new" for pod in casualties):
         fitting = sum(pod.origin == "new" for pod in outcome.placements)
         if fitting or len(casualties) > 1:
@@ -60,14 +63,14 @@ def _of_what_was_judged(scenario: Scenario, outcome: Outcome) -> str:
 
 
 def by_workload(pods: list[Stranded]) -> list[list[Stranded]]:
-    """Those of one workload with one cause together, the largest group first."""
+    """Groups pods by workload and cause, the largest group first."""
     groups: dict[tuple[str, str, str], list[Stranded]] = defaultdict(list)
     for pod in pods:
         groups[pod.pod.partition("/")[0], pod.workload, pod.cause].append(pod)
     return sorted(groups.values(), key=len, reverse=True)
 
 
-def _place(action: str, values: list[Any]) -> str:
+def _nodes_text(action: str, values: list[Any]) -> str:
     if action == "loseZone":
         return listed(dict.fromkeys(values))
     selections = [as_nodes(value) for value in values]
@@ -76,36 +79,36 @@ def _place(action: str, values: list[Any]) -> str:
     return listed(map(nodes_phrase, selections))
 
 
-def _of_taking(outcome: Outcome, place: str, doing: str, can: str) -> str:
+def _of_node_removal(outcome: Outcome, place: str, doing: str, can: str) -> str:
     casualties = outcome.casualties
     if not casualties:
-        return f"{_begun(place)} {can}: {_movement(outcome)}."
+        return f"{_capitalized(place)} {can}: {_movement(outcome)}."
     moved = sum(pod.origin != "pending" for pod in outcome.placements)
     if len(by_workload(casualties)) == 1 and len(casualties) <= max(_FEW_PODS, moved):
         reason = _reason(casualties, there=True)
-        return f"{_begun(place)} {can}, except {_members(casualties)}{reason}."
+        return f"{_capitalized(place)} {can}, except {_pods_phrase(casualties)}{reason}."
     return f"{doing} {place} would {_leave(casualties, there=True)}."
 
 
 def _of_blocked_drain(outcome: Outcome) -> str:
     held = outcome.blocked
     causes = {pod.cause for pod in held}
-    text = f"The drain would not finish: budgets hold {_members(held)}"
+    text = f"The drain would not finish: budgets hold {_pods_phrase(held)}"
     if len(causes) == 1:
-        text = f"The drain would stall on {_members(held)}: {causes.pop()}"
+        text = f"The drain would stall on {_pods_phrase(held)}: {causes.pop()}"
     if others := len(outcome.casualties) - len(held):
         text += f". It would also leave {counted(others, 'pod')} with no node"
     return f"{text}."
 
 
 def _leave(pods: list[Stranded], *, there: bool = False) -> str:
-    return f"leave {_members(pods)} with no node{_reason(pods, there=there)}"
+    return f"leave {_pods_phrase(pods)} with no node{_reason(pods, there=there)}"
 
 
 def _reason(pods: list[Stranded], whom: str = "them", *, there: bool = False) -> str:
     """The cause that they share or, failing that, the commonest."""
     [(cause, number)] = Counter(pod.cause for pod in pods).most_common(1)
-    words = said_of(cause, number, there=there)
+    words = cause_text(cause, number, there=there)
     if number == len(pods):
         return f": {words}"
     if number == 1:
@@ -113,7 +116,7 @@ def _reason(pods: list[Stranded], whom: str = "them", *, there: bool = False) ->
     return f". For {number:,} of {whom}: {words}"
 
 
-def _members(pods: list[Stranded]) -> str:
+def _pods_phrase(pods: list[Stranded]) -> str:
     workloads = Counter((pod.pod.partition("/")[0], pod.workload) for pod in pods)
     kinds, names = zip(*(w.split("/", 1) for (_, w), _ in workloads.most_common()), strict=True)
     if set(kinds) == {"Pod"}:
@@ -147,7 +150,7 @@ def _movement(outcome: Outcome, *, asked_about_pending: bool = False) -> str:
     return listed(parts, len(parts)) or "no pod would have to move"
 
 
-def _of_backlog(outcome: Outcome) -> str:
+def _of_pending(outcome: Outcome) -> str:
     placed = sum(placement.origin == "pending" for placement in outcome.placements)
     stuck = sum(pod.origin == "pending" for pod in outcome.unschedulable)
     if not (placed or stuck or outcome.preempted):
@@ -178,7 +181,7 @@ def _of_rescheduling(outcome: Outcome, only: str) -> str:
         whom = {1: "Its one pod", 2: "Both pods"}.get(len(again), f"All {len(again):,} pods")
         whom = f"{moved:,} of {len(again):,} pods" if 0 < moved < len(again) else whom
         return f"{whom} would go {'to another node' if moved else 'back to the same node'}."
-    return f"{_begun(_movement(outcome, asked_about_pending=True))}."
+    return f"{_capitalized(_movement(outcome, asked_about_pending=True))}."
 
 
 def _overtaken(outcome: Outcome, stranded: list[Stranded]) -> str:
@@ -190,6 +193,6 @@ def _overtaken(outcome: Outcome, stranded: list[Stranded]) -> str:
     return f". {listed(first, 1)}, now Pending, would take the room first"
 
 
-def _begun(text: str) -> str:
-    """A name keeps its case, even at the start of a sentence."""
+def _capitalized(text: str) -> str:
+    """Only articles are capitalized: a name keeps its case at the start of a sentence."""
     return text[0].upper() + text[1:] if text.startswith(("the ", "no ")) else text

@@ -24,7 +24,7 @@ from scheduler_core.simulate import daemonsets
 from scheduler_core.simulate.sandbox import ADMISSION_KINDS, Sandbox
 from scheduler_core.simulate.scenario import MAX_REPLICAS, Scale, SetRequests
 from scheduler_core.simulate.workloads import (
-    Found,
+    FoundWorkload,
     Owner,
     current_pod,
     find_workload,
@@ -70,12 +70,14 @@ def set_requests(sandbox: Sandbox, step: SetRequests) -> None:
         # A sidecar that a webhook adds is in the pods alone, and may come first there.
         step = replace(step, container=step.container or next(iter(names), ""))
         if not found.pods or step.container in names:
-            template = replace(spec.template, spec=_requesting(sandbox, spec.template.spec, step))
+            template = replace(
+                spec.template, spec=_with_requests(sandbox, spec.template.spec, step)
+            )
             sandbox.put(replace(found.owner, spec=replace(spec, template=template)))
     if current is None:
         return
-    changed = replace(current, spec=_requesting(sandbox, current.spec, step))
-    if (refusal := _refusal(sandbox, changed)) and not _refusal(sandbox, current):
+    changed = replace(current, spec=_with_requests(sandbox, current.spec, step))
+    if (refusal := _admission_error(sandbox, changed)) and not _admission_error(sandbox, current):
         name = next((n for n in step.requests if refusal.field.endswith(f".{n}")), "")
         raise InputError(refusal.problem, field=f"requests.{name}" if name else "requests")
     for pod in found.pods:
@@ -83,13 +85,15 @@ def set_requests(sandbox: Sandbox, step: SetRequests) -> None:
         if found.kind == "Deployment":
             sandbox.recreate(pod, changed=renamed(changed, pod.name))
         else:
-            sandbox.recreate(pod, changed=replace(pod, spec=_requesting(sandbox, pod.spec, step)))
+            sandbox.recreate(
+                pod, changed=replace(pod, spec=_with_requests(sandbox, pod.spec, step))
+            )
     if len(found.pods) > 1:
         sandbox.note(_ALL_AT_ONCE)
 
 
 def apply(sandbox: Sandbox, manifests: Sequence[dict[str, Any]]) -> None:
-    """Classes go first, and what makes pods goes last, so that each finds what it names."""
+    """Applies classes first and workloads last, so that each finds what it refers to."""
     known, skipped = [], set()
     for manifest in flattened(manifests):
         kind = str(manifest.get("kind") or "")
@@ -104,7 +108,7 @@ def apply(sandbox: Sandbox, manifests: Sequence[dict[str, Any]]) -> None:
     objects = sandbox.state.objects
     classes = [obj for kind in ADMISSION_KINDS for obj in objects.of(kind).values()]
     defaults = Defaults([*classes, *(obj for obj, _ in known)])
-    for obj, manifest in sorted(known, key=lambda pair: _turn(pair[0])):
+    for obj, manifest in sorted(known, key=lambda pair: _apply_order(pair[0])):
         made = defaults.apply(obj)
         while not obj.name and (objects.get(type(obj), made.key) or made.key in sandbox.removed):
             made = defaults.apply(obj)
@@ -113,7 +117,7 @@ def apply(sandbox: Sandbox, manifests: Sequence[dict[str, Any]]) -> None:
 
 
 def flattened(manifests: Sequence[object]) -> list[dict[str, Any]]:
-    """With the items of a List in its place. Raises InputError."""
+    """The manifests, with each List replaced by its items. Raises InputError."""
     found = []
     for manifest in manifests:
         items = manifest.get("items") if isinstance(manifest, dict) else None
@@ -124,7 +128,7 @@ def flattened(manifests: Sequence[object]) -> list[dict[str, Any]]:
     return found
 
 
-def _turn(obj: KubeObject) -> tuple[bool, bool]:
+def _apply_order(obj: KubeObject) -> tuple[bool, bool]:
     makes_pods = isinstance(obj, Pod | Workload | ReplicationController)
     return makes_pods, not isinstance(obj, ADMISSION_KINDS)
 
@@ -134,9 +138,9 @@ def _apply_one(sandbox: Sandbox, obj: KubeObject, sets_replicas: bool) -> None:
     if isinstance(obj, Pod):
         if isinstance(old, Pod):
             sandbox.remove(old)
-        sandbox.expect(1)
+        sandbox.count_new_pods(1)
         fresh = Pod(replace(obj.metadata, deletion_timestamp=None), obj.spec)
-        sandbox.create(obj if obj.is_static else sandbox.assigned(fresh, obj.spec.node_name))
+        sandbox.create(obj if obj.is_static else sandbox.with_node_name(fresh, obj.spec.node_name))
     elif isinstance(obj, PersistentVolumeClaim | PersistentVolume | ResourceClaim):
         # One that exists cannot be changed much, and above all it stays bound.
         if old is None:
@@ -145,14 +149,14 @@ def _apply_one(sandbox: Sandbox, obj: KubeObject, sets_replicas: bool) -> None:
         node = replace(obj, status=old.status) if isinstance(old, Node) else obj
         sandbox.put(node)
         daemonsets.reconcile(sandbox, [node])
-    elif isinstance(obj, Workload | ReplicationController) and not _is_a_deployment_s(obj):
+    elif isinstance(obj, Workload | ReplicationController) and not _is_owned_by_deployment(obj):
         assert isinstance(old, Workload | ReplicationController | None)
         _roll_out(sandbox, obj, old, sets_replicas)
     else:
         sandbox.put(obj)
 
 
-def _is_a_deployment_s(owner: Owner) -> bool:
+def _is_owned_by_deployment(owner: Owner) -> bool:
     above = owner.metadata.controller
     return above is not None and above.kind == "Deployment"
 
@@ -187,39 +191,41 @@ def _roll_out(sandbox: Sandbox, owner: Owner, old: Owner | None, sets_replicas: 
 
 
 def _job_view(job: Job) -> object:
-    """The API server adds labels to a Job's template. Applied again, a Job does not run again."""
+    """What to compare: an unchanged Job does not run again, but the API server adds labels."""
     return job.spec.template.spec, job.spec.parallelism
 
 
-def _resize(sandbox: Sandbox, found: Found, replicas: int, model: Pod | None = None) -> None:
+def _resize(
+    sandbox: Sandbox, found: FoundWorkload, replicas: int, model: Pod | None = None
+) -> None:
     if (more := replicas - len(found.pods)) > 0:
-        sandbox.expect(more)
+        sandbox.count_new_pods(more)
         list(islice(new_replicas(sandbox, found, model or prototype(sandbox, found)), more))
     elif more < 0:
-        for pod in _first_to_go(found)[:-more]:
+        for pod in _deletion_order(found)[:-more]:
             sandbox.remove(pod)
         sandbox.note(f"Scaling down deletes {counted(-more, 'pod')} of {found}.")
 
 
-def _first_to_go(found: Found) -> list[Pod]:
+def _deletion_order(found: FoundWorkload) -> list[Pod]:
     if found.kind == "StatefulSet":
         return sorted(found.pods, key=lambda pod: (len(pod.name), pod.name), reverse=True)
-    crowd = Counter(pod.spec.node_name for pod in found.pods)
+    per_node = Counter(pod.spec.node_name for pod in found.pods)
 
-    def worth(pod: Pod) -> tuple[bool, bool, bool, int]:
+    def keep_rank(pod: Pod) -> tuple[bool, bool, bool, int]:
         ready = pod.condition("Ready")
         return (
             bool(pod.spec.node_name),
             pod.status.phase != "Pending",
             ready is None or ready.status == "True",
-            -crowd[pod.spec.node_name],
+            -per_node[pod.spec.node_name],
         )
 
     youngest_first = found.pods[::-1]
-    return sorted(youngest_first, key=worth)
+    return sorted(youngest_first, key=keep_rank)
 
 
-def _refusal(sandbox: Sandbox, pod: Pod) -> InputError | None:
+def _admission_error(sandbox: Sandbox, pod: Pod) -> InputError | None:
     try:
         sandbox.admission().admit(on_node(pod, ""))
     except InputError as error:
@@ -227,7 +233,7 @@ def _refusal(sandbox: Sandbox, pod: Pod) -> InputError | None:
     return None
 
 
-def _requesting(sandbox: Sandbox, spec: PodSpec, step: SetRequests) -> PodSpec:
+def _with_requests(sandbox: Sandbox, spec: PodSpec, step: SetRequests) -> PodSpec:
     containers = spec.containers + spec.init_containers
     target = next((c for c in containers if step.container in ("", c.name)), None)
     if target is None:

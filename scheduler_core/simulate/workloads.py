@@ -1,4 +1,4 @@
-"""Finding a workload, and making further pods of it."""
+"""Finds a workload by name, and creates more pods of it."""
 
 import difflib
 from collections.abc import Iterator
@@ -43,7 +43,9 @@ _REVISION = {"controller-revision-hash": _NEW_HASH}
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundWorkload:
+    """A workload and its live pods."""
+
     namespace: str
     kind: str
     name: str
@@ -64,7 +66,7 @@ def pods_by_workload(pod: Pod) -> Iterator[tuple[str, str]]:
     yield pod.namespace, workload_of(pod)[1]
 
 
-def find_workload(state: ClusterState, reference: str) -> Found:
+def find_workload(state: ClusterState, reference: str) -> FoundWorkload:
     """`namespace/name` or `namespace/Kind/name`. A pod with no controller is its own workload."""
     *first, name = reference.split("/")
     namespace, wanted = (first or ["default"])[0], "".join(first[1:]).lower()
@@ -87,11 +89,11 @@ def find_workload(state: ClusterState, reference: str) -> Found:
     if above and above.kind == "Deployment":
         raise InputError(f"{reference} belongs to a Deployment: write {namespace}/{above.name}")
     alive = [p for p in pods if workload_of(p)[0] == kind and not (p.finished or p.terminating)]
-    return Found(namespace, kind, name, owner, alive)
+    return FoundWorkload(namespace, kind, name, owner, alive)
 
 
-def prototype(sandbox: Sandbox, found: Found) -> Pod:
-    """A real pod is the better model, as webhooks may have added to it. Raises InputError."""
+def prototype(sandbox: Sandbox, found: FoundWorkload) -> Pod:
+    """A model for new replicas: a real pod if any, as webhooks may add to it. Raises InputError."""
     if found.pods:
         model = sandbox.successor(current_pod(sandbox.state, found))
         return replace(model, metadata=replace(model.metadata, resource_version=""))
@@ -100,7 +102,7 @@ def prototype(sandbox: Sandbox, found: Found) -> Pod:
     return from_template(sandbox, found.owner)
 
 
-def current_pod(state: ClusterState, found: Found) -> Pod:
+def current_pod(state: ClusterState, found: FoundWorkload) -> Pod:
     """Of a workload's pods, one from its latest template, and one with a node if there is one."""
 
     def revision(pod: Pod) -> object:
@@ -137,7 +139,7 @@ def from_template(sandbox: Sandbox, owner: Owner) -> Pod:
         pod = sandbox.admission().admit(Pod(meta, owner.spec.template.spec))
     except InputError as error:
         raise error.within(obj=f"{owner.kind} {owner.key}", field="spec.template") from None
-    return sandbox.assigned(pod, pod.spec.node_name)
+    return sandbox.with_node_name(pod, pod.spec.node_name)
 
 
 def _controller_labels(owner: Owner) -> Labels:
@@ -156,7 +158,7 @@ def renamed(pod: Pod, name: str) -> Pod:
     return replace(pod, metadata=meta)
 
 
-def new_replicas(sandbox: Sandbox, found: Found, model: Pod) -> Iterator[Pod]:
+def new_replicas(sandbox: Sandbox, found: FoundWorkload, model: Pod) -> Iterator[Pod]:
     """Creates one more pod each time it is asked."""
     stateful = found.kind == "StatefulSet"
     for number in count(0 if stateful else 1):
@@ -164,23 +166,23 @@ def new_replicas(sandbox: Sandbox, found: Found, model: Pod) -> Iterator[Pod]:
         holder = sandbox.state.objects.get(Pod, name, found.namespace)
         if stateful and holder and _is_leaving_member(holder, found):
             sandbox.remove(holder)
-        elif holder or not (stateful or sandbox.is_free(found.namespace, name)):
+        elif holder or not (stateful or sandbox.is_name_free(found.namespace, name)):
             continue
         yield sandbox.create(replica(sandbox, found, model, name))
 
 
-def replica(sandbox: Sandbox, found: Found, model: Pod, name: str) -> Pod:
+def replica(sandbox: Sandbox, found: FoundWorkload, model: Pod, name: str) -> Pod:
     """The workload's pod of that name, yet to be created."""
     pod = renamed(model, name)
-    return _as_member(sandbox, found, model, pod) if found.kind == "StatefulSet" else pod
+    return _as_statefulset_pod(sandbox, found, model, pod) if found.kind == "StatefulSet" else pod
 
 
-def _is_leaving_member(pod: Pod, found: Found) -> bool:
+def _is_leaving_member(pod: Pod, found: FoundWorkload) -> bool:
     return workload_of(pod) == (found.kind, found.name) and (pod.finished or pod.terminating)
 
 
-def _as_member(sandbox: Sandbox, found: Found, model: Pod, pod: Pod) -> Pod:
-    """Each member of a StatefulSet has claims of its own, which outlive it."""
+def _as_statefulset_pod(sandbox: Sandbox, found: FoundWorkload, model: Pod, pod: Pod) -> Pod:
+    """Adds the pod's ordinal labels and its own PVCs, which outlive it."""
     templates = _claim_templates(sandbox.state, found, model)
     volumes = [volume for volume in pod.spec.volumes if volume.name not in templates]
     for name, template in templates.items():
@@ -196,7 +198,9 @@ def _as_member(sandbox: Sandbox, found: Found, model: Pod, pod: Pod) -> Pod:
     return Pod(replace(pod.metadata, labels=labels), replace(pod.spec, volumes=tuple(volumes)))
 
 
-def _claim_templates(state: ClusterState, found: Found, model: Pod) -> dict[str, PVCTemplate]:
+def _claim_templates(
+    state: ClusterState, found: FoundWorkload, model: Pod
+) -> dict[str, PVCTemplate]:
     if isinstance(found.owner, Workload):
         return {t.metadata.name: t for t in found.owner.spec.volume_claim_templates}
     own = {

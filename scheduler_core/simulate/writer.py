@@ -1,10 +1,8 @@
-"""A cluster in which every write succeeds at once."""
+"""A ClusterWriter for simulations, in which every write succeeds at once."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from scheduler_core.framework.decision import Decision
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
@@ -19,15 +17,15 @@ class Eviction(NamedTuple):
 
 
 class SimulatedWriter:
-    """A ClusterWriter whose writes come straight back as changes."""
+    """Passes each write to `record` as a change, and each victim to `evict`."""
 
-    def __init__(self, happen: Callable[[Change], None], evict: Callable[[Pod], None]) -> None:
-        self._happen = happen
+    def __init__(self, record: Callable[[Change], None], evict: Callable[[Pod], None]) -> None:
+        self._record = record
         self._evict = evict
         self.evictions: list[Eviction] = []
 
     def bind(self, pod: Pod, node: str) -> None:
-        self._happen(Put(on_node(pod, node)))
+        self._record(Put(on_node(pod, node)))
 
     def preempt(self, victim: Pod, preemptor: Pod, node: str) -> None:
         self.evictions.append(Eviction(victim.key, node, preemptor.key))
@@ -40,22 +38,7 @@ class SimulatedWriter:
         self, objects: Sequence[PersistentVolume | PersistentVolumeClaim], timeout_seconds: float
     ) -> None:
         for obj in objects:
-            self._happen(Put(obj))
+            self._record(Put(obj))
 
     def update_claim(self, claim: ResourceClaim) -> None:
-        self._happen(Put(claim))
-
-
-_MAX_ROUNDS = 10
-
-
-class Circles:
-    def __init__(self) -> None:
-        self._rounds: Counter[tuple[str, str]] = Counter()
-
-    def closed_by(self, decision: Decision) -> list[str]:
-        """Hears of each attempt. Returns the victims that its pod has now evicted too often."""
-        victims = decision.preemption.chosen.victims if decision.preemption else ()
-        pairs = [(decision.pod, victim.pod) for victim in victims]
-        self._rounds.update(pairs)
-        return [pair[1] for pair in pairs if self._rounds[pair] >= _MAX_ROUNDS]
+        self._record(Put(claim))

@@ -8,7 +8,7 @@ from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.snapshots.importing import import_snapshot
 from scheduler_core.cluster.reader import read_cluster
 from scheduler_core.cluster.target import Target
-from scheduler_core.demo.world import build_demo
+from scheduler_core.demo.world import DemoWorld
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.model.pod import Pod
 from tests.support.build import NOW, node, pod
@@ -121,7 +121,7 @@ def test_a_deleted_workload_or_a_job_that_gave_up_is_left_out():
 
 
 def test_the_demo_shows_both():
-    checkpoint = import_snapshot(build_demo(NOW).snapshot, "demo", "", SchedulerConfig())
+    checkpoint = import_snapshot(DemoWorld(NOW).past.snapshot, "demo", "", SchedulerConfig())
     with open_cluster(checkpoint.cluster) as at:
         assert sum(bool(autoscaler_events(at, p)) for p in at.state.waiting.values()) == 2
         markup = render_to_string("browse/never_created.html", {"never_created": never_created(at)})

@@ -7,13 +7,13 @@ from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.decisions.store import explanation_of
 from kscheduler_ui.live.demo import store_past
 from kscheduler_ui.live.following import follow_demo
-from scheduler_core.demo.world import build_demo
+from scheduler_core.demo.world import DemoWorld
 from tests.support.dashboard.pages import text
 
 
 @pytest.fixture(scope="module")
 def past():
-    return build_demo(timezone.now())
+    return DemoWorld(timezone.now()).past
 
 
 @pytest.fixture(autouse=True)

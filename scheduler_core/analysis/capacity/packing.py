@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from scheduler_core.analysis.capacity.offers import Offer, size_price
 from scheduler_core.analysis.capacity.trials import Trials
-from scheduler_core.controllers.daemonset import tied_to
+from scheduler_core.controllers.daemonset import targets_node
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.pod import Pod
@@ -126,7 +126,7 @@ class Showroom:
     def homeless_daemon(self, offer: Offer) -> Pod | None:
         waiting = self.sandbox.state.waiting
         pods = (waiting[key] for key in self.sandbox.origins if key in waiting)
-        return next((p for p in pods if p.is_daemon and tied_to(p, self.nodes[offer])), None)
+        return next((p for p in pods if p.is_daemon and targets_node(p, self.nodes[offer])), None)
 
     def sort_of(self, pod: Pod) -> Sort:
         nodes, requests = self.sandbox.state.nodes, pod_requests(pod)[0]

@@ -24,11 +24,11 @@ from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import ReplicationController, Workload, workload_of
 from scheduler_core.simulate import workload_steps
 from scheduler_core.simulate.measures import Data
-from scheduler_core.simulate.sandbox import ADMISSION_KINDS, Sandbox, belongs_to_its_node
+from scheduler_core.simulate.sandbox import ADMISSION_KINDS, Sandbox, is_static_or_daemon
 from scheduler_core.simulate.scenario import MAX_REPLICAS
 from scheduler_core.simulate.simulation import Simulation
 from scheduler_core.simulate.workloads import (
-    Found,
+    FoundWorkload,
     find_workload,
     from_template,
     new_replicas,
@@ -111,7 +111,7 @@ def count_replicas(trials: Trials, question: ReplicasQuestion) -> Replicas:
         found, model = _existing(trials, sandbox, question.workload)
     else:
         found, model = _from_manifests(sandbox, question.manifests)
-    if belongs_to_its_node(model):
+    if is_static_or_daemon(model):
         raise InputError(f"{found} has one pod on a node, and no replicas to count")
     bound = max(question.most, question.at_least)
     landed, last, stuck = _fill(trials, sandbox, new_replicas(sandbox, found, model), bound)
@@ -156,7 +156,7 @@ def _fill(
         size = min(2 * size, _MAX_BATCH)
 
 
-def _existing(trials: Trials, sandbox: Sandbox, reference: str) -> tuple[Found, Pod]:
+def _existing(trials: Trials, sandbox: Sandbox, reference: str) -> tuple[FoundWorkload, Pod]:
     """Looked up in the cluster as it was given, where a Pending pod still has its scheduler."""
     *first, name = reference.split("/")
     pod = trials.given.objects.get(Pod, name, first[0] if first else "default")
@@ -170,7 +170,9 @@ def _existing(trials: Trials, sandbox: Sandbox, reference: str) -> tuple[Found, 
     return found, prototype(sandbox, found)
 
 
-def _from_manifests(sandbox: Sandbox, manifests: tuple[_Manifest, ...]) -> tuple[Found, Pod]:
+def _from_manifests(
+    sandbox: Sandbox, manifests: tuple[_Manifest, ...]
+) -> tuple[FoundWorkload, Pod]:
     """Pods that the cluster has under the same name stay: these come on top."""
     manifest, others = _sorted_out(manifests)
     if others:
@@ -180,11 +182,11 @@ def _from_manifests(sandbox: Sandbox, manifests: tuple[_Manifest, ...]) -> tuple
     obj = defaults.apply(decode_object(manifest))
     if isinstance(obj, Pod):
         # A pod that kubectl printed has a node, which says nothing of its copies.
-        found = Found(obj.namespace, "Pod", obj.name, None, [on_node(obj, "")])
+        found = FoundWorkload(obj.namespace, "Pod", obj.name, None, [on_node(obj, "")])
         return found, prototype(sandbox, found)
     assert isinstance(obj, Workload | ReplicationController)
     sandbox.put(obj)
-    found = Found(obj.namespace, obj.kind, obj.name, obj, [])
+    found = FoundWorkload(obj.namespace, obj.kind, obj.name, obj, [])
     return found, from_template(sandbox, obj)
 
 
@@ -238,7 +240,7 @@ def _stopper(
     return cause, obstacles
 
 
-def _shared_disks(sandbox: Sandbox, found: Found, model: Pod) -> Iterator[str]:
+def _shared_disks(sandbox: Sandbox, found: FoundWorkload, model: Pod) -> Iterator[str]:
     for volume in model.spec.volumes:
         name = model.claim_name(volume)
         claim = sandbox.state.objects.get(PersistentVolumeClaim, name, model.namespace)
@@ -250,7 +252,7 @@ def _shared_disks(sandbox: Sandbox, found: Found, model: Pod) -> Iterator[str]:
             )
 
 
-def _verdict(found: Found, question: ReplicasQuestion, fit: int, cause: str) -> str:
+def _verdict(found: FoundWorkload, question: ReplicasQuestion, fit: int, cause: str) -> str:
     more = "" if question.manifests else "more "
     name = f"{found.namespace}/{found.name}"
     if not fit and (doubt := doubt_in(cause)):

@@ -20,7 +20,7 @@ from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate.causes import NO_CONTROLLER, STAYS_ON_DEAD_NODE
 from scheduler_core.simulate.measures import Data
-from scheduler_core.simulate.sandbox import belongs_to_its_node
+from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.simulate.scenario import Scenario, Step
 from scheduler_core.state import ClusterState
 
@@ -170,7 +170,7 @@ def _try(
     troubles = [
         (pod, f"preempted, and then: {cause}" if pod.key in victims else cause)
         for pod, cause in troubles
-        if not (pod.key in pending or pod.terminating or belongs_to_its_node(pod))
+        if not (pod.key in pending or pod.terminating or is_static_or_daemon(pod))
     ]
     missing = _counts(pod for pod, _ in troubles)
     harms = []

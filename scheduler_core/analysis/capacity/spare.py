@@ -22,7 +22,7 @@ from scheduler_core.model.quantity import CPU, MEMORY, format_amount
 from scheduler_core.model.text import counted, listed
 from scheduler_core.simulate.caveats import foreign_controllers
 from scheduler_core.simulate.measures import GPU, Data, NodeUse, node_uses
-from scheduler_core.simulate.sandbox import belongs_to_its_node
+from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.simulate.scenario import Scenario, Step, to_document
 from scheduler_core.simulate.simulation import Simulation
 from scheduler_core.state import ClusterState, Put
@@ -128,7 +128,7 @@ class _Search:
         self, state: ClusterState, name: str, others: Iterable[str]
     ) -> tuple[ClusterState, _Objection | None]:
         simulation = self._trials.take_away(state, Step(drain=name), [name])
-        simulation.sandbox.taken.update(self._spare, others)
+        simulation.sandbox.closed_nodes.update(self._spare, others)
         troubles = _troubles(self._trials, simulation)
         # Left as they are, every later drain would count again each budget that one has touched.
         for key, budget in self._trials.given.objects.of(PodDisruptionBudget).items():
@@ -194,7 +194,7 @@ def _protection(state: ClusterState, node: Node, check: DisruptionCheck) -> _Obj
             return "annotation", f"it has {mark}"
     pods = sorted((info.pod for info in state.pods.on_node(node.name)), key=lambda pod: pod.key)
     for pod in pods:
-        if belongs_to_its_node(pod):
+        if is_static_or_daemon(pod):
             if check.is_marked_do_not_disrupt(pod) and not pod.terminating:
                 return "annotation", f"{pod.key} has {DO_NOT_DISRUPT}"
         # A system-critical pod under a PDB, such as CoreDNS, moves like any other.
@@ -217,14 +217,14 @@ def _troubles(trials: Trials, simulation: Simulation) -> dict[str, _Objection]:
     for stranded, cause in causes(simulation, newly_stuck(trials, simulation)):
         stuck.setdefault(source(stranded.key), []).append((stranded, cause))
     for node, its_own in stuck.items():
-        group = grouped(its_own, there=len(simulation.sandbox.taken) == 1)[0]
+        group = grouped(its_own, there=len(simulation.sandbox.closed_nodes) == 1)[0]
         found.setdefault(node, ("no room", f"no place for {group.members}: {group.cause}"))
     # After those, as a budget also blocks when a pod that it let go has found no place.
     for key, refusal in simulation.blocked.items():
         why = f"{key} cannot be evicted: {refusal.why}"
         found.setdefault(pods[key].spec.node_name, ("budget", why))
     for key, node in simulation.placements.items():
-        if node in simulation.sandbox.taken and not belongs_to_its_node(pods[key]):
+        if node in simulation.sandbox.closed_nodes and not is_static_or_daemon(pods[key]):
             why = f"{key} tolerates a cordon, and would land on the drained {node}"
             found.setdefault(source(key), ("no room", why))
         elif simulation.origin(key).node and (unfit := why_unfit(nodes[node])):

@@ -18,13 +18,13 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
-from scheduler_core.simulate.causes import said_of, stranding, was_taken_from
+from scheduler_core.simulate.causes import cause_text, stranding_cause, was_taken_from
 from scheduler_core.simulate.measures import Data
 from scheduler_core.simulate.outcome import context_of
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.scenario import Scenario, Step
 from scheduler_core.simulate.simulation import Progress, Simulation, settle
-from scheduler_core.simulate.steps import take_steps
+from scheduler_core.simulate.steps import apply_steps
 from scheduler_core.simulate.workloads import pods_by_workload
 from scheduler_core.state import ClusterState, Put
 
@@ -102,7 +102,7 @@ class Trials:
         self, state: ClusterState, steps: Iterable[Step], *, preempting: bool = False
     ) -> Simulation:
         sandbox = self.sandbox(state, preempting=preempting)
-        take_steps(sandbox, Scenario(steps=tuple(steps)))
+        apply_steps(sandbox, Scenario(steps=tuple(steps)))
         self.beat()
         return self.settle(sandbox)
 
@@ -114,7 +114,7 @@ class Trials:
         for key in [info.key for node in nodes for info in state.pods.on_node(node)]:
             for obj in self._before_placement.get(key, ()):
                 sandbox.put(obj)
-        take_steps(sandbox, Scenario(steps=(step,)))
+        apply_steps(sandbox, Scenario(steps=(step,)))
         return self.settle(sandbox)
 
     @cached_property
@@ -195,7 +195,7 @@ def grouped(troubles: Iterable[tuple[Pod, str]], *, there: bool = False) -> list
     for pod, cause in troubles:
         pods.setdefault((pod.namespace, "/".join(workload_of(pod)), cause), []).append(pod.key)
     groups = [
-        Group(space, name, keys, said_of(cause, len(keys), there=there))
+        Group(space, name, keys, cause_text(cause, len(keys), there=there))
         for (space, name, cause), keys in pods.items()
     ]
     return sorted(groups, key=lambda group: (-len(group.pods), group.name))
@@ -218,5 +218,5 @@ def _cause(simulation: Simulation, pod: Pod, message: str) -> str:
     decision = decode_trace(simulation.traces[attempt], simulation.state.nodes.names)
     origin, sandbox = simulation.origin(pod.key), simulation.sandbox
     uprooted = was_taken_from(pod, origin.node, sandbox)
-    own = stranding(decision, sandbox, uprooted=uprooted) if sandbox.taken else ""
+    own = stranding_cause(decision, sandbox, displaced=uprooted) if sandbox.closed_nodes else ""
     return own or Explanation(decision, context_of(pod, simulation)).cause

@@ -1,6 +1,6 @@
-"""Proven fixes: the smallest changes that give a Pending pod a place."""
+"""Fixes for a Pending pod: the smallest changes after which the engine schedules it."""
 
-from scheduler_core.analysis.fixes.finding import find_fixes
-from scheduler_core.analysis.fixes.result import Findings, Fix
+from scheduler_core.analysis.fixes.finder import find_fixes
+from scheduler_core.analysis.fixes.result import Fix, FixReport
 
-__all__ = ["Findings", "Fix", "find_fixes"]
+__all__ = ["Fix", "FixReport", "find_fixes"]

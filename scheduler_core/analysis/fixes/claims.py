@@ -1,4 +1,4 @@
-"""Changing a claim that has been given nothing yet, so that recreating it loses nothing."""
+"""Edits to PVCs and ResourceClaims that are still unbound, so recreating them loses nothing."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from scheduler_core.analysis.fixes.edit import Edit, Ladder
+from scheduler_core.analysis.fixes.edit import Edit, Levels
 from scheduler_core.analysis.fixes.patches import Patch, recreating, while_pending
 from scheduler_core.model.decoding import decode_as, to_manifest
 from scheduler_core.model.devices import ExactDeviceRequest, ResourceClaim
@@ -27,7 +27,7 @@ _Operation = dict[str, Any]
 
 
 def for_generated_claims(pod: Pod, state: ClusterState) -> Iterator[Edit]:
-    """A claim that was made for the pod goes with it, and so does whatever it is stuck on."""
+    """Recreates the pod, which also recreates its ephemeral PVCs and generated ResourceClaims."""
     names = [pod.claim_name(volume) for volume in pod.spec.volumes if volume.ephemeral]
     made = any(state.objects.get(PersistentVolumeClaim, name, pod.namespace) for name in names)
     if made or any(entry.resource_claim_name for entry in pod.status.resource_claim_statuses):
@@ -36,7 +36,7 @@ def for_generated_claims(pod: Pod, state: ClusterState) -> Iterator[Edit]:
 
 
 def for_volumes(pod: Pod, state: ClusterState) -> Iterator[Edit]:
-    """Only a class that binds after scheduling can be proven: any other needs a provisioner."""
+    """Offers only WaitForFirstConsumer classes: others depend on a provisioner's choice."""
     classes = [
         name
         for name, each in sorted(state.objects.of(StorageClass).items())
@@ -89,7 +89,7 @@ def for_devices(pod: Pod, state: ClusterState) -> Iterator[Edit]:
             wish = request.exactly or (request.first_available[last] if last >= 0 else None)
             place = f"requests/{index}/{'exactly' if request.exactly else f'firstAvailable/{last}'}"
             if wish:
-                yield from _for_wish(claim, request.name, place, wish)
+                yield from _for_device_request(claim, request.name, place, wish)
         if devices.constraints:
             yield _relaxed(
                 claim,
@@ -100,24 +100,24 @@ def for_devices(pod: Pod, state: ClusterState) -> Iterator[Edit]:
             )
 
 
-def _for_wish(
+def _for_device_request(
     claim: ResourceClaim, request: str, place: str, wish: ExactDeviceRequest
 ) -> Iterator[Edit]:
     where = f"in {request} of the claim {claim.name}"
 
-    def fewer(rung: int, ladder: Ladder | None = None) -> Edit:
-        count = wish.count - 1 - rung
+    def fewer(level: int, levels: Levels | None = None) -> Edit:
+        count = wish.count - 1 - level
         title = f"Ask for {counted(count, 'device')}, not {wish.count}, {where}"
         operation = {"op": "replace", "value": count}
         effect = "The pod has to do with fewer devices."
-        return _relaxed(claim, f"{place}/count", title, effect, operation, ladder)
+        return _relaxed(claim, f"{place}/count", title, effect, operation, levels)
 
     if wish.allocation_mode == "All":
         title, effect = f"Ask for 1 device, not all, {where}", "The pod gets a single device."
         operation = {"op": "replace", "value": "ExactCount"}
         yield _relaxed(claim, f"{place}/allocationMode", title, effect, operation)
     elif wish.count > 1:
-        yield fewer(wish.count - 2, Ladder(wish.count - 2, fewer))
+        yield fewer(wish.count - 2, Levels(wish.count - 2, fewer))
     if wish.selectors:
         effect = f"The pod may get any device of the class {wish.device_class_name}."
         title = f"Remove the device selectors {where}"
@@ -130,9 +130,9 @@ def _relaxed(
     title: str,
     effect: str,
     operation: _Operation,
-    ladder: Ladder | None = None,
+    levels: Levels | None = None,
 ) -> Edit:
-    """By a JSON patch, as a strategic merge would replace the list of requests whole."""
+    """Uses a JSON patch, as a strategic merge would replace the whole list of requests."""
     operation = operation | {"path": f"/spec/devices/{place}"}
     return Edit(
         "devices",
@@ -140,15 +140,15 @@ def _relaxed(
         title,
         6.5,
         (effect, f"The claim {claim.name} cannot be changed, so it is deleted and recreated."),
-        cluster=partial(_operate, claim.key, operation),
+        cluster=partial(_apply_json_patch, claim.key, operation),
         command=recreating(
             f"resourceclaim/{claim.name}", claim.namespace, [operation], "--type=json"
         ),
-        ladder=ladder,
+        levels=levels,
     )
 
 
-def _operate(key: str, operation: _Operation, sandbox: Sandbox) -> None:
+def _apply_json_patch(key: str, operation: _Operation, sandbox: Sandbox) -> None:
     manifest = to_manifest(sandbox.state.objects.of(ResourceClaim)[key])
     *path, field = operation["path"].split("/")[1:]
     parent: Any = manifest

@@ -1,45 +1,45 @@
-"""One small change, to a pod or to the cluster around it."""
+"""An edit: one small change to a pod's spec or to the cluster. A fix is a set of edits."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from scheduler_core.analysis.fixes.result import Kind, NewNode
+from scheduler_core.analysis.fixes.result import ChangeKind, NewNode
 from scheduler_core.model.pod import PodSpec
 from scheduler_core.simulate.sandbox import Sandbox
 
-Command = tuple[tuple[str, ...], ...]
+KubectlCommand = tuple[tuple[str, ...], ...]
 """The arguments of each kubectl. Each pipes into the next, unless THEN stands between them."""
 THEN = ("&&",)
 
 
-class Ladder(NamedTuple):
-    """The strengths of an edit, from 0, the mildest, to `top`. If one works, all above it do."""
+class Levels(NamedTuple):
+    """An edit's strengths, from 0 (the mildest) to `top`. If one works, all higher ones do."""
 
     top: int
-    rung: Callable[[int], "Edit"]
+    at: Callable[[int], "Edit"]
 
 
 @dataclass(frozen=True)
 class Edit:
-    kind: Kind
-    knob: str
-    """Which one of its kind. A fix turns each knob at most once."""
+    kind: ChangeKind
+    target: str
+    """What it changes, among edits of its kind. A fix changes each target at most once."""
     title: str
     cost: float = field(compare=False)
-    """How invasive it is: 0 for a slip's correction, 6 for a new node, more for a last resort."""
+    """How invasive it is: 0 for a typo's correction, 6 for a new node, more for a last resort."""
     effects: tuple[str, ...] = field(default=(), compare=False)
     spec: Callable[[PodSpec], PodSpec] | None = field(default=None, compare=False)
     cluster: Callable[[Sandbox], object] | None = field(default=None, compare=False)
-    command: Command = field(default=(), compare=False)
-    """What does to the real cluster what `cluster` does to the copy."""
-    ladder: Ladder | None = field(default=None, compare=False)
+    command: KubectlCommand = field(default=(), compare=False)
+    """Makes in the real cluster the change that `cluster` makes in the sandbox."""
+    levels: Levels | None = field(default=None, compare=False)
     new_node: NewNode | None = None
-    corrects_slip: bool = False
+    corrects_typo: bool = False
 
     @property
-    def key(self) -> tuple[Kind, str]:
-        return self.kind, self.knob
+    def key(self) -> tuple[ChangeKind, str]:
+        return self.kind, self.target
 
 
 Edits = frozenset[Edit]
@@ -50,5 +50,5 @@ def in_order(edits: Edits) -> list[Edit]:
 
 
 def cost_of(edits: Edits) -> float:
-    """Each further change is a burden of its own."""
+    """Each edit adds 1, so that fewer changes cost less."""
     return sum(edit.cost + 1 for edit in in_order(edits))

@@ -1,4 +1,4 @@
-"""Uncordoning a node, and adding one."""
+"""Edits that uncordon a node or add one."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from scheduler_core.analysis.fixes.edit import Edit
 from scheduler_core.analysis.fixes.result import NewNode
-from scheduler_core.controllers.node_lifecycle import spares_new_nodes, why_unfit
+from scheduler_core.controllers.node_lifecycle import is_absent_on_new_nodes, why_unfit
 from scheduler_core.framework.decision import Decision
 from scheduler_core.model.node import CORDON, Node, Taint
 from scheduler_core.model.quantity import CPU, MEMORY, format_amount
@@ -41,8 +41,10 @@ def new_nodes(state: ClusterState, decision: Decision) -> list[list[Edit]]:
     nodes = state.nodes
     lasting = nodes.zeros
     for blocker in decision.blockers:
-        ailment = any(isinstance(fact, Taint) and spares_new_nodes(fact) for fact in blocker.facts)
-        if blocker.cause.unresolvable and blocker.cause != CORDONED and not ailment:
+        transient = any(
+            isinstance(fact, Taint) and is_absent_on_new_nodes(fact) for fact in blocker.facts
+        )
+        if blocker.cause.unresolvable and blocker.cause != CORDONED and not transient:
             lasting = lasting + blocker.nodes
     cpu, memory = nodes.allocatable(CPU), nodes.allocatable(MEMORY)
     pools: dict[object, dict[str, Node]] = defaultdict(dict)

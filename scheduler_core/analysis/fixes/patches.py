@@ -1,4 +1,4 @@
-"""The difference between two pod specs as a strategic merge patch, and kubectl commands."""
+"""Builds strategic merge patches between pod specs, and the kubectl commands that apply them."""
 
 import json
 import shlex
@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from scheduler_core.analysis.fixes.edit import THEN, Command
+from scheduler_core.analysis.fixes.edit import THEN, KubectlCommand
 from scheduler_core.model.pod import PodSpec
 
 Patch = dict[str, Any]
@@ -44,12 +44,14 @@ def under(path: str, patch: Patch) -> Patch:
     return patch
 
 
-def patching(target: str, namespace: str, patch: object, *flags: str) -> Command:
+def patching(target: str, namespace: str, patch: object, *flags: str) -> KubectlCommand:
     body = json.dumps(patch, separators=(",", ":"))
     return (("patch", target, "-n", namespace, *flags, "-p", body),)
 
 
-def recreating(target: str, namespace: str, patch: Patch | list[Patch], *flags: str) -> Command:
+def recreating(
+    target: str, namespace: str, patch: Patch | list[Patch], *flags: str
+) -> KubectlCommand:
     """For fields that are immutable. The object is read whole, so nothing that we drop is lost.
 
     It is deleted only once the API server has said that it would take the new one.
@@ -69,11 +71,11 @@ def recreating(target: str, namespace: str, patch: Patch | list[Patch], *flags: 
     )
 
 
-def recreating_job(target: str, namespace: str, patch: Patch) -> Command:
-    """By way of a suspended copy, so that the Job exists at every moment, whatever is refused."""
+def recreating_job(target: str, namespace: str, patch: Patch) -> KubectlCommand:
+    """Goes through a suspended copy, so that the Job survives if any step is refused."""
     copy = _copy_of(target)
 
-    def creating(source: str, made: str, spec: Patch, suspend: bool) -> Command:
+    def creating(source: str, made: str, spec: Patch, suspend: bool) -> KubectlCommand:
         labels = {"labels": dict.fromkeys(_JOB_LABELS)}
         template = {"metadata": labels} | ({"spec": spec} if spec else {})
         whole = {
@@ -96,13 +98,13 @@ def recreating_job(target: str, namespace: str, patch: Patch) -> Command:
     )
 
 
-def while_pending(target: str, namespace: str, command: Command) -> Command:
-    """The command may be run long after it was printed, when there is something to lose."""
+def while_pending(target: str, namespace: str, command: KubectlCommand) -> KubectlCommand:
+    """Guards a command, since it may be run much later, when the object is in use."""
     condition = "--for=jsonpath={.status.phase}=Pending"
     return ("wait", target, "-n", namespace, condition, "--timeout=0"), THEN, *command
 
 
-def in_shell(command: Command, flags: Sequence[str]) -> str:
+def in_shell(command: KubectlCommand, flags: Sequence[str]) -> str:
     return " && ".join(
         " | ".join(shlex.join(["kubectl", *flags, *arguments]) for arguments in pipeline)
         for between, pipeline in groupby(command, key=THEN.__eq__)
@@ -110,7 +112,7 @@ def in_shell(command: Command, flags: Sequence[str]) -> str:
     )
 
 
-def _reading(target: str, namespace: str, patch: object, *flags: str) -> Command:
+def _reading(target: str, namespace: str, patch: object, *flags: str) -> KubectlCommand:
     if not patch:
         return (("get", target, "-n", namespace, "-o", "json"),)
     return patching(target, namespace, patch, *flags, "--dry-run=client", "-o", "json")

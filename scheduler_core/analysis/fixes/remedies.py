@@ -1,4 +1,4 @@
-"""The edits that might lift one blocker from one node. Only a trial tells whether they do."""
+"""Proposes edits that might remove one blocker on one node. A trial shows whether they do."""
 
 from collections.abc import Iterator
 from functools import cached_property, partial
@@ -6,10 +6,10 @@ from functools import cached_property, partial
 from msgspec.structs import replace
 
 from scheduler_core.analysis.fixes import claims, nodes, rules
-from scheduler_core.analysis.fixes.edit import Edit, Ladder
-from scheduler_core.analysis.fixes.requests import Lowering
-from scheduler_core.analysis.fixes.source import Source
-from scheduler_core.analysis.fixes.typos import Slip
+from scheduler_core.analysis.fixes.edit import Edit, Levels
+from scheduler_core.analysis.fixes.requests import RequestLowering
+from scheduler_core.analysis.fixes.source import PodSource
+from scheduler_core.analysis.fixes.typos import Typo
 from scheduler_core.controllers.node_lifecycle import is_transient
 from scheduler_core.framework.results import Blocker
 from scheduler_core.model.admission import SYSTEM_CLASSES
@@ -26,7 +26,7 @@ from scheduler_core.state import ClusterState
 from scheduler_core.state.marks import AffinityTerm, HostPort
 
 _STORAGE = ("VolumeBinding", "VolumeZone", "NodeVolumeLimits")
-_SLIPS = {
+_TYPO_KINDS = {
     "NodeResourcesFit": ("request",),
     "NodeAffinity": ("nodeSelector", "nodeAffinity"),
     "TaintToleration": ("toleration",),
@@ -36,14 +36,14 @@ _SLIPS = {
 
 
 class Remedies:
-    def __init__(self, source: Source, state: ClusterState, slips: list[Slip]) -> None:
+    def __init__(self, source: PodSource, state: ClusterState, typos: list[Typo]) -> None:
         self._source, self._spec, self._state = source, source.spec, state
-        self._corrections = [slip.correction for slip in slips]
-        self._lowerings: dict[str, Lowering] = {}
+        self._corrections = [typo.correction for typo in typos]
+        self._lowerings: dict[str, RequestLowering] = {}
 
     def of(self, blocker: Blocker, state: ClusterState, row: int) -> list[Edit]:
         """The mildest first. `state` is the one in which the blocker arose."""
-        edits = [e for e in self._corrections if e.kind in _SLIPS.get(blocker.plugin, ())]
+        edits = [e for e in self._corrections if e.kind in _TYPO_KINDS.get(blocker.plugin, ())]
         edits += self._direct(blocker, state, row)
         if not blocker.cause.unresolvable:
             edits += self._priority
@@ -88,7 +88,7 @@ class Remedies:
 
     def _lower(self, resource: str, state: ClusterState, row: int) -> Iterator[Edit]:
         if resource not in self._lowerings:
-            self._lowerings[resource] = Lowering(self._source, self._state, resource)
+            self._lowerings[resource] = RequestLowering(self._source, self._state, resource)
         pod, name = self._source.pod, state.nodes.names[row]
         nominees = (state.waiting[key] for key, node in state.nominations.items() if node == name)
         promised = sum(
@@ -101,7 +101,7 @@ class Remedies:
 
     @cached_property
     def _priority(self) -> list[Edit]:
-        """The system's own classes are not for workloads outside it."""
+        """A higher PriorityClass. The system classes are offered only in kube-system."""
         pod = self._source.pod
         known = dict(self._state.objects.of(PriorityClass))
         least = pod.priority + (pod.spec.preemption_policy != "Never")
@@ -113,7 +113,7 @@ class Remedies:
             and (each.name not in SYSTEM_CLASSES or pod.namespace == "kube-system")
         ]
 
-        def rung(index: int, ladder: Ladder | None = None) -> Edit:
+        def level(index: int, levels: Levels | None = None) -> Edit:
             chosen = classes[index]
             return Edit(
                 "priority",
@@ -124,13 +124,13 @@ class Remedies:
                 partial(
                     replace, priority_class_name=chosen.name, priority=None, preemption_policy=""
                 ),
-                ladder=ladder,
+                levels=levels,
             )
 
-        return [rung(len(classes) - 1, Ladder(len(classes) - 1, rung))] if classes else []
+        return [level(len(classes) - 1, Levels(len(classes) - 1, level))] if classes else []
 
 
-def ungating(spec: PodSpec) -> Edit:
+def removing_gates(spec: PodSpec) -> Edit:
     names = [gate.name for gate in spec.scheduling_gates]
     return Edit(
         "gate",
@@ -142,7 +142,7 @@ def ungating(spec: PodSpec) -> Edit:
     )
 
 
-def rescheduling(old: str, new: str) -> Edit:
+def changing_scheduler(old: str, new: str) -> Edit:
     effect = f"The pod loses whatever {old} would do for it, such as gang scheduling."
     title = f"Use the scheduler {new}, not {old}"
     return Edit("scheduler", "", title, 2, (effect,), partial(replace, scheduler_name=new))

@@ -1,4 +1,4 @@
-"""Lowering a request, in a way that the API server accepts."""
+"""Edits that lower a request, in a way that the API server accepts."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from scheduler_core.analysis.fixes.edit import Edit, Ladder
-from scheduler_core.analysis.fixes.source import Source
+from scheduler_core.analysis.fixes.edit import Edit, Levels
+from scheduler_core.analysis.fixes.source import PodSource
 from scheduler_core.model.pod import Container, Pod, PodSpec, Resources
 from scheduler_core.model.pod_defaults import with_containers
 from scheduler_core.model.policy import LimitRange
@@ -33,7 +33,7 @@ _RISKS = {
 
 
 def with_resources(spec: PodSpec, change: Callable[[Resources], Resources]) -> PodSpec:
-    """Those of every container, and the pod's own."""
+    """Applies `change` to every container's resources, and to the pod-level ones."""
     spec = with_containers(spec, lambda c: replace(c, resources=change(c.resources)))
     return replace(spec, resources=spec.resources and change(spec.resources))
 
@@ -48,10 +48,10 @@ def written(resource: str, amount: int) -> Quantity:
     return parse_quantity(str(amount))
 
 
-class Lowering:
-    """Totals are the pod's, in the scheduler's unit, without its runtime's overhead."""
+class RequestLowering:
+    """Lowers one resource. Totals are the pod's, in the scheduler's unit, without overhead."""
 
-    def __init__(self, source: Source, state: ClusterState, resource: str) -> None:
+    def __init__(self, source: PodSource, state: ClusterState, resource: str) -> None:
         self._source, self._resource = source, resource
         pod = source.pod
         overhead = pod.spec.overhead.get(resource)
@@ -72,14 +72,14 @@ class Lowering:
         self._injected = sum(self._amount(c) for c in _running(pod.spec) if c.name not in editable)
 
     def to_fit(self, free: int) -> Iterator[Edit]:
-        """The request that a node with this much free has room for. Its ladder leads back up."""
+        """The edit that fits the pod into `free`. Its milder levels are the higher requests."""
         highest = (self._total - 1) // self._step
         steps = min(max(free - self._overhead, 0) // self._step, highest)
         if steps >= 0:
-            ladder = Ladder(highest - steps, lambda rung: self._edit(highest - rung))
-            yield self._edit(steps, ladder)
+            levels = Levels(highest - steps, lambda level: self._edit(highest - level))
+            yield self._edit(steps, levels)
 
-    def _edit(self, steps: int, ladder: Ladder | None = None) -> Edit:
+    def _edit(self, steps: int, levels: Levels | None = None) -> Edit:
         resource, name, target = self._resource, resource_title(self._resource), steps * self._step
         lowered = self._lowered(self._source.spec, target)
         total = self._total_of(self._source.completed(lowered))
@@ -97,7 +97,7 @@ class Lowering:
         own = self._source.spec
         if total and limits != [c.resources.limits for c in own.containers + own.init_containers]:
             effects.append(f"The {name} limit comes down with it, or the pod would be refused.")
-        # Past a cut of half, a new node is the milder advice.
+        # A cut of more than half costs more than a new node.
         cost = 2 + 8 * cut + 2 * (not total)
         return Edit(
             "request",
@@ -106,7 +106,7 @@ class Lowering:
             cost,
             tuple(effects),
             lambda spec: self._lowered(spec, target),
-            ladder=ladder,
+            levels=levels,
         )
 
     def _lowered(self, spec: PodSpec, target: int) -> PodSpec:

@@ -1,4 +1,4 @@
-"""What a search for fixes found, as plain data."""
+"""The result of a search for fixes, as plain data that can be stored."""
 
 from typing import Literal
 
@@ -6,7 +6,7 @@ from msgspec import field
 
 from scheduler_core.simulate.measures import Data
 
-Kind = Literal[
+ChangeKind = Literal[
     "toleration",
     "request",
     "nodeSelector",
@@ -35,22 +35,22 @@ class NewNode(Data, frozen=True):
     """The node that it is a copy of."""
 
 
-class Move(Data, frozen=True):
+class PodMove(Data, frozen=True):
     pod: str
     source: str = field(name="from")
     to: str
 
 
-class Change(Data, frozen=True):
-    kind: Kind
+class FixChange(Data, frozen=True):
+    kind: ChangeKind
     title: str
     new_node: NewNode | None = None
-    move: Move | None = None
+    move: PodMove | None = None
 
 
 class Fix(Data, frozen=True):
     title: str
-    changes: list[Change]
+    changes: list[FixChange]
     """None of them can be left out."""
     node: str
     """Where the pod would go."""
@@ -63,7 +63,9 @@ class Fix(Data, frozen=True):
     """For a POSIX shell, in order. Adding a node has none."""
 
 
-class Findings(Data, frozen=True):
+class FixReport(Data, frozen=True):
+    """A Pending pod's fixes, and the likely typos in its spec (`slips`)."""
+
     pod: str
     verdict: str
     needed: bool
@@ -75,4 +77,4 @@ class Findings(Data, frozen=True):
     trials: int = 0
     """How many times the engine was run."""
     exhaustive: bool = True
-    """False if the search ran out of its allowance of work."""
+    """False if the search stopped at its limit of work."""

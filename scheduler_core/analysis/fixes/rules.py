@@ -1,4 +1,4 @@
-"""Relaxing a node selector, an affinity or a spread constraint, by as little as will do."""
+"""Edits that relax a nodeSelector, an affinity or a spread constraint as little as possible."""
 
 import dataclasses
 from collections.abc import Callable, Iterator
@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from scheduler_core.analysis.fixes.edit import Edit, Ladder
-from scheduler_core.analysis.fixes.result import Kind
+from scheduler_core.analysis.fixes.edit import Edit, Levels
+from scheduler_core.analysis.fixes.result import ChangeKind
 from scheduler_core.model.affinity import (
     Affinity,
     NodeAffinity,
@@ -123,15 +123,15 @@ def _with_node_affinity(
 
 
 def pod_terms(spec: PodSpec, anti: bool) -> tuple[PodAffinityTerm, ...]:
-    return _side(spec, anti).required
+    return _pod_affinity(spec, anti).required
 
 
-def term_knob(spec: PodSpec, anti: bool, term: PodAffinityTerm) -> str:
+def term_target(spec: PodSpec, anti: bool, term: PodAffinityTerm) -> str:
     return str(pod_terms(spec, anti).index(term))
 
 
 def for_pod_affinity(spec: PodSpec, anti: bool) -> Iterator[Edit]:
-    kind: Kind = "podAntiAffinity" if anti else "podAffinity"
+    kind: ChangeKind = "podAntiAffinity" if anti else "podAffinity"
     for own in pod_terms(spec, anti):
         whom = selector_text(own.label_selector.compiled()) if own.label_selector else "no selector"
         place = place_word(own.topology_key)
@@ -143,14 +143,14 @@ def for_pod_affinity(spec: PodSpec, anti: bool) -> Iterator[Edit]:
         name = "anti-affinity" if anti else "affinity"
         title = f"Make the {name} to {whom} by {place} preferred, not required"
         change = partial(with_pod_term, anti, own, None)
-        yield Edit(kind, term_knob(spec, anti, own), title, 4.5, (effect,), change)
+        yield Edit(kind, term_target(spec, anti, own), title, 4.5, (effect,), change)
 
 
 def with_pod_term(
     anti: bool, old: PodAffinityTerm, new: PodAffinityTerm | None, spec: PodSpec
 ) -> PodSpec:
     """With no `new`, the term becomes a preference."""
-    side = _side(spec, anti)
+    side = _pod_affinity(spec, anti)
     required = tuple(filter(None, (new if term == old else term for term in side.required)))
     added = () if new else (WeightedPodAffinityTerm(_FULL_WEIGHT, old),)
     field = "pod_anti_affinity" if anti else "pod_affinity"
@@ -160,7 +160,7 @@ def with_pod_term(
     return replace(spec, affinity=rules)
 
 
-def _side(spec: PodSpec, anti: bool) -> PodAffinity:
+def _pod_affinity(spec: PodSpec, anti: bool) -> PodAffinity:
     rules = spec.affinity or Affinity()
     return (rules.pod_anti_affinity if anti else rules.pod_affinity) or PodAffinity()
 
@@ -177,11 +177,11 @@ def for_spread(spec: PodSpec, rule: TopologySpreadConstraint, skewed: bool) -> I
     def edit(title: str, cost: float, effect: str, change: Callable[[PodSpec], PodSpec]) -> Edit:
         return Edit("spread", rule.topology_key, title, cost, (effect,), change)
 
-    def skew(rung: int) -> Edit:
-        most = rule.max_skew + 1 + rung
+    def skew(level: int) -> Edit:
+        most = rule.max_skew + 1 + level
         return edit(
             f"Raise maxSkew of {spread} from {rule.max_skew} to {most}",
-            3 + min(rung / 4, 1.4),
+            3 + min(level / 4, 1.4),
             f"One {place} may then hold {counted(most, 'pod')} more than the emptiest.",
             changing(rule, max_skew=most),
         )
@@ -196,8 +196,8 @@ def for_spread(spec: PodSpec, rule: TopologySpreadConstraint, skewed: bool) -> I
                 change = changing(rule, **{field: "Honor"})
                 yield edit(f"Set {name}: Honor on {spread}", 2.5, effect, change)
         top = _MAX_ADDED_SKEW - 1
-        # The search meets it at its strongest, but it seldom ends up so.
-        yield dataclasses.replace(skew(top), cost=3, ladder=Ladder(top, skew))
+        # The search starts at the highest level, but seldom ends there, so it gets the lowest cost.
+        yield dataclasses.replace(skew(top), cost=3, levels=Levels(top, skew))
         if rule.min_domains > 1:
             effect = f"The pods no longer have to reach {rule.min_domains} domains."
             yield edit(

@@ -10,7 +10,7 @@ import numpy as np
 from scheduler_core.analysis.fixes import rules
 from scheduler_core.analysis.fixes.edit import Edit, Edits, cost_of, in_order
 from scheduler_core.analysis.fixes.remedies import Remedies
-from scheduler_core.analysis.fixes.trials import Trial, Trials
+from scheduler_core.analysis.fixes.trials import FixTrials, Trial
 from scheduler_core.model.pod import PodSpec
 from scheduler_core.model.selectors import Requirement, equalities
 from scheduler_core.state.pod_info import PodInfo
@@ -18,39 +18,43 @@ from scheduler_core.state.pod_info import PodInfo
 USUAL_CHANGES = 2
 MAX_CHANGES = 4
 """More than the usual number are tried only while nothing has been found."""
-ALLOWANCE = 6_000_000
-"""Of work, as Trials counts it."""
-_FOR_NODES = 1_500_000
+MAX_WORK = 6_000_000
+"""In the units of `FixTrials.work`."""
+_WORK_FOR_NEW_NODES = 1_500_000
 
-_TARGETS = 48
+_MAX_TARGET_NODES = 48
 _POOLS, _ZONES = 4, 4
 _ENOUGH, _ENOUGH_WITH_NODES = 7, 2
 _PREEMPTION_COST, _VICTIM_COST = 3, 0.2
 
 
-class _Step(NamedTuple):
-    """Edits to try on the way to a node, in the order in which they are tried."""
+class _QueueEntry(NamedTuple):
+    """A set of edits to try for one node. The fields' order is the search's order."""
 
     size: int
-    """The fewest changes that the way can end with."""
+    """The fewest edits that a fix reached from here can have."""
     cost: float
     serial: int
     edits: Edits
     node: str
-    """Empty for the one that the edits add."""
+    """Empty for the node that the edits add."""
 
 
-class Search:
+class FixSearch:
     def __init__(
-        self, trials: Trials, remedies: Remedies, first: Edits, is_harmful: Callable[[Edits], bool]
+        self,
+        trials: FixTrials,
+        remedies: Remedies,
+        first: Edits,
+        is_harmful: Callable[[Edits], bool],
     ) -> None:
         """`first` are the edits without which no scheduler looks at the pod."""
         self._trials, self._remedies, self._first = trials, remedies, first
         self._is_harmful = is_harmful
-        self._steps: list[_Step] = []
+        self._queue: list[_QueueEntry] = []
         self._serials = count()
         self._seen: set[tuple[Edits, str]] = set()
-        self._polished: set[Edits] = set()
+        self._minimized: set[Edits] = set()
         self._best: dict[frozenset[object], Edits] = {}
         self.exhaustive = True
 
@@ -61,51 +65,51 @@ class Search:
             return []
         if self._trials.has_place(self._first):
             return [] if self._is_harmful(self._first) else [self._first]
-        for row in _targets(start):
+        for row in _target_nodes(start):
             self._branch(self._first, start, row)
-        self._explore(_ENOUGH, ALLOWANCE - _FOR_NODES)
-        # New nodes are dear to try in a large cluster, and must not starve the other fixes.
-        self._steps = []
+        self._explore(_ENOUGH, MAX_WORK - _WORK_FOR_NEW_NODES)
+        # New nodes are slow to try in a large cluster, and must not starve the other fixes.
+        self._queue = []
         for zones in pools[:_POOLS]:
             for edit in zones[:_ZONES]:
                 self._push(len(self._first) + 1, self._first | {edit}, "")
-        self._explore(len(self._best) + _ENOUGH_WITH_NODES, self._trials.work + _FOR_NODES)
+        self._explore(len(self._best) + _ENOUGH_WITH_NODES, self._trials.work + _WORK_FOR_NEW_NODES)
         return sorted(self._best.values(), key=self._final_rank)
 
-    def _explore(self, enough: int, allowance: int) -> None:
-        while self._steps and len(self._best) < enough:
-            step = heapq.heappop(self._steps)
-            if step.size - len(self._first) > USUAL_CHANGES and self._best:
+    def _explore(self, enough: int, max_work: int) -> None:
+        while self._queue and len(self._best) < enough:
+            entry = heapq.heappop(self._queue)
+            if entry.size - len(self._first) > USUAL_CHANGES and self._best:
                 break
-            if self._trials.work > allowance:
+            if self._trials.work > max_work:
                 self.exhaustive = False
                 break
-            self._take(step)
+            self._expand(entry)
 
-    def _take(self, step: _Step) -> None:
-        edits, trials = step.edits, self._trials
-        rival = self._best.get(_knobs(edits))
-        if rival and (_adds_node(edits) or cost_of(rival) <= cost_of(edits)) and trials.fits(rival):
+    def _expand(self, entry: _QueueEntry) -> None:
+        edits, trials = entry.edits, self._trials
+        best = self._best.get(_edit_keys(edits))
+        if best and (_adds_node(edits) or cost_of(best) <= cost_of(edits)) and trials.fits(best):
             return
         trial = trials.of(edits)
         if trial is None:
             return
-        row = trial.state.nodes.row[step.node or trials.added_node(edits)]
-        # Preemption is dear to try, so it waits until the node has no other edit in store.
-        if trial.fits or (step.size == len(edits) and trials.has_place(edits)):
+        row = trial.state.nodes.row[entry.node or trials.added_node(edits)]
+        # Preemption is slow to try, so it waits until the node has no other edit left.
+        if trial.fits or (entry.size == len(edits) and trials.has_place(edits)):
             self._keep(edits)
             return
         if not self._branch(edits, trial, row) and trials.has_place(edits):
             self._keep(edits)
 
     def _branch(self, edits: Edits, trial: Trial, row: int) -> bool:
-        """Go on with each remedy for the node's blocker that has the fewest, if there is one."""
-        turned = {edit.key for edit in edits}
+        """Queues the remedies of the node's blocker that has the fewest. False if none."""
+        used = {edit.key for edit in edits}
         may_preempt = trial.state.pods.any_below(trial.pod.priority)
         choices = []
         for blocker in (blocker for blocker in trial.decision.blockers if blocker.nodes[row]):
             remedies = self._remedies.of(blocker, trial.state, row)
-            if choice := [edit for edit in remedies if edit.key not in turned]:
+            if choice := [edit for edit in remedies if edit.key not in used]:
                 choices.append(choice)
             elif blocker.cause.unresolvable or not may_preempt:
                 return False
@@ -114,7 +118,7 @@ class Search:
             choices = [[edit for choice in choices for edit in choice]]
         most, went_on = USUAL_CHANGES if _adds_node(edits) else MAX_CHANGES, False
         for edit in min(choices, key=len, default=[]):
-            size = len(edits) + 1 + _apart([c for c in choices if edit not in c])
+            size = len(edits) + 1 + _min_further_edits([c for c in choices if edit not in c])
             if size - len(self._first) <= most:
                 self._push(size, edits | {edit}, trial.decision.nodes[row])
                 went_on = True
@@ -123,15 +127,15 @@ class Search:
     def _push(self, size: int, edits: Edits, node: str) -> None:
         if (edits, node) not in self._seen:
             self._seen.add((edits, node))
-            step = _Step(size, cost_of(edits), next(self._serials), edits, node)
-            heapq.heappush(self._steps, step)
+            entry = _QueueEntry(size, cost_of(edits), next(self._serials), edits, node)
+            heapq.heappush(self._queue, entry)
 
     def _keep(self, edits: Edits) -> None:
         edits = self._minimal(edits)
-        rival = self._best.get(_knobs(edits))
-        if edits in self._polished or (rival and self._rank(rival) <= self._rank(edits)):
+        best = self._best.get(_edit_keys(edits))
+        if edits in self._minimized or (best and self._rank(best) <= self._rank(edits)):
             return
-        self._polished.add(edits)
+        self._minimized.add(edits)
         for edit in in_order(edits):
             edits = self._mildest(edits, edit)
         edits = self._minimal(edits)
@@ -139,8 +143,8 @@ class Search:
             return
         if self._is_harmful(edits):
             return
-        rival = self._best.get(_knobs(edits), edits)
-        self._best[_knobs(edits)] = min(rival, edits, key=self._rank)
+        best = self._best.get(_edit_keys(edits), edits)
+        self._best[_edit_keys(edits)] = min(best, edits, key=self._rank)
 
     def _minimal(self, edits: Edits) -> Edits:
         for edit in reversed(in_order(edits - self._first)):
@@ -149,26 +153,26 @@ class Search:
         return edits
 
     def _mildest(self, edits: Edits, edit: Edit) -> Edits:
-        """The lowest rung of its ladder that works, and that evicts nobody if the top does not."""
-        if edit.ladder is None:
+        """The edit's lowest level that works. It preempts only if the top level does too."""
+        if edit.levels is None:
             return edits
         works = self._trials.fits if self._trials.fits(edits) else self._trials.has_place
-        others, (high, rung), low = edits - {edit}, edit.ladder, 0
+        others, (high, level), low = edits - {edit}, edit.levels, 0
         while low < high:
             middle = (low + high) // 2
-            if works(others | {rung(middle)}):
+            if works(others | {level(middle)}):
                 high = middle
             else:
                 low = middle + 1
-        return others | {rung(high)}
+        return others | {level(high)}
 
     def _rank(self, edits: Edits, victims: int = 0) -> tuple[bool, float, list[str]]:
         cost = cost_of(edits) + _PREEMPTION_COST * (not self._trials.fits(edits))
-        slip = any(edit.corrects_slip for edit in edits)
-        return not slip, cost + _VICTIM_COST * victims, [edit.title for edit in in_order(edits)]
+        typo = any(edit.corrects_typo for edit in edits)
+        return not typo, cost + _VICTIM_COST * victims, [edit.title for edit in in_order(edits)]
 
     def _final_rank(self, edits: Edits) -> tuple[bool, float, list[str]]:
-        """Counting the victims takes a whole preemption, which only the finalists are worth."""
+        """Also counts victims. That takes a full preemption, so only the results are ranked so."""
         return self._rank(edits, len(self._trials.victims(edits)))
 
 
@@ -176,13 +180,13 @@ def _adds_node(edits: Edits) -> bool:
     return any(edit.new_node for edit in edits)
 
 
-def _knobs(edits: Edits) -> frozenset[object]:
-    """Fixes that turn the same knobs are rivals, and only the mildest is worth showing."""
-    return frozenset((edit.key, edit.corrects_slip) for edit in edits)
+def _edit_keys(edits: Edits) -> frozenset[object]:
+    """Of fixes that change the same targets, only the mildest is shown."""
+    return frozenset((edit.key, edit.corrects_typo) for edit in edits)
 
 
-def _apart(choices: list[list[Edit]]) -> int:
-    """How many blockers share no remedy: at least so many edits are still to come."""
+def _min_further_edits(choices: list[list[Edit]]) -> int:
+    """A lower bound: the number of blockers that share no remedy."""
     taken: set[object] = set()
     apart = 0
     for choice in sorted(choices, key=len):
@@ -193,7 +197,7 @@ def _apart(choices: list[list[Edit]]) -> int:
     return apart
 
 
-def _targets(trial: Trial) -> list[int]:
+def _target_nodes(trial: Trial) -> list[int]:
     """A node from each group with the same blockers, then a second one from each, and so on.
 
     The groups with the fewest blockers come first, and in a group the nodes with the most room.
@@ -212,8 +216,8 @@ def _targets(trial: Trial) -> list[int]:
     groups: dict[bytes, list[int]] = {}
     for row in np.lexsort((-room, unmet.sum(axis=0), blockers.sum(axis=0))).tolist():
         groups.setdefault(signatures[row].tobytes(), []).append(row)
-    turns = zip_longest(*(rows[:_TARGETS] for rows in groups.values()))
-    return [row for turn in turns for row in turn if row is not None][:_TARGETS]
+    turns = zip_longest(*(rows[:_MAX_TARGET_NODES] for rows in groups.values()))
+    return [row for turn in turns for row in turn if row is not None][:_MAX_TARGET_NODES]
 
 
 def _wanted(spec: PodSpec) -> Iterator[Requirement]:

@@ -1,4 +1,4 @@
-"""Where a pod comes from: the spec that a patch changes, and the pod that then results."""
+"""A pod's owner and template: which spec a fix patches, and the pod that then results."""
 
 import re
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from scheduler_core.analysis.fixes.edit import Command, Edits, in_order
+from scheduler_core.analysis.fixes.edit import Edits, KubectlCommand, in_order
 from scheduler_core.analysis.fixes.patches import (
     Patch,
     patching,
@@ -41,12 +41,12 @@ _API_VERSIONS = {
     "Job": "batch/v1",
     "ReplicationController": "v1",
 }
-_ADDED_TO_ALL = with_own_defaults(PodSpec(), {}).tolerations
-# What the DaemonSet controller has every one of its pods tolerate.
-_BORNE = re.compile(
+_DEFAULT_TOLERATIONS = with_own_defaults(PodSpec(), {}).tolerations
+# The DaemonSet controller adds these to each of its pods.
+_DAEMONSET_TOLERATIONS = re.compile(
     r"node\.kubernetes\.io/(not-ready|unreachable|unschedulable|\w+-pressure):No\w+"
 )
-_COMPARED = (
+_COMPARED_FIELDS = (
     "node_selector",
     "affinity",
     "topology_spread_constraints",
@@ -56,8 +56,8 @@ _COMPARED = (
 )
 
 
-class Source:
-    """The pod is the model, not its template, since webhooks may have added to it."""
+class PodSource:
+    """A pod and its workload. Edits start from the pod, since webhooks may have added to it."""
 
     def __init__(self, pod: Pod, state: ClusterState, admission: Admission) -> None:
         self.pod = pod
@@ -71,19 +71,19 @@ class Source:
         if self.kind != "Pod":
             self.workload = state.objects.get(KINDS[self.kind], self.name, pod.namespace)
         self.pinned = self.kind == "DaemonSet" and _names_one_node(required_node_affinity(pod))
-        """Whether the node affinity is the controller's doing, which no patch can change."""
+        """Whether the DaemonSet controller set the node affinity, which no patch can change."""
         self._template = self._own_template()
         self.spec = self._as_written(state)
-        """What edits work on: the pod's spec, without what was added on its way in."""
+        """What edits change: the pod's spec without what admission and controllers added."""
         self._base = self._patched_spec()
 
     def edited(self, edits: Edits) -> PodSpec:
         return _applied(edits, self.spec)
 
     def is_in_place(self, edits: Edits) -> bool:
-        """Whether the pod itself lives on. The API server lets little of it change."""
+        """Whether the edits can be made without recreating the pod. Few fields are mutable."""
         allowed = ("gate", "toleration") if self.kind == "Pod" else ("gate",)
-        return all(e.kind in allowed and not e.corrects_slip for e in edits if e.spec)
+        return all(e.kind in allowed and not e.corrects_typo for e in edits if e.spec)
 
     def updated(self, edits: Edits) -> PodSpec:
         """The spec of the pod itself, after edits that are made in place."""
@@ -94,7 +94,7 @@ class Source:
         return self._admission.admit(replace(pod, spec=self.completed(self.edited(edits))))
 
     def completed(self, spec: PodSpec) -> PodSpec:
-        """With what was added to this pod on its way in, as it will be to the next."""
+        """The spec plus what admission added to this pod, as it will to the next."""
         own, written = self.pod.spec, self.spec
         return replace(
             spec,
@@ -111,7 +111,7 @@ class Source:
             return False
         return bool(self.drift) or any(edit.spec and edit.kind != "recreate" for edit in edits)
 
-    def commands(self, edits: Edits) -> list[Command]:
+    def commands(self, edits: Edits) -> list[KubectlCommand]:
         namespace, itself = self.pod.namespace, f"pod/{self.pod.name}"
         if self.is_in_place(edits):
             patch = spec_patch(self.pod.spec, self.updated(edits))
@@ -123,7 +123,7 @@ class Source:
         target, template = f"{self.kind.lower()}/{self.name}", under("spec.template.spec", patch)
         # By the time that it is run, a pod of this name may be serving.
         only = f"--field-selector=metadata.name={self.pod.name},status.phase=Pending"
-        deleting: Command = (("delete", "pods", "-n", namespace, only),)
+        deleting: KubectlCommand = (("delete", "pods", "-n", namespace, only),)
         if not patch:
             return [deleting]
         if self.kind == "Job":
@@ -133,7 +133,7 @@ class Source:
         return [patching(target, namespace, template), deleting]
 
     def effects(self, edits: Edits) -> list[str]:
-        """Of the way in which the change reaches the pod."""
+        """The side effects of patching the workload or recreating the pod."""
         title, effects = f"{self.kind} {self.name}", []
         if self.is_in_place(edits):
             pass
@@ -165,7 +165,7 @@ class Source:
 
     @cached_property
     def drift(self) -> list[str]:
-        """The fields in which the template says something else than the pod."""
+        """The fields in which the template differs from the pod."""
         if self._template is None:
             return []
         names = self._patch(self.spec)
@@ -182,7 +182,7 @@ class Source:
                 patch.pop("preemptionPolicy", None)
         return patch
 
-    def _job_commands(self, target: str, patch: Patch) -> list[Command]:
+    def _job_commands(self, target: str, patch: Patch) -> list[KubectlCommand]:
         namespace = self.pod.namespace
         anew = recreating_job(target, namespace, patch)
         commands = [while_pending(f"pod/{self.pod.name}", namespace, anew)]
@@ -220,13 +220,13 @@ class Source:
             )
         runtime = state.objects.get(RuntimeClass, spec.runtime_class_name)
         added = runtime.scheduling.tolerations if runtime else ()
-        own = (t for t in spec.tolerations if t not in added + _ADDED_TO_ALL)
+        own = (t for t in spec.tolerations if t not in added + _DEFAULT_TOLERATIONS)
         if self.pinned:
-            own = (t for t in own if not _BORNE.fullmatch(str(t)))
+            own = (t for t in own if not _DAEMONSET_TOLERATIONS.fullmatch(str(t)))
         return replace(spec, tolerations=tuple(own))
 
     def _patched_spec(self) -> PodSpec:
-        """What the patch meets. Where the template differs from the pod, that is the template."""
+        """The spec that the patch applies to. Where template and pod differ, the template's."""
         if self.kind == "Pod":
             return self.pod.spec
         if self._template is None:
@@ -248,7 +248,7 @@ class Source:
 
         differing = {
             name: getattr(made, name)
-            for name in _COMPARED
+            for name in _COMPARED_FIELDS
             if getattr(made, name) != getattr(self.spec, name)
         }
         return replace(

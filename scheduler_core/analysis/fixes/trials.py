@@ -1,4 +1,4 @@
-"""Running the engine on an edited pod in an edited cluster."""
+"""Runs the engine on an edited pod in an edited cluster."""
 
 import dataclasses
 from collections.abc import Callable
@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from scheduler_core.analysis.fixes.edit import Edits, in_order
-from scheduler_core.analysis.fixes.source import Source
-from scheduler_core.controllers.claims import made_for
+from scheduler_core.analysis.fixes.source import PodSource
+from scheduler_core.controllers.claims import claims_from_templates
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
@@ -42,12 +42,12 @@ class Trial(NamedTuple):
         return self.decision.node is not None
 
 
-class Trials:
-    """Each answer is remembered, as the search comes to the same edits by several ways."""
+class FixTrials:
+    """Cached trials of sets of edits, since the search reaches the same set by several paths."""
 
     def __init__(
         self,
-        source: Source,
+        source: PodSource,
         sandbox: Sandbox,
         seed: int,
         on_work: Callable[[int], None],
@@ -56,8 +56,8 @@ class Trials:
         self._state, self._engine = sandbox.before, sandbox.engine
         self._now = sandbox.now
         profiles = [dataclasses.replace(p, post_filters=[]) for p in self._engine.profiles.values()]
-        self._peaceful = Engine(self._engine.config, profiles, self._engine.extenders)
-        self._worlds: dict[object, tuple[ClusterState, Pod]] = {}
+        self._no_preemption = Engine(self._engine.config, profiles, self._engine.extenders)
+        self._states: dict[object, tuple[ClusterState, Pod]] = {}
         self._trials: dict[Edits, Trial | None] = {}
         self._preempts: dict[Edits, bool] = {}
         self._proofs: dict[Edits, Decision] = {}
@@ -75,7 +75,7 @@ class Trials:
         return trial is not None and trial.fits
 
     def has_place(self, edits: Edits) -> bool:
-        """If need be, by preemption."""
+        """Whether the pod can be scheduled, with preemption if necessary."""
         trial = self.of(edits)
         if trial is None or trial.fits:
             return trial is not None
@@ -96,7 +96,7 @@ class Trials:
         return self._proofs[edits]
 
     def added_node(self, edits: Edits) -> str:
-        state, _ = self._world(edits)
+        state, _ = self._edited_state(edits)
         [name] = state.nodes.row.keys() - self._state.nodes.row.keys()
         return name
 
@@ -115,7 +115,7 @@ class Trials:
     def _run(self, edits: Edits) -> Trial | None:
         source = self._source
         try:
-            state, pod = self._world(edits)
+            state, pod = self._edited_state(edits)
             if source.is_in_place(edits):
                 pod = replace(pod, spec=source.updated(edits))
             else:
@@ -125,7 +125,7 @@ class Trials:
         searched = pod.spec.resource_claims or any(map(pod.claim_name, pod.spec.volumes))
         each = _NODE_SEARCHED if searched or self._engine.extenders else _NODE_FILTERED
         self._count(each * len(state.nodes))
-        decision = self._peaceful.decide(state, pod, self._now, seed=self._seed)
+        decision = self._no_preemption.decide(state, pod, self._now, seed=self._seed)
         decision.drop_details()
         return Trial(state, pod, decision)
 
@@ -138,21 +138,21 @@ class Trials:
         cycle = Cycle(state, PodInfo(pod), self._now, seed=self._seed)
         return self._engine.attempt(cycle).decision.preemption is not None
 
-    def _world(self, edits: Edits) -> tuple[ClusterState, Pod]:
-        """The engine is handed the pod, so trials that differ only in its spec share a state."""
+    def _edited_state(self, edits: Edits) -> tuple[ClusterState, Pod]:
+        """The engine takes the pod as an argument, so edits to its spec alone share a state."""
         source = self._source
-        around = frozenset(edit for edit in edits if edit.cluster)
-        key = around, source.is_in_place(edits), source.changes_template(edits)
-        if key not in self._worlds:
+        cluster_edits = frozenset(edit for edit in edits if edit.cluster)
+        key = cluster_edits, source.is_in_place(edits), source.changes_template(edits)
+        if key not in self._states:
             sandbox, pod = Sandbox(self._state, self._engine, self._now), source.pod
-            for edit in in_order(around):
+            for edit in in_order(cluster_edits):
                 assert edit.cluster
                 edit.cluster(sandbox)
                 self.work += _NODE_REBUILT * len(self._state.nodes) // (1 if edit.new_node else 10)
             if not source.is_in_place(edits):
                 pod = _recreated(pod, sandbox, source.changes_template(edits))
-            self._worlds[key] = sandbox.state, pod
-        return self._worlds[key]
+            self._states[key] = sandbox.state, pod
+        return self._states[key]
 
     def _count(self, work: int) -> None:
         self.runs += 1
@@ -161,7 +161,7 @@ class Trials:
 
 
 def _recreated(pod: Pod, sandbox: Sandbox, revised: bool) -> Pod:
-    """Stricter than the sandbox's own way: no volume is assumed, and only its own claims go."""
+    """Stricter than `Sandbox.recreate`: assumes no volume, and deletes only the pod's claims."""
     find = sandbox.state.objects.get
     claims = [
         *(find(PersistentVolumeClaim, pod.claim_name(v), pod.namespace) for v in pod.spec.volumes),
@@ -176,7 +176,7 @@ def _recreated(pod: Pod, sandbox: Sandbox, revised: bool) -> Pod:
             sandbox.delete(claim)
     fresh = Pod(pod.metadata, pod.spec)
     fresh = _revised(fresh, sandbox) if revised else fresh
-    fresh, made = made_for(fresh, sandbox.state, sandbox.admission())
+    fresh, made = claims_from_templates(fresh, sandbox.state, sandbox.admission())
     for obj in (*made, fresh):
         # A volume's claim has a fixed name, which something else may have taken.
         if not (isinstance(obj, PersistentVolumeClaim) and find(type(obj), obj.key)):

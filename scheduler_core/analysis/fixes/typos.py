@@ -1,4 +1,4 @@
-"""What a pod's author probably did not mean to write."""
+"""Finds likely typos in a pod's spec: in quantities, labels, tolerations and names."""
 
 import difflib
 import re
@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from scheduler_core.analysis.fixes import rules
 from scheduler_core.analysis.fixes.edit import Edit
 from scheduler_core.analysis.fixes.requests import with_resources
-from scheduler_core.analysis.fixes.result import Kind
-from scheduler_core.analysis.fixes.source import Source
+from scheduler_core.analysis.fixes.result import ChangeKind
+from scheduler_core.analysis.fixes.source import PodSource
 from scheduler_core.controllers.node_lifecycle import is_transient_key
 from scheduler_core.model.node import Taint, Toleration
 from scheduler_core.model.pod import PodSpec, Resources
@@ -21,19 +21,19 @@ from scheduler_core.model.selectors import PodSelector, equalities
 from scheduler_core.state import ClusterState
 
 # Just above the likeness of `arm64` and `amd64`.
-_LIKENESS = 0.82
+_MIN_SIMILARITY = 0.82
 # What tells `us-east-1a` from `us-east-1d`, or `node-7` from `node-12`, was seldom mistyped.
 _SERIAL = re.compile(r"\d+[a-z]?\b|\d+|(?<=[-._])[a-z]$")
 _MEBIBYTE = 2**20
 
 
-class Slip(NamedTuple):
+class Typo(NamedTuple):
     text: str
     correction: Edit
 
 
-def find_slips(source: Source, state: ClusterState, schedulers: Collection[str]) -> list[Slip]:
-    finder = _Finder(source.spec, state)
+def find_typos(source: PodSource, state: ClusterState, schedulers: Collection[str]) -> list[Typo]:
+    finder = _TypoFinder(source.spec, state)
     found = [
         *finder.quantities(),
         *finder.resource_names(),
@@ -41,21 +41,21 @@ def find_slips(source: Source, state: ClusterState, schedulers: Collection[str])
         *(() if source.pinned else finder.node_affinity()),
         *finder.tolerations(),
         *finder.topology_keys(),
-        *finder.companions(source),
+        *finder.affinity_labels(source),
     ]
     name = source.pod.scheduler_name
     if name not in schedulers and (meant := nearest(name, schedulers)):
         text = f"No scheduler here is called {name}, but one is called {meant}."
         change = partial(replace, scheduler_name=meant)
-        found.append(_slip(text, "scheduler", "", f"schedulerName {name}", meant, change))
-    return list({slip.text: slip for slip in found}.values())
+        found.append(_typo(text, "scheduler", "", f"schedulerName {name}", meant, change))
+    return list({typo.text: typo for typo in found}.values())
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
     """The one that `word` is a misspelling of; empty if there is none."""
     stem = _SERIAL.sub("", word)
     others = {other.lower(): other for other in sorted(known) if _SERIAL.sub("", other) != stem}
-    close = difflib.get_close_matches(word.lower(), others, n=1, cutoff=_LIKENESS)
+    close = difflib.get_close_matches(word.lower(), others, n=1, cutoff=_MIN_SIMILARITY)
     swapped = [o for o in others if len(o) > 2 and _is_transposed(o, word.lower())]
     return others[(close or swapped)[0]] if close or swapped else ""
 
@@ -79,14 +79,19 @@ def _nearest_key(key: str, known: Collection[str]) -> str:
     return f"{meant}/{name}".lstrip("/") if meant or related else ""
 
 
-def _slip(
-    text: str, kind: Kind, knob: str, old: object, new: object, change: Callable[[PodSpec], PodSpec]
-) -> Slip:
+def _typo(
+    text: str,
+    kind: ChangeKind,
+    target: str,
+    old: object,
+    new: object,
+    change: Callable[[PodSpec], PodSpec],
+) -> Typo:
     title = f"Correct {old} to {new}"
-    return Slip(text, Edit(kind, knob, title, 0, spec=change, corrects_slip=True))
+    return Typo(text, Edit(kind, target, title, 0, spec=change, corrects_typo=True))
 
 
-class _Finder:
+class _TypoFinder:
     def __init__(self, spec: PodSpec, state: ClusterState) -> None:
         self._spec, self._state, self._nodes = spec, state, state.nodes
         parts = [c.resources for c in (*spec.containers, *spec.init_containers)]
@@ -96,7 +101,7 @@ class _Finder:
     def _keys(self) -> set[str]:
         return {key for node in self._nodes.objects for key in node.metadata.labels}
 
-    def quantities(self) -> Iterator[Slip]:
+    def quantities(self) -> Iterator[Typo]:
         wrong: dict[str, dict[str, tuple[Quantity, str]]] = {}
         for part in self._resources:
             for resource, quantity in (*part.requests.items(), *part.limits.items()):
@@ -106,8 +111,8 @@ class _Finder:
             meant = {old: new for old, (new, _) in each.items()}
             old, (new, why) = next(iter(each.items()))
             text = f"{resource}: {old} {why}. Did you mean {new}?"
-            change = partial(with_resources, change=partial(_requantified, resource, meant))
-            yield _slip(text, "request", resource, f"{resource}: {old}", new, change)
+            change = partial(with_resources, change=partial(_with_quantities, resource, meant))
+            yield _typo(text, "request", resource, f"{resource}: {old}", new, change)
 
     def _misread(self, resource: str, quantity: Quantity) -> tuple[Quantity, str] | None:
         found = re.fullmatch(r"([0-9]+)([A-Za-z]*)", quantity.text)
@@ -136,22 +141,22 @@ class _Finder:
             return parse_quantity(f"{number}M{unit[1:]}"), "is far more than any node has"
         return None
 
-    def resource_names(self) -> Iterator[Slip]:
+    def resource_names(self) -> Iterator[Typo]:
         known = [name for name in self._nodes.resources if "/" in name]
         for name in {name: None for part in self._resources for name in part.requests}:
             if "/" in name and name not in known and (meant := _nearest_key(name, known)):
                 text = f"No node has the resource {name}, but some have {meant}."
                 change = partial(with_resources, change=partial(_renamed, name, meant))
-                yield _slip(text, "request", name, name, meant, change)
+                yield _typo(text, "request", name, name, meant, change)
 
-    def node_selector(self) -> Iterator[Slip]:
+    def node_selector(self) -> Iterator[Typo]:
         for key, value in self._spec.node_selector.items():
             if meant := self._label(key, value):
                 old, new = f"{key}={value}", "=".join(meant)
                 change = partial(rules.with_selector, key, dict([meant]))
-                yield _slip(_no_node(old, new), "nodeSelector", key, old, new, change)
+                yield _typo(_no_node(old, new), "nodeSelector", key, old, new, change)
 
-    def node_affinity(self) -> Iterator[Slip]:
+    def node_affinity(self) -> Iterator[Typo]:
         for index, term in enumerate(rules.node_terms(self._spec)):
             for rule in term.match_expressions:
                 better = []
@@ -164,9 +169,9 @@ class _Finder:
                         better.append((f"{rule.key}={value}", "=".join(meant), fixed))
                 for old, new, fixed in better:
                     change = partial(rules.with_requirement, index, rule, fixed)
-                    yield _slip(_no_node(old, new), "nodeAffinity", "", old, new, change)
+                    yield _typo(_no_node(old, new), "nodeAffinity", "", old, new, change)
 
-    def tolerations(self) -> Iterator[Slip]:
+    def tolerations(self) -> Iterator[Typo]:
         everything = self._nodes.untolerated(())
         taints = [taint for taint, _ in everything.hard + everything.soft]
         standing = [taint for taint, _ in self._nodes.untolerated(self._spec.tolerations).hard]
@@ -178,30 +183,33 @@ class _Finder:
                 effect = taint.effect if toleration.effect else ""
                 meant = Toleration(taint.key, toleration.operator, value, effect)
                 text = f"The toleration {toleration} matches no taint, but nearly matches {taint}."
-                change = partial(_retolerated, toleration, meant)
-                yield _slip(
+                change = partial(_with_toleration, toleration, meant)
+                yield _typo(
                     text, "toleration", str(taint), f"the toleration {toleration}", meant, change
                 )
 
-    def topology_keys(self) -> Iterator[Slip]:
+    def topology_keys(self) -> Iterator[Typo]:
         for rule in rules.hard_constraints(self._spec):
             if meant := self._key(old := rule.topology_key):
                 change = rules.changing(rule, topology_key=meant)
-                yield _slip(
+                yield _typo(
                     _no_node(old, meant), "spread", old, f"topologyKey {old}", meant, change
                 )
-        sides: tuple[tuple[bool, Kind], ...] = (False, "podAffinity"), (True, "podAntiAffinity")
+        sides: tuple[tuple[bool, ChangeKind], ...] = (
+            (False, "podAffinity"),
+            (True, "podAntiAffinity"),
+        )
         for anti, kind in sides:
             for term in rules.pod_terms(self._spec, anti):
                 if meant := self._key(old := term.topology_key):
                     fixed = replace(term, topology_key=meant)
                     change = partial(rules.with_pod_term, anti, term, fixed)
-                    knob = rules.term_knob(self._spec, anti, term)
-                    yield _slip(
-                        _no_node(old, meant), kind, knob, f"topologyKey {old}", meant, change
+                    target = rules.term_target(self._spec, anti, term)
+                    yield _typo(
+                        _no_node(old, meant), kind, target, f"topologyKey {old}", meant, change
                     )
 
-    def companions(self, source: Source) -> Iterator[Slip]:
+    def affinity_labels(self, source: PodSource) -> Iterator[Typo]:
         own, pods = source.pod.metadata.labels, self._state.pods
         for term in rules.pod_terms(self._spec, anti=False):
             if (selector := term.label_selector) is None:
@@ -217,8 +225,8 @@ class _Finder:
                     change = partial(rules.with_pod_term, False, term, fixed)
                     old, new = f"{key}={value}", f"{key}={meant}"
                     text = f"No placed pod has the label {old}, but some have {new}."
-                    knob = rules.term_knob(self._spec, False, term)
-                    yield _slip(text, "podAffinity", knob, old, new, change)
+                    target = rules.term_target(self._spec, False, term)
+                    yield _typo(text, "podAffinity", target, old, new, change)
 
     def _key(self, key: str) -> str:
         return "" if key in self._keys else _nearest_key(key, self._keys)
@@ -246,11 +254,11 @@ def _nearly_tolerates(toleration: Toleration, taint: Taint) -> bool:
     return value and (key or (effect and bool(_nearest_key(toleration.key, [taint.key]))))
 
 
-def _retolerated(old: Toleration, new: Toleration, spec: PodSpec) -> PodSpec:
+def _with_toleration(old: Toleration, new: Toleration, spec: PodSpec) -> PodSpec:
     return replace(spec, tolerations=tuple(new if t == old else t for t in spec.tolerations))
 
 
-def _requantified(resource: str, meant: dict[str, Quantity], own: Resources) -> Resources:
+def _with_quantities(resource: str, meant: dict[str, Quantity], own: Resources) -> Resources:
     requests, limits = (
         {name: meant.get(q.text, q) if name == resource else q for name, q in part.items()}
         for part in (own.requests, own.limits)

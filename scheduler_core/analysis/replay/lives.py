@@ -6,11 +6,11 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from scheduler_core.analysis.replay.recording import Recording, unplaced
-from scheduler_core.controllers.daemonset import tied_to
+from scheduler_core.controllers.daemonset import targets_node
 from scheduler_core.framework.queue import scheduling_fields
 from scheduler_core.model.node import Node, is_tolerated
 from scheduler_core.model.pod import Pod
-from scheduler_core.simulate.sandbox import belongs_to_its_node
+from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.state import Change, Put
 from scheduler_core.state.cluster import on_node
 
@@ -90,7 +90,7 @@ class Lives:
             self._hear(change)
 
     def _begin_with(self, pod: Pod) -> None:
-        life = Life(pod, None, belongs_to_its_node(pod))
+        life = Life(pod, None, is_static_or_daemon(pod))
         self.all.append(life)
         seen = self._seen[pod.key] = _Sighting(life, pod, first=True)
         if pod.terminating:
@@ -140,7 +140,7 @@ class Lives:
             if (
                 self._now - (victim.ended or self._now) <= _REPLACED_WITHIN
                 and (owner.kind != "StatefulSet" or victim.pod.name == pod.name)
-                and (owner.kind != "DaemonSet" or tied_to(pod, victim.pod.spec.node_name))
+                and (owner.kind != "DaemonSet" or targets_node(pod, victim.pod.spec.node_name))
             ):
                 victims.remove(victim)
                 return victim

@@ -23,8 +23,7 @@ from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
-from scheduler_core.simulate.simulation import MAX_REFUSALS, Progress
-from scheduler_core.simulate.writer import Circles
+from scheduler_core.simulate.simulation import MAX_REFUSALS, PreemptionLoopDetector, Progress
 from scheduler_core.state import Change, ClusterState, Delete, Put
 from scheduler_core.state.cluster import on_node
 
@@ -90,7 +89,7 @@ class _Player:
         self._messages: dict[str, str] = {}
         self._shelved: dict[str, None] = {}
         self._counts: Counter[str] = Counter()
-        self._circles = Circles()
+        self._loops = PreemptionLoopDetector()
 
     def run(self) -> Played:
         script, scheduler, agenda = self._script, self._scheduler, self._agenda
@@ -100,7 +99,9 @@ class _Player:
             if self._meter.advance_to(time):
                 self._unshelve()
             self._clock.advance_to(time)
-            self._circles = Circles()  # Only one that takes no time keeps a replay from its end.
+            self._loops = (
+                PreemptionLoopDetector()
+            )  # Only one that takes no time keeps a replay from its end.
             while agenda and agenda[0][0] <= time:
                 heapq.heappop(agenda)[-1]()
             busy = True
@@ -279,7 +280,7 @@ class _Player:
         if (queued := queue.get(key)) and queued.errors_in_a_row >= MAX_REFUSALS:
             queue.remove(key)
             self._shelved[key] = None
-        elif self._circles.closed_by(result.decision):
+        elif self._loops.looping_victims(result.decision):
             self._scheduler.give_up(result.pod)
             self._shelved[key] = None
 

@@ -7,7 +7,7 @@ from operator import itemgetter
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers.volumes import claim_key, unbound
+from scheduler_core.controllers.volumes import pvc_key, unbound_pvc
 from scheduler_core.explain.explainer import time_of
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.errors import InputError
@@ -22,7 +22,7 @@ from scheduler_core.model.storage import (
     VolumeAttachment,
 )
 from scheduler_core.plugins.dynamic_resources.claims import deallocated
-from scheduler_core.simulate.sandbox import belongs_to_its_node
+from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.state import Change, Put
 
 Timed = tuple[datetime, Change]
@@ -60,7 +60,7 @@ def with_images(node: Node, like: Node | None) -> Node:
 def from_dump(snapshot: Snapshot) -> Recording:
     """The dump's pods arrive on its nodes at their creation times, and stay. Raises InputError."""
     alive = [pod for pod in snapshot.of(Pod) if not (pod.finished or pod.terminating)]
-    fixed = {pod.key: pod for pod in alive if pod.spec.node_name and belongs_to_its_node(pod)}
+    fixed = {pod.key: pod for pod in alive if pod.spec.node_name and is_static_or_daemon(pod)}
     dated = [
         (plausible_time(p.metadata.creation_timestamp), p) for p in alive if p.key not in fixed
     ]
@@ -92,8 +92,8 @@ def _before_any_pod(obj: KubeObject, provisioned: set[str], staying: set[str]) -
     if isinstance(obj, Node):
         return with_images(obj, None)
     if isinstance(obj, PersistentVolumeClaim) and obj.key in provisioned:
-        return unbound(obj)
-    if isinstance(obj, PersistentVolume) and claim_key(obj) in provisioned:
+        return unbound_pvc(obj)
+    if isinstance(obj, PersistentVolume) and pvc_key(obj) in provisioned:
         return None
     if isinstance(obj, ResourceClaim):
         in_use = any(user.name in staying for user in obj.status.reserved_for)

@@ -2,7 +2,7 @@
 
 from scheduler_core.analysis.replay.lives import Lives
 from scheduler_core.analysis.replay.recording import Recording, Timed
-from scheduler_core.controllers.volumes import claim_key, unbound
+from scheduler_core.controllers.volumes import pvc_key, unbound_pvc
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.event import Event
 from scheduler_core.model.meta import KubeObject
@@ -19,7 +19,7 @@ from scheduler_core.model.storage import (
     VolumeAttachment,
 )
 from scheduler_core.plugins.dynamic_resources.claims import deallocated
-from scheduler_core.simulate.measures import gpu_companions
+from scheduler_core.simulate.measures import requests_per_gpu
 from scheduler_core.state import Change, ClusterState, Delete, Put
 
 
@@ -29,7 +29,7 @@ class Script:
         # What was measured goes with where pods really were, so it is untrue of any other run.
         self.state = ClusterState(o for o in recording.objects if not isinstance(o, Sample))
         self.lives = Lives(recording)
-        self.companions = gpu_companions(pod_requests(life.pod)[0] for life in self.lives.all)
+        self.companions = requests_per_gpu(pod_requests(life.pod)[0] for life in self.lives.all)
         self.images: dict[str, Image] = {}
         """Every image that a node was seen to have, under each of its names."""
         self.volume_models: dict[str, PersistentVolume] = {}
@@ -70,9 +70,9 @@ class Script:
         if isinstance(obj, ResourceClaim):
             return deallocated(obj)
         if isinstance(obj, PersistentVolumeClaim):
-            return unbound(obj) if (obj.key, obj.metadata.uid) in self._placed_claims else obj
+            return unbound_pvc(obj) if (obj.key, obj.metadata.uid) in self._placed_claims else obj
         if isinstance(obj, PersistentVolume) and (reference := obj.spec.claim_ref):
-            return None if (claim_key(obj), reference.uid) in self._placed_claims else obj
+            return None if (pvc_key(obj), reference.uid) in self._placed_claims else obj
         return None if isinstance(obj, VolumeAttachment) else obj
 
 
@@ -95,7 +95,7 @@ def _claims_bound_by_scheduler(recording: Recording, start: ClusterState) -> set
             found = classes.get(obj.class_name)
             late = found and found.volume_binding_mode == "WaitForFirstConsumer"
             if late and BOUND_BY_CONTROLLER in obj.metadata.annotations:
-                chosen.add((claim_key(obj), reference.uid))
+                chosen.add((pvc_key(obj), reference.uid))
     return chosen - {
         (claim.key, claim.metadata.uid)
         for claim in start.objects.of(PersistentVolumeClaim).values()

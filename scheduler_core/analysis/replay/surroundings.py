@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from scheduler_core.analysis.replay.recording import with_images
 from scheduler_core.analysis.replay.script import Script
 from scheduler_core.controllers import volumes
-from scheduler_core.controllers.claims import released_by
+from scheduler_core.controllers.claims import changes_on_deletion
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
@@ -56,21 +56,21 @@ class Surroundings:
         objects = self._state.objects
         for obj in written:
             if isinstance(obj, PersistentVolume):
-                claim = objects.of(PersistentVolumeClaim)[volumes.claim_key(obj)]
+                claim = objects.of(PersistentVolumeClaim)[volumes.pvc_key(obj)]
                 volume = replace(obj, status=Phase("Bound"))
             else:
                 claim, model = obj, self._script.volume_models.get(obj.class_name)
                 node = objects.of(Node)[claim.metadata.annotations[SELECTED_NODE]]
                 storage_class = objects.of(StorageClass)[claim.class_name]
-                volume = volumes.provisioned(claim, node, storage_class, model)
+                volume = volumes.provision_for_node(claim, node, storage_class, model)
             self._volume_of[claim.key] = volume
             self._taken.add(volume.key)
             self._happen(Put(volume))
-            self._happen(Put(volumes.bound(claim, volume)))
+            self._happen(Put(volumes.bound_pvc(claim, volume)))
 
     def release(self, pod: Pod, *, comes_back: bool) -> None:
         """Free what a pod held. Its replacement gets new claims, under the old names."""
-        for change in list(released_by(pod, self._state)):
+        for change in list(changes_on_deletion(pod, self._state)):
             old = self._state.objects.get(change.kind, change.key)
             if isinstance(change, Put):
                 self._happen(change)
@@ -95,7 +95,7 @@ class Surroundings:
         if isinstance(claim, ResourceClaim):
             return deallocated(claim)
         assert isinstance(claim, PersistentVolumeClaim)
-        return volumes.unbound(claim) if SELECTED_NODE in claim.metadata.annotations else claim
+        return volumes.unbound_pvc(claim) if SELECTED_NODE in claim.metadata.annotations else claim
 
     def _is_bound_here(self, obj: KubeObject) -> bool:
         return isinstance(obj, PersistentVolumeClaim) and obj.key in self._volume_of
@@ -109,5 +109,5 @@ class Surroundings:
         if change.kind is PersistentVolumeClaim and change.key in self._volume_of:
             volume = self._volume_of.pop(change.key)
             self._taken.discard(volume.key)
-            if volume.name.startswith(volumes.PROVISIONED):
+            if volume.name.startswith(volumes.REPLAYED_PV_PREFIX):
                 self._happen(Delete(PersistentVolume, volume.key))

@@ -15,7 +15,7 @@ from scheduler_core.model.quantity import resource_title
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate.measures import Data
-from scheduler_core.simulate.sandbox import belongs_to_its_node
+from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.simulate.scenario import MAX_STEPS, Scenario, Step, to_document
 from scheduler_core.simulate.simulation import Simulation
 from scheduler_core.state import ClusterState, Put
@@ -165,7 +165,7 @@ def _proven(
         simulation = trials.run(trials.given, _steps(advice, sure + group))
         pods, drained = simulation.state.objects.of(Pod), {*sure, *group}
         returned = (
-            node in drained and not belongs_to_its_node(pods[key])
+            node in drained and not is_static_or_daemon(pods[key])
             for key, node in simulation.placements.items()
         )
         if not (simulation.blocked or _harmed(simulation, anyway) or any(returned)):

@@ -1,10 +1,10 @@
-"""A short way to describe a workload, and the manifests that it stands for."""
+"""Generates a demo workload's manifests from a short description."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
-from scheduler_core.demo.shop.disks import claim_spec
-from scheduler_core.demo.shop.nodes import GPU, POOL, POOLS
+from scheduler_core.demo.shop.disks import pvc_spec
+from scheduler_core.demo.shop.nodes import GPU, NODE_GROUPS, POOL
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.pod_groups import POD_GROUP_LABEL
 from scheduler_core.model.workloads import Deployment, Job, Workload
@@ -36,9 +36,9 @@ class App:
     max_unavailable: int | None = None
     """Gives it a PodDisruptionBudget."""
     spread_over: str = ""
-    """A label over whose values the replicas must be even."""
+    """The topologyKey of a spread constraint."""
     one_per: str = ""
-    """A label of which no two replicas may share a value."""
+    """The topologyKey of a required anti-affinity between the replicas."""
     gang: bool = False
     """Gives it a PodGroup that needs every replica."""
     spec: Manifest = field(default_factory=dict)
@@ -68,7 +68,7 @@ class App:
         else:
             spec["replicas"] = self.replicas
         if self.disk:
-            claim = {"metadata": {"name": "data"}, "spec": claim_spec(self.disk)}
+            claim = {"metadata": {"name": "data"}, "spec": pvc_spec(self.disk)}
             spec["volumeClaimTemplates"] = [claim]
         return convert({"metadata": self.metadata, "spec": spec}, self.kind)
 
@@ -94,7 +94,7 @@ class App:
 
 
 def tolerating(pool: str) -> list[Manifest]:
-    taints = {p.taint for p in POOLS if p.name == pool and p.taint}
+    taints = {p.taint for p in NODE_GROUPS if p.name == pool and p.taint}
     return [
         {"key": key, "operator": "Equal", "value": value, "effect": "NoSchedule"}
         for key, value in taints

@@ -1,4 +1,4 @@
-"""What the shop runs."""
+"""The demo's workloads."""
 
 from functools import partial
 
@@ -137,6 +137,6 @@ EXPERIMENT = _labs("labs/experiment-report", 2, "250m", "512Mi", "0.3.1", kind=J
 
 SITEMAP = App("shop/sitemap", 2, "250m", "512Mi", "1.2.0", kind=Job)
 EXPORT = _job("data/orders-export", 3, "500m", "1Gi", "2.1.0")
-# The tuning takes the GPUs that the story leaves free, and is all that the evaluation outranks.
+# TUNING takes the GPUs that the timeline leaves free. EVALUATION can preempt nothing else.
 TUNING = _training("ml/tuning", 3, "4", "24Gi", "0.22.0", gpus=1, priority="scavenger")
 EVALUATION = _training("ml/evaluation", 1, "4", "24Gi", "0.22.0", gpus=1, priority="best-effort")

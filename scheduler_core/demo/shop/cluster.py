@@ -1,11 +1,11 @@
-"""A cluster in memory, which its operators change and a scheduler writes to."""
+"""The demo's in-memory cluster: what its operators do to it, and a scheduler's writes."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from scheduler_core.demo.shop import controllers, disks, events
+from scheduler_core.demo.shop import controllers, disks
 from scheduler_core.demo.shop.apps import App
 from scheduler_core.demo.shop.kubelet import Kubelets
 from scheduler_core.demo.shop.nodes import GPU, create_nodes
@@ -33,7 +33,7 @@ _GRACE = timedelta(seconds=3)
 
 
 class DemoCluster:
-    """It is a ClusterWriter, for one thread. Watch it through `store.watchers`."""
+    """An in-memory ClusterWriter. Not thread-safe. Watch it through `store.watchers`."""
 
     def __init__(self, clock: Callable[[], datetime], seed: int) -> None:
         self.store = store = Store(clock, seed)
@@ -76,14 +76,14 @@ class DemoCluster:
             f"exceeded quota: compute, requested: requests.cpu={app.cpu}, "
             f"used: requests.cpu={used}m, limited: requests.cpu={quota_cpus}"
         )
-        events.report(self.store, "replicaset-controller", owner, FAILED_CREATE, message)
+        self.store.record_event("replicaset-controller", owner, FAILED_CREATE, message)
 
     def remove(self, job: App) -> None:
         for obj in (*self.pods(job), self._workload(job)):
             self.store.delete(obj)
 
     def pods(self, app: App) -> list[Pod]:
-        """Of a Deployment, those of its newest template."""
+        """The app's pods. For a Deployment, only those of its newest ReplicaSet."""
         owner = self._workload(app)
         if isinstance(owner, Deployment):
             owner = controllers.replica_sets_of(self.store, owner)[-1]
@@ -100,7 +100,7 @@ class DemoCluster:
         controllers.reconcile(self.store, controllers.add_replica_set(self.store, new, 1))
 
     def continue_rollout(self, app: App) -> bool:
-        """Take one old pod away, and add a new one if any is lacking. False once all are new."""
+        """Removes one old pod and adds a new one if needed. False once all are new."""
         deployment = self._workload(app)
         *older, old, new = controllers.replica_sets_of(self.store, deployment)
         controllers.resize(self.store, old, old.spec.replicas - 1)
@@ -122,14 +122,14 @@ class DemoCluster:
     def restore_disk(self, app: App, zone: str) -> None:
         """Give a StatefulSet's first pod a disk that exists before it does."""
         workload = app.workload()
-        claim = controllers.create_claim(self.store, workload, f"{workload.name}-0")
+        claim = controllers.create_pvc(self.store, workload, f"{workload.name}-0")
         disks.provision(self.store, claim, zone)
 
     def refuse_scale_up(self, app: App, why: str) -> None:
-        """What cluster-autoscaler says of a workload's last pod."""
+        """Records cluster-autoscaler's NotTriggerScaleUp event on the app's last pod."""
         message = f"pod didn't trigger scale-up: {why}"
         pod = self.pods(app)[-1]
-        events.report(self.store, "cluster-autoscaler", pod, "NotTriggerScaleUp", message)
+        self.store.record_event("cluster-autoscaler", pod, "NotTriggerScaleUp", message)
 
     def node(self, pool: str, zone: str) -> str:
         """The name of a pool's first node in a zone."""
@@ -151,7 +151,7 @@ class DemoCluster:
             if owner := controllers.owner_of(self.store, pod):
                 controllers.reconcile(self.store, owner)
         self.kubelets.start_pods()
-        controllers.update_budgets(self.store)
+        controllers.update_pdbs(self.store)
 
     def bind(self, pod: Pod, node: str) -> None:
         pod = self.store.of(Pod)[pod.key]
@@ -159,15 +159,15 @@ class DemoCluster:
         status = replace(pod.status, conditions=(placed,), nominated_node_name="")
         self.store.put(replace(pod, spec=replace(pod.spec, node_name=node), status=status))
 
-    def turn_down(
+    def mark_unschedulable(
         self, pod: Pod, message: str, nominated_node: str, reason: str = "Unschedulable"
     ) -> None:
         """Write what a scheduler writes when it finds no node."""
         pod = self.store.of(Pod)[pod.key]
         before = pod.condition("PodScheduled")
         since = before.last_transition_time if before else self.store.now
-        refusal = Condition("PodScheduled", "False", reason, message, since)
-        status = replace(pod.status, conditions=(refusal,), nominated_node_name=nominated_node)
+        unscheduled = Condition("PodScheduled", "False", reason, message, since)
+        status = replace(pod.status, conditions=(unscheduled,), nominated_node_name=nominated_node)
         self.store.put(replace(pod, status=status))
 
     def preempt(self, victim: Pod, preemptor: Pod, node: str) -> None:
@@ -178,28 +178,28 @@ class DemoCluster:
         self.try_evicting(victim)
 
     def try_evicting(self, pod: Pod) -> str:
-        """Why a budget forbids it. Empty if it is done."""
+        """Acts as the Eviction API. Returns a PDB's refusal, or "" if the pod was evicted."""
         store = self.store
         pod = store.of(Pod)[pod.key]
         owner = controllers.owner_of(store, pod)
         if pod.finished:
             store.delete(pod)
-            # A Job here knows of its completions only by their pods, and would run this one again.
+            # This Job controller counts completions by their pods, and would rerun this one.
             if owner:
                 spec = replace(owner.spec, parallelism=owner.spec.parallelism - 1)
                 store.put(replace(owner, spec=spec))
             return ""
-        controllers.update_budgets(store)
-        if budget := controllers.budget_against(store, pod):
-            needs, has = budget.status.desired_healthy, budget.status.current_healthy
+        controllers.update_pdbs(store)
+        if pdb := controllers.blocking_pdb(store, pod):
+            needs, has = pdb.status.desired_healthy, pdb.status.current_healthy
             return (
-                f"The disruption budget {budget.name} needs {needs} healthy pods and has {has} "
+                f"The disruption budget {pdb.name} needs {needs} healthy pods and has {has} "
                 "currently"
             )
         self._disrupt(pod, "EvictionByEvictionAPI", "Eviction API: evicting")
         if owner:
             controllers.reconcile(store, owner)
-        controllers.update_budgets(store)
+        controllers.update_pdbs(store)
         return ""
 
     def bind_volumes(
@@ -217,8 +217,8 @@ class DemoCluster:
     def _disrupt(self, pod: Pod, reason: str, message: str) -> None:
         pod, now = self.store.of(Pod)[pod.key], self.store.now
         if not pod.terminating:
-            doomed = Condition("DisruptionTarget", "True", reason, message, now)
-            status = replace(pod.status, conditions=(*pod.status.conditions, doomed))
+            target = Condition("DisruptionTarget", "True", reason, message, now)
+            status = replace(pod.status, conditions=(*pod.status.conditions, target))
             meta = replace(pod.metadata, deletion_timestamp=now + _GRACE)
             self.store.put(replace(pod, metadata=meta, status=status))
 
@@ -237,5 +237,5 @@ class DemoCluster:
                 "selector": {"matchLabels": app.selector},
                 "maxUnavailable": app.max_unavailable,
             }
-            budget = convert({"metadata": app.metadata, "spec": spec}, PodDisruptionBudget)
-            self.store.create(budget)
+            pdb = convert({"metadata": app.metadata, "spec": spec}, PodDisruptionBudget)
+            self.store.create(pdb)

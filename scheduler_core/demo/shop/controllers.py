@@ -1,4 +1,4 @@
-"""The controllers that turn workloads into pods, and keep disruption budgets up to date."""
+"""The demo's controllers: they create workloads' pods and update the status of PDBs."""
 
 from collections.abc import Iterable, Iterator
 from itertools import count
@@ -85,11 +85,15 @@ def reconcile(store: Store, owner: Workload) -> None:
         served = [pod.spec.affinity for pod in pods]
         missing = [pod for pod in _daemon_pods(store, owner) if pod.spec.affinity not in served]
     else:
-        pods = [pod for pod in pods if _holds_its_place(pod)]
+        pods = [pod for pod in pods if _counts_as_replica(pod)]
         wanted = owner.spec.parallelism if isinstance(owner, Job) else owner.spec.replicas
         for pod in pods[wanted:]:
             store.delete(pod)
-        fresh = _members(store, owner) if isinstance(owner, StatefulSet) else _clones(store, owner)
+        fresh = (
+            _statefulset_pods(store, owner)
+            if isinstance(owner, StatefulSet)
+            else _replica_pods(store, owner)
+        )
         missing = [next(fresh) for _ in range(wanted - len(pods))]
     for pod in missing:
         gated = Condition("PodScheduled", "False", "SchedulingGated", _GATED, store.now)
@@ -98,34 +102,35 @@ def reconcile(store: Store, owner: Workload) -> None:
         store.create(replace(admission.admit(pod), status=status), owner)
 
 
-def create_claim(store: Store, owner: Workload, pod_name: str) -> PersistentVolumeClaim:
-    """The claim of a StatefulSet's pod, which outlives the pod."""
+def create_pvc(store: Store, owner: Workload, pod_name: str) -> PersistentVolumeClaim:
+    """The PVC of a StatefulSet's pod, which outlives the pod."""
     [template] = owner.spec.volume_claim_templates
     meta = ObjectMeta(f"{template.metadata.name}-{pod_name}", namespace=owner.namespace)
     claim = PersistentVolumeClaim(meta, template.spec, Phase("Pending"))
     return store.of(PersistentVolumeClaim).get(claim.key) or store.create(claim)
 
 
-def update_budgets(store: Store) -> None:
-    for budget in list(store.of(PodDisruptionBudget).values()):
-        pods = [pod for pod in _covered(budget, store.of(Pod).values()) if _holds_its_place(pod)]
+def update_pdbs(store: Store) -> None:
+    for pdb in list(store.of(PodDisruptionBudget).values()):
+        pods = [pod for pod in _covered(pdb, store.of(Pod).values()) if _counts_as_replica(pod)]
         healthy = sum(pod.status.phase == "Running" and not pod.terminating for pod in pods)
-        desired = max(len(pods) - int(budget.spec.max_unavailable or 0), 0)
+        desired = max(len(pods) - int(pdb.spec.max_unavailable or 0), 0)
         status = PodDisruptionBudgetStatus(max(healthy - desired, 0), healthy, desired, len(pods))
-        store.put(replace(budget, status=status))
+        store.put(replace(pdb, status=status))
 
 
-def budget_against(store: Store, pod: Pod) -> PodDisruptionBudget | None:
-    """The budget that forbids the pod's eviction."""
+def blocking_pdb(store: Store, pod: Pod) -> PodDisruptionBudget | None:
     if pod.status.phase != "Running" or pod.terminating:
         return None
-    spent = (b for b in store.of(PodDisruptionBudget).values() if not b.status.disruptions_allowed)
-    return next((budget for budget in spent if _covered(budget, [pod])), None)
+    exhausted = (
+        b for b in store.of(PodDisruptionBudget).values() if not b.status.disruptions_allowed
+    )
+    return next((pdb for pdb in exhausted if _covered(pdb, [pod])), None)
 
 
-def _covered(budget: PodDisruptionBudget, pods: Iterable[Pod]) -> list[Pod]:
-    assert budget.spec.selector
-    selector, namespace = budget.spec.selector.compiled(), budget.namespace
+def _covered(pdb: PodDisruptionBudget, pods: Iterable[Pod]) -> list[Pod]:
+    assert pdb.spec.selector
+    selector, namespace = pdb.spec.selector.compiled(), pdb.namespace
     return [
         pod
         for pod in pods
@@ -133,7 +138,7 @@ def _covered(budget: PodDisruptionBudget, pods: Iterable[Pod]) -> list[Pod]:
     ]
 
 
-def _holds_its_place(pod: Pod) -> bool:
+def _counts_as_replica(pod: Pod) -> bool:
     """Only a ReplicaSet replaces a pod that is still terminating."""
     return not pod.terminating or pod.metadata.owner_references[0].kind != "ReplicaSet"
 
@@ -143,18 +148,18 @@ def _pod(owner: Workload, suffix: str, spec: PodSpec, labels: Labels | None = No
     return Pod(ObjectMeta(f"{owner.name}-{suffix}", namespace=owner.namespace, labels=labels), spec)
 
 
-def _clones(store: Store, owner: Workload) -> Iterator[Pod]:
+def _replica_pods(store: Store, owner: Workload) -> Iterator[Pod]:
     while True:
         yield _pod(owner, store.suffix(), owner.spec.template.spec)
 
 
-def _members(store: Store, owner: StatefulSet) -> Iterator[Pod]:
+def _statefulset_pods(store: Store, owner: StatefulSet) -> Iterator[Pod]:
     for index in count():
         name, spec = f"{owner.name}-{index}", owner.spec.template.spec
         if f"{owner.namespace}/{name}" in store.of(Pod):
             continue
         if owner.spec.volume_claim_templates:
-            source = {"claimName": create_claim(store, owner, name).name}
+            source = {"claimName": create_pvc(store, owner, name).name}
             volume = convert({"name": "data", "persistentVolumeClaim": source}, Volume)
             spec = replace(spec, volumes=(*spec.volumes, volume))
         yield _pod(owner, str(index), spec, {"statefulset.kubernetes.io/pod-name": name})

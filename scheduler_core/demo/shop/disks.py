@@ -1,4 +1,4 @@
-"""Zonal disks: the CSI driver, and the controller that binds claims."""
+"""The demo's zonal disks: a CSI driver, a StorageClass, and a provisioner that binds PVCs."""
 
 from msgspec.structs import replace
 
@@ -31,7 +31,7 @@ def install_driver(store: Store) -> None:
         store.create(convert({"metadata": {"name": name}, "spec": {"drivers": drivers}}, CSINode))
 
 
-def claim_spec(size: str) -> dict[str, object]:
+def pvc_spec(size: str) -> dict[str, object]:
     return {
         "accessModes": ["ReadWriteOnce"],
         "storageClassName": _CLASS,
@@ -40,7 +40,7 @@ def claim_spec(size: str) -> dict[str, object]:
 
 
 def provision(store: Store, claim: PersistentVolumeClaim, zone: str) -> None:
-    """Make a disk in `zone` and bind the claim to it."""
+    """Creates a PV in `zone` and binds the PVC to it."""
     in_zone = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}
     manifest = {
         "metadata": {"name": f"pvc-{claim.metadata.uid}"},

@@ -1,4 +1,4 @@
-"""What the kubelets report: pods that start, fail to start or finish, and the images they pull."""
+"""The demo's kubelets: pods start, fail to start or finish, and images are pulled."""
 
 from collections import defaultdict
 from datetime import timedelta
@@ -6,7 +6,6 @@ from zlib import crc32
 
 from msgspec.structs import replace
 
-from scheduler_core.demo.shop import events
 from scheduler_core.demo.shop.store import Store
 from scheduler_core.model.meta import Condition
 from scheduler_core.model.node import Image, Node
@@ -25,10 +24,10 @@ class Kubelets:
         self._store = store
         self.missing_images: set[str] = set()
         self.missing_secrets: dict[str, str] = {}
-        """The image of a pod to the Secret that the pod mounts in vain."""
+        """By a pod's image, the missing Secret that the pod mounts."""
 
     def start_pods(self) -> None:
-        """Take up every pod that was bound a moment ago."""
+        """Starts every pod that was bound a moment ago."""
         now = self._store.now
         started: dict[str, list[Pod]] = defaultdict(list)
         for pod in list(self._store.of(Pod).values()):
@@ -82,7 +81,7 @@ class Kubelets:
 
     def _fail_mount(self, pod: Pod, secret: str) -> None:
         message = f'MountVolume.SetUp failed for volume "{secret}" : secret "{secret}" not found'
-        events.report(self._store, "kubelet", pod, "FailedMount", message)
+        self._store.record_event("kubelet", pod, "FailedMount", message)
 
     def _pull_images(self, node: Node, pods: list[Pod]) -> None:
         names = {c.image for pod in pods for c in pod.spec.init_containers + pod.spec.containers}

@@ -1,4 +1,4 @@
-"""What an API server does for the demo: it names and keeps objects."""
+"""The demo's stand-in for an API server: it stores objects and notifies watchers."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -9,12 +9,13 @@ from uuid import UUID
 
 from msgspec.structs import replace
 
-from scheduler_core.model.meta import KubeObject, OwnerReference
+from scheduler_core.model.event import Event, EventSource
+from scheduler_core.model.meta import KubeObject, ObjectMeta, ObjectReference, OwnerReference
 
 K = TypeVar("K", bound=KubeObject)
 
 Watcher = Callable[[KubeObject, bool], None]
-"""Hears of each write: the object, and whether it was deleted."""
+"""Called on each write, with the object and whether it was deleted."""
 
 # Kubernetes leaves vowels out of generated names, so that they spell no words.
 _NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
@@ -65,3 +66,20 @@ class Store:
         last = self._objects[type(obj)].pop(obj.key)
         for watcher in self.watchers:
             watcher(last, True)
+
+    def record_event(self, component: str, about: KubeObject, reason: str, message: str) -> None:
+        event = Event(
+            ObjectMeta(f"{about.name}.{self.suffix(16)}", namespace=about.namespace),
+            ObjectReference(about.kind, about.namespace, about.name, about.metadata.uid),
+            reason,
+            message,
+            self.now,
+            count=1,
+            source=EventSource(component),
+        )
+        self.create(event)
+
+    def repeat_events(self) -> None:
+        """The demo's problems are never fixed, so each Event happens again."""
+        for event in list(self.of(Event).values()):
+            self.put(replace(event, count=event.count + 1, last_timestamp=self.now))

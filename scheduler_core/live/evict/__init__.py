@@ -1,6 +1,6 @@
 """Carrying a plan out, one move at a time.
 
-The `EvictionLink` comes from `cluster.link.eviction_link_to` or `LivingDemo.eviction_link`.
+The `EvictionLink` comes from `cluster.link.eviction_link_to` or `LiveDemo.eviction_link`.
 """
 
 from scheduler_core.live.evict.progress import Ledger, MemoryLedger, Pace, Progress, State, Summary

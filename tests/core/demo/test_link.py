@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from scheduler_core.demo.link import DemoWriteError, LivingDemo
+from scheduler_core.demo.link import DemoWriteError, LiveDemo
 from scheduler_core.demo.world import DEMO_CONFIG
 from scheduler_core.framework.clock import VirtualClock, wall_clock
 from scheduler_core.framework.scheduler import Scheduler
@@ -57,7 +57,7 @@ class Follower:
 
 @pytest.fixture
 def demo():
-    return LivingDemo(NOW)
+    return LiveDemo(NOW)
 
 
 def by_key(objects):
@@ -161,14 +161,14 @@ def test_the_writer_refuses_what_an_api_server_would(demo):
     writer.report_failure(pod, "Unschedulable", "too late", "")
     assert follower.updates[-1].obj.condition("PodScheduled").status == "True"
 
-    with demo.held() as cluster:
+    with demo.locked() as cluster:
         cluster.store.delete(pod)
     with pytest.raises(DemoWriteError, match="not found"):
         writer.bind(pod, node)
 
 
 def test_it_moves_by_itself_once_a_feed_has_begun_at_its_past():
-    demo, heard = LivingDemo(wall_clock()), threading.Event()
+    demo, heard = LiveDemo(wall_clock()), threading.Event()
     demo.start()
     try:
         feed, election, _ = demo.link()

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from scheduler_core.demo.world import DEMO_CONFIG, build_demo
+from scheduler_core.demo.world import DEMO_CONFIG, DemoWorld
 from scheduler_core.explain import Explainer
 from scheduler_core.explain.startup import startup_trouble
 from scheduler_core.framework.trace import decode_trace
@@ -35,7 +35,7 @@ UNSERVED = {"spark-sessions", "virtual-try-on", "vector-index"}
 
 @pytest.fixture(scope="module", params=[0, 1, 2])
 def demo(request):
-    return build_demo(NOW, seed=request.param)
+    return DemoWorld(NOW, seed=request.param).past
 
 
 @pytest.fixture(scope="module")
@@ -63,8 +63,8 @@ def blockers(decision, skipped):
 
 
 def test_the_seed_alone_decides_the_demo():
-    assert build_demo(NOW) == build_demo(NOW)
-    assert build_demo(NOW).traces != build_demo(NOW, seed=1).traces
+    assert DemoWorld(NOW).past == DemoWorld(NOW).past
+    assert DemoWorld(NOW).past.traces != DemoWorld(NOW, seed=1).past.traces
 
 
 def test_the_journal_leads_from_the_checkpoint_to_the_snapshot(demo):

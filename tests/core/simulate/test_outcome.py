@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from scheduler_core.simulate.measures import node_uses
-from scheduler_core.simulate.outcome import Outcome, Spread
+from scheduler_core.simulate.outcome import Outcome, ZoneSpread
 from tests.support.build import node, pod
 from tests.support.builders.what_if import TWO, daemon, member, outcome, rehearsed
 from tests.support.manifests import container
@@ -18,7 +18,7 @@ def test_measures_count_only_nodes_that_take_pods():
     before, after = result.before, result.after
     assert (before.nodes, before.nodes_in_use, after.nodes, after.nodes_in_use) == (3, 1, 2, 1)
     assert (before.allocatable["cpu"], after.percent("cpu"), after.percent("gpu")) == (9000, 60, 0)
-    assert result.spread == [Spread("default", "Deployment/web", {"a": 1}, {"b": 1})]
+    assert result.spread == [ZoneSpread("default", "Deployment/web", {"a": 1}, {"b": 1})]
 
 
 def test_each_node_s_use():

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from scheduler_core import build_engine
-from scheduler_core.demo.link import LivingDemo
+from scheduler_core.demo.link import LiveDemo
 from scheduler_core.framework.clock import VirtualClock
 from scheduler_core.live.evict import MemoryLedger, Pace, apply_plan
 from scheduler_core.model.pod import Pod
@@ -38,9 +38,9 @@ class Stage(MemoryLedger):
 
     def __init__(self):
         super().__init__()
-        self.demo, self.clock = LivingDemo(NOW), VirtualClock(NOW)
+        self.demo, self.clock = LiveDemo(NOW), VirtualClock(NOW)
         self.demo.advance_to(NOW)
-        with self.demo.held() as cluster:
+        with self.demo.locked() as cluster:
             self.cluster = cluster
         self.link = self.demo.eviction_link()
         self.on, self.notes = {}, []

@@ -4,7 +4,7 @@ import pytest
 
 from scheduler_core import build_engine
 from scheduler_core.analysis.fixes import find_fixes, search
-from scheduler_core.analysis.fixes.finding import summary
+from scheduler_core.analysis.fixes.finder import summary
 from scheduler_core.model.pod import Pod
 from tests.support.build import HOSTNAME, NOW, ZONE, node, pod, state_of
 from tests.support.builders.fixes import (
@@ -224,7 +224,7 @@ def test_only_a_handful_is_offered():
 
 
 def test_a_search_that_runs_out_of_work_says_so(monkeypatch):
-    monkeypatch.setattr(search, "ALLOWANCE", 0)
+    monkeypatch.setattr(search, "MAX_WORK", 0)
     found = findings(*many_taints())
     assert not found.exhaustive
     assert "there may be other fixes" in found.notes[0]

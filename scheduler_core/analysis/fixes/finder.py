@@ -1,4 +1,4 @@
-"""From a Pending pod to the fixes that are shown for it."""
+"""Finds a Pending pod's fixes, and describes each with its side effects and commands."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from scheduler_core.analysis.fixes import nodes, remedies, rules
 from scheduler_core.analysis.fixes.edit import Edit, Edits, in_order
-from scheduler_core.analysis.fixes.harms import Harms
 from scheduler_core.analysis.fixes.patches import in_shell
 from scheduler_core.analysis.fixes.requests import is_guaranteed
-from scheduler_core.analysis.fixes.result import Change, Findings, Fix
-from scheduler_core.analysis.fixes.search import ALLOWANCE, Search
-from scheduler_core.analysis.fixes.source import Source
-from scheduler_core.analysis.fixes.trials import REVISION_LABELS, Trial, Trials
-from scheduler_core.analysis.fixes.typos import Slip, find_slips
+from scheduler_core.analysis.fixes.result import Fix, FixChange, FixReport
+from scheduler_core.analysis.fixes.safety import SafetyCheck
+from scheduler_core.analysis.fixes.search import MAX_WORK, FixSearch
+from scheduler_core.analysis.fixes.source import PodSource
+from scheduler_core.analysis.fixes.trials import REVISION_LABELS, FixTrials, Trial
+from scheduler_core.analysis.fixes.typos import Typo, find_typos
 from scheduler_core.disruption.check import NONE_KNOWN, DisruptionCheck, Running
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
@@ -25,7 +25,7 @@ from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.state import ClusterState
 
 MAX_FIXES = 5
-_MAX_ALIKE = 2
+_MAX_OF_A_KIND = 2
 _MAX_ZONES = 6
 _MAX_HARMS = 3
 
@@ -40,61 +40,67 @@ def find_fixes(
     kubectl_flags: Sequence[str] = (),
     running: Running = NONE_KNOWN,
     progress: Callable[[int, int], None] = lambda done, total: None,
-) -> Findings:
-    """The smallest changes that give the pod a place, each proven by the engine on a fork."""
+) -> FixReport:
+    """The smallest changes that make the pod schedulable, each verified by the engine on a fork."""
     if not pod.awaits_node:
-        return Findings(pod.key, "The pod is not waiting for a node.", needed=False)
+        return FixReport(pod.key, "The pod is not waiting for a node.", needed=False)
     sandbox = Sandbox(state, engine, now)
-    source = Source(pod, state, sandbox.admission())
-    trials = Trials(source, sandbox, seed, lambda work: progress(min(work, ALLOWANCE), ALLOWANCE))
-    slips = find_slips(source, state, engine.profiles)
-    first = frozenset(_prerequisites(pod, engine, slips))
-    said = [slip.text for slip in slips]
+    source = PodSource(pod, state, sandbox.admission())
+    trials = FixTrials(source, sandbox, seed, lambda work: progress(min(work, MAX_WORK), MAX_WORK))
+    typos = find_typos(source, state, engine.profiles)
+    first = frozenset(_prerequisites(pod, engine, typos))
+    typo_texts = [typo.text for typo in typos]
     if not first and trials.has_place(first):
         how = "as it is" if trials.fits(first) else "by preemption"
-        return Findings(pod.key, f"No fix is needed: the pod has a place {how}.", False, slips=said)
+        return FixReport(
+            pod.key, f"No fix is needed: the pod has a place {how}.", False, slips=typo_texts
+        )
     start = trials.of(first) or trials.of(frozenset())
     assert start is not None
     if start.decision.doubt and not first:
         verdict = f"No fix can be proven, as kscheduler {start.decision.message}."
-        return Findings(pod.key, verdict, True, slips=said)
-    harms = Harms(source, trials, state, DisruptionCheck(state, engine, now, running))
+        return FixReport(pod.key, verdict, True, slips=typo_texts)
+    safety = SafetyCheck(source, trials, state, DisruptionCheck(state, engine, now, running))
     pools = [] if source.pinned else nodes.new_nodes(state, start.decision)
-    search = Search(trials, remedies.Remedies(source, state, slips), first, harms.rule_out)
-    found = _a_handful(search.run(pools))
-    fixes = [_fix(edits, source, trials, harms, pools, kubectl_flags) for edits in found]
+    search = FixSearch(trials, remedies.Remedies(source, state, typos), first, safety.rejects)
+    found = _diverse(search.run(pools))
+    fixes = [_fix(edits, source, trials, safety, pools, kubectl_flags) for edits in found]
     notes = list(_notes(source, engine, first, search.exhaustive))
-    notes += (f"A change was left out, as {harm}." for harm in [*harms.found][:_MAX_HARMS])
+    notes += (f"A change was left out, as {harm}." for harm in [*safety.reasons][:_MAX_HARMS])
     verdict = _verdict(fixes, start)
-    return Findings(pod.key, verdict, True, fixes, said, notes, trials.runs, search.exhaustive)
+    return FixReport(
+        pod.key, verdict, True, fixes, typo_texts, notes, trials.runs, search.exhaustive
+    )
 
 
-def _prerequisites(pod: Pod, engine: Engine, slips: list[Slip]) -> Iterator[Edit]:
+def _prerequisites(pod: Pod, engine: Engine, typos: list[Typo]) -> Iterator[Edit]:
     if pod.spec.scheduling_gates:
-        yield remedies.ungating(pod.spec)
-    # A scheduler that has answered for the pod exists, even if we do not have its config.
+        yield remedies.removing_gates(pod.spec)
+    # A scheduler that has set a condition on the pod exists, even if we lack its config.
     answered = pod.condition("PodScheduled") or pod.spec.scheduling_gates
     if pod.scheduler_name not in engine.profiles and not answered:
-        meant = (slip.correction for slip in slips if slip.correction.kind == "scheduler")
-        yield next(meant, remedies.rescheduling(pod.scheduler_name, engine.profile_for(pod).name))
+        meant = (typo.correction for typo in typos if typo.correction.kind == "scheduler")
+        yield next(
+            meant, remedies.changing_scheduler(pod.scheduler_name, engine.profile_for(pod).name)
+        )
 
 
-def _a_handful(found: list[Edits]) -> list[Edits]:
-    """Of various kinds."""
+def _diverse(found: list[Edits]) -> list[Edits]:
+    """The best few fixes, with a limit on those that make the same kinds of change."""
     chosen, alike = [], Counter[object]()
     for edits in found:
         kinds = frozenset(edit.kind for edit in edits)
         alike[kinds] += 1
-        if alike[kinds] <= _MAX_ALIKE:
+        if alike[kinds] <= _MAX_OF_A_KIND:
             chosen.append(edits)
     return chosen[:MAX_FIXES]
 
 
 def _fix(
     edits: Edits,
-    source: Source,
-    trials: Trials,
-    harms: Harms,
+    source: PodSource,
+    trials: FixTrials,
+    safety: SafetyCheck,
     pools: list[list[Edit]],
     flags: Sequence[str],
 ) -> Fix:
@@ -106,7 +112,7 @@ def _fix(
     chosen = decision.preemption.chosen if decision.preemption else None
     effects = [
         *_evictions(decision, trials.victims(edits)),
-        *harms.of_a_rollout(edits),
+        *safety.rollout_effects(edits),
         *(effect for edit in ordered for effect in edit.effects),
         *_differences(source, trial, edits),
         *source.effects(edits),
@@ -118,21 +124,21 @@ def _fix(
         chosen.node if chosen else decision.node or "",
         [victim.pod for victim in chosen.victims] if chosen else [],
         any(edit.new_node for edit in edits),
-        any(edit.corrects_slip for edit in edits),
+        any(edit.corrects_typo for edit in edits),
         list(dict.fromkeys(effects)),
         [in_shell(command, flags) for command in commands],
     )
 
 
-def _change(edit: Edit, edits: Edits, trials: Trials, pools: list[list[Edit]]) -> Change:
+def _change(edit: Edit, edits: Edits, trials: FixTrials, pools: list[list[Edit]]) -> FixChange:
     if edit.new_node is None:
-        return Change(edit.kind, edit.title)
+        return FixChange(edit.kind, edit.title)
     zones = next(zones for zones in pools if edit in zones)
     anywhere = 1 < len(zones) <= _MAX_ZONES and all(
         trials.fits(edits - {edit} | {other}) for other in zones
     )
     new = replace(edit.new_node, zone="") if anywhere else edit.new_node
-    return Change(edit.kind, nodes.adding_title(new), new)
+    return FixChange(edit.kind, nodes.adding_title(new), new)
 
 
 def _evictions(decision: Decision, pods: list[Pod]) -> Iterator[str]:
@@ -143,7 +149,7 @@ def _evictions(decision: Decision, pods: list[Pod]) -> Iterator[str]:
             yield f"No controller brings back {listed(bare)}."
 
 
-def _differences(source: Source, trial: Trial, edits: Edits) -> Iterator[str]:
+def _differences(source: PodSource, trial: Trial, edits: Edits) -> Iterator[str]:
     old, new = source.pod.spec, trial.pod.spec
     if is_guaranteed(old) and not is_guaranteed(new):
         yield "The pod loses its Guaranteed QoS class."
@@ -153,7 +159,7 @@ def _differences(source: Source, trial: Trial, edits: Edits) -> Iterator[str]:
         yield "With matchLabelKeys, the new revision's pods are counted from zero."
 
 
-def _notes(source: Source, engine: Engine, first: Edits, exhaustive: bool) -> Iterator[str]:
+def _notes(source: PodSource, engine: Engine, first: Edits, exhaustive: bool) -> Iterator[str]:
     pod = source.pod
     if pod.scheduler_name not in engine.profiles and all(e.kind != "scheduler" for e in first):
         yield (

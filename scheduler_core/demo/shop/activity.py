@@ -1,4 +1,4 @@
-"""What goes on in the shop for ever after its story. It leaves the story's troubles alone."""
+"""The demo's endless scaling, rollouts and Jobs. They never fix the timeline's problems."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,23 +10,23 @@ from scheduler_core.demo.shop.apps import App
 from scheduler_core.demo.shop.cluster import DemoCluster
 
 Activity = Iterator[bool]
-"""Each turn takes one step, or gives False if it has to wait. It never ends."""
+"""An endless generator. Each turn takes one step and yields True, or waits and yields False."""
 
 _STEPS_AT_ONCE = 2
-_TURNS_BETWEEN_CONTESTS = 6
+_TURNS_BETWEEN_PREEMPTIONS = 6
 
 
-class Routine:
-    """No activity begins anew before it has cleared up, so the cluster never grows."""
+class BackgroundActivity:
+    """Runs the activities. Each cleans up before it repeats, so the cluster never grows."""
 
     def __init__(self, cluster: DemoCluster, random: Random) -> None:
         self._random = random
         scaled = (apps.CART, apps.ORDER_EVENTS, apps.MAILER, apps.TRY_ON)
         self._activities = [
             *(_scaling(cluster, app, random) for app in scaled),
-            *(_releasing(cluster, app) for app in (apps.ACCOUNTS, apps.INVENTORY)),
+            *(_rolling_out(cluster, app) for app in (apps.ACCOUNTS, apps.INVENTORY)),
             *(_repeating(cluster, job) for job in (apps.SITEMAP, apps.EXPORT, apps.EXPERIMENT)),
-            _contesting_gpus(cluster),
+            _preempting(cluster),
             _launching(cluster, apps.PRICING, random),
         ]
 
@@ -46,13 +46,13 @@ def _scaling(cluster: DemoCluster, app: App, random: Random) -> Activity:
 
 
 def _launching(cluster: DemoCluster, app: App, random: Random) -> Activity:
-    """For an app that is placed by measured use, of which the story has none."""
+    """For an app that is placed by measured usage, which the timeline does not have yet."""
     cluster.deploy(app)
     yield True
     yield from _scaling(cluster, app, random)
 
 
-def _releasing(cluster: DemoCluster, app: App) -> Activity:
+def _rolling_out(cluster: DemoCluster, app: App) -> Activity:
     series, _, patch = app.version.rpartition(".")
     for number in count(int(patch) + 1):
         old, app = app, replace(app, version=f"{series}.{number}")
@@ -73,7 +73,7 @@ def _repeating(cluster: DemoCluster, job: App) -> Activity:
         yield from _completing(cluster, job)
 
 
-def _contesting_gpus(cluster: DemoCluster) -> Activity:
+def _preempting(cluster: DemoCluster) -> Activity:
     while True:
         cluster.deploy(apps.TUNING)
         yield True
@@ -82,7 +82,7 @@ def _contesting_gpus(cluster: DemoCluster) -> Activity:
         yield True
         yield from _completing(cluster, apps.EVALUATION)
         yield from _completing(cluster, apps.TUNING)
-        yield from [False] * _TURNS_BETWEEN_CONTESTS
+        yield from [False] * _TURNS_BETWEEN_PREEMPTIONS
 
 
 def _completing(cluster: DemoCluster, job: App) -> Activity:

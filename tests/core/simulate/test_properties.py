@@ -9,7 +9,7 @@ from scheduler_core.framework.trace import decode_trace
 from scheduler_core.model.pod import Pod
 from scheduler_core.simulate import simulate
 from scheduler_core.simulate.outcome import outcome_of
-from scheduler_core.simulate.sandbox import belongs_to_its_node
+from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.simulate.scenario import scenario_from
 from scheduler_core.simulate.verdict import verdict_of
 from scheduler_core.state import ClusterState
@@ -121,7 +121,7 @@ def test_any_scenario(seed):
         elif key in new:
             assert new[key] == was
         else:
-            assert shrinks or belongs_to_its_node(was)
+            assert shrinks or is_static_or_daemon(was)
 
     untouched = ClusterState(objects)
     assert (state.revision, state.objects.all()) == (0, untouched.objects.all())

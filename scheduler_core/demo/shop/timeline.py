@@ -1,4 +1,4 @@
-"""The shop's last twelve days. It says what people did, and never where a pod goes."""
+"""The demo's last twelve days: what operators did. The scheduler decides where pods go."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,26 +9,25 @@ from scheduler_core.demo.shop.apps import App
 from scheduler_core.demo.shop.cluster import DemoCluster
 from scheduler_core.demo.shop.nodes import POOL, REGION_NAME
 
-AGE = timedelta(hours=291)
-"""How old the nodes are."""
+CLUSTER_AGE = timedelta(hours=291)
 
 _ZONE_B = f"{REGION_NAME}b"
 _ZONE_C = f"{REGION_NAME}c"
 
 
-def story(cluster: DemoCluster) -> Iterator[timedelta]:
+def play_timeline(cluster: DemoCluster) -> Iterator[timedelta]:
     """Yields how long before the present the next thing happens, and does it when resumed."""
-    # A node that sits out most of the story is nearly empty at its end, and the others are fuller.
+    # A node that is cordoned most of the time ends up nearly empty, and the others fuller.
     forgotten = cluster.node("general", _ZONE_B)
     cluster.cordon(forgotten)
     yield from _setting_up(cluster)
     yield from _ordinary_days(cluster)
     yield from _sharing_gpus(cluster)
-    yield from _contest_for_gpus(cluster)
+    yield from _gpu_preemption(cluster)
     yield from _before_the_sale(cluster)
     yield timedelta(minutes=55)
     cluster.uncordon(forgotten)
-    yield from _slips(cluster)
+    yield from _mistakes(cluster)
 
 
 def _setting_up(cluster: DemoCluster) -> Iterator[timedelta]:
@@ -77,7 +76,7 @@ def _sharing_gpus(cluster: DemoCluster) -> Iterator[timedelta]:
     cluster.deploy(apps.DISTILLATION)
 
 
-def _contest_for_gpus(cluster: DemoCluster) -> Iterator[timedelta]:
+def _gpu_preemption(cluster: DemoCluster) -> Iterator[timedelta]:
     yield timedelta(hours=9)
     cluster.deploy(apps.SWEEP)
     # No node has two GPUs free, so the forecast preempts a pod of the sweep.
@@ -103,7 +102,7 @@ def _before_the_sale(cluster: DemoCluster) -> Iterator[timedelta]:
     cluster.scale(apps.INGRESS, 4)
 
 
-def _slips(cluster: DemoCluster) -> Iterator[timedelta]:
+def _mistakes(cluster: DemoCluster) -> Iterator[timedelta]:
     yield timedelta(minutes=47)
     cluster.deploy(apps.SPARK, apps.THUMBNAILS)
     yield timedelta(minutes=33)

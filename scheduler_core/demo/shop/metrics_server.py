@@ -1,4 +1,4 @@
-"""What the demo's metrics server reports: use that follows the day, and seldom the requests."""
+"""The demo's metrics-server. Usage follows a daily cycle, and is seldom close to the requests."""
 
 from collections import defaultdict
 from datetime import datetime, timedelta
@@ -7,6 +7,8 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from scheduler_core.analysis.usage.rollup import DAY_SECONDS, Rollup, Series, roll_up
+from scheduler_core.analysis.usage.samples import WARM_UP_SECONDS
 from scheduler_core.demo.shop.store import Store
 from scheduler_core.model.meta import ObjectMeta
 from scheduler_core.model.metrics import (
@@ -25,7 +27,7 @@ from scheduler_core.model.workloads import workload_of
 Ints = NDArray[np.int64]
 
 # The shares of its requested CPU and memory that a workload uses at the day's peak.
-_HABITS = {
+_PEAK_SHARES = {
     "shop/storefront": (0.34, 0.42),
     "shop/checkout": (0.22, 0.36),
     "shop/catalog": (0.45, 0.3),
@@ -40,12 +42,14 @@ _HABITS = {
     "ml/notebooks": (0.06, 0.2),
     "ml/feature-store": (1.7, 0.93),
 }
-_USUAL = 0.78, 0.78
+_DEFAULT_PEAK_SHARES = 0.78, 0.78
 _PEAK_HOUR = 18
-_SYSTEM = 140, 700 << 20
+_SYSTEM_USAGE = 140, 700 << 20
 _HOT_SHARE = 0.8
 _SILENT_FOR = timedelta(minutes=25)
 _LAG = timedelta(seconds=8)
+_PAST_DAYS = 7
+_PAST_INTERVAL_SECONDS = 3 * POD_POLL_SECONDS
 _WINDOW = "15s"
 
 
@@ -101,7 +105,11 @@ class MetricsServer:
     def use(self, pod: Pod, container: Container, seconds: Ints) -> tuple[Ints, Ints]:
         """Millicores and bytes, at those Unix times."""
         workload = f"{pod.namespace}/{workload_of(pod)[1]}"
-        cpu_share, memory_share = _USUAL if container.is_sidecar else _HABITS.get(workload, _USUAL)
+        cpu_share, memory_share = (
+            _DEFAULT_PEAK_SHARES
+            if container.is_sidecar
+            else _PEAK_SHARES.get(workload, _DEFAULT_PEAK_SHARES)
+        )
         own = crc32(f"{self._seed}/{pod.key}/{container.name}".encode()) / 2**32
         day = (1 + np.cos((seconds / 3600 - _PEAK_HOUR) * np.pi / 12)) / 2
         noise = np.sin(seconds % 1_000_003 * 12.9898 + own * 1000) * 43758.5453 % 1
@@ -120,8 +128,8 @@ class MetricsServer:
         return PodMetrics(meta, time, _WINDOW, tuple(containers))
 
     def _of_node(self, node: Node, samples: list[PodMetrics], time: datetime) -> NodeMetrics:
-        cpu = _SYSTEM[0] + sum(sample.used(CPU) for sample in samples)
-        memory = _SYSTEM[1] + sum(sample.used(MEMORY) for sample in samples)
+        cpu = _SYSTEM_USAGE[0] + sum(sample.used(CPU) for sample in samples)
+        memory = _SYSTEM_USAGE[1] + sum(sample.used(MEMORY) for sample in samples)
         most = to_amount(CPU, node.status.allocatable[CPU].milli)
         if node.name == self._hot:
             cpu = int(_HOT_SHARE * most + (1 - _HOT_SHARE) * cpu)
@@ -131,3 +139,23 @@ class MetricsServer:
 def _usage(millicores: int, size: int) -> ResourceList:
     kib = size // 1024
     return {CPU: Quantity.from_milli(millicores), MEMORY: Quantity(f"{kib}Ki", kib * 1024_000)}
+
+
+def past_usage(metrics: MetricsServer) -> dict[int, Rollup]:
+    """The last week's rollups by day, for the pods that run now. Computed at once, not polled."""
+    series, tables = list[Series](), []
+    for node, pods in metrics.running().items():
+        end = int(metrics.last_heard(node).timestamp())
+        week = np.arange(end - _PAST_DAYS * DAY_SECONDS, end, _PAST_INTERVAL_SECONDS)
+        for pod in pods:
+            assert pod.status.start_time
+            seconds = week[week >= pod.status.start_time.timestamp() + WARM_UP_SECONDS]
+            for container in pod.spec.containers + pod.spec.init_containers:
+                rows = np.full_like(seconds, len(series))
+                series.append(Series(pod.namespace, *workload_of(pod), container.name))
+                tables.append(np.stack([rows, seconds, *metrics.use(pod, container, seconds)]))
+    table = np.concatenate(tables, axis=1)
+    days = table[1] // DAY_SECONDS
+    return {
+        day: roll_up(series, *table[:, days == day]) for day in range(days.min(), days.max() + 1)
+    }

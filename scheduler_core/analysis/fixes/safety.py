@@ -1,11 +1,11 @@
-"""Why a change that gives the pod a place must not be offered."""
+"""Rejects fixes that would work but do harm, such as using a node that is going away."""
 
 from collections.abc import Iterator
 from typing import get_args
 
 from scheduler_core.analysis.fixes.edit import Edits
-from scheduler_core.analysis.fixes.source import Source
-from scheduler_core.analysis.fixes.trials import Trials
+from scheduler_core.analysis.fixes.source import PodSource
+from scheduler_core.analysis.fixes.trials import FixTrials
 from scheduler_core.controllers.node_lifecycle import why_unfit
 from scheduler_core.disruption.check import DisruptionCheck, Reason
 from scheduler_core.model.pod import Pod
@@ -16,13 +16,13 @@ from scheduler_core.state import ClusterState
 
 # The pod's owner asks for the change, and the pod has not run, so it has nothing to lose.
 _NOT_FOR_THE_POD_ITSELF: set[Reason] = set(get_args(Reason)) - {"job", "failed job"}
-# A rollout is its owner's to start. These are what the owner may not have thought of.
+# The owner chooses to roll out. Only the reasons that they may have overlooked are reported.
 _NOT_FOR_A_ROLLOUT = _NOT_FOR_THE_POD_ITSELF - {"annotation", "gang", "local data"}
 
 
-class Harms:
+class SafetyCheck:
     def __init__(
-        self, source: Source, trials: Trials, state: ClusterState, check: DisruptionCheck
+        self, source: PodSource, trials: FixTrials, state: ClusterState, check: DisruptionCheck
     ) -> None:
         self._source, self._trials, self._check = source, trials, check
         family = state.objects.index(Pod, pods_by_workload)[
@@ -33,15 +33,15 @@ class Harms:
             for _, pod in sorted(family.items())
             if pod.spec.node_name and workload_of(pod) == workload_of(source.pod)
         ]
-        self.found: dict[str, None] = {}
-        """The reasons for which changes have been left out."""
+        self.reasons: dict[str, None] = {}
+        """Why fixes were rejected, as an ordered set."""
 
-    def rule_out(self, edits: Edits) -> bool:
-        if harm := next(self._of_its_place(edits), "") or next(self._of_the_change(edits), ""):
-            self.found[harm] = None
+    def rejects(self, edits: Edits) -> bool:
+        if harm := next(self._placement_harms(edits), "") or next(self._change_harms(edits), ""):
+            self.reasons[harm] = None
         return bool(harm)
 
-    def of_a_rollout(self, edits: Edits) -> Iterator[str]:
+    def rollout_effects(self, edits: Edits) -> Iterator[str]:
         """Side effects, for kinds that replace their running pods when their template changes."""
         source = self._source
         if source.kind in ("Deployment", "StatefulSet", "DaemonSet"):
@@ -50,7 +50,7 @@ class Harms:
                     yield f"The rollout restarts running pods, and {objection.about(pod)}."
                     return
 
-    def _of_its_place(self, edits: Edits) -> Iterator[str]:
+    def _placement_harms(self, edits: Edits) -> Iterator[str]:
         trial, decision = self._trials.of(edits), self._trials.prove(edits)
         assert trial is not None
         nodes, chosen = trial.state.nodes, decision.preemption and decision.preemption.chosen
@@ -65,7 +65,7 @@ class Harms:
             if victim.budgets:
                 yield f"it would preempt {victim.pod} against the PDB {listed(victim.budgets)}"
 
-    def _of_the_change(self, edits: Edits) -> Iterator[str]:
+    def _change_harms(self, edits: Edits) -> Iterator[str]:
         source = self._source
         if source.kind != "Job" or source.is_in_place(edits):
             return
