@@ -13,7 +13,7 @@ from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.selectors import LabelSelector, selector_text
 from scheduler_core.model.text import place_word
 from scheduler_core.model.workloads import workload_of
-from scheduler_core.plugins.common.gangs import key_of
+from scheduler_core.plugins.common.gangs import gang_key
 from scheduler_core.state.usage import MEASURED
 
 # Admission gives every pod these two, so they tell nothing about it.
@@ -31,7 +31,7 @@ class PodFacts:
 
     @property
     def gang(self) -> str:
-        return key_of(self.pod)
+        return gang_key(self.pod)
 
     @property
     def workload(self) -> str:

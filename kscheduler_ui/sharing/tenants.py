@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from scheduler_core.model.quantity import PODS
-from scheduler_core.model.text import counted, listed
+from scheduler_core.model.text import amounts_text, counted, listed
 from scheduler_core.plugins.capacity_scheduling import CapacityScheduling
-from scheduler_core.plugins.common.amounts import in_words
 from scheduler_core.plugins.common.tenants import Tenant, tenants
 from scheduler_core.plugins.fair_share_sort import dominant_share
 from scheduler_core.state.pod_info import PodInfo
@@ -100,7 +99,7 @@ def headline(rows: list[TenantRow]) -> str:
         verb = "has" if len(owed) == 1 else "have"
         said.append(f"{listed(owed)} {verb} pods waiting, and less than the guarantee.")
     if len(borrowers) == 1:
-        said.append(f"{borrowers[0].name} borrows {in_words(borrowers[0].borrowed)}.")
+        said.append(f"{borrowers[0].name} borrows {amounts_text(borrowers[0].borrowed)}.")
     elif borrowers:
         said.append(f"{counted(len(borrowers), 'tenant')} borrow.")
     return " ".join(said) or "No tenant borrows, and none waits for its guarantee."

@@ -8,7 +8,8 @@ from kscheduler_ui.sharing.gangs import GangRow, gang_rows
 from kscheduler_ui.sharing.tenants import headline, overpromised, tenant_rows
 from kscheduler_ui.web.errors import MissingError
 from kscheduler_ui.web.paging import page_of
-from scheduler_core.plugins.common.amounts import amounts_of, in_words
+from scheduler_core.model.requests import amounts_of
+from scheduler_core.model.text import amounts_text
 from scheduler_core.plugins.common.gangs import TOPOLOGY_ANNOTATION, gang_keys, gang_named
 
 # The row of each waiting gang takes a trial of the whole gang.
@@ -36,7 +37,7 @@ def gang(request: HttpRequest, scope: Scope, at: ClusterAt, key: str) -> Page:
         "gang": found,
         "page": page_of(request, [*row.waiting, *found.placed, *found.succeeded]),
         "topology": group and group.metadata.annotations.get(TOPOLOGY_ANNOTATION),
-        "resources": group and in_words(amounts_of(group.spec.min_resources)),
+        "resources": group and amounts_text(amounts_of(group.spec.min_resources)),
     }
 
 
@@ -47,5 +48,5 @@ def tenants(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
         "page": page_of(request, rows),
         "headline": headline(rows),
         "owed": any(row.owed for row in rows),
-        "overpromised": in_words(overpromised(at, rows)),
+        "overpromised": amounts_text(overpromised(at, rows)),
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from scheduler_core.model.text import counted, listed
-from scheduler_core.plugins.default_preemption.choice import TIE
+from scheduler_core.plugins.default_preemption.pick_one_node import TIE
 from scheduler_core.state.datastructures import distinct
 
 if TYPE_CHECKING:

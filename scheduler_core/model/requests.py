@@ -3,7 +3,13 @@
 from collections.abc import Callable
 
 from scheduler_core.model.pod import Container, Pod, PodSpec
-from scheduler_core.model.quantity import CPU, HUGEPAGES_PREFIX, MEMORY, ResourceList, to_amount
+from scheduler_core.model.quantity import (
+    CPU,
+    HUGEPAGES_PREFIX,
+    MEMORY,
+    ResourceList,
+    to_amount,
+)
 
 Amounts = dict[str, int]
 """Millicores for CPU, whole units for other resources."""
@@ -122,3 +128,7 @@ def _raise_to(total: _Milli, floor: _Milli) -> _Milli:
     for resource, milli in floor.items():
         total[resource] = max(total.get(resource, 0), milli)
     return total
+
+
+def amounts_of(resources: ResourceList) -> Amounts:
+    return {name: to_amount(name, quantity.milli) for name, quantity in resources.items()}

@@ -1,8 +1,9 @@
 """Helpers that format counts, lists, amounts and durations for messages."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from scheduler_core.model.node import BETA_ZONE, HOSTNAME, REGION, ZONE
+from scheduler_core.model.quantity import CPU, PODS, format_amount, is_bytes, is_gpu
 
 _PLACES = {HOSTNAME: "node", ZONE: "zone", BETA_ZONE: "zone", REGION: "region"}
 
@@ -41,3 +42,17 @@ def time_unit(seconds: float) -> tuple[str, int]:
 def span_text(seconds: float) -> str:
     unit, length = time_unit(seconds)
     return f"{seconds / length:,.1f}".removesuffix(".0") + f" {unit}"
+
+
+def amount_text(resource: str, amount: int) -> str:
+    """`4 GPUs`, `1.5 CPUs`, `8Gi of memory`."""
+    if is_gpu(resource) or resource == PODS:
+        return counted(amount, "pod" if resource == PODS else "GPU")
+    number = format_amount(resource, amount)
+    if resource == CPU:
+        return f"{number} CPU{'' if number == '1' else 's'}"
+    return f"{number} {'of ' if is_bytes(resource) else ''}{resource}"
+
+
+def amounts_text(amounts: Mapping[str, int]) -> str:
+    return listed(amount_text(*pair) for pair in amounts.items())

@@ -1,4 +1,4 @@
-"""kube-scheduler's default plugins, and the engine that a config makes of them."""
+"""The built-in plugins, and `build_engine`, which makes an engine of them from a config."""
 
 from collections.abc import Iterable
 

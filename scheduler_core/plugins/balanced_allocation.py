@@ -9,11 +9,7 @@ from scheduler_core.framework.results import MAX_SCORE, Scores
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.quantity import resource_title
 from scheduler_core.model.text import listed
-from scheduler_core.plugins.common.resource_weights import (
-    CPU_AND_MEMORY,
-    ResourceWeight,
-    counts_for,
-)
+from scheduler_core.plugins.common.resource_weights import CPU_AND_MEMORY, ResourceWeight, is_scored
 from scheduler_core.state.arrays import Floats, Mask
 
 
@@ -38,16 +34,16 @@ class NodeResourcesBalancedAllocation(PreScore, Score):
         requests = cycle.info.requests
         if not any(requests.get(resource) for resource in self._resources):
             return None
-        return [resource for resource in self._resources if counts_for(resource, requests)]
+        return [resource for resource in self._resources if is_scored(resource, requests)]
 
     def score(self, cycle: Cycle, data: list[str], nodes: Mask) -> Scores:
         pods, present, fractions = cycle.scored_pods, [], []
         for resource in data:
-            whole = cycle.nodes.divisor(resource)
+            divisor = cycle.nodes.divisor(resource)
             used = pods.requested(resource) + cycle.info.requests.get(resource, 0)
             np.minimum(used, cycle.nodes.allocatable(resource), out=used)
-            present.append(whole.present)
-            fractions.append(used / whole.floats)
+            present.append(divisor.present)
+            fractions.append(used / divisor.floats)
         evenness = _deviation(fractions, present)
         np.subtract(1, evenness, out=evenness)
         evenness *= MAX_SCORE

@@ -13,7 +13,7 @@ from scheduler_core.plugin_api import (
 )
 from scheduler_core.plugins.common.tenants import tenant_of
 
-_Known = dict[Hashable, tuple[Mapping[str, int], tuple[float, ...]]]
+_KeyCache = dict[Hashable, tuple[Mapping[str, int], tuple[float, ...]]]
 
 
 class FairShareSort(QueueSort):
@@ -25,18 +25,18 @@ class FairShareSort(QueueSort):
 
     def lane_keys(self, lanes: Sequence[Hashable], state: ClusterState) -> list[tuple[float, ...]]:
         # Every lane is asked about before every attempt, and few have changed.
-        whole = tuple(_whole(state).items())
-        known: _Known = state.derive((self, whole), [ElasticQuota], dict)
+        total = tuple(_cluster_allocatable(state).items())
+        known: _KeyCache = state.derive((self, total), [ElasticQuota], dict)
         requested_in, keys = state.pods.requested_in, []
         for lane in lanes:
             held, last = requested_in(str(lane)), known.get(lane)
             if last is None or last[0] is not held:
-                last = known[lane] = held, _standing(state, str(lane))
+                last = known[lane] = held, _lane_key(state, str(lane))
             keys.append(last[1])
         return keys
 
 
-def _standing(state: ClusterState, namespace: str) -> tuple[float, ...]:
+def _lane_key(state: ClusterState, namespace: str) -> tuple[float, ...]:
     """System pods, then tenants that have less than their guarantee, then the rest."""
     if not namespace:
         return 0, 0
@@ -47,11 +47,11 @@ def _standing(state: ClusterState, namespace: str) -> tuple[float, ...]:
 
 def dominant_share(state: ClusterState, namespace: str) -> tuple[float, str]:
     """The largest part of any one of the cluster's resources that its pods hold, and of which."""
-    whole, held = _whole(state), state.pods.requested_in(namespace)
-    return max(((held[r] / whole[r], r) for r in held if whole.get(r)), default=(0.0, ""))
+    total, held = _cluster_allocatable(state), state.pods.requested_in(namespace)
+    return max(((held[r] / total[r], r) for r in held if total.get(r)), default=(0.0, ""))
 
 
-def _whole(state: ClusterState) -> dict[str, float]:
+def _cluster_allocatable(state: ClusterState) -> dict[str, float]:
     return state.derive("allocatable", [Node], lambda: _allocatable(state))
 
 

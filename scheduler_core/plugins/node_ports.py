@@ -24,10 +24,10 @@ IN_USE = Cause(
 
 
 @dataclass(frozen=True)
-class Ports:
+class PortsState:
     wanted: list[HostPort]
     change: Mapping[HostPort, Ints]
-    """How a trial has changed the number of holders of each port that is in the way."""
+    """How a dry run has changed the number of holders of each conflicting port."""
 
 
 class NodePorts(PreFilter, Filter):
@@ -35,18 +35,18 @@ class NodePorts(PreFilter, Filter):
 
     def may_help(self, pod: Pod, event: ClusterEvent) -> bool:
         if event.pod_left and (gone := event.placed_before):
-            return any(_clash(a, b) for a in host_ports_of(pod) for b in host_ports_of(gone))
+            return any(_conflicts(a, b) for a in host_ports_of(pod) for b in host_ports_of(gone))
         return event.node_added
 
-    def pre_filter(self, cycle: Cycle) -> Ports | None:
+    def pre_filter(self, cycle: Cycle) -> PortsState | None:
         wanted = [mark for mark in cycle.info.marks if isinstance(mark, HostPort)]
-        return Ports(wanted, {}) if wanted else None
+        return PortsState(wanted, {}) if wanted else None
 
-    def recount(self, cycle: Cycle, data: Ports, batch: PodBatch, sign: int) -> Ports:
+    def recount(self, cycle: Cycle, data: PortsState, batch: PodBatch, sign: int) -> PortsState:
         change = dict(data.change)
         numbers = {PortNumber(port.protocol, port.port) for port in data.wanted}
         holders = [info for number in numbers for info in batch.holding(number).infos]
-        for port in {port for info in holders for port in _in_the_way(info, data.wanted)}:
+        for port in {port for info in holders for port in _conflicting_ports(info, data.wanted)}:
             before = cycle.pods.count(port) + change.get(port, 0)
             moved = batch.count(port)
             after = np.maximum(before + sign * moved, 0)
@@ -54,9 +54,9 @@ class NodePorts(PreFilter, Filter):
             if sign < 0 and shared.any() and cycle.mirrors(Quirk.SHARED_PORT_FREED):
                 after[shared] = 0
             change[port] = after - cycle.pods.count(port)
-        return Ports(data.wanted, change) if change else data
+        return PortsState(data.wanted, change) if change else data
 
-    def filter(self, cycle: Cycle, data: Ports, nodes: Mask) -> list[Blocker]:
+    def filter(self, cycle: Cycle, data: PortsState, nodes: Mask) -> list[Blocker]:
         count, blockers = cycle.pods.count, []
         for port in data.wanted:
             if port.ip == ANY_IP:
@@ -64,22 +64,22 @@ class NodePorts(PreFilter, Filter):
             else:
                 holders = count(port) + count(HostPort(ANY_IP, port.protocol, port.port))
             for other, change in data.change.items():
-                if _clash(port, other):
+                if _conflicts(port, other):
                     holders = holders + change
             blockers.append(Blocker(IN_USE, holders > 0, (port,), partial(_holders, cycle, port)))
         return blockers
 
 
-def _clash(one: HostPort, other: HostPort) -> bool:
+def _conflicts(one: HostPort, other: HostPort) -> bool:
     same_number = (one.protocol, one.port) == (other.protocol, other.port)
     return same_number and (one.ip == other.ip or ANY_IP in (one.ip, other.ip))
 
 
-def _in_the_way(info: PodInfo, wanted: list[HostPort]) -> list[HostPort]:
+def _conflicting_ports(info: PodInfo, wanted: list[HostPort]) -> list[HostPort]:
     return [
         mark
         for mark in info.marks
-        if isinstance(mark, HostPort) and any(_clash(mark, port) for port in wanted)
+        if isinstance(mark, HostPort) and any(_conflicts(mark, port) for port in wanted)
     ]
 
 
@@ -87,6 +87,6 @@ def _holders(cycle: Cycle, port: HostPort, row: int) -> str:
     holders = [
         f"{info.key} on {'every address (no hostIP)' if held.ip == ANY_IP else held.ip}"
         for info in cycle.pods.on(row)
-        for held in _in_the_way(info, [port])
+        for held in _conflicting_ports(info, [port])
     ]
     return f"needs host port {port}, which is held" + (f" by {listed(holders)}" if holders else "")

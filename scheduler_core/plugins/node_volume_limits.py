@@ -15,7 +15,11 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.storage import CSINode, PersistentVolumeClaim, VolumeAttachment
 from scheduler_core.model.text import counted
-from scheduler_core.plugins.common.attachments import Reader, Register, attachment_node
+from scheduler_core.plugins.common.attachments import (
+    NodeVolumesCache,
+    VolumeResolver,
+    attachment_node,
+)
 from scheduler_core.plugins.common.csi_migration import CSI_DRIVER_OF, PORTWORX, migrated_nodes
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.marks import ATTACHABLE
@@ -27,37 +31,37 @@ _UNLIMITED = 2**40
 
 
 @dataclass
-class _Move:
-    """Pods with volumes that a trial adds or removes, after those of the moves before."""
+class _PodChange:
+    """Pods with volumes that a dry run adds or removes. Changes form a linked list."""
 
-    before: "_Move | None"
+    before: "_PodChange | None"
     batch: PodBatch
     sign: int
     known: dict[int, dict[str, PodInfo]] = field(default_factory=dict)
 
     def pods_on(self, cycle: Cycle, rows: list[int]) -> dict[int, dict[str, PodInfo]]:
-        """Only for the rows asked for, since few nodes are near enough to a limit to matter."""
-        missing: list[tuple[_Move, list[int]]] = []
-        move: _Move | None = self
-        while move and (rows := [row for row in rows if row not in move.known]):
-            missing.append((move, rows))
-            move = move.before
-        for move, rows in reversed(missing):
+        """The pods after this change, only on `rows`: few nodes are near enough to a limit."""
+        missing: list[tuple[_PodChange, list[int]]] = []
+        change: _PodChange | None = self
+        while change and (rows := [row for row in rows if row not in change.known]):
+            missing.append((change, rows))
+            change = change.before
+        for change, rows in reversed(missing):
             for row in rows:
-                if move.before:
-                    move.known[row] = move.before.known[row].copy()
+                if change.before:
+                    change.known[row] = change.before.known[row].copy()
                 else:
-                    move.known[row] = {i.key: i for i in cycle.pods.on(row) if i.marks}
-            for info, row in move.batch.part(cycle.nodes.mask(rows)[move.batch.rows]):
-                if move.sign > 0:
-                    move.known[row][info.key] = info
+                    change.known[row] = {i.key: i for i in cycle.pods.on(row) if i.marks}
+            for info, row in change.batch.part(cycle.nodes.mask(rows)[change.batch.rows]):
+                if change.sign > 0:
+                    change.known[row][info.key] = info
                 else:
-                    move.known[row].pop(info.key, None)
+                    change.known[row].pop(info.key, None)
         return self.known
 
 
 @dataclass(frozen=True)
-class _Need:
+class _DriverVolumes:
     """The pod's volumes of one driver, on the nodes that count them alike."""
 
     driver: str
@@ -67,18 +71,18 @@ class _Need:
 
 
 @dataclass(frozen=True)
-class Demand:
-    needs: list[_Need]
+class VolumeLimitsState:
+    needs: list[_DriverVolumes]
     most_in_use: Ints
-    """An upper bound, which spares all but the nearly full nodes a closer look."""
+    """An upper bound for each node, so that only nearly full nodes need an exact count."""
     moved: Ints
-    """How many pods a trial has moved to or from each node."""
-    strangers: Ints
-    """At most how many volumes it has brought that the node does not really have."""
-    last_move: _Move | None = None
+    """How many pods a dry run has added to or removed from each node."""
+    foreign: Ints
+    """An upper bound of the volumes that a dry run has added from other nodes."""
+    last_change: _PodChange | None = None
 
 
-_Tally = tuple[int, int, int]
+_VolumeCounts = tuple[int, int, int]
 """A node's volumes in use, those that are only attached, and those that the pod would add."""
 
 
@@ -92,7 +96,7 @@ class NodeVolumeLimits(PreFilter, Filter):
             return event.pod_left
         return event.kind is not Node or event.node_added
 
-    def pre_filter(self, cycle: Cycle) -> Demand | None:
+    def pre_filter(self, cycle: Cycle) -> VolumeLimitsState | None:
         if ATTACHABLE not in cycle.info.marks:
             return None
         if not (needs := list(_needs(cycle))):
@@ -101,21 +105,25 @@ class NodeVolumeLimits(PreFilter, Filter):
             "attachment counts", [VolumeAttachment, Node], partial(_attachment_counts, cycle)
         )
         zeros = cycle.nodes.zeros
-        return Demand(needs, cycle.pods.count(ATTACHABLE) + attachments, zeros, zeros)
+        return VolumeLimitsState(needs, cycle.pods.count(ATTACHABLE) + attachments, zeros, zeros)
 
-    def recount(self, cycle: Cycle, data: Demand, batch: PodBatch, sign: int) -> Demand:
+    def recount(
+        self, cycle: Cycle, data: VolumeLimitsState, batch: PodBatch, sign: int
+    ) -> VolumeLimitsState:
         batch = batch.holding(ATTACHABLE)
         if not len(batch.rows):
             return data
-        volumes, strangers = batch.count(ATTACHABLE), data.strangers
+        volumes, foreign = batch.count(ATTACHABLE), data.foreign
         if sign > 0 and not isinstance(batch, PlacedBatch):
-            strangers = strangers + volumes
+            foreign = foreign + volumes
         most, moved = data.most_in_use + sign * volumes, data.moved + batch.size()
-        return Demand(data.needs, most, moved, strangers, _Move(data.last_move, batch, sign))
+        return VolumeLimitsState(
+            data.needs, most, moved, foreign, _PodChange(data.last_change, batch, sign)
+        )
 
-    def filter(self, cycle: Cycle, data: Demand, nodes: Mask) -> list[Blocker]:
+    def filter(self, cycle: Cycle, data: VolumeLimitsState, nodes: Mask) -> list[Blocker]:
         limits = cycle.state.derive("volume limits", [CSINode, Node], partial(_limits, cycle))
-        found: dict[str, dict[int, _Tally]] = defaultdict(dict)
+        found: dict[str, dict[int, _VolumeCounts]] = defaultdict(dict)
         for need in data.needs:
             if (limit := limits.get(need.driver)) is not None:
                 found[need.driver].update(_over_limit(cycle, data, need, limit, nodes))
@@ -130,43 +138,43 @@ class NodeVolumeLimits(PreFilter, Filter):
         ]
 
 
-def _needs(cycle: Cycle) -> Iterator[_Need]:
-    state, reader = cycle.state, Reader(cycle.state.objects)
-    for driver in {driver for driver, _ in reader.volumes_of(cycle.pod)}:
+def _needs(cycle: Cycle) -> Iterator[_DriverVolumes]:
+    state, resolver = cycle.state, VolumeResolver(cycle.state.objects)
+    for driver in {driver for driver, _ in resolver.volumes_of(cycle.pod)}:
         sides = [(True, cycle.nodes.all)]
         if driver == CSI_DRIVER_OF[PORTWORX]:
             there = migrated_nodes(state, PORTWORX)
             sides = [(True, there), (False, ~there)]
         for migrated, nodes in sides:
-            volumes = reader.volumes_of(cycle.pod, migrated=migrated)
+            volumes = resolver.volumes_of(cycle.pod, migrated=migrated)
             handles = frozenset(handle for owner, handle in volumes if owner == driver)
-            yield _Need(driver, handles, nodes, migrated)
+            yield _DriverVolumes(driver, handles, nodes, migrated)
 
 
 def _over_limit(
-    cycle: Cycle, demand: Demand, need: _Need, limit: Ints, nodes: Mask
-) -> Iterator[tuple[int, _Tally]]:
+    cycle: Cycle, data: VolumeLimitsState, need: _DriverVolumes, limit: Ints, nodes: Mask
+) -> Iterator[tuple[int, _VolumeCounts]]:
     state, wanted = cycle.state, need.handles
-    near = np.flatnonzero(nodes & need.nodes & (demand.most_in_use + len(wanted) > limit))
+    near = np.flatnonzero(nodes & need.nodes & (data.most_in_use + len(wanted) > limit))
     if not len(near):
         return
     key = (need.driver, need.migrated)
-    register = state.derive((Register, key), (), partial(Register, state, *key))
-    holdings = register.on(state, near.tolist())
+    cache = state.derive((NodeVolumesCache, key), (), partial(NodeVolumesCache, state, *key))
+    node_volumes = cache.on(state, near.tolist())
     # Taking pods away can only bring the total down.
-    most = np.array([each.total for each in holdings]) + demand.strangers[near] + len(wanted)
+    most = np.array([each.total for each in node_volumes]) + data.foreign[near] + len(wanted)
     places = np.flatnonzero(most > limit[near])
-    rows, reader = near[places], Reader(state.objects)
-    last = demand.last_move
-    moved = last.pods_on(cycle, rows[demand.moved[rows] > 0].tolist()) if last else {}
+    rows, resolver = near[places], VolumeResolver(state.objects)
+    last = data.last_change
+    moved = last.pods_on(cycle, rows[data.moved[rows] > 0].tolist()) if last else {}
     for place, row, allowed in zip(
         places.tolist(), rows.tolist(), limit[rows].tolist(), strict=True
     ):
-        by_pod, in_use, attached, total, _ = holdings[place]
+        by_pod, in_use, attached, total, _ = node_volumes[place]
         if row in moved:
             in_use = frozenset().union(
                 *[
-                    by_pod[key] if key in by_pod else register.handles(reader, info)
+                    by_pod[key] if key in by_pod else cache.handles(resolver, info)
                     for key, info in moved[row].items()
                 ]
             )
@@ -175,8 +183,8 @@ def _over_limit(
             yield row, (len(in_use), total - len(in_use), new)
 
 
-def _describe(driver: str, tallies: dict[int, _Tally], limit: Ints, row: int) -> str:
-    in_use, left_over, new = tallies[row]
+def _describe(driver: str, counts: dict[int, _VolumeCounts], limit: Ints, row: int) -> str:
+    in_use, left_over, new = counts[row]
     text = (
         f"needs {counted(new, 'more volume')} of {driver}, and the node has "
         f"{in_use + left_over} of at most {limit[row]}"

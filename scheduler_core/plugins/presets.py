@@ -1,4 +1,4 @@
-"""The two ways in which clusters commonly score nodes, for when the config cannot be had."""
+"""Preset configs (spreading, bin-packing), for when a cluster's real config is not available."""
 
 from msgspec.structs import replace
 

@@ -1,4 +1,4 @@
-"""VolumeRestrictions: disks that two pods cannot share, and ReadWriteOncePod claims."""
+"""VolumeRestrictions: disks that two pods cannot share, and ReadWriteOncePod PVCs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.storage import PersistentVolumeClaim
 from scheduler_core.model.text import listed
-from scheduler_core.plugins.common.pvcs import direct_claims, uses
+from scheduler_core.plugins.common.pvcs import direct_pvcs, uses_pvc
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.datastructures import distinct
 from scheduler_core.state.marks import ATTACHABLE, InlineDisk, PVCRef
@@ -30,13 +30,13 @@ CLAIM_IN_USE = Cause(
 
 
 @dataclass(frozen=True)
-class Sharing:
-    rivals: Mapping[InlineDisk, Ints]
+class RestrictionsState:
+    conflicts: Mapping[InlineDisk, Ints]
     """Each way of mounting a disk that excludes this pod, and how often each node has it."""
     exclusive: list[PVCRef]
     taken: list[PVCRef]
     uses: Ints
-    """For each node, the uses of those claims that it reckons with."""
+    """For each node, how often the ReadWriteOncePod PVCs are used, as that node sees it."""
     uses_upstream: Ints
 
 
@@ -46,67 +46,77 @@ class VolumeRestrictions(PreFilter, Filter):
     def may_help(self, pod: Pod, event: ClusterEvent) -> bool:
         if event.pod_left and (gone := event.placed_before):
             return any(isinstance(mark, InlineDisk | PVCRef) for mark in PodInfo(gone).marks)
-        return event.node_added or uses(pod, event.new)
+        return event.node_added or uses_pvc(pod, event.new)
 
-    def pre_filter(self, cycle: Cycle) -> Sharing | None:
+    def pre_filter(self, cycle: Cycle) -> RestrictionsState | None:
         if not cycle.info.marks:
             return None
         count = cycle.pods.count
         exclusive = distinct(
-            PVCRef(claim.key)
-            for claim in direct_claims(cycle)
-            if "ReadWriteOncePod" in claim.spec.access_modes
+            PVCRef(pvc.key)
+            for pvc in direct_pvcs(cycle)
+            if "ReadWriteOncePod" in pvc.spec.access_modes
         )
         taken = [use for use in exclusive if cycle.pods.has(use) and count(use).any()]
-        rivals = {
-            rival: count(rival)
+        conflicts = {
+            other: count(other)
             for disk in cycle.info.marks
             if isinstance(disk, InlineDisk)
-            for rival in _rivals(disk)
+            for other in _conflicting_disks(disk)
         }
-        if not rivals and not taken:
+        if not conflicts and not taken:
             return None
         total, zeros = sum(int(count(use).sum()) for use in taken), cycle.nodes.zeros
-        return Sharing(rivals, exclusive, taken, zeros + total, zeros + len(taken))
+        return RestrictionsState(conflicts, exclusive, taken, zeros + total, zeros + len(taken))
 
-    def recount(self, cycle: Cycle, data: Sharing, batch: PodBatch, sign: int) -> Sharing:
+    def recount(
+        self, cycle: Cycle, data: RestrictionsState, batch: PodBatch, sign: int
+    ) -> RestrictionsState:
         names = {use.key.partition("/")[2] for use in data.exclusive}
 
-        def namesakes(info: PodInfo) -> int:
+        def same_name_uses(info: PodInfo) -> int:
             sources = (volume.persistent_volume_claim for volume in info.pod.spec.volumes)
             return sum(source.claim_name in names for source in sources if source)
 
-        rivals = {disk: count + sign * batch.count(disk) for disk, count in data.rivals.items()}
+        conflicts = {
+            disk: count + sign * batch.count(disk) for disk, count in data.conflicts.items()
+        }
         if not names:
-            return replace(data, rivals=rivals)
+            return replace(data, conflicts=conflicts)
         return replace(
             data,
-            rivals=rivals,
+            conflicts=conflicts,
             uses=data.uses + sign * sum(batch.count(use) for use in data.exclusive),
-            uses_upstream=data.uses_upstream + sign * batch.holding(ATTACHABLE).sum(namesakes),
+            uses_upstream=data.uses_upstream + sign * batch.holding(ATTACHABLE).sum(same_name_uses),
         )
 
-    def filter(self, cycle: Cycle, data: Sharing, nodes: Mask) -> list[Blocker]:
+    def filter(self, cycle: Cycle, data: RestrictionsState, nodes: Mask) -> list[Blocker]:
         blockers = [
             Blocker(
-                DISK_IN_USE, count > 0, (disk.source, disk.name), partial(_mounter, cycle, disk)
+                DISK_IN_USE,
+                count > 0,
+                (disk.source, disk.name),
+                partial(_why_disk_in_use, cycle, disk),
             )
-            for disk, count in data.rivals.items()
+            for disk, count in data.conflicts.items()
         ]
         held, upstream = data.uses > 0, data.uses_upstream > 0
         if (held != upstream).any() and cycle.mirrors(Quirk.EXCLUSIVE_CLAIM_MISCOUNTED):
             held = upstream
         names = listed(use.key for use in data.taken or data.exclusive)
-        return [*blockers, Blocker(CLAIM_IN_USE, held, (names,), partial(_holder, cycle, data))]
+        return [
+            *blockers,
+            Blocker(CLAIM_IN_USE, held, (names,), partial(_why_pvc_in_use, cycle, data)),
+        ]
 
 
-def _rivals(disk: InlineDisk) -> list[InlineDisk]:
-    """Only readers can share a disk, and an EBS volume is never marked as read-only."""
+def _conflicting_disks(disk: InlineDisk) -> list[InlineDisk]:
+    """The mounts that exclude this one. Only readers can share, and EBS is never read-only."""
     writer = msgspec.structs.replace(disk, read_only=False)
     return [writer] if disk.read_only else [writer, msgspec.structs.replace(disk, read_only=True)]
 
 
-def _mounter(cycle: Cycle, disk: InlineDisk, row: int) -> str:
+def _why_disk_in_use(cycle: Cycle, disk: InlineDisk, row: int) -> str:
     holders = listed(info.key for info in cycle.pods.on(row) if disk in info.marks) or "a pod"
     mode = "read-only" if disk.read_only else "for writing"
     if disk.source == "EBS":  # Even a reader has it to itself.
@@ -114,7 +124,7 @@ def _mounter(cycle: Cycle, disk: InlineDisk, row: int) -> str:
     return f"the {disk.source} disk {disk.name} is mounted {mode} on this node by {holders}"
 
 
-def _holder(cycle: Cycle, data: Sharing, row: int) -> str:
+def _why_pvc_in_use(cycle: Cycle, data: RestrictionsState, row: int) -> str:
     holders = sorted(
         f"{info.key} on {info.pod.spec.node_name} uses {use.key}"
         for use in data.taken

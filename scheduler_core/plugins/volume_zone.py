@@ -12,7 +12,7 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import Requirement
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from scheduler_core.model.text import listed
-from scheduler_core.plugins.common.pvcs import blamed_claims, direct_claims, uses
+from scheduler_core.plugins.common.pvcs import direct_pvcs, reported_pvcs, uses_pvc
 from scheduler_core.state.arrays import Mask
 
 ELSEWHERE = Cause(
@@ -25,8 +25,8 @@ ELSEWHERE = Cause(
 _LABELS = {BETA_ZONE: ZONE, BETA_REGION: REGION, ZONE: ZONE, REGION: REGION}
 
 
-class Confinement(NamedTuple):
-    claim: str
+class PVTopology(NamedTuple):
+    pvc: str
     volume: str
     key: str
     places: tuple[str, ...]
@@ -38,22 +38,22 @@ class VolumeZone(PreFilter, Filter):
 
     def may_help(self, pod: Pod, event: ClusterEvent) -> bool:
         if event.kind is PersistentVolumeClaim:
-            return uses(pod, event.new)
+            return uses_pvc(pod, event.new)
         return event.kind is not Node or event.node_changed
 
-    def pre_filter(self, cycle: Cycle) -> list[Confinement] | None:
+    def pre_filter(self, cycle: Cycle) -> list[PVTopology] | None:
         found = []
-        for claim in direct_claims(cycle):
-            if claim.name in blamed_claims(cycle) or not (volume := _volume_of(cycle, claim)):
+        for pvc in direct_pvcs(cycle):
+            if pvc.name in reported_pvcs(cycle) or not (volume := _volume_of(cycle, pvc)):
                 continue
             for key in _LABELS:
                 value = volume.metadata.labels.get(key, "")
                 places = tuple(place.strip() for place in value.split("__"))
                 if all(places):
-                    found.append(Confinement(claim.name, volume.name, key, places))
+                    found.append(PVTopology(pvc.name, volume.name, key, places))
         return found or None
 
-    def filter(self, cycle: Cycle, data: list[Confinement], nodes: Mask) -> list[Blocker]:
+    def filter(self, cycle: Cycle, data: list[PVTopology], nodes: Mask) -> list[Blocker]:
         topology, located = cycle.nodes.labels.topology, cycle.nodes.none
         for key in _LABELS:
             located = located | topology(key).labelled
@@ -64,40 +64,40 @@ class VolumeZone(PreFilter, Filter):
             reachable = own.matching_requirement(inside) | (
                 ~own.labelled & stand_in.matching_requirement(inside)
             )
-            facts = (rule.claim, listed(rule.places, joint="or"))
+            facts = (rule.pvc, listed(rule.places, joint="or"))
             blockers.append(
                 Blocker(ELSEWHERE, located & ~reachable, facts, partial(_why, cycle, rule))
             )
         return blockers
 
 
-def _volume_of(cycle: Cycle, claim: PersistentVolumeClaim) -> PersistentVolume | None:
-    """None for a claim that waits for its pod."""
-    objects, unbound = cycle.state.objects, f"the claim {claim.name} has no volume"
-    if name := claim.spec.volume_name:
+def _volume_of(cycle: Cycle, pvc: PersistentVolumeClaim) -> PersistentVolume | None:
+    """The PVC's PV, or None if its binding is delayed. Raises Rejected if it can have none."""
+    objects, unbound = cycle.state.objects, f"the claim {pvc.name} has no volume"
+    if name := pvc.spec.volume_name:
         if volume := objects.get(PersistentVolume, name):
             return volume
         raise Rejected(
             f'persistentvolume "{name}" not found',
-            f"the claim {claim.name} names the PersistentVolume {name}, which does not exist",
+            f"the claim {pvc.name} names the PersistentVolume {name}, which does not exist",
         )
-    if not claim.class_name:
+    if not pvc.class_name:
         reason = "PersistentVolumeClaim had no pv name and storageClass name"
         raise Rejected(reason, f"{unbound} and no StorageClass")
-    storage_class = objects.get(StorageClass, claim.class_name)
+    storage_class = objects.get(StorageClass, pvc.class_name)
     if storage_class is None:
-        reason = f'storageclass.storage.k8s.io "{claim.class_name}" not found'
-        raise Rejected(reason, f"{unbound}, and its StorageClass {claim.class_name} does not exist")
+        reason = f'storageclass.storage.k8s.io "{pvc.class_name}" not found'
+        raise Rejected(reason, f"{unbound}, and its StorageClass {pvc.class_name} does not exist")
     if storage_class.volume_binding_mode != "WaitForFirstConsumer":
         raise Rejected("PersistentVolume had no name", f"{unbound} yet")
     return None
 
 
-def _why(cycle: Cycle, rule: Confinement, row: int) -> str:
+def _why(cycle: Cycle, rule: PVTopology, row: int) -> str:
     labels = cycle.nodes.objects[row].metadata.labels
     own = labels.get(rule.key, labels.get(_LABELS[rule.key]))
     return (
-        f"the volume {rule.volume} of claim {rule.claim} is labelled {rule.key}="
+        f"the volume {rule.volume} of claim {rule.pvc} is labelled {rule.key}="
         f"{listed(rule.places, joint='or')}, and the node "
         + ("has no such label" if own is None else f"is in {own}")
     )

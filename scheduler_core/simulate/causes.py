@@ -12,14 +12,14 @@ from scheduler_core.framework.decision import Decision
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
 from scheduler_core.plugins import node_affinity, volume_binding, volume_zone
-from scheduler_core.plugins.common.node_selectors import wanted_nodes
+from scheduler_core.plugins.common.node_selectors import matching_nodes
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.state.arrays import Mask
 
 _VOLUME = "volume"
 _PIN_BY_CAPTION = {
     volume_binding.UNREACHABLE.caption: _VOLUME,
-    volume_binding.PROMISED.caption: _VOLUME,
+    volume_binding.NODE_ALREADY_SELECTED.caption: _VOLUME,
     volume_zone.ELSEWHERE.caption: _VOLUME,
     node_affinity.SELECTOR.caption: "nodeSelector",
     node_affinity.AFFINITY.caption: "node affinity",
@@ -66,7 +66,9 @@ def was_taken_from(pod: Pod, node: str, sandbox: Sandbox) -> bool:
     """Whether the node was taken away, and still had the labels that the pod asks for."""
     table = sandbox.state.nodes if node in sandbox.state.nodes.row else sandbox.before.nodes
     row = table.row.get(node)
-    return node in sandbox.closed_nodes and row is not None and bool(wanted_nodes(pod, table)[row])
+    return (
+        node in sandbox.closed_nodes and row is not None and bool(matching_nodes(pod, table)[row])
+    )
 
 
 def stranding_cause(decision: Decision, sandbox: Sandbox, *, displaced: bool) -> str:

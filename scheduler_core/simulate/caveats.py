@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
-from scheduler_core.plugins.common.gangs import key_of
+from scheduler_core.plugins.common.gangs import gang_key
 from scheduler_core.simulate.scenario import Scenario
 from scheduler_core.simulate.simulation import Simulation, simulate
 from scheduler_core.simulate.workloads import TOP_KINDS
@@ -58,8 +58,8 @@ def _released_gangs(simulation: Simulation) -> str:
     gangs = {
         key
         for victim, _, by in simulation.evictions
-        if victim in removed and by in pods and (key := key_of(removed[victim]))
-        if key == key_of(pods[by])
+        if victim in removed and by in pods and (key := gang_key(removed[victim]))
+        if key == gang_key(pods[by])
     }
     if not gangs:
         return ""

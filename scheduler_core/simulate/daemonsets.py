@@ -16,7 +16,7 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.workloads import DaemonSet
-from scheduler_core.plugins.common.node_selectors import wanted_nodes
+from scheduler_core.plugins.common.node_selectors import matching_nodes
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.workloads import find_workload, prototype, renamed
 from scheduler_core.state.cluster import on_node
@@ -69,7 +69,7 @@ def _reconcile(
     sandbox: Sandbox, owner: DaemonSet, model: Pod, pods: Iterable[Pod], nodes: Sequence[Node]
 ) -> None:
     template, table = owner.spec.template.spec, sandbox.state.nodes
-    selected = wanted_nodes(Pod(owner.metadata, template), table)
+    selected = matching_nodes(Pod(owner.metadata, template), table)
     present = {node: pod for pod in pods for node in target_nodes(pod)}
     lacking = []
     for node in nodes:

@@ -17,7 +17,7 @@ from scheduler_core.framework.engine import Engine
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.pod_groups import PodGroup, PodGroupSpec
 from scheduler_core.model.requests import Amounts, pod_requests
-from scheduler_core.plugins.common.gangs import gang_named, key_of
+from scheduler_core.plugins.common.gangs import gang_key, gang_named
 from scheduler_core.simulate.new_nodes import add_nodes
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.scenario import MAX_NEW_NODES
@@ -26,7 +26,7 @@ from scheduler_core.state import ClusterState, Delete, Put
 
 def loosened_groups(state: ClusterState, engine: Engine) -> Iterator[PodGroup]:
     """With no minimum, for the gangs that have pods enough. Whole plans meet the real ones."""
-    keys = {key_of(pod) for pod in state.waiting.values()} - {""}
+    keys = {gang_key(pod) for pod in state.waiting.values()} - {""}
     for key in sorted(keys) if PodGroup.__name__ in engine.add_ons else ():
         gang = gang_named(state, key)
         if gang.group and len(gang.pending) >= gang.lacking:
@@ -37,7 +37,7 @@ def in_whole_gangs(pods: set[str], state: ClusterState, engine: Engine) -> set[s
     """Of these waiting pods, leaves out those who are too few to start their gang."""
     if PodGroup.__name__ not in engine.add_ons:
         return pods
-    gangs = {key: key_of(state.waiting[key]) for key in pods}
+    gangs = {key: gang_key(state.waiting[key]) for key in pods}
     sizes = Counter(gangs.values())
     short = {key for key, size in sizes.items() if key and size < gang_named(state, key).lacking}
     return {key for key in pods if gangs[key] not in short}

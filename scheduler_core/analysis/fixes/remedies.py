@@ -20,8 +20,8 @@ from scheduler_core.model.policy import PriorityClass
 from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.text import listed, place_word
 from scheduler_core.plugins import node_affinity
-from scheduler_core.plugins.inter_pod_affinity import required
-from scheduler_core.plugins.pod_topology_spread import hard
+from scheduler_core.plugins.inter_pod_affinity import filtering as pod_affinity
+from scheduler_core.plugins.pod_topology_spread import filtering as topology_spread
 from scheduler_core.state import ClusterState
 from scheduler_core.state.marks import AffinityTerm, HostPort
 
@@ -66,10 +66,10 @@ class Remedies:
                 yield from self._lower(resource, state, row)
             case "NodePorts" if isinstance(fact, HostPort):
                 yield from _for_port(spec, fact)
-            case "InterPodAffinity" if blocker.cause == required.NO_COMPANION:
+            case "InterPodAffinity" if blocker.cause == pod_affinity.AFFINITY_UNMET:
                 yield from rules.for_pod_affinity(spec, anti=False)
-            case "InterPodAffinity" if blocker.cause == required.AVOIDED and isinstance(
-                fact, AffinityTerm
+            case "InterPodAffinity" if (
+                blocker.cause == pod_affinity.ANTI_AFFINITY_UNMET and isinstance(fact, AffinityTerm)
             ):
                 terms = rules.pod_terms(spec, anti=True)
                 for term, edit in zip(terms, rules.for_pod_affinity(spec, anti=True), strict=True):
@@ -78,7 +78,9 @@ class Remedies:
             case "PodTopologySpread":
                 for rule in rules.hard_constraints(spec):
                     if fact in (rule.topology_key, place_word(rule.topology_key)):
-                        yield from rules.for_spread(spec, rule, blocker.cause == hard.SKEWED)
+                        yield from rules.for_spread(
+                            spec, rule, blocker.cause == topology_spread.SKEWED
+                        )
             case "DynamicResources":
                 yield from claims.for_generated_claims(pod, self._state)
                 yield from claims.for_devices(pod, self._state)

@@ -25,10 +25,9 @@ from scheduler_core.model.quantity import (
     parse_quantity,
     resource_title,
 )
-from scheduler_core.model.requests import Amounts
+from scheduler_core.model.requests import Amounts, amounts_of
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
-from scheduler_core.plugins.common.amounts import amounts_of
 from scheduler_core.simulate.measures import Data
 from scheduler_core.state import ClusterState, Put
 from scheduler_core.state.arrays import Ints

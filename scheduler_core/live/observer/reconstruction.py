@@ -24,7 +24,7 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler_core.plugins import build_engine
-from scheduler_core.plugins.default_preemption.choice import TIE
+from scheduler_core.plugins.default_preemption.pick_one_node import TIE
 from scheduler_core.plugins.presets import PRESET_PLUGIN, PRESETS
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints

@@ -1,4 +1,4 @@
-"""How volumes of the old in-tree plugins look now that CSI drivers serve them."""
+"""CSI migration: the translation of in-tree volumes to the CSI drivers that now serve them."""
 
 from functools import partial
 
@@ -27,7 +27,7 @@ _DRIVER_ZONE_LABEL = {
 
 
 def migrated_nodes(state: ClusterState, plugin: str) -> Mask:
-    """The nodes whose CSINode says that they have left an in-tree plugin behind."""
+    """The nodes whose CSINode says that an in-tree plugin has been migrated."""
     return state.derive(("migrated", plugin), [CSINode, Node], partial(_migrated, state, plugin))
 
 
@@ -39,16 +39,16 @@ def _migrated(state: ClusterState, plugin: str) -> Mask:
     )
 
 
-def reach_once_migrated(volume: PersistentVolume, plugin: str) -> NodeSelector | None:
+def migrated_node_affinity(volume: PersistentVolume, plugin: str) -> NodeSelector | None:
     """A volume's node affinity, with its zone put in terms of the driver's own node label."""
-    reach, labels = volume.spec.node_affinity.required, volume.metadata.labels
+    affinity, labels = volume.spec.node_affinity.required, volume.metadata.labels
     if (driver_label := _DRIVER_ZONE_LABEL.get(plugin)) is None:
-        return reach
-    terms = reach.node_selector_terms if reach else ()
+        return affinity
+    terms = affinity.node_selector_terms if affinity else ()
     keys = {rule.key for term in terms for rule in term.match_expressions}
     zone = next((key for where in (keys, labels) for key in (ZONE, BETA_ZONE) if key in where), "")
     if not zone:
-        return reach
+        return affinity
     renamed = {zone: driver_label} | ({BETA_REGION: REGION} if zone == BETA_ZONE else {})
     added: tuple[Requirement, ...] = ()
     if zone not in keys:

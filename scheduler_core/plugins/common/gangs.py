@@ -1,4 +1,4 @@
-"""A gang: the pods that carry one PodGroup's label."""
+"""Gangs: the pods that carry one PodGroup's label."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,11 +14,11 @@ class Gang:
     key: str
     group: PodGroup | None
     placed: list[Pod]
-    """Those that hold a node, at Permit or for good, and are not on their way out."""
+    """The members that are bound or wait at Permit, and are not terminating."""
     pending: list[Pod]
     gated: list[Pod]
     succeeded: list[Pod]
-    """Of the controllers that still have pods in it: a PodGroup may outlive a Job."""
+    """Finished members whose controller still has pods here: a PodGroup may outlive a Job."""
 
     @property
     def name(self) -> str:
@@ -37,13 +37,13 @@ class Gang:
         return max(0, self.minimum - self.present)
 
 
-def key_of(pod: Pod) -> str:
+def gang_key(pod: Pod) -> str:
     name = pod.metadata.labels.get(POD_GROUP_LABEL)
     return f"{pod.namespace}/{name}" if name else ""
 
 
 def gang_named(state: ClusterState, key: str) -> Gang:
-    members = state.objects.index(Pod, _keys)[key]
+    members = state.objects.index(Pod, _by_gang)[key]
     pods = [members[name] for name in sorted(members)]
     alive = [pod for pod in pods if not (pod.finished or state.is_leaving(pod))]
     done = [pod for pod in pods if pod.status.phase == "Succeeded"]
@@ -59,8 +59,8 @@ def gang_named(state: ClusterState, key: str) -> Gang:
     )
 
 
-def gang_in(cycle: Cycle, key: str) -> Gang:
-    """As it was when the attempt began. Preemption asks for each of thousands of pods."""
+def cached_gang(cycle: Cycle, key: str) -> Gang:
+    """The gang as it was when the attempt began. Preemption asks for each of thousands of pods."""
     if (name := f"gang {key}") not in cycle.data:
         cycle.data[name] = gang_named(cycle.state, key)
     gang: Gang = cycle.data[name]
@@ -68,10 +68,10 @@ def gang_in(cycle: Cycle, key: str) -> Gang:
 
 
 def gang_keys(state: ClusterState) -> list[str]:
-    """Of every PodGroup, and of every label that names none."""
-    return sorted({*state.objects.of(PodGroup), *state.objects.index(Pod, _keys)})
+    """The keys of every PodGroup, and of every group label whose PodGroup is missing."""
+    return sorted({*state.objects.of(PodGroup), *state.objects.index(Pod, _by_gang)})
 
 
-def _keys(pod: Pod) -> Iterator[str]:
-    if key := key_of(pod):
+def _by_gang(pod: Pod) -> Iterator[str]:
+    if key := gang_key(pod):
         yield key

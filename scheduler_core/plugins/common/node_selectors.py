@@ -1,4 +1,4 @@
-"""Node selectors as several plugins need them: which nodes pass, and why one does not."""
+"""Matching of node selectors, and messages that say why a node does not match."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -33,7 +33,7 @@ def required_node_affinity(pod: Pod) -> NodeSelector | None:
     return affinity.node_affinity.required if affinity and affinity.node_affinity else None
 
 
-def wanted_nodes(pod: Pod, nodes: NodeTable) -> Mask:
+def matching_nodes(pod: Pod, nodes: NodeTable) -> Mask:
     """The nodes that meet both the pod's nodeSelector and its required node affinity."""
     mask = nodes.labels.matching(equalities(pod.spec.node_selector))
     required = required_node_affinity(pod)

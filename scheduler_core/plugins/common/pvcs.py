@@ -1,4 +1,4 @@
-"""Finding a pod's PersistentVolumeClaims, as the volume plugins all must."""
+"""Look-ups of a pod's PVCs, shared by the volume plugins."""
 
 from collections.abc import Iterator
 
@@ -14,22 +14,22 @@ from scheduler_core.model.volumes import Volume
 from scheduler_core.state.objects import ObjectStore
 
 
-def claim_named(cycle: Cycle, name: str) -> PersistentVolumeClaim:
-    claim = cycle.state.objects.get(PersistentVolumeClaim, name, cycle.pod.namespace)
-    if claim is None:
+def require_pvc(cycle: Cycle, name: str) -> PersistentVolumeClaim:
+    pvc = cycle.state.objects.get(PersistentVolumeClaim, name, cycle.pod.namespace)
+    if pvc is None:
         raise Rejected(
             f'persistentvolumeclaim "{name}" not found',
             f"there is no PersistentVolumeClaim {name} in namespace {cycle.pod.namespace}",
         )
-    return claim
+    return pvc
 
 
-def claim_behind(pod: Pod, volume: Volume, objects: ObjectStore) -> PersistentVolumeClaim | None:
-    """A hand-written pod's ephemeral volume has the claim that creating the pod would bring."""
+def pvc_of(pod: Pod, volume: Volume, objects: ObjectStore) -> PersistentVolumeClaim | None:
+    """A volume's PVC. For a hand-written pod's ephemeral volume, the one that would be created."""
     name = pod.claim_name(volume)
-    claim = objects.get(PersistentVolumeClaim, name, pod.namespace)
-    if claim or not volume.ephemeral or pod.metadata.served:
-        return claim
+    pvc = objects.get(PersistentVolumeClaim, name, pod.namespace)
+    if pvc or not volume.ephemeral or pod.metadata.served:
+        return pvc
     template = volume.ephemeral.volume_claim_template
     owner = OwnerReference("Pod", pod.name, "v1", pod.metadata.uid, controller=True)
     meta = replace(template.metadata, name=name, namespace=pod.namespace, owner_references=(owner,))
@@ -37,29 +37,29 @@ def claim_behind(pod: Pod, volume: Volume, objects: ObjectStore) -> PersistentVo
     return admission.admit_pvc(PersistentVolumeClaim(meta, template.spec))
 
 
-def direct_claims(cycle: Cycle) -> Iterator[PersistentVolumeClaim]:
-    """The claims that the pod names itself, as opposed to those of its ephemeral volumes."""
+def direct_pvcs(cycle: Cycle) -> Iterator[PersistentVolumeClaim]:
+    """The PVCs that the pod names itself, as opposed to those of its ephemeral volumes."""
     for volume in cycle.pod.spec.volumes:
         if source := volume.persistent_volume_claim:
-            yield claim_named(cycle, source.claim_name)
+            yield require_pvc(cycle, source.claim_name)
 
 
-def blamed_claims(cycle: Cycle) -> set[str]:
-    """Claims that have stopped the pod already. A second plugin would only repeat the news."""
+def reported_pvcs(cycle: Cycle) -> set[str]:
+    """The PVCs for which the pod was already rejected, so that no other plugin repeats it."""
     names: set[str] = cycle.data.setdefault("blamed claims", set())
     return names
 
 
-def is_owned_by(claim: KubeObject, pod: Pod) -> bool:
-    owner = claim.metadata.controller
+def is_owned_by(pvc: KubeObject, pod: Pod) -> bool:
+    owner = pvc.metadata.controller
     if owner and not pod.metadata.uid:
         return (owner.kind, owner.name) == ("Pod", pod.name)
     return owner is not None and owner.uid == pod.metadata.uid
 
 
-def uses(pod: Pod, claim: object) -> bool:
+def uses_pvc(pod: Pod, pvc: object) -> bool:
     return (
-        isinstance(claim, PersistentVolumeClaim)
-        and claim.namespace == pod.namespace
-        and any(pod.claim_name(volume) == claim.name for volume in pod.spec.volumes)
+        isinstance(pvc, PersistentVolumeClaim)
+        and pvc.namespace == pod.namespace
+        and any(pod.claim_name(volume) == pvc.name for volume in pod.spec.volumes)
     )

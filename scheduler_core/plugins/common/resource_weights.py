@@ -1,4 +1,4 @@
-"""The resources that the two resource scores look at."""
+"""The resources and weights that NodeResourcesFit and BalancedAllocation score by."""
 
 from typing import Annotated
 
@@ -18,8 +18,8 @@ class ResourceWeight(Args, frozen=True):
 CPU_AND_MEMORY = (ResourceWeight(CPU), ResourceWeight(MEMORY))
 
 
-def counts_for(resource: str, requests: Amounts) -> bool:
-    """A GPU or the like bears on the score only of a pod that asks for it."""
+def is_scored(resource: str, requests: Amounts) -> bool:
+    """Whether to score a resource. A GPU or the like counts only for a pod that requests it."""
     if resource in (CPU, MEMORY, EPHEMERAL_STORAGE):
         return True
     return resource != PODS and requests.get(resource, 0) > 0

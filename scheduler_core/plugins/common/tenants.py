@@ -1,24 +1,24 @@
-"""A namespace under its ElasticQuota."""
+"""Tenants: namespaces that have an ElasticQuota."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from scheduler_core.model.requests import amounts_of
 from scheduler_core.plugin_api import ClusterState, ElasticQuota, PodInfo
-from scheduler_core.plugins.common.amounts import amounts_of
 
 Amounts = Mapping[str, int]
 
 
 @dataclass(frozen=True)
 class Tenant:
-    """Its quota governs only the resources that it names."""
+    """A namespace's ElasticQuota and usage. The quota governs only the resources that it names."""
 
     quota: ElasticQuota
     guaranteed: Amounts
-    """Of every governed resource."""
+    """The quota's min, for every governed resource."""
     limit: Amounts
     used: Amounts
-    """Of every governed resource, by pods that are not on their way out."""
+    """What its pods request of every governed resource, without terminating pods."""
 
     @property
     def name(self) -> str:
@@ -36,7 +36,7 @@ class Tenant:
 
 
 def tenant_of(state: ClusterState, namespace: str) -> Tenant | None:
-    """Of several quotas in a namespace, the first by name counts."""
+    """The namespace's tenant, if it has a quota. Of several, the first by name counts."""
     quotas = state.objects.index(ElasticQuota, _namespace)[namespace]
     if not quotas:
         return None

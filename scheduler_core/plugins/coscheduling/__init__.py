@@ -12,6 +12,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from scheduler_core.disruption.check import DisruptionCheck, Reason
+from scheduler_core.disruption.pdbs import PDBTracker
 from scheduler_core.model.text import counted, place_word
 from scheduler_core.plugin_api import (
     Args,
@@ -40,24 +42,37 @@ from scheduler_core.plugin_api import (
 from scheduler_core.plugins.common.gangs import (
     TOPOLOGY_ANNOTATION,
     Gang,
-    gang_in,
+    cached_gang,
+    gang_key,
     gang_named,
-    key_of,
 )
 from scheduler_core.plugins.coscheduling import wording
-from scheduler_core.plugins.coscheduling.evictions import why_kept
-from scheduler_core.plugins.coscheduling.memory import (
+from scheduler_core.plugins.coscheduling.cache import (
+    cached_placement,
+    depends_on_other_pods,
     forget_shortage,
-    is_attracted,
-    remembered,
     short_since,
 )
-from scheduler_core.plugins.coscheduling.trial import Domain, Trials, settled_domain
+from scheduler_core.plugins.coscheduling.dry_run import Domain, GangDryRun, settled_domain
+
+# A part of a gang gets no work done, so it has none to lose.
+_ACCEPTED: set[Reason] = {
+    "gang",
+    "job",
+    "controller",
+    "local data",
+    "system pod",
+    "scheduler",
+    "template",
+}
+# Once a gang has lost a member to preemption, nothing is gained by keeping the rest alive.
+_ACCEPTED_AFTER_PREEMPTION: set[Reason] = {*_ACCEPTED, "bare pod", "failed job"}
+
 
 OUTSIDE = Cause("node(s) are outside the gang's domain", "outside its gang's {}, {}", True)
 ELSEWHERE = Cause("node(s) are not where the gang fits", "not where its whole gang fits", True)
 
-_VERDICT = "Coscheduling: verdict"
+_PLACEMENT = "Coscheduling: verdict"
 # The members are placed one after another, which must not use up a short timeout.
 _SECONDS_PER_MEMBER = 0.1
 
@@ -66,13 +81,13 @@ class CoschedulingArgs(Args, frozen=True):
     permit_waiting_time_seconds: Annotated[int, Meta(ge=1, le=2**31)] = 60
     topology_key: str = ""
     release_partial_gangs: bool = False
-    # A gang that cannot start holds nothing, so these two have nothing to govern.
+    # Accepted but unused: a gang that cannot start holds nothing, so it needs no backoff.
     pod_group_backoff_seconds: Annotated[int, Meta(ge=0)] = 0
     pod_group_reject_percentage: Annotated[int, Meta(ge=0, le=100)] = 10
 
 
 @dataclass(frozen=True)
-class _Course:
+class _GangState:
     domain: Domain
     followers: tuple[str, ...] = ()
     """The members to try next, in order."""
@@ -88,25 +103,30 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
     add_ons = (PodGroup,)
 
     def may_help(self, pod: Pod, event: ClusterEvent) -> bool:
-        key = key_of(pod)
+        key = gang_key(pod)
         if event.kind is not Pod or not key:
             return bool(key) and event.may_affect_placing
         old, new = (each if isinstance(each, Pod) else None for each in (event.old, event.new))
-        if key in (key_of(each) for each in (old, new) if each):
-            return not (old and new) or _as_member(old) != _as_member(new)
-        return event.pod_left or event.pod_resized or (is_attracted(pod) and bool(event.moved_pods))
+        if key in (gang_key(each) for each in (old, new) if each):
+            return not (old and new) or _member_fields(old) != _member_fields(new)
+        return (
+            event.pod_left
+            or event.pod_resized
+            or (depends_on_other_pods(pod) and bool(event.moved_pods))
+        )
 
-    def pre_filter(self, cycle: Cycle) -> _Course | None:
-        if not (key := key_of(cycle.pod)):
+    def pre_filter(self, cycle: Cycle) -> _GangState | None:
+        if not (key := gang_key(cycle.pod)):
             return None
         if self.name in cycle.hints:
-            return _Course(cycle.hints[self.name])
-        gang = gang_in(cycle, key)
+            return _GangState(cycle.hints[self.name])
+        gang = cached_gang(cycle, key)
         if gang.group is None:
-            raise self._refusal(cycle, gang, "its PodGroup was not found")
+            raise self._rejection(cycle, gang, "its PodGroup was not found")
         topology = gang.group.metadata.annotations.get(TOPOLOGY_ANNOTATION, self.args.topology_key)
         domain = (topology and settled_domain(cycle, gang, topology)) or Domain()
-        # Another scheduler's gang is seen binding by binding, which must not cost a trial each.
+        # Another scheduler's gang is seen one binding at a time, and a dry run for each is too
+        # slow.
         under_way = any(cycle.seen_bound or cycle.state.is_assumed(pod) for pod in gang.placed)
         if under_way or not gang.lacking or len(gang.pending) < gang.lacking:
             forget_shortage(cycle, self, gang)
@@ -117,37 +137,41 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
             self._report(
                 cycle, gang, f"it needs {gang.minimum:,}, and {pods}{wording.within(domain)}"
             )
-            return _Course(domain)
+            return _GangState(domain)
         if len(gang.pending) < gang.lacking:
-            raise self._refusal(cycle, gang, wording.too_few(gang))
-        return self._lead(cycle, gang, Trials(cycle, self.name, gang, topology))
+            raise self._rejection(cycle, gang, wording.too_few(gang))
+        return self._place_gang(cycle, gang, GangDryRun(cycle, self.name, gang, topology))
 
-    def _lead(self, cycle: Cycle, gang: Gang, trials: Trials) -> _Course:
-        outcome, current = remembered(cycle, self, gang, trials.search)
-        cycle.data[_VERDICT] = outcome, current, trials
-        cycle.followers = [info for info in outcome.needed if info.key != cycle.info.key][
+    def _place_gang(self, cycle: Cycle, gang: Gang, dry_run: GangDryRun) -> _GangState:
+        placement, current = cached_placement(cycle, self, gang, dry_run.search)
+        cycle.data[_PLACEMENT] = placement, current, dry_run
+        cycle.followers = [info for info in placement.needed if info.key != cycle.info.key][
             : gang.lacking - 1
         ]
-        if not outcome.whole:
-            outcome.shortfall = outcome.shortfall or wording.shortfall(gang, outcome)
-            raise self._refusal(cycle, gang, outcome.shortfall, self._fate(cycle, gang))
+        if not placement.whole:
+            placement.shortfall = placement.shortfall or wording.shortfall(gang, placement)
+            raise self._rejection(cycle, gang, placement.shortfall, self._waiting_note(cycle, gang))
         forget_shortage(cycle, self, gang)
-        if outcome.victims or outcome.awaited:
-            raise self._refusal(cycle, gang, wording.making_room(gang, outcome))
+        if placement.victims or placement.awaited:
+            raise self._rejection(cycle, gang, wording.making_room(gang, placement))
         me, only = cycle.info, ""
-        if trials.members[0].key != me.key:
-            order = [me, *(info for info in trials.members if info.key != me.key)]
-            led = trials.run(outcome.domain, order, preempting=False)
+        if dry_run.members[0].key != me.key:
+            order = [me, *(info for info in dry_run.members if info.key != me.key)]
+            led = dry_run.run(placement.domain, order, preempting=False)
             if led.whole and me.key in led.nodes:
-                outcome = led
-            elif not (only := outcome.nodes.get(me.key, "")):
-                raise self._refusal(cycle, gang, f"{gang.minimum:,} others fit, and they go first")
-        elif me.key not in outcome.nodes:
-            raise self._refusal(cycle, gang, f"{gang.minimum:,} others fit, and they go first")
-        self._report(cycle, gang, f"all {gang.minimum:,} fit{wording.within(outcome.domain)}")
-        return _Course(outcome.domain, tuple(key for key in outcome.nodes if key != me.key), only)
+                placement = led
+            elif not (only := placement.nodes.get(me.key, "")):
+                raise self._rejection(
+                    cycle, gang, f"{gang.minimum:,} others fit, and they go first"
+                )
+        elif me.key not in placement.nodes:
+            raise self._rejection(cycle, gang, f"{gang.minimum:,} others fit, and they go first")
+        self._report(cycle, gang, f"all {gang.minimum:,} fit{wording.within(placement.domain)}")
+        return _GangState(
+            placement.domain, tuple(key for key in placement.nodes if key != me.key), only
+        )
 
-    def filter(self, cycle: Cycle, data: _Course, nodes: Mask) -> list[Blocker]:
+    def filter(self, cycle: Cycle, data: _GangState, nodes: Mask) -> list[Blocker]:
         table, key, value = cycle.nodes, data.domain.key, data.domain.value
         if data.only:
             return [Blocker(ELSEWHERE, ~table.named([data.only]))]
@@ -157,38 +181,38 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
         return [Blocker(OUTSIDE, ~inside, (place_word(key), value))]
 
     def post_filter(self, cycle: Cycle, filtering: Filtering) -> Remedy:
-        if _VERDICT not in cycle.data:
+        if _PLACEMENT not in cycle.data:
             return Remedy()
-        outcome, current, trials = cycle.data[_VERDICT]
-        gang, me = gang_in(cycle, key_of(cycle.pod)), cycle.info.key
-        if not outcome.whole:
-            remedy = self._giving_up(cycle, gang, trials) if current else Remedy()
-            stoppers = {b.plugin for _, decision in outcome.misfits for b in decision.blockers}
-            return replace(remedy, clear_nomination=True, woken_by=tuple(sorted(stoppers)))
-        if not (outcome.victims or outcome.awaited) or filtering.rejected_by != self.name:
+        placement, current, dry_run = cycle.data[_PLACEMENT]
+        gang, me = cached_gang(cycle, gang_key(cycle.pod)), cycle.info.key
+        if not placement.whole:
+            remedy = self._release_partial_gang(cycle, gang, dry_run) if current else Remedy()
+            rejecting = {b.plugin for _, decision in placement.misfits for b in decision.blockers}
+            return replace(remedy, clear_nomination=True, woken_by=tuple(sorted(rejecting)))
+        if not (placement.victims or placement.awaited) or filtering.rejected_by != self.name:
             return Remedy()
-        node, standing = outcome.nodes.get(me), cycle.state.nominations
-        if not (node and outcome.victims):
+        node, standing = placement.nodes.get(me), cycle.state.nominations
+        if not (node and placement.victims):
             # A member that the gang can do without leaves the preempting to the others.
-            plan = outcome.nodes if current and not outcome.victims else {}
+            plan = placement.nodes if current and not placement.victims else {}
             kept = {me: standing[me]} if node and me in standing else {}
             return Remedy(nominations=kept | plan)
-        violations = sum(bool(victim.budgets) for victim in outcome.victims)
-        candidate = Candidate(node, tuple(outcome.victims), violations)
+        violations = sum(bool(victim.budgets) for victim in placement.victims)
+        candidate = Candidate(node, tuple(placement.victims), violations)
         preemption = Preemption((candidate,), f"the whole gang {gang.name} then fits")
-        return Remedy(preemption=preemption, nominations=outcome.nodes)
+        return Remedy(preemption=preemption, nominations=placement.nodes)
 
-    def _giving_up(self, cycle: Cycle, gang: Gang, trials: Trials) -> Remedy:
+    def _release_partial_gang(self, cycle: Cycle, gang: Gang, dry_run: GangDryRun) -> Remedy:
         if cycle.memory is None or not self._may_release(gang):
             return Remedy()
         due = short_since(cycle, self, gang) + timedelta(seconds=self._timeout(gang))
         if due > cycle.now:
             return Remedy(retry_at=due)
-        if trials.fits_once_pods_have_left():
+        if dry_run.fits_once_pods_have_left():
             return Remedy(
                 "gang: keeping its placed pods, as the rest fit once terminating pods have left"
             )
-        if why := why_kept(cycle, gang.placed):
+        if why := _why_not_evictable(cycle, gang.placed):
             again = cycle.now + timedelta(seconds=self._timeout(gang))
             return Remedy(
                 f"gang: keeping its placed pods, as {why}", retry_at=again if cycle.live else None
@@ -197,63 +221,63 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
         return Remedy(message, evictions=tuple(pod.key for pod in gang.placed))
 
     def permit(self, cycle: Cycle, node: str, waiting: WaitingRoom) -> Wait | None:
-        if not (key := key_of(cycle.pod)):
+        if not (key := gang_key(cycle.pod)):
             return None
         gang = gang_named(cycle.state, key)
         if gang.lacking:
-            course: _Course | None = cycle.data.get(self.name)
-            waiting.hurry(course.followers if course else ())
+            data: _GangState | None = cycle.data.get(self.name)
+            waiting.hurry(data.followers if data else ())
             return Wait(self._timeout(gang) + gang.lacking * _SECONDS_PER_MEMBER)
         for pod in gang.placed:
             waiting.allow(pod.key, self.name)
         return None
 
     def fell_through(self, pod: Pod, waiting: WaitingRoom) -> None:
-        if key := key_of(pod):
+        if key := gang_key(pod):
             for other in waiting:
-                if self.name in other.deadlines and key_of(other.pod) == key:
+                if self.name in other.deadlines and gang_key(other.pod) == key:
                     waiting.reject(
                         other.pod.key, self.name, f"{pod.name}, of its gang, got no node"
                     )
 
     def is_overdue(self, pod: Pod, state: ClusterState) -> bool:
-        """A scheduler may have died between a gang's bindings."""
-        gang = gang_named(state, key) if (key := key_of(pod)) else None
+        """True for a partly placed gang: a scheduler may have died between its bindings."""
+        gang = gang_named(state, key) if (key := gang_key(pod)) else None
         return bool(gang and gang.placed and gang.lacking)
 
     def may_evict(self, cycle: Cycle, victim: PodInfo) -> bool:
-        key = key_of(cycle.pod)
+        key = gang_key(cycle.pod)
         if not key:
             return True
-        alone = self.name not in cycle.hints and gang_in(cycle, key).lacking
-        return not alone and key_of(victim.pod) != key
+        alone = self.name not in cycle.hints and cached_gang(cycle, key).lacking
+        return not alone and gang_key(victim.pod) != key
 
     def also_evicted(self, cycle: Cycle, victims: Sequence[PodInfo]) -> list[PodInfo] | None:
         """A gang that would fall below its minimum goes whole, unless the rest are protected."""
-        more, doomed = [], {victim.key for victim in victims}
-        for key in sorted({key_of(victim.pod) for victim in victims} - {""}):
-            gang = gang_in(cycle, key)
-            left = [pod for pod in gang.placed if pod.key not in doomed]
+        more, evicted = [], {victim.key for victim in victims}
+        for key in sorted({gang_key(victim.pod) for victim in victims} - {""}):
+            gang = cached_gang(cycle, key)
+            left = [pod for pod in gang.placed if pod.key not in evicted]
             if len(left) == len(gang.placed) or len(left) + len(gang.succeeded) >= gang.minimum:
                 continue
-            top = max(victim.priority for victim in victims if key_of(victim.pod) == key)
+            top = max(victim.priority for victim in victims if gang_key(victim.pod) == key)
             if any(pod.priority > top and pod.priority >= cycle.info.priority for pod in left):
                 return None
-            if not why_kept(cycle, left, [victim.pod for victim in victims]):
+            if not _why_not_evictable(cycle, left, [victim.pod for victim in victims]):
                 more += [info for pod in left if (info := cycle.pods.get(pod.key))]
         return more
 
     def _may_release(self, gang: Gang) -> bool:
-        """A member that another scheduler placed would be back at once, and be evicted again."""
+        """Whether it may be evicted. Another scheduler would replace its pods again and again."""
         schedulers = {pod.scheduler_name for pod in (*gang.placed, *gang.pending)}
         replaceable = len(schedulers) == 1 and all(pod.metadata.controller for pod in gang.placed)
         return bool(self.args.release_partial_gangs and gang.placed and replaceable)
 
-    def _fate(self, cycle: Cycle, gang: Gang) -> str:
+    def _waiting_note(self, cycle: Cycle, gang: Gang) -> str:
         if not gang.placed:
             return " It holds no room while it waits."
         held = counted(len(gang.placed), "placed pod")
-        if self._may_release(gang) and not why_kept(cycle, gang.placed):
+        if self._may_release(gang) and not _why_not_evictable(cycle, gang.placed):
             return (
                 f" After {self._timeout(gang):,} s of this, the scheduler evicts its {held}, "
                 "unless terminating pods are about to make room."
@@ -268,12 +292,31 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
     def _report(self, cycle: Cycle, gang: Gang, text: str, more: str = "") -> None:
         cycle.report(self.name, f"Gang {gang.name}", f"{text[0].upper()}{text[1:]}.{more}")
 
-    def _refusal(self, cycle: Cycle, gang: Gang, why: str, more: str = "") -> Rejected:
+    def _rejection(self, cycle: Cycle, gang: Gang, why: str, more: str = "") -> Rejected:
         self._report(cycle, gang, why, more)
         return Rejected(
             f"gang {gang.name} cannot start: {why}", f"its gang {gang.name} cannot start: {why}"
         )
 
 
-def _as_member(pod: Pod) -> tuple[object, ...]:
+def _member_fields(pod: Pod) -> tuple[object, ...]:
     return pod.spec, pod.metadata.labels, pod.metadata.uid, pod.finished, pod.terminating
+
+
+def _why_not_evictable(cycle: Cycle, members: Sequence[Pod], victims: Sequence[Pod] = ()) -> str:
+    """Why the members may not all be evicted after a preemption's `victims`, or empty.
+
+    They go only to keep a gang whole, so PDBs and annotations can spare them, unlike the victims.
+    """
+    assert cycle.engine is not None
+    check = DisruptionCheck(cycle.state, cycle.engine, cycle.now)
+    pdbs = PDBTracker(cycle.state, cycle.state, ())
+    accepted = _ACCEPTED_AFTER_PREEMPTION if victims else _ACCEPTED
+    for victim in victims:
+        pdbs.try_evicting(victim)
+    for pod in members:
+        if objection := check.objection(pod, accepted, members):
+            return objection.about(pod)
+        if refusal := pdbs.try_evicting(pod):
+            return refusal.why
+    return ""

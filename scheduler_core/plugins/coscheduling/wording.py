@@ -1,14 +1,13 @@
-"""How a gang stands, in words."""
+"""Messages that say why a gang can or cannot start."""
 
 from collections import Counter
 
 import numpy as np
 
-from scheduler_core.model.text import counted, listed, place_word
+from scheduler_core.model.text import amount_text, amounts_text, counted, listed, place_word
 from scheduler_core.plugin_api import Decision, PodInfo
-from scheduler_core.plugins.common.amounts import in_words, so_much
 from scheduler_core.plugins.common.gangs import Gang
-from scheduler_core.plugins.coscheduling.trial import Domain, Outcome
+from scheduler_core.plugins.coscheduling.dry_run import Domain, GangPlacement
 
 _NUMBERS = ("none", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _SHORT = "Insufficient "
@@ -22,22 +21,23 @@ def too_few(gang: Gang) -> str:
     )
 
 
-def shortfall(gang: Gang, outcome: Outcome) -> str:
+def shortfall(gang: Gang, placement: GangPlacement) -> str:
     """`6 of 8 fit; the other two need 4 GPUs each`."""
-    where = within(outcome.domain)
-    if outcome.short_of:
-        asked, there = ({r: pair[i] for r, pair in outcome.short_of.items()} for i in (0, 1))
-        return f"its minResources are {in_words(asked)}, and it could have {in_words(there)}{where}"
-    if outcome.domain.key and not outcome.domain.value:
-        return f"no node has the label {outcome.domain.key}"
-    fit = gang.present + len(outcome.nodes)
+    where = within(placement.domain)
+    if placement.short_of:
+        short = placement.short_of.items()
+        asked, there = (amounts_text({r: pair[i] for r, pair in short}) for i in (0, 1))
+        return f"its minResources are {asked}, and it could have {there}{where}"
+    if placement.domain.key and not placement.domain.value:
+        return f"no node has the label {placement.domain.key}"
+    fit = gang.present + len(placement.nodes)
     rest = gang.minimum - fit
-    misfits = outcome.misfits[:rest]
+    misfits = placement.misfits[:rest]
     # Equal members share one decision.
     said = {key: _need(*misfit) for key, misfit in {id(m[1]): m for m in misfits}.items()}
     needs = Counter(said[id(decision)] for _, decision in misfits)
     lead = f"{fit:,} of {gang.minimum:,} {'fits' if fit == 1 else 'fit'}{where}"
-    lead += ", even by preempting" * bool(outcome.victims)
+    lead += ", even by preempting" * bool(placement.victims)
     if len(needs) > 1:
         return f"{lead}; {listed(_said(_number(n), n, *need) for need, n in needs.most_common())}"
     who = f"the other {_number(rest)}" if fit else "it" if rest == 1 else "they"
@@ -48,12 +48,12 @@ def within(domain: Domain) -> str:
     return f" in the {place_word(domain.key)} {domain.value}" if domain.value else ""
 
 
-def making_room(gang: Gang, outcome: Outcome) -> str:
-    lead = f"all {gang.minimum:,} fit{within(outcome.domain)}"
-    if outcome.victims:
-        return f"{lead} by preempting {counted(len(outcome.victims), 'pod')}"
-    gone = "has" if len(outcome.awaited) == 1 else "have"
-    return f"{lead} once {counted(len(outcome.awaited), 'preempted pod')} {gone} left"
+def making_room(gang: Gang, placement: GangPlacement) -> str:
+    lead = f"all {gang.minimum:,} fit{within(placement.domain)}"
+    if placement.victims:
+        return f"{lead} by preempting {counted(len(placement.victims), 'pod')}"
+    gone = "has" if len(placement.awaited) == 1 else "have"
+    return f"{lead} once {counted(len(placement.awaited), 'preempted pod')} {gone} left"
 
 
 def _need(info: PodInfo, decision: Decision) -> tuple[bool, str]:
@@ -70,7 +70,7 @@ def _need(info: PodInfo, decision: Decision) -> tuple[bool, str]:
         return False, others[0].caption
     row = int(np.argmax(there[0].nodes & nearest))
     names = dict.fromkeys(b.cause.reason.removeprefix(_SHORT) for b in there if b.nodes[row])
-    return True, listed(so_much(name, info.requests.get(name, 0)) for name in names)
+    return True, listed(amount_text(name, info.requests.get(name, 0)) for name in names)
 
 
 def _said(who: str, pods: int, resources: bool, text: str) -> str:

@@ -12,7 +12,7 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.policy import Namespace
 from scheduler_core.model.selectors import matches
-from scheduler_core.plugins.inter_pod_affinity import preferred, required
+from scheduler_core.plugins.inter_pod_affinity import filtering, scoring
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.marks import AffinityTerm, terms_of
 
@@ -39,28 +39,28 @@ class InterPodAffinity(PreFilter, Filter, PreScore, Score):
                 return True
         return False
 
-    def pre_filter(self, cycle: Cycle) -> required.Rules | None:
-        return required.rules_for(cycle)
+    def pre_filter(self, cycle: Cycle) -> filtering.AffinityState | None:
+        return filtering.pre_filter_state(cycle)
 
     def recount(
-        self, cycle: Cycle, data: required.Rules, batch: PodBatch, sign: int
-    ) -> required.Rules:
-        return required.recounted(cycle, data, batch, sign)
+        self, cycle: Cycle, data: filtering.AffinityState, batch: PodBatch, sign: int
+    ) -> filtering.AffinityState:
+        return filtering.recounted(cycle, data, batch, sign)
 
-    def filter(self, cycle: Cycle, data: required.Rules, nodes: Mask) -> list[Blocker]:
-        return required.blockers(cycle, data)
+    def filter(self, cycle: Cycle, data: filtering.AffinityState, nodes: Mask) -> list[Blocker]:
+        return filtering.blockers(cycle, data)
 
-    def pre_score(self, cycle: Cycle, nodes: Mask) -> list[preferred.Pull] | None:
+    def pre_score(self, cycle: Cycle, nodes: Mask) -> list[scoring.WeightedTerm] | None:
         has_preferences = any(term.weight for term in cycle.info.terms)
         if self.args.ignore_preferred_terms_of_existing_pods and not has_preferences:
             return None
-        return preferred.pulls_on(cycle, self.args.hard_pod_affinity_weight) or None
+        return scoring.terms_to_score(cycle, self.args.hard_pod_affinity_weight) or None
 
-    def score(self, cycle: Cycle, data: list[preferred.Pull], nodes: Mask) -> Scores:
-        return preferred.attraction(cycle, data, nodes)
+    def score(self, cycle: Cycle, data: list[scoring.WeightedTerm], nodes: Mask) -> Scores:
+        return scoring.score(cycle, data, nodes)
 
     def normalize(self, cycle: Cycle, raw: Ints) -> Ints:
-        return preferred.normalized(raw)
+        return scoring.normalize(raw)
 
 
 def _any_selects(terms: list[AffinityTerm], pod: Pod) -> bool:

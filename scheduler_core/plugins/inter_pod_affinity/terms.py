@@ -1,4 +1,4 @@
-"""Affinity terms, turned into the pods they select, and into words."""
+"""The pods that an affinity term selects, and phrases that describe them."""
 
 from collections.abc import Iterable
 
@@ -39,7 +39,7 @@ def intersection(selectors: Iterable[PodSelector]) -> PodSelector:
     return PodSelector(namespaces, all_of(requirements))
 
 
-def is_about(cycle: Cycle, term: AffinityTerm) -> bool:
+def selects_incoming(cycle: Cycle, term: AffinityTerm) -> bool:
     """Whether another pod's term selects the incoming pod."""
     pod = cycle.pod
     return (
@@ -49,7 +49,7 @@ def is_about(cycle: Cycle, term: AffinityTerm) -> bool:
     )
 
 
-def terms_about(cycle: Cycle) -> list[AffinityTerm]:
+def terms_selecting_incoming(cycle: Cycle) -> list[AffinityTerm]:
     """The distinct terms of placed pods that select the incoming pod."""
     namespace = cycle.pod.namespace
     labels = cycle.state.namespace_labels(namespace)

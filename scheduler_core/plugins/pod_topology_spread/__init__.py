@@ -12,7 +12,7 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import matches
 from scheduler_core.model.workloads import ReplicaSet, ReplicationController, Service, StatefulSet
-from scheduler_core.plugins.pod_topology_spread import hard, soft
+from scheduler_core.plugins.pod_topology_spread import filtering, scoring
 from scheduler_core.plugins.pod_topology_spread.constraints import SYSTEM_DEFAULTS, constraints_for
 from scheduler_core.state.arrays import Ints, Mask
 
@@ -46,28 +46,30 @@ class PodTopologySpread(PreFilter, Filter, PreScore, Score):
             for selector in selectors
         )
 
-    def pre_filter(self, cycle: Cycle) -> list[hard.Balance] | None:
+    def pre_filter(self, cycle: Cycle) -> list[filtering.DomainCounts] | None:
         constraints = constraints_for(cycle, self._defaults, "DoNotSchedule")
-        return hard.balances(cycle, constraints) or None
+        return filtering.domain_counts(cycle, constraints) or None
 
     def recount(
-        self, cycle: Cycle, data: list[hard.Balance], batch: PodBatch, sign: int
-    ) -> list[hard.Balance]:
-        return [hard.recounted(cycle, balance, batch, sign) for balance in data]
+        self, cycle: Cycle, data: list[filtering.DomainCounts], batch: PodBatch, sign: int
+    ) -> list[filtering.DomainCounts]:
+        return [filtering.recounted(cycle, spread, batch, sign) for spread in data]
 
-    def filter(self, cycle: Cycle, data: list[hard.Balance], nodes: Mask) -> list[Blocker]:
-        return [blocker for balance in data for blocker in hard.blockers(cycle, balance)]
+    def filter(
+        self, cycle: Cycle, data: list[filtering.DomainCounts], nodes: Mask
+    ) -> list[Blocker]:
+        return [blocker for spread in data for blocker in filtering.blockers(cycle, spread)]
 
-    def pre_score(self, cycle: Cycle, nodes: Mask) -> soft.Preferences | None:
+    def pre_score(self, cycle: Cycle, nodes: Mask) -> scoring.SoftConstraints | None:
         constraints = constraints_for(cycle, self._defaults, "ScheduleAnyway")
         system_default = self._system and not cycle.pod.spec.topology_spread_constraints
-        return soft.Preferences(constraints, system_default) if constraints else None
+        return scoring.SoftConstraints(constraints, system_default) if constraints else None
 
-    def score(self, cycle: Cycle, data: soft.Preferences, nodes: Mask) -> Scores:
-        return soft.crowding(cycle, data, nodes)
+    def score(self, cycle: Cycle, data: scoring.SoftConstraints, nodes: Mask) -> Scores:
+        return scoring.score(cycle, data, nodes)
 
     def normalize(self, cycle: Cycle, raw: Ints) -> Ints:
-        return soft.normalized(raw)
+        return scoring.normalize(raw)
 
 
 def _check(args: SpreadArgs) -> None:

@@ -16,7 +16,7 @@ from scheduler_core.model.selectors import (
     selector_text,
 )
 from scheduler_core.model.workloads import ReplicaSet, ReplicationController, Service, StatefulSet
-from scheduler_core.plugins.common.node_selectors import wanted_nodes
+from scheduler_core.plugins.common.node_selectors import matching_nodes
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.labels import Topology
@@ -33,7 +33,9 @@ _OWNERS: dict[tuple[str, str], type[ReplicaSet | StatefulSet]] = {
 
 
 @dataclass(frozen=True)
-class Constraint:
+class SpreadConstraint:
+    """A topology spread constraint, with its selector and domains resolved for one pod."""
+
     spec: TopologySpreadConstraint
     selector: Selector | None
     """None selects no pod."""
@@ -41,7 +43,7 @@ class Constraint:
 
     @property
     def selector_text(self) -> str:
-        """Follows "pods with"."""
+        """The selector as a phrase that follows "pods with"."""
         return selector_text(self.selector) if self.selector else "no selector (none is counted)"
 
     def counts(self, cycle: Cycle) -> Ints:
@@ -56,7 +58,7 @@ class Constraint:
         """The nodes whose pods count, under the constraint's two policies."""
         mask = cycle.nodes.all
         if self.spec.node_affinity_policy == "Honor":
-            mask = wanted_nodes(cycle.pod, cycle.nodes)
+            mask = matching_nodes(cycle.pod, cycle.nodes)
         if self.spec.node_taints_policy == "Honor":
             mask = mask & ~cycle.nodes.untolerated(cycle.pod.spec.tolerations).has_hard
         return mask
@@ -64,29 +66,29 @@ class Constraint:
 
 def constraints_for(
     cycle: Cycle, defaults: tuple[TopologySpreadConstraint, ...], action: str
-) -> list[Constraint]:
+) -> list[SpreadConstraint]:
     pod, topology = cycle.pod, cycle.nodes.labels.topology
     if own := pod.spec.topology_spread_constraints:
         return [
-            Constraint(spec, own_selector(spec, pod), topology(spec.topology_key))
+            SpreadConstraint(spec, own_selector(spec, pod), topology(spec.topology_key))
             for spec in own
             if spec.when_unsatisfiable == action
         ]
     specs = [spec for spec in defaults if spec.when_unsatisfiable == action]
-    siblings = sibling_selector(pod, cycle.state) if specs else ()
+    siblings = default_selector(pod, cycle.state) if specs else ()
     if not siblings:
         return []
-    return [Constraint(spec, siblings, topology(spec.topology_key)) for spec in specs]
+    return [SpreadConstraint(spec, siblings, topology(spec.topology_key)) for spec in specs]
 
 
-def fully_labelled(cycle: Cycle, constraints: list[Constraint]) -> Mask:
+def fully_labelled(cycle: Cycle, constraints: list[SpreadConstraint]) -> Mask:
     mask = cycle.nodes.all
     for constraint in constraints:
         mask = mask & constraint.topology.labelled
     return mask
 
 
-def sibling_selector(pod: Pod, state: ClusterState) -> Selector:
+def default_selector(pod: Pod, state: ClusterState) -> Selector:
     """Selects the pods that share all of a pod's Services, and its controller."""
     labels: dict[str, str] = {}
     services = state.objects.index(Service, _first_selected_label)

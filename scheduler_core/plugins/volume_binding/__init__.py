@@ -1,4 +1,4 @@
-"""VolumeBinding: a node must reach the pod's bound volumes, and get one for each waiting claim."""
+"""VolumeBinding: a node must reach the pod's bound PVs, and get a PV for each unbound PVC."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -25,12 +25,12 @@ from scheduler_core.model.storage import (
     PersistentVolumeClaim,
     StorageClass,
 )
-from scheduler_core.plugins.common.csi_migration import migrated_nodes, reach_once_migrated
+from scheduler_core.plugins.common.csi_migration import migrated_node_affinity, migrated_nodes
 from scheduler_core.plugins.common.node_selectors import why_unmatched
-from scheduler_core.plugins.common.pvcs import uses
+from scheduler_core.plugins.common.pvcs import uses_pvc
 from scheduler_core.plugins.volume_binding import provisioning
-from scheduler_core.plugins.volume_binding.matching import Matches, match_claims
-from scheduler_core.plugins.volume_binding.sorting import Waiting, sort_claims
+from scheduler_core.plugins.volume_binding.matching import PVMatches, match_pvcs
+from scheduler_core.plugins.volume_binding.pod_pvcs import DelayedPVC, classify_pvcs
 from scheduler_core.state.arrays import Mask
 from scheduler_core.state.marks import ATTACHABLE
 
@@ -40,13 +40,13 @@ UNREACHABLE = Cause(
     unresolvable=True,
     joint=True,
 )
-VANISHED = Cause(
+PV_NOT_FOUND = Cause(
     "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)",
     "claim {} bound to the missing volume {}",
     unresolvable=True,
     joint=True,
 )
-PROMISED = Cause(
+NODE_ALREADY_SELECTED = Cause(
     provisioning.NOT_FOUND, "claim {} already being provisioned for {}", unresolvable=True
 )
 
@@ -56,9 +56,11 @@ class VolumeBindingArgs(Args, frozen=True):
 
 
 @dataclass
-class Plan:
+class PodVolumes:
+    """The PreFilter data: the blockers, and each unbound PVC's matching PV on each node."""
+
     blockers: list[Blocker]
-    waiting: list[tuple[PersistentVolumeClaim, Matches]]
+    waiting: list[tuple[PersistentVolumeClaim, PVMatches]]
     writes: list[PersistentVolume | PersistentVolumeClaim] = field(default_factory=list)
     """Filled in by Reserve."""
 
@@ -80,32 +82,32 @@ class VolumeBinding(PreFilter, Filter, Reserve, PreBind):
 
     def may_help(self, pod: Pod, event: ClusterEvent) -> bool:
         if event.kind is PersistentVolumeClaim:
-            return uses(pod, event.new)
+            return uses_pvc(pod, event.new)
         return event.kind is not Node or event.node_changed
 
-    def pre_filter(self, cycle: Cycle) -> Plan | None:
+    def pre_filter(self, cycle: Cycle) -> PodVolumes | None:
         if ATTACHABLE not in cycle.info.marks:
             return None
-        bound, waiting = sort_claims(cycle)
+        bound, waiting = classify_pvcs(cycle)
         if not bound and not waiting:
             return None
         # No pod on a node bears on any of this, so it is worked out once, even for preemption.
-        plan = _plan_waiting(cycle, waiting)
-        plan.blockers += _check_bound(cycle, bound)
-        return plan
+        pod_volumes = _find_pod_volumes(cycle, waiting)
+        pod_volumes.blockers += _check_bound(cycle, bound)
+        return pod_volumes
 
-    def filter(self, cycle: Cycle, data: Plan, nodes: Mask) -> list[Blocker]:
+    def filter(self, cycle: Cycle, data: PodVolumes, nodes: Mask) -> list[Blocker]:
         return data.blockers
 
     def reserve(self, cycle: Cycle, node: str) -> None:
-        plan: Plan | None = cycle.data.get(self.name)
-        if plan is None:
+        pod_volumes: PodVolumes | None = cycle.data.get(self.name)
+        if pod_volumes is None:
             return
-        for claim, volumes in plan.waiting:
+        for pvc, volumes in pod_volumes.waiting:
             volume = volumes.get(cycle.nodes.row[node])
-            write = _reserved(volume, claim) if volume else _selected(claim, node)
+            write = _with_claim_ref(volume, pvc) if volume else _with_selected_node(pvc, node)
             cycle.state.assume(write)
-            plan.writes.append(write)
+            pod_volumes.writes.append(write)
 
     def unreserve(self, cycle: Cycle, node: str) -> None:
         for write in self._writes(cycle):
@@ -116,83 +118,85 @@ class VolumeBinding(PreFilter, Filter, Reserve, PreBind):
             writer.bind_volumes(writes, self.args.bind_timeout_seconds)
 
     def _writes(self, cycle: Cycle) -> list[PersistentVolume | PersistentVolumeClaim]:
-        plan: Plan | None = cycle.data.get(self.name)
-        return plan.writes if plan else []
+        pod_volumes: PodVolumes | None = cycle.data.get(self.name)
+        return pod_volumes.writes if pod_volumes else []
 
 
-def _plan_waiting(cycle: Cycle, waiting: list[Waiting]) -> Plan:
-    """The first claim that gets no volume gives the reason, so the order here is upstream's."""
-    promised = [w for w in waiting if SELECTED_NODE in w.claim.metadata.annotations]
-    open_ = sorted((w for w in waiting if w not in promised), key=lambda w: w.claim.size_bytes)
+def _find_pod_volumes(cycle: Cycle, waiting: list[DelayedPVC]) -> PodVolumes:
+    """Matches unbound PVCs in upstream's order, since the first to get no PV gives the reason."""
+    selected = [w for w in waiting if SELECTED_NODE in w.pvc.metadata.annotations]
+    unselected = sorted((w for w in waiting if w not in selected), key=lambda w: w.pvc.size_bytes)
     blockers = []
-    for claim, _ in promised:
-        node = claim.metadata.annotations[SELECTED_NODE]
-        detail = partial(_why_promised, cycle, claim, node)
-        blockers.append(Blocker(PROMISED, ~cycle.nodes.named([node]), (claim.name, node), detail))
-    found = [Matches((), cycle.nodes.zeros)] * len(promised)
-    found += match_claims(cycle, [w.claim for w in open_])
-    pairs = list(zip(promised + open_, found, strict=True))
+    for pvc, _ in selected:
+        node = pvc.metadata.annotations[SELECTED_NODE]
+        detail = partial(_why_already_selected, cycle, pvc, node)
+        blockers.append(
+            Blocker(NODE_ALREADY_SELECTED, ~cycle.nodes.named([node]), (pvc.name, node), detail)
+        )
+    found = [PVMatches((), cycle.nodes.zeros)] * len(selected)
+    found += match_pvcs(cycle, [w.pvc for w in unselected])
+    pairs = list(zip(selected + unselected, found, strict=True))
     for each, volumes in pairs:
-        blockers += provisioning.obstacles(cycle, each, volumes.lacking)
-    return Plan(blockers, [(each.claim, volumes) for each, volumes in pairs])
+        blockers += provisioning.blockers_for(cycle, each, volumes.lacking)
+    return PodVolumes(blockers, [(each.pvc, volumes) for each, volumes in pairs])
 
 
-def _check_bound(cycle: Cycle, claims: list[PersistentVolumeClaim]) -> Iterator[Blocker]:
+def _check_bound(cycle: Cycle, pvcs: list[PersistentVolumeClaim]) -> Iterator[Blocker]:
     fine = cycle.nodes.all
     reached: dict[str, Mask] = {}
-    for claim in claims:
-        volume = cycle.state.objects.get(PersistentVolume, claim.spec.volume_name)
+    for pvc in pvcs:
+        volume = cycle.state.objects.get(PersistentVolume, pvc.spec.volume_name)
         if volume is None:
-            yield Blocker(VANISHED, fine, (claim.name, claim.spec.volume_name))
+            yield Blocker(PV_NOT_FOUND, fine, (pvc.name, pvc.spec.volume_name))
             return
-        for reach, nodes in _reaches(cycle, volume):
-            if reach:
-                cut_off = nodes & ~cycle.nodes.labels.matching_any(reach, labels_only=True)
-                detail = partial(_why_unreachable, cycle, claim, reach, reached)
-                yield Blocker(UNREACHABLE, cut_off, (claim.name, reach), detail)
-                reached[claim.name] = reached.get(claim.name, cycle.nodes.all) & ~cut_off
+        for affinity, nodes in _affinities(cycle, volume):
+            if affinity:
+                cut_off = nodes & ~cycle.nodes.labels.matching_any(affinity, labels_only=True)
+                detail = partial(_why_unreachable, cycle, pvc, affinity, reached)
+                yield Blocker(UNREACHABLE, cut_off, (pvc.name, affinity), detail)
+                reached[pvc.name] = reached.get(pvc.name, cycle.nodes.all) & ~cut_off
                 fine = fine & ~cut_off
 
 
-def _reaches(cycle: Cycle, volume: PersistentVolume) -> list[tuple[NodeSelector | None, Mask]]:
-    """Each form of a volume's node affinity, and the nodes that are held to it."""
+def _affinities(cycle: Cycle, volume: PersistentVolume) -> list[tuple[NodeSelector | None, Mask]]:
+    """Each form of a PV's node affinity, in-tree or migrated, and the nodes it applies to."""
     own = volume.spec.node_affinity.required
     if (disk := volume.spec.cloud_disk) is None:
         return [(own, cycle.nodes.all)]
     migrated = migrated_nodes(cycle.state, disk[0])
-    return [(own, ~migrated), (reach_once_migrated(volume, disk[0]), migrated)]
+    return [(own, ~migrated), (migrated_node_affinity(volume, disk[0]), migrated)]
 
 
-def _why_promised(cycle: Cycle, claim: PersistentVolumeClaim, node: str, row: int) -> str:
+def _why_already_selected(cycle: Cycle, pvc: PersistentVolumeClaim, node: str, row: int) -> str:
     gone = "" if node in cycle.nodes.row else ", which is not among the nodes"
-    return f"the claim {claim.name} is tied by its {SELECTED_NODE} annotation to {node}{gone}"
+    return f"the claim {pvc.name} is tied by its {SELECTED_NODE} annotation to {node}{gone}"
 
 
 def _why_unreachable(
     cycle: Cycle,
-    claim: PersistentVolumeClaim,
-    reach: NodeSelector,
+    pvc: PersistentVolumeClaim,
+    affinity: NodeSelector,
     reached: dict[str, Mask],
     row: int,
 ) -> str:
-    why = why_unmatched(reach, cycle.nodes.objects[row])
-    own = reached[claim.name]
+    why = why_unmatched(affinity, cycle.nodes.objects[row])
+    own = reached[pvc.name]
     apart = [name for name, other in reached.items() if other.any() and not (own & other).any()]
     if own.any() and apart:
         why += f"; no node can reach both it and the volume of claim {apart[0]}"
-    return f"cannot reach the volume {claim.spec.volume_name} of claim {claim.name}: {why}"
+    return f"cannot reach the volume {pvc.spec.volume_name} of claim {pvc.name}: {why}"
 
 
-def _reserved(volume: PersistentVolume, claim: PersistentVolumeClaim) -> PersistentVolume:
-    reference = ObjectReference(claim.kind, claim.namespace, claim.name, claim.metadata.uid)
+def _with_claim_ref(volume: PersistentVolume, pvc: PersistentVolumeClaim) -> PersistentVolume:
+    reference = ObjectReference(pvc.kind, pvc.namespace, pvc.name, pvc.metadata.uid)
     metadata = volume.metadata
     if volume.spec.claim_ref is None:
         metadata = _annotated(metadata, BOUND_BY_CONTROLLER, "yes")
     return replace(volume, metadata=metadata, spec=replace(volume.spec, claim_ref=reference))
 
 
-def _selected(claim: PersistentVolumeClaim, node: str) -> PersistentVolumeClaim:
-    return replace(claim, metadata=_annotated(claim.metadata, SELECTED_NODE, node))
+def _with_selected_node(pvc: PersistentVolumeClaim, node: str) -> PersistentVolumeClaim:
+    return replace(pvc, metadata=_annotated(pvc.metadata, SELECTED_NODE, node))
 
 
 def _annotated(metadata: ObjectMeta, key: str, value: str) -> ObjectMeta:

@@ -1,4 +1,4 @@
-"""Matching waiting claims to existing PersistentVolumes, on every node."""
+"""Static binding: matching unbound PVCs to existing PVs, on every node."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,18 +7,18 @@ import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
-from scheduler_core.plugins.volume_binding.supply import (
-    Offer,
-    form_of,
+from scheduler_core.plugins.volume_binding.pv_index import (
+    AvailablePVs,
+    available_pvs,
+    bindable_pvs,
+    mode_and_attributes,
     reachable_rows,
-    shelves,
-    supply_of,
 )
 from scheduler_core.state.arrays import Ints, Mask, positions_in_runs, spans
 
 
-class Matches(NamedTuple):
-    """The volume that one claim would get on each node."""
+class PVMatches(NamedTuple):
+    """The PV that one PVC would get on each node."""
 
     volumes: Sequence[PersistentVolume]
     chosen: Ints
@@ -32,50 +32,56 @@ class Matches(NamedTuple):
         return None if self.lacking[row] else self.volumes[self.chosen[row]]
 
 
-def match_claims(cycle: Cycle, claims: Sequence[PersistentVolumeClaim]) -> list[Matches]:
-    """Each claim in turn takes, on each node, the smallest volume that is still free."""
-    found: list[Matches] = []
-    for claim in claims:
-        if volume := _reserved_for(cycle, claim):
+def match_pvcs(cycle: Cycle, pvcs: Sequence[PersistentVolumeClaim]) -> list[PVMatches]:
+    """Each PVC in turn takes, on each node, the smallest PV that is still free."""
+    found: list[PVMatches] = []
+    for pvc in pvcs:
+        if volume := _reserved_for(cycle, pvc):
             chosen = cycle.nodes.zeros + 1
             if not any(other.volumes and other.volumes[0] is volume for other in found):
                 chosen[reachable_rows(cycle.nodes, volume.spec.node_affinity.required)] = 0
-            found.append(Matches([volume], chosen))
+            found.append(PVMatches([volume], chosen))
         else:
-            offer = supply_of(cycle.state, claim.class_name)
-            rivals = [other.chosen for other in found if other.volumes is offer.volumes]
-            found.append(Matches(offer.volumes, _smallest(cycle, offer, claim, rivals)))
+            available = available_pvs(cycle.state, pvc.class_name)
+            earlier = [other.chosen for other in found if other.volumes is available.volumes]
+            found.append(PVMatches(available.volumes, _smallest(cycle, available, pvc, earlier)))
     return found
 
 
-def _smallest(cycle: Cycle, offer: Offer, claim: PersistentVolumeClaim, rivals: list[Ints]) -> Ints:
-    places = offer.suiting(claim)
-    places = places[np.argsort(offer.reaches[places], kind="stable")]
-    # Among volumes with the same reach, only those that earlier claims took are passed by.
-    places = places[positions_in_runs(offer.reaches[places]) <= len(rivals)]
-    reaches = offer.reaches[places]
-    rows = offer.rows[spans(offer.first_rows[reaches], offer.row_counts[reaches])]
-    places = np.repeat(places, offer.row_counts[reaches])
-    for taken in rivals:
+def _smallest(
+    cycle: Cycle, available: AvailablePVs, pvc: PersistentVolumeClaim, earlier: list[Ints]
+) -> Ints:
+    places = available.matching(pvc)
+    places = places[np.argsort(available.affinities[places], kind="stable")]
+    # Of PVs with the same node affinity, only those that earlier PVCs took can be skipped.
+    places = places[positions_in_runs(available.affinities[places]) <= len(earlier)]
+    affinities = available.affinities[places]
+    rows = available.rows[spans(available.first_rows[affinities], available.row_counts[affinities])]
+    places = np.repeat(places, available.row_counts[affinities])
+    for taken in earlier:
         left = taken[rows] != places
         rows, places = rows[left], places[left]
-    chosen = cycle.nodes.zeros + len(offer.volumes)
+    chosen = cycle.nodes.zeros + len(available.volumes)
     np.minimum.at(chosen, rows, places)
     return chosen
 
 
-def suitable_volumes(cycle: Cycle, claim: PersistentVolumeClaim) -> list[PersistentVolume]:
-    """Smallest first. A volume that is reserved for the claim shuts all others out."""
-    if volume := _reserved_for(cycle, claim):
+def suitable_volumes(cycle: Cycle, pvc: PersistentVolumeClaim) -> list[PersistentVolume]:
+    """The PVs that satisfy a PVC, smallest first. One reserved for it excludes all others."""
+    if volume := _reserved_for(cycle, pvc):
         return [volume]
-    offer = supply_of(cycle.state, claim.class_name)
-    return [offer.volumes[place] for place in offer.suiting(claim).tolist()]
+    available = available_pvs(cycle.state, pvc.class_name)
+    return [available.volumes[place] for place in available.matching(pvc).tolist()]
 
 
-def _reserved_for(cycle: Cycle, claim: PersistentVolumeClaim) -> PersistentVolume | None:
-    for volume in shelves(cycle.state)[claim.class_name, claim.key].values():
+def _reserved_for(cycle: Cycle, pvc: PersistentVolumeClaim) -> PersistentVolume | None:
+    for volume in bindable_pvs(cycle.state)[pvc.class_name, pvc.key].values():
         reference = volume.spec.claim_ref
-        ours = reference and (reference.uid in ("", claim.metadata.uid) or not claim.metadata.uid)
-        if ours and volume.size_bytes >= claim.size_bytes and form_of(volume) == form_of(claim):
+        ours = reference and (reference.uid in ("", pvc.metadata.uid) or not pvc.metadata.uid)
+        if (
+            ours
+            and volume.size_bytes >= pvc.size_bytes
+            and mode_and_attributes(volume) == mode_and_attributes(pvc)
+        ):
             return volume
     return None

@@ -1,4 +1,4 @@
-"""Where a waiting claim that matches no existing volume could have one made."""
+"""Dynamic provisioning: the nodes on which an unbound PVC could get a new PV."""
 
 from functools import cached_property, partial
 from itertools import chain
@@ -18,8 +18,8 @@ from scheduler_core.model.storage import (
 from scheduler_core.model.text import counted, listed
 from scheduler_core.plugins.common.node_selectors import why_unmatched
 from scheduler_core.plugins.volume_binding.matching import suitable_volumes
-from scheduler_core.plugins.volume_binding.sorting import Waiting
-from scheduler_core.plugins.volume_binding.supply import reachable_rows, shelves
+from scheduler_core.plugins.volume_binding.pod_pvcs import DelayedPVC
+from scheduler_core.plugins.volume_binding.pv_index import bindable_pvs, reachable_rows
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.change_tracking import ChangeTracker
@@ -37,11 +37,11 @@ _STORAGE = "storage"
 _NO_REPORT = -1
 
 
-def obstacles(cycle: Cycle, waiting: Waiting, nodes: Mask) -> list[Blocker]:
+def blockers_for(cycle: Cycle, waiting: DelayedPVC, nodes: Mask) -> list[Blocker]:
     """What keeps a new volume from being made for those of `nodes` that need one."""
-    claim, storage_class = waiting
+    pvc, storage_class = waiting
     if storage_class.provisioner in ("", "kubernetes.io/no-provisioner"):
-        return [Blocker(NO_VOLUME, nodes, (claim.name,), _Shortage(cycle, waiting).describe)]
+        return [Blocker(NO_VOLUME, nodes, (pvc.name,), _NoVolumeDetail(cycle, waiting).describe)]
     blockers = []
     if storage_class.allowed_topologies:
         allowed = _allowed(storage_class)
@@ -49,18 +49,20 @@ def obstacles(cycle: Cycle, waiting: Waiting, nodes: Mask) -> list[Blocker]:
         def why_outside(row: int) -> str:
             why = why_unmatched(allowed, cycle.nodes.objects[row])
             return (
-                f"the claim {claim.name} needs a new volume, and its StorageClass "
+                f"the claim {pvc.name} needs a new volume, and its StorageClass "
                 f"{storage_class.name} makes none for this node: {why}"
             )
 
         outside = nodes & ~cycle.nodes.labels.matching_any(allowed)
-        blockers.append(Blocker(OUTSIDE, outside, (claim.name,), why_outside))
+        blockers.append(Blocker(OUTSIDE, outside, (pvc.name,), why_outside))
     driver = cycle.state.objects.get(CSIDriver, storage_class.provisioner)
-    if driver and driver.spec.storage_capacity and _STORAGE in claim.spec.resources.requests:
+    if driver and driver.spec.storage_capacity and _STORAGE in pvc.spec.resources.requests:
         state, name = cycle.state, storage_class.name
-        room = state.derive((_Room, name), (), partial(_Room, state, name)).largest(state)
-        facts = (claim.name, format_amount(_STORAGE, claim.size_bytes))
-        short = nodes & (room < to_amount(_STORAGE, claim.size_bytes * 1000))
+        room = state.derive(
+            (_CapacityCache, name), (), partial(_CapacityCache, state, name)
+        ).largest(state)
+        facts = (pvc.name, format_amount(_STORAGE, pvc.size_bytes))
+        short = nodes & (room < to_amount(_STORAGE, pvc.size_bytes * 1000))
         blockers.append(Blocker(NO_SPACE, short, facts, partial(_why_no_space, waiting, room)))
     return blockers
 
@@ -78,15 +80,18 @@ def _allowed(storage_class: StorageClass) -> NodeSelector:
     )
 
 
-class _Room:
-    """The largest new volume of a class on each node. Each volume that is made changes a report."""
+class _CapacityCache:
+    """The largest new volume of a class on each node, by its CSIStorageCapacity objects.
+
+    It is updated incrementally, since every provisioned volume changes one of them.
+    """
 
     def __init__(self, state: ClusterState, class_name: str) -> None:
         self._class_name = class_name
-        self._follower = ChangeTracker(CSIStorageCapacity, state)
-        self._start_over(state)
+        self._tracker = ChangeTracker(CSIStorageCapacity, state)
+        self._rebuild(state)
 
-    def _start_over(self, state: ClusterState) -> None:
+    def _rebuild(self, state: ClusterState) -> None:
         self._labels = state.nodes.labels
         self._reports: dict[str, tuple[list[int], int]] = {}
         self._largest: Ints | None = None
@@ -95,8 +100,8 @@ class _Room:
 
     def largest(self, state: ClusterState) -> Ints:
         if self._labels is not state.nodes.labels:
-            self._start_over(state)
-        for key, _, report in self._follower.changes(state):
+            self._rebuild(state)
+        for key, _, report in self._tracker.changes(state):
             self._note(key, report)
         if self._largest is None:
             reached = [rows for rows, _ in self._reports.values()]
@@ -118,28 +123,28 @@ class _Room:
             self._reports[key], self._largest = (rows, to_amount(_STORAGE, limit.milli)), None
 
 
-def _why_no_space(waiting: Waiting, room: Ints, row: int) -> str:
-    claim, storage_class = waiting
-    need, most = format_apart(_STORAGE, claim.size_bytes, int(room[row]))
+def _why_no_space(waiting: DelayedPVC, room: Ints, row: int) -> str:
+    pvc, storage_class = waiting
+    need, most = format_apart(_STORAGE, pvc.size_bytes, int(room[row]))
     reported = "no capacity" if room[row] == _NO_REPORT else f"at most {most}"
     return (
-        f"the claim {claim.name} needs {need} of StorageClass {storage_class.name}, "
+        f"the claim {pvc.name} needs {need} of StorageClass {storage_class.name}, "
         f"whose driver reports {reported} here"
     )
 
 
-class _Shortage:
-    """Says why no existing volume serves a claim on a node. Looks only when first asked."""
+class _NoVolumeDetail:
+    """Says why no existing PV serves a PVC on a node. It searches only when first asked."""
 
-    def __init__(self, cycle: Cycle, waiting: Waiting) -> None:
+    def __init__(self, cycle: Cycle, waiting: DelayedPVC) -> None:
         self._cycle = cycle
-        self._claim, self._class = waiting
+        self._pvc, self._class = waiting
 
     def describe(self, row: int) -> str:
-        claim = self._claim
+        pvc = self._pvc
         need = (
-            f"the claim {claim.name} needs a {format_amount(_STORAGE, claim.size_bytes)} "
-            f"{listed(claim.spec.access_modes)} volume of StorageClass {self._class.name}, "
+            f"the claim {pvc.name} needs a {format_amount(_STORAGE, pvc.size_bytes)} "
+            f"{listed(pvc.spec.access_modes)} volume of StorageClass {self._class.name}, "
             "which makes no new ones"
         )
         if self._suitable and self._suitable[0].spec.claim_ref:
@@ -148,7 +153,7 @@ class _Shortage:
         if not here:
             return f"{need}; none is free on this node"
         largest = max(volume.size_bytes for volume in here)
-        if largest < claim.size_bytes:
+        if largest < pvc.size_bytes:
             why = f"the largest has {format_amount(_STORAGE, largest)}"
         elif any(volume.name in self._suitable_names for volume in here):
             why = "the pod's other claims take those that suit"
@@ -158,7 +163,7 @@ class _Shortage:
 
     @cached_property
     def _suitable(self) -> list[PersistentVolume]:
-        return suitable_volumes(self._cycle, self._claim)
+        return suitable_volumes(self._cycle, self._pvc)
 
     @cached_property
     def _suitable_names(self) -> set[str]:
@@ -167,7 +172,7 @@ class _Shortage:
     @cached_property
     def _free_by_row(self) -> dict[int, list[PersistentVolume]]:
         by_row: dict[int, list[PersistentVolume]] = {}
-        for volume in shelves(self._cycle.state)[self._class.name, None].values():
+        for volume in bindable_pvs(self._cycle.state)[self._class.name, None].values():
             for row in reachable_rows(self._cycle.nodes, volume.spec.node_affinity.required):
                 by_row.setdefault(row, []).append(volume)
         return by_row

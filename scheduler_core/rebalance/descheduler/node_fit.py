@@ -8,7 +8,7 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import PODS
 from scheduler_core.model.selectors import PodSelector, Selector
-from scheduler_core.plugins.common.node_selectors import required_node_affinity, wanted_nodes
+from scheduler_core.plugins.common.node_selectors import matching_nodes, required_node_affinity
 from scheduler_core.plugins.inter_pod_affinity.terms import NOBODY
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask, frozen
@@ -26,7 +26,7 @@ def ready_nodes(state: ClusterState, selector: Selector) -> Mask:
 
 def eligible_nodes(pod: Pod, nodes: NodeTable) -> Mask:
     """The nodes that match the pod's selector and affinity, and whose hard taints it tolerates."""
-    return wanted_nodes(pod, nodes) & ~nodes.untolerated(pod.spec.tolerations).has_hard
+    return matching_nodes(pod, nodes) & ~nodes.untolerated(pod.spec.tolerations).has_hard
 
 
 def node_rules_key(pod: Pod) -> Hashable:

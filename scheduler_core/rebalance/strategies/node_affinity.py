@@ -7,7 +7,7 @@ from scheduler_core.model.affinity import PreferredNodeTerm
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted
-from scheduler_core.plugins.common.node_selectors import required_node_affinity, wanted_nodes
+from scheduler_core.plugins.common.node_selectors import matching_nodes, required_node_affinity
 from scheduler_core.rebalance.descheduler.node_fit import NodeFit, node_rules_key
 from scheduler_core.rebalance.descheduler.strategy_run import StrategyRun, counted_verb
 from scheduler_core.rebalance.strategies.base import FilteredStrategy, MoveCheck, MovingStrategy
@@ -92,7 +92,7 @@ class _Violations:
 
     def of_required(self, pod: Pod) -> str:
         name = pod.spec.node_name
-        wanted = self._memo.get(node_rules_key(pod), lambda: wanted_nodes(pod, self._nodes))
+        wanted = self._memo.get(node_rules_key(pod), lambda: matching_nodes(pod, self._nodes))
         if wanted[self._nodes.row[name]]:
             return ""
         required = required_node_affinity(pod)
@@ -120,7 +120,7 @@ class _NodeAffinityCheck:
 
     def __init__(self, kinds: list[str], nodes: NodeTable, pod: Pod) -> None:
         self._names, self._source = nodes.names, nodes.row[pod.spec.node_name]
-        self._wanted = wanted_nodes(pod, nodes) if "required" in kinds else nodes.all
+        self._wanted = matching_nodes(pod, nodes) if "required" in kinds else nodes.all
         self._preferences = _preferences(pod) if "preferred" in kinds else ()
         self._weights = _weights(nodes, self._preferences)
 

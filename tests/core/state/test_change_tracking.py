@@ -11,12 +11,12 @@ import pytest
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.model.node import Node
 from scheduler_core.model.storage import PersistentVolumeClaim
-from scheduler_core.plugins.common.attachments import Register
-from scheduler_core.plugins.default_preemption.lineup import lined_up
-from scheduler_core.plugins.default_preemption.pdbs import Budgets
+from scheduler_core.plugins.common.attachments import NodeVolumesCache
+from scheduler_core.plugins.default_preemption.pdbs import PDBChecker
+from scheduler_core.plugins.default_preemption.select_victims import sorted_pods
 from scheduler_core.plugins.dynamic_resources.device_index import DeviceIndex
-from scheduler_core.plugins.volume_binding.provisioning import _Room
-from scheduler_core.plugins.volume_binding.supply import supply_of
+from scheduler_core.plugins.volume_binding.provisioning import _CapacityCache
+from scheduler_core.plugins.volume_binding.pv_index import available_pvs
 from scheduler_core.state import ClusterState, Delete, Put, pod_table
 from scheduler_core.state.change_tracking import ChangeTracker
 from scheduler_core.state.pod_info import PodInfo
@@ -30,37 +30,41 @@ ASKING = PodInfo(object_of(pod("asking")))
 TIMES = [NOW + timedelta(days=days) for days in (-3000, -100, 0, 100, 3000)]
 
 
-def lineups(state, draw):
+def victim_order(state, draw):
     nodes = np.array([draw.random() < 0.7 for _ in state.nodes.names], dtype=bool)
     if not nodes.any():
         return []
-    table, slots = state.pods.table, lined_up(Cycle(state, ASKING, draw.choice(TIMES)), nodes)
-    overdrafts = Budgets(state).spend(slots, table.rows[slots])
-    return list(zip(table.keys_at(slots), overdrafts.of(np.arange(len(slots))), strict=True))
+    table, slots = state.pods.table, sorted_pods(Cycle(state, ASKING, draw.choice(TIMES)), nodes)
+    violations = PDBChecker(state).violations_of(slots, table.rows[slots])
+    return list(zip(table.keys_at(slots), violations.of(np.arange(len(slots))), strict=True))
 
 
 def attachments(state, draw):
     rows = [row for row in range(len(state.nodes)) if draw.random() < 0.7]
-    registers = [
-        state.derive((Register, (driver, True)), (), partial(Register, state, driver, True))
+    caches = [
+        state.derive(
+            (NodeVolumesCache, (driver, True)), (), partial(NodeVolumesCache, state, driver, True)
+        )
         for driver in (CSI, LVM)
     ]
-    return [each for register in registers for each in register.on(state, rows) if each.total]
+    return [each for cache in caches for each in cache.on(state, rows) if each.total]
 
 
 def free_volumes(state, draw):
     found = []
-    for _, claim in sorted(state.objects.of(PersistentVolumeClaim).items()):
-        offer = supply_of(state, claim.class_name)
-        for place in offer.suiting(claim):
-            reach = offer.reaches[place]
-            rows = offer.rows[offer.first_rows[reach] :][: offer.row_counts[reach]]
-            found.append((claim.key, offer.volumes[place], sorted(rows.tolist())))
+    for _, pvc in sorted(state.objects.of(PersistentVolumeClaim).items()):
+        available = available_pvs(state, pvc.class_name)
+        for place in available.matching(pvc):
+            affinity = available.affinities[place]
+            rows = available.rows[available.first_rows[affinity] :][
+                : available.row_counts[affinity]
+            ]
+            found.append((pvc.key, available.volumes[place], sorted(rows.tolist())))
     return found
 
 
 def room(state, draw):
-    known = state.derive((_Room, "tracked"), (), partial(_Room, state, "tracked"))
+    known = state.derive((_CapacityCache, "tracked"), (), partial(_CapacityCache, state, "tracked"))
     return known.largest(state).tolist()
 
 
@@ -76,7 +80,7 @@ def devices(state, draw):
 
 
 INDEXES = {
-    lineups: ("preemption-mixed", "Pod", "PodDisruptionBudget"),
+    victim_order: ("preemption-mixed", "Pod", "PodDisruptionBudget"),
     attachments: ("volumes", "PersistentVolume", "PersistentVolumeClaim", "VolumeAttachment"),
     free_volumes: ("volumes", "Node", "PersistentVolume"),
     room: ("volumes", "Node", "CSIStorageCapacity"),

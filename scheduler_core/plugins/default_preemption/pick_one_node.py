@@ -1,4 +1,4 @@
-"""Choosing the node on which preemption does the least harm."""
+"""Choosing the candidate node on which preemption does the least harm."""
 
 from itertools import chain
 from typing import Any
@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.results import Candidate, Preemption, Victim
-from scheduler_core.plugins.default_preemption.lineup import started
-from scheduler_core.plugins.default_preemption.search import Option
+from scheduler_core.plugins.default_preemption.select_victims import NodeVictims, start_times
 from scheduler_core.state.arrays import Ints, rows_of
 
 ONLY = "the only candidate"
@@ -20,7 +19,7 @@ TIE = "a tie, which kube-scheduler breaks at random"
 _PRIORITY_OFFSET = 2**31
 
 
-def choose(cycle: Cycle, options: list[Option], upstream_limit: int) -> Preemption:
+def pick_one_node(cycle: Cycle, options: list[NodeVictims], upstream_limit: int) -> Preemption:
     options = sorted(options, key=lambda option: option.row)
     slots = np.concatenate([option.victims for option in options])
     sizes = np.array([len(option.victims) for option in options])
@@ -50,12 +49,12 @@ def choose(cycle: Cycle, options: list[Option], upstream_limit: int) -> Preempti
 
 
 def _costs(
-    cycle: Cycle, options: list[Option], slots: Ints, sizes: Ints
+    cycle: Cycle, options: list[NodeVictims], slots: Ints, sizes: Ints
 ) -> dict[str, NDArray[Any]]:
     """The rules in order. Each keeps the options with the lowest cost."""
     priorities, firsts = cycle.pods.table.priorities[slots], np.cumsum(sizes) - sizes
     is_top = priorities == np.maximum.reduceat(priorities, firsts).repeat(sizes)
-    top_starts = np.where(is_top, started(cycle, slots), np.inf)
+    top_starts = np.where(is_top, start_times(cycle, slots), np.inf)
     return {
         "the fewest disruption budget violations": np.array([o.violations for o in options]),
         "the lowest priority of the top victim": priorities[firsts],
@@ -67,10 +66,12 @@ def _costs(
     }
 
 
-def _victims(cycle: Cycle, options: list[Option], slots: Ints, sizes: Ints) -> tuple[Victim, ...]:
+def _victims(
+    cycle: Cycle, options: list[NodeVictims], slots: Ints, sizes: Ints
+) -> tuple[Victim, ...]:
     table = cycle.pods.table
-    broken = chain.from_iterable(option.broken for option in options)
-    victims = list(map(Victim, table.keys_at(slots), table.priorities[slots].tolist(), broken))
+    pdbs = chain.from_iterable(option.pdbs for option in options)
+    victims = list(map(Victim, table.keys_at(slots), table.priorities[slots].tolist(), pdbs))
     rows = np.repeat([option.row for option in options], sizes)
     for place in rows_of(table.rows[slots] != rows):
         node = table[slots[place]].pod.spec.node_name

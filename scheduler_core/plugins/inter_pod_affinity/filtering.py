@@ -11,80 +11,92 @@ from scheduler_core.model.text import counted, listed
 from scheduler_core.plugins.inter_pod_affinity.terms import (
     NOBODY,
     intersection,
-    is_about,
     neighbours,
     place_of,
     same_place,
     selector_of,
-    terms_about,
+    selects_incoming,
+    terms_selecting_incoming,
 )
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.datastructures import distinct
 from scheduler_core.state.marks import AffinityTerm
 
-NO_COMPANION = Cause("node(s) didn't match pod affinity rules", "no {} {}", unresolvable=True)
-AVOIDED = Cause("node(s) didn't match pod anti-affinity rules", "anti-affinity to a pod with {} {}")
-UNWELCOME = Cause(
+AFFINITY_UNMET = Cause("node(s) didn't match pod affinity rules", "no {} {}", unresolvable=True)
+ANTI_AFFINITY_UNMET = Cause(
+    "node(s) didn't match pod anti-affinity rules", "anti-affinity to a pod with {} {}"
+)
+EXISTING_ANTI_AFFINITY = Cause(
     "node(s) didn't satisfy existing pods anti-affinity rules",
     "another pod's anti-affinity to {} {}",
 )
 
 
 @dataclass(frozen=True)
-class Rules:
+class AffinityState:
+    """The PreFilter data: the pod's required terms, and existing anti-affinity against it."""
+
     affinity: list[AffinityTerm]
-    companions: PodSelector
+    affinity_selector: PodSelector
     """A pod counts for affinity only if it matches all the terms."""
-    avoided: list[tuple[AffinityTerm, PodSelector]]
-    objecting: list[AffinityTerm]
+    anti_affinity: list[tuple[AffinityTerm, PodSelector]]
+    existing_anti: list[AffinityTerm]
     change: Mapping[PodSelector | AffinityTerm, Ints]
-    """What a trial has added on each node."""
+    """How many matching pods a dry run has added on each node."""
 
 
-def rules_for(cycle: Cycle) -> Rules | None:
+def pre_filter_state(cycle: Cycle) -> AffinityState | None:
     own = [term for term in cycle.info.terms if not term.weight]
-    objecting = [
+    existing_anti = [
         term
-        for term in terms_about(cycle)
-        if term.anti and not term.weight and _reach(cycle, term, term.topology_key).any()
+        for term in terms_selecting_incoming(cycle)
+        if term.anti and not term.weight and _count_in_domain(cycle, term, term.topology_key).any()
     ]
-    if not own and not objecting:
+    if not own and not existing_anti:
         return None
     affinity = [term for term in own if not term.anti]
-    companions = intersection(selector_of(cycle, t) for t in affinity) if affinity else NOBODY
-    avoided = [(term, selector_of(cycle, term)) for term in distinct(own) if term.anti]
-    return Rules(affinity, companions, avoided, sorted(objecting, key=_order), {})
+    affinity_selector = (
+        intersection(selector_of(cycle, t) for t in affinity) if affinity else NOBODY
+    )
+    anti_affinity = [(term, selector_of(cycle, term)) for term in distinct(own) if term.anti]
+    return AffinityState(
+        affinity, affinity_selector, anti_affinity, sorted(existing_anti, key=_order), {}
+    )
 
 
-def recounted(cycle: Cycle, rules: Rules, batch: PodBatch, sign: int) -> Rules:
+def recounted(cycle: Cycle, state: AffinityState, batch: PodBatch, sign: int) -> AffinityState:
     # Preemption adds the same nominated pods again for each pod that it puts back.
-    objects: dict[AffinityTerm, bool] = cycle.data.setdefault("objecting terms", {})
+    is_blocking: dict[AffinityTerm, bool] = cycle.data.setdefault("blocking terms", {})
     for term in batch.new_terms:
-        if term not in objects:
-            objects[term] = term.anti and not term.weight and is_about(cycle, term)
-    objecting = distinct([*rules.objecting, *filter(objects.__getitem__, batch.new_terms)])
-    watched: list[PodSelector | AffinityTerm] = [selector for _, selector in rules.avoided]
-    watched += [rules.companions, *objecting] if rules.affinity else objecting
+        if term not in is_blocking:
+            is_blocking[term] = term.anti and not term.weight and selects_incoming(cycle, term)
+    existing_anti = distinct(
+        [*state.existing_anti, *filter(is_blocking.__getitem__, batch.new_terms)]
+    )
+    watched: list[PodSelector | AffinityTerm] = [selector for _, selector in state.anti_affinity]
+    watched += [state.affinity_selector, *existing_anti] if state.affinity else existing_anti
     change = {
-        what: rules.change.get(what, 0) + sign * batch.count(what) for what in distinct(watched)
+        what: state.change.get(what, 0) + sign * batch.count(what) for what in distinct(watched)
     }
-    return Rules(rules.affinity, rules.companions, rules.avoided, objecting, change)
+    return AffinityState(
+        state.affinity, state.affinity_selector, state.anti_affinity, existing_anti, change
+    )
 
 
-def blockers(cycle: Cycle, rules: Rules) -> list[Blocker]:
-    found = _missing_companions(cycle, rules) if rules.affinity else []
+def blockers(cycle: Cycle, state: AffinityState) -> list[Blocker]:
+    found = _affinity_blockers(cycle, state) if state.affinity else []
     conflicts: list[tuple[Cause, AffinityTerm, PodSelector | AffinityTerm]] = [
-        *((AVOIDED, term, selector) for term, selector in rules.avoided),
-        *((UNWELCOME, term, term) for term in rules.objecting),
+        *((ANTI_AFFINITY_UNMET, term, selector) for term, selector in state.anti_affinity),
+        *((EXISTING_ANTI_AFFINITY, term, term) for term in state.existing_anti),
     ]
     for cause, term, what in conflicts:
-        near = _reach(cycle, what, term.topology_key, rules.change.get(what)) > 0
+        near = _count_in_domain(cycle, what, term.topology_key, state.change.get(what)) > 0
         facts = (term, same_place(term.topology_key))
         found.append(Blocker(cause, near, facts, partial(_why_conflict, cycle, term, what)))
     return found
 
 
-def _reach(
+def _count_in_domain(
     cycle: Cycle, what: PodSelector | AffinityTerm, key: str, change: Ints | None = None
 ) -> Ints:
     """For each node, how many such pods share its domain."""
@@ -93,27 +105,30 @@ def _reach(
     return count if change is None else count + change * topology.labelled
 
 
-def _missing_companions(cycle: Cycle, rules: Rules) -> list[Blocker]:
-    keys = distinct(term.topology_key for term in rules.affinity)
+def _affinity_blockers(cycle: Cycle, state: AffinityState) -> list[Blocker]:
+    keys = distinct(term.topology_key for term in state.affinity)
     topologies = [cycle.nodes.labels.topology(key) for key in keys]
-    change = rules.change.get(rules.companions)
+    change = state.change.get(state.affinity_selector)
     # The first pod of a group that wants its own kind must be let in, or none ever would be.
     first_of_its_kind: Mask = cycle.nodes.none
-    if cycle.info.identity.is_selected(rules.companions):
+    if cycle.info.identity.is_selected(state.affinity_selector):
         counts = cycle.nodes.none
         for topology in topologies:
             counts = counts | topology.labelled
-        anywhere = cycle.pods.count(rules.companions)[counts].sum()
+        anywhere = cycle.pods.count(state.affinity_selector)[counts].sum()
         first_of_its_kind = anywhere + (cycle.nodes.zeros if change is None else change) == 0
-    terms = distinct(map(str, rules.affinity))
+    terms = distinct(map(str, state.affinity))
     wanted = f"{'single ' if len(terms) > 1 else ''}pod with {listed(terms)}"
     return [
         Blocker(
-            NO_COMPANION,
+            AFFINITY_UNMET,
             ~topology.labelled
-            | ((_reach(cycle, rules.companions, key, change) <= 0) & ~first_of_its_kind),
+            | (
+                (_count_in_domain(cycle, state.affinity_selector, key, change) <= 0)
+                & ~first_of_its_kind
+            ),
             (wanted, same_place(key)),
-            partial(_why_alone, cycle, rules, key),
+            partial(_why_affinity_unmet, cycle, state, key),
         )
         for key, topology in zip(keys, topologies, strict=True)
     ]
@@ -129,16 +144,17 @@ def _why_conflict(
     return f"the pod must avoid pods with {term}, and finds {who} {where}"
 
 
-def _why_alone(cycle: Cycle, rules: Rules, key: str, row: int) -> str:
+def _why_affinity_unmet(cycle: Cycle, state: AffinityState, key: str, row: int) -> str:
     if not cycle.nodes.labels.topology(key).labelled[row]:
         return f"has no {key} label, which the pod's affinity term needs"
-    terms, namespaces = distinct(map(str, rules.affinity)), rules.companions.namespaces
+    terms, namespaces = distinct(map(str, state.affinity)), state.affinity_selector.namespaces
     scope = "the cluster"
     if namespaces is not None:
         scope = f"namespace {listed(sorted(namespaces), joint='or')}" if namespaces else ""
     text = f"needs a pod with {listed(terms)} {place_of(cycle, key, row)}"
     if len(terms) > 1 and all(
-        _reach(cycle, selector_of(cycle, term), term.topology_key)[row] for term in rules.affinity
+        _count_in_domain(cycle, selector_of(cycle, term), term.topology_key)[row]
+        for term in state.affinity
     ):
         return (
             f"{text}; different pods there match each term, but one and the same pod "
@@ -146,7 +162,7 @@ def _why_alone(cycle: Cycle, rules: Rules, key: str, row: int) -> str:
         )
     if not scope:
         return f"{text}, but its terms can select no pod: no selector, or no namespace in common"
-    elsewhere = int(cycle.pods.count(rules.companions).sum())
+    elsewhere = int(cycle.pods.count(state.affinity_selector).sum())
     found = f"{counted(elsewhere, 'such pod')} elsewhere" if elsewhere else "no such pod"
     return f"{text}; {scope} has {found}"
 

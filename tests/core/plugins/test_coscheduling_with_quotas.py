@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from scheduler_core.model.pod import Pod
-from scheduler_core.plugins.common.gangs import gang_keys, gang_named, key_of
+from scheduler_core.plugins.common.gangs import gang_key, gang_keys, gang_named
 from scheduler_core.plugins.common.tenants import tenants
 from scheduler_core.simulate.simulation import simulate
 from scheduler_core.state import Delete, Put
@@ -132,7 +132,7 @@ class Churn:
             ended = self.random.choice(keys)
             self.drain()
             for pod in self.rig.state.objects.of(Pod).values():
-                if key_of(pod) == ended:
+                if gang_key(pod) == ended:
                     self.rig.scheduler.notify(Delete(Pod, pod.key))
 
     def run(self):

@@ -9,21 +9,21 @@ from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.results import MAX_SCORE, Scores
 from scheduler_core.model.node import HOSTNAME
 from scheduler_core.model.text import listed, place_word
-from scheduler_core.plugins.pod_topology_spread.constraints import Constraint, fully_labelled
+from scheduler_core.plugins.pod_topology_spread.constraints import SpreadConstraint, fully_labelled
 from scheduler_core.state.arrays import Ints, Mask
 
 _LEFT_OUT = -1
 
 
-class Preferences(NamedTuple):
-    constraints: list[Constraint]
+class SoftConstraints(NamedTuple):
+    constraints: list[SpreadConstraint]
     system_default: bool
     """Only the system's defaults forgive a node for lacking a label."""
 
 
-def crowding(cycle: Cycle, preferences: Preferences, nodes: Mask) -> Scores:
-    constraints = preferences.constraints
-    usable = cycle.nodes.all if preferences.system_default else fully_labelled(cycle, constraints)
+def score(cycle: Cycle, soft: SoftConstraints, nodes: Mask) -> Scores:
+    constraints = soft.constraints
+    usable = cycle.nodes.all if soft.system_default else fully_labelled(cycle, constraints)
     scored = nodes & usable
     raw = np.zeros(len(cycle.nodes))
     counts = []
@@ -53,7 +53,7 @@ def crowding(cycle: Cycle, preferences: Preferences, nodes: Mask) -> Scores:
             if constraint.topology.labelled[row]
         ]
         return (
-            f"{'default spreading of ' if preferences.system_default else ''}"
+            f"{'default spreading of ' if soft.system_default else ''}"
             f"pods with {constraints[0].selector_text}: "
             f"{listed(places) or 'no label to count by'}; "
             f"crowding {values[row]}, where the nodes range from {values[scored].min()} "
@@ -63,7 +63,7 @@ def crowding(cycle: Cycle, preferences: Preferences, nodes: Mask) -> Scores:
     return Scores(values, detail)
 
 
-def normalized(raw: Ints) -> Ints:
+def normalize(raw: Ints) -> Ints:
     left_out = raw == _LEFT_OUT
     highest = int(raw.max())
     if highest <= 0:
@@ -76,7 +76,9 @@ def normalized(raw: Ints) -> Ints:
     return scores
 
 
-def _count(cycle: Cycle, constraint: Constraint, usable: Mask, scored: Mask) -> tuple[Ints, int]:
+def _count(
+    cycle: Cycle, constraint: SpreadConstraint, usable: Mask, scored: Mask
+) -> tuple[Ints, int]:
     """The matching pods in each node's domain, and how many domains the scored nodes span."""
     if constraint.spec.topology_key == HOSTNAME:
         count = cycle.nodes.zeros if cycle.nodes_look_empty else constraint.counts(cycle)
@@ -91,7 +93,7 @@ def _count(cycle: Cycle, constraint: Constraint, usable: Mask, scored: Mask) -> 
     return totals[topology.codes], int(np.count_nonzero(spanned))
 
 
-def _where(constraint: Constraint, row: int) -> str:
+def _where(constraint: SpreadConstraint, row: int) -> str:
     key = constraint.spec.topology_key
     if key == HOSTNAME:
         return "on this node"

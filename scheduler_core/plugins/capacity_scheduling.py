@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from scheduler_core.model.text import amount_text, amounts_text
 from scheduler_core.plugin_api import (
     SYSTEM_PRIORITY,
     Blocker,
@@ -21,8 +22,7 @@ from scheduler_core.plugin_api import (
     PreFilter,
     VictimRules,
 )
-from scheduler_core.plugins.common.amounts import in_words, so_much
-from scheduler_core.plugins.common.gangs import gang_in, key_of
+from scheduler_core.plugins.common.gangs import cached_gang, gang_key
 from scheduler_core.plugins.common.tenants import Amounts, Tenant, tenant_of, tenants
 
 OVER_MAX = Cause(
@@ -33,13 +33,15 @@ OVER_MAX = Cause(
 
 
 @dataclass(frozen=True)
-class _Standing:
+class _QuotaState:
+    """The PreFilter data: the pod's tenant, and what the pod asks of its ElasticQuota."""
+
     own: Tenant | None
     asked: Amounts
     entitled: bool
     """Whether the pod is within its tenant's guarantee."""
     used: dict[str, Ints]
-    """Of the resources that have a limit. Preemption makes it differ from node to node."""
+    """The usage of resources that have a max. Preemption makes it differ from node to node."""
     others: dict[str, Tenant | None] = field(default_factory=dict)
 
 
@@ -58,27 +60,27 @@ class CapacityScheduling(PreFilter, Filter, VictimRules):
         leaving = event.pod_left or event.pod_resized or (after is not None and after.terminating)
         return before is not None and before.namespace == pod.namespace and leaving
 
-    def pre_filter(self, cycle: Cycle) -> _Standing | None:
+    def pre_filter(self, cycle: Cycle) -> _QuotaState | None:
         if not cycle.state.objects.of(ElasticQuota):
             return None
         own = tenant_of(cycle.state, cycle.pod.namespace)
         asked = own.governed(cycle.info) if own else {}
         if not (own and asked):
-            return _Standing(own, {}, False, {})
+            return _QuotaState(own, {}, False, {})
         nominees = [info for info in _nominees(cycle, own) if info.key != cycle.info.key]
-        # Were a gang to reclaim for its first pods and borrow for the rest, two such gangs would
-        # take turns to evict each other.
+        # The whole gang counts. If it could reclaim for its first pods and borrow for the rest, two
+        # such gangs would evict each other in turn.
         promised = {info.key: info for info in (*nominees, *cycle.followers, cycle.info)}
         wanted = _sum(own, promised.values())
         resources = _sum(own, (cycle.info, *cycle.followers))
         entitled = all(own.used[name] + wanted[name] <= own.guaranteed[name] for name in resources)
-        cycle.report(self.name, "Quota", _in_words(own, asked, entitled, bool(cycle.followers)))
-        # Or a victim's replacement would take, on another node, the quota that it was evicted for.
+        cycle.report(self.name, "Quota", _quota_report(own, asked, entitled, bool(cycle.followers)))
+        # Nominees count, or a victim's replacement would take the freed quota on another node.
         kept = _sum(own, (info for info in nominees if info.priority >= cycle.info.priority))
         used = {r: cycle.nodes.zeros + own.used[r] + kept[r] for r in asked if r in own.limit}
-        return _Standing(own, asked, entitled, used)
+        return _QuotaState(own, asked, entitled, used)
 
-    def recount(self, cycle: Cycle, data: _Standing, batch: PodBatch, sign: int) -> _Standing:
+    def recount(self, cycle: Cycle, data: _QuotaState, batch: PodBatch, sign: int) -> _QuotaState:
         own = data.own
         if not (own and data.used):
             return data
@@ -93,63 +95,62 @@ class CapacityScheduling(PreFilter, Filter, VictimRules):
         used = {r: each + sign * batch.sum(partial(held, r)) for r, each in data.used.items()}
         return replace(data, used=used)
 
-    def filter(self, cycle: Cycle, data: _Standing, nodes: Mask) -> list[Blocker]:
+    def filter(self, cycle: Cycle, data: _QuotaState, nodes: Mask) -> list[Blocker]:
         own = data.own
         if own is None:
             return []
 
         def detail(name: str, row: int) -> str:
-            need, used = (so_much(name, int(n)) for n in (data.asked[name], data.used[name][row]))
-            return (
-                f"needs {need}, and {own.name} uses {used} of its {so_much(name, own.limit[name])}"
-            )
+            amounts = data.asked[name], int(data.used[name][row]), own.limit[name]
+            need, used, limit = (amount_text(name, amount) for amount in amounts)
+            return f"needs {need}, and {own.name} uses {used} of its {limit}"
 
         return [
             Blocker(
                 OVER_MAX,
                 used + data.asked[name] > own.limit[name],
-                (own.name, so_much(name, own.limit[name])),
+                (own.name, amount_text(name, own.limit[name])),
                 partial(detail, name),
             )
             for name, used in data.used.items()
         ]
 
     def reclaims(self, cycle: Cycle) -> bool:
-        data: _Standing | None = cycle.data.get(self.name)
+        data: _QuotaState | None = cycle.data.get(self.name)
         return bool(data and data.entitled and any(t.borrowed for t in tenants(cycle.state)))
 
     def may_evict(self, cycle: Cycle, victim: PodInfo) -> bool:
-        data: _Standing | None = cycle.data.get(self.name)
+        data: _QuotaState | None = cycle.data.get(self.name)
         if data is None:
             return True
         if victim.pod.namespace == cycle.pod.namespace:
             return not data.entitled
         if data.asked and not data.entitled:
             return False  # A borrower gets only what is idle.
-        theirs = _other(cycle, data, victim)
+        theirs = _tenant_of_victim(cycle, data, victim)
         if theirs is None:
             return not data.entitled
-        if data.entitled and _stays_put(victim):
+        if data.entitled and _is_protected(victim):
             return False
         if cycle.state.is_leaving(victim.pod):
             return True
         return not theirs.borrowed.keys().isdisjoint(theirs.governed(victim))
 
     def also_evicted(self, cycle: Cycle, victims: Sequence[PodInfo]) -> list[PodInfo] | None:
-        data: _Standing | None = cycle.data.get(self.name)
+        data: _QuotaState | None = cycle.data.get(self.name)
         by_tenant: dict[str, list[PodInfo]] = {}
         for victim in victims:
             if not cycle.state.is_leaving(victim.pod):
                 by_tenant.setdefault(victim.pod.namespace, []).append(victim)
         by_tenant.pop(cycle.pod.namespace, None)
         for pods in by_tenant.values():
-            theirs = _other(cycle, data, pods[0]) if data else None
-            if theirs and not _borrows_to_the_last(theirs, _units(cycle, pods)):
+            theirs = _tenant_of_victim(cycle, data, pods[0]) if data else None
+            if theirs and not _reclaims_only_borrowed(theirs, _eviction_units(cycle, pods)):
                 return None
         return []
 
     def keeps_room_for(self, cycle: Cycle, nominee: PodInfo) -> bool:
-        """Or a borrower of higher priority would take back the room that it was evicted from."""
+        """True within the guarantee, or a higher-priority borrower would retake its old room."""
         namespace = nominee.pod.namespace
         if namespace == cycle.pod.namespace:
             return False
@@ -163,7 +164,7 @@ class CapacityScheduling(PreFilter, Filter, VictimRules):
         )
 
 
-def _other(cycle: Cycle, data: _Standing, pod: PodInfo) -> Tenant | None:
+def _tenant_of_victim(cycle: Cycle, data: _QuotaState, pod: PodInfo) -> Tenant | None:
     namespace = pod.pod.namespace
     if namespace not in data.others:
         data.others[namespace] = tenant_of(cycle.state, namespace)
@@ -171,7 +172,7 @@ def _other(cycle: Cycle, data: _Standing, pod: PodInfo) -> Tenant | None:
 
 
 def _nominees(cycle: Cycle, tenant: Tenant) -> list[PodInfo]:
-    """Pods for which room is being made have a part of the quota already."""
+    """The tenant's nominated pods, which already count against its quota."""
     return [info for info in cycle.state.nominees().values() if info.pod.namespace == tenant.name]
 
 
@@ -182,24 +183,24 @@ def _sum(tenant: Tenant, pods: Iterable[PodInfo]) -> Counter[str]:
     return total
 
 
-def _units(cycle: Cycle, victims: list[PodInfo]) -> list[list[PodInfo]]:
-    """A gang that goes whole is one victim."""
+def _eviction_units(cycle: Cycle, victims: list[PodInfo]) -> list[list[PodInfo]]:
+    """The victims in groups: a gang that is evicted whole is one, and any other pod is one."""
     by_gang: dict[str, list[PodInfo]] = {}
     for victim in victims:
-        by_gang.setdefault(key_of(victim.pod), []).append(victim)
+        by_gang.setdefault(gang_key(victim.pod), []).append(victim)
     units = []
     for key, pods in by_gang.items():
-        gang = gang_in(cycle, key) if key else None
+        gang = cached_gang(cycle, key) if key else None
         whole = gang and gang.minimum > 1 and len(pods) == len(gang.placed)
         units += [pods] if whole else [[pod] for pod in pods]
     return units
 
 
-def _stays_put(victim: PodInfo) -> bool:
+def _is_protected(victim: PodInfo) -> bool:
     return victim.pod.is_daemon or victim.pod.is_static or victim.priority >= SYSTEM_PRIORITY
 
 
-def _borrows_to_the_last(tenant: Tenant, victims: list[list[PodInfo]]) -> bool:
+def _reclaims_only_borrowed(tenant: Tenant, victims: list[list[PodInfo]]) -> bool:
     """Whether, with all the others gone, one victim would still hold something borrowed."""
     held = [_sum(tenant, unit) for unit in victims]
     return any(
@@ -209,13 +210,13 @@ def _borrows_to_the_last(tenant: Tenant, victims: list[list[PodInfo]]) -> bool:
     )
 
 
-def _in_words(tenant: Tenant, asked: Amounts, entitled: bool, gang: bool) -> str:
+def _quota_report(tenant: Tenant, asked: Amounts, entitled: bool, gang: bool) -> str:
     used, least = (
         {name: side[name] for name in asked} for side in (tenant.used, tenant.guaranteed)
     )
     facts = (
-        f"{tenant.name} is guaranteed {in_words(least)}, and without this pod uses "
-        f"{in_words(used)}."
+        f"{tenant.name} is guaranteed {amounts_text(least)}, and without this pod uses "
+        f"{amounts_text(used)}."
     )
     who = "Its gang" if gang else "The pod"
     if entitled:

@@ -6,7 +6,7 @@ import pytest
 
 from scheduler_core.framework import plugin as points
 from scheduler_core.framework.results import Rejected
-from scheduler_core.plugins.coscheduling.trial import Trials
+from scheduler_core.plugins.coscheduling.dry_run import GangDryRun
 from tests.core.plugins.test_volume_binding import LOCAL, local, waiting
 from tests.support.build import config, engine_of, explain
 from tests.support.builders.devices import (
@@ -147,8 +147,8 @@ def test_a_lone_pod_is_spared_if_an_evicted_gang_leaves_room_enough():
 
 
 def test_a_large_gang_is_not_tried_anew_for_each_member_in_a_busy_cluster(monkeypatch):
-    searches, search = [], Trials.search
-    monkeypatch.setattr(Trials, "search", lambda self: searches.append(1) or search(self))
+    searches, search = [], GangDryRun.search
+    monkeypatch.setattr(GangDryRun, "search", lambda self: searches.append(1) or search(self))
     rig = Rig(gpu_node("n", 20), worker("old", on="n"), *gang("g", 20), engine=engine("gangs"))
     for number in range(19):
         rig.put(worker(f"other-{number}", 0, on="n")).scheduler.step()
@@ -221,8 +221,8 @@ def test_observing_a_gangs_bindings_does_not_take_a_trial_each(monkeypatch):
     script = Script(*SIX, group("g", 5), *pods)
     for each, node in zip(pods, ["n1", "n1", "n2", "n1", "n2"], strict=True):
         script.bind(each, node)
-    searches, search = [], Trials.search
-    monkeypatch.setattr(Trials, "search", lambda self: searches.append(1) or search(self))
+    searches, search = [], GangDryRun.search
+    monkeypatch.setattr(GangDryRun, "search", lambda self: searches.append(1) or search(self))
     records = script.observe(engine("gangs"))
     assert [bool(record.decision.node) for record in records] == [True] * 5
     assert len(searches) <= 2

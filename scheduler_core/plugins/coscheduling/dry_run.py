@@ -1,4 +1,4 @@
-"""Trying a whole gang on a copy of the cluster."""
+"""A dry run that places a whole gang on a fork of the cluster."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
+from scheduler_core.model.requests import amounts_of
 from scheduler_core.plugin_api import (
     Cycle,
     Decision,
@@ -18,31 +19,32 @@ from scheduler_core.plugin_api import (
     SchedulingError,
     Victim,
 )
-from scheduler_core.plugins.common.amounts import amounts_of
-from scheduler_core.plugins.common.gangs import Gang, key_of
+from scheduler_core.plugins.common.gangs import Gang, gang_key
 
 _MAX_DOMAINS = 20
 
 
 @dataclass(frozen=True)
 class Domain:
-    """Where a gang has to stay. With no key, that is anywhere."""
+    """The topology domain to which a gang is confined. With no key, it may go anywhere."""
 
     key: str = ""
     value: str = ""
 
 
 @dataclass
-class Outcome:
+class GangPlacement:
+    """The result of one dry run. It is `whole` if enough members found a node."""
+
     domain: Domain
     nodes: dict[str, str] = field(default_factory=dict)
-    """For each member that found a place, in the order they were placed."""
+    """The node of each member that found one, in the order they were placed."""
     victims: list[Victim] = field(default_factory=list)
     awaited: list[str] = field(default_factory=list)
     """Earlier victims that have yet to leave."""
     misfits: list[tuple[PodInfo, Decision]] = field(default_factory=list)
     short_of: dict[str, tuple[int, int]] = field(default_factory=dict)
-    """Of its minResources: what it asks for, and what there is."""
+    """For each of its minResources that is not met: the amounts wanted and available."""
     whole: bool = False
     needed: list[PodInfo] = field(default_factory=list)
     """As many members as the gang lacks."""
@@ -50,7 +52,7 @@ class Outcome:
     """Why it is not whole, once that has been put into words."""
 
 
-class Trials:
+class GangDryRun:
     def __init__(self, cycle: Cycle, plugin: str, gang: Gang, topology_key: str) -> None:
         self._cycle = cycle
         self._plugin = plugin
@@ -62,8 +64,8 @@ class Trials:
         # A small pod could take the only node that a large one fits on.
         return sorted(map(PodInfo, self._gang.pending), key=lambda info: -self._size(info))
 
-    def search(self) -> Outcome:
-        """The same whichever member asks. Without a way, the try that came nearest."""
+    def search(self) -> GangPlacement:
+        """The first whole placement, or else the nearest. It is the same for every member."""
         domains = self._domains()
         # With no choice of domain or members, a try that may preempt does so only if it must.
         choice = len(domains) > 1 or len(self.members) > self._gang.lacking
@@ -72,23 +74,23 @@ class Trials:
             for domain in domains:
                 tried.append(self.run(domain, self.members, preempting=preempting))
                 if tried[-1].whole:
-                    return self._sparing(tried[-1])
-        return max(tried, key=lambda outcome: len(outcome.nodes))
+                    return self._with_fewer_victims(tried[-1])
+        return max(tried, key=lambda placement: len(placement.nodes))
 
-    def _sparing(self, outcome: Outcome) -> Outcome:
-        """A gang that is evicted for a late member may leave room for the earlier ones too."""
+    def _with_fewer_victims(self, placement: GangPlacement) -> GangPlacement:
+        """Tries evicting the largest victim gang first, which may spare earlier victims."""
         by_gang: dict[str, list[Victim]] = {}
-        for victim in outcome.victims:
-            key = key_of(self._cycle.state.objects.of(Pod)[victim.pod])
+        for victim in placement.victims:
+            key = gang_key(self._cycle.state.objects.of(Pod)[victim.pod])
             by_gang.setdefault(key or f"{victim.pod}/", []).append(victim)
         largest = max(by_gang.values(), key=len, default=[])
-        if len(largest) < 2 or largest[0] is outcome.victims[0]:
-            return outcome
-        other = self.run(outcome.domain, self.members, preempting=True, evicting=largest)
-        return other if other.whole and len(other.victims) < len(outcome.victims) else outcome
+        if len(largest) < 2 or largest[0] is placement.victims[0]:
+            return placement
+        other = self.run(placement.domain, self.members, preempting=True, evicting=largest)
+        return other if other.whole and len(other.victims) < len(placement.victims) else placement
 
     def fits_once_pods_have_left(self) -> bool:
-        """Such as a member's own predecessor, which a Job replaces before it has stopped."""
+        """Whether it fits without terminating pods, such as one that a Job has replaced."""
         state = self._cycle.state
         leaving = [info.key for info in state.pods if state.is_leaving(info.pod)]
         gone = [Victim(key, 0) for key in leaving]
@@ -104,40 +106,48 @@ class Trials:
         *,
         preempting: bool,
         evicting: Sequence[Victim] = (),
-    ) -> Outcome:
-        world, lacking = Imagined(self._cycle, {self._plugin: domain}), self._gang.lacking
-        outcome = Outcome(domain, victims=list(evicting), needed=list(members[:lacking]))
+    ) -> GangPlacement:
+        fork, lacking = Imagined(self._cycle, {self._plugin: domain}), self._gang.lacking
+        placement = GangPlacement(domain, victims=list(evicting), needed=list(members[:lacking]))
         if preempting:
-            outcome.awaited = list(self._earlier_victims())
-        for key in (*outcome.awaited, *(victim.pod for victim in evicting)):
-            world.remove(key)
+            placement.awaited = list(self._earlier_victims())
+        for key in (*placement.awaited, *(victim.pod for victim in evicting)):
+            fork.remove(key)
         refused: list[tuple[PodInfo, Decision]] = []
         for turn, info in enumerate(members, 1):
-            if len(outcome.nodes) == lacking:
+            if len(placement.nodes) == lacking:
                 break
-            # Room is kept for a nominated pod, so its fate says nothing of an equal one's.
-            nominated = info.key in world.state.nominations
-            like = (d for other, d in refused if not nominated and _alike(other.pod, info.pod))
+            # Room is kept for a nominated pod, so it may fit where an equivalent one did not.
+            nominated = info.key in fork.state.nominations
+            like = (
+                d for other, d in refused if not nominated and _is_equivalent(other.pod, info.pod)
+            )
             decision, earlier = next(like, None), None
             if decision is None:
-                rest = members[turn : turn + lacking - len(outcome.nodes) - 1] if preempting else ()
-                decision, earlier = world.place(info.pod, preempting=preempting, followers=rest)
+                rest = (
+                    members[turn : turn + lacking - len(placement.nodes) - 1] if preempting else ()
+                )
+                decision, earlier = fork.place(info.pod, preempting=preempting, followers=rest)
                 if decision.node is None:
                     refused.append((info, decision))
             if decision.failed:
                 raise SchedulingError(f"for {info.key}, of the same gang: {decision.message}")
             if decision.node is None:
-                outcome.misfits.append((info, decision))
+                placement.misfits.append((info, decision))
                 continue
-            outcome.nodes[info.key] = decision.node
+            placement.nodes[info.key] = decision.node
             if earlier and earlier.preemption:
                 chosen = earlier.preemption.chosen
-                outcome.victims += (replace(v, node=v.node or chosen.node) for v in chosen.victims)
-        if len(outcome.nodes) == lacking:
-            # minResources are a condition for starting. They must not cost a running gang its life.
-            outcome.short_of = {} if self._gang.placed else self._short_of(world, domain, outcome)
-            outcome.whole = not outcome.short_of
-        return outcome
+                placement.victims += (
+                    replace(v, node=v.node or chosen.node) for v in chosen.victims
+                )
+        if len(placement.nodes) == lacking:
+            # minResources are a condition for starting, and must not get a running gang evicted.
+            placement.short_of = (
+                {} if self._gang.placed else self._short_of(fork, domain, placement)
+            )
+            placement.whole = not placement.short_of
+        return placement
 
     def _earlier_victims(self) -> Iterator[str]:
         state = self._cycle.state
@@ -147,16 +157,16 @@ class Trials:
                     yield info.key
 
     def _short_of(
-        self, world: Imagined, domain: Domain, outcome: Outcome
+        self, fork: Imagined, domain: Domain, placement: GangPlacement
     ) -> dict[str, tuple[int, int]]:
-        """What is free on the open nodes counts, and what the gang holds."""
+        """The unmet minResources. Free room on uncordoned nodes counts, and the gang's own."""
         assert self._gang.group
-        nodes, pods = world.state.nodes, world.state.pods
+        nodes, pods = fork.state.nodes, fork.state.pods
         usable = ~nodes.cordoned
         if domain.key:
             topology = nodes.labels.topology(domain.key)
             usable = usable & nodes.mask(topology.members.get(domain.value, ()))
-        keys = (*outcome.nodes, *(pod.key for pod in self._gang.placed))
+        keys = (*placement.nodes, *(pod.key for pod in self._gang.placed))
         own, short = [info for key in keys if (info := pods.get(key))], {}
         for name, wanted in amounts_of(self._gang.group.spec.min_resources).items():
             used = pods.per_node if name == "pods" else pods.requested(name)
@@ -167,7 +177,7 @@ class Trials:
         return short
 
     def _domains(self) -> list[Domain]:
-        """The tightest that seem to have room come first, to keep large ones for large gangs."""
+        """The domains to try, tightest fit first, to keep large ones for large gangs."""
         if not self._key:
             return [Domain()]
         if settled := settled_domain(self._cycle, self._gang, self._key):
@@ -185,12 +195,12 @@ class Trials:
         promised = {topology.domain(row) for row in rows if row is not None}
         lacking = self._gang.lacking
 
-        def promise(code: int) -> tuple[bool, bool, bool, int]:
+        def rank(code: int) -> tuple[bool, bool, bool, int]:
             roomy = now[code] >= lacking
             unpromised = topology.domains[code] not in promised
             return not roomy, unpromised, ever[code] < lacking, now[code] if roomy else -now[code]
 
-        codes = sorted(range(len(topology.domains)), key=promise)[:_MAX_DOMAINS]
+        codes = sorted(range(len(topology.domains)), key=rank)[:_MAX_DOMAINS]
         return [Domain(self._key, topology.domains[code]) for code in codes] or [Domain(self._key)]
 
     def _slots(self, info: PodInfo, *, free: bool) -> Ints:
@@ -214,7 +224,7 @@ class Trials:
 
 
 def settled_domain(cycle: Cycle, gang: Gang, key: str) -> Domain | None:
-    """That of its placed members."""
+    """The domain that the gang's placed members are in."""
     topology = cycle.nodes.labels.topology(key)
     for pod in gang.placed:
         row = cycle.nodes.row.get(pod.spec.node_name)
@@ -223,7 +233,7 @@ def settled_domain(cycle: Cycle, gang: Gang, key: str) -> Domain | None:
     return None
 
 
-def _alike(one: Pod, other: Pod) -> bool:
+def _is_equivalent(one: Pod, other: Pod) -> bool:
     # Labels are left out, as a Job's or a StatefulSet's pods each have an index among them.
     return (
         one.spec == other.spec

@@ -1,0 +1,284 @@
+"""NodeResourcesFit: whether a node has room for the pod's requests, and how much is left."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+from msgspec import Meta
+
+from scheduler_core.framework.cycle import Cycle, PodBatch
+from scheduler_core.framework.events import ClusterEvent
+from scheduler_core.framework.plugin import Args, Filter, PreFilter, PreScore, Score
+from scheduler_core.framework.results import MAX_SCORE, Blocker, Cause, Scores
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.node import Node
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.quantity import (
+    PODS,
+    format_amount,
+    format_apart,
+    is_extended,
+    resource_title,
+    to_amount,
+)
+from scheduler_core.model.requests import Amounts, incoming_score_requests
+from scheduler_core.model.text import counted, listed
+from scheduler_core.plugins.common.resource_weights import CPU_AND_MEMORY, ResourceWeight, is_scored
+from scheduler_core.state.arrays import Ints, Mask
+from scheduler_core.versions.quirks import Quirk
+
+
+class ResourceScore(NamedTuple):
+    resource: str
+    weight: int
+    used: Ints
+    allocatable: Ints
+    score: Ints
+    counted: Mask
+
+
+_PURPOSES = {
+    "LeastAllocated": "nodes with the most room left",
+    "MostAllocated": "the fullest nodes",
+    "RequestedToCapacityRatio": "nodes whose fullness the configured curve rates highest",
+}
+
+
+class ShapePoint(Args, frozen=True):
+    utilization: Annotated[int, Meta(ge=0, le=100)] = 0
+    score: Annotated[int, Meta(ge=0, le=10)] = 0
+
+
+class RequestedToCapacityRatio(Args, frozen=True):
+    shape: tuple[ShapePoint, ...] = ()
+
+
+class ScoringStrategy(Args, frozen=True):
+    type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"]
+    resources: tuple[ResourceWeight, ...] = ()
+    requested_to_capacity_ratio: RequestedToCapacityRatio | None = None
+
+
+class Scorer:
+    """Scores nodes by LeastAllocated, MostAllocated or RequestedToCapacityRatio."""
+
+    def __init__(self, strategy: ScoringStrategy) -> None:
+        self.purpose = _PURPOSES[strategy.type]
+        self._least = strategy.type == "LeastAllocated"
+        self._weights = [(r.name, r.weight or 1) for r in strategy.resources or CPU_AND_MEMORY]
+        self._curve = None
+        if strategy.type == "RequestedToCapacityRatio":
+            self._curve = _tabulate(
+                (strategy.requested_to_capacity_ratio or RequestedToCapacityRatio()).shape
+            )
+
+    def score(self, cycle: Cycle, requests: Amounts) -> Scores:
+        pods, parts = cycle.scored_pods, []
+        weighted: Ints | None = None
+        # Dividing by one number is far quicker than by a column, and usually the same thing.
+        total_weight: Ints | int = 0
+        for resource, weight in self._weights:
+            if not is_scored(resource, requests):
+                continue
+            allocatable, whole = cycle.nodes.allocatable(resource), cycle.nodes.divisor(resource)
+            used = pods.score_requested(resource) + requests.get(resource, 0)
+            score = self._rate(used, allocatable, whole.ints)
+            # A resource that the node lacks, or that the curve rates 0, is left out of the mean.
+            counted, everywhere = whole.present, whole.everywhere
+            if self._curve is not None:
+                counted, everywhere = counted & (score > 0), False
+                score = score * counted
+            part = score if weight == 1 else score * weight
+            weighted = part if weighted is None else weighted + part
+            total_weight = total_weight + (weight if everywhere else counted * weight)
+            parts.append(ResourceScore(resource, weight, used, allocatable, score, counted))
+        weighted = cycle.nodes.zeros if weighted is None else weighted
+        divisor = np.maximum(total_weight, 1)
+        if self._curve is not None:
+            weighted, divisor = 2 * weighted + divisor, 2 * divisor  # Rounds instead of truncating.
+        return Scores(weighted // divisor, lambda row: _score_detail(cycle, parts, row))
+
+    def _rate(self, used: Ints, allocatable: Ints, divisor: Ints) -> Ints:
+        percent: Ints = np.minimum(used, allocatable)
+        if self._least:
+            np.subtract(allocatable, percent, out=percent)
+        percent *= MAX_SCORE
+        percent //= divisor
+        return percent if self._curve is None else self._curve[percent]
+
+
+TOO_MANY_PODS = Cause("Too many pods", "no free pod slot", joint=True)
+
+
+class FitArgs(Args, frozen=True):
+    ignored_resources: tuple[str, ...] = ()
+    ignored_resource_groups: tuple[str, ...] = ()
+    scoring_strategy: ScoringStrategy = ScoringStrategy("LeastAllocated")
+
+
+@dataclass(frozen=True)
+class FitState:
+    pods: Ints
+    requested: Mapping[str, Ints]
+    """Each node's requests, of only the resources that are to be checked."""
+
+
+class NodeResourcesFit(PreFilter, Filter, PreScore, Score):
+    args_type = FitArgs
+    score_needs_pre_score = False
+    wakes_on = (Node, Pod)
+
+    def __init__(self, args: FitArgs) -> None:
+        super().__init__(args)
+        for index, group in enumerate(args.ignored_resource_groups):
+            if "/" in group:
+                raise InputError("must not contain '/'", field=f"ignoredResourceGroups[{index}]")
+        try:
+            self._scorer = Scorer(args.scoring_strategy)
+        except InputError as error:
+            raise error.within(field="scoringStrategy") from None
+        self.purpose = self._scorer.purpose
+
+    def may_help(self, pod: Pod, event: ClusterEvent) -> bool:
+        return event.pod_left or event.pod_resized or (event.node_changed and event.new is not None)
+
+    def pre_filter(self, cycle: Cycle) -> FitState:
+        requested = {
+            resource: cycle.pods.requested(resource)
+            for resource, amount in cycle.info.requests.items()
+            if amount and not self._ignores(resource)
+        }
+        return FitState(cycle.pods.per_node, requested)
+
+    def recount(self, cycle: Cycle, data: FitState, batch: PodBatch, sign: int) -> FitState:
+        requested = {r: used + sign * batch.requested(r) for r, used in data.requested.items()}
+        return FitState(data.pods + sign * batch.size(), requested)
+
+    def filter(self, cycle: Cycle, data: FitState, nodes: Mask) -> list[Blocker]:
+        full = data.pods >= cycle.nodes.allocatable(PODS)
+        blockers = [Blocker(TOO_MANY_PODS, full, (), partial(_why_too_many_pods, cycle, data.pods))]
+        for resource, used in data.requested.items():
+            need, allocatable = cycle.info.requests[resource], cycle.nodes.allocatable(resource)
+            short = allocatable - used < need
+            if not short.any():
+                continue
+            too_small = allocatable < need
+            facts = (resource_title(resource), format_amount(resource, need))
+            detail = partial(_why_insufficient, cycle, resource, used)
+            for caption, unresolvable, mask in (
+                ("not enough free {} (needs {})", False, short & ~too_small),
+                ("too little {} even if empty (needs {})", True, too_small & (allocatable > 0)),
+                ("no {} at all (needs {})", True, allocatable == 0),
+            ):
+                cause = Cause(f"Insufficient {resource}", caption, unresolvable, joint=True)
+                blockers.append(Blocker(cause, mask, facts, detail))
+        return blockers
+
+    def pre_score(self, cycle: Cycle, nodes: Mask) -> Amounts:
+        pod_level = cycle.pod.spec.resources
+        if pod_level and pod_level.requests and cycle.mirrors(Quirk.POD_LEVEL_REQUESTS_UNSCORED):
+            return incoming_score_requests(cycle.pod)
+        return cycle.info.score_requests
+
+    def score(self, cycle: Cycle, data: Amounts, nodes: Mask) -> Scores:
+        return self._scorer.score(cycle, data)
+
+    def _ignores(self, resource: str) -> bool:
+        return is_extended(resource) and (
+            resource in self.args.ignored_resources
+            or resource.partition("/")[0] in self.args.ignored_resource_groups
+        )
+
+
+def _why_too_many_pods(cycle: Cycle, pods: Ints, row: int) -> str:
+    limit = int(cycle.nodes.allocatable(PODS)[row])
+    if not limit:
+        return "the node reports room for no pods at all (status.allocatable.pods)"
+    text = f"holds {counted(int(pods[row]), 'pod')} of at most {limit} (finished ones not counted)"
+    if leaving := [info.key for info in cycle.pods.on(row) if info.pod.terminating]:
+        text += f", including {listed(leaving)}: a terminating pod keeps its slot until it is gone"
+    return text
+
+
+def _why_insufficient(cycle: Cycle, resource: str, used: Ints, row: int) -> str:
+    allocatable = int(cycle.nodes.allocatable(resource)[row])
+    need, free = cycle.info.requests[resource], max(allocatable - int(used[row]), 0)
+    need_text, free_text = format_apart(resource, need, free)
+    text = (
+        f"needs {need_text} {resource_title(resource)}{_request_origin(cycle.pod, resource, need)}"
+    )
+    if not allocatable:
+        return f"{text}, and the node has none"
+    text += f", {free_text} of {format_amount(resource, allocatable)} free"
+    largest = max(cycle.pods.on(row), key=lambda p: p.requests.get(resource, 0), default=None)
+    if need <= allocatable and largest and (held := largest.requests.get(resource)):
+        text += f"; {largest.key} holds the most, {format_amount(resource, held)}"
+        text += _request_origin(largest.pod, resource, held, placed=True)
+    return text
+
+
+def _score_detail(cycle: Cycle, parts: list[ResourceScore], row: int) -> str:
+    facts = [
+        f"{resource_title(p.resource)} {format_amount(p.resource, int(p.used[row]))} of "
+        f"{format_amount(p.resource, int(p.allocatable[row]))} gives {p.score[row]}"
+        + (f" (weight {p.weight})" if p.weight != 1 else "")
+        + ("" if p.counted[row] else ", so is left out")
+        for p in parts
+        if p.allocatable[row]
+    ]
+    if not facts:
+        return "the node has none of the scored resources"
+    text = f"requested with this pod: {', '.join(facts)}"
+    pods, requests = cycle.scored_pods, cycle.info.requests
+    if any(
+        p.used[row] > pods.requested(p.resource)[row] + requests.get(p.resource, 0) for p in parts
+    ):
+        text += "; a container with no request counts as 0.1 CPU and 200Mi"
+    return text
+
+
+def _request_origin(pod: Pod, resource: str, total: int, *, placed: bool = False) -> str:
+    """Where a request comes from, if it is more than the containers' own add up to."""
+    spec = pod.spec
+    running = [*spec.containers, *(c for c in spec.init_containers if c.is_sidecar)]
+    milli = sum(q.milli for c in running if (q := c.resources.requests.get(resource)))
+    overhead = spec.overhead.get(resource)
+    if spec.resources and resource in spec.resources.requests:
+        return " (its pod-level request)"
+    if to_amount(resource, milli + (overhead.milli if overhead else 0)) == total:
+        return f" (with {overhead} of runtime overhead)" if overhead else ""
+    sizes = {
+        container.name: quantity.milli
+        for container in spec.init_containers
+        if not container.is_sidecar and (quantity := container.resources.requests.get(resource))
+    }
+    resized = any(
+        status.resources and status.resources.requests != container.resources.requests
+        for status in pod.status.container_statuses
+        for container in spec.containers
+        if container.name == status.name
+    )
+    if resized or not sizes:
+        return " (it is being resized)"
+    name = max(sizes, key=sizes.__getitem__)
+    return f" (for its init container {name}{', even once that has finished' if placed else ''})"
+
+
+def _tabulate(shape: tuple[ShapePoint, ...]) -> Ints:
+    """The curve's score for each whole percentage."""
+    field = "requestedToCapacityRatio.shape"
+    if not shape:
+        raise InputError("needs at least one point", field=field)
+    table = np.full(101, shape[0].score * 10, dtype=np.int64)
+    for index, (left, right) in enumerate(pairwise(shape), 1):
+        width, rise = right.utilization - left.utilization, (right.score - left.score) * 10
+        if width <= 0:
+            raise InputError("must exceed the one before", field=f"{field}[{index}].utilization")
+        for step in range(width):
+            # int() goes towards zero, as kube-scheduler's division does on a falling curve.
+            table[left.utilization + step] = left.score * 10 + int(rise * step / width)
+        table[right.utilization :] = right.score * 10
+    return table
