@@ -42,14 +42,13 @@ EVERYTHING = ROLES | {
 
 
 @pytest.fixture
-def release(module_api, tmp_path):
-    with module_api.scratch():
-        restricted = {
-            "pod-security.kubernetes.io/enforce": "restricted",
-            "kscheduler/route": "enabled",
-        }
-        module_api.create(manifest("v1", "Namespace", NAMESPACE, {"labels": restricted}))
-        yield Release(module_api, tmp_path)
+def release(api, tmp_path):
+    restricted = {
+        "pod-security.kubernetes.io/enforce": "restricted",
+        "kscheduler/route": "enabled",
+    }
+    api.create(manifest("v1", "Namespace", NAMESPACE, {"labels": restricted}))
+    return Release(api, tmp_path)
 
 
 @pytest.mark.parametrize("values", [{}, EVERYTHING], ids=["defaults", "everything"])

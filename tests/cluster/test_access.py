@@ -135,17 +135,14 @@ def test_deploy_grants_what_is_checked_and_no_more():
     assert {right.verb for right in granted("observe")} == {"list", "watch"}
 
 
-def test_missing_rights_are_named(module_api, live_kubeconfig):
+def test_missing_rights_are_named(api, live_kubeconfig):
     connection = Connection(Target(live_kubeconfig))
     assert missing_rights(connection, "kube-system", "kscheduler") == []
     assert missing_rights(connection, "kube-system", "other", elect=False) == [
         "get leases.coordination.k8s.io named other in kube-system"
     ]
-    try:
-        observing = Connection(Target(str(kubeconfig_for(module_api, "observe"))))
-        missing = missing_rights(observing, "kube-system", "kscheduler")
-    finally:
-        kubeconfig_for(module_api, "live")
+    observing = Connection(Target(str(kubeconfig_for(api, "observe"))))
+    missing = missing_rights(observing, "kube-system", "kscheduler")
     assert missing[0] == "create pods/binding"
     assert set(missing) == set(map(str, granted("live")))
 

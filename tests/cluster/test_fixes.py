@@ -13,7 +13,8 @@ from tests.conformance.stage import Stage
 from tests.support.build import HOSTNAME, ZONE, node, pod
 from tests.support.builders.fixes import TAINT
 from tests.support.cli import as_json
-from tests.support.cluster.control_plane import ApiError, binary, url_of
+from tests.support.cluster.api import ApiError, url_of
+from tests.support.cluster.control_plane import binary
 from tests.support.cluster.kubelet import kubelets
 from tests.support.cluster.webhooks import refuse_new
 from tests.support.kubectl import parse
@@ -108,15 +109,15 @@ def cases():
     }
 
 
-@pytest.fixture(scope="module")
-def cluster(module_api):
+@pytest.fixture(scope="module", autouse=True)
+def _scheduler(module_api):
     with module_api.scheduler():
-        yield module_api
+        yield
 
 
-def test_workloads_that_are_patched_get_their_node(cluster):
-    api, planned = cluster, cases()
-    with api.scratch(), api.controller_manager(*(f"{name}-controller" for name in CONTROLLERS)):
+def test_workloads_that_are_patched_get_their_node(api):
+    planned = cases()
+    with api.controller_manager(*(f"{name}-controller" for name in CONTROLLERS)):
         api.create_all([obj for _, *objects in planned.values() for obj in objects])
         eventually(lambda: all(any(map(is_refused, pods(api, app))) for app in planned))
         argv = "explain", "--pending", "--fixes", "--kubeconfig", str(api.kubeconfig())
@@ -137,23 +138,20 @@ def test_workloads_that_are_patched_get_their_node(cluster):
         assert ported["spec"]["containers"][0]["ports"][0]["name"] == "http"
 
 
-def test_a_fix_that_is_run_late_deletes_no_running_pod(cluster):
-    api = cluster
-    with api.scratch():
-        with api.controller_manager("statefulset-controller"):
-            api.create_all([home("db"), owning("StatefulSet", "db", nodeSelector={"a": "b"})])
-            eventually(lambda: any(map(is_refused, pods(api, "db"))))
-        argv = "explain", "--pending", "--fixes", "--kubeconfig", str(api.kubeconfig())
-        [decision] = as_json(*argv)["decisions"]
-        [waiting] = pods(api, "db")
-        status = "/api/v1/namespaces/default/pods/db-0/status"
-        api.call("PATCH", status, {"status": {"phase": "Running"}})
-        carry_out(api, decision["fixes"][0])
-        assert [each["metadata"]["uid"] for each in pods(api, "db")] == [waiting["metadata"]["uid"]]
+def test_a_fix_that_is_run_late_deletes_no_running_pod(api):
+    with api.controller_manager("statefulset-controller"):
+        api.create_all([home("db"), owning("StatefulSet", "db", nodeSelector={"a": "b"})])
+        eventually(lambda: any(map(is_refused, pods(api, "db"))))
+    argv = "explain", "--pending", "--fixes", "--kubeconfig", str(api.kubeconfig())
+    [decision] = as_json(*argv)["decisions"]
+    [waiting] = pods(api, "db")
+    status = "/api/v1/namespaces/default/pods/db-0/status"
+    api.call("PATCH", status, {"status": {"phase": "Running"}})
+    carry_out(api, decision["fixes"][0])
+    assert [each["metadata"]["uid"] for each in pods(api, "db")] == [waiting["metadata"]["uid"]]
 
 
-def test_the_moves_that_make_room_give_the_pod_its_node(cluster):
-    api = cluster
+def test_the_moves_that_make_room_give_the_pod_its_node(api):
 
     def sized(kind, app, cpu, **spec):
         made = owning(
@@ -165,7 +163,7 @@ def test_the_moves_that_make_room_give_the_pod_its_node(cluster):
         return [p["spec"].get("nodeName") for p in pods(api, app)]
 
     controllers = (f"{name}-controller" for name in CONTROLLERS)
-    with api.scratch(), api.controller_manager(*controllers), kubelets(api):
+    with api.controller_manager(*controllers), kubelets(api):
         api.create_all(
             [
                 home("room"),
@@ -193,9 +191,9 @@ def test_the_moves_that_make_room_give_the_pod_its_node(cluster):
 
 
 @pytest.mark.parametrize("theme", ["admission", "mixed", "devices"])
-def test_kube_scheduler_confirms_a_sample_of_the_recordings_fixes(cluster, theme):
+def test_kube_scheduler_confirms_a_sample_of_the_recordings_fixes(api, theme):
     """Each probe is made a bare pod, since the recordings' workloads run no replicas."""
-    api, case = cluster, case_in(path_of(COMMITTED, theme, 1))
+    case = case_in(path_of(COMMITTED, theme, 1))
     assert case.config is None
     probes = {}
     for obj in case.authored + case.served:
@@ -205,19 +203,18 @@ def test_kube_scheduler_confirms_a_sample_of_the_recordings_fixes(cluster, theme
     others = [obj for obj in case.authored if obj not in probes.values()]
     plain = [name for name in case.unschedulable if "status" not in probes[name]]
     confirmed = 0
-    with api.scratch():
-        Stage(api, others)
-        for name in random.Random(1).sample(plain, 5):
-            harmless = (f for f in Trial(case, name).fixes() if _leaves_no_trace(f))
-            if (fix := next(harmless, None)) is None:
-                continue
-            api.create(probe := probes[name])
-            eventually(lambda probe=probe: is_refused(api.get(probe)))
-            carry_out(api, fix)
-            placed = eventually(lambda probe=probe: api.get(probe)["spec"].get("nodeName"))
-            assert placed in Trial(case, name).best_nodes(fix), fix["title"]
-            _take_away(api, probe, others)
-            confirmed += 1
+    Stage(api, others)
+    for name in random.Random(1).sample(plain, 5):
+        harmless = (f for f in Trial(case, name).fixes() if _leaves_no_trace(f))
+        if (fix := next(harmless, None)) is None:
+            continue
+        api.create(probe := probes[name])
+        eventually(lambda probe=probe: is_refused(api.get(probe)))
+        carry_out(api, fix)
+        placed = eventually(lambda probe=probe: api.get(probe)["spec"].get("nodeName"))
+        assert placed in Trial(case, name).best_nodes(fix), fix["title"]
+        _take_away(api, probe, others)
+        confirmed += 1
     assert confirmed >= 3
 
 
@@ -241,8 +238,8 @@ def _leaves_no_trace(fix):
 
 
 @pytest.mark.parametrize(("kind", "group"), [("Job", "batch"), ("Pod", "")])
-def test_nothing_is_lost_if_the_recreated_object_is_refused(cluster, kind, group):
-    api, made = cluster, owning(kind, "kept", containers=[container({"cpu": "9"})])
+def test_nothing_is_lost_if_the_recreated_object_is_refused(api, kind, group):
+    made = owning(kind, "kept", containers=[container({"cpu": "9"})])
 
     def is_refused_now():
         trial = made | {"metadata": made["metadata"] | {"name": "trial"}}
@@ -251,7 +248,7 @@ def test_nothing_is_lost_if_the_recreated_object_is_refused(cluster, kind, group
         except ApiError:
             return True
 
-    with api.scratch(), api.controller_manager("job-controller", "garbage-collector-controller"):
+    with api.controller_manager("job-controller", "garbage-collector-controller"):
         _, before = api.create_all([home("kept"), made])
         eventually(lambda: any(map(is_refused, pods(api, "kept"))))
         argv = "explain", "--pending", "--fixes", "--kubeconfig", str(api.kubeconfig())

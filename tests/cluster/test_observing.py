@@ -22,12 +22,6 @@ from tests.support.manifests import claim
 from tests.support.waiting import eventually
 
 
-@pytest.fixture
-def api(module_api):
-    with module_api.scratch():
-        yield module_api
-
-
 def test_placed_one_at_a_time_every_pod_goes_to_one_of_our_best_nodes(api):
     with watching(api, unlike_nodes(50) + priority_classes()) as watcher:
         watcher.one_at_a_time(mixed_pods(300))

@@ -29,14 +29,18 @@ def no_other_cluster(monkeypatch, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def cluster(module_api):
+def _web_pods(module_api):
     about = {"kind": "Pod", "namespace": "default", "name": "web-0"}
     events = [
         manifest("v1", "Event", reason.lower(), reason=reason, involvedObject=about)
         for reason in ("FailedScheduling", "Unhealthy")
     ]
     module_api.create_all([node(), *(pod(key.split("/")[1]) for key in POD_KEYS), *events])
-    return module_api
+
+
+@pytest.fixture
+def cluster(_web_pods, api):
+    return api
 
 
 def write_kubeconfig(path, server, name="here", namespace="", user=None, **cluster):

@@ -31,8 +31,8 @@ def switches(folder):
     return stored(folder, "SELECT live, automatic FROM live_following, rebalance_schedule")[0]
 
 
-def test_a_restart_keeps_a_pause_and_the_quiet_time_before_it(module_api, tmp_path):
-    with serve(tmp_path, module_api) as server:
+def test_a_restart_keeps_a_pause_and_the_quiet_time_before_it(api, tmp_path):
+    with serve(tmp_path, api) as server:
         visitor = Visitor(server.url, server.link)
         eventually(visitor.state)
         assert manage(tmp_path, "account", "ada").split()[-1].startswith(f"{server.url}/")
@@ -42,10 +42,10 @@ def test_a_restart_keeps_a_pause_and_the_quiet_time_before_it(module_api, tmp_pa
         # The API server's word that nothing has changed, which else comes once a minute.
         about = {"kind": "Pod", "namespace": "default", "name": "a"}
         event = {"apiVersion": "v1", "kind": "Event", "reason": "Rare", "involvedObject": about}
-        module_api.create(event | {"metadata": {"name": "rare", "namespace": "default"}})
+        api.create(event | {"metadata": {"name": "rare", "namespace": "default"}})
         time.sleep(1.5)
         visitor.post(f"{HOME}follow/")
-    with serve(tmp_path, module_api) as server:
+    with serve(tmp_path, api) as server:
         visitor = Visitor(server.url, server.link)
         assert "Not followed" in visitor.get(HOME).text
         assert "prod is paused" in server.output
@@ -68,32 +68,32 @@ def original(module_api, tmp_path_factory):
     return folder
 
 
-def test_a_copy_of_the_data_folder_starts_with_both_off(module_api, original, tmp_path):
+def test_a_copy_of_the_data_folder_starts_with_both_off(api, original, tmp_path):
     shutil.copytree(original / "data", tmp_path / "data")
-    with serve(tmp_path, module_api):
+    with serve(tmp_path, api):
         assert switches(tmp_path) == (0, 0)
 
 
-def test_a_cold_copy_that_is_put_back_in_place_starts_with_both_off(module_api, tmp_path):
+def test_a_cold_copy_that_is_put_back_in_place_starts_with_both_off(api, tmp_path):
     database = tmp_path / "data" / "kscheduler.sqlite3"
-    with serve(tmp_path, module_api) as server:
+    with serve(tmp_path, api) as server:
         Visitor(server.url, server.link).post(f"{HOME}rebalance/schedule/", SCHEDULE)
     stored(tmp_path, "PRAGMA wal_checkpoint(TRUNCATE)")
     cold = database.read_bytes()
-    with serve(tmp_path, module_api) as server:
+    with serve(tmp_path, api) as server:
         visitor = Visitor(server.url, server.link)
         eventually(visitor.state)
         assert switches(tmp_path) == (0, 1)
         visitor.post(f"{HOME}rebalance/schedule/", SCHEDULE | {"automatic": ""})
     stored(tmp_path, "PRAGMA wal_checkpoint(TRUNCATE)")
     database.write_bytes(cold)
-    with serve(tmp_path, module_api):
+    with serve(tmp_path, api):
         assert switches(tmp_path) == (0, 0)
 
 
-def test_a_plain_restart_keeps_acting_as_somebody_who_sees_only_a_part(module_api, tmp_path):
-    allow(module_api, ["pods"], ["list", "watch"], "default")
-    kubeconfig = str(module_api.kubeconfig())
+def test_a_plain_restart_keeps_acting_as_somebody_who_sees_only_a_part(api, tmp_path):
+    allow(api, ["pods"], ["list", "watch"], "default")
+    kubeconfig = str(api.kubeconfig())
     with serving(tmp_path, "--as", "limited", "--name", "prod", KUBECONFIG=kubeconfig):
         pass
     with serving(tmp_path, KUBECONFIG=kubeconfig) as server:
@@ -103,9 +103,9 @@ def test_a_plain_restart_keeps_acting_as_somebody_who_sees_only_a_part(module_ap
             assert "No pod is waiting" not in visitor.get(HOME + page).text
 
 
-def test_a_restart_keeps_both_on_and_a_backup_restored_in_place_does_not(module_api, original):
+def test_a_restart_keeps_both_on_and_a_backup_restored_in_place_does_not(api, original):
     database = original / "data" / "kscheduler.sqlite3"
-    with serve(original, module_api):
+    with serve(original, api):
         assert switches(original) == (1, 1)
     with closing(sqlite3.connect(database)) as last:
         last.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -113,14 +113,14 @@ def test_a_restart_keeps_both_on_and_a_backup_restored_in_place_does_not(module_
         backup.execute("UPDATE live_enginestate SET holder = ''")  # Spares the test the wait.
     before = database.read_bytes()
     shutil.copyfile(original / "backup", database)
-    module_api.create(pod("ours", schedulerName="kscheduler"))
+    api.create(pod("ours", schedulerName="kscheduler"))
     try:
         manage(original, "account", "ada")
-        with serve(original, module_api) as server:
+        with serve(original, api) as server:
             visitor = Visitor(server.url, server.link)
             eventually(visitor.state)
             path = "/api/v1/namespaces/default/pods/ours"
-            throughout(lambda: "nodeName" not in module_api.call("GET", path)["spec"], 2)
+            throughout(lambda: "nodeName" not in api.call("GET", path)["spec"], 2)
             assert switches(original) == (0, 0)
             assert "off, as the database was restored" in visitor.get("/audit/").text
     finally:

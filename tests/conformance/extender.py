@@ -17,7 +17,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from tests.support.cluster.control_plane import Object, binary
+from tests.support.cluster.api import Object
+from tests.support.cluster.control_plane import binary
 
 HTTP, HTTPS, CA_DATA = "{extender-http}", "{extender-https}", "{extender-ca}"
 BROKEN = "broken"  # answers every call with status 500

@@ -17,7 +17,8 @@ from tests.conformance.messages import meaningful
 from tests.conformance.recording import Answer, Recording, key
 from tests.conformance.schedulerlog import SchedulerLog
 from tests.conformance.stage import Stage
-from tests.support.cluster.control_plane import ControlPlane, Object
+from tests.support.cluster.api import Object
+from tests.support.cluster.control_plane import ControlPlane
 
 RBAC = "rbac.authorization.k8s.io"
 # With these a pod gets one attempt, and its victims are logged before that attempt ends.

@@ -6,7 +6,8 @@ import json
 import time
 
 from tests.conformance.recording import key, nominated_node
-from tests.support.cluster.control_plane import ApiError, ControlPlane, Object, url_of
+from tests.support.cluster.api import ApiError, Object, url_of
+from tests.support.cluster.control_plane import ControlPlane
 
 # The scheduler hears of each kind through a watch of its own, and logs nothing for most of them.
 WATCH_LAG_SECONDS = 0.05

@@ -21,13 +21,7 @@ def pod(name, cpu, **spec):
     return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
 
 
-@pytest.fixture
-def cluster(module_api):
-    with module_api.scratch():
-        yield module_api
-
-
-def test_every_outcome_is_recorded_and_matched(cluster, tmp_path):
+def test_every_outcome_is_recorded_and_matched(api, tmp_path):
     scenario = Scenario(
         cluster=[node("small", "2"), node("big", "4"), pod("tenant", "3", nodeName="big")],
         probes=[
@@ -38,7 +32,7 @@ def test_every_outcome_is_recorded_and_matched(cluster, tmp_path):
             pod("invalid", "-1"),
         ],
     )
-    record(cluster, scenario).save(tmp_path / "case.json.xz")
+    record(api, scenario).save(tmp_path / "case.json.xz")
     recording = load(tmp_path / "case.json.xz")
 
     answers = {name.removeprefix("default/"): a for name, a in recording.expected.items()}
@@ -60,34 +54,34 @@ NOMINEES = {
 
 
 @pytest.mark.parametrize(("spec", "outcome"), NOMINEES.values(), ids=NOMINEES)
-def test_only_a_queued_nominee_holds_room(cluster, spec, outcome):
+def test_only_a_queued_nominee_holds_room(api, spec, outcome):
     polite = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": 10}
     polite |= {"metadata": {"name": "polite"}, "preemptionPolicy": "Never"}
     nominee = pod("nominee", "2", priorityClassName="polite", nodeSelector={"no": "where"}, **spec)
     nominee["status"] = {"nominatedNodeName": "only"}
-    recording = record(cluster, Scenario([polite, node("only", "2"), nominee], [pod("web", "1")]))
+    recording = record(api, Scenario([polite, node("only", "2"), nominee], [pod("web", "1")]))
 
     assert recording.expected["default/web"].outcome == outcome
     assert compare(recording, "served") == {}
 
 
-def test_a_filter_without_its_pre_filter_fails_only_if_a_node_reaches_it(cluster):
+def test_a_filter_without_its_pre_filter_fails_only_if_a_node_reaches_it(api):
     plugins = {"preFilter": {"disabled": [{"name": "InterPodAffinity"}]}}
     probes = [pod("fits", "1"), pod("too-big", "3")]
     settings = config(profiles=[{"plugins": plugins}])
-    recording = record(cluster, Scenario([node("only", "2")], probes, settings))
+    recording = record(api, Scenario([node("only", "2")], probes, settings))
 
     assert [a.outcome for a in recording.expected.values()] == ["error", "unschedulable"]
     assert compare(recording, "served") == {}
 
 
-def test_both_schedulers_call_the_same_extender(cluster):
+def test_both_schedulers_call_the_same_extender(api):
     url = f"{extender.HTTPS}/alpha"
     settings = {"urlPrefix": url, "enableHTTPS": True, "tlsConfig": {"caData": extender.CA_DATA}}
     settings |= {"filterVerb": "filter", "prioritizeVerb": "prioritize", "bindVerb": "bind"}
     extended = config(extenders=[settings | {"weight": 3}])
     nodes = [node(f"node-{i}", "2") for i in range(12)]
-    recording = record(cluster, Scenario(nodes, [pod("web", "1")], extended))
+    recording = record(api, Scenario(nodes, [pod("web", "1")], extended))
 
     answer = recording.expected["default/web"]
     assert 1 < len(answer.feasible) < len(nodes)

@@ -71,7 +71,7 @@ def deployment(tmp_path):
         yield Deployment(Stack(tmp_path, cleanup))
 
 
-def test_the_deployed_shape(deployment, page, request):
+def test_the_deployed_shape(deployment, page, api):
     stack = deployment.stack
     the_demo_needs_the_login(deployment, page)
     simulate_reschedule(page, deployment.webs[0].url)
@@ -84,7 +84,7 @@ def test_the_deployed_shape(deployment, page, request):
     every_role_outlasts_its_connections(deployment)
     streams_and_runs_outlast_redis(deployment)
     stack.start("engine-2")
-    a_cluster_connected_later_is_followed(deployment, request.getfixturevalue("api"))
+    a_cluster_connected_later_is_followed(deployment, api)
     the_second_engine_takes_over(deployment)
     assert all(stack.is_healthy(name) for name in (*WEBS, *WORKERS, "engine-2", "beat"))
     assert {stack.stop(name) for name in (*WEBS, *WORKERS, "engine-2", "beat")} == {0}

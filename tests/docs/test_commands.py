@@ -43,10 +43,9 @@ def test_on_files(page, tmp_path, monkeypatch):
 
 @pytest.mark.full
 @pytest.mark.parametrize("page", [p for p in PAGES if TO_RUN[p] != in_process(TO_RUN[p])])
-def test_in_a_shell_with_a_cluster(page, module_api, tmp_path, tmp_path_factory):
+def test_in_a_shell_with_a_cluster(page, api, tmp_path, tmp_path_factory):
     lay_out(page, tmp_path)
-    with module_api.scratch():
-        module_api.create_all(example_objects())
-        with Terminal(module_api, tmp_path, tmp_path_factory.mktemp("home")) as terminal:
-            for command in TO_RUN[page]:
-                terminal.run(command)
+    api.create_all(example_objects())
+    with Terminal(api, tmp_path, tmp_path_factory.mktemp("home")) as terminal:
+        for command in TO_RUN[page]:
+            terminal.run(command)

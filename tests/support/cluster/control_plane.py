@@ -15,30 +15,26 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import urllib3
 
-from tests.support.cluster.api import ADMISSION_LAG_SECONDS, KINDS, Api, ApiError, Object, url_of
-
-__all__ = [
-    "KINDS",
-    "Api",
-    "ApiError",
-    "ControlPlane",
-    "MissingBinaryError",
-    "Object",
-    "binary",
-    "control_plane",
-    "free_port",
-    "running",
-    "url_of",
-]
+from tests.support.cluster.api import ADMISSION_LAG_SECONDS, Api, ApiError, Object
+from tests.support.waiting import eventually
 
 INSTALLED = Path(__file__).parents[3] / ".tools" / "kube" / "bin"
 START_TIMEOUT_SECONDS = 120
 ETCD_TRANSACTION_SIZE = 128
+API_SERVICES = "/registry/apiregistration.k8s.io/apiservices/"
+ADMISSION_POLICIES = "/registry/validatingadmissionpolic"
+# The API server compiles its admission policies anew at this interval.
+POLICY_REFRESH_SECONDS = 1
+# The API server keeps these up to date by itself.
+SERVERS_OWN = ("/registry/leases/kube-system/apiserver-", "/registry/ranges/")
+# Neither admission nor authorisation reads these. etcd's word for nodes is minions.
+NEVER_CACHED = {"pods", "minions", "events", "leases", "deployments", "replicasets"}
 
 
 class MissingBinaryError(Exception):
@@ -72,6 +68,10 @@ def running(argv: list[str], **options: Any) -> Iterator[subprocess.Popen]:
             process.kill()
 
 
+def _encoded(key: str) -> str:
+    return base64.b64encode(key.encode()).decode()
+
+
 class ControlPlane(Api):
     """The client, and the processes behind it. Get one from `control_plane()`."""
 
@@ -80,6 +80,8 @@ class ControlPlane(Api):
         super().__init__(folder, free_port(), tokens)
         self._etcd_url = f"http://127.0.0.1:{free_port()}"
         self._apiserver = contextlib.ExitStack()
+        self._serving = False
+        self._clients: set[subprocess.Popen] = set()
         (folder / "tokens").write_text(
             f"{tokens['admin']},admin,1,system:masters\n{tokens['limited']},limited,2\n"
         )
@@ -87,16 +89,23 @@ class ControlPlane(Api):
         subprocess.run([binary("openssl"), "genrsa", "-out", key], check=True, capture_output=True)
 
     def log(self, program: str) -> str:
-        """What a program has written so far."""
+        """What a program has written since it was last started."""
         return (self.folder / f"{program}.log").read_text(errors="replace")
 
     @contextlib.contextmanager
     def _run(self, program: str, *flags: str, **options: Any) -> Iterator[subprocess.Popen]:
+        (path := self.folder / f"{program}.log").unlink(missing_ok=True)
         with (
-            (self.folder / f"{program}.log").open("a") as log,
+            path.open("a") as log,
             running([binary(program), *flags], **{"stdout": log, "stderr": log} | options) as run,
         ):
             yield run
+
+    @contextlib.contextmanager
+    def _run_client(self, program: str, *flags: str, **options: Any) -> Iterator[subprocess.Popen]:
+        with self._run(program, *flags, **options) as process:
+            self._clients.add(process)
+            yield process
 
     def etcd(self) -> contextlib.AbstractContextManager[subprocess.Popen]:
         peer = f"http://127.0.0.1:{free_port()}"
@@ -140,6 +149,7 @@ class ControlPlane(Api):
             with contextlib.suppress(OSError, ApiError):
                 self.call("GET", "/readyz")
                 self.call("GET", "/api/v1/namespaces/default")
+                self._serving = True
                 return
             time.sleep(0.1)
         raise RuntimeError(f"kube-apiserver did not start:\n{self.log('kube-apiserver')[-2000:]}")
@@ -147,33 +157,61 @@ class ControlPlane(Api):
     def stop_apiserver(self) -> None:
         """Kill the API server, as a crash would. etcd keeps the data."""
         self._apiserver.close()
+        self._serving = False
         self._pool.clear()
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[None]:
-        """Erase whatever the block creates, which is far quicker than a new control plane.
+        """Undo whatever the block does, which is far quicker than a new control plane.
 
         This goes straight to etcd, as no controller is there to clear finalizers and namespaces.
         """
-        before = self._stored_keys()
+        before, earlier = self._stored(), set(self._clients)
         try:
             yield
         finally:
-            doomed = [{"requestDeleteRange": {"key": key}} for key in self._stored_keys() - before]
-            for start in range(0, len(doomed), ETCD_TRANSACTION_SIZE):
-                self._call_etcd("txn", {"success": doomed[start : start + ETCD_TRANSACTION_SIZE]})
+            for process in self._clients - earlier:
+                process.kill()
+                process.wait()
+            if not self._serving:
+                self.start_apiserver()
+            self._restore(before)
+
+    def _restore(self, before: dict[str, str]) -> None:
+        now = self._stored()
+        changed = [key for key in before.keys() | now.keys() if before.get(key) != now.get(key)]
+        writes = [
+            {"requestPut": {"key": _encoded(key), "value": before[key]}}
+            if key in before
+            else {"requestDeleteRange": {"key": _encoded(key)}}
+            for key in changed
+        ]
+        for start in range(0, len(writes), ETCD_TRANSACTION_SIZE):
+            self._call_etcd("txn", {"success": writes[start : start + ETCD_TRANSACTION_SIZE]})
+        for key in now.keys() - before.keys():
+            if key.startswith(API_SERVICES):
+                version, _, group = key.removeprefix(API_SERVICES).partition(".")
+                eventually(partial(self._is_unserved, f"{group}/{version}"))
+        if any(key.startswith(ADMISSION_POLICIES) for key in changed):
+            time.sleep(POLICY_REFRESH_SECONDS)
+        if any(key.split("/")[2] not in NEVER_CACHED for key in changed):
             time.sleep(ADMISSION_LAG_SECONDS)
+
+    def _is_unserved(self, api_version: str) -> bool:
+        groups = self.call("GET", "/apis")["groups"]
+        return all(each["groupVersion"] != api_version for g in groups for each in g["versions"])
 
     def compact(self) -> None:
         """Drop etcd's history, which would make each run slower than the one before."""
         revision = self._call_etcd("range", {"key": "AA=="})["header"]["revision"]
         self._call_etcd("compaction", {"revision": revision, "physical": True})
 
-    def _stored_keys(self) -> set[str]:
+    def _stored(self) -> dict[str, str]:
         # "0" follows "/", so this is the range of keys under /registry/.
-        first, end = (base64.b64encode(key).decode() for key in (b"/registry/", b"/registry0"))
-        reply = self._call_etcd("range", {"key": first, "range_end": end, "keys_only": True})
-        return {entry["key"] for entry in reply["kvs"]}
+        keys = {"key": _encoded("/registry/"), "range_end": _encoded("/registry0")}
+        entries = self._call_etcd("range", keys)["kvs"]
+        stored = {base64.b64decode(entry["key"]).decode(): entry["value"] for entry in entries}
+        return {key: value for key, value in stored.items() if not key.startswith(SERVERS_OWN)}
 
     def _call_etcd(self, verb: str, body: Object) -> Object:
         response = urllib3.request("POST", f"{self._etcd_url}/v3/kv/{verb}", json=body, timeout=60)
@@ -195,13 +233,15 @@ class ControlPlane(Api):
             "clientConnection": connection,
         }
         path.write_text(json.dumps(settings))
-        return self._run("kube-scheduler", f"--config={path}", "--secure-port=0", *flags, **options)
+        return self._run_client(
+            "kube-scheduler", f"--config={path}", "--secure-port=0", *flags, **options
+        )
 
     def controller_manager(
         self, *controllers: str
     ) -> contextlib.AbstractContextManager[subprocess.Popen]:
         """Run the named controllers, such as `replicaset-controller`, for a `with` block."""
-        return self._run(
+        return self._run_client(
             "kube-controller-manager",
             f"--kubeconfig={self.kubeconfig()}",
             f"--controllers={','.join(controllers)}",

@@ -21,18 +21,25 @@ def kube_binaries():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
 
 
-@pytest.fixture
-def api(kube_binaries):
-    """An empty cluster for one test."""
+@pytest.fixture(scope="session")
+def shared_control_plane(kube_binaries):
+    """One for each worker. Tests reach it through `api` or `module_api`, which reset it."""
     with control_plane() as plane:
         yield plane
 
 
 @pytest.fixture(scope="module")
-def module_api(kube_binaries):
-    """One cluster for a whole module, since a start takes seconds."""
-    with control_plane() as plane:
-        yield plane
+def module_api(shared_control_plane):
+    """An empty cluster for a module's fixtures to fill."""
+    with shared_control_plane.scratch():
+        yield shared_control_plane
+
+
+@pytest.fixture
+def api(module_api):
+    """The module's cluster, which forgets what this test does to it."""
+    with module_api.scratch():
+        yield module_api
 
 
 @pytest.fixture(scope="module")
@@ -42,10 +49,9 @@ def live_kubeconfig(module_api):
 
 
 @pytest.fixture
-def plane(module_api, live_kubeconfig):
-    """The module's cluster, which forgets what this test creates."""
-    with module_api.scratch():
-        yield module_api
+def plane(api, live_kubeconfig):
+    """`api`, with the ServiceAccount and RBAC of live mode."""
+    return api
 
 
 @pytest.fixture

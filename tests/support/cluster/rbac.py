@@ -33,9 +33,9 @@ def kubeconfig_for(api: Api, mode: str) -> Path:
             api.remove(obj)
     # Authorisation reads roles through a cache.
     lease = {"group": "coordination.k8s.io", "resource": "leases", "namespace": "kube-system"}
-    eventually(lambda: _may(api, verb="list", resource="pods"))
-    eventually(lambda: _may(api, verb="delete", resource="pods") == live)
-    eventually(lambda: _may(api, verb="create", **lease) == live)
+    eventually(lambda: may(api, verb="list", resource="pods"))
+    eventually(lambda: may(api, verb="delete", resource="pods") == live)
+    eventually(lambda: may(api, verb="create", **lease) == live)
     return kubeconfig_with(api, {"token": new_token(api)})
 
 
@@ -46,8 +46,8 @@ def evicting_kubeconfig(api: Api) -> Path:
         with contextlib.suppress(ApiError):
             api.create(obj)
     lease = {"group": "coordination.k8s.io", "resource": "leases", "namespace": "kube-system"}
-    eventually(lambda: _may(api, verb="create", resource="pods", subresource="eviction"))
-    eventually(lambda: _may(api, verb="create", **lease))
+    eventually(lambda: may(api, verb="create", resource="pods", subresource="eviction"))
+    eventually(lambda: may(api, verb="create", **lease))
     return kubeconfig
 
 
@@ -64,7 +64,7 @@ def kubeconfig_with(api: Api, user: Object, server: str = "") -> Path:
     return path
 
 
-def _may(api: Api, user: str = USER, **attributes: str) -> bool:
+def may(api: Api, user: str = USER, **attributes: str) -> bool:
     review = {"spec": {"user": user, "resourceAttributes": attributes}}
     answer = api.call("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)
     return answer["status"]["allowed"]
@@ -84,4 +84,4 @@ def allow(api: Api, resources: list[str], verbs: list[str], namespace: str = "")
     api.create(common | {"kind": f"{kind}Binding"} | binding)
     resource, _, subresource = resources[0].partition("/")
     asked = {"resource": resource, "subresource": subresource, "namespace": namespace}
-    eventually(lambda: _may(api, "limited", verb=verbs[0], **asked))
+    eventually(lambda: may(api, "limited", verb=verbs[0], **asked))

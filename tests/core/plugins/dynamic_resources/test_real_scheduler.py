@@ -28,21 +28,20 @@ def config(name, **fields):
     return {"opaque": {"driver": f"{name}.example.com", "parameters": {}}} | fields
 
 
-def test_kube_scheduler_gives_the_answers_of_the_cel_table(module_api):
+def test_kube_scheduler_gives_the_answers_of_the_cel_table(api):
     cluster = [node("n1"), device_class(), device_slice("n1", [DEVICE])]
     cluster += [claim(ask(1, text), name=f"c{i}") for i, (text, _) in enumerate(CASES.values())]
     probes = [user(f"c{i}", name=f"p{i}") for i in range(len(CASES))]
     for probe in probes:
         del probe["status"], probe["metadata"]["uid"]
-    with module_api.scratch():
-        answers = record(module_api, Scenario(cluster, probes)).expected
+    answers = record(api, Scenario(cluster, probes)).expected
     outcomes = {True: "fits", False: "unschedulable"}
     assert {name: answers[f"default/p{i}"].outcome for i, name in enumerate(CASES)} == {
         name: outcomes.get(answer, "error") for name, (_, answer) in CASES.items()
     }
 
 
-def test_we_write_the_claims_that_kube_scheduler_writes(module_api):
+def test_we_write_the_claims_that_kube_scheduler_writes(api):
     zone = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": ["a"]}]}
     settings = [config("all"), config("two", requests=["r0", "r1"])]
     settings += [config("unused", requests=["r1/s0"]), config("used", requests=["r1/s1"])]
@@ -70,27 +69,26 @@ def test_we_write_the_claims_that_kube_scheduler_writes(module_api):
     ]
 
     def written():
-        found = [module_api.get(each) for each in claims]
+        found = [api.get(each) for each in claims]
         return [(each["metadata"].get("finalizers"), each["status"]) for each in found]
 
     def patch(obj, part, change):
-        module_api.call("PATCH", url_of(obj) + part, change)
+        api.call("PATCH", url_of(obj) + part, change)
 
-    with module_api.scratch():
-        served = module_api.create_all(objects)
-        with module_api.scheduler():
-            deadline = time.monotonic() + 60
-            while not module_api.get(objects[-1])["spec"].get("nodeName"):
-                assert time.monotonic() < deadline, module_api.log("kube-scheduler")[-2000:]
-                time.sleep(0.05)
-        theirs = written()
-        for each in claims:
-            patch(each, "/status", {"status": {"allocation": None, "reservedFor": None}})
-            patch(each, "", {"metadata": {"finalizers": None}})
-        for change in simulate(state_of(*served), build_engine(), NOW).journal:
-            if change.kind is ResourceClaim:
-                ours = to_manifest(change.obj)
-                assert "annotations" not in ours["metadata"]
-                patch(ours, "", {"metadata": {"finalizers": ours["metadata"]["finalizers"]}})
-                patch(ours, "/status", {"status": ours["status"]})
-        assert written() == theirs
+    served = api.create_all(objects)
+    with api.scheduler():
+        deadline = time.monotonic() + 60
+        while not api.get(objects[-1])["spec"].get("nodeName"):
+            assert time.monotonic() < deadline, api.log("kube-scheduler")[-2000:]
+            time.sleep(0.05)
+    theirs = written()
+    for each in claims:
+        patch(each, "/status", {"status": {"allocation": None, "reservedFor": None}})
+        patch(each, "", {"metadata": {"finalizers": None}})
+    for change in simulate(state_of(*served), build_engine(), NOW).journal:
+        if change.kind is ResourceClaim:
+            ours = to_manifest(change.obj)
+            assert "annotations" not in ours["metadata"]
+            patch(ours, "", {"metadata": {"finalizers": ours["metadata"]["finalizers"]}})
+            patch(ours, "/status", {"status": ours["status"]})
+    assert written() == theirs
