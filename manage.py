@@ -3,7 +3,7 @@
 
 import sys
 
-from kscheduler_ui.startup import manage
+from kscheduler_ui.common.startup import manage
 
 if __name__ == "__main__":
     manage(sys.argv)

@@ -6,7 +6,15 @@ from typing import Annotated
 
 import typer
 
-from kscheduler_ui.deployed.cli import ClusterName, Demo, Host, LiveConfig, Port, role_app
+from kscheduler_ui.process.options import (
+    ClusterName,
+    Demo,
+    Host,
+    LiveConfigFile,
+    Port,
+    StartOptions,
+)
+from kscheduler_ui.process.role_commands import role_app
 from scheduler_core.cli import app, options
 from scheduler_core.cli.terminal import refusing_bad_input
 
@@ -30,7 +38,7 @@ def serve(
     kubeconfig: options.Kubeconfig = None,
     context: options.KubeContext = None,
     config: options.Config = None,
-    live_config: LiveConfig = None,
+    live_config: LiveConfigFile = None,
     name: ClusterName = None,
     demo: Demo = False,
     host: Host = "127.0.0.1",
@@ -38,14 +46,14 @@ def serve(
     data_dir: DataDir = None,
 ) -> None:
     """Serve the dashboard. Without -f or --demo, it observes the current context."""
-    from kscheduler_ui import serving
+    from kscheduler_ui.process.serve import run_server
 
     _choose_data(data_dir, demo)
     if kubeconfig:
         os.environ["KUBECONFIG"] = kubeconfig
-    source = serving.Source(files or [], kubeconfig, context, config, live_config, name or "")
+    source = StartOptions(files or [], kubeconfig, context, config, live_config, name or "")
     with refusing_bad_input():
-        serving.serve(source, host, port)
+        run_server(source, host, port)
 
 
 @app.command(
@@ -54,7 +62,7 @@ def serve(
 )
 def manage(context: typer.Context, data_dir: DataDir = None) -> None:
     """Run one of Django's management commands, such as `account`."""
-    from kscheduler_ui import startup
+    from kscheduler_ui.common import startup
 
     _choose_data(data_dir, demo=False)
     startup.manage(["kscheduler manage", *context.args])

@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 from django.utils.functional import lazy
 
-from kscheduler_ui import environment
 from kscheduler_ui.accounts import provider
+from kscheduler_ui.common import environment
 from kscheduler_ui.deployed import services
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -68,42 +68,39 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "axes",
     "ninja",  # for its copy of Swagger UI
+    # Those that have models, migrations or management commands.
     "kscheduler_ui.accounts",
-    "kscheduler_ui.browse",
+    "kscheduler_ui.audit",
     "kscheduler_ui.clusters",
     "kscheduler_ui.decisions",
     "kscheduler_ui.deployed",
     "kscheduler_ui.live",
-    "kscheduler_ui.moments",
+    "kscheduler_ui.process",
     "kscheduler_ui.rebalance",
     "kscheduler_ui.runs",
-    "kscheduler_ui.schedulers",
-    "kscheduler_ui.snapshots",
-    "kscheduler_ui.stream",
     "kscheduler_ui.usage",
-    "kscheduler_ui.web",
 ]
 
 MIDDLEWARE = [
-    "kscheduler_ui.web.security.content_security_policy",
-    "kscheduler_ui.web.health.answer_probes",
+    "kscheduler_ui.site.middleware.content_security_policy",
+    "kscheduler_ui.site.health.answer_probes",
     "django.middleware.security.SecurityMiddleware",
     "kscheduler_ui.api.replies.errors_as_json",
     "servestatic.middleware.ServeStaticMiddleware",
-    "kscheduler_ui.web.errors.refuse_without_the_database",
+    "kscheduler_ui.site.error_pages.refuse_without_the_database",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "kscheduler_ui.accounts.middleware.SignInRequired",
+    "kscheduler_ui.site.middleware.SignInRequired",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "kscheduler_ui.web.loading.ShowLoading",
+    "kscheduler_ui.site.error_pages.ShowLoading",
     "axes.middleware.AxesMiddleware",
 ]
 
-ROOT_URLCONF = "kscheduler_ui.urls"
+ROOT_URLCONF = "kscheduler_ui.site.urls"
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
@@ -112,13 +109,13 @@ TEMPLATES = [
             "builtins": [
                 "django.contrib.humanize.templatetags.humanize",
                 "django.templatetags.static",
-                "kscheduler_ui.web.tags",
+                "kscheduler_ui.site.tags",
             ],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "kscheduler_ui.web.navigation.navigation",
+                "kscheduler_ui.site.navigation.navigation",
             ],
         },
     }
@@ -151,7 +148,7 @@ CHANNEL_LAYERS: dict[str, dict[str, Any]] = {
 BROKER_FILE = DATA_DIR / "broker.sqlite3"
 CELERY_BROKER_URL = f"sqla+sqlite:///{quote(str(BROKER_FILE))}"
 CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {}
-CELERY_IMPORTS = ["kscheduler_ui.runs.tasks", "kscheduler_ui.rebalance.tasks"]
+CELERY_IMPORTS = ["kscheduler_ui.runs.worker", "kscheduler_ui.rebalance.periodic"]
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False
 # A busy worker must not sit on a run that an idle one could take.

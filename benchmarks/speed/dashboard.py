@@ -16,7 +16,9 @@ from tests.support.dashboard.server import manage, messages, serving, stream
 # Half are scripts, which get every decision, and half are pages, which get the newest as markup.
 SCRIPTS = PAGES = 5
 
-_GO_LIVE = "from kscheduler_ui.live.models import Following; Following.objects.update(live=True)"
+_GO_LIVE = (
+    "from kscheduler_ui.clusters.models import Following; Following.objects.update(live=True)"
+)
 
 
 class Outcome(NamedTuple):

@@ -21,14 +21,13 @@ from django.db import connection, transaction
 from django.test import Client
 from django.utils import timezone
 
-from kscheduler_ui.accounts.roles import Role, set_role
 from kscheduler_ui.clusters import history
-from kscheduler_ui.clusters.models import Checkpoint, Cluster
+from kscheduler_ui.clusters.models import Checkpoint, Cluster, EngineState, Following
+from kscheduler_ui.clusters.usage import add_days
+from kscheduler_ui.common.roles import Role, set_role
 from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.decisions.store import add_decisions, explanation_of
-from kscheduler_ui.live.leadership import Leadership
-from kscheduler_ui.live.models import EngineState, Following
-from kscheduler_ui.usage.store import add_days
+from kscheduler_ui.engine.leadership import Leadership
 from scheduler_core import Explainer, build_engine
 from scheduler_core.analysis.usage.profiles import running_workloads
 from scheduler_core.analysis.usage.rollup import DAY_SECONDS, roll_up

@@ -5,15 +5,36 @@ from collections.abc import Mapping
 from itertools import count
 from typing import Any
 
+from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.models import AnonymousUser, User
+from django.contrib.sessions.models import Session
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 
-from kscheduler_ui.accounts.models import Identity
+from kscheduler_ui.accounts.models import ApiToken, Identity, SignInLink
 from kscheduler_ui.accounts.provider import Provider
-from kscheduler_ui.accounts.roles import ROLES, Role, role_of, set_role
-from kscheduler_ui.accounts.shutting_out import shut_out, suspend
 from kscheduler_ui.audit.log import note
+from kscheduler_ui.common.roles import ROLES, Role, role_of, set_role
+
+
+def shut_out(user: User) -> None:
+    """Ends the user's sessions, tokens and link for good, even if the account is let in again."""
+    ApiToken.objects.filter(user=user).delete()
+    SignInLink.objects.filter(user=user).delete()
+    _end_sessions(user)
+
+
+def suspend(user: User) -> None:
+    """Ends a provider's user's sessions. Their tokens rest until they are next let in."""
+    User.objects.filter(pk=user.pk).update(last_login=None)
+    _end_sessions(user)
+
+
+def _end_sessions(user: User) -> None:
+    for session in list(Session.objects.all()):
+        if session.get_decoded().get(SESSION_KEY) == str(user.pk):
+            session.delete()
+
 
 EVERYONE = "*"
 _OVERAGE = (

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from kscheduler_ui.accounts.identities import is_external
 from kscheduler_ui.accounts.models import SignInLink
-from kscheduler_ui.accounts.roles import Role, set_role
+from kscheduler_ui.common.roles import Role, set_role
 
 LIFETIME = timedelta(hours=24)
 FIRST_USER = "admin"

@@ -20,7 +20,7 @@ from django.views.decorators.http import require_GET
 from kscheduler_ui.accounts.identities import admit
 from kscheduler_ui.accounts.provider import Provider
 from kscheduler_ui.audit.log import audit
-from kscheduler_ui.web.errors import MissingError
+from kscheduler_ui.common.errors import MissingError
 
 logger = logging.getLogger(__name__)
 

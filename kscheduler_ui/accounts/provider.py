@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import msgspec
 from django.core.exceptions import ImproperlyConfigured
 
-from kscheduler_ui import environment
+from kscheduler_ui.common import environment
 
 _PREFIX = "KSCHEDULER_OIDC_"
 

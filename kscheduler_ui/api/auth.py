@@ -6,8 +6,8 @@ from ninja.errors import HttpError
 from ninja.security import APIKeyCookie, HttpBearer
 from ninja.utils import check_csrf
 
-from kscheduler_ui.accounts.roles import Role, demand
 from kscheduler_ui.accounts.tokens import holder_of
+from kscheduler_ui.common.roles import Role, demand
 
 
 class Token(HttpBearer):

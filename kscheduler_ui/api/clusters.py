@@ -7,7 +7,7 @@ from ninja import Router
 from kscheduler_ui.api import schemas
 from kscheduler_ui.api.replies import answers
 from kscheduler_ui.clusters.models import Cluster
-from kscheduler_ui.live.presence import presence_of
+from kscheduler_ui.clusters.presence import presence_of
 
 router = Router(tags=["clusters"], by_alias=True)
 

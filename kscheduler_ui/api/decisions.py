@@ -11,11 +11,11 @@ from kscheduler_ui.api import schemas
 from kscheduler_ui.api.lists import Listing, cluster_named
 from kscheduler_ui.api.replies import JSON, answers
 from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.common.errors import MissingError
+from kscheduler_ui.decisions import queries
 from kscheduler_ui.decisions.details import detailed
 from kscheduler_ui.decisions.models import StoredDecision
-from kscheduler_ui.stream import feed
-from kscheduler_ui.stream.finding import newest
-from kscheduler_ui.web.errors import MissingError
+from kscheduler_ui.decisions.queries import newest
 from scheduler_core import InputError
 from scheduler_core.explain.report import to_json
 
@@ -34,7 +34,7 @@ class DecisionListing(Listing):
 @router.get("/decisions", response=answers(schemas.Page[schemas.Decision]))
 def list_decisions(request: HttpRequest, query: Query[DecisionListing]) -> Any:
     """The newest first."""
-    filters = feed.filters_in(query.model_dump(exclude_defaults=True))
+    filters = queries.filters_in(query.model_dump(exclude_defaults=True))
     by = "number" if query.cluster else "pk"
     within = Q((f"{by}__lt", int(query.cursor))) if query.cursor else Q()
     asked = [cluster_named(query.cluster)] if query.cluster else None
@@ -63,4 +63,4 @@ def get_decision(request: HttpRequest, cluster: str, number: schemas.Id) -> Http
 
 
 def _summary(row: StoredDecision) -> dict[str, Any]:
-    return {"cluster": row.cluster.slug} | feed.to_json(row.cluster, row)
+    return {"cluster": row.cluster.slug} | queries.to_json(row.cluster, row)

@@ -7,7 +7,7 @@ from django.db.models import Model, QuerySet
 from ninja import Field, Schema
 
 from kscheduler_ui.clusters.models import Cluster
-from kscheduler_ui.web.errors import MissingError
+from kscheduler_ui.common.errors import MissingError
 
 M = TypeVar("M", bound=Model)
 

@@ -11,7 +11,7 @@ from ninja.renderers import BaseRenderer
 from ninja.types import DictStrAny
 
 from kscheduler_ui.api.schemas import Problem
-from kscheduler_ui.web.health import Handler
+from kscheduler_ui.common.responses import Handler
 
 PREFIX = "/api/v1/"
 JSON = "application/json"

@@ -11,9 +11,9 @@ from kscheduler_ui.api.lists import Listing, cluster_named
 from kscheduler_ui.api.replies import JSON, answers
 from kscheduler_ui.audit.log import user_of
 from kscheduler_ui.clusters.scope import Scope
+from kscheduler_ui.common.errors import MissingError
 from kscheduler_ui.runs import export, lifecycle
 from kscheduler_ui.runs.models import Run
-from kscheduler_ui.web.errors import MissingError
 from scheduler_core import InputError
 
 router = Router(tags=["runs"], by_alias=True)

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from kscheduler_ui.live.presence import State
-from kscheduler_ui.runs.kinds import KINDS
+from kscheduler_ui.clusters.presence import State
+from kscheduler_ui.runs.types import RUN_TYPES
 
 T = TypeVar("T")
 
@@ -142,7 +142,7 @@ class NewRun(Data):
     cluster: str = Field(examples=["demo"])
     revision: Id | None = Field(None, examples=[None])
     """A snapshot's, or a past moment's. The default is the newest."""
-    kind: str = Field(json_schema_extra={"enum": [*KINDS]}, examples=["resilience"])
+    kind: str = Field(json_schema_extra={"enum": [*RUN_TYPES]}, examples=["resilience"])
     request: dict[str, Any] = Field({}, examples=[{}])
     """Its fields depend on the kind."""
 

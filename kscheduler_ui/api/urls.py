@@ -13,7 +13,7 @@ from ninja.errors import AuthenticationError, HttpError, ValidationError
 from kscheduler_ui.api import clusters, decisions, runs, snapshots
 from kscheduler_ui.api.auth import VIEWER
 from kscheduler_ui.api.replies import Renderer, StrictParser, problem
-from kscheduler_ui.web.errors import MissingError
+from kscheduler_ui.common.errors import MissingError
 from scheduler_core import InputError
 
 

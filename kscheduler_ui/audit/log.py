@@ -2,8 +2,8 @@
 
 from django.http import HttpRequest
 
+from kscheduler_ui.audit.models import AuditEntry
 from kscheduler_ui.clusters.models import Cluster
-from kscheduler_ui.live.models import AuditEntry
 
 # No account can have a name with a space.
 COMMAND_LINE = "the command line"

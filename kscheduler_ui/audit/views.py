@@ -3,11 +3,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from kscheduler_ui.accounts.roles import Role, requires
+from kscheduler_ui.audit.models import AuditEntry
 from kscheduler_ui.clusters.models import Cluster
-from kscheduler_ui.live.models import AuditEntry
-from kscheduler_ui.web.downloads import csv_download
-from kscheduler_ui.web.paging import page_of
+from kscheduler_ui.common.responses import csv_download, page_of
+from kscheduler_ui.common.roles import Role, requires
 
 _MAX_WORDS = 10
 

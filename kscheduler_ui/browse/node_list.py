@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from django.http import QueryDict
 
-from kscheduler_ui.browse.loads import TITLES, Loads
+from kscheduler_ui.clusters.loads import TITLES, Loads
 from scheduler_core.model.node import Node
 
 _TESTS: dict[str, tuple[str, Callable[[Node], bool]]] = {

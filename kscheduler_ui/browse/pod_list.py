@@ -6,10 +6,10 @@ from typing import Any
 
 from django.http import HttpRequest, QueryDict
 
-from kscheduler_ui.browse.loads import Loads
 from kscheduler_ui.clusters.cluster_at import ClusterAt
+from kscheduler_ui.clusters.loads import Loads
 from kscheduler_ui.clusters.pod_index import PodRow
-from kscheduler_ui.web.paging import page_of
+from kscheduler_ui.common.responses import page_of
 from scheduler_core.model.quantity import CPU, MEMORY
 from scheduler_core.simulate.measures import GPU
 

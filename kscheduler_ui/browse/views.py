@@ -4,16 +4,16 @@ from django.views.decorators.http import require_safe
 
 from kscheduler_ui.browse import node_list, pod_list, trouble
 from kscheduler_ui.browse.events import never_created
-from kscheduler_ui.browse.loads import Loads
-from kscheduler_ui.browse.node_map import node_map
 from kscheduler_ui.clusters.cluster_at import ClusterAt
+from kscheduler_ui.clusters.loads import Loads
 from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.clusters.node_map import node_map
 from kscheduler_ui.clusters.pod_index import STATUSES
+from kscheduler_ui.clusters.presence import presence_of
 from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
-from kscheduler_ui.live.presence import presence_of
-from kscheduler_ui.web.errors import MissingError
-from kscheduler_ui.web.paging import page_of
 from scheduler_core.framework.not_judged import why_pods_incomplete
+from kscheduler_ui.common.errors import MissingError
+from kscheduler_ui.common.responses import page_of
 from scheduler_core.model.metrics import NodeMetrics
 
 

@@ -1,12 +1,11 @@
 """One short form for each question. Each gives a run's request."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
-import msgspec
 from django import forms
 
-from kscheduler_ui.runs.kinds import Request
+from kscheduler_ui.runs.forms import QuestionForm
 from scheduler_core import InputError
 from scheduler_core.analysis.capacity.offers import NodesQuestion, prices_from, shapes_from
 from scheduler_core.analysis.capacity.replicas import ReplicasQuestion, manifests_from
@@ -35,17 +34,6 @@ class YamlField(forms.CharField):
             return self._read(parse_documents(text.encode(), ""), "") if text.strip() else None
         except InputError as error:
             raise forms.ValidationError(str(error)) from None
-
-
-class QuestionForm(forms.Form):
-    kind: ClassVar[str]
-
-    def question(self) -> msgspec.Struct:
-        raise NotImplementedError
-
-    def request(self) -> Request:
-        asked: Request = msgspec.json.decode(msgspec.json.encode(self.question(), enc_hook=str))
-        return asked
 
 
 class ReplicasForm(QuestionForm):

@@ -2,11 +2,11 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_http_methods
 
-from kscheduler_ui.accounts.roles import Role, requires
 from kscheduler_ui.capacity.forms import FORMS
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.scope import Scope, frame
+from kscheduler_ui.common.roles import Role, requires
 from kscheduler_ui.runs.views import start_run
 from scheduler_core import InputError
 from scheduler_core.analysis.capacity.offers import SIZE_FORMULA

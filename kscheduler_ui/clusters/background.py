@@ -1,33 +1,25 @@
 """Work that is too slow for a request. It is done once, on a thread, while pages say so."""
 
-import gc
 import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from django.db import connection
 
-logger = logging.getLogger(__name__)
+from kscheduler_ui.common.errors import LoadingError
 
+logger = logging.getLogger(__name__)
 V = TypeVar("V")
 
-_PATIENCE_SECONDS = 0.15
 _MAX_JOBS = 8
 _MAX_RESULTS = 8
 _KEPT_SECONDS = 600
 _REDO_SECONDS = 10
-# A pass stalls every page for as long as it takes to walk the forks made since the last one.
-_COLLECTOR_THRESHOLDS = 10_000, 2, 50
-
-
-class LoadingError(Exception):
-    """The answer is being prepared: ask again shortly. Its text is for the reader."""
 
 
 class _Job(Future[V]):
@@ -47,109 +39,95 @@ class _Result:
         return time.monotonic() - self.made
 
 
-_jobs: dict[Hashable, _Job[Any]] = {}
-"""Those under way, and those whose failure no page has shown yet."""
-_results: dict[Hashable, _Result] = {}
-_guard = threading.Lock()
-_one_load = threading.Lock()
+def _on_a_thread(work: Callable[[], None]) -> None:
+    threading.Thread(target=work, daemon=True).start()
 
 
-def begin(key: Hashable, work: Callable[[], V]) -> _Job[V]:
-    """Joins the job under that key, if there is one. With too many under way, none is begun."""
-    with _guard:
-        if key in _jobs:
-            return _jobs[key]
-        job: _Job[V] = _Job()
-        if sum(not other.done() for other in _jobs.values()) < _MAX_JOBS:
-            _jobs[key] = job
-            threading.Thread(target=_perform, args=(key, job, work), daemon=True).start()
-        return job
+class BackgroundJobs:
+    """Jobs by key. A request waits for one for `wait_seconds`, and then shows a loading page."""
 
+    def __init__(
+        self, spawn: Callable[[Callable[[], None]], None] = _on_a_thread, wait_seconds: float = 0.15
+    ) -> None:
+        self._spawn, self._wait_seconds = spawn, wait_seconds
+        self._jobs: dict[Hashable, _Job[Any]] = {}
+        """Those under way, and those whose failure no page has shown yet."""
+        self._results: dict[Hashable, _Result] = {}
+        self._lock = threading.Lock()
 
-def soon(key: Hashable, work: Callable[[], V], doing: str, since: float = math.inf) -> V:
-    """The result, if it comes at once. Raises LoadingError, or whatever `work` raised.
+    def start(self, key: Hashable, work: Callable[[], V]) -> _Job[V]:
+        """Joins the job with that key, if there is one. With too many under way, none starts."""
+        with self._lock:
+            if key in self._jobs:
+                return self._jobs[key]
+            job: _Job[V] = _Job()
+            if sum(not other.done() for other in self._jobs.values()) < _MAX_JOBS:
+                self._jobs[key] = job
+                self._spawn(lambda: self._run(key, job, work))
+            return job
 
-    Patience runs from the job's start, or from `since` if the caller has been busy that long.
-    """
-    job = begin(key, work)
-    left = min(job.begun, since) + _PATIENCE_SECONDS - time.monotonic()
-    if not wait([job], max(left, 0)).done:
-        raise LoadingError(doing)
-    if job.exception():
-        with _guard:
-            _jobs.pop(key, None)
-    return job.result()
+    def result(
+        self, key: Hashable, work: Callable[[], V], doing: str, since: float = math.inf
+    ) -> V:
+        """The result, if it comes at once. Raises LoadingError, or whatever `work` raised.
 
+        The wait counts from the job's start, or from `since` if the caller has been busy longer.
+        """
+        job = self.start(key, work)
+        left = min(job.begun, since) + self._wait_seconds - time.monotonic()
+        if not wait([job], max(left, 0)).done:
+            raise LoadingError(doing)
+        if job.exception():
+            with self._lock:
+                self._jobs.pop(key, None)
+        return job.result()
 
-def lately(
-    key: Hashable,
-    version: Hashable,
-    work: Callable[[], V],
-    doing: str,
-    lasts: int,
-    since: float = math.inf,
-) -> V:
-    """Like `soon`, but a result is kept, and for `lasts` seconds it stands in for a newer one.
+    def recent_result(
+        self,
+        key: Hashable,
+        version: Hashable,
+        work: Callable[[], V],
+        doing: str,
+        lasts: int,
+        since: float = math.inf,
+    ) -> V:
+        """Like `result`, but cached. For `lasts` seconds an older version's result is returned,
+        so the result must say which moment it is of.
+        """
 
-    So it has to say itself what moment it is of.
-    """
+        def keep() -> V:
+            result = _Result(version, value := work(), time.monotonic())
+            with self._lock:
+                self._results.pop(key, None)
+                self._results[key] = result
+                while len(self._results) > _MAX_RESULTS:
+                    del self._results[next(iter(self._results))]
+            return value
 
-    def keep() -> V:
-        result = _Result(version, value := work(), time.monotonic())
-        with _guard:
-            _results.pop(key, None)
-            _results[key] = result
-            while len(_results) > _MAX_RESULTS:
-                del _results[next(iter(_results))]
-        return value
+        known = self._results.get(key)
+        if known is None or (known.version != version and known.age > lasts):
+            return self.result(key, keep, doing, since)
+        if known.version != version and known.age > _REDO_SECONDS:
+            self.start(key, keep)
+        return known.value  # type: ignore[no-any-return]
 
-    known = _results.get(key)
-    if known is None or (known.version != version and known.age > lasts):
-        return soon(key, keep, doing, since)
-    if known.version != version and known.age > _REDO_SECONDS:
-        begin(key, keep)
-    return known.value  # type: ignore[no-any-return]
+    def forget_old(self) -> None:
+        """A result, or a failure's traceback, can keep a whole cluster in memory."""
+        with self._lock:
+            for key in [key for key, kept in self._results.items() if kept.age > _KEPT_SECONDS]:
+                del self._results[key]
+            for key in [key for key, job in self._jobs.items() if job.done()][:-_MAX_JOBS]:
+                del self._jobs[key]
 
-
-def forget_old() -> None:
-    """A result, or a failure's traceback, can keep a whole cluster in memory."""
-    with _guard:
-        for key in [key for key, result in _results.items() if result.age > _KEPT_SECONDS]:
-            del _results[key]
-        for key in [key for key, job in _jobs.items() if job.done()][:-_MAX_JOBS]:
-            del _jobs[key]
-
-
-@contextmanager
-def loading_for_long() -> Iterator[None]:
-    """One at a time. The collector skips what was loaded, or each full pass would stall pages."""
-    with _one_load:
-        gc.disable()
+    def _run(self, key: Hashable, job: Future[V], work: Callable[[], V]) -> None:
         try:
-            yield
-            gc.freeze()
-            gc.set_threshold(*_COLLECTOR_THRESHOLDS)
+            result = work()
+        except Exception as error:
+            logger.info("background work failed", exc_info=True)
+            job.set_exception(error)
+        else:
+            with self._lock:
+                del self._jobs[key]
+            job.set_result(result)
         finally:
-            gc.enable()
-
-
-def collect_unloaded() -> None:
-    """A cycle among what the collector skips would else hold on to a cluster for good."""
-    if gc.get_freeze_count():
-        gc.unfreeze()
-        gc.collect()
-        gc.freeze()
-
-
-def _perform(key: Hashable, job: Future[V], work: Callable[[], V]) -> None:
-    try:
-        result = work()
-    except Exception as error:
-        logger.info("background work failed", exc_info=True)
-        job.set_exception(error)
-    else:
-        with _guard:
-            del _jobs[key]
-        job.set_result(result)
-    finally:
-        connection.close()
+            connection.close()

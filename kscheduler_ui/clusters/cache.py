@@ -1,23 +1,67 @@
-"""Opening a moment of a cluster, by the shortest way from what this process already holds."""
+"""Opening a cluster at a revision, from the nearest state that this process has cached."""
 
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from itertools import islice
 
-from kscheduler_ui.clusters import background, history, kept
-from kscheduler_ui.clusters.cluster_at import ClusterAt, is_large
-from kscheduler_ui.clusters.kept import Kept, Place
+from kscheduler_ui.clusters import history
+from kscheduler_ui.clusters.background import BackgroundJobs
+from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.models import Checkpoint, Cluster
-from kscheduler_ui.web.errors import MissingError
+from kscheduler_ui.clusters.state_cache import CachedState, StateCache, StateKey
+from kscheduler_ui.common.errors import MissingError
+from scheduler_core.model.garbage_collection import loading_long_lived
 
-# Samples of measured use pile up even in a quiet cluster while nobody looks.
-_WORTH_A_RELOAD = 10_000
-# As many changes as a request applies by itself, in a large cluster.
-_FEW_CHANGES = 600
-_CHANGES_PER_MARK = 500
 # Pages get the lock between one batch and the next.
 _BATCH = 100
+
+
+@dataclass
+class ClusterCache:
+    """The cluster states that one process holds, and the jobs that load them."""
+
+    jobs: BackgroundJobs = field(default_factory=BackgroundJobs)
+    states: StateCache = field(default_factory=StateCache)
+    max_small_objects: int = 4_000
+    """Up to this many nodes and pods are loaded as quickly as a page is drawn."""
+    max_request_changes: int = 600
+    """As many changes to a large cluster as a request applies by itself."""
+    min_reload_changes: int = 10_000
+    """Fewer changes are applied, not skipped by a reload. Usage samples pile up in any cluster."""
+    changes_per_fork: int = 500
+
+    def is_large(self, checkpoint: Checkpoint) -> bool:
+        return checkpoint.nodes + checkpoint.pods > self.max_small_objects
+
+    def load(self, checkpoint: Checkpoint) -> ClusterAt:
+        return ClusterAt(checkpoint, self.is_large)
+
+    def preload(self, cluster: Cluster) -> None:
+        """Begin to load its newest moment, if a page would have to wait for that."""
+        moment = _Moment.of(self, cluster, None, for_pages=True)
+        if self.is_large(moment.checkpoint):
+            self.jobs.start(moment.key, moment.build)
+
+    def refresh(self) -> None:
+        """Bring each large state that follows a journal up to date, so that no page has to."""
+        for key, held in self.states.following().items():
+            if not held.at.large:
+                continue
+            cluster = Cluster.objects.filter(pk=held.at.checkpoint.cluster_id).first()
+            checkpoint = cluster and history.checkpoint_before(cluster, cluster.revision)
+            if not (cluster and checkpoint and _journal_of(cluster, checkpoint) == key.journal):
+                self.states.drop(key)
+            elif held.at.revision < cluster.revision:
+                _Moment.of(self, cluster, None, for_pages=True).build(touch=False)
+        self.states.trim()
+
+
+@cache
+def cluster_cache() -> ClusterCache:
+    """This process's cache."""
+    return ClusterCache()
 
 
 @contextmanager
@@ -29,45 +73,30 @@ def open_cluster(
     Without `wait`, slow work goes on in the background. Meanwhile the newest may be behind
     `cluster.revision`, and if there is nothing to show, it raises LoadingError.
     """
-    moment = _Moment.of(cluster, revision, for_pages=not wait)
-    at = moment.build() if wait or not is_large(moment.checkpoint) else moment.at_once()
+    moment = _Moment.of(cluster_cache(), cluster, revision, for_pages=not wait)
+    slow = not wait and moment.cache.is_large(moment.checkpoint)
+    at = moment.without_waiting() if slow else moment.build()
     with at.lock:
         at.rest_on(moment.checkpoint)
         yield at
 
 
-def prepare(cluster: Cluster) -> None:
-    """Begin to load its newest moment, if a page would have to wait for that."""
-    moment = _Moment.of(cluster, None, for_pages=True)
-    if is_large(moment.checkpoint):
-        background.begin(moment.place, moment.build)
-
-
-def keep_up() -> None:
-    """Bring each large state that follows a journal up to date, so that no page has to."""
-    for place, held in kept.following().items():
-        if not held.at.large:
-            continue
-        cluster = Cluster.objects.filter(pk=held.at.checkpoint.cluster_id).first()
-        checkpoint = cluster and history.checkpoint_before(cluster, cluster.revision)
-        if not (cluster and checkpoint and _line(cluster, checkpoint) == place.line):
-            kept.drop(place)
-        elif held.at.revision < cluster.revision:
-            _Moment.of(cluster, None, for_pages=True).build(using=False)
-    kept.trim()
-
-
 @dataclass(frozen=True)
 class _Moment:
+    """A cluster at one revision, and the cheapest way to build it from what is cached."""
+
+    cache: ClusterCache
     cluster: Cluster
     checkpoint: Checkpoint
     """The last one at or before it."""
     revision: int
-    place: Place
+    key: StateKey
     for_pages: bool
 
     @classmethod
-    def of(cls, cluster: Cluster, revision: int | None, *, for_pages: bool) -> "_Moment":
+    def of(
+        cls, cache: ClusterCache, cluster: Cluster, revision: int | None, *, for_pages: bool
+    ) -> "_Moment":
         wanted = cluster.revision if revision is None else revision
         checkpoint = history.checkpoint_before(cluster, wanted)
         if checkpoint is None or wanted > cluster.revision:
@@ -75,46 +104,46 @@ class _Moment:
         checkpoint.cluster = cluster
         if revision is None and cluster.source == Cluster.Source.DUMPS:
             wanted = revision = checkpoint.revision
-        place = Place(_line(cluster, checkpoint), revision)
-        return cls(cluster, checkpoint, wanted, place, for_pages)
+        key = StateKey(_journal_of(cluster, checkpoint), revision)
+        return cls(cache, cluster, checkpoint, wanted, key, for_pages)
 
-    def at_once(self) -> ClusterAt:
+    def without_waiting(self) -> ClusterAt:
         """Raises LoadingError."""
-        held = kept.get(self.place)
-        if self.place.revision is None:
+        held = self.cache.states.get(self.key)
+        if self.key.revision is None:
             near = held.at if held else None
         else:
-            near = kept.nearest(self.place.line, self.revision)
-        if near and self.revision - near.revision <= _FEW_CHANGES:
+            near = self.cache.states.nearest(self.key.journal, self.revision)
+        if near and self.revision - near.revision <= self.cache.max_request_changes:
             return self.build()
         if held:
-            background.begin(self.place, self.build)
+            self.cache.jobs.start(self.key, self.build)
             return held.at
-        what = "" if self.place.revision is None else "this moment of "
-        return background.soon(self.place, self.build, f"Opening {what}{self.cluster.name}")
+        what = "" if self.key.revision is None else "this moment of "
+        return self.cache.jobs.result(self.key, self.build, f"Opening {what}{self.cluster.name}")
 
-    def build(self, *, using: bool = True) -> ClusterAt:
-        with kept.builder(self.place):
-            held = kept.get(self.place, using=using)
-            if self.place.revision is None:
+    def build(self, *, touch: bool = True) -> ClusterAt:
+        with self.cache.states.build_lock(self.key):
+            held = self.cache.states.get(self.key, touch=touch)
+            if self.key.revision is None:
                 return self._present(held)
             if held is None:
-                kept.put(self.place, held := Kept(self._past()))
+                self.cache.states.put(self.key, held := CachedState(self._past()))
             return held.at
 
-    def _present(self, held: Kept | None) -> ClusterAt:
+    def _present(self, held: CachedState | None) -> ClusterAt:
         """One state follows the journal, through later checkpoints, for as long as it can."""
         if held and self._is_worth_going_on_from(held.at):
             self._advance(held.at, held)
         # It may be too far behind, or retention has taken the changes that would have led here.
         if held is None or held.at.revision < self.checkpoint.revision:
-            held = Kept(self._at_checkpoint().fork())
+            held = CachedState(self._at_checkpoint().fork())
             self._advance(held.at, held)
-            kept.put(self.place, held)
+            self.cache.states.put(self.key, held)
         return held.at
 
     def _past(self) -> ClusterAt:
-        near = kept.nearest(self.place.line, self.revision)
+        near = self.cache.states.nearest(self.key.journal, self.revision)
         if near and self._is_worth_going_on_from(near):
             self._advance(at := near.fork())
             if at.revision == self.revision:
@@ -127,38 +156,46 @@ class _Moment:
         return at
 
     def _is_worth_going_on_from(self, at: ClusterAt) -> bool:
-        return self.checkpoint.revision - at.revision <= max(at.size // 2, _WORTH_A_RELOAD)
+        return self.checkpoint.revision - at.revision <= max(
+            at.size // 2, self.cache.min_reload_changes
+        )
 
     def _at_checkpoint(self) -> ClusterAt:
         revision = self.checkpoint.revision
-        place = self.place._replace(revision=revision)
-        return _Moment(self.cluster, self.checkpoint, revision, place, self.for_pages).build()
+        key = self.key._replace(revision=revision)
+        return _Moment(
+            self.cache, self.cluster, self.checkpoint, revision, key, self.for_pages
+        ).build()
 
     def _load(self) -> ClusterAt:
-        if not (self.for_pages and is_large(self.checkpoint)):
-            return ClusterAt(self.checkpoint)
-        with background.loading_for_long():
-            at = ClusterAt(self.checkpoint)
+        if not (self.for_pages and self.cache.is_large(self.checkpoint)):
+            return self.cache.load(self.checkpoint)
+        with loading_long_lived():
+            at = self.cache.load(self.checkpoint)
             at.build_indexes()
             return at
 
-    def _advance(self, at: ClusterAt, marking: Kept | None = None) -> None:
+    def _advance(self, at: ClusterAt, following: CachedState | None = None) -> None:
         entries = history.changes_between(self.cluster, at.revision, self.revision)
         while batch := list(islice(entries, _BATCH)):
             with at.lock:
                 at.advance(batch)
-            if marking and at.large:
-                marking.unmarked += len(batch) - history.count_samples(batch)
-                if marking.unmarked >= _CHANGES_PER_MARK and self._is_recent(at, marking):
-                    marking.marks.append(at.fork())
-                    marking.unmarked = 0
+            if following and at.large:
+                following.changes_since_fork += len(batch) - history.count_samples(batch)
+                if following.changes_since_fork >= self.cache.changes_per_fork and self._is_recent(
+                    at, following
+                ):
+                    following.forks.append(at.fork())
+                    following.changes_since_fork = 0
 
-    def _is_recent(self, at: ClusterAt, marking: Kept) -> bool:
-        """Or else a mark would be pushed out by later ones before anybody could use it."""
-        return self.revision - at.revision <= _CHANGES_PER_MARK * (marking.marks.maxlen or 0)
+    def _is_recent(self, at: ClusterAt, following: CachedState) -> bool:
+        """An older fork would be pushed out by later ones before anybody could use it."""
+        return self.revision - at.revision <= self.cache.changes_per_fork * (
+            following.forks.maxlen or 0
+        )
 
 
-def _line(cluster: Cluster, checkpoint: Checkpoint) -> Hashable:
+def _journal_of(cluster: Cluster, checkpoint: Checkpoint) -> Hashable:
     if cluster.source == Cluster.Source.DUMPS:
         return checkpoint.pk, checkpoint.created
     return cluster.pk, cluster.opened, checkpoint.epoch

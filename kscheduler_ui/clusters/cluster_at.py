@@ -29,19 +29,14 @@ from scheduler_core.state import ClusterState
 V = TypeVar("V")
 
 _ADD_ONS = frozenset(name for name, kind in KINDS.items() if kind.add_on)
-# Up to this many nodes and pods are loaded, or gone through, as quickly as a page is drawn.
-_FEW_OBJECTS = 4_000
 _PODS_TO_WARM_UP = 50
-
-
-def is_large(checkpoint: Checkpoint) -> bool:
-    return checkpoint.nodes + checkpoint.pods > _FEW_OBJECTS
 
 
 class ClusterAt:
     """Hold `lock` while using it. Its forks share the lock, as they share most of the state."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: Checkpoint, is_large: Callable[[Checkpoint], bool]) -> None:
+        self._is_large = is_large
         snapshot = loads(bytes(Checkpoint.objects.only("data").get(pk=checkpoint.pk).data))
         self.lock = threading.RLock()
         self.checkpoint = checkpoint
@@ -71,7 +66,7 @@ class ClusterAt:
 
     @property
     def large(self) -> bool:
-        return is_large(self.checkpoint)
+        return self._is_large(self.checkpoint)
 
     @property
     def pods(self) -> PodIndex:

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import chain, count
 from pathlib import Path
+from typing import Any
 
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.utils import timezone
 from django.utils.text import slugify
 
@@ -151,3 +152,12 @@ def changes_between(cluster: Cluster, after: int, until: int) -> Iterator[Entry]
 def _reach(cluster: Cluster, revision: int) -> None:
     cluster.revision = max(cluster.revision, revision)
     Cluster.objects.filter(pk=cluster.pk, revision__lt=revision).update(revision=revision)
+
+
+# Small enough that the recorder never waits long for SQLite's one writer.
+_DELETE_BATCH = 500
+
+
+def delete_in_batches(rows: QuerySet[Any]) -> None:
+    while batch := list(rows.values_list("pk", flat=True)[:_DELETE_BATCH]):
+        rows.filter(pk__in=batch).only("pk").delete()

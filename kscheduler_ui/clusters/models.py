@@ -1,4 +1,15 @@
+"""Clusters, how they are followed, and their stored history.
+
+A table keeps its name when its model moves, so that an engine of the previous release can still
+read the live switch during a rolling upgrade.
+"""
+
+from datetime import timedelta
+
 from django.db import models
+
+ENGINE_TIMEOUT = timedelta(seconds=15)
+"""An engine that has not reported for this long is taken for dead."""
 
 
 class ClusterQuerySet(models.QuerySet["Cluster"]):
@@ -118,3 +129,65 @@ class SpanEnd(models.Model):
 
     def __str__(self) -> str:
         return f"revision {self.revision} at {self.time}"
+
+
+class UsageRollup(models.Model):
+    """The samples of one day of a followed cluster, or those of one dump."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE)
+    day = models.IntegerField(null=True)
+    """Counted from 1970, in UTC."""
+    dump = models.OneToOneField(Checkpoint, models.CASCADE, null=True)
+    last_seconds = models.BigIntegerField()
+    """The Unix time of its newest sample."""
+    size_bytes = models.BigIntegerField()
+    sha256 = models.CharField(max_length=64)
+    data = models.BinaryField()
+    """Its format has a version of its own."""
+
+    class Meta:
+        db_table = "usage_usagerollup"
+        constraints = [models.UniqueConstraint(fields=["cluster", "day"], name="one_rollup")]
+
+    def __str__(self) -> str:
+        return f"day {self.day}" if self.dump_id is None else f"dump {self.dump_id}"
+
+
+class Following(models.Model):
+    """How a running cluster is followed. Admins write it, and the engine reads it."""
+
+    cluster = models.OneToOneField(Cluster, models.CASCADE, related_name="following")
+    kubeconfig = models.TextField(blank=True)
+    context = models.TextField(blank=True)
+    impersonation = models.JSONField(default=dict)
+    """From `--as`. A start without it must not gain the kubeconfig's own rights."""
+    server = models.TextField(blank=True)
+    """A context's name can come to mean another cluster, which must not inherit live mode."""
+    enabled = models.BooleanField(default=True)
+    live = models.BooleanField(default=False)
+    mirrored = models.ForeignKey(Configuration, models.RESTRICT, related_name="+")
+    """That of the cluster's own scheduler."""
+    own = models.ForeignKey(Configuration, models.RESTRICT, related_name="+")
+    lease_namespace = models.CharField(max_length=63, default="kube-system")
+
+    class Meta:
+        db_table = "live_following"
+
+    def __str__(self) -> str:
+        return self.context or self.server
+
+
+class EngineState(models.Model):
+    """Which engine records a cluster, and what it last said. Observing has no right to a Lease."""
+
+    cluster = models.OneToOneField(Cluster, models.CASCADE, related_name="engine")
+    holder = models.CharField(max_length=100, blank=True)
+    seen = models.DateTimeField(null=True)
+    status = models.JSONField(default=dict)
+    metrics = models.TextField(blank=True)
+
+    class Meta:
+        db_table = "live_enginestate"
+
+    def __str__(self) -> str:
+        return self.holder

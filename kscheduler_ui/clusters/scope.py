@@ -14,8 +14,8 @@ from django.views.decorators.http import require_safe
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.models import Cluster
-from kscheduler_ui.live.presence import presence_of
-from kscheduler_ui.web.errors import MissingError
+from kscheduler_ui.clusters.presence import presence_of
+from kscheduler_ui.common.errors import MissingError
 from scheduler_core import InputError
 
 

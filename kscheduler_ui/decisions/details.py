@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.models import Configuration
+from kscheduler_ui.common.errors import MissingError
 from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.decisions.store import explanation_of
-from kscheduler_ui.web.errors import MissingError
 from scheduler_core import Explanation, InputError
 from scheduler_core.explain import Note
 from scheduler_core.model.pod import Pod

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kscheduler_ui.clusters.pod_index import status_of
-from kscheduler_ui.web.tags import utc
+from kscheduler_ui.common.formatting import utc
 from scheduler_core.model.affinity import Affinity, PodAffinity, PodAffinityTerm
 from scheduler_core.model.metrics import PodMetrics
 from scheduler_core.model.pod import Pod

@@ -65,3 +65,6 @@ class StoredDecision(models.Model):
     @property
     def pod(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+
+DISAGREEMENTS = ("lower", "infeasible", "overlooked")

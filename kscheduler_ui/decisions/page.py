@@ -7,9 +7,9 @@ from functools import cached_property
 from django.core.paginator import Page, Paginator
 from django.http import QueryDict
 
+from kscheduler_ui.common.formatting import fingerprint
 from kscheduler_ui.decisions.score_chart import ScoreChart, score_chart
 from kscheduler_ui.decisions.timeline import timeline
-from kscheduler_ui.web.tags import fingerprint
 from scheduler_core.explain.explanation import Explanation, NodeReport
 from scheduler_core.explain.rejections import BlockerGroup, FunnelStage
 from scheduler_core.framework.results import Candidate, PluginReport

@@ -9,12 +9,12 @@ from django.views.decorators.http import require_safe
 from kscheduler_ui.browse.events import autoscaler_events
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
+from kscheduler_ui.common.errors import MissingError
 from kscheduler_ui.decisions import store
 from kscheduler_ui.decisions.details import detailed
 from kscheduler_ui.decisions.facts import PodFacts
 from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.decisions.page import DecisionPage
-from kscheduler_ui.web.errors import MissingError
 from scheduler_core import Explanation, InputError
 from scheduler_core.explain.notes import about_pod
 from scheduler_core.model.pod import Pod

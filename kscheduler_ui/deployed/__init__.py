@@ -1,1 +1,1 @@
-"""The deployed shape: PostgreSQL, Redis, and one process for each role."""
+"""What a deployment needs of PostgreSQL and Redis, and the record of the installation."""

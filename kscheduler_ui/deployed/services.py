@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import dj_database_url
 from django.core.exceptions import ImproperlyConfigured
 
-from kscheduler_ui import environment
+from kscheduler_ui.common import environment
 
 _MIN_KEY_LENGTH = 32
 # Without these, a server that vanishes holds a thread for a quarter of an hour or more.

@@ -5,9 +5,9 @@ from django.shortcuts import render
 from django.views.decorators.http import require_POST, require_safe
 from django.views.decorators.vary import vary_on_headers
 
-from kscheduler_ui.accounts.roles import Role, requires
 from kscheduler_ui.clusters.scope import Scope
-from kscheduler_ui.fixes.kind import KIND, FixesKind
+from kscheduler_ui.common.roles import Role, requires
+from kscheduler_ui.fixes.run_types import KIND, FixesRun
 from kscheduler_ui.runs import lifecycle
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.runs.views import start_or_explain
@@ -43,9 +43,7 @@ def _panel(request: HttpRequest, scope: Scope, key: str, problem: str = "") -> H
     context["latest"] = latest = runs.first()
     if latest and not latest.open and (done := runs.filter(state=Run.State.DONE).first()):
         try:
-            context |= {"done": done} | FixesKind().context(
-                request, done, lifecycle.result_of(done)
-            )
+            context |= {"done": done} | FixesRun().context(request, done, lifecycle.result_of(done))
         except InputError as error:
             context["problem"] = f"The last result cannot be shown: {error}"
     whole = not request.headers.get("HX-Request")

@@ -8,15 +8,15 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST
 
-from kscheduler_ui.accounts.roles import Role, requires
 from kscheduler_ui.audit.log import audit
-from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.audit.models import AuditEntry
+from kscheduler_ui.clusters.following import follow, following_of
+from kscheduler_ui.clusters.history import delete_in_batches
+from kscheduler_ui.clusters.models import Cluster, Configuration, Following
+from kscheduler_ui.clusters.presence import presence_of
 from kscheduler_ui.clusters.scope import Scope
-from kscheduler_ui.live import retention
-from kscheduler_ui.live.following import follow, following_of
-from kscheduler_ui.live.models import Following
-from kscheduler_ui.live.presence import presence_of
-from kscheduler_ui.rebalance.models import Schedule
+from kscheduler_ui.common.roles import Role, requires
+from kscheduler_ui.decisions.models import NodeList
 from scheduler_core import InputError
 from scheduler_core.cluster.kubeconfig import list_contexts
 
@@ -75,12 +75,22 @@ def remove(request: HttpRequest, scope: str) -> HttpResponse:
         runs = cluster.run_set.filter(parent=None).count()
         context = {"cluster": cluster, "snapshots": snapshots, "runs": runs}
         return render(request, "live/remove.html", context)
-    # Without these rows, an engine that is still stopping can write nothing more.
-    with transaction.atomic():
-        following.delete()
-        cluster.engine.delete()
-        Schedule.objects.filter(cluster=cluster).delete()
-        audit(request, cluster, "removed the cluster and its history")
-    retention.forget(cluster)
+    _remove(request, cluster)
     messages.success(request, f"Removed {cluster.name}.")
     return redirect("clusters")
+
+
+def _remove(request: HttpRequest, cluster: Cluster) -> None:
+    """Delete every app's rows of the cluster. Only its name and its audit entries stay."""
+    relations = [r for r in Cluster._meta.related_objects if r.related_model is not AuditEntry]
+    # Other rows refer to these two.
+    relations.sort(key=lambda relation: relation.related_model in (NodeList, Configuration))
+    rows = {r: r.field.model._default_manager.filter(cluster=cluster) for r in relations}
+    # Its settings go first. Without them, an engine that is still stopping can write nothing more.
+    with transaction.atomic():
+        for relation in relations:
+            if relation.one_to_one:
+                rows[relation].delete()
+        audit(request, cluster, "removed the cluster and its history")
+    for each in rows.values():
+        delete_in_batches(each)

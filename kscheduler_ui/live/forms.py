@@ -5,8 +5,8 @@ from django.core.validators import RegexValidator
 
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.engines import engine_for
-from kscheduler_ui.live.models import Following
-from kscheduler_ui.snapshots.forms import ConfigField
+from kscheduler_ui.clusters.models import Following
+from kscheduler_ui.common.forms import ConfigField
 from scheduler_core import InputError
 from scheduler_core.live.scheduler.config import deployment_of
 

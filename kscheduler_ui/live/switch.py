@@ -1,15 +1,12 @@
 """Switching live mode on and off, and what that would mean."""
 
 import shlex
-from dataclasses import dataclass
 
-from kscheduler_ui.clusters.background import LoadingError
 from kscheduler_ui.clusters.cache import open_cluster
-from kscheduler_ui.clusters.models import Cluster
-from kscheduler_ui.live.following import connect, deployment, own_names
-from kscheduler_ui.live.models import Following
-from kscheduler_ui.live.presence import presence_of
-from kscheduler_ui.web.errors import MissingError
+from kscheduler_ui.clusters.following import RbacCheck, connect, live_config_of, own_names
+from kscheduler_ui.clusters.models import Cluster, Following
+from kscheduler_ui.clusters.presence import presence_of
+from kscheduler_ui.common.errors import LoadingError, MissingError
 from scheduler_core.cluster import lease
 from scheduler_core.cluster.connection import ClusterError
 from scheduler_core.cluster.rbac import missing_rights
@@ -17,26 +14,15 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
 
 
-@dataclass(frozen=True)
-class RightsCheck:
-    missing: list[str]
-    problem: str = ""
-    """Why the rights could not be checked."""
-
-    @property
-    def passed(self) -> bool:
-        return not (self.missing or self.problem)
-
-
-def check_rights(following: Following) -> RightsCheck:
+def check_rights(following: Following) -> RbacCheck:
     if following.cluster.source == Cluster.Source.DEMO:
-        return RightsCheck([])
+        return RbacCheck([])
     try:
         with connect(following) as connection:
-            plan = deployment(following)
-            return RightsCheck(missing_rights(connection, plan.lease_namespace, plan.lease_name))
+            plan = live_config_of(following)
+            return RbacCheck(missing_rights(connection, plan.lease_namespace, plan.lease_name))
     except (ClusterError, InputError) as error:
-        return RightsCheck([], str(error))
+        return RbacCheck([], str(error))
 
 
 def waiting_for_us(following: Following, *, wait: bool = False) -> list[Pod] | None:
@@ -59,12 +45,12 @@ def lift_stop(following: Following) -> None:
     """Undo `kscheduler live off`. Raises ClusterError or InputError."""
     if following.cluster.source != Cluster.Source.DEMO:
         with connect(following) as connection:
-            plan = deployment(following)
+            plan = live_config_of(following)
             lease.switch(connection, plan.lease_namespace, plan.lease_name, on=True)
 
 
 def stop_command(following: Following) -> str:
-    plan = deployment(following)
+    plan = live_config_of(following)
     words = ["kscheduler", "live", "off", f"--scheduler-name={plan.names[0]}"]
     words += [f"--lock-object-namespace={plan.lease_namespace}"]
     words += [f"--lock-object-name={plan.lease_name}"] * (plan.lease_name != plan.names[0])

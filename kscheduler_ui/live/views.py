@@ -6,15 +6,15 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
-from kscheduler_ui.accounts.roles import Role, requires, role_of
 from kscheduler_ui.audit.log import audit
+from kscheduler_ui.audit.models import AuditEntry
+from kscheduler_ui.clusters.following import following_of, live_config_of, own_names
+from kscheduler_ui.clusters.models import Following
+from kscheduler_ui.clusters.presence import presence_of
 from kscheduler_ui.clusters.scope import Scope
+from kscheduler_ui.common.roles import Role, requires, role_of
 from kscheduler_ui.live import switch
-from kscheduler_ui.live.following import deployment, following_of, own_names
 from kscheduler_ui.live.forms import LiveSettingsForm
-from kscheduler_ui.live.models import AuditEntry, Following
-from kscheduler_ui.live.presence import presence_of
-from kscheduler_ui.rebalance.models import OPEN, Application, Schedule
 from scheduler_core import InputError
 from scheduler_core.cluster.connection import ClusterError
 from scheduler_core.live.status import QueuePart
@@ -44,11 +44,12 @@ def queue(request: HttpRequest, scope: str) -> HttpResponse:
 def live(request: HttpRequest, scope: str) -> HttpResponse:
     following = following_of(Scope.parse(scope))
     entries = AuditEntry.objects.filter(cluster=following.cluster).order_by("-pk")[:20]
+    schedule = getattr(following.cluster, "schedule", None)
     context = {
         "audit": entries if role_of(request.user) >= Role.ADMIN else None,
-        "evicting": Application.objects.filter(cluster=following.cluster, state__in=OPEN).first(),
-        "automatic": Schedule.objects.filter(cluster=following.cluster, automatic=True).first(),
-        "lease": deployment(following).lease,
+        "evicting": following.cluster.application_set.filter(finished=None).first(),
+        "automatic": schedule if schedule and schedule.automatic else None,
+        "lease": live_config_of(following).lease,
         "pods": switch.waiting_for_us(following),
         "stop_command": switch.stop_command(following),
     }

@@ -7,8 +7,7 @@ from itertools import islice
 from time import monotonic
 from typing import Any, NamedTuple
 
-from kscheduler_ui.clusters.background import lately
-from kscheduler_ui.clusters.cache import open_cluster
+from kscheduler_ui.clusters.cache import cluster_cache, open_cluster
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.scope import Scope
 from scheduler_core import InputError
@@ -146,7 +145,9 @@ def compared(first: Scope, second: Scope, pod: str) -> dict[str, Any]:
         return work()
     key = "comparison", str(first), str(second), pod
     version = tuple((at.checkpoint.pk, at.revision) for _, at in opened)
-    return lately(key, version, work, "Comparing the two moments", _LASTS_SECONDS, began)
+    return cluster_cache().jobs.recent_result(
+        key, version, work, "Comparing the two moments", _LASTS_SECONDS, began
+    )
 
 
 def _is_later(first: Held, second: Held) -> bool:

@@ -11,16 +11,16 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from kscheduler_ui.accounts.roles import Role, requires
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.models import Checkpoint
 from kscheduler_ui.clusters.scope import Page, Scope, ScopeConverter, cluster_page, frame
+from kscheduler_ui.clusters.timeline import NotStoredError, Timeline
+from kscheduler_ui.common.errors import MissingError
+from kscheduler_ui.common.responses import page_of
+from kscheduler_ui.common.roles import Role, requires
 from kscheduler_ui.moments.comparing import compared
 from kscheduler_ui.moments.saving import save_moment
-from kscheduler_ui.moments.timeline import NotStoredError, Timeline
-from kscheduler_ui.web.errors import MissingError
-from kscheduler_ui.web.paging import page_of
 from scheduler_core import InputError
 
 _ROWS = 25

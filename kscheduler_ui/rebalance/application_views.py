@@ -5,20 +5,20 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from kscheduler_ui.accounts.roles import Role, requires
 from kscheduler_ui.audit.log import user_of
+from kscheduler_ui.clusters.following import following_of
+from kscheduler_ui.clusters.presence import presence_of
 from kscheduler_ui.clusters.scope import Scope
-from kscheduler_ui.live.following import following_of
-from kscheduler_ui.live.presence import presence_of
+from kscheduler_ui.common.errors import MissingError
+from kscheduler_ui.common.responses import page_of
+from kscheduler_ui.common.roles import Role, requires
 from kscheduler_ui.rebalance import approving
 from kscheduler_ui.rebalance.forms import ApprovalForm
-from kscheduler_ui.rebalance.models import APPLICATION_VERSION, OPEN, Application, Step
+from kscheduler_ui.rebalance.models import APPLICATION_VERSION, OPEN, Application, PlannedEviction
 from kscheduler_ui.rebalance.plan_page import places
 from kscheduler_ui.rebalance.views import find_plan
 from kscheduler_ui.runs import lifecycle
 from kscheduler_ui.runs.models import Run
-from kscheduler_ui.web.errors import MissingError
-from kscheduler_ui.web.paging import page_of
 from scheduler_core import InputError
 from scheduler_core.live.evict import Progress
 from scheduler_core.rebalance.plan import Entry
@@ -102,7 +102,7 @@ def _find(scope: Scope, pk: int) -> Application:
     return found
 
 
-def _read(step: Step, application: Application) -> tuple[Entry, Progress]:
+def _read(step: PlannedEviction, application: Application) -> tuple[Entry, Progress]:
     entry = msgspec.convert(step.entry, Entry)
     progress = msgspec.convert(step.progress, Progress) if step.progress else Progress.of(entry)
     if application.open or progress.over:

@@ -9,11 +9,9 @@ from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from kscheduler_ui.audit.log import note
-from kscheduler_ui.clusters.models import Cluster
-from kscheduler_ui.live.following import connect, deployment
-from kscheduler_ui.live.models import Following
-from kscheduler_ui.live.switch import RightsCheck
-from kscheduler_ui.rebalance.models import OPEN, Application, Schedule, Step
+from kscheduler_ui.clusters.following import RbacCheck, connect, live_config_of
+from kscheduler_ui.clusters.models import Cluster, Following
+from kscheduler_ui.rebalance.models import OPEN, Application, PlannedEviction, Schedule
 from kscheduler_ui.runs import lifecycle
 from kscheduler_ui.runs.models import Run
 from scheduler_core import InputError
@@ -29,16 +27,16 @@ USUAL_PAUSE_SECONDS = Pace().pause_seconds
 _BUSY = "Another plan is being applied. Wait for it, or stop it."
 
 
-def check_rights(following: Following, namespaces: Collection[str] = ()) -> RightsCheck:
+def check_rights(following: Following, namespaces: Collection[str] = ()) -> RbacCheck:
     """To evict in those namespaces, or else in all."""
     if following.cluster.source == Cluster.Source.DEMO:
-        return RightsCheck([])
+        return RbacCheck([])
     try:
         with connect(following) as connection:
-            namespace = deployment(following).lease_namespace
-            return RightsCheck(missing_eviction_rights(connection, namespace, namespaces))
+            namespace = live_config_of(following).lease_namespace
+            return RbacCheck(missing_eviction_rights(connection, namespace, namespaces))
     except (ClusterError, InputError) as error:
-        return RightsCheck([], str(error))
+        return RbacCheck([], str(error))
 
 
 def evictions_of(run: Run, without: Container[int] = ()) -> list[Entry]:
@@ -73,9 +71,11 @@ def approve(
                 pause_seconds=pause_seconds,
                 user=user,
             )
-            Step.objects.bulk_create(
+            PlannedEviction.objects.bulk_create(
                 (
-                    Step(application=application, pod=entry.pod, entry=msgspec.to_builtins(entry))
+                    PlannedEviction(
+                        application=application, pod=entry.pod, entry=msgspec.to_builtins(entry)
+                    )
                     for entry in entries
                 ),
                 batch_size=500,

@@ -3,7 +3,7 @@ from typing import Any
 from django import forms
 
 from kscheduler_ui.rebalance.approving import USUAL_PAUSE_SECONDS
-from kscheduler_ui.runs.kinds import Request
+from kscheduler_ui.runs.types import Request
 from scheduler_core import InputError
 from scheduler_core.rebalance.policy import parse_policy
 from scheduler_core.rebalance.presets import PRESETS

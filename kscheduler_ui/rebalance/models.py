@@ -66,7 +66,7 @@ class Application(models.Model):
 OPEN = (Application.State.APPROVED, Application.State.RUNNING)
 
 
-class Step(models.Model):
+class PlannedEviction(models.Model):
     application = models.ForeignKey(Application, models.CASCADE, "steps", db_index=False)
     pod = models.TextField()
     entry = models.JSONField()
@@ -75,6 +75,7 @@ class Step(models.Model):
     progress = models.JSONField(null=True)
 
     class Meta:
+        db_table = "rebalance_step"
         constraints = [models.UniqueConstraint(fields=["application", "pod"], name="one_step")]
 
     def __str__(self) -> str:

@@ -7,12 +7,12 @@ import msgspec
 import yaml
 from django.http import HttpRequest
 
-from kscheduler_ui.browse.loads import TITLES
+from kscheduler_ui.clusters.loads import TITLES
+from kscheduler_ui.common.responses import page_of
 from kscheduler_ui.rebalance.flows import flows_of
 from kscheduler_ui.rebalance.models import Application
+from kscheduler_ui.runs.before_after import Figure, maps_of
 from kscheduler_ui.runs.models import Run
-from kscheduler_ui.web.paging import page_of
-from kscheduler_ui.whatif.result_page import Figure, maps_of
 from scheduler_core.model.quantity import CPU, MEMORY
 from scheduler_core.rebalance.plan import Entry, Plan
 from scheduler_core.rebalance.wording import OBSTACLES, span

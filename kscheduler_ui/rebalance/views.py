@@ -9,20 +9,20 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
-from kscheduler_ui.accounts.roles import Role, demand, requires
 from kscheduler_ui.audit.log import user_of
+from kscheduler_ui.clusters.following import following_of
 from kscheduler_ui.clusters.scope import Scope
-from kscheduler_ui.live.following import following_of
-from kscheduler_ui.rebalance import approving, scheduling
+from kscheduler_ui.common.errors import MissingError
+from kscheduler_ui.common.responses import page_of
+from kscheduler_ui.common.roles import Role, demand, requires
+from kscheduler_ui.rebalance import approving, periodic
 from kscheduler_ui.rebalance.forms import OWN, PolicyForm, ScheduleForm
 from kscheduler_ui.rebalance.models import Application, Schedule
 from kscheduler_ui.rebalance.plan_page import places
 from kscheduler_ui.rebalance.question import KIND, Question
-from kscheduler_ui.runs.kinds import Request
 from kscheduler_ui.runs.models import Run
+from kscheduler_ui.runs.types import Request
 from kscheduler_ui.runs.views import find_run, start_or_explain, start_run
-from kscheduler_ui.web.errors import MissingError
-from kscheduler_ui.web.paging import page_of
 from scheduler_core import InputError
 
 _PLANS_SHOWN = 8
@@ -73,7 +73,7 @@ def schedule(request: HttpRequest, scope: str) -> HttpResponse:
             form.add_error(None, "Plans cannot be applied until the rights to evict are in place.")
         else:
             user = user_of(request)
-            scheduling.set_schedule(cluster, form.request, minutes, automatic=automatic, user=user)
+            periodic.set_schedule(cluster, form.request, minutes, automatic=automatic, user=user)
             messages.success(request, "The schedule is saved.")
             return redirect("rebalance", cluster.slug)
     context = {"scope": Scope(cluster, None), "form": form, "rights": rights}

@@ -9,10 +9,10 @@ from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.engines import joint_config
 from kscheduler_ui.clusters.models import Cluster, Configuration
-from kscheduler_ui.moments.spans import Span
-from kscheduler_ui.moments.timeline import Timeline
-from kscheduler_ui.web.errors import MissingError
-from kscheduler_ui.web.tags import utc
+from kscheduler_ui.clusters.spans import Span
+from kscheduler_ui.clusters.timeline import Timeline
+from kscheduler_ui.common.errors import MissingError
+from kscheduler_ui.common.formatting import utc
 from scheduler_core import InputError
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.history.journal import Entry

@@ -7,16 +7,16 @@ from django.urls import reverse
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_http_methods, require_safe
 
-from kscheduler_ui.accounts.roles import Role, requires
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.engines import simulating_engine
 from kscheduler_ui.clusters.scope import Scope
-from kscheduler_ui.moments.spans import Span
-from kscheduler_ui.moments.timeline import Timeline
-from kscheduler_ui.replay.kind import ReplayRequest
+from kscheduler_ui.clusters.spans import Span
+from kscheduler_ui.clusters.timeline import Timeline
+from kscheduler_ui.common.roles import Role, requires
 from kscheduler_ui.replay.ranges import config_at, find_range, range_query, usual_range
+from kscheduler_ui.replay.run_types import ReplayRequest
+from kscheduler_ui.runs.forms import SchedulerForm
 from kscheduler_ui.runs.views import start_run
-from kscheduler_ui.whatif.scheduler_form import SchedulerForm
 from scheduler_core import InputError
 from scheduler_core.analysis.replay.wording import name_of
 from scheduler_core.framework.config import dump_config

@@ -16,12 +16,13 @@ from kscheduler_ui.audit.log import note
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.clusters.scope import Scope
-from kscheduler_ui.runs.kinds import Request, kind_named
 from kscheduler_ui.runs.models import OPEN, RESULT_VERSION, Run
+from kscheduler_ui.runs.types import Request, run_type_named
 from scheduler_core import InputError
 
 logger = logging.getLogger(__name__)
 
+PERFORM_RUN_TASK = "kscheduler.perform_run"
 SILENCE = timedelta(seconds=30)
 """After this, a run's worker is taken for dead, or its message for lost."""
 NO_WORKER = timedelta(minutes=3)
@@ -32,7 +33,7 @@ MAX_REQUEST_BYTES = 2 * 2**20
 
 def start(scope: Scope, kind: str, request: Request, user: str) -> Run:
     """Raises InputError."""
-    cluster, handler = scope.cluster, kind_named(kind)
+    cluster, handler = scope.cluster, run_type_named(kind)
     if len(msgspec.json.encode(request)) > MAX_REQUEST_BYTES:
         raise InputError(f"a run's request may have {MAX_REQUEST_BYTES // 2**20} MiB")
     request = handler.storable(request)
@@ -119,9 +120,10 @@ def result_json(run: Run) -> bytes:
 
 
 def _send(pk: int) -> None:
-    from kscheduler_ui.runs.tasks import perform_run
+    # Celery takes long to import, and most processes never start a run.
+    from kscheduler_ui.runs.celery import app
 
     try:
-        perform_run.delay(pk)
+        app.send_task(PERFORM_RUN_TASK, [pk], ignore_result=True)
     except (OperationalError, OSError) as error:
         logger.warning("run %s will be sent again, as the broker failed: %s", pk, error)

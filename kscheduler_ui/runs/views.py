@@ -3,15 +3,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from kscheduler_ui.accounts.roles import Role, requires
 from kscheduler_ui.audit.log import user_of
 from kscheduler_ui.clusters.scope import Scope
+from kscheduler_ui.common.errors import MissingError
+from kscheduler_ui.common.responses import csv_download, download_of, page_of
+from kscheduler_ui.common.roles import Role, requires
 from kscheduler_ui.runs import export, lifecycle
-from kscheduler_ui.runs.kinds import KINDS, Kind, Request, kind_named
 from kscheduler_ui.runs.models import Run
-from kscheduler_ui.web.downloads import csv_download, download_of
-from kscheduler_ui.web.errors import MissingError
-from kscheduler_ui.web.paging import page_of
+from kscheduler_ui.runs.types import RUN_TYPES, Request, RunType, run_type_named
 from scheduler_core import InputError
 
 
@@ -54,12 +53,14 @@ def run(request: HttpRequest, scope: str, pk: int) -> HttpResponse:
     lifecycle.rescue()
     found = find_run(parsed, pk)
     context: dict[str, object] = {"scope": Scope(parsed.cluster, None), "run": found}
-    section, title = kind_named(found.kind).section if found.kind in KINDS else Kind.section
+    section, title = (
+        run_type_named(found.kind).section if found.kind in RUN_TYPES else RunType.section
+    )
     context |= {"section": section, "section_title": title}
     if found.state != Run.State.DONE:
         return render(request, "runs/run.html", context)
     try:
-        kind = kind_named(found.kind)
+        kind = run_type_named(found.kind)
         context |= kind.context(request, found, lifecycle.result_of(found))
     except InputError as error:
         return render(request, "unreadable.html", {"problem": error}, status=409)
@@ -102,5 +103,5 @@ def export_json(request: HttpRequest, scope: str, pk: int) -> HttpResponse:
 @require_safe
 def export_csv(request: HttpRequest, scope: str, pk: int) -> HttpResponse:
     found = find_run(Scope.parse(scope), pk, done=True)
-    rows = kind_named(found.kind).table(lifecycle.result_of(found))
+    rows = run_type_named(found.kind).table(lifecycle.result_of(found))
     return csv_download(rows, f"run-{pk}.csv")

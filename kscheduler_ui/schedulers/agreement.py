@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from statistics import median_high
 
 from kscheduler_ui.clusters.models import Configuration
-from kscheduler_ui.decisions.models import StoredDecision
+from kscheduler_ui.decisions.models import DISAGREEMENTS, StoredDecision
 from scheduler_core.live.observer.agreement import best_preset
 
 WINDOW = 1000
-DISAGREEMENTS = ("lower", "infeasible", "overlooked")
 _LINKED = 5
 
 

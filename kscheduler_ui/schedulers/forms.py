@@ -2,8 +2,8 @@ from django import forms
 
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.engines import engine_for
-from kscheduler_ui.live.models import Following
-from kscheduler_ui.snapshots.forms import ConfigField
+from kscheduler_ui.clusters.models import Following
+from kscheduler_ui.common.forms import ConfigField
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.plugins.presets import PRESETS, with_preset
 

@@ -7,17 +7,17 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
-from kscheduler_ui.accounts.roles import Role, requires
 from kscheduler_ui.audit.log import audit
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.engines import engine_for
+from kscheduler_ui.clusters.following import following_of
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
+from kscheduler_ui.common.roles import Role, requires
 from kscheduler_ui.decisions.models import StoredDecision
-from kscheduler_ui.live.following import following_of
+from kscheduler_ui.decisions.queries import newest
 from kscheduler_ui.schedulers.agreement import WINDOW, Agreement, agreement_with
 from kscheduler_ui.schedulers.forms import MirroredConfigForm
-from kscheduler_ui.stream.finding import newest
 from scheduler_core.framework.filtering import num_feasible_nodes_to_find
 
 _MAX_SCHEDULERS = 20

@@ -1,27 +1,15 @@
 from django import forms
-from django.core.files.uploadedfile import UploadedFile
 
 from kscheduler_ui.clusters.models import Checkpoint
+from kscheduler_ui.common.forms import ConfigField
 from kscheduler_ui.snapshots.importing import import_snapshot
-from scheduler_core import InputError, build_engine
-from scheduler_core.framework.config import KIND, SchedulerConfig, parse_config
+from scheduler_core import InputError
+from scheduler_core import build_engine
+from scheduler_core.framework.config import KIND
+from scheduler_core.framework.config import SchedulerConfig
+from scheduler_core.framework.config import parse_config
 from scheduler_core.model.snapshot import Snapshot
-from scheduler_core.snapshot import limits, load_streams
-
-
-class ConfigField(forms.FileField):
-    """Gives a SchedulerConfig, or None without a file."""
-
-    def clean(self, data: object, initial: object = None) -> SchedulerConfig | None:
-        file: UploadedFile[bytes] | None = super().clean(data, initial)
-        if file is None:
-            return None
-        try:
-            config = parse_config(file.read(limits.MAX_SMALL_FILE_BYTES + 1), file.name or KIND)
-            build_engine(config, trusted=False)
-        except InputError as error:
-            raise forms.ValidationError(str(error.within(file=file.name or "", obj=KIND))) from None
-        return config
+from scheduler_core.snapshot import load_streams
 
 
 class FilesInput(forms.FileInput):

@@ -6,8 +6,8 @@ from django.http import HttpRequest
 
 from kscheduler_ui.audit.log import audit
 from kscheduler_ui.clusters.models import Checkpoint, Cluster
+from kscheduler_ui.common.errors import MissingError
 from kscheduler_ui.snapshots.forms import UploadForm
-from kscheduler_ui.web.errors import MissingError
 
 
 def snapshots() -> QuerySet[Checkpoint]:

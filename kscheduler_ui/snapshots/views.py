@@ -3,12 +3,11 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
-from kscheduler_ui.accounts.roles import Role, requires
+from kscheduler_ui.common.responses import download_of, page_of
+from kscheduler_ui.common.roles import Role, requires
 from kscheduler_ui.snapshots import keeping
 from kscheduler_ui.snapshots.forms import UploadForm
 from kscheduler_ui.snapshots.importing import kept_config
-from kscheduler_ui.web.downloads import download_of
-from kscheduler_ui.web.paging import page_of
 from scheduler_core.model.text import counted
 from scheduler_core.snapshot import FETCH_COMMAND, SUFFIX
 

@@ -9,8 +9,8 @@ from django.contrib.auth import get_user
 from django.http import HttpRequest
 from django.http.request import split_domain_port, validate_host
 
-from kscheduler_ui.accounts.roles import role_of
 from kscheduler_ui.accounts.tokens import holder_of
+from kscheduler_ui.common.roles import role_of
 
 
 def comes_from_our_page(scope: Mapping[str, Any]) -> bool:

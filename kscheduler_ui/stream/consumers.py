@@ -10,11 +10,11 @@ from django.db import Error
 from django.http import QueryDict
 
 from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.common.service_monitor import DATABASE_DOWN, service_monitor
 from kscheduler_ui.stream.access import comes_from_our_page, is_signed_in
-from kscheduler_ui.stream.database import reading
+from kscheduler_ui.stream.lookups import reading
 from kscheduler_ui.stream.news import group_of, lookups, relay
 from kscheduler_ui.stream.reader import Message, Reader
-from kscheduler_ui.web.watchman import DATABASE_DOWN, watchman
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class DecisionStream(AsyncJsonWebsocketConsumer):
     async def connect(self) -> None:
         cluster = None
         with suppress(Error):
-            if DATABASE_DOWN not in watchman.troubles:
+            if DATABASE_DOWN not in service_monitor.troubles:
                 cluster = await reading(self._admit)()
         if cluster is None:
             await self.close()

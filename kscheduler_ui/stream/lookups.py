@@ -1,11 +1,24 @@
 """Sockets that want the same thing at the same time share one reading of the database."""
 
 import asyncio
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Coroutine, Hashable
 from functools import partial
+from typing import Any, ParamSpec, TypeVar
 
-from kscheduler_ui.stream.database import reading
+from asgiref.sync import sync_to_async
+from channels.db import database_sync_to_async
+from django.conf import settings
+
 from kscheduler_ui.stream.reader import Batch
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def reading(read: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """A pooled connection goes back each time. SQLite's stays, as a new one parses the schema."""
+    return database_sync_to_async(read) if settings.DEPLOYED else sync_to_async(read)
+
 
 _MAX_KEPT = 64
 

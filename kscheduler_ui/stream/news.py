@@ -16,8 +16,7 @@ from django.db import Error
 from redis import RedisError
 
 from kscheduler_ui.clusters.models import Cluster
-from kscheduler_ui.stream.database import reading
-from kscheduler_ui.stream.lookups import Lookups
+from kscheduler_ui.stream.lookups import Lookups, reading
 
 logger = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from django.http import QueryDict
 from django.template.loader import render_to_string
 
 from kscheduler_ui.clusters.models import Cluster
-from kscheduler_ui.live.presence import presence_of
-from kscheduler_ui.stream import feed
-from kscheduler_ui.web.watchman import watchman
+from kscheduler_ui.clusters.presence import presence_of
+from kscheduler_ui.common.service_monitor import service_monitor
+from kscheduler_ui.decisions import queries
 
 Message = dict[str, Any]
 
@@ -32,9 +32,9 @@ class Reader:
         self._cluster = cluster
         self._query = query
         self.form = query.get("format", "json")
-        self.question = cluster.pk, self.form, repr(feed.filters_in(query))
+        self.question = cluster.pk, self.form, repr(queries.filters_in(query))
         """Equal for readers that get the same batches."""
-        after = feed.number_in(query, "after")
+        after = queries.number_in(query, "after")
         self.start = cluster.last_decision if after is None else min(after, cluster.last_decision)
 
     def batch_after(self, last: int) -> Batch:
@@ -42,18 +42,18 @@ class Reader:
         cluster.refresh_from_db(fields=["last_decision"])
         if (newest := cluster.last_decision) <= last:
             return Batch("", newest)
-        new = feed.matching(cluster, self._query).filter(number__gt=last, number__lte=newest)
+        new = queries.matching(cluster, self._query).filter(number__gt=last, number__lte=newest)
         body: Message
         if self.form == "html":
-            rows, last = list(new.order_by("-number")[: feed.PAGE_SIZE]), newest
+            rows, last = list(new.order_by("-number")[: queries.PAGE_SIZE]), newest
             context = {"rows": rows, "slug": cluster.slug}
             body = {"html": render_to_string("stream/rows.html", context)}
         else:
             rows = list(new.order_by("number")[:_BATCH])
             last = rows[-1].number if len(rows) == _BATCH else newest
-            body = {"decisions": [feed.to_json(cluster, row) for row in rows]}
+            body = {"decisions": [queries.to_json(cluster, row) for row in rows]}
         text = json.dumps({"type": "decisions", "last": last, **body}) if rows else ""
-        return Batch(text, last, more=last < newest, crowded=len(rows) > feed.PAGE_SIZE // 2)
+        return Batch(text, last, more=last < newest, crowded=len(rows) > queries.PAGE_SIZE // 2)
 
     def status(self) -> Message:
         cluster = Cluster.objects.select_related("following", "engine").get(pk=self._cluster.pk)
@@ -64,7 +64,7 @@ class Reader:
             "phase": presence.status.phase if presence else None,
             "problem": presence.problem if presence else "",
             "asOf": presence.as_of.isoformat() if presence and presence.as_of else None,
-            "troubles": watchman.troubles,
+            "troubles": service_monitor.troubles,
             "revision": cluster.revision,
             "newest": cluster.last_decision,
         }

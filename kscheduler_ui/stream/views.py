@@ -1,12 +1,11 @@
 from django.db.models import Q
 from django.http import HttpRequest
 
-from kscheduler_ui.browse.loads import Loads
-from kscheduler_ui.browse.node_map import node_map
 from kscheduler_ui.clusters.cluster_at import ClusterAt
+from kscheduler_ui.clusters.loads import Loads
+from kscheduler_ui.clusters.node_map import node_map
 from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
-from kscheduler_ui.stream.feed import OUTCOMES, PAGE_SIZE, filters_in, number_in
-from kscheduler_ui.stream.finding import newest
+from kscheduler_ui.decisions.queries import OUTCOMES, PAGE_SIZE, filters_in, newest, number_in
 
 _HIGHLIGHTED = 3
 

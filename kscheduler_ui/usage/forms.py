@@ -4,7 +4,7 @@ from typing import Any
 
 from django import forms
 
-from kscheduler_ui.capacity.forms import QuestionForm
+from kscheduler_ui.runs.forms import QuestionForm
 from scheduler_core import InputError
 from scheduler_core.analysis.usage.colocation import ColocationQuestion
 from scheduler_core.analysis.usage.sizing import RightSizeQuestion

@@ -4,16 +4,16 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_POST
 
-from kscheduler_ui.accounts.roles import Role, requires
-from kscheduler_ui.clusters.background import lately
+from kscheduler_ui.clusters.cache import cluster_cache
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.scope import Page, Scope, cluster_page, frame
+from kscheduler_ui.clusters.usage import profiles_at, rollups_at
+from kscheduler_ui.common.errors import MissingError
+from kscheduler_ui.common.responses import page_of
+from kscheduler_ui.common.roles import Role, requires
 from kscheduler_ui.runs.views import start_or_explain
 from kscheduler_ui.usage.forms import FORMS
 from kscheduler_ui.usage.report import FINDINGS, Report
-from kscheduler_ui.usage.store import profiles_at, rollups_at
-from kscheduler_ui.web.errors import MissingError
-from kscheduler_ui.web.paging import page_of
 from scheduler_core.analysis.usage.samples import FETCH_COMMAND
 from scheduler_core.model.metrics import NodeMetrics, PodMetrics
 
@@ -54,7 +54,9 @@ def _report(at: ClusterAt, now: datetime, scope: str) -> Report:
         return Report(still.state, profiles_at(still), now)
 
     key, version = ("usage", scope, id(at.lock)), (at.revision, rollups_at(at))
-    return lately(key, version, work, "Setting use against requests", _REPORT_SECONDS)
+    return cluster_cache().jobs.recent_result(
+        key, version, work, "Setting use against requests", _REPORT_SECONDS
+    )
 
 
 @require_POST

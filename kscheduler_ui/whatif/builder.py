@@ -7,7 +7,7 @@ from django.http import HttpRequest
 from msgspec.structs import replace
 
 from kscheduler_ui.clusters.cluster_at import ClusterAt
-from kscheduler_ui.whatif.scheduler_form import SchedulerForm
+from kscheduler_ui.runs.forms import SchedulerForm
 from kscheduler_ui.whatif.step_form import StepForm
 from scheduler_core import InputError
 from scheduler_core.simulate.scenario import Scenario, SchedulerChange, parse_scenario, to_document

@@ -1,19 +1,16 @@
 """A scenario's result, cut to what one page shows."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 from django.http import HttpRequest
 
-from kscheduler_ui.browse.loads import TITLES, Loads
-from kscheduler_ui.browse.node_map import node_map
+from kscheduler_ui.common.responses import page_of
+from kscheduler_ui.runs.before_after import figures, maps_of
 from kscheduler_ui.runs.models import Run
-from kscheduler_ui.web.paging import page_of
 from kscheduler_ui.whatif.then_and_now import then_and_now
 from kscheduler_ui.whatif.traces import find_trace, stored_explanation
-from scheduler_core.model.quantity import CPU, MEMORY
-from scheduler_core.simulate.measures import GPU, Measures, NodeUse
+from scheduler_core.simulate.measures import NodeUse
 from scheduler_core.simulate.outcome import Outcome, Placement, Stranded
 from scheduler_core.simulate.scenario import scenario_from
 from scheduler_core.simulate.steps import describe
@@ -22,16 +19,6 @@ from scheduler_core.simulate.verdict import by_workload
 _MAX_GROUPS = 30
 _MAX_SPREADS = 15
 _MAX_PREEMPTED = 30
-
-
-@dataclass(frozen=True)
-class Figure:
-    title: str
-    values: list[str]
-
-    @property
-    def changed(self) -> bool:
-        return len(set(self.values)) > 1
 
 
 def result_page(request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
@@ -68,31 +55,9 @@ def result_page(request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
     }
 
 
-def maps_of(
-    request: HttpRequest, before: list[NodeUse], after: list[NodeUse], gaining: set[str]
-) -> dict[str, Any]:
-    grouping = "pool" if request.GET.get("by") == "pool" else "zone"
-    sides = ("Before", before, ()), ("After", after, gaining)
-    maps = [(title, node_map(Loads.of_uses(uses), grouping), marks) for title, uses, marks in sides]
-    return {"grouping": grouping, "maps": maps}
-
-
 def fates(outcome: Outcome) -> dict[str, Placement | Stranded]:
     pods: list[Placement | Stranded] = [*outcome.placements, *outcome.unschedulable]
     return {pod.pod: pod for pod in (*pods, *outcome.lost, *outcome.blocked)}
-
-
-def figures(*sides: Measures) -> list[Figure]:
-    has_gpus = any(side.allocatable[GPU] for side in sides)
-    shown = [
-        Figure("Nodes open", [f"{side.nodes:,}" for side in sides]),
-        Figure("Pending pods", [f"{side.pending:,}" for side in sides]),
-        *(
-            Figure(f"{TITLES[resource]} requested", [f"{s.percent(resource):.0f}%" for s in sides])
-            for resource in (CPU, MEMORY, *[GPU] * has_gpus)
-        ),
-    ]
-    return shown + [Figure("Stranded GPUs", [f"{s.stranded_gpus:,}" for s in sides])] * has_gpus
 
 
 def _dullness(placement: Placement) -> tuple[bool, bool]:

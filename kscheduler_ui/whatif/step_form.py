@@ -4,9 +4,9 @@ from typing import Any
 
 from django import forms
 
-from kscheduler_ui.browse.loads import Loads
 from kscheduler_ui.clusters.cluster_at import ClusterAt
-from kscheduler_ui.whatif.storable import storable_manifests
+from kscheduler_ui.clusters.loads import Loads
+from kscheduler_ui.runs.storable import storable_manifests
 from scheduler_core import InputError
 from scheduler_core.model.decoding import convert
 from scheduler_core.simulate.node_steps import parse_taint, select

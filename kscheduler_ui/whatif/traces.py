@@ -6,9 +6,9 @@ from contextlib import ExitStack, contextmanager
 import msgspec
 
 from kscheduler_ui.clusters.cache import open_cluster
+from kscheduler_ui.common.errors import MissingError
 from kscheduler_ui.decisions.details import Details, replayed
 from kscheduler_ui.runs.models import Run, RunTrace
-from kscheduler_ui.web.errors import MissingError
 from scheduler_core import Explanation, InputError
 from scheduler_core.explain import Context
 from scheduler_core.framework.trace import decode_trace

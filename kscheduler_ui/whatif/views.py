@@ -5,20 +5,21 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from kscheduler_ui.accounts.roles import Role, requires
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.scope import Scope, frame
+from kscheduler_ui.common.errors import MissingError
+from kscheduler_ui.common.responses import page_of
+from kscheduler_ui.common.roles import Role, requires
 from kscheduler_ui.decisions.facts import PodFacts
 from kscheduler_ui.decisions.page import DecisionPage
+from kscheduler_ui.decisions.queries import number_in
+from kscheduler_ui.runs.before_after import figures
 from kscheduler_ui.runs.lifecycle import result_of
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.runs.views import find_run, start_or_explain, start_run
-from kscheduler_ui.stream.feed import number_in
-from kscheduler_ui.web.errors import MissingError
-from kscheduler_ui.web.paging import page_of
 from kscheduler_ui.whatif import traces
 from kscheduler_ui.whatif.builder import Builder
-from kscheduler_ui.whatif.result_page import fates, figures
+from kscheduler_ui.whatif.result_page import fates
 from kscheduler_ui.whatif.then_and_now import then_and_now
 from scheduler_core import InputError
 from scheduler_core.simulate.outcome import Outcome, Placement, Stranded

@@ -1,15 +1,22 @@
-"""Keeping the cyclic garbage collector out of work that makes millions of objects and no cycles."""
+"""Every change that kscheduler makes to the settings of Python's cyclic garbage collector.
+
+A large cluster is millions of objects without cycles, and a pass over them takes seconds.
+"""
 
 import gc
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _MANY_OBJECTS = 100_000
+# A pass stalls every thread for as long as it takes to walk the forks made since the last one.
+_THRESHOLDS_AFTER_A_LOAD = 10_000, 2, 50
+_one_load = threading.Lock()
 
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Looking for cycles meanwhile would double the time."""
+    """For work that makes many objects. Looking for cycles meanwhile would double its time."""
     if not gc.isenabled():
         # The thread that paused it may resume it right now, and then nobody would again.
         yield
@@ -26,10 +33,27 @@ def collector_paused() -> Iterator[None]:
 
 
 @contextmanager
-def heap_set_aside() -> Iterator[None]:
+def heap_frozen() -> Iterator[None]:
     """Meanwhile the collector skips all that exists now, so that a full pass is a short one."""
     gc.freeze()
     try:
         yield
     finally:
         gc.unfreeze()
+
+
+@contextmanager
+def loading_long_lived() -> Iterator[None]:
+    """One load at a time. The collector skips what was loaded until `collect_frozen` is called."""
+    with _one_load, collector_paused():
+        yield
+        gc.freeze()
+        gc.set_threshold(*_THRESHOLDS_AFTER_A_LOAD)
+
+
+def collect_frozen() -> None:
+    """Free what was loaded and is no longer used. A cycle would otherwise hold it for good."""
+    if gc.get_freeze_count():
+        gc.unfreeze()
+        gc.collect()
+        gc.freeze()

@@ -22,14 +22,14 @@ def fill():
     import numpy as np
     from django.contrib.auth.models import User
 
-    from kscheduler_ui.accounts.roles import Role, set_role
-    from kscheduler_ui.clusters.models import Checkpoint, Cluster
+    from kscheduler_ui.audit.models import AuditEntry
+    from kscheduler_ui.clusters.models import Checkpoint, Cluster, EngineState, Following
     from kscheduler_ui.clusters.scope import Scope
-    from kscheduler_ui.live.models import AuditEntry, EngineState, Following
-    from kscheduler_ui.rebalance import approving, scheduling
+    from kscheduler_ui.clusters.usage import add_days
+    from kscheduler_ui.common.roles import Role, set_role
+    from kscheduler_ui.rebalance import approving, periodic
     from kscheduler_ui.runs import lifecycle
     from kscheduler_ui.runs.models import Run
-    from kscheduler_ui.usage.store import add_days
     from scheduler_core.analysis.usage.profiles import running_workloads
     from scheduler_core.analysis.usage.rollup import DAY_SECONDS, roll_up
     from tests.support.build import node, pod
@@ -80,7 +80,7 @@ def fill():
         run = Run.objects.get(pk=pk)
         assert run.state == "done", run.verdict
     approving.stop(approving.approve(run, approving.evictions_of(run), "ada"), "ada")
-    scheduling.set_schedule(running.cluster, run.request, 60, automatic=False, user="ada")
+    periodic.set_schedule(running.cluster, run.request, 60, automatic=False, user="ada")
     assert AuditEntry.objects.exists()
     # Paused, so that no engine starts and drops what has grown old.
     Following.objects.update(enabled=False)
@@ -127,7 +127,7 @@ def keep(folder, data):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["KSCHEDULER_DATA_DIR"] = scratch
-        from kscheduler_ui.serving import set_up
+        from kscheduler_ui.process.serve import set_up
 
         set_up()
         keep(Path(sys.argv[1]), Path(scratch))

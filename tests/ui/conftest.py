@@ -3,7 +3,8 @@ from django.conf import settings as django_settings
 from django.contrib.auth.models import User
 from django.test import Client
 
-from kscheduler_ui.accounts.roles import ROLES, set_role
+from kscheduler_ui.clusters.cache import cluster_cache
+from kscheduler_ui.common.roles import ROLES, set_role
 
 # Not through the `settings` fixture, which would go back to the key in the user's data folder.
 django_settings.SECRET_KEY = "only for tests"
@@ -13,6 +14,13 @@ django_settings.SECRET_KEY = "only for tests"
 def _own_settings(db, settings):
     settings.DEMO = False
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+
+
+@pytest.fixture(autouse=True)
+def cache():
+    """Each test has a cache of clusters of its own."""
+    cluster_cache.cache_clear()
+    return cluster_cache()
 
 
 @pytest.fixture

@@ -9,16 +9,20 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 
 from kscheduler_ui.accounts.models import ApiToken
-from kscheduler_ui.accounts.roles import Role, set_role
 from kscheduler_ui.accounts.tokens import make_token
 from kscheduler_ui.api import schemas
 from kscheduler_ui.api.urls import api
 from kscheduler_ui.clusters.models import Checkpoint
-from kscheduler_ui.runs.kinds import KINDS
-from tests.support.build import node, pod
-from tests.support.dashboard.pages import config_file, dump_file, stored
+from tests.support.build import node
+from tests.support.build import pod
+from tests.support.dashboard.pages import config_file
+from tests.support.dashboard.pages import dump_file
+from tests.support.dashboard.pages import stored
 from tests.support.dashboard.running import Running
 from tests.support.dashboard.runs import work
+from kscheduler_ui.common.roles import Role
+from kscheduler_ui.common.roles import set_role
+from kscheduler_ui.runs.types import RUN_TYPES
 
 JSON = "application/json"
 DRAIN = {"cluster": "prod", "kind": "scenario", "request": {"steps": [{"drain": "n1"}]}}
@@ -210,7 +214,7 @@ def test_every_kind_starts_with_the_request_that_the_manual_shows(script):
     stored(node("n1"))
     manual = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
     examples = dict(re.findall(r"^\| `([\w-]+)` \| `({.*})` \|", manual, re.MULTILINE))
-    assert examples.keys() == KINDS.keys()
+    assert examples.keys() == RUN_TYPES.keys()
     for kind, request in examples.items():
         sent = {"cluster": "prod", "kind": kind, "request": json.loads(request)}
         assert body(script.post("/api/v1/runs", sent, JSON), 202)["kind"] == kind
@@ -267,6 +271,6 @@ def test_errors_are_json(script, running, path, status, said):
 def test_the_openapi_document(script):
     document = body(script.get("/api/v1/openapi.json"))
     described = document["components"]["schemas"]
-    assert described["NewRun"]["properties"]["kind"]["enum"] == list(KINDS)
+    assert described["NewRun"]["properties"]["kind"]["enum"] == list(RUN_TYPES)
     assert "sizeBytes" in described["Snapshot"]["required"]
     assert set(re.findall(r"#/components/schemas/(\w+)", json.dumps(document))) <= described.keys()

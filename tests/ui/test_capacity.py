@@ -4,9 +4,9 @@ import re
 import pytest
 
 from kscheduler_ui.runs import lifecycle
-from kscheduler_ui.runs.kinds import kind_named
 from kscheduler_ui.runs.models import Run
-from kscheduler_ui.runs.performing import perform
+from kscheduler_ui.runs.types import run_type_named
+from kscheduler_ui.runs.worker import perform
 from scheduler_core import InputError
 from scheduler_core.analysis.capacity.resilience import ResilienceQuestion, assess
 from tests.support.build import node
@@ -128,7 +128,7 @@ def test_bad_input_is_shown_in_its_form(ask, question, fields, problem):
 @pytest.mark.parametrize("kind", ["replicas", "nodes", "spare", "resilience"])
 def test_a_request_with_an_unknown_field_is_refused(kind):
     with pytest.raises(InputError, match="failures"):
-        kind_named(kind).title({"failures": []})
+        run_type_named(kind).title({"failures": []})
 
 
 def test_runs_say_what_the_dump_lacks(ask, operator):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kscheduler_ui.fixes.kind import FixesKind
+from kscheduler_ui.fixes.run_types import FixesRun
 from kscheduler_ui.runs import lifecycle
 from kscheduler_ui.runs.models import Run
 from scheduler_core import InputError
@@ -93,7 +93,7 @@ def test_a_refused_start_is_shown_in_place(first, operator):
 @pytest.mark.parametrize("asked", [{}, {"pod": 5}, {"pod": "a/"}, {"pod": "a/b", "node": "c"}])
 def test_a_bad_request_is_refused(asked):
     with pytest.raises(InputError):
-        FixesKind().title(asked)
+        FixesRun().title(asked)
 
 
 def test_markup_stays_text(operator):

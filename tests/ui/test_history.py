@@ -5,7 +5,7 @@ import pytest
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.models import Cluster, JournalChunk
-from kscheduler_ui.web.errors import MissingError
+from kscheduler_ui.common.errors import MissingError
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import Delete, Put

@@ -1,14 +1,12 @@
 """What keeps pages quick however large the cluster and its history are."""
 
 import gc
-from collections import OrderedDict
-from types import SimpleNamespace
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from kscheduler_ui.clusters import background, cache, cluster_at, kept
+from kscheduler_ui.clusters.background import BackgroundJobs
 from kscheduler_ui.clusters.models import Checkpoint
 from tests.support.build import node, pod
 from tests.support.dashboard.pages import owned_by, row_names, stored, text
@@ -60,9 +58,6 @@ class Background:
     def __init__(self):
         self.jobs, self.loads = [], 0
 
-    def thread(self, target, args, daemon):
-        return SimpleNamespace(start=lambda: self.jobs.append(lambda: target(*args)))
-
     def finish(self):
         while self.jobs:
             self.jobs.pop(0)()
@@ -80,20 +75,16 @@ class Background:
 
 
 @pytest.fixture
-def later(monkeypatch):
+def later(cache):
     """Every cluster counts as large."""
-    later, loads = Background(), cluster_at.loads
+    later, load = Background(), cache.load
 
-    def counting(data):
+    def counting(checkpoint):
         later.loads += 1
-        return loads(data)
+        return load(checkpoint)
 
-    monkeypatch.setattr(cluster_at, "loads", counting)
-    monkeypatch.setattr(cluster_at, "_FEW_OBJECTS", 0)
-    monkeypatch.setattr(kept, "_kept", OrderedDict())
-    monkeypatch.setattr(background, "threading", SimpleNamespace(Thread=later.thread))
-    for name, value in {"_jobs": {}, "_results": {}, "_PATIENCE_SECONDS": 0}.items():
-        monkeypatch.setattr(background, name, value)
+    cache.load, cache.max_small_objects = counting, 0
+    cache.jobs = BackgroundJobs(later.jobs.append, wait_seconds=0)
     yield later
     gc.unfreeze()
 
@@ -145,29 +136,27 @@ def test_a_snapshot_that_cannot_be_loaded_is_told_of(viewer, running, later):
     assert later.page(viewer, f"{AT}/").status_code == 409
 
 
-def test_a_view_that_is_far_behind_says_so_until_it_has_caught_up(
-    viewer, running, later, monkeypatch
-):
-    monkeypatch.setattr(cache, "_FEW_CHANGES", 2)
+def test_a_view_that_is_far_behind_says_so_until_it_has_caught_up(viewer, running, later, cache):
+    cache.max_request_changes = 2
     later.page(viewer, f"{AT}/pods/")
     grow(running, [1])
     behind = viewer.get(f"{AT}/pods/")
     assert "Catching up" in text(behind)
     assert len(row_names(behind)) == 2
-    cache.keep_up()
+    cache.refresh()
     current = viewer.get(f"{AT}/pods/")
     assert "Catching up" not in text(current)
     assert len(row_names(current)) == 4
 
 
-def test_a_moment_reached_from_a_mark_is_that_moment(viewer, running, later, monkeypatch):
-    monkeypatch.setattr(cache, "_CHANGES_PER_MARK", 3)
-    monkeypatch.setattr(cache, "_FEW_CHANGES", 4)
+def test_a_moment_reached_from_a_fork_is_that_moment(viewer, running, later, cache):
+    cache.changes_per_fork = 3
+    cache.max_request_changes = 4
     later.page(viewer, f"{AT}/pods/")
     expected = {}
     for n in range(1, 5):
         grow(running, [n])
-        cache.keep_up()
+        cache.refresh()
         expected[running.cluster.revision] = 2 * n + 2
     assert {r: len(row_names(viewer.get(f"{AT}@{r}/pods/"))) for r in expected} == expected
     assert not later.jobs

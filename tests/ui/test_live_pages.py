@@ -5,12 +5,12 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from kscheduler_ui.audit.models import AuditEntry
 from kscheduler_ui.clusters.engines import engine_for
+from kscheduler_ui.clusters.following import follow_demo
 from kscheduler_ui.clusters.history import keep_configuration
-from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.clusters.models import Cluster, EngineState, Following
 from kscheduler_ui.decisions.models import StoredDecision
-from kscheduler_ui.live.following import follow_demo
-from kscheduler_ui.live.models import AuditEntry, EngineState, Following
 from kscheduler_ui.live.switch import stop_command
 from scheduler_core import read_config
 from scheduler_core.cluster.interfaces import Health

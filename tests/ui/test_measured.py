@@ -5,11 +5,11 @@ from datetime import timedelta
 import pytest
 from django.urls import reverse
 
-from kscheduler_ui.clusters import cache, history
+from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.models import Checkpoint
-from kscheduler_ui.live import recorder
-from kscheduler_ui.moments.spans import spans_of
+from kscheduler_ui.clusters.spans import spans_of
+from kscheduler_ui.engine import recorder
 from kscheduler_ui.replay.ranges import Range
 from scheduler_core.analysis.diff.cluster import Difference, objects_of
 from scheduler_core.analysis.replay.recording import Recording
@@ -75,9 +75,9 @@ def test_samples_hasten_checkpoints_less_than_changes(running, monkeypatch):
         assert Checkpoint.objects.count() == expected
 
 
-def test_a_page_skips_the_samples_that_piled_up_unseen(running, monkeypatch):
+def test_a_page_skips_the_samples_that_piled_up_unseen(running, cache, monkeypatch):
     monkeypatch.setattr(recorder, "_CHECKPOINT_CHANGES", 3)
-    monkeypatch.setattr(cache, "_WORTH_A_RELOAD", 5)
+    cache.min_reload_changes = 5
     with open_cluster(running.cluster) as at:
         first = at.checkpoint.revision
     for cpu in range(9):

@@ -7,7 +7,7 @@ from django.utils import timezone
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.models import Checkpoint, Cluster, JournalChunk
-from kscheduler_ui.moments.spans import spans_of
+from kscheduler_ui.clusters.spans import spans_of
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.snapshot import loads
 from scheduler_core.state import Put

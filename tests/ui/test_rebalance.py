@@ -5,11 +5,11 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
-from kscheduler_ui.clusters.models import Cluster
-from kscheduler_ui.live.leadership import Leadership
-from kscheduler_ui.live.models import AuditEntry, EngineState
-from kscheduler_ui.rebalance import approving, plan_page, scheduling
-from kscheduler_ui.rebalance.applier import Applier, RowLedger
+from kscheduler_ui.audit.models import AuditEntry
+from kscheduler_ui.clusters.models import Cluster, EngineState
+from kscheduler_ui.engine.applier import Applier, RowLedger
+from kscheduler_ui.engine.leadership import Leadership
+from kscheduler_ui.rebalance import approving, periodic, plan_page
 from kscheduler_ui.rebalance.models import Application, Schedule
 from kscheduler_ui.runs.models import Run
 from scheduler_core.live.evict import Progress
@@ -150,13 +150,13 @@ def test_a_schedule_plans_and_applies_only_if_told_to(running, admin, automatic)
         f"{HOME}schedule/", OWN | {"minutes": 5} | ({"automatic": "on"} if automatic else {})
     )
     for _ in range(3):
-        scheduling.tick()
-        scheduling.tick()
+        periodic.tick()
+        periodic.tick()
         work()
     assert (Run.objects.count(), Application.objects.count()) == (1, automatic)
     assert ("applied automatically" in audit()[0]) == automatic
     Schedule.objects.update(due=timezone.now())
-    scheduling.tick()
+    periodic.tick()
     assert Run.objects.count() == 1 + (not automatic)
     admin.post(f"{HOME}schedule/", OWN | {"minutes": 0})
     assert not Schedule.objects.exists()
@@ -164,13 +164,13 @@ def test_a_schedule_plans_and_applies_only_if_told_to(running, admin, automatic)
 
 
 def test_old_scheduled_plans_are_dropped(plan, admin, monkeypatch):
-    monkeypatch.setattr(scheduling, "KEPT_PLANS", 2)
+    monkeypatch.setattr(periodic, "KEPT_PLANS", 2)
     admin.post(f"{HOME}schedule/", {"choice": "pack", "minutes": 5})
     for _ in range(4):
         Schedule.objects.update(due=timezone.now())
-        scheduling.tick()
+        periodic.tick()
         work()
-        scheduling.tick()
+        periodic.tick()
     assert sorted(run.user for run in Run.objects.all()) == ["operator", *["the schedule"] * 2]
 
 
@@ -178,9 +178,9 @@ def test_old_scheduled_plans_are_dropped(plan, admin, monkeypatch):
 def test_automatic_mode_does_not_carry_on_after_trouble(running, admin, operator, how):
     def take_a_turn():
         Schedule.objects.update(due=timezone.now())
-        scheduling.tick()
+        periodic.tick()
         work()
-        scheduling.tick()
+        periodic.tick()
 
     admin.post(f"{HOME}schedule/", OWN | {"minutes": 5, "automatic": "on"})
     take_a_turn()
@@ -205,7 +205,7 @@ def test_the_live_page_tells_of_evictions(running, plan, admin):
     assert "only reads" not in said()
     assert "Pods are being evicted now" in said()
     approving.stop(Application.objects.get(), "ada")
-    scheduling.set_schedule(running.cluster, Run.objects.get().request, 5, automatic=True, user="a")
+    periodic.set_schedule(running.cluster, Run.objects.get().request, 5, automatic=True, user="a")
     assert "only reads" not in said()
     assert "every 5 minutes it may evict pods" in said()
 
@@ -213,7 +213,7 @@ def test_the_live_page_tells_of_evictions(running, plan, admin):
 def test_removing_a_cluster_leaves_only_its_audit_entries(running, plan, admin):
     cluster = running.cluster
     admin.post(f"{plan}apply/", GO)
-    scheduling.set_schedule(cluster, Run.objects.get().request, 5, automatic=True, user="a")
+    periodic.set_schedule(cluster, Run.objects.get().request, 5, automatic=True, user="a")
     Cluster.objects.update(source=Cluster.Source.LIVE)
     admin.post("/clusters/demo/follow/")
     admin.post("/clusters/demo/remove/")
@@ -223,7 +223,7 @@ def test_removing_a_cluster_leaves_only_its_audit_entries(running, plan, admin):
 
 def test_automatic_mode_ends_if_an_engine_died_within_a_move(running, plan, admin):
     admin.post(f"{plan}apply/", GO)
-    scheduling.set_schedule(running.cluster, Run.objects.get().request, 5, automatic=True, user="a")
+    periodic.set_schedule(running.cluster, Run.objects.get().request, 5, automatic=True, user="a")
     Application.objects.update(state=Application.State.RUNNING)
     Application.objects.get().steps.update(claimed=timezone.now())
     Applier(running.following, running.leadership, None).look()

@@ -9,14 +9,18 @@ from django.db import OperationalError, connection
 from django.utils import timezone
 
 from kscheduler_ui.clusters.cache import open_cluster
-from kscheduler_ui.clusters.models import Checkpoint, JournalChunk
+from kscheduler_ui.clusters.models import ENGINE_TIMEOUT, Checkpoint, EngineState, JournalChunk
 from kscheduler_ui.decisions.details import detailed
 from kscheduler_ui.decisions.models import NodeList, StoredDecision
-from kscheduler_ui.live import recorder, retention
-from kscheduler_ui.live.leadership import SILENCE, Leadership, SupersededError
-from kscheduler_ui.live.models import EngineState
-from tests.support.build import node, pod, snapshot_of
-from tests.support.dashboard.running import AtOnce, Running
+from tests.support.build import node
+from tests.support.build import pod
+from tests.support.build import snapshot_of
+from tests.support.dashboard.running import AtOnce
+from tests.support.dashboard.running import Running
+from kscheduler_ui.engine import recorder
+from kscheduler_ui.engine import retention
+from kscheduler_ui.engine.leadership import Leadership
+from kscheduler_ui.engine.leadership import SupersededError
 
 # The recorder closes its connection, which on PostgreSQL would end a test's own transaction.
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -129,7 +133,7 @@ def test_a_commit_whose_answer_was_lost_is_not_written_again(running, monkeypatc
 def test_a_second_engine_stands_by_and_then_shuts_the_first_out(running):
     second = Leadership(running.cluster.pk)
     assert not second.claim()
-    EngineState.objects.update(seen=timezone.now() - SILENCE - timedelta(seconds=1))
+    EngineState.objects.update(seen=timezone.now() - ENGINE_TIMEOUT - timedelta(seconds=1))
     assert second.claim()
     with pytest.raises(SupersededError):
         churn(running, "a")

@@ -6,9 +6,9 @@ import pytest
 from django.utils import timezone
 
 from kscheduler_ui.clusters.scope import Scope
-from kscheduler_ui.runs import kinds, lifecycle, performing
-from kscheduler_ui.runs.kinds import Answer, Kind
+from kscheduler_ui.runs import lifecycle, types, worker
 from kscheduler_ui.runs.models import Run, RunResult
+from kscheduler_ui.runs.types import RunOutput, RunType
 from scheduler_core import InputError
 from scheduler_core.analysis.spreadsheet import to_csv
 from tests.support.build import node
@@ -16,7 +16,7 @@ from tests.support.dashboard.pages import stored, text
 from tests.support.dashboard.runs import work
 
 
-class Sum(Kind):
+class Sum(RunType):
     template = "runs/run.html"
 
     def title(self, request):
@@ -27,13 +27,13 @@ class Sum(Kind):
 
     def work(self, job):
         self.meanwhile(job)
-        return Answer("Added.", True, job.request["number"])
+        return RunOutput("Added.", True, job.request["number"])
 
     def meanwhile(self, job):
         pass
 
     def merge(self, job, parts):
-        return Answer("Added up.", True, parts)
+        return RunOutput("Added up.", True, parts)
 
     def context(self, request, run, data):
         return {}
@@ -45,8 +45,8 @@ class Sum(Kind):
 @pytest.fixture(autouse=True)
 def _sums(db, monkeypatch):
     stored(node("n1"))
-    monkeypatch.setitem(kinds.KINDS, "sum", "sum")
-    monkeypatch.setattr(kinds, "import_string", lambda path: Sum)
+    monkeypatch.setitem(types.RUN_TYPES, "sum", "sum")
+    monkeypatch.setattr(types, "import_string", lambda path: Sum)
 
 
 def start(**request):
@@ -69,17 +69,17 @@ def die(job):
 def test_a_message_that_comes_twice_is_worked_on_once(viewer):
     run = start()
     assert "Waiting for a worker" in page(viewer, run)
-    performing.perform(run.pk)
-    performing.perform(run.pk)
+    worker.perform(run.pk)
+    worker.perform(run.pk)
     assert "Added." in page(viewer, run)
     assert Run.objects.get().tries == 1
 
 
 def test_parts_are_merged_in_order():
     run = start(numbers=[3, 1, 2])
-    performing.perform(run.pk)
+    worker.perform(run.pk)
     for part in run.parts.order_by("-pk"):
-        performing.perform(part.pk)
+        worker.perform(part.pk)
     work()
     assert lifecycle.result_of(Run.objects.get()) == [3, 1, 2]
 
@@ -99,7 +99,7 @@ def test_a_worker_that_was_given_up_on_writes_nothing(monkeypatch):
     run = start()
     with monkeypatch.context() as patch:
         patch.setattr(Sum, "meanwhile", lambda self, job: (time_passes(1), lifecycle.rescue()))
-        performing.perform(run.pk)
+        worker.perform(run.pk)
     assert not RunResult.objects.exists()
     work()
     assert (Run.objects.get().state, Run.objects.get().tries) == ("done", 2)

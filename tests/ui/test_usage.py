@@ -4,12 +4,11 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from kscheduler_ui.clusters.models import Checkpoint
-from kscheduler_ui.live import retention
-from kscheduler_ui.live.recorder import Recorder
+from kscheduler_ui.clusters import usage
+from kscheduler_ui.clusters.models import Checkpoint, UsageRollup
+from kscheduler_ui.engine import retention, usage_recorder
+from kscheduler_ui.engine.recorder import Recorder
 from kscheduler_ui.runs.models import Run
-from kscheduler_ui.usage import recording, store
-from kscheduler_ui.usage.models import UsageRollup
 from scheduler_core.analysis.usage.rollup import DAY_SECONDS, decode_rollup
 from tests.support.build import node, snapshot_of
 from tests.support.builders.usage import (
@@ -107,7 +106,7 @@ def samples_stored():
 
 @pytest.mark.django_db(transaction=True)
 def test_the_recorder_counts_each_sample_once(monkeypatch):
-    monkeypatch.setattr(recording, "WRITE_SECONDS", 0)
+    monkeypatch.setattr(usage_recorder, "WRITE_SECONDS", 0)
     first, second = (pod_sample("web-0", at=ago(timezone.now(), minutes=m)) for m in (5, 0))
     cluster = node("n0"), member("web-0", "n0")
     running = Running(*cluster, first)
@@ -129,7 +128,7 @@ def test_rollups_follow_retention(settings):
     cluster.source = "live"
     cluster.save()
     today, rollup = int(timezone.now().timestamp()) // DAY_SECONDS, profiles_of(OVERSIZED).rollup
-    store.add_days(cluster, {today - back: rollup for back in range(6)})
+    usage.add_days(cluster, {today - back: rollup for back in range(6)})
     days = UsageRollup.objects.order_by("-day").values_list("day", flat=True)
 
     settings.RETENTION_AGE = timedelta(days=3)

@@ -75,7 +75,7 @@ def test_a_worker_neither_forks_nor_uses_process_groups_which_windows_lacks(site
 
     program = (
         "import os, sys; del os.setsid, os.killpg, os.fork\n"
-        "from kscheduler_ui.startup import manage; manage(['', 'worker', '--embedded', '1'])"
+        "from kscheduler_ui.common.startup import manage; manage(['', 'worker', '--embedded', '1'])"
     )
     life = tmp_path / "life"
     variables = environment(KSCHEDULER_DATA_DIR=str(site[2]), _KSCHEDULER_LIFE_FILE=str(life))

@@ -25,7 +25,7 @@ from scheduler_core.live.scheduler.contention import Contention
 from scheduler_core.live.scheduler.permission import Permission
 from scheduler_core.live.scheduler.refusals import Refusals
 from scheduler_core.live.status import Phase, Status, queue_of
-from scheduler_core.model.garbage_collection import heap_set_aside
+from scheduler_core.model.garbage_collection import heap_frozen
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.state import ClusterState, Delete, Put
@@ -103,7 +103,7 @@ class Loop:
             self._bursts = Bursts(executor)
             self._begin(snapshot)
             del snapshot  # It would keep every object's first version alive.
-            cleanup.enter_context(heap_set_aside())
+            cleanup.enter_context(heap_frozen())
             self._turn()
             self._scheduler.finish()
             if self._observer:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from django.template.loader import render_to_string
 from playwright.sync_api import expect
 
-from kscheduler_ui.web.watchman import DATABASE_DOWN
+from kscheduler_ui.common.service_monitor import DATABASE_DOWN
 from tests.browser.tours import follow, press, run, tour, visit, visits
 from tests.support.build import node, pod
 from tests.support.dashboard.server import manage, serving, sign_in

@@ -5,10 +5,10 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from kscheduler_ui.clusters.following import follow_demo
 from kscheduler_ui.clusters.models import Cluster
-from kscheduler_ui.live.following import follow_demo
-from kscheduler_ui.live.leadership import Leadership
-from kscheduler_ui.live.recorder import Recorder
+from kscheduler_ui.engine.leadership import Leadership
+from kscheduler_ui.engine.recorder import Recorder
 from scheduler_core import Explainer, build_engine
 from scheduler_core.cluster.interfaces import Health
 from scheduler_core.framework.config import SchedulerConfig

@@ -1,7 +1,7 @@
 """Runs without a broker: the test plays the worker."""
 
 from kscheduler_ui.runs.models import Run
-from kscheduler_ui.runs.performing import perform
+from kscheduler_ui.runs.worker import perform
 
 
 def work():

@@ -6,11 +6,10 @@ from django.core.exceptions import ValidationError
 from django.core.management import BaseCommand, CommandError, CommandParser
 from django.db import DatabaseError
 
-from kscheduler_ui.accounts.identities import is_external
+from kscheduler_ui.accounts.identities import is_external, shut_out
 from kscheduler_ui.accounts.links import issue_token, link_at
-from kscheduler_ui.accounts.roles import ROLES, role_of, set_role
-from kscheduler_ui.accounts.shutting_out import shut_out
 from kscheduler_ui.audit.log import COMMAND_LINE, note
+from kscheduler_ui.common.roles import ROLES, role_of, set_role
 from kscheduler_ui.deployed.models import Installation
 
 

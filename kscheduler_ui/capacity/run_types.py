@@ -1,0 +1,199 @@
+"""The capacity questions as runs."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+import yaml
+from django.http import HttpRequest
+
+from kscheduler_ui.clusters.presence import running_in
+from kscheduler_ui.common.responses import page_of
+from kscheduler_ui.runs.lacks import lacks
+from kscheduler_ui.runs.models import Run
+from kscheduler_ui.runs.storable import storable_manifests
+from kscheduler_ui.runs.types import Request, RunContext, RunOutput, RunType
+from scheduler_core.analysis.capacity import resilience
+from scheduler_core.analysis.capacity.nodes import NodePlan, money, plan_nodes
+from scheduler_core.analysis.capacity.offers import NodesQuestion
+from scheduler_core.analysis.capacity.replicas import Replicas, ReplicasQuestion, count_replicas
+from scheduler_core.analysis.capacity.resilience import Findings, Resilience, ResilienceQuestion
+from scheduler_core.analysis.capacity.spare import Spare, SpareQuestion, find_spare
+from scheduler_core.analysis.capacity.trials import Trials
+from scheduler_core.model.decoding import convert
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.text import counted, listed
+from scheduler_core.simulate.scenario import to_document
+
+# Each part loads the cluster. This gives four to each of a worker's usual two processes.
+MAX_PARTS = 8
+_FAILURES_PER_PART = 8
+_ROWS = 25
+
+Table = Iterable[Sequence[object]]
+
+
+class ReplicasRun(RunType):
+    template = "capacity/replicas.html"
+
+    def storable(self, request: Request) -> Request:
+        manifests = convert(request, ReplicasQuestion).manifests
+        return request | {"manifests": storable_manifests(manifests)} if manifests else request
+
+    def title(self, request: Request) -> str:
+        question = convert(request, ReplicasQuestion)
+        return f"count the replicas of {question.subject()} that would fit"
+
+    def work(self, job: RunContext) -> RunOutput:
+        with _trials(job) as trials:
+            return _answer(job, count_replicas(trials, convert(job.request, ReplicasQuestion)))
+
+    def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
+        result, zones = msgspec.convert(data, Replicas), Counter[str]()
+        for landing in result.nodes:
+            zones[landing.zone or "no zone"] += landing.replicas
+        page = page_of(request, result.nodes, _ROWS)
+        return {"result": result, "zones": sorted(zones.items())[:12], "page": page}
+
+    def table(self, data: Any) -> Table:
+        yield "node", "zone", "pool", "replicas"
+        yield from map(msgspec.structs.astuple, msgspec.convert(data, Replicas).nodes)
+
+
+class NodesRun(RunType):
+    template = "capacity/nodes.html"
+
+    def title(self, request: Request) -> str:
+        question = convert(request, NodesQuestion)
+        question.check()
+        source = counted(len(question.shapes), "shape") if question.shapes else "the pools"
+        return f"find nodes for the Pending pods, from {source}"
+
+    def work(self, job: RunContext) -> RunOutput:
+        with _trials(job) as trials:
+            return _answer(job, plan_nodes(trials, convert(job.request, NodesQuestion)))
+
+    def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
+        result = msgspec.convert(data, NodePlan)
+        return {
+            "result": result,
+            "purchases": [(p, money(p.price), money(p.cost)) for p in result.nodes],
+            "total": (sum(purchase.count for purchase in result.nodes), money(result.cost)),
+            "unhelped": _first(result.unhelped),
+            "page": page_of(request, result.placements, _ROWS),
+            "yaml": _yaml(result.scenario),
+        }
+
+    def table(self, data: Any) -> Table:
+        yield "shape", "zone", "count", "price", "cost", "like"
+        yield from map(msgspec.structs.astuple, msgspec.convert(data, NodePlan).nodes)
+
+
+class SpareRun(RunType):
+    template = "capacity/spare.html"
+
+    def title(self, request: Request) -> str:
+        convert(request, SpareQuestion)
+        return "find nodes that could be emptied"
+
+    def work(self, job: RunContext) -> RunOutput:
+        with _trials(job) as trials:
+            return _answer(job, find_spare(trials))
+
+    def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
+        result = msgspec.convert(data, Spare)
+        staying = request.GET.get("show") == "kept" or not result.spare
+        rows: Sequence[object] = result.kept if staying else result.spare
+        return {
+            "result": result,
+            "staying": staying,
+            "reasons": Counter(node.reason for node in result.kept).most_common(),
+            "page": page_of(request, rows, _ROWS),
+            "yaml": _yaml(result.scenario),
+        }
+
+    def table(self, data: Any) -> Table:
+        result = msgspec.convert(data, Spare)
+        yield "node", "zone", "pool", "spare", "pods", "goTo", "why"
+        for node in result.spare:
+            targets = " ".join(sorted({move.to for move in node.moves if move.to}))
+            yield node.node, node.zone, node.pool, "yes", len(node.moves), targets, ""
+        for kept in result.kept:
+            yield kept.node, kept.zone, kept.pool, "no", "", "", kept.why
+
+
+class ResilienceRun(RunType):
+    template = "capacity/resilience.html"
+
+    def title(self, request: Request) -> str:
+        zones_only = convert(request, ResilienceQuestion).zones_only
+        return "try losing each zone" if zones_only else "try losing each zone and each node"
+
+    def split(self, job: RunContext) -> list[Request]:
+        """Dealt out like cards, so that the zones, which take longest, go to different parts."""
+        with job.cluster() as at:
+            question = convert(job.request, ResilienceQuestion)
+            failures = resilience.possible_failures(at.state, question)
+        zones = sum(scope == "zone" for scope, _ in failures)
+        parts = min(MAX_PARTS, max(zones, len(failures) // _FAILURES_PER_PART))
+        return [{"failures": failures[part::parts]} for part in range(parts)] if parts > 1 else []
+
+    def work(self, job: RunContext) -> RunOutput:
+        with _trials(job) as trials:
+            if job.run.parent_id:
+                return RunOutput("", True, resilience.try_failures(trials, job.request["failures"]))
+            return _answer(job, resilience.assess(trials, convert(job.request, ResilienceQuestion)))
+
+    def merge(self, job: RunContext, parts: list[Any]) -> RunOutput:
+        question = convert(job.request, ResilienceQuestion)
+        return _answer(job, resilience.sum_up(msgspec.convert(parts, list[Findings]), question))
+
+    def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
+        result = msgspec.convert(data, Resilience)
+        by_workload = request.GET.get("show") == "workloads"
+        context = {"result": result, "interrupted": listed(result.interrupted, 10)}
+        if by_workload:
+            return context | {
+                "by_workload": True,
+                "page": page_of(request, result.workloads, _ROWS),
+            }
+        page = page_of(request, result.failures, _ROWS)
+        rows = [(f, _first(f.harms, 5), _yaml(to_document(f.scenario))) for f in page]
+        return context | {"page": page, "rows": rows}
+
+    def table(self, data: Any) -> Table:
+        yield "scope", "lost", "moved", "preempted", "workload", "stranded", "left", "cause"
+        for failure in msgspec.convert(data, Resilience).failures:
+            facts = failure.scope, failure.name, failure.moved, failure.preempted
+            for harm in failure.harms:
+                yield *facts, harm.name, len(harm.pods), harm.left, harm.cause
+            if not failure.harms:
+                yield *facts, "", 0, "", ""
+
+
+@contextmanager
+def _trials(job: RunContext) -> Iterator[Trials]:
+    with job.cluster() as at:
+        yield Trials(
+            at.state.fork(),
+            at.engine(),
+            at.now,
+            running=running_in(job.run.cluster),
+            progress=job.progress,
+        )
+
+
+def _answer(job: RunContext, result: Replicas | NodePlan | Spare | Resilience) -> RunOutput:
+    with job.cluster() as at:
+        result.notes[:0] = lacks(at, at.state.objects.of(Pod), drains=isinstance(result, Spare))
+    return RunOutput(result.verdict, result.ok, result)
+
+
+def _first(items: Sequence[object], most: int = _ROWS) -> dict[str, Any]:
+    return {"shown": items[:most], "more": max(0, len(items) - most)}
+
+
+def _yaml(document: dict[str, Any] | None) -> str:
+    return yaml.safe_dump(document, sort_keys=False) if document else ""

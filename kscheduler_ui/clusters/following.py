@@ -1,0 +1,104 @@
+"""Starting, changing and ending the following of a cluster."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from django.db import transaction
+from django.utils import timezone
+
+from kscheduler_ui.clusters import history
+from kscheduler_ui.clusters.engines import engine_for
+from kscheduler_ui.clusters.models import Cluster, EngineState, Following
+from kscheduler_ui.clusters.scope import Scope
+from kscheduler_ui.common.errors import MissingError
+from scheduler_core.cluster.connection import Connection
+from scheduler_core.cluster.target import Impersonation, Target
+from scheduler_core.demo.world import DEMO_CONFIG
+from scheduler_core.framework.config import SchedulerConfig
+from scheduler_core.live.scheduler.config import LiveConfig, deployment_of, under_name
+from scheduler_core.model.errors import InputError
+
+
+def follow(kubeconfig: str | None, context: str | None, name: str = "") -> Following:
+    """Known clusters keep their history, their settings and a pause. Raises InputError."""
+    named = bool(kubeconfig or context)
+    with Connection(Target(kubeconfig, context)) as connection:
+        context, server = connection.context, connection.server
+    listed = (kubeconfig or os.environ.get("KUBECONFIG", "")).split(os.pathsep)
+    paths = os.pathsep.join(str(Path(path).expanduser().absolute()) for path in listed if path)
+    with transaction.atomic():
+        following = Following.objects.filter(context=context, server=server).first()
+        following = following or _create(name or context or "this cluster", Cluster.Source.LIVE)
+        following.kubeconfig, following.context, following.server = paths, context, server
+        if (who := Impersonation.exported()) or named:
+            following.impersonation = msgspec.to_builtins(who)
+        following.save(update_fields=["kubeconfig", "context", "server", "impersonation"])
+        cluster = following.cluster
+        cluster.name, cluster.opened = (name or cluster.name)[:100], timezone.now()
+        cluster.save(update_fields=["name", "opened"])
+    return following
+
+
+@transaction.atomic
+def follow_demo(config: SchedulerConfig = DEMO_CONFIG) -> Following:
+    known = Following.objects.filter(cluster__source=Cluster.Source.DEMO).first()
+    return known or _create("demo", Cluster.Source.DEMO, config)
+
+
+def following_of(scope: Scope) -> Following:
+    found = Following.objects.select_related("cluster", "own", "mirrored")
+    following = found.filter(cluster=scope.cluster).first()
+    if following is None:
+        raise MissingError(f"{scope.cluster.name} is not a running cluster, only a dump of one.")
+    return following
+
+
+def connect(following: Following) -> Connection:
+    """Raises InputError."""
+    who = Impersonation.exported() or msgspec.convert(following.impersonation, Impersonation)
+    connection = Connection(Target(following.kubeconfig or None, following.context or None, who))
+    if connection.server != following.server:
+        connection.close()
+        raise InputError(
+            f"the context {following.context} now leads to {connection.server}, not to "
+            f"{following.server}. Connect it as a new cluster."
+        )
+    return connection
+
+
+def own_names(following: Following) -> list[str]:
+    """The schedulerNames that live mode takes."""
+    return list(engine_for(following.own).profiles)
+
+
+def live_config_of(following: Following) -> LiveConfig:
+    """The Lease and the rates that `kscheduler schedule` would take from the same config."""
+    config = engine_for(following.own).config
+    named = config.leader_election.get("resourceNamespace")
+    namespace = None if named else following.lease_namespace
+    return deployment_of(config, following.own.path, lock_namespace=namespace)
+
+
+def _create(
+    name: str, source: Cluster.Source, mirrored: SchedulerConfig | None = None
+) -> Following:
+    cluster = history.create_cluster(name[:100], source)
+    EngineState.objects.create(cluster=cluster)
+    return Following.objects.create(
+        cluster=cluster,
+        mirrored=history.keep_configuration(cluster, mirrored or SchedulerConfig()),
+        own=history.keep_configuration(cluster, under_name(SchedulerConfig(), None)),
+    )
+
+
+@dataclass(frozen=True)
+class RbacCheck:
+    missing: list[str]
+    problem: str = ""
+    """Why the rights could not be checked."""
+
+    @property
+    def passed(self) -> bool:
+        return not (self.missing or self.problem)

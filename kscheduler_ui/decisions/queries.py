@@ -1,0 +1,109 @@
+"""Choosing decisions by a URL's query, and their JSON form."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import product
+from typing import Any
+
+from django.db import connection
+from django.db.models import Q, QuerySet
+from django.http import QueryDict
+from django.urls import reverse
+
+from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.decisions.models import DISAGREEMENTS, StoredDecision
+
+Filters = Mapping[str, Sequence[str]]
+"""The values that each column may have, the most telling column first."""
+
+# Decisions are numbered in nearly the order of their revisions: a slow binding comes late.
+_OUT_OF_ORDER = 2_000
+_ANY = Q()
+
+
+def newest(
+    cluster_id: int, filters: Filters, limit: int, within: Q = _ANY, revision: int | None = None
+) -> list[StoredDecision]:
+    """Without their traces. `within` bounds the number or the key, and `revision` the moment."""
+    mine = StoredDecision.objects.filter(cluster=cluster_id)
+    rows, past = mine.filter(within), Q()
+    if revision is not None:
+        past = Q(revision__lte=revision)
+        last = mine.filter(past).order_by("-revision").values_list("number", flat=True)
+        rows = rows.filter(number__lte=max(last[:_OUT_OF_ORDER], default=0))
+    numbers: list[int] = []
+    for values in product(*filters.values()):
+        first, *others = [Q(pair) for pair in zip(filters, values, strict=True)] or [Q()]
+        found = rows.filter(first, past).values_list("number", flat=True)
+        if connection.vendor == "sqlite" and others:
+            # It walks the indexes side by side, and stops at the limit.
+            found = found.intersection(*(rows.filter(q).values_list("number") for q in others))
+        else:
+            found = found.filter(*others)
+        numbers += found.order_by("-number")[:limit]
+    chosen = mine.filter(number__in=sorted(numbers)[-limit:])
+    return list(chosen.defer("trace", "context").order_by("-number"))
+
+
+PAGE_SIZE = 50
+OUTCOMES = {
+    "bound": "Placed",
+    "unschedulable": "No node",
+    "preempts": "Preempts",
+    "gated": "Held",
+    "failed": "Failed",
+}
+
+_COLUMNS = ("node", "workload", "namespace", "outcome", "scheduler")
+_WORKLOAD_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "Job", "ReplicaSet", "Pod")
+_LARGEST = 2**63 - 1
+
+
+def matching(cluster: Cluster, query: QueryDict) -> QuerySet[StoredDecision]:
+    """For a short range of numbers. To search them all, give `filters_in` to `finding.newest`."""
+    wanted = {f"{column}__in": values for column, values in filters_in(query).items()}
+    return StoredDecision.objects.filter(cluster=cluster, **wanted).defer("trace", "context")
+
+
+def filters_in(query: Mapping[str, Any]) -> Filters:
+    filters = {name: [text] for name in _COLUMNS if (text := _text(query, name))}
+    for workload in filters.get("workload", [])[:1]:
+        filters["workload"] += [f"{kind}/{workload}" for kind in _WORKLOAD_KINDS]
+    return filters | ({"agreement": list(DISAGREEMENTS)} if query.get("disagreed") else {})
+
+
+def number_in(query: QueryDict, name: str) -> int | None:
+    text = _text(query, name)
+    return min(int(text[:20]), _LARGEST) if text.isascii() and text.isdigit() else None
+
+
+def to_json(cluster: Cluster, row: StoredDecision) -> dict[str, Any]:
+    """Fields may be added here, but never changed or removed."""
+    return {
+        "number": row.number,
+        "time": row.time.isoformat(),
+        "pod": row.pod,
+        "uid": row.uid,
+        "workload": row.workload,
+        "scheduler": row.scheduler,
+        "basis": row.basis,
+        "outcome": row.outcome,
+        "node": row.node or None,
+        "cause": row.cause,
+        "message": row.message,
+        "nodes": row.node_count,
+        "feasible": row.feasible,
+        "agreement": row.agreement or None,
+        "rank": row.rank,
+        "url": f"{_feed_address(cluster.slug)}{row.number}/",
+    }
+
+
+@lru_cache(maxsize=64)
+def _feed_address(slug: str) -> str:
+    """A decision's page is below it. Reversing each would cost more than the rest of its JSON."""
+    return reverse("feed", args=[slug])
+
+
+def _text(query: Mapping[str, Any], name: str) -> str:
+    return str(query.get(name, "")).replace("\0", "").strip()

@@ -1,0 +1,1 @@
+"""The engine process, which follows one cluster: recorder, leadership, retention and applier."""

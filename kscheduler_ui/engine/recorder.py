@@ -1,0 +1,248 @@
+"""Writing what the live loop sees to the database, without ever making it wait."""
+
+import logging
+from concurrent.futures import Executor, Future
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from threading import Event
+from time import monotonic
+from typing import NamedTuple
+
+from django.conf import settings
+from django.db import Error, connection, transaction
+from django.utils import timezone
+
+from kscheduler_ui.clusters import history
+from kscheduler_ui.clusters.models import Cluster, Following, SpanEnd
+from kscheduler_ui.decisions.store import add_decisions
+from kscheduler_ui.engine import retention
+from kscheduler_ui.engine.inbox import Inbox
+from kscheduler_ui.engine.leadership import Leadership, SupersededError
+from kscheduler_ui.engine.usage_recorder import UsageRecorder
+from scheduler_core.history.journal import Entry
+from scheduler_core.live.records import Record
+from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.metrics import PodMetrics, Sample
+from scheduler_core.model.snapshot import Snapshot
+from scheduler_core.state import Change, Put
+
+logger = logging.getLogger(__name__)
+
+# What is held while the database is away. A decision at 5,000 nodes takes up to 200 KB.
+MAX_CHANGES = 100_000
+MAX_RECORDS = 2_000
+
+_FLUSH_SECONDS = 0.1
+_GAP_SECONDS = 0.04
+_RETRY_SECONDS = 1
+_SPAN_END_SECONDS = 5
+_CHECKPOINT_AGE = timedelta(hours=1)
+_CHECKPOINT_CHANGES = 2_000
+_SPANS_KEPT = 8
+# Samples of measured use are quick to apply, and would else have checkpoints fill the store.
+_SAMPLES_PER_CHANGE = 4
+
+
+@dataclass
+class _Mark:
+    """Where the last checkpoint was taken."""
+
+    revision: int
+    time: datetime
+    bytes_written: int
+    samples: int = 0
+    """How many of the revisions since then only brought measured use."""
+
+
+class _Commit(NamedTuple):
+    """One whose answer was lost may have taken effect, and must not be written again."""
+
+    position: tuple[int, int]
+    changes: int
+    records: int
+
+
+class Recorder:
+    """A Sink. If more piles up than it may hold, history gets a gap and a fresh checkpoint."""
+
+    def __init__(self, following: Following, leadership: Leadership, housekeeper: Executor) -> None:
+        self._following = following
+        self._cluster = following.cluster
+        self._leadership = leadership
+        # It also holds what comes while a large cluster's first checkpoint is packed.
+        self._inbox = Inbox(MAX_CHANGES, 2 * MAX_RECORDS)
+        self._changes: list[Entry] = []
+        self._records: list[Record] = []
+        self._last: _Mark | None = None
+        """None while the journal has nothing to continue from."""
+        self._in_doubt: _Commit | None = None
+        self._begun = self._failing = False
+        self._heard_at: datetime | None = None
+        self._span_end, self._span_end_due = SpanEnd(cluster_id=self._cluster.pk), 0.0
+        self._housekeeper = housekeeper
+        self._housekeeping: Future[None] | None = None
+        self._usage = UsageRecorder(self._cluster.pk, leadership, housekeeper)
+
+    def begin(self, snapshot: Snapshot, revision: int) -> None:
+        self._objects = {(type(obj), obj.key): obj for obj in snapshot.objects}
+        self._source, self._revision = replace(snapshot, objects=[]), revision
+        self._begun = True
+
+    def change(self, time: datetime, change: Change) -> None:
+        self._inbox.post((time, change))
+
+    def record(self, record: Record) -> None:
+        self._inbox.post(record)
+
+    def heard(self, time: datetime | None) -> None:
+        """When the API server last confirmed that nothing more has changed."""
+        self._heard_at = time
+
+    def keep_writing(self, closing: Event) -> None:
+        """For a thread of its own. It ends early if another engine takes over."""
+        pause = 0.0
+        with suppress(SupersededError):
+            while not closing.wait(pause):
+                due = monotonic() + _FLUSH_SECONDS
+                # Even in a rush, other writers must get their turn at SQLite.
+                pause = max(due - monotonic(), _GAP_SECONDS) if self.flush() else _RETRY_SECONDS
+            self._span_end_due = 0
+            self.flush()
+        connection.close()
+
+    def flush(self) -> bool:
+        """False if the database failed. Raises SupersededError."""
+        if not self._begun:
+            return True
+        try:
+            if self._last is None and not self._changes:
+                self._open_epoch()
+            self._usage.begin(self._objects)
+            heard_at = self._heard_at
+            self._take_in()
+            if self._last:
+                self._write()
+                self._move_span_end(heard_at)
+                self._keep_house(self._last)
+                self._usage.write_if_due()
+        except Error as error:
+            if not self._failing:
+                logger.warning("history cannot be written, and is held back: %s", error)
+            self._failing = True
+            connection.close()
+            self._take_in()
+            self._shed()
+            return False
+        self._failing = False
+        return True
+
+    def _take_in(self) -> None:
+        skipped, changes, records = self._inbox.take()
+        if skipped:
+            self._revision += skipped.count
+            for time, change in skipped.last.values():
+                self._apply(time, change)
+        self._revision += len(changes)
+        for time, change in changes:
+            self._apply(time, change)
+        self._changes += changes
+        self._records += records
+        if skipped:
+            self._break_off()
+
+    def _apply(self, time: datetime, change: Change) -> None:
+        if self._last and issubclass(change.kind, Sample):
+            self._last.samples += 1
+        self._source = replace(self._source, taken_at=time)
+        if isinstance(change, Put):
+            if isinstance(change.obj, PodMetrics):
+                self._usage.hear(change.obj, time, self._objects)
+            self._objects[change.kind, change.key] = change.obj
+        else:
+            self._objects.pop((change.kind, change.key), None)
+
+    def _shed(self) -> None:
+        overfull = len(self._changes) > MAX_CHANGES or len(self._records) > MAX_RECORDS
+        if overfull or self._last is None:
+            self._break_off()
+
+    def _break_off(self) -> None:
+        if self._last:
+            logger.warning("more has happened than can be held, so history will have a gap")
+        self._changes, self._records, self._last, self._in_doubt = [], [], None, None
+
+    def _open_epoch(self) -> None:
+        self._add_checkpoint(self._snapshot(), self._revision)
+        self._last = _Mark(self._revision, timezone.now(), self._cluster.bytes_written)
+        self._span_end = SpanEnd(cluster_id=self._cluster.pk)
+
+    def _move_span_end(self, heard_at: datetime | None) -> None:
+        end = self._span_end
+        moved = (end.revision, end.time) != (self._revision, heard_at)
+        if heard_at and moved and monotonic() >= self._span_end_due:
+            with transaction.atomic():
+                self._leadership.confirm()
+                fresh = SpanEnd(
+                    pk=end.pk, cluster=self._cluster, revision=self._revision, time=heard_at
+                )
+                fresh.save()
+            self._span_end, self._span_end_due = fresh, monotonic() + _SPAN_END_SECONDS
+
+    def _write(self) -> None:
+        if not (self._changes or self._records):
+            return
+        configurations = [self._following.mirrored, self._following.own]
+        with transaction.atomic():
+            self._leadership.confirm()
+            self._cluster.refresh_from_db()
+            if self._in_doubt and self._in_doubt.position == self._position():
+                del self._changes[: self._in_doubt.changes], self._records[: self._in_doubt.records]
+            self._in_doubt, before = None, self._position()
+            history.add_changes(self._cluster, self._revision - len(self._changes), self._changes)
+            add_decisions(self._cluster, configurations, self._records)
+            if self._position() != before:
+                self._in_doubt = _Commit(self._position(), len(self._changes), len(self._records))
+        self._changes, self._records, self._in_doubt = [], [], None
+
+    def _position(self) -> tuple[int, int]:
+        return self._cluster.revision, self._cluster.last_decision
+
+    def _keep_house(self, last: _Mark) -> None:
+        """Checkpoints come often enough for a moment to be rebuilt, and old ones dropped, soon."""
+        now, changes = timezone.now(), self._revision - last.revision
+        changes -= last.samples - last.samples // _SAMPLES_PER_CHANGE
+        due = (
+            now - last.time > _CHECKPOINT_AGE
+            or changes > max(_CHECKPOINT_CHANGES, len(self._objects) // 4)
+            or self._cluster.bytes_written - last.bytes_written
+            > settings.RETENTION_BYTES / _SPANS_KEPT
+        )
+        if due and (self._housekeeping is None or self._housekeeping.done()):
+            self._last = _Mark(self._revision, now, self._cluster.bytes_written)
+            self._housekeeping = self._housekeeper.submit(
+                self._checkpoint_and_prune, self._snapshot(), self._revision
+            )
+
+    def _checkpoint_and_prune(self, snapshot: Snapshot, revision: int) -> None:
+        try:
+            self._add_checkpoint(snapshot, revision)
+        except Exception:
+            logger.exception("a checkpoint could not be written")
+        finally:
+            connection.close()
+
+    def _add_checkpoint(self, snapshot: Snapshot, revision: int) -> None:
+        # Each thread has its own copy of the row.
+        cluster = Cluster.objects.get(pk=self._cluster.pk)
+        if not cluster.checkpoint_set.filter(revision=revision).exists():
+            checkpoint = history.pack(snapshot)
+            checkpoint.own_configuration = self._following.own
+            with transaction.atomic():
+                self._leadership.confirm()
+                history.add_checkpoint(cluster, checkpoint, self._following.mirrored, revision)
+        retention.prune(cluster)
+
+    def _snapshot(self) -> Snapshot:
+        objects: list[KubeObject] = list(self._objects.values())
+        return replace(self._source, objects=objects)

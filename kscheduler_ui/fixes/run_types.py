@@ -1,0 +1,58 @@
+"""The run that searches for a pod's fixes."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+from django.http import HttpRequest
+
+from kscheduler_ui.clusters.presence import running_in
+from kscheduler_ui.runs.models import Run
+from kscheduler_ui.runs.types import Request, RunContext, RunOutput, RunType
+from scheduler_core import InputError
+from scheduler_core.analysis.fixes import FixReport
+from scheduler_core.model.pod import Pod
+from scheduler_core.rebalance.room_fix import find_all_fixes
+
+KIND = "fixes"
+
+
+class FixesRun(RunType):
+    template = "fixes/run.html"
+
+    def title(self, request: Request) -> str:
+        return f"fixes for {self.subject(request)}"
+
+    def subject(self, request: Request) -> str:
+        if unknown := sorted(request.keys() - {"pod"}):
+            raise InputError("is not a field: give only pod", field=unknown[0])
+        key = request.get("pod")
+        parts = key.split("/") if isinstance(key, str) and key.isprintable() else []
+        if len(parts) != 2 or not all(parts):
+            raise InputError("must be namespace/name", field="pod")
+        return "/".join(parts)
+
+    def work(self, job: RunContext) -> RunOutput:
+        key = self.subject(job.request)
+        with job.cluster() as at:
+            pod = at.state.objects.get(Pod, key)
+            if pod is None:
+                raise InputError(f"there is no pod {key} in this view of the cluster")
+            found = find_all_fixes(
+                at.state,
+                at.engine(),
+                pod,
+                at.now,
+                running=running_in(job.run.cluster),
+                progress=job.progress,
+            )
+        return RunOutput(found.verdict, bool(found.fixes) or not found.needed, found)
+
+    def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
+        return {"findings": msgspec.convert(data, FixReport)}
+
+    def table(self, data: Any) -> Iterator[Sequence[object]]:
+        yield "rank", "fix", "node", "victims", "side effects", "commands"
+        for rank, fix in enumerate(msgspec.convert(data, FixReport).fixes, 1):
+            victims, effects = " ".join(fix.victims), " ".join(fix.side_effects)
+            yield rank, fix.title, fix.node, victims, effects, " && ".join(fix.commands)

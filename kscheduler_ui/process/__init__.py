@@ -1,0 +1,1 @@
+"""Starting and supervising processes: `kscheduler serve`, and the roles of a deployment."""

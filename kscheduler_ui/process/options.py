@@ -1,0 +1,37 @@
+"""The options that `kscheduler serve` and `kscheduler role` share."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import typer
+
+
+@dataclass(frozen=True)
+class StartOptions:
+    """What the command line says to show."""
+
+    files: list[str]
+    kubeconfig: str | None
+    context: str | None
+    config: str | None
+    live_config: str | None
+    name: str
+
+    @property
+    def names_a_cluster(self) -> bool:
+        return bool(self.kubeconfig or self.context or self.live_config)
+
+    @property
+    def says_anything(self) -> bool:
+        return bool(self.names_a_cluster or self.files or self.config or self.name)
+
+
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")]
+LiveConfigFile = Annotated[
+    str | None, typer.Option(metavar="FILE", help="The config that live mode schedules by.")
+]
+ClusterName = Annotated[
+    str | None, typer.Option(help="What to call the cluster.", show_default="its dump or context")
+]
+Demo = Annotated[bool, typer.Option("--demo", help="Show a generated cluster.")]

@@ -1,0 +1,115 @@
+"""`kscheduler role`: the deployed shape's commands. Health checks must not load Django."""
+
+import os
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kscheduler_ui.process.options import ClusterName, Demo, Host, LiveConfigFile, Port
+from scheduler_core.cli import options
+from scheduler_core.cli.terminal import refusing_bad_input, warn
+
+role_app = typer.Typer(
+    help="Run one role of a deployment on PostgreSQL and Redis.", no_args_is_help=True
+)
+
+
+class Checked(StrEnum):
+    WEB = "web"
+    ENGINE = "engine"
+    WORKER = "worker"
+    BEAT = "beat"
+
+
+@role_app.command()
+def secrets(
+    folder: Path,
+    postgres: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where PostgreSQL is.")],
+    redis: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where Redis is.")],
+) -> None:
+    """Make the key and the servers' passwords in a folder, unless it has them."""
+    from kscheduler_ui.process.secrets import write_secrets
+
+    with refusing_bad_input():
+        write_secrets(folder, postgres, redis)
+
+
+@role_app.command()
+def migrate(
+    demo: Demo = False,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.KubeContext = None,
+    config: options.Config = None,
+    live_config: LiveConfigFile = None,
+    name: ClusterName = None,
+    url: Annotated[
+        str, typer.Option(help="Where the dashboard is served.", show_default="where web listens")
+    ] = "",
+) -> None:
+    """Bring the database up to date, register a cluster, and print the first sign-in link."""
+    from kscheduler_ui.process import roles
+    from kscheduler_ui.process.options import StartOptions
+
+    if demo:
+        os.environ["KSCHEDULER_DEMO"] = "true"
+    with refusing_bad_input():
+        source = StartOptions([], kubeconfig, context, config, live_config, name or "")
+        roles.migrate(source, url)
+
+
+@role_app.command()
+@options.impersonating
+def web(host: Host = "127.0.0.1", port: Port = 8000) -> None:
+    """Serve the pages, the API and the stream."""
+    from kscheduler_ui.process import roles
+
+    with refusing_bad_input():
+        roles.web(host, port)
+
+
+@role_app.command()
+@options.impersonating
+def engine() -> None:
+    """Follow every connected cluster, or stand by for the engine that does."""
+    from kscheduler_ui.process import roles
+
+    with refusing_bad_input():
+        roles.engine()
+
+
+@role_app.command()
+def worker(
+    concurrency: Annotated[int, typer.Option(min=1, help="How many runs at once.")] = 2,
+) -> None:
+    """Carry out what-ifs."""
+    from kscheduler_ui.process import roles
+
+    with refusing_bad_input():
+        roles.worker(concurrency)
+
+
+@role_app.command()
+def beat() -> None:
+    """Have the runs of dead workers tried again."""
+    from kscheduler_ui.process import roles
+
+    with refusing_bad_input():
+        roles.beat()
+
+
+@role_app.command()
+def check(
+    role: Checked, port: Annotated[int, typer.Option(min=1, max=65535, help="Of web.")] = 8000
+) -> None:
+    """Exit with 1 unless the role is working on this machine."""
+    from kscheduler_ui.process import heartbeat
+
+    if (
+        trouble := heartbeat.trouble_of_web(port)
+        if role is Checked.WEB
+        else heartbeat.trouble_of(role)
+    ):
+        warn(trouble)
+        raise typer.Exit(1)

@@ -1,0 +1,98 @@
+from collections.abc import Iterator, Sequence
+from datetime import UTC
+from typing import Any
+
+import msgspec
+from django.http import HttpRequest
+from msgspec.structs import replace
+
+from kscheduler_ui.clusters.engines import simulating_engine
+from kscheduler_ui.replay.charts import charts, time_ticks
+from kscheduler_ui.replay.ranges import config_at, find_range, range_query
+from kscheduler_ui.runs.models import Run
+from kscheduler_ui.runs.storable import storable_change
+from kscheduler_ui.runs.types import Request, RunContext, RunOutput, RunType
+from scheduler_core import InputError
+from scheduler_core.analysis.replay import Recording, Replay, replay
+from scheduler_core.analysis.replay.meter import Series
+from scheduler_core.analysis.replay.wording import name_of, rows
+from scheduler_core.framework.config import ConfigStruct
+from scheduler_core.model.decoding import convert
+from scheduler_core.model.meta import Time
+from scheduler_core.model.text import span_text
+from scheduler_core.simulate.scenario import SchedulerChange
+
+_PODS_SHOWN = 15
+
+
+class ReplayRequest(ConfigStruct, frozen=True):
+    start: Time
+    end: Time
+    scheduler: SchedulerChange
+
+    def document(self) -> Request:
+        document: Request = msgspec.json.decode(msgspec.json.encode(self))
+        return document
+
+
+class ReplayRun(RunType):
+    template = "replay/result.html"
+
+    def storable(self, request: Request) -> Request:
+        asked = convert(request, ReplayRequest)
+        return replace(asked, scheduler=storable_change(asked.scheduler)).document()
+
+    def title(self, request: Request) -> str:
+        asked = convert(request, ReplayRequest)
+        if asked.end <= asked.start:
+            raise InputError("must be after `start`", field="end")
+        if not (name := name_of(asked.scheduler)):
+            raise InputError("needs a preset, weights or a config", field="scheduler")
+        return f"replay {span_text((asked.end - asked.start).total_seconds())} with {name}"
+
+    def work(self, job: RunContext) -> RunOutput:
+        asked, cluster = convert(job.request, ReplayRequest), job.run.cluster
+        config, base = config_at(cluster, job.run.revision)
+        other = simulating_engine(asked.scheduler.applied_to(config), base)
+        found = find_range(cluster, asked.start, asked.end)
+        snapshot, journal = found.read()
+        result = replay(
+            Recording(snapshot.objects, journal, found.start, found.end),
+            simulating_engine(config, base),
+            other,
+            name_of(asked.scheduler),
+            progress=job.progress,
+        )
+        if (asked.end - asked.start - (found.end - found.start)).total_seconds() > 2:
+            result.notes.append("Only a part of the range that was asked for is stored.")
+        return RunOutput(result.verdict, result.ok, result)
+
+    def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
+        result = msgspec.convert(data, Replay)
+        start, end = result.times[0].astimezone(UTC), result.times[-1].astimezone(UTC)
+        names = {"current": "the current config", "other": result.other_name}
+        waiting = {"other": result.pending_only_other, "current": result.pending_only_current}
+        return {
+            "result": result,
+            "start": start,
+            "end": end,
+            "range_query": range_query(start, end),
+            "legend": {key: key for key in result.courses} | {"other": result.other_name},
+            "totals": rows([course.totals for course in result.courses.values()]),
+            "charts": list(charts(result)),
+            "time_ticks": time_ticks(start, end),
+            "waiting": [
+                (names[key], pods[:_PODS_SHOWN], len(pods) > _PODS_SHOWN)
+                for key, pods in waiting.items()
+                if pods
+            ],
+        }
+
+    def table(self, data: Any) -> Iterator[Sequence[object]]:
+        result = msgspec.convert(data, Replay)
+        yield ["time", "run", *(field.encode_name for field in msgspec.structs.fields(Series))]
+        for name, course in result.courses.items():
+            for time, *values in zip(
+                result.times, *msgspec.structs.astuple(course.series), strict=True
+            ):
+                yield [time.isoformat(), name, *values]

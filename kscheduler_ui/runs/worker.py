@@ -1,0 +1,152 @@
+"""One try at one run, on a worker."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import groupby
+from threading import Event, Thread
+
+import msgspec
+import zstandard
+from django.db import Error, connection, transaction
+from django.db.models import F, QuerySet, Sum
+from django.db.models.functions import Now
+
+from kscheduler_ui.common.errors import MissingError
+from kscheduler_ui.runs import lifecycle
+from kscheduler_ui.runs.celery import app
+from kscheduler_ui.runs.models import Run, RunResult
+from kscheduler_ui.runs.types import Request, RunContext, RunOutput, run_type_named
+from scheduler_core import InputError
+
+logger = logging.getLogger(__name__)
+
+_BEAT_SECONDS = 0.5
+
+
+class _AbandonedError(Exception):
+    """The run was cancelled, or given to another worker."""
+
+
+@app.task(name=lifecycle.PERFORM_RUN_TASK)
+def perform(pk: int) -> None:
+    """A message that comes twice finds the run taken, and does nothing."""
+    with transaction.atomic():
+        queued = Run.objects.filter(pk=pk, state=Run.State.QUEUED)
+        if not queued.update(state=Run.State.RUNNING, tries=F("tries") + 1, touched=Now()):
+            return
+        run = Run.objects.select_related("cluster").get(pk=pk)
+    attempt = _Try(run)
+    try:
+        with attempt.beating():
+            attempt.carry_out()
+    except _AbandonedError:
+        pass
+    except (InputError, MissingError) as error:
+        attempt.fail(str(error))
+    except Error:
+        logger.exception("run %s lost the database, and is left to be tried again", pk)
+    except Exception:
+        logger.exception("run %s failed", pk)
+        attempt.fail("kscheduler met an error of its own. The worker's log has the details.")
+
+
+class _Try:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._progress = run.done, run.total
+        self._abandoned = False
+
+    def carry_out(self) -> None:
+        run, kind = self._run, run_type_named(self._run.kind)
+        job = RunContext(run, run.request, self._hear)
+        if parts := list(run.parts.order_by("pk")):
+            self._finish(kind.merge(job, [lifecycle.result_of(part) for part in parts]))
+        elif requests := [] if run.parent_id else kind.split(job):
+            self._split(requests)
+        else:
+            self._finish(kind.work(job))
+
+    def fail(self, why: str) -> None:
+        if self._mine().exists():
+            lifecycle.fail(self._run, why)
+
+    @contextmanager
+    def beating(self) -> Iterator[None]:
+        """On a thread, so that a long step is not taken for a death."""
+        over = Event()
+        thread = Thread(target=self._beat, args=[over], name="heartbeat")
+        thread.start()
+        try:
+            yield
+        finally:
+            over.set()
+            thread.join()
+
+    def _hear(self, done: int, total: int) -> None:
+        if self._abandoned:
+            raise _AbandonedError
+        self._progress = done, total
+
+    def _beat(self, over: Event) -> None:
+        while not over.wait(_BEAT_SECONDS):
+            done, total = self._progress
+            try:
+                self._abandoned = not self._mine().update(touched=Now(), done=done, total=total)
+                self._add_up_parts()
+            except Error:
+                connection.close()
+        with suppress(Error):
+            connection.close()
+
+    def _add_up_parts(self) -> None:
+        if parent := self._run.parent_id:
+            parts = Run.objects.filter(parent=parent)
+            done = parts.filter(state=Run.State.DONE).count()
+            running = parts.filter(state=Run.State.RUNNING, total__gt=0)
+            partly = running.aggregate(sum=Sum(100 * F("done") / F("total")))["sum"] or 0
+            whole = Run.objects.filter(pk=parent, state=Run.State.SPLIT)
+            whole.update(done=100 * done + partly, total=100 * parts.count())
+
+    @transaction.atomic
+    def _split(self, requests: list[Request]) -> None:
+        run = self._run
+        if not self._mine().update(state=Run.State.SPLIT, tries=0):
+            raise _AbandonedError
+        for request in requests:
+            part = run.parts.create(
+                cluster=run.cluster,
+                revision=run.revision,
+                kind=run.kind,
+                request=request,
+                touched=Now(),
+            )
+            lifecycle.dispatch(part.pk)
+
+    def _finish(self, answer: RunOutput) -> None:
+        run, data = self._run, zstandard.compress(msgspec.json.encode(answer.data, enc_hook=str))
+        with transaction.atomic():
+            # Of parts that end together, one after the other looks whether any is left.
+            whole = Run.objects.select_for_update().filter(pk=run.parent_id or run.pk).first()
+            facts = {"verdict": answer.verdict, "ok": answer.ok, "finished": Now()}
+            if whole is None or not self._mine().update(
+                state=Run.State.DONE, touched=Now(), **facts
+            ):
+                raise _AbandonedError
+            RunResult.objects.create(run=run, data=data)
+            for model, rows in groupby(answer.rows, lambda row: row._meta.model):
+                model._default_manager.bulk_create(rows, batch_size=500)
+            if run.parent_id is None:
+                run.parts.all().delete()
+            elif not whole.parts.exclude(state=Run.State.DONE).exists():
+                waiting = Run.objects.filter(pk=whole.pk, state=Run.State.SPLIT)
+                waiting.update(state=Run.State.QUEUED, touched=Now())
+                lifecycle.dispatch(whole.pk)
+
+    def _mine(self) -> QuerySet[Run]:
+        return Run.objects.filter(pk=self._run.pk, state=Run.State.RUNNING, tries=self._run.tries)
+
+
+@app.task(name="kscheduler.rescue_runs")
+def rescue_runs() -> None:
+    lifecycle.rescue()

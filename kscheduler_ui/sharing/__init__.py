@@ -1,1 +1,0 @@
-"""Gangs and tenants."""

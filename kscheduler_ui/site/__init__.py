@@ -1,0 +1,1 @@
+"""The site around the apps: routes, navigation, template tags, middleware and error pages."""

@@ -1,0 +1,64 @@
+"""Template tags and filters, available in every template."""
+
+from datetime import datetime, timedelta
+from functools import cache
+
+from django import template
+from django.templatetags.static import static
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString, mark_safe
+
+from kscheduler_ui.clusters.engines import config_name
+from kscheduler_ui.common import formatting
+from kscheduler_ui.common.formatting import age, utc
+from scheduler_core.model import quantity, text
+
+register = template.Library()
+
+_NEARLY_FULL_PERCENT = 90
+
+for function in (
+    *(formatting.age, formatting.amount, formatting.clock, formatting.duration),
+    *(formatting.fingerprint, formatting.utc, config_name, text.counted, quantity.resource_title),
+):
+    register.filter(function.__name__, function)
+
+
+@register.simple_tag
+@cache
+def icon(name: str) -> SafeString:
+    markup = '<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>'
+    return format_html(markup, static("icons.svg"), name)
+
+
+@register.simple_tag(takes_context=True)
+def nav_link(
+    context: template.RequestContext, title: str, picture: str, routes: str, *args: str
+) -> SafeString:
+    """Links to the first of `routes`, and is current on any of them, or in that `section`."""
+    names, match = routes.split(), context.request.resolver_match
+    here = context.get("section") or (match and match.url_name)
+    current = mark_safe(' aria-current="page"') if here in names else ""
+    address = reverse(names[0], args=args)
+    return format_html('<a href="{}"{}>{}{}</a>', address, current, icon(picture), title)
+
+
+@register.simple_tag
+def bar(percent: float) -> SafeString:
+    """Drawn with attributes, since the Content-Security-Policy allows no inline style."""
+    return format_html(
+        '<svg class="bar{}" aria-hidden="true"><rect width="{}%" height="100%"/></svg>',
+        " full" if percent >= _NEARLY_FULL_PERCENT else "",
+        round(min(percent, 100)),
+    )
+
+
+@register.simple_tag
+def ago(time: datetime) -> SafeString:
+    recent = timedelta(minutes=-1) < timezone.now() - time < timedelta(days=30)
+    shown = f"{age(time)} ago" if recent else utc(time)
+    return format_html(
+        '<time datetime="{}" title="{}">{}</time>', time.isoformat(), utc(time), shown
+    )

@@ -1,1 +1,0 @@
-"""What all pages share: navigation, template tags, error pages, probes and security headers."""
