@@ -6,10 +6,9 @@ import tomllib
 
 import pytest
 
-from tests.support.dashboard.stack import CLUSTER_OVERRIDE
-from tests.support.dashboard.stack import compose
-from tests.support.programs import ROOT
 from kscheduler_ui.process.secrets import write_secrets
+from tests.support.dashboard.stack import CLUSTER_OVERRIDE, compose
+from tests.support.programs import ROOT
 
 ONCE = {"secrets", "migrate"}
 LASTING = {"web", "engine", "worker", "beat", "postgres", "redis"}

@@ -12,10 +12,9 @@ from django.utils import timezone
 from kscheduler_ui.accounts.links import first_start_token
 from kscheduler_ui.accounts.models import ApiToken, SignInLink
 from kscheduler_ui.accounts.tokens import holder_of
-from tests.support.dashboard.pages import text
 from kscheduler_ui.audit.models import AuditEntry
-from kscheduler_ui.common.roles import Role
-from kscheduler_ui.common.roles import role_of
+from kscheduler_ui.common.roles import Role, role_of
+from tests.support.dashboard.pages import text
 
 NEW = {"new_password1": "correct horse", "new_password2": "correct horse"}
 

@@ -13,16 +13,12 @@ from kscheduler_ui.accounts.tokens import make_token
 from kscheduler_ui.api import schemas
 from kscheduler_ui.api.urls import api
 from kscheduler_ui.clusters.models import Checkpoint
-from tests.support.build import node
-from tests.support.build import pod
-from tests.support.dashboard.pages import config_file
-from tests.support.dashboard.pages import dump_file
-from tests.support.dashboard.pages import stored
+from kscheduler_ui.common.roles import Role, set_role
+from kscheduler_ui.runs.types import RUN_TYPES
+from tests.support.build import node, pod
+from tests.support.dashboard.pages import config_file, dump_file, stored
 from tests.support.dashboard.running import Running
 from tests.support.dashboard.runs import work
-from kscheduler_ui.common.roles import Role
-from kscheduler_ui.common.roles import set_role
-from kscheduler_ui.runs.types import RUN_TYPES
 
 JSON = "application/json"
 DRAIN = {"cluster": "prod", "kind": "scenario", "request": {"steps": [{"drain": "n1"}]}}

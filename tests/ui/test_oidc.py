@@ -18,10 +18,10 @@ from kscheduler_ui.accounts import oidc, provider
 from kscheduler_ui.accounts.links import first_start_token
 from kscheduler_ui.accounts.models import Identity
 from kscheduler_ui.accounts.tokens import holder_of, make_token
+from kscheduler_ui.common.roles import role_of
 from tests.support.cluster.control_plane import free_port
 from tests.support.dashboard.oidc_provider import provider_running
 from tests.support.dashboard.pages import text
-from kscheduler_ui.common.roles import role_of
 
 VARIABLES = {
     "CLIENT_ID": "kscheduler",

@@ -12,15 +12,10 @@ from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.models import ENGINE_TIMEOUT, Checkpoint, EngineState, JournalChunk
 from kscheduler_ui.decisions.details import detailed
 from kscheduler_ui.decisions.models import NodeList, StoredDecision
-from tests.support.build import node
-from tests.support.build import pod
-from tests.support.build import snapshot_of
-from tests.support.dashboard.running import AtOnce
-from tests.support.dashboard.running import Running
-from kscheduler_ui.engine import recorder
-from kscheduler_ui.engine import retention
-from kscheduler_ui.engine.leadership import Leadership
-from kscheduler_ui.engine.leadership import SupersededError
+from kscheduler_ui.engine import recorder, retention
+from kscheduler_ui.engine.leadership import Leadership, SupersededError
+from tests.support.build import node, pod, snapshot_of
+from tests.support.dashboard.running import AtOnce, Running
 
 # The recorder closes its connection, which on PostgreSQL would end a test's own transaction.
 pytestmark = pytest.mark.django_db(transaction=True)
