@@ -6,10 +6,10 @@ from kscheduler_ui.batch.gangs import GangRow, gang_rows
 from kscheduler_ui.batch.tenants import headline, overpromised, tenant_rows
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
-from scheduler_core.model.requests import amounts_of
-from scheduler_core.model.text import amounts_text
 from kscheduler_ui.common.errors import MissingError
 from kscheduler_ui.common.responses import page_of
+from scheduler_core.model.requests import amounts_of
+from scheduler_core.model.text import amounts_text
 from scheduler_core.plugins.common.gangs import TOPOLOGY_ANNOTATION, gang_keys, gang_named
 
 # The row of each waiting gang takes a trial of the whole gang.

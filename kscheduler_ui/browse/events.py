@@ -3,10 +3,8 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
 
 from kscheduler_ui.clusters.cluster_at import ClusterAt
-from scheduler_core.explain.startup import events_of
 from scheduler_core.model.event import FAILED_CREATE, Event
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.pod import Pod
@@ -15,21 +13,9 @@ from scheduler_core.state import ClusterState
 
 _Owner = Workload | ReplicationController
 
-_GISTS = {
-    "TriggeredScaleUp": "It asked for a new node",
-    "NotTriggerScaleUp": "It will not add a node",
-    "FailedScaleUp": "Adding a node failed",
-    "Nominated": "It expects a node to take the pod",
-    "FailedScheduling": "It cannot provide a node",
-}
 # A controller that is refused tries again at least every 1,000 seconds.
 _MAX_RETRY = timedelta(minutes=20)
 _LONG_AGO = datetime.fromtimestamp(0, UTC)
-
-
-class AutoscalerEvent(NamedTuple):
-    gist: str
-    event: Event
 
 
 @dataclass(frozen=True)
@@ -44,15 +30,6 @@ class NeverCreated:
     @property
     def cause(self) -> str:
         return self.event.message
-
-
-def autoscaler_events(at: ClusterAt, pod: Pod) -> list[AutoscalerEvent]:
-    """The newest of each reason, newest first. None once the pod has a node."""
-    newest: dict[str, AutoscalerEvent] = {}
-    for event in events_of(pod, at.state) if pod.awaits_node else ():
-        if event.from_autoscaler:
-            newest.setdefault(event.reason, AutoscalerEvent(_GISTS[event.reason], event))
-    return list(newest.values())
 
 
 def never_created(at: ClusterAt) -> list[NeverCreated]:

@@ -11,9 +11,9 @@ from kscheduler_ui.clusters.node_map import node_map
 from kscheduler_ui.clusters.pod_index import STATUSES
 from kscheduler_ui.clusters.presence import presence_of
 from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
-from scheduler_core.framework.not_judged import why_pods_incomplete
 from kscheduler_ui.common.errors import MissingError
 from kscheduler_ui.common.responses import page_of
+from scheduler_core.framework.not_judged import why_pods_incomplete
 from scheduler_core.model.metrics import NodeMetrics
 
 

@@ -6,7 +6,6 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_safe
 
-from kscheduler_ui.browse.events import autoscaler_events
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
 from kscheduler_ui.common.errors import MissingError
@@ -16,6 +15,7 @@ from kscheduler_ui.decisions.facts import PodFacts
 from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.decisions.page import DecisionPage
 from scheduler_core import Explanation, InputError
+from scheduler_core.analysis.pending import autoscaler_events
 from scheduler_core.explain.notes import about_pod
 from scheduler_core.model.pod import Pod
 from scheduler_core.state.usage import fresh_pod_sample
@@ -36,7 +36,7 @@ def pod(request: HttpRequest, scope: Scope, at: ClusterAt, key: str) -> Page:
     facts = found and PodFacts(found, fresh_pod_sample(at.state, found, at.now))
     context: dict[str, Any] = {"key": key, "attempts": attempts, "facts": facts}
     if found and found.awaits_node:
-        context |= {"pod_events": autoscaler_events(at, found), "ours": at.is_ours(found)}
+        context |= {"pod_events": autoscaler_events(at.state, found), "ours": at.is_ours(found)}
     if stored:
         context |= _stored(request, scope, stored) | {"gone": not found}
         if found:

@@ -6,9 +6,8 @@ from django.utils import timezone
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.models import Following
 from kscheduler_ui.decisions.store import add_decisions
-from scheduler_core.demo.world import DEMO_CONFIG
-from scheduler_core.demo.world import DemoPast
 from kscheduler_ui.engine import retention
+from scheduler_core.demo.world import DEMO_CONFIG, DemoPast
 from scheduler_core.explain import Context
 from scheduler_core.framework.trace import decode_trace
 from scheduler_core.live.records import Record

@@ -4,10 +4,6 @@ from kscheduler_ui.clusters.models import Checkpoint
 from kscheduler_ui.common.forms import ConfigField
 from kscheduler_ui.snapshots.importing import import_snapshot
 from scheduler_core import InputError
-from scheduler_core import build_engine
-from scheduler_core.framework.config import KIND
-from scheduler_core.framework.config import SchedulerConfig
-from scheduler_core.framework.config import parse_config
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.snapshot import load_streams
 

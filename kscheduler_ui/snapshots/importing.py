@@ -8,9 +8,8 @@ from django.utils import timezone
 
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.models import Checkpoint, Cluster
-from scheduler_core.framework.config import SchedulerConfig
-from scheduler_core.framework.config import config_digest
 from kscheduler_ui.clusters.usage import of_dump
+from scheduler_core.framework.config import SchedulerConfig, config_digest
 from scheduler_core.model.snapshot import Snapshot
 
 _SUFFIXES = re.compile(r"(\.(json|ya?ml|txt|gz|tgz|tar|zip))+$", re.IGNORECASE)

@@ -3,9 +3,10 @@ from datetime import timedelta
 import pytest
 from django.template.loader import render_to_string
 
-from kscheduler_ui.browse.events import autoscaler_events, never_created
+from kscheduler_ui.browse.events import never_created
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.snapshots.importing import import_snapshot
+from scheduler_core.analysis.pending import autoscaler_events
 from scheduler_core.cluster.reader import read_cluster
 from scheduler_core.cluster.target import Target
 from scheduler_core.demo.world import DemoWorld
@@ -46,7 +47,7 @@ def member(kind, name, ago=30, phase="Running"):
 
 def said(*manifests):
     with open_cluster(stored(node("n1"), *manifests).cluster) as at:
-        return autoscaler_events(at, at.state.objects.get(Pod, "default/web"))
+        return autoscaler_events(at.state, at.state.objects.get(Pod, "default/web"))
 
 
 def lacking(checkpoint):
@@ -123,7 +124,7 @@ def test_a_deleted_workload_or_a_job_that_gave_up_is_left_out():
 def test_the_demo_shows_both():
     checkpoint = import_snapshot(DemoWorld(NOW).past.snapshot, "demo", "", SchedulerConfig())
     with open_cluster(checkpoint.cluster) as at:
-        assert sum(bool(autoscaler_events(at, p)) for p in at.state.waiting.values()) == 2
+        assert sum(bool(autoscaler_events(at.state, p)) for p in at.state.waiting.values()) == 2
         markup = render_to_string("browse/never_created.html", {"never_created": never_created(at)})
     assert "<strong>settlement</strong>" in markup
     assert "Exceeded quota: compute" in markup

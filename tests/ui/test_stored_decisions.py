@@ -6,8 +6,8 @@ from kscheduler_ui.clusters.models import JournalChunk
 from kscheduler_ui.decisions.details import detailed
 from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.decisions.store import explanation_of
-from scheduler_core.demo.world import DemoWorld
 from kscheduler_ui.engine.demo import store_past
+from scheduler_core.demo.world import DemoWorld
 from tests.support.dashboard.pages import text
 
 
