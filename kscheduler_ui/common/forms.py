@@ -2,10 +2,9 @@
 
 from django import forms
 from django.core.files.uploadedfile import UploadedFile
-from scheduler_core.framework.config_file import parse_config
 
 from scheduler_core import InputError, build_engine
-from scheduler_core.framework.config import KIND, SchedulerConfig
+from scheduler_core.framework.config import KIND, SchedulerConfig, parse_config
 from scheduler_core.snapshot import limits
 
 
