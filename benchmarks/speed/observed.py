@@ -9,7 +9,7 @@ from unittest.mock import Mock
 from msgspec.structs import replace
 
 from scheduler_core import build_engine, load
-from scheduler_core.cluster.interfaces import Election, Health, Link, Update, Writer
+from scheduler_core.cluster.interfaces import Health, LeaderElector, Link, Update, Writer
 from scheduler_core.live.records import Record
 from scheduler_core.live.scheduler.loop import Loop
 from scheduler_core.model.pod import Pod, PodStatus
@@ -21,7 +21,9 @@ def observe(stored: Path, bindings: int) -> None:
     """Returns once every binding has been explained."""
     story = _Story(stored, bindings)
     # A loop that only observes neither stands for leader nor writes.
-    link = Link(story, cast(Election, Mock(Election)), lambda _: cast(Writer, Mock(Writer)))
+    link = Link(
+        story, cast(LeaderElector, Mock(LeaderElector)), lambda _: cast(Writer, Mock(Writer))
+    )
     loop = Loop(link, build_engine(), sink=story, mirrored=build_engine())
     story.ended = loop.stop
     loop.run()

@@ -35,7 +35,7 @@ from scheduler_core.cluster.interfaces import Health
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.live.observer.agreement import compare
 from scheduler_core.live.records import Record
-from scheduler_core.live.scheduler.config import under_name
+from scheduler_core.live.scheduler.config import with_scheduler_name
 from scheduler_core.live.status import Status
 from scheduler_core.model.decoding import decode_object, to_manifest
 from scheduler_core.model.node import Node
@@ -78,7 +78,7 @@ def seed(dump: str, decisions: int, facts_file: str) -> None:
     cluster = history.create_cluster("prod", Cluster.Source.LIVE)
     EngineState.objects.create(cluster=cluster)
     config = history.keep_configuration(cluster, SchedulerConfig())
-    own = history.keep_configuration(cluster, under_name(SchedulerConfig(), None))
+    own = history.keep_configuration(cluster, with_scheduler_name(SchedulerConfig(), None))
     Following.objects.create(cluster=cluster, mirrored=config, own=own)
     late = {id(pod): pod for pod in placed[-len(placed) // 50 :]}
     first = history.pack(

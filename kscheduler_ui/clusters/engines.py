@@ -10,7 +10,7 @@ from scheduler_core import InputError, build_engine, read_config
 from scheduler_core.demo.world import DEMO_CONFIG
 from scheduler_core.framework.config import SchedulerConfig, parse_config
 from scheduler_core.framework.engine import Engine
-from scheduler_core.live.scheduler.config import under_name
+from scheduler_core.live.scheduler.config import with_scheduler_name
 from scheduler_core.plugins import DEFAULT_PLUGINS, EXTRA_PLUGINS
 from scheduler_core.plugins.presets import PRESETS
 
@@ -48,11 +48,11 @@ def config_name(configuration: Configuration) -> str:
     config = parse_config(configuration.document.encode())
     if config == DEMO_CONFIG:
         return "the demo's config"
-    config = under_name(config, None)
+    config = with_scheduler_name(config, None)
     name = config.profiles[0].scheduler_name
     known = {"kube-scheduler's defaults": SchedulerConfig()}
     known |= {f"the {title} preset": preset for title, preset in PRESETS.items()}
-    same = (title for title, other in known.items() if under_name(other, name) == config)
+    same = (title for title, other in known.items() if with_scheduler_name(other, name) == config)
     return next(same, f"the uploaded config {configuration.digest}")
 
 
@@ -65,7 +65,7 @@ def joint_config(mirrored: Configuration, own: Configuration | None) -> Schedule
     sorts = {p.queue_sort.name for engine in (theirs, ours) for p in engine.profiles.values()}
     if len(sorts) > 1 or _mentions(ours.config):
         return theirs.config
-    named = under_name(theirs.config, next(iter(theirs.profiles))).profiles
+    named = with_scheduler_name(theirs.config, next(iter(theirs.profiles))).profiles
     added = tuple(p for p in ours.config.profiles if p.scheduler_name not in theirs.profiles)
     return replace(theirs.config, profiles=named + added)
 

@@ -17,7 +17,7 @@ from scheduler_core.cluster.connection import Connection
 from scheduler_core.cluster.target import Impersonation, Target
 from scheduler_core.demo.world import DEMO_CONFIG
 from scheduler_core.framework.config import SchedulerConfig
-from scheduler_core.live.scheduler.config import LiveConfig, deployment_of, under_name
+from scheduler_core.live.scheduler.config import LiveConfig, build_live_config, with_scheduler_name
 from scheduler_core.model.errors import InputError
 
 
@@ -78,7 +78,7 @@ def live_config_of(following: Following) -> LiveConfig:
     config = engine_for(following.own).config
     named = config.leader_election.get("resourceNamespace")
     namespace = None if named else following.lease_namespace
-    return deployment_of(config, following.own.path, lock_namespace=namespace)
+    return build_live_config(config, following.own.path, lock_namespace=namespace)
 
 
 def _create(
@@ -89,7 +89,7 @@ def _create(
     return Following.objects.create(
         cluster=cluster,
         mirrored=history.keep_configuration(cluster, mirrored or SchedulerConfig()),
-        own=history.keep_configuration(cluster, under_name(SchedulerConfig(), None)),
+        own=history.keep_configuration(cluster, with_scheduler_name(SchedulerConfig(), None)),
     )
 
 

@@ -116,13 +116,13 @@ class RowLedger:
         return bool(self._steps.filter(pod=entry.pod, claimed=None).update(claimed=Now()))
 
     @transaction.atomic
-    def note(self, progress: Progress) -> None:
+    def save(self, progress: Progress) -> None:
         if progress.state == "stranded":
             why = f"{progress.pod} was left without a working replacement"
             approving.end_automatic_mode(self._application, "kscheduler", why)
         self._steps.filter(pod=progress.pod).update(progress=msgspec.to_builtins(progress))
 
-    def stopped(self) -> str:
+    def stop_reason(self) -> str:
         if self._ending():
             return "The engine was stopped, or its settings were changed."
         if monotonic() - self._heard[1] >= _LOOK_SECONDS:

@@ -23,7 +23,7 @@ from kscheduler_ui.engine.restore_guard import disarm_if_restored
 from scheduler_core.cluster.interfaces import EvictionLink, Health, Link
 from scheduler_core.cluster.link import eviction_link_to, link_to
 from scheduler_core.demo.link import LiveDemo
-from scheduler_core.live.logs import log_troubles
+from scheduler_core.live.logs import log_problems
 from scheduler_core.live.scheduler.loop import Loop
 from scheduler_core.live.status import Status
 from scheduler_core.model.errors import InputError
@@ -100,7 +100,7 @@ class ClusterEngine:
             applier = Applier(following, self._leadership, evicting)
             threads = [
                 _start(cleanup, partial(recorder.keep_writing, closing), closing.set),
-                _start(cleanup, partial(log_troubles, loop.status, quiet), quiet.set),
+                _start(cleanup, partial(log_problems, loop.status, quiet), quiet.set),
                 _start(cleanup, loop.run, loop.stop),
                 _start(cleanup, applier.run, applier.stop),
             ]

@@ -8,7 +8,7 @@ from kscheduler_ui.clusters.engines import engine_for
 from kscheduler_ui.clusters.models import Following
 from kscheduler_ui.common.forms import ConfigField
 from scheduler_core import InputError
-from scheduler_core.live.scheduler.config import deployment_of
+from scheduler_core.live.scheduler.config import build_live_config
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _SHAPE = "Use lower-case letters, digits and hyphens, beginning and ending with a letter or digit."
@@ -48,7 +48,7 @@ class LiveSettingsForm(forms.Form):
                 "pods where they must not go. Give it with `kscheduler serve --live-config`."
             )
         try:
-            self._config = deployment_of(uploaded or self._engine.config, name=name).config
+            self._config = build_live_config(uploaded or self._engine.config, name=name).config
         except InputError as error:
             raise forms.ValidationError(str(error)) from None
 

@@ -9,7 +9,7 @@ from kscheduler_ui.clusters.presence import presence_of
 from kscheduler_ui.common.errors import LoadingError, MissingError
 from scheduler_core.cluster import lease
 from scheduler_core.cluster.connection import ClusterError
-from scheduler_core.cluster.rbac import missing_rights
+from scheduler_core.cluster.rbac import missing_permissions
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
 
@@ -20,7 +20,7 @@ def check_rights(following: Following) -> RbacCheck:
     try:
         with connect(following) as connection:
             plan = live_config_of(following)
-            return RbacCheck(missing_rights(connection, plan.lease_namespace, plan.lease_name))
+            return RbacCheck(missing_permissions(connection, plan.lease_namespace, plan.lease_name))
     except (ClusterError, InputError) as error:
         return RbacCheck([], str(error))
 
@@ -46,7 +46,7 @@ def lift_stop(following: Following) -> None:
     if following.cluster.source != Cluster.Source.DEMO:
         with connect(following) as connection:
             plan = live_config_of(following)
-            lease.switch(connection, plan.lease_namespace, plan.lease_name, on=True)
+            lease.set_switch(connection, plan.lease_namespace, plan.lease_name, on=True)
 
 
 def stop_command(following: Following) -> str:

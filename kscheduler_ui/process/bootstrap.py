@@ -17,7 +17,7 @@ from kscheduler_ui.rebalance.models import Schedule
 from kscheduler_ui.snapshots.importing import import_snapshot, kept_config
 from scheduler_core.cli.inputs import read_engine, read_snapshot, report_skipped
 from scheduler_core.cli.terminal import printable, progress, warn
-from scheduler_core.live.scheduler.config import under_name
+from scheduler_core.live.scheduler.config import with_scheduler_name
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.text import counted
 
@@ -93,7 +93,7 @@ def _observe(source: StartOptions) -> None:
     if source.config:
         following.mirrored = history.keep_configuration(cluster, mirrored, source.config)
     if source.live_config:
-        own = under_name(own, None)
+        own = with_scheduler_name(own, None)
         following.own = history.keep_configuration(cluster, own, source.live_config)
     with transaction.atomic():
         if following.own_id != before:

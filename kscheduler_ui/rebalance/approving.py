@@ -16,7 +16,7 @@ from kscheduler_ui.runs import lifecycle
 from kscheduler_ui.runs.models import Run
 from scheduler_core import InputError
 from scheduler_core.cluster.connection import ClusterError
-from scheduler_core.cluster.rbac import missing_eviction_rights
+from scheduler_core.cluster.rbac import missing_eviction_permissions
 from scheduler_core.live.evict import Pace
 from scheduler_core.model.text import counted
 from scheduler_core.rebalance.plan import Entry, Plan
@@ -34,7 +34,7 @@ def check_rights(following: Following, namespaces: Collection[str] = ()) -> Rbac
     try:
         with connect(following) as connection:
             namespace = live_config_of(following).lease_namespace
-            return RbacCheck(missing_eviction_rights(connection, namespace, namespaces))
+            return RbacCheck(missing_eviction_permissions(connection, namespace, namespaces))
     except (ClusterError, InputError) as error:
         return RbacCheck([], str(error))
 

@@ -11,7 +11,7 @@ from scheduler_core.cluster.lease import DEFAULT_NAMESPACE
 from scheduler_core.cluster.link import eviction_link_to
 from scheduler_core.cluster.target import Target
 from scheduler_core.framework.engine import Engine
-from scheduler_core.live.evict import MemoryLedger, Pace, Progress, Summary, apply_plan
+from scheduler_core.live.evict import MemoryProgressStore, Pace, Progress, Summary, apply_plan
 from scheduler_core.model.text import counted
 from scheduler_core.rebalance.plan import Plan
 from scheduler_core.rebalance.policy import Policy
@@ -41,13 +41,13 @@ def apply_on_terminal(
         return apply_plan(plan.evictions, policy, engine, link, ledger, pace)
 
 
-class _Narrator(MemoryLedger):
+class _Narrator(MemoryProgressStore):
     def __init__(self, plan: Plan) -> None:
         super().__init__()
         self._numbers = {entry.uid: number for number, entry in enumerate(plan.evictions, 1)}
 
-    def note(self, progress: Progress) -> None:
-        super().note(progress)
+    def save(self, progress: Progress) -> None:
+        super().save(progress)
         if progress.began_at:
             place = f"[{self._numbers[progress.uid]}/{len(self._numbers)}]"
             warn(f"{place} {progress.pod} {progress.state}: {progress.text}")

@@ -9,11 +9,11 @@ from threading import Event, Thread
 from scheduler_core.cluster.connection import ClusterError, Connection
 from scheduler_core.cluster.link import link_to
 from scheduler_core.cluster.rate_limit import Backoff
-from scheduler_core.cluster.rbac import missing_rights
+from scheduler_core.cluster.rbac import missing_permissions
 from scheduler_core.cluster.target import Target
 from scheduler_core.framework.engine import Engine
 from scheduler_core.live.http_server import serving_in_background
-from scheduler_core.live.logs import log_troubles
+from scheduler_core.live.logs import log_problems
 from scheduler_core.live.scheduler.config import LiveConfig
 from scheduler_core.live.scheduler.loop import Loop
 from scheduler_core.live.scheduler.probes import handle_probe
@@ -28,7 +28,7 @@ _ENDINGS = (signal.SIGTERM, signal.SIGINT)
 def run(plan: LiveConfig, engine: Engine, target: Target, host: str, port: int | None) -> None:
     """Returns after a signal. Raises InputError, and only before it has begun."""
     with ExitStack() as cleanup:
-        connection = cleanup.enter_context(Connection(plan.completed(target)))
+        connection = cleanup.enter_context(Connection(plan.resolve_target(target)))
         link = link_to(
             connection,
             lease_namespace=plan.lease_namespace,
@@ -48,7 +48,7 @@ def run(plan: LiveConfig, engine: Engine, target: Target, host: str, port: int |
         _stop_on_signal(loop, stopped)
         _announce(plan, connection, port)
         Thread(target=_check_rights, args=(plan, connection, stopped), daemon=True).start()
-        Thread(target=log_troubles, args=(loop.status, stopped), daemon=True).start()
+        Thread(target=log_problems, args=(loop.status, stopped), daemon=True).start()
         loop.run()
     logger.info("stopped")
 
@@ -100,7 +100,7 @@ def _check_rights(plan: LiveConfig, connection: Connection, stopped: Event) -> N
     backoff = Backoff(1, 60)
     while not stopped.is_set():
         try:
-            missing = missing_rights(
+            missing = missing_permissions(
                 connection, plan.lease_namespace, plan.lease_name, elect=plan.elect
             )
         except ClusterError as error:

@@ -50,8 +50,7 @@ def read_running(
     if files or not names:
         return {}
     from scheduler_core.cluster.connection import Connection
-    from scheduler_core.cluster.lease import DEFAULT_NAMESPACE
-    from scheduler_core.cluster.schedulers import running_schedulers
+    from scheduler_core.cluster.lease import DEFAULT_NAMESPACE, running_schedulers
 
     with Connection(target) as connection:
         return running_schedulers(connection, lease_namespace or DEFAULT_NAMESPACE, names)

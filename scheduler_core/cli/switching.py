@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 
 from scheduler_core.cluster import lease
 from scheduler_core.cluster.connection import ClusterError, Connection
-from scheduler_core.cluster.listing import Collection
+from scheduler_core.cluster.leader_election import JITTER
+from scheduler_core.cluster.lister import Lister
 from scheduler_core.cluster.target import Target
 from scheduler_core.live.scheduler.config import LiveConfig
 from scheduler_core.model.errors import InputError
@@ -16,11 +17,11 @@ _PODS_SHOWN = 50
 
 def switch_and_tell(plan: LiveConfig, target: Target, on: bool | None) -> list[str]:
     """With `on` None it only tells. Raises InputError."""
-    with Connection(plan.completed(target)) as connection:
+    with Connection(plan.resolve_target(target)) as connection:
         try:
-            state = lease.inspect(connection, plan.lease_namespace, plan.lease_name)
+            state = lease.read_lease(connection, plan.lease_namespace, plan.lease_name)
             if on is not None:
-                lease.switch(connection, plan.lease_namespace, plan.lease_name, on)
+                lease.set_switch(connection, plan.lease_namespace, plan.lease_name, on)
         except ClusterError as error:
             where = f"The Lease {plan.lease} at {connection.server}"
             raise InputError(f"{where} cannot be used: {error}") from None
@@ -36,7 +37,7 @@ def _headline(plan: LiveConfig, off: bool, *, changed: bool) -> str:
     names = listed(plan.names)
     if not changed:
         return f"Binding is {'switched off' if off else 'allowed'} for {names}."
-    seconds = f"{lease.JITTER * plan.timings['retry_seconds']:g} seconds"
+    seconds = f"{JITTER * plan.timings['retry_seconds']:g} seconds"
     if off:
         return (
             f"Binding is now switched off for {names}; replicas stop within about {seconds}. "
@@ -57,7 +58,7 @@ def _leadership(plan: LiveConfig, state: lease.LeaseState) -> str:
 
 
 def _waiting(connection: Connection, names: list[str], off: bool) -> list[str]:
-    unbound = Collection(connection, Pod)
+    unbound = Lister(connection, Pod)
     unbound.selector["fieldSelector"] = "spec.nodeName="
     try:
         found = unbound.list().objects.values()

@@ -1,1 +1,1 @@
-"""A real cluster, through its API server."""
+"""A Kubernetes API client: kubeconfig and auth, informers, leader election, RBAC and writes."""

@@ -1,4 +1,4 @@
-"""Requests that wait their turn, and are sent only for as long as this process may write."""
+"""A rate-limited API client that checks, just before each request, that it may still write."""
 
 from collections.abc import Callable
 from http import HTTPStatus
@@ -13,15 +13,15 @@ from scheduler_core.cluster.connection import (
     Connection,
     UnreachableError,
 )
-from scheduler_core.cluster.listing import group_path
-from scheduler_core.cluster.rate_limit import Backoff, RateLimit, pause
+from scheduler_core.cluster.lister import group_path
+from scheduler_core.cluster.rate_limit import Backoff, RateLimiter, pause
 from scheduler_core.model.meta import KubeObject
 
 Manifest = dict[str, Any]
 
 MERGE = "application/merge-patch+json"
 STRATEGIC_MERGE = "application/strategic-merge-patch+json"
-# The server is told to give up first, so that a request that we gave up on does not land later.
+# The server times out first, so that a request that we gave up on cannot take effect later.
 SERVER_TIMEOUT_SECONDS = 10
 TIMEOUT_SECONDS = 15
 _ATTEMPTS = 8
@@ -34,27 +34,27 @@ class NotAllowedError(ClusterError):
 
 class Client:
     def __init__(
-        self, connection: Connection, may_write: Callable[[], bool], limit: RateLimit
+        self, connection: Connection, may_write: Callable[[], bool], rate_limiter: RateLimiter
     ) -> None:
-        self.limit = limit
+        self.rate_limiter = rate_limiter
         self._connection = connection
         self._may_write = may_write
 
-    def check(self) -> None:
+    def check_may_write(self) -> None:
         if not self._may_write():
             raise NotAllowedError
 
     def pause(self, seconds: float) -> None:
-        pause(seconds, self.check)
+        pause(seconds, self.check_may_write)
 
-    def persist(self, write: Callable[[], None]) -> None:
-        """Tries through passing faults, so `write` must be safe to repeat."""
+    def retry(self, write: Callable[[], None]) -> None:
+        """Retries transient errors with backoff, so `write` must be idempotent."""
         backoff = Backoff(0.1, 5)
         for _ in range(_ATTEMPTS - 1):
             try:
                 return write()
             except ClusterError as error:
-                if not is_passing(error):
+                if not is_transient(error):
                     raise
             self.pause(backoff.next_seconds())
         return write()
@@ -69,7 +69,7 @@ class Client:
         *,
         wait_if_busy: bool = True,
     ) -> bytes:
-        self.limit.take(self.check)
+        self.pause(self.rate_limiter.reserve())
         return self._connection.request(
             method,
             path,
@@ -78,14 +78,14 @@ class Client:
             content_type,
             accept=accept,
             timeout_seconds=TIMEOUT_SECONDS,
-            guard=self.check,
+            guard=self.check_may_write,
             wait_if_busy=wait_if_busy,
         )
 
     def read(self, path: str, uid: str = "") -> Manifest | None:
-        """An object with all its fields. None if it is gone, or is no longer the one with `uid`."""
+        """Gets the full object. Returns None if it is gone or its UID is not `uid`."""
         try:
-            found = parse(self.send("GET", path))
+            found = parse_manifest(self.send("GET", path))
         except ApiError as error:
             if error.status != HTTPStatus.NOT_FOUND:
                 raise
@@ -110,7 +110,7 @@ def eviction_of(pod: KubeObject, grace_seconds: int | None = None) -> Manifest:
     }
 
 
-def parse(body: bytes) -> Manifest:
+def parse_manifest(body: bytes) -> Manifest:
     try:
         return msgspec.json.decode(body, type=Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
@@ -121,22 +121,22 @@ def is_conflict(error: ClusterError) -> bool:
     return isinstance(error, ApiError) and error.status == HTTPStatus.CONFLICT
 
 
-def is_passing(error: ClusterError) -> bool:
-    """Whether the same request may well work in a moment."""
+def is_transient(error: ClusterError) -> bool:
+    """Whether the same request may succeed if it is retried."""
     if isinstance(error, ApiError):
         return error.status >= 500 or error.status == HTTPStatus.TOO_MANY_REQUESTS
     return isinstance(error, UnreachableError)
 
 
-def leaves_doubt(error: ClusterError) -> bool:
-    """Whether the request may have had its effect all the same."""
+def may_have_succeeded(error: ClusterError) -> bool:
+    """Whether the request may have taken effect despite the error."""
     if isinstance(error, ApiError):
-        # Admission comes before the write, and reports a webhook that is down as its own fault.
+        # Admission runs before the write, and reports an unreachable webhook as a 5xx.
         return error.status >= 500 and "failed calling webhook" not in str(error)
     return isinstance(error, UnreachableError) and error.sent
 
 
-def until_no_conflict(read_and_write: Callable[[], None]) -> None:
+def retry_on_conflict(read_and_write: Callable[[], None]) -> None:
     for _ in range(_ATTEMPTS - 1):
         try:
             return read_and_write()

@@ -32,15 +32,15 @@ class ClusterError(Exception):
 
 
 class UnreachableError(ClusterError):
-    """No answer came. If the request was `sent`, it may have had its effect all the same."""
+    """No response came. If the request was `sent`, it may still have taken effect."""
 
     def __init__(self, message: str, *, sent: bool = True) -> None:
         super().__init__(message)
         self.sent = sent
 
 
-class SilenceError(UnreachableError):
-    """The connection stayed open, and nothing came."""
+class ResponseTimeoutError(UnreachableError):
+    """The connection stayed open, but the read timed out."""
 
 
 class ApiError(ClusterError):
@@ -57,7 +57,7 @@ class ApiError(ClusterError):
         self.status = status
         self.message = message
         self.causes = causes or {}
-        """The server's further messages, by their reason."""
+        """The messages of the Status's `details.causes`, by reason."""
         self.retry_after_seconds = retry_after_seconds
 
 
@@ -75,28 +75,28 @@ class _Status(msgspec.Struct):
     details: _Details | None = None
 
 
-class Stream:
-    """An answer that arrives line by line."""
+class WatchStream:
+    """The response to a watch request, read line by line."""
 
     def __init__(self, response: Any) -> None:
         self._response = response
-        self._cut = False
+        self._aborted = False
 
     def __iter__(self) -> Iterator[bytes]:
-        """Ends when the server ends it or it is cut. Raises UnreachableError if it breaks."""
+        """Ends when the server closes it or on `abort`. Raises UnreachableError if it breaks."""
         rest = b""
         try:
-            while (chunk := self._response.read1(_CHUNK_BYTES)) and not self._cut:
+            while (chunk := self._response.read1(_CHUNK_BYTES)) and not self._aborted:
                 *lines, rest = (rest + chunk).split(b"\n")
                 yield from filter(None, lines)
         except urllib3.exceptions.HTTPError as error:
-            if not self._cut:
+            if not self._aborted:
                 raise _unreachable(error) from None
 
-    def cut(self) -> None:
-        """From any thread: end the reading."""
-        self._cut = True
-        # Each of these says that it has ended already.
+    def abort(self) -> None:
+        """Stops the reading. Any thread may call it."""
+        self._aborted = True
+        # Each of these errors means that the stream has already ended.
         with suppress(OSError, RuntimeError, ValueError):
             self._response.shutdown()
 
@@ -142,7 +142,7 @@ class Connection:
         guard: Guard = unguarded,
         wait_if_busy: bool = True,
     ) -> bytes:
-        """The body of a successful answer. Raises ClusterError, or whatever `guard` does."""
+        """Returns the response body. Raises ClusterError, or whatever `guard` raises."""
         headers = {"Accept": accept}
         if body:
             headers["Content-Type"] = content_type
@@ -155,10 +155,10 @@ class Connection:
 
     def stream(
         self, path: str, query: Query, silence_seconds: float, guard: Guard = unguarded
-    ) -> Stream:
+    ) -> WatchStream:
         """Returns once the server has accepted the request. Raises as `request` does."""
         headers = {"Accept": JSON}
-        return Stream(
+        return WatchStream(
             self._open("GET", path, query, headers, silence_seconds, guard, preload_content=False)
         )
 
@@ -173,7 +173,7 @@ class Connection:
         wait_if_busy: bool = True,
         **options: Any,
     ) -> Any:
-        """Sends a request again only after an answer which says that it had no effect."""
+        """Retries only after a 401 or a 429, which mean that the request had no effect."""
         url = f"{self.server}{path}?{urlencode(query)}" if query else self.server + path
         timeout = urllib3.Timeout(
             connect=min(timeout_seconds, _CONNECT_TIMEOUT_SECONDS), read=timeout_seconds
@@ -188,19 +188,21 @@ class Connection:
                 response = _send(login, method, url, sent, timeout, options)
                 if response.status < 300:
                     return response
-                refusal = _refusal(response)
+                api_error = _api_error(response)
             except urllib3.exceptions.HTTPError as error:
                 raise _unreachable(error) from None
             if attempt == _BUSY_RETRIES:
                 break
-            if refusal.status == HTTPStatus.TOO_MANY_REQUESTS and wait_if_busy:
-                asked = refusal.retry_after_seconds
+            if api_error.status == HTTPStatus.TOO_MANY_REQUESTS and wait_if_busy:
+                asked = api_error.retry_after_seconds
                 pause(1 if asked is None else min(asked, _MAX_RETRY_AFTER_SECONDS), guard)
                 continue
             with _logging_in():
-                if refusal.status != HTTPStatus.UNAUTHORIZED or not self._credentials.renew(login):
+                if api_error.status != HTTPStatus.UNAUTHORIZED or not self._credentials.renew(
+                    login
+                ):
                     break
-        raise refusal
+        raise api_error
 
 
 def default_namespace(target: Target) -> str:
@@ -211,7 +213,7 @@ def default_namespace(target: Target) -> str:
 
 @contextmanager
 def _logging_in() -> Iterator[None]:
-    """A login that fails may work later, so to the caller it is a server out of reach."""
+    """A failed login may succeed later, so callers see it as an unreachable server."""
     try:
         yield
     except InputError as error:
@@ -235,7 +237,7 @@ def _send(
 
 def _unreachable(error: urllib3.exceptions.HTTPError) -> UnreachableError:
     if isinstance(error, urllib3.exceptions.ReadTimeoutError):
-        return SilenceError("no answer came in time")
+        return ResponseTimeoutError("no answer came in time")
     # A refused connection is of this class too.
     never_connected = isinstance(
         error, urllib3.exceptions.ConnectTimeoutError | urllib3.exceptions.ProxyError
@@ -244,13 +246,13 @@ def _unreachable(error: urllib3.exceptions.HTTPError) -> UnreachableError:
 
 
 def _cause(error: BaseException) -> str:
-    """The innermost reason, without urllib3's account of its pools."""
+    """The root cause, without urllib3's text about its pools."""
     while inner := error.__cause__ or error.__context__:
         error = inner
     return getattr(error, "strerror", None) or str(error)
 
 
-def _refusal(response: Any) -> ApiError:
+def _api_error(response: Any) -> ApiError:
     try:
         status = msgspec.json.decode(response.data, type=_Status)
     except (msgspec.DecodeError, UnicodeDecodeError):

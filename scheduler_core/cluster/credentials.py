@@ -1,4 +1,4 @@
-"""Who we are to the API server, found as kubectl would find it and kept fresh."""
+"""Credentials for the API server, loaded as kubectl loads them and refreshed when they expire."""
 
 import base64
 import math
@@ -11,9 +11,9 @@ import urllib3
 from msgspec.structs import replace
 
 from scheduler_core.cluster.exec_plugin import find_program, run_plugin
-from scheduler_core.cluster.kubeconfig import Selection, select
+from scheduler_core.cluster.kubeconfig import ResolvedContext, resolve_context
 from scheduler_core.cluster.target import Impersonation, Target
-from scheduler_core.cluster.transport import KeyPair, pem, pool_for
+from scheduler_core.cluster.transport import KeyPair, pool_for, read_pem
 from scheduler_core.cluster.wires import Wires, wires_beside
 from scheduler_core.model.errors import InputError
 
@@ -36,7 +36,7 @@ class Login(NamedTuple):
             self.wires.clear()
 
 
-class _Proof(NamedTuple):
+class _AuthData(NamedTuple):
     authorization: str = ""
     pair: KeyPair | None = None
     expiry: float = math.inf
@@ -46,26 +46,26 @@ class Credentials:
     def __init__(self, target: Target) -> None:
         """Checks the kubeconfig. Runs no plugin and asks no provider yet. Raises InputError."""
         self._who = target.impersonation or Impersonation.exported()
-        self._selection = selection = _checked(select(target), self._who)
-        self._target = replace(target, context=selection.context or None)
-        self.server, self.context = selection.server, selection.context
-        self.namespace, self.acts_as = selection.namespace, selection.user.as_user
-        self.compresses = not selection.cluster.disable_compression
+        self._resolved = resolved = _validated(resolve_context(target), self._who)
+        self._target = replace(target, context=resolved.context or None)
+        self.server, self.context = resolved.server, resolved.context
+        self.namespace, self.acts_as = resolved.namespace, resolved.user.as_user
+        self.compresses = not resolved.cluster.disable_compression
         self._lock = threading.Lock()
-        pair = _own_pair(selection)
-        pool = pool_for(selection, pair)
+        pair = _client_key_pair(resolved)
+        pool = pool_for(resolved, pair)
         self._login = Login(pool, wires_beside(pool, self.server), (), pair)
         self._stale_at = self._expiry = self._renewed_at = self._failed_at = -math.inf
         self._failure: InputError | None = None
-        if not (selection.user.exec or selection.user.auth_provider):
+        if not (resolved.user.exec or resolved.user.auth_provider):
             self.current()
 
     def current(self) -> Login:
-        """Raises InputError. While the login at hand is good, no thread waits for the next."""
+        """Raises InputError. Threads wait for a refresh only if the current login has expired."""
         if time.time() >= self._stale_at and self._lock.acquire(time.time() >= self._expiry):
             try:
                 if time.time() >= self._stale_at:
-                    self._log_in(self._selection)
+                    self._log_in(self._resolved)
             except InputError:
                 if time.time() >= self._expiry:
                     raise
@@ -74,14 +74,14 @@ class Credentials:
         return self._login
 
     def renew(self, refused: Login) -> bool:
-        """After a 401, load everything again. True if that gave something else to try."""
+        """Reloads the kubeconfig after a 401. Returns True if that gave new credentials."""
         with self._lock:
             if self._login == refused and time.time() - self._renewed_at > _RENEW_PERIOD_SECONDS:
                 try:
-                    selection = _checked(select(self._target), self._who)
+                    resolved = _validated(resolve_context(self._target), self._who)
                     # The context may have been pointed at another cluster since.
-                    if selection.server == self.server:
-                        self._log_in(selection)
+                    if resolved.server == self.server:
+                        self._log_in(resolved)
                 finally:
                     self._renewed_at = time.time()
             return self._login != refused
@@ -89,61 +89,61 @@ class Credentials:
     def close(self) -> None:
         self._login.close()
 
-    def _log_in(self, selection: Selection) -> None:
-        # The threads that waited for a failed login do not each prompt again.
+    def _log_in(self, resolved: ResolvedContext) -> None:
+        # Threads that waited for a failed login share its error, so the user is prompted only once.
         if self._failure and time.time() - self._failed_at < _RENEW_PERIOD_SECONDS:
             raise self._failure.with_traceback(None)
         try:
-            proof = _prove(selection)
+            auth = _authenticate(resolved)
             login = self._login
-            if (proof.pair, selection.cluster) != (login.pair, self._selection.cluster):
-                pool = pool_for(selection, proof.pair)
+            if (auth.pair, resolved.cluster) != (login.pair, self._resolved.cluster):
+                pool = pool_for(resolved, auth.pair)
                 login.close()
-                login = Login(pool, wires_beside(pool, self.server), (), proof.pair)
+                login = Login(pool, wires_beside(pool, self.server), (), auth.pair)
         except InputError as error:
             self._failure, self._failed_at = error, time.time()
             raise
-        proven = [("Authorization", proof.authorization)] if proof.authorization else []
-        self._login = login._replace(headers=(*proven, *_impersonation(selection)))
-        self._selection, self._failure = selection, None
-        # Some plugins state an expiry that has passed, and their tokens work all the same.
+        authorization = [("Authorization", auth.authorization)] if auth.authorization else []
+        self._login = login._replace(headers=(*authorization, *_impersonation(resolved)))
+        self._resolved, self._failure = resolved, None
+        # Some exec plugins return an expiry in the past with a token that still works.
         now = time.time()
-        left = proof.expiry - now if proof.expiry > now else _MARGIN_SECONDS
+        left = auth.expiry - now if auth.expiry > now else _MARGIN_SECONDS
         self._expiry, self._stale_at = now + left, now + max(left - _MARGIN_SECONDS, left / 2)
 
 
-def _checked(selection: Selection, who: Impersonation) -> Selection:
-    """Applies the command line's flags, and drops what kubectl would leave unused."""
+def _validated(resolved: ResolvedContext, who: Impersonation) -> ResolvedContext:
+    """Applies the impersonation flags, and drops the credentials that kubectl would ignore."""
     user = replace(
-        selection.user,
-        as_user=who.user or selection.user.as_user,
-        as_uid=who.uid or selection.user.as_uid,
-        as_groups=list(who.groups) or selection.user.as_groups,
+        resolved.user,
+        as_user=who.user or resolved.user.as_user,
+        as_uid=who.uid or resolved.user.as_uid,
+        as_groups=list(who.groups) or resolved.user.as_groups,
     )
     if not user.as_user and (who.groups or who.uid):
         raise InputError("--as-group and --as-uid need --as")
     if not user.as_user and (user.as_groups or user.as_uid or user.as_user_extra):
-        raise selection.bad_user("as-groups, as-uid and as-user-extra need as")
+        raise resolved.bad_user("as-groups, as-uid and as-user-extra need as")
     token, basic = user.token or user.token_file, user.username or user.password
     if token and basic:
-        raise selection.bad_user("has both a token and a password")
+        raise resolved.bad_user("has both a token and a password")
     if user.exec and user.auth_provider:
-        raise selection.bad_user("has both exec and auth-provider")
+        raise resolved.bad_user("has both exec and auth-provider")
     certificate = user.client_certificate or user.client_certificate_data
-    if token or basic or not selection.server.startswith("https://"):
+    if token or basic or not resolved.server.startswith("https://"):
         user = replace(user, exec=None, auth_provider=None)
     elif user.exec and certificate:
         user = replace(user, exec=None)
     elif user.exec:
-        find_program(selection, user.exec)
+        find_program(resolved, user.exec)
     elif user.auth_provider and user.auth_provider.name != "oidc":
         problem = f"the auth-provider {user.auth_provider.name} is gone from kubectl too"
-        raise selection.bad_user(f"{problem}; use your cloud's exec plugin")
-    return replace(selection, user=user)
+        raise resolved.bad_user(f"{problem}; use your cloud's exec plugin")
+    return replace(resolved, user=user)
 
 
-def _impersonation(selection: Selection) -> Headers:
-    user = selection.user
+def _impersonation(resolved: ResolvedContext) -> Headers:
+    user = resolved.user
     pairs = [
         ("User", user.as_user),
         ("Uid", user.as_uid),
@@ -155,31 +155,33 @@ def _impersonation(selection: Selection) -> Headers:
         ),
     ]
     if not all(value.isprintable() for _, value in pairs):
-        raise selection.bad_user("the identity to act as holds a control character")
+        raise resolved.bad_user("the identity to act as holds a control character")
     # Headers are written in Latin-1, and the server reads their bytes as UTF-8.
     return tuple(
         (f"Impersonate-{name}", value.encode().decode("latin-1")) for name, value in pairs if value
     )
 
 
-def _own_pair(selection: Selection) -> KeyPair | None:
-    user, where = selection.user, (selection.user_file, selection.bad_user)
-    chain = pem("client-certificate", user.client_certificate, user.client_certificate_data, *where)
+def _client_key_pair(resolved: ResolvedContext) -> KeyPair | None:
+    user, where = resolved.user, (resolved.user_file, resolved.bad_user)
+    chain = read_pem(
+        "client-certificate", user.client_certificate, user.client_certificate_data, *where
+    )
     if not chain:
         return None
-    if not (key := pem("client-key", user.client_key, user.client_key_data, *where)):
-        raise selection.bad_user("has a client certificate and no client-key")
+    if not (key := read_pem("client-key", user.client_key, user.client_key_data, *where)):
+        raise resolved.bad_user("has a client certificate and no client-key")
     return KeyPair(chain, key)
 
 
-def _prove(selection: Selection) -> _Proof:
-    user = selection.user
+def _authenticate(resolved: ResolvedContext) -> _AuthData:
+    user = resolved.user
     # kubectl sends no credentials in the clear.
-    if not selection.server.startswith("https://"):
-        return _Proof()
-    token, pair, expiry = user.token, _own_pair(selection), math.inf
+    if not resolved.server.startswith("https://"):
+        return _AuthData()
+    token, pair, expiry = user.token, _client_key_pair(resolved), math.inf
     if user.exec:
-        status = run_plugin(selection, user.exec)
+        status = run_plugin(resolved, user.exec)
         token = status.token or ""
         if status.client_certificate_data and status.client_key_data:
             pair = KeyPair(status.client_certificate_data.encode(), status.client_key_data.encode())
@@ -188,24 +190,24 @@ def _prove(selection: Selection) -> _Proof:
     elif user.auth_provider:
         from scheduler_core.cluster.oidc import id_token
 
-        token, expiry = id_token(selection)
+        token, expiry = id_token(resolved)
     elif user.username or user.password:
         login = base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
-        return _Proof(f"Basic {login}", pair)
+        return _AuthData(f"Basic {login}", pair)
     elif user.token_file:
-        token, expiry = _token_from_file(selection), time.time() + _TOKEN_FILE_SECONDS
+        token, expiry = _token_from_file(resolved), time.time() + _TOKEN_FILE_SECONDS
     token = token.strip()
     if not (token.isascii() and token.isprintable()):
-        raise selection.bad_user("the token holds characters that no token has")
-    return _Proof(f"Bearer {token}" if token else "", pair, expiry)
+        raise resolved.bad_user("the token holds characters that no token has")
+    return _AuthData(f"Bearer {token}" if token else "", pair, expiry)
 
 
-def _token_from_file(selection: Selection) -> str:
-    user = selection.user
+def _token_from_file(resolved: ResolvedContext) -> str:
+    user = resolved.user
     try:
-        return (selection.user_file.parent / user.token_file).read_text("utf-8", "replace")
+        return (resolved.user_file.parent / user.token_file).read_text("utf-8", "replace")
     except OSError as error:
         if user.token:
             return user.token
         problem = f"tokenFile {user.token_file} cannot be read: {error.strerror}"
-        raise selection.bad_user(problem) from None
+        raise resolved.bad_user(problem) from None

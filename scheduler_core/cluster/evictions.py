@@ -1,4 +1,4 @@
-"""The Eviction API, and what each of its answers means."""
+"""A client for the Eviction API, which turns each response into an outcome."""
 
 import socket
 import time
@@ -6,40 +6,42 @@ from collections.abc import Collection
 from contextlib import suppress
 from http import HTTPStatus
 
-from scheduler_core.cluster import events
+from scheduler_core.cluster import event_recorder
 from scheduler_core.cluster.client import (
     TIMEOUT_SECONDS,
     Client,
     eviction_of,
-    leaves_doubt,
+    may_have_succeeded,
     path_of,
 )
 from scheduler_core.cluster.connection import ApiError, ClusterError, Connection
 from scheduler_core.cluster.interfaces import EvictionResponse
-from scheduler_core.cluster.rate_limit import Backoff, Guard, RateLimit
-from scheduler_core.cluster.rbac import missing_eviction_rights
+from scheduler_core.cluster.rate_limit import Backoff, Guard, RateLimiter
+from scheduler_core.cluster.rbac import missing_eviction_permissions
 from scheduler_core.cluster.writer import CLOSE_SECONDS
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
 
 _REMEDY = "The files deploy/rbac-observe.yaml and deploy/rbac-evict.yaml grant what is needed."
-_BUDGET = "DisruptionBudget"
-_SOON_SECONDS = 2
+_PDB_CAUSE = "DisruptionBudget"
+_RETRY_SECONDS = 2
 _MAX_NAMED = 10
 
 
-class ApiEvictor:
-    """A `ports.Evictor`."""
+class ApiEvictionClient:
+    """The `EvictionClient` for a real cluster."""
 
     def __init__(self, connection: Connection, lease_namespace: str) -> None:
         self._connection = connection
         self._lease_namespace = lease_namespace
-        self._reader = Client(connection, lambda: True, RateLimit(0, 0))
-        self._events: events.Events | None = None
+        self._reader = Client(connection, lambda: True, RateLimiter(0, 0))
+        self._recorder: event_recorder.EventRecorder | None = None
 
-    def obstacle(self, namespaces: Collection[str]) -> str:
+    def check_rbac(self, namespaces: Collection[str]) -> str:
         try:
-            missing = missing_eviction_rights(self._connection, self._lease_namespace, namespaces)
+            missing = missing_eviction_permissions(
+                self._connection, self._lease_namespace, namespaces
+            )
         except ClusterError as error:
             return f"Cannot use the cluster at {self._connection.server}: {error}."
         return f"This account may not {listed(missing, _MAX_NAMED, 'or')}. {_REMEDY}" * bool(
@@ -49,91 +51,96 @@ class ApiEvictor:
     def evict(
         self, pod: Pod, grace_seconds: int | None, note: str, guard: Guard
     ) -> EvictionResponse:
-        answer = self._ask(pod, grace_seconds, guard)
-        if answer.outcome == "unknown":
-            answer = self._settle(pod, grace_seconds, guard, answer)
-        if answer.outcome == "evicted":
-            if self._events is None:
-                self._events = events.Events(self._reader, socket.gethostname(), "kscheduler")
-            self._events.record(pod, events.REBALANCED, note)
-        return answer
+        response = self._request(pod, grace_seconds, guard)
+        if response.outcome == "unknown":
+            response = self._resolve_unknown(pod, grace_seconds, guard, response)
+        if response.outcome == "evicted":
+            if self._recorder is None:
+                self._recorder = event_recorder.EventRecorder(
+                    self._reader, socket.gethostname(), "kscheduler"
+                )
+            self._recorder.record(pod, event_recorder.REBALANCED, note)
+        return response
 
     def close(self) -> None:
-        if self._events:
-            self._events.close(CLOSE_SECONDS)
+        if self._recorder:
+            self._recorder.close(CLOSE_SECONDS)
 
-    def _ask(self, pod: Pod, grace_seconds: int | None, guard: Guard) -> EvictionResponse:
+    def _request(self, pod: Pod, grace_seconds: int | None, guard: Guard) -> EvictionResponse:
         def may_write() -> bool:
             guard()
             return True
 
         eviction = eviction_of(pod, grace_seconds)
-        client = Client(self._connection, may_write, RateLimit(0, 0))
+        client = Client(self._connection, may_write, RateLimiter(0, 0))
         try:
-            # After any wait the move has to be checked again, so waiting is left to the caller.
+            # The move must be checked again after any wait, so the caller handles a 429.
             client.send("POST", f"{path_of(pod)}/eviction", eviction, wait_if_busy=False)
         except ApiError as error:
-            return self._meaning(pod, error)
+            return self._interpret(pod, error)
         except ClusterError as error:
-            words = f"The API server did not answer: {error}."
+            message = f"The API server did not answer: {error}."
             return EvictionResponse(
-                "unknown" if leaves_doubt(error) else "later", words, _SOON_SECONDS
+                "unknown" if may_have_succeeded(error) else "later", message, _RETRY_SECONDS
             )
         return EvictionResponse("evicted")
 
-    def _meaning(self, pod: Pod, error: ApiError) -> EvictionResponse:
+    def _interpret(self, pod: Pod, error: ApiError) -> EvictionResponse:
         status = error.status
-        words = " ".join(map(_sentence, filter(None, (error.message, error.causes.get(_BUDGET)))))
+        message = " ".join(
+            map(_sentence, filter(None, (error.message, error.causes.get(_PDB_CAUSE))))
+        )
         if status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
-            # A conflict can also be over the budget's status, with the pod still there.
-            still_there = self._is_leaving(pod) is False
+            # A conflict can also be on the PDB's status, with the pod still there.
+            still_there = self._is_terminating(pod) is False
             return (
-                EvictionResponse("later", words, _SOON_SECONDS)
+                EvictionResponse("later", message, _RETRY_SECONDS)
                 if still_there
                 else EvictionResponse("gone")
             )
         if status == HTTPStatus.TOO_MANY_REQUESTS and error.retry_after_seconds is not None:
-            # A busy server names a time, and so does a budget that has yet to be counted.
-            # One that is spent names none.
-            why = error.causes.get(_BUDGET, "The API server is busy")
+            # A busy server sends Retry-After, and so does a PDB whose status is not synced yet. A
+            # PDB that allows no more disruptions does not.
+            why = error.causes.get(_PDB_CAUSE, "The API server is busy")
             return EvictionResponse("later", _sentence(why), error.retry_after_seconds)
         if status == HTTPStatus.UNAUTHORIZED:
             return EvictionResponse(
-                "failed", f"The API server no longer accepts these credentials: {words}"
+                "failed", f"The API server no longer accepts these credentials: {message}"
             )
-        if status == HTTPStatus.FORBIDDEN and "cannot create resource" in words:
-            return EvictionResponse("failed", f"This account may not evict: {words} {_REMEDY}")
-        if status < 500 or "more than one PodDisruptionBudget" in words:
-            return EvictionResponse("refused", words)
-        return EvictionResponse("unknown" if leaves_doubt(error) else "failed", words)
+        if status == HTTPStatus.FORBIDDEN and "cannot create resource" in message:
+            return EvictionResponse("failed", f"This account may not evict: {message} {_REMEDY}")
+        if status < 500 or "more than one PodDisruptionBudget" in message:
+            return EvictionResponse("refused", message)
+        return EvictionResponse("unknown" if may_have_succeeded(error) else "failed", message)
 
-    def _settle(
-        self, pod: Pod, grace_seconds: int | None, guard: Guard, doubt: EvictionResponse
+    def _resolve_unknown(
+        self, pod: Pod, grace_seconds: int | None, guard: Guard, unknown: EvictionResponse
     ) -> EvictionResponse:
-        """To see the pod in place proves nothing while the request may still be on its way.
+        """Finds out whether an eviction with no response took effect.
 
-        So it is sent once more. Both name the UID, and a pod can be deleted only once.
+        A pod that is still there proves nothing while the request may be in flight, so the eviction
+        is sent once more. Both requests name the UID, and a pod can be deleted only once.
         """
         backoff, resent = Backoff(0.1, 2), False
-        harmless_from = time.monotonic() + TIMEOUT_SECONDS
-        while (asked_at := time.monotonic()) < harmless_from + TIMEOUT_SECONDS:
-            leaving = self._is_leaving(pod)
-            if leaving:
+        in_flight_until = time.monotonic() + TIMEOUT_SECONDS
+        while (asked_at := time.monotonic()) < in_flight_until + TIMEOUT_SECONDS:
+            terminating = self._is_terminating(pod)
+            if terminating:
                 return EvictionResponse("evicted")
-            if leaving is False and asked_at > harmless_from:
-                return EvictionResponse("later", doubt.words)
-            if leaving is False and not resent:
+            if terminating is False and asked_at > in_flight_until:
+                return EvictionResponse("later", unknown.message)
+            if terminating is False and not resent:
                 resent = True
-                # Whatever the guard raises has to wait until the first request's fate is known.
+                # The guard's error must wait until the outcome of the first request is known.
                 with suppress(Exception):
-                    if self._ask(pod, grace_seconds, guard).outcome == "evicted":
+                    if self._request(pod, grace_seconds, guard).outcome == "evicted":
                         return EvictionResponse("evicted")
-                    harmless_from = time.monotonic() + TIMEOUT_SECONDS
+                    in_flight_until = time.monotonic() + TIMEOUT_SECONDS
             time.sleep(backoff.next_seconds())
-        return doubt
+        return unknown
 
-    def _is_leaving(self, pod: Pod) -> bool | None:
-        """Whether it is terminating or gone. None if the server does not say."""
+    def _is_terminating(self, pod: Pod) -> bool | None:
+        """Whether the pod is terminating or gone. None if it cannot be read."""
         try:
             found = self._reader.read(path_of(pod), pod.metadata.uid)
         except ClusterError:
@@ -141,5 +148,5 @@ class ApiEvictor:
         return found is None or "deletionTimestamp" in found["metadata"]
 
 
-def _sentence(words: str) -> str:
-    return words.strip().removesuffix(".") + "."
+def _sentence(message: str) -> str:
+    return message.strip().removesuffix(".") + "."

@@ -1,4 +1,4 @@
-"""Every kind that scheduling uses, as a snapshot and then as it changes."""
+"""Informers for every kind that scheduling uses: a snapshot first, and then each change."""
 
 import threading
 import time
@@ -10,10 +10,15 @@ from urllib.parse import quote
 
 from scheduler_core.cluster.connection import ApiError, ClusterError, Connection
 from scheduler_core.cluster.interfaces import Health, Update
-from scheduler_core.cluster.listing import refusal_warnings, server_version, snapshot_of
-from scheduler_core.cluster.metrics_poller import SAMPLED, Poller
+from scheduler_core.cluster.lister import refusal_warnings, server_version, snapshot_of
+from scheduler_core.cluster.metrics_poller import METRICS_KINDS, MetricsPoller
 from scheduler_core.cluster.rate_limit import Backoff
-from scheduler_core.cluster.reflector import MAX_RETRY_SECONDS, Reflector, StoppedError
+from scheduler_core.cluster.reflector import (
+    MAX_RETRY_SECONDS,
+    Reflector,
+    ReflectorOptions,
+    StoppedError,
+)
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.event import Event
 from scheduler_core.model.kinds import WATCHED
@@ -28,50 +33,55 @@ _STOP_SECONDS = 2.0
 
 
 class Informers:
-    """A `ports.Feed`, with a thread for each kind. It is started once."""
+    """The `ClusterWatcher` for a real cluster, with one reflector per kind. It starts only once."""
 
     def __init__(
         self,
         connection: Connection,
-        sampled: Iterable[type[Sample]] = SAMPLED,
+        metrics_kinds: Iterable[type[Sample]] = METRICS_KINDS,
         *,
         events: bool = True,
+        options: ReflectorOptions | None = None,
     ) -> None:
-        """To follow `events`, the API server has to decode every Event that anybody writes."""
-        self.sampled = set(sampled)
-        """Polled from `start` on. Samples come only as updates, and never bear on health."""
+        """Watching `events` makes the API server decode every Event that anyone writes."""
+        self.metrics_kinds = set(metrics_kinds)
+        """The kinds of metrics to poll. They come only as updates, and do not affect health."""
         self._connection = connection
         watched = [model for model in WATCHED if events or model is not Event]
-        self._followers = {m: Reflector(connection, m, self._reconnect) for m in watched}
+        options = options or ReflectorOptions()
+        self._reflectors = {m: Reflector(connection, m, options, self._reconnect) for m in watched}
         self._threads: list[threading.Thread] = []
         self._stopped = threading.Event()
-        self._greeting = self._obstacle = f"Connecting to {connection.server}."
+        self._connecting = self._problem = f"Connecting to {connection.server}."
         self._heard_at: datetime | None = None
 
     def start(self, listener: Callable[[Update], None]) -> Snapshot | None:
-        version = self._greet()
+        version = self._wait_for_server()
         if version is None:
             return None
         taken_at = datetime.now(UTC)
-        for model in self.sampled:
-            poll, name = Poller(self._connection, model, self._stopped).run, f"poll-{model.plural}"
+        for model in self.metrics_kinds:
+            poll, name = (
+                MetricsPoller(self._connection, model, self._stopped).run,
+                f"poll-{model.plural}",
+            )
             threading.Thread(target=poll, args=(listener,), name=name, daemon=True).start()
-        followers = self._followers.values()
-        for each in followers:
+        reflectors = self._reflectors.values()
+        for each in reflectors:
             name = f"watch-{each.model.plural}"
             thread = threading.Thread(target=each.run, args=(listener,), name=name, daemon=True)
             thread.start()
             self._threads.append(thread)
-        self._obstacle = ""
+        self._problem = ""
         objects: list[KubeObject] = []
         refused = {}
-        for each in followers:
-            each.begun.wait()
-            objects += each.first or ()
-            each.first = []
-            if each.refusal and not each.listed:
-                refused[each.model] = each.refusal
-            elif each.only_in:
+        for each in reflectors:
+            each.initialized.wait()
+            objects += each.initial_objects or ()
+            each.initial_objects = []
+            if each.refused_status and not each.listed:
+                refused[each.model] = each.refused_status
+            elif each.only_namespaces:
                 refused[each.model] = HTTPStatus.FORBIDDEN
         if self._stopped.is_set():
             return None
@@ -79,33 +89,33 @@ class Informers:
         return replace(snapshot, warnings=self.health().warnings)
 
     def refresh(self, then: Callable[[], None]) -> None:
-        self._followers[Pod].refresh(then)
+        self._reflectors[Pod].refresh(then)
 
     def health(self) -> Health:
-        problem, expected = self._obstacle, self._obstacle == self._greeting
+        problem, expected = self._problem, self._problem == self._connecting
         if self._stopped.is_set():
             problem, expected = "Stopped.", True
         elif not problem:
-            problem, expected = self._lag()
+            problem, expected = self._sync_problem()
         if not problem:
-            newest = max(each.heard_at for each in self._followers.values())
+            newest = max(each.heard_at for each in self._reflectors.values())
             self._heard_at = datetime.fromtimestamp(newest, UTC)
         partial = any(
-            each.only_in or each.refusal == HTTPStatus.FORBIDDEN
-            for each in (self._followers[Node], self._followers[Pod])
+            each.only_namespaces or each.refused_status == HTTPStatus.FORBIDDEN
+            for each in (self._reflectors[Node], self._reflectors[Pod])
         )
         return Health(not problem, problem, self._warnings(), self._heard_at, expected, partial)
 
     def stop(self) -> None:
         self._stopped.set()
-        for follower in self._followers.values():
-            follower.stop()
+        for reflector in self._reflectors.values():
+            reflector.stop()
         deadline = time.monotonic() + _STOP_SECONDS
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
 
-    def _greet(self) -> str | None:
-        """The server's version, once it answers and lets us in."""
+    def _wait_for_server(self) -> str | None:
+        """Retries until the server answers and lets us list. Returns its version."""
         backoff = Backoff(0.1, MAX_RETRY_SECONDS)
         server = self._connection.server
         while not self._stopped.is_set():
@@ -114,11 +124,11 @@ class Informers:
                 home = self._connection.namespace
                 if any(map(self._may_list, ("nodes", "pods", f"namespaces/{quote(home)}/pods"))):
                     return version
-                self._obstacle = f"You may list neither nodes nor pods, not even those of {home}."
+                self._problem = f"You may list neither nodes nor pods, not even those of {home}."
             except StoppedError:
                 break
             except (ClusterError, InputError) as error:
-                self._obstacle = f"Cannot read the cluster at {server}: {error}."
+                self._problem = f"Cannot read the cluster at {server}: {error}."
             self._stopped.wait(backoff.next_seconds())
         return None
 
@@ -136,20 +146,20 @@ class Informers:
             raise StoppedError
 
     def _reconnect(self) -> None:
-        """What silenced one connection has probably silenced the others, idle ones included."""
+        """If one watch has timed out, the other connections are probably dead too."""
         self._connection.close()
-        for follower in self._followers.values():
-            follower.reconnect("the connection went silent")
+        for reflector in self._reflectors.values():
+            reflector.reconnect("the connection went silent")
 
-    def _lag(self) -> tuple[str, bool]:
-        """What is not being followed, and whether that is to be expected."""
+    def _sync_problem(self) -> tuple[str, bool]:
+        """Says which kinds are not synced, and whether that is expected."""
         now = time.monotonic()
         behind = [
             each
-            for each in self._followers.values()
-            # Nodes and pods that we once saw, and see no more, make every answer doubtful.
-            if each.current_from > now
-            and (not each.refusal or (each.model in (Node, Pod) and each.heard_at))
+            for each in self._reflectors.values()
+            # Losing access to nodes or pods that we had listed makes every answer unreliable.
+            if each.synced_from > now
+            and (not each.refused_status or (each.model in (Node, Pod) and each.heard_at))
         ]
         if not behind:
             return "", False
@@ -161,15 +171,15 @@ class Informers:
         return f"Listing {kinds}.", True
 
     def _warnings(self) -> tuple[str, ...]:
-        followers = self._followers.values()
-        refused = [each for each in followers if each.refusal]
-        narrowed = {each.model: HTTPStatus.FORBIDDEN for each in followers if each.only_in}
-        unlisted = {each.model: each.refusal for each in refused if not each.listed}
+        reflectors = self._reflectors.values()
+        refused = [each for each in reflectors if each.refused_status]
+        narrowed = {each.model: HTTPStatus.FORBIDDEN for each in reflectors if each.only_namespaces}
+        unlisted = {each.model: each.refused_status for each in refused if not each.listed}
         warnings = [*refusal_warnings(narrowed | unlisted)]
         if unwatched := ", ".join(each.model.plural for each in refused if each.listed):
             warnings.append(f"You may not watch {unwatched}, so their changes arrive late.")
-        for follower in followers:
-            if errors := [*follower.unreadable.values()]:
+        for reflector in reflectors:
+            if errors := [*reflector.unreadable.values()]:
                 others = f" (and {len(errors) - 1:,} more)" if len(errors) > 1 else ""
                 warnings.append(f"Cannot read {errors[0]}{others}.")
         return tuple(warnings)

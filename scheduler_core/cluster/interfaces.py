@@ -1,4 +1,4 @@
-"""What the live loop and rebalancing need of a cluster. A real one and the demo provide it."""
+"""The interfaces through which the live loop and rebalancing use a real cluster or the demo."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime
@@ -15,41 +15,45 @@ from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
 
 
 class Update(NamedTuple):
+    """An object that was added, modified or deleted."""
+
     obj: KubeObject
     deleted: bool = False
     late: bool = False
-    """Found by listing again, so it is not known when it happened or what came between."""
+    """Found by a relist, so its time and any changes in between are unknown."""
 
 
 class Health(msgspec.Struct, frozen=True, rename="camel"):
     connected: bool = False
-    """Whether every kind that may be read is being followed."""
+    """Whether every kind that RBAC allows is synced and being watched."""
     problem: str = ""
     """Why not, in a sentence."""
     warnings: tuple[str, ...] = ()
     """Kinds that are forbidden or not served, and objects that could not be read."""
     heard_at: datetime | None = None
-    """The last time that the view was known to be current."""
+    """The last time that the cache was known to be current."""
     expected: bool = False
     """Whether the problem is only that it is starting, listing or stopping."""
     partial: bool = False
-    """Whether some nodes or pods are forbidden, so that no count of them is whole."""
+    """Whether some nodes or pods are forbidden, so that their counts are incomplete."""
 
     @property
     def failing(self) -> bool:
         return bool(self.problem) and not self.expected
 
 
-class Feed(Protocol):
-    def start(self, listener: Callable[[Update], None]) -> Snapshot | None:
-        """List everything, trying until that works, or until `stop`, which gives None.
+class ClusterWatcher(Protocol):
+    """Lists a cluster's objects and then watches them."""
 
-        All that happens after the snapshot goes to `listener`, on any thread, possibly before
-        this returns. Updates of one kind keep their order.
+    def start(self, listener: Callable[[Update], None]) -> Snapshot | None:
+        """Lists everything, retrying until that works. Returns None if `stop` is called first.
+
+        Every change after the snapshot goes to `listener`, on any thread, possibly before this
+        returns. Updates of one kind keep their order.
         """
 
     def refresh(self, then: Callable[[], None]) -> None:
-        """Returns at once. Calls `then` once the listener has heard of every binding so far."""
+        """Relists pods in the background, and calls `then` once the listener has them all."""
 
     def health(self) -> Health: ...
 
@@ -57,7 +61,7 @@ class Feed(Protocol):
 
 
 class Writer(Protocol):
-    """A ClusterWriter that also says what a scheduler says. Any thread may call it."""
+    """A ClusterWriter that also writes pod conditions and Events. Any thread may call it."""
 
     def bind(self, pod: Pod, node: str) -> None: ...
 
@@ -87,92 +91,92 @@ class Writer(Protocol):
 
     @property
     def congested(self) -> bool:
-        """Whether so many writes are waiting that more decisions would only go stale."""
+        """Whether so many writes are queued that further decisions would go stale."""
 
     def close(self) -> None:
-        """Send the reports that are left, for a few seconds at most."""
+        """Flushes the queued conditions and Events, for a few seconds at most."""
 
 
-class Standing(msgspec.Struct, frozen=True, rename="camel"):
+class LeaderStatus(msgspec.Struct, frozen=True, rename="camel"):
     leading: bool = False
     """Whether this process may bind at this instant."""
     holder: str = ""
     switched_off: bool = False
-    """By `kscheduler live off`."""
+    """Set by `kscheduler live off`."""
     problem: str = ""
 
 
-class Election(Protocol):
+class LeaderElector(Protocol):
     def start(self) -> None:
-        """Begin to stand for leader, in the background."""
+        """Joins the leader election, in the background."""
 
-    def standing(self) -> Standing:
-        """Cheap, and exact: it is asked before every write."""
+    def leader_status(self) -> LeaderStatus:
+        """Called before every write, so it must be cheap and never stale."""
 
-    def vouch(self, names: Sequence[str]) -> None:
-        """Tell others, for a few seconds, whose pods are being bound. Cheap."""
+    def advertise(self, names: Sequence[str]) -> None:
+        """Publishes the schedulerNames whose pods are being bound. It expires in a few seconds."""
 
     def stop(self) -> None:
-        """Stop standing, and hand over at once if leading. It may be started again."""
+        """Leaves the election, and releases the Lease if leading. It may be started again."""
 
 
 class Link(NamedTuple):
-    """Everything that one run of the loop uses."""
+    """The clients that one run of the scheduling loop uses."""
 
-    feed: Feed
-    election: Election
+    informers: ClusterWatcher
+    election: LeaderElector
     make_writer: Callable[[Callable[[], bool]], Writer]
-    """Takes the question "may I write now?", to be asked just before each request."""
+    """Takes a `may_write` check, which the writer calls just before each request."""
 
 
 class EvictionResponse(NamedTuple):
-    """To an eviction.
+    """The outcome of an eviction request.
 
-    `gone`: the pod was not there to evict. `refused`: by a budget or by admission. `later`: it may
-    be asked again. `failed`: no other eviction would fare better. `unknown`: it may have happened.
+    `gone`: the pod no longer exists. `refused`: a PDB or admission denied it. `later`: it may be
+    retried. `failed`: other evictions would fail too. `unknown`: it may have taken effect.
     """
 
     outcome: Literal["evicted", "gone", "refused", "later", "failed", "unknown"]
-    words: str = ""
+    message: str = ""
     """Why, in whole sentences."""
     retry_after_seconds: float = 0
 
 
-class Evictor(Protocol):
-    def obstacle(self, namespaces: Collection[str]) -> str:
-        """Why pods of these namespaces cannot be evicted, and the remedy. Empty if they can."""
+class EvictionClient(Protocol):
+    def check_rbac(self, namespaces: Collection[str]) -> str:
+        """Says which RBAC permissions are missing to evict in these namespaces. Empty if none."""
 
     def evict(
         self, pod: Pod, grace_seconds: int | None, note: str, guard: Guard
     ) -> EvictionResponse:
-        """Only the pod with this UID. `guard` is called just before each request.
+        """Evicts the pod only if its UID matches. `note` is the text of the Event.
 
-        What it raises is passed on only if nothing has been evicted. `note` is for the Event.
+        `guard` is called just before each request. Its error is raised only if nothing was evicted.
         """
 
     def close(self) -> None:
-        """Send the Events that are left, for a few seconds at most."""
+        """Flushes the queued Events, for a few seconds at most."""
 
 
-class Lock(Protocol):
-    """One for a whole cluster. The answers are sentences, and empty if it is ours."""
+class EvictionLock(Protocol):
+    """A cluster-wide lock. Its methods say why we do not hold it, or return "" if we do."""
 
-    def take(self, guard: Guard) -> str: ...
+    def acquire(self, guard: Guard) -> str: ...
 
-    def lost(self) -> str:
-        """Cheap, and exact: it is asked before every eviction."""
+    def why_not_held(self) -> str:
+        """Called before every eviction, so it must be cheap and never stale."""
 
     def release(self) -> None:
-        """Harmless if it is not ours."""
+        """Does nothing if we do not hold the lock."""
 
 
 class EvictionLink(NamedTuple):
-    """Everything that one run of a plan uses. The run closes it."""
+    """The clients that one run of a rebalancing plan uses. The run closes them."""
 
-    feed: Feed
-    lock: Lock
-    evictor: Evictor
-    sample_pods: Callable[[], None] = lambda: None
-    """Before the feed starts: have it read pods' measured use too, which few plans need."""
+    informers: ClusterWatcher
+    lock: EvictionLock
+    evictor: EvictionClient
+    poll_pod_metrics: Callable[[], None] = lambda: None
+    """Call it before the informers start to poll PodMetrics too, which few plans need."""
     running: Callable[[Iterable[str]], Mapping[str, bool]] = lambda names: {}
     """Whether these schedulers are binding pods right now, as far as that is known."""

@@ -1,4 +1,4 @@
-"""Reading kubeconfig files, and choosing a context from them as kubectl does."""
+"""Loads and merges kubeconfig files, and selects a context as kubectl does."""
 
 import os
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ class Named(Struct):
     extension: Any = None
 
 
-class Exec(Struct, rename="camel"):
+class ExecConfig(Struct, rename="camel"):
     command: str = ""
     args: list[str] = []
     env: list[Named] = []
@@ -37,7 +37,7 @@ class AuthProvider(Struct):
     config: dict[str, str] = {}
 
 
-class Cluster(Struct, rename="kebab"):
+class ClusterConfig(Struct, rename="kebab"):
     server: str = ""
     tls_server_name: str = ""
     insecure_skip_tls_verify: bool = False
@@ -48,7 +48,7 @@ class Cluster(Struct, rename="kebab"):
     extensions: list[Named] = []
 
 
-class User(Struct, rename="kebab"):
+class AuthInfo(Struct, rename="kebab"):
     client_certificate: str = ""
     client_certificate_data: str = ""
     client_key: str = ""
@@ -62,39 +62,39 @@ class User(Struct, rename="kebab"):
     as_groups: list[str] = []
     as_user_extra: dict[str, list[str]] = {}
     auth_provider: AuthProvider | None = None
-    exec: Exec | None = None
+    exec: ExecConfig | None = None
 
 
-class Context(Struct):
+class ContextConfig(Struct):
     cluster: str = ""
     user: str = ""
     namespace: str = ""
 
 
-class _Listed(Struct):
+class _NamedEntry(Struct):
     name: str = ""
-    cluster: Cluster = field(default_factory=Cluster)
-    user: User = field(default_factory=User)
-    context: Context = field(default_factory=Context)
+    cluster: ClusterConfig = field(default_factory=ClusterConfig)
+    user: AuthInfo = field(default_factory=AuthInfo)
+    context: ContextConfig = field(default_factory=ContextConfig)
 
 
 class _File(Struct, rename="kebab"):
     current_context: str = ""
-    clusters: list[_Listed] = []
-    users: list[_Listed] = []
-    contexts: list[_Listed] = []
+    clusters: list[_NamedEntry] = []
+    users: list[_NamedEntry] = []
+    contexts: list[_NamedEntry] = []
 
 
-class Selection(Struct):
+class ResolvedContext(Struct):
     """One context, with the cluster and the user that it names."""
 
     context: str
     """Empty for a pod's service account."""
     namespace: str
-    cluster: Cluster
+    cluster: ClusterConfig
     cluster_name: str
     cluster_file: Path
-    user: User
+    user: AuthInfo
     user_name: str
     user_file: Path
 
@@ -110,7 +110,7 @@ class Selection(Struct):
         return InputError(f"user {self.user_name}: {problem}", file=str(self.user_file))
 
 
-def select(target: Target) -> Selection:
+def resolve_context(target: Target) -> ResolvedContext:
     """Raises InputError."""
     files = _files(target.kubeconfig)
     contexts = _merged(files, "contexts")
@@ -119,7 +119,9 @@ def select(target: Target) -> Selection:
         return _service_account()
     if not files:
         advice = "name one with --kubeconfig or, if the command reads dumps, give one with -f"
-        raise InputError(f"there is no such kubeconfig; {advice}", file=_listed(target.kubeconfig))
+        raise InputError(
+            f"there is no such kubeconfig; {advice}", file=_search_path(target.kubeconfig)
+        )
     paths = os.pathsep.join(str(path) for path, _ in files)
     if name not in contexts:
         problem = f"has no context {name}" if name else "has no current context"
@@ -127,7 +129,7 @@ def select(target: Target) -> Selection:
         raise InputError(problem + choices, file=paths)
     context = contexts[name][1].context
     clusters = _merged(files, "clusters")
-    users = {"": (contexts[name][0], _Listed())} | _merged(files, "users")
+    users = {"": (contexts[name][0], _NamedEntry())} | _merged(files, "users")
     for what, wanted, known in (
         ("cluster", context.cluster, clusters),
         ("user", context.user, users),
@@ -136,15 +138,15 @@ def select(target: Target) -> Selection:
             problem = f"context {name} names the {what} {wanted!r}, which is not defined"
             raise InputError(problem, file=paths)
     (cluster_file, cluster), (user_file, user) = clusters[context.cluster], users[context.user]
-    selection = Selection(
+    resolved = ResolvedContext(
         name,
         context.namespace or "default",
         *(cluster.cluster, cluster.name, cluster_file),
         *(user.user, user.name, user_file),
     )
     if not cluster.cluster.server:
-        raise selection.bad_cluster("server is missing")
-    return selection
+        raise resolved.bad_cluster("server is missing")
+    return resolved
 
 
 def list_contexts(kubeconfig: str | None = None) -> dict[str, str]:
@@ -156,7 +158,7 @@ def list_contexts(kubeconfig: str | None = None) -> dict[str, str]:
 
 
 class _Loader(yaml.CSafeLoader):
-    """To kubectl, a date is text."""
+    """Reads dates as strings, as kubectl does."""
 
 
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
@@ -175,20 +177,20 @@ def read_document(path: Path) -> Any:
         raise InputError(f"is not a valid kubeconfig{where}", file=str(path)) from None
 
 
-def with_current_user(selection: Selection) -> Selection:
-    """The user as its file has it now. Another program may have renewed its tokens."""
-    users = _merged([(selection.user_file, _read(selection.user_file))], "users")
-    if selection.user_name not in users:
-        raise selection.bad_user("is no longer defined")
-    return replace(selection, user=users[selection.user_name][1].user)
+def with_current_user(resolved: ResolvedContext) -> ResolvedContext:
+    """Reads the user from its file again, since another program may have renewed its tokens."""
+    users = _merged([(resolved.user_file, _read(resolved.user_file))], "users")
+    if resolved.user_name not in users:
+        raise resolved.bad_user("is no longer defined")
+    return replace(resolved, user=users[resolved.user_name][1].user)
 
 
-def _listed(kubeconfig: str | None) -> str:
+def _search_path(kubeconfig: str | None) -> str:
     return kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
 
 
 def _files(kubeconfig: str | None) -> list[tuple[Path, _File]]:
-    paths = [Path(path).expanduser() for path in _listed(kubeconfig).split(os.pathsep) if path]
+    paths = [Path(path).expanduser() for path in _search_path(kubeconfig).split(os.pathsep) if path]
     return [(path, _read(path)) for path in paths if path.exists()]
 
 
@@ -207,7 +209,7 @@ def _without_nulls(value: Any) -> Any:
     return value
 
 
-def _merged(files: list[tuple[Path, _File]], section: str) -> dict[str, tuple[Path, _Listed]]:
+def _merged(files: list[tuple[Path, _File]], section: str) -> dict[str, tuple[Path, _NamedEntry]]:
     """The first file to define a name wins."""
     return {
         entry.name: (path, entry)
@@ -216,7 +218,7 @@ def _merged(files: list[tuple[Path, _File]], section: str) -> dict[str, tuple[Pa
     }
 
 
-def _unique(path: Path, section: str, entries: list[_Listed]) -> Iterator[_Listed]:
+def _unique(path: Path, section: str, entries: list[_NamedEntry]) -> Iterator[_NamedEntry]:
     seen = set()
     for entry in entries:
         if entry.name in seen:
@@ -225,7 +227,7 @@ def _unique(path: Path, section: str, entries: list[_Listed]) -> Iterator[_Liste
         yield entry
 
 
-def _service_account() -> Selection:
+def _service_account() -> ResolvedContext:
     host = os.environ["KUBERNETES_SERVICE_HOST"]
     port = os.environ.get("KUBERNETES_SERVICE_PORT", "443")
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
@@ -235,9 +237,9 @@ def _service_account() -> Selection:
     except OSError as error:
         problem = "There is no kubeconfig, and this pod's service account cannot be used"
         raise InputError(f"{problem}: {error}") from None
-    return Selection(
+    return ResolvedContext(
         "",
         namespace,
-        *(Cluster(server, certificate_authority="ca.crt"), server, token),
-        *(User(token_file=token.name), "of this pod", token),
+        *(ClusterConfig(server, certificate_authority="ca.crt"), server, token),
+        *(AuthInfo(token_file=token.name), "of this pod", token),
     )

@@ -1,14 +1,14 @@
-"""A real cluster, as the live loop and rebalancing take it."""
+"""Builds the clients that the live loop and rebalancing use on a real cluster."""
 
 from functools import partial
 
 from scheduler_core.cluster.connection import Connection
-from scheduler_core.cluster.evictions import ApiEvictor
+from scheduler_core.cluster.eviction_lock import LeaseLock
+from scheduler_core.cluster.evictions import ApiEvictionClient
 from scheduler_core.cluster.informers import Informers
 from scheduler_core.cluster.interfaces import EvictionLink, Link
-from scheduler_core.cluster.lease import DEFAULT_NAMESPACE, LeaseElection
-from scheduler_core.cluster.lock import LeaseLock
-from scheduler_core.cluster.schedulers import running_schedulers
+from scheduler_core.cluster.leader_election import LeaseElector
+from scheduler_core.cluster.lease import DEFAULT_NAMESPACE, running_schedulers
 from scheduler_core.cluster.writer import DEFAULT_BURST, DEFAULT_QPS, ApiWriter
 from scheduler_core.model.metrics import NodeMetrics, PodMetrics
 
@@ -27,7 +27,7 @@ def link_to(
     """Sends nothing yet. `timings` go to LeaseElection."""
     return Link(
         Informers(connection, events=events),
-        LeaseElection(connection, lease_namespace, lease_name, elect=elect, **timings),
+        LeaseElector(connection, lease_namespace, lease_name, elect=elect, **timings),
         partial(ApiWriter, connection, qps=qps, burst=burst),
     )
 
@@ -35,12 +35,12 @@ def link_to(
 def eviction_link_to(
     connection: Connection, lease_namespace: str = DEFAULT_NAMESPACE, *, who: str, **timings: float
 ) -> EvictionLink:
-    """Sends nothing yet. Another run that finds the lock taken is told of `who`."""
-    feed = Informers(connection, [NodeMetrics])
+    """Sends nothing yet. `who` names the holder to any other run that finds the lock taken."""
+    informers = Informers(connection, [NodeMetrics])
     return EvictionLink(
-        feed,
+        informers,
         LeaseLock(connection, lease_namespace, who, **timings),
-        ApiEvictor(connection, lease_namespace),
-        partial(feed.sampled.add, PodMetrics),
+        ApiEvictionClient(connection, lease_namespace),
+        partial(informers.metrics_kinds.add, PodMetrics),
         partial(running_schedulers, connection, lease_namespace),
     )

@@ -1,4 +1,4 @@
-"""Waits that can be called off: pauses, backoff and a rate limit."""
+"""A client-side rate limiter, exponential backoff, and a sleep that can be cancelled."""
 
 import math
 import random
@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 Guard = Callable[[], None]
-"""Raises to call off whatever is about to be done, or is being waited for."""
+"""A check that raises to cancel a request or a wait."""
 
 _GUARD_PERIOD_SECONDS = 0.05
 
@@ -24,7 +24,7 @@ def pause(seconds: float, guard: Guard) -> None:
 
 
 class Backoff:
-    """Doubling delays, jittered so that the clients of a server don't all come back together."""
+    """Exponential backoff, with jitter so that clients do not all retry at the same moment."""
 
     def __init__(self, first_seconds: float, longest_seconds: float) -> None:
         self._first = self._next = first_seconds
@@ -38,29 +38,30 @@ class Backoff:
         self._next = self._first
 
 
-class RateLimit:
+class RateLimiter:
     """A token bucket that serves threads in the order in which they ask."""
 
-    def __init__(self, qps: float, burst: int) -> None:
+    def __init__(self, qps: float, burst: int, clock: Callable[[], float] = time.monotonic) -> None:
         """A `qps` of 0 or less is no limit."""
         self._qps = qps if 0 < qps < math.inf else 0
         self._burst = max(burst, 1)
         self._tokens = float(self._burst)
-        self._counted_at = time.monotonic()
+        self._clock = clock
+        self._counted_at = clock()
         self._lock = threading.Lock()
 
-    def take(self, guard: Guard) -> None:
-        if self._qps:
-            pause(-self._change(-1) / self._qps, guard)
+    def reserve(self) -> float:
+        """Takes a token, and returns how many seconds the caller must wait to use it."""
+        return max(0, -self._change(-1) / self._qps) if self._qps else 0
 
     @property
     def waiting(self) -> int:
-        """How many requests are held back."""
+        """How many requests are being throttled."""
         return max(0, round(-self._change(0)))
 
     def _change(self, tokens: int) -> float:
         with self._lock:
-            now = time.monotonic()
+            now = self._clock()
             earned = (now - self._counted_at) * self._qps
             self._tokens = min(self._tokens + earned, self._burst) + tokens
             self._counted_at = now

@@ -1,4 +1,4 @@
-"""The rights that live mode and evicting need, and which of them a connection lacks."""
+"""The RBAC permissions that live mode and eviction need, checked by SelfSubjectAccessReview."""
 
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from scheduler_core.cluster.client import parse
+from scheduler_core.cluster.client import parse_manifest
 from scheduler_core.cluster.connection import Connection
+from scheduler_core.cluster.eviction_lock import LOCK_NAME
 from scheduler_core.cluster.lease import DEFAULT_NAMESPACE
-from scheduler_core.cluster.lock import LOCK_NAME
 from scheduler_core.model.kinds import KINDS
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
@@ -29,7 +29,7 @@ _WRITING = {
 }
 
 
-class Right(NamedTuple):
+class RbacPermission(NamedTuple):
     verb: str
     group: str
     resource: str
@@ -45,18 +45,20 @@ class Right(NamedTuple):
 
 
 _EVICTING = (
-    Right("create", "", "pods/eviction"),
-    Right("get", "", "pods"),
-    Right("create", "events.k8s.io", "events"),
+    RbacPermission("create", "", "pods/eviction"),
+    RbacPermission("get", "", "pods"),
+    RbacPermission("create", "events.k8s.io", "events"),
 )
 
 
-def needed_rights(lease_namespace: str, lease_name: str, *, elect: bool = True) -> list[Right]:
+def required_permissions(
+    lease_namespace: str, lease_name: str, *, elect: bool = True
+) -> list[RbacPermission]:
     return [
-        *(Right(verb, *target) for target, verbs in _WRITING.items() for verb in verbs),
-        *_lease_rights(lease_namespace, lease_name, write=elect),
+        *(RbacPermission(verb, *target) for target, verbs in _WRITING.items() for verb in verbs),
+        *_lease_permissions(lease_namespace, lease_name, write=elect),
         *(
-            Right(verb, model.api_version.rpartition("/")[0], model.plural)
+            RbacPermission(verb, model.api_version.rpartition("/")[0], model.plural)
             for model in KINDS.values()
             if not model.add_on
             for verb in ("list", "watch")
@@ -64,48 +66,54 @@ def needed_rights(lease_namespace: str, lease_name: str, *, elect: bool = True) 
     ]
 
 
-def missing_rights(
+def missing_permissions(
     connection: Connection, lease_namespace: str, lease_name: str, *, elect: bool = True
 ) -> list[str]:
-    """Phrases such as "create pods/binding". Raises ClusterError."""
-    needed = needed_rights(lease_namespace, lease_name, elect=elect)
-    return [str(right) for right in _lacking(connection, needed)]
+    """Returns phrases such as "create pods/binding". Raises ClusterError."""
+    needed = required_permissions(lease_namespace, lease_name, elect=elect)
+    return [str(permission) for permission in _denied(connection, needed)]
 
 
-def needed_eviction_rights(lease_namespace: str = DEFAULT_NAMESPACE) -> list[Right]:
-    seeing = (Right(verb, "", kind) for kind in ("pods", "nodes") for verb in ("list", "watch"))
-    return [*_EVICTING, *_lease_rights(lease_namespace, LOCK_NAME, write=True), *seeing]
+def required_eviction_permissions(lease_namespace: str = DEFAULT_NAMESPACE) -> list[RbacPermission]:
+    reading = (
+        RbacPermission(verb, "", kind) for kind in ("pods", "nodes") for verb in ("list", "watch")
+    )
+    return [*_EVICTING, *_lease_permissions(lease_namespace, LOCK_NAME, write=True), *reading]
 
 
-def missing_eviction_rights(
+def missing_eviction_permissions(
     connection: Connection,
     lease_namespace: str = DEFAULT_NAMESPACE,
     namespaces: Collection[str] = (),
 ) -> list[str]:
-    """As `missing_rights`. Given `namespaces`, the right to evict in just those is enough."""
+    """Like `missing_permissions`. With `namespaces`, permission to evict in those is enough."""
     missing = []
-    for right in _lacking(connection, needed_eviction_rights(lease_namespace)):
-        local = [right._replace(namespace=n) for n in sorted(namespaces) if right in _EVICTING]
-        lacking = _lacking(connection, local)
-        missing += [right] if lacking == local else lacking
-    return [str(right) for right in missing]
+    for permission in _denied(connection, required_eviction_permissions(lease_namespace)):
+        local = [
+            permission._replace(namespace=n) for n in sorted(namespaces) if permission in _EVICTING
+        ]
+        denied = _denied(connection, local)
+        missing += [permission] if denied == local else denied
+    return [str(permission) for permission in missing]
 
 
-def _lease_rights(namespace: str, name: str, *, write: bool) -> list[Right]:
-    lease = partial(Right, group="coordination.k8s.io", resource="leases", namespace=namespace)
+def _lease_permissions(namespace: str, name: str, *, write: bool) -> list[RbacPermission]:
+    lease = partial(
+        RbacPermission, group="coordination.k8s.io", resource="leases", namespace=namespace
+    )
     writing = [lease("update", name=name), lease("create")] if write else []
     return [lease("get", name=name), *writing]
 
 
-def _lacking(connection: Connection, rights: list[Right]) -> list[Right]:
+def _denied(connection: Connection, permissions: list[RbacPermission]) -> list[RbacPermission]:
     with ThreadPoolExecutor(_THREADS) as pool:
-        granted = pool.map(partial(_is_granted, connection), rights)
-        return [right for right, has in zip(rights, granted, strict=True) if not has]
+        granted = pool.map(partial(_is_allowed, connection), permissions)
+        return [permission for permission, has in zip(permissions, granted, strict=True) if not has]
 
 
-def _is_granted(connection: Connection, right: Right) -> bool:
-    plural, _, subresource = right.resource.partition("/")
-    attributes = right._asdict() | {"resource": plural, "subresource": subresource}
+def _is_allowed(connection: Connection, permission: RbacPermission) -> bool:
+    plural, _, subresource = permission.resource.partition("/")
+    attributes = permission._asdict() | {"resource": plural, "subresource": subresource}
     review = msgspec.json.encode({"spec": {"resourceAttributes": attributes}})
     answer = connection.request("POST", _REVIEWS, body=review, timeout_seconds=_TIMEOUT_SECONDS)
-    return bool(parse(answer).get("status", {}).get("allowed"))
+    return bool(parse_manifest(answer).get("status", {}).get("allowed"))

@@ -1,4 +1,4 @@
-"""A snapshot of a running cluster."""
+"""Takes a snapshot of a running cluster by listing each kind once."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,15 +11,16 @@ from scheduler_core.cluster.connection import (
     Connection,
     UnreachableError,
 )
-from scheduler_core.cluster.listing import (
-    REFUSALS,
-    Collection,
+from scheduler_core.cluster.lister import (
+    FORBIDDEN_OR_NOT_SERVED,
+    PAGE_SIZE,
+    Lister,
     Model,
-    Progress,
+    ProgressCallback,
     server_version,
     snapshot_of,
 )
-from scheduler_core.cluster.metrics_poller import OneReading
+from scheduler_core.cluster.metrics_poller import MetricsFetch
 from scheduler_core.cluster.target import Target
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.kinds import WATCHED
@@ -30,14 +31,15 @@ from scheduler_core.model.policy import Namespace
 from scheduler_core.model.snapshot import Snapshot, Unread
 from scheduler_core.model.text import listed
 
-# Each costs a request, for somebody who may list namespaces but not the pods of all.
+# For a user who may list namespaces but not all pods, each namespace costs a request.
 _MAX_NAMESPACES_TRIED = 500
 
 
 def read_cluster(
     target: Target,
-    progress: Progress | None = None,
+    progress: ProgressCallback | None = None,
     namespaces: Sequence[str] = (),
+    page_size: int = PAGE_SIZE,
 ) -> Snapshot:
     """Lists every kind that scheduling uses, and changes nothing. Raises InputError.
 
@@ -45,9 +47,8 @@ def read_cluster(
     """
     with Connection(target) as connection:
         try:
-            return _read(
-                connection, progress, [*dict.fromkeys([*namespaces, connection.namespace])]
-            )
+            fallback = [*dict.fromkeys([*namespaces, connection.namespace])]
+            return _read(connection, progress, fallback, page_size)
         except UnreachableError as error:
             raise InputError(f"Cannot reach the cluster at {connection.server}: {error}") from None
         except ClusterError as error:
@@ -57,20 +58,23 @@ def read_cluster(
             raise error.within(file=connection.server) from None
 
 
-def _read(connection: Connection, progress: Progress | None, namespaces: list[str]) -> Snapshot:
+def _read(
+    connection: Connection, progress: ProgressCallback | None, namespaces: list[str], page_size: int
+) -> Snapshot:
     taken_at = datetime.now(UTC)
     version = server_version(connection)
-    reading = OneReading(connection)
+    metrics = MetricsFetch(connection)
     objects: list[KubeObject] = []
     refused: dict[Model, int] = {}
     warnings: list[str] = []
     for model in sorted(WATCHED, key=lambda model: (model is not Namespace, model is not Pod)):
         others = [obj.name for obj in objects[:_MAX_NAMESPACES_TRIED]] if model is Pod else []
-        collection = Collection(connection, model, fallback=[*dict.fromkeys(namespaces + others)])
+        fallback = [*dict.fromkeys(namespaces + others)]
+        lister = Lister(connection, model, fallback=fallback, page_size=page_size)
         try:
-            listing = collection.list(progress)
+            listing = lister.list(progress)
         except ApiError as error:
-            if error.status not in REFUSALS:
+            if error.status not in FORBIDDEN_OR_NOT_SERVED:
                 raise
             refused[model] = error.status
             if error.status == HTTPStatus.FORBIDDEN:
@@ -80,12 +84,12 @@ def _read(connection: Connection, progress: Progress | None, namespaces: list[st
         unread = [Unread.undecodable(model, *each) for each in listing.unreadable.items()]
         objects += unread
         warnings += (f"{each.problem}." for each in unread[:1])
-        if collection.only_in:
+        if lister.only_namespaces:
             refused[model] = HTTPStatus.FORBIDDEN
-            objects.append(Unread.forbidden(model, collection.only_in))
-            namespaces = [*collection.only_in] if model is Pod else namespaces
+            objects.append(Unread.forbidden(model, lister.only_namespaces))
+            namespaces = [*lister.only_namespaces] if model is Pod else namespaces
     if Node in refused and Unread.forbidden(Pod) in objects:
         tried = listed(namespaces, joint="or")
         raise InputError(f"you may list neither nodes nor pods, not even those of {tried}")
-    snapshot = snapshot_of(objects + reading.samples(), refused, version, taken_at)
+    snapshot = snapshot_of(objects + metrics.samples(), refused, version, taken_at)
     return replace(snapshot, warnings=(*snapshot.warnings, *warnings))

@@ -1,4 +1,4 @@
-"""The route to a server: its proxy and its TLS settings."""
+"""urllib3 connection pools with a kubeconfig's proxy and TLS settings."""
 
 import base64
 import ipaddress
@@ -16,12 +16,12 @@ import certifi
 import urllib3
 from urllib3.util import Url, parse_url
 
-from scheduler_core.cluster.kubeconfig import Selection
+from scheduler_core.cluster.kubeconfig import ResolvedContext
 from scheduler_core.model.errors import InputError
 
-Refusal = Callable[[str], InputError]
+ErrorFactory = Callable[[str], InputError]
 
-# A watch for each kind, and a socket for each binding under way.
+# One connection for each kind's watch, and one for each binding in flight.
 _POOL_SIZE = 128
 _PORTS = {"http": 80, "https": 443}
 
@@ -33,31 +33,31 @@ class KeyPair(NamedTuple):
     key: bytes
 
 
-def pem(field: str, path: str, data: str, beside: Path, refuse: Refusal) -> bytes:
-    """What a kubeconfig gives as a file in `field`, or as base64 in `field`-data."""
+def read_pem(field: str, path: str, data: str, beside: Path, make_error: ErrorFactory) -> bytes:
+    """Reads the file that `field` names, or the base64 in `field`-data."""
     if path and data:
-        raise refuse(f"{field} and {field}-data are both set")
+        raise make_error(f"{field} and {field}-data are both set")
     try:
         return (beside.parent / path).read_bytes() if path else base64.b64decode(data)
     except OSError as error:
-        raise refuse(f"{field} {path} cannot be read: {error.strerror}") from None
+        raise make_error(f"{field} {path} cannot be read: {error.strerror}") from None
     except ValueError:
-        raise refuse(f"{field}-data is not base64") from None
+        raise make_error(f"{field}-data is not base64") from None
 
 
-def authority_of(selection: Selection) -> bytes:
-    cluster = selection.cluster
-    return pem(
+def ca_bundle_of(resolved: ResolvedContext) -> bytes:
+    cluster = resolved.cluster
+    return read_pem(
         "certificate-authority",
         cluster.certificate_authority,
         cluster.certificate_authority_data,
-        selection.cluster_file,
-        selection.bad_cluster,
+        resolved.cluster_file,
+        resolved.bad_cluster,
     )
 
 
-def trusting(authority: bytes, refuse: Refusal) -> ssl.SSLContext:
-    """Trusts that authority alone or, without one, the public ones.
+def tls_context(ca_bundle: bytes, make_error: ErrorFactory) -> ssl.SSLContext:
+    """A TLS context that trusts only this CA bundle or, if it is empty, the public CAs.
 
     Python's default context is strict since 3.13, and refuses the CAs of older clusters.
     """
@@ -65,43 +65,45 @@ def trusting(authority: bytes, refuse: Refusal) -> ssl.SSLContext:
     # Go trusts every certificate that it is given, also one that is not a root.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     try:
-        if authority:
-            context.load_verify_locations(cadata=authority.decode("ascii", "ignore"))
+        if ca_bundle:
+            context.load_verify_locations(cadata=ca_bundle.decode("ascii", "ignore"))
         else:
             context.load_default_certs()
             context.load_verify_locations(certifi.where())
     except (ssl.SSLError, ValueError):
-        raise refuse("the certificate authority holds no PEM certificate") from None
+        raise make_error("the certificate authority holds no PEM certificate") from None
     return context
 
 
-def pool_for(selection: Selection, pair: KeyPair | None) -> urllib3.PoolManager:
+def pool_for(resolved: ResolvedContext, pair: KeyPair | None) -> urllib3.PoolManager:
     """Raises InputError."""
-    cluster, refuse = selection.cluster, selection.bad_cluster
+    cluster, make_error = resolved.cluster, resolved.bad_cluster
     options: dict[str, Any] = {"maxsize": _POOL_SIZE}
-    if selection.server.startswith("https://"):
-        authority = authority_of(selection)
-        context = options["ssl_context"] = trusting(authority, refuse)
+    if resolved.server.startswith("https://"):
+        ca_bundle = ca_bundle_of(resolved)
+        context = options["ssl_context"] = tls_context(ca_bundle, make_error)
         if cluster.insecure_skip_tls_verify:
-            if authority:
-                raise refuse("insecure-skip-tls-verify and certificate-authority are both set")
+            if ca_bundle:
+                raise make_error("insecure-skip-tls-verify and certificate-authority are both set")
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
         if cluster.tls_server_name:
             options["server_hostname"] = cluster.tls_server_name
         if pair:
-            _present(context, pair, selection.bad_user)
-    return pool_to(selection.server, cluster.proxy_url, refuse, **options)
+            _load_client_certificate(context, pair, resolved.bad_user)
+    return pool_to(resolved.server, cluster.proxy_url, make_error, **options)
 
 
-def pool_to(url: str, proxy_url: str, refuse: Refusal, **options: Any) -> urllib3.PoolManager:
+def pool_to(
+    url: str, proxy_url: str, make_error: ErrorFactory, **options: Any
+) -> urllib3.PoolManager:
     """Goes through `proxy_url` or, without one, through the proxy of the environment."""
     try:
         server = parse_url(url)
     except ValueError:
         server = Url()
     if server.scheme not in _PORTS or not server.host:
-        raise refuse("the server is not an http or https URL")
+        raise make_error("the server is not an http or https URL")
     if not (address := proxy_url or proxy_from_environment(server)):
         return urllib3.PoolManager(**options)
     # The address is never quoted: it may hold a password.
@@ -109,16 +111,16 @@ def pool_to(url: str, proxy_url: str, refuse: Refusal, **options: Any) -> urllib
     try:
         proxy = parse_url(address if "://" in address else f"http://{address}")
     except ValueError:
-        raise refuse(f"{source} is not a URL") from None
+        raise make_error(f"{source} is not a URL") from None
     user, _, password = map(unquote, (proxy.auth or "").partition(":"))
     if proxy.scheme in ("socks5", "socks5h"):
         from urllib3.contrib.socks import SOCKSProxyManager
 
-        # Go lets the proxy look the name up, which often only the proxy can do.
+        # As in Go, the proxy resolves the name. Often only the proxy can.
         remote = f"socks5h://{proxy.netloc}"
         return SOCKSProxyManager(remote, user or None, password or None, **options)
     if proxy.scheme not in _PORTS:
-        raise refuse(f"{source} must begin with http://, https:// or socks5://")
+        raise make_error(f"{source} must begin with http://, https:// or socks5://")
     if proxy.scheme == "https":
         options["proxy_ssl_context"] = options.get("ssl_context")
     login = base64.b64encode(f"{user}:{password}".encode()).decode()
@@ -129,11 +131,11 @@ def pool_to(url: str, proxy_url: str, refuse: Refusal, **options: Any) -> urllib
 
 
 def proxy_from_environment(server: Url) -> str:
-    """By Go's rules, which differ from Python's on loopback, ports and leading dots."""
+    """Follows Go's rules, which differ from Python's on loopback, ports and leading dots."""
     host = (server.host or "").strip("[]")
     port = str(server.port or _PORTS[server.scheme or ""])
     exempt = ["127.0.0.0/8", "::1", *_variable("NO_PROXY").lower().split(",")]
-    if host == "localhost" or any(_covers(rule.strip(), host, port) for rule in exempt):
+    if host == "localhost" or any(_no_proxy_matches(rule.strip(), host, port) for rule in exempt):
         return ""
     return _variable(f"{server.scheme}_PROXY")
 
@@ -142,7 +144,7 @@ def _variable(name: str) -> str:
     return os.environ.get(name.upper()) or os.environ.get(name.lower(), "")
 
 
-def _covers(rule: str, host: str, port: str) -> bool:
+def _no_proxy_matches(rule: str, host: str, port: str) -> bool:
     if rule == "*":
         return True
     if rule.count(":") == 1 or "]:" in rule:
@@ -158,20 +160,22 @@ def _covers(rule: str, host: str, port: str) -> bool:
     return bool(rule) and (host == rule or host.endswith("." + rule.removeprefix(".")))
 
 
-def _present(context: ssl.SSLContext, pair: KeyPair, refuse: Refusal) -> None:
-    """OpenSSL takes a key only from a file. That file is encrypted, in case we are killed."""
+def _load_client_certificate(
+    context: ssl.SSLContext, pair: KeyPair, make_error: ErrorFactory
+) -> None:
+    """OpenSSL reads a key only from a file. The file is encrypted, in case we are killed."""
     from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives import serialization
 
     password = secrets.token_hex().encode()
     try:
-        sealed = serialization.load_pem_private_key(pair.key, None).private_bytes(
+        encrypted = serialization.load_pem_private_key(pair.key, None).private_bytes(
             serialization.Encoding.PEM,
             serialization.PrivateFormat.PKCS8,
             serialization.BestAvailableEncryption(password),
         )
     except (ValueError, TypeError, UnsupportedAlgorithm):
-        raise refuse("the client key is not an unencrypted PEM private key") from None
+        raise make_error("the client key is not an unencrypted PEM private key") from None
     # Some tools keep the key in the certificate's file too.
     end = b"-----END CERTIFICATE-----"
     begin = end.replace(b"END", b"BEGIN")
@@ -179,9 +183,9 @@ def _present(context: ssl.SSLContext, pair: KeyPair, refuse: Refusal) -> None:
     try:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "client.pem")
-            path.write_bytes(b"\n".join([*chain, sealed]))
+            path.write_bytes(b"\n".join([*chain, encrypted]))
             context.load_cert_chain(path, password=password)
     except ssl.SSLError:
-        raise refuse("the client certificate is not PEM, or is not that of the key") from None
+        raise make_error("the client certificate is not PEM, or is not that of the key") from None
     except OSError as error:
-        raise refuse(f"the client key needs a temporary folder: {error.strerror}") from None
+        raise make_error(f"the client key needs a temporary folder: {error.strerror}") from None

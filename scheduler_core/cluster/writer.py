@@ -1,4 +1,4 @@
-"""Carrying decisions out on a real API server."""
+"""Writes a scheduler's decisions to the API server: bindings, preemptions and evictions."""
 
 import socket
 import time
@@ -7,20 +7,20 @@ from contextlib import suppress
 from http import HTTPStatus
 from typing import Literal
 
-from scheduler_core.cluster import events, volumes
+from scheduler_core.cluster import event_recorder, volume_binder
 from scheduler_core.cluster.client import (
     TIMEOUT_SECONDS,
     Client,
     Manifest,
     NotAllowedError,
     eviction_of,
-    leaves_doubt,
+    may_have_succeeded,
     path_of,
 )
 from scheduler_core.cluster.connection import ApiError, ClusterError, Connection
-from scheduler_core.cluster.devices import ClaimUpdate
-from scheduler_core.cluster.rate_limit import Backoff, RateLimit
-from scheduler_core.cluster.statuses import Statuses
+from scheduler_core.cluster.pod_status import PodStatusUpdater
+from scheduler_core.cluster.rate_limit import Backoff, RateLimiter
+from scheduler_core.cluster.resource_claims import ResourceClaimUpdate
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.pod import Pod
 
@@ -28,19 +28,19 @@ DEFAULT_QPS = 50
 DEFAULT_BURST = 100
 CLOSE_SECONDS = 5.0
 _RESENDS = 3
-_MAX_HELD_BACK = 8
-# With a burst on top, more than this only lengthens the API server's own queues.
+_MAX_THROTTLED = 8
+# Together with one batch, more than this only lengthens the API server's own queues.
 _MAX_BINDINGS = 16
-# A binding that takes longer waits for something of its own, such as a webhook, and is no sign
-# that the server is busy.
+# A slower binding is waiting for something else, such as a webhook. It does not mean that the
+# server is busy.
 _SLOW_SECONDS = 0.05
-# Each one that hangs takes a thread here, and one of this account's seats in the API server.
+# Each hung binding holds a thread here, and one of this account's API Priority and Fairness seats.
 _HUNG_SECONDS = 1.0
 _MAX_HUNG_PER_NAMESPACE = 64
 
 
 class ApiWriter:
-    """A `ports.Writer`. What it could not do, it raises as ClusterError."""
+    """The `Writer` for a real cluster. Failed writes raise ClusterError."""
 
     def __init__(
         self,
@@ -52,40 +52,40 @@ class ApiWriter:
         instance: str = "",
     ) -> None:
         self._closed = False
-        self._binding: dict[str, tuple[str, float]] = {}
-        """By UID, the namespace and the start of each binding under way, the newest last."""
+        self._in_flight: dict[str, tuple[str, float]] = {}
+        """The namespace and start time of each binding in flight, by pod UID, oldest first."""
 
         def client() -> Client:
             return Client(
-                connection, lambda: not self._closed and may_write(), RateLimit(qps, burst)
+                connection, lambda: not self._closed and may_write(), RateLimiter(qps, burst)
             )
 
         self._client = client()
-        self._statuses = Statuses(self._client)
-        # These have limits of their own, so that no number of them holds a binding back.
-        self._events = events.Events(client(), instance or socket.gethostname())
+        self._status_updater = PodStatusUpdater(self._client)
+        # These have their own rate limiters, so that they never delay a binding.
+        self._recorder = event_recorder.EventRecorder(client(), instance or socket.gethostname())
         self._poller = client()
         self._resender = client()
-        # What became of a lost binding may be asked even after the right to write has gone.
-        self._inquirer = Client(connection, lambda: True, RateLimit(0, 0))
+        # The outcome of a lost binding may be read even after leadership is lost.
+        self._reader = Client(connection, lambda: True, RateLimiter(0, 0))
 
     def bind(self, pod: Pod, node: str) -> None:
         now = time.monotonic()
-        began = (at for space, at in self._binding.copy().values() if space == pod.namespace)
+        began = (at for space, at in self._in_flight.copy().values() if space == pod.namespace)
         if (hung := sum(now - at > _HUNG_SECONDS for at in began)) >= _MAX_HUNG_PER_NAMESPACE:
             raise ClusterError(f"{hung} bindings in the namespace {pod.namespace} are unanswered")
-        self._binding[pod.metadata.uid] = pod.namespace, now
+        self._in_flight[pod.metadata.uid] = pod.namespace, now
         try:
             _send_binding(self._client, pod, node)
         except ClusterError as error:
-            if not leaves_doubt(error):
+            if not may_have_succeeded(error):
                 raise
-            self._settle(pod, node, error)
+            self._resolve_unknown(pod, node, error)
         finally:
-            self._binding.pop(pod.metadata.uid, None)
+            self._in_flight.pop(pod.metadata.uid, None)
 
     def preempt(self, victim: Pod, preemptor: Pod, node: str) -> None:
-        if not self._statuses.mark_preempted(victim, preemptor):
+        if not self._status_updater.mark_preempted(victim, preemptor):
             return
         options = {"preconditions": {"uid": victim.metadata.uid}}
         try:
@@ -95,7 +95,7 @@ class ApiWriter:
                 raise
             return
         note = f"Preempted by pod {preemptor.metadata.uid} on node {node}"
-        self._events.record(victim, events.PREEMPTED, note, preemptor)
+        self._recorder.record(victim, event_recorder.PREEMPTED, note, preemptor)
 
     def evict(self, victim: Pod, beneficiary: Pod, node: str) -> None:
         try:
@@ -107,19 +107,23 @@ class ApiWriter:
                 raise
             return
         note = f"Evicted from node {node}, as pod {beneficiary.key} has no place"
-        self._events.record(victim, events.PREEMPTED, note, beneficiary)
+        self._recorder.record(victim, event_recorder.PREEMPTED, note, beneficiary)
 
-    def bind_volumes(self, objects: Sequence[volumes.Chosen], timeout_seconds: float) -> None:
+    def bind_volumes(
+        self, objects: Sequence[volume_binder.PvOrPvc], timeout_seconds: float
+    ) -> None:
         for chosen in objects:
-            volumes.hand_over(self._client, chosen)
-        volumes.wait_until_bound(self._poller, objects, timeout_seconds)
+            volume_binder.patch_for_binding(self._client, chosen)
+        volume_binder.wait_until_bound(self._poller, objects, timeout_seconds)
 
     def update_claim(self, claim: ResourceClaim) -> None:
-        ClaimUpdate(self._client, claim).run()
+        ResourceClaimUpdate(self._client, claim).run()
 
     def report_binding(self, pod: Pod, node: str) -> None:
-        self._statuses.forget(pod)
-        self._events.record(pod, events.SCHEDULED, f"Successfully assigned {pod.key} to {node}")
+        self._status_updater.forget(pod)
+        self._recorder.record(
+            pod, event_recorder.SCHEDULED, f"Successfully assigned {pod.key} to {node}"
+        )
 
     def report_failure(
         self,
@@ -128,54 +132,54 @@ class ApiWriter:
         message: str,
         nominated_node: str,
     ) -> None:
-        self._statuses.report_failure(pod, reason, message, nominated_node)
-        self._events.record(pod, events.FAILED, message)
+        self._status_updater.report_failure(pod, reason, message, nominated_node)
+        self._recorder.record(pod, event_recorder.FAILED, message)
 
     def clear_nomination(self, pod: Pod) -> None:
-        self._statuses.clear_nomination(pod)
+        self._status_updater.clear_nomination(pod)
 
     @property
     def congested(self) -> bool:
-        if self._client.limit.waiting >= _MAX_HELD_BACK:
+        if self._client.rate_limiter.waiting >= _MAX_THROTTLED:
             return True
-        starts = [at for _, at in self._binding.copy().values()][-_MAX_BINDINGS:]
+        starts = [at for _, at in self._in_flight.copy().values()][-_MAX_BINDINGS:]
         return len(starts) == _MAX_BINDINGS and time.monotonic() - starts[0] < _SLOW_SECONDS
 
     def close(self) -> None:
         deadline = time.monotonic() + CLOSE_SECONDS
-        self._statuses.close(CLOSE_SECONDS)
-        self._events.close(max(0, deadline - time.monotonic()))
+        self._status_updater.close(CLOSE_SECONDS)
+        self._recorder.close(max(0, deadline - time.monotonic()))
         self._closed = True
 
-    def _settle(self, pod: Pod, node: str, doubt: ClusterError) -> None:
-        """Returns if the pod is on the node, and raises once it is known that it will not be.
+    def _resolve_unknown(self, pod: Pod, node: str, unknown: ClusterError) -> None:
+        """Finds out whether a binding with no response took effect, and raises if it did not.
 
-        To see the pod unbound proves nothing while the first request may still be on its way, so
-        the binding is sent again: only one of them can take effect. Meanwhile the room stays held.
+        An unbound pod proves nothing while the first request may be in flight, so the binding is
+        sent again. Only one of them can take effect. Meanwhile the pod stays assumed on its node.
         """
         backoff, resends = Backoff(0.1, 2), 0
-        harmless_from = time.monotonic() + TIMEOUT_SECONDS
+        in_flight_until = time.monotonic() + TIMEOUT_SECONDS
         while True:
             asked_at = time.monotonic()
             try:
-                found = self._inquirer.read(path_of(pod), pod.metadata.uid)
+                found = self._reader.read(path_of(pod), pod.metadata.uid)
             except ClusterError:
                 pass
             else:
                 if _is_on(found, pod, node):
                     return
-                if asked_at > harmless_from:
-                    raise doubt
+                if asked_at > in_flight_until:
+                    raise unknown
                 if resends < _RESENDS:
                     resends += 1
                     with suppress(ClusterError):
                         _send_binding(self._resender, pod, node)
                         return
-                    harmless_from = time.monotonic() + TIMEOUT_SECONDS
+                    in_flight_until = time.monotonic() + TIMEOUT_SECONDS
             try:
                 self._client.pause(backoff.next_seconds())
             except NotAllowedError as error:
-                raise ClusterError(f"the pod may or may not be bound: {doubt}; {error}") from None
+                raise ClusterError(f"the pod may or may not be bound: {unknown}; {error}") from None
 
 
 def _send_binding(client: Client, pod: Pod, node: str) -> None:

@@ -13,8 +13,8 @@ from scheduler_core.cluster.interfaces import (
     EvictionLink,
     EvictionResponse,
     Health,
+    LeaderStatus,
     Link,
-    Standing,
     Update,
 )
 from scheduler_core.cluster.rate_limit import Guard
@@ -124,19 +124,19 @@ class _Election:
     """A leader election with one candidate."""
 
     def __init__(self) -> None:
-        self._standing = Standing()
+        self._status = LeaderStatus()
 
     def start(self) -> None:
-        self._standing = Standing(leading=True, holder="demo")
+        self._status = LeaderStatus(leading=True, holder="demo")
 
-    def standing(self) -> Standing:
-        return self._standing
+    def leader_status(self) -> LeaderStatus:
+        return self._status
 
-    def vouch(self, names: Sequence[str]) -> None:
+    def advertise(self, names: Sequence[str]) -> None:
         """There are no other replicas to tell."""
 
     def stop(self) -> None:
-        self._standing = Standing()
+        self._status = LeaderStatus()
 
 
 class _Writer:
@@ -205,11 +205,11 @@ class _Lock:
         self._shared = shared
         self._ours = False
 
-    def take(self, guard: Guard) -> str:
+    def acquire(self, guard: Guard) -> str:
         self._ours = self._shared.acquire(blocking=False)
-        return self.lost()
+        return self.why_not_held()
 
-    def lost(self) -> str:
+    def why_not_held(self) -> str:
         return "" if self._ours else "Another plan is being applied to the demo."
 
     def release(self) -> None:
@@ -222,7 +222,7 @@ class _Evictor:
     def __init__(self, demo: LiveDemo) -> None:
         self._demo = demo
 
-    def obstacle(self, namespaces: Collection[str]) -> str:
+    def check_rbac(self, namespaces: Collection[str]) -> str:
         return ""
 
     def evict(

@@ -1,1 +1,1 @@
-"""Following a cluster as it changes."""
+"""What runs against a live cluster: the observer, the scheduler, the webhook and evictions."""

@@ -1,4 +1,4 @@
-"""Logs as one JSON object a line."""
+"""Structured logging, with one JSON object per line."""
 
 import json
 import logging
@@ -30,7 +30,7 @@ class JsonFormatter(logging.Formatter):
                 entry.setdefault(key, value)
         if record.exc_info:
             entry["exception"] = self.formatException(record.exc_info)
-        # As ASCII, text from a cluster can neither start a line nor steer a terminal.
+        # ASCII output stops text from the cluster from injecting lines or terminal escapes.
         return json.dumps(entry, default=str)
 
 
@@ -44,16 +44,16 @@ def configure_logging(level: int = logging.INFO) -> None:
         logging.getLogger(package).setLevel(level)
 
 
-def log_troubles(status: Callable[[], Status], stopped: Event) -> None:
+def log_problems(status: Callable[[], Status], stopped: Event) -> None:
     """Until `stopped`, log each problem of a loop when it begins, and each return to health."""
     known: set[str] = set()
     connected = False
     while not stopped.wait(_PERIOD_SECONDS):
         now = status()
         problem = now.health.problem if now.health.failing else ""
-        troubles = {problem, *now.health.warnings, now.standing.problem} - {""}
-        for trouble in sorted(troubles - known):
-            logger.warning("%s", trouble)
+        problems = {problem, *now.health.warnings, now.standing.problem} - {""}
+        for each in sorted(problems - known):
+            logger.warning("%s", each)
         if now.health.connected and not connected:
             logger.info("following the cluster")
-        known, connected = troubles, now.health.connected
+        known, connected = problems, now.health.connected

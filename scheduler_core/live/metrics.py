@@ -20,7 +20,7 @@ def _doubling(first: float, count: int) -> list[float]:
 class Metrics:
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
-        # `labels` checks its arguments each time, which is a dozen times for each pod.
+        # `labels` validates its arguments on every call, and there are a dozen calls per pod.
         self._series = cache(lambda metric, *labels: metric.labels(*labels))
         self._attempts = Counter(
             "scheduler_schedule_attempts",
@@ -56,7 +56,7 @@ class Metrics:
         self._preemptions = Counter(
             "scheduler_preemption_attempts", "Times that preemption was tried.", registry=registry
         )
-        self._observed = Counter(
+        self._on_observed = Counter(
             "kscheduler_observed_decisions",
             "Other schedulers' decisions, by how they compare with ours.",
             ["agreement"],
@@ -95,9 +95,9 @@ class Metrics:
 
     def count_observed(self, record: Record) -> None:
         if record.agreement:
-            self._observed.labels(record.agreement).inc()
+            self._on_observed.labels(record.agreement).inc()
 
-    def take_stock(self, status: Status, scheduler: Scheduler) -> None:
+    def update_gauges(self, status: Status, scheduler: Scheduler) -> None:
         for queue in _QUEUES:
             self._pending.labels(queue).set(status.queue[queue].size)
         rejected = Tally(

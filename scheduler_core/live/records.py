@@ -1,4 +1,4 @@
-"""What the live loop tells whoever keeps its history."""
+"""The records of scheduling attempts that the live loop sends to the history store."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -29,7 +29,7 @@ class Record:
     """Why the pod was not bound, in the words of the scheduler that tried."""
     agreement: Agreement = ""
     rank: int | None = None
-    """Of the pod's real node, among those that we scored."""
+    """The rank of the pod's actual node among those that we scored."""
     preset_ranks: dict[str, int] = field(default_factory=dict)
     """That rank under each preset, if they were tried."""
 
@@ -40,6 +40,6 @@ class Sink(Protocol):
     def begin(self, snapshot: Snapshot, revision: int) -> None: ...
 
     def change(self, time: datetime, change: Change) -> None:
-        """Each is one revision."""
+        """Each change advances the revision by one."""
 
     def record(self, record: Record) -> None: ...

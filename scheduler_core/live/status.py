@@ -1,4 +1,4 @@
-"""How a live loop is doing, as a value that other threads and processes can read."""
+"""The status of a live loop, as an immutable value that other threads and processes can read."""
 
 import heapq
 from collections import defaultdict
@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from scheduler_core.cluster.interfaces import Health, Standing
+from scheduler_core.cluster.interfaces import Health, LeaderStatus
 from scheduler_core.framework.queue import QueuedPod
 from scheduler_core.framework.scheduler import Scheduler
 
@@ -17,8 +17,8 @@ Phase = Literal["starting", "observing", "standby", "switched off", "catching up
 PLACES = ("active", "backoff", "unschedulable", "gated", "permit", "binding")
 
 _LISTED_PER_PLACE = 50
-# One pod may have a fault of its own.
-_TELLING_PODS = 3
+# One pod's binding may fail for a reason of its own. This many suggest a common cause.
+_MIN_PODS_FOR_GENERAL_FAILURE = 3
 
 
 class QueueEntry(msgspec.Struct, frozen=True, rename="camel"):
@@ -27,7 +27,7 @@ class QueueEntry(msgspec.Struct, frozen=True, rename="camel"):
     since: datetime
     attempts: int
     plugins: tuple[str, ...]
-    """Those that rejected it, or that hold it at Permit."""
+    """The plugins that rejected the pod, or that hold it at Permit."""
     node: str = ""
 
 
@@ -37,12 +37,12 @@ class QueuePart(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class BindingFailures(msgspec.Struct, frozen=True, rename="camel"):
-    """About the pods that still wait because their last binding failed."""
+    """A summary of the pods that are still Pending because their last binding failed."""
 
     pods: int
     since: datetime
     reason: str
-    """Of the latest failure. It is text from the cluster."""
+    """The message of the latest failure. It is text from the cluster."""
     in_a_row: int
     """How many of the pods have failed since any pod was last bound."""
 
@@ -55,16 +55,16 @@ class BindingFailures(msgspec.Struct, frozen=True, rename="camel"):
 
     @property
     def general(self) -> bool:
-        return self.in_a_row >= _TELLING_PODS
+        return self.in_a_row >= _MIN_PODS_FOR_GENERAL_FAILURE
 
 
 class Status(msgspec.Struct, frozen=True, rename="camel"):
     phase: Phase = "starting"
     health: Health = Health()
-    standing: Standing = Standing()
+    standing: LeaderStatus = LeaderStatus()
     queue: dict[str, QueuePart] = {}
     skipped: int = 0
-    """Other schedulers' decisions that came too fast to be reconstructed."""
+    """How many decisions of other schedulers came too fast to be reconstructed."""
     binding_failures: BindingFailures | None = None
 
 

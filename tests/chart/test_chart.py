@@ -8,7 +8,7 @@ import urllib3
 import yaml
 
 from scheduler_core.cluster.connection import Connection
-from scheduler_core.cluster.rbac import missing_eviction_rights, missing_rights
+from scheduler_core.cluster.rbac import missing_eviction_permissions, missing_permissions
 from scheduler_core.cluster.target import Target
 from scheduler_core.versions import __version__
 from tests.chart.release import CHART, NAMESPACE, Release, helm, rendered
@@ -108,8 +108,8 @@ def test_bad_values_are_named(values, said):
 def test_each_value_grants_its_own_rights_and_every_pod_is_restricted(release):
     def may(name="kscheduler"):
         with Connection(Target(str(release.kubeconfig("kscheduler")))) as connection:
-            binding = not missing_rights(connection, "kube-system", name)
-            return binding, not missing_eviction_rights(connection)
+            binding = not missing_permissions(connection, "kube-system", name)
+            return binding, not missing_eviction_permissions(connection)
 
     for values, name, rights in (
         ({}, "kscheduler", (False, False)),
@@ -217,7 +217,7 @@ def test_the_webhook_gives_up_on_a_leader_that_cannot_bind_or_has_died(release):
         says('"routing"')
         api.remove(binding)
         with Connection(Target(str(release.kubeconfig("kscheduler")))) as connection:
-            eventually(lambda: missing_rights(connection, "kube-system", "kscheduler"))
+            eventually(lambda: missing_permissions(connection, "kube-system", "kscheduler"))
         stuck = [api.create(pod(f"stuck-{n}", meta={"namespace": "shop"})) for n in range(3)]
         assert {each["spec"]["schedulerName"] for each in stuck} == {"kscheduler"}
         says("is not binding pods")

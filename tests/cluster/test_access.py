@@ -9,7 +9,7 @@ import pytest
 from scheduler_core.cluster import kubeconfig
 from scheduler_core.cluster.connection import ApiError, ClusterError, Connection
 from scheduler_core.cluster.kubeconfig import list_contexts
-from scheduler_core.cluster.rbac import Right, missing_rights, needed_rights
+from scheduler_core.cluster.rbac import RbacPermission, missing_permissions, required_permissions
 from scheduler_core.cluster.target import Target
 from scheduler_core.model.kinds import KINDS, WATCHED
 from scheduler_core.model.snapshot import Unread
@@ -112,7 +112,7 @@ def test_listing_contexts_runs_no_plugin(module_api, plugin, tmp_path):
 
 def granted(mode):
     return {
-        Right(verb, group, resource, role["metadata"].get("namespace", ""), name)
+        RbacPermission(verb, group, resource, role["metadata"].get("namespace", ""), name)
         for role in shipped(mode)
         for rule in role.get("rules", ())
         for verb in rule["verbs"]
@@ -125,24 +125,24 @@ def granted(mode):
 def test_deploy_grants_what_is_checked_and_no_more():
     # A cluster need not have the add-ons, so the rights to read them are not checked.
     add_ons = {
-        Right(verb, kind.api_version.partition("/")[0], kind.plural)
+        RbacPermission(verb, kind.api_version.partition("/")[0], kind.plural)
         for kind in KINDS.values()
         if kind.add_on and kind is not Unread
         for verb in (("list", "watch") if kind in WATCHED else ("list",))
     }
-    needed = set(needed_rights("kube-system", "kscheduler"))
+    needed = set(required_permissions("kube-system", "kscheduler"))
     assert granted("observe") | granted("live") == needed | add_ons
     assert {right.verb for right in granted("observe")} == {"list", "watch"}
 
 
 def test_missing_rights_are_named(api, live_kubeconfig):
     connection = Connection(Target(live_kubeconfig))
-    assert missing_rights(connection, "kube-system", "kscheduler") == []
-    assert missing_rights(connection, "kube-system", "other", elect=False) == [
+    assert missing_permissions(connection, "kube-system", "kscheduler") == []
+    assert missing_permissions(connection, "kube-system", "other", elect=False) == [
         "get leases.coordination.k8s.io named other in kube-system"
     ]
     observing = Connection(Target(str(kubeconfig_for(api, "observe"))))
-    missing = missing_rights(observing, "kube-system", "kscheduler")
+    missing = missing_permissions(observing, "kube-system", "kscheduler")
     assert missing[0] == "create pods/binding"
     assert set(missing) == set(map(str, granted("live")))
 
@@ -150,4 +150,4 @@ def test_missing_rights_are_named(api, live_kubeconfig):
 def test_rights_that_cannot_be_checked_are_an_error(connection, relay):
     relay.blocked = True
     with pytest.raises(ClusterError):
-        missing_rights(connection, "kube-system", "kscheduler")
+        missing_permissions(connection, "kube-system", "kscheduler")

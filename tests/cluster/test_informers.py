@@ -3,9 +3,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from scheduler_core.cluster import listing, reflector
+from scheduler_core.cluster import lister
 from scheduler_core.cluster.connection import Connection
 from scheduler_core.cluster.informers import Informers
+from scheduler_core.cluster.reflector import ReflectorOptions
 from scheduler_core.cluster.target import Target
 from scheduler_core.model.event import Event
 from scheduler_core.model.kinds import WATCHED
@@ -21,14 +22,14 @@ FLOW = "/apis/flowcontrol.apiserver.k8s.io/v1"
 
 
 class Following:
-    def __init__(self, connection):
-        self.feed, self.updates = Informers(connection), []
+    def __init__(self, connection, options):
+        self.informers, self.updates = Informers(connection, options=options), []
 
     def start(self):
-        self.snapshot = self.feed.start(self.updates.append)
+        self.snapshot = self.informers.start(self.updates.append)
 
     def connected(self):
-        return self.feed.health().connected
+        return self.informers.health().connected
 
     def heard(self, count):
         eventually(lambda: len(self.updates) >= count)
@@ -42,9 +43,9 @@ class Following:
 def follow(connection):
     with ExitStack() as cleanup:
 
-        def begin(through=connection, *, wait=True):
-            following = Following(through)
-            cleanup.callback(following.feed.stop)
+        def begin(through=connection, *, wait=True, **options):
+            following = Following(through, ReflectorOptions(**options))
+            cleanup.callback(following.informers.stop)
             following.thread = threading.Thread(target=following.start)
             following.thread.start()
             if wait:
@@ -52,11 +53,6 @@ def follow(connection):
             return following
 
         yield begin
-
-
-@pytest.fixture
-def brief_watches(monkeypatch):
-    monkeypatch.setattr(reflector, "WATCH_SECONDS", (1, 1))
 
 
 def labelled(plane, obj, value):
@@ -71,14 +67,13 @@ def grant(plane, name, resources, verbs=("list", "watch"), group=""):
     return plane.create(manifest(f"{RBAC}/v1", "ClusterRoleBinding", name, **fields))
 
 
-def test_a_snapshot_in_pages_and_then_each_change(plane, follow, monkeypatch):
-    monkeypatch.setattr(listing, "PAGE_SIZE", 2)
+def test_a_snapshot_in_pages_and_then_each_change(plane, follow):
     pods = plane.create_all([pod(name) for name in "abcde"])
-    following = follow()
+    following = follow(page_size=2)
     assert [each.name for each in following.snapshot.of(Pod)] == list("abcde")
     assert following.snapshot.listed_kinds == {kind.__name__ for kind in WATCHED}
     assert following.connected()
-    assert following.feed.health().warnings == ()
+    assert following.informers.health().warnings == ()
 
     labelled(plane, pods[0], "1")
     plane.create(pod("f"))
@@ -108,20 +103,19 @@ def test_only_some_events_are_kept_and_the_commonest_are_never_sent(plane, follo
     for reason in ("Pulled", "Rare", "FailedScheduling"):
         plane.create(manifest("v1", "Event", reason.lower(), reason=reason, involvedObject=about))
     assert following.heard(1) == ["put failedscheduling"]
-    events = listing.Collection(connection, Event)
+    events = lister.Lister(connection, Event)
     sent = connection.request("GET", events.path(), events.selector)
     assert b"Rare" in sent
     assert b"Pulled" not in sent
 
 
-@pytest.mark.usefixtures("brief_watches")
 def test_a_routine_time_out_goes_unnoticed(plane, follow):
-    following = follow()
-    before = following.feed.health().heard_at
+    following = follow(watch_seconds=(1, 1))
+    before = following.informers.health().heard_at
     throughout(following.connected, 2.5)
     plane.create(pod("a"))
     assert following.heard(1) == ["put a"]
-    assert following.feed.health().heard_at > before
+    assert following.informers.health().heard_at > before
 
 
 def test_a_dropped_connection_is_resumed_where_it_was(plane, follow, relay):
@@ -129,17 +123,15 @@ def test_a_dropped_connection_is_resumed_where_it_was(plane, follow, relay):
     relay.blocked = True
     relay.cut()
     eventually(lambda: not following.connected())
-    assert relay.url in following.feed.health().problem
+    assert relay.url in following.informers.health().problem
     labelled(plane, plane.create(pod("a")), "1")
     relay.blocked = False
     assert following.heard(2) == ["put a", "put a"]
     eventually(following.connected)
 
 
-@pytest.mark.usefixtures("brief_watches")
-def test_a_silent_connection_is_given_up(plane, follow, relay, monkeypatch):
-    monkeypatch.setattr(reflector, "SILENCE_MARGIN_SECONDS", 1)
-    following = follow()
+def test_a_silent_connection_is_given_up(plane, follow, relay):
+    following = follow(watch_seconds=(1, 1), silence_margin_seconds=1)
     relay.spoil("silent")
     plane.create(pod("a"))
     eventually(lambda: not following.connected())
@@ -172,20 +164,18 @@ def test_what_was_missed_over_a_restart_arrives_late(plane, follow, relay):
     ]
     uids = [update.obj.metadata.uid for update in following.updates[2:]]
     assert uids == [replaced["metadata"]["uid"], successor["metadata"]["uid"]]
-    assert following.feed.health().warnings == ()
+    assert following.informers.health().warnings == ()
 
 
-def test_a_kind_that_is_not_served_is_not_called_forbidden(plane, follow, monkeypatch):
-    monkeypatch.setattr(reflector, "MAX_REFUSED_RETRY_SECONDS", 0.1)
+def test_a_kind_that_is_not_served_is_not_called_forbidden(plane, follow):
     grant(plane, "core", ["*"])
     binding = grant(plane, "add-ons", ["*"], group="scheduling.x-k8s.io")
     with Connection(Target(str(plane.kubeconfig("limited")))) as limited:
-        following = follow(limited)
+        following = follow(limited, max_refused_retry_seconds=0.1, refusal_grace_seconds=0)
 
         def warned():
-            return "podgroups" in " ".join(following.feed.health().warnings)
+            return "podgroups" in " ".join(following.informers.health().warnings)
 
-        monkeypatch.setattr(reflector, "REFUSAL_GRACE_SECONDS", 0)
         eventually(lambda: not warned())
         plane.remove(binding)
         throughout(lambda: not warned(), 2)
@@ -196,7 +186,7 @@ def test_refresh_does_not_rely_on_the_watch(plane, follow, relay, connection):
     relay.spoil("silent")
     plane.create(pod("a", on="n1"))
     connection.close()
-    following.feed.refresh(lambda: seen.append(following.heard(0)))
+    following.informers.refresh(lambda: seen.append(following.heard(0)))
     assert eventually(lambda: seen) == [["late put a"]]
 
 
@@ -223,13 +213,16 @@ def test_a_server_that_sheds_load_is_waited_for(plane, follow, monkeypatch):
     assert min(refusals) >= 1
 
 
-def test_forbidden_kinds_are_a_warning_and_are_tried_again(plane, follow, monkeypatch):
-    monkeypatch.setattr(reflector, "REFUSAL_GRACE_SECONDS", 0.5)
-    monkeypatch.setattr(reflector, "WATCH_SECONDS", (2, 2))
-    monkeypatch.setattr(reflector, "MAX_REFUSED_RETRY_SECONDS", 1)
+def test_forbidden_kinds_are_a_warning_and_are_tried_again(plane, follow):
     plane.create(claim("data"))
-    following = follow(Connection(Target(str(plane.kubeconfig("limited")))), wait=False)
-    eventually(lambda: "neither nodes nor" in following.feed.health().problem)
+    following = follow(
+        Connection(Target(str(plane.kubeconfig("limited")))),
+        wait=False,
+        watch_seconds=(2, 2),
+        max_refused_retry_seconds=1,
+        refusal_grace_seconds=0.5,
+    )
+    eventually(lambda: "neither nodes nor" in following.informers.health().problem)
     basics = grant(plane, "basics", ["nodes", "pods"])
     following.thread.join()
     assert following.snapshot.listed_kinds == {"Node", "Pod", *NOT_SERVED}
@@ -239,18 +232,18 @@ def test_forbidden_kinds_are_a_warning_and_are_tried_again(plane, follow, monkey
     grant(plane, "claims", ["persistentvolumeclaims"], ["list"])
     assert following.heard(1)[0] == "late put data"
     unwatched = "You may not watch persistentvolumeclaims, so their changes arrive late."
-    eventually(lambda: unwatched in following.feed.health().warnings)
+    eventually(lambda: unwatched in following.informers.health().warnings)
 
     plane.remove(basics)
-    eventually(lambda: "list nodes, pods," in following.feed.health().warnings[0])
+    eventually(lambda: "list nodes, pods," in following.informers.health().warnings[0])
     assert not following.connected()
 
 
 def test_an_unreadable_object_is_a_warning_until_it_is_mended(plane, follow, monkeypatch):
     # We read all that this API server accepts, so the fault is put into what it sends.
-    decode = listing.decode_json
+    decode = lister.decode_json
     monkeypatch.setattr(
-        listing,
+        lister,
         "decode_json",
         lambda raw, *rest, **named: decode(bytes(raw).replace(b'"-1"', b"[]"), *rest, **named),
     )
@@ -261,20 +254,20 @@ def test_an_unreadable_object_is_a_warning_until_it_is_mended(plane, follow, mon
 
     listed = plane.create(limits("listed", "-1"))
     following = follow()
-    (warning,) = following.feed.health().warnings
+    (warning,) = following.informers.health().warnings
     assert warning.startswith("Cannot read LimitRange kube-public/listed: spec.limits[0]")
     watched = plane.create(limits("watched", "-1"))
-    eventually(lambda: following.feed.health().warnings[0].endswith("(and 1 more)."))
+    eventually(lambda: following.informers.health().warnings[0].endswith("(and 1 more)."))
     plane.remove(listed)
     patch(plane, watched, spec=limits("watched", "1")["spec"])
-    eventually(lambda: following.feed.health().warnings == ())
+    eventually(lambda: following.informers.health().warnings == ())
     assert "put watched" in following.heard(len(following.updates))
 
 
 def test_stop_ends_a_start_that_cannot_connect(follow, relay):
     relay.blocked = True
     following = follow(wait=False)
-    eventually(lambda: "Cannot read the cluster" in following.feed.health().problem)
-    following.feed.stop()
+    eventually(lambda: "Cannot read the cluster" in following.informers.health().problem)
+    following.informers.stop()
     following.thread.join()
     assert following.snapshot is None

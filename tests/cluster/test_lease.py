@@ -3,7 +3,8 @@ from contextlib import ExitStack
 import pytest
 
 from scheduler_core.cluster.connection import Connection
-from scheduler_core.cluster.lease import LeaseElection, inspect, switch
+from scheduler_core.cluster.leader_election import LeaseElector
+from scheduler_core.cluster.lease import read_lease, set_switch
 from scheduler_core.cluster.target import Target
 from tests.support.cluster.objects import LEASE, patch
 from tests.support.waiting import eventually, throughout
@@ -18,7 +19,7 @@ def stand(plane, live_kubeconfig):
 
         def begin(connection=None, **options):
             connection = connection or Connection(Target(live_kubeconfig))
-            election = LeaseElection(connection, *WHERE, **QUICK | options)
+            election = LeaseElector(connection, *WHERE, **QUICK | options)
             cleanup.callback(election.stop)
             election.start()
             return election
@@ -27,14 +28,14 @@ def stand(plane, live_kubeconfig):
 
 
 def leads(election):
-    return election.standing().leading
+    return election.leader_status().leading
 
 
 def test_one_leads_and_hands_over_on_stopping(plane, stand):
     first = stand(lease_seconds=3600)
     eventually(lambda: leads(first))
     second = stand(lease_seconds=3600)
-    eventually(lambda: second.standing().holder == first.identity)
+    eventually(lambda: second.leader_status().holder == first.identity)
     assert not leads(second)
 
     first.stop()
@@ -54,10 +55,10 @@ def test_a_leader_that_is_cut_off_stops_before_another_begins(stand, connection,
     relay.spoil("silent")
     eventually(lambda: not leads(first))
     assert not leads(second)
-    assert "cannot be taken or renewed" in first.standing().problem
+    assert "cannot be taken or renewed" in first.leader_status().problem
     eventually(lambda: leads(second))
     relay.blocked = False
-    eventually(lambda: first.standing().holder == second.identity)
+    eventually(lambda: first.leader_status().holder == second.identity)
     assert not leads(first)
 
 
@@ -90,38 +91,38 @@ def test_kube_scheduler_respects_our_lease_and_we_respect_its(plane, stand):
         election.stop()
         holder = eventually(lambda: plane.get(LEASE)["spec"]["holderIdentity"])
         election.start()
-        eventually(lambda: election.standing().holder == holder)
+        eventually(lambda: election.leader_status().holder == holder)
         assert not leads(election)
 
 
 @pytest.mark.parametrize("elect", [True, False])
 def test_the_switch_stops_a_replica_and_outlasts_it(stand, connection, elect):
-    switch(connection, *WHERE, on=True)
-    assert not inspect(connection, *WHERE).exists
-    switch(connection, *WHERE, on=False)
+    set_switch(connection, *WHERE, on=True)
+    assert not read_lease(connection, *WHERE).exists
+    set_switch(connection, *WHERE, on=False)
     election = stand(elect=elect)
-    eventually(lambda: election.standing().switched_off)
+    eventually(lambda: election.leader_status().switched_off)
     throughout(lambda: not leads(election), 0.3)
-    switch(connection, *WHERE, on=True)
+    set_switch(connection, *WHERE, on=True)
     eventually(lambda: leads(election))
-    switch(connection, *WHERE, on=False)
+    set_switch(connection, *WHERE, on=False)
     eventually(lambda: not leads(election))
     election.stop()
-    assert inspect(connection, *WHERE).switched_off
+    assert read_lease(connection, *WHERE).switched_off
 
 
 @pytest.mark.parametrize("elect", [True, False])
 def test_an_unreadable_lease_stops_only_those_who_elect(plane, stand, elect):
     election = stand(Connection(Target(str(plane.kubeconfig("limited")))), elect=elect)
-    assert "HTTP 403" in eventually(lambda: election.standing().problem)
+    assert "HTTP 403" in eventually(lambda: election.leader_status().problem)
     assert leads(election) is not elect
 
 
 def test_losing_sight_of_the_switch_does_not_turn_it_on(stand, connection, relay):
-    switch(connection, *WHERE, on=False)
+    set_switch(connection, *WHERE, on=False)
     election = stand(connection, elect=False)
-    eventually(lambda: election.standing().switched_off)
+    eventually(lambda: election.leader_status().switched_off)
     relay.blocked = True
     relay.cut()
-    eventually(lambda: election.standing().problem)
+    eventually(lambda: election.leader_status().problem)
     assert not leads(election)

@@ -4,7 +4,6 @@ import time
 
 import pytest
 
-from scheduler_core.cluster import listing
 from scheduler_core.cluster.connection import default_namespace
 from scheduler_core.cluster.reader import read_cluster
 from scheduler_core.cluster.target import Target
@@ -60,10 +59,9 @@ def closed_address():
     return f"https://127.0.0.1:{free_port()}"
 
 
-def test_reads_every_kind_page_by_page(cluster, monkeypatch):
-    monkeypatch.setattr(listing, "PAGE_SIZE", 2)
+def test_reads_every_kind_page_by_page(cluster):
     reports = []
-    snapshot = read_cluster(Target(str(cluster.kubeconfig())), reports.append)
+    snapshot = read_cluster(Target(str(cluster.kubeconfig())), reports.append, page_size=2)
 
     assert [obj.key for obj in snapshot.of(Pod)] == POD_KEYS
     assert [event.reason for event in snapshot.of(Event)] == ["FailedScheduling"]

@@ -13,13 +13,17 @@ from threading import Event
 import pytest
 
 from scheduler_core.cluster.connection import Connection
-from scheduler_core.cluster.evictions import ApiEvictor
-from scheduler_core.cluster.lease import inspect
-from scheduler_core.cluster.lock import LOCK_NAME, LeaseLock
+from scheduler_core.cluster.eviction_lock import LOCK_NAME, LeaseLock
+from scheduler_core.cluster.evictions import ApiEvictionClient
+from scheduler_core.cluster.lease import read_lease
 from scheduler_core.cluster.rate_limit import unguarded
-from scheduler_core.cluster.rbac import Right, missing_eviction_rights, needed_eviction_rights
+from scheduler_core.cluster.rbac import (
+    RbacPermission,
+    missing_eviction_permissions,
+    required_eviction_permissions,
+)
 from scheduler_core.cluster.target import Target
-from scheduler_core.live.evict import MemoryLedger, Pace
+from scheduler_core.live.evict import MemoryProgressStore, Pace
 from scheduler_core.model.decoding import decode_object
 from scheduler_core.rebalance.policy import policy_from
 from tests.cluster.test_access import granted
@@ -113,7 +117,7 @@ def scene(module_api, manager, kubeconfig):
     return Scene(module_api, kubeconfig)
 
 
-class Meddling(MemoryLedger):
+class Meddling(MemoryProgressStore):
     """Does something between the first check and its eviction."""
 
     def __init__(self, deed):
@@ -131,7 +135,7 @@ def states(summary):
 
 
 def evict(connection, pod, grace_seconds=None):
-    evictor = ApiEvictor(connection, "kube-system")
+    evictor = ApiEvictionClient(connection, "kube-system")
     try:
         return evictor.evict(pod, grace_seconds, "A test.", unguarded)
     finally:
@@ -159,7 +163,7 @@ def test_a_budget_that_is_not_counted_yet_is_no_refusal(scene, manager, kubeconf
     finally:
         manager.send_signal(signal.SIGCONT)
     assert (answer.outcome, answer.retry_after_seconds) == ("later", 10)
-    assert "still being processed" in answer.words
+    assert "still being processed" in answer.message
 
 
 def test_a_busy_server_is_no_refusal_and_a_missing_right_is_a_failure(scene):
@@ -167,7 +171,7 @@ def test_a_busy_server_is_no_refusal_and_a_missing_right_is_a_failure(scene):
     connection, pod = Connection(Target(str(api.kubeconfig("limited")))), scene.pod()
     forbidden = evict(connection, pod)
     assert forbidden.outcome == "failed"
-    assert "deploy/rbac-evict.yaml" in forbidden.words
+    assert "deploy/rbac-evict.yaml" in forbidden.message
 
     # A level with no shares still serves one request at a time.
     no_shares = {"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0}
@@ -187,7 +191,7 @@ def test_a_busy_server_is_no_refusal_and_a_missing_right_is_a_failure(scene):
             return [a for a in pool.map(evict, [connection] * 32, [pod] * 32) if a != forbidden]
 
         answer = eventually(crowd)[0]
-    assert (answer.outcome, answer.words) == ("later", "The API server is busy.")
+    assert (answer.outcome, answer.message) == ("later", "The API server is busy.")
     assert answer.retry_after_seconds >= 1
 
 
@@ -223,7 +227,7 @@ def test_of_two_runs_at_once_one_is_refused_and_told_who_has_the_lock(scene):
     with witness(scene.api) as instants, ThreadPoolExecutor() as pool:
         first = pool.submit(scene.plan().apply, waiting, who="alice")
         assert holding.wait(60)
-        ledger = MemoryLedger()
+        ledger = MemoryProgressStore()
         second = scene.apply(ledger, who="bob")
         refused.set()
         assert states(first.result()) == ["done", "done"]
@@ -239,11 +243,11 @@ def test_the_lock_of_a_run_that_died_is_waited_out(module_api, kubeconfig):
     lease = manifest("coordination.k8s.io/v1", "Lease", LOCK_NAME, {"namespace": "kube-system"})
     lock = LeaseLock(Connection(Target(kubeconfig)), "kube-system", "alice", retry_seconds=0.1)
     try:
-        assert lock.take(unguarded) == ""
+        assert lock.acquire(unguarded) == ""
         patch(module_api, lease, spec={"holderIdentity": "dead", "leaseDurationSeconds": 1})
-        assert "by dead" in eventually(lock.lost)
+        assert "by dead" in eventually(lock.why_not_held)
         lock.release()
-        assert lock.take(unguarded) == ""
+        assert lock.acquire(unguarded) == ""
         assert module_api.get(lease)["spec"]["holderIdentity"].startswith("alice on ")
     finally:
         lock.release()
@@ -271,10 +275,10 @@ def test_an_eviction_that_is_lost_on_the_way_happens_once(scene, lost):
 
 def test_deploy_grants_what_is_checked_and_no_more(module_api, kubeconfig):
     # Without it a plan still runs, and spares the pods that name kscheduler.
-    optional = Right("get", "coordination.k8s.io", "leases", "kube-system", "kscheduler")
-    assert granted("evict") == {*needed_eviction_rights(), optional} - granted("observe")
-    assert missing_eviction_rights(Connection(Target(kubeconfig))) == []
-    [*_, last] = missing_eviction_rights(Connection(Target(kubeconfig)), "other")
+    optional = RbacPermission("get", "coordination.k8s.io", "leases", "kube-system", "kscheduler")
+    assert granted("evict") == {*required_eviction_permissions(), optional} - granted("observe")
+    assert missing_eviction_permissions(Connection(Target(kubeconfig))) == []
+    [*_, last] = missing_eviction_permissions(Connection(Target(kubeconfig)), "other")
     assert last == "create leases.coordination.k8s.io in other"
 
 
@@ -295,7 +299,7 @@ def test_the_terminal_is_told_each_step_and_a_signal_stops_it_cleanly(scene):
     assert done.endswith(f"Its replacement is Ready on {scene.app}-b, as predicted.\n")
     assert verdict.startswith("Stopped after evicting 1 of 2 pods. It was interrupted.")
     assert len(scene.staying() & scene.uids) == 1
-    assert inspect(Connection(Target(scene.kubeconfig)), "kube-system", LOCK_NAME).holder == ""
+    assert read_lease(Connection(Target(scene.kubeconfig)), "kube-system", LOCK_NAME).holder == ""
 
 
 def test_the_command_plans_and_applies(scene, tmp_path):

@@ -16,7 +16,7 @@ from scheduler_core.cluster.informers import Informers
 from scheduler_core.cluster.link import link_to
 from scheduler_core.cluster.reader import read_cluster
 from scheduler_core.cluster.target import Target
-from scheduler_core.live.scheduler.config import under_name
+from scheduler_core.live.scheduler.config import with_scheduler_name
 from scheduler_core.live.scheduler.loop import Loop
 from scheduler_core.model import metrics as model
 from scheduler_core.model.metrics import NodeMetrics, PodMetrics, Sample
@@ -67,7 +67,7 @@ def following(kubeconfig):
 
 @contextlib.contextmanager
 def scheduling(kubeconfig):
-    config = under_name(read_config(PROFILE), None)
+    config = with_scheduler_name(read_config(PROFILE), None)
     with Connection(Target(kubeconfig)) as connection:
         link = link_to(connection, lease_name="kscheduler", elect=False)
         loop = Loop(link, build_engine(config), live=True)
@@ -130,7 +130,7 @@ def saved_by(argv):
 
 @pytest.mark.parametrize("mood", ["failing", "garbled", "hanging"])
 def test_a_sick_metrics_api_troubles_nothing(plane, metrics, live_kubeconfig, monkeypatch, mood):
-    monkeypatch.setattr(metrics_poller, "PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(metrics_poller, "TIMEOUT_SECONDS", 0.2)
     metrics.mood = mood
     plane.create_all([node("n1"), ours("web")])
     snapshot = read_cluster(Target(live_kubeconfig))

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 from msgspec.structs import replace
 
-from scheduler_core.cluster import events
+from scheduler_core.cluster import event_recorder
 from scheduler_core.cluster.client import NotAllowedError
 from scheduler_core.cluster.connection import ApiError, ClusterError
 from scheduler_core.cluster.writer import ApiWriter
@@ -151,7 +151,7 @@ def test_repeats_make_a_series_and_leave_the_pod_alone(plane, make, writer, monk
     eventually(lambda: "series" in events_of(plane, A, "FailedScheduling")[0])
     plane.call("DELETE", f"/api/v1/namespaces/default/events/{event['metadata']['name']}")
     writer.report_failure(pod, "Unschedulable", message, "n1")
-    monkeypatch.setattr(events, "SERIES_PERIOD_SECONDS", 0)
+    monkeypatch.setattr(event_recorder, "SERIES_PERIOD_SECONDS", 0)
     writer.report_failure(pod, "Unschedulable", message, "n1")
     writer.close()
     assert [e["series"]["count"] for e in events_of(plane, A, "FailedScheduling")] == [4]

@@ -15,7 +15,7 @@ from kscheduler_ui.live.switch import stop_command
 from scheduler_core import read_config
 from scheduler_core.cluster.interfaces import Health
 from scheduler_core.live.metrics import Metrics
-from scheduler_core.live.scheduler.config import under_name
+from scheduler_core.live.scheduler.config import with_scheduler_name
 from scheduler_core.live.status import QueueEntry, QueuePart, Status
 from tests.support.build import config, node, pod
 from tests.support.dashboard.pages import config_file, owned_by, text
@@ -226,7 +226,9 @@ def test_an_extenders_tls_settings_outlast_a_rename(running, tmp_path):
     extender = {"urlPrefix": "https://127.0.0.1:1", "filterVerb": "f"}
     path = tmp_path / "config.json"
     path.write_text(json.dumps(config(extenders=[extender | {"tlsConfig": {"insecure": True}}])))
-    kept = keep_configuration(running.cluster, under_name(read_config(path), "ours"), str(path))
+    kept = keep_configuration(
+        running.cluster, with_scheduler_name(read_config(path), "ours"), str(path)
+    )
     assert "insecure" not in kept.document
     assert engine_for(kept).config.extenders[0].tls_config.insecure
 

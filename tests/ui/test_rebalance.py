@@ -137,7 +137,7 @@ def test_an_eviction_is_claimed_once_and_never_after_a_stop_or_a_takeover(plan, 
     assert (ledger.claim(first), twin.claim(first)) == (True, False)
     assert not RowLedger(application, Leadership(application.cluster_id)).claim(second)
     admin.post(f"{record}stop/")
-    assert (ledger.claim(second), ledger.stopped()) == (False, "It was stopped by admin.")
+    assert (ledger.claim(second), ledger.stop_reason()) == (False, "It was stopped by admin.")
     Applier(running.following, running.leadership, link=None).look()
     page = text(admin.get(record))
     assert "The engine that was applying it stopped" in page
@@ -189,7 +189,7 @@ def test_automatic_mode_does_not_carry_on_after_trouble(running, admin, operator
         operator.post(f"{HOME}{application.pk}/stop/")
     else:
         progress = Progress(application.steps.first().pod, "", how)
-        RowLedger(application, running.leadership).note(progress)
+        RowLedger(application, running.leadership).save(progress)
         approving.end(Application.objects.all(), "It is over.")
     take_a_turn()
     assert (Run.objects.count(), Application.objects.count()) == (2, 1 + (how == "done"))

@@ -1,4 +1,4 @@
-"""How fast a plan is applied and how far it has got, as plain data."""
+"""The pace and the progress of a plan that is being applied, and the store for that progress."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from scheduler_core.model.text import counted, listed
 from scheduler_core.rebalance.plan import Entry
 from scheduler_core.simulate.measures import Data
 
-State = Literal[
+MoveState = Literal[
     "waiting", "evicting", "replacing", "done", "skipped", "refused", "stranded", "stopped"
 ]
 
@@ -18,14 +18,14 @@ _MAX_SECONDS = 86_400
 
 
 class Pace(Data, frozen=True):
-    """Raises InputError."""
+    """The pause and the timeouts of a run. Raises InputError if one is out of range."""
 
     pause_seconds: float = 10
-    """Between the end of one move and the next."""
+    """The pause between the end of one move and the start of the next."""
     pending_seconds: float = 60
-    """For a replacement to be made and given a node, from when the old pod is gone."""
+    """How long a replacement may take to be created and bound, once the old pod is gone."""
     ready_seconds: float = 300
-    """For it to be Ready, from when it has a node."""
+    """How long it may take to become Ready, once it is bound."""
 
     def __post_init__(self) -> None:
         for name, seconds, least in (
@@ -39,17 +39,17 @@ class Pace(Data, frozen=True):
 
 
 class Progress(Data, frozen=True):
-    """Of one entry of a plan."""
+    """The progress of one entry of a plan."""
 
     pod: str
     uid: str
-    state: State = "waiting"
+    state: MoveState = "waiting"
     text: str = ""
     planned: str | None = None
     predicted: str | None = None
-    """By the check just before the eviction."""
+    """The node that the check just before the eviction predicted."""
     tied: list[str] = []
-    """With `predicted`, and cut as in a plan. `as_predicted` goes by all of them."""
+    """Nodes that tie with `predicted`, truncated as in a plan. `as_predicted` uses them all."""
     tied_count: int = 0
     actual: str | None = None
     replacement: str | None = None
@@ -75,7 +75,7 @@ class Progress(Data, frozen=True):
 class Summary(Data, frozen=True):
     verdict: str
     finished: bool
-    """Whether it came to the plan's end, though some moves may have been skipped or refused."""
+    """Whether the run reached the end of the plan, even if some moves were skipped or refused."""
     progress: list[Progress]
 
 
@@ -83,9 +83,9 @@ def summary_of(progress: Sequence[Progress], why_stopped: str = "") -> Summary:
     evicted = sum(each.evicted_at is not None for each in progress)
     if not progress:
         return Summary("There was nothing to apply.", True, [])
-    deed = f"{evicted:,} of {counted(len(progress), 'pod')}"
-    sentences = [f"Stopped after evicting {deed}.", why_stopped] if why_stopped else []
-    sentences = sentences or [f"Evicted {deed}."]
+    share = f"{evicted:,} of {counted(len(progress), 'pod')}"
+    sentences = [f"Stopped after evicting {share}.", why_stopped] if why_stopped else []
+    sentences = sentences or [f"Evicted {share}."]
     if landed := [each.as_predicted for each in progress if each.as_predicted is not None]:
         of_all = counted(len(landed), "replacement")
         sentences.append(f"{sum(landed):,} of {of_all} landed as predicted.")
@@ -99,26 +99,29 @@ def summary_of(progress: Sequence[Progress], why_stopped: str = "") -> Summary:
     return Summary(" ".join(sentences), not why_stopped, list(progress))
 
 
-class Ledger(Protocol):
-    """Only the thread that calls `apply_plan` uses it. Once it raises, nothing more is evicted."""
+class ProgressStore(Protocol):
+    """Records a run's progress. Once a method raises, nothing more is evicted.
+
+    Only the thread that calls `apply_plan` uses it.
+    """
 
     def claim(self, entry: Entry) -> bool:
-        """Asked just before the eviction. True only once for any entry, ever."""
+        """Called just before the eviction. Returns True at most once per entry, across all runs."""
 
-    def note(self, progress: Progress) -> None:
+    def save(self, progress: Progress) -> None:
         """Called only while the run holds the lock, and never with `waiting`.
 
         A run that is repeated finds its pods gone, so keep a Progress that is `over` as it is.
         """
 
-    def stopped(self) -> str:
-        """Why to stop, as a sentence, or empty.
+    def stop_reason(self) -> str:
+        """Why the run should stop, as a sentence, or empty if it should go on.
 
-        It is asked about ten times a second, and just before each eviction.
+        It is called about ten times a second, and just before each eviction.
         """
 
 
-class MemoryLedger:
+class MemoryProgressStore:
     def __init__(self) -> None:
         self.progress: dict[str, Progress] = {}
         """By UID."""
@@ -129,14 +132,14 @@ class MemoryLedger:
         ours = object()
         return self._claims.setdefault(entry.uid, ours) is ours
 
-    def note(self, progress: Progress) -> None:
+    def save(self, progress: Progress) -> None:
         known = self.progress.get(progress.uid)
         if not (known and known.over):
             self.progress[progress.uid] = progress
 
-    def stopped(self) -> str:
+    def stop_reason(self) -> str:
         return self._why_stopped
 
     def stop(self, why: str) -> None:
-        """From any thread, or a signal handler."""
+        """Any thread or a signal handler may call it."""
         self._why_stopped = why

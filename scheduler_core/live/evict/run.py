@@ -1,4 +1,4 @@
-"""A whole plan: the rights, the lock, and its moves in order."""
+"""Applies a whole plan: check RBAC, acquire the lock, and make the moves in order."""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from scheduler_core.cluster.interfaces import EvictionLink
 from scheduler_core.framework.clock import Clock, wall_clock
 from scheduler_core.framework.engine import Engine
-from scheduler_core.live.evict.move import Means, Move
-from scheduler_core.live.evict.progress import Ledger, Pace, Progress, Summary, summary_of
-from scheduler_core.live.evict.view import HaltError, View
+from scheduler_core.live.evict.cache import ClusterCache, HaltError
+from scheduler_core.live.evict.move import MoveContext, PodMove
+from scheduler_core.live.evict.progress import Pace, Progress, ProgressStore, Summary, summary_of
 from scheduler_core.model.errors import InputError
 from scheduler_core.rebalance.plan import Entry
 from scheduler_core.rebalance.policy import Policy
@@ -24,53 +24,54 @@ def apply_plan(
     policy: Policy,
     engine: Engine,
     link: EvictionLink,
-    ledger: Ledger,
+    store: ProgressStore,
     pace: Pace,
     *,
     clock: Clock = wall_clock,
+    poll_seconds: float = 0.1,
 ) -> Summary:
-    """Returns once it is over, having closed `link`. Entries to `skip` are left out.
+    """Blocks until the run ends, and closes `link`. Entries to `skip` are left out.
 
-    Whatever stops it, a ledger that raises included, is told in the Summary. If it never had the
-    lock, it has noted nothing in the ledger.
+    The Summary says what stopped the run, even if that was an error from `store`. A run that never
+    acquired the lock saves nothing to the store.
     """
     entries = [entry for entry in entries if entry.verdict != "skip"]
-    ledger = _Halting(ledger)
+    store = _FailFastStore(store)
 
-    def heed_ledger() -> None:
-        _halt_for(ledger.stopped())
+    def check_stop() -> None:
+        _halt_for(store.stop_reason())
 
     def guard() -> None:
-        _halt_for(ledger.stopped() or link.lock.lost())
+        _halt_for(store.stop_reason() or link.lock.why_not_held())
 
-    view = View(link.feed, guard, clock)
-    means = Means(policy, engine, pace, view, link.evictor, ledger, guard, link.running)
+    cache = ClusterCache(link.informers, guard, clock, poll_seconds)
+    context = MoveContext(policy, engine, pace, cache, link.evictor, store, guard, link.running)
     with ExitStack() as cleanup:
-        for close in (link.lock.release, link.feed.stop, link.evictor.close):
+        for close in (link.lock.release, link.informers.stop, link.evictor.close):
             cleanup.callback(close)
         if not entries:
             return summary_of([])
         try:
-            heed_ledger()
-            _halt_for(link.evictor.obstacle({entry.pod.partition("/")[0] for entry in entries}))
-            _halt_for(link.lock.take(heed_ledger))
+            check_stop()
+            _halt_for(link.evictor.check_rbac({entry.pod.partition("/")[0] for entry in entries}))
+            _halt_for(link.lock.acquire(check_stop))
         except HaltError as halt:
-            return _never_begun(entries, str(halt))
+            return _not_started(entries, str(halt))
         sampled = [e.pod for e in entries if (e.profile, e.strategy) in policy.metrics_strategies]
         if sampled:
-            link.sample_pods()
-        return _make_all([Move(entry, means) for entry in entries], means, sampled)
+            link.poll_pod_metrics()
+        return _run_moves([PodMove(entry, context) for entry in entries], context, sampled)
 
 
-def _make_all(moves: list[Move], means: Means, sampled: list[str]) -> Summary:
+def _run_moves(moves: list[PodMove], context: MoveContext, sampled: list[str]) -> Summary:
     why_stopped = ""
     try:
-        means.view.open()
-        means.view.await_samples(sampled)
+        context.cache.open()
+        context.cache.await_metrics(sampled)
         for move in moves:
-            move.make()
+            move.run()
             if move.disturbed and move is not moves[-1]:
-                means.view.pause(means.pace.pause_seconds)
+                context.cache.pause(context.pace.pause_seconds)
     except HaltError as halt:
         why_stopped = str(halt)
     except InputError as error:
@@ -82,7 +83,7 @@ def _make_all(moves: list[Move], means: Means, sampled: list[str]) -> Summary:
     return summary_of([move.progress for move in moves], why_stopped)
 
 
-def _never_begun(entries: list[Entry], why: str) -> Summary:
+def _not_started(entries: list[Entry], why: str) -> Summary:
     text = "It was not evicted, as the run never began."
     progress = [replace(Progress.of(entry), state="stopped", text=text) for entry in entries]
     return Summary(f"Nothing was evicted. {why}", False, progress)
@@ -93,24 +94,24 @@ def _halt_for(why: str) -> None:
         raise HaltError(why)
 
 
-class _Halting:
-    """A ledger whose first failure ends the run, even if it would work again."""
+class _FailFastStore:
+    """A ProgressStore whose first error ends the run, even if later calls would succeed."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, store: ProgressStore) -> None:
+        self._store = store
         self._failure = ""
 
     def claim(self, entry: Entry) -> bool:
         with self._halting():
-            return self._ledger.claim(entry)
+            return self._store.claim(entry)
 
-    def note(self, progress: Progress) -> None:
+    def save(self, progress: Progress) -> None:
         with self._halting():
-            self._ledger.note(progress)
+            self._store.save(progress)
 
-    def stopped(self) -> str:
+    def stop_reason(self) -> str:
         with self._halting():
-            return self._failure or self._ledger.stopped()
+            return self._failure or self._store.stop_reason()
 
     @contextmanager
     def _halting(self) -> Iterator[None]:

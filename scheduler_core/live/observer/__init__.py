@@ -1,1 +1,1 @@
-"""Explaining the decisions of other schedulers, from what they write to the API server."""
+"""Explains the decisions of other schedulers, from what they write to the API server."""

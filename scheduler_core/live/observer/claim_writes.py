@@ -1,4 +1,4 @@
-"""What a scheduler writes on claims and volumes after it has decided, and before it binds."""
+"""Detects a scheduler's PreBind writes to PVCs, PVs and ResourceClaims."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -23,8 +23,8 @@ class ClaimWrite(NamedTuple):
     claim: Claim
     before: KubeObject
     """The object that was written, as the scheduler found it."""
-    reach: str | NodeSelector | None
-    """What the write tells of the chosen node."""
+    node_constraint: str | NodeSelector | None
+    """The chosen node's name, or a selector that it must match."""
     consumers: frozenset[str] = frozenset()
     """The UIDs of the pods that it is for, if it says."""
 
@@ -60,7 +60,7 @@ def _volume_write(
 
 
 def claims_awaited(pod: Pod) -> Iterator[Claim]:
-    """The claims of a pod that has no node yet."""
+    """The PVCs and ResourceClaims of a pod that has no node yet."""
     if not pod.awaits_node:
         return
     for name in filter(None, map(pod.claim_name, pod.spec.volumes)):

@@ -1,4 +1,4 @@
-"""Reconstructing other schedulers' decisions from what they write.
+"""The observer: it puts other schedulers' attempts in order and reconstructs each one.
 
 Changes are applied strictly in the order given, since a stored decision names its revision. Where
 the scheduler saw something else, the difference is assumed, and so kept in the decision's Moment.
@@ -15,8 +15,15 @@ from typing import NamedTuple, Protocol
 from scheduler_core.explain import Explainer
 from scheduler_core.explain.explainer import time_of
 from scheduler_core.framework.engine import Engine
-from scheduler_core.live.observer.reconstruction import Finding, Mirror
-from scheduler_core.live.observer.sightings import LAG, Lookout, News, Sighting, Waiter, within
+from scheduler_core.live.observer.attempts import (
+    MAX_REORDERING,
+    AttemptDetector,
+    ChangeEffect,
+    ObservedAttempt,
+    TrackedPod,
+    within,
+)
+from scheduler_core.live.observer.reconstruction import Reconstruction, Reconstructor
 from scheduler_core.live.records import Record
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
@@ -39,39 +46,38 @@ def precedes(one: Queued, other: Queued, heard: int) -> bool:
     return one.queued < (max(heard, other.queued) if outranks else other.queued)
 
 
-def turns(due: Sighting, others: Iterable[Sighting], heard: int) -> list[Sighting]:
+def next_candidates(
+    due: ObservedAttempt, others: Iterable[ObservedAttempt], heard: int
+) -> list[ObservedAttempt]:
     """The attempts that could be next, the likeliest first. `others` are in the order written."""
     written = [due, *others]
-    heads: dict[int, Sighting] = {}
+    heads: dict[int, ObservedAttempt] = {}
     for each in written:
         if each.first and each.queued <= heads.get(each.pod.priority, each).queued:
             heads[each.pod.priority] = each
-    # The due one stays among them, in case the rule is wrong: a scheduler may have just started.
+    # The due attempt stays a candidate in case the rule is wrong, as after a scheduler restart.
     options = [s for s in written if s is due or not s.first or heads[s.pod.priority] is s]
     return sorted(options, key=lambda s: any(precedes(head, s, heard) for head in heads.values()))
 
 
-PATIENCE = timedelta(seconds=2)
+ORDERING_TIMEOUT = timedelta(seconds=2)
 """How long to wait for the write of an attempt that must have come earlier."""
-MAX_ATTEMPTS = 5_000
-MAX_CHANGES = 50_000
-"""With more of either waiting, the oldest attempts are skipped."""
 
-# kube-scheduler gives up on a volume after this long, and may do so without a word.
-_MAX_HOLD = timedelta(minutes=10)
+# kube-scheduler's volume binding times out after this long, possibly with no visible write.
+_BIND_TIMEOUT = timedelta(minutes=10)
 _BUSY_ATTEMPTS = 1_000
 _CHANGES_PER_STEP = 200
 _NEIGHBOURS = 300
 _OPTIONS_TRIED = 3
 _MAX_MOVED = 100
 _RECENT = 50
-_MAX_DOUBTS = 5
+_MAX_DISAGREEMENTS = 5
 
 
-class _Entry(NamedTuple):
+class _QueuedChange(NamedTuple):
     time: datetime
     change: Change
-    news: News
+    effect: ChangeEffect
 
 
 class Observer:
@@ -83,39 +89,47 @@ class Observer:
         source: Snapshot,
         engines: Sequence[Engine],
         emit: Callable[[Record], None],
+        *,
+        max_attempts: int = 5_000,
+        max_changes: int = 50_000,
     ) -> None:
         """`state` is the observer's to change. A pod is judged by the first engine that has its
         profile or, failing that, by the first of all.
+
+        With more than `max_attempts` or `max_changes` waiting, the oldest attempts are skipped.
         """
         self.skipped = 0
-        """How many attempts were not reconstructed, for want of time."""
+        """How many attempts were skipped because the observer was too far behind."""
         self._state = state
         self._emit = emit
-        self._mirrors = [
-            Mirror(Explainer.following(state, source, engine, time_of(source)))
+        self._max_attempts, self._max_changes = max_attempts, max_changes
+        self._reconstructors = [
+            Reconstructor(Explainer.following(state, source, engine, time_of(source)))
             for engine in engines
         ]
-        self._heard = dict.fromkeys(self._mirrors, 0)
-        """The last arrival that each scheduler is known to have heard of."""
-        self._recent = {mirror: deque[bool](maxlen=_RECENT) for mirror in self._mirrors}
-        self._lookout = Lookout(state)
-        self._entries: deque[_Entry] = deque()
-        self._undecided: list[Sighting] = []
-        self._findings: dict[Sighting, Finding] = {}
-        self._claiming: deque[Sighting] = deque()
+        self._heard = dict.fromkeys(self._reconstructors, 0)
+        """The revision of the latest pod arrival that each scheduler is known to have seen."""
+        self._recent = {
+            reconstructor: deque[bool](maxlen=_RECENT) for reconstructor in self._reconstructors
+        }
+        self._detector = AttemptDetector(state)
+        self._entries: deque[_QueuedChange] = deque()
+        self._undecided: list[ObservedAttempt] = []
+        self._reconstructions: dict[ObservedAttempt, Reconstruction] = {}
+        self._in_pre_bind: deque[ObservedAttempt] = deque()
 
     def see(self, time: datetime, change: Change, *, explain: bool) -> None:
-        """Take the next revision. Without `explain` it is our own doing, or was heard of late."""
-        news = self._lookout.read(time, change, explain)
-        self._entries.append(_Entry(time, change, news))
-        if news.dropped and news.dropped in self._undecided:
-            self._undecided.remove(news.dropped)
-        for sighting in news.began:
-            insort(self._undecided, sighting, key=attrgetter("latest"))
+        """Queues the next change. `explain` is False if we caused it, or a relist found it."""
+        effect = self._detector.read(time, change, explain)
+        self._entries.append(_QueuedChange(time, change, effect))
+        if effect.dropped and effect.dropped in self._undecided:
+            self._undecided.remove(effect.dropped)
+        for observed in effect.began:
+            insort(self._undecided, observed, key=attrgetter("latest"))
 
     def step(self, now: datetime) -> bool:
         """Do about one decision's worth of work. False if none is due yet."""
-        while len(self._entries) > MAX_CHANGES or len(self._undecided) > MAX_ATTEMPTS:
+        while len(self._entries) > self._max_changes or len(self._undecided) > self._max_attempts:
             if self._due():
                 del self._undecided[0]
             else:
@@ -134,153 +148,165 @@ class Observer:
                     return applied > 0
                 self._decide_next(due)
                 break
-            if not self._entries or (now and within(LAG, self._entries[0].time, now)):
+            if not self._entries or (now and within(MAX_REORDERING, self._entries[0].time, now)):
                 return applied > 0
             if self._advance():
                 break
         return True
 
-    def _due(self) -> Sighting | None:
+    def _due(self) -> ObservedAttempt | None:
         """The attempt that has to be decided before the state moves on."""
         due = self._undecided and self._undecided[0].latest <= self._state.revision
         return self._undecided[0] if due else None
 
-    def _too_soon(self, due: Sighting, now: datetime) -> bool:
-        if within(LAG, due.time, now):
+    def _too_soon(self, due: ObservedAttempt, now: datetime) -> bool:
+        if within(MAX_REORDERING, due.time, now):
             return True
-        mirror, unheard = self._mirror(due.pod), self._lookout.unheard
-        arrived = takewhile(lambda w: w.queued <= self._state.revision, unheard.values())
+        reconstructor, unattempted = self._reconstructor_for(due.pod), self._detector.unattempted
+        arrived = takewhile(lambda w: w.queued <= self._state.revision, unattempted.values())
         awaited = [
-            waiter
-            for waiter in islice(arrived, _NEIGHBOURS)
-            if precedes(waiter, due, self._heard[mirror])
-            and self._share_a_queue(mirror, due, waiter)
+            tracked
+            for tracked in islice(arrived, _NEIGHBOURS)
+            if precedes(tracked, due, self._heard[reconstructor])
+            and self._share_a_queue(reconstructor, due, tracked)
         ]
-        if awaited and within(PATIENCE, due.time, now):
+        if awaited and within(ORDERING_TIMEOUT, due.time, now):
             return True
-        for waiter in awaited:
-            del unheard[waiter.pod.key]
+        for tracked in awaited:
+            del unattempted[tracked.pod.key]
         return False
 
     def _advance(self, hurried: bool = False) -> bool:
         """Apply one change. True if that took a decision."""
-        time, change, news = self._entries.popleft()
-        if news.dropped:
-            self._release(news.dropped)
-        while self._claiming and not within(_MAX_HOLD, self._claiming[0].time, time):
-            if (overdue := self._claiming.popleft()) in self._findings:
+        time, change, effect = self._entries.popleft()
+        if effect.dropped:
+            self._forget(effect.dropped)
+        while self._in_pre_bind and not within(_BIND_TIMEOUT, self._in_pre_bind[0].time, time):
+            if (overdue := self._in_pre_bind.popleft()) in self._reconstructions:
                 self._state.forget(overdue.pod)
         pod = change.obj if isinstance(change, Put) and isinstance(change.obj, Pod) else None
-        if news.ended and pod:
-            self._conclude(news.ended, pod, time)
+        if effect.ended and pod:
+            self._conclude(effect.ended, pod, time)
         self._state.apply(change)
-        if not (news.unscheduled and pod):
+        if not (effect.unscheduled and pod):
             return False
         if hurried:
             self.skipped += 1
         else:
-            self._emit(self._mirror(pod).unscheduled(pod, time))
+            self._emit(self._reconstructor_for(pod).unscheduled(pod, time))
         return True
 
-    def _conclude(self, sighting: Sighting, pod: Pod, time: datetime) -> None:
-        mirror, node = self._mirror(pod), pod.spec.node_name
-        finding = self._findings.get(sighting)
-        if finding is None:
+    def _conclude(self, observed: ObservedAttempt, pod: Pod, time: datetime) -> None:
+        reconstructor, node = self._reconstructor_for(pod), pod.spec.node_name
+        result = self._reconstructions.get(observed)
+        if result is None:
             self.skipped += 1
         elif not node:
-            self._release(sighting)
-            self._emit(mirror.refused(finding, pod, time))
-        elif finding.node in ("", node):
-            del self._findings[sighting]
-            self._emit(mirror.bound(finding, pod, time))
+            self._forget(observed)
+            self._emit(reconstructor.refused(result, pod, time))
+        elif result.node in ("", node):
+            del self._reconstructions[observed]
+            self._emit(reconstructor.bound(result, pod, time))
         else:
-            # The claim was written by an earlier attempt, whose end left no mark.
-            self._release(sighting)
-            sighting.pod, sighting.writes = self._state.waiting[pod.key], []
-            self._emit(mirror.bound(self._decide(sighting), pod, time))
+            # An earlier attempt wrote the PVC or ResourceClaim, and ended with no visible write.
+            self._forget(observed)
+            observed.pod, observed.writes = self._state.waiting[pod.key], []
+            self._emit(reconstructor.bound(self._decide(observed), pod, time))
 
-    def _decide_next(self, due: Sighting) -> None:
+    def _decide_next(self, due: ObservedAttempt) -> None:
         """Decide the due attempt, or one that came before it."""
-        likeliest = self._turns(due)[0]
-        finding = self._decide(likeliest)
+        likeliest = self._candidates(due)[0]
+        result = self._decide(likeliest)
         # Under a wrong config, trying other orders would find agreement by luck.
-        trusted = self._recent[self._mirror(due.pod)].count(False) <= _MAX_DOUBTS
-        if not finding.agrees and trusted and not self._busy and self._reorder(due, likeliest):
+        trusted = self._recent[self._reconstructor_for(due.pod)].count(False) <= _MAX_DISAGREEMENTS
+        if not result.agrees and trusted and not self._busy and self._reorder(due, likeliest):
             return
-        self._hold(likeliest, finding)
-        self._settle(likeliest)
+        self._assume(likeliest, result)
+        self._commit(likeliest)
 
-    def _reorder(self, due: Sighting, doubted: Sighting) -> bool:
-        """Let neighbours go first, but only if then they all agree, and the doubted one too."""
-        moved: list[Sighting] = []
+    def _reorder(self, due: ObservedAttempt, doubted: ObservedAttempt) -> bool:
+        """Decides nearby attempts first, but only if they and `doubted` then all agree."""
+        moved: list[ObservedAttempt] = []
         while len(moved) < _MAX_MOVED:
-            options = [option for option in self._turns(due) if option is not doubted]
+            options = [option for option in self._candidates(due) if option is not doubted]
             neighbour = next(filter(self._try, options[:_OPTIONS_TRIED]), None)
             if neighbour is None:
                 break
             moved.append(neighbour)
             if self._try(doubted):
-                for sighting in (*moved, doubted):
-                    self._settle(sighting)
+                for observed in (*moved, doubted):
+                    self._commit(observed)
                 return True
-        for sighting in moved:
-            self._release(sighting)
+        for observed in moved:
+            self._forget(observed)
         return False
 
-    def _turns(self, due: Sighting) -> list[Sighting]:
+    def _candidates(self, due: ObservedAttempt) -> list[ObservedAttempt]:
         """A failure is written before the next attempt begins, so only bindings can be late."""
-        mirror = self._mirror(due.pod)
+        reconstructor = self._reconstructor_for(due.pod)
         others = (
             other
             for other in self._undecided[1:_NEIGHBOURS]
             if other.earliest <= self._state.revision
             and not other.failed
-            and other not in self._findings
-            and self._share_a_queue(mirror, due, other)
+            and other not in self._reconstructions
+            and self._share_a_queue(reconstructor, due, other)
         )
-        found = turns(due, others, self._heard[mirror])
-        return [sighting for sighting in found if sighting not in self._findings]
+        found = next_candidates(due, others, self._heard[reconstructor])
+        return [observed for observed in found if observed not in self._reconstructions]
 
-    def _share_a_queue(self, mirror: Mirror, one: Sighting, other: Sighting | Waiter) -> bool:
-        """And is it one whose order we know?"""
-        profile = mirror.engine.profiles.get(one.pod.scheduler_name)
+    def _share_a_queue(
+        self,
+        reconstructor: Reconstructor,
+        one: ObservedAttempt,
+        other: ObservedAttempt | TrackedPod,
+    ) -> bool:
+        """Whether both pods are in the same scheduling queue, and it uses PrioritySort."""
+        profile = reconstructor.engine.profiles.get(one.pod.scheduler_name)
         known = profile is not None and isinstance(profile.queue_sort, PrioritySort)
-        return known and mirror.knows(other.pod) and self._mirror(other.pod) is mirror
+        return (
+            known
+            and reconstructor.knows(other.pod)
+            and self._reconstructor_for(other.pod) is reconstructor
+        )
 
-    def _decide(self, sighting: Sighting) -> Finding:
-        if sighting.replaces:
-            self._release(sighting.replaces)
-            sighting.replaces = None
-        mirror = self._mirror(sighting.pod)
-        return mirror.decide(sighting, self._lookout.objects, presets=not self._busy)
+    def _decide(self, observed: ObservedAttempt) -> Reconstruction:
+        if observed.replaces:
+            self._forget(observed.replaces)
+            observed.replaces = None
+        reconstructor = self._reconstructor_for(observed.pod)
+        return reconstructor.decide(observed, self._detector.objects, presets=not self._busy)
 
-    def _try(self, sighting: Sighting) -> bool:
-        finding = self._decide(sighting)
-        if finding.agrees:
-            self._hold(sighting, finding)
-        return finding.agrees
+    def _try(self, observed: ObservedAttempt) -> bool:
+        result = self._decide(observed)
+        if result.agrees:
+            self._assume(observed, result)
+        return result.agrees
 
-    def _hold(self, sighting: Sighting, finding: Finding) -> None:
-        self._findings[sighting] = finding
-        if finding.node:
-            placed = on_node(self._state.waiting[sighting.pod.key], finding.node)
-            self._state.assume(placed, finding.info)
+    def _assume(self, observed: ObservedAttempt, result: Reconstruction) -> None:
+        self._reconstructions[observed] = result
+        if result.node:
+            placed = on_node(self._state.waiting[observed.pod.key], result.node)
+            self._state.assume(placed, result.info)
 
-    def _release(self, sighting: Sighting) -> None:
-        if self._findings.pop(sighting, None):
-            self._state.forget(sighting.pod)
+    def _forget(self, observed: ObservedAttempt) -> None:
+        if self._reconstructions.pop(observed, None):
+            self._state.forget(observed.pod)
 
-    def _settle(self, sighting: Sighting) -> None:
-        self._undecided.remove(sighting)
-        if sighting.writes:
-            self._claiming.append(sighting)
-        mirror = self._mirror(sighting.pod)
-        self._recent[mirror].append(self._findings[sighting].agrees)
-        if sighting.first and mirror.knows(sighting.pod):
-            self._heard[mirror] = max(self._heard[mirror], sighting.queued)
+    def _commit(self, observed: ObservedAttempt) -> None:
+        self._undecided.remove(observed)
+        if observed.writes:
+            self._in_pre_bind.append(observed)
+        reconstructor = self._reconstructor_for(observed.pod)
+        self._recent[reconstructor].append(self._reconstructions[observed].agrees)
+        if observed.first and reconstructor.knows(observed.pod):
+            self._heard[reconstructor] = max(self._heard[reconstructor], observed.queued)
 
-    def _mirror(self, pod: Pod) -> Mirror:
-        return next((mirror for mirror in self._mirrors if mirror.knows(pod)), self._mirrors[0])
+    def _reconstructor_for(self, pod: Pod) -> Reconstructor:
+        return next(
+            (reconstructor for reconstructor in self._reconstructors if reconstructor.knows(pod)),
+            self._reconstructors[0],
+        )
 
     @property
     def _busy(self) -> bool:

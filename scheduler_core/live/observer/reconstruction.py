@@ -1,4 +1,4 @@
-"""Deciding again what another scheduler decided, and putting the two side by side."""
+"""Runs our engine on another scheduler's attempt, and compares the two results."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,8 +16,12 @@ from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Attempt
 from scheduler_core.framework.scoring import run_scores
 from scheduler_core.live.observer.agreement import compare
+from scheduler_core.live.observer.attempts import (
+    ObservedAttempt,
+    has_scheduler_error,
+    scheduling_failure_of,
+)
 from scheduler_core.live.observer.claim_writes import claims_awaited
-from scheduler_core.live.observer.sightings import Sighting, met_error, refusal_of
 from scheduler_core.live.records import Record
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
@@ -33,8 +37,8 @@ from scheduler_core.state.pod_info import PodInfo
 
 
 @dataclass(slots=True)
-class Finding:
-    """Our answer to one sighting."""
+class Reconstruction:
+    """Our decision for one observed attempt."""
 
     info: PodInfo
     decision: Decision
@@ -45,8 +49,8 @@ class Finding:
     preset_totals: dict[str, Ints] = field(default_factory=dict)
 
 
-class Mirror:
-    """One engine, standing in for one scheduler."""
+class Reconstructor:
+    """Reconstructs the attempts of one scheduler, with an engine that models it."""
 
     def __init__(self, explainer: Explainer) -> None:
         self.engine = explainer.engine
@@ -64,36 +68,40 @@ class Mirror:
     def knows(self, pod: Pod) -> bool:
         return pod.scheduler_name in self.engine.profiles
 
-    def decide(self, sighting: Sighting, ahead: ObjectStore, *, presets: bool) -> Finding:
+    def decide(
+        self, observed: ObservedAttempt, ahead: ObjectStore, *, presets: bool
+    ) -> Reconstruction:
         """`ahead` has the objects as they will be once the state has caught up."""
-        before = [write.before for write in sighting.writes]
-        finding = self._decide(sighting, before, presets)
-        if finding.agrees or not finding.node or compare(finding.decision, finding.node) == "lower":
-            return finding
+        before = [write.before for write in observed.writes]
+        result = self._decide(observed, before, presets)
+        if result.agrees or not result.node or compare(result.decision, result.node) == "lower":
+            return result
         # The node or volume that let the pod in comes on another watch, and may be behind.
-        news = [*_needed(sighting.pod, finding.node, ahead)]
-        news = [obj for obj in news if obj != self._state.objects.get(type(obj), obj.key)]
-        second = self._decide(sighting, news + before, presets) if news else finding
-        return second if second.agrees else finding
+        newer = [*_needed(observed.pod, result.node, ahead)]
+        newer = [obj for obj in newer if obj != self._state.objects.get(type(obj), obj.key)]
+        second = self._decide(observed, newer + before, presets) if newer else result
+        return second if second.agrees else result
 
-    def _decide(self, sighting: Sighting, corrections: list[KubeObject], presets: bool) -> Finding:
-        pod, state = sighting.pod, self._state
+    def _decide(
+        self, observed: ObservedAttempt, corrections: list[KubeObject], presets: bool
+    ) -> Reconstruction:
+        pod, state = observed.pod, self._state
         with _assuming(state, corrections):
-            cycle = Cycle(state, PodInfo(pod), sighting.time)
-            cycle.seen_bound = bool(sighting.node)
+            cycle = Cycle(state, PodInfo(pod), observed.time)
+            cycle.seen_bound = bool(observed.node)
             attempt = self.engine.attempt(cycle)
             totals = self._preset_totals(attempt) if presets and self._counts(pod) else {}
         decision = attempt.decision
         decision.drop_details()
-        node = sighting.node or _pinned_node(sighting, state)
+        node = observed.node or _pinned_node(observed, state)
         agreement = compare(decision, node)
-        if not self.knows(pod) or not (node or sighting.failed):
+        if not self.knows(pod) or not (node or observed.failed):
             agrees = True
         elif agreement == "lower":
             agrees = notes.sample_size(pod, decision, self.engine) is not None
         else:
             agrees = agreement in ("best", "refused")
-        return Finding(attempt.cycle.info, decision, node, agrees, totals)
+        return Reconstruction(attempt.cycle.info, decision, node, agrees, totals)
 
     def _preset_totals(self, attempt: Attempt) -> dict[str, Ints]:
         """Only one column differs, so neither filters nor extenders are asked again."""
@@ -107,11 +115,11 @@ class Mirror:
             totals[name] = decision.totals + (column.values - own.values) * own.weight
         return totals
 
-    def bound(self, finding: Finding, pod: Pod, time: datetime) -> Record:
-        decision, node = finding.decision, pod.spec.node_name
+    def bound(self, result: Reconstruction, pod: Pod, time: datetime) -> Record:
+        decision, node = result.decision, pod.spec.node_name
         decision.time = time
         favour(decision, node)
-        context = self._explainer.context_of(finding.info.pod, decision, node)
+        context = self._explainer.context_of(result.info.pod, decision, node)
         record = Record(pod, decision, context)
         if not self._counts(pod):
             return record
@@ -120,26 +128,26 @@ class Mirror:
         (position,) = np.nonzero(decision.scored == row)
         if not len(position):
             return replace(record, rank=1 if record.agreement == "best" else None)
-        ranks = {name: _rank(totals, position) for name, totals in finding.preset_totals.items()}
+        ranks = {name: _rank(totals, position) for name, totals in result.preset_totals.items()}
         return replace(record, rank=_rank(decision.totals, position), preset_ranks=ranks)
 
-    def refused(self, finding: Finding, pod: Pod, time: datetime) -> Record:
+    def refused(self, result: Reconstruction, pod: Pod, time: datetime) -> Record:
         decision, error, nominated = (
-            finding.decision,
-            met_error(pod),
+            result.decision,
+            has_scheduler_error(pod),
             pod.status.nominated_node_name,
         )
         decision.time = time
-        favour(decision, finding.node)
+        favour(decision, result.node)
         _favour_nominee(decision, nominated)
         context = self._explainer.context_of(pod, decision, "", error=error)
-        # A nomination outlasts an attempt that had to wait for the victims of the one before.
-        waited = nominated == finding.info.pod.status.nominated_node_name
+        # A nomination stays unchanged while the victims of an earlier attempt terminate.
+        waited = nominated == result.info.pod.status.nominated_node_name
         if self.knows(pod) and not error and not (nominated and waited):
             more = tuple(notes.about_nominee(decision, nominated))
             context = msgspec.structs.replace(context, notes=context.notes + more)
         agreement = compare(decision, "") if self._counts(pod) and not error else ""
-        return Record(pod, decision, context, refusal_of(pod)[1], agreement)
+        return Record(pod, decision, context, scheduling_failure_of(pod)[1], agreement)
 
     def unscheduled(self, pod: Pod, time: datetime) -> Record:
         """For a pod that was created with a node, and is in the state already."""
@@ -178,13 +186,13 @@ def _needed(pod: Pod, node: str, ahead: ObjectStore) -> Iterator[KubeObject]:
     return filter(None, found)
 
 
-def _pinned_node(sighting: Sighting, state: ClusterState) -> str:
-    """The node that an attempt's writes leave no doubt about, if there is one."""
-    for write in () if sighting.failed else sighting.writes:
-        if isinstance(write.reach, str):
-            return write.reach
-        if write.reach:
-            rows = np.flatnonzero(state.nodes.labels.matching_any(write.reach))
+def _pinned_node(observed: ObservedAttempt, state: ClusterState) -> str:
+    """The only node that an attempt's claim writes allow, if there is exactly one."""
+    for write in () if observed.failed else observed.writes:
+        if isinstance(write.node_constraint, str):
+            return write.node_constraint
+        if write.node_constraint:
+            rows = np.flatnonzero(state.nodes.labels.matching_any(write.node_constraint))
             if len(rows) == 1:
                 return state.nodes.names[int(rows[0])]
     return ""

@@ -1,4 +1,4 @@
-"""What a running scheduler is called and how it connects, from its flags and its config."""
+"""The name, leader election and client settings of a live scheduler, from flags and config."""
 
 import re
 from dataclasses import dataclass, replace
@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, structs
 
-from scheduler_core.cluster.lease import (
-    DEFAULT_NAMESPACE,
+from scheduler_core.cluster.leader_election import (
     JITTER,
     LEASE_SECONDS,
     RENEW_DEADLINE_SECONDS,
     RETRY_SECONDS,
 )
+from scheduler_core.cluster.lease import DEFAULT_NAMESPACE
 from scheduler_core.cluster.target import Target
 from scheduler_core.cluster.writer import DEFAULT_BURST, DEFAULT_QPS
 from scheduler_core.framework.config import (
@@ -28,8 +28,8 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import OUR_SCHEDULER
 
 
-def under_name(config: SchedulerConfig, name: str | None) -> SchedulerConfig:
-    """Gives a lone profile the name. One that has none never falls to `default-scheduler`."""
+def with_scheduler_name(config: SchedulerConfig, name: str | None) -> SchedulerConfig:
+    """Names a single profile. An unnamed one becomes ours, never `default-scheduler`."""
     profiles = config.profiles or (ProfileConfig(),)
     if len(profiles) == 1:
         chosen = name or profiles[0].scheduler_name or OUR_SCHEDULER
@@ -45,7 +45,7 @@ _NAME_RULE = "use lower-case letters, digits and hyphens"
 
 
 # In both sections, as for kube-scheduler, zero stands for the default.
-class LeaderElection(ConfigStruct, frozen=True):
+class LeaderElectionConfiguration(ConfigStruct, frozen=True):
     leader_elect: bool = True
     lease_duration: str = "0"
     renew_deadline: str = "0"
@@ -55,7 +55,7 @@ class LeaderElection(ConfigStruct, frozen=True):
     resource_namespace: str = ""
 
 
-class ClientConnection(ConfigStruct, frozen=True):
+class ClientConnectionConfiguration(ConfigStruct, frozen=True):
     kubeconfig: str = ""
     qps: float = 0
     burst: Annotated[int, Meta(ge=0)] = 0
@@ -63,9 +63,9 @@ class ClientConnection(ConfigStruct, frozen=True):
     content_type: str = ""
 
 
-class _Process(ConfigStruct, frozen=True):
-    leader_election: LeaderElection
-    client_connection: ClientConnection
+class _ProcessSections(ConfigStruct, frozen=True):
+    leader_election: LeaderElectionConfiguration
+    client_connection: ClientConnectionConfiguration
 
 
 @dataclass(frozen=True)
@@ -80,11 +80,11 @@ class LiveConfig:
     burst: int
 
     def overridden(self, **flags: Any) -> "LiveConfig":
-        """With the flags that were given, which are not None."""
+        """Returns a copy with each flag that is not None."""
         return replace(self, **{key: value for key, value in flags.items() if value is not None})
 
-    def completed(self, target: Target) -> Target:
-        """With the config's kubeconfig, unless the command line names one."""
+    def resolve_target(self, target: Target) -> Target:
+        """Fills in clientConnection.kubeconfig, unless the command line names a kubeconfig."""
         return Target(target.kubeconfig or self.kubeconfig, target.context, target.impersonation)
 
     @property
@@ -101,10 +101,10 @@ def read_live_config(
 ) -> LiveConfig:
     """Raises InputError."""
     config = read_config(config_file) if config_file else SchedulerConfig()
-    return deployment_of(config, config_file or "", name, lock_namespace, lock_name)
+    return build_live_config(config, config_file or "", name, lock_namespace, lock_name)
 
 
-def deployment_of(
+def build_live_config(
     config: SchedulerConfig,
     file: str = "",
     name: str | None = None,
@@ -117,14 +117,14 @@ def deployment_of(
         "clientConnection": config.client_connection,
     }
     try:
-        config = under_name(config, name)
-        process = convert(sections, _Process)
+        config = with_scheduler_name(config, name)
+        process = convert(sections, _ProcessSections)
         election, client = process.leader_election, process.client_connection
         timings = _timings(election)
     except InputError as error:
         raise error.within(file=file, obj=KIND) from None
     namespace = lock_namespace or election.resource_namespace or DEFAULT_NAMESPACE
-    # With several profiles it is the first's, so that every replica and command agrees on it.
+    # The default is the first profile's name, so that all replicas and commands agree on it.
     lease_name = lock_name or election.resource_name or config.profiles[0].scheduler_name
     if not re.fullmatch(_LABEL, namespace):
         raise InputError(f"{namespace!r} cannot be the Lease's namespace: {_NAME_RULE}")
@@ -142,7 +142,7 @@ def deployment_of(
     )
 
 
-def _timings(election: LeaderElection) -> dict[str, float]:
+def _timings(election: LeaderElectionConfiguration) -> dict[str, float]:
     lease = _seconds("leaseDuration", election.lease_duration, LEASE_SECONDS)
     renew = _seconds("renewDeadline", election.renew_deadline, RENEW_DEADLINE_SECONDS)
     retry = _seconds("retryPeriod", election.retry_period, RETRY_SECONDS)

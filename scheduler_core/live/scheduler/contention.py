@@ -1,7 +1,7 @@
-"""Leaving a node's last room alone while another scheduler may be about to fill it.
+"""Avoids racing another scheduler for the last free capacity of a node.
 
-Neither scheduler sees the other's binding until it is stored, and a kubelet fails the pods that
-do not fit. kube-scheduler will not wait for us, so we wait for it.
+Neither scheduler sees the other's binding until it is stored, and a kubelet fails the pods that do
+not fit. kube-scheduler will not wait for us, so we wait for it.
 """
 
 from collections.abc import Container, Iterator
@@ -17,59 +17,59 @@ from scheduler_core.model.requests import Amounts, pod_requests
 from scheduler_core.model.selectors import equalities, matches
 from scheduler_core.state import Change, ClusterState, Put
 
-# A scheduler that has not answered for a pod by then is not at work on it.
-_ANSWER_TIME = timedelta(seconds=3)
-# Pods come in bursts, so one that was just placed stands for the next, which we have yet to see.
+# A scheduler that has not bound or rejected a pod by then is not working on it.
+_DECISION_TIMEOUT = timedelta(seconds=3)
+# Pods come in bursts, so a pod that was just bound stands in for the next, not yet seen.
 _BURST_GAP = timedelta(seconds=0.5)
 _MAX_UNSEEN_PODS = 4
-# kube-scheduler tries the pods that it turned down as soon as it hears of new room.
+# kube-scheduler retries its unschedulable pods as soon as capacity is freed.
 _RETRY_TIME = timedelta(seconds=0.5)
 _MAX_PODS_COMPARED = 256
 
 
 @dataclass
-class _Rival:
+class _CompetingPod:
     pod: Pod
     until: datetime
     answered: bool = False
 
 
-class Contention:
+class ContentionTracker:
     def __init__(self, our_names: Container[str]) -> None:
         self._our_names = our_names
-        self._rivals: dict[str, _Rival] = {}
-        """Other schedulers' fresh pods, the one that was last heard of at the end."""
+        self._competitors: dict[str, _CompetingPod] = {}
+        """Other schedulers' recent pods, the most recently updated last."""
         self._retrying_until: datetime | None = None
 
-    def hear(self, change: Change, state: ClusterState, now: datetime) -> None:
-        """Before the state takes the change in."""
+    def observe(self, change: Change, state: ClusterState, now: datetime) -> None:
+        """Call it before the change is applied to `state`."""
         if change.kind not in (Pod, Node):
             return
         old = state.objects.get(change.kind, change.key)
         new = change.obj if isinstance(change, Put) else None
-        if _makes_room(old, new):
+        if _frees_capacity(old, new):
             self._retrying_until = now + _RETRY_TIME
         if not (isinstance(new, Pod) and new.scheduler_name not in self._our_names):
             return
         was_waiting = isinstance(old, Pod) and old.awaits_node
-        if new.awaits_node and not (new.spec.scheduling_gates or _was_refused(new)):
-            self._note(_Rival(new, now + _ANSWER_TIME), now)
+        if new.awaits_node and not (new.spec.scheduling_gates or _is_unschedulable(new)):
+            self._remember(_CompetingPod(new, now + _DECISION_TIMEOUT), now)
         elif (was_waiting and new.spec.node_name) or (
-            (rival := self._rivals.get(new.key)) and not rival.answered
+            (competitor := self._competitors.get(new.key)) and not competitor.answered
         ):
-            self._note(_Rival(new, now + _BURST_GAP, answered=True), now)
+            self._remember(_CompetingPod(new, now + _BURST_GAP, answered=True), now)
 
     def is_contested(self, cycle: Cycle, node_name: str) -> bool:
         """Whether the cycle's pod and the other schedulers' would together overfill the node."""
         row = cycle.nodes.row[node_name]
-        node, wanted = cycle.nodes.objects[row], _needs(cycle.pod)
+        node, wanted = cycle.nodes.objects[row], _requests(cycle.pod)
 
         def free(resource: str) -> int:
             used = cycle.pods.per_node if resource == PODS else cycle.pods.requested(resource)
             return int(cycle.nodes.allocatable(resource)[row] - used[row])
 
         for pod in islice(self._contenders(cycle), _MAX_PODS_COMPARED):
-            needs = _needs(pod)
+            needs = _requests(pod)
             if _may_go_to(pod, node) and all(free(name) >= n for name, n in needs.items()):
                 for name in needs.keys() & wanted.keys():
                     wanted[name] += needs[name]
@@ -79,41 +79,41 @@ class Contention:
 
     def _contenders(self, cycle: Cycle) -> Iterator[Pod]:
         unseen = 0
-        for rival in reversed(self._rivals.values()):
-            if rival.until > cycle.now:
-                unseen += rival.answered
-                if not rival.answered or unseen <= _MAX_UNSEEN_PODS:
-                    yield rival.pod
+        for competitor in reversed(self._competitors.values()):
+            if competitor.until > cycle.now:
+                unseen += competitor.answered
+                if not competitor.answered or unseen <= _MAX_UNSEEN_PODS:
+                    yield competitor.pod
         if self._retrying_until and self._retrying_until > cycle.now:
             for pod in cycle.state.waiting.values():
-                if pod.scheduler_name not in self._our_names and _was_refused(pod):
+                if pod.scheduler_name not in self._our_names and _is_unschedulable(pod):
                     yield pod
 
-    def _note(self, rival: _Rival, now: datetime) -> None:
-        self._rivals.pop(rival.pod.key, None)
-        self._rivals[rival.pod.key] = rival
-        while (oldest := next(iter(self._rivals.values()))).until <= now:
-            del self._rivals[oldest.pod.key]
+    def _remember(self, competitor: _CompetingPod, now: datetime) -> None:
+        self._competitors.pop(competitor.pod.key, None)
+        self._competitors[competitor.pod.key] = competitor
+        while (oldest := next(iter(self._competitors.values()))).until <= now:
+            del self._competitors[oldest.pod.key]
 
 
-def _makes_room(old: object, new: object) -> bool:
+def _frees_capacity(old: object, new: object) -> bool:
     if isinstance(new, Node):
         return not isinstance(old, Node) or old.spec != new.spec
     holds = [isinstance(p, Pod) and bool(p.spec.node_name) and not p.finished for p in (old, new)]
     return holds == [True, False]
 
 
-def _was_refused(pod: Pod) -> bool:
+def _is_unschedulable(pod: Pod) -> bool:
     condition = pod.condition("PodScheduled")
     return condition is not None and condition.reason in ("Unschedulable", "SchedulerError")
 
 
-def _needs(pod: Pod) -> Amounts:
+def _requests(pod: Pod) -> Amounts:
     return {name: amount for name, amount in pod_requests(pod)[0].items() if amount} | {PODS: 1}
 
 
 def _may_go_to(pod: Pod, node: Node) -> bool:
-    """By the rules that are quick to check. To say yes too often costs only a short wait."""
+    """Checks only nodeSelector and taints. A false positive costs only a short wait."""
     return matches(equalities(pod.spec.node_selector), node.metadata.labels) and all(
         taint.effect == "PreferNoSchedule" or is_tolerated(taint, pod.spec.tolerations)
         for taint in node.spec.taints

@@ -1,1 +1,1 @@
-"""The admission webhook that hands new pods to our scheduler while it is well."""
+"""The mutating admission webhook that routes new pods to our scheduler while it is healthy."""

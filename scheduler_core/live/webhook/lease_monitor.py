@@ -1,4 +1,4 @@
-"""Whether a scheduler is binding pods right now, going by its Lease alone."""
+"""Polls a scheduler's Lease to tell whether it is binding pods right now."""
 
 import logging
 from collections.abc import Callable
@@ -15,43 +15,45 @@ _UNREAD = "the Lease has not been read yet"
 
 
 class LeaseMonitor:
-    """Clocks are never compared: a renewal counts from when it is seen to happen."""
+    """Clocks are never compared. A renewal counts from the moment that we see it."""
 
     def __init__(
         self,
         read: Callable[[], LeaseState],
         name: str,
-        patience_seconds: float,
+        timeout_seconds: float,
         clock: Callable[[], float] = monotonic,
     ) -> None:
         self._read = read
         self._name = name
-        self._patience_seconds = patience_seconds
+        self._timeout_seconds = timeout_seconds
         self._clock = clock
         self._renewal: datetime | None = None
         self._renewed_at = float("-inf")
-        self._trouble = self._said = _UNREAD
+        self._problem = self._logged = _UNREAD
 
     @property
-    def obstacle(self) -> str:
-        """Why no pod is routed. Empty if they are. For any thread."""
-        silent = self._clock() - self._renewed_at > self._patience_seconds
-        return self._trouble or ("the Lease is not being renewed" if silent else "")
+    def why_not_routing(self) -> str:
+        """Why pods are not being routed, or empty if they are. Any thread may read it."""
+        silent = self._clock() - self._renewed_at > self._timeout_seconds
+        return self._problem or ("the Lease is not being renewed" if silent else "")
 
-    def look(self) -> None:
+    def poll(self) -> None:
         try:
             state = self._read()
         except (ClusterError, InputError) as error:
-            self._trouble, self._renewal = f"the Lease cannot be read: {error}", None
+            self._problem, self._renewal = f"the Lease cannot be read: {error}", None
         else:
             if self._renewal and state.renewed_at != self._renewal:
                 self._renewed_at = self._clock()
-            self._trouble, self._renewal = self._trouble_with(state), state.renewed_at
-        if (obstacle := self.obstacle) != self._said:
-            self._said = obstacle
-            logger.info("not routing" if obstacle else "routing", extra={"reason": obstacle})
+            self._problem, self._renewal = self._problem_with(state), state.renewed_at
+        if (why_not_routing := self.why_not_routing) != self._logged:
+            self._logged = why_not_routing
+            logger.info(
+                "not routing" if why_not_routing else "routing", extra={"reason": why_not_routing}
+            )
 
-    def _trouble_with(self, state: LeaseState) -> str:
+    def _problem_with(self, state: LeaseState) -> str:
         if state.switched_off:
             return "binding was stopped by `kscheduler live off`"
         if not state.holder:

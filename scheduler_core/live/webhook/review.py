@@ -1,4 +1,4 @@
-"""Answering an AdmissionReview. Of the pod, only the few fields below are ever decoded."""
+"""Builds the response to an AdmissionReview. Only the pod fields below are ever decoded."""
 
 import base64
 
@@ -34,8 +34,8 @@ class _Review(msgspec.Struct):
     request: _Request
 
 
-def answer(review: bytes, scheduler: str | None) -> bytes:
-    """It allows everything, and without a `scheduler` changes nothing. Raises ValueError."""
+def review_response(review: bytes, scheduler: str | None) -> bytes:
+    """Always allows. It patches the pod only if `scheduler` is given. Raises ValueError."""
     try:
         request = msgspec.json.decode(review, type=_Review).request
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
@@ -50,7 +50,7 @@ def answer(review: bytes, scheduler: str | None) -> bytes:
 
 
 def _patch(pod: _Pod | None, scheduler: str) -> list[dict[str, object]]:
-    """A pod that names a node, or another scheduler, has made its choice."""
+    """A pod that sets nodeName, or names another scheduler, is left unchanged."""
     if not (pod and pod.kind == "Pod" and pod.metadata and pod.spec) or pod.spec.node_name:
         return []
     if pod.spec.scheduler_name not in ("", DEFAULT_SCHEDULER):

@@ -18,7 +18,7 @@ from scheduler_core.cluster.target import Target
 from scheduler_core.live.http_server import Handler, HttpRequest, HttpResponse, listen, server_for
 from scheduler_core.live.scheduler.config import LiveConfig
 from scheduler_core.live.webhook.lease_monitor import LeaseMonitor
-from scheduler_core.live.webhook.review import answer
+from scheduler_core.live.webhook.review import review_response
 from scheduler_core.model.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -37,9 +37,9 @@ def serve(
 ) -> None:
     """Returns after a signal. Raises InputError, but only at startup."""
     name, stopped = config.names[0], Event()
-    with Connection(config.completed(target)) as connection, listen(host, port) as listener:
+    with Connection(config.resolve_target(target)) as connection, listen(host, port) as listener:
         read = partial(
-            lease.inspect,
+            lease.read_lease,
             connection,
             config.lease_namespace,
             config.lease_name,
@@ -71,7 +71,7 @@ def _https_server(handler: Handler, certificate: str, key: str) -> uvicorn.Serve
 def _poll_and_reload(monitor: LeaseMonitor, reload: Callable[[], None], stopped: Event) -> None:
     while True:
         for _ in range(_POLLS_PER_RELOAD):
-            monitor.look()
+            monitor.poll()
             if stopped.wait(_POLL_SECONDS):
                 return
         # A renewed certificate replaces the files. One that is half written is read next time.
@@ -80,16 +80,16 @@ def _poll_and_reload(monitor: LeaseMonitor, reload: Callable[[], None], stopped:
 
 
 def _handle(monitor: LeaseMonitor, scheduler_name: str, request: HttpRequest) -> HttpResponse:
-    obstacle = monitor.obstacle
+    why_not_routing = monitor.why_not_routing
     if request.path == "/healthz":
-        state = f"not routing: {obstacle}" if obstacle else "routing"
+        state = f"not routing: {why_not_routing}" if why_not_routing else "routing"
         return HttpResponse(HTTPStatus.OK, f"{state}\n".encode())
     if request.path != "/route":
         return HttpResponse(HTTPStatus.NOT_FOUND, b"There are /route and /healthz.\n")
     if len(request.body) > _MAX_BYTES:
         return HttpResponse(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, b"A review may have 7 MiB.\n")
     try:
-        review = answer(request.body, None if obstacle else scheduler_name)
+        review = review_response(request.body, None if why_not_routing else scheduler_name)
     except ValueError:
         return HttpResponse(HTTPStatus.BAD_REQUEST, b"This is not an AdmissionReview.\n")
     return HttpResponse(HTTPStatus.OK, review, "application/json")

@@ -31,7 +31,7 @@ class Follower:
     def __init__(self, demo, *, live=False):
         self.demo, self.clock, self.updates, self.results = demo, VirtualClock(NOW), [], []
         self.link = demo.link()
-        self.state = ClusterState(self.link.feed.start(self.hear).objects)
+        self.state = ClusterState(self.link.informers.start(self.hear).objects)
         name = "kscheduler" if live else "nobody"
         engine = engine_of(profiles=[{"schedulerName": name}])
         self.writer = self.link.make_writer(lambda: True)
@@ -122,7 +122,7 @@ def test_one_team_waits_for_live_mode(demo):
     watching = Follower(demo)
     watching.run(30)
     assert len(watching.waiting("labs")) >= 3
-    watching.link.feed.stop()
+    watching.link.informers.stop()
     heard = len(watching.updates)
 
     live = Follower(demo, live=True)
@@ -171,15 +171,15 @@ def test_it_moves_by_itself_once_a_feed_has_begun_at_its_past():
     demo, heard = LiveDemo(wall_clock()), threading.Event()
     demo.start()
     try:
-        feed, election, _ = demo.link()
-        assert not feed.health().connected
-        assert feed.start(lambda update: heard.set()) is demo.past.snapshot
+        informers, election, _ = demo.link()
+        assert not informers.health().connected
+        assert informers.start(lambda update: heard.set()) is demo.past.snapshot
         assert heard.wait(30)
-        assert feed.health().connected
+        assert informers.health().connected
     finally:
         demo.stop()
-    assert not election.standing().leading
+    assert not election.leader_status().leading
     election.start()
-    assert election.standing().leading
-    feed.stop()
-    assert feed.start(print) is None
+    assert election.leader_status().leading
+    informers.stop()
+    assert informers.start(print) is None

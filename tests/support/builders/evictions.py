@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from scheduler_core import build_engine
 from scheduler_core.demo.link import LiveDemo
 from scheduler_core.framework.clock import VirtualClock
-from scheduler_core.live.evict import MemoryLedger, Pace, apply_plan
+from scheduler_core.live.evict import MemoryProgressStore, Pace, apply_plan
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.workloads import Job
 from scheduler_core.rebalance.descheduler.default_evictor import EVICT
@@ -33,7 +33,7 @@ def policy_document(strategy, evictor=None, **args):
     }
 
 
-class Stage(MemoryLedger):
+class Stage(MemoryProgressStore):
     """`on` maps `claim`, or a state that is noted, to what happens the first time."""
 
     def __init__(self):
@@ -66,7 +66,9 @@ class Stage(MemoryLedger):
 
     def apply(self, pace=PACE):
         link, self.link = self.link, self.demo.eviction_link()
-        return apply_plan(self.entries, self.policy, ENGINE, link, self, pace, clock=self.clock)
+        return apply_plan(
+            self.entries, self.policy, ENGINE, link, self, pace, clock=self.clock, poll_seconds=0
+        )
 
     def untouched(self):
         pods = self.cluster.store.of(Pod).values()
@@ -77,12 +79,12 @@ class Stage(MemoryLedger):
         self.on.pop("claim", lambda: None)()
         return super().claim(entry)
 
-    def note(self, progress):
+    def save(self, progress):
         self.on.pop(progress.state, lambda: None)()
         self.notes.append(progress)
-        super().note(progress)
+        super().save(progress)
 
-    def stopped(self):
+    def stop_reason(self):
         self.clock.advance_to(self.clock() + timedelta(seconds=1))
         self.demo.advance_to(self.clock())
-        return super().stopped()
+        return super().stop_reason()

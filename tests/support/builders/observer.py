@@ -8,7 +8,7 @@ import numpy as np
 from scheduler_core import Explainer, Explanation, build_engine
 from scheduler_core.framework.trace import decode_trace, encode_trace
 from scheduler_core.history.journal import decode_journal, encode_journal
-from scheduler_core.live.observer.observer import PATIENCE, Observer
+from scheduler_core.live.observer.observer import ORDERING_TIMEOUT, Observer
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import ClusterState, Delete, Put
@@ -30,7 +30,7 @@ class Stream:
             while observer.step(time):
                 pass
             observer.see(time, change, explain=explain)
-        while observer.step(self.entries[-1][0] + PATIENCE + timedelta(seconds=1)):
+        while observer.step(self.entries[-1][0] + ORDERING_TIMEOUT + timedelta(seconds=1)):
             pass
         assert (state.revision, observer.skipped) == (len(self.entries), 0)
         return records

@@ -11,7 +11,7 @@ from scheduler_core.cluster.link import eviction_link_to
 from scheduler_core.cluster.reader import read_cluster
 from scheduler_core.cluster.target import Target
 from scheduler_core.framework.clock import wall_clock
-from scheduler_core.live.evict import MemoryLedger, Pace, apply_plan
+from scheduler_core.live.evict import MemoryProgressStore, Pace, apply_plan
 from scheduler_core.rebalance.planner import make_plan
 from scheduler_core.state import ClusterState
 from tests.support.cluster.kubelet import kubelets
@@ -73,7 +73,7 @@ def plan_for(kubeconfig, policy):
 def apply(kubeconfig, entries, policy, ledger=None, pace=BRISK, who="a test"):
     with Connection(Target(str(kubeconfig))) as connection:
         link = eviction_link_to(connection, who=who, retry_seconds=0.3)
-        return apply_plan(entries, policy, ENGINE, link, ledger or MemoryLedger(), pace)
+        return apply_plan(entries, policy, ENGINE, link, ledger or MemoryProgressStore(), pace)
 
 
 @contextlib.contextmanager

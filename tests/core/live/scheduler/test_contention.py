@@ -4,7 +4,7 @@ import pytest
 
 from scheduler_core.framework.clock import VirtualClock
 from scheduler_core.framework.scheduler import Scheduler
-from scheduler_core.live.scheduler.contention import Contention
+from scheduler_core.live.scheduler.contention import ContentionTracker
 from scheduler_core.simulate.writer import SimulatedWriter
 from scheduler_core.state import Put
 from tests.support.build import NOW, engine_of, node, object_of, pod, state_of
@@ -16,7 +16,7 @@ def ours(name, cpu, **fields):
 
 def contending(state):
     engine, clock = engine_of(profiles=[{"schedulerName": "kscheduler"}]), VirtualClock(NOW)
-    contention, results = Contention(engine.profiles), []
+    contention, results = ContentionTracker(engine.profiles), []
     writer = SimulatedWriter(lambda change: None, lambda victim: None)
     scheduler = Scheduler(
         engine, state, writer, results.append, clock=clock, is_contested=contention.is_contested
@@ -30,7 +30,7 @@ def seconds_until_bound(their_pods, *, again=False):
     scheduler, contention, clock, results = contending(state)
     while not results:
         for change in map(Put, map(object_of, their_pods if again or clock() == NOW else ())):
-            contention.hear(change, state, clock())
+            contention.observe(change, state, clock())
             scheduler.apply(change)
         while scheduler.step():
             pass
@@ -66,7 +66,7 @@ def test_the_wait_ends_soon_after_their_scheduler_has_answered():
 def test_a_pod_that_is_held_does_not_lose_its_room_to_one_of_lower_priority():
     state = state_of(node("n1"), ours("high", "4", priority=9), ours("low", "1", priority=0))
     scheduler, contention, clock, results = contending(state)
-    contention.hear(Put(object_of(pod("theirs", requests={"cpu": "1"}))), state, NOW)
+    contention.observe(Put(object_of(pod("theirs", requests={"cpu": "1"}))), state, NOW)
     for tenths in range(40):
         clock.advance_to(NOW + timedelta(seconds=tenths / 10))
         while scheduler.step():

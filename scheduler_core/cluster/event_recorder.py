@@ -1,4 +1,4 @@
-"""The Events that a scheduler leaves on pods."""
+"""An event recorder that writes Events about pods in the background, with repeats as a series."""
 
 import threading
 import time
@@ -11,17 +11,17 @@ from typing import NamedTuple
 
 from scheduler_core.cluster.client import MERGE, Client, Manifest, is_conflict
 from scheduler_core.cluster.connection import ApiError
-from scheduler_core.cluster.outbox import Outbox
+from scheduler_core.cluster.write_queue import WriteQueue
 from scheduler_core.model.pod import Pod
 
 NOTE_BYTES = 1024
 SERIES_PERIOD_SECONDS = 60.0
-_CUT_MARK = " ..."
+_ELLIPSIS = " ..."
 _NAME_LENGTH = 253
 _INSTANCE_LENGTH = 128
 _CAPACITY = 10_000
-# As many as there are bindings at once, or Events would fall behind for as long as a rush lasts.
-_MAX_SENDERS = 32
+# Enough to keep up with concurrent bindings. With fewer, Events fall behind under load.
+_MAX_WORKERS = 32
 
 
 class EventReason(NamedTuple):
@@ -38,7 +38,7 @@ REBALANCED = EventReason("Normal", "Rebalanced", "Evicting")
 
 @dataclass(eq=False)
 class _Series:
-    """One Event, and how often the same thing has happened since."""
+    """An Event and the number of times that it has repeated."""
 
     kind: EventReason
     note: str
@@ -49,13 +49,13 @@ class _Series:
     created: bool = False
 
 
-class Events:
+class EventRecorder:
     def __init__(self, client: Client, instance: str, controller: str = "") -> None:
-        """Without a `controller`, each Event is in the name of its pod's scheduler."""
+        """Without a `controller`, an Event's reportingController is its pod's scheduler."""
         self._controller = controller
         self._client = client
         self._instance = instance
-        self._outbox = Outbox("events", client, _CAPACITY, _MAX_SENDERS)
+        self._queue = WriteQueue("events", client, _CAPACITY, _MAX_WORKERS)
         self._latest: OrderedDict[str, _Series] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -74,10 +74,10 @@ class Events:
             # A pod can fail every few seconds for days.
             if series.count <= 2 or time.monotonic() - series.queued_at > SERIES_PERIOD_SECONDS:
                 series.queued_at = time.monotonic()
-                self._outbox.put(series, partial(self._write, series))
+                self._queue.put(series, partial(self._write, series))
 
-    def close(self, patience_seconds: float) -> None:
-        self._outbox.close(patience_seconds)
+    def close(self, timeout_seconds: float) -> None:
+        self._queue.close(timeout_seconds)
 
     def _manifest(self, pod: Pod, kind: EventReason, note: str, preemptor: Pod | None) -> Manifest:
         scheduler = self._controller or (preemptor or pod).scheduler_name
@@ -86,7 +86,7 @@ class Events:
         return {
             "metadata": {"name": name, "namespace": pod.namespace},
             **kind._asdict(),
-            "note": _shortened(note),
+            "note": _truncated(note),
             "eventTime": micro_time(datetime.now(UTC)),
             "regarding": _reference(pod),
             "related": _reference(preemptor) if preemptor else None,
@@ -110,7 +110,7 @@ class Events:
         try:
             self._client.send("POST", path, series.manifest | addition)
         except ApiError as error:
-            # It exists if the answer to an earlier try was lost.
+            # It already exists if the response to an earlier try was lost.
             if not is_conflict(error):
                 raise
         series.created = True
@@ -131,8 +131,8 @@ def _reference(pod: Pod) -> Manifest:
     }
 
 
-def _shortened(note: str) -> str:
+def _truncated(note: str) -> str:
     encoded = note.encode(errors="replace")
     if len(encoded) <= NOTE_BYTES:
         return encoded.decode()
-    return encoded[: NOTE_BYTES - len(_CUT_MARK)].decode(errors="ignore") + _CUT_MARK
+    return encoded[: NOTE_BYTES - len(_ELLIPSIS)].decode(errors="ignore") + _ELLIPSIS

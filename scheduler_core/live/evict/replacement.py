@@ -1,4 +1,4 @@
-"""What becomes of an evicted pod, and which pod takes its place."""
+"""Tracks an evicted pod until it is gone, and finds the pod that replaces it."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -17,39 +17,39 @@ from scheduler_core.state import ClusterState
 from scheduler_core.state.objects import controller_of
 
 # Past its grace period by this much, a pod is held by a finalizer or by a node that is down.
-OVERDUE = timedelta(seconds=60)
+STUCK_TERMINATING_AFTER = timedelta(seconds=60)
 
 
-class Succession:
-    """Make it before the eviction, on a state that is then kept up to date."""
+class ReplacementTracker:
+    """Create it before the eviction, on a state that is then kept up to date."""
 
     def __init__(self, state: ClusterState, old: Pod) -> None:
         self.old = old
         self._state = state
-        self._elders = {pod.metadata.uid for pod in self._family()}
+        self._earlier_uids = {pod.metadata.uid for pod in self._sibling_pods()}
         self._arrivals: dict[str, int] = {}
         self._owner_was_known = self._owner() is not None
 
-    def has_begun(self) -> bool:
-        """Whether the state has heard of the eviction."""
-        remains = self._remains()
-        return remains is None or remains.terminating
+    def deletion_observed(self) -> bool:
+        """Whether the state shows the old pod as terminating or gone."""
+        current = self._old_pod_now()
+        return current is None or current.terminating
 
-    def is_vacated(self, now: datetime) -> bool:
-        """Whether the old pod is gone, or there is no use in waiting for that."""
-        remains = self._remains()
-        due = remains and remains.metadata.deletion_timestamp
-        return remains is None or bool(due and now > due + OVERDUE)
+    def old_pod_gone(self, now: datetime) -> bool:
+        """Whether the old pod is gone, or is stuck in Terminating."""
+        current = self._old_pod_now()
+        due = current and current.metadata.deletion_timestamp
+        return current is None or bool(due and now > due + STUCK_TERMINATING_AFTER)
 
     def replacement(self) -> Pod | None:
-        """Nothing marks it, so if the workload grows meanwhile, the first new pod counts."""
-        new = [pod for pod in self._family() if self._may_succeed(pod)]
+        """The controller's first new pod. Nothing tells a replacement from a scale-up."""
+        new = [pod for pod in self._sibling_pods() if self._may_replace(pod)]
         for pod in new:
             self._arrivals.setdefault(pod.metadata.uid, len(self._arrivals))
         return min(new, key=lambda pod: self._arrivals[pod.metadata.uid], default=None)
 
-    def is_unwanted(self) -> bool:
-        """Whether its controller has been deleted or scaled down, and so will make no other."""
+    def is_scaled_down(self) -> bool:
+        """Whether the controller was deleted or scaled down, so that no replacement will come."""
         owner = self._owner()
         if owner is None or owner.metadata.deletion_timestamp:
             return self._owner_was_known
@@ -59,21 +59,21 @@ class Succession:
         ordinal = self.old.name.rpartition("-")[2]
         if isinstance(owner, StatefulSet) and ordinal.isdecimal() and int(ordinal) < wanted:
             return False
-        return sum(not (pod.terminating or pod.finished) for pod in self._family()) >= wanted
+        return sum(not (pod.terminating or pod.finished) for pod in self._sibling_pods()) >= wanted
 
-    def _may_succeed(self, pod: Pod) -> bool:
+    def _may_replace(self, pod: Pod) -> bool:
         owner = self.old.metadata.controller
-        if owner is None or pod.metadata.uid in self._elders or pod.terminating:
+        if owner is None or pod.metadata.uid in self._earlier_uids or pod.terminating:
             return False
         if owner.kind == "DaemonSet":
             return pod.spec.node_name in ("", self.old.spec.node_name)
         return owner.kind != "StatefulSet" or pod.name == self.old.name
 
-    def _remains(self) -> Pod | None:
+    def _old_pod_now(self) -> Pod | None:
         found = self._state.objects.get(Pod, self.old.key)
         return found if found and found.metadata.uid == self.old.metadata.uid else None
 
-    def _family(self) -> list[Pod]:
+    def _sibling_pods(self) -> list[Pod]:
         by_controller = self._state.objects.index(Pod, _controller)
         return [pod for uid in _controller(self.old) for pod in by_controller[uid].values()]
 
@@ -87,16 +87,16 @@ def is_ready(pod: Pod) -> bool:
     return ready is not None and ready.status == "True"
 
 
-def budgets_are_counted(state: ClusterState, key: str, uid: str) -> bool:
-    """Whether the disruption controller has caught up with the pods in a pod's budgets."""
+def pdbs_are_synced(state: ClusterState, key: str, uid: str) -> bool:
+    """Whether the disruption controller has updated the status of every PDB that covers a pod."""
     pod = state.objects.get(Pod, key)
     if pod is None or pod.metadata.uid != uid:
         return True
-    for budget in PDBTracker(state, state, ()).covering(pod):
-        assert budget.spec.selector
-        selector = PodSelector(frozenset([budget.namespace]), budget.spec.selector.compiled(), True)
+    for pdb in PDBTracker(state, state, ()).covering(pod):
+        assert pdb.spec.selector
+        selector = PodSelector(frozenset([pdb.namespace]), pdb.spec.selector.compiled(), True)
         healthy = sum(is_ready(info.pod) for info in state.pods.holders(selector))
-        if budget.status.disrupted_pods or budget.status.current_healthy != healthy:
+        if pdb.status.disrupted_pods or pdb.status.current_healthy != healthy:
             return False
     return True
 

@@ -1,4 +1,4 @@
-"""Noticing that the API server refuses our bindings, as it does when a right is missing."""
+"""Tracks failed bindings, which can reveal a general problem such as missing RBAC."""
 
 from datetime import datetime
 
@@ -16,12 +16,12 @@ class _Failure(msgspec.Struct, frozen=True):
     reason: str
 
 
-class Refusals:
+class BindingFailureTracker:
     def __init__(self) -> None:
         self._failures: dict[str, _Failure] = {}
         self._bound_at: datetime | None = None
 
-    def hear(self, result: Result, now: datetime) -> None:
+    def observe(self, result: Result, now: datetime) -> None:
         key, uid = result.pod.key, result.pod.metadata.uid
         earlier = self._failures.pop(key, None)
         if result.bound:

@@ -4,7 +4,6 @@ from datetime import timedelta
 import pytest
 
 from scheduler_core import Explanation, build_engine
-from scheduler_core.live.observer import observer as observer_module
 from scheduler_core.live.observer.observer import Observer
 from scheduler_core.model.storage import BOUND_BY_CONTROLLER, SELECTED_NODE
 from scheduler_core.plugins.presets import PRESETS
@@ -330,16 +329,15 @@ def test_a_pod_that_arrives_later_is_told_of_a_forbidden_kind():
     ]
 
 
-@pytest.mark.parametrize("limit", ["MAX_ATTEMPTS", "MAX_CHANGES"])
-def test_far_behind_it_skips_the_oldest_attempts(monkeypatch, limit):
-    monkeypatch.setattr(observer_module, limit, 5)
+@pytest.mark.parametrize("limit", ["max_attempts", "max_changes"])
+def test_far_behind_it_skips_the_oldest_attempts(limit):
     script, records = Script(node("n1", cpu="99", memory="99Gi")), []
     pods = [small(f"p{index}") for index in range(20)]
     script.put(*pods)
     for each in pods:
         script.bind(each, "n1")
     state = ClusterState(script.snapshot.objects)
-    observer = Observer(state, script.snapshot, [build_engine()], records.append)
+    observer = Observer(state, script.snapshot, [build_engine()], records.append, **{limit: 5})
     for time, change, _ in script.entries:
         observer.see(time, change, explain=True)
     while observer.step(NOW + timedelta(minutes=1)):

@@ -1,4 +1,4 @@
-"""Writes that nobody waits for."""
+"""A bounded work queue for API writes that are sent in the background."""
 
 import logging
 import threading
@@ -11,29 +11,30 @@ from scheduler_core.cluster.connection import ClusterError
 
 logger = logging.getLogger(__name__)
 
-_BACKLOG_PER_SENDER = 100
+_BACKLOG_PER_WORKER = 100
 
 Write = Callable[[], None]
 
 
-class Outbox:
-    """Sends in order, on a thread of its own. A write replaces a waiting one with the same key.
+class WriteQueue:
+    """Sends writes in order. A write replaces a queued one with the same key.
 
-    If it may, it takes on more threads as it falls behind. Only writes of one key then keep order.
+    With a backlog it uses up to `max_workers` threads. Then only writes with the same key keep
+    their order.
     """
 
-    def __init__(self, name: str, client: Client, capacity: int, most_senders: int = 1) -> None:
+    def __init__(self, name: str, client: Client, capacity: int, max_workers: int = 1) -> None:
         self._name = name
         self._client = client
         self._capacity = capacity
-        self._most_senders = most_senders
+        self._max_workers = max_workers
         self._waiting: OrderedDict[Hashable, Write] = OrderedDict()
-        self._under_way: set[Hashable] = set()
+        self._in_flight: set[Hashable] = set()
         self._changed = threading.Condition()
         self._closed = False
         self._overflowing = False
-        self._senders: set[threading.Thread] = set()
-        self._add_sender(lasting=True)
+        self._workers: set[threading.Thread] = set()
+        self._add_worker(permanent=True)
 
     def put(self, key: Hashable, write: Write) -> None:
         with self._changed:
@@ -43,34 +44,34 @@ class Outbox:
                 if not self._overflowing:
                     logger.warning("Too many %s are waiting: dropping the oldest", self._name)
                 self._overflowing = True
-            wanted = min(1 + len(self._waiting) // _BACKLOG_PER_SENDER, self._most_senders)
-            if len(self._senders) < wanted:
-                self._add_sender(lasting=False)
+            wanted = min(1 + len(self._waiting) // _BACKLOG_PER_WORKER, self._max_workers)
+            if len(self._workers) < wanted:
+                self._add_worker(permanent=False)
             self._changed.notify()
 
-    def withdraw(self, key: Hashable) -> None:
+    def remove(self, key: Hashable) -> None:
         with self._changed:
             self._waiting.pop(key, None)
 
-    def close(self, patience_seconds: float) -> None:
-        deadline = time.monotonic() + patience_seconds
+    def close(self, timeout_seconds: float) -> None:
+        deadline = time.monotonic() + timeout_seconds
         with self._changed:
             self._closed = True
             self._changed.notify()
-            senders = list(self._senders)
-        for sender in senders:
-            sender.join(max(0, deadline - time.monotonic()))
+            workers = list(self._workers)
+        for worker in workers:
+            worker.join(max(0, deadline - time.monotonic()))
 
-    def _add_sender(self, *, lasting: bool) -> None:
-        sender = threading.Thread(target=self._run, args=(lasting,), name=self._name, daemon=True)
-        self._senders.add(sender)
-        sender.start()
+    def _add_worker(self, *, permanent: bool) -> None:
+        worker = threading.Thread(target=self._run, args=(permanent,), name=self._name, daemon=True)
+        self._workers.add(worker)
+        worker.start()
 
-    def _run(self, lasting: bool) -> None:
-        while taken := self._next(lasting):
+    def _run(self, permanent: bool) -> None:
+        while taken := self._next(permanent):
             key, write = taken
             try:
-                self._client.persist(write)
+                self._client.retry(write)
             except NotAllowedError:
                 pass
             except ClusterError as error:
@@ -78,18 +79,18 @@ class Outbox:
             except Exception:
                 logger.exception("One of the %s was not written", self._name)
             with self._changed:
-                self._under_way.remove(key)
+                self._in_flight.remove(key)
 
-    def _next(self, lasting: bool) -> tuple[Hashable, Write] | None:
-        """A write whose key is under way is left to the thread that has that key."""
+    def _next(self, permanent: bool) -> tuple[Hashable, Write] | None:
+        """A write whose key is in flight is left for the worker that has that key."""
         with self._changed:
             while True:
                 self._overflowing &= len(self._waiting) > 1
                 for key in self._waiting:
-                    if key not in self._under_way:
-                        self._under_way.add(key)
+                    if key not in self._in_flight:
+                        self._in_flight.add(key)
                         return key, self._waiting.pop(key)
-                if self._closed or not lasting:
-                    self._senders.remove(threading.current_thread())
+                if self._closed or not permanent:
+                    self._workers.remove(threading.current_thread())
                     return None
                 self._changed.wait()

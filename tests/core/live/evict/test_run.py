@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from scheduler_core.cluster.interfaces import EvictionResponse, Health
 from scheduler_core.cluster.rate_limit import unguarded
 from scheduler_core.demo.shop import catalogue as apps
-from scheduler_core.live.evict import Pace, Summary, view
+from scheduler_core.live.evict import Pace, Summary
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import ContainerStatus, Pod
@@ -21,8 +21,7 @@ KAFKA = apps.DATABASES[2]
 
 
 @pytest.fixture
-def stage(monkeypatch):
-    monkeypatch.setattr(view, "_POLL_SECONDS", 0)
+def stage():
     return Stage()
 
 
@@ -193,9 +192,9 @@ def test_a_run_that_comes_again_evicts_nothing_and_keeps_the_record(catalog):
 
 def test_the_demo_takes_one_run_at_a_time(catalog):
     other = catalog.demo.eviction_link().lock
-    assert other.take(unguarded) == ""
+    assert other.acquire(unguarded) == ""
     assert catalog.apply().verdict.startswith("Nothing was evicted. Another plan")
-    assert (catalog.notes, other.lost()) == ([], "")
+    assert (catalog.notes, other.why_not_held()) == ([], "")
     other.release()
     assert catalog.apply().finished
 
@@ -229,8 +228,8 @@ def test_only_some_answers_let_the_run_go_on(catalog, answers, expected):
 
 
 def test_nothing_is_decided_while_the_cluster_is_out_of_sight(catalog):
-    feed = catalog.link.feed
-    catalog.on["done"] = lambda: setattr(feed, "health", lambda: Health(problem="It is down."))
+    informers = catalog.link.informers
+    catalog.on["done"] = lambda: setattr(informers, "health", lambda: Health(problem="It is down."))
     summary = catalog.apply()
     assert states(summary) == ["done", "stopped"]
     assert "out of sight for too long. It is down." in summary.verdict

@@ -1,4 +1,4 @@
-"""Listing one kind, page by page, in whichever version the server has."""
+"""Paginated list requests for one kind, in whichever API version the server serves."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -21,34 +21,34 @@ from scheduler_core.model.kinds import OLDER_VERSIONS, WATCHED
 from scheduler_core.model.meta import KubeObject, Struct
 from scheduler_core.model.snapshot import Snapshot
 
-# Beyond the limit of any field that is read, so that a cut one is still known to be too deep.
-_KEPT_LEVELS = 200
+# Deeper than the limit of any field that we read, so a truncated field is still rejected.
+_MAX_DEPTH = 200
 _STRING_OR_BRACKET = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|([\[{])|([\]}])')
 
 
-def without_depths(text: bytes) -> bytes:
-    """The JSON with null for whatever lies deeper than scheduling reads."""
+def truncate_nesting(text: bytes) -> bytes:
+    """Replaces with null any JSON that is nested deeper than scheduling reads."""
     parts, start, depth = [], 0, 0
     for token in _STRING_OR_BRACKET.finditer(text):
         if token[1]:
-            if depth == _KEPT_LEVELS:
+            if depth == _MAX_DEPTH:
                 parts += [text[start : token.start()], b"null"]
             depth += 1
         elif token[2]:
             depth -= 1
-            if depth == _KEPT_LEVELS:
+            if depth == _MAX_DEPTH:
                 start = token.end()
     return b"".join([*parts, text[start:]])
 
 
 T = TypeVar("T")
 Model = type[KubeObject]
-Progress = Callable[[str], None]
+ProgressCallback = Callable[[str], None]
 
 PAGE_SIZE = 1000
-REFUSALS = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
+FORBIDDEN_OR_NOT_SERVED = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
 _LIST_ATTEMPTS = 3
-# A field selector cannot say "one of these", so the server is told the bulk of what to leave out.
+# Field selectors have no `in` operator, so we exclude the most common reasons instead.
 _COMMON_REASONS = frozenset(
     {
         "BackOff",
@@ -75,8 +75,8 @@ class _Meta(Struct, frozen=True):
     token: str = msgspec.field(default="", name="continue")
 
 
-class Header(Struct, frozen=True):
-    """What can be read of any object, even of one that our model cannot hold."""
+class PartialObjectMetadata(Struct, frozen=True):
+    """The metadata of any object, even of one that our model cannot decode."""
 
     metadata: _Meta
 
@@ -86,7 +86,7 @@ class Header(Struct, frozen=True):
         return f"{meta.namespace}/{meta.name}" if meta.namespace else meta.name
 
 
-class _Page(Header, frozen=True):
+class _Page(PartialObjectMetadata, frozen=True):
     items: list[msgspec.Raw] | None = None
 
 
@@ -103,14 +103,14 @@ class _Discovery(Struct, frozen=True):
 
 
 @dataclass
-class Listing:
+class ListResult:
     objects: dict[str, KubeObject] = field(default_factory=dict)
     unreadable: dict[str, InputError] = field(default_factory=dict)
     resource_version: str = ""
 
 
-class Collection:
-    """All the objects of one kind."""
+class Lister:
+    """Lists and decodes the objects of one kind."""
 
     def __init__(
         self,
@@ -118,14 +118,16 @@ class Collection:
         model: Model,
         guard: Guard = unguarded,
         fallback: Sequence[str] = (),
+        page_size: int = PAGE_SIZE,
     ) -> None:
         """`fallback` has the namespaces to try if the whole cluster may not be listed."""
         self._fallback = fallback if model.namespaced else ()
-        self.only_in: tuple[str, ...] = ()
-        """Those that the last listing had to make do with."""
+        self.only_namespaces: tuple[str, ...] = ()
+        """The namespaces to which RBAC limited the last list. Empty if it was cluster-wide."""
         self._connection = connection
         self._model = model
         self._guard = guard
+        self._page_size = page_size
         self._api_version = model.api_version
         self.parts = PodInterner()
         self._defaults = Defaults(())
@@ -144,8 +146,8 @@ class Collection:
         self.parts.share(obj)
         return self._defaults.apply(obj)
 
-    def list(self, progress: Progress | None = None) -> Listing:
-        """A consistent read: it has every write so far. Raises ClusterError or InputError."""
+    def list(self, progress: ProgressCallback | None = None) -> ListResult:
+        """A consistent read, which sees all earlier writes. Raises ClusterError or InputError."""
         *preferred, oldest = versions_of(self._model)
         for self._api_version in preferred:
             try:
@@ -156,27 +158,27 @@ class Collection:
         self._api_version = oldest
         return self._list(progress)
 
-    def _list(self, progress: Progress | None) -> Listing:
+    def _list(self, progress: ProgressCallback | None) -> ListResult:
         try:
             whole = self._list_in("", progress)
         except ApiError as error:
             if error.status != HTTPStatus.FORBIDDEN:
                 raise
-            # RBAC answers first, so a kind that does not exist is forbidden too.
+            # RBAC is checked first, so a kind that does not exist also gives a 403.
             if not self._may_be_served():
                 raise ApiError(HTTPStatus.NOT_FOUND, "the server has no such kind") from None
             if not (parts := dict(self._allowed_parts(progress))):
                 raise
-            self.only_in, whole = tuple(parts), Listing()
+            self.only_namespaces, whole = tuple(parts), ListResult()
             for part in parts.values():
                 whole.objects |= part.objects
                 whole.unreadable |= part.unreadable
                 whole.resource_version = part.resource_version
         else:
-            self.only_in = ()
+            self.only_namespaces = ()
         return whole
 
-    def _allowed_parts(self, progress: Progress | None) -> Iterator[tuple[str, Listing]]:
+    def _allowed_parts(self, progress: ProgressCallback | None) -> Iterator[tuple[str, ListResult]]:
         for namespace in self._fallback:
             try:
                 yield namespace, self._list_in(namespace, progress)
@@ -189,33 +191,33 @@ class Collection:
             body = self._connection.request("GET", group_path(self._api_version), guard=self._guard)
         except ApiError as error:
             return error.status != HTTPStatus.NOT_FOUND
-        return _Resource(self._model.plural) in decode_answer(body, _Discovery).resources
+        return _Resource(self._model.plural) in decode_response(body, _Discovery).resources
 
-    def _list_in(self, namespace: str, progress: Progress | None) -> Listing:
+    def _list_in(self, namespace: str, progress: ProgressCallback | None) -> ListResult:
         for _ in range(_LIST_ATTEMPTS - 1):
             try:
                 return self._read_pages(self.path(namespace), progress)
             except ApiError as error:
-                # A long listing can outlive the revision that it began at.
+                # The continue token of a long list can expire.
                 if error.status != HTTPStatus.GONE:
                     raise
         return self._read_pages(self.path(namespace), progress)
 
-    def _read_pages(self, path: str, progress: Progress | None) -> Listing:
-        query = self.selector | {"limit": PAGE_SIZE}
-        listing, count = Listing(), 0
+    def _read_pages(self, path: str, progress: ProgressCallback | None) -> ListResult:
+        query = self.selector | {"limit": self._page_size}
+        listing, count = ListResult(), 0
         while True:
             if progress:
                 progress(f"Listing {self._model.plural}" + (f" ({count:,} so far)" * bool(count)))
             body = self._connection.request("GET", path, query, guard=self._guard)
-            page = decode_answer(body, _Page)
+            page = decode_response(body, _Page)
             for item in page.items or ():
                 count += 1
                 try:
                     if is_kept(obj := self.decode(item)):
                         listing.objects[obj.key] = obj
                 except InputError as error:
-                    listing.unreadable[decode_answer(item, Header).key] = error
+                    listing.unreadable[decode_response(item, PartialObjectMetadata).key] = error
             if not page.metadata.token:
                 listing.resource_version = page.metadata.resource_version
                 return listing
@@ -235,7 +237,7 @@ def group_path(api_version: str) -> str:
 
 
 def server_version(connection: Connection, guard: Guard = unguarded) -> str:
-    return decode_answer(connection.request("GET", "/version", guard=guard), _Version).git_version
+    return decode_response(connection.request("GET", "/version", guard=guard), _Version).git_version
 
 
 def refusal_warnings(refused: Mapping[Model, int]) -> tuple[str, ...]:
@@ -267,11 +269,11 @@ def snapshot_of(
     )
 
 
-def decode_answer(body: bytes | msgspec.Raw, target: type[T]) -> T:
+def decode_response(body: bytes | msgspec.Raw, target: type[T]) -> T:
     try:
         try:
             return msgspec.json.decode(body, type=target)
         except RecursionError:
-            return msgspec.json.decode(without_depths(bytes(body)), type=target)
+            return msgspec.json.decode(truncate_nesting(bytes(body)), type=target)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         raise InputError("does not answer as a Kubernetes API server does") from None

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from scheduler_core.cluster.interfaces import Health, Link, Standing
-from scheduler_core.live.scheduler.permission import Permission
+from scheduler_core.cluster.interfaces import Health, LeaderStatus, Link
+from scheduler_core.live.scheduler.write_gate import WriteGate
 
 
 class World:
@@ -13,32 +13,34 @@ class World:
     def __init__(self):
         self.connected, self.leading, self.off = True, True, False
         self.refreshes, self.calls = [], Queue()
-        feed = SimpleNamespace(health=lambda: Health(self.connected), refresh=self.refreshes.append)
+        informers = SimpleNamespace(
+            health=lambda: Health(self.connected), refresh=self.refreshes.append
+        )
         election = SimpleNamespace(
-            standing=lambda: Standing(self.leading, switched_off=self.off),
+            leader_status=lambda: LeaderStatus(self.leading, switched_off=self.off),
             start=lambda: self.calls.put("start"),
             stop=lambda: self.calls.put("stop"),
         )
-        self.permission = Permission(Link(feed, election, None), lambda work: work())
+        self.gate = WriteGate(Link(informers, election, None), lambda work: work())
 
     def schedule(self):
-        self.permission.wanted = True
-        assert self.permission.review() == "catching up"
+        self.gate.live = True
+        assert self.gate.update_phase() == "catching up"
         self.refreshes.pop()()
-        assert self.permission.review() == "scheduling"
+        assert self.gate.update_phase() == "scheduling"
 
 
 @pytest.fixture
 def world():
     world = World()
     yield world
-    world.permission.close()
+    world.gate.close()
 
 
 def test_an_observer_neither_stands_nor_writes(world):
-    assert world.permission.review() == "observing"
-    assert not world.permission.may_write()
-    world.permission.close()
+    assert world.gate.update_phase() == "observing"
+    assert not world.gate.may_write()
+    world.gate.close()
     assert world.calls.empty()
 
 
@@ -49,35 +51,35 @@ def test_an_observer_neither_stands_nor_writes(world):
 def test_writes_stop_before_the_loop_has_noticed(world, change, phase):
     world.schedule()
     vars(world).update(change)
-    assert not world.permission.may_write()
-    assert world.permission.review() == phase
+    assert not world.gate.may_write()
+    assert world.gate.update_phase() == phase
 
 
 def test_a_listing_from_before_a_break_does_not_count(world):
-    world.permission.wanted = True
-    world.permission.review()
+    world.gate.live = True
+    world.gate.update_phase()
     world.connected = False
-    world.permission.review()
+    world.gate.update_phase()
     world.connected = True
-    world.permission.review()
+    world.gate.update_phase()
     stale, fresh = world.refreshes
     stale()
-    assert world.permission.review() == "catching up"
+    assert world.gate.update_phase() == "catching up"
     fresh()
-    assert world.permission.review() == "scheduling"
+    assert world.gate.update_phase() == "scheduling"
 
 
 def test_switching_off_hands_the_lease_over(world):
     world.schedule()
-    world.permission.wanted = False
-    assert not world.permission.may_write()
-    assert world.permission.review() == "observing"
+    world.gate.live = False
+    assert not world.gate.may_write()
+    assert world.gate.update_phase() == "observing"
     assert [world.calls.get(timeout=10) for _ in range(2)] == ["start", "stop"]
 
 
 def test_a_stopping_process_writes_only_until_its_grace_ends(world):
     world.schedule()
-    world.permission.end_in(3600)
-    assert world.permission.may_write()
-    world.permission.end_in(0)
-    assert not world.permission.may_write()
+    world.gate.end_in(3600)
+    assert world.gate.may_write()
+    world.gate.end_in(0)
+    assert not world.gate.may_write()

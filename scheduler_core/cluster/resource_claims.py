@@ -3,9 +3,15 @@
 import msgspec
 
 from scheduler_core.cluster import protobuf
-from scheduler_core.cluster.client import Client, Manifest, parse, path_of, until_no_conflict
+from scheduler_core.cluster.client import (
+    Client,
+    Manifest,
+    parse_manifest,
+    path_of,
+    retry_on_conflict,
+)
 from scheduler_core.cluster.connection import ClusterError
-from scheduler_core.cluster.listing import versions_of
+from scheduler_core.cluster.lister import versions_of
 from scheduler_core.model.decoding import decode_as
 from scheduler_core.model.devices import DELETE_PROTECTION, ResourceClaim
 
@@ -16,8 +22,8 @@ _RESERVED_FOR = 2
 _RESOURCE, _NAME, _UID = 3, 4, 5
 
 
-class ClaimUpdate:
-    """Makes the stored claim say what `wanted` does, whose last consumer is the new one."""
+class ResourceClaimUpdate:
+    """Updates the stored ResourceClaim to match `wanted`, whose last consumer is the new one."""
 
     def __init__(self, client: Client, wanted: ResourceClaim) -> None:
         self._client = client
@@ -26,8 +32,8 @@ class ClaimUpdate:
         self._decided_on_this = False
 
     def run(self) -> None:
-        # To give up on a lost answer would free devices that may have been allocated.
-        self._client.persist(lambda: until_no_conflict(self._attempt))
+        # Giving up after a lost response would free devices that may have been allocated.
+        self._client.retry(lambda: retry_on_conflict(self._attempt))
 
     def _attempt(self) -> None:
         wanted, found = self._wanted, self._read()
@@ -44,7 +50,7 @@ class ClaimUpdate:
             self._require(same, "was given other devices in the meantime")
             self._reserve(claim)
             return
-        # Otherwise it may have been freed since we looked, and its devices handed to another.
+        # If the claim changed since the decision, its devices may now belong to another claim.
         self._decided_on_this |= unchanged
         self._require(self._decided_on_this, "changed before it could be allocated")
         if DELETE_PROTECTION not in claim.metadata.finalizers:
@@ -83,4 +89,6 @@ class ClaimUpdate:
         stored = self._client.send("GET", self._path, accept=protobuf.MEDIA_TYPE)
         precondition = protobuf.field(_RESOURCE_VERSION, claim.metadata.resource_version)
         body = protobuf.extended(stored, addition + protobuf.field(_METADATA, precondition))
-        return parse(self._client.send("PUT", self._path + subresource, body, protobuf.MEDIA_TYPE))
+        return parse_manifest(
+            self._client.send("PUT", self._path + subresource, body, protobuf.MEDIA_TYPE)
+        )
