@@ -10,7 +10,7 @@ from django.db.models import F, QuerySet
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.models import Cluster, Configuration
 from kscheduler_ui.decisions.models import NodeList, StoredDecision
-from scheduler_core.explain import Context, Explanation
+from scheduler_core.explain import Explanation, ExplanationContext
 from scheduler_core.framework.trace import decode_trace, encode_trace
 from scheduler_core.live.records import Record
 from scheduler_core.model.workloads import workload_of
@@ -70,7 +70,7 @@ def attempts_of(
 def explanation_of(stored: StoredDecision) -> Explanation:
     """From the stored columns alone. Raises InputError."""
     decision = decode_trace(bytes(stored.trace), tuple(stored.node_list.names))
-    return Explanation(decision, msgspec.convert(stored.context, Context))
+    return Explanation(decision, msgspec.convert(stored.context, ExplanationContext))
 
 
 def _repeats(record: Record, last: StoredDecision, configuration: Configuration) -> bool:

@@ -8,7 +8,7 @@ from kscheduler_ui.clusters.models import Following
 from kscheduler_ui.decisions.store import add_decisions
 from kscheduler_ui.engine import retention
 from scheduler_core.demo.world import DEMO_CONFIG, DemoPast
-from scheduler_core.explain import Context
+from scheduler_core.explain import ExplanationContext
 from scheduler_core.framework.trace import decode_trace
 from scheduler_core.live.records import Record
 from scheduler_core.model.node import Node
@@ -37,7 +37,8 @@ def store_past(following: Following, demo: DemoPast) -> None:
     nodes = tuple(sorted(node.name for node in demo.checkpoint.of(Node)))
     decisions = [decode_trace(trace, nodes) for trace in demo.traces]
     records = [
-        Record(pods[d.pod_uid], d, Context("recorded", d.node), d.message) for d in decisions
+        Record(pods[d.pod_uid], d, ExplanationContext("recorded", d.node), d.message)
+        for d in decisions
     ]
     add_decisions(cluster, [history.keep_configuration(cluster, DEMO_CONFIG)], records)
     add_checkpoint(demo.snapshot, "at start-up")

@@ -18,7 +18,7 @@ from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.decisions.queries import newest
 from kscheduler_ui.schedulers.agreement import WINDOW, Agreement, agreement_with
 from kscheduler_ui.schedulers.forms import MirroredConfigForm
-from scheduler_core.framework.filtering import num_feasible_nodes_to_find
+from scheduler_core.framework.filtering import num_nodes_to_find
 
 _MAX_SCHEDULERS = 20
 
@@ -56,7 +56,7 @@ def schedulers(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
         for name in sorted(names[:_MAX_SCHEDULERS], key=lambda name: -pods[name])
     ]
     size = len(at.state.nodes)
-    sample = num_feasible_nodes_to_find(size, engine.config.percentage_of_nodes_to_score or 0)
+    sample = num_nodes_to_find(size, engine.config.percentage_of_nodes_to_score or 0)
     return "schedulers/schedulers.html", {
         "rows": rows,
         "left_out": len(names) - len(rows),

@@ -10,7 +10,7 @@ from kscheduler_ui.common.errors import MissingError
 from kscheduler_ui.decisions.details import Details, replayed
 from kscheduler_ui.runs.models import Run, RunTrace
 from scheduler_core import Explanation, InputError
-from scheduler_core.explain import Context
+from scheduler_core.explain import ExplanationContext
 from scheduler_core.framework.trace import decode_trace
 from scheduler_core.history.journal import decode_journal
 
@@ -25,7 +25,7 @@ def find_trace(run: Run, attempt: int) -> RunTrace:
 def stored_explanation(trace: RunTrace) -> Explanation:
     """From the stored columns alone. Raises InputError."""
     decision = decode_trace(bytes(trace.trace), tuple(trace.run.history.nodes))
-    return Explanation(decision, msgspec.convert(trace.context, Context))
+    return Explanation(decision, msgspec.convert(trace.context, ExplanationContext))
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.selectors import PodSelector
 from scheduler_core.model.text import listed
 from scheduler_core.state import ClusterState
+from scheduler_core.state.objects import by_namespace
 from scheduler_core.state.selector_index import SelectorIndex
 
 _NUMBER = re.compile(r"[0-9]{1,10}")
@@ -25,7 +26,7 @@ class PDBRefusal(NamedTuple):
     why: str
 
 
-class HealthyCounts(NamedTuple):
+class PDBCounts(NamedTuple):
     """A PDB's currentHealthy and desiredHealthy."""
 
     healthy: int
@@ -40,7 +41,7 @@ class PDBTracker:
         self._before = before
         self._state = state
         self._started = started
-        self._counts: dict[str, HealthyCounts] = {}
+        self._counts: dict[str, PDBCounts] = {}
         self._uncountable: dict[str, str] = {}
         self._indexes: dict[str, SelectorIndex[str]] = {}
         self._waiting: dict[ClusterState, dict[str, list[Pod]]] = {}
@@ -67,7 +68,7 @@ class PDBTracker:
         if counts.healthy <= counts.desired:
             needs = f"needs {counts.desired:,} healthy and has {counts.healthy:,}"
             return PDBRefusal(keys, f"the budget {pdb.key} {needs}")
-        self._counts[pdb.key] = HealthyCounts(counts.healthy - healthy, counts.desired)
+        self._counts[pdb.key] = PDBCounts(counts.healthy - healthy, counts.desired)
         return None
 
     def recount(self, pod: Pod) -> None:
@@ -76,7 +77,7 @@ class PDBTracker:
             self._counts.pop(pdb.key, None)
 
     def covering(self, pod: Pod) -> list[PodDisruptionBudget]:
-        in_namespace = self._state.objects.index(PodDisruptionBudget, _namespace)[pod.namespace]
+        in_namespace = self._state.objects.index(PodDisruptionBudget, by_namespace)[pod.namespace]
         if pod.namespace not in self._indexes:
             index = self._indexes[pod.namespace] = SelectorIndex()
             for key, pdb in in_namespace.items():
@@ -85,7 +86,7 @@ class PDBTracker:
         keys = self._indexes[pod.namespace].matching(pod.metadata.labels)
         return [in_namespace[key] for key in sorted(keys)]
 
-    def healthy_counts(self, pdb: PodDisruptionBudget) -> HealthyCounts:
+    def healthy_counts(self, pdb: PodDisruptionBudget) -> PDBCounts:
         """The counts in the PDB's status, if it has one, adjusted for changes since `before`."""
         if pdb.key not in self._counts:
             pods = self._covered(pdb, self._state)
@@ -94,12 +95,12 @@ class PDBTracker:
             if known and known.spec == pdb.spec and _has_reported(known):
                 then = _count(known, self._covered(known, self._before), self._before, ())
                 reported = _as_reported(known, then)
-                counts = HealthyCounts(
+                counts = PDBCounts(
                     *(s + t - c for s, t, c in zip(reported, counts, then, strict=True))
                 )
             elif why := _why_uncountable(pdb, pods):
                 self._uncountable[pdb.key] = why
-                counts = HealthyCounts(counts.healthy, counts.healthy)
+                counts = PDBCounts(counts.healthy, counts.healthy)
             self._counts[pdb.key] = counts
         return self._counts[pdb.key]
 
@@ -131,12 +132,12 @@ def _has_reported(pdb: PodDisruptionBudget) -> bool:
     return bool(status.expected_pods or status.desired_healthy or status.disruptions_allowed)
 
 
-def _as_reported(pdb: PodDisruptionBudget, counted: HealthyCounts) -> HealthyCounts:
+def _as_reported(pdb: PodDisruptionBudget, counted: PDBCounts) -> PDBCounts:
     status = pdb.status
     healthy = status.current_healthy or counted.healthy
     if status.disruptions_allowed:
-        return HealthyCounts(healthy, healthy - status.disruptions_allowed)
-    return HealthyCounts(healthy, max(healthy, status.desired_healthy))
+        return PDBCounts(healthy, healthy - status.disruptions_allowed)
+    return PDBCounts(healthy, max(healthy, status.desired_healthy))
 
 
 def _needs_scale(pdb: PodDisruptionBudget) -> bool:
@@ -155,13 +156,13 @@ def _why_uncountable(pdb: PodDisruptionBudget, pods: list[Pod]) -> str:
 
 def _count(
     pdb: PodDisruptionBudget, pods: list[Pod], state: ClusterState, started: Container[str]
-) -> HealthyCounts:
+) -> PDBCounts:
     expected, spec = sum(pod.metadata.controller is not None for pod in pods), pdb.spec
     if spec.max_unavailable is not None:
         desired = max(0, expected - _scaled_value(spec.max_unavailable, expected, pdb))
     else:
         desired = _scaled_value(spec.min_available or 0, expected, pdb)
-    return HealthyCounts(sum(_is_healthy(pod, state, started) for pod in pods), desired)
+    return PDBCounts(sum(_is_healthy(pod, state, started) for pod in pods), desired)
 
 
 def _scaled_value(amount: int | str, whole: int, pdb: PodDisruptionBudget) -> int:
@@ -182,7 +183,3 @@ def _is_healthy(pod: Pod, state: ClusterState, started: Container[str]) -> bool:
     if ready := pod.condition("Ready"):
         return ready.status == "True"
     return pod.status.phase != "Pending" or pod.key in started
-
-
-def _namespace(pdb: PodDisruptionBudget) -> Iterator[str]:
-    yield pdb.namespace

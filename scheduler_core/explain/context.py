@@ -1,4 +1,4 @@
-"""What an explanation knows besides its trace. Small, and stored beside the trace as JSON."""
+"""The facts that an explanation needs besides its trace. They are stored with it as JSON."""
 
 from typing import Literal
 
@@ -14,7 +14,7 @@ BASES: dict[Basis, str] = {
     "snapshot and scheduled again.",
 }
 OUR_OWN: tuple[Basis, ...] = ("recorded", "simulated")
-"""Those in which no other scheduler had a say."""
+"""The bases in which kscheduler itself made the decision."""
 _UNSCHEDULED = "No scheduler decided. This is how one would have judged the pod."
 
 Ended = Literal["", "finished", "terminating"]
@@ -23,7 +23,7 @@ NoteKind = Literal["scheduler", "pod", "disagreement", "missing", "bug", "versio
 
 
 class Note(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Something to know before trusting the verdict."""
+    """A caveat that is shown with the verdict."""
 
     kind: NoteKind
     text: str
@@ -31,20 +31,20 @@ class Note(msgspec.Struct, frozen=True, omit_defaults=True):
     """A command that would fetch what is missing."""
 
 
-class Context(msgspec.Struct, frozen=True, omit_defaults=True):
+class ExplanationContext(msgspec.Struct, frozen=True, omit_defaults=True):
     basis: Basis
     bound_to: str | None = None
-    """Where the pod really is."""
+    """The node that the pod is really on."""
     static: bool = False
     unknown_scheduler: str = ""
     """The pod's schedulerName, if no profile has it."""
     scheduler_message: str = ""
-    """What the cluster's own scheduler last said of the pod."""
+    """The last message of the cluster's own scheduler about the pod."""
     lacking: str = ""
     """A kind that the input does not cover, and without which there is no answer."""
     notes: tuple[Note, ...] = ()
     ended: Ended = ""
-    """Whether the pod is past being scheduled."""
+    """Set if the pod has finished or is terminating, and so will not be scheduled."""
     cluster_version: str = ""
     preassigned: bool = False
     """Whether the pod was seen to be created with its nodeName set."""

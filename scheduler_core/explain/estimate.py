@@ -1,4 +1,4 @@
-"""Putting a pod that already has a node to the engine again, as if it were new."""
+"""Takes a placed pod off its node, so that it can be scheduled again as if it were new."""
 
 from collections.abc import Container
 
@@ -15,29 +15,29 @@ VOLUME_KINDS = ("PersistentVolumeClaim", "PersistentVolume")
 DEVICE_KINDS = ("ResourceClaim", "DeviceClass", "ResourceSlice")
 
 
-def taken_out(state: ClusterState, pod: Pod, missing: Container[str]) -> tuple[ClusterState, Pod]:
-    """A fork without the pod on its node, and the pod to ask about.
+def without_pod(state: ClusterState, pod: Pod, missing: Container[str]) -> tuple[ClusterState, Pod]:
+    """A fork without the pod on its node, and the pod to schedule.
 
-    The pod was placed, so its claims did exist. If the input lacks them or their kinds
-    (`missing`), they are left out instead of being blamed.
+    The pod was placed, so its PVCs and ResourceClaims did exist. If the input lacks them or their
+    kinds (`missing`), they are dropped from the pod instead of being blamed.
     """
-    blind = any(kind in missing for kind in VOLUME_KINDS)
+    volumes_unknown = any(kind in missing for kind in VOLUME_KINDS)
     volumes = tuple(
         volume
         for volume in pod.spec.volumes
         if not (name := pod.claim_name(volume))
-        or (not blind and state.objects.get(PersistentVolumeClaim, name, pod.namespace))
+        or (not volumes_unknown and state.objects.get(PersistentVolumeClaim, name, pod.namespace))
     )
     spec = replace(pod.spec, node_name="", volumes=volumes)
-    # A finished pod's device claims are deallocated or deleted.
+    # A finished pod's ResourceClaims are deallocated or deleted.
     if pod.finished or any(kind in missing for kind in DEVICE_KINDS):
         spec = replace(spec, resource_claims=())
     status = PodStatus(resource_claim_statuses=pod.status.resource_claim_statuses)
     metadata = replace(pod.metadata, deletion_timestamp=None)
     fresh = replace(pod, metadata=metadata, spec=spec, status=status)
     state = state.fork()
-    if cooler := sample_without(state, pod):
-        state.assume(cooler)
+    if sample := sample_without(state, pod):
+        state.assume(sample)
     state.assume(fresh)
     for attachment in own_attachments(state, pod):
         state.apply(Delete(VolumeAttachment, attachment))
@@ -45,10 +45,10 @@ def taken_out(state: ClusterState, pod: Pod, missing: Container[str]) -> tuple[C
 
 
 def own_attachments(state: ClusterState, pod: Pod) -> list[str]:
-    """These came after the binding, and would count twice against the node's limit."""
+    """The pod's VolumeAttachments. They would count twice against the node's limit."""
     names = filter(None, map(pod.claim_name, pod.spec.volumes))
-    claims = [state.objects.get(PersistentVolumeClaim, name, pod.namespace) for name in names]
-    volumes = {claim.spec.volume_name for claim in claims if claim}
+    pvcs = [state.objects.get(PersistentVolumeClaim, name, pod.namespace) for name in names]
+    volumes = {pvc.spec.volume_name for pvc in pvcs if pvc}
     attachments = state.objects.index(VolumeAttachment, attachment_node)[pod.spec.node_name]
     return [
         key for key, a in attachments.items() if a.spec.source.persistent_volume_name in volumes

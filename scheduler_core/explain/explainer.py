@@ -9,14 +9,13 @@ from datetime import UTC, datetime
 from itertools import chain
 
 from scheduler_core.explain import notes
-from scheduler_core.explain.context import OUR_OWN, Basis, Context, Note
-from scheduler_core.explain.estimate import DEVICE_KINDS, taken_out
+from scheduler_core.explain.context import OUR_OWN, Basis, ExplanationContext, Note
+from scheduler_core.explain.estimate import DEVICE_KINDS, without_pod
 from scheduler_core.explain.explanation import Explanation
 from scheduler_core.explain.notes import gaps_now
-from scheduler_core.explain.restore import with_details
-from scheduler_core.explain.sentences import refusal
+from scheduler_core.explain.sentences import binding_failure
 from scheduler_core.explain.startup import events_of
-from scheduler_core.framework.decision import Decision
+from scheduler_core.framework.decision import Decision, restore_details
 from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.not_judged import why_pods_incomplete
 from scheduler_core.model.errors import InputError
@@ -142,7 +141,7 @@ class Explainer:
         state = self.state.fork()
         state.resume(decision.moment)
         pod = state.objects.of(Pod)[decision.pod]
-        ours = decision.node if basis in OUR_OWN and not refusal(decision) else None
+        ours = decision.node if basis in OUR_OWN and not binding_failure(decision) else None
         real = ours if basis == "simulated" else bound_to or pod.spec.node_name or ours
         return self._explain(state, pod, basis, real, decision)
 
@@ -153,7 +152,7 @@ class Explainer:
 
     def context_of(
         self, pod: Pod, decision: Decision, real: str, *, error: bool = False
-    ) -> Context:
+    ) -> ExplanationContext:
         """For another scheduler's attempt, which `decision` reconstructs. Nothing is decided again,
         so notes on mirrored bugs are left to `replay`.
 
@@ -172,11 +171,11 @@ class Explainer:
         now, seed = (stored.time, stored.seed) if stored else (self.now, self.seed)
         world, asked = state, pod
         if not pod.awaits_node:
-            world, asked = taken_out(state, pod, {gap.kind for gap in self.gaps_of(pod)})
+            world, asked = without_pod(state, pod, {gap.kind for gap in self.gaps_of(pod)})
         decision = fresh = self.engine.decide(world, asked, now, seed=seed)
         decision.moment = state.moment()
         if stored:
-            decision = with_details(replace(stored), fresh)
+            decision = restore_details(replace(stored), fresh)
         favour(decision, real)
         more = chain(notes.about_claims(pod, asked), self._deciding_bugs(world, asked, fresh))
         return Explanation(decision, self._context(state, pod, decision, basis, real, more))
@@ -190,7 +189,7 @@ class Explainer:
         real: str | None,
         more: Iterable[Note] = (),
         error: bool = False,
-    ) -> Context:
+    ) -> ExplanationContext:
         engine, missing = self.engine, self.gaps_of(pod)
         static = pod.is_static and bool(real)
         preassigned = basis == "reconstructed" and bool(pod.spec.node_name) and not static
@@ -208,7 +207,7 @@ class Explainer:
                 *(Note("config", warning) for warning in engine.warnings),
                 *notes.about_version(self.version if basis != "recorded" else ""),
             )
-        return Context(
+        return ExplanationContext(
             basis,
             bound_to=real,
             static=static,

@@ -4,15 +4,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from scheduler_core.explain import sentences
-from scheduler_core.explain.confinement import Confinement, confinement
-from scheduler_core.explain.context import Context
-from scheduler_core.explain.ranking import Lead, Ranking, ScorePart
+from scheduler_core.explain.context import ExplanationContext
+from scheduler_core.explain.ranking import Ranking, ScoreLead, ScorePart
 from scheduler_core.explain.rejections import (
     BlockerGroup,
+    Confinement,
     FunnelStage,
     NodeBlocker,
     blocker_groups,
     blockers_of,
+    confinement,
     funnel,
     obstacles,
 )
@@ -22,6 +23,8 @@ from scheduler_core.state.datastructures import distinct
 
 @dataclass(frozen=True)
 class NodeReport:
+    """One node's blockers, or its scores and rank."""
+
     name: str
     feasible: bool
     blockers: list[NodeBlocker]
@@ -32,9 +35,9 @@ class NodeReport:
 
 
 class Explanation:
-    """Works on a stored trace too. Only blockers' details and scores' inputs then fall back."""
+    """Why a pod goes where it does. From a stored trace it lacks only per-node details."""
 
-    def __init__(self, decision: Decision, context: Context) -> None:
+    def __init__(self, decision: Decision, context: ExplanationContext) -> None:
         self.decision = decision
         self.context = context
         self.ranking = Ranking(decision)
@@ -57,10 +60,7 @@ class Explanation:
 
     @cached_property
     def cause(self) -> str:
-        """Why the pod has no node, in a few words that are the same for pods in the same plight.
-
-        Empty if it has one.
-        """
+        """Why the pod has no node, in a few words by which pods can be grouped, or empty."""
         return sentences.cause(self)
 
     @cached_property
@@ -73,7 +73,7 @@ class Explanation:
 
     @cached_property
     def obstacles(self) -> list[BlockerGroup]:
-        """The few groups that account for every rejected node, the most telling first."""
+        """The few groups that cover every rejected node, the most relevant first."""
         found = obstacles(self.groups, self.funnel)
         if self.confinement is None:
             return found
@@ -90,7 +90,7 @@ class Explanation:
         return confinement(self.decision, self.groups)
 
     @cached_property
-    def lead(self) -> Lead | None:
+    def lead(self) -> ScoreLead | None:
         """What put the best node ahead. None if no scored node is behind it."""
         return self.ranking.winning_lead()
 
@@ -124,5 +124,5 @@ class Explanation:
         return "" if own.detail == group.caption else own.detail
 
     def why_not(self, node: str) -> str:
-        """One node's fate, in one sentence. Raises KeyError for a node the decision lacks."""
+        """A sentence on why a node was or was not chosen. Raises KeyError for an unknown node."""
         return sentences.why_not(self, self.row[node])

@@ -8,7 +8,7 @@ from scheduler_core.explain.context import OUR_OWN, Basis, Note
 from scheduler_core.explain.startup import startup_trouble
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
-from scheduler_core.framework.filtering import num_feasible_nodes_to_find
+from scheduler_core.framework.filtering import num_nodes_to_find
 from scheduler_core.framework.not_judged import placed_and_selects_namespaces
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import KubeObject
@@ -32,7 +32,7 @@ def daemon_set_of(pod: Pod) -> str:
 def sample_size(pod: Pod, decision: Decision, engine: Engine) -> int | None:
     """How many of the nodes that we scored kube-scheduler would score. None for all of them."""
     percentage = engine.percentage_for(engine.profile_for(pod)) or 0
-    sample = num_feasible_nodes_to_find(len(decision.nodes), percentage)
+    sample = num_nodes_to_find(len(decision.nodes), percentage)
     return sample if sample < len(decision.scored) else None
 
 

@@ -1,4 +1,4 @@
-"""The scored nodes of a decision, in order, and what set them apart."""
+"""The ranking of a decision's scored nodes, and the score differences between them."""
 
 from dataclasses import dataclass
 
@@ -22,8 +22,8 @@ class ScorePart:
 
 
 @dataclass(frozen=True)
-class Lead:
-    """How one node comes to be ahead of another."""
+class ScoreLead:
+    """The points by which one node is ahead of another, and the plugins that gave them."""
 
     ahead: str
     behind: str
@@ -70,7 +70,7 @@ class Ranking:
             for c in self._decision.scores
         ]
 
-    def lead(self, ahead: int, behind: int) -> Lead | None:
+    def lead(self, ahead: int, behind: int) -> ScoreLead | None:
         """None unless both were scored and `ahead` has more points."""
         decision, first, second = self._decision, self.total(ahead), self.total(behind)
         if first is None or second is None or first <= second:
@@ -78,7 +78,7 @@ class Ranking:
         one, other = self._position[ahead], self._position[behind]
         gaps = {c.plugin: int(c.values[one] - c.values[other]) * c.weight for c in decision.scores}
         decisive = max(decision.scores, key=lambda column: gaps[column.plugin])
-        return Lead(
+        return ScoreLead(
             decision.nodes[ahead],
             decision.nodes[behind],
             first - second,
@@ -87,7 +87,7 @@ class Ranking:
             {plugin: gap for plugin, gap in gaps.items() if gap},
         )
 
-    def winning_lead(self) -> Lead | None:
+    def winning_lead(self) -> ScoreLead | None:
         """The best node's lead over the best of those that do not tie with it."""
         order = self.order()
         tied = len(self._decision.best_rows)

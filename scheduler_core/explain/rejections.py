@@ -1,13 +1,16 @@
-"""The rejected nodes of a decision, as a funnel and as groups."""
+"""A decision's rejected nodes, as a filter funnel and grouped by blocker."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.fit_error import reported_blockers
 from scheduler_core.framework.results import Blocker
+from scheduler_core.model.text import listed
+from scheduler_core.plugins import node_affinity, volume_binding, volume_zone
 from scheduler_core.state.arrays import Mask, rows_of
+from scheduler_core.state.datastructures import distinct
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class NodeBlocker:
 
 
 def funnel(decision: Decision) -> list[FunnelStage]:
-    """Each node is counted at the first filter that rejects it, as kube-scheduler counts."""
+    """The nodes left after each filter. As upstream, a node counts at its first rejection."""
     early = [blocker.plugin for blocker in decision.blockers if blocker.stage != "Filter"]
     stopped: dict[str, dict[str, Mask]] = {plugin: {} for plugin in (*early, *decision.filters)}
     for blocker, nodes in reported_blockers(decision.blockers, ~decision.feasible):
@@ -64,7 +67,7 @@ def funnel(decision: Decision) -> list[FunnelStage]:
 
 
 def blocker_groups(decision: Decision) -> list[BlockerGroup]:
-    """The groups that stand alone on most nodes come first: they are the nearest to a fit."""
+    """The groups, led by those that are most often a node's only blocker: the nearest to a fit."""
     merged: dict[tuple[str, str], tuple[Blocker, Mask]] = {}
     for blocker in decision.blockers:
         key = (blocker.plugin, blocker.caption)
@@ -86,7 +89,7 @@ def blocker_groups(decision: Decision) -> list[BlockerGroup]:
 
 
 def obstacles(groups: list[BlockerGroup], stages: list[FunnelStage]) -> list[BlockerGroup]:
-    """A few groups that between them hold every rejected node, the most telling first."""
+    """A few groups that together cover every rejected node, the most relevant first."""
     if not groups:
         return []
     if everywhere := [group for group in groups if len(group.rows) == stages[0].entering]:
@@ -119,3 +122,62 @@ def blockers_of(decision: Decision, row: int) -> list[NodeBlocker]:
                 cause.unresolvable,
             )
     return list(found.values())
+
+
+# What restricts the pod to some nodes, by its cause's caption. `{}` takes the first fact.
+_TIES = {
+    node_affinity.SELECTOR.caption: "nodeSelector {}",
+    node_affinity.AFFINITY.caption: "its node affinity",
+    volume_binding.UNREACHABLE.caption: "the volume of claim {}",
+    volume_zone.ELSEWHERE.caption: "the volume of claim {}",
+}
+
+
+@dataclass(frozen=True)
+class Confinement:
+    """The nodes to which a selector or volume restricts a pod, and what blocks it there.
+
+    The other nodes do not match, but that is what the pod's author meant.
+    """
+
+    ties: str
+    """Subject and verb, to go before "it": `nodeSelector pool=gpu ties`."""
+    nodes: tuple[str, ...]
+    obstacles: list[BlockerGroup]
+    """The obstacles on those nodes alone."""
+
+
+def confinement(decision: Decision, groups: list[BlockerGroup]) -> Confinement | None:
+    """The confinement of a pod that fits nowhere. None unless it has some nodes but not all.
+
+    Also None if one blocker holds on every node, since that is the better answer.
+    """
+    if decision.node or any(len(group.rows) == len(decision.nodes) for group in groups):
+        return None
+    ties, outside = [], np.zeros(len(decision.nodes), dtype=bool)
+    for blocker in decision.blockers:
+        if tie := _TIES.get(blocker.cause.caption):
+            ties.append(tie.format(*blocker.facts))
+            outside |= blocker.nodes
+    if not ties or outside.all():
+        return None
+    found = obstacles_among(decision, ~outside)
+    subjects = distinct(ties)
+    phrase = f"{listed(subjects)} {'ties' if len(subjects) == 1 else 'tie'}"
+    inside = tuple(decision.nodes[row] for row in rows_of(~outside))
+    return Confinement(phrase, inside, found) if found else None
+
+
+def obstacles_among(decision: Decision, nodes: Mask) -> list[BlockerGroup]:
+    """The obstacles as if there were no other nodes. Rows still refer to the whole decision."""
+    rows = np.flatnonzero(nodes)
+    within = replace(
+        decision,
+        nodes=tuple(decision.nodes[row] for row in rows),
+        feasible=decision.feasible[rows],
+        blockers=[
+            replace(b, nodes=b.nodes[rows]) for b in decision.blockers if b.nodes[rows].any()
+        ],
+    )
+    found = obstacles(blocker_groups(within), funnel(within))
+    return [replace(group, rows=rows[group.rows].tolist()) for group in found]

@@ -1,4 +1,4 @@
-"""The one-sentence answers."""
+"""The sentences of an explanation: the verdict, the cause, and why not a given node."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from scheduler_core.plugins.default_preemption.pick_one_node import TIE
 from scheduler_core.state.datastructures import distinct
 
 if TYPE_CHECKING:
-    from scheduler_core.explain.context import Context
+    from scheduler_core.explain.context import ExplanationContext
     from scheduler_core.explain.explanation import Explanation
-    from scheduler_core.explain.ranking import Lead
+    from scheduler_core.explain.ranking import ScoreLead
     from scheduler_core.explain.rejections import BlockerGroup
     from scheduler_core.framework.decision import Decision
     from scheduler_core.framework.results import Candidate, Preemption
@@ -31,7 +31,7 @@ def verdict(explanation: Explanation) -> str:
     if context.preassigned:
         return (
             f"{pod} was created with its nodeName set to {context.bound_to}, so no scheduler "
-            f"had a say{_objection(explanation)}."
+            f"had a say{_bypassed_blockers(explanation)}."
         )
     if context.bound_to:
         verb = "was on" if context.ended == "finished" else "is on"
@@ -40,7 +40,7 @@ def verdict(explanation: Explanation) -> str:
     if context.ended:
         return f"{pod} {_ENDINGS[context.ended]}, and will not be scheduled."
     if context.turned_down and (context.scheduler_error or context.unknown_scheduler):
-        return f"{pod} {_in_its_words(context)}."
+        return f"{pod} {_scheduler_message(context)}."
     if context.unknown_scheduler:
         return (
             f"{pod} asks for the scheduler {context.unknown_scheduler}, which has no profile "
@@ -70,7 +70,7 @@ def cause(explanation: Explanation) -> str:
     if decision.outcome == "fits" and context.turned_down:
         return "turned down by its scheduler, though it seems to fit"
     if decision.outcome == "fits":
-        return refusal(decision) or "fits, but has not been bound"
+        return binding_failure(decision) or "fits, but has not been bound"
     if decision.outcome == "preempts":
         return "fits once other pods are preempted"
     if decision.failed:
@@ -109,12 +109,12 @@ def why_not(explanation: Explanation, row: int) -> str:
         return f"{name} ties with {decision.node}, and a tie is broken at random."
     return (
         f"{name} fits, but ranks {ranking.rank(row):,} of {len(decision.scored):,}, "
-        f"{counted(lead.margin, 'point')} behind {decision.node}, {credit(lead)}."
+        f"{counted(lead.margin, 'point')} behind {decision.node}, {lead_reason(lead)}."
     )
 
 
-def refusal(decision: Decision) -> str:
-    """What kept the pod from the node that was chosen for it. Empty if nothing did."""
+def binding_failure(decision: Decision) -> str:
+    """The rejection or error, from Reserve to Bind, that kept the pod off its node, or empty."""
     for step in decision.steps:
         if step.point in _BINDING_POINTS and step.result.startswith(("rejected:", "error:")):
             return f"{step.plugin or 'the scheduler'} at {step.point}, {step.result}"
@@ -144,14 +144,14 @@ def _why_rejected(explanation: Explanation, row: int) -> str:
     return f"{name} cannot take the pod: {captions}."
 
 
-def _objection(explanation: Explanation) -> str:
-    """What a scheduler would have held against the node of a pod that bypassed it."""
+def _bypassed_blockers(explanation: Explanation) -> str:
+    """Why a scheduler would have rejected the node of a pod that bypassed it."""
     row = explanation.row.get(explanation.context.bound_to or "")
     captions = "" if row is None else _captions(explanation, row)
     return f"; one would have refused that node: {captions}" if captions else ""
 
 
-def _in_its_words(context: Context) -> str:
+def _scheduler_message(context: ExplanationContext) -> str:
     message = context.scheduler_message.removesuffix(".") or "it gave no reason"
     if context.scheduler_error:
         return f"was not bound, as its scheduler met an error: {message}"
@@ -191,7 +191,7 @@ def _placed(explanation: Explanation, node: str) -> str:
         return f", which ties with {decision.node} for the top score"
     return (
         f", which ranks {explanation.ranking.rank(row):,} of {_pool(decision)}: {then} it would "
-        f"{_fate(decision)}, {counted(lead.margin, 'point')} ahead, {credit(lead)}"
+        f"{_fate(decision)}, {counted(lead.margin, 'point')} ahead, {lead_reason(lead)}"
     )
 
 
@@ -206,7 +206,7 @@ def _unplaced(explanation: Explanation) -> str:
     decision, simulated = explanation.decision, explanation.context.simulated
     stuck = "would find no node" if simulated else "is Pending"
     if decision.node is not None:
-        if refused := refusal(decision):
+        if refused := binding_failure(decision):
             unbound = "would not be bound" if simulated else "was not bound"
             return f"fits on {decision.node}, but {unbound}: {refused}"
         if simulated:
@@ -231,16 +231,16 @@ def _unplaced(explanation: Explanation) -> str:
     if tied := explanation.confinement:
         size = len(tied.nodes)
         place = tied.nodes[0] if size == 1 else f"{size:,} of {total:,} nodes"
-        return f"{stuck}: {tied.ties} it to {place}, and there: {_tally(tied.obstacles, size)}"
-    tally = _tally(explanation.obstacles, total)
+        return f"{stuck}: {tied.ties} it to {place}, and there: {_summary(tied.obstacles, size)}"
+    summary = _summary(explanation.obstacles, total)
     if len(explanation.obstacles[0].rows) == total:
-        return f"{stuck}: {tally} on {'the only node' if total == 1 else f'all {total:,} nodes'}"
+        return f"{stuck}: {summary} on {'the only node' if total == 1 else f'all {total:,} nodes'}"
     if simulated:
-        return f"{stuck}: {tally}"
-    return f"is Pending, as none of the {total:,} nodes can take it: {tally}"
+        return f"{stuck}: {summary}"
+    return f"is Pending, as none of the {total:,} nodes can take it: {summary}"
 
 
-def _tally(obstacles: list[BlockerGroup], total: int) -> str:
+def _summary(obstacles: list[BlockerGroup], total: int) -> str:
     if len(obstacles[0].rows) == total:
         return listed((group.caption for group in obstacles), 2)
     named = obstacles[:_CAUSES_NAMED]
@@ -289,11 +289,11 @@ def _why_chosen(explanation: Explanation) -> str:
         )
     return (
         f"it scores highest of {pool}, {counted(lead.margin, 'point')} ahead of {lead.behind}, "
-        f"{credit(lead)}"
+        f"{lead_reason(lead)}"
     )
 
 
-def credit(lead: Lead) -> str:
+def lead_reason(lead: ScoreLead) -> str:
     helpers = sum(gap > 0 for gap in lead.differences.values())
     because = "mainly because" if helpers > 1 else "because"
     if lead.purpose:
@@ -302,6 +302,6 @@ def credit(lead: Lead) -> str:
 
 
 def _captions(explanation: Explanation, row: int) -> str:
-    """What the node is faulted for. An error is no fault of any node."""
+    """The captions of a node's blockers. An error is left out: it is no fault of the node."""
     blockers = explanation.decision.blockers
     return listed(distinct(b.caption for b in blockers if b.nodes[row] and b.stage != "Error"))

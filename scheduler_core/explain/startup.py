@@ -1,4 +1,4 @@
-"""Pods that have a node but have not started: Pending, and yet not a scheduling problem."""
+"""Why a bound pod is still Pending: image pulls, mounts and init containers."""
 
 from collections.abc import Iterator
 
@@ -44,7 +44,7 @@ def startup_trouble(pod: Pod, state: ClusterState) -> str:
 
 
 def events_of(pod: Pod, state: ClusterState) -> list[Event]:
-    """The newest first. Events about an earlier pod of the same name are left out."""
+    """The pod's Events, newest first. Those of an earlier pod of the same name are left out."""
     events = [
         event
         for event in state.objects.index(Event, _pod_key)[pod.key].values()

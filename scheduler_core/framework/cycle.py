@@ -14,9 +14,8 @@ from scheduler_core.model.selectors import PodSelector
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.datastructures import distinct
-from scheduler_core.state.marks import AffinityTerm, Mark
 from scheduler_core.state.placed_pods import PlacedPods
-from scheduler_core.state.pod_info import LabelIdentity, PodInfo
+from scheduler_core.state.pod_info import AffinityTerm, LabelIdentity, Mark, PodInfo
 from scheduler_core.versions.quirks import Quirk
 
 if TYPE_CHECKING:

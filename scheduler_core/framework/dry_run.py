@@ -1,20 +1,16 @@
 """Dry runs, for a plugin that must know how other pods would be scheduled."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Decision
+from scheduler_core.framework.engine import Attempt
 from scheduler_core.framework.plugin import call_plugin
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import Delete
 from scheduler_core.state.cluster import on_node
 from scheduler_core.state.pod_info import PodInfo
-
-if TYPE_CHECKING:
-    from scheduler_core.framework.engine import Attempt
 
 
 class Imagined:

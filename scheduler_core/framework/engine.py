@@ -14,7 +14,7 @@ from scheduler_core.framework.extender import Extender
 from scheduler_core.framework.filtering import (
     Filtering,
     NodeSampler,
-    num_feasible_nodes_to_find,
+    num_nodes_to_find,
     rejection_blocker,
 )
 from scheduler_core.framework.not_judged import doubt_about
@@ -206,7 +206,7 @@ class Engine:
         percentage = self.percentage_for(attempt.profile)
         if sampler is None or percentage is None or filtering.rejected_by:
             return filtering.feasible
-        wanted = num_feasible_nodes_to_find(int(np.count_nonzero(filtering.eligible)), percentage)
+        wanted = num_nodes_to_find(int(np.count_nonzero(filtering.eligible)), percentage)
         if not attempt.profile.scores and not any(e.filters or e.scores for e in self.extenders):
             wanted = 1
         return sampler.sample(attempt.cycle.nodes, filtering.eligible, filtering.feasible, wanted)

@@ -16,7 +16,7 @@ from scheduler_core.model.pod import Pod
 T = TypeVar("T")
 
 
-class ExtenderFilterResult(NamedTuple):
+class FilterResult(NamedTuple):
     survivors: set[str]
     failed: dict[str, str]
     unresolvable: dict[str, str]
@@ -86,7 +86,7 @@ class Extender:
             for container in pod.spec.containers + pod.spec.init_containers
         )
 
-    def filter(self, pod: Pod, nodes: Sequence[Node]) -> ExtenderFilterResult:
+    def filter(self, pod: Pod, nodes: Sequence[Node]) -> FilterResult:
         answer = self._client.post(self.config.filter_verb, self._arguments(pod, nodes))
         reply = self._read(answer, _FilterReply)
         if reply.error:
@@ -99,7 +99,7 @@ class Extender:
                 "which is not found in the input node list"
             )
         unresolvable = reply.failed_and_unresolvable_nodes or {}
-        return ExtenderFilterResult(survivors, reply.failed_nodes or {}, unresolvable, not by_name)
+        return FilterResult(survivors, reply.failed_nodes or {}, unresolvable, not by_name)
 
     def prioritize(self, pod: Pod, nodes: Sequence[Node]) -> dict[str, int]:
         answer = self._client.post(self.config.prioritize_verb, self._arguments(pod, nodes))

@@ -312,7 +312,7 @@ def _union(one: Blocker, other: Blocker) -> Blocker:
 MIN_FEASIBLE_NODES = 100
 
 
-def num_feasible_nodes_to_find(candidates: int, percentage: int) -> int:
+def num_nodes_to_find(candidates: int, percentage: int) -> int:
     """How many feasible nodes kube-scheduler looks for. A percentage of 0 is its default."""
     if candidates < MIN_FEASIBLE_NODES:
         return candidates

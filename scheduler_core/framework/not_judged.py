@@ -73,9 +73,8 @@ def why_pods_incomplete(state: ClusterState, namespace: str | None = None) -> li
 
 def why_incomplete(state: ClusterState) -> list[str]:
     """Why there may be nodes or pods that the state lacks."""
-    return [
-        each.problem for each in unread_of(state, Node) if not each.only_late
-    ] + why_pods_incomplete(state)
+    nodes = [each.problem for each in unread_of(state, Node) if not each.only_late]
+    return nodes + why_pods_incomplete(state)
 
 
 def require_whole_cluster(state: ClusterState) -> None:
@@ -88,10 +87,8 @@ class NotJudged(Filter):
     """A filter that rejects the unjudged nodes. It runs before the profile's filters."""
 
     def filter(self, cycle: Cycle, data: Any, nodes: Mask) -> list[Blocker]:
-        unjudged, names = unjudged_nodes(cycle.state), cycle.nodes.names
-        return [
-            Blocker(_UNJUDGED, cycle.nodes.named(unjudged), (), lambda row: unjudged[names[row]])
-        ]
+        why, names = unjudged_nodes(cycle.state), cycle.nodes.names
+        return [Blocker(_UNJUDGED, cycle.nodes.named(why), (), lambda row: why[names[row]])]
 
 
 def doubt_about(cycle: Cycle, decision: Decision, victims: Callable[[], Iterator[str]]) -> str:

@@ -16,13 +16,13 @@ from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.results import (
     MAX_SCORE,
     Blocker,
+    ClusterWriter,
     Rejected,
     Remedy,
     SchedulingError,
     Scores,
     Wait,
 )
-from scheduler_core.framework.writer import ClusterWriter
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import ClusterState

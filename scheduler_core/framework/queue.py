@@ -98,7 +98,7 @@ class SchedulingQueue:
         """A stack of batches of pods that go before all others."""
         self._batch: deque[QueuedPod] = deque()
         self._last_hurried = ""
-        self._failing_lanes: set[Hashable] = set()
+        self._failing: set[Hashable] = set()
         """Lanes that have had a pod rejected since the last turn of an active pod."""
         self._by_rejector: dict[Plugin | None, dict[str, QueuedPod]] = {}
         self._tickets = count()
@@ -177,15 +177,14 @@ class SchedulingQueue:
         """
         heads = [(lane, (0, key), first) for lane, key, first in self._active_q.heads()]
         heads += [
-            (lane, (1, key), first)
-            for lane, key, first in self._backoff_q.heads(self._failing_lanes)
+            (lane, (1, key), first) for lane, key, first in self._backoff_q.heads(self._failing)
         ]
         heads = heads or [(lane, (1, key), first) for lane, key, first in self._backoff_q.heads()]
         if len(lanes := {lane: None for lane, _, _ in heads}) > 1:
             leading = self._first_lanes(list(lanes))
             heads = [min((h for h in heads if h[0] in leading), key=lambda h: (h[1], h[2].ticket))]
         if heads and heads[0][2].place == "active":
-            self._failing_lanes.clear()
+            self._failing.clear()
         return heads[0][2] if heads else None
 
     def record_rejection(self, queued: QueuedPod, rejected_by: Iterable[Plugin | None]) -> None:
@@ -203,7 +202,7 @@ class SchedulingQueue:
         queued.place, queued.since = "gated" if gated else "unschedulable", self._clock()
         queued.errors_in_a_row = 0
         queued.rejections += not gated
-        self._failing_lanes.add(queued.lane)
+        self._failing.add(queued.lane)
         if queued.woken_in_flight:
             self._wake(queued)
         elif until:
@@ -290,12 +289,9 @@ class SchedulingQueue:
 
     def _flush_unschedulable(self, now: datetime) -> None:
         self._next_flush = now + FLUSH_INTERVAL
-        for queued in self._pods.values():
-            if (
-                queued.place in ("unschedulable", "gated")
-                and now - queued.since > MAX_UNSCHEDULABLE
-            ):
-                self._wake(queued)
+        for each in self._pods.values():
+            if each.place in ("unschedulable", "gated") and now - each.since > MAX_UNSCHEDULABLE:
+                self._wake(each)
 
     def _activate(self, queued: QueuedPod) -> None:
         self._move(queued, "active")

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from scheduler_core.framework.decision import PluginEvent, ScoreColumn
-from scheduler_core.framework.extender import Extender, ExtenderFilterResult
+from scheduler_core.framework.extender import Extender, FilterResult
 from scheduler_core.framework.filtering import Filtering
 from scheduler_core.framework.results import Blocker, Cause, SchedulingError
 from scheduler_core.state.arrays import Ints, Mask, rows_of
@@ -26,7 +26,7 @@ def run_filter_extenders(filtering: Filtering, nodes: Mask) -> Mask:
         try:
             reply = extender.filter(cycle.pod, offered)
         except SchedulingError as error:
-            ignore_or_raise(filtering, extender, "Filter", error)
+            handle_error(filtering, extender, "Filter", error)
             continue
         kept = cycle.nodes.named(reply.survivors)
         filtering.steps.append(
@@ -62,7 +62,7 @@ def run_score_extenders(filtering: Filtering, rows: Ints, parallelism: int) -> l
     return columns
 
 
-def ignore_or_raise(
+def handle_error(
     filtering: Filtering, extender: Extender, point: str, error: SchedulingError
 ) -> None:
     """Records the error of an ignorable extender, and raises that of any other."""
@@ -72,7 +72,7 @@ def ignore_or_raise(
 
 
 def _blockers(
-    extender: Extender, reply: ExtenderFilterResult, nodes: NodeTable, lost: Mask
+    extender: Extender, reply: FilterResult, nodes: NodeTable, lost: Mask
 ) -> list[Blocker]:
     rows: dict[tuple[str, bool], list[int]] = {}
     for row in rows_of(lost):

@@ -26,9 +26,8 @@ from scheduler_core.framework.queue import (
     guarded_sort_key,
     scheduling_fields,
 )
-from scheduler_core.framework.results import SchedulingError
+from scheduler_core.framework.results import ClusterWriter, SchedulingError
 from scheduler_core.framework.waiting_pods import WaitingPod, WaitingRoom
-from scheduler_core.framework.writer import ClusterWriter
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import Change, ClusterState, Put
 from scheduler_core.state.datastructures import distinct

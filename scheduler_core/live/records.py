@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, Protocol
 
-from scheduler_core.explain import Context
+from scheduler_core.explain import ExplanationContext
 from scheduler_core.framework.decision import Decision
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
@@ -24,7 +24,7 @@ class Record:
 
     pod: Pod
     decision: Decision
-    context: Context
+    context: ExplanationContext
     message: str = ""
     """Why the pod was not bound, in the words of the scheduler that tried."""
     agreement: Agreement = ""

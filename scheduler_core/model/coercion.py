@@ -57,12 +57,18 @@ def free_form(data: Any, levels: int = MAX_DEPTH) -> Any:
 
 def coerce(data: object, target: Any, fallback: Fallback | None = None) -> Any:
     """`data` in the form that msgspec converts to `target`. Raises InputError."""
-    return _coerce(data, _type_info(target), "", fallback)
+    return _coerce(data, type_info(target), "", fallback)
 
 
 @cache
-def _type_info(target: Any) -> types.Type:
+def type_info(target: Any) -> types.Type:
     return types.type_info(target)
+
+
+def struct_fields(model: type) -> tuple[types.Field, ...]:
+    info = type_info(model)
+    assert isinstance(info, types.StructType)
+    return info.fields
 
 
 def _coerce(data: Any, info: types.Type, path: str, fallback: Fallback | None) -> Any:
@@ -152,13 +158,13 @@ def _is_blank(value: Any, info: types.Type) -> bool:
 def _mapping(data: Any, path: str) -> dict[str, Any]:
     if not isinstance(data, dict):
         fault = UnknownValueError if isinstance(data, str) and REDACTED in data else InputError
-        raise fault(f"must be a mapping of keys to values, not {describe_type(data)}", field=path)
+        raise fault(f"must be a mapping of keys to values, not {type_name(data)}", field=path)
     return data
 
 
 def _collection(data: Any, item: types.Type, path: str, fallback: Fallback | None) -> list[Any]:
     if not isinstance(data, list | tuple):
-        raise InputError(f"must be a list, not {describe_type(data)}", field=path)
+        raise InputError(f"must be a list, not {type_name(data)}", field=path)
     return [
         _coerce(value, item, f"{path}[{index}]", fallback)
         for index, value in enumerate(data)
@@ -194,9 +200,7 @@ def to_quantity(value: object) -> Quantity:
         return value
     if value is None or type(value) in (int, float):
         return parse_quantity(str(value or 0))
-    raise ValueError(
-        f"must be a quantity (such as 2, 500m, 128Mi or 1G), not {describe_type(value)}"
-    )
+    raise ValueError(f"must be a quantity (such as 2, 500m, 128Mi or 1G), not {type_name(value)}")
 
 
 def _text(data: Any, info: types.StrType) -> str:
@@ -205,7 +209,7 @@ def _text(data: Any, info: types.StrType) -> str:
     if isinstance(data, bool | int | float):
         return str(data).lower()
     if not isinstance(data, str | None):
-        raise ValueError(f"must be text, not {describe_type(data)}")
+        raise ValueError(f"must be text, not {type_name(data)}")
     if info.min_length and not data:
         raise ValueError("must not be empty")
     return data or ""
@@ -260,7 +264,7 @@ def _time(value: Any) -> datetime:
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-def describe_type(value: object) -> str:
+def type_name(value: object) -> str:
     """A value's type in words. The content is left out: a misplaced block can hold a secret."""
     names = {
         dict: "a mapping",
@@ -278,7 +282,7 @@ def describe_type(value: object) -> str:
 def _quoted(value: object) -> str:
     if isinstance(value, str | int | float) and len(repr(value)) <= _SHOWN_LENGTH:
         return repr(value)
-    return describe_type(value)
+    return type_name(value)
 
 
 def _join(path: str, name: str) -> str:

@@ -28,7 +28,7 @@ _LARGEST = 2**63 - 1
 _FAR_YEAR = re.compile(r"(-[0-9]+|0000|[0-9]{5,})-[0-9]{2}-[0-9]{2}T")
 
 
-def nearest_valid(value: Any, info: types.Type, unchecked: bool) -> Any:
+def clamp(value: Any, info: types.Type, unchecked: bool) -> Any:
     """The closest valid value to one that is out of range. None if it is simply wrong.
 
     `unchecked` says that the API server accepts a number of any sign or size in this field.
@@ -93,9 +93,7 @@ def decode_as(data: object, model: type[K], api_version: str = "", *, live: bool
     served = is_served(data)
 
     def fallback(value: object, info: types.Type, path: str) -> object:
-        return nearest_valid(
-            value, info, served or model is LimitRange or path.startswith("status.")
-        )
+        return clamp(value, info, served or model is LimitRange or path.startswith("status."))
 
     try:
         if isinstance(data, dict):

@@ -37,7 +37,7 @@ class PodInterner:
 
     def __init__(self) -> None:
         self._parts: dict[tuple[str, bytes], object] = {}
-        self._field_caches: dict[str, _FieldCache] = {}
+        self._caches: dict[str, _FieldCache] = {}
 
     def trim(self, objects: int) -> None:
         """Clears the table if it far outnumbers the objects. A watch would grow it for ever."""
@@ -68,10 +68,10 @@ class PodInterner:
         """Builds structs column by column, so that a pod with cached fields runs no Python."""
         columns: list[Iterable[Any]] = list(zip(*map(astuple, drafts), strict=True))
         for position, field in _shared_fields(model):
-            if field.name not in self._field_caches:
-                self._field_caches[field.name] = _FieldCache(field, self._intern)
+            if field.name not in self._caches:
+                self._caches[field.name] = _FieldCache(field, self._intern)
             columns[position] = map(
-                self._field_caches[field.name].__getitem__, map(bytes, columns[position])
+                self._caches[field.name].__getitem__, map(bytes, columns[position])
             )
         return list(map(model, *columns))
 

@@ -8,7 +8,7 @@ from typing import Any
 from scheduler_core.model import devices, metrics, pod_groups, policy, storage, workloads
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.event import Event
-from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.meta import KubeObject, Manifest
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Unread
@@ -52,8 +52,6 @@ KINDS: dict[str, type[KubeObject]] = {kind.__name__: kind for kind in _ALL}
 WATCHED = tuple(kind for kind in _ALL if not issubclass(kind, metrics.Sample | Unread))
 """The kinds that can be watched. Metrics are left out: their plurals repeat nodes and pods."""
 
-
-Manifest = dict[str, Any]
 
 _OLD_WORKLOADS = ("apps/v1beta2", "apps/v1beta1", "extensions/v1beta1")
 _OLD_DEVICES = ("resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1")
@@ -124,9 +122,7 @@ def _with_path(data: Manifest, path: tuple[str, ...], value: Any) -> Manifest:
     return data | {path[0]: _with_path(data[path[0]], path[1:], value) if path[1:] else value}
 
 
-def _for_each_item(
-    path: str, change: Callable[[Manifest], Manifest]
-) -> Callable[[Manifest], Manifest]:
+def _for_each(path: str, change: Callable[[Manifest], Manifest]) -> Callable[[Manifest], Manifest]:
     keys = tuple(path.split("."))
 
     def rewrite(manifest: Manifest) -> Manifest:
@@ -184,11 +180,11 @@ _CONVERSIONS: dict[tuple[str, str], Callable[[Manifest], Manifest]] = {
     },
     **{(version, "Event"): _core_event for version in OLDER_VERSIONS["Event"]},
     ("policy/v1beta1", "PodDisruptionBudget"): _empty_selects_nothing,
-    ("resource.k8s.io/v1beta1", "ResourceSlice"): _for_each_item("spec.devices", _flat_device),
-    ("resource.k8s.io/v1beta1", "ResourceClaim"): _for_each_item(
+    ("resource.k8s.io/v1beta1", "ResourceSlice"): _for_each("spec.devices", _flat_device),
+    ("resource.k8s.io/v1beta1", "ResourceClaim"): _for_each(
         "spec.devices.requests", _exact_request
     ),
-    ("resource.k8s.io/v1beta1", "ResourceClaimTemplate"): _for_each_item(
+    ("resource.k8s.io/v1beta1", "ResourceClaimTemplate"): _for_each(
         "spec.spec.devices.requests", _exact_request
     ),
 }

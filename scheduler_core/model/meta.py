@@ -1,7 +1,7 @@
 """ObjectMeta and the base classes of all Kubernetes objects."""
 
 from datetime import UTC, datetime
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 from msgspec.structs import force_setattr
@@ -11,6 +11,7 @@ Int32 = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 Time = Annotated[datetime, msgspec.Meta(tz=True)]
 Labels = dict[str, str]
+Manifest = dict[str, Any]
 Unmodelled = tuple[str, ...]
 """Paths of fields that were dropped, though they may affect placement. See `unmodelled.py`."""
 

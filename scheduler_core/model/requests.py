@@ -3,13 +3,7 @@
 from collections.abc import Callable
 
 from scheduler_core.model.pod import Container, Pod, PodSpec
-from scheduler_core.model.quantity import (
-    CPU,
-    HUGEPAGES_PREFIX,
-    MEMORY,
-    ResourceList,
-    to_amount,
-)
+from scheduler_core.model.quantity import CPU, HUGEPAGES_PREFIX, MEMORY, ResourceList, to_amount
 
 Amounts = dict[str, int]
 """Millicores for CPU, whole units for other resources."""
@@ -17,7 +11,7 @@ Amounts = dict[str, int]
 _Milli = dict[str, int]
 
 # What NodeResourcesFit's score assumes of a container that requests nothing: 100m and 200Mi.
-_NON_ZERO_DEFAULTS: _Milli = {CPU: 100, MEMORY: 200 * 2**20 * 1000}
+_SCORE_DEFAULTS: _Milli = {CPU: 100, MEMORY: 200 * 2**20 * 1000}
 
 _MAX_CACHED = 2_000
 _cache: dict[tuple[int, ...], tuple[tuple[Amounts, Amounts], object]] = {}
@@ -66,11 +60,9 @@ def _pod_requests(pod: Pod) -> tuple[Amounts, Amounts]:
     pod_level = _pod_level(pod.spec)
     real = peak_of_containers(pod.spec, needs) | pod_level
     requests = _finish(pod.spec, real)
-    defaults = _NON_ZERO_DEFAULTS
+    defaults = _SCORE_DEFAULTS
     if pod_level:
-        defaults = {
-            name: milli for name, milli in _NON_ZERO_DEFAULTS.items() if name not in requests
-        }
+        defaults = {name: milli for name, milli in _SCORE_DEFAULTS.items() if name not in requests}
     padded = peak_of_containers(pod.spec, lambda c: defaults | needs(c)) | pod_level
     return requests, requests if padded == real else _finish(pod.spec, padded)
 
@@ -78,7 +70,7 @@ def _pod_requests(pod: Pod) -> tuple[Amounts, Amounts]:
 def incoming_score_requests(pod: Pod) -> Amounts:
     """What NodeResourcesFit's score counts for a pod being placed: never its pod-level requests."""
     needs = _container_needs(pod)
-    return _finish(pod.spec, peak_of_containers(pod.spec, lambda c: _NON_ZERO_DEFAULTS | needs(c)))
+    return _finish(pod.spec, peak_of_containers(pod.spec, lambda c: _SCORE_DEFAULTS | needs(c)))
 
 
 def _pod_level(spec: PodSpec) -> _Milli:

@@ -134,10 +134,8 @@ class NodeSelectorTerm(Struct, frozen=True):
         for field in self.match_fields:
             if field.operator not in ("In", "NotIn") or len(field.values) != 1:
                 return f"{field}: matchFields takes In or NotIn with one value"
-        return next(
-            (f"{rule}: {rule.parse_error}" for rule in self.match_expressions if rule.parse_error),
-            "",
-        )
+        errors = (f"{r}: {r.parse_error}" for r in self.match_expressions if r.parse_error)
+        return next(errors, "")
 
     def __str__(self) -> str:
         return shortened(self.match_expressions + self.match_fields, ", ") or "an empty term"

@@ -32,6 +32,10 @@ def place_word(topology_key: str) -> str:
     return _PLACES.get(topology_key, topology_key)
 
 
+def place_text(topology_key: str, domain: str | None) -> str:
+    return "on this node" if topology_key == HOSTNAME else f"in {place_word(topology_key)} {domain}"
+
+
 _TIME_UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 
 

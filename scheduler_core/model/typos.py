@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec import inspect as types
 
+from scheduler_core.model.coercion import struct_fields
 from scheduler_core.model.pod import Pod, Resources
 
 # Where Kubernetes has fields that the model leaves out, the ones that a known name resembles.
@@ -81,9 +82,7 @@ def _problem(model: type, name: str) -> str:
 @lru_cache(maxsize=64)
 def _fields(model: type) -> dict[str, type | None]:
     """A struct's fields by their names in a manifest, each with the struct that it holds."""
-    info = types.type_info(model)
-    assert isinstance(info, types.StructType)
-    return {field.encode_name: _struct_in(field.type) for field in info.fields}
+    return {field.encode_name: _struct_in(field.type) for field in struct_fields(model)}
 
 
 def _struct_in(info: types.Type) -> type | None:

@@ -12,14 +12,13 @@ import msgspec
 from msgspec import inspect as types
 
 from scheduler_core.model import affinity, devices, node, pod, selectors, storage
-from scheduler_core.model.coercion import to_quantity, unwrap
+from scheduler_core.model.coercion import struct_fields, to_quantity, type_info, unwrap
+from scheduler_core.model.meta import Manifest
 from scheduler_core.model.typos import is_typo
-
-Manifest = dict[str, Any]
 
 # Later versions of Kubernetes add fields, and nothing says which of them a scheduler reads. So in
 # these structs every field counts, unless it is modelled or is listed here as irrelevant.
-IRRELEVANT_FIELDS: dict[type, frozenset[str]] = {
+IRRELEVANT: dict[type, frozenset[str]] = {
     model: frozenset(names.split())
     for model, names in {
         pod.PodSpec: """
@@ -104,7 +103,7 @@ def with_unmodelled(manifest: Manifest, model: type) -> Manifest:
     """A copy of the manifest with the paths of such fields listed under `unmodelled`."""
     if _probe_decoder(model) is None:
         return manifest
-    marked: Manifest = _mark(manifest, _info(model), "", [], is_served(manifest))
+    marked: Manifest = _mark(manifest, type_info(model), "", [], is_served(manifest))
     if model is pod.Pod and (resized := [*_pod_level_resize(marked)]):
         marked["status"] = _with_paths(marked["status"], resized)
     return marked
@@ -128,7 +127,7 @@ def without_field(data: Any, model: type, path: str) -> Manifest | None:
         listed = data.get("unmodelled")
         paths = [path[:_MAX_PATH_LENGTH], *(listed if isinstance(listed, list) else ())]
         return _with_paths({key: value for key, value in data.items() if key != name}, paths)
-    inner = next((f.type for f in _info(model).fields if f.encode_name == name), None)
+    inner = next((f.type for f in struct_fields(model) if f.encode_name == name), None)
     if isinstance(inner, types.StructType) and (copy := without_field(data[name], inner.cls, rest)):
         return data | {name: copy}
     return None
@@ -155,7 +154,7 @@ def _mark_struct(
     fields, marked = _fields(model), data.copy()
     if collects := "unmodelled" in fields:
         path, found = "", []
-    irrelevant, conditions = IRRELEVANT_FIELDS.get(model), RELEVANT_IF.get(model, {})
+    ignored, conditions = IRRELEVANT.get(model), RELEVANT_IF.get(model, {})
     for name, value in data.items():
         if name in fields:
             if inner := fields[name]:
@@ -164,9 +163,7 @@ def _mark_struct(
         if name in conditions:
             relevant = conditions[name](data)
         else:
-            relevant = (
-                irrelevant is not None and name not in irrelevant and unwrap(value) not in _EMPTY
-            )
+            relevant = ignored is not None and name not in ignored and unwrap(value) not in _EMPTY
             # An API server never returns a mistake, and one in a manifest gets a warning.
             relevant = relevant and (served or not _is_mistake(model, name))
         if relevant:
@@ -183,9 +180,7 @@ def _is_mistake(model: type, name: str) -> bool:
     if issubclass(model, node.NodeSpec) or model.__module__ == devices.__name__:
         return False
     levels = (pod.Pod, pod.PodSpec, pod.Container)
-    elsewhere = any(
-        name in _fields(each) or name in IRRELEVANT_FIELDS.get(each, ()) for each in levels
-    )
+    elsewhere = any(name in _fields(each) or name in IRRELEVANT.get(each, ()) for each in levels)
     return elsewhere or is_typo(model, name)
 
 
@@ -210,16 +205,9 @@ def _milli(amount: object) -> int:
 
 
 @cache
-def _info(model: type) -> types.StructType:
-    info = types.type_info(model)
-    assert isinstance(info, types.StructType)
-    return info
-
-
-@cache
 def _fields(model: type) -> dict[str, types.Type | None]:
     """A struct's fields by manifest name, each with its type if that has to be searched too."""
-    return {f.encode_name: f.type if _probe(f.type) else None for f in _info(model).fields}
+    return {f.encode_name: f.type if _probe(f.type) else None for f in struct_fields(model)}
 
 
 @cache
@@ -244,12 +232,12 @@ def _probe(info: types.Type) -> Any:
 
 @cache
 def _struct_probe(model: type) -> type | None:
-    inner = {f.encode_name: probe for f in _info(model).fields if (probe := _probe(f.type))}
-    if not (inner or model in IRRELEVANT_FIELDS or model in RELEVANT_IF):
+    inner = {f.encode_name: probe for f in struct_fields(model) if (probe := _probe(f.type))}
+    if not (inner or model in IRRELEVANT or model in RELEVANT_IF):
         return None
     declared: dict[str, Any] = {}
-    if model in IRRELEVANT_FIELDS:
-        known = [*IRRELEVANT_FIELDS[model], *(field.encode_name for field in _info(model).fields)]
+    if model in IRRELEVANT:
+        known = [*IRRELEVANT[model], *(field.encode_name for field in struct_fields(model))]
         declared = dict.fromkeys(known, msgspec.Raw)
     declared |= {name: probe | None for name, probe in inner.items()}
     declared |= dict.fromkeys(RELEVANT_IF.get(model, ()))
@@ -258,7 +246,7 @@ def _struct_probe(model: type) -> type | None:
     return msgspec.defstruct(
         f"{model.__name__}Probe",
         [(name, kind, None) for name, kind in declared.items()],
-        forbid_unknown_fields=model in IRRELEVANT_FIELDS,
+        forbid_unknown_fields=model in IRRELEVANT,
         gc=False,
     )
 

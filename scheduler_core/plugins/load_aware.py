@@ -156,15 +156,13 @@ class LoadAware(PreFilter, Filter, Score):
 
     def __init__(self, args: LoadAwareArgs) -> None:
         super().__init__(args)
-        thresholds = _with_defaults(_THRESHOLDS, args.usage_thresholds, "usageThresholds")
-        weights = _with_defaults(_WEIGHTS, args.resource_weights, "resourceWeights")
+        thresholds = _merged(_THRESHOLDS, args.usage_thresholds, "usageThresholds")
+        weights = _merged(_WEIGHTS, args.resource_weights, "resourceWeights")
         self._thresholds = {resource: most for resource, most in thresholds.items() if most}
         self._weights = {resource: weight for resource, weight in weights.items() if weight}
         if not self._weights:
             raise InputError("must not all be 0", field="resourceWeights")
-        self._factors = _with_defaults(
-            _FACTORS, args.estimated_scaling_factors, "estimatedScalingFactors"
-        )
+        self._factors = _merged(_FACTORS, args.estimated_scaling_factors, "estimatedScalingFactors")
         self._expiry_seconds = args.node_metric_expiration_seconds
         # Only a hint for `may_help`. No decision reads it.
         self._rejections: dict[str, _Rejection] = {}
@@ -256,7 +254,7 @@ class LoadAware(PreFilter, Filter, Score):
         )
 
 
-def _with_defaults(defaults: dict[str, int], given: dict[str, int], field: str) -> dict[str, int]:
+def _merged(defaults: dict[str, int], given: dict[str, int], field: str) -> dict[str, int]:
     for resource in given:
         if resource not in MEASURED:
             problem = "is not measured: metrics.k8s.io has only cpu and memory"

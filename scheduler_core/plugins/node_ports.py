@@ -14,8 +14,7 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
 from scheduler_core.state.arrays import Ints, Mask
-from scheduler_core.state.marks import ANY_IP, HostPort, PortNumber, host_ports_of
-from scheduler_core.state.pod_info import PodInfo
+from scheduler_core.state.pod_info import ANY_IP, HostPort, PodInfo, PortNumber, host_ports_of
 from scheduler_core.versions.quirks import Quirk
 
 IN_USE = Cause(

@@ -52,14 +52,14 @@ class ShapePoint(Args, frozen=True):
     score: Annotated[int, Meta(ge=0, le=10)] = 0
 
 
-class RequestedToCapacityRatio(Args, frozen=True):
+class RatioArgs(Args, frozen=True):
     shape: tuple[ShapePoint, ...] = ()
 
 
 class ScoringStrategy(Args, frozen=True):
     type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"]
     resources: tuple[ResourceWeight, ...] = ()
-    requested_to_capacity_ratio: RequestedToCapacityRatio | None = None
+    requested_to_capacity_ratio: RatioArgs | None = None
 
 
 class Scorer:
@@ -71,9 +71,7 @@ class Scorer:
         self._weights = [(r.name, r.weight or 1) for r in strategy.resources or CPU_AND_MEMORY]
         self._curve = None
         if strategy.type == "RequestedToCapacityRatio":
-            self._curve = _tabulate(
-                (strategy.requested_to_capacity_ratio or RequestedToCapacityRatio()).shape
-            )
+            self._curve = _tabulate((strategy.requested_to_capacity_ratio or RatioArgs()).shape)
 
     def score(self, cycle: Cycle, requests: Amounts) -> Scores:
         pods, parts = cycle.scored_pods, []
@@ -207,16 +205,14 @@ def _why_insufficient(cycle: Cycle, resource: str, used: Ints, row: int) -> str:
     allocatable = int(cycle.nodes.allocatable(resource)[row])
     need, free = cycle.info.requests[resource], max(allocatable - int(used[row]), 0)
     need_text, free_text = format_apart(resource, need, free)
-    text = (
-        f"needs {need_text} {resource_title(resource)}{_request_origin(cycle.pod, resource, need)}"
-    )
+    text = f"needs {need_text} {resource_title(resource)}{_origin(cycle.pod, resource, need)}"
     if not allocatable:
         return f"{text}, and the node has none"
     text += f", {free_text} of {format_amount(resource, allocatable)} free"
     largest = max(cycle.pods.on(row), key=lambda p: p.requests.get(resource, 0), default=None)
     if need <= allocatable and largest and (held := largest.requests.get(resource)):
         text += f"; {largest.key} holds the most, {format_amount(resource, held)}"
-        text += _request_origin(largest.pod, resource, held, placed=True)
+        text += _origin(largest.pod, resource, held, placed=True)
     return text
 
 
@@ -240,7 +236,7 @@ def _score_detail(cycle: Cycle, parts: list[ResourceScore], row: int) -> str:
     return text
 
 
-def _request_origin(pod: Pod, resource: str, total: int, *, placed: bool = False) -> str:
+def _origin(pod: Pod, resource: str, total: int, *, placed: bool = False) -> str:
     """Where a request comes from, if it is more than the containers' own add up to."""
     spec = pod.spec
     running = [*spec.containers, *(c for c in spec.init_containers if c.is_sidecar)]

@@ -22,8 +22,7 @@ from scheduler_core.plugins.common.attachments import (
 )
 from scheduler_core.plugins.common.csi_migration import CSI_DRIVER_OF, PORTWORX, migrated_nodes
 from scheduler_core.state.arrays import Ints, Mask
-from scheduler_core.state.marks import ATTACHABLE
-from scheduler_core.state.pod_info import PodInfo
+from scheduler_core.state.pod_info import ATTACHABLE, PodInfo
 
 OVER_LIMIT = Cause("node(s) exceed max volume count", "too many attached volumes of {}")
 
@@ -71,7 +70,7 @@ class _DriverVolumes:
 
 
 @dataclass(frozen=True)
-class VolumeLimitsState:
+class LimitsState:
     needs: list[_DriverVolumes]
     most_in_use: Ints
     """An upper bound for each node, so that only nearly full nodes need an exact count."""
@@ -96,7 +95,7 @@ class NodeVolumeLimits(PreFilter, Filter):
             return event.pod_left
         return event.kind is not Node or event.node_added
 
-    def pre_filter(self, cycle: Cycle) -> VolumeLimitsState | None:
+    def pre_filter(self, cycle: Cycle) -> LimitsState | None:
         if ATTACHABLE not in cycle.info.marks:
             return None
         if not (needs := list(_needs(cycle))):
@@ -105,11 +104,9 @@ class NodeVolumeLimits(PreFilter, Filter):
             "attachment counts", [VolumeAttachment, Node], partial(_attachment_counts, cycle)
         )
         zeros = cycle.nodes.zeros
-        return VolumeLimitsState(needs, cycle.pods.count(ATTACHABLE) + attachments, zeros, zeros)
+        return LimitsState(needs, cycle.pods.count(ATTACHABLE) + attachments, zeros, zeros)
 
-    def recount(
-        self, cycle: Cycle, data: VolumeLimitsState, batch: PodBatch, sign: int
-    ) -> VolumeLimitsState:
+    def recount(self, cycle: Cycle, data: LimitsState, batch: PodBatch, sign: int) -> LimitsState:
         batch = batch.holding(ATTACHABLE)
         if not len(batch.rows):
             return data
@@ -117,11 +114,11 @@ class NodeVolumeLimits(PreFilter, Filter):
         if sign > 0 and not isinstance(batch, PlacedBatch):
             foreign = foreign + volumes
         most, moved = data.most_in_use + sign * volumes, data.moved + batch.size()
-        return VolumeLimitsState(
+        return LimitsState(
             data.needs, most, moved, foreign, _PodChange(data.last_change, batch, sign)
         )
 
-    def filter(self, cycle: Cycle, data: VolumeLimitsState, nodes: Mask) -> list[Blocker]:
+    def filter(self, cycle: Cycle, data: LimitsState, nodes: Mask) -> list[Blocker]:
         limits = cycle.state.derive("volume limits", [CSINode, Node], partial(_limits, cycle))
         found: dict[str, dict[int, _VolumeCounts]] = defaultdict(dict)
         for need in data.needs:
@@ -152,7 +149,7 @@ def _needs(cycle: Cycle) -> Iterator[_DriverVolumes]:
 
 
 def _over_limit(
-    cycle: Cycle, data: VolumeLimitsState, need: _DriverVolumes, limit: Ints, nodes: Mask
+    cycle: Cycle, data: LimitsState, need: _DriverVolumes, limit: Ints, nodes: Mask
 ) -> Iterator[tuple[int, _VolumeCounts]]:
     state, wanted = cycle.state, need.handles
     near = np.flatnonzero(nodes & need.nodes & (data.most_in_use + len(wanted) > limit))

@@ -17,8 +17,7 @@ from scheduler_core.model.text import listed
 from scheduler_core.plugins.common.pvcs import direct_pvcs, uses_pvc
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.datastructures import distinct
-from scheduler_core.state.marks import ATTACHABLE, InlineDisk, PVCRef
-from scheduler_core.state.pod_info import PodInfo
+from scheduler_core.state.pod_info import ATTACHABLE, InlineDisk, PodInfo, PVCRef
 from scheduler_core.versions.quirks import Quirk
 
 DISK_IN_USE = Cause("node(s) had no available disk", "{} disk {} already mounted")
@@ -30,8 +29,8 @@ CLAIM_IN_USE = Cause(
 
 
 @dataclass(frozen=True)
-class RestrictionsState:
-    conflicts: Mapping[InlineDisk, Ints]
+class VolumeUses:
+    disks: Mapping[InlineDisk, Ints]
     """Each way of mounting a disk that excludes this pod, and how often each node has it."""
     exclusive: list[PVCRef]
     taken: list[PVCRef]
@@ -48,7 +47,7 @@ class VolumeRestrictions(PreFilter, Filter):
             return any(isinstance(mark, InlineDisk | PVCRef) for mark in PodInfo(gone).marks)
         return event.node_added or uses_pvc(pod, event.new)
 
-    def pre_filter(self, cycle: Cycle) -> RestrictionsState | None:
+    def pre_filter(self, cycle: Cycle) -> VolumeUses | None:
         if not cycle.info.marks:
             return None
         count = cycle.pods.count
@@ -58,56 +57,49 @@ class VolumeRestrictions(PreFilter, Filter):
             if "ReadWriteOncePod" in pvc.spec.access_modes
         )
         taken = [use for use in exclusive if cycle.pods.has(use) and count(use).any()]
-        conflicts = {
+        disks = {
             other: count(other)
             for disk in cycle.info.marks
             if isinstance(disk, InlineDisk)
             for other in _conflicting_disks(disk)
         }
-        if not conflicts and not taken:
+        if not disks and not taken:
             return None
         total, zeros = sum(int(count(use).sum()) for use in taken), cycle.nodes.zeros
-        return RestrictionsState(conflicts, exclusive, taken, zeros + total, zeros + len(taken))
+        return VolumeUses(disks, exclusive, taken, zeros + total, zeros + len(taken))
 
-    def recount(
-        self, cycle: Cycle, data: RestrictionsState, batch: PodBatch, sign: int
-    ) -> RestrictionsState:
+    def recount(self, cycle: Cycle, data: VolumeUses, batch: PodBatch, sign: int) -> VolumeUses:
         names = {use.key.partition("/")[2] for use in data.exclusive}
 
         def same_name_uses(info: PodInfo) -> int:
             sources = (volume.persistent_volume_claim for volume in info.pod.spec.volumes)
             return sum(source.claim_name in names for source in sources if source)
 
-        conflicts = {
-            disk: count + sign * batch.count(disk) for disk, count in data.conflicts.items()
-        }
+        disks = {disk: count + sign * batch.count(disk) for disk, count in data.disks.items()}
         if not names:
-            return replace(data, conflicts=conflicts)
+            return replace(data, disks=disks)
         return replace(
             data,
-            conflicts=conflicts,
+            disks=disks,
             uses=data.uses + sign * sum(batch.count(use) for use in data.exclusive),
             uses_upstream=data.uses_upstream + sign * batch.holding(ATTACHABLE).sum(same_name_uses),
         )
 
-    def filter(self, cycle: Cycle, data: RestrictionsState, nodes: Mask) -> list[Blocker]:
+    def filter(self, cycle: Cycle, data: VolumeUses, nodes: Mask) -> list[Blocker]:
         blockers = [
             Blocker(
                 DISK_IN_USE,
                 count > 0,
                 (disk.source, disk.name),
-                partial(_why_disk_in_use, cycle, disk),
+                partial(_why_mounted, cycle, disk),
             )
-            for disk, count in data.conflicts.items()
+            for disk, count in data.disks.items()
         ]
         held, upstream = data.uses > 0, data.uses_upstream > 0
         if (held != upstream).any() and cycle.mirrors(Quirk.EXCLUSIVE_CLAIM_MISCOUNTED):
             held = upstream
         names = listed(use.key for use in data.taken or data.exclusive)
-        return [
-            *blockers,
-            Blocker(CLAIM_IN_USE, held, (names,), partial(_why_pvc_in_use, cycle, data)),
-        ]
+        return [*blockers, Blocker(CLAIM_IN_USE, held, (names,), partial(_why_in_use, cycle, data))]
 
 
 def _conflicting_disks(disk: InlineDisk) -> list[InlineDisk]:
@@ -116,7 +108,7 @@ def _conflicting_disks(disk: InlineDisk) -> list[InlineDisk]:
     return [writer] if disk.read_only else [writer, msgspec.structs.replace(disk, read_only=True)]
 
 
-def _why_disk_in_use(cycle: Cycle, disk: InlineDisk, row: int) -> str:
+def _why_mounted(cycle: Cycle, disk: InlineDisk, row: int) -> str:
     holders = listed(info.key for info in cycle.pods.on(row) if disk in info.marks) or "a pod"
     mode = "read-only" if disk.read_only else "for writing"
     if disk.source == "EBS":  # Even a reader has it to itself.
@@ -124,7 +116,7 @@ def _why_disk_in_use(cycle: Cycle, disk: InlineDisk, row: int) -> str:
     return f"the {disk.source} disk {disk.name} is mounted {mode} on this node by {holders}"
 
 
-def _why_pvc_in_use(cycle: Cycle, data: RestrictionsState, row: int) -> str:
+def _why_in_use(cycle: Cycle, data: VolumeUses, row: int) -> str:
     holders = sorted(
         f"{info.key} on {info.pod.spec.node_name} uses {use.key}"
         for use in data.taken

@@ -61,9 +61,7 @@ class VolumeZone(PreFilter, Filter):
         for rule in data:
             inside = Requirement(rule.key, "In", rule.places)
             own, stand_in = topology(rule.key), topology(_LABELS[rule.key])
-            reachable = own.matching_requirement(inside) | (
-                ~own.labelled & stand_in.matching_requirement(inside)
-            )
+            reachable = own.satisfying(inside) | (~own.labelled & stand_in.satisfying(inside))
             facts = (rule.pvc, listed(rule.places, joint="or"))
             blockers.append(
                 Blocker(ELSEWHERE, located & ~reachable, facts, partial(_why, cycle, rule))

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from scheduler_core.controllers.node_lifecycle import why_unfit
-from scheduler_core.explain import Context, Explanation
-from scheduler_core.explain.ranking import Lead, Ranking
+from scheduler_core.explain import Explanation, ExplanationContext
+from scheduler_core.explain.ranking import Ranking, ScoreLead
 from scheduler_core.framework.binding import Binding, BindingError
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.engine import Attempt, Engine
@@ -48,7 +48,7 @@ class Destination(NamedTuple):
     """If there is no node: the reason, as a clause about the replacement."""
     only_fit: bool = False
     """Whether no other node could take it."""
-    lead: Lead | None = None
+    lead: ScoreLead | None = None
     """Why the node scored highest, if it is the one that the pod came from."""
 
 
@@ -179,7 +179,9 @@ class EvictionSimulator:
             victims = listed(victim.pod for victim in decision.preemption.chosen.victims)
             return Destination(None, why_not=f"it would have to preempt {victims}")
         if decision.node is None:
-            return Destination(None, why_not=Explanation(decision, Context("simulated")).cause)
+            return Destination(
+                None, why_not=Explanation(decision, ExplanationContext("simulated")).cause
+            )
         others = (decision.nodes[row] for row in decision.best_rows)
         tied = (decision.node, *(name for name in others if name != decision.node))
         for node in map(self.state.objects.of(Node).__getitem__, tied):

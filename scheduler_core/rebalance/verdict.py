@@ -7,7 +7,7 @@ from typing import get_args
 
 from scheduler_core.disruption.check import GANG_KEYS, DisruptionCheck, Reason, Running
 from scheduler_core.disruption.pdbs import PDBTracker
-from scheduler_core.explain.sentences import credit
+from scheduler_core.explain.sentences import lead_reason
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
@@ -138,7 +138,7 @@ def _returning_text(source: str, destination: Destination) -> str:
         return f"It would come back: no node but {source} can take it."
     if others := [node for node in destination.tied if node != source]:
         return f"It may come back: the scheduler likes {source} as well as {_first_two(others)}."
-    reason = f", {credit(destination.lead)}" if destination.lead else ""
+    reason = f", {lead_reason(destination.lead)}" if destination.lead else ""
     return f"It would come back: the scheduler scores {source} highest{reason}."
 
 

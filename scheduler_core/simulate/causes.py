@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from functools import reduce
 from itertools import combinations
 
-from scheduler_core.explain.confinement import obstacles_among
+from scheduler_core.explain.rejections import obstacles_among
 from scheduler_core.framework.decision import Decision
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
@@ -19,7 +19,7 @@ from scheduler_core.state.arrays import Mask
 _VOLUME = "volume"
 _PIN_BY_CAPTION = {
     volume_binding.UNREACHABLE.caption: _VOLUME,
-    volume_binding.NODE_ALREADY_SELECTED.caption: _VOLUME,
+    volume_binding.NODE_SELECTED.caption: _VOLUME,
     volume_zone.ELSEWHERE.caption: _VOLUME,
     node_affinity.SELECTOR.caption: "nodeSelector",
     node_affinity.AFFINITY.caption: "node affinity",

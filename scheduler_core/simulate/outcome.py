@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import field
 from msgspec.structs import replace
 
-from scheduler_core.explain import Context, Explanation
+from scheduler_core.explain import Explanation, ExplanationContext
 from scheduler_core.framework.decision import CANNOT_JUDGE, Decision
 from scheduler_core.framework.not_judged import unread_of
 from scheduler_core.framework.trace import decode_trace
@@ -181,10 +181,10 @@ def table_of(outcome: Outcome) -> list[list[str]]:
     ]
 
 
-def context_of(pod: Pod, simulation: Simulation) -> Context:
+def context_of(pod: Pod, simulation: Simulation) -> ExplanationContext:
     """For the trace of a pod's last attempt."""
     known = pod.scheduler_name in simulation.sandbox.engine.profiles
-    return Context(
+    return ExplanationContext(
         "simulated",
         bound_to=simulation.placements.get(pod.key),
         unknown_scheduler="" if known else pod.scheduler_name,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from scheduler_core.model.coercion import describe_type
+from scheduler_core.model.coercion import type_name
 from scheduler_core.model.decoding import decode_as, decode_json, title_of
 from scheduler_core.model.errors import InputError, UnknownValueError
 from scheduler_core.model.kinds import KINDS, model_of
@@ -90,7 +90,7 @@ class FileReader:
         elif isinstance(document, dict):
             self._add_mapping(document, place)
         elif document is not None and place.in_list:
-            raise InputError(f"must be an object, not {describe_type(document)}", field=place.path)
+            raise InputError(f"must be an object, not {type_name(document)}", field=place.path)
         elif document is not None:
             self._strays += 1
 
@@ -135,7 +135,7 @@ class FileReader:
             raise InputError("is cut short: it has items, but not the `kind` that follows them")
         if not isinstance(items, list):
             if kind:
-                raise InputError(f"must be a list, not {describe_type(items)}", field=path)
+                raise InputError(f"must be a list, not {type_name(items)}", field=path)
             self._strays += 1
             return
         stored = data.get(HEADER_KEY) is not None

@@ -57,7 +57,7 @@ class Topology:
         totals[-1] = 0
         return totals[self.codes]
 
-    def matching_requirement(self, requirement: Requirement) -> Mask:
+    def satisfying(self, requirement: Requirement) -> Mask:
         if requirement.operator in ("Gt", "Lt"):
             accepted = np.array([*map(requirement.accepts, self.domains), False])
         else:
@@ -86,7 +86,7 @@ class LabelColumns:
         def compute() -> Mask:
             mask = np.ones(len(self._names), dtype=bool)
             for requirement in selector:
-                mask &= self.topology(requirement.key).matching_requirement(requirement)
+                mask &= self.topology(requirement.key).satisfying(requirement)
             return frozen(mask)
 
         return self._masks.get(selector, compute)
@@ -105,7 +105,7 @@ class LabelColumns:
                 return frozen(np.zeros(len(self._names), dtype=bool))
             mask = self.matching(term.match_expressions)
             for field in () if labels_only else term.match_fields:
-                mask = mask & self._field(field.key).matching_requirement(field)
+                mask = mask & self._field(field.key).satisfying(field)
             return frozen(mask)
 
         return self._masks.get((term, labels_only), compute)

@@ -98,6 +98,10 @@ class ObjectStore:
         return twin
 
 
+def by_namespace(obj: KubeObject) -> tuple[str]:
+    return (obj.namespace,)
+
+
 def controller_of(pod: Pod, objects: ObjectStore) -> Workload | ReplicationController | None:
     """The pod's controller, looked up by kind and name. The UID is not compared."""
     reference = pod.metadata.controller

@@ -9,9 +9,8 @@ from scheduler_core.model.quantity import CPU, MEMORY, PODS
 from scheduler_core.model.selectors import PodSelector
 from scheduler_core.state.arrays import Ints
 from scheduler_core.state.datastructures import ForkableIndex
-from scheduler_core.state.marks import AffinityTerm, Mark
 from scheduler_core.state.nodes import NodeTable
-from scheduler_core.state.pod_info import LabelIdentity, PodInfo
+from scheduler_core.state.pod_info import AffinityTerm, LabelIdentity, Mark, PodInfo
 from scheduler_core.state.pod_table import NO_ROW, PodTable
 from scheduler_core.state.selector_index import SelectorIndex
 

@@ -1,11 +1,149 @@
-"""PodInfo: a pod with its requests, affinity terms and marks computed once."""
+"""PodInfo: a pod with its requests, affinity terms and marks computed once.
 
+Marks play the part of UsedPorts, PVCRefCounts and PodsWithAffinity in kube-scheduler's NodeInfo.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Literal
 from weakref import WeakValueDictionary
 
+import msgspec
+
+from scheduler_core.model.affinity import PodAffinityTerm
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.requests import pod_requests
-from scheduler_core.model.selectors import PodSelector
-from scheduler_core.state.marks import marks_of, terms_of
+from scheduler_core.model.selectors import PodSelector, Selector, matches, selector_text
+from scheduler_core.model.volumes import Volume
+
+ANY_IP = "0.0.0.0"
+
+
+class Mark(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
+    """Something of a placed pod that constrains others. It is equal for all pods that have it."""
+
+
+class AffinityTerm(Mark, frozen=True):
+    """A pod affinity or anti-affinity term, with its owner's namespace filled in."""
+
+    anti: bool
+    weight: int
+    """0 for a required term."""
+    topology_key: str
+    selector: Selector | None
+    """None selects no pod."""
+    namespaces: frozenset[str]
+    namespace_selector: Selector | None
+
+    def covers(self, namespace: str, namespace_labels: Mapping[str, str]) -> bool:
+        return namespace in self.namespaces or (
+            self.namespace_selector is not None
+            and matches(self.namespace_selector, namespace_labels)
+        )
+
+    def __str__(self) -> str:
+        return "no selector" if self.selector is None else selector_text(self.selector)
+
+
+class HostPort(Mark, frozen=True):
+    ip: str
+    protocol: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{'' if self.ip == ANY_IP else self.ip + ':'}{self.port}/{self.protocol}"
+
+
+class PortNumber(Mark, frozen=True):
+    """A host port's protocol and number, regardless of its IP address."""
+
+    protocol: str
+    port: int
+
+
+class PVCRef(Mark, frozen=True):
+    """A PersistentVolumeClaim that a pod names directly."""
+
+    key: str
+
+
+class InlineDisk(Mark, frozen=True):
+    """An inline disk that two pods on one node cannot both write."""
+
+    source: Literal["GCE", "EBS", "iSCSI", "RBD"]
+    name: str
+    read_only: bool
+    monitor: str = ""
+
+
+class Attachable(Mark, frozen=True):
+    """A volume that may count towards a node's attachment limit. A pod has one for each."""
+
+
+ATTACHABLE = Attachable()
+
+
+def terms_of(pod: Pod) -> tuple[AffinityTerm, ...]:
+    affinity = pod.spec.affinity
+    if affinity is None:
+        return ()
+    terms: list[AffinityTerm] = []
+    for anti, side in ((False, affinity.pod_affinity), (True, affinity.pod_anti_affinity)):
+        if side:
+            terms += [_term(pod, term, anti, 0) for term in side.required]
+            terms += [_term(pod, w.pod_affinity_term, anti, w.weight) for w in side.preferred]
+    return tuple(terms)
+
+
+def host_ports_of(pod: Pod) -> list[HostPort]:
+    sidecars = [container for container in pod.spec.init_containers if container.is_sidecar]
+    return [
+        HostPort(port.host_ip or ANY_IP, port.protocol or "TCP", port.host_port)
+        for container in (*sidecars, *pod.spec.containers)
+        for port in container.ports
+        if port.host_port
+    ]
+
+
+def disks_of(volume: Volume) -> Iterator[InlineDisk]:
+    if gce := volume.gce_persistent_disk:
+        yield InlineDisk("GCE", gce.pd_name, gce.read_only)
+    if ebs := volume.aws_elastic_block_store:
+        yield InlineDisk("EBS", ebs.volume_id, read_only=False)
+    if iscsi := volume.iscsi:
+        yield InlineDisk("iSCSI", iscsi.iqn, iscsi.read_only)
+    if rbd := volume.rbd:
+        for monitor in rbd.monitors:
+            yield InlineDisk("RBD", f"{rbd.pool}/{rbd.image}", rbd.read_only, monitor)
+
+
+def marks_of(pod: Pod, terms: tuple[AffinityTerm, ...]) -> dict[Mark, int]:
+    """A pod's marks, each with how many times the pod has it."""
+    found: list[Mark] = [*terms]
+    for port in host_ports_of(pod):
+        found += [port, PortNumber(port.protocol, port.port)]
+    for volume in pod.spec.volumes:
+        if volume.persistent_volume_claim:
+            found += [PVCRef(f"{pod.namespace}/{pod.claim_name(volume)}"), ATTACHABLE]
+        elif volume.ephemeral or volume.cloud_disk:
+            found += [ATTACHABLE, *disks_of(volume)]
+        elif volume.iscsi or volume.rbd:
+            found += disks_of(volume)
+    counts: dict[Mark, int] = {}
+    for mark in found:
+        counts[mark] = counts.get(mark, 0) + 1
+    return counts
+
+
+def _term(pod: Pod, term: PodAffinityTerm, anti: bool, weight: int) -> AffinityTerm:
+    by_label = term.namespace_selector
+    return AffinityTerm(
+        anti,
+        weight,
+        term.topology_key,
+        term.label_selector.compiled() if term.label_selector else None,
+        frozenset(term.namespaces if term.namespaces or by_label else (pod.namespace,)),
+        by_label.compiled() if by_label else None,
+    )
 
 
 class LabelIdentity:

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scheduler_core.state.arrays import Floats, Ints, Mask
-from scheduler_core.state.marks import ATTACHABLE, Mark
-from scheduler_core.state.pod_info import PodInfo
+from scheduler_core.state.pod_info import ATTACHABLE, Mark, PodInfo
 
 NO_ROW = -1
 """The row of an empty slot, and of a pod whose node is unknown."""

@@ -135,13 +135,13 @@ def test_devices_with_features_that_are_not_modelled_are_not_allocated(kube_bina
 def test_each_field_of_this_version_is_modelled_or_sorted_by_its_bearing(plane):
     from scheduler_core.model import node as nodes
     from scheduler_core.model import pod as pods
-    from scheduler_core.model.unmodelled import IRRELEVANT_FIELDS, RELEVANT_IF
+    from scheduler_core.model.unmodelled import IRRELEVANT, RELEVANT_IF
 
     definitions = plane.call("GET", "/openapi/v2")["definitions"]
     for model in (pods.PodSpec, pods.Container, nodes.NodeSpec, nodes.Taint, nodes.Toleration):
         known = {
             *model.__struct_encode_fields__,
-            *IRRELEVANT_FIELDS[model],
+            *IRRELEVANT[model],
             *RELEVANT_IF.get(model, ()),
         }
         assert set(definitions[f"io.k8s.api.core.v1.{model.__name__}"]["properties"]) <= known

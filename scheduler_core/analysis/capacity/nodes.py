@@ -12,7 +12,7 @@ from scheduler_core.analysis.capacity.offers import (
 from scheduler_core.analysis.capacity.packing import Plan, Showroom, Sort, likeness
 from scheduler_core.analysis.capacity.search import Search, cost, in_order, steps_of
 from scheduler_core.analysis.capacity.trials import Group, Trials, causes, grouped, only_doubt
-from scheduler_core.explain import Context, Explanation
+from scheduler_core.explain import Explanation, ExplanationContext
 from scheduler_core.explain.rejections import NodeBlocker, blockers_of
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
@@ -154,7 +154,7 @@ def _why_no_help(showroom: Showroom, pod: Pod) -> str:
         return "a DaemonSet's pod can only run on its own node"
     decision = showroom.decide(pod)
     if decision.blockers and decision.blockers[0].stage in ("PreEnqueue", "PreFilter", "Error"):
-        return Explanation(decision, Context("simulated")).cause
+        return Explanation(decision, ExplanationContext("simulated")).cause
     against = {offer: blockers_of(decision, showroom.row(offer)) for offer in showroom.nodes}
     tally = Counter(blocker.caption for blockers in against.values() for blocker in blockers)
     everywhere = {caption for caption, offers in tally.items() if offers == len(against)}

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from scheduler_core.analysis.capacity.trials import Trials, causes, doubt_in
-from scheduler_core.explain import Context, Explanation
+from scheduler_core.explain import Explanation, ExplanationContext
 from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.admission import Defaults
 from scheduler_core.model.decoding import decode_object, title_of
@@ -217,7 +217,7 @@ def _stopper(
         notes.append(f"The next one would get a place on {chosen.node} by preempting {victims}.")
     if decision.node:
         return cause, []
-    explanation = Explanation(decision, Context("simulated"))
+    explanation = Explanation(decision, ExplanationContext("simulated"))
     tied = explanation.confinement
     obstacles = [
         Obstacle(

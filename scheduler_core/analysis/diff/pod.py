@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from scheduler_core.analysis.diff.cluster import Difference, spec_changes
 from scheduler_core.analysis.diff.culprits import Culprits
-from scheduler_core.explain import Context, Explainer, Explanation
-from scheduler_core.explain.estimate import taken_out
+from scheduler_core.explain import Explainer, Explanation, ExplanationContext
+from scheduler_core.explain.estimate import without_pod
 from scheduler_core.explain.rejections import NodeBlocker, blocker_groups, blockers_of
 from scheduler_core.framework.decision import Decision
 from scheduler_core.model.devices import ResourceClaim
@@ -145,7 +145,7 @@ def compare_pod(key: str, then: Side, now: Side, difference: Difference) -> PodD
 
 def _as_new(explainer: Explainer, pod: Pod) -> Pod:
     if not pod.awaits_node:
-        _, pod = taken_out(explainer.state, pod, {gap.kind for gap in explainer.gaps_of(pod)})
+        _, pod = without_pod(explainer.state, pod, {gap.kind for gap in explainer.gaps_of(pod)})
     # With a nomination, the engine would look at no other node.
     return replace(pod, status=replace(pod.status, nominated_node_name=""))
 
@@ -165,7 +165,7 @@ def _belongings(state: ClusterState, pod: Pod) -> Iterator[KubeObject]:
 def _without(explainer: Explainer, pod: Pod, belongings: list[KubeObject]) -> ClusterState:
     """A fork in which the pod has no place yet."""
     there = explainer.state.objects.get(Pod, pod.key)
-    state = taken_out(explainer.state, there, ())[0] if there else explainer.state.fork()
+    state = without_pod(explainer.state, there, ())[0] if there else explainer.state.fork()
     state.apply(Delete(Pod, pod.key))
     for obj in () if there else belongings:
         if not state.objects.get(type(obj), obj.key):
@@ -180,7 +180,7 @@ def _decide(explainer: Explainer, pod: Pod, state: ClusterState) -> Decision:
 def _ask(explainer: Explainer, state: ClusterState, pod: Pod) -> tuple[Verdict, Decision]:
     decision = _decide(explainer, pod, state)
     fitting = frozenset(decision.nodes[row] for row in rows_of(decision.feasible))
-    cause = "" if fitting else Explanation(decision, Context("estimated")).cause
+    cause = "" if fitting else Explanation(decision, ExplanationContext("estimated")).cause
     actual = explainer.state.objects.get(Pod, pod.key)
     return Verdict(decision.outcome, fitting, len(decision.nodes), cause, actual), decision
 

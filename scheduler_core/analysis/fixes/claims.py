@@ -20,7 +20,7 @@ from scheduler_core.model.storage import (
 from scheduler_core.model.text import counted
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.state import ClusterState
-from scheduler_core.state.marks import PVCRef
+from scheduler_core.state.pod_info import PVCRef
 
 _MAX_CLASSES = 6
 _Operation = dict[str, Any]

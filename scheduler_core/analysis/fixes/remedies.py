@@ -12,10 +12,9 @@ from scheduler_core.analysis.fixes.source import PodSource
 from scheduler_core.analysis.fixes.typos import Typo
 from scheduler_core.controllers.node_lifecycle import is_transient
 from scheduler_core.framework.results import Blocker
-from scheduler_core.model.admission import SYSTEM_CLASSES
+from scheduler_core.model.admission import SYSTEM_CLASSES, with_containers
 from scheduler_core.model.node import CORDON, Node, Taint, Toleration
 from scheduler_core.model.pod import Container, PodSpec
-from scheduler_core.model.pod_defaults import with_containers
 from scheduler_core.model.policy import PriorityClass
 from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.text import listed, place_word
@@ -23,7 +22,7 @@ from scheduler_core.plugins import node_affinity
 from scheduler_core.plugins.inter_pod_affinity import filtering as pod_affinity
 from scheduler_core.plugins.pod_topology_spread import filtering as topology_spread
 from scheduler_core.state import ClusterState
-from scheduler_core.state.marks import AffinityTerm, HostPort
+from scheduler_core.state.pod_info import AffinityTerm, HostPort
 
 _STORAGE = ("VolumeBinding", "VolumeZone", "NodeVolumeLimits")
 _TYPO_KINDS = {

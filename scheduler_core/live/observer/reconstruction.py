@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from scheduler_core.explain import Explainer, notes
-from scheduler_core.explain.estimate import taken_out
+from scheduler_core.explain.estimate import without_pod
 from scheduler_core.explain.explainer import favour
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Decision
@@ -151,7 +151,7 @@ class Reconstructor:
 
     def unscheduled(self, pod: Pod, time: datetime) -> Record:
         """For a pod that was created with a node, and is in the state already."""
-        world, asked = taken_out(self._state, pod, {g.kind for g in self._explainer.gaps_of(pod)})
+        world, asked = without_pod(self._state, pod, {g.kind for g in self._explainer.gaps_of(pod)})
         decision = self.engine.attempt(Cycle(world, PodInfo(asked), time)).decision
         decision.drop_details()
         decision.moment = self._state.moment()

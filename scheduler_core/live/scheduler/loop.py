@@ -13,7 +13,7 @@ from time import monotonic
 import msgspec
 
 from scheduler_core.cluster.interfaces import Link, Update
-from scheduler_core.explain import Context
+from scheduler_core.explain import ExplanationContext
 from scheduler_core.framework.clock import Clock, wall_clock
 from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.scheduler import Result, Scheduler
@@ -210,7 +210,9 @@ class Loop:
         level = logging.WARNING if result.errored else logging.INFO
         logger.log(level, "bound" if node else "not bound", extra=facts)
         if self._sink:
-            self._sink.record(Record(pod, decision, Context("recorded", node), result.message))
+            self._sink.record(
+                Record(pod, decision, ExplanationContext("recorded", node), result.message)
+            )
 
     def _on_observed(self, record: Record) -> None:
         self.metrics.count_observed(record)

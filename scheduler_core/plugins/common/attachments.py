@@ -14,9 +14,8 @@ from scheduler_core.plugins.common.csi_migration import CSI_DRIVER_OF, EBS, PORT
 from scheduler_core.plugins.common.pvcs import pvc_of
 from scheduler_core.state import ClusterState
 from scheduler_core.state.change_tracking import ChangeTracker, PerNodeCache
-from scheduler_core.state.marks import ATTACHABLE
 from scheduler_core.state.objects import ObjectStore
-from scheduler_core.state.pod_info import PodInfo
+from scheduler_core.state.pod_info import ATTACHABLE, PodInfo
 
 VolumeID = tuple[str, str]
 """A CSI driver's name and its handle for the volume."""
@@ -109,9 +108,8 @@ class NodeVolumesCache:
         by_pod = {info.key: self.handles(resolver, info) for info in pods}
         in_use = frozenset().union(*by_pod.values())
         attached = frozenset(resolver.attached_to(state.nodes.names[row], self._driver))
-        return NodeVolumes(
-            by_pod, in_use, attached, len(in_use | attached), frozenset(resolver.sources)
-        )
+        total = len(in_use | attached)
+        return NodeVolumes(by_pod, in_use, attached, total, frozenset(resolver.sources))
 
     def _catch_up(self, state: ClusterState) -> None:
         if (classes := state.objects.version(StorageClass)) is not self._classes:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from scheduler_core.model.requests import amounts_of
 from scheduler_core.plugin_api import ClusterState, ElasticQuota, PodInfo
+from scheduler_core.state.objects import by_namespace
 
 Amounts = Mapping[str, int]
 
@@ -37,7 +38,7 @@ class Tenant:
 
 def tenant_of(state: ClusterState, namespace: str) -> Tenant | None:
     """The namespace's tenant, if it has a quota. Of several, the first by name counts."""
-    quotas = state.objects.index(ElasticQuota, _namespace)[namespace]
+    quotas = state.objects.index(ElasticQuota, by_namespace)[namespace]
     if not quotas:
         return None
     quota = quotas[min(quotas)]
@@ -56,9 +57,5 @@ def tenant_of(state: ClusterState, namespace: str) -> Tenant | None:
 
 
 def tenants(state: ClusterState) -> Iterator[Tenant]:
-    namespaces = sorted(state.objects.index(ElasticQuota, _namespace))
+    namespaces = sorted(state.objects.index(ElasticQuota, by_namespace))
     return filter(None, (tenant_of(state, namespace) for namespace in namespaces))
-
-
-def _namespace(quota: ElasticQuota) -> Iterator[str]:
-    yield quota.namespace

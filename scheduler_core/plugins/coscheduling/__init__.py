@@ -49,8 +49,8 @@ from scheduler_core.plugins.common.gangs import (
 from scheduler_core.plugins.coscheduling import wording
 from scheduler_core.plugins.coscheduling.cache import (
     cached_placement,
-    depends_on_other_pods,
     forget_shortage,
+    has_pod_rules,
     short_since,
 )
 from scheduler_core.plugins.coscheduling.dry_run import Domain, GangDryRun, settled_domain
@@ -110,9 +110,7 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
         if key in (gang_key(each) for each in (old, new) if each):
             return not (old and new) or _member_fields(old) != _member_fields(new)
         return (
-            event.pod_left
-            or event.pod_resized
-            or (depends_on_other_pods(pod) and bool(event.moved_pods))
+            event.pod_left or event.pod_resized or (has_pod_rules(pod) and bool(event.moved_pods))
         )
 
     def pre_filter(self, cycle: Cycle) -> _GangState | None:
@@ -122,7 +120,7 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
             return _GangState(cycle.hints[self.name])
         gang = cached_gang(cycle, key)
         if gang.group is None:
-            raise self._rejection(cycle, gang, "its PodGroup was not found")
+            raise self._reject(cycle, gang, "its PodGroup was not found")
         topology = gang.group.metadata.annotations.get(TOPOLOGY_ANNOTATION, self.args.topology_key)
         domain = (topology and settled_domain(cycle, gang, topology)) or Domain()
         # Another scheduler's gang is seen one binding at a time, and a dry run for each is too
@@ -139,7 +137,7 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
             )
             return _GangState(domain)
         if len(gang.pending) < gang.lacking:
-            raise self._rejection(cycle, gang, wording.too_few(gang))
+            raise self._reject(cycle, gang, wording.too_few(gang))
         return self._place_gang(cycle, gang, GangDryRun(cycle, self.name, gang, topology))
 
     def _place_gang(self, cycle: Cycle, gang: Gang, dry_run: GangDryRun) -> _GangState:
@@ -150,10 +148,10 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
         ]
         if not placement.whole:
             placement.shortfall = placement.shortfall or wording.shortfall(gang, placement)
-            raise self._rejection(cycle, gang, placement.shortfall, self._waiting_note(cycle, gang))
+            raise self._reject(cycle, gang, placement.shortfall, self._waiting_note(cycle, gang))
         forget_shortage(cycle, self, gang)
         if placement.victims or placement.awaited:
-            raise self._rejection(cycle, gang, wording.making_room(gang, placement))
+            raise self._reject(cycle, gang, wording.making_room(gang, placement))
         me, only = cycle.info, ""
         if dry_run.members[0].key != me.key:
             order = [me, *(info for info in dry_run.members if info.key != me.key)]
@@ -161,11 +159,9 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
             if led.whole and me.key in led.nodes:
                 placement = led
             elif not (only := placement.nodes.get(me.key, "")):
-                raise self._rejection(
-                    cycle, gang, f"{gang.minimum:,} others fit, and they go first"
-                )
+                raise self._reject(cycle, gang, f"{gang.minimum:,} others fit, and they go first")
         elif me.key not in placement.nodes:
-            raise self._rejection(cycle, gang, f"{gang.minimum:,} others fit, and they go first")
+            raise self._reject(cycle, gang, f"{gang.minimum:,} others fit, and they go first")
         self._report(cycle, gang, f"all {gang.minimum:,} fit{wording.within(placement.domain)}")
         return _GangState(
             placement.domain, tuple(key for key in placement.nodes if key != me.key), only
@@ -292,7 +288,7 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
     def _report(self, cycle: Cycle, gang: Gang, text: str, more: str = "") -> None:
         cycle.report(self.name, f"Gang {gang.name}", f"{text[0].upper()}{text[1:]}.{more}")
 
-    def _rejection(self, cycle: Cycle, gang: Gang, why: str, more: str = "") -> Rejected:
+    def _reject(self, cycle: Cycle, gang: Gang, why: str, more: str = "") -> Rejected:
         self._report(cycle, gang, why, more)
         return Rejected(
             f"gang {gang.name} cannot start: {why}", f"its gang {gang.name} cannot start: {why}"

@@ -15,12 +15,12 @@ from scheduler_core.state.datastructures import LRUCache
 _RELEVANT_KINDS = [kind for name, kind in KINDS.items() if name not in ("Pod", "Event")]
 _TTL = timedelta(seconds=10)
 _LARGE_GANG = 16
-_MAX_PLACEMENTS = 256
+_MAX_ENTRIES = 256
 _MAX_WAITS = 16_384
 
 
 @dataclass
-class _CachedPlacement:
+class _CacheEntry:
     inputs: object
     placement: GangPlacement
     time: datetime
@@ -33,9 +33,7 @@ def cached_placement(
 ) -> tuple[GangPlacement, bool]:
     """The gang's placement, and whether it is current. Only a current one may be acted on."""
     state = cycle.state
-    kept: list[_CachedPlacement] = _cache(cycle, owner, "answers", _MAX_PLACEMENTS).get(
-        gang.key, list
-    )
+    kept: list[_CacheEntry] = _cache(cycle, owner, "answers", _MAX_ENTRIES).get(gang.key, list)
     last = kept[0] if kept and abs(cycle.now - kept[0].time) < _TTL else None
     inputs = (
         (
@@ -52,13 +50,13 @@ def cached_placement(
         set(state.condemned),
     )
     if last is None or not (last.inputs == inputs or _may_reuse_stale(cycle, gang, last)):
-        last = _CachedPlacement(inputs, search(), cycle.now, cycle.pod)
+        last = _CacheEntry(inputs, search(), cycle.now, cycle.pod)
         kept[:] = [last]
     last.used_by.add(cycle.info.key)
     return last.placement, last.inputs == inputs
 
 
-def _may_reuse_stale(cycle: Cycle, gang: Gang, last: _CachedPlacement) -> bool:
+def _may_reuse_stale(cycle: Cycle, gang: Gang, last: _CacheEntry) -> bool:
     """Whether this member may reuse a recent failure, though the cluster has changed since.
 
     A busy cluster changes between any two members, and a dry run for each would take hours. Each
@@ -71,12 +69,12 @@ def _may_reuse_stale(cycle: Cycle, gang: Gang, last: _CachedPlacement) -> bool:
         and len(gang.pending) >= _LARGE_GANG
         and (not placement.whole or bool(placement.awaited and not placement.victims))
         and cycle.info.key not in last.used_by
-        and depends_on_other_pods(made_for) == depends_on_other_pods(cycle.pod)
+        and has_pod_rules(made_for) == has_pod_rules(cycle.pod)
         and _identity(made_for) in map(_identity, gang.pending)
     )
 
 
-def depends_on_other_pods(pod: Pod) -> bool:
+def has_pod_rules(pod: Pod) -> bool:
     """Whether another pod's arrival could help it."""
     return pod.spec.affinity is not None or bool(pod.spec.topology_spread_constraints)
 

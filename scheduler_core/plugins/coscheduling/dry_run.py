@@ -75,19 +75,19 @@ class GangDryRun:
                 tried.append(self.run(domain, self.members, preempting=preempting))
                 if tried[-1].whole:
                     return self._with_fewer_victims(tried[-1])
-        return max(tried, key=lambda placement: len(placement.nodes))
+        return max(tried, key=lambda result: len(result.nodes))
 
-    def _with_fewer_victims(self, placement: GangPlacement) -> GangPlacement:
+    def _with_fewer_victims(self, result: GangPlacement) -> GangPlacement:
         """Tries evicting the largest victim gang first, which may spare earlier victims."""
         by_gang: dict[str, list[Victim]] = {}
-        for victim in placement.victims:
+        for victim in result.victims:
             key = gang_key(self._cycle.state.objects.of(Pod)[victim.pod])
             by_gang.setdefault(key or f"{victim.pod}/", []).append(victim)
         largest = max(by_gang.values(), key=len, default=[])
-        if len(largest) < 2 or largest[0] is placement.victims[0]:
-            return placement
-        other = self.run(placement.domain, self.members, preempting=True, evicting=largest)
-        return other if other.whole and len(other.victims) < len(placement.victims) else placement
+        if len(largest) < 2 or largest[0] is result.victims[0]:
+            return result
+        other = self.run(result.domain, self.members, preempting=True, evicting=largest)
+        return other if other.whole and len(other.victims) < len(result.victims) else result
 
     def fits_once_pods_have_left(self) -> bool:
         """Whether it fits without terminating pods, such as one that a Job has replaced."""
@@ -108,46 +108,38 @@ class GangDryRun:
         evicting: Sequence[Victim] = (),
     ) -> GangPlacement:
         fork, lacking = Imagined(self._cycle, {self._plugin: domain}), self._gang.lacking
-        placement = GangPlacement(domain, victims=list(evicting), needed=list(members[:lacking]))
+        result = GangPlacement(domain, victims=list(evicting), needed=list(members[:lacking]))
         if preempting:
-            placement.awaited = list(self._earlier_victims())
-        for key in (*placement.awaited, *(victim.pod for victim in evicting)):
+            result.awaited = list(self._earlier_victims())
+        for key in (*result.awaited, *(victim.pod for victim in evicting)):
             fork.remove(key)
         refused: list[tuple[PodInfo, Decision]] = []
         for turn, info in enumerate(members, 1):
-            if len(placement.nodes) == lacking:
+            if len(result.nodes) == lacking:
                 break
             # Room is kept for a nominated pod, so it may fit where an equivalent one did not.
             nominated = info.key in fork.state.nominations
-            like = (
-                d for other, d in refused if not nominated and _is_equivalent(other.pod, info.pod)
-            )
+            like = (d for other, d in refused if not nominated and _equivalent(other.pod, info.pod))
             decision, earlier = next(like, None), None
             if decision is None:
-                rest = (
-                    members[turn : turn + lacking - len(placement.nodes) - 1] if preempting else ()
-                )
+                rest = members[turn : turn + lacking - len(result.nodes) - 1] if preempting else ()
                 decision, earlier = fork.place(info.pod, preempting=preempting, followers=rest)
                 if decision.node is None:
                     refused.append((info, decision))
             if decision.failed:
                 raise SchedulingError(f"for {info.key}, of the same gang: {decision.message}")
             if decision.node is None:
-                placement.misfits.append((info, decision))
+                result.misfits.append((info, decision))
                 continue
-            placement.nodes[info.key] = decision.node
+            result.nodes[info.key] = decision.node
             if earlier and earlier.preemption:
                 chosen = earlier.preemption.chosen
-                placement.victims += (
-                    replace(v, node=v.node or chosen.node) for v in chosen.victims
-                )
-        if len(placement.nodes) == lacking:
+                result.victims += (replace(v, node=v.node or chosen.node) for v in chosen.victims)
+        if len(result.nodes) == lacking:
             # minResources are a condition for starting, and must not get a running gang evicted.
-            placement.short_of = (
-                {} if self._gang.placed else self._short_of(fork, domain, placement)
-            )
-            placement.whole = not placement.short_of
-        return placement
+            result.short_of = {} if self._gang.placed else self._short_of(fork, domain, result)
+            result.whole = not result.short_of
+        return result
 
     def _earlier_victims(self) -> Iterator[str]:
         state = self._cycle.state
@@ -157,7 +149,7 @@ class GangDryRun:
                     yield info.key
 
     def _short_of(
-        self, fork: Imagined, domain: Domain, placement: GangPlacement
+        self, fork: Imagined, domain: Domain, result: GangPlacement
     ) -> dict[str, tuple[int, int]]:
         """The unmet minResources. Free room on uncordoned nodes counts, and the gang's own."""
         assert self._gang.group
@@ -166,7 +158,7 @@ class GangDryRun:
         if domain.key:
             topology = nodes.labels.topology(domain.key)
             usable = usable & nodes.mask(topology.members.get(domain.value, ()))
-        keys = (*placement.nodes, *(pod.key for pod in self._gang.placed))
+        keys = (*result.nodes, *(pod.key for pod in self._gang.placed))
         own, short = [info for key in keys if (info := pods.get(key))], {}
         for name, wanted in amounts_of(self._gang.group.spec.min_resources).items():
             used = pods.per_node if name == "pods" else pods.requested(name)
@@ -233,7 +225,7 @@ def settled_domain(cycle: Cycle, gang: Gang, key: str) -> Domain | None:
     return None
 
 
-def _is_equivalent(one: Pod, other: Pod) -> bool:
+def _equivalent(one: Pod, other: Pod) -> bool:
     # Labels are left out, as a Job's or a StatefulSet's pods each have an index among them.
     return (
         one.spec == other.spec

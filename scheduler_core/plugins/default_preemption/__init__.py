@@ -11,7 +11,7 @@ from scheduler_core.framework.filtering import Filtering
 from scheduler_core.framework.fit_error import fit_error_message, histogram, unresolvable_nodes
 from scheduler_core.framework.plugin import Args, PostFilter
 from scheduler_core.framework.results import Remedy, SchedulingError
-from scheduler_core.framework.run_extenders import ignore_or_raise
+from scheduler_core.framework.run_extenders import handle_error
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Count
 from scheduler_core.model.text import error_list
@@ -118,7 +118,7 @@ def _call_extenders(
         try:
             accepted = _call_extender(filtering, search, extender, candidates)
         except SchedulingError as error:
-            ignore_or_raise(filtering, extender, "PostFilter", error)
+            handle_error(filtering, extender, "PostFilter", error)
             continue
         result = f"accepted {len(accepted)} of {len(candidates)} candidate nodes"
         filtering.steps.append(PluginEvent("PostFilter", extender.name, result))
@@ -148,7 +148,7 @@ def _call_extender(
             )
         if uids:
             slots = table.slots_of(present[uid] for uid in uids)
-            pdbs = tuple([search.violated_pdbs.get(slot, ()) for slot in slots.tolist()])
+            pdbs = tuple([search.slot_pdbs.get(slot, ()) for slot in slots.tolist()])
             accepted.append(NodeVictims(row, slots, violations, pdbs))
         elif not extender.config.ignorable:
             raise SchedulingError(f'expected at least one victim pod on node "{node}"')

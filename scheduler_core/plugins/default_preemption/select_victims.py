@@ -87,7 +87,7 @@ class VictimSearch:
         """Why the other nodes that were tried would not do."""
         self.needless: list[str] = []
         """Nodes on which the pod fits with no eviction at all: an extender had refused them."""
-        self.violated_pdbs: dict[int, tuple[str, ...]] = {}
+        self.slot_pdbs: dict[int, tuple[str, ...]] = {}
         """The PDBs that each slot's eviction would violate. Extenders may pick other victims."""
 
     def promising(self, rows: list[int]) -> list[int]:
@@ -130,9 +130,7 @@ class VictimSearch:
         victims, pdbs = pods.part(places), tuple(violated.of(places))
         if self._filtering.extenders:
             over = np.flatnonzero(violated.any)
-            self.violated_pdbs.update(
-                zip(pods.slots[over].tolist(), violated.of(over), strict=True)
-            )
+            self.slot_pdbs.update(zip(pods.slots[over].tolist(), violated.of(over), strict=True))
         sizes = victims.size()
         violations = np.bincount(victims.rows[violated.any[places]], minlength=len(sizes)).tolist()
         ends = np.cumsum(sizes[sizes > 0]).tolist()
@@ -172,9 +170,7 @@ class VictimSearch:
                 chosen, everyone, allowed = rest, fewer, verdict
         here = self._on(candidate.row, everyone)
         return (
-            self._node_victims(candidate.row, here, _keys(here) - _keys(chosen))
-            if allowed
-            else None
+            self._candidate(candidate.row, here, _keys(here) - _keys(chosen)) if allowed else None
         )
 
     def _on(self, row: int, pods: list[PodInfo]) -> list[PodInfo]:
@@ -186,12 +182,12 @@ class VictimSearch:
         _, fits = filtering.check(filtering.removing(cycle.data, gone), cycle.nodes.mask([row]))
         return bool(fits[row])
 
-    def _node_victims(self, row: int, victims: list[PodInfo], along: frozenset[str]) -> NodeVictims:
+    def _candidate(self, row: int, victims: list[PodInfo], along: frozenset[str]) -> NodeVictims:
         slots = self._cycle.pods.table.slots_of(victims)
         together = np.zeros_like(slots)
         slots = by_importance(self._cycle, slots, together)
         pdbs = self._pdbs.violations_of(slots, together).of(np.arange(len(slots)))
-        self.violated_pdbs.update(zip(slots.tolist(), pdbs, strict=True))
+        self.slot_pdbs.update(zip(slots.tolist(), pdbs, strict=True))
         return NodeVictims(row, slots, sum(map(bool, pdbs)), tuple(pdbs), along)
 
     def completed(self, candidate: NodeVictims) -> NodeVictims | None:
@@ -202,7 +198,7 @@ class VictimSearch:
         victims, allowed = self.rules.completed(chosen)
         if not allowed or len(victims) == len(candidate.victims):
             return candidate if allowed else None
-        return self._node_victims(
+        return self._candidate(
             candidate.row, victims, candidate.along | (_keys(victims) - _keys(chosen))
         )
 

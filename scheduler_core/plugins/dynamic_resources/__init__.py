@@ -19,8 +19,14 @@ from scheduler_core.framework.plugin import (
     Reserve,
     plugin_error,
 )
-from scheduler_core.framework.results import Blocker, Cause, Rejected, Remedy, SchedulingError
-from scheduler_core.framework.writer import ClusterWriter
+from scheduler_core.framework.results import (
+    Blocker,
+    Cause,
+    ClusterWriter,
+    Rejected,
+    Remedy,
+    SchedulingError,
+)
 from scheduler_core.model.devices import MAX_RESERVATIONS, DeviceClass, ResourceClaim, ResourceSlice
 from scheduler_core.model.duration import parse_duration
 from scheduler_core.model.errors import InputError

@@ -14,7 +14,7 @@ from scheduler_core.model.policy import Namespace
 from scheduler_core.model.selectors import matches
 from scheduler_core.plugins.inter_pod_affinity import filtering, scoring
 from scheduler_core.state.arrays import Ints, Mask
-from scheduler_core.state.marks import AffinityTerm, terms_of
+from scheduler_core.state.pod_info import AffinityTerm, terms_of
 
 
 class InterPodAffinityArgs(Args, frozen=True):

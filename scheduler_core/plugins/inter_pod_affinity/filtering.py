@@ -10,17 +10,17 @@ from scheduler_core.model.selectors import PodSelector
 from scheduler_core.model.text import counted, listed
 from scheduler_core.plugins.inter_pod_affinity.terms import (
     NOBODY,
+    existing_terms,
     intersection,
     neighbours,
     place_of,
     same_place,
     selector_of,
     selects_incoming,
-    terms_selecting_incoming,
 )
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.datastructures import distinct
-from scheduler_core.state.marks import AffinityTerm
+from scheduler_core.state.pod_info import AffinityTerm
 
 AFFINITY_UNMET = Cause("node(s) didn't match pod affinity rules", "no {} {}", unresolvable=True)
 ANTI_AFFINITY_UNMET = Cause(
@@ -37,31 +37,27 @@ class AffinityState:
     """The PreFilter data: the pod's required terms, and existing anti-affinity against it."""
 
     affinity: list[AffinityTerm]
-    affinity_selector: PodSelector
+    required: PodSelector
     """A pod counts for affinity only if it matches all the terms."""
-    anti_affinity: list[tuple[AffinityTerm, PodSelector]]
-    existing_anti: list[AffinityTerm]
+    anti: list[tuple[AffinityTerm, PodSelector]]
+    existing: list[AffinityTerm]
     change: Mapping[PodSelector | AffinityTerm, Ints]
     """How many matching pods a dry run has added on each node."""
 
 
 def pre_filter_state(cycle: Cycle) -> AffinityState | None:
     own = [term for term in cycle.info.terms if not term.weight]
-    existing_anti = [
+    existing = [
         term
-        for term in terms_selecting_incoming(cycle)
-        if term.anti and not term.weight and _count_in_domain(cycle, term, term.topology_key).any()
+        for term in existing_terms(cycle)
+        if term.anti and not term.weight and _in_domain(cycle, term, term.topology_key).any()
     ]
-    if not own and not existing_anti:
+    if not own and not existing:
         return None
     affinity = [term for term in own if not term.anti]
-    affinity_selector = (
-        intersection(selector_of(cycle, t) for t in affinity) if affinity else NOBODY
-    )
-    anti_affinity = [(term, selector_of(cycle, term)) for term in distinct(own) if term.anti]
-    return AffinityState(
-        affinity, affinity_selector, anti_affinity, sorted(existing_anti, key=_order), {}
-    )
+    required = intersection(selector_of(cycle, t) for t in affinity) if affinity else NOBODY
+    anti = [(term, selector_of(cycle, term)) for term in distinct(own) if term.anti]
+    return AffinityState(affinity, required, anti, sorted(existing, key=_order), {})
 
 
 def recounted(cycle: Cycle, state: AffinityState, batch: PodBatch, sign: int) -> AffinityState:
@@ -70,33 +66,29 @@ def recounted(cycle: Cycle, state: AffinityState, batch: PodBatch, sign: int) ->
     for term in batch.new_terms:
         if term not in is_blocking:
             is_blocking[term] = term.anti and not term.weight and selects_incoming(cycle, term)
-    existing_anti = distinct(
-        [*state.existing_anti, *filter(is_blocking.__getitem__, batch.new_terms)]
-    )
-    watched: list[PodSelector | AffinityTerm] = [selector for _, selector in state.anti_affinity]
-    watched += [state.affinity_selector, *existing_anti] if state.affinity else existing_anti
+    existing = distinct([*state.existing, *filter(is_blocking.__getitem__, batch.new_terms)])
+    watched: list[PodSelector | AffinityTerm] = [selector for _, selector in state.anti]
+    watched += [state.required, *existing] if state.affinity else existing
     change = {
         what: state.change.get(what, 0) + sign * batch.count(what) for what in distinct(watched)
     }
-    return AffinityState(
-        state.affinity, state.affinity_selector, state.anti_affinity, existing_anti, change
-    )
+    return AffinityState(state.affinity, state.required, state.anti, existing, change)
 
 
 def blockers(cycle: Cycle, state: AffinityState) -> list[Blocker]:
     found = _affinity_blockers(cycle, state) if state.affinity else []
     conflicts: list[tuple[Cause, AffinityTerm, PodSelector | AffinityTerm]] = [
-        *((ANTI_AFFINITY_UNMET, term, selector) for term, selector in state.anti_affinity),
-        *((EXISTING_ANTI_AFFINITY, term, term) for term in state.existing_anti),
+        *((ANTI_AFFINITY_UNMET, term, selector) for term, selector in state.anti),
+        *((EXISTING_ANTI_AFFINITY, term, term) for term in state.existing),
     ]
     for cause, term, what in conflicts:
-        near = _count_in_domain(cycle, what, term.topology_key, state.change.get(what)) > 0
+        near = _in_domain(cycle, what, term.topology_key, state.change.get(what)) > 0
         facts = (term, same_place(term.topology_key))
         found.append(Blocker(cause, near, facts, partial(_why_conflict, cycle, term, what)))
     return found
 
 
-def _count_in_domain(
+def _in_domain(
     cycle: Cycle, what: PodSelector | AffinityTerm, key: str, change: Ints | None = None
 ) -> Ints:
     """For each node, how many such pods share its domain."""
@@ -108,14 +100,14 @@ def _count_in_domain(
 def _affinity_blockers(cycle: Cycle, state: AffinityState) -> list[Blocker]:
     keys = distinct(term.topology_key for term in state.affinity)
     topologies = [cycle.nodes.labels.topology(key) for key in keys]
-    change = state.change.get(state.affinity_selector)
+    change = state.change.get(state.required)
     # The first pod of a group that wants its own kind must be let in, or none ever would be.
     first_of_its_kind: Mask = cycle.nodes.none
-    if cycle.info.identity.is_selected(state.affinity_selector):
+    if cycle.info.identity.is_selected(state.required):
         counts = cycle.nodes.none
         for topology in topologies:
             counts = counts | topology.labelled
-        anywhere = cycle.pods.count(state.affinity_selector)[counts].sum()
+        anywhere = cycle.pods.count(state.required)[counts].sum()
         first_of_its_kind = anywhere + (cycle.nodes.zeros if change is None else change) == 0
     terms = distinct(map(str, state.affinity))
     wanted = f"{'single ' if len(terms) > 1 else ''}pod with {listed(terms)}"
@@ -123,10 +115,7 @@ def _affinity_blockers(cycle: Cycle, state: AffinityState) -> list[Blocker]:
         Blocker(
             AFFINITY_UNMET,
             ~topology.labelled
-            | (
-                (_count_in_domain(cycle, state.affinity_selector, key, change) <= 0)
-                & ~first_of_its_kind
-            ),
+            | ((_in_domain(cycle, state.required, key, change) <= 0) & ~first_of_its_kind),
             (wanted, same_place(key)),
             partial(_why_affinity_unmet, cycle, state, key),
         )
@@ -147,13 +136,13 @@ def _why_conflict(
 def _why_affinity_unmet(cycle: Cycle, state: AffinityState, key: str, row: int) -> str:
     if not cycle.nodes.labels.topology(key).labelled[row]:
         return f"has no {key} label, which the pod's affinity term needs"
-    terms, namespaces = distinct(map(str, state.affinity)), state.affinity_selector.namespaces
+    terms, namespaces = distinct(map(str, state.affinity)), state.required.namespaces
     scope = "the cluster"
     if namespaces is not None:
         scope = f"namespace {listed(sorted(namespaces), joint='or')}" if namespaces else ""
     text = f"needs a pod with {listed(terms)} {place_of(cycle, key, row)}"
     if len(terms) > 1 and all(
-        _count_in_domain(cycle, selector_of(cycle, term), term.topology_key)[row]
+        _in_domain(cycle, selector_of(cycle, term), term.topology_key)[row]
         for term in state.affinity
     ):
         return (
@@ -162,7 +151,7 @@ def _why_affinity_unmet(cycle: Cycle, state: AffinityState, key: str, row: int) 
         )
     if not scope:
         return f"{text}, but its terms can select no pod: no selector, or no namespace in common"
-    elsewhere = int(cycle.pods.count(state.affinity_selector).sum())
+    elsewhere = int(cycle.pods.count(state.required).sum())
     found = f"{counted(elsewhere, 'such pod')} elsewhere" if elsewhere else "no such pod"
     return f"{text}; {scope} has {found}"
 

@@ -8,12 +8,12 @@ from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.results import MAX_SCORE, Scores
 from scheduler_core.model.text import counted, listed
 from scheduler_core.plugins.inter_pod_affinity.terms import (
+    existing_terms,
     place_of,
     selector_of,
-    terms_selecting_incoming,
 )
 from scheduler_core.state.arrays import Floats, Ints, Mask
-from scheduler_core.state.marks import AffinityTerm
+from scheduler_core.state.pod_info import AffinityTerm
 
 
 class WeightedTerm(NamedTuple):
@@ -33,7 +33,7 @@ def terms_to_score(cycle: Cycle, hard_weight: int) -> list[WeightedTerm]:
         if term.weight
     ] + [
         (term, False, cycle.pods.count(term))
-        for term in terms_selecting_incoming(cycle)
+        for term in existing_terms(cycle)
         if term.weight or (hard_weight and not term.anti)
     ]
     weighted_terms = []

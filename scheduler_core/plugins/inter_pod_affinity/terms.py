@@ -7,8 +7,8 @@ import numpy as np
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.model.node import HOSTNAME
 from scheduler_core.model.selectors import PodSelector, Requirement, all_of, matches
-from scheduler_core.model.text import listed, place_word
-from scheduler_core.state.marks import AffinityTerm, Mark
+from scheduler_core.model.text import listed, place_text, place_word
+from scheduler_core.state.pod_info import AffinityTerm, Mark
 from scheduler_core.versions.quirks import Quirk
 
 NOBODY = PodSelector(frozenset(), ())
@@ -49,7 +49,7 @@ def selects_incoming(cycle: Cycle, term: AffinityTerm) -> bool:
     )
 
 
-def terms_selecting_incoming(cycle: Cycle) -> list[AffinityTerm]:
+def existing_terms(cycle: Cycle) -> list[AffinityTerm]:
     """The distinct terms of placed pods that select the incoming pod."""
     namespace = cycle.pod.namespace
     labels = cycle.state.namespace_labels(namespace)
@@ -58,9 +58,7 @@ def terms_selecting_incoming(cycle: Cycle) -> list[AffinityTerm]:
 
 
 def place_of(cycle: Cycle, topology_key: str, row: int) -> str:
-    if topology_key == HOSTNAME:
-        return "on this node"
-    return f"in {place_word(topology_key)} {cycle.nodes.labels.topology(topology_key).domain(row)}"
+    return place_text(topology_key, cycle.nodes.labels.topology(topology_key).domain(row))
 
 
 def same_place(topology_key: str) -> str:

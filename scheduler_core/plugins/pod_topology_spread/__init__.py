@@ -46,18 +46,16 @@ class PodTopologySpread(PreFilter, Filter, PreScore, Score):
             for selector in selectors
         )
 
-    def pre_filter(self, cycle: Cycle) -> list[filtering.DomainCounts] | None:
+    def pre_filter(self, cycle: Cycle) -> list[filtering.SkewCounts] | None:
         constraints = constraints_for(cycle, self._defaults, "DoNotSchedule")
         return filtering.domain_counts(cycle, constraints) or None
 
     def recount(
-        self, cycle: Cycle, data: list[filtering.DomainCounts], batch: PodBatch, sign: int
-    ) -> list[filtering.DomainCounts]:
+        self, cycle: Cycle, data: list[filtering.SkewCounts], batch: PodBatch, sign: int
+    ) -> list[filtering.SkewCounts]:
         return [filtering.recounted(cycle, spread, batch, sign) for spread in data]
 
-    def filter(
-        self, cycle: Cycle, data: list[filtering.DomainCounts], nodes: Mask
-    ) -> list[Blocker]:
+    def filter(self, cycle: Cycle, data: list[filtering.SkewCounts], nodes: Mask) -> list[Blocker]:
         return [blocker for spread in data for blocker in filtering.blockers(cycle, spread)]
 
     def pre_score(self, cycle: Cycle, nodes: Mask) -> scoring.SoftConstraints | None:

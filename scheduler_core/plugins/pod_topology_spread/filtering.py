@@ -25,7 +25,7 @@ _DOMAINS_SHOWN = 6
 
 
 @dataclass(frozen=True)
-class DomainCounts:
+class SkewCounts:
     """One constraint's count of matching pods in each domain."""
 
     constraint: SpreadConstraint
@@ -44,7 +44,7 @@ class DomainCounts:
         return len(self.domains) < self.constraint.spec.min_domains
 
 
-def domain_counts(cycle: Cycle, constraints: list[SpreadConstraint]) -> list[DomainCounts]:
+def domain_counts(cycle: Cycle, constraints: list[SpreadConstraint]) -> list[SkewCounts]:
     labelled, found = fully_labelled(cycle, constraints), []
     for constraint in constraints:
         included, topology = labelled & constraint.included(cycle), constraint.topology
@@ -52,11 +52,11 @@ def domain_counts(cycle: Cycle, constraints: list[SpreadConstraint]) -> list[Dom
         self_match = selector is not None and matches(selector, cycle.pod.metadata.labels)
         domains = np.flatnonzero(topology.spanned(included))
         totals = topology.totals(constraint.counts(cycle) * included)
-        found.append(DomainCounts(constraint, included, domains, totals, int(self_match)))
+        found.append(SkewCounts(constraint, included, domains, totals, int(self_match)))
     return found
 
 
-def recounted(cycle: Cycle, spread: DomainCounts, batch: PodBatch, sign: int) -> DomainCounts:
+def recounted(cycle: Cycle, spread: SkewCounts, batch: PodBatch, sign: int) -> SkewCounts:
     constraint = spread.constraint
     if constraint.selector is None:
         return spread
@@ -69,7 +69,7 @@ def recounted(cycle: Cycle, spread: DomainCounts, batch: PodBatch, sign: int) ->
     return replace(spread, change=change if spread.change is None else spread.change + change)
 
 
-def blockers(cycle: Cycle, spread: DomainCounts) -> list[Blocker]:
+def blockers(cycle: Cycle, spread: SkewCounts) -> list[Blocker]:
     spec, topology = spread.constraint.spec, spread.constraint.topology
     count = spread.totals[topology.codes]
     if spread.change is not None:
@@ -85,7 +85,7 @@ def blockers(cycle: Cycle, spread: DomainCounts) -> list[Blocker]:
     ]
 
 
-def _global_minimum(spread: DomainCounts, count: Ints) -> Ints | int:
+def _global_minimum(spread: SkewCounts, count: Ints) -> Ints | int:
     """The count in the emptiest domain, as each node sees it."""
     if spread.too_few_domains:
         return 0
@@ -104,7 +104,7 @@ def _why_unlabelled(key: str, row: int) -> str:
     return f"has no {key} label, so the pod's DoNotSchedule spread constraint rules it out"
 
 
-def _why_skewed(cycle: Cycle, spread: DomainCounts, count: Ints, skew: Ints, row: int) -> str:
+def _why_skewed(cycle: Cycle, spread: SkewCounts, count: Ints, skew: Ints, row: int) -> str:
     constraint = spread.constraint
     spec, topology = constraint.spec, constraint.topology
     order = spread.domains[np.argsort(spread.totals[spread.domains], kind="stable")]
@@ -126,7 +126,7 @@ def _why_skewed(cycle: Cycle, spread: DomainCounts, count: Ints, skew: Ints, row
     return text + _why_emptiest_stays_empty(cycle, spread, int(order[0]))
 
 
-def _why_emptiest_stays_empty(cycle: Cycle, spread: DomainCounts, code: int) -> str:
+def _why_emptiest_stays_empty(cycle: Cycle, spread: SkewCounts, code: int) -> str:
     """The classic surprise: a domain that cannot take the pod still sets the minimum."""
     topology = spread.constraint.topology
     members = (topology.codes == code) & spread.included

@@ -8,7 +8,7 @@ import numpy as np
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.results import MAX_SCORE, Scores
 from scheduler_core.model.node import HOSTNAME
-from scheduler_core.model.text import listed, place_word
+from scheduler_core.model.text import listed, place_text
 from scheduler_core.plugins.pod_topology_spread.constraints import SpreadConstraint, fully_labelled
 from scheduler_core.state.arrays import Ints, Mask
 
@@ -43,14 +43,10 @@ def score(cycle: Cycle, soft: SoftConstraints, nodes: Mask) -> Scores:
         if not usable[row]:
             return f"has no {listed(lacking, joint='or')} label, which scores 0"
         places = [
-            f"{count[row]} {_where(constraint, row)}"
-            + (
-                ""
-                if constraint.selector == constraints[0].selector
-                else f" (with {constraint.selector_text})"
-            )
-            for constraint, count in zip(constraints, counts, strict=True)
-            if constraint.topology.labelled[row]
+            f"{count[row]} {place_text(c.spec.topology_key, c.topology.domain(row))}"
+            + ("" if c.selector == constraints[0].selector else f" (with {c.selector_text})")
+            for c, count in zip(constraints, counts, strict=True)
+            if c.topology.labelled[row]
         ]
         return (
             f"{'default spreading of ' if soft.system_default else ''}"
@@ -91,10 +87,3 @@ def _count(
         for column in (totals, spanned):
             column[blank], column[-1] = column[blank] + column[-1], 0
     return totals[topology.codes], int(np.count_nonzero(spanned))
-
-
-def _where(constraint: SpreadConstraint, row: int) -> str:
-    key = constraint.spec.topology_key
-    if key == HOSTNAME:
-        return "on this node"
-    return f"in {place_word(key)} {constraint.topology.domain(row)}"

@@ -9,8 +9,7 @@ from msgspec.structs import replace
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.plugin import Args, Filter, PreBind, PreFilter, Reserve
-from scheduler_core.framework.results import Blocker, Cause
-from scheduler_core.framework.writer import ClusterWriter
+from scheduler_core.framework.results import Blocker, Cause, ClusterWriter
 from scheduler_core.model.meta import Count, ObjectMeta, ObjectReference
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
@@ -32,7 +31,7 @@ from scheduler_core.plugins.volume_binding import provisioning
 from scheduler_core.plugins.volume_binding.matching import PVMatches, match_pvcs
 from scheduler_core.plugins.volume_binding.pod_pvcs import DelayedPVC, classify_pvcs
 from scheduler_core.state.arrays import Mask
-from scheduler_core.state.marks import ATTACHABLE
+from scheduler_core.state.pod_info import ATTACHABLE
 
 UNREACHABLE = Cause(
     "node(s) didn't match PersistentVolume's node affinity",
@@ -46,7 +45,7 @@ PV_NOT_FOUND = Cause(
     unresolvable=True,
     joint=True,
 )
-NODE_ALREADY_SELECTED = Cause(
+NODE_SELECTED = Cause(
     provisioning.NOT_FOUND, "claim {} already being provisioned for {}", unresolvable=True
 )
 
@@ -131,7 +130,7 @@ def _find_pod_volumes(cycle: Cycle, waiting: list[DelayedPVC]) -> PodVolumes:
         node = pvc.metadata.annotations[SELECTED_NODE]
         detail = partial(_why_already_selected, cycle, pvc, node)
         blockers.append(
-            Blocker(NODE_ALREADY_SELECTED, ~cycle.nodes.named([node]), (pvc.name, node), detail)
+            Blocker(NODE_SELECTED, ~cycle.nodes.named([node]), (pvc.name, node), detail)
         )
     found = [PVMatches((), cycle.nodes.zeros)] * len(selected)
     found += match_pvcs(cycle, [w.pvc for w in unselected])

@@ -1,20 +1,150 @@
-"""Static binding: matching unbound PVCs to existing PVs, on every node."""
+"""Static binding: an index of the available PVs, and matching PVCs to them on every node."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import chain
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from scheduler_core.framework.cycle import Cycle
+from scheduler_core.model.selectors import NodeSelector, Selector, matches
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
-from scheduler_core.plugins.volume_binding.pv_index import (
-    AvailablePVs,
-    available_pvs,
-    bindable_pvs,
-    mode_and_attributes,
-    reachable_rows,
-)
-from scheduler_core.state.arrays import Ints, Mask, positions_in_runs, spans
+from scheduler_core.state import ClusterState
+from scheduler_core.state.arrays import Ints, Mask, positions_in_runs, rows_of, spans
+from scheduler_core.state.change_tracking import ChangeTracker
+from scheduler_core.state.datastructures import ForkableIndex, LRUCache
+from scheduler_core.state.nodes import NodeTable
+
+_IndexKey = tuple[str, str | None]
+"""A StorageClass, and the key of the PVC that the PVs are reserved for, if any."""
+
+
+def bindable_pvs(state: ClusterState) -> ForkableIndex[_IndexKey, str, PersistentVolume]:
+    return state.objects.index(PersistentVolume, _index_keys)
+
+
+def _index_keys(volume: PersistentVolume) -> tuple[_IndexKey, ...]:
+    """The PV's key in the index. It has none if it can no longer be bound."""
+    if volume.metadata.deletion_timestamp:
+        return ()
+    if reference := volume.spec.claim_ref:
+        return ((volume.class_name, f"{reference.namespace}/{reference.name}"),)
+    return ((volume.class_name, None),) if volume.status.phase == "Available" else ()
+
+
+def mode_and_attributes(obj: PersistentVolume | PersistentVolumeClaim) -> tuple[str, str]:
+    """The volumeMode and VolumeAttributesClass, which must be equal in a PVC and its PV."""
+    return obj.spec.volume_mode, obj.spec.volume_attributes_class_name
+
+
+def reachable_rows(nodes: NodeTable, affinity: NodeSelector | None) -> Sequence[int]:
+    if affinity is None:
+        return range(len(nodes))
+    if len(affinity.node_selector_terms) == 1:
+        term = affinity.node_selector_terms[0]
+        if term.match_expressions and not term.parse_error:
+            return nodes.labels.rows_matching(term.match_expressions)
+    return rows_of(nodes.labels.matching_any(affinity, labels_only=True))
+
+
+class _IndexedPV(NamedTuple):
+    size_bytes: int
+    name: str
+    volume: PersistentVolume
+    kind: int
+    affinity: int
+
+
+class AvailablePVs:
+    """One class's available PVs as columns, sorted by size and name. Taken ones are masked."""
+
+    def __init__(
+        self,
+        entries: Iterable[_IndexedPV],
+        kinds: list[tuple[tuple[str, str], tuple[str, ...]]],
+        reached: list[Sequence[int]],
+    ) -> None:
+        self._entries = ranked = sorted(entries)
+        self._kinds = kinds
+        self._selector_masks = LRUCache(64)
+        self.volumes = [entry.volume for entry in ranked]
+        self._free = np.ones(len(ranked), dtype=bool)
+        self._kind_of = np.array([entry.kind for entry in ranked], dtype=np.intp)
+        self.affinities = np.array([entry.affinity for entry in ranked], dtype=np.intp)
+        """For each volume, the number of its node affinity."""
+        self.rows = np.fromiter(chain.from_iterable(reached), np.intp)
+        """The nodes that each node affinity reaches, one stretch after another."""
+        self.row_counts = np.fromiter(map(len, reached), np.intp)
+        self.first_rows = np.cumsum(self.row_counts) - self.row_counts
+
+    def matching(self, pvc: PersistentVolumeClaim) -> Ints:
+        """The positions of the PVs that would satisfy the PVC."""
+        form, modes = mode_and_attributes(pvc), set(pvc.spec.access_modes)
+        fitting = [own == form and modes.issubset(offered) for own, offered in self._kinds]
+        suits = self._free & np.array(fitting, dtype=bool)[self._kind_of]
+        suits[: bisect_left(self._entries, pvc.size_bytes, key=itemgetter(0))] = False
+        if pvc.spec.selector and (selector := pvc.spec.selector.compiled()):
+            suits &= self._selector_masks.get(selector, partial(self._select, selector))
+        return np.flatnonzero(suits)
+
+    def mark_taken(self, entry: _IndexedPV) -> None:
+        self._free[bisect_left(self._entries, entry[:2], key=itemgetter(0, 1))] = False
+
+    def _select(self, selector: Selector) -> Mask:
+        verdicts = [matches(selector, volume.metadata.labels) for volume in self.volumes]
+        return np.array(verdicts, dtype=bool)
+
+
+class _PVIndex:
+    """Keeps one StorageClass's AvailablePVs up to date as PVs and nodes change."""
+
+    def __init__(self, state: ClusterState, class_name: str) -> None:
+        self._key: _IndexKey = (class_name, None)
+        self._tracker = ChangeTracker(PersistentVolume, state)
+        self._rebuild(state)
+
+    def _rebuild(self, state: ClusterState) -> None:
+        self._labels = state.nodes.labels
+        self._entries: dict[str, _IndexedPV] = {}
+        self._kinds: dict[tuple[tuple[str, str], tuple[str, ...]], int] = {}
+        self._affinities: dict[NodeSelector | None, int] = {}
+        self._reached: list[Sequence[int]] = []
+        self._available: AvailablePVs | None = None
+        for volume in bindable_pvs(state)[self._key].values():
+            self._add(volume)
+
+    def available(self, state: ClusterState) -> AvailablePVs:
+        for name, _, volume in self._tracker.changes(state):
+            if (entry := self._entries.pop(name, None)) and self._available:
+                self._available.mark_taken(entry)
+            if volume and self._key in _index_keys(volume):
+                self._add(volume)
+        if len(self._affinities) + len(self._kinds) > 2 * len(self._entries) + len(state.nodes):
+            self._rebuild(state)
+        if self._labels is not state.nodes.labels:
+            self._labels, self._reached, self._available = state.nodes.labels, [], None
+        if self._available is None:
+            unknown = list(self._affinities)[len(self._reached) :]
+            self._reached += [reachable_rows(state.nodes, affinity) for affinity in unknown]
+            self._available = AvailablePVs(self._entries.values(), list(self._kinds), self._reached)
+        return self._available
+
+    def _add(self, volume: PersistentVolume) -> None:
+        spec, name = volume.spec, volume.metadata.name
+        modes = mode_and_attributes(volume), spec.access_modes
+        kind = self._kinds.setdefault(modes, len(self._kinds))
+        affinity = self._affinities.setdefault(spec.node_affinity.required, len(self._affinities))
+        self._entries[name] = _IndexedPV(volume.size_bytes, name, volume, kind, affinity)
+        self._available = None
+
+
+def available_pvs(state: ClusterState, class_name: str) -> AvailablePVs:
+    """A class's available PVs. The result is valid until the next call, on any state or fork."""
+    index = state.derive((_PVIndex, class_name), (), partial(_PVIndex, state, class_name))
+    return index.available(state)
 
 
 class PVMatches(NamedTuple):

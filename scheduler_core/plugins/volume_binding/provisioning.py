@@ -17,9 +17,12 @@ from scheduler_core.model.storage import (
 )
 from scheduler_core.model.text import counted, listed
 from scheduler_core.plugins.common.node_selectors import why_unmatched
-from scheduler_core.plugins.volume_binding.matching import suitable_volumes
+from scheduler_core.plugins.volume_binding.matching import (
+    bindable_pvs,
+    reachable_rows,
+    suitable_volumes,
+)
 from scheduler_core.plugins.volume_binding.pod_pvcs import DelayedPVC
-from scheduler_core.plugins.volume_binding.pv_index import bindable_pvs, reachable_rows
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.change_tracking import ChangeTracker
@@ -68,16 +71,11 @@ def blockers_for(cycle: Cycle, waiting: DelayedPVC, nodes: Mask) -> list[Blocker
 
 
 def _allowed(storage_class: StorageClass) -> NodeSelector:
-    return NodeSelector(
-        tuple(
-            NodeSelectorTerm(
-                tuple(
-                    Requirement(rule.key, "In", rule.values) for rule in t.match_label_expressions
-                )
-            )
-            for t in storage_class.allowed_topologies
-        )
+    terms = (
+        tuple(Requirement(rule.key, "In", rule.values) for rule in term.match_label_expressions)
+        for term in storage_class.allowed_topologies
     )
+    return NodeSelector(tuple(map(NodeSelectorTerm, terms)))
 
 
 class _CapacityCache:

@@ -12,9 +12,8 @@ from scheduler_core.plugins.common.node_selectors import matching_nodes, require
 from scheduler_core.plugins.inter_pod_affinity.terms import NOBODY
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask, frozen
-from scheduler_core.state.marks import AffinityTerm
 from scheduler_core.state.nodes import NodeTable
-from scheduler_core.state.pod_info import PodInfo
+from scheduler_core.state.pod_info import AffinityTerm, PodInfo
 
 
 def ready_nodes(state: ClusterState, selector: Selector) -> Mask:

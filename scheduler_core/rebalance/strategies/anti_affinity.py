@@ -17,8 +17,7 @@ from scheduler_core.rebalance.descheduler.strategy_run import (
 from scheduler_core.rebalance.strategies.base import FilteredStrategy, MoveCheck, MovingStrategy
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask, rows_of
-from scheduler_core.state.marks import AffinityTerm
-from scheduler_core.state.pod_info import PodInfo
+from scheduler_core.state.pod_info import AffinityTerm, PodInfo
 
 
 class RemovePodsViolatingInterPodAntiAffinity(FilteredStrategy, MovingStrategy, frozen=True):

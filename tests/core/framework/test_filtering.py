@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler_core.framework.filtering import num_feasible_nodes_to_find
+from scheduler_core.framework.filtering import num_nodes_to_find
 from tests.core.framework.config_cases import off, plugins
 from tests.support.build import NOW, engine_of, node, object_of, pod, state_of
 from tests.support.rig import Rig
@@ -20,7 +20,7 @@ def scored(nodes=NODES, **fields):
     [(99, 1, 99), (100, 1, 100), (500, 30, 150), (500, 0, 230), (5000, 0, 500), (9000, 0, 450)],
 )
 def test_how_many_nodes_are_looked_for(nodes, percentage, wanted):
-    assert num_feasible_nodes_to_find(nodes, percentage) == wanted
+    assert num_nodes_to_find(nodes, percentage) == wanted
 
 
 def test_each_search_goes_on_where_the_last_one_stopped():

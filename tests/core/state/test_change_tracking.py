@@ -15,8 +15,8 @@ from scheduler_core.plugins.common.attachments import NodeVolumesCache
 from scheduler_core.plugins.default_preemption.pdbs import PDBChecker
 from scheduler_core.plugins.default_preemption.select_victims import sorted_pods
 from scheduler_core.plugins.dynamic_resources.device_index import DeviceIndex
+from scheduler_core.plugins.volume_binding.matching import available_pvs
 from scheduler_core.plugins.volume_binding.provisioning import _CapacityCache
-from scheduler_core.plugins.volume_binding.pv_index import available_pvs
 from scheduler_core.state import ClusterState, Delete, Put, pod_table
 from scheduler_core.state.change_tracking import ChangeTracker
 from scheduler_core.state.pod_info import PodInfo

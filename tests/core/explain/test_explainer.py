@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from scheduler_core import Explainer, build_engine, to_json
-from scheduler_core.explain import Context
+from scheduler_core.explain import ExplanationContext
 from scheduler_core.framework.plugin import Permit
 from scheduler_core.framework.results import Rejected
 from scheduler_core.framework.trace import decode_trace, encode_trace
@@ -95,4 +95,4 @@ def test_an_estimate_replays_and_its_context_can_be_stored(name):
     explanation = explainer.explain(f"default/{name}")
     assert to_json(explainer.replay(stored(explanation), "estimated")) == to_json(explanation)
     context = explanation.context
-    assert msgspec.json.decode(msgspec.json.encode(context), type=Context) == context
+    assert msgspec.json.decode(msgspec.json.encode(context), type=ExplanationContext) == context
