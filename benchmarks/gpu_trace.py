@@ -90,7 +90,7 @@ def engine(strategy):
 
 
 def summary(played):
-    state, totals = played.state, played.course.totals
+    state, totals = played.state, played.metrics.totals
     unplaced = state.waiting.values()
     wanted = [pod_requests(each)[0].get(GPU, 0) for each in unplaced]
     gpu_rows = state.nodes.allocatable(GPU).nonzero()[0].tolist()
@@ -103,7 +103,7 @@ def summary(played):
         "pods without a GPU on GPU nodes": sum(
             GPU not in info.requests for row in gpu_rows for info in state.pods.on(row)
         ),
-        "nodes in use": played.course.series.nodes_in_use[-1],
+        "nodes in use": played.metrics.series.nodes_in_use[-1],
     }
 
 

@@ -19,7 +19,11 @@ from scheduler_core.analysis.capacity import resilience
 from scheduler_core.analysis.capacity.nodes import NodePlan, money, plan_nodes
 from scheduler_core.analysis.capacity.offers import NodesQuestion
 from scheduler_core.analysis.capacity.replicas import Replicas, ReplicasQuestion, count_replicas
-from scheduler_core.analysis.capacity.resilience import Findings, Resilience, ResilienceQuestion
+from scheduler_core.analysis.capacity.resilience import (
+    PartialResilience,
+    Resilience,
+    ResilienceQuestion,
+)
 from scheduler_core.analysis.capacity.spare import Spare, SpareQuestion, find_spare
 from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.model.decoding import convert
@@ -148,7 +152,9 @@ class ResilienceRun(RunType):
 
     def merge(self, job: RunContext, parts: list[Any]) -> RunOutput:
         question = convert(job.request, ResilienceQuestion)
-        return _answer(job, resilience.sum_up(msgspec.convert(parts, list[Findings]), question))
+        return _answer(
+            job, resilience.sum_up(msgspec.convert(parts, list[PartialResilience]), question)
+        )
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         result = msgspec.convert(data, Resilience)

@@ -19,7 +19,7 @@ from kscheduler_ui.rebalance.models import OPEN, Application, PlannedEviction
 from scheduler_core import InputError
 from scheduler_core.cluster.interfaces import EvictionLink
 from scheduler_core.live.evict import Pace, Progress, apply_plan
-from scheduler_core.rebalance.plan import Entry
+from scheduler_core.rebalance.plan import PlanEntry
 from scheduler_core.rebalance.policy import policy_from
 
 logger = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ class Applier:
             policy, pace = policy_from(application.policy), Pace(application.pause_seconds)
             engine = simulating_engine(joint_config(mirrored, own), mirrored)
             with self._link() as link:
-                entries = msgspec.convert(stored, list[Entry])
+                entries = msgspec.convert(stored, list[PlanEntry])
                 # Our Lease can have any name, and the demo has none.
                 ours = link._replace(running=lambda _: running_in(application.cluster))
                 summary = apply_plan(entries, policy, engine, ours, ledger, pace)
@@ -107,7 +107,7 @@ class RowLedger:
         self._heard = "", -_LOOK_SECONDS
 
     @transaction.atomic
-    def claim(self, entry: Entry) -> bool:
+    def claim(self, entry: PlanEntry) -> bool:
         # With the row held, a stop is either seen here or comes after the claim.
         self._row.select_for_update().only("pk").first()
         self._heard = self._why_stopped(), monotonic()

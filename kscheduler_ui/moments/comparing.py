@@ -18,7 +18,7 @@ from scheduler_core.analysis.diff.cluster import (
     node_changes,
     objects_of,
 )
-from scheduler_core.analysis.diff.pod import PodDifference, Side, compare_pod
+from scheduler_core.analysis.diff.pod import ComparedState, PodDifference, compare_pod
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
@@ -58,10 +58,10 @@ class Held:
         unlisted = KINDS.keys() - self.at.source.listed_kinds
         return frozenset(kind for kind in unlisted if not self.objects[KINDS[kind]])
 
-    def side(self, pod: object) -> Side:
+    def side(self, pod: object) -> ComparedState:
         ours = isinstance(pod, Pod) and self.at.is_ours(pod)
         configuration = self.at.checkpoint.own_configuration if ours else None
-        return Side(self.at.explainer(configuration), self.at.lock)
+        return ComparedState(self.at.explainer(configuration), self.at.lock)
 
 
 class NodeRow(NamedTuple):

@@ -21,7 +21,7 @@ from kscheduler_ui.runs import lifecycle
 from kscheduler_ui.runs.models import Run
 from scheduler_core import InputError
 from scheduler_core.live.evict import Progress
-from scheduler_core.rebalance.plan import Entry
+from scheduler_core.rebalance.plan import PlanEntry
 
 _PODS_SHOWN = 100
 
@@ -88,7 +88,7 @@ def stop(request: HttpRequest, scope: str, pk: int) -> HttpResponse:
     return redirect("application", scope, pk)
 
 
-def _obstacle(run: Run, entries: list[Entry]) -> str:
+def _obstacle(run: Run, entries: list[PlanEntry]) -> str:
     presence = presence_of(Scope.parse(run.cluster.slug).cluster)
     if not (presence and presence.connected):
         return "The cluster is not connected, so nothing can be applied now."
@@ -102,8 +102,8 @@ def _find(scope: Scope, pk: int) -> Application:
     return found
 
 
-def _read(step: PlannedEviction, application: Application) -> tuple[Entry, Progress]:
-    entry = msgspec.convert(step.entry, Entry)
+def _read(step: PlannedEviction, application: Application) -> tuple[PlanEntry, Progress]:
+    entry = msgspec.convert(step.entry, PlanEntry)
     progress = msgspec.convert(step.progress, Progress) if step.progress else Progress.of(entry)
     if application.open or progress.over:
         return entry, progress

@@ -19,7 +19,7 @@ from scheduler_core.cluster.connection import ClusterError
 from scheduler_core.cluster.rbac import missing_eviction_permissions
 from scheduler_core.live.evict import Pace
 from scheduler_core.model.text import counted
-from scheduler_core.rebalance.plan import Entry, Plan
+from scheduler_core.rebalance.plan import Plan, PlanEntry
 
 PATIENCE = timedelta(minutes=2)
 """An approval that no engine has taken up by then lapses, so that it cannot surprise anybody."""
@@ -39,13 +39,13 @@ def check_rights(following: Following, namespaces: Collection[str] = ()) -> Rbac
         return RbacCheck([], str(error))
 
 
-def evictions_of(run: Run, without: Container[int] = ()) -> list[Entry]:
+def evictions_of(run: Run, without: Container[int] = ()) -> list[PlanEntry]:
     """`without` has places in the list, from 1. Raises InputError."""
     evictions = msgspec.convert(lifecycle.result_of(run), Plan).evictions
     return [entry for place, entry in enumerate(evictions, 1) if place not in without]
 
 
-def obstacle(run: Run, entries: list[Entry]) -> str:
+def obstacle(run: Run, entries: list[PlanEntry]) -> str:
     expire(run.cluster_id)
     if Application.objects.filter(run=run).exists():
         return "This plan has been applied already. Make a new one."
@@ -55,7 +55,7 @@ def obstacle(run: Run, entries: list[Entry]) -> str:
 
 
 def approve(
-    run: Run, entries: list[Entry], user: str, pause_seconds: float = USUAL_PAUSE_SECONDS
+    run: Run, entries: list[PlanEntry], user: str, pause_seconds: float = USUAL_PAUSE_SECONDS
 ) -> Application:
     """A plan is applied once at most, and a cluster has one under way. Raises InputError."""
     if why := obstacle(run, entries):

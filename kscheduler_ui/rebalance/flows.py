@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from scheduler_core.model.quantity import CPU, MEMORY
 from scheduler_core.model.text import counted
-from scheduler_core.rebalance.plan import Entry
+from scheduler_core.rebalance.plan import PlanEntry
 from scheduler_core.simulate.measures import NodeUse
 
 # The style sheet gives each node's row this height in pixels.
@@ -39,7 +39,7 @@ class Flows:
 
 
 def flows_of(
-    entries: Iterable[Entry], before: Mapping[str, NodeUse], after: Mapping[str, NodeUse]
+    entries: Iterable[PlanEntry], before: Mapping[str, NodeUse], after: Mapping[str, NodeUse]
 ) -> Flows | None:
     """The busiest nodes of each side have a row, and the others share one, whose name is empty."""
     pairs = [(entry.source, entry.to) for entry in entries if entry.to]

@@ -14,7 +14,7 @@ from kscheduler_ui.rebalance.models import Application
 from kscheduler_ui.runs.before_after import Figure, maps_of
 from kscheduler_ui.runs.models import Run
 from scheduler_core.model.quantity import CPU, MEMORY
-from scheduler_core.rebalance.plan import Entry, Plan
+from scheduler_core.rebalance.plan import Plan, PlanEntry
 from scheduler_core.rebalance.wording import OBSTACLES, span
 from scheduler_core.simulate.measures import NodeUse
 
@@ -64,7 +64,7 @@ def _figures(plan: Plan) -> list[Figure]:
     return [*shown, Figure("Nodes in use", [f"{side.nodes_in_use:,}" for side in sides])]
 
 
-def _reason(entry: Entry) -> str:
+def _reason(entry: PlanEntry) -> str:
     """Without the fate that it begins with, which the heading has."""
     return entry.why.partition(": ")[2] or entry.why
 

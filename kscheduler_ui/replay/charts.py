@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from scheduler_core.analysis.replay import Replay
-from scheduler_core.analysis.replay.meter import Series
+from scheduler_core.analysis.replay.metrics import TimeSeries
 from scheduler_core.model.text import time_unit
 
 _MAX_STEPS = 4
@@ -33,7 +33,7 @@ class Chart(NamedTuple):
 def charts(result: Replay) -> Iterator[Chart]:
     courses = result.courses
 
-    def chart(title: str, unit: str, of: Callable[[Series], Sequence[float]]) -> Chart:
+    def chart(title: str, unit: str, of: Callable[[TimeSeries], Sequence[float]]) -> Chart:
         return _chart(title, unit, {name: of(course.series) for name, course in courses.items()})
 
     unit, length = time_unit(max(course.totals.waited_seconds for course in courses.values()))

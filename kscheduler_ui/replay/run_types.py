@@ -14,7 +14,7 @@ from kscheduler_ui.runs.storable import storable_change
 from kscheduler_ui.runs.types import Request, RunContext, RunOutput, RunType
 from scheduler_core import InputError
 from scheduler_core.analysis.replay import Recording, Replay, replay
-from scheduler_core.analysis.replay.meter import Series
+from scheduler_core.analysis.replay.metrics import TimeSeries
 from scheduler_core.analysis.replay.wording import name_of, rows
 from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.decoding import convert
@@ -90,7 +90,7 @@ class ReplayRun(RunType):
 
     def table(self, data: Any) -> Iterator[Sequence[object]]:
         result = msgspec.convert(data, Replay)
-        yield ["time", "run", *(field.encode_name for field in msgspec.structs.fields(Series))]
+        yield ["time", "run", *(field.encode_name for field in msgspec.structs.fields(TimeSeries))]
         for name, course in result.courses.items():
             for time, *values in zip(
                 result.times, *msgspec.structs.astuple(course.series), strict=True

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from scheduler_core.analysis.usage.profiles import (
     ContainerUsage,
+    Percentiles,
     Profiles,
-    Running,
-    Spread,
+    RunningWorkload,
     request_of,
     running_workloads,
 )
@@ -28,7 +28,7 @@ FINDINGS = {
 class Gauge(NamedTuple):
     resource: str
     request: int
-    spread: Spread
+    spread: Percentiles
 
     @property
     def shares(self) -> dict[str, int]:
@@ -40,7 +40,7 @@ class Gauge(NamedTuple):
 class Row(NamedTuple):
     """One container of a workload."""
 
-    workload: Running
+    workload: RunningWorkload
     container: str
     cpu: int
     memory: int
@@ -114,7 +114,7 @@ class Report:
         return len({row.workload.reference for row in self.rows if row.finding in findings})
 
 
-def _rows(workload: Running, profiles: Profiles, sizer: Sizer, now: datetime) -> list[Row]:
+def _rows(workload: RunningWorkload, profiles: Profiles, sizer: Sizer, now: datetime) -> list[Row]:
     rows = []
     for container in workload.containers:
         profile, finding = profiles.get(workload.series(container)), "unknown"

@@ -15,7 +15,12 @@ from kscheduler_ui.runs.lacks import lacks
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.runs.types import Request, RunContext, RunOutput, RunType
 from scheduler_core.analysis.capacity.trials import Trials
-from scheduler_core.analysis.usage.colocation import Colocation, ColocationQuestion, Room, colocate
+from scheduler_core.analysis.usage.colocation import (
+    BatchRoom,
+    Colocation,
+    ColocationQuestion,
+    colocate,
+)
 from scheduler_core.analysis.usage.right_size import RightSize, right_size
 from scheduler_core.analysis.usage.sizing import RightSizeQuestion
 from scheduler_core.model.decoding import convert
@@ -97,7 +102,9 @@ class ColocationRun(RunType):
 
     def table(self, data: Any) -> Table:
         result = msgspec.convert(data, Colocation)
-        amounts = [r + name.title() for r in ("cpu", "memory") for name in Room.__struct_fields__]
+        amounts = [
+            r + name.title() for r in ("cpu", "memory") for name in BatchRoom.__struct_fields__
+        ]
         yield "node", "zone", "pool", "pods", *amounts, "why"
         for node in result.nodes:
             numbers = msgspec.structs.astuple(node.cpu) + msgspec.structs.astuple(node.memory)

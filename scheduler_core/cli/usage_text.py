@@ -1,6 +1,6 @@
 """Right-sizing and colocation, for a terminal."""
 
-from scheduler_core.analysis.usage.colocation import Colocation, Room
+from scheduler_core.analysis.usage.colocation import BatchRoom, Colocation
 from scheduler_core.analysis.usage.right_size import RightSize
 from scheduler_core.cli.capacity_text import print_table
 from scheduler_core.cli.page import Page
@@ -53,7 +53,7 @@ def _right_size(page: Page, result: RightSize) -> None:
 
 
 def _colocation(page: Page, result: Colocation) -> None:
-    def use(room: Room) -> str:
+    def use(room: BatchRoom) -> str:
         return f"{room.percent_now}% to {room.percent_after}%"
 
     rows = [(n.node, n.pods, use(n.cpu), use(n.memory), n.limit) for n in result.nodes]

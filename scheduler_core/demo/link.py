@@ -18,7 +18,7 @@ from scheduler_core.cluster.interfaces import (
     Update,
 )
 from scheduler_core.cluster.rate_limit import Guard
-from scheduler_core.demo.shop import DemoCluster
+from scheduler_core.demo.shop.cluster import DemoCluster
 from scheduler_core.demo.shop.metrics_server import past_usage
 from scheduler_core.demo.world import DemoWorld
 from scheduler_core.framework.clock import wall_clock

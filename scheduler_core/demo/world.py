@@ -4,14 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from random import Random
 
-from scheduler_core.demo.shop import (
-    CLUSTER_AGE,
-    SERVER_VERSION,
-    BackgroundActivity,
-    DemoCluster,
-    play_timeline,
-)
+from scheduler_core.demo.shop.activity import BackgroundActivity
+from scheduler_core.demo.shop.cluster import DemoCluster
 from scheduler_core.demo.shop.metrics_server import MetricsServer
+from scheduler_core.demo.shop.nodes import SERVER_VERSION
+from scheduler_core.demo.shop.timeline import CLUSTER_AGE, play_timeline
 from scheduler_core.framework.clock import VirtualClock
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.scheduler import Result, Scheduler

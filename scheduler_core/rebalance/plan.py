@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from scheduler_core.simulate.measures import Data
+from scheduler_core.simulate.measures import ResultStruct
 
 Verdict = Literal["move", "remove", "skip"]
 Obstacle = Literal["", "returns", "noPlace", "noHelp", "budget", "unsafe", "gone", "leftOut"]
@@ -12,7 +12,7 @@ Obstacle = Literal["", "returns", "noPlace", "noHelp", "budget", "unsafe", "gone
 MAX_TIED = 100
 
 
-class Entry(Data, frozen=True):
+class PlanEntry(ResultStruct, frozen=True):
     """One selected pod, and the verdict on evicting it."""
 
     pod: str
@@ -33,19 +33,19 @@ class Entry(Data, frozen=True):
     tied_count: int = 0
 
 
-class ProtectedPod(Data, frozen=True):
+class ProtectedPod(ResultStruct, frozen=True):
     pod: str
     node: str
     strategy: str
     why: str
 
 
-class StrategySummary(Data, frozen=True):
+class StrategySummary(ResultStruct, frozen=True):
     strategy: str
     text: str
 
 
-class UtilizationStats(Data, frozen=True):
+class UtilizationStats(ResultStruct, frozen=True):
     """How evenly the schedulable nodes are used. A node's use is requests over allocatable."""
 
     nodes_in_use: int
@@ -55,9 +55,9 @@ class UtilizationStats(Data, frozen=True):
     highest: dict[str, float]
 
 
-class Plan(Data, frozen=True):
+class Plan(ResultStruct, frozen=True):
     verdict: str
-    candidates: list[Entry]
+    candidates: list[PlanEntry]
     protected: list[ProtectedPod]
     findings: list[StrategySummary]
     before: UtilizationStats
@@ -65,5 +65,5 @@ class Plan(Data, frozen=True):
     notes: list[str] = []
 
     @property
-    def evictions(self) -> list[Entry]:
+    def evictions(self) -> list[PlanEntry]:
         return [entry for entry in self.candidates if entry.verdict != "skip"]

@@ -20,8 +20,8 @@ from scheduler_core.rebalance.descheduler.strategy_run import EvictionCandidate
 from scheduler_core.rebalance.eviction_simulator import eviction_risk
 from scheduler_core.rebalance.plan import (
     MAX_TIED,
-    Entry,
     Plan,
+    PlanEntry,
     ProtectedPod,
     StrategySummary,
     UtilizationStats,
@@ -110,13 +110,13 @@ def plan_and_state(
 
 
 def recheck(
-    entry: Entry,
+    entry: PlanEntry,
     policy: Policy,
     state: ClusterState,
     engine: Engine,
     now: datetime,
     running: Running = NONE_KNOWN,
-) -> Entry:
+) -> PlanEntry:
     """Judges an entry again on a later state, without changing it. Raises InputError."""
     require_whole_cluster(state)
     pod = state.objects.get(Pod, entry.pod)
@@ -142,11 +142,11 @@ def _protection(enabled: EnabledStrategy, pod: Pod, state: ClusterState, now: da
     )
 
 
-def _obsolete(entry: Entry, why: str) -> Entry:
+def _obsolete(entry: PlanEntry, why: str) -> PlanEntry:
     return replace(entry, verdict="skip", why=why, obstacle="gone", to=None, tied=[], tied_count=0)
 
 
-def _caveats(state: ClusterState, engine: Engine, entries: list[Entry]) -> Iterator[str]:
+def _caveats(state: ClusterState, engine: Engine, entries: list[PlanEntry]) -> Iterator[str]:
     evictions = [entry for entry in entries if entry.verdict != "skip"]
     if not evictions:
         return

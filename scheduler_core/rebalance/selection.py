@@ -36,10 +36,7 @@ class SelectedPods:
 
 
 def select(
-    policy: Policy,
-    state: ClusterState,
-    now: datetime,
-    veto: Callable[[Pod], str] = lambda pod: "",
+    policy: Policy, state: ClusterState, now: datetime, veto: Callable[[Pod], str] = lambda pod: ""
 ) -> SelectedPods:
     """Selects pods as the descheduler would, except those that `veto` objects to.
 

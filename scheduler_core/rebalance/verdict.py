@@ -15,7 +15,7 @@ from scheduler_core.model.workloads import workload_of
 from scheduler_core.rebalance.descheduler.default_evictor import asks_for_eviction
 from scheduler_core.rebalance.descheduler.strategy_run import EvictionCandidate
 from scheduler_core.rebalance.eviction_simulator import Destination, EvictionSimulator, is_replaced
-from scheduler_core.rebalance.plan import Entry, Obstacle
+from scheduler_core.rebalance.plan import Obstacle, PlanEntry
 from scheduler_core.rebalance.policy import EnabledStrategy, Policy
 from scheduler_core.rebalance.selection import Goal
 from scheduler_core.simulate.causes import NO_CONTROLLER
@@ -73,10 +73,10 @@ class EvictionJudge:
 
     def judge(
         self, candidate: EvictionCandidate, goal: Goal | None, *, wanted: bool = True
-    ) -> Entry:
+    ) -> PlanEntry:
         pod = candidate.pod
         entry = partial(
-            Entry,
+            PlanEntry,
             pod.key,
             pod.metadata.uid,
             "/".join(workload_of(pod)),

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from scheduler_core.model.quantity import CPU, MEMORY, resource_title
 from scheduler_core.model.text import counted, listed
 from scheduler_core.rebalance.plan import (
-    Entry,
     Obstacle,
     Plan,
+    PlanEntry,
     ProtectedPod,
     StrategySummary,
     UtilizationStats,
@@ -27,7 +27,7 @@ _MIN_REPORTED_GAIN_POINTS = 0.5
 
 
 def verdict_of(
-    entries: Sequence[Entry],
+    entries: Sequence[PlanEntry],
     protected: Sequence[ProtectedPod],
     findings: Sequence[StrategySummary],
     before: UtilizationStats,

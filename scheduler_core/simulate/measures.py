@@ -18,11 +18,11 @@ GPU = "gpu"
 RESOURCES = (CPU, MEMORY, GPU, PODS)
 
 
-class Data(msgspec.Struct, frozen=True, rename="camel"):
+class ResultStruct(msgspec.Struct, frozen=True, rename="camel"):
     """The base of results. They are stored and served: add fields with defaults, change none."""
 
 
-class NodeUse(Data, frozen=True):
+class NodeUse(ResultStruct, frozen=True):
     """A node's requested and allocatable resources."""
 
     name: str
@@ -34,7 +34,7 @@ class NodeUse(Data, frozen=True):
     allocatable: dict[str, int]
 
 
-class Measures(Data, frozen=True):
+class Measures(ResultStruct, frozen=True):
     """A cluster's totals."""
 
     nodes: int

@@ -17,7 +17,7 @@ from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.text import listed
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate import causes
-from scheduler_core.simulate.measures import Data, Measures, measure, requests_per_gpu_in
+from scheduler_core.simulate.measures import Measures, ResultStruct, measure, requests_per_gpu_in
 from scheduler_core.simulate.sandbox import Why
 from scheduler_core.simulate.simulation import Simulation
 from scheduler_core.simulate.workloads import pods_by_workload
@@ -26,7 +26,7 @@ from scheduler_core.state import ClusterState
 _MAX_SPREADS = 100
 
 
-class PodResult(Data, frozen=True):
+class PodResult(ResultStruct, frozen=True):
     pod: str
     workload: str
     """As `Kind/name`."""
@@ -48,13 +48,13 @@ class Stranded(PodResult, frozen=True):
     attempt: int | None = None
 
 
-class Preempted(Data, frozen=True):
+class Preempted(ResultStruct, frozen=True):
     pod: str
     source: str = field(name="from")
     by: str
 
 
-class ZoneSpread(Data, frozen=True):
+class ZoneSpread(ResultStruct, frozen=True):
     """A workload's pods by zone, before and after."""
 
     namespace: str
@@ -63,13 +63,13 @@ class ZoneSpread(Data, frozen=True):
     after: dict[str, int]
 
 
-class Unjudged(Data, frozen=True):
+class Unjudged(ResultStruct, frozen=True):
     object: str
     """As `namespace/Kind/name`, or a kind alone."""
     why: str
 
 
-class Outcome(Data, frozen=True):
+class Outcome(ResultStruct, frozen=True):
     """A simulation's result: what happens to each pod, and the cluster's totals."""
 
     placements: list[Placement]
@@ -194,7 +194,7 @@ def context_of(pod: Pod, simulation: Simulation) -> ExplanationContext:
 def _why_lost(simulation: Simulation, key: str) -> str:
     if key in simulation.state.objects.of(Pod):
         return causes.STAYS_ON_DEAD_NODE
-    return causes.STATIC if _pod(simulation, key).is_static else causes.NO_CONTROLLER
+    return causes.STATIC if simulation.pod(key).is_static else causes.NO_CONTROLLER
 
 
 def _returning(simulation: Simulation) -> Iterator[str]:
@@ -238,18 +238,14 @@ def _facts(simulation: Simulation, key: str) -> tuple[str, str, Why, str | None]
     return key, _workload(simulation, key), origin.why, origin.node or None
 
 
-def _pod(simulation: Simulation, key: str) -> Pod:
-    return simulation.state.objects.get(Pod, key) or simulation.sandbox.removed[key]
-
-
 def _workload(simulation: Simulation, key: str) -> str:
-    return "/".join(workload_of(_pod(simulation, key)))
+    return "/".join(workload_of(simulation.pod(key)))
 
 
 def _spreads(simulation: Simulation) -> list[ZoneSpread]:
     """Of the workloads that the scenario touched most."""
     sandbox = simulation.sandbox
-    pods = [_pod(simulation, key) for key in {**sandbox.removed, **sandbox.origins}]
+    pods = [simulation.pod(key) for key in {**sandbox.removed, **sandbox.origins}]
     workloads = ((pod.namespace, *workload_of(pod)) for pod in pods)
     touched = Counter(key for key in workloads if key[1] not in ("Pod", "DaemonSet"))
     spreads = [

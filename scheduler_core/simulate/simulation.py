@@ -61,6 +61,10 @@ class Simulation:
         """What turns the first state into the last. Each change is one revision."""
         return self.sandbox.journal
 
+    def pod(self, key: str) -> Pod:
+        """As it is in the end or, if it was deleted, as it first was."""
+        return self.state.objects.get(Pod, key) or self.sandbox.removed[key]
+
     def origin(self, key: str) -> Origin:
         return self.sandbox.origins.get(key) or Origin("pending")
 

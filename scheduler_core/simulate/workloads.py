@@ -30,14 +30,7 @@ from scheduler_core.state import ClusterState
 
 Owner = Workload | ReplicationController
 
-TOP_KINDS = (
-    "Deployment",
-    "StatefulSet",
-    "DaemonSet",
-    "Job",
-    "ReplicationController",
-    "ReplicaSet",
-)
+TOP_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "Job", "ReplicationController", "ReplicaSet")
 _NEW_HASH = "whatif"
 _REVISION = {"controller-revision-hash": _NEW_HASH}
 

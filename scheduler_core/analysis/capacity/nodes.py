@@ -1,49 +1,60 @@
-"""The cheapest set of new nodes that we can find for the Pending pods."""
+"""Plans the cheapest set of new nodes that it can find for the Pending pods."""
 
 from collections import Counter
 from typing import Any
 
 from scheduler_core.analysis.capacity.offers import (
     SIZE_FORMULA,
+    NodeOffer,
     NodesQuestion,
-    Offer,
     offers_for,
 )
-from scheduler_core.analysis.capacity.packing import Plan, Showroom, Sort, likeness
-from scheduler_core.analysis.capacity.search import Search, cost, in_order, steps_of
-from scheduler_core.analysis.capacity.trials import Group, Trials, causes, grouped, only_doubt
+from scheduler_core.analysis.capacity.packing import (
+    NodeCounts,
+    PodClass,
+    TemplateNodes,
+    equivalence_key,
+)
+from scheduler_core.analysis.capacity.search import NodePlanSearch, cost, in_order, steps_of
+from scheduler_core.analysis.capacity.trials import StuckPods, Trials, causes, grouped, only_doubt
 from scheduler_core.explain import Explanation, ExplanationContext
 from scheduler_core.explain.rejections import NodeBlocker, blockers_of
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
-from scheduler_core.simulate.measures import Data
+from scheduler_core.simulate.measures import ResultStruct
 from scheduler_core.simulate.scenario import Scenario, to_document
 from scheduler_core.simulate.simulation import Simulation
 
-_WORTH_A_NOTE = 0.9
+_PACKED_COST_NOTE_RATIO = 0.9
 _CUT_SHORT = "The search for savings stopped at its limit: a cheaper plan may well exist."
 
 
-class Purchase(Data, frozen=True):
+class Purchase(ResultStruct, frozen=True):
+    """Nodes of one shape to add in one zone."""
+
     shape: str
     zone: str
     count: int
     price: float
-    """Of one."""
+    """Of one node."""
     cost: float
     like: str
     """The node that it copies, unless it is a shape from a list."""
 
 
-class Placed(Data, frozen=True):
+class Placed(ResultStruct, frozen=True):
+    """A Pending pod, and the node that it gets under the plan."""
+
     pod: str
     to: str
     new: bool
     """Whether the node is one of the plan's."""
 
 
-class NodePlan(Data, frozen=True):
+class NodePlan(ResultStruct, frozen=True):
+    """The nodes to add, and which Pending pods they help."""
+
     verdict: str
     ok: bool
     nodes: list[Purchase]
@@ -51,10 +62,11 @@ class NodePlan(Data, frozen=True):
     pricing: str
     """Where the prices come from."""
     offers: int
+    """How many kinds of node there were to choose from."""
     simulations: int
-    """How many kinds of node there were to choose from, and how many plans were simulated."""
+    """How many plans were simulated."""
     placements: list[Placed]
-    unhelped: list[Group]
+    unhelped: list[StuckPods]
     scenario: dict[str, Any] | None
     notes: list[str]
 
@@ -67,16 +79,18 @@ def plan_nodes(trials: Trials, question: NodesQuestion) -> NodePlan:
     """Nothing is preempted. Raises InputError."""
     notes = list(trials.engine.warnings)
     offers = offers_for(trials.given, question, notes)
-    plan, simulation, simulations = Plan(), trials.backlog, 1
+    plan, simulation, simulations = NodeCounts(), trials.backlog, 1
     if simulation.unschedulable:
-        showroom = Showroom(trials, trials.given, offers)
-        offers = [offer for offer in offers if _can_start(showroom, offer, notes)]
-        showroom.nodes = {offer: showroom.nodes[offer] for offer in offers}
-        search = Search(trials, _sorts(trials, showroom), {o: showroom.free(o) for o in offers})
+        templates = TemplateNodes(trials, trials.given, offers)
+        offers = [offer for offer in offers if _can_start(templates, offer, notes)]
+        templates.nodes = {offer: templates.nodes[offer] for offer in offers}
+        search = NodePlanSearch(
+            trials, _classes(trials, templates), {o: templates.free(o) for o in offers}
+        )
         plan, simulation = search.run()
         simulations = search.simulations
         notes += [*simulation.sandbox.notes, *[_CUT_SHORT] * search.cut_short]
-        if search.packed_cost < _WORTH_A_NOTE * cost(plan):
+        if search.packed_cost < _PACKED_COST_NOTE_RATIO * cost(plan):
             notes.append(
                 f"Packed tightly, these pods would fit on nodes that cost "
                 f"{money(search.packed_cost)}. The scheduler needs more, as it takes them in queue "
@@ -95,7 +109,7 @@ def plan_nodes(trials: Trials, question: NodesQuestion) -> NodePlan:
         _verdict(plan, len(placements), anyway, unhelped, by_size),
         not unhelped,
         [
-            Purchase(o.name, o.zone, n, o.price, cost(Plan({o: n})), o.node.like)
+            Purchase(o.name, o.zone, n, o.price, cost(NodeCounts({o: n})), o.node.like)
             for o, n in in_order(plan)
         ],
         cost(plan),
@@ -110,57 +124,57 @@ def plan_nodes(trials: Trials, question: NodesQuestion) -> NodePlan:
 
 
 def money(amount: float) -> str:
-    """A price has no currency here. An hour of a small node costs less than a cent."""
+    """Formats a price, with no currency. An hour of a small node can cost less than a cent."""
     return f"{amount:,.6f}".rstrip("0").rstrip(".")
 
 
-def _can_start(showroom: Showroom, offer: Offer, notes: list[str]) -> bool:
-    if daemon := showroom.homeless_daemon(offer):
-        blockers = blockers_of(showroom.decide(daemon), showroom.row(offer))
+def _can_start(templates: TemplateNodes, offer: NodeOffer, notes: list[str]) -> bool:
+    if daemon := templates.unschedulable_daemon(offer):
+        blockers = blockers_of(templates.decide(daemon), templates.row(offer))
         notes.append(
             f"{offer.name} is not considered, as it cannot take the DaemonSet "
-            f"{daemon.namespace}/{workload_of(daemon)[1]}: {_in_words(blockers)}."
+            f"{daemon.namespace}/{workload_of(daemon)[1]}: {_blockers_text(blockers)}."
         )
     return daemon is None
 
 
-def _sorts(trials: Trials, showroom: Showroom) -> dict[str, Sort]:
-    known: dict[bytes, Sort] = {}
-    sorts = {}
+def _classes(trials: Trials, templates: TemplateNodes) -> dict[str, PodClass]:
+    known: dict[bytes, PodClass] = {}
+    classes = {}
     for key, pod in trials.given.waiting.items():
-        if (alike := likeness(pod)) not in known:
-            known[alike] = showroom.sort_of(pod)
-        sorts[key] = known[alike]
-    return sorts
+        if (class_key := equivalence_key(pod)) not in known:
+            known[class_key] = templates.class_of(pod)
+        classes[key] = known[class_key]
+    return classes
 
 
-def _unhelped(trials: Trials, simulation: Simulation, offers: list[Offer]) -> list[Group]:
+def _unhelped(trials: Trials, simulation: Simulation, offers: list[NodeOffer]) -> list[StuckPods]:
     if not simulation.unschedulable:
         return []
-    showroom, known = Showroom(trials, simulation.state, offers), dict[bytes, str]()
+    templates, known = TemplateNodes(trials, simulation.state, offers), dict[bytes, str]()
     troubles = []
     for pod, cause in causes(simulation, simulation.unschedulable):
-        if (alike := likeness(pod)) not in known:
-            known[alike] = _why_no_help(showroom, pod) or cause
-        troubles.append((pod, known[alike]))
+        if (class_key := equivalence_key(pod)) not in known:
+            known[class_key] = _why_no_help(templates, pod) or cause
+        troubles.append((pod, known[class_key]))
     return grouped(troubles)
 
 
-def _why_no_help(showroom: Showroom, pod: Pod) -> str:
-    """What the nearest new node has against the pod. Empty if nodes are not the point."""
-    if pod.scheduler_name not in showroom.sandbox.engine.profiles or not showroom.nodes:
+def _why_no_help(templates: TemplateNodes, pod: Pod) -> str:
+    """Why the closest matching new node rejects the pod. Empty if nodes are not the problem."""
+    if pod.scheduler_name not in templates.sandbox.engine.profiles or not templates.nodes:
         return ""
     if pod.is_daemon:
         return "a DaemonSet's pod can only run on its own node"
-    decision = showroom.decide(pod)
+    decision = templates.decide(pod)
     if decision.blockers and decision.blockers[0].stage in ("PreEnqueue", "PreFilter", "Error"):
         return Explanation(decision, ExplanationContext("simulated")).cause
-    against = {offer: blockers_of(decision, showroom.row(offer)) for offer in showroom.nodes}
+    against = {offer: blockers_of(decision, templates.row(offer)) for offer in templates.nodes}
     tally = Counter(blocker.caption for blockers in against.values() for blocker in blockers)
     everywhere = {caption for caption, offers in tally.items() if offers == len(against)}
 
-    def distance(offer: Offer) -> tuple[bool, int, float]:
-        """The pod's author meant it for the nodes that it selects, whatever is wrong with them."""
+    def distance(offer: NodeOffer) -> tuple[bool, int, float]:
+        """Nodes that the pod selects rank first, whatever else is wrong with them."""
         unwanted = any(blocker.plugin == "NodeAffinity" for blocker in against[offer])
         return unwanted, len(against[offer]), -offer.price
 
@@ -169,14 +183,16 @@ def _why_no_help(showroom: Showroom, pod: Pod) -> str:
         return f"a new {nearest} would take it, but no plan that was tried gets it a place"
     if shared := [blocker for blocker in against[nearest] if blocker.caption in everywhere]:
         return f"on every new node: {shared[0].caption}"
-    return f"on a new {nearest}, which comes nearest: {_in_words(against[nearest])}"
+    return f"on a new {nearest}, which comes nearest: {_blockers_text(against[nearest])}"
 
 
-def _in_words(blockers: list[NodeBlocker]) -> str:
+def _blockers_text(blockers: list[NodeBlocker]) -> str:
     return listed((blocker.caption for blocker in blockers), 2)
 
 
-def _verdict(plan: Plan, placed: int, anyway: int, unhelped: list[Group], by_size: bool) -> str:
+def _verdict(
+    plan: NodeCounts, placed: int, anyway: int, unhelped: list[StuckPods], by_size: bool
+) -> str:
     left = sum(len(group.pods) for group in unhelped)
     if not placed + left:
         return "No pod is Pending, so no node is needed."
@@ -191,9 +207,11 @@ def _verdict(plan: Plan, placed: int, anyway: int, unhelped: list[Group], by_siz
         if doubt := only_doubt(unhelped):
             return f"There is room already for {pods}. {doubt}" if placed else doubt
         room = f"There is room already for {pods}, and no" if placed else "No"
-        return f"{room} new node would help {'the rest' if placed else _named(unhelped, left)}."
+        return (
+            f"{room} new node would help {'the rest' if placed else _groups_text(unhelped, left)}."
+        )
     price = f"{money(cost(plan))}{' size units' if by_size else ''}"
-    rest = f" The plan does not help {_named(unhelped, left)}." if left else ""
+    rest = f" The plan does not help {_groups_text(unhelped, left)}." if left else ""
     if doubt := only_doubt(unhelped):
         rest = f" {doubt}"
     if 0 < anyway < placed:
@@ -204,7 +222,7 @@ def _verdict(plan: Plan, placed: int, anyway: int, unhelped: list[Group], by_siz
     )
 
 
-def _named(groups: list[Group], pods: int) -> str:
+def _groups_text(groups: list[StuckPods], pods: int) -> str:
     if len(groups) == 1:
         return groups[0].members
     return f"{counted(pods, 'pod')}, of {listed(dict.fromkeys(g.name for g in groups), 2)}"

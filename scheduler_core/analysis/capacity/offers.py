@@ -1,4 +1,4 @@
-"""The nodes that can be bought: copies of the cluster's own, or the shapes of a list."""
+"""The nodes that can be added, with prices: copies of the cluster's own, or a list of shapes."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -35,13 +35,15 @@ Price = Annotated[float, Meta(gt=0, le=1e9)]
 
 
 class Shape(ConfigStruct, frozen=True):
+    """An instance type from the user's list."""
+
     name: Name
     price: Price
     allocatable: ResourceList = {}
     zones: tuple[Name, ...] = ()
     """Without it, each zone of the pool or of the cluster."""
     pool: str = ""
-    """Whose labels, taints, drivers and allocatable to start from."""
+    """The node pool whose labels, taints, CSI drivers and allocatable are the defaults."""
     labels: Labels = {}
     taints: tuple[Name, ...] | None = None
 
@@ -68,7 +70,9 @@ class NodesQuestion(ConfigStruct, frozen=True):
 
 
 @dataclass(frozen=True, eq=False)
-class Offer:
+class NodeOffer:
+    """One kind of node that can be added in one zone, with its price."""
+
     name: str
     zone: str
     price: float
@@ -105,7 +109,7 @@ def prices_from(documents: list[Any], file: str) -> NodesQuestion:
         raise error.within(file=file) from None
 
 
-def offers_for(state: ClusterState, question: NodesQuestion, notes: list[str]) -> list[Offer]:
+def offers_for(state: ClusterState, question: NodesQuestion, notes: list[str]) -> list[NodeOffer]:
     """The cheapest first. Raises InputError."""
     question.check()
     if question.shapes:
@@ -165,7 +169,7 @@ def _check(shape: Shape) -> None:
             raise error.within(field=f"taints[{index}]") from None
 
 
-def _of_shape(state: ClusterState, shape: Shape, notes: list[str]) -> Iterator[Offer]:
+def _of_shape(state: ClusterState, shape: Shape, notes: list[str]) -> Iterator[NodeOffer]:
     try:
         peers = select(state, Nodes(pool=shape.pool)) if shape.pool else state.nodes.objects
     except InputError as error:
@@ -184,7 +188,7 @@ def _of_shape(state: ClusterState, shape: Shape, notes: list[str]) -> Iterator[O
             labels=labels | shape.labels,
             taints=shape.taints,
         )
-        yield Offer(shape.name, zone, shape.price, node)
+        yield NodeOffer(shape.name, zone, shape.price, node)
 
 
 def _topology(state: ClusterState, zone: str) -> Labels:
@@ -197,8 +201,8 @@ def _topology(state: ClusterState, zone: str) -> Labels:
     }
 
 
-def _of_pools(state: ClusterState, prices: dict[str, float], notes: list[str]) -> list[Offer]:
-    """A pool may mix sizes, taints and labels. Each sort, in each zone, is an offer of its own."""
+def _of_pools(state: ClusterState, prices: dict[str, float], notes: list[str]) -> list[NodeOffer]:
+    """A pool may mix sizes, taints and labels. Each variant in each zone is a separate offer."""
     keys = {key for pod in state.waiting.values() for key in _selected_by(pod)} - {HOSTNAME}
     models: dict[tuple[object, ...], Node] = {}
     for node in sorted(state.nodes.objects, key=lambda n: (not n.ready, n.spec.unschedulable)):
@@ -211,7 +215,7 @@ def _of_pools(state: ClusterState, prices: dict[str, float], notes: list[str]) -
     offers, unpriced = [], set()
     for node in models.values():
         if price := _listed_price(node, prices) if prices else _price_by_size(state, node):
-            offers.append(Offer(_title(node), node.zone, price, AddNodes(like=node.name)))
+            offers.append(NodeOffer(_title(node), node.zone, price, AddNodes(like=node.name)))
         else:
             unpriced.add(_title(node))
     if not offers:

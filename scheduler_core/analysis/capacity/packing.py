@@ -1,4 +1,4 @@
-"""Buying nodes greedily, one shape at a time, until the pods have a place or nothing helps."""
+"""Greedy bin packing: adds nodes, one offer at a time, until the pods fit or no offer helps."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from scheduler_core.analysis.capacity.offers import Offer, size_price
+from scheduler_core.analysis.capacity.offers import NodeOffer, size_price
 from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.controllers.daemonset import targets_node
 from scheduler_core.framework.decision import Decision
@@ -23,125 +23,105 @@ from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.scenario import MAX_NEW_NODES
 from scheduler_core.state import ClusterState, Delete, Put
 
+NodeCounts = Counter[NodeOffer]
 
-def loosened_groups(state: ClusterState, engine: Engine) -> Iterator[PodGroup]:
-    """With no minimum, for the gangs that have pods enough. Whole plans meet the real ones."""
-    keys = {gang_key(pod) for pod in state.waiting.values()} - {""}
-    for key in sorted(keys) if PodGroup.__name__ in engine.add_ons else ():
-        gang = gang_named(state, key)
-        if gang.group and len(gang.pending) >= gang.lacking:
-            yield replace(gang.group, spec=PodGroupSpec())
-
-
-def in_whole_gangs(pods: set[str], state: ClusterState, engine: Engine) -> set[str]:
-    """Of these waiting pods, leaves out those who are too few to start their gang."""
-    if PodGroup.__name__ not in engine.add_ons:
-        return pods
-    gangs = {key: gang_key(state.waiting[key]) for key in pods}
-    sizes = Counter(gangs.values())
-    short = {key for key, size in sizes.items() if key and size < gang_named(state, key).lacking}
-    return {key for key in pods if gangs[key] not in short}
-
-
-Plan = Counter[Offer]
-
-# Their no can turn into a yes once other pods are placed.
+# These plugins may accept a node that they rejected, once other pods are placed.
 _ABOUT_OTHER_PODS = ("InterPodAffinity", "PodTopologySpread")
 # About as many pods as a node holds: enough to judge a shape by.
-_SAMPLE = 120
-# Buying goes on in doubling lots for as long as they are this well used, next to the first node.
+_SAMPLE_CLASSES = 120
+# Batches double in size while their nodes are used this well, relative to the first node.
 _WORTH_REPEATING = 0.95
 # So that a pod which requests nothing still counts.
 _MIN_WEIGHT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class Sort:
-    """Pods that the scheduler cannot tell apart. Where one does not fit, none does."""
+class PodClass:
+    """An equivalence class: pods that are scheduled alike. If one does not fit, none does."""
 
     example: Pod
     requests: Amounts
-    suits: frozenset[Offer]
-    """Those whose empty node has nothing against it, or nothing that other pods cannot change."""
+    offers: frozenset[NodeOffer]
+    """The offers whose empty node accepts it, or could once other pods are placed."""
     needs_new: bool
-    """Whether every node that is there already has something of that kind against it."""
+    """Whether every existing node rejects it, for a reason that other pods cannot change."""
 
     @property
     def has_hope(self) -> bool:
-        return bool(self.suits) or not self.needs_new
+        return bool(self.offers) or not self.needs_new
 
     @cached_property
     def weight(self) -> float:
         return size_price(self.requests) + _MIN_WEIGHT
 
 
-Waiting = dict[Sort, list[Pod]]
+PendingByClass = dict[PodClass, list[Pod]]
 
 
-class Lot(NamedTuple):
-    """Some nodes of one offer, and what came of adding them."""
+class NodeBatch(NamedTuple):
+    """Some nodes of one offer, and the result of adding them."""
 
-    offer: Offer
+    offer: NodeOffer
     gain: float
     heaviest: float
     state: ClusterState
-    left: Waiting
+    left: PendingByClass
 
 
-Preference = Callable[[Lot], tuple[float, ...]]
+GreedyOrder = Callable[[NodeBatch], tuple[float, ...]]
 
-GREEDY_ORDERS: tuple[Preference, ...] = (
-    lambda lot: (lot.gain / lot.offer.price, lot.gain),
-    lambda lot: (lot.heaviest, lot.gain / lot.offer.price),
-    lambda lot: (lot.gain, -lot.offer.price),
+GREEDY_ORDERS: tuple[GreedyOrder, ...] = (
+    lambda batch: (batch.gain / batch.offer.price, batch.gain),
+    lambda batch: (batch.heaviest, batch.gain / batch.offer.price),
+    lambda batch: (batch.gain, -batch.offer.price),
 )
-"""The most for the money; the largest pod first; and the fewest nodes."""
+"""The best value for money, the largest pod first, and the fewest nodes."""
 
 
-class Showroom:
-    """A cluster with one empty node of each offer, to ask what each would make of a pod."""
+class TemplateNodes:
+    """A cluster with one empty node of each offer, to test which of them a pod fits."""
 
-    def __init__(self, trials: Trials, state: ClusterState, offers: Iterable[Offer]) -> None:
+    def __init__(self, trials: Trials, state: ClusterState, offers: Iterable[NodeOffer]) -> None:
         self._trials = trials
         self.sandbox = trials.sandbox(state)
-        for group in list(loosened_groups(state, trials.engine)):
+        for group in list(_groups_without_minimum(state, trials.engine)):
             self.sandbox.put(group)
-        self.nodes: dict[Offer, str] = {}
+        self.nodes: dict[NodeOffer, str] = {}
         for offer in offers:
-            trials.beat()
+            trials.check_cancelled()
             self.nodes[offer] = add_nodes(self.sandbox, offer.node)[0].name
 
     def decide(self, pod: Pod) -> Decision:
-        self._trials.beat()
+        self._trials.check_cancelled()
         return self.sandbox.engine.decide(self.sandbox.state, pod, self._trials.now)
 
-    def row(self, offer: Offer) -> int:
+    def row(self, offer: NodeOffer) -> int:
         return self.sandbox.state.nodes.row[self.nodes[offer]]
 
-    def free(self, offer: Offer) -> Amounts:
-        """What its DaemonSet pods leave."""
+    def free(self, offer: NodeOffer) -> Amounts:
+        """The node's allocatable, less the requests of its DaemonSet pods."""
         nodes, pods, row = self.sandbox.state.nodes, self.sandbox.state.pods, self.row(offer)
         return {r: int(nodes.allocatable(r)[row] - pods.requested(r)[row]) for r in nodes.resources}
 
-    def homeless_daemon(self, offer: Offer) -> Pod | None:
+    def unschedulable_daemon(self, offer: NodeOffer) -> Pod | None:
         waiting = self.sandbox.state.waiting
         pods = (waiting[key] for key in self.sandbox.origins if key in waiting)
         return next((p for p in pods if p.is_daemon and targets_node(p, self.nodes[offer])), None)
 
-    def sort_of(self, pod: Pod) -> Sort:
+    def class_of(self, pod: Pod) -> PodClass:
         nodes, requests = self.sandbox.state.nodes, pod_requests(pod)[0]
         if pod.scheduler_name not in self.sandbox.engine.profiles:
-            return Sort(pod, requests, frozenset(), needs_new=True)
+            return PodClass(pod, requests, frozenset(), needs_new=True)
         barred = nodes.none
         for blocker in self.decide(pod).blockers:
             if blocker.plugin not in _ABOUT_OTHER_PODS:
                 barred = barred | blocker.nodes
-        suits = frozenset(offer for offer in self.nodes if not barred[self.row(offer)])
+        offers = frozenset(offer for offer in self.nodes if not barred[self.row(offer)])
         needs_new = (barred | nodes.named(self.nodes.values())).all()
-        return Sort(pod, requests, suits, bool(needs_new))
+        return PodClass(pod, requests, offers, bool(needs_new))
 
 
-def likeness(pod: Pod) -> bytes:
+def equivalence_key(pod: Pod) -> bytes:
     # Each pod's token volume has a name of its own, and a claim from a template is the pod's alone.
     volumes = tuple(replace(volume, name="") for volume in pod.spec.volumes)
     own = pod.spec.resource_claims or any(volume.ephemeral for volume in volumes)
@@ -153,72 +133,87 @@ def likeness(pod: Pod) -> bytes:
 def buy(
     trials: Trials,
     state: ClusterState,
-    waiting: Waiting,
-    offers: Sequence[Offer],
-    prefer: Preference,
-) -> tuple[Plan, list[Pod]]:
-    """What to add to `state` for these pods, and those of them that still have no place."""
-    state, plan = state.fork(), Plan()
-    for group in list(loosened_groups(state, trials.engine)):
+    waiting: PendingByClass,
+    offers: Sequence[NodeOffer],
+    prefer: GreedyOrder,
+) -> tuple[NodeCounts, list[Pod]]:
+    """The nodes to add to `state` for these pods, and the pods that still do not fit."""
+    state, plan = state.fork(), NodeCounts()
+    for group in list(_groups_without_minimum(state, trials.engine)):
         state.apply(Put(group))
     for key in list(state.waiting):
         state.apply(Delete(Pod, key))
     left = dict(sorted(waiting.items(), key=lambda pair: -pair[0].weight))
     while left and plan.total() < MAX_NEW_NODES:
-        best = _best(trials, state, left, offers, prefer, _SAMPLE)
-        if best is None and len(left) > _SAMPLE:
+        best = _best(trials, state, left, offers, prefer, _SAMPLE_CLASSES)
+        if best is None and len(left) > _SAMPLE_CLASSES:
             best = _best(trials, state, left, offers, prefer, len(left))
         if best is None:
             break
-        lot, count = _add(trials, state, left, best, 1), 1
-        if not lot.gain:
+        batch, count = _add(trials, state, left, best, 1), 1
+        if not batch.gain:
             break
-        enough = _WORTH_REPEATING * lot.gain
-        while lot.gain >= count * enough:
-            state, left = lot.state, lot.left
+        enough = _WORTH_REPEATING * batch.gain
+        while batch.gain >= count * enough:
+            state, left = batch.state, batch.left
             plan[best] += count
             count = min(2 * count, MAX_NEW_NODES - plan.total())
             if not count or sum(s.weight * len(pods) for s, pods in left.items()) < count * enough:
                 break
-            lot = _add(trials, state, left, best, count)
+            batch = _add(trials, state, left, best, count)
     return plan, [pod for pods in left.values() for pod in pods]
+
+
+def _groups_without_minimum(state: ClusterState, engine: Engine) -> Iterator[PodGroup]:
+    """PodGroups with no minMember, for gangs with enough pods. Whole plans meet the real ones."""
+    keys = {gang_key(pod) for pod in state.waiting.values()} - {""}
+    for key in sorted(keys) if PodGroup.__name__ in engine.add_ons else ():
+        gang = gang_named(state, key)
+        if gang.group and len(gang.pending) >= gang.lacking:
+            yield replace(gang.group, spec=PodGroupSpec())
 
 
 def _best(
     trials: Trials,
     state: ClusterState,
-    left: Waiting,
-    offers: Sequence[Offer],
-    prefer: Preference,
+    left: PendingByClass,
+    offers: Sequence[NodeOffer],
+    prefer: GreedyOrder,
     sample: int,
-) -> Offer | None:
-    lots = []
+) -> NodeOffer | None:
+    batches = []
     for offer in offers:
-        if suited := [sort for sort in left if offer in sort.suits]:
-            some = {sort: left[sort] for sort in suited[:: max(1, len(suited) // sample)]}
-            lot = _add(trials, state, some, offer, 1)
-            if lot.gain:
-                lots.append((prefer(lot), offer))
-    return max(lots, key=lambda pair: pair[0])[1] if lots else None
+        if suited := [pod_class for pod_class in left if offer in pod_class.offers]:
+            some = {
+                pod_class: left[pod_class] for pod_class in suited[:: max(1, len(suited) // sample)]
+            }
+            batch = _add(trials, state, some, offer, 1)
+            if batch.gain:
+                batches.append((prefer(batch), offer))
+    return max(batches, key=lambda pair: pair[0])[1] if batches else None
 
 
-def _add(trials: Trials, state: ClusterState, waiting: Waiting, offer: Offer, count: int) -> Lot:
+def _add(
+    trials: Trials, state: ClusterState, waiting: PendingByClass, offer: NodeOffer, count: int
+) -> NodeBatch:
     sandbox = trials.sandbox(state)
     add_nodes(sandbox, replace(offer.node, count=count))
     left, placed = dict(waiting), list[float]()
     turn = list(waiting)
     while turn:
         before = len(placed)
-        for sort in turn:
-            pods = left[sort]
+        for pod_class in turn:
+            pods = left[pod_class]
             fitted = next(
                 (i for i, p in enumerate(pods) if not _place(trials, sandbox, p)), len(pods)
             )
-            placed += [sort.weight] * fitted
-            left[sort] = pods[fitted:]
-        turn = [s for s in turn if left[s] and len(placed) > before and _minds_others(s.example)]
-    left = {sort: pods for sort, pods in left.items() if pods}
-    return Lot(offer, round(sum(placed), 9), max(placed, default=0), sandbox.state, left)
+            placed += [pod_class.weight] * fitted
+            left[pod_class] = pods[fitted:]
+        turn = [
+            s for s in turn if left[s] and len(placed) > before and _depends_on_others(s.example)
+        ]
+    left = {pod_class: pods for pod_class, pods in left.items() if pods}
+    return NodeBatch(offer, round(sum(placed), 9), max(placed, default=0), sandbox.state, left)
 
 
 def _place(trials: Trials, sandbox: Sandbox, pod: Pod) -> bool:
@@ -229,7 +224,7 @@ def _place(trials: Trials, sandbox: Sandbox, pod: Pod) -> bool:
     return False
 
 
-def _minds_others(pod: Pod) -> bool:
+def _depends_on_others(pod: Pod) -> bool:
     """Whether placing other pods can make room for this one."""
     affinity = pod.spec.affinity
     return bool(pod.spec.topology_spread_constraints or (affinity and affinity.pod_affinity))

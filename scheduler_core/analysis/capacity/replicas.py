@@ -1,4 +1,4 @@
-"""How many more replicas fit, and what stops the next."""
+"""Counts how many more replicas of a workload fit, and says what blocks the next one."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ from scheduler_core.model.storage import PersistentVolumeClaim
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import ReplicationController, Workload, workload_of
 from scheduler_core.simulate import workload_steps
-from scheduler_core.simulate.measures import Data
+from scheduler_core.simulate.measures import ResultStruct
 from scheduler_core.simulate.sandbox import ADMISSION_KINDS, Sandbox, is_static_or_daemon
 from scheduler_core.simulate.scenario import MAX_REPLICAS
 from scheduler_core.simulate.simulation import Simulation
@@ -36,7 +36,7 @@ from scheduler_core.simulate.workloads import (
 )
 from scheduler_core.state.cluster import on_node
 
-USUAL_BOUND = 10_000
+DEFAULT_BOUND = 10_000
 _MAX_BATCH = 256
 
 _Amount = Annotated[int, Meta(ge=1, le=MAX_REPLICAS)]
@@ -49,23 +49,25 @@ class ReplicasQuestion(ConfigStruct, frozen=True):
     manifests: tuple[_Manifest, ...] = ()
     """Or one workload or pod, with whatever it needs."""
     at_least: _Amount = 1
-    most: _Amount = USUAL_BOUND
+    most: _Amount = DEFAULT_BOUND
 
     def subject(self) -> str:
         """Raises InputError."""
         if bool(self.workload) == bool(self.manifests):
             raise InputError("give either a workload or a manifest")
-        return self.workload or title_of(decode_object(_sorted_out(self.manifests)[0]))
+        return self.workload or title_of(decode_object(_split_manifests(self.manifests)[0]))
 
 
-class Landing(Data, frozen=True):
+class NodeReplicas(ResultStruct, frozen=True):
     node: str
     zone: str
     pool: str
     replicas: int
 
 
-class Obstacle(Data, frozen=True):
+class Obstacle(ResultStruct, frozen=True):
+    """One reason why the next replica does not fit, and on how many nodes."""
+
     caption: str
     nodes: int
     example: str
@@ -73,7 +75,9 @@ class Obstacle(Data, frozen=True):
     detail: str
 
 
-class Replicas(Data, frozen=True):
+class Replicas(ResultStruct, frozen=True):
+    """How many replicas fit, and where."""
+
     verdict: str
     ok: bool
     workload: str
@@ -82,7 +86,7 @@ class Replicas(Data, frozen=True):
     fit: int
     bounded: bool
     """Whether counting stopped at the bound, so that more may fit."""
-    nodes: list[Landing]
+    nodes: list[NodeReplicas]
     cause: str
     obstacles: list[Obstacle]
     """Of the first replica that does not fit."""
@@ -97,7 +101,7 @@ def manifests_from(documents: list[Any], file: str) -> tuple[_Manifest, ...]:
     """Raises InputError."""
     manifests = tuple(documents)
     try:
-        decode_object(_sorted_out(manifests)[0])
+        decode_object(_split_manifests(manifests)[0])
     except InputError as error:
         raise error.within(file=file) from None
     return manifests
@@ -106,7 +110,7 @@ def manifests_from(documents: list[Any], file: str) -> tuple[_Manifest, ...]:
 def count_replicas(trials: Trials, question: ReplicasQuestion) -> Replicas:
     """Raises InputError."""
     question.subject()
-    sandbox = trials.sandbox(trials.at_rest)
+    sandbox = trials.sandbox(trials.settled)
     if question.workload:
         found, model = _existing(trials, sandbox, question.workload)
     else:
@@ -114,13 +118,13 @@ def count_replicas(trials: Trials, question: ReplicasQuestion) -> Replicas:
     if is_static_or_daemon(model):
         raise InputError(f"{found} has one pod on a node, and no replicas to count")
     bound = max(question.most, question.at_least)
-    landed, last, stuck = _fill(trials, sandbox, new_replicas(sandbox, found, model), bound)
-    notes, fit = [*trials.notes(), *sandbox.notes], landed.total()
+    placed, last, stuck = _fill(trials, sandbox, new_replicas(sandbox, found, model), bound)
+    notes, fit = [*trials.notes(), *sandbox.notes], placed.total()
     cause, obstacles = "", list[Obstacle]()
     if stuck:
         [(pod, cause)] = causes(last, [stuck])
-        cause, obstacles = _stopper(trials, sandbox, pod, cause, notes)
-    if len(landed) > 1:
+        cause, obstacles = _next_replica_blockers(trials, sandbox, pod, cause, notes)
+    if len(placed) > 1:
         notes += _shared_disks(sandbox, found, model)
     nodes = sandbox.state.objects.of(Node)
     return Replicas(
@@ -131,8 +135,8 @@ def count_replicas(trials: Trials, question: ReplicasQuestion) -> Replicas:
         fit,
         not stuck,
         [
-            Landing(name, nodes[name].zone, nodes[name].pool, replicas)
-            for name, replicas in sorted(landed.items(), key=lambda pair: (-pair[1], pair[0]))
+            NodeReplicas(name, nodes[name].zone, nodes[name].pool, replicas)
+            for name, replicas in sorted(placed.items(), key=lambda pair: (-pair[1], pair[0]))
         ],
         cause,
         obstacles,
@@ -144,15 +148,15 @@ def _fill(
     trials: Trials, sandbox: Sandbox, replicas: Iterator[Pod], bound: int
 ) -> tuple[Counter[str], Simulation, str]:
     """Replicas by node, the last simulation, and the first pod that it left Pending, if any."""
-    landed, size = Counter[str](), 8
+    placed, size = Counter[str](), 8
     while True:
-        batch = [pod.key for pod in islice(replicas, min(size, bound - landed.total()))]
+        batch = [pod.key for pod in islice(replicas, min(size, bound - placed.total()))]
         simulation = trials.settle(sandbox)
-        landed.update(simulation.placements.values())
-        trials.report(landed.total(), bound)
+        placed.update(simulation.placements.values())
+        trials.report(placed.total(), bound)
         stuck = next((key for key in batch if key not in simulation.placements), "")
-        if stuck or landed.total() >= bound:
-            return landed, simulation, stuck
+        if stuck or placed.total() >= bound:
+            return placed, simulation, stuck
         size = min(2 * size, _MAX_BATCH)
 
 
@@ -174,7 +178,7 @@ def _from_manifests(
     sandbox: Sandbox, manifests: tuple[_Manifest, ...]
 ) -> tuple[FoundWorkload, Pod]:
     """Pods that the cluster has under the same name stay: these come on top."""
-    manifest, others = _sorted_out(manifests)
+    manifest, others = _split_manifests(manifests)
     if others:
         workload_steps.apply(sandbox, others)
     objects = sandbox.state.objects
@@ -190,8 +194,8 @@ def _from_manifests(
     return found, from_template(sandbox, obj)
 
 
-def _sorted_out(manifests: tuple[_Manifest, ...]) -> tuple[_Manifest, list[_Manifest]]:
-    """The one that makes pods, and the rest."""
+def _split_manifests(manifests: tuple[_Manifest, ...]) -> tuple[_Manifest, list[_Manifest]]:
+    """The one manifest that creates pods, and the rest."""
     makers: list[_Manifest] = []
     others: list[_Manifest] = []
     for item in workload_steps.flattened(manifests):
@@ -204,7 +208,7 @@ def _sorted_out(manifests: tuple[_Manifest, ...]) -> tuple[_Manifest, list[_Mani
     return makers[0], others
 
 
-def _stopper(
+def _next_replica_blockers(
     trials: Trials, sandbox: Sandbox, pod: Pod, cause: str, notes: list[str]
 ) -> tuple[str, list[Obstacle]]:
     """Asks again with preemption and with every blocker, which a simulation does not keep."""

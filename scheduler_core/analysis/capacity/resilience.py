@@ -1,17 +1,16 @@
-"""What the loss of each node, and of each zone, would break."""
+"""Simulates the loss of each node and each zone, and reports the pods that are stranded."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from scheduler_core.analysis.capacity.trials import (
-    Group,
+    StuckPods,
     Trials,
     causes,
     grouped,
     newly_stuck,
     only_doubt,
-    pod_in,
     short_name,
 )
 from scheduler_core.framework.config import ConfigStruct
@@ -19,12 +18,12 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate.causes import NO_CONTROLLER, STAYS_ON_DEAD_NODE
-from scheduler_core.simulate.measures import Data
+from scheduler_core.simulate.measures import ResultStruct
 from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.simulate.scenario import Scenario, Step
 from scheduler_core.state import ClusterState
 
-Scope = Literal["zone", "node"]
+FailureScope = Literal["zone", "node"]
 _Workload = tuple[str, str]
 
 
@@ -32,7 +31,7 @@ class ResilienceQuestion(ConfigStruct, frozen=True):
     zones_only: bool = False
 
 
-class Harm(Group, frozen=True):
+class Harm(StuckPods, frozen=True):
     """Pods that are left without a node."""
 
     replicas: int
@@ -41,8 +40,10 @@ class Harm(Group, frozen=True):
     """And how many after it."""
 
 
-class Failure(Data, frozen=True):
-    scope: Scope
+class FailureResult(ResultStruct, frozen=True):
+    """What happens when one node or zone is lost."""
+
+    scope: FailureScope
     name: str
     nodes: int
     moved: int
@@ -62,7 +63,7 @@ class Failure(Data, frozen=True):
         return Scenario(f"Lose {self.name}", (_loss(self.scope, self.name),))
 
 
-class Exposure(Data, frozen=True):
+class Exposure(ResultStruct, frozen=True):
     """A workload that some failure harms, and the one that harms it most."""
 
     namespace: str
@@ -80,17 +81,19 @@ class Exposure(Data, frozen=True):
         return short_name(self.namespace, self.workload)
 
 
-class Findings(Data, frozen=True):
-    """Of some of the failures."""
+class PartialResilience(ResultStruct, frozen=True):
+    """The results for some of the failures, so that the work can be split."""
 
-    failures: list[Failure]
+    failures: list[FailureResult]
     notes: list[str]
 
 
-class Resilience(Data, frozen=True):
+class Resilience(ResultStruct, frozen=True):
+    """The results for all failures, and for each workload that they harm."""
+
     verdict: str
     ok: bool
-    failures: list[Failure]
+    failures: list[FailureResult]
     workloads: list[Exposure]
     """Both have the worst first."""
     notes: list[str]
@@ -106,14 +109,18 @@ class Resilience(Data, frozen=True):
         return bool(_doubt(self.failures))
 
 
-def possible_failures(state: ClusterState, question: ResilienceQuestion) -> list[tuple[Scope, str]]:
+def possible_failures(
+    state: ClusterState, question: ResilienceQuestion
+) -> list[tuple[FailureScope, str]]:
     """A node that is down already cannot be lost."""
     alive = [node for node in state.nodes.objects if node.ready]
-    zones: list[tuple[Scope, str]] = [("zone", z) for z in sorted({n.zone for n in alive} - {""})]
+    zones: list[tuple[FailureScope, str]] = [
+        ("zone", z) for z in sorted({n.zone for n in alive} - {""})
+    ]
     return zones if question.zones_only else [*zones, *(("node", node.name) for node in alive)]
 
 
-def try_failures(trials: Trials, failures: Sequence[tuple[Scope, str]]) -> Findings:
+def try_failures(trials: Trials, failures: Sequence[tuple[FailureScope, str]]) -> PartialResilience:
     sizes = _counts(info.pod for info in trials.given.pods if not info.pod.terminating)
     zones: dict[str, list[str]] = {}
     for node in trials.given.nodes.objects:
@@ -124,15 +131,15 @@ def try_failures(trials: Trials, failures: Sequence[tuple[Scope, str]]) -> Findi
         trials.report(done, total)
         found.append(_try(trials, scope, name, nodes, sizes, notes))
         done += len(nodes)
-    return Findings(found, list(notes))
+    return PartialResilience(found, list(notes))
 
 
 def assess(trials: Trials, question: ResilienceQuestion) -> Resilience:
     return sum_up([try_failures(trials, possible_failures(trials.given, question))], question)
 
 
-def sum_up(parts: Sequence[Findings], question: ResilienceQuestion) -> Resilience:
-    failures = sorted((failure for part in parts for failure in part.failures), key=_badness)
+def sum_up(parts: Sequence[PartialResilience], question: ResilienceQuestion) -> Resilience:
+    failures = sorted((failure for part in parts for failure in part.failures), key=_worst_first)
     return Resilience(
         _verdict(failures, question),
         bool(failures) and not any(failure.stranded for failure in failures),
@@ -142,7 +149,7 @@ def sum_up(parts: Sequence[Findings], question: ResilienceQuestion) -> Resilienc
     )
 
 
-def _loss(scope: Scope, name: str) -> Step:
+def _loss(scope: FailureScope, name: str) -> Step:
     return Step(lose_zone=name) if scope == "zone" else Step(lose_nodes=name)
 
 
@@ -152,52 +159,52 @@ def _counts(pods: Iterable[Pod]) -> Counter[_Workload]:
 
 def _try(
     trials: Trials,
-    scope: Scope,
+    scope: FailureScope,
     name: str,
     nodes: list[str],
     sizes: Counter[_Workload],
     notes: dict[str, None],
-) -> Failure:
-    simulation = trials.take_away(trials.at_rest, _loss(scope, name), nodes, preempting=True)
+) -> FailureResult:
+    simulation = trials.take_away(trials.settled, _loss(scope, name), nodes, preempting=True)
     sandbox, pending = simulation.sandbox, trials.given.waiting
     notes.update(dict.fromkeys(sandbox.notes))
-    troubles = causes(simulation, newly_stuck(trials, simulation))
-    troubles += [
-        (pod_in(simulation, key), NO_CONTROLLER if key in sandbox.removed else STAYS_ON_DEAD_NODE)
+    stuck = causes(simulation, newly_stuck(trials, simulation))
+    stuck += [
+        (simulation.pod(key), NO_CONTROLLER if key in sandbox.removed else STAYS_ON_DEAD_NODE)
         for key in sandbox.lost
     ]
     victims = {eviction.pod: eviction.preemptor for eviction in simulation.evictions}
-    troubles = [
+    stuck = [
         (pod, f"preempted, and then: {cause}" if pod.key in victims else cause)
-        for pod, cause in troubles
+        for pod, cause in stuck
         if not (pod.key in pending or pod.terminating or is_static_or_daemon(pod))
     ]
-    missing = _counts(pod for pod, _ in troubles)
+    missing = _counts(pod for pod, _ in stuck)
     harms = []
-    for group in grouped(troubles, there=True):
+    for group in grouped(stuck, there=True):
         key = group.namespace, group.workload
         harms.append(Harm(*key, group.pods, group.cause, sizes[key], sizes[key] - missing[key]))
     moved = [key for key in simulation.placements if key not in victims and key not in pending]
-    hit = _counts(pod_in(simulation, key) for key in moved)
-    return Failure(
+    hit = _counts(simulation.pod(key) for key in moved)
+    return FailureResult(
         scope,
         name,
         len(nodes),
         len(moved),
         len(victims),
-        len(troubles),
+        len(stuck),
         sorted(harms, key=lambda harm: harm.left > 0),
         sorted(short_name(*key) for key in hit if hit[key] == sizes[key]),
     )
 
 
-def _badness(failure: Failure) -> tuple[int | str, ...]:
+def _worst_first(failure: FailureResult) -> tuple[int | str, ...]:
     sizes = failure.down, failure.stranded, failure.preempted, len(failure.interrupted)
     return *(-size for size in sizes), -failure.moved, failure.scope, failure.name
 
 
-def _exposures(failures: list[Failure]) -> list[Exposure]:
-    hits: dict[_Workload, list[tuple[Failure, Harm]]] = {}
+def _exposures(failures: list[FailureResult]) -> list[Exposure]:
+    hits: dict[_Workload, list[tuple[FailureResult, Harm]]] = {}
     for failure in failures:
         largest = {(harm.namespace, harm.workload): harm for harm in reversed(failure.harms)}
         for key, harm in largest.items():
@@ -214,11 +221,11 @@ def _exposures(failures: list[Failure]) -> list[Exposure]:
     return sorted(found, key=lambda e: (e.left / e.replicas, -e.nodes, e.namespace, e.workload))
 
 
-def _doubt(failures: list[Failure]) -> str:
+def _doubt(failures: list[FailureResult]) -> str:
     return only_doubt([harm for failure in failures for harm in failure.harms])
 
 
-def _verdict(failures: list[Failure], question: ResilienceQuestion) -> str:
+def _verdict(failures: list[FailureResult], question: ResilienceQuestion) -> str:
     if not failures:
         lacking = "no ready node has a zone label" if question.zones_only else "no node is ready"
         return f"There is nothing to lose, as {lacking}."
@@ -226,7 +233,7 @@ def _verdict(failures: list[Failure], question: ResilienceQuestion) -> str:
         return f"{doubt} Every other pod would find a new place."
     tried = Counter(failure.scope for failure in failures)
     harmful = Counter(failure.scope for failure in failures if failure.stranded)
-    scopes: list[Scope] = [scope for scope in ("zone", "node") if tried[scope]]
+    scopes: list[FailureScope] = [scope for scope in ("zone", "node") if tried[scope]]
     if not harmful:
         text = f"Any one {' or '.join(scopes)} can be lost: every pod would find a new place"
         preempting = sum(failure.preempted > 0 for failure in failures)

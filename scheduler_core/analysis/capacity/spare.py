@@ -1,4 +1,4 @@
-"""Which nodes could be emptied, all of them together."""
+"""Finds nodes that could all be drained together, without stranding a pod."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.quantity import CPU, MEMORY, format_amount
 from scheduler_core.model.text import counted, listed
 from scheduler_core.simulate.caveats import foreign_controllers
-from scheduler_core.simulate.measures import GPU, Data, NodeUse, node_uses
+from scheduler_core.simulate.measures import GPU, NodeUse, ResultStruct, node_uses
 from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.simulate.scenario import Scenario, Step, to_document
 from scheduler_core.simulate.simulation import Simulation
@@ -34,17 +34,17 @@ class SpareQuestion(ConfigStruct, frozen=True):
     """It has no options yet, and refuses any."""
 
 
-class Move(Data, frozen=True):
+class DrainMove(ResultStruct, frozen=True):
     pod: str
     to: str | None
     """None for a pod that is deleted for good, as its annotation allows."""
 
 
-class SpareNode(Data, frozen=True):
+class SpareNode(ResultStruct, frozen=True):
     node: str
     zone: str
     pool: str
-    moves: list[Move]
+    moves: list[DrainMove]
 
     @property
     def targets(self) -> str:
@@ -52,16 +52,18 @@ class SpareNode(Data, frozen=True):
         return listed(f"{node} ({pods})" for node, pods in tally)
 
 
-class KeptNode(Data, frozen=True):
+class KeptNode(ResultStruct, frozen=True):
     node: str
     zone: str
     pool: str
     reason: str
-    """`control plane`, `down`, `budget`, `no room`, `unproven`, or a pod's `Reason`."""
+    """`control plane`, `down`, `pdb`, `no room`, `unproven`, or a pod's `Reason`."""
     why: str
 
 
-class Spare(Data, frozen=True):
+class Spare(ResultStruct, frozen=True):
+    """The nodes that could be drained, and why each of the others could not."""
+
     verdict: str
     ok: bool
     spare: list[SpareNode]
@@ -88,20 +90,20 @@ _UNPROVEN = (
 
 def find_spare(trials: Trials) -> Spare:
     """Greedy, the emptiest node first. Another order might free more."""
-    nodes = trials.at_rest.objects.of(Node)
-    uses = sorted(node_uses(trials.at_rest), key=lambda u: (not why_unfit(nodes[u.name]), _load(u)))
+    nodes = trials.settled.objects.of(Node)
+    uses = sorted(node_uses(trials.settled), key=lambda u: (not why_unfit(nodes[u.name]), _load(u)))
     check = DisruptionCheck(trials.given, trials.engine, trials.now, trials.running)
     objections = {
         use.name: objection
         for use in uses
         if (objection := _protection(trials.given, nodes[use.name], check))
     }
-    search = _Search(trials, objections)
+    search = _SpareSearch(trials, objections)
     search.run([use.name for use in uses if use.name not in objections])
     return _result(trials, uses, search.proof, objections)
 
 
-class _Search:
+class _SpareSearch:
     def __init__(self, trials: Trials, objections: dict[str, _Objection]) -> None:
         self._trials = trials
         self._objections = objections
@@ -110,60 +112,61 @@ class _Search:
         """One drain of all the spare nodes, on the cluster as it was given."""
 
     def run(self, candidates: list[str]) -> None:
-        """A node that is put back makes room, so those that found none get another turn."""
+        """A node that is put back adds room, so nodes that were rejected are tried again."""
         for turn in range(_MAX_TURNS):
-            hopeful = self._one_by_one(candidates, turn)
-            if self._together(hopeful):
+            drainable = self._one_by_one(candidates, turn)
+            if self._together(drainable):
                 return
-            tried = set(hopeful)
+            tried = set(drainable)
             candidates = [name for name in candidates if name not in tried]
         for name in candidates:
             self._objections[name] = self._drain(self._state, name, ())[1] or _UNPROVEN
 
     @property
     def _state(self) -> ClusterState:
-        return self.proof.state if self.proof else self._trials.at_rest
+        return self.proof.state if self.proof else self._trials.settled
 
     def _drain(
         self, state: ClusterState, name: str, others: Iterable[str]
     ) -> tuple[ClusterState, _Objection | None]:
         simulation = self._trials.take_away(state, Step(drain=name), [name])
         simulation.sandbox.closed_nodes.update(self._spare, others)
-        troubles = _troubles(self._trials, simulation)
-        # Left as they are, every later drain would count again each budget that one has touched.
-        for key, budget in self._trials.given.objects.of(PodDisruptionBudget).items():
-            if simulation.state.objects.get(PodDisruptionBudget, key) is not budget:
-                simulation.state.apply(Put(budget))
+        troubles = _objections_by_node(self._trials, simulation)
+        # Restore the PDBs' status, or every later drain would recount each PDB that this one
+        # touched.
+        for key, pdb in self._trials.given.objects.of(PodDisruptionBudget).items():
+            if simulation.state.objects.get(PodDisruptionBudget, key) is not pdb:
+                simulation.state.apply(Put(pdb))
         return simulation.state, next(iter(troubles.values()), None)
 
     def _one_by_one(self, candidates: list[str], turn: int) -> list[str]:
-        """Each drain starts from where the last ended, so the work is in step with the pods."""
-        state, hopeful = self._state, list[str]()
+        """Drains each node on the result of the last, so that the work is linear in the pods."""
+        state, drainable = self._state, list[str]()
         for done, name in enumerate(candidates):
-            # Each turn gets half of what is left of the bar.
+            # Each turn gets half of what is left of the progress bar.
             self._trials.report(
                 1000 - (1000 >> turn) + (500 >> turn) * done // len(candidates), 1000
             )
-            after, objection = self._drain(state, name, hopeful)
+            after, objection = self._drain(state, name, drainable)
             if objection:
                 self._objections[name] = objection
             else:
                 self._objections.pop(name, None)
-                hopeful.append(name)
+                drainable.append(name)
                 state = after
-        return hopeful
+        return drainable
 
-    def _together(self, hopeful: list[str]) -> bool:
+    def _together(self, drainable: list[str]) -> bool:
         """One drain of them all places pods in another order, and can fail where many did not.
 
         Nodes are put back until it works, twice as many each time. True if none was.
         """
-        trials, left, most = self._trials, dict.fromkeys(hopeful), 1
+        trials, left, most = self._trials, dict.fromkeys(drainable), 1
         start = trials.without_stuck_pods(trials.given)
         while left:
             names = [*self._spare, *left]
             simulation = trials.run(start, [Step(drain=tuple(sorted(names)))], preempting=True)
-            troubles = _troubles(trials, simulation)
+            troubles = _objections_by_node(trials, simulation)
             if not troubles:
                 self._spare, self.proof = names, simulation
                 break
@@ -173,7 +176,7 @@ class _Search:
                 del left[node]
                 self._objections[node] = reason, f"with the others drained at once, {why}"
             most *= 2
-        return len(left) == len(hopeful)
+        return len(left) == len(drainable)
 
 
 def _load(use: NodeUse) -> tuple[float, str]:
@@ -184,7 +187,7 @@ def _load(use: NodeUse) -> tuple[float, str]:
 
 
 def _protection(state: ClusterState, node: Node, check: DisruptionCheck) -> _Objection | None:
-    """What rules a node out whatever room there is."""
+    """Why a node cannot be drained, however much room the others have."""
     if is_control_plane(node):
         return "control plane", "it runs the control plane"
     if not node.ready:
@@ -203,7 +206,7 @@ def _protection(state: ClusterState, node: Node, check: DisruptionCheck) -> _Obj
     return None
 
 
-def _troubles(trials: Trials, simulation: Simulation) -> dict[str, _Objection]:
+def _objections_by_node(trials: Trials, simulation: Simulation) -> dict[str, _Objection]:
     """What went wrong, by the node that the pod came from."""
 
     def source(key: str) -> str:
@@ -219,7 +222,7 @@ def _troubles(trials: Trials, simulation: Simulation) -> dict[str, _Objection]:
     for node, its_own in stuck.items():
         group = grouped(its_own, there=len(simulation.sandbox.closed_nodes) == 1)[0]
         found.setdefault(node, ("no room", f"no place for {group.members}: {group.cause}"))
-    # After those, as a budget also blocks when a pod that it let go has found no place.
+    # Checked later, as a PDB also blocks when a pod that it allowed to go has found no node.
     for key, refusal in simulation.blocked.items():
         why = f"{key} cannot be evicted: {refusal.why}"
         found.setdefault(pods[key].spec.node_name, ("budget", why))
@@ -240,13 +243,13 @@ def _result(
 ) -> Spare:
     uses = sorted(uses, key=lambda use: use.name)
     free = [use for use in uses if use.name not in objections]
-    moves: dict[str, list[Move]] = {use.name: [] for use in free}
+    moves: dict[str, list[DrainMove]] = {use.name: [] for use in free}
     if together:
         for key, node in together.placements.items():
             if source := together.origin(key).node:
-                moves[source].append(Move(key, node))
+                moves[source].append(DrainMove(key, node))
         for key, origin in together.sandbox.lost.items():
-            moves[origin.node].append(Move(key, None))
+            moves[origin.node].append(DrainMove(key, None))
     kept = [
         KeptNode(u.name, u.zone, u.pool, *objections[u.name]) for u in uses if u.name in objections
     ]
@@ -268,7 +271,7 @@ def _result(
     )
 
 
-def _verdict(moves: dict[str, list[Move]], nodes: int) -> str:
+def _verdict(moves: dict[str, list[DrainMove]], nodes: int) -> str:
     if not moves:
         return "No node could be emptied." if nodes else "There are no nodes."
     every = [move for its_own in moves.values() for move in its_own]

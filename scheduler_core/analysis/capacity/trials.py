@@ -1,4 +1,4 @@
-"""What the capacity questions share: simulations on top of one another, and who they strand."""
+"""What the capacity questions share: running simulations, and explaining the pods they strand."""
 
 import dataclasses
 from collections.abc import Iterable, Sequence
@@ -19,7 +19,7 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate.causes import cause_text, stranding_cause, was_taken_from
-from scheduler_core.simulate.measures import Data
+from scheduler_core.simulate.measures import ResultStruct
 from scheduler_core.simulate.outcome import context_of
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.scenario import Scenario, Step
@@ -28,13 +28,13 @@ from scheduler_core.simulate.steps import apply_steps
 from scheduler_core.simulate.workloads import pods_by_workload
 from scheduler_core.state import ClusterState, Put
 
-# No profile can have this name. Such a pod is never tried, yet still counts against its budget.
+# No profile can have this name. Such a pod is never tried, but still counts for its PDB.
 _NO_SCHEDULER = "(set aside)"
 _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
 
-class Group(Data, frozen=True):
-    """Pods of one workload that have one trouble."""
+class StuckPods(ResultStruct, frozen=True):
+    """Pods of one workload that find no node, for the same cause."""
 
     namespace: str
     workload: str
@@ -54,7 +54,7 @@ class Group(Data, frozen=True):
 
 
 class Trials:
-    """One cluster to ask about. It is never changed."""
+    """Runs simulations on forks of one cluster, `given`, which is never changed."""
 
     def __init__(
         self,
@@ -82,34 +82,34 @@ class Trials:
 
     def report(self, done: int, total: int) -> None:
         self._reached = done, total
-        self.beat()
+        self.check_cancelled()
 
-    def beat(self, *_: int) -> None:
-        """Gives the listener its chance to cancel."""
+    def check_cancelled(self, *_: int) -> None:
+        """Repeats the last progress report. The callback may raise to cancel."""
         if self._progress:
             self._progress(*self._reached)
 
     def sandbox(self, state: ClusterState, *, preempting: bool = False) -> Sandbox:
         sandbox = Sandbox(state, self.engine if preempting else self._never_preempting, self.now)
-        # Budgets are counted from what the cluster reported, not from an earlier trial's guess.
+        # PDBs are counted from what the cluster reported, not from an earlier trial's estimate.
         sandbox.before = self.given
         return sandbox
 
     def settle(self, sandbox: Sandbox) -> Simulation:
-        return settle(sandbox, seed=self.seed, progress=self.beat)
+        return settle(sandbox, seed=self.seed, progress=self.check_cancelled)
 
     def run(
         self, state: ClusterState, steps: Iterable[Step], *, preempting: bool = False
     ) -> Simulation:
         sandbox = self.sandbox(state, preempting=preempting)
         apply_steps(sandbox, Scenario(steps=tuple(steps)))
-        self.beat()
+        self.check_cancelled()
         return self.settle(sandbox)
 
     def take_away(
         self, state: ClusterState, step: Step, nodes: Iterable[str], *, preempting: bool = False
     ) -> Simulation:
-        """A pod that only `backlog` put on those nodes is Pending again, with no volume there."""
+        """Drains or loses nodes. A pod that only `backlog` put there is made Pending first."""
         sandbox = self.sandbox(state, preempting=preempting)
         for key in [info.key for node in nodes for info in state.pods.on_node(node)]:
             for obj in self._before_placement.get(key, ()):
@@ -130,12 +130,12 @@ class Trials:
 
     @cached_property
     def backlog(self) -> Simulation:
-        """The Pending pods go first, as they have waited longest. None of them preempts."""
+        """Schedules the Pending pods, which go first as they waited longest. None preempts."""
         return self.run(self.given, ())
 
     @cached_property
-    def at_rest(self) -> ClusterState:
-        """The cluster after `backlog`, with nothing left to try."""
+    def settled(self) -> ClusterState:
+        """The cluster after `backlog`, with no pod left to schedule."""
         return self.without_stuck_pods(self.backlog.state)
 
     def without_stuck_pods(self, state: ClusterState) -> ClusterState:
@@ -160,8 +160,8 @@ def doubt_in(cause: str) -> str:
     return cause.partition(CANNOT_JUDGE)[2]
 
 
-def only_doubt(groups: Sequence[Group]) -> str:
-    """A sentence, if none of these pods is known to have no place."""
+def only_doubt(groups: Sequence[StuckPods]) -> str:
+    """A sentence, if all of these pods were not judged rather than unschedulable."""
     if not (groups and all(doubt_in(group.cause) for group in groups)):
         return ""
     names = listed(dict.fromkeys(group.name for group in groups), 2)
@@ -172,30 +172,26 @@ def newly_stuck(trials: Trials, simulation: Simulation) -> list[str]:
     return [key for key in simulation.unschedulable if key not in trials.backlog.unschedulable]
 
 
-def pod_in(simulation: Simulation, key: str) -> Pod:
-    return simulation.state.objects.get(Pod, key) or simulation.sandbox.removed[key]
-
-
 def causes(simulation: Simulation, keys: Iterable[str]) -> list[tuple[Pod, str]]:
     """Why each of these pods found no node."""
     found, known = [], dict[tuple[object, ...], str]()
     for key in keys:
-        pod, message = pod_in(simulation, key), simulation.unschedulable[key]
+        pod, message = simulation.pod(key), simulation.unschedulable[key]
         claims = [name for volume in pod.spec.volumes if (name := pod.claim_name(volume))]
-        plight = pod.namespace, workload_of(pod), message, *claims
-        if plight not in known:
-            known[plight] = _cause(simulation, pod, message)
-        found.append((pod, known[plight]))
+        cache_key = pod.namespace, workload_of(pod), message, *claims
+        if cache_key not in known:
+            known[cache_key] = _cause(simulation, pod, message)
+        found.append((pod, known[cache_key]))
     return found
 
 
-def grouped(troubles: Iterable[tuple[Pod, str]], *, there: bool = False) -> list[Group]:
+def grouped(stuck_pods: Iterable[tuple[Pod, str]], *, there: bool = False) -> list[StuckPods]:
     """The largest group first. `there` is for a reader who knows which nodes are taken away."""
     pods: dict[tuple[str, str, str], list[str]] = {}
-    for pod, cause in troubles:
+    for pod, cause in stuck_pods:
         pods.setdefault((pod.namespace, "/".join(workload_of(pod)), cause), []).append(pod.key)
     groups = [
-        Group(space, name, keys, cause_text(cause, len(keys), there=there))
+        StuckPods(space, name, keys, cause_text(cause, len(keys), there=there))
         for (space, name, cause), keys in pods.items()
     ]
     return sorted(groups, key=lambda group: (-len(group.pods), group.name))
@@ -217,6 +213,6 @@ def _cause(simulation: Simulation, pod: Pod, message: str) -> str:
         return f"its scheduler, {pod.scheduler_name}, has no profile here"
     decision = decode_trace(simulation.traces[attempt], simulation.state.nodes.names)
     origin, sandbox = simulation.origin(pod.key), simulation.sandbox
-    uprooted = was_taken_from(pod, origin.node, sandbox)
-    own = stranding_cause(decision, sandbox, displaced=uprooted) if sandbox.closed_nodes else ""
+    displaced = was_taken_from(pod, origin.node, sandbox)
+    own = stranding_cause(decision, sandbox, displaced=displaced) if sandbox.closed_nodes else ""
     return own or Explanation(decision, context_of(pod, simulation)).cause

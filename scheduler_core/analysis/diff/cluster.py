@@ -69,7 +69,7 @@ class WorkloadChange(NamedTuple):
 
 
 class Difference:
-    """Objects are matched by name. Kinds in `unknown`, which a side lacks, are not compared."""
+    """Compares two states, matching objects by name. Kinds in `unknown` are not compared."""
 
     def __init__(self, then: Objects, now: Objects, unknown: frozenset[str] = frozenset()) -> None:
         self.then, self.now = then, now
@@ -84,8 +84,8 @@ class Difference:
 
     @cached_property
     def pods(self) -> Delta[Pod]:
-        """Those that came, went, or changed in a way that other pods can feel."""
-        return self._delta(Pod, lambda old, new: _presence(old) != _presence(new))
+        """The pods that were added, removed, or changed in a way that affects other pods."""
+        return self._delta(Pod, lambda old, new: _scheduling_facts(old) != _scheduling_facts(new))
 
     @cached_property
     def waiting(self) -> tuple[int, int]:
@@ -106,7 +106,7 @@ class Difference:
         return [
             WorkloadChange(obj.kind, obj.key, words)
             for obj, words in changed + others
-            # A Deployment speaks for its ReplicaSets.
+            # A ReplicaSet's changes are reported through its Deployment.
             if words and not ((owner := obj.metadata.controller) and owner.kind == "Deployment")
         ]
 
@@ -167,11 +167,11 @@ def node_changes(old: Node, new: Node) -> Iterator[NodeChange]:
         words = "became ready" if new.ready else "stopped being ready"
         yield NodeChange(words, replace(old, status=status))
     for key in _differing(old.metadata.labels, new.metadata.labels):
-        labels = _taking(old.metadata.labels, new.metadata.labels, key)
+        labels = _with_entry(old.metadata.labels, new.metadata.labels, key)
         words = _entry_change("label", key, old.metadata.labels, new.metadata.labels)
         yield NodeChange(words, replace(old, metadata=replace(old.metadata, labels=labels)))
     for key in _differing(old.status.allocatable, new.status.allocatable):
-        room = _taking(old.status.allocatable, new.status.allocatable, key)
+        room = _with_entry(old.status.allocatable, new.status.allocatable, key)
         before, after = _amount(old.status.allocatable, key), _amount(room, key)
         if before != after:
             words = f"allocatable {resource_title(key)} {_from_to(key, before, after)}"
@@ -204,19 +204,22 @@ def host_ports(spec: PodSpec) -> set[int]:
 
 def _spec_changes(old: Node, new: Node) -> Iterator[NodeChange]:
     before, after = old.spec.taints, new.spec.taints
-    told = []
+    cordon_taints = []
     if old.spec.unschedulable != new.spec.unschedulable:
-        # A controller mirrors the cordon as a taint, which is no news of its own.
-        told = [taint for taint in before + after if taint.key == CORDON.key]
-        taints = (*(t for t in before if t not in told), *(t for t in after if t in told))
+        # A controller mirrors the cordon as a taint, which is not reported separately.
+        cordon_taints = [taint for taint in before + after if taint.key == CORDON.key]
+        taints = (
+            *(t for t in before if t not in cordon_taints),
+            *(t for t in after if t in cordon_taints),
+        )
         words = "was cordoned" if new.spec.unschedulable else "was uncordoned"
         yield NodeChange(words, replace(old, spec=replace(new.spec, taints=taints)))
     for taint in after:
-        if taint not in before and taint not in told:
+        if taint not in before and taint not in cordon_taints:
             spec = replace(old.spec, taints=(*before, taint))
             yield NodeChange(f"taint {taint} was added", replace(old, spec=spec))
     for taint in before:
-        if taint not in after and taint not in told:
+        if taint not in after and taint not in cordon_taints:
             spec = replace(old.spec, taints=tuple(t for t in before if t != taint))
             yield NodeChange(f"taint {taint} was removed", replace(old, spec=spec))
 
@@ -235,7 +238,7 @@ def _with_size(workload: _Owner) -> str:
     return "" if isinstance(workload, DaemonSet) else f" for {counted(_size(workload), 'pod')}"
 
 
-def _presence(pod: Pod) -> tuple[object, ...]:
+def _scheduling_facts(pod: Pod) -> tuple[object, ...]:
     status = pod.status
     return pod.spec, pod.metadata.labels, pod.finished, pod.terminating, status.nominated_node_name
 
@@ -251,8 +254,8 @@ def _differing(old: Mapping[str, object], new: Mapping[str, object]) -> list[str
     return sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
 
 
-def _taking(old: Mapping[str, V], new: Mapping[str, V], key: str) -> dict[str, V]:
-    """`old`, with `new`'s word on one key."""
+def _with_entry(old: Mapping[str, V], new: Mapping[str, V], key: str) -> dict[str, V]:
+    """`old`, with one key set or removed as it is in `new`."""
     return {k: v for k, v in old.items() if k != key} | {k: v for k, v in new.items() if k == key}
 
 

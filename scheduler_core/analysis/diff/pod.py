@@ -1,4 +1,4 @@
-"""One pod, put to the engine at two moments: "it fitted yesterday, so what changed?"."""
+"""Schedules one pod on two states of a cluster, to explain why it fitted then and not now."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -9,8 +9,8 @@ from typing import NamedTuple, cast
 
 from msgspec.structs import replace
 
+from scheduler_core.analysis.diff.attribution import ChangeFinder
 from scheduler_core.analysis.diff.cluster import Difference, spec_changes
-from scheduler_core.analysis.diff.culprits import Culprits
 from scheduler_core.explain import Explainer, Explanation, ExplanationContext
 from scheduler_core.explain.estimate import without_pod
 from scheduler_core.explain.rejections import NodeBlocker, blocker_groups, blockers_of
@@ -29,14 +29,16 @@ _MAX_NODES = 12
 _MAX_BLOCKERS = 3
 
 
-class Side(NamedTuple):
+class ComparedState(NamedTuple):
     explainer: Explainer
     lock: AbstractContextManager[object] = nullcontext()
     """Guards the explainer's state. The two sides' locks are never held together."""
 
 
 @dataclass(frozen=True)
-class Verdict:
+class PodFit:
+    """Where the pod fits on one of the two states."""
+
     outcome: str
     fitting: frozenset[str]
     nodes: int
@@ -48,6 +50,8 @@ class Verdict:
 
 @dataclass(frozen=True)
 class LostNode:
+    """A node that the pod fitted then, and does not now."""
+
     name: str
     blockers: list[tuple[NodeBlocker, str]]
     """Each with the change that brought it, if one was found. Empty if the node is gone."""
@@ -55,9 +59,11 @@ class LostNode:
 
 @dataclass(frozen=True)
 class PodDifference:
+    """How a pod's chances differ between two states, and why."""
+
     key: str
-    then: Verdict
-    now: Verdict
+    then: PodFit
+    now: PodFit
     lost: list[LostNode]
     """Some of the nodes that fitted then and do not now, with every kind of blocker among them."""
     losses: list[str]
@@ -105,7 +111,9 @@ class PodDifference:
         return listed(self.losses, most=2)
 
 
-def compare_pod(key: str, then: Side, now: Side, difference: Difference) -> PodDifference:
+def compare_pod(
+    key: str, then: ComparedState, now: ComparedState, difference: Difference
+) -> PodDifference:
     """Both sides are asked about the pod as it is now or, if it is gone, as it was then.
 
     Raises InputError if neither has it.
@@ -114,23 +122,23 @@ def compare_pod(key: str, then: Side, now: Side, difference: Difference) -> PodD
     with home.lock:
         real = home.explainer.pod(key)
         pod = _as_new(home.explainer, real)
-        belongings = list(_belongings(home.explainer.state, pod))
+        claims = list(_claims_and_volumes(home.explainer.state, pod))
     with then.lock:
-        earlier = _without(then.explainer, pod, belongings)
+        earlier = _without(then.explainer, pod, claims)
         before, _ = _ask(then.explainer, earlier, pod)
     with now.lock:
-        after, decision = _ask(now.explainer, _without(now.explainer, pod, belongings), pod)
+        after, decision = _ask(now.explainer, _without(now.explainer, pod, claims), pod)
         by_caption = _by_blocker(decision, before.fitting - after.fitting)
         in_turn = filter(None, chain.from_iterable(zip_longest(*by_caption.values())))
         rows = {name: row for row, name in enumerate(decision.nodes)}
         shown = {
-            name: _without_echo(blockers_of(decision, rows[name])) if name in rows else []
+            name: _without_cordon_taint(blockers_of(decision, rows[name])) if name in rows else []
             for name in sorted(islice(in_turn, _MAX_NODES))
         }
     with then.lock:
-        culprits = Culprits(difference, earlier, pod, partial(_decide, then.explainer, pod))
+        finder = ChangeFinder(difference, earlier, pod, partial(_decide, then.explainer, pod))
         lost = [
-            LostNode(name, [(blocker, culprits.of(name, blocker)) for blocker in blockers])
+            LostNode(name, [(blocker, finder.of(name, blocker)) for blocker in blockers])
             for name, blockers in shown.items()
         ]
     losses = [
@@ -150,8 +158,8 @@ def _as_new(explainer: Explainer, pod: Pod) -> Pod:
     return replace(pod, status=replace(pod.status, nominated_node_name=""))
 
 
-def _belongings(state: ClusterState, pod: Pod) -> Iterator[KubeObject]:
-    """Claims come and go with their pod, so they are lent to a state that lacks the pod."""
+def _claims_and_volumes(state: ClusterState, pod: Pod) -> Iterator[KubeObject]:
+    """Claims come and go with their pod, so they are added to a state that lacks the pod."""
     for name in filter(None, map(pod.claim_name, pod.spec.volumes)):
         if claim := state.objects.get(PersistentVolumeClaim, name, pod.namespace):
             yield claim
@@ -162,12 +170,12 @@ def _belongings(state: ClusterState, pod: Pod) -> Iterator[KubeObject]:
             yield devices
 
 
-def _without(explainer: Explainer, pod: Pod, belongings: list[KubeObject]) -> ClusterState:
+def _without(explainer: Explainer, pod: Pod, claims: list[KubeObject]) -> ClusterState:
     """A fork in which the pod has no place yet."""
     there = explainer.state.objects.get(Pod, pod.key)
     state = without_pod(explainer.state, there, ())[0] if there else explainer.state.fork()
     state.apply(Delete(Pod, pod.key))
-    for obj in () if there else belongings:
+    for obj in () if there else claims:
         if not state.objects.get(type(obj), obj.key):
             state.apply(Put(obj))
     return state
@@ -177,12 +185,12 @@ def _decide(explainer: Explainer, pod: Pod, state: ClusterState) -> Decision:
     return explainer.engine.decide(state, pod, explainer.now, seed=explainer.seed)
 
 
-def _ask(explainer: Explainer, state: ClusterState, pod: Pod) -> tuple[Verdict, Decision]:
+def _ask(explainer: Explainer, state: ClusterState, pod: Pod) -> tuple[PodFit, Decision]:
     decision = _decide(explainer, pod, state)
     fitting = frozenset(decision.nodes[row] for row in rows_of(decision.feasible))
     cause = "" if fitting else Explanation(decision, ExplanationContext("estimated")).cause
     actual = explainer.state.objects.get(Pod, pod.key)
-    return Verdict(decision.outcome, fitting, len(decision.nodes), cause, actual), decision
+    return PodFit(decision.outcome, fitting, len(decision.nodes), cause, actual), decision
 
 
 def _by_blocker(decision: Decision, names: frozenset[str]) -> dict[str, list[str]]:
@@ -197,7 +205,7 @@ def _by_blocker(decision: Decision, names: frozenset[str]) -> dict[str, list[str
     return found
 
 
-def _without_echo(blockers: list[NodeBlocker]) -> list[NodeBlocker]:
+def _without_cordon_taint(blockers: list[NodeBlocker]) -> list[NodeBlocker]:
     """A cordon also blocks through the taint that mirrors it."""
     cordoned = any(blocker.plugin == "NodeUnschedulable" for blocker in blockers)
     return [b for b in blockers if not (cordoned and CORDON.key in b.caption)][:_MAX_BLOCKERS]

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import field
 
-from scheduler_core.simulate.measures import Data
+from scheduler_core.simulate.measures import ResultStruct
 
 ChangeKind = Literal[
     "toleration",
@@ -27,7 +27,7 @@ ChangeKind = Literal[
 ]
 
 
-class NewNode(Data, frozen=True):
+class NewNode(ResultStruct, frozen=True):
     pool: str
     zone: str
     """Empty if any of the pool's zones will do."""
@@ -35,20 +35,20 @@ class NewNode(Data, frozen=True):
     """The node that it is a copy of."""
 
 
-class PodMove(Data, frozen=True):
+class PodMove(ResultStruct, frozen=True):
     pod: str
     source: str = field(name="from")
     to: str
 
 
-class FixChange(Data, frozen=True):
+class FixChange(ResultStruct, frozen=True):
     kind: ChangeKind
     title: str
     new_node: NewNode | None = None
     move: PodMove | None = None
 
 
-class Fix(Data, frozen=True):
+class Fix(ResultStruct, frozen=True):
     title: str
     changes: list[FixChange]
     """None of them can be left out."""
@@ -63,7 +63,7 @@ class Fix(Data, frozen=True):
     """For a POSIX shell, in order. Adding a node has none."""
 
 
-class FixReport(Data, frozen=True):
+class FixReport(ResultStruct, frozen=True):
     """A Pending pod's fixes, and the likely typos in its spec (`slips`)."""
 
     pod: str

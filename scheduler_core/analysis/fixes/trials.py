@@ -46,11 +46,7 @@ class FixTrials:
     """Cached trials of sets of edits, since the search reaches the same set by several paths."""
 
     def __init__(
-        self,
-        source: PodSource,
-        sandbox: Sandbox,
-        seed: int,
-        on_work: Callable[[int], None],
+        self, source: PodSource, sandbox: Sandbox, seed: int, on_work: Callable[[int], None]
     ) -> None:
         self._source, self._seed, self._on_work = source, seed, on_work
         self._state, self._engine = sandbox.before, sandbox.engine

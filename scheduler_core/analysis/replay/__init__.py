@@ -1,4 +1,4 @@
-"""Running a cluster's past again, under its own config and under another."""
+"""Replay: runs a cluster's recorded past again, under its own scheduler config and another."""
 
 from scheduler_core.analysis.replay.comparison import Replay, replay
 from scheduler_core.analysis.replay.recording import Recording, from_dump

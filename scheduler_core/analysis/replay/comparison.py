@@ -1,51 +1,55 @@
-"""Playing a recording under two configs, and what comes of it, as plain data."""
+"""Replays a recording under two configs, and compares the results."""
 
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 
-from scheduler_core.analysis.replay.meter import Course, Meter, sample_times
-from scheduler_core.analysis.replay.player import Played, play
+from scheduler_core.analysis.replay.metrics import MetricsRecorder, RunMetrics, sample_times
+from scheduler_core.analysis.replay.player import PlayResult, play
 from scheduler_core.analysis.replay.recording import Recording
 from scheduler_core.analysis.replay.script import Script
 from scheduler_core.analysis.replay.wording import verdict
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.text import counted, listed
-from scheduler_core.simulate.measures import Data
+from scheduler_core.simulate.measures import ResultStruct
 from scheduler_core.simulate.simulation import Progress
 
 MAX_PODS_LISTED = 200
 
 
-class Waiting(Data, frozen=True):
+class StillPending(ResultStruct, frozen=True):
+    """A pod that is Pending at the end, with its scheduler's message."""
+
     pod: str
     message: str
 
 
-class Replay(Data, frozen=True):
+class Replay(ResultStruct, frozen=True):
+    """The comparison of two configs, as plain data that can be stored."""
+
     verdict: str
     ok: bool
     """False if the other config leaves more pods without a node."""
     other_name: str
     times: list[datetime]
-    current: Course
-    other: Course
-    recorded: Course | None
+    current: RunMetrics
+    other: RunMetrics
+    recorded: RunMetrics | None
     moved: int
     """Pods that the two configs first put on different nodes."""
     as_recorded: int
     """Pods that the current config first put where they really went, of `comparable`."""
     comparable: int
-    pending_only_current: list[Waiting]
-    pending_only_other: list[Waiting]
+    pending_only_current: list[StillPending]
+    pending_only_other: list[StillPending]
     notes: list[str]
 
     @property
-    def courses(self) -> dict[str, Course]:
+    def courses(self) -> dict[str, RunMetrics]:
         """Under their fields' names."""
         named = {"current": self.current, "other": self.other, "recorded": self.recorded}
-        return {name: course for name, course in named.items() if course}
+        return {name: metrics for name, metrics in named.items() if metrics}
 
 
 def replay(
@@ -65,26 +69,32 @@ def replay(
         )
 
     def stage(index: int) -> Progress:
-        def hear(done: int, total: int) -> None:
+        def report(done: int, total: int) -> None:
             if progress:
                 progress(100 * index + 100 * done // total, 100 * (2 + recording.observed))
 
-        return hear
+        return report
 
     script = Script(recording)
     ours = play(script, current, seed=seed, progress=stage(0))
     theirs = play(script, other, seed=seed, progress=stage(1))
     nodes = ours.first_nodes
-    moved = sum(theirs.first_nodes.get(life, node) != node for life, node in nodes.items())
-    matches = [life.bindings[0].node == node for life, node in nodes.items() if life.bindings]
-    before, after = ours.course.totals, theirs.course.totals
+    moved = sum(
+        theirs.first_nodes.get(lifecycle, node) != node for lifecycle, node in nodes.items()
+    )
+    matches = [
+        lifecycle.bindings[0].node == node
+        for lifecycle, node in nodes.items()
+        if lifecycle.bindings
+    ]
+    before, after = ours.metrics.totals, theirs.metrics.totals
     return Replay(
         verdict(before, after, other_name, moved),
         after.unplaced <= before.unplaced,
         other_name,
         sample_times(recording.start, recording.end),
-        ours.course,
-        theirs.course,
+        ours.metrics,
+        theirs.metrics,
         _as_recorded(recording, script, stage(2)) if recording.observed else None,
         moved,
         sum(matches),
@@ -92,33 +102,37 @@ def replay(
         _pending_only(ours, theirs),
         _pending_only(theirs, ours),
         [
-            *_unserved(script, {"the current config": current, other_name: other}),
+            *_missing_profiles(script, {"the current config": current, other_name: other}),
             *(_idle_schedulers(script, ours) if recording.observed else ()),
             *dict.fromkeys([*current.warnings, *other.warnings]),
         ],
     )
 
 
-def _as_recorded(recording: Recording, script: Script, progress: Progress) -> Course:
-    state, lives = script.state.fork(), script.lives
-    meter = Meter(script, state)
+def _as_recorded(recording: Recording, script: Script, progress: Progress) -> RunMetrics:
+    state, lifecycles = script.state.fork(), script.lifecycles
+    recorder = MetricsRecorder(script, state)
     for done, (time, change) in enumerate(recording.changes()):
-        meter.advance_to(time)
-        meter.see(change)
+        recorder.advance_to(time)
+        recorder.observe(change)
         state.apply(change)
         progress(done, len(recording.journal))
-    return meter.finish(lives.preempted, lives.displaced, lives.lost)
+    return recorder.finish(lifecycles.preempted, lifecycles.displaced, lifecycles.lost)
 
 
-def _pending_only(here: Played, there: Played) -> list[Waiting]:
+def _pending_only(here: PlayResult, there: PlayResult) -> list[StillPending]:
     keys = sorted(here.messages.keys() - there.messages.keys())[:MAX_PODS_LISTED]
-    return [Waiting(key, here.messages[key]) for key in keys]
+    return [StillPending(key, here.messages[key]) for key in keys]
 
 
-def _idle_schedulers(script: Script, played: Played) -> Iterator[str]:
-    """Such as live mode while it is off. That sets the recording apart from both replays."""
-    active = {life.pod.scheduler_name for life in script.lives.all if life.bindings}
-    for name, number in Counter(life.pod.scheduler_name for life in played.first_nodes).items():
+def _idle_schedulers(script: Script, played: PlayResult) -> Iterator[str]:
+    """Notes on schedulers that bound nothing in the recording, such as live mode while off."""
+    active = {
+        lifecycle.pod.scheduler_name for lifecycle in script.lifecycles.all if lifecycle.bindings
+    }
+    for name, number in Counter(
+        lifecycle.pod.scheduler_name for lifecycle in played.first_nodes
+    ).items():
         if name not in active:
             yield (
                 f'The scheduler "{name}" bound no pod in the recording, so it may have been off. '
@@ -126,8 +140,10 @@ def _idle_schedulers(script: Script, played: Played) -> Iterator[str]:
             )
 
 
-def _unserved(script: Script, engines: dict[str, Engine]) -> Iterator[str]:
-    pods = (life.pod for life in script.lives.all if not life.pod.spec.node_name)
+def _missing_profiles(script: Script, engines: dict[str, Engine]) -> Iterator[str]:
+    pods = (
+        lifecycle.pod for lifecycle in script.lifecycles.all if not lifecycle.pod.spec.node_name
+    )
     for scheduler, number in Counter(pod.scheduler_name for pod in pods).items():
         if lacking := [name for name, each in engines.items() if scheduler not in each.profiles]:
             where = "Neither config has a" if lacking[1:] else f"In {lacking[0]} there is no"

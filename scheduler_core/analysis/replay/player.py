@@ -1,4 +1,4 @@
-"""One run of a script through the scheduler, on a virtual clock."""
+"""Plays a script through the scheduler once, on a virtual clock."""
 
 import heapq
 from collections import Counter
@@ -11,11 +11,11 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from scheduler_core.analysis.replay.lives import Life, bound_at
-from scheduler_core.analysis.replay.meter import Course, Meter
+from scheduler_core.analysis.replay.lifecycles import PodLifecycle, bound_at
+from scheduler_core.analysis.replay.metrics import MetricsRecorder, RunMetrics
+from scheduler_core.analysis.replay.non_pod_objects import NonPodObjects
 from scheduler_core.analysis.replay.recording import unplaced
 from scheduler_core.analysis.replay.script import Script
-from scheduler_core.analysis.replay.surroundings import Surroundings
 from scheduler_core.framework.clock import VirtualClock
 from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.scheduler import Result, Scheduler
@@ -30,35 +30,35 @@ from scheduler_core.state.cluster import on_node
 _NEVER = datetime.max.replace(tzinfo=UTC)
 
 
-class _Turn(IntEnum):
-    """The order of things that happen at the same time. The scheduler acts after them all."""
+class _Order(IntEnum):
+    """The order of events at the same instant. The scheduler runs after all of them."""
 
     DEPARTURE = 0
-    SURROUNDINGS = 1
+    OTHER_OBJECTS = 1
     ARRIVAL = 2
     LATER = 3
 
 
 @dataclass(frozen=True)
-class Played:
-    course: Course
+class PlayResult:
+    metrics: RunMetrics
     state: ClusterState
     """The cluster at the end."""
-    first_nodes: dict[Life, str]
+    first_nodes: dict[PodLifecycle, str]
     """Where the scheduler first put each pod."""
     messages: dict[str, str]
-    """Why each pod that is Pending at the end is."""
+    """The scheduler's message for each pod that is Pending at the end."""
     attempts: int
 
 
 def play(
     script: Script, engine: Engine, *, seed: int = 0, progress: Progress | None = None
-) -> Played:
+) -> PlayResult:
     return _Player(script, engine, seed, progress).run()
 
 
 class _Player:
-    """It is the scheduler's ClusterWriter, and plays the kubelets and the controllers."""
+    """The scheduler's ClusterWriter. It also acts as the kubelets and the controllers."""
 
     def __init__(
         self, script: Script, engine: Engine, seed: int, progress: Progress | None
@@ -66,8 +66,8 @@ class _Player:
         self._script, self._progress = script, progress
         self._state = script.state.fork()
         self._clock = VirtualClock(script.start)
-        self._meter = Meter(script, self._state)
-        self._surroundings = Surroundings(script, self._state, self._happen)
+        self._recorder = MetricsRecorder(script, self._state)
+        self._objects = NonPodObjects(script, self._state, self._apply)
         # An extender's bind verb would bind for real.
         self._scheduler = Scheduler(
             engine,
@@ -80,39 +80,38 @@ class _Player:
         )
         # Trying every parked pod every five minutes would be nearly all the work of a long replay.
         self._scheduler.queue._next_flush = _NEVER
-        self._agenda: list[tuple[datetime, _Turn, int, Callable[[], None]]] = []
-        self._order = count()
-        self._alive: dict[str, Life] = {}
+        self._events: list[tuple[datetime, _Order, int, Callable[[], None]]] = []
+        self._serial = count()
+        self._alive: dict[str, PodLifecycle] = {}
         self._stays: dict[str, object] = {}
-        """A token for each pod's present time on a node. What was planned for another is void."""
-        self._first_nodes: dict[Life, str] = {}
+        """A token for each pod's current stay on a node. Events of an earlier stay are ignored."""
+        self._first_nodes: dict[PodLifecycle, str] = {}
         self._messages: dict[str, str] = {}
-        self._shelved: dict[str, None] = {}
+        self._suspended: dict[str, None] = {}
         self._counts: Counter[str] = Counter()
         self._loops = PreemptionLoopDetector()
 
-    def run(self) -> Played:
-        script, scheduler, agenda = self._script, self._scheduler, self._agenda
+    def run(self) -> PlayResult:
+        script, scheduler, events = self._script, self._scheduler, self._events
         self._plan()
-        total, time = len(agenda), script.start
+        total, time = len(events), script.start
         while time <= script.end:
-            if self._meter.advance_to(time):
-                self._unshelve()
+            if self._recorder.advance_to(time):
+                self._resume()
             self._clock.advance_to(time)
-            self._loops = (
-                PreemptionLoopDetector()
-            )  # Only one that takes no time keeps a replay from its end.
-            while agenda and agenda[0][0] <= time:
-                heapq.heappop(agenda)[-1]()
+            # Only a loop that takes no time can keep a replay from ending.
+            self._loops = PreemptionLoopDetector()
+            while events and events[0][0] <= time:
+                heapq.heappop(events)[-1]()
             busy = True
             while busy:
                 busy = scheduler.step()
                 if self._progress:
-                    self._progress(max(total - len(agenda), 0), max(total, 1))
-            time = min(agenda[0][0] if agenda else _NEVER, scheduler.next_due() or _NEVER)
+                    self._progress(max(total - len(events), 0), max(total, 1))
+            time = min(events[0][0] if events else _NEVER, scheduler.next_due() or _NEVER)
         counts = self._counts
-        return Played(
-            self._meter.finish(counts["preempted"], counts["displaced"], counts["lost"]),
+        return PlayResult(
+            self._recorder.finish(counts["preempted"], counts["displaced"], counts["lost"]),
             self._state,
             self._first_nodes,
             {key: self._messages.get(key, "") for key in self._state.waiting},
@@ -120,9 +119,9 @@ class _Player:
         )
 
     def bind(self, pod: Pod, node: str) -> None:
-        life = self._alive[pod.key]
-        self._first_nodes.setdefault(life, node)
-        self._scheduler.call_soon(partial(self._place, life, node))
+        lifecycle = self._alive[pod.key]
+        self._first_nodes.setdefault(lifecycle, node)
+        self._scheduler.call_soon(partial(self._place, lifecycle, node))
 
     def evict(self, victim: Pod, beneficiary: Pod, node: str) -> None:
         self.preempt(victim, beneficiary, node)
@@ -133,143 +132,149 @@ class _Player:
     def bind_volumes(
         self, objects: Sequence[PersistentVolume | PersistentVolumeClaim], timeout_seconds: float
     ) -> None:
-        self._scheduler.call_soon(partial(self._surroundings.bind_volumes, objects))
+        self._scheduler.call_soon(partial(self._objects.bind_volumes, objects))
 
     def update_claim(self, claim: ResourceClaim) -> None:
-        self._scheduler.call_soon(partial(self._happen, Put(claim)))
+        self._scheduler.call_soon(partial(self._apply, Put(claim)))
 
     def _plan(self) -> None:
         for time, change in self._script.changes:
-            self._at(time, partial(self._follow, change), _Turn.SURROUNDINGS)
-        for life in self._script.lives.all:
-            if life.arrival is None or life.stopping is None or life.arrival < life.stopping:
-                self._plan_life(life)
-        for time, node in self._script.lives.drains:
+            self._at(time, partial(self._follow, change), _Order.OTHER_OBJECTS)
+        for lifecycle in self._script.lifecycles.all:
+            if (
+                lifecycle.arrival is None
+                or lifecycle.stopping is None
+                or lifecycle.arrival < lifecycle.stopping
+            ):
+                self._plan_lifecycle(lifecycle)
+        for time, node in self._script.lifecycles.drains:
             self._at(time, partial(self._empty, node, gone=False))
 
-    def _plan_life(self, life: Life) -> None:
-        if life.arrival:
-            self._at(life.arrival, partial(self._arrive, life), _Turn.ARRIVAL)
+    def _plan_lifecycle(self, lifecycle: PodLifecycle) -> None:
+        if lifecycle.arrival:
+            self._at(lifecycle.arrival, partial(self._arrive, lifecycle), _Order.ARRIVAL)
         else:
-            self._alive[life.pod.key] = life
-            if life.pod.spec.node_name:
-                self._begin_stay(life, bound_at(life.pod, self._script.start))
-        for time, version in life.versions:
-            self._at(time, partial(self._update, life, version))
-        if life.pod.scheduler_name not in self._scheduler.engine.profiles:
-            for time, node in life.bindings:
-                self._at(time, partial(self._place, life, node))
-        for time, node in life.evictions:
-            self._at(time, partial(self._evict, life, node, "displaced"))
-        if life.stopping and life.stopping != life.gone:
-            self._at(life.stopping, partial(self._stop, life), _Turn.DEPARTURE)
-        if life.gone:
-            self._at(life.gone, partial(self._leave, life), _Turn.DEPARTURE)
+            self._alive[lifecycle.pod.key] = lifecycle
+            if lifecycle.pod.spec.node_name:
+                self._begin_stay(lifecycle, bound_at(lifecycle.pod, self._script.start))
+        for time, version in lifecycle.versions:
+            self._at(time, partial(self._update, lifecycle, version))
+        if lifecycle.pod.scheduler_name not in self._scheduler.engine.profiles:
+            for time, node in lifecycle.bindings:
+                self._at(time, partial(self._place, lifecycle, node))
+        for time, node in lifecycle.evictions:
+            self._at(time, partial(self._evict, lifecycle, node, "displaced"))
+        if lifecycle.stopping and lifecycle.stopping != lifecycle.gone:
+            self._at(lifecycle.stopping, partial(self._stop, lifecycle), _Order.DEPARTURE)
+        if lifecycle.gone:
+            self._at(lifecycle.gone, partial(self._leave, lifecycle), _Order.DEPARTURE)
 
-    def _at(self, time: datetime, act: Callable[[], None], turn: _Turn = _Turn.LATER) -> None:
-        heapq.heappush(self._agenda, (max(time, self._clock()), turn, next(self._order), act))
+    def _at(self, time: datetime, act: Callable[[], None], order: _Order = _Order.LATER) -> None:
+        heapq.heappush(self._events, (max(time, self._clock()), order, next(self._serial), act))
 
     def _during_stay(self, key: str, time: datetime, act: Callable[[], None]) -> None:
         stay = self._stays.get(key)
-        self._at(time, lambda: act() if self._stays.get(key) is stay else None, _Turn.DEPARTURE)
+        self._at(time, lambda: act() if self._stays.get(key) is stay else None, _Order.DEPARTURE)
 
-    def _happen(self, change: Change) -> None:
-        self._meter.see(change)
+    def _apply(self, change: Change) -> None:
+        self._recorder.observe(change)
         self._scheduler.apply(change)
 
-    def _pod(self, life: Life) -> Pod | None:
-        key = life.pod.key
-        return self._state.objects.get(Pod, key) if self._alive.get(key) is life else None
+    def _pod(self, lifecycle: PodLifecycle) -> Pod | None:
+        key = lifecycle.pod.key
+        return self._state.objects.get(Pod, key) if self._alive.get(key) is lifecycle else None
 
-    def _arrive(self, life: Life) -> None:
-        if namesake := self._alive.get(life.pod.key):
+    def _arrive(self, lifecycle: PodLifecycle) -> None:
+        if namesake := self._alive.get(lifecycle.pod.key):
             self._leave(namesake)
-        self._alive[life.pod.key] = life
-        self._happen(Put(life.pod))
-        if life.pod.spec.node_name:
-            self._begin_stay(life, self._clock())
+        self._alive[lifecycle.pod.key] = lifecycle
+        self._apply(Put(lifecycle.pod))
+        if lifecycle.pod.spec.node_name:
+            self._begin_stay(lifecycle, self._clock())
 
-    def _update(self, life: Life, version: Pod) -> None:
-        if pod := self._pod(life):
+    def _update(self, lifecycle: PodLifecycle, version: Pod) -> None:
+        if pod := self._pod(lifecycle):
             meta = replace(version.metadata, deletion_timestamp=pod.metadata.deletion_timestamp)
             status = replace(version.status, start_time=pod.status.start_time)
-            self._happen(Put(on_node(Pod(meta, version.spec, status), pod.spec.node_name)))
+            self._apply(Put(on_node(Pod(meta, version.spec, status), pod.spec.node_name)))
 
-    def _place(self, life: Life, node: str) -> None:
-        if (pod := self._pod(life)) is None:
+    def _place(self, lifecycle: PodLifecycle, node: str) -> None:
+        if (pod := self._pod(lifecycle)) is None:
             return
         now = self._clock()
         status = replace(pod.status, start_time=now, nominated_node_name="")
         pod = on_node(replace(pod, status=status), node)
-        self._happen(Put(pod))
+        self._apply(Put(pod))
         self._messages.pop(pod.key, None)
-        self._begin_stay(life, now)
+        self._begin_stay(lifecycle, now)
         if self._script.images:
-            pull = partial(self._surroundings.pull_images, pod)
-            self._during_stay(pod.key, now + (life.startup or timedelta()), pull)
+            pull = partial(self._objects.pull_images, pod)
+            self._during_stay(pod.key, now + (lifecycle.startup or timedelta()), pull)
 
-    def _begin_stay(self, life: Life, since: datetime) -> None:
-        self._stays[life.pod.key] = object()
-        if life.run_time is not None:
-            self._during_stay(life.pod.key, since + life.run_time, partial(self._leave, life))
+    def _begin_stay(self, lifecycle: PodLifecycle, since: datetime) -> None:
+        self._stays[lifecycle.pod.key] = object()
+        if lifecycle.run_time is not None:
+            self._during_stay(
+                lifecycle.pod.key, since + lifecycle.run_time, partial(self._leave, lifecycle)
+            )
 
-    def _stop(self, life: Life) -> None:
-        pod = self._pod(life)
+    def _stop(self, lifecycle: PodLifecycle) -> None:
+        pod = self._pod(lifecycle)
         if pod and not pod.spec.node_name:
-            self._leave(life)
+            self._leave(lifecycle)
         elif pod and not pod.terminating:
             meta = replace(pod.metadata, deletion_timestamp=self._clock())
-            self._happen(Put(replace(pod, metadata=meta)))
+            self._apply(Put(replace(pod, metadata=meta)))
 
-    def _leave(self, life: Life, *, comes_back: bool = False) -> None:
-        if (pod := self._pod(life)) is None:
+    def _leave(self, lifecycle: PodLifecycle, *, comes_back: bool = False) -> None:
+        if (pod := self._pod(lifecycle)) is None:
             return
         self._stays.pop(pod.key, None)
-        self._happen(Delete(Pod, pod.key))
-        self._surroundings.release(pod, comes_back=comes_back)
+        self._apply(Delete(Pod, pod.key))
+        self._objects.release(pod, comes_back=comes_back)
         if comes_back:
-            self._happen(Put(unplaced(pod)))
+            self._apply(Put(unplaced(pod)))
         else:
             del self._alive[pod.key]
 
-    def _evict(self, life: Life, node: str, why: str) -> None:
+    def _evict(self, lifecycle: PodLifecycle, node: str, why: str) -> None:
         """Only if the pod is on that node. Its replacement comes at once, under the same name."""
-        pod = self._pod(life)
+        pod = self._pod(lifecycle)
         if pod is None or pod.spec.node_name != node:
             return
-        if pod.terminating or (life.pinned and why == "displaced"):
-            self._leave(life)
+        if pod.terminating or (lifecycle.pinned and why == "displaced"):
+            self._leave(lifecycle)
             return
         comes_back = pod.metadata.controller is not None and not pod.is_static
         self._counts.update([why] if comes_back else [why, "lost"])
-        self._leave(life, comes_back=comes_back)
+        self._leave(lifecycle, comes_back=comes_back)
 
-    def _lives_on(self, node: str) -> list[Life]:
+    def _lifecycles_on(self, node: str) -> list[PodLifecycle]:
         return [self._alive[key] for key in sorted(i.key for i in self._state.pods.on_node(node))]
 
     def _empty(self, node: str, *, gone: bool) -> None:
-        """A drain leaves the node's own pods, and lets those that are stopping take their time."""
-        for life in self._lives_on(node):
-            if gone or not (life.pinned or (life.stopping or _NEVER) <= self._clock()):
-                self._evict(life, node, "displaced")
+        """Drains or deletes a node. A drain skips pinned pods and those already terminating."""
+        for lifecycle in self._lifecycles_on(node):
+            if gone or not (lifecycle.pinned or (lifecycle.stopping or _NEVER) <= self._clock()):
+                self._evict(lifecycle, node, "displaced")
 
     def _follow(self, change: Change) -> None:
         old = self._state.objects.get(Node, change.key) if change.kind is Node else None
         if old and isinstance(change, Delete):
             self._empty(old.name, gone=True)
-        self._surroundings.follow(change)
+        self._objects.follow(change)
         new = self._state.objects.get(Node, change.key) if old else None
         if old and new and new.spec.taints != old.spec.taints:
-            for life in self._lives_on(new.name):
-                if (patience := _patience(life.pod, new)) is not None:
-                    evict = partial(self._evict_if_tainted, life, new.name)
-                    seconds = min(patience, (self._script.end - self._clock()).total_seconds() + 1)
+            for lifecycle in self._lifecycles_on(new.name):
+                if (tolerated := _toleration_seconds(lifecycle.pod, new)) is not None:
+                    evict = partial(self._evict_if_tainted, lifecycle, new.name)
+                    seconds = min(tolerated, (self._script.end - self._clock()).total_seconds() + 1)
                     self._at(self._clock() + timedelta(seconds=seconds), evict)
 
-    def _evict_if_tainted(self, life: Life, name: str) -> None:
+    def _evict_if_tainted(self, lifecycle: PodLifecycle, name: str) -> None:
         node = self._state.objects.get(Node, name)
-        if node and not life.pinned and _patience(life.pod, node) is not None:
-            self._evict(life, name, "displaced")
+        if node and not lifecycle.pinned and _toleration_seconds(lifecycle.pod, node) is not None:
+            self._evict(lifecycle, name, "displaced")
 
     def _record(self, result: Result) -> None:
         key, queue = result.pod.key, self._scheduler.queue
@@ -279,19 +284,19 @@ class _Player:
         # A pod whose attempts end in errors would be tried every few seconds, for days.
         if (queued := queue.get(key)) and queued.errors_in_a_row >= MAX_REFUSALS:
             queue.remove(key)
-            self._shelved[key] = None
+            self._suspended[key] = None
         elif self._loops.looping_victims(result.decision):
             self._scheduler.give_up(result.pod)
-            self._shelved[key] = None
+            self._suspended[key] = None
 
-    def _unshelve(self) -> None:
-        for key in self._shelved:
+    def _resume(self) -> None:
+        for key in self._suspended:
             if pod := self._state.waiting.get(key):
                 self._scheduler.queue.add(pod)
-        self._shelved.clear()
+        self._suspended.clear()
 
 
-def _patience(pod: Pod, node: Node) -> int | None:
+def _toleration_seconds(pod: Pod, node: Node) -> int | None:
     """The seconds for which the node's NoExecute taints let the pod stay. None is for ever."""
     limits: list[int | None] = []
     for taint in node.spec.taints:

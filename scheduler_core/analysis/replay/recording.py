@@ -1,4 +1,4 @@
-"""A stretch of a cluster's past, and one made up from the pods of a dump."""
+"""A recording of a cluster's past, and how to make one up from the pods of a dump."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -25,20 +25,22 @@ from scheduler_core.plugins.dynamic_resources.claims import deallocated
 from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.state import Change, Put
 
-Timed = tuple[datetime, Change]
+TimedChange = tuple[datetime, Change]
 
 
 @dataclass(frozen=True)
 class Recording:
+    """A cluster at one time, and its changes from then on."""
+
     objects: Sequence[KubeObject]
     """The cluster at `start`."""
-    journal: Sequence[Timed]
+    journal: Sequence[TimedChange]
     start: datetime
     end: datetime
     observed: bool = True
     """False if the journal is made up, and so is not worth showing."""
 
-    def changes(self) -> Iterator[Timed]:
+    def changes(self) -> Iterator[TimedChange]:
         """The journal with its times in order, since a recorder's clock can be set back."""
         latest = self.start
         for time, change in self.journal:
@@ -67,7 +69,7 @@ def from_dump(snapshot: Snapshot) -> Recording:
     if not dated:
         raise InputError("there is no pod to replay, other than DaemonSet and static pods")
     end = max((time for time, _ in dated if time), default=time_of(snapshot))
-    journal: list[Timed] = []
+    journal: list[TimedChange] = []
     for time, pod in sorted(((time or end, pod) for time, pod in dated), key=itemgetter(0)):
         journal += [(time, Put(unplaced(pod))), (time, Put(pod))]
     staying = list(fixed.values())
@@ -83,7 +85,7 @@ def from_dump(snapshot: Snapshot) -> Recording:
         if not isinstance(obj, Pod | VolumeAttachment):
             before = _before_any_pod(obj, provisioned, names)
             objects += [before] if before else []
-            # A replay strips these again, and learns images' sizes and volumes' reach from them.
+            # A replay strips these again, but learns image sizes and volume topology from them.
             journal += [] if before is obj else [(end, Put(obj))]
     return Recording(objects, journal, journal[0][0], end, observed=False)
 

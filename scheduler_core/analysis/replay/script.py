@@ -1,7 +1,7 @@
-"""A recording with the real scheduler's hand taken out: what every config has to face."""
+"""Turns a recording into a replay's input, by removing the real scheduler's decisions."""
 
-from scheduler_core.analysis.replay.lives import Lives
-from scheduler_core.analysis.replay.recording import Recording, Timed
+from scheduler_core.analysis.replay.lifecycles import PodLifecycles
+from scheduler_core.analysis.replay.recording import Recording, TimedChange
 from scheduler_core.controllers.volumes import pvc_key, unbound_pvc
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.event import Event
@@ -24,19 +24,23 @@ from scheduler_core.state import Change, ClusterState, Delete, Put
 
 
 class Script:
+    """The first state, pod lifecycles and other changes that every config is replayed on."""
+
     def __init__(self, recording: Recording) -> None:
         self.start, self.end = recording.start, recording.end
-        # What was measured goes with where pods really were, so it is untrue of any other run.
+        # Measured usage depends on where pods really were, so it is wrong for any other run.
         self.state = ClusterState(o for o in recording.objects if not isinstance(o, Sample))
-        self.lives = Lives(recording)
-        self.companions = requests_per_gpu(pod_requests(life.pod)[0] for life in self.lives.all)
+        self.lifecycles = PodLifecycles(recording)
+        self.per_gpu = requests_per_gpu(
+            pod_requests(lifecycle.pod)[0] for lifecycle in self.lifecycles.all
+        )
         self.images: dict[str, Image] = {}
         """Every image that a node was seen to have, under each of its names."""
         self.volume_models: dict[str, PersistentVolume] = {}
-        """A volume of each StorageClass, which shows how far the class's volumes reach."""
-        self.changes: list[Timed] = []
-        """To everything but pods."""
-        self._owners = {life.pod.metadata.uid for life in self.lives.all}
+        """A PV of each StorageClass, which shows the topology keys of the class's volumes."""
+        self.changes: list[TimedChange] = []
+        """The changes to everything but pods."""
+        self._owners = {lifecycle.pod.metadata.uid for lifecycle in self.lifecycles.all}
         self._placed_claims = _claims_bound_by_scheduler(recording, self.state)
         self._latest = self.state.objects.fork()
         for obj in recording.objects:
@@ -60,13 +64,13 @@ class Script:
             # A pod's own claims go when the pod does, which may now be later.
             return change if old and _owning_pod(old) not in self._owners else None
         self._learn(change.obj)
-        obj = self._as_its_owner_wrote_it(change.obj)
-        if obj is None or _owning_pod(obj) in self.lives.replacements:
+        obj = self._before_scheduling(change.obj)
+        if obj is None or _owning_pod(obj) in self.lifecycles.replacements:
             return None
         self._latest.set(change.kind, change.key, obj)
         return Put(obj)
 
-    def _as_its_owner_wrote_it(self, obj: KubeObject) -> KubeObject | None:
+    def _before_scheduling(self, obj: KubeObject) -> KubeObject | None:
         if isinstance(obj, ResourceClaim):
             return deallocated(obj)
         if isinstance(obj, PersistentVolumeClaim):

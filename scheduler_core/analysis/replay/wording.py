@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from scheduler_core.analysis.replay.meter import Totals
+from scheduler_core.analysis.replay.metrics import Totals
 from scheduler_core.model.text import counted, listed, span_text
 from scheduler_core.simulate.scenario import SchedulerChange
 
@@ -13,7 +13,7 @@ _NOTABLE_WAIT_SHARE = 0.01
 _NOTABLE_NODES = 0.1
 
 
-class Row(NamedTuple):
+class TotalsRow(NamedTuple):
     title: str
     values: list[str]
 
@@ -54,13 +54,13 @@ def verdict(current: Totals, other: Totals, name: str, moved: int) -> str:
     return f"Switching to {name} {listed(effects, len(effects))}."
 
 
-def rows(columns: Sequence[Totals]) -> list[Row]:
-    """Rows that would hold nothing but noughts are left out, where that is the usual case."""
+def rows(columns: Sequence[Totals]) -> list[TotalsRow]:
+    """The table's rows. Those that are usually zero are left out if they are."""
 
-    def row(title: str, value: Callable[[Totals], str], wanted: bool = True) -> list[Row]:
-        return [Row(title, [value(totals) for totals in columns])] if wanted else []
+    def row(title: str, value: Callable[[Totals], str], wanted: bool = True) -> list[TotalsRow]:
+        return [TotalsRow(title, [value(totals) for totals in columns])] if wanted else []
 
-    def rare(title: str, number: Callable[[Totals], int]) -> list[Row]:
+    def rare(title: str, number: Callable[[Totals], int]) -> list[TotalsRow]:
         return row(title, lambda totals: f"{number(totals):,}", any(map(number, columns)))
 
     gpus = any(totals.has_gpus for totals in columns)

@@ -1,1 +1,1 @@
-"""What is built on measured use: profiles, right-sizing and colocation."""
+"""Analysis of measured usage: profiles, right-sizing and colocation."""

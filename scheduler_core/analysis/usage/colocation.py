@@ -1,4 +1,4 @@
-"""How much batch work would fit in what is requested but unused."""
+"""Estimates how many batch pods would fit in resources that are requested but unused."""
 
 from typing import Annotated, NamedTuple
 
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.analysis.usage.profiles import Profiles
 from scheduler_core.analysis.usage.rollup import MEASURED, Series
-from scheduler_core.analysis.usage.samples import counts, is_settled
+from scheduler_core.analysis.usage.samples import is_usable, is_warmed_up
 from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.framework.decision import Decision
 from scheduler_core.model.errors import InputError
@@ -28,7 +28,7 @@ from scheduler_core.model.quantity import (
 from scheduler_core.model.requests import Amounts, amounts_of
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
-from scheduler_core.simulate.measures import Data
+from scheduler_core.simulate.measures import ResultStruct
 from scheduler_core.state import ClusterState, Put
 from scheduler_core.state.arrays import Ints
 from scheduler_core.state.cluster import on_node
@@ -37,7 +37,7 @@ MAX_PER_NODE = 500
 
 # Not Koordinator's own names, which a cluster may have in use already.
 _BATCH = {CPU: "kscheduler/batch-cpu", MEMORY: "kscheduler/batch-memory"}
-_LEAST = {CPU: "10m", MEMORY: "1Mi"}
+_MIN_REQUESTS = {CPU: "10m", MEMORY: "1Mi"}
 _NEEDS_AN_AGENT = (
     "Schedulers count requests. Using this room takes a node agent, such as Koordinator's, that "
     "offers it as a resource and evicts batch pods when their neighbours need it back."
@@ -55,16 +55,16 @@ class ColocationQuestion(ConfigStruct, frozen=True):
         """Raises InputError."""
         given = {CPU: self.cpu, MEMORY: self.memory}
         for resource, quantity in given.items():
-            if quantity.milli < parse_quantity(_LEAST[resource]).milli:
-                raise InputError(f"must be at least {_LEAST[resource]}", field=resource)
+            if quantity.milli < parse_quantity(_MIN_REQUESTS[resource]).milli:
+                raise InputError(f"must be at least {_MIN_REQUESTS[resource]}", field=resource)
         return amounts_of(given)
 
     def shape(self) -> str:
         return f"{self.cpu} CPU and {self.memory} memory"
 
 
-class Room(Data, frozen=True):
-    """Millicores or bytes."""
+class BatchRoom(ResultStruct, frozen=True):
+    """One resource on a node or on all nodes, in millicores or bytes."""
 
     allocatable: int
     requested: int
@@ -84,18 +84,22 @@ class Room(Data, frozen=True):
         return round(100 * (self.used + self.batch) / (self.allocatable or 1))
 
 
-class Offer(Data, frozen=True):
+class OpenNode(ResultStruct, frozen=True):
+    """A node that offers its unused resources, and how many batch pods fit there."""
+
     node: str
     zone: str
     pool: str
     pods: int
-    cpu: Room
-    memory: Room
+    cpu: BatchRoom
+    memory: BatchRoom
     limit: str
     """What stops one more."""
 
 
-class ClosedNode(Data, frozen=True):
+class ClosedNode(ResultStruct, frozen=True):
+    """A node that offers nothing, and why."""
+
     node: str
     zone: str
     pool: str
@@ -104,29 +108,29 @@ class ClosedNode(Data, frozen=True):
     why: str
 
 
-class Colocation(Data, frozen=True):
+class Colocation(ResultStruct, frozen=True):
     verdict: str
     ok: bool
     pods: int
-    cpu: Room
-    memory: Room
+    cpu: BatchRoom
+    memory: BatchRoom
     """Summed over `nodes`."""
-    nodes: list[Offer]
+    nodes: list[OpenNode]
     closed: list[ClosedNode]
     notes: list[str]
 
 
 class _Expected(NamedTuple):
-    rooms: dict[str, Room]
+    rooms: dict[str, BatchRoom]
     profiled: int
 
 
 def colocate(trials: Trials, profiles: Profiles, question: ColocationQuestion) -> Colocation:
     """Raises InputError."""
-    needs, state = question.needs(), trials.at_rest.fork()
+    needs, state = question.needs(), trials.settled.fork()
     closed, rooms, profiled = [], {}, 0
     for node in state.nodes.objects:
-        trials.beat()
+        trials.check_cancelled()
         if objection := _objection(trials, node):
             closed.append(ClosedNode(node.name, node.zone, node.pool, *objection))
         else:
@@ -143,7 +147,7 @@ def colocate(trials: Trials, profiles: Profiles, question: ColocationQuestion) -
             pods = int(placed[row])
             cpu, memory = (replace(rooms[node.name][r], batch=pods * needs[r]) for r in MEASURED)
             offers.append(
-                Offer(node.name, node.zone, node.pool, pods, cpu, memory, _limit(last, row))
+                OpenNode(node.name, node.zone, node.pool, pods, cpu, memory, _limit(last, row))
             )
     offers.sort(key=lambda offer: (-offer.pods, offer.node))
     cpu, memory = _total([o.cpu for o in offers]), _total([o.memory for o in offers])
@@ -169,15 +173,15 @@ def _objection(trials: Trials, node: Node) -> tuple[str, str] | None:
 
 
 def _expected(trials: Trials, profiles: Profiles, node: Node, margin: int) -> _Expected:
-    """A pod that has yet to settle is taken to use all that it requests, on top of the sample."""
-    state = trials.at_rest
+    """A pod that has not warmed up is assumed to use all its requests, on top of the sample."""
+    state = trials.settled
     sample, row = state.objects.of(NodeMetrics)[node.name], state.nodes.row[node.name]
     assert sample.timestamp
     busy, profiled = {resource: sample.used(resource) for resource in MEASURED}, 0
     for info in state.pods.on(row):
         more: Amounts | None = info.requests
-        if info.key not in trials.given.waiting and is_settled(info.pod, sample.timestamp):
-            more = _rise(trials, profiles, info.pod)
+        if info.key not in trials.given.waiting and is_warmed_up(info.pod, sample.timestamp):
+            more = _headroom_needed(trials, profiles, info.pod)
             profiled += more is not None
         for resource in MEASURED:
             busy[resource] += (more or {}).get(resource, 0)
@@ -187,15 +191,15 @@ def _expected(trials: Trials, profiles: Profiles, node: Node, margin: int) -> _E
         requested = int(state.pods.requested(resource)[row])
         most = min(busy[resource], whole)
         offered = max(min(requested, whole) - most - whole * margin // 100, 0)
-        rooms[resource] = Room(whole, requested, sample.used(resource), most, offered)
+        rooms[resource] = BatchRoom(whole, requested, sample.used(resource), most, offered)
     return _Expected(rooms, profiled)
 
 
-def _rise(trials: Trials, profiles: Profiles, pod: Pod) -> Amounts | None:
+def _headroom_needed(trials: Trials, profiles: Profiles, pod: Pod) -> Amounts | None:
     """How far its workload's busy level is above its use now. None if that is not known."""
     samples = trials.given.objects.of(PodMetrics)
     sample = samples.get(pod.key)
-    if not (sample and sample.containers and counts(pod, sample, trials.now, len(samples))):
+    if not (sample and sample.containers and is_usable(pod, sample, trials.now, len(samples))):
         return None
     rise = {resource: -sample.used(resource) for resource in MEASURED}
     for container in sample.containers:
@@ -211,7 +215,7 @@ def _as_batch(amounts: Amounts) -> dict[str, Quantity]:
     return {_BATCH[r]: Quantity.from_milli(1000 * amount) for r, amount in amounts.items()}
 
 
-def _advertising(node: Node, rooms: dict[str, Room]) -> Node:
+def _advertising(node: Node, rooms: dict[str, BatchRoom]) -> Node:
     batch = _as_batch({resource: room.offered for resource, room in rooms.items()})
     return replace(node, status=replace(node.status, allocatable=node.status.allocatable | batch))
 
@@ -253,12 +257,14 @@ def _limit(last: Decision, row: int) -> str:
     return "; ".join(limits) or f"counting stops at {MAX_PER_NODE}"
 
 
-def _total(rooms: list[Room]) -> Room:
-    return Room(*(sum(getattr(room, name) for room in rooms) for name in Room.__struct_fields__))
+def _total(rooms: list[BatchRoom]) -> BatchRoom:
+    return BatchRoom(
+        *(sum(getattr(room, name) for room in rooms) for name in BatchRoom.__struct_fields__)
+    )
 
 
 def _notes(trials: Trials, nodes: list[str], profiled: int) -> list[str]:
-    pods = sum(int(trials.at_rest.pods.per_node[trials.at_rest.nodes.row[n]]) for n in nodes)
+    pods = sum(int(trials.settled.pods.per_node[trials.settled.nodes.row[n]]) for n in nodes)
     basis = (
         "This rests on one instant, as no pod here has a day of samples. At a busier time there "
         "is less room."
@@ -275,10 +281,10 @@ def _notes(trials: Trials, nodes: list[str], profiled: int) -> list[str]:
 
 def _verdict(
     question: ColocationQuestion,
-    offers: list[Offer],
+    offers: list[OpenNode],
     closed: list[ClosedNode],
-    cpu: Room,
-    memory: Room,
+    cpu: BatchRoom,
+    memory: BatchRoom,
 ) -> str:
     if not offers:
         reasons = [node.reason for node in closed]

@@ -1,4 +1,4 @@
-"""What each running workload has used, beside what it requests."""
+"""Usage profiles: percentiles of what each container of each running workload has used."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,12 +14,12 @@ from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate.workloads import pods_by_workload
 from scheduler_core.state import ClusterState
 
-USUAL_HOURS = 24
+DEFAULT_MIN_HOURS = 24
 _STALE_SECONDS = 2 * 3600
 
 
-class Spread(NamedTuple):
-    """Millicores or bytes."""
+class Percentiles(NamedTuple):
+    """In millicores or bytes."""
 
     p50: int
     p95: int
@@ -27,14 +27,16 @@ class Spread(NamedTuple):
 
 
 class ContainerUsage(NamedTuple):
+    """The profile of one container, over all the pods of its workload."""
+
     row: int
     samples: int
     hours: int
-    """Those in which it has a sample."""
+    """The number of hours that have a sample."""
     first_seconds: int
     last_seconds: int
-    cpu: Spread
-    memory: Spread
+    cpu: Percentiles
+    memory: Percentiles
 
     @property
     def first(self) -> datetime:
@@ -46,11 +48,11 @@ class ContainerUsage(NamedTuple):
 
     @property
     def busy(self) -> dict[str, int]:
-        """CPU can be short for a moment, and memory cannot."""
+        """The p95 of CPU and the peak of memory: CPU can be throttled briefly, memory cannot."""
         return {CPU: self.cpu.p95, MEMORY: self.memory.peak}
 
-    def doubt(self, now: datetime, min_hours: int = USUAL_HOURS) -> str:
-        """Why nothing should be sized by it. Empty if it is sound."""
+    def doubt(self, now: datetime, min_hours: int = DEFAULT_MIN_HOURS) -> str:
+        """Why the samples are too old or too few to size by, or ""."""
         if now.timestamp() - self.last_seconds > _STALE_SECONDS:
             return "its newest sample is over two hours old"
         if self.hours < min_hours:
@@ -59,10 +61,12 @@ class ContainerUsage(NamedTuple):
 
 
 class Profiles:
+    """The profile of each container in a rollup."""
+
     def __init__(self, rollup: Rollup) -> None:
         self.rollup = rollup
         cpu, memory = (
-            map(Spread, *(rollup.percentile(r, percent).tolist() for percent in (50, 95, 100)))
+            map(Percentiles, *(rollup.percentile(r, percent).tolist() for percent in (50, 95, 100)))
             for r in MEASURED
         )
         facts = rollup.samples(), rollup.hours(), rollup.first, rollup.last
@@ -81,8 +85,8 @@ class Profiles:
     def most_hours(self) -> int:
         return max((profile.hours for profile in self._profiles.values()), default=0)
 
-    def too_few(self, min_hours: int = USUAL_HOURS) -> str:
-        """A sentence, if there is too little of everything."""
+    def too_few(self, min_hours: int = DEFAULT_MIN_HOURS) -> str:
+        """A sentence, if no container has enough samples."""
         if not self:
             return "There are no fresh samples of any running pod."
         if self.most_hours >= min_hours:
@@ -95,14 +99,14 @@ class Profiles:
 
 
 @dataclass(frozen=True)
-class Running:
+class RunningWorkload:
     """A workload that has a pod on a node."""
 
     namespace: str
     kind: str
     name: str
     pods: list[Pod]
-    """Its Pending ones too."""
+    """Includes the Pending ones."""
     placed: int
     model: Pod
     """The newest that has a node."""
@@ -113,7 +117,7 @@ class Running:
 
     @property
     def containers(self) -> list[Container]:
-        """Those that keep running."""
+        """The containers and sidecars, without other init containers."""
         spec = self.model.spec
         return [*spec.containers, *(c for c in spec.init_containers if c.is_sidecar)]
 
@@ -121,7 +125,7 @@ class Running:
         return Series(self.namespace, self.kind, self.name, container.name)
 
 
-def running_workloads(state: ClusterState) -> Iterator[Running]:
+def running_workloads(state: ClusterState) -> Iterator[RunningWorkload]:
     index = state.objects.index(Pod, pods_by_workload)
     for namespace, name in sorted(index):
         by_kind: dict[str, list[Pod]] = {}
@@ -130,7 +134,9 @@ def running_workloads(state: ClusterState) -> Iterator[Running]:
                 by_kind.setdefault(workload_of(pod)[0], []).append(pod)
         for kind, pods in sorted(by_kind.items()):
             if placed := [pod for pod in pods if pod.spec.node_name]:
-                yield Running(namespace, kind, name, pods, len(placed), max(placed, key=_newness))
+                yield RunningWorkload(
+                    namespace, kind, name, pods, len(placed), max(placed, key=_newness)
+                )
 
 
 def request_of(container: Container, resource: str) -> int:

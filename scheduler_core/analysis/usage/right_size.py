@@ -1,11 +1,11 @@
-"""What setting requests by measured use would free."""
+"""Simulates setting requests by measured usage, and reports the nodes that this would free."""
 
 from collections import Counter, deque
 from typing import Any
 
 from scheduler_core.analysis.capacity.spare import find_spare
 from scheduler_core.analysis.capacity.trials import Trials, causes
-from scheduler_core.analysis.usage.profiles import USUAL_HOURS, Profiles, running_workloads
+from scheduler_core.analysis.usage.profiles import DEFAULT_MIN_HOURS, Profiles, running_workloads
 from scheduler_core.analysis.usage.rollup import MEASURED
 from scheduler_core.analysis.usage.sizing import Advice, LeftAlone, RightSizeQuestion, Sizer
 from scheduler_core.model.node import Node
@@ -14,7 +14,7 @@ from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.quantity import resource_title
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
-from scheduler_core.simulate.measures import Data
+from scheduler_core.simulate.measures import ResultStruct
 from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.simulate.scenario import MAX_STEPS, Scenario, Step, to_document
 from scheduler_core.simulate.simulation import Simulation
@@ -31,7 +31,7 @@ _AT_ONCE = (
 )
 
 
-class EmptiedNode(Data, frozen=True):
+class EmptiedNode(ResultStruct, frozen=True):
     node: str
     zone: str
     pool: str
@@ -39,7 +39,9 @@ class EmptiedNode(Data, frozen=True):
     """Whether it could be emptied today, too."""
 
 
-class RightSize(Data, frozen=True):
+class RightSize(ResultStruct, frozen=True):
+    """The advice for each workload, and its effect on the cluster."""
+
     verdict: str
     ok: bool
     """Whether there is any advice."""
@@ -69,7 +71,7 @@ def right_size(trials: Trials, profiles: Profiles, question: RightSizeQuestion) 
     spare, nodes = _emptied(trials, advice, resized, before), trials.given.objects.of(Node)
     steps = _steps(advice, spare)
     notes = [_HPA, _AT_ONCE, *trials.notes()]
-    if question.min_hours < USUAL_HOURS:
+    if question.min_hours < DEFAULT_MIN_HOURS:
         notes.insert(0, "Samples from less than a day can miss the daily peak.")
     if len(steps) > MAX_STEPS:
         notes.append(f"It cannot be rehearsed, as a scenario takes {MAX_STEPS:,} steps at most.")
@@ -100,17 +102,17 @@ def _placeable(
         trials.report(0, 1000)
         simulation = trials.run(trials.given, _steps(advice, []))
         harmed = _harmed(simulation, _stuck(trials.backlog))
-        guilty = [each for each in advice if each.workload in harmed]
-        if not guilty:
+        harmful = [each for each in advice if each.workload in harmed]
+        if not harmful:
             return advice, simulation
         # One that grows may have taken the room of one that shrinks.
-        guilty = [each for each in guilty if _grows(each)] or guilty
-        stuck = causes(simulation, [harmed[each.workload] for each in guilty])
-        for each, (_, cause) in zip(guilty, stuck, strict=True):
+        harmful = [each for each in harmful if _grows(each)] or harmful
+        stuck = causes(simulation, [harmed[each.workload] for each in harmful])
+        for each, (_, cause) in zip(harmful, stuck, strict=True):
             amounts = listed(f"{c.quantity} {resource_title(c.resource)}" for c in each.changes)
             why = f"it should request {amounts}, but a pod would then find no place: {cause}"
             left.append(LeftAlone(each.workload, "no room", why))
-        dropped = {each.workload for each in guilty}
+        dropped = {each.workload for each in harmful}
         advice = [each for each in advice if each.workload not in dropped]
     return [], None
 
@@ -130,11 +132,11 @@ def _harmed(simulation: Simulation, anyway: Counter[str]) -> dict[str, str]:
     return harmed
 
 
-def _at_ease(trials: Trials, resized: Simulation) -> ClusterState:
-    """After the rollouts, when each budget allows again what it allows today."""
+def _with_pdbs_restored(trials: Trials, resized: Simulation) -> ClusterState:
+    """The state after the rollouts, when each PDB again allows what it allows today."""
     state = resized.state.fork()
-    for budget in trials.given.objects.of(PodDisruptionBudget).values():
-        state.apply(Put(budget))
+    for pdb in trials.given.objects.of(PodDisruptionBudget).values():
+        state.apply(Put(pdb))
     return state
 
 
@@ -143,36 +145,40 @@ def _emptied(
 ) -> list[str]:
     """Today's spare nodes go first. A search from scratch could trade them for fewer others."""
     anyway = _stuck(trials.backlog) | _stuck(resized)
-    sure, simulation = _proven(trials, advice, anyway, [], today)
-    state = _at_ease(trials, simulation or resized)
+    proven, simulation = _verified_drains(trials, advice, anyway, [], today)
+    state = _with_pdbs_restored(trials, simulation or resized)
     found = find_spare(_stage(trials, state, 500, 900)).spare
-    more = [n.node for n in sorted(found, key=lambda n: len(n.moves)) if n.node not in sure]
-    return _proven(trials, advice, anyway, sure, more)[0]
+    more = [n.node for n in sorted(found, key=lambda n: len(n.moves)) if n.node not in proven]
+    return _verified_drains(trials, advice, anyway, proven, more)[0]
 
 
-def _proven(
-    trials: Trials, advice: list[Advice], anyway: Counter[str], sure: list[str], hopeful: list[str]
+def _verified_drains(
+    trials: Trials,
+    advice: list[Advice],
+    anyway: Counter[str],
+    proven: list[str],
+    candidates: list[str],
 ) -> tuple[list[str], Simulation | None]:
-    """Those that one scenario empties, from the cluster as it is, with `sure` among them.
+    """The nodes that one scenario can drain: `proven`, and as many `candidates` as work.
 
-    They are tried all at once, and what fails is tried again in halves.
+    The candidates are tried all at once, and a group that fails is tried again in halves.
     """
-    proof, groups = None, deque([hopeful] if hopeful else [])
+    proof, groups = None, deque([candidates] if candidates else [])
     for _ in range(_MAX_PROOFS):
         if not groups:
             break
         group = groups.popleft()
-        simulation = trials.run(trials.given, _steps(advice, sure + group))
-        pods, drained = simulation.state.objects.of(Pod), {*sure, *group}
+        simulation = trials.run(trials.given, _steps(advice, proven + group))
+        pods, drained = simulation.state.objects.of(Pod), {*proven, *group}
         returned = (
             node in drained and not is_static_or_daemon(pods[key])
             for key, node in simulation.placements.items()
         )
         if not (simulation.blocked or _harmed(simulation, anyway) or any(returned)):
-            sure, proof = sure + group, simulation
+            proven, proof = proven + group, simulation
         elif half := len(group) // 2:
             groups += group[:half], group[half:]
-    return sure, proof
+    return proven, proof
 
 
 def _steps(advice: list[Advice], nodes: list[str]) -> tuple[Step, ...]:
@@ -181,7 +187,7 @@ def _steps(advice: list[Advice], nodes: list[str]) -> tuple[Step, ...]:
 
 
 def _stage(trials: Trials, state: ClusterState, start: int, end: int) -> Trials:
-    """Its progress fills that part of a thousand."""
+    """Trials on `state`, whose progress is reported as `start` to `end` out of 1,000."""
 
     def progress(done: int, total: int) -> None:
         trials.report(start + (end - start) * done // max(total, 1), 1000)

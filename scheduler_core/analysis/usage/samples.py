@@ -1,4 +1,4 @@
-"""Which samples count, and for which workload. That is decided while the pod is still known."""
+"""Collects usable PodMetrics samples, and assigns each to its workload while its pod is known."""
 
 from array import array
 from collections.abc import Iterable, Iterator
@@ -19,8 +19,8 @@ FETCH_COMMAND = "kubectl get nodes.metrics.k8s.io,pods.metrics.k8s.io -A -o json
 WARM_UP_SECONDS = 300
 
 
-def is_settled(pod: Pod, time: datetime) -> bool:
-    """Whether it had been running for a while. That rules out an earlier pod of its name, too."""
+def is_warmed_up(pod: Pod, time: datetime) -> bool:
+    """Whether the pod had been Ready for a while. This also rules out an earlier namesake."""
     if not pod.spec.node_name or pod.status.phase not in ("Running", ""):
         return False
     ready = pod.condition("Ready")
@@ -32,14 +32,17 @@ def is_settled(pod: Pod, time: datetime) -> bool:
     return since is None or (time - since).total_seconds() >= WARM_UP_SECONDS
 
 
-def counts(pod: Pod, sample: PodMetrics, now: datetime, among: int) -> bool:
-    """A large cluster is polled less often, so it matters `among` how many samples it is."""
+def is_usable(pod: Pod, sample: PodMetrics, now: datetime, among: int) -> bool:
+    """Whether it is fresh and of a warmed-up pod. `among` is how many samples were polled.
+
+    A large cluster is polled less often, so its samples stay fresh for longer.
+    """
     fresh = abs(sample.age_seconds(now)) <= pod_expiry_seconds(among)
-    return bool(fresh and sample.timestamp and is_settled(pod, sample.timestamp))
+    return bool(fresh and sample.timestamp and is_warmed_up(pod, sample.timestamp))
 
 
 class Samples:
-    """Gathers them for a rollup."""
+    """Collects samples for a rollup."""
 
     def __init__(self) -> None:
         self._rows: dict[Series, int] = {}
@@ -49,7 +52,7 @@ class Samples:
         return len(self._numbers) // 4
 
     def add(self, pod: Pod, sample: PodMetrics, now: datetime, among: int = 1) -> None:
-        if pod.terminating or not counts(pod, sample, now, among):
+        if pod.terminating or not is_usable(pod, sample, now, among):
             return
         assert sample.timestamp
         seconds, workload = max(int(sample.timestamp.timestamp()), 0), workload_of(pod)
@@ -87,7 +90,7 @@ def measured_pods(objects: Iterable[KubeObject]) -> list[tuple[Pod, PodMetrics]]
 
 
 class FileSamples(Samples):
-    """Those of snapshots and ranges. They may overlap, and no sample counts twice."""
+    """Collects samples from snapshots and range files. Where they overlap, each counts once."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -115,6 +118,6 @@ class FileSamples(Samples):
 
     def _add_once(self, pod: Pod, sample: PodMetrics, now: datetime, among: int) -> None:
         identity = sample.key, sample.timestamp
-        if identity not in self._seen and counts(pod, sample, now, among):
+        if identity not in self._seen and is_usable(pod, sample, now, among):
             self._seen.add(identity)
             self.add(pod, sample, now, among)

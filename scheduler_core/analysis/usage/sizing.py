@@ -1,4 +1,4 @@
-"""From a workload's profiles to the requests that it should have, or to why it is left alone."""
+"""Works out the requests that a workload should have from its usage, or why it is left alone."""
 
 from datetime import datetime
 from typing import Annotated
@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from scheduler_core.analysis.fixes.patches import in_shell, patching, spec_patch, under
 from scheduler_core.analysis.usage.profiles import (
-    USUAL_HOURS,
+    DEFAULT_MIN_HOURS,
     ContainerUsage,
     Profiles,
-    Running,
+    RunningWorkload,
     request_of,
 )
 from scheduler_core.analysis.usage.rollup import MEASURED
@@ -22,17 +22,17 @@ from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.pod import Container, PodSpec, Resources
 from scheduler_core.model.quantity import CPU, MEMORY, Quantity, parse_quantity, resource_title
 from scheduler_core.model.workloads import ReplicationController, Workload
-from scheduler_core.simulate.measures import Data
+from scheduler_core.simulate.measures import ResultStruct
 from scheduler_core.simulate.sandbox import ADMISSION_KINDS
 from scheduler_core.simulate.scenario import SetRequests, Step
 from scheduler_core.state import ClusterState
 from scheduler_core.state.cluster import on_node
 
 _MIB = 2**20
-_LEAST = {CPU: 10, MEMORY: 32 * _MIB}
+_MIN_REQUESTS = {CPU: 10, MEMORY: 32 * _MIB}
 _STEP = {CPU: 10, MEMORY: 16 * _MIB}
 # A smaller difference is within what the next week will bring, and is not worth a rollout.
-_WORTH_PERCENT = 15
+_MIN_CHANGE_PERCENT = 15
 _PATCHABLE = "Deployment", "StatefulSet", "ReplicaSet", "ReplicationController"
 _UNPATCHABLE = {
     "DaemonSet": "a DaemonSet's use depends on the node, and one request has to do for all",
@@ -48,15 +48,15 @@ class RightSizeQuestion(ConfigStruct, frozen=True):
     """Of CPU. Memory always goes by its peak."""
     cpu_headroom: _Headroom = 15
     memory_headroom: _Headroom = 25
-    min_hours: Annotated[int, Meta(ge=2, le=10_000)] = USUAL_HOURS
+    min_hours: Annotated[int, Meta(ge=2, le=10_000)] = DEFAULT_MIN_HOURS
 
     def rule(self) -> str:
         cpu = "the peak" if self.percentile == 100 else f"p{self.percentile}"
         return f"CPU at {cpu} + {self.cpu_headroom}%, memory at the peak + {self.memory_headroom}%"
 
 
-class Resize(Data, frozen=True):
-    """Amounts are millicores or bytes, for each pod."""
+class Resize(ResultStruct, frozen=True):
+    """A new request for one container and resource. Amounts are millicores or bytes, per pod."""
 
     container: str
     resource: str
@@ -73,7 +73,9 @@ class Resize(Data, frozen=True):
         return Quantity.from_milli(self.to) if cpu else parse_quantity(f"{self.to // _MIB}Mi")
 
 
-class Advice(Data, frozen=True):
+class Advice(ResultStruct, frozen=True):
+    """A workload's new requests, and the kubectl command that sets them."""
+
     workload: str
     """`namespace/Kind/name`."""
     pods: int
@@ -88,7 +90,7 @@ class Advice(Data, frozen=True):
         return [Step(set_requests=SetRequests(self.workload, r, c)) for c, r in requests.items()]
 
 
-class LeftAlone(Data, frozen=True):
+class LeftAlone(ResultStruct, frozen=True):
     workload: str
     reason: str
     """`samples`, `kind`, `rollout`, `held`, `refused` or `no room`."""
@@ -109,21 +111,21 @@ class Sizer:
         )
 
     def resizes(self, container: Container, profile: ContainerUsage) -> list[Resize]:
-        """What use alone calls for, from a profile that is sound."""
+        """The changes that usage alone calls for. The profile must have enough samples."""
         question, found = self._question, []
         for resource, used, headroom in (
             (CPU, self._cpu[profile.row], question.cpu_headroom),
             (MEMORY, profile.memory.peak, question.memory_headroom),
         ):
             request, step = request_of(container, resource), _STEP[resource]
-            to = max(-(-used * (100 + headroom) // (100 * step)) * step, _LEAST[resource])
-            worth = abs(to - request) > max(request * _WORTH_PERCENT // 100, step)
+            to = max(-(-used * (100 + headroom) // (100 * step)) * step, _MIN_REQUESTS[resource])
+            worth = abs(to - request) > max(request * _MIN_CHANGE_PERCENT // 100, step)
             if worth or used > request:
                 facts = request, used, to, profile.samples, profile.hours
                 found.append(Resize(container.name, resource, *facts))
         return found
 
-    def size(self, workload: Running) -> Advice | LeftAlone | None:
+    def size(self, workload: RunningWorkload) -> Advice | LeftAlone | None:
         """None if its requests are about right."""
         wanted, doubts = [], {}
         for container in workload.containers:
@@ -145,7 +147,7 @@ class Sizer:
         owner = self._state.objects.get(KINDS[workload.kind], workload.name, workload.namespace)
         assert isinstance(owner, Workload | ReplicationController | None)
         template = owner.spec.template.spec if owner else None
-        holds = [_hold(workload, template, change) for change in wanted]
+        holds = [_why_held(workload, template, change) for change in wanted]
         changes = [change for change, hold in zip(wanted, holds, strict=True) if not hold]
         held = [*dict.fromkeys(filter(None, holds)), *held]
         if not changes:
@@ -155,7 +157,7 @@ class Sizer:
         return self._advice(workload, changes, held)
 
     def _advice(
-        self, workload: Running, changes: list[Resize], cautions: list[str]
+        self, workload: RunningWorkload, changes: list[Resize], cautions: list[str]
     ) -> Advice | LeftAlone:
         before = after = workload.model.spec
         for container in dict.fromkeys(change.container for change in changes):
@@ -176,7 +178,7 @@ class Sizer:
         return Advice(workload.reference, workload.placed, changes, command, cautions)
 
 
-def _obstacle(workload: Running) -> tuple[str, str] | None:
+def _obstacle(workload: RunningWorkload) -> tuple[str, str] | None:
     if workload.kind not in _PATCHABLE:
         other = f"kscheduler cannot patch a {workload.kind}"
         return "kind", _UNPATCHABLE.get(workload.kind, other)
@@ -195,7 +197,7 @@ def _obstacle(workload: Running) -> tuple[str, str] | None:
     return None
 
 
-def _hold(workload: Running, template: PodSpec | None, change: Resize) -> str:
+def _why_held(workload: RunningWorkload, template: PodSpec | None, change: Resize) -> str:
     """Why one change is not made."""
     name, lower = change.container, change.to < change.request
     if template and all(c.name != name for c in template.containers + template.init_containers):

@@ -5,9 +5,9 @@ from itertools import count
 
 from msgspec.structs import replace
 
+from scheduler_core.controllers.daemonset import pinned_to_node
 from scheduler_core.demo.shop.store import Store
 from scheduler_core.model.admission import Admission
-from scheduler_core.model.affinity import Affinity
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import Condition, Labels, ObjectMeta
@@ -169,9 +169,4 @@ def _daemon_pods(store: Store, owner: DaemonSet) -> Iterator[Pod]:
     spec = owner.spec.template.spec
     for node in store.of(Node).values():
         if spec.node_selector.items() <= node.metadata.labels.items():
-            term = {
-                "matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]
-            }
-            rule = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
-            pinned = replace(spec, affinity=convert({"nodeAffinity": rule}, Affinity))
-            yield _pod(owner, store.suffix(), pinned)
+            yield _pod(owner, store.suffix(), pinned_to_node(spec, node.name))

@@ -1,18 +1,15 @@
 """The demo's zonal disks: a CSI driver, a StorageClass, and a provisioner that binds PVCs."""
 
-from msgspec.structs import replace
-
+from scheduler_core.controllers.volumes import bound_pvc
 from scheduler_core.demo.shop.store import Store
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.meta import ObjectMeta
 from scheduler_core.model.node import ZONE, Node
 from scheduler_core.model.storage import (
-    BIND_COMPLETED,
     CSIDriver,
     CSINode,
     PersistentVolume,
     PersistentVolumeClaim,
-    Phase,
     StorageClass,
 )
 
@@ -59,12 +56,4 @@ def provision(store: Store, claim: PersistentVolumeClaim, zone: str) -> None:
         },
         "status": {"phase": "Bound"},
     }
-    volume = store.create(convert(manifest, PersistentVolume))
-    annotations = claim.metadata.annotations | {BIND_COMPLETED: "yes"}
-    store.put(
-        PersistentVolumeClaim(
-            replace(claim.metadata, annotations=annotations),
-            replace(claim.spec, volume_name=volume.name),
-            Phase("Bound"),
-        )
-    )
+    store.put(bound_pvc(claim, store.create(convert(manifest, PersistentVolume))))

@@ -14,7 +14,7 @@ from scheduler_core.live.evict.progress import MoveState, Pace, Progress, Progre
 from scheduler_core.live.evict.replacement import ReplacementTracker, is_ready, pdbs_are_synced
 from scheduler_core.model.pod import Pod
 from scheduler_core.rebalance.eviction_simulator import is_replaced
-from scheduler_core.rebalance.plan import MAX_TIED, Entry
+from scheduler_core.rebalance.plan import MAX_TIED, PlanEntry
 from scheduler_core.rebalance.planner import recheck
 from scheduler_core.rebalance.policy import Policy
 
@@ -39,7 +39,7 @@ class MoveContext:
 
 
 class PodMove:
-    def __init__(self, entry: Entry, context: MoveContext) -> None:
+    def __init__(self, entry: PlanEntry, context: MoveContext) -> None:
         self.progress = Progress.of(entry)
         self.disturbed = False
         """Whether it has evicted a pod that had not finished."""

@@ -7,8 +7,8 @@ from typing import Literal, Protocol
 
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.text import counted, listed
-from scheduler_core.rebalance.plan import Entry
-from scheduler_core.simulate.measures import Data
+from scheduler_core.rebalance.plan import PlanEntry
+from scheduler_core.simulate.measures import ResultStruct
 
 MoveState = Literal[
     "waiting", "evicting", "replacing", "done", "skipped", "refused", "stranded", "stopped"
@@ -17,7 +17,7 @@ MoveState = Literal[
 _MAX_SECONDS = 86_400
 
 
-class Pace(Data, frozen=True):
+class Pace(ResultStruct, frozen=True):
     """The pause and the timeouts of a run. Raises InputError if one is out of range."""
 
     pause_seconds: float = 10
@@ -38,7 +38,7 @@ class Pace(Data, frozen=True):
                 raise InputError(f"{name} must be {limits}, not {seconds:g}.")
 
 
-class Progress(Data, frozen=True):
+class Progress(ResultStruct, frozen=True):
     """The progress of one entry of a plan."""
 
     pod: str
@@ -64,7 +64,7 @@ class Progress(Data, frozen=True):
     ended_at: datetime | None = None
 
     @classmethod
-    def of(cls, entry: Entry) -> "Progress":
+    def of(cls, entry: PlanEntry) -> "Progress":
         return cls(entry.pod, entry.uid, planned=entry.to)
 
     @property
@@ -72,7 +72,7 @@ class Progress(Data, frozen=True):
         return self.state not in ("waiting", "evicting", "replacing")
 
 
-class Summary(Data, frozen=True):
+class Summary(ResultStruct, frozen=True):
     verdict: str
     finished: bool
     """Whether the run reached the end of the plan, even if some moves were skipped or refused."""
@@ -105,7 +105,7 @@ class ProgressStore(Protocol):
     Only the thread that calls `apply_plan` uses it.
     """
 
-    def claim(self, entry: Entry) -> bool:
+    def claim(self, entry: PlanEntry) -> bool:
         """Called just before the eviction. Returns True at most once per entry, across all runs."""
 
     def save(self, progress: Progress) -> None:
@@ -128,7 +128,7 @@ class MemoryProgressStore:
         self._claims: dict[str, object] = {}
         self._why_stopped = ""
 
-    def claim(self, entry: Entry) -> bool:
+    def claim(self, entry: PlanEntry) -> bool:
         ours = object()
         return self._claims.setdefault(entry.uid, ours) is ours
 

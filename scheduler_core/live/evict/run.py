@@ -13,14 +13,14 @@ from scheduler_core.live.evict.cache import ClusterCache, HaltError
 from scheduler_core.live.evict.move import MoveContext, PodMove
 from scheduler_core.live.evict.progress import Pace, Progress, ProgressStore, Summary, summary_of
 from scheduler_core.model.errors import InputError
-from scheduler_core.rebalance.plan import Entry
+from scheduler_core.rebalance.plan import PlanEntry
 from scheduler_core.rebalance.policy import Policy
 
 logger = logging.getLogger(__name__)
 
 
 def apply_plan(
-    entries: Iterable[Entry],
+    entries: Iterable[PlanEntry],
     policy: Policy,
     engine: Engine,
     link: EvictionLink,
@@ -83,7 +83,7 @@ def _run_moves(moves: list[PodMove], context: MoveContext, sampled: list[str]) -
     return summary_of([move.progress for move in moves], why_stopped)
 
 
-def _not_started(entries: list[Entry], why: str) -> Summary:
+def _not_started(entries: list[PlanEntry], why: str) -> Summary:
     text = "It was not evicted, as the run never began."
     progress = [replace(Progress.of(entry), state="stopped", text=text) for entry in entries]
     return Summary(f"Nothing was evicted. {why}", False, progress)
@@ -101,7 +101,7 @@ class _FailFastStore:
         self._store = store
         self._failure = ""
 
-    def claim(self, entry: Entry) -> bool:
+    def claim(self, entry: PlanEntry) -> bool:
         with self._halting():
             return self._store.claim(entry)
 

@@ -2,7 +2,7 @@ import pytest
 
 from scheduler_core import Explainer, InputError, build_engine
 from scheduler_core.analysis.diff.cluster import Difference, objects_of
-from scheduler_core.analysis.diff.pod import Side, compare_pod
+from scheduler_core.analysis.diff.pod import ComparedState, compare_pod
 from tests.support.build import NOW, ZONE, node, pod, state_of
 from tests.support.manifests import claim, container, manifest, priority_class
 
@@ -34,7 +34,7 @@ def difference(then, now, unknown=frozenset()):
 
 def fate(then, now, key="default/web"):
     states = state_of(*then), state_of(*now)
-    sides = (Side(Explainer(state, build_engine(), NOW)) for state in states)
+    sides = (ComparedState(Explainer(state, build_engine(), NOW)) for state in states)
     return compare_pod(key, *sides, Difference(*map(objects_of, states)))
 
 
@@ -222,7 +222,7 @@ def test_the_two_locks_are_never_held_together():
             held.clear()
 
     states = state_of(A), state_of(node("a", taints=[TAINT]), pod("web"))
-    sides = (Side(Explainer(state, build_engine(), NOW), Lock()) for state in states)
+    sides = (ComparedState(Explainer(state, build_engine(), NOW), Lock()) for state in states)
     assert compare_pod("default/web", *sides, Difference(*map(objects_of, states))).lost
 
 

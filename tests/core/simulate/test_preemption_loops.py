@@ -37,5 +37,5 @@ def test_a_replay_goes_on_and_tries_the_preemptor_again_later(patience):
     past.put(1, LONER)
     past.delete(5, "web-1")
     played = play(Script(past.recording()), build_engine(), progress=patience)
-    assert played.course.series.pending[3] == 1
+    assert played.metrics.series.pending[3] == 1
     assert nodes_of(played) == {"loner": "n1"}

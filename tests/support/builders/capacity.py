@@ -5,7 +5,7 @@ from random import Random
 
 from scheduler_core import build_engine
 from scheduler_core.analysis.capacity.offers import offers_for, shapes_from
-from scheduler_core.analysis.capacity.packing import Plan
+from scheduler_core.analysis.capacity.packing import NodeCounts
 from scheduler_core.analysis.capacity.search import cost, steps_of
 from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.simulate import simulate
@@ -99,7 +99,9 @@ def cheapest_by_brute_force(trials, question, at_most):
     """The cost of the cheapest plan, up to `at_most`, under which no pod is left Pending."""
     offers = offers_for(trials.given, question, [])
     sizes = range(min(len(trials.given.waiting), int(at_most / offers[0].price + 1e-6)) + 1)
-    plans = (Plan(some) for size in sizes for some in combinations_with_replacement(offers, size))
+    plans = (
+        NodeCounts(some) for size in sizes for some in combinations_with_replacement(offers, size)
+    )
     for plan in sorted((plan for plan in plans if cost(plan) <= at_most), key=cost):
         if not simulate(trials.given, ENGINE, NOW, Scenario(steps=steps_of(plan))).unschedulable:
             return cost(plan)

@@ -63,7 +63,7 @@ def test_stranded_gpus():
     trainer["spec"]["containers"][0]["resources"]["requests"]["nvidia.com/gpu"] = "1"
     past.put(1, trainer)
     past.put(3, task("web", 1))
-    assert past.play().course.series.stranded_gpus[:5] == [0, 0, 0, 1, 1]
+    assert past.play().metrics.series.stranded_gpus[:5] == [0, 0, 0, 1, 1]
 
 
 def test_a_config_for_other_pods_is_refused():
@@ -116,7 +116,7 @@ def test_the_demos_routine_ends_with_as_many_pods():
     for _ in range(300):
         world.advance_to(now := now + timedelta(seconds=1))
     script = Script(Recording(world.past.snapshot.objects, journal, NOW, now))
-    assert script.lives.preempted
+    assert script.lifecycles.preempted
     real = [pod for pod in world.snapshot().of(Pod) if not pod.finished]
     played = play(script, SPREADING).state.objects.of(Pod).values()
     assert sum(not pod.finished for pod in played) == len(real)

@@ -1,4 +1,4 @@
-"""Which change brought a blocker about.
+"""Finds the change between two states that caused a pod's blocker.
 
 A change is blamed only if the engine, given the earlier state with that change alone, finds the
 same blocker on the same node.
@@ -23,19 +23,21 @@ from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.state import Change, ClusterState, Delete, Put
 
-# Each suspect costs a fork and a decision, and each of its changes some microseconds more.
-_MAX_SUSPECTS = 8
+# Each candidate costs a fork and a decision, and each of its changes some microseconds more.
+_MAX_CANDIDATES = 8
 _MAX_CHANGES = 2000
 _STORAGE = ("PersistentVolumeClaim", "PersistentVolume")
 
 
-class Suspect(NamedTuple):
+class CandidateChange(NamedTuple):
+    """Changes to try together on the earlier state, and their description."""
+
     words: str
     changes: Sequence[Change]
 
 
-class _Move(NamedTuple):
-    """One pod at the two moments. None where it took up no room on any node."""
+class _PodChange(NamedTuple):
+    """One pod at the two moments. None where it used no resources on any node."""
 
     old: Pod | None
     new: Pod | None
@@ -45,7 +47,7 @@ class _Move(NamedTuple):
         return cast(Pod, self.new or self.old)
 
 
-class Culprits:
+class ChangeFinder:
     def __init__(
         self,
         difference: Difference,
@@ -61,64 +63,66 @@ class Culprits:
 
     def of(self, node: str, blocker: NodeBlocker) -> str:
         """The change, in words. Empty if none of those that were tried is enough by itself."""
-        for suspect in self._suspects(node, blocker):
-            decision = self._try(suspect)
+        for candidate in self._candidates(node, blocker):
+            decision = self._try(candidate)
             found = blockers_of(decision, decision.nodes.index(node))
             if (blocker.plugin, blocker.caption) in {(b.plugin, b.caption) for b in found}:
-                return suspect.words
+                return candidate.words
         return ""
 
-    def _suspects(self, node: str, blocker: NodeBlocker) -> Iterator[Suspect]:
+    def _candidates(self, node: str, blocker: NodeBlocker) -> Iterator[CandidateChange]:
         yield from self._on_node(node, blocker)
         yield from self._elsewhere
 
-    def _try(self, suspect: Suspect) -> Decision:
-        key = (suspect.words, *(change.key for change in suspect.changes))
+    def _try(self, candidate: CandidateChange) -> Decision:
+        key = (candidate.words, *(change.key for change in candidate.changes))
         if key not in self._tried:
             state = self._earlier.fork()
-            for change in suspect.changes:
+            for change in candidate.changes:
                 state.apply(change)
             self._tried[key] = self._decide(state)
             self._tried[key].drop_details()
         return self._tried[key]
 
-    def _on_node(self, name: str, blocker: NodeBlocker) -> Iterator[Suspect]:
+    def _on_node(self, name: str, blocker: NodeBlocker) -> Iterator[CandidateChange]:
         difference = self._difference
         old, new = (cast(Node, side[Node][name]) for side in (difference.then, difference.now))
         changes = list(node_changes(old, new))
-        for change in changes[:_MAX_SUSPECTS]:
-            yield Suspect(change.words, [Put(change.alone)])
-        whole = Suspect(listed(change.words for change in changes), [Put(new)])
+        for change in changes[:_MAX_CANDIDATES]:
+            yield CandidateChange(change.words, [Put(change.alone)])
+        whole = CandidateChange(listed(change.words for change in changes), [Put(new)])
         if len(changes) > 1:
             yield whole
         if weight := _weight_for(blocker, self._pod):
             moves = [move for move in self._moves_by_node[name] if weight(move.pod)]
             moves.sort(key=lambda move: -weight(move.pod))
             if moves:
-                pods = Suspect(_moved(moves, name), _changes(moves))
+                pods = CandidateChange(_moved(moves, name), _changes(moves))
                 yield pods
                 if changes:
-                    yield Suspect(f"{whole.words}, and {pods.words}", [Put(new), *pods.changes])
+                    yield CandidateChange(
+                        f"{whole.words}, and {pods.words}", [Put(new), *pods.changes]
+                    )
 
     @cached_property
-    def _elsewhere(self) -> list[Suspect]:
-        suspects = chain(self._related_pods(), self._other_kinds(), self._other_nodes())
-        return [suspect for suspect in suspects if 0 < len(suspect.changes) <= _MAX_CHANGES]
+    def _elsewhere(self) -> list[CandidateChange]:
+        candidates = chain(self._related_pods(), self._other_kinds(), self._other_nodes())
+        return [candidate for candidate in candidates if 0 < len(candidate.changes) <= _MAX_CHANGES]
 
-    def _related_pods(self) -> Iterator[Suspect]:
+    def _related_pods(self) -> Iterator[CandidateChange]:
         is_related = _relation_to(self._pod)
         related = [move for move in self._moves if any(p and is_related(p) for p in move)]
-        by_workload: dict[tuple[str, ...], list[_Move]] = defaultdict(list)
+        by_workload: dict[tuple[str, ...], list[_PodChange]] = defaultdict(list)
         for move in related:
             by_workload[move.pod.namespace, *workload_of(move.pod)].append(move)
-        for moves in islice(by_workload.values(), _MAX_SUSPECTS):
-            yield Suspect(_moved(moves), _changes(moves))
+        for moves in islice(by_workload.values(), _MAX_CANDIDATES):
+            yield CandidateChange(_moved(moves), _changes(moves))
         if len(by_workload) > 1:
-            yield Suspect(_moved(related), _changes(related))
+            yield CandidateChange(_moved(related), _changes(related))
 
-    def _other_kinds(self) -> Iterator[Suspect]:
+    def _other_kinds(self) -> Iterator[CandidateChange]:
         others = self._difference.others
-        # A claim and its volume are bound together, and make no sense apart.
+        # A PVC and its PV are bound together, and make no sense apart.
         groups = [[kind for kind in _STORAGE if kind in others]]
         groups += ([kind] for kind in others if kind not in _STORAGE)
         claims = {
@@ -128,31 +132,33 @@ class Culprits:
             changes = [change for kind in kinds for change in _all_of(others[kind])]
             named = sorted(changes, key=lambda change: change.key not in claims)
             words = listed((f"{change.kind.__name__} {change.key}" for change in named), most=2)
-            yield Suspect(f"{words} changed", changes)
+            yield CandidateChange(f"{words} changed", changes)
 
-    def _other_nodes(self) -> Iterator[Suspect]:
+    def _other_nodes(self) -> Iterator[CandidateChange]:
         """A node can give a spread a new, empty zone. None is removed, so rows can be looked up."""
         nodes = self._difference.nodes
         for verb, changed in (("joined", nodes.added), ("changed", [n for _, n in nodes.changed])):
             names = listed(node.name for node in changed)
             words = f"{'node' if len(changed) == 1 else 'nodes'} {names} {verb}"
-            yield Suspect(words, [Put(node) for node in changed])
+            yield CandidateChange(words, [Put(node) for node in changed])
 
     @cached_property
-    def _moves(self) -> list[_Move]:
+    def _moves(self) -> list[_PodChange]:
         pods = self._difference.pods
         pairs: Iterable[tuple[Pod | None, Pod | None]] = chain(
             ((None, pod) for pod in pods.added), ((pod, None) for pod in pods.removed), pods.changed
         )
-        moves = (_Move(_if_present(old), _if_present(new)) for old, new in pairs)
+        moves = (_PodChange(_if_present(old), _if_present(new)) for old, new in pairs)
         return [move for move in moves if any(move) and move.pod.key != self._pod.key]
 
     @cached_property
-    def _moves_by_node(self) -> dict[str, list[_Move]]:
+    def _moves_by_node(self) -> dict[str, list[_PodChange]]:
         found = defaultdict(list)
         for move in self._moves:
             for name in {_node_of(pod) for pod in move if pod}:
-                found[name].append(_Move(*(p if p and _node_of(p) == name else None for p in move)))
+                found[name].append(
+                    _PodChange(*(p if p and _node_of(p) == name else None for p in move))
+                )
         return found
 
 
@@ -180,13 +186,15 @@ def _relation_to(pod: Pod) -> Callable[[Pod], bool]:
     """Whether another pod might matter to a rule. It may err towards yes."""
     affinity, spread = pod.spec.affinity, pod.spec.topology_spread_constraints
     attracted = affinity.pod_affinity.required if affinity and affinity.pod_affinity else ()
-    selectors: list[LabelSelector | None] = [t.label_selector for t in attracted + _avoids(pod)]
+    selectors: list[LabelSelector | None] = [
+        t.label_selector for t in attracted + _anti_affinity_terms(pod)
+    ]
     selectors += (c.label_selector for c in spread if c.when_unsatisfiable == "DoNotSchedule")
     own = [selector.compiled() for selector in selectors if selector is not None]
     claims = set(filter(None, map(pod.claim_name, pod.spec.volumes)))
 
     def is_related(other: Pod) -> bool:
-        theirs = (t.label_selector for t in _avoids(other))
+        theirs = (t.label_selector for t in _anti_affinity_terms(other))
         return (
             any(matches(selector, other.metadata.labels) for selector in own)
             or any(s is not None and matches(s.compiled(), pod.metadata.labels) for s in theirs)
@@ -196,12 +204,12 @@ def _relation_to(pod: Pod) -> Callable[[Pod], bool]:
     return is_related
 
 
-def _avoids(pod: Pod) -> tuple[PodAffinityTerm, ...]:
+def _anti_affinity_terms(pod: Pod) -> tuple[PodAffinityTerm, ...]:
     affinity = pod.spec.affinity
     return affinity.pod_anti_affinity.required if affinity and affinity.pod_anti_affinity else ()
 
 
-def _changes(moves: list[_Move]) -> list[Change]:
+def _changes(moves: list[_PodChange]) -> list[Change]:
     return [Put(move.new) if move.new else Delete(Pod, move.pod.key) for move in moves]
 
 
@@ -211,7 +219,7 @@ def _all_of(delta: Delta[KubeObject]) -> Iterator[Change]:
     yield from (Delete(type(obj), obj.key) for obj in delta.removed)
 
 
-def _moved(moves: list[_Move], node: str = "") -> str:
+def _moved(moves: list[_PodChange], node: str = "") -> str:
     """Pods that left a node never fill it, so there they are only counted."""
 
     def named(pods: list[Pod]) -> str:

@@ -1,4 +1,4 @@
-"""Everything but the pods, during a replay: the recorded changes, and those that pods cause."""
+"""Keeps nodes, volumes, claims and images up to date in a replay, following its placements."""
 
 from collections.abc import Callable, Sequence
 
@@ -27,30 +27,30 @@ from scheduler_core.state import Change, ClusterState, Delete, Put
 _MAX_IMAGES = 50
 
 
-class Surroundings:
+class NonPodObjects:
     def __init__(
-        self, script: Script, state: ClusterState, happen: Callable[[Change], None]
+        self, script: Script, state: ClusterState, apply: Callable[[Change], None]
     ) -> None:
-        self._script, self._state, self._happen = script, state, happen
+        self._script, self._state, self._apply = script, state, apply
         self._volume_of: dict[str, PersistentVolume] = {}
         """By claim, for those that this run has bound."""
-        self._taken: set[str] = set()
+        self._bound_pvs: set[str] = set()
 
     def follow(self, change: Change) -> None:
-        """Take a recorded change, unless it would undo what this run has done."""
+        """Applies a recorded change, unless it would undo what this run has done."""
         old = self._state.objects.get(change.kind, change.key)
-        if change.kind is PersistentVolume and change.key in self._taken:
+        if change.kind is PersistentVolume and change.key in self._bound_pvs:
             return
         if isinstance(change, Delete):
             self._delete(change)
         elif old is None or old.metadata.uid != change.obj.metadata.uid:
             self._forget_binding(change)
-            self._happen(change)
+            self._apply(change)
         elif isinstance(change.obj, Node) and isinstance(old, Node):
             if (node := with_images(change.obj, old)) != old:
-                self._happen(Put(node))
+                self._apply(Put(node))
         elif not (isinstance(old, ResourceClaim) or self._is_bound_here(old)):
-            self._happen(change)
+            self._apply(change)
 
     def bind_volumes(self, written: Sequence[PersistentVolume | PersistentVolumeClaim]) -> None:
         objects = self._state.objects
@@ -64,20 +64,20 @@ class Surroundings:
                 storage_class = objects.of(StorageClass)[claim.class_name]
                 volume = volumes.provision_for_node(claim, node, storage_class, model)
             self._volume_of[claim.key] = volume
-            self._taken.add(volume.key)
-            self._happen(Put(volume))
-            self._happen(Put(volumes.bound_pvc(claim, volume)))
+            self._bound_pvs.add(volume.key)
+            self._apply(Put(volume))
+            self._apply(Put(volumes.bound_pvc(claim, volume)))
 
     def release(self, pod: Pod, *, comes_back: bool) -> None:
         """Free what a pod held. Its replacement gets new claims, under the old names."""
         for change in list(changes_on_deletion(pod, self._state)):
             old = self._state.objects.get(change.kind, change.key)
             if isinstance(change, Put):
-                self._happen(change)
+                self._apply(change)
             elif old:
                 self._delete(change)
                 if comes_back:
-                    self._happen(Put(self._fresh(old)))
+                    self._apply(Put(self._fresh(old)))
 
     def pull_images(self, pod: Pod) -> None:
         node = self._state.objects.get(Node, pod.spec.node_name)
@@ -89,7 +89,7 @@ class Surroundings:
         if new := {known[name] for name in names if name in known}:
             images = sorted([*node.status.images, *new], key=lambda i: (-i.size_bytes, i.names))
             status = replace(node.status, images=tuple(images[:_MAX_IMAGES]))
-            self._happen(Put(replace(node, status=status)))
+            self._apply(Put(replace(node, status=status)))
 
     def _fresh(self, claim: KubeObject) -> KubeObject:
         if isinstance(claim, ResourceClaim):
@@ -102,12 +102,12 @@ class Surroundings:
 
     def _delete(self, change: Delete) -> None:
         self._forget_binding(change)
-        self._happen(change)
+        self._apply(change)
 
     def _forget_binding(self, change: Change) -> None:
         """A volume that was made for the claim goes with it. Any other stays, released."""
         if change.kind is PersistentVolumeClaim and change.key in self._volume_of:
             volume = self._volume_of.pop(change.key)
-            self._taken.discard(volume.key)
+            self._bound_pvs.discard(volume.key)
             if volume.name.startswith(volumes.REPLAYED_PV_PREFIX):
-                self._happen(Delete(PersistentVolume, volume.key))
+                self._apply(Delete(PersistentVolume, volume.key))

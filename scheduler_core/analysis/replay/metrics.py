@@ -1,4 +1,4 @@
-"""Measuring a cluster while its changes go by."""
+"""Records a replay's metrics: Pending pods, waiting time and utilization."""
 
 from datetime import datetime
 from statistics import fmean
@@ -6,13 +6,13 @@ from statistics import fmean
 from scheduler_core.analysis.replay.script import Script
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import CPU, MEMORY
-from scheduler_core.simulate.measures import GPU, Data, Measures, measure
+from scheduler_core.simulate.measures import GPU, Measures, ResultStruct, measure
 from scheduler_core.state import Change, ClusterState, Put
 
 INTERVALS = 120
 
 
-class Series(Data, frozen=True):
+class TimeSeries(ResultStruct, frozen=True):
     """Each has a value for each of the replay's times."""
 
     pending: list[int]
@@ -25,7 +25,9 @@ class Series(Data, frozen=True):
     stranded_gpus: list[int]
 
 
-class Totals(Data, frozen=True):
+class Totals(ResultStruct, frozen=True):
+    """The figures for a whole run."""
+
     placed: int
     pending: int
     """At the end."""
@@ -57,22 +59,22 @@ class Totals(Data, frozen=True):
         return bool(self.gpus or self.mean_gpu_percent)
 
 
-class Course(Data, frozen=True):
-    """How things went under one config."""
+class RunMetrics(ResultStruct, frozen=True):
+    """The metrics of one run, under one config or as recorded."""
 
     totals: Totals
-    series: Series
+    series: TimeSeries
 
 
 def sample_times(start: datetime, end: datetime) -> list[datetime]:
     return [start + (end - start) * step / INTERVALS for step in range(INTERVALS + 1)]
 
 
-class Meter:
-    """Waiting is counted exactly. The rest is sampled."""
+class MetricsRecorder:
+    """Observes a run's changes. Waiting time is counted exactly, and the rest is sampled."""
 
     def __init__(self, script: Script, state: ClusterState) -> None:
-        self._state, self._companions, self._start = state, script.companions, script.start
+        self._state, self._per_gpu, self._start = state, script.per_gpu, script.start
         self._due = sample_times(script.start, script.end)[::-1]
         self._now = 0.0
         self._since = {key: (pod.metadata.uid, 0.0) for key, pod in state.waiting.items()}
@@ -89,7 +91,7 @@ class Meter:
         self._pass_time(time)
         return len(self._due) < before
 
-    def see(self, change: Change) -> None:
+    def observe(self, change: Change) -> None:
         if change.kind is not Pod:
             return
         pod = change.obj if isinstance(change, Put) and isinstance(change.obj, Pod) else None
@@ -107,11 +109,11 @@ class Meter:
         if pod and pod.awaits_node:
             self._since[change.key] = pod.metadata.uid, self._now
 
-    def finish(self, preempted: int, displaced: int, lost: int) -> Course:
+    def finish(self, preempted: int, displaced: int, lost: int) -> RunMetrics:
         while self._due:
             self._sample()
         samples = [each for each, _ in self._samples]
-        series = Series(
+        series = TimeSeries(
             [each.pending for each in samples],
             [round(waited, 3) for _, waited in self._samples],
             [each.nodes_in_use for each in samples],
@@ -138,7 +140,7 @@ class Meter:
             free_gpus=max(last.allocatable[GPU] - last.requested[GPU], 0),
             stranded_gpus=last.stranded_gpus,
         )
-        return Course(totals, series)
+        return RunMetrics(totals, series)
 
     def _pass_time(self, time: datetime) -> None:
         now = (time - self._start).total_seconds()
@@ -148,6 +150,6 @@ class Meter:
     def _sample(self) -> None:
         self._pass_time(self._due.pop())
         unchanged = self._state.revision == self._sampled_revision
-        taken = self._samples[-1][0] if unchanged else measure(self._state, self._companions)
+        taken = self._samples[-1][0] if unchanged else measure(self._state, self._per_gpu)
         self._samples.append((taken, self._waited))
         self._sampled_revision = self._state.revision

@@ -126,7 +126,7 @@ def test_devices_are_allocated_anew_and_freed_with_their_pod():
         past.delete(11, f"default/{name}", ResourceClaim)
     played = past.play()
     assert list(played.first_nodes.values()) == ["large", "large"]
-    assert played.course.totals.waited_seconds == 600
+    assert played.metrics.totals.waited_seconds == 600
     assert not played.state.objects.of(ResourceClaim)
 
 

@@ -1,4 +1,4 @@
-"""From the recorded pods to what their owners wanted, whichever nodes the pods were given."""
+"""Extracts from a recording when each pod arrived and ended, apart from where it was placed."""
 
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
@@ -21,25 +21,25 @@ _EVICTION = "EvictionByEvictionAPI"
 _NODE_TROUBLE = ("DeletionByTaintManager", "DeletionByPodGC", "TerminationByKubelet")
 
 
-class At(NamedTuple):
+class TimeAndNode(NamedTuple):
     time: datetime
     node: str
 
 
 @dataclass(eq=False)
-class Life:
-    """A pod, and those that replaced it because of where it had been placed."""
+class PodLifecycle:
+    """One pod's timeline, continued by the pods that replaced it after a preemption or drain."""
 
     pod: Pod
     """As it arrives. It has a node only if no scheduler is to choose one."""
     arrival: datetime | None
     """None if it was there at the start."""
     pinned: bool
-    """Whether it belongs to its node, and so does not come back elsewhere."""
+    """Whether it is tied to its node, and so is not recreated elsewhere."""
     versions: list[tuple[datetime, Pod]] = field(default_factory=list)
-    bindings: list[At] = field(default_factory=list)
-    evictions: list[At] = field(default_factory=list)
-    """Times at which its node threw it out."""
+    bindings: list[TimeAndNode] = field(default_factory=list)
+    evictions: list[TimeAndNode] = field(default_factory=list)
+    """When it was evicted because of its node."""
     startup: timedelta | None = None
     """From its binding until it ran."""
     run_time: timedelta | None = None
@@ -50,17 +50,17 @@ class Life:
 
 
 @dataclass(eq=False)
-class _Sighting:
-    """One recorded pod."""
+class _RecordedPod:
+    """One pod in the recording. Several can share a lifecycle."""
 
-    life: Life
+    lifecycle: PodLifecycle
     pod: Pod
     first: bool
     bound: datetime | None = None
     least_run_time: timedelta = timedelta()
     ending: bool = False
     victim: bool = False
-    """Whether it ends for where it was placed. Its life then goes on."""
+    """Whether it ends because of where it was placed. Its lifecycle then goes on."""
     ended: datetime | None = None
 
 
@@ -70,35 +70,37 @@ def bound_at(pod: Pod, latest: datetime) -> datetime:
     return min(time or latest, latest)
 
 
-class Lives:
+class PodLifecycles:
+    """The lifecycles of all the pods in a recording."""
+
     def __init__(self, recording: Recording) -> None:
-        self.all: list[Life] = []
-        self.drains: list[At] = []
+        self.all: list[PodLifecycle] = []
+        self.drains: list[TimeAndNode] = []
         """When evictions had emptied a node."""
         self.replacements: set[str] = set()
-        """The UIDs of the pods that only carry on another's life."""
+        """The UIDs of the pods that continue another pod's lifecycle."""
         self.preempted = self.displaced = self.lost = 0
         self._now = recording.start
         self._nodes = {obj.name: obj for obj in recording.objects if isinstance(obj, Node)}
-        self._seen: dict[str, _Sighting] = {}
+        self._seen: dict[str, _RecordedPod] = {}
         self._movable: dict[str, set[str]] = defaultdict(set)
-        self._vacancies: dict[tuple[str, str, str], deque[_Sighting]] = defaultdict(deque)
+        self._unreplaced: dict[tuple[str, str, str], deque[_RecordedPod]] = defaultdict(deque)
         for obj in recording.objects:
             if isinstance(obj, Pod) and not obj.finished:
                 self._begin_with(obj)
         for self._now, change in recording.changes():
-            self._hear(change)
+            self._observe(change)
 
     def _begin_with(self, pod: Pod) -> None:
-        life = Life(pod, None, is_static_or_daemon(pod))
-        self.all.append(life)
-        seen = self._seen[pod.key] = _Sighting(life, pod, first=True)
+        lifecycle = PodLifecycle(pod, None, is_static_or_daemon(pod))
+        self.all.append(lifecycle)
+        seen = self._seen[pod.key] = _RecordedPod(lifecycle, pod, first=True)
         if pod.terminating:
-            seen.ending, life.stopping = True, self._now
+            seen.ending, lifecycle.stopping = True, self._now
         elif pod.spec.node_name:
-            self._settle(seen, bound_at(pod, self._now))
+            self._mark_bound(seen, bound_at(pod, self._now))
 
-    def _hear(self, change: Change) -> None:
+    def _observe(self, change: Change) -> None:
         obj, key = change.obj if isinstance(change, Put) else None, change.key
         if change.kind is Pod:
             seen = self._seen.get(key)
@@ -113,29 +115,33 @@ class Lives:
         elif obj is None:
             # A victim that was never replaced would have gone with its controller.
             namespace, _, name = key.partition("/")
-            for victim in self._vacancies.pop((namespace, change.kind.__name__, name), ()):
-                victim.life.stopping = victim.life.gone = self._now
+            for victim in self._unreplaced.pop((namespace, change.kind.__name__, name), ()):
+                victim.lifecycle.stopping = victim.lifecycle.gone = self._now
 
     def _arrive(self, pod: Pod) -> bool:
         if pod.finished or pod.terminating:
             return False
         if victim := self._replaced_by(pod):
             self.replacements.add(pod.metadata.uid)
-            seen = _Sighting(victim.life, pod, first=False, least_run_time=victim.least_run_time)
+            seen = _RecordedPod(
+                victim.lifecycle, pod, first=False, least_run_time=victim.least_run_time
+            )
         else:
             # After a break in the watch, a pod can first be seen when it has been bound.
             given = pod.is_static or bool(pod.spec.node_name and not pod.condition("PodScheduled"))
-            life = Life(pod if given else unplaced(pod), self._now, given or pod.is_daemon)
-            self.all.append(life)
-            seen = _Sighting(life, pod, first=True)
+            lifecycle = PodLifecycle(
+                pod if given else unplaced(pod), self._now, given or pod.is_daemon
+            )
+            self.all.append(lifecycle)
+            seen = _RecordedPod(lifecycle, pod, first=True)
         self._seen[pod.key] = seen
         return True
 
-    def _replaced_by(self, pod: Pod) -> _Sighting | None:
+    def _replaced_by(self, pod: Pod) -> _RecordedPod | None:
         owner = pod.metadata.controller
         if owner is None:
             return None
-        victims = self._vacancies.get((pod.namespace, owner.kind, owner.name), deque())
+        victims = self._unreplaced.get((pod.namespace, owner.kind, owner.name), deque())
         for victim in victims:
             if (
                 self._now - (victim.ended or self._now) <= _REPLACED_WITHIN
@@ -146,54 +152,54 @@ class Lives:
                 return victim
         return None
 
-    def _update(self, seen: _Sighting, pod: Pod) -> None:
-        life, old, seen.pod = seen.life, seen.pod, pod
+    def _update(self, seen: _RecordedPod, pod: Pod) -> None:
+        lifecycle, old, seen.pod = seen.lifecycle, seen.pod, pod
         if not seen.ending:
-            if seen.first and _wishes(old) != _wishes(pod):
-                life.versions.append((self._now, unplaced(pod)))
+            if seen.first and _scheduling_fields(old) != _scheduling_fields(pod):
+                lifecycle.versions.append((self._now, unplaced(pod)))
             if pod.spec.node_name and seen.bound is None:
-                life.bindings.append(At(self._now, pod.spec.node_name))
-                self._settle(seen, self._now)
-            if life.startup is None and life.bindings and pod.status.phase == "Running":
-                life.startup = self._now - life.bindings[-1].time
+                lifecycle.bindings.append(TimeAndNode(self._now, pod.spec.node_name))
+                self._mark_bound(seen, self._now)
+            if lifecycle.startup is None and lifecycle.bindings and pod.status.phase == "Running":
+                lifecycle.startup = self._now - lifecycle.bindings[-1].time
         if pod.finished:
             self._end(seen)
         elif pod.terminating:
             self._begin_to_end(seen)
 
-    def _settle(self, seen: _Sighting, time: datetime) -> None:
+    def _mark_bound(self, seen: _RecordedPod, time: datetime) -> None:
         seen.bound = time
-        if not seen.life.pinned:
+        if not seen.lifecycle.pinned:
             self._movable[seen.pod.spec.node_name].add(seen.pod.key)
 
-    def _end(self, seen: _Sighting) -> None:
+    def _end(self, seen: _RecordedPod) -> None:
         self._begin_to_end(seen)
         if seen.ended is None:
             seen.ended = self._now
-            if seen.life.stopping and seen.life.gone is None and not seen.victim:
-                seen.life.gone = self._now
+            if seen.lifecycle.stopping and seen.lifecycle.gone is None and not seen.victim:
+                seen.lifecycle.gone = self._now
 
-    def _begin_to_end(self, seen: _Sighting) -> None:
+    def _begin_to_end(self, seen: _RecordedPod) -> None:
         if seen.ending:
             return
-        life, pod, seen.ending = seen.life, seen.pod, True
+        lifecycle, pod, seen.ending = seen.lifecycle, seen.pod, True
         node, reason = pod.spec.node_name, _disruption(pod)
         self._movable[node].discard(pod.key)
         if seen.bound:
             seen.least_run_time = max(seen.least_run_time, self._now - seen.bound)
         if reason == _PREEMPTION:
             self.preempted += 1
-            self._vacate(seen)
-        elif seen.bound and not life.pinned and self._node_is_the_cause(pod, reason):
+            self._await_replacement(seen)
+        elif seen.bound and not lifecycle.pinned and self._node_is_the_cause(pod, reason):
             self.displaced += 1
-            life.evictions.append(At(self._now, node))
+            lifecycle.evictions.append(TimeAndNode(self._now, node))
             if reason == _EVICTION and not self._movable[node]:
-                self.drains.append(At(self._now, node))
-            self._vacate(seen)
+                self.drains.append(TimeAndNode(self._now, node))
+            self._await_replacement(seen)
         elif seen.bound and pod.finished and not pod.terminating:
-            life.run_time = seen.least_run_time
+            lifecycle.run_time = seen.least_run_time
         else:
-            life.stopping = self._now
+            lifecycle.stopping = self._now
 
     def _node_is_the_cause(self, pod: Pod, reason: str) -> bool:
         """An eviction from an open node, as by a vertical autoscaler, would have come anywhere."""
@@ -205,10 +211,10 @@ class Lives:
             node.spec.unschedulable or not all(is_tolerated(t, pod.spec.tolerations) for t in hard)
         )
 
-    def _vacate(self, seen: _Sighting) -> None:
+    def _await_replacement(self, seen: _RecordedPod) -> None:
         seen.victim = True
         if owner := seen.pod.metadata.controller:
-            self._vacancies[seen.pod.namespace, owner.kind, owner.name].append(seen)
+            self._unreplaced[seen.pod.namespace, owner.kind, owner.name].append(seen)
         else:
             self.lost += 1
 
@@ -218,5 +224,5 @@ def _disruption(pod: Pod) -> str:
     return condition.reason if condition and condition.status == "True" else ""
 
 
-def _wishes(pod: Pod) -> tuple[object, ...]:
+def _scheduling_fields(pod: Pod) -> tuple[object, ...]:
     return scheduling_fields(on_node(pod, ""))

@@ -40,8 +40,8 @@ def test_a_pod_that_was_created_on_its_node_stays_there():
 def test_a_job_runs_for_as_long_as_it_did():
     past = fragmenting()
     past.status(60, "big", phase="Succeeded")
-    assert minutes_with(past.play().course.series.cpu_percent, 62.5) == (40, 59)
-    assert minutes_with(past.play(PACKING).course.series.cpu_percent, 75) == (10, 29)
+    assert minutes_with(past.play().metrics.series.cpu_percent, 62.5) == (40, 59)
+    assert minutes_with(past.play(PACKING).metrics.series.cpu_percent, 75) == (10, 29)
 
 
 def test_a_job_that_is_placed_later_outlives_its_recorded_deletion():
@@ -52,7 +52,7 @@ def test_a_job_that_is_placed_later_outlives_its_recorded_deletion():
     past.status(20, "big", phase="Succeeded")
     past.delete(21, "big")
     past.delete(40, "one")
-    assert minutes_with(past.play().course.series.cpu_percent, 62.5) == (40, 49)
+    assert minutes_with(past.play().metrics.series.cpu_percent, 62.5) == (40, 49)
 
 
 def test_a_replica_leaves_when_it_was_deleted_and_holds_its_room_until_then():
@@ -60,7 +60,7 @@ def test_a_replica_leaves_when_it_was_deleted_and_holds_its_room_until_then():
     past.stop(50, "big")
     past.status(60, "big", phase="Succeeded")
     past.delete(61, "big")
-    assert minutes_with(past.play(PACKING).course.series.cpu_percent, 62.5) == (40, 59)
+    assert minutes_with(past.play(PACKING).metrics.series.cpu_percent, 62.5) == (40, 59)
 
 
 def test_a_pod_can_be_deleted_while_it_waits():
@@ -70,7 +70,7 @@ def test_a_pod_can_be_deleted_while_it_waits():
     past.put(9, task("fleeting", 1))
     past.delete(9, "fleeting")
     played = past.play()
-    assert (played.course.totals.left_waiting, played.course.totals.waited_seconds) == (1, 180)
+    assert (played.metrics.totals.left_waiting, played.metrics.totals.waited_seconds) == (1, 180)
     assert nodes_of(played) == {}
 
 
@@ -78,7 +78,7 @@ def test_a_gate_is_lifted_when_it_was():
     past = Past(node("a"))
     past.put(1, task("held", 1, schedulingGates=[{"name": "quota"}]))
     past.put(7, task("held", 1))
-    assert past.play().course.totals.longest_wait_seconds == 360
+    assert past.play().metrics.totals.longest_wait_seconds == 360
 
 
 def preempting(owner="ReplicaSet/web"):
@@ -121,7 +121,7 @@ def test_a_statefulset_replaces_only_under_the_same_name():
 def test_a_victim_that_was_not_replaced_goes_with_its_controller():
     past = preempting("Job/sweep")
     past.delete(50, "default/sweep", Job)
-    assert past.play(PACKING).course.series.cpu_percent[49:51] == [75, 62.5]
+    assert past.play(PACKING).metrics.series.cpu_percent[49:51] == [75, 62.5]
 
 
 def test_a_preempted_job_starts_again():
@@ -132,7 +132,7 @@ def test_a_preempted_job_starts_again():
     past.bind(20, "high", "a")
     past.status(25, "high", phase="Succeeded")
     past.journal.sort(key=lambda entry: entry[0])
-    series = past.play().course.series.cpu_percent
+    series = past.play().metrics.series.cpu_percent
     assert series[9:36] == [75, *[100] * 5, *[75] * 20, 0]
 
 
@@ -141,7 +141,7 @@ def test_a_bare_victim_is_lost():
     past.put(5, task("high", 4, priority=9))
     played = past.play()
     assert nodes_of(played) == {"high": "a"}
-    assert (played.course.totals.lost, played.course.totals.unplaced) == (1, 1)
+    assert (played.metrics.totals.lost, played.metrics.totals.unplaced) == (1, 1)
 
 
 def test_pods_on_a_node_that_goes_come_back_elsewhere():
@@ -157,7 +157,7 @@ def test_pods_on_a_node_that_goes_come_back_elsewhere():
     past.start(6, task("web-2", 1), "b")
     played = past.play()
     assert nodes_of(played) == {"web": "b"}
-    assert (played.course.totals.displaced, played.course.totals.lost) == (2, 1)
+    assert (played.metrics.totals.displaced, played.metrics.totals.lost) == (2, 1)
 
 
 def test_a_drain_takes_the_pods_that_the_replay_has_put_there():
@@ -177,7 +177,7 @@ def test_a_drain_spares_a_pod_that_the_replay_has_put_elsewhere():
     past.evict(6, "web", EVICTION)
     past.start(6, task("web-2", 1), "b")
     played = past.play()
-    assert (nodes_of(played), played.course.totals.displaced) == ({"web": "b"}, 0)
+    assert (nodes_of(played), played.metrics.totals.displaced) == ({"web": "b"}, 0)
 
 
 def test_an_eviction_from_an_open_node_is_a_departure():
@@ -203,7 +203,7 @@ def test_no_execute(toleration, healed, leaves):
     past.mark(10, "a", taints=(Taint("down", "NoExecute"),))
     if healed:
         past.mark(healed, "a")
-    in_use = past.play().course.series.nodes_in_use
+    in_use = past.play().metrics.series.nodes_in_use
     assert (in_use.index(0) if 0 in in_use else None) == leaves
 
 
@@ -211,7 +211,7 @@ def test_a_new_node_takes_a_waiting_pod():
     past = Past(node("a"), task("huge", 8))
     past.put(15, node("b", cpu="8", memory="16Gi"))
     played = past.play()
-    assert (nodes_of(played), played.course.totals.waited_seconds) == ({"huge": "b"}, 900)
+    assert (nodes_of(played), played.metrics.totals.waited_seconds) == ({"huge": "b"}, 900)
 
 
 def test_another_schedulers_pod_does_as_it_did():
@@ -219,7 +219,7 @@ def test_another_schedulers_pod_does_as_it_did():
     past.put(1, task("gang", 1, schedulerName="volcano"))
     past.bind(4, "gang", "a")
     played = past.play()
-    assert (nodes_of(played), played.course.totals.waited_seconds) == ({"gang": "a"}, 180)
+    assert (nodes_of(played), played.metrics.totals.waited_seconds) == ({"gang": "a"}, 180)
     assert 'Neither config has a profile "volcano", so 1 pod' in past.compare().notes[0]
 
 
