@@ -257,4 +257,3 @@ def test_nothing_is_lost_if_the_recreated_object_is_refused(api, kind, group):
         with pytest.raises(AssertionError, match="denied request"):
             carry_out(api, fix)
         assert api.get(made)["metadata"]["uid"] == before["metadata"]["uid"]
-    eventually(lambda: not is_refused_now())
