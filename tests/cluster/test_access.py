@@ -14,6 +14,7 @@ from scheduler_core.cluster.target import Target
 from scheduler_core.model.kinds import KINDS, WATCHED
 from scheduler_core.model.snapshot import Unread
 from tests.support.cluster.rbac import USER, kubeconfig_for, kubeconfig_with, new_token, shipped
+from tests.support.waiting import eventually
 
 PLUGIN = """
 import json, pathlib, sys
@@ -48,16 +49,14 @@ def who(connection):
     return answer["status"]["userInfo"]["username"]
 
 
-def test_an_expired_exec_token_is_renewed_but_not_for_each_request(
-    module_api, plugin, tmp_path, monkeypatch
-):
+def test_an_expired_exec_token_is_renewed_but_not_for_each_request(module_api, plugin, tmp_path):
     issue(tmp_path, module_api.tokens["limited"], expirationTimestamp="2020-01-01T00:00:00Z")
     connection = Connection(Target(plugin))
     assert [who(connection) for _ in range(3)] == ["limited"] * 3
     assert (tmp_path / "runs").read_text() == "."
 
     issue(tmp_path, module_api.tokens["admin"], expirationTimestamp="2999-01-01T00:00:00Z")
-    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 60)
+    eventually(lambda: who(connection) == "admin", period_seconds=0.5)
     assert [who(connection) for _ in range(3)] == ["admin"] * 3
     assert (tmp_path / "runs").read_text() == ".."
 

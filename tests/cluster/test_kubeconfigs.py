@@ -4,13 +4,11 @@ import base64
 import json
 import os
 import select
-import ssl
 import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from string import Template
 
 import pytest
@@ -337,23 +335,23 @@ def test_a_key_is_never_on_disk_in_the_clear(configure, tmp_path, monkeypatch):
     configure(ALICE)
     (temporary := tmp_path / "temporary").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(temporary))
-    load, loaded = ssl.SSLContext.load_cert_chain, []
+    loaded = []
 
-    def spy(context, *files, **options):
-        loaded.extend(Path(file).read_text() for file in files if file)
-        load(context, *files, **options)
+    def look(frame, event, function):
+        if event == "c_call" and function.__name__ == "load_cert_chain":
+            loaded.extend(path.read_text() for path in temporary.rglob("*") if path.is_file())
 
-    monkeypatch.setattr(ssl.SSLContext, "load_cert_chain", spy)
-    assert whoami(Connection())["username"] == "alice"
+    sys.setprofile(look)
+    try:
+        assert whoami(Connection())["username"] == "alice"
+    finally:
+        sys.setprofile(None)
     assert "".join(loaded).count("PRIVATE KEY") == "".join(loaded).count("ENCRYPTED PRIVATE") == 2
     assert not list(temporary.iterdir())
 
 
-def test_a_ca_without_key_identifiers_is_trusted_where_python_is_strict(
-    configure, provider, monkeypatch
-):
-    # urllib3 asks for strict checks from Python 3.13 on.
-    monkeypatch.setattr("urllib3.util.ssl_.sys.version_info", (3, 13, 0))
+def test_a_ca_without_key_identifiers_is_trusted_where_python_is_strict(configure, provider):
+    """Python's default context and urllib3's are strict from Python 3.13 on."""
     trusted = {"certificate-authority": None, "certificate-authority-data": "$ca"}
     configure(ADMIN, trusted | {"server": "$issuer"})
     assert b"token_endpoint" in Connection().request("GET", "/")

@@ -5,12 +5,11 @@ from contextlib import contextmanager
 
 import pytest
 import urllib3
-from oidc_provider_mock import User
 from playwright.sync_api import expect
 
 from tests.support.build import node, pod
 from tests.support.cluster.control_plane import binary, free_port, running
-from tests.support.dashboard.oidc_provider import provider_running
+from tests.support.dashboard.oidc_provider import CLIENT_ID, CLIENT_SECRET, provider_running
 from tests.support.dashboard.server import serving
 from tests.support.programs import program
 from tests.support.waiting import eventually
@@ -54,10 +53,9 @@ def proxy(folder, upstream):
 
 @pytest.fixture
 def single_sign_on():
-    people = [User(sub="ada", claims={"groups": ["platform"]})]
-    with provider_running(user_claims=people) as issuer:
-        settings = {"ISSUER": issuer, "CLIENT_ID": "k"}
-        settings |= {"CLIENT_SECRET": "only for tests", "ADMIN_GROUPS": "platform"}
+    with provider_running(ada={"groups": ["platform"]}) as provider:
+        settings = {"ISSUER": provider.issuer, "CLIENT_ID": CLIENT_ID}
+        settings |= {"CLIENT_SECRET": CLIENT_SECRET, "ADMIN_GROUPS": "platform"}
         yield {f"KSCHEDULER_OIDC_{name}": value for name, value in settings.items()}
 
 

@@ -1,9 +1,9 @@
 """Failures that would otherwise go unseen: a hang, an overflow, and a crash inside a plugin."""
 
+import logging
 import signal
 import warnings
 from contextlib import contextmanager
-from unittest.mock import patch
 
 import pytest
 
@@ -21,15 +21,20 @@ def _hung(*_):
 def guarded():
     earlier = signal.signal(signal.SIGVTALRM, _hung)
     signal.setitimer(signal.ITIMER_VIRTUAL, _HANG_SECONDS)
+    # The framework turns a plugin's exception into a failed attempt, and only logs it.
+    level = plugin.logger.level
+    plugin.logger.setLevel(logging.DEBUG)
+    plugin.logger.addFilter(_crashed)
     try:
-        # The framework turns a plugin's exception into a failed attempt, and only logs it.
-        with patch.object(plugin.logger, "debug", _crashed), warnings.catch_warnings():
+        with warnings.catch_warnings():
             warnings.simplefilter("error", RuntimeWarning)
             yield
     finally:
+        plugin.logger.removeFilter(_crashed)
+        plugin.logger.setLevel(level)
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, earlier)
 
 
-def _crashed(text, *args, **_):
-    pytest.fail(text % args)
+def _crashed(record):
+    pytest.fail(record.getMessage())

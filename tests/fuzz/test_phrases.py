@@ -13,6 +13,7 @@ from scheduler_core.model.quantity import MAX_AMOUNT, Quantity, format_amount, t
 from scheduler_core.model.selectors import matches
 from scheduler_core.rebalance.descheduler.arguments import parse_selector
 from scheduler_core.simulate.node_steps import parse_taint
+from tests.fuzz.mutations import NUMBERS
 
 BOTH = {True, False}
 STRAYS = string.printable + "\0é²٣\xa0\u2028\U0001f600"
@@ -52,7 +53,8 @@ def test_any_quantity_is_refused_or_can_be_counted_and_written(fuzz):
         return True
 
     texts = phrases(*DIGITS, *UNITS, "+", "-", "e", "i", " ", "_", "٣")
-    assert fuzz(texts | st.integers() | st.floats(), check, examples=150) == BOTH
+    edges = st.sampled_from([*NUMBERS, math.inf, -math.inf, math.nan, -0.0, 5e-324])
+    assert fuzz(texts | edges | st.integers() | st.floats(), check, examples=150) == BOTH
 
 
 def test_a_well_formed_quantity_has_its_decimal_value_rounded_up(fuzz):

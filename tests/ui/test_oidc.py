@@ -1,18 +1,18 @@
 """Single sign-on, against a provider on loopback."""
 
 import io
+import json
 from datetime import timedelta
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-import urllib3
+import requests
 from django.contrib.auth.models import User
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import CommandError, call_command
 from django.test import Client
 from django.utils import timezone
 from joserfc.jwk import RSAKey
-from oidc_provider_mock import _app
 
 from kscheduler_ui.accounts import oidc, provider
 from kscheduler_ui.accounts.links import first_start_token
@@ -20,12 +20,12 @@ from kscheduler_ui.accounts.models import Identity
 from kscheduler_ui.accounts.tokens import holder_of, make_token
 from kscheduler_ui.common.roles import role_of
 from tests.support.cluster.control_plane import free_port
-from tests.support.dashboard.oidc_provider import provider_running
+from tests.support.dashboard.oidc_provider import CLIENT_ID, CLIENT_SECRET, provider_running
 from tests.support.dashboard.pages import text
 
 VARIABLES = {
-    "CLIENT_ID": "kscheduler",
-    "CLIENT_SECRET": "only for tests",
+    "CLIENT_ID": CLIENT_ID,
+    "CLIENT_SECRET": CLIENT_SECRET,
     "VIEWER_GROUPS": "staff",
     "OPERATOR_GROUPS": "On call, sre",
     "ADMIN_GROUPS": "platform",
@@ -33,9 +33,14 @@ VARIABLES = {
 
 
 @pytest.fixture(scope="module")
-def issuer():
-    with provider_running() as issuer:
-        yield issuer
+def idp():
+    with provider_running() as running:
+        yield running
+
+
+@pytest.fixture
+def issuer(idp):
+    return idp.issuer
 
 
 @pytest.fixture(autouse=True)
@@ -54,9 +59,8 @@ def way_back(client, subject, form=None, to="/snapshots/", change=("", ""), **cl
     """Goes to the provider as a browser would, and returns where that sends it."""
     there = client.get("/accounts/oidc/", {"next": to})["Location"].replace(*change)
     assert parse_qs(urlsplit(there).query)["code_challenge_method"] == ["S256"]
-    urllib3.request("PUT", f"{there.partition('/oauth2')[0]}/users/{subject}", json=claims)
-    fields = form or {"sub": subject}
-    return urllib3.request("POST", there, fields=fields, redirect=False).headers["Location"]
+    fields = form or {"sub": subject, "claims": json.dumps(claims)}
+    return requests.post(there, fields, allow_redirects=False, timeout=60).headers["Location"]
 
 
 def sign_in(subject="ada", client=None, **claims):
@@ -148,17 +152,10 @@ def test_a_token_for_another_request_or_from_another_issuer_is_refused(configure
     assert not User.objects.exists()
 
 
-@pytest.mark.parametrize(
-    ("method", "forged"),
-    [
-        ("get_client_claims", lambda true: true | {"aud": ["another client"]}),
-        ("resolve_client_private_key", lambda true: RSAKey.generate_key(2048)),
-    ],
-    ids=["audience", "signature"],
-)
-def test_a_forged_token_is_refused(method, forged, monkeypatch):
-    true = getattr(_app.OpenIDCode, method)
-    monkeypatch.setattr(_app.OpenIDCode, method, lambda self, client: forged(true(self, client)))
+@pytest.mark.parametrize("forged", ["audience", "signing_key"])
+def test_a_forged_token_is_refused(forged, idp, monkeypatch):
+    others = {"audience": "another client", "signing_key": RSAKey.generate_key(2048)}
+    monkeypatch.setattr(idp, forged, others[forged])
     assert "did not confirm" in text(sign_in(groups=["staff"]), 400)
 
 
