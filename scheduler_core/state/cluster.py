@@ -20,7 +20,7 @@ from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.objects import Kind, ObjectStore
 from scheduler_core.state.placed_pods import PlacedPods
 from scheduler_core.state.pod_info import PodInfo
-from scheduler_core.state.usage import NodeUsage
+from scheduler_core.state.usage import MeasuredUsage
 
 V = TypeVar("V")
 
@@ -74,7 +74,7 @@ class ClusterState:
         self._nodes = NodeTable(self.objects.of(Node).values())
         self._nodes_outdated = False
         self._pods = PlacedPods(self._nodes)
-        self._usage = NodeUsage(self.objects, self._nodes)
+        self._usage = MeasuredUsage(self.objects, self._nodes)
         self.waiting: dict[str, Pod] = {}
         """The pods that await a node, by key."""
         self.pods_of_unknown_footprint: dict[str, Pod] = {}
@@ -103,7 +103,7 @@ class ClusterState:
         return self._pods
 
     @property
-    def usage(self) -> NodeUsage:
+    def usage(self) -> MeasuredUsage:
         self._usage.catch_up(self.nodes, self._pods)
         return self._usage
 

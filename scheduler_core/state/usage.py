@@ -30,7 +30,7 @@ MEASURED = (CPU, MEMORY)
 _USED, _REQUESTED, _EXPECTED, _PODS = 0, 2, 4, 6
 
 
-class NodeUsage:
+class MeasuredUsage:
     """Node metrics as columns, recomputed lazily for the nodes that changed.
 
     A pod is *recent* until its node has a sample that was taken wholly after the pod began to run.
@@ -100,8 +100,8 @@ class NodeUsage:
             if (row := self._row.get(self._changed.pop())) is not None:
                 self._recompute(row, pods)
 
-    def fork(self, objects: ObjectStore) -> NodeUsage:
-        twin = object.__new__(NodeUsage)
+    def fork(self, objects: ObjectStore) -> MeasuredUsage:
+        twin = object.__new__(MeasuredUsage)
         vars(twin).update(vars(self))
         twin._objects, twin._changed = objects, self._changed.copy()
         twin._table, twin._times = self._table.copy(), self._times.copy()
