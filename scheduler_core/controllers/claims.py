@@ -131,9 +131,7 @@ def inferred_objects(pod: Pod, state: ClusterState) -> Iterator[KubeObject]:
 def without_unknown_claims(pod: Pod, placed: Pod, state: ClusterState) -> Pod:
     """The pod without the claims that the input does not describe. They did not block `placed`."""
     volumes = [v for v in placed.spec.volumes if not _is_volume_known(placed, v, state)]
-    devices = [
-        c for c in placed.spec.resource_claims if not _is_resource_claim_known(placed, c, state)
-    ]
+    devices = [c for c in placed.spec.resource_claims if not _is_device_known(placed, c, state)]
     if not (volumes or devices):
         return pod
     spec = replace(
@@ -161,7 +159,7 @@ def _is_volume_known(pod: Pod, volume: Volume, state: ClusterState) -> bool:
     return storage_class is not None and _waits_for_consumer(storage_class)
 
 
-def _is_resource_claim_known(pod: Pod, entry: PodResourceClaim, state: ClusterState) -> bool:
+def _is_device_known(pod: Pod, entry: PodResourceClaim, state: ClusterState) -> bool:
     objects = state.objects
     claim = objects.get(ResourceClaim, entry.resource_claim_name, pod.namespace)
     template = objects.get(ResourceClaimTemplate, entry.resource_claim_template_name, pod.namespace)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from scheduler_core.analysis.fixes import Fix, FixReport, find_fixes
 from scheduler_core.analysis.fixes.finder import MAX_FIXES, summary
 from scheduler_core.analysis.fixes.patches import in_shell
-from scheduler_core.analysis.fixes.result import FixChange, PodMove
+from scheduler_core.analysis.fixes.result import FixChange, RoomMove
 from scheduler_core.disruption.check import NONE_KNOWN, Running
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.pod import Pod
@@ -63,7 +63,9 @@ def _is_milder(fix: Fix) -> bool:
 
 
 def _fix(room: RoomPlan, flags: Sequence[str]) -> Fix:
-    moves = [PodMove(pod.key, room.node, destination.node or "") for pod, destination in room.moves]
+    moves = [
+        RoomMove(pod.key, room.node, destination.node or "") for pod, destination in room.moves
+    ]
     changes = [FixChange("move", f"Move {move.pod} to {move.to}", move=move) for move in moves]
     what = moves[0].pod if len(moves) == 1 else counted(len(moves), "pod")
     return Fix(

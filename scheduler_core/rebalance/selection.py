@@ -48,9 +48,7 @@ def select(
         return SelectedPods(findings=[(name, text) for name in policy.strategies])
     evictions, findings = EvictionTracker(policy.limits), []
     runs = Counter(each.strategy.name for each in policy.enabled)
-    evictors = {
-        each.profile: EvictorPlugin(each.evictor, state, now, veto) for each in policy.enabled
-    }
+    evictors = {name: EvictorPlugin(args, state, now, veto) for name, _, args in policy.enabled}
     for profile, strategy, _ in policy.enabled:
         name, pod_filter = strategy.name, strategy.pod_filter()
         run = StrategyRun(
@@ -72,10 +70,8 @@ def still_selects(
     """Reruns a strategy that judges each pod alone. The plan has applied the limits already."""
     nodes = ready_nodes(state, policy.node_selector) & state.nodes.named([pod.spec.node_name])
     profile, strategy, args = enabled
-    evictions, evictor = (
-        EvictionTracker(PolicyLimits(None, None, None)),
-        EvictorPlugin(args, state, now),
-    )
+    evictions = EvictionTracker(PolicyLimits(None, None, None))
+    evictor = EvictorPlugin(args, state, now)
     strategy.select(
         StrategyRun(
             state, now, nodes, profile, strategy.name, strategy.pod_filter(), evictor, evictions
@@ -107,24 +103,22 @@ class Goal:
         cache_key = state, state.revision, state.objects.version(Pod), pod.key
         last = self._last
         if last is None or last[0] != cache_key:
-            last = self._last = cache_key, self._move_check(state, pod)
+            last = self._last = cache_key, self._objection_by_row(state, pod)
         if node == pod.spec.node_name:
             return "it is there already"
         row = state.nodes.row.get(node)
         return f"{node} is gone" if row is None else last[1](row)
 
-    def _move_check(self, state: ClusterState, pod: Pod) -> Callable[[int], str]:
+    def _objection_by_row(self, state: ClusterState, pod: Pod) -> Callable[[int], str]:
         info, source = state.pods.get(pod.key), state.nodes.row.get(pod.spec.node_name)
         if info is None or source is None:
             return lambda row: f"it no longer runs on {pod.spec.node_name}"
         nodes = ready_nodes(state, self._nodes)
         if not nodes[source]:
             return lambda row: f"{pod.spec.node_name} is no longer Ready, or no longer selected"
-        own = self._own.move_check(state, info, nodes, self._now)
+        own = self._own.checker(state, info, nodes, self._now)
         guarded = [other for other in self._guarded if not other.pod_filter().exclusion(pod)]
-        others = cache(
-            lambda: [other.move_check(state, info, nodes, self._now) for other in guarded]
-        )
+        others = cache(lambda: [other.checker(state, info, nodes, self._now) for other in guarded])
         return lambda row: (
             own.objection(row) or next(filter(None, (other.harm(row) for other in others())), "")
         )

@@ -17,14 +17,14 @@ from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.state.arrays import Mask
 
 _VOLUME = "volume"
-_PIN_BY_CAPTION = {
+_PIN_OF = {
     volume_binding.UNREACHABLE.caption: _VOLUME,
     volume_binding.NODE_SELECTED.caption: _VOLUME,
     volume_zone.ELSEWHERE.caption: _VOLUME,
     node_affinity.SELECTOR.caption: "nodeSelector",
     node_affinity.AFFINITY.caption: "node affinity",
 }
-_PINS = tuple(dict.fromkeys(_PIN_BY_CAPTION.values()))
+_PINS = tuple(dict.fromkeys(_PIN_OF.values()))
 # A pin is what restricts a pod to some nodes. The smallest set that explains a failure is named.
 _PIN_SETS = [pins for size in range(len(_PINS)) for pins in combinations(_PINS, size + 1)]
 _BARRING = ("NodeUnschedulable", "TaintToleration")
@@ -84,9 +84,7 @@ def stranding_cause(decision: Decision, sandbox: Sandbox, *, displaced: bool) ->
     barred = nodes.none
     for blocker in decision.blockers:
         pin = (
-            "node affinity"
-            if blocker.stage == "Shortlist"
-            else _PIN_BY_CAPTION.get(blocker.cause.caption)
+            "node affinity" if blocker.stage == "Shortlist" else _PIN_OF.get(blocker.cause.caption)
         )
         if pin and blocker.nodes.any():
             outside[pin] = outside.get(pin, nodes.none) | blocker.nodes

@@ -154,9 +154,7 @@ class _SimulationLoop:
                 break
         sandbox.deliver = state.apply
         stuck = {key: message for key, message in self._messages.items() if key in state.waiting}
-        stuck |= {
-            key: _no_profile_message(pod) for key, pod in state.waiting.items() if key not in stuck
-        }
+        stuck |= {key: _no_profile(pod) for key, pod in state.waiting.items() if key not in stuck}
         for victim, node, preemptor in self._writer.evictions:
             # A pod that waited for others to be placed can preempt one that went before it.
             if victim in self._messages and victim in sandbox.lost:
@@ -230,7 +228,7 @@ class _SimulationLoop:
             self._progress(len(self._messages), max(self._total, len(self._messages)))
 
 
-def _no_profile_message(pod: Pod) -> str:
+def _no_profile(pod: Pod) -> str:
     return (
         f'no profile has the schedulerName "{pod.scheduler_name}": unless a scheduler runs under '
         "that name, the pod will wait for ever"

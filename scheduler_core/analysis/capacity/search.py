@@ -22,7 +22,7 @@ from scheduler_core.simulate.scenario import MAX_NEW_NODES, Step
 from scheduler_core.simulate.simulation import Simulation
 from scheduler_core.state import ClusterState, Delete
 
-MAX_TRIM_ATTEMPTS = 40_000
+MAX_ATTEMPTS = 40_000
 """Scheduling attempts to spend on trimming. A count, not a time, so that results repeat."""
 # Adding nodes to a cluster costs about one attempt for every so many nodes that it has.
 _NODES_PER_ATTEMPT = 20
@@ -75,7 +75,7 @@ class NodePlanSearch:
         waiting = self._waiting(k for k in backlog.unschedulable if self._classes[k].has_hope)
         starts = []
         for done, prefer in enumerate(GREEDY_ORDERS):
-            trials.report(done * MAX_TRIM_ATTEMPTS // len(GREEDY_ORDERS), 2 * MAX_TRIM_ATTEMPTS)
+            trials.report(done * MAX_ATTEMPTS // len(GREEDY_ORDERS), 2 * MAX_ATTEMPTS)
             starts.append(buy(trials, backlog.state, waiting, self._offers, prefer))
         packed, left = min(starts, key=lambda start: (len(start[1]), cost(start[0])))
         self.packed_cost = cost(packed)
@@ -176,12 +176,10 @@ class NodePlanSearch:
     def _works(self, state: ClusterState, plan: NodeCounts) -> bool:
         key = frozenset(plan.items())
         if key not in self._known:
-            self._trials.report(
-                MAX_TRIM_ATTEMPTS + min(self._attempts, MAX_TRIM_ATTEMPTS), 2 * MAX_TRIM_ATTEMPTS
-            )
+            self._trials.report(MAX_ATTEMPTS + min(self._attempts, MAX_ATTEMPTS), 2 * MAX_ATTEMPTS)
             if not self._is_worth_trying(plan):
                 return False
-            if self._attempts >= MAX_TRIM_ATTEMPTS:
+            if self._attempts >= MAX_ATTEMPTS:
                 self.cut_short = True
                 return False
             self._known[key] = not self._missed(self._simulate(state, plan))

@@ -36,7 +36,7 @@ class CandidateChange(NamedTuple):
     changes: Sequence[Change]
 
 
-class _PodChange(NamedTuple):
+class _PodPair(NamedTuple):
     """One pod at the two moments. None where it used no resources on any node."""
 
     old: Pod | None
@@ -112,7 +112,7 @@ class ChangeFinder:
     def _related_pods(self) -> Iterator[CandidateChange]:
         is_related = _relation_to(self._pod)
         related = [move for move in self._moves if any(p and is_related(p) for p in move)]
-        by_workload: dict[tuple[str, ...], list[_PodChange]] = defaultdict(list)
+        by_workload: dict[tuple[str, ...], list[_PodPair]] = defaultdict(list)
         for move in related:
             by_workload[move.pod.namespace, *workload_of(move.pod)].append(move)
         for moves in islice(by_workload.values(), _MAX_CANDIDATES):
@@ -143,21 +143,21 @@ class ChangeFinder:
             yield CandidateChange(words, [Put(node) for node in changed])
 
     @cached_property
-    def _moves(self) -> list[_PodChange]:
+    def _moves(self) -> list[_PodPair]:
         pods = self._difference.pods
         pairs: Iterable[tuple[Pod | None, Pod | None]] = chain(
             ((None, pod) for pod in pods.added), ((pod, None) for pod in pods.removed), pods.changed
         )
-        moves = (_PodChange(_if_present(old), _if_present(new)) for old, new in pairs)
+        moves = (_PodPair(_if_present(old), _if_present(new)) for old, new in pairs)
         return [move for move in moves if any(move) and move.pod.key != self._pod.key]
 
     @cached_property
-    def _moves_by_node(self) -> dict[str, list[_PodChange]]:
+    def _moves_by_node(self) -> dict[str, list[_PodPair]]:
         found = defaultdict(list)
         for move in self._moves:
             for name in {_node_of(pod) for pod in move if pod}:
                 found[name].append(
-                    _PodChange(*(p if p and _node_of(p) == name else None for p in move))
+                    _PodPair(*(p if p and _node_of(p) == name else None for p in move))
                 )
         return found
 
@@ -209,7 +209,7 @@ def _anti_affinity_terms(pod: Pod) -> tuple[PodAffinityTerm, ...]:
     return affinity.pod_anti_affinity.required if affinity and affinity.pod_anti_affinity else ()
 
 
-def _changes(moves: list[_PodChange]) -> list[Change]:
+def _changes(moves: list[_PodPair]) -> list[Change]:
     return [Put(move.new) if move.new else Delete(Pod, move.pod.key) for move in moves]
 
 
@@ -219,7 +219,7 @@ def _all_of(delta: Delta[KubeObject]) -> Iterator[Change]:
     yield from (Delete(type(obj), obj.key) for obj in delta.removed)
 
 
-def _moved(moves: list[_PodChange], node: str = "") -> str:
+def _moved(moves: list[_PodPair], node: str = "") -> str:
     """Pods that left a node never fill it, so there they are only counted."""
 
     def named(pods: list[Pod]) -> str:

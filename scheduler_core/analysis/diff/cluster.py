@@ -204,22 +204,19 @@ def host_ports(spec: PodSpec) -> set[int]:
 
 def _spec_changes(old: Node, new: Node) -> Iterator[NodeChange]:
     before, after = old.spec.taints, new.spec.taints
-    cordon_taints = []
+    mirrored = []
     if old.spec.unschedulable != new.spec.unschedulable:
         # A controller mirrors the cordon as a taint, which is not reported separately.
-        cordon_taints = [taint for taint in before + after if taint.key == CORDON.key]
-        taints = (
-            *(t for t in before if t not in cordon_taints),
-            *(t for t in after if t in cordon_taints),
-        )
+        mirrored = [taint for taint in before + after if taint.key == CORDON.key]
+        taints = (*(t for t in before if t not in mirrored), *(t for t in after if t in mirrored))
         words = "was cordoned" if new.spec.unschedulable else "was uncordoned"
         yield NodeChange(words, replace(old, spec=replace(new.spec, taints=taints)))
     for taint in after:
-        if taint not in before and taint not in cordon_taints:
+        if taint not in before and taint not in mirrored:
             spec = replace(old.spec, taints=(*before, taint))
             yield NodeChange(f"taint {taint} was added", replace(old, spec=spec))
     for taint in before:
-        if taint not in after and taint not in cordon_taints:
+        if taint not in after and taint not in mirrored:
             spec = replace(old.spec, taints=tuple(t for t in before if t != taint))
             yield NodeChange(f"taint {taint} was removed", replace(old, spec=spec))
 

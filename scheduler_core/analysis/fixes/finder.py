@@ -49,17 +49,17 @@ def find_fixes(
     trials = FixTrials(source, sandbox, seed, lambda work: progress(min(work, MAX_WORK), MAX_WORK))
     typos = find_typos(source, state, engine.profiles)
     first = frozenset(_prerequisites(pod, engine, typos))
-    typo_texts = [typo.text for typo in typos]
+    hints = [typo.text for typo in typos]
     if not first and trials.has_place(first):
         how = "as it is" if trials.fits(first) else "by preemption"
         return FixReport(
-            pod.key, f"No fix is needed: the pod has a place {how}.", False, slips=typo_texts
+            pod.key, f"No fix is needed: the pod has a place {how}.", False, slips=hints
         )
     start = trials.of(first) or trials.of(frozenset())
     assert start is not None
     if start.decision.doubt and not first:
         verdict = f"No fix can be proven, as kscheduler {start.decision.message}."
-        return FixReport(pod.key, verdict, True, slips=typo_texts)
+        return FixReport(pod.key, verdict, True, slips=hints)
     safety = SafetyCheck(source, trials, state, DisruptionCheck(state, engine, now, running))
     pools = [] if source.pinned else nodes.new_nodes(state, start.decision)
     search = FixSearch(trials, remedies.Remedies(source, state, typos), first, safety.rejects)
@@ -68,9 +68,7 @@ def find_fixes(
     notes = list(_notes(source, engine, first, search.exhaustive))
     notes += (f"A change was left out, as {harm}." for harm in [*safety.reasons][:_MAX_HARMS])
     verdict = _verdict(fixes, start)
-    return FixReport(
-        pod.key, verdict, True, fixes, typo_texts, notes, trials.runs, search.exhaustive
-    )
+    return FixReport(pod.key, verdict, True, fixes, hints, notes, trials.runs, search.exhaustive)
 
 
 def _prerequisites(pod: Pod, engine: Engine, typos: list[Typo]) -> Iterator[Edit]:

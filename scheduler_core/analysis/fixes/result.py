@@ -35,7 +35,7 @@ class NewNode(ResultStruct, frozen=True):
     """The node that it is a copy of."""
 
 
-class PodMove(ResultStruct, frozen=True):
+class RoomMove(ResultStruct, frozen=True):
     pod: str
     source: str = field(name="from")
     to: str
@@ -45,7 +45,7 @@ class FixChange(ResultStruct, frozen=True):
     kind: ChangeKind
     title: str
     new_node: NewNode | None = None
-    move: PodMove | None = None
+    move: RoomMove | None = None
 
 
 class Fix(ResultStruct, frozen=True):

@@ -79,14 +79,8 @@ def replay(
     ours = play(script, current, seed=seed, progress=stage(0))
     theirs = play(script, other, seed=seed, progress=stage(1))
     nodes = ours.first_nodes
-    moved = sum(
-        theirs.first_nodes.get(lifecycle, node) != node for lifecycle, node in nodes.items()
-    )
-    matches = [
-        lifecycle.bindings[0].node == node
-        for lifecycle, node in nodes.items()
-        if lifecycle.bindings
-    ]
+    moved = sum(theirs.first_nodes.get(life, node) != node for life, node in nodes.items())
+    matches = [life.bindings[0].node == node for life, node in nodes.items() if life.bindings]
     before, after = ours.metrics.totals, theirs.metrics.totals
     return Replay(
         verdict(before, after, other_name, moved),
@@ -127,12 +121,8 @@ def _pending_only(here: PlayResult, there: PlayResult) -> list[StillPending]:
 
 def _idle_schedulers(script: Script, played: PlayResult) -> Iterator[str]:
     """Notes on schedulers that bound nothing in the recording, such as live mode while off."""
-    active = {
-        lifecycle.pod.scheduler_name for lifecycle in script.lifecycles.all if lifecycle.bindings
-    }
-    for name, number in Counter(
-        lifecycle.pod.scheduler_name for lifecycle in played.first_nodes
-    ).items():
+    active = {life.pod.scheduler_name for life in script.lifecycles.all if life.bindings}
+    for name, number in Counter(life.pod.scheduler_name for life in played.first_nodes).items():
         if name not in active:
             yield (
                 f'The scheduler "{name}" bound no pod in the recording, so it may have been off. '
@@ -141,9 +131,7 @@ def _idle_schedulers(script: Script, played: PlayResult) -> Iterator[str]:
 
 
 def _missing_profiles(script: Script, engines: dict[str, Engine]) -> Iterator[str]:
-    pods = (
-        lifecycle.pod for lifecycle in script.lifecycles.all if not lifecycle.pod.spec.node_name
-    )
+    pods = (life.pod for life in script.lifecycles.all if not life.pod.spec.node_name)
     for scheduler, number in Counter(pod.scheduler_name for pod in pods).items():
         if lacking := [name for name, each in engines.items() if scheduler not in each.profiles]:
             where = "Neither config has a" if lacking[1:] else f"In {lacking[0]} there is no"

@@ -53,7 +53,7 @@ class PodLifecycle:
 class _RecordedPod:
     """One pod in the recording. Several can share a lifecycle."""
 
-    lifecycle: PodLifecycle
+    life: PodLifecycle
     pod: Pod
     first: bool
     bound: datetime | None = None
@@ -92,11 +92,11 @@ class PodLifecycles:
             self._observe(change)
 
     def _begin_with(self, pod: Pod) -> None:
-        lifecycle = PodLifecycle(pod, None, is_static_or_daemon(pod))
-        self.all.append(lifecycle)
-        seen = self._seen[pod.key] = _RecordedPod(lifecycle, pod, first=True)
+        life = PodLifecycle(pod, None, is_static_or_daemon(pod))
+        self.all.append(life)
+        seen = self._seen[pod.key] = _RecordedPod(life, pod, first=True)
         if pod.terminating:
-            seen.ending, lifecycle.stopping = True, self._now
+            seen.ending, life.stopping = True, self._now
         elif pod.spec.node_name:
             self._mark_bound(seen, bound_at(pod, self._now))
 
@@ -116,24 +116,20 @@ class PodLifecycles:
             # A victim that was never replaced would have gone with its controller.
             namespace, _, name = key.partition("/")
             for victim in self._unreplaced.pop((namespace, change.kind.__name__, name), ()):
-                victim.lifecycle.stopping = victim.lifecycle.gone = self._now
+                victim.life.stopping = victim.life.gone = self._now
 
     def _arrive(self, pod: Pod) -> bool:
         if pod.finished or pod.terminating:
             return False
         if victim := self._replaced_by(pod):
             self.replacements.add(pod.metadata.uid)
-            seen = _RecordedPod(
-                victim.lifecycle, pod, first=False, least_run_time=victim.least_run_time
-            )
+            seen = _RecordedPod(victim.life, pod, first=False, least_run_time=victim.least_run_time)
         else:
             # After a break in the watch, a pod can first be seen when it has been bound.
             given = pod.is_static or bool(pod.spec.node_name and not pod.condition("PodScheduled"))
-            lifecycle = PodLifecycle(
-                pod if given else unplaced(pod), self._now, given or pod.is_daemon
-            )
-            self.all.append(lifecycle)
-            seen = _RecordedPod(lifecycle, pod, first=True)
+            life = PodLifecycle(pod if given else unplaced(pod), self._now, given or pod.is_daemon)
+            self.all.append(life)
+            seen = _RecordedPod(life, pod, first=True)
         self._seen[pod.key] = seen
         return True
 
@@ -153,15 +149,15 @@ class PodLifecycles:
         return None
 
     def _update(self, seen: _RecordedPod, pod: Pod) -> None:
-        lifecycle, old, seen.pod = seen.lifecycle, seen.pod, pod
+        life, old, seen.pod = seen.life, seen.pod, pod
         if not seen.ending:
             if seen.first and _scheduling_fields(old) != _scheduling_fields(pod):
-                lifecycle.versions.append((self._now, unplaced(pod)))
+                life.versions.append((self._now, unplaced(pod)))
             if pod.spec.node_name and seen.bound is None:
-                lifecycle.bindings.append(TimeAndNode(self._now, pod.spec.node_name))
+                life.bindings.append(TimeAndNode(self._now, pod.spec.node_name))
                 self._mark_bound(seen, self._now)
-            if lifecycle.startup is None and lifecycle.bindings and pod.status.phase == "Running":
-                lifecycle.startup = self._now - lifecycle.bindings[-1].time
+            if life.startup is None and life.bindings and pod.status.phase == "Running":
+                life.startup = self._now - life.bindings[-1].time
         if pod.finished:
             self._end(seen)
         elif pod.terminating:
@@ -169,20 +165,20 @@ class PodLifecycles:
 
     def _mark_bound(self, seen: _RecordedPod, time: datetime) -> None:
         seen.bound = time
-        if not seen.lifecycle.pinned:
+        if not seen.life.pinned:
             self._movable[seen.pod.spec.node_name].add(seen.pod.key)
 
     def _end(self, seen: _RecordedPod) -> None:
         self._begin_to_end(seen)
         if seen.ended is None:
             seen.ended = self._now
-            if seen.lifecycle.stopping and seen.lifecycle.gone is None and not seen.victim:
-                seen.lifecycle.gone = self._now
+            if seen.life.stopping and seen.life.gone is None and not seen.victim:
+                seen.life.gone = self._now
 
     def _begin_to_end(self, seen: _RecordedPod) -> None:
         if seen.ending:
             return
-        lifecycle, pod, seen.ending = seen.lifecycle, seen.pod, True
+        life, pod, seen.ending = seen.life, seen.pod, True
         node, reason = pod.spec.node_name, _disruption(pod)
         self._movable[node].discard(pod.key)
         if seen.bound:
@@ -190,16 +186,16 @@ class PodLifecycles:
         if reason == _PREEMPTION:
             self.preempted += 1
             self._await_replacement(seen)
-        elif seen.bound and not lifecycle.pinned and self._node_is_the_cause(pod, reason):
+        elif seen.bound and not life.pinned and self._node_is_the_cause(pod, reason):
             self.displaced += 1
-            lifecycle.evictions.append(TimeAndNode(self._now, node))
+            life.evictions.append(TimeAndNode(self._now, node))
             if reason == _EVICTION and not self._movable[node]:
                 self.drains.append(TimeAndNode(self._now, node))
             self._await_replacement(seen)
         elif seen.bound and pod.finished and not pod.terminating:
-            lifecycle.run_time = seen.least_run_time
+            life.run_time = seen.least_run_time
         else:
-            lifecycle.stopping = self._now
+            life.stopping = self._now
 
     def _node_is_the_cause(self, pod: Pod, reason: str) -> bool:
         """An eviction from an open node, as by a vertical autoscaler, would have come anywhere."""

@@ -119,9 +119,9 @@ class _Player:
         )
 
     def bind(self, pod: Pod, node: str) -> None:
-        lifecycle = self._alive[pod.key]
-        self._first_nodes.setdefault(lifecycle, node)
-        self._scheduler.call_soon(partial(self._place, lifecycle, node))
+        life = self._alive[pod.key]
+        self._first_nodes.setdefault(life, node)
+        self._scheduler.call_soon(partial(self._place, life, node))
 
     def evict(self, victim: Pod, beneficiary: Pod, node: str) -> None:
         self.preempt(victim, beneficiary, node)
@@ -140,34 +140,30 @@ class _Player:
     def _plan(self) -> None:
         for time, change in self._script.changes:
             self._at(time, partial(self._follow, change), _Order.OTHER_OBJECTS)
-        for lifecycle in self._script.lifecycles.all:
-            if (
-                lifecycle.arrival is None
-                or lifecycle.stopping is None
-                or lifecycle.arrival < lifecycle.stopping
-            ):
-                self._plan_lifecycle(lifecycle)
+        for life in self._script.lifecycles.all:
+            if life.arrival is None or life.stopping is None or life.arrival < life.stopping:
+                self._plan_lifecycle(life)
         for time, node in self._script.lifecycles.drains:
             self._at(time, partial(self._empty, node, gone=False))
 
-    def _plan_lifecycle(self, lifecycle: PodLifecycle) -> None:
-        if lifecycle.arrival:
-            self._at(lifecycle.arrival, partial(self._arrive, lifecycle), _Order.ARRIVAL)
+    def _plan_lifecycle(self, life: PodLifecycle) -> None:
+        if life.arrival:
+            self._at(life.arrival, partial(self._arrive, life), _Order.ARRIVAL)
         else:
-            self._alive[lifecycle.pod.key] = lifecycle
-            if lifecycle.pod.spec.node_name:
-                self._begin_stay(lifecycle, bound_at(lifecycle.pod, self._script.start))
-        for time, version in lifecycle.versions:
-            self._at(time, partial(self._update, lifecycle, version))
-        if lifecycle.pod.scheduler_name not in self._scheduler.engine.profiles:
-            for time, node in lifecycle.bindings:
-                self._at(time, partial(self._place, lifecycle, node))
-        for time, node in lifecycle.evictions:
-            self._at(time, partial(self._evict, lifecycle, node, "displaced"))
-        if lifecycle.stopping and lifecycle.stopping != lifecycle.gone:
-            self._at(lifecycle.stopping, partial(self._stop, lifecycle), _Order.DEPARTURE)
-        if lifecycle.gone:
-            self._at(lifecycle.gone, partial(self._leave, lifecycle), _Order.DEPARTURE)
+            self._alive[life.pod.key] = life
+            if life.pod.spec.node_name:
+                self._begin_stay(life, bound_at(life.pod, self._script.start))
+        for time, version in life.versions:
+            self._at(time, partial(self._update, life, version))
+        if life.pod.scheduler_name not in self._scheduler.engine.profiles:
+            for time, node in life.bindings:
+                self._at(time, partial(self._place, life, node))
+        for time, node in life.evictions:
+            self._at(time, partial(self._evict, life, node, "displaced"))
+        if life.stopping and life.stopping != life.gone:
+            self._at(life.stopping, partial(self._stop, life), _Order.DEPARTURE)
+        if life.gone:
+            self._at(life.gone, partial(self._leave, life), _Order.DEPARTURE)
 
     def _at(self, time: datetime, act: Callable[[], None], order: _Order = _Order.LATER) -> None:
         heapq.heappush(self._events, (max(time, self._clock()), order, next(self._serial), act))
@@ -180,54 +176,52 @@ class _Player:
         self._recorder.observe(change)
         self._scheduler.apply(change)
 
-    def _pod(self, lifecycle: PodLifecycle) -> Pod | None:
-        key = lifecycle.pod.key
-        return self._state.objects.get(Pod, key) if self._alive.get(key) is lifecycle else None
+    def _pod(self, life: PodLifecycle) -> Pod | None:
+        key = life.pod.key
+        return self._state.objects.get(Pod, key) if self._alive.get(key) is life else None
 
-    def _arrive(self, lifecycle: PodLifecycle) -> None:
-        if namesake := self._alive.get(lifecycle.pod.key):
+    def _arrive(self, life: PodLifecycle) -> None:
+        if namesake := self._alive.get(life.pod.key):
             self._leave(namesake)
-        self._alive[lifecycle.pod.key] = lifecycle
-        self._apply(Put(lifecycle.pod))
-        if lifecycle.pod.spec.node_name:
-            self._begin_stay(lifecycle, self._clock())
+        self._alive[life.pod.key] = life
+        self._apply(Put(life.pod))
+        if life.pod.spec.node_name:
+            self._begin_stay(life, self._clock())
 
-    def _update(self, lifecycle: PodLifecycle, version: Pod) -> None:
-        if pod := self._pod(lifecycle):
+    def _update(self, life: PodLifecycle, version: Pod) -> None:
+        if pod := self._pod(life):
             meta = replace(version.metadata, deletion_timestamp=pod.metadata.deletion_timestamp)
             status = replace(version.status, start_time=pod.status.start_time)
             self._apply(Put(on_node(Pod(meta, version.spec, status), pod.spec.node_name)))
 
-    def _place(self, lifecycle: PodLifecycle, node: str) -> None:
-        if (pod := self._pod(lifecycle)) is None:
+    def _place(self, life: PodLifecycle, node: str) -> None:
+        if (pod := self._pod(life)) is None:
             return
         now = self._clock()
         status = replace(pod.status, start_time=now, nominated_node_name="")
         pod = on_node(replace(pod, status=status), node)
         self._apply(Put(pod))
         self._messages.pop(pod.key, None)
-        self._begin_stay(lifecycle, now)
+        self._begin_stay(life, now)
         if self._script.images:
             pull = partial(self._objects.pull_images, pod)
-            self._during_stay(pod.key, now + (lifecycle.startup or timedelta()), pull)
+            self._during_stay(pod.key, now + (life.startup or timedelta()), pull)
 
-    def _begin_stay(self, lifecycle: PodLifecycle, since: datetime) -> None:
-        self._stays[lifecycle.pod.key] = object()
-        if lifecycle.run_time is not None:
-            self._during_stay(
-                lifecycle.pod.key, since + lifecycle.run_time, partial(self._leave, lifecycle)
-            )
+    def _begin_stay(self, life: PodLifecycle, since: datetime) -> None:
+        self._stays[life.pod.key] = object()
+        if life.run_time is not None:
+            self._during_stay(life.pod.key, since + life.run_time, partial(self._leave, life))
 
-    def _stop(self, lifecycle: PodLifecycle) -> None:
-        pod = self._pod(lifecycle)
+    def _stop(self, life: PodLifecycle) -> None:
+        pod = self._pod(life)
         if pod and not pod.spec.node_name:
-            self._leave(lifecycle)
+            self._leave(life)
         elif pod and not pod.terminating:
             meta = replace(pod.metadata, deletion_timestamp=self._clock())
             self._apply(Put(replace(pod, metadata=meta)))
 
-    def _leave(self, lifecycle: PodLifecycle, *, comes_back: bool = False) -> None:
-        if (pod := self._pod(lifecycle)) is None:
+    def _leave(self, life: PodLifecycle, *, comes_back: bool = False) -> None:
+        if (pod := self._pod(life)) is None:
             return
         self._stays.pop(pod.key, None)
         self._apply(Delete(Pod, pod.key))
@@ -237,26 +231,26 @@ class _Player:
         else:
             del self._alive[pod.key]
 
-    def _evict(self, lifecycle: PodLifecycle, node: str, why: str) -> None:
+    def _evict(self, life: PodLifecycle, node: str, why: str) -> None:
         """Only if the pod is on that node. Its replacement comes at once, under the same name."""
-        pod = self._pod(lifecycle)
+        pod = self._pod(life)
         if pod is None or pod.spec.node_name != node:
             return
-        if pod.terminating or (lifecycle.pinned and why == "displaced"):
-            self._leave(lifecycle)
+        if pod.terminating or (life.pinned and why == "displaced"):
+            self._leave(life)
             return
         comes_back = pod.metadata.controller is not None and not pod.is_static
         self._counts.update([why] if comes_back else [why, "lost"])
-        self._leave(lifecycle, comes_back=comes_back)
+        self._leave(life, comes_back=comes_back)
 
     def _lifecycles_on(self, node: str) -> list[PodLifecycle]:
         return [self._alive[key] for key in sorted(i.key for i in self._state.pods.on_node(node))]
 
     def _empty(self, node: str, *, gone: bool) -> None:
         """Drains or deletes a node. A drain skips pinned pods and those already terminating."""
-        for lifecycle in self._lifecycles_on(node):
-            if gone or not (lifecycle.pinned or (lifecycle.stopping or _NEVER) <= self._clock()):
-                self._evict(lifecycle, node, "displaced")
+        for life in self._lifecycles_on(node):
+            if gone or not (life.pinned or (life.stopping or _NEVER) <= self._clock()):
+                self._evict(life, node, "displaced")
 
     def _follow(self, change: Change) -> None:
         old = self._state.objects.get(Node, change.key) if change.kind is Node else None
@@ -265,16 +259,16 @@ class _Player:
         self._objects.follow(change)
         new = self._state.objects.get(Node, change.key) if old else None
         if old and new and new.spec.taints != old.spec.taints:
-            for lifecycle in self._lifecycles_on(new.name):
-                if (tolerated := _toleration_seconds(lifecycle.pod, new)) is not None:
-                    evict = partial(self._evict_if_tainted, lifecycle, new.name)
+            for life in self._lifecycles_on(new.name):
+                if (tolerated := _toleration_seconds(life.pod, new)) is not None:
+                    evict = partial(self._evict_if_tainted, life, new.name)
                     seconds = min(tolerated, (self._script.end - self._clock()).total_seconds() + 1)
                     self._at(self._clock() + timedelta(seconds=seconds), evict)
 
-    def _evict_if_tainted(self, lifecycle: PodLifecycle, name: str) -> None:
+    def _evict_if_tainted(self, life: PodLifecycle, name: str) -> None:
         node = self._state.objects.get(Node, name)
-        if node and not lifecycle.pinned and _toleration_seconds(lifecycle.pod, node) is not None:
-            self._evict(lifecycle, name, "displaced")
+        if node and not life.pinned and _toleration_seconds(life.pod, node) is not None:
+            self._evict(life, name, "displaced")
 
     def _record(self, result: Result) -> None:
         key, queue = result.pod.key, self._scheduler.queue

@@ -31,16 +31,14 @@ class Script:
         # Measured usage depends on where pods really were, so it is wrong for any other run.
         self.state = ClusterState(o for o in recording.objects if not isinstance(o, Sample))
         self.lifecycles = PodLifecycles(recording)
-        self.per_gpu = requests_per_gpu(
-            pod_requests(lifecycle.pod)[0] for lifecycle in self.lifecycles.all
-        )
+        self.per_gpu = requests_per_gpu(pod_requests(life.pod)[0] for life in self.lifecycles.all)
         self.images: dict[str, Image] = {}
         """Every image that a node was seen to have, under each of its names."""
         self.volume_models: dict[str, PersistentVolume] = {}
         """A PV of each StorageClass, which shows the topology keys of the class's volumes."""
         self.changes: list[TimedChange] = []
         """The changes to everything but pods."""
-        self._owners = {lifecycle.pod.metadata.uid for lifecycle in self.lifecycles.all}
+        self._owners = {life.pod.metadata.uid for life in self.lifecycles.all}
         self._placed_claims = _claims_bound_by_scheduler(recording, self.state)
         self._latest = self.state.objects.fork()
         for obj in recording.objects:

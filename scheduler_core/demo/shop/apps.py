@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from scheduler_core.demo.shop.disks import pvc_spec
-from scheduler_core.demo.shop.nodes import GPU, NODE_GROUPS, POOL
+from scheduler_core.demo.shop.nodes import GPU, NODE_TYPES, POOL
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.pod_groups import POD_GROUP_LABEL
 from scheduler_core.model.workloads import Deployment, Job, Workload
@@ -94,7 +94,7 @@ class App:
 
 
 def tolerating(pool: str) -> list[Manifest]:
-    taints = {p.taint for p in NODE_GROUPS if p.name == pool and p.taint}
+    taints = {p.taint for p in NODE_TYPES if p.name == pool and p.taint}
     return [
         {"key": key, "operator": "Equal", "value": value, "effect": "NoSchedule"}
         for key, value in taints

@@ -14,7 +14,7 @@ GPU = "nvidia.com/gpu"
 _LAST_PATCH = "v1.34.1"
 
 
-class NodeGroup(NamedTuple):
+class NodeType(NamedTuple):
     name: str
     instance_type: str
     cpus: int
@@ -27,22 +27,22 @@ class NodeGroup(NamedTuple):
     kubelet: str = SERVER_VERSION
 
 
-NODE_GROUPS = (
-    NodeGroup("general", "m6i.2xlarge", 8, 32, "aaabbbccc"),
-    NodeGroup("general", "m6i.4xlarge", 16, 64, "ab"),
-    NodeGroup("general", "m6i.xlarge", 4, 16, "c", kubelet=_LAST_PATCH),
-    NodeGroup("spot", "c6i.4xlarge", 16, 32, "abc", ("spot", "true")),
-    NodeGroup("spot", "m5.2xlarge", 8, 32, "ab", ("spot", "true")),
-    NodeGroup("data", "r6i.2xlarge", 8, 64, "aabc", ("dedicated", "data"), kubelet=_LAST_PATCH),
-    NodeGroup("edge", "c6i.xlarge", 4, 8, "abc", ("dedicated", "edge")),
-    NodeGroup("gpu-serve", "g6.12xlarge", 48, 192, "abc", (GPU, "present"), 4, "NVIDIA-L4"),
-    NodeGroup("gpu-train", "p4d.24xlarge", 96, 1152, "aa", (GPU, "present"), 8, "NVIDIA-A100-40GB"),
-    NodeGroup("gpu-shared", "g6e.48xlarge", 192, 1536, "bbc", (GPU, "shared"), 8, "NVIDIA-L40S"),
+NODE_TYPES = (
+    NodeType("general", "m6i.2xlarge", 8, 32, "aaabbbccc"),
+    NodeType("general", "m6i.4xlarge", 16, 64, "ab"),
+    NodeType("general", "m6i.xlarge", 4, 16, "c", kubelet=_LAST_PATCH),
+    NodeType("spot", "c6i.4xlarge", 16, 32, "abc", ("spot", "true")),
+    NodeType("spot", "m5.2xlarge", 8, 32, "ab", ("spot", "true")),
+    NodeType("data", "r6i.2xlarge", 8, 64, "aabc", ("dedicated", "data"), kubelet=_LAST_PATCH),
+    NodeType("edge", "c6i.xlarge", 4, 8, "abc", ("dedicated", "edge")),
+    NodeType("gpu-serve", "g6.12xlarge", 48, 192, "abc", (GPU, "present"), 4, "NVIDIA-L4"),
+    NodeType("gpu-train", "p4d.24xlarge", 96, 1152, "aa", (GPU, "present"), 8, "NVIDIA-A100-40GB"),
+    NodeType("gpu-shared", "g6e.48xlarge", 192, 1536, "bbc", (GPU, "shared"), 8, "NVIDIA-L40S"),
 )
 
 
 def create_nodes(store: Store) -> None:
-    for pool in NODE_GROUPS:
+    for pool in NODE_TYPES:
         for zone in pool.zones:
             name = f"{pool.name}-{zone}-{store.suffix()}"
             taints = [pool.taint] if pool.taint else []
@@ -61,7 +61,7 @@ def create_nodes(store: Store) -> None:
             store.create(convert(manifest, Node))
 
 
-def _labels(pool: NodeGroup, name: str, zone: str) -> dict[str, str]:
+def _labels(pool: NodeType, name: str, zone: str) -> dict[str, str]:
     labels = {
         HOSTNAME: name,
         "kubernetes.io/arch": "amd64",
@@ -77,7 +77,7 @@ def _labels(pool: NodeGroup, name: str, zone: str) -> dict[str, str]:
     return labels
 
 
-def _resources(pool: NodeGroup, reserved_millicpu: int, reserved_kib: int) -> dict[str, str]:
+def _resources(pool: NodeType, reserved_millicpu: int, reserved_kib: int) -> dict[str, str]:
     # The kernel keeps a few percent of the memory that a machine is sold with.
     memory_kib = (pool.memory_gib << 20) * 97 // 100
     resources = {

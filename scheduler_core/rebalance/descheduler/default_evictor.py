@@ -26,10 +26,8 @@ from scheduler_core.state import ClusterState
 EVICT = "descheduler.alpha.kubernetes.io/evict"
 
 
-_DefaultProtection = Literal[
-    "PodsWithLocalStorage", "DaemonSetPods", "SystemCriticalPods", "FailedBarePods"
-]
-_ExtraProtection = Literal["PodsWithPVC", "PodsWithoutPDB", "PodsWithResourceClaims"]
+_Default = Literal["PodsWithLocalStorage", "DaemonSetPods", "SystemCriticalPods", "FailedBarePods"]
+_Extra = Literal["PodsWithPVC", "PodsWithoutPDB", "PodsWithResourceClaims"]
 
 
 class ProtectedStorageClass(ConfigStruct, frozen=True):
@@ -45,8 +43,8 @@ class ProtectionConfig(ConfigStruct, frozen=True):
 
 
 class PodProtections(ConfigStruct, frozen=True):
-    default_disabled: tuple[_DefaultProtection, ...] = ()
-    extra_enabled: tuple[_ExtraProtection, ...] = ()
+    default_disabled: tuple[_Default, ...] = ()
+    extra_enabled: tuple[_Extra, ...] = ()
     config: ProtectionConfig = ProtectionConfig()
 
 
@@ -95,7 +93,7 @@ class DefaultEvictor(ConfigStruct, frozen=True):
     def protections(self) -> frozenset[str]:
         chosen = self.pod_protections
         switched = {*chosen.default_disabled, *chosen.extra_enabled, *self._legacy_flags()}
-        return frozenset(get_args(_DefaultProtection)) ^ switched
+        return frozenset(get_args(_Default)) ^ switched
 
     def _legacy_flags(self) -> list[str]:
         """The protections that an older flag switches from their default."""

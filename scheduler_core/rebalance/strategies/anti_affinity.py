@@ -46,9 +46,7 @@ class RemovePodsViolatingInterPodAntiAffinity(FilteredStrategy, MovingStrategy, 
                 run.try_select(info.pod, reason)
         return run.summary(f"{among}, {counted_verb(len(clashing), 'pod', 'breaks', 'break')} it")
 
-    def move_check(
-        self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime
-    ) -> MoveCheck:
+    def checker(self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime) -> MoveCheck:
         return _AntiAffinityCheck(state, info)
 
 

@@ -49,9 +49,7 @@ class Strategy(ConfigStruct, frozen=True):
 class MovingStrategy(Strategy, frozen=True):
     """A strategy whose evictions help only if the replacement goes to a better node."""
 
-    def move_check(
-        self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime
-    ) -> MoveCheck:
+    def checker(self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime) -> MoveCheck:
         """`nodes` are those that are Ready and match the policy's nodeSelector."""
         raise NotImplementedError
 

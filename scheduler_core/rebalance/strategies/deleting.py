@@ -110,13 +110,11 @@ class PodLifeTime(FilteredStrategy, frozen=True):
         if most is not None and _age_seconds(pod, now) <= most:
             return False
         if self.states:
-            statuses = _container_statuses(
-                pod, init=init, ephemeral=self.including_ephemeral_containers
-            )
+            statuses = _statuses(pod, init=init, ephemeral=self.including_ephemeral_containers)
             if {pod.status.phase, *_reasons(pod, statuses)}.isdisjoint(self.states):
                 return False
         codes = set(self.exit_codes)
-        if codes and codes.isdisjoint(_exit_codes(_container_statuses(pod, init=init))):
+        if codes and codes.isdisjoint(_exit_codes(_statuses(pod, init=init))):
             return False
         return not self.conditions or any(
             wanted.accepts(condition, now)
@@ -138,7 +136,7 @@ class RemoveFailedPods(FilteredStrategy, frozen=True):
             if why_not := self._exemption(pod, _age_seconds(pod, run.now)):
                 run.spare(pod, why_not)
             else:
-                causes = _reasons(pod, _container_statuses(pod, init=False))
+                causes = _reasons(pod, _statuses(pod, init=False))
                 cause = next((cause for cause in causes if cause != "Completed"), "")
                 run.try_select(pod, f"it has failed ({cause})" if cause else "it has failed")
         if not failed:
@@ -146,7 +144,7 @@ class RemoveFailedPods(FilteredStrategy, frozen=True):
         return run.summary(f"{counted_verb(len(failed), 'pod', 'has', 'have')} failed")
 
     def _exemption(self, pod: Pod, age: int) -> str:
-        statuses = _container_statuses(pod, init=self.including_init_containers)
+        statuses = _statuses(pod, init=self.including_init_containers)
         if age < self.min_pod_lifetime_seconds:
             least = span_text(self.min_pod_lifetime_seconds)
             return f"it is less than {least} old (minPodLifetimeSeconds)"
@@ -191,12 +189,10 @@ class RemovePodsHavingTooManyRestarts(FilteredStrategy, frozen=True):
         return f"No pod has {often}: the most is {most:,}, by {pod.key}."
 
     def _restarts(self, pod: Pod) -> int:
-        return sum(
-            s.restart_count for s in _container_statuses(pod, init=self.including_init_containers)
-        )
+        return sum(s.restart_count for s in _statuses(pod, init=self.including_init_containers))
 
     def _is_in_state(self, pod: Pod) -> bool:
-        statuses = _container_statuses(pod, init=self.including_init_containers)
+        statuses = _statuses(pod, init=self.including_init_containers)
         states = {pod.status.phase, *(s.state.waiting.reason for s in statuses if s.state.waiting)}
         return not self.states or not states.isdisjoint(self.states)
 
@@ -207,9 +203,7 @@ def _age_seconds(pod: Pod, now: datetime) -> int:
     return max(int((now - created).total_seconds()), 0)
 
 
-def _container_statuses(
-    pod: Pod, *, init: bool, ephemeral: bool = False
-) -> tuple[ContainerStatus, ...]:
+def _statuses(pod: Pod, *, init: bool, ephemeral: bool = False) -> tuple[ContainerStatus, ...]:
     status = pod.status
     return (
         status.container_statuses

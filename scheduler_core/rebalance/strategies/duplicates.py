@@ -28,7 +28,7 @@ class _DuplicateKey(NamedTuple):
     images: tuple[str, ...]
 
 
-def _duplicate_keys(pod: Pod) -> Iterator[_DuplicateKey]:
+def _keys_of(pod: Pod) -> Iterator[_DuplicateKey]:
     images = tuple(sorted([container.image for container in pod.spec.containers]))
     for owner in pod.metadata.owner_references:
         yield _DuplicateKey(pod.namespace, owner.kind, owner.name, images)
@@ -49,7 +49,7 @@ class RemoveDuplicates(MovingStrategy, frozen=True):
     def select(self, run: StrategyRun) -> str:
         groups: dict[_DuplicateKey, list[PodInfo]] = defaultdict(list)
         for info in run.active_pods():
-            for group in _duplicate_keys(info.pod):
+            for group in _keys_of(info.pod):
                 groups[group].append(info)
         doubled = crowded = 0
         for group in sorted(groups):
@@ -64,9 +64,7 @@ class RemoveDuplicates(MovingStrategy, frozen=True):
             return f"{among}, but no node has more than its share of them."
         return run.summary(f"{among}, and for {crowded:,} a node has more than its share")
 
-    def move_check(
-        self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime
-    ) -> MoveCheck:
+    def checker(self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime) -> MoveCheck:
         return _DuplicatesCheck(state, info.pod, nodes, enforced=not self._exemption(info.pod))
 
     def _exemption(self, pod: Pod) -> str:
@@ -132,10 +130,8 @@ class _DuplicatesCheck:
 
     def __init__(self, state: ClusterState, pod: Pod, nodes: Mask, *, enforced: bool) -> None:
         self._names, self._source, self._enforced = state.nodes.names, pod.spec.node_name, enforced
-        index, rows = state.objects.index(Pod, _duplicate_keys), state.nodes.row
-        duplicates = {
-            key: other for group in _duplicate_keys(pod) for key, other in index[group].items()
-        }
+        index, rows = state.objects.index(Pod, _keys_of), state.nodes.row
+        duplicates = {key: other for group in _keys_of(pod) for key, other in index[group].items()}
         self._counts = Counter(
             other.spec.node_name
             for other in duplicates.values()

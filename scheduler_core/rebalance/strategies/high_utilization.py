@@ -9,9 +9,9 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.rebalance.descheduler.strategy_run import StrategyRun, counted_verb
 from scheduler_core.rebalance.strategies.base import MoveCheck
 from scheduler_core.rebalance.strategies.node_utilization import (
-    NodeUsage,
     Percents,
     SourceNodeEvictor,
+    UsageByNode,
     UtilizationStrategy,
 )
 from scheduler_core.state import ClusterState
@@ -23,7 +23,7 @@ class HighNodeUtilization(UtilizationStrategy, frozen=True):
     eviction_modes: tuple[Literal["OnlyThresholdingResources"], ...] = ()
 
     def select(self, run: StrategyRun) -> str:
-        usage, bounds = NodeUsage(run.state, self.thresholds), self.thresholds
+        usage, bounds = UsageByNode(run.state, self.thresholds), self.thresholds
         excess = np.where(run.nodes, usage.excess(bounds), -np.inf)
         under = run.nodes & (excess <= 0)
         if finding := self.too_few_underused(run, usage, under, run.nodes, bounds):
@@ -44,10 +44,8 @@ class HighNodeUtilization(UtilizationStrategy, frozen=True):
             evictor.take_from(row, reason, until_under_ceiling=False, exemption=self._exemption)
         return run.summary(facts)
 
-    def move_check(
-        self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime
-    ) -> MoveCheck:
-        return _UnderuseCheck(NodeUsage(state, self.thresholds), self.thresholds, info.pod)
+    def checker(self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime) -> MoveCheck:
+        return _UnderuseCheck(UsageByNode(state, self.thresholds), self.thresholds, info.pod)
 
     def _exemption(self, pod: Pod) -> str:
         containers = pod.spec.containers + pod.spec.init_containers
@@ -61,7 +59,7 @@ class HighNodeUtilization(UtilizationStrategy, frozen=True):
 class _UnderuseCheck:
     """A move helps if it takes a pod from an underused node to one that is not."""
 
-    def __init__(self, usage: NodeUsage, thresholds: Percents, pod: Pod) -> None:
+    def __init__(self, usage: UsageByNode, thresholds: Percents, pod: Pod) -> None:
         self._usage, self._thresholds = usage, thresholds
         self._source = usage.state.nodes.row[pod.spec.node_name]
         self._under = usage.excess(thresholds) <= 0

@@ -16,10 +16,10 @@ from scheduler_core.model.text import listed
 from scheduler_core.rebalance.descheduler.strategy_run import StrategyRun, counted_verb
 from scheduler_core.rebalance.strategies.base import MoveCheck
 from scheduler_core.rebalance.strategies.node_utilization import (
-    NodeUsage,
     Percents,
     SourceNodeEvictor,
     Thresholds,
+    UsageByNode,
     UtilizationStrategy,
     check_thresholds,
     share_text,
@@ -50,7 +50,7 @@ class MetricsUtilization(ConfigStruct, frozen=True):
                 raise InputError(problem, field=f"thresholds.{resource}")
 
 
-class MetricsUsage(NodeUsage):
+class MetricsUsage(UsageByNode):
     """Usage as measured by metrics.k8s.io, for `metricsUtilization`."""
 
     verb, lacking = "in use", "uses"
@@ -117,7 +117,7 @@ class LowNodeUtilization(UtilizationStrategy, frozen=True):
             finding += f" Left out for want of a fresh usage sample: {listed(unknown)}."
         return finding
 
-    def _select(self, run: StrategyRun, usage: NodeUsage, nodes: Mask) -> str:
+    def _select(self, run: StrategyRun, usage: UsageByNode, nodes: Mask) -> str:
         low, high = self.bounds(usage, nodes)
         open_ = nodes & ~run.state.nodes.cordoned
         under = open_ & (usage.excess(low) <= 0)
@@ -135,18 +135,16 @@ class LowNodeUtilization(UtilizationStrategy, frozen=True):
         subject = counted_verb(int(over.sum()), "node", "is", "are")
         return run.summary(f"{subject} overused and {under.sum():,} underused")
 
-    def move_check(
-        self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime
-    ) -> MoveCheck:
+    def checker(self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime) -> MoveCheck:
         usage = self._usage(state, now)
         return _OveruseCheck(self, usage, info, nodes & usage.known)
 
-    def _usage(self, state: ClusterState, now: datetime) -> NodeUsage:
+    def _usage(self, state: ClusterState, now: datetime) -> UsageByNode:
         if self.uses_metrics:
             return MetricsUsage(state, self.thresholds, now)
-        return NodeUsage(state, self.thresholds)
+        return UsageByNode(state, self.thresholds)
 
-    def bounds(self, usage: NodeUsage, nodes: Mask) -> tuple[Percents, Percents]:
+    def bounds(self, usage: UsageByNode, nodes: Mask) -> tuple[Percents, Percents]:
         """The thresholds and the targets, as percentages of a node."""
         if not self.use_deviation_thresholds:
             return self.thresholds, self.target_thresholds
@@ -167,7 +165,7 @@ class _OveruseCheck:
     """A move helps if it relieves an overused node and leaves the destination within target."""
 
     def __init__(
-        self, args: LowNodeUtilization, usage: NodeUsage, info: PodInfo, nodes: Mask
+        self, args: LowNodeUtilization, usage: UsageByNode, info: PodInfo, nodes: Mask
     ) -> None:
         self._names, self._usage = usage.names, usage
         source = usage.state.nodes.row[info.pod.spec.node_name]

@@ -46,11 +46,7 @@ class RemovePodsViolatingNodeAffinity(FilteredStrategy, MovingStrategy, frozen=T
                 if not (required_node_affinity(pod) if kind == "required" else _preferences(pod)):
                     continue
                 carriers.add(info.key)
-                reason = (
-                    violations.of_required(pod)
-                    if kind == "required"
-                    else violations.of_preferred(pod)
-                )
+                reason = violations.unmet(pod) if kind == "required" else violations.outranked(pod)
                 if not reason:
                     continue
                 violating.add(info.key)
@@ -68,9 +64,7 @@ class RemovePodsViolatingNodeAffinity(FilteredStrategy, MovingStrategy, frozen=T
             f"{among}, {counted_verb(len(violating), 'pod', 'is', 'are')} on the wrong node"
         )
 
-    def move_check(
-        self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime
-    ) -> MoveCheck:
+    def checker(self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime) -> MoveCheck:
         return _NodeAffinityCheck(self.kinds, state.nodes, info.pod)
 
 
@@ -90,7 +84,7 @@ class _Violations:
         self._nodes, self._eligible = run.state.nodes, run.nodes
         self._memo = LRUCache(1024)
 
-    def of_required(self, pod: Pod) -> str:
+    def unmet(self, pod: Pod) -> str:
         name = pod.spec.node_name
         wanted = self._memo.get(node_rules_key(pod), lambda: matching_nodes(pod, self._nodes))
         if wanted[self._nodes.row[name]]:
@@ -100,7 +94,7 @@ class _Violations:
             return f"{name} does not match its nodeSelector"
         return f"{name} does not meet its required node affinity ({required})"
 
-    def of_preferred(self, pod: Pod) -> str:
+    def outranked(self, pod: Pod) -> str:
         """The pod need not fit the node that it prefers most."""
         terms, name = _preferences(pod), pod.spec.node_name
         weights, best = self._memo.get(terms, lambda: self._ranking(terms))

@@ -42,7 +42,7 @@ Percents = Mapping[str, float]
 _NATIVE = [CPU, MEMORY, PODS, EPHEMERAL_STORAGE]
 
 
-class NodeUsage:
+class UsageByNode:
     """Each node's usage by resource, computed from requests."""
 
     verb, lacking = "requested", "requests"
@@ -135,7 +135,7 @@ class UtilizationStrategy(MovingStrategy, frozen=True):
         return PodFilter(self.evictable_namespaces)
 
     def too_few_underused(
-        self, run: StrategyRun, usage: NodeUsage, under: Mask, among: Mask, bounds: Percents
+        self, run: StrategyRun, usage: UsageByNode, under: Mask, among: Mask, bounds: Percents
     ) -> str:
         """The run's summary if too few nodes are underused to act, or else ""."""
         number = int(under.sum())
@@ -157,7 +157,12 @@ class SourceNodeEvictor:
     """Selects pods from source nodes while the destination nodes together have room."""
 
     def __init__(
-        self, run: StrategyRun, usage: NodeUsage, destinations: Mask, targets: Percents, called: str
+        self,
+        run: StrategyRun,
+        usage: UsageByNode,
+        destinations: Mask,
+        targets: Percents,
+        called: str,
     ) -> None:
         self._sweep, self._usage, self._called = run, usage, called
         self._ceilings = {

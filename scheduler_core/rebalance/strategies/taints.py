@@ -47,9 +47,7 @@ class RemovePodsViolatingNodeTaints(FilteredStrategy, MovingStrategy, frozen=Tru
         subject = counted_verb(len(rows), "node", "has", "have")
         return f"{subject} a {effects} taint{narrowed}, but no pod there fails to tolerate it."
 
-    def move_check(
-        self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime
-    ) -> MoveCheck:
+    def checker(self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime) -> MoveCheck:
         return _TaintsCheck(self, state, info.pod)
 
     def untolerated(self, pod: Pod, node: Node) -> list[Taint]:

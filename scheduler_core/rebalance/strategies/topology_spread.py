@@ -114,9 +114,7 @@ class RemovePodsViolatingTopologySpreadConstraint(FilteredStrategy, MovingStrate
             return f"No running pod has a {kind}, and the strategy ignores the other kind."
         return "No running pod has a spread constraint that selects pods."
 
-    def move_check(
-        self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime
-    ) -> MoveCheck:
+    def checker(self, state: ClusterState, info: PodInfo, nodes: Mask, now: datetime) -> MoveCheck:
         return _SkewCheck(state, info, nodes, self.actions)
 
     def _rules(self, run: StrategyRun) -> tuple[dict[_SpreadRule, bool], bool]:
