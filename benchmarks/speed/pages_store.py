@@ -32,10 +32,9 @@ from scheduler_core import Explainer, build_engine
 from scheduler_core.analysis.usage.profiles import running_workloads
 from scheduler_core.analysis.usage.rollup import DAY_SECONDS, roll_up
 from scheduler_core.cluster.interfaces import Health
-from scheduler_core.framework.config import SchedulerConfig
+from scheduler_core.framework.config import SchedulerConfig, with_scheduler_name
 from scheduler_core.live.observer.agreement import compare
 from scheduler_core.live.records import Record
-from scheduler_core.live.scheduler.config import with_scheduler_name
 from scheduler_core.live.status import Status
 from scheduler_core.model.decoding import decode_object, to_manifest
 from scheduler_core.model.node import Node

@@ -45,6 +45,66 @@ class Cluster(Data):
     url: str
 
 
+class PodsOfWorkload(Data):
+    namespace: str
+    kind: str
+    name: str | None
+    """Null for pods without a controller."""
+    pods: list[str]
+    """Their names. The one that has waited longest comes first."""
+    since: datetime | None
+    cause: str | None
+    """Null if the workload has too many pods that differ for each to be explained."""
+
+
+class AutoscalerEvent(Data):
+    reporter: str
+    reason: str
+    message: str
+    time: datetime | None
+
+
+class PendingPods(PodsOfWorkload):
+    outcome: str | None
+    """`unschedulable`, `fits`, `preempts`, `gated`, `unknown scheduler` or `not judged`."""
+    autoscaler: list[AutoscalerEvent]
+
+
+class NeverCreated(Data):
+    namespace: str
+    kind: str
+    name: str
+    missing: int | None
+    """How many pods it lacks. Null for a DaemonSet."""
+    cause: str
+    time: datetime | None
+
+
+class NotJudged(Data):
+    object: str
+    why: str
+
+
+class Pending(Data):
+    cluster: str
+    state: State | None
+    """Of the connection. Unless it is `connected`, the answer is as old as `time`."""
+    revision: int
+    time: datetime | None
+    pending_pods: int
+    """How many pods wait for a node, on all pages together."""
+    pending: list[PendingPods]
+    next: str | None
+    """The `cursor` of the next page of `pending`, or null on the last."""
+    never_created: list[NeverCreated]
+    """Workloads whose controller was refused its pods, such as by a ResourceQuota."""
+    not_started: list[PodsOfWorkload]
+    """Pods that have a node and are still in the phase Pending."""
+    not_judged: list[NotJudged]
+    """Why more pods may be waiting than are listed."""
+    warnings: list[str]
+
+
 class Decision(Data):
     cluster: str
     number: int

@@ -2,12 +2,12 @@ from collections import Counter
 
 from django.http import HttpRequest
 
-from kscheduler_ui.batch.gangs import GangRow, gang_rows
-from kscheduler_ui.batch.tenants import headline, overpromised, tenant_rows
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
 from kscheduler_ui.common.errors import MissingError
 from kscheduler_ui.common.responses import page_of
+from scheduler_core.analysis.gangs import GangStanding, gang_standings
+from scheduler_core.analysis.tenants import headline, overpromised, tenant_standings
 from scheduler_core.model.requests import amounts_of
 from scheduler_core.model.text import amounts_text
 from scheduler_core.plugins.common.gangs import TOPOLOGY_ANNOTATION, gang_keys, gang_named
@@ -18,7 +18,7 @@ _GANGS_SHOWN = 20
 
 @cluster_page
 def gangs(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
-    rows = gang_rows(at)
+    rows = gang_standings(at)
     states = Counter(row.state for row in rows)
     return "batch/gangs.html", {
         "page": page_of(request, rows, _GANGS_SHOWN),
@@ -30,7 +30,7 @@ def gangs(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
 def gang(request: HttpRequest, scope: Scope, at: ClusterAt, key: str) -> Page:
     if key not in gang_keys(at.state):
         raise MissingError(f"There is no gang {key} in this view of the cluster.")
-    row = GangRow(at, gang_named(at.state, key))
+    row = GangStanding(at, gang_named(at.state, key))
     found, group = row.gang, row.gang.group
     return "batch/gang.html", {
         "row": row,
@@ -43,7 +43,7 @@ def gang(request: HttpRequest, scope: Scope, at: ClusterAt, key: str) -> Page:
 
 @cluster_page
 def tenants(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
-    rows = at.remember("tenants", lambda: tenant_rows(at))
+    rows = at.remember("tenants", lambda: tenant_standings(at))
     return "batch/tenants.html", {
         "page": page_of(request, rows),
         "headline": headline(rows),

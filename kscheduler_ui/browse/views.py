@@ -2,8 +2,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_safe
 
-from kscheduler_ui.browse import node_list, pod_list, trouble
-from kscheduler_ui.browse.events import never_created
+from kscheduler_ui.browse import node_list, pod_list
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.loads import Loads
 from kscheduler_ui.clusters.models import Cluster
@@ -13,6 +12,8 @@ from kscheduler_ui.clusters.presence import presence_of
 from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
 from kscheduler_ui.common.errors import MissingError
 from kscheduler_ui.common.responses import page_of
+from scheduler_core.analysis.never_created import never_created
+from scheduler_core.analysis.pending import by_cause, not_started, pending_workloads
 from scheduler_core.framework.not_judged import why_pods_incomplete
 from scheduler_core.model.metrics import NodeMetrics
 
@@ -25,7 +26,7 @@ def home(request: HttpRequest) -> HttpResponse:
 
 @cluster_page
 def overview(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
-    page = page_of(request, trouble.pending_workloads(at), size=20)
+    page = page_of(request, pending_workloads(at), size=20)
     grouping = "pool" if request.GET.get("by") == "pool" else "zone"
     presence = presence_of(scope.cluster) if scope.revision is None else None
     return "browse/overview.html", {
@@ -33,8 +34,8 @@ def overview(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
         "ours": sum(map(at.is_ours, at.state.waiting.values())),
         "never_created": never_created(at),
         "page": page,
-        "pending": [group for workload in page for group in trouble.by_cause(at, workload)],
-        "starting": trouble.not_started(at),
+        "pending": [group for workload in page for group in by_cause(at, workload)],
+        "starting": not_started(at),
         "counts": at.pods.statuses,
         "pod_count": at.pods.statuses.total(),
         "grouping": grouping,

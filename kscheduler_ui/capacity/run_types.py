@@ -11,7 +11,6 @@ from django.http import HttpRequest
 
 from kscheduler_ui.clusters.presence import running_in
 from kscheduler_ui.common.responses import page_of
-from kscheduler_ui.runs.lacks import lacks
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.runs.storable import storable_manifests
 from kscheduler_ui.runs.types import Request, RunContext, RunOutput, RunType
@@ -184,7 +183,7 @@ def _trials(job: RunContext) -> Iterator[Trials]:
     with job.cluster() as at:
         yield Trials(
             at.state.fork(),
-            at.engine(),
+            at.simulation_engine(),
             at.now,
             running=running_in(job.run.cluster),
             progress=job.progress,
@@ -193,7 +192,9 @@ def _trials(job: RunContext) -> Iterator[Trials]:
 
 def _answer(job: RunContext, result: Replicas | NodePlan | Spare | Resilience) -> RunOutput:
     with job.cluster() as at:
-        result.notes[:0] = lacks(at, at.state.objects.of(Pod), drains=isinstance(result, Spare))
+        result.notes[:0] = at.notes(
+            at.state.objects.of(Pod), "drain" if isinstance(result, Spare) else None
+        )
     return RunOutput(result.verdict, result.ok, result)
 
 

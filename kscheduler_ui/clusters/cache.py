@@ -77,7 +77,7 @@ def open_cluster(
     slow = not wait and moment.cache.is_large(moment.checkpoint)
     at = moment.without_waiting() if slow else moment.build()
     with at.lock:
-        at.rest_on(moment.checkpoint)
+        at.use_checkpoint(moment.checkpoint)
         yield at
 
 

@@ -2,19 +2,15 @@
 
 from functools import lru_cache
 
-import msgspec
 from msgspec.structs import replace
 
 from kscheduler_ui.clusters.models import Configuration
 from scheduler_core import InputError, build_engine, read_config
+from scheduler_core.analysis.configs import joint_config, loads_nothing_new
 from scheduler_core.demo.world import DEMO_CONFIG
-from scheduler_core.framework.config import SchedulerConfig, parse_config
+from scheduler_core.framework.config import SchedulerConfig, parse_config, with_scheduler_name
 from scheduler_core.framework.engine import Engine
-from scheduler_core.live.scheduler.config import with_scheduler_name
-from scheduler_core.plugins import DEFAULT_PLUGINS, EXTRA_PLUGINS
 from scheduler_core.plugins.presets import PRESETS
-
-_BUILT_IN = {plugin.__name__ for plugin in (*DEFAULT_PLUGINS, *EXTRA_PLUGINS)}
 
 
 def engine_for(configuration: Configuration) -> Engine:
@@ -56,41 +52,15 @@ def config_name(configuration: Configuration) -> str:
     return next(same, f"the uploaded config {configuration.digest}")
 
 
-def joint_config(mirrored: Configuration, own: Configuration | None) -> SchedulerConfig:
-    """With live mode's profiles too, unless they need another queue or installed plugins."""
-    theirs = engine_for(mirrored)
-    if own is None:
-        return theirs.config
-    ours = engine_for(own)
-    sorts = {p.queue_sort.name for engine in (theirs, ours) for p in engine.profiles.values()}
-    if len(sorts) > 1 or _mentions(ours.config):
-        return theirs.config
-    named = with_scheduler_name(theirs.config, next(iter(theirs.profiles))).profiles
-    added = tuple(p for p in ours.config.profiles if p.scheduler_name not in theirs.profiles)
-    return replace(theirs.config, profiles=named + added)
+def simulation_config(mirrored: Configuration, own: Configuration | None) -> SchedulerConfig:
+    return joint_config(engine_for(mirrored), engine_for(own) if own else None)
 
 
 def simulating_engine(config: SchedulerConfig, base: Configuration) -> Engine:
-    """A config from the web is trusted only as far as it repeats a trusted one's extenders and
-    plugins. Raises InputError.
-    """
-    return build_engine(config, trusted=is_within(config, base))
+    """A new engine for a config that may come from a form. Raises InputError."""
+    return build_engine(config, trusted=is_trusted(config, base))
 
 
-def is_within(config: SchedulerConfig, base: Configuration) -> bool:
-    known = engine_for(base).config
-    return (
-        bool(base.path)
-        and config.extenders == known.extenders
-        and _mentions(config) <= _mentions(known)
-    )
-
-
-def _mentions(config: SchedulerConfig) -> set[tuple[str, bytes]]:
-    """Each installed plugin that is enabled, and each one's arguments."""
-    found = set()
-    for profile in config.profiles:
-        for plugins in profile.plugins.by_point().values():
-            found |= {(entry.name, b"") for entry in plugins.enabled}
-        found |= {(entry.name, msgspec.json.encode(entry.args)) for entry in profile.plugin_config}
-    return {mention for mention in found if mention[0] not in _BUILT_IN}
+def is_trusted(config: SchedulerConfig, base: Configuration) -> bool:
+    """Only a file named on the command line may bring in extenders and installed plugins."""
+    return bool(base.path) and loads_nothing_new(config, engine_for(base).config)

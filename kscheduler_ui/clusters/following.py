@@ -16,8 +16,8 @@ from kscheduler_ui.common.errors import MissingError
 from scheduler_core.cluster.connection import Connection
 from scheduler_core.cluster.target import Impersonation, Target
 from scheduler_core.demo.world import DEMO_CONFIG
-from scheduler_core.framework.config import SchedulerConfig
-from scheduler_core.live.scheduler.config import LiveConfig, build_live_config, with_scheduler_name
+from scheduler_core.framework.config import SchedulerConfig, with_scheduler_name
+from scheduler_core.live.scheduler.config import LiveConfig, build_live_config
 from scheduler_core.model.errors import InputError
 
 

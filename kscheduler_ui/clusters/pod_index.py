@@ -67,7 +67,6 @@ class PodIndex:
         self.workloads = Counter[tuple[str, str]]()
         """By namespace and `Kind/name`."""
         self.unfinished = Counter[tuple[str, str]]()
-        self.starting: dict[str, Pod] = {}
         for row in self._rows:
             self._count(row, +1)
 
@@ -117,10 +116,6 @@ class PodIndex:
         _add(self.workloads, workload, step)
         if row.status != "finished":
             _add(self.unfinished, workload, step)
-        if row.status == "starting" and step > 0:
-            self.starting[row.key] = row.pod
-        else:
-            self.starting.pop(row.key, None)
 
 
 def _add(counts: Counter[Any], key: object, step: int) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.cluster_at import ClusterAt
+from kscheduler_ui.clusters.engines import engine_for
 from kscheduler_ui.clusters.models import Configuration
 from kscheduler_ui.common.errors import MissingError
 from kscheduler_ui.decisions.models import StoredDecision
@@ -43,7 +44,9 @@ def detailed(stored: StoredDecision, *, wait: bool = True) -> Iterator[Details]:
 def replayed(plain: Explanation, at: ClusterAt, configuration: Configuration) -> Details:
     """`at` must be of the decision's revision. Raises InputError."""
     decision, context = plain.decision, plain.context
-    again = at.explainer(configuration).replay(decision, context.basis, bound_to=context.bound_to)
+    again = at.explainer(engine_for(configuration)).replay(
+        decision, context.basis, bound_to=context.bound_to
+    )
     notes = [n for n in again.context.notes if n.kind in _FOUND_LATE and n not in context.notes]
     pod = at.state.objects.get(Pod, decision.pod)
     return Details(Explanation(again.decision, context), pod, notes=notes)

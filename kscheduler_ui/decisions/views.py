@@ -36,7 +36,7 @@ def pod(request: HttpRequest, scope: Scope, at: ClusterAt, key: str) -> Page:
     facts = found and PodFacts(found, fresh_pod_sample(at.state, found, at.now))
     context: dict[str, Any] = {"key": key, "attempts": attempts, "facts": facts}
     if found and found.awaits_node:
-        context |= {"pod_events": autoscaler_events(at.state, found), "ours": at.is_ours(found)}
+        context |= {"pod_events": autoscaler_events(at.state, [found]), "ours": at.is_ours(found)}
     if stored:
         context |= _stored(request, scope, stored) | {"gone": not found}
         if found:

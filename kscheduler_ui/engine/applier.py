@@ -10,7 +10,7 @@ import msgspec
 from django.db import Error, connection, transaction
 from django.db.models.functions import Now
 
-from kscheduler_ui.clusters.engines import joint_config, simulating_engine
+from kscheduler_ui.clusters.engines import simulating_engine, simulation_config
 from kscheduler_ui.clusters.models import Following
 from kscheduler_ui.clusters.presence import running_in
 from kscheduler_ui.engine.leadership import Leadership
@@ -70,7 +70,7 @@ class Applier:
         ledger = RowLedger(application, self._leadership, self._ending.is_set)
         try:
             policy, pace = policy_from(application.policy), Pace(application.pause_seconds)
-            engine = simulating_engine(joint_config(mirrored, own), mirrored)
+            engine = simulating_engine(simulation_config(mirrored, own), mirrored)
             with self._link() as link:
                 entries = msgspec.convert(stored, list[PlanEntry])
                 # Our Lease can have any name, and the demo has none.

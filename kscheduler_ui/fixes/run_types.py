@@ -40,7 +40,7 @@ class FixesRun(RunType):
                 raise InputError(f"there is no pod {key} in this view of the cluster")
             found = find_all_fixes(
                 at.state,
-                at.engine(),
+                at.simulation_engine(),
                 pod,
                 at.now,
                 running=running_in(job.run.cluster),

@@ -59,9 +59,8 @@ class Held:
         return frozenset(kind for kind in unlisted if not self.objects[KINDS[kind]])
 
     def side(self, pod: object) -> ComparedState:
-        ours = isinstance(pod, Pod) and self.at.is_ours(pod)
-        configuration = self.at.checkpoint.own_configuration if ours else None
-        return ComparedState(self.at.explainer(configuration), self.at.lock)
+        engine = self.at.engine_of(pod) if isinstance(pod, Pod) else None
+        return ComparedState(self.at.explainer(engine), self.at.lock)
 
 
 class NodeRow(NamedTuple):

@@ -17,7 +17,7 @@ from kscheduler_ui.rebalance.models import Schedule
 from kscheduler_ui.snapshots.importing import import_snapshot, kept_config
 from scheduler_core.cli.inputs import read_engine, read_snapshot, report_skipped
 from scheduler_core.cli.terminal import printable, progress, warn
-from scheduler_core.live.scheduler.config import with_scheduler_name
+from scheduler_core.framework.config import with_scheduler_name
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.text import counted
 

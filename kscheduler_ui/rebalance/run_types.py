@@ -35,14 +35,15 @@ class RebalanceRun(RunType):
             plan, after = plan_and_state(
                 policy,
                 at.state,
-                at.engine(),
+                at.simulation_engine(),
                 at.now,
                 leave_out=left_out,
                 running=running_in(job.run.cluster),
                 progress=job.progress,
             )
             maps = {"nodesBefore": node_uses(at.state), "nodesAfter": node_uses(after)}
-            plan.notes.extend(gap.problem for gap in at.gaps if not gap.pods)
+            pods = {entry.pod for entry in plan.candidates}
+            plan.notes.extend(at.notes(pods, "move" if plan.evictions else None))
         # A preset may be tuned in a later release, and a plan is applied by the policy it had.
         data = msgspec.to_builtins(plan) | maps | {"policy": policy.document}
         return RunOutput(plan.verdict, True, data)

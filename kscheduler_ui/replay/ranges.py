@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.cache import open_cluster
-from kscheduler_ui.clusters.engines import joint_config
+from kscheduler_ui.clusters.engines import simulation_config
 from kscheduler_ui.clusters.models import Cluster, Configuration
 from kscheduler_ui.clusters.spans import Span
 from kscheduler_ui.clusters.timeline import Timeline
@@ -104,7 +104,7 @@ def config_at(cluster: Cluster, revision: int | None) -> tuple[SchedulerConfig, 
     found = history.checkpoint_before(cluster, cluster.revision if revision is None else revision)
     if found is None:
         raise MissingError(f"This moment of {cluster.name} is not stored.")
-    return joint_config(found.configuration, found.own_configuration), found.configuration
+    return simulation_config(found.configuration, found.own_configuration), found.configuration
 
 
 def _is_slow(cluster: Cluster, after: int, until: int) -> bool:

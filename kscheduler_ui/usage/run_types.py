@@ -11,7 +11,6 @@ from django.http import HttpRequest
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.usage import profiles_at
 from kscheduler_ui.common.responses import page_of
-from kscheduler_ui.runs.lacks import lacks
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.runs.types import Request, RunContext, RunOutput, RunType
 from scheduler_core.analysis.capacity.trials import Trials
@@ -44,7 +43,7 @@ class RightSizeRun(RunType):
         with job.cluster() as at:
             result = right_size(_trials(job, at), profiles_at(at), question)
             if result.ok:
-                result.notes[:0] = lacks(at, at.state.objects.of(Pod), drains=True)
+                result.notes[:0] = at.notes(at.state.objects.of(Pod), "drain")
         return RunOutput(result.verdict, result.ok, result)
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
@@ -114,4 +113,4 @@ class ColocationRun(RunType):
 
 
 def _trials(job: RunContext, at: ClusterAt) -> Trials:
-    return Trials(at.state.fork(), at.engine(), at.now, progress=job.progress)
+    return Trials(at.state.fork(), at.simulation_engine(), at.now, progress=job.progress)

@@ -27,7 +27,7 @@ class Builder:
         self.scenario = start_from
         self.text = as_yaml(start_from)
         self.step_form = StepForm(at, initial=request.GET.dict())
-        self.scheduler_form = SchedulerForm(config=at.config)
+        self.scheduler_form = SchedulerForm(config=at.simulation_config)
         self.ready: Scenario | None = None
         """What to run, if that was asked for and all is well."""
         if request.method == "POST":
@@ -51,7 +51,7 @@ class Builder:
     def _take(self, request: HttpRequest) -> None:
         post = request.POST
         self.text = post.get("yaml", "")
-        self.scheduler_form = SchedulerForm(post, request.FILES, config=self._at.config)
+        self.scheduler_form = SchedulerForm(post, request.FILES, config=self._at.simulation_config)
         try:
             if self.text.strip():
                 self.scenario = parse_scenario(self.text.encode())
@@ -79,7 +79,7 @@ class Builder:
             with_file.config, chosen.preset or written.preset, written.weights | chosen.weights
         )
         try:
-            self._at.engine(change.applied_to(self._at.config))
+            self._at.simulation_engine(change.applied_to(self._at.simulation_config))
             self.ready = replace(scenario, scheduler=change)
         except InputError as error:
             self.error = str(error)

@@ -7,8 +7,7 @@ from django.http import HttpRequest
 
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.cluster_at import ClusterAt
-from kscheduler_ui.clusters.engines import is_within
-from kscheduler_ui.runs.lacks import lacks
+from kscheduler_ui.clusters.engines import is_trusted
 from kscheduler_ui.runs.models import Run, RunHistory, RunTrace
 from kscheduler_ui.runs.storable import storable_scenario
 from kscheduler_ui.runs.types import Request, RunContext, RunOutput, RunType
@@ -40,11 +39,12 @@ class ScenarioRun(RunType):
     def work(self, job: RunContext) -> RunOutput:
         scenario = scenario_from(job.request)
         with job.cluster() as at:
-            engine = at.engine(scenario.scheduler.applied_to(at.config))
+            engine = at.simulation_engine(scenario.scheduler.applied_to(at.simulation_config))
             simulation = simulate(at.state, engine, at.now, scenario, progress=job.progress)
             outcome = outcome_of(simulation)
-            drains = any(step.drain is not None for step in scenario.steps)
-            outcome.notes[:0] = lacks(at, simulation.last_attempts, drains=drains)
+            outcome.notes[:0] = at.notes(
+                simulation.last_attempts, "drain" if scenario.drains else None
+            )
             outcome.notes.extend(caveats(scenario, simulation))
             maps = {"nodesBefore": node_uses(at.state), "nodesAfter": node_uses(simulation.state)}
             rows = list(_rows(job.run, at, simulation))
@@ -70,7 +70,7 @@ def _rows(run: Run, at: ClusterAt, simulation: Simulation) -> Iterator[Model]:
     yield RunHistory(
         run=run,
         configuration=history.keep_configuration(
-            run.cluster, config, base.path if is_within(config, base) else None
+            run.cluster, config, base.path if is_trusted(config, base) else None
         ),
         nodes=simulation.state.nodes.names,
         journal=encode_journal((at.now, change) for change in simulation.journal),

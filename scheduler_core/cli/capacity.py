@@ -11,18 +11,16 @@ from scheduler_core.cli import options
 from scheduler_core.cli.inputs import (
     read_engine,
     read_running,
-    read_snapshot,
+    read_view,
     report_gaps,
-    report_skipped,
 )
 from scheduler_core.cli.options import Format
-from scheduler_core.cli.questions import Source, conclude, trials_on
-from scheduler_core.cli.terminal import refusing_bad_input, warn
+from scheduler_core.cli.questions import ClusterOptions, conclude, trials_on
+from scheduler_core.cli.terminal import refusing_bad_input
 from scheduler_core.cluster.target import CURRENT, Target
-from scheduler_core.explain.explainer import time_of
 from scheduler_core.model.errors import InputError
-from scheduler_core.snapshot import gaps, read_documents
-from scheduler_core.state import ClusterState
+from scheduler_core.model.pod import Pod
+from scheduler_core.snapshot import read_documents
 
 if TYPE_CHECKING:
     from scheduler_core.analysis.capacity.trials import Trials
@@ -64,7 +62,7 @@ def replicas(
             raise InputError("give either NAMESPACE/NAME or --manifest")
         manifests = manifests_from(read_documents(manifest), manifest) if manifest else ()
     question = ReplicasQuestion(workload, manifests, at_least, most)
-    cluster = Source(files, target, config, seed)
+    cluster = ClusterOptions(files, target, config, seed)
     _answer(cluster, lambda trials: count_replicas(trials, question), output, manifest)
 
 
@@ -97,7 +95,7 @@ def nodes(
             question = shapes_from(read_documents(shapes), shapes)
         elif prices:
             question = prices_from(read_documents(prices), prices)
-    cluster = Source(files, target, config, seed)
+    cluster = ClusterOptions(files, target, config, seed)
     _answer(cluster, lambda trials: plan_nodes(trials, question), output, shapes or prices)
 
 
@@ -113,7 +111,7 @@ def spare(
     """Find nodes that could all be emptied together. Exits with 1 if there is none."""
     from scheduler_core.analysis.capacity.spare import find_spare
 
-    _answer(Source(files, target, config, seed), find_spare, output, drains=True)
+    _answer(ClusterOptions(files, target, config, seed), find_spare, output, drains=True)
 
 
 @capacity_app.command()
@@ -129,12 +127,12 @@ def resilience(
     """Try losing each zone and each node. Exits with 1 if any loss strands a pod."""
     from scheduler_core.analysis.capacity.resilience import ResilienceQuestion, assess
 
-    cluster = Source(files, target, config, seed)
+    cluster = ClusterOptions(files, target, config, seed)
     _answer(cluster, lambda trials: assess(trials, ResilienceQuestion(zones_only)), output)
 
 
 def _answer(
-    cluster: Source,
+    cluster: ClusterOptions,
     ask: Callable[[Trials], Any],
     output: Format,
     file: str | None = None,
@@ -143,18 +141,12 @@ def _answer(
 ) -> NoReturn:
     """`file` holds the question, and is named in an error that only the cluster brings out."""
     from scheduler_core.cli.capacity_text import print_result
-    from scheduler_core.simulate.caveats import FETCH_BUDGETS, NO_BUDGETS
 
     with refusing_bad_input():
-        engine = read_engine(cluster.config)
-        snapshot = read_snapshot(cluster.files, cluster.target)
-        report_skipped(snapshot)
-        report_gaps(gaps(snapshot, engine.add_ons), {obj.key for obj in snapshot.objects})
-        if drains and "PodDisruptionBudget" not in snapshot.listed_kinds:
-            warn(f"Warning: {NO_BUDGETS} {FETCH_BUDGETS}")
-        state = ClusterState(snapshot.objects)
-        running = read_running(snapshot, cluster.files, cluster.target) if drains else {}
-        with trials_on(state, engine, time_of(snapshot), cluster.seed, running) as trials:
+        view = read_view(cluster.files, cluster.target, read_engine(cluster.config), cluster.seed)
+        report_gaps(view.warnings(view.state.objects.of(Pod), "drain" if drains else None))
+        running = read_running(view, cluster.files, cluster.target) if drains else {}
+        with trials_on(view, running) as trials:
             try:
                 result = ask(trials)
             except InputError as error:

@@ -6,17 +6,17 @@ from scheduler_core.analysis.capacity.nodes import NodePlan, money
 from scheduler_core.analysis.capacity.replicas import Replicas
 from scheduler_core.analysis.capacity.resilience import Resilience
 from scheduler_core.analysis.capacity.spare import Spare
-from scheduler_core.cli.page import Page
+from scheduler_core.cli.layout import TerminalPage
 from scheduler_core.model.quantity import resource_title
 from scheduler_core.model.text import counted, listed
 
 _ROWS_SHOWN = 30
 
-print_table = partial(Page.titled_table, most=_ROWS_SHOWN)
+print_table = partial(TerminalPage.titled_table, most=_ROWS_SHOWN)
 
 
 def print_result(result: Replicas | NodePlan | Spare | Resilience) -> None:
-    page = Page()
+    page = TerminalPage()
     page.line(result.verdict, "bold")
     match result:
         case Replicas():
@@ -33,7 +33,7 @@ def print_result(result: Replicas | NodePlan | Spare | Resilience) -> None:
         page.line(note, "dim")
 
 
-def _replicas(page: Page, result: Replicas) -> None:
+def _replicas(page: TerminalPage, result: Replicas) -> None:
     page.line(f"Each requests {_amounts(result.requests) or 'nothing'}.")
     obstacles = [
         (o.caption, f"{o.nodes:,}", f"{o.example}: {o.detail}" if o.detail else o.example)
@@ -44,7 +44,7 @@ def _replicas(page: Page, result: Replicas) -> None:
     print_table(page, "Where they go", ("Node", "Zone", "Pool", "Replicas"), landings, {3})
 
 
-def _nodes(page: Page, result: NodePlan) -> None:
+def _nodes(page: TerminalPage, result: NodePlan) -> None:
     rows = [(p.shape, p.zone, p.count, money(p.price), money(p.cost)) for p in result.nodes]
     print_table(page, "Nodes to add", ("Shape", "Zone", "Nodes", "Each", "Cost"), rows, {2, 3, 4})
     if rows:
@@ -53,7 +53,7 @@ def _nodes(page: Page, result: NodePlan) -> None:
     print_table(page, "No new node helps", ("Workload", "Pods", "Why"), unhelped, {1})
 
 
-def _spare(page: Page, result: Spare) -> None:
+def _spare(page: TerminalPage, result: Spare) -> None:
     if result.freed:
         page.line(f"That frees {_amounts(result.freed)}.")
     rows = [(node.node, len(node.moves), node.targets) for node in result.spare]
@@ -62,7 +62,7 @@ def _spare(page: Page, result: Spare) -> None:
     print_table(page, title, ("Node", "Why"), [(node.node, node.why) for node in result.kept])
 
 
-def _resilience(page: Page, result: Resilience) -> None:
+def _resilience(page: TerminalPage, result: Resilience) -> None:
     failures = [
         (
             f"{failure.scope} {failure.name}",

@@ -1,19 +1,20 @@
 """`kscheduler explain`."""
 
 import sys
+from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import closing
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from scheduler_core.analysis.pending import PendingPod, group_pods, pending_report, with_cause
 from scheduler_core.cli import options
 from scheduler_core.cli.inputs import (
     read_engine,
     read_running,
-    read_snapshot,
+    read_view,
     report_gaps,
-    report_skipped,
 )
 from scheduler_core.cli.options import Format
 from scheduler_core.cli.terminal import (
@@ -67,11 +68,9 @@ def explain(
             raise InputError("name a pod as NAMESPACE/POD, or pass --pending")
         engine = read_engine(config)
         named = [name.rpartition("/")[0] for name in pods or ()]
-        snapshot = read_snapshot(files, target, [*filter(None, [namespace, *named])])
-        running = read_running(snapshot, files, target) if fixes else {}
-        report_skipped(snapshot)
-        with progress("Indexing the cluster"):
-            explainer = Explainer.of(snapshot, engine, seed=seed)
+        view = read_view(files, target, engine, seed, [*filter(None, [namespace, *named])])
+        running = read_running(view, files, target) if fixes else {}
+        explainer = view.explainer()
         home = namespace or ("default" if files else _context_namespace(target))
         keys = [_find(explainer, name, home) for name in pods or ()]
         if pending:
@@ -82,9 +81,9 @@ def explain(
             if name not in explainer.state.nodes.row:
                 raise InputError(f"there is no node {name}", field="--node")
     if not keys:
-        report_gaps(explainer.missing, ())
+        report_gaps(view.warnings(()))
 
-    homeless = []
+    homeless, causes = [], list[PendingPod]()
     unseen = why_pods_incomplete(explainer.state, namespace) if pending else []
     unjudged = [{"object": "Pod", "why": why} for why in unseen]
     fixer = _fixer(explainer, target, running) if fixes else None
@@ -104,23 +103,35 @@ def explain(
                     unjudged.append({"object": key.replace("/", "/Pod/"), "why": explanation.doubt})
                 elif not explanation.has_place:
                     homeless.append(key)
+                if (pod := view.state.waiting.get(key)) and namespace in (None, pod.namespace):
+                    causes.append(with_cause(view, pod, explanation))
                 yield explanation
                 report(f"Explained {done:,} of {len(keys):,} pods")
+
+    def summary() -> dict[str, Any]:
+        overview = (
+            pending_report(view, group_pods(view.state, causes), namespace) if pending else {}
+        )
+        return {"notJudged": unjudged} | overview
 
     # A spinner garbles results that reach the screen while it turns, even through a pipe.
     elsewhere = not sys.stdout.isatty() and len(keys) >= _MANY_PODS
     with writing_results():
         if output is not Format.TABLE:
             with closing(explanations(elsewhere)) as each:
-                write_list("decisions", map(as_json, each), output, lambda: {"notJudged": unjudged})
+                write_list("decisions", map(as_json, each), output, summary)
         else:
-            from scheduler_core.cli.explain_text import print_explanations, print_pending
+            from scheduler_core.cli.explain_text import print_explanations
+            from scheduler_core.cli.pending_text import print_pending
 
             with closing(explanations(elsewhere or not pods)) as each:
                 if pods:
-                    print_explanations(each, node or [], fixer)
+                    print_explanations(view, each, node or [], fixer)
                 else:
-                    print_pending(explainer, each, namespace, node or [], fixer)
+                    # An explanation of 5,000 nodes is large, so only each pod's cause is kept.
+                    deque(each, maxlen=0)
+                    groups = group_pods(view.state, causes)
+                    print_pending(view, groups, len(homeless), namespace, node or [], fixer)
     raise typer.Exit(NO_PLACE if homeless else NOT_JUDGED if unjudged else 0)
 
 

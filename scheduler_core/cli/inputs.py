@@ -1,9 +1,10 @@
 """From a command's options to a snapshot, a recording and an engine."""
 
 import io
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from scheduler_core.analysis.view import ClusterView
 from scheduler_core.cli.terminal import progress, warn
 from scheduler_core.cluster.target import CURRENT, Target
 from scheduler_core.framework.config import KIND, SchedulerConfig, parse_config, read_config
@@ -40,13 +41,27 @@ def read_snapshot(
     return snapshot
 
 
+def read_view(
+    files: list[str] | None,
+    target: Target,
+    engine: Engine,
+    seed: int,
+    namespaces: Sequence[str] = (),
+) -> ClusterView:
+    snapshot = read_snapshot(files, target, namespaces)
+    report_skipped(snapshot)
+    with progress("Indexing the cluster"):
+        return ClusterView(snapshot, engine, seed=seed)
+
+
 def read_running(
-    snapshot: Snapshot, files: list[str] | None, target: Target, lease_namespace: str | None = None
+    view: ClusterView, files: list[str] | None, target: Target, lease_namespace: str | None = None
 ) -> dict[str, bool]:
     """Whether the additional schedulers that pods name are running. A dump does not say."""
     from scheduler_core.disruption.check import BUILT_IN_SCHEDULERS
 
-    names = sorted({pod.scheduler_name for pod in snapshot.of(Pod)} - {*BUILT_IN_SCHEDULERS})
+    pods = view.state.objects.of(Pod).values()
+    names = sorted({pod.scheduler_name for pod in pods} - {*BUILT_IN_SCHEDULERS})
     if files or not names:
         return {}
     from scheduler_core.cluster.connection import Connection
@@ -69,7 +84,7 @@ def read_recording(
         snapshot = read_snapshot(files, target)
         require_whole_cluster(ClusterState(snapshot.of(Unread)))
         report_skipped(snapshot)
-        report_gaps(gaps(snapshot), {pod.key for pod in snapshot.of(Pod)})
+        report_gaps(gaps(snapshot))
         return from_dump(snapshot), None
     if files != [path] or target.flags:
         raise InputError("is a range, which cannot be merged with other input", file=path)
@@ -96,11 +111,9 @@ def report_skipped(snapshot: Snapshot) -> None:
         warn(f"Skipped {listed(parts)}.")
 
 
-def report_gaps(missing: Iterable[Gap], pods: Collection[str]) -> None:
-    """Those that bear on every answer, or on one of `pods`."""
+def report_gaps(missing: Iterable[Gap]) -> None:
     for gap in missing:
-        if not gap.pods or not gap.pods.isdisjoint(pods):
-            warn(f"Warning: {gap.problem} Fetch it with: {gap.command}")
+        warn(f"Warning: {gap.problem} Fetch it with: {gap.command}")
 
 
 def read_engine(config_file: str | None) -> Engine:

@@ -19,12 +19,9 @@ from scheduler_core.cli.terminal import (
 )
 
 if TYPE_CHECKING:
-    from datetime import datetime
-
     from scheduler_core.analysis.capacity.trials import Trials
+    from scheduler_core.analysis.view import ClusterView
     from scheduler_core.cluster.target import Target
-    from scheduler_core.framework.engine import Engine
-    from scheduler_core.state import ClusterState
 
 
 class CapacityResult(Protocol):
@@ -32,10 +29,10 @@ class CapacityResult(Protocol):
     def ok(self) -> bool: ...
 
 
-A = TypeVar("A", bound=CapacityResult)
+ResultT = TypeVar("ResultT", bound=CapacityResult)
 
 
-class Source(NamedTuple):
+class ClusterOptions(NamedTuple):
     """The options that say which cluster, and which scheduler."""
 
     files: list[str] | None
@@ -45,29 +42,27 @@ class Source(NamedTuple):
 
 
 @contextmanager
-def trials_on(
-    state: ClusterState,
-    engine: Engine,
-    now: datetime,
-    seed: int,
-    running: Mapping[str, bool] | None = None,
-) -> Iterator[Trials]:
+def trials_on(view: ClusterView, running: Mapping[str, bool] | None = None) -> Iterator[Trials]:
     """Their progress is shown meanwhile."""
     from scheduler_core.analysis.capacity.trials import Trials
 
     with progress("Simulating") as report:
         yield Trials(
-            state,
-            engine,
-            now,
-            seed=seed,
+            view.state,
+            view.engine,
+            view.now,
+            seed=view.seed,
             running=running or {},
             progress=lambda done, total: report(f"Simulating: {done / max(total, 1):.0%}"),
         )
 
 
 def conclude(
-    answer: A, output: Format, print_answer: Callable[[A], None], *, doubtful: bool = False
+    answer: ResultT,
+    output: Format,
+    print_answer: Callable[[ResultT], None],
+    *,
+    doubtful: bool = False,
 ) -> NoReturn:
     """`doubtful` says that the answer might be ok, had everything been judged."""
     with writing_results():

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 
+from scheduler_core.analysis.view import ClusterView
 from scheduler_core.cli import options
 from scheduler_core.cli.inputs import (
     read_engine,
     read_running,
-    read_snapshot,
+    read_view,
     report_gaps,
-    report_skipped,
 )
 from scheduler_core.cli.options import Format
 from scheduler_core.cli.terminal import (
@@ -26,22 +26,14 @@ from scheduler_core.cli.terminal import (
     writing_results,
 )
 from scheduler_core.cluster.target import CURRENT, Target
-from scheduler_core.explain.explainer import time_of
 from scheduler_core.framework.clock import wall_clock
-from scheduler_core.framework.engine import Engine
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.snapshot import Snapshot
-from scheduler_core.simulate.caveats import FETCH_BUDGETS
-from scheduler_core.snapshot import gaps
-from scheduler_core.state import ClusterState
 
 if TYPE_CHECKING:
     from scheduler_core.live.evict import Summary
     from scheduler_core.rebalance.plan import Plan
     from scheduler_core.rebalance.policy import Policy
-
-_NO_BUDGETS = "Warning: The input has no PodDisruptionBudgets, so none can forbid a move."
 
 
 def _applying(name: str, text: str, **more: Any) -> object:
@@ -93,10 +85,10 @@ def rebalance(
 
             given = {"pause_seconds": pause, "pending_seconds": pending, "ready_seconds": ready}
             pace = Pace(**{name: value for name, value in given.items() if value is not None})
-        snapshot = read_snapshot(files, target)
-        running = read_running(snapshot, files, target, lock_namespace)
+        view = read_view(files, target, engine, seed)
+        running = read_running(view, files, target, lock_namespace)
         try:
-            plan = _plan(policy, snapshot, engine, leave_out or [], seed, running, live=not files)
+            plan = _plan(policy, view, leave_out or [], running, live=not files)
         except InputError as error:
             raise error.within(
                 file="" if error.field == "--leave-out" else policy_file or ""
@@ -128,35 +120,30 @@ def _policy(file: str | None, preset: str | None) -> "Policy":
 
 def _plan(
     policy: "Policy",
-    snapshot: Snapshot,
-    engine: Engine,
+    view: ClusterView,
     left_out: list[str],
-    seed: int,
     running: dict[str, bool],
     *,
     live: bool,
 ) -> "Plan":
     from scheduler_core.rebalance.planner import make_plan
 
-    report_skipped(snapshot)
     with progress("Selecting pods") as report:
-        state = ClusterState(snapshot.objects)
         for key in left_out:
-            if key not in state.objects.of(Pod):
+            if key not in view.state.objects.of(Pod):
                 raise InputError(f"there is no pod {key}: write NAMESPACE/POD", field="--leave-out")
         plan = make_plan(
             policy,
-            state,
-            engine,
-            wall_clock() if live else time_of(snapshot),
-            seed=seed,
+            view.state,
+            view.engine,
+            wall_clock() if live else view.now,
+            seed=view.seed,
             leave_out=set(left_out),
             running=running,
             progress=lambda done, total: report(f"Tried {done:,} of {total:,} pods"),
         )
-    report_gaps(gaps(snapshot, engine.add_ons), {entry.pod for entry in plan.candidates})
-    if plan.evictions and "PodDisruptionBudget" not in snapshot.listed_kinds:
-        warn(f"{_NO_BUDGETS} {FETCH_BUDGETS}")
+    pods = {entry.pod for entry in plan.candidates}
+    report_gaps(view.warnings(pods, "move" if plan.evictions else None))
     return plan
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from scheduler_core.cli.page import Page
+from scheduler_core.cli.layout import TerminalPage
 from scheduler_core.cli.simulate_text import ROWS_SHOWN, print_table
 from scheduler_core.model.quantity import CPU, MEMORY, resource_title
 from scheduler_core.model.text import counted, listed
@@ -11,7 +11,7 @@ from scheduler_core.rebalance.wording import span
 
 
 def print_plan(plan: Plan) -> None:
-    page = Page()
+    page = TerminalPage()
     page.line(plan.verdict, "bold")
     rows = [(e.pod, e.verdict, e.source, e.to or "", e.selected_because) for e in plan.evictions]
     print_table(page, "Evictions, in this order", ("Pod", "", "From", "To", "Because"), rows)
@@ -31,7 +31,7 @@ def print_plan(plan: Plan) -> None:
         page.line(note, indent=2)
 
 
-def _print_groups(page: Page, title: str, pods: Iterable[tuple[str, str]]) -> None:
+def _print_groups(page: TerminalPage, title: str, pods: Iterable[tuple[str, str]]) -> None:
     alike: dict[str, list[str]] = {}
     for why, pod in pods:
         alike.setdefault(why, []).append(pod)

@@ -111,9 +111,9 @@ def _change(preset: str, weights: list[str]) -> "SchedulerChange":
 
 def _print(result: "Replay") -> None:
     from scheduler_core.analysis.replay.wording import rows
-    from scheduler_core.cli.page import Page
+    from scheduler_core.cli.layout import TerminalPage
 
-    page, courses = Page(), result.courses
+    page, courses = TerminalPage(), result.courses
     page.line(result.verdict, "bold")
     page.line()
     table = rows([course.totals for course in courses.values()])

@@ -8,7 +8,11 @@ import msgspec
 import typer
 
 from scheduler_core.cli import options
-from scheduler_core.cli.inputs import read_engine, read_snapshot, report_gaps, report_skipped
+from scheduler_core.cli.inputs import (
+    read_engine,
+    read_view,
+    report_gaps,
+)
 from scheduler_core.cli.options import Format
 from scheduler_core.cli.terminal import (
     NO_PLACE,
@@ -23,18 +27,15 @@ from scheduler_core.cli.terminal import (
 )
 from scheduler_core.cli.what_if import WhatIf
 from scheduler_core.cluster.target import CURRENT, Target
-from scheduler_core.explain.explainer import time_of
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
 from scheduler_core.simulate import Simulation
 from scheduler_core.simulate import simulate as run_simulation
-from scheduler_core.simulate.caveats import FETCH_BUDGETS, NO_BUDGETS, caveats
+from scheduler_core.simulate.caveats import caveats
 from scheduler_core.simulate.outcome import Outcome, outcome_of, table_of
 from scheduler_core.simulate.scenario import Scenario, Step
 from scheduler_core.simulate.verdict import verdict_of
-from scheduler_core.snapshot import gaps
-from scheduler_core.state import ClusterState
 
 _WHAT_IF = "What if (taken in this order)"
 
@@ -90,21 +91,17 @@ def simulate(
         started = time.perf_counter()
         what_if = _what_if(scenarios or [], manifests or [], zones or [], drained or [], namespace)
         engine = what_if.engine(read_engine(config))
-        snapshot = read_snapshot(files, target)
-        report_skipped(snapshot)
+        view = read_view(files, target, engine, seed)
         for warning in engine.warnings:
             warn(f"Warning: {warning}")
-        with progress("Indexing the cluster"):
-            state = ClusterState(snapshot.objects)
-        missing = gaps(snapshot, engine.add_ons)
         for what in rescheduled or ():
-            what_if.reschedule(what, state)
+            what_if.reschedule(what, view.state)
         loaded = time.perf_counter()
         with what_if.blaming(), progress("Scheduling") as report:
             simulation = run_simulation(
-                state,
+                view.state,
                 engine,
-                time_of(snapshot),
+                view.now,
                 what_if.scenario,
                 seed=seed,
                 progress=lambda done, total: report(f"Tried {done:,} of {total:,} pods"),
@@ -114,10 +111,8 @@ def simulate(
         "scheduleSeconds": round(time.perf_counter() - loaded, 4),
         "decisions": len(simulation.traces),
     }
-    report_gaps(missing, state.waiting.keys() | simulation.sandbox.origins.keys())
-    drains = any(step.drain is not None for step in what_if.scenario.steps)
-    if drains and "PodDisruptionBudget" not in snapshot.listed_kinds:
-        warn(f"Warning: {NO_BUDGETS} {FETCH_BUDGETS}")
+    tried = view.state.waiting.keys() | simulation.sandbox.origins.keys()
+    report_gaps(view.warnings(tried, "drain" if what_if.scenario.drains else None))
     if namespace and not any(pod.namespace == namespace for pod in _pods_of(simulation)):
         warn(f"Warning: No pod is in the namespace {namespace}, so nothing is reported.")
     outcome = outcome_of(simulation).within(namespace or "")

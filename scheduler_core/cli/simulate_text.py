@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from scheduler_core.cli.page import Page
+from scheduler_core.cli.layout import TerminalPage
 from scheduler_core.model.quantity import CPU, MEMORY
 from scheduler_core.model.text import counted, listed
 from scheduler_core.simulate.causes import cause_text
@@ -11,14 +11,14 @@ from scheduler_core.simulate.outcome import Outcome, Stranded
 
 ROWS_SHOWN = 50
 
-print_table = partial(Page.titled_table, most=ROWS_SHOWN)
+print_table = partial(TerminalPage.titled_table, most=ROWS_SHOWN)
 
 _SHARES = {CPU: "CPU requested", MEMORY: "Memory requested", GPU: "GPUs requested"}
 
 
 def print_outcome(outcome: Outcome, verdict: str, *, changed: bool) -> None:
     """`changed` says that there were steps, so that the cluster is worth comparing."""
-    page = Page()
+    page = TerminalPage()
     page.line(verdict, "bold")
     stranded = [pod for pod in outcome.unschedulable if pod.origin != "pending"]
     pending = [pod for pod in outcome.unschedulable if pod.origin == "pending"]
@@ -48,7 +48,7 @@ def print_outcome(outcome: Outcome, verdict: str, *, changed: bool) -> None:
         page.line(note, indent=2)
 
 
-def _print_groups(page: Page, title: str, pods: list[Stranded]) -> None:
+def _print_groups(page: TerminalPage, title: str, pods: list[Stranded]) -> None:
     alike: dict[tuple[str, str], list[str]] = {}
     for pod in pods:
         alike.setdefault((pod.cause, pod.message), []).append(pod.pod)

@@ -7,34 +7,33 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
+from scheduler_core.analysis.view import ClusterView
 from scheduler_core.cli import options
 from scheduler_core.cli.inputs import (
     read_engine,
     read_recording,
     read_snapshot,
+    read_view,
     report_gaps,
-    report_skipped,
 )
 from scheduler_core.cli.options import Format
-from scheduler_core.cli.questions import Source, conclude, trials_on
+from scheduler_core.cli.questions import ClusterOptions, conclude, trials_on
 from scheduler_core.cli.terminal import refusing_bad_input, warn
 from scheduler_core.cluster.target import CURRENT, Target
 from scheduler_core.explain.explainer import time_of
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
+from scheduler_core.model.kinds import KINDS
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.plugins import build_engine
-from scheduler_core.snapshot import gaps
-from scheduler_core.state import ClusterState
 
 if TYPE_CHECKING:
-    from datetime import datetime
-
     from scheduler_core.analysis.capacity.trials import Trials
     from scheduler_core.analysis.usage.colocation import Colocation
     from scheduler_core.analysis.usage.profiles import Profiles
     from scheduler_core.analysis.usage.right_size import RightSize
     from scheduler_core.analysis.usage.samples import FileSamples
-    from scheduler_core.framework.engine import Engine
 
 usage_app = typer.Typer()
 
@@ -78,7 +77,7 @@ def right_size_command(
             warn("For more samples, give earlier snapshots or saved ranges as arguments.")
         return right_size(trials, profiles, question)
 
-    _answer(Source(files, target, config, seed), earlier, ask, output)
+    _answer(ClusterOptions(files, target, config, seed), earlier, ask, output)
 
 
 @usage_app.command()
@@ -105,34 +104,38 @@ def colocation(
             question.needs()
         except InputError as error:
             raise InputError(error.problem, field=f"--{error.field}") from None
-    given = Source(files, target, config, seed)
+    given = ClusterOptions(files, target, config, seed)
     _answer(given, earlier, lambda trials, profiles: colocate(trials, profiles, question), output)
 
 
 def _answer(
-    given: Source,
+    given: ClusterOptions,
     earlier: list[str] | None,
     ask: Callable[[Trials, Profiles], RightSize | Colocation],
     output: Format,
 ) -> NoReturn:
     from scheduler_core.analysis.usage.profiles import Profiles
+    from scheduler_core.analysis.usage.right_size import RightSize
     from scheduler_core.analysis.usage.samples import FETCH_COMMAND, FileSamples
     from scheduler_core.cli.usage_text import print_result
     from scheduler_core.model.metrics import NodeMetrics, PodMetrics
 
     samples = FileSamples()
     with refusing_bad_input():
-        state, engine, now = _read(given, samples)
+        view = _read(given, samples)
+        objects = view.state.objects
         for path in earlier or ():
             _read_earlier(path, samples)
-        if not (samples or len(state.objects.of(PodMetrics)) or len(state.objects.of(NodeMetrics))):
+        if not (samples or len(objects.of(PodMetrics)) or len(objects.of(NodeMetrics))):
             warn(f"Warning: The input has no measured use. Fetch it with: {FETCH_COMMAND}")
-        with trials_on(state, engine, now, given.seed) as trials:
+        with trials_on(view) as trials:
             result = ask(trials, Profiles(samples.rollup()))
+    drains = isinstance(result, RightSize) and result.ok
+    report_gaps(view.warnings(objects.of(Pod), "drain" if drains else None))
     conclude(result, output, print_result)
 
 
-def _read(given: Source, samples: FileSamples) -> tuple[ClusterState, Engine, datetime]:
+def _read(given: ClusterOptions, samples: FileSamples) -> ClusterView:
     """A range stands for the cluster at its end."""
     from scheduler_core.history.range_file import is_range_file
 
@@ -140,16 +143,16 @@ def _read(given: Source, samples: FileSamples) -> tuple[ClusterState, Engine, da
     if any(map(is_range_file, given.files or ())):
         recording, stored = read_recording(given.files, given.target)
         samples.read(recording.objects, recording.start, recording.changes())
-        state = ClusterState(recording.objects)
-        for _, change in recording.journal:
-            state.apply(change)
         # Whoever made a range file must not get to choose what is called or loaded here.
-        return state, engine if given.config else build_engine(stored, trusted=False), recording.end
-    snapshot = read_snapshot(given.files, given.target)
-    report_skipped(snapshot)
-    report_gaps(gaps(snapshot), {obj.key for obj in snapshot.objects})
-    samples.read(snapshot.objects, time_of(snapshot))
-    return ClusterState(snapshot.objects), engine, time_of(snapshot)
+        engine = engine if given.config else build_engine(stored, trusted=False)
+        start = Snapshot([*recording.objects], frozenset(KINDS))
+        view = ClusterView(start, engine, watched=True, seed=given.seed)
+        view.advance(recording.journal)
+        view.time = recording.end
+        return view
+    view = read_view(given.files, given.target, engine, given.seed)
+    samples.read(view.state.objects.all(), view.now)
+    return view
 
 
 def _read_earlier(path: str, samples: FileSamples) -> None:

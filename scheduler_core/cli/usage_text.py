@@ -3,7 +3,7 @@
 from scheduler_core.analysis.usage.colocation import BatchRoom, Colocation
 from scheduler_core.analysis.usage.right_size import RightSize
 from scheduler_core.cli.capacity_text import print_table
-from scheduler_core.cli.page import Page
+from scheduler_core.cli.layout import TerminalPage
 from scheduler_core.model.quantity import format_amount, resource_title
 from scheduler_core.model.text import listed
 
@@ -11,7 +11,7 @@ _PATCHES_SHOWN = 30
 
 
 def print_result(result: RightSize | Colocation) -> None:
-    page = Page()
+    page = TerminalPage()
     page.line(result.verdict, "bold")
     if isinstance(result, RightSize):
         _right_size(page, result)
@@ -23,7 +23,7 @@ def print_result(result: RightSize | Colocation) -> None:
         page.line(note, "dim")
 
 
-def _right_size(page: Page, result: RightSize) -> None:
+def _right_size(page: TerminalPage, result: RightSize) -> None:
     if freed := [node.node for node in result.spare if not node.already]:
         page.line(f"Spare only then: {listed(freed, 10)}.")
     rows = [
@@ -52,7 +52,7 @@ def _right_size(page: Page, result: RightSize) -> None:
     print_table(page, "Left alone", ("Workload", "Why"), left)
 
 
-def _colocation(page: Page, result: Colocation) -> None:
+def _colocation(page: TerminalPage, result: Colocation) -> None:
     def use(room: BatchRoom) -> str:
         return f"{room.percent_now}% to {room.percent_after}%"
 

@@ -11,6 +11,7 @@ from msgspec import Meta, field
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Count, Name
+from scheduler_core.model.pod import OUR_SCHEDULER
 from scheduler_core.snapshot import parse_documents, read_documents
 from scheduler_core.snapshot.embedded import Found, embedded, only
 
@@ -159,3 +160,15 @@ def _configs_in(document: Any, file: str) -> Iterator[Found]:
         yield "schedulerConfig", {**exported, "apiVersion": API_VERSION}
     else:
         yield from embedded(document, KIND, file)
+
+
+def with_scheduler_name(config: SchedulerConfig, name: str | None) -> SchedulerConfig:
+    """Names a single profile. An unnamed one becomes ours, never `default-scheduler`."""
+    profiles = config.profiles or (ProfileConfig(),)
+    if len(profiles) == 1:
+        chosen = name or profiles[0].scheduler_name or OUR_SCHEDULER
+        named = msgspec.structs.replace(profiles[0], scheduler_name=chosen)
+        return msgspec.structs.replace(config, profiles=(named,))
+    if name and all(profile.scheduler_name != name for profile in profiles):
+        raise InputError(f"the config has several profiles, and none is called {name}")
+    return config

@@ -10,13 +10,12 @@ import zstandard
 from scheduler_core.framework.decision import Decision, PickedBy, PluginEvent, ScoreColumn
 from scheduler_core.framework.results import Blocker, Cause, PluginReport, Preemption, Stage
 from scheduler_core.model.errors import InputError
+from scheduler_core.model.framing import BinaryFormat
 from scheduler_core.state import Moment
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.versions.quirks import Quirk
 
-TRACE_VERSION = 1
-
-_MAGIC = b"KST"
+_FORMAT = BinaryFormat("trace", b"KST", 1)
 _LONG_COLUMN_BYTES = 1000
 _END_OF_BLOCK = zstandard.COMPRESSOBJ_FLUSH_BLOCK
 _per_thread = threading.local()
@@ -87,20 +86,13 @@ def encode_trace(decision: Decision) -> bytes:
         quirks=sorted(quirk.name for quirk in decision.quirks),
         **{name: getattr(decision, name) for name in _SAME_IN_BOTH},
     )
-    return _MAGIC + bytes([TRACE_VERSION]) + _compressed(trace)
+    return _FORMAT.frame(_compressed(trace))
 
 
 def decode_trace(data: bytes, nodes: tuple[str, ...]) -> Decision:
     """The decision, without the details that need the state of its moment."""
-    header = len(_MAGIC) + 1
-    if len(data) < header or not data.startswith(_MAGIC):
-        raise InputError("this is not a kscheduler trace")
-    if (version := data[header - 1]) > TRACE_VERSION:
-        raise InputError(f"the trace has format version {version}: upgrade kscheduler to read it")
-    try:
-        trace = msgspec.msgpack.decode(zstandard.decompress(data[header:]), type=_Trace)
-    except (zstandard.ZstdError, msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"the trace is damaged: {error}") from None
+    with _FORMAT.decoding(data) as body:
+        trace = msgspec.msgpack.decode(zstandard.decompress(body), type=_Trace)
     count = trace.node_count
     if count != len(nodes):
         raise InputError(f"the trace covers {count} nodes, but its node list has {len(nodes)}")

@@ -8,15 +8,14 @@ import zstandard
 
 from scheduler_core.model.decoding import decode_json, to_json
 from scheduler_core.model.errors import InputError
+from scheduler_core.model.framing import BinaryFormat
 from scheduler_core.model.interning import PodInterner
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.state import Change, Delete, Put
 
-JOURNAL_VERSION = 1
-
 Entry = tuple[datetime, Change]
 
-_MAGIC = b"KSJ"
+_FORMAT = BinaryFormat("journal", b"KSJ", 1)
 _GONE = msgspec.Raw(b"null")
 
 
@@ -37,20 +36,13 @@ def encode_journal(entries: Iterable[Entry]) -> bytes:
         )
         for time, change in entries
     ]
-    return _MAGIC + bytes([JOURNAL_VERSION]) + zstandard.compress(msgspec.json.encode(stored))
+    return _FORMAT.frame(zstandard.compress(msgspec.json.encode(stored)))
 
 
 def decode_journal(data: bytes) -> list[Entry]:
     """Raises InputError."""
-    header = len(_MAGIC) + 1
-    if len(data) < header or not data.startswith(_MAGIC):
-        raise InputError("this is not a kscheduler journal")
-    if (version := data[header - 1]) > JOURNAL_VERSION:
-        raise InputError(f"the journal has format version {version}: upgrade kscheduler to read it")
-    try:
-        stored = msgspec.json.decode(zstandard.decompress(data[header:]), type=list[_Stored])
-    except (zstandard.ZstdError, msgspec.DecodeError) as error:
-        raise InputError(f"the journal is damaged: {error}") from None
+    with _FORMAT.decoding(data) as body:
+        stored = msgspec.json.decode(zstandard.decompress(body), type=list[_Stored])
     parts = PodInterner()
     return [(entry.time, _change(entry, parts)) for entry in stored]
 

@@ -6,15 +6,14 @@ import msgspec
 import zstandard
 
 from scheduler_core.model.errors import InputError
+from scheduler_core.model.framing import HEADER_BYTES, BinaryFormat
 from scheduler_core.model.meta import Time, plausible_time
 from scheduler_core.snapshot import limits
 from scheduler_core.snapshot.files import read_whole, unreadable
 
 SUFFIX = ".ksr"
-VERSION = 1
 
-_MAGIC = b"KSR"
-_HEADER_BYTES = len(_MAGIC) + 1
+_FORMAT = BinaryFormat("range file", b"KSR", 1)
 
 
 class RangeFile(msgspec.Struct, frozen=True):
@@ -28,7 +27,7 @@ class RangeFile(msgspec.Struct, frozen=True):
 
 
 def encode_range(content: RangeFile) -> bytes:
-    return _MAGIC + bytes([VERSION]) + msgspec.msgpack.encode(content)
+    return _FORMAT.frame(msgspec.msgpack.encode(content))
 
 
 def is_range_file(path: str) -> bool:
@@ -37,7 +36,7 @@ def is_range_file(path: str) -> bool:
         if not Path(path).is_file():
             return False
         with Path(path).open("rb") as stream:
-            return stream.read(len(_MAGIC)) == _MAGIC
+            return stream.read(len(_FORMAT.magic)) == _FORMAT.magic
     except OSError:
         return False
 
@@ -49,14 +48,13 @@ def read_range(path: str) -> RangeFile:
             data = read_whole(stream, path, limits.MAX_FILE_BYTES)
     except OSError as error:
         raise unreadable(error, path) from None
-    if (version := int.from_bytes(data[len(_MAGIC) : _HEADER_BYTES])) > VERSION:
-        raise InputError(f"has format version {version}: upgrade kscheduler to read it", file=path)
     try:
-        content = msgspec.msgpack.decode(data[_HEADER_BYTES:], type=RangeFile)
-        # The journal has a header of the same length, and is unpacked in one piece.
-        unpacked_bytes = zstandard.frame_content_size(content.journal[_HEADER_BYTES:])
-    except (msgspec.DecodeError, zstandard.ZstdError) as error:
-        raise InputError(f"is damaged: {error}", file=path) from None
+        with _FORMAT.decoding(data) as body:
+            content = msgspec.msgpack.decode(body, type=RangeFile)
+            # The journal is unpacked in one piece.
+            unpacked_bytes = zstandard.frame_content_size(content.journal[HEADER_BYTES:])
+    except InputError as error:
+        raise error.within(file=path) from None
     if unpacked_bytes > limits.MAX_FILE_BYTES:
         size = limits.size_text(limits.MAX_FILE_BYTES)
         raise InputError(f"unpacks to more than {size}", file=path, field="journal")

@@ -1,32 +1,14 @@
 """Notes on what a simulation assumed, or what its input lacked."""
 
-from collections.abc import Collection, Iterable
-
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
 from scheduler_core.plugins.common.gangs import gang_key
 from scheduler_core.simulate.scenario import Scenario
 from scheduler_core.simulate.simulation import Simulation, simulate
 from scheduler_core.simulate.workloads import TOP_KINDS
-from scheduler_core.snapshot import Gap
 
-NO_BUDGETS = "The input has no PodDisruptionBudgets, so none can block the drain."
-FETCH_BUDGETS = (
-    "Fetch them with: kubectl get poddisruptionbudgets -A -o json > poddisruptionbudgets.json"
-)
-
-_ONLY_FOR_SCORES = ("ReplicaSet", "StatefulSet", "ReplicationController", "Service")
 # The comparison schedules the Pending pods a second time, which is too slow for many.
 _MAX_PODS_COMPARED = 200
-
-
-def lacking(gaps: Iterable[Gap], pods: Collection[str]) -> list[str]:
-    """What the input lacks that could change whether one of these pods has a place."""
-    return [
-        gap.problem
-        for gap in gaps
-        if gap.kind not in _ONLY_FOR_SCORES and (not gap.pods or not gap.pods.isdisjoint(pods))
-    ]
 
 
 def caveats(scenario: Scenario, simulation: Simulation, seed: int = 0) -> list[str]:

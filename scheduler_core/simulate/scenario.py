@@ -159,6 +159,10 @@ class Scenario(ConfigStruct, frozen=True):
     steps: Annotated[tuple[Step, ...], Meta(max_length=MAX_STEPS)] = ()
     scheduler: SchedulerChange = SchedulerChange()
 
+    @property
+    def drains(self) -> bool:
+        return any(step.drain is not None for step in self.steps)
+
 
 def read_scenario(path: str | Path) -> Scenario:
     """Raises InputError."""

@@ -146,7 +146,7 @@ class _Contents:
 def _basic_gaps(contents: _Contents) -> Iterator[Gap]:
     everything: frozenset[str] = frozenset()
     if "Node" not in contents.listed:
-        yield Gap("Node", "The input has no nodes.", _command("Node"), everything)
+        yield Gap("Node", "The input has no nodes.", fetch_command("Node"), everything)
     namespaces = {pod.namespace for pod in contents.placed}
     problem = ""
     if "Pod" not in contents.listed:
@@ -159,7 +159,7 @@ def _basic_gaps(contents: _Contents) -> Iterator[Gap]:
             "nodes look emptier than they are."
         )
     if problem:
-        yield Gap("Pod", problem, _command("Pod"), everything)
+        yield Gap("Pod", problem, fetch_command("Pod"), everything)
 
 
 def _add_on_needs(pod: Pod, add_ons: Collection[str]) -> Iterator[_Need]:
@@ -198,7 +198,7 @@ def _gap(kind: str, keys: set[str], pods: Iterable[str]) -> Gap:
         subject = f"The input lacks the {kind if len(names) == 1 else _plural(kind)} {_some(names)}"
     else:
         subject = f"The input has no {_plural(kind)}"
-    command = _command(kind, names if kind == "Node" and len(names) <= _NAMES_SHOWN else ())
+    command = fetch_command(kind, names if kind == "Node" and len(names) <= _NAMES_SHOWN else ())
     return Gap(kind, f"{subject}, {_CONSEQUENCES[kind]}.", command, frozenset(pods))
 
 
@@ -211,7 +211,7 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def _command(kind: str, names: Iterable[str] = ()) -> str:
+def fetch_command(kind: str, names: Iterable[str] = ()) -> str:
     model = KINDS[kind]
     # Volcano, among others, has PodGroups too.
     plural = (

@@ -6,8 +6,7 @@ from contextlib import closing
 
 from playwright.sync_api import expect
 
-from tests.support.build import node, pod
-from tests.support.dashboard.pages import owned_by
+from tests.support.build import node, owned_by, pod
 from tests.support.dashboard.server import serving, sign_in
 from tests.support.manifests import listing
 

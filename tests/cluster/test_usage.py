@@ -16,7 +16,7 @@ from scheduler_core.cluster.informers import Informers
 from scheduler_core.cluster.link import link_to
 from scheduler_core.cluster.reader import read_cluster
 from scheduler_core.cluster.target import Target
-from scheduler_core.live.scheduler.config import with_scheduler_name
+from scheduler_core.framework.config import with_scheduler_name
 from scheduler_core.live.scheduler.loop import Loop
 from scheduler_core.model import metrics as model
 from scheduler_core.model.metrics import NodeMetrics, PodMetrics, Sample

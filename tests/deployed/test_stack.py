@@ -200,7 +200,7 @@ def the_second_engine_takes_over(deployment):
 
 
 def awkward_text_is_stored(stack):
-    command = [sys.executable, "-m", "pytest", "-q", "tests/ui/test_awkward_text.py"]
+    command = [sys.executable, "-m", "pytest", "-q", "tests/ui/site/test_awkward_text.py"]
     done = subprocess.run(
         command, capture_output=True, text=True, cwd=ROOT, env=stack.variables("web-1")
     )

@@ -55,3 +55,8 @@ def explain(name, *manifests, engine=None):
     """The explanation of the pod `default/<name>`, which is among the manifests."""
     explainer = Explainer(state_of(*manifests), engine or build_engine(), NOW)
     return explainer.explain(f"default/{name}")
+
+
+def owned_by(kind, name):
+    owner = {"apiVersion": "apps/v1", "kind": kind, "name": name, "controller": True}
+    return {"ownerReferences": [owner]}

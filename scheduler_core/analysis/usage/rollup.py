@@ -8,15 +8,14 @@ import msgspec
 import numpy as np
 import zstandard
 
-from scheduler_core.model.errors import InputError
+from scheduler_core.model.framing import BinaryFormat
 from scheduler_core.model.quantity import CPU, MEMORY
 from scheduler_core.state.arrays import Ints
 
-VERSION = 1
 MEASURED = CPU, MEMORY
 DAY_SECONDS = 86_400
 
-_MAGIC = b"KSU"
+_FORMAT = BinaryFormat("usage rollup", b"KSU", 1)
 # These are part of the format. Each bucket ends 4% above the last, from 1m and from 1Mi.
 _BUCKETS = 512
 _GROWTH = 1.04 ** np.arange(_BUCKETS)
@@ -138,23 +137,16 @@ def encode_rollup(rollup: Rollup) -> bytes:
     for cells in (*rollup.histograms, rollup.days):
         columns += np.diff(cells.codes, prepend=0), cells.values
     stored = _Stored(rollup.series, [column.astype("<i8").tobytes() for column in columns])
-    return _MAGIC + bytes([VERSION]) + zstandard.compress(msgspec.msgpack.encode(stored))
+    return _FORMAT.frame(zstandard.compress(msgspec.msgpack.encode(stored)))
 
 
 def decode_rollup(data: bytes) -> Rollup:
     """Raises InputError."""
-    header = len(_MAGIC) + 1
-    if (version := int.from_bytes(data[len(_MAGIC) : header])) > VERSION:
-        raise InputError(
-            f"measured use has format version {version}: upgrade kscheduler to read it"
-        )
-    try:
-        stored = msgspec.msgpack.decode(zstandard.decompress(data[header:]), type=_Stored)
+    with _FORMAT.decoding(data) as body:
+        stored = msgspec.msgpack.decode(zstandard.decompress(body), type=_Stored)
         first, last, cpu, memory, *rest = (np.frombuffer(c, "<i8") for c in stored.columns)
         pairs = zip(rest[::2], rest[1::2], strict=True)
         *histograms, days = (_Cells(np.cumsum(steps), values) for steps, values in pairs)
-    except (zstandard.ZstdError, ValueError) as error:
-        raise InputError(f"the stored measured use is damaged: {error}") from None
     return Rollup(stored.series, first, last, (cpu, memory), tuple(histograms), days)
 
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, structs
+from msgspec import Meta
 
 from scheduler_core.cluster.leader_election import (
     JITTER,
@@ -18,27 +18,13 @@ from scheduler_core.cluster.writer import DEFAULT_BURST, DEFAULT_QPS
 from scheduler_core.framework.config import (
     KIND,
     ConfigStruct,
-    ProfileConfig,
     SchedulerConfig,
     read_config,
+    with_scheduler_name,
 )
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.duration import parse_duration
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.pod import OUR_SCHEDULER
-
-
-def with_scheduler_name(config: SchedulerConfig, name: str | None) -> SchedulerConfig:
-    """Names a single profile. An unnamed one becomes ours, never `default-scheduler`."""
-    profiles = config.profiles or (ProfileConfig(),)
-    if len(profiles) == 1:
-        chosen = name or profiles[0].scheduler_name or OUR_SCHEDULER
-        named = structs.replace(profiles[0], scheduler_name=chosen)
-        return structs.replace(config, profiles=(named,))
-    if name and all(profile.scheduler_name != name for profile in profiles):
-        raise InputError(f"the config has several profiles, and none is called {name}")
-    return config
-
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _NAME_RULE = "use lower-case letters, digits and hyphens"

@@ -82,9 +82,12 @@ def test_bad_options(saved, options, problem):
 @pytest.mark.parametrize(
     ("damage", "problem"),
     [
-        ({"spoil": lambda data: data[:-9]}, "is damaged"),
-        ({"spoil": lambda data: data[:3]}, "is damaged"),
-        ({"spoil": lambda data: b"KSR\x02" + data[4:]}, "has format version 2: upgrade"),
+        ({"spoil": lambda data: data[:-9]}, "the range file is damaged"),
+        ({"spoil": lambda data: data[:3]}, "the range file is damaged"),
+        (
+            {"spoil": lambda data: b"KSR\x02" + data[4:]},
+            "the range file has format version 2: upgrade",
+        ),
         ({"journal": b"KSJ\x01" + zstandard.compress(b"[1]")}, "the journal is damaged"),
         ({"snapshot": b"{}"}, "holds no Kubernetes objects"),
         ({"config": b"{}"}, "there is no KubeSchedulerConfiguration"),

@@ -8,7 +8,7 @@ import pytest
 
 from scheduler_core import InputError
 from scheduler_core.framework.decision import ScoreColumn
-from scheduler_core.framework.trace import TRACE_VERSION, decode_trace, encode_trace
+from scheduler_core.framework.trace import decode_trace, encode_trace
 from scheduler_core.versions.quirks import Quirk
 from tests.support.build import NOW, node, pod
 from tests.support.rig import Rig
@@ -74,7 +74,7 @@ def test_version_1_still_reads():
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda data: data[:3] + bytes([TRACE_VERSION + 1]) + data[4:], "upgrade kscheduler"),
+        (lambda data: data[:3] + bytes([data[3] + 1]) + data[4:], "upgrade kscheduler"),
         (lambda data: b"", "not a kscheduler trace"),
         (lambda data: b"{}" + data, "not a kscheduler trace"),
         (lambda data: data[:-20], "damaged"),

@@ -24,11 +24,6 @@ def config_file(**fields):
     return SimpleUploadedFile("scheduler.json", json.dumps(config(**fields)).encode())
 
 
-def owned_by(kind, name):
-    owner = {"apiVersion": "apps/v1", "kind": kind, "name": name, "controller": True}
-    return {"ownerReferences": [owner]}
-
-
 def text(response, status=200):
     assert response.status_code == status
     markup = re.sub(r"</?(a|span|strong|b|code|time)\b[^>]*>", "", response.content.decode())

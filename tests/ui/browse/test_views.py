@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.build import node, pod
-from tests.support.dashboard.pages import owned_by, row_names, stored, text
+from tests.support.build import node, owned_by, pod
+from tests.support.dashboard.pages import row_names, stored, text
 from tests.support.manifests import container
 
 PULLING = {

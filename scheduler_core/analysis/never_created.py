@@ -1,10 +1,10 @@
-"""What events add to a page: the autoscalers' word on a pod, and pods that were never created."""
+"""Workloads whose controller was refused its pods, such as by a ResourceQuota."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from kscheduler_ui.clusters.cluster_at import ClusterAt
+from scheduler_core.analysis.view import ClusterView
 from scheduler_core.model.event import FAILED_CREATE, Event
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.pod import Pod
@@ -32,9 +32,9 @@ class NeverCreated:
         return self.event.message
 
 
-def never_created(at: ClusterAt) -> list[NeverCreated]:
+def never_created(view: ClusterView) -> list[NeverCreated]:
     """The workloads that were refused pods and still lack them. Those that lack most come first."""
-    return at.remember("never created", lambda: _never_created(at.state, at.time))
+    return view.remember("never created", lambda: _never_created(view.state, view.time))
 
 
 def _never_created(state: ClusterState, now: datetime | None) -> list[NeverCreated]:

@@ -23,7 +23,7 @@ from tests.support.builders.usage import (
 from tests.support.dashboard.pages import row_names, stored, text
 from tests.support.dashboard.running import AtOnce, Running
 from tests.support.dashboard.runs import finished
-from tests.ui.test_capacity import csv_of, rehearse
+from tests.ui.capacity.test_views import csv_of, rehearse
 
 PAGE = "/clusters/prod/usage/"
 ASK = f"{PAGE}ask/"

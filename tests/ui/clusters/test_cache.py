@@ -8,8 +8,8 @@ from django.test.utils import CaptureQueriesContext
 
 from kscheduler_ui.clusters.background import BackgroundJobs
 from kscheduler_ui.clusters.models import Checkpoint
-from tests.support.build import node, pod
-from tests.support.dashboard.pages import owned_by, row_names, stored, text
+from tests.support.build import node, owned_by, pod
+from tests.support.dashboard.pages import row_names, stored, text
 from tests.support.dashboard.running import Running
 from tests.support.dashboard.runs import work
 

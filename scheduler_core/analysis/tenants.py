@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from kscheduler_ui.clusters.cluster_at import ClusterAt
+from scheduler_core.analysis.view import ClusterView
 from scheduler_core.model.quantity import PODS
 from scheduler_core.model.text import amounts_text, counted, listed
 from scheduler_core.plugins.capacity_scheduling import CapacityScheduling
@@ -13,7 +13,7 @@ from scheduler_core.state.pod_info import PodInfo
 
 
 @dataclass(frozen=True)
-class Share:
+class QuotaShare:
     resource: str
     guaranteed: int
     limit: int | None
@@ -41,9 +41,9 @@ class Share:
 
 
 @dataclass(frozen=True)
-class TenantRow:
+class TenantStanding:
     tenant: Tenant
-    shares: list[Share]
+    shares: list[QuotaShare]
     waiting_pods: int
     dominant_percent: int
     dominant_resource: str
@@ -58,15 +58,15 @@ class TenantRow:
         )
 
 
-def tenant_rows(at: ClusterAt) -> list[TenantRow]:
-    found = {tenant.name: tenant for tenant in tenants(at.state)}
+def tenant_standings(view: ClusterView) -> list[TenantStanding]:
+    found = {tenant.name: tenant for tenant in tenants(view.state)}
     asked = {name: Counter[str]() for name in found}
     pods, unenforced = Counter[str](), {name: set[str]() for name in found}
-    for pod in at.state.waiting.values():
+    for pod in view.state.waiting.values():
         if tenant := found.get(pod.namespace):
             asked[tenant.name].update(tenant.governed(PodInfo(pod)))
             pods[tenant.name] += 1
-            if not at.runs(pod, CapacityScheduling.__name__):
+            if not view.runs(pod, CapacityScheduling.__name__):
                 unenforced[tenant.name].add(pod.scheduler_name)
     scales = Counter[str]()
     for name, tenant in found.items():
@@ -77,12 +77,12 @@ def tenant_rows(at: ClusterAt) -> list[TenantRow]:
     rows = []
     for name, tenant in found.items():
         shares = [
-            Share(r, least, tenant.limit.get(r), tenant.used[r], asked[name][r], scales[r])
+            QuotaShare(r, least, tenant.limit.get(r), tenant.used[r], asked[name][r], scales[r])
             for r, least in sorted(tenant.guaranteed.items())
         ]
-        share, resource = dominant_share(at.state, name)
+        share, resource = dominant_share(view.state, name)
         rows.append(
-            TenantRow(
+            TenantStanding(
                 tenant, shares, pods[name], int(100 * share), resource, sorted(unenforced[name])
             )
         )
@@ -91,7 +91,7 @@ def tenant_rows(at: ClusterAt) -> list[TenantRow]:
     )
 
 
-def headline(rows: list[TenantRow]) -> str:
+def headline(rows: list[TenantStanding]) -> str:
     owed = [row.tenant.name for row in rows if row.owed]
     borrowers = [row.tenant for row in rows if row.tenant.borrowed]
     said = []
@@ -105,8 +105,8 @@ def headline(rows: list[TenantRow]) -> str:
     return " ".join(said) or "No tenant borrows, and none waits for its guarantee."
 
 
-def overpromised(at: ClusterAt, rows: list[TenantRow]) -> dict[str, int]:
+def overpromised(view: ClusterView, rows: list[TenantStanding]) -> dict[str, int]:
     """By how much the guarantees together exceed what the cluster has."""
     promised = sum((Counter(row.tenant.guaranteed) for row in rows), Counter[str]())
-    whole = {name: sum(at.state.nodes.allocatable(name).tolist()) for name in (*promised, PODS)}
+    whole = {name: sum(view.state.nodes.allocatable(name).tolist()) for name in (*promised, PODS)}
     return {name: amount - whole[name] for name, amount in promised.items() if amount > whole[name]}

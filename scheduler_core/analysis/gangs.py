@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from kscheduler_ui.clusters.cluster_at import ClusterAt
+from scheduler_core.analysis.view import ClusterView
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted
 from scheduler_core.plugins.common.gangs import Gang, gang_keys, gang_named
@@ -13,8 +13,8 @@ STATES = ("partial", "waiting", "running", "idle")
 
 
 @dataclass(frozen=True)
-class GangRow:
-    at: ClusterAt
+class GangStanding:
+    view: ClusterView
     gang: Gang
 
     @property
@@ -41,22 +41,22 @@ class GangRow:
             more = f" {counted(len(self.waiting), 'more pod')} could join." if self.waiting else ""
             return f"It has {counted(len(gang.placed), 'pod')} placed{needs}.{more}"
         pod = self.waiting[0]
-        if not self.at.runs(pod, Coscheduling.__name__):
+        if not self.view.runs(pod, Coscheduling.__name__):
             return (
                 f"Its scheduler, {pod.scheduler_name}, has no Coscheduling in the config that "
                 "kscheduler knows, so its pods are judged one by one."
             )
-        return self.at.remember(("gang", gang.key), lambda: self._reported(pod))
+        return self.view.remember(("gang", gang.key), lambda: self._reported(pod))
 
     def _reported(self, pod: Pod) -> str:
-        explanation = self.at.explain(pod)
+        explanation = self.view.explain(pod)
         reports = (
             r.text for r in explanation.decision.reports if r.plugin == Coscheduling.__name__
         )
         return next(reports, explanation.verdict)
 
 
-def gang_rows(at: ClusterAt) -> list[GangRow]:
+def gang_standings(view: ClusterView) -> list[GangStanding]:
     """Trouble first."""
-    rows = (GangRow(at, gang_named(at.state, key)) for key in gang_keys(at.state))
+    rows = (GangStanding(view, gang_named(view.state, key)) for key in gang_keys(view.state))
     return sorted(rows, key=lambda row: STATES.index(row.state))

@@ -67,7 +67,7 @@ def conforming(data, schema):
 
 def test_no_operation_is_open_to_a_stranger():
     stranger = Client(enforce_csrf_checks=True)
-    assert len(OPERATIONS) == 13
+    assert len(OPERATIONS) == 14
     for method, path in [*OPERATIONS, ("GET", "/api/v1/openapi.json")]:
         response = stranger.generic(method, path)
         assert "Authorization: Bearer" in refusal(response, 401)
@@ -208,7 +208,7 @@ def test_a_run_on_an_older_snapshot(script):
 
 def test_every_kind_starts_with_the_request_that_the_manual_shows(script):
     stored(node("n1"))
-    manual = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs" / "api.md").read_text()
     examples = dict(re.findall(r"^\| `([\w-]+)` \| `({.*})` \|", manual, re.MULTILINE))
     assert examples.keys() == RUN_TYPES.keys()
     for kind, request in examples.items():

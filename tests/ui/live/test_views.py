@@ -14,11 +14,11 @@ from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.live.switch import stop_command
 from scheduler_core import read_config
 from scheduler_core.cluster.interfaces import Health
+from scheduler_core.framework.config import with_scheduler_name
 from scheduler_core.live.metrics import Metrics
-from scheduler_core.live.scheduler.config import with_scheduler_name
 from scheduler_core.live.status import QueueEntry, QueuePart, Status
-from tests.support.build import config, node, pod
-from tests.support.dashboard.pages import config_file, owned_by, text
+from tests.support.build import config, node, owned_by, pod
+from tests.support.dashboard.pages import config_file, text
 from tests.support.dashboard.running import Running
 
 HOME = "/clusters/demo/"

@@ -5,8 +5,8 @@ import yaml
 
 from kscheduler_ui.clusters.models import Checkpoint
 from kscheduler_ui.runs.models import Run
-from tests.support.build import node, pod
-from tests.support.dashboard.pages import config_file, owned_by, stored, text
+from tests.support.build import node, owned_by, pod
+from tests.support.dashboard.pages import config_file, stored, text
 from tests.support.dashboard.running import Running
 from tests.support.dashboard.runs import finished
 from tests.support.manifests import container, manifest

@@ -20,7 +20,7 @@ class _Console(Console):
         raise BrokenPipeError
 
 
-class Page:
+class TerminalPage:
     """Everything is printed as Text, so nothing from a cluster is ever read as markup."""
 
     def __init__(self) -> None:

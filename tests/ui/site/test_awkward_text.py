@@ -6,8 +6,8 @@ import pytest
 
 from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.runs.models import Run
-from tests.support.build import node, pod
-from tests.support.dashboard.pages import dump_file, owned_by, stored
+from tests.support.build import node, owned_by, pod
+from tests.support.dashboard.pages import dump_file, stored
 from tests.support.dashboard.running import Running
 from tests.support.dashboard.runs import work
 

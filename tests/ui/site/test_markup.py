@@ -9,9 +9,8 @@ from collections import deque
 
 from kscheduler_ui.clusters.models import Checkpoint
 from kscheduler_ui.runs.models import Run
-from tests.support.build import node, pod
+from tests.support.build import node, owned_by, pod
 from tests.support.dashboard import site
-from tests.support.dashboard.pages import owned_by
 from tests.support.dashboard.running import Running
 from tests.support.manifests import manifest
 
