@@ -1,59 +1,69 @@
-"""The files in a path, a folder or an archive. Nothing is unpacked to disk."""
+"""The files in a path, a folder or an archive, within size limits. Nothing is unpacked to disk."""
 
 import io
 import os
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple
 
 from scheduler_core.model.errors import InputError
-from scheduler_core.snapshot import large, limits
-from scheduler_core.snapshot.large import CHUNK_BYTES, Chunks, Large
+from scheduler_core.snapshot.limits import MAX_FILE_BYTES, size_text
 from scheduler_core.snapshot.sniffing import HEAD_BYTES, is_ignored, may_hold_objects
+from scheduler_core.snapshot.text import CHUNK_BYTES, TextBuffer
 
-T = TypeVar("T")
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\0": "lzma", b"BZh": "bz2"}
+_ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
+_TAR_MAGIC = re.compile(rb".{257}ustar(?:\0|  \0)", re.DOTALL)
+_MAGIC_BYTES = 512
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\0": "lzma", b"BZh9": "bz2"}
-_USUAL_RATIO = 20
-_ZIP_MARKS = (b"PK\x03\x04", b"PK\x05\x06")
-_TAR_MARK = re.compile(rb".{257}ustar(?:\0|  \0)", re.DOTALL)
+
+class Limits(NamedTuple):
+    """How much of one input is read. docs/input.md states the same figures."""
+
+    max_file_bytes: int = MAX_FILE_BYTES
+    max_files: int = 2_000_000
+    max_archive_depth: int = 4
+    # Real dumps compress 10 to 100 times; a run of one byte, 1,000 times and more.
+    free_expansion_bytes: int = 64 * 2**20
+    max_expansion_ratio: int = 500
+    max_expanded_bytes: int = 32 * 2**30
+    chunk_bytes: int = CHUNK_BYTES
+    """How much is read at once."""
+
+
+LIMITS = Limits()
 
 
 class File(NamedTuple):
     name: str
-    content: bytes | Large | None
-    """None if its name or its first bytes show that it holds no objects."""
+    text: TextBuffer | None
+    """None if it plainly holds no objects. It can be read until the next file is asked for."""
     direct: bool
     """Whether it was asked for by name, and not found in a folder or an archive."""
 
 
 def files_in_path(path: Path) -> Iterator[File]:
     """Raises InputError."""
-    try:
-        if path.is_dir():
-            yield from _folder(path)
-        else:
-            yield from _on_disk(path, direct=True)
-    except OSError as error:
-        raise unreadable(error, str(error.filename or path)) from None
+    with _reading(str(path)):
+        yield from _folder(path) if path.is_dir() else _on_disk(path, direct=True)
 
 
-def files_in_stream(stream: IO[bytes], name: str) -> Iterator[File]:
+def files_in_stream(stream: IO[bytes], name: str, limits: Limits = LIMITS) -> Iterator[File]:
     """Raises InputError."""
-    try:
-        content = large.kept(_chunks(stream, name, limits.MAX_FILE_BYTES))
-    except OSError as error:
-        raise unreadable(error, name) from None
-    if isinstance(content, Large):
-        head = content.head
-        if not (head.startswith((*_COMPRESSIONS, *_ZIP_MARKS)) or _TAR_MARK.match(head)):
-            yield File(name, content, direct=True)
-            return
-        content = bytes(content.whole())
-    yield from _Unpacker(name, len(content)).files(io.BytesIO(content), name, direct=True)
+    with _reading(name):
+        head = stream.read(_MAGIC_BYTES)
+        chunks = _chunks(stream, name, limits, head)
+        if head.startswith((*_COMPRESSIONS, *_ZIP_MAGIC)) or _TAR_MAGIC.match(head):
+            # The limit on unpacking depends on the size, and a zip's index is at its end.
+            packed = _joined(chunks)
+            unpacker = _Unpacker(name, len(packed), limits)
+            yield from unpacker.files(io.BytesIO(packed), name, direct=True)
+        else:
+            yield File(name, TextBuffer(chunks, limits.chunk_bytes), direct=True)
 
 
 def unreadable(error: OSError, name: str) -> InputError:
@@ -61,20 +71,32 @@ def unreadable(error: OSError, name: str) -> InputError:
 
 
 def read_whole(stream: IO[bytes], name: str, limit_bytes: int) -> bytes:
-    return large.joined(_chunks(stream, name, limit_bytes))
+    return _joined(_chunks(stream, name, Limits(max_file_bytes=limit_bytes)))
 
 
-def _chunks(stream: IO[bytes], name: str, limit_bytes: int) -> Iterator[bytes]:
+def _joined(chunks: Iterator[bytes]) -> bytes:
+    """`bytes.join` would hold everything twice."""
+    whole = io.BytesIO()
+    whole.writelines(chunks)
+    return whole.getvalue()
+
+
+def _chunks(
+    stream: IO[bytes], name: str, limits: Limits, head: bytes = b"", archive: str = ""
+) -> Iterator[bytes]:
+    """`head` has been read from the stream already. `archive` names what it is unpacked from."""
     size_bytes = 0
-    while chunk := stream.read(CHUNK_BYTES):
-        size_bytes += len(chunk)
-        _check_size(size_bytes, name, limit_bytes)
-        yield chunk
+    with _unpacking(archive) if archive else _reading(name):
+        while chunk := head + stream.read(limits.chunk_bytes):
+            head = b""
+            size_bytes += len(chunk)
+            _check_size(size_bytes, name, limits.max_file_bytes)
+            yield chunk
 
 
 def _check_size(size_bytes: int, name: str, limit_bytes: int) -> None:
     if size_bytes > limit_bytes:
-        raise InputError(f"is larger than the limit of {limits.size_text(limit_bytes)}", file=name)
+        raise InputError(f"is larger than the limit of {size_text(limit_bytes)}", file=name)
 
 
 def _folder(root: Path) -> Iterator[File]:
@@ -104,12 +126,12 @@ def _on_disk(path: Path, *, direct: bool) -> Iterator[File]:
         if not stream.seekable():
             yield from files_in_stream(stream, name)
             return
-        unpacker = _Unpacker(name, os.fstat(stream.fileno()).st_size, on_disk=True)
+        unpacker = _Unpacker(name, os.fstat(stream.fileno()).st_size, LIMITS)
         yield from unpacker.files(stream, name, direct=direct)
 
 
 class _Metered(io.RawIOBase):
-    """Reports how much is read from a stream, so that a bomb is stopped while it unpacks."""
+    """A stream that counts the bytes read, so that a zip bomb is stopped while it unpacks."""
 
     def __init__(self, stream: IO[bytes], unpacker: "_Unpacker") -> None:
         self._stream = stream
@@ -128,82 +150,57 @@ class _Metered(io.RawIOBase):
 class _Unpacker:
     """Opens one input, and whatever is packed in it, within the limits."""
 
-    def __init__(self, name: str, size_bytes: int, *, on_disk: bool = False) -> None:
+    def __init__(self, name: str, size_bytes: int, limits: Limits) -> None:
         self._name = name
         self._size_bytes = size_bytes
-        self._on_disk = on_disk
+        self._limits = limits
         self._expanded_bytes = 0
         self._members = 0
 
     def spend(self, size_bytes: int) -> None:
+        limits = self._limits
         self._expanded_bytes += size_bytes
-        allowed = limits.FREE_EXPANSION_BYTES + limits.MAX_EXPANSION_RATIO * self._size_bytes
+        allowed = limits.free_expansion_bytes + limits.max_expansion_ratio * self._size_bytes
         if self._expanded_bytes > allowed:
-            limit = f"{limits.MAX_EXPANSION_RATIO} times its size"
-        elif self._expanded_bytes > limits.MAX_EXPANDED_BYTES:
-            limit = limits.size_text(limits.MAX_EXPANDED_BYTES)
+            limit = f"{limits.max_expansion_ratio} times its size"
+        elif self._expanded_bytes > limits.max_expanded_bytes:
+            limit = size_text(limits.max_expanded_bytes)
         else:
             return
         raise InputError(f"unpacks to more than the limit of {limit}", file=self._name)
 
-    def files(
-        self, stream: Any, name: str, *, direct: bool, depth: int = 0, again: Chunks | None = None
-    ) -> Iterator[File]:
-        """`again` reads the same stream from its start, where that is possible."""
-        if depth > limits.MAX_ARCHIVE_DEPTH:
-            raise InputError(f"is packed more than {limits.MAX_ARCHIVE_DEPTH} times", file=name)
+    def files(self, stream: Any, name: str, *, direct: bool, depth: int = 0) -> Iterator[File]:
+        limits = self._limits
+        if depth > limits.max_archive_depth:
+            raise InputError(f"is packed more than {limits.max_archive_depth} times", file=name)
         if depth:
             stream = io.BufferedReader(_Metered(stream, self), HEAD_BYTES)
             head = stream.peek()
         else:
-            head = stream.read(HEAD_BYTES)
+            head = stream.read(_MAGIC_BYTES)
             stream.seek(0)
         if module := next((m for mark, m in _COMPRESSIONS.items() if head.startswith(mark)), None):
-            yield from _intact(self._compressed(module, stream, name, direct, depth), name)
-        elif head.startswith(_ZIP_MARKS):
-            yield from _intact(self._zip(stream, name, depth), name)
-        elif _TAR_MARK.match(head):
-            yield from _intact(self._tar(stream, name, depth), name)
-        elif again:
-            yield File(name, large.repeatable(head, again), direct)
-        elif direct or may_hold_objects(name, head):
-            yield File(name, self._content(stream, name, depth), direct)
+            with _unpacking(name), import_module(module).open(stream) as inner:
+                yield from self.files(inner, name, direct=direct, depth=depth + 1)
+        elif head.startswith(_ZIP_MAGIC):
+            with _unpacking(name):
+                yield from self._zip(stream, name, depth)
+        elif _TAR_MAGIC.match(head):
+            with _unpacking(name):
+                yield from self._tar(stream, name, depth)
         else:
-            yield File(name, None, direct)
-
-    def _content(self, stream: Any, name: str, depth: int) -> bytes | Large:
-        if not depth:
-            _check_size(self._size_bytes, name, limits.MAX_FILE_BYTES)
-            if self._on_disk and self._size_bytes >= large.FROM_BYTES:
-                return large.mapped(stream.fileno())
-        return large.kept(_chunks(stream, name, limits.MAX_FILE_BYTES))
-
-    def _compressed(
-        self, module: str, stream: Any, name: str, direct: bool, depth: int
-    ) -> Iterator[File]:
-        def again() -> Iterator[bytes]:
-            return _intact(self._unpacked(module, stream, name), name)
-
-        # A stored snapshot comes this way, and is decoded while it unpacks.
-        lazily = direct and not depth and self._size_bytes * _USUAL_RATIO >= large.FROM_BYTES
-        with import_module(module).open(stream) as inner:
-            yield from self.files(
-                inner, name, direct=direct, depth=depth + 1, again=again if lazily else None
-            )
-
-    def _unpacked(self, module: str, stream: Any, name: str) -> Iterator[bytes]:
-        stream.seek(0)
-        self._expanded_bytes = 0
-        with import_module(module).open(stream) as inner:
-            for chunk in _chunks(inner, name, limits.MAX_FILE_BYTES):
-                self.spend(len(chunk))
-                yield chunk
+            chunks = _chunks(stream, name, limits, archive=self._name if depth else "")
+            text = TextBuffer(chunks, limits.chunk_bytes)
+            wanted = direct or may_hold_objects(name, text.head(HEAD_BYTES))
+            if wanted and not depth:
+                _check_size(self._size_bytes, name, limits.max_file_bytes)
+            yield File(name, text if wanted else None, direct)
 
     def _zip(self, stream: Any, name: str, depth: int) -> Iterator[File]:
         import zipfile
 
         if depth:  # a zip's index is at its end
-            stream = io.BytesIO(read_whole(stream, name, limits.MAX_FILE_BYTES))
+            stream = io.BytesIO(read_whole(stream, name, self._limits.max_file_bytes))
         with zipfile.ZipFile(stream) as archive:
             for member in sorted(archive.infolist(), key=lambda member: member.filename):
                 if member.filename.endswith("/"):  # `is_dir` fails on an empty name.
@@ -227,8 +224,8 @@ class _Unpacker:
 
     def _member(self, stream: Any, archive: str, path: str, depth: int) -> Iterator[File]:
         self._members += 1
-        if self._members > limits.MAX_FILES:
-            raise InputError(f"holds more than {limits.MAX_FILES:,} files", file=self._name)
+        if self._members > self._limits.max_files:
+            raise InputError(f"holds more than {self._limits.max_files:,} files", file=self._name)
         parts = [part for part in re.split(r"[/\\]", path) if part not in ("", ".", "..")]
         name = "/".join([archive, *parts])
         hidden = any(part.startswith(".") for part in parts)
@@ -238,16 +235,25 @@ class _Unpacker:
             yield from self.files(stream, name, direct=False, depth=depth + 1)
 
 
-def _intact(parts: Iterator[T], name: str) -> Iterator[T]:
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
     try:
-        yield from parts
+        yield
+    except OSError as error:
+        raise unreadable(error, str(error.filename or name)) from None
+
+
+@contextmanager
+def _unpacking(name: str) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:
-        if not isinstance(error, _damage()):
+        if not isinstance(error, _archive_errors()):
             raise
         raise InputError(f"is a damaged or incomplete archive: {error}", file=name) from None
 
 
-def _damage() -> tuple[type[Exception], ...]:
+def _archive_errors() -> tuple[type[Exception], ...]:
     import lzma
     import tarfile
     import zipfile

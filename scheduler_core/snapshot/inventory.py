@@ -1,4 +1,4 @@
-"""Everything read so far, and the snapshot that it makes."""
+"""The objects of all inputs, merged without duplicates, and the snapshot made from them."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -30,6 +30,8 @@ class _Entry(msgspec.Struct, gc=False):
 
 
 class Inventory:
+    """Collects objects, warnings and counts while files are being read."""
+
     def __init__(self) -> None:
         self.listed_kinds: set[str] = set()
         self.skipped_kinds: Counter[str] = Counter()

@@ -1,4 +1,4 @@
-"""Files, folders, archives and streams as a snapshot."""
+"""Loading a snapshot from files, folders, archives and streams."""
 
 import io
 import sys
@@ -6,22 +6,29 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
+from scheduler_core.model.coercion import free_form
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.garbage_collection import collector_paused
 from scheduler_core.model.snapshot import Snapshot
-from scheduler_core.snapshot import limits
-from scheduler_core.snapshot.documents import FileReader
+from scheduler_core.snapshot.documents import documents
 from scheduler_core.snapshot.files import (
+    LIMITS,
     File,
+    Limits,
     files_in_path,
     files_in_stream,
     read_whole,
     unreadable,
 )
 from scheduler_core.snapshot.inventory import Inventory
-from scheduler_core.snapshot.large import Large
+from scheduler_core.snapshot.json_reader import plain
+from scheduler_core.snapshot.limits import MAX_SMALL_FILE_BYTES
+from scheduler_core.snapshot.objects import ObjectReader
 from scheduler_core.snapshot.sniffing import holds_only_unused_kinds, is_plainly_a_dump
-from scheduler_core.snapshot.text import Content, plain_documents
+from scheduler_core.snapshot.text import TextBuffer
+
+MAX_BROKEN_FILE_BYTES = 16 * 2**20
+"""A broken file in a folder or an archive is skipped only if all of it could be checked."""
 
 Progress = Callable[[str], None]
 
@@ -43,11 +50,11 @@ def load(paths: Sequence[str | Path], *, progress: Progress | None = None) -> Sn
 
 
 @collector_paused()
-def load_streams(streams: Sequence[tuple[IO[bytes], str]]) -> Snapshot:
+def load_streams(streams: Sequence[tuple[IO[bytes], str]], limits: Limits = LIMITS) -> Snapshot:
     """Uploaded files or archives, merged, each with its name for errors. Raises InputError."""
     inventory = Inventory()
     for stream, name in streams:
-        _read_input(files_in_stream(stream, name), name, inventory, None)
+        _read_input(files_in_stream(stream, name, limits), name, inventory, None)
     return _finish(inventory, ", ".join(name for _, name in streams))
 
 
@@ -64,7 +71,7 @@ def read_documents(path: str | Path) -> list[Any]:
     """The documents of one small JSON or YAML file, as plain data. Raises InputError."""
     try:
         with Path(path).open("rb") as stream:
-            data = read_whole(stream, str(path), limits.MAX_SMALL_FILE_BYTES)
+            data = read_whole(stream, str(path), MAX_SMALL_FILE_BYTES)
     except OSError as error:
         raise unreadable(error, str(path)) from None
     return parse_documents(data, str(path))
@@ -72,10 +79,14 @@ def read_documents(path: str | Path) -> list[Any]:
 
 def parse_documents(data: bytes, name: str) -> list[Any]:
     """Like `read_documents`, for bytes that errors call `name`."""
+    text = TextBuffer(iter([read_whole(io.BytesIO(data), name, MAX_SMALL_FILE_BYTES)]))
     try:
-        return plain_documents(read_whole(io.BytesIO(data), name, limits.MAX_SMALL_FILE_BYTES))
+        found = documents(text, lambda _: None, None)
+        return [free_form(plain(document, errors="strict")) for document in found]
     except InputError as error:
         raise error.within(file=name) from None
+    except ValueError as error:
+        raise InputError(str(error), file=name) from None
 
 
 def _read_input(
@@ -83,7 +94,7 @@ def _read_input(
 ) -> None:
     recognised = False
     for file in files:
-        if file.content is not None and _read_file(file, file.content, inventory, progress):
+        if file.text and _read_file(file, file.text, inventory, progress):
             recognised = True
         else:
             inventory.skipped_files += 1
@@ -92,7 +103,7 @@ def _read_input(
 
 
 def _read_file(
-    file: File, content: Content | Large, inventory: Inventory, progress: Progress | None
+    file: File, text: TextBuffer, inventory: Inventory, progress: Progress | None
 ) -> bool:
     def report(more: int) -> None:
         if progress:
@@ -101,14 +112,16 @@ def _read_file(
             progress(f"Reading {file.name}{count}")
 
     report(0)
-    reader = FileReader(inventory, file.name, content, report)
+    head = b"" if file.direct else text.head(MAX_BROKEN_FILE_BYTES + 1)
+    reader = ObjectReader(inventory, file.name, report)
     try:
-        reader.read()
+        reader.read(text)
     except InputError as error:
-        head = content.head if isinstance(content, Large) else content
-        if not file.direct and holds_only_unused_kinds(
-            content.whole() if isinstance(content, Large) else content
-        ):
+        if error.file:  # it could not be read or unpacked
+            raise
+        # Damage to an archive is the better explanation, if there is any.
+        text.drain()
+        if len(head) <= MAX_BROKEN_FILE_BYTES and holds_only_unused_kinds(head):
             inventory.warn(f"{file.name}: passed over, as scheduling uses none of it: {error}.")
         elif file.direct or reader.recognised or is_plainly_a_dump(head):
             raise error.within(file=file.name) from None

@@ -1,4 +1,7 @@
-"""What a file or an object is, judged by its name or a glance at it."""
+"""Rules for support bundles and must-gathers: which files hold objects, and of what kind.
+
+Such a folder mixes dumps with logs and other files, and older bundles leave out each object's kind.
+"""
 
 import re
 from collections import defaultdict
@@ -7,7 +10,6 @@ from typing import Any
 
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.kinds import KINDS, WATCHED, model_of
-from scheduler_core.snapshot.text import Content, as_utf8
 
 HEAD_BYTES = 2**16
 
@@ -44,21 +46,21 @@ def is_ignored(file_name: str) -> bool:
 
 
 def may_hold_objects(name: str, head: bytes) -> bool:
-    text = as_utf8(head)
+    """Whether a file is worth parsing, going by its name and its first HEAD_BYTES."""
     return bool(
-        (_DATA_NAME.search(name) or _DOCUMENT_START.match(text)) and _TELLING_KEY.search(text)
+        (_DATA_NAME.search(name) or _DOCUMENT_START.match(head)) and _TELLING_KEY.search(head)
     )
 
 
-def is_plainly_a_dump(content: Content) -> bool:
+def is_plainly_a_dump(text: bytes) -> bool:
     """Whether a file that does not parse should have held objects."""
-    return bool(_DUMP_MARK.search(as_utf8(content[:HEAD_BYTES])))
+    return bool(_DUMP_MARK.search(text, 0, HEAD_BYTES))
 
 
-def holds_only_unused_kinds(content: Content) -> bool:
+def holds_only_unused_kinds(text: bytes) -> bool:
     """For a file that does not parse. The outermost kinds, lists aside, are its objects'."""
     stated: dict[tuple[int, bytes], set[str]] = defaultdict(set)
-    for indent, key, value in _STATED_TYPE.findall(as_utf8(content)):
+    for indent, key, value in _STATED_TYPE.findall(text):
         stated[len(indent), key].add(value.decode())
     pairs: list[tuple[str, str]] = []
     for depth in sorted(depth for depth, key in stated if key == b"kind"):

@@ -1,192 +1,116 @@
-"""A file's bytes as JSON or YAML documents, however the file was saved."""
+"""A file's text as UTF-8, read a chunk at a time, and what lies between its documents."""
 
 import codecs
+import json
 import re
-from collections.abc import Callable, Iterable
-from mmap import mmap
-from typing import Any
+from collections import deque
+from collections.abc import Iterator
+from itertools import chain
 
-import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
-from scheduler_core.model.coercion import REDACTED, free_form
-from scheduler_core.model.decoding import json_problem
 from scheduler_core.model.errors import InputError
 
-Content = bytes | mmap
+CHUNK_BYTES = 2**20
 
-# UTF-32 comes first, because its little-endian mark begins with UTF-16's.
-_WIDE_ENCODINGS = (
-    (re.compile(rb"\xff\xfe\0\0|\0\0\xfe\xff"), "utf-32"),
-    (re.compile(rb"\xff\xfe|\xfe\xff"), "utf-16"),
-    (re.compile(rb"(?:[\t-~]\0){2}"), "utf-16-le"),
-    (re.compile(rb"(?:\0[\t-~]){2}"), "utf-16-be"),
-)
-_LOG_START = b"\n==== START logs for "
+_LOOKAHEAD_BYTES = 4096
+# Files that were appended to each other keep their byte order marks, and DOS ends one with Ctrl-Z.
+_FILLER = re.compile(rb"(?:\s++|\xef\xbb\xbf|\x1a)++|Cluster info dumped to .*")
+# `kubectl cluster-info dump` prints container logs between its lists.
+_LOG_START = b"==== START logs for "
+_LOG_TITLE = re.compile(_LOG_START + rb"(?:.*? ====)?")
 _LOG_END = b"==== END logs for "
-_BETWEEN_JSON = re.compile(rb"(?:\s|\xef\xbb\xbf|\x1a|Cluster info dumped to .*)*+")
-_JSON_START = re.compile(rb'\{\s*["}]|\[\s*[\[\]{"]')
-_SLASH_COMMENT = re.compile(rb"//\s|/\*")
-_YAML_ONLY = re.compile(rb"---|#")
-_CODE_FENCE = re.compile(rb"^```.*", re.MULTILINE)
-_AT_BYTE = re.compile(r" \(byte ([0-9]+)\)")
 
 
-class _List(msgspec.Struct):
-    items: list[msgspec.Raw]
-    api_version: Any = msgspec.field(default=None, name="apiVersion")
-    kind: Any = None
-    kscheduler: Any = None
+class TextBuffer:
+    """A window that slides over a file. Offsets count UTF-8 bytes from the start of the file."""
 
+    def __init__(self, chunks: Iterator[bytes], chunk_bytes: int = CHUNK_BYTES) -> None:
+        first = next(chunks, b"")
+        self._chunks: Iterator[bytes] = chain([first], chunks)
+        encoding = json.detect_encoding(first)
+        if not encoding.startswith("utf-8"):
+            self._chunks = map(str.encode, codecs.iterdecode(self._chunks, encoding, "replace"))
+        self.chunk_bytes = chunk_bytes
+        self._data = bytearray()
+        self.start = 0
+        """The offset before which the text has been released."""
+        self._first_line = 1
 
-class _MaybeYamlError(InputError):
-    """Not JSON, in a way that YAML allows."""
+    @property
+    def end(self) -> int:
+        """The offset up to which the file has been read."""
+        return self.start + len(self._data)
 
+    def read_to(self, end: int) -> bool:
+        """Reads at least that far, and says whether the file is that long."""
+        while self.end < end and (chunk := next(self._chunks, b"")):
+            self._data += chunk
+        return self.end >= end
 
-LIST_KEYS = _List.__struct_encode_fields__
+    def head(self, size_bytes: int) -> bytes:
+        """The start of a file of which nothing has been released yet."""
+        self.read_to(size_bytes)
+        return bytes(memoryview(self._data)[:size_bytes])
 
-_LIST = msgspec.json.Decoder(_List)
-_RAW = msgspec.json.Decoder(msgspec.Raw)
+    def slice(self, start: int, end: int) -> bytearray:
+        """A copy of text that has been read, and not yet released."""
+        return self._data[start - self.start : end - self.start]
 
+    def array(self, start: int, end: int) -> NDArray[np.uint8]:
+        """Like `slice`, with no copy. Let go of it before reading on or releasing."""
+        return np.frombuffer(self._data, np.uint8)[start - self.start : end - self.start]
 
-def as_utf8(content: Content) -> Content:
-    for mark, encoding in _WIDE_ENCODINGS:
-        if mark.match(content):
-            return str(content, encoding, "replace").encode()
-    return content
+    def match(self, pattern: re.Pattern[bytes], offset: int) -> bytes:
+        """The text that the pattern matches at this offset, which is empty if it does not."""
+        self.read_to(offset + _LOOKAHEAD_BYTES)
+        found = pattern.match(self._data, offset - self.start)
+        return bytes(found[0]) if found else b""
 
+    def line_at(self, offset: int) -> int:
+        # Ten times as fast as `bytes.count`.
+        newlines = np.count_nonzero(self.array(self.start, offset) == ord("\n"))
+        return self._first_line + int(newlines)
 
-def plain_documents(content: bytes) -> list[Any]:
-    """Every document as plain data. Raises InputError."""
-    documents = _documents(as_utf8(content), lambda _: None, dump=False)
-    try:
-        return [free_form(plain(document)) for document in documents]
-    except ValueError as error:
-        raise InputError(str(error)) from None
+    def release(self, offset: int) -> None:
+        """Frees the text before this offset."""
+        self._first_line = self.line_at(offset)
+        del self._data[: offset - self.start]
+        self.start = offset
 
+    def drain(self) -> None:
+        """Reads to the end and keeps nothing. Only there does an archive verify its checksum."""
+        deque(self._chunks, maxlen=0)
 
-def dump_documents(content: Content, warn: Callable[[str], None]) -> Iterable[Any]:
-    """Every document, with it or its items left as `msgspec.Raw` JSON where that is cheaper."""
-    return _documents(_without_logs(as_utf8(content)), warn, dump=True)
+    def next_document(self, offset: int) -> int:
+        """The first offset from this one that is not blank space or a container's log."""
+        while True:
+            offset += len(filler := self.match(_FILLER, offset))
+            if self.match(_LOG_TITLE, offset):
+                offset = self._log_end(offset)
+            elif not filler:
+                return offset
 
+    def rest(self, offset: int) -> bytes:
+        """All from this offset on. Blank lines replace the rest and logs, to keep line numbers."""
+        while self.read_to(self.end + 1):
+            pass
+        parts: list[bytes | memoryview] = [b"\n" * (self.line_at(offset) - 1)]
+        view = memoryview(self._data)
+        while (found := self._data.find(b"\n" + _LOG_START, offset - self.start)) >= 0:
+            parts.append(view[offset - self.start : found])
+            offset = self._log_end(self.start + found + 1)
+            parts.append(b"\n" * self._data.count(b"\n", found, offset - self.start))
+        parts.append(view[offset - self.start :])
+        self._data, self.start = bytearray(), self.end
+        return b"".join(parts)
 
-def plain(document: Any) -> Any:
-    """A document as plain data."""
-    return _decode(document, Any) if isinstance(document, msgspec.Raw) else document
-
-
-def opened(document: msgspec.Raw) -> Any:
-    """A document as plain data, except that a list's items stay raw."""
-    if memoryview(document)[0] == ord("["):
-        return _decode(document, list[msgspec.Raw])
-    return _as_list(document) or plain(document)
-
-
-def _decode(document: msgspec.Raw, target: Any) -> Any:
-    try:
-        try:
-            return msgspec.json.decode(document, type=target)
-        except UnicodeDecodeError:
-            return msgspec.json.decode(str(document, "utf-8", "replace"), type=target)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(json_problem(error)) from None
-
-
-def _as_list(json: msgspec.Raw | memoryview) -> dict[str, Any] | None:
-    try:
-        found = _LIST.decode(json)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return None
-    return dict(zip(LIST_KEYS, msgspec.structs.astuple(found), strict=True))
-
-
-def _documents(content: Content, warn: Callable[[str], None], *, dump: bool) -> Iterable[Any]:
-    start = _skip_gap(content, 0)
-    if start == len(content):
-        return ()
-    if _SLASH_COMMENT.match(content, start):
-        raise InputError("begins with a comment that neither JSON nor YAML allows: take it out")
-    if _JSON_START.match(content, start):
-        # Nearly every large input is one List, which this reads in a single pass.
-        if dump and (whole := _as_list(memoryview(content)[start:])):
-            return (whole,)
-        try:
-            return _json_documents(content, start)
-        except _MaybeYamlError as error:
-            try:
-                return list(_yaml_documents(content, warn, dump))
-            except InputError:
-                raise error from None
-    return _yaml_documents(content, warn, dump)
-
-
-def _yaml_documents(content: Content, warn: Callable[[str], None], dump: bool) -> Iterable[Any]:
-    from scheduler_core.snapshot.yaml_reader import yaml_documents
-
-    text = bytes(content)
-    if not text.isascii():
-        # Names and labels are ASCII, so a comment in a Windows code page loses nothing.
-        text = text.replace(codecs.BOM_UTF8, b"").decode(errors="replace").encode()
-        # Text copied from a web page is indented with these, which YAML would take into a key.
-        text = text.replace("\N{NO-BREAK SPACE}".encode(), b" ")
-    # Redaction puts this in without quotes, where YAML takes a star for an alias.
-    text = text.replace(b" " + REDACTED.encode(), b" _" + REDACTED.encode())
-    if text.startswith(b"```"):
-        text = _CODE_FENCE.sub(b"---", text)
-    return yaml_documents(text.rstrip(b"\x1a"), warn, dump=dump)
-
-
-def _json_documents(content: Content, start: int) -> list[msgspec.Raw]:
-    view = memoryview(content)
-    documents = []
-    while start < len(content):
-        end = len(content)
-        try:
-            _RAW.decode(view[start:])
-        except (msgspec.DecodeError, RecursionError) as error:
-            if not (size := trailing_position(error)):
-                raise _json_error(error, content, start) from None
-            end = start + size
-        documents.append(msgspec.Raw(view[start:end]))
-        start = _skip_gap(content, end)
-    return documents
-
-
-def trailing_position(error: Exception) -> int:
-    """msgspec reads one document only, but says where the next one begins. 0 for other errors."""
-    _, trailing, position = str(error).partition("trailing characters (byte ")
-    return int(position[:-1]) - 1 if trailing else 0
-
-
-def _json_error(error: Exception, content: Content, start: int) -> InputError:
-    if "truncated" in str(error):
-        return InputError("is cut short: the JSON ends in the middle of a document")
-    if isinstance(error, RecursionError):
-        return InputError(json_problem(error))
-    found = _AT_BYTE.search(str(error))
-    position = start + int(found[1]) - 1 if found else len(content)
-    line = content[:position].count(b"\n") + 1
-    problem = f"{_AT_BYTE.sub('', json_problem(error))} (line {line})"
-    is_yaml = "trailing comma" in problem or _YAML_ONLY.match(content, start)
-    return (_MaybeYamlError if is_yaml or content[start] == ord("[") else InputError)(problem)
-
-
-def _skip_gap(content: Content, position: int) -> int:
-    gap = _BETWEEN_JSON.match(content, position)
-    return gap.end() if gap else position
-
-
-def _without_logs(content: Content) -> Content:
-    """`kubectl cluster-info dump` prints container logs between its lists."""
-    parts: list[bytes] = []
-    position = 0
-    while (start := content.find(_LOG_START, position)) >= 0:
-        title_end = content.find(b" ====", start + len(_LOG_START))
-        end = content.find(_LOG_END + content[start + len(_LOG_START) : title_end], title_end)
-        if title_end < 0 or end < 0:
-            raise InputError("is cut short: it ends in the middle of a container's log")
-        line_end = content.find(b"\n", end)
-        line_end = len(content) if line_end < 0 else line_end
-        # Blank lines take the log's place, so that errors name the right line.
-        parts += content[position:start], b"\n" * content[start:line_end].count(b"\n")
-        position = line_end
-    return b"".join([*parts, content[position:]]) if parts else content
+    def _log_end(self, offset: int) -> int:
+        title = self.match(_LOG_TITLE, offset).removeprefix(_LOG_START)
+        last_line = _LOG_END + title
+        while not title or (found := self._data.find(last_line, offset - self.start)) < 0:
+            offset = max(offset, self.end - len(last_line))
+            if not self.read_to(self.end + 1):
+                raise InputError("is cut short: it ends in the middle of a container's log")
+        return self.start + found + len(last_line)

@@ -1,10 +1,11 @@
-"""YAML as kubectl reads it, built from libyaml's events.
+"""The YAML reader. It reads YAML as kubectl does, from libyaml's events.
 
 PyYAML's own loader does not do here. It holds a whole document's node graph, recurses in C until
 deep nesting crashes the process, expands aliases without limit, and disagrees with kubectl about
 `1e9`, `y`, `=` and `12:30`.
 """
 
+import codecs
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
@@ -14,9 +15,11 @@ import msgspec
 import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
-from scheduler_core.model.coercion import MAX_DEPTH, Unquoted
+from scheduler_core.model.coercion import MAX_DEPTH, REDACTED, Unquoted
 from scheduler_core.model.errors import InputError
-from scheduler_core.snapshot import limits
+
+FREE_ALIAS_BYTES = 16 * 2**20
+MAX_ALIAS_RATIO = 20
 
 _WORDS: dict[str, bool | None] = {
     spelling: value
@@ -28,10 +31,11 @@ _INTEGER = re.compile(
     r"[-+]?(?:0x[0-9a-fA-F]{1,15}|0o?[0-7]{1,20}|0b[01]{1,63}|0|[1-9][0-9]{0,17})"
 )
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]{1,2})?")
-_LONGEST_NUMBER = 64
+_MAX_NUMBER_LENGTH = 64
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("bool", "float", "int", "null")}
 # A value costs about this much memory however short its text is.
 _NODE_BYTES = 16
+_CODE_FENCE = re.compile(rb"^```.*", re.MULTILINE)
 
 
 class _Anchor(NamedTuple):
@@ -46,6 +50,7 @@ def yaml_documents(text: bytes, warn: Callable[[str], None], *, dump: bool) -> I
     With `dump`, a scalar whose spelling would be lost is an `Unquoted`, and a List's items are
     packed as JSON one by one, which takes a tenth of the memory.
     """
+    text = _cleaned(text)
     try:
         yield from _Builder(text, warn, dump).documents()
     except yaml.MarkedYAMLError as error:
@@ -55,6 +60,20 @@ def yaml_documents(text: bytes, warn: Callable[[str], None], *, dump: bool) -> I
     except yaml.reader.ReaderError as error:
         line = text.count(b"\n", 0, error.position) + 1
         raise InputError(f"is not valid YAML: {error.reason} (line {line})") from None
+
+
+def _cleaned(text: bytes) -> bytes:
+    """Without what editors, web pages, chats and redaction leave in YAML."""
+    if not text.isascii():
+        # Names and labels are ASCII, so a comment in a Windows code page loses nothing.
+        text = text.replace(codecs.BOM_UTF8, b"").decode(errors="replace").encode()
+        # Text copied from a web page is indented with these, which YAML would take into a key.
+        text = text.replace("\N{NO-BREAK SPACE}".encode(), b" ")
+    # Redaction puts this in without quotes, where YAML takes a star for an alias.
+    text = text.replace(b" " + REDACTED.encode(), b" _" + REDACTED.encode())
+    if text.startswith(b"```"):
+        text = _CODE_FENCE.sub(b"---", text)
+    return text.rstrip(b"\x1a")
 
 
 @lru_cache(maxsize=4096)
@@ -80,7 +99,7 @@ class _Builder:
         self._dump = dump
         self._anchors: dict[str, _Anchor] = {}
         self._size = 0
-        self._alias_allowance = limits.FREE_ALIAS_BYTES + limits.MAX_ALIAS_RATIO * len(text)
+        self._alias_allowance = FREE_ALIAS_BYTES + MAX_ALIAS_RATIO * len(text)
         self._deepest = 0
         self._spelling_matters = False
 
@@ -131,7 +150,7 @@ class _Builder:
     def _scalar(self, event: Any) -> Any:
         text = event.value
         self._size += _NODE_BYTES + len(text)
-        if len(text) > _LONGEST_NUMBER or not (event.implicit[0] or event.tag in _TYPED_TAGS):
+        if len(text) > _MAX_NUMBER_LENGTH or not (event.implicit[0] or event.tag in _TYPED_TAGS):
             return text
         value = _resolve(text)
         if type(value) is Unquoted:
@@ -182,7 +201,7 @@ class _Builder:
         self._size += anchor.size
         self._alias_allowance -= anchor.size
         if self._alias_allowance < 0:
-            raise _error(f"aliases make it over {limits.MAX_ALIAS_RATIO} times larger", event)
+            raise _error(f"aliases make it over {MAX_ALIAS_RATIO} times larger", event)
         self._descend(event, depth + anchor.height)
         self._spelling_matters = True
         return anchor.value

@@ -3,8 +3,7 @@
 import io
 import json
 from contextlib import contextmanager
-from functools import cache
-from unittest.mock import patch
+from functools import cache, partial
 
 import msgspec
 
@@ -24,7 +23,8 @@ from scheduler_core.simulate.scenario import (
     to_document,
 )
 from scheduler_core.simulate.verdict import verdict_of
-from scheduler_core.snapshot import dumps, files, large, load_stream, loads, streaming
+from scheduler_core.snapshot import dumps, load_streams, loads
+from scheduler_core.snapshot.files import LIMITS, Limits
 from scheduler_core.state import ClusterState
 from tests.fuzz.mutations import sample_text
 
@@ -41,18 +41,12 @@ def parsed(parse, content):
         return str(error)
 
 
-def read_dump(content, name):
-    return load_stream(io.BytesIO(content), name)
+def read_dump(content, name, limits=LIMITS):
+    return load_streams([(io.BytesIO(content), name)], limits)
 
 
 def read_in_chunks(content, chunk_bytes):
-    with (
-        patch.object(large, "FROM_BYTES", 1),
-        patch.object(large, "CHUNK_BYTES", chunk_bytes),
-        patch.object(files, "CHUNK_BYTES", chunk_bytes),
-        patch.multiple(streaming, _BATCH=3, _LOOKAHEAD_BYTES=16),
-    ):
-        return parsed(read_dump, content)
+    return parsed(partial(read_dump, limits=Limits(chunk_bytes=chunk_bytes)), content)
 
 
 def use_dump(content):

@@ -1,13 +1,16 @@
 """One file, in every shape and encoding."""
 
+import bz2
 import gzip
 import json
+import re
 
 import pytest
 import yaml
 
 from scheduler_core.model.errors import InputError
-from scheduler_core.snapshot import limits, parse_documents, read_documents
+from scheduler_core.snapshot import parse_documents, read_documents
+from scheduler_core.snapshot.limits import MAX_SMALL_FILE_BYTES
 from tests.support.builders.snapshots import loaded, names
 from tests.support.manifests import container, listing, manifest, node, pod, without_kind
 
@@ -37,6 +40,16 @@ FORMS = {
     "JSON lines": f"{json.dumps(NODE)}\n{json.dumps(POD)}\n",
     "JSON between dashes": f"{json.dumps(NODE)}\n---\n{json.dumps(POD)}\n",
     "trailing comma": JSON.replace('"List"', '"List",'),
+    "trailing commas everywhere": re.sub(r'(?<=["}\]])\n', ",\n", JSON),
+    "JSON with a comment below": f"{JSON}\n# saved today\n",
+    "JSON, then YAML": f"{json.dumps(NODE)}\n---\n{yaml.dump(POD)}",
+    "appended JSON with byte order marks": "".join(
+        f"\ufeff{json.dumps(each)}\x1a" for each in TYPED
+    ),
+    "null among JSON lines": f"{json.dumps(NODE)}\nnull\n{json.dumps(POD)}\n",
+    "array of Lists": TYPED,
+    "flow YAML array": yaml.dump([NODE, POD], default_flow_style=True),
+    "bzip2 -1": bz2.compress(JSON.encode(), 1),
     "flow YAML": yaml.dump(BOTH, default_flow_style=True),
     "JSON with logs": LOG.join(map(json.dumps, TYPED)) + LOG + "Cluster info dumped to here\n",
     "YAML with logs": f"{LOG}---\n".join(map(yaml.dump, TYPED)),
@@ -48,7 +61,7 @@ FORMS = {
     **{
         f"{syntax} in {encoding}": text.replace("\n", "\r\n").encode(encoding)
         for syntax, text in (("JSON", JSON), ("YAML", YAML))
-        for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+        for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be")
     },
 }
 
@@ -66,6 +79,13 @@ BROKEN = {
     "cut log": (JSON + LOG[:80], "is cut short"),
     "cut gzip": (gzip.compress(JSON.encode())[:-20], "damaged or incomplete"),
     "bad JSON": ('{"kind": "Pod",\n"env": hunter2}', r"not valid JSON.*\(line 2\)"),
+    "YAML that begins as JSON": ('[{"kind": Pod}]', "if it is YAML, put a line with --- above"),
+    "NaN": ('{"items": [\n{},\n{"a": NaN}]}', "not valid JSON.*begins on line 3"),
+    "items twice": (JSON.replace('"kind": "List"', '"items": [{}]'), "items: appears twice"),
+    "two kinds of list": (
+        '{"kind": "PodList", "items": [], "kind": "List"}',
+        "kind: appears twice",
+    ),
     "bad YAML": ("kind: Pod\nenv: hunter2: x", r"not valid YAML.*\(line 2, column 13\)"),
     "Helm template": ("kind: Pod\nmetadata:\n  name: {{ .Name }}", "helm template"),
     "item that is text": (listing(NODE, "hunter2"), r"items\[1\]: must be an object"),
@@ -173,11 +193,16 @@ def test_other_kinds_are_counted_and_never_misread():
     )
 
 
-def test_small_files_have_the_same_encodings_and_a_limit(tmp_path, monkeypatch):
+def test_a_json_config_in_a_code_page_is_refused_and_not_misread():
+    with pytest.raises(InputError, match="file: is not UTF-8 text: save it as UTF-8"):
+        parse_documents('{"name": "Müller"}'.encode("cp1252"), "file")
+
+
+def test_small_files_have_the_same_encodings_and_a_limit(tmp_path):
     path = tmp_path / "config"
     path.write_bytes(JSON.encode("utf-16"))
     assert read_documents(path) == [BOTH]
 
-    monkeypatch.setattr(limits, "MAX_SMALL_FILE_BYTES", 100)
+    path.write_text(JSON.ljust(MAX_SMALL_FILE_BYTES + 1))
     with pytest.raises(InputError, match="config: is larger than"):
         read_documents(path)

@@ -4,13 +4,15 @@ import gzip
 import io
 import json
 import sys
+import zipfile
 from datetime import UTC, datetime
 
 import pytest
 import yaml
 
 from scheduler_core.model.errors import InputError
-from scheduler_core.snapshot import large, limits, load
+from scheduler_core.snapshot import load
+from scheduler_core.snapshot.loading import MAX_BROKEN_FILE_BYTES
 from tests.support.builders.snapshots import folder, loaded, names, tarred, zipped
 from tests.support.manifests import SERVED, listing, manifest, node, pod, without_kind
 
@@ -123,26 +125,38 @@ def test_the_newest_or_else_the_last_duplicate_wins(versions, kept):
     assert "Pod default/web" in snapshot.warnings[0]
 
 
-@pytest.mark.parametrize("dump", [json.dumps, yaml.dump])
-def test_a_large_file_is_mapped(tmp_path, monkeypatch, dump):
-    monkeypatch.setattr(large, "FROM_BYTES", 1)
-    folder(tmp_path, {"dump": dump(listing(node(), pod()))})
-    assert names(load([tmp_path / "dump"])) == ["Node n1", "Pod web"]
+def test_damage_to_an_archive_is_not_mistaken_for_a_file_without_objects():
+    notes = '{"nodes": oops' + " " * 100 + "end}"
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr("nodes.json", json.dumps(node()))
+        archive.writestr("notes.json", notes.ljust(2**17))
+    assert names(loaded(packed.getvalue(), chunk_bytes=1000)) == ["Node n1"]
+    with pytest.raises(InputError, match="damaged or incomplete"):
+        loaded(packed.getvalue().replace(b"oops", b"0ops"), chunk_bytes=1000)
+
+
+def test_a_broken_file_too_large_to_check_is_not_passed_over(tmp_path):
+    secrets = json.dumps(listing(manifest("v1", "Secret", "s")), indent=2) + "oops"
+    assert (
+        "passed over" in load([folder(tmp_path, {"a.json": node(), "b.json": secrets})]).warnings[0]
+    )
+    with pytest.raises(InputError, match=r"b\.json: is not valid JSON"):
+        load([folder(tmp_path, {"b.json": secrets + "\n" * MAX_BROKEN_FILE_BYTES})])
 
 
 @pytest.mark.parametrize(
     ("limit", "value", "content", "words"),
     [
-        ("MAX_FILE_BYTES", 500, gzip.compress(b" " * 600), "is larger than"),
-        ("FREE_EXPANSION_BYTES", 0, gzip.compress(b" " * 2**22), "500 times its size"),
-        ("FREE_EXPANSION_BYTES", 0, tarred({"a.log": b" " * 2**22}), "500 times its size"),
-        ("MAX_EXPANDED_BYTES", 100, zipped(BUNDLE), "unpacks to more"),
-        ("MAX_FILES", 2, tarred(BUNDLE), "more than 2 files"),
-        ("MAX_ARCHIVE_DEPTH", 1, tarred(BUNDLE), "is packed more than"),
+        ("max_file_bytes", 500, gzip.compress(b" " * 600), "is larger than"),
+        ("free_expansion_bytes", 0, gzip.compress(b" " * 2**22), "500 times its size"),
+        ("free_expansion_bytes", 0, tarred({"a.log": b" " * 2**22}), "500 times its size"),
+        ("max_expanded_bytes", 100, zipped(BUNDLE), "unpacks to more"),
+        ("max_files", 2, tarred(BUNDLE), "more than 2 files"),
+        ("max_archive_depth", 1, tarred(BUNDLE), "is packed more than"),
     ],
     ids=["size", "ratio", "ratio of skipped files", "total", "files", "depth"],
 )
-def test_limits(monkeypatch, limit, value, content, words):
-    monkeypatch.setattr(limits, limit, value)
+def test_limits(limit, value, content, words):
     with pytest.raises(InputError, match=words):
-        loaded(content)
+        loaded(content, **{limit: value})

@@ -5,7 +5,8 @@ import json
 import tarfile
 import zipfile
 
-from scheduler_core.snapshot import load_stream
+from scheduler_core.snapshot import load_streams
+from scheduler_core.snapshot.files import Limits
 
 
 def as_bytes(content):
@@ -14,8 +15,8 @@ def as_bytes(content):
     return (content if isinstance(content, str) else json.dumps(content, indent=2)).encode()
 
 
-def loaded(content):
-    return load_stream(io.BytesIO(as_bytes(content)), "dump")
+def loaded(content, **limits):
+    return load_streams([(io.BytesIO(as_bytes(content)), "dump")], Limits(**limits))
 
 
 def names(snapshot):
