@@ -29,7 +29,7 @@ from scheduler_core.framework.results import (
 )
 from scheduler_core.model.devices import MAX_RESERVATIONS, DeviceClass, ResourceClaim, ResourceSlice
 from scheduler_core.model.duration import parse_duration
-from scheduler_core.model.errors import InputError
+from scheduler_core.model.errors import InputError, NotJudgedError
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import NodeSelector
@@ -133,6 +133,9 @@ class DynamicResources(PreEnqueue, PreFilter, Filter, PostFilter, Reserve, PreBi
         try:
             unmet = data.node_filter.blockers(nodes) if data.node_filter else []
         except AllocationError as error:
+            raise plugin_error("Filter", self.name, str(error)) from None
+        except NotJudgedError as error:
+            cycle.doubt = cycle.doubt or str(error)
             raise plugin_error("Filter", self.name, str(error)) from None
         # Copies, because the framework narrows a costly filter's blockers in place.
         return unmet + [replace(blocker) for _, blocker in data.elsewhere]

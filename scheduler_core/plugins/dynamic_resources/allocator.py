@@ -9,7 +9,9 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
+from scheduler_core.framework.not_judged import not_modelled
 from scheduler_core.model.devices import MAX_DEVICES_PER_CLAIM, DeviceAttribute
+from scheduler_core.model.errors import NotJudgedError
 from scheduler_core.plugins.dynamic_resources.pools import NodeDevices, PoolDevice
 from scheduler_core.plugins.dynamic_resources.request import Constraint, Requests, SubRequest
 from scheduler_core.plugins.dynamic_resources.selectors import CELError, evaluate
@@ -59,6 +61,9 @@ class DeviceMatches:
                 self.check_time()
                 result = evaluate(expression, device.view)
                 if isinstance(result, CELError):
+                    if result.unmodelled:
+                        subject = f"selector #{number} of {owner}"
+                        raise NotJudgedError(not_modelled(subject, (result.text,)))
                     return f"{owner}: selector #{number}: {result.text}"
                 if not result:
                     return None

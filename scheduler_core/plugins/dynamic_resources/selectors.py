@@ -54,6 +54,8 @@ class CELError:
     """A compile or runtime error. It is a value, so that it is cached as a result is."""
 
     text: str
+    unmodelled: bool = False
+    """Whether Kubernetes may have an answer. The text then names what stands in our way."""
 
 
 def names_read(expression: str) -> NamesRead:
@@ -74,6 +76,8 @@ def _compile(expression: str) -> "Program | CELError":
         return Program(expression)
     except ValueError as error:
         return CELError(f"CEL compile error: {error}")
+    except NotImplementedError as error:
+        return CELError(str(error), unmodelled=True)
 
 
 @lru_cache(maxsize=65536)
@@ -85,23 +89,25 @@ def _evaluate(expression: str, view: DeviceView) -> bool | CELError:
         result = program.run({"device": _device_variable(view)})
     except ValueError as error:
         return CELError(f"CEL runtime error: {error}")
+    except NotImplementedError as error:
+        return CELError(str(error), unmodelled=True)
     if isinstance(result, bool):
         return result
     return CELError("CEL runtime error: the result is neither true nor false")
 
 
 def _device_variable(view: DeviceView) -> dict[str, Any]:
-    from scheduler_core.plugins.dynamic_resources.cel_environment import quantity, version
+    from scheduler_core.plugins.dynamic_resources.cel_environment import DOMAINS, capacity, version
 
-    device: dict[str, Any] = {"driver": view.driver, "attributes": {}, "capacity": {}}
+    parts: dict[str, Any] = {"attributes": {DOMAINS: {}}, "capacity": {DOMAINS: {}}}
 
     def put(part: str, qualified: str, value: object) -> None:
         domain, _, name = qualified.rpartition("/")
-        device[part].setdefault(domain or view.driver, {})[name] = value
+        parts[part][DOMAINS].setdefault(domain or view.driver, {})[name] = value
 
     for name, attribute in view.attributes:
         release = attribute.version
         put("attributes", name, attribute.value if release is None else version(release))
     for name, text in view.capacity:
-        put("capacity", name, quantity(text))
-    return device
+        put("capacity", name, capacity(text))
+    return {"driver": view.driver, **parts}

@@ -176,6 +176,14 @@ def test_every_request_that_fails_is_named_also_on_a_node_rejected_before():
     ]
 
 
+def test_a_selector_that_the_library_cannot_answer_leaves_the_pod_not_judged():
+    decision = on_n1(FOUR, claim(ask(1, 'device.driver.find("gpu") == "gpu"'))).decision
+    assert decision.node is None
+    assert decision.doubt == (
+        "selector #0 of claim default/job has the function find(), which kscheduler does not model"
+    )
+
+
 ERRORS = {
     "a selector fails": (
         [FOUR, claim(ask(1, BIG, ABSENT))],

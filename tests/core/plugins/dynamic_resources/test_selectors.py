@@ -32,20 +32,44 @@ REFUSED = {
     "open bracket": ("(true", "compile error: '(' is never closed"),
     "stray bracket": ("true)", "compile error: ')' closes nothing"),
     "bad bind": ("cel.bind(a, true)", "compile error: cel.bind takes"),
-    "unknown function": ('isURL("a")', "compile error: kscheduler has no function isURL()"),
+    "sign as a method": ('quantity("1").sign() == 1', "compile error: sign is not a method"),
+    "a missing operator": ("true false", "compile error: unexpected 'false'"),
     "bad quantity": ('quantity("1GB").isInteger()', "runtime error: '1GB' is not a quantity"),
-    "deep nesting": ("(" * 5000 + "true" + ")" * 5000, "nested too deeply"),
-    "nested loops": (f"{TEN}.all(a, " * 12 + "true" + ")" * 12, "cost limit exceeded"),
-    "a swallowed limit": (f"{TEN}.all(a, " * 6 + "true" + ")" * 6 + " || true", "cost limit"),
-    "doubling binds": ("cel.bind(a, 1, " + "cel.bind(a, a + a, " * 50 + "a" + ")" * 51, "too long"),
-    "doubling loops": ('["ab"]' + ".map(a, a + a)" * 60 + " == []", "cost limit exceeded"),
-    "growing text": ('"a"' + f'.replace("a", "{"a" * 200}")' * 8 + ' == ""', "cost limit exceeded"),
 }
 
 
 @pytest.mark.parametrize(("expression", "problem"), REFUSED.values(), ids=REFUSED)
-def test_a_bad_or_costly_expression_fails_and_says_why(expression, problem):
-    assert problem in evaluate(expression, VIEW).text
+def test_a_bad_expression_fails_and_says_why(expression, problem):
+    error = evaluate(expression, VIEW)
+    assert problem in error.text
+    assert not error.unmodelled
+
+
+UNMODELLED = {
+    "unknown function": ('isURL("a")', "the function isURL()"),
+    "optional entry": (f'{{?"a": {A}.?mig}}.size() == 0', "an optional entry"),
+    "list of optionals": (f"[{A}.?numa].exists(o, o.hasValue())", "a list of optional values"),
+    "a gated field": ("device.allowMultipleAllocations", "device.allowMultipleAllocations"),
+    "quoting in a pattern": (rf'{A}.model.matches(r"\Qh\E")', "regular expression"),
+    "such a pattern in a loop": (rf'[r"\Qh\E"].all(p, {A}.model.matches(p))', "regular expression"),
+    "a class beyond ASCII": (r'"é".matches(r"\w")', "not ASCII"),
+    "string of a double": ('string(1e6) == "1e+06"', "string()"),
+    "uint in a loop": ("[1u].all(n, n + 1u == 2u)", "unsigned integers"),
+    "deep nesting": ("(" * 5000 + "true" + ")" * 5000, "nested too deeply"),
+    "a deep rewriting": ("true" + " == true" * 200, "nested too deeply"),
+    "nested loops": (f"{TEN}.all(a, " * 12 + "true" + ")" * 12, "too high a cost"),
+    "a swallowed limit": (f"{TEN}.all(a, " * 6 + "true" + ")" * 6 + " || true", "too high a cost"),
+    "doubling binds": ("cel.bind(a, 1, " + "cel.bind(a, a + a, " * 50 + "a" + ")" * 51, "too long"),
+    "doubling loops": ('["ab"]' + ".map(a, a + a)" * 40 + " == []", "too high a cost"),
+    "growing text": ('"a"' + f'.replace("a", "{"a" * 200}")' * 8 + ' == ""', "too high a cost"),
+}
+
+
+@pytest.mark.parametrize(("expression", "obstacle"), UNMODELLED.values(), ids=UNMODELLED)
+def test_what_the_library_cannot_answer_is_marked_and_named(expression, obstacle):
+    error = evaluate(expression, VIEW)
+    assert obstacle in error.text
+    assert error.unmodelled
 
 
 def test_an_overlong_expression_is_refused_on_reading():
@@ -73,6 +97,7 @@ READS = {
     "fields": (f'{BIG} && {A}["model"] == "h100"', {"memory", "model"}),
     "presence": (f'has({A}.ecc) && "mig" in {A} && {A}.?numa.hasValue()', {"ecc", "mig", "numa"}),
     "through bind": (f"cel.bind(g, {A}, g.numa == 0)", {"numa"}),
+    "a computed domain": ("device.attributes[device.driver].numa == 1", {"numa"}),
     "a method of the map": (f"{A}.size() > 1", None),
     "a computed key": (f'{A}["a" + "b"]', None),
 }
