@@ -5,7 +5,7 @@ from django.core.files.uploadedfile import UploadedFile
 
 from scheduler_core import InputError, build_engine
 from scheduler_core.framework.config import KIND, SchedulerConfig, parse_config
-from scheduler_core.snapshot import limits
+from scheduler_core.snapshot.configs import MAX_CONFIG_BYTES
 
 
 class ConfigField(forms.FileField):
@@ -16,7 +16,7 @@ class ConfigField(forms.FileField):
         if file is None:
             return None
         try:
-            config = parse_config(file.read(limits.MAX_SMALL_FILE_BYTES + 1), file.name or KIND)
+            config = parse_config(file.read(MAX_CONFIG_BYTES + 1), file.name or KIND)
             build_engine(config, trusted=False)
         except InputError as error:
             raise forms.ValidationError(str(error.within(file=file.name or "", obj=KIND))) from None

@@ -13,7 +13,7 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Count, Name
 from scheduler_core.model.pod import OUR_SCHEDULER
 from scheduler_core.snapshot import parse_documents, read_documents
-from scheduler_core.snapshot.embedded import Found, embedded, only
+from scheduler_core.snapshot.configs import FoundConfig, find_configs, only_config
 
 API_VERSION = "kubescheduler.config.k8s.io/v1"
 KIND = "KubeSchedulerConfiguration"
@@ -143,7 +143,7 @@ def config_digest(config: SchedulerConfig) -> str:
 
 def _only_config(documents: list[Any], file: str) -> SchedulerConfig:
     found = [pair for document in documents for pair in _configs_in(document, file)]
-    place, document = only(found, KIND, "configurations", file)
+    place, document = only_config(found, KIND, "configurations", file)
     try:
         if (version := document.get("apiVersion")) not in _READABLE:
             raise InputError(f"expected {API_VERSION}, not {version!r}", field="apiVersion")
@@ -153,13 +153,13 @@ def _only_config(documents: list[Any], file: str) -> SchedulerConfig:
         raise error.within(file=file, obj=place) from None
 
 
-def _configs_in(document: Any, file: str) -> Iterator[Found]:
+def _configs_in(document: Any, file: str) -> Iterator[FoundConfig]:
     exported = document.get("schedulerConfig") if isinstance(document, dict) else None
     if isinstance(exported, dict):
         # kube-scheduler-simulator's export, which may leave the type out.
         yield "schedulerConfig", {**exported, "apiVersion": API_VERSION}
     else:
-        yield from embedded(document, KIND, file)
+        yield from find_configs(document, KIND, file)
 
 
 def with_scheduler_name(config: SchedulerConfig, name: str | None) -> SchedulerConfig:

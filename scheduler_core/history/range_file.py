@@ -8,8 +8,7 @@ import zstandard
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.framing import HEADER_BYTES, BinaryFormat
 from scheduler_core.model.meta import Time, plausible_time
-from scheduler_core.snapshot import limits
-from scheduler_core.snapshot.files import read_whole, unreadable
+from scheduler_core.snapshot.files import MAX_FILE_BYTES, read_whole, size_text, unreadable
 
 SUFFIX = ".ksr"
 
@@ -45,7 +44,7 @@ def read_range(path: str) -> RangeFile:
     """Raises InputError."""
     try:
         with Path(path).open("rb") as stream:
-            data = read_whole(stream, path, limits.MAX_FILE_BYTES)
+            data = read_whole(stream, path, MAX_FILE_BYTES)
     except OSError as error:
         raise unreadable(error, path) from None
     try:
@@ -55,8 +54,8 @@ def read_range(path: str) -> RangeFile:
             unpacked_bytes = zstandard.frame_content_size(content.journal[HEADER_BYTES:])
     except InputError as error:
         raise error.within(file=path) from None
-    if unpacked_bytes > limits.MAX_FILE_BYTES:
-        size = limits.size_text(limits.MAX_FILE_BYTES)
+    if unpacked_bytes > MAX_FILE_BYTES:
+        size = size_text(MAX_FILE_BYTES)
         raise InputError(f"unpacks to more than {size}", file=path, field="journal")
     for field, time in (("start", content.start), ("end", content.end)):
         if not plausible_time(time):

@@ -20,7 +20,7 @@ from scheduler_core.rebalance.descheduler.strategy_run import PolicyLimits
 from scheduler_core.rebalance.strategies import STRATEGIES
 from scheduler_core.rebalance.strategies.base import Strategy
 from scheduler_core.snapshot import parse_documents, read_documents
-from scheduler_core.snapshot.embedded import embedded, only
+from scheduler_core.snapshot.configs import find_configs, only_config
 from scheduler_core.state.datastructures import distinct
 
 API_VERSION = "descheduler/v1alpha2"
@@ -112,12 +112,12 @@ def parse_policy(data: bytes, file: str = "policy") -> Policy:
 
 
 def _only_policy(documents: list[Any], file: str) -> Policy:
-    found = [pair for document in documents for pair in embedded(document, KIND, file)]
+    found = [pair for document in documents for pair in find_configs(document, KIND, file)]
     if not found and _has_helm_values(documents):
         # The chart's defaults fill in whatever the values leave out.
         problem = "has Helm values, not a whole policy: give the output of `helm get manifest`"
         raise InputError(f"{problem} or `helm template`", file=file)
-    place, document = only(found, KIND, "policies", file)
+    place, document = only_config(found, KIND, "policies", file)
     try:
         return policy_from(document)
     except InputError as error:

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from scheduler_core.model.errors import InputError
-from scheduler_core.snapshot.limits import MAX_FILE_BYTES, size_text
 from scheduler_core.snapshot.sniffing import HEAD_BYTES, is_ignored, may_hold_objects
 from scheduler_core.snapshot.text import CHUNK_BYTES, TextBuffer
+
+MAX_FILE_BYTES = 4 * 2**30
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\0": "lzma", b"BZh": "bz2"}
 _ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
@@ -72,6 +73,10 @@ def unreadable(error: OSError, name: str) -> InputError:
 
 def read_whole(stream: IO[bytes], name: str, limit_bytes: int) -> bytes:
     return _joined(_chunks(stream, name, Limits(max_file_bytes=limit_bytes)))
+
+
+def size_text(size_bytes: int) -> str:
+    return f"{size_bytes // 2**30} GiB" if size_bytes >= 2**30 else f"{size_bytes // 2**20} MiB"
 
 
 def _joined(chunks: Iterator[bytes]) -> bytes:

@@ -4,25 +4,13 @@ import io
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-from scheduler_core.model.coercion import free_form
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.garbage_collection import collector_paused
 from scheduler_core.model.snapshot import Snapshot
-from scheduler_core.snapshot.documents import documents
-from scheduler_core.snapshot.files import (
-    LIMITS,
-    File,
-    Limits,
-    files_in_path,
-    files_in_stream,
-    read_whole,
-    unreadable,
-)
+from scheduler_core.snapshot.files import LIMITS, File, Limits, files_in_path, files_in_stream
 from scheduler_core.snapshot.inventory import Inventory
-from scheduler_core.snapshot.json_reader import plain
-from scheduler_core.snapshot.limits import MAX_SMALL_FILE_BYTES
 from scheduler_core.snapshot.objects import ObjectReader
 from scheduler_core.snapshot.sniffing import holds_only_unused_kinds, is_plainly_a_dump
 from scheduler_core.snapshot.text import TextBuffer
@@ -65,28 +53,6 @@ def load_stream(binary_file: IO[bytes], name: str) -> Snapshot:
 def loads(data: bytes) -> Snapshot:
     """What `dumps` wrote. Raises InputError."""
     return load_stream(io.BytesIO(data), "the stored snapshot")
-
-
-def read_documents(path: str | Path) -> list[Any]:
-    """The documents of one small JSON or YAML file, as plain data. Raises InputError."""
-    try:
-        with Path(path).open("rb") as stream:
-            data = read_whole(stream, str(path), MAX_SMALL_FILE_BYTES)
-    except OSError as error:
-        raise unreadable(error, str(path)) from None
-    return parse_documents(data, str(path))
-
-
-def parse_documents(data: bytes, name: str) -> list[Any]:
-    """Like `read_documents`, for bytes that errors call `name`."""
-    text = TextBuffer(iter([read_whole(io.BytesIO(data), name, MAX_SMALL_FILE_BYTES)]))
-    try:
-        found = documents(text, lambda _: None, None)
-        return [free_form(plain(document, errors="strict")) for document in found]
-    except InputError as error:
-        raise error.within(file=name) from None
-    except ValueError as error:
-        raise InputError(str(error), file=name) from None
 
 
 def _read_input(

@@ -8,7 +8,7 @@ from scheduler_core.framework.config import dump_config
 from scheduler_core.history.journal import encode_journal
 from scheduler_core.history.range_file import RangeFile, encode_range
 from scheduler_core.plugins.presets import PRESETS
-from scheduler_core.snapshot import dumps, limits
+from scheduler_core.snapshot import dumps
 from tests.support.build import NOW, config, node
 from tests.support.builders.history import at, fragmenting, task
 from tests.support.cli import as_json, run
@@ -100,9 +100,10 @@ def test_bad_files(saved, damage, problem):
     assert (result.exit_code, f"range.ksr: {problem}" in result.stderr) == (2, True)
 
 
-def test_a_journal_that_unpacks_to_too_much(saved, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 2**20)
-    path = saved(journal=b"KSJ\x01" + zstandard.compress(b" " * 2**21))
+def test_a_journal_that_unpacks_to_too_much(saved):
+    # The header of a zstd frame, which states its size.
+    frame = zstandard.FRAME_HEADER + b"\xe0" + (5 * 2**30).to_bytes(8, "little")
+    path = saved(journal=b"KSJ\x01" + frame)
     assert (
-        "journal: unpacks to more than 1 MiB" in run(*REPLAY, path, "--preset", "spreading").stderr
+        "journal: unpacks to more than 4 GiB" in run(*REPLAY, path, "--preset", "spreading").stderr
     )

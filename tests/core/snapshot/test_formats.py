@@ -10,7 +10,7 @@ import yaml
 
 from scheduler_core.model.errors import InputError
 from scheduler_core.snapshot import parse_documents, read_documents
-from scheduler_core.snapshot.limits import MAX_SMALL_FILE_BYTES
+from scheduler_core.snapshot.configs import MAX_CONFIG_BYTES
 from tests.support.builders.snapshots import loaded, names
 from tests.support.manifests import container, listing, manifest, node, pod, without_kind
 
@@ -203,6 +203,6 @@ def test_small_files_have_the_same_encodings_and_a_limit(tmp_path):
     path.write_bytes(JSON.encode("utf-16"))
     assert read_documents(path) == [BOTH]
 
-    path.write_text(JSON.ljust(MAX_SMALL_FILE_BYTES + 1))
+    path.write_text(JSON.ljust(MAX_CONFIG_BYTES + 1))
     with pytest.raises(InputError, match="config: is larger than"):
         read_documents(path)
