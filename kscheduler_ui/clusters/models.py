@@ -1,8 +1,4 @@
-"""Clusters, how they are followed, and their stored history.
-
-A table keeps its name when its model moves, so that an engine of the previous release can still
-read the live switch during a rolling upgrade.
-"""
+"""Clusters, how they are followed, and their stored history."""
 
 from datetime import timedelta
 

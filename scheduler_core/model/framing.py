@@ -23,9 +23,9 @@ class BinaryFormat(NamedTuple):
     @contextmanager
     def decoding(self, data: bytes) -> Iterator[bytes]:
         """Gives the body. Raises InputError for a bad header, or if decoding the body fails."""
-        if len(data) < HEADER_BYTES or not data.startswith(self.magic):
+        if not data.startswith(self.magic):
             raise InputError(f"this is not a kscheduler {self.name}")
-        if (version := data[HEADER_BYTES - 1]) > self.version:
+        if (version := int.from_bytes(data[len(self.magic) : HEADER_BYTES])) > self.version:
             raise InputError(
                 f"the {self.name} has format version {version}: upgrade kscheduler to read it"
             )

@@ -1,43 +1,9 @@
-"""AuditEntry moves here. Only Django's state changes: the tables stay as they are."""
+from django.db import migrations
 
-import django.db.models.deletion
-from django.db import migrations, models
+from kscheduler_ui.common.move_model import MoveModel
 
 
 class Migration(migrations.Migration):
-    dependencies = [("live", "0004_moved_models")]
+    dependencies = [("live", "0003_impersonation")]
 
-    operations = [
-        migrations.SeparateDatabaseAndState(
-            state_operations=[
-                migrations.CreateModel(
-                    name="AuditEntry",
-                    fields=[
-                        (
-                            "id",
-                            models.BigAutoField(
-                                auto_created=True,
-                                primary_key=True,
-                                serialize=False,
-                                verbose_name="ID",
-                            ),
-                        ),
-                        ("time", models.DateTimeField(auto_now_add=True)),
-                        ("user", models.CharField(max_length=150)),
-                        ("action", models.TextField()),
-                        (
-                            "cluster",
-                            models.ForeignKey(
-                                null=True,
-                                on_delete=django.db.models.deletion.CASCADE,
-                                to="clusters.cluster",
-                            ),
-                        ),
-                    ],
-                    options={
-                        "db_table": "live_auditentry",
-                    },
-                ),
-            ]
-        )
-    ]
+    operations = [MoveModel("live", "AuditEntry")]

@@ -17,7 +17,7 @@ def magic(request):
     [
         (b"", "is not a kscheduler"),
         (b"KSX\x01body", "is not a kscheduler"),
-        (b"%s", "is not a kscheduler"),
+        (b"%s", "is damaged"),
         (b"%s\x02body", "has format version 2: upgrade kscheduler"),
         (b"%s\x01body", "is damaged"),
     ],

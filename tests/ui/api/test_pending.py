@@ -11,6 +11,7 @@ from tests.support.dashboard.pages import stored, text
 from tests.support.manifests import listing
 
 NO_SCALE_UP = "pod didn't trigger scale-up: 1 max node group size reached"
+QUOTA = 'Error creating: pods "cart-x" is forbidden: exceeded quota: compute'
 HUGE = {"cpu": "64"}
 CLUSTER = [
     node("n1"),
@@ -19,7 +20,7 @@ CLUSTER = [
     pod("lone", meta={"namespace": "shop"}),
     workload("ReplicaSet", "cart", replicas=3),
     member("ReplicaSet", "cart", phase="Pending"),
-    event("FailedCreate", "ReplicaSet", "cart"),
+    event("FailedCreate", "ReplicaSet", "cart", message=QUOTA),
 ]
 
 
@@ -55,7 +56,7 @@ def test_the_overview_and_the_terminal_say_the_same(viewer, dump):
         "4 pods are waiting for a node",
         "cluster-autoscaler: It will not add a node",
         "1 workload cannot create its pods",
-        "xceeded quota",
+        "xceeded quota: compute",
         "kubelet has not reported on it yet",
     ):
         assert words in page
