@@ -2,7 +2,7 @@
 
     python -m tests.releases.keep tests/releases/NAME
 
-Do it whenever a stored format or a model changes, and never change an older folder.
+Do it with each release's own code, name the folder for the release, and never change it.
 """
 
 import gzip
@@ -15,31 +15,41 @@ from contextlib import closing
 from pathlib import Path
 
 PASSWORD = "only for tests"
+REPLACEMENT = "default/replacement"
 
 
 def fill():
-    """Django must be set up before these imports."""
+    """Returns an API token. Django must be set up before these imports."""
     import numpy as np
     from django.contrib.auth.models import User
 
+    from kscheduler_ui.accounts.models import Identity
+    from kscheduler_ui.accounts.tokens import make_token
     from kscheduler_ui.audit.models import AuditEntry
     from kscheduler_ui.clusters.models import Checkpoint, Cluster, EngineState, Following
     from kscheduler_ui.clusters.scope import Scope
     from kscheduler_ui.clusters.usage import add_days
     from kscheduler_ui.common.roles import Role, set_role
+    from kscheduler_ui.engine.applier import RowLedger
     from kscheduler_ui.rebalance import approving, periodic
+    from kscheduler_ui.rebalance.models import Application
     from kscheduler_ui.runs import lifecycle
     from kscheduler_ui.runs.models import Run
     from scheduler_core.analysis.usage.profiles import running_workloads
     from scheduler_core.analysis.usage.rollup import DAY_SECONDS, roll_up
+    from scheduler_core.live.evict import Progress
     from tests.support.build import node, pod
+    from tests.support.builders.metrics import node_use
     from tests.support.builders.rebalance import EVEN, LOPSIDED
     from tests.support.dashboard.pages import stored
     from tests.support.dashboard.running import Running
     from tests.support.dashboard.runs import work
     from tests.support.manifests import priority_class
 
-    set_role(User.objects.create_user("ada", password=PASSWORD), Role.ADMIN)
+    set_role(ada := User.objects.create_user("ada", password=PASSWORD), Role.ADMIN)
+    token = make_token(ada, "kept")
+    grace = User.objects.create_user("grace")
+    Identity.objects.create(user=grace, issuer="https://sso.example", subject="grace")
     stored(node("n1"), pod("web", on="n1"), name="dumped")
     running = Running(*LOPSIDED, priority_class("high", 9))
     Checkpoint.objects.filter(cluster=running.cluster).update(name="at the start")
@@ -50,6 +60,8 @@ def fill():
         running.put(pod(name, requests={"cpu": cpu}))
         running.observe(name, on)
         running.put(pod(name, requests={"cpu": cpu}, on=on))
+    running.put(pod("brief"), node_use("n1", "3", now=running.now))
+    running.delete("brief")
     running.recorder.flush()
 
     series = [w.series(c) for w in running_workloads(running.state) for c in w.containers]
@@ -79,46 +91,64 @@ def fill():
         work()
         run = Run.objects.get(pk=pk)
         assert run.state == "done", run.verdict
-    approving.stop(approving.approve(run, approving.evictions_of(run), "ada"), "ada")
+    applied = approving.approve(run, evictions := approving.evictions_of(run), "ada")
+    Application.objects.update(state="running")
+    ledger, first, now = RowLedger(applied, running.leadership), evictions[0], running.now
+    assert ledger.claim(first)
+    landed = {"planned": first.to, "predicted": first.to, "actual": first.to, "as_predicted": True}
+    times = {"began_at": now, "evicted_at": now, "ended_at": now}
+    ledger.save(Progress(first.pod, first.uid, "done", replacement=REPLACEMENT, **landed, **times))
+    approving.stop(applied, "ada")
+    approving.end(Application.objects.all(), "It was stopped by ada.")
     periodic.set_schedule(running.cluster, run.request, 60, automatic=False, user="ada")
     assert AuditEntry.objects.exists()
     # Paused, so that no engine starts and drops what has grown old.
     Following.objects.update(enabled=False)
     EngineState.objects.update(holder="")
     Cluster.objects.filter(source="demo").update(source="live")
+    return token
 
 
-def answers():
+def answers(client):
     """What the API says of each stored thing."""
-    from django.contrib.auth.models import User
-    from django.test import Client
-
-    client = Client(headers={"host": "localhost"})
-    client.force_login(User.objects.get())
     said = {
         name: client.get(f"/api/v1/{name}").json() for name in ("decisions", "snapshots", "runs")
     }
     paths = [f"decisions/{d['cluster']}/{d['number']}" for d in said["decisions"]["items"]]
     paths += [f"runs/{run['id']}" for run in said["runs"]["items"]]
     said |= {path: client.get(f"/api/v1/{path}").json() for path in paths}
-    client.logout()
     return said
 
 
 def keep(folder, data):
+    from django.contrib.auth.models import User
     from django.core.management import call_command
+    from django.test import Client
 
     from kscheduler_ui.clusters.models import Checkpoint
     from kscheduler_ui.decisions.models import StoredDecision
+    from scheduler_core.simulate.scenario import scenario_from, to_document
 
     call_command("migrate", verbosity=0)
-    fill()
+    token = fill()
     folder.mkdir()
+    (folder / "token.txt").write_text(token + "\n")
     decision = StoredDecision.objects.get(number=1)
     (folder / "trace.kst").write_bytes(decision.trace)
     snapshot = Checkpoint.objects.get(cluster=decision.cluster)
     (folder / "snapshot.json.gz").write_bytes(snapshot.data)
-    (folder / "answers.json.gz").write_bytes(gzip.compress(json.dumps(answers()).encode()))
+    client = Client(headers={"host": "localhost"})
+    client.force_login(User.objects.get(username="ada"))
+    said = answers(client)
+    (folder / "answers.json.gz").write_bytes(gzip.compress(json.dumps(said).encode()))
+    runs = {run["kind"]: said[f"runs/{run['id']}"] for run in said["runs"]["items"]}
+    scenario = to_document(scenario_from(runs["scenario"]["request"]))
+    (folder / "scenario.json").write_text(json.dumps(scenario) + "\n")
+    times = {name: runs["replay"]["request"][name] for name in ("start", "end")}
+    saved = client.get("/clusters/demo/replay/range/", times)
+    assert saved.status_code == 200
+    (folder / "range.ksr").write_bytes(saved.content)
+    client.logout()
     with closing(sqlite3.connect(data / "kscheduler.sqlite3")) as database:
         database.execute("VACUUM INTO ?", [str(data / "copy")])
     (folder / "database.sqlite3.gz").write_bytes(gzip.compress((data / "copy").read_bytes()))

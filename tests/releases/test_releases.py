@@ -3,23 +3,44 @@
 import gzip
 import json
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
 import pytest
-from django.db.migrations.loader import MigrationLoader
 
 from scheduler_core import load
 from scheduler_core.analysis.usage.rollup import decode_rollup
 from scheduler_core.framework.trace import decode_trace
+from scheduler_core.history.journal import decode_journal
+from scheduler_core.history.range_file import read_range
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
-from tests.releases.keep import PASSWORD
-from tests.support.dashboard.server import manage, serving
+from tests.releases.keep import PASSWORD, REPLACEMENT
+from tests.support.cli import as_json
+from tests.support.dashboard.server import environment, manage, serving
 from tests.support.dashboard.visitor import Visitor
+from tests.support.programs import ROOT
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json.gz"))
-every_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+# However old a release grows, nothing of it may be dropped for its age.
+CENTURY = {"KSCHEDULER_RETENTION_HOURS": str(100 * 365 * 24)}
+
+
+@pytest.fixture(
+    scope="module",
+    params=[*RELEASES, pytest.param(None, marks=pytest.mark.full)],
+    ids=lambda path: path.name if path else "next",
+)
+def release(request, tmp_path_factory):
+    """Each kept folder, and the one that keep.py would write today."""
+    if request.param:
+        return request.param
+    folder = tmp_path_factory.mktemp("release") / "next"
+    command = [sys.executable, "-m", "tests.releases.keep", folder]
+    subprocess.run(command, check=True, cwd=ROOT, env=environment())
+    return folder
 
 
 def answers_of(release):
@@ -42,7 +63,6 @@ def cut_to(old, new):
     return new
 
 
-@every_release
 def test_the_snapshot_and_the_trace(release):
     said, snapshot = answers_of(release), load([release / "snapshot.json.gz"])
     [listed] = [each for each in said["snapshots"]["items"] if each["cluster"] == "demo"]
@@ -57,10 +77,24 @@ def test_the_snapshot_and_the_trace(release):
     assert totals == {node["name"]: node["total"] for node in nodes if node["feasible"]}
 
 
-@every_release
+def test_the_range_file_and_its_journal(release):
+    path = str(release / "range.ksr")
+    assert len(decode_journal(read_range(path).journal)) == 7
+    runs = answers_of(release).values()
+    [replay] = [run["result"] for run in runs if run.get("kind") == "replay"]
+    again = as_json("simulate", "replay", "-f", path, "--preset", "bin-packing")
+    assert again["times"] == replay["times"]
+
+
+def test_the_scenario(release):
+    files = "-f", release / "snapshot.json.gz", "--scenario", release / "scenario.json"
+    placements = as_json("simulate", *map(str, files))["placements"]
+    assert [each["from"] for each in placements] == ["n1"] * 4
+
+
 def test_the_database(release, tmp_path):
     path, said = restore(release, tmp_path), answers_of(release)
-    with serving(tmp_path) as server:
+    with serving(tmp_path, **CENTURY) as server:
         visitor = Visitor(server.url)
         assert (
             "Sign out"
@@ -74,19 +108,25 @@ def test_the_database(release, tmp_path):
             for each in said[name]["items"]
         ]
         pages += [
-            f"/clusters/demo/{page}/" for page in ("history", "rebalance/1", "runs/1/traces/0")
+            run["url"] + export
+            for run in said["runs"]["items"]
+            for export in ("export.json", "export.csv")
+        ]
+        pages += [
+            f"/clusters/demo/{page}/"
+            for page in ("history", "rebalance/schedule", "runs/1/traces/0")
         ]
         assert {page: visitor.get(page).status_code for page in pages} == dict.fromkeys(pages, 200)
         assert "huge" in visitor.get("/clusters/demo/pods/").text  # which only the journal has
+        assert REPLACEMENT in visitor.get("/clusters/demo/rebalance/1/").text
+        token = (release / "token.txt").read_text().strip()
+        (program := Visitor(server.url)).session.headers["Authorization"] = f"Bearer {token}"
+        assert program.api("runs") == visitor.api("runs")
         assert "scheduled rebalancing" in visitor.get("/audit/").text
         manage(tmp_path, "backup", tmp_path / "backup")
     for file in (path, tmp_path / "backup"):
         with closing(sqlite3.connect(file)) as database:
             [(rollup,)] = database.execute("SELECT data FROM usage_usagerollup")
+            [(subject,)] = database.execute("SELECT subject FROM accounts_identity")
+        assert subject == "grace"
         assert decode_rollup(rollup).series
-
-
-def test_the_newest_folder_has_every_migration(tmp_path):
-    with closing(sqlite3.connect(restore(RELEASES[-1], tmp_path))) as database:
-        applied = set(database.execute("SELECT app, name FROM django_migrations"))
-    assert set(MigrationLoader(None).disk_migrations) <= applied, "see tests/releases/keep.py"
