@@ -7,7 +7,8 @@ import pytest
 
 from tests.docs.manual import PAGES, ROOT, anchors, code_spans, fences, links
 
-OF_THE_CHECKOUT = r"(?<![\w/.-])(?:\./)?((?:benchmarks|deploy|examples|scripts|tests)/[\w./-]*\w)"
+FOLDERS = "benchmarks|deploy|examples|kscheduler_ui|scheduler_core|scripts|templates|tests"
+OF_THE_CHECKOUT = rf"(?<![\w/.-])(?:\./)?((?:{FOLDERS})/[\w./-]*\w)"
 
 
 def targets(page):

@@ -2,6 +2,7 @@
 
 import doctest
 import re
+import tomllib
 from pathlib import Path
 
 import msgspec
@@ -11,7 +12,7 @@ import scheduler_core
 from scheduler_core.simulate.measures import Measures
 from scheduler_core.simulate.outcome import Placement, Stranded
 from scheduler_core.simulate.scenario import Step
-from tests.docs.manual import blocks, named_files, text_of
+from tests.docs.manual import ROOT, blocks, named_files, text_of
 from tests.support.cli import as_json
 
 CLI = "docs/cli.md"
@@ -48,3 +49,22 @@ def test_the_steps_and_results_of_a_scenario():
     structs = Step, Placement, Stranded, Measures
     fields = {field.encode_name for each in structs for field in msgspec.structs.fields(each)}
     assert fields <= names_in_tables(text_of("docs/what-if.md"))
+
+
+@pytest.mark.parametrize(
+    ("heading", "package"), [("The core", "scheduler_core"), ("The dashboard", "kscheduler_ui")]
+)
+def test_the_layers_are_those_that_import_linter_holds(heading, package):
+    contracts = tomllib.loads(text_of("pyproject.toml"))["tool"]["importlinter"]["contracts"]
+    (layers,) = (each["layers"] for each in contracts if each.get("containers") == [package])
+    rows = section("docs/architecture.md", heading).splitlines()
+    shown = [names for row in rows if (names := names_in_tables(row))]
+    held = [set(layer.split(" | ")) for layer in reversed(layers)]
+    # Above these are only the entry points, which are modules.
+    assert shown == [names for names in held if any((ROOT / package / n).is_dir() for n in names)]
+
+
+def test_the_fields_of_what_is_pending(example_cluster):
+    report = as_json("explain", "-f", "cluster.yaml", "--pending")
+    fields = {*report, *report["pending"][0]} - {"decisions", "notJudged"}
+    assert names_in_tables(section(CLI, "Fields of explain --pending")) == fields
