@@ -17,6 +17,7 @@ from scheduler_core.history.journal import decode_journal
 from scheduler_core.history.range_file import read_range
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
+from scheduler_core.state import Delete, Put
 from tests.releases.keep import PASSWORD, REPLACEMENT
 from tests.support.cli import as_json
 from tests.support.dashboard.server import environment, manage, serving
@@ -79,7 +80,8 @@ def test_the_snapshot_and_the_trace(release):
 
 def test_the_range_file_and_its_journal(release):
     path = str(release / "range.ksr")
-    assert len(decode_journal(read_range(path).journal)) == 7
+    changes = [type(change) for _, change in decode_journal(read_range(path).journal)]
+    assert changes == [Put] * 5 + [Delete]
     runs = answers_of(release).values()
     [replay] = [run["result"] for run in runs if run.get("kind") == "replay"]
     again = as_json("simulate", "replay", "-f", path, "--preset", "bin-packing")
