@@ -6,17 +6,10 @@ from typing import Annotated
 
 import typer
 
-from kscheduler_ui.process.options import (
-    ClusterName,
-    Demo,
-    Host,
-    LiveConfigFile,
-    Port,
-    StartOptions,
-)
+from kscheduler_ui.process.options import ClusterName, Demo, LiveConfigFile, StartOptions
 from kscheduler_ui.process.role_commands import role_app
 from scheduler_core.cli import app, options
-from scheduler_core.cli.terminal import refusing_bad_input
+from scheduler_core.cluster.target import Impersonation
 
 __all__ = ["app", "main"]
 
@@ -29,8 +22,9 @@ DataDir = Annotated[
 
 
 @app.command()
-@options.impersonating
+@options.with_groups
 def serve(
+    who: Impersonation,
     files: Annotated[
         list[str] | None,
         typer.Option("--filename", "-f", metavar="PATH", help="A dump to import. Repeatable."),
@@ -41,19 +35,19 @@ def serve(
     live_config: LiveConfigFile = None,
     name: ClusterName = None,
     demo: Demo = False,
-    host: Host = "127.0.0.1",
-    port: Port = 8000,
+    host: options.Host = "127.0.0.1",
+    port: options.Port = 8000,
     data_dir: DataDir = None,
 ) -> None:
     """Serve the dashboard. Without -f or --demo, it observes the current context."""
     from kscheduler_ui.process.serve import run_server
 
+    who.export()
     _choose_data(data_dir, demo)
     if kubeconfig:
         os.environ["KUBECONFIG"] = kubeconfig
     source = StartOptions(files or [], kubeconfig, context, config, live_config, name or "")
-    with refusing_bad_input():
-        run_server(source, host, port)
+    run_server(source, host, port)
 
 
 @app.command(

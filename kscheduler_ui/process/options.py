@@ -26,8 +26,6 @@ class StartOptions:
         return bool(self.names_a_cluster or self.files or self.config or self.name)
 
 
-Host = Annotated[str, typer.Option(help="The address to listen on.")]
-Port = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")]
 LiveConfigFile = Annotated[
     str | None, typer.Option(metavar="FILE", help="The config that live mode schedules by.")
 ]

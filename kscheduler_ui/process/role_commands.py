@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
-from kscheduler_ui.process.options import ClusterName, Demo, Host, LiveConfigFile, Port
+from kscheduler_ui.process.options import ClusterName, Demo, LiveConfigFile, StartOptions
 from scheduler_core.cli import options
-from scheduler_core.cli.terminal import refusing_bad_input, warn
+from scheduler_core.cli.terminal import warn
+from scheduler_core.cluster.target import Impersonation
 
 role_app = typer.Typer(
     help="Run one role of a deployment on PostgreSQL and Redis.", no_args_is_help=True
@@ -32,8 +33,7 @@ def secrets(
     """Make the key and the servers' passwords in a folder, unless it has them."""
     from kscheduler_ui.process.secrets import write_secrets
 
-    with refusing_bad_input():
-        write_secrets(folder, postgres, redis)
+    write_secrets(folder, postgres, redis)
 
 
 @role_app.command()
@@ -50,33 +50,31 @@ def migrate(
 ) -> None:
     """Bring the database up to date, register a cluster, and print the first sign-in link."""
     from kscheduler_ui.process import roles
-    from kscheduler_ui.process.options import StartOptions
 
     if demo:
         os.environ["KSCHEDULER_DEMO"] = "true"
-    with refusing_bad_input():
-        source = StartOptions([], kubeconfig, context, config, live_config, name or "")
-        roles.migrate(source, url)
+    source = StartOptions([], kubeconfig, context, config, live_config, name or "")
+    roles.migrate(source, url)
 
 
 @role_app.command()
-@options.impersonating
-def web(host: Host = "127.0.0.1", port: Port = 8000) -> None:
+@options.with_groups
+def web(who: Impersonation, host: options.Host = "127.0.0.1", port: options.Port = 8000) -> None:
     """Serve the pages, the API and the stream."""
     from kscheduler_ui.process import roles
 
-    with refusing_bad_input():
-        roles.web(host, port)
+    who.export()
+    roles.web(host, port)
 
 
 @role_app.command()
-@options.impersonating
-def engine() -> None:
+@options.with_groups
+def engine(who: Impersonation) -> None:
     """Follow every connected cluster, or stand by for the engine that does."""
     from kscheduler_ui.process import roles
 
-    with refusing_bad_input():
-        roles.engine()
+    who.export()
+    roles.engine()
 
 
 @role_app.command()
@@ -86,8 +84,7 @@ def worker(
     """Carry out what-ifs."""
     from kscheduler_ui.process import roles
 
-    with refusing_bad_input():
-        roles.worker(concurrency)
+    roles.worker(concurrency)
 
 
 @role_app.command()
@@ -95,8 +92,7 @@ def beat() -> None:
     """Have the runs of dead workers tried again."""
     from kscheduler_ui.process import roles
 
-    with refusing_bad_input():
-        roles.beat()
+    roles.beat()
 
 
 @role_app.command()

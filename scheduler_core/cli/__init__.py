@@ -1,22 +1,36 @@
 """The `kscheduler` commands that need no web framework."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from scheduler_core.cli.capacity import capacity_app
 from scheduler_core.cli.explain import explain
-from scheduler_core.cli.live import live
+from scheduler_core.cli.live import live, schedule, webhook
 from scheduler_core.cli.rebalance import rebalance
 from scheduler_core.cli.replay import replay
-from scheduler_core.cli.schedule import schedule
 from scheduler_core.cli.simulate import simulate_app
 from scheduler_core.cli.snapshot import snapshot
+from scheduler_core.cli.terminal import BAD_INPUT, NOT_JUDGED, warn
 from scheduler_core.cli.usage import usage_app
-from scheduler_core.cli.webhook import webhook
+from scheduler_core.model.errors import InputError, NotJudgedError
 from scheduler_core.versions import MIRRORED_KUBERNETES, __version__
 
+
+class _RootCommand(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """Turns an InputError from any subcommand into a message and an exit code."""
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            warn(f"Error: {error}")
+            code = NOT_JUDGED if isinstance(error, NotJudgedError) else BAD_INPUT
+            raise typer.Exit(code) from None
+
+
 app = typer.Typer(
+    cls=_RootCommand,
     name="kscheduler",
     no_args_is_help=True,
     pretty_exceptions_enable=False,

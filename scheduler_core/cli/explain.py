@@ -10,23 +10,18 @@ import typer
 
 from scheduler_core.analysis.pending import PendingPod, group_pods, pending_report, with_cause
 from scheduler_core.cli import options
-from scheduler_core.cli.inputs import (
-    read_engine,
-    read_running,
-    read_view,
-    report_gaps,
-)
-from scheduler_core.cli.options import Format
+from scheduler_core.cli.inputs import read_engine, read_running, read_view, report_gaps
+from scheduler_core.cli.options import CommonOptions
 from scheduler_core.cli.terminal import (
     NO_PLACE,
     NOT_JUDGED,
+    Format,
     as_plain,
     progress,
-    refusing_bad_input,
     write_list,
     writing_results,
 )
-from scheduler_core.cluster.target import CURRENT, Target
+from scheduler_core.cluster.target import Target
 from scheduler_core.explain import Explainer, Explanation
 from scheduler_core.explain.report import to_json
 from scheduler_core.framework.not_judged import why_pods_incomplete
@@ -38,8 +33,9 @@ if TYPE_CHECKING:
 _MANY_PODS = 50
 
 
-@options.connecting
+@options.with_groups
 def explain(
+    common: CommonOptions,
     pods: Annotated[
         list[str] | None, typer.Argument(metavar="[NAMESPACE/POD]...", help="The pods to explain.")
     ] = None,
@@ -56,34 +52,28 @@ def explain(
         str | None,
         typer.Option("--namespace", "-n", help="For pods named without one; limits --pending."),
     ] = None,
-    files: options.Files = None,
-    target: Target = CURRENT,
-    config: options.Config = None,
-    output: options.Output = Format.TABLE,
-    seed: options.Seed = 0,
 ) -> None:
     """Say why pods are where they are, or why they are Pending. Each is judged alone."""
-    with refusing_bad_input():
-        if not pods and not pending:
-            raise InputError("name a pod as NAMESPACE/POD, or pass --pending")
-        engine = read_engine(config)
-        named = [name.rpartition("/")[0] for name in pods or ()]
-        view = read_view(files, target, engine, seed, [*filter(None, [namespace, *named])])
-        running = read_running(view, files, target) if fixes else {}
-        explainer = view.explainer()
-        home = namespace or ("default" if files else _context_namespace(target))
-        keys = [_find(explainer, name, home) for name in pods or ()]
-        if pending:
-            waiting = explainer.state.waiting.items()
-            keys += sorted(key for key, pod in waiting if namespace in (None, pod.namespace))
-        keys = list(dict.fromkeys(keys))
-        for name in node or ():
-            if name not in explainer.state.nodes.row:
-                raise InputError(f"there is no node {name}", field="--node")
+    if not pods and not pending:
+        raise InputError("name a pod as NAMESPACE/POD, or pass --pending")
+    files, target, engine = common.files, common.target, read_engine(common.config)
+    named = [name.rpartition("/")[0] for name in pods or ()]
+    view = read_view(files, target, engine, common.seed, [*filter(None, [namespace, *named])])
+    running = read_running(view, files, target) if fixes else {}
+    explainer = view.explainer()
+    home = namespace or ("default" if files else _context_namespace(target))
+    keys = [_find(explainer, name, home) for name in pods or ()]
+    if pending:
+        waiting = explainer.state.waiting.items()
+        keys += sorted(key for key, pod in waiting if namespace in (None, pod.namespace))
+    keys = list(dict.fromkeys(keys))
+    for name in node or ():
+        if name not in explainer.state.nodes.row:
+            raise InputError(f"there is no node {name}", field="--node")
     if not keys:
         report_gaps(view.warnings(()))
 
-    homeless, causes = [], list[PendingPod]()
+    unplaced, causes = [], list[PendingPod]()
     unseen = why_pods_incomplete(explainer.state, namespace) if pending else []
     unjudged = [{"object": "Pod", "why": why} for why in unseen]
     fixer = _fixer(explainer, target, running) if fixes else None
@@ -102,7 +92,7 @@ def explain(
                 if explanation.doubt:
                     unjudged.append({"object": key.replace("/", "/Pod/"), "why": explanation.doubt})
                 elif not explanation.has_place:
-                    homeless.append(key)
+                    unplaced.append(key)
                 if (pod := view.state.waiting.get(key)) and namespace in (None, pod.namespace):
                     causes.append(with_cause(view, pod, explanation))
                 yield explanation
@@ -117,9 +107,9 @@ def explain(
     # A spinner garbles results that reach the screen while it turns, even through a pipe.
     elsewhere = not sys.stdout.isatty() and len(keys) >= _MANY_PODS
     with writing_results():
-        if output is not Format.TABLE:
+        if common.output is not Format.TABLE:
             with closing(explanations(elsewhere)) as each:
-                write_list("decisions", map(as_json, each), output, summary)
+                write_list("decisions", map(as_json, each), common.output, summary)
         else:
             from scheduler_core.cli.explain_text import print_explanations
             from scheduler_core.cli.pending_text import print_pending
@@ -131,8 +121,8 @@ def explain(
                     # An explanation of 5,000 nodes is large, so only each pod's cause is kept.
                     deque(each, maxlen=0)
                     groups = group_pods(view.state, causes)
-                    print_pending(view, groups, len(homeless), namespace, node or [], fixer)
-    raise typer.Exit(NO_PLACE if homeless else NOT_JUDGED if unjudged else 0)
+                    print_pending(view, groups, len(unplaced), namespace, node or [], fixer)
+    raise typer.Exit(NO_PLACE if unplaced else NOT_JUDGED if unjudged else 0)
 
 
 def _fixer(

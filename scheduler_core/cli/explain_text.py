@@ -1,4 +1,4 @@
-"""Explanations as a person reads them in a terminal."""
+"""Explanations and fixes, as text for a terminal."""
 
 from collections.abc import Callable, Iterable, Sequence
 from string import ascii_uppercase

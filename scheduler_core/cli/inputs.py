@@ -1,4 +1,4 @@
-"""From a command's options to a snapshot, a recording and an engine."""
+"""Reading a command's input: the cluster or dump, a recording, and the scheduler config."""
 
 import io
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""Laying out sentences and tables for a person."""
+"""Wrapped lines, headings and tables for a terminal, drawn with rich."""
 
 import sys
 from collections.abc import Container, Iterable, Sequence

@@ -3,21 +3,24 @@
 import functools
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
 
+from scheduler_core.cli.terminal import Format
 from scheduler_core.cluster.target import Impersonation, Target
 from scheduler_core.model.errors import InputError
 
-Command = Callable[..., None]
 
+class TableFormat(StrEnum):
+    """The formats of a command whose result is one table."""
 
-class Format(StrEnum):
     TABLE = "table"
     JSON = "json"
     YAML = "yaml"
+    CSV = "csv"
 
 
 def _contexts(ctx: typer.Context, incomplete: str) -> list[str]:
@@ -56,6 +59,9 @@ Config = Annotated[
     ),
 ]
 Output = Annotated[Format, typer.Option("--output", "-o", help="The output format.")]
+TableOutput = Annotated[TableFormat, typer.Option("--output", "-o", help="The output format.")]
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")]
 Seed = Annotated[
     int, typer.Option("--seed", min=0, max=2**63 - 1, metavar="N", help="Decides how ties fall.")
 ]
@@ -100,40 +106,46 @@ def _impersonation(
     return Impersonation(as_user or "", tuple(as_groups or ()), as_uid or "")
 
 
-def _target(kubeconfig: Kubeconfig = None, context: KubeContext = None) -> Target:
-    return Target(kubeconfig, context)
+def _target(
+    who: Impersonation, kubeconfig: Kubeconfig = None, context: KubeContext = None
+) -> Target:
+    return Target(kubeconfig, context, who)
 
 
-def connecting(command: Command) -> Command:
-    """Gives a command --kubeconfig, --context and --as in place of its parameter `target`."""
+@dataclass(frozen=True)
+class CommonOptions:
+    """The options of a command that reads a cluster and prints a result."""
 
-    def run(target: Target, who: Impersonation, **own: Any) -> None:
-        command(target=Target(target.kubeconfig, target.context, who), **own)
-
-    return _with_options(command, run, target=_target, who=_impersonation)
-
-
-def impersonating(command: Command) -> Command:
-    """Gives a server --as, for all its clusters and in all its processes."""
-
-    def run(who: Impersonation, **own: Any) -> None:
-        who.export()
-        command(**own)
-
-    return _with_options(command, run, who=_impersonation)
+    target: Target
+    files: Files = None
+    config: Config = None
+    output: Output = Format.TABLE
+    seed: Seed = 0
 
 
-def _with_options(command: Command, run: Command, **groups: Callable[..., object]) -> Command:
-    """Each group is a function from some options to one argument of `run`."""
+_GROUPS: dict[type, Callable[..., Any]] = {
+    Impersonation: _impersonation,
+    Target: _target,
+    CommonOptions: CommonOptions,
+}
+
+
+def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Replaces each parameter whose type is in `_GROUPS` with the flags that build its value."""
+    own = inspect.signature(command, eval_str=True).parameters
+    groups = {
+        name: with_groups(_GROUPS[each.annotation])
+        for name, each in own.items()
+        if each.annotation in _GROUPS
+    }
     flags = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
-    @functools.wraps(command)
-    def parse(**given: Any) -> None:
+    @functools.wraps(command, updated=())
+    def parse(**given: Any) -> Any:
         for name, group in groups.items():
             given[name] = group(**{flag: given.pop(flag) for flag in flags[name]})
-        run(**given)
+        return command(**given)
 
-    own = inspect.signature(command, eval_str=True).parameters
     parameters = [each for name, each in own.items() if name not in groups]
     parameters += [each for group in flags.values() for each in group.values()]
     # typer reads both.

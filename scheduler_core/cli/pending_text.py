@@ -1,4 +1,4 @@
-"""`explain --pending` as a person reads it in a terminal."""
+"""The result of `explain --pending`, as text for a terminal."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,12 +27,12 @@ _GENERAL_NOTES = ("missing", "version", "config")
 def print_pending(
     view: ClusterView,
     groups: list[PendingGroup],
-    homeless: int,
+    unplaced: int,
     namespace: str | None,
     nodes: Sequence[str],
     fixer: Fixer | None,
 ) -> None:
-    """`homeless` is the number of the groups' pods that have no place."""
+    """`unplaced` is the number of the groups' pods that have no place."""
     page, unseen = TerminalPage(), why_pods_incomplete(view.state, namespace)
     count = sum(len(group.pods) for group in groups)
     unjudged = sum(len(group.pods) for group in groups if group.outcome == "not judged")
@@ -40,7 +40,7 @@ def print_pending(
         print_explanation(page, view, view.explain(groups[0].pods[0]), nodes, fixer)
     elif count:
         tallies = {
-            f"{homeless:,} {'has' if homeless == 1 else 'have'} no place": homeless,
+            f"{unplaced:,} {'has' if unplaced == 1 else 'have'} no place": unplaced,
             f"{unjudged:,} cannot be judged": unjudged,
         }
         tally = " and ".join(text for text, number in tallies.items() if number)

@@ -7,25 +7,19 @@ import typer
 
 from scheduler_core.analysis.view import ClusterView
 from scheduler_core.cli import options
-from scheduler_core.cli.inputs import (
-    read_engine,
-    read_running,
-    read_view,
-    report_gaps,
-)
-from scheduler_core.cli.options import Format
+from scheduler_core.cli.inputs import read_engine, read_running, read_view, report_gaps
+from scheduler_core.cli.options import TableFormat
 from scheduler_core.cli.terminal import (
     NO_PLACE,
-    Form,
+    Format,
     as_plain,
     progress,
-    refusing_bad_input,
     warn,
     write_csv,
     write_document,
     writing_results,
 )
-from scheduler_core.cluster.target import CURRENT, Target
+from scheduler_core.cluster.target import Target
 from scheduler_core.framework.clock import wall_clock
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
@@ -44,8 +38,9 @@ def _seconds(name: str, text: str, default: int) -> object:
     return _applying(name, text, metavar="N", show_default=str(default))
 
 
-@options.connecting
+@options.with_groups
 def rebalance(
+    target: Target,
     policy_file: Annotated[
         str | None,
         typer.Option("--policy", metavar="FILE", help="A DeschedulerPolicy, or its ConfigMap."),
@@ -66,42 +61,38 @@ def rebalance(
     ready: Annotated[float | None, _seconds("--ready-seconds", "For it to be Ready.", 300)] = None,
     lock_namespace: options.LockNamespace = None,
     files: options.Files = None,
-    target: Target = CURRENT,
     config: options.Config = None,
-    output: Annotated[Form, typer.Option("--output", "-o", help="The output format.")] = Form.TABLE,
+    output: options.TableOutput = TableFormat.TABLE,
     seed: options.Seed = 0,
 ) -> None:
     """Plan evictions by a descheduler policy, with where each pod would land.
 
     Changes nothing without --apply, which exits with 1 if it stops before the plan's end.
     """
-    with refusing_bad_input():
-        if apply and files:
-            raise InputError("-f reads a dump, and --apply needs a cluster: leave one out")
-        policy, engine = _policy(policy_file, preset), read_engine(config)
-        if apply:
-            from scheduler_core.cli.applying import apply_on_terminal
-            from scheduler_core.live.evict import Pace
+    if apply and files:
+        raise InputError("-f reads a dump, and --apply needs a cluster: leave one out")
+    policy, engine = _policy(policy_file, preset), read_engine(config)
+    if apply:
+        from scheduler_core.cli.evict import apply_on_terminal
+        from scheduler_core.live.evict import Pace
 
-            given = {"pause_seconds": pause, "pending_seconds": pending, "ready_seconds": ready}
-            pace = Pace(**{name: value for name, value in given.items() if value is not None})
-        view = read_view(files, target, engine, seed)
-        running = read_running(view, files, target, lock_namespace)
-        try:
-            plan = _plan(policy, view, leave_out or [], running, live=not files)
-        except InputError as error:
-            raise error.within(
-                file="" if error.field == "--leave-out" else policy_file or ""
-            ) from None
-        if output is Form.TABLE:
-            from scheduler_core.cli.rebalance_text import print_plan
+        given = {"pause_seconds": pause, "pending_seconds": pending, "ready_seconds": ready}
+        pace = Pace(**{name: value for name, value in given.items() if value is not None})
+    view = read_view(files, target, engine, seed)
+    running = read_running(view, files, target, lock_namespace)
+    try:
+        plan = _plan(policy, view, leave_out or [], running, live=not files)
+    except InputError as error:
+        raise error.within(file="" if error.field == "--leave-out" else policy_file or "") from None
+    if output is TableFormat.TABLE:
+        from scheduler_core.cli.rebalance_text import print_plan
 
-            with writing_results():
-                print_plan(plan)
-        summary = None
-        if apply:
-            lease = {"lease_namespace": lock_namespace} if lock_namespace else {}
-            summary = apply_on_terminal(plan, policy, engine, target, pace, **lease)
+        with writing_results():
+            print_plan(plan)
+    summary = None
+    if apply:
+        lease = {"lease_namespace": lock_namespace} if lock_namespace else {}
+        summary = apply_on_terminal(plan, policy, engine, target, pace, **lease)
     with writing_results():
         _write(plan, summary, output)
     raise typer.Exit(NO_PLACE if summary and not summary.finished else 0)
@@ -147,12 +138,12 @@ def _plan(
     return plan
 
 
-def _write(plan: "Plan", summary: "Summary | None", output: Form) -> None:
+def _write(plan: "Plan", summary: "Summary | None", output: TableFormat) -> None:
     from scheduler_core.rebalance.wording import table_of
 
-    if output is Form.CSV:
+    if output is TableFormat.CSV:
         write_csv(table_of(plan))
-    elif output is not Form.TABLE:
+    elif output is not TableFormat.TABLE:
         write_document(as_plain(plan) | {"applied": msgspec.to_builtins(summary)}, Format(output))
     if summary:
         warn(summary.verdict)

@@ -1,4 +1,4 @@
-"""A rebalancing plan, for a person."""
+"""A rebalancing plan, as text for a terminal."""
 
 from collections.abc import Iterable
 

@@ -6,10 +6,8 @@ import typer
 
 from scheduler_core.cli import options
 from scheduler_core.cli.inputs import read_engine, read_recording
-from scheduler_core.cli.options import Format
-from scheduler_core.cli.questions import conclude
-from scheduler_core.cli.terminal import progress, refusing_bad_input, warn
-from scheduler_core.cluster.target import CURRENT, Target
+from scheduler_core.cli.terminal import Format, print_and_exit, progress, warn
+from scheduler_core.cluster.target import Target
 from scheduler_core.framework.config import read_config
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
@@ -23,8 +21,9 @@ _PODS_SHOWN = 10
 _OTHER = "The other config"
 
 
-@options.connecting
+@options.with_groups
 def replay(
+    target: Target,
     files: Annotated[
         list[str] | None,
         typer.Option(
@@ -59,7 +58,6 @@ def replay(
             rich_help_panel=_OTHER,
         ),
     ] = None,
-    target: Target = CURRENT,
     config: options.Config = None,
     output: options.Output = Format.TABLE,
     seed: options.Seed = 0,
@@ -68,32 +66,31 @@ def replay(
     from scheduler_core.analysis.replay import replay as run_replay
     from scheduler_core.analysis.replay.wording import name_of
 
-    with refusing_bad_input():
-        change = _change(preset, weights or [])
-        if not (name := name_of(change, against or "")):
-            raise InputError("name the other config, with --preset, --weight or --against")
-        base = read_config(against) if against else None
-        recording, stored = read_recording(files, target)
-        own = stored is None or config is not None
-        # Whoever made a range file must not get to choose what is called or loaded here.
-        current = read_engine(config) if own else build_engine(stored, trusted=False)
-        trusted = own or base is not None
-        try:
-            other = build_engine(change.applied_to(base or current.config), trusted=trusted)
-        except InputError as error:
-            raise error.within(file=against or "") from None
-        with progress("Replaying") as report:
-            result = run_replay(
-                recording,
-                current,
-                other,
-                name,
-                seed=seed,
-                progress=lambda done, total: report(f"Replaying: {done / total:.0%}"),
-            )
+    change = _change(preset, weights or [])
+    if not (name := name_of(change, against or "")):
+        raise InputError("name the other config, with --preset, --weight or --against")
+    base = read_config(against) if against else None
+    recording, stored = read_recording(files, target)
+    own = stored is None or config is not None
+    # Whoever made a range file must not get to choose what is called or loaded here.
+    current = read_engine(config) if own else build_engine(stored, trusted=False)
+    trusted = own or base is not None
+    try:
+        other = build_engine(change.applied_to(base or current.config), trusted=trusted)
+    except InputError as error:
+        raise error.within(file=against or "") from None
+    with progress("Replaying") as report:
+        result = run_replay(
+            recording,
+            current,
+            other,
+            name,
+            seed=seed,
+            progress=lambda done, total: report(f"Replaying: {done / total:.0%}"),
+        )
     for note in result.notes:
         warn(f"Warning: {note}")
-    conclude(result, output, _print)
+    print_and_exit(result, output, _print)
 
 
 def _change(preset: str, weights: list[str]) -> "SchedulerChange":

@@ -1,4 +1,4 @@
-"""A simulation's result, for a person."""
+"""A simulation's result, as text for a terminal."""
 
 from functools import partial
 

@@ -8,8 +8,8 @@ import typer
 
 from scheduler_core.cli import options
 from scheduler_core.cli.inputs import read_snapshot, report_skipped
-from scheduler_core.cli.terminal import printable, refusing_bad_input, writing_results
-from scheduler_core.cluster.target import CURRENT, Target
+from scheduler_core.cli.terminal import printable, writing_results
+from scheduler_core.cluster.target import Target
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
@@ -17,24 +17,23 @@ from scheduler_core.model.text import counted
 from scheduler_core.snapshot import SUFFIX, dumps
 
 
-@options.connecting
+@options.with_groups
 def snapshot(
+    target: Target,
     file: Annotated[Path, typer.Argument(help=f"Where to save it, such as cluster{SUFFIX}.")],
     files: options.Files = None,
-    target: Target = CURRENT,
 ) -> None:
     """Save the cluster, or a dump, with only the fields that scheduling uses."""
-    with refusing_bad_input():
-        if str(file) == "-":
-            raise InputError(f"a snapshot is saved to a file: name one, such as cluster{SUFFIX}")
-        if any(Path(source).resolve() == file.resolve() for source in files or ()):
-            raise InputError("is also an input, and would lose fields", file=str(file))
-        taken = read_snapshot(files, target)
-        report_skipped(taken)
-        try:
-            _save(file, dumps(taken))
-        except OSError as error:
-            raise InputError(f"cannot be written: {error.strerror}", file=str(file)) from None
+    if str(file) == "-":
+        raise InputError(f"a snapshot is saved to a file: name one, such as cluster{SUFFIX}")
+    if any(Path(source).resolve() == file.resolve() for source in files or ()):
+        raise InputError("is also an input, and would lose fields", file=str(file))
+    taken = read_snapshot(files, target)
+    report_skipped(taken)
+    try:
+        _save(file, dumps(taken))
+    except OSError as error:
+        raise InputError(f"cannot be written: {error.strerror}", file=str(file)) from None
     nodes, pods = (sum(1 for _ in taken.of(kind)) for kind in (Node, Pod))
     saved = f"Saved {counted(nodes, 'node')} and {counted(pods, 'pod')} to {file}."
     with writing_results():

@@ -7,33 +7,28 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
 import typer
 
 from scheduler_core.analysis.spreadsheet import to_csv
-from scheduler_core.cli.options import Format
-from scheduler_core.model.errors import InputError, NotJudgedError
 
 NO_PLACE = 1
 BAD_INPUT = 2
 NOT_JUDGED = 3
 # What a shell reports for a process that SIGPIPE ended.
-READER_GONE = 141
+BROKEN_PIPE = 141
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # JSON escapes the rest by itself.
 _CONTROL_IN_JSON = re.compile(r"[\x80-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-class Form(StrEnum):
-    """The formats of a command whose result is one table."""
-
+class Format(StrEnum):
     TABLE = "table"
     JSON = "json"
     YAML = "yaml"
-    CSV = "csv"
 
 
 def printable(text: str) -> str:
@@ -46,17 +41,8 @@ def warn(text: str) -> None:
 
 
 @contextmanager
-def refusing_bad_input() -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        warn(f"Error: {error}")
-        raise typer.Exit(NOT_JUDGED if isinstance(error, NotJudgedError) else BAD_INPUT) from None
-
-
-@contextmanager
 def writing_results() -> Iterator[None]:
-    """Left alone, a failed write would exit with 1, which here means that a pod has no place."""
+    """Handles a failed write, which would exit with 1: the code for a pod that has no place."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
@@ -66,14 +52,14 @@ def writing_results() -> Iterator[None]:
         # Or Python would try the write again on its way out, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
-            raise typer.Exit(READER_GONE) from None
+            raise typer.Exit(BROKEN_PIPE) from None
         warn(f"Error: the output cannot be written: {error.strerror}")
         raise typer.Exit(BAD_INPUT) from None
 
 
 @contextmanager
 def progress(first: str, *, wanted: bool = True) -> Iterator[Callable[[str], None]]:
-    """A spinner with a line of text, shown only to a person, from when it has a text."""
+    """A spinner on stderr, if that is a terminal. It appears once it has a text."""
     if not (wanted and sys.stderr.isatty()):
         yield lambda text: None
         return
@@ -98,8 +84,20 @@ def progress(first: str, *, wanted: bool = True) -> Iterator[Callable[[str], Non
 
 
 def as_plain(result: object) -> Any:
-    """By way of JSON, so that YAML shows the same values, and no aliases."""
+    """As dicts and lists. It goes through JSON, so YAML shows the same values and no aliases."""
     return msgspec.json.decode(msgspec.json.encode(result))
+
+
+def print_and_exit(
+    result: Any, output: Format, print_text: Callable[[Any], None], *, doubtful: bool = False
+) -> NoReturn:
+    """Exits with 0 if `result.ok`. `doubtful`: it might be ok, had everything been judged."""
+    with writing_results():
+        if output is Format.TABLE:
+            print_text(result)
+        else:
+            write_document(as_plain(result), output)
+    raise typer.Exit(0 if result.ok else NOT_JUDGED if doubtful else NO_PLACE)
 
 
 def write_csv(rows: Iterable[Iterable[str]]) -> None:

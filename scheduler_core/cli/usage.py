@@ -9,6 +9,7 @@ import typer
 
 from scheduler_core.analysis.view import ClusterView
 from scheduler_core.cli import options
+from scheduler_core.cli.capacity import run_trials
 from scheduler_core.cli.inputs import (
     read_engine,
     read_recording,
@@ -16,10 +17,8 @@ from scheduler_core.cli.inputs import (
     read_view,
     report_gaps,
 )
-from scheduler_core.cli.options import Format
-from scheduler_core.cli.questions import ClusterOptions, conclude, trials_on
-from scheduler_core.cli.terminal import refusing_bad_input, warn
-from scheduler_core.cluster.target import CURRENT, Target
+from scheduler_core.cli.options import CommonOptions
+from scheduler_core.cli.terminal import print_and_exit, warn
 from scheduler_core.explain.explainer import time_of
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
@@ -49,8 +48,9 @@ _Headroom = Annotated[int, typer.Option(min=0, max=500, metavar="PERCENT", help=
 
 
 @usage_app.command("right-size")
-@options.connecting
+@options.with_groups
 def right_size_command(
+    common: CommonOptions,
     earlier: _Earlier = None,
     percentile: Annotated[
         int, typer.Option(min=50, max=100, metavar="N", help="Of CPU. Memory goes by its peak.")
@@ -60,11 +60,6 @@ def right_size_command(
     min_hours: Annotated[
         int, typer.Option(min=2, max=10_000, metavar="N", help="Hours that must have a sample.")
     ] = 24,
-    files: options.Files = None,
-    target: Target = CURRENT,
-    config: options.Config = None,
-    output: options.Output = Format.TABLE,
-    seed: options.Seed = 0,
 ) -> None:
     """Set requests by measured use, and count the nodes freed. Exits with 1 if none changes."""
     from scheduler_core.analysis.usage.right_size import right_size
@@ -77,80 +72,71 @@ def right_size_command(
             warn("For more samples, give earlier snapshots or saved ranges as arguments.")
         return right_size(trials, profiles, question)
 
-    _answer(ClusterOptions(files, target, config, seed), earlier, ask, output)
+    _run(common, earlier, ask)
 
 
 @usage_app.command()
-@options.connecting
+@options.with_groups
 def colocation(
+    common: CommonOptions,
     earlier: _Earlier = None,
     cpu: Annotated[str, typer.Option(metavar="QUANTITY", help="Of one batch pod.")] = "500m",
     memory: Annotated[str, typer.Option(metavar="QUANTITY", help="Of one batch pod.")] = "1Gi",
     margin: Annotated[
         int, typer.Option(min=0, max=90, metavar="PERCENT", help="Of each node, kept clear.")
     ] = 10,
-    files: options.Files = None,
-    target: Target = CURRENT,
-    config: options.Config = None,
-    output: options.Output = Format.TABLE,
-    seed: options.Seed = 0,
 ) -> None:
     """Fit batch pods into what is requested but unused. Exits with 1 if none fits."""
     from scheduler_core.analysis.usage.colocation import ColocationQuestion, colocate
 
-    with refusing_bad_input():
-        try:
-            question = convert({"cpu": cpu, "memory": memory, "margin": margin}, ColocationQuestion)
-            question.needs()
-        except InputError as error:
-            raise InputError(error.problem, field=f"--{error.field}") from None
-    given = ClusterOptions(files, target, config, seed)
-    _answer(given, earlier, lambda trials, profiles: colocate(trials, profiles, question), output)
+    try:
+        question = convert({"cpu": cpu, "memory": memory, "margin": margin}, ColocationQuestion)
+        question.needs()
+    except InputError as error:
+        raise InputError(error.problem, field=f"--{error.field}") from None
+    _run(common, earlier, lambda trials, profiles: colocate(trials, profiles, question))
 
 
-def _answer(
-    given: ClusterOptions,
+def _run(
+    common: CommonOptions,
     earlier: list[str] | None,
     ask: Callable[[Trials, Profiles], RightSize | Colocation],
-    output: Format,
 ) -> NoReturn:
     from scheduler_core.analysis.usage.profiles import Profiles
     from scheduler_core.analysis.usage.right_size import RightSize
     from scheduler_core.analysis.usage.samples import FETCH_COMMAND, FileSamples
-    from scheduler_core.cli.usage_text import print_result
+    from scheduler_core.cli.capacity_text import print_result
     from scheduler_core.model.metrics import NodeMetrics, PodMetrics
 
     samples = FileSamples()
-    with refusing_bad_input():
-        view = _read(given, samples)
-        objects = view.state.objects
-        for path in earlier or ():
-            _read_earlier(path, samples)
-        if not (samples or len(objects.of(PodMetrics)) or len(objects.of(NodeMetrics))):
-            warn(f"Warning: The input has no measured use. Fetch it with: {FETCH_COMMAND}")
-        with trials_on(view) as trials:
-            result = ask(trials, Profiles(samples.rollup()))
+    view = _read(common, samples)
+    objects = view.state.objects
+    for path in earlier or ():
+        _read_earlier(path, samples)
+    if not (samples or len(objects.of(PodMetrics)) or len(objects.of(NodeMetrics))):
+        warn(f"Warning: The input has no measured use. Fetch it with: {FETCH_COMMAND}")
+    result = run_trials(view, lambda trials: ask(trials, Profiles(samples.rollup())), {})
     drains = isinstance(result, RightSize) and result.ok
     report_gaps(view.warnings(objects.of(Pod), "drain" if drains else None))
-    conclude(result, output, print_result)
+    print_and_exit(result, common.output, print_result)
 
 
-def _read(given: ClusterOptions, samples: FileSamples) -> ClusterView:
-    """A range stands for the cluster at its end."""
+def _read(common: CommonOptions, samples: FileSamples) -> ClusterView:
+    """Reads the cluster and its samples. A range file gives the cluster at its end."""
     from scheduler_core.history.range_file import is_range_file
 
-    engine = read_engine(given.config)
-    if any(map(is_range_file, given.files or ())):
-        recording, stored = read_recording(given.files, given.target)
+    engine = read_engine(common.config)
+    if any(map(is_range_file, common.files or ())):
+        recording, stored = read_recording(common.files, common.target)
         samples.read(recording.objects, recording.start, recording.changes())
         # Whoever made a range file must not get to choose what is called or loaded here.
-        engine = engine if given.config else build_engine(stored, trusted=False)
+        engine = engine if common.config else build_engine(stored, trusted=False)
         start = Snapshot([*recording.objects], frozenset(KINDS))
-        view = ClusterView(start, engine, watched=True, seed=given.seed)
+        view = ClusterView(start, engine, watched=True, seed=common.seed)
         view.advance(recording.journal)
         view.time = recording.end
         return view
-    view = read_view(given.files, given.target, engine, given.seed)
+    view = read_view(common.files, common.target, engine, common.seed)
     samples.read(view.state.objects.all(), view.now)
     return view
 

@@ -52,7 +52,7 @@ from tests.support.waiting import eventually
 NUMBERS = itertools.count()
 ON_TERMINAL = """
 import json, sys
-from scheduler_core.cli.applying import Pace, apply_on_terminal
+from scheduler_core.cli.evict import Pace, apply_on_terminal
 from scheduler_core.cluster.target import Target
 from scheduler_core.rebalance.policy import policy_from
 from tests.support.cluster.rebalancing import ENGINE, plan_for

@@ -1,4 +1,4 @@
-"""The live loop as a process of its own."""
+"""The process behind `kscheduler schedule`: the scheduler's loop, its probes and its signals."""
 
 import logging
 import signal
@@ -22,22 +22,22 @@ from scheduler_core.versions import __version__
 
 logger = logging.getLogger(__name__)
 
-_ENDINGS = (signal.SIGTERM, signal.SIGINT)
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
-def run(plan: LiveConfig, engine: Engine, target: Target, host: str, port: int | None) -> None:
+def run(config: LiveConfig, engine: Engine, target: Target, host: str, port: int | None) -> None:
     """Returns after a signal. Raises InputError, and only before it has begun."""
     with ExitStack() as cleanup:
-        connection = cleanup.enter_context(Connection(plan.resolve_target(target)))
+        connection = cleanup.enter_context(Connection(config.resolve_target(target)))
         link = link_to(
             connection,
-            lease_namespace=plan.lease_namespace,
-            lease_name=plan.lease_name,
-            elect=plan.elect,
-            qps=plan.qps,
-            burst=plan.burst,
+            lease_namespace=config.lease_namespace,
+            lease_name=config.lease_name,
+            elect=config.elect,
+            qps=config.qps,
+            burst=config.burst,
             events=False,  # Only explanations read them.
-            **plan.timings,
+            **config.timings,
         )
         loop = Loop(link, engine, live=True)
         if port is not None:
@@ -46,8 +46,8 @@ def run(plan: LiveConfig, engine: Engine, target: Target, host: str, port: int |
         stopped = Event()
         cleanup.callback(stopped.set)
         _stop_on_signal(loop, stopped)
-        _announce(plan, connection, port)
-        Thread(target=_check_rights, args=(plan, connection, stopped), daemon=True).start()
+        _log_start(config, connection, port)
+        Thread(target=_check_rbac, args=(config, connection, stopped), daemon=True).start()
         Thread(target=log_problems, args=(loop.status, stopped), daemon=True).start()
         loop.run()
     logger.info("stopped")
@@ -60,48 +60,51 @@ def _stop_on_signal(loop: Loop, stopped: Event) -> None:
         loop.stop()
 
     def handle(*_: object) -> None:
-        for ending in _ENDINGS:
-            signal.signal(ending, signal.SIG_DFL)
+        for signum in _STOP_SIGNALS:
+            signal.signal(signum, signal.SIG_DFL)
         # The interrupted thread may hold the very locks that stopping takes.
         Thread(target=stop).start()
 
-    for ending in _ENDINGS:
-        signal.signal(ending, handle)
+    for signum in _STOP_SIGNALS:
+        signal.signal(signum, handle)
 
 
-def _announce(plan: LiveConfig, connection: Connection, port: int | None) -> None:
+def _log_start(config: LiveConfig, connection: Connection, port: int | None) -> None:
     facts = {
         "version": __version__,
         "server": connection.server,
-        "profiles": plan.names,
-        "lease": plan.lease,
-        "leaderElect": plan.elect,
-        "qps": plan.qps,
-        "burst": plan.burst,
+        "profiles": config.names,
+        "lease": config.lease,
+        "leaderElect": config.elect,
+        "qps": config.qps,
+        "burst": config.burst,
         "port": port,
     }
     logger.info("starting", extra=facts)
-    if DEFAULT_SCHEDULER in plan.names:
+    if DEFAULT_SCHEDULER in config.names:
         logger.warning(
             "TAKING EVERY POD that names no scheduler, as %s. If kube-scheduler is running too, "
             "both will hand out the same room, and kubelets will reject pods. Stop it first.",
             DEFAULT_SCHEDULER,
         )
-    elif plan.elect and plan.lease_name == "kube-scheduler":
+    elif config.elect and config.lease_name == "kube-scheduler":
         logger.warning(
             "The Lease %s is kube-scheduler's. While this process holds it, kube-scheduler stands "
             "by and its pods wait. Name another with --lock-object-name.",
-            plan.lease,
+            config.lease,
         )
 
 
-def _check_rights(plan: LiveConfig, connection: Connection, stopped: Event) -> None:
-    """Only tells: rights can be granted while we run, and some matter only for some pods."""
+def _check_rbac(config: LiveConfig, connection: Connection, stopped: Event) -> None:
+    """Only logs: RBAC can change while we run, and some permissions matter only for some pods."""
     backoff = Backoff(1, 60)
     while not stopped.is_set():
         try:
             missing = missing_permissions(
-                connection, plan.lease_namespace, plan.lease_name, elect=plan.elect
+                connection,
+                config.lease_namespace,
+                config.lease_name,
+                elect=config.elect,
             )
         except ClusterError as error:
             logger.warning("The rights of this account cannot be checked: %s.", error)

@@ -1,4 +1,4 @@
-"""The work and the words of `kscheduler live`."""
+"""`kscheduler live`: sets the switch on the Lease, and describes its state."""
 
 from datetime import UTC, datetime
 
@@ -15,29 +15,29 @@ from scheduler_core.model.text import counted, listed
 _PODS_SHOWN = 50
 
 
-def switch_and_tell(plan: LiveConfig, target: Target, on: bool | None) -> list[str]:
-    """With `on` None it only tells. Raises InputError."""
-    with Connection(plan.resolve_target(target)) as connection:
+def switch_and_report(config: LiveConfig, target: Target, on: bool | None) -> list[str]:
+    """Returns the lines to print. With `on` None it changes nothing. Raises InputError."""
+    with Connection(config.resolve_target(target)) as connection:
         try:
-            state = lease.read_lease(connection, plan.lease_namespace, plan.lease_name)
+            state = lease.read_lease(connection, config.lease_namespace, config.lease_name)
             if on is not None:
-                lease.set_switch(connection, plan.lease_namespace, plan.lease_name, on)
+                lease.set_switch(connection, config.lease_namespace, config.lease_name, on)
         except ClusterError as error:
-            where = f"The Lease {plan.lease} at {connection.server}"
+            where = f"The Lease {config.lease} at {connection.server}"
             raise InputError(f"{where} cannot be used: {error}") from None
         off = state.switched_off if on is None else not on
         return [
-            _headline(plan, off, changed=off != state.switched_off),
-            _leadership(plan, state),
-            *_waiting(connection, plan.names, off),
+            _headline(config, off, changed=off != state.switched_off),
+            _leadership(config, state),
+            *_waiting(connection, config.names, off),
         ]
 
 
-def _headline(plan: LiveConfig, off: bool, *, changed: bool) -> str:
-    names = listed(plan.names)
+def _headline(config: LiveConfig, off: bool, *, changed: bool) -> str:
+    names = listed(config.names)
     if not changed:
         return f"Binding is {'switched off' if off else 'allowed'} for {names}."
-    seconds = f"{JITTER * plan.timings['retry_seconds']:g} seconds"
+    seconds = f"{JITTER * config.timings['retry_seconds']:g} seconds"
     if off:
         return (
             f"Binding is now switched off for {names}; replicas stop within about {seconds}. "
@@ -46,15 +46,15 @@ def _headline(plan: LiveConfig, off: bool, *, changed: bool) -> str:
     return f"Binding is allowed again for {names}."
 
 
-def _leadership(plan: LiveConfig, state: lease.LeaseState) -> str:
+def _leadership(config: LiveConfig, state: lease.LeaseState) -> str:
     if not (state.holder and state.renewed_at):
         return (
-            f"Nobody holds the Lease {plan.lease}. If a replica is running with leader election, "
+            f"Nobody holds the Lease {config.lease}. If a replica is running with leader election, "
             "it uses another: check --scheduler-name and --lock-object-namespace."
         )
     age = max(0, round((datetime.now(UTC) - state.renewed_at).total_seconds()))
     verb = "holds" if age <= state.duration_seconds else "last held"
-    return f"{state.holder} {verb} the Lease {plan.lease}, renewed {counted(age, 'second')} ago."
+    return f"{state.holder} {verb} the Lease {config.lease}, renewed {counted(age, 'second')} ago."
 
 
 def _waiting(connection: Connection, names: list[str], off: bool) -> list[str]:

@@ -16,7 +16,7 @@ from scheduler_core.model.text import counted
 from scheduler_core.rebalance.plan import Plan
 from scheduler_core.rebalance.policy import Policy
 
-_ENDINGS = (signal.SIGINT, signal.SIGTERM)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def apply_on_terminal(
@@ -32,16 +32,16 @@ def apply_on_terminal(
 
     Raises InputError, and only before it has begun.
     """
-    ledger = _Narrator(plan)
-    with Connection(target) as connection, _stopping_on_signal(ledger.stop):
+    store = _PrintingProgressStore(plan)
+    with Connection(target) as connection, _stopping_on_signal(store.stop):
         if plan.evictions:
             pods = counted(len(plan.evictions), "pod")
             warn(f"Evicting {pods} at {connection.server}, one at a time. Ctrl-C stops.")
         link = eviction_link_to(connection, lease_namespace, who=_user())
-        return apply_plan(plan.evictions, policy, engine, link, ledger, pace)
+        return apply_plan(plan.evictions, policy, engine, link, store, pace)
 
 
-class _Narrator(MemoryProgressStore):
+class _PrintingProgressStore(MemoryProgressStore):
     def __init__(self, plan: Plan) -> None:
         super().__init__()
         self._numbers = {entry.uid: number for number, entry in enumerate(plan.evictions, 1)}
@@ -58,16 +58,16 @@ def _stopping_on_signal(stop: Callable[[str], None]) -> Iterator[None]:
     """A second signal ends the process at once."""
 
     def handle(*_: object) -> None:
-        for ending in _ENDINGS:
-            signal.signal(ending, signal.SIG_DFL)
+        for signum in _STOP_SIGNALS:
+            signal.signal(signum, signal.SIG_DFL)
         stop("It was interrupted.")
 
-    before = {ending: signal.signal(ending, handle) for ending in _ENDINGS}
+    before = {signum: signal.signal(signum, handle) for signum in _STOP_SIGNALS}
     try:
         yield
     finally:
-        for ending, handler in before.items():
-            signal.signal(ending, handler)
+        for signum, handler in before.items():
+            signal.signal(signum, handler)
 
 
 def _user() -> str:

@@ -21,8 +21,8 @@ from scheduler_core.state import ClusterState
 _KUBECTL_KINDS = {kind.lower() for kind in (*TOP_KINDS, "Pod")}
 
 
-class WhatIf:
-    """A scenario file's steps, then those of the options. Each is blamed where it was written."""
+class ScenarioBuilder:
+    """A scenario file's steps, then those of the options. An error names its file or option."""
 
     def __init__(self, file: str | None, namespace: str | None) -> None:
         self.scenario = read_scenario(file) if file else Scenario()
@@ -66,7 +66,7 @@ class WhatIf:
             raise error.within(file=self._file, obj=KIND, field="scheduler") from None
 
     @contextmanager
-    def blaming(self) -> Iterator[None]:
+    def locating_errors(self) -> Iterator[None]:
         try:
             yield
         except StepError as error:
@@ -90,3 +90,23 @@ def _first_workload(references: list[str], state: ClusterState) -> str:
         except InputError as error:
             problem = error.problem.replace("no workload", "no pod or workload")
     raise InputError(problem, file="--reschedule")
+
+
+def build_scenario(
+    files: list[str],
+    manifests: list[str],
+    zones: list[str],
+    nodes: list[str],
+    namespace: str | None,
+) -> ScenarioBuilder:
+    if len(files) > 1:
+        raise InputError("--scenario takes one file: put all the steps in it")
+    builder = ScenarioBuilder(files[0] if files else None, namespace)
+    for file in manifests:
+        builder.apply(file)
+    for zone in zones:
+        builder.add("--lose-zone", Step(lose_zone=zone))
+    if nodes:
+        # `kubectl get nodes -o name` writes them with the prefix, and `kubectl drain` takes that.
+        builder.add("--drain", Step(drain=tuple(name.removeprefix("node/") for name in nodes)))
+    return builder
