@@ -100,5 +100,5 @@ def witness(api):
                 yield instants
                 assert thread.is_alive(), "the watch ended early"
             finally:
-                stream.cut()
+                stream.abort()
                 thread.join()
