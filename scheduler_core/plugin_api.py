@@ -29,7 +29,6 @@ from scheduler_core.framework.results import (
     Blocker,
     Candidate,
     Cause,
-    ClusterWriter,
     Preemption,
     Rejected,
     Remedy,
@@ -39,6 +38,7 @@ from scheduler_core.framework.results import (
     Wait,
 )
 from scheduler_core.framework.waiting_pods import WaitingRoom
+from scheduler_core.framework.writer import ClusterWriter
 from scheduler_core.model.admission import SYSTEM_PRIORITY
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.metrics import NODE_EXPIRY_SECONDS, NodeMetrics

@@ -13,9 +13,10 @@ from scheduler_core.explain.context import OUR_OWN, Basis, ExplanationContext, N
 from scheduler_core.explain.estimate import DEVICE_KINDS, without_pod
 from scheduler_core.explain.explanation import Explanation
 from scheduler_core.explain.notes import gaps_now
+from scheduler_core.explain.restore import restore_details
 from scheduler_core.explain.sentences import binding_failure
 from scheduler_core.explain.startup import events_of
-from scheduler_core.framework.decision import Decision, restore_details
+from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.not_judged import why_pods_incomplete
 from scheduler_core.model.errors import InputError

@@ -6,12 +6,14 @@ from datetime import datetime, timedelta
 from types import UnionType
 from typing import Any, TypeVar
 
+from scheduler_core.framework.calling import call_plugin, check_return
 from scheduler_core.framework.decision import PluginEvent
 from scheduler_core.framework.engine import Attempt
 from scheduler_core.framework.extender import Extender
-from scheduler_core.framework.plugin import Plugin, PreFilter, call_plugin, check_return
-from scheduler_core.framework.results import ClusterWriter, Rejected, SchedulingError, Wait
+from scheduler_core.framework.plugin import Plugin, PreFilter
+from scheduler_core.framework.results import Rejected, SchedulingError, Wait
 from scheduler_core.framework.waiting_pods import WaitingRoom
+from scheduler_core.framework.writer import ClusterWriter
 from scheduler_core.model.pod import Pod
 from scheduler_core.state.cluster import on_node
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from scheduler_core.framework.calling import call_plugin
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Attempt
-from scheduler_core.framework.plugin import call_plugin
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import Delete
 from scheduler_core.state.cluster import on_node

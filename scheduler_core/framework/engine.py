@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from scheduler_core.framework.calling import call_plugin, check_return, plugin_error
 from scheduler_core.framework.config import SchedulerConfig, config_digest
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import CANNOT_JUDGE, NOT_JUDGED, Decision, PluginEvent
@@ -18,7 +19,6 @@ from scheduler_core.framework.filtering import (
     rejection_blocker,
 )
 from scheduler_core.framework.not_judged import doubt_about
-from scheduler_core.framework.plugin import call_plugin, check_return, plugin_error
 from scheduler_core.framework.profile import Profile
 from scheduler_core.framework.results import Blocker, Rejected, Remedy, SchedulingError, Victim
 from scheduler_core.framework.run_extenders import run_filter_extenders, run_score_extenders

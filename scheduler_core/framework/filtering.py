@@ -6,18 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from scheduler_core.framework.calling import call_plugin, check_return, plugin_error
 from scheduler_core.framework.cycle import Cycle, PodBatch
 from scheduler_core.framework.decision import PluginEvent
 from scheduler_core.framework.extender import Extender
 from scheduler_core.framework.not_judged import NotJudged, unjudged_nodes
-from scheduler_core.framework.plugin import (
-    Filter,
-    PreFilter,
-    VictimRules,
-    call_plugin,
-    check_return,
-    plugin_error,
-)
+from scheduler_core.framework.plugin import Filter, PreFilter, VictimRules
 from scheduler_core.framework.profile import Profile
 from scheduler_core.framework.results import Blocker, Cause, Rejected, SchedulingError, Stage
 from scheduler_core.state.arrays import Mask

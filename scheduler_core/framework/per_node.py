@@ -5,8 +5,9 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from scheduler_core.framework.calling import check_return
 from scheduler_core.framework.cycle import Cycle, PodBatch
-from scheduler_core.framework.plugin import Filter, PreFilter, Score, check_return
+from scheduler_core.framework.plugin import Filter, PreFilter, Score
 from scheduler_core.framework.results import Blocker, Cause, Rejected, Scores
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod

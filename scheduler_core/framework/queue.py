@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import deque
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import count
@@ -11,9 +11,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from scheduler_core.framework.calling import call_plugin
 from scheduler_core.framework.clock import Clock
+from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.events import ClusterEvent
-from scheduler_core.framework.plugin import Plugin, QueueSort, call_plugin
+from scheduler_core.framework.plugin import Plugin, QueueSort
 from scheduler_core.framework.results import SchedulingError
 from scheduler_core.model.metrics import Sample
 from scheduler_core.model.pod import Pod
@@ -74,19 +76,13 @@ class _LaneHeaps:
 
 class SchedulingQueue:
     def __init__(
-        self,
-        sort_key: Callable[[QueuedPod], Any],
-        clock: Clock,
-        initial_backoff_seconds: float = 1,
-        max_backoff_seconds: float = 10,
-        first_lanes: Callable[[list[Hashable]], Container[Hashable]] = set,
+        self, order: QueueSort, state: ClusterState, config: SchedulerConfig, clock: Clock
     ) -> None:
-        """`sort_key` may also set the pod's lane."""
-        self._first_lanes = first_lanes
-        self._sort_key = sort_key
+        self._order = order
+        self._state = state
         self._clock = clock
-        self._initial_backoff = initial_backoff_seconds
-        self._max_backoff = min(max_backoff_seconds, _MAX_BACKOFF_SECONDS)
+        self._initial_backoff = config.pod_initial_backoff_seconds
+        self._max_backoff = min(config.pod_max_backoff_seconds, _MAX_BACKOFF_SECONDS)
         self._pods: dict[str, QueuedPod] = {}
         self._postponed: dict[str, dict[str, QueuedPod]] = {}
         """The postponed pods, by the node that each was about to take."""
@@ -102,7 +98,7 @@ class SchedulingQueue:
         """Lanes that have had a pod rejected since the last turn of an active pod."""
         self._by_rejector: dict[Plugin | None, dict[str, QueuedPod]] = {}
         self._tickets = count()
-        self._next_flush = clock() + FLUSH_INTERVAL
+        self._next_flush: datetime | None = clock() + FLUSH_INTERVAL
 
     def __iter__(self) -> Iterator[QueuedPod]:
         return iter(self._pods.values())
@@ -134,7 +130,7 @@ class SchedulingQueue:
     def pop(self) -> QueuedPod | None:
         """The next pod to try. It is in flight until it is queued again or removed."""
         now = self._clock()
-        if now >= self._next_flush:
+        if self._next_flush and now >= self._next_flush:
             self._flush_unschedulable(now)
         for lanes in (self._backoff_q, self._error_backoff_q, self._retry_timers):
             while due := [first for _, key, first in lanes.heads() if key[0] <= now]:
@@ -273,6 +269,10 @@ class SchedulingQueue:
             if queued.place == "unschedulable":
                 self._wake(queued)
 
+    def disable_flush(self) -> None:
+        """Stops retrying pods merely because they have been unschedulable for five minutes."""
+        self._next_flush = None
+
     def next_due(self) -> datetime | None:
         """When the earliest backoff or retry timer ends."""
         timed = (self._backoff_q, self._error_backoff_q, self._retry_timers)
@@ -311,38 +311,36 @@ class SchedulingQueue:
         for plugin in queued.rejected_by:
             self._by_rejector[plugin].pop(queued.pod.key, None)
 
+    def _sort_key(self, queued: QueuedPod) -> tuple[float, ...]:
+        """Also sets the pod's lane. On an error the pod goes first, and fails with `sort_error`."""
 
-def guarded_sort_key(plugin: QueueSort, queued: QueuedPod) -> tuple[float, ...]:
-    """The plugin's sort key. On an error the pod goes first, and fails with `sort_error`."""
+        def checked() -> tuple[float, ...]:
+            key = tuple(self._order.sort_key(queued))
+            if any(map(math.isnan, key)):
+                raise ValueError("the key holds NaN")
+            hash(lane := self._order.lane(queued.pod))
+            queued.lane = lane
+            return key
 
-    def checked() -> tuple[float, ...]:
-        key = tuple(plugin.sort_key(queued))
-        if any(map(math.isnan, key)):
-            raise ValueError("the key holds NaN")
-        hash(lane := plugin.lane(queued.pod))
-        queued.lane = lane
-        return key
+        queued.sort_error = None
+        try:
+            return call_plugin("QueueSort", self._order.name, checked)
+        except SchedulingError as error:
+            queued.sort_error = error
+            return ()
 
-    queued.sort_error = None
-    try:
-        return call_plugin("QueueSort", plugin.name, checked)
-    except SchedulingError as error:
-        queued.sort_error = error
-        return ()
+    def _first_lanes(self, lanes: list[Hashable]) -> set[Hashable]:
+        """The lanes with the least key, or all of them if they cannot be ranked."""
 
+        def ranked() -> set[Hashable]:
+            keys = self._order.lane_keys(lanes, self._state)
+            least = min(keys)
+            return {lane for lane, key in zip(lanes, keys, strict=True) if key == least}
 
-def first_lanes(plugin: QueueSort, state: ClusterState, lanes: list[Hashable]) -> set[Hashable]:
-    """The lanes with the least key, or all of them if they cannot be ranked."""
-
-    def ranked() -> set[Hashable]:
-        keys = plugin.lane_keys(lanes, state)
-        least = min(keys)
-        return {lane for lane, key in zip(lanes, keys, strict=True) if key == least}
-
-    try:
-        return call_plugin("QueueSort", plugin.name, ranked) or set(lanes)
-    except SchedulingError:
-        return set(lanes)
+        try:
+            return call_plugin("QueueSort", self._order.name, ranked) or set(lanes)
+        except SchedulingError:
+            return set(lanes)
 
 
 def _may_help(plugin: Plugin | None, pod: Pod, event: ClusterEvent) -> bool:

@@ -1,36 +1,14 @@
-"""What plugins return or raise, and the interface through which they write to the cluster."""
+"""What plugins return or raise."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal, Protocol
+from typing import Literal
 
 import msgspec
 
-from scheduler_core.model.devices import ResourceClaim
-from scheduler_core.model.pod import Pod
-from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
+from scheduler_core.framework.writer import ClusterWriter
 from scheduler_core.state.arrays import Ints, Mask
-
-
-class ClusterWriter(Protocol):
-    """Writes to the cluster from binding threads. The effects come back later as changes."""
-
-    def bind(self, pod: Pod, node: str) -> None: ...
-
-    def preempt(self, victim: Pod, preemptor: Pod, node: str) -> None: ...
-
-    def evict(self, victim: Pod, beneficiary: Pod, node: str) -> None:
-        """Evict through the Eviction API, which refuses what a PDB forbids."""
-
-    def bind_volumes(
-        self, objects: Sequence[PersistentVolume | PersistentVolumeClaim], timeout_seconds: float
-    ) -> None:
-        """Write the chosen PVs and PVCs, and return once they are bound."""
-
-    def update_claim(self, claim: ResourceClaim) -> None:
-        """Write a ResourceClaim's allocation and reservations."""
-
 
 MAX_SCORE = 100
 

@@ -10,6 +10,7 @@ from queue import Empty, Queue
 from typing import Any
 
 from scheduler_core.framework.binding import Binding, BindingError
+from scheduler_core.framework.calling import call_plugin
 from scheduler_core.framework.clock import Clock, Stopwatch, wall_clock
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Decision, PluginEvent
@@ -18,16 +19,11 @@ from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.filtering import NodeSampler
 from scheduler_core.framework.fit_error import reported_blockers
 from scheduler_core.framework.nominator import Nominator
-from scheduler_core.framework.plugin import Plugin, call_plugin
-from scheduler_core.framework.queue import (
-    QueuedPod,
-    SchedulingQueue,
-    first_lanes,
-    guarded_sort_key,
-    scheduling_fields,
-)
-from scheduler_core.framework.results import ClusterWriter, SchedulingError
+from scheduler_core.framework.plugin import Plugin
+from scheduler_core.framework.queue import QueuedPod, SchedulingQueue, scheduling_fields
+from scheduler_core.framework.results import SchedulingError
 from scheduler_core.framework.waiting_pods import WaitingPod, WaitingRoom
+from scheduler_core.framework.writer import ClusterWriter
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import Change, ClusterState, Put
 from scheduler_core.state.datastructures import distinct
@@ -98,13 +94,7 @@ class Scheduler:
         """While set, the queue is kept up to date and no pod is tried."""
         self._writes_in_flight = 0
         order = next(iter(engine.profiles.values())).queue_sort
-        self.queue = SchedulingQueue(
-            partial(guarded_sort_key, order),
-            clock,
-            engine.config.pod_initial_backoff_seconds,
-            engine.config.pod_max_backoff_seconds,
-            partial(first_lanes, order, state),
-        )
+        self.queue = SchedulingQueue(order, state, engine.config, clock)
         self.waiting = WaitingRoom(self.call_soon, self.queue.hurry)
         self._nominator = Nominator(state, self.queue, engine.profiles)
         for pod in sorted(state.waiting.values(), key=_arrival):
@@ -176,11 +166,7 @@ class Scheduler:
 
     def _drain(self, wait_seconds: float) -> bool:
         try:
-            work = (
-                self._inbox.get(timeout=wait_seconds)
-                if wait_seconds > 0
-                else self._inbox.get(False)
-            )
+            work = self._inbox.get(block=wait_seconds > 0, timeout=wait_seconds)
         except Empty:
             return False
         # Only what is there now, so that a flood of changes cannot starve the queue.

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from scheduler_core.framework.calling import call_plugin, check_return, plugin_error
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import ScoreColumn
-from scheduler_core.framework.plugin import PreScore, Score, call_plugin, check_return, plugin_error
+from scheduler_core.framework.plugin import PreScore, Score
 from scheduler_core.framework.profile import Profile
 from scheduler_core.framework.results import MAX_SCORE, Scores, safe_detail
 from scheduler_core.state.arrays import Ints, Mask

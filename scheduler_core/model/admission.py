@@ -1,17 +1,17 @@
-"""The API server's defaulting, admission and validation, applied to hand-written objects."""
+"""The API server's admission plugins and defaults, applied to hand-written objects."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar, cast
 
 from msgspec.structs import replace
 
-from scheduler_core.model.affinity import PodAffinity, PodAffinityTerm
 from scheduler_core.model.decoding import title_of
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.meta import KubeObject, Labels, ObjectMeta
-from scheduler_core.model.node import Node, Toleration
+from scheduler_core.model.meta import KubeObject, ObjectMeta
+from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Container, Pod, PodSpec, Resources
+from scheduler_core.model.pod_defaults import with_containers, with_own_defaults
 from scheduler_core.model.policy import (
     NAMESPACE_NAME,
     LimitRange,
@@ -22,9 +22,6 @@ from scheduler_core.model.policy import (
     PriorityClass,
     RuntimeClass,
 )
-from scheduler_core.model.quantity import CPU, HUGEPAGES_PREFIX, MEMORY, Quantity, ResourceList
-from scheduler_core.model.requests import can_be_pod_level, in_milli, peak_of_containers
-from scheduler_core.model.selectors import LabelSelector, Requirement
 from scheduler_core.model.storage import (
     BETA_CLASS,
     PersistentVolume,
@@ -60,10 +57,6 @@ _NO_CLASS = PriorityClass(ObjectMeta())
 _IS_DEFAULT_CLASS = (
     "storageclass.kubernetes.io/is-default-class",
     "storageclass.beta.kubernetes.io/is-default-class",
-)
-_DEFAULT_TOLERATIONS = tuple(
-    Toleration(f"node.kubernetes.io/{state}", "Exists", effect="NoExecute", toleration_seconds=300)
-    for state in ("not-ready", "unreachable")
 )
 
 
@@ -247,105 +240,3 @@ def _default_storage_class(classes: list[StorageClass]) -> str | None:
 
     marked = [c for c in classes if "true" in map(c.metadata.annotations.get, _IS_DEFAULT_CLASS)]
     return min(marked, key=rank).name if marked else None
-
-
-def with_containers(spec: PodSpec, change: Callable[[Container], Container]) -> PodSpec:
-    return replace(
-        spec,
-        containers=tuple(map(change, spec.containers)),
-        init_containers=tuple(map(change, spec.init_containers)),
-    )
-
-
-def with_own_defaults(spec: PodSpec, labels: Labels) -> PodSpec:
-    spec = with_containers(spec, _default_requests)
-    if spec.host_network:
-        spec = with_containers(spec, _default_host_ports)
-    if spec.resources and (spec.resources.requests or spec.resources.limits):
-        spec = replace(spec, resources=_pod_level(spec, spec.resources))
-    return _with_label_keys(_with_default_tolerations(spec), labels)
-
-
-def _default_requests(container: Container) -> Container:
-    own = container.resources
-    if own.limits.keys() <= own.requests.keys():
-        return container
-    return replace(container, resources=Resources(own.limits | own.requests, own.limits))
-
-
-def _default_host_ports(container: Container) -> Container:
-    ports = (replace(p, host_port=p.host_port or p.container_port) for p in container.ports)
-    return replace(container, ports=tuple(ports))
-
-
-def _pod_level(spec: PodSpec, own: Resources) -> Resources:
-    limits = {
-        name: total
-        for name, total in _totals(spec, lambda c: c.resources.limits).items()
-        if name.startswith(HUGEPAGES_PREFIX) and name not in own.requests
-    } | own.limits
-    if not limits:
-        return own
-    requests = {name: limit for name, limit in limits.items() if can_be_pod_level(name)}
-    for name, total in _totals(spec, lambda c: c.resources.requests).items():
-        if name in (CPU, MEMORY):
-            requests[name] = total
-    return Resources(requests | own.requests, limits)
-
-
-def _totals(spec: PodSpec, part: Callable[[Container], ResourceList]) -> ResourceList:
-    peak = peak_of_containers(spec, lambda container: in_milli(part(container)))
-    return {name: Quantity.from_milli(milli) for name, milli in peak.items()}
-
-
-def _with_default_tolerations(spec: PodSpec) -> PodSpec:
-    keys = {t.key for t in spec.tolerations if t.effect in ("", "NoExecute")}
-    if "" in keys:
-        return spec
-    added = tuple(t for t in _DEFAULT_TOLERATIONS if t.key not in keys)
-    return replace(spec, tolerations=spec.tolerations + added)
-
-
-def _with_label_keys(spec: PodSpec, labels: Labels) -> PodSpec:
-    if spec.affinity:
-        affinity = replace(
-            spec.affinity,
-            pod_affinity=_merge_affinity_keys(spec.affinity.pod_affinity, labels),
-            pod_anti_affinity=_merge_affinity_keys(spec.affinity.pod_anti_affinity, labels),
-        )
-        spec = replace(spec, affinity=affinity)
-    constraints = tuple(
-        replace(
-            c, label_selector=_merge_label_keys(c.label_selector, labels, c.match_label_keys, ())
-        )
-        for c in spec.topology_spread_constraints
-    )
-    return replace(spec, topology_spread_constraints=constraints)
-
-
-def _merge_affinity_keys(affinity: PodAffinity | None, labels: Labels) -> PodAffinity | None:
-    def merged(term: PodAffinityTerm) -> PodAffinityTerm:
-        keys = term.match_label_keys, term.mismatch_label_keys
-        return replace(term, label_selector=_merge_label_keys(term.label_selector, labels, *keys))
-
-    if affinity is None:
-        return None
-    return PodAffinity(
-        tuple(map(merged, affinity.required)),
-        tuple(
-            replace(weighted, pod_affinity_term=merged(weighted.pod_affinity_term))
-            for weighted in affinity.preferred
-        ),
-    )
-
-
-def _merge_label_keys(
-    selector: LabelSelector | None, labels: Labels, same: tuple[str, ...], other: tuple[str, ...]
-) -> LabelSelector | None:
-    if selector is None or not (same or other):
-        return selector
-    added = [Requirement(key, "In", (labels[key],)) for key in same if key in labels]
-    added += [Requirement(key, "NotIn", (labels[key],)) for key in other if key in labels]
-    # A pod copied from a cluster has them already.
-    new = tuple(rule for rule in added if rule not in selector.match_expressions)
-    return replace(selector, match_expressions=selector.match_expressions + new)

@@ -2,7 +2,7 @@
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.plugin import Bind
-from scheduler_core.framework.results import ClusterWriter
+from scheduler_core.framework.writer import ClusterWriter
 
 
 class DefaultBinder(Bind):

@@ -1,5 +1,6 @@
 """NodeAffinity: a pod's nodeSelector, and its required and preferred node affinity."""
 
+from scheduler_core.framework.calling import plugin_error
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.plugin import (
@@ -8,7 +9,6 @@ from scheduler_core.framework.plugin import (
     PreFilter,
     PreScore,
     Score,
-    plugin_error,
     scale_to_highest,
 )
 from scheduler_core.framework.results import Blocker, Cause, Rejected, Scores

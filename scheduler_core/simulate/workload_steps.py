@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from scheduler_core.model.admission import Defaults, with_containers
+from scheduler_core.model.admission import Defaults
 from scheduler_core.model.decoding import decode_object
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.errors import InputError
@@ -15,6 +15,7 @@ from scheduler_core.model.kinds import model_of
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod, PodSpec, Resources
+from scheduler_core.model.pod_defaults import with_containers
 from scheduler_core.model.quantity import HUGEPAGES_PREFIX, MEMORY, is_extended
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler_core.model.text import counted, listed

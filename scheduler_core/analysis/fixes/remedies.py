@@ -12,9 +12,10 @@ from scheduler_core.analysis.fixes.source import PodSource
 from scheduler_core.analysis.fixes.typos import Typo
 from scheduler_core.controllers.node_lifecycle import is_transient
 from scheduler_core.framework.results import Blocker
-from scheduler_core.model.admission import SYSTEM_CLASSES, with_containers
+from scheduler_core.model.admission import SYSTEM_CLASSES
 from scheduler_core.model.node import CORDON, Node, Taint, Toleration
 from scheduler_core.model.pod import Container, PodSpec
+from scheduler_core.model.pod_defaults import with_containers
 from scheduler_core.model.policy import PriorityClass
 from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.text import listed, place_word

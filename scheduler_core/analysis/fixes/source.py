@@ -17,12 +17,13 @@ from scheduler_core.analysis.fixes.patches import (
     under,
     while_pending,
 )
-from scheduler_core.model.admission import Admission, with_own_defaults
+from scheduler_core.model.admission import Admission
 from scheduler_core.model.affinity import PodAffinity, PodAffinityTerm, TopologySpreadConstraint
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import KubeObject, Labels
 from scheduler_core.model.pod import Container, Pod, PodSpec
+from scheduler_core.model.pod_defaults import with_own_defaults
 from scheduler_core.model.policy import PriorityClass, RuntimeClass
 from scheduler_core.model.selectors import NodeSelector, Requirement
 from scheduler_core.model.text import listed

@@ -79,7 +79,7 @@ class _Player:
             extenders_bind=False,
         )
         # Trying every parked pod every five minutes would be nearly all the work of a long replay.
-        self._scheduler.queue._next_flush = _NEVER
+        self._scheduler.queue.disable_flush()
         self._events: list[tuple[datetime, _Order, int, Callable[[], None]]] = []
         self._serial = count()
         self._alive: dict[str, PodLifecycle] = {}

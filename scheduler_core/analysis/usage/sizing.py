@@ -16,10 +16,11 @@ from scheduler_core.analysis.usage.profiles import (
 )
 from scheduler_core.analysis.usage.rollup import MEASURED
 from scheduler_core.framework.config import ConfigStruct
-from scheduler_core.model.admission import Admission, with_containers
+from scheduler_core.model.admission import Admission
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.pod import Container, PodSpec, Resources
+from scheduler_core.model.pod_defaults import with_containers
 from scheduler_core.model.quantity import CPU, MEMORY, Quantity, parse_quantity, resource_title
 from scheduler_core.model.workloads import ReplicationController, Workload
 from scheduler_core.simulate.measures import ResultStruct

@@ -8,10 +8,11 @@ from itertools import compress
 import msgspec
 import numpy as np
 
+from scheduler_core.framework.calling import call_plugin
 from scheduler_core.framework.cycle import Cycle, PlacedBatch
 from scheduler_core.framework.filtering import Filtering
 from scheduler_core.framework.fit_error import count_reasons
-from scheduler_core.framework.plugin import VictimRules, call_plugin
+from scheduler_core.framework.plugin import VictimRules
 from scheduler_core.plugins.default_preemption.pdbs import PDBChecker
 from scheduler_core.state.arrays import Floats, Ints, Mask, positions_in_runs, rows_of
 from scheduler_core.state.change_tracking import PerNodeCache

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import methodcaller
 
+from scheduler_core.framework.calling import plugin_error
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.filtering import Filtering
@@ -17,16 +18,9 @@ from scheduler_core.framework.plugin import (
     PreEnqueue,
     PreFilter,
     Reserve,
-    plugin_error,
 )
-from scheduler_core.framework.results import (
-    Blocker,
-    Cause,
-    ClusterWriter,
-    Rejected,
-    Remedy,
-    SchedulingError,
-)
+from scheduler_core.framework.results import Blocker, Cause, Rejected, Remedy, SchedulingError
+from scheduler_core.framework.writer import ClusterWriter
 from scheduler_core.model.devices import MAX_RESERVATIONS, DeviceClass, ResourceClaim, ResourceSlice
 from scheduler_core.model.duration import parse_duration
 from scheduler_core.model.errors import InputError, NotJudgedError
@@ -46,8 +40,8 @@ from scheduler_core.plugins.dynamic_resources.claims import (
     reserved,
     uses,
 )
+from scheduler_core.plugins.dynamic_resources.device_filter import DeviceFilter
 from scheduler_core.plugins.dynamic_resources.doubts import doubts
-from scheduler_core.plugins.dynamic_resources.node_filter import NodeFilter
 from scheduler_core.plugins.dynamic_resources.pools import held_by
 from scheduler_core.plugins.dynamic_resources.request import Request, Requests, requests_of
 from scheduler_core.state import ClusterState
@@ -69,7 +63,7 @@ class StateData:
     """What PreFilter passes on to the later extension points."""
 
     claims: list[ResourceClaim]
-    node_filter: NodeFilter | None
+    device_filter: DeviceFilter | None
     """None if no claim needs devices."""
     elsewhere: list[tuple[ResourceClaim, Blocker]]
     writes: dict[str, ResourceClaim] = field(default_factory=dict)
@@ -126,12 +120,12 @@ class DynamicResources(PreEnqueue, PreFilter, Filter, PostFilter, Reserve, PreBi
         requests = Requests(pending)
         cycle.doubt = cycle.doubt or next(doubts(claims, requests, cycle.state), "")
         keys = [claim.key for claim in claims]
-        node_filter = NodeFilter(cycle, requests, keys, self._timeout_seconds) if requests else None
-        return StateData(claims, node_filter, elsewhere)
+        devices = DeviceFilter(cycle, requests, keys, self._timeout_seconds) if requests else None
+        return StateData(claims, devices, elsewhere)
 
     def filter(self, cycle: Cycle, data: StateData, nodes: Mask) -> list[Blocker]:
         try:
-            unmet = data.node_filter.blockers(nodes) if data.node_filter else []
+            unmet = data.device_filter.blockers(nodes) if data.device_filter else []
         except AllocationError as error:
             raise plugin_error("Filter", self.name, str(error)) from None
         except NotJudgedError as error:
@@ -162,7 +156,7 @@ class DynamicResources(PreEnqueue, PreFilter, Filter, PostFilter, Reserve, PreBi
         data: StateData | None = cycle.data.get(self.name)
         if data is None:
             return
-        results = data.node_filter.allocate(cycle.nodes.row[node]) if data.node_filter else []
+        results = data.device_filter.allocate(cycle.nodes.row[node]) if data.device_filter else []
         if results is None:
             raise SchedulingError("claim allocation not found for node")
         for position, claim in enumerate(data.claims):

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.plugin import Args, Filter, PreBind, PreFilter, Reserve
-from scheduler_core.framework.results import Blocker, Cause, ClusterWriter
+from scheduler_core.framework.results import Blocker, Cause
+from scheduler_core.framework.writer import ClusterWriter
 from scheduler_core.model.meta import Count, ObjectMeta, ObjectReference
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod

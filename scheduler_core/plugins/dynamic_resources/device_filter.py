@@ -52,7 +52,7 @@ class _ResultCache:
     findings: dict[Hashable, Findings] = field(default_factory=dict)
 
 
-class NodeFilter:
+class DeviceFilter:
     """Checks one pod's requests against nodes, for one scheduling cycle."""
 
     def __init__(
