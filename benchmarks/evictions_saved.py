@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from scheduler_core import build_engine
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.explain.explainer import time_of
 from scheduler_core.rebalance.planner import make_plan
 from scheduler_core.rebalance.policy import policy_from
@@ -27,7 +28,10 @@ def main(paths: list[str]) -> None:
         snapshot = loads(json.dumps(case["served"]).encode())
         state = ClusterState(snapshot.objects)
         for run in case["runs"]:
-            plan = make_plan(policy_from(run["policy"]), state, build_engine(), time_of(snapshot))
+            plan = make_plan(
+                policy_from(run["policy"]),
+                AnalysisContext(state, build_engine(), time_of(snapshot)),
+            )
             if len(plan.candidates) != run["count"]:
                 sys.exit(f"{path}: {len(plan.candidates)} candidates, not {run['count']}")
             for entry in plan.candidates:

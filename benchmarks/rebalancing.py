@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from scheduler_core import build_engine
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.model.node import HOSTNAME, ZONE
 from scheduler_core.rebalance.planner import make_plan, recheck
 from scheduler_core.rebalance.policy import API_VERSION, Policy, policy_from
@@ -90,15 +91,15 @@ def policy(strategy: str, **args: object) -> Policy:
 
 def plan(state: ClusterState, by: Policy) -> None:
     with timed(by.strategies[0]):
-        made = make_plan(by, state, ENGINE, NOW)
+        made = make_plan(by, AnalysisContext(state, ENGINE, NOW))
     with timed("  checking one eviction again"):
-        recheck(made.evictions[0], by, state, ENGINE, NOW)
+        recheck(made.evictions[0], by, AnalysisContext(state, ENGINE, NOW))
     print(f"  {made.verdict}")
 
 
 def room(what: str, state: ClusterState) -> None:
     with timed(what):
-        found = make_room(state, ENGINE, state.waiting["default/large"], NOW)
+        found = make_room(state.waiting["default/large"], AnalysisContext(state, ENGINE, NOW))
     print(f"  {len(found.moves)} moves" if found else "  None found")
 
 

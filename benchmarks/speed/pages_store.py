@@ -232,7 +232,7 @@ def _sharing(snapshot: Snapshot) -> Iterator[object]:
 
 def _add_usage(cluster: Cluster, state: ClusterState) -> None:
     """An hourly sample of each container, for yesterday and the day before."""
-    series = [w.series(c) for w in running_workloads(state) for c in w.containers]
+    series = [w.key_of(c) for w in running_workloads(state) for c in w.containers]
     today, random = int(timezone.now().timestamp()) // DAY_SECONDS, np.random.default_rng(1)
     rows, hours = np.divmod(np.arange(24 * len(series)), 24)
     for day in (today - 2, today - 1):

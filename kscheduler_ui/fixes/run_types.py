@@ -10,6 +10,7 @@ from kscheduler_ui.clusters.presence import running_in
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.runs.types import Request, RunContext, RunOutput, RunType
 from scheduler_core import InputError
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.analysis.fixes import FixReport
 from scheduler_core.model.pod import Pod
 from scheduler_core.rebalance.room_fix import find_all_fixes
@@ -38,14 +39,11 @@ class FixesRun(RunType):
             pod = at.state.objects.get(Pod, key)
             if pod is None:
                 raise InputError(f"there is no pod {key} in this view of the cluster")
-            found = find_all_fixes(
-                at.state,
-                at.simulation_engine(),
-                pod,
-                at.now,
-                running=running_in(job.run.cluster),
-                progress=job.progress,
+            engine, running = at.simulation_engine(), running_in(job.run.cluster)
+            context = AnalysisContext(
+                at.state, engine, at.now, running=running, progress=job.progress
             )
+            found = find_all_fixes(pod, context)
         return RunOutput(found.verdict, bool(found.fixes) or not found.needed, found)
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:

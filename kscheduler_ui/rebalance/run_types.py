@@ -11,6 +11,7 @@ from kscheduler_ui.rebalance.plan_page import plan_page
 from kscheduler_ui.rebalance.question import Question
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.runs.types import Request, RunContext, RunOutput, RunType
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.rebalance.plan import Plan
 from scheduler_core.rebalance.planner import plan_and_state
 from scheduler_core.rebalance.wording import table_of
@@ -32,15 +33,11 @@ class RebalanceRun(RunType):
         question = Question.of(job.request)
         policy, left_out = question.read_policy(), set(question.leave_out)
         with job.cluster() as at:
-            plan, after = plan_and_state(
-                policy,
-                at.state,
-                at.simulation_engine(),
-                at.now,
-                leave_out=left_out,
-                running=running_in(job.run.cluster),
-                progress=job.progress,
+            engine, running = at.simulation_engine(), running_in(job.run.cluster)
+            context = AnalysisContext(
+                at.state, engine, at.now, running=running, progress=job.progress
             )
+            plan, after = plan_and_state(policy, context, left_out)
             maps = {"nodesBefore": node_uses(at.state), "nodesAfter": node_uses(after)}
             pods = {entry.pod for entry in plan.candidates}
             plan.notes.extend(at.notes(pods, "move" if plan.evictions else None))

@@ -4,12 +4,12 @@ from collections import Counter
 from datetime import datetime
 from typing import NamedTuple
 
+from scheduler_core.analysis.pod_spec import request_of
 from scheduler_core.analysis.usage.profiles import (
     ContainerUsage,
     Percentiles,
     Profiles,
     RunningWorkload,
-    request_of,
     running_workloads,
 )
 from scheduler_core.analysis.usage.sizing import RightSizeQuestion, Sizer
@@ -117,7 +117,7 @@ class Report:
 def _rows(workload: RunningWorkload, profiles: Profiles, sizer: Sizer, now: datetime) -> list[Row]:
     rows = []
     for container in workload.containers:
-        profile, finding = profiles.get(workload.series(container)), "unknown"
+        profile, finding = profiles.get(workload.key_of(container)), "unknown"
         doubt = profile.doubt(now) if profile else "it has no samples"
         if profile and not doubt:
             grows = [change.to > change.request for change in sizer.resizes(container, profile)]

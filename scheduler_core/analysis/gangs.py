@@ -1,4 +1,4 @@
-"""How each gang stands."""
+"""The status of each gang (PodGroup): partly placed, waiting, running or idle."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,7 +32,7 @@ class GangStanding:
 
     @cached_property
     def sentence(self) -> str:
-        """For a gang that waits, this runs the engine."""
+        """The status in words. For a gang with Pending pods, this runs the engine."""
         gang = self.gang
         if self.state == "idle":
             return "It has no pod that runs or waits."
@@ -57,6 +57,6 @@ class GangStanding:
 
 
 def gang_standings(view: ClusterView) -> list[GangStanding]:
-    """Trouble first."""
+    """In the order of STATES, so that gangs with a problem come first."""
     rows = (GangStanding(view, gang_named(view.state, key)) for key in gang_keys(view.state))
     return sorted(rows, key=lambda row: STATES.index(row.state))

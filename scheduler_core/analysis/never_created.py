@@ -1,4 +1,4 @@
-"""Workloads whose controller was refused its pods, such as by a ResourceQuota."""
+"""Workloads whose pods the API server refused to create (FailedCreate), as for a quota."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from scheduler_core.state import ClusterState
 
 _Owner = Workload | ReplicationController
 
-# A controller that is refused tries again at least every 1,000 seconds.
+# After a FailedCreate, a controller retries at least every 1,000 seconds.
 _MAX_RETRY = timedelta(minutes=20)
 _LONG_AGO = datetime.fromtimestamp(0, UTC)
 
@@ -33,7 +33,7 @@ class NeverCreated:
 
 
 def never_created(view: ClusterView) -> list[NeverCreated]:
-    """The workloads that were refused pods and still lack them. Those that lack most come first."""
+    """The workloads that still lack those pods, sorted by how many they lack, most first."""
     return view.remember("never created", lambda: _never_created(view.state, view.time))
 
 
@@ -86,7 +86,7 @@ def _missing(owner: _Owner, pods: Collection[Pod]) -> int | None:
 
 
 def _is_over(event: Event, pods: Collection[Pod], now: datetime | None) -> bool:
-    """For kinds whose spec does not tell whether they still want pods."""
+    """Whether the failure has stopped, for kinds whose spec does not say if they want pods."""
     created = (pod.metadata.creation_timestamp for pod in pods)
     if any(time and time >= _seen(event) for time in created):
         return True

@@ -1,4 +1,4 @@
-"""What each tenant is guaranteed, uses, borrows and waits for."""
+"""Each tenant's ElasticQuota: its guarantee, usage, borrowing and Pending requests."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class QuotaShare:
 
     @property
     def bar(self) -> dict[str, str]:
-        """Where each part ends, in percent."""
+        """Where each segment of the usage bar ends, in percent of `scale`."""
         ends = {
             "guaranteed": self.guaranteed,
             "own": self.used - self.borrowed,
@@ -52,7 +52,7 @@ class TenantStanding:
 
     @property
     def owed(self) -> bool:
-        """Whether it waits while it has less than its guarantee."""
+        """Whether it has Pending pods while it uses less than its guarantee."""
         return not self.tenant.borrowed and any(
             s.waiting and s.used < s.guaranteed for s in self.shares
         )

@@ -128,18 +128,14 @@ def explain(
 def _fixer(
     explainer: Explainer, target: Target, running: dict[str, bool]
 ) -> Callable[[str], "FixReport"]:
+    from scheduler_core.analysis.context import AnalysisContext
     from scheduler_core.rebalance.room_fix import find_all_fixes
 
-    return lambda key: find_all_fixes(
-        explainer.state,
-        explainer.engine,
-        explainer.pod(key),
-        explainer.now,
-        seed=explainer.seed,
-        running=running,
-        # A command that is copied must reach the cluster that was read.
-        kubectl_flags=target.flags,
+    context = AnalysisContext(
+        explainer.state, explainer.engine, explainer.now, explainer.seed, running
     )
+    # A command that is copied must reach the cluster that was read.
+    return lambda key: find_all_fixes(explainer.pod(key), context, target.flags)
 
 
 def _find(explainer: Explainer, name: str, namespace: str) -> str:

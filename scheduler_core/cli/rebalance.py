@@ -117,22 +117,22 @@ def _plan(
     *,
     live: bool,
 ) -> "Plan":
+    from scheduler_core.analysis.context import AnalysisContext
     from scheduler_core.rebalance.planner import make_plan
 
     with progress("Selecting pods") as report:
         for key in left_out:
             if key not in view.state.objects.of(Pod):
                 raise InputError(f"there is no pod {key}: write NAMESPACE/POD", field="--leave-out")
-        plan = make_plan(
-            policy,
+        context = AnalysisContext(
             view.state,
             view.engine,
             wall_clock() if live else view.now,
             seed=view.seed,
-            leave_out=set(left_out),
             running=running,
             progress=lambda done, total: report(f"Tried {done:,} of {total:,} pods"),
         )
+        plan = make_plan(policy, context, set(left_out))
     pods = {entry.pod for entry in plan.candidates}
     report_gaps(view.warnings(pods, "move" if plan.evictions else None))
     return plan

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from scheduler_core.controllers.volumes import waits_for_consumer, with_volume
 from scheduler_core.explain.estimate import own_attachments
 from scheduler_core.model.admission import Admission
 from scheduler_core.model.devices import (
@@ -14,23 +15,17 @@ from scheduler_core.model.devices import (
     ResourceClaimTemplateSpec,
     ResourceSlice,
 )
-from scheduler_core.model.meta import KubeObject, ObjectMeta, ObjectReference, OwnerReference
+from scheduler_core.model.meta import KubeObject, ObjectMeta, OwnerReference
 from scheduler_core.model.pod import Pod, PodResourceClaim
-from scheduler_core.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
 from scheduler_core.model.storage import (
     BIND_COMPLETED,
     PersistentVolume,
     PersistentVolumeClaim,
-    PersistentVolumeSpec,
-    Phase,
     StorageClass,
     VolumeAttachment,
-    VolumeNodeAffinity,
 )
 from scheduler_core.model.volumes import Volume
 from scheduler_core.state import Change, ClusterState, Delete, Put
-
-_NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
 
 def claims_from_templates(
@@ -81,37 +76,6 @@ def changes_on_deletion(pod: Pod, state: ClusterState) -> Iterator[Change]:
             yield Put(replace(claim, status=status))
 
 
-def provision_immediate(claim: PersistentVolumeClaim, state: ClusterState) -> list[KubeObject]:
-    """A new PV and the PVC bound to it, if the PVC's class binds immediately. Else nothing.
-
-    An input with no StorageClasses at all is assumed to have left them out.
-    """
-    classes = state.objects.of(StorageClass)
-    storage_class = classes.get(claim.class_name, None if classes else StorageClass(ObjectMeta()))
-    if (
-        storage_class is None
-        or _waits_for_consumer(storage_class)
-        or storage_class.provisioner == _NO_PROVISIONER
-        or claim.spec.volume_name
-    ):
-        return []
-    terms = tuple(
-        NodeSelectorTerm(
-            tuple(Requirement(rule.key, "In", rule.values) for rule in term.match_label_expressions)
-        )
-        for term in storage_class.allowed_topologies
-    )
-    spec = PersistentVolumeSpec(
-        access_modes=claim.spec.access_modes,
-        capacity=claim.spec.resources.requests,
-        claim_ref=ObjectReference(claim.kind, claim.namespace, claim.name),
-        node_affinity=VolumeNodeAffinity(NodeSelector(terms) if terms else None),
-        storage_class_name=claim.class_name,
-    )
-    name = f"what-if.{claim.namespace}.{claim.name}"
-    return [PersistentVolume(ObjectMeta(name), spec, Phase("Bound")), _bound(claim, name)]
-
-
 def inferred_objects(pod: Pod, state: ClusterState) -> Iterator[KubeObject]:
     """Objects that the input lacks or has incomplete, inferred from the pod and its claims."""
     find = state.objects.get
@@ -125,7 +89,7 @@ def inferred_objects(pod: Pod, state: ClusterState) -> Iterator[KubeObject]:
     for volume in pod.spec.volumes if pod.spec.node_name else ():
         claim = _pvc_of(pod, volume, state)
         if claim and claim.spec.volume_name and BIND_COMPLETED not in claim.metadata.annotations:
-            yield _bound(claim, claim.spec.volume_name)
+            yield with_volume(claim, claim.spec.volume_name)
 
 
 def without_unknown_claims(pod: Pod, placed: Pod, state: ClusterState) -> Pod:
@@ -156,7 +120,7 @@ def _is_volume_known(pod: Pod, volume: Volume, state: ClusterState) -> bool:
         lost = claim.status.phase == "Lost"
         return lost or claim.spec.volume_name in state.objects.of(PersistentVolume)
     storage_class = state.objects.get(StorageClass, claim.class_name)
-    return storage_class is not None and _waits_for_consumer(storage_class)
+    return storage_class is not None and waits_for_consumer(storage_class)
 
 
 def _is_device_known(pod: Pod, entry: PodResourceClaim, state: ClusterState) -> bool:
@@ -164,13 +128,3 @@ def _is_device_known(pod: Pod, entry: PodResourceClaim, state: ClusterState) -> 
     claim = objects.get(ResourceClaim, entry.resource_claim_name, pod.namespace)
     template = objects.get(ResourceClaimTemplate, entry.resource_claim_template_name, pod.namespace)
     return bool((claim or template) and objects.of(DeviceClass) and objects.of(ResourceSlice))
-
-
-def _waits_for_consumer(storage_class: StorageClass) -> bool:
-    return storage_class.volume_binding_mode == "WaitForFirstConsumer"
-
-
-def _bound(claim: PersistentVolumeClaim, volume: str) -> PersistentVolumeClaim:
-    annotations = claim.metadata.annotations | {BIND_COMPLETED: "yes"}
-    meta = replace(claim.metadata, annotations=annotations)
-    return replace(claim, metadata=meta, spec=replace(claim.spec, volume_name=volume))

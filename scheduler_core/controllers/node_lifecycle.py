@@ -1,8 +1,12 @@
-"""Recognizes nodes that are going away, unhealthy or not ready yet, by any vendor's taints."""
+"""What a node's taints and labels mean: going away, unhealthy, not ready yet or control plane."""
 
 import re
+from collections.abc import Iterable
 
 from scheduler_core.model.node import Node, Taint
+from scheduler_core.model.pod import Pod
+
+CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
 _TRANSIENT_PREFIXES = (
     "atlassian.com/escalator",
@@ -58,6 +62,21 @@ def why_unfit(node: Node) -> str:
         return "is cordoned"
     taint = next(filter(is_transient, node.spec.taints), None)
     return f"is going away or not ready ({taint.key})" if taint else ""
+
+
+def is_control_plane(node: Node) -> bool:
+    return any(label in node.metadata.labels for label in CONTROL_PLANE)
+
+
+def toleration_seconds(pod: Pod, taints: Iterable[Taint]) -> int | None:
+    """The seconds for which NoExecute taints let the pod stay. None is for ever."""
+    limits: list[int | None] = []
+    for taint in taints:
+        if taint.effect == "NoExecute":
+            # The first toleration that matches decides.
+            matching = (each for each in pod.spec.tolerations if each.tolerates(taint))
+            limits.append(next((each.toleration_seconds for each in matching), 0))
+    return min((max(limit, 0) for limit in limits if limit is not None), default=None)
 
 
 def _words(text: str) -> str:

@@ -1,8 +1,10 @@
-"""Binds and provisions volumes after scheduling, as the PV controller and a provisioner do."""
+"""Binds and provisions volumes, as the PV controller and a provisioner do."""
+
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from scheduler_core.model.meta import ObjectMeta, ObjectReference
+from scheduler_core.model.meta import KubeObject, ObjectMeta, ObjectReference
 from scheduler_core.model.node import ZONE, Node
 from scheduler_core.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
 from scheduler_core.model.storage import (
@@ -17,10 +19,12 @@ from scheduler_core.model.storage import (
     StorageClass,
     VolumeNodeAffinity,
 )
+from scheduler_core.state import ClusterState
 
 REPLAYED_PV_PREFIX = "replayed:"
 """No real name has a colon."""
 
+_NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _BINDING_MARKS = (BIND_COMPLETED, BOUND_BY_CONTROLLER, SELECTED_NODE)
 
 
@@ -35,9 +39,59 @@ def unbound_pvc(claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
     return PersistentVolumeClaim(meta, replace(claim.spec, volume_name=""), Phase("Pending"))
 
 
-def bound_pvc(claim: PersistentVolumeClaim, volume: PersistentVolume) -> PersistentVolumeClaim:
+def with_volume(claim: PersistentVolumeClaim, volume: str) -> PersistentVolumeClaim:
     meta = replace(claim.metadata, annotations=claim.metadata.annotations | {BIND_COMPLETED: "yes"})
-    return PersistentVolumeClaim(meta, replace(claim.spec, volume_name=volume.name), Phase("Bound"))
+    return replace(claim, metadata=meta, spec=replace(claim.spec, volume_name=volume))
+
+
+def bound_pvc(claim: PersistentVolumeClaim, volume: PersistentVolume) -> PersistentVolumeClaim:
+    return replace(with_volume(claim, volume.name), status=Phase("Bound"))
+
+
+def waits_for_consumer(storage_class: StorageClass) -> bool:
+    return storage_class.volume_binding_mode == "WaitForFirstConsumer"
+
+
+def new_pv(
+    claim: PersistentVolumeClaim,
+    name: str,
+    terms: Sequence[NodeSelectorTerm],
+    csi: CSISource | None = None,
+) -> PersistentVolume:
+    """A PV that is bound to the PVC. With no `terms`, every node can reach it."""
+    spec = PersistentVolumeSpec(
+        access_modes=claim.spec.access_modes,
+        capacity=claim.spec.resources.requests,
+        claim_ref=ObjectReference(claim.kind, claim.namespace, claim.name, claim.metadata.uid),
+        csi=csi,
+        node_affinity=VolumeNodeAffinity(NodeSelector(tuple(terms)) if terms else None),
+        storage_class_name=claim.class_name,
+    )
+    return PersistentVolume(ObjectMeta(name), spec, Phase("Bound"))
+
+
+def provision_immediate(claim: PersistentVolumeClaim, state: ClusterState) -> list[KubeObject]:
+    """A new PV and the PVC bound to it, if the PVC's class binds immediately. Else nothing.
+
+    An input with no StorageClasses at all is assumed to have left them out.
+    """
+    classes = state.objects.of(StorageClass)
+    storage_class = classes.get(claim.class_name, None if classes else StorageClass(ObjectMeta()))
+    if (
+        storage_class is None
+        or waits_for_consumer(storage_class)
+        or storage_class.provisioner == _NO_PROVISIONER
+        or claim.spec.volume_name
+    ):
+        return []
+    terms = tuple(
+        NodeSelectorTerm(
+            tuple(Requirement(rule.key, "In", rule.values) for rule in term.match_label_expressions)
+        )
+        for term in storage_class.allowed_topologies
+    )
+    name = f"what-if.{claim.namespace}.{claim.name}"
+    return [new_pv(claim, name, terms), with_volume(claim, name)]
 
 
 def provision_for_node(
@@ -50,17 +104,8 @@ def provision_for_node(
     name, labels = f"{REPLAYED_PV_PREFIX}{claim.namespace}.{claim.name}", node.metadata.labels
     keys = _topology_keys(model) if model else [ZONE]
     rules = tuple(Requirement(key, "In", (labels[key],)) for key in keys if key in labels)
-    reach = NodeSelector((NodeSelectorTerm(rules),)) if rules else None
     driver = model.spec.csi.driver if model and model.spec.csi else storage_class.provisioner
-    spec = PersistentVolumeSpec(
-        access_modes=claim.spec.access_modes,
-        capacity=claim.spec.resources.requests,
-        claim_ref=ObjectReference(claim.kind, claim.namespace, claim.name, claim.metadata.uid),
-        csi=CSISource(driver, name),
-        node_affinity=VolumeNodeAffinity(reach),
-        storage_class_name=storage_class.name,
-    )
-    return PersistentVolume(ObjectMeta(name), spec, Phase("Bound"))
+    return new_pv(claim, name, [NodeSelectorTerm(rules)] if rules else [], CSISource(driver, name))
 
 
 def _topology_keys(volume: PersistentVolume) -> list[str]:

@@ -10,10 +10,15 @@ from scheduler_core.demo.shop.metrics_server import MetricsServer
 from scheduler_core.demo.shop.nodes import SERVER_VERSION
 from scheduler_core.demo.shop.timeline import CLUSTER_AGE, play_timeline
 from scheduler_core.framework.clock import VirtualClock
-from scheduler_core.framework.config import SchedulerConfig
+from scheduler_core.framework.config import (
+    PluginEntry,
+    Plugins,
+    PluginSet,
+    ProfileConfig,
+    SchedulerConfig,
+)
 from scheduler_core.framework.scheduler import Result, Scheduler
 from scheduler_core.framework.trace import encode_trace
-from scheduler_core.model.decoding import convert
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.snapshot import Snapshot
@@ -27,20 +32,17 @@ _SETTLING_INTERVAL = timedelta(seconds=1)
 _EVENT_INTERVAL = timedelta(minutes=5)
 
 
-def _profile(name: str, *plugins: str) -> dict[str, object]:
-    enabled = [{"name": plugin} for plugin in plugins]
-    return {"schedulerName": name, "plugins": {"multiPoint": {"enabled": enabled}}}
+def _profile(name: str, *plugins: str) -> ProfileConfig:
+    enabled = PluginSet(tuple(map(PluginEntry, plugins)))
+    return ProfileConfig(name, plugins=Plugins(multi_point=enabled))
 
 
-DEMO_CONFIG = convert(
-    {
-        "profiles": [
-            _profile("default-scheduler"),
-            _profile("batch-scheduler", "Coscheduling", "CapacityScheduling"),
-            _profile("load-aware", "LoadAware"),
-        ]
-    },
-    SchedulerConfig,
+DEMO_CONFIG = SchedulerConfig(
+    profiles=(
+        _profile("default-scheduler"),
+        _profile("batch-scheduler", "Coscheduling", "CapacityScheduling"),
+        _profile("load-aware", "LoadAware"),
+    )
 )
 
 

@@ -1,1 +1,1 @@
-"""The stored forms of a cluster's past: the journal and the range file."""
+"""File formats for a cluster's history: the journal and the range file."""

@@ -1,4 +1,4 @@
-"""The stored form of a run of changes. Each change is one revision of the state."""
+"""Encodes and decodes a journal: a list of timed changes, each one revision of the state."""
 
 from collections.abc import Iterable
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""The range file: `KSR`, a version byte, then MessagePack around the other stored formats."""
+"""The range file (.ksr): a scheduler config, a snapshot and a journal, in MessagePack."""
 
 from pathlib import Path
 
@@ -30,7 +30,7 @@ def encode_range(content: RangeFile) -> bytes:
 
 
 def is_range_file(path: str) -> bool:
-    """A pipe is not looked into, as that would take bytes from its real reader."""
+    """Checks the magic bytes. False for a pipe, since reading them would consume them."""
     try:
         if not Path(path).is_file():
             return False

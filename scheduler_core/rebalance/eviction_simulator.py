@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.controllers.node_lifecycle import why_unfit
 from scheduler_core.explain import Explanation, ExplanationContext
 from scheduler_core.explain.ranking import Ranking, ScoreLead
 from scheduler_core.framework.binding import Binding, BindingError
 from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.engine import Attempt, Engine
+from scheduler_core.framework.engine import Attempt
 from scheduler_core.framework.waiting_pods import WaitingRoom
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
@@ -92,12 +92,12 @@ def statefulset_delay(pod: Pod, state: ClusterState) -> str:
 class EvictionSimulator:
     """Evicts one pod at a time. The old pod is gone and the new one running before the next."""
 
-    def __init__(self, state: ClusterState, engine: Engine, now: datetime, seed: int) -> None:
-        self.sandbox = Sandbox(state, engine, now)
+    def __init__(self, context: AnalysisContext) -> None:
+        self.sandbox = Sandbox(context.state, context.engine, context.now)
         self.sandbox.deliver = self._apply
         self.state = self.sandbox.state
         self.started: set[str] = set()
-        self._seed = seed
+        self._seed = context.seed
         self._undo: list[dict[tuple[Kind, str], KubeObject | None]] = []
 
     def destination(self, pod: Pod) -> Destination:

@@ -34,13 +34,18 @@ class PlanEntry(ResultStruct, frozen=True):
 
 
 class ProtectedPod(ResultStruct, frozen=True):
+    """A pod that a strategy considered but did not select."""
+
     pod: str
     node: str
     strategy: str
     why: str
+    """A clause that pods can be grouped by, such as "it belongs to a DaemonSet"."""
 
 
 class StrategySummary(ResultStruct, frozen=True):
+    """A sentence on what one strategy saw, or why it chose no pod."""
+
     strategy: str
     text: str
 

@@ -8,7 +8,7 @@ from functools import cache, partial
 import numpy as np
 from msgspec.structs import replace
 
-from scheduler_core.disruption.check import NONE_KNOWN, Running
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.not_judged import require_whole_cluster
 from scheduler_core.model.metrics import NODE_EXPIRY_SECONDS
@@ -18,21 +18,13 @@ from scheduler_core.model.text import counted
 from scheduler_core.rebalance.descheduler.default_evictor import EvictorPlugin
 from scheduler_core.rebalance.descheduler.strategy_run import EvictionCandidate
 from scheduler_core.rebalance.eviction_simulator import eviction_risk
-from scheduler_core.rebalance.plan import (
-    MAX_TIED,
-    Plan,
-    PlanEntry,
-    ProtectedPod,
-    StrategySummary,
-    UtilizationStats,
-)
+from scheduler_core.rebalance.plan import MAX_TIED, Plan, PlanEntry, UtilizationStats
 from scheduler_core.rebalance.policy import EnabledStrategy, Policy
 from scheduler_core.rebalance.presets import is_preset
 from scheduler_core.rebalance.selection import goal_of, select, still_selects
 from scheduler_core.rebalance.verdict import EvictionJudge
 from scheduler_core.rebalance.wording import verdict_of
-from scheduler_core.simulate.measures import columns, measure
-from scheduler_core.simulate.simulation import Progress
+from scheduler_core.simulate.measures import columns, measure, ready_mask
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.usage import MEASURED
@@ -44,59 +36,28 @@ _BY_MEASURED_USE = (
 )
 
 
-def make_plan(
-    policy: Policy,
-    state: ClusterState,
-    engine: Engine,
-    now: datetime,
-    *,
-    seed: int = 0,
-    leave_out: Container[str] = (),
-    running: Running = NONE_KNOWN,
-    progress: Progress | None = None,
-) -> Plan:
-    """The plan for a policy. Does not change the state. Raises InputError."""
-    return plan_and_state(
-        policy,
-        state,
-        engine,
-        now,
-        seed=seed,
-        leave_out=leave_out,
-        running=running,
-        progress=progress,
-    )[0]
+def make_plan(policy: Policy, context: AnalysisContext, leave_out: Container[str] = ()) -> Plan:
+    """Raises InputError."""
+    return plan_and_state(policy, context, leave_out)[0]
 
 
 def plan_and_state(
-    policy: Policy,
-    state: ClusterState,
-    engine: Engine,
-    now: datetime,
-    *,
-    seed: int = 0,
-    leave_out: Container[str] = (),
-    running: Running = NONE_KNOWN,
-    progress: Progress | None = None,
+    policy: Policy, context: AnalysisContext, leave_out: Container[str] = ()
 ) -> tuple[Plan, ClusterState]:
     """The plan, and the cluster after it."""
+    state, engine, now = context.state, context.engine, context.now
     require_whole_cluster(state)
-    judge = EvictionJudge(policy, state, engine, now, seed, running)
+    judge = EvictionJudge(policy, context)
     # A preset skips pods that must not be disrupted, so it can select others instead.
-    selection = select(policy, state, now, judge.objection if is_preset(policy) else lambda _: "")
+    veto = judge.objection if is_preset(policy) else lambda _: ""
+    candidates, protected, findings = select(policy, state, now, veto)
     goal = cache(partial(goal_of, policy, now=now))
     entries = []
-    for candidate in selection.candidates:
+    for candidate in candidates:
         wanted = candidate.pod.key not in leave_out
         entry = judge.judge(candidate, goal(candidate.profile, candidate.strategy), wanted=wanted)
         entries.append(replace(entry, tied=entry.tied[:MAX_TIED]))
-        if progress:
-            progress(len(entries), len(selection.candidates))
-    protected = [
-        ProtectedPod(spared.pod.key, spared.pod.spec.node_name, spared.strategy, spared.reason)
-        for spared in selection.spared
-    ]
-    findings = [StrategySummary(*finding) for finding in selection.findings]
+        context.progress(len(entries), len(candidates))
     stats = _requested_stats(state), _requested_stats(judge.simulator.state)
     notes = [*judge.simulator.sandbox.notes, *_caveats(state, engine, entries), *engine.warnings]
     judged_by = stats
@@ -109,15 +70,9 @@ def plan_and_state(
     return Plan(verdict, entries, protected, findings, *stats, notes), judge.simulator.state
 
 
-def recheck(
-    entry: PlanEntry,
-    policy: Policy,
-    state: ClusterState,
-    engine: Engine,
-    now: datetime,
-    running: Running = NONE_KNOWN,
-) -> PlanEntry:
+def recheck(entry: PlanEntry, policy: Policy, context: AnalysisContext) -> PlanEntry:
     """Judges an entry again on a later state, without changing it. Raises InputError."""
+    state, now = context.state, context.now
     require_whole_cluster(state)
     pod = state.objects.get(Pod, entry.pod)
     goal = goal_of(policy, entry.profile, entry.strategy, now)
@@ -130,7 +85,7 @@ def recheck(
     if goal is None and not still_selects(policy, enabled, state, pod, now):
         return _obsolete(entry, "The policy no longer selects it.")
     candidate = EvictionCandidate(pod, entry.profile, entry.strategy, entry.selected_because)
-    return EvictionJudge(policy, state, engine, now, 0, running).judge(candidate, goal)
+    return EvictionJudge(policy, context).judge(candidate, goal)
 
 
 def _protection(enabled: EnabledStrategy, pod: Pod, state: ClusterState, now: datetime) -> str:
@@ -179,8 +134,7 @@ def _measured_stats(state: ClusterState, now: datetime) -> UtilizationStats:
 
 
 def _stats(state: ClusterState, among: Mask, used: dict[str, Ints]) -> UtilizationStats:
-    nodes = state.nodes
-    open_ = np.array([node.ready for node in nodes.objects], dtype=bool) & ~nodes.cordoned
+    open_ = ready_mask(state) & ~state.nodes.cordoned
     uses = {}
     for resource in (CPU, MEMORY, PODS):
         requested, allocatable = columns(state, resource)

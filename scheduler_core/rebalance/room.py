@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from itertools import islice, takewhile
 
 import numpy as np
 from msgspec.structs import replace
 
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.controllers.node_lifecycle import why_unfit
-from scheduler_core.disruption.check import NONE_KNOWN, DisruptionCheck, Running
 from scheduler_core.disruption.pdbs import PDBTracker
-from scheduler_core.framework.engine import Engine
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import PODS
@@ -23,7 +21,6 @@ from scheduler_core.rebalance.eviction_simulator import (
     is_replaced,
 )
 from scheduler_core.rebalance.verdict import accepted_reasons
-from scheduler_core.state import ClusterState
 from scheduler_core.state.pod_info import PodInfo
 
 MAX_MOVES = 8
@@ -55,34 +52,18 @@ class _TargetNode:
     """Sorted by how much of the shortfall each covers, most first."""
 
 
-def make_room(
-    state: ClusterState,
-    engine: Engine,
-    pod: Pod,
-    now: datetime,
-    *,
-    seed: int = 0,
-    running: Running = NONE_KNOWN,
-) -> RoomPlan | None:
+def make_room(pod: Pod, context: AnalysisContext) -> RoomPlan | None:
     """The shortest list of moves found. Every PDB allows its evictions, even all at once."""
-    return _RoomSearch(state, engine, pod, now, seed, running).run()
+    return _RoomSearch(pod, context).run()
 
 
 class _RoomSearch:
-    def __init__(
-        self,
-        state: ClusterState,
-        engine: Engine,
-        pod: Pod,
-        now: datetime,
-        seed: int,
-        running: Running,
-    ) -> None:
-        self._check = DisruptionCheck(state, engine, now, running)
-        self._state = state
+    def __init__(self, pod: Pod, context: AnalysisContext) -> None:
+        self._check = context.disruption
+        self._state = state = context.state
         self._pod = pod
-        self._simulator = EvictionSimulator(state, engine, now, seed)
-        self._decision = engine.decide(state, pod, now, seed=seed)
+        self._simulator = EvictionSimulator(context)
+        self._decision = context.engine.decide(state, pod, context.now, seed=context.seed)
         self._pdbs = PDBTracker(state, state, ())
         self._simulated = 0
         self._has_place: dict[str, bool] = {}

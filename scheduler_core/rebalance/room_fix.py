@@ -2,53 +2,31 @@
 
 import json
 import shlex
-from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime
+from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
 from msgspec.structs import replace
 
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.analysis.fixes import Fix, FixReport, find_fixes
 from scheduler_core.analysis.fixes.finder import MAX_FIXES, summary
 from scheduler_core.analysis.fixes.patches import in_shell
 from scheduler_core.analysis.fixes.result import FixChange, RoomMove
-from scheduler_core.disruption.check import NONE_KNOWN, Running
-from scheduler_core.framework.engine import Engine
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted
 from scheduler_core.rebalance.eviction_simulator import eviction_risk
 from scheduler_core.rebalance.room import RoomPlan, make_room
-from scheduler_core.state import ClusterState
 
 _MILDER = {"uncordon", "toleration"}
 
 
 def find_all_fixes(
-    state: ClusterState,
-    engine: Engine,
-    pod: Pod,
-    now: datetime,
-    *,
-    seed: int = 0,
-    kubectl_flags: Sequence[str] = (),
-    running: Running = NONE_KNOWN,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    pod: Pod, context: AnalysisContext, kubectl_flags: Sequence[str] = ()
 ) -> FixReport:
     """The fixes of `find_fixes`, plus moving other pods out of the way."""
-    found = find_fixes(
-        state,
-        engine,
-        pod,
-        now,
-        seed=seed,
-        kubectl_flags=kubectl_flags,
-        running=running,
-        progress=progress,
-    )
-    served = pod.scheduler_name in engine.profiles or pod.condition("PodScheduled")
-    room = (
-        found.needed and served and make_room(state, engine, pod, now, seed=seed, running=running)
-    )
+    found = find_fixes(pod, context, kubectl_flags)
+    served = pod.scheduler_name in context.engine.profiles or pod.condition("PodScheduled")
+    room = found.needed and served and make_room(pod, context)
     if not room:
         return found
     rank = next((i for i, fix in enumerate(found.fixes) if not _is_milder(fix)), len(found.fixes))

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
+from typing import NamedTuple
 
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import Selector, selector_text
@@ -14,25 +14,22 @@ from scheduler_core.rebalance.descheduler.strategy_run import (
     EvictionCandidate,
     EvictionTracker,
     PolicyLimits,
-    SparedPod,
     StrategyRun,
 )
+from scheduler_core.rebalance.plan import ProtectedPod, StrategySummary
 from scheduler_core.rebalance.policy import EnabledStrategy, Policy
 from scheduler_core.rebalance.strategies import MOVING
 from scheduler_core.rebalance.strategies.base import MovingStrategy
 from scheduler_core.state import ClusterState
 
 
-@dataclass
-class SelectedPods:
-    """The result of running all of a policy's strategies."""
+class SelectedPods(NamedTuple):
+    """The result of running all of a policy's strategies. A pod is in it once at most."""
 
-    candidates: list[EvictionCandidate] = field(default_factory=list)
-    """In the descheduler's order. A pod is here once at most."""
-    spared: list[SparedPod] = field(default_factory=list)
-    """A pod is here once at most, and never if it is a candidate."""
-    findings: list[tuple[str, str]] = field(default_factory=list)
-    """For each strategy that ran: its name, and a sentence on what it saw or why it chose none."""
+    candidates: list[EvictionCandidate]
+    """In the descheduler's order."""
+    spared: list[ProtectedPod]
+    findings: list[StrategySummary]
 
 
 def select(
@@ -45,7 +42,7 @@ def select(
     nodes = ready_nodes(state, policy.node_selector)
     if (number := int(nodes.sum())) < 2:
         text = _too_few_nodes(number, policy.node_selector)
-        return SelectedPods(findings=[(name, text) for name in policy.strategies])
+        return SelectedPods([], [], [StrategySummary(name, text) for name in policy.strategies])
     evictions, findings = EvictionTracker(policy.limits), []
     runs = Counter(each.strategy.name for each in policy.enabled)
     evictors = {name: EvictorPlugin(args, state, now, veto) for name, _, args in policy.enabled}
@@ -60,7 +57,7 @@ def select(
             asides.append(f"{number:,} of {len(nodes):,} nodes take part")
         if asides:
             text = f"{text.removesuffix('.')} ({'; '.join(asides)})."
-        findings.append((name, text))
+        findings.append(StrategySummary(name, text))
     return SelectedPods([*evictions.candidates.values()], [*evictions.spared.values()], findings)
 
 

@@ -1,14 +1,12 @@
 """Decides whether an eviction candidate is moved, removed or skipped, and says why."""
 
-from collections.abc import Iterable
-from datetime import datetime
 from functools import partial
 from typing import get_args
 
-from scheduler_core.disruption.check import GANG_KEYS, DisruptionCheck, Reason, Running
+from scheduler_core.analysis.context import AnalysisContext
+from scheduler_core.disruption.check import GANG_KEYS, Reason
 from scheduler_core.disruption.pdbs import PDBTracker
 from scheduler_core.explain.sentences import lead_reason
-from scheduler_core.framework.engine import Engine
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
@@ -19,7 +17,6 @@ from scheduler_core.rebalance.plan import Obstacle, PlanEntry
 from scheduler_core.rebalance.policy import EnabledStrategy, Policy
 from scheduler_core.rebalance.selection import Goal
 from scheduler_core.simulate.causes import NO_CONTROLLER
-from scheduler_core.state import ClusterState
 
 _JOB_LABELS = ("job-name", "batch.kubernetes.io/job-name")
 _BY_PROTECTION: dict[str, Reason] = {
@@ -56,20 +53,12 @@ def accepted_reasons(pod: Pod, enabled: EnabledStrategy | None = None) -> set[Re
 class EvictionJudge:
     """Judges candidates in order. Each approved eviction is applied to its fork of the state."""
 
-    def __init__(
-        self,
-        policy: Policy,
-        state: ClusterState,
-        engine: Engine,
-        now: datetime,
-        seed: int,
-        running: Running,
-    ) -> None:
+    def __init__(self, policy: Policy, context: AnalysisContext) -> None:
         self._policy = policy
-        self._check = DisruptionCheck(state, engine, now, running)
+        self._check = context.disruption
         self._evicted: list[Pod] = []
-        self.simulator = EvictionSimulator(state, engine, now, seed)
-        self._pdbs = PDBTracker(state, self.simulator.state, self.simulator.started)
+        self.simulator = EvictionSimulator(context)
+        self._pdbs = PDBTracker(context.state, self.simulator.state, self.simulator.started)
 
     def judge(
         self, candidate: EvictionCandidate, goal: Goal | None, *, wanted: bool = True
@@ -137,7 +126,7 @@ def _returning_text(source: str, destination: Destination) -> str:
     if destination.only_fit:
         return f"It would come back: no node but {source} can take it."
     if others := [node for node in destination.tied if node != source]:
-        return f"It may come back: the scheduler likes {source} as well as {_first_two(others)}."
+        return f"It may come back: the scheduler likes {source} as well as {listed(others, 2)}."
     reason = f", {lead_reason(destination.lead)}" if destination.lead else ""
     return f"It would come back: the scheduler scores {source} highest{reason}."
 
@@ -154,8 +143,4 @@ def _nodes_text(destination: Destination) -> str:
     first, *others = destination.tied
     if len(others) > 2:
         return f"{first}, or one of {counted(len(others), 'node')} tied with it"
-    return f"{first}, or {_first_two(others, 'or')} by a tie" if others else first
-
-
-def _first_two(nodes: Iterable[str], joint: str = "and") -> str:
-    return listed(nodes, 2, joint)
+    return f"{first}, or {listed(others, 2, 'or')} by a tie" if others else first

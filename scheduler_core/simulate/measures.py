@@ -6,12 +6,13 @@ from statistics import median_low
 import msgspec
 import numpy as np
 
+from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import CPU, MEMORY, PODS, is_gpu
 from scheduler_core.model.requests import Amounts, pod_requests
 from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import Ints, Mask
+from scheduler_core.state.arrays import Ints, Mask, frozen
 
 GPU = "gpu"
 """Stands for every vendor's GPUs together."""
@@ -20,6 +21,14 @@ RESOURCES = (CPU, MEMORY, GPU, PODS)
 
 class ResultStruct(msgspec.Struct, frozen=True, rename="camel"):
     """The base of results. They are stored and served: add fields with defaults, change none."""
+
+
+class NodeResult(ResultStruct, frozen=True):
+    """The base of a result's entries about one node."""
+
+    node: str
+    zone: str
+    pool: str
 
 
 class NodeUse(ResultStruct, frozen=True):
@@ -64,6 +73,13 @@ def columns(state: ClusterState, resource: str) -> tuple[Ints, Ints]:
     return requested, nodes.allocatable(resource)
 
 
+def ready_mask(state: ClusterState) -> Mask:
+    def compute() -> Mask:
+        return frozen(np.array([node.ready for node in state.nodes.objects], dtype=bool))
+
+    return state.derive("ready nodes", [Node], compute)
+
+
 def node_uses(state: ClusterState) -> list[NodeUse]:
     pairs = {r: [column.tolist() for column in columns(state, r)] for r in RESOURCES}
     return [
@@ -98,8 +114,7 @@ def requests_per_gpu_in(state: ClusterState) -> Amounts:
 
 def measure(state: ClusterState, per_gpu: Amounts) -> Measures:
     """A free GPU is stranded if its node lacks a pod slot, or the `per_gpu` CPU and memory."""
-    nodes = state.nodes
-    open_: Mask = np.array([node.ready for node in nodes.objects], dtype=bool) & ~nodes.cordoned
+    open_ = ready_mask(state) & ~state.nodes.cordoned
     pairs = {resource: columns(state, resource) for resource in RESOURCES}
     free = {r: np.maximum(whole - used, 0)[open_] for r, (used, whole) in pairs.items()}
     usable = np.where(free[PODS] > 0, free[GPU], 0)

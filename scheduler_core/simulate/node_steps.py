@@ -1,11 +1,12 @@
 """Cordoning, draining, losing, removing, labelling and tainting nodes."""
 
-import difflib
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from scheduler_core.controllers.daemonset import targets_node
+from scheduler_core.controllers.node_lifecycle import toleration_seconds
+from scheduler_core.model.coercion import did_you_mean
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Condition, Labels
@@ -41,7 +42,7 @@ def select(state: ClusterState, selection: NodeSelection) -> list[Node]:
         raise InputError("names no nodes: give nodes, zone, pool or selector")
     for name in wanted.nodes:
         if name not in known:
-            raise InputError(f"there is no node {name}{_hint(name, known)}")
+            raise InputError(f"there is no node {name}{did_you_mean(name, list(known))}")
     nodes = [known[name] for name in sorted(set(wanted.nodes) or known)]
     for field in ("zone", "pool"):
         if value := getattr(wanted, field):
@@ -122,7 +123,7 @@ def lose_nodes(sandbox: Sandbox, selection: NodeSelection) -> None:
         for pod in sandbox.pods_on(node.name):
             if is_static_or_daemon(pod):
                 continue
-            if _tolerates_for_ever(pod, _UNREACHABLE[1]) and not pod.terminating:
+            if toleration_seconds(pod, _UNREACHABLE) is None and not pod.terminating:
                 sandbox.draining.discard(pod.key)
                 sandbox.lost[pod.key] = Origin("displaced", node.name)
                 continue
@@ -161,7 +162,7 @@ def taint(sandbox: Sandbox, step: Taints) -> None:
         sandbox.put(changed[-1])
         evicting = [taint for taint in added if taint.effect == "NoExecute"]
         for pod in sandbox.pods_on(node.name):
-            if not pod.is_static and not all(_tolerates_for_ever(pod, taint) for taint in evicting):
+            if not pod.is_static and toleration_seconds(pod, evicting) is not None:
                 _remove_or_evict(sandbox, pod)
                 if all(is_tolerated(taint, pod.spec.tolerations) for taint in evicting):
                     sandbox.note(_REPEATED_EVICTIONS)
@@ -174,7 +175,7 @@ def _note_absent(sandbox: Sandbox, noun: str, keys: Iterable[str], present: set[
         if key not in present:
             sandbox.note(
                 f"Nothing to remove: none of the chosen nodes has a {noun} with the key "
-                f"{key}{_hint(key, sorted(present)) or '.'}"
+                f"{key}{did_you_mean(key, sorted(present)) or '.'}"
             )
 
 
@@ -185,16 +186,5 @@ def _remove_or_evict(sandbox: Sandbox, pod: Pod) -> None:
         sandbox.evict(pod)
 
 
-def _tolerates_for_ever(pod: Pod, taint: Taint) -> bool:
-    """The first toleration that matches decides, and one with a time limit only delays."""
-    first = next((t for t in pod.spec.tolerations if t.tolerates(taint)), None)
-    return first is not None and first.toleration_seconds is None
-
-
 def _taints_with(node: Node, added: Iterable[Taint]) -> tuple[Taint, ...]:
     return tuple({(t.key, t.effect): t for t in (*node.spec.taints, *added)}.values())
-
-
-def _hint(name: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name, list(known), n=1)
-    return f"; did you mean {close[0]}?" if close else ""

@@ -20,7 +20,7 @@ from scheduler_core.simulate import causes
 from scheduler_core.simulate.measures import Measures, ResultStruct, measure, requests_per_gpu_in
 from scheduler_core.simulate.sandbox import Why
 from scheduler_core.simulate.simulation import Simulation
-from scheduler_core.simulate.workloads import pods_by_workload
+from scheduler_core.simulate.workloads import workload_pods
 from scheduler_core.state import ClusterState
 
 _MAX_SPREADS = 100
@@ -261,10 +261,7 @@ def _spreads(simulation: Simulation) -> list[ZoneSpread]:
 
 
 def _by_zone(state: ClusterState, namespace: str, kind: str, name: str) -> dict[str, int]:
-    pods = state.objects.index(Pod, pods_by_workload)[namespace, name].values()
-    nodes = (
-        state.objects.get(Node, pod.spec.node_name)
-        for pod in pods
-        if workload_of(pod)[0] == kind and not (pod.finished or pod.terminating)
-    )
+    pods = workload_pods(state, namespace, kind, name)
+    active = (pod for pod in pods if not (pod.finished or pod.terminating))
+    nodes = (state.objects.get(Node, pod.spec.node_name) for pod in active)
     return dict(sorted(Counter(node.zone for node in nodes if node and node.zone).items()))

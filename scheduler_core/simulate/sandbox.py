@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers import claims, daemonset
+from scheduler_core.controllers import claims, daemonset, volumes
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.admission import Admission
 from scheduler_core.model.errors import InputError
@@ -45,6 +45,14 @@ class Origin(NamedTuple):
 
 def is_static_or_daemon(pod: Pod) -> bool:
     return pod.is_static or pod.is_daemon
+
+
+def admission_objects(state: ClusterState) -> list[KubeObject]:
+    return [obj for kind in ADMISSION_KINDS for obj in state.objects.of(kind).values()]
+
+
+def admission_of(state: ClusterState) -> Admission:
+    return state.derive("admission", ADMISSION_KINDS, lambda: Admission(admission_objects(state)))
 
 
 class Sandbox:
@@ -91,12 +99,6 @@ class Sandbox:
         """The unfinished pods on the node, sorted by name."""
         return sorted((info.pod for info in self.state.pods.on_node(node)), key=lambda p: p.key)
 
-    def admission(self) -> Admission:
-        kinds, objects = ADMISSION_KINDS, self.state.objects
-        return self.state.derive(
-            "admission", kinds, lambda: Admission(o for k in kinds for o in objects.of(k).values())
-        )
-
     def count_new_pods(self, pods: int) -> None:
         """Call it before creating pods. Raises InputError if the total would be too high."""
         self._new_pods += pods
@@ -110,7 +112,7 @@ class Sandbox:
 
     def create(self, pod: Pod, origin: Origin | None = None) -> Pod:
         """Add a pod that has been admitted, with the claims that are made for it."""
-        pod, made = claims.claims_from_templates(pod, self.state, self.admission())
+        pod, made = claims.claims_from_templates(pod, self.state, admission_of(self.state))
         for claim in made:
             self.add_claim(claim)
         self.put(pod)
@@ -122,7 +124,7 @@ class Sandbox:
     def add_claim(self, claim: KubeObject) -> None:
         made = []
         if isinstance(claim, PersistentVolumeClaim):
-            made = claims.provision_immediate(claim, self.state)
+            made = volumes.provision_immediate(claim, self.state)
         if made:
             self.note(_PROVISIONED)
         for obj in made or [claim]:

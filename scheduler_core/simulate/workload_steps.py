@@ -19,9 +19,14 @@ from scheduler_core.model.pod_defaults import with_containers
 from scheduler_core.model.quantity import HUGEPAGES_PREFIX, MEMORY, is_extended
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler_core.model.text import counted, listed
-from scheduler_core.model.workloads import DaemonSet, Job, ReplicationController, Workload
+from scheduler_core.model.workloads import DaemonSet, Job
 from scheduler_core.simulate import daemonsets
-from scheduler_core.simulate.sandbox import ADMISSION_KINDS, Sandbox
+from scheduler_core.simulate.sandbox import (
+    ADMISSION_KINDS,
+    Sandbox,
+    admission_objects,
+    admission_of,
+)
 from scheduler_core.simulate.scenario import MAX_REPLICAS, Scale, SetRequests
 from scheduler_core.simulate.workloads import (
     FoundWorkload,
@@ -106,8 +111,7 @@ def apply(sandbox: Sandbox, manifests: Sequence[dict[str, Any]]) -> None:
     if skipped:
         sandbox.note(f"Skipped, as they make no pods at once: {listed(sorted(skipped), 10)}.")
     objects = sandbox.state.objects
-    classes = [obj for kind in ADMISSION_KINDS for obj in objects.of(kind).values()]
-    defaults = Defaults([*classes, *(obj for obj, _ in known)])
+    defaults = Defaults([*admission_objects(sandbox.state), *(obj for obj, _ in known)])
     for obj, manifest in sorted(known, key=lambda pair: _apply_order(pair[0])):
         made = defaults.apply(obj)
         while not obj.name and (objects.get(type(obj), made.key) or made.key in sandbox.removed):
@@ -129,7 +133,7 @@ def flattened(manifests: Sequence[object]) -> list[dict[str, Any]]:
 
 
 def _apply_order(obj: KubeObject) -> tuple[bool, bool]:
-    makes_pods = isinstance(obj, Pod | Workload | ReplicationController)
+    makes_pods = isinstance(obj, Pod | Owner)
     return makes_pods, not isinstance(obj, ADMISSION_KINDS)
 
 
@@ -149,8 +153,8 @@ def _apply_one(sandbox: Sandbox, obj: KubeObject, sets_replicas: bool) -> None:
         node = replace(obj, status=old.status) if isinstance(old, Node) else obj
         sandbox.put(node)
         daemonsets.reconcile(sandbox, [node])
-    elif isinstance(obj, Workload | ReplicationController) and not _is_owned_by_deployment(obj):
-        assert isinstance(old, Workload | ReplicationController | None)
+    elif isinstance(obj, Owner) and not _is_owned_by_deployment(obj):
+        assert isinstance(old, Owner | None)
         _roll_out(sandbox, obj, old, sets_replicas)
     else:
         sandbox.put(obj)
@@ -227,7 +231,7 @@ def _deletion_order(found: FoundWorkload) -> list[Pod]:
 
 def _admission_error(sandbox: Sandbox, pod: Pod) -> InputError | None:
     try:
-        sandbox.admission().admit(on_node(pod, ""))
+        admission_of(sandbox.state).admit(on_node(pod, ""))
     except InputError as error:
         return error
     return None

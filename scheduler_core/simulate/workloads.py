@@ -1,12 +1,12 @@
 """Finds a workload by name, and creates more pods of it."""
 
-import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 
 from msgspec.structs import replace
 
+from scheduler_core.model.coercion import did_you_mean
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import KubeObject, Labels, ObjectMeta, OwnerReference
@@ -25,7 +25,7 @@ from scheduler_core.model.workloads import (
     Workload,
     workload_of,
 )
-from scheduler_core.simulate.sandbox import Sandbox
+from scheduler_core.simulate.sandbox import Sandbox, admission_of
 from scheduler_core.state import ClusterState
 
 Owner = Workload | ReplicationController
@@ -59,6 +59,12 @@ def pods_by_workload(pod: Pod) -> Iterator[tuple[str, str]]:
     yield pod.namespace, workload_of(pod)[1]
 
 
+def workload_pods(state: ClusterState, namespace: str, kind: str, name: str) -> list[Pod]:
+    """Includes those that have finished or are terminating."""
+    pods = state.objects.index(Pod, pods_by_workload)[namespace, name].values()
+    return [pod for pod in pods if workload_of(pod)[0] == kind]
+
+
 def find_workload(state: ClusterState, reference: str) -> FoundWorkload:
     """`namespace/name` or `namespace/Kind/name`. A pod with no controller is its own workload."""
     *first, name = reference.split("/")
@@ -69,15 +75,14 @@ def find_workload(state: ClusterState, reference: str) -> FoundWorkload:
     kinds |= {kind for kind in TOP_KINDS if state.objects.get(KINDS[kind], name, namespace)}
     kinds = {kind for kind in kinds if wanted in ("", kind.lower())}
     if not kinds:
-        close = difflib.get_close_matches(f"{namespace}/{name}", ["/".join(k) for k in index], n=1)
-        hint = f"; did you mean {close[0]}?" if close else ""
+        hint = did_you_mean(f"{namespace}/{name}", ["/".join(key) for key in index])
         raise InputError(f"there is no workload {reference}{hint}")
     if len(kinds) > 1:
         forms = listed((f"{namespace}/{kind}/{name}" for kind in sorted(kinds)), joint="or")
         raise InputError(f"{reference} is ambiguous: write {forms}")
     [kind] = kinds
     owner = state.objects.get(KINDS[kind], name, namespace) if kind in TOP_KINDS else None
-    assert isinstance(owner, Workload | ReplicationController | None)
+    assert isinstance(owner, Owner | None)
     above = owner.metadata.controller if owner and not pods else None
     if above and above.kind == "Deployment":
         raise InputError(f"{reference} belongs to a Deployment: write {namespace}/{above.name}")
@@ -129,7 +134,7 @@ def from_template(sandbox: Sandbox, owner: Owner) -> Pod:
         owner.name, namespace=owner.namespace, labels=labels, owner_references=(reference,)
     )
     try:
-        pod = sandbox.admission().admit(Pod(meta, owner.spec.template.spec))
+        pod = admission_of(sandbox.state).admit(Pod(meta, owner.spec.template.spec))
     except InputError as error:
         raise error.within(obj=f"{owner.kind} {owner.key}", field="spec.template") from None
     return sandbox.with_node_name(pod, pod.spec.node_name)
@@ -182,7 +187,7 @@ def _as_statefulset_pod(sandbox: Sandbox, found: FoundWorkload, model: Pod, pod:
         meta = ObjectMeta(f"{name}-{pod.name}", namespace=pod.namespace)
         if sandbox.state.objects.get(PersistentVolumeClaim, meta.name, pod.namespace) is None:
             claim = PersistentVolumeClaim(meta, template.spec)
-            sandbox.add_claim(sandbox.admission().admit_pvc(claim))
+            sandbox.add_claim(admission_of(sandbox.state).admit_pvc(claim))
         volumes.append(Volume(name=name, persistent_volume_claim=PVCVolumeSource(meta.name)))
     labels = pod.metadata.labels | {
         "statefulset.kubernetes.io/pod-name": pod.name,

@@ -8,6 +8,7 @@ from functools import cache, partial
 import msgspec
 
 from scheduler_core import Explainer, InputError, build_engine, to_json
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.explain.explainer import time_of
 from scheduler_core.framework.config import SchedulerConfig, dump_config, parse_config
 from scheduler_core.model.pod import Pod
@@ -59,7 +60,9 @@ def use_dump(content):
     with _refusal_by_place():
         _simulate(state, _engine(), time_of(snapshot), _DRAIN)
     with _refusal_by_place():
-        msgspec.json.encode(make_plan(_policy(), state, _engine(), time_of(snapshot)))
+        msgspec.json.encode(
+            make_plan(_policy(), AnalysisContext(state, _engine(), time_of(snapshot)))
+        )
     return True
 
 
@@ -83,7 +86,9 @@ def use_policy(content):
     assert policy_from(json.loads(json.dumps(policy.document))) == policy
     with _refusal_by_place():
         state = ClusterState(_cluster().objects)
-        msgspec.json.encode(make_plan(policy, state, _engine(), time_of(_cluster())))
+        msgspec.json.encode(
+            make_plan(policy, AnalysisContext(state, _engine(), time_of(_cluster())))
+        )
         return True
     return False
 

@@ -64,7 +64,7 @@ def fill():
     running.delete("brief")
     running.recorder.flush()
 
-    series = [w.series(c) for w in running_workloads(running.state) for c in w.containers]
+    series = [w.key_of(c) for w in running_workloads(running.state) for c in w.containers]
     day, (rows, hours) = (
         int(start.timestamp()) // DAY_SECONDS,
         np.divmod(np.arange(24 * len(series)), 24),

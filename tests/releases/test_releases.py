@@ -131,4 +131,4 @@ def test_the_database(release, tmp_path):
             [(rollup,)] = database.execute("SELECT data FROM usage_usagerollup")
             [(subject,)] = database.execute("SELECT subject FROM accounts_identity")
         assert subject == "grace"
-        assert decode_rollup(rollup).series
+        assert decode_rollup(rollup).containers

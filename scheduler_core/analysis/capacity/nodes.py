@@ -78,10 +78,10 @@ class NodePlan(ResultStruct, frozen=True):
 def plan_nodes(trials: Trials, question: NodesQuestion) -> NodePlan:
     """Nothing is preempted. Raises InputError."""
     notes = list(trials.engine.warnings)
-    offers = offers_for(trials.given, question, notes)
+    offers = offers_for(trials.state, question, notes)
     plan, simulation, simulations = NodeCounts(), trials.backlog, 1
     if simulation.unschedulable:
-        templates = TemplateNodes(trials, trials.given, offers)
+        templates = TemplateNodes(trials, trials.state, offers)
         offers = [offer for offer in offers if _can_start(templates, offer, notes)]
         templates.nodes = {offer: templates.nodes[offer] for offer in offers}
         search = NodePlanSearch(
@@ -96,11 +96,11 @@ def plan_nodes(trials: Trials, question: NodesQuestion) -> NodePlan:
                 f"{money(search.packed_cost)}. The scheduler needs more, as it takes them in queue "
                 "order and places each by its scores. A bin-packing config may come closer."
             )
-    old = trials.given.nodes.row
+    old = trials.state.nodes.row
     placements = [
         Placed(key, node, node not in old)
         for key, node in simulation.placements.items()
-        if key in trials.given.waiting
+        if key in trials.state.waiting
     ]
     unhelped = _unhelped(trials, simulation, offers)
     anyway = sum(placed.pod in trials.backlog.placements for placed in placements)
@@ -141,7 +141,7 @@ def _can_start(templates: TemplateNodes, offer: NodeOffer, notes: list[str]) -> 
 def _classes(trials: Trials, templates: TemplateNodes) -> dict[str, PodClass]:
     known: dict[bytes, PodClass] = {}
     classes = {}
-    for key, pod in trials.given.waiting.items():
+    for key, pod in trials.state.waiting.items():
         if (class_key := equivalence_key(pod)) not in known:
             known[class_key] = templates.class_of(pod)
         classes[key] = known[class_key]

@@ -9,7 +9,8 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from scheduler_core.analysis.capacity.trials import is_control_plane
+from scheduler_core.analysis.pod_spec import node_terms
+from scheduler_core.controllers.node_lifecycle import is_control_plane
 from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
@@ -228,8 +229,7 @@ def _of_pools(state: ClusterState, prices: dict[str, float], notes: list[str]) -
 
 def _selected_by(pod: Pod) -> Iterator[str]:
     yield from pod.spec.node_selector
-    rules = pod.spec.affinity.node_affinity if pod.spec.affinity else None
-    for term in rules.required.node_selector_terms if rules and rules.required else ():
+    for term in node_terms(pod.spec):
         yield from (requirement.key for requirement in term.match_expressions)
 
 

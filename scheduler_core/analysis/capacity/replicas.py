@@ -21,14 +21,19 @@ from scheduler_core.model.quantity import format_amount
 from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.storage import PersistentVolumeClaim
 from scheduler_core.model.text import counted, listed
-from scheduler_core.model.workloads import ReplicationController, Workload, workload_of
+from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate import workload_steps
-from scheduler_core.simulate.measures import ResultStruct
-from scheduler_core.simulate.sandbox import ADMISSION_KINDS, Sandbox, is_static_or_daemon
+from scheduler_core.simulate.measures import NodeResult, ResultStruct
+from scheduler_core.simulate.sandbox import (
+    Sandbox,
+    admission_objects,
+    is_static_or_daemon,
+)
 from scheduler_core.simulate.scenario import MAX_REPLICAS
 from scheduler_core.simulate.simulation import Simulation
 from scheduler_core.simulate.workloads import (
     FoundWorkload,
+    Owner,
     find_workload,
     from_template,
     new_replicas,
@@ -58,10 +63,7 @@ class ReplicasQuestion(ConfigStruct, frozen=True):
         return self.workload or title_of(decode_object(_split_manifests(self.manifests)[0]))
 
 
-class NodeReplicas(ResultStruct, frozen=True):
-    node: str
-    zone: str
-    pool: str
+class NodeReplicas(NodeResult, frozen=True):
     replicas: int
 
 
@@ -163,13 +165,13 @@ def _fill(
 def _existing(trials: Trials, sandbox: Sandbox, reference: str) -> tuple[FoundWorkload, Pod]:
     """Looked up in the cluster as it was given, where a Pending pod still has its scheduler."""
     *first, name = reference.split("/")
-    pod = trials.given.objects.get(Pod, name, first[0] if first else "default")
+    pod = trials.state.objects.get(Pod, name, first[0] if first else "default")
     try:
-        found = find_workload(trials.given, reference)
+        found = find_workload(trials.state, reference)
     except InputError:
         if pod is None or "/".join(first[1:]).lower() not in ("", "pod"):
             raise
-        owning = find_workload(trials.given, "/".join((pod.namespace, *workload_of(pod))))
+        owning = find_workload(trials.state, "/".join((pod.namespace, *workload_of(pod))))
         found = replace(owning, pods=[pod])
     return found, prototype(sandbox, found)
 
@@ -181,14 +183,12 @@ def _from_manifests(
     manifest, others = _split_manifests(manifests)
     if others:
         workload_steps.apply(sandbox, others)
-    objects = sandbox.state.objects
-    defaults = Defaults([obj for kind in ADMISSION_KINDS for obj in objects.of(kind).values()])
-    obj = defaults.apply(decode_object(manifest))
+    obj = Defaults(admission_objects(sandbox.state)).apply(decode_object(manifest))
     if isinstance(obj, Pod):
         # A pod that kubectl printed has a node, which says nothing of its copies.
         found = FoundWorkload(obj.namespace, "Pod", obj.name, None, [on_node(obj, "")])
         return found, prototype(sandbox, found)
-    assert isinstance(obj, Workload | ReplicationController)
+    assert isinstance(obj, Owner)
     sandbox.put(obj)
     found = FoundWorkload(obj.namespace, obj.kind, obj.name, obj, [])
     return found, from_template(sandbox, obj)
@@ -200,7 +200,7 @@ def _split_manifests(manifests: tuple[_Manifest, ...]) -> tuple[_Manifest, list[
     others: list[_Manifest] = []
     for item in workload_steps.flattened(manifests):
         model = model_of(str(item.get("apiVersion") or ""), str(item.get("kind") or ""))
-        makes_pods = model and issubclass(model, Pod | Workload | ReplicationController)
+        makes_pods = model and issubclass(model, Pod | Owner)
         (makers if makes_pods else others).append(item)
     if len(makers) != 1:
         kinds = "Pod, Deployment, StatefulSet, ReplicaSet or Job"

@@ -121,9 +121,9 @@ def possible_failures(
 
 
 def try_failures(trials: Trials, failures: Sequence[tuple[FailureScope, str]]) -> PartialResilience:
-    sizes = _counts(info.pod for info in trials.given.pods if not info.pod.terminating)
+    sizes = _counts(info.pod for info in trials.state.pods if not info.pod.terminating)
     zones: dict[str, list[str]] = {}
-    for node in trials.given.nodes.objects:
+    for node in trials.state.nodes.objects:
         zones.setdefault(node.zone, []).append(node.name)
     spans = [zones[name] if scope == "zone" else [name] for scope, name in failures]
     found, notes, done, total = [], dict.fromkeys(trials.notes()), 0, sum(map(len, spans))
@@ -135,7 +135,7 @@ def try_failures(trials: Trials, failures: Sequence[tuple[FailureScope, str]]) -
 
 
 def assess(trials: Trials, question: ResilienceQuestion) -> Resilience:
-    return sum_up([try_failures(trials, possible_failures(trials.given, question))], question)
+    return sum_up([try_failures(trials, possible_failures(trials.state, question))], question)
 
 
 def sum_up(parts: Sequence[PartialResilience], question: ResilienceQuestion) -> Resilience:
@@ -166,7 +166,7 @@ def _try(
     notes: dict[str, None],
 ) -> FailureResult:
     simulation = trials.take_away(trials.settled, _loss(scope, name), nodes, preempting=True)
-    sandbox, pending = simulation.sandbox, trials.given.waiting
+    sandbox, pending = simulation.sandbox, trials.state.waiting
     notes.update(dict.fromkeys(sandbox.notes))
     stuck = causes(simulation, newly_stuck(trials, simulation))
     stuck += [

@@ -81,12 +81,12 @@ class NodePlanSearch:
         self.packed_cost = cost(packed)
         needy = {pod.key for pods in waiting.values() for pod in pods} - {p.key for p in left}
         self._wanted = _in_whole_gangs(
-            needy | backlog.placements.keys(), trials.given, trials.engine
+            needy | backlog.placements.keys(), trials.state, trials.engine
         )
         self._demand = Counter(self._classes[key] for key in sorted(self._wanted))
         self._needs = _needs(self._demand)
         # Pods that no node helps are left out of every simulation but the last.
-        state = trials.given.fork()
+        state = trials.state.fork()
         for key in sorted(state.waiting.keys() - self._wanted):
             state.apply(Delete(Pod, key))
         plans = {frozenset(plan.items()): plan for plan, _ in starts}
@@ -98,12 +98,12 @@ class NodePlanSearch:
         self._attempts = 0
         trimmed = [self._trim(state, plan) for missed, _, plan in ranked if not missed]
         best = min(trimmed, key=lambda plan: (cost(plan), plan.total()), default=ranked[0][2])
-        return self._top_up(trials.given, best)
+        return self._top_up(trials.state, best)
 
     def _waiting(self, keys: Iterable[str]) -> PendingByClass:
         waiting: PendingByClass = {}
         for key in keys:
-            waiting.setdefault(self._classes[key], []).append(self._trials.given.waiting[key])
+            waiting.setdefault(self._classes[key], []).append(self._trials.state.waiting[key])
         return waiting
 
     def _simulate(self, state: ClusterState, plan: NodeCounts) -> Simulation:

@@ -4,15 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from scheduler_core.analysis.capacity.trials import (
-    Trials,
-    causes,
-    doubt_in,
-    grouped,
-    is_control_plane,
-    newly_stuck,
-)
-from scheduler_core.controllers.node_lifecycle import why_unfit
+from scheduler_core.analysis.capacity.trials import Trials, causes, doubt_in, grouped, newly_stuck
+from scheduler_core.controllers.node_lifecycle import is_control_plane, why_unfit
 from scheduler_core.disruption.check import DO_NOT_DISRUPT, DisruptionCheck
 from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.node import Node
@@ -21,7 +14,7 @@ from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.quantity import CPU, MEMORY, format_amount
 from scheduler_core.model.text import counted, listed
 from scheduler_core.simulate.caveats import foreign_controllers
-from scheduler_core.simulate.measures import GPU, NodeUse, ResultStruct, node_uses
+from scheduler_core.simulate.measures import GPU, NodeResult, NodeUse, ResultStruct, node_uses
 from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.simulate.scenario import Scenario, Step, to_document
 from scheduler_core.simulate.simulation import Simulation
@@ -40,10 +33,7 @@ class DrainMove(ResultStruct, frozen=True):
     """None for a pod that is deleted for good, as its annotation allows."""
 
 
-class SpareNode(ResultStruct, frozen=True):
-    node: str
-    zone: str
-    pool: str
+class SpareNode(NodeResult, frozen=True):
     moves: list[DrainMove]
 
     @property
@@ -52,10 +42,7 @@ class SpareNode(ResultStruct, frozen=True):
         return listed(f"{node} ({pods})" for node, pods in tally)
 
 
-class KeptNode(ResultStruct, frozen=True):
-    node: str
-    zone: str
-    pool: str
+class KeptNode(NodeResult, frozen=True):
     reason: str
     """`control plane`, `down`, `pdb`, `no room`, `unproven`, or a pod's `Reason`."""
     why: str
@@ -92,11 +79,10 @@ def find_spare(trials: Trials) -> Spare:
     """Greedy, the emptiest node first. Another order might free more."""
     nodes = trials.settled.objects.of(Node)
     uses = sorted(node_uses(trials.settled), key=lambda u: (not why_unfit(nodes[u.name]), _load(u)))
-    check = DisruptionCheck(trials.given, trials.engine, trials.now, trials.running)
     objections = {
         use.name: objection
         for use in uses
-        if (objection := _protection(trials.given, nodes[use.name], check))
+        if (objection := _protection(trials.state, nodes[use.name], trials.disruption))
     }
     search = _SpareSearch(trials, objections)
     search.run([use.name for use in uses if use.name not in objections])
@@ -134,7 +120,7 @@ class _SpareSearch:
         troubles = _objections_by_node(self._trials, simulation)
         # Restore the PDBs' status, or every later drain would recount each PDB that this one
         # touched.
-        for key, pdb in self._trials.given.objects.of(PodDisruptionBudget).items():
+        for key, pdb in self._trials.state.objects.of(PodDisruptionBudget).items():
             if simulation.state.objects.get(PodDisruptionBudget, key) is not pdb:
                 simulation.state.apply(Put(pdb))
         return simulation.state, next(iter(troubles.values()), None)
@@ -162,7 +148,7 @@ class _SpareSearch:
         Nodes are put back until it works, twice as many each time. True if none was.
         """
         trials, left, most = self._trials, dict.fromkeys(drainable), 1
-        start = trials.without_stuck_pods(trials.given)
+        start = trials.without_stuck_pods(trials.state)
         while left:
             names = [*self._spare, *left]
             simulation = trials.run(start, [Step(drain=tuple(sorted(names)))], preempting=True)
@@ -213,7 +199,7 @@ def _objections_by_node(trials: Trials, simulation: Simulation) -> dict[str, _Ob
         return simulation.origin(key).node or trials.backlog.placements.get(key, "")
 
     found: dict[str, _Objection] = {}
-    pods, nodes = simulation.state.objects.of(Pod), trials.given.objects.of(Node)
+    pods, nodes = simulation.state.objects.of(Pod), trials.state.objects.of(Node)
     for pod, _, preemptor in simulation.evictions:
         found.setdefault(source(preemptor), ("no room", f"{preemptor} would preempt {pod}"))
     stuck: dict[str, list[tuple[Pod, str]]] = {}

@@ -1,20 +1,17 @@
 """What the capacity questions share: running simulations, and explaining the pods they strand."""
 
-import dataclasses
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from dataclasses import dataclass
 from functools import cached_property
 
 from msgspec.structs import replace
 
-from scheduler_core.disruption.check import NONE_KNOWN, Running
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.explain import Explanation
 from scheduler_core.framework.decision import CANNOT_JUDGE
-from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.not_judged import require_whole_cluster
 from scheduler_core.framework.trace import decode_trace
 from scheduler_core.model.meta import KubeObject
-from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
@@ -23,14 +20,13 @@ from scheduler_core.simulate.measures import ResultStruct
 from scheduler_core.simulate.outcome import context_of
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.scenario import Scenario, Step
-from scheduler_core.simulate.simulation import Progress, Simulation, settle
+from scheduler_core.simulate.simulation import Simulation, settle
 from scheduler_core.simulate.steps import apply_steps
 from scheduler_core.simulate.workloads import pods_by_workload
 from scheduler_core.state import ClusterState, Put
 
 # No profile can have this name. Such a pod is never tried, but still counts for its PDB.
 _NO_SCHEDULER = "(set aside)"
-_CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
 
 class StuckPods(ResultStruct, frozen=True):
@@ -53,32 +49,15 @@ class StuckPods(ResultStruct, frozen=True):
         return f"{counted(len(self.pods), 'pod')} of {self.name}"
 
 
-class Trials:
-    """Runs simulations on forks of one cluster, `given`, which is never changed."""
+@dataclass
+class Trials(AnalysisContext):
+    """Runs simulations on forks of the cluster. Raises InputError if it is incomplete."""
 
-    def __init__(
-        self,
-        state: ClusterState,
-        engine: Engine,
-        now: datetime,
-        *,
-        seed: int = 0,
-        running: Running = NONE_KNOWN,
-        progress: Progress | None = None,
-    ) -> None:
-        """Raises InputError."""
-        require_whole_cluster(state)
-        self.running = running
-        self.given = state
-        self.engine = engine
-        self.now = now
-        self.seed = seed
-        self._progress = progress
+    def __post_init__(self) -> None:
+        require_whole_cluster(self.state)
         self._reached = 0, 0
-        profiles = [dataclasses.replace(p, post_filters=[]) for p in engine.profiles.values()]
-        self._never_preempting = Engine(engine.config, profiles, engine.extenders, engine.warnings)
         # Built here, forks inherit it. Otherwise each would scan every pod to build its own.
-        state.objects.index(Pod, pods_by_workload)
+        self.state.objects.index(Pod, pods_by_workload)
 
     def report(self, done: int, total: int) -> None:
         self._reached = done, total
@@ -86,13 +65,13 @@ class Trials:
 
     def check_cancelled(self, *_: int) -> None:
         """Repeats the last progress report. The callback may raise to cancel."""
-        if self._progress:
-            self._progress(*self._reached)
+        self.progress(*self._reached)
 
     def sandbox(self, state: ClusterState, *, preempting: bool = False) -> Sandbox:
-        sandbox = Sandbox(state, self.engine if preempting else self._never_preempting, self.now)
+        engine = self.engine if preempting else self.engine_without_preemption
+        sandbox = Sandbox(state, engine, self.now)
         # PDBs are counted from what the cluster reported, not from an earlier trial's estimate.
-        sandbox.before = self.given
+        sandbox.before = self.state
         return sandbox
 
     def settle(self, sandbox: Sandbox) -> Simulation:
@@ -122,7 +101,7 @@ class Trials:
         """A pod's claims and volumes are written just before its binding."""
         found, written = {}, []
         for change in self.backlog.journal:
-            if original := self.given.objects.get(change.kind, change.key):
+            if original := self.state.objects.get(change.kind, change.key):
                 written.append(original)
             if change.kind is Pod:
                 found[change.key], written = written, []
@@ -131,7 +110,7 @@ class Trials:
     @cached_property
     def backlog(self) -> Simulation:
         """Schedules the Pending pods, which go first as they waited longest. None preempts."""
-        return self.run(self.given, ())
+        return self.run(self.state, ())
 
     @cached_property
     def settled(self) -> ClusterState:
@@ -199,10 +178,6 @@ def grouped(stuck_pods: Iterable[tuple[Pod, str]], *, there: bool = False) -> li
 
 def short_name(namespace: str, workload: str) -> str:
     return f"{namespace}/{workload.partition('/')[2]}"
-
-
-def is_control_plane(node: Node) -> bool:
-    return any(label in node.metadata.labels for label in _CONTROL_PLANE)
 
 
 def _cause(simulation: Simulation, pod: Pod, message: str) -> str:

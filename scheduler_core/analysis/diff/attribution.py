@@ -11,14 +11,14 @@ from itertools import chain, islice
 from typing import NamedTuple, cast
 
 from scheduler_core.analysis.diff.cluster import Delta, Difference, host_ports, node_changes
+from scheduler_core.analysis.pod_spec import hard_constraints, pod_terms
 from scheduler_core.explain.rejections import NodeBlocker, blockers_of
 from scheduler_core.framework.decision import Decision
-from scheduler_core.model.affinity import PodAffinityTerm
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.requests import pod_requests
-from scheduler_core.model.selectors import LabelSelector, matches
+from scheduler_core.model.selectors import matches
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.state import Change, ClusterState, Delete, Put
@@ -184,17 +184,14 @@ def _weight_for(blocker: NodeBlocker, asked: Pod) -> Callable[[Pod], int] | None
 
 def _relation_to(pod: Pod) -> Callable[[Pod], bool]:
     """Whether another pod might matter to a rule. It may err towards yes."""
-    affinity, spread = pod.spec.affinity, pod.spec.topology_spread_constraints
-    attracted = affinity.pod_affinity.required if affinity and affinity.pod_affinity else ()
-    selectors: list[LabelSelector | None] = [
-        t.label_selector for t in attracted + _anti_affinity_terms(pod)
-    ]
-    selectors += (c.label_selector for c in spread if c.when_unsatisfiable == "DoNotSchedule")
+    terms = pod_terms(pod.spec, anti=False) + pod_terms(pod.spec, anti=True)
+    selectors = [term.label_selector for term in terms]
+    selectors += (constraint.label_selector for constraint in hard_constraints(pod.spec))
     own = [selector.compiled() for selector in selectors if selector is not None]
     claims = set(filter(None, map(pod.claim_name, pod.spec.volumes)))
 
     def is_related(other: Pod) -> bool:
-        theirs = (t.label_selector for t in _anti_affinity_terms(other))
+        theirs = (t.label_selector for t in pod_terms(other.spec, anti=True))
         return (
             any(matches(selector, other.metadata.labels) for selector in own)
             or any(s is not None and matches(s.compiled(), pod.metadata.labels) for s in theirs)
@@ -202,11 +199,6 @@ def _relation_to(pod: Pod) -> Callable[[Pod], bool]:
         )
 
     return is_related
-
-
-def _anti_affinity_terms(pod: Pod) -> tuple[PodAffinityTerm, ...]:
-    affinity = pod.spec.affinity
-    return affinity.pod_anti_affinity.required if affinity and affinity.pod_anti_affinity else ()
 
 
 def _changes(moves: list[_PodPair]) -> list[Change]:

@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple, TypeVar, cast
 
 from msgspec.structs import replace
 
+from scheduler_core.analysis.pod_spec import all_containers
 from scheduler_core.model.event import Event
 from scheduler_core.model.kinds import KINDS, WATCHED
 from scheduler_core.model.meta import KubeObject
@@ -198,8 +199,7 @@ def spec_changes(old: Pod, new: Pod) -> Iterator[str]:
 
 
 def host_ports(spec: PodSpec) -> set[int]:
-    containers = spec.init_containers + spec.containers
-    return {port.host_port for c in containers for port in c.ports if port.host_port}
+    return {port.host_port for c in all_containers(spec) for port in c.ports if port.host_port}
 
 
 def _spec_changes(old: Node, new: Node) -> Iterator[NodeChange]:

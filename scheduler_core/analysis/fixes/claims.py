@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from scheduler_core.analysis.fixes.edit import Edit, Levels
 from scheduler_core.analysis.fixes.patches import Patch, recreating, while_pending
+from scheduler_core.controllers.volumes import waits_for_consumer
 from scheduler_core.model.decoding import decode_as, to_manifest
 from scheduler_core.model.devices import ExactDeviceRequest, ResourceClaim
 from scheduler_core.model.pod import Pod
@@ -37,11 +38,8 @@ def for_generated_claims(pod: Pod, state: ClusterState) -> Iterator[Edit]:
 
 def for_volumes(pod: Pod, state: ClusterState) -> Iterator[Edit]:
     """Offers only WaitForFirstConsumer classes: others depend on a provisioner's choice."""
-    classes = [
-        name
-        for name, each in sorted(state.objects.of(StorageClass).items())
-        if each.volume_binding_mode == "WaitForFirstConsumer"
-    ]
+    known = state.objects.of(StorageClass)
+    classes = sorted(name for name, each in known.items() if waits_for_consumer(each))
     for volume in pod.spec.volumes:
         claim = state.objects.get(PersistentVolumeClaim, pod.claim_name(volume), pod.namespace)
         if volume.ephemeral or claim is None or claim.spec.volume_name:

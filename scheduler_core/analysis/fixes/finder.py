@@ -1,28 +1,25 @@
 """Finds a Pending pod's fixes, and describes each with its side effects and commands."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from scheduler_core.analysis.fixes import nodes, remedies, rules
+from scheduler_core.analysis.context import AnalysisContext
+from scheduler_core.analysis.fixes import nodes, remedies
 from scheduler_core.analysis.fixes.edit import Edit, Edits, in_order
 from scheduler_core.analysis.fixes.patches import in_shell
-from scheduler_core.analysis.fixes.requests import is_guaranteed
 from scheduler_core.analysis.fixes.result import Fix, FixChange, FixReport
 from scheduler_core.analysis.fixes.safety import SafetyCheck
-from scheduler_core.analysis.fixes.search import MAX_WORK, FixSearch
+from scheduler_core.analysis.fixes.search import FixSearch
 from scheduler_core.analysis.fixes.source import PodSource
 from scheduler_core.analysis.fixes.trials import REVISION_LABELS, FixTrials, Trial
 from scheduler_core.analysis.fixes.typos import Typo, find_typos
-from scheduler_core.disruption.check import NONE_KNOWN, DisruptionCheck, Running
+from scheduler_core.analysis.pod_spec import pod_terms, qos_class
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
-from scheduler_core.simulate.sandbox import Sandbox
-from scheduler_core.state import ClusterState
 
 MAX_FIXES = 5
 _MAX_OF_A_KIND = 2
@@ -30,23 +27,13 @@ _MAX_ZONES = 6
 _MAX_HARMS = 3
 
 
-def find_fixes(
-    state: ClusterState,
-    engine: Engine,
-    pod: Pod,
-    now: datetime,
-    *,
-    seed: int = 0,
-    kubectl_flags: Sequence[str] = (),
-    running: Running = NONE_KNOWN,
-    progress: Callable[[int, int], None] = lambda done, total: None,
-) -> FixReport:
+def find_fixes(pod: Pod, context: AnalysisContext, kubectl_flags: Sequence[str] = ()) -> FixReport:
     """The smallest changes that make the pod schedulable, each verified by the engine on a fork."""
     if not pod.awaits_node:
         return FixReport(pod.key, "The pod is not waiting for a node.", needed=False)
-    sandbox = Sandbox(state, engine, now)
-    source = PodSource(pod, state, sandbox.admission())
-    trials = FixTrials(source, sandbox, seed, lambda work: progress(min(work, MAX_WORK), MAX_WORK))
+    state, engine = context.state, context.engine
+    source = PodSource(pod, state)
+    trials = FixTrials(source, context)
     typos = find_typos(source, state, engine.profiles)
     first = frozenset(_prerequisites(pod, engine, typos))
     hints = [typo.text for typo in typos]
@@ -55,16 +42,15 @@ def find_fixes(
         return FixReport(
             pod.key, f"No fix is needed: the pod has a place {how}.", False, slips=hints
         )
-    start = trials.of(first) or trials.of(frozenset())
-    assert start is not None
+    start = trials.of(first) or trials.admitted(frozenset())
     if start.decision.doubt and not first:
         verdict = f"No fix can be proven, as kscheduler {start.decision.message}."
         return FixReport(pod.key, verdict, True, slips=hints)
-    safety = SafetyCheck(source, trials, state, DisruptionCheck(state, engine, now, running))
+    safety = SafetyCheck(trials, context)
     pools = [] if source.pinned else nodes.new_nodes(state, start.decision)
     search = FixSearch(trials, remedies.Remedies(source, state, typos), first, safety.rejects)
     found = _diverse(search.run(pools))
-    fixes = [_fix(edits, source, trials, safety, pools, kubectl_flags) for edits in found]
+    fixes = [_fix(edits, trials, safety, pools, kubectl_flags) for edits in found]
     notes = list(_notes(source, engine, first, search.exhaustive))
     notes += (f"A change was left out, as {harm}." for harm in [*safety.reasons][:_MAX_HARMS])
     verdict = _verdict(fixes, start)
@@ -96,14 +82,12 @@ def _diverse(found: list[Edits]) -> list[Edits]:
 
 def _fix(
     edits: Edits,
-    source: PodSource,
     trials: FixTrials,
     safety: SafetyCheck,
     pools: list[list[Edit]],
     flags: Sequence[str],
 ) -> Fix:
-    ordered, decision, trial = in_order(edits), trials.prove(edits), trials.of(edits)
-    assert trial is not None
+    source, ordered, decision = trials.source, in_order(edits), trials.prove(edits)
     changes = [_change(edit, edits, trials, pools) for edit in ordered]
     first, *others = (change.title for change in changes)
     title = listed([first, *(other[0].lower() + other[1:] for other in others)], most=len(changes))
@@ -112,7 +96,7 @@ def _fix(
         *_evictions(decision, trials.victims(edits)),
         *safety.rollout_effects(edits),
         *(effect for edit in ordered for effect in edit.effects),
-        *_differences(source, trial, edits),
+        *_differences(source, trials.admitted(edits), edits),
         *source.effects(edits),
     ]
     commands = [edit.command for edit in ordered if edit.command] + source.commands(edits)
@@ -149,10 +133,10 @@ def _evictions(decision: Decision, pods: list[Pod]) -> Iterator[str]:
 
 def _differences(source: PodSource, trial: Trial, edits: Edits) -> Iterator[str]:
     old, new = source.pod.spec, trial.pod.spec
-    if is_guaranteed(old) and not is_guaranteed(new):
+    if qos_class(old) == "Guaranteed" and qos_class(new) != "Guaranteed":
         yield "The pod loses its Guaranteed QoS class."
     keys = {key for rule in old.topology_spread_constraints for key in rule.match_label_keys}
-    keys |= {key for term in rules.pod_terms(old, anti=True) for key in term.match_label_keys}
+    keys |= {key for term in pod_terms(old, anti=True) for key in term.match_label_keys}
     if source.changes_template(edits) and not keys.isdisjoint(REVISION_LABELS):
         yield "With matchLabelKeys, the new revision's pods are counted from zero."
 

@@ -8,7 +8,11 @@ from msgspec.structs import replace
 
 from scheduler_core.analysis.fixes.edit import Edit
 from scheduler_core.analysis.fixes.result import NewNode
-from scheduler_core.controllers.node_lifecycle import is_absent_on_new_nodes, why_unfit
+from scheduler_core.controllers.node_lifecycle import (
+    is_absent_on_new_nodes,
+    is_control_plane,
+    why_unfit,
+)
 from scheduler_core.framework.decision import Decision
 from scheduler_core.model.node import CORDON, Node, Taint
 from scheduler_core.model.quantity import CPU, MEMORY, format_amount
@@ -17,8 +21,6 @@ from scheduler_core.simulate import node_steps
 from scheduler_core.simulate.new_nodes import add_nodes
 from scheduler_core.simulate.scenario import AddNodes
 from scheduler_core.state import ClusterState
-
-CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
 
 def uncordoning(node: Node) -> Iterator[Edit]:
@@ -51,7 +53,7 @@ def new_nodes(state: ClusterState, decision: Decision) -> list[list[Edit]]:
     # A cheap node comes before a large one, and a node with no pool stands for those of its size.
     for row in np.lexsort((memory, cpu, lasting)).tolist():
         node = nodes.objects[row]
-        if lasting[row] <= 1 and not any(key in node.metadata.labels for key in CONTROL_PLANE):
+        if lasting[row] <= 1 and not is_control_plane(node):
             pools[node.pool or (cpu[row], memory[row], node.spec.taints)].setdefault(
                 node.zone, node
             )

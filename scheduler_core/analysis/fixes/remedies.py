@@ -10,7 +10,8 @@ from scheduler_core.analysis.fixes.edit import Edit, Levels
 from scheduler_core.analysis.fixes.requests import RequestLowering
 from scheduler_core.analysis.fixes.source import PodSource
 from scheduler_core.analysis.fixes.typos import Typo
-from scheduler_core.controllers.node_lifecycle import is_transient
+from scheduler_core.analysis.pod_spec import all_containers, hard_constraints, pod_terms
+from scheduler_core.controllers.node_lifecycle import CONTROL_PLANE, is_transient
 from scheduler_core.framework.results import Blocker
 from scheduler_core.model.admission import SYSTEM_CLASSES
 from scheduler_core.model.node import CORDON, Node, Taint, Toleration
@@ -71,12 +72,12 @@ class Remedies:
             case "InterPodAffinity" if (
                 blocker.cause == pod_affinity.ANTI_AFFINITY_UNMET and isinstance(fact, AffinityTerm)
             ):
-                terms = rules.pod_terms(spec, anti=True)
+                terms = pod_terms(spec, anti=True)
                 for term, edit in zip(terms, rules.for_pod_affinity(spec, anti=True), strict=True):
                     if term.topology_key == fact.topology_key:
                         yield edit
             case "PodTopologySpread":
-                for rule in rules.hard_constraints(spec):
+                for rule in hard_constraints(spec):
                     if fact in (rule.topology_key, place_word(rule.topology_key)):
                         yield from rules.for_spread(
                             spec, rule, blocker.cause == topology_spread.SKEWED
@@ -105,7 +106,7 @@ class Remedies:
     def _priority(self) -> list[Edit]:
         """A higher PriorityClass. The system classes are offered only in kube-system."""
         pod = self._source.pod
-        known = dict(self._state.objects.of(PriorityClass))
+        known = self._state.objects.of(PriorityClass)
         least = pod.priority + (pod.spec.preemption_policy != "Never")
         classes = [
             each
@@ -158,7 +159,7 @@ def _for_taint(taint: Taint, node: Node) -> Iterator[Edit]:
             taint.key, "Equal" if taint.value else "Exists", taint.value, taint.effect
         )
         cost, effect = 2, f"The pod may then take room on any node set aside by {taint}."
-        if taint.key in nodes.CONTROL_PLANE:
+        if taint.key in CONTROL_PLANE:
             cost, effect = 7, "The pod may then compete with the control plane on its nodes."
 
         def change(spec: PodSpec) -> PodSpec:
@@ -185,7 +186,7 @@ def _for_port(spec: PodSpec, taken: HostPort) -> Iterator[Edit]:
     def change(spec: PodSpec) -> PodSpec:
         return replace(with_containers(spec, freed), host_network=False)
 
-    for container in (*spec.containers, *spec.init_containers):
+    for container in all_containers(spec):
         numbers = [port.container_port for port in container.ports]
         # A strategic merge tells ports apart by their number alone.
         if any(is_meant(container, i) and numbers.count(n) > 1 for i, n in enumerate(numbers)):

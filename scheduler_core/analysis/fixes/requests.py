@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from scheduler_core.analysis.fixes.edit import Edit, Levels
 from scheduler_core.analysis.fixes.source import PodSource
+from scheduler_core.analysis.pod_spec import all_containers, request_of
 from scheduler_core.model.pod import Container, Pod, PodSpec, Resources
 from scheduler_core.model.pod_defaults import with_containers
 from scheduler_core.model.policy import LimitRange
@@ -68,8 +69,10 @@ class RequestLowering:
         self._floor = max((to_amount(resource, floor.milli) for floor in floors), default=0)
         ratios = (item.max_limit_request_ratio.get(resource) for item in items)
         self._ratio_milli = min((ratio.milli for ratio in ratios if ratio), default=0)
-        editable = {c.name for c in (*source.spec.containers, *source.spec.init_containers)}
-        self._injected = sum(self._amount(c) for c in _running(pod.spec) if c.name not in editable)
+        editable = {c.name for c in all_containers(source.spec)}
+        self._injected = sum(
+            request_of(c, resource) for c in _running(pod.spec) if c.name not in editable
+        )
 
     def to_fit(self, free: int) -> Iterator[Edit]:
         """The edit that fits the pod into `free`. Its milder levels are the higher requests."""
@@ -93,9 +96,8 @@ class RequestLowering:
             effects = [f"The pod is promised no {name} at all, and may be useless without it."]
         elif cut > 0.5:
             effects.insert(0, f"That is only {math.ceil(100 * (1 - cut))}% of its {name} request.")
-        limits = [c.resources.limits for c in (*lowered.containers, *lowered.init_containers)]
-        own = self._source.spec
-        if total and limits != [c.resources.limits for c in own.containers + own.init_containers]:
+        limits = [c.resources.limits for c in all_containers(lowered)]
+        if total and limits != [c.resources.limits for c in all_containers(self._source.spec)]:
             effects.append(f"The {name} limit comes down with it, or the pod would be refused.")
         # A cut of more than half costs more than a new node.
         cost = 2 + 8 * cut + 2 * (not total)
@@ -113,13 +115,13 @@ class RequestLowering:
         """Containers that run together share the cut. An init container only has to fit itself."""
         resource, running = self._resource, _running(spec)
         room = max(target - self._injected, 0)
-        shares = iter(self._shares([self._amount(container) for container in running], room))
+        shares = iter(self._shares([request_of(c, resource) for c in running], room))
         init_containers, started = [], 0
         for container in spec.init_containers:
             if container.is_sidecar:
                 started += (amount := next(shares))
             else:
-                amount = min(self._amount(container), max(target - started, self._floor))
+                amount = min(request_of(container, resource), max(target - started, self._floor))
             init_containers.append(self._resized(container, amount))
         containers = tuple(self._resized(container, next(shares)) for container in spec.containers)
         whole = spec.resources
@@ -145,7 +147,7 @@ class RequestLowering:
         return shares
 
     def _resized(self, container: Container, amount: int) -> Container:
-        if amount == self._amount(container):
+        if amount == request_of(container, self._resource):
             return container
         return replace(container, resources=self._requesting(container.resources, amount))
 
@@ -162,23 +164,9 @@ class RequestLowering:
             limits[resource] = min(limits[resource], written(resource, most), key=lambda q: q.milli)
         return Resources(requests, limits)
 
-    def _amount(self, container: Container) -> int:
-        quantity = container.resources.requests.get(self._resource)
-        return to_amount(self._resource, quantity.milli) if quantity else 0
-
     def _total_of(self, spec: PodSpec) -> int:
         pod = Pod(self._source.pod.metadata, replace(spec, overhead={}))
         return pod_requests(pod)[0].get(self._resource, 0)
-
-
-def is_guaranteed(spec: PodSpec) -> bool:
-    whole = spec.resources
-    parts = [c.resources for c in (*spec.containers, *spec.init_containers)]
-    return all(
-        name in part.limits and part.limits[name] == part.requests.get(name)
-        for part in ([whole] if whole and (whole.requests or whole.limits) else parts)
-        for name in (CPU, MEMORY)
-    )
 
 
 def _running(spec: PodSpec) -> list[Container]:

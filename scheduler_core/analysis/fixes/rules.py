@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from scheduler_core.analysis.fixes.edit import Edit, Levels
 from scheduler_core.analysis.fixes.result import ChangeKind
+from scheduler_core.analysis.pod_spec import node_terms, pod_terms
 from scheduler_core.model.affinity import (
     Affinity,
     NodeAffinity,
@@ -50,11 +51,6 @@ def for_node_selector(spec: PodSpec, node: Node) -> Iterator[Edit]:
 def with_selector(old_key: str, new: dict[str, str], spec: PodSpec) -> PodSpec:
     kept = {key: value for key, value in spec.node_selector.items() if key != old_key}
     return replace(spec, node_selector=kept | new)
-
-
-def node_terms(spec: PodSpec) -> tuple[NodeSelectorTerm, ...]:
-    rules = spec.affinity.node_affinity if spec.affinity else None
-    return rules.required.node_selector_terms if rules and rules.required else ()
 
 
 def for_node_affinity(spec: PodSpec, node: Node) -> Iterator[Edit]:
@@ -122,10 +118,6 @@ def _with_node_affinity(
     return replace(spec, affinity=replace(rules, node_affinity=NodeAffinity(required, preferred)))
 
 
-def pod_terms(spec: PodSpec, anti: bool) -> tuple[PodAffinityTerm, ...]:
-    return _pod_affinity(spec, anti).required
-
-
 def term_target(spec: PodSpec, anti: bool, term: PodAffinityTerm) -> str:
     return str(pod_terms(spec, anti).index(term))
 
@@ -150,23 +142,12 @@ def with_pod_term(
     anti: bool, old: PodAffinityTerm, new: PodAffinityTerm | None, spec: PodSpec
 ) -> PodSpec:
     """With no `new`, the term becomes a preference."""
-    side = _pod_affinity(spec, anti)
+    rules, field = spec.affinity or Affinity(), "pod_anti_affinity" if anti else "pod_affinity"
+    side = getattr(rules, field) or PodAffinity()
     required = tuple(filter(None, (new if term == old else term for term in side.required)))
     added = () if new else (WeightedPodAffinityTerm(_FULL_WEIGHT, old),)
-    field = "pod_anti_affinity" if anti else "pod_affinity"
-    rules = replace(
-        spec.affinity or Affinity(), **{field: PodAffinity(required, side.preferred + added)}
-    )
+    rules = replace(rules, **{field: PodAffinity(required, side.preferred + added)})
     return replace(spec, affinity=rules)
-
-
-def _pod_affinity(spec: PodSpec, anti: bool) -> PodAffinity:
-    rules = spec.affinity or Affinity()
-    return (rules.pod_anti_affinity if anti else rules.pod_affinity) or PodAffinity()
-
-
-def hard_constraints(spec: PodSpec) -> list[TopologySpreadConstraint]:
-    return [c for c in spec.topology_spread_constraints if c.when_unsatisfiable == "DoNotSchedule"]
 
 
 def for_spread(spec: PodSpec, rule: TopologySpreadConstraint, skewed: bool) -> Iterator[Edit]:

@@ -3,16 +3,14 @@
 from collections.abc import Iterator
 from typing import get_args
 
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.analysis.fixes.edit import Edits
-from scheduler_core.analysis.fixes.source import PodSource
 from scheduler_core.analysis.fixes.trials import FixTrials
 from scheduler_core.controllers.node_lifecycle import why_unfit
-from scheduler_core.disruption.check import DisruptionCheck, Reason
-from scheduler_core.model.pod import Pod
+from scheduler_core.disruption.check import Reason
 from scheduler_core.model.text import listed
 from scheduler_core.model.workloads import Job, workload_of
-from scheduler_core.simulate.workloads import pods_by_workload
-from scheduler_core.state import ClusterState
+from scheduler_core.simulate.workloads import workload_pods
 
 # The pod's owner asks for the change, and the pod has not run, so it has nothing to lose.
 _NOT_FOR_THE_POD_ITSELF: set[Reason] = set(get_args(Reason)) - {"job", "failed job"}
@@ -21,18 +19,11 @@ _NOT_FOR_A_ROLLOUT = _NOT_FOR_THE_POD_ITSELF - {"annotation", "gang", "local dat
 
 
 class SafetyCheck:
-    def __init__(
-        self, source: PodSource, trials: FixTrials, state: ClusterState, check: DisruptionCheck
-    ) -> None:
-        self._source, self._trials, self._check = source, trials, check
-        family = state.objects.index(Pod, pods_by_workload)[
-            next(iter(pods_by_workload(source.pod)))
-        ]
-        self._siblings = [
-            pod
-            for _, pod in sorted(family.items())
-            if pod.spec.node_name and workload_of(pod) == workload_of(source.pod)
-        ]
+    def __init__(self, trials: FixTrials, context: AnalysisContext) -> None:
+        self._source, self._trials, self._check = trials.source, trials, context.disruption
+        pod = trials.source.pod
+        family = workload_pods(context.state, pod.namespace, *workload_of(pod))
+        self._siblings = sorted((p for p in family if p.spec.node_name), key=lambda p: p.key)
         self.reasons: dict[str, None] = {}
         """Why fixes were rejected, as an ordered set."""
 
@@ -51,8 +42,7 @@ class SafetyCheck:
                     return
 
     def _placement_harms(self, edits: Edits) -> Iterator[str]:
-        trial, decision = self._trials.of(edits), self._trials.prove(edits)
-        assert trial is not None
+        trial, decision = self._trials.admitted(edits), self._trials.prove(edits)
         nodes, chosen = trial.state.nodes, decision.preemption and decision.preemption.chosen
         for row in [nodes.row[chosen.node]] if chosen else decision.best_rows:
             if why := why_unfit(nodes.objects[row]):

@@ -1,16 +1,17 @@
 """A best-first search for sets of edits, each aimed at the blockers of one node."""
 
 import heapq
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from itertools import count, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from scheduler_core.analysis.fixes import rules
 from scheduler_core.analysis.fixes.edit import Edit, Edits, cost_of, in_order
 from scheduler_core.analysis.fixes.remedies import Remedies
-from scheduler_core.analysis.fixes.trials import FixTrials, Trial
+from scheduler_core.analysis.fixes.trials import MAX_WORK, FixTrials, Trial
+from scheduler_core.analysis.pod_spec import node_terms
 from scheduler_core.model.pod import PodSpec
 from scheduler_core.model.selectors import Requirement, equalities
 from scheduler_core.state.pod_info import PodInfo
@@ -18,8 +19,6 @@ from scheduler_core.state.pod_info import PodInfo
 USUAL_CHANGES = 2
 MAX_CHANGES = 4
 """More than the usual number are tried only while nothing has been found."""
-MAX_WORK = 6_000_000
-"""In the units of `FixTrials.work`."""
 _WORK_FOR_NEW_NODES = 1_500_000
 
 _MAX_TARGET_NODES = 48
@@ -157,14 +156,9 @@ class FixSearch:
         if edit.levels is None:
             return edits
         works = self._trials.fits if self._trials.fits(edits) else self._trials.has_place
-        others, (high, level), low = edits - {edit}, edit.levels, 0
-        while low < high:
-            middle = (low + high) // 2
-            if works(others | {level(middle)}):
-                high = middle
-            else:
-                low = middle + 1
-        return others | {level(high)}
+        others, (top, at) = edits - {edit}, edit.levels
+        lowest = bisect_left(range(top), True, key=lambda level: works(others | {at(level)}))
+        return others | {at(lowest)}
 
     def _rank(self, edits: Edits, victims: int = 0) -> tuple[bool, float, list[str]]:
         cost = cost_of(edits) + _PREEMPTION_COST * (not self._trials.fits(edits))
@@ -222,5 +216,5 @@ def _target_nodes(trial: Trial) -> list[int]:
 
 def _wanted(spec: PodSpec) -> Iterator[Requirement]:
     yield from equalities(spec.node_selector)
-    for term in rules.node_terms(spec):
+    for term in node_terms(spec):
         yield from (rule for rule in term.match_expressions if not rule.parse_error)

@@ -17,7 +17,7 @@ from scheduler_core.analysis.fixes.patches import (
     under,
     while_pending,
 )
-from scheduler_core.model.admission import Admission
+from scheduler_core.analysis.pod_spec import all_containers, node_terms
 from scheduler_core.model.affinity import PodAffinity, PodAffinityTerm, TopologySpreadConstraint
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.kinds import KINDS
@@ -25,22 +25,15 @@ from scheduler_core.model.meta import KubeObject, Labels
 from scheduler_core.model.pod import Container, Pod, PodSpec
 from scheduler_core.model.pod_defaults import with_own_defaults
 from scheduler_core.model.policy import PriorityClass, RuntimeClass
-from scheduler_core.model.selectors import NodeSelector, Requirement
+from scheduler_core.model.selectors import Requirement
 from scheduler_core.model.text import listed
-from scheduler_core.model.workloads import ReplicationController, Workload, workload_of
-from scheduler_core.plugins.common.node_selectors import required_node_affinity
+from scheduler_core.model.workloads import workload_of
+from scheduler_core.simulate.sandbox import admission_of
+from scheduler_core.simulate.workloads import TOP_KINDS, Owner
 from scheduler_core.state import ClusterState
 
 Rule = TypeVar("Rule", PodAffinityTerm, TopologySpreadConstraint)
 
-_API_VERSIONS = {
-    "Deployment": "apps/v1",
-    "ReplicaSet": "apps/v1",
-    "StatefulSet": "apps/v1",
-    "DaemonSet": "apps/v1",
-    "Job": "batch/v1",
-    "ReplicationController": "v1",
-}
 _DEFAULT_TOLERATIONS = with_own_defaults(PodSpec(), {}).tolerations
 # The DaemonSet controller adds these to each of its pods.
 _DAEMONSET_TOLERATIONS = re.compile(
@@ -59,18 +52,18 @@ _COMPARED_FIELDS = (
 class PodSource:
     """A pod and its workload. Edits start from the pod, since webhooks may have added to it."""
 
-    def __init__(self, pod: Pod, state: ClusterState, admission: Admission) -> None:
+    def __init__(self, pod: Pod, state: ClusterState) -> None:
         self.pod = pod
-        self._admission = admission
+        self._admission = admission_of(state)
         self.kind, self.name = workload_of(pod)
         self.controller = owner = pod.metadata.controller
-        version = _API_VERSIONS.get(self.kind)
+        version = self.kind in TOP_KINDS and KINDS[self.kind].api_version
         if not (owner and version and owner.api_version in ("", version)):
             self.kind, self.name = "Pod", pod.name
         self.workload: KubeObject | None = None
         if self.kind != "Pod":
             self.workload = state.objects.get(KINDS[self.kind], self.name, pod.namespace)
-        self.pinned = self.kind == "DaemonSet" and _names_one_node(required_node_affinity(pod))
+        self.pinned = self.kind == "DaemonSet" and _names_one_node(pod.spec)
         """Whether the DaemonSet controller set the node affinity, which no patch can change."""
         self._template = self._own_template()
         self.spec = self._as_written(state)
@@ -193,7 +186,7 @@ class PodSource:
         return commands
 
     def _own_template(self) -> PodSpec | None:
-        if not isinstance(self.workload, Workload | ReplicationController):
+        if not isinstance(self.workload, Owner):
             return None
         template = self.workload.spec.template.spec
         names = {container.name for container in self.pod.spec.containers}
@@ -238,7 +231,7 @@ class PodSource:
         made = _without_label_keys(made, self.pod.metadata.labels)
         if self.pinned and self.spec.affinity:
             made = replace(made, affinity=self.spec.affinity)
-        theirs = {c.name: c.resources for c in (*made.containers, *made.init_containers)}
+        theirs = {c.name: c.resources for c in all_containers(made)}
 
         def resized(containers: tuple[Container, ...]) -> tuple[Container, ...]:
             return tuple(
@@ -265,8 +258,8 @@ def _applied(edits: Edits, spec: PodSpec) -> PodSpec:
     return spec
 
 
-def _names_one_node(selector: NodeSelector | None) -> bool:
-    terms = selector.node_selector_terms if selector else ()
+def _names_one_node(spec: PodSpec) -> bool:
+    terms = node_terms(spec)
     return len(terms) == 1 and [rule.operator for rule in terms[0].match_fields] == ["In"]
 
 

@@ -1,17 +1,15 @@
 """Runs the engine on an edited pod in an edited cluster."""
 
-import dataclasses
-from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.analysis.fixes.edit import Edits, in_order
 from scheduler_core.analysis.fixes.source import PodSource
 from scheduler_core.controllers.claims import claims_from_templates
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Decision
-from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.fit_error import unresolvable_nodes
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.errors import InputError
@@ -20,7 +18,7 @@ from scheduler_core.model.selectors import LabelSelector
 from scheduler_core.model.storage import PersistentVolumeClaim
 from scheduler_core.model.workloads import ReplicaSet, workload_of
 from scheduler_core.plugins.common.pvcs import is_owned_by
-from scheduler_core.simulate.sandbox import Sandbox
+from scheduler_core.simulate.sandbox import Sandbox, admission_of
 from scheduler_core.state import ClusterState
 from scheduler_core.state.pod_info import PodInfo
 
@@ -29,6 +27,7 @@ _NEW_REVISION = "fixed"
 
 # Work is counted, not timed, so that answers repeat. A unit is under a microsecond.
 _RUN, _NODE_FILTERED, _NODE_SEARCHED, _POD_PREEMPTED, _NODE_REBUILT = 1500, 1, 30, 3, 30
+MAX_WORK = 6_000_000
 
 
 class Trial(NamedTuple):
@@ -45,14 +44,10 @@ class Trial(NamedTuple):
 class FixTrials:
     """Cached trials of sets of edits, since the search reaches the same set by several paths."""
 
-    def __init__(
-        self, source: PodSource, sandbox: Sandbox, seed: int, on_work: Callable[[int], None]
-    ) -> None:
-        self._source, self._seed, self._on_work = source, seed, on_work
-        self._state, self._engine = sandbox.before, sandbox.engine
-        self._now = sandbox.now
-        profiles = [dataclasses.replace(p, post_filters=[]) for p in self._engine.profiles.values()]
-        self._no_preemption = Engine(self._engine.config, profiles, self._engine.extenders)
+    def __init__(self, source: PodSource, context: AnalysisContext) -> None:
+        self.source, self._context = source, context
+        self._state, self._engine = context.state, context.engine
+        self._now, self._seed = context.now, context.seed
         self._states: dict[object, tuple[ClusterState, Pod]] = {}
         self._trials: dict[Edits, Trial | None] = {}
         self._preempts: dict[Edits, bool] = {}
@@ -65,6 +60,12 @@ class FixTrials:
         if edits not in self._trials:
             self._trials[edits] = self._run(edits)
         return self._trials[edits]
+
+    def admitted(self, edits: Edits) -> Trial:
+        """The trial of edits that the API server is known to accept."""
+        trial = self.of(edits)
+        assert trial is not None
+        return trial
 
     def fits(self, edits: Edits) -> bool:
         trial = self.of(edits)
@@ -81,8 +82,7 @@ class FixTrials:
 
     def prove(self, edits: Edits) -> Decision:
         """The whole engine's answer, as `explain` would give it."""
-        trial = self.of(edits)
-        assert trial is not None
+        trial = self.admitted(edits)
         if trial.fits:
             return trial.decision
         if edits not in self._proofs:
@@ -97,19 +97,17 @@ class FixTrials:
         return name
 
     def victims(self, edits: Edits) -> list[Pod]:
-        preemption, trial = self.prove(edits).preemption, self.of(edits)
-        if not (preemption and trial):
-            return []
-        return [trial.state.objects.of(Pod)[victim.pod] for victim in preemption.chosen.victims]
+        preemption, pods = self.prove(edits).preemption, self.admitted(edits).state.objects.of(Pod)
+        return [pods[victim.pod] for victim in preemption.chosen.victims] if preemption else []
 
     def evicts_a_sibling(self, edits: Edits) -> bool:
         """That would only make another pod of the workload Pending."""
-        pod = self._source.pod
+        pod = self.source.pod
         own = pod.namespace, workload_of(pod)
         return any((other.namespace, workload_of(other)) == own for other in self.victims(edits))
 
     def _run(self, edits: Edits) -> Trial | None:
-        source = self._source
+        source = self.source
         try:
             state, pod = self._edited_state(edits)
             if source.is_in_place(edits):
@@ -121,7 +119,8 @@ class FixTrials:
         searched = pod.spec.resource_claims or any(map(pod.claim_name, pod.spec.volumes))
         each = _NODE_SEARCHED if searched or self._engine.extenders else _NODE_FILTERED
         self._count(each * len(state.nodes))
-        decision = self._no_preemption.decide(state, pod, self._now, seed=self._seed)
+        engine = self._context.engine_without_preemption
+        decision = engine.decide(state, pod, self._now, seed=self._seed)
         decision.drop_details()
         return Trial(state, pod, decision)
 
@@ -136,7 +135,7 @@ class FixTrials:
 
     def _edited_state(self, edits: Edits) -> tuple[ClusterState, Pod]:
         """The engine takes the pod as an argument, so edits to its spec alone share a state."""
-        source = self._source
+        source = self.source
         cluster_edits = frozenset(edit for edit in edits if edit.cluster)
         key = cluster_edits, source.is_in_place(edits), source.changes_template(edits)
         if key not in self._states:
@@ -153,7 +152,7 @@ class FixTrials:
     def _count(self, work: int) -> None:
         self.runs += 1
         self.work += _RUN + work
-        self._on_work(self.work)
+        self._context.progress(min(self.work, MAX_WORK), MAX_WORK)
 
 
 def _recreated(pod: Pod, sandbox: Sandbox, revised: bool) -> Pod:
@@ -172,7 +171,7 @@ def _recreated(pod: Pod, sandbox: Sandbox, revised: bool) -> Pod:
             sandbox.delete(claim)
     fresh = Pod(pod.metadata, pod.spec)
     fresh = _revised(fresh, sandbox) if revised else fresh
-    fresh, made = claims_from_templates(fresh, sandbox.state, sandbox.admission())
+    fresh, made = claims_from_templates(fresh, sandbox.state, admission_of(sandbox.state))
     for obj in (*made, fresh):
         # A volume's claim has a fixed name, which something else may have taken.
         if not (isinstance(obj, PersistentVolumeClaim) and find(type(obj), obj.key)):

@@ -13,6 +13,7 @@ from scheduler_core.analysis.fixes.edit import Edit
 from scheduler_core.analysis.fixes.requests import with_resources
 from scheduler_core.analysis.fixes.result import ChangeKind
 from scheduler_core.analysis.fixes.source import PodSource
+from scheduler_core.analysis.pod_spec import all_containers, hard_constraints, node_terms, pod_terms
 from scheduler_core.controllers.node_lifecycle import is_transient_key
 from scheduler_core.model.node import Taint, Toleration
 from scheduler_core.model.pod import PodSpec, Resources
@@ -94,7 +95,7 @@ def _typo(
 class _TypoFinder:
     def __init__(self, spec: PodSpec, state: ClusterState) -> None:
         self._spec, self._state, self._nodes = spec, state, state.nodes
-        parts = [c.resources for c in (*spec.containers, *spec.init_containers)]
+        parts = [c.resources for c in all_containers(spec)]
         self._resources = [*parts, spec.resources or Resources()]
 
     @cached_property
@@ -157,7 +158,7 @@ class _TypoFinder:
                 yield _typo(_no_node(old, new), "nodeSelector", key, old, new, change)
 
     def node_affinity(self) -> Iterator[Typo]:
-        for index, term in enumerate(rules.node_terms(self._spec)):
+        for index, term in enumerate(node_terms(self._spec)):
             for rule in term.match_expressions:
                 better = []
                 if rule.operator == "Exists" and (key := self._key(rule.key)):
@@ -189,18 +190,15 @@ class _TypoFinder:
                 )
 
     def topology_keys(self) -> Iterator[Typo]:
-        for rule in rules.hard_constraints(self._spec):
+        for rule in hard_constraints(self._spec):
             if meant := self._key(old := rule.topology_key):
                 change = rules.changing(rule, topology_key=meant)
                 yield _typo(
                     _no_node(old, meant), "spread", old, f"topologyKey {old}", meant, change
                 )
-        sides: tuple[tuple[bool, ChangeKind], ...] = (
-            (False, "podAffinity"),
-            (True, "podAntiAffinity"),
-        )
-        for anti, kind in sides:
-            for term in rules.pod_terms(self._spec, anti):
+        for anti in (False, True):
+            kind: ChangeKind = "podAntiAffinity" if anti else "podAffinity"
+            for term in pod_terms(self._spec, anti):
                 if meant := self._key(old := term.topology_key):
                     fixed = replace(term, topology_key=meant)
                     change = partial(rules.with_pod_term, anti, term, fixed)
@@ -211,7 +209,7 @@ class _TypoFinder:
 
     def affinity_labels(self, source: PodSource) -> Iterator[Typo]:
         own, pods = source.pod.metadata.labels, self._state.pods
-        for term in rules.pod_terms(self._spec, anti=False):
+        for term in pod_terms(self._spec, anti=False):
             if (selector := term.label_selector) is None:
                 continue
             for key, value in selector.match_labels.items():

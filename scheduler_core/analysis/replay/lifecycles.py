@@ -71,8 +71,6 @@ def bound_at(pod: Pod, latest: datetime) -> datetime:
 
 
 class PodLifecycles:
-    """The lifecycles of all the pods in a recording."""
-
     def __init__(self, recording: Recording) -> None:
         self.all: list[PodLifecycle] = []
         self.drains: list[TimeAndNode] = []

@@ -16,6 +16,7 @@ from scheduler_core.analysis.replay.metrics import MetricsRecorder, RunMetrics
 from scheduler_core.analysis.replay.non_pod_objects import NonPodObjects
 from scheduler_core.analysis.replay.recording import unplaced
 from scheduler_core.analysis.replay.script import Script
+from scheduler_core.controllers.node_lifecycle import toleration_seconds
 from scheduler_core.framework.clock import VirtualClock
 from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.scheduler import Result, Scheduler
@@ -260,14 +261,14 @@ class _Player:
         new = self._state.objects.get(Node, change.key) if old else None
         if old and new and new.spec.taints != old.spec.taints:
             for life in self._lifecycles_on(new.name):
-                if (tolerated := _toleration_seconds(life.pod, new)) is not None:
+                if (tolerated := toleration_seconds(life.pod, new.spec.taints)) is not None:
                     evict = partial(self._evict_if_tainted, life, new.name)
                     seconds = min(tolerated, (self._script.end - self._clock()).total_seconds() + 1)
                     self._at(self._clock() + timedelta(seconds=seconds), evict)
 
     def _evict_if_tainted(self, life: PodLifecycle, name: str) -> None:
         node = self._state.objects.get(Node, name)
-        if node and not life.pinned and _toleration_seconds(life.pod, node) is not None:
+        if node and not life.pinned and toleration_seconds(life.pod, node.spec.taints) is not None:
             self._evict(life, name, "displaced")
 
     def _record(self, result: Result) -> None:
@@ -288,13 +289,3 @@ class _Player:
             if pod := self._state.waiting.get(key):
                 self._scheduler.queue.add(pod)
         self._suspended.clear()
-
-
-def _toleration_seconds(pod: Pod, node: Node) -> int | None:
-    """The seconds for which the node's NoExecute taints let the pod stay. None is for ever."""
-    limits: list[int | None] = []
-    for taint in node.spec.taints:
-        if taint.effect == "NoExecute":
-            answers = (each for each in pod.spec.tolerations if each.tolerates(taint))
-            limits.append(next((each.toleration_seconds for each in answers), 0))
-    return min((max(limit, 0) for limit in limits if limit is not None), default=None)

@@ -2,7 +2,7 @@
 
 from scheduler_core.analysis.replay.lifecycles import PodLifecycles
 from scheduler_core.analysis.replay.recording import Recording, TimedChange
-from scheduler_core.controllers.volumes import pvc_key, unbound_pvc
+from scheduler_core.controllers.volumes import pvc_key, unbound_pvc, waits_for_consumer
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.event import Event
 from scheduler_core.model.meta import KubeObject
@@ -95,7 +95,7 @@ def _claims_bound_by_scheduler(recording: Recording, start: ClusterState) -> set
             chosen.add((obj.key, obj.metadata.uid))
         elif isinstance(obj, PersistentVolume) and (reference := obj.spec.claim_ref):
             found = classes.get(obj.class_name)
-            late = found and found.volume_binding_mode == "WaitForFirstConsumer"
+            late = found and waits_for_consumer(found)
             if late and BOUND_BY_CONTROLLER in obj.metadata.annotations:
                 chosen.add((pvc_key(obj), reference.uid))
     return chosen - {

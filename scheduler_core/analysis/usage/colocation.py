@@ -1,6 +1,6 @@
 """Estimates how many batch pods would fit in resources that are requested but unused."""
 
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.analysis.usage.profiles import Profiles
-from scheduler_core.analysis.usage.rollup import MEASURED, Series
+from scheduler_core.analysis.usage.rollup import MEASURED, WorkloadContainer
 from scheduler_core.analysis.usage.samples import is_usable, is_warmed_up
 from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.framework.decision import Decision
@@ -28,7 +28,7 @@ from scheduler_core.model.quantity import (
 from scheduler_core.model.requests import Amounts, amounts_of
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
-from scheduler_core.simulate.measures import ResultStruct
+from scheduler_core.simulate.measures import NodeResult, ResultStruct
 from scheduler_core.state import ClusterState, Put
 from scheduler_core.state.arrays import Ints
 from scheduler_core.state.cluster import on_node
@@ -84,12 +84,9 @@ class BatchRoom(ResultStruct, frozen=True):
         return round(100 * (self.used + self.batch) / (self.allocatable or 1))
 
 
-class OpenNode(ResultStruct, frozen=True):
+class OpenNode(NodeResult, frozen=True):
     """A node that offers its unused resources, and how many batch pods fit there."""
 
-    node: str
-    zone: str
-    pool: str
     pods: int
     cpu: BatchRoom
     memory: BatchRoom
@@ -97,12 +94,9 @@ class OpenNode(ResultStruct, frozen=True):
     """What stops one more."""
 
 
-class ClosedNode(ResultStruct, frozen=True):
+class ClosedNode(NodeResult, frozen=True):
     """A node that offers nothing, and why."""
 
-    node: str
-    zone: str
-    pool: str
     reason: str
     """`down`, `cordoned`, `tainted`, `no metrics` or `stale`."""
     why: str
@@ -118,11 +112,6 @@ class Colocation(ResultStruct, frozen=True):
     nodes: list[OpenNode]
     closed: list[ClosedNode]
     notes: list[str]
-
-
-class _Expected(NamedTuple):
-    rooms: dict[str, BatchRoom]
-    profiled: int
 
 
 def colocate(trials: Trials, profiles: Profiles, question: ColocationQuestion) -> Colocation:
@@ -164,7 +153,7 @@ def _objection(trials: Trials, node: Node) -> tuple[str, str] | None:
         return "cordoned", "it is cordoned"
     if taints := [taint for taint in node.spec.taints if taint.effect != "PreferNoSchedule"]:
         return "tainted", f"it is tainted {listed(taints)}"
-    sample = trials.given.objects.get(NodeMetrics, node.name)
+    sample = trials.state.objects.get(NodeMetrics, node.name)
     if not (sample and sample.timestamp and CPU in sample.usage and sample.used(MEMORY)):
         return "no metrics", "its use has not been measured"
     if (age := sample.age_seconds(trials.now)) > NODE_EXPIRY_SECONDS:
@@ -172,15 +161,20 @@ def _objection(trials: Trials, node: Node) -> tuple[str, str] | None:
     return None
 
 
-def _expected(trials: Trials, profiles: Profiles, node: Node, margin: int) -> _Expected:
-    """A pod that has not warmed up is assumed to use all its requests, on top of the sample."""
+def _expected(
+    trials: Trials, profiles: Profiles, node: Node, margin: int
+) -> tuple[dict[str, BatchRoom], int]:
+    """The node's room by resource, and how many of its pods have a usage profile.
+
+    A pod that has not warmed up is assumed to use all its requests, on top of the sample.
+    """
     state = trials.settled
     sample, row = state.objects.of(NodeMetrics)[node.name], state.nodes.row[node.name]
     assert sample.timestamp
     busy, profiled = {resource: sample.used(resource) for resource in MEASURED}, 0
     for info in state.pods.on(row):
         more: Amounts | None = info.requests
-        if info.key not in trials.given.waiting and is_warmed_up(info.pod, sample.timestamp):
+        if info.key not in trials.state.waiting and is_warmed_up(info.pod, sample.timestamp):
             more = _headroom_needed(trials, profiles, info.pod)
             profiled += more is not None
         for resource in MEASURED:
@@ -192,18 +186,18 @@ def _expected(trials: Trials, profiles: Profiles, node: Node, margin: int) -> _E
         most = min(busy[resource], whole)
         offered = max(min(requested, whole) - most - whole * margin // 100, 0)
         rooms[resource] = BatchRoom(whole, requested, sample.used(resource), most, offered)
-    return _Expected(rooms, profiled)
+    return rooms, profiled
 
 
 def _headroom_needed(trials: Trials, profiles: Profiles, pod: Pod) -> Amounts | None:
     """How far its workload's busy level is above its use now. None if that is not known."""
-    samples = trials.given.objects.of(PodMetrics)
+    samples = trials.state.objects.of(PodMetrics)
     sample = samples.get(pod.key)
     if not (sample and sample.containers and is_usable(pod, sample, trials.now, len(samples))):
         return None
     rise = {resource: -sample.used(resource) for resource in MEASURED}
     for container in sample.containers:
-        profile = profiles.get(Series(pod.namespace, *workload_of(pod), container.name))
+        profile = profiles.get(WorkloadContainer(pod.namespace, *workload_of(pod), container.name))
         if profile is None or profile.doubt(trials.now):
             return None
         for resource, amount in profile.busy.items():

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple
 
-from scheduler_core.analysis.usage.rollup import MEASURED, Rollup, Series
+from scheduler_core.analysis.usage.rollup import MEASURED, Rollup, WorkloadContainer
 from scheduler_core.model.pod import Container, Pod
-from scheduler_core.model.quantity import CPU, MEMORY, to_amount
+from scheduler_core.model.quantity import CPU, MEMORY
 from scheduler_core.model.text import counted
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate.workloads import pods_by_workload
@@ -61,8 +61,6 @@ class ContainerUsage(NamedTuple):
 
 
 class Profiles:
-    """The profile of each container in a rollup."""
-
     def __init__(self, rollup: Rollup) -> None:
         self.rollup = rollup
         cpu, memory = (
@@ -71,15 +69,15 @@ class Profiles:
         )
         facts = rollup.samples(), rollup.hours(), rollup.first, rollup.last
         profiles = map(
-            ContainerUsage, range(len(rollup.series)), *(f.tolist() for f in facts), cpu, memory
+            ContainerUsage, range(len(rollup.containers)), *(f.tolist() for f in facts), cpu, memory
         )
-        self._profiles = dict(zip(rollup.series, profiles, strict=True))
+        self._profiles = dict(zip(rollup.containers, profiles, strict=True))
 
     def __bool__(self) -> bool:
         return bool(self._profiles)
 
-    def get(self, series: Series) -> ContainerUsage | None:
-        return self._profiles.get(series)
+    def get(self, container: WorkloadContainer) -> ContainerUsage | None:
+        return self._profiles.get(container)
 
     @cached_property
     def most_hours(self) -> int:
@@ -121,8 +119,8 @@ class RunningWorkload:
         spec = self.model.spec
         return [*spec.containers, *(c for c in spec.init_containers if c.is_sidecar)]
 
-    def series(self, container: Container) -> Series:
-        return Series(self.namespace, self.kind, self.name, container.name)
+    def key_of(self, container: Container) -> WorkloadContainer:
+        return WorkloadContainer(self.namespace, self.kind, self.name, container.name)
 
 
 def running_workloads(state: ClusterState) -> Iterator[RunningWorkload]:
@@ -137,11 +135,6 @@ def running_workloads(state: ClusterState) -> Iterator[RunningWorkload]:
                 yield RunningWorkload(
                     namespace, kind, name, pods, len(placed), max(placed, key=_newness)
                 )
-
-
-def request_of(container: Container, resource: str) -> int:
-    request = container.resources.requests.get(resource)
-    return to_amount(resource, request.milli) if request else 0
 
 
 def _newness(pod: Pod) -> tuple[float, str]:

@@ -14,7 +14,7 @@ from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.quantity import resource_title
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
-from scheduler_core.simulate.measures import ResultStruct
+from scheduler_core.simulate.measures import NodeResult, ResultStruct
 from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.simulate.scenario import MAX_STEPS, Scenario, Step, to_document
 from scheduler_core.simulate.simulation import Simulation
@@ -31,10 +31,7 @@ _AT_ONCE = (
 )
 
 
-class EmptiedNode(ResultStruct, frozen=True):
-    node: str
-    zone: str
-    pool: str
+class EmptiedNode(NodeResult, frozen=True):
     already: bool
     """Whether it could be emptied today, too."""
 
@@ -59,16 +56,16 @@ class RightSize(ResultStruct, frozen=True):
 
 
 def right_size(trials: Trials, profiles: Profiles, question: RightSizeQuestion) -> RightSize:
-    sizer = Sizer(trials.given, profiles, trials.now, question)
-    sized = [sizer.size(workload) for workload in running_workloads(trials.given)]
+    sizer = Sizer(trials.state, profiles, trials.now, question)
+    sized = [sizer.size(workload) for workload in running_workloads(trials.state)]
     left, right = [each for each in sized if isinstance(each, LeftAlone)], sized.count(None)
     advice, resized = _placeable(trials, [a for a in sized if isinstance(a, Advice)], left)
     left.sort(key=lambda each: (each.reason != "no room", each.reason == "samples", each.workload))
     if resized is None:
         none = f"No request should change: {right:,} about right, {len(left):,} left alone."
         return RightSize(profiles.too_few(question.min_hours) or none, False, [], left, right)
-    before = [node.node for node in find_spare(_stage(trials, trials.given, 100, 500)).spare]
-    spare, nodes = _emptied(trials, advice, resized, before), trials.given.objects.of(Node)
+    before = [node.node for node in find_spare(_stage(trials, trials.state, 100, 500)).spare]
+    spare, nodes = _emptied(trials, advice, resized, before), trials.state.objects.of(Node)
     steps = _steps(advice, spare)
     notes = [_HPA, _AT_ONCE, *trials.notes()]
     if question.min_hours < DEFAULT_MIN_HOURS:
@@ -78,7 +75,7 @@ def right_size(trials: Trials, profiles: Profiles, question: RightSizeQuestion) 
     if (gained := len(trials.backlog.unschedulable) - len(resized.unschedulable)) > 0:
         notes.append(f"The new requests also make room for {counted(gained, 'Pending pod')}.")
     return RightSize(
-        _verdict(advice, len(before), len(spare), len(trials.given.nodes)),
+        _verdict(advice, len(before), len(spare), len(trials.state.nodes)),
         True,
         sorted(advice, key=_urgency),
         left,
@@ -100,7 +97,7 @@ def _placeable(
     """The advice under which no workload loses a pod, and the cluster after it."""
     while advice:
         trials.report(0, 1000)
-        simulation = trials.run(trials.given, _steps(advice, []))
+        simulation = trials.run(trials.state, _steps(advice, []))
         harmed = _harmed(simulation, _stuck(trials.backlog))
         harmful = [each for each in advice if each.workload in harmed]
         if not harmful:
@@ -135,7 +132,7 @@ def _harmed(simulation: Simulation, anyway: Counter[str]) -> dict[str, str]:
 def _with_pdbs_restored(trials: Trials, resized: Simulation) -> ClusterState:
     """The state after the rollouts, when each PDB again allows what it allows today."""
     state = resized.state.fork()
-    for pdb in trials.given.objects.of(PodDisruptionBudget).values():
+    for pdb in trials.state.objects.of(PodDisruptionBudget).values():
         state.apply(Put(pdb))
     return state
 
@@ -168,7 +165,7 @@ def _verified_drains(
         if not groups:
             break
         group = groups.popleft()
-        simulation = trials.run(trials.given, _steps(advice, proven + group))
+        simulation = trials.run(trials.state, _steps(advice, proven + group))
         pods, drained = simulation.state.objects.of(Pod), {*proven, *group}
         returned = (
             node in drained and not is_static_or_daemon(pods[key])

@@ -1,4 +1,4 @@
-"""Any number of samples as one small histogram for each container of each workload."""
+"""Rollups: usage samples summarized as one histogram for each container of each workload."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,8 +23,8 @@ _EDGES = np.floor(_GROWTH), np.floor(_GROWTH * 2**20)
 _DAYS = 2**22
 
 
-class Series(NamedTuple):
-    """One container of one workload, through all of the workload's pods."""
+class WorkloadContainer(NamedTuple):
+    """A container of a workload. Its samples come from all of the workload's pods."""
 
     namespace: str
     kind: str
@@ -33,7 +33,7 @@ class Series(NamedTuple):
 
 
 class _Cells(NamedTuple):
-    """A sparse table, by ascending `row * width + column`."""
+    """A sparse table. `codes` holds each cell's `row * width + column`, in ascending order."""
 
     codes: Ints
     values: Ints
@@ -41,9 +41,9 @@ class _Cells(NamedTuple):
 
 @dataclass(frozen=True)
 class Rollup:
-    """Each array has one entry for each of `series`, which is sorted."""
+    """Usage histograms. Each array has one entry for each of `containers`, which is sorted."""
 
-    series: list[Series]
+    containers: list[WorkloadContainer]
     first: Ints
     last: Ints
     """Unix times."""
@@ -58,14 +58,14 @@ class Rollup:
         return self._by_row(cells.codes // _BUCKETS, cells.values)
 
     def hours(self) -> Ints:
-        """Those with a sample. A few seconds on either side of the full hour are still one."""
+        """How many hours have a sample. A few seconds around a full hour count as one hour."""
         bits = sum((self.days.values >> hour) & 1 for hour in range(24))
         marked = self._by_row(self.days.codes // _DAYS, np.asarray(bits))
         hours: Ints = np.minimum(marked, (self.last - self.first + 1800) // 3600 + 1)
         return hours
 
     def percentile(self, resource: str, percent: float) -> Ints:
-        """Never below the true one, and at most 4% above it."""
+        """An estimate that is never below the true percentile, and at most 4% above it."""
         index = MEASURED.index(resource)
         cells, samples = self.histograms[index], self.samples()
         wanted = np.cumsum(samples) - samples + np.maximum(np.ceil(samples * percent / 100), 1)
@@ -75,13 +75,15 @@ class Rollup:
         return amounts
 
     def _by_row(self, rows: Ints, values: Ints) -> Ints:
-        return np.bincount(rows, values, len(self.series)).astype(np.int64)
+        return np.bincount(rows, values, len(self.containers)).astype(np.int64)
 
 
-def roll_up(series: Sequence[Series], rows: Ints, seconds: Ints, *amounts: Ints) -> Rollup:
-    """Each sample has its place in `series`, its Unix time, and an amount for each of MEASURED."""
-    used = sorted({series[row] for row in np.unique(rows).tolist()})
-    rows = _places(series, used)[rows]
+def roll_up(
+    containers: Sequence[WorkloadContainer], rows: Ints, seconds: Ints, *amounts: Ints
+) -> Rollup:
+    """A sample is an index into `containers`, a Unix time, and an amount for each of MEASURED."""
+    used = sorted({containers[row] for row in np.unique(rows).tolist()})
+    rows = _places(containers, used)[rows]
     histograms = []
     for edges, amount in zip(_EDGES, amounts, strict=True):
         buckets = np.minimum(np.searchsorted(edges, amount), _BUCKETS - 1)
@@ -98,12 +100,12 @@ def roll_up(series: Sequence[Series], rows: Ints, seconds: Ints, *amounts: Ints)
 
 
 def merged(parts: Sequence[Rollup]) -> Rollup:
-    """As if all their samples had been rolled up at once."""
+    """One rollup of all the parts' samples."""
     if not parts:
         nothing = np.zeros(0, dtype=np.int64)
         return roll_up([], nothing, nothing, nothing, nothing)
-    series = sorted({one for part in parts for one in part.series})
-    places = [_places(part.series, series) for part in parts]
+    containers = sorted({one for part in parts for one in part.containers})
+    places = [_places(part.containers, containers) for part in parts]
 
     def column(each: list[Ints], how: np.ufunc) -> Ints:
         return _combined(np.concatenate(places), np.concatenate(each), how).values
@@ -117,7 +119,7 @@ def merged(parts: Sequence[Rollup]) -> Rollup:
 
     resources = range(len(MEASURED))
     return Rollup(
-        series,
+        containers,
         column([part.first for part in parts], np.minimum),
         column([part.last for part in parts], np.maximum),
         tuple(column([part.peaks[r] for part in parts], np.maximum) for r in resources),
@@ -127,16 +129,16 @@ def merged(parts: Sequence[Rollup]) -> Rollup:
 
 
 class _Stored(msgspec.Struct, array_like=True):
-    series: list[Series]
+    containers: list[WorkloadContainer]
     columns: list[bytes]
-    """Of little-endian 64-bit integers. Codes are stored as the steps between them."""
+    """Arrays of little-endian 64-bit integers. Codes are delta-encoded."""
 
 
 def encode_rollup(rollup: Rollup) -> bytes:
     columns = [rollup.first, rollup.last, *rollup.peaks]
     for cells in (*rollup.histograms, rollup.days):
         columns += np.diff(cells.codes, prepend=0), cells.values
-    stored = _Stored(rollup.series, [column.astype("<i8").tobytes() for column in columns])
+    stored = _Stored(rollup.containers, [column.astype("<i8").tobytes() for column in columns])
     return _FORMAT.frame(zstandard.compress(msgspec.msgpack.encode(stored)))
 
 
@@ -147,12 +149,12 @@ def decode_rollup(data: bytes) -> Rollup:
         first, last, cpu, memory, *rest = (np.frombuffer(c, "<i8") for c in stored.columns)
         pairs = zip(rest[::2], rest[1::2], strict=True)
         *histograms, days = (_Cells(np.cumsum(steps), values) for steps, values in pairs)
-    return Rollup(stored.series, first, last, (cpu, memory), tuple(histograms), days)
+    return Rollup(stored.containers, first, last, (cpu, memory), tuple(histograms), days)
 
 
-def _places(some: Sequence[Series], among: list[Series]) -> Ints:
-    row = {series: row for row, series in enumerate(among)}
-    return np.array([row.get(series, -1) for series in some], dtype=np.int64)
+def _places(some: Sequence[WorkloadContainer], among: list[WorkloadContainer]) -> Ints:
+    row = {each: row for row, each in enumerate(among)}
+    return np.array([row.get(each, -1) for each in some], dtype=np.int64)
 
 
 def _combined(codes: Ints, values: Ints, how: np.ufunc) -> _Cells:

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import numpy as np
 
-from scheduler_core.analysis.usage.rollup import DAY_SECONDS, Rollup, Series, roll_up
+from scheduler_core.analysis.usage.rollup import DAY_SECONDS, Rollup, WorkloadContainer, roll_up
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.metrics import PodMetrics, pod_expiry_seconds
 from scheduler_core.model.pod import Pod
@@ -42,10 +42,8 @@ def is_usable(pod: Pod, sample: PodMetrics, now: datetime, among: int) -> bool:
 
 
 class Samples:
-    """Collects samples for a rollup."""
-
     def __init__(self) -> None:
-        self._rows: dict[Series, int] = {}
+        self._rows: dict[WorkloadContainer, int] = {}
         self._numbers = array("q")
 
     def __len__(self) -> int:
@@ -60,8 +58,8 @@ class Samples:
             cpu, memory = container.usage.get(CPU), container.usage.get(MEMORY)
             # No running process has no memory: that is how a failed reading is reported.
             if cpu and memory and memory.milli:
-                series = Series(pod.namespace, *workload, container.name)
-                row = self._rows.setdefault(series, len(self._rows))
+                key = WorkloadContainer(pod.namespace, *workload, container.name)
+                row = self._rows.setdefault(key, len(self._rows))
                 amounts = to_amount(CPU, cpu.milli), to_amount(MEMORY, memory.milli)
                 self._numbers.extend((row, seconds, *amounts))
 

@@ -7,25 +7,24 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from scheduler_core.analysis.fixes.patches import in_shell, patching, spec_patch, under
+from scheduler_core.analysis.pod_spec import all_containers, qos_class, request_of
 from scheduler_core.analysis.usage.profiles import (
     DEFAULT_MIN_HOURS,
     ContainerUsage,
     Profiles,
     RunningWorkload,
-    request_of,
 )
 from scheduler_core.analysis.usage.rollup import MEASURED
 from scheduler_core.framework.config import ConfigStruct
-from scheduler_core.model.admission import Admission
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.pod import Container, PodSpec, Resources
 from scheduler_core.model.pod_defaults import with_containers
 from scheduler_core.model.quantity import CPU, MEMORY, Quantity, parse_quantity, resource_title
-from scheduler_core.model.workloads import ReplicationController, Workload
 from scheduler_core.simulate.measures import ResultStruct
-from scheduler_core.simulate.sandbox import ADMISSION_KINDS
+from scheduler_core.simulate.sandbox import admission_of
 from scheduler_core.simulate.scenario import SetRequests, Step
+from scheduler_core.simulate.workloads import Owner
 from scheduler_core.state import ClusterState
 from scheduler_core.state.cluster import on_node
 
@@ -107,9 +106,6 @@ class Sizer:
         self._now = now
         self._question = question
         self._cpu = profiles.rollup.percentile(CPU, question.percentile).tolist()
-        self._admission = Admission(
-            obj for kind in ADMISSION_KINDS for obj in state.objects.of(kind).values()
-        )
 
     def resizes(self, container: Container, profile: ContainerUsage) -> list[Resize]:
         """The changes that usage alone calls for. The profile must have enough samples."""
@@ -130,7 +126,7 @@ class Sizer:
         """None if its requests are about right."""
         wanted, doubts = [], {}
         for container in workload.containers:
-            profile = self._profiles.get(workload.series(container))
+            profile = self._profiles.get(workload.key_of(container))
             if profile is None:
                 doubts[container.name] = "it has no samples"
             elif doubt := profile.doubt(self._now, self._question.min_hours):
@@ -146,7 +142,7 @@ class Sizer:
         if obstacle := _obstacle(workload):
             return LeftAlone(workload.reference, *obstacle)
         owner = self._state.objects.get(KINDS[workload.kind], workload.name, workload.namespace)
-        assert isinstance(owner, Workload | ReplicationController | None)
+        assert isinstance(owner, Owner | None)
         template = owner.spec.template.spec if owner else None
         holds = [_why_held(workload, template, change) for change in wanted]
         changes = [change for change, hold in zip(wanted, holds, strict=True) if not hold]
@@ -165,7 +161,7 @@ class Sizer:
             own = [change for change in changes if change.container == container]
             after = _resized(after, own, cautions)
             try:
-                self._admission.admit(on_node(replace(workload.model, spec=after), ""))
+                admission_of(self._state).admit(on_node(replace(workload.model, spec=after), ""))
             except InputError as error:
                 why = f"the API server would refuse the new requests: {error.problem}"
                 return LeftAlone(workload.reference, "refused", why)
@@ -201,9 +197,9 @@ def _obstacle(workload: RunningWorkload) -> tuple[str, str] | None:
 def _why_held(workload: RunningWorkload, template: PodSpec | None, change: Resize) -> str:
     """Why one change is not made."""
     name, lower = change.container, change.to < change.request
-    if template and all(c.name != name for c in template.containers + template.init_containers):
+    if template and all(c.name != name for c in all_containers(template)):
         return f"{name} is added by a webhook, so the template cannot size it"
-    if lower and _is_guaranteed(workload.model.spec):
+    if lower and qos_class(workload.model.spec) == "Guaranteed":
         return "lower requests would cost it its Guaranteed QoS class"
     restarted = (
         status.name == name and status.restart_count
@@ -213,14 +209,6 @@ def _why_held(workload: RunningWorkload, template: PodSpec | None, change: Resiz
     if lower and change.resource == MEMORY and any(restarted):
         return f"{name} keeps its memory: it has restarted, and samples miss what came just before"
     return ""
-
-
-def _is_guaranteed(spec: PodSpec) -> bool:
-    return all(
-        request_of(c, r) and c.resources.limits.get(r) == c.resources.requests[r]
-        for c in spec.containers + spec.init_containers
-        for r in MEASURED
-    )
 
 
 def _resized(spec: PodSpec, changes: list[Resize], cautions: list[str]) -> PodSpec:

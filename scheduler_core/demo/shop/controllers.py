@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from scheduler_core.controllers.daemonset import pinned_to_node
 from scheduler_core.demo.shop.store import Store
 from scheduler_core.model.admission import Admission
-from scheduler_core.model.decoding import convert
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import Condition, Labels, ObjectMeta
 from scheduler_core.model.node import Node
@@ -20,7 +19,7 @@ from scheduler_core.model.policy import (
 )
 from scheduler_core.model.selectors import LabelSelector, matches
 from scheduler_core.model.storage import PersistentVolumeClaim, Phase
-from scheduler_core.model.volumes import Volume
+from scheduler_core.model.volumes import PVCVolumeSource, Volume
 from scheduler_core.model.workloads import (
     DaemonSet,
     Deployment,
@@ -159,8 +158,8 @@ def _statefulset_pods(store: Store, owner: StatefulSet) -> Iterator[Pod]:
         if f"{owner.namespace}/{name}" in store.of(Pod):
             continue
         if owner.spec.volume_claim_templates:
-            source = {"claimName": create_pvc(store, owner, name).name}
-            volume = convert({"name": "data", "persistentVolumeClaim": source}, Volume)
+            source = PVCVolumeSource(create_pvc(store, owner, name).name)
+            volume = Volume(name="data", persistent_volume_claim=source)
             spec = replace(spec, volumes=(*spec.volumes, volume))
         yield _pod(owner, str(index), spec, {"statefulset.kubernetes.io/pod-name": name})
 

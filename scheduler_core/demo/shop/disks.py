@@ -1,14 +1,15 @@
 """The demo's zonal disks: a CSI driver, a StorageClass, and a provisioner that binds PVCs."""
 
-from scheduler_core.controllers.volumes import bound_pvc
+from scheduler_core.controllers.volumes import bound_pvc, new_pv
 from scheduler_core.demo.shop.store import Store
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.meta import ObjectMeta
 from scheduler_core.model.node import ZONE, Node
+from scheduler_core.model.selectors import NodeSelectorTerm, Requirement
 from scheduler_core.model.storage import (
     CSIDriver,
     CSINode,
-    PersistentVolume,
+    CSISource,
     PersistentVolumeClaim,
     StorageClass,
 )
@@ -38,22 +39,7 @@ def pvc_spec(size: str) -> dict[str, object]:
 
 def provision(store: Store, claim: PersistentVolumeClaim, zone: str) -> None:
     """Creates a PV in `zone` and binds the PVC to it."""
-    in_zone = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}
-    manifest = {
-        "metadata": {"name": f"pvc-{claim.metadata.uid}"},
-        "spec": {
-            "accessModes": claim.spec.access_modes,
-            "capacity": {"storage": str(claim.spec.resources.requests["storage"])},
-            "claimRef": {
-                "kind": claim.kind,
-                "namespace": claim.namespace,
-                "name": claim.name,
-                "uid": claim.metadata.uid,
-            },
-            "csi": {"driver": _DRIVER, "volumeHandle": f"vol-{store.suffix(12)}"},
-            "nodeAffinity": {"required": {"nodeSelectorTerms": [in_zone]}},
-            "storageClassName": claim.class_name,
-        },
-        "status": {"phase": "Bound"},
-    }
-    store.put(bound_pvc(claim, store.create(convert(manifest, PersistentVolume))))
+    in_zone = NodeSelectorTerm((Requirement(ZONE, "In", (zone,)),))
+    source = CSISource(_DRIVER, f"vol-{store.suffix(12)}")
+    volume = store.create(new_pv(claim, f"pvc-{claim.metadata.uid}", [in_zone], source))
+    store.put(bound_pvc(claim, volume))

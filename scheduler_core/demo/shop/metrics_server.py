@@ -5,9 +5,8 @@ from datetime import datetime, timedelta
 from zlib import crc32
 
 import numpy as np
-from numpy.typing import NDArray
 
-from scheduler_core.analysis.usage.rollup import DAY_SECONDS, Rollup, Series, roll_up
+from scheduler_core.analysis.usage.rollup import DAY_SECONDS, Rollup, WorkloadContainer, roll_up
 from scheduler_core.analysis.usage.samples import WARM_UP_SECONDS
 from scheduler_core.demo.shop.store import Store
 from scheduler_core.model.meta import ObjectMeta
@@ -23,8 +22,7 @@ from scheduler_core.model.pod import Container, Pod
 from scheduler_core.model.quantity import CPU, MEMORY, Quantity, ResourceList, to_amount
 from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.workloads import workload_of
-
-Ints = NDArray[np.int64]
+from scheduler_core.state.arrays import Ints
 
 # The shares of its requested CPU and memory that a workload uses at the day's peak.
 _PEAK_SHARES = {
@@ -143,7 +141,7 @@ def _usage(millicores: int, size: int) -> ResourceList:
 
 def past_usage(metrics: MetricsServer) -> dict[int, Rollup]:
     """The last week's rollups by day, for the pods that run now. Computed at once, not polled."""
-    series, tables = list[Series](), []
+    containers, tables = list[WorkloadContainer](), []
     for node, pods in metrics.running().items():
         end = int(metrics.last_heard(node).timestamp())
         week = np.arange(end - _PAST_DAYS * DAY_SECONDS, end, _PAST_INTERVAL_SECONDS)
@@ -151,11 +149,14 @@ def past_usage(metrics: MetricsServer) -> dict[int, Rollup]:
             assert pod.status.start_time
             seconds = week[week >= pod.status.start_time.timestamp() + WARM_UP_SECONDS]
             for container in pod.spec.containers + pod.spec.init_containers:
-                rows = np.full_like(seconds, len(series))
-                series.append(Series(pod.namespace, *workload_of(pod), container.name))
+                rows = np.full_like(seconds, len(containers))
+                containers.append(
+                    WorkloadContainer(pod.namespace, *workload_of(pod), container.name)
+                )
                 tables.append(np.stack([rows, seconds, *metrics.use(pod, container, seconds)]))
     table = np.concatenate(tables, axis=1)
     days = table[1] // DAY_SECONDS
     return {
-        day: roll_up(series, *table[:, days == day]) for day in range(days.min(), days.max() + 1)
+        day: roll_up(containers, *table[:, days == day])
+        for day in range(days.min(), days.max() + 1)
     }

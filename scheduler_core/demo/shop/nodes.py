@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from scheduler_core.demo.shop.store import Store
 from scheduler_core.model.decoding import convert
-from scheduler_core.model.node import HOSTNAME, REGION, ZONE, Node
+from scheduler_core.model.meta import ObjectMeta
+from scheduler_core.model.node import HOSTNAME, REGION, ZONE, Node, NodeSpec, NodeStatus, Taint
 
 SERVER_VERSION = "v1.34.3"
 REGION_NAME = "eu-west-1"
@@ -45,20 +46,15 @@ def create_nodes(store: Store) -> None:
     for pool in NODE_TYPES:
         for zone in pool.zones:
             name = f"{pool.name}-{zone}-{store.suffix()}"
-            taints = [pool.taint] if pool.taint else []
-            manifest = {
-                "metadata": {"name": name, "labels": _labels(pool, name, zone)},
-                "spec": {
-                    "taints": [{"key": k, "value": v, "effect": "NoSchedule"} for k, v in taints]
-                },
-                "status": {
-                    "capacity": _resources(pool, 0, 0),
-                    "allocatable": _resources(pool, 70 + pool.cpus * 5 // 2, 1 << 20),
-                    "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady"}],
-                    "nodeInfo": {"kubeletVersion": pool.kubelet},
-                },
+            meta = ObjectMeta(name, labels=_labels(pool, name, zone))
+            status = {
+                "capacity": _resources(pool, 0, 0),
+                "allocatable": _resources(pool, 70 + pool.cpus * 5 // 2, 1 << 20),
+                "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady"}],
+                "nodeInfo": {"kubeletVersion": pool.kubelet},
             }
-            store.create(convert(manifest, Node))
+            taints = (Taint(pool.taint[0], "NoSchedule", pool.taint[1]),) if pool.taint else ()
+            store.create(Node(meta, NodeSpec(taints=taints), convert(status, NodeStatus)))
 
 
 def _labels(pool: NodeType, name: str, zone: str) -> dict[str, str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.cluster.interfaces import EvictionClient, EvictionResponse
 from scheduler_core.cluster.rate_limit import Guard
 from scheduler_core.disruption.check import BUILT_IN_SCHEDULERS, Running
@@ -90,7 +91,8 @@ class PodMove:
         cache.wait(lambda: pdbs_are_synced(cache.state, entry.pod, entry.uid), _PDB_SYNC_SECONDS)
         pod = cache.state.objects.get(Pod, entry.pod)
         running = context.running({pod.scheduler_name} - {*BUILT_IN_SCHEDULERS} if pod else ())
-        fresh = recheck(entry, context.policy, cache.state, context.engine, cache.clock(), running)
+        current = AnalysisContext(cache.state, context.engine, cache.clock(), running=running)
+        fresh = recheck(entry, context.policy, current)
         if fresh.verdict == "skip":
             self._end("skipped", fresh.why)
             return None

@@ -4,23 +4,20 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import PODS
 from scheduler_core.model.selectors import PodSelector, Selector
 from scheduler_core.plugins.common.node_selectors import matching_nodes, required_node_affinity
 from scheduler_core.plugins.inter_pod_affinity.terms import NOBODY
+from scheduler_core.simulate.measures import ready_mask
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import Mask, frozen
+from scheduler_core.state.arrays import Mask
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.pod_info import AffinityTerm, PodInfo
 
 
 def ready_nodes(state: ClusterState, selector: Selector) -> Mask:
-    def compute() -> Mask:
-        return frozen(np.array([node.ready for node in state.nodes.objects], dtype=bool))
-
-    return state.derive("ready nodes", [Node], compute) & state.nodes.labels.matching(selector)
+    return ready_mask(state) & state.nodes.labels.matching(selector)
 
 
 def eligible_nodes(pod: Pod, nodes: NodeTable) -> Mask:

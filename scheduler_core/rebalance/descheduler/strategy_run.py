@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
+from scheduler_core.analysis.pod_spec import qos_class
 from scheduler_core.disruption.check import PREFER_NO_EVICTION
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.quantity import CPU, MEMORY
 from scheduler_core.model.selectors import Selector, matches
 from scheduler_core.model.text import counted
 from scheduler_core.rebalance.descheduler.arguments import IncludeExclude
 from scheduler_core.rebalance.descheduler.default_evictor import EvictorPlugin
+from scheduler_core.rebalance.plan import ProtectedPod
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask, rows_of
 from scheduler_core.state.pod_info import PodInfo
@@ -29,16 +30,6 @@ class EvictionCandidate:
     strategy: str
     reason: str
     """A clause with the facts, such as "n1 is overused: 85% of its CPU, against 60%"."""
-
-
-@dataclass(frozen=True)
-class SparedPod:
-    """A pod that a strategy considered but did not select."""
-
-    pod: Pod
-    strategy: str
-    reason: str
-    """A clause that pods can be grouped by, such as "it belongs to a DaemonSet"."""
 
 
 class PolicyLimits(NamedTuple):
@@ -68,7 +59,7 @@ class EvictionTracker:
 
     def __init__(self, limits: PolicyLimits) -> None:
         self.candidates: dict[str, EvictionCandidate] = {}
-        self.spared: dict[str, SparedPod] = {}
+        self.spared: dict[str, ProtectedPod] = {}
         self._limits = limits
         self._on_node: Counter[str] = Counter()
         self._in_namespace: Counter[str] = Counter()
@@ -140,7 +131,8 @@ class StrategyRun:
     def spare(self, pod: Pod, reason: str) -> None:
         self._spared.setdefault(pod.key, reason)
         if not self.is_selected(pod) and pod.key not in self.evictions.spared:
-            self.evictions.spared[pod.key] = SparedPod(pod, self.strategy, reason)
+            node = pod.spec.node_name
+            self.evictions.spared[pod.key] = ProtectedPod(pod.key, node, self.strategy, reason)
 
     def summary(self, facts: str) -> str:
         """A sentence: the facts, then how many pods were selected and spared."""
@@ -168,18 +160,5 @@ def counted_verb(number: int, noun: str, singular: str, plural: str) -> str:
 def least_important_first(info: PodInfo) -> tuple[int, int, bool, str]:
     """The sort key for evictions: by priority, then by QoS class."""
     pod = info.pod
-    quality = _QOS_ORDER.get(pod.status.qos_class or _qos_class(pod), 1)
+    quality = _QOS_ORDER.get(pod.status.qos_class or qos_class(pod.spec), 1)
     return info.priority, quality, PREFER_NO_EVICTION in pod.metadata.annotations, info.key
-
-
-def _qos_class(pod: Pod) -> str:
-    """Computes the QoS class of a pod that has not been through an API server."""
-    parts = [c.resources for c in pod.spec.containers + pod.spec.init_containers]
-    amounts = [
-        [side[resource].milli if resource in side else 0 for side in (part.requests, part.limits)]
-        for part in ([pod.spec.resources] if pod.spec.resources else parts)
-        for resource in (CPU, MEMORY)
-    ]
-    if not any(map(any, amounts)):
-        return "BestEffort"
-    return "Guaranteed" if all(0 < request == limit for request, limit in amounts) else "Burstable"

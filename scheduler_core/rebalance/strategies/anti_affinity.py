@@ -54,7 +54,7 @@ class _ConflictIndex:
     """The pods that each term selects, by topology domain. Pods to be evicted do not count."""
 
     def __init__(self, run: StrategyRun) -> None:
-        self._sweep = run
+        self._run = run
         self._found: dict[tuple[PodSelector, str], dict[int, list[PodInfo]]] = {}
 
     def conflict(self, info: PodInfo, row: int) -> str:
@@ -62,19 +62,19 @@ class _ConflictIndex:
             key = avoided_pods(info.pod, term), term.topology_key
             if key not in self._found:
                 self._found[key] = self._by_domain(*key)
-            code = self._sweep.state.nodes.labels.topology(term.topology_key).codes[row]
+            code = self._run.state.nodes.labels.topology(term.topology_key).codes[row]
             others = self._found[key].get(code, [])
-            while others and self._sweep.is_selected(others[-1].pod):
+            while others and self._run.is_selected(others[-1].pod):
                 others.pop()
             for other in reversed(others):
                 # The descheduler tells pods apart by name alone.
-                if other.pod.name != info.pod.name and not self._sweep.is_selected(other.pod):
+                if other.pod.name != info.pod.name and not self._run.is_selected(other.pod):
                     place = same_place(term.topology_key)
                     return f"its anti-affinity forbids being {place} as {other.key}"
         return ""
 
     def _by_domain(self, selector: PodSelector, key: str) -> dict[int, list[PodInfo]]:
-        run, nodes = self._sweep, self._sweep.state.nodes
+        run, nodes = self._run, self._run.state.nodes
         topology, found = nodes.labels.topology(key), defaultdict(list)
         counted = run.nodes & topology.labelled
         for info in sorted(run.state.pods.holders(selector), key=lambda info: info.key):

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import ClassVar, Literal, NamedTuple
+from typing import NamedTuple
 
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted
@@ -35,7 +35,7 @@ def _keys_of(pod: Pod) -> Iterator[_DuplicateKey]:
 
 
 class RemoveDuplicates(MovingStrategy, frozen=True):
-    point: ClassVar[Literal["deschedule", "balance"]] = "balance"
+    point = "balance"
 
     namespaces: IncludeExclude = IncludeExclude()
     exclude_owner_kinds: tuple[str, ...] = ()

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from scheduler_core.analysis.pod_spec import all_containers
 from scheduler_core.model.pod import Pod
 from scheduler_core.rebalance.descheduler.strategy_run import StrategyRun, counted_verb
 from scheduler_core.rebalance.strategies.base import MoveCheck
@@ -48,9 +49,9 @@ class HighNodeUtilization(UtilizationStrategy, frozen=True):
         return _UnderuseCheck(UsageByNode(state, self.thresholds), self.thresholds, info.pod)
 
     def _exemption(self, pod: Pod) -> str:
-        containers = pod.spec.containers + pod.spec.init_containers
         if self.eviction_modes and all(
-            self.thresholds.keys().isdisjoint(c.resources.requests) for c in containers
+            self.thresholds.keys().isdisjoint(c.resources.requests)
+            for c in all_containers(pod.spec)
         ):
             return "it requests no resource that has a threshold (OnlyThresholdingResources)"
         return ""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
@@ -119,7 +119,7 @@ def check_thresholds(thresholds: Percents, field: str) -> None:
 
 
 class UtilizationStrategy(MovingStrategy, frozen=True):
-    point: ClassVar[Literal["deschedule", "balance"]] = "balance"
+    point = "balance"
 
     thresholds: Thresholds = {}
     number_of_nodes: Count = 0
@@ -164,7 +164,7 @@ class SourceNodeEvictor:
         targets: Percents,
         called: str,
     ) -> None:
-        self._sweep, self._usage, self._called = run, usage, called
+        self._run, self._usage, self._called = run, usage, called
         self._ceilings = {
             r: (targets[r] * 0.01 * allocatable).astype(np.int64) if r in targets else allocatable
             for r, allocatable in usage.allocatable.items()
@@ -197,7 +197,7 @@ class SourceNodeEvictor:
         most: int | None = None,
         exemption: Callable[[Pod], str] = lambda pod: "",
     ) -> None:
-        run, usage, taken = self._sweep, self._usage, 0
+        run, usage, taken = self._run, self._usage, 0
         over = {r: int(usage.used[r][row] - ceiling[row]) for r, ceiling in self._ceilings.items()}
         for info in _in_eviction_order(run.state.pods.on(row)):
             pod = info.pod

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cached_property
 from itertools import islice
 from math import ceil
-from typing import ClassVar, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -88,7 +88,7 @@ _Verdict = Literal["holds", "broken", "seems broken"]
 
 
 class RemovePodsViolatingTopologySpreadConstraint(FilteredStrategy, MovingStrategy, frozen=True):
-    point: ClassVar[Literal["deschedule", "balance"]] = "balance"
+    point = "balance"
 
     constraints: tuple[Literal["DoNotSchedule", "ScheduleAnyway"], ...] = ()
     topology_balance_node_fit: bool = True

@@ -4,6 +4,7 @@ import pytest
 
 from scheduler_core import build_engine
 from scheduler_core.analysis.capacity.spare import find_spare
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.rebalance.planner import make_plan
 from scheduler_core.rebalance.policy import policy_from
 from scheduler_core.rebalance.presets import PRESETS
@@ -45,7 +46,7 @@ JOB = job(backoffLimit=0)
 
 def fixes(*cluster):
     state = state_of(*cluster, JOB)
-    return find_all_fixes(state, build_engine(), state.waiting["default/big"], NOW)
+    return find_all_fixes(state.waiting["default/big"], AnalysisContext(state, build_engine(), NOW))
 
 
 def kinds(found):
@@ -142,14 +143,11 @@ def test_a_job_that_is_safe_to_evict_loses_no_more_pods_than_it_survives(spec, e
 
 def test_a_profile_for_live_mode_is_not_enough():
     state = state_of(CLOSED, node("n2"), replica("web-1", schedulerName="kscheduler"))
-    given = (
-        policy_from(document(BY_TAINTS)),
-        state,
-        engine_of(profiles=[{"schedulerName": "kscheduler"}]),
-        NOW,
-    )
-    assert make_plan(*given).evictions == []
-    assert len(make_plan(*given, running={"kscheduler": True}).evictions) == 1
+    policy = policy_from(document(BY_TAINTS))
+    given = state, engine_of(profiles=[{"schedulerName": "kscheduler"}]), NOW
+    assert make_plan(policy, AnalysisContext(*given)).evictions == []
+    running = AnalysisContext(*given, running={"kscheduler": True})
+    assert len(make_plan(policy, running).evictions) == 1
 
 
 @pytest.mark.parametrize(

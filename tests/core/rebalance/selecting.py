@@ -73,12 +73,12 @@ def names(chosen):
 
 
 def spared(chosen):
-    return {one.pod.name: one.reason for one in chosen.spared}
+    return {one.pod.partition("/")[2]: one.why for one in chosen.spared}
 
 
 def finding(chosen):
-    [(_, text)] = chosen.findings
-    return text
+    [only] = chosen.findings
+    return only.text
 
 
 def objection(cluster, name, to, **plugins):

@@ -3,6 +3,7 @@ from random import Random
 import pytest
 
 from scheduler_core import build_engine
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.rebalance.planner import plan_and_state, recheck
 from scheduler_core.rebalance.policy import policy_from
 from scheduler_core.rebalance.presets import PRESETS
@@ -141,14 +142,16 @@ def test_a_pod_that_is_left_out_frees_its_place():
 def test_a_move_is_judged_afresh(later, why):
     [entry] = planned(TAINTS, CLOSED, node("n2"), member("web-1", "n1")).candidates
     state = state_of(CLOSED, node("n2"), *later)
-    assert recheck(entry, policy_from(TAINTS), state, build_engine(), NOW).why.startswith(why)
+    assert recheck(
+        entry, policy_from(TAINTS), AnalysisContext(state, build_engine(), NOW)
+    ).why.startswith(why)
 
 
 def test_a_removal_lapses_with_its_reason():
     nodes = node("n1"), node("n2")
     [entry] = planned(RESTARTS, *nodes, member("web-1", "n1", status=CRASHING)).candidates
     state = state_of(*nodes, member("web-1", "n1"))
-    fresh = recheck(entry, policy_from(RESTARTS), state, build_engine(), NOW)
+    fresh = recheck(entry, policy_from(RESTARTS), AnalysisContext(state, build_engine(), NOW))
     assert (fresh.verdict, fresh.why) == ("skip", "The policy no longer selects it.")
 
 
@@ -160,7 +163,9 @@ def test_a_removal_goes_by_its_own_strategy_and_by_no_limit():
 
     def later(*pods):
         state = state_of(CLOSED, node("n2"), *pods)
-        return recheck(entry, policy_from(policy), state, build_engine(), NOW).verdict
+        return recheck(
+            entry, policy_from(policy), AnalysisContext(state, build_engine(), NOW)
+        ).verdict
 
     assert later(member("web-1", "n1")) == "skip"
     assert later(crashing, member("api-1", "n1", status=CRASHING)) == "remove"
@@ -207,7 +212,7 @@ def test_planning_again_converges_and_keeps_every_pod(preset, seed):
     state, policy, rounds = state_of(*nodes, *pods), policy_from(PRESETS[preset].document), []
     for _ in range(4):
         before = state.objects.all()
-        plan, after = plan_and_state(policy, state, build_engine(), NOW, seed=seed)
+        plan, after = plan_and_state(policy, AnalysisContext(state, build_engine(), NOW, seed=seed))
         assert state.objects.all() == before
         rebuilt = ClusterState(after.objects.all())
         assert (len(after.pods), after.waiting, after.moment().assumed) == (len(pods), {}, {})

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from scheduler_core import build_engine
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.rebalance.room_fix import find_all_fixes
 from tests.conformance.moving import faults
 from tests.support.build import HOSTNAME, NOW, node, pod, state_of
@@ -17,7 +18,9 @@ STAYS = pod("stays", on="n2", requests={"cpu": "2"})
 
 def room(*cluster, waiting=BIG):
     state = state_of(*cluster, waiting)
-    found = find_all_fixes(state, build_engine(), state.waiting["default/big-1"], NOW)
+    found = find_all_fixes(
+        state.waiting["default/big-1"], AnalysisContext(state, build_engine(), NOW)
+    )
     return next((fix for fix in found.fixes if fix.changes[0].kind == "move"), None)
 
 

@@ -79,7 +79,7 @@ def test_deschedule_runs_first_and_a_pod_is_selected_once():
         ("web-2", "last"),
     ]
     assert not chosen.spared
-    assert chosen.findings[0][1] == (
+    assert chosen.findings[0].text == (
         "2 pods are on a node with an untolerated taint; no pod is selected and 2 spared, "
         "each because its owner has fewer than 9 pods (minReplicas) (profile careful)."
     )

@@ -72,7 +72,7 @@ def shapes(*entries):
 
 def rehearsed(trials, document):
     """As "Rehearse this" would: with preemption, on the cluster as it was given."""
-    return simulate(trials.given, ENGINE, NOW, scenario_from(document))
+    return simulate(trials.state, ENGINE, NOW, scenario_from(document))
 
 
 def small_case(seed):
@@ -97,12 +97,12 @@ def small_case(seed):
 
 def cheapest_by_brute_force(trials, question, at_most):
     """The cost of the cheapest plan, up to `at_most`, under which no pod is left Pending."""
-    offers = offers_for(trials.given, question, [])
-    sizes = range(min(len(trials.given.waiting), int(at_most / offers[0].price + 1e-6)) + 1)
+    offers = offers_for(trials.state, question, [])
+    sizes = range(min(len(trials.state.waiting), int(at_most / offers[0].price + 1e-6)) + 1)
     plans = (
         NodeCounts(some) for size in sizes for some in combinations_with_replacement(offers, size)
     )
     for plan in sorted((plan for plan in plans if cost(plan) <= at_most), key=cost):
-        if not simulate(trials.given, ENGINE, NOW, Scenario(steps=steps_of(plan))).unschedulable:
+        if not simulate(trials.state, ENGINE, NOW, Scenario(steps=steps_of(plan))).unschedulable:
             return cost(plan)
     return None

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from scheduler_core import build_engine
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.demo.link import LiveDemo
 from scheduler_core.framework.clock import VirtualClock
 from scheduler_core.live.evict import MemoryProgressStore, Pace, apply_plan
@@ -48,7 +49,7 @@ class Stage(MemoryProgressStore):
     def plan(self, policy):
         state = ClusterState(self.demo.snapshot().objects)
         self.policy = policy
-        self.entries = make_plan(policy, state, ENGINE, self.clock()).evictions
+        self.entries = make_plan(policy, AnalysisContext(state, ENGINE, self.clock())).evictions
         return self.entries
 
     def plan_restarting(self, app, most=2, **args):

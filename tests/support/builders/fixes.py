@@ -1,6 +1,7 @@
 """Small clusters with one Pending pod, `default/web`."""
 
 from scheduler_core import build_engine
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.analysis.fixes import find_fixes
 from scheduler_core.model.pod import Pod
 from tests.support.build import NOW, pod, state_of
@@ -14,9 +15,13 @@ TOLERATION = {"key": "dedicated", "operator": "Equal", "value": "batch", "effect
 APPS = {"Job": "batch/v1", "CronJob": "batch/v1", "ReplicationController": "v1"}
 
 
-def findings(*manifests, **options):
+def findings(*manifests, kubectl_flags=(), **options):
     state = state_of(*manifests)
-    return find_fixes(state, build_engine(), state.objects.of(Pod)["default/web"], NOW, **options)
+    return find_fixes(
+        state.objects.of(Pod)["default/web"],
+        AnalysisContext(state, build_engine(), NOW, **options),
+        kubectl_flags,
+    )
 
 
 def titles(*manifests):

@@ -1,6 +1,7 @@
 """A policy of one strategy, and its plan in a few words."""
 
 from scheduler_core import build_engine
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.rebalance.planner import make_plan
 from scheduler_core.rebalance.policy import policy_from
 from scheduler_core.rebalance.strategies import STRATEGIES
@@ -24,8 +25,12 @@ def document(strategy, evictor=None, **args):
 EVEN = document("LowNodeUtilization", thresholds={"cpu": 20}, targetThresholds={"cpu": 50})
 
 
-def planned(policy, *manifests, **options):
-    return make_plan(policy_from(policy), state_of(*manifests), build_engine(), NOW, **options)
+def planned(policy, *manifests, leave_out=(), **options):
+    return make_plan(
+        policy_from(policy),
+        AnalysisContext(state_of(*manifests), build_engine(), NOW, **options),
+        leave_out,
+    )
 
 
 def verdicts(plan):

@@ -6,6 +6,7 @@ import threading
 from collections import Counter
 
 from scheduler_core import build_engine
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.cluster.connection import Connection
 from scheduler_core.cluster.link import eviction_link_to
 from scheduler_core.cluster.reader import read_cluster
@@ -67,7 +68,7 @@ def settle(api, replicas):
 
 def plan_for(kubeconfig, policy):
     state = ClusterState(read_cluster(Target(str(kubeconfig))).objects)
-    return make_plan(policy, state, ENGINE, wall_clock())
+    return make_plan(policy, AnalysisContext(state, ENGINE, wall_clock()))
 
 
 def apply(kubeconfig, entries, policy, ledger=None, pace=BRISK, who="a test"):

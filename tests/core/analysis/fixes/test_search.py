@@ -3,6 +3,7 @@
 import pytest
 
 from scheduler_core import build_engine
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.analysis.fixes import find_fixes, search
 from scheduler_core.analysis.fixes.finder import summary
 from scheduler_core.model.pod import Pod
@@ -233,6 +234,8 @@ def test_a_search_that_runs_out_of_work_says_so(monkeypatch):
 def test_the_state_is_not_changed_and_answers_repeat():
     state = state_of(node("a", unschedulable=True), node("b", taints=[TAINT]), web())
     before, waiting = state.objects.all(), state.objects.of(Pod)["default/web"]
-    first, second = (find_fixes(state, build_engine(), waiting, NOW) for _ in range(2))
+    first, second = (
+        find_fixes(waiting, AnalysisContext(state, build_engine(), NOW)) for _ in range(2)
+    )
     assert len(first.fixes) > 2
     assert (first, state.objects.all()) == (second, before)

@@ -11,7 +11,7 @@ from scheduler_core.analysis.usage.profiles import Profiles
 from scheduler_core.analysis.usage.right_size import right_size
 from scheduler_core.analysis.usage.rollup import (
     DAY_SECONDS,
-    Series,
+    WorkloadContainer,
     decode_rollup,
     encode_rollup,
     merged,
@@ -44,7 +44,9 @@ def cluster(nodes) -> ClusterState:
 
 def week(nodes):
     random, workloads = np.random.default_rng(0), nodes * PODS_PER_NODE // REPLICAS
-    series = [Series("default", "StatefulSet", f"w{i}", "main") for i in range(workloads)]
+    series = [
+        WorkloadContainer("default", "StatefulSet", f"w{i}", "main") for i in range(workloads)
+    ]
     rows = np.repeat(np.arange(workloads), REPLICAS * SAMPLES_PER_DAY)
     for day in range(7):
         seconds = (

@@ -6,7 +6,7 @@ import pytest
 from scheduler_core import InputError
 from scheduler_core.analysis.usage.profiles import Profiles
 from scheduler_core.analysis.usage.rollup import (
-    Series,
+    WorkloadContainer,
     decode_rollup,
     encode_rollup,
     merged,
@@ -18,7 +18,7 @@ from scheduler_core.state import Delete, Put
 from tests.support.build import NOW, object_of, snapshot_of
 from tests.support.builders.usage import OVERSIZED, ago, member, pod_sample, profiles_of
 
-WEB = Series("default", "StatefulSet", "web", "main")
+WEB = WorkloadContainer("default", "StatefulSet", "web", "main")
 
 
 def read(*manifests, journal=()):
@@ -30,7 +30,7 @@ def read(*manifests, journal=()):
 @pytest.mark.parametrize("seed", range(3))
 def test_stored_parts_merge_into_the_true_percentiles(seed):
     random, size = np.random.default_rng(seed), 3000
-    series = [Series("ns", "Deployment", f"w{i}", "c") for i in random.permutation(30)]
+    series = [WorkloadContainer("ns", "Deployment", f"w{i}", "c") for i in random.permutation(30)]
     rows = np.sort(random.integers(30, size=size))
     seconds = 1_750_000_000 + 3600 * random.integers(200, size=size)
     amounts = [random.lognormal(mean, 2, size).astype(np.int64) for mean in (5, 20)]
@@ -38,7 +38,7 @@ def test_stored_parts_merge_into_the_true_percentiles(seed):
     parts = [roll_up(series, *part) for part in np.array_split(table, 7, axis=1)]
     whole = merged([decode_rollup(encode_rollup(part)) for part in parts[::-1]])
     assert encode_rollup(whole) == encode_rollup(roll_up(series, *table))
-    for row, one in enumerate(whole.series):
+    for row, one in enumerate(whole.containers):
         own = table[:, rows == series.index(one)]
         assert (whole.samples()[row], whole.hours()[row]) == (own.shape[1], len(set(own[1])))
         for resource, values, least in (("cpu", own[2], 1), ("memory", own[3], 2**20)):
@@ -50,7 +50,7 @@ def test_stored_parts_merge_into_the_true_percentiles(seed):
 
 def test_a_later_or_damaged_format_is_refused():
     data = encode_rollup(merged([]))
-    assert decode_rollup(data).series == []
+    assert decode_rollup(data).containers == []
     with pytest.raises(InputError, match="version 2: upgrade"):
         decode_rollup(b"KSU\x02" + data[4:])
     with pytest.raises(InputError, match="damaged"):

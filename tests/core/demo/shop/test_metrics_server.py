@@ -1,7 +1,7 @@
 from datetime import timedelta
 
 from scheduler_core.analysis.usage.profiles import Profiles
-from scheduler_core.analysis.usage.rollup import Series, merged
+from scheduler_core.analysis.usage.rollup import WorkloadContainer, merged
 from scheduler_core.demo.shop.metrics_server import past_usage
 from scheduler_core.demo.world import DemoWorld
 from scheduler_core.model.metrics import NodeMetrics, PodMetrics
@@ -13,7 +13,7 @@ from tests.support.build import NOW
 def test_the_demo_has_a_past_a_hot_node_a_silent_one_and_fresh_samples():
     world = DemoWorld(NOW)
     profiles = Profiles(merged(list(past_usage(world.metrics).values())))
-    storefront = profiles.get(Series("shop", "Deployment", "storefront", "storefront"))
+    storefront = profiles.get(WorkloadContainer("shop", "Deployment", "storefront", "storefront"))
     assert storefront.hours >= 7 * 24
     assert 1.2 * storefront.cpu.p50 < storefront.cpu.p95 < 750 / 2
 

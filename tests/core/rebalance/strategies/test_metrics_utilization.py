@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 
 from scheduler_core import build_engine
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.rebalance.planner import recheck
 from scheduler_core.rebalance.policy import policy_from
 from tests.support.build import NOW, node, state_of
@@ -67,6 +68,7 @@ def test_no_pod_is_sent_to_a_node_without_a_sample():
 
 def test_a_move_lapses_once_the_samples_have():
     entry, policy = planned(measuring(), *cluster()).evictions[0], policy_from(measuring())
-    again = policy_from(policy.document), state_of(*cluster()), build_engine()
-    assert recheck(entry, *again, NOW).verdict == "move"
-    assert recheck(entry, *again, NOW + timedelta(minutes=5)).verdict == "skip"
+    stored, state = policy_from(policy.document), state_of(*cluster())
+    for age, verdict in ((timedelta(), "move"), (timedelta(minutes=5), "skip")):
+        context = AnalysisContext(state, build_engine(), NOW + age)
+        assert recheck(entry, stored, context).verdict == verdict

@@ -46,7 +46,8 @@ AFFINITIES = {
 def test_node_affinity(kind, fields, n2, why):
     cluster = [node("n1"), node("n2", **n2), replica("web", **fields)]
     chosen = selection(cluster, RemovePodsViolatingNodeAffinity={"nodeAffinityType": [kind]})
-    assert [one.reason for one in chosen.candidates + chosen.spared] == ([why] if why else [])
+    reasons = [one.reason for one in chosen.candidates] + [one.why for one in chosen.spared]
+    assert reasons == ([why] if why else [])
     assert bool(chosen.spared) == (why == "it fits no other node")
 
 

@@ -1,0 +1,31 @@
+"""AnalysisContext: the inputs that fixes, capacity questions and rebalancing all take."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+
+from scheduler_core.disruption.check import DisruptionCheck, Running
+from scheduler_core.framework.engine import Engine
+from scheduler_core.simulate.simulation import Progress
+from scheduler_core.state import ClusterState
+
+
+@dataclass
+class AnalysisContext:
+    state: ClusterState
+    """The cluster as it was given. An analysis changes only forks of it."""
+    engine: Engine
+    now: datetime
+    seed: int = 0
+    running: Running = field(default_factory=dict)
+    progress: Progress = lambda done, total: None
+
+    @cached_property
+    def disruption(self) -> DisruptionCheck:
+        return DisruptionCheck(self.state, self.engine, self.now, self.running)
+
+    @cached_property
+    def engine_without_preemption(self) -> Engine:
+        engine = self.engine
+        profiles = [replace(profile, post_filters=[]) for profile in engine.profiles.values()]
+        return Engine(engine.config, profiles, engine.extenders, engine.warnings)

@@ -1,0 +1,46 @@
+"""Reads the parts of a pod spec that are nested or optional."""
+
+from scheduler_core.model.affinity import PodAffinityTerm, TopologySpreadConstraint
+from scheduler_core.model.pod import Container, PodSpec
+from scheduler_core.model.quantity import CPU, MEMORY, to_amount
+from scheduler_core.model.selectors import NodeSelectorTerm
+
+
+def all_containers(spec: PodSpec) -> tuple[Container, ...]:
+    return spec.containers + spec.init_containers
+
+
+def request_of(container: Container, resource: str) -> int:
+    request = container.resources.requests.get(resource)
+    return to_amount(resource, request.milli) if request else 0
+
+
+def qos_class(spec: PodSpec) -> str:
+    parts = [container.resources for container in all_containers(spec)]
+    if spec.resources and (spec.resources.requests or spec.resources.limits):
+        parts = [spec.resources]
+    amounts = [
+        [side[resource].milli if resource in side else 0 for side in (part.requests, part.limits)]
+        for part in parts
+        for resource in (CPU, MEMORY)
+    ]
+    if not any(map(any, amounts)):
+        return "BestEffort"
+    return "Guaranteed" if all(0 < request == limit for request, limit in amounts) else "Burstable"
+
+
+def node_terms(spec: PodSpec) -> tuple[NodeSelectorTerm, ...]:
+    """The terms of the required node affinity."""
+    rules = spec.affinity.node_affinity if spec.affinity else None
+    return rules.required.node_selector_terms if rules and rules.required else ()
+
+
+def pod_terms(spec: PodSpec, anti: bool) -> tuple[PodAffinityTerm, ...]:
+    """The terms of the required pod affinity, or anti-affinity."""
+    rules = spec.affinity
+    side = rules and (rules.pod_anti_affinity if anti else rules.pod_affinity)
+    return side.required if side else ()
+
+
+def hard_constraints(spec: PodSpec) -> list[TopologySpreadConstraint]:
+    return [c for c in spec.topology_spread_constraints if c.when_unsatisfiable == "DoNotSchedule"]
