@@ -30,16 +30,7 @@ from scheduler_core.plugins.common.resource_weights import CPU_AND_MEMORY, Resou
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.versions.quirks import Quirk
 
-
-class ResourceScore(NamedTuple):
-    resource: str
-    weight: int
-    used: Ints
-    allocatable: Ints
-    score: Ints
-    counted: Mask
-
-
+TOO_MANY_PODS = Cause("Too many pods", "no free pod slot", joint=True)
 _PURPOSES = {
     "LeastAllocated": "nodes with the most room left",
     "MostAllocated": "the fullest nodes",
@@ -62,55 +53,6 @@ class ScoringStrategy(Args, frozen=True):
     requested_to_capacity_ratio: RatioArgs | None = None
 
 
-class Scorer:
-    """Scores nodes by LeastAllocated, MostAllocated or RequestedToCapacityRatio."""
-
-    def __init__(self, strategy: ScoringStrategy) -> None:
-        self.purpose = _PURPOSES[strategy.type]
-        self._least = strategy.type == "LeastAllocated"
-        self._weights = [(r.name, r.weight or 1) for r in strategy.resources or CPU_AND_MEMORY]
-        self._curve = None
-        if strategy.type == "RequestedToCapacityRatio":
-            self._curve = _tabulate((strategy.requested_to_capacity_ratio or RatioArgs()).shape)
-
-    def score(self, cycle: Cycle, requests: Amounts) -> Scores:
-        pods, parts = cycle.scored_pods, []
-        weighted: Ints | None = None
-        # Dividing by one number is far quicker than by a column, and usually the same thing.
-        total_weight: Ints | int = 0
-        for resource, weight in self._weights:
-            if not is_scored(resource, requests):
-                continue
-            allocatable, whole = cycle.nodes.allocatable(resource), cycle.nodes.divisor(resource)
-            used = pods.score_requested(resource) + requests.get(resource, 0)
-            score = self._rate(used, allocatable, whole.ints)
-            # A resource that the node lacks, or that the curve rates 0, is left out of the mean.
-            counted, everywhere = whole.present, whole.everywhere
-            if self._curve is not None:
-                counted, everywhere = counted & (score > 0), False
-                score = score * counted
-            part = score if weight == 1 else score * weight
-            weighted = part if weighted is None else weighted + part
-            total_weight = total_weight + (weight if everywhere else counted * weight)
-            parts.append(ResourceScore(resource, weight, used, allocatable, score, counted))
-        weighted = cycle.nodes.zeros if weighted is None else weighted
-        divisor = np.maximum(total_weight, 1)
-        if self._curve is not None:
-            weighted, divisor = 2 * weighted + divisor, 2 * divisor  # Rounds instead of truncating.
-        return Scores(weighted // divisor, lambda row: _score_detail(cycle, parts, row))
-
-    def _rate(self, used: Ints, allocatable: Ints, divisor: Ints) -> Ints:
-        percent: Ints = np.minimum(used, allocatable)
-        if self._least:
-            np.subtract(allocatable, percent, out=percent)
-        percent *= MAX_SCORE
-        percent //= divisor
-        return percent if self._curve is None else self._curve[percent]
-
-
-TOO_MANY_PODS = Cause("Too many pods", "no free pod slot", joint=True)
-
-
 class FitArgs(Args, frozen=True):
     ignored_resources: tuple[str, ...] = ()
     ignored_resource_groups: tuple[str, ...] = ()
@@ -124,6 +66,15 @@ class FitState:
     """Each node's requests, of only the resources that are to be checked."""
 
 
+class ResourceScore(NamedTuple):
+    resource: str
+    weight: int
+    used: Ints
+    allocatable: Ints
+    score: Ints
+    counted: Mask
+
+
 class NodeResourcesFit(PreFilter, Filter, PreScore, Score):
     args_type = FitArgs
     score_needs_pre_score = False
@@ -134,11 +85,13 @@ class NodeResourcesFit(PreFilter, Filter, PreScore, Score):
         for index, group in enumerate(args.ignored_resource_groups):
             if "/" in group:
                 raise InputError("must not contain '/'", field=f"ignoredResourceGroups[{index}]")
-        try:
-            self._scorer = Scorer(args.scoring_strategy)
-        except InputError as error:
-            raise error.within(field="scoringStrategy") from None
-        self.purpose = self._scorer.purpose
+        strategy = args.scoring_strategy
+        self.purpose = _PURPOSES[strategy.type]
+        self._least = strategy.type == "LeastAllocated"
+        self._weights = [(r.name, r.weight or 1) for r in strategy.resources or CPU_AND_MEMORY]
+        self._curve = None
+        if strategy.type == "RequestedToCapacityRatio":
+            self._curve = _tabulate((strategy.requested_to_capacity_ratio or RatioArgs()).shape)
 
     def may_help(self, pod: Pod, event: ClusterEvent) -> bool:
         return event.pod_left or event.pod_resized or (event.node_changed and event.new is not None)
@@ -182,7 +135,38 @@ class NodeResourcesFit(PreFilter, Filter, PreScore, Score):
         return cycle.info.score_requests
 
     def score(self, cycle: Cycle, data: Amounts, nodes: Mask) -> Scores:
-        return self._scorer.score(cycle, data)
+        requests, pods, parts = data, cycle.scored_pods, []
+        weighted: Ints | None = None
+        # Dividing by one number is far quicker than by a column, and usually the same thing.
+        total_weight: Ints | int = 0
+        for resource, weight in self._weights:
+            if not is_scored(resource, requests):
+                continue
+            allocatable, whole = cycle.nodes.allocatable(resource), cycle.nodes.divisor(resource)
+            used = pods.score_requested(resource) + requests.get(resource, 0)
+            score = self._rate(used, allocatable, whole.ints)
+            # A resource that the node lacks, or that the curve rates 0, is left out of the mean.
+            counted, everywhere = whole.present, whole.everywhere
+            if self._curve is not None:
+                counted, everywhere = counted & (score > 0), False
+                score = score * counted
+            part = score if weight == 1 else score * weight
+            weighted = part if weighted is None else weighted + part
+            total_weight = total_weight + (weight if everywhere else counted * weight)
+            parts.append(ResourceScore(resource, weight, used, allocatable, score, counted))
+        weighted = cycle.nodes.zeros if weighted is None else weighted
+        divisor = np.maximum(total_weight, 1)
+        if self._curve is not None:
+            weighted, divisor = 2 * weighted + divisor, 2 * divisor  # Rounds instead of truncating.
+        return Scores(weighted // divisor, lambda row: _score_detail(cycle, parts, row))
+
+    def _rate(self, used: Ints, allocatable: Ints, divisor: Ints) -> Ints:
+        percent: Ints = np.minimum(used, allocatable)
+        if self._least:
+            np.subtract(allocatable, percent, out=percent)
+        percent *= MAX_SCORE
+        percent //= divisor
+        return percent if self._curve is None else self._curve[percent]
 
     def _ignores(self, resource: str) -> bool:
         return is_extended(resource) and (
@@ -265,7 +249,7 @@ def _origin(pod: Pod, resource: str, total: int, *, placed: bool = False) -> str
 
 def _tabulate(shape: tuple[ShapePoint, ...]) -> Ints:
     """The curve's score for each whole percentage."""
-    field = "requestedToCapacityRatio.shape"
+    field = "scoringStrategy.requestedToCapacityRatio.shape"
     if not shape:
         raise InputError("needs at least one point", field=field)
     table = np.full(101, shape[0].score * 10, dtype=np.int64)

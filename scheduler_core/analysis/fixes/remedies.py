@@ -20,9 +20,9 @@ from scheduler_core.model.pod_defaults import with_containers
 from scheduler_core.model.policy import PriorityClass
 from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.text import listed, place_word
+from scheduler_core.plugins import inter_pod_affinity as pod_affinity
 from scheduler_core.plugins import node_affinity
-from scheduler_core.plugins.inter_pod_affinity import filtering as pod_affinity
-from scheduler_core.plugins.pod_topology_spread import filtering as topology_spread
+from scheduler_core.plugins import pod_topology_spread as topology_spread
 from scheduler_core.state import ClusterState
 from scheduler_core.state.pod_info import AffinityTerm, HostPort
 
