@@ -106,11 +106,7 @@ class DisruptionCheck:
     """Decides whether pods may be evicted. It caches, so the state must not change meanwhile."""
 
     def __init__(
-        self,
-        state: ClusterState,
-        engine: Engine,
-        now: datetime,
-        running: Running = NONE_KNOWN,
+        self, state: ClusterState, engine: Engine, now: datetime, running: Running = NONE_KNOWN
     ) -> None:
         self._state, self._engine, self._now, self._running = state, engine, now, running
         self._pdbs = PDBTracker(state, state, ())

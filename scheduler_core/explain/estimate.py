@@ -9,6 +9,7 @@ from scheduler_core.model.storage import PersistentVolumeClaim, VolumeAttachment
 from scheduler_core.plugins.common.attachments import attachment_node
 from scheduler_core.state import ClusterState, Delete
 from scheduler_core.state.cluster import on_node
+from scheduler_core.state.objects import pvcs_of
 from scheduler_core.state.usage import sample_without
 
 VOLUME_KINDS = ("PersistentVolumeClaim", "PersistentVolume")
@@ -46,9 +47,7 @@ def without_pod(state: ClusterState, pod: Pod, missing: Container[str]) -> tuple
 
 def own_attachments(state: ClusterState, pod: Pod) -> list[str]:
     """The pod's VolumeAttachments. They would count twice against the node's limit."""
-    names = filter(None, map(pod.claim_name, pod.spec.volumes))
-    pvcs = [state.objects.get(PersistentVolumeClaim, name, pod.namespace) for name in names]
-    volumes = {pvc.spec.volume_name for pvc in pvcs if pvc}
+    volumes = {pvc.spec.volume_name for pvc in pvcs_of(pod, state.objects)}
     attachments = state.objects.index(VolumeAttachment, attachment_node)[pod.spec.node_name]
     return [
         key for key, a in attachments.items() if a.spec.source.persistent_volume_name in volumes

@@ -1,4 +1,4 @@
-"""Asks the engine about pods, and gathers what a reader needs besides the answer."""
+"""The Explainer, which runs the engine for a pod and adds context and notes to the decision."""
 
 import difflib
 import re
@@ -39,7 +39,7 @@ _ABSENCES = {
 
 
 def time_of(snapshot: Snapshot) -> datetime:
-    """The "now" of a snapshot. It never comes from the wall clock, so answers repeat."""
+    """The time of a snapshot. It never comes from the wall clock, so that answers repeat."""
     return snapshot.taken_at or datetime.fromtimestamp(0, UTC)
 
 
@@ -54,13 +54,13 @@ def _commonest_version(nodes: Iterable[Node]) -> str:
 
 
 def favour(decision: Decision, node: str | None) -> None:
-    """Break a tie for the top score as the cluster's scheduler did."""
+    """Makes `node`, the cluster's own choice, the decision's node if it ties for the top score."""
     if any(decision.nodes[row] == node for row in decision.best_rows):
         decision.node = node
 
 
 class Explainer:
-    """Explains each pod alone, on one state, which it never changes."""
+    """Explains pods one at a time on a cluster state, which it never changes."""
 
     def __init__(
         self,
@@ -96,9 +96,9 @@ class Explainer:
     def following(
         cls, state: ClusterState, source: Snapshot, engine: Engine, now: datetime
     ) -> "Explainer":
-        """For a watched cluster, whose `state` has moved on from `source` and may move further.
+        """An Explainer for a watched cluster, whose `state` keeps changing.
 
-        What is missing is worked out pod by pod. The objects of `source` are not used.
+        `source` is the first listing. Only its server version and its listed kinds are used.
         """
         version = source.server_version or state.derive(
             "kubelet version", [Node], lambda: _commonest_version(state.objects.of(Node).values())
@@ -110,7 +110,7 @@ class Explainer:
         return key in self.state.objects.of(Pod)
 
     def pod(self, key: str) -> Pod:
-        """The pod named `namespace/name`. Raises InputError, with a near miss if there is one."""
+        """The pod named `namespace/name`. Raises InputError, which suggests a similar name."""
         pods = self.state.objects.of(Pod)
         if key in pods:
             return pods[key]
@@ -123,21 +123,21 @@ class Explainer:
         raise InputError(f"there is no pod {key} among the {len(pods):,} that were read{hint}")
 
     def explain(self, key: str) -> Explanation:
-        """An estimate: a placed pod is taken off its node and scheduled again."""
+        """Explains a pod as if it were scheduled now. A placed one is first taken off its node."""
         pod = self.pod(key)
         return self._explain(self.state, pod, "estimated", pod.spec.node_name or None)
 
     def reconstruct(self, key: str, node: str) -> Explanation:
-        """Another scheduler's choice of `node`. The state must be that just before the binding."""
+        """Explains another scheduler's choice of `node`, on the state just before the binding."""
         return self._explain(self.state, self.pod(key), "reconstructed", node)
 
     def replay(
         self, decision: Decision, basis: Basis, *, bound_to: str | None = None
     ) -> Explanation:
-        """A stored decision again, with every detail. The state must be of its revision.
+        """Explains a stored decision with its per-node details, on the state of its revision.
 
         A reconstructed decision does not say where the pod went, so pass its context's `bound_to`.
-        A simulated one speaks of its own attempt, wherever the pod went in the end.
+        A simulated one describes its own attempt, even if the pod later went elsewhere.
         """
         state = self.state.fork()
         state.resume(decision.moment)
@@ -147,17 +147,17 @@ class Explainer:
         return self._explain(state, pod, basis, real, decision)
 
     def gaps_of(self, pod: Pod) -> list[Gap]:
-        """What the input lacks that bears on this pod."""
+        """The gaps in the input that affect this pod."""
         found = [*self.missing, *gaps_now(pod, self.state, self._unlisted, self.engine.add_ons)]
         return [gap for gap in found if not gap.pods or pod.key in gap.pods]
 
     def context_of(
         self, pod: Pod, decision: Decision, real: str, *, error: bool = False
     ) -> ExplanationContext:
-        """For another scheduler's attempt, which `decision` reconstructs. Nothing is decided again,
-        so notes on mirrored bugs are left to `replay`.
+        """The context of another scheduler's attempt, which `decision` reconstructs.
 
-        `real` is empty if the pod got no node, and `error` says that a fault was the reason.
+        `real` is empty if the pod got no node, and `error` says that an error was the reason.
+        The engine is not run again, so notes on mirrored bugs are left to `replay`.
         """
         return self._context(self.state, pod, decision, "reconstructed", real or None, error=error)
 
@@ -224,7 +224,7 @@ class Explainer:
         )
 
     def _deciding_bugs(self, state: ClusterState, pod: Pod, decision: Decision) -> Iterator[Note]:
-        """Schedule again without each bug that was met, to learn whether it matters."""
+        """A note for each mirrored bug without which the pod would be scheduled differently."""
         for quirk in sorted(decision.quirks, key=lambda quirk: quirk.name):
             fixed = self.engine.decide(
                 state, pod, decision.time, seed=decision.seed, without=frozenset([quirk])
@@ -246,7 +246,7 @@ def _last_refusal(pod: Pod, state: ClusterState) -> str:
 
 
 def _lacking(decision: Decision, missing: list[Gap]) -> str:
-    """The kind whose absence from the input, not anything in the cluster, stops the pod."""
+    """The kind that blocks the pod only because the input lacks it, or empty."""
     kinds = ["Node"] if not decision.nodes else []
     if decision.node is None and decision.blockers:
         first = decision.blockers[0]

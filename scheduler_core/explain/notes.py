@@ -1,4 +1,4 @@
-"""The caveats that go with a verdict."""
+"""The notes shown with a verdict: what the input lacks, and why a cluster may decide otherwise."""
 
 import re
 from collections.abc import Iterator
@@ -14,14 +14,15 @@ from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
-from scheduler_core.model.storage import PersistentVolumeClaim
 from scheduler_core.model.text import listed
 from scheduler_core.snapshot import Gap, gaps
 from scheduler_core.state import ClusterState
+from scheduler_core.state.objects import pvcs_of
 from scheduler_core.versions import MIRRORED_KUBERNETES
 
 _STALE_VIEW = "the scheduler saw changes in another order than we did"
 _OTHER_CONFIG = "the cluster's scheduler has another config or version"
+_INPUT_LACKS = "the input lacks something that counted"
 
 
 def daemon_set_of(pod: Pod) -> str:
@@ -30,7 +31,7 @@ def daemon_set_of(pod: Pod) -> str:
 
 
 def sample_size(pod: Pod, decision: Decision, engine: Engine) -> int | None:
-    """How many of the nodes that we scored kube-scheduler would score. None for all of them."""
+    """How many nodes kube-scheduler would score, or None if that is every node that we scored."""
     percentage = engine.percentage_for(engine.profile_for(pod)) or 0
     sample = num_nodes_to_find(len(decision.nodes), percentage)
     return sample if sample < len(decision.scored) else None
@@ -50,10 +51,7 @@ def about_scheduler(pod: Pod, decision: Decision, basis: Basis, engine: Engine) 
 
 def about_pod(pod: Pod, state: ClusterState) -> Iterator[Note]:
     if trouble := startup_trouble(pod, state):
-        yield Note(
-            "pod",
-            f"This is not a scheduling problem: the pod has a node, but {trouble}.",
-        )
+        yield Note("pod", f"This is not a scheduling problem: the pod has a node, but {trouble}.")
     if pod.finished:
         how = ": ".join(filter(None, (pod.status.phase, pod.status.reason)))
         yield Note("pod", f"The pod has finished ({how}) and holds no room any more.")
@@ -76,7 +74,7 @@ def about_nomination(decision: Decision, state: ClusterState) -> Iterator[Note]:
 
 
 def about_claims(pod: Pod, asked: Pod) -> Iterator[Note]:
-    """The claims that were taken off a placed pod before it was scheduled again."""
+    """A note that names the PVCs and ResourceClaims that `without_pod` dropped from the pod."""
     names = [pod.claim_name(v) for v in pod.spec.volumes if v not in asked.spec.volumes]
     names += [c.name for c in pod.spec.resource_claims if c not in asked.spec.resource_claims]
     if names:
@@ -90,16 +88,13 @@ def about_claims(pod: Pod, asked: Pod) -> Iterator[Note]:
 def about_disagreement(
     pod: Pod, real: str | None, decision: Decision, basis: Basis, engine: Engine, gaps: bool
 ) -> Iterator[Note]:
-    """Why the cluster's scheduler, which chose `real`, may have come to another answer."""
+    """A note with the likely causes, if the cluster's choice (`real`) differs from ours."""
     if basis in OUR_OWN or decision.failed or pod.scheduler_name not in engine.profiles:
         return
     if not real:
         refusal = pod.condition("PodScheduled")
         if decision.node and basis == "reconstructed":
-            causes = ["the input lacks something that counted"] * gaps + [
-                _STALE_VIEW,
-                _OTHER_CONFIG,
-            ]
+            causes = [_INPUT_LACKS, _STALE_VIEW] if gaps else [_STALE_VIEW]
             yield _likely("The cluster's scheduler found no node, and we do.", causes)
         elif decision.node and pod.awaits_node and refusal and refusal.reason == "Unschedulable":
             yield Note(
@@ -114,7 +109,7 @@ def about_disagreement(
     estimated = basis == "estimated"
     causes = ["the cluster has changed since the pod was placed" if estimated else _STALE_VIEW]
     if gaps:
-        causes.append("the input lacks something that counted")
+        causes.append(_INPUT_LACKS)
     if decision.feasible[decision.nodes.index(real)]:
         finding = "Its node is not our best."
         if sample := sample_size(pod, decision, engine):
@@ -125,15 +120,16 @@ def about_disagreement(
     else:
         finding = "Its node fails our filters."
         causes.append("something other than the scheduler bound the pod")
-    yield _likely(finding, [*causes, _OTHER_CONFIG])
+    yield _likely(finding, causes)
 
 
 def _likely(finding: str, causes: list[str]) -> Note:
-    return Note("disagreement", f"{finding} Likely causes: {'; or '.join(causes)}.")
+    likely = "; or ".join([*causes, _OTHER_CONFIG])
+    return Note("disagreement", f"{finding} Likely causes: {likely}.")
 
 
 def about_nominee(decision: Decision, nominated: str) -> Iterator[Note]:
-    """`nominated` is the node that the cluster's scheduler has just chosen to preempt on."""
+    """A note if the cluster's scheduler preempts on another node (`nominated`) than we would."""
     ours = decision.preemption.chosen.node if decision.preemption else ""
     if ours != nominated and not decision.node and not decision.failed:
         theirs = f"preempts on {nominated}" if nominated else "did not preempt"
@@ -164,7 +160,7 @@ def about_version(cluster_version: str) -> Iterator[Note]:
 def gaps_now(
     pod: Pod, state: ClusterState, unlisted: frozenset[str], add_ons: frozenset[str]
 ) -> list[Gap]:
-    """Only a whole kind can be missing, and it may have been allowed since."""
+    """The unlisted kinds that the pod needs. One that has objects has been listed since."""
     absent = {kind for kind in unlisted if not state.objects.of(KINDS[kind])}
     if not absent:
         return []
@@ -173,10 +169,8 @@ def gaps_now(
 
 
 def _witnesses(pod: Pod, state: ClusterState, absent: set[str]) -> Iterator[KubeObject]:
-    """The few other objects that decide what the pod needs."""
-    for name in filter(None, map(pod.claim_name, pod.spec.volumes)):
-        if claim := state.objects.get(PersistentVolumeClaim, name, pod.namespace):
-            yield claim
+    """The other objects that `gaps` must see to tell which kinds the pod needs."""
+    yield from pvcs_of(pod, state.objects)
     if "PodDisruptionBudget" in absent and state.pods.any_below(pod.priority):
         yield next(info.pod for info in state.pods if info.priority < pod.priority)
     if "Namespace" in absent:

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, field
+from msgspec.structs import replace
 
 from scheduler_core.model.decoding import convert
-from scheduler_core.model.errors import InputError
+from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.meta import Count, Name
 from scheduler_core.model.pod import OUR_SCHEDULER
 from scheduler_core.snapshot import parse_documents, read_documents
@@ -131,8 +132,8 @@ def parse_config(data: bytes, name: str = "config") -> SchedulerConfig:
 
 def dump_config(config: SchedulerConfig) -> bytes:
     """The config as JSON, fit to be stored and shown: extenders' TLS keys are left out."""
-    extenders = [msgspec.structs.replace(e, tls_config=TLSConfig()) for e in config.extenders]
-    safe = msgspec.structs.replace(config, extenders=tuple(extenders))
+    extenders = [replace(e, tls_config=TLSConfig()) for e in config.extenders]
+    safe = replace(config, extenders=tuple(extenders))
     document = {"apiVersion": API_VERSION, "kind": KIND, **msgspec.to_builtins(safe)}
     return msgspec.json.encode(document, order="sorted")
 
@@ -144,13 +145,11 @@ def config_digest(config: SchedulerConfig) -> str:
 def _only_config(documents: list[Any], file: str) -> SchedulerConfig:
     found = [pair for document in documents for pair in _configs_in(document, file)]
     place, document = only_config(found, KIND, "configurations", file)
-    try:
+    with located(file=file, obj=place):
         if (version := document.get("apiVersion")) not in _READABLE:
             raise InputError(f"expected {API_VERSION}, not {version!r}", field="apiVersion")
         fields = {k: v for k, v in document.items() if k not in ("apiVersion", "kind", "metadata")}
         return convert(fields, SchedulerConfig)
-    except InputError as error:
-        raise error.within(file=file, obj=place) from None
 
 
 def _configs_in(document: Any, file: str) -> Iterator[FoundConfig]:
@@ -167,8 +166,8 @@ def with_scheduler_name(config: SchedulerConfig, name: str | None) -> SchedulerC
     profiles = config.profiles or (ProfileConfig(),)
     if len(profiles) == 1:
         chosen = name or profiles[0].scheduler_name or OUR_SCHEDULER
-        named = msgspec.structs.replace(profiles[0], scheduler_name=chosen)
-        return msgspec.structs.replace(config, profiles=(named,))
+        named = replace(profiles[0], scheduler_name=chosen)
+        return replace(config, profiles=(named,))
     if name and all(profile.scheduler_name != name for profile in profiles):
         raise InputError(f"the config has several profiles, and none is called {name}")
     return config

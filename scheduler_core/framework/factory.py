@@ -9,7 +9,7 @@ from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.extender import Extender
 from scheduler_core.framework.profile import Profile, build_profile, reject_duplicates
 from scheduler_core.framework.registry import Registry
-from scheduler_core.model.errors import InputError
+from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.pod import DEFAULT_SCHEDULER
 from scheduler_core.model.quantity import is_extended
 
@@ -38,10 +38,8 @@ def new_engine(config: SchedulerConfig, registry: Registry, *, call_extenders: b
                 "not call a URL. It may reject or prefer other nodes."
             )
             continue
-        try:
+        with located(field=f"extenders[{index}]"):
             extenders.append(Extender(entry, slots))
-        except InputError as error:
-            raise error.within(field=f"extenders[{index}]") from None
     extenders.sort(key=lambda extender: extender.config.ignorable)
     return Engine(config, profiles, extenders, warnings)
 
@@ -53,15 +51,13 @@ def _profiles(config: SchedulerConfig, registry: Registry) -> list[Profile]:
     reject_duplicates([entry.scheduler_name for entry in entries], "profiles", "schedulerName")
     profiles: list[Profile] = []
     for index, entry in enumerate(entries):
-        try:
+        with located(field=f"profiles[{index}]"):
             if not entry.scheduler_name:
                 raise InputError("is needed when there are several profiles", field="schedulerName")
             profiles.append(build_profile(_with_ignored_resources(entry, config), registry))
             if profiles[index].queue_sort.name != profiles[0].queue_sort.name:
                 problem = "all profiles share one queue, so they need the same plugin"
                 raise InputError(problem, field="plugins.queueSort")
-        except InputError as error:
-            raise error.within(field=f"profiles[{index}]") from None
     return profiles
 
 
@@ -78,12 +74,8 @@ def _with_ignored_resources(profile: ProfileConfig, config: SchedulerConfig) -> 
     entries = list(profile.plugin_config)
     if all(entry.name != _FIT for entry in entries):
         entries.append(PluginConfig(_FIT))
-    changed = [
-        replace(entry, args=entry.args | {"ignoredResources": ignored})
-        if entry.name == _FIT
-        else entry
-        for entry in entries
-    ]
+    args = {"ignoredResources": ignored}
+    changed = (replace(e, args=e.args | args) if e.name == _FIT else e for e in entries)
     return replace(profile, plugin_config=tuple(changed))
 
 

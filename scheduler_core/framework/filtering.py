@@ -18,6 +18,8 @@ from scheduler_core.state.arrays import Mask
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.pod_info import PodInfo
 
+MIN_FEASIBLE_NODES = 100
+
 PreFilterData = Mapping[str, Any]
 """Each plugin's PreFilter data, possibly after pods were added or removed in a dry run."""
 
@@ -301,9 +303,6 @@ def _union(one: Blocker, other: Blocker) -> Blocker:
         return (one if one.nodes[row] else other).describe(row)
 
     return replace(one, nodes=one.nodes | other.nodes, detail=detail)
-
-
-MIN_FEASIBLE_NODES = 100
 
 
 def num_nodes_to_find(candidates: int, percentage: int) -> int:

@@ -21,13 +21,13 @@ from scheduler_core.model.snapshot import Unread
 from scheduler_core.model.storage import (
     CSIDriver,
     PersistentVolume,
-    PersistentVolumeClaim,
     StorageClass,
 )
 from scheduler_core.model.text import listed
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask
-from scheduler_core.state.pod_info import PodInfo
+from scheduler_core.state.objects import pvcs_of
+from scheduler_core.state.pod_info import terms_of
 
 _UNJUDGED = Cause(
     "node(s) could not be judged", "something that kscheduler does not model", unresolvable=True
@@ -163,11 +163,11 @@ def _affects_either_answer(unread: Unread, cycle: Cycle, placed: bool) -> bool:
                 state.objects.index(Pod, placed_and_selects_namespaces)[True]
             )
         case "PersistentVolumeClaim":
-            return bool(_pvc_names(pod)) and unread.reaches(pod.namespace)
+            return bool(pod.pvc_names) and unread.reaches(pod.namespace)
         case "PersistentVolume":
-            return bool(_pvc_names(pod))
+            return bool(pod.pvc_names)
         case "StorageClass" | "CSIStorageCapacity":
-            return any(not pvc.spec.volume_name for pvc in _pvcs(pod, state))
+            return any(not pvc.spec.volume_name for pvc in pvcs_of(pod, state.objects))
         case "ResourceClaim" | "ResourceSlice" | "DeviceClass":
             return bool(pod.spec.resource_claims)
         case "PodGroup":
@@ -183,7 +183,7 @@ def _affects_placement(unread: Unread, cycle: Cycle, decision: Decision) -> bool
         case "Pod":
             return True
         case "PersistentVolumeClaim" | "CSINode" | "CSIDriver" | "VolumeAttachment":
-            return bool(_pvc_names(pod)) or any(each.cloud_disk for each in pod.spec.volumes)
+            return bool(pod.pvc_names) or any(each.cloud_disk for each in pod.spec.volumes)
         case "DeviceTaintRule":
             return bool(pod.spec.resource_claims)
         case "ElasticQuota":
@@ -203,18 +203,8 @@ def _reads(cycle: Cycle, unread: Unread) -> bool:
     return any(kind.__name__ == unread.of_kind for each in plugins for kind in each.add_ons)
 
 
-def _pvc_names(pod: Pod) -> list[str]:
-    return [name for volume in pod.spec.volumes if (name := pod.claim_name(volume))]
-
-
-def _pvcs(pod: Pod, state: ClusterState) -> Iterator[PersistentVolumeClaim]:
-    for name in _pvc_names(pod):
-        if pvc := state.objects.get(PersistentVolumeClaim, name, pod.namespace):
-            yield pvc
-
-
 def _drivers(pod: Pod, state: ClusterState) -> Iterator[str]:
-    for pvc in _pvcs(pod, state):
+    for pvc in pvcs_of(pod, state.objects):
         volume = state.objects.get(PersistentVolume, pvc.spec.volume_name)
         if volume and volume.spec.csi:
             yield volume.spec.csi.driver
@@ -232,7 +222,7 @@ def _is_unmodelled(driver: CSIDriver) -> Iterator[bool]:
 
 def _selects_namespaces(pod: Pod) -> Iterator[bool]:
     if pod.spec.affinity:
-        yield any(term.namespace_selector for term in PodInfo(pod).terms)
+        yield any(term.namespace_selector for term in terms_of(pod))
 
 
 def placed_and_selects_namespaces(pod: Pod) -> Iterator[bool]:

@@ -9,7 +9,7 @@ from scheduler_core.framework.config import PluginEntry, PluginSet, ProfileConfi
 from scheduler_core.framework.plugin import EXTENSION_POINTS, Args, Plugin
 from scheduler_core.framework.registry import Registry
 from scheduler_core.model.decoding import convert
-from scheduler_core.model.errors import InputError
+from scheduler_core.model.errors import InputError, located
 
 
 def merge_multi_point(defaults: Sequence[PluginEntry], custom: PluginSet) -> list[PluginEntry]:
@@ -110,10 +110,8 @@ def _entries_by_point(config: ProfileConfig, registry: Registry) -> dict[str, li
         field = f"plugins.{point}.enabled"
         reject_duplicates([entry.name for entry in plugin_set.enabled], field)
         for index, entry in enumerate(plugin_set.enabled):
-            try:
+            with located(field=f"{field}[{index}].name"):
                 _check_takes_part(registry.get(entry.name), entry.name, point)
-            except InputError as error:
-                raise error.within(field=f"{field}[{index}].name") from None
     multi_point = merge_multi_point(registry.defaults, sets["multiPoint"])
 
     def at(point: str) -> list[PluginEntry]:

@@ -10,8 +10,8 @@ from scheduler_core.model.selectors import LabelSelector, NodeSelector, NodeSele
 Weight = Annotated[int, Meta(ge=1, le=100)]
 Positive = Annotated[int, Meta(ge=1, lt=2**31)]
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 class PreferredNodeTerm(Struct, frozen=True):
@@ -20,8 +20,8 @@ class PreferredNodeTerm(Struct, frozen=True):
 
 
 class NodeAffinity(Struct, frozen=True):
-    required: NodeSelector | None = field(default=None, name=_REQUIRED)
-    preferred: tuple[PreferredNodeTerm, ...] = field(default=(), name=_PREFERRED)
+    required: NodeSelector | None = field(default=None, name=REQUIRED)
+    preferred: tuple[PreferredNodeTerm, ...] = field(default=(), name=PREFERRED)
 
 
 class PodAffinityTerm(Struct, frozen=True):
@@ -40,8 +40,8 @@ class WeightedPodAffinityTerm(Struct, frozen=True):
 
 
 class PodAffinity(Struct, frozen=True):
-    required: tuple[PodAffinityTerm, ...] = field(default=(), name=_REQUIRED)
-    preferred: tuple[WeightedPodAffinityTerm, ...] = field(default=(), name=_PREFERRED)
+    required: tuple[PodAffinityTerm, ...] = field(default=(), name=REQUIRED)
+    preferred: tuple[WeightedPodAffinityTerm, ...] = field(default=(), name=PREFERRED)
 
 
 class Affinity(Struct, frozen=True):

@@ -10,7 +10,7 @@ from msgspec import inspect as types
 
 from scheduler_core.model.coercion import Fallback, coerce, to_quantity
 from scheduler_core.model.errors import InputError, UnknownValueError
-from scheduler_core.model.kinds import model_of, needs_upgrade, upgrade
+from scheduler_core.model.kinds import CONVERSIONS, model_of
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.policy import LimitRange
 from scheduler_core.model.quantity import Quantity, parse_quantity
@@ -58,7 +58,7 @@ K = TypeVar("K", bound=KubeObject)
 
 Json = bytes | memoryview | msgspec.Raw
 
-_ENCODER = msgspec.json.Encoder(enc_hook=Quantity.__str__)
+encode_json = msgspec.json.Encoder(enc_hook=Quantity.__str__).encode
 
 
 def convert(data: object, target: type[T], fallback: Fallback | None = None) -> T:
@@ -97,7 +97,8 @@ def decode_as(data: object, model: type[K], api_version: str = "", *, live: bool
 
     try:
         if isinstance(data, dict):
-            data = with_unmodelled(upgrade(data, api_version, model.__name__), model)
+            upgrade = CONVERSIONS.get((api_version, model.__name__))
+            data = with_unmodelled(upgrade(data) if upgrade else data, model)
         while True:
             try:
                 return convert(data, model, fallback)
@@ -113,7 +114,7 @@ def decode_as(data: object, model: type[K], api_version: str = "", *, live: bool
 def decode_json(raw: Json, model: type[K], api_version: str = "", *, live: bool = False) -> K:
     """Like `decode_as`, straight from JSON: fields that are not kept are never built."""
     try:
-        if not (needs_upgrade(api_version, model.__name__) or may_have_unmodelled(raw, model)):
+        if not ((api_version, model.__name__) in CONVERSIONS or may_have_unmodelled(raw, model)):
             try:
                 return json_decoder(model).decode(raw)  # type: ignore[no-any-return]
             except (msgspec.DecodeError, UnicodeDecodeError):
@@ -138,7 +139,7 @@ def to_manifest(obj: KubeObject) -> dict[str, Any]:
 
 def to_json(obj: KubeObject) -> bytes:
     head = f'{{"apiVersion":"{obj.api_version}","kind":"{obj.kind}",'
-    return head.encode() + _ENCODER.encode(obj)[1:]
+    return head.encode() + encode_json(obj)[1:]
 
 
 def title_of(obj: KubeObject) -> str:

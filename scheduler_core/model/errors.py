@@ -1,5 +1,8 @@
 """The exceptions that bad or incomplete input raises."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(Exception):
     """Unusable input, with the file, object and field where they are known."""
@@ -30,3 +33,12 @@ class NotJudgedError(InputError):
 
 class UnknownValueError(InputError):
     """A value that is not the author's mistake: redacted, or from a later Kubernetes."""
+
+
+@contextmanager
+def located(*, file: str = "", obj: str = "", field: str = "") -> Iterator[None]:
+    """Adds this location to any InputError that the block raises."""
+    try:
+        yield
+    except InputError as error:
+        raise error.within(file=file, obj=obj, field=field) from None

@@ -7,10 +7,9 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import astuple, fields, force_setattr
 
-from scheduler_core.model.decoding import Json, json_decoder
+from scheduler_core.model.decoding import Json, encode_json, json_decoder
 from scheduler_core.model.meta import KubeObject, ObjectMeta, Struct
 from scheduler_core.model.pod import Pod, PodSpec, PodStatus
-from scheduler_core.model.quantity import Quantity
 from scheduler_core.model.unmodelled import may_have_unmodelled
 
 _SHARED: dict[type[Struct], tuple[str, ...]] = {
@@ -28,8 +27,6 @@ _SHARED: dict[type[Struct], tuple[str, ...]] = {
 _MAX_PARTS = 100_000
 _PARTS_PER_OBJECT, _SPARE_PARTS = 2, 200
 _MAX_CACHE_BYTES = 16 * 2**20
-
-_encode = msgspec.json.Encoder(enc_hook=Quantity.__str__).encode
 
 
 class PodInterner:
@@ -78,7 +75,7 @@ class PodInterner:
     def _intern(self, field: str, part: object) -> object:
         if len(self._parts) > _MAX_PARTS:
             self._parts.clear()
-        return self._parts.setdefault((field, _encode(part)), part)
+        return self._parts.setdefault((field, encode_json(part)), part)
 
 
 class _FieldCache(dict[bytes, object]):
@@ -124,10 +121,8 @@ def _pod_draft() -> type:
 def _draft(model: type[Struct]) -> type:
     declared = []
     for field in fields(model):
-        kind, default = (
-            field.type,
-            {"default": field.default, "default_factory": field.default_factory},
-        )
+        kind = field.type
+        default = {"default": field.default, "default_factory": field.default_factory}
         if field.name in _SHARED[model]:
             kind, default = msgspec.Raw, {"default": msgspec.Raw()}
         declared.append((field.name, kind, msgspec.field(name=field.encode_name, **default)))

@@ -101,16 +101,6 @@ def model_of(api_version: str, kind: str) -> type[KubeObject] | None:
     raise InputError(f"must be {model.api_version} for a {model.__name__}", field="apiVersion")
 
 
-def upgrade(manifest: Manifest, api_version: str, kind: str) -> Manifest:
-    """The manifest converted to the current API version's fields."""
-    rewrite = _CONVERSIONS.get((api_version, kind))
-    return rewrite(manifest) if rewrite else manifest
-
-
-def needs_upgrade(api_version: str, kind: str) -> bool:
-    return (api_version, kind) in _CONVERSIONS
-
-
 def _get_path(data: Any, *path: str) -> Any:
     for key in path:
         data = data.get(key) if isinstance(data, dict) else None
@@ -171,7 +161,8 @@ def _exact_request(request: Manifest) -> Manifest:
     return {"name": request.get("name"), "exactly": request | {"name": None}}
 
 
-_CONVERSIONS: dict[tuple[str, str], Callable[[Manifest], Manifest]] = {
+# By apiVersion and kind: what rewrites a manifest to the fields of the current version.
+CONVERSIONS: dict[tuple[str, str], Callable[[Manifest], Manifest]] = {
     **{
         (version, kind): _default_selector
         for kind, versions in OLDER_VERSIONS.items()

@@ -1,10 +1,10 @@
 """ObjectMeta and the base classes of all Kubernetes objects."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 Name = Annotated[str, msgspec.Meta(min_length=1)]
 Int32 = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
@@ -120,6 +120,14 @@ class KubeObject(Struct, frozen=True):
         """`namespace/name`, or the name alone for a cluster-wide object."""
         meta = self.metadata
         return f"{meta.namespace or 'default'}/{meta.name}" if self.namespaced else meta.name
+
+
+K = TypeVar("K", bound=KubeObject)
+
+
+def annotated(obj: K, key: str, value: str) -> K:
+    annotations = obj.metadata.annotations | {key: value}
+    return replace(obj, metadata=replace(obj.metadata, annotations=annotations))
 
 
 class Condition(Struct, frozen=True):

@@ -166,6 +166,11 @@ class Pod(KubeObject, frozen=True):
         """Its unmodelled fields that affect which other pods fit on its node."""
         return (*filter(_FOOTPRINT.search, self.spec.unmodelled), *self.status.unmodelled)
 
+    @property
+    def pvc_names(self) -> list[str]:
+        """The PVCs behind its volumes, ephemeral ones included."""
+        return [name for volume in self.spec.volumes if (name := self.claim_name(volume))]
+
     def condition(self, kind: str) -> Condition | None:
         return next((c for c in self.status.conditions if c.type == kind), None)
 

@@ -5,7 +5,13 @@ A manifest that fails one would never reach a scheduler, so any answer about it 
 
 from collections.abc import Iterator
 
-from scheduler_core.model.affinity import NodeAffinity, PodAffinity, PodAffinityTerm
+from scheduler_core.model.affinity import (
+    PREFERRED,
+    REQUIRED,
+    NodeAffinity,
+    PodAffinity,
+    PodAffinityTerm,
+)
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.node import Toleration
 from scheduler_core.model.pod import Container, PodSpec, Resources
@@ -20,9 +26,6 @@ from scheduler_core.model.quantity import (
 )
 from scheduler_core.model.requests import can_be_pod_level, in_milli, peak_of_containers
 from scheduler_core.model.selectors import LabelSelector, NodeSelectorTerm, Requirement
-
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 FieldErrors = Iterator[tuple[str, str]]
 """Pairs of a field's path and what is wrong with it."""
@@ -147,14 +150,14 @@ def _validate_node_affinity(affinity: NodeAffinity | None, path: str) -> FieldEr
     if affinity is None:
         return
     if affinity.required:
-        terms = f"{path}.{_REQUIRED}.nodeSelectorTerms"
+        terms = f"{path}.{REQUIRED}.nodeSelectorTerms"
         if not affinity.required.node_selector_terms:
             yield terms, "needs at least one term"
         for index, term in enumerate(affinity.required.node_selector_terms):
             yield from _validate_node_term(term, f"{terms}[{index}]")
     for index, preferred in enumerate(affinity.preferred):
         yield from _validate_node_term(
-            preferred.preference, f"{path}.{_PREFERRED}[{index}].preference"
+            preferred.preference, f"{path}.{PREFERRED}[{index}].preference"
         )
 
 
@@ -173,9 +176,9 @@ def _validate_pod_affinity(affinity: PodAffinity | None, path: str) -> FieldErro
     if affinity is None:
         return
     for index, term in enumerate(affinity.required):
-        yield from _validate_pod_term(term, f"{path}.{_REQUIRED}[{index}]")
+        yield from _validate_pod_term(term, f"{path}.{REQUIRED}[{index}]")
     for index, weighted in enumerate(affinity.preferred):
-        field = f"{path}.{_PREFERRED}[{index}].podAffinityTerm"
+        field = f"{path}.{PREFERRED}[{index}].podAffinityTerm"
         yield from _validate_pod_term(weighted.pod_affinity_term, field)
 
 

@@ -1,8 +1,6 @@
 """DefaultBinder: asks the cluster to bind the pod."""
 
-from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.plugin import Bind
-from scheduler_core.framework.writer import ClusterWriter
+from scheduler_core.plugin_api import Bind, ClusterWriter, Cycle
 
 
 class DefaultBinder(Bind):

@@ -52,9 +52,8 @@ def dominant_share(state: ClusterState, namespace: str) -> tuple[float, str]:
 
 
 def _cluster_allocatable(state: ClusterState) -> dict[str, float]:
-    return state.derive("allocatable", [Node], lambda: _allocatable(state))
+    def compute() -> dict[str, float]:
+        nodes = state.nodes
+        return {name: float(nodes.allocatable(name).sum(dtype=float)) for name in nodes.resources}
 
-
-def _allocatable(state: ClusterState) -> dict[str, float]:
-    nodes = state.nodes
-    return {name: float(nodes.allocatable(name).sum(dtype=float)) for name in nodes.resources}
+    return state.derive("allocatable", [Node], compute)

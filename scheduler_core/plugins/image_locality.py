@@ -2,12 +2,8 @@
 
 import numpy as np
 
-from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.plugin import Score
-from scheduler_core.framework.results import MAX_SCORE, Scores
 from scheduler_core.model.quantity import MEMORY, format_amount
-from scheduler_core.model.text import listed
-from scheduler_core.state.arrays import Mask
+from scheduler_core.plugin_api import MAX_SCORE, Cycle, Mask, Score, Scores, listed
 from scheduler_core.state.nodes import ImagePresence
 
 FLOOR_BYTES = 23 * 2**20

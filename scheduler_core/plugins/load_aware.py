@@ -49,25 +49,13 @@ class NodeLoad:
     """The requests of the pods that a node's sample does not cover."""
     unsampled_pods: Ints
 
-    @classmethod
-    def of(cls, cycle: Cycle, factors: Mapping[str, int], expiry_seconds: int) -> "NodeLoad":
-        usage = cycle.state.usage
-        unsampled = {resource: usage.recent_requested(resource) for resource in MEASURED}
-        measured = usage.fresh(cycle.now, expiry_seconds)
-        return cls(cycle, factors, expiry_seconds, measured, unsampled, usage.recent_pods)
-
-    def adding(self, batch: PodBatch) -> "NodeLoad":
-        unsampled = {r: column + _requests(batch, r) for r, column in self.unsampled.items()}
-        return replace(self, unsampled=unsampled, unsampled_pods=self.unsampled_pods + batch.size())
-
     def incoming(self, resource: str) -> int:
         return self.cycle.info.score_requests.get(resource, 0) * self.factors[resource] // 100
 
     def present(self, resource: str) -> Ints:
         """Each node's estimated usage without the incoming pod."""
-        sampled = self.cycle.state.usage.used(resource) + self._scaled(
-            resource, self.unsampled[resource]
-        )
+        used = self.cycle.state.usage.used(resource)
+        sampled = used + self._scaled(resource, self.unsampled[resource])
         if self.measured.all():
             return sampled
         requested = self._scaled(resource, self.cycle.pods.score_requested(resource))
@@ -194,7 +182,8 @@ class LoadAware(PreFilter, Filter, Score):
         return load if load.measured.any() else None
 
     def add_pods(self, cycle: Cycle, data: NodeLoad, batch: PodBatch) -> NodeLoad:
-        return data.adding(batch)
+        unsampled = {r: column + _requests(batch, r) for r, column in data.unsampled.items()}
+        return replace(data, unsampled=unsampled, unsampled_pods=data.unsampled_pods + batch.size())
 
     def filter(self, cycle: Cycle, data: NodeLoad, nodes: Mask) -> list[Blocker]:
         """Where there is no fresh sample, NodeResourcesFit's check of requests is all there is."""
@@ -233,7 +222,10 @@ class LoadAware(PreFilter, Filter, Score):
         return Scores(total // sum(self._weights.values()), detail)
 
     def _load(self, cycle: Cycle) -> NodeLoad:
-        load = NodeLoad.of(cycle, self._factors, self._expiry_seconds)
+        usage, expiry = cycle.state.usage, self._expiry_seconds
+        unsampled = {resource: usage.recent_requested(resource) for resource in MEASURED}
+        measured = usage.fresh(cycle.now, expiry)
+        load = NodeLoad(cycle, self._factors, expiry, measured, unsampled, usage.recent_pods)
         if not (load.measured.all() or any(each.plugin == self.name for each in cycle.reports)):
             cycle.report(self.name, "Judged by requests", load.fallback())
         return load

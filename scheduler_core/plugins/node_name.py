@@ -1,12 +1,6 @@
 """NodeName: a pod that names its node can go nowhere else."""
 
-from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.events import ClusterEvent
-from scheduler_core.framework.plugin import Filter
-from scheduler_core.framework.results import Blocker, Cause
-from scheduler_core.model.node import Node
-from scheduler_core.model.pod import Pod
-from scheduler_core.state.arrays import Mask
+from scheduler_core.plugin_api import Blocker, Cause, ClusterEvent, Cycle, Filter, Mask, Node, Pod
 
 OTHER_NODE = Cause(
     "node(s) didn't match the requested node name",

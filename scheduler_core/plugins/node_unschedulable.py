@@ -1,12 +1,7 @@
 """NodeUnschedulable: keeps pods off cordoned nodes."""
 
-from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.events import ClusterEvent
-from scheduler_core.framework.plugin import Filter
-from scheduler_core.framework.results import Blocker, Cause
 from scheduler_core.model.node import CORDON, Node, is_tolerated
-from scheduler_core.model.pod import Pod
-from scheduler_core.state.arrays import Mask
+from scheduler_core.plugin_api import Blocker, Cause, ClusterEvent, Cycle, Filter, Mask, Pod
 
 CORDONED = Cause("node(s) were unschedulable", "scheduling disabled (cordon)", unresolvable=True)
 

@@ -1,7 +1,6 @@
 """PrioritySort: higher priority first, then whoever has been in the queue longest."""
 
-from scheduler_core.framework.plugin import QueueSort
-from scheduler_core.framework.queue import QueuedPod
+from scheduler_core.plugin_api import QueuedPod, QueueSort
 
 
 class PrioritySort(QueueSort):

@@ -1,10 +1,6 @@
 """SchedulingGates: a pod with gates is not ready to be scheduled."""
 
-from scheduler_core.framework.plugin import PreEnqueue
-from scheduler_core.framework.results import Rejected
-from scheduler_core.model.pod import Pod
-from scheduler_core.model.text import listed
-from scheduler_core.state import ClusterState
+from scheduler_core.plugin_api import ClusterState, Pod, PreEnqueue, Rejected, listed
 
 
 class SchedulingGates(PreEnqueue):

@@ -88,10 +88,7 @@ class VolumeRestrictions(PreFilter, Filter):
     def filter(self, cycle: Cycle, data: VolumeUses, nodes: Mask) -> list[Blocker]:
         blockers = [
             Blocker(
-                DISK_IN_USE,
-                count > 0,
-                (disk.source, disk.name),
-                partial(_why_mounted, cycle, disk),
+                DISK_IN_USE, count > 0, (disk.source, disk.name), partial(_why_mounted, cycle, disk)
             )
             for disk, count in data.disks.items()
         ]

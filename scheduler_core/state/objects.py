@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.storage import PersistentVolumeClaim
 from scheduler_core.model.workloads import ReplicationController, Workload
 from scheduler_core.state.datastructures import ForkableIndex
 
@@ -100,6 +101,12 @@ class ObjectStore:
 
 def by_namespace(obj: KubeObject) -> tuple[str]:
     return (obj.namespace,)
+
+
+def pvcs_of(pod: Pod, objects: ObjectStore) -> list[PersistentVolumeClaim]:
+    """Those of the pod's PVCs that exist."""
+    found = (objects.get(PersistentVolumeClaim, name, pod.namespace) for name in pod.pvc_names)
+    return list(filter(None, found))
 
 
 def controller_of(pod: Pod, objects: ObjectStore) -> Workload | ReplicationController | None:

@@ -4,6 +4,7 @@ Marks play the part of UsedPorts, PVCRefCounts and PodsWithAffinity in kube-sche
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Literal
 from weakref import WeakValueDictionary
 
@@ -146,17 +147,13 @@ def _term(pod: Pod, term: PodAffinityTerm, anti: bool, weight: int) -> AffinityT
     )
 
 
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class LabelIdentity:
     """A pod's namespace, labels and terminating flag. Replicas share one and are matched once."""
 
-    __slots__ = ("__weakref__", "labels", "namespace", "terminating")
-
-    def __init__(
-        self, namespace: str, labels: tuple[tuple[str, str], ...], terminating: bool
-    ) -> None:
-        self.namespace = namespace
-        self.labels = dict(labels)
-        self.terminating = terminating
+    namespace: str
+    labels: dict[str, str]
+    terminating: bool
 
     def is_selected(self, selector: PodSelector) -> bool:
         return selector.selects(self.namespace, self.labels, self.terminating)
@@ -169,7 +166,7 @@ _identities: WeakValueDictionary[object, LabelIdentity] = WeakValueDictionary()
 def _shared_identity(pod: Pod) -> LabelIdentity:
     key = pod.namespace, tuple(pod.metadata.labels.items()), pod.terminating
     if (identity := _identities.get(key)) is None:
-        identity = _identities[key] = LabelIdentity(*key)
+        identity = _identities[key] = LabelIdentity(pod.namespace, dict(key[1]), pod.terminating)
     return identity
 
 

@@ -1,7 +1,5 @@
 """CSI migration: the translation of in-tree volumes to the CSI drivers that now serve them."""
 
-from functools import partial
-
 from msgspec.structs import replace
 
 from scheduler_core.model.node import BETA_REGION, BETA_ZONE, REGION, ZONE, Node
@@ -28,15 +26,12 @@ _DRIVER_ZONE_LABEL = {
 
 def migrated_nodes(state: ClusterState, plugin: str) -> Mask:
     """The nodes whose CSINode says that an in-tree plugin has been migrated."""
-    return state.derive(("migrated", plugin), [CSINode, Node], partial(_migrated, state, plugin))
-
-
-def _migrated(state: ClusterState, plugin: str) -> Mask:
-    return state.nodes.named(
+    names = (
         name
         for name, csi_node in state.objects.of(CSINode).items()
         if plugin in csi_node.metadata.annotations.get(MIGRATED_PLUGINS, "").split(",")
     )
+    return state.derive(("migrated", plugin), [CSINode, Node], lambda: state.nodes.named(names))
 
 
 def migrated_node_affinity(volume: PersistentVolume, plugin: str) -> NodeSelector | None:

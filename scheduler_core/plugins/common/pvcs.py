@@ -61,5 +61,5 @@ def uses_pvc(pod: Pod, pvc: object) -> bool:
     return (
         isinstance(pvc, PersistentVolumeClaim)
         and pvc.namespace == pod.namespace
-        and any(pod.claim_name(volume) == pvc.name for volume in pod.spec.volumes)
+        and pvc.name in pod.pvc_names
     )

@@ -129,12 +129,9 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
         if under_way or not gang.lacking or len(gang.pending) < gang.lacking:
             forget_shortage(cycle, self, gang)
         if under_way or not gang.lacking:
-            pods = (
-                f"{gang.present:,} other {'pod has' if gang.present == 1 else 'pods have'} a node"
-            )
-            self._report(
-                cycle, gang, f"it needs {gang.minimum:,}, and {pods}{wording.within(domain)}"
-            )
+            verb = "has" if gang.present == 1 else "have"
+            pods = f"{counted(gang.present, 'other pod')} {verb} a node{wording.within(domain)}"
+            self._report(cycle, gang, f"it needs {gang.minimum:,}, and {pods}")
             return _GangState(domain)
         if len(gang.pending) < gang.lacking:
             raise self._reject(cycle, gang, wording.too_few(gang))
@@ -143,9 +140,8 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
     def _place_gang(self, cycle: Cycle, gang: Gang, dry_run: GangDryRun) -> _GangState:
         placement, current = cached_placement(cycle, self, gang, dry_run.search)
         cycle.data[_PLACEMENT] = placement, current, dry_run
-        cycle.followers = [info for info in placement.needed if info.key != cycle.info.key][
-            : gang.lacking - 1
-        ]
+        others = [info for info in placement.needed if info.key != cycle.info.key]
+        cycle.followers = others[: gang.lacking - 1]
         if not placement.whole:
             placement.shortfall = placement.shortfall or wording.shortfall(gang, placement)
             raise self._reject(cycle, gang, placement.shortfall, self._waiting_note(cycle, gang))
@@ -158,23 +154,21 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
             led = dry_run.run(placement.domain, order, preempting=False)
             if led.whole and me.key in led.nodes:
                 placement = led
-            elif not (only := placement.nodes.get(me.key, "")):
-                raise self._reject(cycle, gang, f"{gang.minimum:,} others fit, and they go first")
-        elif me.key not in placement.nodes:
+            else:
+                only = placement.nodes.get(me.key, "")
+        if me.key not in placement.nodes:
             raise self._reject(cycle, gang, f"{gang.minimum:,} others fit, and they go first")
         self._report(cycle, gang, f"all {gang.minimum:,} fit{wording.within(placement.domain)}")
-        return _GangState(
-            placement.domain, tuple(key for key in placement.nodes if key != me.key), only
-        )
+        followers = tuple(key for key in placement.nodes if key != me.key)
+        return _GangState(placement.domain, followers, only)
 
     def filter(self, cycle: Cycle, data: _GangState, nodes: Mask) -> list[Blocker]:
-        table, key, value = cycle.nodes, data.domain.key, data.domain.value
+        domain = data.domain
         if data.only:
-            return [Blocker(ELSEWHERE, ~table.named([data.only]))]
-        if not key:
+            return [Blocker(ELSEWHERE, ~cycle.nodes.named([data.only]))]
+        if not domain.key:
             return []
-        inside = table.mask(table.labels.topology(key).members.get(value, ()))
-        return [Blocker(OUTSIDE, ~inside, (place_word(key), value))]
+        return [Blocker(OUTSIDE, ~domain.mask(cycle.nodes), (place_word(domain.key), domain.value))]
 
     def post_filter(self, cycle: Cycle, filtering: Filtering) -> Remedy:
         if _PLACEMENT not in cycle.data:
@@ -282,8 +276,7 @@ class Coscheduling(PreFilter, Filter, PostFilter, Permit, VictimRules):
 
     def _timeout(self, gang: Gang) -> int:
         own = gang.group.spec.schedule_timeout_seconds if gang.group else None
-        seconds: int = own or self.args.permit_waiting_time_seconds
-        return seconds
+        return own or self.args.permit_waiting_time_seconds
 
     def _report(self, cycle: Cycle, gang: Gang, text: str, more: str = "") -> None:
         cycle.report(self.name, f"Gang {gang.name}", f"{text[0].upper()}{text[1:]}.{more}")

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from scheduler_core.model.requests import amounts_of
+from scheduler_core.model.selectors import equalities
 from scheduler_core.plugin_api import (
     Cycle,
     Decision,
@@ -20,6 +21,8 @@ from scheduler_core.plugin_api import (
     Victim,
 )
 from scheduler_core.plugins.common.gangs import Gang, gang_key
+from scheduler_core.state.arrays import Mask
+from scheduler_core.state.nodes import NodeTable
 
 _MAX_DOMAINS = 20
 
@@ -30,6 +33,9 @@ class Domain:
 
     key: str = ""
     value: str = ""
+
+    def mask(self, nodes: NodeTable) -> Mask:
+        return nodes.labels.matching(equalities({self.key: self.value} if self.key else {}))
 
 
 @dataclass
@@ -92,8 +98,7 @@ class GangDryRun:
     def fits_once_pods_have_left(self) -> bool:
         """Whether it fits without terminating pods, such as one that a Job has replaced."""
         state = self._cycle.state
-        leaving = [info.key for info in state.pods if state.is_leaving(info.pod)]
-        gone = [Victim(key, 0) for key in leaving]
+        gone = [Victim(info.key, 0) for info in state.pods if state.is_leaving(info.pod)]
         return bool(gone) and any(
             self.run(domain, self.members, preempting=False, evicting=gone).whole
             for domain in self._domains()
@@ -154,12 +159,8 @@ class GangDryRun:
         """The unmet minResources. Free room on uncordoned nodes counts, and the gang's own."""
         assert self._gang.group
         nodes, pods = fork.state.nodes, fork.state.pods
-        usable = ~nodes.cordoned
-        if domain.key:
-            topology = nodes.labels.topology(domain.key)
-            usable = usable & nodes.mask(topology.members.get(domain.value, ()))
-        keys = (*result.nodes, *(pod.key for pod in self._gang.placed))
-        own, short = [info for key in keys if (info := pods.get(key))], {}
+        usable = ~nodes.cordoned & domain.mask(nodes)
+        own, short = [info for key in result.nodes if (info := pods.get(key))], {}
         for name, wanted in amounts_of(self._gang.group.spec.min_resources).items():
             used = pods.per_node if name == "pods" else pods.requested(name)
             free = sum(np.maximum(nodes.allocatable(name) - used, 0)[usable].tolist())

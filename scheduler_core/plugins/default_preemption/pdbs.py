@@ -34,41 +34,25 @@ class PDBViolations:
         return found
 
 
-class PDBChecker:
-    def __init__(self, state: ClusterState) -> None:
-        self._table = state.pods.table
-        self._index = state.derive(_PDBIndex, (), lambda: _PDBIndex(state))
-        self._index.catch_up(state)
-
-    def violations_of(self, slots: Ints, groups: Ints) -> PDBViolations:
-        """Deducts the pods from their PDBs in order. Each group starts from the full allowance."""
-        pdb_index = self._index
-        if not (pdb_index.keys and len(slots)):
-            return PDBViolations(len(slots), slots[:0], slots[:0], pdb_index)
-        places, pdbs = self._covering(slots)
-        # The API server has already taken a disrupted pod off the allowance.
-        if pdb_index.disrupted:
-            asked = np.flatnonzero(np.isin(pdbs, list(pdb_index.disrupted)))
-            pairs = zip(self._table.at(slots[places[asked]]), pdbs[asked].tolist(), strict=True)
-            deducted = asked[[info.pod.name in pdb_index.disrupted[code] for info, code in pairs]]
-            places, pdbs = np.delete(places, deducted), np.delete(pdbs, deducted)
-        group_pdbs = groups[places] * len(pdb_index.keys) + pdbs
-        order = np.argsort(group_pdbs, kind="stable")
-        spent_before = np.empty_like(order)
-        spent_before[order] = positions_in_runs(group_pdbs[order])
-        over = spent_before >= pdb_index.allowed[pdbs]
-        return PDBViolations(len(slots), places[over], pdbs[over], pdb_index)
-
-    def _covering(self, slots: Ints) -> tuple[Ints, Ints]:
-        """Pairs of a position in `slots` and the number of a PDB that covers that pod, in order."""
-        identities, which = np.unique(self._table.identities[slots], return_inverse=True)
-        samples = np.empty_like(identities)
-        samples[which] = slots
-        covering = self._index.covering(identities.tolist(), samples, self._table)
-        sizes = np.fromiter(map(len, covering), np.intp)
-        codes = np.fromiter(chain.from_iterable(covering), np.intp)
-        starts, counts = (np.cumsum(sizes) - sizes)[which], sizes[which]
-        return np.repeat(np.arange(len(slots)), counts), codes[spans(starts, counts)]
+def pdb_violations(state: ClusterState, slots: Ints, groups: Ints) -> PDBViolations:
+    """Deducts the pods from their PDBs in order. Each group starts from the full allowance."""
+    table, pdb_index = state.pods.table, state.derive(_PDBIndex, (), lambda: _PDBIndex(state))
+    pdb_index.catch_up(state)
+    if not (pdb_index.keys and len(slots)):
+        return PDBViolations(len(slots), slots[:0], slots[:0], pdb_index)
+    places, pdbs = pdb_index.covering(table, slots)
+    # The API server has already taken a disrupted pod off the allowance.
+    if pdb_index.disrupted:
+        asked = np.flatnonzero(np.isin(pdbs, list(pdb_index.disrupted)))
+        pairs = zip(table.at(slots[places[asked]]), pdbs[asked].tolist(), strict=True)
+        deducted = asked[[info.pod.name in pdb_index.disrupted[code] for info, code in pairs]]
+        places, pdbs = np.delete(places, deducted), np.delete(pdbs, deducted)
+    group_pdbs = groups[places] * len(pdb_index.keys) + pdbs
+    order = np.argsort(group_pdbs, kind="stable")
+    spent_before = np.empty_like(order)
+    spent_before[order] = positions_in_runs(group_pdbs[order])
+    over = spent_before >= pdb_index.allowed[pdbs]
+    return PDBViolations(len(slots), places[over], pdbs[over], pdb_index)
 
 
 class _PDBIndex:
@@ -85,19 +69,24 @@ class _PDBIndex:
                 return
             self._note_status(self._code_of[key], new)
 
-    def covering(
-        self, identities: list[int], slots: Ints, table: PodTable
-    ) -> list[tuple[int, ...]]:
-        """The PDBs of each LabelIdentity, given by its `id` and the slot of a pod that has it."""
-        known = self._covering
+    def covering(self, table: PodTable, slots: Ints) -> tuple[Ints, Ints]:
+        """Pairs of a position in `slots` and the number of a PDB that covers that pod, in order."""
+        unique, which = np.unique(table.identities[slots], return_inverse=True)
+        samples = np.empty_like(unique)
+        samples[which] = slots
+        identities, known = unique.tolist(), self._covering
         if len(known) >= _MAX_IDENTITIES:
             known.clear()
             self._identities.clear()
-        for info in table.at(slots[[each not in known for each in identities]]):
+        for info in table.at(samples[[each not in known for each in identities]]):
             self._identities.append(identity := info.identity)
             index = self._selectors.get(identity.namespace) if identity.labels else None
             known[id(identity)] = tuple(sorted(index.matching(identity.labels))) if index else ()
-        return list(map(known.__getitem__, identities))
+        covering = list(map(known.__getitem__, identities))
+        sizes = np.fromiter(map(len, covering), np.intp)
+        codes = np.fromiter(chain.from_iterable(covering), np.intp)
+        starts, counts = (np.cumsum(sizes) - sizes)[which], sizes[which]
+        return np.repeat(np.arange(len(slots)), counts), codes[spans(starts, counts)]
 
     def _rebuild(self, state: ClusterState) -> None:
         pdbs = state.objects.of(PodDisruptionBudget)

@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from functools import cached_property
 from itertools import compress
 
 import msgspec
@@ -13,11 +12,13 @@ from scheduler_core.framework.cycle import Cycle, PlacedBatch
 from scheduler_core.framework.filtering import Filtering
 from scheduler_core.framework.fit_error import count_reasons
 from scheduler_core.framework.plugin import VictimRules
-from scheduler_core.plugins.default_preemption.pdbs import PDBChecker
+from scheduler_core.plugins.default_preemption.pdbs import pdb_violations
 from scheduler_core.state.arrays import Floats, Ints, Mask, positions_in_runs, rows_of
 from scheduler_core.state.change_tracking import PerNodeCache
 from scheduler_core.state.pod_info import PodInfo
 
+NO_VICTIMS = "No preemption victims found for incoming pod"
+PROTECTED = "node(s) have victims that a quota or a gang protects"
 _NO_SLOTS = np.zeros(0, dtype=np.intp)
 
 
@@ -60,10 +61,6 @@ class VictimRulesRunner:
                 return asked, None not in answers
 
 
-NO_VICTIMS = "No preemption victims found for incoming pod"
-PROTECTED = "node(s) have victims that a quota or a gang protects"
-
-
 class NodeVictims(msgspec.Struct, frozen=True, gc=False):
     """A candidate node and the pods to evict from it."""
 
@@ -81,7 +78,7 @@ class VictimSearch:
     def __init__(self, filtering: Filtering) -> None:
         self._filtering = filtering
         self._cycle = filtering.cycle
-        self._empty_batch = PlacedBatch(self._cycle.pods, np.zeros(0, dtype=np.intp))
+        self._empty_batch = PlacedBatch(self._cycle.pods, _NO_SLOTS)
         self._evictable = np.zeros(self._cycle.pods.table.size, dtype=bool)
         self.rules = VictimRulesRunner(filtering)
         self.reasons: Counter[str] = Counter()
@@ -117,14 +114,10 @@ class VictimSearch:
         self.reasons[PROTECTED] += len(found) - len(allowed)
         return allowed
 
-    @cached_property
-    def _pdbs(self) -> PDBChecker:
-        return PDBChecker(self._cycle.state)
-
     def _select_victims(self, nodes: Mask) -> dict[int, NodeVictims]:
         slots = sorted_pods(self._cycle, nodes)
         pods = self._empty_batch.of(slots[self._evictable[slots]])
-        violated = self._pdbs.violations_of(pods.slots, pods.rows)
+        violated = pdb_violations(self._cycle.state, pods.slots, pods.rows)
         # Pods whose eviction would violate a PDB get the first chance to be reprieved.
         queue = np.argsort(2 * pods.rows + ~violated.any, kind="stable")
         places = np.sort(queue[self._reprieve(pods.part(queue))])
@@ -170,9 +163,8 @@ class VictimSearch:
             if 0 < len(fewer) < len(everyone) and self._fits_without(candidate.row, fewer):
                 chosen, everyone, allowed = rest, fewer, verdict
         here = self._on(candidate.row, everyone)
-        return (
-            self._candidate(candidate.row, here, _keys(here) - _keys(chosen)) if allowed else None
-        )
+        along = _keys(here) - _keys(chosen)
+        return self._candidate(candidate.row, here, along) if allowed else None
 
     def _on(self, row: int, pods: list[PodInfo]) -> list[PodInfo]:
         return [info for info in pods if info.pod.spec.node_name == self._cycle.nodes.names[row]]
@@ -187,7 +179,7 @@ class VictimSearch:
         slots = self._cycle.pods.table.slots_of(victims)
         together = np.zeros_like(slots)
         slots = by_importance(self._cycle, slots, together)
-        pdbs = self._pdbs.violations_of(slots, together).of(np.arange(len(slots)))
+        pdbs = pdb_violations(self._cycle.state, slots, together).of(np.arange(len(slots)))
         self.slot_pdbs.update(zip(slots.tolist(), pdbs, strict=True))
         return NodeVictims(row, slots, sum(map(bool, pdbs)), tuple(pdbs), along)
 
@@ -199,9 +191,8 @@ class VictimSearch:
         victims, allowed = self.rules.completed(chosen)
         if not allowed or len(victims) == len(candidate.victims):
             return candidate if allowed else None
-        return self._candidate(
-            candidate.row, victims, candidate.along | (_keys(victims) - _keys(chosen))
-        )
+        along = candidate.along | (_keys(victims) - _keys(chosen))
+        return self._candidate(candidate.row, victims, along)
 
 
 def _keys(pods: list[PodInfo]) -> frozenset[str]:

@@ -23,7 +23,7 @@ from scheduler_core.framework.results import Blocker, Cause, Rejected, Remedy, S
 from scheduler_core.framework.writer import ClusterWriter
 from scheduler_core.model.devices import MAX_RESERVATIONS, DeviceClass, ResourceClaim, ResourceSlice
 from scheduler_core.model.duration import parse_duration
-from scheduler_core.model.errors import InputError, NotJudgedError
+from scheduler_core.model.errors import NotJudgedError, located
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import NodeSelector
@@ -79,10 +79,8 @@ class DynamicResources(PreEnqueue, PreFilter, Filter, PostFilter, Reserve, PreBi
 
     def __init__(self, args: DynamicResourcesArgs) -> None:
         super().__init__(args)
-        try:
+        with located(field="filterTimeout"):
             self._timeout_seconds = parse_duration(args.filter_timeout) or math.inf
-        except InputError as error:
-            raise error.within(field="filterTimeout") from None
 
     def may_help(self, pod: Pod, event: ClusterEvent) -> bool:
         old, new = event.old, event.new

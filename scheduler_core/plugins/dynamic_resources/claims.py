@@ -17,6 +17,7 @@ from scheduler_core.model.devices import (
     ResourceClaimStatus,
     ResourceClaimTemplate,
 )
+from scheduler_core.model.meta import annotated
 from scheduler_core.model.pod import Pod, PodResourceClaim
 from scheduler_core.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
 from scheduler_core.plugins.common.pvcs import is_owned_by
@@ -117,8 +118,7 @@ def deallocated(claim: ResourceClaim) -> ResourceClaim:
 
 
 def in_flight(claim: ResourceClaim) -> ResourceClaim:
-    annotations = claim.metadata.annotations | {_IN_FLIGHT: "true"}
-    return replace(claim, metadata=replace(claim.metadata, annotations=annotations))
+    return annotated(claim, _IN_FLIGHT, "true")
 
 
 def is_in_flight(claim: ResourceClaim) -> bool:

@@ -11,7 +11,7 @@ from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.plugin import Args, Filter, PreBind, PreFilter, Reserve
 from scheduler_core.framework.results import Blocker, Cause
 from scheduler_core.framework.writer import ClusterWriter
-from scheduler_core.model.meta import Count, ObjectMeta, ObjectReference
+from scheduler_core.model.meta import Count, ObjectReference, annotated
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import NodeSelector
@@ -105,7 +105,7 @@ class VolumeBinding(PreFilter, Filter, Reserve, PreBind):
             return
         for pvc, volumes in pod_volumes.waiting:
             volume = volumes.get(cycle.nodes.row[node])
-            write = _with_claim_ref(volume, pvc) if volume else _with_selected_node(pvc, node)
+            write = _with_claim_ref(volume, pvc) if volume else annotated(pvc, SELECTED_NODE, node)
             cycle.state.assume(write)
             pod_volumes.writes.append(write)
 
@@ -189,15 +189,6 @@ def _why_unreachable(
 
 def _with_claim_ref(volume: PersistentVolume, pvc: PersistentVolumeClaim) -> PersistentVolume:
     reference = ObjectReference(pvc.kind, pvc.namespace, pvc.name, pvc.metadata.uid)
-    metadata = volume.metadata
     if volume.spec.claim_ref is None:
-        metadata = _annotated(metadata, BOUND_BY_CONTROLLER, "yes")
-    return replace(volume, metadata=metadata, spec=replace(volume.spec, claim_ref=reference))
-
-
-def _with_selected_node(pvc: PersistentVolumeClaim, node: str) -> PersistentVolumeClaim:
-    return replace(pvc, metadata=_annotated(pvc.metadata, SELECTED_NODE, node))
-
-
-def _annotated(metadata: ObjectMeta, key: str, value: str) -> ObjectMeta:
-    return replace(metadata, annotations=metadata.annotations | {key: value})
+        volume = annotated(volume, BOUND_BY_CONTROLLER, "yes")
+    return replace(volume, spec=replace(volume.spec, claim_ref=reference))

@@ -12,7 +12,7 @@ from scheduler_core.framework.cycle import Cycle
 from scheduler_core.model.node import Node
 from scheduler_core.model.storage import PersistentVolumeClaim
 from scheduler_core.plugins.common.attachments import NodeVolumesCache
-from scheduler_core.plugins.default_preemption.pdbs import PDBChecker
+from scheduler_core.plugins.default_preemption.pdbs import pdb_violations
 from scheduler_core.plugins.default_preemption.select_victims import sorted_pods
 from scheduler_core.plugins.dynamic_resources.device_index import DeviceIndex
 from scheduler_core.plugins.volume_binding.matching import available_pvs
@@ -35,7 +35,7 @@ def victim_order(state, draw):
     if not nodes.any():
         return []
     table, slots = state.pods.table, sorted_pods(Cycle(state, ASKING, draw.choice(TIMES)), nodes)
-    violations = PDBChecker(state).violations_of(slots, table.rows[slots])
+    violations = pdb_violations(state, slots, table.rows[slots])
     return list(zip(table.keys_at(slots), violations.of(np.arange(len(slots))), strict=True))
 
 
