@@ -137,4 +137,8 @@ def _newest_time(objects: Iterable[KubeObject]) -> datetime | None:
             times += obj.last_timestamp, obj.event_time
         elif isinstance(obj, Sample):
             times.append(obj.timestamp)
-    return max(filter(None, map(plausible_time, times)), default=None)
+    newest = None
+    for time in filter(None, times):
+        if (newest is None or time > newest) and plausible_time(time):
+            newest = time
+    return newest

@@ -27,7 +27,7 @@ DecodeBatch = Callable[[list[Raw], ListFields], list[Any]]
 _OPENING = re.compile(rb"\s*+[\[{]")
 _YAML_MARK = re.compile(rb"---|#")
 _LINE = re.compile(rb".+")
-_ITEMS_KEY = re.compile(rb'[{,]\s*+"items"\s*+:\s*+\Z')
+_ITEMS_KEY = re.compile(rb'[{,]\s*+"items"\s*+:\s*+\[\Z')
 _TRAILING_COMMA = re.compile(rb",(?=\s*+[\]}])")
 _STRING_OR_TRAILING_COMMA = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|' + _TRAILING_COMMA.pattern)
 _LAST_TOKEN = re.compile(r'(?:"(?:[^"\\]++|\\.)*+\\?|[\w.+-]*+)\s*+\Z')
@@ -113,16 +113,20 @@ class JsonReader:
         return end
 
     def _object(self, start: int) -> int:
-        previous = start
+        previous, opens = start, False
         for offset, depth in self._brackets:
+            if depth > 1:
+                continue
             if depth == 0:
                 self._add(start, offset + 1)
                 return offset + 1
-            if depth == 1 and self._decode:
-                is_array = self._text.slice(offset, offset + 1) == b"["
-                if is_array and _ITEMS_KEY.search(self._text.slice(previous, offset)):
+            # Those at depth 1 open and close in turn. A key lies before each that opens.
+            opens = not opens
+            if opens and self._decode:
+                key = self._text.slice(previous, offset + 1)
+                if key.endswith(b"[") and _ITEMS_KEY.search(key):
                     return self._list(start, offset)
-                previous = offset
+            previous = offset
         raise self._unfinished(start)
 
     def _list(self, start: int, items_start: int) -> int:

@@ -36,17 +36,15 @@ class TextBuffer:
         self._data = bytearray()
         self.start = 0
         """The offset before which the text has been released."""
-        self._first_line = 1
-
-    @property
-    def end(self) -> int:
+        self.end = 0
         """The offset up to which the file has been read."""
-        return self.start + len(self._data)
+        self._first_line = 1
 
     def read_to(self, end: int) -> bool:
         """Reads at least that far, and says whether the file is that long."""
         while self.end < end and (chunk := next(self._chunks, b"")):
             self._data += chunk
+            self.end += len(chunk)
         return self.end >= end
 
     def head(self, size_bytes: int) -> bytes:
