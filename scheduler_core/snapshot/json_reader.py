@@ -61,8 +61,8 @@ class JsonReader:
         self._text = text
         self._decode = decode
         self._brackets: Iterator[tuple[int, int]] = iter(())
-        self._batch: list[Raw] = []
-        self._batch_offsets: list[int] = []
+        self._batch: list[tuple[int, int]] = []
+        """The start and end of each value that is still to be decoded."""
         self._values: list[Any] = []
         self._list_fields: ListFields = {}
 
@@ -100,7 +100,7 @@ class JsonReader:
             end = start
             if not text.match(_OPENING, start):
                 end += len(text.match(_LINE, start))
-                self._add(start, end)
+                self._batch.append((start, end))
                 self._flush()
 
     def _array(self, start: int) -> int:
@@ -109,7 +109,7 @@ class JsonReader:
             items, end = self._items(start, 1, {})
             self._values.append(items)
         else:
-            self._add(start, end := self._end_of(0, start))
+            self._batch.append((start, end := self._end_of(0, start)))
         return end
 
     def _object(self, start: int) -> int:
@@ -118,7 +118,7 @@ class JsonReader:
             if depth > 1:
                 continue
             if depth == 0:
-                self._add(start, offset + 1)
+                self._batch.append((start, offset + 1))
                 return offset + 1
             # Those at depth 1 open and close in turn. A key lies before each that opens.
             opens = not opens
@@ -160,7 +160,7 @@ class JsonReader:
                 self._values, self._list_fields = documents, {}
                 return items, offset + 1
             end, opening = self._end_of(depth, offset), b"[{}"
-            self._add(offset, end)
+            self._batch.append((offset, end))
             self._release(end)
         raise self._unfinished(end, opening)
 
@@ -176,10 +176,6 @@ class JsonReader:
         self._checked(opening + self._text.slice(start, self._text.end), start, unfinished=True)
         return InputError(_CUT_SHORT)
 
-    def _add(self, start: int, end: int) -> None:
-        self._batch.append(Raw(self._text.slice(start, end)))
-        self._batch_offsets.append(start)
-
     def _release(self, offset: int) -> None:
         """Once a chunk has been read, decodes the batch and frees the text before this offset."""
         if offset - self._text.start >= self._text.chunk_bytes:
@@ -189,11 +185,13 @@ class JsonReader:
     def _flush(self) -> None:
         if not self._batch:
             return
-        batch, offsets = self._batch, self._batch_offsets
-        self._batch, self._batch_offsets = [], []
+        spans, self._batch = self._batch, []
+        batch = list(map(Raw, self._text.slices(spans)))
         decoded = self._decode(batch, self._list_fields) if self._decode else [None] * len(batch)
-        for value, raw, offset in zip(decoded, batch, offsets, strict=True):
-            self._values.append(self._checked(raw, offset) if value is None else value)
+        self._values += [
+            self._checked(raw, span[0]) if value is None else value
+            for value, raw, span in zip(decoded, batch, spans, strict=True)
+        ]
 
     def _checked(self, value: Any, offset: int, *, unfinished: bool = False) -> Raw:
         """One value whose syntax is valid, without the trailing commas that editing leaves."""

@@ -56,6 +56,11 @@ class TextBuffer:
         """A copy of text that has been read, and not yet released."""
         return self._data[start - self.start : end - self.start]
 
+    def slices(self, spans: list[tuple[int, int]]) -> list[bytearray]:
+        """Like `slice`, without a call for each."""
+        data, base = self._data, self.start
+        return [data[start - base : end - base] for start, end in spans]
+
     def array(self, start: int, end: int) -> NDArray[np.uint8]:
         """Like `slice`, with no copy. Let go of it before reading on or releasing."""
         return np.frombuffer(self._data, np.uint8)[start - self.start : end - self.start]
