@@ -46,8 +46,8 @@ def serve(
     _choose_data(data_dir, demo)
     if kubeconfig:
         os.environ["KUBECONFIG"] = kubeconfig
-    source = StartOptions(files or [], kubeconfig, context, config, live_config, name or "")
-    run_server(source, host, port)
+    start = StartOptions(files or [], kubeconfig, context, config, live_config, name or "")
+    run_server(start, host, port)
 
 
 @app.command(

@@ -83,9 +83,9 @@ INSTALLED_APPS = [
 
 MIDDLEWARE = [
     "kscheduler_ui.site.middleware.content_security_policy",
-    "kscheduler_ui.site.health.answer_probes",
+    "kscheduler_ui.site.health.serve_probes",
     "django.middleware.security.SecurityMiddleware",
-    "kscheduler_ui.api.replies.errors_as_json",
+    "kscheduler_ui.api.responses.errors_as_json",
     "servestatic.middleware.ServeStaticMiddleware",
     "kscheduler_ui.site.error_pages.refuse_without_the_database",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -109,13 +109,13 @@ TEMPLATES = [
             "builtins": [
                 "django.contrib.humanize.templatetags.humanize",
                 "django.templatetags.static",
-                "kscheduler_ui.site.tags",
+                "kscheduler_ui.site.templating",
             ],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "kscheduler_ui.site.navigation.navigation",
+                "kscheduler_ui.site.templating.navigation",
             ],
         },
     }
@@ -182,7 +182,7 @@ AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", ACCOUNT_BACKEN
 AXES_FAILURE_LIMIT = 5
 AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
-AXES_CLIENT_IP_CALLABLE = "kscheduler_ui.accounts.throttling.counter_of"
+AXES_CLIENT_IP_CALLABLE = "kscheduler_ui.accounts.throttling.client_key"
 AXES_LOCKOUT_CALLABLE = "kscheduler_ui.accounts.throttling.locked_out"
 AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_ENABLE_ADMIN = False

@@ -76,8 +76,8 @@ def seed(dump: str, decisions: int, facts_file: str) -> None:
 
     cluster = history.create_cluster("prod", Cluster.Source.LIVE)
     EngineState.objects.create(cluster=cluster)
-    config = history.keep_configuration(cluster, SchedulerConfig())
-    own = history.keep_configuration(cluster, with_scheduler_name(SchedulerConfig(), None))
+    config = history.store_configuration(cluster, SchedulerConfig())
+    own = history.store_configuration(cluster, with_scheduler_name(SchedulerConfig(), None))
     Following.objects.create(cluster=cluster, mirrored=config, own=own)
     late = {id(pod): pod for pod in placed[-len(placed) // 50 :]}
     first = history.pack(

@@ -1,1 +1,1 @@
-"""Who may sign in, and what each role may do."""
+"""Authentication: passwords, one-time links, OpenID Connect and API tokens."""

@@ -1,4 +1,4 @@
-"""The accounts of those who sign in through the provider, and their roles."""
+"""Accounts from OpenID Connect claims, their roles, and revoking an account's access."""
 
 import re
 from collections.abc import Mapping
@@ -13,28 +13,8 @@ from django.db import transaction
 
 from kscheduler_ui.accounts.models import ApiToken, Identity, SignInLink
 from kscheduler_ui.accounts.provider import Provider
-from kscheduler_ui.audit.log import note
+from kscheduler_ui.audit.log import audit_as
 from kscheduler_ui.common.roles import ROLES, Role, role_of, set_role
-
-
-def shut_out(user: User) -> None:
-    """Ends the user's sessions, tokens and link for good, even if the account is let in again."""
-    ApiToken.objects.filter(user=user).delete()
-    SignInLink.objects.filter(user=user).delete()
-    _end_sessions(user)
-
-
-def suspend(user: User) -> None:
-    """Ends a provider's user's sessions. Their tokens rest until they are next let in."""
-    User.objects.filter(pk=user.pk).update(last_login=None)
-    _end_sessions(user)
-
-
-def _end_sessions(user: User) -> None:
-    for session in list(Session.objects.all()):
-        if session.get_decoded().get(SESSION_KEY) == str(user.pk):
-            session.delete()
-
 
 EVERYONE = "*"
 _OVERAGE = (
@@ -54,22 +34,23 @@ def admit(provider: Provider, claims: Mapping[str, Any]) -> User:
     groups = provider.groups_in(claims)
     role = _role(provider, groups or [])
     if groups is None and not role and _has_too_many_groups(provider, claims):
-        note(_name(claims), "was refused single sign-on: the provider left out their many groups")
+        action = "was refused single sign-on: the provider left out their many groups"
+        audit_as(_name(claims), action)
         raise PermissionDenied(_OVERAGE)
     with transaction.atomic():
         user = User.objects.filter(**known).first()
         if user and not role:
             # A missing claim may mean no groups, or a provider that is set up wrongly.
-            (suspend if groups is None else shut_out)(user)
+            (suspend if groups is None else revoke_access)(user)
         elif role:
             user = user or _create(provider, claims)
             if not user.groups.exists() or role_of(user) != role:
                 set_role(user, role)
-                note(user.username, f"became {role}, by their groups")
+                audit_as(user.username, f"became {role}, by their groups")
     if user and role and user.is_active:
         return user
     why = "the account is disabled" if role else "none of their groups gives a role"
-    note(user.username if user else _name(claims), f"was refused single sign-on: {why}")
+    audit_as(user.username if user else _name(claims), f"was refused single sign-on: {why}")
     raise PermissionDenied(
         "Your account is disabled here."
         if role
@@ -92,7 +73,7 @@ def _role(provider: Provider, groups: list[object]) -> Role:
 
 
 def _create(provider: Provider, claims: Mapping[str, Any]) -> User:
-    """A name is only a label. It never leads to an account that exists, as anybody can claim it."""
+    """The name is only a label. Anybody can claim one, so it never matches an existing account."""
     name = _name(claims)
     names = (f"{name}-{number}" if number > 1 else name for number in count(1))
     user = User.objects.create_user(
@@ -103,5 +84,24 @@ def _create(provider: Provider, claims: Mapping[str, Any]) -> User:
 
 
 def _name(claims: Mapping[str, Any]) -> str:
-    said = claims.get("preferred_username") or claims.get("email") or claims["sub"]
-    return User.normalize_username(re.sub(r"[^\w.@+-]", "-", str(said)))[:140]
+    claimed = claims.get("preferred_username") or claims.get("email") or claims["sub"]
+    return User.normalize_username(re.sub(r"[^\w.@+-]", "-", str(claimed)))[:140]
+
+
+def revoke_access(user: User) -> None:
+    """Deletes the user's sessions, tokens and link. Enabling the account does not restore them."""
+    ApiToken.objects.filter(user=user).delete()
+    SignInLink.objects.filter(user=user).delete()
+    _end_sessions(user)
+
+
+def suspend(user: User) -> None:
+    """Ends an OIDC user's sessions. Their tokens stop working until they next sign in."""
+    User.objects.filter(pk=user.pk).update(last_login=None)
+    _end_sessions(user)
+
+
+def _end_sessions(user: User) -> None:
+    for session in list(Session.objects.all()):
+        if session.get_decoded().get(SESSION_KEY) == str(user.pk):
+            session.delete()

@@ -40,13 +40,13 @@ def user_of_link(token: str) -> User | None:
     return link.user if link else None
 
 
-def spend(token: str) -> bool:
-    """Of two requests at once, only one deletes the row."""
+def consume_link(token: str) -> bool:
+    """Whether this call used the link up. Of two concurrent requests, only one does."""
     return bool(SignInLink.objects.filter(token_hash=hash_of(token)).delete()[0])
 
 
 def first_start_token() -> str:
-    """A link for the first admin, for as long as nobody could sign in as one. Else empty."""
+    """A link's token for the first admin while nobody can sign in as one, or else empty."""
     if settings.OIDC and settings.OIDC.groups["admin"]:
         return ""
     if any(user.has_usable_password() for user in User.objects.all()):

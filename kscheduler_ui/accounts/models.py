@@ -3,7 +3,7 @@ from django.db import models
 
 
 class SignInLink(models.Model):
-    """Lets its holder in once. Only a hash is kept, so the database cannot give one away."""
+    """A one-time sign-in link. Only its hash is stored, so the database cannot leak it."""
 
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE)
     token_hash = models.CharField(max_length=64, unique=True)

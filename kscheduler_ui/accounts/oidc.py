@@ -20,7 +20,7 @@ from django.views.decorators.http import require_GET
 from kscheduler_ui.accounts.identities import admit
 from kscheduler_ui.accounts.provider import Provider
 from kscheduler_ui.audit.log import audit
-from kscheduler_ui.common.errors import MissingError
+from kscheduler_ui.common.http import MissingError
 
 logger = logging.getLogger(__name__)
 
@@ -41,8 +41,8 @@ def begin(request: HttpRequest) -> HttpResponse:
     if not request.user.is_authenticated:
         request.session.set_expiry(_TIME_TO_SIGN_IN_SECONDS)
     try:
-        way_back = request.build_absolute_uri(reverse("oidc-callback"))
-        response: HttpResponse = client.authorize_redirect(request, way_back)
+        redirect_uri = request.build_absolute_uri(reverse("oidc-callback"))
+        response: HttpResponse = client.authorize_redirect(request, redirect_uri)
     except _failures() as error:
         return _failed(request, error)
     return response
@@ -91,22 +91,18 @@ def _provider() -> Provider:
     return settings.OIDC
 
 
-def _client(provider: Provider) -> Any:
-    return _registered(provider.issuer, provider.client_id, provider.client_secret, provider.scopes)
-
-
 @cache
-def _registered(issuer: str, client_id: str, client_secret: str, scopes: str) -> Any:
-    """It remembers the provider's addresses and keys. Most processes never need the import."""
+def _client(provider: Provider) -> Any:
+    """Cached, as it holds the provider's endpoints and keys. Most processes never need Authlib."""
     from authlib.integrations.django_client import OAuth
 
     return OAuth().register(
         "provider",
-        client_id=client_id,
-        client_secret=client_secret,
-        server_metadata_url=f"{issuer.rstrip('/')}/.well-known/openid-configuration",
+        client_id=provider.client_id,
+        client_secret=provider.client_secret,
+        server_metadata_url=f"{provider.issuer.rstrip('/')}/.well-known/openid-configuration",
         client_kwargs={
-            "scope": scopes,
+            "scope": provider.scopes,
             "code_challenge_method": "S256",
             "default_timeout": _TIMEOUT_SECONDS,
         },
@@ -124,11 +120,11 @@ def _failures() -> tuple[type[Exception], ...]:
 def _failed(request: HttpRequest, error: Exception) -> HttpResponse:
     """Part of the reason can come from the address, so the page does not repeat it."""
     logger.warning("single sign-on failed: %.300r", error)
-    away = isinstance(error, OSError)
+    unreachable = isinstance(error, OSError)
     why = (
         "The identity provider cannot be reached."
-        if away
+        if unreachable
         else "The identity provider did not confirm who you are, or the attempt took too long."
     )
     context = {"why": f"{why} The server's log has the details."}
-    return render(request, "accounts/refused.html", context, status=502 if away else 400)
+    return render(request, "accounts/refused.html", context, status=502 if unreachable else 400)

@@ -15,7 +15,7 @@ from kscheduler_ui.common import environment
 _PREFIX = "KSCHEDULER_OIDC_"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Provider:
     issuer: str
     client_id: str
@@ -35,7 +35,7 @@ def from_environment() -> Provider | None:
     """Raises ImproperlyConfigured."""
     if not (issuer := _text("ISSUER")):
         return None
-    if not _is_protected(issuer):
+    if not _is_https_or_loopback(issuer):
         raise ImproperlyConfigured(f"{_PREFIX}ISSUER must be an https:// address, not {issuer!r}")
     client_id, secret = _text("CLIENT_ID"), environment.secret(f"{_PREFIX}CLIENT_SECRET")
     if not (client_id and secret):
@@ -80,7 +80,7 @@ def _text(name: str) -> str:
     return os.environ.get(_PREFIX + name, "").strip()
 
 
-def _is_protected(address: str) -> bool:
+def _is_https_or_loopback(address: str) -> bool:
     try:
         parts = urlsplit(address)
         if parts.scheme == "http" and parts.hostname != "localhost":

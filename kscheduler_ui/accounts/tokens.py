@@ -12,25 +12,25 @@ from django.utils.crypto import salted_hmac
 
 from kscheduler_ui.accounts.links import hash_of
 from kscheduler_ui.accounts.models import ApiToken
-from kscheduler_ui.audit.log import COMMAND_LINE, note
+from kscheduler_ui.audit.log import COMMAND_LINE, audit_as
 from scheduler_core import InputError
 
 MAX_NAME_LENGTH = 100
 # Only a sign-in tells that the provider still knows somebody.
-MAX_ABSENCE = timedelta(days=30)
+MAX_SIGN_IN_AGE = timedelta(days=30)
 
 # So that a person, or a scanner for leaked secrets, can tell what it is.
 _PREFIX = "ksched_"
 # Reading the API should not mean a write each time.
-_USE_NOTED_EVERY = timedelta(minutes=1)
-_REPEATED_FOR = timedelta(minutes=1)
+_LAST_USED_INTERVAL = timedelta(minutes=1)
+_NONCE_LIFETIME = timedelta(minutes=1)
 _MIN_NONCE_LENGTH = 64
 
 
 def make_token(user: User, name: str, by: str = COMMAND_LINE, nonce: str = "") -> str:
-    """The only time that it can be seen. Raises InputError.
+    """Returns the token, which cannot be read again. Raises InputError.
 
-    A browser drops the first answer to a double click. So the same `nonce`, which is not stored,
+    A browser drops the first response to a double click. So the same `nonce`, which is not stored,
     gives the same token for a minute.
     """
     if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
@@ -41,9 +41,9 @@ def make_token(user: User, name: str, by: str = COMMAND_LINE, nonce: str = "") -
             row = ApiToken.objects.create(user=user, name=name, token_hash=secrets.token_hex())
             row.token_hash = hash_of(_token(row, nonce))
             row.save()
-            note(by, f"made the token {name} for {user.username}")
+            audit_as(by, f"made the token {name} for {user.username}")
     except IntegrityError:
-        recent = ApiToken.objects.filter(created__gt=timezone.now() - _REPEATED_FOR)
+        recent = ApiToken.objects.filter(created__gt=timezone.now() - _NONCE_LIFETIME)
         same = recent.filter(user=user, name=name).first()
         if not same or same.token_hash != hash_of(_token(same, nonce)):
             raise InputError(f"{user.username} already has a token called {name}.") from None
@@ -59,16 +59,16 @@ def _token(row: ApiToken, nonce: str) -> str:
 
 @transaction.atomic
 def revoke(token: ApiToken, by: str = COMMAND_LINE) -> None:
-    note(by, f"revoked the token {token.name} of {token.user.username}")
+    audit_as(by, f"revoked the token {token.name} of {token.user.username}")
     token.delete()
 
 
-def holder_of(token: str) -> User | None:
+def user_of_token(token: str) -> User | None:
     now = timezone.now()
-    vouched = Q(user__identity=None) | Q(user__last_login__gt=now - MAX_ABSENCE)
+    vouched = Q(user__identity=None) | Q(user__last_login__gt=now - MAX_SIGN_IN_AGE)
     valid = ApiToken.objects.filter(vouched, token_hash=hash_of(token), user__is_active=True)
     found = valid.select_related("user").first()
-    if found and (found.last_used is None or now - found.last_used > _USE_NOTED_EVERY):
+    if found and (found.last_used is None or now - found.last_used > _LAST_USED_INTERVAL):
         # With a full disk, the API can still be read.
         with suppress(OperationalError):
             ApiToken.objects.filter(pk=found.pk).update(last_used=now)

@@ -18,11 +18,11 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST
 
 from kscheduler_ui.accounts.identities import is_external
-from kscheduler_ui.accounts.links import spend, user_of_link
+from kscheduler_ui.accounts.links import consume_link, user_of_link
 from kscheduler_ui.accounts.models import ApiToken
-from kscheduler_ui.accounts.throttling import note_failure, remember_browser, turn_of
+from kscheduler_ui.accounts.throttling import audit_lockout, login_lock, remember_browser
 from kscheduler_ui.accounts.tokens import MAX_NAME_LENGTH, make_token, revoke
-from kscheduler_ui.audit.log import audit, note
+from kscheduler_ui.audit.log import audit, audit_as
 from scheduler_core import InputError
 
 _CAME_BY_LINK = "came_by_link"
@@ -34,7 +34,7 @@ class SignInView(LoginView):
     http_method_names = _FORM_METHODS
 
     def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        with turn_of(request.POST.get("username", "")):
+        with login_lock(request.POST.get("username", "")):
             return super().post(request, *args, **kwargs)
 
     def get_context_data(self, **context: Any) -> dict[str, Any]:
@@ -42,14 +42,14 @@ class SignInView(LoginView):
 
     def form_valid(self, form: Any) -> HttpResponse:
         response = super().form_valid(form)
-        # An abandoned single sign-on leaves a short one behind.
+        # An abandoned single sign-on leaves a short session expiry behind.
         self.request.session.set_expiry(None)
         audit(self.request, None, "signed in with a password")
         remember_browser(response, self.request.user.get_username())
         return response
 
     def form_invalid(self, form: Any) -> HttpResponse:
-        note_failure(self.request, form.cleaned_data.get("username", ""))
+        audit_lockout(self.request, form.cleaned_data.get("username", ""))
         return super().form_invalid(form)
 
 
@@ -57,15 +57,15 @@ class SignInView(LoginView):
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def follow_link(request: HttpRequest, token: str) -> HttpResponse:
-    """Only a POST spends it: chat previews and mail scanners fetch every link that they see."""
+    """Only a POST uses it up: chat previews and mail scanners fetch every link that they see."""
     user, home = user_of_link(token), redirect("home")
     if user and request.method != "POST":
         return render(request, "accounts/link.html", {"name": user.username})
-    if user and spend(token):
+    if user and consume_link(token):
         login(request, user, settings.ACCOUNT_BACKEND)
         request.session.set_expiry(None)
         reset(username=user.username)
-        note(user.username, "signed in with a one-time link")
+        audit_as(user.username, "signed in with a one-time link")
         request.session[_CAME_BY_LINK] = True
         remember_browser(home, user.username)
     elif not request.user.is_authenticated:
@@ -111,7 +111,7 @@ class TokenForm(forms.Form):
 @never_cache
 @require_http_methods(["GET", "POST"])
 def tokens(request: HttpRequest) -> HttpResponse:
-    """A new token is in this answer alone: a redirect would have to store it somewhere."""
+    """A new token is in this response alone: a redirect would have to store it somewhere."""
     user, made = cast(User, request.user), ""
     form = TokenForm(request.POST if request.method == "POST" else None)
     if form.is_valid():

@@ -1,4 +1,4 @@
-"""Who is calling. Roles are checked here, before a request's body is looked at."""
+"""Authentication by token or session. Roles are checked here, before the body is parsed."""
 
 from django.conf import settings
 from django.http import HttpRequest
@@ -6,8 +6,8 @@ from ninja.errors import HttpError
 from ninja.security import APIKeyCookie, HttpBearer
 from ninja.utils import check_csrf
 
-from kscheduler_ui.accounts.tokens import holder_of
-from kscheduler_ui.common.roles import Role, demand
+from kscheduler_ui.accounts.tokens import user_of_token
+from kscheduler_ui.common.roles import Role, require_role
 
 
 class Token(HttpBearer):
@@ -18,10 +18,10 @@ class Token(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> bool:
         if settings.DEMO:
             return False
-        if (user := holder_of(token.strip())) is None:
+        if (user := user_of_token(token.strip())) is None:
             raise HttpError(401, "This token is not known. It may have been revoked.")
         request.user = user
-        demand(user, self._role)
+        require_role(user, self._role)
         return True
 
 
@@ -40,7 +40,7 @@ class Session(APIKeyCookie):
         script = settings.DEMO and "Origin" not in request.headers
         if not script and check_csrf(request):
             raise HttpError(403, "A write by session needs X-CSRFToken. A script can use a token.")
-        demand(request.user, self._role)
+        require_role(request.user, self._role)
         return True
 
 

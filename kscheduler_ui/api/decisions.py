@@ -8,14 +8,13 @@ from ninja import Field, Query, Router
 from ninja.errors import HttpError
 
 from kscheduler_ui.api import schemas
-from kscheduler_ui.api.lists import Listing, cluster_named
-from kscheduler_ui.api.replies import JSON, answers
+from kscheduler_ui.api.responses import JSON, Listing, cluster_named, responses_of
 from kscheduler_ui.clusters.models import Cluster
-from kscheduler_ui.common.errors import MissingError
+from kscheduler_ui.common.http import first_or_404
 from kscheduler_ui.decisions import queries
-from kscheduler_ui.decisions.details import detailed
 from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.decisions.queries import newest
+from kscheduler_ui.decisions.store import detailed
 from scheduler_core import InputError
 from scheduler_core.explain.report import to_json
 
@@ -31,7 +30,7 @@ class DecisionListing(Listing):
     disagreed: bool = Field(False, description="Only where we and the other scheduler differ.")
 
 
-@router.get("/decisions", response=answers(schemas.Page[schemas.Decision]))
+@router.get("/decisions", response=responses_of(schemas.Page[schemas.Decision]))
 def list_decisions(request: HttpRequest, query: Query[DecisionListing]) -> Any:
     """The newest first."""
     filters = queries.filters_in(query.model_dump(exclude_defaults=True))
@@ -46,12 +45,11 @@ def list_decisions(request: HttpRequest, query: Query[DecisionListing]) -> Any:
     return query.cut(sorted(found, key=attrgetter(by), reverse=True), _summary, by)
 
 
-@router.get("/decisions/{cluster}/{number}", response=answers(schemas.WholeDecision, 200, 409))
+@router.get("/decisions/{cluster}/{number}", response=responses_of(schemas.WholeDecision, 200, 409))
 def get_decision(request: HttpRequest, cluster: str, number: schemas.Id) -> HttpResponse:
     """With its whole trace, which lists every node."""
-    stored = StoredDecision.objects.filter(cluster=cluster_named(cluster), number=number).first()
-    if stored is None:
-        raise MissingError(f"{cluster} has no decision {number}, or no longer.")
+    found = StoredDecision.objects.filter(cluster=cluster_named(cluster), number=number)
+    stored = first_or_404(found, f"{cluster} has no decision {number}, or no longer.")
     whole = _summary(stored) | {"revision": stored.revision, "attempts": stored.attempts}
     try:
         with detailed(stored) as details:

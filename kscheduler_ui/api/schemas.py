@@ -6,7 +6,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from kscheduler_ui.clusters.presence import State
+from kscheduler_ui.clusters.status import State
 from kscheduler_ui.runs.types import RUN_TYPES
 
 T = TypeVar("T")

@@ -6,11 +6,10 @@ from ninja import File, Form, Query, Router, Status, UploadedFile
 
 from kscheduler_ui.api import schemas
 from kscheduler_ui.api.auth import OPERATOR
-from kscheduler_ui.api.lists import Listing
-from kscheduler_ui.api.replies import answers
+from kscheduler_ui.api.responses import Listing, responses_of
 from kscheduler_ui.clusters.models import Checkpoint
-from kscheduler_ui.snapshots import keeping, views
-from kscheduler_ui.snapshots.forms import UploadForm
+from kscheduler_ui.snapshots import store, views
+from kscheduler_ui.snapshots.views import UploadForm
 from scheduler_core import InputError
 
 router = Router(tags=["snapshots"], by_alias=True)
@@ -18,13 +17,13 @@ router = Router(tags=["snapshots"], by_alias=True)
 _GZIP = {"application/gzip": {"schema": {"type": "string", "format": "binary"}}}
 
 
-@router.get("/snapshots", response=answers(schemas.Page[schemas.Snapshot]))
+@router.get("/snapshots", response=responses_of(schemas.Page[schemas.Snapshot]))
 def list_snapshots(request: HttpRequest, query: Query[Listing]) -> Any:
     """The newest first."""
-    return query.page(keeping.snapshots(), _summary)
+    return query.page(store.snapshots(), _summary)
 
 
-@router.post("/snapshots", response=answers(schemas.Snapshot, 201, 403, 413), auth=OPERATOR)
+@router.post("/snapshots", response=responses_of(schemas.Snapshot, 201, 403, 413), auth=OPERATOR)
 def upload_snapshot(
     request: HttpRequest,
     dump: File[list[UploadedFile]],
@@ -38,17 +37,17 @@ def upload_snapshot(
     if not form.is_valid():
         said = (f"{name}: {error}" for name, errors in form.errors.items() for error in errors)
         raise InputError("; ".join(said))
-    return Status(201, _summary(keeping.add(request, form)))
+    return Status(201, _summary(form.save(request)))
 
 
-@router.get("/snapshots/{id}", response=answers(schemas.Snapshot))
+@router.get("/snapshots/{id}", response=responses_of(schemas.Snapshot))
 def get_snapshot(request: HttpRequest, id: schemas.Id) -> Any:
-    return _summary(keeping.find(id))
+    return _summary(store.find(id))
 
 
 @router.get(
     "/snapshots/{id}/download",
-    response=answers(None),
+    response=responses_of(None),
     openapi_extra={"responses": {200: {"content": _GZIP}}},
 )
 def download_snapshot(request: HttpRequest, id: schemas.Id) -> HttpResponse:
@@ -56,9 +55,9 @@ def download_snapshot(request: HttpRequest, id: schemas.Id) -> HttpResponse:
     return views.download(request, id)
 
 
-@router.delete("/snapshots/{id}", response=answers(None, 204, 403), auth=OPERATOR)
+@router.delete("/snapshots/{id}", response=responses_of(None, 204, 403), auth=OPERATOR)
 def delete_snapshot(request: HttpRequest, id: schemas.Id) -> Any:
-    keeping.delete(request, keeping.find(id))
+    store.delete(request, store.find(id))
     return Status(204, None)
 
 

@@ -1,4 +1,4 @@
-"""The API put together, and its pages."""
+"""The NinjaAPI with its routers and error handlers, and the documentation page."""
 
 from typing import Any
 
@@ -10,10 +10,10 @@ from django.views.generic import RedirectView, TemplateView
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
-from kscheduler_ui.api import clusters, decisions, pending, runs, snapshots
+from kscheduler_ui.api import clusters, decisions, runs, snapshots
 from kscheduler_ui.api.auth import VIEWER
-from kscheduler_ui.api.replies import Renderer, StrictParser, problem
-from kscheduler_ui.common.errors import MissingError
+from kscheduler_ui.api.responses import Renderer, StrictParser, problem
+from kscheduler_ui.common.http import MissingError
 from scheduler_core import InputError
 
 
@@ -30,10 +30,10 @@ api = _Api(
     auth=VIEWER,
     parser=StrictParser(),
     renderer=Renderer(),
-    # Its own would need no login.
+    # Ninja's own would need no login.
     openapi_url=None,
 )
-for module in (clusters, pending, decisions, snapshots, runs):
+for module in (clusters, decisions, snapshots, runs):
     api.add_router("", module.router)
 
 
@@ -42,7 +42,7 @@ def openapi(request: HttpRequest) -> Any:
     return dict(api.get_openapi_schema())
 
 
-def _refuse(request: HttpRequest, error: Any) -> HttpResponse:
+def _error_response(request: HttpRequest, error: Any) -> HttpResponse:
     match error:
         case AuthenticationError():
             page = reverse("tokens")
@@ -64,8 +64,8 @@ def _described(error: dict[str, Any]) -> str:
     return f"{'.'.join(place) or 'body'}: {error['msg']}"
 
 
-for refusal in (HttpError, ValidationError, PermissionDenied, MissingError, InputError):
-    api.add_exception_handler(refusal, _refuse)
+for error_type in (HttpError, ValidationError, PermissionDenied, MissingError, InputError):
+    api.add_exception_handler(error_type, _error_response)
 
 urlpatterns = [
     path("", require_safe(RedirectView.as_view(pattern_name="api-docs")), name="api-home"),

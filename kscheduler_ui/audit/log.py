@@ -1,4 +1,4 @@
-"""Noting who changed what. Entries are never dropped."""
+"""Writing the audit log. Entries are never deleted."""
 
 from django.http import HttpRequest
 
@@ -13,9 +13,9 @@ def user_of(request: HttpRequest) -> str:
     return request.user.get_username() or "a visitor to the demo"
 
 
-def note(user: str, action: str, cluster: Cluster | None = None) -> None:
+def audit_as(user: str, action: str, cluster: Cluster | None = None) -> None:
     AuditEntry.objects.create(cluster=cluster, user=user[:150], action=action)
 
 
 def audit(request: HttpRequest, cluster: Cluster | None, action: str) -> None:
-    note(user_of(request), action, cluster)
+    audit_as(user_of(request), action, cluster)

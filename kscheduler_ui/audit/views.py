@@ -5,14 +5,14 @@ from django.views.decorators.http import require_safe
 
 from kscheduler_ui.audit.models import AuditEntry
 from kscheduler_ui.clusters.models import Cluster
-from kscheduler_ui.common.responses import csv_download, page_of
-from kscheduler_ui.common.roles import Role, requires
+from kscheduler_ui.common.http import csv_download, page_of
+from kscheduler_ui.common.roles import Role, role_required
 
 _MAX_WORDS = 10
 
 
 @require_safe
-@requires(Role.ADMIN)
+@role_required(Role.ADMIN)
 def entries(request: HttpRequest) -> HttpResponse:
     context = {
         "page": page_of(request, _matching(request)),
@@ -23,7 +23,7 @@ def entries(request: HttpRequest) -> HttpResponse:
 
 
 @require_safe
-@requires(Role.ADMIN)
+@role_required(Role.ADMIN)
 def export(request: HttpRequest) -> HttpResponse:
     found = _matching(request).values_list("time", "user", "cluster__name", "action")
     rows = ((time.isoformat(), *rest) for time, *rest in found)

@@ -4,8 +4,7 @@ from django.http import HttpRequest
 
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
-from kscheduler_ui.common.errors import MissingError
-from kscheduler_ui.common.responses import page_of
+from kscheduler_ui.common.http import MissingError, page_of
 from scheduler_core.analysis.gangs import GangStanding, gang_standings
 from scheduler_core.analysis.tenants import headline, overpromised, tenant_standings
 from scheduler_core.model.requests import amounts_of

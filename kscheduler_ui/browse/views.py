@@ -2,16 +2,15 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_safe
 
-from kscheduler_ui.browse import node_list, pod_list
+from kscheduler_ui.browse import lists
 from kscheduler_ui.clusters.cluster_at import ClusterAt
-from kscheduler_ui.clusters.loads import Loads
+from kscheduler_ui.clusters.loads import NodeLoads
 from kscheduler_ui.clusters.models import Cluster
-from kscheduler_ui.clusters.node_map import node_map
+from kscheduler_ui.clusters.node_map import grouping_of, node_map
 from kscheduler_ui.clusters.pod_index import STATUSES
-from kscheduler_ui.clusters.presence import presence_of
 from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
-from kscheduler_ui.common.errors import MissingError
-from kscheduler_ui.common.responses import page_of
+from kscheduler_ui.clusters.status import connection_status
+from kscheduler_ui.common.http import MissingError, page_of
 from scheduler_core.analysis.never_created import never_created
 from scheduler_core.analysis.pending import by_cause, not_started, pending_workloads
 from scheduler_core.framework.not_judged import why_pods_incomplete
@@ -27,10 +26,10 @@ def home(request: HttpRequest) -> HttpResponse:
 @cluster_page
 def overview(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
     page = page_of(request, pending_workloads(at), size=20)
-    grouping = "pool" if request.GET.get("by") == "pool" else "zone"
-    presence = presence_of(scope.cluster) if scope.revision is None else None
+    grouping = grouping_of(request)
+    connection = connection_status(scope.cluster) if scope.revision is None else None
     return "browse/overview.html", {
-        "warnings": presence.status.health.warnings if presence else at.source.warnings,
+        "warnings": connection.status.health.warnings if connection else at.source.warnings,
         "ours": sum(map(at.is_ours, at.state.waiting.values())),
         "never_created": never_created(at),
         "page": page,
@@ -39,7 +38,7 @@ def overview(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
         "counts": at.pods.statuses,
         "pod_count": at.pods.statuses.total(),
         "grouping": grouping,
-        "map": node_map(Loads.of(at), grouping),
+        "map": node_map(NodeLoads.of(at), grouping),
         "gaps": at.gaps,
         "unseen": next(iter(why_pods_incomplete(at.state)), ""),
         "source": at.source,
@@ -52,7 +51,7 @@ def pods(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
     namespace, workload = request.GET.get("namespace"), request.GET.get("workload", "")
     return "browse/pods.html", {
         "workload": f"{namespace}/{workload}" if namespace and "/" in workload else "",
-        **pod_list.table(request, at),
+        **lists.pod_table(request, at),
         "total": at.pods.statuses.total(),
         "namespaces": sorted(at.pods.namespaces),
         "statuses": [(key, label, at.pods.statuses[key]) for key, label in STATUSES.items()],
@@ -61,15 +60,15 @@ def pods(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
 
 @cluster_page
 def nodes(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
-    loads = Loads.of(at)
-    page = page_of(request, node_list.matching(loads, request.GET))
+    loads = NodeLoads.of(at)
+    page = page_of(request, lists.matching_nodes(loads, request.GET))
     return "browse/nodes.html", {
         "page": page,
         "rows": [loads.node(row) for row in page],
         "loads": loads,
         "zones": sorted(filter(None, loads.groups("zone"))),
         "pools": sorted(filter(None, loads.groups("pool"))),
-        "statuses": node_list.STATUSES,
+        "statuses": lists.NODE_STATUSES,
     }
 
 
@@ -78,11 +77,10 @@ def node(request: HttpRequest, scope: Scope, at: ClusterAt, name: str) -> Page:
     row = at.state.nodes.row.get(name)
     if row is None:
         raise MissingError(f"There is no node {name} in this view of {scope.cluster.name}.")
-    loads = Loads.of(at)
+    loads = NodeLoads.of(at)
     summary = loads.node(row)
     return "browse/node.html", {
-        **pod_list.table(request, at, node=name),
-        "summary": summary,
+        **lists.pod_table(request, at, node=name),
         "node": summary.node,
         "labels": sorted(summary.node.metadata.labels.items()),
         "room": loads.room(at.state, row),

@@ -1,1 +1,1 @@
-"""Capacity plans."""
+"""Capacity planning: replicas that fit, nodes to add or remove, and resilience."""

@@ -1,7 +1,7 @@
-"""The capacity questions as runs."""
+"""The run types of capacity planning: replicas, nodes, spare and resilience."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,11 +9,11 @@ import msgspec
 import yaml
 from django.http import HttpRequest
 
-from kscheduler_ui.clusters.presence import running_in
-from kscheduler_ui.common.responses import page_of
+from kscheduler_ui.clusters.status import running_schedulers_of
+from kscheduler_ui.common.http import page_of
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.runs.storable import storable_manifests
-from kscheduler_ui.runs.types import Request, RunContext, RunOutput, RunType
+from kscheduler_ui.runs.types import RunContext, RunOutput, RunRequest, RunType, Table
 from scheduler_core.analysis.capacity import resilience
 from scheduler_core.analysis.capacity.nodes import NodePlan, money, plan_nodes
 from scheduler_core.analysis.capacity.offers import NodesQuestion
@@ -25,6 +25,7 @@ from scheduler_core.analysis.capacity.resilience import (
 )
 from scheduler_core.analysis.capacity.spare import Spare, SpareQuestion, find_spare
 from scheduler_core.analysis.capacity.trials import Trials
+from scheduler_core.analysis.view import Evicting
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
@@ -35,23 +36,21 @@ MAX_PARTS = 8
 _FAILURES_PER_PART = 8
 _ROWS = 25
 
-Table = Iterable[Sequence[object]]
-
 
 class ReplicasRun(RunType):
     template = "capacity/replicas.html"
 
-    def storable(self, request: Request) -> Request:
+    def storable(self, request: RunRequest) -> RunRequest:
         manifests = convert(request, ReplicasQuestion).manifests
         return request | {"manifests": storable_manifests(manifests)} if manifests else request
 
-    def title(self, request: Request) -> str:
+    def title(self, request: RunRequest) -> str:
         question = convert(request, ReplicasQuestion)
         return f"count the replicas of {question.subject()} that would fit"
 
-    def work(self, job: RunContext) -> RunOutput:
-        with _trials(job) as trials:
-            return _answer(job, count_replicas(trials, convert(job.request, ReplicasQuestion)))
+    def work(self, ctx: RunContext) -> RunOutput:
+        with _trials(ctx) as trials:
+            return _output(ctx, count_replicas(trials, convert(ctx.request, ReplicasQuestion)))
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         result, zones = msgspec.convert(data, Replicas), Counter[str]()
@@ -68,15 +67,15 @@ class ReplicasRun(RunType):
 class NodesRun(RunType):
     template = "capacity/nodes.html"
 
-    def title(self, request: Request) -> str:
+    def title(self, request: RunRequest) -> str:
         question = convert(request, NodesQuestion)
         question.check()
         source = counted(len(question.shapes), "shape") if question.shapes else "the pools"
         return f"find nodes for the Pending pods, from {source}"
 
-    def work(self, job: RunContext) -> RunOutput:
-        with _trials(job) as trials:
-            return _answer(job, plan_nodes(trials, convert(job.request, NodesQuestion)))
+    def work(self, ctx: RunContext) -> RunOutput:
+        with _trials(ctx) as trials:
+            return _output(ctx, plan_nodes(trials, convert(ctx.request, NodesQuestion)))
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         result = msgspec.convert(data, NodePlan)
@@ -97,13 +96,13 @@ class NodesRun(RunType):
 class SpareRun(RunType):
     template = "capacity/spare.html"
 
-    def title(self, request: Request) -> str:
+    def title(self, request: RunRequest) -> str:
         convert(request, SpareQuestion)
         return "find nodes that could be emptied"
 
-    def work(self, job: RunContext) -> RunOutput:
-        with _trials(job) as trials:
-            return _answer(job, find_spare(trials))
+    def work(self, ctx: RunContext) -> RunOutput:
+        with _trials(ctx) as trials:
+            return _output(ctx, find_spare(trials))
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         result = msgspec.convert(data, Spare)
@@ -130,43 +129,40 @@ class SpareRun(RunType):
 class ResilienceRun(RunType):
     template = "capacity/resilience.html"
 
-    def title(self, request: Request) -> str:
+    def title(self, request: RunRequest) -> str:
         zones_only = convert(request, ResilienceQuestion).zones_only
         return "try losing each zone" if zones_only else "try losing each zone and each node"
 
-    def split(self, job: RunContext) -> list[Request]:
-        """Dealt out like cards, so that the zones, which take longest, go to different parts."""
-        with job.cluster() as at:
-            question = convert(job.request, ResilienceQuestion)
+    def split(self, ctx: RunContext) -> list[RunRequest]:
+        """Round-robin, so that the zones, which take longest, go to different parts."""
+        with ctx.cluster() as at:
+            question = convert(ctx.request, ResilienceQuestion)
             failures = resilience.possible_failures(at.state, question)
         zones = sum(scope == "zone" for scope, _ in failures)
         parts = min(MAX_PARTS, max(zones, len(failures) // _FAILURES_PER_PART))
         return [{"failures": failures[part::parts]} for part in range(parts)] if parts > 1 else []
 
-    def work(self, job: RunContext) -> RunOutput:
-        with _trials(job) as trials:
-            if job.run.parent_id:
-                return RunOutput("", True, resilience.try_failures(trials, job.request["failures"]))
-            return _answer(job, resilience.assess(trials, convert(job.request, ResilienceQuestion)))
+    def work(self, ctx: RunContext) -> RunOutput:
+        with _trials(ctx) as trials:
+            if ctx.run.parent_id:
+                return RunOutput("", True, resilience.try_failures(trials, ctx.request["failures"]))
+            return _output(ctx, resilience.assess(trials, convert(ctx.request, ResilienceQuestion)))
 
-    def merge(self, job: RunContext, parts: list[Any]) -> RunOutput:
-        question = convert(job.request, ResilienceQuestion)
-        return _answer(
-            job, resilience.sum_up(msgspec.convert(parts, list[PartialResilience]), question)
+    def merge(self, ctx: RunContext, parts: list[Any]) -> RunOutput:
+        question = convert(ctx.request, ResilienceQuestion)
+        return _output(
+            ctx, resilience.sum_up(msgspec.convert(parts, list[PartialResilience]), question)
         )
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         result = msgspec.convert(data, Resilience)
-        by_workload = request.GET.get("show") == "workloads"
         context = {"result": result, "interrupted": listed(result.interrupted, 10)}
-        if by_workload:
-            return context | {
-                "by_workload": True,
-                "page": page_of(request, result.workloads, _ROWS),
-            }
-        page = page_of(request, result.failures, _ROWS)
-        rows = [(f, _first(f.harms, 5), _yaml(to_document(f.scenario))) for f in page]
-        return context | {"page": page, "rows": rows}
+        if request.GET.get("show") == "workloads":
+            page = page_of(request, result.workloads, _ROWS)
+            return context | {"by_workload": True, "page": page}
+        failures = page_of(request, result.failures, _ROWS)
+        rows = [(f, _first(f.harms, 5), _yaml(to_document(f.scenario))) for f in failures]
+        return context | {"page": failures, "rows": rows}
 
     def table(self, data: Any) -> Table:
         yield "scope", "lost", "moved", "preempted", "workload", "stranded", "left", "cause"
@@ -179,22 +175,15 @@ class ResilienceRun(RunType):
 
 
 @contextmanager
-def _trials(job: RunContext) -> Iterator[Trials]:
-    with job.cluster() as at:
-        yield Trials(
-            at.state.fork(),
-            at.simulation_engine(),
-            at.now,
-            running=running_in(job.run.cluster),
-            progress=job.progress,
-        )
+def _trials(ctx: RunContext) -> Iterator[Trials]:
+    with ctx.cluster() as at:
+        yield ctx.trials(at, running_schedulers_of(ctx.run.cluster))
 
 
-def _answer(job: RunContext, result: Replicas | NodePlan | Spare | Resilience) -> RunOutput:
-    with job.cluster() as at:
-        result.notes[:0] = at.notes(
-            at.state.objects.of(Pod), "drain" if isinstance(result, Spare) else None
-        )
+def _output(ctx: RunContext, result: Replicas | NodePlan | Spare | Resilience) -> RunOutput:
+    with ctx.cluster() as at:
+        evicting: Evicting = "drain" if isinstance(result, Spare) else None
+        result.notes[:0] = at.notes(at.state.objects.of(Pod), evicting)
     return RunOutput(result.verdict, result.ok, result)
 
 

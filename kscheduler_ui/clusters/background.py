@@ -1,4 +1,4 @@
-"""Work that is too slow for a request. It is done once, on a thread, while pages say so."""
+"""Background threads for work that is too slow for a request, which shows a loading page."""
 
 import logging
 import math
@@ -11,15 +11,15 @@ from typing import Any, TypeVar
 
 from django.db import connection
 
-from kscheduler_ui.common.errors import LoadingError
+from kscheduler_ui.common.http import LoadingError
 
 logger = logging.getLogger(__name__)
 V = TypeVar("V")
 
 _MAX_JOBS = 8
 _MAX_RESULTS = 8
-_KEPT_SECONDS = 600
-_REDO_SECONDS = 10
+_EXPIRY_SECONDS = 600
+_REFRESH_SECONDS = 10
 
 
 class _Job(Future[V]):
@@ -88,10 +88,10 @@ class BackgroundJobs:
         version: Hashable,
         work: Callable[[], V],
         doing: str,
-        lasts: int,
+        ttl_seconds: int,
         since: float = math.inf,
     ) -> V:
-        """Like `result`, but cached. For `lasts` seconds an older version's result is returned,
+        """Like `result`, but cached. For `ttl_seconds` an older version's result is returned,
         so the result must say which moment it is of.
         """
 
@@ -105,16 +105,16 @@ class BackgroundJobs:
             return value
 
         known = self._results.get(key)
-        if known is None or (known.version != version and known.age > lasts):
+        if known is None or (known.version != version and known.age > ttl_seconds):
             return self.result(key, keep, doing, since)
-        if known.version != version and known.age > _REDO_SECONDS:
+        if known.version != version and known.age > _REFRESH_SECONDS:
             self.start(key, keep)
         return known.value  # type: ignore[no-any-return]
 
     def forget_old(self) -> None:
         """A result, or a failure's traceback, can keep a whole cluster in memory."""
         with self._lock:
-            for key in [key for key, kept in self._results.items() if kept.age > _KEPT_SECONDS]:
+            for key in [key for key, kept in self._results.items() if kept.age > _EXPIRY_SECONDS]:
                 del self._results[key]
             for key in [key for key, job in self._jobs.items() if job.done()][:-_MAX_JOBS]:
                 del self._jobs[key]

@@ -1,25 +1,40 @@
 """Opening a cluster at a revision, from the nearest state that this process has cached."""
 
+import logging
+import sys
+import threading
+import time
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import islice
+
+from django.db import Error, connection
 
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.background import BackgroundJobs
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.models import Checkpoint, Cluster
 from kscheduler_ui.clusters.state_cache import CachedState, StateCache, StateKey
-from kscheduler_ui.common.errors import MissingError
+from kscheduler_ui.common.http import MissingError
+from scheduler_core import InputError
 from scheduler_core.model.garbage_collection import loading_long_lived
+
+logger = logging.getLogger(__name__)
+
 
 # Pages get the lock between one batch and the next.
 _BATCH = 100
 
+_PAUSE_SECONDS = 0.5
+# A request releases the GIL for each row that it reads. While another thread loads a
+# cluster, it waits this long to get it back, and Python's own 5 ms would add up to seconds.
+_SWITCH_SECONDS = 0.0005
+
 
 @dataclass
-class ClusterCache:
+class ProcessCache:
     """The cluster states that one process holds, and the jobs that load them."""
 
     jobs: BackgroundJobs = field(default_factory=BackgroundJobs)
@@ -46,22 +61,22 @@ class ClusterCache:
 
     def refresh(self) -> None:
         """Bring each large state that follows a journal up to date, so that no page has to."""
-        for key, held in self.states.following().items():
-            if not held.at.large:
+        for key, cached in self.states.following().items():
+            if not cached.at.large:
                 continue
-            cluster = Cluster.objects.filter(pk=held.at.checkpoint.cluster_id).first()
+            cluster = Cluster.objects.filter(pk=cached.at.checkpoint.cluster_id).first()
             checkpoint = cluster and history.checkpoint_before(cluster, cluster.revision)
             if not (cluster and checkpoint and _journal_of(cluster, checkpoint) == key.journal):
                 self.states.drop(key)
-            elif held.at.revision < cluster.revision:
+            elif cached.at.revision < cluster.revision:
                 _Moment.of(self, cluster, None, for_pages=True).build(touch=False)
         self.states.trim()
 
 
 @cache
-def cluster_cache() -> ClusterCache:
+def cluster_cache() -> ProcessCache:
     """This process's cache."""
-    return ClusterCache()
+    return ProcessCache()
 
 
 @contextmanager
@@ -85,7 +100,7 @@ def open_cluster(
 class _Moment:
     """A cluster at one revision, and the cheapest way to build it from what is cached."""
 
-    cache: ClusterCache
+    cache: ProcessCache
     cluster: Cluster
     checkpoint: Checkpoint
     """The last one at or before it."""
@@ -95,7 +110,7 @@ class _Moment:
 
     @classmethod
     def of(
-        cls, cache: ClusterCache, cluster: Cluster, revision: int | None, *, for_pages: bool
+        cls, cache: ProcessCache, cluster: Cluster, revision: int | None, *, for_pages: bool
     ) -> "_Moment":
         wanted = cluster.revision if revision is None else revision
         checkpoint = history.checkpoint_before(cluster, wanted)
@@ -109,42 +124,42 @@ class _Moment:
 
     def without_waiting(self) -> ClusterAt:
         """Raises LoadingError."""
-        held = self.cache.states.get(self.key)
+        cached = self.cache.states.get(self.key)
         if self.key.revision is None:
-            near = held.at if held else None
+            near = cached.at if cached else None
         else:
             near = self.cache.states.nearest(self.key.journal, self.revision)
         if near and self.revision - near.revision <= self.cache.max_request_changes:
             return self.build()
-        if held:
+        if cached:
             self.cache.jobs.start(self.key, self.build)
-            return held.at
+            return cached.at
         what = "" if self.key.revision is None else "this moment of "
         return self.cache.jobs.result(self.key, self.build, f"Opening {what}{self.cluster.name}")
 
     def build(self, *, touch: bool = True) -> ClusterAt:
         with self.cache.states.build_lock(self.key):
-            held = self.cache.states.get(self.key, touch=touch)
+            cached = self.cache.states.get(self.key, touch=touch)
             if self.key.revision is None:
-                return self._present(held)
-            if held is None:
-                self.cache.states.put(self.key, held := CachedState(self._past()))
-            return held.at
+                return self._present(cached)
+            if cached is None:
+                self.cache.states.put(self.key, cached := CachedState(self._past()))
+            return cached.at
 
-    def _present(self, held: CachedState | None) -> ClusterAt:
+    def _present(self, cached: CachedState | None) -> ClusterAt:
         """One state follows the journal, through later checkpoints, for as long as it can."""
-        if held and self._is_worth_going_on_from(held.at):
-            self._advance(held.at, held)
+        if cached and self._is_cheaper_than_reload(cached.at):
+            self._advance(cached.at, cached)
         # It may be too far behind, or retention has taken the changes that would have led here.
-        if held is None or held.at.revision < self.checkpoint.revision:
-            held = CachedState(self._at_checkpoint().fork())
-            self._advance(held.at, held)
-            self.cache.states.put(self.key, held)
-        return held.at
+        if cached is None or cached.at.revision < self.checkpoint.revision:
+            cached = CachedState(self._at_checkpoint().fork())
+            self._advance(cached.at, cached)
+            self.cache.states.put(self.key, cached)
+        return cached.at
 
     def _past(self) -> ClusterAt:
         near = self.cache.states.nearest(self.key.journal, self.revision)
-        if near and self._is_worth_going_on_from(near):
+        if near and self._is_cheaper_than_reload(near):
             self._advance(at := near.fork())
             if at.revision == self.revision:
                 return at
@@ -155,7 +170,7 @@ class _Moment:
             raise _gone(self.cluster)
         return at
 
-    def _is_worth_going_on_from(self, at: ClusterAt) -> bool:
+    def _is_cheaper_than_reload(self, at: ClusterAt) -> bool:
         return self.checkpoint.revision - at.revision <= max(
             at.size // 2, self.cache.min_reload_changes
         )
@@ -163,9 +178,7 @@ class _Moment:
     def _at_checkpoint(self) -> ClusterAt:
         revision = self.checkpoint.revision
         key = self.key._replace(revision=revision)
-        return _Moment(
-            self.cache, self.cluster, self.checkpoint, revision, key, self.for_pages
-        ).build()
+        return replace(self, revision=revision, key=key).build()
 
     def _load(self) -> ClusterAt:
         if not (self.for_pages and self.cache.is_large(self.checkpoint)):
@@ -182,17 +195,15 @@ class _Moment:
                 at.advance(batch)
             if following and at.large:
                 following.changes_since_fork += len(batch) - history.count_samples(batch)
-                if following.changes_since_fork >= self.cache.changes_per_fork and self._is_recent(
-                    at, following
-                ):
+                if self._is_fork_due(at, following):
                     following.forks.append(at.fork())
                     following.changes_since_fork = 0
 
-    def _is_recent(self, at: ClusterAt, following: CachedState) -> bool:
-        """An older fork would be pushed out by later ones before anybody could use it."""
-        return self.revision - at.revision <= self.cache.changes_per_fork * (
-            following.forks.maxlen or 0
-        )
+    def _is_fork_due(self, at: ClusterAt, following: CachedState) -> bool:
+        """A fork of an old revision would be evicted by later ones before anybody could use it."""
+        step = self.cache.changes_per_fork
+        recent = self.revision - at.revision <= step * (following.forks.maxlen or 0)
+        return recent and following.changes_since_fork >= step
 
 
 def _journal_of(cluster: Cluster, checkpoint: Checkpoint) -> Hashable:
@@ -203,3 +214,26 @@ def _journal_of(cluster: Cluster, checkpoint: Checkpoint) -> Hashable:
 
 def _gone(cluster: Cluster) -> MissingError:
     return MissingError(f"This moment of {cluster.name} is not stored. It may have been deleted.")
+
+
+def start_refreshing() -> None:
+    """Starts the web process's thread that loads large clusters before a page asks for them."""
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    threading.Thread(target=_keep_refreshing, name="cache refresh", daemon=True).start()
+
+
+def _keep_refreshing() -> None:
+    with suppress(MissingError, Error):
+        if home := Cluster.objects.with_data().first():
+            cluster_cache().preload(home)
+    while True:
+        # A pooled connection must go back between rounds.
+        connection.close()
+        time.sleep(_PAUSE_SECONDS)
+        try:
+            cluster_cache().jobs.forget_old()
+            # The page that opens the cluster reports these.
+            with suppress(MissingError, InputError, Error):
+                cluster_cache().refresh()
+        except Exception:
+            logger.exception("a cluster's journal could not be followed")

@@ -59,6 +59,11 @@ class ClusterAt(ClusterView):
         return [gap.problem for gap in self.warnings(pods, evicting)]
 
     @property
+    def snapshot_name(self) -> str:
+        """Empty unless this very revision is saved as a snapshot."""
+        return self.checkpoint.name if self.revision == self.checkpoint.revision else ""
+
+    @property
     def large(self) -> bool:
         return self._is_large(self.checkpoint)
 
@@ -72,7 +77,7 @@ class ClusterAt(ClusterView):
         """Build the indexes that the first pages need. Forks inherit them."""
         _ = self.pods, self.state.usage, gang_keys(self.state), starting_pods(self.state)
         self.state.objects.index(Pod, pods_by_workload)
-        # A config that no longer works is for the page to tell of.
+        # A config that no longer works is reported by the page.
         with suppress(InputError):
             for pod in islice(self.state.waiting.values(), _PODS_TO_WARM_UP):
                 self.explain(pod)

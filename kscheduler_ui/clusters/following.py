@@ -1,6 +1,7 @@
-"""Starting, changing and ending the following of a cluster."""
+"""Connecting to a running cluster that the dashboard follows, and checking its RBAC."""
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,8 +13,9 @@ from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.engines import engine_for
 from kscheduler_ui.clusters.models import Cluster, EngineState, Following
 from kscheduler_ui.clusters.scope import Scope
-from kscheduler_ui.common.errors import MissingError
-from scheduler_core.cluster.connection import Connection
+from kscheduler_ui.common.http import first_or_404
+from scheduler_core.cluster.connection import ClusterError, Connection
+from scheduler_core.cluster.rbac import missing_eviction_permissions, missing_permissions
 from scheduler_core.cluster.target import Impersonation, Target
 from scheduler_core.demo.world import DEMO_CONFIG
 from scheduler_core.framework.config import SchedulerConfig, with_scheduler_name
@@ -49,10 +51,8 @@ def follow_demo(config: SchedulerConfig = DEMO_CONFIG) -> Following:
 
 def following_of(scope: Scope) -> Following:
     found = Following.objects.select_related("cluster", "own", "mirrored")
-    following = found.filter(cluster=scope.cluster).first()
-    if following is None:
-        raise MissingError(f"{scope.cluster.name} is not a running cluster, only a dump of one.")
-    return following
+    message = f"{scope.cluster.name} is not a running cluster, only a dump of one."
+    return first_or_404(found.filter(cluster=scope.cluster), message)
 
 
 def connect(following: Following) -> Connection:
@@ -81,6 +81,32 @@ def live_config_of(following: Following) -> LiveConfig:
     return build_live_config(config, following.own.path, lock_namespace=namespace)
 
 
+@dataclass(frozen=True)
+class RbacCheck:
+    missing: list[str]
+    problem: str = ""
+    """Why the permissions could not be checked."""
+
+    @property
+    def passed(self) -> bool:
+        return not (self.missing or self.problem)
+
+
+def check_rbac(following: Following, evict_in: Collection[str] | None = None) -> RbacCheck:
+    """What live mode needs or, with `evict_in`, what evicting there needs. Empty means anywhere."""
+    if following.cluster.source == Cluster.Source.DEMO:
+        return RbacCheck([])
+    try:
+        with connect(following) as connection:
+            config = live_config_of(following)
+            namespace = config.lease_namespace
+            if evict_in is None:
+                return RbacCheck(missing_permissions(connection, namespace, config.lease_name))
+            return RbacCheck(missing_eviction_permissions(connection, namespace, evict_in))
+    except (ClusterError, InputError) as error:
+        return RbacCheck([], str(error))
+
+
 def _create(
     name: str, source: Cluster.Source, mirrored: SchedulerConfig | None = None
 ) -> Following:
@@ -88,17 +114,6 @@ def _create(
     EngineState.objects.create(cluster=cluster)
     return Following.objects.create(
         cluster=cluster,
-        mirrored=history.keep_configuration(cluster, mirrored or SchedulerConfig()),
-        own=history.keep_configuration(cluster, with_scheduler_name(SchedulerConfig(), None)),
+        mirrored=history.store_configuration(cluster, mirrored or SchedulerConfig()),
+        own=history.store_configuration(cluster, with_scheduler_name(SchedulerConfig(), None)),
     )
-
-
-@dataclass(frozen=True)
-class RbacCheck:
-    missing: list[str]
-    problem: str = ""
-    """Why the rights could not be checked."""
-
-    @property
-    def passed(self) -> bool:
-        return not (self.missing or self.problem)

@@ -24,6 +24,9 @@ from scheduler_core.snapshot import dumps
 
 _CHUNK_ENTRIES = 500
 
+# Small enough that the recorder never waits long for SQLite's one writer.
+_DELETE_BATCH = 500
+
 
 def create_cluster(name: str, source: Cluster.Source) -> Cluster:
     stem = slugify(name.replace(".", "-"))[:60] or "cluster"
@@ -32,7 +35,7 @@ def create_cluster(name: str, source: Cluster.Source) -> Cluster:
     return Cluster.objects.create(slug=slug, name=name, source=source, opened=timezone.now())
 
 
-def keep_configuration(
+def store_configuration(
     cluster: Cluster, config: SchedulerConfig, path: str | None = None
 ) -> Configuration:
     return Configuration.objects.get_or_create(
@@ -78,7 +81,7 @@ def add_checkpoint(
     if not later.exists():
         Cluster.objects.filter(pk=cluster.pk).update(version=checkpoint.version)
     count_bytes(cluster, checkpoint.size_bytes)
-    _reach(cluster, revision)
+    _raise_revision(cluster, revision)
 
 
 def add_changes(cluster: Cluster, after: int, entries: Sequence[Entry]) -> None:
@@ -98,7 +101,7 @@ def add_changes(cluster: Cluster, after: int, entries: Sequence[Entry]) -> None:
         if samples := count_samples(chunk):
             cluster.samples += samples
             Cluster.objects.filter(pk=cluster.pk).update(samples=F("samples") + samples)
-    _reach(cluster, after + len(entries))
+    _raise_revision(cluster, after + len(entries))
 
 
 def count_samples(entries: Iterable[Entry]) -> int:
@@ -149,13 +152,9 @@ def changes_between(cluster: Cluster, after: int, until: int) -> Iterator[Entry]
         after = chunk.until
 
 
-def _reach(cluster: Cluster, revision: int) -> None:
+def _raise_revision(cluster: Cluster, revision: int) -> None:
     cluster.revision = max(cluster.revision, revision)
     Cluster.objects.filter(pk=cluster.pk, revision__lt=revision).update(revision=revision)
-
-
-# Small enough that the recorder never waits long for SQLite's one writer.
-_DELETE_BATCH = 500
 
 
 def delete_in_batches(rows: QuerySet[Any]) -> None:

@@ -24,7 +24,7 @@ TITLES = {CPU: "CPU", MEMORY: "Memory", GPU: "GPU", PODS: "Pods"}
 
 
 @dataclass(frozen=True)
-class Usage:
+class ResourceLoad:
     resource: str
     requested: int
     allocatable: int
@@ -54,11 +54,11 @@ class Usage:
 @dataclass(frozen=True)
 class NodeSummary:
     node: Node
-    usages: list[Usage]
-    pods: Usage
+    usages: list[ResourceLoad]
+    pods: ResourceLoad
 
     @property
-    def barriers(self) -> list[str]:
+    def blocking_taints(self) -> list[str]:
         """The taints that keep pods away, but for those that only repeat the node's status."""
         return [
             str(taint)
@@ -76,7 +76,7 @@ _groups: WeakKeyDictionary[NodeTable, dict[str, dict[str, list[int]]]] = WeakKey
 _unavailable: WeakKeyDictionary[NodeTable, Mask] = WeakKeyDictionary()
 
 
-class Loads:
+class NodeLoads:
     def __init__(
         self,
         nodes: NodeTable,
@@ -94,14 +94,14 @@ class Loads:
         self.shown = [CPU, MEMORY, *([GPU] if self._columns(GPU)[1].any() else [])]
 
     @classmethod
-    def of(cls, at: ClusterAt) -> "Loads":
+    def of(cls, at: ClusterAt) -> "NodeLoads":
         return at.remember("loads", lambda: cls(at.state.nodes, partial(columns, at.state), at))
 
     @classmethod
-    def of_uses(cls, uses: Sequence[NodeUse]) -> "Loads":
+    def of_uses(cls, uses: Sequence[NodeUse]) -> "NodeLoads":
         """From a stored result, whose nodes are in name order."""
         return cls(
-            NodeTable(map(_stand_in, uses)),
+            NodeTable(map(_minimal_node, uses)),
             lambda resource: (
                 np.array([use.requested[resource] for use in uses], dtype=np.int64),
                 np.array([use.allocatable[resource] for use in uses], dtype=np.int64),
@@ -115,22 +115,22 @@ class Loads:
     def node(self, row: int) -> NodeSummary:
         return NodeSummary(self.nodes.objects[row], self.total([row]), self.usage(PODS, [row]))
 
-    def total(self, rows: Sequence[int]) -> list[Usage]:
+    def total(self, rows: Sequence[int]) -> list[ResourceLoad]:
         return [self.usage(resource, rows) for resource in self.shown]
 
-    def room(self, state: ClusterState, row: int) -> list[Usage]:
+    def room(self, state: ClusterState, row: int) -> list[ResourceLoad]:
         """Every resource that the node has, or that its pods ask for."""
         asked = {resource for info in state.pods.on(row) for resource in info.requests}
         others = sorted({*self.nodes.resources, *asked} - {CPU, MEMORY, PODS})
         usages = [self.usage(resource, [row]) for resource in (CPU, MEMORY, PODS, *others)]
         return [usage for usage in usages if usage.allocatable or usage.requested]
 
-    def usage(self, resource: str, rows: Sequence[int]) -> Usage:
+    def usage(self, resource: str, rows: Sequence[int]) -> ResourceLoad:
         requested, allocatable = self._columns(resource)
         at = np.array(rows, dtype=np.intp)
         used = self._used.get(resource) if self.measured and self._fresh[at].all() else None
         # Summed as Python's integers, which many nodes' bytes cannot overflow.
-        return Usage(
+        return ResourceLoad(
             resource,
             sum(requested[at].tolist()),
             sum(allocatable[at].tolist()),
@@ -159,7 +159,7 @@ class Loads:
         return int(_unavailable[self.nodes][rows].sum())
 
 
-def _stand_in(use: NodeUse) -> Node:
+def _minimal_node(use: NodeUse) -> Node:
     """As much of a node as a map shows."""
     meta = ObjectMeta(use.name, labels={ZONE: use.zone, POOL_LABELS[0]: use.pool})
     return Node(meta, *_spec_and_status(use.status))

@@ -15,6 +15,10 @@ class ClusterQuerySet(models.QuerySet["Cluster"]):
         followed = models.Q(following__isnull=False)
         return self.filter(models.Exists(checkpoints) | followed).order_by("-opened")
 
+    def with_status(self) -> "ClusterQuerySet":
+        """Also fetches the rows that `connection_status` reads."""
+        return self.select_related("following", "engine")
+
 
 class Cluster(models.Model):
     """The row outlives its snapshots, so that an old link never leads to newer data."""
@@ -150,13 +154,13 @@ class UsageRollup(models.Model):
 
 
 class Following(models.Model):
-    """How a running cluster is followed. Admins write it, and the engine reads it."""
+    """The settings of a running cluster that is followed. Admins write them for the engine."""
 
     cluster = models.OneToOneField(Cluster, models.CASCADE, related_name="following")
     kubeconfig = models.TextField(blank=True)
     context = models.TextField(blank=True)
     impersonation = models.JSONField(default=dict)
-    """From `--as`. A start without it must not gain the kubeconfig's own rights."""
+    """From `--as`. A start without it must not gain the kubeconfig's own RBAC permissions."""
     server = models.TextField(blank=True)
     """A context's name can come to mean another cluster, which must not inherit live mode."""
     enabled = models.BooleanField(default=True)
@@ -174,7 +178,7 @@ class Following(models.Model):
 
 
 class EngineState(models.Model):
-    """Which engine records a cluster, and what it last said. Observing has no right to a Lease."""
+    """The engine that records a cluster, and its last status. An observer may not write a Lease."""
 
     cluster = models.OneToOneField(Cluster, models.CASCADE, related_name="engine")
     holder = models.CharField(max_length=100, blank=True)

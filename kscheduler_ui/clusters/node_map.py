@@ -1,19 +1,20 @@
-"""The nodes by zone or pool: a tile each while they are few, and a profile of each group beyond."""
+"""The node map: a tile for each node or, in a large cluster, a histogram for each zone or pool."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from django.http import HttpRequest
 
-from kscheduler_ui.clusters.loads import Loads, NodeSummary, Usage
+from kscheduler_ui.clusters.loads import NodeLoads, NodeSummary, ResourceLoad
 
 MAX_TILES = 150
 _MAX_GROUPS = 60
-_PROFILE_POINTS = 60
+_HISTOGRAM_POINTS = 60
 
 
 @dataclass(frozen=True)
 class LoadHistogram:
-    usage: Usage
+    usage: ResourceLoad
     outline: str
     """An SVG polygon in a 100 by 100 box: the nodes from fullest to emptiest."""
 
@@ -23,21 +24,25 @@ class MapGroup:
     name: str
     size: int
     unavailable: int
-    usages: list[Usage]
+    usages: list[ResourceLoad]
     tiles: list[NodeSummary]
-    profiles: list[LoadHistogram]
+    histograms: list[LoadHistogram]
 
 
 @dataclass(frozen=True)
 class NodeMap:
     size: int
-    usages: list[Usage]
+    usages: list[ResourceLoad]
     groups: list[MapGroup]
     groups_left_out: int
     tiled: bool
 
 
-def node_map(loads: Loads, by: str) -> NodeMap:
+def grouping_of(request: HttpRequest) -> str:
+    return "pool" if request.GET.get("by") == "pool" else "zone"
+
+
+def node_map(loads: NodeLoads, by: str) -> NodeMap:
     size = len(loads.nodes)
     groups = sorted(loads.groups(by).items(), key=lambda pair: -len(pair[1]))
     tiled = size <= MAX_TILES
@@ -46,25 +51,18 @@ def node_map(loads: Loads, by: str) -> NodeMap:
     return NodeMap(size, loads.total(list(range(size))), shown, len(groups) - len(kept), tiled)
 
 
-def _group(loads: Loads, name: str, rows: list[int], tiled: bool) -> MapGroup:
+def _group(loads: NodeLoads, name: str, rows: list[int], tiled: bool) -> MapGroup:
     usages = [usage for usage in loads.total(rows) if usage.allocatable]
     tiles = [loads.node(row) for row in rows] if tiled else []
-    return MapGroup(
-        name,
-        len(rows),
-        loads.unavailable(rows),
-        usages,
-        sorted(tiles, key=lambda tile: (tile.node.pool, tile.node.zone)),
-        []
-        if tiled
-        else [LoadHistogram(usage, _outline(loads, usage.resource, rows)) for usage in usages],
-    )
+    tiles.sort(key=lambda tile: (tile.node.pool, tile.node.zone))
+    charts = [] if tiled else [LoadHistogram(u, _outline(loads, u.resource, rows)) for u in usages]
+    return MapGroup(name, len(rows), loads.unavailable(rows), usages, tiles, charts)
 
 
-def _outline(loads: Loads, resource: str, rows: list[int]) -> str:
+def _outline(loads: NodeLoads, resource: str, rows: list[int]) -> str:
     shares = loads.fractions(resource)[rows]
     fullest_first = np.sort(shares[~np.isnan(shares)].clip(0, 1))[::-1]
-    steps = np.array_split(fullest_first, min(_PROFILE_POINTS, len(fullest_first)))
+    steps = np.array_split(fullest_first, min(_HISTOGRAM_POINTS, len(fullest_first)))
     points, left = ["0,100"], 0.0
     for step in steps:
         top, right = 100 - 100 * step.mean(), left + 100 * len(step) / len(fullest_first)

@@ -1,4 +1,4 @@
-"""The pods in name order, with what lists filter and sort by, kept up to date change by change."""
+"""An index of pods in name order, with the columns that lists filter and sort by."""
 
 import copy
 from bisect import bisect_left
@@ -24,7 +24,6 @@ STATUSES = {
     "finished": "Finished",
 }
 
-_MAX_EDITS = 1_000
 _URGENCY = {status: position for position, status in enumerate(STATUSES)}
 
 
@@ -55,9 +54,10 @@ def status_of(pod: Pod) -> str:
 
 
 class PodIndex:
-    """Forks share the list of rows, and hold their edits beside it until somebody reads it."""
+    """Updated change by change. Forks share the rows, and buffer their edits until a read."""
 
-    def __init__(self, state: ClusterState) -> None:
+    def __init__(self, state: ClusterState, max_edits: int = 1_000) -> None:
+        self._max_edits = max_edits
         pods, placed = state.objects.of(Pod), state.pods
         self._rows = [_row(key, pods[key], placed.get(key)) for key in sorted(pods)]
         self._edits: dict[str, PodRow | None] = {}
@@ -79,7 +79,7 @@ class PodIndex:
     def fork(self) -> "PodIndex":
         twin = copy.copy(self)
         parts = vars(self).items()
-        vars(twin).update({name: part.copy() for name, part in parts if part is not self._rows})
+        vars(twin).update({name: part.copy() for name, part in parts if isinstance(part, dict)})
         return twin
 
     def set(self, key: str, pod: Pod | None) -> None:
@@ -88,7 +88,7 @@ class PodIndex:
         self._edits[key] = row = _row(key, pod) if pod else None
         if row:
             self._count(row, +1)
-        if len(self._edits) > _MAX_EDITS:
+        if len(self._edits) > self._max_edits:
             self._merge()
 
     def _find(self, key: str) -> tuple[int, PodRow | None]:

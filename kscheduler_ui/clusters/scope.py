@@ -8,25 +8,20 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import register_converter
-from django.urls.converters import PathConverter
-from django.views.decorators.http import require_safe
+from django.urls.converters import PathConverter, StringConverter
+from django.views.decorators.http import require_http_methods
 
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.models import Cluster
-from kscheduler_ui.clusters.presence import presence_of
-from kscheduler_ui.common.errors import MissingError
+from kscheduler_ui.clusters.status import connection_status
+from kscheduler_ui.common.http import first_or_404
+from kscheduler_ui.common.roles import Role, View, require_role
 from scheduler_core import InputError
 
 
-class ScopeConverter:
+class ScopeConverter(StringConverter):
     regex = r"[-_a-z0-9]{1,80}(?:@[0-9]{1,18})?"
-
-    def to_python(self, value: str) -> str:
-        return value
-
-    def to_url(self, value: object) -> str:
-        return str(value)
 
 
 class NameConverter(PathConverter):
@@ -36,6 +31,7 @@ class NameConverter(PathConverter):
 
 
 register_converter(NameConverter, "name")
+register_converter(ScopeConverter, "scope")
 
 
 @dataclass(frozen=True)
@@ -47,9 +43,8 @@ class Scope:
     def parse(cls, text: str) -> "Scope":
         """Raises MissingError."""
         slug, _, revision = text.partition("@")
-        cluster = Cluster.objects.select_related("following", "engine").filter(slug=slug).first()
-        if cluster is None:
-            raise MissingError(f"There is no cluster called {slug}.")
+        found = Cluster.objects.with_status().filter(slug=slug)
+        cluster = first_or_404(found, f"There is no cluster called {slug}.")
         return cls(cluster, int(revision) if revision else None)
 
     def __str__(self) -> str:
@@ -60,38 +55,58 @@ Page = tuple[str, dict[str, Any]]
 """A template's name and its context."""
 
 
-def cluster_page(build: Callable[..., Page]) -> Callable[..., HttpResponse]:
-    """Makes a view of `build(request, scope, at, ...)`.
+def cluster_view(*methods: str, role: Role | None = None) -> Callable[[View], View]:
+    """Decorates `view(request, scope, ...)`, which by default allows GET and HEAD.
 
-    The template is rendered while the state is held, since details read it only then.
+    It checks the method and the role, parses the scope, and shows an InputError as a 409 page.
     """
 
-    @require_safe
+    def decorate(view: View) -> View:
+        @require_http_methods(list(methods or ("GET", "HEAD")))
+        @wraps(view)
+        def checked(request: HttpRequest, scope: str, **arguments: Any) -> HttpResponse:
+            if role:
+                require_role(request.user, role)
+            try:
+                return view(request, Scope.parse(scope), **arguments)
+            except InputError as error:
+                return render(request, "unreadable.html", {"problem": error}, status=409)
+
+        return checked
+
+    return decorate
+
+
+def cluster_page(build: Callable[..., Page]) -> View:
+    """Makes a view of `build(request, scope, at, ...)`.
+
+    The template is rendered under the state's lock, since details read the state only then.
+    """
+
+    @cluster_view()
     @wraps(build)
-    def view(request: HttpRequest, scope: str, **arguments: Any) -> HttpResponse:
-        parsed = Scope.parse(scope)
-        if hasattr(parsed.cluster, "following") and not parsed.cluster.bytes_written:
-            return render(request, "live/connecting.html", {"scope": parsed})
-        try:
-            with open_cluster(parsed.cluster, parsed.revision, wait=False) as at:
-                template, context = build(request, parsed, at, **arguments)
-                return render(request, template, frame(parsed, at) | context)
-        except InputError as error:
-            return render(request, "unreadable.html", {"problem": error}, status=409)
+    def view(request: HttpRequest, scope: Scope, **arguments: Any) -> HttpResponse:
+        if hasattr(scope.cluster, "following") and not scope.cluster.bytes_written:
+            return render(request, "live/connecting.html", {"scope": scope})
+        with open_cluster(scope.cluster, scope.revision, wait=False) as at:
+            template, context = build(request, scope, at, **arguments)
+            return render(request, template, base_context(scope, at) | context)
 
     return view
 
 
-def frame(scope: Scope, at: ClusterAt) -> dict[str, Any]:
-    snapshot = at.checkpoint.name if at.revision == at.checkpoint.revision else ""
+def base_context(scope: Scope, at: ClusterAt) -> dict[str, Any]:
+    """What `base.html` shows of the cluster and the age of its data."""
     # In a quiet cluster the last change is long past, though the view is current.
-    presence = presence_of(scope.cluster) if scope.revision is None else None
-    behind = at.large and presence is not None and at.revision < scope.cluster.revision
+    connection = connection_status(scope.cluster) if scope.revision is None else None
+    behind = at.large and connection is not None and at.revision < scope.cluster.revision
     return {
         "scope": scope,
         "behind": behind and at.time,
         "fixed_scope": Scope(scope.cluster, at.revision),
-        "now": (presence and presence.as_of) or at.time,
+        "now": (connection and connection.as_of) or at.time,
         "cluster_version": at.version,
-        "snapshot_name": snapshot if scope.revision or scope.cluster.source == "dumps" else "",
+        "snapshot_name": at.snapshot_name
+        if scope.revision or scope.cluster.source == "dumps"
+        else "",
     }

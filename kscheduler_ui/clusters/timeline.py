@@ -1,20 +1,24 @@
-"""A cluster's spans as a reader sees them: a bar, a list with its gaps, and times to choose."""
+"""The time spans for which a cluster's history is stored, and the revision at a given time."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
+from django.db.models import OuterRef, Subquery
 from django.utils import timezone
 from django.utils.dateparse import parse_datetime
 
-from kscheduler_ui.clusters.models import Cluster
-from kscheduler_ui.clusters.presence import presence_of
+from kscheduler_ui.clusters.history import count_changes
+from kscheduler_ui.clusters.models import Checkpoint, Cluster, JournalChunk, SpanEnd
 from kscheduler_ui.clusters.scope import Scope
-from kscheduler_ui.clusters.spans import Span, spans_of
+from kscheduler_ui.clusters.status import connection_status
 from kscheduler_ui.common.formatting import utc
+from scheduler_core.history.journal import decode_journal
 
-QUICK = {
+SHORTCUTS = {
     "5m": ("5 minutes ago", timedelta(minutes=5)),
     "1h": ("An hour ago", timedelta(hours=1)),
     "6h": ("6 hours ago", timedelta(hours=6)),
@@ -29,6 +33,80 @@ _THINNEST_PERCENT = 0.3
 _REST_OF_SECOND = timedelta(microseconds=999_999)
 
 
+@dataclass
+class Span:
+    """Every revision from `first` to `last` can be opened."""
+
+    cluster: Cluster
+    first: int
+    last: int
+    start: datetime
+    end: datetime
+
+    @property
+    def opening(self) -> Scope:
+        return Scope(self.cluster, self.first)
+
+    @property
+    def closing(self) -> Scope:
+        return Scope(self.cluster, self.last)
+
+    @property
+    def changes(self) -> int:
+        return count_changes(self.cluster, self.first, self.last)
+
+    def moment_at(self, time: datetime) -> Scope:
+        """The last one that is not later than `time`."""
+        chunks = JournalChunk.objects.filter(cluster=self.cluster, last_time__gt=time)
+        chunk = chunks.order_by("last_time", "until").first()
+        if chunk is None or time >= self.end:
+            return self.closing
+        happened = bisect_right(decode_journal(bytes(chunk.data)), time, key=itemgetter(0))
+        return Scope(self.cluster, min(max(chunk.after + happened, self.first), self.last))
+
+    def extend(self, revision: int, time: datetime) -> None:
+        self.last, self.end = max(self.last, revision), max(self.end, time)
+
+
+def spans_of(cluster: Cluster) -> list[Span]:
+    """The oldest first. A snapshot that has outlived the journal around it is a span by itself.
+
+    Retention cuts the journal only at checkpoints, so the chunks beside each one tell all.
+    """
+    chunks = JournalChunk.objects.filter(cluster=cluster)
+    onward = chunks.filter(until__gt=OuterRef("revision")).order_by("until")
+    behind = chunks.filter(until__lte=OuterRef("revision")).order_by("-until")
+    checkpoints = Checkpoint.objects.filter(cluster=cluster).order_by("revision")
+    rows = checkpoints.values_list(
+        "revision",
+        "epoch",
+        "time",
+        "created",
+        Subquery(onward.values("after")[:1]),
+        Subquery(behind.values("until")[:1]),
+        Subquery(behind.values("last_time")[:1]),
+    )
+    spans: list[Span] = []
+    open_epoch = None
+    for revision, epoch, time, created, goes_on_from, until, last_time in rows:
+        time = time or created
+        if epoch == open_epoch:
+            spans[-1].extend(revision, time)
+        else:
+            if open_epoch is not None and until is not None:
+                spans[-1].extend(until, last_time)
+            spans.append(Span(cluster, revision, revision, time, time))
+        open_epoch = epoch if goes_on_from is not None and goes_on_from <= revision else None
+    newest = chunks.order_by("-until").values_list("until", "last_time").first()
+    if newest and open_epoch is not None:
+        spans[-1].extend(*newest)
+    ends = SpanEnd.objects.filter(cluster=cluster).order_by("time")
+    watched = dict(ends.values_list("revision", "time"))
+    for span in spans:
+        span.extend(span.last, watched.get(span.last, span.end))
+    return spans
+
+
 class NotStoredError(Exception):
     """Its text is for the reader. `nearest` are the closest moments that can be opened."""
 
@@ -37,7 +115,7 @@ class NotStoredError(Exception):
         self.nearest = nearest
 
 
-class Stretch(NamedTuple):
+class Interval(NamedTuple):
     start: datetime
     end: datetime
     span: Span | None
@@ -52,10 +130,10 @@ class Timeline:
     def spans(self) -> list[Span]:
         if self.cluster.source == Cluster.Source.DUMPS:
             return []
-        spans, presence = spans_of(self.cluster), presence_of(self.cluster)
-        if spans and presence and presence.as_of:
+        spans, connection = spans_of(self.cluster), connection_status(self.cluster)
+        if spans and connection and connection.as_of:
             # A quiet cluster is known for long after its last change.
-            spans[-1].reach(spans[-1].last, presence.as_of)
+            spans[-1].extend(spans[-1].last, connection.as_of)
         return spans
 
     @property
@@ -66,12 +144,12 @@ class Timeline:
     def end(self) -> datetime:
         return self.spans[-1].end
 
-    def stretches(self) -> list[Stretch]:
+    def intervals(self) -> list[Interval]:
         """The newest first."""
-        found: list[Stretch] = []
+        found: list[Interval] = []
         for span in reversed(self.spans):
-            found += [Stretch(span.end, found[-1].start, None)] if found else []
-            found.append(Stretch(span.start, span.end, span))
+            found += [Interval(span.end, found[-1].start, None)] if found else []
+            found.append(Interval(span.start, span.end, span))
         return found
 
     def bars(self) -> list[tuple[str, str]]:
@@ -96,10 +174,10 @@ class Timeline:
 
     def quick_choices(self) -> list[tuple[str, str]]:
         now = timezone.now()
-        return [(key, title) for key, (title, ago) in QUICK.items() if self._span_at(now - ago)]
+        return [(key, title) for key, (title, ago) in SHORTCUTS.items() if self._span_at(now - ago)]
 
     def find(self, text: str) -> Scope:
-        """The moment at a time, or at a key of QUICK. Raises NotStoredError."""
+        """The moment at a time, or at a key of SHORTCUTS. Raises NotStoredError."""
         time = _parse(text)
         if span := self._span_at(time):
             return span.moment_at(time)
@@ -119,8 +197,8 @@ class Timeline:
 
 
 def _parse(text: str) -> datetime:
-    if text in QUICK:
-        return timezone.now() - QUICK[text][1]
+    if text in SHORTCUTS:
+        return timezone.now() - SHORTCUTS[text][1]
     try:
         if time := parse_datetime(text.strip().removesuffix(" UTC")):
             time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)

@@ -1,4 +1,4 @@
-"""Writing, reading and dropping a cluster's rollups."""
+"""Storing, reading and pruning a cluster's rollups of measured use."""
 
 import hashlib
 from datetime import datetime
@@ -21,8 +21,8 @@ from scheduler_core.analysis.usage.samples import FileSamples
 from scheduler_core.explain.explainer import time_of
 from scheduler_core.model.snapshot import Snapshot
 
-# Of the bytes that history may take. Rollups outlast a journal that its size has cut short.
-_SHARE = 8
+# Rollups get this fraction of the history's bytes, and so outlast a journal that was cut for size.
+_RETENTION_DIVISOR = 8
 
 
 def fields_of(rollup: Rollup) -> dict[str, Any]:
@@ -71,7 +71,7 @@ def prune(cluster: Cluster, cutoff: datetime) -> None:
     days.filter(day__lt=_day_of(cutoff)).delete()
     total = 0
     for day, size in days.order_by("-day").values_list("day", "size_bytes"):
-        if total and total + size > settings.RETENTION_BYTES / _SHARE:
+        if total and total + size > settings.RETENTION_BYTES / _RETENTION_DIVISOR:
             days.filter(day__lte=day).delete()
             return
         total += size

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from enum import IntEnum
-from functools import wraps
 from typing import Any
 
 from django.conf import settings
+from django.contrib.auth.decorators import user_passes_test
 from django.contrib.auth.models import AnonymousUser, Group, User
 from django.core.exceptions import PermissionDenied
-from django.http import HttpRequest, HttpResponseBase
+from django.http import HttpResponse
 
-View = Callable[..., HttpResponseBase]
+View = Callable[..., HttpResponse]
 
 
 class Role(IntEnum):
@@ -44,18 +44,14 @@ def set_role(user: User, role: Role) -> None:
         user.save(update_fields=["is_superuser"])
 
 
-def demand(user: User | AnonymousUser, role: Role) -> None:
+def require_role(user: User | AnonymousUser, role: Role) -> None:
     if role_of(user) < role:
         raise PermissionDenied(f"This needs the {role} role. An admin can give it to you.")
 
 
-def requires(role: Role) -> Callable[[View], View]:
-    def decorate(view: View) -> View:
-        @wraps(view)
-        def guarded(request: HttpRequest, /, **arguments: Any) -> HttpResponseBase:
-            demand(request.user, role)
-            return view(request, **arguments)
+def role_required(role: Role) -> Callable[[View], View]:
+    def has_role(user: Any) -> bool:
+        require_role(user, role)
+        return True
 
-        return guarded
-
-    return decorate
+    return user_passes_test(has_role)

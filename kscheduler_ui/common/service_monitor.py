@@ -1,4 +1,4 @@
-"""The web process's thread that finds out what is down, so that pages can say so at once."""
+"""A thread in the web process that checks its services, so that pages report an outage at once."""
 
 import logging
 import shutil
@@ -23,7 +23,7 @@ _PAUSE_SECONDS = 1
 _MIN_FREE_BYTES = 2**20
 
 
-def data_folder_troubles() -> list[str]:
+def check_data_folder() -> list[str]:
     """The check for `kscheduler serve`. It restarts its own children, so only the disk can fail."""
     return [DISK_FULL] * (shutil.disk_usage(settings.DATA_DIR).free < _MIN_FREE_BYTES)
 

@@ -1,4 +1,4 @@
-"""What a pod asks of the scheduler, in words."""
+"""A pod's requests and scheduling constraints, as text for its page."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

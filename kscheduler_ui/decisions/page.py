@@ -1,4 +1,4 @@
-"""An explanation, cut to what one page shows. Its size does not grow with the cluster."""
+"""The decision page's funnel, score chart and timeline. Its size does not grow with the cluster."""
 
 import difflib
 from dataclasses import dataclass, field
@@ -8,12 +8,14 @@ from django.core.paginator import Page, Paginator
 from django.http import QueryDict
 
 from kscheduler_ui.common.formatting import fingerprint
-from kscheduler_ui.decisions.score_chart import ScoreChart, score_chart
-from kscheduler_ui.decisions.timeline import timeline
 from scheduler_core.explain.explanation import Explanation, NodeReport
 from scheduler_core.explain.rejections import BlockerGroup, FunnelStage
+from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.results import Candidate, PluginReport
+from scheduler_core.model.text import counted
 
+_MAX_NODES = 5
+_COLOURS = 6
 _NODES_PER_PAGE = 10
 _MAX_GROUPS = 30
 _OPEN_GROUPS = 3
@@ -23,7 +25,115 @@ _MAX_LISTED_NODES = 300
 
 
 @dataclass(frozen=True)
-class Stage:
+class ScoreSeries:
+    plugin: str
+    colour: int
+    decisive: bool
+
+
+@dataclass(frozen=True)
+class BarSegment:
+    series: ScoreSeries
+    points: int
+    left: float
+    width: float
+    """Both in percent of the longest bar."""
+
+
+@dataclass(frozen=True)
+class ScoreBar:
+    report: NodeReport
+    segments: list[BarSegment]
+
+
+@dataclass(frozen=True)
+class ScoreChart:
+    series: list[ScoreSeries]
+    bars: list[ScoreBar]
+    equal: list[tuple[str, int]]
+    """The plugins that give every node shown the same points. The bars leave them out."""
+
+
+def score_chart(explanation: Explanation) -> ScoreChart | None:
+    reports = explanation.best(_MAX_NODES)
+    if not reports:
+        return None
+    lead = explanation.lead
+    if lead and all(report.name != lead.behind for report in reports):
+        # After a long tie, this is the first node that shows what set the winners apart.
+        reports.append(explanation.report(explanation.row[lead.behind]))
+        reports.sort(key=lambda report: report.rank or 0)
+    points = [{part.plugin: part.points for part in report.parts} for report in reports]
+    columns = explanation.decision.scores
+    differing = [c for c in columns if len({node[c.plugin] for node in points}) > 1]
+    decisive = lead.plugin if lead else ""
+    drawn = sorted(differing or columns, key=lambda column: column.plugin != decisive)
+    series = [
+        ScoreSeries(column.plugin, index % _COLOURS, column.plugin == decisive)
+        for index, column in enumerate(drawn)
+    ]
+    longest = max(sum(max(0, node[s.plugin]) for s in series) for node in points) or 1
+    bars = [ScoreBar(r, _stack(series, n, longest)) for r, n in zip(reports, points, strict=True)]
+    names = {s.plugin for s in series}
+    return ScoreChart(series, bars, [pair for pair in points[0].items() if pair[0] not in names])
+
+
+def _stack(series: list[ScoreSeries], points: dict[str, int], longest: int) -> list[BarSegment]:
+    segments, left = [], 0.0
+    for one in series:
+        if (width := 100 * points[one.plugin] / longest) > 0:
+            segments.append(BarSegment(one, points[one.plugin], round(left, 2), round(width, 2)))
+            left += width
+    return segments
+
+
+@dataclass(frozen=True)
+class ExtensionPointRow:
+    point: str
+    seconds: float | None
+    results: list[str]
+
+
+def timeline(decision: Decision) -> list[ExtensionPointRow]:
+    """Empty for a decision that was not timed."""
+    if not decision.durations:
+        return []
+    results: dict[str, list[str]] = {point: [] for point in decision.durations}
+    for point, found in results.items():
+        found += filter(None, [_summary(decision, point)])
+    for step in decision.steps:
+        said = ": ".join(filter(None, (step.plugin, step.result)))
+        results.setdefault(step.point, []).append(said)
+    return [
+        ExtensionPointRow(point, decision.durations.get(point), found or ["nothing to do"])
+        for point, found in results.items()
+    ]
+
+
+def _summary(decision: Decision, point: str) -> str:
+    first = decision.blockers[0] if decision.blockers else None
+    if first and first.stage == point and point != "Filter":
+        return f"{first.plugin}: {first.caption}"
+    if point == "PreEnqueue":
+        return "admitted"
+    if point == "PreFilter":
+        return f"{counted(len(decision.filters), 'filter')} to run"
+    if point == "Filter" and not decision.failed:
+        return f"{int(decision.feasible.sum()):,} of {counted(len(decision.nodes), 'node')} fit"
+    if point == "PostFilter" and decision.preemption:
+        chosen = decision.preemption.chosen
+        return f"preempts {counted(len(chosen.victims), 'pod')} on {chosen.node}"
+    if point == "PreScore":
+        return f"{counted(len(decision.scores), 'score')} to compute"
+    if point == "Score":
+        return f"{decision.node} chosen"
+    if point == "Reserve":
+        return f"room held on {decision.node}"
+    return ""
+
+
+@dataclass(frozen=True)
+class FunnelRow:
     stage: FunnelStage
     kept: float
     removed: float
@@ -63,7 +173,6 @@ class DecisionPage:
         self.disputed = self.context.bound_to not in (None, self.decision.node)
         self.timeline = timeline(self.decision)
         self.seconds = sum(self.decision.durations.values())
-        self.basis_text = self.context.provenance
 
     @property
     def verdict(self) -> str:
@@ -92,9 +201,9 @@ class DecisionPage:
         return self.decision.nodes if self.size <= _MAX_LISTED_NODES else ()
 
     @property
-    def stages(self) -> list[Stage]:
+    def stages(self) -> list[FunnelRow]:
         return [
-            Stage(stage, self._percent(stage.remaining), max(0.5, self._percent(stage.removed)))
+            FunnelRow(stage, self._percent(stage.remaining), max(0.5, self._percent(stage.removed)))
             for stage in self.explanation.funnel
             if stage.removed
         ]
@@ -131,11 +240,8 @@ class DecisionPage:
         found, verdict = [], self.explanation.verdict.lower()
         for report in self.decision.reports:
             first, _, rest = report.text.partition(". ")
-            found.append(
-                PluginReport(report.plugin, report.title, rest)
-                if first.lower() in verdict
-                else report
-            )
+            repeated = first.lower() in verdict
+            found.append(PluginReport(report.plugin, report.title, rest) if repeated else report)
         return found
 
     @property

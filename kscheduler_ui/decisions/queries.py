@@ -1,4 +1,4 @@
-"""Choosing decisions by a URL's query, and their JSON form."""
+"""Filtering stored decisions by a URL's query, and their JSON form."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -14,11 +14,23 @@ from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.decisions.models import DISAGREEMENTS, StoredDecision
 
 Filters = Mapping[str, Sequence[str]]
-"""The values that each column may have, the most telling column first."""
+"""The values that each column may have, the most selective column first."""
 
 # Decisions are numbered in nearly the order of their revisions: a slow binding comes late.
 _OUT_OF_ORDER = 2_000
 _ANY = Q()
+PAGE_SIZE = 50
+OUTCOMES = {
+    "bound": "Placed",
+    "unschedulable": "No node",
+    "preempts": "Preempts",
+    "gated": "Held",
+    "failed": "Failed",
+}
+
+_COLUMNS = ("node", "workload", "namespace", "outcome", "scheduler")
+_WORKLOAD_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "Job", "ReplicaSet", "Pod")
+_MAX_NUMBER = 2**63 - 1
 
 
 def newest(
@@ -45,22 +57,8 @@ def newest(
     return list(chosen.defer("trace", "context").order_by("-number"))
 
 
-PAGE_SIZE = 50
-OUTCOMES = {
-    "bound": "Placed",
-    "unschedulable": "No node",
-    "preempts": "Preempts",
-    "gated": "Held",
-    "failed": "Failed",
-}
-
-_COLUMNS = ("node", "workload", "namespace", "outcome", "scheduler")
-_WORKLOAD_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "Job", "ReplicaSet", "Pod")
-_LARGEST = 2**63 - 1
-
-
 def matching(cluster: Cluster, query: QueryDict) -> QuerySet[StoredDecision]:
-    """For a short range of numbers. To search them all, give `filters_in` to `finding.newest`."""
+    """For a short range of numbers. To search them all, give `filters_in` to `newest`."""
     wanted = {f"{column}__in": values for column, values in filters_in(query).items()}
     return StoredDecision.objects.filter(cluster=cluster, **wanted).defer("trace", "context")
 
@@ -74,7 +72,7 @@ def filters_in(query: Mapping[str, Any]) -> Filters:
 
 def number_in(query: QueryDict, name: str) -> int | None:
     text = _text(query, name)
-    return min(int(text[:20]), _LARGEST) if text.isascii() and text.isdigit() else None
+    return min(int(text[:20]), _MAX_NUMBER) if text.isascii() and text.isdigit() else None
 
 
 def to_json(cluster: Cluster, row: StoredDecision) -> dict[str, Any]:

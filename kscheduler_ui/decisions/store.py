@@ -1,24 +1,33 @@
-"""Writing decisions to the store, and reading them back."""
+"""Storing decisions, and reading them back with the details that need the cluster's state."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
 
 import msgspec
 from django.db.models import F, QuerySet
 
 from kscheduler_ui.clusters import history
+from kscheduler_ui.clusters.cache import open_cluster
+from kscheduler_ui.clusters.cluster_at import ClusterAt
+from kscheduler_ui.clusters.engines import engine_for
 from kscheduler_ui.clusters.models import Cluster, Configuration
+from kscheduler_ui.common.http import MissingError
 from kscheduler_ui.decisions.models import NodeList, StoredDecision
-from scheduler_core.explain import Explanation, ExplanationContext
+from scheduler_core import InputError
+from scheduler_core.explain import Explanation, ExplanationContext, Note
 from scheduler_core.framework.trace import decode_trace, encode_trace
 from scheduler_core.live.records import Record
+from scheduler_core.model.pod import Pod
 from scheduler_core.model.workloads import workload_of
 
 # What a row's other columns and its indexes take, roughly.
 _ROW_BYTES = 700
 # PostgreSQL refuses an index entry over 2,704 bytes, and the API server lets these be any length.
 _MAX_INDEXED_LENGTH = 600
+_LATE_KINDS = ("bug", "missing", "config")
 
 
 def add_decisions(
@@ -40,14 +49,12 @@ def add_decisions(
                 continue
         # Decisions share the tuple for as long as the nodes stay the same.
         if id(decision.nodes) not in node_lists:
-            node_lists[id(decision.nodes)] = _keep_node_list(cluster, decision.nodes)
+            node_lists[id(decision.nodes)] = _store_node_list(cluster, decision.nodes)
         cluster.last_decision += 1
         latest[key] = row = _row(record)
         row.cluster, row.number = cluster, cluster.last_decision
-        row.configuration, row.node_list = (
-            by_digest[decision.config],
-            node_lists[id(decision.nodes)],
-        )
+        row.configuration = by_digest[decision.config]
+        row.node_list = node_lists[id(decision.nodes)]
         rows.append(row)
     if rows:
         StoredDecision.objects.bulk_create(rows)
@@ -71,6 +78,40 @@ def explanation_of(stored: StoredDecision) -> Explanation:
     """From the stored columns alone. Raises InputError."""
     decision = decode_trace(bytes(stored.trace), tuple(stored.node_list.names))
     return Explanation(decision, msgspec.convert(stored.context, ExplanationContext))
+
+
+@dataclass(frozen=True)
+class DecisionDetails:
+    explanation: Explanation
+    pod: Pod | None = None
+    problem: str = ""
+    """Why the explanation has only its stored columns."""
+    notes: Sequence[Note] = ()
+    """Caveats that were not worked out when the decision was made."""
+
+
+@contextmanager
+def detailed(stored: StoredDecision, *, wait: bool = True) -> Iterator[DecisionDetails]:
+    """Without `wait`, it may raise LoadingError."""
+    plain = explanation_of(stored)
+    with ExitStack() as stack:
+        try:
+            at = stack.enter_context(open_cluster(stored.cluster, stored.revision, wait=wait))
+            details = replayed(plain, at, stored.configuration)
+        except (MissingError, InputError) as error:
+            details = DecisionDetails(plain, problem=str(error))
+        yield details
+
+
+def replayed(plain: Explanation, at: ClusterAt, configuration: Configuration) -> DecisionDetails:
+    """`at` must be of the decision's revision. Raises InputError."""
+    decision, context = plain.decision, plain.context
+    again = at.explainer(engine_for(configuration)).replay(
+        decision, context.basis, bound_to=context.bound_to
+    )
+    notes = [n for n in again.context.notes if n.kind in _LATE_KINDS and n not in context.notes]
+    pod = at.state.objects.get(Pod, decision.pod)
+    return DecisionDetails(Explanation(again.decision, context), pod, notes=notes)
 
 
 def _repeats(record: Record, last: StoredDecision, configuration: Configuration) -> bool:
@@ -116,7 +157,7 @@ def _row(record: Record) -> StoredDecision:
     )
 
 
-def _keep_node_list(cluster: Cluster, names: tuple[str, ...]) -> NodeList:
+def _store_node_list(cluster: Cluster, names: tuple[str, ...]) -> NodeList:
     digest, size_bytes = _digest_and_size(names)
     node_list, created = NodeList.objects.defer("names").get_or_create(
         cluster=cluster, sha256=digest, defaults={"names": names}

@@ -4,17 +4,16 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
-from django.views.decorators.http import require_safe
 
 from kscheduler_ui.clusters.cluster_at import ClusterAt
-from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
-from kscheduler_ui.common.errors import MissingError
+from kscheduler_ui.clusters.scope import Page, Scope, cluster_page, cluster_view
+from kscheduler_ui.common.http import MissingError, first_or_404
 from kscheduler_ui.decisions import store
-from kscheduler_ui.decisions.details import detailed
 from kscheduler_ui.decisions.facts import PodFacts
 from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.decisions.page import DecisionPage
-from scheduler_core import Explanation, InputError
+from kscheduler_ui.decisions.store import detailed
+from scheduler_core import Explanation
 from scheduler_core.analysis.pending import autoscaler_events
 from scheduler_core.explain.notes import about_pod
 from scheduler_core.model.pod import Pod
@@ -32,7 +31,7 @@ def pod(request: HttpRequest, scope: Scope, at: ClusterAt, key: str) -> Page:
     """
     found = at.state.objects.get(Pod, key)
     attempts = list(store.attempts_of(scope.cluster, key, at.revision)[:_MAX_ATTEMPTS])
-    stored = _accounting_for(found, attempts)
+    stored = _placing_decision(found, attempts)
     facts = found and PodFacts(found, fresh_pod_sample(at.state, found, at.now))
     context: dict[str, Any] = {"key": key, "attempts": attempts, "facts": facts}
     if found and found.awaits_node:
@@ -51,22 +50,17 @@ def pod(request: HttpRequest, scope: Scope, at: ClusterAt, key: str) -> Page:
     return _TEMPLATE, context
 
 
-@require_safe
-def decision(request: HttpRequest, scope: str, number: int) -> HttpResponse:
-    parsed = Scope.parse(scope)
-    stored = StoredDecision.objects.filter(cluster=parsed.cluster, number=number).first()
-    if stored is None:
-        raise MissingError(f"{parsed.cluster.name} has no decision {number}, or no longer.")
-    try:
-        with detailed(stored, wait=False) if request.GET else nullcontext() as details:
-            attempts = list(store.attempts_of(parsed.cluster, stored.pod)[:_MAX_ATTEMPTS])
-            context = _stored(request, parsed, stored, details.explanation if details else None)
-            context |= {"scope": parsed, "key": stored.pod, "attempts": attempts, "historic": True}
-            if details:
-                context |= {"details": details, "facts": details.pod and PodFacts(details.pod)}
-            return render(request, _TEMPLATE, context)
-    except InputError as error:
-        return render(request, "unreadable.html", {"problem": error}, status=409)
+@cluster_view()
+def decision(request: HttpRequest, scope: Scope, number: int) -> HttpResponse:
+    found = StoredDecision.objects.filter(cluster=scope.cluster, number=number)
+    stored = first_or_404(found, f"{scope.cluster.name} has no decision {number}, or no longer.")
+    with detailed(stored, wait=False) if request.GET else nullcontext() as details:
+        attempts = list(store.attempts_of(scope.cluster, stored.pod)[:_MAX_ATTEMPTS])
+        context = _stored(request, scope, stored, details.explanation if details else None)
+        context |= {"scope": scope, "key": stored.pod, "attempts": attempts, "historic": True}
+        if details:
+            context |= {"details": details, "facts": details.pod and PodFacts(details.pod)}
+        return render(request, _TEMPLATE, context)
 
 
 def _stored(
@@ -83,7 +77,7 @@ def _stored(
     }
 
 
-def _accounting_for(pod: Pod | None, attempts: list[StoredDecision]) -> StoredDecision | None:
+def _placing_decision(pod: Pod | None, attempts: list[StoredDecision]) -> StoredDecision | None:
     if pod is None:
         return next(iter(attempts), None)
     if pod.awaits_node:

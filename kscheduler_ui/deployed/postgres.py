@@ -1,4 +1,4 @@
-"""Making PostgreSQL accept what SQLite does, and bounding the connections to it."""
+"""PostgreSQL's connection pool, and replacing the characters that it cannot store."""
 
 import re
 from collections.abc import Callable

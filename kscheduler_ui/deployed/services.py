@@ -11,7 +11,7 @@ from kscheduler_ui.common import environment
 
 _MIN_KEY_LENGTH = 32
 # Without these, a server that vanishes holds a thread for a quarter of an hour or more.
-_PATIENCE = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
+_TIMEOUTS = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def from_environment(secret_key: str) -> Services | None:
             "`openssl rand -hex 32` makes one."
         )
     options: Any = database.get("OPTIONS", {})
-    return Services(database | {"OPTIONS": _PATIENCE | options}, redis_url)
+    return Services(database | {"OPTIONS": _TIMEOUTS | options}, redis_url)
 
 
 def _check(name: str, url: str, example: str, other_scheme: str) -> None:

@@ -1,1 +1,1 @@
-"""The engine process, which follows one cluster: recorder, leadership, retention and applier."""
+"""The engine process, which follows one cluster: it records, schedules and applies plans."""

@@ -1,4 +1,4 @@
-"""In the engine process, which alone holds the demo: carrying out what has been approved."""
+"""Applies approved rebalancing plans. It runs in the engine process, where the demo cluster is."""
 
 import logging
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from django.db.models.functions import Now
 
 from kscheduler_ui.clusters.engines import simulating_engine, simulation_config
 from kscheduler_ui.clusters.models import Following
-from kscheduler_ui.clusters.presence import running_in
+from kscheduler_ui.clusters.status import running_schedulers_of
 from kscheduler_ui.engine.leadership import Leadership
 from kscheduler_ui.rebalance import approving
 from kscheduler_ui.rebalance.models import OPEN, Application, PlannedEviction
@@ -24,7 +24,7 @@ from scheduler_core.rebalance.policy import policy_from
 
 logger = logging.getLogger(__name__)
 
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 _CUT_SHORT = "The engine that was applying it stopped, so it was not finished. Make a new plan."
 
 Linker = Callable[[], AbstractContextManager[EvictionLink]]
@@ -37,21 +37,21 @@ class Applier:
         self._following = following
         self._leadership = leadership
         self._link = link
-        self._ending = Event()
+        self._stopping = Event()
 
     def run(self) -> None:
-        while not self._ending.wait(_LOOK_SECONDS):
+        while not self._stopping.wait(_POLL_SECONDS):
             try:
-                self.look()
+                self.poll()
             except Error as error:
                 logger.debug("plans cannot be applied without the database: %s", error)
                 connection.close()
         connection.close()
 
     def stop(self) -> None:
-        self._ending.set()
+        self._stopping.set()
 
-    def look(self) -> None:
+    def poll(self) -> None:
         rows = Application.objects.filter(cluster_id=self._following.cluster_id, state__in=OPEN)
         if not (rows.exists() and self._leadership.holds()):
             return
@@ -67,15 +67,15 @@ class Applier:
     def _apply(self, application: Application) -> tuple[str, bool]:
         mirrored, own = self._following.mirrored, self._following.own
         stored = list(application.steps.order_by("pk").values_list("entry", flat=True))
-        ledger = RowLedger(application, self._leadership, self._ending.is_set)
+        store = DatabaseProgressStore(application, self._leadership, self._stopping.is_set)
         try:
             policy, pace = policy_from(application.policy), Pace(application.pause_seconds)
             engine = simulating_engine(simulation_config(mirrored, own), mirrored)
             with self._link() as link:
                 entries = msgspec.convert(stored, list[PlanEntry])
                 # Our Lease can have any name, and the demo has none.
-                ours = link._replace(running=lambda _: running_in(application.cluster))
-                summary = apply_plan(entries, policy, engine, ours, ledger, pace)
+                ours = link._replace(running=lambda _: running_schedulers_of(application.cluster))
+                summary = apply_plan(entries, policy, engine, ours, store, pace)
         except InputError as error:
             return f"Nothing was evicted: {error}", False
         except Exception:
@@ -95,23 +95,23 @@ def _end(application: Application, verdict: str, *, complete: bool = False) -> N
     approving.end(Application.objects.filter(pk=application.pk), verdict, complete=complete)
 
 
-class RowLedger:
+class DatabaseProgressStore:
     def __init__(
-        self, application: Application, leadership: Leadership, ending: Callable[[], bool] = bool
+        self, application: Application, leadership: Leadership, stopping: Callable[[], bool] = bool
     ) -> None:
         self._row = Application.objects.filter(pk=application.pk, state=Application.State.RUNNING)
         self._application = application
         self._steps = PlannedEviction.objects.filter(application=application)
         self._leadership = leadership
-        self._ending = ending
-        self._heard = "", -_LOOK_SECONDS
+        self._stopping = stopping
+        self._last_check = "", -_POLL_SECONDS
 
     @transaction.atomic
     def claim(self, entry: PlanEntry) -> bool:
         # With the row held, a stop is either seen here or comes after the claim.
         self._row.select_for_update().only("pk").first()
-        self._heard = self._why_stopped(), monotonic()
-        if self._heard[0]:
+        self._last_check = self._why_stopped(), monotonic()
+        if self._last_check[0]:
             return False
         return bool(self._steps.filter(pod=entry.pod, claimed=None).update(claimed=Now()))
 
@@ -123,11 +123,11 @@ class RowLedger:
         self._steps.filter(pod=progress.pod).update(progress=msgspec.to_builtins(progress))
 
     def stop_reason(self) -> str:
-        if self._ending():
+        if self._stopping():
             return "The engine was stopped, or its settings were changed."
-        if monotonic() - self._heard[1] >= _LOOK_SECONDS:
-            self._heard = self._why_stopped(), monotonic()
-        return self._heard[0]
+        if monotonic() - self._last_check[1] >= _POLL_SECONDS:
+            self._last_check = self._why_stopped(), monotonic()
+        return self._last_check[0]
 
     def _why_stopped(self) -> str:
         stop = self._row.values_list("stop", flat=True).first()

@@ -1,4 +1,4 @@
-"""One engine at a time records a cluster, and numbers its decisions."""
+"""Leader election on a database row, so that one engine at a time records a cluster."""
 
 import os
 import secrets
@@ -12,7 +12,7 @@ from kscheduler_ui.clusters.models import ENGINE_TIMEOUT, EngineState
 from scheduler_core.live.status import Status
 
 
-class SupersededError(Exception):
+class LeadershipLostError(Exception):
     """Another engine has taken over."""
 
 
@@ -34,13 +34,13 @@ class Leadership:
     def confirm(self) -> None:
         """Call it inside any transaction that writes history. Raises SupersededError."""
         if not self._held().update(seen=Now()):
-            raise SupersededError
+            raise LeadershipLostError
 
     def report(self, status: Status, metrics: bytes = b"") -> None:
         """Raises SupersededError."""
         facts = {"status": msgspec.to_builtins(status), "metrics": metrics.decode()}
         if not self._held().update(seen=Now(), **facts):
-            raise SupersededError
+            raise LeadershipLostError
 
     def holds(self) -> bool:
         return self._held().exists()
@@ -57,7 +57,7 @@ def _host() -> str:
 
 
 def _has_died_here(holder: str) -> bool:
-    """Spares a restarted engine the wait. A mistake is safe, as the other could write no more."""
+    """Lets a restarted engine take over at once. A mistake is safe: the old one cannot write."""
     host, _, rest = holder.partition(" ")
     if host != _host() or os.name != "posix":
         return False

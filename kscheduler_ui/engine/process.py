@@ -8,29 +8,40 @@ from functools import partial
 from threading import Event, Thread
 from time import monotonic
 
-from django.db import Error, connection
+from django.db import Error, connection, transaction
 from django.utils import timezone
 
+from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.engines import engine_for
 from kscheduler_ui.clusters.following import connect, live_config_of
 from kscheduler_ui.clusters.models import Cluster, Following
 from kscheduler_ui.clusters.usage import add_days
+from kscheduler_ui.decisions.store import add_decisions
+from kscheduler_ui.engine import retention
 from kscheduler_ui.engine.applier import Applier
-from kscheduler_ui.engine.demo import store_past
-from kscheduler_ui.engine.leadership import Leadership, SupersededError
+from kscheduler_ui.engine.leadership import Leadership, LeadershipLostError
 from kscheduler_ui.engine.recorder import Recorder
 from kscheduler_ui.engine.restore_guard import disarm_if_restored
 from scheduler_core.cluster.interfaces import EvictionLink, Health, Link
 from scheduler_core.cluster.link import eviction_link_to, link_to
 from scheduler_core.demo.link import LiveDemo
+from scheduler_core.demo.world import DEMO_CONFIG, DemoPast
+from scheduler_core.explain import ExplanationContext
+from scheduler_core.framework.trace import decode_trace
 from scheduler_core.live.logs import log_problems
+from scheduler_core.live.records import Record
 from scheduler_core.live.scheduler.loop import Loop
 from scheduler_core.live.status import Status
 from scheduler_core.model.errors import InputError
+from scheduler_core.model.node import Node
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.snapshot import Snapshot
+from scheduler_core.state import Put
 
 logger = logging.getLogger(__name__)
 
-_BEAT_SECONDS = 0.5
+
+_HEARTBEAT_SECONDS = 0.5
 _METRICS_SECONDS = 2
 _RETRY_SECONDS = 2
 # After an outage the leader looks dead, but holds history that a takeover would lose.
@@ -58,7 +69,7 @@ class ClusterEngine:
                 self._demo.stop()
             with suppress(Error):
                 self._leadership.release()
-                # It also notes the last switches, which may have come after the last look.
+                # This also records the latest audit entry, in case one came after the last check.
                 disarm_if_restored()
 
     def _try_to_lead(self) -> bool:
@@ -74,7 +85,7 @@ class ClusterEngine:
                 return self._lead(following)
             except InputError as error:
                 self._leadership.report(Status(health=Health(problem=str(error))))
-        except SupersededError:
+        except LeadershipLostError:
             logger.warning("another engine has taken over")
         except Error as error:
             logger.warning("the database cannot be used: %s", error)
@@ -85,8 +96,8 @@ class ClusterEngine:
     def _lead(self, following: Following) -> bool:
         with ExitStack() as cleanup:
             link, revision = self._link(following, cleanup)
-            housekeeper = cleanup.enter_context(ThreadPoolExecutor(1, "housekeeping"))
-            recorder, closing = Recorder(following, self._leadership, housekeeper), Event()
+            executor = cleanup.enter_context(ThreadPoolExecutor(1, "housekeeping"))
+            recorder, closing = Recorder(following, self._leadership, executor), Event()
             loop = Loop(
                 link,
                 engine_for(following.own),
@@ -99,52 +110,50 @@ class ClusterEngine:
             evicting = partial(self._eviction_link, following)
             applier = Applier(following, self._leadership, evicting)
             threads = [
-                _start(cleanup, partial(recorder.keep_writing, closing), closing.set),
+                _start(cleanup, partial(recorder.write_until, closing), closing.set),
                 _start(cleanup, partial(log_problems, loop.status, quiet), quiet.set),
                 _start(cleanup, loop.run, loop.stop),
                 _start(cleanup, applier.run, applier.stop),
             ]
-            while not self._stopping.wait(_BEAT_SECONDS):
+            while not self._stopping.wait(_HEARTBEAT_SECONDS):
                 if not all(thread.is_alive() for thread in threads):
                     raise InputError("The engine failed, and is starting again. Its log says why.")
-                recorder.heard(loop.status().health.heard_at)
-                if not self._beat(following, loop):
+                recorder.set_heard_at(loop.status().health.heard_at)
+                if not self._heartbeat(following, loop):
                     return True
         return False
 
-    def _beat(self, started_with: Following, loop: Loop) -> bool:
+    def _heartbeat(self, started_with: Following, loop: Loop) -> bool:
         """False if the loop must start again. Scheduling carries on without the database."""
         try:
             if monotonic() >= self._metrics_due:
-                self._metrics, self._metrics_due = (
-                    loop.metrics.render(),
-                    monotonic() + _METRICS_SECONDS,
-                )
+                self._metrics = loop.metrics.render()
+                self._metrics_due = monotonic() + _METRICS_SECONDS
             self._leadership.report(loop.status(), self._metrics)
             following = self._read()
         except Error:
             connection.close()
             return True
-        if following is None or _fixed_for_a_run(following) != _fixed_for_a_run(started_with):
+        if following is None or _restart_settings(following) != _restart_settings(started_with):
             loop.set_live(bool(following and following.live))
             return False
         loop.set_live(following.live)
         return True
 
     def _link(self, following: Following, cleanup: ExitStack) -> tuple[Link, int]:
-        """With the first revision. It leaves one out, so that what was missed shows as a gap."""
+        """The link and the first revision. One is skipped, so that missed time shows as a gap."""
         cluster = following.cluster
         if cluster.source != Cluster.Source.DEMO:
-            plan = live_config_of(following)
+            config = live_config_of(following)
             link = link_to(
                 cleanup.enter_context(connect(following)),
-                lease_namespace=plan.lease_namespace,
-                lease_name=plan.lease_name,
+                lease_namespace=config.lease_namespace,
+                lease_name=config.lease_name,
                 elect=True,
-                qps=plan.qps,
-                burst=plan.burst,
+                qps=config.qps,
+                burst=config.burst,
                 events=True,
-                **plan.timings,
+                **config.timings,
             )
             return link, cluster.revision + 1
         if self._demo:
@@ -171,6 +180,33 @@ class ClusterEngine:
         return found.filter(cluster_id=self._cluster_id, enabled=True).first()
 
 
+@transaction.atomic
+def store_past(following: Following, demo: DemoPast) -> None:
+    """Replaces the last one, so that its times are recent. Uploaded snapshots stay."""
+    cluster = following.cluster
+    retention.purge(cluster)
+    cluster.revision, cluster.opened = 0, timezone.now()
+    cluster.save()
+
+    def add_checkpoint(snapshot: Snapshot, name: str = "") -> None:
+        checkpoint = history.pack(snapshot)
+        checkpoint.name, checkpoint.own_configuration = name, following.own
+        history.add_checkpoint(cluster, checkpoint, following.mirrored, cluster.revision)
+
+    add_checkpoint(demo.checkpoint)
+    history.add_changes(cluster, 0, demo.journal)
+    written = [change.obj for _, change in demo.journal if isinstance(change, Put)]
+    pods = {pod.metadata.uid: pod for pod in written if isinstance(pod, Pod)}
+    nodes = tuple(sorted(node.name for node in demo.checkpoint.of(Node)))
+    decisions = [decode_trace(trace, nodes) for trace in demo.traces]
+    records = [
+        Record(pods[d.pod_uid], d, ExplanationContext("recorded", d.node), d.message)
+        for d in decisions
+    ]
+    add_decisions(cluster, [history.store_configuration(cluster, DEMO_CONFIG)], records)
+    add_checkpoint(demo.snapshot, "at start-up")
+
+
 def _start(cleanup: ExitStack, run: Callable[[], None], stop: Callable[[], None]) -> Thread:
     thread = Thread(target=run)
     thread.start()
@@ -179,5 +215,5 @@ def _start(cleanup: ExitStack, run: Callable[[], None], stop: Callable[[], None]
     return thread
 
 
-def _fixed_for_a_run(following: Following) -> tuple[object, ...]:
+def _restart_settings(following: Following) -> tuple[object, ...]:
     return following.own_id, following.mirrored_id, following.lease_namespace, following.kubeconfig

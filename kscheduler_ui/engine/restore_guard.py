@@ -1,4 +1,4 @@
-"""A restored or copied database must not bind and evict because its original did."""
+"""Switches live mode and automatic rebalancing off in a database that was restored or copied."""
 
 import logging
 import os
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from django.db import connection, transaction
 
-from kscheduler_ui.audit.log import note
+from kscheduler_ui.audit.log import audit_as
 from kscheduler_ui.audit.models import AuditEntry
 from kscheduler_ui.clusters.models import Cluster, Following
 from kscheduler_ui.common.startup import restored_mark
@@ -24,7 +24,7 @@ def disarm_if_restored() -> None:
     """Call it before reading whether live mode is on."""
     fingerprint, mark = _fingerprint(), restored_mark()
     if connection.vendor == "sqlite":
-        _mark_if_gone_back(mark)
+        _mark_if_rolled_back(mark)
     if Installation.get().fingerprint == fingerprint and not mark.exists():
         return
     with transaction.atomic():
@@ -35,7 +35,7 @@ def disarm_if_restored() -> None:
     mark.unlink(missing_ok=True)
 
 
-def _mark_if_gone_back(mark: Path) -> None:
+def _mark_if_rolled_back(mark: Path) -> None:
     """A file that is copied back in place keeps its inode, but lacks the latest audit entries."""
     witness = mark.with_name("last-change")
     # Before the database is asked, so that another process cannot get the witness ahead of it.
@@ -61,7 +61,7 @@ def _disarm() -> None:
     )
     for name, rows, field in switches:
         for cluster in [row.cluster for row in rows]:
-            note("kscheduler", f"switched {name} off, {_WHY}", cluster)
+            audit_as("kscheduler", f"switched {name} off, {_WHY}", cluster)
             logger.warning("%s of %s was switched off, %s", name, cluster.slug, _WHY)
         rows.update(**{field: False})
     approving.end(Application.objects.all(), f"It was not carried on, {_WHY}.")
@@ -73,19 +73,19 @@ def _fingerprint() -> str:
         path = Path(where["NAME"]).resolve()
         return f"{path} {path.stat().st_ino}" if path.exists() else "in memory"
     # pg_restore makes the tables anew. A failover keeps them, and its address.
-    table = _ask("SELECT 'django_migrations'::regclass::oid || ' ' || 'auth_user'::regclass::oid")
-    return f"{where['HOST']} {where['NAME']} {table}"
+    oid = _scalar("SELECT 'django_migrations'::regclass::oid || ' ' || 'auth_user'::regclass::oid")
+    return f"{where['HOST']} {where['NAME']} {oid}"
 
 
 def _loaded_from_a_dump() -> bool:
     """For a database without a fingerprint. Migrations commit one by one, and a dump at once."""
     first_two = "SELECT xmin::text AS writer FROM django_migrations ORDER BY id LIMIT 2"
     return connection.vendor == "postgresql" and (
-        _ask(f"SELECT count(DISTINCT writer) FROM ({first_two}) AS migrations") == 1
+        _scalar(f"SELECT count(DISTINCT writer) FROM ({first_two}) AS migrations") == 1
     )
 
 
-def _ask(query: str) -> object:
+def _scalar(query: str) -> object:
     with connection.cursor() as cursor:
         cursor.execute(query)
         return cursor.fetchone()[0]

@@ -1,4 +1,4 @@
-"""Dropping a cluster's oldest history, a whole span between checkpoints at a time."""
+"""Retention: deletes a cluster's oldest history, from one checkpoint to the next at a time."""
 
 from datetime import timedelta
 

@@ -1,4 +1,4 @@
-"""Rolling a followed cluster's samples up, as the recorder comes by them."""
+"""Collects a followed cluster's PodMetrics into daily rollups."""
 
 import logging
 import time
@@ -21,20 +21,21 @@ from scheduler_core.model.pod import Pod
 
 logger = logging.getLogger(__name__)
 
-WRITE_SECONDS = 60
-# What is held while the database is away, at 32 bytes each.
+# What is held while the database is down, at 32 bytes each.
 _MAX_SAMPLES = 2_000_000
 
 Objects = Mapping[tuple[type[KubeObject], str], KubeObject]
 
 
 class UsageRecorder:
-    """For the recorder's thread. Merging and writing are left to the housekeeper's."""
+    """Called from the recorder's thread. It merges and writes on the executor's."""
 
-    def __init__(self, cluster_id: int, leadership: Leadership, housekeeper: Executor) -> None:
+    write_seconds = 60
+
+    def __init__(self, cluster_id: int, leadership: Leadership, executor: Executor) -> None:
         self._cluster_id = cluster_id
         self._leadership = leadership
-        self._housekeeper = housekeeper
+        self._executor = executor
         self._samples = Samples()
         self._writing: Future[None] | None = None
         self._due = time.monotonic()
@@ -50,7 +51,7 @@ class UsageRecorder:
         for pod, sample in measured_pods(objects.values()):
             self._add(pod, sample, now)
 
-    def hear(self, sample: PodMetrics, now: datetime, objects: Objects) -> None:
+    def add_sample(self, sample: PodMetrics, now: datetime, objects: Objects) -> None:
         """`objects` is the cluster just before it."""
         pod, last = objects.get((Pod, sample.key)), objects.get((PodMetrics, sample.key))
         repeated = isinstance(last, PodMetrics) and last.timestamp == sample.timestamp
@@ -61,8 +62,8 @@ class UsageRecorder:
         idle = self._writing is None or self._writing.done()
         if self._samples and idle and time.monotonic() >= self._due:
             samples, self._samples = self._samples, Samples()
-            self._due = time.monotonic() + WRITE_SECONDS
-            self._writing = self._housekeeper.submit(self._write, samples)
+            self._due = time.monotonic() + self.write_seconds
+            self._writing = self._executor.submit(self._write, samples)
 
     def _add(self, pod: Pod, sample: PodMetrics, now: datetime) -> None:
         new = sample.timestamp and int(sample.timestamp.timestamp()) > (self._counted_until or 0)

@@ -1,30 +1,27 @@
 """The run that searches for a pod's fixes."""
 
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
 from django.http import HttpRequest
 
-from kscheduler_ui.clusters.presence import running_in
 from kscheduler_ui.runs.models import Run
-from kscheduler_ui.runs.types import Request, RunContext, RunOutput, RunType
+from kscheduler_ui.runs.types import RunContext, RunOutput, RunRequest, RunType, Table
 from scheduler_core import InputError
-from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.analysis.fixes import FixReport
 from scheduler_core.model.pod import Pod
 from scheduler_core.rebalance.room_fix import find_all_fixes
 
-KIND = "fixes"
+RUN_TYPE = "fixes"
 
 
 class FixesRun(RunType):
     template = "fixes/run.html"
 
-    def title(self, request: Request) -> str:
+    def title(self, request: RunRequest) -> str:
         return f"fixes for {self.subject(request)}"
 
-    def subject(self, request: Request) -> str:
+    def subject(self, request: RunRequest) -> str:
         if unknown := sorted(request.keys() - {"pod"}):
             raise InputError("is not a field: give only pod", field=unknown[0])
         key = request.get("pod")
@@ -33,23 +30,19 @@ class FixesRun(RunType):
             raise InputError("must be namespace/name", field="pod")
         return "/".join(parts)
 
-    def work(self, job: RunContext) -> RunOutput:
-        key = self.subject(job.request)
-        with job.cluster() as at:
+    def work(self, ctx: RunContext) -> RunOutput:
+        key = self.subject(ctx.request)
+        with ctx.cluster() as at:
             pod = at.state.objects.get(Pod, key)
             if pod is None:
                 raise InputError(f"there is no pod {key} in this view of the cluster")
-            engine, running = at.simulation_engine(), running_in(job.run.cluster)
-            context = AnalysisContext(
-                at.state, engine, at.now, running=running, progress=job.progress
-            )
-            found = find_all_fixes(pod, context)
+            found = find_all_fixes(pod, ctx.analysis(at))
         return RunOutput(found.verdict, bool(found.fixes) or not found.needed, found)
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         return {"findings": msgspec.convert(data, FixReport)}
 
-    def table(self, data: Any) -> Iterator[Sequence[object]]:
+    def table(self, data: Any) -> Table:
         yield "rank", "fix", "node", "victims", "side effects", "commands"
         for rank, fix in enumerate(msgspec.convert(data, FixReport).fixes, 1):
             victims, effects = " ".join(fix.victims), " ".join(fix.side_effects)

@@ -2,41 +2,38 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.views.decorators.http import require_POST, require_safe
 from django.views.decorators.vary import vary_on_headers
 
-from kscheduler_ui.clusters.scope import Scope
-from kscheduler_ui.common.roles import Role, requires
-from kscheduler_ui.fixes.run_types import KIND, FixesRun
+from kscheduler_ui.clusters.scope import Scope, cluster_view
+from kscheduler_ui.common.roles import Role
+from kscheduler_ui.fixes.run_types import RUN_TYPE, FixesRun
 from kscheduler_ui.runs import lifecycle
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.runs.views import start_or_explain
 from scheduler_core import InputError
 
 
-@require_safe
+@cluster_view()
 @vary_on_headers("HX-Request")
-def panel(request: HttpRequest, scope: str, key: str) -> HttpResponse:
+def panel(request: HttpRequest, scope: Scope, key: str) -> HttpResponse:
     lifecycle.rescue()
-    return _panel(request, Scope.parse(scope), key)
+    return _panel(request, scope, key)
 
 
-@require_POST
-@requires(Role.OPERATOR)
-def find(request: HttpRequest, scope: str, key: str) -> HttpResponse:
-    parsed = Scope.parse(scope)
+@cluster_view("POST", role=Role.OPERATOR)
+def find(request: HttpRequest, scope: Scope, key: str) -> HttpResponse:
     if not request.headers.get("HX-Request"):
-        return start_or_explain(request, parsed, KIND, {"pod": key})
+        return start_or_explain(request, scope, RUN_TYPE, {"pod": key})
     try:
-        lifecycle.start(parsed, KIND, {"pod": key}, request.user.get_username())
+        lifecycle.start(scope, RUN_TYPE, {"pod": key}, request.user.get_username())
     except InputError as error:
-        return _panel(request, parsed, key, f"That cannot be run: {error}")
-    return _panel(request, parsed, key)
+        return _panel(request, scope, key, f"That cannot be run: {error}")
+    return _panel(request, scope, key)
 
 
 def _panel(request: HttpRequest, scope: Scope, key: str, problem: str = "") -> HttpResponse:
     """The latest search, and the latest result. A view of the past shows none from its future."""
-    runs = Run.objects.filter(cluster=scope.cluster, kind=KIND, subject=key).order_by("-pk")
+    runs = Run.objects.filter(cluster=scope.cluster, kind=RUN_TYPE, subject=key).order_by("-pk")
     if scope.revision is not None:
         runs = runs.filter(revision__lte=scope.revision)
     context: dict[str, Any] = {"scope": scope, "key": key, "problem": problem}

@@ -1,1 +1,1 @@
-"""Following running clusters: the engine process, the live switch and the queue."""
+"""The pages for connecting clusters, for live mode and for the scheduling queue."""

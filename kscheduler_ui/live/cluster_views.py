@@ -6,23 +6,23 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
-from django.views.decorators.http import require_http_methods, require_POST
+from django.views.decorators.http import require_http_methods
 
 from kscheduler_ui.audit.log import audit
 from kscheduler_ui.audit.models import AuditEntry
 from kscheduler_ui.clusters.following import follow, following_of
 from kscheduler_ui.clusters.history import delete_in_batches
 from kscheduler_ui.clusters.models import Cluster, Configuration, Following
-from kscheduler_ui.clusters.presence import presence_of
-from kscheduler_ui.clusters.scope import Scope
-from kscheduler_ui.common.roles import Role, requires
+from kscheduler_ui.clusters.scope import Scope, cluster_view
+from kscheduler_ui.clusters.status import connection_status
+from kscheduler_ui.common.roles import Role, role_required
 from kscheduler_ui.decisions.models import NodeList
 from scheduler_core import InputError
 from scheduler_core.cluster.kubeconfig import list_contexts
 
 
 @require_http_methods(["GET", "POST"])
-@requires(Role.ADMIN)
+@role_required(Role.ADMIN)
 def clusters(request: HttpRequest) -> HttpResponse:
     """Only the server's own kubeconfig is offered: an uploaded one could run any program."""
     offered: dict[str, str] = {}
@@ -38,20 +38,14 @@ def clusters(request: HttpRequest) -> HttpResponse:
         messages.error(request, str(error))
     followed = Following.objects.select_related("cluster__engine").order_by("cluster__name")
     known = {(following.context, following.server) for following in followed}
-    return render(
-        request,
-        "live/clusters.html",
-        {
-            "followed": [(following, presence_of(following.cluster)) for following in followed],
-            "offered": sorted(set(offered.items()) - known),
-        },
-    )
+    others = sorted(set(offered.items()) - known)
+    rows = [(following, connection_status(following.cluster)) for following in followed]
+    return render(request, "live/clusters.html", {"followed": rows, "offered": others})
 
 
-@require_POST
-@requires(Role.ADMIN)
-def set_following(request: HttpRequest, scope: str) -> HttpResponse:
-    following, enabled = following_of(Scope.parse(scope)), "resume" in request.POST
+@cluster_view("POST", role=Role.ADMIN)
+def set_following(request: HttpRequest, scope: Scope) -> HttpResponse:
+    following, enabled = following_of(scope), "resume" in request.POST
     if following.live and not enabled:
         messages.error(request, "Switch live mode off first.")
         return redirect("live", following.cluster.slug)
@@ -62,10 +56,9 @@ def set_following(request: HttpRequest, scope: str) -> HttpResponse:
     return redirect("clusters")
 
 
-@require_http_methods(["GET", "POST"])
-@requires(Role.ADMIN)
-def remove(request: HttpRequest, scope: str) -> HttpResponse:
-    following = following_of(Scope.parse(scope))
+@cluster_view("GET", "POST", role=Role.ADMIN)
+def remove(request: HttpRequest, scope: Scope) -> HttpResponse:
+    following = following_of(scope)
     cluster = following.cluster
     if following.enabled or cluster.source == Cluster.Source.DEMO:
         messages.error(request, "Only a real cluster that is paused can be removed.")

@@ -1,8 +1,7 @@
-"""Two moments side by side, cut down to what a page can show."""
+"""The comparison of two moments of a cluster, cut to what a page can show."""
 
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import datetime
 from itertools import islice
 from time import monotonic
 from typing import Any, NamedTuple
@@ -25,29 +24,21 @@ from scheduler_core.model.pod import Pod
 
 _MAX_WORDS = 6
 _MAX_SUGGESTIONS = 100
-_LASTS_SECONDS = 10
+_TTL_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class Held:
-    """A moment that stands still, whatever the cluster does. It holds no lock."""
+class ClusterFork:
+    """A copy of a moment that does not change with the cluster. It holds no lock."""
 
     scope: Scope
     at: ClusterAt
     objects: Objects
 
     @classmethod
-    def of(cls, scope: Scope, at: ClusterAt) -> "Held":
+    def of(cls, scope: Scope, at: ClusterAt) -> "ClusterFork":
         with at.lock:
             return cls(Scope(scope.cluster, at.revision), at.fork(), objects_of(at.state))
-
-    @property
-    def time(self) -> datetime | None:
-        return self.at.time
-
-    @property
-    def name(self) -> str:
-        return self.at.checkpoint.name if self.at.revision == self.at.checkpoint.revision else ""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -76,7 +67,7 @@ class NodeRow(NamedTuple):
 class Comparison:
     """Only one state's lock is held at a time, so two of these can never deadlock."""
 
-    def __init__(self, first: Held, second: Held) -> None:
+    def __init__(self, first: ClusterFork, second: ClusterFork) -> None:
         """`first` is taken as the earlier one unless it is known to be the later."""
         self.then, self.now = (second, first) if _is_later(first, second) else (first, second)
         unknown = self.then.unlisted | self.now.unlisted
@@ -133,7 +124,7 @@ def compared(first: Scope, second: Scope, pod: str) -> dict[str, Any]:
             large |= at.large
 
     def work() -> dict[str, Any]:
-        comparison = Comparison(*(Held.of(scope, at) for scope, at in opened))
+        comparison = Comparison(*(ClusterFork.of(scope, at) for scope, at in opened))
         difference = comparison.difference
         # Each is worked out on first use, which must not be left to the template.
         _ = difference.pods, difference.workloads, difference.others, difference.waiting
@@ -145,11 +136,11 @@ def compared(first: Scope, second: Scope, pod: str) -> dict[str, Any]:
     key = "comparison", str(first), str(second), pod
     version = tuple((at.checkpoint.pk, at.revision) for _, at in opened)
     return cluster_cache().jobs.recent_result(
-        key, version, work, "Comparing the two moments", _LASTS_SECONDS, began
+        key, version, work, "Comparing the two moments", _TTL_SECONDS, began
     )
 
 
-def _is_later(first: Held, second: Held) -> bool:
-    if first.time and second.time and first.time != second.time:
-        return first.time > second.time
+def _is_later(first: ClusterFork, second: ClusterFork) -> bool:
+    if first.at.time and second.at.time and first.at.time != second.at.time:
+        return first.at.time > second.at.time
     return first.scope.cluster == second.scope.cluster and first.at.revision > second.at.revision

@@ -5,23 +5,29 @@ from urllib.parse import urlencode
 from django import forms
 from django.contrib import messages
 from django.core.paginator import Paginator
+from django.db import transaction
 from django.db.models import F, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
-from django.views.decorators.http import require_POST, require_safe
+from django.views.decorators.http import require_safe
 
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.cluster_at import ClusterAt
-from kscheduler_ui.clusters.models import Checkpoint
-from kscheduler_ui.clusters.scope import Page, Scope, ScopeConverter, cluster_page, frame
+from kscheduler_ui.clusters.history import add_checkpoint, checkpoint_before, pack
+from kscheduler_ui.clusters.models import Checkpoint, Cluster
+from kscheduler_ui.clusters.scope import (
+    Page,
+    Scope,
+    ScopeConverter,
+    base_context,
+    cluster_page,
+    cluster_view,
+)
 from kscheduler_ui.clusters.timeline import NotStoredError, Timeline
-from kscheduler_ui.common.errors import MissingError
-from kscheduler_ui.common.responses import page_of
-from kscheduler_ui.common.roles import Role, requires
+from kscheduler_ui.common.http import MissingError, page_of
+from kscheduler_ui.common.roles import Role
 from kscheduler_ui.moments.comparing import compared
-from kscheduler_ui.moments.saving import save_moment
-from scheduler_core import InputError
 
 _ROWS = 25
 
@@ -54,21 +60,17 @@ def _history(
         "page": page,
         "marks": [f"{timeline.percent(time):.2f}" for time in marked],
         "here": f"{timeline.percent(at.time):.2f}" if timeline.spans and at.time else "",
-        "saved_as": at.checkpoint.name if at.checkpoint.revision == at.revision else "",
+        "saved_as": at.snapshot_name,
     }
 
 
-@require_POST
-@requires(Role.OPERATOR)
-def save(request: HttpRequest, scope: str) -> HttpResponse:
-    parsed, form = Scope.parse(scope), SaveForm(request.POST)
+@cluster_view("POST", role=Role.OPERATOR)
+def save(request: HttpRequest, scope: Scope) -> HttpResponse:
+    form = SaveForm(request.POST)
     if not form.is_valid():
         messages.error(request, "A snapshot needs a name, of at most 200 characters.")
         return redirect("history", scope)
-    try:
-        snapshot, new = save_moment(parsed, form.cleaned_data["name"])
-    except InputError as error:
-        return render(request, "unreadable.html", {"problem": error}, status=409)
+    snapshot, new = save_moment(scope, form.cleaned_data["name"])
     if new:
         messages.success(request, f"Saved the snapshot {snapshot.name}.")
     else:
@@ -76,11 +78,11 @@ def save(request: HttpRequest, scope: str) -> HttpResponse:
     return redirect("history", scope)
 
 
-@require_safe
-def compare(request: HttpRequest, scope: str) -> HttpResponse:
+@cluster_view()
+def compare(request: HttpRequest, scope: Scope) -> HttpResponse:
     """The other moment is named by `with`, or by `at`, a time of the same cluster."""
-    parsed, query = Scope.parse(scope), request.GET
-    timeline, pod = Timeline(parsed.cluster), query.get("pod", "").strip()
+    query = request.GET
+    timeline, pod = Timeline(scope.cluster), query.get("pod", "").strip()
     context: dict[str, Any] = {"timeline": timeline, "pod": pod, "snapshots": _snapshots()[:_ROWS]}
     if time := query.get("at"):
         try:
@@ -88,14 +90,30 @@ def compare(request: HttpRequest, scope: str) -> HttpResponse:
             return redirect(f"{reverse('compare', args=[scope])}?{urlencode(asked, safe='@/')}")
         except NotStoredError as error:
             context["problem"] = error
-    try:
-        with open_cluster(parsed.cluster, parsed.revision, wait=False) as at:
-            context |= frame(parsed, at)
-        if other := query.get("with"):
-            context |= _paged(request, compared(_scope(other), parsed, pod))
-    except InputError as error:
-        return render(request, "unreadable.html", {"problem": error}, status=409)
+    with open_cluster(scope.cluster, scope.revision, wait=False) as at:
+        context |= base_context(scope, at)
+    if other := query.get("with"):
+        context |= _paged(request, compared(_scope(other), scope, pod))
     return render(request, "moments/compare.html", context)
+
+
+def save_moment(scope: Scope, name: str) -> tuple[Checkpoint, bool]:
+    """The snapshot, and whether it is new: one that has a name already keeps it."""
+    with open_cluster(scope.cluster, scope.revision) as at:
+        revision, snapshot = at.revision, at.snapshot()
+    packed = pack(snapshot)
+    with transaction.atomic():
+        cluster = Cluster.objects.select_for_update().get(pk=scope.cluster.pk)
+        earlier = checkpoint_before(cluster, revision) or at.checkpoint
+        if earlier.revision != revision:
+            packed.name = name
+            add_checkpoint(cluster, packed, earlier.configuration, revision)
+            return packed, True
+        if earlier.name:
+            return earlier, False
+        earlier.name = name
+        earlier.save(update_fields=["name"])
+        return earlier, True
 
 
 def _paged(request: HttpRequest, found: dict[str, Any]) -> dict[str, Any]:

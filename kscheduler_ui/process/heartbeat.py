@@ -1,4 +1,4 @@
-"""Health checks. A role without a port touches a file for as long as it can do its work."""
+"""Heartbeat files, which a process without a port touches for as long as it can do its work."""
 
 import time
 from contextlib import closing, suppress
@@ -8,39 +8,42 @@ from pathlib import Path
 
 from kscheduler_ui.common.environment import data_folder
 
-_SILENCE_SECONDS = 45
-_ANSWER_SECONDS = 5
+TIMEOUT_SECONDS = 45
+_PROBE_SECONDS = 5
 
 
-def beat(role: str) -> None:
-    # A full disk must fail the check, not the role.
+def file_of(name: str) -> Path:
+    return data_folder() / f"{name}.alive"
+
+
+def touch(file: Path) -> None:
+    # A full disk must fail the check, not the process.
     with suppress(OSError):
-        _file(role).touch()
+        file.touch()
 
 
-def forget(role: str) -> None:
-    """A container that restarts keeps its files."""
-    _file(role).unlink(missing_ok=True)
-
-
-def trouble_of(role: str) -> str:
-    """Empty if it is well."""
+def age_seconds(file: Path) -> float | None:
+    """None before the first heartbeat."""
     try:
-        silence = time.time() - _file(role).stat().st_mtime
+        return time.time() - file.stat().st_mtime
     except OSError:
+        return None
+
+
+def check_role(role: str, port: int) -> str:
+    """What is wrong with it, or empty if it is healthy."""
+    if role == "web":
+        return _check_web(port)
+    if (age := age_seconds(file_of(role))) is None:
         return f"the {role} has given no sign of life here"
-    return f"the {role} has been silent for {silence:.0f} s" if silence > _SILENCE_SECONDS else ""
+    return f"the {role} has been silent for {age:.0f} s" if age > TIMEOUT_SECONDS else ""
 
 
-def trouble_of_web(port: int) -> str:
+def _check_web(port: int) -> str:
     try:
-        with closing(HTTPConnection("127.0.0.1", port, timeout=_ANSWER_SECONDS)) as connection:
+        with closing(HTTPConnection("127.0.0.1", port, timeout=_PROBE_SECONDS)) as connection:
             connection.request("GET", "/readyz")
-            answer = connection.getresponse()
-            return "" if answer.status == HTTPStatus.OK else f"/readyz answers {answer.status}"
+            response = connection.getresponse()
+            return "" if response.status == HTTPStatus.OK else f"/readyz answers {response.status}"
     except (OSError, HTTPException) as error:
         return f"/readyz does not answer on port {port}: {error}"
-
-
-def _file(role: str) -> Path:
-    return data_folder() / f"{role}.alive"

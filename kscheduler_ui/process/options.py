@@ -8,7 +8,7 @@ import typer
 
 @dataclass(frozen=True)
 class StartOptions:
-    """What the command line says to show."""
+    """The options that say which dump or cluster to show."""
 
     files: list[str]
     kubeconfig: str | None
@@ -22,7 +22,7 @@ class StartOptions:
         return bool(self.kubeconfig or self.context or self.live_config)
 
     @property
-    def says_anything(self) -> bool:
+    def any_given(self) -> bool:
         return bool(self.names_a_cluster or self.files or self.config or self.name)
 
 

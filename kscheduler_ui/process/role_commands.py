@@ -17,7 +17,7 @@ role_app = typer.Typer(
 )
 
 
-class Checked(StrEnum):
+class ProcessRole(StrEnum):
     WEB = "web"
     ENGINE = "engine"
     WORKER = "worker"
@@ -53,8 +53,8 @@ def migrate(
 
     if demo:
         os.environ["KSCHEDULER_DEMO"] = "true"
-    source = StartOptions([], kubeconfig, context, config, live_config, name or "")
-    roles.migrate(source, url)
+    start = StartOptions([], kubeconfig, context, config, live_config, name or "")
+    roles.migrate(start, url)
 
 
 @role_app.command()
@@ -97,15 +97,11 @@ def beat() -> None:
 
 @role_app.command()
 def check(
-    role: Checked, port: Annotated[int, typer.Option(min=1, max=65535, help="Of web.")] = 8000
+    role: ProcessRole, port: Annotated[int, typer.Option(min=1, max=65535, help="Of web.")] = 8000
 ) -> None:
     """Exit with 1 unless the role is working on this machine."""
     from kscheduler_ui.process import heartbeat
 
-    if (
-        trouble := heartbeat.trouble_of_web(port)
-        if role is Checked.WEB
-        else heartbeat.trouble_of(role)
-    ):
-        warn(trouble)
+    if problem := heartbeat.check_role(role, port):
+        warn(problem)
         raise typer.Exit(1)

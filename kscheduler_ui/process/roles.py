@@ -11,27 +11,27 @@ from django.db import connection
 
 from kscheduler_ui.process import heartbeat, serve
 from kscheduler_ui.process.options import StartOptions
-from kscheduler_ui.process.service_checks import say_present
-from kscheduler_ui.process.supervisor import Command, supervising
+from kscheduler_ui.process.service_checks import publish_heartbeat
+from kscheduler_ui.process.supervisor import ChildCommand, supervising
 from scheduler_core.model.errors import InputError
 
-_PULSE_SECONDS = 5
+_HEARTBEAT_SECONDS = 5
 _MIGRATION_LOCK = int.from_bytes(b"ksched")
 
 
-def migrate(source: StartOptions, url: str) -> None:
+def migrate(start: StartOptions, url: str) -> None:
     _set_up()
     from kscheduler_ui.accounts.links import first_start_token
     from kscheduler_ui.deployed.models import Installation
     from kscheduler_ui.process import bootstrap
 
-    with serve.naming_the_store(), connection.cursor() as cursor:
+    with serve.naming_the_database(), connection.cursor() as cursor:
         # Replicas that start together take turns. The lock ends with the process.
         cursor.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
     serve.migrate()
     typer.echo("The database is up to date.")
-    if settings.FOLLOW_DEMO or source.says_anything:
-        bootstrap.open_source(source)
+    if settings.FOLLOW_DEMO or start.any_given:
+        bootstrap.apply_options(start)
     if url:
         Installation.record(public_url=url)
     if token := first_start_token():
@@ -50,9 +50,9 @@ def engine() -> None:
     _begin("engine")
     from kscheduler_ui.process import bootstrap
 
-    def wanted() -> set[Command]:
+    def wanted() -> set[ChildCommand]:
         commands = bootstrap.engines()
-        heartbeat.beat("engine")
+        heartbeat.touch(heartbeat.file_of("engine"))
         return commands
 
     with supervising(wanted), suppress(KeyboardInterrupt):
@@ -64,12 +64,12 @@ def worker(concurrency: int) -> None:
     _begin("worker")
     from celery.signals import worker_ready
 
-    def keep_beating(sender: Any, **_: Any) -> None:
-        _show_life("worker")
+    def start_heartbeats(sender: Any, **_: Any) -> None:
+        _send_heartbeat("worker")
         # The consumer's loop runs its timers, and only while it is connected to Redis.
-        sender.timer.call_repeatedly(_PULSE_SECONDS, _show_life, ["worker"])
+        sender.timer.call_repeatedly(_HEARTBEAT_SECONDS, _send_heartbeat, ["worker"])
 
-    worker_ready.connect(keep_beating, weak=False)
+    worker_ready.connect(start_heartbeats, weak=False)
     call_command("worker", concurrency=concurrency)
 
 
@@ -82,14 +82,14 @@ def beat() -> None:
     def on_start(**_: Any) -> None:
         rescue_runs.delay()
 
-    after_task_publish.connect(lambda **_: _show_life("beat"), weak=False)
+    after_task_publish.connect(lambda **_: _send_heartbeat("beat"), weak=False)
     beat_init.connect(on_start, weak=False)
     call_command("beat")
 
 
-def _show_life(role: str) -> None:
-    heartbeat.beat(role)
-    say_present(role)
+def _send_heartbeat(role: str) -> None:
+    heartbeat.touch(heartbeat.file_of(role))
+    publish_heartbeat(role)
 
 
 def _set_up() -> None:
@@ -102,7 +102,8 @@ def _set_up() -> None:
 
 def _begin(role: str) -> None:
     _set_up()
-    heartbeat.forget(role)
+    # A container that restarts keeps its files.
+    heartbeat.file_of(role).unlink(missing_ok=True)
     if serve.is_behind():
         raise InputError("the database is not up to date: run `kscheduler role migrate` first")
     # A worker forks, and its children must not share this connection.

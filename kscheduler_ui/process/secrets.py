@@ -14,18 +14,18 @@ _READABLE = 0o644
 def write_secrets(folder: Path, postgres: str, redis: str) -> None:
     """Those that exist are kept, and the URLs follow the addresses. Raises InputError."""
     try:
-        _keep(folder / "kscheduler" / "secret-key", _PRIVATE)
-        password = _keep(folder / "postgres" / "password", _READABLE)
+        _read_or_create(folder / "kscheduler" / "secret-key", _PRIVATE)
+        password = _read_or_create(folder / "postgres" / "password", _READABLE)
         url = f"postgresql://kscheduler:{password}@{postgres}/kscheduler"
         _write(folder / "kscheduler" / "database-url", url, _PRIVATE)
-        password = _keep(folder / "redis" / "password", _READABLE)
+        password = _read_or_create(folder / "redis" / "password", _READABLE)
         _write(folder / "redis" / "redis.conf", f"requirepass {password}", _READABLE)
         _write(folder / "kscheduler" / "redis-url", f"redis://:{password}@{redis}/0", _PRIVATE)
     except OSError as error:
         raise InputError(f"cannot be written: {error.strerror}", file=str(folder)) from None
 
 
-def _keep(path: Path, mode: int) -> str:
+def _read_or_create(path: Path, mode: int) -> str:
     if not path.exists():
         _write(path, secrets.token_hex(32), mode)
     return path.read_text().strip()

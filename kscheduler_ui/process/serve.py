@@ -25,7 +25,7 @@ from scheduler_core.live import http_server
 from scheduler_core.model.errors import InputError
 
 
-def run_server(source: StartOptions, host: str, port: int) -> None:
+def run_server(start: StartOptions, host: str, port: int) -> None:
     """Raises InputError."""
     set_up()
     # Models cannot be loaded before Django is set up.
@@ -39,7 +39,7 @@ def run_server(source: StartOptions, host: str, port: int) -> None:
         migrate()
         if not settings.DEPLOYED:
             prepare_broker()
-        bootstrap.open_source(source)
+        bootstrap.apply_options(start)
         server = web_server()
         with supervising(bootstrap.children):
             if settings.FOLLOW_DEMO:
@@ -62,17 +62,17 @@ def set_up() -> None:
 
 def web_server() -> uvicorn.Server:
     """Call it before any other thread uses the database."""
-    from kscheduler_ui.clusters import cache_refresh
-    from kscheduler_ui.common.service_monitor import data_folder_troubles, service_monitor
+    from kscheduler_ui.clusters import cache
+    from kscheduler_ui.common.service_monitor import check_data_folder, service_monitor
     from kscheduler_ui.site.asgi import application
 
-    cache_refresh.start()
+    cache.start_refreshing()
     if settings.DEPLOYED:
         from kscheduler_ui.process.service_checks import ServiceChecks
 
         service_monitor.start(ServiceChecks().troubles)
     else:
-        service_monitor.start(data_folder_troubles)
+        service_monitor.start(check_data_folder)
     config = uvicorn.Config(
         application,
         lifespan="off",
@@ -101,17 +101,17 @@ def _is_loopback(host: str) -> bool:
 def migrate() -> None:
     """Raises InputError."""
     if is_behind():
-        with naming_the_store():
+        with naming_the_database():
             call_command("migrate", verbosity=0, skip_checks=True)
     from kscheduler_ui.engine.restore_guard import disarm_if_restored
 
-    with naming_the_store():
+    with naming_the_database():
         disarm_if_restored()
 
 
 def is_behind() -> bool:
     """Whether the database lacks a migration. Raises InputError."""
-    with naming_the_store():
+    with naming_the_database():
         loader = MigrationLoader(connection)
         applied, known = set(loader.applied_migrations), set(loader.disk_migrations)
         if applied - known:
@@ -120,7 +120,7 @@ def is_behind() -> bool:
 
 
 @contextmanager
-def naming_the_store() -> Iterator[None]:
+def naming_the_database() -> Iterator[None]:
     name = settings.DATABASES["default"]["NAME"]
     store = f"the database {name}" if settings.DEPLOYED else str(name)
     try:

@@ -1,4 +1,4 @@
-"""Whether PostgreSQL, Redis, a worker and beat are there, as a web process sees it."""
+"""The web process's checks of PostgreSQL, Redis, the workers and Celery beat."""
 
 from contextlib import suppress
 from functools import cache
@@ -15,14 +15,14 @@ _REDIS_DOWN = (
     "Redis cannot be reached. New what-ifs and plans wait for it, and live pages lag by a second. "
     "Scheduling and history are not affected."
 )
-# Each role's longest silence while it is well, in seconds, and what its absence means.
+# Each role's heartbeat timeout in seconds, and what its absence means.
 _ROLES = {
     "worker": (15, "No worker is running, so what-ifs and plans wait."),
     "beat": (30, "Beat is not running, so no scheduled plan starts."),
 }
 
 
-def say_present(role: str) -> None:
+def publish_heartbeat(role: str) -> None:
     """For a worker or beat, every few seconds."""
     with suppress(RedisError):
         _redis().set(_key(role), 1, ex=_ROLES[role][0])
@@ -34,9 +34,9 @@ class ServiceChecks:
         self._redis_since = monotonic()
 
     def troubles(self) -> list[str]:
-        return [DATABASE_DOWN] * (not self._database_answers()) + self._of_redis()
+        return [DATABASE_DOWN] * (not self._database_is_up()) + self._check_redis()
 
-    def _database_answers(self) -> bool:
+    def _database_is_up(self) -> bool:
         """On a connection of its own: the pool would wait, and may merely be busy."""
         with suppress(psycopg.Error):
             if self._database and self._database.execute("SELECT 1"):
@@ -49,7 +49,7 @@ class ServiceChecks:
             self._database = None
         return self._database is not None
 
-    def _of_redis(self) -> list[str]:
+    def _check_redis(self) -> list[str]:
         try:
             absent = [role for role in _ROLES if not _redis().exists(_key(role))]
         except RedisError:
@@ -57,7 +57,7 @@ class ServiceChecks:
             return [_REDIS_DOWN]
         # Redis comes back empty, and the roles need a while to find it.
         waited = monotonic() - self._redis_since
-        return [meaning for silence, meaning in map(_ROLES.__getitem__, absent) if waited > silence]
+        return [meaning for timeout, meaning in map(_ROLES.__getitem__, absent) if waited > timeout]
 
 
 @cache

@@ -4,29 +4,31 @@ import logging
 import os
 import subprocess
 import sys
+from argparse import ArgumentParser
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from threading import Event, Thread
-from time import monotonic, time
+from time import monotonic
 
 from django.conf import settings
 from django.db import Error, connection
 
+from kscheduler_ui.process import heartbeat
+
 logger = logging.getLogger(__name__)
 
-Command = tuple[str, ...]
+ChildCommand = tuple[str, ...]
 """The arguments of a management command that stops when its standard input closes."""
 
-_LIFE_VARIABLE = "_KSCHEDULER_LIFE_FILE"
+_HEARTBEAT_VARIABLE = "_KSCHEDULER_HEARTBEAT_FILE"
 _CHECK_SECONDS = 0.5
 _RESTART_SECONDS = 5
 _STOP_SECONDS = 30
-_HUNG_SECONDS = 45
 
 
 @contextmanager
-def supervising(wanted: Callable[[], set[Command]]) -> Iterator[None]:
+def supervising(wanted: Callable[[], set[ChildCommand]]) -> Iterator[None]:
     """Keeps one process running for each command that is wanted, until the block ends."""
     done = Event()
     thread = Thread(target=_supervise, args=[wanted, done], name="supervisor")
@@ -36,6 +38,12 @@ def supervising(wanted: Callable[[], set[Command]]) -> Iterator[None]:
     finally:
         done.set()
         thread.join()
+
+
+def add_until_eof(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--until-eof", action="store_true", help="Stop when standard input is closed."
+    )
 
 
 def at_end_of_input(stop: Callable[[], None]) -> None:
@@ -54,25 +62,18 @@ def at_end_of_input(stop: Callable[[], None]) -> None:
     Thread(target=wait, name="parent", daemon=True).start()
 
 
-def show_life() -> None:
+def send_heartbeat() -> None:
     """For a child. Once it has called this, it is killed and started anew if it stops calling."""
-    with suppress(OSError):
-        Path(os.environ[_LIFE_VARIABLE]).touch()
+    heartbeat.touch(Path(os.environ[_HEARTBEAT_VARIABLE]))
 
 
-def _life_file(command: Command) -> Path:
+def _heartbeat_file(command: ChildCommand) -> Path:
     return Path(settings.DATA_DIR, f"{command[0]}-{command[-1].lstrip('-')}.alive")
 
 
-def _is_hung(command: Command) -> bool:
-    with suppress(OSError):
-        return time() - _life_file(command).stat().st_mtime > _HUNG_SECONDS
-    return False
-
-
-def _supervise(wanted: Callable[[], set[Command]], done: Event) -> None:
-    children: dict[Command, subprocess.Popen[bytes]] = {}
-    started: dict[Command, float] = {}
+def _supervise(wanted: Callable[[], set[ChildCommand]], done: Event) -> None:
+    children: dict[ChildCommand, subprocess.Popen[bytes]] = {}
+    started: dict[ChildCommand, float] = {}
     while not done.is_set():
         try:
             commands = wanted()
@@ -83,10 +84,10 @@ def _supervise(wanted: Callable[[], set[Command]], done: Event) -> None:
             if child.poll() is not None:
                 if child.returncode:
                     logger.error("%s ended with status %s", " ".join(command), child.returncode)
-                _dismiss(children.pop(command))
+                _close_stdin(children.pop(command))
             elif command not in commands:
-                _dismiss(child)
-            elif _is_hung(command):
+                _close_stdin(child)
+            elif (heartbeat.age_seconds(_heartbeat_file(command)) or 0) > heartbeat.TIMEOUT_SECONDS:
                 logger.error("%s hangs, and is started again", " ".join(command))
                 child.kill()
         for command in commands - children.keys():
@@ -94,7 +95,7 @@ def _supervise(wanted: Callable[[], set[Command]], done: Event) -> None:
                 children[command], started[command] = _start(command), monotonic()
         done.wait(_CHECK_SECONDS)
     for child in children.values():
-        _dismiss(child)
+        _close_stdin(child)
     for child in children.values():
         try:
             child.wait(_STOP_SECONDS)
@@ -102,15 +103,15 @@ def _supervise(wanted: Callable[[], set[Command]], done: Event) -> None:
             child.kill()
 
 
-def _start(command: Command) -> subprocess.Popen[bytes]:
+def _start(command: ChildCommand) -> subprocess.Popen[bytes]:
     # -P keeps the current folder, which may hold anything, off the child's import path.
     argv = [sys.executable, "-P", "-m", "kscheduler_ui", "manage", *command]
-    life = _life_file(command)
-    life.unlink(missing_ok=True)
-    variables = os.environ | {_LIFE_VARIABLE: str(life)}
+    heartbeat_file = _heartbeat_file(command)
+    heartbeat_file.unlink(missing_ok=True)
+    variables = os.environ | {_HEARTBEAT_VARIABLE: str(heartbeat_file)}
     return subprocess.Popen(argv, stdin=subprocess.PIPE, env=variables)
 
 
-def _dismiss(child: subprocess.Popen[bytes]) -> None:
+def _close_stdin(child: subprocess.Popen[bytes]) -> None:
     if child.stdin:
         child.stdin.close()

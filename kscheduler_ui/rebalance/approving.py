@@ -1,6 +1,6 @@
-"""Ordering a plan to be applied, and to be stopped."""
+"""Approving, stopping and expiring the application of a rebalancing plan."""
 
-from collections.abc import Collection, Container
+from collections.abc import Container
 from datetime import timedelta
 
 import msgspec
@@ -8,41 +8,25 @@ from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from kscheduler_ui.audit.log import note
-from kscheduler_ui.clusters.following import RbacCheck, connect, live_config_of
-from kscheduler_ui.clusters.models import Cluster, Following
+from kscheduler_ui.audit.log import audit_as
 from kscheduler_ui.rebalance.models import OPEN, Application, PlannedEviction, Schedule
 from kscheduler_ui.runs import lifecycle
 from kscheduler_ui.runs.models import Run
 from scheduler_core import InputError
-from scheduler_core.cluster.connection import ClusterError
-from scheduler_core.cluster.rbac import missing_eviction_permissions
 from scheduler_core.live.evict import Pace
 from scheduler_core.model.text import counted
 from scheduler_core.rebalance.plan import Plan, PlanEntry
 
-PATIENCE = timedelta(minutes=2)
+APPROVAL_TIMEOUT = timedelta(minutes=2)
 """An approval that no engine has taken up by then lapses, so that it cannot surprise anybody."""
-USUAL_PAUSE_SECONDS = Pace().pause_seconds
+DEFAULT_PAUSE_SECONDS = Pace().pause_seconds
 _BUSY = "Another plan is being applied. Wait for it, or stop it."
 
 
-def check_rights(following: Following, namespaces: Collection[str] = ()) -> RbacCheck:
-    """To evict in those namespaces, or else in all."""
-    if following.cluster.source == Cluster.Source.DEMO:
-        return RbacCheck([])
-    try:
-        with connect(following) as connection:
-            namespace = live_config_of(following).lease_namespace
-            return RbacCheck(missing_eviction_permissions(connection, namespace, namespaces))
-    except (ClusterError, InputError) as error:
-        return RbacCheck([], str(error))
-
-
 def evictions_of(run: Run, without: Container[int] = ()) -> list[PlanEntry]:
-    """`without` has places in the list, from 1. Raises InputError."""
+    """`without` has positions in the list, from 1. Raises InputError."""
     evictions = msgspec.convert(lifecycle.result_of(run), Plan).evictions
-    return [entry for place, entry in enumerate(evictions, 1) if place not in without]
+    return [entry for position, entry in enumerate(evictions, 1) if position not in without]
 
 
 def obstacle(run: Run, entries: list[PlanEntry]) -> str:
@@ -55,7 +39,7 @@ def obstacle(run: Run, entries: list[PlanEntry]) -> str:
 
 
 def approve(
-    run: Run, entries: list[PlanEntry], user: str, pause_seconds: float = USUAL_PAUSE_SECONDS
+    run: Run, entries: list[PlanEntry], user: str, pause_seconds: float = DEFAULT_PAUSE_SECONDS
 ) -> Application:
     """A plan is applied once at most, and a cluster has one under way. Raises InputError."""
     if why := obstacle(run, entries):
@@ -71,17 +55,13 @@ def approve(
                 pause_seconds=pause_seconds,
                 user=user,
             )
-            PlannedEviction.objects.bulk_create(
-                (
-                    PlannedEviction(
-                        application=application, pod=entry.pod, entry=msgspec.to_builtins(entry)
-                    )
-                    for entry in entries
-                ),
-                batch_size=500,
+            steps = (
+                PlannedEviction(application=application, pod=e.pod, entry=msgspec.to_builtins(e))
+                for e in entries
             )
-            evictions = counted(len(entries), "eviction")
-            _audit(application, user, f"approved {evictions} of the plan in run {run.pk}")
+            PlannedEviction.objects.bulk_create(steps, batch_size=500)
+            action = f"approved {counted(len(entries), 'eviction')} of the plan in run {run.pk}"
+            audit_as(user, action, application.cluster)
     except IntegrityError:
         raise InputError(obstacle(run, entries) or _BUSY) from None
     return application
@@ -95,7 +75,7 @@ def stop(application: Application, user: str) -> None:
     if rows.exists():
         end_automatic_mode(application, user, f"rebalancing {application.pk} was stopped")
     if rows.filter(stop="").update(stop=f"It was stopped by {user}."):
-        _audit(application, user, f"stopped rebalancing {application.pk}")
+        audit_as(user, f"stopped rebalancing {application.pk}", application.cluster)
     end(rows.filter(state=Application.State.APPROVED), f"It was stopped by {user} before it began.")
 
 
@@ -104,13 +84,13 @@ def end_automatic_mode(application: Application, user: str, why: str) -> None:
     """Or the schedule's next plan would carry on where this one had to stop."""
     schedule = Schedule.objects.filter(cluster_id=application.cluster_id, automatic=True)
     if schedule.update(automatic=False):
-        _audit(application, user, f"switched automatic rebalancing off, as {why}")
+        audit_as(user, f"switched automatic rebalancing off, as {why}", application.cluster)
 
 
 def expire(cluster_id: int) -> None:
     waiting = Application.objects.filter(cluster_id=cluster_id, state=Application.State.APPROVED)
     why = "No engine took it up in time, so nothing was evicted."
-    end(waiting.filter(created__lt=Now() - PATIENCE), why)
+    end(waiting.filter(created__lt=Now() - APPROVAL_TIMEOUT), why)
 
 
 def end(rows: QuerySet[Application], verdict: str, *, complete: bool = False) -> None:
@@ -120,8 +100,5 @@ def end(rows: QuerySet[Application], verdict: str, *, complete: bool = False) ->
             if rows.filter(pk=application.pk, state=application.state).update(
                 state=state, verdict=verdict, finished=Now()
             ):
-                _audit(application, "kscheduler", f"ended rebalancing {application.pk}: {verdict}")
-
-
-def _audit(application: Application, user: str, action: str) -> None:
-    note(user, action, application.cluster)
+                action = f"ended rebalancing {application.pk}: {verdict}"
+                audit_as("kscheduler", action, application.cluster)

@@ -1,4 +1,4 @@
-"""The picture of a plan: ribbons from the nodes that lose pods to those that get them."""
+"""A plan's Sankey diagram: ribbons from the nodes that lose pods to those that get them."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -17,7 +17,7 @@ _MAX_NODES = 8
 
 
 @dataclass(frozen=True)
-class End:
+class FlowEnd:
     title: str
     pods: int
     uses: list[tuple[str, int, int]]
@@ -32,8 +32,8 @@ class Ribbon:
 
 @dataclass(frozen=True)
 class Flows:
-    sources: list[End]
-    targets: list[End]
+    sources: list[FlowEnd]
+    targets: list[FlowEnd]
     ribbons: list[Ribbon]
     height: int
 
@@ -62,10 +62,10 @@ def flows_of(
         tops[0][a] += width
         tops[1][b] += width
 
-    def ends(side: dict[str, int], nodes: int) -> list[End]:
+    def ends(side: dict[str, int], nodes: int) -> list[FlowEnd]:
         rest = counted(nodes - len(side) + 1, "other node")
         return [
-            End(name or rest, pods, _uses(before.get(name), after.get(name)))
+            FlowEnd(name or rest, pods, _uses(before.get(name), after.get(name)))
             for name, pods in side.items()
         ]
 

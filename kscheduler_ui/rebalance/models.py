@@ -7,7 +7,7 @@ APPLICATION_VERSION = 1
 
 
 class Schedule(models.Model):
-    """A cluster that has one is planned for at intervals. Admins write it."""
+    """The settings for making a cluster's plans at intervals. Admins write them."""
 
     cluster = models.OneToOneField(Cluster, models.CASCADE, related_name="schedule")
     request = models.JSONField()
@@ -23,7 +23,7 @@ class Schedule(models.Model):
 
 
 class Application(models.Model):
-    """The order to carry a plan out, and its record. It outlives the plan's run."""
+    """An approved plan and the record of applying it. It outlives the plan's run."""
 
     class State(models.TextChoices):
         APPROVED = "approved"

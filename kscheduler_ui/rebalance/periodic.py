@@ -6,17 +6,17 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from kscheduler_ui.audit.log import note
+from kscheduler_ui.audit.log import audit_as
 from kscheduler_ui.clusters.models import Cluster
-from kscheduler_ui.clusters.presence import presence_of
 from kscheduler_ui.clusters.scope import Scope
+from kscheduler_ui.clusters.status import connection_status
 from kscheduler_ui.rebalance import approving
 from kscheduler_ui.rebalance.models import OPEN, Application, Schedule
-from kscheduler_ui.rebalance.question import KIND, Question
+from kscheduler_ui.rebalance.run_types import RUN_TYPE, PlanRequest
 from kscheduler_ui.runs import lifecycle
 from kscheduler_ui.runs.celery import app
 from kscheduler_ui.runs.models import Run
-from kscheduler_ui.runs.types import Request
+from kscheduler_ui.runs.types import RunRequest
 from scheduler_core import InputError
 
 logger = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ KEPT_PLANS = 20
 
 @transaction.atomic
 def set_schedule(
-    cluster: Cluster, request: Request, minutes: int, *, automatic: bool, user: str
+    cluster: Cluster, request: RunRequest, minutes: int, *, automatic: bool, user: str
 ) -> None:
     """With no minutes there is none. What the old one had begun to apply is stopped."""
     # Of two saves at once, neither would see the other's new row.
@@ -46,10 +46,9 @@ def set_schedule(
             due=timezone.now(),
         )
         how = "applied automatically" if automatic else "applied only on approval"
-        action = (
-            f"scheduled rebalancing every {minutes} minutes, {how}: {Question.of(request).title}"
-        )
-    note(user, action, cluster)
+        title = PlanRequest.of(request).title
+        action = f"scheduled rebalancing every {minutes} minutes, {how}: {title}"
+    audit_as(user, action, cluster)
 
 
 @app.task(name="kscheduler.plan_on_schedule")
@@ -64,31 +63,31 @@ def _advance(schedule: Schedule) -> None:
     approving.expire(schedule.cluster_id)
     try:
         if schedule.awaited:
-            _act(schedule, schedule.awaited)
-        elif schedule.due <= timezone.now() and _is_calm(schedule.cluster):
+            _approve_if_automatic(schedule, schedule.awaited)
+        elif schedule.due <= timezone.now() and _can_plan(schedule.cluster):
             _plan(schedule)
     except InputError as error:
         logger.warning("the schedule of %s missed a turn: %s", schedule.cluster.slug, error)
     schedule.save()
 
 
-def _is_calm(cluster: Cluster) -> bool:
+def _can_plan(cluster: Cluster) -> bool:
     """Whether a plan made now would be of the cluster as it is."""
-    presence = presence_of(cluster)
+    connection = connection_status(cluster)
     applying = Application.objects.filter(cluster=cluster, state__in=OPEN).exists()
-    return bool(presence and presence.connected and not applying)
+    return bool(connection and connection.connected and not applying)
 
 
 def _plan(schedule: Schedule) -> None:
     schedule.due = timezone.now() + timedelta(minutes=schedule.minutes)
-    schedule.awaited = lifecycle.start(Scope(schedule.cluster, None), KIND, schedule.request, USER)
-    unused = Run.objects.filter(cluster=schedule.cluster, kind=KIND, user=USER, application=None)
-    Run.objects.filter(
-        pk__in=list(unused.order_by("-pk").values_list("pk", flat=True)[KEPT_PLANS:])
-    ).delete()
+    cluster = schedule.cluster
+    schedule.awaited = lifecycle.start(Scope(cluster, None), RUN_TYPE, schedule.request, USER)
+    unused = Run.objects.filter(cluster=cluster, kind=RUN_TYPE, user=USER, application=None)
+    surplus = list(unused.order_by("-pk").values_list("pk", flat=True)[KEPT_PLANS:])
+    Run.objects.filter(pk__in=surplus).delete()
 
 
-def _act(schedule: Schedule, run: Run) -> None:
+def _approve_if_automatic(schedule: Schedule, run: Run) -> None:
     if run.open:
         return
     schedule.awaited = None

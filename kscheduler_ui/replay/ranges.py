@@ -9,10 +9,9 @@ from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.engines import simulation_config
 from kscheduler_ui.clusters.models import Cluster, Configuration
-from kscheduler_ui.clusters.spans import Span
-from kscheduler_ui.clusters.timeline import Timeline
-from kscheduler_ui.common.errors import MissingError
+from kscheduler_ui.clusters.timeline import Span, Timeline
 from kscheduler_ui.common.formatting import utc
+from kscheduler_ui.common.http import MissingError
 from scheduler_core import InputError
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.history.journal import Entry
@@ -22,13 +21,13 @@ from scheduler_core.model.snapshot import Snapshot
 # A range is held in memory whole.
 MAX_CHANGES = 250_000
 
-_USUAL_CHANGES = 50_000
-_USUAL_REVISIONS = 1_000_000
+_DEFAULT_CHANGES = 50_000
+_DEFAULT_REVISIONS = 1_000_000
 _SECOND = timedelta(seconds=1)
 
 
 @dataclass(frozen=True)
-class Range:
+class HistoryRange:
     cluster: Cluster
     start: datetime
     end: datetime
@@ -49,7 +48,7 @@ class Range:
         return snapshot, journal
 
 
-def find_range(cluster: Cluster, start: datetime, end: datetime) -> Range:
+def find_range(cluster: Cluster, start: datetime, end: datetime) -> HistoryRange:
     """Cut to the first and last times that are stored. Raises InputError."""
     if end <= start:
         raise InputError("The range must end after it begins.")
@@ -73,7 +72,7 @@ def find_range(cluster: Cluster, start: datetime, end: datetime) -> Range:
     else:
         span = spans[-1]
     start, end = max(start, span.start), min(end, span.end)
-    found = Range(
+    found = HistoryRange(
         cluster, start, max(start, end), _revision_at(span, start), _revision_at(span, end)
     )
     if (changes := history.count_changes(cluster, found.after, found.until)) > MAX_CHANGES:
@@ -84,7 +83,7 @@ def find_range(cluster: Cluster, start: datetime, end: datetime) -> Range:
     return found
 
 
-def usual_range(spans: list[Span], until: datetime | None) -> tuple[datetime, datetime]:
+def default_range(spans: list[Span], until: datetime | None) -> tuple[datetime, datetime]:
     """All since the last gap before `until`, or less if that would take long."""
     begun = [span for span in spans if until is None or span.start < until] or spans
     span = next((each for each in reversed(begun) if each.changes), begun[-1])
@@ -110,8 +109,8 @@ def config_at(cluster: Cluster, revision: int | None) -> tuple[SchedulerConfig, 
 def _is_slow(cluster: Cluster, after: int, until: int) -> bool:
     """Samples of measured use are not replayed, but they have to be read."""
     return (
-        until - after > _USUAL_REVISIONS
-        or history.count_changes(cluster, after, until) > _USUAL_CHANGES
+        until - after > _DEFAULT_REVISIONS
+        or history.count_changes(cluster, after, until) > _DEFAULT_CHANGES
     )
 
 

@@ -1,4 +1,3 @@
-from collections.abc import Iterator, Sequence
 from datetime import UTC
 from typing import Any
 
@@ -11,7 +10,7 @@ from kscheduler_ui.replay.charts import charts, time_ticks
 from kscheduler_ui.replay.ranges import config_at, find_range, range_query
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.runs.storable import storable_change
-from kscheduler_ui.runs.types import Request, RunContext, RunOutput, RunType
+from kscheduler_ui.runs.types import RunContext, RunOutput, RunRequest, RunType, Table
 from scheduler_core import InputError
 from scheduler_core.analysis.replay import Recording, Replay, replay
 from scheduler_core.analysis.replay.metrics import TimeSeries
@@ -30,19 +29,19 @@ class ReplayRequest(ConfigStruct, frozen=True):
     end: Time
     scheduler: SchedulerChange
 
-    def document(self) -> Request:
-        document: Request = msgspec.json.decode(msgspec.json.encode(self))
+    def document(self) -> RunRequest:
+        document: RunRequest = msgspec.json.decode(msgspec.json.encode(self))
         return document
 
 
 class ReplayRun(RunType):
     template = "replay/result.html"
 
-    def storable(self, request: Request) -> Request:
+    def storable(self, request: RunRequest) -> RunRequest:
         asked = convert(request, ReplayRequest)
         return replace(asked, scheduler=storable_change(asked.scheduler)).document()
 
-    def title(self, request: Request) -> str:
+    def title(self, request: RunRequest) -> str:
         asked = convert(request, ReplayRequest)
         if asked.end <= asked.start:
             raise InputError("must be after `start`", field="end")
@@ -50,9 +49,9 @@ class ReplayRun(RunType):
             raise InputError("needs a preset, weights or a config", field="scheduler")
         return f"replay {span_text((asked.end - asked.start).total_seconds())} with {name}"
 
-    def work(self, job: RunContext) -> RunOutput:
-        asked, cluster = convert(job.request, ReplayRequest), job.run.cluster
-        config, base = config_at(cluster, job.run.revision)
+    def work(self, ctx: RunContext) -> RunOutput:
+        asked, cluster = convert(ctx.request, ReplayRequest), ctx.run.cluster
+        config, base = config_at(cluster, ctx.run.revision)
         other = simulating_engine(asked.scheduler.applied_to(config), base)
         found = find_range(cluster, asked.start, asked.end)
         snapshot, journal = found.read()
@@ -61,7 +60,7 @@ class ReplayRun(RunType):
             simulating_engine(config, base),
             other,
             name_of(asked.scheduler),
-            progress=job.progress,
+            progress=ctx.progress,
         )
         if (asked.end - asked.start - (found.end - found.start)).total_seconds() > 2:
             result.notes.append("Only a part of the range that was asked for is stored.")
@@ -88,7 +87,7 @@ class ReplayRun(RunType):
             ],
         }
 
-    def table(self, data: Any) -> Iterator[Sequence[object]]:
+    def table(self, data: Any) -> Table:
         result = msgspec.convert(data, Replay)
         yield ["time", "run", *(field.encode_name for field in msgspec.structs.fields(TimeSeries))]
         for name, course in result.courses.items():

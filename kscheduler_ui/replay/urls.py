@@ -1,8 +1,8 @@
-from django.urls import URLPattern, path
+from django.urls import path
 
 from kscheduler_ui.replay import views
 
-urlpatterns: list[URLPattern] = [
+urlpatterns = [
     path("replay/", views.replay, name="replay"),
     path("replay/range/", views.download, name="replay-range"),
 ]

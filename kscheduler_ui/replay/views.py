@@ -4,16 +4,14 @@ from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
-from django.utils.http import content_disposition_header
-from django.views.decorators.http import require_http_methods, require_safe
 
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.engines import simulating_engine
-from kscheduler_ui.clusters.scope import Scope
-from kscheduler_ui.clusters.spans import Span
-from kscheduler_ui.clusters.timeline import Timeline
-from kscheduler_ui.common.roles import Role, requires
-from kscheduler_ui.replay.ranges import config_at, find_range, range_query, usual_range
+from kscheduler_ui.clusters.scope import Scope, cluster_view
+from kscheduler_ui.clusters.timeline import Span, Timeline
+from kscheduler_ui.common.http import download_of
+from kscheduler_ui.common.roles import Role
+from kscheduler_ui.replay.ranges import config_at, default_range, find_range, range_query
 from kscheduler_ui.replay.run_types import ReplayRequest
 from kscheduler_ui.runs.forms import SchedulerForm
 from kscheduler_ui.runs.views import start_run
@@ -41,27 +39,22 @@ class RangeForm(forms.Form):
         return self.cleaned_data["start"], self.cleaned_data["end"]
 
 
-@require_http_methods(["GET", "POST"])
-@requires(Role.OPERATOR)
-def replay(request: HttpRequest, scope: str) -> HttpResponse:
-    parsed = Scope.parse(scope)
-    spans = Timeline(parsed.cluster).spans
+@cluster_view("GET", "POST", role=Role.OPERATOR)
+def replay(request: HttpRequest, scope: Scope) -> HttpResponse:
+    spans = Timeline(scope.cluster).spans
     if not spans:
-        return render(request, "replay/no_history.html", {"scope": parsed})
-    try:
-        config, base = config_at(parsed.cluster, parsed.revision)
-    except InputError as error:
-        return render(request, "unreadable.html", {"problem": error}, status=409)
+        return render(request, "replay/no_history.html", {"scope": scope})
+    config, base = config_at(scope.cluster, scope.revision)
     posted = request.method == "POST"
     if posted:
         form = RangeForm(request.POST)
         other = SchedulerForm(request.POST, request.FILES, config=config)
     else:
-        form, other = _fresh_form(request, parsed, spans), SchedulerForm(config=config)
+        form, other = _fresh_form(request, scope, spans), SchedulerForm(config=config)
         other.initial["preset"] = "bin-packing"
     if posted and form.is_valid() and other.is_valid():
         try:
-            find_range(parsed.cluster, *form.times)
+            find_range(scope.cluster, *form.times)
             if "download" in request.POST:
                 return redirect(
                     f"{reverse('replay-range', args=[scope])}?{range_query(*form.times)}"
@@ -70,13 +63,13 @@ def replay(request: HttpRequest, scope: str) -> HttpResponse:
                 raise InputError("Choose a preset, move a weight or give a config to compare with.")
             simulating_engine(change.applied_to(config), base)
             return start_run(
-                request, parsed, "replay", ReplayRequest(*form.times, change).document()
+                request, scope, "replay", ReplayRequest(*form.times, change).document()
             )
         except InputError as error:
             form.add_error(None, str(error))
     offered = [span for span in reversed(spans) if span.changes][:_SPANS_OFFERED]
     context = {
-        "scope": parsed,
+        "scope": scope,
         "form": form,
         "scheduler_form": other,
         "spans": [(span, range_query(span.start, span.end)) for span in offered],
@@ -87,26 +80,25 @@ def replay(request: HttpRequest, scope: str) -> HttpResponse:
 def _fresh_form(request: HttpRequest, scope: Scope, spans: list[Span]) -> RangeForm:
     linked = RangeForm(request.GET)
     until = history.time_at(scope.cluster, scope.revision) if scope.revision else None
-    start, end = linked.times if linked.is_valid() else usual_range(spans, until)
+    start, end = linked.times if linked.is_valid() else default_range(spans, until)
     return RangeForm(initial={"start": start, "end": end})
 
 
-@require_safe
-def download(request: HttpRequest, scope: str) -> HttpResponse:
-    parsed, form = Scope.parse(scope), RangeForm(request.GET)
+@cluster_view()
+def download(request: HttpRequest, scope: Scope) -> HttpResponse:
+    form = RangeForm(request.GET)
     try:
         if not form.is_valid():
             raise InputError("A range needs a start and an end, as ISO 8601 times.")
-        found = find_range(parsed.cluster, *form.times)
-        config, _ = config_at(parsed.cluster, parsed.revision)
+        found = find_range(scope.cluster, *form.times)
+        config, _ = config_at(scope.cluster, scope.revision)
         snapshot, journal = found.read()
     except InputError as error:
         return render(
-            request, "replay/no_range.html", {"scope": parsed, "problem": error}, status=409
+            request, "replay/no_range.html", {"scope": scope, "problem": error}, status=409
         )
     content = RangeFile(
         found.start, found.end, dump_config(config), dumps(snapshot), encode_journal(journal)
     )
-    name = f"{parsed.cluster.slug}-{found.after}-{found.until}{SUFFIX}"
-    headers = {"Content-Disposition": content_disposition_header(True, name)}
-    return HttpResponse(encode_range(content), "application/octet-stream", headers=headers)
+    name = f"{scope.cluster.slug}-{found.after}-{found.until}{SUFFIX}"
+    return download_of(encode_range(content), "application/octet-stream", name)

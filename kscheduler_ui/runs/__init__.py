@@ -1,1 +1,1 @@
-"""Work that runs on a Celery worker, and keeps its result under a permanent link."""
+"""Runs: background jobs on a Celery worker, whose results are kept under a permanent link."""

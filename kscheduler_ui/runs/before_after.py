@@ -5,8 +5,8 @@ from typing import Any
 
 from django.http import HttpRequest
 
-from kscheduler_ui.clusters.loads import TITLES, Loads
-from kscheduler_ui.clusters.node_map import node_map
+from kscheduler_ui.clusters.loads import TITLES, NodeLoads
+from kscheduler_ui.clusters.node_map import grouping_of, node_map
 from scheduler_core.model.quantity import CPU, MEMORY
 from scheduler_core.simulate.measures import GPU, Measures, NodeUse
 
@@ -24,9 +24,11 @@ class Figure:
 def maps_of(
     request: HttpRequest, before: list[NodeUse], after: list[NodeUse], gaining: set[str]
 ) -> dict[str, Any]:
-    grouping = "pool" if request.GET.get("by") == "pool" else "zone"
+    grouping = grouping_of(request)
     sides = ("Before", before, ()), ("After", after, gaining)
-    maps = [(title, node_map(Loads.of_uses(uses), grouping), marks) for title, uses, marks in sides]
+    maps = [
+        (title, node_map(NodeLoads.of_uses(uses), grouping), marks) for title, uses, marks in sides
+    ]
     return {"grouping": grouping, "maps": maps}
 
 

@@ -6,7 +6,7 @@ import msgspec
 from django import forms
 
 from kscheduler_ui.common.forms import ConfigField
-from kscheduler_ui.runs.types import Request
+from kscheduler_ui.runs.types import RunRequest
 from scheduler_core import InputError, build_engine
 from scheduler_core.framework.config import SchedulerConfig, dump_config
 from scheduler_core.model.pod import DEFAULT_SCHEDULER
@@ -68,11 +68,11 @@ def _weights_of(config: SchedulerConfig) -> dict[str, int]:
 
 
 class QuestionForm(forms.Form):
-    kind: ClassVar[str]
+    run_type: ClassVar[str]
 
     def question(self) -> msgspec.Struct:
         raise NotImplementedError
 
-    def request(self) -> Request:
-        asked: Request = msgspec.json.decode(msgspec.json.encode(self.question(), enc_hook=str))
+    def request(self) -> RunRequest:
+        asked: RunRequest = msgspec.json.decode(msgspec.json.encode(self.question(), enc_hook=str))
         return asked

@@ -1,4 +1,4 @@
-"""Starting, cancelling and rescuing runs, and reading their results."""
+"""Starting, cancelling and retrying runs, and reading and exporting their results."""
 
 import logging
 from datetime import timedelta
@@ -10,34 +10,36 @@ import zstandard
 from django.db import transaction
 from django.db.models import Q
 from django.db.models.functions import Now
+from django.urls import reverse
 from kombu.exceptions import OperationalError
 
-from kscheduler_ui.audit.log import note
+from kscheduler_ui.audit.log import audit_as
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.clusters.scope import Scope
 from kscheduler_ui.runs.models import OPEN, RESULT_VERSION, Run
-from kscheduler_ui.runs.types import Request, run_type_named
+from kscheduler_ui.runs.types import RunRequest, run_type_named
 from scheduler_core import InputError
 
 logger = logging.getLogger(__name__)
 
+
 PERFORM_RUN_TASK = "kscheduler.perform_run"
-SILENCE = timedelta(seconds=30)
+HEARTBEAT_TIMEOUT = timedelta(seconds=30)
 """After this, a run's worker is taken for dead, or its message for lost."""
-NO_WORKER = timedelta(minutes=3)
+NO_WORKER_TIMEOUT = timedelta(minutes=3)
 MAX_TRIES = 2
 MAX_OPEN = 50
 MAX_REQUEST_BYTES = 2 * 2**20
 
 
-def start(scope: Scope, kind: str, request: Request, user: str) -> Run:
+def start(scope: Scope, type_name: str, request: RunRequest, user: str) -> Run:
     """Raises InputError."""
-    cluster, handler = scope.cluster, run_type_named(kind)
+    cluster, run_type = scope.cluster, run_type_named(type_name)
     if len(msgspec.json.encode(request)) > MAX_REQUEST_BYTES:
         raise InputError(f"a run's request may have {MAX_REQUEST_BYTES // 2**20} MiB")
-    request = handler.storable(request)
-    title = handler.title(request)
+    request = run_type.storable(request)
+    title = run_type.title(request)
     revision = cluster.revision if scope.revision is None else scope.revision
     checkpoint = history.checkpoint_before(cluster, revision)
     if checkpoint and scope.revision is None and cluster.source == Cluster.Source.DUMPS:
@@ -50,9 +52,9 @@ def start(scope: Scope, kind: str, request: Request, user: str) -> Run:
         cluster=cluster,
         revision=revision,
         moment=history.time_at(cluster, revision) or checkpoint.time,
-        kind=kind,
+        kind=type_name,
         title=title[:300],
-        subject=handler.subject(request)[:600],  # PostgreSQL could not index more
+        subject=run_type.subject(request)[:600],  # PostgreSQL could not index more
         request=request,
         user=user,
         touched=Now(),
@@ -66,44 +68,44 @@ def dispatch(pk: int) -> None:
 
 
 def cancel(run: Run) -> None:
-    """At once for the reader. Its worker stops at its next step."""
+    """The run shows as cancelled at once. Its worker stops at its next step."""
     _end(run.pk, Run.State.CANCELLED)
 
 
 @transaction.atomic
 def delete(run: Run, user: str) -> None:
-    note(user, f"deleted run {run.pk}: {run.title}", run.cluster)
+    audit_as(user, f"deleted run {run.pk}: {run.title}", run.cluster)
     run.delete()
 
 
 @transaction.atomic
 def _end(pk: int, state: Run.State, verdict: str = "") -> None:
-    # The whole before its parts, as a part that finishes takes them, or the two could deadlock.
+    # Lock the parent before its parts, as a finishing part does, or the two could deadlock.
     Run.objects.select_for_update().filter(pk=pk).only("pk").first()
     family = Run.objects.filter(Q(pk=pk) | Q(parent=pk), state__in=OPEN)
     family.update(state=state, verdict=verdict, finished=Now())
 
 
 def fail(run: Run, why: str) -> None:
-    """A part takes the whole with it."""
+    """A part that fails also fails its parent."""
     _end(run.parent_id or run.pk, Run.State.FAILED, why)
 
 
 def rescue() -> None:
-    """Every run ends, whatever dies. Anybody may call this, at any time."""
-    silent = Run.objects.filter(touched__lt=Now() - SILENCE)
-    for run in silent.filter(state=Run.State.RUNNING):
-        same = silent.filter(pk=run.pk, state=Run.State.RUNNING, tries=run.tries)
+    """Retries or fails runs whose worker or message was lost. Safe to call at any time."""
+    stale = Run.objects.filter(touched__lt=Now() - HEARTBEAT_TIMEOUT)
+    for run in stale.filter(state=Run.State.RUNNING):
+        same = stale.filter(pk=run.pk, state=Run.State.RUNNING, tries=run.tries)
         if run.tries >= MAX_TRIES:
             fail(run, f"Its worker died, {run.tries} times. It may have run out of memory.")
         elif same.update(state=Run.State.QUEUED, touched=Now(), done=0):
             dispatch(run.pk)
-    worked = Run.objects.filter(tries__gt=0, touched__gte=Now() - NO_WORKER)
-    for run in silent.filter(state=Run.State.QUEUED):
-        old = Run.objects.filter(pk=run.pk, created__lt=Now() - NO_WORKER)
+    worked = Run.objects.filter(tries__gt=0, touched__gte=Now() - NO_WORKER_TIMEOUT)
+    for run in stale.filter(state=Run.State.QUEUED):
+        old = Run.objects.filter(pk=run.pk, created__lt=Now() - NO_WORKER_TIMEOUT)
         if old.exists() and not worked.exclude(state=Run.State.QUEUED).exists():
             fail(run, "No worker took it up. Check that one is running, and can reach the broker.")
-        elif silent.filter(pk=run.pk, state=Run.State.QUEUED).update(touched=Now()):
+        elif stale.filter(pk=run.pk, state=Run.State.QUEUED).update(touched=Now()):
             dispatch(run.pk)
 
 
@@ -117,6 +119,32 @@ def result_json(run: Run) -> bytes:
     if (version := run.result.version) > RESULT_VERSION:
         raise InputError(f"the result has format version {version}: upgrade kscheduler to read it")
     return zstandard.decompress(bytes(run.result.data))
+
+
+def summary(run: Run) -> dict[str, Any]:
+    """Fields may be added here, but never changed or removed."""
+    return {
+        "id": run.pk,
+        "kind": run.kind,
+        "title": run.title,
+        "cluster": run.cluster.slug,
+        "revision": run.revision,
+        "user": run.user,
+        "state": "running" if run.state == Run.State.SPLIT else run.state,
+        "percent": 100 if run.state == Run.State.DONE else run.percent,
+        "created": run.created,
+        "finished": run.finished,
+        "verdict": run.verdict,
+        "ok": run.ok,
+        "url": reverse("run", args=[run.cluster.slug, run.pk]),
+    }
+
+
+def to_json(run: Run) -> bytes:
+    """Raises InputError."""
+    result = msgspec.Raw(result_json(run)) if run.state == Run.State.DONE else None
+    whole = {"version": RESULT_VERSION, "request": run.request, "result": result}
+    return msgspec.json.encode(summary(run) | whole)
 
 
 def _send(pk: int) -> None:

@@ -6,7 +6,7 @@ RESULT_VERSION = 1
 
 
 class Run(models.Model):
-    """The row is the truth. A Celery message only says that it is worth a look."""
+    """A background job. Its state is in this row, and a Celery message only wakes a worker."""
 
     class State(models.TextChoices):
         QUEUED = "queued"
@@ -34,7 +34,7 @@ class Run(models.Model):
     """When it was last sent to the broker or, while it runs, heard from."""
     finished = models.DateTimeField(null=True)
     tries = models.PositiveSmallIntegerField(default=0)
-    """Also names the try that may write: a worker that was given up on writes nothing."""
+    """Also a fencing token: a worker whose attempt was given up on can write nothing."""
     done = models.PositiveIntegerField(default=0)
     total = models.PositiveIntegerField(default=0)
     verdict = models.TextField(blank=True)
@@ -64,7 +64,7 @@ OPEN = (Run.State.QUEUED, Run.State.RUNNING, Run.State.SPLIT)
 
 
 class RunResult(models.Model):
-    """Apart from its run, whose row is rewritten at each sign of progress."""
+    """In a table of its own, since the run's row is rewritten at each heartbeat."""
 
     run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="result")
     version = models.PositiveSmallIntegerField(default=RESULT_VERSION)
@@ -76,7 +76,7 @@ class RunResult(models.Model):
 
 
 class RunHistory(models.Model):
-    """What it takes to open the traces of a run."""
+    """The config, nodes and journal that are needed to open a run's traces."""
 
     run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="history")
     configuration = models.ForeignKey(Configuration, models.RESTRICT)

@@ -1,4 +1,4 @@
-"""Requests are stored, so they are cut to the fields that scheduling uses, as snapshots are."""
+"""Cutting a run's request to the fields that scheduling uses, before it is stored."""
 
 from typing import Any
 

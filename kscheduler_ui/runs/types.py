@@ -1,10 +1,10 @@
-"""What a kind of run provides. Each lives in the app of its feature."""
+"""The interface of a run type, such as a scenario or a replay. Each lives in its feature's app."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from django.db.models import Model
 from django.http import HttpRequest
@@ -12,8 +12,11 @@ from django.utils.module_loading import import_string
 
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.cluster_at import ClusterAt
+from kscheduler_ui.clusters.status import running_schedulers_of
 from kscheduler_ui.runs.models import Run
 from scheduler_core import InputError
+from scheduler_core.analysis.capacity.trials import Trials
+from scheduler_core.analysis.context import AnalysisContext
 
 RUN_TYPES = {
     "scenario": "kscheduler_ui.whatif.run_types.ScenarioRun",
@@ -28,22 +31,30 @@ RUN_TYPES = {
     "rebalance": "kscheduler_ui.rebalance.run_types.RebalanceRun",
 }
 
-Request = dict[str, Any]
+RunRequest = dict[str, Any]
 """Plain JSON. It is part of the API, so its fields are never changed or removed."""
+Table = Iterable[Sequence[object]]
 
 
 @dataclass(frozen=True)
 class RunContext:
     run: Run
-    request: Request
+    request: RunRequest
     progress: Callable[[int, int], None]
     """Call it often with how many of how many things are done. It raises on a cancel."""
 
-    @contextmanager
-    def cluster(self) -> Iterator[ClusterAt]:
+    def cluster(self) -> AbstractContextManager[ClusterAt]:
         """The cluster at the run's revision. It is cached, so change only a fork of its state."""
-        with open_cluster(self.run.cluster, self.run.revision) as at:
-            yield at
+        return open_cluster(self.run.cluster, self.run.revision)
+
+    def analysis(self, at: ClusterAt) -> AnalysisContext:
+        engine, running = at.simulation_engine(), running_schedulers_of(self.run.cluster)
+        return AnalysisContext(at.state, engine, at.now, running=running, progress=self.progress)
+
+    def trials(self, at: ClusterAt, running: dict[str, bool]) -> Trials:
+        """Simulations on a fork. `running` says which additional schedulers are at work."""
+        engine = at.simulation_engine()
+        return Trials(at.state.fork(), engine, at.now, running=running, progress=self.progress)
 
 
 @dataclass(frozen=True)
@@ -62,40 +73,39 @@ class RunType(ABC):
     section: ClassVar[tuple[str, str]] = "runs", "What if"
     """The route and the title of the page that its runs belong under."""
 
-    def storable(self, request: Request) -> Request:
+    def storable(self, request: RunRequest) -> RunRequest:
         """Without what must not be stored, such as a manifest's env values. Raises InputError."""
         return request
 
     @abstractmethod
-    def title(self, request: Request) -> str:
+    def title(self, request: RunRequest) -> str:
         """Also checks the request, before it is stored. Raises InputError."""
 
-    def subject(self, request: Request) -> str:
+    def subject(self, request: RunRequest) -> str:
         return ""
 
-    def split(self, job: RunContext) -> list[Request]:
+    def split(self, ctx: RunContext) -> list[RunRequest]:
         """The requests of parts, for several workers to `work` on. With none, it is done whole."""
         return []
 
     @abstractmethod
-    def work(self, job: RunContext) -> RunOutput:
-        """On a worker. Raises InputError."""
+    def work(self, ctx: RunContext) -> RunOutput:
+        """Computes the result, on a worker. Raises InputError."""
 
-    def merge(self, job: RunContext, parts: list[Any]) -> RunOutput:
-        """From the parts' data, in order."""
+    def merge(self, ctx: RunContext, parts: list[Any]) -> RunOutput:
+        """Combines the parts' data, which come in order."""
         raise NotImplementedError
 
     @abstractmethod
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
-        """For the template. `data` is the answer's, read back as plain data."""
+        """The template's context. `data` is the RunOutput's, read back as plain data."""
 
     @abstractmethod
-    def table(self, data: Any) -> Iterable[Sequence[object]]:
+    def table(self, data: Any) -> Table:
         """The CSV export, with its heading first."""
 
 
 def run_type_named(name: str) -> RunType:
     if name not in RUN_TYPES:
         raise InputError(f"must be one of {', '.join(RUN_TYPES)}", field="kind")
-    kind: RunType = import_string(RUN_TYPES[name])()
-    return kind
+    return cast(RunType, import_string(RUN_TYPES[name])())

@@ -1,107 +1,93 @@
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from kscheduler_ui.audit.log import user_of
-from kscheduler_ui.clusters.scope import Scope
-from kscheduler_ui.common.errors import MissingError
-from kscheduler_ui.common.responses import csv_download, download_of, page_of
-from kscheduler_ui.common.roles import Role, requires
-from kscheduler_ui.runs import export, lifecycle
+from kscheduler_ui.clusters.scope import Scope, cluster_view
+from kscheduler_ui.common.http import csv_download, download_of, first_or_404, page_of
+from kscheduler_ui.common.roles import Role
+from kscheduler_ui.runs import lifecycle
 from kscheduler_ui.runs.models import Run
-from kscheduler_ui.runs.types import RUN_TYPES, Request, RunType, run_type_named
+from kscheduler_ui.runs.types import RUN_TYPES, RunRequest, RunType, run_type_named
 from scheduler_core import InputError
 
 
 def find_run(scope: Scope, pk: int, *, done: bool = False) -> Run:
     found = Run.objects.select_related("cluster").filter(cluster=scope.cluster, parent=None, pk=pk)
-    run = found.first()
-    if run is None or (done and run.state != Run.State.DONE):
-        raise MissingError(f"{scope.cluster.name} has no {'finished ' * done}run {pk}.")
-    return run
+    found = found.filter(state=Run.State.DONE) if done else found
+    return first_or_404(found, f"{scope.cluster.name} has no {'finished ' * done}run {pk}.")
 
 
-def start_run(request: HttpRequest, scope: Scope, kind: str, asked: Request) -> HttpResponse:
+def start_run(request: HttpRequest, scope: Scope, run_type: str, asked: RunRequest) -> HttpResponse:
     """Goes to the new run's page. Raises InputError."""
-    run = lifecycle.start(scope, kind, asked, request.user.get_username())
+    run = lifecycle.start(scope, run_type, asked, request.user.get_username())
     return redirect("run", scope.cluster.slug, run.pk)
 
 
-def start_or_explain(request: HttpRequest, scope: Scope, kind: str, asked: Request) -> HttpResponse:
+def start_or_explain(
+    request: HttpRequest, scope: Scope, run_type: str, asked: RunRequest
+) -> HttpResponse:
     """For a lone button, which has no form to show an error in."""
     try:
-        return start_run(request, scope, kind, asked)
+        return start_run(request, scope, run_type, asked)
     except InputError as error:
         messages.error(request, f"That cannot be run: {error}")
         return redirect("runs", scope)
 
 
-@require_safe
-def runs(request: HttpRequest, scope: str) -> HttpResponse:
-    parsed = Scope.parse(scope)
+@cluster_view()
+def runs(request: HttpRequest, scope: Scope) -> HttpResponse:
     lifecycle.rescue()
-    found = Run.objects.filter(cluster=parsed.cluster, parent=None).defer("request")
+    found = Run.objects.filter(cluster=scope.cluster, parent=None).defer("request")
     page = page_of(request, found.order_by("-pk"), size=25)
     busy = any(run.open for run in page)
-    return render(request, "runs/runs.html", {"scope": parsed, "page": page, "busy": busy})
+    return render(request, "runs/runs.html", {"scope": scope, "page": page, "busy": busy})
 
 
-@require_safe
-def run(request: HttpRequest, scope: str, pk: int) -> HttpResponse:
-    parsed = Scope.parse(scope)
+@cluster_view()
+def run(request: HttpRequest, scope: Scope, pk: int) -> HttpResponse:
     lifecycle.rescue()
-    found = find_run(parsed, pk)
-    context: dict[str, object] = {"scope": Scope(parsed.cluster, None), "run": found}
-    section, title = (
-        run_type_named(found.kind).section if found.kind in RUN_TYPES else RunType.section
-    )
+    found = find_run(scope, pk)
+    section, title = (run_type_named(found.kind) if found.kind in RUN_TYPES else RunType).section
+    context: dict[str, object] = {"scope": Scope(scope.cluster, None), "run": found}
     context |= {"section": section, "section_title": title}
     if found.state != Run.State.DONE:
         return render(request, "runs/run.html", context)
-    try:
-        kind = run_type_named(found.kind)
-        context |= kind.context(request, found, lifecycle.result_of(found))
-    except InputError as error:
-        return render(request, "unreadable.html", {"problem": error}, status=409)
-    return render(request, kind.template, context)
+    run_type = run_type_named(found.kind)
+    context |= run_type.context(request, found, lifecycle.result_of(found))
+    return render(request, run_type.template, context)
 
 
-@require_POST
-@requires(Role.OPERATOR)
-def cancel(request: HttpRequest, scope: str, pk: int) -> HttpResponse:
-    lifecycle.cancel(find_run(Scope.parse(scope), pk))
+@cluster_view("POST", role=Role.OPERATOR)
+def cancel(request: HttpRequest, scope: Scope, pk: int) -> HttpResponse:
+    lifecycle.cancel(find_run(scope, pk))
     return redirect("run", scope, pk)
 
 
-@require_POST
-@requires(Role.OPERATOR)
-def again(request: HttpRequest, scope: str, pk: int) -> HttpResponse:
-    parsed = Scope.parse(scope)
-    found = find_run(parsed, pk)
-    return start_or_explain(request, parsed, found.kind, found.request)
+@cluster_view("POST", role=Role.OPERATOR)
+def again(request: HttpRequest, scope: Scope, pk: int) -> HttpResponse:
+    found = find_run(scope, pk)
+    return start_or_explain(request, scope, found.kind, found.request)
 
 
-@require_http_methods(["GET", "POST"])
-@requires(Role.OPERATOR)
-def delete(request: HttpRequest, scope: str, pk: int) -> HttpResponse:
-    parsed = Scope.parse(scope)
-    found = find_run(parsed, pk)
+@cluster_view("GET", "POST", role=Role.OPERATOR)
+def delete(request: HttpRequest, scope: Scope, pk: int) -> HttpResponse:
+    found = find_run(scope, pk)
     if request.method == "GET":
-        return render(request, "runs/delete.html", {"scope": parsed, "run": found})
+        return render(request, "runs/delete.html", {"scope": scope, "run": found})
     lifecycle.delete(found, user_of(request))
     messages.success(request, "The run is deleted.")
     return redirect("runs", scope)
 
 
-@require_safe
-def export_json(request: HttpRequest, scope: str, pk: int) -> HttpResponse:
-    found = find_run(Scope.parse(scope), pk, done=True)
-    return download_of(export.to_json(found), "application/json", f"run-{pk}.json")
+@cluster_view()
+def export_json(request: HttpRequest, scope: Scope, pk: int) -> HttpResponse:
+    found = find_run(scope, pk, done=True)
+    return download_of(lifecycle.to_json(found), "application/json", f"run-{pk}.json")
 
 
-@require_safe
-def export_csv(request: HttpRequest, scope: str, pk: int) -> HttpResponse:
-    found = find_run(Scope.parse(scope), pk, done=True)
+@cluster_view()
+def export_csv(request: HttpRequest, scope: Scope, pk: int) -> HttpResponse:
+    found = find_run(scope, pk, done=True)
     rows = run_type_named(found.kind).table(lifecycle.result_of(found))
     return csv_download(rows, f"run-{pk}.csv")

@@ -1,4 +1,4 @@
-"""One try at one run, on a worker."""
+"""The Celery tasks that execute runs, and that retry those of dead workers."""
 
 import logging
 from collections.abc import Iterator
@@ -12,16 +12,16 @@ from django.db import Error, connection, transaction
 from django.db.models import F, QuerySet, Sum
 from django.db.models.functions import Now
 
-from kscheduler_ui.common.errors import MissingError
+from kscheduler_ui.common.http import MissingError
 from kscheduler_ui.runs import lifecycle
 from kscheduler_ui.runs.celery import app
 from kscheduler_ui.runs.models import Run, RunResult
-from kscheduler_ui.runs.types import Request, RunContext, RunOutput, run_type_named
+from kscheduler_ui.runs.types import RunContext, RunOutput, RunRequest, run_type_named
 from scheduler_core import InputError
 
 logger = logging.getLogger(__name__)
 
-_BEAT_SECONDS = 0.5
+_HEARTBEAT_SECONDS = 0.5
 
 
 class _AbandonedError(Exception):
@@ -36,10 +36,10 @@ def perform(pk: int) -> None:
         if not queued.update(state=Run.State.RUNNING, tries=F("tries") + 1, touched=Now()):
             return
         run = Run.objects.select_related("cluster").get(pk=pk)
-    attempt = _Try(run)
+    attempt = _RunAttempt(run)
     try:
-        with attempt.beating():
-            attempt.carry_out()
+        with attempt.heartbeat():
+            attempt.execute()
     except _AbandonedError:
         pass
     except (InputError, MissingError) as error:
@@ -51,31 +51,31 @@ def perform(pk: int) -> None:
         attempt.fail("kscheduler met an error of its own. The worker's log has the details.")
 
 
-class _Try:
+class _RunAttempt:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._progress = run.done, run.total
         self._abandoned = False
 
-    def carry_out(self) -> None:
-        run, kind = self._run, run_type_named(self._run.kind)
-        job = RunContext(run, run.request, self._hear)
+    def execute(self) -> None:
+        run, run_type = self._run, run_type_named(self._run.kind)
+        ctx = RunContext(run, run.request, self._set_progress)
         if parts := list(run.parts.order_by("pk")):
-            self._finish(kind.merge(job, [lifecycle.result_of(part) for part in parts]))
-        elif requests := [] if run.parent_id else kind.split(job):
+            self._finish(run_type.merge(ctx, [lifecycle.result_of(part) for part in parts]))
+        elif requests := [] if run.parent_id else run_type.split(ctx):
             self._split(requests)
         else:
-            self._finish(kind.work(job))
+            self._finish(run_type.work(ctx))
 
     def fail(self, why: str) -> None:
-        if self._mine().exists():
+        if self._owned_row().exists():
             lifecycle.fail(self._run, why)
 
     @contextmanager
-    def beating(self) -> Iterator[None]:
-        """On a thread, so that a long step is not taken for a death."""
+    def heartbeat(self) -> Iterator[None]:
+        """Sends heartbeats from a thread, so that a long step is not taken for a dead worker."""
         over = Event()
-        thread = Thread(target=self._beat, args=[over], name="heartbeat")
+        thread = Thread(target=self._send_heartbeats, args=[over], name="heartbeat")
         thread.start()
         try:
             yield
@@ -83,16 +83,18 @@ class _Try:
             over.set()
             thread.join()
 
-    def _hear(self, done: int, total: int) -> None:
+    def _set_progress(self, done: int, total: int) -> None:
         if self._abandoned:
             raise _AbandonedError
         self._progress = done, total
 
-    def _beat(self, over: Event) -> None:
-        while not over.wait(_BEAT_SECONDS):
+    def _send_heartbeats(self, over: Event) -> None:
+        while not over.wait(_HEARTBEAT_SECONDS):
             done, total = self._progress
             try:
-                self._abandoned = not self._mine().update(touched=Now(), done=done, total=total)
+                self._abandoned = not self._owned_row().update(
+                    touched=Now(), done=done, total=total
+                )
                 self._add_up_parts()
             except Error:
                 connection.close()
@@ -109,9 +111,9 @@ class _Try:
             whole.update(done=100 * done + partly, total=100 * parts.count())
 
     @transaction.atomic
-    def _split(self, requests: list[Request]) -> None:
+    def _split(self, requests: list[RunRequest]) -> None:
         run = self._run
-        if not self._mine().update(state=Run.State.SPLIT, tries=0):
+        if not self._owned_row().update(state=Run.State.SPLIT, tries=0):
             raise _AbandonedError
         for request in requests:
             part = run.parts.create(
@@ -123,18 +125,18 @@ class _Try:
             )
             lifecycle.dispatch(part.pk)
 
-    def _finish(self, answer: RunOutput) -> None:
-        run, data = self._run, zstandard.compress(msgspec.json.encode(answer.data, enc_hook=str))
+    def _finish(self, output: RunOutput) -> None:
+        run, data = self._run, zstandard.compress(msgspec.json.encode(output.data, enc_hook=str))
         with transaction.atomic():
             # Of parts that end together, one after the other looks whether any is left.
             whole = Run.objects.select_for_update().filter(pk=run.parent_id or run.pk).first()
-            facts = {"verdict": answer.verdict, "ok": answer.ok, "finished": Now()}
-            if whole is None or not self._mine().update(
+            facts = {"verdict": output.verdict, "ok": output.ok, "finished": Now()}
+            if whole is None or not self._owned_row().update(
                 state=Run.State.DONE, touched=Now(), **facts
             ):
                 raise _AbandonedError
             RunResult.objects.create(run=run, data=data)
-            for model, rows in groupby(answer.rows, lambda row: row._meta.model):
+            for model, rows in groupby(output.rows, lambda row: row._meta.model):
                 model._default_manager.bulk_create(rows, batch_size=500)
             if run.parent_id is None:
                 run.parts.all().delete()
@@ -143,7 +145,7 @@ class _Try:
                 waiting.update(state=Run.State.QUEUED, touched=Now())
                 lifecycle.dispatch(whole.pk)
 
-    def _mine(self) -> QuerySet[Run]:
+    def _owned_row(self) -> QuerySet[Run]:
         return Run.objects.filter(pk=self._run.pk, state=Run.State.RUNNING, tries=self._run.tries)
 
 

@@ -10,11 +10,11 @@ from kscheduler_ui.site.middleware import limit_bodies, under_prefix
 prepare()
 _pages = limit_bodies(get_asgi_application())
 
-from kscheduler_ui.stream import routing  # noqa: E402 (its models need Django set up)
+from kscheduler_ui.stream import consumers  # noqa: E402 (its models need Django set up)
 
 if settings.DEPLOYED:
     from kscheduler_ui.deployed.postgres import pool_connections
 
     pool_connections()
 
-application = under_prefix(ProtocolTypeRouter({"http": _pages, "websocket": routing.application}))
+application = under_prefix(ProtocolTypeRouter({"http": _pages, "websocket": consumers.application}))

@@ -1,6 +1,6 @@
 """The pages for errors, for an outage and for a cluster that is still loading.
 
-Under ASGI, Django draws them on a thread that belongs to no request, where nothing else would
+Under ASGI, Django renders them on a thread that belongs to no request, where nothing else would
 give their database connection back.
 """
 
@@ -16,8 +16,7 @@ from django.template.loader import render_to_string
 from django.utils.deprecation import MiddlewareMixin
 from django.views import defaults
 
-from kscheduler_ui.common.errors import LoadingError, MissingError
-from kscheduler_ui.common.responses import Handler
+from kscheduler_ui.common.http import Handler, LoadingError, MissingError
 from kscheduler_ui.common.service_monitor import DATABASE_DOWN, DISK_FULL, service_monitor
 
 _OUTAGE_RETRY_SECONDS = 3
@@ -33,14 +32,8 @@ def _releasing_the_database() -> Iterator[None]:
             connection.close()
 
 
-@_releasing_the_database()
-def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return defaults.bad_request(request, exception)
-
-
-@_releasing_the_database()
-def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return defaults.permission_denied(request, exception)
+bad_request = _releasing_the_database()(defaults.bad_request)
+forbidden = _releasing_the_database()(defaults.permission_denied)
 
 
 @_releasing_the_database()
@@ -71,7 +64,7 @@ def refuse_without_the_database(get_response: Handler) -> Handler:
 
 
 def _unavailable(request: HttpRequest, trouble: str) -> HttpResponse:
-    """Drawn without the frame, which reads the database."""
+    """Rendered without base.html, which reads the database."""
     reading = request.method == "GET"
     page = render_to_string("503.html", {"trouble": trouble, "reading": reading})
     response = HttpResponse(page, status=503, headers={"Retry-After": _OUTAGE_RETRY_SECONDS})

@@ -11,9 +11,13 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import reverse, set_script_prefix
 from django_htmx.http import HttpResponseClientRedirect
 
-from kscheduler_ui.common.responses import Handler
+from kscheduler_ui.common.http import Handler
 
 Application = Callable[[Any, Any, Any], Awaitable[None]]
+_POLICY = (
+    "default-src 'self'; object-src 'none'; frame-src 'none'; worker-src 'none'; "
+    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+)
 
 
 def limit_bodies(application: Application) -> Application:
@@ -23,10 +27,10 @@ def limit_bodies(application: Application) -> Application:
             await application(scope, receive, send)
             return
         status, text = refusal
-        kind = b"text/plain; charset=utf-8"
+        content_type = b"text/plain; charset=utf-8"
         if scope["path"].startswith(f"{settings.PATH_PREFIX}/api/"):
-            kind, text = b"application/json", json.dumps({"detail": text.strip()})
-        headers = [(b"content-type", kind), (b"connection", b"close")]
+            content_type, text = b"application/json", json.dumps({"detail": text.strip()})
+        headers = [(b"content-type", content_type), (b"connection", b"close")]
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": text.encode()})
 
@@ -54,12 +58,6 @@ def under_prefix(application: Application) -> Application:
         )
 
     return handle if settings.PATH_PREFIX else application
-
-
-_POLICY = (
-    "default-src 'self'; object-src 'none'; frame-src 'none'; worker-src 'none'; "
-    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
-)
 
 
 def content_security_policy(get_response: Handler) -> Handler:

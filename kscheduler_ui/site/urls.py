@@ -1,9 +1,6 @@
-from django.urls import include, path, register_converter
+from django.urls import include, path
 
 from kscheduler_ui.browse.views import home
-from kscheduler_ui.clusters.scope import ScopeConverter
-
-register_converter(ScopeConverter, "scope")
 
 _CLUSTER_APPS = (
     "batch",

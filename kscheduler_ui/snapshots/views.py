@@ -1,31 +1,76 @@
+from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
-from kscheduler_ui.common.responses import download_of, page_of
-from kscheduler_ui.common.roles import Role, requires
-from kscheduler_ui.snapshots import keeping
-from kscheduler_ui.snapshots.forms import UploadForm
-from kscheduler_ui.snapshots.importing import kept_config
+from kscheduler_ui.audit.log import audit
+from kscheduler_ui.clusters.models import Checkpoint
+from kscheduler_ui.common.forms import ConfigField
+from kscheduler_ui.common.http import download_of, page_of
+from kscheduler_ui.common.roles import Role, role_required
+from kscheduler_ui.snapshots import store
+from scheduler_core import InputError
+from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.model.text import counted
-from scheduler_core.snapshot import FETCH_COMMAND, SUFFIX
+from scheduler_core.snapshot import FETCH_COMMAND, SUFFIX, load_streams
+
+
+class FilesInput(forms.FileInput):
+    allow_multiple_selected = True
+
+
+class DumpField(forms.Field):
+    """Gives the Snapshot of one or more files."""
+
+    widget = FilesInput
+
+    def clean(self, value: object) -> Snapshot:
+        try:
+            return load_streams([(file.file, file.name) for file in super().clean(value)])
+        except InputError as error:
+            raise forms.ValidationError(str(error)) from None
+
+
+class UploadForm(forms.Form):
+    dump = DumpField(
+        help_text="One or more JSON or YAML files from kubectl, or a .zip or .tar.gz of a "
+        "cluster-info dump, a support bundle or a must-gather."
+    )
+    cluster = forms.CharField(
+        required=False,
+        max_length=100,
+        help_text="Snapshots with the same name are kept together. The default is the file's name.",
+    )
+    config = ConfigField(
+        label="Scheduler config",
+        required=False,
+        help_text="A KubeSchedulerConfiguration or its ConfigMap, if yours is not the default. "
+        "Without one, a cluster keeps the config of its last snapshot.",
+    )
+
+    def save(self, request: HttpRequest) -> Checkpoint:
+        data = self.cleaned_data
+        file = self["dump"].data[0].name
+        stored = store.import_snapshot(data["dump"], file, data["cluster"], data["config"])
+        audit(request, stored.cluster, f"uploaded the snapshot {stored.name}")
+        return stored
 
 
 @require_safe
 def snapshots(request: HttpRequest) -> HttpResponse:
-    page = page_of(request, keeping.snapshots().order_by("-created"))
+    page = page_of(request, store.snapshots().order_by("-created"))
     return render(request, "snapshots/list.html", {"page": page, "command": FETCH_COMMAND})
 
 
 @require_http_methods(["GET", "POST"])
-@requires(Role.OPERATOR)
+@role_required(Role.OPERATOR)
 def upload(request: HttpRequest) -> HttpResponse:
     form = UploadForm(request.POST, request.FILES) if request.method == "POST" else UploadForm()
     if form.is_valid():
-        stored = keeping.add(request, form)
+        stored = form.save(request)
         size = f"{counted(stored.nodes, 'node')} and {counted(stored.pods, 'pod')}"
-        kept = "" if form.cleaned_data["config"] else kept_config(stored)
+        kept = "" if form.cleaned_data["config"] else store.kept_config_note(stored)
         messages.success(request, f"Imported {size}.{kept}")
         return redirect("overview", stored.cluster.slug)
     context = {"form": form, "command": FETCH_COMMAND}
@@ -34,17 +79,17 @@ def upload(request: HttpRequest) -> HttpResponse:
 
 @require_safe
 def download(request: HttpRequest, pk: int) -> HttpResponse:
-    snapshot = keeping.find(pk)
+    snapshot = store.find(pk)
     name = f"{snapshot.cluster.slug}-{snapshot.revision}{SUFFIX}"
     return download_of(bytes(snapshot.data), "application/gzip", name)
 
 
 @require_http_methods(["GET", "POST"])
-@requires(Role.OPERATOR)
+@role_required(Role.OPERATOR)
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
-    snapshot = keeping.find(pk)
+    snapshot = store.find(pk)
     if request.method == "GET":
         return render(request, "snapshots/delete.html", {"snapshot": snapshot})
-    keeping.delete(request, snapshot)
+    store.delete(request, snapshot)
     messages.success(request, f"Deleted the snapshot {snapshot.name}.")
     return redirect("snapshots")

@@ -2,8 +2,8 @@ from django.db.models import Q
 from django.http import HttpRequest
 
 from kscheduler_ui.clusters.cluster_at import ClusterAt
-from kscheduler_ui.clusters.loads import Loads
-from kscheduler_ui.clusters.node_map import node_map
+from kscheduler_ui.clusters.loads import NodeLoads
+from kscheduler_ui.clusters.node_map import grouping_of, node_map
 from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
 from kscheduler_ui.decisions.queries import OUTCOMES, PAGE_SIZE, filters_in, newest, number_in
 
@@ -16,7 +16,7 @@ def feed(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
     last = cluster.last_decision if before is None else min(before - 1, cluster.last_decision)
     filters = filters_in(request.GET)
     rows = newest(cluster.pk, filters, PAGE_SIZE + 1, Q(number__lte=last), scope.revision)
-    grouping = "pool" if request.GET.get("by") == "pool" else "zone"
+    grouping = grouping_of(request)
     return "stream/feed.html", {
         "rows": rows[:PAGE_SIZE],
         "older": rows[PAGE_SIZE - 1].number if len(rows) > PAGE_SIZE else None,
@@ -24,6 +24,6 @@ def feed(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
         "outcomes": OUTCOMES.items(),
         "namespaces": sorted({*at.pods.namespaces, request.GET.get("namespace", "")} - {""}),
         "grouping": grouping,
-        "map": node_map(Loads.of(at), grouping),
+        "map": node_map(NodeLoads.of(at), grouping),
         "recent": {row.node for row in rows[:_HIGHLIGHTED]},
     }

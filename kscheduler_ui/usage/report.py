@@ -1,4 +1,4 @@
-"""The Usage page's verdict and rows."""
+"""The Usage page's verdict, and a row for each container."""
 
 from collections import Counter
 from datetime import datetime
@@ -37,7 +37,7 @@ class Gauge(NamedTuple):
         return {name: 100 * n // (max(amounts.values()) or 1) for name, n in amounts.items()}
 
 
-class Row(NamedTuple):
+class ContainerRow(NamedTuple):
     """One container of a workload."""
 
     workload: RunningWorkload
@@ -63,7 +63,7 @@ class Row(NamedTuple):
         ]
 
 
-class Report:
+class UsageReport:
     def __init__(self, state: ClusterState, profiles: Profiles, now: datetime) -> None:
         self._profiles = profiles
         self.revision, self.now = state.revision, now
@@ -114,7 +114,9 @@ class Report:
         return len({row.workload.reference for row in self.rows if row.finding in findings})
 
 
-def _rows(workload: RunningWorkload, profiles: Profiles, sizer: Sizer, now: datetime) -> list[Row]:
+def _rows(
+    workload: RunningWorkload, profiles: Profiles, sizer: Sizer, now: datetime
+) -> list[ContainerRow]:
     rows = []
     for container in workload.containers:
         profile, finding = profiles.get(workload.key_of(container)), "unknown"
@@ -123,10 +125,10 @@ def _rows(workload: RunningWorkload, profiles: Profiles, sizer: Sizer, now: date
             grows = [change.to > change.request for change in sizer.resizes(container, profile)]
             finding = "under" if any(grows) else "over" if grows else "right"
         requests = request_of(container, CPU), request_of(container, MEMORY)
-        rows.append(Row(workload, container.name, *requests, profile, finding, doubt))
+        rows.append(ContainerRow(workload, container.name, *requests, profile, finding, doubt))
     return rows
 
 
-def _trouble_first(row: Row) -> tuple[int, int]:
+def _trouble_first(row: ContainerRow) -> tuple[int, int]:
     off = abs(row.cpu - row.profile.cpu.p95) if row.profile else 0
     return list(FINDINGS).index(row.finding), -off * row.workload.placed

@@ -1,19 +1,17 @@
 """Right-sizing and colocation as runs."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 import yaml
 from django.http import HttpRequest
 
-from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.usage import profiles_at
-from kscheduler_ui.common.responses import page_of
+from kscheduler_ui.common.http import page_of
 from kscheduler_ui.runs.models import Run
-from kscheduler_ui.runs.types import Request, RunContext, RunOutput, RunType
-from scheduler_core.analysis.capacity.trials import Trials
+from kscheduler_ui.runs.types import RunContext, RunOutput, RunRequest, RunType, Table
 from scheduler_core.analysis.usage.colocation import (
     BatchRoom,
     Colocation,
@@ -27,21 +25,19 @@ from scheduler_core.model.pod import Pod
 
 _ROWS = 25
 
-Table = Iterable[Sequence[object]]
-
 
 class RightSizeRun(RunType):
     template = "usage/right_size.html"
     section = "usage", "Usage"
 
-    def title(self, request: Request) -> str:
+    def title(self, request: RunRequest) -> str:
         convert(request, RightSizeQuestion)
         return "right-size the requests"
 
-    def work(self, job: RunContext) -> RunOutput:
-        question = convert(job.request, RightSizeQuestion)
-        with job.cluster() as at:
-            result = right_size(_trials(job, at), profiles_at(at), question)
+    def work(self, ctx: RunContext) -> RunOutput:
+        question = convert(ctx.request, RightSizeQuestion)
+        with ctx.cluster() as at:
+            result = right_size(ctx.trials(at, {}), profiles_at(at), question)
             if result.ok:
                 result.notes[:0] = at.notes(at.state.objects.of(Pod), "drain")
         return RunOutput(result.verdict, result.ok, result)
@@ -76,15 +72,15 @@ class ColocationRun(RunType):
     template = "usage/colocation.html"
     section = "usage", "Usage"
 
-    def title(self, request: Request) -> str:
+    def title(self, request: RunRequest) -> str:
         question = convert(request, ColocationQuestion)
         question.needs()
         return f"colocate batch pods of {question.shape()}"
 
-    def work(self, job: RunContext) -> RunOutput:
-        question = convert(job.request, ColocationQuestion)
-        with job.cluster() as at:
-            result = colocate(_trials(job, at), profiles_at(at), question)
+    def work(self, ctx: RunContext) -> RunOutput:
+        question = convert(ctx.request, ColocationQuestion)
+        with ctx.cluster() as at:
+            result = colocate(ctx.trials(at, {}), profiles_at(at), question)
         return RunOutput(result.verdict, result.ok, result)
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
@@ -110,7 +106,3 @@ class ColocationRun(RunType):
             yield node.node, node.zone, node.pool, node.pods, *numbers, node.limit
         for closed in result.closed:
             yield closed.node, closed.zone, closed.pool, 0, *[""] * len(amounts), closed.why
-
-
-def _trials(job: RunContext, at: ClusterAt) -> Trials:
-    return Trials(at.state.fork(), at.simulation_engine(), at.now, progress=job.progress)

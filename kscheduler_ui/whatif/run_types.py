@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -8,20 +8,33 @@ from django.http import HttpRequest
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.engines import is_trusted
+from kscheduler_ui.common.http import page_of
+from kscheduler_ui.runs.before_after import figures, maps_of
 from kscheduler_ui.runs.models import Run, RunHistory, RunTrace
 from kscheduler_ui.runs.storable import storable_scenario
-from kscheduler_ui.runs.types import Request, RunContext, RunOutput, RunType
-from kscheduler_ui.whatif.result_page import result_page
+from kscheduler_ui.runs.types import RunContext, RunOutput, RunRequest, RunType, Table
+from kscheduler_ui.whatif.traces import find_trace, stored_explanation, then_and_now
 from scheduler_core.history.journal import encode_journal
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
 from scheduler_core.simulate import Simulation, simulate
 from scheduler_core.simulate.caveats import caveats
-from scheduler_core.simulate.measures import node_uses
-from scheduler_core.simulate.outcome import Outcome, context_of, outcome_of, table_of
+from scheduler_core.simulate.measures import NodeUse, node_uses
+from scheduler_core.simulate.outcome import (
+    Outcome,
+    Placement,
+    Stranded,
+    context_of,
+    outcome_of,
+    table_of,
+)
 from scheduler_core.simulate.scenario import scenario_from, to_document
 from scheduler_core.simulate.steps import describe
-from scheduler_core.simulate.verdict import verdict_of
+from scheduler_core.simulate.verdict import by_workload, verdict_of
+
+_MAX_GROUPS = 30
+_MAX_SPREADS = 15
+_MAX_PREEMPTED = 30
 
 
 class ScenarioRun(RunType):
@@ -29,25 +42,25 @@ class ScenarioRun(RunType):
 
     template = "whatif/result.html"
 
-    def storable(self, request: Request) -> Request:
+    def storable(self, request: RunRequest) -> RunRequest:
         return to_document(storable_scenario(scenario_from(request)))
 
-    def title(self, request: Request) -> str:
+    def title(self, request: RunRequest) -> str:
         scenario = scenario_from(request)
         return scenario.name or listed(describe(scenario)) or "schedule the Pending pods"
 
-    def work(self, job: RunContext) -> RunOutput:
-        scenario = scenario_from(job.request)
-        with job.cluster() as at:
+    def work(self, ctx: RunContext) -> RunOutput:
+        scenario = scenario_from(ctx.request)
+        with ctx.cluster() as at:
             engine = at.simulation_engine(scenario.scheduler.applied_to(at.simulation_config))
-            simulation = simulate(at.state, engine, at.now, scenario, progress=job.progress)
+            simulation = simulate(at.state, engine, at.now, scenario, progress=ctx.progress)
             outcome = outcome_of(simulation)
             outcome.notes[:0] = at.notes(
                 simulation.last_attempts, "drain" if scenario.drains else None
             )
             outcome.notes.extend(caveats(scenario, simulation))
             maps = {"nodesBefore": node_uses(at.state), "nodesAfter": node_uses(simulation.state)}
-            rows = list(_rows(job.run, at, simulation))
+            rows = list(_rows(ctx.run, at, simulation))
         data = msgspec.to_builtins(outcome) | maps
         asked = {step.reschedule.pod for step in scenario.steps if step.reschedule}
         waiting = [pod for pod in outcome.unschedulable if not scenario.steps or pod.pod in asked]
@@ -61,15 +74,68 @@ class ScenarioRun(RunType):
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         return result_page(request, run, data)
 
-    def table(self, data: Any) -> Iterable[Sequence[object]]:
+    def table(self, data: Any) -> Table:
         return table_of(msgspec.convert(data, Outcome))
+
+
+def result_page(request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
+    outcome, scenario = msgspec.convert(data, Outcome), scenario_from(run.request)
+    before, after = (msgspec.convert(data[k], list[NodeUse]) for k in ("nodesBefore", "nodesAfter"))
+    pending = [pod for pod in outcome.unschedulable if pod.origin == "pending"]
+    stranded = [pod for pod in outcome.unschedulable if pod.origin != "pending"]
+    zones = sorted({zone for spread in outcome.spread for zone in spread.before | spread.after})
+    others = Run.objects.filter(cluster=run.cluster, kind=run.kind, state=Run.State.DONE)
+    asked = [step.reschedule.pod for step in scenario.steps if step.reschedule]
+    own = next((p for p in fates(outcome).values() if [p.pod] == asked), None)
+    return {
+        "steps": describe(scenario),
+        "outcome": outcome,
+        "troubles": [
+            _trouble("would have no node", stranded),
+            _trouble("would hold up the drain", outcome.blocked),
+            _trouble("would be lost", outcome.lost),
+        ],
+        "pending": _trouble("would stay Pending, as before", pending),
+        "figures": figures(outcome.before, outcome.after),
+        "page": page_of(request, sorted(outcome.placements, key=_moves_first), 25),
+        "preempted": outcome.preempted[:_MAX_PREEMPTED],
+        "zones": zones,
+        "spreads": [
+            (spread, [(spread.before.get(z, 0), spread.after.get(z, 0)) for z in zones])
+            for spread in outcome.spread[:_MAX_SPREADS]
+        ],
+        **maps_of(request, before, after, {placement.to for placement in outcome.placements}),
+        "others": others.exclude(pk=run.pk).only("title").order_by("-pk")[:30],
+        "then_and_now": own
+        and own.attempt is not None
+        and then_and_now(run, own, stored_explanation(find_trace(run, own.attempt))),
+    }
+
+
+def fates(outcome: Outcome) -> dict[str, Placement | Stranded]:
+    pods: list[Placement | Stranded] = [*outcome.placements, *outcome.unschedulable]
+    return {pod.pod: pod for pod in (*pods, *outcome.lost, *outcome.blocked)}
+
+
+def _moves_first(placement: Placement) -> tuple[bool, bool]:
+    return placement.origin == "pending", placement.source == placement.to
+
+
+def _trouble(fate: str, pods: list[Stranded]) -> dict[str, Any]:
+    groups = by_workload(pods)
+    return {
+        "fate": fate,
+        "count": len(pods),
+        "groups": groups[:_MAX_GROUPS],
+        "left_out": sum(map(len, groups[_MAX_GROUPS:])),
+    }
 
 
 def _rows(run: Run, at: ClusterAt, simulation: Simulation) -> Iterator[Model]:
     base, config = at.checkpoint.configuration, simulation.sandbox.engine.config
     yield RunHistory(
         run=run,
-        configuration=history.keep_configuration(
+        configuration=history.store_configuration(
             run.cluster, config, base.path if is_trusted(config, base) else None
         ),
         nodes=simulation.state.nodes.names,

@@ -3,13 +3,11 @@ from typing import Any
 import msgspec
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from kscheduler_ui.clusters.cache import open_cluster
-from kscheduler_ui.clusters.scope import Scope, frame
-from kscheduler_ui.common.errors import MissingError
-from kscheduler_ui.common.responses import page_of
-from kscheduler_ui.common.roles import Role, requires
+from kscheduler_ui.clusters.scope import Scope, base_context, cluster_view
+from kscheduler_ui.common.http import MissingError, page_of
+from kscheduler_ui.common.roles import Role
 from kscheduler_ui.decisions.facts import PodFacts
 from kscheduler_ui.decisions.page import DecisionPage
 from kscheduler_ui.decisions.queries import number_in
@@ -18,44 +16,40 @@ from kscheduler_ui.runs.lifecycle import result_of
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.runs.views import find_run, start_or_explain, start_run
 from kscheduler_ui.whatif import traces
-from kscheduler_ui.whatif.builder import Builder
-from kscheduler_ui.whatif.result_page import fates
-from kscheduler_ui.whatif.then_and_now import then_and_now
+from kscheduler_ui.whatif.forms import ScenarioEditor
+from kscheduler_ui.whatif.run_types import fates
+from kscheduler_ui.whatif.traces import then_and_now
 from scheduler_core import InputError
 from scheduler_core.simulate.outcome import Outcome, Placement, Stranded
 from scheduler_core.simulate.scenario import Scenario, scenario_from, to_document
 
 
-@require_http_methods(["GET", "POST"])
-@requires(Role.OPERATOR)
-def scenario(request: HttpRequest, scope: str) -> HttpResponse:
-    parsed, earlier = Scope.parse(scope), number_in(request.GET, "like")
-    start_from = (
-        scenario_from(_find(parsed, earlier, done=False).request) if earlier else Scenario()
-    )
-    with open_cluster(parsed.cluster, parsed.revision, wait=request.method == "POST") as at:
-        builder = Builder(request, at, start_from if request.method == "GET" else Scenario())
-        context = frame(parsed, at) | builder.context()
-    if builder.ready:
+@cluster_view("GET", "POST", role=Role.OPERATOR)
+def scenario(request: HttpRequest, scope: Scope) -> HttpResponse:
+    earlier = number_in(request.GET, "like")
+    start_from = scenario_from(_find(scope, earlier, done=False).request) if earlier else Scenario()
+    with open_cluster(scope.cluster, scope.revision, wait=request.method == "POST") as at:
+        editor = ScenarioEditor(request, at, start_from if request.method == "GET" else Scenario())
+        context = base_context(scope, at) | editor.context()
+    if editor.ready:
         try:
-            return start_run(request, parsed, "scenario", to_document(builder.ready))
+            return start_run(request, scope, "scenario", to_document(editor.ready))
         except InputError as error:
-            builder.error = str(error)
-    refused = builder.error or builder.step_form.errors or builder.scheduler_form.errors
+            editor.error = str(error)
+    refused = editor.error or editor.step_form.errors or editor.scheduler_form.errors
     return render(request, "whatif/scenario.html", context, status=400 if refused else 200)
 
 
-@require_POST
-@requires(Role.OPERATOR)
-def reschedule(request: HttpRequest, scope: str) -> HttpResponse:
+@cluster_view("POST", role=Role.OPERATOR)
+def reschedule(request: HttpRequest, scope: Scope) -> HttpResponse:
     target = {key: request.POST[key] for key in ("pod", "workload", "node") if key in request.POST}
     asked = {"steps": [{"reschedule": target}]}
-    return start_or_explain(request, Scope.parse(scope), "scenario", asked)
+    return start_or_explain(request, scope, "scenario", asked)
 
 
-@require_safe
-def trace(request: HttpRequest, scope: str, pk: int, attempt: int) -> HttpResponse:
-    run = _find(Scope.parse(scope), pk)
+@cluster_view()
+def trace(request: HttpRequest, scope: Scope, pk: int, attempt: int) -> HttpResponse:
+    run = _find(scope, pk)
     plain = traces.stored_explanation(traces.find_trace(run, attempt))
     key = plain.decision.pod
     pod = fates(_outcome(run)).get(key)
@@ -77,20 +71,19 @@ def trace(request: HttpRequest, scope: str, pk: int, attempt: int) -> HttpRespon
         return render(request, "whatif/trace.html", context)
 
 
-@require_safe
-def compare(request: HttpRequest, scope: str, pk: int) -> HttpResponse:
-    parsed = Scope.parse(scope)
-    runs = _find(parsed, pk), _find(parsed, number_in(request.GET, "with") or 0)
+@cluster_view()
+def compare(request: HttpRequest, scope: Scope, pk: int) -> HttpResponse:
+    runs = _find(scope, pk), _find(scope, number_in(request.GET, "with") or 0)
     outcomes = [_outcome(run) for run in runs]
     first, second = map(fates, outcomes)
     differing = [
         (key, [(run, side.get(key)) for run, side in zip(runs, (first, second), strict=True)])
         for key in sorted(first.keys() | second.keys())
-        if _gist(first.get(key)) != _gist(second.get(key))
+        if _destination(first.get(key)) != _destination(second.get(key))
     ]
     differing.sort(key=lambda row: not any(isinstance(pod, Stranded) for _, pod in row[1]))
     context = {
-        "scope": parsed,
+        "scope": scope,
         "runs": runs,
         "figures": figures(*(outcome.after for outcome in outcomes)),
         "outcomes": outcomes,
@@ -110,5 +103,5 @@ def _outcome(run: Run) -> Outcome:
     return msgspec.convert(result_of(run), Outcome)
 
 
-def _gist(pod: Placement | Stranded | None) -> str | bool:
+def _destination(pod: Placement | Stranded | None) -> str | bool:
     return pod.to if isinstance(pod, Placement) else pod is None

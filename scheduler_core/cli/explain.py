@@ -111,8 +111,7 @@ def explain(
             with closing(explanations(elsewhere)) as each:
                 write_list("decisions", map(as_json, each), common.output, summary)
         else:
-            from scheduler_core.cli.explain_text import print_explanations
-            from scheduler_core.cli.pending_text import print_pending
+            from scheduler_core.cli.explain_text import print_explanations, print_pending
 
             with closing(explanations(elsewhere or not pods)) as each:
                 if pods:

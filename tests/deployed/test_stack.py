@@ -13,7 +13,7 @@ import urllib3
 from playwright.sync_api import expect
 from redis import Redis
 
-from kscheduler_ui.stream.news import SHARED_GROUP
+from kscheduler_ui.stream.notifications import SHARED_GROUP
 from tests.support.cluster.rbac import kubeconfig_for
 from tests.support.dashboard.journeys import lose_a_zone, simulate_reschedule
 from tests.support.dashboard.server import decisions, messages, sign_in, stream

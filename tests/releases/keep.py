@@ -30,7 +30,7 @@ def fill():
     from kscheduler_ui.clusters.scope import Scope
     from kscheduler_ui.clusters.usage import add_days
     from kscheduler_ui.common.roles import Role, set_role
-    from kscheduler_ui.engine.applier import RowLedger
+    from kscheduler_ui.engine.applier import DatabaseProgressStore
     from kscheduler_ui.rebalance import approving, periodic
     from kscheduler_ui.rebalance.models import Application
     from kscheduler_ui.runs import lifecycle
@@ -93,7 +93,8 @@ def fill():
         assert run.state == "done", run.verdict
     applied = approving.approve(run, evictions := approving.evictions_of(run), "ada")
     Application.objects.update(state="running")
-    ledger, first, now = RowLedger(applied, running.leadership), evictions[0], running.now
+    ledger = DatabaseProgressStore(applied, running.leadership)
+    first, now = evictions[0], running.now
     assert ledger.claim(first)
     landed = {"planned": first.to, "predicted": first.to, "actual": first.to, "as_predicted": True}
     times = {"began_at": now, "evicted_at": now, "ended_at": now}

@@ -6,7 +6,7 @@ import re
 
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from kscheduler_ui.snapshots.importing import import_snapshot
+from kscheduler_ui.snapshots.store import import_snapshot
 from scheduler_core.framework.config import SchedulerConfig
 from tests.support.build import config, snapshot_of
 from tests.support.manifests import listing

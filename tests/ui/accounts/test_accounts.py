@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from kscheduler_ui.accounts.links import first_start_token
 from kscheduler_ui.accounts.models import ApiToken, SignInLink
-from kscheduler_ui.accounts.tokens import holder_of
+from kscheduler_ui.accounts.tokens import user_of_token
 from kscheduler_ui.audit.models import AuditEntry
 from kscheduler_ui.common.roles import Role, role_of
 from tests.support.dashboard.pages import text
@@ -116,22 +116,22 @@ def test_a_token_is_shown_once_and_only_its_owner_can_revoke_it(viewer, operator
     revoke = f"/accounts/tokens/{ApiToken.objects.get().pk}/revoke/"
     assert "pipeline" not in text(operator.post(revoke, follow=True))
     assert viewer.get(revoke).status_code == 405
-    assert holder_of(token).username == "viewer"
+    assert user_of_token(token).username == "viewer"
     viewer.post(revoke)
-    assert holder_of(token) is None
+    assert user_of_token(token) is None
 
 
 def test_the_token_command():
     account("ada")
     token = token_command("ada", "ci")
     assert token_command("ada") == "ci\tnever used"
-    assert holder_of(token).username == "ada"
+    assert user_of_token(token).username == "ada"
     assert "last used" in token_command("ada")
     for refused in (["ada", "ci"], ["bob", "ci"], ["ada", "--revoke"], ["ada", "x", "--revoke"]):
         with pytest.raises(CommandError):
             token_command(*refused)
     token_command("ada", "ci", "--revoke")
-    assert holder_of(token) is None
+    assert user_of_token(token) is None
 
 
 def guess(name, times):
@@ -165,7 +165,7 @@ def test_what_was_stolen_stays_dead_when_the_account_is_enabled_again(viewer, op
     token = token_command("viewer", "ci")
     account("viewer", "--disable")
     account("viewer", "--enable")
-    assert holder_of(token) is None
+    assert user_of_token(token) is None
     assert [each.get("/snapshots/").status_code for each in (viewer, operator)] == [302, 200]
 
 
@@ -215,7 +215,7 @@ def test_a_double_click_shows_the_same_token(viewer):
     form = dict(re.findall(r'type="hidden" name="(\w+)" value="(\w+)"', shown)) | {"name": "ci"}
     token = made(viewer.post("/accounts/tokens/", form))
     assert made(viewer.post("/accounts/tokens/", form)) == token
-    assert holder_of(token).username == "viewer"
+    assert user_of_token(token).username == "viewer"
     token_command("viewer", "ci", "--revoke")
     assert made(viewer.post("/accounts/tokens/", form)) != token
     ApiToken.objects.update(created=timezone.now() - timedelta(minutes=2))

@@ -14,10 +14,10 @@ from django.test import Client
 from django.utils import timezone
 from joserfc.jwk import RSAKey
 
-from kscheduler_ui.accounts import oidc, provider
+from kscheduler_ui.accounts import provider
 from kscheduler_ui.accounts.links import first_start_token
 from kscheduler_ui.accounts.models import Identity
-from kscheduler_ui.accounts.tokens import holder_of, make_token
+from kscheduler_ui.accounts.tokens import make_token, user_of_token
 from kscheduler_ui.common.roles import role_of
 from tests.support.cluster.control_plane import free_port
 from tests.support.dashboard.oidc_provider import CLIENT_ID, CLIENT_SECRET, provider_running
@@ -49,7 +49,6 @@ def configure(issuer, monkeypatch, settings):
         for name, value in (VARIABLES | {"ISSUER": issuer} | changes).items():
             monkeypatch.setenv(f"KSCHEDULER_OIDC_{name}", value)
         settings.OIDC = provider.from_environment()
-        oidc._registered.cache_clear()
 
     configure()
     return configure
@@ -104,10 +103,10 @@ def test_each_sign_in_follows_the_groups_down_to_nothing():
     assert first.get("/audit/").status_code == 200
     sign_in(groups=["staff"], preferred_username="renamed")
     assert first.get("/audit/").status_code == 403
-    assert holder_of(token) == User.objects.get()
+    assert user_of_token(token) == User.objects.get()
     sign_in(groups=[])
     assert first.get("/snapshots/").status_code == 302
-    assert holder_of(token) is None
+    assert user_of_token(token) is None
 
 
 def test_a_claimed_name_does_not_lead_to_its_account(signed_in):
@@ -132,7 +131,7 @@ def test_there_is_no_way_in_behind_the_provider_s_back():
 
     token = make_token(user, "ci")
     User.objects.update(last_login=timezone.now() - timedelta(days=31))
-    assert holder_of(token) is None
+    assert user_of_token(token) is None
     call_command("account", "ada", "--disable", stdout=out)
     assert "disabled" in text(sign_in(groups=["staff"]), 403)
 
@@ -194,7 +193,7 @@ def test_too_many_groups_are_not_taken_for_none(overage):
     first = sign_in(groups=["platform"]).client
     token = make_token(User.objects.get(), "ci")
     assert "so many groups" in text(sign_in(**overage), 403)
-    assert holder_of(token) == User.objects.get()
+    assert user_of_token(token) == User.objects.get()
     assert first.get("/audit/").status_code == 200
 
 
@@ -208,9 +207,9 @@ def test_without_the_claim_tokens_rest_and_are_not_deleted():
     first = sign_in(groups=["platform"]).client
     token = make_token(User.objects.get(), "ci")
     assert sign_in().status_code == 403
-    assert (holder_of(token), first.get("/audit/").status_code) == (None, 302)
+    assert (user_of_token(token), first.get("/audit/").status_code) == (None, 302)
     sign_in(groups=["platform"])
-    assert holder_of(token) == User.objects.get()
+    assert user_of_token(token) == User.objects.get()
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from django.test import Client
 
 from kscheduler_ui.accounts.models import ApiToken
-from kscheduler_ui.audit.log import note
+from kscheduler_ui.audit.log import audit_as
 from tests.support.build import node
 from tests.support.dashboard.pages import dump_file, stored, text
 
@@ -43,7 +43,7 @@ def test_what_people_do_is_noted_by_page_and_by_api(admin, operator):
 def test_searching_and_paging(admin):
     cluster = stored(node("n1")).cluster
     for number in range(60):
-        note("ada", f"did thing {number}", cluster if number == 7 else None)
+        audit_as("ada", f"did thing {number}", cluster if number == 7 else None)
     assert "60 entries" in text(admin.get("/audit/"))
     assert "did thing 0" in text(admin.get("/audit/", {"page": 2}))
     assert exported(admin, cluster="prod") == [("ada", "prod", "did thing 7")]

@@ -1,6 +1,6 @@
 import pytest
 
-from kscheduler_ui.snapshots.importing import import_snapshot
+from kscheduler_ui.snapshots.store import import_snapshot
 from scheduler_core import read_config
 from tests.support.build import snapshot_of
 from tests.support.builders.gangs import gang, gpu_node, group, members, profile, quota, worker

@@ -1,7 +1,7 @@
 from django.template.loader import render_to_string
 
 from kscheduler_ui.clusters.cache import open_cluster
-from kscheduler_ui.snapshots.importing import import_snapshot
+from kscheduler_ui.snapshots.store import import_snapshot
 from scheduler_core.analysis.never_created import never_created
 from scheduler_core.analysis.pending import autoscaler_events
 from scheduler_core.demo.world import DemoWorld

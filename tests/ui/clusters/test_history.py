@@ -5,7 +5,7 @@ import pytest
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.models import Cluster, JournalChunk
-from kscheduler_ui.common.errors import MissingError
+from kscheduler_ui.common.http import MissingError
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import Delete, Put
@@ -20,7 +20,7 @@ def cluster():
 
 
 def checkpoint(cluster, revision, *pods):
-    configuration = history.keep_configuration(cluster, SchedulerConfig())
+    configuration = history.store_configuration(cluster, SchedulerConfig())
     packed = history.pack(snapshot_of(node("n1"), *map(pod, pods)))
     history.add_checkpoint(cluster, packed, configuration, revision)
 

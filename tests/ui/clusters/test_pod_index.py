@@ -4,7 +4,6 @@ from random import Random
 
 import pytest
 
-from kscheduler_ui.clusters import pod_index
 from kscheduler_ui.clusters.pod_index import PodIndex
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import Delete, Put
@@ -13,15 +12,14 @@ from tests.support.build import node, object_of, pod, state_of
 
 def contents(index):
     counts = index.statuses, index.namespaces, index.schedulers, index.workloads, index.unfinished
-    return index.rows, counts, index.starting
+    return index.rows, counts
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_every_fork_equals_an_index_built_afresh(seed, monkeypatch):
-    monkeypatch.setattr(pod_index, "_MAX_EDITS", 6)
+def test_every_fork_equals_an_index_built_afresh(seed):
     random = Random(seed)
     first = state_of(node("n1"), *(pod(f"p{n}") for n in range(0, 20, 2)))
-    lines = [(first, PodIndex(first))]
+    lines = [(first, PodIndex(first, max_edits=6))]
     for _ in range(300):
         state, index = random.choice(lines)
         name, phase = f"p{random.randrange(20)}", random.choice(["Pending", "Running", "Failed"])

@@ -3,10 +3,9 @@ from django.utils import timezone
 
 from kscheduler_ui.clusters.following import follow_demo
 from kscheduler_ui.clusters.models import JournalChunk
-from kscheduler_ui.decisions.details import detailed
 from kscheduler_ui.decisions.models import StoredDecision
-from kscheduler_ui.decisions.store import explanation_of
-from kscheduler_ui.engine.demo import store_past
+from kscheduler_ui.decisions.store import detailed, explanation_of
+from kscheduler_ui.engine.process import store_past
 from scheduler_core.demo.world import DemoWorld
 from tests.support.dashboard.pages import text
 

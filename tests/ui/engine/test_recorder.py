@@ -10,10 +10,10 @@ from django.utils import timezone
 
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.models import ENGINE_TIMEOUT, Checkpoint, EngineState, JournalChunk
-from kscheduler_ui.decisions.details import detailed
 from kscheduler_ui.decisions.models import NodeList, StoredDecision
+from kscheduler_ui.decisions.store import detailed
 from kscheduler_ui.engine import recorder, retention
-from kscheduler_ui.engine.leadership import Leadership, SupersededError
+from kscheduler_ui.engine.leadership import Leadership, LeadershipLostError
 from tests.support.build import node, pod, snapshot_of
 from tests.support.dashboard.running import AtOnce, Running
 
@@ -80,8 +80,8 @@ def test_a_short_outage_loses_nothing(running):
     assert Checkpoint.objects.count() == 1
 
 
-def test_a_long_outage_leaves_a_gap_and_a_true_present(running, monkeypatch):
-    monkeypatch.setattr(recorder, "MAX_CHANGES", 3)
+def test_a_long_outage_leaves_a_gap_and_a_true_present(running):
+    running.recorder.inbox.max_changes = 3
     churn(running, "a")
     with database_down():
         churn(running, "bcd")
@@ -91,14 +91,14 @@ def test_a_long_outage_leaves_a_gap_and_a_true_present(running, monkeypatch):
     assert len({checkpoint.epoch for checkpoint in Checkpoint.objects.all()}) == 2
 
 
-def test_a_database_that_hangs_leaves_a_gap_and_a_bounded_inbox(monkeypatch):
-    monkeypatch.setattr(recorder, "MAX_CHANGES", 4)
+def test_a_database_that_hangs_leaves_a_gap_and_a_bounded_inbox():
     running = Running(node("n1"), pod("x", on="n1"))
+    running.recorder.inbox.max_changes = 4
     churn(running, "a")
     running.delete("x")
     for _ in range(50):
         running.put(pod("b", on="n1"), pod("c", on="n1"))
-    inbox = running.recorder._inbox
+    inbox = running.recorder.inbox
     assert len(inbox._changes) + len(inbox._skipped.last) <= 7
     running.recorder.flush()
     running.recorder.flush()
@@ -130,7 +130,7 @@ def test_a_second_engine_stands_by_and_then_shuts_the_first_out(running):
     assert not second.claim()
     EngineState.objects.update(seen=timezone.now() - ENGINE_TIMEOUT - timedelta(seconds=1))
     assert second.claim()
-    with pytest.raises(SupersededError):
+    with pytest.raises(LeadershipLostError):
         churn(running, "a")
     assert not JournalChunk.objects.exists()
 
@@ -153,8 +153,8 @@ def test_retention_by_size_keeps_what_each_kept_decision_needs(running, settings
     assert pods_now(running) == "a"
 
 
-def test_retention_by_age(running, monkeypatch):
-    monkeypatch.setattr(recorder, "_CHECKPOINT_CHANGES", 1)
+def test_retention_by_age(running):
+    running.recorder.checkpoint_changes = 1
     churn(running, "abc")
     old = Checkpoint.objects.order_by("revision")[:2]
     Checkpoint.objects.filter(pk__in=old).update(time=timezone.now() - timedelta(days=40))
@@ -177,7 +177,7 @@ def test_an_engine_that_died_on_this_machine_is_not_waited_for(running):
 
 
 def test_retention_keeps_quiet_time_that_is_young_enough(running):
-    running.recorder.heard(timezone.now())
+    running.recorder.set_heard_at(timezone.now())
     running.recorder.flush()
     Checkpoint.objects.update(time=timezone.now() - timedelta(days=40))
     restarted = recorder.Recorder(running.following, running.leadership, AtOnce())

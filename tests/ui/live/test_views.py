@@ -8,10 +8,10 @@ from django.utils import timezone
 from kscheduler_ui.audit.models import AuditEntry
 from kscheduler_ui.clusters.engines import engine_for
 from kscheduler_ui.clusters.following import follow_demo
-from kscheduler_ui.clusters.history import keep_configuration
+from kscheduler_ui.clusters.history import store_configuration
 from kscheduler_ui.clusters.models import Cluster, EngineState, Following
 from kscheduler_ui.decisions.models import StoredDecision
-from kscheduler_ui.live.switch import stop_command
+from kscheduler_ui.live.views import stop_command
 from scheduler_core import read_config
 from scheduler_core.cluster.interfaces import Health
 from scheduler_core.framework.config import with_scheduler_name
@@ -226,7 +226,7 @@ def test_an_extenders_tls_settings_outlast_a_rename(running, tmp_path):
     extender = {"urlPrefix": "https://127.0.0.1:1", "filterVerb": "f"}
     path = tmp_path / "config.json"
     path.write_text(json.dumps(config(extenders=[extender | {"tlsConfig": {"insecure": True}}])))
-    kept = keep_configuration(
+    kept = store_configuration(
         running.cluster, with_scheduler_name(read_config(path), "ours"), str(path)
     )
     assert "insecure" not in kept.document

@@ -7,7 +7,7 @@ from django.utils import timezone
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.models import Checkpoint, Cluster, JournalChunk
-from kscheduler_ui.clusters.spans import spans_of
+from kscheduler_ui.clusters.timeline import spans_of
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.snapshot import loads
 from scheduler_core.state import Put
@@ -22,7 +22,7 @@ def at(minute):
 
 
 def checkpoint(cluster, revision, time, *manifests):
-    configuration = history.keep_configuration(cluster, SchedulerConfig())
+    configuration = history.store_configuration(cluster, SchedulerConfig())
     snapshot = replace(snapshot_of(node("n1"), *manifests), taken_at=time)
     history.add_checkpoint(cluster, history.pack(snapshot), configuration, revision)
 

@@ -77,9 +77,11 @@ def test_a_worker_neither_forks_nor_uses_process_groups_which_windows_lacks(site
         "import os, sys; del os.setsid, os.killpg, os.fork\n"
         "from kscheduler_ui.common.startup import manage; manage(['', 'worker', '--embedded', '1'])"
     )
-    life = tmp_path / "life"
-    variables = environment(KSCHEDULER_DATA_DIR=str(site[2]), _KSCHEDULER_LIFE_FILE=str(life))
+    heartbeat_file = tmp_path / "life"
+    variables = environment(
+        KSCHEDULER_DATA_DIR=str(site[2]), _KSCHEDULER_HEARTBEAT_FILE=str(heartbeat_file)
+    )
     argv = [sys.executable, "-c", program]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, env=variables) as worker:
-        eventually(lambda: life.exists() or worker.poll() is not None)
-    assert (life.exists(), worker.returncode) == (True, 0)
+        eventually(lambda: heartbeat_file.exists() or worker.poll() is not None)
+    assert (heartbeat_file.exists(), worker.returncode) == (True, 0)

@@ -7,9 +7,9 @@ from django.utils import timezone
 
 from kscheduler_ui.audit.models import AuditEntry
 from kscheduler_ui.clusters.models import Cluster, EngineState
-from kscheduler_ui.engine.applier import Applier, RowLedger
+from kscheduler_ui.engine.applier import Applier, DatabaseProgressStore
 from kscheduler_ui.engine.leadership import Leadership
-from kscheduler_ui.rebalance import approving, periodic, plan_page
+from kscheduler_ui.rebalance import approving, periodic, run_types
 from kscheduler_ui.rebalance.models import Application, Schedule
 from kscheduler_ui.runs.models import Run
 from scheduler_core.live.evict import Progress
@@ -82,7 +82,7 @@ def test_unticking_plans_again(plan, operator):
 
 
 def test_ticks_go_along_to_another_page(plan, admin, monkeypatch):
-    monkeypatch.setattr(plan_page, "ROWS", 1)
+    monkeypatch.setattr(run_types, "ROWS", 1)
     second = admin.post(f"{plan}untick/", {"shown": [1], "page": 2}, follow=True)
     assert "1 unticked on other pages · 2–2 of 2" in text(second)
     assert b'name="shown" value="1"' in second.content
@@ -133,12 +133,12 @@ def test_an_eviction_is_claimed_once_and_never_after_a_stop_or_a_takeover(plan, 
         Application.objects.get(),
         approving.evictions_of(Run.objects.get()),
     )
-    ledger, twin = (RowLedger(application, running.leadership) for _ in range(2))
+    ledger, twin = (DatabaseProgressStore(application, running.leadership) for _ in range(2))
     assert (ledger.claim(first), twin.claim(first)) == (True, False)
-    assert not RowLedger(application, Leadership(application.cluster_id)).claim(second)
+    assert not DatabaseProgressStore(application, Leadership(application.cluster_id)).claim(second)
     admin.post(f"{record}stop/")
     assert (ledger.claim(second), ledger.stop_reason()) == (False, "It was stopped by admin.")
-    Applier(running.following, running.leadership, link=None).look()
+    Applier(running.following, running.leadership, link=None).poll()
     page = text(admin.get(record))
     assert "The engine that was applying it stopped" in page
     assert "Its eviction may have been asked for" in page
@@ -189,7 +189,7 @@ def test_automatic_mode_does_not_carry_on_after_trouble(running, admin, operator
         operator.post(f"{HOME}{application.pk}/stop/")
     else:
         progress = Progress(application.steps.first().pod, "", how)
-        RowLedger(application, running.leadership).save(progress)
+        DatabaseProgressStore(application, running.leadership).save(progress)
         approving.end(Application.objects.all(), "It is over.")
     take_a_turn()
     assert (Run.objects.count(), Application.objects.count()) == (2, 1 + (how == "done"))
@@ -226,6 +226,6 @@ def test_automatic_mode_ends_if_an_engine_died_within_a_move(running, plan, admi
     periodic.set_schedule(running.cluster, Run.objects.get().request, 5, automatic=True, user="a")
     Application.objects.update(state=Application.State.RUNNING)
     Application.objects.get().steps.update(claimed=timezone.now())
-    Applier(running.following, running.leadership, None).look()
+    Applier(running.following, running.leadership, None).poll()
     assert not Schedule.objects.get().automatic
     assert not Application.objects.get().open

@@ -24,7 +24,7 @@ FORM = "/clusters/prod/replay/"
 def cluster():
     """Watched from 12:00 to 12:40, and from 13:00 to 13:10."""
     cluster, past = history.create_cluster("prod", Cluster.Source.LIVE), fragmenting()
-    configuration = history.keep_configuration(cluster, SchedulerConfig())
+    configuration = history.store_configuration(cluster, SchedulerConfig())
     later = [(at(70), Put(object_of(task("late", 1))))]
     for revision, minute, journal in (0, 0, past.journal), (20, 60, later):
         packed = history.pack(replace(past.snapshot, taken_at=at(minute)))
@@ -46,7 +46,7 @@ def test_the_form_offers_the_latest_stretch(operator, cluster, monkeypatch):
     assert defaults(operator.get(FORM)) == (at(60), at(70))
     assert defaults(operator.get(FORM, asking())) == (at(0), at(40))
     assert defaults(operator.get("/clusters/prod@3/replay/")) == (at(0), at(40))
-    monkeypatch.setattr(ranges, "_USUAL_CHANGES", 2)
+    monkeypatch.setattr(ranges, "_DEFAULT_CHANGES", 2)
     assert defaults(operator.get("/clusters/prod@3/replay/")) == (at(20), at(40))
 
 

@@ -22,17 +22,17 @@ class Sum(RunType):
     def title(self, request):
         return "a sum"
 
-    def split(self, job):
-        return [{"number": number} for number in job.request.get("numbers", [])]
+    def split(self, ctx):
+        return [{"number": number} for number in ctx.request.get("numbers", [])]
 
-    def work(self, job):
-        self.meanwhile(job)
-        return RunOutput("Added.", True, job.request["number"])
+    def work(self, ctx):
+        self.meanwhile(ctx)
+        return RunOutput("Added.", True, ctx.request["number"])
 
-    def meanwhile(self, job):
+    def meanwhile(self, ctx):
         pass
 
-    def merge(self, job, parts):
+    def merge(self, ctx, parts):
         return RunOutput("Added up.", True, parts)
 
     def context(self, request, run, data):
@@ -45,8 +45,7 @@ class Sum(RunType):
 @pytest.fixture(autouse=True)
 def _sums(db, monkeypatch):
     stored(node("n1"))
-    monkeypatch.setitem(types.RUN_TYPES, "sum", "sum")
-    monkeypatch.setattr(types, "import_string", lambda path: Sum)
+    monkeypatch.setitem(types.RUN_TYPES, "sum", f"{__name__}.Sum")
 
 
 def start(**request):
@@ -62,7 +61,7 @@ def time_passes(minutes):
     Run.objects.update(touched=then, created=then)
 
 
-def die(job):
+def die(ctx):
     raise SystemExit
 
 
@@ -98,7 +97,7 @@ def test_a_run_whose_worker_dies_is_retried_and_then_fails(viewer, monkeypatch):
 def test_a_worker_that_was_given_up_on_writes_nothing(monkeypatch):
     run = start()
     with monkeypatch.context() as patch:
-        patch.setattr(Sum, "meanwhile", lambda self, job: (time_passes(1), lifecycle.rescue()))
+        patch.setattr(Sum, "meanwhile", lambda self, ctx: (time_passes(1), lifecycle.rescue()))
         worker.perform(run.pk)
     assert not RunResult.objects.exists()
     work()
@@ -125,7 +124,7 @@ def test_a_run_waits_for_as_long_as_the_workers_are_busy(viewer):
     [(InputError("there is no node n9"), "There is no node n9"), (KeyError("x"), "of its own")],
 )
 def test_a_part_that_fails_ends_the_whole(viewer, monkeypatch, error, said):
-    def fail(self, job):
+    def fail(self, ctx):
         raise error
 
     monkeypatch.setattr(Sum, "meanwhile", fail)
@@ -139,7 +138,7 @@ def test_cancelling(operator, viewer, monkeypatch):
     run = start()
     address = f"/clusters/prod/runs/{run.pk}/cancel/"
     assert (viewer.post(address).status_code, operator.get(address).status_code) == (403, 405)
-    monkeypatch.setattr(Sum, "meanwhile", lambda self, job: operator.post(address))
+    monkeypatch.setattr(Sum, "meanwhile", lambda self, ctx: operator.post(address))
     work()
     assert "The run was cancelled" in page(viewer, run)
     assert not RunResult.objects.exists()

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.test import Client
 
 from kscheduler_ui.accounts.tokens import make_token
-from kscheduler_ui.stream import routing
+from kscheduler_ui.stream import consumers
 from tests.support.dashboard import site
 
 VISITORS = ("anonymous", "viewer", "operator", "admin")
@@ -26,7 +26,7 @@ RULES = {
             nodes node pod decision fixes history compare rebalance application replay-range runs
             run run-json run-csv schedulers gangs gang tenants feed usage run-trace compare-runs
             api:openapi api:list_clusters api:list_decisions api:get_decision api:list_snapshots
-            api:get_snapshot api:download_snapshot api:list_runs api:get_run""",
+            api:get_snapshot api:download_snapshot api:list_runs api:get_run api:get_pending""",
         "POST": "sign-out password tokens revoke-token",
     },
     "operator": {
@@ -75,7 +75,7 @@ def lets_in(client, method, address, **headers):
 def test_every_route_has_a_rule():
     ruled = {n for methods in RULES.values() for names in methods.values() for n in names.split()}
     assert {name for name, _ in site.routes()} == ruled | SHADOWED
-    assert [route.name for route in routing.ROUTES] == list(SOCKETS)
+    assert [route.name for route in consumers.ROUTES] == list(SOCKETS)
 
 
 @pytest.mark.parametrize("visitor", VISITORS)
@@ -107,7 +107,7 @@ async def opens(path, **headers):
     listed = [(name.encode(), value.encode()) for name, value in headers.items()]
     scope = {"type": "websocket", "path": path, "query_string": b""}
     socket = ApplicationCommunicator(
-        routing.application, scope | {"headers": [(b"host", b"localhost"), *listed]}
+        consumers.application, scope | {"headers": [(b"host", b"localhost"), *listed]}
     )
     await socket.send_input({"type": "websocket.connect"})
     answer = await socket.receive_output(30)

@@ -8,9 +8,8 @@ from django.urls import reverse
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.models import Checkpoint
-from kscheduler_ui.clusters.spans import spans_of
-from kscheduler_ui.engine import recorder
-from kscheduler_ui.replay.ranges import Range
+from kscheduler_ui.clusters.timeline import spans_of
+from kscheduler_ui.replay.ranges import HistoryRange
 from scheduler_core.analysis.diff.cluster import Difference, objects_of
 from scheduler_core.analysis.replay.recording import Recording
 from scheduler_core.analysis.replay.script import Script
@@ -62,21 +61,21 @@ def test_samples_are_kept_but_are_no_changes(running):
         assert at.state.objects.get(NodeMetrics, "n1").used("cpu") == 3000
 
     end = running.now + timedelta(seconds=1)
-    start, journal = Range(cluster, span.start, end, 3, span.last).read()
+    start, journal = HistoryRange(cluster, span.start, end, 3, span.last).read()
     assert [change.kind for _, change in journal] == [Pod]
     script = Script(Recording(start.objects, journal, span.start, end))
     assert not script.state.objects.of(NodeMetrics)
 
 
-def test_samples_hasten_checkpoints_less_than_changes(running, monkeypatch):
-    monkeypatch.setattr(recorder, "_CHECKPOINT_CHANGES", 3)
+def test_samples_hasten_checkpoints_less_than_changes(running):
+    running.recorder.checkpoint_changes = 3
     for expected in [1] * 7 + [2]:
         sample(running)
         assert Checkpoint.objects.count() == expected
 
 
-def test_a_page_skips_the_samples_that_piled_up_unseen(running, cache, monkeypatch):
-    monkeypatch.setattr(recorder, "_CHECKPOINT_CHANGES", 3)
+def test_a_page_skips_the_samples_that_piled_up_unseen(running, cache):
+    running.recorder.checkpoint_changes = 3
     cache.min_reload_changes = 5
     with open_cluster(running.cluster) as at:
         first = at.checkpoint.revision

@@ -6,8 +6,9 @@ from django.utils import timezone
 
 from kscheduler_ui.clusters import usage
 from kscheduler_ui.clusters.models import Checkpoint, UsageRollup
-from kscheduler_ui.engine import retention, usage_recorder
+from kscheduler_ui.engine import retention
 from kscheduler_ui.engine.recorder import Recorder
+from kscheduler_ui.engine.usage_recorder import UsageRecorder
 from kscheduler_ui.runs.models import Run
 from scheduler_core.analysis.usage.rollup import DAY_SECONDS, decode_rollup
 from tests.support.build import node, snapshot_of
@@ -106,7 +107,7 @@ def samples_stored():
 
 @pytest.mark.django_db(transaction=True)
 def test_the_recorder_counts_each_sample_once(monkeypatch):
-    monkeypatch.setattr(usage_recorder, "WRITE_SECONDS", 0)
+    monkeypatch.setattr(UsageRecorder, "write_seconds", 0)
     first, second = (pod_sample("web-0", at=ago(timezone.now(), minutes=m)) for m in (5, 0))
     cluster = node("n0"), member("web-0", "n0")
     running = Running(*cluster, first)

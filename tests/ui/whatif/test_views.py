@@ -80,7 +80,7 @@ def test_a_slip_is_named_and_nothing_typed_is_lost(prod, operator, fields, said)
 
 def test_steps_add_up_in_the_yaml_and_can_be_removed(prod, operator):
     def edit(**fields):
-        return operator.post(FORM, fields).context["builder"].text
+        return operator.post(FORM, fields).context["editor"].text
 
     first = edit(add="", action="loseZone", zone="b")
     both = edit(add="", yaml=first, action="cordon", nodes="a1")

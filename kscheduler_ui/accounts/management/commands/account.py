@@ -6,9 +6,9 @@ from django.core.exceptions import ValidationError
 from django.core.management import BaseCommand, CommandError, CommandParser
 from django.db import DatabaseError
 
-from kscheduler_ui.accounts.identities import is_external, shut_out
+from kscheduler_ui.accounts.identities import is_external, revoke_access
 from kscheduler_ui.accounts.links import issue_token, link_at
-from kscheduler_ui.audit.log import COMMAND_LINE, note
+from kscheduler_ui.audit.log import COMMAND_LINE, audit_as
 from kscheduler_ui.common.roles import ROLES, role_of, set_role
 from kscheduler_ui.deployed.models import Installation
 
@@ -34,20 +34,20 @@ class Command(BaseCommand):
             raise CommandError(f"{name} is disabled: add --enable to let them in again")
         if disable or enable:
             user.is_active = enable
-            note(COMMAND_LINE, f"{'enabled' if enable else 'disabled'} {name}")
+            audit_as(COMMAND_LINE, f"{'enabled' if enable else 'disabled'} {name}")
         user.save()
         if role:
             set_role(user, ROLES[role])
         if disable:
-            shut_out(user)
+            revoke_access(user)
             self.stdout.write(f"{name} can no longer sign in.")
         elif not user.is_active:
-            note(COMMAND_LINE, f"gave {name} the role {role}")
+            audit_as(COMMAND_LINE, f"gave {name} the role {role}")
             self.stdout.write(f"{name} ({role}) is still disabled. --enable lets them in again.")
         elif is_external(user):
             self.stdout.write(f"{name} can sign in through the provider.")
         else:
-            note(COMMAND_LINE, f"made a one-time link for {name} ({role_of(user)})")
+            audit_as(COMMAND_LINE, f"made a one-time link for {name} ({role_of(user)})")
             link = link_at(url or Installation.get().url, issue_token(user))
             self.stdout.write(f"{name} ({role_of(user)}) can sign in once at {link}")
 

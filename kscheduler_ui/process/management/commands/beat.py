@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from kscheduler_ui.process.supervisor import at_end_of_input
+from kscheduler_ui.process.supervisor import add_until_eof, at_end_of_input
 from kscheduler_ui.runs.celery import app
 
 
@@ -12,9 +12,7 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument(
-            "--until-eof", action="store_true", help="Stop when standard input is closed."
-        )
+        add_until_eof(parser)
 
     def handle(self, *, until_eof: bool, **_: Any) -> None:
         if until_eof:

@@ -8,8 +8,8 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 
 from kscheduler_ui.clusters.models import Following
 from kscheduler_ui.engine.process import ClusterEngine
-from kscheduler_ui.process.supervisor import at_end_of_input
-from kscheduler_ui.stream.publishing import publish_news
+from kscheduler_ui.process.supervisor import add_until_eof, at_end_of_input
+from kscheduler_ui.stream.notifications import start_publishing
 from scheduler_core.live.logs import configure_logging
 
 
@@ -20,9 +20,7 @@ class Command(BaseCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("cluster", help="Its name in the dashboard's URLs.")
         parser.add_argument("--quiet", action="store_true", help="Log only what goes wrong.")
-        parser.add_argument(
-            "--until-eof", action="store_true", help="Stop when standard input is closed."
-        )
+        add_until_eof(parser)
 
     def handle(self, *, cluster: str, quiet: bool, until_eof: bool, **_: Any) -> None:
         following = Following.objects.filter(cluster__slug=cluster).first()
@@ -30,7 +28,7 @@ class Command(BaseCommand):
             raise CommandError(f"no running cluster is called {cluster!r}")
         configure_logging(logging.WARNING if quiet else logging.INFO)
         if settings.DEPLOYED:
-            publish_news()
+            start_publishing()
         stopping = Event()
         for ending in (signal.SIGTERM, signal.SIGINT):
             signal.signal(ending, lambda *_: Thread(target=stopping.set).start())

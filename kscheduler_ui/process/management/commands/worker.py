@@ -9,7 +9,7 @@ from celery.exceptions import SecurityWarning
 from celery.signals import task_postrun, task_prerun
 from django.core.management import BaseCommand, CommandParser
 
-from kscheduler_ui.process.supervisor import at_end_of_input, show_life
+from kscheduler_ui.process.supervisor import at_end_of_input, send_heartbeat
 from kscheduler_ui.runs.celery import app
 from kscheduler_ui.runs.worker import perform
 
@@ -32,7 +32,7 @@ class Command(BaseCommand):
 
     def handle(self, *, concurrency: int, embedded: str | None, **_: Any) -> None:
         if embedded:
-            _answer_to_serve()
+            _run_under_serve()
         task_prerun.connect(_log_start)
         worker = app.Worker(
             # A pool's processes share a lock, which one that is killed never gives back.
@@ -47,8 +47,8 @@ class Command(BaseCommand):
         worker.start()
 
 
-def _answer_to_serve() -> None:
-    """It shows life while it asks the broker for work, and while it works."""
+def _run_under_serve() -> None:
+    """Sends heartbeats while it polls the broker, and while it works."""
     from kombu.transport.sqlalchemy import Transport
     from sqlalchemy import Engine, event
 
@@ -60,16 +60,16 @@ def _answer_to_serve() -> None:
     # Who runs it is the choice of whoever ran `serve`.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     working = Event()
-    event.listen(Engine, "commit", lambda _: show_life())
+    event.listen(Engine, "commit", lambda _: send_heartbeat())
     task_prerun.connect(lambda **_: working.set(), weak=False)
     task_postrun.connect(lambda **_: working.clear(), weak=False)
 
-    def show_work() -> None:
+    def send_while_working() -> None:
         while working.wait():
-            show_life()
+            send_heartbeat()
             time.sleep(1)
 
-    Thread(target=show_work, name="life", daemon=True).start()
+    Thread(target=send_while_working, name="heartbeat", daemon=True).start()
 
 
 def _log_start(task: Any, args: list[int], **_: Any) -> None:

@@ -1,14 +1,18 @@
-"""Storing a dump as a cluster's newest snapshot."""
+"""Storing, finding and deleting snapshots, for the pages, the API and `serve -f`."""
 
 import re
 from pathlib import Path
 
 from django.db import transaction
+from django.db.models import QuerySet
+from django.http import HttpRequest
 from django.utils import timezone
 
+from kscheduler_ui.audit.log import audit
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.models import Checkpoint, Cluster
 from kscheduler_ui.clusters.usage import of_dump
+from kscheduler_ui.common.http import first_or_404
 from scheduler_core.framework.config import SchedulerConfig, config_digest
 from scheduler_core.model.snapshot import Snapshot
 
@@ -38,7 +42,7 @@ def import_snapshot(
         configuration = (
             newest.configuration
             if newest and config is None
-            else history.keep_configuration(cluster, config or SchedulerConfig(), config_path)
+            else history.store_configuration(cluster, config or SchedulerConfig(), config_path)
         )
         if newest and (newest.sha256, newest.configuration) == (checkpoint.sha256, configuration):
             return newest
@@ -49,7 +53,7 @@ def import_snapshot(
     return checkpoint
 
 
-def kept_config(stored: Checkpoint) -> str:
+def kept_config_note(stored: Checkpoint) -> str:
     """What to tell somebody who gave no config."""
     default = stored.configuration.digest == config_digest(SchedulerConfig())
     return "" if default else " It keeps the scheduler config of the snapshot before it."
@@ -58,3 +62,22 @@ def kept_config(stored: Checkpoint) -> str:
 def _storable(text: str) -> str:
     """A file's name need not be valid Unicode."""
     return text.encode(errors="replace").decode().strip()
+
+
+def snapshots() -> QuerySet[Checkpoint]:
+    return Checkpoint.objects.exclude(name="").defer("data").select_related("cluster")
+
+
+def find(pk: int) -> Checkpoint:
+    message = "There is no such snapshot. It may have been deleted."
+    return first_or_404(snapshots().filter(pk=pk), message)
+
+
+@transaction.atomic
+def delete(request: HttpRequest, snapshot: Checkpoint) -> None:
+    audit(request, snapshot.cluster, f"deleted the snapshot {snapshot.name}")
+    if snapshot.cluster.source == Cluster.Source.DUMPS:
+        snapshot.delete()
+    else:
+        # History may rest on it. Without a name, it goes when retention no longer needs it.
+        Checkpoint.objects.filter(pk=snapshot.pk).update(name="")

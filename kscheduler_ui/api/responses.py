@@ -1,17 +1,21 @@
-"""Answers and errors as JSON."""
+"""The API's JSON: parsing, rendering, errors and cursor pagination."""
 
+from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
 
 import msgspec
 from django.conf import settings
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
+from ninja import Field, Schema
 from ninja.parser import Parser
 from ninja.renderers import BaseRenderer
 from ninja.types import DictStrAny
 
 from kscheduler_ui.api.schemas import Problem
-from kscheduler_ui.common.responses import Handler
+from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.common.http import Handler, M, first_or_404
 
 PREFIX = "/api/v1/"
 JSON = "application/json"
@@ -36,7 +40,7 @@ class Renderer(BaseRenderer):
         return msgspec.json.encode(data)
 
 
-def answers(schema: Any, status: int = 200, *errors: int) -> dict[int, Any]:
+def responses_of(schema: Any, status: int = 200, *errors: int) -> dict[int, Any]:
     """An operation's responses, for the OpenAPI document."""
     return {status: schema} | dict.fromkeys(sorted({400, 401, 404, *errors}), Problem)
 
@@ -60,3 +64,29 @@ def errors_as_json(get_response: Handler) -> Handler:
         return response
 
     return handle
+
+
+class Listing(Schema):
+    cluster: str = Field("", description="Its slug. The default is all clusters.")
+    cursor: str = Field("", pattern=r"^[0-9]{0,18}$", description="The last page's `next`.")
+    limit: int = Field(50, ge=1, le=500)
+
+    def page(self, rows: QuerySet[M], show: Callable[[M], Any]) -> dict[str, Any]:
+        """The newest first. Rows that are added meanwhile shift no later page."""
+        if self.cluster:
+            rows = rows.filter(cluster=cluster_named(self.cluster))
+        if self.cursor:
+            rows = rows.filter(pk__lt=int(self.cursor))
+        found = rows.prefetch_related("cluster").order_by("-pk")[: self.limit + 1]
+        return self.cut(list(found), show, "pk")
+
+    def cut(self, found: list[M], show: Callable[[M], Any], by: str) -> dict[str, Any]:
+        """`found` begins at the cursor, and goes beyond the limit if there is more."""
+        shown = found[: self.limit]
+        following = str(getattr(shown[-1], by)) if len(found) > len(shown) else None
+        return {"items": [show(row) for row in shown], "next": following}
+
+
+def cluster_named(slug: str) -> Cluster:
+    message = f"There is no cluster called {slug}. /api/v1/clusters lists them."
+    return first_or_404(Cluster.objects.with_status().filter(slug=slug), message)

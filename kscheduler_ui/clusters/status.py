@@ -1,4 +1,4 @@
-"""What pages say about the connection to a cluster."""
+"""The state of the connection to a cluster, as pages and the API show it."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -33,11 +33,11 @@ _DOWN = (
 
 
 @dataclass(frozen=True)
-class Presence:
+class ConnectionStatus:
     state: State
     status: Status
     live: bool
-    """Whether live mode is switched on, whatever comes of that."""
+    """Whether live mode is switched on, even if nothing is being bound."""
     as_of: datetime | None
 
     @property
@@ -77,8 +77,8 @@ class Presence:
         return health.problem or self.status.standing.problem or _PARTIAL * health.partial
 
 
-def presence_of(cluster: Cluster) -> Presence | None:
-    """None for a cluster of dumps. Select `following` and `engine` with it, to save queries."""
+def connection_status(cluster: Cluster) -> ConnectionStatus | None:
+    """None for a cluster of dumps. Fetch the cluster `with_status`, to save queries."""
     if not hasattr(cluster, "following"):
         return None
     following, engine = cluster.following, cluster.engine
@@ -93,18 +93,18 @@ def presence_of(cluster: Cluster) -> Presence | None:
         state = "disconnected" if status.health.failing else "connecting"
     else:
         state = "connected" if status.health.connected else "disconnected"
-    return Presence(state, status, following.live, status.health.heard_at or _last_stored(cluster))
+    as_of = status.health.heard_at or _last_stored(cluster)
+    return ConnectionStatus(state, status, following.live, as_of)
 
 
-def running_in(cluster: Cluster) -> dict[str, bool]:
+def running_schedulers_of(cluster: Cluster) -> dict[str, bool]:
     """For the schedulerNames that only live mode takes, whether it is binding their pods."""
-    presence = presence_of(Cluster.objects.get(pk=cluster.pk))
-    if presence is None:
+    connection = connection_status(Cluster.objects.get(pk=cluster.pk))
+    if connection is None:
         return {}
-    ours, theirs = (
-        engine_for(c).profiles for c in (cluster.following.own, cluster.following.mirrored)
-    )
-    return dict.fromkeys(ours.keys() - theirs.keys(), presence.scheduling)
+    ours = engine_for(cluster.following.own).profiles
+    theirs = engine_for(cluster.following.mirrored).profiles
+    return dict.fromkeys(ours.keys() - theirs.keys(), connection.scheduling)
 
 
 def _last_stored(cluster: Cluster) -> datetime | None:

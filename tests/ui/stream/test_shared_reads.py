@@ -2,15 +2,15 @@ import asyncio
 
 import pytest
 
-from kscheduler_ui.stream.lookups import Lookups
-from kscheduler_ui.stream.reader import Batch
+from kscheduler_ui.stream.notifications import SharedReads
+from kscheduler_ui.stream.subscription import Batch
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
 
 @pytest.mark.parametrize(("text", "readings"), [("a decision", [1, 1, 2]), ("", [1, 2, 3])])
 def test_a_reading_is_shared_until_there_is_news_unless_it_found_nothing(text, readings):
-    lookups, made = Lookups(), []
+    lookups, made = SharedReads(), []
 
     def read():
         made.append(text)

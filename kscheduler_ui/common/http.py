@@ -1,17 +1,18 @@
-"""Helpers for responses: a page of a long list, and files to download."""
+"""Helpers for views: the errors that choose a page, pagination and downloads."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from django.core.paginator import Page, Paginator
-from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.db.models import Model, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
 from django.utils.http import content_disposition_header
 
 from scheduler_core.analysis.spreadsheet import to_csv
 
 T = TypeVar("T")
 Handler = Callable[[HttpRequest], HttpResponse]
+M = TypeVar("M", bound=Model)
 
 
 def page_of(
@@ -27,3 +28,17 @@ def download_of(body: bytes, content_type: str, name: str) -> HttpResponse:
 
 def csv_download(rows: Iterable[Sequence[object]], name: str) -> HttpResponse:
     return download_of(to_csv(rows).encode(errors="replace"), "text/csv; charset=utf-8", name)
+
+
+class MissingError(Http404):
+    """A 404 whose text is shown to the user."""
+
+
+def first_or_404(rows: QuerySet[M], message: str) -> M:
+    if (row := rows.first()) is None:
+        raise MissingError(message)
+    return row
+
+
+class LoadingError(Exception):
+    """The page is being prepared, so the browser should retry. Its text is shown to the user."""

@@ -1,19 +1,28 @@
-"""Template tags and filters, available in every template."""
+"""Template tags and filters, and the context processor for the navigation."""
 
 from datetime import datetime, timedelta
 from functools import cache
+from typing import Any
 
 from django import template
+from django.conf import settings
+from django.http import HttpRequest
 from django.templatetags.static import static
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
+from kscheduler_ui.accounts.identities import is_external
 from kscheduler_ui.clusters.engines import config_name
+from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.clusters.status import connection_status
 from kscheduler_ui.common import formatting
 from kscheduler_ui.common.formatting import age, utc
+from kscheduler_ui.common.roles import Role, role_of
+from kscheduler_ui.common.service_monitor import service_monitor
 from scheduler_core.model import quantity, text
+from scheduler_core.versions import MIRRORED_KUBERNETES
 
 register = template.Library()
 
@@ -62,3 +71,27 @@ def ago(time: datetime) -> SafeString:
     return format_html(
         '<time datetime="{}" title="{}">{}</time>', time.isoformat(), utc(time), shown
     )
+
+
+def navigation(request: HttpRequest) -> dict[str, Any]:
+    role = role_of(getattr(request, "user", None))
+    clusters = list(Cluster.objects.with_data().with_status()) if role else []
+    scope = request.resolver_match.kwargs.get("scope", "") if request.resolver_match else ""
+    slug, fixed, _ = scope.partition("@")
+    cluster = next((c for c in clusters if c.slug == slug), clusters[0] if clusters else None)
+    return {
+        "nav": {
+            "role": role,
+            "may_operate": role >= Role.OPERATOR,
+            "may_administer": role >= Role.ADMIN,
+            "clusters": sorted(clusters, key=lambda cluster: cluster.name),
+            "cluster": cluster,
+            "scope": cluster and (scope if cluster.slug == slug else cluster.slug),
+            "fixed": bool(fixed),
+            "connection": cluster and connection_status(cluster),
+            "external": bool(role) and is_external(request.user),
+            "troubles": service_monitor.troubles if role else (),
+            "demo": settings.DEMO,
+            "mirrored": MIRRORED_KUBERNETES,
+        }
+    }

@@ -1,4 +1,4 @@
-"""What one socket asks to hear of a cluster."""
+"""One socket's filters and format, and the messages that it gets."""
 
 import json
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ from django.http import QueryDict
 from django.template.loader import render_to_string
 
 from kscheduler_ui.clusters.models import Cluster
-from kscheduler_ui.clusters.presence import presence_of
+from kscheduler_ui.clusters.status import connection_status
 from kscheduler_ui.common.service_monitor import service_monitor
 from kscheduler_ui.decisions import queries
 
@@ -25,15 +25,15 @@ class Batch(NamedTuple):
     """Whether it replaces most of a page's list."""
 
 
-class Reader:
+class Subscription:
     """A script gets every decision as JSON. A page gets the newest as markup, or only `status`."""
 
     def __init__(self, cluster: Cluster, query: QueryDict) -> None:
         self._cluster = cluster
         self._query = query
-        self.form = query.get("format", "json")
-        self.question = cluster.pk, self.form, repr(queries.filters_in(query))
-        """Equal for readers that get the same batches."""
+        self.format = query.get("format", "json")
+        self.key = cluster.pk, self.format, repr(queries.filters_in(query))
+        """Equal for subscriptions that get the same batches."""
         after = queries.number_in(query, "after")
         self.start = cluster.last_decision if after is None else min(after, cluster.last_decision)
 
@@ -44,7 +44,7 @@ class Reader:
             return Batch("", newest)
         new = queries.matching(cluster, self._query).filter(number__gt=last, number__lte=newest)
         body: Message
-        if self.form == "html":
+        if self.format == "html":
             rows, last = list(new.order_by("-number")[: queries.PAGE_SIZE]), newest
             context = {"rows": rows, "slug": cluster.slug}
             body = {"html": render_to_string("stream/rows.html", context)}
@@ -56,20 +56,22 @@ class Reader:
         return Batch(text, last, more=last < newest, crowded=len(rows) > queries.PAGE_SIZE // 2)
 
     def status(self) -> Message:
-        cluster = Cluster.objects.select_related("following", "engine").get(pk=self._cluster.pk)
-        presence = presence_of(cluster)
+        cluster = Cluster.objects.with_status().get(pk=self._cluster.pk)
+        connection = connection_status(cluster)
         message = {
             "type": "status",
-            "state": presence.state if presence else "paused",
-            "phase": presence.status.phase if presence else None,
-            "problem": presence.problem if presence else "",
-            "asOf": presence.as_of.isoformat() if presence and presence.as_of else None,
+            "state": connection.state if connection else "paused",
+            "phase": connection.status.phase if connection else None,
+            "problem": connection.problem if connection else "",
+            "asOf": connection.as_of.isoformat() if connection and connection.as_of else None,
             "troubles": service_monitor.troubles,
             "revision": cluster.revision,
             "newest": cluster.last_decision,
         }
-        if self.form != "json":
+        if self.format != "json":
             message["changes"] = cluster.revision - cluster.samples
-            message["html"] = render_to_string("live/presence.html", {"presence": presence})
+            message["html"] = render_to_string(
+                "live/connection_status.html", {"connection": connection}
+            )
             message["troublesHtml"] = render_to_string("parts/troubles.html", message)
         return message
