@@ -7,9 +7,11 @@ import time
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import lru_cache
 from itertools import islice
+from pathlib import Path
 
+from django.conf import settings
 from django.db import Error, connection
 
 from kscheduler_ui.clusters import history
@@ -22,7 +24,6 @@ from scheduler_core import InputError
 from scheduler_core.model.garbage_collection import loading_long_lived
 
 logger = logging.getLogger(__name__)
-
 
 # Pages get the lock between one batch and the next.
 _BATCH = 100
@@ -73,9 +74,13 @@ class ProcessCache:
         self.states.trim()
 
 
-@cache
 def cluster_cache() -> ProcessCache:
-    """This process's cache."""
+    """This process's cache. Its keys are row ids, so it belongs to one data folder."""
+    return _cache_for(settings.DATA_DIR)
+
+
+@lru_cache(maxsize=1)
+def _cache_for(data_dir: Path) -> ProcessCache:
     return ProcessCache()
 
 

@@ -11,8 +11,8 @@ from django.utils.http import content_disposition_header
 from scheduler_core.analysis.spreadsheet import to_csv
 
 T = TypeVar("T")
-Handler = Callable[[HttpRequest], HttpResponse]
 M = TypeVar("M", bound=Model)
+Handler = Callable[[HttpRequest], HttpResponse]
 
 
 def page_of(

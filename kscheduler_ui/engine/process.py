@@ -40,7 +40,6 @@ from scheduler_core.state import Put
 
 logger = logging.getLogger(__name__)
 
-
 _HEARTBEAT_SECONDS = 0.5
 _METRICS_SECONDS = 2
 _RETRY_SECONDS = 2

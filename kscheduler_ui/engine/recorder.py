@@ -28,7 +28,6 @@ from scheduler_core.state import Change, Put
 
 logger = logging.getLogger(__name__)
 
-
 # How many are held while the database is down. A decision at 5,000 nodes takes up to 200 KB.
 _MAX_RECORDS = 2_000
 

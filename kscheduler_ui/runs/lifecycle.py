@@ -23,7 +23,6 @@ from scheduler_core import InputError
 
 logger = logging.getLogger(__name__)
 
-
 PERFORM_RUN_TASK = "kscheduler.perform_run"
 HEARTBEAT_TIMEOUT = timedelta(seconds=30)
 """After this, a run's worker is taken for dead, or its message for lost."""

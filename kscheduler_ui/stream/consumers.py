@@ -26,7 +26,6 @@ from kscheduler_ui.stream.subscription import Message, Subscription
 
 logger = logging.getLogger(__name__)
 
-
 SIGNED_OUT = 4401
 _SERVER_ERROR = 4500
 _STATUS_SECONDS = 1

@@ -26,13 +26,12 @@ from kscheduler_ui.stream.subscription import Batch
 
 logger = logging.getLogger(__name__)
 
-
 P = ParamSpec("P")
 T = TypeVar("T")
-_MAX_KEPT = 64
 
 SHARED_LAYER, SHARED_GROUP = "shared", "news"
 
+_MAX_KEPT = 64
 _POLL_SECONDS = 0.05
 _RETRY_SECONDS = 1
 _RESUBSCRIBE_SECONDS = 60

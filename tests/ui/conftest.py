@@ -17,9 +17,9 @@ def _own_settings(db, settings):
 
 
 @pytest.fixture(autouse=True)
-def cache():
+def cache(settings, tmp_path):
     """Each test has a cache of clusters of its own."""
-    cluster_cache.cache_clear()
+    settings.DATA_DIR = tmp_path
     return cluster_cache()
 
 

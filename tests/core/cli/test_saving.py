@@ -1,16 +1,20 @@
 import json
+import resource
+import subprocess
+import sys
 
 from tests.support.build import node
-from tests.support.cli import run
 
 
-def test_a_snapshot_that_cannot_be_written_leaves_the_old_one(tmp_path, monkeypatch):
-    def fill_the_disk(path, data):
-        path.write_text("half")
-        raise OSError(28, "No space left on device")
-
+def test_a_snapshot_that_cannot_be_written_leaves_the_old_one(tmp_path):
     (old := tmp_path / "old.json.gz").write_text("whole")
-    monkeypatch.setattr(type(old), "write_bytes", fill_the_disk)
     (dump := tmp_path / "dump.json").write_text(json.dumps(node("n1")))
-    assert run("snapshot", str(old), "-f", str(dump)).exit_code == 2
+    program = [sys.executable, "-B", "-c", "from scheduler_core.cli import app; app()"]
+    done = subprocess.run(
+        [*program, "snapshot", old, "-f", dump],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10)),
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, "cannot be written" in done.stderr) == (2, True)
     assert old.read_text() == "whole"

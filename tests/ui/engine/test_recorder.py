@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
-from django.db import OperationalError, connection
+from django.db import OperationalError, connection, transaction
 from django.utils import timezone
 
 from kscheduler_ui.clusters.cache import open_cluster
@@ -108,15 +108,18 @@ def test_a_database_that_hangs_leaves_a_gap_and_a_bounded_inbox():
     assert len({checkpoint.epoch for checkpoint in Checkpoint.objects.all()}) == 2
 
 
-def test_a_commit_whose_answer_was_lost_is_not_written_again(running, monkeypatch):
-    def commit_and_fail():
-        commit()
+def test_a_commit_whose_answer_was_lost_is_not_written_again(running, caplog):
+    def hang_up():
         raise OperationalError("server closed the connection unexpectedly")
 
-    commit = connection.commit
-    with monkeypatch.context() as patch:
-        patch.setattr(connection, "commit", commit_and_fail)
+    def hang_up_after_the_commit(execute, sql, *rest):
+        if sql.startswith('INSERT INTO "clusters_journalchunk"'):
+            transaction.on_commit(hang_up)
+        return execute(sql, *rest)
+
+    with connection.execute_wrapper(hang_up_after_the_commit):
         churn(running, "a")
+    assert "history cannot be written" in caplog.text
     churn(running, "b")
     assert recorded() == [(1, "a"), (2, "b")]
     assert list(JournalChunk.objects.order_by("until").values_list("after", "until")) == [
