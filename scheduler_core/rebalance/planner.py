@@ -15,13 +15,12 @@ from scheduler_core.model.metrics import NODE_EXPIRY_SECONDS
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import CPU, MEMORY, PODS
 from scheduler_core.model.text import counted
-from scheduler_core.rebalance.descheduler.default_evictor import EvictorPlugin
 from scheduler_core.rebalance.descheduler.strategy_run import EvictionCandidate
 from scheduler_core.rebalance.eviction_simulator import eviction_risk
 from scheduler_core.rebalance.plan import MAX_TIED, Plan, PlanEntry, UtilizationStats
-from scheduler_core.rebalance.policy import EnabledStrategy, Policy
+from scheduler_core.rebalance.policy import Policy
 from scheduler_core.rebalance.presets import is_preset
-from scheduler_core.rebalance.selection import goal_of, select, still_selects
+from scheduler_core.rebalance.selection import goal_of, run_on_node, select
 from scheduler_core.rebalance.verdict import EvictionJudge
 from scheduler_core.rebalance.wording import verdict_of
 from scheduler_core.simulate.measures import columns, measure, ready_mask
@@ -58,16 +57,16 @@ def plan_and_state(
         entry = judge.judge(candidate, goal(candidate.profile, candidate.strategy), wanted=wanted)
         entries.append(replace(entry, tied=entry.tied[:MAX_TIED]))
         context.progress(len(entries), len(candidates))
-    stats = _requested_stats(state), _requested_stats(judge.simulator.state)
+    after = judge.simulator.state
+    stats = _requested_stats(state), _requested_stats(after)
     notes = [*judge.simulator.sandbox.notes, *_caveats(state, engine, entries), *engine.warnings]
-    judged_by = stats
-    if policy.metrics_strategies:
+    plan = judged = Plan("", entries, protected, findings, *stats, notes)
+    if measured := bool(policy.metrics_strategies):
         notes.insert(0, _BY_MEASURED_USE)
-        judged_by = _measured_stats(state, now), _measured_stats(judge.simulator.state, now)
-    verdict = verdict_of(
-        entries, protected, findings, *judged_by, measured=bool(policy.metrics_strategies)
-    )
-    return Plan(verdict, entries, protected, findings, *stats, notes), judge.simulator.state
+        judged = replace(
+            plan, before=_measured_stats(state, now), after=_measured_stats(after, now)
+        )
+    return replace(plan, verdict=verdict_of(judged, measured=measured)), after
 
 
 def recheck(entry: PlanEntry, policy: Policy, context: AnalysisContext) -> PlanEntry:
@@ -79,22 +78,16 @@ def recheck(entry: PlanEntry, policy: Policy, context: AnalysisContext) -> PlanE
     if pod is None or (pod.metadata.uid, pod.spec.node_name) != (entry.uid, entry.source):
         return _obsolete(entry, "It is gone already.")
     enabled = policy.find(entry.profile, entry.strategy)
-    if why := _protection(enabled, pod, state, now):
+    run = run_on_node(policy, enabled, state, entry.source, now)
+    if why := run.why_spared(pod):
         return _obsolete(entry, f"The policy now spares it: {why}.")
     # A strategy with a goal is not rerun: among equally good pods it might now select another.
-    if goal is None and not still_selects(policy, enabled, state, pod, now):
-        return _obsolete(entry, "The policy no longer selects it.")
+    if goal is None:
+        enabled.strategy.select(run)
+        if not run.is_selected(pod):
+            return _obsolete(entry, "The policy no longer selects it.")
     candidate = EvictionCandidate(pod, entry.profile, entry.strategy, entry.selected_because)
     return EvictionJudge(policy, context).judge(candidate, goal)
-
-
-def _protection(enabled: EnabledStrategy, pod: Pod, state: ClusterState, now: datetime) -> str:
-    evictor = EvictorPlugin(enabled.evictor, state, now)
-    return (
-        enabled.strategy.pod_filter().exclusion(pod)
-        or evictor.protection(pod)
-        or evictor.pre_eviction_filter(pod)
-    )
 
 
 def _obsolete(entry: PlanEntry, why: str) -> PlanEntry:

@@ -61,20 +61,17 @@ def select(
     return SelectedPods([*evictions.candidates.values()], [*evictions.spared.values()], findings)
 
 
-def still_selects(
-    policy: Policy, enabled: EnabledStrategy, state: ClusterState, pod: Pod, now: datetime
-) -> bool:
-    """Reruns a strategy that judges each pod alone. The plan has applied the limits already."""
-    nodes = ready_nodes(state, policy.node_selector) & state.nodes.named([pod.spec.node_name])
+def run_on_node(
+    policy: Policy, enabled: EnabledStrategy, state: ClusterState, node: str, now: datetime
+) -> StrategyRun:
+    """For checking one pod again. It has no limits, as the plan has applied them already."""
+    nodes = ready_nodes(state, policy.node_selector) & state.nodes.named([node])
     profile, strategy, args = enabled
     evictions = EvictionTracker(PolicyLimits(None, None, None))
     evictor = EvictorPlugin(args, state, now)
-    strategy.select(
-        StrategyRun(
-            state, now, nodes, profile, strategy.name, strategy.pod_filter(), evictor, evictions
-        )
+    return StrategyRun(
+        state, now, nodes, profile, strategy.name, strategy.pod_filter(), evictor, evictions
     )
-    return pod.key in evictions.candidates
 
 
 class Goal:

@@ -1,18 +1,11 @@
 """A plan as text: its one-sentence verdict, and the rows of its CSV table."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from scheduler_core.model.quantity import CPU, MEMORY, resource_title
 from scheduler_core.model.text import counted, listed
-from scheduler_core.rebalance.plan import (
-    Obstacle,
-    Plan,
-    PlanEntry,
-    ProtectedPod,
-    StrategySummary,
-    UtilizationStats,
-)
+from scheduler_core.rebalance.plan import Obstacle, Plan, UtilizationStats
 
 OBSTACLES: dict[Obstacle, str] = {
     "returns": "would come back",
@@ -26,19 +19,10 @@ OBSTACLES: dict[Obstacle, str] = {
 _MIN_REPORTED_GAIN_POINTS = 0.5
 
 
-def verdict_of(
-    entries: Sequence[PlanEntry],
-    protected: Sequence[ProtectedPod],
-    findings: Sequence[StrategySummary],
-    before: UtilizationStats,
-    after: UtilizationStats,
-    *,
-    measured: bool = False,
-) -> str:
+def verdict_of(plan: Plan, *, measured: bool) -> str:
+    entries = plan.candidates
     if not entries:
-        return (
-            f"Nothing to move: the policy selects no pod. {_why_none(protected, findings)}".strip()
-        )
+        return f"Nothing to move: the policy selects no pod. {_why_none(plan)}".strip()
     verdicts = Counter(entry.verdict for entry in entries)
     obstacles = Counter(entry.obstacle for entry in entries if entry.obstacle).most_common()
     reasons = listed((f"{pods:,} {OBSTACLES[obstacle]}" for obstacle, pods in obstacles), 5)
@@ -48,14 +32,14 @@ def verdict_of(
         f"{verb} {counted(verdicts[verb], 'pod')}" for verb in ("move", "remove") if verdicts[verb]
     )
     rest = f" Of the other {verdicts['skip']:,} selected, {reasons}." if obstacles else ""
-    return f"{actions.capitalize()}{_effect(before, after, measured)}.{rest}"
+    return f"{actions.capitalize()}{_effect(plan.before, plan.after, measured)}.{rest}"
 
 
-def _why_none(protected: Sequence[ProtectedPod], findings: Sequence[StrategySummary]) -> str:
-    if len(findings) == 1:
-        return findings[0].text
-    if protected:
-        return f"It spares {counted(len(protected), 'pod')} that it would otherwise consider."
+def _why_none(plan: Plan) -> str:
+    if len(plan.findings) == 1:
+        return plan.findings[0].text
+    if plan.protected:
+        return f"It spares {counted(len(plan.protected), 'pod')} that it would otherwise consider."
     return ""
 
 

@@ -8,7 +8,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from scheduler_core.explain import Explanation, ExplanationContext
-from scheduler_core.framework.decision import CANNOT_JUDGE, Decision
+from scheduler_core.framework.decision import CANNOT_JUDGE
 from scheduler_core.framework.not_judged import unread_of
 from scheduler_core.framework.trace import decode_trace
 from scheduler_core.model.node import Node
@@ -207,28 +207,31 @@ def _unschedulable(simulation: Simulation) -> list[Stranded]:
     found = []
     known: dict[Hashable, str] = {}
     for key, message in simulation.unschedulable.items():
-        attempt, pod = simulation.last_attempts.get(key), simulation.state.waiting.get(key)
-        if pod is None:
-            cause = message
-        elif attempt is None:
-            cause = f"its scheduler, {pod.scheduler_name}, has no profile here"
-        else:
-            decision = decode_trace(simulation.traces[attempt], simulation.state.nodes.names)
-            cause = _cause(simulation, pod, decision, known)
+        cause = cause_of(simulation, key, known, stranded=simulation.origin(key).why != "pending")
+        attempt = simulation.last_attempts.get(key)
         found.append(Stranded(*_facts(simulation, key), cause, message, attempt))
     return found
 
 
-def _cause(simulation: Simulation, pod: Pod, decision: Decision, known: dict[Hashable, str]) -> str:
-    """Cached in `known`: replicas fail alike, and wording a cause is slower than the attempt."""
-    origin, sandbox = simulation.origin(pod.key), simulation.sandbox
+def cause_of(
+    simulation: Simulation, key: str, known: dict[Hashable, str], *, stranded: bool
+) -> str:
+    """Why a pod found no node. If it is `stranded`, the nodes that were taken away may be blamed.
+
+    Cached in `known`: replicas fail alike, and wording a cause is slower than the attempt.
+    """
+    attempt, pod = simulation.last_attempts.get(key), simulation.state.waiting.get(key)
+    if pod is None:
+        return simulation.unschedulable[key]
+    if attempt is None:
+        return f"its scheduler, {pod.scheduler_name}, has no profile here"
+    decision = decode_trace(simulation.traces[attempt], simulation.state.nodes.names)
+    origin, sandbox = simulation.origin(key), simulation.sandbox
     blockers = ((b.plugin, b.caption, np.packbits(b.nodes).tobytes()) for b in decision.blockers)
     displaced = bool(origin.node) and causes.was_taken_from(pod, origin.node, sandbox)
-    cache_key = origin.why == "pending", displaced, decision.outcome, *blockers
+    cache_key = stranded, displaced, decision.outcome, *blockers
     if cache_key not in known or decision.node:
-        own = origin.why != "pending" and causes.stranding_cause(
-            decision, sandbox, displaced=displaced
-        )
+        own = stranded and causes.stranding_cause(decision, sandbox, displaced=displaced)
         known[cache_key] = own or Explanation(decision, context_of(pod, simulation)).cause
     return known[cache_key]
 

@@ -24,11 +24,7 @@ from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate import workload_steps
 from scheduler_core.simulate.measures import NodeResult, ResultStruct
-from scheduler_core.simulate.sandbox import (
-    Sandbox,
-    admission_objects,
-    is_static_or_daemon,
-)
+from scheduler_core.simulate.sandbox import Sandbox, admission_objects, is_static_or_daemon
 from scheduler_core.simulate.scenario import MAX_REPLICAS
 from scheduler_core.simulate.simulation import Simulation
 from scheduler_core.simulate.workloads import (

@@ -7,9 +7,7 @@ from typing import Literal
 from scheduler_core.analysis.capacity.trials import (
     StuckPods,
     Trials,
-    causes,
     grouped,
-    newly_stuck,
     only_doubt,
     short_name,
 )
@@ -168,7 +166,7 @@ def _try(
     simulation = trials.take_away(trials.settled, _loss(scope, name), nodes, preempting=True)
     sandbox, pending = simulation.sandbox, trials.state.waiting
     notes.update(dict.fromkeys(sandbox.notes))
-    stuck = causes(simulation, newly_stuck(trials, simulation))
+    stuck = trials.newly_stuck(simulation)
     stuck += [
         (simulation.pod(key), NO_CONTROLLER if key in sandbox.removed else STAYS_ON_DEAD_NODE)
         for key in sandbox.lost

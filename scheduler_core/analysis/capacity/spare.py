@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from scheduler_core.analysis.capacity.trials import Trials, causes, doubt_in, grouped, newly_stuck
+from scheduler_core.analysis.capacity.trials import Trials, doubt_in, grouped
 from scheduler_core.controllers.node_lifecycle import is_control_plane, why_unfit
 from scheduler_core.disruption.check import DO_NOT_DISRUPT, DisruptionCheck
 from scheduler_core.framework.config import ConfigStruct
@@ -203,7 +203,7 @@ def _objections_by_node(trials: Trials, simulation: Simulation) -> dict[str, _Ob
     for pod, _, preemptor in simulation.evictions:
         found.setdefault(source(preemptor), ("no room", f"{preemptor} would preempt {pod}"))
     stuck: dict[str, list[tuple[Pod, str]]] = {}
-    for stranded, cause in causes(simulation, newly_stuck(trials, simulation)):
+    for stranded, cause in trials.newly_stuck(simulation):
         stuck.setdefault(source(stranded.key), []).append((stranded, cause))
     for node, its_own in stuck.items():
         group = grouped(its_own, there=len(simulation.sandbox.closed_nodes) == 1)[0]

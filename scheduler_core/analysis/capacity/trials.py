@@ -7,17 +7,15 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from scheduler_core.analysis.context import AnalysisContext
-from scheduler_core.explain import Explanation
 from scheduler_core.framework.decision import CANNOT_JUDGE
 from scheduler_core.framework.not_judged import require_whole_cluster
-from scheduler_core.framework.trace import decode_trace
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
-from scheduler_core.simulate.causes import cause_text, stranding_cause, was_taken_from
+from scheduler_core.simulate.causes import cause_text
 from scheduler_core.simulate.measures import ResultStruct
-from scheduler_core.simulate.outcome import context_of
+from scheduler_core.simulate.outcome import cause_of
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.scenario import Scenario, Step
 from scheduler_core.simulate.simulation import Simulation, settle
@@ -125,6 +123,11 @@ class Trials(AnalysisContext):
             state.apply(Put(replace(pod, spec=replace(pod.spec, scheduler_name=_NO_SCHEDULER))))
         return state
 
+    def newly_stuck(self, simulation: Simulation) -> list[tuple[Pod, str]]:
+        """The pods that found no node and would not be Pending anyway, each with its cause."""
+        anyway = self.backlog.unschedulable
+        return causes(simulation, (key for key in simulation.unschedulable if key not in anyway))
+
     def notes(self) -> list[str]:
         notes = list(self.engine.warnings)
         if placed := len(self.backlog.placements):
@@ -147,19 +150,16 @@ def only_doubt(groups: Sequence[StuckPods]) -> str:
     return f"kscheduler cannot judge {names}: {doubt_in(groups[0].cause)}."
 
 
-def newly_stuck(trials: Trials, simulation: Simulation) -> list[str]:
-    return [key for key in simulation.unschedulable if key not in trials.backlog.unschedulable]
-
-
 def causes(simulation: Simulation, keys: Iterable[str]) -> list[tuple[Pod, str]]:
     """Why each of these pods found no node."""
     found, known = [], dict[tuple[object, ...], str]()
+    stranded = bool(simulation.sandbox.closed_nodes)
     for key in keys:
         pod, message = simulation.pod(key), simulation.unschedulable[key]
         claims = [name for volume in pod.spec.volumes if (name := pod.claim_name(volume))]
         cache_key = pod.namespace, workload_of(pod), message, *claims
         if cache_key not in known:
-            known[cache_key] = _cause(simulation, pod, message)
+            known[cache_key] = cause_of(simulation, key, {}, stranded=stranded)
         found.append((pod, known[cache_key]))
     return found
 
@@ -178,16 +178,3 @@ def grouped(stuck_pods: Iterable[tuple[Pod, str]], *, there: bool = False) -> li
 
 def short_name(namespace: str, workload: str) -> str:
     return f"{namespace}/{workload.partition('/')[2]}"
-
-
-def _cause(simulation: Simulation, pod: Pod, message: str) -> str:
-    attempt = simulation.last_attempts.get(pod.key)
-    if pod.key not in simulation.state.waiting:
-        return message
-    if attempt is None:
-        return f"its scheduler, {pod.scheduler_name}, has no profile here"
-    decision = decode_trace(simulation.traces[attempt], simulation.state.nodes.names)
-    origin, sandbox = simulation.origin(pod.key), simulation.sandbox
-    displaced = was_taken_from(pod, origin.node, sandbox)
-    own = stranding_cause(decision, sandbox, displaced=displaced) if sandbox.closed_nodes else ""
-    return own or Explanation(decision, context_of(pod, simulation)).cause

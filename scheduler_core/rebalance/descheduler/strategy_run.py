@@ -112,9 +112,13 @@ class StrategyRun:
     def protection(self, pod: Pod) -> str:
         return self.pod_filter.exclusion(pod) or self.evictor.protection(pod)
 
+    def why_spared(self, pod: Pod) -> str:
+        """Its protection, or why PreEvictionFilter rejects it, or ""."""
+        return self.protection(pod) or self.evictor.pre_eviction_filter(pod)
+
     def try_select(self, pod: Pod, reason: str) -> bool:
         """Selects or spares the pod. Also true if an earlier strategy selected it."""
-        why_not = self.protection(pod) or self.evictor.pre_eviction_filter(pod)
+        why_not = self.why_spared(pod)
         if not why_not and not self.is_selected(pod):
             why_not = self.evictions.limit_reached(pod)
             if not why_not:

@@ -75,12 +75,7 @@ class RemoveDuplicates(MovingStrategy, frozen=True):
 
     def _select_surplus(self, run: StrategyRun, group: _DuplicateKey, infos: list[PodInfo]) -> bool:
         """Returns whether any node has more than its share, of the evictable pods or of all."""
-        why_not = {
-            info.key: self._exemption(info.pod)
-            or run.protection(info.pod)
-            or run.evictor.pre_eviction_filter(info.pod)
-            for info in infos
-        }
+        why_not = {i.key: self._exemption(i.pod) or run.why_spared(i.pod) for i in infos}
         movable = [info for info in infos if not why_not[info.key]]
         crowded = False
         for surplus, share in _surpluses(run, movable):
