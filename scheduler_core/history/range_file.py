@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 import zstandard
 
-from scheduler_core.model.errors import InputError
+from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.framing import HEADER_BYTES, BinaryFormat
 from scheduler_core.model.meta import Time, plausible_time
 from scheduler_core.snapshot.files import MAX_FILE_BYTES, read_whole, size_text, unreadable
@@ -47,13 +47,10 @@ def read_range(path: str) -> RangeFile:
             data = read_whole(stream, path, MAX_FILE_BYTES)
     except OSError as error:
         raise unreadable(error, path) from None
-    try:
-        with _FORMAT.decoding(data) as body:
-            content = msgspec.msgpack.decode(body, type=RangeFile)
-            # The journal is unpacked in one piece.
-            unpacked_bytes = zstandard.frame_content_size(content.journal[HEADER_BYTES:])
-    except InputError as error:
-        raise error.within(file=path) from None
+    with located(file=path), _FORMAT.decoding(data) as body:
+        content = msgspec.msgpack.decode(body, type=RangeFile)
+        # The journal is unpacked in one piece.
+        unpacked_bytes = zstandard.frame_content_size(content.journal[HEADER_BYTES:])
     if unpacked_bytes > MAX_FILE_BYTES:
         size = size_text(MAX_FILE_BYTES)
         raise InputError(f"unpacks to more than {size}", file=path, field="journal")

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from scheduler_core.framework.config import ConfigStruct, PluginConfig
 from scheduler_core.model.coercion import did_you_mean
 from scheduler_core.model.decoding import convert
-from scheduler_core.model.errors import InputError
+from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.meta import Count
 from scheduler_core.model.selectors import Selector
-from scheduler_core.rebalance.descheduler.arguments import in_field, parse_selector
+from scheduler_core.rebalance.descheduler.arguments import parse_selector
 from scheduler_core.rebalance.descheduler.default_evictor import DefaultEvictor
 from scheduler_core.rebalance.descheduler.strategy_run import PolicyLimits
 from scheduler_core.rebalance.strategies import STRATEGIES
@@ -118,10 +118,8 @@ def _only_policy(documents: list[Any], file: str) -> Policy:
         problem = "has Helm values, not a whole policy: give the output of `helm get manifest`"
         raise InputError(f"{problem} or `helm template`", file=file)
     place, document = only_config(found, KIND, "policies", file)
-    try:
+    with located(file=file, obj=place):
         return policy_from(document)
-    except InputError as error:
-        raise error.within(file=file, obj=place) from None
 
 
 def _has_helm_values(data: Any) -> bool:
@@ -140,12 +138,12 @@ def policy_from(document: dict[str, Any]) -> Policy:
         raise InputError(f"expected {API_VERSION}, not {version!r}{hint}", field="apiVersion")
     fields = {k: v for k, v in document.items() if k not in ("apiVersion", "kind", "metadata")}
     spec = convert(fields, PolicySpec)
-    with in_field("nodeSelector"):
+    with located(field="nodeSelector"):
         node_selector = parse_selector(spec.node_selector)
     enabled: list[EnabledStrategy] = []
     profiles: list[DeschedulerProfile] = []
     for index, profile in enumerate(spec.profiles):
-        with in_field(f"profiles[{index}]"):
+        with located(field=f"profiles[{index}]"):
             name = _unused_name(profile.name, {earlier.name for earlier in profiles})
             plugins = _configured(profile)
             enabled += _enabled_strategies(name, profile.plugins, plugins)
@@ -180,11 +178,11 @@ def _unused_name(name: str, used: set[str]) -> str:
 def _configured(profile: DeschedulerProfile) -> dict[str, _Plugin]:
     plugins: dict[str, _Plugin] = {}
     for index, config in enumerate(profile.plugin_config):
-        with in_field(f"pluginConfig[{index}].name"):
+        with located(field=f"pluginConfig[{index}].name"):
             _refuse_unknown(config.name)
             if config.name in plugins:
                 raise InputError(f"{config.name} is configured twice: give each its own profile")
-        with in_field(f"pluginConfig[{index}].args"):
+        with located(field=f"pluginConfig[{index}].args"):
             plugins[config.name] = _plugin(config.name, config.args)
     return plugins
 
@@ -205,7 +203,7 @@ def _enabled_strategies(
     for point in msgspec.structs.fields(points):
         chosen: DeschedulerPluginSet = getattr(points, point.name)
         for index, name in enumerate(chosen.enabled):
-            with in_field(f"plugins.{point.encode_name}.enabled[{index}]"):
+            with located(field=f"plugins.{point.encode_name}.enabled[{index}]"):
                 _refuse_unknown(name)
                 _refuse_misplaced(name, point.encode_name, chosen)
                 plugin = configured.get(name) or _unconfigured(name)

@@ -14,7 +14,7 @@ from scheduler_core.framework.config import (
     SchedulerConfig,
 )
 from scheduler_core.model.decoding import convert
-from scheduler_core.model.errors import InputError
+from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.meta import Labels, Name
 from scheduler_core.model.quantity import ResourceList
 from scheduler_core.plugins.presets import PRESETS, with_preset
@@ -129,10 +129,8 @@ class SchedulerChange(ConfigStruct, frozen=True):
         """Raises InputError."""
         if self.config is not None:
             fields = {k: v for k, v in self.config.items() if k not in (*_TYPE, "metadata")}
-            try:
+            with located(field="scheduler.config"):
                 config = convert(fields, SchedulerConfig)
-            except InputError as error:
-                raise error.within(field="scheduler.config") from None
         if self.preset:
             if self.preset not in PRESETS:
                 raise InputError(f"must be {' or '.join(PRESETS)}", field="scheduler.preset")
@@ -186,10 +184,8 @@ def scenario_from(document: object) -> Scenario:
         raise InputError(f"must be at most {MAX_STEPS:,}, not {len(steps):,}", field="steps")
     scenario = convert({k: v for k, v in document.items() if k not in _TYPE}, Scenario)
     for index, step in enumerate(scenario.steps):
-        try:
+        with located(field=f"steps[{index}]"):
             _ = step.action
-        except InputError as error:
-            raise error.within(field=f"steps[{index}]") from None
     return scenario
 
 
@@ -202,7 +198,5 @@ def to_document(scenario: Scenario) -> dict[str, Any]:
 def _only_scenario(documents: list[Any], file: str) -> Scenario:
     if len(documents) != 1:
         raise InputError(f"must hold one scenario, not {len(documents)} documents", file=file)
-    try:
+    with located(file=file, obj=KIND):
         return scenario_from(documents[0])
-    except InputError as error:
-        raise error.within(file=file, obj=KIND) from None

@@ -7,7 +7,7 @@ from itertools import count
 from msgspec.structs import replace
 
 from scheduler_core.model.coercion import did_you_mean
-from scheduler_core.model.errors import InputError
+from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import KubeObject, Labels, ObjectMeta, OwnerReference
 from scheduler_core.model.pod import Pod
@@ -133,10 +133,8 @@ def from_template(sandbox: Sandbox, owner: Owner) -> Pod:
     meta = ObjectMeta(
         owner.name, namespace=owner.namespace, labels=labels, owner_references=(reference,)
     )
-    try:
+    with located(obj=f"{owner.kind} {owner.key}", field="spec.template"):
         pod = admission_of(sandbox.state).admit(Pod(meta, owner.spec.template.spec))
-    except InputError as error:
-        raise error.within(obj=f"{owner.kind} {owner.key}", field="spec.template") from None
     return sandbox.with_node_name(pod, pod.spec.node_name)
 
 

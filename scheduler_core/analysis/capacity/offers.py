@@ -13,7 +13,7 @@ from scheduler_core.analysis.pod_spec import node_terms
 from scheduler_core.controllers.node_lifecycle import is_control_plane
 from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.decoding import convert
-from scheduler_core.model.errors import InputError
+from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.meta import Labels, Name
 from scheduler_core.model.node import HOSTNAME, Node
 from scheduler_core.model.pod import Pod
@@ -62,12 +62,10 @@ class NodesQuestion(ConfigStruct, frozen=True):
             raise InputError(f"may have {MAX_SHAPES} entries at most", field="shapes")
         names = Counter(shape.name for shape in self.shapes)
         for shape in self.shapes:
-            try:
+            with located(obj=f"shape {shape.name}"):
                 if names[shape.name] > 1:
                     raise InputError("is used twice", field="name")
                 _check(shape)
-            except InputError as error:
-                raise error.within(obj=f"shape {shape.name}") from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,26 +86,22 @@ class NodeOffer:
 
 def shapes_from(documents: list[Any], file: str) -> NodesQuestion:
     """From a file that is a list of shapes, bare or under `shapes`. Raises InputError."""
-    try:
+    with located(file=file):
         entries = _only(documents, "shapes")
         if not isinstance(entries, list) or not entries:
             raise InputError("must be a list of shapes, each with a name, a price and allocatable")
         question = NodesQuestion(tuple(_shape(i, entry) for i, entry in enumerate(entries)))
         question.check()
-    except InputError as error:
-        raise error.within(file=file) from None
     return question
 
 
 def prices_from(documents: list[Any], file: str) -> NodesQuestion:
     """From a file that maps names to prices, bare or under `prices`. Raises InputError."""
-    try:
+    with located(file=file):
         prices = _only(documents, "prices")
         if not isinstance(prices, dict) or not prices:
             raise InputError("must map pools or instance types to prices, as in `general: 0.38`")
         return NodesQuestion(prices={str(k): _price(v, str(k)) for k, v in prices.items()})
-    except InputError as error:
-        raise error.within(file=file) from None
 
 
 def offers_for(state: ClusterState, question: NodesQuestion, notes: list[str]) -> list[NodeOffer]:
@@ -135,15 +129,13 @@ def _only(documents: list[Any], key: str) -> Any:
 
 def _shape(index: int, entry: Any) -> Shape:
     name = entry.get("name") if isinstance(entry, dict) else None
-    try:
+    with located(obj=f"shape {name or f'number {index + 1}'}"):
         if isinstance(entry, dict):
             for resource in entry.keys() & {CPU, MEMORY}:
                 raise InputError("belongs under allocatable", field=resource)
             if "price" in entry:
                 entry = entry | {"price": _price(entry["price"], "price")}
         return convert(entry, Shape)
-    except InputError as error:
-        raise error.within(obj=f"shape {name or f'number {index + 1}'}") from None
 
 
 def _price(value: object, field: str) -> float:
@@ -164,17 +156,13 @@ def _check(shape: Shape) -> None:
         raise InputError(problem, field="allocatable.memory")
     check_labels(shape.labels, "labels")
     for index, taint in enumerate(shape.taints or ()):
-        try:
+        with located(field=f"taints[{index}]"):
             parse_taint(taint)
-        except InputError as error:
-            raise error.within(field=f"taints[{index}]") from None
 
 
 def _of_shape(state: ClusterState, shape: Shape, notes: list[str]) -> Iterator[NodeOffer]:
-    try:
+    with located(obj=f"shape {shape.name}", field="pool"):
         peers = select(state, Nodes(pool=shape.pool)) if shape.pool else state.nodes.objects
-    except InputError as error:
-        raise error.within(obj=f"shape {shape.name}", field="pool") from None
     known = {node.zone for node in state.nodes.objects}
     for zone in dict.fromkeys(shape.zones) or sorted({node.zone for node in peers} - {""}) or [""]:
         if zone and zone not in known:

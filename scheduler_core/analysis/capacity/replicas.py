@@ -13,7 +13,7 @@ from scheduler_core.explain import Explanation, ExplanationContext
 from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.admission import Defaults
 from scheduler_core.model.decoding import decode_object, title_of
-from scheduler_core.model.errors import InputError
+from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.kinds import model_of
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
@@ -98,10 +98,8 @@ class Replicas(ResultStruct, frozen=True):
 def manifests_from(documents: list[Any], file: str) -> tuple[_Manifest, ...]:
     """Raises InputError."""
     manifests = tuple(documents)
-    try:
+    with located(file=file):
         decode_object(_split_manifests(manifests)[0])
-    except InputError as error:
-        raise error.within(file=file) from None
     return manifests
 
 

@@ -156,8 +156,7 @@ def causes(simulation: Simulation, keys: Iterable[str]) -> list[tuple[Pod, str]]
     stranded = bool(simulation.sandbox.closed_nodes)
     for key in keys:
         pod, message = simulation.pod(key), simulation.unschedulable[key]
-        claims = [name for volume in pod.spec.volumes if (name := pod.claim_name(volume))]
-        cache_key = pod.namespace, workload_of(pod), message, *claims
+        cache_key = pod.namespace, workload_of(pod), message, *pod.pvc_names
         if cache_key not in known:
             known[cache_key] = cause_of(simulation, key, {}, stranded=stranded)
         found.append((pod, known[cache_key]))

@@ -125,9 +125,7 @@ class ChangeFinder:
         # A PVC and its PV are bound together, and make no sense apart.
         groups = [[kind for kind in _STORAGE if kind in others]]
         groups += ([kind] for kind in others if kind not in _STORAGE)
-        claims = {
-            f"{self._pod.namespace}/{self._pod.claim_name(v)}" for v in self._pod.spec.volumes
-        }
+        claims = {f"{self._pod.namespace}/{name}" for name in self._pod.pvc_names}
         for kinds in filter(None, groups):
             changes = [change for kind in kinds for change in _all_of(others[kind])]
             named = sorted(changes, key=lambda change: change.key not in claims)
@@ -178,7 +176,7 @@ def _weight_for(blocker: NodeBlocker, asked: Pod) -> Callable[[Pod], int] | None
     if blocker.plugin == "NodePorts":
         return lambda pod: len(host_ports(pod.spec) & host_ports(asked.spec))
     if blocker.plugin in ("NodeVolumeLimits", "VolumeRestrictions"):
-        return lambda pod: sum(bool(pod.claim_name(volume)) for volume in pod.spec.volumes)
+        return lambda pod: len(pod.pvc_names)
     return None
 
 
@@ -188,14 +186,14 @@ def _relation_to(pod: Pod) -> Callable[[Pod], bool]:
     selectors = [term.label_selector for term in terms]
     selectors += (constraint.label_selector for constraint in hard_constraints(pod.spec))
     own = [selector.compiled() for selector in selectors if selector is not None]
-    claims = set(filter(None, map(pod.claim_name, pod.spec.volumes)))
+    claims = set(pod.pvc_names)
 
     def is_related(other: Pod) -> bool:
         theirs = (t.label_selector for t in pod_terms(other.spec, anti=True))
         return (
             any(matches(selector, other.metadata.labels) for selector in own)
             or any(s is not None and matches(s.compiled(), pod.metadata.labels) for s in theirs)
-            or bool(claims and claims.intersection(map(other.claim_name, other.spec.volumes)))
+            or bool(claims and claims.intersection(other.pvc_names))
         )
 
     return is_related

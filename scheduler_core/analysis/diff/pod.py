@@ -160,7 +160,7 @@ def _as_new(explainer: Explainer, pod: Pod) -> Pod:
 
 def _claims_and_volumes(state: ClusterState, pod: Pod) -> Iterator[KubeObject]:
     """Claims come and go with their pod, so they are added to a state that lacks the pod."""
-    for name in filter(None, map(pod.claim_name, pod.spec.volumes)):
+    for name in pod.pvc_names:
         if claim := state.objects.get(PersistentVolumeClaim, name, pod.namespace):
             yield claim
             if volume := state.objects.get(PersistentVolume, claim.spec.volume_name):

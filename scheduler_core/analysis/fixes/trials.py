@@ -116,7 +116,7 @@ class FixTrials:
                 pod = source.successor(pod, edits)
         except InputError:
             return None
-        searched = pod.spec.resource_claims or any(map(pod.claim_name, pod.spec.volumes))
+        searched = pod.spec.resource_claims or pod.pvc_names
         each = _NODE_SEARCHED if searched or self._engine.extenders else _NODE_FILTERED
         self._count(each * len(state.nodes))
         engine = self._context.engine_without_preemption
@@ -159,7 +159,7 @@ def _recreated(pod: Pod, sandbox: Sandbox, revised: bool) -> Pod:
     """Stricter than `Sandbox.recreate`: assumes no volume, and deletes only the pod's claims."""
     find = sandbox.state.objects.get
     claims = [
-        *(find(PersistentVolumeClaim, pod.claim_name(v), pod.namespace) for v in pod.spec.volumes),
+        *(find(PersistentVolumeClaim, name, pod.namespace) for name in pod.pvc_names),
         *(
             find(ResourceClaim, entry.resource_claim_name, pod.namespace)
             for entry in pod.status.resource_claim_statuses

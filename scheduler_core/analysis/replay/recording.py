@@ -73,7 +73,7 @@ def from_dump(snapshot: Snapshot) -> Recording:
     for time, pod in sorted(((time or end, pod) for time, pod in dated), key=itemgetter(0)):
         journal += [(time, Put(unplaced(pod))), (time, Put(pod))]
     staying = list(fixed.values())
-    kept = {f"{p.namespace}/{p.claim_name(volume)}" for p in staying for volume in p.spec.volumes}
+    kept = {f"{pod.namespace}/{name}" for pod in staying for name in pod.pvc_names}
     provisioned = {
         claim.key
         for claim in snapshot.of(PersistentVolumeClaim)

@@ -1,8 +1,6 @@
 """Argument types that several parts of a DeschedulerPolicy share, and label selector parsing."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 from itertools import pairwise
 from typing import Annotated, Any, Literal
@@ -30,15 +28,6 @@ _OPERATORS: dict[str, Literal["In", "NotIn", "Gt", "Lt"]] = {
     ">": "Gt",
     "<": "Lt",
 }
-
-
-@contextmanager
-def in_field(field: str) -> Iterator[None]:
-    """Prefixes this field's path to that of any InputError raised inside."""
-    try:
-        yield
-    except InputError as error:
-        raise error.within(field=field) from None
 
 
 class IncludeExclude(ConfigStruct, frozen=True):

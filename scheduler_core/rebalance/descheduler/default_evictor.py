@@ -13,13 +13,13 @@ from scheduler_core.disruption.pdbs import PDBTracker
 from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.admission import SYSTEM_CLASSES, SYSTEM_PRIORITY
 from scheduler_core.model.duration import parse_duration
-from scheduler_core.model.errors import InputError
+from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.meta import Count, Name, OwnerReference
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.policy import PriorityClass
 from scheduler_core.model.selectors import matches
 from scheduler_core.model.storage import PersistentVolumeClaim
-from scheduler_core.rebalance.descheduler.arguments import StrictSelector, in_field, parse_selector
+from scheduler_core.rebalance.descheduler.arguments import StrictSelector, parse_selector
 from scheduler_core.rebalance.descheduler.node_fit import NodeFit, ready_nodes
 from scheduler_core.state import ClusterState
 
@@ -84,9 +84,9 @@ class DefaultEvictor(ConfigStruct, frozen=True):
             raise InputError("takes a name or a value, not both", field="priorityThreshold")
         self.label_selector.check("labelSelector")
         self.namespace_label_selector.check("namespaceLabelSelector")
-        with in_field("minPodAge"):
+        with located(field="minPodAge"):
             parse_duration(self.min_pod_age or "0")
-        with in_field("nodeSelector"):
+        with located(field="nodeSelector"):
             parse_selector(self.node_selector)
 
     @property
