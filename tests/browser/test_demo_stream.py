@@ -9,7 +9,7 @@ from tests.support.dashboard.server import serving
 @pytest.fixture
 def own_demo(tmp_path):
     """Live mode stays on, and would change what other tests see in the shared demo."""
-    with serving(tmp_path, "--demo") as server:
+    with serving(tmp_path, "--demo", first_start=True) as server:
         yield server.url
 
 

@@ -117,9 +117,9 @@ class ControlPlane(Api):
             f"--listen-peer-urls={peer}",
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
-            # A lone member has nobody to wait for before it elects itself.
-            "--heartbeat-interval=10",
-            "--election-timeout=100",
+            # A lone member has nobody to wait for. Quicker ticks would keep it busy when idle.
+            "--heartbeat-interval=100",
+            "--election-timeout=500",
         )
 
     def start_apiserver(self, *flags: str) -> None:

@@ -4,16 +4,20 @@ import json
 import os
 import re
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from websockets.sync.client import connect
 
 KSCHEDULER = str(Path(sys.executable).with_name("kscheduler"))
+_DATABASE = "kscheduler.sqlite3"
 _START_SECONDS = 90
 _THEIRS = ("KSCHEDULER_", "KUBERNETES_", "DATABASE_URL", "REDIS_URL", "CELERY_")
 
@@ -52,8 +56,22 @@ def manage(folder, *arguments):
     return subprocess.check_output(command, text=True, timeout=60, env=environment()).strip()
 
 
+@cache
+def _migrated_database():
+    with TemporaryDirectory() as folder:
+        manage(Path(folder), "migrate")
+        with closing(sqlite3.connect(Path(folder, "data", _DATABASE))) as database:
+            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        return Path(folder, "data", _DATABASE).read_bytes()
+
+
 @contextmanager
-def serving(folder, *arguments, **variables):
+def serving(folder, *arguments, first_start=False, **variables):
+    """A new data folder gets a migrated database, to save time, unless it is a `first_start`."""
+    data = folder / "data" / ("demo" if "--demo" in arguments else "")
+    if not first_start and not (data / _DATABASE).exists():
+        data.mkdir(parents=True, exist_ok=True)
+        (data / _DATABASE).write_bytes(_migrated_database())
     log = folder / "serve.log"
     command = [KSCHEDULER, "serve", "--port", "0", "--data-dir", folder / "data", *arguments]
     with log.open("w") as output:

@@ -33,7 +33,7 @@ def refusal(folder, *arguments, **variables):
 
 
 def test_a_dump_is_served_behind_the_link_and_survives_a_restart(tmp_path, dump):
-    with serving(tmp_path, "-f", dump, KSCHEDULER_MAX_UPLOAD_MB="1") as server:
+    with serving(tmp_path, "-f", dump, first_start=True, KSCHEDULER_MAX_UPLOAD_MB="1") as server:
         assert "/accounts/sign-in/" in Visitor(server.url).get("/").url
         visitor = Visitor(server.url, server.link)
         assert visitor.get("/").url == f"{server.url}/clusters/prod/"
