@@ -6,6 +6,7 @@ name, so both callers get the same one. A recorded config holds placeholders for
 
 import base64
 import contextlib
+import functools
 import json
 import ssl
 import subprocess
@@ -138,6 +139,7 @@ def _serve(context: ssl.SSLContext | None = None) -> Iterator[str]:
             server.shutdown()
 
 
+@functools.cache
 def _self_signed() -> tuple[ssl.SSLContext, bytes]:
     with tempfile.TemporaryDirectory() as folder:
         key, certificate = Path(folder, "key"), Path(folder, "certificate")
