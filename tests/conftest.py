@@ -2,7 +2,8 @@ import pytest
 
 pytest_plugins = ["tests.support.cluster.fixtures", "tests.support.dashboard.browser"]
 
-_SLOWEST = ("tests/faults/", "tests/deployed/", "tests/browser/", "tests/cluster/", "tests/chart/")
+# The longest go first, so that no worker is left alone with one at the end.
+_FIRST = ("faults", "deployed", "browser", "cluster", "chart", "conformance", "releases", "ui")
 
 
 def pytest_addoption(parser):
@@ -12,12 +13,21 @@ def pytest_addoption(parser):
 def pytest_itemcollected(item):
     if "kube_binaries" in item.fixturenames:
         item.add_marker("cluster")
+    # With --dist loadgroup, a module's servers start once, and so does the browser tests' demo.
+    folder = item.path.parent.name
+    shares_the_demo = folder == "browser" and "demo" in item.fixturenames
+    group = "demo" if shares_the_demo else item.path.stem
+    item.add_marker(pytest.mark.xdist_group(f"{folder}.{group}"))
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    """Those that start servers go first, so that no worker is left alone with one at the end."""
     if not config.getoption("--full"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
         items[:] = [item for item in items if not item.get_closest_marker("full")]
-    items.sort(key=lambda item: not item.nodeid.startswith(_SLOWEST))
+    items.sort(key=_turn)
+
+
+def _turn(item):
+    folder = item.nodeid.split("/")[1]
+    return _FIRST.index(folder) if folder in _FIRST else len(_FIRST)

@@ -6,6 +6,9 @@ import shutil
 import pytest
 from playwright.sync_api import Error, expect, sync_playwright
 
+# The headless shell loads a page with a third of the processor time.
+_BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser")
+
 expect.set_options(timeout=30_000)
 
 
@@ -13,7 +16,7 @@ expect.set_options(timeout=30_000)
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
-        path = shutil.which("chromium") or shutil.which("chromium-browser")
+        path = next(filter(None, map(shutil.which, _BROWSERS)), None)
         try:
             browser = playwright.chromium.launch(executable_path=path)
         except Error as error:
