@@ -9,7 +9,6 @@ import msgspec
 import yaml
 from django.http import HttpRequest
 
-from kscheduler_ui.clusters.status import running_schedulers_of
 from kscheduler_ui.common.http import page_of
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.runs.storable import storable_manifests
@@ -177,7 +176,7 @@ class ResilienceRun(RunType):
 @contextmanager
 def _trials(ctx: RunContext) -> Iterator[Trials]:
     with ctx.cluster() as at:
-        yield ctx.trials(at, running_schedulers_of(ctx.run.cluster))
+        yield ctx.trials(at)
 
 
 def _output(ctx: RunContext, result: Replicas | NodePlan | Spare | Resilience) -> RunOutput:

@@ -51,9 +51,9 @@ class RunContext:
         engine, running = at.simulation_engine(), running_schedulers_of(self.run.cluster)
         return AnalysisContext(at.state, engine, at.now, running=running, progress=self.progress)
 
-    def trials(self, at: ClusterAt, running: dict[str, bool]) -> Trials:
-        """Simulations on a fork. `running` says which additional schedulers are at work."""
-        engine = at.simulation_engine()
+    def trials(self, at: ClusterAt) -> Trials:
+        """Simulations on a fork."""
+        engine, running = at.simulation_engine(), running_schedulers_of(self.run.cluster)
         return Trials(at.state.fork(), engine, at.now, running=running, progress=self.progress)
 
 

@@ -37,7 +37,7 @@ class RightSizeRun(RunType):
     def work(self, ctx: RunContext) -> RunOutput:
         question = convert(ctx.request, RightSizeQuestion)
         with ctx.cluster() as at:
-            result = right_size(ctx.trials(at, {}), profiles_at(at), question)
+            result = right_size(ctx.trials(at), profiles_at(at), question)
             if result.ok:
                 result.notes[:0] = at.notes(at.state.objects.of(Pod), "drain")
         return RunOutput(result.verdict, result.ok, result)
@@ -80,7 +80,7 @@ class ColocationRun(RunType):
     def work(self, ctx: RunContext) -> RunOutput:
         question = convert(ctx.request, ColocationQuestion)
         with ctx.cluster() as at:
-            result = colocate(ctx.trials(at, {}), profiles_at(at), question)
+            result = colocate(ctx.trials(at), profiles_at(at), question)
         return RunOutput(result.verdict, result.ok, result)
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from scheduler_core.cli import options
 from scheduler_core.cli.inputs import read_engine, read_running, read_view, report_gaps
 from scheduler_core.cli.options import CommonOptions
 from scheduler_core.cli.terminal import print_and_exit, progress
-from scheduler_core.model.errors import InputError
+from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.pod import Pod
 from scheduler_core.snapshot import read_documents
 
@@ -114,10 +114,8 @@ def _run(
     view = read_view(common.files, common.target, read_engine(common.config), common.seed)
     report_gaps(view.warnings(view.state.objects.of(Pod), "drain" if drains else None))
     running = read_running(view, common.files, common.target) if drains else {}
-    try:
+    with located(file=file or ""):
         result = run_trials(view, ask, running)
-    except InputError as error:
-        raise error.within(file=file or "") from None
     print_and_exit(result, common.output, print_result, doubtful=result.doubtful)
 
 
@@ -130,13 +128,4 @@ def run_trials(view: ClusterView, ask: Callable[[Trials], Any], running: dict[st
         def on_progress(done: int, total: int) -> None:
             report(f"Simulating: {done / max(total, 1):.0%}")
 
-        return ask(
-            Trials(
-                view.state,
-                view.engine,
-                view.now,
-                seed=view.seed,
-                running=running,
-                progress=on_progress,
-            )
-        )
+        return ask(Trials(view.state, view.engine, view.now, view.seed, running, on_progress))

@@ -10,7 +10,7 @@ from scheduler_core.cluster.target import CURRENT, Target
 from scheduler_core.framework.config import KIND, SchedulerConfig, parse_config, read_config
 from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.not_judged import require_whole_cluster
-from scheduler_core.model.errors import InputError
+from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot, Unread
 from scheduler_core.model.text import counted, listed
@@ -89,14 +89,12 @@ def read_recording(
     if files != [path] or target.flags:
         raise InputError("is a range, which cannot be merged with other input", file=path)
     content = read_range(path)
-    try:
+    with located(file=path):
         journal = decode_journal(content.journal)
         if any(time.tzinfo is None for time, _ in journal):
             raise InputError("has a time without a zone", field="journal")
         objects = load_stream(io.BytesIO(content.snapshot), path).objects
         config = parse_config(content.config, path)
-    except InputError as error:
-        raise error.within(file=path) from None
     return Recording(objects, journal, content.start, content.end), config
 
 
@@ -123,7 +121,5 @@ def read_engine(config_file: str | None) -> Engine:
 
 
 def engine_from(config: SchedulerConfig, config_file: str) -> Engine:
-    try:
+    with located(file=config_file, obj=KIND):
         return build_engine(config)
-    except InputError as error:
-        raise error.within(file=config_file, obj=KIND) from None

@@ -10,7 +10,7 @@ from scheduler_core.cli.terminal import Format, print_and_exit, progress, warn
 from scheduler_core.cluster.target import Target
 from scheduler_core.framework.config import read_config
 from scheduler_core.model.decoding import convert
-from scheduler_core.model.errors import InputError
+from scheduler_core.model.errors import InputError, located
 from scheduler_core.plugins import build_engine
 
 if TYPE_CHECKING:
@@ -75,10 +75,8 @@ def replay(
     # Whoever made a range file must not get to choose what is called or loaded here.
     current = read_engine(config) if own else build_engine(stored, trusted=False)
     trusted = own or base is not None
-    try:
+    with located(file=against or ""):
         other = build_engine(change.applied_to(base or current.config), trusted=trusted)
-    except InputError as error:
-        raise error.within(file=against or "") from None
     with progress("Replaying") as report:
         result = run_replay(
             recording,

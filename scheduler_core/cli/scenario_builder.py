@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from scheduler_core.framework.engine import Engine
-from scheduler_core.model.errors import InputError
+from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.pod import Pod
 from scheduler_core.plugins import build_engine
@@ -35,10 +35,8 @@ class ScenarioBuilder:
         self.scenario = replace(self.scenario, steps=(*self.scenario.steps, step))
 
     def apply(self, file: str) -> None:
-        try:
+        with located(file=file):
             manifests = flattened([each for each in read_documents(file) if each is not None])
-        except InputError as error:
-            raise error.within(file=file) from None
         self.add(file, Step(apply=tuple(map(self._in_namespace, manifests))))
 
     def reschedule(self, target: str, state: ClusterState) -> None:
@@ -56,14 +54,10 @@ class ScenarioBuilder:
         self.add("--reschedule", Step(reschedule=Reschedule(pod=pod, workload=workload)))
 
     def engine(self, base: Engine) -> Engine:
-        try:
+        with located(file=self._file, obj=KIND):
             config = self.scenario.scheduler.applied_to(base.config)
-        except InputError as error:
-            raise error.within(file=self._file, obj=KIND) from None
-        try:
+        with located(file=self._file, obj=KIND, field="scheduler"):
             return base if config == base.config else build_engine(config)
-        except InputError as error:
-            raise error.within(file=self._file, obj=KIND, field="scheduler") from None
 
     @contextmanager
     def locating_errors(self) -> Iterator[None]:

@@ -13,6 +13,7 @@ from scheduler_core.cli.capacity import run_trials
 from scheduler_core.cli.inputs import (
     read_engine,
     read_recording,
+    read_running,
     read_snapshot,
     read_view,
     report_gaps,
@@ -115,7 +116,8 @@ def _run(
         _read_earlier(path, samples)
     if not (samples or len(objects.of(PodMetrics)) or len(objects.of(NodeMetrics))):
         warn(f"Warning: The input has no measured use. Fetch it with: {FETCH_COMMAND}")
-    result = run_trials(view, lambda trials: ask(trials, Profiles(samples.rollup())), {})
+    running = read_running(view, common.files, common.target)
+    result = run_trials(view, lambda trials: ask(trials, Profiles(samples.rollup())), running)
     drains = isinstance(result, RightSize) and result.ok
     report_gaps(view.warnings(objects.of(Pod), "drain" if drains else None))
     print_and_exit(result, common.output, print_result)

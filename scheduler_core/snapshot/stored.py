@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from scheduler_core.model.decoding import convert, to_json
-from scheduler_core.model.errors import InputError
+from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.meta import Count, Struct, Time
 from scheduler_core.model.snapshot import Snapshot
 
@@ -58,12 +58,10 @@ def dumps(snapshot: Snapshot) -> bytes:
 
 def read_header(data: Any) -> Header:
     """Raises InputError."""
-    try:
+    with located(field=HEADER_KEY):
         version = convert(data, _Versioned).version
         if version <= VERSION:
             return convert(data, Header)
-    except InputError as error:
-        raise error.within(field=HEADER_KEY) from None
     raise InputError(
         f"is a snapshot in format {version}, and this kscheduler reads up to format {VERSION}; "
         "upgrade kscheduler"

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from scheduler_core.framework import plugin
+from scheduler_core.framework import calling
 
 # Of CPU, so that a busy machine does not count. An example needs a few hundredths of a second.
 _HANG_SECONDS = 20
@@ -22,16 +22,16 @@ def guarded():
     earlier = signal.signal(signal.SIGVTALRM, _hung)
     signal.setitimer(signal.ITIMER_VIRTUAL, _HANG_SECONDS)
     # The framework turns a plugin's exception into a failed attempt, and only logs it.
-    level = plugin.logger.level
-    plugin.logger.setLevel(logging.DEBUG)
-    plugin.logger.addFilter(_crashed)
+    level = calling.logger.level
+    calling.logger.setLevel(logging.DEBUG)
+    calling.logger.addFilter(_crashed)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", RuntimeWarning)
             yield
     finally:
-        plugin.logger.removeFilter(_crashed)
-        plugin.logger.setLevel(level)
+        calling.logger.removeFilter(_crashed)
+        calling.logger.setLevel(level)
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, earlier)
 

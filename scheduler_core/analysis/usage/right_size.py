@@ -189,7 +189,7 @@ def _stage(trials: Trials, state: ClusterState, start: int, end: int) -> Trials:
     def progress(done: int, total: int) -> None:
         trials.report(start + (end - start) * done // max(total, 1), 1000)
 
-    return Trials(state, trials.engine, trials.now, seed=trials.seed, progress=progress)
+    return Trials(state, trials.engine, trials.now, trials.seed, trials.running, progress)
 
 
 def _reference(pod: Pod) -> str:

@@ -28,6 +28,12 @@ def resources_in_patch(advice):
     return container["resources"]
 
 
+def test_no_node_is_freed_of_pods_whose_scheduler_is_not_running():
+    profiles = profiles_of(OVERSIZED)
+    stopped = trials_of(*OVERSIZED, running={"default-scheduler": False})
+    assert [n.node for n in right_size(stopped, profiles, RightSizeQuestion()).spare] == ["n3"]
+
+
 def test_nodes_are_freed_beyond_the_spare_ones_and_the_rehearsal_agrees():
     cluster = [*OVERSIZED, budget("web", maxUnavailable=1)]
     result = ask(cluster)
