@@ -120,7 +120,7 @@ def explain(
                     # An explanation of 5,000 nodes is large, so only each pod's cause is kept.
                     deque(each, maxlen=0)
                     groups = group_pods(view.state, causes)
-                    print_pending(view, groups, len(unplaced), namespace, node or [], fixer)
+                    print_pending(view, groups, set(unplaced), namespace, node or [], fixer)
     raise typer.Exit(NO_PLACE if unplaced else NOT_JUDGED if unjudged else 0)
 
 

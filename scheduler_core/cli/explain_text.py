@@ -1,6 +1,6 @@
 """Explanations, fixes and the list of Pending pods, as text for a terminal."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from string import ascii_uppercase
 from typing import TYPE_CHECKING
@@ -200,12 +200,12 @@ def _rejections(page: TerminalPage, explanation: Explanation) -> None:
 def print_pending(
     view: ClusterView,
     groups: list[PendingGroup],
-    unplaced: int,
+    unplaced: Collection[str],
     namespace: str | None,
     nodes: Sequence[str],
     fixer: Fixer | None,
 ) -> None:
-    """`unplaced` is the number of the groups' pods that have no place."""
+    """`unplaced` has the keys of the groups' pods that have no place."""
     page, unseen = TerminalPage(), why_pods_incomplete(view.state, namespace)
     count = sum(len(group.pods) for group in groups)
     unjudged = sum(len(group.pods) for group in groups if group.outcome == "not judged")
@@ -213,7 +213,7 @@ def print_pending(
         print_explanation(page, view, view.explain(groups[0].pods[0]), nodes, fixer)
     elif count:
         tallies = {
-            f"{unplaced:,} {'has' if unplaced == 1 else 'have'} no place": unplaced,
+            f"{len(unplaced):,} {'has' if len(unplaced) == 1 else 'have'} no place": len(unplaced),
             f"{unjudged:,} cannot be judged": unjudged,
         }
         tally = " and ".join(text for text, number in tallies.items() if number)
@@ -225,7 +225,8 @@ def print_pending(
         # Pods without a controller need not be alike, so each has its own fixes.
         apart = [replace(g, pods=[pod]) for g in groups if not g.name for pod in g.pods]
         entries = [*(group for group in groups if group.name), *apart]
-        entries.sort(key=lambda group: group.outcome in ("fits", "preempts"))
+        entries.sort(key=lambda group: group.pods[0].key)
+        entries.sort(key=lambda g: g.pods[0].key not in unplaced and g.outcome != "not judged")
         _groups(page, view, entries[:_MAX_WORKLOADS], nodes, fixer)
         page.line()
         if more := sum(len(group.pods) for group in entries[_MAX_WORKLOADS:]):

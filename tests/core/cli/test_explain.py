@@ -143,6 +143,15 @@ def test_the_table_leads_with_the_verdict_and_answers_why_not(dump):
     assert ["Total", "442", "436"] in [line.split() for line in text.splitlines()]
 
 
+def test_pods_of_another_scheduler_that_fit_do_not_crowd_out_one_that_does_not(dump):
+    others = [
+        pod(f"a-{i}", schedulerName="volcano", meta=owned_by("Job", f"j{i}")) for i in range(40)
+    ]
+    path = dump(*BIG_AND_SMALL, *others, filler("zbig", None, "64"))
+    lines = run("explain", "-f", path, "--pending").stdout.splitlines()
+    assert lines[2].startswith("default/zbig is Pending")
+
+
 def test_pending_pods_are_grouped_and_those_with_no_place_come_first(dump):
     replicas = [filler(f"job-{i}", None, "64", meta=owned_by("Job", "job")) for i in range(5)]
     stuck = pod("slow", on="big", status={"phase": "Pending"})
