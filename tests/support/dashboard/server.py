@@ -67,13 +67,11 @@ def _migrated_database():
 
 @contextmanager
 def serving(folder, *arguments, first_start=False, **variables):
-    """Unless it is a `first_start`, it is spared the migrations and the workers' system checks."""
+    """Unless it is a `first_start`, it is spared the migrations."""
     data = folder / "data" / ("demo" if "--demo" in arguments else "")
     if not first_start and not (data / _DATABASE).exists():
         data.mkdir(parents=True, exist_ok=True)
         (data / _DATABASE).write_bytes(_migrated_database())
-    if not first_start:
-        variables["CELERY_SKIP_CHECKS"] = "1"
     log = folder / "serve.log"
     command = [KSCHEDULER, "serve", "--port", "0", "--data-dir", folder / "data", *arguments]
     with log.open("w") as output:
