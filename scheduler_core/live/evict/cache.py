@@ -20,7 +20,7 @@ class HaltError(Exception):
     """The run ends here. The message says why, in whole sentences."""
 
 
-class ClusterCache:
+class InformerCache:
     """`state` changes only inside these methods, which call `guard` often."""
 
     def __init__(

@@ -10,7 +10,7 @@ from scheduler_core.cluster.interfaces import EvictionClient, EvictionResponse
 from scheduler_core.cluster.rate_limit import Guard
 from scheduler_core.disruption.check import BUILT_IN_SCHEDULERS, Running
 from scheduler_core.framework.engine import Engine
-from scheduler_core.live.evict.cache import SYNC_TIMEOUT_SECONDS, ClusterCache, HaltError
+from scheduler_core.live.evict.cache import SYNC_TIMEOUT_SECONDS, HaltError, InformerCache
 from scheduler_core.live.evict.progress import MoveState, Pace, Progress, ProgressStore
 from scheduler_core.live.evict.replacement import ReplacementTracker, is_ready, pdbs_are_synced
 from scheduler_core.model.pod import Pod
@@ -32,7 +32,7 @@ class MoveContext:
     policy: Policy
     engine: Engine
     pace: Pace
-    cache: ClusterCache
+    cache: InformerCache
     evictor: EvictionClient
     store: ProgressStore
     guard: Guard

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from scheduler_core.cluster.interfaces import EvictionLink
 from scheduler_core.framework.clock import Clock, wall_clock
 from scheduler_core.framework.engine import Engine
-from scheduler_core.live.evict.cache import ClusterCache, HaltError
+from scheduler_core.live.evict.cache import HaltError, InformerCache
 from scheduler_core.live.evict.move import MoveContext, PodMove
 from scheduler_core.live.evict.progress import Pace, Progress, ProgressStore, Summary, summary_of
 from scheduler_core.model.errors import InputError
@@ -44,7 +44,7 @@ def apply_plan(
     def guard() -> None:
         _halt_for(store.stop_reason() or link.lock.why_not_held())
 
-    cache = ClusterCache(link.informers, guard, clock, poll_seconds)
+    cache = InformerCache(link.informers, guard, clock, poll_seconds)
     context = MoveContext(policy, engine, pace, cache, link.evictor, store, guard, link.running)
     with ExitStack() as cleanup:
         for close in (link.lock.release, link.informers.stop, link.evictor.close):
