@@ -228,8 +228,8 @@ def _send(
     timeout: urllib3.Timeout,
     options: dict[str, Any],
 ) -> Any:
-    if login.wires and options.get("body"):
-        return login.wires.request(method, url, headers, timeout, options["body"])
+    if login.raw_pool and options.get("body"):
+        return login.raw_pool.request(method, url, headers, timeout, options["body"])
     return login.pool.request(
         method, url, headers=headers, timeout=timeout, retries=False, redirect=False, **options
     )

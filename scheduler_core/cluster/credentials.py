@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from scheduler_core.cluster.exec_plugin import find_program, run_plugin
 from scheduler_core.cluster.kubeconfig import ResolvedContext, resolve_context
+from scheduler_core.cluster.raw_http import RawHttpPool, raw_pool_for
 from scheduler_core.cluster.target import Impersonation, Target
 from scheduler_core.cluster.transport import KeyPair, pool_for, read_pem
-from scheduler_core.cluster.wires import Wires, wires_beside
 from scheduler_core.model.errors import InputError
 
 Headers = tuple[tuple[str, str], ...]
@@ -26,14 +26,14 @@ _RENEW_PERIOD_SECONDS = 1.0
 
 class Login(NamedTuple):
     pool: urllib3.PoolManager
-    wires: Wires | None
+    raw_pool: RawHttpPool | None
     headers: Headers
     pair: KeyPair | None
 
     def close(self) -> None:
         self.pool.clear()
-        if self.wires:
-            self.wires.clear()
+        if self.raw_pool:
+            self.raw_pool.clear()
 
 
 class _AuthData(NamedTuple):
@@ -54,7 +54,7 @@ class Credentials:
         self._lock = threading.Lock()
         pair = _client_key_pair(resolved)
         pool = pool_for(resolved, pair)
-        self._login = Login(pool, wires_beside(pool, self.server), (), pair)
+        self._login = Login(pool, raw_pool_for(pool, self.server), (), pair)
         self._stale_at = self._expiry = self._renewed_at = self._failed_at = -math.inf
         self._failure: InputError | None = None
         if not (resolved.user.exec or resolved.user.auth_provider):
@@ -99,7 +99,7 @@ class Credentials:
             if (auth.pair, resolved.cluster) != (login.pair, self._resolved.cluster):
                 pool = pool_for(resolved, auth.pair)
                 login.close()
-                login = Login(pool, wires_beside(pool, self.server), (), auth.pair)
+                login = Login(pool, raw_pool_for(pool, self.server), (), auth.pair)
         except InputError as error:
             self._failure, self._failed_at = error, time.time()
             raise

@@ -6,7 +6,7 @@ import pytest
 import urllib3
 from urllib3.exceptions import ConnectTimeoutError, ProtocolError, ReadTimeoutError
 
-from scheduler_core.cluster.wires import Wires, wires_beside
+from scheduler_core.cluster.raw_http import RawHttpPool, raw_pool_for
 
 OK = b"HTTP/1.1 201 Created\r\nContent-Length: 2\r\nretry-after: 3\r\n\r\nhi"
 HANG_UP, SILENCE = None, b""
@@ -19,25 +19,25 @@ def scripted(*connections):
 
     def serve():
         for answers in connections:
-            with listener.accept()[0] as wire:
+            with listener.accept()[0] as sock:
                 for answer in answers:
-                    heard.append(wire.recv(4096))
+                    heard.append(sock.recv(4096))
                     if answer == SILENCE:
-                        wire.recv(1)
+                        sock.recv(1)
                     elif answer:
-                        wire.sendall(answer)
+                        sock.sendall(answer)
             ended.release()
 
     def post(path="/x", headers=None, read_seconds=10):
         timeout = urllib3.Timeout(connect=10, read=read_seconds)
-        return wires.request("POST", server + path, headers or {}, timeout, b"{}")
+        return pool.request("POST", server + path, headers or {}, timeout, b"{}")
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         server = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        wires = Wires(server, {"maxsize": 2})
+        pool = RawHttpPool(server, {"maxsize": 2})
         threading.Thread(target=serve, daemon=True).start()
         yield post, heard, ended
-        wires.clear()
+        pool.clear()
 
 
 @pytest.mark.parametrize(
@@ -84,5 +84,5 @@ def test_text_cannot_start_a_line_of_the_request():
 
 
 def test_a_proxy_is_left_to_urllib3():
-    assert wires_beside(urllib3.ProxyManager("http://127.0.0.1:1"), "https://127.0.0.1:2") is None
-    assert wires_beside(urllib3.PoolManager(), "https://127.0.0.1:2") is not None
+    assert raw_pool_for(urllib3.ProxyManager("http://127.0.0.1:1"), "https://127.0.0.1:2") is None
+    assert raw_pool_for(urllib3.PoolManager(), "https://127.0.0.1:2") is not None
