@@ -1,10 +1,11 @@
 """Heartbeat files, which a process without a port touches for as long as it can do its work."""
 
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException
 from pathlib import Path
+
+import urllib3
 
 from kscheduler_ui.common.environment import data_folder
 
@@ -41,9 +42,8 @@ def check_role(role: str, port: int) -> str:
 
 def _check_web(port: int) -> str:
     try:
-        with closing(HTTPConnection("127.0.0.1", port, timeout=_PROBE_SECONDS)) as connection:
-            connection.request("GET", "/readyz")
-            response = connection.getresponse()
-            return "" if response.status == HTTPStatus.OK else f"/readyz answers {response.status}"
-    except (OSError, HTTPException) as error:
+        url = f"http://127.0.0.1:{port}/readyz"
+        status = urllib3.request("GET", url, timeout=_PROBE_SECONDS, retries=False).status
+    except urllib3.exceptions.HTTPError as error:
         return f"/readyz does not answer on port {port}: {error}"
+    return "" if status == HTTPStatus.OK else f"/readyz answers {status}"
