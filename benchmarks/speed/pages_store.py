@@ -33,7 +33,7 @@ from scheduler_core.analysis.usage.profiles import running_workloads
 from scheduler_core.analysis.usage.rollup import DAY_SECONDS, roll_up
 from scheduler_core.cluster.interfaces import Health
 from scheduler_core.framework.config import SchedulerConfig, with_scheduler_name
-from scheduler_core.live.observer.agreement import compare
+from scheduler_core.live.observer.reconstruction import compare
 from scheduler_core.live.records import Record
 from scheduler_core.live.status import Status
 from scheduler_core.model.decoding import decode_object, to_manifest

@@ -21,7 +21,7 @@ from kscheduler_ui.decisions.models import DISAGREEMENTS, StoredDecision
 from kscheduler_ui.decisions.queries import newest
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.filtering import num_nodes_to_find
-from scheduler_core.live.observer.agreement import best_preset
+from scheduler_core.live.observer.reconstruction import best_preset
 from scheduler_core.plugins.presets import PRESETS, with_preset
 
 WINDOW = 1000

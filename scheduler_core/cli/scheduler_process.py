@@ -4,7 +4,10 @@ import logging
 import signal
 from contextlib import ExitStack
 from functools import partial
+from http import HTTPStatus
 from threading import Event, Thread
+
+from prometheus_client import CONTENT_TYPE_LATEST
 
 from scheduler_core.cluster.connection import ClusterError, Connection
 from scheduler_core.cluster.link import link_to
@@ -12,13 +15,29 @@ from scheduler_core.cluster.rate_limit import Backoff
 from scheduler_core.cluster.rbac import missing_permissions
 from scheduler_core.cluster.target import Target
 from scheduler_core.framework.engine import Engine
-from scheduler_core.live.http_server import serving_in_background
+from scheduler_core.live.http_server import HttpRequest, HttpResponse, serving_in_background
 from scheduler_core.live.logs import log_problems
 from scheduler_core.live.scheduler.config import LiveConfig
 from scheduler_core.live.scheduler.loop import Loop
-from scheduler_core.live.scheduler.probes import handle_probe
 from scheduler_core.model.pod import DEFAULT_SCHEDULER
 from scheduler_core.versions import __version__
+
+
+def _handle_probe(loop: Loop, request: HttpRequest) -> HttpResponse:
+    if request.method != "GET":
+        return HttpResponse(HTTPStatus.NOT_IMPLEMENTED, b"Only GET is supported.\n")
+    if request.path == "/metrics":
+        return HttpResponse(HTTPStatus.OK, loop.metrics.render(), CONTENT_TYPE_LATEST)
+    if request.path == "/healthz":
+        return HttpResponse(HTTPStatus.OK, b"ok\n")
+    if request.path != "/readyz":
+        return HttpResponse(HTTPStatus.NOT_FOUND, b"There are /metrics, /healthz and /readyz.\n")
+    # A standby is ready, or a rolling update would wait for ever on its first new replica.
+    status = loop.status()
+    ready = status.health.connected and status.phase != "starting"
+    text = f"{status.health.problem or status.phase}\n".encode()
+    return HttpResponse(HTTPStatus.OK if ready else HTTPStatus.SERVICE_UNAVAILABLE, text)
+
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +60,7 @@ def run(config: LiveConfig, engine: Engine, target: Target, host: str, port: int
         )
         loop = Loop(link, engine, live=True)
         if port is not None:
-            probes = serving_in_background(partial(handle_probe, loop), host, port)
+            probes = serving_in_background(partial(_handle_probe, loop), host, port)
             port = cleanup.enter_context(probes)
         stopped = Event()
         cleanup.callback(stopped.set)

@@ -8,17 +8,19 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain
 
+import numpy as np
+
 from scheduler_core.explain import notes
 from scheduler_core.explain.context import OUR_OWN, Basis, ExplanationContext, Note
 from scheduler_core.explain.estimate import DEVICE_KINDS, without_pod
 from scheduler_core.explain.explanation import Explanation
 from scheduler_core.explain.notes import gaps_now
-from scheduler_core.explain.restore import restore_details
 from scheduler_core.explain.sentences import binding_failure
 from scheduler_core.explain.startup import events_of
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.not_judged import why_pods_incomplete
+from scheduler_core.framework.results import Blocker
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.kinds import WATCHED
 from scheduler_core.model.node import Node
@@ -28,6 +30,38 @@ from scheduler_core.model.text import listed
 from scheduler_core.snapshot import Gap, gaps
 from scheduler_core.state import ClusterState
 from scheduler_core.versions import MIRRORED_KUBERNETES
+
+
+def _restore_details(stored: Decision, replayed: Decision) -> Decision:
+    """A stored decision with the details of its replay, wherever the two agree."""
+    if replayed.nodes != stored.nodes:
+        return stored
+    unused = {_blocker_key(blocker): blocker for blocker in replayed.blockers}
+    blockers = []
+    for blocker in stored.blockers:
+        match = unused.pop(_blocker_key(blocker), None)
+        if match is None or (blocker.nodes & ~match.nodes).any():
+            blockers.append(blocker)
+        else:
+            blockers.append(replace(blocker, detail=match.detail))
+            unused[_blocker_key(blocker)] = replace(match, nodes=match.nodes & ~blocker.nodes)
+    for blocker in unused.values():
+        # A costly filter skipped the nodes that were rejected already. These go last, so that
+        # no node's first blocker changes.
+        nodes = blocker.nodes & ~stored.feasible
+        if blocker.plugin in stored.unchecked and nodes.any():
+            cause = replace(blocker.cause, joint=False)
+            blockers.append(replace(blocker, cause=cause, nodes=nodes))
+    inputs = {}
+    if np.isin(stored.scored, replayed.scored).all():
+        inputs = {column.plugin: column.detail for column in replayed.scores}
+    scores = [replace(column, detail=inputs.get(column.plugin)) for column in stored.scores]
+    return replace(stored, blockers=blockers, scores=scores)
+
+
+def _blocker_key(blocker: Blocker) -> tuple[str, str, str]:
+    return blocker.plugin, blocker.cause.reason, blocker.caption
+
 
 # The reasons that kube-scheduler gives when it finds no object of a kind.
 _ABSENCES = {
@@ -176,7 +210,7 @@ class Explainer:
         decision = fresh = self.engine.decide(world, asked, now, seed=seed)
         decision.moment = state.moment()
         if stored:
-            decision = restore_details(replace(stored), fresh)
+            decision = _restore_details(replace(stored), fresh)
         favour(decision, real)
         more = chain(notes.about_claims(pod, asked), self._deciding_bugs(world, asked, fresh))
         return Explanation(decision, self._context(state, pod, decision, basis, real, more))

@@ -3,7 +3,7 @@
 import pytest
 
 from scheduler_core import build_engine
-from scheduler_core.live.observer.agreement import best_preset
+from scheduler_core.live.observer.reconstruction import best_preset
 from scheduler_core.plugins.presets import PRESETS
 from tests.support.build import node, pod
 from tests.support.builders import devices

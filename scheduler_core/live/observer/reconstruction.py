@@ -1,6 +1,6 @@
 """Runs our engine on another scheduler's attempt, and compares the two results."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -15,14 +15,13 @@ from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Attempt
 from scheduler_core.framework.scoring import run_scores
-from scheduler_core.live.observer.agreement import compare
 from scheduler_core.live.observer.attempts import (
     ObservedAttempt,
     has_scheduler_error,
     scheduling_failure_of,
 )
 from scheduler_core.live.observer.claim_writes import claims_awaited
-from scheduler_core.live.records import Record
+from scheduler_core.live.records import Agreement, Record
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
@@ -34,6 +33,41 @@ from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints
 from scheduler_core.state.objects import ObjectStore
 from scheduler_core.state.pod_info import PodInfo
+
+_MIN_WINS = 10
+_WINS_PER_LOSS = 4
+_BINDINGS_PER_WIN = 4
+
+
+def compare(decision: Decision, node: str) -> Agreement:
+    """`node` is the other scheduler's choice, or empty if it found none."""
+    if decision.failed:
+        return ""
+    if not node:
+        return "overlooked" if decision.node else "refused"
+    if node not in decision.nodes:
+        return ""
+    row = decision.nodes.index(node)
+    if not decision.feasible[row]:
+        return "infeasible"
+    return "best" if row in decision.best_rows else "lower"
+
+
+def best_preset(ranks: Sequence[tuple[int, dict[str, int]]]) -> str | None:
+    """The preset that clearly explains the bindings better than the present config, if any does.
+
+    Each item is one binding's rank under the present config, and under each preset. A scheduler
+    that samples nodes often misses rank 1 under its own config, so ranks are compared with each
+    other: a preset wins a binding by halving its rank, and loses it by any worse rank.
+    """
+    clear = {}
+    for name in sorted({name for _, tried in ranks for name in tried}):
+        pairs = [(present, tried[name]) for present, tried in ranks if name in tried]
+        wins = sum(2 * preset <= present for present, preset in pairs)
+        losses = sum(preset > present for present, preset in pairs)
+        if wins >= max(_MIN_WINS, _WINS_PER_LOSS * losses, len(pairs) / _BINDINGS_PER_WIN):
+            clear[name] = wins - losses
+    return max(clear, key=clear.__getitem__, default=None)
 
 
 @dataclass(slots=True)

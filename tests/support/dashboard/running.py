@@ -12,7 +12,7 @@ from kscheduler_ui.engine.recorder import Recorder
 from scheduler_core import Explainer, build_engine
 from scheduler_core.cluster.interfaces import Health
 from scheduler_core.framework.config import SchedulerConfig
-from scheduler_core.live.observer.agreement import compare
+from scheduler_core.live.observer.reconstruction import compare
 from scheduler_core.live.records import Record
 from scheduler_core.live.status import Status
 from scheduler_core.model.pod import Pod

@@ -1,7 +1,7 @@
 import pytest
 
 from scheduler_core import build_engine
-from scheduler_core.live.observer.agreement import best_preset
+from scheduler_core.live.observer.reconstruction import best_preset
 from scheduler_core.plugins.presets import with_preset
 from tests.support.build import engine_of
 
