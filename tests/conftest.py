@@ -1,4 +1,11 @@
+import os
+
 import pytest
+
+# For the hundreds of processes that the tests start: Go's collect garbage less often, and NumPy
+# starts no threads, which it would never use.
+os.environ.setdefault("GOGC", "400")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 pytest_plugins = ["tests.support.cluster.fixtures", "tests.support.dashboard.browser"]
 

@@ -69,7 +69,7 @@ def print_explanation(
 
 def print_autoscaler(page: TerminalPage, view: ClusterView, pods: list[Pod]) -> None:
     for gist, event in autoscaler_events(view.state, pods):
-        page.line(f"{event.reporter}: {gist}. {event.message}", indent=2)
+        page.line(f"{event.reporter}: {gist} ({event.message})", indent=2)
 
 
 def print_fixes(page: TerminalPage, findings: "FixReport") -> None:
