@@ -15,8 +15,15 @@ from tests.support.manifests import listing
 pytestmark = pytest.mark.full
 
 
-def test_a_pending_pod_gets_a_fix_and_a_drain_is_rehearsed(page, demo):
-    page.goto(demo)
+@pytest.fixture
+def own_demo(tmp_path):
+    """In the shared one, a tour may have found the fixes already."""
+    with serving(tmp_path, "--demo") as server:
+        yield server.url
+
+
+def test_a_pending_pod_gets_a_fix_and_a_drain_is_rehearsed(page, own_demo):
+    page.goto(own_demo)
     follow(page, "thumbnail-backfill")
     expect(page.get_by_label("Verdict")).to_contain_text("spot=true:NoSchedule")
     press(page, "Find fixes")

@@ -140,7 +140,15 @@ def test_the_api_server(site, watching):
     eventually(lambda: len(site.api.call("GET", unbound)["items"]) == 0)
 
 
-def test_a_backup_taken_under_load_can_be_restored(site):
+def test_restoring(site):
+    # In this order, since a database that has been restored once looks like a dump for good.
+    assert "Live mode is on" in after_losing_the_fingerprint(site, restored=False)
+    a_backup_taken_under_load_is_restored(site)
+    assert "Live mode is off" in after_losing_the_fingerprint(site, restored=True)
+    site.visitor.go_live("prod")
+
+
+def a_backup_taken_under_load_is_restored(site):
     stack, visitor = site.stack, site.visitor
     recorded_once(visitor, earlier := site.load.goes_on())
     url, file = stack.secret("kscheduler/database-url"), site.folder / "kscheduler.dump"
@@ -162,21 +170,19 @@ def test_a_backup_taken_under_load_can_be_restored(site):
     assert gaps(visitor) == before + 1
 
 
-def test_a_database_without_a_fingerprint_is_disarmed_only_if_it_came_from_a_dump(site):
+def after_losing_the_fingerprint(site, restored):
     stack, visitor = site.stack, site.visitor
     url, file = stack.secret("kscheduler/database-url"), site.folder / "kscheduler.dump"
-    for restored, state in ((False, "on"), (True, "off")):
-        stack.stop("engine-1")
-        with psycopg.connect(url) as connection:
-            connection.execute("UPDATE deployed_installation SET fingerprint = ''")
-        if restored:
-            subprocess.run([program("pg_dump"), "-Fc", f"--file={file}", url], check=True)
-            restore = [program("pg_restore"), "--clean", "--single-transaction"]
-            subprocess.run([*restore, f"--dbname={url}", file], check=True)
-        stack.start("engine-1")
-        eventually(lambda: fingerprint_at(url))
-        assert f"Live mode is {state}" in visitor.get("/clusters/prod/live/").text
-    visitor.go_live("prod")
+    stack.stop("engine-1")
+    with psycopg.connect(url) as connection:
+        connection.execute("UPDATE deployed_installation SET fingerprint = ''")
+    if restored:
+        subprocess.run([program("pg_dump"), "-Fc", f"--file={file}", url], check=True)
+        restore = [program("pg_restore"), "--clean", "--single-transaction"]
+        subprocess.run([*restore, f"--dbname={url}", file], check=True)
+    stack.start("engine-1")
+    eventually(lambda: fingerprint_at(url))
+    return visitor.get("/clusters/prod/live/").text
 
 
 def fingerprint_at(url):
