@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from scheduler_core.rebalance.descheduler.strategy_run import ProtectedPod
 from scheduler_core.simulate.measures import ResultStruct
 
 Verdict = Literal["move", "remove", "skip"]
@@ -31,16 +32,6 @@ class PlanEntry(ResultStruct, frozen=True):
     tied: list[str] = []
     """The nodes that score as high as `to`, including `to`. A plan keeps MAX_TIED of them."""
     tied_count: int = 0
-
-
-class ProtectedPod(ResultStruct, frozen=True):
-    """A pod that a strategy considered but did not select."""
-
-    pod: str
-    node: str
-    strategy: str
-    why: str
-    """A clause that pods can be grouped by, such as "it belongs to a DaemonSet"."""
 
 
 class StrategySummary(ResultStruct, frozen=True):

@@ -14,9 +14,10 @@ from scheduler_core.rebalance.descheduler.strategy_run import (
     EvictionCandidate,
     EvictionTracker,
     PolicyLimits,
+    ProtectedPod,
     StrategyRun,
 )
-from scheduler_core.rebalance.plan import ProtectedPod, StrategySummary
+from scheduler_core.rebalance.plan import StrategySummary
 from scheduler_core.rebalance.policy import EnabledStrategy, Policy
 from scheduler_core.rebalance.strategies import MOVING
 from scheduler_core.rebalance.strategies.base import MovingStrategy

@@ -13,7 +13,7 @@ from scheduler_core.model.selectors import Selector, matches
 from scheduler_core.model.text import counted
 from scheduler_core.rebalance.descheduler.arguments import IncludeExclude
 from scheduler_core.rebalance.descheduler.default_evictor import EvictorPlugin
-from scheduler_core.rebalance.plan import ProtectedPod
+from scheduler_core.simulate.measures import ResultStruct
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Mask, rows_of
 from scheduler_core.state.pod_info import PodInfo
@@ -30,6 +30,16 @@ class EvictionCandidate:
     strategy: str
     reason: str
     """A clause with the facts, such as "n1 is overused: 85% of its CPU, against 60%"."""
+
+
+class ProtectedPod(ResultStruct, frozen=True):
+    """A pod that a strategy considered but did not select."""
+
+    pod: str
+    node: str
+    strategy: str
+    why: str
+    """A clause that pods can be grouped by, such as "it belongs to a DaemonSet"."""
 
 
 class PolicyLimits(NamedTuple):
