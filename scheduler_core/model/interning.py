@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from itertools import islice
 from typing import Any, Literal
 
 import msgspec
-from msgspec.structs import astuple, fields, force_setattr
+from msgspec import Raw
+from msgspec.structs import FieldInfo, astuple, fields, force_setattr
 
 from scheduler_core.model.decoding import Json, encode_json, json_decoder
 from scheduler_core.model.meta import KubeObject, ObjectMeta, Struct
 from scheduler_core.model.pod import Pod, PodSpec, PodStatus
-from scheduler_core.model.unmodelled import may_have_unmodelled
+from scheduler_core.model.unmodelled import IRRELEVANT, struct_probe
 
 _SHARED: dict[type[Struct], tuple[str, ...]] = {
     ObjectMeta: ("labels", "owner_references"),
@@ -50,10 +52,8 @@ class PodInterner:
                         force_setattr(holder, field, self._intern(field, part))
 
     def decode_pods(self, manifests: Sequence[Json]) -> list[Pod] | None:
-        """Decodes and interns many pods. None if any needs coercion or is not a pod."""
+        """Decodes and interns many pods. None if any is unusual, or is not a pod."""
         try:
-            if any(may_have_unmodelled(manifest, Pod) for manifest in manifests):
-                return None
             drafts = map(astuple, map(json_decoder(_pod_draft()).decode, manifests))
             columns = zip(_SHARED, zip(*drafts, strict=True), strict=False)
             parts = [self._from_drafts(model, column) for model, column in columns]
@@ -63,10 +63,11 @@ class PodInterner:
 
     def _from_drafts(self, model: type[Struct], drafts: Sequence[Struct]) -> list[Any]:
         """Builds structs column by column, so that a pod with cached fields runs no Python."""
-        columns: list[Iterable[Any]] = list(zip(*map(astuple, drafts), strict=True))
-        for position, field in _shared_fields(model):
+        every = zip(*map(astuple, drafts), strict=True)
+        columns: list[Iterable[Any]] = list(islice(every, len(model.__struct_fields__)))
+        for position, (field, probe) in _cached_fields(model).items():
             if field.name not in self._caches:
-                self._caches[field.name] = _FieldCache(field, self._intern)
+                self._caches[field.name] = _FieldCache(field, probe, self._intern)
             columns[position] = map(
                 self._caches[field.name].__getitem__, map(bytes, columns[position])
             )
@@ -82,9 +83,10 @@ class _FieldCache(dict[bytes, object]):
     """One field's decoded values by raw JSON. JSON that differs in dropped fields shares one."""
 
     def __init__(
-        self, field: msgspec.structs.FieldInfo, share: Callable[[str, object], object]
+        self, field: FieldInfo, probe: Any, share: Callable[[str, object], object]
     ) -> None:
         self._field = field
+        self._probe = json_decoder(probe).decode
         self._decode = json_decoder(field.type).decode
         self._share = share
         self._size_bytes = 0
@@ -96,6 +98,7 @@ class _FieldCache(dict[bytes, object]):
             self.clear()
             self._size_bytes = 0
         if json:
+            self._probe(json)
             part = self._share(field.name, self._decode(json))
         else:
             part = field.default_factory() if callable(field.default_factory) else field.default
@@ -104,13 +107,24 @@ class _FieldCache(dict[bytes, object]):
 
 
 @cache
-def _shared_fields(model: type[Struct]) -> list[tuple[int, msgspec.structs.FieldInfo]]:
-    return [(at, field) for at, field in enumerate(fields(model)) if field.name in _SHARED[model]]
+def _cached_fields(model: type[Struct]) -> dict[int, tuple[FieldInfo, Any]]:
+    """The fields that are shared or may hold an unmodelled one, by position, with their probes."""
+    probes = _probes(model)
+    return {
+        position: (field, probe)
+        for position, field in enumerate(fields(model))
+        if (probe := probes.get(field.encode_name, Raw)) is not Raw or field.name in _SHARED[model]
+    }
+
+
+def _probes(model: type[Struct]) -> dict[str, Any]:
+    probe = struct_probe(model)
+    return {field.name: field.type for field in fields(probe)} if probe else {}
 
 
 @cache
 def _pod_draft() -> type:
-    """A Pod whose shared fields are left as JSON."""
+    """A Pod whose cached fields are left as JSON."""
     metadata, spec, status = map(_draft, _SHARED)
     parts: Any = [("metadata", metadata), ("spec", spec), ("status", status, status())]
     # JSON lets a key be repeated, so one that begins as a pod can end as something else.
@@ -119,11 +133,16 @@ def _pod_draft() -> type:
 
 
 def _draft(model: type[Struct]) -> type:
-    declared = []
-    for field in fields(model):
+    """It also fails where the model's probe does, which saves `may_have_unmodelled` its pass."""
+    declared: list[Any] = []
+    probes = _probes(model)
+    for position, field in enumerate(fields(model)):
         kind = field.type
         default = {"default": field.default, "default_factory": field.default_factory}
-        if field.name in _SHARED[model]:
-            kind, default = msgspec.Raw, {"default": msgspec.Raw()}
+        if position in _cached_fields(model):
+            kind, default = Raw, {"default": Raw()}
         declared.append((field.name, kind, msgspec.field(name=field.encode_name, **default)))
-    return msgspec.defstruct(f"{model.__name__}Draft", declared, bases=(Struct,), frozen=True)
+        probes.pop(field.encode_name, None)
+    declared += [(name, kind, None) for name, kind in probes.items()]
+    name, strict = f"{model.__name__}Draft", model in IRRELEVANT
+    return msgspec.defstruct(name, declared, bases=(Struct,), forbid_unknown_fields=strict)

@@ -212,7 +212,7 @@ def _fields(model: type) -> dict[str, types.Type | None]:
 
 @cache
 def _probe_decoder(model: type) -> msgspec.json.Decoder[Any] | None:
-    probe = _struct_probe(model)
+    probe = struct_probe(model)
     return msgspec.json.Decoder(probe) if probe else None
 
 
@@ -226,12 +226,12 @@ def _probe(info: types.Type) -> Any:
         case types.DictType() if inner := _probe(info.value_type):
             return dict[str, inner]  # type: ignore[valid-type]
         case types.StructType():
-            return _struct_probe(info.cls)
+            return struct_probe(info.cls)
     return None
 
 
 @cache
-def _struct_probe(model: type) -> type | None:
+def struct_probe(model: type) -> type | None:
     inner = {f.encode_name: probe for f in struct_fields(model) if (probe := _probe(f.type))}
     if not (inner or model in IRRELEVANT or model in RELEVANT_IF):
         return None
