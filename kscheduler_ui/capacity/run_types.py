@@ -1,14 +1,14 @@
 """The run types of capacity planning: replicas, nodes, spare and resilience."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 import yaml
 from django.http import HttpRequest
 
+from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.common.http import page_of
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.runs.storable import storable_manifests
@@ -23,7 +23,6 @@ from scheduler_core.analysis.capacity.resilience import (
     ResilienceQuestion,
 )
 from scheduler_core.analysis.capacity.spare import Spare, SpareQuestion, find_spare
-from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.analysis.view import Evicting
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.pod import Pod
@@ -48,8 +47,9 @@ class ReplicasRun(RunType):
         return f"count the replicas of {question.subject()} that would fit"
 
     def work(self, ctx: RunContext) -> RunOutput:
-        with _trials(ctx) as trials:
-            return _output(ctx, count_replicas(trials, convert(ctx.request, ReplicasQuestion)))
+        question = convert(ctx.request, ReplicasQuestion)
+        with ctx.cluster() as at:
+            return _output(at, count_replicas(ctx.trials(at), question))
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         result, zones = msgspec.convert(data, Replicas), Counter[str]()
@@ -73,8 +73,9 @@ class NodesRun(RunType):
         return f"find nodes for the Pending pods, from {source}"
 
     def work(self, ctx: RunContext) -> RunOutput:
-        with _trials(ctx) as trials:
-            return _output(ctx, plan_nodes(trials, convert(ctx.request, NodesQuestion)))
+        question = convert(ctx.request, NodesQuestion)
+        with ctx.cluster() as at:
+            return _output(at, plan_nodes(ctx.trials(at), question))
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         result = msgspec.convert(data, NodePlan)
@@ -100,8 +101,8 @@ class SpareRun(RunType):
         return "find nodes that could be emptied"
 
     def work(self, ctx: RunContext) -> RunOutput:
-        with _trials(ctx) as trials:
-            return _output(ctx, find_spare(trials))
+        with ctx.cluster() as at:
+            return _output(at, find_spare(ctx.trials(at)))
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         result = msgspec.convert(data, Spare)
@@ -142,16 +143,17 @@ class ResilienceRun(RunType):
         return [{"failures": failures[part::parts]} for part in range(parts)] if parts > 1 else []
 
     def work(self, ctx: RunContext) -> RunOutput:
-        with _trials(ctx) as trials:
+        with ctx.cluster() as at:
+            trials = ctx.trials(at)
             if ctx.run.parent_id:
                 return RunOutput("", True, resilience.try_failures(trials, ctx.request["failures"]))
-            return _output(ctx, resilience.assess(trials, convert(ctx.request, ResilienceQuestion)))
+            return _output(at, resilience.assess(trials, convert(ctx.request, ResilienceQuestion)))
 
     def merge(self, ctx: RunContext, parts: list[Any]) -> RunOutput:
         question = convert(ctx.request, ResilienceQuestion)
-        return _output(
-            ctx, resilience.sum_up(msgspec.convert(parts, list[PartialResilience]), question)
-        )
+        result = resilience.sum_up(msgspec.convert(parts, list[PartialResilience]), question)
+        with ctx.cluster() as at:
+            return _output(at, result)
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         result = msgspec.convert(data, Resilience)
@@ -173,16 +175,9 @@ class ResilienceRun(RunType):
                 yield *facts, "", 0, "", ""
 
 
-@contextmanager
-def _trials(ctx: RunContext) -> Iterator[Trials]:
-    with ctx.cluster() as at:
-        yield ctx.trials(at)
-
-
-def _output(ctx: RunContext, result: Replicas | NodePlan | Spare | Resilience) -> RunOutput:
-    with ctx.cluster() as at:
-        evicting: Evicting = "drain" if isinstance(result, Spare) else None
-        result.notes[:0] = at.notes(at.state.objects.of(Pod), evicting)
+def _output(at: ClusterAt, result: Replicas | NodePlan | Spare | Resilience) -> RunOutput:
+    evicting: Evicting = "drain" if isinstance(result, Spare) else None
+    result.notes[:0] = at.notes(at.state.objects.of(Pod), evicting)
     return RunOutput(result.verdict, result.ok, result)
 
 

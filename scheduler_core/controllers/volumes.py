@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from scheduler_core.model.meta import KubeObject, ObjectMeta, ObjectReference
+from scheduler_core.model.meta import KubeObject, ObjectMeta, ObjectReference, annotated
 from scheduler_core.model.node import ZONE, Node
 from scheduler_core.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
 from scheduler_core.model.storage import (
@@ -40,8 +40,8 @@ def unbound_pvc(claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
 
 
 def with_volume(claim: PersistentVolumeClaim, volume: str) -> PersistentVolumeClaim:
-    meta = replace(claim.metadata, annotations=claim.metadata.annotations | {BIND_COMPLETED: "yes"})
-    return replace(claim, metadata=meta, spec=replace(claim.spec, volume_name=volume))
+    spec = replace(claim.spec, volume_name=volume)
+    return annotated(replace(claim, spec=spec), BIND_COMPLETED, "yes")
 
 
 def bound_pvc(claim: PersistentVolumeClaim, volume: PersistentVolume) -> PersistentVolumeClaim:
@@ -84,14 +84,8 @@ def provision_immediate(claim: PersistentVolumeClaim, state: ClusterState) -> li
         or claim.spec.volume_name
     ):
         return []
-    terms = tuple(
-        NodeSelectorTerm(
-            tuple(Requirement(rule.key, "In", rule.values) for rule in term.match_label_expressions)
-        )
-        for term in storage_class.allowed_topologies
-    )
     name = f"what-if.{claim.namespace}.{claim.name}"
-    return [new_pv(claim, name, terms), with_volume(claim, name)]
+    return [new_pv(claim, name, storage_class.allowed_terms), with_volume(claim, name)]
 
 
 def provision_for_node(

@@ -8,7 +8,7 @@ import zstandard
 from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.framing import HEADER_BYTES, BinaryFormat
 from scheduler_core.model.meta import Time, plausible_time
-from scheduler_core.snapshot.files import MAX_FILE_BYTES, read_whole, size_text, unreadable
+from scheduler_core.snapshot.files import MAX_FILE_BYTES, read_file, size_text
 
 SUFFIX = ".ksr"
 
@@ -42,11 +42,7 @@ def is_range_file(path: str) -> bool:
 
 def read_range(path: str) -> RangeFile:
     """Raises InputError."""
-    try:
-        with Path(path).open("rb") as stream:
-            data = read_whole(stream, path, MAX_FILE_BYTES)
-    except OSError as error:
-        raise unreadable(error, path) from None
+    data = read_file(path, MAX_FILE_BYTES)
     with located(file=path), _FORMAT.decoding(data) as body:
         content = msgspec.msgpack.decode(body, type=RangeFile)
         # The journal is unpacked in one piece.

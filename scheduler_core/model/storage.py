@@ -4,7 +4,12 @@ from typing import Literal
 
 from scheduler_core.model.meta import Count, KubeObject, ObjectReference, Struct, Unmodelled
 from scheduler_core.model.quantity import Quantity, ResourceList
-from scheduler_core.model.selectors import LabelSelector, NodeSelector
+from scheduler_core.model.selectors import (
+    LabelSelector,
+    NodeSelector,
+    NodeSelectorTerm,
+    Requirement,
+)
 from scheduler_core.model.volumes import CloudDisks, PersistentVolumeClaimSpec
 
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
@@ -89,6 +94,15 @@ class StorageClass(StorageObject, frozen=True):
     provisioner: str = ""
     volume_binding_mode: Literal["Immediate", "WaitForFirstConsumer"] = "Immediate"
     allowed_topologies: tuple[TopologyTerm, ...] = ()
+
+    @property
+    def allowed_terms(self) -> tuple[NodeSelectorTerm, ...]:
+        """`allowedTopologies`, as the terms of a node selector."""
+        rules = (
+            tuple(Requirement(rule.key, "In", rule.values) for rule in term.match_label_expressions)
+            for term in self.allowed_topologies
+        )
+        return tuple(map(NodeSelectorTerm, rules))
 
 
 class CSIDriverSpec(Struct, frozen=True):

@@ -8,7 +8,7 @@ from typing import Any
 from scheduler_core.model.coercion import free_form
 from scheduler_core.model.errors import InputError
 from scheduler_core.snapshot.documents import documents
-from scheduler_core.snapshot.files import read_whole, unreadable
+from scheduler_core.snapshot.files import read_file, read_whole
 from scheduler_core.snapshot.json_reader import plain
 from scheduler_core.snapshot.text import TextBuffer
 
@@ -20,12 +20,7 @@ FoundConfig = tuple[str, dict[str, Any]]
 
 def read_documents(path: str | Path) -> list[Any]:
     """The documents of one small JSON or YAML file, as plain data. Raises InputError."""
-    try:
-        with Path(path).open("rb") as stream:
-            data = read_whole(stream, str(path), MAX_CONFIG_BYTES)
-    except OSError as error:
-        raise unreadable(error, str(path)) from None
-    return parse_documents(data, str(path))
+    return parse_documents(read_file(path, MAX_CONFIG_BYTES), str(path))
 
 
 def parse_documents(data: bytes, name: str) -> list[Any]:

@@ -67,8 +67,13 @@ def files_in_stream(stream: IO[bytes], name: str, limits: Limits = LIMITS) -> It
             yield File(name, TextBuffer(chunks, limits.chunk_bytes), direct=True)
 
 
-def unreadable(error: OSError, name: str) -> InputError:
-    return InputError(f"cannot be read: {error.strerror or error}", file=name)
+def read_file(path: str | Path, limit_bytes: int) -> bytes:
+    """Raises InputError."""
+    try:
+        with Path(path).open("rb") as stream:
+            return read_whole(stream, str(path), limit_bytes)
+    except OSError as error:
+        raise _unreadable(error, str(path)) from None
 
 
 def read_whole(stream: IO[bytes], name: str, limit_bytes: int) -> bytes:
@@ -240,12 +245,16 @@ class _Unpacker:
             yield from self.files(stream, name, direct=False, depth=depth + 1)
 
 
+def _unreadable(error: OSError, name: str) -> InputError:
+    return InputError(f"cannot be read: {error.strerror or error}", file=name)
+
+
 @contextmanager
 def _reading(name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise unreadable(error, str(error.filename or name)) from None
+        raise _unreadable(error, str(error.filename or name)) from None
 
 
 @contextmanager

@@ -19,11 +19,12 @@ from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import CORDON
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
+from scheduler_core.model.storage import PersistentVolume
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.state import ClusterState, Delete, Put
 from scheduler_core.state.arrays import rows_of
+from scheduler_core.state.objects import pvcs_of
 
 _MAX_NODES = 12
 _MAX_BLOCKERS = 3
@@ -160,11 +161,10 @@ def _as_new(explainer: Explainer, pod: Pod) -> Pod:
 
 def _claims_and_volumes(state: ClusterState, pod: Pod) -> Iterator[KubeObject]:
     """Claims come and go with their pod, so they are added to a state that lacks the pod."""
-    for name in pod.pvc_names:
-        if claim := state.objects.get(PersistentVolumeClaim, name, pod.namespace):
-            yield claim
-            if volume := state.objects.get(PersistentVolume, claim.spec.volume_name):
-                yield volume
+    for claim in pvcs_of(pod, state.objects):
+        yield claim
+        if volume := state.objects.get(PersistentVolume, claim.spec.volume_name):
+            yield volume
     for entry in pod.spec.resource_claims + pod.status.resource_claim_statuses:
         if devices := state.objects.get(ResourceClaim, entry.resource_claim_name, pod.namespace):
             yield devices

@@ -20,6 +20,7 @@ from scheduler_core.model.workloads import ReplicaSet, workload_of
 from scheduler_core.plugins.common.pvcs import is_owned_by
 from scheduler_core.simulate.sandbox import Sandbox, admission_of
 from scheduler_core.state import ClusterState
+from scheduler_core.state.objects import pvcs_of
 from scheduler_core.state.pod_info import PodInfo
 
 REVISION_LABELS = ("pod-template-hash", "controller-revision-hash")
@@ -159,7 +160,7 @@ def _recreated(pod: Pod, sandbox: Sandbox, revised: bool) -> Pod:
     """Stricter than `Sandbox.recreate`: assumes no volume, and deletes only the pod's claims."""
     find = sandbox.state.objects.get
     claims = [
-        *(find(PersistentVolumeClaim, name, pod.namespace) for name in pod.pvc_names),
+        *pvcs_of(pod, sandbox.state.objects),
         *(
             find(ResourceClaim, entry.resource_claim_name, pod.namespace)
             for entry in pod.status.resource_claim_statuses

@@ -8,12 +8,11 @@ import numpy as np
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.results import Blocker, Cause
 from scheduler_core.model.quantity import format_amount, format_apart, to_amount
-from scheduler_core.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
+from scheduler_core.model.selectors import NodeSelector
 from scheduler_core.model.storage import (
     CSIDriver,
     CSIStorageCapacity,
     PersistentVolume,
-    StorageClass,
 )
 from scheduler_core.model.text import counted, listed
 from scheduler_core.plugins.common.node_selectors import why_unmatched
@@ -47,7 +46,7 @@ def blockers_for(cycle: Cycle, waiting: DelayedPVC, nodes: Mask) -> list[Blocker
         return [Blocker(NO_VOLUME, nodes, (pvc.name,), _NoVolumeDetail(cycle, waiting).describe)]
     blockers = []
     if storage_class.allowed_topologies:
-        allowed = _allowed(storage_class)
+        allowed = NodeSelector(storage_class.allowed_terms)
 
         def why_outside(row: int) -> str:
             why = why_unmatched(allowed, cycle.nodes.objects[row])
@@ -68,14 +67,6 @@ def blockers_for(cycle: Cycle, waiting: DelayedPVC, nodes: Mask) -> list[Blocker
         short = nodes & (room < to_amount(_STORAGE, pvc.size_bytes * 1000))
         blockers.append(Blocker(NO_SPACE, short, facts, partial(_why_no_space, waiting, room)))
     return blockers
-
-
-def _allowed(storage_class: StorageClass) -> NodeSelector:
-    terms = (
-        tuple(Requirement(rule.key, "In", rule.values) for rule in term.match_label_expressions)
-        for term in storage_class.allowed_topologies
-    )
-    return NodeSelector(tuple(map(NodeSelectorTerm, terms)))
 
 
 class _CapacityCache:
