@@ -84,6 +84,8 @@ class PodSpec(Struct, frozen=True):
     host_network: bool = False
     volumes: tuple[Volume, ...] = ()
     resource_claims: tuple[PodResourceClaim, ...] = ()
+    active_deadline_seconds: int | None = None
+    """A ResourceQuota's Terminating scope reads it."""
     unmodelled: Unmodelled = ()
 
 

@@ -1,4 +1,4 @@
-"""Namespace, PriorityClass, RuntimeClass, LimitRange and PodDisruptionBudget."""
+"""Namespace, PriorityClass, RuntimeClass, LimitRange, ResourceQuota and PodDisruptionBudget."""
 
 from scheduler_core.model.meta import Int32, KubeObject, Labels, Struct, Time
 from scheduler_core.model.node import Toleration
@@ -57,6 +57,34 @@ class LimitRange(KubeObject, frozen=True):
     namespaced = True
 
     spec: LimitRangeSpec = LimitRangeSpec()
+
+
+class ScopeRequirement(Struct, frozen=True):
+    scope_name: str = ""
+    operator: str = "Exists"
+    values: tuple[str, ...] = ()
+
+
+class ScopeSelector(Struct, frozen=True):
+    match_expressions: tuple[ScopeRequirement, ...] = ()
+
+
+class ResourceQuotaSpec(Struct, frozen=True):
+    hard: ResourceList = {}
+    scopes: tuple[str, ...] = ()
+    scope_selector: ScopeSelector = ScopeSelector()
+
+
+class ResourceQuotaStatus(Struct, frozen=True):
+    used: ResourceList = {}
+
+
+class ResourceQuota(KubeObject, frozen=True):
+    plural = "resourcequotas"
+    namespaced = True
+
+    spec: ResourceQuotaSpec = ResourceQuotaSpec()
+    status: ResourceQuotaStatus = ResourceQuotaStatus()
 
 
 class PodDisruptionBudgetSpec(Struct, frozen=True):

@@ -22,7 +22,7 @@ IRRELEVANT: dict[type, frozenset[str]] = {
     model: frozenset(names.split())
     for model, names in {
         pod.PodSpec: """
-            activeDeadlineSeconds automountServiceAccountToken dnsConfig dnsPolicy
+            automountServiceAccountToken dnsConfig dnsPolicy
             enableServiceLinks ephemeralContainers evictionResponders hostAliases hostIPC hostPID
             hostname hostnameOverride imagePullSecrets os readinessGates restartPolicy
             securityContext serviceAccount serviceAccountName setHostnameAsFQDN

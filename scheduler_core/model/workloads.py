@@ -1,14 +1,41 @@
 """The objects that own pods, and Services."""
 
-from scheduler_core.model.meta import Count, KubeObject, Labels, ObjectMeta, Struct
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from scheduler_core.model.meta import Condition, Count, KubeObject, Labels, ObjectMeta, Struct
 from scheduler_core.model.pod import Pod, PodSpec
 from scheduler_core.model.selectors import LabelSelector
 from scheduler_core.model.volumes import PVCTemplate
+
+POD_TEMPLATE_HASH = "pod-template-hash"
+ROLLOUT_HASH = "rollouts-pod-template-hash"
+REVISION_HASH = "controller-revision-hash"
+
+IntOrPercent = Count | Annotated[str, Meta(pattern=r"^[0-9]{1,9}%$")]
 
 
 class PodTemplate(Struct, frozen=True):
     metadata: ObjectMeta = ObjectMeta()
     spec: PodSpec = PodSpec()
+    digest: str = ""
+    """Of the whole template, with the fields that are dropped. See `template_digest.py`."""
+
+
+class RollingUpdate(Struct, frozen=True):
+    max_surge: IntOrPercent | None = None
+    max_unavailable: IntOrPercent | None = None
+    partition: Count = 0
+
+
+class Strategy(Struct, frozen=True):
+    type: Literal["", "RollingUpdate", "Recreate", "OnDelete"] = ""
+    rolling_update: RollingUpdate = RollingUpdate()
+
+
+class Ordinals(Struct, frozen=True):
+    start: Count = 0
 
 
 class WorkloadSpec(Struct, frozen=True):
@@ -19,6 +46,10 @@ class WorkloadSpec(Struct, frozen=True):
     completions: Count | None = None
     volume_claim_templates: tuple[PVCTemplate, ...] = ()
     pod_management_policy: str = ""
+    strategy: Strategy = Strategy()
+    update_strategy: Strategy = Strategy()
+    paused: bool | None = None
+    ordinals: Ordinals = Ordinals()
 
 
 class Workload(KubeObject, frozen=True):
@@ -36,12 +67,37 @@ class ReplicaSet(Workload, frozen=True):
     plural = "replicasets"
 
 
+class StatefulSetStatus(Struct, frozen=True):
+    current_revision: str = ""
+    update_revision: str = ""
+
+
 class StatefulSet(Workload, frozen=True):
     plural = "statefulsets"
+
+    status: StatefulSetStatus = StatefulSetStatus()
 
 
 class DaemonSet(Workload, frozen=True):
     plural = "daemonsets"
+
+
+class RevisionSpec(Struct, frozen=True):
+    template: PodTemplate | None = None
+
+
+class RevisionData(Struct, frozen=True):
+    spec: RevisionSpec = RevisionSpec()
+
+
+class ControllerRevision(KubeObject, frozen=True):
+    """A template that a StatefulSet or DaemonSet has or had."""
+
+    api_version = "apps/v1"
+    plural = "controllerrevisions"
+    namespaced = True
+
+    data: RevisionData = RevisionData()
 
 
 class OnExitCodes(Struct, frozen=True):
@@ -68,6 +124,8 @@ class JobSpec(WorkloadSpec, frozen=True):
     backoff_limit: int | None = None
     backoff_limit_per_index: int | None = None
     pod_failure_policy: PodFailurePolicy = PodFailurePolicy()
+    pod_replacement_policy: str = ""
+    suspend: bool | None = None
 
 
 class UncountedPods(Struct, frozen=True):
@@ -78,6 +136,7 @@ class JobStatus(Struct, frozen=True):
     failed: int = 0
     succeeded: int = 0
     uncounted_terminated_pods: UncountedPods = UncountedPods()
+    conditions: tuple[Condition, ...] = ()
 
 
 class Job(Workload, frozen=True):
@@ -86,6 +145,76 @@ class Job(Workload, frozen=True):
 
     spec: JobSpec = JobSpec()
     status: JobStatus = JobStatus()
+
+
+class JobTemplate(Struct, frozen=True):
+    spec: JobSpec = JobSpec()
+
+
+class CronJobSpec(Struct, frozen=True):
+    job_template: JobTemplate = JobTemplate()
+    suspend: bool = False
+
+
+class CronJob(KubeObject, frozen=True):
+    """Read only from manifests that are applied."""
+
+    api_version = "batch/v1"
+    plural = "cronjobs"
+    namespaced = True
+
+    spec: CronJobSpec = CronJobSpec()
+
+
+class ScaleTarget(Struct, frozen=True):
+    kind: str = ""
+    name: str = ""
+
+
+class Present(Struct, frozen=True):
+    """A mapping whose content is not read."""
+
+
+class Canary(RollingUpdate, frozen=True):
+    traffic_routing: Present | None = None
+    dynamic_stable_scale: bool = False
+
+
+class RolloutStrategy(Struct, frozen=True):
+    blue_green: Present | None = None
+    canary: Canary = Canary()
+
+
+class RolloutSpec(Struct, frozen=True):
+    selector: LabelSelector | None = None
+    template: PodTemplate = PodTemplate()
+    workload_ref: ScaleTarget | None = None
+    replicas: Count = 1
+    strategy: RolloutStrategy = RolloutStrategy()
+
+
+class Rollout(KubeObject, frozen=True):
+    """Argo's. Read only from manifests that are applied."""
+
+    api_version = "argoproj.io/v1alpha1"
+    plural = "rollouts"
+    namespaced = True
+
+    spec: RolloutSpec = RolloutSpec()
+
+
+class HorizontalPodAutoscalerSpec(Struct, frozen=True):
+    scale_target_ref: ScaleTarget = ScaleTarget()
+    min_replicas: Count = 1
+    max_replicas: Count = 0
+
+
+class HorizontalPodAutoscaler(KubeObject, frozen=True):
+    api_version = "autoscaling/v2"
+    plural = "horizontalpodautoscalers"
+    namespaced = True
+
+    spec: HorizontalPodAutoscalerSpec = HorizontalPodAutoscalerSpec()
 
 
 class ReplicationControllerSpec(Struct, frozen=True):
@@ -117,7 +246,8 @@ def workload_of(pod: Pod) -> tuple[str, str]:
     owner = pod.metadata.controller
     if owner is None or owner.kind == "Node":
         return "Pod", pod.name
-    suffix = "-" + pod.metadata.labels.get("pod-template-hash", "")
-    if owner.kind == "ReplicaSet" and suffix != "-" and owner.name.endswith(suffix):
-        return "Deployment", owner.name.removesuffix(suffix)
+    if owner.kind == "ReplicaSet":
+        for kind, label in (("Deployment", POD_TEMPLATE_HASH), ("Rollout", ROLLOUT_HASH)):
+            if (digest := pod.metadata.labels.get(label)) and owner.name.endswith(f"-{digest}"):
+                return kind, owner.name.removesuffix(f"-{digest}")
     return owner.kind, owner.name
