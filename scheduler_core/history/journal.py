@@ -52,6 +52,6 @@ def _change(entry: _Stored, parts: PodInterner) -> Change:
         raise InputError(f"the journal holds a {entry.kind}: upgrade kscheduler to read it")
     if entry.manifest == _GONE:
         return Delete(KINDS[entry.kind], entry.key)
-    obj = decode_json(entry.manifest, KINDS[entry.kind])
+    obj = decode_json(entry.manifest, KINDS[entry.kind], stored=True)
     parts.share(obj)
     return Put(obj)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -14,12 +15,19 @@ from scheduler_core.model.kinds import CONVERSIONS, model_of
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.policy import LimitRange
 from scheduler_core.model.quantity import Quantity, parse_quantity
+from scheduler_core.model.template_digest import (
+    TEMPLATE_PATHS,
+    fill_from_json,
+    fill_from_manifest,
+    written_template,
+)
 from scheduler_core.model.unmodelled import (
     is_served,
     may_have_unmodelled,
     with_unmodelled,
     without_field,
 )
+from scheduler_core.model.workloads import ControllerRevision
 
 _QUANTITY = re.compile(
     r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)([numkMGTPE]|[KMGTPE]i|)"
@@ -59,6 +67,8 @@ K = TypeVar("K", bound=KubeObject)
 Json = bytes | memoryview | msgspec.Raw
 
 encode_json = msgspec.json.Encoder(enc_hook=Quantity.__str__).encode
+# Without the hook, a number such as 1e999 is an error even in a field that is dropped.
+_decode_plain = msgspec.json.Decoder(float_hook=float).decode
 
 
 def convert(data: object, target: type[T], fallback: Fallback | None = None) -> T:
@@ -90,6 +100,25 @@ def decode_as(data: object, model: type[K], api_version: str = "", *, live: bool
 
     `live` says that it comes straight from an API server, so that nobody could correct it.
     """
+    obj = _decode_fields(data, model, api_version, live)
+    if model in TEMPLATE_PATHS:
+        fill_from_manifest(obj, data)
+    return obj
+
+
+def _decode_fields(data: object, model: type[K], api_version: str, live: bool) -> K:
+    if model is not ControllerRevision or not isinstance(data, dict):
+        return _decode_leniently(data, model, api_version, live)
+    # Any controller may keep anything in `data`.
+    bare = _decode_leniently(data | {"data": None}, model, api_version, live)
+    owner, template = bare.metadata.controller, written_template(data, model) or {}
+    if template.keys() & {"$patch", "digest"} or (owner and owner.api_version == "apps/v1"):
+        with suppress(InputError):
+            return _decode_leniently(data, model, api_version, live)
+    return bare
+
+
+def _decode_leniently(data: object, model: type[K], api_version: str, live: bool) -> K:
     served = is_served(data)
 
     def fallback(value: object, info: types.Type, path: str) -> object:
@@ -111,18 +140,28 @@ def decode_as(data: object, model: type[K], api_version: str = "", *, live: bool
         raise error.within(obj=_title(data, model)) from None
 
 
-def decode_json(raw: Json, model: type[K], api_version: str = "", *, live: bool = False) -> K:
-    """Like `decode_as`, straight from JSON: fields that are not kept are never built."""
+def decode_json(
+    raw: Json, model: type[K], api_version: str = "", *, live: bool = False, stored: bool = False
+) -> K:
+    """Like `decode_as`, straight from JSON: fields that are not kept are never built.
+
+    `stored` says that kscheduler wrote it, so that no digest can be made from its template.
+    """
+    digested = model in TEMPLATE_PATHS and not stored
     try:
         if not ((api_version, model.__name__) in CONVERSIONS or may_have_unmodelled(raw, model)):
             try:
-                return json_decoder(model).decode(raw)  # type: ignore[no-any-return]
+                obj: K = json_decoder(model).decode(raw)
+                if not digested or fill_from_json(obj, raw):
+                    return obj
             except (msgspec.DecodeError, UnicodeDecodeError):
                 pass
-        data = msgspec.json.decode(str(raw, "utf-8", "replace"))
+        data = _decode_plain(str(raw, "utf-8", "replace"))
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(json_problem(error), obj=model.__name__) from None
-    return decode_as(data, model, api_version, live=live)
+    if digested:
+        return decode_as(data, model, api_version, live=live)
+    return _decode_fields(data, model, api_version, live)
 
 
 def json_problem(error: Exception) -> str:

@@ -16,7 +16,7 @@ REVISION_HASH = "controller-revision-hash"
 IntOrPercent = Count | Annotated[str, Meta(pattern=r"^[0-9]{1,9}%$")]
 
 
-class PodTemplate(Struct, frozen=True):
+class PodTemplate(Struct, frozen=True, omit_defaults=False):
     metadata: ObjectMeta = ObjectMeta()
     spec: PodSpec = PodSpec()
     digest: str = ""

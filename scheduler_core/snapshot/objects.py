@@ -15,13 +15,14 @@ from scheduler_core.model.kinds import KINDS, model_of
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Unread
+from scheduler_core.model.template_digest import forget_digest
 from scheduler_core.model.typos import find_typos
 from scheduler_core.model.unmodelled import is_served
 from scheduler_core.snapshot import sniffing
 from scheduler_core.snapshot.documents import documents
 from scheduler_core.snapshot.inventory import Inventory
 from scheduler_core.snapshot.json_reader import ListFields, plain
-from scheduler_core.snapshot.stored import HEADER_KEY, read_header
+from scheduler_core.snapshot.stored import HEADER_KEY, Header, read_header
 from scheduler_core.snapshot.text import TextBuffer
 
 MAX_LIST_DEPTH = 8
@@ -50,7 +51,8 @@ class _Place(NamedTuple):
     api_version: str = ""
     kind: str = ""
     in_list: bool = False
-    stored: bool = False
+    header: Header | None = None
+    """That of the stored snapshot in which it lies."""
     depth: int = 0
 
 
@@ -111,6 +113,12 @@ class ObjectReader:
     def _warn(self, problem: str) -> None:
         self._inventory.warn(f"{self._name}: {problem}.")
 
+    def _keep(self, obj: KubeObject, place: _Place) -> None:
+        if place.header and not place.header.known_kinds:
+            # Only now, because a header that follows the items is read after they are decoded.
+            forget_digest(obj)
+        self._inventory.add(obj, self._name, stored=place.header is not None)
+
     def _add(self, document: Any, place: _Place) -> None:
         if isinstance(document, Raw):
             stated = _stated_type(document)
@@ -121,7 +129,7 @@ class ObjectReader:
             document = _opened(document)
         if isinstance(document, KubeObject):
             self.recognised = True
-            self._inventory.add(document, self._name, place.stored)
+            self._keep(document, place)
         elif isinstance(document, list):
             self._add_each(document, place)
         elif isinstance(document, dict):
@@ -138,7 +146,7 @@ class ObjectReader:
         for index, item in enumerate(items):
             if isinstance(item, KubeObject):
                 self.recognised = True
-                self._inventory.add(item, self._name, place.stored)
+                self._keep(item, place)
             else:
                 self._add(item, _Place(f"{place.path}[{index}]", *inherited))
 
@@ -175,15 +183,15 @@ class ObjectReader:
                 raise InputError(f"must be a list, not {type_name(items)}", field=path)
             self._strays += 1
             return
-        stored = data.get(HEADER_KEY) is not None
-        if stored:
-            self._inventory.add_header(read_header(data[HEADER_KEY]))
+        header = None if data.get(HEADER_KEY) is None else read_header(data[HEADER_KEY])
+        if header:
+            self._inventory.add_header(header)
         item_kind = kind.removesuffix("List")
         if item_kind and model_of(api_version, item_kind):
             self._inventory.listed_kinds.add(item_kind)
         self.recognised |= bool(kind)
         implied = (api_version if item_kind else "", item_kind)
-        self._add_each(items, _Place(path, *implied, bool(kind), stored, place.depth))
+        self._add_each(items, _Place(path, *implied, bool(kind), header, place.depth))
 
     def _add_export(self, data: dict[str, Any], place: _Place) -> bool:
         """kube-scheduler-simulator exports a mapping of `pods`, `nodes`, `pvcs` and so on."""
@@ -215,7 +223,7 @@ class ObjectReader:
                 return
             decode = decode_json if isinstance(data, Raw) else decode_as
             obj = decode(data, model, api_version)
-            if not (obj.name or obj.metadata.generate_name or place.stored):
+            if not (obj.name or obj.metadata.generate_name or place.header):
                 raise InputError("is required", field="metadata.name")
         except InputError as error:
             if isinstance(error, UnknownValueError) and model and is_served(plain(data)):
@@ -226,10 +234,10 @@ class ObjectReader:
             # Without a name, only its position leads a reader to the object.
             title = error.obj if " " in error.obj else f"{kind} at {place.path or 'the top level'}"
             raise InputError(error.problem, obj=title, field=error.field) from None
-        if not place.stored:
+        if not place.header:
             self._check_hand_written(obj, data)
         self._inventory.parts.share(obj)
-        self._inventory.add(obj, self._name, place.stored)
+        self._keep(obj, place)
         self._objects += 1
         if self._objects % _OBJECTS_PER_REPORT == 1:
             self._report(0)

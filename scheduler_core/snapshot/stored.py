@@ -11,6 +11,7 @@ import msgspec
 
 from scheduler_core.model.decoding import convert, to_json
 from scheduler_core.model.errors import InputError, located
+from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import Count, Struct, Time
 from scheduler_core.model.snapshot import Snapshot
 
@@ -32,6 +33,8 @@ class Header(_Versioned, frozen=True):
     warnings: tuple[str, ...] = ()
     server_version: str = ""
     taken_at: Time | None = None
+    known_kinds: tuple[str, ...] = ()
+    """The kinds that its writer would have kept. Empty if that kept no template digests yet."""
 
 
 def dumps(snapshot: Snapshot) -> bytes:
@@ -44,6 +47,7 @@ def dumps(snapshot: Snapshot) -> bytes:
         snapshot.warnings,
         snapshot.server_version,
         snapshot.taken_at,
+        tuple(sorted(KINDS)),
     )
     opening = msgspec.json.encode({HEADER_KEY: header, "apiVersion": "v1", "kind": "List"})
     packed = io.BytesIO()

@@ -58,3 +58,20 @@ def node_affinity(*terms):
 
 def spread(**fields):
     return {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", **fields}
+
+
+def workload(kind, name, template):
+    """An owner of pods, with what its kind requires added to the template."""
+    labels = {"app": f"{kind.lower()}-{name}"}
+    template = template | {"metadata": {"labels": labels} | template.get("metadata", {})}
+    if kind in ("Job", "CronJob"):
+        spec = {"template": template | {"spec": template["spec"] | {"restartPolicy": "Never"}}}
+        if kind == "CronJob":
+            spec = {"schedule": "@daily", "jobTemplate": {"spec": spec}}
+        return manifest("batch/v1", kind, name, spec=spec)
+    if kind == "ReplicationController":
+        return manifest("v1", kind, name, spec={"template": template})
+    version = "argoproj.io/v1alpha1" if kind == "Rollout" else "apps/v1"
+    return manifest(
+        version, kind, name, spec={"selector": {"matchLabels": labels}, "template": template}
+    )

@@ -44,11 +44,14 @@ KINDS = {
     "ReplicaSet": ("replicasets", True),
     "StatefulSet": ("statefulsets", True),
     "DaemonSet": ("daemonsets", True),
+    "ControllerRevision": ("controllerrevisions", True),
+    "HorizontalPodAutoscaler": ("horizontalpodautoscalers", True),
     "Job": ("jobs", True),
     "CronJob": ("cronjobs", True),
     "PodDisruptionBudget": ("poddisruptionbudgets", True),
     "Pod": ("pods", True),
     "Event": ("events", True),
+    "ResourceQuota": ("resourcequotas", True),
 }
 # Admission reads these through caches, which lag a little behind a write.
 READ_BY_ADMISSION = {"PriorityClass", "RuntimeClass", "LimitRange", "StorageClass"}
