@@ -17,10 +17,8 @@ from benchmarks.speed.observed import observe
 from benchmarks.speed.realistic import dump, node_name
 from scheduler_core import build_engine, load
 from scheduler_core.explain.explainer import time_of
-from scheduler_core.simulate import simulate
-from scheduler_core.simulate.outcome import outcome_of
+from scheduler_core.simulate.rehearsal import rehearse_on
 from scheduler_core.simulate.scenario import scenario_from
-from scheduler_core.simulate.verdict import verdict_of
 from scheduler_core.snapshot import dumps
 from scheduler_core.state import ClusterState
 
@@ -89,9 +87,8 @@ def _costs(setup: Setup) -> Costs:
     scenario = scenario_from({"steps": [{"loseNodes": names}]})
 
     def rehearse() -> list[bytes]:
-        simulation = simulate(state, build_engine(), time_of(snapshot), scenario)
-        verdict_of(scenario, outcome_of(simulation))
-        return simulation.traces
+        found = rehearse_on(state, build_engine(), time_of(snapshot), scenario)
+        return [trace.data for trace in found.simulation.sandbox.traces]
 
     traces, loss_seconds = _timed(rehearse)
     largest_kb, peak_mb = max(map(len, traces)) / 1000, _peak_mb()

@@ -12,12 +12,12 @@ from kscheduler_ui.clusters.pod_index import PodIndex
 from scheduler_core import InputError
 from scheduler_core.analysis.pending import starting_pods
 from scheduler_core.analysis.view import ClusterView, Evicting
+from scheduler_core.controllers.controller import pods_by_workload
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.engine import Engine
 from scheduler_core.history.journal import Entry
 from scheduler_core.model.pod import Pod
 from scheduler_core.plugins.common.gangs import gang_keys
-from scheduler_core.simulate.workloads import pods_by_workload
 from scheduler_core.snapshot import loads
 
 _PODS_TO_WARM_UP = 50

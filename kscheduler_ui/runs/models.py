@@ -92,6 +92,8 @@ class RunTrace(models.Model):
     attempt = models.PositiveIntegerField()
     context = models.JSONField()
     trace = models.BinaryField()
+    absent_nodes = models.BinaryField(default=b"")
+    """One bit for each node of the run's history, set if it did not exist at the attempt."""
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "attempt"], name="one_run_trace")]

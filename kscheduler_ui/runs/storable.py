@@ -7,8 +7,7 @@ from msgspec.structs import replace
 
 from scheduler_core import InputError
 from scheduler_core.framework.config import SchedulerConfig, dump_config
-from scheduler_core.model.decoding import decode_object, to_manifest
-from scheduler_core.model.kinds import model_of
+from scheduler_core.simulate.manifests import flattened, storable_manifest
 from scheduler_core.simulate.scenario import Scenario, SchedulerChange, Step
 
 
@@ -33,21 +32,4 @@ def storable_change(change: SchedulerChange) -> SchedulerChange:
 
 def storable_manifests(documents: Any) -> tuple[dict[str, Any], ...]:
     """Raises InputError."""
-    kept: list[dict[str, Any]] = []
-    for document in documents:
-        items = document.get("items") if isinstance(document, dict) else None
-        kept += map(_storable, items if isinstance(items, list) else [document])
-    return tuple(kept)
-
-
-def _storable(manifest: object) -> dict[str, Any]:
-    if not isinstance(manifest, dict):
-        raise InputError("each manifest must be a mapping, with apiVersion and kind")
-    version, kind = str(manifest.get("apiVersion") or ""), str(manifest.get("kind") or "")
-    if kind and model_of(version, kind) is None:
-        return {"apiVersion": version, "kind": kind}
-    kept, spec = to_manifest(decode_object(manifest)), manifest.get("spec")
-    # Its default is left out of `kept`, but to set it is not the same as to leave it.
-    if isinstance(spec, dict) and spec.get("replicas") == 1:
-        kept.setdefault("spec", {})["replicas"] = 1
-    return kept
+    return tuple(map(storable_manifest, flattened(documents)))

@@ -4,7 +4,6 @@ from collections import Counter
 from datetime import datetime
 from typing import NamedTuple
 
-from scheduler_core.analysis.pod_spec import request_of
 from scheduler_core.analysis.usage.profiles import (
     ContainerUsage,
     Percentiles,
@@ -13,6 +12,7 @@ from scheduler_core.analysis.usage.profiles import (
     running_workloads,
 )
 from scheduler_core.analysis.usage.sizing import RightSizeQuestion, Sizer
+from scheduler_core.model.pod_spec import request_of
 from scheduler_core.model.quantity import CPU, MEMORY
 from scheduler_core.model.text import counted
 from scheduler_core.state import ClusterState

@@ -13,24 +13,21 @@ from kscheduler_ui.runs.before_after import figures, maps_of
 from kscheduler_ui.runs.models import Run, RunHistory, RunTrace
 from kscheduler_ui.runs.storable import storable_scenario
 from kscheduler_ui.runs.types import RunContext, RunOutput, RunRequest, RunType, Table
-from kscheduler_ui.whatif.traces import find_trace, stored_explanation, then_and_now
+from kscheduler_ui.whatif.traces import absent_nodes, find_trace, stored_explanation, then_and_now
 from scheduler_core.history.journal import encode_journal
-from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
-from scheduler_core.simulate import Simulation, simulate
-from scheduler_core.simulate.caveats import caveats
+from scheduler_core.simulate import Simulation
 from scheduler_core.simulate.measures import NodeUse, node_uses
 from scheduler_core.simulate.outcome import (
     Outcome,
     Placement,
     Stranded,
-    context_of,
-    outcome_of,
     table_of,
 )
+from scheduler_core.simulate.rehearsal import rehearse_on
 from scheduler_core.simulate.scenario import scenario_from, to_document
 from scheduler_core.simulate.steps import describe
-from scheduler_core.simulate.verdict import by_workload, verdict_of
+from scheduler_core.simulate.verdict import by_workload
 
 _MAX_GROUPS = 30
 _MAX_SPREADS = 15
@@ -53,23 +50,13 @@ class ScenarioRun(RunType):
         scenario = scenario_from(ctx.request)
         with ctx.cluster() as at:
             engine = at.simulation_engine(scenario.scheduler.applied_to(at.simulation_config))
-            simulation = simulate(at.state, engine, at.now, scenario, progress=ctx.progress)
-            outcome = outcome_of(simulation)
-            outcome.notes[:0] = at.notes(
-                simulation.last_attempts, "drain" if scenario.drains else None
+            simulation, outcome, verdict = rehearse_on(
+                at.state, engine, at.now, scenario, progress=ctx.progress
             )
-            outcome.notes.extend(caveats(scenario, simulation))
+            outcome.notes[:0] = at.notes(simulation.tried, "drain" if scenario.drains else None)
             maps = {"nodesBefore": node_uses(at.state), "nodesAfter": node_uses(simulation.state)}
             rows = list(_rows(ctx.run, at, simulation))
-        data = msgspec.to_builtins(outcome) | maps
-        asked = {step.reschedule.pod for step in scenario.steps if step.reschedule}
-        waiting = [pod for pod in outcome.unschedulable if not scenario.steps or pod.pod in asked]
-        return RunOutput(
-            verdict_of(scenario, outcome),
-            not (outcome.casualties or waiting or outcome.not_judged),
-            data,
-            rows,
-        )
+        return RunOutput(verdict, outcome.ok, msgspec.to_builtins(outcome) | maps, rows)
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         return result_page(request, run, data)
@@ -133,15 +120,24 @@ def _trouble(fate: str, pods: list[Stranded]) -> dict[str, Any]:
 
 def _rows(run: Run, at: ClusterAt, simulation: Simulation) -> Iterator[Model]:
     base, config = at.checkpoint.configuration, simulation.sandbox.engine.config
+    traces = simulation.sandbox.traces
+    # Steps add and remove nodes, so each trace says which of them all it lacks.
+    lists = {id(trace.nodes): trace.nodes for trace in traces}
+    nodes = sorted({name for names in lists.values() for name in names})
+    absent = {key: absent_nodes(nodes, names) for key, names in lists.items()}
     yield RunHistory(
         run=run,
         configuration=history.store_configuration(
             run.cluster, config, base.path if is_trusted(config, base) else None
         ),
-        nodes=simulation.state.nodes.names,
+        nodes=nodes,
         journal=encode_journal((at.now, change) for change in simulation.journal),
     )
     for key, attempt in simulation.last_attempts.items():
-        pod = simulation.state.objects.get(Pod, key) or simulation.sandbox.removed[key]
-        context = msgspec.to_builtins(context_of(pod, simulation))
-        yield RunTrace(run=run, attempt=attempt, context=context, trace=simulation.traces[attempt])
+        yield RunTrace(
+            run=run,
+            attempt=attempt,
+            context=msgspec.to_builtins(simulation.context(key)),
+            trace=traces[attempt].data,
+            absent_nodes=absent[id(traces[attempt].nodes)],
+        )

@@ -1,11 +1,13 @@
 """Opening a simulated decision, and comparing it with the decision that placed the pod."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import msgspec
+import numpy as np
 
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.common.http import MissingError, first_or_404
@@ -29,9 +31,17 @@ def find_trace(run: Run, attempt: int) -> RunTrace:
     return first_or_404(found, f"Run {run.pk} has no trace {attempt}.")
 
 
+def absent_nodes(every: Sequence[str], present: Sequence[str]) -> bytes:
+    """One bit for each of a run's nodes. Empty if a trace has them all."""
+    return b"" if len(every) == len(present) else np.packbits(~np.isin(every, present)).tobytes()
+
+
 def stored_explanation(trace: RunTrace) -> Explanation:
     """From the stored columns alone. Raises InputError."""
-    decision = decode_trace(bytes(trace.trace), tuple(trace.run.history.nodes))
+    every = trace.run.history.nodes
+    absent = np.unpackbits(np.frombuffer(bytes(trace.absent_nodes), np.uint8)).tolist()
+    nodes = tuple(name for name, lacks in zip_longest(every, absent[: len(every)]) if not lacks)
+    decision = decode_trace(bytes(trace.trace), nodes)
     return Explanation(decision, msgspec.convert(trace.context, ExplanationContext))
 
 

@@ -1,12 +1,12 @@
 """AnalysisContext: the inputs that fixes, capacity questions and rebalancing all take."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
 from scheduler_core.disruption.check import DisruptionCheck, Running
 from scheduler_core.framework.engine import Engine
-from scheduler_core.simulate.simulation import Progress
+from scheduler_core.simulate.sandbox import Progress
 from scheduler_core.state import ClusterState
 
 
@@ -26,6 +26,4 @@ class AnalysisContext:
 
     @cached_property
     def engine_without_preemption(self) -> Engine:
-        engine = self.engine
-        profiles = [replace(profile, post_filters=[]) for profile in engine.profiles.values()]
-        return Engine(engine.config, profiles, engine.extenders, engine.warnings)
+        return self.engine.without_preemption()

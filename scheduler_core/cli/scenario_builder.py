@@ -10,11 +10,12 @@ from scheduler_core.framework.engine import Engine
 from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.workloads import TOP_KINDS
 from scheduler_core.plugins import build_engine
+from scheduler_core.simulate.manifests import flattened
 from scheduler_core.simulate.scenario import KIND, Reschedule, Scenario, Step, read_scenario
 from scheduler_core.simulate.steps import StepError
-from scheduler_core.simulate.workload_steps import flattened
-from scheduler_core.simulate.workloads import TOP_KINDS, find_workload
+from scheduler_core.simulate.workloads import find_workload
 from scheduler_core.snapshot import read_documents
 from scheduler_core.state import ClusterState
 

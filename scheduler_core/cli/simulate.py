@@ -76,9 +76,8 @@ def simulate(
         _refuse_options(command)
         return
     from scheduler_core.cli.scenario_builder import build_scenario
-    from scheduler_core.simulate import simulate as run_simulation
-    from scheduler_core.simulate.caveats import caveats
-    from scheduler_core.simulate.outcome import outcome_of, table_of
+    from scheduler_core.simulate.outcome import table_of
+    from scheduler_core.simulate.rehearsal import rehearse_on
     from scheduler_core.simulate.verdict import verdict_of
 
     started = time.perf_counter()
@@ -93,7 +92,7 @@ def simulate(
         builder.reschedule(what, view.state)
     loaded = time.perf_counter()
     with builder.locating_errors(), progress("Scheduling") as report:
-        simulation = run_simulation(
+        simulation, outcome, _ = rehearse_on(
             view.state,
             engine,
             view.now,
@@ -104,20 +103,18 @@ def simulate(
     timing = {
         "loadSeconds": round(loaded - started, 4),
         "scheduleSeconds": round(time.perf_counter() - loaded, 4),
-        "decisions": len(simulation.traces),
+        "decisions": len(simulation.sandbox.traces),
     }
-    tried = view.state.waiting.keys() | simulation.sandbox.origins.keys()
-    report_gaps(view.warnings(tried, "drain" if builder.scenario.drains else None))
+    report_gaps(view.warnings(simulation.tried, "drain" if builder.scenario.drains else None))
     pods = chain(simulation.state.objects.of(Pod).values(), simulation.sandbox.removed.values())
     if namespace and not any(pod.namespace == namespace for pod in pods):
         warn(f"Warning: No pod is in the namespace {namespace}, so nothing is reported.")
-    outcome = outcome_of(simulation).within(namespace or "")
-    outcome.notes.extend(caveats(builder.scenario, simulation, seed))
+    changed = bool(builder.scenario.steps)
+    outcome = outcome.within(namespace or "", changed=changed)
     verdict = verdict_of(builder.scenario, outcome)
-    if namespace and not outcome.not_judged:
+    if namespace and not (changed or outcome.not_judged):
         verdict = f"For the namespace {namespace} alone: {verdict}"
-        affected = outcome.placements or outcome.unschedulable or outcome.preempted
-        if not (builder.scenario.steps or affected):
+        if not (outcome.placements or outcome.unschedulable or outcome.preempted):
             verdict = f"No pod in {namespace} is waiting for a node."
     if ignore_pending:
         outcome = outcome.without_pending()
@@ -125,13 +122,14 @@ def simulate(
         if output is TableFormat.TABLE:
             from scheduler_core.cli.simulate_text import print_outcome
 
-            print_outcome(outcome, verdict, changed=bool(builder.scenario.steps))
+            print_outcome(outcome, verdict, changed=changed)
         elif output is TableFormat.CSV:
             write_csv(table_of(outcome))
             for note in outcome.notes:
                 warn(f"Note: {note}")
         else:
-            document = {"verdict": verdict, **msgspec.to_builtins(outcome), "timing": timing}
+            document = {"verdict": verdict, "ok": outcome.ok, **msgspec.to_builtins(outcome)}
+            document["timing"] = timing
             write_document(document, Format(output))
     raise typer.Exit(NO_PLACE if outcome.fails else NOT_JUDGED if outcome.not_judged else 0)
 

@@ -1,1 +1,1 @@
-"""What Kubernetes's controllers do to objects, for simulations to apply."""
+"""Kubernetes's API server, admission and controllers, as the simulated cluster runs them."""

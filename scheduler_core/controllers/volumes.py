@@ -1,6 +1,7 @@
 """Binds and provisions volumes, as the PV controller and a provisioner do."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from random import Random
 
 from msgspec.structs import replace
 
@@ -20,8 +21,9 @@ from scheduler_core.model.storage import (
     VolumeNodeAffinity,
 )
 from scheduler_core.state import ClusterState
+from scheduler_core.state.arrays import rows_of
 
-REPLAYED_PV_PREFIX = "replayed:"
+SIMULATED_PV_PREFIX = "simulated:"
 """No real name has a colon."""
 
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
@@ -70,10 +72,13 @@ def new_pv(
     return PersistentVolume(ObjectMeta(name), spec, Phase("Bound"))
 
 
-def provision_immediate(claim: PersistentVolumeClaim, state: ClusterState) -> list[KubeObject]:
+def provision_immediate(
+    claim: PersistentVolumeClaim, state: ClusterState, random: Random
+) -> tuple[list[KubeObject], bool]:
     """A new PV and the PVC bound to it, if the PVC's class binds immediately. Else nothing.
 
-    An input with no StorageClasses at all is assumed to have left them out.
+    The flag says that nothing showed where the class puts its volumes. An input with no
+    StorageClasses at all is assumed to have left them out.
     """
     classes = state.objects.of(StorageClass)
     storage_class = classes.get(claim.class_name, None if classes else StorageClass(ObjectMeta()))
@@ -83,9 +88,40 @@ def provision_immediate(claim: PersistentVolumeClaim, state: ClusterState) -> li
         or storage_class.provisioner == _NO_PROVISIONER
         or claim.spec.volume_name
     ):
-        return []
-    name = f"what-if.{claim.namespace}.{claim.name}"
-    return [new_pv(claim, name, storage_class.allowed_terms), with_volume(claim, name)]
+        return [], False
+    model, allowed = example_volume(claim.class_name, state), storage_class.allowed_terms
+    table = state.nodes
+    rows = rows_of(
+        table.labels.matching_any(NodeSelector(tuple(allowed))) if allowed else table.all
+    )
+    if model and _topology_keys(model) and rows:
+        # The provisioner picks a zone with no regard for the pod.
+        node = table.objects[random.choice(rows)]
+        volume = provision_for_node(claim, node, storage_class, model)
+    else:
+        volume = new_pv(claim, _pv_name(claim), allowed)
+    return [volume, with_volume(claim, volume.name)], model is None
+
+
+def example_volume(class_name: str, state: ClusterState) -> PersistentVolume | None:
+    return next(
+        iter(state.objects.index(PersistentVolume, _real_by_class)[class_name].values()), None
+    )
+
+
+def completed_binding(
+    written: PersistentVolume | PersistentVolumeClaim, state: ClusterState
+) -> list[KubeObject]:
+    """The PV and the PVC, bound, after the scheduler has chosen a volume or a node for it."""
+    objects = state.objects
+    if isinstance(written, PersistentVolume):
+        claim = objects.of(PersistentVolumeClaim)[pvc_key(written)]
+        volume = replace(written, status=Phase("Bound"))
+    else:
+        claim, model = written, example_volume(written.class_name, state)
+        node = objects.of(Node)[claim.metadata.annotations[SELECTED_NODE]]
+        volume = provision_for_node(claim, node, objects.of(StorageClass)[claim.class_name], model)
+    return [volume, bound_pvc(claim, volume)]
 
 
 def provision_for_node(
@@ -95,11 +131,20 @@ def provision_for_node(
     model: PersistentVolume | None,
 ) -> PersistentVolume:
     """A PV in `node`'s topology domain. The keys are those of `model`, or else the zone."""
-    name, labels = f"{REPLAYED_PV_PREFIX}{claim.namespace}.{claim.name}", node.metadata.labels
+    name, labels = _pv_name(claim), node.metadata.labels
     keys = _topology_keys(model) if model else [ZONE]
     rules = tuple(Requirement(key, "In", (labels[key],)) for key in keys if key in labels)
     driver = model.spec.csi.driver if model and model.spec.csi else storage_class.provisioner
     return new_pv(claim, name, [NodeSelectorTerm(rules)] if rules else [], CSISource(driver, name))
+
+
+def _pv_name(claim: PersistentVolumeClaim) -> str:
+    return f"{SIMULATED_PV_PREFIX}{claim.namespace}.{claim.name}"
+
+
+def _real_by_class(volume: PersistentVolume) -> Iterator[str]:
+    if not volume.name.startswith(SIMULATED_PV_PREFIX):
+        yield volume.class_name
 
 
 def _topology_keys(volume: PersistentVolume) -> list[str]:

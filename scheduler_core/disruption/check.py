@@ -109,7 +109,7 @@ class DisruptionCheck:
         self, state: ClusterState, engine: Engine, now: datetime, running: Running = NONE_KNOWN
     ) -> None:
         self._state, self._engine, self._now, self._running = state, engine, now, running
-        self._pdbs = PDBTracker(state, state, ())
+        self._pdbs = PDBTracker(state, state)
 
     def objection(
         self, pod: Pod, accepted: Container[Reason] = (), others: Collection[Pod] = ()
@@ -143,7 +143,7 @@ class DisruptionCheck:
             yield Objection("gang", f"it is a member of the gang {gang}")
         if any(path.startswith(_NATIVE_GANG_FIELDS) for path in pod.spec.unmodelled):
             yield Objection("gang", "it is a member of a PodGroup")
-        if volumes := _local_volumes(pod):
+        if volumes := local_volumes(pod):
             yield Objection("local data", f"it would lose its data in {listed(volumes)}")
         if pod.priority >= SYSTEM_PRIORITY:
             yield Objection("critical", "it has a system-critical priority")
@@ -221,7 +221,7 @@ def _annotation_or_label(obj: KubeObject, key: str) -> str:
     return obj.metadata.annotations.get(key) or obj.metadata.labels.get(key, "")
 
 
-def _local_volumes(pod: Pod) -> list[str]:
+def local_volumes(pod: Pod) -> list[str]:
     """The volumes whose data an eviction loses, except those annotated as safe to lose."""
     spared = {name.strip() for name in pod.metadata.annotations.get(_SAFE_VOLUMES, "").split(",")}
     return [

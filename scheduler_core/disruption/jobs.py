@@ -7,9 +7,10 @@ from scheduler_core.model.workloads import Job, OnPodCondition, PodFailureRule
 from scheduler_core.state import ClusterState
 
 _DEFAULT_BACKOFF_LIMIT = 6
-_INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
+INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
 # A container that is stopped ends by SIGKILL or SIGTERM.
 _EXIT_CODES = (137, 143)
+_ENDINGS = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
 _EVICTED = (OnPodCondition("DisruptionTarget", "True"), OnPodCondition("Ready", "False"))
 
 
@@ -31,6 +32,20 @@ def has_started(pod: Pod) -> bool:
     return bool(pod.spec.node_name) and (pod.status.phase != "Pending" or initializing)
 
 
+def has_ended(job: Job) -> bool:
+    return any(c.type in _ENDINGS and c.status == "True" for c in job.status.conditions)
+
+
+def counts_evictions(job: Job) -> bool:
+    return any(_action(job, code) != "Ignore" for code in _EXIT_CODES)
+
+
+def index_failures(pod: Pod) -> int:
+    """How often its index has failed. A count that cannot be read is taken to be the worst."""
+    text = pod.metadata.annotations.get(INDEX_FAILURES, "0")
+    return int(text) if text.isdecimal() and len(text) < 10 else 2**31
+
+
 def why_job_fails(pod: Pod, state: ClusterState, others: Iterable[Pod] = ()) -> str | None:
     """Why evicting the pod and `others` fails its Job. Empty if it does not, None if unknown."""
     job = job_of(pod, state)
@@ -39,12 +54,10 @@ def why_job_fails(pod: Pod, state: ClusterState, others: Iterable[Pod] = ()) -> 
     spec, actions = job.spec, {_action(job, code) for code in _EXIT_CODES}
     if actions & {"FailJob", "FailIndex"}:
         return f"the Job {job.name} would fail, by its podFailurePolicy"
-    if actions == {"Ignore"}:
+    if not counts_evictions(job):
         return ""
-    if (limit := spec.backoff_limit_per_index) is not None:
-        failures = pod.metadata.annotations.get(_INDEX_FAILURES, "0")
-        if not (failures.isdecimal() and len(failures) < 10 and int(failures) < limit):
-            return f"the Job {job.name} would fail, as its backoffLimitPerIndex is {limit:,}"
+    if (limit := spec.backoff_limit_per_index) is not None and index_failures(pod) >= limit:
+        return f"the Job {job.name} would fail, as its backoffLimitPerIndex is {limit:,}"
     if (limit := spec.backoff_limit) is None:
         if spec.backoff_limit_per_index is not None:
             return ""

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,12 +14,21 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.selectors import PodSelector
 from scheduler_core.model.text import listed
+from scheduler_core.model.workloads import WorkloadKey, workload_key
 from scheduler_core.state import ClusterState
-from scheduler_core.state.objects import by_namespace
+from scheduler_core.state.objects import by_namespace, owner_of
 from scheduler_core.state.selector_index import SelectorIndex
 
 _NUMBER = re.compile(r"[0-9]{1,10}")
 _WITHOUT_SCALE = {"DaemonSet", "Job", "Node"}
+
+
+Unreplaced = Callable[[WorkloadKey], int]
+"""How many pods a workload has lost, and not made again."""
+
+
+def _none_unreplaced(key: WorkloadKey) -> int:
+    return 0
 
 
 class PDBRefusal(NamedTuple):
@@ -36,11 +46,12 @@ class PDBCounts(NamedTuple):
 class PDBTracker:
     """Tracks what each PDB allows. Each eviction that it permits is deducted."""
 
-    def __init__(self, before: ClusterState, state: ClusterState, started: Container[str]) -> None:
-        """`started` names the pods that have been placed since `before`."""
+    def __init__(
+        self, before: ClusterState, state: ClusterState, unreplaced: Unreplaced = _none_unreplaced
+    ) -> None:
         self._before = before
         self._state = state
-        self._started = started
+        self._unreplaced = unreplaced
         self._counts: dict[str, PDBCounts] = {}
         self._uncountable: dict[str, str] = {}
         self._indexes: dict[str, SelectorIndex[str]] = {}
@@ -49,7 +60,7 @@ class PDBTracker:
     def try_evicting(self, pod: Pod) -> PDBRefusal | None:
         """Deducts the pod's eviction, or returns why the Eviction API would refuse it."""
         pdbs = self.covering(pod)
-        healthy = _is_healthy(pod, self._state, self._started)
+        healthy = is_healthy(pod, self._state)
         starting = pod.status.phase == "Pending" and not healthy
         if not pdbs or pod.terminating or pod.finished or starting:
             return None
@@ -90,10 +101,12 @@ class PDBTracker:
         """The counts in the PDB's status, if it has one, adjusted for changes since `before`."""
         if pdb.key not in self._counts:
             pods = self._covered(pdb, self._state)
-            counts = _count(pdb, pods, self._state, self._started)
+            counts = _count(pdb, pods, self._state, self._unreplaced)
             known = self._before.objects.get(PodDisruptionBudget, pdb.key)
             if known and known.spec == pdb.spec and _has_reported(known):
-                then = _count(known, self._covered(known, self._before), self._before, ())
+                then = _count(
+                    known, self._covered(known, self._before), self._before, _none_unreplaced
+                )
                 reported = _as_reported(known, then)
                 counts = PDBCounts(
                     *(s + t - c for s, t, c in zip(reported, counts, then, strict=True))
@@ -104,10 +117,11 @@ class PDBTracker:
             self._counts[pdb.key] = counts
         return self._counts[pdb.key]
 
-    def outdated(self, pods: Iterable[Pod]) -> Iterator[PodDisruptionBudget]:
-        """These pods' PDBs and newly applied ones, updated, if disruptionsAllowed has changed."""
+    def outdated(self, pods: Iterable[Pod], *, applied: bool) -> Iterator[PodDisruptionBudget]:
+        """These pods' PDBs and any `applied` ones, updated, if disruptionsAllowed has changed."""
         now, then = (s.objects.of(PodDisruptionBudget) for s in (self._state, self._before))
-        pdbs = {k: b for k, b in now.items() if b is not then.get(k) and b.spec.selector}
+        pdbs = {k: b for k, b in (now if applied else {}).items() if b is not then.get(k)}
+        pdbs = {key: pdb for key, pdb in pdbs.items() if pdb.spec.selector}
         pdbs |= {b.key: b for pod in (pods if now else ()) for b in self.covering(pod)}
         for pdb in pdbs.values():
             counts = self.healthy_counts(pdb)
@@ -155,14 +169,24 @@ def _why_uncountable(pdb: PodDisruptionBudget, pods: list[Pod]) -> str:
 
 
 def _count(
-    pdb: PodDisruptionBudget, pods: list[Pod], state: ClusterState, started: Container[str]
+    pdb: PodDisruptionBudget, pods: list[Pod], state: ClusterState, unreplaced: Unreplaced
 ) -> PDBCounts:
-    expected, spec = sum(pod.metadata.controller is not None for pod in pods), pdb.spec
+    expected, spec = _expected(pods, state, unreplaced) if _needs_scale(pdb) else 0, pdb.spec
     if spec.max_unavailable is not None:
         desired = max(0, expected - _scaled_value(spec.max_unavailable, expected, pdb))
     else:
         desired = _scaled_value(spec.min_available or 0, expected, pdb)
-    return PDBCounts(sum(_is_healthy(pod, state, started) for pod in pods), desired)
+    return PDBCounts(sum(is_healthy(pod, state) for pod in pods), desired)
+
+
+def _expected(pods: list[Pod], state: ClusterState, unreplaced: Unreplaced) -> int:
+    """The replicas that the pods' workloads want, which their pods show unless they are served."""
+    total = 0
+    for key, number in Counter(workload_key(p) for p in pods if p.metadata.controller).items():
+        owner = owner_of(state.objects, key)
+        served = owner and owner.metadata.served and key.kind not in _WITHOUT_SCALE
+        total += owner.spec.replicas if owner and served else number + unreplaced(key)
+    return total
 
 
 def _scaled_value(amount: int | str, whole: int, pdb: PodDisruptionBudget) -> int:
@@ -175,11 +199,11 @@ def _scaled_value(amount: int | str, whole: int, pdb: PodDisruptionBudget) -> in
     return int(digits) if digits == amount else math.ceil(int(digits) * whole / 100)
 
 
-def _is_healthy(pod: Pod, state: ClusterState, started: Container[str]) -> bool:
-    """A hand-written pod reports nothing, and one that we place is taken to start."""
+def is_healthy(pod: Pod, state: ClusterState) -> bool:
+    """Whether it is Ready. A hand-written pod reports nothing, and is taken to be."""
     node = state.objects.get(Node, pod.spec.node_name)
     if not pod.spec.node_name or (node and not node.ready):
         return False
     if ready := pod.condition("Ready"):
         return ready.status == "True"
-    return pod.status.phase != "Pending" or pod.key in started
+    return pod.status.phase != "Pending"

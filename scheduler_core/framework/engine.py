@@ -64,6 +64,10 @@ class Engine:
         )
         """The kinds of custom resource that its plugins read."""
 
+    def without_preemption(self) -> "Engine":
+        profiles = [replace(profile, post_filters=[]) for profile in self.profiles.values()]
+        return Engine(self.config, profiles, self.extenders, self.warnings)
+
     def profile_for(self, pod: Pod) -> Profile:
         """The pod's profile. If it has none, default-scheduler's, or else the first."""
         found = self.profiles.get(pod.scheduler_name) or self.profiles.get(DEFAULT_SCHEDULER)

@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 from msgspec.structs import replace
 
 from scheduler_core.model.decoding import title_of
-from scheduler_core.model.errors import InputError
+from scheduler_core.model.errors import ForbiddenError, InputError
 from scheduler_core.model.meta import KubeObject, ObjectMeta
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Container, Pod, PodSpec, Resources
@@ -88,15 +88,22 @@ class Admission:
     def admit(self, pod: Pod) -> Pod:
         """A new pod as it would be stored. Raises InputError if it would be refused."""
         spec = with_own_defaults(pod.spec, pod.metadata.labels)
-        for _, item in self._limits(pod.namespace):
-            if item.type == "Container":
-                spec = _with_default_resources(spec, item)
-        spec = self._with_runtime(self._with_priority(spec))
-        raise_first_error(validate_pod_spec(spec))
+        spec = self._with_runtime(self._with_priority(self._with_limits(spec, pod.namespace)))
+        if invalid := list(validate_pod_spec(spec)):
+            # A LimitRange's default limit can be below a request that is valid by itself.
+            raise_first_error(validate_pod_spec(with_own_defaults(pod.spec, pod.metadata.labels)))
+            _forbid(iter(invalid))
         # A pod that has a node may be older than the rules that it breaks.
         if not spec.node_name:
-            raise_first_error(self._validate_policies(spec, pod.namespace))
+            _forbid(self._validate_limits(spec, pod.namespace))
+            _forbid(self._validate_classes(spec))
         return replace(pod, spec=spec)
+
+    def within_limit_ranges(self, spec: PodSpec, namespace: str) -> PodSpec:
+        """LimitRanger alone, for a spec that was admitted once. Raises ForbiddenError."""
+        spec = self._with_limits(spec, namespace)
+        _forbid(self._validate_limits(spec, namespace))
+        return spec
 
     def admit_pvc(self, pvc: PersistentVolumeClaim) -> PersistentVolumeClaim:
         """A new PVC with the default StorageClass, unless it names a class or asks for none."""
@@ -108,6 +115,12 @@ class Admission:
         for limit_range in self._limit_ranges.get(namespace, ()):
             for item in limit_range.spec.limits:
                 yield limit_range.name, _with_limit_defaults(item)
+
+    def _with_limits(self, spec: PodSpec, namespace: str) -> PodSpec:
+        for _, item in self._limits(namespace):
+            if item.type == "Container":
+                spec = _with_default_resources(spec, item)
+        return spec
 
     def _with_priority(self, spec: PodSpec) -> PodSpec:
         if spec.priority_class_name:
@@ -134,9 +147,11 @@ class Admission:
             tolerations=spec.tolerations + added,
         )
 
-    def _validate_policies(self, spec: PodSpec, namespace: str) -> FieldErrors:
+    def _validate_limits(self, spec: PodSpec, namespace: str) -> FieldErrors:
         for name, item in self._limits(namespace):
             yield from validate_limit_range(spec, item, name)
+
+    def _validate_classes(self, spec: PodSpec) -> FieldErrors:
         if named := self._priority_classes.get(spec.priority_class_name):
             if spec.priority != named.value:
                 yield "spec.priority", f"differs from PriorityClass {named.name}'s {named.value}"
@@ -161,20 +176,25 @@ class Defaults:
     def apply(self, obj: K) -> K:
         """An object, new or not, as it would be stored. Raises InputError if it would not be."""
         try:
-            named = obj if obj.name else self._named(obj)
+            named = obj if obj.name else self.named(obj)
             made = named if obj.metadata.served else _created(named, self._admission)
         except InputError as error:
             raise error.within(obj=title_of(obj)) from None
         return cast(K, _with_version_defaults(made))
 
-    def _named(self, obj: K) -> K:
+    def named(self, obj: K) -> K:
         """The object named from generateName, with a serial number so that runs are repeatable."""
         prefix = obj.metadata.generate_name[:_PREFIX_LENGTH]
         if not prefix:
-            raise InputError("is required", field="metadata.name")
+            raise InputError("is required", obj=title_of(obj), field="metadata.name")
         names = (f"{prefix}{serial:05}" for serial in self._serials)
         name = next(name for name in names if name not in self._names)
         return replace(obj, metadata=replace(obj.metadata, name=name))
+
+
+def _forbid(errors: FieldErrors) -> None:
+    for field, problem in errors:
+        raise ForbiddenError(problem, field=field)
 
 
 def _with_version_defaults(obj: KubeObject) -> KubeObject:

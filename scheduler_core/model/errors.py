@@ -16,7 +16,8 @@ class InputError(Exception):
 
     def within(self, *, file: str = "", obj: str = "", field: str = "") -> "InputError":
         """A copy with the outer location added. `field` becomes a prefix of the inner field."""
-        return (type(self) if isinstance(self, NotJudgedError | UnknownValueError) else InputError)(
+        kept = isinstance(self, NotJudgedError | UnknownValueError | ForbiddenError)
+        return (type(self) if kept else InputError)(
             self.problem,
             file=self.file or file,
             obj=self.obj or obj,
@@ -29,6 +30,10 @@ class InputError(Exception):
 
 class NotJudgedError(InputError):
     """The input is valid, but too much of the cluster is missing from it to answer."""
+
+
+class ForbiddenError(InputError):
+    """The object is valid, but admission would refuse it in this cluster."""
 
 
 class UnknownValueError(InputError):

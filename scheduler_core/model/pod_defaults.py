@@ -1,16 +1,19 @@
 """The defaults that the API server gives a pod, whatever else is in the cluster."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 from msgspec.structs import replace
 
-from scheduler_core.model.affinity import PodAffinity, PodAffinityTerm
+from scheduler_core.model.affinity import PodAffinity, PodAffinityTerm, TopologySpreadConstraint
 from scheduler_core.model.meta import Labels
 from scheduler_core.model.node import Toleration
 from scheduler_core.model.pod import Container, PodSpec, Resources
 from scheduler_core.model.quantity import CPU, HUGEPAGES_PREFIX, MEMORY, Quantity, ResourceList
 from scheduler_core.model.requests import can_be_pod_level, in_milli, peak_of_containers
 from scheduler_core.model.selectors import LabelSelector, Requirement
+
+Rule = TypeVar("Rule", PodAffinityTerm, TopologySpreadConstraint)
 
 _DEFAULT_TOLERATIONS = tuple(
     Toleration(f"node.kubernetes.io/{state}", "Exists", effect="NoExecute", toleration_seconds=300)
@@ -118,3 +121,35 @@ def _merge_label_keys(
     # A pod copied from a cluster has them already.
     new = tuple(rule for rule in added if rule not in selector.match_expressions)
     return replace(selector, match_expressions=selector.match_expressions + new)
+
+
+def without_label_keys(spec: PodSpec, labels: Labels) -> PodSpec:
+    """The API server writes matchLabelKeys into the selectors, and refuses a pod that has both."""
+
+    def plain(rule: Rule) -> Rule:
+        if rule.label_selector is None:
+            return rule
+        added = [Requirement(k, "In", (labels[k],)) for k in rule.match_label_keys if k in labels]
+        if isinstance(rule, PodAffinityTerm):
+            keys = rule.mismatch_label_keys
+            added += [Requirement(k, "NotIn", (labels[k],)) for k in keys if k in labels]
+        kept = tuple(r for r in rule.label_selector.match_expressions if r not in added)
+        return replace(rule, label_selector=replace(rule.label_selector, match_expressions=kept))
+
+    if rules := spec.affinity:
+        rules = replace(
+            rules,
+            pod_affinity=_each_term(rules.pod_affinity, plain),
+            pod_anti_affinity=_each_term(rules.pod_anti_affinity, plain),
+        )
+    constraints = tuple(plain(rule) for rule in spec.topology_spread_constraints)
+    return replace(spec, affinity=rules, topology_spread_constraints=constraints)
+
+
+def _each_term(
+    side: PodAffinity | None, change: Callable[[PodAffinityTerm], PodAffinityTerm]
+) -> PodAffinity | None:
+    if side is None:
+        return None
+    preferred = (replace(w, pod_affinity_term=change(w.pod_affinity_term)) for w in side.preferred)
+    return PodAffinity(tuple(map(change, side.required)), tuple(preferred))

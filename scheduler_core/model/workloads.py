@@ -1,6 +1,6 @@
 """The objects that own pods, and Services."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta
 
@@ -251,3 +251,33 @@ def workload_of(pod: Pod) -> tuple[str, str]:
             if (digest := pod.metadata.labels.get(label)) and owner.name.endswith(f"-{digest}"):
                 return kind, owner.name.removesuffix(f"-{digest}")
     return owner.kind, owner.name
+
+
+Owner = Workload | ReplicationController
+TOP_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "Job", "ReplicationController", "ReplicaSet")
+_BUILT_IN_GROUPS = ("", "apps", "batch", "extensions")
+
+
+class WorkloadKey(NamedTuple):
+    namespace: str
+    kind: str
+    name: str
+
+    def __str__(self) -> str:
+        return "/".join(self)
+
+
+def workload_key(pod: Pod) -> WorkloadKey:
+    return WorkloadKey(pod.namespace, *workload_of(pod))
+
+
+def reference_of(pod: Pod) -> str:
+    """Its workload, as `namespace/Kind/name`."""
+    return str(workload_key(pod))
+
+
+def is_built_in(pod: Pod) -> bool:
+    """Whether its controller is Kubernetes's own. Add-ons reuse names such as Job."""
+    owner = pod.metadata.controller
+    group = owner.api_version.rpartition("/")[0] if owner else ""
+    return owner is not None and owner.kind in TOP_KINDS and group in _BUILT_IN_GROUPS

@@ -5,9 +5,8 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from scheduler_core.analysis.context import AnalysisContext
+from scheduler_core.controllers.api_server import known_as
 from scheduler_core.controllers.node_lifecycle import why_unfit
 from scheduler_core.explain import Explanation, ExplanationContext
 from scheduler_core.explain.ranking import Ranking, ScoreLead
@@ -20,21 +19,14 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.text import listed
-from scheduler_core.model.workloads import StatefulSet
-from scheduler_core.simulate.causes import NO_CONTROLLER
-from scheduler_core.simulate.sandbox import Sandbox
-from scheduler_core.simulate.workloads import renamed
+from scheduler_core.simulate.causes import NO_CONTROLLER, NOT_REPLACED
+from scheduler_core.simulate.cluster import SimulatedCluster
 from scheduler_core.simulate.writer import SimulatedWriter
-from scheduler_core.state import Change, ClusterState, Delete, Put
+from scheduler_core.state import Change, Delete, Put
 from scheduler_core.state.objects import Kind
 from scheduler_core.state.pod_info import PodInfo
-from scheduler_core.state.usage import own_sample
 
 _RELIABLE_CONTROLLERS = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet")
-
-
-# These create a replacement only after the old pod is gone. Other controllers do so at once.
-_WAITING_CONTROLLERS = ("StatefulSet", "DaemonSet")
 _MAX_COMPETITORS = 20
 
 
@@ -67,36 +59,13 @@ def eviction_risk(pod: Pod) -> str:
     return f"a controller of the kind {owner.kind}, which may not make a replacement"
 
 
-def statefulset_delay(pod: Pod, state: ClusterState) -> str:
-    """Why its StatefulSet would not recreate it yet, as a clause, or "".
-
-    Unless the policy is Parallel, a pod is created only when all lower ordinals are Ready.
-    """
-    owner = pod.metadata.controller
-    stem, _, ordinal = pod.name.rpartition("-")
-    if owner is None or owner.kind != "StatefulSet" or not ordinal.isdecimal():
-        return ""
-    known = state.objects.get(StatefulSet, owner.name, pod.namespace)
-    if known and known.spec.pod_management_policy == "Parallel":
-        return ""
-    # Ordinals need not start at 0, and a dump may lack some pods.
-    number = int(ordinal) - 1
-    while earlier := state.objects.get(Pod, f"{stem}-{number}", pod.namespace):
-        ready = earlier.condition("Ready")
-        if earlier.terminating or not earlier.spec.node_name or (ready and ready.status != "True"):
-            return f"its StatefulSet would not make it again until {earlier.name} is Ready"
-        number -= 1
-    return ""
-
-
 class EvictionSimulator:
     """Evicts one pod at a time. The old pod is gone and the new one running before the next."""
 
     def __init__(self, context: AnalysisContext) -> None:
-        self.sandbox = Sandbox(context.state, context.engine, context.now)
-        self.sandbox.deliver = self._apply
-        self.state = self.sandbox.state
-        self.started: set[str] = set()
+        self.cluster = SimulatedCluster(context.state, context.engine, context.now, context.seed)
+        self.cluster.deliver = self._apply
+        self.state = self.cluster.state
         self._seed = context.seed
         self._undo: list[dict[tuple[Kind, str], KubeObject | None]] = []
 
@@ -106,34 +75,41 @@ class EvictionSimulator:
             return self.move(pod)
 
     def move(self, pod: Pod) -> Destination:
-        sandbox, owner = self.sandbox, pod.metadata.controller
-        if owner is None or not is_replaced(pod):
-            sandbox.remove(pod)
+        cluster, source = self.cluster, pod.spec.node_name
+        if not is_replaced(pod):
+            cluster.remove(pod)
             return Destination(None, why_not=NO_CONTROLLER)
-        if why_not := statefulset_delay(pod, self.state):
-            sandbox.remove(pod)
-            return Destination(None, why_not=why_not)
-        fresh = sandbox.replacement(pod)
-        if owner.kind in _WAITING_CONTROLLERS:
-            sandbox.remove(pod)
-            return self._take_freed_room(sandbox.create(fresh), pod.spec.node_name)
-        leaving = replace(pod, metadata=replace(pod.metadata, deletion_timestamp=sandbox.now))
-        sandbox.put(leaving)
-        fresh = sandbox.create(renamed(fresh, f"{pod.name} (moved)"))
-        if sample := own_sample(self.state.objects, pod):
-            sandbox.put(replace(sample, metadata=replace(sample.metadata, name=fresh.name)))
-        attempt = self.attempt(fresh)
-        if attempt.decision.outcome == "unschedulable":
-            sandbox.remove(leaving)
-            return self._take_freed_room(fresh, pod.spec.node_name)
-        destination = self._bind(attempt, pod.spec.node_name)
-        sandbox.remove(leaving)
-        return destination
+        cluster.controllers.reset()
+        cluster.evict(pod)
+        controller = cluster.controllers.of_pod(pod)
+        fresh = self._replacement(pod)
+        attempt = fresh and self.attempt(fresh)
+        if attempt and attempt.decision.outcome != "unschedulable":
+            destination = self._bind(attempt, source)
+            self._stop(pod)
+            return destination
+        self._stop(pod)
+        if fresh := fresh or self._replacement(pod):
+            return self._take_freed_room(fresh, source)
+        return Destination(None, why_not=controller.holdup() or NOT_REPLACED)
+
+    def _replacement(self, pod: Pod) -> Pod | None:
+        """Some controllers make one only after the old pod is gone."""
+        while self.cluster.controllers.sync():
+            pass
+        made = filter(None, map(self.state.waiting.get, self.cluster.created))
+        found = next((each for each in made if known_as(each) == known_as(pod)), None)
+        self.cluster.created.clear()
+        return found
+
+    def _stop(self, pod: Pod) -> None:
+        if leaving := self.state.objects.get(Pod, pod.key):
+            self.cluster.remove(leaving)
 
     @contextmanager
     def dry_run(self) -> Iterator[None]:
         """Rolls back the changes made inside. A fork each time would cost many decisions' time."""
-        journal, length = self.sandbox.journal, len(self.sandbox.journal)
+        journal, length = self.cluster.journal, len(self.cluster.journal)
         self._undo.append({})
         try:
             yield
@@ -143,8 +119,8 @@ class EvictionSimulator:
                 self.state.apply(Put(obj) if obj else Delete(kind, key))
 
     def attempt(self, pod: Pod) -> Attempt:
-        sandbox = self.sandbox
-        return sandbox.engine.attempt(Cycle(self.state, PodInfo(pod), sandbox.now, seed=self._seed))
+        cluster = self.cluster
+        return cluster.engine.attempt(Cycle(self.state, PodInfo(pod), cluster.now, seed=self._seed))
 
     def competitor(self, pod: Pod, node: str) -> Pod | None:
         """A Pending pod that is ahead of this one in the queue, and that would go to the node."""
@@ -188,17 +164,16 @@ class EvictionSimulator:
             if node.name != source and (why := why_unfit(node)):
                 return Destination(None, why_not=f"it may go to {node.name}, which {why}")
         lead = Ranking(decision).winning_lead() if tied == (source,) else None
-        binding, sandbox = Binding(attempt, decision.node), self.sandbox
+        binding, cluster = Binding(attempt, decision.node), self.cluster
         try:
             binding.reserve(WaitingRoom(lambda work: None))
             # Extenders are left out, because they would bind the pod in the real cluster.
-            binding.bind(SimulatedWriter(sandbox.record, sandbox.remove), ())
+            binding.bind(SimulatedWriter(cluster.written, cluster.remove), ())
         except BindingError as error:
             binding.undo()
             self.state.forget(binding.assumed)
             return Destination(None, why_not=f"its binding would be refused: {error}")
-        if not self._undo:
-            self.started.add(decision.pod)
+        self.cluster.kubelets.start(self.state.objects.of(Pod)[decision.pod])
         return Destination(
             decision.node, tied, only_fit=int(decision.feasible.sum()) == 1, lead=lead
         )

@@ -59,7 +59,7 @@ def plan_and_state(
         context.progress(len(entries), len(candidates))
     after = judge.simulator.state
     stats = _requested_stats(state), _requested_stats(after)
-    notes = [*judge.simulator.sandbox.notes, *_caveats(state, engine, entries), *engine.warnings]
+    notes = [*judge.simulator.cluster.notes, *_caveats(state, engine, entries), *engine.warnings]
     plan = judged = Plan("", entries, protected, findings, *stats, notes)
     if measured := bool(policy.metrics_strategies):
         notes.insert(0, _BY_MEASURED_USE)

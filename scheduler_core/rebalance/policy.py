@@ -13,8 +13,8 @@ from scheduler_core.model.coercion import did_you_mean
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.meta import Count
+from scheduler_core.model.selector_syntax import parse_selector
 from scheduler_core.model.selectors import Selector
-from scheduler_core.rebalance.descheduler.arguments import parse_selector
 from scheduler_core.rebalance.descheduler.default_evictor import DefaultEvictor
 from scheduler_core.rebalance.descheduler.strategy_run import PolicyLimits
 from scheduler_core.rebalance.strategies import STRATEGIES

@@ -64,7 +64,7 @@ class _RoomSearch:
         self._pod = pod
         self._simulator = EvictionSimulator(context)
         self._decision = context.engine.decide(state, pod, context.now, seed=context.seed)
-        self._pdbs = PDBTracker(state, state, ())
+        self._pdbs = PDBTracker(state, state)
         self._simulated = 0
         self._has_place: dict[str, bool] = {}
 
@@ -138,7 +138,7 @@ class _RoomSearch:
         unknown = [info for info in target.movable if info.key not in self._has_place]
         if unknown:
             with self._simulator.dry_run():
-                self._simulator.sandbox.put(_cordoned(target.node))
+                self._simulator.cluster.put(_cordoned(target.node))
                 for info in unknown:
                     self._simulated += 1
                     destination = self._simulator.destination(info.pod)
@@ -149,14 +149,14 @@ class _RoomSearch:
         simulator, moves = self._simulator, []
         with simulator.dry_run():
             if cordon:
-                simulator.sandbox.put(_cordoned(node))
+                simulator.cluster.put(_cordoned(node))
             for pod in pods:
                 self._simulated += 1
                 moves.append((pod, simulator.move(pod)))
                 if not _leaves(moves[-1][1], node):
                     return None
             if cordon:
-                simulator.sandbox.put(node)
+                simulator.cluster.put(node)
             if simulator.attempt(self._pod).decision.node != node.name:
                 return None
             return RoomPlan(node.name, moves, cordon, simulator.competitor(self._pod, node.name))

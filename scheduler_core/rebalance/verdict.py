@@ -58,7 +58,7 @@ class EvictionJudge:
         self._check = context.disruption
         self._evicted: list[Pod] = []
         self.simulator = EvictionSimulator(context)
-        self._pdbs = PDBTracker(context.state, self.simulator.state, self.simulator.started)
+        self._pdbs = PDBTracker(context.state, self.simulator.state)
 
     def judge(
         self, candidate: EvictionCandidate, goal: Goal | None, *, wanted: bool = True

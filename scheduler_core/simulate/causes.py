@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterable
 from functools import reduce
 from itertools import combinations
 
+import numpy as np
+
 from scheduler_core.explain.rejections import obstacles_among
 from scheduler_core.framework.decision import Decision
 from scheduler_core.model.pod import Pod
@@ -32,6 +34,7 @@ _BARRING = ("NodeUnschedulable", "TaintToleration")
 NO_CONTROLLER = "it has no controller to make it again"
 STAYS_ON_DEAD_NODE = "it tolerates its dead node for ever, so it is never replaced"
 STATIC = "it is a static pod: preemption deletes its mirror, but its kubelet keeps the room"
+NOT_REPLACED = "its controller makes no replacement"
 NO_NODE_LEFT = "no node is left"
 ALL_BARRED = "the nodes that are left are tainted or cordoned"
 _VOLUME_BARRED = "the nodes that can reach its volume are tainted or cordoned"
@@ -79,23 +82,24 @@ def stranding_cause(decision: Decision, sandbox: Sandbox, *, displaced: bool) ->
         return NO_NODE_LEFT if sandbox.closed_nodes else ""
     if decision.blockers[0].stage == "PreFilter":
         return ""
-    nodes = sandbox.state.nodes
+    # Nodes may have come or gone since the attempt.
+    closed = np.array([name in sandbox.closed_nodes for name in decision.nodes])
     outside: dict[str, Mask] = {}
-    barred = nodes.none
+    barred = none = np.zeros_like(closed)
     for blocker in decision.blockers:
         pin = (
             "node affinity" if blocker.stage == "Shortlist" else _PIN_OF.get(blocker.cause.caption)
         )
         if pin and blocker.nodes.any():
-            outside[pin] = outside.get(pin, nodes.none) | blocker.nodes
+            outside[pin] = outside.get(pin, none) | blocker.nodes
         elif blocker.plugin in _BARRING:
             barred = barred | blocker.nodes
-    left = ~(barred & nodes.named(sandbox.closed_nodes))
+    left = ~(barred & closed)
     if not left.any():
         return NO_NODE_LEFT
 
     def allowed(pins: Iterable[str]) -> Mask:
-        return reduce(lambda mask, pin: mask & ~outside[pin], pins, nodes.all)
+        return reduce(lambda mask, pin: mask & ~outside[pin], pins, ~none)
 
     for pins in (each for each in _PIN_SETS if outside.keys() >= set(each)):
         # Nodes that were removed are in no mask, so then only the pod's past can tell.

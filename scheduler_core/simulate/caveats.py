@@ -1,47 +1,36 @@
 """Notes on what a simulation assumed, or what its input lacked."""
 
+from collections.abc import Callable
+
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
 from scheduler_core.plugins.common.gangs import gang_key
 from scheduler_core.simulate.scenario import Scenario
-from scheduler_core.simulate.simulation import Simulation, simulate
-from scheduler_core.simulate.workloads import TOP_KINDS
+from scheduler_core.simulate.simulation import Simulation
 
 # The comparison schedules the Pending pods a second time, which is too slow for many.
 _MAX_PODS_COMPARED = 200
 
 
-def caveats(scenario: Scenario, simulation: Simulation, seed: int = 0) -> list[str]:
+def caveats(
+    scenario: Scenario, simulation: Simulation, unchanged: Callable[[], Simulation]
+) -> list[str]:
+    """`unchanged` simulates the cluster without the steps."""
     notes = (
-        _placed_anyway(scenario, simulation, seed),
+        _placed_anyway(scenario, simulation, unchanged),
         _closed_nodes_count(simulation),
-        foreign_controllers(simulation),
         _released_gangs(simulation),
     )
     return [note for note in notes if note]
 
 
-def foreign_controllers(simulation: Simulation) -> str:
-    """A note on unknown controllers, which may pin their pods to one node, as Longhorn's does."""
-    removed = simulation.sandbox.removed
-    owners = (removed[key].metadata.controller for key in simulation.placements if key in removed)
-    kinds = sorted({owner.kind for owner in owners if owner} - set(TOP_KINDS))
-    if not kinds:
-        return ""
-    return (
-        f"Pods owned by {listed(kinds)} are assumed to be made again, free to go to another node. "
-        "Their controller may not do that."
-    )
-
-
 def _released_gangs(simulation: Simulation) -> str:
     """A note on gangs that were evicted whole, as their pods are listed as preempted."""
-    removed, pods = simulation.sandbox.removed, simulation.state.objects.of(Pod)
+    pod = simulation.pod
     gangs = {
         key
         for victim, _, by in simulation.evictions
-        if victim in removed and by in pods and (key := gang_key(removed[victim]))
-        if key == gang_key(pods[by])
+        if (key := gang_key(pod(victim))) and key == gang_key(pod(by))
     }
     if not gangs:
         return ""
@@ -51,19 +40,19 @@ def _released_gangs(simulation: Simulation) -> str:
     )
 
 
-def _placed_anyway(scenario: Scenario, simulation: Simulation, seed: int) -> str:
+def _placed_anyway(
+    scenario: Scenario, simulation: Simulation, unchanged: Callable[[], Simulation]
+) -> str:
     """A note on Pending pods that would be placed without the steps too."""
     sandbox = simulation.sandbox
     stranded = any(simulation.origin(key).why != "pending" for key in simulation.unschedulable)
-    if stranded or simulation.blocked or sandbox.lost:
+    if stranded or simulation.blocked or simulation.lost:
         return ""  # The verdict is then about those, and claims nothing for Pending pods.
     placed = {key for key in simulation.placements if simulation.origin(key).why == "pending"}
     changes = any(step.reschedule is None for step in scenario.steps)
     if not (placed and changes) or len(sandbox.before.waiting) > _MAX_PODS_COMPARED:
         return ""
-    anyway = (
-        placed & simulate(sandbox.before, sandbox.engine, sandbox.now, seed=seed).placements.keys()
-    )
+    anyway = placed & unchanged().placements.keys()
     if not anyway:
         return ""
     if anyway == placed:
@@ -77,12 +66,12 @@ def _placed_anyway(scenario: Scenario, simulation: Simulation, seed: int) -> str
 def _closed_nodes_count(simulation: Simulation) -> str:
     state = simulation.state
     stuck = (
-        state.waiting.get(key)
+        simulation.pod(key)
         for key, message in simulation.unschedulable.items()
         if "topology spread" in message and simulation.origin(key).why != "pending"
     )
     closed = any(name in state.nodes.row for name in simulation.sandbox.closed_nodes)
-    if not (closed and any(pod and _ignores_taints(pod) for pod in stuck)):
+    if not (closed and any(map(_ignores_taints, stuck))):
         return ""
     return (
         "Nodes that are cordoned or down still count for topology spread, unless the constraint "

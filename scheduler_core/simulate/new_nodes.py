@@ -23,11 +23,16 @@ _USUAL_LABELS = ("kubernetes.io/os", "kubernetes.io/arch")
 
 def add_nodes(sandbox: Sandbox, step: AddNodes) -> list[Node]:
     """Raises InputError."""
+    return add_copies(sandbox, list(islice(cycle(_models(sandbox, step)), step.count)), step)
+
+
+def add_copies(sandbox: Sandbox, models: list[Node], step: AddNodes) -> list[Node]:
+    """One new node for each model, changed as the step says. Raises InputError."""
     check_labels(step.labels, "labels")
-    models = list(islice(cycle(_models(sandbox, step)), step.count))
     stem = step.pool or models[0].pool or "node"
     names = (f"new-{stem}-{number}" for number in count(1))
     used = sandbox.state.objects.of(Node).keys() | sandbox.before.objects.of(Node).keys()
+    used |= sandbox.closed_nodes
     free = (name for name in names if name not in used)
     nodes = []
     for model in models:
@@ -107,16 +112,17 @@ def _labels(model: Node, name: str, zone: str) -> Iterator[tuple[str, str]]:
 
 
 def _copy_node_objects(sandbox: Sandbox, model: Node, node: Node) -> None:
-    objects = sandbox.before.objects
+    source = sandbox.before if model.name in sandbox.before.nodes.row else sandbox.state
+    objects = source.objects
     if drivers := objects.get(CSINode, model.name):
         # An annotation says which in-tree volumes the node hands to CSI.
         meta = ObjectMeta(node.name, annotations=drivers.metadata.annotations)
         sandbox.put(CSINode(meta, drivers.spec))
-    for original in objects.index(ResourceSlice, _slice_node)[model.name].values():
+    for original in list(objects.index(ResourceSlice, _slice_node)[model.name].values()):
         pool = replace(original.spec.pool, name=f"{node.name}-{original.spec.pool.name}")
         spec = replace(original.spec, node_name=node.name, pool=pool)
         sandbox.put(ResourceSlice(ObjectMeta(f"{node.name}-{original.name}"), spec))
-    daemonsets.copy_unlisted(sandbox, model, node)
+    daemonsets.copy_unlisted(sandbox, source, model, node)
 
 
 def _slice_node(found: ResourceSlice) -> Iterator[str]:

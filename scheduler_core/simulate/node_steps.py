@@ -1,27 +1,34 @@
-"""Cordoning, draining, losing, removing, labelling and tainting nodes."""
+"""Cordoning, losing, removing, labelling and tainting nodes."""
 
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers.daemonset import targets_node
+from scheduler_core.controllers.api_server import known_as
+from scheduler_core.controllers.daemon_pods import targets_node
 from scheduler_core.controllers.node_lifecycle import toleration_seconds
 from scheduler_core.model.coercion import did_you_mean
 from scheduler_core.model.decoding import convert
-from scheduler_core.model.errors import InputError
+from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.meta import Condition, Labels
 from scheduler_core.model.node import CORDON, Node, NodeSpec, Taint, is_tolerated
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.selectors import Requirement
+from scheduler_core.model.selector_syntax import parse_selector
+from scheduler_core.model.selectors import Requirement, equalities, matches
 from scheduler_core.model.text import listed
+from scheduler_core.model.workloads import reference_of, workload_of
 from scheduler_core.simulate import daemonsets
-from scheduler_core.simulate.sandbox import Origin, Sandbox, is_static_or_daemon
+from scheduler_core.simulate.sandbox import Sandbox, is_static_or_daemon
 from scheduler_core.simulate.scenario import Label, Nodes, NodeSelection, Taints
 from scheduler_core.state import ClusterState
 
 _UNREACHABLE = (
     Taint("node.kubernetes.io/unreachable", "NoSchedule"),
     Taint("node.kubernetes.io/unreachable", "NoExecute"),
+)
+_ONLY_BY_FORCE = (
+    "it gets its pods back only once the dead node is deleted or marked out of service, or its "
+    "pods there are deleted by force"
 )
 _REPEATED_EVICTIONS = (
     "Some pods tolerate a new NoExecute taint for a limited time. Their replacements may be put on "
@@ -51,10 +58,19 @@ def select(state: ClusterState, selection: NodeSelection) -> list[Node]:
                 choices = f"; there is {listed(sorted(others), 8)}" if others else ""
                 raise InputError(f"no node is in the {field} {value}{choices}")
             nodes = [node for node in nodes if getattr(node, field) == value]
-    nodes = [node for node in nodes if wanted.selector.items() <= node.metadata.labels.items()]
+    with located(field="selector"):
+        rules = wanted.selector
+        selector = parse_selector(rules) if isinstance(rules, str) else equalities(rules)
+    nodes = [node for node in nodes if matches(selector, node.metadata.labels)]
     if not nodes:
         raise InputError("no node has these labels", field="selector")
     return nodes
+
+
+def select_old(sandbox: Sandbox, selection: NodeSelection) -> list[Node]:
+    """Without the nodes that earlier steps added, unless they are named or no other matches."""
+    nodes, old = select(sandbox.state, selection), sandbox.before.objects.of(Node)
+    return nodes if as_nodes(selection).nodes else [n for n in nodes if n.name in old] or nodes
 
 
 def parse_taint(text: str) -> Taint:
@@ -75,64 +91,65 @@ def check_labels(labels: Labels, field: str) -> None:
 
 
 def cordon(sandbox: Sandbox, selection: NodeSelection) -> None:
-    for node in select(sandbox.state, selection):
+    for node in select_old(sandbox, selection):
         sandbox.put(replace(node, spec=NodeSpec(True, _taints_with(node, [CORDON]))))
         sandbox.closed_nodes.add(node.name)
 
 
 def uncordon(sandbox: Sandbox, selection: NodeSelection) -> None:
-    """Also cancels a drain, since its evictions begin only after the last step."""
     for node in select(sandbox.state, selection):
         taints = tuple(taint for taint in node.spec.taints if taint.key != CORDON.key)
         sandbox.put(replace(node, spec=NodeSpec(False, taints)))
         if node.ready:
             sandbox.closed_nodes.discard(node.name)
-        if spared := sandbox.draining & {pod.key for pod in sandbox.pods_on(node.name)}:
-            sandbox.draining -= spared
-            sandbox.note("A drain is called off by a later uncordon: its pods stay where they are.")
-
-
-def drain(sandbox: Sandbox, selection: NodeSelection) -> None:
-    """Cordons the nodes. The evictions come later, as fast as PDBs allow."""
-    cordon(sandbox, selection)
-    for node in select(sandbox.state, selection):
-        keys = {pod.key for pod in sandbox.pods_on(node.name) if not is_static_or_daemon(pod)}
-        sandbox.draining |= keys - sandbox.lost.keys()
 
 
 def remove_nodes(sandbox: Sandbox, selection: NodeSelection) -> None:
-    nodes = select(sandbox.state, selection)
+    nodes = select_old(sandbox, selection)
     for node in nodes:
         for pod in sandbox.pods_on(node.name):
-            _remove_or_evict(sandbox, pod)
+            if not is_static_or_daemon(pod):
+                sandbox.drained.setdefault(known_as(pod), pod)
+            _take_off(sandbox, pod, force=True)
     for pod in [pod for pod in sandbox.state.waiting.values() if pod.is_daemon]:
         if any(targets_node(pod, node.name) for node in nodes):
-            sandbox.remove(pod)
+            sandbox.evict(pod)
     for node in nodes:
         sandbox.delete(node)
         sandbox.closed_nodes.add(node.name)
 
 
 def lose_nodes(sandbox: Sandbox, selection: NodeSelection) -> None:
-    """A dead node stays in the cluster, and its zone still counts for topology spread."""
+    """A dead node stays in the cluster, and its zone still counts for topology spread.
+
+    Its pods terminate until somebody deletes the node or forces them out. That is tried last.
+    """
+    doomed = []
     for node in select(sandbox.state, selection):
         status = replace(node.status, conditions=(Condition("Ready", "Unknown"),))
         spec = replace(node.spec, taints=_taints_with(node, _UNREACHABLE))
         sandbox.put(Node(node.metadata, spec, status))
         sandbox.closed_nodes.add(node.name)
         for pod in sandbox.pods_on(node.name):
+            sandbox.controllers.recount(pod)
             if is_static_or_daemon(pod):
                 continue
             if toleration_seconds(pod, _UNREACHABLE) is None and not pod.terminating:
-                sandbox.draining.discard(pod.key)
-                sandbox.lost[pod.key] = Origin("displaced", node.name)
-                continue
-            if (owner := pod.metadata.controller) and owner.kind == "StatefulSet":
-                sandbox.note(
-                    "A StatefulSet replaces a pod on a dead node only once the pod is deleted by "
-                    "force, or the node is removed or marked out of service. That is assumed here."
-                )
-            sandbox.evict(pod)
+                sandbox.lost[pod.key] = pod
+                sandbox.placements.pop(pod.key, None)
+            else:
+                doomed.append(pod)
+    for pod in sandbox.in_any_order(doomed):
+        sandbox.evict(pod)
+    sandbox.run()
+    held = [key for key in sandbox.state.waiting if key in sandbox.created]
+    held += (pod.key for pod in doomed if workload_of(pod)[0] == "StatefulSet")
+    for pod in doomed:
+        if left := sandbox.state.objects.get(Pod, pod.key):
+            sandbox.remove(left)
+    sandbox.run()
+    for key in filter(sandbox.placements.__contains__, held):
+        sandbox.doubt(reference_of(sandbox.created[key]), _ONLY_BY_FORCE)
 
 
 def label(sandbox: Sandbox, step: Label) -> None:
@@ -163,7 +180,7 @@ def taint(sandbox: Sandbox, step: Taints) -> None:
         evicting = [taint for taint in added if taint.effect == "NoExecute"]
         for pod in sandbox.pods_on(node.name):
             if not pod.is_static and toleration_seconds(pod, evicting) is not None:
-                _remove_or_evict(sandbox, pod)
+                _take_off(sandbox, pod)
                 if all(is_tolerated(taint, pod.spec.tolerations) for taint in evicting):
                     sandbox.note(_REPEATED_EVICTIONS)
     daemonsets.reconcile(sandbox, changed)
@@ -179,11 +196,12 @@ def _note_absent(sandbox: Sandbox, noun: str, keys: Iterable[str], present: set[
             )
 
 
-def _remove_or_evict(sandbox: Sandbox, pod: Pod) -> None:
-    if is_static_or_daemon(pod):
+def _take_off(sandbox: Sandbox, pod: Pod, *, force: bool = False) -> None:
+    """A static pod belongs to its node, so it does not count as lost."""
+    if pod.is_static:
         sandbox.remove(pod)
     else:
-        sandbox.evict(pod)
+        sandbox.evict(pod, force=force)
 
 
 def _taints_with(node: Node, added: Iterable[Taint]) -> tuple[Taint, ...]:

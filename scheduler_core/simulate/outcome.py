@@ -1,26 +1,27 @@
 """A simulation's result, as plain data. Its JSON is what the command line and the API give."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
+from typing import Literal
 
-import numpy as np
 from msgspec import field
 from msgspec.structs import replace
 
-from scheduler_core.explain import Explanation, ExplanationContext
+from scheduler_core.controllers.api_server import known_as
+from scheduler_core.controllers.controller import workload_pods
+from scheduler_core.disruption import jobs
+from scheduler_core.disruption.check import local_volumes
 from scheduler_core.framework.decision import CANNOT_JUDGE
 from scheduler_core.framework.not_judged import unread_of
-from scheduler_core.framework.trace import decode_trace
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.text import listed
-from scheduler_core.model.workloads import workload_of
-from scheduler_core.simulate import causes
+from scheduler_core.model.workloads import workload_key, workload_of
 from scheduler_core.simulate.measures import Measures, ResultStruct, measure, requests_per_gpu_in
-from scheduler_core.simulate.sandbox import Why
+from scheduler_core.simulate.rollouts import RolloutResult, rollout_result
+from scheduler_core.simulate.sandbox import PoolProgress, Why
 from scheduler_core.simulate.simulation import Simulation
-from scheduler_core.simulate.workloads import workload_pods
 from scheduler_core.state import ClusterState
 
 _MAX_SPREADS = 100
@@ -46,6 +47,8 @@ class Stranded(PodResult, frozen=True):
     cause: str
     message: str = ""
     attempt: int | None = None
+    anyway: bool = False
+    """Whether it is no fault of the steps, and so does not fail them."""
 
 
 class Preempted(ResultStruct, frozen=True):
@@ -69,6 +72,34 @@ class Unjudged(ResultStruct, frozen=True):
     why: str
 
 
+class Loss(ResultStruct, frozen=True):
+    """What is gone when a pod leaves its node, although the pod is replaced."""
+
+    pod: str
+    workload: str
+    node: str
+    kind: Literal["localData", "job"]
+    what: str
+
+
+class PoolReplacement(ResultStruct, frozen=True):
+    pool: str
+    outcome: Literal["completes", "stalls"]
+    nodes: int
+    replaced: int
+    node: str = ""
+    """The one at which a drain never ends, or a pod first loses its place for good."""
+    why: str = ""
+
+
+class Orders(ResultStruct, frozen=True):
+    """In how many orders of events the scenario was tried, and how many ended badly."""
+
+    tried: int = 1
+    failed: int = 0
+    skewed: int = 0
+
+
 class Outcome(ResultStruct, frozen=True):
     """A simulation's result: what happens to each pod, and the cluster's totals."""
 
@@ -83,41 +114,77 @@ class Outcome(ResultStruct, frozen=True):
     after: Measures
     spread: list[ZoneSpread]
     not_judged: list[Unjudged] = []
+    rollouts: list[RolloutResult] = []
+    pool_replacements: list[PoolReplacement] = []
+    losses: list[Loss] = []
+    orders: Orders = Orders()
 
     @property
     def casualties(self) -> list[Stranded]:
         """The pods that the scenario strands, without those that were Pending anyway."""
         stranded = [pod for pod in self.unschedulable if pod.origin != "pending"]
-        return [*stranded, *self.lost, *self.blocked]
+        return [pod for pod in (*stranded, *self.lost, *self.blocked) if not pod.anyway]
 
     @property
     def fails(self) -> bool:
-        """Whether a pipeline should stop. Losing a preempted pod is intended, and passes."""
-        lost = any(pod.origin != "preempted" for pod in self.lost)
-        return bool(self.unschedulable or self.blocked or lost)
+        """Whether a pipeline should stop."""
+        pods = (*self.unschedulable, *self.lost, *self.blocked)
+        return not all(pod.anyway for pod in pods) or any(each.fails for each in self.rollouts)
+
+    @property
+    def ok(self) -> bool:
+        return not (self.fails or self.not_judged)
 
     def without_pending(self) -> "Outcome":
         """A copy without the pods that were Pending and still are."""
         return replace(self, unschedulable=[p for p in self.unschedulable if p.origin != "pending"])
 
-    def within(self, namespace: str) -> "Outcome":
-        """The pods of one namespace, unless it is empty. The measures stay the whole cluster's."""
+    def within(self, namespace: str, *, changed: bool) -> "Outcome":
+        """One namespace's pods, unless it is empty. All harm that steps do elsewhere stays."""
         if not namespace:
             return self
         prefix = f"{namespace}/"
-        lists = {
-            name: [pod for pod in getattr(self, name) if pod.pod.startswith(prefix)]
-            for name in ("placements", "unschedulable", "lost", "blocked")
-        }
-        victims = [v for v in self.preempted if v.pod.startswith(prefix) or v.by.startswith(prefix)]
-        spread = [each for each in self.spread if each.namespace == namespace]
-        unjudged = [
-            u for u in self.not_judged if "/" not in u.object or u.object.startswith(prefix)
-        ]
-        return replace(self, preempted=victims, spread=spread, not_judged=unjudged, **lists)
+
+        def kept(pods: list[Stranded]) -> list[Stranded]:
+            return [p for p in pods if p.pod.startswith(prefix) or (changed and not p.anyway)]
+
+        own = replace(self, unschedulable=kept(self.unschedulable), lost=kept(self.lost))
+        if changed:
+            moved = [
+                p for p in self.placements if p.pod.startswith(prefix) or p.origin != "pending"
+            ]
+            return replace(own, placements=moved)
+        return replace(
+            own,
+            placements=[pod for pod in self.placements if pod.pod.startswith(prefix)],
+            preempted=[v for v in self.preempted if namespace in (_space(v.pod), _space(v.by))],
+            spread=[each for each in self.spread if each.namespace == namespace],
+            not_judged=[
+                u for u in self.not_judged if "/" not in u.object or u.object.startswith(prefix)
+            ],
+        )
 
 
-def outcome_of(simulation: Simulation) -> Outcome:
+def harmed_pods(simulation: Simulation, unchanged: Callable[[], Simulation] | None) -> set[str]:
+    """The pods that fail a scenario. `unchanged` simulates the cluster without its steps.
+
+    With None there are no steps, and every pod that has no node counts.
+    """
+    stuck = {k for k, why in simulation.unschedulable.items() if not why.startswith(CANNOT_JUDGE)}
+    if unchanged is None:
+        return stuck
+    asked = simulation.sandbox.asked
+    harmed = {key for key in stuck if key in asked or simulation.origin(key).why != "pending"}
+    harmed |= simulation.lost.keys()
+    evictions = (each for each in simulation.evictions if each.pod in harmed)
+    if victims := {e.pod for e in evictions if simulation.origin(e.preemptor).why == "pending"}:
+        harmed -= victims & {*unchanged().unschedulable, *unchanged().lost}
+    return harmed | simulation.blocked.keys()
+
+
+def outcome_of(
+    simulation: Simulation, harmed: Container[str], ignored_kinds: Iterable[str] = ()
+) -> Outcome:
     sandbox = simulation.sandbox
     per_gpu = requests_per_gpu_in(sandbox.before)
     placements = [
@@ -125,17 +192,16 @@ def outcome_of(simulation: Simulation) -> Outcome:
         for key, node in simulation.placements.items()
     ]
     lost = [
-        Stranded(key, _workload(simulation, key), *origin, _why_lost(simulation, key))
-        for key, origin in sandbox.lost.items()
+        Stranded(*_facts(simulation, key), why, anyway=key not in harmed)
+        for key, why in simulation.lost.items()
     ]
-    pods = simulation.state.objects.of(Pod)
     blocked = [
-        Stranded(
-            key, _workload(simulation, key), "displaced", pods[key].spec.node_name, refusal.why
-        )
-        for key, refusal in simulation.blocked.items()
+        Stranded(key, _workload(simulation, key), "displaced", node, refusal.why)
+        for key, (node, refusal) in simulation.blocked.items()
     ]
-    stuck = _unschedulable(simulation)
+    stuck = _unschedulable(simulation, harmed)
+    troubled = [pod for pod in (*blocked, *stuck, *lost) if not pod.anyway]
+    ignored = {kind.lower() for kind in ignored_kinds}
     return Outcome(
         placements,
         [pod for pod in stuck if not pod.message.startswith(CANNOT_JUDGE)],
@@ -146,17 +212,30 @@ def outcome_of(simulation: Simulation) -> Outcome:
         measure(sandbox.before, per_gpu),
         measure(simulation.state, per_gpu),
         _spreads(simulation),
-        list(_unjudged(simulation, stuck)),
+        [
+            *(Unjudged(*each) for each in sandbox.doubts.items() if _kind(each[0]) not in ignored),
+            *_unjudged(simulation, stuck),
+        ],
+        [rollout_result(key, simulation) for key in sandbox.rollouts],
+        [_pool_replacement(progress, troubled) for progress in sandbox.pools],
+        list(_losses(simulation)),
     )
+
+
+def _space(key: str) -> str:
+    return key.partition("/")[0]
+
+
+def _kind(subject: str) -> str:
+    return subject.split("/")[subject.count("/") > 1].lower()
 
 
 def _unjudged(simulation: Simulation, stuck: list[Stranded]) -> Iterator[Unjudged]:
     for kind in (Node, Pod):
         unread = unread_of(simulation.state, kind)
         yield from (Unjudged(each.of_kind, each.problem) for each in unread if not each.only_late)
-    drained = {key.partition("/")[0] for key in simulation.sandbox.drained}
     for each in unread_of(simulation.state, PodDisruptionBudget):
-        if any(map(each.reaches, drained)):
+        if any(map(each.reaches, simulation.sandbox.drained_namespaces)):
             yield Unjudged(each.of_kind, each.problem)
     for pod in stuck:
         if pod.message.startswith(CANNOT_JUDGE):
@@ -173,28 +252,17 @@ def table_of(outcome: Outcome) -> list[list[str]]:
 
     troubled = {"unschedulable": outcome.unschedulable, "lost": outcome.lost}
     troubled["blocked"] = outcome.blocked
+    stalled = (each for each in outcome.rollouts if each.outcome == "stalls")
     return [
         ["pod", "workload", "origin", "result", "from", "to", "preemptedBy", "cause"],
+        *(
+            [r.workload, r.workload.partition("/")[2], "", "stalls", "", "", "", r.why]
+            for r in stalled
+        ),
         *(row(pod, result, cause=pod.cause) for result, pods in troubled.items() for pod in pods),
         *([u.object, "", "", "notJudged", "", "", "", u.why] for u in outcome.not_judged),
         *(row(pod, "placed", pod.to) for pod in outcome.placements),
     ]
-
-
-def context_of(pod: Pod, simulation: Simulation) -> ExplanationContext:
-    """For the trace of a pod's last attempt."""
-    known = pod.scheduler_name in simulation.sandbox.engine.profiles
-    return ExplanationContext(
-        "simulated",
-        bound_to=simulation.placements.get(pod.key),
-        unknown_scheduler="" if known else pod.scheduler_name,
-    )
-
-
-def _why_lost(simulation: Simulation, key: str) -> str:
-    if key in simulation.state.objects.of(Pod):
-        return causes.STAYS_ON_DEAD_NODE
-    return causes.STATIC if simulation.pod(key).is_static else causes.NO_CONTROLLER
 
 
 def _returning(simulation: Simulation) -> Iterator[str]:
@@ -203,37 +271,39 @@ def _returning(simulation: Simulation) -> Iterator[str]:
         yield f"Tolerations let {listed(keys)} onto nodes that are cordoned or down."
 
 
-def _unschedulable(simulation: Simulation) -> list[Stranded]:
+def _unschedulable(simulation: Simulation, harmed: Container[str]) -> list[Stranded]:
     found = []
     known: dict[Hashable, str] = {}
     for key, message in simulation.unschedulable.items():
-        cause = cause_of(simulation, key, known, stranded=simulation.origin(key).why != "pending")
+        cause = simulation.cause(key, known, stranded=simulation.origin(key).why != "pending")
         attempt = simulation.last_attempts.get(key)
-        found.append(Stranded(*_facts(simulation, key), cause, message, attempt))
+        found.append(Stranded(*_facts(simulation, key), cause, message, attempt, key not in harmed))
     return found
 
 
-def cause_of(
-    simulation: Simulation, key: str, known: dict[Hashable, str], *, stranded: bool
-) -> str:
-    """Why a pod found no node. If it is `stranded`, the nodes that were taken away may be blamed.
+def _losses(simulation: Simulation) -> Iterator[Loss]:
+    sandbox = simulation.sandbox
+    for key, pod in sandbox.drained.items():
+        if pod.key not in sandbox.before.objects.of(Pod):
+            continue
+        facts = key, "/".join(workload_of(pod)), pod.spec.node_name
+        if volumes := local_volumes(pod):
+            yield Loss(*facts, "localData", listed(volumes))
+        if jobs.belongs_to_a_job(pod) and jobs.has_started(pod) and key not in simulation.lost:
+            yield Loss(*facts, "job", "the work that it has done")
 
-    Cached in `known`: replicas fail alike, and wording a cause is slower than the attempt.
-    """
-    attempt, pod = simulation.last_attempts.get(key), simulation.state.waiting.get(key)
-    if pod is None:
-        return simulation.unschedulable[key]
-    if attempt is None:
-        return f"its scheduler, {pod.scheduler_name}, has no profile here"
-    decision = decode_trace(simulation.traces[attempt], simulation.state.nodes.names)
-    origin, sandbox = simulation.origin(key), simulation.sandbox
-    blockers = ((b.plugin, b.caption, np.packbits(b.nodes).tobytes()) for b in decision.blockers)
-    displaced = bool(origin.node) and causes.was_taken_from(pod, origin.node, sandbox)
-    cache_key = stranded, displaced, decision.outcome, *blockers
-    if cache_key not in known or decision.node:
-        own = stranded and causes.stranding_cause(decision, sandbox, displaced=displaced)
-        known[cache_key] = own or Explanation(decision, context_of(pod, simulation)).cause
-    return known[cache_key]
+
+def _pool_replacement(progress: PoolProgress, troubled: list[Stranded]) -> PoolReplacement:
+    """`troubled` has the pods that a drain cannot evict first."""
+    since = progress.stranded_at
+    by_key = {pod.pod: pod for pod in troubled}
+    held = (pod for pod in troubled if pod.source == progress.blocked_at or pod.pod not in since)
+    first = next(held if progress.blocked_at else filter(None, map(by_key.get, since)), None)
+    if first is None:
+        return PoolReplacement(progress.pool, "completes", progress.nodes, progress.replaced)
+    fate = "cannot be evicted" if progress.blocked_at else "is left with no node"
+    node, why = progress.blocked_at or since[first.pod], f"{first.pod} {fate}: {first.cause}"
+    return PoolReplacement(progress.pool, "stalls", progress.nodes, progress.replaced, node, why)
 
 
 def _facts(simulation: Simulation, key: str) -> tuple[str, str, Why, str | None]:
@@ -248,8 +318,8 @@ def _workload(simulation: Simulation, key: str) -> str:
 def _spreads(simulation: Simulation) -> list[ZoneSpread]:
     """Of the workloads that the scenario touched most."""
     sandbox = simulation.sandbox
-    pods = [simulation.pod(key) for key in {**sandbox.removed, **sandbox.origins}]
-    workloads = ((pod.namespace, *workload_of(pod)) for pod in pods)
+    pods = {known_as(pod): pod for pod in (*sandbox.removed.values(), *sandbox.created.values())}
+    workloads = map(workload_key, pods.values())
     touched = Counter(key for key in workloads if key[1] not in ("Pod", "DaemonSet"))
     spreads = [
         ZoneSpread(

@@ -1,14 +1,77 @@
-"""`rehearse`, the public function that runs a scenario on a snapshot."""
+"""Rehearses a scenario in enough orders to judge it. The commands and the dashboard both do."""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from functools import cache, partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from scheduler_core.explain.explainer import time_of
 from scheduler_core.framework.config import SchedulerConfig
+from scheduler_core.framework.engine import Engine
+from scheduler_core.model.pod_spec import hard_constraints, pod_terms
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.plugins import build_engine
-from scheduler_core.simulate.outcome import Outcome, outcome_of
+from scheduler_core.simulate.caveats import caveats
+from scheduler_core.simulate.outcome import Orders, Outcome, harmed_pods, outcome_of
+from scheduler_core.simulate.rollouts import broken_spread, rollout_fails
+from scheduler_core.simulate.sandbox import Progress
 from scheduler_core.simulate.scenario import Scenario
-from scheduler_core.simulate.simulation import simulate
+from scheduler_core.simulate.simulation import Simulation, simulate
 from scheduler_core.simulate.verdict import verdict_of
 from scheduler_core.state import ClusterState
+
+MAX_ORDERS = 60
+ORDERS_IF_ALL_FAIL = 10
+"""The verdict stands by then, and more orders could only refine how often it comes."""
+MIN_ORDERS_IF_TIGHT = 3
+MAX_WORK = 2_500
+"""Scheduling attempts to spend on further orders. A count, not a time, so that results repeat."""
+
+_NODES_PER_ATTEMPT = 2_000
+"""An attempt costs about twice as much on so many nodes."""
+_TIGHT = 2
+
+
+class Rehearsal(NamedTuple):
+    simulation: Simulation
+    """The order that ended worst."""
+    outcome: Outcome
+    verdict: str
+
+
+def rehearse_on(
+    state: ClusterState,
+    engine: Engine,
+    now: datetime,
+    scenario: Scenario,
+    *,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Rehearsal:
+    """`engine` must have the scenario's config already. Raises InputError."""
+    run = partial(simulate, state, engine, now, progress=progress)
+    unchanged = cache(lambda: run(seed=seed))
+
+    def harmed(simulation: Simulation) -> set[str]:
+        return harmed_pods(simulation, unchanged if scenario.steps else None)
+
+    worst, worst_rank, tried, failed, skewed = None, (-1, -1), 0, 0, 0
+    for simulation in in_enough_orders(partial(run, scenario), seed, bool(scenario.steps)):
+        rollouts = simulation.sandbox.rollouts.values()
+        fails = bool(harmed(simulation)) or any(rollout_fails(r, simulation) for r in rollouts)
+        skews = any(broken_spread(each, simulation) for each in rollouts)
+        tried, failed, skewed = tried + 1, failed + fails, skewed + skews
+        if (fails, skews) > worst_rank:
+            worst, worst_rank = simulation, (fails, skews)
+        if failed == tried == ORDERS_IF_ALL_FAIL:
+            break
+    assert worst
+    outcome = outcome_of(worst, harmed(worst), scenario.ignore_kinds)
+    notes = [*outcome.notes, *caveats(scenario, worst, unchanged)]
+    outcome = replace(outcome, notes=notes, orders=Orders(tried, failed, skewed))
+    return Rehearsal(worst, outcome, verdict_of(scenario, outcome))
 
 
 def rehearse(
@@ -16,6 +79,36 @@ def rehearse(
 ) -> tuple[str, Outcome]:
     """The verdict, and the rest of the result. Raises InputError."""
     engine = build_engine(scenario.scheduler.applied_to(config or SchedulerConfig()))
-    state = ClusterState(snapshot.objects)
-    outcome = outcome_of(simulate(state, engine, time_of(snapshot), scenario, seed=seed))
-    return verdict_of(scenario, outcome), outcome
+    found = rehearse_on(
+        ClusterState(snapshot.objects), engine, time_of(snapshot), scenario, seed=seed
+    )
+    return found.verdict, found.outcome
+
+
+def in_enough_orders(
+    run: Callable[..., Simulation], seed: int, may_vary: bool = True
+) -> Iterator[Simulation]:
+    """The plain order, then shuffled ones if they could end otherwise, as the work allows.
+
+    `run` takes `seed` and `shuffled`.
+    """
+    yield (first := run(seed=seed, shuffled=False))
+    for number in range(1, _orders_for(first) if may_vary else 1):
+        yield run(seed=(seed + number) % 2**63, shuffled=True)
+
+
+def _orders_for(first: Simulation) -> int:
+    sandbox = first.sandbox
+    refused = any(controller.was_refused for controller in sandbox.controllers.running.values())
+    rivals = len(sandbox.last_attempts) + refused
+    specs = (pod.spec for pod in sandbox.created.values())
+    bound = any(
+        hard_constraints(spec) or pod_terms(spec, True) or pod_terms(spec, False) for spec in specs
+    )
+    tight = refused or sandbox.fewest_feasible <= _TIGHT
+    # Each rival can spoil only one node, unless a rule spans a zone.
+    roomy = sandbox.fewest_feasible >= rivals and not (bound or refused or sandbox.blocked)
+    if not sandbox.gambled and (roomy or (rivals < 2 and not sandbox.rollouts)):
+        return 1
+    work = (len(sandbox.traces) + 2) * (1 + len(first.state.nodes) / _NODES_PER_ATTEMPT)
+    return max(min(1 + int(MAX_WORK / work), MAX_ORDERS), MIN_ORDERS_IF_TIGHT if tight else 1)

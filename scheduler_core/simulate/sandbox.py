@@ -1,217 +1,209 @@
-"""A fork of a cluster's state that steps change, with controllers that recreate pods."""
+"""The simulated cluster of a what-if, which keeps account of what happens to each pod."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers import claims, daemonset, volumes
+from scheduler_core.controllers import new_pods
+from scheduler_core.controllers.api_server import known_as
+from scheduler_core.controllers.workload import Progress as PodCounts
+from scheduler_core.controllers.workload import WorkloadController
+from scheduler_core.disruption.pdbs import PDBRefusal
 from scheduler_core.framework.engine import Engine
-from scheduler_core.model.admission import Admission
-from scheduler_core.model.errors import InputError
-from scheduler_core.model.meta import KubeObject
-from scheduler_core.model.node import Node
-from scheduler_core.model.pod import Pod, PodStatus
-from scheduler_core.model.policy import LimitRange, PriorityClass, RuntimeClass
-from scheduler_core.model.storage import PersistentVolumeClaim, StorageClass
-from scheduler_core.simulate.scenario import MAX_NEW_PODS
-from scheduler_core.state import Change, ClusterState, Delete, Put
-from scheduler_core.state.objects import controller_of
-from scheduler_core.state.usage import sample_without
+from scheduler_core.framework.scheduler import Result
+from scheduler_core.framework.trace import encode_trace
+from scheduler_core.model.errors import ForbiddenError
+from scheduler_core.model.pod import Pod, PodSpec
+from scheduler_core.model.text import listed
+from scheduler_core.model.workloads import WorkloadKey, is_built_in, reference_of
+from scheduler_core.simulate.cluster import SimulatedCluster
+from scheduler_core.state import Change, ClusterState
 
 Why = Literal["pending", "displaced", "preempted", "new"]
 
-ADMISSION_KINDS = PriorityClass, RuntimeClass, LimitRange, StorageClass
-TOO_MANY_PODS = f"the scenario would make more than {MAX_NEW_PODS:,} pods"
+Progress = Callable[[int, int], None]
+"""Called with the work done and the total. An exception that it raises ends the work."""
 
-_UNKNOWN_CLAIMS = (
-    "Some pods have volume or device claims that the input does not describe. Those are left out, "
-    "so the pods may seem freer to move than they are."
-)
-_PROVISIONED = (
-    "A new claim that does not wait for its pod is assumed to get a volume, which every node that "
-    "its class allows can reach."
-)
-_NODE_NAME = "A pod that is made with a nodeName is tried on that node alone, and preempts nothing."
-
-
-class Origin(NamedTuple):
-    """Why a pod needs a node, and which node it was on."""
-
-    why: Why
-    node: str = ""
+_CHANGES_PER_REPORT = 1_000
 
 
 def is_static_or_daemon(pod: Pod) -> bool:
     return pod.is_static or pod.is_daemon
 
 
-def admission_objects(state: ClusterState) -> list[KubeObject]:
-    return [obj for kind in ADMISSION_KINDS for obj in state.objects.of(kind).values()]
+class Trace(NamedTuple):
+    """One scheduling attempt."""
+
+    data: bytes
+    nodes: tuple[str, ...]
+    """The nodes at that time, which decoding needs."""
 
 
-def admission_of(state: ClusterState) -> Admission:
-    return state.derive("admission", ADMISSION_KINDS, lambda: Admission(admission_objects(state)))
+@dataclass
+class WatchedRollout:
+    """A workload that a step applied or scaled."""
+
+    controller: WorkloadController
+    timeline: list[PodCounts]
+    """Each moment at which the counts changed."""
+    wanted_before: int
+    ended: bool = False
+    """Whether its pods all started and have finished since, as a hook's do."""
+    refusal: str = ""
+    """Why the API server would refuse the manifest itself."""
 
 
-class Sandbox:
-    """A changeable copy of a cluster. A replacement keeps its pod's name, so it can be traced."""
+@dataclass
+class PoolProgress:
+    """How far the replacement of a pool has come."""
 
-    def __init__(self, state: ClusterState, engine: Engine, now: datetime) -> None:
-        self.before = state
-        self.state = state.fork()
-        self.engine = engine
-        self.now = now
-        self.journal: list[Change] = []
-        self.deliver: Callable[[Change], object] = self.state.apply
-        """Applies a change. A running scheduler replaces it, to hear of changes."""
-        self.origins: dict[str, Origin] = {}
-        """Has no entry for pods that were Pending anyway and that no step touched."""
-        self.lost: dict[str, Origin] = {}
+    pool: str
+    nodes: int
+    replaced: int = 0
+    blocked_at: str = ""
+    stranded_at: dict[str, str] = field(default_factory=dict)
+    """For each pod that has had no node since, the node that was being replaced."""
+
+
+class Sandbox(SimulatedCluster):
+    """Its tables go by a pod's own key, unless they say otherwise. `Simulation` joins them."""
+
+    def __init__(
+        self,
+        state: ClusterState,
+        engine: Engine,
+        now: datetime,
+        seed: int = 0,
+        *,
+        shuffled: bool = False,
+        progress: Progress | None = None,
+    ) -> None:
+        super().__init__(state, engine, now, seed, shuffled=shuffled)
+        self.placements: dict[str, str] = {}
+        self.messages: dict[str, str] = {}
+        self.traces: list[Trace] = []
+        self.last_attempts: dict[str, int] = {}
+        self.fewest_feasible = len(state.nodes) + 1
+        """Of the attempts of pods that were created here."""
+        self.disrupted: dict[str, Why] = {}
+        """By `known_as`, what first took each pod from its node."""
+        self.asked: set[str] = set()
+        """By `known_as`, the pods that a step itself has sent to the scheduler."""
+        self.lost: dict[str, Pod] = {}
         """Pods that nothing will bring back."""
-        self.removed: dict[str, Pod] = {}
-        """Every pod that was deleted, as it first was."""
-        self.draining: set[str] = set()
-        """Pods that a drain has yet to evict."""
-        self.drained: set[str] = set()
-        """Pods that a drain has evicted."""
+        self.refused: dict[str, tuple[Pod, str]] = {}
+        """Pods without a controller that the API server would not take, each with the reason."""
+        self.blocked: dict[str, PDBRefusal] = {}
+        """Pods that a drain could not get off their nodes."""
+        self.drained: dict[str, Pod] = {}
+        """Pods that were evicted by a drain, or deleted with their nodes."""
+        self.drained_namespaces: set[str] = set()
+        """Those whose PDBs were asked."""
         self.closed_nodes: set[str] = set()
         """Nodes that were cordoned, drained, lost or removed."""
-        self.notes: list[str] = []
-        self._new_pods = 0
+        self.rollouts: dict[WorkloadKey, WatchedRollout] = {}
+        self.pools: list[PoolProgress] = []
+        self._progress = progress
+        if progress:
+            self.watchers.append(self._report_changes)
 
-    def record(self, change: Change) -> None:
-        self.journal.append(change)
-        self.deliver(change)
+    def watch(self, key: WorkloadKey, name: WorkloadKey | None = None) -> WatchedRollout:
+        """Call it before changing the workload. The result lists it as `name`."""
+        controller = self.controllers.of(key)
+        owner, counted = controller.owner, key.kind in ("Deployment", "StatefulSet")
+        wanted = owner.spec.replicas if owner and counted else controller.size
+        fresh = WatchedRollout(controller, [], wanted)
+        watched = self.rollouts.setdefault(name or key, fresh)
+        watched.ended, watched.refusal = False, ""
+        return watched
 
-    def put(self, obj: KubeObject) -> None:
-        self.record(Put(obj))
-
-    def delete(self, obj: KubeObject) -> None:
-        self.record(Delete(type(obj), obj.key))
-
-    def note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
-
-    def pods_on(self, node: str) -> list[Pod]:
-        """The unfinished pods on the node, sorted by name."""
-        return sorted((info.pod for info in self.state.pods.on_node(node)), key=lambda p: p.key)
-
-    def count_new_pods(self, pods: int) -> None:
-        """Call it before creating pods. Raises InputError if the total would be too high."""
-        self._new_pods += pods
-        if self._new_pods > MAX_NEW_PODS:
-            raise InputError(TOO_MANY_PODS)
-
-    def is_name_free(self, namespace: str, name: str) -> bool:
-        """Whether no pod has the name, or had it: a result could not tell the two apart."""
-        key = f"{namespace}/{name}"
-        return key not in self.removed and key not in self.state.objects.of(Pod)
-
-    def create(self, pod: Pod, origin: Origin | None = None) -> Pod:
-        """Add a pod that has been admitted, with the claims that are made for it."""
-        pod, made = claims.claims_from_templates(pod, self.state, admission_of(self.state))
-        for claim in made:
-            self.add_claim(claim)
-        self.put(pod)
+    def evict(self, pod: Pod, *, force: bool = False, why: Why = "displaced") -> None:
+        self.disrupted.setdefault(known_as(pod), why)
         self.lost.pop(pod.key, None)
-        if not pod.spec.node_name:
-            self.origins.setdefault(pod.key, origin or self._origin(pod.key, "displaced"))
-        return pod
+        owner = pod.metadata.controller
+        if pod.terminating:
+            pass
+        elif owner is None or pod.is_static:
+            self.lost[pod.key] = pod
+        elif not is_built_in(pod):
+            risk = "may not replace a pod, or may tie the replacement to a node"
+            self.doubt(reference_of(pod), f"its controller, of the kind {owner.kind}, {risk}")
+        super().evict(pod, force=force)
 
-    def add_claim(self, claim: KubeObject) -> None:
-        made = []
-        if isinstance(claim, PersistentVolumeClaim):
-            made = volumes.provision_immediate(claim, self.state)
-        if made:
-            self.note(_PROVISIONED)
-        for obj in made or [claim]:
-            self.put(obj)
+    def terminate(self, pod: Pod) -> None:
+        self.placements.pop(pod.key, None)
+        super().terminate(pod)
 
     def remove(self, pod: Pod) -> None:
-        self.removed.setdefault(pod.key, pod)
-        self.draining.discard(pod.key)
-        self.lost.pop(pod.key, None)
-        if sample := sample_without(self.state, pod):
-            self.put(sample)
-        self.delete(pod)
-        for change in list(claims.changes_on_deletion(pod, self.state)):
-            self.record(change)
+        self.placements.pop(pod.key, None)
+        super().remove(pod)
 
-    def successor(self, pod: Pod, changed: Pod | None = None) -> Pod:
-        """A new, unscheduled copy of the pod, or of `changed`."""
-        for obj in list(claims.inferred_objects(pod, self.state)):
-            self.put(obj)
-        model = changed or pod
-        if pod.spec.node_name:
-            model = self._without_unknowns(model, pod)
-        meta = replace(model.metadata, creation_timestamp=None, deletion_timestamp=None)
-        spec = replace(model.spec, node_name="")
-        if pod.is_daemon and pod.spec.node_name:
-            spec = daemonset.pinned_to_node(spec, pod.spec.node_name)
-        return self.with_node_name(Pod(meta, spec), self._node_in_template(model))
+    def create(self, pod: Pod, uid: str = "") -> Pod:
+        for table in (self.lost, self.refused, self.messages, self.last_attempts):
+            table.pop(pod.key, None)
+        return super().create(pod, uid)
 
-    def with_node_name(self, pod: Pod, node: str) -> Pod:
-        """The pod as if it were created with that nodeName. Unchanged if `node` is empty."""
-        if not node:
-            return pod
-        self.note(_NODE_NAME)
-        return replace(pod, spec=daemonset.emulate_node_name(pod.spec, node))
-
-    def recreate(self, pod: Pod, why: Why = "displaced", changed: Pod | None = None) -> None:
-        """Deletes the pod and creates it again, as `changed` if that is given."""
-        fresh = self.replacement(pod, changed)
-        self.remove(pod)
-        self.create(fresh, self._origin(pod.key, why))
-
-    def replacement(self, pod: Pod, changed: Pod | None = None) -> Pod:
-        """Its successor, which is not Ready if this pod is unready on a healthy node."""
-        node = self.state.objects.get(Node, pod.spec.node_name)
-        ready = pod.condition("Ready")
-        # What keeps a pod unready on a healthy node, such as a crash, follows it.
-        unready = ready and ready.status != "True" and node and node.ready
-        status = PodStatus(
-            conditions=(ready,) if ready and unready and pod.status.phase == "Running" else (),
-            qos_class=pod.status.qos_class,
-        )
-        return replace(self.successor(pod, changed), status=status)
-
-    def evict(self, pod: Pod, why: Why = "displaced") -> None:
-        """Delete it, and let its controller do what it would."""
-        owner = pod.metadata.controller
-        if pod.terminating and not (owner and owner.kind == "StatefulSet"):
-            # Its controller has replaced it already.
+    def recreate(self, pod: Pod, spec: PodSpec | None = None) -> None:
+        """Schedules a pod again under its own name and UID, whatever its controller would do."""
+        self.disrupted.setdefault(known_as(pod), "displaced")
+        self.asked.add(known_as(pod))
+        try:
+            fresh = new_pods.copy_of(self, pod, spec)
+            meta = replace(fresh.metadata, annotations=pod.metadata.annotations)
+            fresh = Pod(meta, fresh.spec, new_pods.status_after(self, pod))
             self.remove(pod)
-        elif owner and not pod.is_static:
-            self.recreate(pod, why)
-        else:
-            self.remove(pod)
-            self.lost[pod.key] = Origin(why, pod.spec.node_name)
+            self.create(fresh, pod.metadata.uid)
+        except ForbiddenError as error:
+            self.refuse(pod, error)
 
-    def _origin(self, key: str, why: Why) -> Origin:
-        """Judged by the original state, whatever has happened to the pod in the sandbox."""
-        real = self.before.objects.get(Pod, key)
-        if real is None:
-            return Origin("new")
-        return Origin(why, real.spec.node_name) if real.spec.node_name else Origin("pending")
+    def refuse(self, pod: Pod, error: ForbiddenError) -> None:
+        if old := self.state.objects.get(Pod, pod.key):
+            self.remove(old)
+        self.refused[pod.key] = pod, f"the API server refuses it: {error.problem}"
 
-    def _without_unknowns(self, model: Pod, placed: Pod) -> Pod:
-        """Drops unknown claims and an unknown scheduler, which did not block `placed`."""
-        known = claims.without_unknown_claims(model, placed, self.state)
-        if known.spec != model.spec:
-            self.note(_UNKNOWN_CLAIMS)
-        name = model.scheduler_name
-        if name in self.engine.profiles or name != placed.scheduler_name:
-            return known
-        profile = self.engine.profile_for(model).name
-        self.note(
-            f"The scheduler {name} has no profile here, so the profile {profile} places the pods "
-            "that replace those it had placed."
-        )
-        return replace(known, spec=replace(known.spec, scheduler_name=profile))
+    def preempted(self, victim: Pod) -> None:
+        self.evict(victim, why="preempted")
 
-    def _node_in_template(self, pod: Pod) -> str:
-        owner = controller_of(pod, self.state.objects)
-        return owner.spec.template.spec.node_name if owner else ""
+    def attempted(self, result: Result) -> None:
+        key, decision = result.pod.key, result.decision
+        self.last_attempts[key] = len(self.traces)
+        self.traces.append(Trace(encode_trace(decision), decision.nodes))
+        self.messages[key] = result.message
+        if result.bound and decision.node:
+            self.placements[key] = decision.node
+        if key in self.created:
+            self.fewest_feasible = min(self.fewest_feasible, int(decision.feasible.sum()))
+        self._report()
+
+    def gave_up(self, pod: Pod, victims: list[str]) -> None:
+        if victims:
+            self.note(
+                f"{known_as(pod)} preempts {listed(victims)} again and again, as the replacement "
+                "gets back in its way first. That can go on for ever, so it is counted as having "
+                "no place."
+            )
+
+    def run(self, until: datetime | None = None) -> None:
+        self.caught_up()
+        super().run(until)
+
+    def caught_up(self) -> None:
+        for watched in self.rollouts.values():
+            if (
+                not watched.ended
+                and [now := watched.controller.progress()] != watched.timeline[-1:]
+            ):
+                watched.timeline.append(now)
+
+    def _report(self) -> None:
+        if self._progress:
+            done = len(self.messages)
+            self._progress(done, max(done, len(self.before.waiting) + len(self.created), 1))
+
+    def _report_changes(self, change: Change) -> None:
+        """Steps can take long too, and the caller may want to cancel them."""
+        if self.state.revision % _CHANGES_PER_REPORT == 0:
+            self._report()

@@ -27,7 +27,6 @@ _TYPE = {"apiVersion": API_VERSION, "kind": KIND}
 MAX_STEPS = 1_000
 MAX_NEW_NODES = 5_000
 MAX_REPLICAS = 50_000
-MAX_NEW_PODS = 100_000
 
 
 class Nodes(ConfigStruct, frozen=True):
@@ -36,7 +35,8 @@ class Nodes(ConfigStruct, frozen=True):
     nodes: tuple[Name, ...] = ()
     zone: str = ""
     pool: str = ""
-    selector: Labels = {}
+    selector: Labels | str = {}
+    """Labels, or a selector as `kubectl -l` takes it."""
 
 
 class Label(Nodes, frozen=True):
@@ -59,6 +59,21 @@ class AddNodes(ConfigStruct, frozen=True):
     pool: str = ""
     zone: str = ""
     """Without it, a pool's copies go round its zones."""
+    allocatable: ResourceList = {}
+    labels: Labels = {}
+    taints: tuple[Name, ...] | None = None
+
+
+class ReplacePool(ConfigStruct, frozen=True):
+    """Adds `surge` new nodes, drains and removes as many old ones, and so on to the last."""
+
+    pool: Name
+    surge: Annotated[int, Meta(ge=0, le=MAX_NEW_NODES)] = 1
+    """With 0, each node is removed before its successor is added."""
+    instance_type: str = ""
+    architecture: str = ""
+    multi_arch: bool = False
+    """Whether the pods' images are known to run on the new architecture."""
     allocatable: ResourceList = {}
     labels: Labels = {}
     taints: tuple[Name, ...] | None = None
@@ -98,6 +113,7 @@ class Step(ConfigStruct, frozen=True):
     lose_nodes: NodeSelection | None = None
     lose_zone: Name | None = None
     add_nodes: AddNodes | None = None
+    replace_pool: ReplacePool | None = None
     label: Label | None = None
     taint: Taints | None = None
     scale: Scale | None = None
@@ -151,15 +167,17 @@ class SchedulerChange(ConfigStruct, frozen=True):
 
 
 class Scenario(ConfigStruct, frozen=True):
-    """A what-if. All steps are applied, in order, before any pod is scheduled."""
+    """A what-if. Each step is taken once the cluster has come to rest after the one before."""
 
     name: str = ""
     steps: Annotated[tuple[Step, ...], Meta(max_length=MAX_STEPS)] = ()
     scheduler: SchedulerChange = SchedulerChange()
+    ignore_kinds: tuple[Name, ...] = ()
+    """Kinds whose objects may go unjudged."""
 
     @property
     def drains(self) -> bool:
-        return any(step.drain is not None for step in self.steps)
+        return any(step.drain is not None or step.replace_pool for step in self.steps)
 
 
 def read_scenario(path: str | Path) -> Scenario:

@@ -1,55 +1,81 @@
-"""Runs a simulation: applies the steps, then drains and schedules until nothing changes."""
+"""Runs a scenario once, and says what became of each pod."""
 
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Hashable
 from datetime import datetime
-from functools import partial
+from functools import cached_property
+from typing import NamedTuple
 
-from scheduler_core.disruption.pdbs import PDBRefusal, PDBTracker
-from scheduler_core.framework.clock import VirtualClock
+import numpy as np
+
+from scheduler_core.controllers.api_server import known_as
+from scheduler_core.controllers.workload import WorkloadController
+from scheduler_core.explain import Explanation, ExplanationContext
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
-from scheduler_core.framework.scheduler import Result, Scheduler
-from scheduler_core.framework.trace import encode_trace
+from scheduler_core.framework.trace import decode_trace
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.text import listed
-from scheduler_core.simulate.sandbox import Origin, Sandbox
+from scheduler_core.model.workloads import workload_key
+from scheduler_core.simulate import causes
+from scheduler_core.simulate.sandbox import Progress, Sandbox, Why
 from scheduler_core.simulate.scenario import Scenario
 from scheduler_core.simulate.steps import apply_steps
-from scheduler_core.simulate.writer import Eviction, SimulatedWriter
+from scheduler_core.simulate.writer import Eviction
 from scheduler_core.state import Change, ClusterState
 from scheduler_core.state.datastructures import distinct
 
-# A real scheduler retries a refused binding for ever. A simulation has to end.
-MAX_REFUSALS = 3
-_MAX_REPEATED_PREEMPTIONS = 10
-_CHANGES_PER_REPORT = 1_000
-# Checking every unschedulable pod against every binding is quadratic. A woken pod is not checked,
-# and waits behind the untried ones. This many checks cost about as much as its extra attempt.
-_BINDINGS_PER_WAKEUP = 200
 
-Progress = Callable[[int, int], None]
-"""Called with the work done and the total. An exception that it raises ends the work."""
+class Origin(NamedTuple):
+    """Why a pod needs a node, and which node it was on."""
+
+    why: Why
+    node: str = ""
 
 
-@dataclass(frozen=True)
 class Simulation:
-    """A finished simulation, with its final state. `Outcome` is the form that is stored."""
+    """A sandbox that has come to rest. `Outcome` is the form that is stored.
 
-    placements: dict[str, str]
-    """Pod key to node, in the order of binding."""
-    unschedulable: dict[str, str]
-    """Pod key to the message of its last attempt."""
-    blocked: dict[str, PDBRefusal]
-    """Pods that a drain could not evict."""
-    evictions: list[Eviction]
-    """By preemption."""
-    traces: list[bytes]
-    """One for each attempt, in order. Decode them with `state.nodes.names`."""
-    last_attempts: dict[str, int]
-    """Pod key to its index in `traces`."""
-    sandbox: Sandbox
+    A replacement is listed under the key of the pod that it replaces.
+    """
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.sandbox = sandbox
+        self._pods: dict[str, Pod] = {}
+        pods = sandbox.state.objects.of(Pod)
+        self.placements = {self._known(pods[k]): node for k, node in sandbox.placements.items()}
+        """Pod key to node, in the order of binding."""
+        self.unschedulable: dict[str, str] = {}
+        """Pod key to the message of its last attempt, or to why it was never created."""
+        waiting = sandbox.state.waiting
+        for key in distinct([*sandbox.messages, *waiting]):
+            if pod := waiting.get(key):
+                self.unschedulable[self._known(pod)] = sandbox.messages.get(key) or _untried(pod)
+        self.last_attempts = {
+            key: sandbox.last_attempts[pod.key]
+            for key, pod in self._pods.items()
+            if pod.key in sandbox.last_attempts
+        }
+        """Pod key to its index in `sandbox.traces`."""
+        self.lost = {self._known(pod): _why_lost(pod, sandbox) for pod in sandbox.lost.values()}
+        """Pod key to why nothing brings it back."""
+        self.blocked = {
+            known_as(pods[key]): (pods[key].spec.node_name, refusal)
+            for key, refusal in sandbox.blocked.items()
+        }
+        """Pods that a drain could not get off their nodes, each with its node."""
+        for key in sandbox.blocked:
+            self._pods.setdefault(known_as(pods[key]), pods[key])
+        self._add_unreplaced()
+        self.evictions = distinct(
+            Eviction(self._name(victim), node, self._name(by))
+            for victim, node, by in sandbox.writer.evictions
+        )
+        """By preemption."""
+        for victim, node, preemptor in self.evictions:
+            # A pod that waited for others to be placed can preempt one that went before it.
+            if victim in sandbox.messages and victim in self.lost:
+                del self.lost[victim]
+                self.unschedulable[victim] = f"placed on {node}, then preempted by {preemptor}"
+                self.last_attempts[victim] = sandbox.last_attempts[victim]
 
     @property
     def state(self) -> ClusterState:
@@ -61,12 +87,76 @@ class Simulation:
         """What turns the first state into the last. Each change is one revision."""
         return self.sandbox.journal
 
+    @cached_property
+    def tried(self) -> set[str]:
+        """The pods that needed a node."""
+        return self.sandbox.before.waiting.keys() | self._pods.keys()
+
     def pod(self, key: str) -> Pod:
-        """As it is in the end or, if it was deleted, as it first was."""
-        return self.state.objects.get(Pod, key) or self.sandbox.removed[key]
+        """Its last replacement or, if it has none, the pod as it last was."""
+        return self._pods.get(key) or self.state.objects.get(Pod, key) or self.sandbox.removed[key]
+
+    def decision(self, key: str) -> Decision | None:
+        """The pod's last attempt."""
+        attempt = self.last_attempts.get(key)
+        return None if attempt is None else decode_trace(*self.sandbox.traces[attempt])
 
     def origin(self, key: str) -> Origin:
-        return self.sandbox.origins.get(key) or Origin("pending")
+        """Judged by the original state, whatever has happened to the pod since."""
+        sandbox = self.sandbox
+        if real := sandbox.before.objects.get(Pod, key):
+            node = real.spec.node_name
+            return Origin(sandbox.disrupted.get(key, "displaced") if node else "pending", node)
+        controller = sandbox.controllers.running.get(workload_key(self.pod(key)))
+        resumed = isinstance(controller, WorkloadController) and controller.rolls
+        # A rollout that was under way would have asked for the pod anyway.
+        return Origin("pending" if resumed and controller and not controller.changed else "new")
+
+    def context(self, key: str) -> ExplanationContext:
+        """For the trace of the pod's last attempt."""
+        name = self.pod(key).scheduler_name
+        return ExplanationContext(
+            "simulated",
+            bound_to=self.placements.get(key),
+            unknown_scheduler="" if name in self.sandbox.engine.profiles else name,
+        )
+
+    def cause(self, key: str, known: dict[Hashable, str], *, stranded: bool = False) -> str:
+        """Why a pod has no node. If it is `stranded`, the nodes that were taken away may be blamed.
+
+        Cached in `known`: replicas fail alike, and wording a cause is slower than the attempt.
+        """
+        pod, sandbox = self.pod(key), self.sandbox
+        if self.state.waiting.get(pod.key) is not pod:
+            return self.unschedulable[key]
+        if (decision := self.decision(key)) is None:
+            return f"its scheduler, {pod.scheduler_name}, has no profile here"
+        blockers = (
+            (b.plugin, b.caption, np.packbits(b.nodes).tobytes()) for b in decision.blockers
+        )
+        source = self.origin(key).node
+        displaced = bool(source) and causes.was_taken_from(pod, source, sandbox)
+        cache_key = stranded, displaced, decision.outcome, *blockers
+        if cache_key not in known or decision.node:
+            own = stranded and causes.stranding_cause(decision, sandbox, displaced=displaced)
+            known[cache_key] = own or Explanation(decision, self.context(key)).cause
+        return known[cache_key]
+
+    def _known(self, pod: Pod) -> str:
+        self._pods[key := known_as(pod)] = pod
+        return key
+
+    def _name(self, key: str) -> str:
+        return known_as(self.state.objects.get(Pod, key) or self.sandbox.removed[key])
+
+    def _add_unreplaced(self) -> None:
+        for pod, why in self.sandbox.refused.values():
+            self.unschedulable[self._known(pod)] = why
+        for controller in self.sandbox.controllers.running.values():
+            for pod in controller.unreplaced():
+                if known_as(pod) not in self._pods:
+                    fates = self.lost if controller.failure else self.unschedulable
+                    fates[self._known(pod)] = controller.holdup() or causes.NOT_REPLACED
 
 
 def simulate(
@@ -76,159 +166,33 @@ def simulate(
     scenario: Scenario | None = None,
     *,
     seed: int = 0,
+    shuffled: bool = False,
     progress: Progress | None = None,
 ) -> Simulation:
-    """Applies the steps to a fork, and schedules every Pending pod. Raises InputError.
+    """Takes the steps on a fork, and schedules every Pending pod. Raises InputError.
 
     `engine` must have the scenario's config already: see `SchedulerChange.applied_to`.
     """
-    sandbox = Sandbox(state, engine, now)
-    if progress:
-        sandbox.deliver = partial(_apply_with_progress, sandbox.state, progress)
-    if scenario:
+    sandbox = Sandbox(state, engine, now, seed, shuffled=shuffled, progress=progress)
+    if scenario and scenario.steps:
+        sandbox.controllers.resumes_rollouts = True
         apply_steps(sandbox, scenario)
-    sandbox.deliver = sandbox.state.apply
-    return settle(sandbox, seed=seed, progress=progress)
+    return settle(sandbox)
 
 
-def settle(sandbox: Sandbox, *, seed: int = 0, progress: Progress | None = None) -> Simulation:
-    """Drain and schedule in turn, until neither gets any further."""
-    return _SimulationLoop(sandbox, seed, progress).run()
+def settle(sandbox: Sandbox) -> Simulation:
+    sandbox.run()
+    return Simulation(sandbox)
 
 
-def _apply_with_progress(state: ClusterState, progress: Progress, change: Change) -> None:
-    """Steps can take long too, and the caller may want to cancel them."""
-    state.apply(change)
-    if state.revision % _CHANGES_PER_REPORT == 0:
-        progress(0, max(len(state.waiting), 1))
+def _why_lost(pod: Pod, sandbox: Sandbox) -> str:
+    if pod.is_static:
+        return causes.STATIC
+    stays = pod.key not in sandbox.removed
+    return causes.STAYS_ON_DEAD_NODE if stays else causes.NO_CONTROLLER
 
 
-class PreemptionLoopDetector:
-    """Notices a pod that preempts the same victim again and again, because it is recreated."""
-
-    def __init__(self) -> None:
-        self._rounds: Counter[tuple[str, str]] = Counter()
-
-    def looping_victims(self, decision: Decision) -> list[str]:
-        """Call it with each decision. Returns the victims that its pod has preempted too often."""
-        victims = decision.preemption.chosen.victims if decision.preemption else ()
-        pairs = [(decision.pod, victim.pod) for victim in victims]
-        self._rounds.update(pairs)
-        return [pair[1] for pair in pairs if self._rounds[pair] >= _MAX_REPEATED_PREEMPTIONS]
-
-
-class _SimulationLoop:
-    def __init__(self, sandbox: Sandbox, seed: int, progress: Progress | None) -> None:
-        self._sandbox = sandbox
-        self._seed = seed
-        self._progress = progress
-        self._clock = VirtualClock(sandbox.now)
-        self._writer = SimulatedWriter(sandbox.record, self._preempted)
-        self._traces: list[bytes] = []
-        self._last_attempts: dict[str, int] = {}
-        self._placements: dict[str, str] = {}
-        self._messages: dict[str, str] = {}
-        self._blocked: dict[str, PDBRefusal] = {}
-        self._bindings = 0
-        self._loops = PreemptionLoopDetector()
-        self._total = len(sandbox.state.waiting) + len(sandbox.draining)
-
-    def run(self) -> Simulation:
-        sandbox, state = self._sandbox, self._sandbox.state
-        self._evict()
-        # An extender's bind verb would bind for real.
-        self._scheduler = Scheduler(
-            sandbox.engine,
-            state,
-            self._writer,
-            self._record,
-            clock=self._clock,
-            seed=self._seed,
-            extenders_bind=False,
-        )
-        while True:
-            sandbox.deliver = self._scheduler.notify
-            self._schedule()
-            sandbox.deliver = self._scheduler.apply
-            if not (sandbox.draining and self._evict()):
-                break
-        sandbox.deliver = state.apply
-        stuck = {key: message for key, message in self._messages.items() if key in state.waiting}
-        stuck |= {key: _no_profile(pod) for key, pod in state.waiting.items() if key not in stuck}
-        for victim, node, preemptor in self._writer.evictions:
-            # A pod that waited for others to be placed can preempt one that went before it.
-            if victim in self._messages and victim in sandbox.lost:
-                del sandbox.lost[victim]
-                stuck[victim] = f"placed on {node}, then preempted by {preemptor}"
-        return Simulation(
-            self._placements,
-            stuck,
-            # Preemption can violate a PDB, and may have evicted a pod that a drain could not.
-            {key: refusal for key, refusal in self._blocked.items() if key in sandbox.draining},
-            distinct(self._writer.evictions),
-            self._traces,
-            self._last_attempts,
-            sandbox,
-        )
-
-    def _schedule(self) -> None:
-        while True:
-            if not self._scheduler.step():
-                if (due := self._scheduler.next_due()) is None:
-                    return
-                self._clock.advance_to(due)
-
-    def _evict(self) -> bool:
-        """One round of `kubectl drain`. False if no pod could be evicted."""
-        sandbox, pods = self._sandbox, self._sandbox.state.objects.of(Pod)
-        pdbs = PDBTracker(sandbox.before, sandbox.state, self._placements)
-        draining = [pods[key] for key in sorted(sandbox.draining)]
-        refusals = {pod.key: pdbs.try_evicting(pod) for pod in draining}
-        self._blocked = {key: refusal for key, refusal in refusals.items() if refusal}
-        for pod in draining:
-            if pod.key not in self._blocked:
-                sandbox.evict(pod)
-                sandbox.drained.add(pod.key)
-        # Preemption reads the PDBs' status.
-        pdbs = PDBTracker(sandbox.before, sandbox.state, self._placements)
-        for pdb in list(pdbs.outdated(sandbox.removed.values())):
-            sandbox.put(pdb)
-        return len(self._blocked) < len(draining)
-
-    def _preempted(self, victim: Pod) -> None:
-        def evict() -> None:
-            """Runs between cycles, so that it sees the claims as the previous victim left them."""
-            self._sandbox.deliver = self._scheduler.apply
-            self._sandbox.evict(victim, "preempted")
-            self._sandbox.deliver = self._scheduler.notify
-
-        self._placements.pop(victim.key, None)
-        self._scheduler.call_soon(evict)
-
-    def _record(self, result: Result) -> None:
-        key, decision = result.pod.key, result.decision
-        self._last_attempts[key] = len(self._traces)
-        self._traces.append(encode_trace(decision))
-        self._messages[key] = result.message
-        if result.bound and decision.node:
-            self._placements[key] = decision.node
-            self._bindings += 1
-            if self._bindings % _BINDINGS_PER_WAKEUP == 0:
-                self._scheduler.queue.wake_unschedulable()
-        if returning := self._loops.looping_victims(decision):
-            self._scheduler.give_up(result.pod)
-            self._sandbox.note(
-                f"{key} preempts {listed(returning)} again and again, as the replacement gets back "
-                "in its way first. That can go on for ever, so it is counted as having no place."
-            )
-        queued = self._scheduler.queue.get(key)
-        if queued and (decision.failed or queued.errors_in_a_row >= MAX_REFUSALS):
-            self._scheduler.queue.remove(key)
-        if self._progress:
-            self._progress(len(self._messages), max(self._total, len(self._messages)))
-
-
-def _no_profile(pod: Pod) -> str:
+def _untried(pod: Pod) -> str:
     return (
         f'no profile has the schedulerName "{pod.scheduler_name}": unless a scheduler runs under '
         "that name, the pod will wait for ever"

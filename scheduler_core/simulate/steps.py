@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
+from scheduler_core.controllers.api_server import MAX_NEW_PODS, TOO_MANY_PODS, known_as
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
-from scheduler_core.simulate import node_steps, workload_steps
+from scheduler_core.simulate import drain, node_steps, workload_steps
+from scheduler_core.simulate.apply import apply
 from scheduler_core.simulate.new_nodes import add_nodes
-from scheduler_core.simulate.sandbox import TOO_MANY_PODS, Sandbox, is_static_or_daemon
+from scheduler_core.simulate.sandbox import Sandbox, is_static_or_daemon
 from scheduler_core.simulate.scenario import (
     MAX_NEW_NODES,
-    MAX_NEW_PODS,
     Nodes,
     NodeSelection,
     Reschedule,
@@ -38,10 +39,19 @@ def apply_steps(sandbox: Sandbox, scenario: Scenario) -> None:
     _check_size(sandbox, scenario)
     for index, step in enumerate(scenario.steps):
         name, value = step.action
+        later = scenario.steps[index + 1 :]
         try:
             _ACTIONS[name][0](sandbox, value)
+            # Nodes of several kinds are ordered together, and no pod waits for one kind first.
+            if not (step.add_nodes and later and later[0].add_nodes):
+                sandbox.run()
         except InputError as error:
             raise StepError(index, name, error) from None
+        if sandbox.blocked:
+            if later:
+                phrases = listed(describe(Scenario(steps=later)))
+                sandbox.note(f"The drain never ends, so the next steps are not taken: {phrases}.")
+            return
 
 
 def _check_size(sandbox: Sandbox, scenario: Scenario) -> None:
@@ -77,6 +87,11 @@ def pods_to_reschedule(sandbox: Sandbox, step: Reschedule) -> list[Pod]:
         return [pod for pod in sandbox.pods_on(node.name) if not pod.terminating]
     pod = sandbox.state.objects.get(Pod, step.pod if "/" in step.pod else f"default/{step.pod}")
     if pod is None:
+        # An earlier step may have replaced it.
+        key = step.pod if "/" in step.pod else f"default/{step.pod}"
+        heirs = filter(None, map(sandbox.state.objects.of(Pod).get, sandbox.created))
+        pod = next((heir for heir in heirs if known_as(heir) == key), None)
+    if pod is None:
         raise InputError(f"there is no pod {step.pod}")
     return [pod]
 
@@ -84,7 +99,8 @@ def pods_to_reschedule(sandbox: Sandbox, step: Reschedule) -> list[Pod]:
 def nodes_phrase(selection: NodeSelection) -> str:
     wanted = node_steps.as_nodes(selection)
     traits = [f"pool {wanted.pool}"] * bool(wanted.pool) + [wanted.zone] * bool(wanted.zone)
-    traits += [f"{key}={value}" for key, value in wanted.selector.items()]
+    rules = wanted.selector
+    traits += [rules] if isinstance(rules, str) else [f"{k}={value}" for k, value in rules.items()]
     if wanted.nodes:
         return listed(wanted.nodes) + (f" in {listed(traits)}" if traits else "")
     return f"the nodes of {listed(traits)}"
@@ -122,17 +138,18 @@ def _to_nodes(verb: str) -> Callable[[Any], str]:
 
 
 _ACTIONS: dict[str, tuple[Callable[[Sandbox, Any], object], Callable[[Any], str]]] = {
-    "drain": (node_steps.drain, _to_nodes("drain")),
+    "drain": (drain.drain, _to_nodes("drain")),
     "cordon": (node_steps.cordon, _to_nodes("cordon")),
     "uncordon": (node_steps.uncordon, _to_nodes("uncordon")),
     "removeNodes": (node_steps.remove_nodes, _to_nodes("remove")),
     "loseNodes": (node_steps.lose_nodes, _to_nodes("lose")),
     "loseZone": (_lose_zone, lambda zone: f"lose {zone}"),
     "addNodes": (add_nodes, _add_nodes_phrase),
+    "replacePool": (drain.replace_pool, lambda step: f"replace the pool {step.pool}"),
     "label": (node_steps.label, _to_nodes("change the labels of")),
     "taint": (node_steps.taint, _to_nodes("change the taints of")),
     "scale": (workload_steps.scale, lambda s: f"scale {s.workload} to {s.replicas:,}"),
     "setRequests": (workload_steps.set_requests, _requests_phrase),
-    "apply": (workload_steps.apply, lambda items: f"apply {counted(len(items), 'manifest')}"),
+    "apply": (apply, lambda items: f"apply {counted(len(items), 'manifest')}"),
     "reschedule": (_reschedule, lambda s: f"reschedule {s.pod or s.workload or s.node}"),
 }

@@ -1,12 +1,15 @@
-"""A simulation's result in one sentence."""
+"""A simulation's result in a sentence or two."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any
+
+from msgspec.structs import astuple
 
 from scheduler_core.model.text import counted, listed
 from scheduler_core.simulate.causes import cause_text
 from scheduler_core.simulate.node_steps import as_nodes
-from scheduler_core.simulate.outcome import Outcome, Stranded
+from scheduler_core.simulate.outcome import Loss, Outcome, PoolReplacement, Stranded
 from scheduler_core.simulate.scenario import Nodes, Scenario
 from scheduler_core.simulate.steps import nodes_phrase
 
@@ -24,24 +27,95 @@ _NODE_REMOVALS = {
 
 
 def verdict_of(scenario: Scenario, outcome: Outcome) -> str:
+    judged = " ".join([_of_what_was_judged(scenario, outcome), *_asides(outcome)])
     if not outcome.not_judged:
-        return _of_what_was_judged(scenario, outcome)
+        return judged
     first, more = outcome.not_judged[0], len(outcome.not_judged) - 1
-    subject = first.object.replace("/Pod/", "/") if "/" in first.object else "this"
+    subject = "this" if first.object.isalnum() else first.object.replace("/Pod/", "/")
     doubt = f"kscheduler cannot judge {subject}: {first.why}"
     doubt += f". Nor can it judge {more:,} more." if more else "."
-    fails = outcome.casualties or (outcome.unschedulable and not scenario.steps)
-    return f"{_of_what_was_judged(scenario, outcome)} Also, {doubt}" if fails else doubt
+    return f"{judged} Also, {doubt}" if outcome.fails else doubt
+
+
+def _asides(outcome: Outcome) -> Iterator[str]:
+    """What the reader must know, even of a change that passes."""
+    tried, failed, skewed = astuple(outcome.orders)
+    if 0 < failed < tried:
+        yield f"That depends on chance: it failed in {failed:,} of {tried:,} orders of events."
+    if broken := next((each for each in outcome.rollouts if each.skew), None):
+        often = f"In {skewed:,} of {tried:,} orders of events, " * (skewed < tried)
+        yield f"{often}{broken.name} ends with {broken.skew}."
+    for each in outcome.rollouts:
+        if (room := each.autoscaling) and room.max_fits is False:
+            yield (
+                f"Its HPA's maximum of {room.max_replicas:,} would not fit: {each.name} stops at "
+                f"{room.fit:,}."
+            )
+            break
+    if stalled := [r.name for r in outcome.rollouts if r.outcome == "stalls" and not r.fails]:
+        yield f"{listed(stalled)} would still lack pods, as before."
+    data, work = ([pod for pod in outcome.losses if pod.kind == k] for k in ("localData", "job"))
+    losses = [f"the local data of {_pods_phrase(data)}"] if data else []
+    losses += [f"the work so far of {_pods_phrase(work)}"] if work else []
+    if losses:
+        yield f"It would lose {listed(losses)}."
+
+
+def _of_stalls(outcome: Outcome) -> str:
+    """Empty if every stall is told well enough by its pods that have no node."""
+    stranded = {_reference(pod) for pod in outcome.casualties}
+    failing = [each for each in outcome.rollouts if each.fails]
+    if all(each.workload in stranded and not (each.revised or each.old) for each in failing):
+        return ""
+    first, *others = sorted(failing, key=lambda each: not each.revised)
+    wanted = counted(first.wanted, "pod")
+    if first.revised or first.old:
+        text = f"The rollout of {first.name} would stall with {first.updated:,} of {wanted} updated"
+    elif first.wanted:
+        text = f"{first.name} would get {first.updated or 'none'} of its {wanted}"
+    else:
+        text = f"{first.name} would get no pod"
+    if first.old and first.old + first.updated < first.wanted:
+        text += f" and only {first.old + first.updated:,} running"
+    text += f": {first.why}."
+    if others:
+        text += f" {listed(each.name for each in others)} would stall too."
+    own = {each.workload for each in failing} | {
+        each.workload.replace("/CronJob/", "/Job/") + "-run" for each in failing
+    }
+    if elsewhere := [pod for pod in outcome.casualties if _reference(pod) not in own]:
+        text += f" It would also {_leave(elsewhere)}."
+    return text
+
+
+def _of_pool(pool: PoolReplacement) -> str:
+    nodes = counted(pool.nodes, "node")
+    if pool.outcome == "completes":
+        return f"All {nodes} of the pool {pool.pool} can be replaced"
+    if pool.replaced < pool.nodes:
+        place = f"stall at {pool.node}, after {pool.replaced:,} of {nodes}"
+    else:
+        place = f"go wrong at {pool.node}"
+    return f"Replacing the pool {pool.pool} would {place}, where {pool.why}."
+
+
+def _reference(pod: Stranded) -> str:
+    return f"{pod.pod.partition('/')[0]}/{pod.workload}"
 
 
 def _of_what_was_judged(scenario: Scenario, outcome: Outcome) -> str:
     actions = [step.action for step in scenario.steps]
     if not actions:
         return _of_pending(outcome)
+    for pool in outcome.pool_replacements:
+        if pool.outcome == "stalls":
+            return _of_pool(pool)
     names = {name for name, _ in actions}
     only = actions[0][0] if len(names) == 1 else ""
     if outcome.blocked:
         return _of_blocked_drain(outcome)
+    if stalls := _of_stalls(outcome):
+        return stalls
     if only == "reschedule":
         return _of_rescheduling(outcome, actions[0][1].pod if len(actions) == 1 else "")
     if only in _NODE_REMOVALS:
@@ -51,7 +125,7 @@ def _of_what_was_judged(scenario: Scenario, outcome: Outcome) -> str:
     casualties = outcome.casualties
     if not casualties:
         movement = _movement(outcome, asked_about_pending=not names & _NODE_REMOVALS.keys())
-        return f"{_capitalized(movement)}."
+        return _of_success(outcome, movement)
     if all(pod.origin == "new" for pod in casualties):
         fitting = sum(pod.origin == "new" for pod in outcome.placements)
         if fitting or len(casualties) > 1:
@@ -60,6 +134,20 @@ def _of_what_was_judged(scenario: Scenario, outcome: Outcome) -> str:
             return f"{share} {new} would fit{_reason(casualties, 'the rest')}."
         return f"The new pod would not fit{_reason(casualties)}."
     return f"This would {_leave(casualties)}."
+
+
+def _of_success(outcome: Outcome, movement: str) -> str:
+    if outcome.pool_replacements:
+        return f"{_of_pool(outcome.pool_replacements[0])}: {movement}."
+    complete = [each for each in outcome.rollouts if each.outcome == "completes"]
+    rolled = [each.name for each in complete if each.revised and each.updated]
+    text = f"{_capitalized(movement)}."
+    if rolled:
+        text = (
+            f"The rollout{'s' * (len(rolled) > 1)} of {listed(rolled)} would complete: {movement}."
+        )
+    held = next((each for each in complete if each.why), None)
+    return f"{text} For {held.name}, {held.why}." if held else text
 
 
 def by_workload(pods: list[Stranded]) -> list[list[Stranded]]:
@@ -93,7 +181,7 @@ def _of_node_removal(outcome: Outcome, place: str, doing: str, can: str) -> str:
 def _of_blocked_drain(outcome: Outcome) -> str:
     held = outcome.blocked
     causes = {pod.cause for pod in held}
-    text = f"The drain would not finish: budgets hold {_pods_phrase(held)}"
+    text = f"The drain would not finish: PDBs hold {_pods_phrase(held)}"
     if len(causes) == 1:
         text = f"The drain would stall on {_pods_phrase(held)}: {causes.pop()}"
     if others := len(outcome.casualties) - len(held):
@@ -116,7 +204,7 @@ def _reason(pods: list[Stranded], whom: str = "them", *, there: bool = False) ->
     return f". For {number:,} of {whom}: {words}"
 
 
-def _pods_phrase(pods: list[Stranded]) -> str:
+def _pods_phrase(pods: Sequence[Stranded | Loss]) -> str:
     workloads = Counter((pod.pod.partition("/")[0], pod.workload) for pod in pods)
     kinds, names = zip(*(w.split("/", 1) for (_, w), _ in workloads.most_common()), strict=True)
     if set(kinds) == {"Pod"}:

@@ -8,7 +8,13 @@ from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.storage import PersistentVolumeClaim
-from scheduler_core.model.workloads import ReplicationController, Workload
+from scheduler_core.model.workloads import (
+    TOP_KINDS,
+    Owner,
+    ReplicationController,
+    Workload,
+    WorkloadKey,
+)
 from scheduler_core.state.datastructures import ForkableIndex
 
 K = TypeVar("K", bound=KubeObject)
@@ -116,3 +122,9 @@ def controller_of(pod: Pod, objects: ObjectStore) -> Workload | ReplicationContr
         return None
     owner = objects.get(KINDS[reference.kind], reference.name, pod.namespace)
     return owner if isinstance(owner, Workload | ReplicationController) else None
+
+
+def owner_of(objects: ObjectStore, key: WorkloadKey) -> Owner | None:
+    """The workload itself, if it is of one of Kubernetes's own kinds and the input has it."""
+    found = key.kind in TOP_KINDS and objects.get(KINDS[key.kind], key.name, key.namespace)
+    return found if isinstance(found, Owner) else None

@@ -10,8 +10,8 @@ from scheduler_core.model.coercion import to_quantity
 from scheduler_core.model.duration import parse_duration
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.quantity import MAX_AMOUNT, Quantity, format_amount, to_amount
+from scheduler_core.model.selector_syntax import parse_selector
 from scheduler_core.model.selectors import matches
-from scheduler_core.rebalance.descheduler.arguments import parse_selector
 from scheduler_core.simulate.node_steps import parse_taint
 from tests.fuzz.mutations import NUMBERS
 

@@ -8,7 +8,7 @@ from scheduler_core import InputError, rehearse
 from scheduler_core.analysis.replay import from_dump
 from scheduler_core.framework.config import parse_config
 from scheduler_core.model.duration import parse_duration
-from scheduler_core.rebalance.descheduler.arguments import parse_selector
+from scheduler_core.model.selector_syntax import parse_selector
 from scheduler_core.simulate.scenario import Scenario, Step
 from tests.fuzz.guards import guarded
 from tests.support.build import NOW, config, engine_of, node, pod, snapshot_of

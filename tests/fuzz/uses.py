@@ -15,7 +15,6 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.rebalance.planner import make_plan
 from scheduler_core.rebalance.policy import parse_policy, policy_from
 from scheduler_core.simulate import simulate
-from scheduler_core.simulate.outcome import outcome_of
 from scheduler_core.simulate.scenario import (
     Scenario,
     Step,
@@ -28,6 +27,7 @@ from scheduler_core.snapshot import dumps, load_streams, loads
 from scheduler_core.snapshot.files import LIMITS, Limits
 from scheduler_core.state import ClusterState
 from tests.fuzz.mutations import sample_text
+from tests.support.builders.what_if import outcome_after
 
 FILE = "fuzzed.file"
 _DRAIN = Scenario(steps=(Step(drain="n1"),))
@@ -134,7 +134,7 @@ def _explain_every_pod(snapshot, engine):
 def _simulate(state, engine, now, scenario):
     simulation = simulate(state, engine, now, scenario)
     assert simulation.state.waiting.keys() <= simulation.unschedulable.keys()
-    outcome = outcome_of(simulation)
+    outcome = outcome_after(simulation, scenario)
     assert verdict_of(scenario, outcome)
     msgspec.json.encode(outcome)
 

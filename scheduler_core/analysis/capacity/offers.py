@@ -9,7 +9,6 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from scheduler_core.analysis.pod_spec import node_terms
 from scheduler_core.controllers.node_lifecycle import is_control_plane
 from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.decoding import convert
@@ -17,6 +16,7 @@ from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.meta import Labels, Name
 from scheduler_core.model.node import HOSTNAME, Node
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.pod_spec import node_terms
 from scheduler_core.model.quantity import CPU, MEMORY, ResourceList, is_gpu
 from scheduler_core.model.selectors import Requirement
 from scheduler_core.model.text import listed

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from scheduler_core.analysis.capacity.offers import NodeOffer, size_price
 from scheduler_core.analysis.capacity.trials import Trials
-from scheduler_core.controllers.daemonset import targets_node
+from scheduler_core.controllers.daemon_pods import targets_node
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.pod import Pod
@@ -105,7 +105,7 @@ class TemplateNodes:
 
     def unschedulable_daemon(self, offer: NodeOffer) -> Pod | None:
         waiting = self.sandbox.state.waiting
-        pods = (waiting[key] for key in self.sandbox.origins if key in waiting)
+        pods = (waiting[key] for key in self.sandbox.created if key in waiting)
         return next((p for p in pods if p.is_daemon and targets_node(p, self.nodes[offer])), None)
 
     def class_of(self, pod: Pod) -> PodClass:
@@ -204,9 +204,7 @@ def _add(
         before = len(placed)
         for pod_class in turn:
             pods = left[pod_class]
-            fitted = next(
-                (i for i, p in enumerate(pods) if not _place(trials, sandbox, p)), len(pods)
-            )
+            fitted = next((i for i, p in enumerate(pods) if not _place(sandbox, p)), len(pods))
             placed += [pod_class.weight] * fitted
             left[pod_class] = pods[fitted:]
         turn = [
@@ -216,9 +214,10 @@ def _add(
     return NodeBatch(offer, round(sum(placed), 9), max(placed, default=0), sandbox.state, left)
 
 
-def _place(trials: Trials, sandbox: Sandbox, pod: Pod) -> bool:
+def _place(sandbox: Sandbox, pod: Pod) -> bool:
     sandbox.put(pod)
-    if pod.key in trials.settle(sandbox).placements:
+    sandbox.run()
+    if pod.key in sandbox.placements:
         return True
     sandbox.delete(pod)
     return False

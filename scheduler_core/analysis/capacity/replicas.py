@@ -1,14 +1,13 @@
 """Counts how many more replicas of a workload fit, and says what blocks the next one."""
 
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
-from itertools import islice
 from typing import Annotated, Any
 
 from msgspec import Meta
 
-from scheduler_core.analysis.capacity.trials import Trials, causes, doubt_in
+from scheduler_core.analysis.capacity.trials import Trials, causes, doubt_in, doubt_notes
+from scheduler_core.controllers.api_server import admission_objects
+from scheduler_core.controllers.workload import WorkloadController
 from scheduler_core.explain import Explanation, ExplanationContext
 from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.admission import Defaults
@@ -21,24 +20,17 @@ from scheduler_core.model.quantity import format_amount
 from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.storage import PersistentVolumeClaim
 from scheduler_core.model.text import counted, listed
-from scheduler_core.model.workloads import workload_of
-from scheduler_core.simulate import workload_steps
+from scheduler_core.model.workloads import Owner, workload_key, workload_of
+from scheduler_core.simulate.apply import apply
+from scheduler_core.simulate.manifests import flattened
 from scheduler_core.simulate.measures import NodeResult, ResultStruct
-from scheduler_core.simulate.sandbox import Sandbox, admission_objects, is_static_or_daemon
+from scheduler_core.simulate.sandbox import Sandbox, is_static_or_daemon
 from scheduler_core.simulate.scenario import MAX_REPLICAS
 from scheduler_core.simulate.simulation import Simulation
-from scheduler_core.simulate.workloads import (
-    FoundWorkload,
-    Owner,
-    find_workload,
-    from_template,
-    new_replicas,
-    prototype,
-)
+from scheduler_core.simulate.workloads import FoundWorkload, fill, find_workload
 from scheduler_core.state.cluster import on_node
 
 DEFAULT_BOUND = 10_000
-_MAX_BATCH = 256
 
 _Amount = Annotated[int, Meta(ge=1, le=MAX_REPLICAS)]
 _Manifest = dict[str, Any]
@@ -108,28 +100,29 @@ def count_replicas(trials: Trials, question: ReplicasQuestion) -> Replicas:
     question.subject()
     sandbox = trials.sandbox(trials.settled)
     if question.workload:
-        found, model = _existing(trials, sandbox, question.workload)
+        found, controller = _existing(trials, sandbox, question.workload)
     else:
-        found, model = _from_manifests(sandbox, question.manifests)
-    if is_static_or_daemon(model):
+        found, controller = _from_manifests(sandbox, question.manifests)
+    if found.kind == "DaemonSet" or any(map(is_static_or_daemon, found.pods)):
         raise InputError(f"{found} has one pod on a node, and no replicas to count")
-    bound = max(question.most, question.at_least)
-    placed, last, stuck = _fill(trials, sandbox, new_replicas(sandbox, found, model), bound)
-    notes, fit = [*trials.notes(), *sandbox.notes], placed.total()
-    cause, obstacles = "", list[Obstacle]()
+    placed, stuck = fill(sandbox, controller, max(question.most, question.at_least), trials.report)
+    last = Simulation(sandbox)
+    notes, fit = [*trials.notes(), *sandbox.notes, *doubt_notes(last)], placed.total()
+    model = next(iter(sandbox.created.values()), None)
+    cause, obstacles = controller.holdup() if controller.refusal else "", list[Obstacle]()
     if stuck:
         [(pod, cause)] = causes(last, [stuck])
         cause, obstacles = _next_replica_blockers(trials, sandbox, pod, cause, notes)
-    if len(placed) > 1:
+    if model and len(placed) > 1:
         notes += _shared_disks(sandbox, found, model)
     nodes = sandbox.state.objects.of(Node)
     return Replicas(
         _verdict(found, question, fit, cause),
         fit >= question.at_least,
         str(found),
-        {r: format_amount(r, amount) for r, amount in pod_requests(model)[0].items() if amount},
+        _requests(model or next(iter(found.pods), None)),
         fit,
-        not stuck,
+        not cause,
         [
             NodeReplicas(name, nodes[name].zone, nodes[name].pool, replicas)
             for name, replicas in sorted(placed.items(), key=lambda pair: (-pair[1], pair[0]))
@@ -140,23 +133,14 @@ def count_replicas(trials: Trials, question: ReplicasQuestion) -> Replicas:
     )
 
 
-def _fill(
-    trials: Trials, sandbox: Sandbox, replicas: Iterator[Pod], bound: int
-) -> tuple[Counter[str], Simulation, str]:
-    """Replicas by node, the last simulation, and the first pod that it left Pending, if any."""
-    placed, size = Counter[str](), 8
-    while True:
-        batch = [pod.key for pod in islice(replicas, min(size, bound - placed.total()))]
-        simulation = trials.settle(sandbox)
-        placed.update(simulation.placements.values())
-        trials.report(placed.total(), bound)
-        stuck = next((key for key in batch if key not in simulation.placements), "")
-        if stuck or placed.total() >= bound:
-            return placed, simulation, stuck
-        size = min(2 * size, _MAX_BATCH)
+def _requests(pod: Pod | None) -> dict[str, str]:
+    amounts = pod_requests(pod)[0] if pod else {}
+    return {resource: format_amount(resource, n) for resource, n in amounts.items() if n}
 
 
-def _existing(trials: Trials, sandbox: Sandbox, reference: str) -> tuple[FoundWorkload, Pod]:
+def _existing(
+    trials: Trials, sandbox: Sandbox, reference: str
+) -> tuple[FoundWorkload, WorkloadController]:
     """Looked up in the cluster as it was given, where a Pending pod still has its scheduler."""
     *first, name = reference.split("/")
     pod = trials.state.objects.get(Pod, name, first[0] if first else "default")
@@ -166,33 +150,50 @@ def _existing(trials: Trials, sandbox: Sandbox, reference: str) -> tuple[FoundWo
         if pod is None or "/".join(first[1:]).lower() not in ("", "pod"):
             raise
         owning = find_workload(trials.state, "/".join((pod.namespace, *workload_of(pod))))
-        found = replace(owning, pods=[pod])
-    return found, prototype(sandbox, found)
+        return owning, _copying(sandbox, pod)
+    if found.owner is None and not found.pods:
+        raise InputError(f"{found} has no running pod to copy, and the input lacks its template")
+    # Pods that were set aside have lost their scheduler's name.
+    for pod in found.pods:
+        if pod.key in trials.backlog.unschedulable:
+            sandbox.put(pod)
+    controller = sandbox.controllers.detached(found.key)
+    for pod in found.pods:
+        if pod.key in trials.backlog.unschedulable:
+            sandbox.put(trials.settled.waiting[pod.key])
+    return found, controller
+
+
+def _copying(sandbox: Sandbox, pod: Pod) -> WorkloadController:
+    controller = sandbox.controllers.detached(workload_key(pod))
+    controller.take_after(pod)
+    return controller
 
 
 def _from_manifests(
     sandbox: Sandbox, manifests: tuple[_Manifest, ...]
-) -> tuple[FoundWorkload, Pod]:
+) -> tuple[FoundWorkload, WorkloadController]:
     """Pods that the cluster has under the same name stay: these come on top."""
     manifest, others = _split_manifests(manifests)
     if others:
-        workload_steps.apply(sandbox, others)
+        apply(sandbox, others)
     obj = Defaults(admission_objects(sandbox.state)).apply(decode_object(manifest))
     if isinstance(obj, Pod):
         # A pod that kubectl printed has a node, which says nothing of its copies.
         found = FoundWorkload(obj.namespace, "Pod", obj.name, None, [on_node(obj, "")])
-        return found, prototype(sandbox, found)
+        return found, _copying(sandbox, found.pods[0])
     assert isinstance(obj, Owner)
-    sandbox.put(obj)
     found = FoundWorkload(obj.namespace, obj.kind, obj.name, obj, [])
-    return found, from_template(sandbox, obj)
+    controller = sandbox.controllers.detached(found.key)
+    controller.update(obj)
+    return found, controller
 
 
 def _split_manifests(manifests: tuple[_Manifest, ...]) -> tuple[_Manifest, list[_Manifest]]:
     """The one manifest that creates pods, and the rest."""
     makers: list[_Manifest] = []
     others: list[_Manifest] = []
-    for item in workload_steps.flattened(manifests):
+    for item in flattened(manifests):
         model = model_of(str(item.get("apiVersion") or ""), str(item.get("kind") or ""))
         makes_pods = model and issubclass(model, Pod | Owner)
         (makers if makes_pods else others).append(item)

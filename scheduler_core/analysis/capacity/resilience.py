@@ -7,15 +7,16 @@ from typing import Literal
 from scheduler_core.analysis.capacity.trials import (
     StuckPods,
     Trials,
+    doubt_notes,
     grouped,
     only_doubt,
     short_name,
 )
+from scheduler_core.controllers.api_server import known_as
 from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
-from scheduler_core.simulate.causes import NO_CONTROLLER, STAYS_ON_DEAD_NODE
 from scheduler_core.simulate.measures import ResultStruct
 from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.simulate.scenario import Scenario, Step
@@ -165,17 +166,14 @@ def _try(
 ) -> FailureResult:
     simulation = trials.take_away(trials.settled, _loss(scope, name), nodes, preempting=True)
     sandbox, pending = simulation.sandbox, trials.state.waiting
-    notes.update(dict.fromkeys(sandbox.notes))
+    notes.update(dict.fromkeys([*sandbox.notes, *doubt_notes(simulation)]))
     stuck = trials.newly_stuck(simulation)
-    stuck += [
-        (simulation.pod(key), NO_CONTROLLER if key in sandbox.removed else STAYS_ON_DEAD_NODE)
-        for key in sandbox.lost
-    ]
+    stuck += [(simulation.pod(key), why) for key, why in simulation.lost.items()]
     victims = {eviction.pod: eviction.preemptor for eviction in simulation.evictions}
     stuck = [
-        (pod, f"preempted, and then: {cause}" if pod.key in victims else cause)
+        (pod, f"preempted, and then: {cause}" if known_as(pod) in victims else cause)
         for pod, cause in stuck
-        if not (pod.key in pending or pod.terminating or is_static_or_daemon(pod))
+        if not (known_as(pod) in pending or pod.terminating or is_static_or_daemon(pod))
     ]
     missing = _counts(pod for pod, _ in stuck)
     harms = []

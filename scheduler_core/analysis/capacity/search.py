@@ -109,7 +109,7 @@ class NodePlanSearch:
     def _simulate(self, state: ClusterState, plan: NodeCounts) -> Simulation:
         simulation = self._trials.run(state, steps_of(plan))
         setting_up = len(plan) * len(state.nodes) // _NODES_PER_ATTEMPT + plan.total()
-        self._attempts += max(len(simulation.traces) + setting_up, _MIN_ATTEMPTS_PER_PLAN)
+        self._attempts += max(len(simulation.sandbox.traces) + setting_up, _MIN_ATTEMPTS_PER_PLAN)
         self.simulations += 1
         return simulation
 

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from scheduler_core.analysis.capacity.trials import Trials, doubt_in, grouped
+from scheduler_core.analysis.capacity.trials import Trials, doubt_in, doubt_notes, grouped
+from scheduler_core.controllers.api_server import known_as
 from scheduler_core.controllers.node_lifecycle import is_control_plane, why_unfit
 from scheduler_core.disruption.check import DO_NOT_DISRUPT, DisruptionCheck
 from scheduler_core.framework.config import ConfigStruct
@@ -13,7 +14,6 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.quantity import CPU, MEMORY, format_amount
 from scheduler_core.model.text import counted, listed
-from scheduler_core.simulate.caveats import foreign_controllers
 from scheduler_core.simulate.measures import GPU, NodeResult, NodeUse, ResultStruct, node_uses
 from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.simulate.scenario import Scenario, Step, to_document
@@ -199,21 +199,21 @@ def _objections_by_node(trials: Trials, simulation: Simulation) -> dict[str, _Ob
         return simulation.origin(key).node or trials.backlog.placements.get(key, "")
 
     found: dict[str, _Objection] = {}
-    pods, nodes = simulation.state.objects.of(Pod), trials.state.objects.of(Node)
+    nodes = trials.state.objects.of(Node)
     for pod, _, preemptor in simulation.evictions:
         found.setdefault(source(preemptor), ("no room", f"{preemptor} would preempt {pod}"))
     stuck: dict[str, list[tuple[Pod, str]]] = {}
     for stranded, cause in trials.newly_stuck(simulation):
-        stuck.setdefault(source(stranded.key), []).append((stranded, cause))
+        stuck.setdefault(source(known_as(stranded)), []).append((stranded, cause))
     for node, its_own in stuck.items():
         group = grouped(its_own, there=len(simulation.sandbox.closed_nodes) == 1)[0]
         found.setdefault(node, ("no room", f"no place for {group.members}: {group.cause}"))
     # Checked later, as a PDB also blocks when a pod that it allowed to go has found no node.
-    for key, refusal in simulation.blocked.items():
+    for key, (node, refusal) in simulation.blocked.items():
         why = f"{key} cannot be evicted: {refusal.why}"
-        found.setdefault(pods[key].spec.node_name, ("budget", why))
+        found.setdefault(node, ("budget", why))
     for key, node in simulation.placements.items():
-        if node in simulation.sandbox.closed_nodes and not is_static_or_daemon(pods[key]):
+        if node in simulation.sandbox.closed_nodes and not is_static_or_daemon(simulation.pod(key)):
             why = f"{key} tolerates a cordon, and would land on the drained {node}"
             found.setdefault(source(key), ("no room", why))
         elif simulation.origin(key).node and (unfit := why_unfit(nodes[node])):
@@ -234,13 +234,12 @@ def _result(
         for key, node in together.placements.items():
             if source := together.origin(key).node:
                 moves[source].append(DrainMove(key, node))
-        for key, origin in together.sandbox.lost.items():
-            moves[origin.node].append(DrainMove(key, None))
+        for key in together.lost:
+            moves[together.origin(key).node].append(DrainMove(key, None))
     kept = [
         KeptNode(u.name, u.zone, u.pool, *objections[u.name]) for u in uses if u.name in objections
     ]
     totals = {r: sum(use.allocatable[r] for use in free) for r in (CPU, MEMORY, GPU)}
-    foreign = foreign_controllers(together) if together else ""
     scenario = Scenario("Drain the spare nodes", (Step(drain=tuple(moves)),))
     return Spare(
         _verdict(moves, len(uses)),
@@ -253,7 +252,7 @@ def _result(
             if total
         },
         to_document(scenario) if free else None,
-        [*trials.notes(), *filter(None, [foreign])],
+        [*trials.notes(), *(doubt_notes(together) if together else ())],
     )
 
 

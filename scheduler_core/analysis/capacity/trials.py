@@ -7,6 +7,8 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from scheduler_core.analysis.context import AnalysisContext
+from scheduler_core.controllers.api_server import known_as
+from scheduler_core.controllers.controller import pods_by_workload
 from scheduler_core.framework.decision import CANNOT_JUDGE
 from scheduler_core.framework.not_judged import require_whole_cluster
 from scheduler_core.model.meta import KubeObject
@@ -15,12 +17,10 @@ from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate.causes import cause_text
 from scheduler_core.simulate.measures import ResultStruct
-from scheduler_core.simulate.outcome import cause_of
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.scenario import Scenario, Step
 from scheduler_core.simulate.simulation import Simulation, settle
 from scheduler_core.simulate.steps import apply_steps
-from scheduler_core.simulate.workloads import pods_by_workload
 from scheduler_core.state import ClusterState, Put
 
 # No profile can have this name. Such a pod is never tried, but still counts for its PDB.
@@ -67,13 +67,10 @@ class Trials(AnalysisContext):
 
     def sandbox(self, state: ClusterState, *, preempting: bool = False) -> Sandbox:
         engine = self.engine if preempting else self.engine_without_preemption
-        sandbox = Sandbox(state, engine, self.now)
+        sandbox = Sandbox(state, engine, self.now, self.seed, progress=self.check_cancelled)
         # PDBs are counted from what the cluster reported, not from an earlier trial's estimate.
         sandbox.before = self.state
         return sandbox
-
-    def settle(self, sandbox: Sandbox) -> Simulation:
-        return settle(sandbox, seed=self.seed, progress=self.check_cancelled)
 
     def run(
         self, state: ClusterState, steps: Iterable[Step], *, preempting: bool = False
@@ -81,7 +78,7 @@ class Trials(AnalysisContext):
         sandbox = self.sandbox(state, preempting=preempting)
         apply_steps(sandbox, Scenario(steps=tuple(steps)))
         self.check_cancelled()
-        return self.settle(sandbox)
+        return settle(sandbox)
 
     def take_away(
         self, state: ClusterState, step: Step, nodes: Iterable[str], *, preempting: bool = False
@@ -92,13 +89,15 @@ class Trials(AnalysisContext):
             for obj in self._before_placement.get(key, ()):
                 sandbox.put(obj)
         apply_steps(sandbox, Scenario(steps=(step,)))
-        return self.settle(sandbox)
+        return settle(sandbox)
 
     @cached_property
     def _before_placement(self) -> dict[str, list[KubeObject]]:
         """A pod's claims and volumes are written just before its binding."""
-        found, written = {}, []
+        found, written = dict[str, list[KubeObject]](), list[KubeObject]()
         for change in self.backlog.journal:
+            if change.key in found:
+                continue
             if original := self.state.objects.get(change.kind, change.key):
                 written.append(original)
             if change.kind is Pod:
@@ -137,6 +136,10 @@ class Trials(AnalysisContext):
         return notes
 
 
+def doubt_notes(simulation: Simulation) -> list[str]:
+    return [f"For {subject}, {why}." for subject, why in simulation.sandbox.doubts.items()]
+
+
 def doubt_in(cause: str) -> str:
     """Why the pod was not judged. Empty if it really has no place."""
     return cause.partition(CANNOT_JUDGE)[2]
@@ -158,7 +161,7 @@ def causes(simulation: Simulation, keys: Iterable[str]) -> list[tuple[Pod, str]]
         pod, message = simulation.pod(key), simulation.unschedulable[key]
         cache_key = pod.namespace, workload_of(pod), message, *pod.pvc_names
         if cache_key not in known:
-            known[cache_key] = cause_of(simulation, key, {}, stranded=stranded)
+            known[cache_key] = simulation.cause(key, {}, stranded=stranded)
         found.append((pod, known[cache_key]))
     return found
 
@@ -167,7 +170,9 @@ def grouped(stuck_pods: Iterable[tuple[Pod, str]], *, there: bool = False) -> li
     """The largest group first. `there` is for a reader who knows which nodes are taken away."""
     pods: dict[tuple[str, str, str], list[str]] = {}
     for pod, cause in stuck_pods:
-        pods.setdefault((pod.namespace, "/".join(workload_of(pod)), cause), []).append(pod.key)
+        pods.setdefault((pod.namespace, "/".join(workload_of(pod)), cause), []).append(
+            known_as(pod)
+        )
     groups = [
         StuckPods(space, name, keys, cause_text(cause, len(keys), there=there))
         for (space, name, cause), keys in pods.items()

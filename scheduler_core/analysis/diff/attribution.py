@@ -11,12 +11,12 @@ from itertools import chain, islice
 from typing import NamedTuple, cast
 
 from scheduler_core.analysis.diff.cluster import Delta, Difference, host_ports, node_changes
-from scheduler_core.analysis.pod_spec import hard_constraints, pod_terms
 from scheduler_core.explain.rejections import NodeBlocker, blockers_of
 from scheduler_core.framework.decision import Decision
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.pod_spec import hard_constraints, pod_terms
 from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.selectors import matches
 from scheduler_core.model.text import counted, listed

@@ -7,12 +7,12 @@ from typing import Generic, NamedTuple, TypeVar, cast
 
 from msgspec.structs import replace
 
-from scheduler_core.analysis.pod_spec import all_containers
 from scheduler_core.model.event import Event
 from scheduler_core.model.kinds import KINDS, WATCHED
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import CORDON, Node
 from scheduler_core.model.pod import Pod, PodSpec
+from scheduler_core.model.pod_spec import all_containers
 from scheduler_core.model.quantity import ResourceList, format_apart, resource_title, to_amount
 from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.text import counted, listed

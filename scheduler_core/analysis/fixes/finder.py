@@ -15,10 +15,10 @@ from scheduler_core.analysis.fixes.search import FixSearch
 from scheduler_core.analysis.fixes.source import PodSource
 from scheduler_core.analysis.fixes.trials import REVISION_LABELS, FixTrials, Trial
 from scheduler_core.analysis.fixes.typos import Typo, find_typos
-from scheduler_core.analysis.pod_spec import pod_terms, qos_class
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.pod_spec import pod_terms, qos_class
 from scheduler_core.model.text import listed
 
 MAX_FIXES = 5

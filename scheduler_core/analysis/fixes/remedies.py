@@ -10,13 +10,13 @@ from scheduler_core.analysis.fixes.edit import Edit, Levels
 from scheduler_core.analysis.fixes.requests import RequestLowering
 from scheduler_core.analysis.fixes.source import PodSource
 from scheduler_core.analysis.fixes.typos import Typo
-from scheduler_core.analysis.pod_spec import all_containers, hard_constraints, pod_terms
 from scheduler_core.controllers.node_lifecycle import CONTROL_PLANE, is_transient
 from scheduler_core.framework.results import Blocker
 from scheduler_core.model.admission import SYSTEM_CLASSES
 from scheduler_core.model.node import CORDON, Node, Taint, Toleration
 from scheduler_core.model.pod import Container, PodSpec
 from scheduler_core.model.pod_defaults import with_containers
+from scheduler_core.model.pod_spec import all_containers, hard_constraints, pod_terms
 from scheduler_core.model.policy import PriorityClass
 from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.text import listed, place_word

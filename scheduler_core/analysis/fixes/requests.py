@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from scheduler_core.analysis.fixes.edit import Edit, Levels
 from scheduler_core.analysis.fixes.source import PodSource
-from scheduler_core.analysis.pod_spec import all_containers, request_of
 from scheduler_core.model.pod import Container, Pod, PodSpec, Resources
 from scheduler_core.model.pod_defaults import with_containers
+from scheduler_core.model.pod_spec import all_containers, request_of
 from scheduler_core.model.policy import LimitRange
 from scheduler_core.model.quantity import (
     CPU,

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from scheduler_core.analysis.fixes.edit import Edit, Levels
 from scheduler_core.analysis.fixes.result import ChangeKind
-from scheduler_core.analysis.pod_spec import node_terms, pod_terms
 from scheduler_core.model.affinity import (
     Affinity,
     NodeAffinity,
@@ -21,6 +20,7 @@ from scheduler_core.model.affinity import (
 )
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import PodSpec
+from scheduler_core.model.pod_spec import node_terms, pod_terms
 from scheduler_core.model.selectors import (
     NodeSelector,
     NodeSelectorTerm,

@@ -6,11 +6,11 @@ from typing import get_args
 from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.analysis.fixes.edit import Edits
 from scheduler_core.analysis.fixes.trials import FixTrials
+from scheduler_core.controllers.controller import workload_pods
 from scheduler_core.controllers.node_lifecycle import why_unfit
 from scheduler_core.disruption.check import Reason
 from scheduler_core.model.text import listed
 from scheduler_core.model.workloads import Job, workload_of
-from scheduler_core.simulate.workloads import workload_pods
 
 # The pod's owner asks for the change, and the pod has not run, so it has nothing to lose.
 _NOT_FOR_THE_POD_ITSELF: set[Reason] = set(get_args(Reason)) - {"job", "failed job"}

@@ -11,8 +11,8 @@ import numpy as np
 from scheduler_core.analysis.fixes.edit import Edit, Edits, cost_of, in_order
 from scheduler_core.analysis.fixes.remedies import Remedies
 from scheduler_core.analysis.fixes.trials import MAX_WORK, FixTrials, Trial
-from scheduler_core.analysis.pod_spec import node_terms
 from scheduler_core.model.pod import PodSpec
+from scheduler_core.model.pod_spec import node_terms
 from scheduler_core.model.selectors import Requirement, equalities
 from scheduler_core.state.pod_info import PodInfo
 

@@ -1,9 +1,7 @@
 """A pod's owner and template: which spec a fix patches, and the pod that then results."""
 
 import re
-from collections.abc import Callable
 from functools import cached_property
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -17,22 +15,17 @@ from scheduler_core.analysis.fixes.patches import (
     under,
     while_pending,
 )
-from scheduler_core.analysis.pod_spec import all_containers, node_terms
-from scheduler_core.model.affinity import PodAffinity, PodAffinityTerm, TopologySpreadConstraint
+from scheduler_core.controllers.api_server import admission_of
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.kinds import KINDS
-from scheduler_core.model.meta import KubeObject, Labels
+from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.pod import Container, Pod, PodSpec
-from scheduler_core.model.pod_defaults import with_own_defaults
+from scheduler_core.model.pod_defaults import with_own_defaults, without_label_keys
+from scheduler_core.model.pod_spec import all_containers, node_terms
 from scheduler_core.model.policy import PriorityClass, RuntimeClass
-from scheduler_core.model.selectors import Requirement
 from scheduler_core.model.text import listed
-from scheduler_core.model.workloads import workload_of
-from scheduler_core.simulate.sandbox import admission_of
-from scheduler_core.simulate.workloads import TOP_KINDS, Owner
+from scheduler_core.model.workloads import TOP_KINDS, Owner, workload_of
 from scheduler_core.state import ClusterState
-
-Rule = TypeVar("Rule", PodAffinityTerm, TopologySpreadConstraint)
 
 _DEFAULT_TOLERATIONS = with_own_defaults(PodSpec(), {}).tolerations
 # The DaemonSet controller adds these to each of its pods.
@@ -194,7 +187,7 @@ class PodSource:
         return template if related else None
 
     def _as_written(self, state: ClusterState) -> PodSpec:
-        spec = _without_label_keys(self.pod.spec, self.pod.metadata.labels)
+        spec = without_label_keys(self.pod.spec, self.pod.metadata.labels)
         classes = state.objects.of(PriorityClass).values()
         if not (spec.priority_class_name or spec.priority) and any(
             each.global_default for each in classes
@@ -228,7 +221,7 @@ class PodSource:
             made = self._admission.admit(replace(self.pod, spec=self._template)).spec
         except InputError:
             made = self._template
-        made = _without_label_keys(made, self.pod.metadata.labels)
+        made = without_label_keys(made, self.pod.metadata.labels)
         if self.pinned and self.spec.affinity:
             made = replace(made, affinity=self.spec.affinity)
         theirs = {c.name: c.resources for c in all_containers(made)}
@@ -275,35 +268,3 @@ def _with_injected(
         return edited
     by_name = {container.name: container for container in edited}
     return tuple(by_name.get(container.name, container) for container in own)
-
-
-def _without_label_keys(spec: PodSpec, labels: Labels) -> PodSpec:
-    """The API server writes matchLabelKeys into the selectors, and refuses a pod that has both."""
-
-    def plain(rule: Rule) -> Rule:
-        if rule.label_selector is None:
-            return rule
-        added = [Requirement(k, "In", (labels[k],)) for k in rule.match_label_keys if k in labels]
-        if isinstance(rule, PodAffinityTerm):
-            keys = rule.mismatch_label_keys
-            added += [Requirement(k, "NotIn", (labels[k],)) for k in keys if k in labels]
-        kept = tuple(r for r in rule.label_selector.match_expressions if r not in added)
-        return replace(rule, label_selector=replace(rule.label_selector, match_expressions=kept))
-
-    if rules := spec.affinity:
-        rules = replace(
-            rules,
-            pod_affinity=_each_term(rules.pod_affinity, plain),
-            pod_anti_affinity=_each_term(rules.pod_anti_affinity, plain),
-        )
-    constraints = tuple(plain(rule) for rule in spec.topology_spread_constraints)
-    return replace(spec, affinity=rules, topology_spread_constraints=constraints)
-
-
-def _each_term(
-    side: PodAffinity | None, change: Callable[[PodAffinityTerm], PodAffinityTerm]
-) -> PodAffinity | None:
-    if side is None:
-        return None
-    preferred = (replace(w, pod_affinity_term=change(w.pod_affinity_term)) for w in side.preferred)
-    return PodAffinity(tuple(map(change, side.required)), tuple(preferred))

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.analysis.fixes.edit import Edits, in_order
 from scheduler_core.analysis.fixes.source import PodSource
+from scheduler_core.controllers.api_server import admission_of
 from scheduler_core.controllers.claims import claims_from_templates
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Decision
@@ -18,7 +19,7 @@ from scheduler_core.model.selectors import LabelSelector
 from scheduler_core.model.storage import PersistentVolumeClaim
 from scheduler_core.model.workloads import ReplicaSet, workload_of
 from scheduler_core.plugins.common.pvcs import is_owned_by
-from scheduler_core.simulate.sandbox import Sandbox, admission_of
+from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.state import ClusterState
 from scheduler_core.state.objects import pvcs_of
 from scheduler_core.state.pod_info import PodInfo

@@ -13,10 +13,10 @@ from scheduler_core.analysis.fixes.edit import Edit
 from scheduler_core.analysis.fixes.requests import with_resources
 from scheduler_core.analysis.fixes.result import ChangeKind
 from scheduler_core.analysis.fixes.source import PodSource
-from scheduler_core.analysis.pod_spec import all_containers, hard_constraints, node_terms, pod_terms
 from scheduler_core.controllers.node_lifecycle import is_transient_key
 from scheduler_core.model.node import Taint, Toleration
 from scheduler_core.model.pod import PodSpec, Resources
+from scheduler_core.model.pod_spec import all_containers, hard_constraints, node_terms, pod_terms
 from scheduler_core.model.quantity import CPU, MEMORY, Quantity, is_bytes, parse_quantity, to_amount
 from scheduler_core.model.selectors import PodSelector, equalities
 from scheduler_core.state import ClusterState

@@ -13,7 +13,7 @@ from scheduler_core.framework.engine import Engine
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.text import counted, listed
 from scheduler_core.simulate.measures import ResultStruct
-from scheduler_core.simulate.simulation import Progress
+from scheduler_core.simulate.sandbox import Progress
 
 MAX_PODS_LISTED = 200
 

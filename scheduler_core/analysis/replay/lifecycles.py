@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from scheduler_core.analysis.replay.recording import Recording, unplaced
-from scheduler_core.controllers.daemonset import targets_node
+from scheduler_core.controllers.daemon_pods import targets_node
 from scheduler_core.framework.queue import scheduling_fields
 from scheduler_core.model.node import Node, is_tolerated
 from scheduler_core.model.pod import Pod

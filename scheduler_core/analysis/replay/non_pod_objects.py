@@ -109,5 +109,5 @@ class NonPodObjects:
         if change.kind is PersistentVolumeClaim and change.key in self._volume_of:
             volume = self._volume_of.pop(change.key)
             self._bound_pvs.discard(volume.key)
-            if volume.name.startswith(volumes.REPLAYED_PV_PREFIX):
+            if volume.name.startswith(volumes.SIMULATED_PV_PREFIX):
                 self._apply(Delete(PersistentVolume, volume.key))

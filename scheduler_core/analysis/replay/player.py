@@ -24,7 +24,9 @@ from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
-from scheduler_core.simulate.simulation import MAX_REFUSALS, PreemptionLoopDetector, Progress
+from scheduler_core.simulate.cluster import MAX_REFUSALS
+from scheduler_core.simulate.sandbox import Progress
+from scheduler_core.simulate.simulation import PreemptionLoopDetector
 from scheduler_core.state import Change, ClusterState, Delete, Put
 from scheduler_core.state.cluster import on_node
 

@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from scheduler_core.analysis.usage.rollup import MEASURED, Rollup, WorkloadContainer
+from scheduler_core.controllers.controller import pods_by_workload
 from scheduler_core.model.pod import Container, Pod
 from scheduler_core.model.quantity import CPU, MEMORY
 from scheduler_core.model.text import counted
 from scheduler_core.model.workloads import workload_of
-from scheduler_core.simulate.workloads import pods_by_workload
 from scheduler_core.state import ClusterState
 
 DEFAULT_MIN_HOURS = 24

@@ -121,8 +121,8 @@ def _stuck(simulation: Simulation) -> Counter[str]:
 def _harmed(simulation: Simulation, anyway: Counter[str]) -> dict[str, str]:
     """Workloads with more Pending pods than they would have anyway, each with one of them."""
     harmed, anyway = {}, anyway.copy()
-    for key, pod in simulation.state.waiting.items():
-        reference = _reference(pod)
+    for key in simulation.unschedulable:
+        reference = _reference(simulation.pod(key))
         anyway[reference] -= 1
         if anyway[reference] < 0:
             harmed[reference] = key
@@ -166,9 +166,9 @@ def _verified_drains(
             break
         group = groups.popleft()
         simulation = trials.run(trials.state, _steps(advice, proven + group))
-        pods, drained = simulation.state.objects.of(Pod), {*proven, *group}
+        drained = {*proven, *group}
         returned = (
-            node in drained and not is_static_or_daemon(pods[key])
+            node in drained and not is_static_or_daemon(simulation.pod(key))
             for key, node in simulation.placements.items()
         )
         if not (simulation.blocked or _harmed(simulation, anyway) or any(returned)):

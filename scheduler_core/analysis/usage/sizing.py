@@ -7,7 +7,6 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from scheduler_core.analysis.fixes.patches import in_shell, patching, spec_patch, under
-from scheduler_core.analysis.pod_spec import all_containers, qos_class, request_of
 from scheduler_core.analysis.usage.profiles import (
     DEFAULT_MIN_HOURS,
     ContainerUsage,
@@ -15,16 +14,17 @@ from scheduler_core.analysis.usage.profiles import (
     RunningWorkload,
 )
 from scheduler_core.analysis.usage.rollup import MEASURED
+from scheduler_core.controllers.api_server import admission_of
 from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.pod import Container, PodSpec, Resources
 from scheduler_core.model.pod_defaults import with_containers
+from scheduler_core.model.pod_spec import all_containers, qos_class, request_of
 from scheduler_core.model.quantity import CPU, MEMORY, Quantity, parse_quantity, resource_title
+from scheduler_core.model.workloads import Owner
 from scheduler_core.simulate.measures import ResultStruct
-from scheduler_core.simulate.sandbox import admission_of
 from scheduler_core.simulate.scenario import SetRequests, Step
-from scheduler_core.simulate.workloads import Owner
 from scheduler_core.state import ClusterState
 from scheduler_core.state.cluster import on_node
 

@@ -5,7 +5,7 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers.daemonset import pinned_to_node
+from scheduler_core.controllers.daemon_pods import pinned_to_node
 from scheduler_core.demo.shop.store import Store
 from scheduler_core.model.admission import Admission
 from scheduler_core.model.kinds import KINDS

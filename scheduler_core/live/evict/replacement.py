@@ -92,7 +92,7 @@ def pdbs_are_synced(state: ClusterState, key: str, uid: str) -> bool:
     pod = state.objects.get(Pod, key)
     if pod is None or pod.metadata.uid != uid:
         return True
-    for pdb in PDBTracker(state, state, ()).covering(pod):
+    for pdb in PDBTracker(state, state).covering(pod):
         assert pdb.spec.selector
         selector = PodSelector(frozenset([pdb.namespace]), pdb.spec.selector.compiled(), True)
         healthy = sum(is_ready(info.pod) for info in state.pods.holders(selector))

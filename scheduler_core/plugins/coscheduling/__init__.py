@@ -299,7 +299,7 @@ def _why_not_evictable(cycle: Cycle, members: Sequence[Pod], victims: Sequence[P
     """
     assert cycle.engine is not None
     check = DisruptionCheck(cycle.state, cycle.engine, cycle.now)
-    pdbs = PDBTracker(cycle.state, cycle.state, ())
+    pdbs = PDBTracker(cycle.state, cycle.state)
     accepted = _ACCEPTED_AFTER_PREEMPTION if victims else _ACCEPTED
     for victim in victims:
         pdbs.try_evicting(victim)

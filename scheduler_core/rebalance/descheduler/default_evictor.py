@@ -17,9 +17,10 @@ from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.meta import Count, Name, OwnerReference
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.policy import PriorityClass
+from scheduler_core.model.selector_syntax import parse_selector
 from scheduler_core.model.selectors import matches
 from scheduler_core.model.storage import PersistentVolumeClaim
-from scheduler_core.rebalance.descheduler.arguments import StrictSelector, parse_selector
+from scheduler_core.rebalance.descheduler.arguments import StrictSelector
 from scheduler_core.rebalance.descheduler.node_fit import NodeFit, ready_nodes
 from scheduler_core.state import ClusterState
 
@@ -157,7 +158,7 @@ class EvictorPlugin:
         self._namespace_labels = args.namespace_label_selector.compiled()
         self._min_age_seconds = parse_duration(args.min_pod_age) if args.min_pod_age else None
         self._threshold = _priority_of(args.priority_threshold, state)
-        self._pdbs = PDBTracker(state, state, ())
+        self._pdbs = PDBTracker(state, state)
         self._fit = NodeFit(state, ready_nodes(state, parse_selector(args.node_selector)))
 
     def protection(self, pod: Pod) -> str:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from scheduler_core.analysis.pod_spec import qos_class
 from scheduler_core.disruption.check import PREFER_NO_EVICTION
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.pod_spec import qos_class
 from scheduler_core.model.selectors import Selector, matches
 from scheduler_core.model.text import counted
 from scheduler_core.rebalance.descheduler.arguments import IncludeExclude

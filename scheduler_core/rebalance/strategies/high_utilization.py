@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from scheduler_core.analysis.pod_spec import all_containers
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.pod_spec import all_containers
 from scheduler_core.rebalance.descheduler.strategy_run import StrategyRun, counted_verb
 from scheduler_core.rebalance.strategies.base import MoveCheck
 from scheduler_core.rebalance.strategies.node_utilization import (

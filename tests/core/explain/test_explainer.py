@@ -23,8 +23,8 @@ def recorded(*manifests, engine=None):
     state, engine = state_of(*manifests), engine or build_engine()
     run = simulate(state, engine, NOW)
     replays = []
-    for trace in run.traces:
-        decision = decode_trace(trace, state.nodes.names)
+    for trace in run.sandbox.traces:
+        decision = decode_trace(*trace)
         for change in run.journal[state.revision : decision.moment.revision]:
             state.apply(change)
         replays.append(Explainer(state.fork(), engine, NOW).replay(decision, "recorded"))

@@ -23,8 +23,8 @@ def replays(*manifests, steps=()):
     state, engine = state_of(*manifests), build_engine()
     run = simulate(state, engine, NOW, scenario_from({"steps": list(steps)}))
     found = []
-    for trace in run.traces:
-        decision = decode_trace(trace, run.state.nodes.names)
+    for trace in run.sandbox.traces:
+        decision = decode_trace(*trace)
         for change in run.journal[state.revision : decision.moment.revision]:
             state.apply(change)
         if decision.pod == "default/web":

@@ -142,13 +142,13 @@ def test_a_burst_does_not_pile_onto_the_coolest_node():
     assert sorted(result.placements.values()) == ["n1"] * 6 + ["n2"]
     [(key, message)] = result.unschedulable.items()
     assert "2 node(s) cpu usage exceeds the threshold" in message
-    stored = decode_trace(result.traces[result.last_attempts[key]], state.nodes.names)
+    stored = result.decision(key)
     assert [blocker.caption for blocker in stored.blockers] == ["CPU use would be above 65%"]
 
 
 def test_a_stored_decision_gets_its_figures_back_however_much_later():
     state = state_of(*NODES, WEB, node_use("n1", "3"), node_use("n2", "0", age=500))
-    stored = decode_trace(simulate(state, ENGINE, NOW).traces[0], state.nodes.names)
+    stored = decode_trace(*simulate(state, ENGINE, NOW).sandbox.traces[0])
     found = Explainer(state, ENGINE, NOW + timedelta(days=1)).replay(stored, "recorded")
     assert "(3 measured + 0.85 for this pod)" in blockers_on(found)[0][1]
     assert reports(found)[0].startswith("n2 has no usage sample newer")

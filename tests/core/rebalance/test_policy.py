@@ -4,8 +4,8 @@ import textwrap
 import pytest
 
 from scheduler_core.model.errors import InputError
+from scheduler_core.model.selector_syntax import parse_selector
 from scheduler_core.model.selectors import selector_text
-from scheduler_core.rebalance.descheduler.arguments import parse_selector
 from scheduler_core.rebalance.policy import parse_policy, policy_from, read_policy
 from scheduler_core.rebalance.presets import PRESETS
 from tests.core.rebalance.selecting import document, profile

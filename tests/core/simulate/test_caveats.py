@@ -21,7 +21,8 @@ WEB = [member("web-1", "n1"), member("web-2", "n2")]
 
 
 def said(cluster, *steps):
-    return " ".join(caveats(scenario_from({"steps": list(steps)}), rehearsed(cluster, *steps)))
+    scenario, run = scenario_from({"steps": list(steps)}), rehearsed(cluster, *steps)
+    return " ".join(caveats(scenario, run, lambda: rehearsed(cluster)))
 
 
 def test_steps_get_no_credit_for_pods_that_had_room():

@@ -6,10 +6,9 @@ from scheduler_core import build_engine
 from scheduler_core.analysis.replay.player import play
 from scheduler_core.analysis.replay.script import Script
 from scheduler_core.simulate import simulate
-from scheduler_core.simulate.outcome import outcome_of
 from tests.support.build import NOW, pod, state_of
 from tests.support.builders.history import Past, nodes_of
-from tests.support.builders.what_if import N1, apart, member
+from tests.support.builders.what_if import N1, apart, member, outcome_after
 
 WEB = member("web-1", "n1")
 LONER = pod("loner", priority=9, requests={"cpu": "2"}, affinity=apart("web"))
@@ -27,7 +26,7 @@ def test_a_simulation_gives_up_on_the_preemptor_and_says_why(patience):
     result = simulate(state_of(N1, WEB, LONER, waits), build_engine(), NOW, progress=patience)
     assert result.placements == {"default/web-1": "n1", "default/waits": "n1"}
     assert result.evictions == [("default/web-1", "n1", "default/loner")]
-    outcome = outcome_of(result)
+    outcome = outcome_after(result)
     assert [each.pod for each in outcome.unschedulable] == ["default/loner"]
     assert any("loner preempts default/web-1 again and again" in note for note in outcome.notes)
 

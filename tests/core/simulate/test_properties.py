@@ -8,7 +8,6 @@ from scheduler_core import InputError, build_engine
 from scheduler_core.framework.trace import decode_trace
 from scheduler_core.model.pod import Pod
 from scheduler_core.simulate import simulate
-from scheduler_core.simulate.outcome import outcome_of
 from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.simulate.scenario import scenario_from
 from scheduler_core.simulate.verdict import verdict_of
@@ -22,6 +21,7 @@ from tests.support.builders.what_if import (
     daemon,
     disk,
     member,
+    outcome_after,
     requesting,
     scale,
     stateful,
@@ -99,7 +99,7 @@ def columns(state):
 @pytest.mark.parametrize("seed", range(60))
 def test_any_scenario(seed):
     objects, state, scenario, run = random_run(seed)
-    result, after = outcome_of(run), run.state
+    result, after = outcome_after(run, scenario), run.state
     assert verdict_of(scenario, result).endswith(".")
 
     assert (after.pods.requested("cpu") <= after.nodes.allocatable("cpu")).all()
@@ -127,8 +127,8 @@ def test_any_scenario(seed):
     assert (state.revision, state.objects.all()) == (0, untouched.objects.all())
     assert columns(state) == columns(untouched)
 
-    for trace in run.traces:
-        decision = decode_trace(trace, after.nodes.names)
+    for trace in run.sandbox.traces:
+        decision = decode_trace(*trace)
         for change in run.journal[state.revision : decision.moment.revision]:
             state.apply(change)
         then = state.fork()

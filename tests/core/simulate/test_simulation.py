@@ -48,7 +48,7 @@ def test_a_pod_is_tried_again_once_another_makes_it_fit():
     )
     assert list(result.placements) == ["default/db", "default/web"]
     assert result.unschedulable == {}
-    assert len(result.traces) == 3
+    assert len(result.sandbox.traces) == 3
 
 
 def test_a_pod_that_is_placed_and_then_preempted_has_no_place():
@@ -88,7 +88,7 @@ def test_the_given_state_is_left_alone_and_the_journal_leads_to_the_last():
 
 def test_the_seed_alone_breaks_ties():
     cluster = [*(node(f"n{i}") for i in range(20)), *(pod(f"p{i}") for i in range(5))]
-    assert run(*cluster).traces == run(*cluster).traces
+    assert run(*cluster).sandbox.traces == run(*cluster).sandbox.traces
     assert run(*cluster).placements != run(*cluster, seed=1).placements
 
 

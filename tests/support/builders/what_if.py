@@ -1,9 +1,11 @@
 """Workloads in a few lines, and a scenario's result in a few words."""
 
+from functools import partial
+
 from scheduler_core import build_engine
 from scheduler_core.model.pod import Pod
 from scheduler_core.simulate import simulate
-from scheduler_core.simulate.outcome import outcome_of
+from scheduler_core.simulate.outcome import harmed_pods, outcome_of
 from scheduler_core.simulate.scenario import scenario_from
 from tests.support.build import HOSTNAME, NOW, ZONE, node, pod, state_of
 from tests.support.builders.explain import owned_by
@@ -83,7 +85,7 @@ def rehearsed(cluster, *steps):
 
 
 def outcome(cluster, *steps):
-    return outcome_of(rehearsed(cluster, *steps))
+    return outcome_after(rehearsed(cluster, *steps), scenario_from({"steps": list(steps)}))
 
 
 def fates(cluster, *steps):
@@ -100,3 +102,10 @@ def fates(cluster, *steps):
 def pods_after(cluster, *steps):
     pods = rehearsed(cluster, *steps).state.objects.of(Pod).values()
     return {each.name: each.spec.node_name for each in pods}
+
+
+def outcome_after(run, scenario=None):
+    """The outcome of one simulation, in one order."""
+    sandbox = run.sandbox
+    unchanged = partial(simulate, sandbox.before, sandbox.engine, sandbox.now)
+    return outcome_of(run, harmed_pods(run, unchanged if scenario and scenario.steps else None))

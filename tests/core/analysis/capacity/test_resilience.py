@@ -2,10 +2,10 @@ import pytest
 
 from scheduler_core.analysis.capacity.resilience import ResilienceQuestion, assess
 from scheduler_core.framework.engine import Engine
-from scheduler_core.simulate.outcome import outcome_of
 from scheduler_core.simulate.scenario import to_document
 from tests.support.build import ZONE, node, pod
 from tests.support.builders.capacity import DATA, DISKS, apart, rehearsed, replica, trials_of
+from tests.support.builders.what_if import outcome_after
 from tests.support.manifests import claim, priority_class
 
 NODES = [node(name, zone=name[0]) for name in ("a1", "a2", "b1")]
@@ -43,7 +43,9 @@ def test_the_worst_comes_first_with_its_workloads():
 def test_each_failure_is_what_its_rehearsal_finds():
     trials = trials_of(*CLUSTER, pod("bare", on="b1"))
     for failure in assess(trials, ResilienceQuestion()).failures:
-        casualties = outcome_of(rehearsed(trials, to_document(failure.scenario))).casualties
+        casualties = outcome_after(
+            rehearsed(trials, to_document(failure.scenario)), failure.scenario
+        ).casualties
         assert {key for harm in failure.harms for key in harm.pods} == {c.pod for c in casualties}
 
 

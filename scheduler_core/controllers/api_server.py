@@ -1,0 +1,206 @@
+"""The simulated cluster's API server: it admits and stores objects, and tells its watchers."""
+
+from collections import Counter
+from collections.abc import Callable, Container
+from datetime import datetime
+from itertools import count
+from random import Random
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from scheduler_core.controllers import claims, volumes
+from scheduler_core.controllers.quota import charged, quota_refusal
+from scheduler_core.framework.clock import VirtualClock
+from scheduler_core.framework.engine import Engine
+from scheduler_core.model.admission import Admission
+from scheduler_core.model.errors import ForbiddenError, InputError
+from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.node import Node
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.policy import LimitRange, PriorityClass, RuntimeClass
+from scheduler_core.model.storage import PersistentVolumeClaim, StorageClass
+from scheduler_core.state import Change, ClusterState, Delete, Put
+from scheduler_core.state.usage import sample_without
+
+K = TypeVar("K", bound=KubeObject)
+T = TypeVar("T")
+
+ADMISSION_KINDS = PriorityClass, RuntimeClass, LimitRange, StorageClass
+REPLACES = "kscheduler/replaces"
+"""On a replacement: the name of the pod that it stands for, through any number of others."""
+MAX_NEW_PODS = 100_000
+TOO_MANY_PODS = f"the scenario would make more than {MAX_NEW_PODS:,} pods"
+
+_PROVISIONED = (
+    "A new PVC that does not wait for its pod is assumed to get a volume, which every node that "
+    "its class allows can reach. The class has no volume that shows otherwise."
+)
+
+
+def admission_objects(state: ClusterState) -> list[KubeObject]:
+    return [obj for kind in ADMISSION_KINDS for obj in state.objects.of(kind).values()]
+
+
+def admission_of(state: ClusterState) -> Admission:
+    return state.derive("admission", ADMISSION_KINDS, lambda: Admission(admission_objects(state)))
+
+
+def known_as(pod: Pod) -> str:
+    """The key under which results list the pod: that of the first pod that it replaces."""
+    name = pod.metadata.annotations.get(REPLACES)
+    return f"{pod.namespace}/{name}" if name else pod.key
+
+
+class ApiServer:
+    """A fork of a cluster's state. `put` and `delete` skip admission, and the others do not."""
+
+    def __init__(self, state: ClusterState, engine: Engine, now: datetime, seed: int = 0) -> None:
+        self.before = state
+        self.state = state.fork()
+        self.engine = engine
+        self.clock = VirtualClock(now)
+        self.random = Random(seed)
+        self.lag_seconds = 0.0
+        """How long after the input was taken the change is made."""
+        self.journal: list[Change] = []
+        self.deliver: Callable[[Change], object] = self.state.apply
+        """Applies a change. A running scheduler replaces it, to hear of changes."""
+        self.watchers: list[Callable[[Change], None]] = []
+        self.created: dict[str, Pod] = {}
+        """Every pod that was created, as it first was."""
+        self.removed: dict[str, Pod] = {}
+        """Every pod that was deleted, as it first was."""
+        self.notes: list[str] = []
+        self.doubts: dict[str, str] = {}
+        """What could change the result and is not known, by `namespace/Kind/name` or kind."""
+        self.gambled = False
+        """Whether something other than the scheduler has made a choice at random."""
+        self._new_pods = 0
+        self._serials = Counter[str]()
+
+    @property
+    def now(self) -> datetime:
+        return self.clock()
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def doubt(self, subject: str, why: str) -> None:
+        self.doubts.setdefault(subject, why)
+
+    def in_any_order(self, items: list[T]) -> list[T]:
+        """For what a real cluster does in no fixed order."""
+        return items
+
+    def catch_up_with(self, pods: list[Pod]) -> None:
+        """Something is about to wait for these pods, which may be starting or stopping."""
+
+    def revision_name(self, taken: Container[str]) -> str:
+        names = (f"whatif{number if number > 1 else ''}" for number in count(1))
+        return next(name for name in names if name not in taken)
+
+    def record(self, change: Change) -> None:
+        self.journal.append(change)
+        self.deliver(change)
+        for watcher in self.watchers:
+            watcher(change)
+
+    def put(self, obj: KubeObject) -> None:
+        self.record(Put(obj))
+
+    def delete(self, obj: KubeObject) -> None:
+        self.record(Delete(type(obj), obj.key))
+
+    def put_status(self, pod: Pod) -> None:
+        self.put(pod)
+
+    def pods_on(self, node: str) -> list[Pod]:
+        """The unfinished pods on the node, sorted by name."""
+        return sorted((info.pod for info in self.state.pods.on_node(node)), key=lambda p: p.key)
+
+    def count_new_pods(self, pods: int) -> None:
+        """Call it before creating pods. Raises InputError if the total would be too high."""
+        self._new_pods += pods
+        if self._new_pods > MAX_NEW_PODS:
+            raise InputError(TOO_MANY_PODS)
+
+    def pod_name(self, model: Pod, hint: str) -> str:
+        """`hint` if it ends in a word, or else `hint` and a number. No pod has or had the name."""
+        pods = self.state.objects.of(Pod)
+        while True:
+            self._serials[stem := f"{model.namespace}/{hint}"] += 1
+            number = self._serials[stem]
+            suffix = str(number) if hint.endswith("-") else f"-{number}" * (number > 1)
+            if stem + suffix not in pods and stem + suffix not in self.removed:
+                return hint + suffix
+
+    def add(self, obj: K) -> K:
+        """Stores a new object, unless a quota refuses it. Raises ForbiddenError."""
+        if refusal := quota_refusal(obj, self.state):
+            raise ForbiddenError(refusal)
+        self._charge(obj, 1)
+        self.put(obj)
+        return obj
+
+    def create(self, pod: Pod, uid: str = "") -> Pod:
+        """Adds a pod that has its defaults, and its claims. Raises ForbiddenError."""
+        if not pod.is_static and (refusal := quota_refusal(pod, self.state)):
+            raise ForbiddenError(refusal)
+        uid = uid or f"what-if-{self.state.revision}"
+        pod = replace(pod, metadata=replace(pod.metadata, uid=uid, resource_version=""))
+        pod, made = claims.claims_from_templates(pod, self.state, admission_of(self.state))
+        for claim in made:
+            try:
+                self.add_claim(claim)
+            except ForbiddenError as error:
+                self.note(f"The {claim.kind} {claim.key} would be refused: {error.problem}.")
+        self.created[pod.key] = pod
+        self._charge(pod, 1)
+        self.put(pod)
+        return pod
+
+    def add_claim(self, claim: KubeObject) -> None:
+        """Raises ForbiddenError."""
+        self.add(claim)
+        if isinstance(claim, PersistentVolumeClaim):
+            made, guessed = volumes.provision_immediate(claim, self.state, self.random)
+            if guessed:
+                self.note(_PROVISIONED)
+            self.gambled |= bool(made) and not guessed
+            for obj in made:
+                self.put(obj)
+
+    def terminate(self, pod: Pod) -> None:
+        """Deletes a pod gracefully. It holds its room until its kubelet has stopped it."""
+        if pod.finished or pod.spec.node_name not in self.state.objects.of(Node):
+            self.remove(pod)
+        elif not pod.terminating:
+            self.removed.setdefault(pod.key, pod)
+            self.put(replace(pod, metadata=replace(pod.metadata, deletion_timestamp=self.now)))
+
+    def remove(self, pod: Pod) -> None:
+        """Deletes a pod at once, with the claims that were made for it."""
+        self.removed.setdefault(pod.key, pod)
+        if sample := sample_without(self.state, pod):
+            self.put(sample)
+        self._charge(pod, -1)
+        self.delete(pod)
+        for change in list(claims.changes_on_deletion(pod, self.state)):
+            if isinstance(change, Delete) and (
+                old := self.state.objects.get(change.kind, change.key)
+            ):
+                self._charge(old, -1)
+            self.record(change)
+
+    def finish(self, pod: Pod, phase: str = "Succeeded") -> None:
+        """Ends a pod, which then holds no room and no quota."""
+        ended = replace(pod, status=replace(pod.status, phase=phase))
+        self._charge(pod, -1)
+        self.put(ended)
+        self._charge(ended, 1)
+
+    def _charge(self, obj: KubeObject, sign: int) -> None:
+        for quota in charged(obj, self.state, sign):
+            self.put(quota)

@@ -1,0 +1,220 @@
+"""The pods that controllers ask for: copies of a running pod, or made from a template."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from scheduler_core.controllers import claims, daemon_pods, webhooks
+from scheduler_core.controllers.api_server import REPLACES, ApiServer, admission_of
+from scheduler_core.disruption.check import BUILT_IN_SCHEDULERS
+from scheduler_core.framework.not_judged import unread_of
+from scheduler_core.model.admission import SYSTEM_CLASSES
+from scheduler_core.model.errors import ForbiddenError, InputError
+from scheduler_core.model.event import FAILED_CREATE, Event
+from scheduler_core.model.meta import ObjectMeta
+from scheduler_core.model.node import Node
+from scheduler_core.model.pod import Pod, PodSpec, PodStatus
+from scheduler_core.model.pod_spec import all_containers
+from scheduler_core.model.policy import LimitRange, PriorityClass, ResourceQuota, RuntimeClass
+from scheduler_core.model.text import listed
+from scheduler_core.model.workloads import PodTemplate, reference_of, workload_of
+from scheduler_core.state.objects import by_namespace, controller_of
+
+_NODE_NAME = "A pod that is made with a nodeName is tried on that node alone, and preempts nothing."
+_INJECTION_LABELS = ("istio-injection", "istio.io/rev")
+_MAX_NEIGHBOURS = 200
+
+
+class Sibling(NamedTuple):
+    """A pod of the same workload, which shows what webhooks do to its pods."""
+
+    pod: Pod
+    template: PodTemplate | None
+    """The one that it was made from, if that is known."""
+
+
+def copy_of(api: ApiServer, pod: Pod, spec: PodSpec | None = None) -> Pod:
+    """A new pod like this one, or with that spec. Raises ForbiddenError."""
+    for obj in list(claims.inferred_objects(pod, api.state)):
+        api.put(obj)
+    annotations = {k: v for k, v in pod.metadata.annotations.items() if k != REPLACES}
+    meta = replace(
+        pod.metadata, creation_timestamp=None, deletion_timestamp=None, annotations=annotations
+    )
+    fresh = _without_unknowns(api, Pod(meta, replace(spec or pod.spec, node_name="")), pod)
+    if pod.spec.node_name:
+        fresh = _readmitted(api, fresh)
+    if pod.is_daemon and pod.spec.node_name:
+        fresh = replace(fresh, spec=daemon_pods.pinned_to_node(fresh.spec, pod.spec.node_name))
+    owner = controller_of(pod, api.state.objects)
+    return with_node_name(api, fresh, owner.spec.template.spec.node_name if owner else "")
+
+
+def status_after(api: ApiServer, pod: Pod) -> PodStatus:
+    """Its replacement's first status. A crash, or whatever else keeps it unready, follows it."""
+    node, ready = api.state.objects.get(Node, pod.spec.node_name), pod.condition("Ready")
+    unready = ready and ready.status != "True" and node and node.ready
+    conditions = (ready,) if ready and unready and pod.status.phase == "Running" else ()
+    return PodStatus(conditions=conditions, qos_class=pod.status.qos_class)
+
+
+def from_template(
+    api: ApiServer,
+    meta: ObjectMeta,
+    spec: PodSpec,
+    sibling: Sibling | None,
+    *,
+    literal: bool = False,
+) -> Pod:
+    """A pod as admission would leave it. Raises ForbiddenError, or InputError if it is invalid."""
+    pod = Pod(meta, spec)
+    if sibling is None:
+        pod = _like_neighbours(api, pod)
+    elif sibling.template:
+        written = expected = sibling.template.spec
+        with suppress(InputError):
+            expected = admission_of(api.before).admit(replace(sibling.pod, spec=written)).spec
+        added = sibling.pod.metadata.labels.items() - sibling.template.metadata.labels.items()
+        pod = Pod(
+            replace(meta, labels=dict(sorted(added)) | meta.labels),
+            webhooks.with_mutations(spec, sibling.pod, written, expected, literal=literal),
+        )
+    elif {c.name for c in spec.containers} <= {c.name for c in sibling.pod.spec.containers}:
+        pod = Pod(meta, webhooks.with_injected(spec, sibling.pod.spec, spec))
+    if extra := {c.name for c in all_containers(pod.spec)} - {c.name for c in all_containers(spec)}:
+        whose = "its running pods" if sibling else "the other pods of its namespace"
+        api.note(f"New pods of {reference_of(pod)} get {listed(sorted(extra))}, as {whose} did.")
+    node, pod = pod.spec.node_name, replace(pod, spec=replace(pod.spec, node_name=""))
+    pod = admission_of(api.state).admit(with_classes(api, pod))
+    if sibling:
+        pod = _without_unknowns(api, pod, sibling.pod)
+    return with_node_name(api, pod, node)
+
+
+def with_node_name(api: ApiServer, pod: Pod, node: str) -> Pod:
+    """The pod as if it were created with that nodeName. Unchanged if `node` is empty."""
+    if not node:
+        return pod
+    api.note(_NODE_NAME)
+    return replace(pod, spec=daemon_pods.emulate_node_name(pod.spec, node))
+
+
+def with_classes(api: ApiServer, pod: Pod) -> Pod:
+    """Raises ForbiddenError for a class that does not exist, as opposed to one that was not read.
+
+    What an unread class would add is taken from a pod that has it.
+    """
+    spec = pod.spec
+    for kind, name, field in _missing_classes(api, spec):
+        if _were_read(api, kind):
+            raise ForbiddenError(_not_found(kind, name))
+        users = (
+            p.spec for p in api.before.objects.of(Pod).values() if getattr(p.spec, field) == name
+        )
+        if (user := next(users, None)) is None:
+            api.doubt(reference_of(pod), f"the input lacks its {kind.__name__} {name}")
+        elif kind is PriorityClass:
+            spec = replace(spec, priority=user.priority, preemption_policy=user.preemption_policy)
+        else:
+            spec = replace(spec, overhead=user.overhead)
+    return replace(pod, spec=spec)
+
+
+def doubt_unread_policies(api: ApiServer, namespace: str) -> None:
+    """Call it for a pod that is more than another's replacement."""
+    for kind in (ResourceQuota, LimitRange):
+        for unread in unread_of(api.state, kind):
+            if unread.reaches(namespace) and not unread.only_late:
+                api.doubt(kind.__name__, f"new pods may be refused, and {unread.problem}")
+    objects = api.before.objects
+    if not objects.of(ResourceQuota) and objects.index(Event, _refused_by_quota)[namespace]:
+        why = f"a quota has refused pods in {namespace}, but the input has no ResourceQuotas"
+        api.doubt(ResourceQuota.__name__, why)
+
+
+def _refused_by_quota(event: Event) -> Iterator[str]:
+    if event.reason == FAILED_CREATE and " quota: " in event.message:
+        yield event.namespace
+
+
+def _missing_classes(
+    api: ApiServer, spec: PodSpec
+) -> Iterator[tuple[type[PriorityClass | RuntimeClass], str, str]]:
+    for kind, field in (
+        (PriorityClass, "priority_class_name"),
+        (RuntimeClass, "runtime_class_name"),
+    ):
+        name = getattr(spec, field)
+        built_in = kind is PriorityClass and name in SYSTEM_CLASSES
+        if name and not built_in and name not in api.state.objects.of(kind):
+            yield kind, name, field
+
+
+def _were_read(api: ApiServer, kind: type[PriorityClass | RuntimeClass]) -> bool:
+    """Every cluster has PriorityClasses, so an input with them is taken to have the classes."""
+    objects = api.before.objects
+    return bool(objects.of(kind) or objects.of(PriorityClass)) and not unread_of(api.state, kind)
+
+
+def _not_found(kind: type[PriorityClass | RuntimeClass], name: str) -> str:
+    if kind is PriorityClass:
+        return f"no PriorityClass with name {name} was found"
+    return f'pod rejected: RuntimeClass "{name}" not found'
+
+
+def _readmitted(api: ApiServer, pod: Pod) -> Pod:
+    """Classes and LimitRanges may have changed since the pod that it copies was admitted."""
+    objects, spec = api.state.objects, pod.spec
+    for kind, name, _ in _missing_classes(api, spec):
+        # A running pod is evidence for its class, unless the input has others of the kind.
+        if objects.of(kind) and _were_read(api, kind):
+            raise ForbiddenError(_not_found(kind, name))
+    if named := objects.get(PriorityClass, spec.priority_class_name):
+        policy = named.preemption_policy or "PreemptLowerPriority"
+        spec = replace(spec, priority=named.value, preemption_policy=policy)
+    if objects.index(LimitRange, by_namespace)[pod.namespace]:
+        spec = admission_of(api.state).within_limit_ranges(spec, pod.namespace)
+    return replace(pod, spec=spec)
+
+
+def _without_unknowns(api: ApiServer, fresh: Pod, placed: Pod) -> Pod:
+    """Drops the claims and the scheduler that the input lacks, as they did not block `placed`."""
+    if not placed.spec.node_name:
+        return fresh
+    known = claims.without_unknown_claims(fresh, placed, api.state)
+    if known.spec != fresh.spec:
+        why = "the input does not describe its volumes or devices, which may tie it to some nodes"
+        api.doubt(reference_of(placed), why)
+    name = fresh.scheduler_name
+    if name in api.engine.profiles or name != placed.scheduler_name:
+        return known
+    profile = api.engine.profile_for(fresh).name
+    why = f"scheduler {name} has no profile here, so the profile {profile} places its pods"
+    if name in BUILT_IN_SCHEDULERS:
+        api.note(f"The {why}.")
+    else:
+        api.doubt(reference_of(placed), f"its {why}")
+    return replace(known, spec=replace(known.spec, scheduler_name=profile))
+
+
+def _like_neighbours(api: ApiServer, pod: Pod) -> Pod:
+    """A new workload gets the sidecars that every workload in its namespace got."""
+    objects, found = api.before.objects, dict[tuple[str, str], PodSpec]()
+    for number, other in enumerate(objects.index(Pod, by_namespace)[pod.namespace].values()):
+        if number > _MAX_NEIGHBOURS:
+            break
+        owner = controller_of(other, objects)
+        if owner and owner.spec.template.spec.containers and not other.spec.host_network:
+            bare = webhooks.with_injected(PodSpec(), other.spec, owner.spec.template.spec)
+            found[workload_of(other)] = bare
+    labels = api.state.namespace_labels(pod.namespace)
+    enough = 1 if any(label in labels for label in _INJECTION_LABELS) else 2
+    opted_out = pod.metadata.labels.get("sidecar.istio.io/inject") == "false"
+    if len(found) < enough or pod.spec.host_network or opted_out:
+        return pod
+    shared = set.intersection(*({c.name for c in all_containers(spec)} for spec in found.values()))
+    first = next(iter(found.values()))
+    unshared = PodSpec(tuple(c for c in all_containers(first) if c.name not in shared))
+    return replace(pod, spec=webhooks.with_injected(pod.spec, first, unshared))

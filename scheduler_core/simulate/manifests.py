@@ -1,0 +1,143 @@
+"""The manifests of an `apply` step: which are read, which are hooks, and which may make pods."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+from scheduler_core.model.decoding import decode_as, decode_object, to_manifest
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.kinds import model_of
+from scheduler_core.model.meta import KubeObject, Manifest
+from scheduler_core.model.workloads import CronJob, Rollout
+
+Phase = Literal["before", "main", "after", "never"]
+
+HELM_HOOK = "helm.sh/hook"
+_PHASES: dict[Phase, set[str]] = {
+    "before": {"pre-install", "pre-upgrade"},
+    "after": {"post-install", "post-upgrade"},
+}
+_APPLIED_ONLY: dict[tuple[str, str], type[KubeObject]] = {
+    ("batch", "CronJob"): CronJob,
+    ("argoproj.io", "Rollout"): Rollout,
+}
+# Fields that give away a custom resource that makes pods, at any depth of its spec.
+_SIGNS = ("replicas", "resources", "containers", "instances", "replicaCount", "podTemplate")
+# These install or scale workloads, and show none of those fields.
+_POD_MAKERS = {
+    ("helm.toolkit.fluxcd.io", "HelmRelease"),
+    ("kustomize.toolkit.fluxcd.io", "Kustomization"),
+    ("helm.cattle.io", "HelmChart"),
+    ("argoproj.io", "Application"),
+    ("argoproj.io", "ApplicationSet"),
+    ("keda.sh", "ScaledObject"),
+}
+
+
+class Applied(NamedTuple):
+    obj: KubeObject
+    sets_replicas: bool
+
+    @property
+    def phase(self) -> Phase:
+        return _phase(self.obj.metadata.annotations.get(HELM_HOOK))
+
+
+class Foreign(NamedTuple):
+    """A manifest of a kind that is not read."""
+
+    group: str
+    kind: str
+    name: str
+    """As `namespace/Kind/name`, or the kind alone."""
+    sign: str
+    """Why it looks as if it makes pods, or empty."""
+
+
+def flattened(manifests: Sequence[object]) -> list[Manifest]:
+    """The manifests, with each List replaced by its items. Raises InputError."""
+    found = []
+    for manifest in manifests:
+        items = manifest.get("items") if isinstance(manifest, dict) else None
+        for item in items if isinstance(items, list) else [manifest]:
+            if not isinstance(item, dict):
+                raise InputError("each manifest must be a mapping, with apiVersion and kind")
+            found.append(item)
+    return found
+
+
+def applied_model(manifest: Manifest) -> type[KubeObject] | None:
+    """Raises InputError for a misspelt kind."""
+    version, kind = _type_of(manifest)
+    return _APPLIED_ONLY.get((version.rpartition("/")[0], kind)) or model_of(version, kind)
+
+
+def read_manifest(manifest: Manifest) -> Applied | Foreign:
+    """Raises InputError."""
+    version, kind = _type_of(manifest)
+    model, spec = applied_model(manifest), manifest.get("spec")
+    if model or not kind:
+        obj = decode_as(manifest, model, version) if model else decode_object(manifest)
+        return Applied(obj, isinstance(spec, dict) and spec.get("replicas") is not None)
+    group, meta = version.rpartition("/")[0], _identity(manifest)
+    name = f"{meta.get('namespace', 'default')}/{kind}/{meta['name']}" if "name" in meta else kind
+    field = _sign_field(manifest)
+    sign = "its controller installs or scales workloads" * ((group, kind) in _POD_MAKERS)
+    return Foreign(group, kind, name, f"its spec has {field}" if field else sign)
+
+
+def storable_manifest(manifest: Manifest) -> Manifest:
+    """Only what a simulation reads of it: no env values, and nothing of a Secret."""
+    found, (version, kind) = read_manifest(manifest), _type_of(manifest)
+    if isinstance(found, Foreign):
+        kept: Manifest = {"apiVersion": version, "kind": kind}
+        if not _is_built_in(found.group) and (meta := _identity(manifest)):
+            kept["metadata"] = meta
+        return kept | ({"spec": {field: {}}} if (field := _sign_field(manifest)) else {})
+    kept = to_manifest(found.obj)
+    # Its default is left out of `kept`, but to set it is not the same as to leave it.
+    if found.sets_replicas:
+        kept.setdefault("spec", {}).setdefault("replicas", 1)
+    return kept
+
+
+def _phase(hooks: str | None) -> Phase:
+    """Helm runs its test, delete and rollback hooks neither at install nor at upgrade."""
+    if hooks is None:
+        return "main"
+    named = {hook.strip().lower() for hook in hooks.split(",")}
+    return next((phase for phase, names in _PHASES.items() if named & names), "never")
+
+
+def _type_of(manifest: Manifest) -> tuple[str, str]:
+    return str(manifest.get("apiVersion") or ""), str(manifest.get("kind") or "")
+
+
+def _identity(manifest: Manifest) -> dict[str, str]:
+    meta = manifest.get("metadata")
+    given = meta if isinstance(meta, dict) else {}
+    return {key: str(given[key]) for key in ("namespace", "name") if given.get(key)}
+
+
+def _is_built_in(group: str) -> bool:
+    return "." not in group or group in ("apiextensions.k8s.io", "admissionregistration.k8s.io")
+
+
+def _sign_field(manifest: Manifest) -> str:
+    spec = manifest.get("spec")
+    if _is_built_in(_type_of(manifest)[0].rpartition("/")[0]) or not isinstance(spec, dict):
+        return ""
+    return next((sign for sign in _SIGNS if sign in spec), "") or next(_nested_signs(spec), "")
+
+
+def _nested_signs(spec: Manifest) -> Iterator[str]:
+    """Deeper down, `resources` is often a list of kinds, as in a policy."""
+    stack: list[Any] = [spec]
+    while stack:
+        value = stack.pop()
+        if isinstance(value, list):
+            stack += value
+        elif isinstance(value, dict):
+            amounts = value.get("resources")
+            sized = isinstance(amounts, dict) and ("requests" in amounts or "limits" in amounts)
+            yield from (s for s in _SIGNS if s in value and (s != "resources" or sized))
+            stack += value.values()
