@@ -5,13 +5,15 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 from scheduler_core.cli.terminal import Format
 from scheduler_core.cluster.target import Impersonation, Target
 from scheduler_core.model.errors import InputError
+
+T = TypeVar("T")
 
 
 class TableFormat(StrEnum):
@@ -130,6 +132,12 @@ _GROUPS: dict[type, Callable[..., Any]] = {
 }
 
 
+def group(options: type[T]) -> type[T]:
+    """Lets commands take a dataclass of options as one parameter."""
+    _GROUPS[options] = options
+    return options
+
+
 def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:
     """Replaces each parameter whose type is in `_GROUPS` with the flags that build its value."""
     own = inspect.signature(command, eval_str=True).parameters
@@ -138,16 +146,16 @@ def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:
         for name, each in own.items()
         if each.annotation in _GROUPS
     }
-    flags = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    flags = {name: inspect.signature(built).parameters for name, built in groups.items()}
 
     @functools.wraps(command, updated=())
     def parse(**given: Any) -> Any:
-        for name, group in groups.items():
-            given[name] = group(**{flag: given.pop(flag) for flag in flags[name]})
+        for name, built in groups.items():
+            given[name] = built(**{flag: given.pop(flag) for flag in flags[name]})
         return command(**given)
 
     parameters = [each for name, each in own.items() if name not in groups]
-    parameters += [each for group in flags.values() for each in group.values()]
+    parameters += [each for own_flags in flags.values() for each in own_flags.values()]
     # typer reads both.
     parse.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     parse.__annotations__ = {each.name: each.annotation for each in parameters}

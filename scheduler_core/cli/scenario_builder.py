@@ -1,24 +1,36 @@
 """From the options of `kscheduler simulate` to one scenario."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from msgspec.structs import replace
 
 from scheduler_core.framework.engine import Engine
+from scheduler_core.model.decoding import title_of
 from scheduler_core.model.errors import InputError, located
-from scheduler_core.model.kinds import KINDS
+from scheduler_core.model.meta import Manifest
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.text import listed
 from scheduler_core.model.workloads import TOP_KINDS
 from scheduler_core.plugins import build_engine
-from scheduler_core.simulate.manifests import flattened
-from scheduler_core.simulate.scenario import KIND, Reschedule, Scenario, Step, read_scenario
+from scheduler_core.simulate.manifests import Applied, applied_model, flattened, read_manifest
+from scheduler_core.simulate.scenario import (
+    KIND,
+    Nodes,
+    NodeSelection,
+    Reschedule,
+    Scenario,
+    Step,
+    read_scenario,
+)
 from scheduler_core.simulate.steps import StepError
 from scheduler_core.simulate.workloads import find_workload
-from scheduler_core.snapshot import read_documents
+from scheduler_core.snapshot.manifest_files import STDIN, manifest_files
 from scheduler_core.state import ClusterState
 
+_SELECTOR = re.compile(r"[=!(]")
+"""No node's name has these."""
 _KUBECTL_KINDS = {kind.lower() for kind in (*TOP_KINDS, "Pod")}
 
 
@@ -30,15 +42,43 @@ class ScenarioBuilder:
         self._file = file or ""
         self._namespace = namespace
         self._sources: dict[int, str] = {}
+        self._files: dict[str, str] = {}
+        """By an applied object's title, the file that holds it."""
 
     def add(self, source: str, step: Step) -> None:
         self._sources[len(self.scenario.steps)] = source
         self.scenario = replace(self.scenario, steps=(*self.scenario.steps, step))
 
-    def apply(self, file: str) -> None:
-        with located(file=file):
-            manifests = flattened([each for each in read_documents(file) if each is not None])
-        self.add(file, Step(apply=tuple(map(self._in_namespace, manifests))))
+    def apply(self, sources: list[str]) -> None:
+        """All in one step, as one `kubectl apply` takes them."""
+        manifests: list[Manifest] = []
+        for source in sources:
+            known = len(manifests)
+            for file, documents in manifest_files(source):
+                with located(file=file):
+                    manifests += (self._checked(each, file) for each in flattened(documents))
+            if len(manifests) == known:
+                raise InputError("holds no manifests", file="stdin" if source == STDIN else source)
+        if sources:
+            self.add(listed(sources), Step(apply=tuple(manifests)))
+
+    def lose_zone(self, zone: str) -> None:
+        self.add("--lose-zone", Step(lose_zone=zone))
+
+    def drain(self, targets: list[str]) -> None:
+        # `kubectl get nodes -o name` writes them with the prefix, and `kubectl drain` takes that.
+        names = tuple(each.removeprefix("node/") for each in targets if not _SELECTOR.search(each))
+        selections: list[NodeSelection] = [names] if names else []
+        selections += (Nodes(selector=each) for each in targets if _SELECTOR.search(each))
+        # Or a pod could move to a node that is drained next.
+        for selection in selections[1:]:
+            self.add("--drain", Step(cordon=selection))
+        for selection in selections:
+            self.add("--drain", Step(drain=selection))
+
+    def ignore(self, kinds: list[str]) -> None:
+        more = filter(None, (kind.strip() for each in kinds for kind in each.split(",")))
+        self.scenario = replace(self.scenario, ignore_kinds=(*self.scenario.ignore_kinds, *more))
 
     def reschedule(self, target: str, state: ClusterState) -> None:
         """Only the cluster can tell a pod's name from a workload's."""
@@ -66,15 +106,18 @@ class ScenarioBuilder:
             yield
         except StepError as error:
             if source := self._sources.get(error.index):
-                raise error.reason.within(file=source) from None
+                raise error.reason.within(file=self._files.get(error.reason.obj, source)) from None
             raise error.within(file=self._file, obj=KIND) from None
 
-    def _in_namespace(self, manifest: dict[str, Any]) -> dict[str, Any]:
-        model, meta = KINDS.get(str(manifest.get("kind"))), manifest.get("metadata")
-        if not (self._namespace and model and model.namespaced and isinstance(meta, dict)):
-            return manifest
-        namespace = meta.get("namespace") or self._namespace
-        return manifest | {"metadata": meta | {"namespace": namespace}}
+    def _checked(self, manifest: Manifest, file: str) -> Manifest:
+        """In the default namespace. It is read here already, so that an error names its file."""
+        model, meta = applied_model(manifest), manifest.get("metadata")
+        if self._namespace and (model is None or model.namespaced) and isinstance(meta, dict):
+            namespace = meta.get("namespace") or self._namespace
+            manifest = manifest | {"metadata": meta | {"namespace": namespace}}
+        if isinstance(found := read_manifest(manifest), Applied):
+            self._files[title_of(found.obj)] = file
+        return manifest
 
 
 def _first_workload(references: list[str], state: ClusterState) -> str:
@@ -85,23 +128,3 @@ def _first_workload(references: list[str], state: ClusterState) -> str:
         except InputError as error:
             problem = error.problem.replace("no workload", "no pod or workload")
     raise InputError(problem, file="--reschedule")
-
-
-def build_scenario(
-    files: list[str],
-    manifests: list[str],
-    zones: list[str],
-    nodes: list[str],
-    namespace: str | None,
-) -> ScenarioBuilder:
-    if len(files) > 1:
-        raise InputError("--scenario takes one file: put all the steps in it")
-    builder = ScenarioBuilder(files[0] if files else None, namespace)
-    for file in manifests:
-        builder.apply(file)
-    for zone in zones:
-        builder.add("--lose-zone", Step(lose_zone=zone))
-    if nodes:
-        # `kubectl get nodes -o name` writes them with the prefix, and `kubectl drain` takes that.
-        builder.add("--drain", Step(drain=tuple(name.removeprefix("node/") for name in nodes)))
-    return builder

@@ -1,6 +1,7 @@
 """`kscheduler simulate`."""
 
 import time
+from enum import StrEnum
 from itertools import chain
 from typing import Annotated
 
@@ -9,7 +10,6 @@ import typer
 
 from scheduler_core.cli import options
 from scheduler_core.cli.inputs import read_engine, read_view, report_gaps
-from scheduler_core.cli.options import TableFormat
 from scheduler_core.cli.terminal import (
     NO_PLACE,
     NOT_JUDGED,
@@ -20,18 +20,21 @@ from scheduler_core.cli.terminal import (
     write_document,
     writing_results,
 )
+from scheduler_core.cli.what_if_options import WhatIfOptions, step_option
 from scheduler_core.cluster.target import Target
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
 
-_WHAT_IF = "What if (taken in this order)"
-
 simulate_app = typer.Typer()
 
 
-def _step(name: str, metavar: str, text: str) -> object:
-    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=_WHAT_IF)
+class ResultFormat(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    YAML = "yaml"
+    CSV = "csv"
+    MARKDOWN = "markdown"
 
 
 @simulate_app.callback(invoke_without_command=True)
@@ -39,51 +42,37 @@ def _step(name: str, metavar: str, text: str) -> object:
 def simulate(
     command: typer.Context,
     target: Target,
-    scenarios: Annotated[
-        list[str] | None, _step("--scenario", "FILE", "Take the steps of a Scenario file.")
-    ] = None,
-    manifests: Annotated[
-        list[str] | None, _step("--apply", "FILE", "Apply these manifests. Repeatable.")
-    ] = None,
-    zones: Annotated[
-        list[str] | None, _step("--lose-zone", "ZONE", "Its nodes all die. Repeatable.")
-    ] = None,
-    drained: Annotated[
-        list[str] | None, _step("--drain", "NODE", "Drain it, heeding budgets. Repeatable.")
-    ] = None,
+    what_if: WhatIfOptions,
     rescheduled: Annotated[
         list[str] | None,
-        _step("--reschedule", "WHAT", "Place a pod, a workload or node/NAME anew. Repeatable."),
+        step_option(
+            "--reschedule", "WHAT", "Place a pod, a workload or node/NAME anew. Repeatable."
+        ),
     ] = None,
     ignore_pending: Annotated[
         bool, typer.Option("--ignore-pending", help="Leave out pods that were Pending anyway.")
     ] = False,
-    namespace: Annotated[
-        str | None,
-        typer.Option("--namespace", "-n", help="Report only this namespace. All are scheduled."),
-    ] = None,
     files: options.Files = None,
     config: options.Config = None,
-    output: options.TableOutput = TableFormat.TABLE,
+    output: Annotated[
+        ResultFormat, typer.Option("--output", "-o", help="The output format.")
+    ] = ResultFormat.TABLE,
     seed: options.Seed = 0,
 ) -> None:
     """Try a change on a copy of the cluster, and schedule the pods that then wait. Changes nothing.
 
-    Exits with 1 if a pod has no place, a drain is blocked, or a pod is lost with its node,
-    and with 3 if nothing fails but something cannot be judged.
+    Exits with 1 if a rollout or a drain stalls, or a pod is left without a node, and with 3 if
+    nothing fails but something cannot be judged.
     """
     if command.invoked_subcommand:
         _refuse_options(command)
         return
-    from scheduler_core.cli.scenario_builder import build_scenario
     from scheduler_core.simulate.outcome import table_of
     from scheduler_core.simulate.rehearsal import rehearse_on
     from scheduler_core.simulate.verdict import verdict_of
 
     started = time.perf_counter()
-    builder = build_scenario(
-        scenarios or [], manifests or [], zones or [], drained or [], namespace
-    )
+    builder, namespace = what_if.builder(files), what_if.namespace
     engine = builder.engine(read_engine(config))
     view = read_view(files, target, engine, seed)
     for warning in engine.warnings:
@@ -105,11 +94,12 @@ def simulate(
         "scheduleSeconds": round(time.perf_counter() - loaded, 4),
         "decisions": len(simulation.sandbox.traces),
     }
-    report_gaps(view.warnings(simulation.tried, "drain" if builder.scenario.drains else None))
-    pods = chain(simulation.state.objects.of(Pod).values(), simulation.sandbox.removed.values())
-    if namespace and not any(pod.namespace == namespace for pod in pods):
-        warn(f"Warning: No pod is in the namespace {namespace}, so nothing is reported.")
+    gaps = view.warnings(simulation.tried, "drain" if builder.scenario.drains else None)
+    report_gaps(gaps)
     changed = bool(builder.scenario.steps)
+    pods = chain(simulation.state.objects.of(Pod).values(), simulation.sandbox.removed.values())
+    if namespace and not changed and not any(pod.namespace == namespace for pod in pods):
+        warn(f"Warning: No pod is in the namespace {namespace}, so nothing is reported.")
     outcome = outcome.within(namespace or "", changed=changed)
     verdict = verdict_of(builder.scenario, outcome)
     if namespace and not (changed or outcome.not_judged):
@@ -119,11 +109,15 @@ def simulate(
     if ignore_pending:
         outcome = outcome.without_pending()
     with writing_results():
-        if output is TableFormat.TABLE:
+        if output is ResultFormat.TABLE:
             from scheduler_core.cli.simulate_text import print_outcome
 
             print_outcome(outcome, verdict, changed=changed)
-        elif output is TableFormat.CSV:
+        elif output is ResultFormat.MARKDOWN:
+            from scheduler_core.cli.simulate_markdown import to_markdown
+
+            typer.echo(to_markdown(outcome, verdict, [gap.problem for gap in gaps]), nl=False)
+        elif output is ResultFormat.CSV:
             write_csv(table_of(outcome))
             for note in outcome.notes:
                 warn(f"Note: {note}")

@@ -1,5 +1,6 @@
 """A simulation's result, as text for a terminal."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from scheduler_core.cli.layout import TerminalPage
@@ -8,12 +9,20 @@ from scheduler_core.model.text import counted, listed
 from scheduler_core.simulate.causes import cause_text
 from scheduler_core.simulate.measures import GPU
 from scheduler_core.simulate.outcome import Outcome, Stranded
+from scheduler_core.simulate.rollouts import RolloutResult
 
 ROWS_SHOWN = 50
 
 print_table = partial(TerminalPage.titled_table, most=ROWS_SHOWN)
 
 _SHARES = {CPU: "CPU requested", MEMORY: "Memory requested", GPU: "GPUs requested"}
+_NODE_STATES = {
+    "updated": "Updated on",
+    "pending": "Pending on",
+    "old": "Still old on",
+    "missing": "No pod on",
+    "unwanted": "Not meant for",
+}
 
 
 def print_outcome(outcome: Outcome, verdict: str, *, changed: bool) -> None:
@@ -22,6 +31,7 @@ def print_outcome(outcome: Outcome, verdict: str, *, changed: bool) -> None:
     page.line(verdict, "bold")
     stranded = [pod for pod in outcome.unschedulable if pod.origin != "pending"]
     pending = [pod for pod in outcome.unschedulable if pod.origin == "pending"]
+    _print_rollouts(page, outcome.rollouts)
     _print_groups(page, "Cannot evict", outcome.blocked)
     _print_groups(page, "No place for", stranded)
     _print_groups(page, "Gone for good:", outcome.lost)
@@ -29,16 +39,22 @@ def print_outcome(outcome: Outcome, verdict: str, *, changed: bool) -> None:
         _print_groups(page, "No place for", pending)
     elif pending:
         page.heading(f"Pending before, and still: {listed(pod.pod for pod in pending)}")
-        page.line(
-            "Any Pending pod makes the exit code 1, unless --ignore-pending.", "dim", indent=2
-        )
     print_table(
         page, "Not judged", ("What", "Why"), [(u.object, u.why) for u in outcome.not_judged]
     )
+    if any(
+        each.object.count("/") == 2 and "/Pod/" not in each.object for each in outcome.not_judged
+    ):
+        page.line("To accept that, name its kind with --ignore-kind.", "dim", indent=2)
+    losses = [(loss.pod, loss.node, loss.what) for loss in outcome.losses]
+    print_table(page, "Lost when the pod leaves its node", ("Pod", "On", "What"), losses)
     victims = [(victim.pod, victim.source, victim.by) for victim in outcome.preempted]
     print_table(page, "Preempted", ("Pod", "From", "By"), victims)
     placed = [(pod.pod, pod.source or f"({pod.origin})", pod.to) for pod in outcome.placements]
     print_table(page, "Placed, in this order", ("Pod", "From", "To"), placed)
+    if outcome.orders.tried > 1:
+        page.line()
+        page.line(f"Tried in {outcome.orders.tried:,} orders of events. This is the worst.", "dim")
     if changed:
         page.heading("Nodes that take pods")
         page.table(("", "Before", "After"), _figures(outcome), numbers=(1, 2))
@@ -46,6 +62,42 @@ def print_outcome(outcome: Outcome, verdict: str, *, changed: bool) -> None:
         page.heading("Notes")
     for note in outcome.notes:
         page.line(note, indent=2)
+
+
+def _print_rollouts(page: TerminalPage, rollouts: list[RolloutResult]) -> None:
+    rollouts = sorted(rollouts, key=lambda each: (not each.fails, not each.revised))
+    rows = [(r.workload, r.outcome, r.wanted, r.updated, r.old, r.pending) for r in rollouts]
+    header = "Workload", "Outcome", "Wanted", "Updated", "Old", "Pending"
+    print_table(page, "Rollouts", header, rows, range(2, len(header)))
+    for rollout in rollouts[:ROWS_SHOWN]:
+        if lines := list(_rollout_details(rollout)):
+            page.heading(rollout.workload)
+        for line in lines:
+            page.line(line, indent=2)
+        for fix in rollout.fixes:
+            page.line(f"Fix: {fix.title}", "bold", indent=2)
+            for effect in fix.side_effects:
+                page.line(effect, "dim", indent=4)
+            for line in fix.patch.splitlines() or fix.commands:
+                page.unbroken(line, indent=4)
+
+
+def _rollout_details(rollout: RolloutResult) -> Iterator[str]:
+    if rollout.why:
+        yield f"{'Held' if rollout.outcome == 'stalls' else 'As asked'}: {rollout.why}."
+    if rollout.skew:
+        yield f"It can end with {rollout.skew}."
+    for group in rollout.nodes:
+        why = f": {group.why}" if group.why else ""
+        yield f"{_NODE_STATES[group.state]} {counted(len(group.nodes), 'node')} ({listed(group.nodes)}){why}."
+    if room := rollout.autoscaling:
+        fits = {True: "would fit", False: f"would not fit: it stops at {room.fit:,} ({room.why})"}
+        rest = (
+            f"was tried up to {room.fit:,}, which fit"
+            if room.max_fits is None
+            else fits[room.max_fits]
+        )
+        yield f"The maximum of the HPA {room.hpa}, {room.max_replicas:,}, {rest}."
 
 
 def _print_groups(page: TerminalPage, title: str, pods: list[Stranded]) -> None:

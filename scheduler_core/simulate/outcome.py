@@ -34,6 +34,11 @@ class PodResult(ResultStruct, frozen=True):
     origin: Why
     source: str | None = field(name="from")
 
+    @property
+    def reference(self) -> str:
+        """Its workload, as `namespace/Kind/name`."""
+        return f"{self.pod.partition('/')[0]}/{self.workload}"
+
 
 class Placement(PodResult, frozen=True):
     to: str

@@ -63,7 +63,7 @@ def _asides(outcome: Outcome) -> Iterator[str]:
 
 def _of_stalls(outcome: Outcome) -> str:
     """Empty if every stall is told well enough by its pods that have no node."""
-    stranded = {_reference(pod) for pod in outcome.casualties}
+    stranded = {pod.reference for pod in outcome.casualties}
     failing = [each for each in outcome.rollouts if each.fails]
     if all(each.workload in stranded and not (each.revised or each.old) for each in failing):
         return ""
@@ -83,7 +83,7 @@ def _of_stalls(outcome: Outcome) -> str:
     own = {each.workload for each in failing} | {
         each.workload.replace("/CronJob/", "/Job/") + "-run" for each in failing
     }
-    if elsewhere := [pod for pod in outcome.casualties if _reference(pod) not in own]:
+    if elsewhere := [pod for pod in outcome.casualties if pod.reference not in own]:
         text += f" It would also {_leave(elsewhere)}."
     return text
 
@@ -97,10 +97,6 @@ def _of_pool(pool: PoolReplacement) -> str:
     else:
         place = f"go wrong at {pool.node}"
     return f"Replacing the pool {pool.pool} would {place}, where {pool.why}."
-
-
-def _reference(pod: Stranded) -> str:
-    return f"{pod.pod.partition('/')[0]}/{pod.workload}"
 
 
 def _of_what_was_judged(scenario: Scenario, outcome: Outcome) -> str:

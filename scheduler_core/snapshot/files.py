@@ -110,8 +110,18 @@ def _check_size(size_bytes: int, name: str, limit_bytes: int) -> None:
 
 
 def _folder(root: Path) -> Iterator[File]:
+    for path in paths_in_folder(root):
+        if is_ignored(path.name) or not path.is_file():
+            yield File(str(path), None, direct=False)
+        else:
+            yield from _on_disk(path, direct=False)
+
+
+def paths_in_folder(root: Path) -> Iterator[Path]:
+    """In the order of their names, and not from hidden folders. Raises InputError."""
+
     def fail(error: OSError) -> None:
-        raise error
+        raise _unreadable(error, str(root))
 
     visited = set()
     for folder, folders, names in os.walk(root, onerror=fail, followlinks=True):
@@ -122,12 +132,7 @@ def _folder(root: Path) -> Iterator[File]:
             continue
         visited.add(place)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(names):
-            path = Path(folder, name)
-            if is_ignored(name) or not path.is_file():
-                yield File(str(path), None, direct=False)
-            else:
-                yield from _on_disk(path, direct=False)
+        yield from (Path(folder, name) for name in sorted(names))
 
 
 def _on_disk(path: Path, *, direct: bool) -> Iterator[File]:
