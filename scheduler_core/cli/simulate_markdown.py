@@ -35,7 +35,7 @@ def to_markdown(outcome: Outcome, verdict: str, warnings: Sequence[str]) -> str:
         for r in notable
     ]
     blocks += _table(("Workload", "Rollout", "Updated", "Old", "Pending", "Why"), rollouts)
-    stalled = {each.workload for each in outcome.rollouts if each.fails}
+    stalled = {each.owner for each in outcome.rollouts if each.fails}
     harmed = [
         (name, f"{len(group):,}", cause_text(group[0].cause, len(group)))
         for group in by_workload(outcome.casualties)

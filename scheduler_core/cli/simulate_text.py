@@ -89,7 +89,8 @@ def _rollout_details(rollout: RolloutResult) -> Iterator[str]:
         yield f"It can end with {rollout.skew}."
     for group in rollout.nodes:
         why = f": {group.why}" if group.why else ""
-        yield f"{_NODE_STATES[group.state]} {counted(len(group.nodes), 'node')} ({listed(group.nodes)}){why}."
+        nodes = f"{counted(len(group.nodes), 'node')} ({listed(group.nodes)})"
+        yield f"{_NODE_STATES[group.state]} {nodes}{why}."
     if room := rollout.autoscaling:
         fits = {True: "would fit", False: f"would not fit: it stops at {room.fit:,} ({room.why})"}
         rest = (

@@ -47,6 +47,7 @@ class Controller:
 
     def disrupted(self, pod: Pod) -> None:
         """Something else is about to delete the pod."""
+        new_pods.infer_claims(self.api, pod)
         self.vacancies.append(pod)
 
     def observe(self, key: str, pod: Pod | None) -> bool:
@@ -63,6 +64,10 @@ class Controller:
     def unreplaced(self) -> list[Pod]:
         """The pods whose replacements it still wants."""
         return self.vacancies
+
+    def waits_for(self) -> Pod | None:
+        """The pod that must be Ready, or gone, before it goes on."""
+        return None
 
     def holdup(self) -> str:
         """Why it does not create the pods that it wants, as a clause."""

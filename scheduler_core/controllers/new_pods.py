@@ -37,8 +37,7 @@ class Sibling(NamedTuple):
 
 def copy_of(api: ApiServer, pod: Pod, spec: PodSpec | None = None) -> Pod:
     """A new pod like this one, or with that spec. Raises ForbiddenError."""
-    for obj in list(claims.inferred_objects(pod, api.state)):
-        api.put(obj)
+    infer_claims(api, pod)
     annotations = {k: v for k, v in pod.metadata.annotations.items() if k != REPLACES}
     meta = replace(
         pod.metadata, creation_timestamp=None, deletion_timestamp=None, annotations=annotations
@@ -50,6 +49,12 @@ def copy_of(api: ApiServer, pod: Pod, spec: PodSpec | None = None) -> Pod:
         fresh = replace(fresh, spec=daemon_pods.pinned_to_node(fresh.spec, pod.spec.node_name))
     owner = controller_of(pod, api.state.objects)
     return with_node_name(api, fresh, owner.spec.template.spec.node_name if owner else "")
+
+
+def infer_claims(api: ApiServer, pod: Pod) -> None:
+    """Adds what the pod's claims show and the input lacks. Call it while the pod has them."""
+    for obj in list(claims.inferred_objects(pod, api.state)):
+        api.put(obj)
 
 
 def status_after(api: ApiServer, pod: Pod) -> PodStatus:
@@ -70,6 +75,8 @@ def from_template(
 ) -> Pod:
     """A pod as admission would leave it. Raises ForbiddenError, or InputError if it is invalid."""
     pod = Pod(meta, spec)
+    if sibling:
+        infer_claims(api, sibling.pod)
     if sibling is None:
         pod = _like_neighbours(api, pod)
     elif sibling.template:

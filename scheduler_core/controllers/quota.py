@@ -18,8 +18,8 @@ from scheduler_core.model.quantity import (
     MEMORY,
     PODS,
     Quantity,
-    format_amount,
     is_bytes,
+    parse_quantity,
 )
 from scheduler_core.model.requests import in_milli, peak_of_containers, pod_requests
 from scheduler_core.model.storage import PersistentVolumeClaim
@@ -107,10 +107,12 @@ def usage_of(obj: KubeObject) -> Usage:
 
 def quota_quantity(name: str, milli: int) -> str:
     """An amount of what a quota limits, as a quantity that is exact."""
-    resource = name.rpartition(".")[2]
-    rounded = format_amount(resource, milli // _ONE, 0) if is_bytes(resource) else ""
-    exact = rounded and format_amount(resource, milli // _ONE, 12) == rounded and milli % _ONE == 0
-    return rounded if exact and milli else str(Quantity.from_milli(milli))
+    units = ("Ti", "Gi", "Mi", "Ki") if milli and is_bytes(name.rpartition(".")[2]) else ()
+    for unit in units:
+        whole, rest = divmod(milli, parse_quantity(f"1{unit}").milli)
+        if not rest:
+            return f"{whole}{unit}"
+    return str(Quantity.from_milli(milli))
 
 
 def _pod_usage(pod: Pod) -> Iterator[tuple[str, int]]:

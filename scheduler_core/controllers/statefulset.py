@@ -84,7 +84,6 @@ class StatefulSetController(WorkloadController):
         return False
 
     def waits_for(self) -> Pod | None:
-        """The pod that must be Ready, or gone, before the controller goes on."""
         places = (
             range(self._lowest, self.wanted) if self.is_ordered else range(self._highest, -1, -1)
         )

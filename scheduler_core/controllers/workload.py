@@ -156,7 +156,10 @@ class WorkloadController(Controller):
         old, template = self.owner, owner.spec.template
         if revised is None:
             same = old and same_template(template, old.spec.template)
-            if same is None and self.pods and not self._equal_revision(template):
+            if old and same:
+                # It may have been restarted since, which an apply does not undo.
+                owner = replace(owner, spec=replace(owner.spec, template=old.spec.template))
+            if same is None and self.pods and self._applied_revision(template) is None:
                 self.api.note(
                     f"The input does not tell whether the template of {self.key} has changed, "
                     "so it is taken to have."
@@ -164,7 +167,7 @@ class WorkloadController(Controller):
             revised, self.is_inferred = not same, False
         self.owner, self.changed = owner, True
         if revised:
-            was, self.target = self.target, self._equal_revision(template) or self._new_revision()
+            was, self.target = self.target, self._applied_revision(template) or self._new_revision()
             self.revised |= self.target != was and bool(self.pods)
             self.templates[self.target], self._is_target_known = template, True
         if not self.is_inferred:
@@ -279,14 +282,14 @@ class WorkloadController(Controller):
         }
 
     def _known_target(self) -> str | None:
-        return self._equal_revision(self.owner.spec.template) if self.owner else None
-
-    def _equal_revision(self, template: PodTemplate) -> str | None:
+        digest = self.owner and self.owner.spec.template.digest
         newest_first = reversed(self.templates.items())
-        digest = template.digest
-        return next(
-            (name for name, known in newest_first if digest and known.digest == digest), None
-        )
+        return next((rev for rev, known in newest_first if digest and known.digest == digest), None)
+
+    def _applied_revision(self, template: PodTemplate) -> str | None:
+        """The revision that applying the template goes back to, as in a rollback."""
+        newest_first = reversed(self.templates.items())
+        return next((rev for rev, known in newest_first if same_template(template, known)), None)
 
     def _new_revision(self) -> str:
         if self.hash_label == OWN_REVISION and not self._siblings:
@@ -331,8 +334,7 @@ class WorkloadController(Controller):
             annotations=template.metadata.annotations,
             owner_references=self._pod_owner(revision),
         )
-        title = f"{self.key.kind} {self.key.namespace}/{self.key.name}"
-        with located(obj=title, field="spec.template"):
+        with located(obj=self.key.title, field="spec.template"):
             return new_pods.from_template(
                 self.api, meta, template.spec, self._sibling(), literal=self.literal
             )

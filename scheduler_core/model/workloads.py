@@ -266,6 +266,11 @@ class WorkloadKey(NamedTuple):
     def __str__(self) -> str:
         return "/".join(self)
 
+    @property
+    def title(self) -> str:
+        """As an error names it."""
+        return f"{self.kind} {self.namespace}/{self.name}"
+
 
 def workload_key(pod: Pod) -> WorkloadKey:
     return WorkloadKey(pod.namespace, *workload_of(pod))

@@ -41,6 +41,9 @@ from scheduler_core.simulate.scenario import MAX_REPLICAS
 from scheduler_core.simulate.workload_steps import scale_to, with_replicas
 from scheduler_core.state.objects import by_namespace, owner_of
 
+RUN_SUFFIX = "-run"
+"""Of the Job that stands for one run of a CronJob."""
+
 _MAKES_PODS = Pod | Owner | Rollout | CronJob
 
 
@@ -254,7 +257,7 @@ def _apply_rollout(sandbox: Sandbox, rollout: Rollout, sets_replicas: bool) -> N
     replicas = rollout.spec.replicas if sets_replicas else controller.size or 1
     replicas = autoscaled(sandbox, key, replicas, controller.size)
     if replicas > MAX_REPLICAS:
-        raise InputError(f"{key} asks for more than {MAX_REPLICAS:,} pods")
+        raise InputError(f"{key.title} asks for more than {MAX_REPLICAS:,} pods")
     controller.update_from(
         replace(rollout, spec=replace(rollout.spec, replicas=replicas)), template
     )
@@ -262,7 +265,7 @@ def _apply_rollout(sandbox: Sandbox, rollout: Rollout, sets_replicas: bool) -> N
 
 def _run_cron_job(sandbox: Sandbox, cron: CronJob) -> None:
     meta = ObjectMeta(
-        f"{cron.name}-run", namespace=cron.namespace, owner_references=reference_to(cron)
+        cron.name + RUN_SUFFIX, namespace=cron.namespace, owner_references=reference_to(cron)
     )
     spec = cron.spec.job_template.spec
     job = Job(meta, replace(spec, suspend=spec.suspend or cron.spec.suspend))
@@ -271,7 +274,7 @@ def _run_cron_job(sandbox: Sandbox, cron: CronJob) -> None:
 
 def _apply_job(sandbox: Sandbox, job: Job, name: WorkloadKey, *, once: bool) -> None:
     if min(job.spec.parallelism, job.spec.completions or job.spec.parallelism) > MAX_REPLICAS:
-        raise InputError(f"{name} asks for more than {MAX_REPLICAS:,} pods")
+        raise InputError(f"{name.title} asks for more than {MAX_REPLICAS:,} pods")
     watched = sandbox.watch(_key(job), name)
     controller = watched.controller
     assert isinstance(controller, JobController)

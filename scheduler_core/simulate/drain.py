@@ -41,6 +41,7 @@ def drain(sandbox: Sandbox, selection: NodeSelection) -> None:
             break
     for pod in left:
         sandbox.lost.pop(pod.key, None)
+        sandbox.placements.pop(pod.key, None)
         sandbox.blocked[pod.key] = refusals.get(pod.key) or _never_stops(sandbox, pod)
 
 

@@ -1,10 +1,11 @@
 """How each workload that a scenario applied or scaled ends up, and what holds a stalled one."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import Literal
 
 from scheduler_core.controllers.api_server import known_as
+from scheduler_core.controllers.daemon_pods import target_nodes
 from scheduler_core.controllers.daemonset import DaemonSetController
 from scheduler_core.controllers.deployment import DeploymentController, rollout_limits
 from scheduler_core.controllers.hpa import hpa_of
@@ -12,7 +13,7 @@ from scheduler_core.controllers.job import JobController
 from scheduler_core.controllers.statefulset import StatefulSetController
 from scheduler_core.controllers.workload import Progress, WorkloadController
 from scheduler_core.explain import Explanation, ExplanationContext
-from scheduler_core.explain.rejections import obstacles_among
+from scheduler_core.explain.rejections import blockers_of, obstacles_among
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import CANNOT_JUDGE, Decision
 from scheduler_core.model.errors import ForbiddenError
@@ -21,6 +22,7 @@ from scheduler_core.model.pod_spec import hard_constraints, pod_terms
 from scheduler_core.model.text import counted, listed, place_word
 from scheduler_core.model.workloads import WorkloadKey
 from scheduler_core.plugins.pod_topology_spread.constraints import constraints_for, fully_labelled
+from scheduler_core.simulate.apply import RUN_SUFFIX
 from scheduler_core.simulate.measures import ResultStruct
 from scheduler_core.simulate.sandbox import Sandbox, WatchedRollout
 from scheduler_core.simulate.simulation import Simulation
@@ -101,6 +103,12 @@ class RolloutResult(ResultStruct, frozen=True):
         namespace, _, name = self.workload.split("/", 2)
         return f"{namespace}/{name}"
 
+    @property
+    def owner(self) -> str:
+        """The workload that its pods are listed under."""
+        namespace, kind, name = self.workload.split("/", 2)
+        return f"{namespace}/Job/{name}{RUN_SUFFIX}" if kind == "CronJob" else self.workload
+
 
 def stalls(watched: WatchedRollout) -> bool:
     return bool(watched.refusal) or not (watched.ended or watched.controller.is_complete)
@@ -128,12 +136,14 @@ def rollout_result(key: WorkloadKey, simulation: Simulation) -> RolloutResult:
         end.old,
         end.pending,
         why_stalled(watched, simulation) if stalled else _why_held(watched),
-        end.updated if watched.ended else controller.wanted,
+        end.updated if watched.ended or watched.refusal else controller.wanted,
         controller.revised,
         rollout_fails(watched, simulation),
         [RolloutStep(*each) for each in _thinned(watched.timeline)],
         broken_spread(watched, simulation),
-        _node_groups(controller, simulation) if isinstance(controller, DaemonSetController) else [],
+        _node_groups(controller, simulation)
+        if isinstance(controller, DaemonSetController) and not watched.refusal
+        else [],
         None if stalled else _headroom(controller, simulation),
     )
 
@@ -152,7 +162,7 @@ def why_stalled(watched: WatchedRollout, simulation: Simulation) -> str:
     new = [pod for pod in waiting if controller.revision_of(pod) == controller.target]
     if new:
         why = _old_pods_in_the_way(new[0], controller, simulation)
-        return why + _limit(controller) if why else simulation.cause(known_as(new[0]), {})
+        return why + _limit(controller) if why else _cause(new[0], simulation)
     if why := controller.holdup():
         return why + (_limit(controller) if why.count("exceeded quota") else "")
     if waiting:
@@ -270,7 +280,7 @@ def _node_accounts(
     controller: DaemonSetController, simulation: Simulation
 ) -> Iterator[tuple[str, tuple[NodeState, str]]]:
     """A node that the rollout never reaches is tried too, as it would be in its turn."""
-    surges, known = controller.limits[0], dict[Hashable, str]()
+    surges = controller.limits[0]
     turn = simulation.state if surges else _without_old_pods(controller, simulation)
     for node in simulation.state.nodes.objects:
         pods = [pod for pod in controller.on_node[node.name].values() if not pod.terminating]
@@ -278,7 +288,7 @@ def _node_accounts(
         if new and new.spec.node_name:
             yield node.name, ("updated", "")
         elif new:
-            yield node.name, ("pending", simulation.cause(known_as(new), known))
+            yield node.name, ("pending", _on_node(simulation.decision(known_as(new)), node.name))
         elif why := controller.why_unwanted(node):
             yield node.name, ("unwanted", why)
         elif pods:
@@ -297,8 +307,23 @@ def _would_fit(
     decision = simulation.sandbox.engine.decide(state, pod, simulation.sandbox.now)
     if decision.node or decision.preemption:
         return f"the new pod would fit{'' if decision.node else ' by preemption'}"
-    cause = Explanation(decision, ExplanationContext("simulated")).cause
-    return f"the new pod would not fit: {cause}"
+    return f"the new pod would not fit: {_on_node(decision, node)}"
+
+
+def _cause(pod: Pod, simulation: Simulation) -> str:
+    if node := pod.is_daemon and next(target_nodes(pod), ""):
+        return f"on {node}, {_on_node(simulation.decision(known_as(pod)), node)}"
+    return simulation.cause(known_as(pod), {})
+
+
+def _on_node(decision: Decision | None, node: str) -> str:
+    """Why a pod that has only this node does not get it."""
+    if decision is None:
+        return "its scheduler has no profile here"
+    found = blockers_of(decision, decision.nodes.index(node)) if node in decision.nodes else []
+    return (
+        found[0].caption if found else Explanation(decision, ExplanationContext("simulated")).cause
+    )
 
 
 def _headroom(controller: WorkloadController, simulation: Simulation) -> Headroom | None:

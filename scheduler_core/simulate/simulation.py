@@ -40,6 +40,8 @@ class Simulation:
     def __init__(self, sandbox: Sandbox) -> None:
         self.sandbox = sandbox
         self._pods: dict[str, Pod] = {}
+        self._behind: dict[str, str] = {}
+        """For a pod that is not made until another has a node, that other. Its cause is theirs."""
         pods = sandbox.state.objects.of(Pod)
         self.placements = {self._known(pods[k]): node for k, node in sandbox.placements.items()}
         """Pod key to node, in the order of binding."""
@@ -128,6 +130,8 @@ class Simulation:
         """
         pod, sandbox = self.pod(key), self.sandbox
         if self.state.waiting.get(pod.key) is not pod:
+            if first := self._behind.get(key):
+                return self.cause(first, known, stranded=stranded)
             return self.unschedulable[key]
         if (decision := self.decision(key)) is None:
             return f"its scheduler, {pod.scheduler_name}, has no profile here"
@@ -153,10 +157,14 @@ class Simulation:
         for pod, why in self.sandbox.refused.values():
             self.unschedulable[self._known(pod)] = why
         for controller in self.sandbox.controllers.running.values():
-            for pod in controller.unreplaced():
+            unreplaced = controller.unreplaced()
+            first = controller.waits_for() if unreplaced and not controller.refusal else None
+            for pod in unreplaced:
                 if known_as(pod) not in self._pods:
                     fates = self.lost if controller.failure else self.unschedulable
                     fates[self._known(pod)] = controller.holdup() or causes.NOT_REPLACED
+                    if first and first.awaits_node:
+                        self._behind[known_as(pod)] = known_as(first)
 
 
 def simulate(

@@ -65,24 +65,22 @@ def _of_stalls(outcome: Outcome) -> str:
     """Empty if every stall is told well enough by its pods that have no node."""
     stranded = {pod.reference for pod in outcome.casualties}
     failing = [each for each in outcome.rollouts if each.fails]
-    if all(each.workload in stranded and not (each.revised or each.old) for each in failing):
+    if all(each.owner in stranded and not (each.revised or each.old) for each in failing):
         return ""
     first, *others = sorted(failing, key=lambda each: not each.revised)
     wanted = counted(first.wanted, "pod")
     if first.revised or first.old:
         text = f"The rollout of {first.name} would stall with {first.updated:,} of {wanted} updated"
-    elif first.wanted:
+    elif first.wanted > first.updated:
         text = f"{first.name} would get {first.updated or 'none'} of its {wanted}"
     else:
-        text = f"{first.name} would get no pod"
+        text = f"{first.name} would not be applied"
     if first.old and first.old + first.updated < first.wanted:
         text += f" and only {first.old + first.updated:,} running"
     text += f": {first.why}."
     if others:
         text += f" {listed(each.name for each in others)} would stall too."
-    own = {each.workload for each in failing} | {
-        each.workload.replace("/CronJob/", "/Job/") + "-run" for each in failing
-    }
+    own = {each.owner for each in failing}
     if elsewhere := [pod for pod in outcome.casualties if pod.reference not in own]:
         text += f" It would also {_leave(elsewhere)}."
     return text
@@ -105,7 +103,9 @@ def _of_what_was_judged(scenario: Scenario, outcome: Outcome) -> str:
         return _of_pending(outcome)
     for pool in outcome.pool_replacements:
         if pool.outcome == "stalls":
-            return _of_pool(pool)
+            stranded = [pod for pod in outcome.casualties if pod not in outcome.blocked]
+            more = stranded and (outcome.blocked or len(stranded) > 1)
+            return _of_pool(pool) + (f" In all, it would {_leave(stranded)}." if more else "")
     names = {name for name, _ in actions}
     only = actions[0][0] if len(names) == 1 else ""
     if outcome.blocked:

@@ -38,7 +38,9 @@ def scale_to(sandbox: Sandbox, key: WorkloadKey, replicas: int) -> None:
     had = controller.size
     controller.update(owner, revised=False)
     if had > controller.wanted:
-        sandbox.note(f"Scaling down deletes {counted(had - controller.wanted, 'pod')} of {key}.")
+        sandbox.note(
+            f"Scaling down deletes {counted(had - controller.wanted, 'pod')} of {key.title}."
+        )
 
 
 def with_replicas(
@@ -47,7 +49,7 @@ def with_replicas(
     """Within the bounds of its HPA. Raises InputError."""
     replicas = autoscaled(sandbox, controller.key, replicas, controller.size)
     if replicas > MAX_REPLICAS:
-        raise InputError(f"{controller.key} asks for more than {MAX_REPLICAS:,} pods")
+        raise InputError(f"{controller.key.title} asks for more than {MAX_REPLICAS:,} pods")
     return replace(owner, spec=replace(owner.spec, replicas=replicas))
 
 

@@ -27,9 +27,9 @@ def replays(*manifests, steps=()):
         decision = decode_trace(*trace)
         for change in run.journal[state.revision : decision.moment.revision]:
             state.apply(change)
-        if decision.pod == "default/web":
+        if decision.pod in ("default/web", "default/web-new"):
             explainer = Explainer(state.fork(), engine, NOW)
-            bound_to = run.placements.get(decision.pod)
+            bound_to = run.placements.get("default/web")
             found.append(explainer.replay(decision, "simulated", bound_to=bound_to))
     return found
 
@@ -63,7 +63,7 @@ def test_verdicts(name):
 def test_a_displaced_pod_is_explained_on_the_changed_cluster():
     mover = web(on="big", meta=owned_by("ReplicaSet", "web"))
     (replay,) = replays(*BIG_AND_SMALL, mover, steps=[{"removeNodes": "big"}])
-    assert replay.verdict == "default/web would go to small: it is the only node there is."
+    assert replay.verdict == "default/web-new would go to small: it is the only node there is."
     assert (replay.context.bound_to, replay.context.notes) == ("small", ())
 
 

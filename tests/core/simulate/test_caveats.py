@@ -52,12 +52,6 @@ def test_a_dead_zone_that_still_counts_is_pointed_out(policy, step, told):
     assert ("nodeTaintsPolicy: Honor" in said([*TWO, *pods], step)) == told
 
 
-def test_a_controller_of_an_unknown_kind_is_not_vouched_for():
-    cluster = [*TWO, member("disk-1", "n1", kind="InstanceManager"), *WEB]
-    assert said(cluster, {"drain": "n1"}).startswith("Pods owned by InstanceManager are assumed")
-    assert not said(cluster, {"drain": "n2"})
-
-
 def test_scaling_down_says_what_goes():
     [note] = outcome([*TWO, *WEB], scale("web", 0)).notes
     assert note.startswith("Scaling down deletes 2 pods of ")

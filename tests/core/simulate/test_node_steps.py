@@ -52,10 +52,10 @@ FATES = {
         [{"uncordon": "n1"}],
         {"late": "pending > n1"},
     ),
-    "an uncordon calls off its node's drain": (
+    "an uncordon comes after the drain, and takes the pods that it stranded": (
         [*TWO, WEB, member("web-2", "n2")],
         [{"drain": ["n1", "n2"]}, {"uncordon": "n1"}],
-        {"web-2": "n2 > n1"},
+        {"web-1": "n1 > n1", "web-2": "n2 > n1"},
     ),
     "a drain after an uncordon stands": (MIXED, [{"uncordon": "n1"}, {"drain": "n1"}], MOVED),
     "a drained node is then removed": (MIXED, [{"drain": "n1"}, {"removeNodes": "n1"}], MOVED),
@@ -67,7 +67,7 @@ FATES = {
     ),
     "it is never replaced on a dead node": (
         [*TWO, member("web-1", "n1", tolerations=EVERYTHING)],
-        [{"drain": "n1"}, {"loseNodes": "n1"}],
+        [{"cordon": "n1"}, {"loseNodes": "n1"}],
         {"web-1": "n1 > lost"},
     ),
     "until that node is removed": (
@@ -242,9 +242,7 @@ def test_a_new_node_takes_no_name_that_is_or_was_in_use():
 
 
 NOTES = {
-    "force": ([*TWO, stateful("db-0", "n1")], [{"loseZone": "a"}]),
     "evicted again": FATES["a toleration with a time limit only delays"][:2],
-    "called off": (MIXED, [{"drain": "n1"}, {"uncordon": "n1"}]),
     "Tolerations let default/web-1": FATES[
         "a pod that tolerates everything goes back to its drained node"
     ][:2],

@@ -94,12 +94,17 @@ BOTH = {"web-1": MOVES, "web-2": MOVES}
 GUARDED = [*TWO, *PAIR, ALL_NEEDED]
 
 WITH_OTHER_STEPS = {
-    "a removal heeds none": (GUARDED, [DRAIN, {"removeNodes": "n1"}], BOTH),
+    "a removal heeds none": (GUARDED, [{"removeNodes": "n1"}], BOTH),
+    "but is never reached after a drain that stalls": (
+        GUARDED,
+        [DRAIN, {"removeNodes": "n1"}],
+        {"web-1": HELD, "web-2": HELD},
+    ),
     "nor does a failure": (GUARDED, [{"loseZone": "a"}], BOTH),
-    "nor a rescheduling": (GUARDED, [DRAIN, {"reschedule": {"workload": "web"}}], BOTH),
+    "nor a rescheduling": (GUARDED, [{"cordon": "n1"}, {"reschedule": {"workload": "web"}}], BOTH),
     "one more replica frees the drain": (
         [*TWO, *PAIR, reporting(2, 2, minAvailable=2)],
-        [DRAIN, scale("web", 3)],
+        [{"cordon": "n1"}, scale("web", 3), DRAIN],
         BOTH | {"web-new-1": "new > n2"},
     ),
     "so does a looser budget": (

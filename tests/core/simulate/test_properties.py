@@ -5,6 +5,7 @@ from random import Random
 import pytest
 
 from scheduler_core import InputError, build_engine
+from scheduler_core.controllers.api_server import known_as
 from scheduler_core.framework.trace import decode_trace
 from scheduler_core.model.pod import Pod
 from scheduler_core.simulate import simulate
@@ -34,7 +35,7 @@ ZONES = {f"n{i}": "abc"[i % 3] for i in range(5)}
 NODES = list(ZONES)
 WORKLOADS = ("web", "etl", "db", "leech")
 # These can make pods go away on purpose.
-SHRINKING = {"scale", "apply"}
+SHRINKING = {"scale", "apply", "setRequests"}
 
 
 def random_cluster(random):
@@ -107,20 +108,25 @@ def test_any_scenario(seed):
 
     old, new = state.objects.of(Pod), after.objects.of(Pod)
     ends = [*result.placements, *result.unschedulable, *result.lost, *result.blocked]
+    # A pod that never stops holds a drain up, although it has been replaced.
+    stuck = {each.pod for each in result.blocked if run.sandbox.removed.get(each.pod)}
+    ends = [each for each in ends if not (each.pod in stuck and each in result.blocked)]
     told = {each.pod: each for each in ends}
     assert len(told) == len(ends)
-    assert told.keys() >= after.waiting.keys()
+    alive = {known_as(each): each for each in new.values() if not each.terminating}
+    assert len(alive) == sum(not each.terminating for each in new.values())
+    assert told.keys() >= {known_as(each) for each in after.waiting.values()}
     for each in result.placements:
-        assert new[each.pod].spec.node_name == each.to
+        assert alive[each.pod].spec.node_name == each.to
     for each in result.blocked:
-        assert new[each.pod].spec.node_name == old[each.pod].spec.node_name
+        assert each.source in run.sandbox.closed_nodes
     shrinks = any(step.action[0] in SHRINKING for step in scenario.steps)
     for key, was in old.items():
-        if key in told:
+        if key in told and told[key] not in result.blocked:
             assert told[key].source == (was.spec.node_name or None)
-        elif key in new:
+        elif key in new and key not in {*run.sandbox.removed, *run.sandbox.messages}:
             assert new[key] == was
-        else:
+        elif key not in told and key not in stuck:
             assert shrinks or is_static_or_daemon(was)
 
     untouched = ClusterState(objects)

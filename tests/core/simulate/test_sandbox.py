@@ -43,9 +43,9 @@ TEMPLATED = stateful(
 BUSY = devices.held("n2", "gpu-0", name="busy")
 
 MOVES, STAYS = "n1 > n2", "n1 > unschedulable"
-UNKNOWN = "the input does not describe"
+UNKNOWN = "not judged: the input does not describe"
 
-# What there is besides two nodes, the fate of db-0 when n1 is drained, and a word of any note.
+# What there is besides two nodes, the fate of db-0 when n1 is drained, and any note or doubt.
 DRAINS = {
     "a volume pins it": ([DB, CLAIM, VOLUME], STAYS, ""),
     "also if the claim lacks the mark of its binding": (
@@ -90,11 +90,15 @@ DRAINS = {
         STAYS,
         "",
     ),
-    "a controller of an unknown kind": ([member("db-0", "n1", kind="Rollout")], MOVES, ""),
+    "a controller of an unknown kind": (
+        [member("db-0", "n1", kind="Cluster")],
+        MOVES,
+        "not judged: its controller",
+    ),
     "a scheduler with no profile": (
         [stateful("db-0", "n1", schedulerName="volcano")],
         MOVES,
-        "volcano has no profile",
+        "not judged: its scheduler volcano has no profile",
     ),
     "a template with a nodeName": (
         [stateful("db-0", "n1"), workload("db", kind="StatefulSet", nodeName="n1")],
@@ -108,7 +112,8 @@ DRAINS = {
 def test_a_drain(name):
     cluster, fate, words = DRAINS[name]
     assert fates([*TWO, *cluster], DRAIN) == {"db-0": fate}
-    notes = outcome([*TWO, *cluster], DRAIN).notes
+    result = outcome([*TWO, *cluster], DRAIN)
+    notes = [*result.notes, *(f"not judged: {each.why}" for each in result.not_judged)]
     assert words in notes[0] if words else notes == []
 
 

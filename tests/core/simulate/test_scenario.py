@@ -3,8 +3,9 @@
 import pytest
 
 from scheduler_core import InputError, build_engine
+from scheduler_core.controllers import api_server
 from scheduler_core.framework.config import SchedulerConfig
-from scheduler_core.simulate import sandbox, simulate
+from scheduler_core.simulate import simulate
 from scheduler_core.simulate.scenario import parse_scenario, scenario_from, to_document
 from scheduler_core.simulate.steps import describe
 from tests.support.build import NOW, config, pod, state_of
@@ -129,7 +130,7 @@ def test_too_much_is_refused_before_the_first_step(error):
     "step", [{"addNodes": {"like": "n1", "count": 3}}, {"apply": [workload("web", 3)]}]
 )
 def test_new_pods_are_counted_over_all_steps(monkeypatch, step):
-    monkeypatch.setattr(sandbox, "MAX_NEW_PODS", 4)
+    monkeypatch.setattr(api_server, "MAX_NEW_PODS", 4)
     cluster = [N1, workload("agent", kind="DaemonSet"), workload("db", 0)]
     rehearsed(cluster, scale("db", 1), step)
     with pytest.raises(InputError, match=r"^steps\[1\].*would make more than"):

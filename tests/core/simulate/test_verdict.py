@@ -109,7 +109,7 @@ VERDICTS = {
         [*TWO, WEB, budget("web", minAvailable=1)],
         [DRAIN, {"addNodes": {"like": "n1"}}],
     ),
-    "The drain would not finish: budgets hold 2 pods of db and web. It would also leave 1 pod "
+    "The drain would not finish: PDBs hold 2 pods of db and web. It would also leave 1 pod "
     "with no node.": (
         [
             *TWO,

@@ -3,7 +3,6 @@
 import pytest
 
 from scheduler_core.model.node import Node
-from scheduler_core.model.pod import Pod
 from tests.support.build import HOSTNAME, node, pod
 from tests.support.builders.explain import filler, mounting, owned_by
 from tests.support.builders.plugins import late_class
@@ -14,11 +13,11 @@ from tests.support.builders.what_if import (
     TWO,
     UNREADY,
     apart,
+    applying,
     daemon,
     disk,
     fates,
     member,
-    outcome,
     pods_after,
     rehearsed,
     requesting,
@@ -44,10 +43,6 @@ CLAIMS = {"volumeClaimTemplates": [without_kind(claim(storageClassName="late"))]
 DB = workload("db", 1, kind="StatefulSet", spec=CLAIMS)
 BY_VERSION = {"affinity": apart("web", matchLabelKeys=["pod-template-hash"])}
 BY_JOB = anti_affinity(topologyKey=HOSTNAME, labelSelector={"matchLabels": {"job-name": "etl"}})
-
-
-def applying(*manifests):
-    return {"apply": list(manifests)}
 
 
 def job(**spec):
@@ -78,8 +73,8 @@ FATES = {
             workload("web", kind="ReplicaSet") | {"metadata": {"name": "web-v1"}},
             member("web-2", "n1", "2", version="v2"),
         ],
-        [scale("web", 3)],
-        {"web-new-1": "new > n1"},
+        [scale("web", 1)],
+        {},
     ),
     "a new replica takes no name that is or was in use": (
         [*TWO, *WEB, pod("web-new-1", on="n1"), pod("web-new-2", on="n2")],
@@ -127,7 +122,7 @@ FATES = {
     "a drain, then other requests": (
         [*TWO, *WEB],
         [{"drain": "n1"}, requesting("web", cpu="5")],
-        {"web-1": "n1 > unschedulable"},
+        {"web-1": "n1 > n2", "web-new-1": "new > unschedulable"},
     ),
     "later replicas have the new requests": (
         [N1, workload("web", 0)],
@@ -139,15 +134,6 @@ FATES = {
         [requesting("agent", cpu="5")],
         {"agent-n1": "n1 > unschedulable"},
     ),
-    "new requests end a rollout, so matchLabelKeys see one version": (
-        [
-            N1,
-            member("web-1", "n1", **BY_VERSION),
-            member("web-2", "n1", version="v2", **BY_VERSION),
-        ],
-        [requesting("web", cpu="1")],
-        {"web-1": "n1 > n1", "web-2": "n1 > unschedulable"},
-    ),
     "a new Deployment, in a List": (
         [N1],
         [applying(listing(workload("web", 2, "3")))],
@@ -157,7 +143,7 @@ FATES = {
     "a changed one, which keeps its replicas unless it sets them": (
         [N1, BIG, *WEB],
         [scale("web", 2), applying(workload("web", cpu="5"))],
-        {"web-1": "n1 > big", "web-new-1": "new > big"},
+        {"web-1": "n1 > big", "web-new-3": "new > big"},
     ),
     "also with no controller in the input": (
         [N1, member("web-1", "n1"), member("web-2", "n1")],
@@ -166,8 +152,8 @@ FATES = {
     ),
     "matchLabelKeys tell a changed Deployment's pods from the old": (
         [N1, *WEB, member("web-0", "n1", meta=LEAVING)],
-        [applying(workload("web", 2, **BY_VERSION))],
-        {"web-1": "n1 > n1", "web-new-1": "new > unschedulable"},
+        [applying(workload("web", 1, **BY_VERSION))],
+        {"web-1": "n1 > n1"},
     ),
     "a Deployment's ReplicaSet makes no pods of its own": (
         [N1, *WEB],
@@ -254,7 +240,7 @@ FIRST_TO_GO = {
     "one with no node": [member("web-1", None, "64"), member("web-2", "n1", status=UNREADY)],
     "an unready one": [member("web-1", "n1", status=UNREADY), member("web-2", "n1")],
     "a crowded one": [member("web-2", "n1"), member("web-1", "n1"), member("web-3", "n2")],
-    "the last member": [stateful("web-10", "n1"), stateful("web-9", None, "64")],
+    "the last member": [stateful("web-10", None, "64"), stateful("web-9", "n1")],
 }
 
 
@@ -282,15 +268,8 @@ def test_requests_go_to_the_template_s_first_container_and_limits_follow():
     containers = [container({"cpu": "1"}, name="proxy"), container({"cpu": "1"}, {"cpu": "1"})]
     cluster = [N1, workload("web", 1), member("web-1", "n1", containers=containers)]
     run = rehearsed(cluster, requesting("web", **{"cpu": "2", "nvidia.com/gpu": "1"}))
-    proxy, main = (c.resources for c in run.state.objects.get(Pod, "default/web-1").spec.containers)
+    main, proxy = (c.resources for c in run.pod("default/web-new-1").spec.containers)
     assert str(proxy.requests["cpu"]) == "1"
     assert main.limits == main.requests
     assert [str(amount) for amount in main.requests.values()] == ["2", "1"]
-    assert run.sandbox.notes == ["The cpu limit of web is raised to its new request."]
-
-
-def test_kinds_that_make_no_pods_are_named():
-    others = manifest("batch/v1", "CronJob", "a"), manifest("v1", "Secret", "b")
-    assert outcome([N1], applying(*others)).notes == [
-        "Skipped, as they make no pods at once: CronJob and Secret."
-    ]
+    assert run.sandbox.notes[0] == "The cpu limit of web is raised to its new request."

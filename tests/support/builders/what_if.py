@@ -1,11 +1,15 @@
 """Workloads in a few lines, and a scenario's result in a few words."""
 
+from datetime import timedelta
 from functools import partial
 
 from scheduler_core import build_engine
+from scheduler_core.controllers.api_server import REPLACES
+from scheduler_core.model.decoding import to_manifest
 from scheduler_core.model.pod import Pod
 from scheduler_core.simulate import simulate
 from scheduler_core.simulate.outcome import harmed_pods, outcome_of
+from scheduler_core.simulate.rehearsal import rehearse_on
 from scheduler_core.simulate.scenario import scenario_from
 from tests.support.build import HOSTNAME, NOW, ZONE, node, pod, state_of
 from tests.support.builders.explain import owned_by
@@ -109,3 +113,52 @@ def outcome_after(run, scenario=None):
     sandbox = run.sandbox
     unchanged = partial(simulate, sandbox.before, sandbox.engine, sandbox.now)
     return outcome_of(run, harmed_pods(run, unchanged if scenario and scenario.steps else None))
+
+
+def applying(*manifests):
+    return {"apply": list(manifests)}
+
+
+def running(*manifests):
+    """The cluster once these manifests have rolled out, as if an API server had served it."""
+    nodes = [each for each in manifests if each["kind"] == "Node"]
+    run = rehearsed(nodes, applying(*(each for each in manifests if each["kind"] != "Node")))
+    return served(run)
+
+
+def served(run):
+    """A simulation's last state, as manifests with resource versions and creation times."""
+    found = [to_manifest(obj) for obj in run.state.objects.all()]
+    for number, each in enumerate(found, 1):
+        created = (NOW - timedelta(days=1) + timedelta(seconds=number)).isoformat()
+        each["metadata"] |= {"resourceVersion": str(number), "creationTimestamp": created}
+        each["metadata"].get("annotations", {}).pop(REPLACES, None)
+    return found
+
+
+def rehearsal(cluster, *steps, **fields):
+    """In as many orders as the product tries."""
+    scenario = scenario_from({"steps": list(steps)} | fields)
+    return rehearse_on(state_of(*cluster), build_engine(), NOW, scenario)
+
+
+def ending(cluster, *steps):
+    """The one rollout's outcome, and its updated, old and Pending pods."""
+    (rollout,) = outcome(cluster, *steps).rollouts
+    return rollout.outcome, rollout.updated, rollout.old, rollout.pending
+
+
+def rolling(field="strategy", **limits):
+    return {field: {"type": "RollingUpdate", "rollingUpdate": limits}}
+
+
+def quota(name="limit", scopes=(), selector=(), **hard):
+    """`requests_cpu` stands for `requests.cpu`."""
+    spec = {"hard": {key.replace("_", "."): str(value) for key, value in hard.items()}}
+    spec |= {"scopes": list(scopes), "scopeSelector": {"matchExpressions": list(selector)}}
+    return manifest("v1", "ResourceQuota", name, spec=spec)
+
+
+def hpa(of, least, most, kind="Deployment"):
+    spec = {"scaleTargetRef": {"kind": kind, "name": of}, "minReplicas": least, "maxReplicas": most}
+    return manifest("autoscaling/v2", "HorizontalPodAutoscaler", of, spec=spec)
