@@ -168,6 +168,6 @@ def _digest(written: _Written, model: type) -> str:
             labels.pop(key, None)
     restart = annotations.pop(_RESTARTED_AT, None) if isinstance(annotations, dict) else None
     text = _encode({key: value for key, value in meta.items() if value})
-    text += canonical_spec(bytes(written.spec), model in _COMPARED_AS_TEXT)
+    text += canonical_spec(written.spec, notation=model in _COMPARED_AS_TEXT)
     digest = sha256(text).hexdigest()[:16]
     return digest if restart is None else f"{digest}.{sha256(_encode(restart)).hexdigest()[:8]}"

@@ -57,6 +57,15 @@ def test_every_way_in_and_out_gives_one_digest(model):
     assert template_of(decode_as(owner(model.__name__, written("b")), model)).digest != digest
 
 
+def test_digests_stay_as_they_were_stored():
+    assert template().digest == "985fd6459098b52c"
+
+
+def test_a_field_of_a_later_kubernetes_counts():
+    assert len({template(hostTime=value).digest for value in (None, False, 0, "", {})}) == 5
+    assert template(hostTime=None).digest == template().digest
+
+
 def test_an_unknown_digest_stays_unknown():
     obj = decode_object(owner("Deployment", written()))
     obj = replace(obj, spec=replace(obj.spec, template=replace(obj.spec.template, digest="")))
@@ -116,8 +125,7 @@ def test_other_units_matter_where_templates_are_compared_as_text(kind, same):
 
 
 def test_a_template_that_cannot_be_digested_still_loads():
-    nested = json.loads("[" * 50 + "]" * 50)
-    given = owner("Deployment", written(hostAliases=nested))
+    given = owner("Deployment", written(hostAliases="none"))
     assert loads(json.dumps(given).encode()).objects[0].spec.template.digest == ""
 
 
