@@ -25,10 +25,14 @@ rules:
       - persistentvolumes
       - pods
       - replicationcontrollers
+      - resourcequotas
       - services
     verbs: [list, watch]
   - apiGroups: [apps]
-    resources: [daemonsets, deployments, replicasets, statefulsets]
+    resources: [controllerrevisions, daemonsets, deployments, replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
     verbs: [list, watch]
   - apiGroups: [batch]
     resources: [jobs]

@@ -17,7 +17,7 @@ from scheduler_core.model.decoding import decode_json
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.event import KEPT_REASONS, Event
 from scheduler_core.model.interning import PodInterner
-from scheduler_core.model.kinds import OLDER_VERSIONS, WATCHED
+from scheduler_core.model.kinds import CONTROLLERS_ONLY, OLDER_VERSIONS, WATCHED
 from scheduler_core.model.meta import KubeObject, Struct
 from scheduler_core.model.snapshot import Snapshot
 
@@ -243,15 +243,16 @@ def server_version(connection: Connection, guard: Guard = unguarded) -> str:
 def refusal_warnings(refused: Mapping[Model, int]) -> tuple[str, ...]:
     """Takes the HTTP status with which each kind was refused."""
     refused = {m: s for m, s in refused.items() if not (m.add_on and s == HTTPStatus.NOT_FOUND)}
-    texts = {
-        HTTPStatus.FORBIDDEN: "You may not list {} across the cluster, so answers may be withheld.",
-        HTTPStatus.NOT_FOUND: "The cluster does not serve {}.",
-    }
-    return tuple(
-        text.format(", ".join(plurals))
-        for status, text in texts.items()
-        if (plurals := [model.plural for model in refused if refused[model] == status])
-    )
+    plurals: dict[str, list[str]] = {}
+    for model, status in refused.items():
+        if status == HTTPStatus.NOT_FOUND:
+            text = "The cluster does not serve {}."
+        elif model in CONTROLLERS_ONLY:
+            text = "You may not list {} across the cluster. Only simulations need them."
+        else:
+            text = "You may not list {} across the cluster, so answers may be withheld."
+        plurals.setdefault(text, []).append(model.plural)
+    return tuple(text.format(", ".join(names)) for text, names in plurals.items())
 
 
 def snapshot_of(

@@ -11,7 +11,7 @@ from scheduler_core.cluster.client import parse_manifest
 from scheduler_core.cluster.connection import Connection
 from scheduler_core.cluster.eviction_lock import LOCK_NAME
 from scheduler_core.cluster.lease import DEFAULT_NAMESPACE
-from scheduler_core.model.kinds import KINDS
+from scheduler_core.model.kinds import CONTROLLERS_ONLY, KINDS
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _TIMEOUT_SECONDS = 10
@@ -60,7 +60,7 @@ def required_permissions(
         *(
             RbacPermission(verb, model.api_version.rpartition("/")[0], model.plural)
             for model in KINDS.values()
-            if not model.add_on
+            if not (model.add_on or model in CONTROLLERS_ONLY)
             for verb in ("list", "watch")
         ),
     ]

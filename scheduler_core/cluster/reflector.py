@@ -35,6 +35,7 @@ from scheduler_core.cluster.lister import (
 from scheduler_core.cluster.rate_limit import Backoff
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.event import Event
+from scheduler_core.model.kinds import CONTROLLERS_ONLY
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
@@ -51,7 +52,7 @@ _BRIEF_SECONDS = 0.5
 
 # Updates to these kinds are dropped if no field that we keep has changed. Other kinds are written
 # back with their resourceVersion as a precondition, so it must be fresh.
-_FREQUENTLY_UPDATED = (Node, Pod, Workload, ReplicationController)
+_FREQUENTLY_UPDATED = (Node, Pod, Workload, ReplicationController, *CONTROLLERS_ONLY)
 
 
 class ReflectorOptions(NamedTuple):

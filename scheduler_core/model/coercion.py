@@ -16,6 +16,7 @@ from msgspec import inspect as types
 
 from scheduler_core.model.errors import InputError, UnknownValueError
 from scheduler_core.model.quantity import Quantity, parse_quantity
+from scheduler_core.model.workloads import IntOrPercent
 
 MAX_DEPTH = 100
 REDACTED = "***HIDDEN***"
@@ -106,6 +107,9 @@ def _one_of(data: Any, info: types.UnionType, path: str, fallback: Fallback | No
                 return _coerce(data, choice, path, fallback)
         except InputError as error:
             errors.append(error)
+    if info == type_info(IntOrPercent | None):
+        problem = "must be a whole number from 0, or a percentage such as 25%"
+        raise InputError(f"{problem}, not {_quoted(unwrap(data))}", field=path)
     raise errors[0]
 
 
@@ -204,6 +208,8 @@ def to_quantity(value: object) -> Quantity:
 
 
 def _text(data: Any, info: types.StrType) -> str:
+    if info.pattern and not (isinstance(data, str) and re.search(info.pattern, data)):
+        raise ValueError(f"must match {info.pattern}, not {_quoted(unwrap(data))}")
     if isinstance(data, Unquoted):
         return data.text
     if isinstance(data, bool | int | float):

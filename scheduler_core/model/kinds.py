@@ -54,6 +54,12 @@ _ALL: tuple[type[KubeObject], ...] = (
 KINDS: dict[str, type[KubeObject]] = {kind.__name__: kind for kind in _ALL}
 WATCHED = tuple(kind for kind in _ALL if not issubclass(kind, metrics.Sample | Unread))
 """The kinds that can be watched. Metrics are left out: their plurals repeat nodes and pods."""
+CONTROLLERS_ONLY = (
+    policy.ResourceQuota,
+    workloads.ControllerRevision,
+    workloads.HorizontalPodAutoscaler,
+)
+"""The kinds that bear on which pods are created. No scheduling decision needs them."""
 
 
 _OLD_WORKLOADS = ("apps/v1beta2", "apps/v1beta1", "extensions/v1beta1")

@@ -33,7 +33,7 @@ class Snapshot:
 
 
 class Unread(KubeObject, frozen=True):
-    """A marker for an undecodable object, or for a kind that RBAC forbids to list or watch."""
+    """A marker for an undecodable object, or for a kind that is forbidden or was not stored."""
 
     api_version = "kscheduler/v1"
     plural = "unread"
@@ -59,6 +59,11 @@ class Unread(KubeObject, frozen=True):
     def unwatched(cls, model: type[KubeObject]) -> "Unread":
         problem = f"kscheduler may not watch {model.plural}, so it hears of their changes late"
         return cls(ObjectMeta(model.__name__), model.__name__, problem, only_late=True)
+
+    @classmethod
+    def not_stored(cls, model: type[KubeObject]) -> "Unread":
+        problem = f"this snapshot was stored before kscheduler kept {model.__name__}s"
+        return cls(ObjectMeta(model.__name__), model.__name__, problem)
 
     @classmethod
     def undecodable(cls, model: type[KubeObject], key: str, error: Exception) -> "Unread":

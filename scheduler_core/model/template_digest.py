@@ -13,9 +13,8 @@ from msgspec import Raw
 from msgspec.structs import force_setattr, replace
 
 from scheduler_core.model.canonical import canonical_spec
-from scheduler_core.model.coercion import Unquoted
+from scheduler_core.model.coercion import free_form
 from scheduler_core.model.meta import KubeObject, ObjectMeta
-from scheduler_core.model.quantity import Quantity
 from scheduler_core.model.workloads import (
     POD_TEMPLATE_HASH,
     ROLLOUT_HASH,
@@ -60,15 +59,7 @@ class _Written(msgspec.Struct, gc=False):
     patch: Raw = msgspec.field(default=Raw(), name="$patch")
 
 
-def _plain(value: object) -> object:
-    if isinstance(value, Unquoted):
-        return value.value
-    if isinstance(value, Quantity):
-        return value.text
-    raise TypeError(type(value))
-
-
-_encode = msgspec.json.Encoder(enc_hook=_plain, order="sorted").encode
+_encode = msgspec.json.Encoder(enc_hook=str, order="sorted").encode
 _decode_written = msgspec.json.Decoder(_Written).decode
 
 
@@ -120,7 +111,7 @@ def fill_from_manifest(obj: KubeObject, manifest: object) -> None:
     if template is None or written is None:
         return
     try:
-        json = _encode(written)
+        json = _encode(free_form(written))
         if "digest" not in written:
             digest = _digest(_decode_written(json), type(obj))
         else:

@@ -13,7 +13,7 @@ POD_TEMPLATE_HASH = "pod-template-hash"
 ROLLOUT_HASH = "rollouts-pod-template-hash"
 REVISION_HASH = "controller-revision-hash"
 
-IntOrPercent = Count | Annotated[str, Meta(pattern=r"^[0-9]{1,9}%$")]
+IntOrPercent = Count | Annotated[str, Meta(pattern=r"^[0-9]{1,9}%\Z")]
 
 
 class PodTemplate(Struct, frozen=True, omit_defaults=False):

@@ -16,10 +16,14 @@ from scheduler_core.model.meta import KubeObject, plausible_time
 from scheduler_core.model.metrics import Sample
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.snapshot import Snapshot
+from scheduler_core.model.policy import ResourceQuota
+from scheduler_core.model.snapshot import Snapshot, Unread
+from scheduler_core.model.workloads import HorizontalPodAutoscaler
 from scheduler_core.snapshot.stored import Header
 
 _MAX_WARNINGS = 50
+# Older snapshots lack these kinds, which must not be taken to mean that the cluster had none.
+_ADDED_KINDS = ResourceQuota, HorizontalPodAutoscaler
 
 
 class _Entry(msgspec.Struct, gc=False):
@@ -68,7 +72,7 @@ class Inventory:
                 self.skipped_kinds["Event"] += 1
                 return
         # Objects with only a generateName are all different.
-        key = f"{type(obj).__name__} {obj.key}" if obj.metadata.name else len(self._entries)
+        key = _key(obj) if obj.metadata.name else len(self._entries)
         entry = _Entry(obj, file, stored)
         earlier = self._entries.setdefault(key, entry)
         if earlier is not entry:
@@ -78,6 +82,7 @@ class Inventory:
 
     def snapshot(self) -> Snapshot:
         """Raises InputError for an object that an API server would refuse."""
+        self._mark_kinds_not_stored()
         objects = list(self._with_defaults())
         times = [header.taken_at for header in self.headers]
         times += (_newest_time(entry.obj for entry in self._entries.values() if not entry.stored),)
@@ -90,6 +95,17 @@ class Inventory:
             server_version=self.server_version,
             taken_at=max(filter(None, map(plausible_time, times)), default=None),
         )
+
+    def _mark_kinds_not_stored(self) -> None:
+        for model in _ADDED_KINDS:
+            marker = Unread.not_stored(model)
+            key, kind = _key(marker), model.__name__
+            if kind not in self.listed_kinds:
+                if any(kind not in header.known_kinds for header in self.headers):
+                    self._entries.setdefault(key, _Entry(marker, "", stored=True))
+            elif key in self._entries and self._entries[key].obj == marker:
+                # An older snapshot was saved again with its marker, and now has the kind beside it.
+                del self._entries[key]
 
     def _with_defaults(self) -> Iterator[KubeObject]:
         entries = self._entries.values()
@@ -112,6 +128,10 @@ class Inventory:
             first, others = next(iter(self._conflicts.values())), len(self._conflicts) - 1
             subject = f"{first} and {others:,} more appear" if others else f"{first} appears"
             yield f"{subject} twice with different content; the newest, or else the last, is used."
+
+
+def _key(obj: KubeObject) -> str:
+    return f"{type(obj).__name__} {obj.key}"
 
 
 def _is_newer(first: KubeObject, second: KubeObject) -> bool:

@@ -32,6 +32,7 @@ _STATED_TYPE = re.compile(rb'^([-\t ]*+)"?(apiVersion|kind)"?: *+"?([\w./-]+)', 
 _KIND_BY_COLLECTION = {model.plural: model.__name__ for model in WATCHED} | {
     "pvs": "PersistentVolume",
     "pvcs": "PersistentVolumeClaim",
+    "resourcequota": "ResourceQuota",
 }
 _KIND_BY_FIELD = (
     ("spec", "containers", "Pod"),

@@ -11,7 +11,7 @@ from scheduler_core.cluster.connection import ApiError, ClusterError, Connection
 from scheduler_core.cluster.kubeconfig import list_contexts
 from scheduler_core.cluster.rbac import RbacPermission, missing_permissions, required_permissions
 from scheduler_core.cluster.target import Target
-from scheduler_core.model.kinds import KINDS, WATCHED
+from scheduler_core.model.kinds import CONTROLLERS_ONLY, KINDS, WATCHED
 from scheduler_core.model.snapshot import Unread
 from tests.support.cluster.rbac import USER, kubeconfig_for, kubeconfig_with, new_token, shipped
 from tests.support.waiting import eventually
@@ -122,11 +122,12 @@ def granted(mode):
 
 
 def test_deploy_grants_what_is_checked_and_no_more():
-    # A cluster need not have the add-ons, so the rights to read them are not checked.
+    # A cluster need not have the add-ons, so the rights to read them are not checked. Nor are
+    # those that only simulations need.
     add_ons = {
-        RbacPermission(verb, kind.api_version.partition("/")[0], kind.plural)
+        RbacPermission(verb, kind.api_version.rpartition("/")[0], kind.plural)
         for kind in KINDS.values()
-        if kind.add_on and kind is not Unread
+        if (kind.add_on and kind is not Unread) or kind in CONTROLLERS_ONLY
         for verb in (("list", "watch") if kind in WATCHED else ("list",))
     }
     needed = set(required_permissions("kube-system", "kscheduler"))

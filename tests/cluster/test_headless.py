@@ -1,5 +1,6 @@
 import signal
 
+from scheduler_core.model.kinds import CONTROLLERS_ONLY
 from tests.support.build import node, pod
 from tests.support.cli import run
 from tests.support.cluster.kubelet import PROVISIONER, SELECTED_NODE, provision
@@ -12,7 +13,7 @@ from tests.support.cluster.objects import (
     patch,
     waiting_class,
 )
-from tests.support.cluster.rbac import kubeconfig_with, new_token
+from tests.support.cluster.rbac import kubeconfig_with, may, new_token, shipped
 from tests.support.cluster.replica import QUICK_LEASE, replica
 from tests.support.manifests import claim
 from tests.support.waiting import eventually, throughout
@@ -133,3 +134,18 @@ def test_missing_rights_and_a_dangerous_name_are_told_at_the_start(plane):
         assert one.entries("TAKING EVERY POD")[0]["level"] == "warning"
         one.process.terminate()
         assert one.process.wait(60) == 0
+
+
+def test_a_role_without_the_kinds_that_only_simulations_need_is_enough(plane, live_kubeconfig):
+    [role] = [each for each in shipped("observe") if each["kind"] == "ClusterRole"]
+    plurals = [kind.plural for kind in CONTROLLERS_ONLY]
+    for rule in role["rules"]:
+        rule["resources"] = [each for each in rule["resources"] if each not in plurals]
+    patch(plane, role, rules=[rule for rule in role["rules"] if rule["resources"]])
+    eventually(lambda: not may(plane, verb="list", resource="resourcequotas"))
+    plane.create_all([node("n1"), ours("web")])
+    with replica(plane, live_kubeconfig) as one:
+        one.reach("scheduling")
+        eventually(lambda: node_of(plane, ours("web")))
+        notice = f"You may not list {', '.join(plurals)} across the cluster. Only simulations"
+        eventually(lambda: one.entries(f"{notice} need them."))

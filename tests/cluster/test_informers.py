@@ -12,6 +12,7 @@ from scheduler_core.model.event import Event
 from scheduler_core.model.kinds import WATCHED
 from scheduler_core.model.pod import Pod
 from tests.support.build import node, pod
+from tests.support.cluster.api import url_of
 from tests.support.cluster.objects import patch
 from tests.support.cluster.rbac import USER
 from tests.support.manifests import claim, manifest
@@ -271,3 +272,16 @@ def test_stop_ends_a_start_that_cannot_connect(follow, relay):
     following.informers.stop()
     following.thread.join()
     assert following.snapshot is None
+
+
+def test_the_status_of_an_hpa_is_no_change(plane, follow):
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+    spec = {"scaleTargetRef": target, "maxReplicas": 5}
+    hpa = plane.create(manifest("autoscaling/v1", "HorizontalPodAutoscaler", "web", spec=spec))
+    following = follow()
+    for load in (10, 20):
+        status = {"currentCPUUtilizationPercentage": load, "desiredReplicas": load // 10}
+        plane.call("PATCH", url_of(hpa) + "/status", {"status": status})
+    patch(plane, hpa, spec={"minReplicas": 2})
+    following.heard(1)
+    assert [update.obj.spec.min_replicas for update in following.updates] == [2]

@@ -12,13 +12,14 @@ import zstandard
 from tests.support.build import node, pod
 from tests.support.dashboard.server import KSCHEDULER, serving
 from tests.support.dashboard.visitor import Visitor
-from tests.support.manifests import listing, manifest
+from tests.support.manifests import listing, manifest, workload
 from tests.support.waiting import eventually
 
 MARKER = "hunter2-marker-x"
 FORMS = MARKER.encode(), base64.b64encode(MARKER.encode())
 # It is kept, so finding it proves that the search reads what it is meant to.
 CONTROL = "control-image"
+RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 
 
 def planted():
@@ -43,10 +44,21 @@ def objects(suffix):
     meta, labels = {"annotations": applied}, {"app": "web"}
     template = {"metadata": {"labels": labels} | meta, "spec": planted()}
     spec = {"selector": {"matchLabels": labels}, "template": template}
+    written = {"metadata": {"annotations": {RESTARTED_AT: MARKER}}, "spec": planted()}
+    revisions = {
+        "revision": {"spec": {"template": template | {"$patch": "replace"}}},
+        # Another controller's, with the marker where a pod template has fields that are kept.
+        "foreign": {"spec": {"template": {"spec": {"nodeSelector": {"a": MARKER}}}}},
+    }
     return [
         manifest("v1", "Secret", f"s{suffix}", meta, data={"key": FORMS[1].decode()}),
         manifest("v1", "ConfigMap", f"c{suffix}", data={"key": MARKER}),
         manifest("apps/v1", "Deployment", f"d{suffix}", meta, spec=spec),
+        *(
+            manifest("apps/v1", "ControllerRevision", f"{name}{suffix}", data=data, revision=1)
+            for name, data in revisions.items()
+        ),
+        *(workload(kind, f"w{suffix}", written) for kind in ("StatefulSet", "Job", "CronJob")),
         pod(f"ours{suffix}", meta=meta, schedulerName="kscheduler", **planted()),
         pod(f"stuck{suffix}", meta=meta, nodeSelector={"no": "such"}, **planted()),
     ]
@@ -123,3 +135,5 @@ def test_the_marker_is_found_nowhere(api, tmp_path):
     controls = {place for place, data in found if CONTROL.encode() in data}
     assert controls >= {"clusters_checkpoint", "clusters_journalchunk", "runs_run", "saved.json.gz"}
     assert any(place.endswith("/download") for place in controls)
+    with_revisions = {place for place, data in found if b'"name":"foreign' in data}
+    assert with_revisions >= {"clusters_checkpoint", "clusters_journalchunk", "saved.json.gz"}

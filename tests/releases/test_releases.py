@@ -15,13 +15,17 @@ from scheduler_core.analysis.usage.rollup import decode_rollup
 from scheduler_core.framework.trace import decode_trace
 from scheduler_core.history.journal import decode_journal
 from scheduler_core.history.range_file import read_range
+from scheduler_core.model.decoding import decode_object
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.snapshot import Unread
+from scheduler_core.snapshot import loads
 from scheduler_core.state import Delete, Put
 from tests.releases.keep import PASSWORD, REPLACEMENT
 from tests.support.cli import as_json
 from tests.support.dashboard.server import environment, manage, serving
 from tests.support.dashboard.visitor import Visitor
+from tests.support.manifests import pod, workload
 from tests.support.programs import ROOT
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json.gz"))
@@ -78,6 +82,14 @@ def test_the_snapshot_and_the_trace(release):
     assert totals == {node["name"]: node["total"] for node in nodes if node["feasible"]}
 
 
+def test_what_the_first_release_did_not_keep_is_known_to_be_missing():
+    folder = Path(__file__).with_name("cdd327c")
+    in_range = loads(read_range(str(folder / "range.ksr")).snapshot)
+    for snapshot in (load([folder / "snapshot.json.gz"]), in_range):
+        unread = [each.of_kind for each in snapshot.of(Unread)]
+        assert (unread, snapshot.warnings) == (["ResourceQuota", "HorizontalPodAutoscaler"], ())
+
+
 def test_the_range_file_and_its_journal(release):
     path = str(release / "range.ksr")
     changes = [type(change) for _, change in decode_journal(read_range(path).journal)]
@@ -92,6 +104,25 @@ def test_the_scenario(release):
     files = "-f", release / "snapshot.json.gz", "--scenario", release / "scenario.json"
     placements = as_json("simulate", *map(str, files))["placements"]
     assert [each["from"] for each in placements] == ["n1"] * 4
+
+
+def test_the_manifests_of_an_earlier_run_get_no_digest(tmp_path):
+    path = restore(Path(__file__).with_name("cdd327c"), tmp_path)
+    stripped = [workload("Deployment", "web", {"spec": pod()["spec"]}), pod(), {"kind": "Secret"}]
+    requests = {"scenario": {"steps": [{"apply": stripped}]}, "replicas": {"manifests": stripped}}
+    with closing(sqlite3.connect(path)) as database:
+        for kind, request in requests.items():
+            database.execute(
+                "UPDATE runs_run SET request = ? WHERE kind = ?", (json.dumps(request), kind)
+            )
+        database.commit()
+    manage(tmp_path, "migrate")
+    with closing(sqlite3.connect(path)) as database:
+        found = dict(database.execute("SELECT kind, request FROM runs_run"))
+    applied = json.loads(found["scenario"])["steps"][0]["apply"]
+    assert applied == json.loads(found["replicas"])["manifests"]
+    assert applied[1:] == stripped[1:]
+    assert decode_object(applied[0]).spec.template.digest == ""
 
 
 def test_the_database(release, tmp_path):

@@ -13,10 +13,17 @@ from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import CORDON, Node
 from scheduler_core.model.pod import Pod, PodSpec
 from scheduler_core.model.pod_spec import all_containers
+from scheduler_core.model.policy import ResourceQuota, ResourceQuotaStatus
 from scheduler_core.model.quantity import ResourceList, format_apart, resource_title, to_amount
 from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.text import counted, listed
-from scheduler_core.model.workloads import DaemonSet, Job, ReplicationController, Workload
+from scheduler_core.model.workloads import (
+    ControllerRevision,
+    DaemonSet,
+    Job,
+    ReplicationController,
+    Workload,
+)
 from scheduler_core.state import ClusterState
 from scheduler_core.state.objects import Kind
 
@@ -75,8 +82,10 @@ class Difference:
     def __init__(self, then: Objects, now: Objects, unknown: frozenset[str] = frozenset()) -> None:
         self.then, self.now = then, now
         # Measured use differs at every moment, so it is no change.
-        self._kinds = [kind for kind in WATCHED if kind.__name__ not in unknown]
-        left_out = set(WATCHED) - {Event, *self._kinds}
+        # A ControllerRevision's changes are reported through its owner.
+        kinds = [kind for kind in WATCHED if kind is not ControllerRevision]
+        self._kinds = [kind for kind in kinds if kind.__name__ not in unknown]
+        left_out = set(kinds) - {Event, *self._kinds}
         self.unknown = sorted(kind.__name__ for kind in left_out if then[kind] or now[kind])
 
     @cached_property
@@ -242,7 +251,9 @@ def _scheduling_facts(pod: Pod) -> tuple[object, ...]:
 
 def _content(obj: K) -> K:
     meta = replace(obj.metadata, uid="", resource_version="", creation_timestamp=None)
-    return replace(obj, metadata=meta)
+    # What a quota has used follows from the pods, which are compared themselves.
+    unused = {"status": ResourceQuotaStatus()} if isinstance(obj, ResourceQuota) else {}
+    return replace(obj, metadata=meta, **unused)
 
 
 def _differing(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:

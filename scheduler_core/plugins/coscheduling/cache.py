@@ -5,14 +5,18 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from scheduler_core.model.kinds import KINDS
+from scheduler_core.model.kinds import CONTROLLERS_ONLY, KINDS
 from scheduler_core.plugin_api import Cycle, Pod
 from scheduler_core.plugins.common.gangs import Gang
 from scheduler_core.plugins.coscheduling.dry_run import GangPlacement
 from scheduler_core.state.datastructures import LRUCache
 
 # Reporting on one member changes its Pod and makes an Event, and neither bears on the next.
-_RELEVANT_KINDS = [kind for name, kind in KINDS.items() if name not in ("Pod", "Event")]
+_RELEVANT_KINDS = [
+    kind
+    for name, kind in KINDS.items()
+    if name not in ("Pod", "Event") and kind not in CONTROLLERS_ONLY
+]
 _TTL = timedelta(seconds=10)
 _LARGE_GANG = 16
 _MAX_ENTRIES = 256

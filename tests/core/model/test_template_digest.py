@@ -57,6 +57,12 @@ def test_every_way_in_and_out_gives_one_digest(model):
     assert template_of(decode_as(owner(model.__name__, written("b")), model)).digest != digest
 
 
+def test_unquoted_yaml_is_read_as_kubectl_reads_it():
+    text = yaml.safe_dump(owner("Deployment", written(overhead={"cpu": 0.5}, hostPID="YES")))
+    [obj] = loads(text.replace("'YES'", "yes").encode()).objects
+    assert obj.spec.template.digest == template(overhead={"cpu": "500m"}, hostPID=True).digest != ""
+
+
 def test_digests_stay_as_they_were_stored():
     assert template().digest == "985fd6459098b52c"
 
