@@ -257,3 +257,13 @@ def test_a_kind_that_one_side_lacks_is_not_called_deleted():
     found = difference([A, deployment("shop", 2)], [A], frozenset({"Deployment", "Job"}))
     assert (found.workloads, found.unknown) == ([], ["Deployment"])
     assert found.summary.startswith("Nothing")
+
+
+def test_a_quota_changes_with_its_limits_and_a_revision_is_no_change():
+    def quota(hard, used):
+        parts = {"spec": {"hard": {"pods": hard}}, "status": {"used": {"pods": used}}}
+        return manifest("v1", "ResourceQuota", "pods", **parts)
+
+    revision = manifest("apps/v1", "ControllerRevision", "db-1")
+    assert not difference([quota(5, 1)], [quota(5, 2), revision]).others
+    assert list(difference([quota(5, 1)], [quota(9, 1)]).others) == ["ResourceQuota"]
