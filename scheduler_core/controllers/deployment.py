@@ -94,6 +94,8 @@ class DeploymentController(ReplicaSetController):
         return None if self.refusal else super().add_replica()
 
     def sync(self) -> bool:
+        if not (self.owner or self.pods):
+            return False
         self.refusal, before = "", self.sizes.copy()
         if self.spec.paused or (any(before.values()) and self._scaled_for[0] != self.wanted):
             self._scale()
