@@ -101,6 +101,13 @@ class ApiServer:
         names = (f"whatif{number if number > 1 else ''}" for number in count(1))
         return next(name for name in names if name not in taken)
 
+    def forget_past(self) -> None:
+        """Drops its account of what has happened, which a long run must not pile up."""
+        for account in (self.journal, self.created, self.removed, self.notes, self.doubts):
+            account.clear()
+        self._serials.clear()
+        self._new_pods = 0
+
     def record(self, change: Change) -> None:
         self.journal.append(change)
         self.deliver(change)

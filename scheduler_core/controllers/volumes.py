@@ -110,18 +110,23 @@ def example_volume(class_name: str, state: ClusterState) -> PersistentVolume | N
 
 
 def completed_binding(
-    written: PersistentVolume | PersistentVolumeClaim, state: ClusterState
-) -> list[KubeObject]:
-    """The PV and the PVC, bound, after the scheduler has chosen a volume or a node for it."""
+    written: PersistentVolume | PersistentVolumeClaim,
+    state: ClusterState,
+    model: PersistentVolume | None = None,
+) -> tuple[PersistentVolume, PersistentVolumeClaim]:
+    """The PV and the PVC, bound, after the scheduler has chosen a volume or a node for it.
+
+    A new PV is like `model`, or else like another of its class.
+    """
     objects = state.objects
     if isinstance(written, PersistentVolume):
         claim = objects.of(PersistentVolumeClaim)[pvc_key(written)]
         volume = replace(written, status=Phase("Bound"))
     else:
-        claim, model = written, example_volume(written.class_name, state)
+        claim, model = written, model or example_volume(written.class_name, state)
         node = objects.of(Node)[claim.metadata.annotations[SELECTED_NODE]]
         volume = provision_for_node(claim, node, objects.of(StorageClass)[claim.class_name], model)
-    return [volume, bound_pvc(claim, volume)]
+    return volume, bound_pvc(claim, volume)
 
 
 def provision_for_node(

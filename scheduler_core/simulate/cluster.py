@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import datetime
 from functools import cached_property, partial
 from itertools import count
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from msgspec.structs import replace
 
@@ -41,6 +41,10 @@ class SimulatedCluster(ApiServer):
     The controllers act first, then the scheduler tries every pod that it can, and then time passes.
     If it is `shuffled`, the seed varies that order too, and not only how ties fall.
     """
+
+    spans_time: ClassVar[bool] = False
+    """Whether pods come over hours, and not all at once. A failed attempt is then worth another,
+    and an unschedulable pod has no untried ones to wait behind."""
 
     def __init__(
         self,
@@ -100,6 +104,11 @@ class SimulatedCluster(ApiServer):
 
     def advance_to(self, time: datetime) -> None:
         self.clock.advance_to(time)
+
+    def forget_past(self) -> None:
+        super().forget_past()
+        for account in (self.writer.evictions, self._preemptions, self._stale_pdbs):
+            account.clear()
 
     def in_any_order(self, items: list[T]) -> list[T]:
         return self.random.sample(items, len(items)) if self.shuffled else items
@@ -172,7 +181,7 @@ class SimulatedCluster(ApiServer):
             busy = self.controllers.sync(most)
             if busy and self.shuffled and self.random.random() < 1 / 4:
                 continue
-            self._update_pdbs()
+            self.update_pdbs()
             while scheduler.step():
                 busy = True
         self.caught_up()
@@ -197,20 +206,25 @@ class SimulatedCluster(ApiServer):
         if isinstance(obj, Pod):
             self.bind(obj, obj.spec.node_name)
         elif isinstance(obj, PersistentVolume | PersistentVolumeClaim):
-            for each in volumes.completed_binding(obj, self.state):
+            for each in self.completed_binding(obj):
                 self.put(each)
         else:
             self.record(change)
+
+    def completed_binding(
+        self, written: PersistentVolume | PersistentVolumeClaim
+    ) -> tuple[PersistentVolume, PersistentVolumeClaim]:
+        return volumes.completed_binding(written, self.state)
 
     def _preempt(self, victim: Pod) -> None:
         def evict() -> None:
             if pod := self.state.objects.get(Pod, victim.key):
                 self.preempted(pod)
-                self._update_pdbs()
+                self.update_pdbs()
 
         self.scheduler.call_soon(evict)
 
-    def _update_pdbs(self) -> None:
+    def update_pdbs(self) -> None:
         """Only preemption reads their status, so it is kept up only while a pod could preempt."""
         state = self.state
         applied = state.objects.version(PodDisruptionBudget) is not self._pdb_version
@@ -224,15 +238,16 @@ class SimulatedCluster(ApiServer):
     def _attempted(self, result: Result) -> None:
         scheduler, decision = self.scheduler, result.decision
         self.attempted(result)
-        if result.bound:
+        if result.bound and not self.spans_time:
             self._bindings += 1
             if self._bindings % _BINDINGS_PER_WAKEUP == 0:
                 scheduler.queue.wake_unschedulable()
         queued = scheduler.queue.get(result.pod.key)
+        hopeless = decision.failed and not self.spans_time
         if victims := self._looping_victims(result.pod, decision):
             scheduler.give_up(result.pod)
             self.gave_up(result.pod, victims)
-        elif queued and (decision.failed or queued.errors_in_a_row >= MAX_REFUSALS):
+        elif queued and (hopeless or queued.errors_in_a_row >= MAX_REFUSALS):
             scheduler.queue.remove(result.pod.key)
             self.gave_up(result.pod, [])
 

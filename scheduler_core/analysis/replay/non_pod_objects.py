@@ -1,25 +1,20 @@
 """Keeps nodes, volumes, claims and images up to date in a replay, following its placements."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from scheduler_core.analysis.replay.recording import with_images
 from scheduler_core.analysis.replay.script import Script
 from scheduler_core.controllers import volumes
-from scheduler_core.controllers.claims import changes_on_deletion
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.storage import (
-    SELECTED_NODE,
     PersistentVolume,
     PersistentVolumeClaim,
-    Phase,
-    StorageClass,
 )
-from scheduler_core.plugins.dynamic_resources.claims import deallocated
 from scheduler_core.plugins.image_locality import tagged
 from scheduler_core.state import Change, ClusterState, Delete, Put
 
@@ -42,7 +37,7 @@ class NonPodObjects:
         if change.kind is PersistentVolume and change.key in self._bound_pvs:
             return
         if isinstance(change, Delete):
-            self._delete(change)
+            self._apply(change)
         elif old is None or old.metadata.uid != change.obj.metadata.uid:
             self._forget_binding(change)
             self._apply(change)
@@ -52,32 +47,13 @@ class NonPodObjects:
         elif not (isinstance(old, ResourceClaim) or self._is_bound_here(old)):
             self._apply(change)
 
-    def bind_volumes(self, written: Sequence[PersistentVolume | PersistentVolumeClaim]) -> None:
-        objects = self._state.objects
-        for obj in written:
-            if isinstance(obj, PersistentVolume):
-                claim = objects.of(PersistentVolumeClaim)[volumes.pvc_key(obj)]
-                volume = replace(obj, status=Phase("Bound"))
-            else:
-                claim, model = obj, self._script.volume_models.get(obj.class_name)
-                node = objects.of(Node)[claim.metadata.annotations[SELECTED_NODE]]
-                storage_class = objects.of(StorageClass)[claim.class_name]
-                volume = volumes.provision_for_node(claim, node, storage_class, model)
-            self._volume_of[claim.key] = volume
-            self._bound_pvs.add(volume.key)
-            self._apply(Put(volume))
-            self._apply(Put(volumes.bound_pvc(claim, volume)))
+    def note_binding(self, volume: PersistentVolume, claim: PersistentVolumeClaim) -> None:
+        self._volume_of[claim.key] = volume
+        self._bound_pvs.add(volume.key)
 
-    def release(self, pod: Pod, *, comes_back: bool) -> None:
-        """Free what a pod held. Its replacement gets new claims, under the old names."""
-        for change in list(changes_on_deletion(pod, self._state)):
-            old = self._state.objects.get(change.kind, change.key)
-            if isinstance(change, Put):
-                self._apply(change)
-            elif old:
-                self._delete(change)
-                if comes_back:
-                    self._apply(Put(self._fresh(old)))
+    def observe(self, change: Change) -> None:
+        if isinstance(change, Delete):
+            self._forget_binding(change)
 
     def pull_images(self, pod: Pod) -> None:
         node = self._state.objects.get(Node, pod.spec.node_name)
@@ -91,18 +67,8 @@ class NonPodObjects:
             status = replace(node.status, images=tuple(images[:_MAX_IMAGES]))
             self._apply(Put(replace(node, status=status)))
 
-    def _fresh(self, claim: KubeObject) -> KubeObject:
-        if isinstance(claim, ResourceClaim):
-            return deallocated(claim)
-        assert isinstance(claim, PersistentVolumeClaim)
-        return volumes.unbound_pvc(claim) if SELECTED_NODE in claim.metadata.annotations else claim
-
     def _is_bound_here(self, obj: KubeObject) -> bool:
         return isinstance(obj, PersistentVolumeClaim) and obj.key in self._volume_of
-
-    def _delete(self, change: Delete) -> None:
-        self._forget_binding(change)
-        self._apply(change)
 
     def _forget_binding(self, change: Change) -> None:
         """A volume that was made for the claim goes with it. Any other stays, released."""

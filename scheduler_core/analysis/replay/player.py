@@ -1,33 +1,33 @@
-"""Plays a script through the scheduler once, on a virtual clock."""
+"""Plays a script once, on the simulated cluster."""
 
-import heapq
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 from functools import partial
-from itertools import count
 
 from msgspec.structs import replace
 
 from scheduler_core.analysis.replay.lifecycles import PodLifecycle, bound_at
 from scheduler_core.analysis.replay.metrics import MetricsRecorder, RunMetrics
 from scheduler_core.analysis.replay.non_pod_objects import NonPodObjects
-from scheduler_core.analysis.replay.recording import unplaced
 from scheduler_core.analysis.replay.script import Script
+from scheduler_core.controllers import new_pods, volumes
+from scheduler_core.controllers.api_server import REPLACES, known_as
+from scheduler_core.controllers.controller import Controller
 from scheduler_core.controllers.node_lifecycle import toleration_seconds
-from scheduler_core.framework.clock import VirtualClock
 from scheduler_core.framework.engine import Engine
-from scheduler_core.framework.scheduler import Result, Scheduler
-from scheduler_core.model.devices import ResourceClaim
+from scheduler_core.framework.scheduler import Result
+from scheduler_core.model.errors import ForbiddenError
+from scheduler_core.model.meta import annotated
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
-from scheduler_core.simulate.cluster import MAX_REFUSALS
+from scheduler_core.model.workloads import workload_key
+from scheduler_core.simulate.cluster import SimulatedCluster
 from scheduler_core.simulate.sandbox import Progress
-from scheduler_core.simulate.simulation import PreemptionLoopDetector
-from scheduler_core.state import Change, ClusterState, Delete, Put
+from scheduler_core.state import Change, ClusterState, Delete
 from scheduler_core.state.cluster import on_node
 
 _NEVER = datetime.max.replace(tzinfo=UTC)
@@ -50,95 +50,124 @@ class PlayResult:
     first_nodes: dict[PodLifecycle, str]
     """Where the scheduler first put each pod."""
     messages: dict[str, str]
-    """The scheduler's message for each pod that is Pending at the end."""
+    """The scheduler's message for each pod that is Pending at the end, by `known_as`."""
     attempts: int
 
 
 def play(
     script: Script, engine: Engine, *, seed: int = 0, progress: Progress | None = None
 ) -> PlayResult:
-    return _Player(script, engine, seed, progress).run()
+    return _Player(script, engine, seed, progress).play()
 
 
-class _Player:
-    """The scheduler's ClusterWriter. It also acts as the kubelets and the controllers."""
+class _OneForOne(Controller):
+    """Replaces a pod, and no more. All else that its real controller did is in the recording."""
+
+    def successor(self, pod: Pod) -> Pod:
+        """Even a scheduler that has no profile keeps its pods, as its bindings are recorded."""
+        fresh = new_pods.copy_of(self.api, pod)
+        return replace(fresh, spec=replace(fresh.spec, scheduler_name=pod.spec.scheduler_name))
+
+    def exchange(self, pod: Pod) -> Pod | None:
+        """Removes the pod, and returns its replacement. None if the API server refuses that."""
+        self.disrupted(pod)
+        try:
+            # The pod's claims show what its replacement needs, and they go with it.
+            fresh = self.successor(pod)
+        except ForbiddenError:
+            fresh = None
+        self.api.remove(pod)
+        return self.create(lambda: fresh, pod) if fresh else None
+
+    def _name(self, pod: Pod, hint: str) -> str:
+        return pod.name if self.key.kind == "StatefulSet" else super()._name(pod, hint)
+
+
+class _Player(SimulatedCluster):
+    """The script says when pods come, start and stop, in place of controllers and kubelets."""
+
+    spans_time = True
 
     def __init__(
         self, script: Script, engine: Engine, seed: int, progress: Progress | None
     ) -> None:
+        super().__init__(script.state, engine, script.start, seed)
         self._script, self._progress = script, progress
-        self._state = script.state.fork()
-        self._clock = VirtualClock(script.start)
-        self._recorder = MetricsRecorder(script, self._state)
-        self._objects = NonPodObjects(script, self._state, self._apply)
-        # An extender's bind verb would bind for real.
-        self._scheduler = Scheduler(
-            engine,
-            self._state,
-            self,
-            self._record,
-            clock=self._clock,
-            seed=seed,
-            extenders_bind=False,
-        )
+        self._recorder = MetricsRecorder(script, self.state)
+        self._objects = NonPodObjects(script, self.state, self.record)
+        self.watchers += [self._recorder.observe, self._objects.observe]
         # Trying every parked pod every five minutes would be nearly all the work of a long replay.
-        self._scheduler.queue.disable_flush()
-        self._events: list[tuple[datetime, _Order, int, Callable[[], None]]] = []
-        self._serial = count()
+        self.scheduler.queue.disable_flush()
         self._alive: dict[str, PodLifecycle] = {}
+        self._keys: dict[PodLifecycle, str] = {}
+        """The pod that stands for each lifecycle now."""
         self._stays: dict[str, object] = {}
         """A token for each pod's current stay on a node. Events of an earlier stay are ignored."""
         self._first_nodes: dict[PodLifecycle, str] = {}
         self._messages: dict[str, str] = {}
         self._suspended: dict[str, None] = {}
         self._counts: Counter[str] = Counter()
-        self._loops = PreemptionLoopDetector()
-
-    def run(self) -> PlayResult:
-        script, scheduler, events = self._script, self._scheduler, self._events
         self._plan()
-        total, time = len(events), script.start
-        while time <= script.end:
-            if self._recorder.advance_to(time):
-                self._resume()
-            self._clock.advance_to(time)
-            # Only a loop that takes no time can keep a replay from ending.
-            self._loops = PreemptionLoopDetector()
-            while events and events[0][0] <= time:
-                heapq.heappop(events)[-1]()
-            busy = True
-            while busy:
-                busy = scheduler.step()
-                if self._progress:
-                    self._progress(max(total - len(events), 0), max(total, 1))
-            time = min(events[0][0] if events else _NEVER, scheduler.next_due() or _NEVER)
+        self._planned = len(self._events)
+
+    def play(self) -> PlayResult:
+        self.run(self._script.end)
         counts = self._counts
         return PlayResult(
             self._recorder.finish(counts["preempted"], counts["displaced"], counts["lost"]),
-            self._state,
+            self.state,
             self._first_nodes,
-            {key: self._messages.get(key, "") for key in self._state.waiting},
+            {known_as(p): self._messages.get(key, "") for key, p in self.state.waiting.items()},
             counts["attempts"],
         )
+
+    def advance_to(self, time: datetime) -> None:
+        if self._recorder.advance_to(time):
+            self._resume()
+        # That includes preemptions: only a loop that takes no time can keep a replay from ending.
+        self.forget_past()
+        super().advance_to(time)
 
     def bind(self, pod: Pod, node: str) -> None:
         life = self._alive[pod.key]
         self._first_nodes.setdefault(life, node)
-        self._scheduler.call_soon(partial(self._place, life, node))
+        self._place(life, node)
 
-    def evict(self, victim: Pod, beneficiary: Pod, node: str) -> None:
-        self.preempt(victim, beneficiary, node)
+    def completed_binding(
+        self, written: PersistentVolume | PersistentVolumeClaim
+    ) -> tuple[PersistentVolume, PersistentVolumeClaim]:
+        model = self._script.volume_models.get(written.class_name)
+        bound = volumes.completed_binding(written, self.state, model)
+        self._objects.note_binding(*bound)
+        return bound
 
-    def preempt(self, victim: Pod, preemptor: Pod, node: str) -> None:
-        self._scheduler.call_soon(partial(self._evict, self._alive[victim.key], node, "preempted"))
+    def preempted(self, victim: Pod) -> None:
+        self._evict(self._alive[victim.key], victim.spec.node_name, "preempted")
 
-    def bind_volumes(
-        self, objects: Sequence[PersistentVolume | PersistentVolumeClaim], timeout_seconds: float
-    ) -> None:
-        self._scheduler.call_soon(partial(self._objects.bind_volumes, objects))
+    def update_pdbs(self) -> None:
+        """Their status is in the recording."""
 
-    def update_claim(self, claim: ResourceClaim) -> None:
-        self._scheduler.call_soon(partial(self._apply, Put(claim)))
+    def attempted(self, result: Result) -> None:
+        self._counts["attempts"] += 1
+        if not result.bound:
+            self._messages[result.pod.key] = result.message
+        self._report()
+
+    def caught_up(self) -> None:
+        self._report()
+
+    def gave_up(self, pod: Pod, victims: list[str]) -> None:
+        self._suspended[pod.key] = None
+
+    def _resume(self) -> None:
+        for key in self._suspended:
+            if pod := self.state.waiting.get(key):
+                self.scheduler.queue.add(pod)
+        self._suspended.clear()
+
+    def _report(self) -> None:
+        if self._progress:
+            self._progress(max(self._planned - len(self._events), 0), max(self._planned, 1))
 
     def _plan(self) -> None:
         for time, change in self._script.changes:
@@ -153,12 +182,12 @@ class _Player:
         if life.arrival:
             self._at(life.arrival, partial(self._arrive, life), _Order.ARRIVAL)
         else:
-            self._alive[life.pod.key] = life
+            self._track(life, life.pod)
             if life.pod.spec.node_name:
                 self._begin_stay(life, bound_at(life.pod, self._script.start))
         for time, version in life.versions:
             self._at(time, partial(self._update, life, version))
-        if life.pod.scheduler_name not in self._scheduler.engine.profiles:
+        if life.pod.scheduler_name not in self.engine.profiles:
             for time, node in life.bindings:
                 self._at(time, partial(self._place, life, node))
         for time, node in life.evictions:
@@ -169,41 +198,50 @@ class _Player:
             self._at(life.gone, partial(self._leave, life), _Order.DEPARTURE)
 
     def _at(self, time: datetime, act: Callable[[], None], order: _Order = _Order.LATER) -> None:
-        heapq.heappush(self._events, (max(time, self._clock()), order, next(self._serial), act))
+        self.at(time, act, order)
 
     def _during_stay(self, key: str, time: datetime, act: Callable[[], None]) -> None:
         stay = self._stays.get(key)
         self._at(time, lambda: act() if self._stays.get(key) is stay else None, _Order.DEPARTURE)
 
-    def _apply(self, change: Change) -> None:
-        self._recorder.observe(change)
-        self._scheduler.apply(change)
-
     def _pod(self, life: PodLifecycle) -> Pod | None:
-        key = life.pod.key
-        return self._state.objects.get(Pod, key) if self._alive.get(key) is life else None
+        return self.state.objects.get(Pod, self._keys[life]) if life in self._keys else None
+
+    def _track(self, life: PodLifecycle, pod: Pod) -> None:
+        self._alive[pod.key], self._keys[life] = life, pod.key
+
+    def _untrack(self, pod: Pod) -> None:
+        del self._keys[self._alive.pop(pod.key)]
+        self._stays.pop(pod.key, None)
+        self._messages.pop(pod.key, None)
 
     def _arrive(self, life: PodLifecycle) -> None:
         if namesake := self._alive.get(life.pod.key):
             self._leave(namesake)
-        self._alive[life.pod.key] = life
-        self._apply(Put(life.pod))
+        self._track(life, life.pod)
+        self.put(life.pod)
         if life.pod.spec.node_name:
-            self._begin_stay(life, self._clock())
+            self._begin_stay(life, self.now)
 
     def _update(self, life: PodLifecycle, version: Pod) -> None:
-        if pod := self._pod(life):
-            meta = replace(version.metadata, deletion_timestamp=pod.metadata.deletion_timestamp)
-            status = replace(version.status, start_time=pod.status.start_time)
-            self._apply(Put(on_node(Pod(meta, version.spec, status), pod.spec.node_name)))
+        """A replacement takes the change too, but keeps its name, its UID and its claims."""
+        if (pod := self._pod(life)) is None:
+            return
+        own, is_first = pod.metadata, pod.metadata.uid == version.metadata.uid
+        meta = replace(
+            version.metadata, name=own.name, uid=own.uid, deletion_timestamp=own.deletion_timestamp
+        )
+        status = replace((version if is_first else pod).status, start_time=pod.status.start_time)
+        new = on_node(Pod(meta, version.spec, status), pod.spec.node_name)
+        self.put(new if pod.name == version.name else annotated(new, REPLACES, version.name))
 
     def _place(self, life: PodLifecycle, node: str) -> None:
         if (pod := self._pod(life)) is None:
             return
-        now = self._clock()
+        now = self.now
         status = replace(pod.status, start_time=now, nominated_node_name="")
         pod = on_node(replace(pod, status=status), node)
-        self._apply(Put(pod))
+        self.put(pod)
         self._messages.pop(pod.key, None)
         self._begin_stay(life, now)
         if self._script.images:
@@ -211,83 +249,65 @@ class _Player:
             self._during_stay(pod.key, now + (life.startup or timedelta()), pull)
 
     def _begin_stay(self, life: PodLifecycle, since: datetime) -> None:
-        self._stays[life.pod.key] = object()
+        key = self._keys[life]
+        self._stays[key] = object()
         if life.run_time is not None:
-            self._during_stay(life.pod.key, since + life.run_time, partial(self._leave, life))
+            self._during_stay(key, since + life.run_time, partial(self._leave, life))
 
     def _stop(self, life: PodLifecycle) -> None:
         pod = self._pod(life)
         if pod and not pod.spec.node_name:
             self._leave(life)
         elif pod and not pod.terminating:
-            meta = replace(pod.metadata, deletion_timestamp=self._clock())
-            self._apply(Put(replace(pod, metadata=meta)))
+            meta = replace(pod.metadata, deletion_timestamp=self.now)
+            self.put(replace(pod, metadata=meta))
 
-    def _leave(self, life: PodLifecycle, *, comes_back: bool = False) -> None:
-        if (pod := self._pod(life)) is None:
-            return
-        self._stays.pop(pod.key, None)
-        self._apply(Delete(Pod, pod.key))
-        self._objects.release(pod, comes_back=comes_back)
-        if comes_back:
-            self._apply(Put(unplaced(pod)))
-        else:
-            del self._alive[pod.key]
+    def _leave(self, life: PodLifecycle) -> None:
+        if pod := self._pod(life):
+            self._untrack(pod)
+            self.remove(pod)
 
     def _evict(self, life: PodLifecycle, node: str, why: str) -> None:
-        """Only if the pod is on that node. Its replacement comes at once, under the same name."""
+        """Only if the pod is on that node. It goes at once, and its replacement comes at once."""
         pod = self._pod(life)
         if pod is None or pod.spec.node_name != node:
             return
         if pod.terminating or (life.pinned and why == "displaced"):
             self._leave(life)
             return
-        comes_back = pod.metadata.controller is not None and not pod.is_static
-        self._counts.update([why] if comes_back else [why, "lost"])
-        self._leave(life, comes_back=comes_back)
+        self._untrack(pod)
+        heir = None
+        if pod.metadata.controller and not pod.is_static:
+            heir = _OneForOne(self, workload_key(pod)).exchange(pod)
+        else:
+            self.remove(pod)
+        self._counts.update([why] if heir else [why, "lost"])
+        if heir:
+            self._track(life, heir)
 
     def _lifecycles_on(self, node: str) -> list[PodLifecycle]:
-        return [self._alive[key] for key in sorted(i.key for i in self._state.pods.on_node(node))]
+        return [self._alive[pod.key] for pod in self.pods_on(node)]
 
     def _empty(self, node: str, *, gone: bool) -> None:
         """Drains or deletes a node. A drain skips pinned pods and those already terminating."""
         for life in self._lifecycles_on(node):
-            if gone or not (life.pinned or (life.stopping or _NEVER) <= self._clock()):
+            if gone or not (life.pinned or (life.stopping or _NEVER) <= self.now):
                 self._evict(life, node, "displaced")
 
     def _follow(self, change: Change) -> None:
-        old = self._state.objects.get(Node, change.key) if change.kind is Node else None
+        old = self.state.objects.get(Node, change.key) if change.kind is Node else None
         if old and isinstance(change, Delete):
             self._empty(old.name, gone=True)
         self._objects.follow(change)
-        new = self._state.objects.get(Node, change.key) if old else None
+        new = self.state.objects.get(Node, change.key) if old else None
         if old and new and new.spec.taints != old.spec.taints:
             for life in self._lifecycles_on(new.name):
                 if (tolerated := toleration_seconds(life.pod, new.spec.taints)) is not None:
                     evict = partial(self._evict_if_tainted, life, new.name)
-                    seconds = min(tolerated, (self._script.end - self._clock()).total_seconds() + 1)
-                    self._at(self._clock() + timedelta(seconds=seconds), evict)
+                    seconds = min(tolerated, (self._script.end - self.now).total_seconds() + 1)
+                    self._at(self.now + timedelta(seconds=seconds), evict)
 
     def _evict_if_tainted(self, life: PodLifecycle, name: str) -> None:
-        node = self._state.objects.get(Node, name)
+        node = self.state.objects.get(Node, name)
         if node and not life.pinned and toleration_seconds(life.pod, node.spec.taints) is not None:
             self._evict(life, name, "displaced")
-
-    def _record(self, result: Result) -> None:
-        key, queue = result.pod.key, self._scheduler.queue
-        self._counts["attempts"] += 1
-        if not result.bound:
-            self._messages[key] = result.message
-        # A pod whose attempts end in errors would be tried every few seconds, for days.
-        if (queued := queue.get(key)) and queued.errors_in_a_row >= MAX_REFUSALS:
-            queue.remove(key)
-            self._suspended[key] = None
-        elif self._loops.looping_victims(result.decision):
-            self._scheduler.give_up(result.pod)
-            self._suspended[key] = None
-
-    def _resume(self) -> None:
-        for key in self._suspended:
-            if pod := self._state.waiting.get(key):
-                self._scheduler.queue.add(pod)
-        self._suspended.clear()

@@ -6,9 +6,10 @@ from scheduler_core.controllers.volumes import pvc_key, unbound_pvc, waits_for_c
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.event import Event
 from scheduler_core.model.meta import KubeObject
-from scheduler_core.model.metrics import NodeMetrics, PodMetrics, Sample
+from scheduler_core.model.metrics import NodeMetrics, PodMetrics
 from scheduler_core.model.node import Image, Node
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.policy import ResourceQuota
 from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.storage import (
     BOUND_BY_CONTROLLER,
@@ -22,14 +23,17 @@ from scheduler_core.plugins.dynamic_resources.claims import deallocated
 from scheduler_core.simulate.measures import requests_per_gpu
 from scheduler_core.state import Change, ClusterState, Delete, Put
 
+# Measured usage depends on where pods really were, so it is wrong for any other run. So does a
+# quota's status, and the recording holds only the pods that quotas admitted.
+_LEFT_OUT = NodeMetrics, PodMetrics, ResourceQuota
+
 
 class Script:
     """The first state, pod lifecycles and other changes that every config is replayed on."""
 
     def __init__(self, recording: Recording) -> None:
         self.start, self.end = recording.start, recording.end
-        # Measured usage depends on where pods really were, so it is wrong for any other run.
-        self.state = ClusterState(o for o in recording.objects if not isinstance(o, Sample))
+        self.state = ClusterState(o for o in recording.objects if not isinstance(o, _LEFT_OUT))
         self.lifecycles = PodLifecycles(recording)
         self.per_gpu = requests_per_gpu(pod_requests(life.pod)[0] for life in self.lifecycles.all)
         self.images: dict[str, Image] = {}
@@ -44,9 +48,7 @@ class Script:
         for obj in recording.objects:
             self._learn(obj)
         for time, change in recording.changes():
-            if change.kind not in (Pod, Event, NodeMetrics, PodMetrics) and (
-                kept := self._stripped(change)
-            ):
+            if change.kind not in (Pod, Event, *_LEFT_OUT) and (kept := self._stripped(change)):
                 self.changes.append((time, kept))
 
     def _learn(self, obj: KubeObject) -> None:

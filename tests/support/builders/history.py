@@ -8,6 +8,7 @@ from scheduler_core import build_engine
 from scheduler_core.analysis.replay import Recording, replay
 from scheduler_core.analysis.replay.player import play
 from scheduler_core.analysis.replay.script import Script
+from scheduler_core.controllers.api_server import known_as
 from scheduler_core.model.meta import Condition
 from scheduler_core.model.node import Node, NodeSpec
 from scheduler_core.model.pod import Pod
@@ -33,7 +34,9 @@ def task(name, cpu, owner="ReplicaSet/web", uid=None, **fields):
 
 
 def nodes_of(played):
-    return {each.name: each.spec.node_name for each in played.state.objects.of(Pod).values()}
+    """A replacement is listed under the name of the pod that it stands for."""
+    pods = played.state.objects.of(Pod).values()
+    return {known_as(each).partition("/")[2]: each.spec.node_name for each in pods}
 
 
 class Past:

@@ -137,3 +137,14 @@ def test_an_image_is_pulled_where_the_replay_puts_its_pod():
     past.put(2, replace(old, status=replace(old.status, images=images)))
     nodes = past.play().state.objects.of(Node)
     assert (nodes["small"].status.images, nodes["large"].status.images) == ((), images)
+
+
+def test_a_replacement_gets_devices_of_its_own():
+    past = Past(SMALL, LARGE, gpu_on("large"), resource("DeviceClass", "gpu"))
+    past.put(1, gpu_claim("first"), gpu_task("first"))
+    past.put(2, gpu_on("small"))
+    past.delete(3, "large", Node)
+    played = past.play()
+    [claim] = played.state.objects.of(ResourceClaim).values()
+    assert nodes_of(played) == {"first": "small"}
+    assert [user.name for user in claim.status.reserved_for] == ["first-new"]

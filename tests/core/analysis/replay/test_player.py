@@ -2,6 +2,7 @@
 
 import pytest
 
+from scheduler_core.controllers.api_server import known_as
 from scheduler_core.model.node import Node, Taint
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.workloads import Job
@@ -243,3 +244,54 @@ def test_a_failing_plugin_is_not_asked_every_few_seconds():
     played = past.play(engine_of([Broken], profiles=[{"plugins": plugins}]), minutes=6000)
     assert nodes_of(played) == {"web": "a"}
     assert played.attempts < 200
+
+
+def displacing(*manifests):
+    past = Past(node("a"), *manifests)
+    past.put(4, node("b"))
+    past.delete(5, "a", Node)
+    return past
+
+
+def test_a_replacement_is_a_new_pod_that_knows_which_it_replaces():
+    past = displacing(task("web", 1, on="a"), task("db-0", 1, "StatefulSet/db", on="a"))
+    past.put(6, task("web", 1, on="a", labels={"tier": "front"}))
+    pods = past.play().state.objects.of(Pod)
+    assert {pod.name: known_as(pod) for pod in pods.values()} == {
+        "web-new": "default/web",
+        "db-0": "default/db-0",
+    }
+    assert {pod.metadata.uid for pod in pods.values()}.isdisjoint({"uid-web", "uid-db-0"})
+    assert pods["default/web-new"].metadata.labels == {"tier": "front"}
+
+
+def test_a_recorded_deletion_takes_the_replacement_and_nothing_brings_it_back():
+    past = Past(node("a"), task("db-0", 3, "StatefulSet/db", on="a"), task("web", 1, on="a"))
+    past.put(1, task("high", 4, "Job/high", priority=9))
+    past.delete(2, "high")
+    past.delete(3, "db-0")
+    past.delete(3, "web")
+    played = past.play()
+    assert played.metrics.series.cpu_percent[1:4] == [100, 100, 0]
+    assert (nodes_of(played), played.metrics.totals.preempted) == ({}, 2)
+
+
+def test_a_recorded_quota_does_not_refuse_a_replacement():
+    full = {"spec": {"hard": {"pods": "1"}}, "status": {"used": {"pods": "2"}}}
+    quota = manifest("v1", "ResourceQuota", "pods", {"namespace": "default"}, **full)
+    assert nodes_of(displacing(quota, task("web", 1, on="a")).play()) == {"web": "b"}
+
+
+def test_a_pod_whose_replacement_is_refused_is_lost():
+    other = manifest("scheduling.k8s.io/v1", "PriorityClass", "other", value=1)
+    played = displacing(other, task("web", 1, on="a", priority=5, priorityClassName="gone")).play()
+    assert (nodes_of(played), played.metrics.totals.lost) == ({}, 1)
+
+
+def test_another_schedulers_replacement_waits_for_its_recorded_binding():
+    past = displacing(task("gang", 1, on="a", schedulerName="volcano"))
+    past.evict(5, "gang", "DeletionByPodGC")
+    past.put(5, task("gang-2", 1, schedulerName="volcano"))
+    past.bind(8, "gang-2", "b")
+    played = past.play()
+    assert (nodes_of(played), played.metrics.totals.waited_seconds) == ({"gang": "b"}, 180)
