@@ -66,6 +66,11 @@ class Unread(KubeObject, frozen=True):
         return cls(ObjectMeta(model.__name__), model.__name__, problem)
 
     @classmethod
+    def not_fetched(cls, model: type[KubeObject]) -> "Unread":
+        problem = f"the dump was made without {model.plural}"
+        return cls(ObjectMeta(model.__name__), model.__name__, problem)
+
+    @classmethod
     def undecodable(cls, model: type[KubeObject], key: str, error: Exception) -> "Unread":
         kind = model.__name__
         return cls(ObjectMeta(f"{kind}/{key}"), kind, f"kscheduler cannot read {error}", key)

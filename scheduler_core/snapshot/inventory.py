@@ -18,7 +18,13 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.policy import ResourceQuota
 from scheduler_core.model.snapshot import Snapshot, Unread
-from scheduler_core.model.workloads import HorizontalPodAutoscaler
+from scheduler_core.model.workloads import (
+    ControllerRevision,
+    DaemonSet,
+    HorizontalPodAutoscaler,
+    StatefulSet,
+    Workload,
+)
 from scheduler_core.snapshot.stored import Header
 
 _MAX_WARNINGS = 50
@@ -97,15 +103,30 @@ class Inventory:
         )
 
     def _mark_kinds_not_stored(self) -> None:
+        narrow = self._is_narrow_dump()
         for model in _ADDED_KINDS:
-            marker = Unread.not_stored(model)
-            key, kind = _key(marker), model.__name__
+            markers = Unread.not_stored(model), Unread.not_fetched(model)
+            key, kind = _key(markers[0]), model.__name__
             if kind not in self.listed_kinds:
-                if any(kind not in header.known_kinds for header in self.headers):
-                    self._entries.setdefault(key, _Entry(marker, "", stored=True))
-            elif key in self._entries and self._entries[key].obj == marker:
-                # An older snapshot was saved again with its marker, and now has the kind beside it.
+                older = any(kind not in header.known_kinds for header in self.headers)
+                if older or narrow:
+                    self._entries.setdefault(key, _Entry(markers[not older], "", stored=True))
+            elif key in self._entries and self._entries[key].obj in markers:
+                # A snapshot was saved with its marker, and now has the kind beside it.
                 del self._entries[key]
+
+    def _is_narrow_dump(self) -> bool:
+        """Whether it lacks objects that must exist, and that a dump with quotas would have."""
+        listed = self.listed_kinds
+        if not listed.isdisjoint(kind.__name__ for kind in (*_ADDED_KINDS, ControllerRevision)):
+            return False
+        for obj in (entry.obj for entry in self._entries.values()):
+            if isinstance(obj, Workload) and obj.metadata.served:
+                parent = obj.metadata.controller
+                orphaned = parent and parent.kind == "Deployment" and parent.kind not in listed
+                if orphaned or isinstance(obj, DaemonSet | StatefulSet):
+                    return True
+        return False
 
     def _with_defaults(self) -> Iterator[KubeObject]:
         entries = self._entries.values()

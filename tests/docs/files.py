@@ -14,7 +14,7 @@ from tests.support.build import NOW, config, snapshot_of
 from tests.support.builders.history import at, fragmenting
 from tests.support.builders.rebalance import LOPSIDED
 from tests.support.builders.usage import OVERSIZED, moment
-from tests.support.builders.what_if import workload
+from tests.support.builders.what_if import TWO, running, workload
 from tests.support.manifests import listing, manifest
 
 EXAMPLE = named_files("docs/getting-started.md")["cluster.yaml"]
@@ -30,7 +30,7 @@ def lay_out(page, folder):
         "new.yaml": yaml.safe_dump(workload("new", 2)),
     }
     for name, content in (files | _FURTHER.get(page, dict)() | named_files(page)).items():
-        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
 
 
@@ -58,7 +58,18 @@ def _a_day_of_snapshots():
     return {name: dumps(snapshot_of(*moment(OVERSIZED, hour))) for hour, name in enumerate(names)}
 
 
+def _two_zones_and_a_chart():
+    manifest = named_files("docs/rollouts.md")["web.yaml"]
+    old = yaml.safe_load(manifest.replace("fast", "safe"))
+    return {
+        "two-zones.json": json.dumps(listing(*running(*TWO, old))),
+        "chart/Chart.yaml": "{apiVersion: v2, name: shop, version: 1.0.0}",
+        "chart/templates/new.yaml": yaml.safe_dump(workload("new", 2, "100m")),
+    }
+
+
 _FURTHER = {
+    "docs/rollouts.md": _two_zones_and_a_chart,
     "docs/rebalancing.md": lambda: {"cluster.json": json.dumps(listing(*LOPSIDED))},
     "docs/replay.md": _a_past,
     "docs/right-sizing.md": _a_day_of_snapshots,

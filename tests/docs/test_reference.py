@@ -11,6 +11,7 @@ import pytest
 import scheduler_core
 from scheduler_core.simulate.measures import Measures
 from scheduler_core.simulate.outcome import Placement, Stranded
+from scheduler_core.simulate.rollouts import RolloutResult
 from scheduler_core.simulate.scenario import Step
 from tests.docs.manual import ROOT, blocks, named_files, text_of
 from tests.support.cli import as_json
@@ -49,6 +50,11 @@ def test_the_steps_and_results_of_a_scenario():
     structs = Step, Placement, Stranded, Measures
     fields = {field.encode_name for each in structs for field in msgspec.structs.fields(each)}
     assert fields <= names_in_tables(text_of("docs/what-if.md"))
+
+
+def test_the_fields_of_a_rollout():
+    fields = {field.encode_name for field in msgspec.structs.fields(RolloutResult)}
+    assert fields == names_in_tables(section("docs/rollouts.md", "The result"))
 
 
 @pytest.mark.parametrize(

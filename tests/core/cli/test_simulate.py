@@ -3,7 +3,7 @@ import csv
 import pytest
 import yaml
 
-from tests.support.build import node, pod
+from tests.support.build import ZONE, node, pod
 from tests.support.builders.explain import filler
 from tests.support.builders.what_if import N1, TWO, budget, member, scale, workload
 from tests.support.cli import CLUSTER, as_json, run
@@ -32,8 +32,8 @@ def written(tmp_path, monkeypatch):
 
 def test_the_contract(dump):
     found = as_json("simulate", "-f", dump(*CLUSTER))
-    # The urgent pod is tried first, but is bound only at its second attempt.
-    assert moves(found) == [("default/web", None, "big"), ("default/urgent", None, "big")]
+    # The urgent pod is tried first, but is bound only once its victim has stopped.
+    assert moves(found) == [("default/web", None, "small"), ("default/urgent", None, "big")]
     assert found["preempted"] == [{"pod": "default/batch", "from": "big", "by": "default/urgent"}]
     huge, held = found["unschedulable"]
     assert (huge["pod"], huge["message"][:24]) == ("ml/huge", "0/3 nodes are available:")
@@ -94,22 +94,26 @@ EXITS = {
     "a failure does": ([*TWO, pod("bare", on="n1")], ("--lose-zone", "a"), 1),
     "a bare pod is preempted": ([N1, filler("bare", "n1"), filler("up", None, priority=9)], (), 0),
     "a victim has nowhere to go": ([N1, WEB, filler("up", None, priority=9)], (), 1),
-    "one was Pending anyway": ([*TWO, WEB, STUCK], DRAIN, 1),
-    "and is ignored": ([*TWO, WEB, STUCK], (*DRAIN, "--ignore-pending"), 0),
+    "one was Pending anyway": ([*TWO, WEB, STUCK], DRAIN, 0),
+    "which counts if nothing changes": ([N1, STUCK], (), 1),
+    "unless it is ignored": ([N1, STUCK], ("--ignore-pending",), 0),
+    "a drain by selector": ([*TWO, WEB], ("--drain", f"{ZONE}=a"), 0),
+    "by selector and name": ([*TWO, WEB], ("--drain", f"{ZONE} in (b)", *DRAIN), 1),
     "which a stranded one is not": ([N1, WEB, STUCK], (*DRAIN, "--ignore-pending"), 1),
-    "trouble in another namespace": ([N1, WEB], (*DRAIN, "-n", "shop"), 0),
+    "trouble in another namespace": ([N1, WEB], (*DRAIN, "-n", "shop"), 1),
 }
 
 
 @pytest.mark.parametrize("name", EXITS)
 def test_exit_codes(dump, name):
     cluster, options, code = EXITS[name]
-    assert run("simulate", "-f", dump(*cluster), *options).exit_code == code
+    argv = "simulate", "-f", dump(*cluster), *options
+    assert (run(*argv).exit_code, as_json(*argv)["ok"]) == (code, code == 0)
 
 
 def test_a_verdict_for_one_namespace_says_so(dump):
-    verdict = as_json("simulate", "-f", dump(N1, WEB), *DRAIN, "-n", "shop")["verdict"]
-    assert verdict.startswith("For the namespace shop alone: n1 can be drained")
+    verdict = as_json("simulate", "-f", dump(*CLUSTER), "-n", "ml")["verdict"]
+    assert verdict.startswith("For the namespace ml alone: 0 of 1 pending pod")
 
 
 def test_options_combine(dump, written):
@@ -214,12 +218,11 @@ def test_spare_warns_if_budgets_were_not_fetched(dump):
 
 
 def test_a_misspelt_namespace_does_not_pass_in_silence(dump):
-    command = "simulate", "-f", dump(*TWO, WEB), *DRAIN, "-n"
+    command = "simulate", "-f", dump(*TWO, WEB), "-n"
     assert "No pod is in the namespace defualt" in run(*command, "defualt").stderr
     assert "No pod is in" not in run(*command, "default").stderr
 
 
-def test_a_node_as_kubectl_names_it_and_why_a_good_drain_exits_with_1(dump):
+def test_a_node_as_kubectl_names_it(dump):
     result = run("simulate", "-f", dump(*TWO, WEB, STUCK), "--drain", "node/n1")
     assert result.stdout.startswith("n1 can be drained: 1 pod would move.")
-    assert "--ignore-pending" in result.stdout
