@@ -84,7 +84,7 @@ def _print_rollouts(page: TerminalPage, rollouts: list[RolloutResult]) -> None:
 
 def _rollout_details(rollout: RolloutResult) -> Iterator[str]:
     if rollout.why:
-        yield f"{'Held' if rollout.outcome == 'stalls' else 'As asked'}: {rollout.why}."
+        yield f"{'Held' if rollout.outcome == 'stalls' else 'Note'}: {rollout.why}."
     if rollout.skew:
         yield f"It can end with {rollout.skew}."
     for group in rollout.nodes:

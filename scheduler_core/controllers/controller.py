@@ -61,6 +61,9 @@ class Controller:
             pass
         return False
 
+    def retry(self) -> None:
+        """Its back-off after a refusal has ended."""
+
     def unreplaced(self) -> list[Pod]:
         """The pods whose replacements it still wants."""
         return self.vacancies

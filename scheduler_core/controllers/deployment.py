@@ -5,6 +5,7 @@ import math
 from msgspec.structs import replace
 
 from scheduler_core.controllers.api_server import ApiServer
+from scheduler_core.controllers.quota import quota_refusal
 from scheduler_core.controllers.replicaset import ReplicaSetController
 from scheduler_core.controllers.workload import age, by_controller, reference_to, scaled
 from scheduler_core.model.errors import ForbiddenError
@@ -27,6 +28,11 @@ from scheduler_core.model.workloads import (
 from scheduler_core.state import ClusterState
 
 _DEFAULT_SHARE = "25%"
+# A ReplicaSet does not hear of quota that another one frees. It retries after a delay that doubles
+# with each of its failed syncs, of which every new pod causes several. Measured with pods that take
+# ten seconds to stop, its second wait is minutes long. Its third is then the longest there is.
+_QUICK_RETRIES = 2
+_LONGEST_BACK_OFF_SECONDS = 1000
 
 
 def replica_sets_of(state: ClusterState, key: WorkloadKey) -> list[ReplicaSet]:
@@ -57,6 +63,13 @@ class DeploymentController(ReplicaSetController):
             each.name.removeprefix(f"{key.name}-"): each for each in replica_sets_of(api.state, key)
         }
         super().__init__(api, key)
+        self.retries = 0
+        """How often in a row a ReplicaSet got more pods only by retrying after its back-off."""
+        self.pauses = False
+        """Whether it has waited for a retry that can take minutes."""
+        self._backing_off: dict[str, str] = {}
+        """By revision, the refusal after which its ReplicaSet waits."""
+        self._overdue = False
         self.intends_pause = False
         """Whether the manifest itself pauses it."""
         self.sizes = {rev: rs.spec.replicas for rev, rs in self._sets.items() if rs.metadata.served}
@@ -81,7 +94,37 @@ class DeploymentController(ReplicaSetController):
     def held(self) -> int:
         return self.size if self.intends_pause else 0
 
+    def follow(self) -> None:
+        super().follow()
+        self.retries, self._backing_off, self._overdue = 0, {}, False
+
+    def observe(self, key: str, pod: Pod | None) -> bool:
+        if known := pod or self.pods.get(key):
+            self._backing_off.pop(self.revision_of(known), None)
+        return super().observe(key, pod)
+
+    def retry(self) -> None:
+        if self.target in self._backing_off and self._has_quota():
+            slow = self.retries >= _QUICK_RETRIES
+            self._overdue = slow and self.spec.progress_deadline_seconds < _LONGEST_BACK_OFF_SECONDS
+            if self._overdue:
+                return
+            self.retries += 1
+            self.pauses |= self.retries == _QUICK_RETRIES
+        self._backing_off.clear()
+
+    def _has_quota(self) -> bool:
+        try:
+            return not quota_refusal(self.model(self.target), self.api.state)
+        except ForbiddenError:
+            return False
+
     def holdup(self) -> str:
+        if self._overdue and self.target in self._backing_off:
+            return (
+                "its quota has no room for the surge, so its ReplicaSet backs off, soon for 17 "
+                "minutes at each step, which is past its progress deadline"
+            )
         if self.spec.paused and not self.refusal:
             return "it is paused, until `kubectl rollout resume`"
         leaving = sorted(self.pods.keys() - self.states.keys())
@@ -182,11 +225,23 @@ class DeploymentController(ReplicaSetController):
         if stored and stored.spec.replicas != size:
             self._sets[revision] = replace(stored, spec=replace(stored.spec, replicas=size))
             self.api.put(self._sets[revision])
-        self._grow(revision, size - len(pods))
+        if stored and stored.spec.replicas != size:
+            self._backing_off.pop(revision, None)
+        self._grow_or_wait(revision, size - len(pods))
         for pod in (
             self._first_to_go([*pods.values()], len(pods) - size) if len(pods) > size else ()
         ):
             (self.api.terminate if revision == self.target else self.retire)(pod)
+
+    def _grow_or_wait(self, revision: str, more: int) -> None:
+        earlier, self.refusal = self.refusal, self._backing_off.get(revision, "")
+        if more > 0 and not self.refusal:
+            self._grow(revision, more)
+            if self.refusal.startswith("exceeded quota"):
+                self._backing_off[revision] = self.refusal
+        if revision == self.target and not self.refusal:
+            self.retries, self._overdue = 0, False
+        self.refusal = self.refusal or earlier
 
     def _replica_set(self, revision: str, size: int) -> ReplicaSet:
         """Default spreading finds a pod's siblings through its ReplicaSet."""

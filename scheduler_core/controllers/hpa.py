@@ -17,18 +17,25 @@ def hpa_of(state: ClusterState, key: WorkloadKey) -> HorizontalPodAutoscaler | N
     return next(iter(state.objects.index(HorizontalPodAutoscaler, _targets)[key].values()), None)
 
 
-def autoscaled(api: ApiServer, key: WorkloadKey, replicas: int, had: int) -> int:
+def autoscaled(api: ApiServer, key: WorkloadKey, replicas: int) -> int:
     """`replicas` once the workload's HPA has acted. It leaves one that is scaled to zero alone."""
     hpa = hpa_of(api.state, key)
     if hpa is None or not replicas:
-        for unread in unread_of(api.state, HorizontalPodAutoscaler) if 0 < replicas < had else ():
-            if unread.reaches(key.namespace) and not unread.only_late:
-                api.doubt(str(key), f"an HPA may scale it up again, and {unread.problem}")
         return replicas
     bounded = max(min(replicas, hpa.spec.max_replicas or replicas), hpa.spec.min_replicas)
     if bounded != replicas:
         api.note(f"The HPA {hpa.key} takes {key} from {replicas:,} to {bounded:,} replicas.")
     return bounded
+
+
+def doubt_unread_hpas(api: ApiServer, key: WorkloadKey) -> None:
+    """Call it for a workload that is scaled down."""
+    for unread in unread_of(api.state, HorizontalPodAutoscaler):
+        if unread.reaches(key.namespace) and not unread.only_late:
+            api.doubt(
+                HorizontalPodAutoscaler.__name__,
+                f"{key} may be scaled up again, and {unread.problem}",
+            )
 
 
 def _targets(hpa: HorizontalPodAutoscaler) -> Iterator[WorkloadKey]:

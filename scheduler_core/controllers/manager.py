@@ -1,5 +1,8 @@
 """Starts a workload's controller when something happens to it, and runs those that have work."""
 
+from collections.abc import Callable
+from datetime import datetime, timedelta
+
 from scheduler_core.controllers.api_server import ADMISSION_KINDS, ApiServer
 from scheduler_core.controllers.controller import Controller
 from scheduler_core.controllers.daemonset import DaemonSetController
@@ -27,16 +30,19 @@ _BY_KIND: dict[str, type[WorkloadController]] = {
 }
 # One for one is wrong for these: names, nodes or failures decide what comes back.
 _NEVER_PLAIN = ("StatefulSet", "DaemonSet", "Job")
+# Longer than any pod takes to start or stop here.
+_BACK_OFF = timedelta(seconds=1)
 
 
 class ControllerManager:
-    def __init__(self, api: ApiServer) -> None:
-        self._api = api
+    def __init__(self, api: ApiServer, at: Callable[[datetime, Callable[[], None]], None]) -> None:
+        self._api, self._at = api, at
         self.resumes_rollouts = False
         """Whether a rollout that was under way goes on, once one of its pods is touched."""
         self.running: dict[WorkloadKey, Controller] = {}
         self._due: dict[WorkloadKey, None] = {}
         self._refused: dict[WorkloadKey, None] = {}
+        self._retries_due: dict[WorkloadKey, datetime] = {}
         self._owners: dict[str, WorkloadKey] = {}
         """By pod key, since a deletion does not say whose pod it was."""
         api.watchers.append(self._observe)
@@ -117,4 +123,13 @@ class ControllerManager:
                     self.wake(key)
         elif self._refused and change.kind in (ResourceQuota, *ADMISSION_KINDS):
             self._due.update(self._refused)
+            self._retries_due |= dict.fromkeys(self._refused, self._api.now + _BACK_OFF)
+            self._at(self._api.now + _BACK_OFF, self._retry)
             self._refused = {}
+
+    def _retry(self) -> None:
+        for key in [key for key, due in self._retries_due.items() if due <= self._api.now]:
+            del self._retries_due[key]
+            if controller := self.running.get(key):
+                controller.retry()
+                self.wake(key)

@@ -1,7 +1,7 @@
 """The ReplicaSet controller: it creates and deletes pods until there are as many as it wants."""
 
-import heapq
 from collections import Counter
+from dataclasses import dataclass
 from datetime import datetime
 
 from scheduler_core.controllers.workload import OWN_REVISION, WorkloadController, age
@@ -47,25 +47,52 @@ class ReplicaSetController(WorkloadController):
             return []
         crowding = Counter(self.pods[key].spec.node_name for key in self.states)
 
-        def rank(pod: Pod) -> tuple[int, ...]:
-            ready, status = pod.condition("Ready"), pod.status
-            cost = pod.metadata.annotations.get(_DELETION_COST, "")
-            return (
+        def rank(pod: Pod) -> _Rank:
+            ready, status, meta = pod.condition("Ready"), pod.status, pod.metadata
+            cost = meta.annotations.get(_DELETION_COST, "")
+            worth = (
                 bool(pod.spec.node_name),
                 _PHASES.get(status.phase, len(_PHASES)),
                 self.is_ready(pod),
                 int(cost) if cost.removeprefix("-").isdecimal() and len(cost) < 12 else 0,
                 -crowding[pod.spec.node_name],
-                self._magnitude(ready.last_transition_time if ready else None),
-                -max((each.restart_count for each in status.container_statuses), default=0),
-                self._magnitude(pod.metadata.creation_timestamp),
+            )
+            return _Rank(
+                worth,
+                self._seconds_since(ready.last_transition_time if ready else None),
+                max((each.restart_count for each in status.container_statuses), default=0),
+                self._seconds_since(meta.creation_timestamp),
+                meta.uid if meta.served else "",
             )
 
-        # The controller settles a tie by UID, which is random.
         youngest_first = sorted(pods, key=age, reverse=True)
-        return heapq.nsmallest(number, self.api.in_any_order(youngest_first), key=rank)
+        candidates = self.api.in_any_order(youngest_first)
+        return [min(candidates, key=rank)] if number == 1 else sorted(candidates, key=rank)[:number]
 
-    def _magnitude(self, time: datetime | None) -> int:
-        """Ages are compared by their power of two in nanoseconds, so that like ages tie."""
-        seconds = (self.api.now - time).total_seconds() + self.api.lag_seconds if time else 0
-        return int(max(seconds, 0) * 1e9).bit_length()
+    def _seconds_since(self, time: datetime | None) -> float:
+        return max((self.api.now - time).total_seconds() + self.api.lag_seconds, 0) if time else 0
+
+
+@dataclass(slots=True)
+class _Rank:
+    """The lower is deleted first. Ages of the same power of two go by UID, which is random."""
+
+    worth: tuple[int, ...]
+    ready_seconds: float
+    restarts: int
+    age_seconds: float
+    uid: str
+
+    def __lt__(self, other: "_Rank") -> bool:
+        if self.worth != other.worth:
+            return self.worth < other.worth
+        if self.ready_seconds != other.ready_seconds:
+            return self._is_younger(self.ready_seconds, other.ready_seconds, other)
+        if self.restarts != other.restarts:
+            return self.restarts > other.restarts
+        differs = self.age_seconds != other.age_seconds
+        return differs and self._is_younger(self.age_seconds, other.age_seconds, other)
+
+    def _is_younger(self, own: float, theirs: float, other: "_Rank") -> bool:
+        first, second = (int(seconds * 1e9).bit_length() for seconds in (own, theirs))
+        return (first, self.uid) < (second, other.uid)

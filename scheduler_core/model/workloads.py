@@ -49,6 +49,7 @@ class WorkloadSpec(Struct, frozen=True):
     strategy: Strategy = Strategy()
     update_strategy: Strategy = Strategy()
     paused: bool | None = None
+    progress_deadline_seconds: Count = 600
     ordinals: Ordinals = Ordinals()
 
 

@@ -38,7 +38,7 @@ from scheduler_core.simulate import daemonsets
 from scheduler_core.simulate.manifests import Applied, Foreign, flattened, read_manifest
 from scheduler_core.simulate.sandbox import Sandbox, WatchedRollout
 from scheduler_core.simulate.scenario import MAX_REPLICAS
-from scheduler_core.simulate.workload_steps import scale_to, with_replicas
+from scheduler_core.simulate.workload_steps import autoscale, expect_replicas, scale_to
 from scheduler_core.state.objects import by_namespace, owner_of
 
 RUN_SUFFIX = "-run"
@@ -166,9 +166,9 @@ def _autoscale(sandbox: Sandbox, hpa: HorizontalPodAutoscaler) -> None:
     key = target_of(hpa)
     if watched := sandbox.rollouts.get(key):
         if not watched.refusal:
-            scale_to(sandbox, key, watched.controller.wanted)
+            autoscale(sandbox, watched.controller)
     elif owner := owner_of(sandbox.state.objects, key):
-        scale_to(sandbox, key, owner.spec.replicas)
+        scale_to(sandbox, key, autoscaled(sandbox, key, owner.spec.replicas))
     elif pods := [pod for pod in workload_pods(sandbox.state, *key) if not pod.finished]:
         scale_to(sandbox, key, len(pods))
     else:
@@ -232,9 +232,9 @@ def _apply_workload(sandbox: Sandbox, owner: Owner, sets_replicas: bool) -> None
         return
     if not isinstance(owner, DaemonSet):
         kept = old.spec.replicas if old else controller.size or 1
-        owner = with_replicas(
-            sandbox, controller, owner, owner.spec.replicas if sets_replicas else kept
-        )
+        replicas = owner.spec.replicas if sets_replicas else kept
+        expect_replicas(sandbox, controller, replicas)
+        owner = replace(owner, spec=replace(owner.spec, replicas=replicas))
     if isinstance(owner, Deployment) and isinstance(controller, DeploymentController):
         controller.intends_pause = bool(owner.spec.paused)
         if owner.spec.paused is None and isinstance(old, Deployment):
@@ -255,9 +255,7 @@ def _apply_rollout(sandbox: Sandbox, rollout: Rollout, sets_replicas: bool) -> N
     controller = sandbox.watch(key).controller
     assert isinstance(controller, RolloutController)
     replicas = rollout.spec.replicas if sets_replicas else controller.size or 1
-    replicas = autoscaled(sandbox, key, replicas, controller.size)
-    if replicas > MAX_REPLICAS:
-        raise InputError(f"{key.title} asks for more than {MAX_REPLICAS:,} pods")
+    expect_replicas(sandbox, controller, replicas)
     controller.update_from(
         replace(rollout, spec=replace(rollout.spec, replicas=replicas)), template
     )

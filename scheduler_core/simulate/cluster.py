@@ -58,7 +58,7 @@ class SimulatedCluster(ApiServer):
         super().__init__(state, engine, now, seed)
         self.seed, self.shuffled = seed, shuffled
         self.lag_seconds = self.random.choice(_LAGS_SECONDS) if shuffled else _LAGS_SECONDS[0]
-        self.controllers = ControllerManager(self)
+        self.controllers = ControllerManager(self, self.at)
         self.kubelets = Kubelets(self, self.at, shuffled=shuffled)
         self.writer = SimulatedWriter(self._write, self._preempt)
         self._events: list[tuple[datetime, int, int, Callable[[], None]]] = []

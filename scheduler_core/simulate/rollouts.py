@@ -205,10 +205,12 @@ def broken_spread(watched: WatchedRollout, simulation: Simulation) -> str:
 
 
 def _why_held(watched: WatchedRollout) -> str:
-    """For one that does all that it is asked to, though that leaves something undone."""
+    """For one that completes: what it leaves undone, or what slows it."""
     controller = watched.controller
     if isinstance(controller, JobController) and controller.job and controller.job.spec.suspend:
         return "it is suspended, and makes no pod until it is resumed or admitted"
+    if isinstance(controller, DeploymentController) and controller.pauses:
+        return "its quota has no room for the surge, so it may pause for up to 17 minutes"
     if not (old := len(controller.old_pods())):
         return ""
     keep = f"{counted(old, 'pod')} {'keeps' if old == 1 else 'keep'} the old template"

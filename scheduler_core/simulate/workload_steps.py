@@ -1,9 +1,12 @@
 """Scaling a workload, and changing its requests."""
 
+from datetime import timedelta
+from functools import partial
+
 from msgspec.structs import replace
 
 from scheduler_core.controllers.api_server import admission_of
-from scheduler_core.controllers.hpa import autoscaled
+from scheduler_core.controllers.hpa import autoscaled, doubt_unread_hpas, hpa_of
 from scheduler_core.controllers.workload import WorkloadController
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Container, Pod, PodSpec, Resources
@@ -18,6 +21,8 @@ from scheduler_core.simulate.workloads import find_workload
 from scheduler_core.state.cluster import on_node
 
 _MIN_LIKELY_BYTES = 100_000
+# Against the time that the simulated pods take to start: much later, meanwhile, or at once.
+_HPA_DELAYS_MILLISECONDS = (500, 30, 1)
 _ROLLING_KINDS = ("Deployment", "Rollout", "StatefulSet", "DaemonSet")
 
 
@@ -30,12 +35,12 @@ def scale(sandbox: Sandbox, step: Scale) -> None:
 
 def scale_to(sandbox: Sandbox, key: WorkloadKey, replicas: int) -> None:
     controller = sandbox.watch(key).controller
-    owner = controller.known_owner()
+    owner, had = controller.known_owner(), controller.size
     if isinstance(owner, Job):
         owner = replace(owner, spec=replace(owner.spec, parallelism=replicas))
     else:
-        owner = with_replicas(sandbox, controller, owner, replicas)
-    had = controller.size
+        owner = replace(owner, spec=replace(owner.spec, replicas=replicas))
+        expect_replicas(sandbox, controller, replicas)
     controller.update(owner, revised=False)
     if had > controller.wanted:
         sandbox.note(
@@ -43,14 +48,22 @@ def scale_to(sandbox: Sandbox, key: WorkloadKey, replicas: int) -> None:
         )
 
 
-def with_replicas(
-    sandbox: Sandbox, controller: WorkloadController, owner: Owner, replicas: int
-) -> Owner:
-    """Within the bounds of its HPA. Raises InputError."""
-    replicas = autoscaled(sandbox, controller.key, replicas, controller.size)
+def expect_replicas(sandbox: Sandbox, controller: WorkloadController, replicas: int) -> None:
+    """Call it before the workload is given that many. Raises InputError."""
     if replicas > MAX_REPLICAS:
         raise InputError(f"{controller.key.title} asks for more than {MAX_REPLICAS:,} pods")
-    return replace(owner, spec=replace(owner.spec, replicas=replicas))
+    if 0 < replicas < controller.size:
+        doubt_unread_hpas(sandbox, controller.key)
+    if hpa_of(sandbox.state, controller.key):
+        # An HPA looks every 15 seconds, so the workload's own controller acts first.
+        delay = timedelta(milliseconds=sandbox.in_any_order(list(_HPA_DELAYS_MILLISECONDS))[0])
+        sandbox.at(sandbox.now + delay, partial(autoscale, sandbox, controller))
+
+
+def autoscale(sandbox: Sandbox, controller: WorkloadController) -> None:
+    wanted = controller.known_owner().spec.replicas
+    if (bounded := autoscaled(sandbox, controller.key, wanted)) != wanted:
+        scale_to(sandbox, controller.key, bounded)
 
 
 def set_requests(sandbox: Sandbox, step: SetRequests) -> None:

@@ -136,6 +136,15 @@ def test_the_deletion_cost_comes_before_crowding():
     assert pods_after([*TWO, *pods], scale("web", 2)).keys() == {"web-1", "web-2"}
 
 
+@pytest.mark.parametrize(("created", "kept"), [("11:59:59", "web-1"), ("10:00:01", "web-2")])
+def test_the_younger_pod_goes_unless_they_are_about_as_old(created, kept):
+    def made(name, time):
+        return member(name, "n1", meta={"creationTimestamp": f"2025-06-01T{time}Z"})
+
+    pods = made("web-1", "10:00:00"), made("web-2", created)
+    assert list(pods_after([N1, *pods], scale("web", 1))) == [kept]
+
+
 def test_a_selector_cannot_be_changed():
     changed = web()
     changed["spec"]["selector"] = {"matchLabels": {"app": "web", "tier": "front"}}

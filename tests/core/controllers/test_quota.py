@@ -101,6 +101,24 @@ def test_a_full_quota_has_no_room_for_the_surge():
     assert ending(cluster, applying(in_turn)) == ("completes", 2, 0, 0)
 
 
+@pytest.mark.parametrize(
+    ("replicas", "spec", "expected", "words"),
+    [
+        (1, {}, ("completes", 1, 0, 0), ""),
+        (2, {}, ("completes", 2, 0, 0), "may pause for up to 17 minutes"),
+        (4, {}, ("stalls", 2, 1, 0), "past its progress deadline"),
+        (4, {"progressDeadlineSeconds": 1800}, ("completes", 4, 0, 0), "may pause"),
+        (4, rolling(maxSurge=0, maxUnavailable=1), ("completes", 4, 0, 0), ""),
+    ],
+)
+def test_a_replica_set_that_is_refused_again_and_again_backs_off(replicas, spec, expected, words):
+    spec = rolling(maxSurge=1, maxUnavailable=1) | spec
+    cluster = running(BIG, quota(pods=replicas), workload("web", replicas, spec=spec))
+    step = applying(workload("web", replicas, "2", spec=spec))
+    why = outcome(cluster, step).rollouts[0].why
+    assert (ending(cluster, step), words in why, bool(why)) == (expected, True, bool(words))
+
+
 def test_a_higher_quota_lets_a_stalled_rollout_go_on():
     cluster = running(BIG, quota(pods=2), workload("web", 2))
     stalled = served(rehearsed(cluster, applying(workload("web", 2, "2"))))

@@ -33,7 +33,7 @@ def test_a_rollout_that_can_break_its_spread_says_so_and_passes():
         rules = [spread(topologyKey=ZONE, labelSelector=app("web"), **rule)]
         return workload("web", 2, cpu, topologySpreadConstraints=rules)
 
-    cluster = running(*TWO, node("n3", zone="a"), web("100m"))
+    cluster = running(*TWO, node("n3", zone="b"), web("100m"))
     found = rehearsal(cluster, applying(web("101m")))
     assert (found.outcome.ok, found.outcome.orders.skewed > 0) == (True, True)
     assert "although its maxSkew by zone is 1." in found.verdict
