@@ -1,23 +1,18 @@
-"""Line charts, laid out in percent of the plot, so that they fit any width and text stays sharp."""
+"""A replay's line charts."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from kscheduler_ui.runs.plots import MAX_INTERVALS, Tick, value_axis
 from scheduler_core.analysis.replay import Replay
 from scheduler_core.analysis.replay.metrics import TimeSeries
 from scheduler_core.model.text import time_unit
 
-_MAX_STEPS = 4
 _DAY = 86400
 _TIME_STEPS = (1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, _DAY)
 _UNIT_NAMES = {"d": "days", "h": "hours", "min": "minutes", "s": "seconds"}
-
-
-class Tick(NamedTuple):
-    at: str
-    label: str
 
 
 class Chart(NamedTuple):
@@ -58,7 +53,7 @@ def time_ticks(start: datetime, end: datetime) -> list[Tick]:
     first, length = start.timestamp(), (end - start).total_seconds()
     if not length:
         return []
-    least = length / _MAX_STEPS
+    least = length / MAX_INTERVALS
     step = next((step for step in _TIME_STEPS if step >= least), _DAY * math.ceil(least / _DAY))
     ticks = []
     for seconds in range(math.ceil(first / step) * step, int(first + length) + 1, step):
@@ -70,20 +65,12 @@ def time_ticks(start: datetime, end: datetime) -> list[Tick]:
 
 
 def _chart(title: str, unit: str, values: Mapping[str, Sequence[float]]) -> Chart:
-    highest = max(1, *map(max, values.values()))
-    step = _round_step(highest / _MAX_STEPS)
-    top = step * math.ceil(highest / step)
-    ticks = [Tick(f"{100 - 100 * n / top:.2f}", f"{n:,}") for n in range(0, top + 1, step)]
+    top, ticks = value_axis(max(map(max, values.values())))
     summary = "; ".join(
         f"{name}: highest {max(line):,.0f}, last {line[-1]:,.0f}" for name, line in values.items()
     )
     lines = {name: _points(values[name], top) for name in reversed(list(values))}
     return Chart(title, unit, ticks, lines, summary)
-
-
-def _round_step(least: float) -> int:
-    scale = 10 ** max(math.floor(math.log10(least)), 0)
-    return int(next(scale * digit for digit in (1, 2, 5, 10) if scale * digit >= least))
 
 
 def _points(line: Sequence[float], top: int) -> str:

@@ -1,8 +1,18 @@
+from typing import NamedTuple
+
 from django.db import models
 
 from kscheduler_ui.clusters.models import Cluster, Configuration
 
 RESULT_VERSION = 1
+
+
+class Look(NamedTuple):
+    """How a page shows a run's state or answer."""
+
+    tone: str
+    icon: str
+    word: str = ""
 
 
 class Run(models.Model):
@@ -40,6 +50,8 @@ class Run(models.Model):
     verdict = models.TextField(blank=True)
     """Or, if it failed, why."""
     ok = models.BooleanField(null=True)
+    judged = models.BooleanField(default=True, db_default=True)
+    """False if it is not `ok` only because something could not be judged."""
 
     class Meta:
         indexes = [models.Index(fields=["state"]), models.Index(fields=["cluster", "subject"])]
@@ -52,6 +64,17 @@ class Run(models.Model):
         return self.state in OPEN
 
     @property
+    def look(self) -> Look:
+        if self.state != Run.State.DONE:
+            return _LOOKS.get(self.state, Look("neutral", "clock"))
+        if not self.judged:
+            return Look("unjudged", "question", "Not judged")
+        # The other kinds answer questions, where bad news is not a failed check.
+        if self.kind != "scenario":
+            return Look("good", "check") if self.ok else Look("warn", "alert")
+        return Look("good", "check", "Passes") if self.ok else Look("bad", "alert", "Fails")
+
+    @property
     def percent(self) -> int:
         return 100 * self.done // self.total if self.total else 0
 
@@ -61,6 +84,10 @@ class Run(models.Model):
 
 
 OPEN = (Run.State.QUEUED, Run.State.RUNNING, Run.State.SPLIT)
+_LOOKS: dict[str, Look] = {
+    Run.State.FAILED: Look("bad", "alert"),
+    Run.State.CANCELLED: Look("neutral", "stop"),
+}
 
 
 class RunResult(models.Model):
@@ -94,6 +121,8 @@ class RunTrace(models.Model):
     trace = models.BinaryField()
     absent_nodes = models.BinaryField(default=b"")
     """One bit for each node of the run's history, set if it did not exist at the attempt."""
+    replaced_uid = models.TextField(null=True, db_default=None)  # noqa: DJ001, a UID may be empty
+    """That of the cluster's pod which the simulated one replaces, if it does."""
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "attempt"], name="one_run_trace")]

@@ -65,6 +65,8 @@ class RunOutput:
     """Whatever msgspec can write as JSON. It is the export, and the API's `result`."""
     rows: Sequence[Model] = ()
     """Further rows to store with it."""
+    judged: bool = True
+    """False if nothing failed, but something could not be judged: the command's exit code 3."""
 
 
 class RunType(ABC):

@@ -130,9 +130,9 @@ class _RunAttempt:
         with transaction.atomic():
             # Of parts that end together, one after the other looks whether any is left.
             whole = Run.objects.select_for_update().filter(pk=run.parent_id or run.pk).first()
-            facts = {"verdict": output.verdict, "ok": output.ok, "finished": Now()}
+            facts = {"verdict": output.verdict, "ok": output.ok, "judged": output.judged}
             if whole is None or not self._owned_row().update(
-                state=Run.State.DONE, touched=Now(), **facts
+                state=Run.State.DONE, touched=Now(), finished=Now(), **facts
             ):
                 raise _AbandonedError
             RunResult.objects.create(run=run, data=data)

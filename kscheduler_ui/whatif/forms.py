@@ -13,6 +13,10 @@ from kscheduler_ui.runs.forms import SchedulerForm
 from kscheduler_ui.runs.storable import storable_manifests
 from scheduler_core import InputError
 from scheduler_core.model.decoding import convert
+from scheduler_core.model.errors import located
+from scheduler_core.model.meta import Manifest
+from scheduler_core.model.selector_syntax import parse_selector
+from scheduler_core.simulate.manifests import applied_model, flattened
 from scheduler_core.simulate.node_steps import parse_taint, select
 from scheduler_core.simulate.scenario import (
     MAX_NEW_NODES,
@@ -28,20 +32,34 @@ from scheduler_core.simulate.steps import describe
 from scheduler_core.simulate.workloads import find_workload
 from scheduler_core.snapshot import parse_documents
 
-_NODES = ("nodes", "zone", "pool")
+_NODES = ("nodes", "zone", "pool", "selector")
+_NEW_TYPE = ("instance_type", "node_cpu", "node_memory", "architecture", "multi_arch")
+_CAMEL_CASE = {"instance_type": "instanceType", "multi_arch": "multiArch"}
 ACTIONS = {
     "drain": ("Drain nodes", _NODES),
     "loseZone": ("Lose a zone", ("zone",)),
     "loseNodes": ("Lose nodes", _NODES),
     "removeNodes": ("Remove nodes", _NODES),
     "addNodes": ("Add nodes", ("pool", "like", "zone", "count")),
+    "replacePool": ("Replace a pool", ("pool", "surge", *_NEW_TYPE)),
     "cordon": ("Cordon", _NODES),
     "uncordon": ("Uncordon", _NODES),
     "label": ("Change labels", (*_NODES, "labels")),
     "taint": ("Change taints", (*_NODES, "taints")),
     "scale": ("Scale", ("workload", "replicas")),
     "setRequests": ("Change requests", ("workload", "cpu", "memory", "container")),
-    "apply": ("Apply manifests", ("manifests",)),
+    "apply": ("Apply manifests", ("manifests", "namespace")),
+}
+HINTS = {
+    "drain": "Evicts the pods as fast as PDBs allow. A node must match every field that you fill.",
+    "replacePool": (
+        "Adds as many new nodes as the surge, drains and removes as many old ones, and repeats. "
+        "An instance type that no node has yet needs its allocatable CPU and memory."
+    ),
+    "apply": (
+        "Each workload rolls out by its own strategy. Paste YAML or JSON, such as the output of "
+        "helm template. No env value and no Secret is stored."
+    ),
 }
 _MAX_SUGGESTIONS = 300
 
@@ -61,6 +79,13 @@ class StepForm(forms.Form):
     pool = forms.CharField(required=False, widget=forms.Select)
     like = _text("a node's name", "Or a copy of", list="node-names")
     zone = forms.CharField(required=False, widget=forms.Select)
+    selector = _text("disk=ssd,tier!=db", "Label selector")
+    surge = forms.IntegerField(required=False, initial=1, min_value=0, max_value=MAX_NEW_NODES)
+    instance_type = _text("the same", "Instance type")
+    node_cpu = _text("as its type has", "Allocatable CPU")
+    node_memory = _text("as its type has", "Allocatable memory")
+    architecture = _text("the same")
+    multi_arch = forms.BooleanField(label="Images are multi-arch", required=False)
     count = forms.IntegerField(required=False, initial=1, min_value=1, max_value=MAX_NEW_NODES)
     labels = _text("key=value to set, key- to remove")
     taints = _text("key=value:NoSchedule to add, key- to remove")
@@ -72,6 +97,7 @@ class StepForm(forms.Form):
     manifests = forms.CharField(
         required=False, strip=False, widget=forms.Textarea({"rows": 10, "spellcheck": "false"})
     )
+    namespace = _text("default", "Default namespace")
 
     def __init__(self, at: ClusterAt, *data: Any, first: bool = True, **options: Any) -> None:
         """Only a `first` step is checked against the cluster, as later ones may name new things."""
@@ -115,13 +141,25 @@ def _value(action: str, given: dict[str, Any]) -> Any:
         return _needed(given, "zone", "Choose the zone.")
     if action == "apply":
         text = _needed(given, "manifests", "Paste the manifests.")
-        return storable_manifests(parse_documents(text.encode(), "Manifests"))
+        documents = parse_documents(text.encode(), "Manifests")
+        manifests = flattened([each for each in documents if each is not None])
+        if not manifests:
+            raise InputError("Paste the manifests.")
+        return storable_manifests([_in_namespace(m, given.get("namespace")) for m in manifests])
+    if "selector" in given:
+        with located(field="selector"):
+            parse_selector(given["selector"])
     if "nodes" in given:
         given["nodes"] = _words(given["nodes"])
     if "nodes" in ACTIONS[action][1] and not given.keys() & set(_NODES):
-        raise InputError("Name the nodes, or choose a pool or a zone.")
+        raise InputError("Name the nodes, choose a pool or a zone, or give a selector.")
     if action == "addNodes" and not given.keys() & {"pool", "like"}:
         raise InputError("Choose a pool, or name a node to copy.")
+    if action == "replacePool":
+        given["pool"] = _needed(given, "pool", "Choose the pool.")
+        sizes = {"cpu": "node_cpu", "memory": "node_memory"}
+        given["allocatable"] = {k: given.pop(name) for k, name in sizes.items() if name in given}
+        given |= {key: given.pop(name) for name, key in _CAMEL_CASE.items() if name in given}
     if action == "label":
         added, given["remove"] = _edits(_needed(given, "labels", "Say which labels change."))
         given["set"] = dict(word.partition("=")[::2] for word in added)
@@ -134,6 +172,14 @@ def _value(action: str, given: dict[str, Any]) -> Any:
         if not given["requests"]:
             raise InputError("Give the CPU or the memory to request.")
     return given
+
+
+def _in_namespace(manifest: Manifest, namespace: str | None) -> Manifest:
+    """A kind that is not read is taken to be namespaced, as most that make pods are."""
+    model, meta = applied_model(manifest), manifest.get("metadata")
+    if not (namespace and isinstance(meta, dict)) or (model and not model.namespaced):
+        return manifest
+    return manifest | {"metadata": meta | {"namespace": meta.get("namespace") or namespace}}
 
 
 def _needed(given: dict[str, Any], name: str, otherwise: str) -> Any:
@@ -181,6 +227,7 @@ class ScenarioEditor:
             "scheduler_form": self.scheduler_form,
             "steps": describe(Scenario(steps=self.scenario.steps)),
             "changes": describe(Scenario(scheduler=self.scenario.scheduler)),
+            "hints": HINTS,
             "node_names": names[:_MAX_SUGGESTIONS],
             "workload_names": workloads[:_MAX_SUGGESTIONS],
         }

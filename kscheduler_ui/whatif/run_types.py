@@ -1,5 +1,5 @@
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import msgspec
 from django.db.models import Model
@@ -13,15 +13,19 @@ from kscheduler_ui.runs.before_after import figures, maps_of
 from kscheduler_ui.runs.models import Run, RunHistory, RunTrace
 from kscheduler_ui.runs.storable import storable_scenario
 from kscheduler_ui.runs.types import RunContext, RunOutput, RunRequest, RunType, Table
+from kscheduler_ui.whatif.rollouts import rollouts_context
 from kscheduler_ui.whatif.traces import absent_nodes, find_trace, stored_explanation, then_and_now
 from scheduler_core.history.journal import encode_journal
+from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
 from scheduler_core.simulate import Simulation
 from scheduler_core.simulate.measures import NodeUse, node_uses
 from scheduler_core.simulate.outcome import (
+    Loss,
     Outcome,
     Placement,
     Stranded,
+    Unjudged,
     table_of,
 )
 from scheduler_core.simulate.rehearsal import rehearse_on
@@ -29,6 +33,10 @@ from scheduler_core.simulate.scenario import scenario_from, to_document
 from scheduler_core.simulate.steps import describe
 from scheduler_core.simulate.verdict import by_workload
 
+T = TypeVar("T")
+K = TypeVar("K")
+
+_NEVER_ACCEPTED = ("Node", "Pod", "PodDisruptionBudget")
 _MAX_GROUPS = 30
 _MAX_SPREADS = 15
 _MAX_PREEMPTED = 30
@@ -56,7 +64,8 @@ class ScenarioRun(RunType):
             outcome.notes[:0] = at.notes(simulation.tried, "drain" if scenario.drains else None)
             maps = {"nodesBefore": node_uses(at.state), "nodesAfter": node_uses(simulation.state)}
             rows = list(_rows(ctx.run, at, simulation))
-        return RunOutput(verdict, outcome.ok, msgspec.to_builtins(outcome) | maps, rows)
+        data = msgspec.to_builtins(outcome) | {"fails": outcome.fails} | maps
+        return RunOutput(verdict, outcome.ok, data, rows, judged=outcome.ok or outcome.fails)
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         return result_page(request, run, data)
@@ -74,9 +83,15 @@ def result_page(request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
     others = Run.objects.filter(cluster=run.cluster, kind=run.kind, state=Run.State.DONE)
     asked = [step.reschedule.pod for step in scenario.steps if step.reschedule]
     own = next((p for p in fates(outcome).values() if [p.pod] == asked), None)
+    trace = find_trace(run, own.attempt) if own and own.attempt is not None else None
     return {
         "steps": describe(scenario),
         "outcome": outcome,
+        **rollouts_context(outcome.rollouts),
+        "rollouts_first": any(each.fails for each in outcome.rollouts) or not outcome.fails,
+        "doubts": list(_grouped(outcome.not_judged, acceptable_kind).items()),
+        "accepted": scenario.ignore_kinds,
+        "losses": list(_grouped(outcome.losses, _loss_key).values()),
         "troubles": [
             _trouble("would have no node", stranded),
             _trouble("would hold up the drain", outcome.blocked),
@@ -93,15 +108,31 @@ def result_page(request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         ],
         **maps_of(request, before, after, {placement.to for placement in outcome.placements}),
         "others": others.exclude(pk=run.pk).only("title").order_by("-pk")[:30],
-        "then_and_now": own
-        and own.attempt is not None
-        and then_and_now(run, own, stored_explanation(find_trace(run, own.attempt))),
+        "then_and_now": own and trace and then_and_now(trace, own, stored_explanation(trace)),
     }
 
 
 def fates(outcome: Outcome) -> dict[str, Placement | Stranded]:
     pods: list[Placement | Stranded] = [*outcome.placements, *outcome.unschedulable]
     return {pod.pod: pod for pod in (*pods, *outcome.lost, *outcome.blocked)}
+
+
+def acceptable_kind(doubt: Unjudged) -> str:
+    """The kind that `ignoreKinds` needs to accept it. Empty if that would not help."""
+    parts = doubt.object.split("/")
+    kind = parts[len(parts) > 2]
+    return kind if kind.isalnum() and kind not in _NEVER_ACCEPTED else ""
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def _loss_key(loss: Loss) -> tuple[str, ...]:
+    return loss.pod.partition("/")[0], loss.workload, loss.kind, loss.what
 
 
 def _moves_first(placement: Placement) -> tuple[bool, bool]:
@@ -134,10 +165,12 @@ def _rows(run: Run, at: ClusterAt, simulation: Simulation) -> Iterator[Model]:
         journal=encode_journal((at.now, change) for change in simulation.journal),
     )
     for key, attempt in simulation.last_attempts.items():
+        real, uid = at.state.objects.get(Pod, key), simulation.pod(key).metadata.uid
         yield RunTrace(
             run=run,
             attempt=attempt,
             context=msgspec.to_builtins(simulation.context(key)),
             trace=traces[attempt].data,
             absent_nodes=absent[id(traces[attempt].nodes)],
+            replaced_uid=real.metadata.uid if real and real.metadata.uid != uid else None,
         )

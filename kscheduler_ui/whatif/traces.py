@@ -83,9 +83,11 @@ class ThenAndNow:
     """For each plugin whose points moved, each of those nodes' then and now."""
 
 
-def then_and_now(run: Run, pod: Placement | Stranded, now: Explanation) -> ThenAndNow:
-    attempts = store.attempts_of(run.cluster, pod.pod, run.revision)
-    stored = attempts.filter(uid=now.decision.pod_uid, node=pod.source or "").first()
+def then_and_now(trace: RunTrace, pod: Placement | Stranded, now: Explanation) -> ThenAndNow:
+    attempts = store.attempts_of(trace.run.cluster, pod.pod, trace.run.revision)
+    stored = attempts.filter(
+        uid=trace.replaced_uid or now.decision.pod_uid, node=pod.source or ""
+    ).first()
     left = pod.source if pod.source in now.row and pod.source != now.decision.node else None
     old_node = now.why_not(left) if left else ""
     if stored is None:

@@ -6,5 +6,6 @@ urlpatterns = [
     path("scenario/", views.scenario, name="scenario"),
     path("reschedule/", views.reschedule, name="reschedule"),
     path("runs/<int:pk>/traces/<int:attempt>/", views.trace, name="run-trace"),
+    path("runs/<int:pk>/accept/", views.accept_kind, name="accept-kind"),
     path("runs/<int:pk>/compare/", views.compare, name="compare-runs"),
 ]

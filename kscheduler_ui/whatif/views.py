@@ -20,6 +20,7 @@ from kscheduler_ui.whatif.forms import ScenarioEditor
 from kscheduler_ui.whatif.run_types import fates
 from kscheduler_ui.whatif.traces import then_and_now
 from scheduler_core import InputError
+from scheduler_core.model.text import listed
 from scheduler_core.simulate.outcome import Outcome, Placement, Stranded
 from scheduler_core.simulate.scenario import Scenario, scenario_from, to_document
 
@@ -47,20 +48,30 @@ def reschedule(request: HttpRequest, scope: Scope) -> HttpResponse:
     return start_or_explain(request, scope, "scenario", asked)
 
 
+@cluster_view("POST", role=Role.OPERATOR)
+def accept_kind(request: HttpRequest, scope: Scope, pk: int) -> HttpResponse:
+    """Runs the scenario again, with one more kind that may go unjudged."""
+    asked = _find(scope, pk).request
+    kinds = dict.fromkeys([*asked.get("ignoreKinds", ()), request.POST.get("kind", "")])
+    return start_or_explain(request, scope, "scenario", asked | {"ignoreKinds": list(kinds)})
+
+
 @cluster_view()
 def trace(request: HttpRequest, scope: Scope, pk: int, attempt: int) -> HttpResponse:
     run = _find(scope, pk)
-    plain = traces.stored_explanation(traces.find_trace(run, attempt))
-    key = plain.decision.pod
-    pod = fates(_outcome(run)).get(key)
+    stored = traces.find_trace(run, attempt)
+    plain = traces.stored_explanation(stored)
+    # A replacement's fate is listed under the name of the pod that it replaces.
+    pod = next((each for each in fates(_outcome(run)).values() if each.attempt == attempt), None)
     context: dict[str, Any] = {
         "scope": Scope(run.cluster, run.revision),
         "run": run,
-        "key": key,
+        "key": plain.decision.pod,
+        "replaced": stored.replaced_uid is not None and pod,
         "permalink": request.path,
         "lazy": True,
         "historic": True,
-        "then_and_now": pod and pod.source and then_and_now(run, pod, plain),
+        "then_and_now": pod and pod.source and then_and_now(stored, pod, plain),
         "page": DecisionPage(plain, request.GET),
     }
     if not request.GET:
@@ -87,6 +98,10 @@ def compare(request: HttpRequest, scope: Scope, pk: int) -> HttpResponse:
         "runs": runs,
         "figures": figures(*(outcome.after for outcome in outcomes)),
         "outcomes": outcomes,
+        "stalled": [
+            listed(each.name for each in outcome.rollouts if each.outcome == "stalls")
+            for outcome in outcomes
+        ],
         "page": page_of(request, differing),
     }
     return render(request, "whatif/compare.html", context)

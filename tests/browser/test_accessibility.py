@@ -13,7 +13,7 @@ from tests.support.dashboard.site import routes
 
 REDIRECTS = {
     *("home", "api-home", "sign-out", "revoke-token", "set-following", "save-moment", "untick"),
-    *("stop-application", "cancel-run", "run-again", "reschedule", "find-fixes"),
+    *("stop-application", "cancel-run", "run-again", "reschedule", "accept-kind", "find-fixes"),
 }
 DOWNLOADS = {"download", "run-json", "run-csv", "audit-csv"}
 

@@ -33,6 +33,7 @@ RULES = {
         "GET": "upload delete-snapshot capacity replay delete-run scenario",
         "POST": """upload delete-snapshot capacity find-fixes save-moment rebalance untick
             stop-application replay cancel-run run-again delete-run ask-usage scenario reschedule
+            accept-kind
             api:upload_snapshot api:start_run api:cancel_run""",
         "DELETE": "api:delete_snapshot api:delete_run",
     },
