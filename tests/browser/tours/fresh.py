@@ -13,8 +13,9 @@ from playwright.sync_api import expect
 from kscheduler_ui.common.service_monitor import DATABASE_DOWN
 from tests.browser.tours import follow, press, run, tour, visit, visits
 from tests.support.build import node, pod
+from tests.support.builders.what_if import apart, budget, daemon, member, workload
 from tests.support.dashboard.server import manage, serving, sign_in
-from tests.support.manifests import listing
+from tests.support.manifests import listing, manifest
 
 
 class Fresh(NamedTuple):
@@ -137,6 +138,49 @@ def empty_clusters(page, fresh):
     yield "deleting a snapshot"
 
 
+@tour()
+def rollouts(page, fresh):
+    fresh.sign_in(page)
+    nodes = [node(f"n{n}", labels={"pool": "general"}) for n in (1, 2)]
+    pods = [member(f"web-{n}", f"n{n}", affinity=apart("web")) for n in (1, 2)]
+    cache = member("cache-1", "n1", volumes=[{"name": "scratch", "emptyDir": {}}])
+    idle, held = workload("idle", 0), budget("web", minAvailable=2)
+    at = _upload(page, fresh, "prod", *nodes, *pods, cache, daemon("n1"), daemon("n2"), idle, held)
+
+    def paste(*manifests):
+        visit(page, f"{at}scenario/?action=apply")
+        page.get_by_label("Manifests", exact=True).fill(json.dumps(listing(*manifests)))
+
+    stalling = workload("web", 2, cpu="2", affinity=apart("web"))
+    paste(stalling, workload("agent", cpu="9", kind="DaemonSet"), workload("api", 1, "0"), idle)
+    yield "pasted manifests"
+    run(page, "Run the rehearsal")
+    expect(page.locator(".stall text").first).to_be_visible()
+    yield "rollouts that stall"
+
+    paste(manifest("db.example/v1", "Cluster", "main", spec={"instances": 3}))
+    run(page, "Run the rehearsal")
+    expect(page.get_by_label("Verdict")).to_contain_text("Not judged.")
+    yield "a run that is not judged"
+    run(page, "Accept Cluster")
+    expect(page.get_by_label("Verdict")).to_contain_text("Passes.")
+    yield "an accepted kind"
+
+    visit(page, f"{at}scenario/")
+    page.get_by_label("Replace a pool").check()
+    page.get_by_label("Pool", exact=True).select_option("general")
+    page.get_by_label("Surge").fill("0")
+    yield "a pool to replace"
+    run(page, "Run the rehearsal")
+    expect(page.locator(".pool")).to_contain_text("Stalls at n1")
+    yield "a replacement that stalls"
+    page.locator(".moves tbody a").first.click()
+    expect(page.get_by_text("This simulated pod replaces")).to_be_visible()
+    expect(page.locator("#facts section")).to_be_visible()
+    yield "a replacement's trace"
+    yield from visits(page, at, "runs/")
+
+
 @tour("replay-range")
 def errors(page, fresh):
     fresh.sign_in(page)
@@ -193,4 +237,4 @@ def loading(page, fresh):
     yield "a large cluster"
 
 
-TOURS = [first_visit, administering, empty_clusters, errors, loading]
+TOURS = [first_visit, administering, empty_clusters, rollouts, errors, loading]

@@ -6,10 +6,11 @@ import yaml
 from kscheduler_ui.clusters.models import Checkpoint
 from kscheduler_ui.runs.models import Run
 from tests.support.build import node, owned_by, pod
+from tests.support.builders.what_if import workload
 from tests.support.dashboard.pages import config_file, stored, text
 from tests.support.dashboard.running import Running
 from tests.support.dashboard.runs import finished
-from tests.support.manifests import container, manifest
+from tests.support.manifests import container, manifest, priority_class
 
 FORM = "/clusters/prod/scenario/"
 WEB = owned_by("ReplicaSet", "web")
@@ -35,6 +36,13 @@ STEPS = {
     "loseZone": ({"zone": "b"}, "b"),
     "loseNodes": ({"pool": "p", "zone": "a"}, {"zone": "a", "pool": "p"}),
     "addNodes": ({"pool": "p", "count": "2"}, {"count": 2, "pool": "p"}),
+    "cordon": ({"selector": "pool in (p),!x"}, {"selector": "pool in (p),!x"}),
+    "replacePool": (
+        {"pool": "p", "surge": "0", "instance_type": "big", "architecture": "arm64"}
+        | {"node_cpu": "8", "node_memory": "16Gi", "multi_arch": "on"},
+        {"pool": "p", "surge": 0, "instanceType": "big", "architecture": "arm64"}
+        | {"multiArch": True, "allocatable": {"cpu": "8", "memory": "16Gi"}},
+    ),
     "label": (
         {"nodes": "a1", "labels": "x=1 pool-"},
         {"nodes": ["a1"], "set": {"x": "1"}, "remove": ["pool"]},
@@ -63,6 +71,10 @@ def test_the_form_makes_each_step(prod, operator, action):
     [
         ({"action": "drain"}, "Name the nodes"),
         ({"action": "drain", "nodes": "a2"}, "there is no node a2"),
+        ({"action": "drain", "selector": "pool=q"}, "no node has these labels"),
+        ({"action": "drain", "selector": "pool in p"}, "selector: "),
+        ({"action": "replacePool"}, "Choose the pool"),
+        ({"action": "apply", "manifests": "# nothing"}, "Paste the manifests"),
         ({"action": "taint", "nodes": "a1", "taints": "x"}, "is not a taint"),
         ({"action": "scale", "workload": "wbe", "replicas": 1}, "did you mean default/web"),
         ({"action": "setRequests", "workload": "web", "cpu": "lots"}, "requests.cpu"),
@@ -76,6 +88,19 @@ def test_a_slip_is_named_and_nothing_typed_is_lost(prod, operator, fields, said)
     assert said in text(response, 400)
     assert all(str(value).encode() in response.content for value in fields.values())
     assert not Run.objects.exists()
+
+
+def test_the_default_namespace_goes_to_what_has_none_and_can_have_one(prod, operator):
+    manifests = [
+        workload("a", 1),
+        workload("b", 1) | {"metadata": {"name": "b", "namespace": "own"}},
+        manifest("db.example/v1", "Cluster", "c", spec={"instances": 1}),
+        priority_class("high", 9),
+    ]
+    pasted = yaml.safe_dump_all(manifests)
+    run = rehearse(operator, action="apply", manifests=pasted, namespace="shop").context["run"]
+    applied = run.request["steps"][0]["apply"]
+    assert [each["metadata"].get("namespace") for each in applied] == ["shop", "own", "shop", None]
 
 
 def test_steps_add_up_in_the_yaml_and_can_be_removed(prod, operator):
