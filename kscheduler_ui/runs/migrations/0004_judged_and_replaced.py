@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("runs", "0002_trace_absent_nodes"),
+        ("runs", "0003_unknown_digests"),
     ]
 
     operations = [
