@@ -75,7 +75,7 @@ class StepForm(forms.Form):
     action = forms.ChoiceField(
         required=False, choices=[(name, title) for name, (title, _) in ACTIONS.items()]
     )
-    nodes = _text("names, separated by spaces", list="node-names")
+    nodes = _text("one or more names", list="node-names")
     pool = forms.CharField(required=False, widget=forms.Select)
     like = _text("a node's name", "Or a copy of", list="node-names")
     zone = forms.CharField(required=False, widget=forms.Select)

@@ -33,8 +33,8 @@ class Status(NamedTuple):
 
 _STALLS = Status(0, "bad", "alert", "Stalls")
 _NOT_JUDGED = Status(1, "unjudged", "question", "Not judged")
-_SKEWED = Status(2, "warn", "alert", "Breaks its spread")
-_CAPPED = Status(3, "warn", "alert", "HPA's maximum would not fit")
+_SKEWED = Status(2, "warn", "alert", "Completes, but breaks its spread")
+_CAPPED = Status(3, "warn", "alert", "Completes, but its HPA's maximum would not fit")
 _STALLED_BEFORE = Status(4, "warn", "alert", "Lacks pods, as before")
 _HELD = Status(5, "", "pause", "Held back")
 _COMPLETES = Status(6, "good", "check", "Completes")
@@ -64,6 +64,11 @@ class ShownRollout:
     @property
     def kind(self) -> str:
         return self.result.workload.split("/")[1]
+
+    @property
+    def replaces_pods(self) -> bool:
+        """If not, all its pods have one template, and none is "new"."""
+        return self.result.revised or any(step.old for step in self.result.timeline)
 
     @property
     def chart(self) -> StepChart:

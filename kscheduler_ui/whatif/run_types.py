@@ -29,7 +29,7 @@ from scheduler_core.simulate.outcome import (
     table_of,
 )
 from scheduler_core.simulate.rehearsal import rehearse_on
-from scheduler_core.simulate.scenario import scenario_from, to_document
+from scheduler_core.simulate.scenario import Scenario, scenario_from, to_document
 from scheduler_core.simulate.steps import describe
 from scheduler_core.simulate.verdict import by_workload
 
@@ -52,7 +52,7 @@ class ScenarioRun(RunType):
 
     def title(self, request: RunRequest) -> str:
         scenario = scenario_from(request)
-        return scenario.name or listed(describe(scenario)) or "schedule the Pending pods"
+        return scenario.name or listed(_phrases(scenario)) or "schedule the Pending pods"
 
     def work(self, ctx: RunContext) -> RunOutput:
         scenario = scenario_from(ctx.request)
@@ -93,8 +93,8 @@ def result_page(request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         "accepted": scenario.ignore_kinds,
         "losses": list(_grouped(outcome.losses, _loss_key).values()),
         "troubles": [
-            _trouble("would have no node", stranded),
             _trouble("would hold up the drain", outcome.blocked),
+            _trouble("would have no node", stranded),
             _trouble("would be lost", outcome.lost),
         ],
         "pending": _trouble("would stay Pending, as before", pending),
@@ -122,6 +122,16 @@ def acceptable_kind(doubt: Unjudged) -> str:
     parts = doubt.object.split("/")
     kind = parts[len(parts) > 2]
     return kind if kind.isalnum() and kind not in _NEVER_ACCEPTED else ""
+
+
+def _phrases(scenario: Scenario) -> list[str]:
+    """With the names of what is applied, or all such runs would have one title."""
+    phrases = describe(scenario)
+    for index, step in enumerate(scenario.steps):
+        names = (each.get("metadata", {}).get("name") for each in step.apply or ())
+        if named := listed(dict.fromkeys(filter(None, names)), 2):
+            phrases[index] += f" ({named})"
+    return phrases
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

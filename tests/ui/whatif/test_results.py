@@ -10,7 +10,8 @@ from kscheduler_ui.runs.lifecycle import result_of
 from kscheduler_ui.runs.models import Run, RunResult
 from kscheduler_ui.whatif.rollouts import step_chart
 from scheduler_core.simulate.rollouts import RolloutFix, RolloutResult, RolloutStep
-from tests.support.build import ZONE, node
+from tests.support.build import ZONE, node, pod
+from tests.support.builders.explain import owned_by
 from tests.support.builders.what_if import (
     TWO,
     apart,
@@ -35,7 +36,7 @@ POOL = [node(f"n{n}", labels={"pool": "p"}) for n in (1, 2, 3)]
 
 
 def rehearsed(cluster, *steps):
-    return run_of(stored(*cluster), "scenario", {"steps": steps})
+    return run_of(stored(*cluster).cluster, "scenario", {"steps": steps})
 
 
 def address(run):
@@ -60,6 +61,7 @@ def test_a_stall_comes_first_with_its_reason_and_its_steps(shown):
     assert "Stalls 0 of 2 updated, 2 old, 1 Pending What holds it: the old revision's" in page
     assert "Available of 2 0 2 0 0 2 1, stalls here 2 0 1 2" in page
     assert page.count("Stalls here") == 1
+    assert response.context["run"].title == "apply 2 manifests (api and web)"
 
 
 def test_the_chart_stacks_the_pods_and_ends_at_the_stall():
@@ -81,7 +83,7 @@ def test_unchanged_workloads_are_one_folded_list(shown):
     idle = [workload(f"idle{n}", 0) for n in range(40)]
     response = shown([*TWO, *idle], {"apply": [*idle, workload("api", 1)]})
     assert cards(response) == [("default/api", True)]
-    assert "40 workloads would not change" in text(response)
+    assert "40 workloads would need no rollout" in text(response)
 
 
 def test_fixes_are_shown_as_text_that_can_be_copied(viewer):
@@ -99,9 +101,10 @@ def test_fixes_are_shown_as_text_that_can_be_copied(viewer):
 def test_a_broken_spread_says_how_often_it_came(shown):
     rule = {"topologySpreadConstraints": [spread(topologyKey=ZONE, labelSelector=app("web"))]}
     pods = [member(f"web-{n}", f"n{n}", **rule) for n in (1, 2)]
-    response = shown([*TWO, *pods], {"apply": [workload("web", 2, cpu="500m", **rule)]})
+    nodes = node("n1", zone="a", cpu="16"), node("n2", zone="b")
+    response = shown([*nodes, *pods], {"apply": [workload("web", 2, cpu="500m", **rule)]})
     orders, page = response.context["outcome"].orders, text(response)
-    assert "Breaks its spread 2 of 2 updated Spread: it ends with 2 pods in" in page
+    assert "breaks its spread 2 of 2 updated Spread: it ends with 2 pods in" in page
     assert f"{orders.tried} orders were tried. It failed in none." in page
     assert f"A spread broke in {orders.skewed}, and this page shows one" in page
 
@@ -125,7 +128,7 @@ def test_an_hpas_headroom(shown, most, said):
 
 def test_a_pool_replacement_says_where_it_stalls_and_what_is_lost(shown):
     scratch = member("cache-1", "n1", volumes=[{"name": "scratch", "emptyDir": {}}])
-    job = member("sum-1", "n1", kind="Job", status={"phase": "Running"})
+    job = pod("sum-1", on="n1", meta=owned_by("Job", "sum", "batch/v1"))
     cluster = [*POOL, scratch, job, member("web-1", "n2"), budget("web", minAvailable=1)]
     page = text(shown(cluster, {"replacePool": {"pool": "p"}}))
     assert "Stalls at n2 1 of 3 nodes would be replaced. Why: default/web-1 cannot be" in page
@@ -134,7 +137,7 @@ def test_a_pool_replacement_says_where_it_stalls_and_what_is_lost(shown):
 
 
 def test_passing_failing_and_not_judged_look_different(viewer):
-    cluster, looks = stored(*ONE_EACH), []
+    cluster, looks = stored(*ONE_EACH).cluster, []
     for manifests in ([workload("api", 1)], [STALLING, DATABASE], [DATABASE]):
         run = run_of(cluster, "scenario", {"steps": [{"apply": manifests}]})
         page = viewer.get(address(run)).text
@@ -209,7 +212,7 @@ def test_a_replacements_trace_is_compared_with_the_decision_of_the_pod_it_replac
 
 
 def test_a_comparison_names_the_stalls(viewer):
-    cluster = stored(*ONE_EACH)
+    cluster = stored(*ONE_EACH).cluster
     stalls, passes = (
         run_of(cluster, "scenario", {"steps": [{"apply": [each]}]})
         for each in (STALLING, workload("web", 2, cpu="2", affinity=apart("other")))
