@@ -105,7 +105,9 @@ def _orders_for(first: Simulation) -> int:
     bound = any(
         hard_constraints(spec) or pod_terms(spec, True) or pod_terms(spec, False) for spec in specs
     )
-    tight = refused or sandbox.fewest_feasible <= _TIGHT
+    # More orders can turn a pass into a failure, but never the other way round.
+    stranded = any(first.origin(key).why != "pending" for key in first.unschedulable)
+    tight = (refused or sandbox.fewest_feasible <= _TIGHT) and not stranded
     # Each rival can spoil only one node, unless a rule spans a zone.
     roomy = sandbox.fewest_feasible >= rivals and not (bound or refused or sandbox.blocked)
     if not sandbox.gambled and (roomy or (rivals < 2 and not sandbox.rollouts)):

@@ -43,6 +43,10 @@ class RolloutStep(ResultStruct, frozen=True):
     pending: int
     available: int
 
+    @property
+    def pods(self) -> int:
+        return self.old + self.updated + self.pending
+
 
 class NodeGroup(ResultStruct, frozen=True):
     """The nodes on which a DaemonSet ends up alike."""

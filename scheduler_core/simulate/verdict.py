@@ -34,7 +34,7 @@ def verdict_of(scenario: Scenario, outcome: Outcome) -> str:
     subject = "this" if first.object.isalnum() else first.object.replace("/Pod/", "/")
     doubt = f"kscheduler cannot judge {subject}: {first.why}"
     doubt += f". Nor can it judge {more:,} more." if more else "."
-    return f"{judged} Also, {doubt}" if outcome.fails else doubt
+    return f"{judged} Also, {doubt}" if outcome.fails else " ".join([doubt, *_asides(outcome)])
 
 
 def _asides(outcome: Outcome) -> Iterator[str]:
@@ -62,10 +62,8 @@ def _asides(outcome: Outcome) -> Iterator[str]:
 
 
 def _of_stalls(outcome: Outcome) -> str:
-    """Empty if every stall is told well enough by its pods that have no node."""
-    stranded = {pod.reference for pod in outcome.casualties}
     failing = [each for each in outcome.rollouts if each.fails]
-    if all(each.owner in stranded and not (each.revised or each.old) for each in failing):
+    if not failing:
         return ""
     first, *others = sorted(failing, key=lambda each: not each.revised)
     wanted = counted(first.wanted, "pod")
@@ -127,7 +125,9 @@ def _of_what_was_judged(scenario: Scenario, outcome: Outcome) -> str:
         if fitting or len(casualties) > 1:
             share = f"Only {fitting:,} of" if fitting else "None of the"
             new = counted(fitting + len(casualties), "new pod")
-            return f"{share} {new} would fit{_reason(casualties, 'the rest')}."
+            return (
+                f"{share} {new} would fit{_reason(casualties, 'the rest' if fitting else 'them')}."
+            )
         return f"The new pod would not fit{_reason(casualties)}."
     return f"This would {_leave(casualties)}."
 
@@ -214,13 +214,19 @@ def _pods_phrase(pods: Sequence[Stranded | Loss]) -> str:
 
 def _movement(outcome: Outcome, *, asked_about_pending: bool = False) -> str:
     """For a scenario that strands nothing."""
+    rolled = {each.workload for each in outcome.rollouts if each.revised}
     placed = Counter(pod.origin for pod in outcome.placements)
-    moved = sum(pod.origin == "displaced" and pod.source != pod.to for pod in outcome.placements)
+    again = [pod for pod in outcome.placements if pod.origin == "displaced"]
+    updated = sum(pod.reference in rolled for pod in again)
+    moved = sum(pod.reference not in rolled and pod.source != pod.to for pod in again)
+    shrunk = sum(max(r.timeline[0].pods - r.wanted, 0) for r in outcome.rollouts if r.timeline)
     parts = [
         f"{counted(number, noun)} would {fate}"
         for number, noun, fate in (
+            (updated, "pod", "be replaced"),
+            (shrunk, "pod", "be deleted"),
             (moved, "pod", "move"),
-            (placed["displaced"] - moved, "pod", "start again on the same node"),
+            (len(again) - updated - moved, "pod", "start again on the same node"),
             (placed["new"], "new pod", "fit"),
             (len(outcome.preempted), "pod", "be preempted"),
         )

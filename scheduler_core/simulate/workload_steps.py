@@ -42,6 +42,7 @@ def scale_to(sandbox: Sandbox, key: WorkloadKey, replicas: int) -> None:
         owner = replace(owner, spec=replace(owner.spec, replicas=replicas))
         expect_replicas(sandbox, controller, replicas)
     controller.update(owner, revised=False)
+    sandbox.caught_up()
     if had > controller.wanted:
         sandbox.note(
             f"Scaling down deletes {counted(had - controller.wanted, 'pod')} of {key.title}."

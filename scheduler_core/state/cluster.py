@@ -238,6 +238,9 @@ class ClusterState:
     ) -> None:
         if old and pod == old:
             return
+        if old and pod and _has_only_started(old, pod):
+            self._pods.restate(pod)
+            return
         if old:
             self._pods.remove(key)
             self.pods_of_unknown_footprint.pop(key, None)
@@ -261,6 +264,20 @@ class ClusterState:
 
 def on_node(pod: Pod, node: str) -> Pod:
     return replace(pod, spec=replace(pod.spec, node_name=node))
+
+
+def _has_only_started(old: Pod, pod: Pod) -> bool:
+    """Whether a placed pod holds what it held. A container's status can change its requests."""
+    if pod.metadata is not old.metadata or not pod.spec.node_name or pod.spec != old.spec:
+        return False
+    return not any(
+        each.finished
+        or each.status.container_statuses
+        or each.status.init_container_statuses
+        or each.spec.unmodelled
+        or each.status.unmodelled
+        for each in (old, pod)
+    )
 
 
 def _still_unbound(assumed: Pod, update: Pod) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
+from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import CPU, MEMORY, PODS
 from scheduler_core.model.selectors import PodSelector
 from scheduler_core.state.arrays import Ints
@@ -138,6 +139,18 @@ class PlacedPods:
         self._priorities[info.priority] = self._priorities.get(info.priority, 0) + 1
         self._update_node_sums(info, +1)
         self._update_namespace_sum(info, +1)
+
+    def restate(self, pod: Pod) -> None:
+        """Takes a new status that changes no sum. It is much quicker than `remove` and `add`."""
+        info = self.table[self.table.slot_of[pod.key]].describing(pod)
+        self.table.restate(info)
+        self._by_identity.put(info.identity, info.key, info)
+        self._by_node.put(pod.spec.node_name, info.key, info)
+        for mark in info.marks:
+            self._by_mark.put(mark, info.key, info)
+        self.version = object()
+        if (row := self._nodes.row.get(pod.spec.node_name)) is not None:
+            self.stamps[row] = next(_stamps)
 
     def remove(self, key: str) -> None:
         info = self.table.remove(key)

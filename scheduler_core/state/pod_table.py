@@ -86,12 +86,11 @@ class PodTable:
             if slot == len(self._rows):
                 self._copy_columns(more=max(64, slot // 2))
         self.slot_of[info.key] = slot
-        self._infos[slot], self._keys[slot] = info, info.key
+        self._keys[slot] = info.key
         self._rows[slot] = row
         self._priorities[slot] = info.priority
         self._identities[slot] = id(info.identity)
-        start = info.pod.status.start_time
-        self._starts[slot] = start.timestamp() if start else math.inf
+        self.restate(info)
         amounts = self._amounts
         for resource, amount in info.requests.items():
             if resource in amounts:
@@ -101,6 +100,12 @@ class PodTable:
                 amounts[resource][slot] = amount
         if info.marks:
             amounts[ATTACHABLE][slot] = info.marks.get(ATTACHABLE, 0)
+
+    def restate(self, info: PodInfo) -> None:
+        """Takes what depends on a pod's status."""
+        slot, start = self.slot_of[info.key], info.pod.status.start_time
+        self._infos[slot] = info
+        self._starts[slot] = start.timestamp() if start else math.inf
 
     def remove(self, key: str) -> PodInfo | None:
         slot = self.slot_of.pop(key, None)

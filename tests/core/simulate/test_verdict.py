@@ -125,11 +125,11 @@ VERDICTS = {
         [LOSE, {"addNodes": {"like": "n2"}}],
     ),
     "3 new pods would fit.": ([N1, WEB], [scale("web", 4)]),
-    "Only 3 of 8 new pods would fit: not enough free CPU (needs 1).": (
+    "default/web would get 4 of its 9 pods: not enough free CPU (needs 1).": (
         [N1, WEB],
         [scale("web", 9)],
     ),
-    "None of the 2 new pods would fit: no match for nodeSelector fast=yes.": (
+    "default/web would get none of its 2 pods: no match for nodeSelector fast=yes.": (
         TWO,
         [{"apply": [workload("web", 2, **FAST)]}],
     ),

@@ -1,6 +1,7 @@
 """A generated cluster under random change, beside a plain dict of what it should hold."""
 
 import random
+from datetime import UTC, datetime
 from functools import cache
 
 from msgspec.structs import replace
@@ -33,6 +34,12 @@ def answer(state, pod):
         "message": decision.message,
         "preemption": decision.preemption,
     }
+
+
+def placed_pods(state):
+    table = state.pods.table
+    on_nodes = (info for name in state.nodes.names for info in state.pods.on_node(name))
+    return {info.key: (info.pod, table.starts[table.slot_of[info.key]]) for info in on_nodes}
 
 
 class Churn:
@@ -68,7 +75,14 @@ class Churn:
 
     def step(self):
         moves = [self.put, self.put, self.put, self.delete, self.assume, self.assume, self.settle]
-        self.random.choice(moves)()
+        self.random.choice([*moves, self.start])()
+
+    def start(self):
+        placed = sorted(info.key for info in self.state.pods)
+        if placed:
+            pod = self.state.objects.get(Pod, self.random.choice(placed))
+            time = datetime(2026, 1, self.random.randint(1, 28), tzinfo=UTC)
+            self.confirm(replace(pod, status=replace(pod.status, start_time=time)))
 
     def put(self):
         obj = self.draw()
@@ -121,6 +135,7 @@ class Churn:
     def check(self, probes=4):
         scratch = self.rebuilt()
         assert self.state.waiting == scratch.waiting
+        assert placed_pods(self.state) == placed_pods(scratch)
         assert self.state.nominations == scratch.nominations
         for pod in self.random.sample(self.probes, probes):
             assert answer(self.state, pod) == answer(scratch, pod), pod.key
