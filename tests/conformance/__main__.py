@@ -10,8 +10,10 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from tests.conformance.changes import command as changes
 from tests.conformance.compare import compare
 from tests.conformance.generator import THEMES, generate
+from tests.conformance.options import positive
 from tests.conformance.recorder import record
 from tests.conformance.recording import (
     COMMITTED,
@@ -39,19 +41,14 @@ class Studio(contextlib.ExitStack):
             record(self._api, generate(theme, seed, probes)).save(path)
 
 
-def _positive(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
-
-
 def _arguments(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/conformance", description=__doc__)
+    parser.epilog = "For rollouts, quotas, Jobs and drains, see: scripts/conformance changes --help"
     add = parser.add_argument
     add("--themes", nargs="+", choices=THEMES, default=list(THEMES), metavar="THEME",
         help=f"default: all of {', '.join(THEMES)}")  # fmt: skip
     add("--first-seed", type=int, help="default: a random one, which is printed")
-    add("--decisions", type=_positive, default=1500, help="stop after this many (default: 1500)")
+    add("--decisions", type=positive, default=1500, help="stop after this many (default: 1500)")
     add("--keep", type=Path, metavar="FOLDER", help="keep recordings here, and reuse those it has")
     add("--record-only", action="store_true", help="do not compare")
     add("--rerecord-committed", action="store_true", help="rewrite the test suite's recordings")
@@ -115,7 +112,7 @@ def main(argv: list[str] | None = None) -> int:
 
 if __name__ == "__main__":
     try:
-        sys.exit(main())
+        sys.exit(changes.main(sys.argv[2:]) if sys.argv[1:2] == ["changes"] else main())
     except (MissingBinaryError, BadRecordingError) as error:
         print(error, file=sys.stderr)
         sys.exit(2)

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -105,6 +106,25 @@ class Api:
         if response.status >= 400:
             raise ApiError(f"{method} {url}: {response.status} {text}", response.status)
         return text
+
+    def watch(self, url: str) -> Iterator[Object]:
+        """A collection's objects as ADDED events, then its changes, until the server is gone."""
+        listing = self.call("GET", url)
+        kind = {"apiVersion": listing["apiVersion"], "kind": listing["kind"].removesuffix("List")}
+        yield from ({"type": "ADDED", "object": kind | item} for item in listing["items"])
+        version = listing["metadata"]["resourceVersion"]
+        headers = {"Authorization": f"Bearer {self.tokens['admin']}"}
+        options = {"headers": headers, "preload_content": False, "timeout": None}
+        try:
+            while True:  # the server ends the watch of a client that falls behind
+                query = f"{self.url}{url}?watch=true&resourceVersion={version}"
+                for event in map(json.loads, self._pool.request("GET", query, **options)):
+                    if event.get("type", "ERROR") == "ERROR":
+                        raise ConnectionError(f"GET {query}: {event}")
+                    version = event["object"]["metadata"]["resourceVersion"]
+                    yield event
+        except urllib3.exceptions.HTTPError as error:
+            raise ConnectionError(f"GET {url}: {error}") from error
 
     def get(self, obj: Object) -> Object:
         """The object as the server has it now."""

@@ -21,7 +21,7 @@ from typing import Any
 
 import urllib3
 
-from tests.support.cluster.api import ADMISSION_LAG_SECONDS, Api, ApiError, Object
+from tests.support.cluster.api import ADMISSION_LAG_SECONDS, KINDS, Api, ApiError, Object
 from tests.support.waiting import eventually
 
 INSTALLED = Path(__file__).parents[3] / ".tools" / "kube" / "bin"
@@ -186,8 +186,7 @@ class ControlPlane(Api):
             else {"requestDeleteRange": {"key": _encoded(key)}}
             for key in changed
         ]
-        for start in range(0, len(writes), ETCD_TRANSACTION_SIZE):
-            self._call_etcd("txn", {"success": writes[start : start + ETCD_TRANSACTION_SIZE]})
+        self._write(writes)
         for key in now.keys() - before.keys():
             if key.startswith(API_SERVICES):
                 version, _, group = key.removeprefix(API_SERVICES).partition(".")
@@ -196,6 +195,25 @@ class ControlPlane(Api):
             time.sleep(POLICY_REFRESH_SECONDS)
         if any(key.split("/")[2] not in NEVER_CACHED for key in changed):
             time.sleep(ADMISSION_LAG_SECONDS)
+
+    def load(self, dump: list[Object]) -> None:
+        """Put built-in objects back exactly as they were dumped, with their UIDs and status.
+
+        This goes straight to etcd, as the API server would admit them again and give new UIDs.
+        """
+        values = {}
+        for obj in dump:
+            meta = {k: v for k, v in obj["metadata"].items() if k != "resourceVersion"}
+            plural = "minions" if obj["kind"] == "Node" else KINDS[obj["kind"]][0]
+            key = "/".join(filter(None, ("/registry", plural, meta.get("namespace"), meta["name"])))
+            # Controllers compare a ControllerRevision's data byte by byte, so add no spaces.
+            values[_encoded(key)] = json.dumps(obj | {"metadata": meta}, separators=(",", ":"))
+        self._write([{"requestPut": {"key": k, "value": _encoded(v)}} for k, v in values.items()])
+        time.sleep(ADMISSION_LAG_SECONDS)
+
+    def _write(self, writes: list[Object]) -> None:
+        for start in range(0, len(writes), ETCD_TRANSACTION_SIZE):
+            self._call_etcd("txn", {"success": writes[start : start + ETCD_TRANSACTION_SIZE]})
 
     def _is_unserved(self, api_version: str) -> bool:
         groups = self.call("GET", "/apis")["groups"]
@@ -238,7 +256,7 @@ class ControlPlane(Api):
         )
 
     def controller_manager(
-        self, *controllers: str
+        self, *controllers: str, flags: tuple[str, ...] = ()
     ) -> contextlib.AbstractContextManager[subprocess.Popen]:
         """Run the named controllers, such as `replicaset-controller`, for a `with` block."""
         return self._run_client(
@@ -247,6 +265,7 @@ class ControlPlane(Api):
             f"--controllers={','.join(controllers)}",
             "--leader-elect=false",
             "--secure-port=0",
+            *flags,
         )
 
 

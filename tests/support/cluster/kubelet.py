@@ -12,6 +12,7 @@ PROVISIONER = "disks.test"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 HOSTNAME = "kubernetes.io/hostname"
 NODE_LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
+READINESS = ("ContainersReady", "Ready")
 PERIOD_SECONDS = 0.2
 LEASE_PERIOD_SECONDS = 10
 
@@ -71,7 +72,7 @@ def provision(api: Api, claim: Object, node: str, driver: str = PROVISIONER) -> 
         "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [here]}]}},
     }
     volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}}
-    with _unless(409):
+    with unless(409):
         api.create(volume | {"spec": spec, "status": {"phase": "Bound"}})
     url = url_of(claim | {"apiVersion": "v1", "kind": "PersistentVolumeClaim"})
     done = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
@@ -80,32 +81,52 @@ def provision(api: Api, claim: Object, node: str, driver: str = PROVISIONER) -> 
 
 
 def _tend_pod(api: Api, pod: Object) -> None:
-    url, meta = url_of(pod | {"apiVersion": "v1", "kind": "Pod"}), pod["metadata"]
-    if meta.get("deletionTimestamp"):
-        api.call("DELETE", url, {"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}})
+    if pod["metadata"].get("deletionTimestamp"):
+        remove_pod(api, pod)
     elif pod["status"]["phase"] == "Pending":
-        now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
-        reached = [
-            {"type": kind, "status": "True", "lastTransitionTime": now}
-            for kind in ("Initialized", "ContainersReady", "Ready")
-        ]
-        conditions = pod["status"].get("conditions", []) + reached
-        status = {"phase": "Running", "startTime": now, "conditions": conditions}
-        unchanged = {"resourceVersion": meta["resourceVersion"]}
-        api.call("PATCH", f"{url}/status", {"metadata": unchanged, "status": status})
+        start_pod(api, pod)
+
+
+def start_pod(api: Api, pod: Object) -> None:
+    _report(api, pod, "Running", dict.fromkeys(("Initialized", *READINESS), "True"))
+
+
+def fail_pod(api: Api, pod: Object) -> None:
+    """What a kubelet reports once it has killed a deleted pod's containers. Jobs wait for it."""
+    _report(api, pod, "Failed", dict.fromkeys(READINESS, "False"))
+
+
+def remove_pod(api: Api, pod: Object) -> None:
+    options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}
+    api.call("DELETE", _pod_url(pod), options)
+
+
+def _report(api: Api, pod: Object, phase: str, reached: dict[str, str]) -> None:
+    now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    conditions = [c for c in pod["status"].get("conditions", []) if c["type"] not in reached]
+    conditions += [{"type": k, "status": v, "lastTransitionTime": now} for k, v in reached.items()]
+    started = pod["status"].get("startTime", now)
+    status = {"phase": phase, "startTime": started, "conditions": conditions}
+    unchanged = {"resourceVersion": pod["metadata"]["resourceVersion"]}
+    api.call("PATCH", f"{_pod_url(pod)}/status", {"metadata": unchanged, "status": status})
+
+
+def _pod_url(pod: Object) -> str:
+    return url_of(pod | {"apiVersion": "v1", "kind": "Pod"})
 
 
 def _renew_lease(api: Api, node: str) -> None:
     now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
     spec = {"holderIdentity": node, "leaseDurationSeconds": 40, "renewTime": now}
-    with _unless(404):
+    with unless(404):
         api.call("PATCH", f"{NODE_LEASES}/{node}", {"spec": spec})
         return
     api.call("POST", NODE_LEASES, {"metadata": {"name": node}, "spec": spec})
 
 
 @contextlib.contextmanager
-def _unless(*statuses: int) -> Iterator[None]:
+def unless(*statuses: int) -> Iterator[None]:
+    """Carry on after the block if the API server answers with one of these HTTP statuses."""
     try:
         yield
     except ApiError as error:
@@ -126,14 +147,14 @@ def _tending(
         while not stopped.wait(wait_seconds):
             spent = 0.0
             try:
-                with contextlib.suppress(ConnectionError), _unless(429, 500, 503, 504):
+                with contextlib.suppress(ConnectionError), unless(429, 500, 503, 504):
                     began = time.monotonic()
                     items = api.call("GET", url)["items"]
                     spent = time.monotonic() - began
                     for item in items:
                         if stopped.is_set():
                             return
-                        with _unless(404, 409):
+                        with unless(404, 409):
                             tend(item)
             except Exception as error:
                 faults.append(error)

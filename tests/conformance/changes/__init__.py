@@ -1,0 +1,1 @@
+"""Changes to a running cluster, recorded from the real controllers and scheduler."""
