@@ -10,7 +10,9 @@ def _web(draft: Draft) -> Object:
     """A workload with room to spare on the nodes."""
     draft.cluster(draft.randint(2, 3))
     kind = draft.feature(*["Deployment"] * 4, "StatefulSet")
-    web = draft.workload(kind, "web", draft.choice([200, 250, 500]), draft.randint(1, 4))
+    web = draft.workload(
+        kind, "web", draft.choice([200, 250, 500]), draft.choice([1, 2, 2, 3, 3, 4])
+    )
     if kind == "Deployment":
         draft.strategy(web)
     return web
@@ -26,16 +28,14 @@ def quotas(draft: Draft) -> None:
     others, quota = [], draft.tight_quota(replicas + (story == "shared"), cpu)
     if story in ("limits", "must specify"):
         draft.features.pop()
-        quota = draft.quota({"limits.memory": f"{512 * (replicas + draft.choice([0, 1, 2, 4]))}Mi"})
+        quota = draft.quota({"limits.memory": f"{512 * (replicas + draft.choice([0, 0, 1, 2]))}Mi"})
     if story == "limits":
         main_container(web)["resources"]["limits"] = {"memory": "512Mi"}
     if story == "shared":
         others.append(draft.workload("Deployment", "api", cpu, 1))
     draft.given(web, *others)
-    after = draft.revise(
-        web, "image", "image", "env", "env", "cpu", "less cpu", "scale", "env+shrink"
-    )
-    cure = draft.feature("", "limit added", "default limit") if story == "must specify" else ""
+    after = draft.revise(web, "image", "env", "cpu", "cpu", "scale", "env+scale", "env+shrink")
+    cure = draft.feature("", "", "limit added", "default limit") if story == "must specify" else ""
     if cure == "limit added":
         main_container(after)["resources"]["limits"] = {"memory": "512Mi"}
     defaults = [_limit_range(draft, default={"memory": "512Mi"})] if cure == "default limit" else []
@@ -44,9 +44,8 @@ def quotas(draft: Draft) -> None:
 
 
 def _scoped(draft: Draft, web: Object) -> None:
-    scope = draft.feature(
-        "BestEffort", "NotBestEffort", "Terminating", "NotTerminating", *["class"] * 3
-    )
+    plain = ("BestEffort", "NotBestEffort", "Terminating", "NotTerminating")
+    scope = draft.feature(*plain, *["class"] * 3)
     spec: Object = {"scopes": [scope]}
     if scope == "class":
         operator = draft.feature("In", "In", "NotIn", "Exists")
@@ -105,7 +104,7 @@ def admission(draft: Draft) -> None:
 def job(draft: Draft, cpu: int, parallelism: int) -> Object:
     """A Job that an eviction may or may not end."""
     made = draft.workload("Job", "work", cpu, parallelism)
-    made["spec"]["backoffLimit"] = limit = draft.choice([0, 0, 1, 2, 6])
+    made["spec"]["backoffLimit"] = limit = draft.choice([0, 0, 0, 1, 1, 6])
     draft.features.append(f"backoffLimit {limit}")
     if action := draft.feature("", "", "", "Ignore", "Ignore", "FailJob"):
         rule = {"action": action, "onPodConditions": [{"type": "DisruptionTarget"}]}
@@ -120,16 +119,16 @@ def jobs(draft: Draft) -> None:
         draft.given(job(draft, draft.choice([500, 500, 1000]), draft.randint(2, 4)))
         draft.steps.append({"drain": [draft.choice(nodes)]})
         return
-    cpu, parallelism = draft.choice([500, 1000, 1500, 2000]), draft.randint(1, 6)
+    cpu, parallelism = draft.choice([500, 1000, 1500, 2000]), draft.randint(2, 7)
     work = draft.workload("Job", "work", cpu, parallelism)
     spec = work["spec"]
     if draft.feature("", "completions"):
-        spec["completions"] = draft.choice([1, 2, 3, 10])
+        spec["completions"] = draft.choice([2, 3, 10, 10])
     if story == "quota":
         scope = draft.feature("", "Terminating", "NotTerminating")
         if draft.feature("", "deadline"):
             pod_spec(work)["activeDeadlineSeconds"] = 86400
-        pods = max(1, parallelism - 2)
+        pods = max(1, parallelism - draft.choice([1, 2]))
         draft.given(draft.tight_quota(pods, cpu, **({"scopes": [scope]} if scope else {})))
     elif story in ("suspended", "resumed"):
         spec["suspend"] = story == "resumed"

@@ -105,10 +105,8 @@ class Draft(random.Random):
 
     def cluster(self, count: int, *, tainted: int = 0, ballast: bool = False) -> list[str]:
         """Make nodes of 4 CPUs. Ballast is pods without a controller, which use up some of them."""
-        names, zones = (
-            [f"{self.pool}-n{i}" for i in range(count)],
-            self.choice(["ab", "abc", "abc"]),
-        )
+        names = [f"{self.pool}-n{i}" for i in range(count)]
+        zones = self.choice(["ab", "abc", "abc"])
         ready = {"conditions": [{"type": "Ready", "status": "True"}]}
         for index, name in enumerate(names):
             zone = f"zone-{zones[index % len(zones)]}"
@@ -117,7 +115,7 @@ class Draft(random.Random):
             if index >= count - tainted:
                 made["spec"]["taints"] = [TAINT]
             self.nodes.append(made)
-        loads = {name: self.choice([0, 0, 1000, 2000, 2400]) for name in names if ballast}
+        loads = {name: self.choice([0, 1000, 2000, 2400]) for name in names if ballast}
         pods = [self.bare_pod(name, cpu) for name, cpu in loads.items() if cpu]
         namespaces = [manifest("v1", "Namespace", name) for name in (self.pool, self.other)]
         self.given(*namespaces, *self.nodes, *pods)
@@ -199,11 +197,11 @@ class Draft(random.Random):
             elif change == "env":
                 container["env"][0]["value"] += "-more"
             elif change == "cpu":
-                set_cpu(after, millicores(after) + self.choice([100, 250, 500, 1500, 2500]))
+                set_cpu(after, millicores(after) + self.choice([100, 500, 1000, 1500, 2500]))
             elif change == "less cpu":
                 set_cpu(after, millicores(after) // 2)
             elif change == "scale":
-                spec["replicas"] += self.choice([1, 1, 2, 4])
+                spec["replicas"] += self.choice([1, 2, 2, 4])
             elif change == "shrink":
                 spec["replicas"] = max(0, spec["replicas"] - self.choice([1, 1, 2]))
         return after
@@ -214,7 +212,7 @@ class Draft(random.Random):
 
     def tight_quota(self, pods: int, cpu: int, **spec: object) -> Object:
         """A quota for this many pods of this size, and perhaps a few more."""
-        pods += self.choice([0, 0, 1, 1, 3])
+        pods += self.choice([0, 0, 0, 1, 1, 2])
         amounts = {
             "pods": pods,
             "requests.cpu": f"{pods * cpu}m",

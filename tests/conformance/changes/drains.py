@@ -12,7 +12,7 @@ def _pdb(draft: Draft, workload: Object, name: str) -> Object:
     lenient = [("maxUnavailable", value) for value in (1, 1, 2, "10%", "50%")]
     lenient += [("minAvailable", value) for value in (replicas - 1, replicas - 1, 1, "50%")]
     strict = [("maxUnavailable", 0), ("minAvailable", replicas), ("minAvailable", "80%")]
-    field, value = draft.choice(lenient * 2 + strict)
+    field, value = draft.choice(lenient + strict)
     draft.features.append(f"{field} {value}")
     spec = {field: value, "selector": workload["spec"]["selector"]}
     if draft.chance(0.15):
@@ -25,7 +25,7 @@ def _tenants(draft: Draft, count: int) -> tuple[list[str], Object]:
     nodes = draft.cluster(count)
     kind = draft.feature("Deployment", "Deployment", "StatefulSet")
     replicas = draft.choice([2, 2, 3, count, count + 1])
-    web = draft.workload(kind, "web", draft.choice([250, 500, 1000, 1500]), replicas)
+    web = draft.workload(kind, "web", draft.choice([500, 1000, 1500, 1800]), replicas)
     if kind == "StatefulSet" and draft.feature("", "parallel"):
         web["spec"]["podManagementPolicy"] = "Parallel"
     draft.place(web, *RULES)

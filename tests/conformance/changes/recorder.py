@@ -161,14 +161,7 @@ def build(cases: list[Case]) -> list[Change]:
         api.create_all(CLASSES)
         trials = {pool_name(case.seed): Trial(api, case.setup) for case in cases}
         Bench(api, trials, TIMINGS[0]).run()
-        classes = []
-        for url in CLUSTER_WIDE:
-            listing = api.call("GET", url)
-            kind = {
-                "apiVersion": listing["apiVersion"],
-                "kind": listing["kind"].removesuffix("List"),
-            }
-            classes += [kind | item for item in listing["items"]]
+        classes = [item for url in CLUSTER_WIDE for item in api.listing(url)["items"]]
     for each in classes:
         each["metadata"].pop("managedFields", None)
     dumps = [classes + list(map(without_nudges, t.view.of(*WATCHED))) for t in trials.values()]

@@ -6,16 +6,24 @@ from tests.conformance.changes.draft import TAINT, Draft, pod_spec, rolling, set
 from tests.conformance.changes.view import name_of
 from tests.support.cluster.api import Object
 
-RULES = ("", "", "", "anti-affinity", "zone anti-affinity", "hostPort", "spread", "host spread")
+RULES = ("", "", "anti-affinity", "zone anti-affinity", "hostPort", "spread", "host spread")
 DEPLOYMENT_RULES = (*RULES, "anti-affinity", "anti-affinity by revision", "spread by revision")
 TEMPLATE_CHANGES = ("image", "image", "env", "cpu", "cpu", "less cpu")
-CHANGES = (*TEMPLATE_CHANGES, "scale", "image+scale", "cpu+scale", "env+shrink", "unchanged")
+CHANGES = (
+    *TEMPLATE_CHANGES,
+    "scale",
+    "image+scale",
+    "cpu+scale",
+    "cpu+scale",
+    "env+shrink",
+    "unchanged",
+)
 
 
 def _web(draft: Draft, kind: str) -> Object:
     count = len(draft.cluster(draft.randint(2, 5), ballast=True))
-    replicas = draft.choice([1, 2, 3, count, count, count + 1])
-    web = draft.workload(kind, "web", draft.choice([250, 500, 1000, 1500]), replicas)
+    replicas = draft.choice([1, 2, 3, count, count, count, count + 1])
+    web = draft.workload(kind, "web", draft.choice([500, 1000, 1000, 1500]), replicas)
     draft.place(web, *(DEPLOYMENT_RULES if kind == "Deployment" else RULES))
     if kind == "Deployment":
         draft.strategy(web)
@@ -47,9 +55,8 @@ def _after_stall(draft: Draft, web: Object) -> None:
 def deployments(draft: Draft) -> None:
     web = _web(draft, "Deployment")
     draft.given(web)
-    story = draft.feature(
-        *[""] * 8, *["stalled"] * 3, "paused", "paused", "new", "two", "scale step"
-    )
+    usual = [""] * 8 + ["stalled"] * 3 + ["paused"] * 2
+    story = draft.feature(*usual, "new", "two", "scale step")
     if story == "stalled":
         _after_stall(draft, web)
     elif story == "paused":
@@ -68,8 +75,8 @@ def deployments(draft: Draft) -> None:
         draft.apply(draft.revise(web, "image", "unchanged"), api)
     else:
         after = draft.revise(web, *CHANGES)
-        if draft.chance(0.15) and not draft.features[-1].startswith("un"):
-            draft.features.append("then")
+        if draft.chance(0.15):
+            draft.features.append("rule added")
             draft.place(after, "anti-affinity", "spread")
         draft.apply(after)
 
@@ -170,4 +177,4 @@ def autoscalers(draft: Draft) -> None:
     if story == "replicas too low":
         after["spec"]["replicas"] = 1
     raised = story in ("new HPA", "minimum raised")
-    draft.apply(after, *([scaler(replicas + draft.choice([1, 2, 4]))] if raised else []))
+    draft.apply(after, *([scaler(replicas + draft.choice([1, 3, 5]))] if raised else []))

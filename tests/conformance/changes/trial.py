@@ -86,11 +86,7 @@ class Trial:
 
     def _seen(self, written: Object) -> Waiting:
         """Wait until the view has a write, so that it is not judged by what came before."""
-        version = int(written["metadata"]["resourceVersion"])
-        while (
-            int((self.view.get(written) or {}).get("metadata", {}).get("resourceVersion", 0))
-            < version
-        ):
+        while not (seen := self.view.get(written)) or _version(seen) < _version(written):
             yield
 
     def _apply(self, manifests: list[Object]) -> Waiting:
@@ -145,9 +141,7 @@ class Trial:
         """As kubectl does it: cordon all, then empty one node after the other."""
         yield from self._cordon(nodes)
         for node in nodes:
-            while pods := [
-                p for p in self._pods_on(node) if owner_of(p).get("kind") != "DaemonSet"
-            ]:
+            while pods := list(filter(_must_leave, self._pods_on(node))):
                 last_try = self.quiet
                 staying = [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
                 random.shuffle(staying)
@@ -216,12 +210,20 @@ class Trial:
                 yield from self._copy(nodes, step.get("allocatable", {}))
 
 
+def _version(obj: Object) -> int:
+    return int(obj["metadata"]["resourceVersion"])
+
+
+def _must_leave(pod: Object) -> bool:
+    return owner_of(pod).get("kind") != "DaemonSet"
+
+
 def _labels(obj: Object) -> dict[str, str]:
     return obj["metadata"]["labels"]
 
 
 def _with_removals(manifest: Object, last: Object) -> Object:
-    """A merge patch that also removes what only the last applied manifest had, as kubectl's does."""
+    """A merge patch that, like kubectl's, also removes what only the last manifest had."""
     patch: Object = dict.fromkeys(last)
     for key, value in manifest.items():
         nested = isinstance(value, dict) and isinstance(last.get(key), dict)

@@ -107,11 +107,16 @@ class Api:
             raise ApiError(f"{method} {url}: {response.status} {text}", response.status)
         return text
 
-    def watch(self, url: str) -> Iterator[Object]:
-        """A collection's objects as ADDED events, then its changes, until the server is gone."""
+    def listing(self, url: str) -> Object:
+        """A collection, with the apiVersion and kind that the server leaves out of its items."""
         listing = self.call("GET", url)
         kind = {"apiVersion": listing["apiVersion"], "kind": listing["kind"].removesuffix("List")}
-        yield from ({"type": "ADDED", "object": kind | item} for item in listing["items"])
+        return listing | {"items": [kind | item for item in listing["items"]]}
+
+    def watch(self, url: str) -> Iterator[Object]:
+        """A collection's objects as ADDED events, then its changes, until the server is gone."""
+        listing = self.listing(url)
+        yield from ({"type": "ADDED", "object": item} for item in listing["items"])
         version = listing["metadata"]["resourceVersion"]
         headers = {"Authorization": f"Bearer {self.tokens['admin']}"}
         options = {"headers": headers, "preload_content": False, "timeout": None}
