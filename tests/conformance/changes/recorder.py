@@ -53,19 +53,19 @@ class Bench:
         self._components = Components(api)
 
     def run(self) -> set[Trial]:
-        """Returns the trials that seemed quiet, but moved when the controllers were restarted."""
+        """Returns the trials that seemed quiet, but whose pods moved after a restart."""
         for url in WATCHED.values():
             threading.Thread(target=self._watch, args=(url,), daemon=True).start()
         trials = self._trials.values()
         with self._components as components:
             self._drive(components.restart())
             self._drive(self._start_trials(), self._check_until_quiet())
-            ended = time.monotonic()
+            ends = {trial: _pods(trial) for trial in trials}
             self._drive(components.restart())
             for trial in trials:
                 trial.checked_at = 0
             self._drive(self._check_until_quiet())
-        return {trial for trial in trials if trial.moved_at > ended}
+        return {trial for trial in trials if _pods(trial) != ends[trial]}
 
     def _start_trials(self) -> Waiting:
         for trial in self._trials.values():
@@ -142,6 +142,10 @@ class Bench:
 def _advance(task: Waiting) -> bool:
     """False once it has ended."""
     return next(task, False) is None
+
+
+def _pods(trial: Trial) -> list[object]:
+    return [_progress(pod) for pod in trial.view.of("Pod")]
 
 
 def _progress(obj: Object | None) -> object:

@@ -35,7 +35,7 @@ class Run(msgspec.Struct):
     problems: list[str]
     # For each applied workload, by namespace/Kind/name.
     counts: dict[str, Counts]
-    # It moved again when the controllers were restarted, so it was taken for quiet too soon.
+    # Its pods moved when the controllers were restarted, so it was taken for quiet too soon.
     woke: bool = False
 
 
