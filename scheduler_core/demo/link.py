@@ -27,6 +27,7 @@ from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
+from scheduler_core.state import Put
 
 _TICK_SECONDS = 0.2
 
@@ -103,7 +104,7 @@ class _Feed:
             if self._stopped:
                 return None
             self._watcher = lambda obj, deleted: listener(Update(obj, deleted))
-            cluster.store.watchers.append(self._watcher)
+            cluster.listeners.append(self._watcher)
             return self._demo.snapshot()
 
     def refresh(self, then: Callable[[], None]) -> None:
@@ -116,7 +117,7 @@ class _Feed:
     def stop(self) -> None:
         with self._demo.locked() as cluster:
             if self._watcher:
-                cluster.store.watchers.remove(self._watcher)
+                cluster.listeners.remove(self._watcher)
             self._watcher, self._stopped = None, True
 
 
@@ -153,12 +154,12 @@ class _Writer:
                 raise DemoWriteError(f'pods "{pod.name}" not found')
             if taken := stored.spec.node_name:
                 raise DemoWriteError(f'pod {pod.name} is already assigned to node "{taken}"')
-            cluster.bind(pod, node)
+            cluster.bind(stored, node)
 
     def preempt(self, victim: Pod, preemptor: Pod, node: str) -> None:
         with self._writing() as cluster:
             if _stored(cluster, victim):
-                cluster.preempt(victim, preemptor, node)
+                cluster.preempt(victim, preemptor)
 
     def evict(self, victim: Pod, beneficiary: Pod, node: str) -> None:
         with self._writing() as cluster:
@@ -169,11 +170,12 @@ class _Writer:
         self, objects: Sequence[PersistentVolume | PersistentVolumeClaim], timeout_seconds: float
     ) -> None:
         with self._writing() as cluster:
-            cluster.bind_volumes(objects, timeout_seconds)
+            for obj in objects:
+                cluster.written(Put(obj))
 
     def update_claim(self, claim: ResourceClaim) -> None:
         with self._writing() as cluster:
-            cluster.update_claim(claim)
+            cluster.put(claim)
 
     def report_binding(self, pod: Pod, node: str) -> None:
         """Nothing reads Scheduled events in the demo, so none is written."""
@@ -187,7 +189,7 @@ class _Writer:
         with self._demo.locked() as cluster:
             if (stored := _stored(cluster, pod)) and self._may_write():
                 status = replace(stored.status, nominated_node_name="")
-                cluster.store.put(replace(stored, status=status))
+                cluster.put(replace(stored, status=status))
 
     def close(self) -> None:
         """Reports are written at once, so there is nothing to flush."""
@@ -242,5 +244,5 @@ class _Evictor:
 
 
 def _stored(cluster: DemoCluster, pod: Pod) -> Pod | None:
-    stored = cluster.store.of(Pod).get(pod.key)
+    stored = cluster.of(Pod).get(pod.key)
     return stored if stored and stored.metadata.uid == pod.metadata.uid else None

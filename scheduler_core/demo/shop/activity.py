@@ -14,6 +14,7 @@ Activity = Iterator[bool]
 
 _STEPS_AT_ONCE = 2
 _TURNS_BETWEEN_PREEMPTIONS = 6
+_TURNS_BETWEEN_ROLLOUTS = 3
 
 
 class BackgroundActivity:
@@ -58,12 +59,9 @@ def _rolling_out(cluster: DemoCluster, app: App) -> Activity:
         old, app = app, replace(app, version=f"{series}.{number}")
         cluster.start_rollout(app)
         yield True
-        unfinished = True
-        while unfinished:
-            yield from _until_running(cluster, app)
-            unfinished = cluster.continue_rollout(app)
-            yield True
+        yield from _until_running(cluster, app)
         cluster.kubelets.discard_image(old.image)
+        yield from [False] * _TURNS_BETWEEN_ROLLOUTS
 
 
 def _repeating(cluster: DemoCluster, job: App) -> Activity:
@@ -87,12 +85,12 @@ def _preempting(cluster: DemoCluster) -> Activity:
 
 def _completing(cluster: DemoCluster, job: App) -> Activity:
     yield from _until_running(cluster, job)
-    cluster.finish(job, job.replicas)
+    cluster.complete(job, job.replicas)
     yield True
-    cluster.remove(job)
+    cluster.delete_job(job)
     yield True
 
 
 def _until_running(cluster: DemoCluster, app: App) -> Activity:
-    while any(pod.status.phase != "Running" or pod.terminating for pod in cluster.pods(app)):
+    while not cluster.is_up(app):
         yield False

@@ -1,19 +1,44 @@
 """Generates a demo workload's manifests from a short description."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from scheduler_core.demo.shop.disks import pvc_spec
 from scheduler_core.demo.shop.nodes import GPU, NODE_TYPES, POOL
-from scheduler_core.model.decoding import convert
-from scheduler_core.model.pod_groups import POD_GROUP_LABEL
-from scheduler_core.model.workloads import Deployment, Job, Workload
+from scheduler_core.model.decoding import convert, decode_object
+from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.pod_groups import POD_GROUP_LABEL, PodGroup
+from scheduler_core.model.policy import PodDisruptionBudget
+from scheduler_core.model.workloads import (
+    DaemonSet,
+    Deployment,
+    HorizontalPodAutoscaler,
+    Job,
+    Service,
+    StatefulSet,
+    Workload,
+    WorkloadKey,
+)
 
 Manifest = dict[str, Any]
 
 APP = "app.kubernetes.io/name"
 
 _REGISTRY = "registry.example.com"
+
+
+def _rolling(**limits: int | str) -> Manifest:
+    return {"type": "RollingUpdate", "rollingUpdate": limits}
+
+
+# What an API server fills in.
+_DEFAULTS: dict[type[Workload], Manifest] = {
+    Deployment: {"strategy": _rolling(maxSurge="25%", maxUnavailable="25%")},
+    StatefulSet: {"updateStrategy": _rolling(partition=0), "podManagementPolicy": "OrderedReady"},
+    DaemonSet: {"updateStrategy": _rolling(maxSurge=0, maxUnavailable=1)},
+    Job: {"backoffLimit": 6, "podReplacementPolicy": "TerminatingOrFailed", "suspend": False},
+}
 
 
 @dataclass(frozen=True)
@@ -41,8 +66,17 @@ class App:
     """The topologyKey of a required anti-affinity between the replicas."""
     gang: bool = False
     """Gives it a PodGroup that needs every replica."""
+    surge_only: bool = False
+    """Whether its rollouts have a maxUnavailable of 0."""
+    autoscaled: tuple[int, int] | None = None
+    """Gives it a HorizontalPodAutoscaler with this minimum and maximum."""
     spec: Manifest = field(default_factory=dict)
     """Further fields of the pod spec."""
+
+    @property
+    def workload_key(self) -> WorkloadKey:
+        namespace, _, name = self.key.partition("/")
+        return WorkloadKey(namespace, self.kind.__name__, name)
 
     @property
     def selector(self) -> dict[str, str]:
@@ -59,7 +93,7 @@ class App:
 
     def workload(self) -> Workload:
         labels = self.selector | ({POD_GROUP_LABEL: self.selector[APP]} if self.gang else {})
-        spec: Manifest = {
+        spec = _DEFAULTS[self.kind] | {
             "selector": {"matchLabels": self.selector},
             "template": {"metadata": {"labels": labels}, "spec": self._pod_spec()},
         }
@@ -70,7 +104,32 @@ class App:
         if self.disk:
             claim = {"metadata": {"name": "data"}, "spec": pvc_spec(self.disk)}
             spec["volumeClaimTemplates"] = [claim]
-        return convert({"metadata": self.metadata, "spec": spec}, self.kind)
+        if self.surge_only:
+            spec["strategy"] = _rolling(maxSurge="25%", maxUnavailable=0)
+        head = {"apiVersion": self.kind.api_version, "kind": self.kind.__name__}
+        workload = decode_object(head | {"metadata": self.metadata, "spec": spec})
+        assert isinstance(workload, Workload)
+        return workload
+
+    def companions(self) -> Iterator[KubeObject]:
+        """The objects that are deployed with the workload."""
+
+        def named(kind: type[KubeObject], **spec: object) -> KubeObject:
+            return convert({"metadata": self.metadata, "spec": spec}, kind)
+
+        if self.gang:
+            yield named(PodGroup, minMember=self.replicas)
+        if self.kind in (Deployment, StatefulSet):
+            yield named(Service, selector=self.selector)
+        if self.max_unavailable is not None:
+            selector = {"matchLabels": self.selector}
+            yield named(PodDisruptionBudget, selector=selector, maxUnavailable=self.max_unavailable)
+        if self.autoscaled:
+            least, most = self.autoscaled
+            target = {"kind": self.kind.__name__, "name": self.workload_key.name}
+            yield named(
+                HorizontalPodAutoscaler, scaleTargetRef=target, minReplicas=least, maxReplicas=most
+            )
 
     def _pod_spec(self) -> Manifest:
         main = _container(self.selector[APP], self.image, self.cpu, self.memory)

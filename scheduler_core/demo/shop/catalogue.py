@@ -58,12 +58,24 @@ DATABASES = (
 STOREFRONT = _critical("shop/storefront", 9, "750m", "1536Mi", "5.41.0")
 CHECKOUT = _critical("shop/checkout", 6, "1", "2Gi", "3.18.2")
 CATALOG = _service("shop/catalog", 6, "500m", "2Gi", "2.27.0", max_unavailable=2)
-SEARCH = _service("shop/search", 4, "1", "3Gi", "1.52.1")
+SEARCH = _service("shop/search", 4, "1", "3Gi", "1.52.1", surge_only=True)
 REVIEWS = _service("shop/reviews", 3, "250m", "512Mi", "1.9.4")
 PROMOTIONS = _service("shop/promotions", 2, "500m", "1Gi", "0.31.0")
-CART = _service("shop/cart", 5, "400m", "768Mi", "2.6.3", spec=preferring_near(REDIS, HOSTNAME))
+CART = _service(
+    "shop/cart",
+    5,
+    "400m",
+    "768Mi",
+    "2.6.3",
+    autoscaled=(4, 10),
+    spec=preferring_near(REDIS, HOSTNAME),
+)
 ACCOUNTS = _service("shop/accounts", 3, "300m", "1Gi", "4.2.0")
-SHOP = (STOREFRONT, CHECKOUT, CATALOG, SEARCH, CART, ACCOUNTS)
+# Each has a pod in every zone, and 25% of 3 replicas rounds down to a maxUnavailable of 0. So the
+# first pod of any rollout finds no node.
+SESSIONS = App("shop/sessions", 3, "100m", "256Mi", "1.8.0", one_per=ZONE)
+TRACKING = App("fulfilment/tracking", 3, "100m", "256Mi", "2.2.1", one_per=ZONE)
+SHOP = (STOREFRONT, CHECKOUT, CATALOG, SEARCH, CART, ACCOUNTS, SESSIONS)
 INVENTORY = _service("fulfilment/inventory", 3, "400m", "1Gi", "3.5.2")
 BACK_OFFICE = (
     _critical("payments/payments-api", 3, "500m", "1Gi", "7.3.1"),
@@ -72,6 +84,7 @@ BACK_OFFICE = (
     _service("fulfilment/orders", 4, "500m", "1536Mi", "6.8.0", max_unavailable=1),
     INVENTORY,
     _service("fulfilment/shipping", 2, "250m", "768Mi", "2.0.7"),
+    TRACKING,
 )
 ORDER_EVENTS = _worker("fulfilment/order-events", 8, "1", "2Gi", "6.8.0")
 MAILER = _worker("shop/mailer", 4, "250m", "512Mi", "2.3.1")

@@ -1,241 +1,136 @@
-"""The demo's in-memory cluster: what its operators do to it, and a scheduler's writes."""
+"""The demo's cluster, and what its operators do to it."""
 
-from collections.abc import Callable, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from msgspec.structs import replace
 
-from scheduler_core.demo.shop import controllers, disks
+from scheduler_core.controllers.controller import workload_pods
+from scheduler_core.controllers.deployment import replica_sets_of
+from scheduler_core.controllers.workload import WorkloadController, age
+from scheduler_core.demo.shop import disks
 from scheduler_core.demo.shop.apps import App
-from scheduler_core.demo.shop.kubelet import Kubelets
-from scheduler_core.demo.shop.nodes import GPU, create_nodes
-from scheduler_core.demo.shop.store import Store
+from scheduler_core.demo.shop.control_plane import DemoControlPlane
+from scheduler_core.demo.shop.names import Names
+from scheduler_core.demo.shop.nodes import GPU, new_nodes
+from scheduler_core.framework.engine import Engine
 from scheduler_core.model.admission import SYSTEM_CLASSES
 from scheduler_core.model.decoding import convert
-from scheduler_core.model.devices import ResourceClaim
-from scheduler_core.model.event import FAILED_CREATE
 from scheduler_core.model.meta import Condition, ObjectMeta
 from scheduler_core.model.node import CORDON, Node, NodeSpec
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.pod_groups import ElasticQuota, PodGroup
-from scheduler_core.model.policy import (
-    NAMESPACE_NAME,
-    Namespace,
-    PodDisruptionBudget,
-    PriorityClass,
-)
-from scheduler_core.model.requests import pod_requests
-from scheduler_core.model.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim
-from scheduler_core.model.workloads import Deployment, Service, StatefulSet, Workload
+from scheduler_core.model.pod_groups import ElasticQuota
+from scheduler_core.model.policy import NAMESPACE_NAME, Namespace, PriorityClass, ResourceQuota
+from scheduler_core.model.storage import PersistentVolumeClaim
+from scheduler_core.model.workloads import Job, Workload
+from scheduler_core.state import ClusterState
 
 _PRIORITIES = {"business-critical": 100_000, "best-effort": -100, "scavenger": -1000}
-_GRACE = timedelta(seconds=3)
 
 
-class DemoCluster:
-    """An in-memory ClusterWriter. Not thread-safe. Watch it through `store.watchers`."""
-
-    def __init__(self, clock: Callable[[], datetime], seed: int) -> None:
-        self.store = store = Store(clock, seed)
-        self.kubelets = Kubelets(store)
-        create_nodes(store)
-        disks.install_driver(store)
-        for system_class in SYSTEM_CLASSES.values():
-            store.create(system_class)
-        for name, value in _PRIORITIES.items():
-            store.create(PriorityClass(ObjectMeta(name), value))
+class DemoCluster(DemoControlPlane):
+    def __init__(self, engine: Engine, now: datetime, seed: int) -> None:
+        names = Names(seed)
+        nodes = [names.stamped(node, now) for node in new_nodes(names)]
+        classes = [PriorityClass(ObjectMeta(name), value) for name, value in _PRIORITIES.items()]
+        others = [*disks.driver_objects(nodes), *SYSTEM_CLASSES.values(), *classes]
+        state = ClusterState([*nodes, *(names.stamped(obj, now) for obj in others)])
+        super().__init__(state, engine, now, seed, names)
 
     def deploy(self, *apps: App) -> None:
         for app in apps:
-            workload = app.workload()
-            self._prepare_namespace(workload.namespace)
-            if app.gang:
-                group = {"metadata": app.metadata, "spec": {"minMember": app.replicas}}
-                self.store.create(convert(group, PodGroup))
-            workload = self.store.create(workload)
-            if isinstance(workload, Deployment | StatefulSet):
-                self._expose(app)
-            if isinstance(workload, Deployment):
-                workload = controllers.add_replica_set(self.store, workload, app.replicas)
-            controllers.reconcile(self.store, workload)
+            self._prepare_namespace(app.workload_key.namespace)
+            for obj in app.companions():
+                self.add(obj)
+            self._apply(app, self.served(app.workload()))
 
     def share_gpus(self, namespace: str, guaranteed: int, most: int) -> None:
         self._prepare_namespace(namespace)
         spec = {"min": {GPU: str(guaranteed)}, "max": {GPU: str(most)}}
         quota = {"metadata": {"namespace": namespace, "name": "gpus"}, "spec": spec}
-        self.store.create(convert(quota, ElasticQuota))
+        self.add(convert(quota, ElasticQuota))
 
-    def deploy_over_quota(self, app: App, quota_cpus: int) -> None:
-        """A Deployment whose namespace has too little of its quota left for even one pod."""
-        deployment = self.store.create(app.workload())
-        owner = controllers.add_replica_set(self.store, deployment, app.replicas)
-        neighbours = (p for p in self.store.of(Pod).values() if p.namespace == owner.namespace)
-        used = sum(pod_requests(pod)[0]["cpu"] for pod in neighbours)
-        message = (
-            f'Error creating: pods "{owner.name}-{self.store.suffix()}" is forbidden: '
-            f"exceeded quota: compute, requested: requests.cpu={app.cpu}, "
-            f"used: requests.cpu={used}m, limited: requests.cpu={quota_cpus}"
-        )
-        self.store.record_event("replicaset-controller", owner, FAILED_CREATE, message)
+    def limit_cpus(self, namespace: str, cpus: int) -> None:
+        self._prepare_namespace(namespace)
+        meta, hard = {"namespace": namespace, "name": "compute"}, {"requests.cpu": str(cpus)}
+        self.add(convert({"metadata": meta, "spec": {"hard": hard}}, ResourceQuota))
 
-    def remove(self, job: App) -> None:
-        for obj in (*self.pods(job), self._workload(job)):
-            self.store.delete(obj)
+    def delete_job(self, job: App) -> None:
+        del self.controllers.running[job.workload_key]
+        for pod in self.pods(job):
+            self.remove(pod)
+        self.delete(self._workload(job))
 
     def pods(self, app: App) -> list[Pod]:
-        """The app's pods. For a Deployment, only those of its newest ReplicaSet."""
-        owner = self._workload(app)
-        if isinstance(owner, Deployment):
-            owner = controllers.replica_sets_of(self.store, owner)[-1]
-        return controllers.pods_of(self.store, owner)
+        """The app's pods, the oldest first."""
+        return sorted(workload_pods(self.state, *app.workload_key), key=age)
 
     def scale(self, app: App, replicas: int) -> None:
-        controllers.resize(self.store, self._workload(app), replicas)
+        old = self._workload(app)
+        self._apply(app, replace(old, spec=replace(old.spec, replicas=replicas)))
 
     def start_rollout(self, app: App) -> None:
-        """Give a Deployment a new template, and one pod of it beside the old ones."""
+        """Gives a Deployment the app's template. It keeps one earlier ReplicaSet."""
+        for earlier in replica_sets_of(self.state, app.workload_key):
+            if not earlier.spec.replicas:
+                self.delete(earlier)
         old = self._workload(app)
         spec = replace(old.spec, template=app.workload().spec.template)
-        new = self.store.put(replace(old, spec=spec))
-        controllers.reconcile(self.store, controllers.add_replica_set(self.store, new, 1))
+        self._apply(app, replace(old, spec=spec))
 
-    def continue_rollout(self, app: App) -> bool:
-        """Removes one old pod and adds a new one if needed. False once all are new."""
-        deployment = self._workload(app)
-        *older, old, new = controllers.replica_sets_of(self.store, deployment)
-        controllers.resize(self.store, old, old.spec.replicas - 1)
-        controllers.resize(self.store, new, min(new.spec.replicas + 1, deployment.spec.replicas))
-        for forgotten in older:
-            self.store.delete(forgotten)
-        return old.spec.replicas > 1
+    def is_up(self, app: App) -> bool:
+        """Whether it has all its pods, and they are updated and Ready."""
+        controller = self.controllers.running[app.workload_key]
+        assert isinstance(controller, WorkloadController)
+        return controller.is_complete and controller.progress().available == len(controller.pods)
 
-    def finish_rollout(self, app: App) -> None:
-        deployment = self._workload(app)
-        for old in controllers.replica_sets_of(self.store, deployment)[:-1]:
-            controllers.resize(self.store, old, 0)
-        controllers.resize(self.store, deployment, deployment.spec.replicas)
-
-    def finish(self, job: App, pods: int) -> None:
-        for pod in self.pods(job)[:pods]:
+    def complete(self, app: App, pods: int) -> None:
+        """Lets some of a Job's pods succeed."""
+        job = self.of(Job)[app.key]
+        running = [p for p in self.pods(app) if p.status.phase == "Running" and not p.terminating]
+        for pod in running[:pods]:
             self.kubelets.finish(pod)
+        status = replace(job.status, succeeded=job.status.succeeded + len(running[:pods]))
+        if status.succeeded == job.spec.completions:
+            status = replace(status, conditions=(Condition("Complete", "True"),))
+        self._apply(app, replace(job, status=status))
 
     def restore_disk(self, app: App, zone: str) -> None:
         """Give a StatefulSet's first pod a disk that exists before it does."""
         workload = app.workload()
-        claim = controllers.create_pvc(self.store, workload, f"{workload.name}-0")
-        disks.provision(self.store, claim, zone)
+        [template] = workload.spec.volume_claim_templates
+        name = f"{template.metadata.name}-{workload.name}-0"
+        claim = PersistentVolumeClaim(ObjectMeta(name, namespace=workload.namespace), template.spec)
+        for obj in disks.provisioned(self.add(claim), zone, self.names):
+            self.put(obj)
 
     def refuse_scale_up(self, app: App, why: str) -> None:
         """Records cluster-autoscaler's NotTriggerScaleUp event on the app's last pod."""
         message = f"pod didn't trigger scale-up: {why}"
-        pod = self.pods(app)[-1]
-        self.store.record_event("cluster-autoscaler", pod, "NotTriggerScaleUp", message)
+        self.record_event("cluster-autoscaler", self.pods(app)[-1], "NotTriggerScaleUp", message)
 
     def node(self, pool: str, zone: str) -> str:
         """The name of a pool's first node in a zone."""
-        nodes = self.store.of(Node).values()
+        nodes = self.of(Node).values()
         return next(node.name for node in nodes if (node.pool, node.zone) == (pool, zone))
 
     def cordon(self, name: str) -> None:
-        node = self.store.of(Node)[name]
-        self.store.put(replace(node, spec=NodeSpec(True, (*node.spec.taints, CORDON))))
+        node = self.of(Node)[name]
+        self.put(replace(node, spec=NodeSpec(True, (*node.spec.taints, CORDON))))
 
     def uncordon(self, name: str) -> None:
-        node = self.store.of(Node)[name]
+        node = self.of(Node)[name]
         taints = tuple(taint for taint in node.spec.taints if taint != CORDON)
-        self.store.put(replace(node, spec=NodeSpec(False, taints)))
+        self.put(replace(node, spec=NodeSpec(False, taints)))
 
-    def settle(self) -> None:
-        """Let the kubelets and the controllers catch up with the scheduler."""
-        for pod in self.kubelets.stop_pods():
-            if owner := controllers.owner_of(self.store, pod):
-                controllers.reconcile(self.store, owner)
-        self.kubelets.start_pods()
-        controllers.update_pdbs(self.store)
-
-    def bind(self, pod: Pod, node: str) -> None:
-        pod = self.store.of(Pod)[pod.key]
-        placed = Condition("PodScheduled", "True", last_transition_time=self.store.now)
-        status = replace(pod.status, conditions=(placed,), nominated_node_name="")
-        self.store.put(replace(pod, spec=replace(pod.spec, node_name=node), status=status))
-
-    def mark_unschedulable(
-        self, pod: Pod, message: str, nominated_node: str, reason: str = "Unschedulable"
-    ) -> None:
-        """Write what a scheduler writes when it finds no node."""
-        pod = self.store.of(Pod)[pod.key]
-        before = pod.condition("PodScheduled")
-        since = before.last_transition_time if before else self.store.now
-        unscheduled = Condition("PodScheduled", "False", reason, message, since)
-        status = replace(pod.status, conditions=(unscheduled,), nominated_node_name=nominated_node)
-        self.store.put(replace(pod, status=status))
-
-    def preempt(self, victim: Pod, preemptor: Pod, node: str) -> None:
-        message = f"{preemptor.scheduler_name}: preempting to accommodate a higher priority pod"
-        self._disrupt(victim, "PreemptionByScheduler", message)
-
-    def evict(self, victim: Pod, beneficiary: Pod, node: str) -> None:
-        self.try_evicting(victim)
-
-    def try_evicting(self, pod: Pod) -> str:
-        """Acts as the Eviction API. Returns a PDB's refusal, or "" if the pod was evicted."""
-        store = self.store
-        pod = store.of(Pod)[pod.key]
-        owner = controllers.owner_of(store, pod)
-        if pod.finished:
-            store.delete(pod)
-            # This Job controller counts completions by their pods, and would rerun this one.
-            if owner:
-                spec = replace(owner.spec, parallelism=owner.spec.parallelism - 1)
-                store.put(replace(owner, spec=spec))
-            return ""
-        controllers.update_pdbs(store)
-        if pdb := controllers.blocking_pdb(store, pod):
-            needs, has = pdb.status.desired_healthy, pdb.status.current_healthy
-            return (
-                f"The disruption budget {pdb.name} needs {needs} healthy pods and has {has} "
-                "currently"
-            )
-        self._disrupt(pod, "EvictionByEvictionAPI", "Eviction API: evicting")
-        if owner:
-            controllers.reconcile(store, owner)
-        controllers.update_pdbs(store)
-        return ""
-
-    def bind_volumes(
-        self, objects: Sequence[PersistentVolume | PersistentVolumeClaim], timeout_seconds: float
-    ) -> None:
-        for claim in objects:
-            # No volume is ever free here, so the scheduler can only ask for new ones.
-            assert isinstance(claim, PersistentVolumeClaim)
-            node = self.store.of(Node)[claim.metadata.annotations[SELECTED_NODE]]
-            disks.provision(self.store, claim, node.zone)
-
-    def update_claim(self, claim: ResourceClaim) -> None:
-        self.store.put(claim)
-
-    def _disrupt(self, pod: Pod, reason: str, message: str) -> None:
-        pod, now = self.store.of(Pod)[pod.key], self.store.now
-        if not pod.terminating:
-            target = Condition("DisruptionTarget", "True", reason, message, now)
-            status = replace(pod.status, conditions=(*pod.status.conditions, target))
-            meta = replace(pod.metadata, deletion_timestamp=now + _GRACE)
-            self.store.put(replace(pod, metadata=meta, status=status))
+    def _apply(self, app: App, workload: Workload) -> None:
+        # A controller remembers every revision and pod that it has made, so each spec gets another.
+        self.controllers.running.pop(app.workload_key, None)
+        self.controllers.of(app.workload_key).update(workload)
+        self.reconcile()
 
     def _workload(self, app: App) -> Workload:
-        return self.store.of(app.kind)[app.key]
+        return self.of(app.kind)[app.key]
 
     def _prepare_namespace(self, name: str) -> None:
-        if name not in self.store.of(Namespace):
-            self.store.create(Namespace(ObjectMeta(name, labels={NAMESPACE_NAME: name})))
-
-    def _expose(self, app: App) -> None:
-        service = {"metadata": app.metadata, "spec": {"selector": app.selector}}
-        self.store.create(convert(service, Service))
-        if app.max_unavailable is not None:
-            spec = {
-                "selector": {"matchLabels": app.selector},
-                "maxUnavailable": app.max_unavailable,
-            }
-            pdb = convert({"metadata": app.metadata, "spec": spec}, PodDisruptionBudget)
-            self.store.create(pdb)
+        if name not in self.of(Namespace):
+            self.add(Namespace(ObjectMeta(name, labels={NAMESPACE_NAME: name})))

@@ -1,15 +1,18 @@
 """The demo's zonal disks: a CSI driver, a StorageClass, and a provisioner that binds PVCs."""
 
+from collections.abc import Iterator
+
 from scheduler_core.controllers.volumes import bound_pvc, new_pv
-from scheduler_core.demo.shop.store import Store
+from scheduler_core.demo.shop.names import Names
 from scheduler_core.model.decoding import convert
-from scheduler_core.model.meta import ObjectMeta
+from scheduler_core.model.meta import KubeObject, ObjectMeta
 from scheduler_core.model.node import ZONE, Node
 from scheduler_core.model.selectors import NodeSelectorTerm, Requirement
 from scheduler_core.model.storage import (
     CSIDriver,
     CSINode,
     CSISource,
+    PersistentVolume,
     PersistentVolumeClaim,
     StorageClass,
 )
@@ -18,15 +21,13 @@ _DRIVER = "disk.csi.example.com"
 _CLASS = "ssd"
 
 
-def install_driver(store: Store) -> None:
-    store.create(CSIDriver(ObjectMeta(_DRIVER)))
+def driver_objects(nodes: list[Node]) -> Iterator[KubeObject]:
+    yield CSIDriver(ObjectMeta(_DRIVER))
     default = {"storageclass.kubernetes.io/is-default-class": "true"}
-    store.create(
-        StorageClass(ObjectMeta(_CLASS, annotations=default), _DRIVER, "WaitForFirstConsumer")
-    )
+    yield StorageClass(ObjectMeta(_CLASS, annotations=default), _DRIVER, "WaitForFirstConsumer")
     drivers = [{"name": _DRIVER, "allocatable": {"count": 25}}]
-    for name in store.of(Node):
-        store.create(convert({"metadata": {"name": name}, "spec": {"drivers": drivers}}, CSINode))
+    for node in nodes:
+        yield convert({"metadata": {"name": node.name}, "spec": {"drivers": drivers}}, CSINode)
 
 
 def pvc_spec(size: str) -> dict[str, object]:
@@ -37,9 +38,11 @@ def pvc_spec(size: str) -> dict[str, object]:
     }
 
 
-def provision(store: Store, claim: PersistentVolumeClaim, zone: str) -> None:
-    """Creates a PV in `zone` and binds the PVC to it."""
+def provisioned(
+    claim: PersistentVolumeClaim, zone: str, names: Names
+) -> tuple[PersistentVolume, PersistentVolumeClaim]:
+    """A new PV in `zone`, named as a CSI provisioner names it, and the PVC bound to it."""
     in_zone = NodeSelectorTerm((Requirement(ZONE, "In", (zone,)),))
-    source = CSISource(_DRIVER, f"vol-{store.suffix(12)}")
-    volume = store.create(new_pv(claim, f"pvc-{claim.metadata.uid}", [in_zone], source))
-    store.put(bound_pvc(claim, volume))
+    source = CSISource(_DRIVER, f"vol-{names.suffix(12)}")
+    volume = new_pv(claim, f"pvc-{claim.metadata.uid}", [in_zone], source)
+    return volume, bound_pvc(claim, volume)

@@ -8,7 +8,7 @@ import numpy as np
 
 from scheduler_core.analysis.usage.rollup import DAY_SECONDS, Rollup, WorkloadContainer, roll_up
 from scheduler_core.analysis.usage.samples import WARM_UP_SECONDS
-from scheduler_core.demo.shop.store import Store
+from scheduler_core.demo.shop.control_plane import DemoControlPlane
 from scheduler_core.model.meta import ObjectMeta
 from scheduler_core.model.metrics import (
     NODE_POLL_SECONDS,
@@ -22,6 +22,7 @@ from scheduler_core.model.pod import Container, Pod
 from scheduler_core.model.quantity import CPU, MEMORY, Quantity, ResourceList, to_amount
 from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.workloads import workload_of
+from scheduler_core.state import Put
 from scheduler_core.state.arrays import Ints
 
 # The shares of its requested CPU and memory that a workload uses at the day's peak.
@@ -38,7 +39,7 @@ _PEAK_SHARES = {
     "monitoring/prometheus": (0.4, 0.5),
     "data/kafka": (0.4, 0.76),
     "ml/notebooks": (0.06, 0.2),
-    "ml/feature-store": (1.7, 0.93),
+    "ml/feature-cluster": (1.7, 0.93),
 }
 _DEFAULT_PEAK_SHARES = 0.78, 0.78
 _PEAK_HOUR = 18
@@ -54,51 +55,51 @@ _WINDOW = "15s"
 class MetricsServer:
     """One general node has a runaway process outside its pods, and another has gone silent."""
 
-    def __init__(self, store: Store, seed: int) -> None:
-        self._store = store
+    def __init__(self, cluster: DemoControlPlane, seed: int) -> None:
+        self._cluster = cluster
         self._seed = seed
-        self._next_nodes = self._next_pods = store.now
-        self._silent_since = store.now - _SILENT_FOR
+        self._next_nodes = self._next_pods = cluster.now
+        self._silent_since = cluster.now - _SILENT_FOR
         pods = self.running()
 
         def requested_share(node: Node) -> tuple[float, str]:
             requested = sum(pod_requests(pod)[0].get(CPU, 0) for pod in pods[node.name])
             return requested / node.status.allocatable[CPU].milli, node.name
 
-        general = (node for node in store.of(Node).values() if node.pool == "general")
+        general = (node for node in cluster.of(Node).values() if node.pool == "general")
         *_, self._silent, _ = names = [node.name for node in sorted(general, key=requested_share)]
         self._hot = names[0]
 
     def poll(self) -> None:
         """Writes the samples that are due."""
-        store, now = self._store, self._store.now
+        cluster, now = self._cluster, self._cluster.now
         if now < self._next_nodes:
             return
         self._next_nodes = now + timedelta(seconds=NODE_POLL_SECONDS)
         running, of_pods = self.running(), dict[str, PodMetrics]()
-        for node in store.of(Node).values():
+        for node in cluster.of(Node).values():
             time = self.last_heard(node.name)
             samples = [self._of_pod(pod, time) for pod in running[node.name]]
             of_pods |= {sample.key: sample for sample in samples}
-            if node.name != self._silent or node.name not in store.of(NodeMetrics):
-                store.put(self._of_node(node, samples, time))
+            if node.name != self._silent or node.name not in cluster.of(NodeMetrics):
+                cluster.record(Put(self._of_node(node, samples, time)))
         if now >= self._next_pods:
             self._next_pods = now + timedelta(seconds=POD_POLL_SECONDS)
-            for gone in [old for key, old in store.of(PodMetrics).items() if key not in of_pods]:
-                store.delete(gone)
+            for gone in [old for key, old in cluster.of(PodMetrics).items() if key not in of_pods]:
+                cluster.delete(gone)
             for sample in of_pods.values():
-                store.put(sample)
+                cluster.record(Put(sample))
 
     def running(self) -> dict[str, list[Pod]]:
         """By node."""
         found = defaultdict(list)
-        for pod in self._store.of(Pod).values():
+        for pod in self._cluster.of(Pod).values():
             if pod.status.phase == "Running":
                 found[pod.spec.node_name].append(pod)
         return found
 
     def last_heard(self, node: str) -> datetime:
-        return self._silent_since if node == self._silent else self._store.now - _LAG
+        return self._silent_since if node == self._silent else self._cluster.now - _LAG
 
     def use(self, pod: Pod, container: Container, seconds: Ints) -> tuple[Ints, Ints]:
         """Millicores and bytes, at those Unix times."""

@@ -1,8 +1,9 @@
 """The demo's nodes."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from scheduler_core.demo.shop.store import Store
+from scheduler_core.demo.shop.names import Names
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.meta import ObjectMeta
 from scheduler_core.model.node import HOSTNAME, REGION, ZONE, Node, NodeSpec, NodeStatus, Taint
@@ -42,10 +43,10 @@ NODE_TYPES = (
 )
 
 
-def create_nodes(store: Store) -> None:
+def new_nodes(names: Names) -> Iterator[Node]:
     for pool in NODE_TYPES:
         for zone in pool.zones:
-            name = f"{pool.name}-{zone}-{store.suffix()}"
+            name = f"{pool.name}-{zone}-{names.suffix()}"
             meta = ObjectMeta(name, labels=_labels(pool, name, zone))
             status = {
                 "capacity": _resources(pool, 0, 0),
@@ -54,7 +55,7 @@ def create_nodes(store: Store) -> None:
                 "nodeInfo": {"kubeletVersion": pool.kubelet},
             }
             taints = (Taint(pool.taint[0], "NoSchedule", pool.taint[1]),) if pool.taint else ()
-            store.create(Node(meta, NodeSpec(taints=taints), convert(status, NodeStatus)))
+            yield Node(meta, NodeSpec(taints=taints), convert(status, NodeStatus))
 
 
 def _labels(pool: NodeType, name: str, zone: str) -> dict[str, str]:

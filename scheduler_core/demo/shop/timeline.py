@@ -5,7 +5,6 @@ from dataclasses import replace
 from datetime import timedelta
 
 from scheduler_core.demo.shop import catalogue as apps
-from scheduler_core.demo.shop.apps import App
 from scheduler_core.demo.shop.cluster import DemoCluster
 from scheduler_core.demo.shop.nodes import POOL, REGION_NAME
 
@@ -20,6 +19,7 @@ def play_timeline(cluster: DemoCluster) -> Iterator[timedelta]:
     # A node that is cordoned most of the time ends up nearly empty, and the others fuller.
     forgotten = cluster.node("general", _ZONE_B)
     cluster.cordon(forgotten)
+    cluster.limit_cpus("payments", 8)
     yield from _setting_up(cluster)
     yield from _ordinary_days(cluster)
     yield from _sharing_gpus(cluster)
@@ -48,19 +48,14 @@ def _setting_up(cluster: DemoCluster) -> Iterator[timedelta]:
 def _ordinary_days(cluster: DemoCluster) -> Iterator[timedelta]:
     yield timedelta(hours=101)
     cluster.deploy(apps.REVIEWS, apps.PROMOTIONS)
-    yield from _release(cluster, timedelta(hours=74), replace(apps.CATALOG, version="2.28.0"))
-    yield from _release(cluster, timedelta(hours=27), replace(apps.CHECKOUT, version="3.19.0"))
+    yield timedelta(hours=74)
+    cluster.start_rollout(replace(apps.CATALOG, version="2.28.0"))
+    yield timedelta(hours=27)
+    cluster.start_rollout(replace(apps.CHECKOUT, version="3.19.0"))
     yield timedelta(hours=22)
     cluster.deploy(apps.RANKER, apps.SALES_REPORT)
     yield timedelta(hours=21)
-    cluster.finish(apps.SALES_REPORT, 3)
-
-
-def _release(cluster: DemoCluster, ago: timedelta, app: App) -> Iterator[timedelta]:
-    yield ago
-    cluster.start_rollout(app)
-    yield ago - timedelta(minutes=1)
-    cluster.finish_rollout(app)
+    cluster.complete(apps.SALES_REPORT, 3)
 
 
 def _sharing_gpus(cluster: DemoCluster) -> Iterator[timedelta]:
@@ -84,7 +79,7 @@ def _gpu_preemption(cluster: DemoCluster) -> Iterator[timedelta]:
     cluster.deploy(apps.FORECAST)
     # Three GPUs come free, and each pod of the fine-tuning needs four.
     yield timedelta(hours=3, minutes=40)
-    cluster.finish(apps.SWEEP, 3)
+    cluster.complete(apps.SWEEP, 3)
     cluster.deploy(apps.FINETUNE, apps.REINDEX)
 
 
@@ -109,8 +104,11 @@ def _mistakes(cluster: DemoCluster) -> Iterator[timedelta]:
     cluster.start_rollout(replace(apps.PROMOTIONS, version="0.32.0", cpu="500"))
     cluster.kubelets.missing_secrets[apps.INVOICES.image] = "invoice-signing-key"
     cluster.deploy(apps.INVOICES)
+    yield timedelta(minutes=26)
+    cluster.start_rollout(replace(apps.TRACKING, version="2.3.0"))
     yield timedelta(minutes=21)
-    cluster.deploy_over_quota(apps.SETTLEMENT, quota_cpus=8)
+    # The namespace has too little of its quota left for even one of these pods.
+    cluster.deploy(apps.SETTLEMENT)
     yield timedelta(minutes=14)
     cluster.start_rollout(replace(apps.SEARCH, spec={"nodeSelector": {POOL: "genral"}}))
     yield timedelta(minutes=8)

@@ -162,7 +162,7 @@ def test_the_writer_refuses_what_an_api_server_would(demo):
     assert follower.updates[-1].obj.condition("PodScheduled").status == "True"
 
     with demo.locked() as cluster:
-        cluster.store.delete(pod)
+        cluster.delete(pod)
     with pytest.raises(DemoWriteError, match="not found"):
         writer.bind(pod, node)
 

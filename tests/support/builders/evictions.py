@@ -57,7 +57,7 @@ class Stage(MemoryProgressStore):
         if app.kind is Job:
             for pod in self.cluster.pods(app):
                 marked = replace(pod.metadata, annotations={EVICT: ""})
-                self.cluster.store.put(replace(pod, metadata=marked))
+                self.cluster.put(replace(pod, metadata=marked))
         allowed = {"evictDaemonSetPods": True, "evictSystemCriticalPods": True}
         document = policy_document(
             "PodLifeTime", allowed, labelSelector=selector, maxPodLifeTimeSeconds=1, **args
@@ -72,7 +72,7 @@ class Stage(MemoryProgressStore):
         )
 
     def untouched(self):
-        pods = self.cluster.store.of(Pod).values()
+        pods = self.cluster.of(Pod).values()
         staying = {pod.metadata.uid for pod in pods if not pod.terminating}
         return [entry.uid in staying for entry in self.entries]
 

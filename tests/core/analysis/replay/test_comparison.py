@@ -110,7 +110,7 @@ def test_the_demos_own_config_gives_the_demos_past(demo):
 
 def test_the_demos_routine_ends_with_as_many_pods():
     world, journal, now = DemoWorld(NOW), [], NOW
-    world.cluster.store.watchers.append(
+    world.cluster.listeners.append(
         lambda obj, gone: journal.append((now, Delete(type(obj), obj.key) if gone else Put(obj)))
     )
     for _ in range(300):

@@ -67,7 +67,7 @@ def test_each_kind_of_controller_has_its_replacement_found(stage, app):
     assert stage.untouched() == [False, False]
     assert len(stage.cluster.pods(app)) == count
     for progress in summary.progress:
-        new = stage.cluster.store.of(Pod)[progress.replacement]
+        new = stage.cluster.of(Pod)[progress.replacement]
         assert (new.spec.node_name, new.status.phase) == (progress.actual, "Running")
         assert new.metadata.creation_timestamp >= progress.evicted_at
         assert (progress.replacement == progress.pod) == (app is KAFKA)
@@ -114,8 +114,8 @@ def test_the_grace_period_is_the_policy_s(catalog):
 
 def test_the_demo_honours_its_budgets(catalog):
     def tighten():
-        budget = catalog.cluster.store.of(PodDisruptionBudget)[apps.CATALOG.key]
-        catalog.cluster.store.put(replace(budget, spec=replace(budget.spec, max_unavailable=0)))
+        budget = catalog.cluster.of(PodDisruptionBudget)[apps.CATALOG.key]
+        catalog.cluster.put(replace(budget, spec=replace(budget.spec, max_unavailable=0)))
 
     catalog.on["claim"] = tighten
     summary = catalog.apply()
@@ -125,7 +125,7 @@ def test_the_demo_honours_its_budgets(catalog):
 
 
 def test_a_replacement_with_no_node_stops_the_run(catalog):
-    nodes = list(catalog.cluster.store.of(Node))
+    nodes = list(catalog.cluster.of(Node))
     catalog.on["claim"] = lambda: [catalog.cluster.cordon(name) for name in nodes]
     summary = catalog.apply()
     assert (states(summary), summary.finished) == (["stranded", "stopped"], False)
@@ -145,9 +145,7 @@ def test_a_replacement_that_never_starts_stops_the_run(catalog):
 def test_a_pod_that_has_restarted_often_but_serves_is_waited_for_like_any(stage):
     for pod in stage.cluster.pods(apps.CATALOG):
         statuses = (ContainerStatus(name="main", restart_count=500),)
-        stage.cluster.store.put(
-            replace(pod, status=replace(pod.status, container_statuses=statuses))
-        )
+        stage.cluster.put(replace(pod, status=replace(pod.status, container_statuses=statuses)))
     document = policy_document("RemovePodsHavingTooManyRestarts", podRestartThreshold=500)
     del stage.plan(policy_from(document))[2:]
     stage.cluster.kubelets.missing_images.add(pod.spec.containers[0].image)
@@ -158,7 +156,7 @@ def test_a_pod_that_was_not_ready_needs_only_a_node_for_its_replacement(stage):
     stage.plan_restarting(apps.INVOICES, most=1)
     [progress] = stage.apply().progress
     assert progress.state == "done"
-    assert stage.cluster.store.of(Pod)[progress.replacement].status.phase == "Pending"
+    assert stage.cluster.of(Pod)[progress.replacement].status.phase == "Pending"
 
 
 @pytest.mark.parametrize(
