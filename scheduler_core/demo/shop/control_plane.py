@@ -7,6 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from scheduler_core.controllers.api_server import REPLACES
+from scheduler_core.controllers.workload import reference_to
 from scheduler_core.demo.shop import disks
 from scheduler_core.demo.shop.kubelet import DemoKubelets
 from scheduler_core.demo.shop.names import K, Names
@@ -109,6 +110,8 @@ class DemoControlPlane(SimulatedCluster):
     def create(self, pod: Pod, uid: str = "") -> Pod:
         owner = controller_of(pod, self.state.objects)
         assert owner
+        # The pod was drafted before its ReplicaSet had a UID.
+        pod = replace(pod, metadata=replace(pod.metadata, owner_references=reference_to(owner)))
         # A real pod does not say which it replaces, and waits for the scheduler that it names.
         annotations = {k: v for k, v in pod.metadata.annotations.items() if k != REPLACES}
         scheduler = owner.spec.template.spec.scheduler_name or DEFAULT_SCHEDULER

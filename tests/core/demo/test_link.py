@@ -1,9 +1,11 @@
 import threading
 from collections import Counter
+from collections.abc import Sized
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from scheduler_core.controllers.api_server import REPLACES
 from scheduler_core.demo.link import DemoWriteError, LiveDemo
 from scheduler_core.demo.world import DEMO_CONFIG
 from scheduler_core.framework.clock import VirtualClock, wall_clock
@@ -77,21 +79,32 @@ def overcommitted(state):
     ]
 
 
+def entries_held(demo):
+    """In the lists and tables of the simulated cluster and its parts."""
+    with demo.locked() as cluster:
+        manager = cluster.controllers
+        parts = cluster, cluster.writer, cluster.kubelets, manager, *manager.running.values()
+        return sum(len(v) for part in parts for v in vars(part).values() if isinstance(v, Sized))
+
+
 def test_hours_go_by_and_the_story_stays_as_it_is(demo):
     follower = Follower(demo)
-    state, sizes = follower.state, []
+    state, sizes, held = follower.state, [], []
     for _ in range(48):
         follower.run(10, seconds=15)
         assert overcommitted(state) == []
         assert len(follower.waiting("labs")) <= 9
         images = sum(len(node.status.images) for node in state.objects.of(Node).values())
         sizes.append(len(state.objects.all()) + images)
+        held.append(entries_held(demo))
     assert max(sizes[24:]) < max(sizes[:24]) + 15
+    assert max(held[24:]) < max(held[:24]) + 50
 
     pods = [update.obj for update in follower.updates if isinstance(update.obj, Pod)]
     placed = {workload_of(pod)[1] for pod in pods if pod.spec.node_name}
     assert placed == MOVING
-    assert {workload_of(pod)[1] for pod in pods if pod.terminating} == {"tuning"}
+    assert {workload_of(pod)[1] for pod in pods if pod.condition("DisruptionTarget")} == {"tuning"}
+    assert not any(REPLACES in pod.metadata.annotations for pod in pods)
     assert len({pod.spec.containers[0].image for pod in pods if "accounts" in pod.name}) > 10
     assert any(update.deleted and isinstance(update.obj, Job) for update in follower.updates)
 
@@ -131,6 +144,8 @@ def test_one_team_waits_for_live_mode(demo):
     assert len(watching.updates) == heard
     assert live.waiting("labs") == []
     assert all(result.bound for result in live.results)
+    labs = [pod for pod in live.state.objects.of(Pod).values() if pod.namespace == "labs"]
+    assert {pod.scheduler_name for pod in labs} == {"kscheduler"}
     assert len(live.results) > 15
     assert live.state.objects.get(Pod, "labs/vector-index-0").status.phase == "Running"
     claim = live.state.objects.get(PersistentVolumeClaim, "labs/data-vector-index-0")

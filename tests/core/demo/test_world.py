@@ -2,15 +2,20 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from scheduler_core.controllers.hpa import hpa_of
+from scheduler_core.demo.shop import catalogue as apps
 from scheduler_core.demo.world import DEMO_CONFIG, DemoWorld
 from scheduler_core.explain import Explainer
 from scheduler_core.explain.startup import startup_trouble
 from scheduler_core.framework.trace import decode_trace
+from scheduler_core.model.event import Event
+from scheduler_core.model.metrics import Sample
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.policy import PodDisruptionBudget
+from scheduler_core.model.policy import PodDisruptionBudget, ResourceQuota
+from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.storage import PersistentVolumeClaim
-from scheduler_core.model.workloads import workload_of
+from scheduler_core.model.workloads import ReplicaSet, Workload, workload_of
 from scheduler_core.plugins import build_engine
 from scheduler_core.snapshot import gaps, loads
 from scheduler_core.snapshot.stored import dumps
@@ -25,6 +30,7 @@ BLOCKED = {
     "a misspelt selector": ("search", 1, "NodeAffinity"),
     "an untolerated taint": ("thumbnail-backfill", 2, "TaintToleration"),
     "more replicas than zones": ("redis", 1, "InterPodAffinity"),
+    "old pods in every zone": ("tracking", 1, "InterPodAffinity"),
     "a spread held back by a cordon": ("recommender", 1, "PodTopologySpread"),
     "a host port": ("gateway", 1, "NodePorts"),
     "a volume in a full zone": ("clickhouse", 1, "VolumeBinding"),
@@ -184,3 +190,38 @@ def test_only_the_claim_of_a_pod_that_nobody_tried_is_unbound(demo):
 def test_a_pending_replica_uses_up_its_budget(demo):
     allowed = {b.key: b.status.disruptions_allowed for b in demo.snapshot.of(PodDisruptionBudget)}
     assert (allowed["shop/redis"], allowed["data/kafka"]) == (0, 1)
+
+
+def test_objects_look_as_an_api_server_serves_them(demo):
+    objects = [obj for obj in demo.snapshot.objects if not isinstance(obj, Sample)]
+    by_uid = {obj.metadata.uid: obj for obj in objects}
+    assert len(by_uid) == len(objects)
+    for obj in objects:
+        assert obj.metadata.served, obj.key
+        if owner := obj.metadata.controller:
+            assert by_uid[owner.uid].name == owner.name
+        if isinstance(obj, Workload):
+            assert obj.spec.template.digest, obj.key
+
+
+def test_a_quota_refuses_the_pods_of_one_deployment(demo):
+    [quota] = demo.snapshot.of(ResourceQuota)
+    [event] = [e for e in demo.snapshot.of(Event) if e.reason == "FailedCreate"]
+    pods = [pod for pod in demo.snapshot.of(Pod) if pod.namespace == quota.namespace]
+    used = sum(pod_requests(pod)[0]["cpu"] for pod in pods)
+    assert quota.status.used["requests.cpu"].milli == used
+    assert f"requested: requests.cpu=2, used: requests.cpu={used}m" in event.message
+    assert event.involved_object.name.startswith("settlement-")
+    assert "settlement" not in {workload_of(pod)[1] for pod in pods}
+
+
+def test_a_stalled_rollout_keeps_its_old_pods_and_a_finished_one_has_none(demo):
+    def sizes(name):
+        sets = demo.snapshot.of(ReplicaSet)
+        return sorted(s.spec.replicas for s in sets if s.metadata.controller.name == name)
+
+    assert (sizes("tracking"), sizes("catalog"), sizes("sessions")) == ([1, 3], [0, 6], [3])
+
+
+def test_the_cart_has_an_hpa(explainer):
+    assert hpa_of(explainer.state, apps.CART.workload_key).spec.max_replicas == 10
