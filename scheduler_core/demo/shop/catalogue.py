@@ -73,8 +73,9 @@ CART = _service(
 ACCOUNTS = _service("shop/accounts", 3, "300m", "1Gi", "4.2.0")
 # Each has a pod in every zone, and 25% of 3 replicas rounds down to a maxUnavailable of 0. So the
 # first pod of any rollout finds no node.
-SESSIONS = App("shop/sessions", 3, "100m", "256Mi", "1.8.0", one_per=ZONE)
-TRACKING = App("fulfilment/tracking", 3, "100m", "256Mi", "2.2.1", one_per=ZONE)
+_zonal = partial(App, one_per=ZONE, priority="business-critical")
+SESSIONS = _zonal("shop/sessions", 3, "100m", "256Mi", "1.8.0")
+TRACKING = _zonal("fulfilment/tracking", 3, "100m", "256Mi", "2.2.1")
 SHOP = (STOREFRONT, CHECKOUT, CATALOG, SEARCH, CART, ACCOUNTS, SESSIONS)
 INVENTORY = _service("fulfilment/inventory", 3, "400m", "1Gi", "3.5.2")
 BACK_OFFICE = (

@@ -17,6 +17,8 @@ from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.storage import PersistentVolumeClaim
 from scheduler_core.model.workloads import ReplicaSet, Workload, workload_of
 from scheduler_core.plugins import build_engine
+from scheduler_core.simulate.rehearsal import rehearse
+from scheduler_core.simulate.scenario import scenario_from
 from scheduler_core.snapshot import gaps, loads
 from scheduler_core.snapshot.stored import dumps
 from scheduler_core.state import ClusterState
@@ -225,3 +227,13 @@ def test_a_stalled_rollout_keeps_its_old_pods_and_a_finished_one_has_none(demo):
 
 def test_the_cart_has_an_hpa(explainer):
     assert hpa_of(explainer.state, apps.CART.workload_key).spec.max_replicas == 10
+
+
+@pytest.mark.parametrize(("name", "ending"), [("sessions", "stalls"), ("accounts", "completes")])
+def test_new_requests_for_a_healthy_deployment(name, ending):
+    step = {"setRequests": {"workload": f"shop/{name}", "requests": {"cpu": "150m"}}}
+    _, outcome = rehearse(
+        DemoWorld(NOW).past.snapshot, scenario_from({"steps": [step]}), DEMO_CONFIG
+    )
+    [rollout] = [each for each in outcome.rollouts if each.workload.endswith(name)]
+    assert rollout.outcome == ending
