@@ -39,7 +39,7 @@ _PEAK_SHARES = {
     "monitoring/prometheus": (0.4, 0.5),
     "data/kafka": (0.4, 0.76),
     "ml/notebooks": (0.06, 0.2),
-    "ml/feature-cluster": (1.7, 0.93),
+    "ml/feature-store": (1.7, 0.93),
 }
 _DEFAULT_PEAK_SHARES = 0.78, 0.78
 _PEAK_HOUR = 18
