@@ -3,16 +3,17 @@ import re
 
 from playwright.sync_api import expect
 
+from scheduler_core.demo.shop.catalogue import CATALOG
 from tests.support.builders.rebalance import document
 
 
 def choose_policy(page):
-    """Restarts, since the demo's comings and goings can make any move lapse."""
+    """Restarts of a steady app, since the demo's comings and goings can make any move lapse."""
     policy = document(
         "PodLifeTime",
         maxPodLifeTimeSeconds=3600,
         namespaces={"include": ["shop"]},
-        ownerKinds={"include": ["ReplicaSet"]},
+        labelSelector={"matchLabels": CATALOG.selector},
     )
     page.get_by_label("My own policy").check()
     page.get_by_label("Paste it").fill(json.dumps(policy | {"maxNoOfPodsToEvictTotal": 4}))
