@@ -13,6 +13,7 @@ from kscheduler_ui.clusters.status import connection_status
 from kscheduler_ui.common.http import MissingError, page_of
 from scheduler_core.analysis.never_created import never_created
 from scheduler_core.analysis.pending import by_cause, not_started, pending_workloads
+from scheduler_core.analysis.stalls import stalled_workloads
 from scheduler_core.framework.not_judged import why_pods_incomplete
 from scheduler_core.model.metrics import NodeMetrics
 
@@ -28,10 +29,14 @@ def overview(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
     page = page_of(request, pending_workloads(at), size=20)
     grouping = grouping_of(request)
     connection = connection_status(scope.cluster) if scope.revision is None else None
+    stalled = stalled_workloads(at)
+    listed = {stall.key for stall in stalled if stall.rolling}
     return "browse/overview.html", {
         "warnings": connection.status.health.warnings if connection else at.source.warnings,
         "ours": sum(map(at.is_ours, at.state.waiting.values())),
-        "never_created": never_created(at),
+        "stalled": [stall for stall in stalled if stall.rolling],
+        "never_created": [each for each in never_created(at) if each.key not in listed],
+        "held_by_quota": {stall.key for stall in stalled} - listed,
         "page": page,
         "pending": [group for workload in page for group in by_cause(at, workload)],
         "starting": not_started(at),

@@ -15,6 +15,7 @@ from kscheduler_ui.decisions.page import DecisionPage
 from kscheduler_ui.decisions.store import detailed
 from scheduler_core import Explanation
 from scheduler_core.analysis.pending import autoscaler_events
+from scheduler_core.analysis.stalls import stall_of
 from scheduler_core.explain.notes import about_pod
 from scheduler_core.model.pod import Pod
 from scheduler_core.state.usage import fresh_pod_sample
@@ -36,6 +37,7 @@ def pod(request: HttpRequest, scope: Scope, at: ClusterAt, key: str) -> Page:
     context: dict[str, Any] = {"key": key, "attempts": attempts, "facts": facts}
     if found and found.awaits_node:
         context |= {"pod_events": autoscaler_events(at.state, [found]), "ours": at.is_ours(found)}
+        context["stall"] = stall_of(at, found)
     if stored:
         context |= _stored(request, scope, stored) | {"gone": not found}
         if found:

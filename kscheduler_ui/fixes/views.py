@@ -6,7 +6,7 @@ from django.views.decorators.vary import vary_on_headers
 
 from kscheduler_ui.clusters.scope import Scope, cluster_view
 from kscheduler_ui.common.roles import Role
-from kscheduler_ui.fixes.run_types import RUN_TYPE, FixesRun
+from kscheduler_ui.fixes.run_types import RUN_TYPE, FixesRun, is_workload
 from kscheduler_ui.runs import lifecycle
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.runs.views import start_or_explain
@@ -22,10 +22,11 @@ def panel(request: HttpRequest, scope: Scope, key: str) -> HttpResponse:
 
 @cluster_view("POST", role=Role.OPERATOR)
 def find(request: HttpRequest, scope: Scope, key: str) -> HttpResponse:
+    asked = {"workload" if is_workload(key) else "pod": key}
     if not request.headers.get("HX-Request"):
-        return start_or_explain(request, scope, RUN_TYPE, {"pod": key})
+        return start_or_explain(request, scope, RUN_TYPE, asked)
     try:
-        lifecycle.start(scope, RUN_TYPE, {"pod": key}, request.user.get_username())
+        lifecycle.start(scope, RUN_TYPE, asked, request.user.get_username())
     except InputError as error:
         return _panel(request, scope, key, f"That cannot be run: {error}")
     return _panel(request, scope, key)
@@ -37,6 +38,7 @@ def _panel(request: HttpRequest, scope: Scope, key: str, problem: str = "") -> H
     if scope.revision is not None:
         runs = runs.filter(revision__lte=scope.revision)
     context: dict[str, Any] = {"scope": scope, "key": key, "problem": problem}
+    context["of_workload"] = is_workload(key)
     context["latest"] = latest = runs.first()
     if latest and not latest.open and (done := runs.filter(state=Run.State.DONE).first()):
         try:

@@ -8,7 +8,13 @@ from scheduler_core.analysis.view import ClusterView
 from scheduler_core.model.event import FAILED_CREATE, Event
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.workloads import DaemonSet, Job, ReplicationController, Workload
+from scheduler_core.model.workloads import (
+    DaemonSet,
+    Job,
+    ReplicationController,
+    Workload,
+    WorkloadKey,
+)
 from scheduler_core.state import ClusterState
 
 _Owner = Workload | ReplicationController
@@ -26,6 +32,10 @@ class NeverCreated:
     missing: int | None
     """None for a DaemonSet, whose number of pods is not in its spec."""
     event: Event
+
+    @property
+    def key(self) -> WorkloadKey:
+        return WorkloadKey(self.namespace, self.kind, self.name)
 
     @property
     def cause(self) -> str:

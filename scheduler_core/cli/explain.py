@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from scheduler_core.analysis.never_created import never_created
 from scheduler_core.analysis.pending import PendingPod, group_pods, pending_report, with_cause
+from scheduler_core.analysis.stalls import is_quota_refusal, stall_of, stalled_workloads
 from scheduler_core.cli import options
 from scheduler_core.cli.inputs import read_engine, read_running, read_view, report_gaps
 from scheduler_core.cli.options import CommonOptions
@@ -26,6 +28,7 @@ from scheduler_core.explain import Explainer, Explanation
 from scheduler_core.explain.report import to_json
 from scheduler_core.framework.not_judged import why_pods_incomplete
 from scheduler_core.model.errors import InputError
+from scheduler_core.model.workloads import WorkloadKey
 
 if TYPE_CHECKING:
     from scheduler_core.analysis.fixes import FixReport
@@ -77,13 +80,23 @@ def explain(
     unseen = why_pods_incomplete(explainer.state, namespace) if pending else []
     unjudged = [{"object": "Pod", "why": why} for why in unseen]
     fixer = _fixer(explainer, target, running) if fixes else None
+    stalled = stalled_workloads(view, namespace) if pending else []
+    refused = pending and any(
+        is_quota_refusal(each.cause) and namespace in (None, each.namespace)
+        for each in never_created(view)
+    )
 
     def as_json(explanation: Explanation) -> dict[str, Any]:
+        key = explanation.decision.pod
+        stall = stall_of(view, explainer.pod(key))
+        return to_json(explanation) | {"stall": stall and stall.as_json()} | fixes_json(key)
+
+    def fixes_json(subject: str | WorkloadKey) -> dict[str, Any]:
         if fixer is None:
-            return to_json(explanation)
-        search = as_plain(fixer(explanation.decision.pod))
+            return {}
+        search = as_plain(fixer(subject))
         del search["pod"]
-        return to_json(explanation) | {"fixes": search.pop("fixes"), "fixSearch": search}
+        return {"fixes": search.pop("fixes"), "fixSearch": search}
 
     def explanations(show_progress: bool) -> Generator[Explanation, None, None]:
         with progress("Explaining", wanted=show_progress) as report:
@@ -102,6 +115,8 @@ def explain(
         overview = (
             pending_report(view, group_pods(view.state, causes), namespace) if pending else {}
         )
+        if pending:
+            overview["stalled"] = [each.as_json() | fixes_json(each.key) for each in stalled]
         return {"notJudged": unjudged} | overview
 
     # A spinner garbles results that reach the screen while it turns, even through a pipe.
@@ -121,20 +136,27 @@ def explain(
                     deque(each, maxlen=0)
                     groups = group_pods(view.state, causes)
                     print_pending(view, groups, set(unplaced), namespace, node or [], fixer)
-    raise typer.Exit(NO_PLACE if unplaced else NOT_JUDGED if unjudged else 0)
+    raise typer.Exit(NO_PLACE if unplaced or stalled or refused else NOT_JUDGED if unjudged else 0)
 
 
 def _fixer(
     explainer: Explainer, target: Target, running: dict[str, bool]
-) -> Callable[[str], "FixReport"]:
+) -> Callable[[str | WorkloadKey], "FixReport"]:
     from scheduler_core.analysis.context import AnalysisContext
+    from scheduler_core.analysis.fixes import find_workload_fixes
     from scheduler_core.rebalance.room_fix import find_all_fixes
 
     context = AnalysisContext(
         explainer.state, explainer.engine, explainer.now, explainer.seed, running
     )
-    # A command that is copied must reach the cluster that was read.
-    return lambda key: find_all_fixes(explainer.pod(key), context, target.flags)
+
+    def fix(subject: str | WorkloadKey) -> "FixReport":
+        # A command that is copied must reach the cluster that was read.
+        if isinstance(subject, WorkloadKey):
+            return find_workload_fixes(subject, context, target.flags)
+        return find_all_fixes(explainer.pod(subject), context, target.flags)
+
+    return fix
 
 
 def _find(explainer: Explainer, name: str, namespace: str) -> str:

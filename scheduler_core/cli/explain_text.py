@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from scheduler_core.analysis.never_created import never_created
 from scheduler_core.analysis.pending import PendingGroup, autoscaler_events, not_started
+from scheduler_core.analysis.stalls import stall_of, stalled_workloads
 from scheduler_core.analysis.view import ClusterView
 from scheduler_core.cli.layout import TerminalPage
 from scheduler_core.explain import Explanation
@@ -15,9 +16,10 @@ from scheduler_core.framework.not_judged import why_pods_incomplete
 from scheduler_core.framework.results import Preemption
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
+from scheduler_core.model.workloads import WorkloadKey
 
-Fixer = Callable[[str], "FixReport"]
-"""Searches for the fixes of the pod with this key."""
+Fixer = Callable[[str | WorkloadKey], "FixReport"]
+"""Searches for the fixes of the pod with this key, or of a stalled workload."""
 
 BEST_NODES = 3
 GROUPS = 8
@@ -57,14 +59,21 @@ def print_explanation(
     nodes: Sequence[str],
     fixer: Fixer | None,
 ) -> None:
-    _decision(page, explanation, nodes)
     pod = view.state.objects.of(Pod)[explanation.decision.pod]
+    page.line(explanation.verdict, "bold")
+    _stall(page, view, pod)
+    _decision(page, explanation, nodes)
     if autoscaler_events(view.state, [pod]):
         page.heading("What the autoscaler says")
         print_autoscaler(page, view, [pod])
     if fixer:
         page.heading("Proven fixes")
         print_fixes(page, fixer(pod.key))
+
+
+def _stall(page: TerminalPage, view: ClusterView, pod: Pod) -> None:
+    if stall := stall_of(view, pod):
+        page.line(stall.sentence, "red", indent=2)
 
 
 def print_autoscaler(page: TerminalPage, view: ClusterView, pods: list[Pod]) -> None:
@@ -80,7 +89,8 @@ def print_fixes(page: TerminalPage, findings: "FixReport") -> None:
     for number, fix in enumerate(findings.fixes, 1):
         page.line(f"{number}. {fix.title}", "bold", 2)
         evicting = f", by preempting {counted(len(fix.victims), 'pod')}" if fix.victims else ""
-        page.line(f"The pod then goes to {fix.node}{evicting}.", "green", 5)
+        result = "That ends the stall" if fix.ends_stall else f"The pod then goes to {fix.node}"
+        page.line(f"{result}{evicting}.", "green", 5)
         for effect in fix.side_effects:
             page.line(effect, "dim", 5)
         for command in fix.commands:
@@ -94,7 +104,6 @@ def print_fixes(page: TerminalPage, findings: "FixReport") -> None:
 
 def _decision(page: TerminalPage, explanation: Explanation, nodes: Sequence[str]) -> None:
     decision, context = explanation.decision, explanation.context
-    page.line(explanation.verdict, "bold")
     if context.bound_to and not context.static:
         page.line(f"{context.basis.capitalize()}: {BASES[context.basis]}", "dim", indent=2)
     for report in decision.reports:
@@ -236,7 +245,7 @@ def print_pending(
         page.line(f"No pod {f'in {namespace} ' if namespace else ''}is waiting for a node.", "bold")
     if unseen:
         page.line(f"{'More pods' if count else 'Pods'} may be waiting: {unseen[0]}.", "bold")
-    _never_created(page, view, namespace)
+    _never_created(page, view, namespace, fixer)
     _not_started(page, view, namespace)
 
 
@@ -251,6 +260,7 @@ def _groups(
     for group in groups:
         explanation = view.explain(group.pods[0])
         page.heading(explanation.verdict)
+        _stall(page, view, group.pods[0])
         if others := [pod.name for pod in group.pods[1:]]:
             page.line(f"Waiting for the same reason: {listed(others, 2)}.", "dim", indent=2)
         if explanation.doubt and explanation.context.scheduler_message:
@@ -271,17 +281,28 @@ def _groups(
             print_fixes(page, findings)
 
 
-def _never_created(page: TerminalPage, view: ClusterView, namespace: str | None) -> None:
-    refused = [each for each in never_created(view) if namespace in (None, each.namespace)]
-    if refused:
-        whose = "its" if len(refused) == 1 else "their"
-        page.heading(f"{counted(len(refused), 'workload')} cannot create {whose} pods")
-        for each in refused[:_MAX_WORKLOADS]:
+def _never_created(
+    page: TerminalPage, view: ClusterView, namespace: str | None, fixer: Fixer | None
+) -> None:
+    stalled = {each.key: each for each in stalled_workloads(view, namespace) if not each.pending}
+    refused = {
+        each.key: each for each in never_created(view) if namespace in (None, each.namespace)
+    }
+    if not (keys := [*refused, *(key for key in stalled if key not in refused)]):
+        return
+    whose = "its" if len(keys) == 1 else "their"
+    page.heading(f"{counted(len(keys), 'workload')} cannot create {whose} pods")
+    for key in keys[:_MAX_WORKLOADS]:
+        each, stall = refused.get(key), stalled.get(key)
+        if stall and (stall.rolling or each is None):
+            page.line(stall.sentence, indent=2)
+        elif each:
             missing = counted(each.missing, "pod") if each.missing else "pods"
-            name = f"{each.namespace}/{each.kind}/{each.name}"
-            page.line(f"{name} lacks {missing}: {each.cause}", indent=2)
-        if len(refused) > _MAX_WORKLOADS:
-            page.line(f"and {len(refused) - _MAX_WORKLOADS:,} more", "dim", indent=2)
+            page.line(f"{key} lacks {missing}: {each.cause}", indent=2)
+        if stall and fixer:
+            print_fixes(page, fixer(key))
+    if len(keys) > _MAX_WORKLOADS:
+        page.line(f"and {len(keys) - _MAX_WORKLOADS:,} more", "dim", indent=2)
 
 
 def _not_started(page: TerminalPage, view: ClusterView, namespace: str | None) -> None:

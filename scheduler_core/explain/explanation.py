@@ -1,6 +1,6 @@
 """An Explanation: a decision and its context, with the views that pages and the CLI draw."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from scheduler_core.explain import sentences
@@ -15,10 +15,10 @@ from scheduler_core.explain.rejections import (
     blockers_of,
     confinement,
     funnel,
+    led_by,
     obstacles,
 )
 from scheduler_core.framework.decision import Decision
-from scheduler_core.state.datastructures import distinct
 
 
 @dataclass(frozen=True)
@@ -74,16 +74,8 @@ class Explanation:
     @cached_property
     def obstacles(self) -> list[BlockerGroup]:
         """The few groups that cover every rejected node, the most relevant first."""
-        found = obstacles(self.groups, self.funnel)
-        if self.confinement is None:
-            return found
-        # Each leading group starts with the nodes that the pod is tied to.
-        near = {(g.plugin, g.caption): g.rows for g in self.confinement.obstacles}
-        whole = {(g.plugin, g.caption): g for g in self.groups}
-        leading = [
-            replace(whole[key], rows=distinct(rows + whole[key].rows)) for key, rows in near.items()
-        ]
-        return leading + [g for g in found if (g.plugin, g.caption) not in near]
+        found, tied = obstacles(self.decision, self.groups, self.funnel), self.confinement
+        return led_by(tied.obstacles, found, self.groups) if tied else found
 
     @cached_property
     def confinement(self) -> Confinement | None:

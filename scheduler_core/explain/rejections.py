@@ -1,5 +1,6 @@
 """A decision's rejected nodes, as a filter funnel and grouped by blocker."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,9 @@ from scheduler_core.model.text import listed
 from scheduler_core.plugins import node_affinity, volume_binding, volume_zone
 from scheduler_core.state.arrays import Mask, rows_of
 from scheduler_core.state.datastructures import distinct
+
+# The captions of nodes that lack the hardware. No change but to the pod would let it run there.
+_LACKS_RESOURCE = re.compile(r"no \S+ at all |no device |fewer than \d+ devices ")
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,9 @@ def blocker_groups(decision: Decision) -> list[BlockerGroup]:
     return sorted(groups, key=lambda group: (-group.alone, -len(group.rows)))
 
 
-def obstacles(groups: list[BlockerGroup], stages: list[FunnelStage]) -> list[BlockerGroup]:
+def obstacles(
+    decision: Decision, groups: list[BlockerGroup], stages: list[FunnelStage]
+) -> list[BlockerGroup]:
     """A few groups that together cover every rejected node, the most relevant first."""
     if not groups:
         return []
@@ -105,7 +111,35 @@ def obstacles(groups: list[BlockerGroup], stages: list[FunnelStage]) -> list[Blo
     while left:
         chosen.append(max(closest, key=lambda group: len(left.intersection(group.rows))))
         left.difference_update(chosen[-1].rows)
-    return chosen
+    near = _nearest_to_a_fit(groups, len(decision.nodes))
+    if near.sum() == len({row for group in groups for row in group.rows}):
+        return chosen
+    return led_by(obstacles_among(decision, near), chosen, groups)
+
+
+def led_by(
+    leaders: list[BlockerGroup], others: list[BlockerGroup], groups: list[BlockerGroup]
+) -> list[BlockerGroup]:
+    """Puts the obstacles of some nodes first, each with all its nodes, starting with those."""
+    near = {(g.plugin, g.caption): g.rows for g in leaders}
+    whole = {(g.plugin, g.caption): g for g in groups}
+    leading = [
+        replace(whole[key], rows=distinct(rows + whole[key].rows)) for key, rows in near.items()
+    ]
+    return leading + [g for g in others if (g.plugin, g.caption) not in near]
+
+
+def _nearest_to_a_fit(groups: list[BlockerGroup], size: int) -> Mask:
+    """The rejected nodes that only other pods keep it off or, failing that, that have the hardware.
+
+    However many nodes could never take the pod, they say nothing about why it waits.
+    """
+    rejected, hopeless, lacking = np.zeros((3, size), dtype=bool)
+    for group in groups:
+        rejected[group.rows] = True
+        hopeless[group.rows] |= group.unresolvable
+        lacking[group.rows] |= bool(_LACKS_RESOURCE.match(group.caption))
+    return next((near for far in (hopeless, lacking) if (near := rejected & ~far).any()), rejected)
 
 
 def blockers_of(decision: Decision, row: int) -> list[NodeBlocker]:
@@ -179,5 +213,5 @@ def obstacles_among(decision: Decision, nodes: Mask) -> list[BlockerGroup]:
             replace(b, nodes=b.nodes[rows]) for b in decision.blockers if b.nodes[rows].any()
         ],
     )
-    found = obstacles(blocker_groups(within), funnel(within))
+    found = obstacles(within, blocker_groups(within), funnel(within))
     return [replace(group, rows=rows[group.rows].tolist()) for group in found]

@@ -37,7 +37,8 @@ def find_all_fixes(
 
 def _is_milder(fix: Fix) -> bool:
     kinds = {change.kind for change in fix.changes}
-    return fix.corrects_slip or (kinds <= _MILDER and not fix.victims)
+    harmless = not (fix.victims or fix.outage)
+    return fix.corrects_slip or (harmless and (fix.ends_stall or kinds <= _MILDER))
 
 
 def _fix(room: RoomPlan, flags: Sequence[str]) -> Fix:

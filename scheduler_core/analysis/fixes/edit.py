@@ -34,6 +34,8 @@ class Edit:
     command: KubectlCommand = field(default=(), compare=False)
     """Makes in the real cluster the change that `cluster` makes in the sandbox."""
     levels: Levels | None = field(default=None, compare=False)
+    stronger: Levels | None = field(default=None, compare=False)
+    """Levels above this one, for when it is enough for one pod but not for all replicas."""
     new_node: NewNode | None = None
     corrects_typo: bool = False
 

@@ -1,5 +1,6 @@
 """Finds a Pending pod's fixes, and describes each with its side effects and commands."""
 
+import heapq
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -7,30 +8,81 @@ from msgspec.structs import replace
 
 from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.analysis.fixes import nodes, remedies
-from scheduler_core.analysis.fixes.edit import Edit, Edits, in_order
+from scheduler_core.analysis.fixes.edit import Edit, Edits, cost_of, in_order
 from scheduler_core.analysis.fixes.patches import in_shell
+from scheduler_core.analysis.fixes.replicas import ReplicasCheck, ReplicasProof
 from scheduler_core.analysis.fixes.result import Fix, FixChange, FixReport
+from scheduler_core.analysis.fixes.rollout_search import (
+    OUTAGE_COST,
+    command_of,
+    in_safe_order,
+    title_of,
+)
+from scheduler_core.analysis.fixes.rollout_trials import RealRollout
 from scheduler_core.analysis.fixes.safety import SafetyCheck
 from scheduler_core.analysis.fixes.search import FixSearch
 from scheduler_core.analysis.fixes.source import PodSource
+from scheduler_core.analysis.fixes.stalled import stall_fixes
 from scheduler_core.analysis.fixes.trials import REVISION_LABELS, FixTrials, Trial
 from scheduler_core.analysis.fixes.typos import Typo, find_typos
+from scheduler_core.analysis.stalls import find_stall
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
+from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.pod_spec import pod_terms, qos_class
 from scheduler_core.model.text import listed
+from scheduler_core.model.workloads import WorkloadKey, is_built_in, workload_key
+from scheduler_core.simulate.sandbox import Sandbox
 
 MAX_FIXES = 5
 _MAX_OF_A_KIND = 2
 _MAX_ZONES = 6
 _MAX_HARMS = 3
+_CUT_SHORT = "The search stopped at its limit of work, so there may be other fixes."
 
 
 def find_fixes(pod: Pod, context: AnalysisContext, kubectl_flags: Sequence[str] = ()) -> FixReport:
-    """The smallest changes that make the pod schedulable, each verified by the engine on a fork."""
+    """The smallest changes that make the pod schedulable, each verified on a fork."""
     if not pod.awaits_node:
         return FixReport(pod.key, "The pod is not waiting for a node.", needed=False)
+    key, real = workload_key(pod), RealRollout(context, workload_key(pod))
+    stall = find_stall(key, context.state, context.engine, context.now, context.seed)
+    if not (stall and is_built_in(pod)):
+        return _pod_fixes(pod, [], real, context, kubectl_flags)
+    ending, whole = stall_fixes(key, real, context, kubectl_flags)
+    if pod.key not in stall.outdated:
+        found = _pod_fixes(pod, ending, real, context, kubectl_flags)
+    elif not ending and (heir := _as_its_replacement(pod, context)):
+        found = _pod_fixes(heir, [], real, context, kubectl_flags)
+        found = found if found.needed else _stall_report(pod.key, [])
+    else:
+        # The rollout does away with this pod, and nothing is wrong with the template.
+        found = _stall_report(pod.key, ending)
+    return found if whole else _cut_short(found)
+
+
+def _as_its_replacement(pod: Pod, context: AnalysisContext) -> Pod | None:
+    """A pod of an older revision, with the new template. That is the one that a fix patches."""
+    sandbox = Sandbox(context.state, context.engine, context.now)
+    controller = sandbox.controllers.detached(workload_key(pod))
+    try:
+        new = controller.model(controller.target)
+    except InputError:
+        return None
+    labels, owners = pod.metadata.labels | new.metadata.labels, new.metadata.owner_references
+    meta = replace(pod.metadata, labels=labels, owner_references=owners)
+    return Pod(meta, replace(new.spec, volumes=pod.spec.volumes), pod.status)
+
+
+def _pod_fixes(
+    pod: Pod,
+    ending: list[tuple[float, Fix]],
+    real: RealRollout,
+    context: AnalysisContext,
+    kubectl_flags: Sequence[str],
+) -> FixReport:
+    """Searches for changes that give the pod a place, and ranks them with those in `ending`."""
     state, engine = context.state, context.engine
     source = PodSource(pod, state)
     trials = FixTrials(source, context)
@@ -49,12 +101,36 @@ def find_fixes(pod: Pod, context: AnalysisContext, kubectl_flags: Sequence[str] 
     safety = SafetyCheck(trials, context)
     pools = [] if source.pinned else nodes.new_nodes(state, start.decision)
     search = FixSearch(trials, remedies.Remedies(source, state, typos), first, safety.rejects)
-    found = _diverse(search.run(pools))
-    fixes = [_fix(edits, trials, safety, pools, kubectl_flags) for edits in found]
-    notes = list(_notes(source, engine, first, search.exhaustive))
-    notes += (f"A change was left out, as {harm}." for harm in [*safety.reasons][:_MAX_HARMS])
-    verdict = _verdict(fixes, start)
-    return FixReport(pod.key, verdict, True, fixes, hints, notes, trials.runs, search.exhaustive)
+    replicas = ReplicasCheck(source, context, real)
+    proofs = _diverse(search.run(pools), replicas, trials, safety)
+    found = [(_cost(proof), _fix(proof, trials, safety, pools, kubectl_flags)) for proof in proofs]
+    fixes, whole = _merged(ending, found), search.exhaustive
+    notes = list(_notes(source, engine, first, whole))
+    harms = [*safety.reasons, *replicas.reasons]
+    notes += (f"A change was left out, as {harm}." for harm in harms[:_MAX_HARMS])
+    return FixReport(pod.key, _verdict(fixes, start), True, fixes, hints, notes, trials.runs, whole)
+
+
+def find_workload_fixes(
+    key: WorkloadKey, context: AnalysisContext, kubectl_flags: Sequence[str] = ()
+) -> FixReport:
+    """For a stalled workload that need have no Pending pod, as when a quota refuses its pods."""
+    if not find_stall(key, context.state, context.engine, context.now, context.seed):
+        return FixReport(str(key), "The workload is not stalled, as far as the input shows.", False)
+    found, whole = stall_fixes(key, RealRollout(context, key), context, kubectl_flags)
+    report = _stall_report(str(key), found)
+    return report if whole else _cut_short(report)
+
+
+def _stall_report(subject: str, found: list[tuple[float, Fix]]) -> FixReport:
+    fixes = [fix for _, fix in found]
+    verdict = summary(fixes) if fixes else "No small change was found that ends the stall."
+    return FixReport(subject, verdict, True, fixes)
+
+
+def _cut_short(report: FixReport) -> FixReport:
+    notes = report.notes + [_CUT_SHORT] * report.exhaustive
+    return replace(report, notes=notes, exhaustive=False)
 
 
 def _prerequisites(pod: Pod, engine: Engine, typos: list[Typo]) -> Iterator[Edit]:
@@ -69,28 +145,47 @@ def _prerequisites(pod: Pod, engine: Engine, typos: list[Typo]) -> Iterator[Edit
         )
 
 
-def _diverse(found: list[Edits]) -> list[Edits]:
-    """The best few fixes, with a limit on those that make the same kinds of change."""
-    chosen, alike = [], Counter[object]()
+def _diverse(
+    found: list[Edits], replicas: ReplicasCheck, trials: FixTrials, safety: SafetyCheck
+) -> list[ReplicasProof]:
+    """The best few that do for all replicas, with a limit on those of the same kinds of change."""
+    kept: list[ReplicasProof] = []
+    weakened: list[ReplicasProof] = []
+    alike = Counter[object]()
     for edits in found:
         kinds = frozenset(edit.kind for edit in edits)
-        alike[kinds] += 1
-        if alike[kinds] <= _MAX_OF_A_KIND:
-            chosen.append(edits)
-    return chosen[:MAX_FIXES]
+        if len(kept) == MAX_FIXES or alike[kinds] == _MAX_OF_A_KIND:
+            continue
+        proof = replicas.prove(edits)
+        if proof and trials.has_place(proof.edits) and not safety.rejects(proof.edits):
+            alike[kinds] += 1
+            (weakened if proof.partial or _cost(proof) > cost_of(edits) else kept).append(proof)
+    # The search has ranked the fixes for one pod. Those that took more for all come after.
+    return kept + sorted(weakened, key=_cost)
+
+
+def _cost(proof: ReplicasProof) -> float:
+    more = proof.rollout.cost if proof.rollout else 0
+    return cost_of(proof.edits) + more + OUTAGE_COST * proof.partial
+
+
+def _merged(ending: list[tuple[float, Fix]], of_pod: list[tuple[float, Fix]]) -> list[Fix]:
+    """Each list keeps its order. A typo's correction leads, and a tie goes to the workload's."""
+    of_pod = [(-1 if fix.corrects_slip else cost, fix) for cost, fix in of_pod]
+    return [fix for _, fix in heapq.merge(ending, of_pod, key=lambda pair: pair[0])][:MAX_FIXES]
 
 
 def _fix(
-    edits: Edits,
+    proof: ReplicasProof,
     trials: FixTrials,
     safety: SafetyCheck,
     pools: list[list[Edit]],
     flags: Sequence[str],
 ) -> Fix:
+    edits, more = proof.edits, proof.rollout.edits if proof.rollout else ()
     source, ordered, decision = trials.source, in_order(edits), trials.prove(edits)
     changes = [_change(edit, edits, trials, pools) for edit in ordered]
-    first, *others = (change.title for change in changes)
-    title = listed([first, *(other[0].lower() + other[1:] for other in others)], most=len(changes))
+    changes += (FixChange(edit.kind, edit.title) for edit in more)
     chosen = decision.preemption.chosen if decision.preemption else None
     effects = [
         *_evictions(decision, trials.victims(edits)),
@@ -98,10 +193,12 @@ def _fix(
         *(effect for edit in ordered for effect in edit.effects),
         *_differences(source, trials.admitted(edits), edits),
         *source.effects(edits),
+        *proof.effects,
     ]
     commands = [edit.command for edit in ordered if edit.command] + source.commands(edits)
+    commands += map(command_of, in_safe_order(more))
     return Fix(
-        title,
+        title_of([change.title for change in changes]),
         changes,
         chosen.node if chosen else decision.node or "",
         [victim.pod for victim in chosen.victims] if chosen else [],
@@ -109,6 +206,7 @@ def _fix(
         any(edit.corrects_typo for edit in edits),
         list(dict.fromkeys(effects)),
         [in_shell(command, flags) for command in commands],
+        outage=bool(proof.rollout and proof.rollout.outage),
     )
 
 
@@ -155,7 +253,7 @@ def _notes(source: PodSource, engine: Engine, first: Edits, exhaustive: bool) ->
             "If a webhook changes the pods, it may undo one."
         )
     if not exhaustive:
-        yield "The search stopped at its limit of work, so there may be other fixes."
+        yield _CUT_SHORT
 
 
 def summary(fixes: list[Fix]) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from scheduler_core.analysis.fixes.edit import THEN, KubectlCommand
-from scheduler_core.model.pod import PodSpec
+from scheduler_core.model.pod import Pod, PodSpec
 
 Patch = dict[str, Any]
 
@@ -102,6 +102,12 @@ def while_pending(target: str, namespace: str, command: KubectlCommand) -> Kubec
     """Guards a command, since it may be run much later, when the object is in use."""
     condition = "--for=jsonpath={.status.phase}=Pending"
     return ("wait", target, "-n", namespace, condition, "--timeout=0"), THEN, *command
+
+
+def deleting_pending(pod: Pod) -> KubectlCommand:
+    # By the time that it is run, a pod of this name may be serving.
+    only = f"--field-selector=metadata.name={pod.name},status.phase=Pending"
+    return (("delete", "pods", "-n", pod.namespace, only),)
 
 
 def in_shell(command: KubectlCommand, flags: Sequence[str]) -> str:

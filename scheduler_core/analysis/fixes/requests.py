@@ -109,6 +109,7 @@ class RequestLowering:
             tuple(effects),
             lambda spec: self._lowered(spec, target),
             levels=levels,
+            stronger=Levels(steps - 2, lambda n: self._edit(steps - 1 - n)) if steps > 1 else None,
         )
 
     def _lowered(self, spec: PodSpec, target: int) -> PodSpec:

@@ -24,6 +24,12 @@ ChangeKind = Literal[
     "uncordon",
     "addNode",
     "move",
+    "deletePod",
+    "resume",
+    "maxUnavailable",
+    "quota",
+    "matchLabelKeys",
+    "strategy",
 ]
 
 
@@ -53,7 +59,7 @@ class Fix(ResultStruct, frozen=True):
     changes: list[FixChange]
     """None of them can be left out."""
     node: str
-    """Where the pod would go."""
+    """Where the pod, or its replacement, would go."""
     victims: list[str]
     """The pods that it would preempt there."""
     adds_node: bool
@@ -61,12 +67,17 @@ class Fix(ResultStruct, frozen=True):
     side_effects: list[str]
     commands: list[str]
     """For a POSIX shell, in order. Adding a node has none."""
+    ends_stall: bool = False
+    """Whether it changes how the workload rolls out, instead of where its pods may go."""
+    outage: bool = False
+    """Whether there is a time at which none of the workload's pods is available."""
 
 
 class FixReport(ResultStruct, frozen=True):
     """A Pending pod's fixes, and the likely typos in its spec (`slips`)."""
 
     pod: str
+    """Or `namespace/Kind/name`, for a workload that has no Pending pod."""
     verdict: str
     needed: bool
     """Whether the pod waits, and has no place as it is."""

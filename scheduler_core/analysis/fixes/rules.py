@@ -159,13 +159,15 @@ def for_spread(spec: PodSpec, rule: TopologySpreadConstraint, skewed: bool) -> I
         return Edit("spread", rule.topology_key, title, cost, (effect,), change)
 
     def skew(level: int) -> Edit:
-        most = rule.max_skew + 1 + level
-        return edit(
+        most, left = rule.max_skew + 1 + level, _MAX_ADDED_SKEW - 2 - level
+        raised = edit(
             f"Raise maxSkew of {spread} from {rule.max_skew} to {most}",
             3 + min(level / 4, 1.4),
             f"One {place} may then hold {counted(most, 'pod')} more than the emptiest.",
             changing(rule, max_skew=most),
         )
+        stronger = Levels(left, lambda more: skew(level + 1 + more)) if left >= 0 else None
+        return dataclasses.replace(raised, stronger=stronger)
 
     if skewed:
         for field, name, which in (

@@ -3,11 +3,12 @@
 import re
 from functools import cached_property
 
-from msgspec.structs import replace
+from msgspec.structs import fields, replace
 
 from scheduler_core.analysis.fixes.edit import Edits, KubectlCommand, in_order
 from scheduler_core.analysis.fixes.patches import (
     Patch,
+    deleting_pending,
     patching,
     recreating,
     recreating_job,
@@ -16,6 +17,7 @@ from scheduler_core.analysis.fixes.patches import (
     while_pending,
 )
 from scheduler_core.controllers.api_server import admission_of
+from scheduler_core.model.affinity import Affinity
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import KubeObject
@@ -97,6 +99,19 @@ class PodSource:
             return False
         return bool(self.drift) or any(edit.spec and edit.kind != "recreate" for edit in edits)
 
+    def patched(self, template: PodSpec, edits: Edits) -> PodSpec:
+        """The template's spec, as the commands leave it."""
+        edited = self.edited(edits)
+        names, own = self._patch(edited), template.affinity or Affinity()
+        changed = {
+            f.name: getattr(edited, f.name) for f in fields(PodSpec) if f.encode_name in names
+        }
+        if self.pinned and (rules := changed.get("affinity")):
+            changed["affinity"] = replace(rules, node_affinity=own.node_affinity)
+        if "priority_class_name" in changed:
+            changed |= {"priority": None, "preemption_policy": ""}
+        return replace(template, **changed)
+
     def commands(self, edits: Edits) -> list[KubectlCommand]:
         namespace, itself = self.pod.namespace, f"pod/{self.pod.name}"
         if self.is_in_place(edits):
@@ -107,9 +122,7 @@ class PodSource:
             anew = recreating(itself, namespace, patch and {"spec": patch})
             return [while_pending(itself, namespace, anew)]
         target, template = f"{self.kind.lower()}/{self.name}", under("spec.template.spec", patch)
-        # By the time that it is run, a pod of this name may be serving.
-        only = f"--field-selector=metadata.name={self.pod.name},status.phase=Pending"
-        deleting: KubectlCommand = (("delete", "pods", "-n", namespace, only),)
+        deleting = deleting_pending(self.pod)
         if not patch:
             return [deleting]
         if self.kind == "Job":
@@ -134,8 +147,6 @@ class PodSource:
             )
         elif self.kind in ("ReplicaSet", "ReplicationController"):
             effects.append(f"{title} keeps its other pods as they are, so this one is deleted.")
-        else:
-            effects.append(f"{title} rolls out all its pods anew. Only this one was tried.")
         if self.kind == "Pod" and self.controller and any(edit.spec for edit in edits):
             effects.append(
                 f"{self.controller.kind} {self.controller.name} owns the pod, and may put its "
