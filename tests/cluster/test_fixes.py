@@ -190,6 +190,52 @@ def test_the_moves_that_make_room_give_the_pod_its_node(api):
         )
 
 
+def test_the_fixes_for_stalls_end_them(api):
+    apart = anti_affinity(topologyKey=HOSTNAME, labelSelector={"matchLabels": {"app": "apart"}})
+    capped = {"scopeName": "PriorityClass", "operator": "In", "values": ["capped"]}
+    limits = {"hard": {"requests.cpu": "200m"}, "scopeSelector": {"matchExpressions": [capped]}}
+    # By app: the kind of fix, the workload's kind, its first request, and the rest of its spec.
+    planned = {
+        "apart": ("maxUnavailable", "Deployment", "100m", {"affinity": apart}),
+        "capped": ("quota", "Deployment", "100m", {"priorityClassName": "capped"}),
+        "stale": ("deletePod", "StatefulSet", "64", {}),
+    }
+
+    def made(app, cpu):
+        _, kind, _, spec = planned[app]
+        found = owning(kind, app, containers=[container({"cpu": cpu})], **spec)
+        return found | {"spec": found["spec"] | {"replicas": 2}}
+
+    def serving(app):
+        found = (p for p in pods(api, app) if p["status"]["phase"] == "Running")
+        return [p["spec"]["containers"][0]["resources"]["requests"]["cpu"] for p in found]
+
+    def stalled(*flags):
+        argv = "explain", "--pending", *flags, "--kubeconfig", str(api.kubeconfig())
+        return {each["workload"].split("/")[2]: each for each in as_json(*argv)["stalled"]}
+
+    controllers = (f"{name}-controller" for name in (*CONTROLLERS[:3], "resourcequota"))
+    with api.controller_manager(*controllers), kubelets(api):
+        quota = api.create(manifest("v1", "ResourceQuota", "capped", spec=limits))
+        api.create_all([*map(home, planned), node("second", labels={"case": "apart"})])
+        api.create(priority_class("capped", 1))
+        eventually(lambda: api.get(quota)["status"].get("used"))
+        api.create_all([made(app, first) for app, (_, _, first, _) in planned.items()])
+        eventually(lambda: serving("apart") == serving("capped") == ["100m"] * 2)
+        eventually(lambda: any(map(is_refused, pods(api, "stale"))))
+        for app in planned:
+            new = made(app, "150m")
+            api.call("PATCH", url_of(new), {"spec": new["spec"]})
+        eventually(lambda: stalled().keys() == planned.keys())
+        assert not any("150m" in serving(app) for app in planned)
+        for app, stall in stalled("--fixes").items():
+            fix = stall["fixes"][0]
+            assert [change["kind"] for change in fix["changes"]] == [planned[app][0]]
+            carry_out(api, fix)
+        eventually(lambda: all(serving(app) == ["150m"] * 2 for app in planned))
+        assert stalled() == {}
+
+
 @pytest.mark.parametrize("theme", ["admission", "mixed", "devices"])
 def test_kube_scheduler_confirms_a_sample_of_the_recordings_fixes(api, theme):
     """Each probe is made a bare pod, since the recordings' workloads run no replicas."""

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scheduler_core import Explainer, InputError
+from scheduler_core.analysis.fixes.replicas import STRONGER
 from scheduler_core.model.quantity import exact_value
 from tests.conformance import extender, moving
 from tests.conformance.compare import explain
@@ -194,7 +195,8 @@ class Trial:
                 yield f"preempts otherwise: {chosen}"
         elif fix["victims"] or fix["node"] not in [whole.nodes[row] for row in whole.best_rows]:
             yield f"goes to {whole.node}, not {fix['node']}"
-        if any(map(_has_place, lessened)):
+        # A part may be there for the other replicas, which this check does not schedule.
+        if STRONGER not in fix["sideEffects"] and any(map(_has_place, lessened)):
             yield "works without one of its parts"
 
 

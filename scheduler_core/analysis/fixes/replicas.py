@@ -35,6 +35,7 @@ from scheduler_core.simulate.simulation import Simulation
 MAX_WORK = 1_500
 """Scheduling attempts, for all of a pod's fixes together."""
 _ORDERS = 4
+STRONGER = "Less would do for this pod, but not for all replicas."
 
 
 class ReplicasProof(NamedTuple):
@@ -67,25 +68,29 @@ class ReplicasCheck:
         if self._source.kind == "Pod":
             return ReplicasProof(edits, None, [])
         try:
-            if self._source.changes_template(edits):
+            if self._replaces_all(edits):
                 return self._with_rollout(edits)
             return self._for_some(edits)
         except OutOfWorkError as error:
             return ReplicasProof(edits, None, [self._how_far(error.sandbox)])
 
+    def _replaces_all(self, edits: Edits) -> bool:
+        return self._source.kind in (*ROLLING_KINDS, "Job") and self._source.changes_template(edits)
+
     def _for_some(self, edits: Edits) -> ReplicasProof:
-        """A change to the cluster starts no rollout, so it is worth having for one pod alone."""
+        """A change that starts no rollout is worth having, even if it helps one pod alone."""
         known = self._source.pod.scheduler_name in self._context.engine.profiles
         trial = self._trials_of(edits).of(()) if known else None
         if trial is None or trial.controller.is_complete:
             return ReplicasProof(edits, None, [])
         end = trial.controller.progress()
-        reached = f"{end.updated:,} of {counted(trial.controller.wanted, 'pod')}"
+        done = end.updated + min(end.old, trial.controller.held)
+        reached = f"{done:,} of {counted(trial.controller.wanted, 'pod')}"
         effect = f"That is not enough for {self._title}, which gets to {reached}."
         return ReplicasProof(edits, None, [effect], partial=True)
 
     def _with_rollout(self, edits: Edits) -> ReplicasProof | None:
-        first = self._trials_of(edits).of(())
+        given, first = edits, self._trials_of(edits).of(())
         if first is None:
             return None
         proven = next(RolloutSearch(self._trials_of(edits)).each(), None)
@@ -101,16 +106,22 @@ class ReplicasCheck:
             if objection := self._context.disruption.objection(pod, others=victims):
                 self.reasons[f"its rollout would preempt a pod, and {objection.about(pod)}"] = None
                 return None
-        return ReplicasProof(edits, proven, [*self._effects(proven)])
+        return ReplicasProof(
+            edits, proven, [STRONGER] * (edits != given) + [*self._effects(proven)]
+        )
 
     def _stronger(self, edits: Edits) -> tuple[Edits, ProvenEdits] | None:
         """With one edit at the lowest of its higher levels that does for all replicas."""
         for edit in in_order(edits):
             if edit.stronger:
                 attempt = partial(self._proven_with, edits - {edit}, edit.stronger.at)
-                if found := mildest(range(edit.stronger.top + 1), attempt):
+                found = mildest(range(edit.stronger.top + 1), attempt)
+                if found and not any(self._works(found[0] - {other}) for other in edits - {edit}):
                     return found
         return None
+
+    def _works(self, edits: Edits) -> bool:
+        return self._trials_of(edits).works(())
 
     def _proven_with(
         self, others: Edits, at: Callable[[int], Edit], level: int
@@ -122,7 +133,7 @@ class ReplicasCheck:
     def _trials_of(self, edits: Edits) -> RolloutTrials:
         if edits not in self._trials:
             play = partial(self._real.play, fix=partial(self._make, edits))
-            orders = _ORDERS if self._source.changes_template(edits) else 1
+            orders = _ORDERS if self._replaces_all(edits) else 1
             self._trials[edits] = RolloutTrials(
                 self._context, self._key, play, self._allowance, orders, _is_a_victim
             )
@@ -158,7 +169,7 @@ class ReplicasCheck:
         controller, owner = proven.trial.controller, self._source.workload
         if self._source.kind in ROLLING_KINDS:
             pods = counted(controller.wanted, "pod")
-            yield f"{self._title} rolls out its {pods} anew, and that rollout completes."
+            yield f"{self._title} rolls out anew. That rollout completes, with {pods}."
             if not (isinstance(owner, Workload) and has_strategy(owner)):
                 yield "The input lacks its update strategy, so the default was tried."
         yield from side_effects(proven, self._context)
