@@ -25,7 +25,7 @@ def test_a_request_is_lowered_until_every_replica_fits():
 def test_a_fix_whose_rollout_needs_a_surge_gets_max_unavailable_too():
     nodes = [node("n1"), node("n2"), node("n3", taints=[TAINT])]
     old = running(["n1", "n2", None], "3", spec={"strategy": NO_GAP})
-    fix = findings(*nodes, *old).fixes[0]
+    [fix] = (fix for fix in findings(*nodes, *old).fixes if fix.title.startswith("Tolerate"))
     assert [change.kind for change in fix.changes] == ["toleration", "maxUnavailable"]
     assert "maxUnavailable" in fix.commands[1]
 

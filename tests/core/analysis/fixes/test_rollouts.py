@@ -46,8 +46,8 @@ APPLIED = {
         "Set maxSurge: 0 and maxUnavailable: 1",
     ),
     "a spread that the old pods skew": (
-        [*ZONES[:2], *running(["n1", "n2"], "100m", **SPREAD)],
-        workload("web", 2, "200m", **SPREAD),
+        [node("n1", zone="a", cpu="64"), ZONES[1], *running(["n1", "n2"], **SPREAD)],
+        workload("web", 2, "2", **SPREAD),
         KEYED,
     ),
 }

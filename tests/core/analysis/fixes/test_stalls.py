@@ -137,5 +137,10 @@ def test_a_rollout_that_only_a_quota_holds_fails_and_gets_its_fixes():
 
 
 def test_a_refusal_fails_even_if_the_input_has_no_quotas():
-    cluster = [*ZONES, *surging(pending=False), event("FailedCreate", "ReplicaSet", "web-v2")]
+    said = (
+        'Error creating: pods "web-v2-x" is forbidden: exceeded quota: team, requested: pods=1, '
+        "used: pods=3, limited: pods=3"
+    )
+    refusal = event("FailedCreate", "ReplicaSet", "web-v2", message=said)
+    cluster = [*ZONES, *surging(pending=False), refusal]
     assert explained(cluster, "--pending").exit_code == 1
