@@ -152,6 +152,8 @@ def _diverse(
     kept: list[ReplicasProof] = []
     weakened: list[ReplicasProof] = []
     alike = Counter[object]()
+    for edits in found[:MAX_FIXES]:
+        replicas.try_as_given(edits)
     for edits in found:
         kinds = frozenset(edit.kind for edit in edits)
         if len(kept) == MAX_FIXES or alike[kinds] == _MAX_OF_A_KIND:

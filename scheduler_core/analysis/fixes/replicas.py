@@ -21,6 +21,7 @@ from scheduler_core.analysis.fixes.rollout_trials import (
     Allowance,
     OutOfWorkError,
     RealRollout,
+    RolloutTrial,
     RolloutTrials,
 )
 from scheduler_core.analysis.fixes.source import PodSource
@@ -35,6 +36,7 @@ from scheduler_core.simulate.simulation import Simulation
 MAX_WORK = 1_500
 """Scheduling attempts, for all of a pod's fixes together."""
 _ORDERS = 4
+_MAX_LEVELS = 64
 STRONGER = "Less would do for this pod, but not for all replicas."
 
 
@@ -59,85 +61,99 @@ class ReplicasCheck:
         self._key = workload_key(source.pod)
         self._title = f"{source.kind} {source.name}"
         self._allowance = Allowance(MAX_WORK)
-        self._trials: dict[Edits, RolloutTrials] = {}
+        self._trials: dict[tuple[Edits, int], RolloutTrials] = {}
         self.reasons: dict[str, None] = {}
         """Why fixes were rejected, as an ordered set."""
 
+    def try_as_given(self, edits: Edits) -> None:
+        """Call it for each fix first, so that improving one does not starve the others."""
+        with suppress(OutOfWorkError):
+            if self._is_rehearsed(edits):
+                self._trials_of(edits).of(())
+
     def prove(self, edits: Edits) -> ReplicasProof | None:
-        """None if the edits change the template, and its rollout would stall or do harm."""
-        if self._source.kind == "Pod":
+        """None if the rollout that the edits start would stall, or a replica would do harm."""
+        if not self._is_rehearsed(edits):
             return ReplicasProof(edits, None, [])
         try:
-            if self._replaces_all(edits):
-                return self._with_rollout(edits)
-            return self._for_some(edits)
+            first = self._trials_of(edits).of(())
         except OutOfWorkError as error:
             return ReplicasProof(edits, None, [self._how_far(error.sandbox)])
+        if first is None:
+            return None
+        prove = self._with_rollout if self._rolls_out(edits) else self._for_some
+        proof = prove(edits, first)
+        if proof is None:
+            self.reasons[f"it would do for this pod, but for {self._title} {first.flaw}"] = None
+            return None
+        victims = victims_of(proof.rollout.trial if proof.rollout else first)
+        for pod in victims:
+            if objection := self._context.disruption.objection(pod, others=victims):
+                self.reasons[f"a replica would preempt a pod, and {objection.about(pod)}"] = None
+                return None
+        return proof
 
-    def _replaces_all(self, edits: Edits) -> bool:
-        return self._source.kind in (*ROLLING_KINDS, "Job") and self._source.changes_template(edits)
+    def _is_rehearsed(self, edits: Edits) -> bool:
+        source = self._source
+        known = source.pod.scheduler_name in self._context.engine.profiles
+        return source.kind != "Pod" and (known or source.changes_template(edits))
 
-    def _for_some(self, edits: Edits) -> ReplicasProof:
-        """A change that starts no rollout is worth having, even if it helps one pod alone."""
-        known = self._source.pod.scheduler_name in self._context.engine.profiles
-        trial = self._trials_of(edits).of(()) if known else None
-        if trial is None or trial.controller.is_complete:
+    def _rolls_out(self, edits: Edits) -> bool:
+        return self._source.kind in ROLLING_KINDS and self._source.changes_template(edits)
+
+    def _for_some(self, edits: Edits, trial: RolloutTrial) -> ReplicasProof | None:
+        """Without a rollout to stall, a change that helps only some pods is worth having."""
+        controller, end = trial.controller, trial.controller.progress()
+        if controller.is_complete:
             return ReplicasProof(edits, None, [])
-        end = trial.controller.progress()
-        done = end.updated + min(end.old, trial.controller.held)
-        reached = f"{done:,} of {counted(trial.controller.wanted, 'pod')}"
+        done = end.updated + min(end.old, controller.held)
+        if not done and self._source.changes_template(edits):
+            return None
+        reached = f"{done:,} of {counted(controller.wanted, 'pod')}"
         effect = f"That is not enough for {self._title}, which gets to {reached}."
         return ReplicasProof(edits, None, [effect], partial=True)
 
-    def _with_rollout(self, edits: Edits) -> ReplicasProof | None:
-        given, first = edits, self._trials_of(edits).of(())
-        if first is None:
-            return None
-        proven = next(RolloutSearch(self._trials_of(edits)).each(), None)
-        if proven is None or proven.outage:
-            # Without the work to find a better one, the edits stand or fall as they are.
-            with suppress(OutOfWorkError):
+    def _with_rollout(self, given: Edits, first: RolloutTrial) -> ReplicasProof | None:
+        edits, proven = given, None if first.flaw else ProvenEdits((), first)
+        with suppress(OutOfWorkError):
+            proven = proven or next(RolloutSearch(self._trials_of(edits)).each(), None)
+            if proven is None or (proven.outage and proven.edits):
                 edits, proven = self._stronger(edits) or (edits, proven)
         if proven is None:
-            self.reasons[f"it would do for this pod, but for {self._title} {first.flaw}"] = None
             return None
-        victims = victims_of(proven.trial)
-        for pod in victims:
-            if objection := self._context.disruption.objection(pod, others=victims):
-                self.reasons[f"its rollout would preempt a pod, and {objection.about(pod)}"] = None
-                return None
         return ReplicasProof(
             edits, proven, [STRONGER] * (edits != given) + [*self._effects(proven)]
         )
 
     def _stronger(self, edits: Edits) -> tuple[Edits, ProvenEdits] | None:
-        """With one edit at the lowest of its higher levels that does for all replicas."""
+        """With one edit at about the lowest of its higher levels that does for all replicas."""
         for edit in in_order(edits):
             if edit.stronger:
-                attempt = partial(self._proven_with, edits - {edit}, edit.stronger.at)
-                found = mildest(range(edit.stronger.top + 1), attempt)
-                if found and not any(self._works(found[0] - {other}) for other in edits - {edit}):
-                    return found
+                top, at = edit.stronger
+                levels = range(top, -1, -(top // _MAX_LEVELS + 1))[::-1]
+                found = mildest(levels, partial(self._if_enough, edits - {edit}, at))
+                trial = found and self._trials_of(found).of(())
+                needless = (self._works(found - {other}) for other in edits - {edit} if found)
+                if found and trial and not trial.flaw and not any(needless):
+                    return found, ProvenEdits((), trial)
         return None
 
-    def _works(self, edits: Edits) -> bool:
-        return self._trials_of(edits).works(())
-
-    def _proven_with(
-        self, others: Edits, at: Callable[[int], Edit], level: int
-    ) -> tuple[Edits, ProvenEdits] | None:
+    def _if_enough(self, others: Edits, at: Callable[[int], Edit], level: int) -> Edits | None:
         edits = others | {at(level)}
-        trial = self._trials_of(edits).of(())
-        return (edits, ProvenEdits((), trial)) if trial and not trial.flaw else None
+        return edits if self._works(edits) else None
 
-    def _trials_of(self, edits: Edits) -> RolloutTrials:
-        if edits not in self._trials:
+    def _works(self, edits: Edits) -> bool:
+        """In the plain order alone, which is enough to choose between edits."""
+        return self._trials_of(edits, orders=1).works(())
+
+    def _trials_of(self, edits: Edits, orders: int = _ORDERS) -> RolloutTrials:
+        key = edits, orders if self._rolls_out(edits) else 1
+        if key not in self._trials:
             play = partial(self._real.play, fix=partial(self._make, edits))
-            orders = _ORDERS if self._replaces_all(edits) else 1
-            self._trials[edits] = RolloutTrials(
-                self._context, self._key, play, self._allowance, orders, _is_a_victim
+            self._trials[key] = RolloutTrials(
+                self._context, self._key, play, self._allowance, key[1], _is_a_victim
             )
-        return self._trials[edits]
+        return self._trials[key]
 
     def _make(self, edits: Edits, sandbox: Sandbox) -> None:
         """What the fix's commands do."""
@@ -167,15 +183,14 @@ class ReplicasCheck:
 
     def _effects(self, proven: ProvenEdits) -> Iterator[str]:
         controller, owner = proven.trial.controller, self._source.workload
-        if self._source.kind in ROLLING_KINDS:
-            pods = counted(controller.wanted, "pod")
-            yield f"{self._title} rolls out anew. That rollout completes, with {pods}."
-            if not (isinstance(owner, Workload) and has_strategy(owner)):
-                yield "The input lacks its update strategy, so the default was tried."
+        pods = counted(controller.wanted, "pod")
+        yield f"{self._title} rolls out anew. That rollout completes, with {pods}."
+        if not (isinstance(owner, Workload) and has_strategy(owner)):
+            yield "The input lacks its update strategy, so the default was tried."
         yield from side_effects(proven, self._context)
 
     def _how_far(self, sandbox: Sandbox) -> str:
         watched = sandbox.rollouts.get(self._key)
         done = watched.controller.progress().updated if watched else 0
-        tried = f"{done:,} of its pods" if done > 1 else "this pod"
-        return f"{self._title} is too large to rehearse here. The fix is proven for {tried} only."
+        tried = f"{done:,} of its pods were" if done > 1 else "this pod was"
+        return f"The rehearsal of {self._title} met its limit of work, so only {tried} tried."

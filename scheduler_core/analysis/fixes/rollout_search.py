@@ -178,7 +178,7 @@ def side_effects(proven: ProvenEdits, context: AnalysisContext) -> Iterator[str]
     if proven.outage:
         yield "This is an outage: for a while, none of its pods is available."
     elif fewest < min(had, controller.wanted):
-        yield f"Meanwhile as few as {fewest:,} of its {controller.wanted:,} pods are available."
+        yield f"Meanwhile it has as few as {fewest:,} of {controller.wanted:,} pods available."
     yield from _undercut_pdbs(trial, had - fewest, context)
     if victims := victims_of(trial):
         yield f"It preempts {listed((pod.key for pod in victims), 5)}."

@@ -5,7 +5,8 @@ from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.analysis.fixes import find_fixes, replicas
 from tests.support.build import NOW, node, state_of
 from tests.support.builders.fixes import TAINT
-from tests.support.builders.stalls import BY_ZONE, ZONES, quota, running
+from tests.support.builders.stalls import BY_ZONE, ZONES, quota, running, served
+from tests.support.builders.what_if import member, workload
 
 NO_GAP = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0}}
 
@@ -18,7 +19,8 @@ def findings(*cluster):
 
 def test_a_request_is_lowered_until_every_replica_fits():
     fix = findings(node("n1"), *running([None] * 5, "5")).fixes[0]
-    assert fix.title == "Lower the CPU request from 5 to 800m"
+    milli = int(fix.title.removeprefix("Lower the CPU request from 5 to ").removesuffix("m"))
+    assert 800 - 4000 / 64 <= milli <= 800
     assert replicas.STRONGER in fix.side_effects
 
 
@@ -50,7 +52,16 @@ def test_a_change_to_the_cluster_says_how_far_it_goes():
     assert "That is not enough for Deployment web, which gets to 1 of 3 pods." in fix.side_effects
 
 
+def test_a_jobs_pods_need_not_all_fit_at_once():
+    job = served(workload("web", None, "3", "Job", {"parallelism": 2}))
+    pods = [member(f"web-{number}", None, "3", "Job") for number in range(2)]
+    for pod in pods:
+        pod["metadata"]["ownerReferences"][0]["apiVersion"] = "batch/v1"
+    fix = findings(node("n1", taints=[TAINT]), job, *pods).fixes[0]
+    assert "That is not enough for Job web, which gets to 1 of 2 pods." in fix.side_effects
+
+
 def test_a_rollout_beyond_the_limit_of_work_is_not_called_complete(monkeypatch):
     monkeypatch.setattr(replicas, "MAX_WORK", 30)
     [fix] = findings(node("n1", taints=[TAINT]), *running([None] * 40, "10m")).fixes
-    assert "too large to rehearse here" in fix.side_effects[-1]
+    assert "met its limit of work" in fix.side_effects[-1]

@@ -55,7 +55,7 @@ def test_max_unavailable_comes_with_its_command_and_what_it_costs():
         "kubectl patch deployment/web -n default -p "
         """'{"spec":{"strategy":{"rollingUpdate":{"maxUnavailable":1}}}}'"""
     ]
-    assert "as few as 2 of its 3 pods" in fix["sideEffects"][0]
+    assert "as few as 2 of 3 pods" in fix["sideEffects"][0]
     assert "below the 3 pods that the PDB web asks for" in fix["sideEffects"][1]
 
 
