@@ -91,8 +91,6 @@ class RolloutTrials:
 
     def __post_init__(self) -> None:
         self._trials: dict[RolloutEdits, RolloutTrial | None] = {}
-        # Forks share an index that exists already, and would each build one that does not.
-        _ = self.context.state.nodes.images
 
     def of(self, edits: RolloutEdits) -> RolloutTrial | None:
         """None if the API server would refuse the edits."""
