@@ -100,7 +100,7 @@ def find_stall(
     rolling = _is_under_way(key, state)
     if rolling and not has_strategy(owner):
         return None
-    if not (rolling or state.objects.index(ResourceQuota, by_namespace)[key.namespace]):
+    if not (rolling or _may_be_refused(key, owner, state)):
         return None
     probe = _Probe(state, engine, now, seed)
     watched = probe.watch(key)
@@ -175,6 +175,15 @@ def _is_under_way(key: WorkloadKey, state: ClusterState) -> bool:
     if isinstance(owner, StatefulSet) and owner.status.update_revision:
         revisions.add(owner.status.update_revision)
     return len(revisions) > 1
+
+
+def _may_be_refused(key: WorkloadKey, owner: Workload, state: ClusterState) -> bool:
+    """A quick test of whether it lacks pods, in a namespace with a quota."""
+    if not state.objects.index(ResourceQuota, by_namespace)[key.namespace]:
+        return False
+    has = sum(not (pod.finished or pod.terminating) for pod in workload_pods(state, *key))
+    wanted = owner.spec.parallelism if key.kind == "Job" else owner.spec.replicas
+    return key.kind == "DaemonSet" or has < wanted
 
 
 def _first_pending(controller: WorkloadController) -> Iterator[str]:

@@ -75,7 +75,8 @@ class RolloutSearch:
             return
         keyed = None if higher else self._by_revision(start, owner, making_way)
         yield from filter(None, [keyed])
-        if stalled and not (making_way or keyed) and owner.spec.strategy.type != "Recreate":
+        gentler = making_way or keyed or owner.spec.strategy.type == "Recreate"
+        if stalled and not gentler and _may_lose_old_pods(start):
             last_resort = self._unblocked((rollout_edits.recreating_all(owner),), quota=not higher)
             yield from filter(None, [last_resort])
 
@@ -97,7 +98,7 @@ class RolloutSearch:
     ) -> ProvenEdits | None:
         """With the lowest maxUnavailable that works. All pods at once is left to Recreate."""
         controller, owner = start.controller, start.controller.owner
-        if not controller.old_pods() or isinstance(controller, RolloutController):
+        if not _may_lose_old_pods(start) or isinstance(controller, RolloutController):
             return None
         if isinstance(owner, DaemonSet) and isinstance(controller, DaemonSetController):
             # More at once would free no room for a node's own pod, and only leave it behind.
@@ -138,6 +139,12 @@ def mildest(levels: Sequence[int], attempt: Callable[[int], T | None]) -> T | No
         return first
     last = len(levels) - 1
     return attempt(levels[bisect_left(levels, True, 1, last, key=lambda n: bool(attempt(n)))])
+
+
+def _may_lose_old_pods(start: RolloutTrial) -> bool:
+    """Not for a revision whose pods get a node and then fail: only the old ones serve."""
+    controller = start.controller
+    return bool(controller.old_pods()) and not controller.tally[controller.target, "starting"]
 
 
 def _unblocking(trial: RolloutTrial, edits: RolloutEdits, *, quota: bool) -> RolloutEdit | None:

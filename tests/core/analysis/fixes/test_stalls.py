@@ -14,7 +14,7 @@ from tests.support.builders.stalls import (
     stale_stateful_set,
     surging,
 )
-from tests.support.builders.what_if import budget
+from tests.support.builders.what_if import UNREADY, budget, member
 from tests.support.cli import run
 from tests.support.manifests import listing
 
@@ -81,6 +81,15 @@ def test_no_old_pod_is_let_go_if_another_pending_pod_would_take_its_room():
     rival = pod("rival", requests={"cpu": "3"}, priority=5, preemptionPolicy="Never")
     [stall] = report([*ZONES, *surging(cpu="3", new_cpu="3100m"), rival])["stalled"]
     assert stall["fixes"] == []
+
+
+def test_no_old_pod_is_let_go_for_a_revision_that_does_not_become_ready():
+    strategy = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 2}}
+    *rest, new_set, waiting = surging(spec={"strategy": strategy}, **BY_ZONE)
+    new_set["spec"]["replicas"] = 2
+    placed = member("web-first", "n4", "1100m", version="v2", status=UNREADY, **BY_ZONE)
+    cluster = [*ZONES, node("n4", zone="d"), *rest, new_set, waiting, placed]
+    assert report(cluster)["stalled"][0]["fixes"] == []
 
 
 def test_a_paused_deployment_is_resumed_last():
