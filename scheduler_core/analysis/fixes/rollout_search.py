@@ -73,10 +73,12 @@ class RolloutSearch:
         owner = start.controller.owner
         if not isinstance(owner, Deployment) or isinstance(start.controller, RolloutController):
             return
+        if _has_failing_pods(start):
+            return
         keyed = None if higher else self._by_revision(start, owner, making_way)
         yield from filter(None, [keyed])
         gentler = making_way or keyed or owner.spec.strategy.type == "Recreate"
-        if stalled and not gentler and _may_lose_old_pods(start):
+        if stalled and not gentler and start.controller.old_pods():
             last_resort = self._unblocked((rollout_edits.recreating_all(owner),), quota=not higher)
             yield from filter(None, [last_resort])
 
@@ -98,7 +100,9 @@ class RolloutSearch:
     ) -> ProvenEdits | None:
         """With the lowest maxUnavailable that works. All pods at once is left to Recreate."""
         controller, owner = start.controller, start.controller.owner
-        if not _may_lose_old_pods(start) or isinstance(controller, RolloutController):
+        if not controller.old_pods() or isinstance(controller, RolloutController):
+            return None
+        if _has_failing_pods(start):
             return None
         if isinstance(owner, DaemonSet) and isinstance(controller, DaemonSetController):
             # More at once would free no room for a node's own pod, and only leave it behind.
@@ -141,10 +145,9 @@ def mildest(levels: Sequence[int], attempt: Callable[[int], T | None]) -> T | No
     return attempt(levels[bisect_left(levels, True, 1, last, key=lambda n: bool(attempt(n)))])
 
 
-def _may_lose_old_pods(start: RolloutTrial) -> bool:
-    """Not for a revision whose pods get a node and then fail: only the old ones serve."""
-    controller = start.controller
-    return bool(controller.old_pods()) and not controller.tally[controller.target, "starting"]
+def _has_failing_pods(trial: RolloutTrial) -> bool:
+    """Whether new pods have a node and stay unready. Then no old one may be let go."""
+    return trial.controller.tally[trial.controller.target, "starting"] > 0
 
 
 def _unblocking(trial: RolloutTrial, edits: RolloutEdits, *, quota: bool) -> RolloutEdit | None:
