@@ -12,13 +12,16 @@ from scheduler_core.controllers.claims import claims_from_templates
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.fit_error import unresolvable_nodes
+from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import LabelSelector
 from scheduler_core.model.storage import PersistentVolumeClaim
 from scheduler_core.model.workloads import POD_TEMPLATE_HASH, REVISION_HASH, ReplicaSet, workload_of
+from scheduler_core.plugins.common.pvcs import is_owned_by
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.state import ClusterState
+from scheduler_core.state.objects import pvcs_of
 from scheduler_core.state.pod_info import PodInfo
 
 REVISION_LABELS = POD_TEMPLATE_HASH, REVISION_HASH
@@ -155,9 +158,19 @@ class FixTrials:
 
 
 def _recreated(pod: Pod, sandbox: Sandbox, revised: bool) -> Pod:
-    """Stricter than `Sandbox.recreate`, as it assumes no volume. Its spec is edited later."""
+    """Stricter than `Sandbox.recreate`: assumes no volume, and deletes only the pod's claims."""
     find = sandbox.state.objects.get
-    sandbox.remove(pod)
+    claims = [
+        *pvcs_of(pod, sandbox.state.objects),
+        *(
+            find(ResourceClaim, entry.resource_claim_name, pod.namespace)
+            for entry in pod.status.resource_claim_statuses
+        ),
+    ]
+    sandbox.delete(pod)
+    for claim in claims:
+        if claim and is_owned_by(claim, pod):
+            sandbox.delete(claim)
     fresh = Pod(pod.metadata, pod.spec)
     fresh = _revised(fresh, sandbox) if revised else fresh
     fresh, made = claims_from_templates(fresh, sandbox.state, admission_of(sandbox.state))
