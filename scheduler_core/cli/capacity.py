@@ -12,12 +12,14 @@ from scheduler_core.cli import options
 from scheduler_core.cli.inputs import read_engine, read_running, read_view, report_gaps
 from scheduler_core.cli.options import CommonOptions
 from scheduler_core.cli.terminal import print_and_exit, progress
+from scheduler_core.cli.what_if_options import WhatIfOptions
 from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.pod import Pod
 from scheduler_core.snapshot import read_documents
 
 if TYPE_CHECKING:
     from scheduler_core.analysis.capacity.trials import Trials
+    from scheduler_core.simulate.scenario import Scenario
 
 capacity_app = typer.Typer()
 
@@ -26,6 +28,7 @@ capacity_app = typer.Typer()
 @options.with_groups
 def replicas(
     common: CommonOptions,
+    what_if: WhatIfOptions,
     workload: Annotated[
         str,
         typer.Argument(metavar="[NAMESPACE/NAME]", help="A workload or a pod.", show_default=False),
@@ -49,15 +52,19 @@ def replicas(
 
     if bool(workload) == bool(manifest):
         raise InputError("give either NAMESPACE/NAME or --manifest")
-    manifests = manifests_from(read_documents(manifest), manifest) if manifest else ()
+    namespace = what_if.namespace or ""
+    manifests = manifests_from(read_documents(manifest), manifest, namespace) if manifest else ()
+    if namespace and workload and "/" not in workload:
+        workload = f"{namespace}/{workload}"
     question = ReplicasQuestion(workload, manifests, at_least, most)
-    _run(common, lambda trials: count_replicas(trials, question), manifest)
+    _run(common, what_if, lambda trials: count_replicas(trials, question), manifest)
 
 
 @capacity_app.command()
 @options.with_groups
 def nodes(
     common: CommonOptions,
+    what_if: WhatIfOptions,
     shapes: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="Shapes and prices to buy from, instead of the pools."),
@@ -67,7 +74,7 @@ def nodes(
         typer.Option(metavar="FILE", help="The pools' prices. Without it, they go by size."),
     ] = None,
 ) -> None:
-    """Find cheap new nodes that place every Pending pod. Exits with 1 if some pod is left."""
+    """Find cheap new nodes for the Pending pods, or for a change. Exits with 1 if none will do."""
     from scheduler_core.analysis.capacity.nodes import plan_nodes
     from scheduler_core.analysis.capacity.offers import NodesQuestion, prices_from, shapes_from
 
@@ -78,32 +85,34 @@ def nodes(
         question = shapes_from(read_documents(shapes), shapes)
     elif prices:
         question = prices_from(read_documents(prices), prices)
-    _run(common, lambda trials: plan_nodes(trials, question), shapes or prices)
+    _run(common, what_if, lambda trials: plan_nodes(trials, question), shapes or prices)
 
 
 @capacity_app.command()
 @options.with_groups
-def spare(common: CommonOptions) -> None:
+def spare(common: CommonOptions, what_if: WhatIfOptions) -> None:
     """Find nodes that could all be emptied together. Exits with 1 if there is none."""
     from scheduler_core.analysis.capacity.spare import find_spare
 
-    _run(common, find_spare, drains=True)
+    _run(common, what_if, find_spare, drains=True)
 
 
 @capacity_app.command()
 @options.with_groups
 def resilience(
     common: CommonOptions,
+    what_if: WhatIfOptions,
     zones_only: Annotated[bool, typer.Option("--zones-only", help="Skip single nodes.")] = False,
 ) -> None:
     """Try losing each zone and each node. Exits with 1 if any loss strands a pod."""
     from scheduler_core.analysis.capacity.resilience import ResilienceQuestion, assess
 
-    _run(common, lambda trials: assess(trials, ResilienceQuestion(zones_only)))
+    _run(common, what_if, lambda trials: assess(trials, ResilienceQuestion(zones_only)))
 
 
 def _run(
     common: CommonOptions,
+    what_if: WhatIfOptions,
     ask: Callable[[Trials], Any],
     file: str | None = None,
     drains: bool = False,
@@ -111,15 +120,19 @@ def _run(
     """`file` holds the question, and is named in an error that only the cluster brings out."""
     from scheduler_core.cli.capacity_text import print_result
 
-    view = read_view(common.files, common.target, read_engine(common.config), common.seed)
+    builder = what_if.builder(common.files)
+    engine, drains = builder.engine(read_engine(common.config)), drains or builder.scenario.drains
+    view = read_view(common.files, common.target, engine, common.seed)
     report_gaps(view.warnings(view.state.objects.of(Pod), "drain" if drains else None))
     running = read_running(view, common.files, common.target) if drains else {}
-    with located(file=file or ""):
-        result = run_trials(view, ask, running)
+    with located(file=file or ""), builder.locating_errors():
+        result = run_trials(view, ask, running, builder.scenario)
     print_and_exit(result, common.output, print_result, doubtful=result.doubtful)
 
 
-def run_trials(view: ClusterView, ask: Callable[[Trials], Any], running: dict[str, bool]) -> Any:
+def run_trials(
+    view: ClusterView, ask: Callable[[Trials], Any], running: dict[str, bool], scenario: Scenario
+) -> Any:
     """Runs the simulations that answer a question, and shows their progress."""
     from scheduler_core.analysis.capacity.trials import Trials
 
@@ -128,4 +141,5 @@ def run_trials(view: ClusterView, ask: Callable[[Trials], Any], running: dict[st
         def on_progress(done: int, total: int) -> None:
             report(f"Simulating: {done / max(total, 1):.0%}")
 
-        return ask(Trials(view.state, view.engine, view.now, view.seed, running, on_progress))
+        state, engine = view.state, view.engine
+        return ask(Trials(state, engine, view.now, view.seed, running, on_progress, scenario))

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from scheduler_core.analysis.capacity.answer import Answer
 from scheduler_core.analysis.capacity.nodes import NodePlan, money
 from scheduler_core.analysis.capacity.replicas import Replicas
 from scheduler_core.analysis.capacity.resilience import Resilience
@@ -20,6 +21,10 @@ print_table = partial(TerminalPage.titled_table, most=_ROWS_SHOWN)
 def print_result(result: Replicas | NodePlan | Spare | Resilience | RightSize | Colocation) -> None:
     page = TerminalPage()
     page.line(result.verdict, "bold")
+    if isinstance(result, Answer) and (after := result.after):
+        page.line(
+            f"The scenario: {listed(after.steps)}. {after.verdict * (not after.fails)}".strip()
+        )
     match result:
         case Replicas():
             _replicas(page, result)
@@ -33,6 +38,9 @@ def print_result(result: Replicas | NodePlan | Spare | Resilience | RightSize | 
             _right_size(page, result)
         case Colocation():
             _colocation(page, result)
+    if isinstance(result, Answer) and len(result.not_judged) > 1:
+        doubts = [(each.object, each.why) for each in result.not_judged]
+        print_table(page, "Not judged", ("What", "Why"), doubts)
     if result.notes:
         page.line()
     for note in result.notes:
@@ -42,7 +50,11 @@ def print_result(result: Replicas | NodePlan | Spare | Resilience | RightSize | 
 def _replicas(page: TerminalPage, result: Replicas) -> None:
     page.line(f"Each requests {_amounts(result.requests) or 'nothing'}.")
     obstacles = [
-        (o.caption, f"{o.nodes:,}", f"{o.example}: {o.detail}" if o.detail else o.example)
+        (
+            o.caption,
+            f"{o.nodes:,}" if o.nodes else "",
+            ": ".join(filter(None, (o.example, o.detail))),
+        )
         for o in result.obstacles
     ]
     print_table(page, "What stops the next", ("Blocker", "Nodes", "For example"), obstacles, {1})

@@ -20,6 +20,7 @@ from scheduler_core.cli.inputs import (
 )
 from scheduler_core.cli.options import CommonOptions
 from scheduler_core.cli.terminal import print_and_exit, warn
+from scheduler_core.cli.what_if_options import WhatIfOptions
 from scheduler_core.explain.explainer import time_of
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
@@ -61,6 +62,12 @@ def right_size_command(
     min_hours: Annotated[
         int, typer.Option(min=2, max=10_000, metavar="N", help="Hours that must have a sample.")
     ] = 24,
+    ignored_kinds: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--ignore-kind", metavar="KIND", help="Accept that it is not judged. Repeatable."
+        ),
+    ] = None,
 ) -> None:
     """Set requests by measured use, and count the nodes freed. Exits with 1 if none changes."""
     from scheduler_core.analysis.usage.right_size import right_size
@@ -73,7 +80,7 @@ def right_size_command(
             warn("For more samples, give earlier snapshots or saved ranges as arguments.")
         return right_size(trials, profiles, question)
 
-    _run(common, earlier, ask)
+    _run(common, earlier, ask, ignored_kinds)
 
 
 @usage_app.command()
@@ -102,6 +109,7 @@ def _run(
     common: CommonOptions,
     earlier: list[str] | None,
     ask: Callable[[Trials, Profiles], RightSize | Colocation],
+    ignored_kinds: list[str] | None = None,
 ) -> NoReturn:
     from scheduler_core.analysis.usage.profiles import Profiles
     from scheduler_core.analysis.usage.right_size import RightSize
@@ -117,10 +125,11 @@ def _run(
     if not (samples or len(objects.of(PodMetrics)) or len(objects.of(NodeMetrics))):
         warn(f"Warning: The input has no measured use. Fetch it with: {FETCH_COMMAND}")
     running = read_running(view, common.files, common.target)
-    result = run_trials(view, lambda trials: ask(trials, Profiles(samples.rollup())), running)
-    drains = isinstance(result, RightSize) and result.ok
+    scenario = WhatIfOptions(ignored_kinds=ignored_kinds).builder().scenario
+    result = run_trials(view, lambda t: ask(t, Profiles(samples.rollup())), running, scenario)
+    drains = isinstance(result, RightSize) and bool(result.workloads)
     report_gaps(view.warnings(objects.of(Pod), "drain" if drains else None))
-    print_and_exit(result, common.output, print_result)
+    print_and_exit(result, common.output, print_result, doubtful=drains and result.doubtful)
 
 
 def _read(common: CommonOptions, samples: FileSamples) -> ClusterView:

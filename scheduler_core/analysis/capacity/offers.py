@@ -1,7 +1,7 @@
 """The nodes that can be added, with prices: copies of the cluster's own, or a list of shapes."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -104,13 +104,15 @@ def prices_from(documents: list[Any], file: str) -> NodesQuestion:
         return NodesQuestion(prices={str(k): _price(v, str(k)) for k, v in prices.items()})
 
 
-def offers_for(state: ClusterState, question: NodesQuestion, notes: list[str]) -> list[NodeOffer]:
-    """The cheapest first. Raises InputError."""
+def offers_for(
+    state: ClusterState, question: NodesQuestion, notes: list[str], pods: Iterable[Pod] = ()
+) -> list[NodeOffer]:
+    """The cheapest first. `pods` need a node, besides the Pending ones. Raises InputError."""
     question.check()
     if question.shapes:
         offers = [offer for shape in question.shapes for offer in _of_shape(state, shape, notes)]
     else:
-        offers = _of_pools(state, question.prices, notes)
+        offers = _of_pools(state, [*state.waiting.values(), *pods], question.prices, notes)
     return sorted(offers, key=lambda offer: (offer.price, offer.name, offer.zone))
 
 
@@ -190,9 +192,11 @@ def _topology(state: ClusterState, zone: str) -> Labels:
     }
 
 
-def _of_pools(state: ClusterState, prices: dict[str, float], notes: list[str]) -> list[NodeOffer]:
+def _of_pools(
+    state: ClusterState, pods: list[Pod], prices: dict[str, float], notes: list[str]
+) -> list[NodeOffer]:
     """A pool may mix sizes, taints and labels. Each variant in each zone is a separate offer."""
-    keys = {key for pod in state.waiting.values() for key in _selected_by(pod)} - {HOSTNAME}
+    keys = {key for pod in pods for key in _selected_by(pod)} - {HOSTNAME}
     models: dict[tuple[object, ...], Node] = {}
     for node in sorted(state.nodes.objects, key=lambda n: (not n.ready, n.spec.unschedulable)):
         if not is_control_plane(node):

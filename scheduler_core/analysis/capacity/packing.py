@@ -20,7 +20,7 @@ from scheduler_core.model.requests import Amounts, pod_requests
 from scheduler_core.plugins.common.gangs import gang_key, gang_named
 from scheduler_core.simulate.new_nodes import add_nodes
 from scheduler_core.simulate.sandbox import Sandbox
-from scheduler_core.simulate.scenario import MAX_NEW_NODES
+from scheduler_core.simulate.scenario import MAX_NEW_NODES, Step
 from scheduler_core.state import ClusterState, Delete, Put
 
 NodeCounts = Counter[NodeOffer]
@@ -76,6 +76,19 @@ GREEDY_ORDERS: tuple[GreedyOrder, ...] = (
     lambda batch: (batch.gain, -batch.offer.price),
 )
 """The best value for money, the largest pod first, and the fewest nodes."""
+
+
+def cost(plan: NodeCounts) -> float:
+    return round(sum(offer.price * count for offer, count in plan.items()), 6)
+
+
+def in_order(plan: NodeCounts) -> list[tuple[NodeOffer, int]]:
+    pairs = [(offer, count) for offer, count in plan.items() if count]
+    return sorted(pairs, key=lambda p: (p[0].name, p[0].zone, p[0].node.like))
+
+
+def steps_of(plan: NodeCounts) -> tuple[Step, ...]:
+    return tuple(offer.step(count) for offer, count in in_order(plan))
 
 
 class TemplateNodes:

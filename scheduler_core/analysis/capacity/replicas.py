@@ -1,34 +1,49 @@
 """Counts how many more replicas of a workload fit, and says what blocks the next one."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Annotated, Any
 
 from msgspec import Meta
 
-from scheduler_core.analysis.capacity.trials import Trials, causes, doubt_in, doubt_notes
+from scheduler_core.analysis.capacity.answer import Answer, concluded
+from scheduler_core.analysis.capacity.refusals import exceeded_quota
+from scheduler_core.analysis.capacity.trials import Trials, causes, doubt_in
 from scheduler_core.controllers.api_server import admission_objects
-from scheduler_core.controllers.workload import WorkloadController
+from scheduler_core.controllers.deployment import RolloutController
+from scheduler_core.controllers.workload import WorkloadController, reference_to
 from scheduler_core.explain import Explanation, ExplanationContext
 from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.admission import Defaults
-from scheduler_core.model.decoding import decode_object, title_of
+from scheduler_core.model.decoding import title_of
 from scheduler_core.model.errors import InputError, located
-from scheduler_core.model.kinds import model_of
+from scheduler_core.model.meta import KubeObject, ObjectMeta
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import format_amount
 from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.storage import PersistentVolumeClaim
 from scheduler_core.model.text import counted, listed
-from scheduler_core.model.workloads import Owner, workload_key, workload_of
+from scheduler_core.model.workloads import (
+    CronJob,
+    HorizontalPodAutoscaler,
+    Job,
+    Owner,
+    PodTemplate,
+    Rollout,
+    WorkloadKey,
+    workload_key,
+)
 from scheduler_core.simulate.apply import apply
-from scheduler_core.simulate.manifests import flattened
+from scheduler_core.simulate.manifests import Applied, applied_model, flattened, read_manifest
 from scheduler_core.simulate.measures import NodeResult, ResultStruct
+from scheduler_core.simulate.outcome import Unjudged
 from scheduler_core.simulate.sandbox import Sandbox, is_static_or_daemon
 from scheduler_core.simulate.scenario import MAX_REPLICAS
 from scheduler_core.simulate.simulation import Simulation
 from scheduler_core.simulate.workloads import FoundWorkload, fill, find_workload
 from scheduler_core.state.cluster import on_node
+from scheduler_core.state.objects import owner_of
 
 DEFAULT_BOUND = 10_000
 
@@ -48,7 +63,7 @@ class ReplicasQuestion(ConfigStruct, frozen=True):
         """Raises InputError."""
         if bool(self.workload) == bool(self.manifests):
             raise InputError("give either a workload or a manifest")
-        return self.workload or title_of(decode_object(_split_manifests(self.manifests)[0]))
+        return self.workload or title_of(_split_manifests(self.manifests)[0])
 
 
 class NodeReplicas(NodeResult, frozen=True):
@@ -56,7 +71,7 @@ class NodeReplicas(NodeResult, frozen=True):
 
 
 class Obstacle(ResultStruct, frozen=True):
-    """One reason why the next replica does not fit, and on how many nodes."""
+    """One reason why the next replica does not fit, and on how many nodes. A quota has none."""
 
     caption: str
     nodes: int
@@ -65,11 +80,9 @@ class Obstacle(ResultStruct, frozen=True):
     detail: str
 
 
-class Replicas(ResultStruct, frozen=True):
+class Replicas(Answer, frozen=True):
     """How many replicas fit, and where."""
 
-    verdict: str
-    ok: bool
     workload: str
     requests: dict[str, str]
     """Of each replica."""
@@ -80,47 +93,47 @@ class Replicas(ResultStruct, frozen=True):
     cause: str
     obstacles: list[Obstacle]
     """Of the first replica that does not fit."""
-    notes: list[str]
-
-    @property
-    def doubtful(self) -> bool:
-        return bool(doubt_in(self.cause))
 
 
-def manifests_from(documents: list[Any], file: str) -> tuple[_Manifest, ...]:
-    """Raises InputError."""
-    manifests = tuple(documents)
+def manifests_from(documents: list[Any], file: str, namespace: str = "") -> tuple[_Manifest, ...]:
+    """`namespace` is for those that name none. Raises InputError."""
     with located(file=file):
-        decode_object(_split_manifests(manifests)[0])
+        manifests = tuple(_in_namespace(each, namespace) for each in flattened(documents))
+        _split_manifests(manifests)
     return manifests
 
 
-def count_replicas(trials: Trials, question: ReplicasQuestion) -> Replicas:
+def count_replicas(given: Trials, question: ReplicasQuestion) -> Replicas:
     """Raises InputError."""
     question.subject()
-    sandbox = trials.sandbox(trials.settled)
+    trials, after = given.after_scenario()
+    sandbox = trials.sandbox(trials.backlog.state)
     if question.workload:
-        found, controller = _existing(trials, sandbox, question.workload)
+        found, controller = _existing(sandbox, question.workload)
     else:
         found, controller = _from_manifests(sandbox, question.manifests)
     if found.kind == "DaemonSet" or any(map(is_static_or_daemon, found.pods)):
         raise InputError(f"{found} has one pod on a node, and no replicas to count")
+    # Only now, as the controller may copy one of them.
+    for pod in trials.set_aside:
+        sandbox.put(pod)
     placed, stuck = fill(sandbox, controller, max(question.most, question.at_least), trials.report)
-    last = Simulation(sandbox)
-    notes, fit = [*trials.notes(), *sandbox.notes, *doubt_notes(last)], placed.total()
+    last, fit = Simulation(sandbox), placed.total()
+    notes = [*trials.notes(), *sandbox.notes]
     model = next(iter(sandbox.created.values()), None)
-    cause, obstacles = controller.holdup() if controller.refusal else "", list[Obstacle]()
+    cause, obstacles = _refusal(controller)
     if stuck:
         [(pod, cause)] = causes(last, [stuck])
         cause, obstacles = _next_replica_blockers(trials, sandbox, pod, cause, notes)
     if model and len(placed) > 1:
         notes += _shared_disks(sandbox, found, model)
-    nodes = sandbox.state.objects.of(Node)
-    return Replicas(
+    nodes, doubt = sandbox.state.objects.of(Node), doubt_in(cause)
+    doubtful = bool(doubt) and fit < question.at_least
+    answer = Replicas(
         _verdict(found, question, fit, cause),
         fit >= question.at_least,
         str(found),
-        _requests(model or next(iter(found.pods), None)),
+        _requests(model or next(reversed(found.pods), None)),
         fit,
         not cause,
         [
@@ -129,8 +142,21 @@ def count_replicas(trials: Trials, question: ReplicasQuestion) -> Replicas:
         ],
         cause,
         obstacles,
-        notes,
+        doubtful=doubtful,
+        not_judged=[Unjudged(found.reference, doubt)] * doubtful,
+        notes=notes,
     )
+    return concluded(answer, trials.doubts(last), after)
+
+
+def _refusal(controller: WorkloadController) -> tuple[str, list[Obstacle]]:
+    if quota := exceeded_quota(controller.refusal):
+        caption = f"the ResourceQuota {controller.key.namespace}/{quota.name}"
+        return str(quota), [Obstacle(caption, 0, "", quota.amounts)]
+    if not controller.refusal:
+        return "", []
+    refused = "the API server refuses the pod"
+    return f"{refused}: {controller.refusal}", [Obstacle(refused, 0, "", controller.refusal)]
 
 
 def _requests(pod: Pod | None) -> dict[str, str]:
@@ -138,30 +164,20 @@ def _requests(pod: Pod | None) -> dict[str, str]:
     return {resource: format_amount(resource, n) for resource, n in amounts.items() if n}
 
 
-def _existing(
-    trials: Trials, sandbox: Sandbox, reference: str
-) -> tuple[FoundWorkload, WorkloadController]:
-    """Looked up in the cluster as it was given, where a Pending pod still has its scheduler."""
+def _existing(sandbox: Sandbox, reference: str) -> tuple[FoundWorkload, WorkloadController]:
     *first, name = reference.split("/")
-    pod = trials.state.objects.get(Pod, name, first[0] if first else "default")
+    state = sandbox.state
     try:
-        found = find_workload(trials.state, reference)
+        found = find_workload(state, reference)
     except InputError:
+        pod = sandbox.before.objects.get(Pod, name, first[0] if first else "default")
         if pod is None or "/".join(first[1:]).lower() not in ("", "pod"):
             raise
-        owning = find_workload(trials.state, "/".join((pod.namespace, *workload_of(pod))))
-        return owning, _copying(sandbox, pod)
+        owning = find_workload(state, str(workload_key(pod)))
+        return dataclasses.replace(owning, pods=[pod]), _copying(sandbox, pod)
     if found.owner is None and not found.pods:
         raise InputError(f"{found} has no running pod to copy, and the input lacks its template")
-    # Pods that were set aside have lost their scheduler's name.
-    for pod in found.pods:
-        if pod.key in trials.backlog.unschedulable:
-            sandbox.put(pod)
-    controller = sandbox.controllers.detached(found.key)
-    for pod in found.pods:
-        if pod.key in trials.backlog.unschedulable:
-            sandbox.put(trials.settled.waiting[pod.key])
-    return found, controller
+    return found, sandbox.controllers.detached(found.key)
 
 
 def _copying(sandbox: Sandbox, pod: Pod) -> WorkloadController:
@@ -174,33 +190,63 @@ def _from_manifests(
     sandbox: Sandbox, manifests: tuple[_Manifest, ...]
 ) -> tuple[FoundWorkload, WorkloadController]:
     """Pods that the cluster has under the same name stay: these come on top."""
-    manifest, others = _split_manifests(manifests)
+    written, others = _split_manifests(manifests)
     if others:
         apply(sandbox, others)
-    obj = Defaults(admission_objects(sandbox.state)).apply(decode_object(manifest))
+    obj = Defaults(admission_objects(sandbox.state)).apply(written)
     if isinstance(obj, Pod):
         # A pod that kubectl printed has a node, which says nothing of its copies.
         found = FoundWorkload(obj.namespace, "Pod", obj.name, None, [on_node(obj, "")])
         return found, _copying(sandbox, found.pods[0])
-    assert isinstance(obj, Owner)
-    found = FoundWorkload(obj.namespace, obj.kind, obj.name, obj, [])
-    controller = sandbox.controllers.detached(found.key)
-    controller.update(obj)
+    found = FoundWorkload(obj.namespace, obj.kind, obj.name, None, [])
+    if isinstance(obj, CronJob):
+        meta = ObjectMeta(
+            f"{obj.name}-run", namespace=obj.namespace, owner_references=reference_to(obj)
+        )
+        obj = Job(meta, obj.spec.job_template.spec)
+    controller = sandbox.controllers.detached(WorkloadKey(obj.namespace, obj.kind, obj.name))
+    if isinstance(obj, Rollout):
+        assert isinstance(controller, RolloutController)
+        controller.update_from(obj, _template_of(obj, sandbox))
+    else:
+        assert isinstance(obj, Owner)
+        controller.update(obj)
     return found, controller
 
 
-def _split_manifests(manifests: tuple[_Manifest, ...]) -> tuple[_Manifest, list[_Manifest]]:
-    """The one manifest that creates pods, and the rest."""
+def _template_of(rollout: Rollout, sandbox: Sandbox) -> PodTemplate:
+    if not (reference := rollout.spec.workload_ref):
+        return rollout.spec.template
+    key = WorkloadKey(rollout.namespace, reference.kind, reference.name)
+    if (source := owner_of(sandbox.state.objects, key)) is None:
+        problem = f"the input lacks {key}"
+        raise InputError(problem, obj=title_of(rollout), field="spec.workloadRef")
+    return source.spec.template
+
+
+def _split_manifests(manifests: tuple[_Manifest, ...]) -> tuple[KubeObject, list[_Manifest]]:
+    """The one object that makes pods, and the rest. An HPA is dropped, as `replicas` is."""
     makers: list[_Manifest] = []
     others: list[_Manifest] = []
     for item in flattened(manifests):
-        model = model_of(str(item.get("apiVersion") or ""), str(item.get("kind") or ""))
-        makes_pods = model and issubclass(model, Pod | Owner)
-        (makers if makes_pods else others).append(item)
+        model = applied_model(item)
+        if model and issubclass(model, Pod | Owner | Rollout | CronJob):
+            makers.append(item)
+        elif model is not HorizontalPodAutoscaler:
+            others.append(item)
     if len(makers) != 1:
-        kinds = "Pod, Deployment, StatefulSet, ReplicaSet or Job"
+        kinds = "Pod, Deployment, StatefulSet, ReplicaSet, Job, CronJob or Argo Rollout"
         raise InputError(f"must hold one {kinds}, not {len(makers)}")
-    return makers[0], others
+    maker = read_manifest(makers[0])
+    assert isinstance(maker, Applied)
+    return maker.obj, others
+
+
+def _in_namespace(manifest: _Manifest, namespace: str) -> _Manifest:
+    model, meta = applied_model(manifest), manifest.get("metadata")
+    if not (namespace and (model is None or model.namespaced) and isinstance(meta, dict)):
+        return manifest
+    return manifest | {"metadata": meta | {"namespace": meta.get("namespace") or namespace}}
 
 
 def _next_replica_blockers(

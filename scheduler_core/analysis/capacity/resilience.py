@@ -4,13 +4,16 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from msgspec.structs import replace
+
+from scheduler_core.analysis.capacity.answer import Answer, ScenarioResult, concluded
 from scheduler_core.analysis.capacity.trials import (
     StuckPods,
     Trials,
-    doubt_notes,
     grouped,
     only_doubt,
     short_name,
+    unjudged_among,
 )
 from scheduler_core.controllers.api_server import known_as
 from scheduler_core.framework.config import ConfigStruct
@@ -18,6 +21,7 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate.measures import ResultStruct
+from scheduler_core.simulate.outcome import Unjudged
 from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.simulate.scenario import Scenario, Step
 from scheduler_core.state import ClusterState
@@ -51,15 +55,17 @@ class FailureResult(ResultStruct, frozen=True):
     harms: list[Harm]
     interrupted: list[str]
     """Workloads that recover, but have all their pods there: they are down until those restart."""
+    not_judged: list[Unjudged] = []
+    """Workloads that are counted as recovering, and may not."""
 
     @property
     def down(self) -> int:
         """How many workloads are left with no pod at all."""
         return len({(harm.namespace, harm.workload) for harm in self.harms if not harm.left})
 
-    @property
-    def scenario(self) -> Scenario:
-        return Scenario(f"Lose {self.name}", (_loss(self.scope, self.name),))
+    def scenario(self, after: Scenario) -> Scenario:
+        steps = *after.steps, _loss(self.scope, self.name)
+        return replace(after, name=f"Lose {self.name}", steps=steps)
 
 
 class Exposure(ResultStruct, frozen=True):
@@ -87,25 +93,18 @@ class PartialResilience(ResultStruct, frozen=True):
     notes: list[str]
 
 
-class Resilience(ResultStruct, frozen=True):
+class Resilience(Answer, frozen=True):
     """The results for all failures, and for each workload that they harm."""
 
-    verdict: str
-    ok: bool
     failures: list[FailureResult]
     workloads: list[Exposure]
     """Both have the worst first."""
-    notes: list[str]
 
     @property
     def interrupted(self) -> list[str]:
         """Workloads that always recover, though some failure takes all their pods at once."""
         names = {name for failure in self.failures for name in failure.interrupted}
         return sorted(names - {exposure.name for exposure in self.workloads})
-
-    @property
-    def doubtful(self) -> bool:
-        return bool(_doubt(self.failures))
 
 
 def possible_failures(
@@ -133,19 +132,29 @@ def try_failures(trials: Trials, failures: Sequence[tuple[FailureScope, str]]) -
     return PartialResilience(found, list(notes))
 
 
-def assess(trials: Trials, question: ResilienceQuestion) -> Resilience:
-    return sum_up([try_failures(trials, possible_failures(trials.state, question))], question)
+def assess(given: Trials, question: ResilienceQuestion) -> Resilience:
+    """Raises InputError."""
+    trials, after = given.after_scenario()
+    whole = try_failures(trials, possible_failures(trials.state, question))
+    return sum_up([whole], question, after)
 
 
-def sum_up(parts: Sequence[PartialResilience], question: ResilienceQuestion) -> Resilience:
+def sum_up(
+    parts: Sequence[PartialResilience], question: ResilienceQuestion, after: ScenarioResult | None
+) -> Resilience:
     failures = sorted((failure for part in parts for failure in part.failures), key=_worst_first)
-    return Resilience(
+    doubts = sorted((d for each in failures for d in each.not_judged), key=lambda d: d.object)
+    doubtful = bool(_doubt(failures))
+    answer = Resilience(
         _verdict(failures, question),
         bool(failures) and not any(failure.stranded for failure in failures),
         failures,
         _exposures(failures),
-        sorted({note for part in parts for note in part.notes}),
+        doubtful=doubtful,
+        not_judged=unjudged_among(harm for failure in failures for harm in failure.harms),
+        notes=sorted({note for part in parts for note in part.notes}),
     )
+    return concluded(answer, doubts, after)
 
 
 def _loss(scope: FailureScope, name: str) -> Step:
@@ -166,7 +175,7 @@ def _try(
 ) -> FailureResult:
     simulation = trials.take_away(trials.settled, _loss(scope, name), nodes, preempting=True)
     sandbox, pending = simulation.sandbox, trials.state.waiting
-    notes.update(dict.fromkeys([*sandbox.notes, *doubt_notes(simulation)]))
+    notes.update(dict.fromkeys(sandbox.notes))
     stuck = trials.newly_stuck(simulation)
     stuck += [(simulation.pod(key), why) for key, why in simulation.lost.items()]
     victims = {eviction.pod: eviction.preemptor for eviction in simulation.evictions}
@@ -191,12 +200,19 @@ def _try(
         len(stuck),
         sorted(harms, key=lambda harm: harm.left > 0),
         sorted(short_name(*key) for key in hit if hit[key] == sizes[key]),
+        trials.doubts(simulation),
     )
 
 
 def _worst_first(failure: FailureResult) -> tuple[int | str, ...]:
-    sizes = failure.down, failure.stranded, failure.preempted, len(failure.interrupted)
-    return *(-size for size in sizes), -failure.moved, failure.scope, failure.name
+    sizes = failure.down, failure.stranded, failure.preempted, len(failure.not_judged)
+    return (
+        *(-size for size in sizes),
+        -len(failure.interrupted),
+        -failure.moved,
+        failure.scope,
+        failure.name,
+    )
 
 
 def _exposures(failures: list[FailureResult]) -> list[Exposure]:
@@ -231,7 +247,10 @@ def _verdict(failures: list[FailureResult], question: ResilienceQuestion) -> str
     harmful = Counter(failure.scope for failure in failures if failure.stranded)
     scopes: list[FailureScope] = [scope for scope in ("zone", "node") if tried[scope]]
     if not harmful:
-        text = f"Any one {' or '.join(scopes)} can be lost: every pod would find a new place"
+        any_one = f"one {' or '.join(scopes)}"
+        text = f"Any {any_one} can be lost: every pod would find a new place"
+        if any(failure.not_judged for failure in failures):
+            text = f"There is room for the pods of any {any_one}"
         preempting = sum(failure.preempted > 0 for failure in failures)
         return (
             f"{text}, in {counted(preempting, 'case')} by preemption." if preempting else f"{text}."

@@ -1,24 +1,31 @@
 """Searches for a node plan: starts from greedy packings, then simulates and trims them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from itertools import combinations_with_replacement
+from typing import NamedTuple
 
+from scheduler_core.analysis.capacity.goal import Goal, Shortfall
 from scheduler_core.analysis.capacity.offers import NodeOffer
 from scheduler_core.analysis.capacity.packing import (
     GREEDY_ORDERS,
+    GreedyOrder,
     NodeCounts,
     PendingByClass,
     PodClass,
+    TemplateNodes,
     buy,
+    cost,
+    equivalence_key,
+    in_order,
 )
-from scheduler_core.analysis.capacity.trials import Trials
+from scheduler_core.analysis.capacity.trials import PLAIN_ORDER, Order, Trials
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.pod_groups import PodGroup
-from scheduler_core.model.requests import Amounts
+from scheduler_core.model.pod_spec import hard_constraints, pod_terms
 from scheduler_core.plugins.common.gangs import gang_key, gang_named
-from scheduler_core.simulate.scenario import MAX_NEW_NODES, Step
+from scheduler_core.simulate.scenario import MAX_NEW_NODES
 from scheduler_core.simulate.simulation import Simulation
 from scheduler_core.state import ClusterState, Delete
 
@@ -28,120 +35,192 @@ MAX_ATTEMPTS = 40_000
 _NODES_PER_ATTEMPT = 20
 _MIN_ATTEMPTS_PER_PLAN = 40
 _MAX_TOP_UPS = 8
+"""In a row, that bring nothing."""
+_MAX_PROOFS = 8
 # Pairs of offers grow with the square of their number.
 _MAX_PAIRED = 24
 
 
-def cost(plan: NodeCounts) -> float:
-    return round(sum(offer.price * count for offer, count in plan.items()), 6)
+class Trial(NamedTuple):
+    """A plan, simulated in one order."""
+
+    plan: NodeCounts
+    simulation: Simulation
+    shortfall: Shortfall
 
 
-def in_order(plan: NodeCounts) -> list[tuple[NodeOffer, int]]:
-    pairs = [(offer, count) for offer, count in plan.items() if count]
-    return sorted(pairs, key=lambda p: (p[0].name, p[0].zone, p[0].node.like))
+class Proof(NamedTuple):
+    """A plan, simulated in enough orders."""
 
-
-def steps_of(plan: NodeCounts) -> tuple[Step, ...]:
-    return tuple(offer.step(count) for offer, count in in_order(plan))
+    plain: Trial
+    tried: int
+    failed: list[Order]
+    """The orders in which it does worse than it should."""
+    worst: Trial
 
 
 class NodePlanSearch:
-    """Finds the cheapest plan on which the scheduler, given all nodes at once, places the pods.
+    """Finds the cheapest plan on which the scheduler, given all nodes at once, meets the goal.
 
     A greedy packing does not prove that: the scheduler has its own order, and spreads pods out.
     """
 
-    def __init__(
-        self, trials: Trials, classes: dict[str, PodClass], room: dict[NodeOffer, Amounts]
-    ) -> None:
-        """`classes` is by pod key. `room` is what an empty node of each offer has free."""
-        self._trials = trials
-        self._classes = classes
-        self._room = room
-        self._offers = list(room)
-        self._known: dict[frozenset[tuple[NodeOffer, int]], bool] = {}
+    def __init__(self, trials: Trials, goal: Goal, templates: TemplateNodes) -> None:
+        self._trials, self._goal, self._templates = trials, goal, templates
+        self._offers = list(templates.nodes)
+        self._room = {offer: templates.free(offer) for offer in self._offers}
+        self._classes: dict[bytes, PodClass] = {}
+        self._known: dict[tuple[frozenset[tuple[NodeOffer, int]], Order], bool] = {}
         self._attempts = 0
-        self._demand: Counter[PodClass] = Counter()
         self._needs: dict[frozenset[NodeOffer], Counter[str]] = {}
-        self._wanted: set[str] = set()
+        self._target = Shortfall(0, False, 0, 0)
+        """What no plan was found to cure."""
         self.simulations = 0
         self.cut_short = False
         self.packed_cost = 0.0
         """Of the best greedy plan, whose pods are placed in an order of our choosing."""
 
-    def run(self) -> tuple[NodeCounts, Simulation]:
-        """The plan, and its simulation on the cluster as it was given."""
-        trials, backlog = self._trials, self._trials.backlog
-        waiting = self._waiting(k for k in backlog.unschedulable if self._classes[k].has_hope)
+    def run(self, base: Simulation) -> Proof:
+        """`base` has no new node. The proof is on the cluster as it was given."""
+        trials, goal = self._trials, self._goal
+        waiting = self._waiting(base, self._templates)
         starts = []
         for done, prefer in enumerate(GREEDY_ORDERS):
             trials.report(done * MAX_ATTEMPTS // len(GREEDY_ORDERS), 2 * MAX_ATTEMPTS)
-            starts.append(buy(trials, backlog.state, waiting, self._offers, prefer))
-        packed, left = min(starts, key=lambda start: (len(start[1]), cost(start[0])))
-        self.packed_cost = cost(packed)
-        needy = {pod.key for pods in waiting.values() for pod in pods} - {p.key for p in left}
-        self._wanted = _in_whole_gangs(
-            needy | backlog.placements.keys(), trials.state, trials.engine
-        )
-        self._demand = Counter(self._classes[key] for key in sorted(self._wanted))
-        self._needs = _needs(self._demand)
-        # Pods that no node helps are left out of every simulation but the last.
-        state = trials.state.fork()
-        for key in sorted(state.waiting.keys() - self._wanted):
-            state.apply(Delete(Pod, key))
-        plans = {frozenset(plan.items()): plan for plan, _ in starts}
-        topped = [self._top_up(state, plan) for plan in plans.values()]
-        ranked = sorted(
-            ((len(self._missed(simulation)), cost(plan), plan) for plan, simulation in topped),
-            key=lambda entry: entry[:2],
-        )
-        self._attempts = 0
-        trimmed = [self._trim(state, plan) for missed, _, plan in ranked if not missed]
-        best = min(trimmed, key=lambda plan: (cost(plan), plan.total()), default=ranked[0][2])
-        return self._top_up(trials.state, best)
+            starts.append((*buy(trials, base.state, waiting, self._offers, prefer), prefer))
+        packed, left, _ = min(starts, key=lambda start: (len(start[1]), cost(start[0])))
+        state = trials.state
+        if not goal.steps:
+            self.packed_cost = cost(packed)
+            needy = {pod.key for pods in waiting.values() for pod in pods} - {p.key for p in left}
+            state = self._narrow_to(needy | base.placements.keys())
+        plans = {frozenset(plan.items()): (plan, prefer) for plan, _, prefer in reversed(starts)}
+        topped = [self._top_up(state, self._try(state, p), by) for p, by in plans.values()][::-1]
+        closest = min(topped, key=lambda trial: (trial.shortfall, cost(trial.plan)))
+        self._target, self._attempts = closest.shortfall, 0
+        trimmed = [
+            self._trim(state, trial.plan, [PLAIN_ORDER])
+            for trial in topped
+            if trial.shortfall == self._target and not self._target.pending
+        ]
+        best = min(trimmed, key=lambda plan: (cost(plan), plan.total()), default=closest.plan)
+        final = self._top_up(trials.state, self._try(trials.state, best))
+        self._target = final.shortfall
+        return self._made_safe(final)
 
-    def _waiting(self, keys: Iterable[str]) -> PendingByClass:
-        waiting: PendingByClass = {}
-        for key in keys:
-            waiting.setdefault(self._classes[key], []).append(self._trials.state.waiting[key])
+    def _narrow_to(self, pods: set[str]) -> ClusterState:
+        """Pods that no node helps are left out of the goal, and of all simulations but the last."""
+        given = self._trials.state
+        wanted = self._goal.pending = _in_whole_gangs(pods, given, self._trials.engine)
+        templates = self._templates
+        demand = Counter(self._class_of(given.waiting[key], templates) for key in sorted(wanted))
+        self._needs = _needs(demand)
+        state = given.fork()
+        for key in sorted(state.waiting.keys() - wanted):
+            state.apply(Delete(Pod, key))
+        return state
+
+    def _class_of(self, pod: Pod, templates: TemplateNodes) -> PodClass:
+        if (key := equivalence_key(pod)) not in self._classes:
+            self._classes[key] = templates.class_of(pod)
+        return self._classes[key]
+
+    def _waiting(
+        self, simulation: Simulation, templates: TemplateNodes | None = None
+    ) -> PendingByClass:
+        """The pods that a new node might help. One that a quota refuses does not exist."""
+        given, waiting = self._trials.state.waiting, PendingByClass()
+        for key in self._goal.unmet(simulation):
+            if (pod := simulation.pod(key)) is not simulation.state.waiting.get(pod.key):
+                continue
+            pod = given[key] if key in self._goal.pending else pod
+            if (pod_class := self._classes.get(equivalence_key(pod))) is None:
+                # Its PVCs may exist only there.
+                templates = templates or TemplateNodes(self._trials, simulation.state, self._offers)
+                pod_class = self._class_of(pod, templates)
+            if pod_class.has_hope:
+                waiting.setdefault(pod_class, []).append(pod)
         return waiting
 
-    def _simulate(self, state: ClusterState, plan: NodeCounts) -> Simulation:
-        simulation = self._trials.run(state, steps_of(plan))
+    def _try(self, state: ClusterState, plan: NodeCounts, order: Order = PLAIN_ORDER) -> Trial:
+        simulation = self._goal.simulate(state, plan, order)
         setting_up = len(plan) * len(state.nodes) // _NODES_PER_ATTEMPT + plan.total()
         self._attempts += max(len(simulation.sandbox.traces) + setting_up, _MIN_ATTEMPTS_PER_PLAN)
         self.simulations += 1
-        return simulation
+        return Trial(plan, simulation, self._goal.shortfall(simulation))
 
-    def _missed(self, simulation: Simulation) -> list[str]:
-        return [key for key in simulation.unschedulable if key in self._wanted]
+    def _more_for(self, trial: Trial, prefer: GreedyOrder) -> NodeCounts:
+        trials = self._trials
 
-    def _top_up(self, state: ClusterState, plan: NodeCounts) -> tuple[NodeCounts, Simulation]:
+        def for_its_pods(simulation: Simulation) -> NodeCounts:
+            waiting = self._waiting(simulation)
+            return buy(trials, simulation.state, waiting, self._offers, prefer)[0]
+
+        if not any(trial.shortfall):
+            return NodeCounts()
+        more = for_its_pods(trial.simulation)
+        if more or not trial.simulation.evictions:
+            return more
+        # A victim that nothing replaces is saved by room for its preemptor.
+        return for_its_pods(trials.run(trials.state, self._goal.with_plan(trial.plan)))
+
+    def _top_up(
+        self, state: ClusterState, trial: Trial, prefer: GreedyOrder = GREEDY_ORDERS[0]
+    ) -> Trial:
         """Adds nodes until the plan works. Failing that, returns the plan that came closest."""
-        simulation = self._simulate(state, plan)
-        best = plan, simulation
-        for turn in range(_MAX_TOP_UPS):
-            if not (missed := self._missed(simulation)):
+        best, turn, idle = trial, 0, 0
+        while idle < _MAX_TOP_UPS and (more := self._more_for(trial, prefer)):
+            # Small pods that come first may spoil each new node for a large one, and a rollout
+            # shows only its next few pods.
+            times = min(2 ** max(0, turn - 1), max(sum(map(abs, trial.shortfall)), 2**idle))
+            if (plan := trial.plan + _times(more, times)).total() > MAX_NEW_NODES:
                 break
-            waiting = self._waiting(missed)
-            more, _ = buy(self._trials, simulation.state, waiting, self._offers, GREEDY_ORDERS[0])
-            # Small pods that come first may spoil each new node for a large one.
-            plan = plan + _times(more, 2 ** max(0, turn - 1))
-            if not more or plan.total() > MAX_NEW_NODES:
-                break
-            simulation = self._simulate(state, plan)
-            if len(self._missed(simulation)) < len(self._missed(best[1])):
-                best = plan, simulation
+            trial, turn, idle = self._try(state, plan), turn + 1, idle + 1
+            if trial.shortfall < best.shortfall:
+                best, idle = trial, 0
         return best
 
-    def _trim(self, state: ClusterState, plan: NodeCounts) -> NodeCounts:
+    def _made_safe(self, trial: Trial) -> Proof:
+        """Tops a plan up until it holds in every order, and trims it in those that failed."""
+        state, orders = self._trials.state, [PLAIN_ORDER]
+        best = proof = self._prove(trial)
+        for _ in range(_MAX_PROOFS):
+            if not (proof.failed and (more := self._more_for(proof.worst, GREEDY_ORDERS[0]))):
+                break
+            orders += (order for order in proof.failed if order not in orders)
+            plan = proof.plain.plan + more
+            if plan.total() > MAX_NEW_NODES:
+                break
+            if self._works(state, plan, orders):
+                plan = self._trim(state, plan, orders)
+            proof = self._prove(self._try(state, plan))
+            if len(proof.failed) / proof.tried < len(best.failed) / best.tried:
+                best = proof
+        return best
+
+    def _prove(self, plain: Trial) -> Proof:
+        trials, goal, first = self._trials, self._goal, plain.simulation
+        # The rehearsal looks for rivals only among the pods that it has created.
+        first.sandbox.gambled |= _are_rivals(trials.state.waiting, first)
+        steps, tried, failed, worst = goal.with_plan(plain.plan), 0, list[Order](), plain
+        for each in trials.in_enough_orders(
+            first, trials.state, steps, preempting=bool(goal.steps)
+        ):
+            trial, tried = Trial(plain.plan, each, goal.shortfall(each)), tried + 1
+            if trial.shortfall > self._target:
+                failed.append(each.sandbox.seed if each.sandbox.shuffled else PLAIN_ORDER)
+                worst = max(worst, trial, key=lambda each: each.shortfall)
+        self.simulations += tried - 1
+        return Proof(plain, tried, failed, worst)
+
+    def _trim(self, state: ClusterState, plan: NodeCounts, orders: list[Order]) -> NodeCounts:
         """Takes the first saving that works, and repeats it for as long as it does."""
         while True:
             for out, instead in self._savings(plan):
                 times, before = 1, plan
                 while _times(out, times) <= plan:
                     cheaper = plan - _times(out, times) + _times(instead, times)
-                    if not self._works(state, cheaper):
+                    if not self._works(state, cheaper, orders):
                         break
                     plan, times = cheaper, 2 * times
                 if self.cut_short:
@@ -154,7 +233,7 @@ class NodePlanSearch:
     def _savings(self, plan: NodeCounts) -> Iterator[tuple[NodeCounts, NodeCounts]]:
         """Nodes to take out, and cheaper ones for them. The simplest changes come first."""
         own = [offer for offer, _ in in_order(plan)]
-        offer_sets = {pod_class.offers for pod_class in self._demand}
+        offer_sets = {pod_class.offers for pod_class in self._classes.values()}
         for taken, given in ((1, 0), (1, 1), (2, 1), (1, 2), (3, 1), (2, 2), (3, 2)):
             if taken + given > 2 and len(own) > _MAX_PAIRED // taken:
                 continue
@@ -173,8 +252,11 @@ class NodePlanSearch:
                         changes.append((out, instead))
             yield from sorted(changes, key=lambda pair: cost(pair[1]) - cost(pair[0]))
 
-    def _works(self, state: ClusterState, plan: NodeCounts) -> bool:
-        key = frozenset(plan.items())
+    def _works(self, state: ClusterState, plan: NodeCounts, orders: list[Order]) -> bool:
+        return all(self._works_in(state, plan, order) for order in orders)
+
+    def _works_in(self, state: ClusterState, plan: NodeCounts, order: Order) -> bool:
+        key = frozenset(plan.items()), order
         if key not in self._known:
             self._trials.report(MAX_ATTEMPTS + min(self._attempts, MAX_ATTEMPTS), 2 * MAX_ATTEMPTS)
             if not self._is_worth_trying(plan):
@@ -182,7 +264,7 @@ class NodePlanSearch:
             if self._attempts >= MAX_ATTEMPTS:
                 self.cut_short = True
                 return False
-            self._known[key] = not self._missed(self._simulate(state, plan))
+            self._known[key] = self._try(state, plan, order).shortfall <= self._target
         return self._known[key]
 
     def _is_worth_trying(self, plan: NodeCounts) -> bool:
@@ -198,6 +280,15 @@ class NodePlanSearch:
                 if 0 < sum(self._room[o].get(resource, 0) * plan[o] for o in bought) < amount:
                     return False
         return True
+
+
+def _are_rivals(pending: Mapping[str, Pod], simulation: Simulation) -> bool:
+    """Whether a tie for one Pending pod could take another's place. Like pods can only swap."""
+    pods = [pending[key] for key in simulation.placements if key in pending]
+    if len(set(map(equivalence_key, pods))) != 1:
+        return bool(pods)
+    spec = pods[0].spec
+    return len(pods) > 1 and bool(hard_constraints(spec) or pod_terms(spec, False))
 
 
 def _times(plan: NodeCounts, times: int) -> NodeCounts:

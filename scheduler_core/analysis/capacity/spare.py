@@ -4,19 +4,24 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from scheduler_core.analysis.capacity.trials import Trials, doubt_in, doubt_notes, grouped
+from msgspec.structs import replace
+
+from scheduler_core.analysis.capacity.answer import Answer, concluded
+from scheduler_core.analysis.capacity.trials import Trials, doubt_in, grouped
 from scheduler_core.controllers.api_server import known_as
 from scheduler_core.controllers.node_lifecycle import is_control_plane, why_unfit
-from scheduler_core.disruption.check import DO_NOT_DISRUPT, DisruptionCheck
+from scheduler_core.disruption.check import DO_NOT_DISRUPT, Reason
 from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.quantity import CPU, MEMORY, format_amount
 from scheduler_core.model.text import counted, listed
+from scheduler_core.model.workloads import reference_of, workload_of
 from scheduler_core.simulate.measures import GPU, NodeResult, NodeUse, ResultStruct, node_uses
+from scheduler_core.simulate.outcome import Unjudged
 from scheduler_core.simulate.sandbox import is_static_or_daemon
-from scheduler_core.simulate.scenario import Scenario, Step, to_document
+from scheduler_core.simulate.scenario import Step, to_document
 from scheduler_core.simulate.simulation import Simulation
 from scheduler_core.state import ClusterState, Put
 
@@ -44,25 +49,20 @@ class SpareNode(NodeResult, frozen=True):
 
 class KeptNode(NodeResult, frozen=True):
     reason: str
-    """`control plane`, `down`, `pdb`, `no room`, `unproven`, or a pod's `Reason`."""
+    """`control plane`, `down`, `budget`, `no room`, `not replaced`, `unproven`, or a `Reason`."""
     why: str
 
 
-class Spare(ResultStruct, frozen=True):
+class Spare(Answer, frozen=True):
     """The nodes that could be drained, and why each of the others could not."""
 
-    verdict: str
-    ok: bool
     spare: list[SpareNode]
     kept: list[KeptNode]
     freed: dict[str, str]
     """The allocatable of the spare nodes."""
     scenario: dict[str, Any] | None
-    notes: list[str]
-
-    @property
-    def doubtful(self) -> bool:
-        return any(node.reason == "unknown" or doubt_in(node.why) for node in self.kept)
+    orders: int = 1
+    """In how many orders of events the drain of them all was tried. It worked in each."""
 
 
 _Objection = tuple[str, str]
@@ -75,18 +75,26 @@ _UNPROVEN = (
 )
 
 
-def find_spare(trials: Trials) -> Spare:
-    """Greedy, the emptiest node first. Another order might free more."""
+def find_spare(given: Trials) -> Spare:
+    """Greedy, the emptiest node first. Another order might free more. Raises InputError."""
+    trials, after = given.after_scenario()
     nodes = trials.settled.objects.of(Node)
     uses = sorted(node_uses(trials.settled), key=lambda u: (not why_unfit(nodes[u.name]), _load(u)))
     objections = {
-        use.name: objection
-        for use in uses
-        if (objection := _protection(trials.state, nodes[use.name], trials.disruption))
+        use.name: objection for use in uses if (objection := _protection(trials, nodes[use.name]))
     }
     search = _SpareSearch(trials, objections)
     search.run([use.name for use in uses if use.name not in objections])
-    return _result(trials, uses, search.proof, objections)
+    answer = _result(trials, uses, search, objections)
+    if answer.spare:
+        steps = *given.scenario.steps, Step(drain=tuple(node.node for node in answer.spare))
+        whole = replace(given.scenario, name="Drain the spare nodes", steps=steps)
+        answer = replace(answer, scenario=to_document(whole))
+        # The search saw one of the ways in which the scenario may leave the pods.
+        if after and not after.fails and (proof := given.rehearse(whole)).outcome.fails:
+            verdict = f"{answer.verdict} But the scenario may end otherwise. {proof.verdict}"
+            answer = replace(answer, verdict=verdict, ok=False)
+    return concluded(answer, (), after)
 
 
 class _SpareSearch:
@@ -96,6 +104,7 @@ class _SpareSearch:
         self._spare: list[str] = []
         self.proof: Simulation | None = None
         """One drain of all the spare nodes, on the cluster as it was given."""
+        self.orders = 1
 
     def run(self, candidates: list[str]) -> None:
         """A node that is put back adds room, so nodes that were rejected are tried again."""
@@ -145,22 +154,31 @@ class _SpareSearch:
     def _together(self, drainable: list[str]) -> bool:
         """One drain of them all places pods in another order, and can fail where many did not.
 
-        Nodes are put back until it works, twice as many each time. True if none was.
+        Nodes are put back until it works in every order, twice as many each time. True if none was.
         """
         trials, left, most = self._trials, dict.fromkeys(drainable), 1
         start = trials.without_stuck_pods(trials.state)
         while left:
             names = [*self._spare, *left]
-            simulation = trials.run(start, [Step(drain=tuple(sorted(names)))], preempting=True)
-            troubles = _objections_by_node(trials, simulation)
+            steps = [Step(drain=tuple(sorted(names)))]
+            simulation = trials.run(start, steps, preempting=True)
+            troubles, when = _objections_by_node(trials, simulation), ""
             if not troubles:
-                self._spare, self.proof = names, simulation
-                break
+                orders = trials.in_enough_orders(simulation, start, steps, preempting=True)
+                ends = [_objections_by_node(trials, each) for each in orders]
+                if not (failed := list(filter(None, ends))):
+                    self._spare, self.proof, self.orders = names, simulation, len(ends)
+                    break
+                troubles, when = (
+                    failed[0],
+                    f"in {len(failed):,} of {len(ends):,} orders of events, ",
+                )
             blamed = {node: trouble for node, trouble in troubles.items() if node in left}
             blamed = blamed or dict.fromkeys(reversed(left), next(iter(troubles.values())))
+            together = "with the others drained at once, " * (len(names) > 1)
             for node, (reason, why) in list(blamed.items())[:most]:
                 del left[node]
-                self._objections[node] = reason, f"with the others drained at once, {why}"
+                self._objections[node] = reason, together + when + why
             most *= 2
         return len(left) == len(drainable)
 
@@ -172,8 +190,9 @@ def _load(use: NodeUse) -> tuple[float, str]:
     return max(shares, default=0), use.name
 
 
-def _protection(state: ClusterState, node: Node, check: DisruptionCheck) -> _Objection | None:
+def _protection(trials: Trials, node: Node) -> _Objection | None:
     """Why a node cannot be drained, however much room the others have."""
+    state, check = trials.state, trials.disruption
     if is_control_plane(node):
         return "control plane", "it runs the control plane"
     if not node.ready:
@@ -186,10 +205,14 @@ def _protection(state: ClusterState, node: Node, check: DisruptionCheck) -> _Obj
         if is_static_or_daemon(pod):
             if check.is_marked_do_not_disrupt(pod) and not pod.terminating:
                 return "annotation", f"{pod.key} has {DO_NOT_DISRUPT}"
-        # A system-critical pod under a PDB, such as CoreDNS, moves like any other.
-        elif objection := check.objection(pod, {"critical"}, pods):
+        elif objection := check.objection(pod, _accepted(trials, pod), pods):
             return objection.reason, objection.about(pod)
     return None
+
+
+def _accepted(trials: Trials, pod: Pod) -> set[Reason]:
+    """A system-critical pod under a PDB, such as CoreDNS, moves like any other."""
+    return {"critical", "controller"} if trials.accepts(workload_of(pod)[0]) else {"critical"}
 
 
 def _objections_by_node(trials: Trials, simulation: Simulation) -> dict[str, _Objection]:
@@ -207,7 +230,15 @@ def _objections_by_node(trials: Trials, simulation: Simulation) -> dict[str, _Ob
         stuck.setdefault(source(known_as(stranded)), []).append((stranded, cause))
     for node, its_own in stuck.items():
         group = grouped(its_own, there=len(simulation.sandbox.closed_nodes) == 1)[0]
-        found.setdefault(node, ("no room", f"no place for {group.members}: {group.cause}"))
+        if simulation.pod(group.pods[0]).spec.node_name:
+            why = f"{group.members} would not be replaced: {group.cause}"
+            found.setdefault(node, ("not replaced", why))
+        else:
+            found.setdefault(node, ("no room", f"no place for {group.members}: {group.cause}"))
+    # A Job that fails loses its pods on other nodes too.
+    for key, why in simulation.lost.items():
+        if simulation.pod(key).metadata.controller and key in simulation.sandbox.drained:
+            found.setdefault(source(key), ("failed job", why))
     # Checked later, as a PDB also blocks when a pod that it allowed to go has found no node.
     for key, (node, refusal) in simulation.blocked.items():
         why = f"{key} cannot be evicted: {refusal.why}"
@@ -218,21 +249,27 @@ def _objections_by_node(trials: Trials, simulation: Simulation) -> dict[str, _Ob
             found.setdefault(source(key), ("no room", why))
         elif simulation.origin(key).node and (unfit := why_unfit(nodes[node])):
             found.setdefault(source(key), ("no room", f"{key} would land on {node}, which {unfit}"))
+    for doubt in trials.doubts(simulation):
+        drained = simulation.sandbox.drained.values()
+        own = [pod for pod in drained if reference_of(pod) == doubt.object]
+        for each in own or drained:
+            why = f"kscheduler cannot judge {doubt.object}: {doubt.why}"
+            found.setdefault(each.spec.node_name, ("unknown", why))
     return found
 
 
 def _result(
     trials: Trials,
     uses: list[NodeUse],
-    together: Simulation | None,
+    search: _SpareSearch,
     objections: dict[str, _Objection],
 ) -> Spare:
     uses = sorted(uses, key=lambda use: use.name)
     free = [use for use in uses if use.name not in objections]
     moves: dict[str, list[DrainMove]] = {use.name: [] for use in free}
-    if together:
+    if together := search.proof:
         for key, node in together.placements.items():
-            if source := together.origin(key).node:
+            if (source := together.origin(key).node) in moves:
                 moves[source].append(DrainMove(key, node))
         for key in together.lost:
             moves[together.origin(key).node].append(DrainMove(key, None))
@@ -240,9 +277,9 @@ def _result(
         KeptNode(u.name, u.zone, u.pool, *objections[u.name]) for u in uses if u.name in objections
     ]
     totals = {r: sum(use.allocatable[r] for use in free) for r in (CPU, MEMORY, GPU)}
-    scenario = Scenario("Drain the spare nodes", (Step(drain=tuple(moves)),))
+    unjudged = [node for node in kept if node.reason == "unknown" or doubt_in(node.why)]
     return Spare(
-        _verdict(moves, len(uses)),
+        _verdict(moves, len(uses)) + _of_unjudged(unjudged),
         bool(free),
         [SpareNode(use.name, use.zone, use.pool, moves[use.name]) for use in free],
         kept,
@@ -251,9 +288,20 @@ def _result(
             for resource, total in totals.items()
             if total
         },
-        to_document(scenario) if free else None,
-        [*trials.notes(), *(doubt_notes(together) if together else ())],
+        None,
+        search.orders,
+        doubtful=bool(unjudged) and not free,
+        not_judged=[Unjudged(f"Node/{node.node}", node.why) for node in unjudged if not free],
+        notes=trials.notes(),
     )
+
+
+def _of_unjudged(kept: list[KeptNode]) -> str:
+    """The spare nodes are proven all the same, so a doubt can only hide more."""
+    if not kept:
+        return ""
+    stay = "stays" if len(kept) == 1 else "stay"
+    return f" {counted(len(kept), 'node')} {stay} on a doubt. For {kept[0].node}: {kept[0].why}."
 
 
 def _verdict(moves: dict[str, list[DrainMove]], nodes: int) -> str:

@@ -1,22 +1,28 @@
 """What the capacity questions share: running simulations, and explaining the pods they strand."""
 
-from collections.abc import Iterable, Sequence
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from msgspec.structs import replace
 
+from scheduler_core.analysis.capacity.answer import ScenarioResult, scenario_result
+from scheduler_core.analysis.capacity.refusals import in_plain_words
 from scheduler_core.analysis.context import AnalysisContext
-from scheduler_core.controllers.api_server import known_as
+from scheduler_core.controllers.api_server import REPLACES, known_as
 from scheduler_core.controllers.controller import pods_by_workload
 from scheduler_core.framework.decision import CANNOT_JUDGE
 from scheduler_core.framework.not_judged import require_whole_cluster
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate.causes import cause_text
 from scheduler_core.simulate.measures import ResultStruct
+from scheduler_core.simulate.outcome import Unjudged
+from scheduler_core.simulate.rehearsal import Rehearsal, in_enough_orders, rehearse_on
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.scenario import Scenario, Step
 from scheduler_core.simulate.simulation import Simulation, settle
@@ -25,6 +31,10 @@ from scheduler_core.state import ClusterState, Put
 
 # No profile can have this name. Such a pod is never tried, but still counts for its PDB.
 _NO_SCHEDULER = "(set aside)"
+
+Order = int | None
+"""The seed of a shuffled order of events."""
+PLAIN_ORDER: Order = None
 
 
 class StuckPods(ResultStruct, frozen=True):
@@ -51,6 +61,9 @@ class StuckPods(ResultStruct, frozen=True):
 class Trials(AnalysisContext):
     """Runs simulations on forks of the cluster. Raises InputError if it is incomplete."""
 
+    scenario: Scenario = dataclasses.field(default_factory=Scenario)
+    """What a question follows, and which kinds may go unjudged. `engine` has its config already."""
+
     def __post_init__(self) -> None:
         require_whole_cluster(self.state)
         self._reached = 0, 0
@@ -65,20 +78,57 @@ class Trials(AnalysisContext):
         """Repeats the last progress report. The callback may raise to cancel."""
         self.progress(*self._reached)
 
-    def sandbox(self, state: ClusterState, *, preempting: bool = False) -> Sandbox:
+    def rehearse(self, scenario: Scenario) -> Rehearsal:
+        """As `kscheduler simulate` would. Raises InputError."""
+        return rehearse_on(
+            self.state,
+            self.engine,
+            self.now,
+            scenario,
+            seed=self.seed,
+            progress=self.check_cancelled,
+        )
+
+    def after_scenario(self) -> tuple["Trials", ScenarioResult | None]:
+        """Trials on the cluster as the scenario leaves it at worst. Raises InputError."""
+        if not self.scenario.steps:
+            return self, None
+        rehearsal = self.rehearse(self.scenario)
+        state, rest = as_input(rehearsal.simulation), replace(self.scenario, steps=())
+        trials = dataclasses.replace(self, state=state, scenario=rest)
+        return trials, scenario_result(self.scenario, rehearsal)
+
+    def sandbox(
+        self, state: ClusterState, *, preempting: bool = False, order: Order = PLAIN_ORDER
+    ) -> Sandbox:
         engine = self.engine if preempting else self.engine_without_preemption
-        sandbox = Sandbox(state, engine, self.now, self.seed, progress=self.check_cancelled)
+        seed = self.seed if order is None else order
+        sandbox = Sandbox(
+            state, engine, self.now, seed, shuffled=order is not None, progress=self.check_cancelled
+        )
         # PDBs are counted from what the cluster reported, not from an earlier trial's estimate.
         sandbox.before = self.state
         return sandbox
 
     def run(
-        self, state: ClusterState, steps: Iterable[Step], *, preempting: bool = False
+        self,
+        state: ClusterState,
+        steps: Iterable[Step],
+        *,
+        preempting: bool = False,
+        order: Order = PLAIN_ORDER,
     ) -> Simulation:
-        sandbox = self.sandbox(state, preempting=preempting)
-        apply_steps(sandbox, Scenario(steps=tuple(steps)))
-        self.check_cancelled()
-        return settle(sandbox)
+        return self._take(self.sandbox(state, preempting=preempting, order=order), tuple(steps))
+
+    def in_enough_orders(
+        self, first: Simulation, state: ClusterState, steps: Sequence[Step], *, preempting: bool
+    ) -> Iterator[Simulation]:
+        """`first`, which `run` gave for these, and the other orders that are worth trying."""
+
+        def run(seed: int, shuffled: bool) -> Simulation:
+            return self.run(state, steps, preempting=preempting, order=seed) if shuffled else first
+
+        return in_enough_orders(run, self.seed)
 
     def take_away(
         self, state: ClusterState, step: Step, nodes: Iterable[str], *, preempting: bool = False
@@ -88,7 +138,12 @@ class Trials(AnalysisContext):
         for key in [info.key for node in nodes for info in state.pods.on_node(node)]:
             for obj in self._before_placement.get(key, ()):
                 sandbox.put(obj)
-        apply_steps(sandbox, Scenario(steps=(step,)))
+        return self._take(sandbox, (step,))
+
+    def _take(self, sandbox: Sandbox, steps: tuple[Step, ...]) -> Simulation:
+        sandbox.controllers.resumes_rollouts = bool(steps)
+        apply_steps(sandbox, Scenario(steps=steps))
+        self.check_cancelled()
         return settle(sandbox)
 
     @cached_property
@@ -114,18 +169,37 @@ class Trials(AnalysisContext):
         """The cluster after `backlog`, with no pod left to schedule."""
         return self.without_stuck_pods(self.backlog.state)
 
+    @cached_property
+    def set_aside(self) -> list[Pod]:
+        """The pods that are Pending anyway, changed so that no trial tries them again."""
+        pods = map(self.backlog.pod, self.backlog.unschedulable)
+        return [replace(pod, spec=replace(pod.spec, scheduler_name=_NO_SCHEDULER)) for pod in pods]
+
     def without_stuck_pods(self, state: ClusterState) -> ClusterState:
-        """Pods that are Pending anyway would otherwise be tried again in every trial."""
         state = state.fork()
-        for key in self.backlog.unschedulable:
-            pod = state.waiting[key]
-            state.apply(Put(replace(pod, spec=replace(pod.spec, scheduler_name=_NO_SCHEDULER))))
+        for pod in self.set_aside:
+            state.apply(Put(pod))
         return state
 
     def newly_stuck(self, simulation: Simulation) -> list[tuple[Pod, str]]:
-        """The pods that found no node and would not be Pending anyway, each with its cause."""
-        anyway = self.backlog.unschedulable
-        return causes(simulation, (key for key in simulation.unschedulable if key not in anyway))
+        """The pods that have no node or no replacement, and otherwise would, with why."""
+        placed = self.backlog.placements
+        keys = simulation.unschedulable
+        return causes(
+            simulation, (k for k in keys if k in placed or simulation.origin(k).why != "pending")
+        )
+
+    def accepts(self, kind: str) -> bool:
+        """Whether objects of the kind may go unjudged."""
+        return kind.lower() in map(str.lower, self.scenario.ignore_kinds)
+
+    def doubts(self, simulation: Simulation) -> list[Unjudged]:
+        """Without those that the user accepts."""
+        return [
+            Unjudged(subject, why)
+            for subject, why in simulation.sandbox.doubts.items()
+            if not self.accepts(subject.split("/")[subject.count("/") > 1])
+        ]
 
     def notes(self) -> list[str]:
         notes = list(self.engine.warnings)
@@ -136,13 +210,34 @@ class Trials(AnalysisContext):
         return notes
 
 
-def doubt_notes(simulation: Simulation) -> list[str]:
-    return [f"For {subject}, {why}." for subject, why in simulation.sandbox.doubts.items()]
+def as_input(simulation: Simulation) -> ClusterState:
+    """The cluster afterwards, as a dump would show it: no pod stands for another any more."""
+    state, pdbs = simulation.state.fork(), simulation.sandbox.pdbs()
+    for key in simulation.sandbox.created:
+        if (pod := state.objects.get(Pod, key)) and REPLACES in pod.metadata.annotations:
+            kept = {k: v for k, v in pod.metadata.annotations.items() if k != REPLACES}
+            state.apply(Put(replace(pod, metadata=replace(pod.metadata, annotations=kept))))
+    for pdb in simulation.state.objects.of(PodDisruptionBudget).values():
+        if pdb.spec.selector:
+            healthy, desired = pdbs.healthy_counts(pdb)
+            status = replace(
+                pdb.status,
+                current_healthy=healthy,
+                desired_healthy=desired,
+                disruptions_allowed=max(healthy - desired, 0),
+            )
+            state.apply(Put(replace(pdb, status=status)))
+    return state
 
 
 def doubt_in(cause: str) -> str:
     """Why the pod was not judged. Empty if it really has no place."""
     return cause.partition(CANNOT_JUDGE)[2]
+
+
+def unjudged_among(groups: Iterable[StuckPods]) -> list[Unjudged]:
+    found = (Unjudged(f"{g.namespace}/{g.workload}", doubt_in(g.cause)) for g in groups)
+    return list(dict.fromkeys(each for each in found if each.why))
 
 
 def only_doubt(groups: Sequence[StuckPods]) -> str:
@@ -161,7 +256,7 @@ def causes(simulation: Simulation, keys: Iterable[str]) -> list[tuple[Pod, str]]
         pod, message = simulation.pod(key), simulation.unschedulable[key]
         cache_key = pod.namespace, workload_of(pod), message, *pod.pvc_names
         if cache_key not in known:
-            known[cache_key] = simulation.cause(key, {}, stranded=stranded)
+            known[cache_key] = in_plain_words(simulation.cause(key, {}, stranded=stranded))
         found.append((pod, known[cache_key]))
     return found
 

@@ -1,33 +1,34 @@
 """Simulates setting requests by measured usage, and reports the nodes that this would free."""
 
+import dataclasses
 from collections import Counter, deque
 from typing import Any
 
+from msgspec.structs import replace
+
+from scheduler_core.analysis.capacity.answer import Answer, concluded
+from scheduler_core.analysis.capacity.refusals import in_plain_words
 from scheduler_core.analysis.capacity.spare import find_spare
-from scheduler_core.analysis.capacity.trials import Trials, causes
+from scheduler_core.analysis.capacity.trials import Trials, as_input, causes
 from scheduler_core.analysis.usage.profiles import DEFAULT_MIN_HOURS, Profiles, running_workloads
 from scheduler_core.analysis.usage.rollup import MEASURED
 from scheduler_core.analysis.usage.sizing import Advice, LeftAlone, RightSizeQuestion, Sizer
+from scheduler_core.controllers.hpa import hpa_of
 from scheduler_core.model.node import Node
-from scheduler_core.model.pod import Pod
-from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.quantity import resource_title
 from scheduler_core.model.text import counted, listed
-from scheduler_core.model.workloads import workload_of
-from scheduler_core.simulate.measures import NodeResult, ResultStruct
-from scheduler_core.simulate.sandbox import is_static_or_daemon
-from scheduler_core.simulate.scenario import MAX_STEPS, Scenario, Step, to_document
+from scheduler_core.model.workloads import WorkloadKey, reference_of
+from scheduler_core.simulate.measures import NodeResult
+from scheduler_core.simulate.rollouts import rollout_fails, why_stalled
+from scheduler_core.simulate.sandbox import WatchedRollout, is_static_or_daemon
+from scheduler_core.simulate.scenario import MAX_STEPS, Step, to_document
 from scheduler_core.simulate.simulation import Simulation
-from scheduler_core.state import ClusterState, Put
+from scheduler_core.state import ClusterState
 
 _MAX_PROOFS = 15
 _HPA = (
-    "A HorizontalPodAutoscaler's utilisation target is a share of the request, so a lower request "
-    "makes it add replicas. kscheduler does not read HPAs: adjust their targets with the patch."
-)
-_AT_ONCE = (
-    "The changed workloads' pods are all replaced at once here. A real rollout also needs room "
-    "for its surge, so patch first and drain afterwards."
+    "Adjust the HPA targets of {} with the patch. A utilisation target is a share of the request, "
+    "so a lower request makes an HPA add replicas."
 )
 
 
@@ -36,12 +37,9 @@ class EmptiedNode(NodeResult, frozen=True):
     """Whether it could be emptied today, too."""
 
 
-class RightSize(ResultStruct, frozen=True):
-    """The advice for each workload, and its effect on the cluster."""
+class RightSize(Answer, frozen=True):
+    """The advice for each workload, and its effect on the cluster. It is not ok with none."""
 
-    verdict: str
-    ok: bool
-    """Whether there is any advice."""
     workloads: list[Advice]
     left_alone: list[LeftAlone]
     about_right: int
@@ -52,7 +50,6 @@ class RightSize(ResultStruct, frozen=True):
     freed: int | None = None
     spare: list[EmptiedNode] = []
     scenario: dict[str, Any] | None = None
-    notes: list[str] = []
 
 
 def right_size(trials: Trials, profiles: Profiles, question: RightSizeQuestion) -> RightSize:
@@ -60,21 +57,31 @@ def right_size(trials: Trials, profiles: Profiles, question: RightSizeQuestion) 
     sized = [sizer.size(workload) for workload in running_workloads(trials.state)]
     left, right = [each for each in sized if isinstance(each, LeftAlone)], sized.count(None)
     advice, resized = _placeable(trials, [a for a in sized if isinstance(a, Advice)], left)
-    left.sort(key=lambda each: (each.reason != "no room", each.reason == "samples", each.workload))
+    left.sort(
+        key=lambda each: (
+            each.reason not in ("no room", "stalls"),
+            each.reason == "samples",
+            each.workload,
+        )
+    )
     if resized is None:
         none = f"No request should change: {right:,} about right, {len(left):,} left alone."
         return RightSize(profiles.too_few(question.min_hours) or none, False, [], left, right)
     before = [node.node for node in find_spare(_stage(trials, trials.state, 100, 500)).spare]
     spare, nodes = _emptied(trials, advice, resized, before), trials.state.objects.of(Node)
     steps = _steps(advice, spare)
-    notes = [_HPA, _AT_ONCE, *trials.notes()]
+    notes = trials.notes()
+    keys = (WorkloadKey(*each.workload.split("/", 2)) for each in advice)
+    if scaled := [f"{key.namespace}/{key.name}" for key in keys if hpa_of(trials.state, key)]:
+        notes.insert(0, _HPA.format(listed(scaled, 10)))
     if question.min_hours < DEFAULT_MIN_HOURS:
         notes.insert(0, "Samples from less than a day can miss the daily peak.")
     if len(steps) > MAX_STEPS:
         notes.append(f"It cannot be rehearsed, as a scenario takes {MAX_STEPS:,} steps at most.")
     if (gained := len(trials.backlog.unschedulable) - len(resized.unschedulable)) > 0:
         notes.append(f"The new requests also make room for {counted(gained, 'Pending pod')}.")
-    return RightSize(
+    scenario = replace(trials.scenario, name="Right-size the requests", steps=steps)
+    answer = RightSize(
         _verdict(advice, len(before), len(spare), len(trials.state.nodes)),
         True,
         sorted(advice, key=_urgency),
@@ -84,57 +91,59 @@ def right_size(trials: Trials, profiles: Profiles, question: RightSizeQuestion) 
         len(before),
         len(spare) - len(before),
         [EmptiedNode(n, nodes[n].zone, nodes[n].pool, n in before) for n in sorted(spare)],
-        to_document(Scenario("Right-size the requests", steps))
-        if len(steps) <= MAX_STEPS
-        else None,
-        notes,
+        to_document(scenario) if len(steps) <= MAX_STEPS else None,
+        notes=notes,
     )
+    return concluded(answer, trials.doubts(resized))
 
 
 def _placeable(
     trials: Trials, advice: list[Advice], left: list[LeftAlone]
 ) -> tuple[list[Advice], Simulation | None]:
-    """The advice under which no workload loses a pod, and the cluster after it."""
+    """The advice whose rollouts complete and cost no workload a pod, and the cluster after it."""
     while advice:
         trials.report(0, 1000)
         simulation = trials.run(trials.state, _steps(advice, []))
-        harmed = _harmed(simulation, _stuck(trials.backlog))
-        harmful = [each for each in advice if each.workload in harmed]
+        harmed, stalled = _harmed(simulation, _stuck(trials.backlog)), _stalled(simulation)
+        harmful = [each for each in advice if each.workload in harmed or each.workload in stalled]
         if not harmful:
             return advice, simulation
         # One that grows may have taken the room of one that shrinks.
         harmful = [each for each in harmful if _grows(each)] or harmful
-        stuck = causes(simulation, [harmed[each.workload] for each in harmful])
-        for each, (_, cause) in zip(harmful, stuck, strict=True):
+        for each in harmful:
             amounts = listed(f"{c.quantity} {resource_title(c.resource)}" for c in each.changes)
-            why = f"it should request {amounts}, but a pod would then find no place: {cause}"
-            left.append(LeftAlone(each.workload, "no room", why))
+            watched = stalled.get(each.workload)
+            if watched and (watched.controller.old_pods() or each.workload not in harmed):
+                cause = in_plain_words(why_stalled(watched, simulation))
+                reason, fate = "stalls", "its rollout would stall"
+            else:
+                [(_, cause)] = causes(simulation, [harmed[each.workload]])
+                reason, fate = "no room", "a pod would then find no place"
+            why = f"it should request {amounts}, but {fate}: {cause}"
+            left.append(LeftAlone(each.workload, reason, why))
         dropped = {each.workload for each in harmful}
         advice = [each for each in advice if each.workload not in dropped]
     return [], None
 
 
+def _stalled(simulation: Simulation) -> dict[str, WatchedRollout]:
+    rollouts = simulation.sandbox.rollouts.items()
+    return {str(key): each for key, each in rollouts if rollout_fails(each, simulation)}
+
+
 def _stuck(simulation: Simulation) -> Counter[str]:
-    return Counter(map(_reference, simulation.state.waiting.values()))
+    return Counter(map(reference_of, simulation.state.waiting.values()))
 
 
 def _harmed(simulation: Simulation, anyway: Counter[str]) -> dict[str, str]:
     """Workloads with more Pending pods than they would have anyway, each with one of them."""
     harmed, anyway = {}, anyway.copy()
     for key in simulation.unschedulable:
-        reference = _reference(simulation.pod(key))
+        reference = reference_of(simulation.pod(key))
         anyway[reference] -= 1
         if anyway[reference] < 0:
             harmed[reference] = key
     return harmed
-
-
-def _with_pdbs_restored(trials: Trials, resized: Simulation) -> ClusterState:
-    """The state after the rollouts, when each PDB again allows what it allows today."""
-    state = resized.state.fork()
-    for pdb in trials.state.objects.of(PodDisruptionBudget).values():
-        state.apply(Put(pdb))
-    return state
 
 
 def _emptied(
@@ -143,7 +152,7 @@ def _emptied(
     """Today's spare nodes go first. A search from scratch could trade them for fewer others."""
     anyway = _stuck(trials.backlog) | _stuck(resized)
     proven, simulation = _verified_drains(trials, advice, anyway, [], today)
-    state = _with_pdbs_restored(trials, simulation or resized)
+    state = as_input(simulation or resized)
     found = find_spare(_stage(trials, state, 500, 900)).spare
     more = [n.node for n in sorted(found, key=lambda n: len(n.moves)) if n.node not in proven]
     return _verified_drains(trials, advice, anyway, proven, more)[0]
@@ -189,11 +198,7 @@ def _stage(trials: Trials, state: ClusterState, start: int, end: int) -> Trials:
     def progress(done: int, total: int) -> None:
         trials.report(start + (end - start) * done // max(total, 1), 1000)
 
-    return Trials(state, trials.engine, trials.now, trials.seed, trials.running, progress)
-
-
-def _reference(pod: Pod) -> str:
-    return "/".join((pod.namespace, *workload_of(pod)))
+    return dataclasses.replace(trials, state=state, progress=progress)
 
 
 def _grows(advice: Advice) -> bool:

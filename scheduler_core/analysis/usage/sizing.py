@@ -15,6 +15,7 @@ from scheduler_core.analysis.usage.profiles import (
 )
 from scheduler_core.analysis.usage.rollup import MEASURED
 from scheduler_core.controllers.api_server import admission_of
+from scheduler_core.controllers.hpa import hpa_of
 from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.kinds import KINDS
@@ -22,7 +23,7 @@ from scheduler_core.model.pod import Container, PodSpec, Resources
 from scheduler_core.model.pod_defaults import with_containers
 from scheduler_core.model.pod_spec import all_containers, qos_class, request_of
 from scheduler_core.model.quantity import CPU, MEMORY, Quantity, parse_quantity, resource_title
-from scheduler_core.model.workloads import Owner
+from scheduler_core.model.workloads import Owner, StatefulSet, WorkloadKey
 from scheduler_core.simulate.measures import ResultStruct
 from scheduler_core.simulate.scenario import SetRequests, Step
 from scheduler_core.state import ClusterState
@@ -93,7 +94,7 @@ class Advice(ResultStruct, frozen=True):
 class LeftAlone(ResultStruct, frozen=True):
     workload: str
     reason: str
-    """`samples`, `kind`, `rollout`, `held`, `refused` or `no room`."""
+    """`samples`, `kind`, `rollout`, `held`, `refused`, `stalls` or `no room`."""
     why: str
 
 
@@ -149,6 +150,8 @@ class Sizer:
         held = [*dict.fromkeys(filter(None, holds)), *held]
         if not changes:
             return LeftAlone(workload.reference, "held", held[0])
+        if isinstance(owner, StatefulSet):
+            held += _not_updated(owner)
         if above := owner and owner.metadata.controller:
             held.append(f"{above.kind} {above.name} controls it, and may undo the patch")
         return self._advice(workload, changes, held)
@@ -169,6 +172,10 @@ class Sizer:
             cautions.append("it has no requests now, so its QoS class becomes Burstable")
         if workload.kind in ("ReplicaSet", "ReplicationController"):
             cautions.append("only pods that are made after the patch get the new requests")
+        if hpa := hpa_of(
+            self._state, WorkloadKey(workload.namespace, workload.kind, workload.name)
+        ):
+            cautions.append(f"the HPA {hpa.name} scales it: adjust its target with the patch")
         patch = under("spec.template.spec", spec_patch(before, after))
         target = f"{workload.kind.lower()}/{workload.name}"
         command = in_shell(patching(target, workload.namespace, patch), ())
@@ -192,6 +199,14 @@ def _obstacle(workload: RunningWorkload) -> tuple[str, str] | None:
     if any(pod.spec.containers != spec.containers for pod in workload.pods):
         return "held", "its pods differ from one another, as when an autoscaler sizes them"
     return None
+
+
+def _not_updated(owner: StatefulSet) -> list[str]:
+    strategy = owner.spec.update_strategy
+    if strategy.type == "OnDelete":
+        return ["its strategy is OnDelete, so a pod gets the new requests only once it is deleted"]
+    partition = strategy.rolling_update.partition
+    return [f"pods below its partition, {partition:,}, keep their requests"] * bool(partition)
 
 
 def _why_held(workload: RunningWorkload, template: PodSpec | None, change: Resize) -> str:

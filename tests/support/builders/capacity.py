@@ -5,8 +5,7 @@ from random import Random
 
 from scheduler_core import build_engine
 from scheduler_core.analysis.capacity.offers import offers_for, shapes_from
-from scheduler_core.analysis.capacity.packing import NodeCounts
-from scheduler_core.analysis.capacity.search import cost, steps_of
+from scheduler_core.analysis.capacity.packing import NodeCounts, cost, steps_of
 from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.simulate import simulate
 from scheduler_core.simulate.scenario import Scenario, scenario_from
