@@ -1,8 +1,9 @@
 """The run types of capacity planning: replicas, nodes, spare and resilience."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import yaml
@@ -11,9 +12,10 @@ from django.http import HttpRequest
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.common.http import page_of
 from kscheduler_ui.runs.models import Run
-from kscheduler_ui.runs.storable import storable_manifests
+from kscheduler_ui.runs.storable import storable_manifests, storable_scenario
 from kscheduler_ui.runs.types import RunContext, RunOutput, RunRequest, RunType, Table
 from scheduler_core.analysis.capacity import resilience
+from scheduler_core.analysis.capacity.answer import Answer
 from scheduler_core.analysis.capacity.nodes import NodePlan, money, plan_nodes
 from scheduler_core.analysis.capacity.offers import NodesQuestion
 from scheduler_core.analysis.capacity.replicas import Replicas, ReplicasQuestion, count_replicas
@@ -23,11 +25,14 @@ from scheduler_core.analysis.capacity.resilience import (
     ResilienceQuestion,
 )
 from scheduler_core.analysis.capacity.spare import Spare, SpareQuestion, find_spare
+from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.analysis.view import Evicting
 from scheduler_core.model.decoding import convert
+from scheduler_core.model.errors import located
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
-from scheduler_core.simulate.scenario import to_document
+from scheduler_core.simulate.scenario import Scenario, scenario_from, to_document
+from scheduler_core.simulate.steps import describe
 
 # Each part loads the cluster. This gives four to each of a worker's usual two processes.
 MAX_PARTS = 8
@@ -35,21 +40,36 @@ _FAILURES_PER_PART = 8
 _ROWS = 25
 
 
-class ReplicasRun(RunType):
+Q = TypeVar("Q")
+
+
+class CapacityRun(RunType):
+    """Its request is the question's fields and, optionally, the `scenario` that it follows."""
+
+    def storable(self, request: RunRequest) -> RunRequest:
+        if request.get("scenario") is None:
+            return request
+        scenario = _scenario(request)
+        with located(field="scenario"):
+            return request | {"scenario": to_document(storable_scenario(scenario))}
+
+
+class ReplicasRun(CapacityRun):
     template = "capacity/replicas.html"
 
     def storable(self, request: RunRequest) -> RunRequest:
-        manifests = convert(request, ReplicasQuestion).manifests
+        request = super().storable(request)
+        manifests = _question(request, ReplicasQuestion).manifests
         return request | {"manifests": storable_manifests(manifests)} if manifests else request
 
     def title(self, request: RunRequest) -> str:
-        question = convert(request, ReplicasQuestion)
-        return f"count the replicas of {question.subject()} that would fit"
+        question = _question(request, ReplicasQuestion)
+        return f"count the replicas of {question.subject()} that would fit{_after(request)}"
 
     def work(self, ctx: RunContext) -> RunOutput:
-        question = convert(ctx.request, ReplicasQuestion)
+        question = _question(ctx.request, ReplicasQuestion)
         with ctx.cluster() as at:
-            return _output(at, count_replicas(ctx.trials(at), question))
+            return _output(ctx, at, count_replicas(_trials(ctx, at), question))
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         result, zones = msgspec.convert(data, Replicas), Counter[str]()
@@ -63,19 +83,20 @@ class ReplicasRun(RunType):
         yield from map(msgspec.structs.astuple, msgspec.convert(data, Replicas).nodes)
 
 
-class NodesRun(RunType):
+class NodesRun(CapacityRun):
     template = "capacity/nodes.html"
 
     def title(self, request: RunRequest) -> str:
-        question = convert(request, NodesQuestion)
+        question = _question(request, NodesQuestion)
         question.check()
         source = counted(len(question.shapes), "shape") if question.shapes else "the pools"
-        return f"find nodes for the Pending pods, from {source}"
+        steps = _steps(request)
+        return f"find nodes for {f'“{steps}”' if steps else 'the Pending pods'}, from {source}"
 
     def work(self, ctx: RunContext) -> RunOutput:
-        question = convert(ctx.request, NodesQuestion)
+        question = _question(ctx.request, NodesQuestion)
         with ctx.cluster() as at:
-            return _output(at, plan_nodes(ctx.trials(at), question))
+            return _output(ctx, at, plan_nodes(_trials(ctx, at), question))
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         result = msgspec.convert(data, NodePlan)
@@ -93,16 +114,16 @@ class NodesRun(RunType):
         yield from map(msgspec.structs.astuple, msgspec.convert(data, NodePlan).nodes)
 
 
-class SpareRun(RunType):
+class SpareRun(CapacityRun):
     template = "capacity/spare.html"
 
     def title(self, request: RunRequest) -> str:
-        convert(request, SpareQuestion)
-        return "find nodes that could be emptied"
+        _question(request, SpareQuestion)
+        return f"find nodes that could be emptied{_after(request)}"
 
     def work(self, ctx: RunContext) -> RunOutput:
         with ctx.cluster() as at:
-            return _output(at, find_spare(ctx.trials(at)))
+            return _output(ctx, at, find_spare(_trials(ctx, at)))
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         result = msgspec.convert(data, Spare)
@@ -126,34 +147,42 @@ class SpareRun(RunType):
             yield kept.node, kept.zone, kept.pool, "no", "", "", kept.why
 
 
-class ResilienceRun(RunType):
+class ResilienceRun(CapacityRun):
     template = "capacity/resilience.html"
 
     def title(self, request: RunRequest) -> str:
-        zones_only = convert(request, ResilienceQuestion).zones_only
-        return "try losing each zone" if zones_only else "try losing each zone and each node"
+        zones_only = _question(request, ResilienceQuestion).zones_only
+        return f"try losing each zone{'' if zones_only else ' and each node'}{_after(request)}"
 
     def split(self, ctx: RunContext) -> list[RunRequest]:
         """Round-robin, so that the zones, which take longest, go to different parts."""
         with ctx.cluster() as at:
-            question = convert(ctx.request, ResilienceQuestion)
-            failures = resilience.possible_failures(at.state, question)
+            question = _question(ctx.request, ResilienceQuestion)
+            failures = resilience.possible_failures(
+                _trials(ctx, at).after_scenario()[0].state, question
+            )
         zones = sum(scope == "zone" for scope, _ in failures)
         parts = min(MAX_PARTS, max(zones, len(failures) // _FAILURES_PER_PART))
-        return [{"failures": failures[part::parts]} for part in range(parts)] if parts > 1 else []
+        shared = {"scenario": ctx.request.get("scenario")}
+        shares = [shared | {"failures": failures[part::parts]} for part in range(parts)]
+        return shares if parts > 1 else []
 
     def work(self, ctx: RunContext) -> RunOutput:
         with ctx.cluster() as at:
-            trials = ctx.trials(at)
+            trials = _trials(ctx, at)
             if ctx.run.parent_id:
+                trials = trials.after_scenario()[0]
                 return RunOutput("", True, resilience.try_failures(trials, ctx.request["failures"]))
-            return _output(at, resilience.assess(trials, convert(ctx.request, ResilienceQuestion)))
+            return _output(
+                ctx, at, resilience.assess(trials, _question(ctx.request, ResilienceQuestion))
+            )
 
     def merge(self, ctx: RunContext, parts: list[Any]) -> RunOutput:
-        question = convert(ctx.request, ResilienceQuestion)
-        result = resilience.sum_up(msgspec.convert(parts, list[PartialResilience]), question)
+        question = _question(ctx.request, ResilienceQuestion)
+        shares = msgspec.convert(parts, list[PartialResilience])
         with ctx.cluster() as at:
-            return _output(at, result)
+            after = _trials(ctx, at).after_scenario()[1]
+            return _output(ctx, at, resilience.sum_up(shares, question, after))
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         result = msgspec.convert(data, Resilience)
@@ -162,7 +191,8 @@ class ResilienceRun(RunType):
             page = page_of(request, result.workloads, _ROWS)
             return context | {"by_workload": True, "page": page}
         failures = page_of(request, result.failures, _ROWS)
-        rows = [(f, _first(f.harms, 5), _yaml(to_document(f.scenario))) for f in failures]
+        after = _scenario(run.request)
+        rows = [(f, _first(f.harms, 5), _yaml(to_document(f.scenario(after)))) for f in failures]
         return context | {"page": failures, "rows": rows}
 
     def table(self, data: Any) -> Table:
@@ -175,8 +205,34 @@ class ResilienceRun(RunType):
                 yield *facts, "", 0, "", ""
 
 
-def _output(at: ClusterAt, result: Replicas | NodePlan | Spare | Resilience) -> RunOutput:
-    evicting: Evicting = "drain" if isinstance(result, Spare) else None
+def _scenario(request: RunRequest) -> Scenario:
+    """Raises InputError."""
+    with located(field="scenario"):
+        return Scenario() if request.get("scenario") is None else scenario_from(request["scenario"])
+
+
+def _question(request: RunRequest, kind: type[Q]) -> Q:
+    return convert({field: value for field, value in request.items() if field != "scenario"}, kind)
+
+
+def _steps(request: RunRequest) -> str:
+    scenario = _scenario(request)
+    return (scenario.name or listed(describe(scenario))) if scenario.steps else ""
+
+
+def _after(request: RunRequest) -> str:
+    return f", after “{steps}”" if (steps := _steps(request)) else ""
+
+
+def _trials(ctx: RunContext, at: ClusterAt) -> Trials:
+    scenario = _scenario(ctx.request)
+    engine = at.simulation_engine(scenario.scheduler.applied_to(at.simulation_config))
+    return dataclasses.replace(ctx.trials(at), engine=engine, scenario=scenario)
+
+
+def _output(ctx: RunContext, at: ClusterAt, result: Answer) -> RunOutput:
+    drains = isinstance(result, Spare) or _scenario(ctx.request).drains
+    evicting: Evicting = "drain" if drains else None
     result.notes[:0] = at.notes(at.state.objects.of(Pod), evicting)
     return RunOutput(result.verdict, result.ok, result)
 

@@ -3,13 +3,15 @@ from typing import Any
 
 from django import forms
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import get_object_or_404, render
 
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.scope import Scope, base_context, cluster_view
 from kscheduler_ui.common.roles import Role
+from kscheduler_ui.decisions.queries import number_in
 from kscheduler_ui.runs.forms import QuestionForm
+from kscheduler_ui.runs.models import Run
 from kscheduler_ui.runs.views import start_run
 from scheduler_core import InputError
 from scheduler_core.analysis.capacity.offers import (
@@ -122,7 +124,10 @@ FORMS = ReplicasForm, NodesForm, SpareForm, ResilienceForm
 
 @cluster_view("GET", "POST", role=Role.OPERATOR)
 def capacity(request: HttpRequest, scope: Scope) -> HttpResponse:
-    asked = request.POST.get("question", "")
+    """`?after=` names a what-if run, whose scenario the questions then follow."""
+    asked, after = request.POST.get("question", ""), None
+    if number := number_in(request.GET, "after"):
+        after = get_object_or_404(Run, cluster=scope.cluster, kind="scenario", pk=number)
     initial = {"workload": request.GET.get("workload", "")}
     forms = {
         form.run_type: form(request.POST if form.run_type == asked else None, initial=initial)
@@ -130,12 +135,14 @@ def capacity(request: HttpRequest, scope: Scope) -> HttpResponse:
     }
     if asked in forms and forms[asked].is_valid():
         try:
-            return start_run(request, scope, asked, forms[asked].request())
+            followed = {"scenario": after.request} if after else {}
+            return start_run(request, scope, asked, forms[asked].request() | followed)
         except InputError as error:
             forms[asked].add_error(None, str(error))
     with open_cluster(scope.cluster, scope.revision, wait=request.method == "POST") as at:
         context = base_context(scope, at) | {
             "forms": forms,
+            "after": after,
             "workloads": at.remember("scalable workloads", lambda: _largest_workloads(at)),
             "pending": len(at.state.waiting),
             "formula": SIZE_FORMULA,

@@ -38,7 +38,7 @@ class RightSizeRun(RunType):
         question = convert(ctx.request, RightSizeQuestion)
         with ctx.cluster() as at:
             result = right_size(ctx.trials(at), profiles_at(at), question)
-            if result.ok:
+            if result.workloads:
                 result.notes[:0] = at.notes(at.state.objects.of(Pod), "drain")
         return RunOutput(result.verdict, result.ok, result)
 

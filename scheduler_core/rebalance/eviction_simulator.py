@@ -1,10 +1,12 @@
 """Simulates evictions on a fork of the state, to predict where the replacements go."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
 
+from scheduler_core.analysis.capacity.refusals import in_plain_words
 from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.controllers.api_server import known_as
 from scheduler_core.controllers.node_lifecycle import why_unfit
@@ -42,6 +44,8 @@ class Destination(NamedTuple):
     """Whether no other node could take it."""
     lead: ScoreLead | None = None
     """Why the node scored highest, if it is the one that the pod came from."""
+    ends_job: bool = False
+    """Whether the eviction fails the pod's Job, which then wants no replacement."""
 
 
 def is_replaced(pod: Pod) -> bool:
@@ -59,13 +63,28 @@ def eviction_risk(pod: Pod) -> str:
     return f"a controller of the kind {owner.kind}, which may not make a replacement"
 
 
+class _SteppedCluster(SimulatedCluster):
+    """No time passes in it: the simulator starts and stops each pod itself."""
+
+    def at(self, time: datetime, act: Callable[[], None], rank: int = 0) -> None:
+        """Drops the event."""
+
+    def forget_past(self) -> None:
+        super().forget_past()
+        self.controllers.reset()
+        self.random.seed(self.seed)
+
+
 class EvictionSimulator:
     """Evicts one pod at a time. The old pod is gone and the new one running before the next."""
 
     def __init__(self, context: AnalysisContext) -> None:
-        self.cluster = SimulatedCluster(context.state, context.engine, context.now, context.seed)
+        self.cluster = _SteppedCluster(context.state, context.engine, context.now, context.seed)
         self.cluster.deliver = self._apply
         self.state = self.cluster.state
+        self.notes: dict[str, None] = {}
+        self.doubts: dict[str, str] = {}
+        """Both are of the moves that were made, and not of dry runs."""
         self._seed = context.seed
         self._undo: list[dict[tuple[Kind, str], KubeObject | None]] = []
 
@@ -75,13 +94,24 @@ class EvictionSimulator:
             return self.move(pod)
 
     def move(self, pod: Pod) -> Destination:
+        # Earlier moves must not change the replacement's name, which breaks ties.
+        self.cluster.forget_past()
+        destination = self._move(pod)
+        if not self._undo:
+            self.notes |= dict.fromkeys(self.cluster.notes)
+            self.doubts |= self.cluster.doubts
+        return destination
+
+    def _move(self, pod: Pod) -> Destination:
         cluster, source = self.cluster, pod.spec.node_name
         if not is_replaced(pod):
             cluster.remove(pod)
             return Destination(None, why_not=NO_CONTROLLER)
-        cluster.controllers.reset()
-        cluster.evict(pod)
         controller = cluster.controllers.of_pod(pod)
+        cluster.evict(pod)
+        if controller.failure:
+            self._stop(pod)
+            return Destination(None, why_not=controller.failure, ends_job=True)
         fresh = self._replacement(pod)
         attempt = fresh and self.attempt(fresh)
         if attempt and attempt.decision.outcome != "unschedulable":
@@ -91,16 +121,14 @@ class EvictionSimulator:
         self._stop(pod)
         if fresh := fresh or self._replacement(pod):
             return self._take_freed_room(fresh, source)
-        return Destination(None, why_not=controller.holdup() or NOT_REPLACED)
+        return Destination(None, why_not=in_plain_words(controller.holdup()) or NOT_REPLACED)
 
     def _replacement(self, pod: Pod) -> Pod | None:
         """Some controllers make one only after the old pod is gone."""
         while self.cluster.controllers.sync():
             pass
         made = filter(None, map(self.state.waiting.get, self.cluster.created))
-        found = next((each for each in made if known_as(each) == known_as(pod)), None)
-        self.cluster.created.clear()
-        return found
+        return next((each for each in made if known_as(each) == known_as(pod)), None)
 
     def _stop(self, pod: Pod) -> None:
         if leaving := self.state.objects.get(Pod, pod.key):
@@ -109,12 +137,11 @@ class EvictionSimulator:
     @contextmanager
     def dry_run(self) -> Iterator[None]:
         """Rolls back the changes made inside. A fork each time would cost many decisions' time."""
-        journal, length = self.cluster.journal, len(self.cluster.journal)
         self._undo.append({})
         try:
             yield
         finally:
-            del journal[length:]
+            self.cluster.forget_past()
             for (kind, key), obj in self._undo.pop().items():
                 self.state.apply(Put(obj) if obj else Delete(kind, key))
 

@@ -14,7 +14,7 @@ from scheduler_core.framework.not_judged import require_whole_cluster
 from scheduler_core.model.metrics import NODE_EXPIRY_SECONDS
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import CPU, MEMORY, PODS
-from scheduler_core.model.text import counted
+from scheduler_core.model.text import counted, listed
 from scheduler_core.rebalance.descheduler.strategy_run import EvictionCandidate
 from scheduler_core.rebalance.eviction_simulator import eviction_risk
 from scheduler_core.rebalance.plan import MAX_TIED, Plan, PlanEntry, UtilizationStats
@@ -57,16 +57,20 @@ def plan_and_state(
         entry = judge.judge(candidate, goal(candidate.profile, candidate.strategy), wanted=wanted)
         entries.append(replace(entry, tied=entry.tied[:MAX_TIED]))
         context.progress(len(entries), len(candidates))
-    after = judge.simulator.state
+    after, doubts = judge.simulator.state, judge.simulator.doubts
     stats = _requested_stats(state), _requested_stats(after)
-    notes = [*judge.simulator.cluster.notes, *_caveats(state, engine, entries), *engine.warnings]
+    notes = [f"For {subject}, {why}." for subject, why in doubts.items()]
+    notes += [*judge.simulator.notes, *_caveats(state, engine, entries), *engine.warnings]
     plan = judged = Plan("", entries, protected, findings, *stats, notes)
     if measured := bool(policy.metrics_strategies):
         notes.insert(0, _BY_MEASURED_USE)
         judged = replace(
             plan, before=_measured_stats(state, now), after=_measured_stats(after, now)
         )
-    return replace(plan, verdict=verdict_of(judged, measured=measured)), after
+    verdict = verdict_of(judged, measured=measured)
+    if doubts:
+        verdict += f" kscheduler cannot be sure where the pods of {listed(doubts)} would go."
+    return replace(plan, verdict=verdict), after
 
 
 def recheck(entry: PlanEntry, policy: Policy, context: AnalysisContext) -> PlanEntry:

@@ -105,6 +105,9 @@ class EvictionJudge:
         if not is_replaced(pod):
             lost = f"It would have no place: {NO_CONTROLLER}."
             return ("noPlace", lost) if goal else None
+        # The disruption check has refused that, unless the pod or the policy asks for it.
+        if destination.ends_job and goal is None:
+            return None
         if destination.node is None:
             return "noPlace", f"It would have no place: {destination.why_not}."
         if goal is None:
@@ -135,7 +138,7 @@ def _removal_text(pod: Pod, destination: Destination) -> str:
     if pod.finished:
         return "It has finished, so it is only deleted."
     if destination.node is None:
-        return f"It is deleted for good, as {NO_CONTROLLER}."
+        return f"It is deleted for good, as {destination.why_not or NO_CONTROLLER}."
     return f"It is restarted. Its replacement would go to {_nodes_text(destination)}."
 
 

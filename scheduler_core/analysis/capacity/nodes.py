@@ -101,7 +101,7 @@ def plan_nodes(trials: Trials, question: NodesQuestion) -> NodePlan:
     offers = offers_for(trials.state, question, notes, base.sandbox.created.values())
     offers = _outside_lost_zones(offers, trials.scenario, base, notes)
     unaided = Trial(NodeCounts(), base, goal.shortfall(base))
-    proof, simulations = Proof(unaided, 1, [], unaided), 1
+    proof, simulations = Proof(unaided, 1, 0, unaided), 1
     if goal.steps or trials.state.waiting:
         templates = TemplateNodes(trials, base.state if goal.steps else trials.state, offers)
         offers = [offer for offer in offers if _can_start(templates, offer, notes)]
@@ -136,7 +136,7 @@ def plan_nodes(trials: Trials, question: NodesQuestion) -> NodePlan:
         placements,
         unhelped,
         to_document(whole) if plan else None,
-        Orders(proof.tried, len(proof.failed)),
+        Orders(proof.tried, proof.failed),
         doubtful=bool(only_doubt(unhelped)),
         not_judged=unjudged_among(unhelped),
         notes=list(dict.fromkeys(notes)),

@@ -36,7 +36,6 @@ _NODES_PER_ATTEMPT = 20
 _MIN_ATTEMPTS_PER_PLAN = 40
 _MAX_TOP_UPS = 8
 """In a row, that bring nothing."""
-_MAX_PROOFS = 8
 # Pairs of offers grow with the square of their number.
 _MAX_PAIRED = 24
 
@@ -48,14 +47,19 @@ class Trial(NamedTuple):
     simulation: Simulation
     shortfall: Shortfall
 
+    @property
+    def order(self) -> Order:
+        sandbox = self.simulation.sandbox
+        return sandbox.seed if sandbox.shuffled else PLAIN_ORDER
+
 
 class Proof(NamedTuple):
     """A plan, simulated in enough orders."""
 
     plain: Trial
     tried: int
-    failed: list[Order]
-    """The orders in which it does worse than it should."""
+    failed: int
+    """In how many it does worse than it should."""
     worst: Trial
 
 
@@ -70,11 +74,15 @@ class NodePlanSearch:
         self._offers = list(templates.nodes)
         self._room = {offer: templates.free(offer) for offer in self._offers}
         self._classes: dict[bytes, PodClass] = {}
-        self._known: dict[tuple[frozenset[tuple[NodeOffer, int]], Order], bool] = {}
+        self._known: dict[frozenset[tuple[NodeOffer, int]], bool] = {}
         self._attempts = 0
         self._needs: dict[frozenset[NodeOffer], Counter[str]] = {}
         self._target = Shortfall(0, False, 0, 0)
         """What no plan was found to cure."""
+        self._incurable: set[Order] = set()
+        """The orders in which no plan was found to reach the target."""
+        self._harsh = PLAIN_ORDER
+        """The last order in which a plan failed by chance. The next plan may well too."""
         self.simulations = 0
         self.cut_short = False
         self.packed_cost = 0.0
@@ -98,15 +106,19 @@ class NodePlanSearch:
         topped = [self._top_up(state, self._try(state, p), by) for p, by in plans.values()][::-1]
         closest = min(topped, key=lambda trial: (trial.shortfall, cost(trial.plan)))
         self._target, self._attempts = closest.shortfall, 0
+        reaching = [t for t in topped if t.shortfall == self._target and not self._target.pending]
         trimmed = [
-            self._trim(state, trial.plan, [PLAIN_ORDER])
-            for trial in topped
-            if trial.shortfall == self._target and not self._target.pending
+            self._trim(state, self._made_safe(state, trial).plan)
+            for trial in sorted(reaching, key=lambda trial: cost(trial.plan))
+            if not self.cut_short
         ]
         best = min(trimmed, key=lambda plan: (cost(plan), plan.total()), default=closest.plan)
         final = self._top_up(trials.state, self._try(trials.state, best))
-        self._target = final.shortfall
-        return self._made_safe(final)
+        self._target, self._attempts = final.shortfall, 0
+        proof = self._proof(final)
+        if proof.failed > len(self._incurable):
+            proof = self._proof(self._made_safe(trials.state, final))
+        return proof
 
     def _narrow_to(self, pods: set[str]) -> ClusterState:
         """Pods that no node helps are left out of the goal, and of all simulations but the last."""
@@ -156,8 +168,6 @@ class NodePlanSearch:
             waiting = self._waiting(simulation)
             return buy(trials, simulation.state, waiting, self._offers, prefer)[0]
 
-        if not any(trial.shortfall):
-            return NodeCounts()
         more = for_its_pods(trial.simulation)
         if more or not trial.simulation.evictions:
             return more
@@ -169,58 +179,68 @@ class NodePlanSearch:
     ) -> Trial:
         """Adds nodes until the plan works. Failing that, returns the plan that came closest."""
         best, turn, idle = trial, 0, 0
-        while idle < _MAX_TOP_UPS and (more := self._more_for(trial, prefer)):
+        while trial.shortfall > self._target and idle < _MAX_TOP_UPS:
+            if not (more := self._more_for(trial, prefer)):
+                break
             # Small pods that come first may spoil each new node for a large one, and a rollout
             # shows only its next few pods.
             times = min(2 ** max(0, turn - 1), max(sum(map(abs, trial.shortfall)), 2**idle))
             if (plan := trial.plan + _times(more, times)).total() > MAX_NEW_NODES:
                 break
-            trial, turn, idle = self._try(state, plan), turn + 1, idle + 1
+            trial, turn, idle = self._try(state, plan, trial.order), turn + 1, idle + 1
             if trial.shortfall < best.shortfall:
                 best, idle = trial, 0
         return best
 
-    def _made_safe(self, trial: Trial) -> Proof:
-        """Tops a plan up until it holds in every order, and trims it in those that failed."""
-        state, orders = self._trials.state, [PLAIN_ORDER]
-        best = proof = self._prove(trial)
-        for _ in range(_MAX_PROOFS):
-            if not (proof.failed and (more := self._more_for(proof.worst, GREEDY_ORDERS[0]))):
-                break
-            orders += (order for order in proof.failed if order not in orders)
-            plan = proof.plain.plan + more
-            if plan.total() > MAX_NEW_NODES:
-                break
-            if self._works(state, plan, orders):
-                plan = self._trim(state, plan, orders)
-            proof = self._prove(self._try(state, plan))
-            if len(proof.failed) / proof.tried < len(best.failed) / best.tried:
-                best = proof
-        return best
+    def _made_safe(self, state: ClusterState, plain: Trial) -> Trial:
+        """Tops a plan up until it holds in every order in which more nodes can make it hold."""
+        while self._attempts < MAX_ATTEMPTS and (failure := self._failure(state, plain)):
+            topped = self._top_up(state, failure)
+            if topped.shortfall > self._target:
+                self._incurable.add(failure.order)
+            else:
+                plain = self._try(state, topped.plan)
+        return plain
 
-    def _prove(self, plain: Trial) -> Proof:
-        trials, goal, first = self._trials, self._goal, plain.simulation
-        # The rehearsal looks for rivals only among the pods that it has created.
-        first.sandbox.gambled |= _are_rivals(trials.state.waiting, first)
-        steps, tried, failed, worst = goal.with_plan(plain.plan), 0, list[Order](), plain
-        for each in trials.in_enough_orders(
-            first, trials.state, steps, preempting=bool(goal.steps)
-        ):
-            trial, tried = Trial(plain.plan, each, goal.shortfall(each)), tried + 1
-            if trial.shortfall > self._target:
-                failed.append(each.sandbox.seed if each.sandbox.shuffled else PLAIN_ORDER)
-                worst = max(worst, trial, key=lambda each: each.shortfall)
-        self.simulations += tried - 1
+    def _failure(self, state: ClusterState, plain: Trial) -> Trial | None:
+        """The plan in an order in which it falls short."""
+
+        def fails(trial: Trial) -> bool:
+            return trial.shortfall > self._target and trial.order not in self._incurable
+
+        if fails(plain):
+            return plain
+        if self._harsh is not PLAIN_ORDER and fails(t := self._try(state, plain.plan, self._harsh)):
+            return t
+        failure = next(filter(fails, self._in_enough_orders(state, plain)), None)
+        self._harsh = failure.order if failure else self._harsh
+        return failure
+
+    def _proof(self, plain: Trial) -> Proof:
+        tried, failed, worst = 0, 0, plain
+        for trial in self._in_enough_orders(self._trials.state, plain):
+            tried, failed = tried + 1, failed + (trial.shortfall > self._target)
+            worst = max(worst, trial, key=lambda each: each.shortfall)
         return Proof(plain, tried, failed, worst)
 
-    def _trim(self, state: ClusterState, plan: NodeCounts, orders: list[Order]) -> NodeCounts:
+    def _in_enough_orders(self, state: ClusterState, plain: Trial) -> Iterator[Trial]:
+        trials, goal, first = self._trials, self._goal, plain.simulation
+        # A rehearsal looks for rivals only among the pods that it has created.
+        first.sandbox.gambled |= _are_rivals(trials.state.waiting, first)
+        steps = goal.with_plan(plain.plan)
+        for each in trials.in_enough_orders(first, state, steps, preempting=bool(goal.steps)):
+            self._attempts += len(each.sandbox.traces) + plain.plan.total()
+            self.simulations += each is not first
+            yield Trial(plain.plan, each, goal.shortfall(each))
+
+    def _trim(self, state: ClusterState, plan: NodeCounts) -> NodeCounts:
         """Takes the first saving that works, and repeats it for as long as it does."""
         while True:
             for out, instead in self._savings(plan):
                 times, before = 1, plan
                 while _times(out, times) <= plan:
                     cheaper = plan - _times(out, times) + _times(instead, times)
-                    if not self._works(state, cheaper, orders):
+                    if not self._works(state, cheaper):
                         break
                     plan, times = cheaper, 2 * times
                 if self.cut_short:
@@ -252,11 +272,8 @@ class NodePlanSearch:
                         changes.append((out, instead))
             yield from sorted(changes, key=lambda pair: cost(pair[1]) - cost(pair[0]))
 
-    def _works(self, state: ClusterState, plan: NodeCounts, orders: list[Order]) -> bool:
-        return all(self._works_in(state, plan, order) for order in orders)
-
-    def _works_in(self, state: ClusterState, plan: NodeCounts, order: Order) -> bool:
-        key = frozenset(plan.items()), order
+    def _works(self, state: ClusterState, plan: NodeCounts) -> bool:
+        key = frozenset(plan.items())
         if key not in self._known:
             self._trials.report(MAX_ATTEMPTS + min(self._attempts, MAX_ATTEMPTS), 2 * MAX_ATTEMPTS)
             if not self._is_worth_trying(plan):
@@ -264,7 +281,7 @@ class NodePlanSearch:
             if self._attempts >= MAX_ATTEMPTS:
                 self.cut_short = True
                 return False
-            self._known[key] = self._try(state, plan, order).shortfall <= self._target
+            self._known[key] = self._failure(state, self._try(state, plan)) is None
         return self._known[key]
 
     def _is_worth_trying(self, plan: NodeCounts) -> bool:

@@ -161,18 +161,15 @@ class _SpareSearch:
         while left:
             names = [*self._spare, *left]
             steps = [Step(drain=tuple(sorted(names)))]
-            simulation = trials.run(start, steps, preempting=True)
-            troubles, when = _objections_by_node(trials, simulation), ""
-            if not troubles:
-                orders = trials.in_enough_orders(simulation, start, steps, preempting=True)
-                ends = [_objections_by_node(trials, each) for each in orders]
-                if not (failed := list(filter(None, ends))):
-                    self._spare, self.proof, self.orders = names, simulation, len(ends)
+            first, orders = trials.run(start, steps, preempting=True), 0
+            for simulation in trials.in_enough_orders(first, start, steps, preempting=True):
+                orders += 1
+                if troubles := _objections_by_node(trials, simulation):
                     break
-                troubles, when = (
-                    failed[0],
-                    f"in {len(failed):,} of {len(ends):,} orders of events, ",
-                )
+            else:
+                self._spare, self.proof, self.orders = names, first, orders
+                break
+            when = "in some orders of events, " * (orders > 1)
             blamed = {node: trouble for node, trouble in troubles.items() if node in left}
             blamed = blamed or dict.fromkeys(reversed(left), next(iter(troubles.values())))
             together = "with the others drained at once, " * (len(names) > 1)

@@ -40,6 +40,9 @@ def test_the_text_and_the_json_lead_with_the_verdict(command, verdict):
         ("replicas default/web --most 2", 0, "At least 2 more"),
         ("nodes", 1, "too little CPU even if empty"),
         ("nodes --shapes shapes.yaml", 0, "large"),
+        ("replicas web -n default --lose-zone b", 0, "The scenario: lose b."),
+        ("nodes --lose-zone a", 0, "No node is needed"),
+        ("resilience --drain a1", 1, "Workloads at risk"),
         ("spare", 0, "no place for 1 pod of default/web"),
         ("resilience", 0, "can lose every pod at once"),
     ],
@@ -78,3 +81,15 @@ def test_bad_input(command, problem):
     result = simulate(command)
     assert (result.exit_code, result.stdout) == (2, "")
     assert problem in result.stderr
+
+
+def test_a_doubt_exits_with_3_until_its_kind_is_accepted():
+    cluster = Path("cluster.yaml")
+    cluster.write_text(cluster.read_text().replace("ReplicaSet", "StatefulSet"))
+    assert simulate("resilience").exit_code == 3
+    assert simulate("resilience --ignore-kind StatefulSet").exit_code == 0
+
+
+def test_an_error_in_a_step_names_its_option_and_not_the_file_of_the_question():
+    result = simulate("nodes --shapes shapes.yaml --lose-zone z")
+    assert (result.exit_code, "--lose-zone: no node is in the zone z" in result.stderr) == (2, True)

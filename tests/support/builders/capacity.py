@@ -8,6 +8,7 @@ from scheduler_core.analysis.capacity.offers import offers_for, shapes_from
 from scheduler_core.analysis.capacity.packing import NodeCounts, cost, steps_of
 from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.simulate import simulate
+from scheduler_core.simulate.rehearsal import MAX_ORDERS
 from scheduler_core.simulate.scenario import Scenario, scenario_from
 from tests.support.build import HOSTNAME, NOW, ZONE, node, pod, state_of
 from tests.support.manifests import anti_affinity, container, manifest, spread
@@ -23,8 +24,9 @@ DISKS = manifest(
 DATA = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
 
 
-def trials_of(*manifests, **options):
-    return Trials(state_of(*manifests), ENGINE, NOW, **options)
+def trials_of(*manifests, steps=(), ignore=(), **options):
+    scenario = scenario_from({"steps": list(steps), "ignoreKinds": list(ignore)})
+    return Trials(state_of(*manifests), ENGINE, NOW, scenario=scenario, **options)
 
 
 def replica(name, on=None, cpu="1", memory="1Gi", kind="ReplicaSet", meta=None, **spec):
@@ -94,14 +96,19 @@ def small_case(seed):
     return trials_of(*manifests), shapes(*entries)
 
 
+def stranded_by_seed(trials, scenario, seeds):
+    for seed in range(seeds):
+        yield len(simulate(trials.state, ENGINE, NOW, scenario, seed=seed).unschedulable)
+
+
 def cheapest_by_brute_force(trials, question, at_most):
-    """The cost of the cheapest plan, up to `at_most`, under which no pod is left Pending."""
+    """The cost of the cheapest plan, up to `at_most`, under which no order leaves a pod Pending."""
     offers = offers_for(trials.state, question, [])
     sizes = range(min(len(trials.state.waiting), int(at_most / offers[0].price + 1e-6)) + 1)
     plans = (
         NodeCounts(some) for size in sizes for some in combinations_with_replacement(offers, size)
     )
     for plan in sorted((plan for plan in plans if cost(plan) <= at_most), key=cost):
-        if not simulate(trials.state, ENGINE, NOW, Scenario(steps=steps_of(plan))).unschedulable:
+        if not any(stranded_by_seed(trials, Scenario(steps=steps_of(plan)), MAX_ORDERS)):
             return cost(plan)
     return None

@@ -5,7 +5,7 @@ from datetime import timedelta
 from scheduler_core.analysis.usage.profiles import Profiles
 from scheduler_core.analysis.usage.samples import FileSamples
 from tests.support.build import NOW, node, snapshot_of
-from tests.support.builders.capacity import replica
+from tests.support.builders.capacity import replica, workload
 from tests.support.manifests import manifest
 
 API = "metrics.k8s.io/v1beta1"
@@ -53,4 +53,5 @@ def profiles_of(manifests, hours=range(24), **use):
 
 # Each pod fills a node and uses a sixth of it. The fourth node is spare already.
 NODES = [node(f"n{i}") for i in range(4)]
-OVERSIZED = [*NODES, *(member(f"web-{i}", f"n{i}") for i in range(3))]
+WEB = workload("StatefulSet", "web", containers=member("web-0", None)["spec"]["containers"])
+OVERSIZED = [*NODES, WEB, *(member(f"web-{i}", f"n{i}") for i in range(3))]

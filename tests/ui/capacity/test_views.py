@@ -1,4 +1,5 @@
 import html
+import json
 import re
 
 import pytest
@@ -10,7 +11,7 @@ from kscheduler_ui.runs.worker import perform
 from scheduler_core import InputError
 from scheduler_core.analysis.capacity.resilience import ResilienceQuestion, assess
 from tests.support.build import node
-from tests.support.builders.capacity import apart, replica, trials_of
+from tests.support.builders.capacity import apart, replica, trials_of, workload
 from tests.support.dashboard.pages import stored, text
 from tests.support.dashboard.runs import finished, work
 
@@ -137,3 +138,28 @@ def test_runs_say_what_the_dump_lacks(ask, operator):
     assert warning in text(page)
     assert warning in rehearse(operator, page)
     assert warning not in text(finished(operator, ask("resilience")))
+
+
+def test_questions_follow_a_what_if(ask, operator):
+    scenario = {"steps": [{"apply": [workload("Deployment", "new", "4")]}]}
+    what_if = operator.post("/clusters/prod/scenario/", {"yaml": json.dumps(scenario)})
+    finished(operator, what_if)
+    assert Run.objects.get().ok is False
+    address = f"{PAGE}?after={Run.objects.get().pk}"
+    assert "These questions follow the what-if" in text(operator.get(address))
+    page = finished(operator, operator.post(address, {"question": "nodes"}))
+    assert "before the scenario" in text(page)
+    assert "1 new pod would fit" in rehearse(operator, page)
+    page = finished(operator, operator.post(address, {"question": "resilience"}))
+    assert "The scenario itself fails" in text(page)
+    assert operator.get(f"{PAGE}?after={Run.objects.latest('pk').pk + 1}").status_code == 404
+
+
+@pytest.mark.parametrize("kind", ["replicas", "nodes", "spare", "resilience"])
+def test_a_scenario_is_stored_without_its_secrets(kind):
+    new = workload("Deployment", "new")
+    new["spec"]["template"]["spec"]["containers"][0]["env"] = [{"name": "A", "value": "hunter2"}]
+    kept = json.dumps(run_type_named(kind).storable({"scenario": {"steps": [{"apply": [new]}]}}))
+    assert ("Deployment" in kept, "hunter2" in kept) == (True, False)
+    with pytest.raises(InputError, match=r"scenario\.steps\[0\]"):
+        run_type_named(kind).storable({"scenario": {"steps": [{}]}})

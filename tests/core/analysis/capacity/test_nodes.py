@@ -3,8 +3,14 @@ import pytest
 from scheduler_core import InputError
 from scheduler_core.analysis.capacity import search
 from scheduler_core.analysis.capacity.nodes import plan_nodes
-from scheduler_core.analysis.capacity.offers import NodesQuestion, prices_from, shapes_from
-from tests.support.build import ZONE, node
+from scheduler_core.analysis.capacity.offers import (
+    NodesQuestion,
+    offers_for,
+    prices_from,
+    shapes_from,
+)
+from scheduler_core.simulate.scenario import Scenario, scenario_from
+from tests.support.build import HOSTNAME, ZONE, node
 from tests.support.builders.capacity import (
     apart,
     cheapest_by_brute_force,
@@ -14,9 +20,11 @@ from tests.support.builders.capacity import (
     shape,
     shapes,
     small_case,
+    stranded_by_seed,
     trials_of,
     workload,
 )
+from tests.support.builders.what_if import quota
 from tests.support.manifests import priority_class
 
 TINY = node("old", cpu="100m")
@@ -201,3 +209,40 @@ def test_price_lists():
 def test_new_nodes_get_no_credit_for_pods_that_have_room():
     verdict = plan(node("a", labels={"pool": "main"}), *pending(2, cpu="3")).verdict
     assert "to place all 2 Pending pods, of which 1 has room already." in verdict
+
+
+def test_a_plan_holds_however_ties_fall():
+    """The first pod likes both new nodes as well, and the second can use only one of them."""
+    offered = shapes(shape("plain", 1, 4), shape("ssd", 2, 4, labels={"disk": "ssd"}))
+    picky = pending(1, "picky", cpu="3", nodeSelector={"disk": "ssd"})
+    cluster = TINY, *pending(1, "any", cpu="3"), *picky
+    offers = offers_for(trials_of(*cluster).state, offered, [])
+    cheapest = Scenario(steps=tuple(offer.step(1) for offer in offers))
+    stranded = list(stranded_by_seed(trials_of(*cluster), cheapest, 10))
+    assert 0 < sum(stranded) < 10
+    trials = trials_of(*cluster, seed=stranded.index(0))
+    result = plan_nodes(trials, offered)
+    assert (bought(result), result.ok, result.orders.failed) == ({("ssd", ""): 2}, True, 0)
+    assert not any(stranded_by_seed(trials, scenario_from(result.scenario), 10))
+
+
+def test_a_tie_that_no_node_cures_is_reported_with_how_often_it_goes_wrong():
+    picky = pending(1, "picky", cpu="3", nodeSelector={HOSTNAME: "a"})
+    cluster = node("a"), node("b"), *pending(1, "any", cpu="3"), *picky
+    lucky = list(stranded_by_seed(trials_of(*cluster), Scenario(), 10)).index(0)
+    result = plan_nodes(trials_of(*cluster, seed=lucky), NodesQuestion())
+    assert (result.ok, [group.name for group in result.unhelped]) == (False, ["default/picky"])
+    assert 0 < result.orders.failed < result.orders.tried
+    assert f"{result.orders.failed} of {result.orders.tried} orders of events" in result.verdict
+
+
+def test_no_node_is_bought_for_replicas_that_a_quota_refuses():
+    web = workload("Deployment", "web")
+    web["spec"]["replicas"] = 9
+    result = plan(node("a"), web, quota(pods=0))
+    assert (result.nodes, result.verdict) == (
+        [],
+        "No pod is Pending, so no node is needed. No node is planned for the missing replicas of "
+        "default/web: the ResourceQuota limit has no room for another pod (pods: 0 of 0 used, "
+        "needs 1).",
+    )

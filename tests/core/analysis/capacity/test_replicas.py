@@ -12,6 +12,7 @@ from tests.support.builders.capacity import (
     trials_of,
     workload,
 )
+from tests.support.builders.what_if import hpa, quota
 from tests.support.manifests import claim, manifest, priority_class
 
 TWO = node("a", zone="a"), node("b", cpu="2", zone="b")
@@ -138,3 +139,53 @@ def test_further_blockers_do_not_read_as_further_nodes():
     tainted = [node(key, taints=[{"key": key, "effect": "NoSchedule"}]) for key in "xyz"]
     verdict = count(*TWO, *tainted, replica("web-1", "a")).verdict
     assert verdict.endswith("on 1 node and 2 other blockers.")
+
+
+def test_a_quota_is_the_obstacle_although_nodes_have_room():
+    result = count(*TWO, replica("web-1", "a"), quota(requests_cpu=3))
+    assert result.verdict == (
+        "2 more replicas of default/web fit. What stops the next: the ResourceQuota limit has no "
+        "room for another pod (requests.cpu: 3 of 3 used, needs 1)."
+    )
+    assert [(o.caption, o.nodes) for o in result.obstacles] == [
+        ("the ResourceQuota default/limit", 0)
+    ]
+
+
+LIMITS = manifest("v1", "LimitRange", "l", spec={"limits": [{"type": "Pod", "min": {"cpu": "2"}}]})
+
+
+@pytest.mark.parametrize(
+    ("policy", "spec", "why"),
+    [
+        (LIMITS, {}, "minimum cpu"),
+        (priority_class("low", 1), {"priorityClassName": "high"}, "no PriorityClass with name"),
+    ],
+)
+def test_a_pod_that_admission_refuses_does_not_fit(policy, spec, why):
+    result = count_new([*TWO, policy], workload("Deployment", "web", **spec))
+    assert (result.fit, result.ok, result.doubtful) == (0, False, False)
+    assert why in result.verdict
+
+
+def test_a_class_that_the_input_may_lack_is_a_doubt_until_it_is_accepted():
+    question = ReplicasQuestion(manifests=(workload("Deployment", "web", priorityClassName="x"),))
+    result = count_replicas(trials_of(*TWO), question)
+    assert (result.fit, result.ok, result.doubtful) == (6, False, True)
+    assert result.verdict.endswith("default/Deployment/web: the input lacks its PriorityClass x.")
+    assert count_replicas(trials_of(*TWO, ignore=["deployment"]), question).ok
+
+
+def test_a_rollout_and_a_cron_job_are_counted_by_their_templates():
+    spec = workload("Deployment", "web", "2")["spec"]
+    rollout = manifest("argoproj.io/v1alpha1", "Rollout", "web", spec=spec)
+    job = {"jobTemplate": {"spec": {"template": spec["template"]}}}
+    for maker in (rollout, manifest("batch/v1", "CronJob", "web", spec=job)):
+        result = count_new(TWO, maker, hpa("web", 2, 4, "Rollout"))
+        assert (result.fit, result.ok, result.workload) == (3, True, f"{maker['kind']} default/web")
+    rollout["spec"] = {"workloadRef": {"kind": "Deployment", "name": "old"}}
+    assert count_new([*TWO, workload("Deployment", "old")], rollout).fit == 6
+    with pytest.raises(
+        InputError, match=r"Rollout default/web: spec\.workloadRef: the input lacks"
+    ):
+        count_new(TWO, rollout)

@@ -5,7 +5,8 @@ from scheduler_core.framework.engine import Engine
 from scheduler_core.simulate.scenario import to_document
 from tests.support.build import ZONE, node, pod
 from tests.support.builders.capacity import DATA, DISKS, apart, rehearsed, replica, trials_of
-from tests.support.builders.what_if import outcome_after
+from tests.support.builders.explain import owned_by
+from tests.support.builders.what_if import outcome_after, quota, workload
 from tests.support.manifests import claim, priority_class
 
 NODES = [node(name, zone=name[0]) for name in ("a1", "a2", "b1")]
@@ -43,9 +44,8 @@ def test_the_worst_comes_first_with_its_workloads():
 def test_each_failure_is_what_its_rehearsal_finds():
     trials = trials_of(*CLUSTER, pod("bare", on="b1"))
     for failure in assess(trials, ResilienceQuestion()).failures:
-        casualties = outcome_after(
-            rehearsed(trials, to_document(failure.scenario)), failure.scenario
-        ).casualties
+        scenario = failure.scenario(trials.scenario)
+        casualties = outcome_after(rehearsed(trials, to_document(scenario)), scenario).casualties
         assert {key for harm in failure.harms for key in harm.pods} == {c.pod for c in casualties}
 
 
@@ -84,3 +84,46 @@ def test_a_pod_that_is_pending_anyway_is_tried_once(monkeypatch):
     monkeypatch.setattr(Engine, "attempt", counting)
     report(*CLUSTER)
     assert tried.count("huge-0") == 1
+
+
+def test_a_statefulset_is_a_doubt_that_does_not_bury_a_finding():
+    members = [replica(f"{name}-0", "a1", kind="StatefulSet") for name in ("db", "queue")]
+    result = report(*NODES, *members)
+    assert (result.ok, result.doubtful) == (False, True)
+    assert result.verdict.startswith(
+        "There is room for the pods of any one zone or node. But kscheduler cannot judge "
+        "default/StatefulSet/db: it gets its pods back only once the dead node is deleted"
+    )
+    assert result.verdict.endswith("The same goes for default/StatefulSet/queue.")
+    assert {each.name for each in result.failures if each.not_judged} == {"a", "a1"}
+    assert assess(trials_of(*NODES, *members, ignore=["StatefulSet"]), ResilienceQuestion()).ok
+    result = report(*NODES, *members, pod("bare", on="b1"))
+    assert (result.doubtful, len(result.not_judged)) == (False, 2)
+    assert result.verdict.startswith("1 of 2 zones and 1 of 3 nodes cannot be lost")
+
+
+@pytest.mark.parametrize(
+    ("manifests", "cause"),
+    [
+        ([replica("web-1", "a1"), quota(pods=0)], "the ResourceQuota limit has no room"),
+        (
+            [
+                replica("web-1", "a1", meta=owned_by("Job", "web", "batch/v1")),
+                workload("web", kind="Job", spec={"backoffLimit": 0}),
+            ],
+            "the Job web would fail",
+        ),
+        (
+            [
+                replica("web-0", cpu="99", kind="StatefulSet"),
+                replica("web-1", "a1", kind="StatefulSet"),
+            ],
+            "its StatefulSet waits until web-0 is Ready",
+        ),
+    ],
+)
+def test_a_pod_that_is_not_replaced_counts_although_there_is_room(manifests, cause):
+    result = report(*NODES, *manifests)
+    [harm] = result.failures[0].harms
+    assert (result.ok, result.doubtful, harm.pods) == (False, False, ["default/web-1"])
+    assert cause in harm.cause

@@ -4,6 +4,7 @@ import pytest
 
 from scheduler_core.analysis.capacity.spare import find_spare
 from scheduler_core.disruption.check import DO_NOT_DISRUPT, SAFE_TO_EVICT
+from scheduler_core.simulate.scenario import Scenario, Step
 from tests.support.build import node, pod
 from tests.support.builders.capacity import (
     DATA,
@@ -12,8 +13,11 @@ from tests.support.builders.capacity import (
     budget,
     rehearsed,
     replica,
+    stranded_by_seed,
     trials_of,
 )
+from tests.support.builders.explain import owned_by
+from tests.support.builders.what_if import quota, workload
 from tests.support.manifests import claim, priority_class
 
 HOME = node("home", cpu="16", memory="64Gi"), pod("anchor", on="home")
@@ -75,6 +79,15 @@ def test_nodes_that_could_each_go_alone_cannot_all_go():
             ],
             "no room",
             "tolerates a cordon",
+        ),
+        ([replica("web-1", "a"), quota(pods=0)], "not replaced", "the ResourceQuota limit"),
+        (
+            [
+                replica("db-0", cpu="99", kind="StatefulSet"),
+                replica("db-1", "a", kind="StatefulSet"),
+            ],
+            "not replaced",
+            "waits until db-0 is Ready",
         ),
     ],
 )
@@ -138,3 +151,37 @@ def test_every_answer_holds_when_it_is_rehearsed():
         assert sorted(row.node for row in [*result.spare, *result.kept]) == list(names)
         put_back += any("drained at once" in kept.why for kept in result.kept)
     assert put_back, "no case needed the check of all together"
+
+
+def test_nodes_are_not_spare_together_if_their_evictions_add_up_to_fail_a_job():
+    meta = owned_by("Job", "work", "batch/v1") | annotated(SAFE_TO_EVICT, "true")
+    job = workload("work", kind="Job", spec={"backoffLimit": 1, "parallelism": 2})
+    pods = [replica(f"work-{name}", name, meta=meta) for name in "ab"]
+    result = spare(*HOME, node("a"), node("b"), job, *pods)
+    assert (len(result.spare), result.kept[0].reason) == (1, "failed job")
+
+
+def test_no_node_is_spare_on_a_doubt():
+    cluster = *HOME, node("a"), replica("web-1", "a", volumes=DATA)
+    result = spare(*cluster)
+    assert (result.spare, result.doubtful, result.kept[0].reason) == ([], True, "unknown")
+    assert "cannot judge default/ReplicaSet/web: the input does not describe" in result.verdict
+    assert find_spare(trials_of(*cluster, ignore=["ReplicaSet"])).ok
+
+
+def test_a_drain_that_works_only_by_luck_is_not_spare():
+    """The first pod likes both other nodes as well, and the second can use only one of them."""
+    ssd = {"disk": "ssd"}
+    cluster = [
+        node("a", cpu="64", labels=ssd),
+        *(node("b", labels=ssd), node("c")),
+        *(pod(f"anchor-{name}", on=name) for name in "bc"),
+        replica("any-1", "a", "3"),
+        replica("picky-1", "a", "3", nodeSelector=ssd),
+    ]
+    drain = Scenario(steps=(Step(drain="a"),))
+    stranded = list(stranded_by_seed(trials_of(*cluster), drain, 10))
+    assert 0 < sum(stranded) < 10
+    result = find_spare(trials_of(*cluster, seed=stranded.index(0)))
+    assert not result.spare
+    assert whys(result)["a"].startswith("in some orders of events, no place for 1 pod")

@@ -9,13 +9,16 @@ from scheduler_core.analysis.usage.rollup import merged
 from scheduler_core.analysis.usage.sizing import RightSizeQuestion
 from scheduler_core.model.pod import Pod
 from tests.support.build import node
+from tests.support.builders import what_if
 from tests.support.builders.capacity import apart, budget, rehearsed, trials_of, workload
 from tests.support.builders.usage import NODES, OVERSIZED, member, profiles_of
 from tests.support.manifests import manifest
 
 
-def ask(cluster, hours=range(24), **use):
-    return right_size(trials_of(*cluster), profiles_of(cluster, hours, **use), RightSizeQuestion())
+def ask(cluster, hours=range(24), ignore=(), **use):
+    return right_size(
+        trials_of(*cluster, ignore=ignore), profiles_of(cluster, hours, **use), RightSizeQuestion()
+    )
 
 
 def changes(result):
@@ -44,14 +47,15 @@ def test_nodes_are_freed_beyond_the_spare_ones_and_the_rehearsal_agrees():
     assert [n.node for n in result.spare if n.already] == ["n3"]
     assert result.requested == {"cpu": 3 * (580 - 3000), "memory": 0}
     assert resources_in_patch(result.workloads[0]) == {"requests": {"cpu": "580m"}}
-    assert any("HorizontalPodAutoscaler" in note for note in result.notes)
+    assert (result.ok, result.notes, result.workloads[0].cautions) == (True, [], [])
     simulation = rehearsed(trials_of(*cluster), result.scenario)
     used = {pod.spec.node_name for pod in simulation.state.objects.of(Pod).values()}
     assert used == {"n0", "n1", "n2", "n3"} - {n.node for n in result.spare}
 
 
 def test_rules_keep_nodes_however_small_the_pods():
-    result = ask([*NODES, *(member(f"web-{i}", f"n{i}", **apart("web")) for i in range(3))])
+    pods = (member(f"web-{i}", f"n{i}", **apart("web")) for i in range(3))
+    result = ask([*NODES, *pods], ignore=["StatefulSet"])
     assert (result.ok, result.freed) == (True, 0)
     assert "no more nodes: 1 of 4 could then be emptied, as today" in result.verdict
 
@@ -132,3 +136,33 @@ def test_a_container_that_has_restarted_keeps_its_memory():
         status = {"containerStatuses": [{"name": "main", "restartCount": restarts}]}
         result = ask([*NODES, member("web-0", "n0", memory="4Gi", status=status)])
         assert changes(result).keys() == changed
+
+
+def test_a_workload_that_the_input_lacks_is_not_judged():
+    result = ask([*NODES, member("web-0", "n0")])
+    assert (result.ok, result.doubtful, len(result.workloads)) == (False, True, 1)
+    assert "cannot judge default/StatefulSet/web: the input lacks its update" in result.verdict
+
+
+@pytest.mark.parametrize(
+    ("rule", "more", "why"),
+    [
+        (apart("web"), [], "the old revision's pods fill every node"),
+        ({}, [what_if.quota(pods=2)], "the ResourceQuota limit has no room for another pod"),
+    ],
+)
+def test_advice_whose_rollout_would_stall_is_withdrawn(rule, more, why):
+    result = ask(what_if.running(*NODES[:2], what_if.workload("web", 2, **rule), *more))
+    [left] = result.left_alone
+    assert (result.workloads, left.reason) == ([], "stalls")
+    assert f"its rollout would stall: {why}" in left.why
+
+
+def test_only_workloads_that_have_an_hpa_are_named_for_it():
+    scaler = what_if.hpa("web", 1, 9, "StatefulSet")
+    result = ask([*OVERSIZED, member("db-0", "n3", "1"), scaler])
+    assert result.notes[0].startswith("Adjust the HPA targets of default/web with the patch.")
+    assert {each.workload: each.cautions for each in result.workloads} == {
+        "default/StatefulSet/web": ["the HPA web scales it: adjust its target with the patch"],
+        "default/StatefulSet/db": [],
+    }
