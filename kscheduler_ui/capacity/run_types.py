@@ -234,7 +234,7 @@ def _output(ctx: RunContext, at: ClusterAt, result: Answer) -> RunOutput:
     drains = isinstance(result, Spare) or _scenario(ctx.request).drains
     evicting: Evicting = "drain" if drains else None
     result.notes[:0] = at.notes(at.state.objects.of(Pod), evicting)
-    return RunOutput(result.verdict, result.ok, result)
+    return RunOutput(result.verdict, result.ok, result, judged=not result.doubtful)
 
 
 def _first(items: Sequence[object], most: int = _ROWS) -> dict[str, Any]:

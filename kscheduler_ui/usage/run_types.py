@@ -40,7 +40,7 @@ class RightSizeRun(RunType):
             result = right_size(ctx.trials(at), profiles_at(at), question)
             if result.workloads:
                 result.notes[:0] = at.notes(at.state.objects.of(Pod), "drain")
-        return RunOutput(result.verdict, result.ok, result)
+        return RunOutput(result.verdict, result.ok, result, judged=not result.doubtful)
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         result = msgspec.convert(data, RightSize)

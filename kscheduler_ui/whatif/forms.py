@@ -14,9 +14,8 @@ from kscheduler_ui.runs.storable import storable_manifests
 from scheduler_core import InputError
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import located
-from scheduler_core.model.meta import Manifest
 from scheduler_core.model.selector_syntax import parse_selector
-from scheduler_core.simulate.manifests import applied_model, flattened
+from scheduler_core.simulate.manifests import flattened, in_namespace
 from scheduler_core.simulate.node_steps import parse_taint, select
 from scheduler_core.simulate.scenario import (
     MAX_NEW_NODES,
@@ -145,7 +144,7 @@ def _value(action: str, given: dict[str, Any]) -> Any:
         manifests = flattened([each for each in documents if each is not None])
         if not manifests:
             raise InputError("Paste the manifests.")
-        return storable_manifests([_in_namespace(m, given.get("namespace")) for m in manifests])
+        return storable_manifests([in_namespace(m, given.get("namespace")) for m in manifests])
     if "selector" in given:
         with located(field="selector"):
             parse_selector(given["selector"])
@@ -172,14 +171,6 @@ def _value(action: str, given: dict[str, Any]) -> Any:
         if not given["requests"]:
             raise InputError("Give the CPU or the memory to request.")
     return given
-
-
-def _in_namespace(manifest: Manifest, namespace: str | None) -> Manifest:
-    """A kind that is not read is taken to be namespaced, as most that make pods are."""
-    model, meta = applied_model(manifest), manifest.get("metadata")
-    if not (namespace and isinstance(meta, dict)) or (model and not model.namespaced):
-        return manifest
-    return manifest | {"metadata": meta | {"namespace": meta.get("namespace") or namespace}}
 
 
 def _needed(given: dict[str, Any], name: str, otherwise: str) -> Any:

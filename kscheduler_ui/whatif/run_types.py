@@ -1,3 +1,4 @@
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from kscheduler_ui.runs.storable import storable_scenario
 from kscheduler_ui.runs.types import RunContext, RunOutput, RunRequest, RunType, Table
 from kscheduler_ui.whatif.rollouts import rollouts_context
 from kscheduler_ui.whatif.traces import absent_nodes, find_trace, stored_explanation, then_and_now
+from scheduler_core.analysis.fixes.rollouts import with_rollout_fixes
 from scheduler_core.history.journal import encode_journal
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
@@ -61,6 +63,8 @@ class ScenarioRun(RunType):
             simulation, outcome, verdict = rehearse_on(
                 at.state, engine, at.now, scenario, progress=ctx.progress
             )
+            context = dataclasses.replace(ctx.analysis(at), engine=engine)
+            outcome = with_rollout_fixes(context, scenario, outcome)
             outcome.notes[:0] = at.notes(simulation.tried, "drain" if scenario.drains else None)
             maps = {"nodesBefore": node_uses(at.state), "nodesAfter": node_uses(simulation.state)}
             rows = list(_rows(ctx.run, at, simulation))
@@ -89,7 +93,7 @@ def result_page(request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         "outcome": outcome,
         **rollouts_context(outcome.rollouts),
         "rollouts_first": any(each.fails for each in outcome.rollouts) or not outcome.fails,
-        "doubts": list(_grouped(outcome.not_judged, acceptable_kind).items()),
+        "doubts": list(_grouped(outcome.not_judged, _acceptable_kind).items()),
         "accepted": scenario.ignore_kinds,
         "losses": list(_grouped(outcome.losses, _loss_key).values()),
         "troubles": [
@@ -117,11 +121,9 @@ def fates(outcome: Outcome) -> dict[str, Placement | Stranded]:
     return {pod.pod: pod for pod in (*pods, *outcome.lost, *outcome.blocked)}
 
 
-def acceptable_kind(doubt: Unjudged) -> str:
+def _acceptable_kind(doubt: Unjudged) -> str:
     """The kind that `ignoreKinds` needs to accept it. Empty if that would not help."""
-    parts = doubt.object.split("/")
-    kind = parts[len(parts) > 2]
-    return kind if kind.isalnum() and kind not in _NEVER_ACCEPTED else ""
+    return doubt.kind if doubt.kind.isalnum() and doubt.kind not in _NEVER_ACCEPTED else ""
 
 
 def _phrases(scenario: Scenario) -> list[str]:

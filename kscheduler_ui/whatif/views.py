@@ -21,6 +21,7 @@ from kscheduler_ui.whatif.run_types import fates
 from kscheduler_ui.whatif.traces import then_and_now
 from scheduler_core import InputError
 from scheduler_core.model.text import listed
+from scheduler_core.simulate.measures import NodeUse
 from scheduler_core.simulate.outcome import Outcome, Placement, Stranded
 from scheduler_core.simulate.scenario import Scenario, scenario_from, to_document
 
@@ -61,13 +62,17 @@ def trace(request: HttpRequest, scope: Scope, pk: int, attempt: int) -> HttpResp
     run = _find(scope, pk)
     stored = traces.find_trace(run, attempt)
     plain = traces.stored_explanation(stored)
+    data = result_of(run)
     # A replacement's fate is listed under the name of the pod that it replaces.
-    pod = next((each for each in fates(_outcome(run)).values() if each.attempt == attempt), None)
+    pods = fates(msgspec.convert(data, Outcome)).values()
+    pod = next((each for each in pods if each.attempt == attempt), None)
+    real = {each.name for each in msgspec.convert(data["nodesBefore"], list[NodeUse])}
     context: dict[str, Any] = {
         "scope": Scope(run.cluster, run.revision),
         "run": run,
         "key": plain.decision.pod,
         "replaced": stored.replaced_uid is not None and pod,
+        "new_nodes": set(plain.decision.nodes) - real,
         "permalink": request.path,
         "lazy": True,
         "historic": True,

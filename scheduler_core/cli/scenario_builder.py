@@ -14,7 +14,12 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
 from scheduler_core.model.workloads import TOP_KINDS
 from scheduler_core.plugins import build_engine
-from scheduler_core.simulate.manifests import Applied, applied_model, flattened, read_manifest
+from scheduler_core.simulate.manifests import (
+    Applied,
+    flattened,
+    in_namespace,
+    read_manifest,
+)
 from scheduler_core.simulate.scenario import (
     KIND,
     Nodes,
@@ -111,10 +116,7 @@ class ScenarioBuilder:
 
     def _checked(self, manifest: Manifest, file: str) -> Manifest:
         """In the default namespace. It is read here already, so that an error names its file."""
-        model, meta = applied_model(manifest), manifest.get("metadata")
-        if self._namespace and (model is None or model.namespaced) and isinstance(meta, dict):
-            namespace = meta.get("namespace") or self._namespace
-            manifest = manifest | {"metadata": meta | {"namespace": namespace}}
+        manifest = in_namespace(manifest, self._namespace)
         if isinstance(found := read_manifest(manifest), Applied):
             self._files[title_of(found.obj)] = file
         return manifest

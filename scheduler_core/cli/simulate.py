@@ -94,6 +94,13 @@ def simulate(
         "scheduleSeconds": round(time.perf_counter() - loaded, 4),
         "decisions": len(simulation.sandbox.traces),
     }
+    if any(each.fails or each.skew for each in outcome.rollouts):
+        from scheduler_core.analysis.context import AnalysisContext
+        from scheduler_core.analysis.fixes.rollouts import with_rollout_fixes
+
+        context = AnalysisContext(view.state, engine, view.now, seed)
+        with progress("Looking for fixes"):
+            outcome = with_rollout_fixes(context, builder.scenario, outcome, target.flags)
     gaps = view.warnings(simulation.tried, "drain" if builder.scenario.drains else None)
     report_gaps(gaps)
     changed = bool(builder.scenario.steps)

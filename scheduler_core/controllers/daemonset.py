@@ -164,7 +164,11 @@ class DaemonSetController(WorkloadController):
         self._busy.discard(node)
         live, rolling = self._live(node), self.rolls and self.strategy.type != "OnDelete"
         new = next((pod for pod in live if self.revision_of(pod) == self.target), None)
-        old = next((pod for pod in live if self.revision_of(pod) != self.target), None)
+        olds = (pod for pod in live if self.revision_of(pod) != self.target)
+        old = next(olds, None)
+        # An abandoned rollout has left its surge here. Only the oldest pod stays.
+        for pod in olds if rolling and may_stay else ():
+            self.api.terminate(pod)
         if not (may_stay and rolling and old and not new and self.is_ready(old)):
             self._outdated.pop(node, None)
         if not may_stay:

@@ -40,6 +40,11 @@ def replica_sets_of(state: ClusterState, key: WorkloadKey) -> list[ReplicaSet]:
     return sorted(state.objects.index(ReplicaSet, by_controller)[key].values(), key=age)
 
 
+def is_rolling_out(state: ClusterState, key: WorkloadKey) -> bool:
+    """Whether it is a Deployment that wants pods of several revisions."""
+    return sum(each.spec.replicas > 0 for each in replica_sets_of(state, key)) > 1
+
+
 def rollout_limits(spec: WorkloadSpec) -> tuple[int, int]:
     """maxSurge and maxUnavailable, in pods."""
     if spec.strategy.type == "Recreate":
@@ -122,8 +127,8 @@ class DeploymentController(ReplicaSetController):
     def holdup(self) -> str:
         if self._overdue and self.target in self._backing_off:
             return (
-                "its quota has no room for the surge, so its ReplicaSet backs off, soon for 17 "
-                "minutes at each step, which is past its progress deadline"
+                "its quota has no room for the surge, so each step waits up to 17 minutes, which "
+                "is past its progress deadline"
             )
         if self.spec.paused and not self.refusal:
             return "it is paused, until `kubectl rollout resume`"

@@ -9,7 +9,7 @@ from scheduler_core.controllers.daemonset import DaemonSetController
 from scheduler_core.controllers.deployment import (
     DeploymentController,
     RolloutController,
-    replica_sets_of,
+    is_rolling_out,
 )
 from scheduler_core.controllers.job import JobController
 from scheduler_core.controllers.replicaset import ReplicaSetController
@@ -109,7 +109,7 @@ class ControllerManager:
         if owner is None or not owner.metadata.served:
             return False
         if key.kind == "Deployment":
-            return sum(each.spec.replicas > 0 for each in replica_sets_of(state, key)) > 1
+            return is_rolling_out(state, key)
         return key.kind == "StatefulSet"
 
     def _observe(self, change: Change) -> None:

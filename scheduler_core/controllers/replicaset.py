@@ -65,8 +65,10 @@ class ReplicaSetController(WorkloadController):
                 meta.uid if meta.served else "",
             )
 
-        youngest_first = sorted(pods, key=age, reverse=True)
-        candidates = self.api.in_any_order(youngest_first)
+        # In a full tie the real controller most often takes the pod that it listed first.
+        served = sorted((pod for pod in pods if pod.metadata.served), key=lambda pod: pod.name)
+        made = sorted((pod for pod in pods if not pod.metadata.served), key=age, reverse=True)
+        candidates = self.api.in_any_order(made + served)
         return [min(candidates, key=rank)] if number == 1 else sorted(candidates, key=rank)[:number]
 
     def _seconds_since(self, time: datetime | None) -> float:

@@ -66,19 +66,19 @@ class PDBTracker:
             return None
         keys = tuple(pdb.key for pdb in pdbs)
         if len(pdbs) > 1:
-            why = f"the budgets {listed(keys)} overlap, and the API server evicts no pod under two"
+            why = f"the PDBs {listed(keys)} overlap, and the API server evicts no pod under two"
             return PDBRefusal(keys, why)
         [pdb] = pdbs
         counts = self.healthy_counts(pdb)
         if not healthy and pdb.spec.unhealthy_pod_eviction_policy == "AlwaysAllow":
             return None
         if problem := self._uncountable.get(pdb.key):
-            return PDBRefusal(keys, f"the budget {pdb.key} never allows an eviction, as {problem}")
+            return PDBRefusal(keys, f"the PDB {pdb.key} never allows an eviction, as {problem}")
         if not healthy and counts.healthy >= counts.desired > 0:
             return None
         if counts.healthy <= counts.desired:
             needs = f"needs {counts.desired:,} healthy and has {counts.healthy:,}"
-            return PDBRefusal(keys, f"the budget {pdb.key} {needs}")
+            return PDBRefusal(keys, f"the PDB {pdb.key} {needs}")
         self._counts[pdb.key] = PDBCounts(counts.healthy - healthy, counts.desired)
         return None
 

@@ -90,9 +90,8 @@ class Admission:
         spec = with_own_defaults(pod.spec, pod.metadata.labels)
         spec = self._with_runtime(self._with_priority(self._with_limits(spec, pod.namespace)))
         if invalid := list(validate_pod_spec(spec)):
-            # A LimitRange's default limit can be below a request that is valid by itself.
             raise_first_error(validate_pod_spec(with_own_defaults(pod.spec, pod.metadata.labels)))
-            _forbid(iter(invalid))
+            _forbid_defaulted(invalid)
         # A pod that has a node may be older than the rules that it breaks.
         if not spec.node_name:
             _forbid(self._validate_limits(spec, pod.namespace))
@@ -101,9 +100,12 @@ class Admission:
 
     def within_limit_ranges(self, spec: PodSpec, namespace: str) -> PodSpec:
         """LimitRanger alone, for a spec that was admitted once. Raises ForbiddenError."""
-        spec = self._with_limits(spec, namespace)
-        _forbid(self._validate_limits(spec, namespace))
-        return spec
+        filled = self._with_limits(spec, namespace)
+        if filled != spec:
+            accepted = set(validate_pod_spec(spec))
+            _forbid_defaulted(each for each in validate_pod_spec(filled) if each not in accepted)
+        _forbid(self._validate_limits(filled, namespace))
+        return filled
 
     def admit_pvc(self, pvc: PersistentVolumeClaim) -> PersistentVolumeClaim:
         """A new PVC with the default StorageClass, unless it names a class or asks for none."""
@@ -195,6 +197,13 @@ class Defaults:
 def _forbid(errors: FieldErrors) -> None:
     for field, problem in errors:
         raise ForbiddenError(problem, field=field)
+
+
+def _forbid_defaulted(errors: Iterable[tuple[str, str]]) -> None:
+    """A LimitRange's default limit can be below a request that is valid by itself."""
+    for field, problem in errors:
+        name = field.rpartition("resources.")[2]
+        raise ForbiddenError(f"with the LimitRange's defaults, {name} {problem}", field=field)
 
 
 def _with_version_defaults(obj: KubeObject) -> KubeObject:

@@ -4,12 +4,13 @@ from functools import partial
 from typing import get_args
 
 from scheduler_core.analysis.context import AnalysisContext
+from scheduler_core.controllers.deployment import is_rolling_out
 from scheduler_core.disruption.check import GANG_KEYS, Reason
 from scheduler_core.disruption.pdbs import PDBTracker
 from scheduler_core.explain.sentences import lead_reason
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
-from scheduler_core.model.workloads import workload_of
+from scheduler_core.model.workloads import workload_key, workload_of
 from scheduler_core.rebalance.descheduler.default_evictor import asks_for_eviction
 from scheduler_core.rebalance.descheduler.strategy_run import EvictionCandidate
 from scheduler_core.rebalance.eviction_simulator import Destination, EvictionSimulator, is_replaced
@@ -112,6 +113,9 @@ class EvictionJudge:
             return "noPlace", f"It would have no place: {destination.why_not}."
         if goal is None:
             return None
+        # The rollout's next pod, and not this one's replacement, may get the place.
+        if is_rolling_out(self.simulator.state, workload_key(pod)):
+            return "unsafe", "It must not be disrupted: its rollout is under way."
         if source in destination.tied:
             return "returns", _returning_text(source, destination)
         for node in destination.tied:
@@ -122,7 +126,7 @@ class EvictionJudge:
 
     def _pdb_refusal(self, pod: Pod) -> _Skip | None:
         refusal = self._pdbs.try_evicting(pod)
-        return ("budget", f"A budget forbids it: {refusal.why}.") if refusal else None
+        return ("budget", f"A PDB forbids it: {refusal.why}.") if refusal else None
 
 
 def _returning_text(source: str, destination: Destination) -> str:

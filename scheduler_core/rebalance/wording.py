@@ -11,7 +11,7 @@ OBSTACLES: dict[Obstacle, str] = {
     "returns": "would come back",
     "noPlace": "would have no place",
     "noHelp": "would not help",
-    "budget": "would break a budget",
+    "budget": "would break a PDB",
     "unsafe": "must not be disrupted",
     "gone": "would be gone anyway",
     "leftOut": "would be left out, as asked",

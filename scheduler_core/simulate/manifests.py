@@ -71,6 +71,14 @@ def applied_model(manifest: Manifest) -> type[KubeObject] | None:
     return _APPLIED_ONLY.get((version.rpartition("/")[0], kind)) or model_of(version, kind)
 
 
+def in_namespace(manifest: Manifest, namespace: str | None) -> Manifest:
+    """Gives it a default. A kind that is not read is taken to be namespaced, as most are."""
+    model, meta = applied_model(manifest), manifest.get("metadata")
+    if not (namespace and isinstance(meta, dict)) or (model and not model.namespaced):
+        return manifest
+    return manifest | {"metadata": meta | {"namespace": meta.get("namespace") or namespace}}
+
+
 def read_manifest(manifest: Manifest) -> Applied | Foreign:
     """Raises InputError."""
     version, kind = _type_of(manifest)

@@ -20,7 +20,7 @@ from scheduler_core.model.text import listed
 from scheduler_core.model.workloads import workload_key, workload_of
 from scheduler_core.simulate.measures import Measures, ResultStruct, measure, requests_per_gpu_in
 from scheduler_core.simulate.rollouts import RolloutResult, rollout_result
-from scheduler_core.simulate.sandbox import PoolProgress, Why
+from scheduler_core.simulate.sandbox import PoolProgress, Sandbox, Why
 from scheduler_core.simulate.simulation import Simulation
 from scheduler_core.state import ClusterState
 
@@ -75,6 +75,10 @@ class Unjudged(ResultStruct, frozen=True):
     object: str
     """As `namespace/Kind/name`, or a kind alone."""
     why: str
+
+    @property
+    def kind(self) -> str:
+        return self.object.split("/")[self.object.count("/") > 1]
 
 
 class Loss(ResultStruct, frozen=True):
@@ -206,7 +210,6 @@ def outcome_of(
     ]
     stuck = _unschedulable(simulation, harmed)
     troubled = [pod for pod in (*blocked, *stuck, *lost) if not pod.anyway]
-    ignored = {kind.lower() for kind in ignored_kinds}
     return Outcome(
         placements,
         [pod for pod in stuck if not pod.message.startswith(CANNOT_JUDGE)],
@@ -217,10 +220,7 @@ def outcome_of(
         measure(sandbox.before, per_gpu),
         measure(simulation.state, per_gpu),
         _spreads(simulation),
-        [
-            *(Unjudged(*each) for each in sandbox.doubts.items() if _kind(each[0]) not in ignored),
-            *_unjudged(simulation, stuck),
-        ],
+        [*doubts_of(sandbox, ignored_kinds), *_unjudged(simulation, stuck)],
         [rollout_result(key, simulation) for key in sandbox.rollouts],
         [_pool_replacement(progress, troubled) for progress in sandbox.pools],
         list(_losses(simulation)),
@@ -231,8 +231,11 @@ def _space(key: str) -> str:
     return key.partition("/")[0]
 
 
-def _kind(subject: str) -> str:
-    return subject.split("/")[subject.count("/") > 1].lower()
+def doubts_of(sandbox: Sandbox, ignored_kinds: Iterable[str]) -> list[Unjudged]:
+    """Without those that the user accepts."""
+    ignored = {kind.lower() for kind in ignored_kinds}
+    found = (Unjudged(*each) for each in sandbox.doubts.items())
+    return [each for each in found if each.kind.lower() not in ignored]
 
 
 def _unjudged(simulation: Simulation, stuck: list[Stranded]) -> Iterator[Unjudged]:

@@ -130,7 +130,7 @@ class Simulation:
         """
         pod, sandbox = self.pod(key), self.sandbox
         if self.state.waiting.get(pod.key) is not pod:
-            if first := self._behind.get(key):
+            if (first := self._behind.get(key)) and first in self.last_attempts:
                 return self.cause(first, known, stranded=stranded)
             return self.unschedulable[key]
         if (decision := self.decision(key)) is None:

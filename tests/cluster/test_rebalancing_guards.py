@@ -148,7 +148,7 @@ def test_a_budget_tightened_after_the_check_is_a_real_429_and_the_next_check_see
     refused, skipped = summary.progress
     assert "would violate the pod's disruption budget" in refused.text
     assert f"{scene.app} needs 2 healthy pods and has 2" in refused.text
-    assert skipped.text.startswith("A budget forbids it")
+    assert skipped.text.startswith("A PDB forbids it")
     assert summary.verdict == "Evicted 0 of 2 pods. 1 was skipped and 1 was refused."
     assert scene.staying() == scene.uids
     counts = scene.api.call("GET", "/metrics").splitlines()

@@ -35,7 +35,13 @@ from scheduler_core.model.workloads import (
     workload_key,
 )
 from scheduler_core.simulate.apply import apply
-from scheduler_core.simulate.manifests import Applied, applied_model, flattened, read_manifest
+from scheduler_core.simulate.manifests import (
+    Applied,
+    applied_model,
+    flattened,
+    in_namespace,
+    read_manifest,
+)
 from scheduler_core.simulate.measures import NodeResult, ResultStruct
 from scheduler_core.simulate.outcome import Unjudged
 from scheduler_core.simulate.sandbox import Sandbox, is_static_or_daemon
@@ -98,7 +104,7 @@ class Replicas(Answer, frozen=True):
 def manifests_from(documents: list[Any], file: str, namespace: str = "") -> tuple[_Manifest, ...]:
     """`namespace` is for those that name none. Raises InputError."""
     with located(file=file):
-        manifests = tuple(_in_namespace(each, namespace) for each in flattened(documents))
+        manifests = tuple(in_namespace(each, namespace) for each in flattened(documents))
         _split_manifests(manifests)
     return manifests
 
@@ -240,13 +246,6 @@ def _split_manifests(manifests: tuple[_Manifest, ...]) -> tuple[KubeObject, list
     maker = read_manifest(makers[0])
     assert isinstance(maker, Applied)
     return maker.obj, others
-
-
-def _in_namespace(manifest: _Manifest, namespace: str) -> _Manifest:
-    model, meta = applied_model(manifest), manifest.get("metadata")
-    if not (namespace and (model is None or model.namespaced) and isinstance(meta, dict)):
-        return manifest
-    return manifest | {"metadata": meta | {"namespace": meta.get("namespace") or namespace}}
 
 
 def _next_replica_blockers(

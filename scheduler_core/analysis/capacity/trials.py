@@ -21,7 +21,7 @@ from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate.causes import cause_text
 from scheduler_core.simulate.measures import ResultStruct
-from scheduler_core.simulate.outcome import Unjudged
+from scheduler_core.simulate.outcome import Unjudged, doubts_of
 from scheduler_core.simulate.rehearsal import Rehearsal, in_enough_orders, rehearse_on
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.scenario import Scenario, Step
@@ -194,12 +194,7 @@ class Trials(AnalysisContext):
         return kind.lower() in map(str.lower, self.scenario.ignore_kinds)
 
     def doubts(self, simulation: Simulation) -> list[Unjudged]:
-        """Without those that the user accepts."""
-        return [
-            Unjudged(subject, why)
-            for subject, why in simulation.sandbox.doubts.items()
-            if not self.accepts(subject.split("/")[subject.count("/") > 1])
-        ]
+        return doubts_of(simulation.sandbox, self.scenario.ignore_kinds)
 
     def notes(self) -> list[str]:
         notes = list(self.engine.warnings)

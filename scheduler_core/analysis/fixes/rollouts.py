@@ -1,7 +1,7 @@
 """Fixes for the rollouts that a scenario stalls, or leaves with a broken spread."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import yaml
@@ -41,7 +41,7 @@ def with_rollout_fixes(
     context: AnalysisContext,
     scenario: Scenario,
     outcome: Outcome,
-    kubectl_flags: tuple[str, ...] = (),
+    kubectl_flags: Sequence[str] = (),
 ) -> Outcome:
     """`outcome`, with its rollouts' fixes. `context.engine` must have the scenario's config."""
     troubled = [each for each in outcome.rollouts if each.fails or each.skew]
@@ -105,7 +105,7 @@ class FixedScenario:
             raise InputError("the steps end before this rollout starts")
 
     def fix(
-        self, proven: ProvenEdits, context: AnalysisContext, flags: tuple[str, ...]
+        self, proven: ProvenEdits, context: AnalysisContext, flags: Sequence[str]
     ) -> RolloutFix:
         edits, effects = proven.edits, [*side_effects(proven, context)]
         live = [edit for edit in edits if not self._is_written(edit)]

@@ -73,7 +73,7 @@ def test_a_drain_as_text(dump):
     cluster += [pod("bare", on="n1"), member("db-1", "n1", "0"), budget("db", minAvailable=1)]
     result = run("simulate", "-f", dump(*cluster), *DRAIN)
     lines = [" ".join(line.split()) for line in result.stdout.splitlines()]
-    assert lines[0].startswith("The drain would stall on 1 pod of db: the budget default/db needs")
+    assert lines[0].startswith("The drain would stall on 1 pod of db: the PDB default/db needs")
     assert {
         "Cannot evict default/db-1",
         "No place for default/big-1",

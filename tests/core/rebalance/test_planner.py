@@ -134,7 +134,7 @@ def test_a_pod_that_is_left_out_frees_its_place():
         ([member("web-1", "n1"), node("n3", cpu="64")], "Its replacement would go to n3."),
         ([], "It is gone already."),
         ([member("web-1", "n1", meta={"uid": "other"})], "It is gone already."),
-        ([member("web-1", "n1"), budget("web", minAvailable=1)], "A budget forbids it"),
+        ([member("web-1", "n1"), budget("web", minAvailable=1)], "A PDB forbids it"),
         ([member("web-1", "n1"), member("big-1", "n2", "4")], "It would have no place"),
         ([member("web-1", "n1", volumes=[{"name": "v", "emptyDir": {}}])], "The policy now spares"),
     ],
@@ -194,7 +194,8 @@ def test_evictions_that_are_more_than_a_restart_are_noted():
     pods = [member(f"app{i}-1", "n1", kind=kind) for i, kind in enumerate(kinds)]
     for each in pods:
         each["metadata"]["annotations"] = {"descheduler.alpha.kubernetes.io/evict": ""}
-    job, other = planned(TAINTS, CLOSED, node("n2"), *pods).notes
+    *doubts, job, other = planned(TAINTS, CLOSED, node("n2"), *pods).notes
+    assert [each.split(",")[0] for each in doubts] == [f"For default/Job/app{i}" for i in (0, 1)]
     assert job.startswith("The plan evicts 2 pods of a Job, which loses the work")
     assert other.startswith("The plan evicts 1 pod of a controller of the kind Workflow")
 

@@ -163,8 +163,8 @@ def test_with_other_steps(name):
 
 
 CAUSES = {
-    "all are needed": "the budget default/web needs 2 healthy and has 2",
-    "two budgets": "the budgets default/too and default/web overlap",
+    "all are needed": "the PDB default/web needs 2 healthy and has 2",
+    "two budgets": "the PDBs default/too and default/web overlap",
     "a Job has no replicas to count by": "as it counts by replicas, and a Job has none",
 }
 

@@ -105,7 +105,7 @@ VERDICTS = {
     ),
     "Draining n1 would leave 4 pods of 3 workloads with no node. For 2 of them: their volumes "
     "are there.": ([*TWO, *databases(2), WEB, FULL, pod("bare", on="n1")], [DRAIN]),
-    "The drain would stall on 1 pod of web: the budget default/web needs 1 healthy and has 1.": (
+    "The drain would stall on 1 pod of web: the PDB default/web needs 1 healthy and has 1.": (
         [*TWO, WEB, budget("web", minAvailable=1)],
         [DRAIN, {"addNodes": {"like": "n1"}}],
     ),

@@ -158,7 +158,7 @@ LIMITS = manifest("v1", "LimitRange", "l", spec={"limits": [{"type": "Pod", "min
 @pytest.mark.parametrize(
     ("policy", "spec", "why"),
     [
-        (LIMITS, {}, "minimum cpu"),
+        (LIMITS, {}, "LimitRange l needs a cpu request of at least 2"),
         (priority_class("low", 1), {"priorityClassName": "high"}, "no PriorityClass with name"),
     ],
 )
