@@ -49,6 +49,9 @@ class ScenarioBuilder:
         self._sources: dict[int, str] = {}
         self._files: dict[str, str] = {}
         """By an applied object's title, the file that holds it."""
+        with located(file=self._file, obj=KIND):
+            steps = tuple(_in_namespace(step, namespace) for step in self.scenario.steps)
+        self.scenario = replace(self.scenario, steps=steps)
 
     def add(self, source: str, step: Step) -> None:
         self._sources[len(self.scenario.steps)] = source
@@ -120,6 +123,12 @@ class ScenarioBuilder:
         if isinstance(found := read_manifest(manifest), Applied):
             self._files[title_of(found.obj)] = file
         return manifest
+
+
+def _in_namespace(step: Step, namespace: str | None) -> Step:
+    if not (step.apply and namespace):
+        return step
+    return replace(step, apply=tuple(in_namespace(m, namespace) for m in flattened(step.apply)))
 
 
 def _first_workload(references: list[str], state: ClusterState) -> str:

@@ -74,6 +74,8 @@ class ApiServer:
         self.notes: list[str] = []
         self.doubts: dict[str, str] = {}
         """What could change the result and is not known, by `namespace/Kind/name` or kind."""
+        self.stuck: dict[str, str] = {}
+        """Pods that have a node and cannot start, each with why."""
         self.gambled = False
         """Whether something other than the scheduler has made a choice at random."""
         self._new_pods = 0
@@ -151,6 +153,15 @@ class ApiServer:
         self.put(obj)
         return obj
 
+    def update(self, old: KubeObject, new: KubeObject) -> None:
+        """Stores a larger object, unless a quota refuses it. Raises ForbiddenError."""
+        self._charge(old, -1)
+        try:
+            self.add(new)
+        except ForbiddenError:
+            self._charge(old, 1)
+            raise
+
     def create(self, pod: Pod, uid: str = "") -> Pod:
         """Adds a pod that has its defaults, and its claims. Raises ForbiddenError."""
         if not pod.is_static and (refusal := quota_refusal(pod, self.state)):
@@ -161,8 +172,10 @@ class ApiServer:
         for claim in made:
             try:
                 self.add_claim(claim)
-            except ForbiddenError as error:
-                self.note(f"The {claim.kind} {claim.key} would be refused: {error.problem}.")
+            except ForbiddenError:
+                # The real pod would exist, and wait for its claim for ever.
+                self._release_claims(pod)
+                raise
         self.created[pod.key] = pod
         self._charge(pod, 1)
         self.put(pod)
@@ -170,11 +183,16 @@ class ApiServer:
 
     def add_claim(self, claim: KubeObject) -> None:
         """Raises ForbiddenError."""
+        if isinstance(claim, PersistentVolumeClaim):
+            admission_of(self.state).check_pvc(claim)
         self.add(claim)
         if isinstance(claim, PersistentVolumeClaim):
             made, guessed = volumes.provision_immediate(claim, self.state, self.random)
-            if guessed:
+            if guessed and self.state.objects.of(StorageClass):
                 self.note(_PROVISIONED)
+            elif guessed:
+                why = f"the PVC {claim.key} is new, and the input has no StorageClasses"
+                self.doubt(StorageClass.__name__, why)
             self.gambled |= bool(made) and not guessed
             for obj in made:
                 self.put(obj)
@@ -193,13 +211,9 @@ class ApiServer:
         if sample := sample_without(self.state, pod):
             self.put(sample)
         self._charge(pod, -1)
+        self.stuck.pop(pod.key, None)
         self.delete(pod)
-        for change in list(claims.changes_on_deletion(pod, self.state)):
-            if isinstance(change, Delete) and (
-                old := self.state.objects.get(change.kind, change.key)
-            ):
-                self._charge(old, -1)
-            self.record(change)
+        self._release_claims(pod)
 
     def finish(self, pod: Pod, phase: str = "Succeeded") -> None:
         """Ends a pod, which then holds no room and no quota."""
@@ -207,6 +221,14 @@ class ApiServer:
         self._charge(pod, -1)
         self.put(ended)
         self._charge(ended, 1)
+
+    def _release_claims(self, pod: Pod) -> None:
+        for change in list(claims.changes_on_deletion(pod, self.state)):
+            if isinstance(change, Delete) and (
+                old := self.state.objects.get(change.kind, change.key)
+            ):
+                self._charge(old, -1)
+            self.record(change)
 
     def _charge(self, obj: KubeObject, sign: int) -> None:
         for quota in charged(obj, self.state, sign):

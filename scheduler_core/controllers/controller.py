@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from scheduler_core.controllers import new_pods
 from scheduler_core.controllers.api_server import REPLACES, ApiServer, known_as
+from scheduler_core.controllers.refusals import refusal_text
 from scheduler_core.disruption.template_drift import drifted_fields
 from scheduler_core.model.errors import ForbiddenError, located
 from scheduler_core.model.meta import annotated
@@ -74,7 +75,7 @@ class Controller:
 
     def holdup(self) -> str:
         """Why it does not create the pods that it wants, as a clause."""
-        return self.failure or (self.refusal and f"the API server refuses its pods: {self.refusal}")
+        return self.failure or (self.refusal and refusal_text(self.refusal))
 
     def successor(self, pod: Pod) -> Pod:
         """A copy of the pod, unless its template has come to ask for more."""

@@ -68,7 +68,7 @@ class DaemonSetController(WorkloadController):
         """A pod may stay on a node that would get no new one, so the numbers need not match."""
         now = self.progress()
         served = all(self._live(node) for node in self._wanted)
-        return served and not now.pending and now.old <= self.held
+        return served and not (now.pending or self.why_stuck) and now.old <= self.held
 
     def follow(self) -> None:
         super().follow()

@@ -14,14 +14,10 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import LabelSelector
 from scheduler_core.model.workloads import (
     POD_TEMPLATE_HASH,
-    ROLLOUT_HASH,
     Deployment,
     Owner,
     PodTemplate,
     ReplicaSet,
-    RollingUpdate,
-    Rollout,
-    Strategy,
     WorkloadKey,
     WorkloadSpec,
 )
@@ -289,31 +285,3 @@ class DeploymentController(ReplicaSetController):
     def _has_unmade_revision(self, owner: Owner) -> bool:
         """Whether its template has no ReplicaSet yet, as when it was changed while paused."""
         return not self._is_target_known and (not self._siblings or self._has_digests())
-
-
-class RolloutController(DeploymentController):
-    """An Argo Rollout, at its peak: its pauses and analyses are taken to pass."""
-
-    hash_label = ROLLOUT_HASH
-    keeps_old = False
-    """Whether every old pod stays until every new one is Ready."""
-
-    def update_from(self, rollout: Rollout, template: PodTemplate) -> None:
-        strategy = rollout.spec.strategy
-        canary = strategy.canary
-        routed = canary.traffic_routing is not None and not canary.dynamic_stable_scale
-        self.keeps_old = strategy.blue_green is not None or routed
-        limits = RollingUpdate(canary.max_surge, canary.max_unavailable)
-        if self.keeps_old:
-            limits = RollingUpdate("100%", 0)
-        spec = WorkloadSpec(
-            rollout.spec.selector, template, rollout.spec.replicas, strategy=Strategy("", limits)
-        )
-        self.update(Deployment(rollout.metadata, spec))
-
-    def _store(self, owner: Owner) -> None:
-        """Rollouts are not among the kinds that a state holds."""
-
-    def _scale_down_old(self) -> None:
-        if not self.keeps_old or self._ready(self.target) >= self.wanted:
-            super()._scale_down_old()

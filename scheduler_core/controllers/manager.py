@@ -4,11 +4,11 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from scheduler_core.controllers.api_server import ADMISSION_KINDS, ApiServer
+from scheduler_core.controllers.argo_rollout import RolloutController
 from scheduler_core.controllers.controller import Controller
 from scheduler_core.controllers.daemonset import DaemonSetController
 from scheduler_core.controllers.deployment import (
     DeploymentController,
-    RolloutController,
     is_rolling_out,
 )
 from scheduler_core.controllers.job import JobController

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers import claims, daemon_pods, webhooks
+from scheduler_core.controllers import claims, daemon_pods, sidecars, webhooks
 from scheduler_core.controllers.api_server import REPLACES, ApiServer, admission_of
 from scheduler_core.disruption.check import BUILT_IN_SCHEDULERS
 from scheduler_core.framework.not_judged import unread_of
@@ -19,12 +19,11 @@ from scheduler_core.model.pod import Pod, PodSpec, PodStatus
 from scheduler_core.model.pod_spec import all_containers
 from scheduler_core.model.policy import LimitRange, PriorityClass, ResourceQuota, RuntimeClass
 from scheduler_core.model.text import listed
-from scheduler_core.model.workloads import PodTemplate, reference_of, workload_of
+from scheduler_core.model.workloads import PodTemplate, reference_of
 from scheduler_core.state.objects import by_namespace, controller_of
 
 _NODE_NAME = "A pod that is made with a nodeName is tried on that node alone, and preempts nothing."
-_INJECTION_LABELS = ("istio-injection", "istio.io/rev")
-_MAX_NEIGHBOURS = 200
+_POD_SECURITY = "pod-security.kubernetes.io/enforce"
 
 
 class Sibling(NamedTuple):
@@ -77,9 +76,7 @@ def from_template(
     pod = Pod(meta, spec)
     if sibling:
         infer_claims(api, sibling.pod)
-    if sibling is None:
-        pod = _like_neighbours(api, pod)
-    elif sibling.template:
+    if sibling and sibling.template:
         written = expected = sibling.template.spec
         with suppress(InputError):
             expected = admission_of(api.before).admit(replace(sibling.pod, spec=written)).spec
@@ -88,8 +85,16 @@ def from_template(
             replace(meta, labels=dict(sorted(added)) | meta.labels),
             webhooks.with_mutations(spec, sibling.pod, written, expected, literal=literal),
         )
-    elif {c.name for c in spec.containers} <= {c.name for c in sibling.pod.spec.containers}:
+    elif sibling and {c.name for c in spec.containers} & {
+        c.name for c in sibling.pod.spec.containers
+    }:
         pod = Pod(meta, webhooks.with_injected(spec, sibling.pod.spec, spec))
+    asks = sidecars.injection(Pod(meta, spec))
+    plain = len(list(all_containers(pod.spec))) == len(list(all_containers(spec)))
+    if sibling is None or (plain and asks != sidecars.injection(sibling.pod)):
+        pod = replace(pod, spec=sidecars.like_neighbours(api, Pod(meta, pod.spec)).spec)
+    pod = sidecars.with_proxy_resources(pod)
+    _check_pod_security(api, pod, sibling)
     if extra := {c.name for c in all_containers(pod.spec)} - {c.name for c in all_containers(spec)}:
         whose = "its running pods" if sibling else "the other pods of its namespace"
         api.note(f"New pods of {reference_of(pod)} get {listed(sorted(extra))}, as {whose} did.")
@@ -206,22 +211,21 @@ def _without_unknowns(api: ApiServer, fresh: Pod, placed: Pod) -> Pod:
     return replace(known, spec=replace(known.spec, scheduler_name=profile))
 
 
-def _like_neighbours(api: ApiServer, pod: Pod) -> Pod:
-    """A new workload gets the sidecars that every workload in its namespace got."""
-    objects, found = api.before.objects, dict[tuple[str, str], PodSpec]()
-    for number, other in enumerate(objects.index(Pod, by_namespace)[pod.namespace].values()):
-        if number > _MAX_NEIGHBOURS:
-            break
-        owner = controller_of(other, objects)
-        if owner and owner.spec.template.spec.containers and not other.spec.host_network:
-            bare = webhooks.with_injected(PodSpec(), other.spec, owner.spec.template.spec)
-            found[workload_of(other)] = bare
-    labels = api.state.namespace_labels(pod.namespace)
-    enough = 1 if any(label in labels for label in _INJECTION_LABELS) else 2
-    opted_out = pod.metadata.labels.get("sidecar.istio.io/inject") == "false"
-    if len(found) < enough or pod.spec.host_network or opted_out:
-        return pod
-    shared = set.intersection(*({c.name for c in all_containers(spec)} for spec in found.values()))
-    first = next(iter(found.values()))
-    unshared = PodSpec(tuple(c for c in all_containers(first) if c.name not in shared))
-    return replace(pod, spec=webhooks.with_injected(pod.spec, first, unshared))
+def _check_pod_security(api: ApiServer, pod: Pod, sibling: Sibling | None) -> None:
+    """Of its rules, those about fields that are kept. Raises ForbiddenError."""
+
+    def violations(spec: PodSpec) -> Iterator[str]:
+        yield from ["hostNetwork"] * spec.host_network
+        yield from ("hostPath" for volume in spec.volumes if volume.host_path)
+        yield from ("hostPort" for c in all_containers(spec) for port in c.ports if port.host_port)
+
+    level = api.state.namespace_labels(pod.namespace).get(_POD_SECURITY)
+    found = sorted(set(violations(pod.spec))) if level in ("baseline", "restricted") else []
+    if not found:
+        return
+    why = f"the {level} Pod Security level of {pod.namespace} forbids {listed(found)}"
+    # A running pod like it is either older than the label, or exempt in the API server's config.
+    if sibling and any(violations(sibling.pod.spec)):
+        api.doubt(reference_of(pod), f"{why}, unless it is exempt")
+    else:
+        raise ForbiddenError(why)

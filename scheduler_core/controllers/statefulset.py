@@ -8,7 +8,7 @@ from scheduler_core.controllers.api_server import ApiServer, admission_of
 from scheduler_core.controllers.workload import WorkloadController
 from scheduler_core.model.meta import ObjectMeta
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.storage import PersistentVolumeClaim
+from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler_core.model.volumes import PVCTemplate, PVCVolumeSource, Volume
 from scheduler_core.model.workloads import Ordinals, Owner, StatefulSet, WorkloadKey, WorkloadSpec
 
@@ -185,11 +185,12 @@ class StatefulSetController(WorkloadController):
         own = {each.metadata.name: each for each in templates}
         volumes = [volume for volume in pod.spec.volumes if volume.name not in own]
         for name, template in own.items():
-            meta = ObjectMeta(f"{name}-{hint}", namespace=pod.namespace)
+            meta = replace(template.metadata, name=f"{name}-{hint}", namespace=pod.namespace)
             existed = f"{pod.namespace}/{hint}" in api.before.objects.of(Pod)
             exists = api.state.objects.get(PersistentVolumeClaim, meta.name, pod.namespace)
-            if existed and not (exists or api.before.objects.of(PersistentVolumeClaim)):
-                api.doubt(str(self.key), "the input lacks its PVCs, which may tie it to some nodes")
+            if existed and (what := self._unread_storage(exists)):
+                why = f"the input lacks its {what}, which may tie it to some nodes"
+                api.doubt(str(self.key), why)
                 continue
             if not exists:
                 claim = PersistentVolumeClaim(meta, template.spec)
@@ -204,6 +205,14 @@ class StatefulSetController(WorkloadController):
             "apps.kubernetes.io/pod-index": hint.rpartition("-")[2],
         }
         return Pod(replace(pod.metadata, labels=labels), replace(pod.spec, volumes=tuple(volumes)))
+
+    def _unread_storage(self, claim: PersistentVolumeClaim | None) -> str:
+        objects = self.api.before.objects
+        if claim is None:
+            return "" if objects.of(PersistentVolumeClaim) else "PVCs"
+        bound = claim.spec.volume_name and claim.key in objects.of(PersistentVolumeClaim)
+        made = claim.spec.volume_name in self.api.state.objects.of(PersistentVolume)
+        return "volumes" if bound and not (made or objects.of(PersistentVolume)) else ""
 
     def _inferred_claims(self, pod: Pod) -> tuple[PVCTemplate, ...]:
         """For a StatefulSet that the input lacks, from a pod's own PVCs."""

@@ -128,7 +128,12 @@ class WorkloadController(Controller):
     def is_complete(self) -> bool:
         now = self.progress()
         enough = now.old + now.updated == self.wanted and now.old <= self.held
-        return enough and not (now.pending or self.failure)
+        return enough and not (now.pending or self.failure or self.why_stuck)
+
+    @property
+    def why_stuck(self) -> str:
+        """Why one of its pods that has a node cannot start, or empty."""
+        return next((why for key, why in self.api.stuck.items() if key in self.states), "")
 
     def progress(self) -> Progress:
         pending, ready = (

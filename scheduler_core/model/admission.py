@@ -113,6 +113,15 @@ class Admission:
             return pvc
         return replace(pvc, spec=replace(pvc.spec, storage_class_name=self._default_storage))
 
+    def check_pvc(self, pvc: PersistentVolumeClaim) -> None:
+        """Raises ForbiddenError if its size is outside a LimitRange."""
+        for name, item in self._limits(pvc.namespace):
+            least, most = item.min.get("storage"), item.max.get("storage")
+            below = least and pvc.size_bytes < least.value
+            if item.type == pvc.kind and (below or (most and pvc.size_bytes > most.value)):
+                bound = f"at least {least}" if below else f"at most {most}"
+                raise ForbiddenError(f"LimitRange {name} needs a size of {bound} for each PVC")
+
     def _limits(self, namespace: str) -> Iterator[tuple[str, LimitRangeItem]]:
         for limit_range in self._limit_ranges.get(namespace, ()):
             for item in limit_range.spec.limits:

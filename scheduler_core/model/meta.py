@@ -18,6 +18,7 @@ Unmodelled = tuple[str, ...]
 # Annotations can hold anything, whole manifests with their env values included, so only those
 # that scheduling, simulation or descheduling read are kept.
 KEPT_ANNOTATIONS = (
+    "argocd.argoproj.io/hook",
     "autoscaling.cast.ai/removal-disabled",
     "batch.kubernetes.io/job-index-failure-count",
     "cluster-autoscaler.kubernetes.io/safe-to-evict",
@@ -30,11 +31,15 @@ KEPT_ANNOTATIONS = (
     "kscheduler/",
     "kubernetes.io/config.mirror",
     "kubernetes.io/config.source",
+    "linkerd.io/inject",
     "pod-group-name",
     "pv.kubernetes.io/",
     "resource.kubernetes.io/pod-claim-name",
     "scheduling.k8s.io/group-name",
     "scheduling.volcano.sh/group-name",
+    "sidecar.istio.io/inject",
+    "sidecar.istio.io/proxyCPU",
+    "sidecar.istio.io/proxyMemory",
     "storage.alpha.kubernetes.io/migrated-plugins",
     "storageclass.beta.kubernetes.io/is-default-class",
     "storageclass.kubernetes.io/is-default-class",

@@ -8,6 +8,7 @@ from msgspec import Meta
 from scheduler_core.model.meta import Condition, KubeObject, Name, Struct, Unmodelled
 from scheduler_core.model.quantity import MAX_AMOUNT, ResourceList
 
+ARCHITECTURE = "kubernetes.io/arch"
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 REGION = "topology.kubernetes.io/region"

@@ -106,6 +106,7 @@ class StorageClass(StorageObject, frozen=True):
 
 
 class CSIDriverSpec(Struct, frozen=True):
+    attach_required: bool = True
     storage_capacity: bool = False
     unmodelled: Unmodelled = ()
 

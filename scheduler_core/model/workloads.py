@@ -154,6 +154,7 @@ class JobTemplate(Struct, frozen=True):
 
 class CronJobSpec(Struct, frozen=True):
     job_template: JobTemplate = JobTemplate()
+    concurrency_policy: str = "Allow"
     suspend: bool = False
 
 
@@ -176,13 +177,27 @@ class Present(Struct, frozen=True):
     """A mapping whose content is not read."""
 
 
+class RolloutAntiAffinity(Struct, frozen=True):
+    required_during_scheduling_ignored_during_execution: Present | None = None
+
+
+class BlueGreen(Struct, frozen=True):
+    anti_affinity: RolloutAntiAffinity = RolloutAntiAffinity()
+
+
+class CanaryStep(Struct, frozen=True):
+    set_weight: Count | None = None
+
+
 class Canary(RollingUpdate, frozen=True):
+    anti_affinity: RolloutAntiAffinity = RolloutAntiAffinity()
+    steps: tuple[CanaryStep, ...] = ()
     traffic_routing: Present | None = None
     dynamic_stable_scale: bool = False
 
 
 class RolloutStrategy(Struct, frozen=True):
-    blue_green: Present | None = None
+    blue_green: BlueGreen | None = None
     canary: Canary = Canary()
 
 

@@ -6,7 +6,6 @@ from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
 
-from scheduler_core.analysis.capacity.refusals import in_plain_words
 from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.controllers.api_server import known_as
 from scheduler_core.controllers.node_lifecycle import why_unfit
@@ -121,7 +120,7 @@ class EvictionSimulator:
         self._stop(pod)
         if fresh := fresh or self._replacement(pod):
             return self._take_freed_room(fresh, source)
-        return Destination(None, why_not=in_plain_words(controller.holdup()) or NOT_REPLACED)
+        return Destination(None, why_not=controller.holdup() or NOT_REPLACED)
 
     def _replacement(self, pod: Pod) -> Pod | None:
         """Some controllers make one only after the old pod is gone."""

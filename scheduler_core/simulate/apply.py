@@ -1,26 +1,35 @@
-"""The apply step: `kubectl apply`, with the order that Helm gives its hooks."""
+"""The apply step: `kubectl apply` of each kind of object."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from scheduler_core.controllers import new_pods
-from scheduler_core.controllers.api_server import ADMISSION_KINDS, admission_objects
+from scheduler_core.controllers.api_server import admission_objects, admission_of
+from scheduler_core.controllers.argo_rollout import RolloutController
 from scheduler_core.controllers.controller import workload_pods
-from scheduler_core.controllers.deployment import DeploymentController, RolloutController
+from scheduler_core.controllers.deployment import DeploymentController
 from scheduler_core.controllers.hpa import autoscaled, target_of
 from scheduler_core.controllers.job import JobController
-from scheduler_core.controllers.workload import reference_to
+from scheduler_core.controllers.refusals import exceeded_quota
+from scheduler_core.controllers.workload import by_controller, reference_to
 from scheduler_core.model.admission import Defaults
+from scheduler_core.model.decoding import title_of
 from scheduler_core.model.devices import ResourceClaim
-from scheduler_core.model.errors import ForbiddenError, InputError
+from scheduler_core.model.errors import ForbiddenError, InputError, located
 from scheduler_core.model.meta import KubeObject, Manifest, ObjectMeta
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.policy import LimitRange, ResourceQuota, ResourceQuotaStatus
+from scheduler_core.model.policy import LimitRange, Namespace, ResourceQuota, ResourceQuotaStatus
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler_core.model.template_digest import same_template
 from scheduler_core.model.text import listed
+from scheduler_core.model.validation import raise_first_error
+from scheduler_core.model.workload_validation import (
+    validate_pvc_update,
+    validate_workload,
+    validate_workload_update,
+)
 from scheduler_core.model.workloads import (
     CronJob,
     DaemonSet,
@@ -29,12 +38,13 @@ from scheduler_core.model.workloads import (
     Job,
     JobStatus,
     Owner,
-    ReplicaSet,
     Rollout,
     StatefulSet,
     WorkloadKey,
 )
 from scheduler_core.simulate import daemonsets
+from scheduler_core.simulate.apply_order import in_order, runs_once
+from scheduler_core.simulate.doubts import doubt_foreign, doubt_referring_rollouts
 from scheduler_core.simulate.manifests import Applied, Foreign, flattened, read_manifest
 from scheduler_core.simulate.sandbox import Sandbox, WatchedRollout
 from scheduler_core.simulate.scenario import MAX_REPLICAS
@@ -44,58 +54,45 @@ from scheduler_core.state.objects import by_namespace, owner_of
 RUN_SUFFIX = "-run"
 """Of the Job that stands for one run of a CronJob."""
 
-_MAKES_PODS = Pod | Owner | Rollout | CronJob
-
 
 def apply(sandbox: Sandbox, manifests: Sequence[Manifest]) -> None:
     """Applies classes first and workloads last, so that each finds what it refers to."""
     found = [read_manifest(manifest) for manifest in flattened(manifests)]
     if not found:
         raise InputError("holds no manifests")
-    _doubt_foreign(sandbox, [each for each in found if isinstance(each, Foreign)])
-    known = [each for each in found if isinstance(each, Applied)]
-    if never := [f"{each.obj.kind} {each.obj.name}" for each in known if each.phase == "never"]:
-        sandbox.note(f"Left out, as Helm hooks that no install or upgrade runs: {listed(never)}.")
-    known = sorted((each for each in known if each.phase != "never"), key=_apply_order)
+    foreign = [each for each in found if isinstance(each, Foreign) and each.phase != "never"]
+    doubt_foreign(sandbox, foreign)
+    known = in_order(sandbox, [each for each in found if isinstance(each, Applied)])
     defaults = Defaults([*admission_objects(sandbox.state), *(each.obj for each in known)])
     for each in known:
-        if _runs_once(each):
+        if runs_once(each):
             sandbox.run()
-        _apply_one(sandbox, each, defaults)
+        obj = _apply_one(sandbox, each, defaults)
+        if each.phase == "before" and runs_once(each) and not _has_ended(sandbox, obj):
+            sandbox.note(f"The hook {obj.name} never ends, so nothing after it is applied.")
+            return
+    _note_new_namespaces(sandbox, [each.obj for each in known])
+    for each in known:
+        if isinstance(each.obj, Deployment) and not each.obj.spec.replicas:
+            doubt_referring_rollouts(sandbox, each.obj)
 
 
-def _runs_once(applied: Applied) -> bool:
-    """Such pods end before the next ones start, and so do not compete for room."""
-    hook = applied.phase != "main" and isinstance(applied.obj, Pod | Job)
-    return hook or isinstance(applied.obj, CronJob)
+def _has_ended(sandbox: Sandbox, hook: KubeObject) -> bool:
+    if isinstance(hook, Pod):
+        return bool((pod := sandbox.state.objects.get(Pod, hook.key)) and pod.finished)
+    return sandbox.rollouts[_key(hook)].ended
 
 
-def _apply_order(applied: Applied) -> tuple[int, bool]:
-    obj = applied.obj
-    if not isinstance(obj, _MAKES_PODS):
-        return 0, not isinstance(obj, ADMISSION_KINDS)
-    if _runs_once(applied):
-        return 1 if applied.phase == "before" else 3, False
-    # An Argo Rollout may take its template from a Deployment.
-    return 2, isinstance(obj, Rollout)
+def _note_new_namespaces(sandbox: Sandbox, applied: list[KubeObject]) -> None:
+    """No doubt: Helm and Argo CD can create one, and otherwise nothing is applied at all."""
+    known = sandbox.state.objects.of(Namespace)
+    named = {obj.namespace for obj in applied if obj.namespaced}
+    if "kube-system" in known and (new := sorted(named - known.keys())):
+        sandbox.note(f"The namespace {listed(new)} does not exist, and is taken to be created.")
 
 
-def _doubt_foreign(sandbox: Sandbox, foreign: list[Foreign]) -> None:
-    owning = set(_owning_kinds(sandbox)) if any("." in each.group for each in foreign) else set()
-    for each in foreign:
-        owns = "pods in the cluster are owned by its kind" * ((each.group, each.kind) in owning)
-        if "." in each.group and (sign := each.sign or owns):
-            sandbox.doubt(each.name, f"it may make pods, as {sign}")
-
-
-def _owning_kinds(sandbox: Sandbox) -> Iterator[tuple[str, str]]:
-    for kind in (Pod, ReplicaSet, Deployment, StatefulSet, DaemonSet, Job):
-        for obj in sandbox.before.objects.of(kind).values():
-            for owner in obj.metadata.owner_references:
-                yield owner.api_version.rpartition("/")[0], owner.kind
-
-
-def _apply_one(sandbox: Sandbox, applied: Applied, defaults: Defaults) -> None:
+def _apply_one(sandbox: Sandbox, applied: Applied, defaults: Defaults) -> KubeObject:
+    """Returns the object with its name."""
     objects, written = sandbox.state.objects, applied.obj
     while not applied.obj.name:
         named = defaults.named(written)
@@ -103,28 +100,27 @@ def _apply_one(sandbox: Sandbox, applied: Applied, defaults: Defaults) -> None:
             applied = applied._replace(obj=named)
     obj = applied.obj
     if isinstance(obj, Pod):
-        _apply_pod(sandbox, obj, defaults, once=_runs_once(applied))
-        return
+        _apply_pod(sandbox, obj, defaults, once=runs_once(applied))
+        return obj
     obj = defaults.apply(obj)
     old = objects.get(type(obj), obj.key)
     if isinstance(obj, CronJob):
         _run_cron_job(sandbox, obj)
     elif isinstance(obj, Job):
-        _apply_job(sandbox, obj, _key(obj), once=_runs_once(applied))
+        _apply_job(sandbox, obj, _key(obj), once=runs_once(applied))
     elif isinstance(obj, Rollout):
         _apply_rollout(sandbox, obj, applied.sets_replicas)
     elif isinstance(obj, Owner) and not _is_owned_by_deployment(obj):
         _apply_workload(sandbox, obj, applied.sets_replicas)
     elif isinstance(obj, PersistentVolumeClaim | PersistentVolume | ResourceClaim):
-        # One that exists cannot be changed much, and above all it stays bound.
-        if old is None:
-            _add_claim(sandbox, obj)
+        _apply_claim(sandbox, obj, applied.obj, old)
     elif isinstance(obj, Node):
         node = replace(obj, status=old.status) if isinstance(old, Node) else obj
         sandbox.put(node)
         daemonsets.reconcile(sandbox, [node])
     else:
         _apply_policy(sandbox, obj, old)
+    return obj
 
 
 def _key(obj: KubeObject) -> WorkloadKey:
@@ -136,11 +132,22 @@ def _is_owned_by_deployment(owner: Owner) -> bool:
     return above is not None and above.kind == "Deployment"
 
 
-def _add_claim(sandbox: Sandbox, claim: KubeObject) -> None:
+def _apply_claim(
+    sandbox: Sandbox, claim: KubeObject, written: KubeObject, old: KubeObject | None
+) -> None:
+    """One that exists cannot be changed much, and above all it stays bound."""
     try:
-        sandbox.add_claim(claim)
+        if old is None:
+            sandbox.add_claim(claim)
+        elif isinstance(written, PersistentVolumeClaim) and isinstance(old, PersistentVolumeClaim):
+            for field, problem in validate_pvc_update(written.spec, old.spec):
+                raise ForbiddenError(f"{field} {problem}")
+            if written.size_bytes > old.size_bytes:
+                grown = replace(old, spec=replace(old.spec, resources=written.spec.resources))
+                admission_of(sandbox.state).check_pvc(grown)
+                sandbox.update(old, grown)
     except ForbiddenError as error:
-        sandbox.note(f"The {claim.kind} {claim.key} would be refused: {error.problem}.")
+        sandbox.rejected[str(_key(claim))] = str(exceeded_quota(error.problem) or error.problem)
 
 
 def _apply_policy(sandbox: Sandbox, obj: KubeObject, old: KubeObject | None) -> None:
@@ -208,10 +215,6 @@ def _stored_meta(obj: KubeObject, old: KubeObject | None) -> ObjectMeta:
     )
 
 
-def _is_served_app(owner: Owner) -> bool:
-    return owner.metadata.served and owner.api_version == Deployment.api_version
-
-
 def _is_admitted(sandbox: Sandbox, watched: WatchedRollout, owner: Owner) -> bool:
     old = watched.controller.owner
     if old is None:
@@ -219,12 +222,14 @@ def _is_admitted(sandbox: Sandbox, watched: WatchedRollout, owner: Owner) -> boo
             sandbox.add(owner)
         except ForbiddenError as error:
             watched.refusal = error.problem
-    elif _is_served_app(old) and owner.spec.selector not in (None, old.spec.selector):
-        watched.refusal = "spec.selector cannot be changed"
+    elif old.metadata.served:
+        watched.refusal = " ".join(next(validate_workload_update(owner, old), ()))
     return not watched.refusal
 
 
 def _apply_workload(sandbox: Sandbox, owner: Owner, sets_replicas: bool) -> None:
+    with located(obj=title_of(owner)):
+        raise_first_error(validate_workload(owner))
     watched = sandbox.watch(_key(owner))
     controller, old = watched.controller, watched.controller.owner
     owner = replace(owner, metadata=_stored_meta(owner, old))
@@ -265,6 +270,11 @@ def _run_cron_job(sandbox: Sandbox, cron: CronJob) -> None:
     meta = ObjectMeta(
         cron.name + RUN_SUFFIX, namespace=cron.namespace, owner_references=reference_to(cron)
     )
+    if cron.spec.concurrency_policy != "Allow":
+        for run in list(sandbox.state.objects.index(Job, by_controller)[_key(cron)].values()):
+            for pod in workload_pods(sandbox.state, *_key(run)):
+                if not pod.finished:
+                    sandbox.finish(pod)
     spec = cron.spec.job_template.spec
     job = Job(meta, replace(spec, suspend=spec.suspend or cron.spec.suspend))
     _apply_job(sandbox, job, _key(cron), once=True)
@@ -284,7 +294,8 @@ def _apply_job(sandbox: Sandbox, job: Job, name: WorkloadKey, *, once: bool) -> 
             spec = replace(old.spec, parallelism=job.spec.parallelism, suspend=suspend)
             controller.update(replace(old, spec=spec), revised=False)
         return
-    if not _is_admitted(sandbox, watched, job):
+    # A hook's earlier Job is deleted first.
+    if not ((old and once) or _is_admitted(sandbox, watched, job)):
         return
     if old and not once:
         sandbox.note(f"A Job's template cannot be changed, so {name} is deleted and run again.")

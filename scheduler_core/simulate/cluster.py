@@ -139,6 +139,11 @@ class SimulatedCluster(ApiServer):
     def remove(self, pod: Pod) -> None:
         super().remove(pod)
         self._stale_pdbs[pod.key] = pod
+        self.kubelets.released(pod)
+
+    def finish(self, pod: Pod, phase: str = "Succeeded") -> None:
+        super().finish(pod, phase)
+        self.kubelets.released(pod)
 
     def bind(self, pod: Pod, node: str) -> None:
         if self.controllers.resumes_rollouts and pod.metadata.controller:

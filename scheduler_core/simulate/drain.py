@@ -1,5 +1,6 @@
 """Draining nodes through the Eviction API, and replacing a pool's nodes one by one."""
 
+import re
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -7,19 +8,24 @@ from msgspec.structs import replace
 from scheduler_core.controllers.api_server import known_as
 from scheduler_core.disruption.pdbs import PDBRefusal
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.meta import Labels
-from scheduler_core.model.node import Node
+from scheduler_core.model.meta import Labels, ObjectMeta
+from scheduler_core.model.node import ARCHITECTURE, Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.pod_spec import all_containers
 from scheduler_core.model.quantity import CPU, MEMORY
 from scheduler_core.model.text import listed
 from scheduler_core.simulate import node_steps
+from scheduler_core.simulate.doubts import untried_images
 from scheduler_core.simulate.new_nodes import add_copies
 from scheduler_core.simulate.sandbox import PoolProgress, Sandbox, is_static_or_daemon
 from scheduler_core.simulate.scenario import AddNodes, Nodes, NodeSelection, ReplacePool
 
 _INSTANCE_TYPE = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
-_ARCHITECTURE = ("kubernetes.io/arch", "beta.kubernetes.io/arch")
+_ARCHITECTURE = (ARCHITECTURE, f"beta.{ARCHITECTURE}")
+# Providers repeat a type's family, size and GPUs under keys of their own.
+_MACHINE_LABEL = re.compile(r"/(instance-|machine-family|sku-|gke-accelerator)|^nvidia\.com/")
+# How AWS, Google Cloud and Azure name their Arm machines.
+_ARM_TYPE = re.compile(r"a1\.|[a-z]+\d+g[a-z]*\.|(t2|c4|n4)a-|Standard_[A-Z]+\d+p")
 
 
 def drain(sandbox: Sandbox, selection: NodeSelection) -> None:
@@ -49,18 +55,19 @@ def replace_pool(sandbox: Sandbox, step: ReplacePool) -> None:
     old = node_steps.select(sandbox.state, Nodes(pool=step.pool))
     progress = PoolProgress(step.pool, len(old))
     sandbox.pools.append(progress)
-    example = _example_node(sandbox, step)
-    labels = _new_labels(step, example)
+    machine = _machine(sandbox, step, old[0])
+    labels = _new_labels(step, machine)
     adding = AddNodes(
         pool=step.pool, allocatable=step.allocatable, labels=labels, taints=step.taints
     )
-    _doubt_images(sandbox, step, old, labels.get(_ARCHITECTURE[0], ""))
+    _doubt_images(sandbox, step, old, labels.get(ARCHITECTURE, ""))
+    devices_of = machine.name if machine else None
     size = max(step.surge, 1)
     for batch in (old[start : start + size] for start in range(0, len(old), size)):
         names = tuple(node.name for node in batch)
-        models = [replace(node, status=(example or node).status) for node in batch]
+        models = [_on_machine(node, machine) if machine else node for node in batch]
         if step.surge:
-            add_copies(sandbox, models, adding)
+            add_copies(sandbox, models, adding, devices_of)
             sandbox.run()
         drain(sandbox, names)
         if sandbox.blocked:
@@ -69,7 +76,7 @@ def replace_pool(sandbox: Sandbox, step: ReplacePool) -> None:
         node_steps.remove_nodes(sandbox, names)
         if not step.surge:
             sandbox.run()
-            add_copies(sandbox, models, adding)
+            add_copies(sandbox, models, adding, devices_of)
         sandbox.run()
         progress.replaced += len(batch)
         since = progress.stranded_at
@@ -118,39 +125,39 @@ def _without_node(sandbox: Sandbox) -> Iterator[str]:
         yield from map(known_as, controller.unreplaced())
 
 
-def _example_node(sandbox: Sandbox, step: ReplacePool) -> Node | None:
+def _machine(sandbox: Sandbox, step: ReplacePool, old: Node) -> Node | None:
+    """A node of the new instance type. If the cluster has none, a plain one without a name."""
     if not step.instance_type:
         return None
-    nodes = sandbox.before.nodes.objects
-    found = (n for n in nodes if step.instance_type in map(n.metadata.labels.get, _INSTANCE_TYPE))
-    example = next(found, None)
-    if example is None and not {CPU, MEMORY} <= step.allocatable.keys():
+    for node in sandbox.before.nodes.objects:
+        if step.instance_type in map(node.metadata.labels.get, _INSTANCE_TYPE):
+            return node
+    if not {CPU, MEMORY} <= step.allocatable.keys():
         problem = f"needs cpu and memory, as no node is a {step.instance_type} to take them from"
         raise InputError(problem, field="allocatable")
-    return example
+    was_arm = _ARM_TYPE.match(old.metadata.labels.get(_INSTANCE_TYPE[0], ""))
+    guess = "arm64" if _ARM_TYPE.match(step.instance_type) else "amd64" if was_arm else ""
+    room = {name: amount for name, amount in old.status.allocatable.items() if "/" not in name}
+    labels = dict.fromkeys(_ARCHITECTURE if guess else (), guess)
+    return Node(ObjectMeta(labels=labels), status=replace(old.status, allocatable=room))
 
 
-def _new_labels(step: ReplacePool, example: Node | None) -> Labels:
-    known = example.metadata.labels if example else {}
-    # Providers repeat the type's family, size and CPUs under keys of their own.
-    labels = {k: v for k, v in known.items() if "/instance-" in k or k in _ARCHITECTURE}
+def _on_machine(node: Node, machine: Node) -> Node:
+    labels = {k: v for k, v in node.metadata.labels.items() if not _MACHINE_LABEL.search(k)}
+    return Node(replace(node.metadata, labels=labels), node.spec, machine.status)
+
+
+def _new_labels(step: ReplacePool, machine: Node | None) -> Labels:
+    known = machine.metadata.labels if machine else {}
+    labels = {k: v for k, v in known.items() if _MACHINE_LABEL.search(k) or k in _ARCHITECTURE}
     for keys, value in ((_INSTANCE_TYPE, step.instance_type), (_ARCHITECTURE, step.architecture)):
         labels |= dict.fromkeys(keys if value else (), value)
     return labels | step.labels
 
 
 def _doubt_images(sandbox: Sandbox, step: ReplacePool, old: list[Node], architecture: str) -> None:
-    """No object says for which architectures an image is built, unless it runs on one already."""
-
-    def images_on(nodes: Iterator[Node]) -> set[str]:
-        pods = (pod for node in nodes for pod in sandbox.pods_on(node.name))
-        return {container.image for pod in pods for container in all_containers(pod.spec)}
-
-    def has_it(node: Node) -> bool:
-        return node.metadata.labels.get(_ARCHITECTURE[0]) == architecture
-
     if architecture and not step.multi_arch:
-        moving = images_on(node for node in old if not has_it(node))
-        if untried := sorted(moving - images_on(filter(has_it, sandbox.state.nodes.objects))):
-            why = f"nothing shows that {listed(untried)} can run on {architecture}"
+        pods = (pod for node in old for pod in sandbox.pods_on(node.name))
+        images = {container.image for pod in pods for container in all_containers(pod.spec)}
+        if why := untried_images(sandbox.state, images, architecture):
             sandbox.doubt(f"the pool {step.pool}", f"{why}; if so, set multiArch: true")

@@ -7,6 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from scheduler_core.controllers.api_server import ApiServer
+from scheduler_core.controllers.attach_detach import why_not_attached
 from scheduler_core.model.meta import Condition
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
@@ -35,7 +36,7 @@ class Kubelets:
         self.stopped = 0
 
     def start_soon(self, pod: Pod) -> None:
-        self._after(_START_MILLISECONDS, self.start, pod)
+        self._after(_START_MILLISECONDS, self._start_or_wait, pod)
 
     def stop_soon(self, pod: Pod) -> None:
         self._after(self._stop_time, self._stop, pod)
@@ -61,6 +62,21 @@ class Kubelets:
         ready = crashes or Condition("Ready", "True", last_transition_time=now)
         status = replace(pod.status, phase="Running", conditions=(ready,), start_time=now)
         self._api.put_status(replace(pod, status=status))
+
+    def released(self, pod: Pod) -> None:
+        """The pod has gone or ended, and others may have waited for its volumes."""
+        for key in self._api.stuck if pod.spec.volumes else ():
+            waiting = self._api.state.objects.of(Pod)[key]
+            if not set(waiting.pvc_names).isdisjoint(pod.pvc_names):
+                self.start_soon(waiting)
+
+    def _start_or_wait(self, pod: Pod) -> None:
+        waits = pod.spec.volumes and pod.status.phase == "Pending" and not pod.terminating
+        if why := waits and why_not_attached(self._api, pod):
+            self._api.stuck[pod.key] = why
+        else:
+            self._api.stuck.pop(pod.key, None)
+            self.start(pod)
 
     def _stop(self, pod: Pod) -> None:
         self.stopped += 1

@@ -7,29 +7,44 @@ from scheduler_core.model.decoding import decode_as, decode_object, to_manifest
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.kinds import model_of
 from scheduler_core.model.meta import KubeObject, Manifest
+from scheduler_core.model.selectors import label_integer
 from scheduler_core.model.workloads import CronJob, Rollout
 
 Phase = Literal["before", "main", "after", "never"]
 
-HELM_HOOK = "helm.sh/hook"
+_HOOKS = ("helm.sh/hook", "argocd.argoproj.io/hook")
 _PHASES: dict[Phase, set[str]] = {
-    "before": {"pre-install", "pre-upgrade"},
-    "after": {"post-install", "post-upgrade"},
+    "before": {"pre-install", "pre-upgrade", "presync"},
+    "after": {"post-install", "post-upgrade", "sync", "postsync"},
 }
+_INSTALL_HOOKS = {"pre-install", "post-install"}
 _APPLIED_ONLY: dict[tuple[str, str], type[KubeObject]] = {
     ("batch", "CronJob"): CronJob,
     ("argoproj.io", "Rollout"): Rollout,
 }
 # Fields that give away a custom resource that makes pods, at any depth of its spec.
-_SIGNS = ("replicas", "resources", "containers", "instances", "replicaCount", "podTemplate")
-# These install or scale workloads, and show none of those fields.
+_SIGNS = (
+    "replicas",
+    "resources",
+    "containers",
+    "instances",
+    "replicaCount",
+    "podTemplate",
+    "nodeSets",
+)
+# These run or scale workloads, and show none of those fields.
 _POD_MAKERS = {
     ("helm.toolkit.fluxcd.io", "HelmRelease"),
     ("kustomize.toolkit.fluxcd.io", "Kustomization"),
     ("helm.cattle.io", "HelmChart"),
     ("argoproj.io", "Application"),
     ("argoproj.io", "ApplicationSet"),
+    ("argoproj.io", "CronWorkflow"),
+    ("argoproj.io", "Workflow"),
     ("keda.sh", "ScaledObject"),
+    ("sparkoperator.k8s.io", "SparkApplication"),
+    ("tekton.dev", "PipelineRun"),
+    ("tekton.dev", "TaskRun"),
 }
 
 
@@ -39,7 +54,19 @@ class Applied(NamedTuple):
 
     @property
     def phase(self) -> Phase:
-        return _phase(self.obj.metadata.annotations.get(HELM_HOOK))
+        return _phase(_hooks(self.obj.metadata.annotations))
+
+    @property
+    def only_at_install(self) -> bool:
+        hooks = _hooks(self.obj.metadata.annotations) or set()
+        run = hooks & set().union(*_PHASES.values())
+        return bool(run) and run <= _INSTALL_HOOKS
+
+    @property
+    def weight(self) -> int:
+        """Helm runs the lightest hook first."""
+        given = self.obj.metadata.annotations.get(f"{_HOOKS[0]}-weight", "")
+        return label_integer(given) or 0
 
 
 class Foreign(NamedTuple):
@@ -51,6 +78,7 @@ class Foreign(NamedTuple):
     """As `namespace/Kind/name`, or the kind alone."""
     sign: str
     """Why it looks as if it makes pods, or empty."""
+    phase: Phase
 
 
 def flattened(manifests: Sequence[object]) -> list[Manifest]:
@@ -89,8 +117,9 @@ def read_manifest(manifest: Manifest) -> Applied | Foreign:
     group, meta = version.rpartition("/")[0], _identity(manifest)
     name = f"{meta.get('namespace', 'default')}/{kind}/{meta['name']}" if "name" in meta else kind
     field = _sign_field(manifest)
-    sign = "its controller installs or scales workloads" * ((group, kind) in _POD_MAKERS)
-    return Foreign(group, kind, name, f"its spec has {field}" if field else sign)
+    sign = "its controller runs or scales workloads" * ((group, kind) in _POD_MAKERS)
+    phase = _phase(_hooks(_annotations(manifest)))
+    return Foreign(group, kind, name, f"its spec has {field}" if field else sign, phase)
 
 
 def storable_manifest(manifest: Manifest) -> Manifest:
@@ -99,7 +128,8 @@ def storable_manifest(manifest: Manifest) -> Manifest:
     if isinstance(found, Foreign):
         kept: Manifest = {"apiVersion": version, "kind": kind}
         if not _is_built_in(found.group) and (meta := _identity(manifest)):
-            kept["metadata"] = meta
+            never = {"annotations": {_HOOKS[0]: "test"}} if found.phase == "never" else {}
+            kept["metadata"] = meta | never
         return kept | ({"spec": {field: {}}} if (field := _sign_field(manifest)) else {})
     kept = to_manifest(found.obj)
     # Its default is left out of `kept`, but to set it is not the same as to leave it.
@@ -108,12 +138,22 @@ def storable_manifest(manifest: Manifest) -> Manifest:
     return kept
 
 
-def _phase(hooks: str | None) -> Phase:
-    """Helm runs its test, delete and rollback hooks neither at install nor at upgrade."""
+def _annotations(manifest: Manifest) -> Manifest:
+    meta = manifest.get("metadata")
+    found = meta.get("annotations") if isinstance(meta, dict) else None
+    return found if isinstance(found, dict) else {}
+
+
+def _hooks(annotations: Manifest) -> set[str] | None:
+    given = next((str(annotations[key]) for key in _HOOKS if key in annotations), None)
+    return None if given is None else {hook.strip().lower() for hook in given.split(",")}
+
+
+def _phase(hooks: set[str] | None) -> Phase:
+    """Test, delete and rollback hooks run neither at an install nor at an upgrade."""
     if hooks is None:
         return "main"
-    named = {hook.strip().lower() for hook in hooks.split(",")}
-    return next((phase for phase, names in _PHASES.items() if named & names), "never")
+    return next((phase for phase, names in _PHASES.items() if hooks & names), "never")
 
 
 def _type_of(manifest: Manifest) -> tuple[str, str]:
@@ -134,7 +174,8 @@ def _sign_field(manifest: Manifest) -> str:
     spec = manifest.get("spec")
     if _is_built_in(_type_of(manifest)[0].rpartition("/")[0]) or not isinstance(spec, dict):
         return ""
-    return next((sign for sign in _SIGNS if sign in spec), "") or next(_nested_signs(spec), "")
+    own = (sign for sign in (*_SIGNS, "image") if sign in spec)
+    return next(own, "") or next(_nested_signs(spec), "")
 
 
 def _nested_signs(spec: Manifest) -> Iterator[str]:

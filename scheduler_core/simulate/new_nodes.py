@@ -10,7 +10,15 @@ from scheduler_core.controllers.node_lifecycle import is_absent_on_new_nodes
 from scheduler_core.model.devices import ResourceSlice
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import ObjectMeta
-from scheduler_core.model.node import BETA_ZONE, HOSTNAME, ZONE, Node, NodeSpec, NodeStatus
+from scheduler_core.model.node import (
+    ARCHITECTURE,
+    BETA_ZONE,
+    HOSTNAME,
+    ZONE,
+    Node,
+    NodeSpec,
+    NodeStatus,
+)
 from scheduler_core.model.quantity import CPU, MEMORY, PODS, parse_quantity
 from scheduler_core.model.storage import CSINode
 from scheduler_core.simulate import daemonsets
@@ -18,7 +26,7 @@ from scheduler_core.simulate.node_steps import check_labels, parse_taint, select
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.scenario import AddNodes, Nodes
 
-_USUAL_LABELS = ("kubernetes.io/os", "kubernetes.io/arch")
+_USUAL_LABELS = ("kubernetes.io/os", ARCHITECTURE)
 
 
 def add_nodes(sandbox: Sandbox, step: AddNodes) -> list[Node]:
@@ -26,8 +34,13 @@ def add_nodes(sandbox: Sandbox, step: AddNodes) -> list[Node]:
     return add_copies(sandbox, list(islice(cycle(_models(sandbox, step)), step.count)), step)
 
 
-def add_copies(sandbox: Sandbox, models: list[Node], step: AddNodes) -> list[Node]:
-    """One new node for each model, changed as the step says. Raises InputError."""
+def add_copies(
+    sandbox: Sandbox, models: list[Node], step: AddNodes, devices_of: str | None = None
+) -> list[Node]:
+    """One new node for each model, changed as the step says. Raises InputError.
+
+    `devices_of` names the node whose ResourceSlices they get instead of their model's.
+    """
     check_labels(step.labels, "labels")
     stem = step.pool or models[0].pool or "node"
     names = (f"new-{stem}-{number}" for number in count(1))
@@ -40,7 +53,7 @@ def add_copies(sandbox: Sandbox, models: list[Node], step: AddNodes) -> list[Nod
         sandbox.put(nodes[-1])
     # All of them first, so that the table of nodes is rebuilt once.
     for model, node in zip(models, nodes, strict=True):
-        _copy_node_objects(sandbox, model, node)
+        _copy_node_objects(sandbox, model, node, model.name if devices_of is None else devices_of)
     daemonsets.reconcile(sandbox, nodes)
     return nodes
 
@@ -111,14 +124,14 @@ def _labels(model: Node, name: str, zone: str) -> Iterator[tuple[str, str]]:
         yield ZONE, zone
 
 
-def _copy_node_objects(sandbox: Sandbox, model: Node, node: Node) -> None:
+def _copy_node_objects(sandbox: Sandbox, model: Node, node: Node, devices_of: str) -> None:
     source = sandbox.before if model.name in sandbox.before.nodes.row else sandbox.state
     objects = source.objects
     if drivers := objects.get(CSINode, model.name):
         # An annotation says which in-tree volumes the node hands to CSI.
         meta = ObjectMeta(node.name, annotations=drivers.metadata.annotations)
         sandbox.put(CSINode(meta, drivers.spec))
-    for original in list(objects.index(ResourceSlice, _slice_node)[model.name].values()):
+    for original in list(objects.index(ResourceSlice, _slice_node)[devices_of].values()):
         pool = replace(original.spec.pool, name=f"{node.name}-{original.spec.pool.name}")
         spec = replace(original.spec, node_name=node.name, pool=pool)
         sandbox.put(ResourceSlice(ObjectMeta(f"{node.name}-{original.name}"), spec))

@@ -142,7 +142,7 @@ def lose_nodes(sandbox: Sandbox, selection: NodeSelection) -> None:
     for pod in sandbox.in_any_order(doomed):
         sandbox.evict(pod)
     sandbox.run()
-    held = [key for key in sandbox.state.waiting if key in sandbox.created]
+    held = [key for key in (*sandbox.state.waiting, *sandbox.stuck) if key in sandbox.created]
     held += (pod.key for pod in doomed if workload_of(pod)[0] == "StatefulSet")
     for pod in doomed:
         if left := sandbox.state.objects.get(Pod, pod.key):

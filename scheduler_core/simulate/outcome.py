@@ -81,6 +81,13 @@ class Unjudged(ResultStruct, frozen=True):
         return self.object.split("/")[self.object.count("/") > 1]
 
 
+class Refused(ResultStruct, frozen=True):
+    """An applied object that makes no pods, and that the API server would not take."""
+
+    object: str
+    why: str
+
+
 class Loss(ResultStruct, frozen=True):
     """What is gone when a pod leaves its node, although the pod is replaced."""
 
@@ -126,6 +133,7 @@ class Outcome(ResultStruct, frozen=True):
     rollouts: list[RolloutResult] = []
     pool_replacements: list[PoolReplacement] = []
     losses: list[Loss] = []
+    refused: list[Refused] = []
     orders: Orders = Orders()
 
     @property
@@ -138,7 +146,8 @@ class Outcome(ResultStruct, frozen=True):
     def fails(self) -> bool:
         """Whether a pipeline should stop."""
         pods = (*self.unschedulable, *self.lost, *self.blocked)
-        return not all(pod.anyway for pod in pods) or any(each.fails for each in self.rollouts)
+        stalls = any(each.fails for each in self.rollouts)
+        return stalls or bool(self.refused) or not all(pod.anyway for pod in pods)
 
     @property
     def ok(self) -> bool:
@@ -224,6 +233,7 @@ def outcome_of(
         [rollout_result(key, simulation) for key in sandbox.rollouts],
         [_pool_replacement(progress, troubled) for progress in sandbox.pools],
         list(_losses(simulation)),
+        [Refused(*each) for each in sandbox.rejected.items()],
     )
 
 
@@ -268,6 +278,7 @@ def table_of(outcome: Outcome) -> list[list[str]]:
             for r in stalled
         ),
         *(row(pod, result, cause=pod.cause) for result, pods in troubled.items() for pod in pods),
+        *([r.object, "", "", "refused", "", "", "", r.why] for r in outcome.refused),
         *([u.object, "", "", "notJudged", "", "", "", u.why] for u in outcome.not_judged),
         *(row(pod, "placed", pod.to) for pod in outcome.placements),
     ]

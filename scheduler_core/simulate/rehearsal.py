@@ -14,6 +14,7 @@ from scheduler_core.model.pod_spec import hard_constraints, pod_terms
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.plugins import build_engine
 from scheduler_core.simulate.caveats import caveats
+from scheduler_core.simulate.doubts import doubt_architectures, doubt_missing_pods
 from scheduler_core.simulate.outcome import Orders, Outcome, harmed_pods, outcome_of
 from scheduler_core.simulate.rollouts import broken_spread, rollout_fails
 from scheduler_core.simulate.sandbox import Progress
@@ -60,7 +61,8 @@ def rehearse_on(
     worst, worst_rank, tried, failed, skewed = None, (-1, -1), 0, 0, 0
     for simulation in in_enough_orders(partial(run, scenario), seed, bool(scenario.steps)):
         rollouts = simulation.sandbox.rollouts.values()
-        fails = bool(harmed(simulation)) or any(rollout_fails(r, simulation) for r in rollouts)
+        fails = bool(harmed(simulation) or simulation.sandbox.rejected)
+        fails |= any(rollout_fails(each, simulation) for each in rollouts)
         skews = any(broken_spread(each, simulation) for each in rollouts)
         tried, failed, skewed = tried + 1, failed + fails, skewed + skews
         if (fails, skews) > worst_rank:
@@ -68,6 +70,9 @@ def rehearse_on(
         if failed == tried == ORDERS_IF_ALL_FAIL:
             break
     assert worst
+    if scenario.steps:
+        doubt_missing_pods(worst.sandbox)
+        doubt_architectures(worst.sandbox)
     outcome = outcome_of(worst, harmed(worst), scenario.ignore_kinds)
     notes = [*outcome.notes, *caveats(scenario, worst, unchanged)]
     outcome = replace(outcome, notes=notes, orders=Orders(tried, failed, skewed))

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from typing import Literal
 
 from scheduler_core.controllers.api_server import known_as
+from scheduler_core.controllers.argo_rollout import RolloutController
 from scheduler_core.controllers.daemon_pods import target_nodes
 from scheduler_core.controllers.daemonset import DaemonSetController
 from scheduler_core.controllers.deployment import DeploymentController, rollout_limits
 from scheduler_core.controllers.hpa import hpa_of
 from scheduler_core.controllers.job import JobController
+from scheduler_core.controllers.refusals import exceeded_quota
 from scheduler_core.controllers.statefulset import StatefulSetController
 from scheduler_core.controllers.workload import Progress, WorkloadController
 from scheduler_core.explain import Explanation, ExplanationContext
@@ -33,6 +35,7 @@ from scheduler_core.state.pod_info import PodInfo
 
 MAX_TIMELINE = 200
 MAX_HEADROOM = 2_000
+MANIFEST_REFUSED = "the API server refuses the manifest"
 
 NodeState = Literal["updated", "pending", "old", "missing", "unwanted"]
 
@@ -156,7 +159,7 @@ def why_stalled(watched: WatchedRollout, simulation: Simulation) -> str:
     """What holds it, as a clause."""
     controller = watched.controller
     if watched.refusal:
-        return f"the API server refuses the manifest: {watched.refusal}"
+        return f"{MANIFEST_REFUSED}: {watched.refusal}"
     if stale := stale_pod(controller):
         return (
             f"{stale.name} is Pending with an older template, and its StatefulSet will not "
@@ -167,8 +170,10 @@ def why_stalled(watched: WatchedRollout, simulation: Simulation) -> str:
     if new:
         why = _old_pods_in_the_way(new[0], controller, simulation)
         return why + _limit(controller) if why else _cause(new[0], simulation)
+    if why := controller.why_stuck:
+        return why + _limit(controller)
     if why := controller.holdup():
-        return why + (_limit(controller) if why.count("exceeded quota") else "")
+        return why + (_limit(controller) if why == str(exceeded_quota(controller.refusal)) else "")
     if waiting:
         return f"an old pod is Pending: {simulation.cause(known_as(waiting[0]), {})}"
     stuck = sorted(pod.name for pod in controller.pods.values() if not controller.is_ready(pod))
@@ -233,6 +238,8 @@ def _limit(controller: WorkloadController) -> str:
         return ", and with maxSurge none goes first" if controller.limits[0] else ""
     if not isinstance(controller, DeploymentController):
         return ""
+    if isinstance(controller, RolloutController) and controller.keeps_old:
+        return ", and its strategy keeps every old pod until all new ones are Ready"
     surge, unavailable = rollout_limits(controller.spec)
     if unavailable:
         return f", and maxUnavailable lets only {unavailable:,} go first"
@@ -345,7 +352,7 @@ def _headroom(controller: WorkloadController, simulation: Simulation) -> Headroo
         hpa.spec.max_replicas - controller.size,
     )
     placed, stuck = fill(sandbox, extra, min(lacking, MAX_HEADROOM))
-    why = Simulation(sandbox).cause(stuck, {}) if stuck else extra.refusal
+    why = Simulation(sandbox).cause(stuck, {}) if stuck else extra.refusal and extra.holdup()
     fits = None if not why and lacking > MAX_HEADROOM else not why
     spec, fit = hpa.spec, controller.size + placed.total()
     return Headroom(hpa.key, spec.min_replicas, spec.max_replicas, fit, fits, why)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from scheduler_core.controllers import new_pods
 from scheduler_core.controllers.api_server import known_as
+from scheduler_core.controllers.refusals import refusal_text
 from scheduler_core.controllers.workload import Progress as PodCounts
 from scheduler_core.controllers.workload import WorkloadController
 from scheduler_core.disruption.pdbs import PDBRefusal
@@ -96,6 +97,8 @@ class Sandbox(SimulatedCluster):
         """Pods that nothing will bring back."""
         self.refused: dict[str, tuple[Pod, str]] = {}
         """Pods without a controller that the API server would not take, each with the reason."""
+        self.rejected: dict[str, str] = {}
+        """Other applied objects that it would not take, by `namespace/Kind/name`."""
         self.blocked: dict[str, PDBRefusal] = {}
         """Pods that a drain could not get off their nodes."""
         self.drained: dict[str, Pod] = {}
@@ -162,7 +165,7 @@ class Sandbox(SimulatedCluster):
     def refuse(self, pod: Pod, error: ForbiddenError) -> None:
         if old := self.state.objects.get(Pod, pod.key):
             self.remove(old)
-        self.refused[pod.key] = pod, f"the API server refuses it: {error.problem}"
+        self.refused[pod.key] = pod, refusal_text(error.problem, "it")
 
     def preempted(self, victim: Pod) -> None:
         self.evict(victim, why="preempted")

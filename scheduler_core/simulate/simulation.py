@@ -51,6 +51,9 @@ class Simulation:
         for key in distinct([*sandbox.messages, *waiting]):
             if pod := waiting.get(key):
                 self.unschedulable[self._known(pod)] = sandbox.messages.get(key) or _untried(pod)
+        for key, why in sandbox.stuck.items():
+            if self.placements.pop(known_as(pods[key]), None):
+                self.unschedulable[known_as(pods[key])] = why
         self.last_attempts = {
             key: sandbox.last_attempts[pod.key]
             for key, pod in self._pods.items()

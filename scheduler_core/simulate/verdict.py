@@ -10,6 +10,7 @@ from scheduler_core.model.text import counted, listed
 from scheduler_core.simulate.causes import cause_text
 from scheduler_core.simulate.node_steps import as_nodes
 from scheduler_core.simulate.outcome import Loss, Outcome, PoolReplacement, Stranded
+from scheduler_core.simulate.rollouts import MANIFEST_REFUSED
 from scheduler_core.simulate.scenario import Nodes, Scenario
 from scheduler_core.simulate.steps import nodes_phrase
 
@@ -67,12 +68,18 @@ def _of_stalls(outcome: Outcome) -> str:
         return ""
     first, *others = sorted(failing, key=lambda each: not each.revised)
     wanted = counted(first.wanted, "pod")
-    if first.revised or first.old:
+    if first.why.startswith(MANIFEST_REFUSED):
+        text = f"{first.name} would not be applied"
+    elif first.old and first.updated >= first.wanted:
+        text = f"The rollout of {first.name} would stall"
+    elif first.revised or first.old:
         text = f"The rollout of {first.name} would stall with {first.updated:,} of {wanted} updated"
+    elif (first.wanted, first.updated) == (1, 0):
+        text = f"{first.name} would not get its pod"
     elif first.wanted > first.updated:
         text = f"{first.name} would get {first.updated or 'none'} of its {wanted}"
     else:
-        text = f"{first.name} would not be applied"
+        text = f"Not all pods of {first.name} would run"
     if first.old and first.old + first.updated < first.wanted:
         text += f" and only {first.old + first.updated:,} running"
     text += f": {first.why}."
@@ -99,6 +106,10 @@ def _of_what_was_judged(scenario: Scenario, outcome: Outcome) -> str:
     actions = [step.action for step in scenario.steps]
     if not actions:
         return _of_pending(outcome)
+    if outcome.refused:
+        first, *others = outcome.refused
+        also = f" It would also refuse {listed(each.object for each in others)}." * bool(others)
+        return f"The API server would refuse {first.object}: {first.why}.{also}"
     for pool in outcome.pool_replacements:
         if pool.outcome == "stalls":
             stranded = [pod for pod in outcome.casualties if pod not in outcome.blocked]

@@ -50,4 +50,5 @@ def _without_chatter(documents: list[Any]) -> list[Any]:
 
 def _is_object(document: object) -> bool:
     """A folder may also hold values files and other tools' settings."""
-    return isinstance(document, dict) and ("kind" in document or "apiVersion" in document)
+    keys = document.keys() if isinstance(document, dict) else set[str]()
+    return len({"apiVersion", "kind", "metadata", "items"} & keys) > 1

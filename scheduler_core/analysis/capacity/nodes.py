@@ -25,7 +25,7 @@ from scheduler_core.analysis.capacity.packing import (
     equivalence_key,
     in_order,
 )
-from scheduler_core.analysis.capacity.refusals import in_plain_words, refused_workloads
+from scheduler_core.analysis.capacity.refusals import refused_workloads
 from scheduler_core.analysis.capacity.search import NodePlanSearch, Proof, Trial
 from scheduler_core.analysis.capacity.trials import (
     StuckPods,
@@ -152,7 +152,7 @@ def _for_scenario(trials: Trials, answer: NodePlan, whole: Scenario, purchase: s
     """The verdict is that of the plan and the scenario together, rehearsed as any what-if is."""
     rehearsal = trials.rehearse(whole)
     after = replace(scenario_result(whole, rehearsal), steps=describe(trials.scenario))
-    why, chance = in_plain_words(after.verdict), rehearsal.outcome.orders
+    why, chance = after.verdict, rehearsal.outcome.orders
     if after.fails:
         verdict = f"{purchase}, but the scenario still fails." if purchase else _NO_HELP
         verdict += f" {why}"

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from scheduler_core.analysis.capacity.answer import Answer, concluded
-from scheduler_core.analysis.capacity.refusals import exceeded_quota
 from scheduler_core.analysis.capacity.trials import Trials, causes, doubt_in
 from scheduler_core.controllers.api_server import admission_objects
-from scheduler_core.controllers.deployment import RolloutController
+from scheduler_core.controllers.argo_rollout import RolloutController
+from scheduler_core.controllers.refusals import exceeded_quota
 from scheduler_core.controllers.workload import WorkloadController, reference_to
 from scheduler_core.explain import Explanation, ExplanationContext
 from scheduler_core.framework.config import ConfigStruct

@@ -8,7 +8,6 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from scheduler_core.analysis.capacity.answer import ScenarioResult, scenario_result
-from scheduler_core.analysis.capacity.refusals import in_plain_words
 from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.controllers.api_server import REPLACES, known_as
 from scheduler_core.controllers.controller import pods_by_workload
@@ -251,7 +250,7 @@ def causes(simulation: Simulation, keys: Iterable[str]) -> list[tuple[Pod, str]]
         pod, message = simulation.pod(key), simulation.unschedulable[key]
         cache_key = pod.namespace, workload_of(pod), message, *pod.pvc_names
         if cache_key not in known:
-            known[cache_key] = in_plain_words(simulation.cause(key, {}, stranded=stranded))
+            known[cache_key] = simulation.cause(key, {}, stranded=stranded)
         found.append((pod, known[cache_key]))
     return found
 

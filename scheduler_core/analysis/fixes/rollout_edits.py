@@ -1,6 +1,5 @@
 """Edits that let a rollout go on: of its strategy, its revision's rules, a quota or a stale pod."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 from scheduler_core.analysis.fixes.patches import Patch, spec_patch, under
 from scheduler_core.analysis.fixes.result import ChangeKind
 from scheduler_core.controllers.quota import Usage, quota_quantity, quotas_for, usage_of
+from scheduler_core.controllers.refusals import exceeded_quota
 from scheduler_core.controllers.workload import WorkloadController
 from scheduler_core.model.affinity import PodAffinityTerm, TopologySpreadConstraint
 from scheduler_core.model.meta import KubeObject
@@ -29,8 +29,6 @@ from scheduler_core.model.workloads import (
 
 Rule = TypeVar("Rule", PodAffinityTerm, TopologySpreadConstraint)
 OwnerT = TypeVar("OwnerT", bound=Owner)
-
-_EXCEEDED = re.compile(r"exceeded quota: (\S+), requested: (\S+), used: (\S+), limited: ")
 
 
 @dataclass(frozen=True)
@@ -158,12 +156,12 @@ def raising_quota(controller: WorkloadController, earlier: RolloutEdits) -> Roll
 
     That is what the refused object needs, or what all replicas use in the end if that is more.
     """
-    found = _EXCEEDED.search(controller.refusal)
+    found = exceeded_quota(controller.refusal)
     namespace, objects = controller.key.namespace, controller.api.state.objects
-    quota = objects.get(ResourceQuota, found[1], namespace) if found else None
+    quota = objects.get(ResourceQuota, found.name, namespace) if found else None
     if found is None or quota is None:
         return None
-    requested, used = _amounts(found[2]), _amounts(found[3])
+    requested, used = _in_milli(found.requested), _in_milli(found.used)
     growth = _growth(controller, quota)
     hard = {name: used[name] + max(requested[name], growth.get(name, 0)) for name in requested}
     if last := next((e for e in earlier if e.kind == "quota" and e.subject.key == quota.key), None):
@@ -188,9 +186,8 @@ def raising_quota(controller: WorkloadController, earlier: RolloutEdits) -> Roll
     )
 
 
-def _amounts(text: str) -> Usage:
-    pairs = (part.partition("=") for part in text.split(","))
-    return {name: parse_quantity(amount).milli for name, _, amount in pairs}
+def _in_milli(amounts: dict[str, str]) -> Usage:
+    return {name: parse_quantity(amount).milli for name, amount in amounts.items()}
 
 
 def _growth(controller: WorkloadController, quota: ResourceQuota) -> Usage:

@@ -15,8 +15,9 @@ from scheduler_core.analysis.fixes.rollout_trials import (
     RolloutTrial,
     RolloutTrials,
 )
+from scheduler_core.controllers.argo_rollout import RolloutController
 from scheduler_core.controllers.daemonset import DaemonSetController
-from scheduler_core.controllers.deployment import RolloutController, rollout_limits
+from scheduler_core.controllers.deployment import rollout_limits
 from scheduler_core.disruption.pdbs import PDBTracker, is_healthy
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
@@ -146,8 +147,10 @@ def mildest(levels: Sequence[int], attempt: Callable[[int], T | None]) -> T | No
 
 
 def _has_failing_pods(trial: RolloutTrial) -> bool:
-    """Whether new pods have a node and stay unready. Then no old one may be let go."""
-    return trial.controller.tally[trial.controller.target, "starting"] > 0
+    """Whether new pods have started and stay unready. Then no old one may be let go."""
+    controller = trial.controller
+    starting = controller.active[controller.target].keys() - controller.api.stuck.keys()
+    return any(controller.states[key] == "starting" for key in starting)
 
 
 def _unblocking(trial: RolloutTrial, edits: RolloutEdits, *, quota: bool) -> RolloutEdit | None:

@@ -72,7 +72,10 @@ def with_rollout_fixes(
             context, key, play, allowance, orders, is_excused, failing, must_spread=not result.fails
         )
         proofs = (each for each in RolloutSearch(trials).all() if each.edits)
-        found[result.workload] = [fixed.fix(each, context, kubectl_flags) for each in proofs]
+        fixes = found[result.workload] = [fixed.fix(p, context, kubectl_flags) for p in proofs]
+        if others := sorted(f"{k.namespace}/{k.name}" for k in failing - {key}):
+            for fix in fixes:
+                fix.side_effects.append(f"It is not proven to help {listed(others)}.")
         left -= share - allowance.left
         cut_short += [result.name] * allowance.ran_out
     rollouts = [replace(each, fixes=found.get(each.workload, [])) for each in outcome.rollouts]

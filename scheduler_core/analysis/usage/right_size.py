@@ -7,7 +7,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from scheduler_core.analysis.capacity.answer import Answer, concluded
-from scheduler_core.analysis.capacity.refusals import in_plain_words
 from scheduler_core.analysis.capacity.spare import find_spare
 from scheduler_core.analysis.capacity.trials import Trials, as_input, causes
 from scheduler_core.analysis.usage.profiles import DEFAULT_MIN_HOURS, Profiles, running_workloads
@@ -114,7 +113,7 @@ def _placeable(
             amounts = listed(f"{c.quantity} {resource_title(c.resource)}" for c in each.changes)
             watched = stalled.get(each.workload)
             if watched and (watched.controller.old_pods() or each.workload not in harmed):
-                cause = in_plain_words(why_stalled(watched, simulation))
+                cause = why_stalled(watched, simulation)
                 reason, fate = "stalls", "its rollout would stall"
             else:
                 [(_, cause)] = causes(simulation, [harmed[each.workload]])

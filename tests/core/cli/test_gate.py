@@ -27,6 +27,20 @@ def test_stdin_as_helm_writes_it(dump):
     assert piped(cluster, web("2"), before=chatter).exit_code == 1
 
 
+def test_the_default_namespace_reaches_a_scenarios_manifests(dump, tmp_path):
+    scenario = tmp_path / "scenario.yaml"
+    scenario.write_text(yaml.safe_dump({"steps": [{"apply": [web()]}]}))
+    found = as_json("simulate", "-f", dump(*TWO), "--scenario", str(scenario), "-n", "shop")
+    assert found["rollouts"][0]["workload"] == "shop/Deployment/web"
+
+
+def test_a_fix_says_which_other_workloads_it_may_leave_stalled(dump):
+    stalling = web("2"), workload("big", 1, "64")
+    result = piped(dump(*running(*TWO, web())), *stalling, options=("-o", "markdown"))
+    assert "Set maxUnavailable: 1" in result.stdout
+    assert "It is not proven to help default/big." in result.stdout
+
+
 def test_empty_input_never_passes(dump):
     result = piped(dump(N1))
     assert (result.exit_code, result.stderr) == (2, "Error: stdin: holds no manifests\n")
@@ -52,7 +66,11 @@ def folder(tmp_path):
 
 
 def test_a_folder_is_one_change(dump, folder):
-    files = {"a_yaml": workload("a", 1), "deep/b_yml": workload("b", 1), "values_yaml": {"x": 1}}
+    files = {
+        "a_yaml": workload("a", 1),
+        "deep/b_yml": workload("b", 1),
+        "values_yaml": {"kind": "Job"},
+    }
     path = folder(**files, README_md="hello", **{"_git/c_yaml": workload("c", 1)})
     found = as_json("simulate", "-f", dump(N1), "--apply", path)
     assert [each["workload"] for each in found["rollouts"]] == [

@@ -6,8 +6,10 @@ from tests.support.builders.what_if import (
     applying,
     ending,
     outcome,
+    rehearsed,
     rolling,
     running,
+    served,
     workload,
 )
 
@@ -54,6 +56,12 @@ def test_a_dead_node_uses_up_max_unavailable():
     cluster = running(*NODES, agent())
     assert ending(cluster, {"loseNodes": "n1"}, applying(agent("2"))) == ("stalls", 0, 3, 0)
     assert ending(cluster, {"removeNodes": "n1"}, applying(agent("2"))) == ("completes", 3, 0, 0)
+
+
+def test_the_pending_surge_of_an_abandoned_rollout_is_deleted():
+    surge = {"maxSurge": 1, "maxUnavailable": 0}
+    stalled = served(rehearsed(running(NODES[0], agent("3")), applying(agent("9", **surge))))
+    assert ending(stalled, applying(agent("2", **surge))) == ("stalls", 0, 1, 1)
 
 
 def test_a_new_one_counts_its_pods():

@@ -148,9 +148,14 @@ def test_the_younger_pod_goes_unless_they_are_about_as_old(created, kept):
 def test_a_selector_cannot_be_changed():
     changed = web()
     changed["spec"]["selector"] = {"matchLabels": {"app": "web", "tier": "front"}}
+    changed["spec"]["template"]["metadata"]["labels"]["tier"] = "front"
     (rollout,) = outcome(running(*TWO, web()), applying(changed)).rollouts
     assert rollout.fails
     assert rollout.why.endswith("spec.selector cannot be changed")
+
+
+ROUTED = {"trafficRouting": {"istio": {}}, "dynamicStableScale": True}
+SHUNS_OLD = {"antiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {}}}
 
 
 def argo(strategy, **fields):
@@ -164,9 +169,25 @@ def argo(strategy, **fields):
         ({"canary": {"steps": [{"setWeight": 20}]}}, ("completes", 4, 0, 0)),
         ({"canary": {"trafficRouting": {"istio": {}}}}, ("stalls", 2, 4, 2)),
         ({"blueGreen": {"activeService": "web"}}, ("stalls", 2, 4, 2)),
+        (
+            {"canary": ROUTED | {"steps": [{"setWeight": 50}, {"pause": {}}]}},
+            ("completes", 4, 0, 0),
+        ),
+        ({"blueGreen": SHUNS_OLD}, ("stalls", 0, 4, 4)),
     ],
 )
 def test_an_argo_rollout_runs_at_its_peak(strategy, expected):
     cluster = running(*TWO, node("n3"), argo(strategy))
     assert not outcome(cluster, applying(argo(strategy))).placements
     assert ending(cluster, applying(argo(strategy, mode="two"))) == expected
+
+
+def test_a_canary_that_shifts_traffic_lets_no_old_pod_go_first():
+    full = running(*TWO, argo({"canary": ROUTED}))
+    assert ending(full, applying(argo({"canary": ROUTED}, mode="two")))[:3] == ("stalls", 0, 4)
+    assert ending(full, applying(argo({"canary": {}}, mode="two")))[0] == "completes"
+
+
+def test_a_deployment_that_may_hold_a_rollouts_template_is_not_judged():
+    (doubt,) = outcome(running(*TWO, argo({})), applying(web(0, cpu="99"))).not_judged
+    assert doubt.object == "default/Rollout/web"

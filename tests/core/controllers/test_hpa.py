@@ -33,7 +33,7 @@ def test_its_bounds_apply(had, step, expected):
 
 @pytest.mark.parametrize(
     ("most", "policies", "fit", "words"),
-    [(4, [], 4, ""), (9, [], 4, "not enough free CPU"), (4, [quota(pods=3)], 3, "exceeded quota")],
+    [(4, [], 4, ""), (9, [], 4, "not enough free CPU"), (4, [quota(pods=3)], 3, "ResourceQuota")],
 )
 def test_the_result_says_whether_its_maximum_would_fit(most, policies, fit, words):
     found = rehearsal([*running(N1, WEB), *policies], applying(hpa("web", 1, most)))

@@ -16,6 +16,7 @@ from tests.support.builders.what_if import (
     fates,
     outcome,
     quota,
+    rehearsal,
     rehearsed,
     rolling,
     running,
@@ -41,37 +42,42 @@ def limit_range(**item):
 
 # What the namespace has, the pods' fields, how many of three are admitted, and why not the rest.
 ADMISSION = {
-    "pods": ([quota(pods=2)], {}, 2, "exceeded quota: limit, requested: pods=1, used: pods=2, "),
-    "CPU": ([quota(cpu="2500m")], {}, 2, "requested: cpu=1, used: cpu=2, limited: cpu=2500m"),
-    "limits": ([quota(limits_memory="1Gi")], sized(None, {"memory": "512Mi"}), 2, "memory=512Mi"),
+    "pods": ([quota(pods=2)], {}, 2, "limit has no room (pods: 2 of 2 used"),
+    "CPU": ([quota(cpu="2500m")], {}, 2, "cpu: 2 of 2500m used, needs 1"),
+    "limits": ([quota(limits_memory="1Gi")], sized(None, {"memory": "512Mi"}), 2, "needs 512Mi"),
     "GPUs": (
         [quota(**{"requests_nvidia_com/gpu": 1})],
         sized(None, {"nvidia.com/gpu": "1"}),
         1,
-        "requests.nvidia.com/gpu=1",
+        "requests.nvidia.com/gpu: 1 of 1",
     ),
     "an unset request": ([quota(requests_memory="9Gi")], {}, 0, "must specify requests.memory for"),
     "which a LimitRange sets": (
         [quota(requests_memory="2Gi"), limit_range(defaultRequest={"memory": "1Gi"})],
         {},
         2,
-        "limited: requests.memory=2Gi",
+        "requests.memory: 2Gi of 2Gi",
     ),
     "a LimitRange's maximum": ([limit_range(max={"cpu": "500m"})], {}, 0, "refuses its pods"),
     "another QoS class": ([quota(scopes=["BestEffort"], pods=0)], {}, 3, ""),
-    "its own": ([quota(scopes=["BestEffort"], pods=1)], NO_REQUESTS, 1, "exceeded"),
-    "no deadline": ([quota(scopes=["NotTerminating"], pods=1)], {}, 1, "exceeded"),
+    "its own": ([quota(scopes=["BestEffort"], pods=1)], NO_REQUESTS, 1, "no room"),
+    "no deadline": ([quota(scopes=["NotTerminating"], pods=1)], {}, 1, "no room"),
     "a quota for deadlines": ([quota(scopes=["Terminating"], pods=0)], {}, 3, ""),
     "another PriorityClass": ([HIGH, quota(selector=IN_HIGH, pods=1)], {}, 3, ""),
     "its PriorityClass": (
         [HIGH, quota(selector=IN_HIGH, pods=1)],
         {"priorityClassName": "high"},
         1,
-        "exceeded",
+        "no room",
     ),
     "no such PriorityClass": ([HIGH], {"priorityClassName": "hihg"}, 0, "no PriorityClass with"),
     "no such RuntimeClass": ([HIGH], {"runtimeClassName": "kata"}, 0, '"kata" not found'),
-    "ReplicaSets": ([quota(**{"count/replicasets_apps": 0})], {}, 0, "count/replicasets.apps=1"),
+    "ReplicaSets": (
+        [quota(**{"count/replicasets_apps": 0})],
+        {},
+        0,
+        "count/replicasets.apps: 0",
+    ),
     "Deployments": ([quota(**{"count/deployments_apps": 0})], {}, 0, "refuses the manifest"),
 }
 
@@ -136,7 +142,13 @@ def test_a_drain_loses_the_pods_that_a_lowered_quota_no_longer_admits():
     cluster = [*running(N1, workload("web", 2)), N2]
     assert sorted(fates([*cluster, quota(pods=2)], {"drain": "n1"}).values()) == ["n1 > n2"] * 2
     (stranded,) = outcome([*cluster, quota(pods=1)], {"drain": "n1"}).casualties
-    assert "exceeded quota" in stranded.cause
+    assert "the ResourceQuota limit has no room" in stranded.cause
+
+
+def test_a_drain_loses_a_pod_that_asks_for_more_than_a_newer_default_limit():
+    cluster = [*running(N1, workload("web", 1)), N2, limit_range(default={"cpu": "300m"})]
+    (stranded,) = outcome(cluster, {"drain": "n1"}).casualties
+    assert stranded.cause.endswith("defaults, requests.cpu 1 is above the limit of 300m")
 
 
 def test_a_stateful_set_needs_quota_for_its_pvcs():
@@ -152,7 +164,14 @@ def test_a_stateful_set_needs_quota_for_its_pvcs():
 
 def test_a_bare_pod_is_refused():
     (refused,) = outcome([BIG, quota(pods=0)], applying(pod("one"))).casualties
-    assert refused.cause.startswith("the API server refuses it: exceeded quota")
+    assert refused.cause.startswith("the ResourceQuota limit has no room")
+
+
+def test_the_verdict_counts_the_bare_pods_that_fit():
+    pods = applying(*(pod(name) for name in "abc"))
+    assert rehearsal([BIG, quota(pods=1)], pods).verdict.startswith(
+        "Only 1 of 3 new pods would fit"
+    )
 
 
 def test_unread_quotas_leave_more_pods_unjudged_but_not_replacements():

@@ -6,7 +6,7 @@ from scheduler_core.model.pod_spec import all_containers
 from scheduler_core.model.requests import pod_requests
 from tests.support.build import node
 from tests.support.builders.what_if import applying, rehearsed, running, workload
-from tests.support.manifests import container
+from tests.support.manifests import container, manifest
 
 BIG = node("big", cpu="64", labels={"tier": "mesh"})
 PROXY = container({"cpu": "500m"}, name="proxy")
@@ -80,3 +80,40 @@ def test_what_the_template_drops_is_gone():
 def test_a_new_workload_gets_the_sidecar_that_all_its_neighbours_have(neighbours, containers):
     cluster = mutated(inject, *(web(name=name) for name in neighbours))
     assert len(all_containers(new_pod(cluster, web()).spec)) == containers
+
+
+INJECT = "sidecar.istio.io/inject"
+MESH = manifest("v1", "Namespace", "default", {"labels": {"istio-injection": "enabled"}})
+
+
+def annotated(found, annotations):
+    found["spec"]["template"]["metadata"]["annotations"] = annotations
+    return found
+
+
+def in_a_mesh():
+    """`web` has Istio's proxy, and `plain` has declined it."""
+    cluster = running(BIG, MESH, web(), annotated(web(name="plain"), {INJECT: "false"}))
+    [pod] = [m for m in cluster if m["kind"] == "Pod" and m["metadata"]["labels"]["app"] == "web"]
+    pod["spec"]["containers"].append(PROXY | {"name": "istio-proxy"})
+    return cluster
+
+
+@pytest.mark.parametrize(
+    ("name", "annotations", "milli"),
+    [
+        ("new", {}, 1500),
+        ("new", {INJECT: "false"}, 1000),
+        ("plain", {}, 1500),
+        ("plain", {INJECT: "false"}, 1000),
+        ("web", {"sidecar.istio.io/proxyCPU": "8"}, 9000),
+    ],
+)
+def test_istios_annotations(name, annotations, milli):
+    changed = annotated(web(image="web:2", name=name), annotations)
+    assert pod_requests(new_pod(in_a_mesh(), changed))[0]["cpu"] == milli
+
+
+def test_a_sidecar_that_no_pod_shows_is_not_judged():
+    run = rehearsed([BIG], applying(annotated(web(), {"linkerd.io/inject": "enabled"})))
+    assert "asks for a sidecar" in run.sandbox.doubts["default/Deployment/web"]

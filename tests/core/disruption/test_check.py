@@ -117,8 +117,15 @@ def test_a_node_stays_for_its_annotation_and_for_a_system_pod_without_a_pdb():
     ],
 )
 def test_the_pod_or_the_policy_can_plainly_ask_for_it(fields, evictor):
-    cluster = CLOSED, node("n2"), JOB, replica("web-1", **fields)
+    cluster = CLOSED, node("n2"), job(backoffLimit=1), replica("web-1", **fields)
     assert len(planned(document(BY_TAINTS, evictor), *cluster).evictions) == 1
+
+
+def test_a_pod_is_not_moved_if_its_job_would_fail_and_make_no_other():
+    plan = planned(
+        document(BY_TAINTS), CLOSED, node("n2"), JOB, replica("web-1", kind="Job", meta=FORCED)
+    )
+    assert plan.candidates[0].why.startswith("It would have no place: the Job web would fail")
 
 
 @pytest.mark.parametrize(

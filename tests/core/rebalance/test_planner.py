@@ -10,7 +10,18 @@ from scheduler_core.rebalance.presets import PRESETS
 from scheduler_core.state import ClusterState
 from tests.support.build import NOW, ZONE, node, pod, state_of
 from tests.support.builders.rebalance import EVEN, LOPSIDED, document, planned, verdicts
-from tests.support.builders.what_if import UNREADY, apart, budget, member, stateful, workload
+from tests.support.builders.what_if import (
+    UNREADY,
+    apart,
+    applying,
+    budget,
+    member,
+    rehearsed,
+    running,
+    served,
+    stateful,
+    workload,
+)
 from tests.support.manifests import node_affinity, priority_class
 
 SOFT = {"key": "busy", "effect": "PreferNoSchedule"}
@@ -20,6 +31,14 @@ RESTARTS = document("RemovePodsHavingTooManyRestarts", podRestartThreshold=3)
 CRASHING = {"phase": "Running", "containerStatuses": [{"name": "main", "restartCount": 9}]}
 FORCED = {"annotations": {"descheduler.alpha.kubernetes.io/evict": "true"}}
 CLOSED = node("n1", taints=[HARD])
+
+
+def test_no_pod_is_moved_while_its_rollout_is_under_way():
+    before = running(node("n1"), workload("web", 1))
+    during = served(rehearsed(before, applying(workload("web", 1, "9"))))
+    for cluster, expected in ((before, "move"), (during, "unsafe")):
+        pods = [each for each in cluster if each["kind"] != "Node"]
+        assert verdicts(planned(TAINTS, CLOSED, node("n2"), *pods))["web-new-1"][0] == expected
 
 
 def test_each_move_sees_those_before_it():

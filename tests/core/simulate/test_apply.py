@@ -4,25 +4,31 @@ import pytest
 
 from tests.support.build import node, owned_by, pod
 from tests.support.builders.explain import filler
+from tests.support.builders.plugins import late_class
 from tests.support.builders.what_if import (
     N1,
     applying,
+    ending,
     member,
     outcome,
+    quota,
     rehearsal,
     running,
     workload,
 )
-from tests.support.manifests import manifest, priority_class
+from tests.support.manifests import claim, manifest, priority_class
 
 WEB = workload("web", 1, "3")
 HIGH = priority_class("high", 9)
 URGENT = workload("urgent", 1, "4", priorityClassName="high")
 
 
-def hook(events, cpu):
-    job = workload("migrate", None, cpu, "Job")
-    return job | {"metadata": {"name": "migrate", "annotations": {"helm.sh/hook": events}}}
+def hooked(found, events, key="helm.sh/hook", **more):
+    return found | {"metadata": found["metadata"] | {"annotations": {key: events} | more}}
+
+
+def hook(events, cpu, **fields):
+    return hooked(workload("migrate", None, cpu, "Job", **fields), events)
 
 
 @pytest.mark.parametrize(
@@ -40,6 +46,62 @@ def hook(events, cpu):
 )
 def test_a_hook_runs_in_its_turn_or_not_at_all(events, cpu, ok):
     assert outcome([N1], applying(hook(events, cpu), WEB)).ok == ok
+
+
+def test_a_first_hook_sees_only_the_hooks_before_it():
+    needy = hook("pre-upgrade", "1", priorityClassName="high")
+    cluster = [N1, priority_class("low", 1)]
+    result = outcome(cluster, applying(needy, HIGH, WEB))
+    assert [(each.name, each.fails) for each in result.rollouts] == [("default/migrate", True)]
+    assert outcome(cluster, applying(needy, hooked(HIGH, "pre-upgrade"), WEB)).ok
+    late = hooked(HIGH, "pre-upgrade", **{"helm.sh/hook-weight": "5"})
+    assert outcome(cluster, applying(needy, late, WEB)).fails
+
+
+def test_an_upgrade_runs_no_install_hook():
+    assert outcome([N1], applying(hook("pre-install", "64"), WEB)).fails
+    assert outcome(running(N1, WEB), applying(hook("pre-install", "64"), WEB)).ok
+
+
+def test_a_changed_job_is_refused_unless_it_is_a_hook():
+    old, new = (workload("migrate", None, cpu, "Job") for cpu in "12")
+    assert "must be deleted first" in outcome(running(N1, old), applying(new)).rollouts[0].why
+    assert outcome(running(N1, old), applying(hooked(new, "PreSync", "argocd.argoproj.io/hook"))).ok
+
+
+@pytest.mark.parametrize(("policy", "ok"), [("Allow", False), ("Forbid", True)])
+def test_a_cron_job_competes_with_its_own_run_only_if_it_may(policy, ok):
+    run = workload("report-1", None, "3", "Job")
+    run["metadata"] |= owned_by("CronJob", "report")
+    spec = {"concurrencyPolicy": policy, "jobTemplate": {"spec": run["spec"]}}
+    cron = manifest("batch/v1", "CronJob", "report", spec=spec)
+    assert outcome(running(N1, run), applying(cron)).ok == ok
+
+
+def test_a_pvc_that_a_quota_refuses_fails_the_change():
+    def sized(size, name="data"):
+        return claim(name, storageClassName="late", resources={"requests": {"storage": size}})
+
+    cluster = [N1, late_class(), sized("2Gi"), quota(requests_storage="5Gi")]
+    assert outcome(cluster, applying(sized("5Gi"))).ok
+    assert outcome(cluster, applying(sized("6Gi"))).fails
+    assert rehearsal(cluster, applying(sized("4Gi", "more"))).verdict == (
+        "The API server would refuse default/PersistentVolumeClaim/more: the ResourceQuota limit "
+        "has no room (requests.storage: 2Gi of 5Gi used, needs 4Gi)."
+    )
+    scratch = [
+        {"name": "tmp", "ephemeral": {"volumeClaimTemplate": {"spec": sized("2Gi")["spec"]}}}
+    ]
+    assert ending(cluster, applying(workload("web", 2, volumes=scratch)))[:2] == ("stalls", 1)
+
+
+def test_a_dump_without_some_of_its_pods_is_not_judged():
+    whole = running(N1, WEB)
+    assert rehearsal(whole, applying(workload("api", 1))).outcome.ok
+    podless = [each for each in whole if each["kind"] != "Pod"]
+    assert "workloads of default, but none" in rehearsal(podless, {"drain": "n1"}).verdict
+    real = running(node("n1", status={"images": [{"names": ["app"]}]}), WEB)
+    assert "has only the pods of default" in rehearsal(real, applying(workload("api", 1))).verdict
 
 
 def custom(kind, **spec):
@@ -62,6 +124,8 @@ DOUBTS = {
         manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", "a", spec={"replicas": {}}),
         False,
     ),
+    "an image": (custom("Runner", image="app"), True),
+    "a test hook": (hooked(custom("Database", replicas=2), "test"), False),
     "a Secret": (manifest("v1", "Secret", "main"), False),
 }
 

@@ -90,7 +90,7 @@ def test_it_says_at_which_node_it_stalls_and_why():
     )
     assert found.verdict.startswith("Replacing the pool p would stall at nb, after 1 of 3 nodes")
     assert "needs 2 healthy and has 2" in pool.why
-    assert "too little CPU" in found.verdict
+    assert "not enough free CPU (needs 3)" in found.verdict
 
 
 def test_without_a_pdb_it_says_where_the_first_pod_is_stranded():
@@ -123,3 +123,19 @@ def test_another_architecture_strands_pods_that_name_theirs_and_doubts_images():
     assert "can run on arm64" in outcome(cluster, replacing(architecture="arm64")).not_judged[0].why
     assert outcome(cluster, replacing(architecture="arm64", multiArch=True)).ok
     assert outcome([*cluster, ARM, member("web-2", "arm")], replacing(architecture="arm64")).ok
+
+
+def test_an_unseen_instance_type_has_nothing_of_the_old_one():
+    family = "karpenter.k8s.aws/instance-family"
+    old = node("gpu", labels={"pool": "p", ARCH: "amd64", family: "g5"}, extra={"a.io/gpu": "1"})
+    step = replacing(instanceType="m7g.large", allocatable={"cpu": "2", "memory": "8Gi"})
+    [new] = rehearsed([old], step).state.nodes.objects
+    assert set(new.status.allocatable) == {"cpu", "memory", "pods"}
+    assert (new.metadata.labels[ARCH], family in new.metadata.labels) == ("arm64", False)
+
+
+def test_moving_to_added_nodes_of_another_architecture_is_doubted_too():
+    cluster = [POOL[0], member("web-1", "na")]
+    steps = {"addNodes": {"like": "na", "labels": {ARCH: "arm64"}}}, {"drain": "na"}
+    assert "can run on arm64" in rehearsal(cluster, *steps).outcome.not_judged[0].why
+    assert rehearsal(cluster, *steps, ignoreKinds=["Image"]).outcome.ok

@@ -62,7 +62,7 @@ DRAINS = {
         MOVES,
         "",
     ),
-    "also with no class in the input": ([EPHEMERAL], MOVES, "assumed to get a volume"),
+    "also with no class in the input": ([EPHEMERAL], MOVES, "input has no StorageClasses"),
     "also if its class does not wait": ([EPHEMERAL, storage_class("late")], MOVES, "assumed"),
     "but only where its class allows": (
         [EPHEMERAL, storage_class("late") | {"allowedTopologies": ONLY_A}],

@@ -133,8 +133,6 @@ def served(run):
         created = (NOW - timedelta(days=1) + timedelta(seconds=number)).isoformat()
         each["metadata"] |= {"resourceVersion": str(number), "creationTimestamp": created}
         each["metadata"].get("annotations", {}).pop(REPLACES, None)
-        if "startTime" in each.get("status", {}):
-            each["status"]["startTime"] = created
     return found
 
 

@@ -64,6 +64,25 @@ def test_a_stall_comes_first_with_its_reason_and_its_steps(shown):
     assert response.context["run"].title == "apply 2 manifests (api and web)"
 
 
+def test_a_stall_comes_with_its_proven_fix(shown):
+    page = text(shown(ONE_EACH, {"apply": [STALLING]}))
+    assert "Proven fixes" in page
+    assert "Set maxUnavailable: 1" in page
+
+
+def test_a_change_that_does_not_fit_leads_to_the_nodes_that_it_needs(operator):
+    run = rehearsed(TWO, {"apply": [workload("big", 3, "3")]})
+    [action] = re.findall(r'action="([^"]*after=\d+)"', operator.get(address(run)).text)
+    assert "Add 1 node" in text(finished(operator, operator.post(action, {"question": "nodes"})))
+
+
+def test_a_trace_does_not_link_to_a_node_that_only_the_scenario_has(viewer):
+    run = rehearsed(TWO, {"addNodes": {"like": "n1"}}, {"apply": [workload("big", 3, "3")]})
+    pages = "".join(viewer.get(f"{address(run)}traces/{n}/").text for n in range(3))
+    assert "new-node-1" in pages
+    assert set(re.findall(r"/nodes/([\w-]+)/", pages)) == {"n1", "n2"}
+
+
 def test_the_chart_stacks_the_pods_and_ends_at_the_stall():
     steps = [RolloutStep(3, 0, 0, 3), RolloutStep(2, 1, 1, 2)]
     rollout = RolloutResult("a/Deployment/b", "stalls", 1, 2, 1, "", 3, True, True, steps)

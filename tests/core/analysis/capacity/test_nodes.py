@@ -243,6 +243,6 @@ def test_no_node_is_bought_for_replicas_that_a_quota_refuses():
     assert (result.nodes, result.verdict) == (
         [],
         "No pod is Pending, so no node is needed. No node is planned for the missing replicas of "
-        "default/web: the ResourceQuota limit has no room for another pod (pods: 0 of 0 used, "
+        "default/web: the ResourceQuota limit has no room (pods: 0 of 0 used, "
         "needs 1).",
     )

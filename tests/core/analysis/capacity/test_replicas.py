@@ -145,7 +145,7 @@ def test_a_quota_is_the_obstacle_although_nodes_have_room():
     result = count(*TWO, replica("web-1", "a"), quota(requests_cpu=3))
     assert result.verdict == (
         "2 more replicas of default/web fit. What stops the next: the ResourceQuota limit has no "
-        "room for another pod (requests.cpu: 3 of 3 used, needs 1)."
+        "room (requests.cpu: 3 of 3 used, needs 1)."
     )
     assert [(o.caption, o.nodes) for o in result.obstacles] == [
         ("the ResourceQuota default/limit", 0)

@@ -136,7 +136,7 @@ def test_a_rollout_that_only_a_quota_holds_fails_and_gets_its_fixes():
     cluster = [*ZONES, *surging(new_cpu="1500m", pending=False), quota(cpu="4")]
     result = explained(cluster, "--pending", "--fixes")
     assert result.exit_code == 1
-    assert "exceeded quota: team" in result.stdout
+    assert "the ResourceQuota team has no room" in result.stdout
     assert "kubectl patch resourcequota/team" in result.stdout
     # The third new pod must be admitted beside the last old one.
     assert titles(report(cluster)["stalled"][0]["fixes"]) == [

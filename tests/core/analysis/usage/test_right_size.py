@@ -148,11 +148,15 @@ def test_a_workload_that_the_input_lacks_is_not_judged():
     ("rule", "more", "why"),
     [
         (apart("web"), [], "the old revision's pods fill every node"),
-        ({}, [what_if.quota(pods=2)], "the ResourceQuota limit has no room for another pod"),
+        ({}, [what_if.quota(pods=2)], "the ResourceQuota limit has no room"),
     ],
 )
 def test_advice_whose_rollout_would_stall_is_withdrawn(rule, more, why):
-    result = ask(what_if.running(*NODES[:2], what_if.workload("web", 2, **rule), *more))
+    cluster = what_if.running(*NODES[:2], what_if.workload("web", 2, **rule), *more)
+    # Samples of a pod that has only just started do not count.
+    result = ask(
+        [m | {"status": {"phase": "Running"}} if m["kind"] == "Pod" else m for m in cluster]
+    )
     [left] = result.left_alone
     assert (result.workloads, left.reason) == ([], "stalls")
     assert f"its rollout would stall: {why}" in left.why
