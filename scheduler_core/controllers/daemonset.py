@@ -12,10 +12,10 @@ from scheduler_core.controllers.daemon_pods import (
     target_nodes,
     tolerates_node,
 )
-from scheduler_core.controllers.workload import WorkloadController, scaled
+from scheduler_core.controllers.workload import WorkloadController, age, by_controller, scaled
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod, PodSpec
-from scheduler_core.model.workloads import DaemonSet, Strategy, WorkloadKey
+from scheduler_core.model.workloads import ControllerRevision, DaemonSet, Strategy, WorkloadKey
 from scheduler_core.plugins.common.node_selectors import matching_nodes
 from scheduler_core.state.arrays import Mask
 
@@ -69,6 +69,15 @@ class DaemonSetController(WorkloadController):
         now = self.progress()
         served = all(self._live(node) for node in self._wanted)
         return served and not (now.pending or self.why_stuck) and now.old <= self.held
+
+    def is_under_way(self) -> bool:
+        """A Pending pod is the rollout's if its node was there before the revision was."""
+        objects = self.api.state.objects
+        revisions = objects.index(ControllerRevision, by_controller)[self.key].values()
+        pending = (self.pods[key] for key, state in self.states.items() if state == "pending")
+        nodes = filter(None, (objects.get(Node, _node_of(pod)) for pod in pending))
+        began = max(map(age, revisions))[0] if len(revisions) > 1 else None
+        return super().is_under_way() or bool(began and any(age(n)[0] <= began for n in nodes))
 
     def follow(self) -> None:
         super().follow()

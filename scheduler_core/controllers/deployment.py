@@ -95,6 +95,12 @@ class DeploymentController(ReplicaSetController):
     def held(self) -> int:
         return self.size if self.intends_pause else 0
 
+    def is_under_way(self) -> bool:
+        conditions = self.owner.status.conditions if isinstance(self.owner, Deployment) else ()
+        said = [each.reason for each in conditions if each.type == "Progressing"]
+        done = said == ["NewReplicaSetAvailable"] if said else bool(self.progress().updated)
+        return super().is_under_way() or (len(self._sets) > 1 and not done)
+
     def follow(self) -> None:
         super().follow()
         self.retries, self._backing_off, self._overdue = 0, {}, False

@@ -49,6 +49,10 @@ class StatefulSetController(WorkloadController):
     def is_ordered(self) -> bool:
         return self.spec.pod_management_policy != "Parallel"
 
+    def is_under_way(self) -> bool:
+        unfinished = self._current not in ("", self.target) and not self.held
+        return super().is_under_way() or unfinished
+
     def known_owner(self) -> Owner:
         if self.owner is None and self._names:
             first = self._names[0].rpartition("-")[2]

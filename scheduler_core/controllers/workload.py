@@ -135,6 +135,10 @@ class WorkloadController(Controller):
         """Why one of its pods that has a node cannot start, or empty."""
         return next((why for key, why in self.api.stuck.items() if key in self.states), "")
 
+    def is_under_way(self) -> bool:
+        """Whether a rollout has yet to complete, also one that has left no old pod."""
+        return len(self.old_pods()) > self.held
+
     def progress(self) -> Progress:
         pending, ready = (
             sum(n for (_, has), n in self.tally.items() if has == state)

@@ -60,8 +60,14 @@ class Workload(KubeObject, frozen=True):
     spec: WorkloadSpec = WorkloadSpec()
 
 
+class DeploymentStatus(Struct, frozen=True):
+    conditions: tuple[Condition, ...] = ()
+
+
 class Deployment(Workload, frozen=True):
     plural = "deployments"
+
+    status: DeploymentStatus = DeploymentStatus()
 
 
 class ReplicaSet(Workload, frozen=True):

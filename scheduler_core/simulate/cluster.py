@@ -69,6 +69,7 @@ class SimulatedCluster(ApiServer):
         """Pods whose PDBs may have an outdated status."""
         self._pdb_version = self.before.objects.version(PodDisruptionBudget)
         self._retried_at = 0
+        self._impatient = shuffled and self.random.random() < 1 / 2
 
     @cached_property
     def scheduler(self) -> Scheduler:
@@ -162,6 +163,17 @@ class SimulatedCluster(ApiServer):
         self.put(pod)
         self.deliver = deliver
 
+    def end_back_offs(self) -> None:
+        """Here they outlast everything else. Real ones may have ended, in any order."""
+        if "scheduler" not in vars(self):
+            return
+        queue = self.scheduler.queue
+        woken = [q.pod for q in queue if q.place == "backoff" and not q.errors_in_a_row]
+        fresh = [q.pod for q in queue if q.place == "active"] if woken else []
+        for pod in (*self.in_any_order(woken), *fresh):
+            queue.remove(pod.key)
+            queue.add(pod)
+
     def pdbs(self) -> PDBTracker:
         """What the Eviction API would allow now."""
         return PDBTracker(self.before, self.state, self.controllers.unreplaced_of)
@@ -187,6 +199,8 @@ class SimulatedCluster(ApiServer):
             if busy and self.shuffled and self.random.random() < 1 / 4:
                 continue
             self.update_pdbs()
+            if self._impatient:
+                self.end_back_offs()
             while scheduler.step():
                 busy = True
         self.caught_up()

@@ -55,6 +55,7 @@ def add_copies(
     for model, node in zip(models, nodes, strict=True):
         _copy_node_objects(sandbox, model, node, model.name if devices_of is None else devices_of)
     daemonsets.reconcile(sandbox, nodes)
+    sandbox.end_back_offs()
     return nodes
 
 

@@ -129,7 +129,7 @@ def rollout_fails(watched: WatchedRollout, simulation: Simulation) -> bool:
     if waiting and all(messages.get(key, "").startswith(CANNOT_JUDGE) for key in waiting):
         return False
     unfinished = controller.revised or len(controller.old_pods()) > controller.held
-    return unfinished or controller.wanted > watched.wanted_before
+    return unfinished or watched.was_under_way or controller.wanted > watched.wanted_before
 
 
 def rollout_result(key: WorkloadKey, simulation: Simulation) -> RolloutResult:

@@ -51,6 +51,7 @@ class WatchedRollout:
     timeline: list[PodCounts]
     """Each moment at which the counts changed."""
     wanted_before: int
+    was_under_way: bool
     ended: bool = False
     """Whether its pods all started and have finished since, as a hook's do."""
     refusal: str = ""
@@ -118,7 +119,7 @@ class Sandbox(SimulatedCluster):
         controller = self.controllers.of(key)
         owner, counted = controller.owner, key.kind in ("Deployment", "StatefulSet")
         wanted = owner.spec.replicas if owner and counted else controller.size
-        fresh = WatchedRollout(controller, [], wanted)
+        fresh = WatchedRollout(controller, [], wanted, controller.is_under_way())
         watched = self.rollouts.setdefault(name or key, fresh)
         watched.ended, watched.refusal = False, ""
         return watched

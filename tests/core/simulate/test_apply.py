@@ -13,7 +13,9 @@ from tests.support.builders.what_if import (
     outcome,
     quota,
     rehearsal,
+    rehearsed,
     running,
+    served,
     workload,
 )
 from tests.support.manifests import claim, manifest, priority_class
@@ -167,3 +169,24 @@ def test_a_namespace_hides_no_harm_elsewhere():
     result = outcome([N1, node("n2", cpu="1"), HIGH, victim, waiting], applying(URGENT))
     narrowed = result.within("default", changed=True)
     assert ([each.pod for each in narrowed.unschedulable], narrowed.fails) == (["batch/etl"], True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec"),
+    [("Deployment", {"strategy": {"type": "Recreate"}}), ("StatefulSet", {}), ("DaemonSet", {})],
+)
+def test_a_stalled_rollout_fails_again_although_it_has_left_no_old_pod(kind, spec):
+    old, new = (workload("web", None, cpu, kind, spec) for cpu in ("1", "64"))
+    stalled = served(rehearsed(running(N1, old), applying(new)))
+    assert outcome(stalled, applying(new)).fails
+
+
+@pytest.mark.parametrize(
+    ("reason", "fails"), [("NewReplicaSetAvailable", False), ("ReplicaSetUpdated", True)]
+)
+def test_a_deployment_says_whether_its_pending_pod_is_its_rollouts(reason, fails):
+    old, new = (workload("web", 2, cpu, spec={"strategy": {"type": "Recreate"}}) for cpu in "13")
+    cluster = served(rehearsed(running(N1, old), applying(new)))
+    [deployment] = [each for each in cluster if each["kind"] == "Deployment"]
+    deployment["status"] = {"conditions": [{"type": "Progressing", "reason": reason}]}
+    assert outcome(cluster, applying(new)).fails == fails

@@ -139,3 +139,11 @@ def test_moving_to_added_nodes_of_another_architecture_is_doubted_too():
     steps = {"addNodes": {"like": "na", "labels": {ARCH: "arm64"}}}, {"drain": "na"}
     assert "can run on arm64" in rehearsal(cluster, *steps).outcome.not_judged[0].why
     assert rehearsal(cluster, *steps, ignoreKinds=["Image"]).outcome.ok
+
+
+def test_a_pod_that_has_long_been_pending_may_take_a_new_node_first():
+    cluster = [POOL[0], member("etl-1", None, "3"), member("web-1", "na", "3")]
+    assert fates(cluster, replacing(surge=0)) == {
+        "etl-1": "pending > new-p-1",
+        "web-1": "na > unschedulable",
+    }
