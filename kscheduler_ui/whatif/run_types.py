@@ -131,8 +131,10 @@ def _phrases(scenario: Scenario) -> list[str]:
     phrases = describe(scenario)
     for index, step in enumerate(scenario.steps):
         names = (each.get("metadata", {}).get("name") for each in step.apply or ())
-        if named := listed(dict.fromkeys(filter(None, names)), 2):
-            phrases[index] += f" ({named})"
+        # Objects of several kinds often share a name, so the rest are not counted.
+        if distinct := list(dict.fromkeys(filter(None, names))):
+            shown = distinct if len(distinct) <= 2 else [*distinct[:2], "others"]
+            phrases[index] += f" ({listed(shown)})"
     return phrases
 
 

@@ -64,6 +64,12 @@ def test_a_stall_comes_first_with_its_reason_and_its_steps(shown):
     assert response.context["run"].title == "apply 2 manifests (api and web)"
 
 
+def test_a_title_names_two_of_many_manifests(shown):
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "a"}}
+    response = shown(ONE_EACH, {"apply": [service, *(workload(name, 1) for name in "abc")]})
+    assert response.context["run"].title == "apply 4 manifests (a, b and others)"
+
+
 def test_a_stall_comes_with_its_proven_fix(shown):
     page = text(shown(ONE_EACH, {"apply": [STALLING]}))
     assert "Proven fixes" in page
