@@ -72,7 +72,7 @@ def doubt_foreign(sandbox: Sandbox, foreign: list[Foreign]) -> None:
     owning = set(_owning_kinds(sandbox)) if any("." in each.group for each in foreign) else set()
     for each in foreign:
         owns = "pods in the cluster are owned by its kind" * ((each.group, each.kind) in owning)
-        if "." in each.group and (sign := each.sign or owns):
+        if sign := each.sign or owns:
             sandbox.doubt(each.name, f"it may make pods, as {sign}")
 
 

@@ -46,6 +46,8 @@ _POD_MAKERS = {
     ("tekton.dev", "PipelineRun"),
     ("tekton.dev", "TaskRun"),
 }
+# No custom resource has a group without a dot. Such groups have these kinds beside the ones we read.
+_INERT = {"ConfigMap", "Endpoints", "PodTemplate", "Secret", "ServiceAccount"}
 
 
 class Applied(NamedTuple):
@@ -118,6 +120,8 @@ def read_manifest(manifest: Manifest) -> Applied | Foreign:
     name = f"{meta.get('namespace', 'default')}/{kind}/{meta['name']}" if "name" in meta else kind
     field = _sign_field(manifest)
     sign = "its controller runs or scales workloads" * ((group, kind) in _POD_MAKERS)
+    if "." not in group and kind not in _INERT:
+        sign = f"its kind may be misspelt: {version or 'Kubernetes'} has none of that name"
     phase = _phase(_hooks(_annotations(manifest)))
     return Foreign(group, kind, name, f"its spec has {field}" if field else sign, phase)
 

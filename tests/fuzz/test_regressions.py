@@ -101,12 +101,12 @@ def test_a_comment_above_json_is_named_as_the_cause(comment):
         loaded(f"{comment}\n{json.dumps(node('n1'), indent=2)}")
 
 
-def test_a_skipped_manifest_is_mentioned_beside_csv(tmp_path):
+def test_a_misspelt_manifest_does_not_pass_and_is_named_in_csv(tmp_path):
     (cluster := tmp_path / "cluster.json").write_text(json.dumps(node("n1")))
     (new := tmp_path / "new.json").write_text(json.dumps(manifest("apps/v1", "Deploymnet", "web")))
     result = run("simulate", "-f", str(cluster), "--apply", str(new), "-o", "csv")
-    assert "Note: Skipped, as they make no pods at once: Deploymnet." in result.stderr
-    assert "Deploymnet" not in result.stdout
+    assert result.exit_code == 3
+    assert "default/Deploymnet/web,,,notJudged" in result.stdout
 
 
 def test_a_misspelt_list_is_not_skipped_with_all_its_items():

@@ -9,6 +9,7 @@ import msgspec
 
 from scheduler_core import Explainer, InputError, build_engine, to_json
 from scheduler_core.analysis.context import AnalysisContext
+from scheduler_core.controllers.api_server import known_as
 from scheduler_core.explain.explainer import time_of
 from scheduler_core.framework.config import SchedulerConfig, dump_config, parse_config
 from scheduler_core.model.pod import Pod
@@ -133,7 +134,7 @@ def _explain_every_pod(snapshot, engine):
 
 def _simulate(state, engine, now, scenario):
     simulation = simulate(state, engine, now, scenario)
-    assert simulation.state.waiting.keys() <= simulation.unschedulable.keys()
+    assert set(map(known_as, simulation.state.waiting.values())) <= simulation.unschedulable.keys()
     outcome = outcome_after(simulation, scenario)
     assert verdict_of(scenario, outcome)
     msgspec.json.encode(outcome)

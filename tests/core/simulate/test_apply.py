@@ -128,6 +128,7 @@ DOUBTS = {
     ),
     "an image": (custom("Runner", image="app"), True),
     "a test hook": (hooked(custom("Database", replicas=2), "test"), False),
+    "a misspelt kind": (manifest("apps/v1", "Deploymnet", "main"), True),
     "a Secret": (manifest("v1", "Secret", "main"), False),
 }
 
