@@ -44,3 +44,8 @@ def pod_terms(spec: PodSpec, anti: bool) -> tuple[PodAffinityTerm, ...]:
 
 def hard_constraints(spec: PodSpec) -> list[TopologySpreadConstraint]:
     return [c for c in spec.topology_spread_constraints if c.when_unsatisfiable == "DoNotSchedule"]
+
+
+def has_hard_pod_rules(spec: PodSpec) -> bool:
+    """Whether a rule about other pods can keep it off a node."""
+    return bool(hard_constraints(spec) or pod_terms(spec, True) or pod_terms(spec, False))

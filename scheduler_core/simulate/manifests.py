@@ -46,7 +46,7 @@ _POD_MAKERS = {
     ("tekton.dev", "PipelineRun"),
     ("tekton.dev", "TaskRun"),
 }
-# No custom resource has a group without a dot. Such groups have these kinds beside the ones we read.
+# A group without a dot is built in. These are its only kinds that are applied and not read.
 _INERT = {"ConfigMap", "Endpoints", "PodTemplate", "Secret", "ServiceAccount"}
 
 

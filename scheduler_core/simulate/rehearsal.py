@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from scheduler_core.explain.explainer import time_of
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.engine import Engine
-from scheduler_core.model.pod_spec import hard_constraints, pod_terms
+from scheduler_core.model.pod_spec import has_hard_pod_rules
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.plugins import build_engine
 from scheduler_core.simulate.caveats import caveats
@@ -106,10 +106,7 @@ def _orders_for(first: Simulation) -> int:
     sandbox = first.sandbox
     refused = any(controller.was_refused for controller in sandbox.controllers.running.values())
     rivals = len(sandbox.last_attempts) + refused
-    specs = (pod.spec for pod in sandbox.created.values())
-    bound = any(
-        hard_constraints(spec) or pod_terms(spec, True) or pod_terms(spec, False) for spec in specs
-    )
+    bound = any(has_hard_pod_rules(pod.spec) for pod in sandbox.created.values())
     # More orders can turn a pass into a failure, but never the other way round.
     stranded = any(first.origin(key).why != "pending" for key in first.unschedulable)
     tight = (refused or sandbox.fewest_feasible <= _TIGHT) and not stranded

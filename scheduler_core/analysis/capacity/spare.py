@@ -157,7 +157,7 @@ class _SpareSearch:
         Nodes are put back until it works in every order, twice as many each time. True if none was.
         """
         trials, left, most = self._trials, dict.fromkeys(drainable), 1
-        start = trials.without_stuck_pods(trials.state)
+        start = trials.before_drain
         while left:
             names = [*self._spare, *left]
             steps = [Step(drain=tuple(sorted(names)))]

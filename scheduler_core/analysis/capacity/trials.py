@@ -15,6 +15,7 @@ from scheduler_core.framework.decision import CANNOT_JUDGE
 from scheduler_core.framework.not_judged import require_whole_cluster
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.pod_spec import has_hard_pod_rules
 from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
@@ -166,7 +167,7 @@ class Trials(AnalysisContext):
     @cached_property
     def settled(self) -> ClusterState:
         """The cluster after `backlog`, with no pod left to schedule."""
-        return self.without_stuck_pods(self.backlog.state)
+        return _with_pods(self.backlog.state, self.set_aside)
 
     @cached_property
     def set_aside(self) -> list[Pod]:
@@ -174,11 +175,16 @@ class Trials(AnalysisContext):
         pods = map(self.backlog.pod, self.backlog.unschedulable)
         return [replace(pod, spec=replace(pod.spec, scheduler_name=_NO_SCHEDULER)) for pod in pods]
 
-    def without_stuck_pods(self, state: ClusterState) -> ClusterState:
-        state = state.fork()
-        for pod in self.set_aside:
-            state.apply(Put(pod))
-        return state
+    @cached_property
+    def before_drain(self) -> ClusterState:
+        """The cluster with only those stuck pods left to schedule that a drain could let in.
+
+        A drain frees no room, but it can free a zone, which they then take from a replacement.
+        """
+        stuck = map(self.backlog.pod, self.backlog.unschedulable)
+        ruled = (pod for pod in stuck if has_hard_pod_rules(pod.spec))
+        meek = (replace(pod, spec=replace(pod.spec, preemption_policy="Never")) for pod in ruled)
+        return _with_pods(self.state, [*self.set_aside, *meek])
 
     def newly_stuck(self, simulation: Simulation) -> list[tuple[Pod, str]]:
         """The pods that have no node or no replacement, and otherwise would, with why."""
@@ -202,6 +208,13 @@ class Trials(AnalysisContext):
         if stuck := len(self.backlog.unschedulable):
             notes.append(f"Left out, as Pending anyway: {counted(stuck, 'pod')}.")
         return notes
+
+
+def _with_pods(state: ClusterState, pods: list[Pod]) -> ClusterState:
+    state = state.fork()
+    for pod in pods:
+        state.apply(Put(pod))
+    return state
 
 
 def as_input(simulation: Simulation) -> ClusterState:

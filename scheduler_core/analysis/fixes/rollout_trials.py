@@ -91,6 +91,8 @@ class RolloutTrials:
 
     def __post_init__(self) -> None:
         self._trials: dict[RolloutEdits, RolloutTrial | None] = {}
+        self._needed = 1
+        """The most orders that it has taken to find a flaw. Fewer would prove nothing."""
 
     def of(self, edits: RolloutEdits) -> RolloutTrial | None:
         """None if the API server would refuse the edits."""
@@ -113,10 +115,11 @@ class RolloutTrials:
             watched = simulation.sandbox.rollouts[self.key]
             trial = RolloutTrial(simulation, watched, self._flaw(watched, simulation))
             if trial.flaw:
+                self._needed = max(self._needed, len(passed) + 1)
                 return trial
             passed.append(trial)
             # A large rollout gets fewer orders, so that other fixes get their turn.
-            if self.allowance.left < left * 2 / 3:
+            if self.allowance.left < left * 2 / 3 and len(passed) >= self._needed:
                 break
         return min(passed, key=lambda trial: trial.fewest_available)
 

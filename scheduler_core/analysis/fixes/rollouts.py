@@ -34,6 +34,8 @@ from scheduler_core.simulate.steps import apply_steps
 
 MAX_WORK = 8_000
 """Scheduling attempts, for all of a scenario's rollouts together."""
+_WORK_FOR_SPREADS = 2_000
+"""Of those. A broken spread fails nothing, so it is not worth as long a wait."""
 _ORDERS = 12
 
 
@@ -66,6 +68,7 @@ def with_rollout_fixes(
     found: dict[str, list[RolloutFix]] = {}
     left, cut_short = float(MAX_WORK), []
     for done, result in enumerate(sorted(troubled, key=lambda each: not each.fails)):
+        left = left if result.fails else min(left, _WORK_FOR_SPREADS)
         key, share = _key(result), left / (len(troubled) - done)
         allowance, play = Allowance(share), partial(fixed.play, key=key)
         trials = RolloutTrials(

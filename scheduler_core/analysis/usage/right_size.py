@@ -2,6 +2,9 @@
 
 import dataclasses
 from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
@@ -18,6 +21,7 @@ from scheduler_core.model.quantity import resource_title
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import WorkloadKey, reference_of
 from scheduler_core.simulate.measures import NodeResult
+from scheduler_core.simulate.outcome import harmed_pods
 from scheduler_core.simulate.rollouts import rollout_fails, why_stalled
 from scheduler_core.simulate.sandbox import WatchedRollout, is_static_or_daemon
 from scheduler_core.simulate.scenario import MAX_STEPS, Step, to_document
@@ -102,11 +106,14 @@ def _placeable(
     """The advice whose rollouts complete and cost no workload a pod, and the cluster after it."""
     while advice:
         trials.report(0, 1000)
-        simulation = trials.run(trials.state, _steps(advice, []))
-        harmed, stalled = _harmed(simulation, _stuck(trials.backlog)), _stalled(simulation)
-        harmful = [each for each in advice if each.workload in harmed or each.workload in stalled]
-        if not harmful:
-            return advice, simulation
+        plain = None
+        for simulation in _orders(trials, advice, []):
+            plain = plain or simulation
+            harmed, stalled = _harmed(simulation, _stuck(trials.backlog)), _stalled(simulation)
+            if harmful := [a for a in advice if a.workload in harmed or a.workload in stalled]:
+                break
+        else:
+            return advice, plain
         # One that grows may have taken the room of one that shrinks.
         harmful = [each for each in harmful if _grows(each)] or harmful
         for each in harmful:
@@ -123,6 +130,12 @@ def _placeable(
         dropped = {each.workload for each in harmful}
         advice = [each for each in advice if each.workload not in dropped]
     return [], None
+
+
+def _orders(trials: Trials, advice: list[Advice], nodes: list[str]) -> Iterator[Simulation]:
+    """The new requests and then a drain of the nodes, first in the plain order of events."""
+    state, steps = trials.state, _steps(advice, nodes)
+    return trials.in_enough_orders(trials.run(state, steps), state, steps, preempting=False)
 
 
 def _stalled(simulation: Simulation) -> dict[str, WatchedRollout]:
@@ -150,19 +163,34 @@ def _emptied(
 ) -> list[str]:
     """Today's spare nodes go first. A search from scratch could trade them for fewer others."""
     anyway = _stuck(trials.backlog) | _stuck(resized)
-    proven, simulation = _verified_drains(trials, advice, anyway, [], today)
+
+    def proof(nodes: list[str], orders: int | None = 1) -> Simulation | None:
+        plain = None
+        for simulation in islice(_orders(trials, advice, nodes), orders):
+            plain = plain or simulation
+            if _harmed(simulation, anyway) or not _empties(trials, simulation, set(nodes)):
+                return None
+        return plain
+
+    proven, simulation = _verified_drains(proof, [], today)
     state = as_input(simulation or resized)
     found = find_spare(_stage(trials, state, 500, 900)).spare
     more = [n.node for n in sorted(found, key=lambda n: len(n.moves)) if n.node not in proven]
-    return _verified_drains(trials, advice, anyway, proven, more)[0]
+    likely = _verified_drains(proof, proven, more)[0]
+    return _verified_drains(partial(proof, orders=None), [], likely)[0]
+
+
+def _empties(trials: Trials, simulation: Simulation, nodes: set[str]) -> bool:
+    """Whether a what-if would pass it, and no pod comes back to the drained nodes."""
+    returned = (
+        node in nodes and not is_static_or_daemon(simulation.pod(key))
+        for key, node in simulation.placements.items()
+    )
+    return not (harmed_pods(simulation, lambda: trials.backlog) or any(returned))
 
 
 def _verified_drains(
-    trials: Trials,
-    advice: list[Advice],
-    anyway: Counter[str],
-    proven: list[str],
-    candidates: list[str],
+    prove: Callable[[list[str]], Simulation | None], proven: list[str], candidates: list[str]
 ) -> tuple[list[str], Simulation | None]:
     """The nodes that one scenario can drain: `proven`, and as many `candidates` as work.
 
@@ -173,13 +201,7 @@ def _verified_drains(
         if not groups:
             break
         group = groups.popleft()
-        simulation = trials.run(trials.state, _steps(advice, proven + group))
-        drained = {*proven, *group}
-        returned = (
-            node in drained and not is_static_or_daemon(simulation.pod(key))
-            for key, node in simulation.placements.items()
-        )
-        if not (simulation.blocked or _harmed(simulation, anyway) or any(returned)):
+        if simulation := prove(proven + group):
             proven, proof = proven + group, simulation
         elif half := len(group) // 2:
             groups += group[:half], group[half:]

@@ -63,6 +63,14 @@ def even(app):
     return {"topologySpreadConstraints": [spread(topologyKey=ZONE, labelSelector=of(app))]}
 
 
+def outbid_replacements():
+    """Two zones. gate-2 is Pending, and may take the zone that a drain of n0 or n1 frees."""
+    rule = {"affinity": anti_affinity(topologyKey=ZONE, labelSelector=of("gate"))}
+    nodes = [node(f"n{i}", cpu="8", zone="ab"[i % 2]) for i in range(4)]
+    homes = enumerate(["n0", "n1", None])
+    return [*nodes, *(replica(f"gate-{i}", on, **rule) for i, on in homes)]
+
+
 def shape(name, price, cpu, memory="64Gi", **fields):
     return {"name": name, "price": price, "allocatable": {"cpu": cpu, "memory": memory}} | fields
 

@@ -11,6 +11,7 @@ from tests.support.builders.capacity import (
     DISKS,
     apart,
     budget,
+    outbid_replacements,
     rehearsed,
     replica,
     stranded_by_seed,
@@ -185,3 +186,9 @@ def test_a_drain_that_works_only_by_luck_is_not_spare():
     result = find_spare(trials_of(*cluster, seed=stranded.index(0)))
     assert not result.spare
     assert whys(result)["a"].startswith("in some orders of events, no place for 1 pod")
+
+
+def test_a_node_stays_if_a_pending_pod_could_take_the_zone_of_its_pod():
+    result = spare(*outbid_replacements(), pod("a", on="n2"), pod("b", on="n3"))
+    assert result.spare == []
+    assert "no place for" in whys(result)["n0"]

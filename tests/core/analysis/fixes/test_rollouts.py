@@ -6,8 +6,12 @@ import yaml
 from scheduler_core import build_engine
 from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.analysis.fixes import rollouts
+from scheduler_core.analysis.fixes.rollout_edits import resuming
+from scheduler_core.analysis.fixes.rollout_trials import Allowance, RolloutTrials
+from scheduler_core.model.workloads import Deployment, WorkloadKey
 from scheduler_core.simulate.rehearsal import rehearse_on
 from scheduler_core.simulate.scenario import scenario_from
+from scheduler_core.simulate.steps import apply_steps
 from tests.support.build import NOW, ZONE, node, state_of
 from tests.support.builders.stalls import BY_ZONE, ZONES, quota, running, stale_stateful_set
 from tests.support.builders.what_if import app, daemon, member, requesting, scale, workload
@@ -128,3 +132,23 @@ def test_running_out_of_work_is_said(monkeypatch):
     outcome = fixed([*ZONES, *running(**BY_ZONE)], requesting("web", cpu="2"))
     assert outcome.rollouts[0].fixes == []
     assert "fixes of default/web stopped at its limit" in outcome.notes[-1]
+
+
+def test_a_fix_must_pass_the_order_that_showed_the_fault_however_little_work_is_left():
+    cluster = [*ZONES, *running(**BY_ZONE)]
+    context = AnalysisContext(state_of(*cluster), build_engine(), NOW)
+    key, seeds = WorkloadKey("default", "Deployment", "web"), []
+
+    def play(sandbox, edits):
+        """Only the third order changes the template, which then stalls."""
+        seeds.append(sandbox.seed)
+        steps = [scale("web", 2), scale("web", 3)]
+        steps += [requesting("web", cpu="2")] * (sandbox.seed == 2)
+        apply_steps(sandbox, scenario_from({"steps": steps}))
+
+    allowance = Allowance(1_000)
+    trials = RolloutTrials(context, key, play, allowance, 12, lambda *_: False)
+    assert not trials.works(())
+    assert seeds == [0, 1, 2]
+    allowance.left = 1_001 - allowance.left
+    assert not trials.works((resuming(context.state.objects.get(Deployment, "default/web")),))

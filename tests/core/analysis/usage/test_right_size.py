@@ -8,10 +8,18 @@ from scheduler_core.analysis.usage.right_size import right_size
 from scheduler_core.analysis.usage.rollup import merged
 from scheduler_core.analysis.usage.sizing import RightSizeQuestion
 from scheduler_core.model.pod import Pod
+from scheduler_core.simulate.scenario import scenario_from
 from tests.support.build import node
 from tests.support.builders import what_if
-from tests.support.builders.capacity import apart, budget, rehearsed, trials_of, workload
-from tests.support.builders.usage import NODES, OVERSIZED, member, profiles_of
+from tests.support.builders.capacity import (
+    apart,
+    budget,
+    outbid_replacements,
+    rehearsed,
+    trials_of,
+    workload,
+)
+from tests.support.builders.usage import NODES, OVERSIZED, WEB, member, profiles_of
 from tests.support.manifests import manifest
 
 
@@ -51,6 +59,16 @@ def test_nodes_are_freed_beyond_the_spare_ones_and_the_rehearsal_agrees():
     simulation = rehearsed(trials_of(*cluster), result.scenario)
     used = {pod.spec.node_name for pod in simulation.state.objects.of(Pod).values()}
     assert used == {"n0", "n1", "n2", "n3"} - {n.node for n in result.spare}
+
+
+def test_no_node_is_freed_whose_drain_fails_in_some_orders():
+    web = [WEB, *(member(f"web-{i}", f"n{i + 1}") for i in range(3))]
+    trials = trials_of(*outbid_replacements(), *web)
+    result = right_size(trials, profiles_of(web), RightSizeQuestion())
+    assert [n.node for n in result.spare] == ["n2", "n3"]
+    outcome = trials.rehearse(scenario_from(result.scenario)).outcome
+    assert outcome.orders.tried > 1
+    assert not outcome.fails
 
 
 def test_rules_keep_nodes_however_small_the_pods():
