@@ -74,7 +74,7 @@ class NodePlanSearch:
         self._offers = list(templates.nodes)
         self._room = {offer: templates.free(offer) for offer in self._offers}
         self._classes: dict[bytes, PodClass] = {}
-        self._known: dict[frozenset[tuple[NodeOffer, int]], bool] = {}
+        self._failing: set[frozenset[tuple[NodeOffer, int]]] = set()
         self._attempts = 0
         self._needs: dict[frozenset[NodeOffer], Counter[str]] = {}
         self._target = Shortfall(0, False, 0, 0)
@@ -202,12 +202,12 @@ class NodePlanSearch:
                 plain = self._try(state, topped.plan)
         return plain
 
+    def _falls_short(self, trial: Trial) -> bool:
+        return trial.shortfall > self._target and trial.order not in self._incurable
+
     def _failure(self, state: ClusterState, plain: Trial) -> Trial | None:
         """The plan in an order in which it falls short."""
-
-        def fails(trial: Trial) -> bool:
-            return trial.shortfall > self._target and trial.order not in self._incurable
-
+        fails = self._falls_short
         if fails(plain):
             return plain
         if self._harsh is not PLAIN_ORDER and fails(t := self._try(state, plain.plan, self._harsh)):
@@ -237,12 +237,9 @@ class NodePlanSearch:
         """Takes the first saving that works, and repeats it for as long as it does."""
         while True:
             for out, instead in self._savings(plan):
-                times, before = 1, plan
-                while _times(out, times) <= plan:
-                    cheaper = plan - _times(out, times) + _times(instead, times)
-                    if not self._works(state, cheaper):
-                        break
-                    plan, times = cheaper, 2 * times
+                # Other orders cost several times as much, so the boldest plan gets them first.
+                before, bolder = plan, list(self._repeated(state, plan, out, instead))
+                plan = next((t.plan for t in reversed(bolder) if self._holds(state, t)), plan)
                 if self.cut_short:
                     return plan
                 if plan is not before:
@@ -272,17 +269,28 @@ class NodePlanSearch:
                         changes.append((out, instead))
             yield from sorted(changes, key=lambda pair: cost(pair[1]) - cost(pair[0]))
 
-    def _works(self, state: ClusterState, plan: NodeCounts) -> bool:
-        key = frozenset(plan.items())
-        if key not in self._known:
+    def _repeated(
+        self, state: ClusterState, plan: NodeCounts, out: NodeCounts, instead: NodeCounts
+    ) -> Iterator[Trial]:
+        """Ever cheaper plans that work in the plain order, in steps that double."""
+        times = 1
+        while times := min(times, *(plan[offer] // count for offer, count in out.items())):
+            plan, times = plan - _times(out, times) + _times(instead, times), 2 * times
             self._trials.report(MAX_ATTEMPTS + min(self._attempts, MAX_ATTEMPTS), 2 * MAX_ATTEMPTS)
-            if not self._is_worth_trying(plan):
-                return False
+            if frozenset(plan.items()) in self._failing or not self._is_worth_trying(plan):
+                return
             if self._attempts >= MAX_ATTEMPTS:
                 self.cut_short = True
-                return False
-            self._known[key] = self._failure(state, self._try(state, plan)) is None
-        return self._known[key]
+                return
+            if self._falls_short(trial := self._try(state, plan)):
+                self._failing.add(frozenset(plan.items()))
+                return
+            yield trial
+
+    def _holds(self, state: ClusterState, plain: Trial) -> bool:
+        if failure := self._failure(state, plain):
+            self._failing.add(frozenset(plain.plan.items()))
+        return failure is None
 
     def _is_worth_trying(self, plan: NodeCounts) -> bool:
         """A quick check that rejects plans whose total resources are too small."""
