@@ -69,7 +69,8 @@ def untried_images(state: ClusterState, images: set[str], architecture: str) -> 
 
 
 def doubt_foreign(sandbox: Sandbox, foreign: list[Foreign]) -> None:
-    owning = set(_owning_kinds(sandbox)) if any("." in each.group for each in foreign) else set()
+    custom = {(each.group, each.kind) for each in foreign if "." in each.group}
+    owning = custom.intersection(_owning_kinds(sandbox)) if custom else custom
     for each in foreign:
         owns = "pods in the cluster are owned by its kind" * ((each.group, each.kind) in owning)
         if sign := each.sign or owns:

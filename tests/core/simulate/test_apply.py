@@ -145,6 +145,13 @@ def test_a_custom_resource_that_may_make_pods_is_not_judged(name):
     assert rehearsal(cluster, step, ignoreKinds=[resource["kind"]]).outcome.ok
 
 
+def test_a_config_map_makes_no_pods_even_if_one_owns_a_workload():
+    owned = workload("cache", 0, kind="StatefulSet")
+    owned["metadata"]["ownerReferences"] = [OWNER | {"apiVersion": "v1", "kind": "ConfigMap"}]
+    step = applying(manifest("v1", "ConfigMap", "main"), custom("ServiceMonitor"))
+    assert rehearsal([N1, owned], step).outcome.ok
+
+
 def test_pods_that_were_pending_anyway_fail_no_change():
     short = workload("etl", 2, "3")
     cluster = [*running(N1, short), filler("huge", None, "64")]
