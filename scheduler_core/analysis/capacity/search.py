@@ -207,12 +207,13 @@ class NodePlanSearch:
 
     def _failure(self, state: ClusterState, plain: Trial) -> Trial | None:
         """The plan in an order in which it falls short."""
-        fails = self._falls_short
-        if fails(plain):
+        if self._falls_short(plain):
             return plain
-        if self._harsh is not PLAIN_ORDER and fails(t := self._try(state, plain.plan, self._harsh)):
-            return t
-        failure = next(filter(fails, self._in_enough_orders(state, plain)), None)
+        if self._harsh is not PLAIN_ORDER:
+            harsh = self._try(state, plain.plan, self._harsh)
+            if self._falls_short(harsh):
+                return harsh
+        failure = next(filter(self._falls_short, self._in_enough_orders(state, plain)), None)
         self._harsh = failure.order if failure else self._harsh
         return failure
 

@@ -2,8 +2,8 @@
 
 import dataclasses
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
@@ -106,9 +106,9 @@ def _placeable(
     """The advice whose rollouts complete and cost no workload a pod, and the cluster after it."""
     while advice:
         trials.report(0, 1000)
-        plain = None
-        for simulation in _orders(trials, advice, []):
-            plain = plain or simulation
+        steps = _steps(advice, [])
+        plain = trials.run(trials.state, steps)
+        for simulation in trials.in_enough_orders(plain, trials.state, steps, preempting=False):
             harmed, stalled = _harmed(simulation, _stuck(trials.backlog)), _stalled(simulation)
             if harmful := [a for a in advice if a.workload in harmed or a.workload in stalled]:
                 break
@@ -130,12 +130,6 @@ def _placeable(
         dropped = {each.workload for each in harmful}
         advice = [each for each in advice if each.workload not in dropped]
     return [], None
-
-
-def _orders(trials: Trials, advice: list[Advice], nodes: list[str]) -> Iterator[Simulation]:
-    """The new requests and then a drain of the nodes, first in the plain order of events."""
-    state, steps = trials.state, _steps(advice, nodes)
-    return trials.in_enough_orders(trials.run(state, steps), state, steps, preempting=False)
 
 
 def _stalled(simulation: Simulation) -> dict[str, WatchedRollout]:
@@ -164,10 +158,15 @@ def _emptied(
     """Today's spare nodes go first. A search from scratch could trade them for fewer others."""
     anyway = _stuck(trials.backlog) | _stuck(resized)
 
+    # The set that is tried in every order is mostly the one that was simulated last.
+    @lru_cache(1)
+    def run(*nodes: str) -> Simulation:
+        return trials.run(trials.state, _steps(advice, list(nodes)))
+
     def proof(nodes: list[str], orders: int | None = 1) -> Simulation | None:
-        plain = None
-        for simulation in islice(_orders(trials, advice, nodes), orders):
-            plain = plain or simulation
+        plain, steps = run(*nodes), _steps(advice, nodes)
+        simulations = trials.in_enough_orders(plain, trials.state, steps, preempting=False)
+        for simulation in islice(simulations, orders):
             if _harmed(simulation, anyway) or not _empties(trials, simulation, set(nodes)):
                 return None
         return plain
@@ -181,7 +180,7 @@ def _emptied(
 
 
 def _empties(trials: Trials, simulation: Simulation, nodes: set[str]) -> bool:
-    """Whether a what-if would pass it, and no pod comes back to the drained nodes."""
+    """Whether no pod is harmed as a what-if counts it, and none comes back to the nodes."""
     returned = (
         node in nodes and not is_static_or_daemon(simulation.pod(key))
         for key, node in simulation.placements.items()
