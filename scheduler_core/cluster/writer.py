@@ -2,13 +2,16 @@
 
 import socket
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
+from threading import Lock, Semaphore
 from typing import Literal
+from weakref import WeakValueDictionary
 
 from scheduler_core.cluster import event_recorder, volume_binder
 from scheduler_core.cluster.client import (
+    SERVER_TIMEOUT_SECONDS,
     TIMEOUT_SECONDS,
     Client,
     Manifest,
@@ -34,7 +37,10 @@ _MAX_BINDINGS = 16
 # A slower binding is waiting for something else, such as a webhook. It does not mean that the
 # server is busy.
 _SLOW_SECONDS = 0.05
-# Each hung binding holds a thread here, and one of this account's API Priority and Fairness seats.
+# Each request holds one of this account's API Priority and Fairness seats. An idle API server may
+# have lent all but 24 to others, and a namespace whose bindings hang must not take them all.
+_SEATS_PER_NAMESPACE = 20
+# Each hung binding holds a thread here, also while it waits for a seat.
 _HUNG_SECONDS = 1.0
 _MAX_HUNG_PER_NAMESPACE = 64
 
@@ -54,6 +60,8 @@ class ApiWriter:
         self._closed = False
         self._in_flight: dict[str, tuple[str, float]] = {}
         """The namespace and start time of each binding in flight, by pod UID, oldest first."""
+        self._seats: WeakValueDictionary[str, Semaphore] = WeakValueDictionary()
+        self._seats_lock = Lock()
 
         def client() -> Client:
             return Client(
@@ -76,11 +84,13 @@ class ApiWriter:
             raise ClusterError(f"{hung} bindings in the namespace {pod.namespace} are unanswered")
         self._in_flight[pod.metadata.uid] = pod.namespace, now
         try:
-            _send_binding(self._client, pod, node)
-        except ClusterError as error:
-            if not may_have_succeeded(error):
-                raise
-            self._resolve_unknown(pod, node, error)
+            with self._seat(pod.namespace):
+                try:
+                    _send_binding(self._client, pod, node)
+                except ClusterError as error:
+                    if not may_have_succeeded(error):
+                        raise
+                    self._resolve_unknown(pod, node, error)
         finally:
             self._in_flight.pop(pod.metadata.uid, None)
 
@@ -150,6 +160,20 @@ class ApiWriter:
         self._status_updater.close(CLOSE_SECONDS)
         self._recorder.close(max(0, deadline - time.monotonic()))
         self._closed = True
+
+    @contextmanager
+    def _seat(self, namespace: str) -> Iterator[None]:
+        with self._seats_lock:
+            seats = self._seats.setdefault(namespace, Semaphore(_SEATS_PER_NAMESPACE))
+        deadline = time.monotonic() + SERVER_TIMEOUT_SECONDS
+        while not seats.acquire(timeout=_HUNG_SECONDS):
+            self._client.check_may_write()
+            if time.monotonic() > deadline:
+                raise ClusterError(f"earlier bindings in the namespace {namespace} are unanswered")
+        try:
+            yield
+        finally:
+            seats.release()
 
     def _resolve_unknown(self, pod: Pod, node: str, unknown: ClusterError) -> None:
         """Finds out whether a binding with no response took effect, and raises if it did not.

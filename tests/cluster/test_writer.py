@@ -139,6 +139,16 @@ def test_writes_behind_the_rate_limit_end_with_the_lead(
     assert sum(bool(node_of(plane, ours(pod.name))) for pod in pods) == 2
 
 
+def test_a_binding_does_not_wait_for_ever_for_a_seat(make, make_writer, background, monkeypatch):
+    monkeypatch.setattr("scheduler_core.cluster.writer._SEATS_PER_NAMESPACE", 1)
+    monkeypatch.setattr("scheduler_core.cluster.writer.SERVER_TIMEOUT_SECONDS", 0)
+    writer = make_writer(qps=0.001, burst=1)
+    writer.bind(make(ours("takes-the-token")), "n1")
+    bindings = [background(writer.bind, make(ours(name)), "n1") for name in "ab"]
+    [ended] = eventually(lambda: [each for each in bindings if each.done()])
+    assert str(ended.exception()) == "earlier bindings in the namespace default are unanswered"
+
+
 def test_repeats_make_a_series_and_leave_the_pod_alone(plane, make, writer, monkeypatch):
     pod, message = make(A), "é" * 600
     writer.report_failure(pod, "Unschedulable", message, "n1")
