@@ -27,6 +27,8 @@ from tests.support.waiting import eventually
 INSTALLED = Path(__file__).parents[3] / ".tools" / "kube" / "bin"
 START_TIMEOUT_SECONDS = 120
 ETCD_TRANSACTION_SIZE = 128
+# etcd's HTTP gateway may refuse an answer of more than 4 MB.
+ETCD_PAGE_SIZE = 500
 API_SERVICES = "/registry/apiregistration.k8s.io/apiservices/"
 ADMISSION_POLICIES = "/registry/validatingadmissionpolic"
 # The API server compiles its admission policies anew at this interval.
@@ -226,9 +228,12 @@ class ControlPlane(Api):
 
     def _stored(self) -> dict[str, str]:
         # "0" follows "/", so this is the range of keys under /registry/.
-        keys = {"key": _encoded("/registry/"), "range_end": _encoded("/registry0")}
-        entries = self._call_etcd("range", keys)["kvs"]
-        stored = {base64.b64decode(entry["key"]).decode(): entry["value"] for entry in entries}
+        keys = {"range_end": _encoded("/registry0"), "limit": ETCD_PAGE_SIZE}
+        stored, start, more = {}, "/registry/", True
+        while more:
+            page = self._call_etcd("range", keys | {"key": _encoded(start)})
+            stored |= {base64.b64decode(e["key"]).decode(): e["value"] for e in page["kvs"]}
+            start, more = next(reversed(stored)) + "\0", page.get("more", False)
         return {key: value for key, value in stored.items() if not key.startswith(SERVERS_OWN)}
 
     def _call_etcd(self, verb: str, body: Object) -> Object:
