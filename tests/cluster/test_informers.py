@@ -13,13 +13,13 @@ from scheduler_core.model.kinds import WATCHED
 from scheduler_core.model.pod import Pod
 from tests.support.build import node, pod
 from tests.support.cluster.api import url_of
+from tests.support.cluster.flow_control import limit_seats
 from tests.support.cluster.objects import patch
 from tests.support.cluster.rbac import USER
 from tests.support.manifests import claim, manifest
 from tests.support.waiting import eventually, throughout
 
 RBAC = "rbac.authorization.k8s.io"
-FLOW = "/apis/flowcontrol.apiserver.k8s.io/v1"
 
 
 class Following:
@@ -192,15 +192,9 @@ def test_refresh_does_not_rely_on_the_watch(plane, follow, relay, connection):
 
 
 def test_a_server_that_sheds_load_is_waited_for(plane, follow, monkeypatch):
-    none = {"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0}
-    level = {"type": "Limited", "limited": none | {"limitResponse": {"type": "Reject"}}}
     anything = {"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "clusterScope": True}
     rule = {"subjects": [{"kind": "User", "user": {"name": USER}}], "resourceRules": [anything]}
-    schema = {"priorityLevelConfiguration": {"name": "shut"}, "matchingPrecedence": 2}
-    named = {"metadata": {"name": "shut"}}
-    plane.call("POST", f"{FLOW}/prioritylevelconfigurations", named | {"spec": level})
-    plane.call("POST", f"{FLOW}/flowschemas", named | {"spec": schema | {"rules": [rule]}})
-    eventually(lambda: plane.call("GET", f"{FLOW}/flowschemas/shut")["status"])
+    limit_seats(plane, [rule])
     refusals = []
 
     def no_pause(seconds, guard):

@@ -32,6 +32,7 @@ from tests.support.builders.evictions import policy_document
 from tests.support.builders.what_if import UNREADY, budget, workload
 from tests.support.cluster.api import url_of
 from tests.support.cluster.control_plane import running
+from tests.support.cluster.flow_control import limit_seats
 from tests.support.cluster.objects import patch
 from tests.support.cluster.rbac import DEPLOY, evicting_kubeconfig, kubeconfig_with, new_token
 from tests.support.cluster.rebalancing import (
@@ -167,24 +168,18 @@ def test_a_budget_that_is_not_counted_yet_is_no_refusal(scene, manager, kubeconf
 
 
 def test_a_busy_server_is_no_refusal_and_a_missing_right_is_a_failure(scene):
-    api, flows = scene.api, "/apis/flowcontrol.apiserver.k8s.io/v1"
+    api = scene.api
     connection, pod = Connection(Target(str(api.kubeconfig("limited")))), scene.pod()
     forbidden = evict(connection, pod)
     assert forbidden.outcome == "failed"
     assert "deploy/rbac-evict.yaml" in forbidden.message
 
-    # A level with no shares still serves one request at a time.
-    no_shares = {"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0}
-    level = {"type": "Limited", "limited": no_shares | {"limitResponse": {"type": "Reject"}}}
     evictions = {"verbs": ["*"], "apiGroups": [""], "resources": ["pods/eviction"]}
     rule = {
         "subjects": [{"kind": "User", "user": {"name": "limited"}}],
         "resourceRules": [evictions | {"namespaces": ["*"]}],
     }
-    named = {"name": "narrow"}
-    api.call("POST", f"{flows}/prioritylevelconfigurations", {"metadata": named, "spec": level})
-    spec = {"priorityLevelConfiguration": named, "rules": [rule]}
-    api.call("POST", f"{flows}/flowschemas", {"metadata": named, "spec": spec})
+    limit_seats(api, [rule])
     with ThreadPoolExecutor(16) as pool:
 
         def crowd():

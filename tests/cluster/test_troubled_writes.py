@@ -6,6 +6,7 @@ import msgspec
 
 from benchmarks.contention import overfilled_nodes
 from tests.support.build import node, pod
+from tests.support.cluster.flow_control import FLOW_CONTROL, limit_seats
 from tests.support.cluster.objects import node_of, ours
 from tests.support.cluster.replica import live_loop
 from tests.support.cluster.webhooks import hanging_bindings
@@ -13,7 +14,6 @@ from tests.support.manifests import manifest
 from tests.support.waiting import eventually
 
 RBAC = "rbac.authorization.k8s.io"
-FLOW_CONTROL = "/apis/flowcontrol.apiserver.k8s.io/v1"
 
 
 def grant(plane, role):
@@ -21,24 +21,6 @@ def grant(plane, role):
     subjects = [{"apiGroup": RBAC, "kind": "User", "name": "limited"}]
     fields = {"roleRef": reference, "subjects": subjects}
     plane.create(manifest(f"{RBAC}/v1", "ClusterRoleBinding", f"limited-{role}", **fields))
-
-
-def leave_service_accounts_few_seats(plane):
-    """An idle API server lends their seats to others, and takes up to 10 s to get them back.
-
-    This fixes them at the 24 that it never lends.
-    """
-    limited = {
-        "nominalConcurrencyShares": 10,
-        "borrowingLimitPercent": 0,
-        "limitResponse": {"type": "Queue", "queuing": {}},
-    }
-    level = {"metadata": {"name": "few"}, "spec": {"type": "Limited", "limited": limited}}
-    plane.call("POST", f"{FLOW_CONTROL}/prioritylevelconfigurations", level)
-    spec = plane.call("GET", f"{FLOW_CONTROL}/flowschemas/service-accounts")["spec"]
-    spec |= {"matchingPrecedence": 8000, "priorityLevelConfiguration": {"name": "few"}}
-    plane.call("POST", f"{FLOW_CONTROL}/flowschemas", {"metadata": {"name": "few"}, "spec": spec})
-    eventually(lambda: plane.call("GET", f"{FLOW_CONTROL}/flowschemas/few")["status"])
 
 
 def test_the_status_says_that_bindings_are_forbidden_until_they_are_not(plane):
@@ -64,7 +46,10 @@ def test_the_status_says_that_bindings_are_forbidden_until_they_are_not(plane):
 def test_bindings_that_hang_in_one_namespace_hold_up_no_other(plane, live_kubeconfig):
     stuck = [ours(f"stuck-{number}", meta={"namespace": "hung"}) for number in range(100)]
     plane.create_all([manifest("v1", "Namespace", "hung"), node("n1")])
-    leave_service_accounts_few_seats(plane)
+    # An idle API server lends seats to others, and takes up to 10 s to get them back. These shares
+    # fix those of ServiceAccounts at the 24 that it never lends.
+    accounts = plane.call("GET", f"{FLOW_CONTROL}/flowschemas/service-accounts")["spec"]["rules"]
+    limit_seats(plane, accounts, shares=10, queue=True)
     with hanging_bindings(plane, "hung"):
         plane.create_all(stuck)
         with live_loop(live_kubeconfig):
