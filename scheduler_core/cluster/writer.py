@@ -3,7 +3,7 @@
 import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from http import HTTPStatus
 from threading import Lock, Semaphore
 from typing import Literal
@@ -78,21 +78,13 @@ class ApiWriter:
         self._reader = Client(connection, lambda: True, RateLimiter(0, 0))
 
     def bind(self, pod: Pod, node: str) -> None:
-        now = time.monotonic()
-        began = (at for space, at in self._in_flight.copy().values() if space == pod.namespace)
-        if (hung := sum(now - at > _HUNG_SECONDS for at in began)) >= _MAX_HUNG_PER_NAMESPACE:
-            raise ClusterError(f"{hung} bindings in the namespace {pod.namespace} are unanswered")
-        self._in_flight[pod.metadata.uid] = pod.namespace, now
-        try:
-            with self._seat(pod.namespace):
-                try:
-                    _send_binding(self._client, pod, node)
-                except ClusterError as error:
-                    if not may_have_succeeded(error):
-                        raise
-                    self._resolve_unknown(pod, node, error)
-        finally:
-            self._in_flight.pop(pod.metadata.uid, None)
+        with self._seat(pod):
+            try:
+                _send_binding(self._client, pod, node)
+            except ClusterError as error:
+                if not may_have_succeeded(error):
+                    raise
+                self._resolve_unknown(pod, node, error)
 
     def preempt(self, victim: Pod, preemptor: Pod, node: str) -> None:
         if not self._status_updater.mark_preempted(victim, preemptor):
@@ -162,18 +154,25 @@ class ApiWriter:
         self._closed = True
 
     @contextmanager
-    def _seat(self, namespace: str) -> Iterator[None]:
+    def _seat(self, pod: Pod) -> Iterator[None]:
+        """Waits for one of the namespace's seats. The binding counts as in flight meanwhile."""
+        now, namespace = time.monotonic(), pod.namespace
+        began = (at for space, at in self._in_flight.copy().values() if space == namespace)
+        if (hung := sum(now - at > _HUNG_SECONDS for at in began)) >= _MAX_HUNG_PER_NAMESPACE:
+            raise ClusterError(f"{hung} bindings in the namespace {namespace} are unanswered")
         with self._seats_lock:
             seats = self._seats.setdefault(namespace, Semaphore(_SEATS_PER_NAMESPACE))
-        deadline = time.monotonic() + SERVER_TIMEOUT_SECONDS
-        while not seats.acquire(timeout=_HUNG_SECONDS):
-            self._client.check_may_write()
-            if time.monotonic() > deadline:
-                raise ClusterError(f"earlier bindings in the namespace {namespace} are unanswered")
-        try:
+        with ExitStack() as cleanup:
+            self._in_flight[pod.metadata.uid] = namespace, now
+            cleanup.callback(self._in_flight.pop, pod.metadata.uid, None)
+            while not seats.acquire(timeout=_HUNG_SECONDS):
+                self._client.check_may_write()
+                if time.monotonic() - now > SERVER_TIMEOUT_SECONDS:
+                    raise ClusterError(
+                        f"earlier bindings in the namespace {namespace} are unanswered"
+                    )
+            cleanup.callback(seats.release)
             yield
-        finally:
-            seats.release()
 
     def _resolve_unknown(self, pod: Pod, node: str, unknown: ClusterError) -> None:
         """Finds out whether a binding with no response took effect, and raises if it did not.

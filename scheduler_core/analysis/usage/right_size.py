@@ -107,9 +107,9 @@ def _placeable(
     while advice:
         trials.report(0, 1000)
         steps = _steps(advice, [])
-        plain = trials.run(trials.state, steps)
+        plain, anyway = trials.run(trials.state, steps), _stuck(trials.backlog)
         for simulation in trials.in_enough_orders(plain, trials.state, steps, preempting=False):
-            harmed, stalled = _harmed(simulation, _stuck(trials.backlog)), _stalled(simulation)
+            harmed, stalled = _harmed(simulation, anyway), _stalled(simulation)
             if harmful := [a for a in advice if a.workload in harmed or a.workload in stalled]:
                 break
         else:
