@@ -15,6 +15,8 @@ _FIRST = ("faults", "deployed", "browser", "cluster", "chart", "conformance", "r
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the tests that take minutes")
+    lag = "delay some connections to the API server by up to so many seconds, to bring out races"
+    parser.addoption("--lag", type=float, default=0, metavar="SECONDS", help=lag)
 
 
 def pytest_itemcollected(item):

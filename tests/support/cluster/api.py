@@ -81,7 +81,8 @@ class Api:
 
     def __init__(self, folder: Path, port: int, tokens: dict[str, str]) -> None:
         self.folder, self.port, self.tokens = folder, port, tokens
-        self.url = f"https://127.0.0.1:{port}"
+        self.url = self._direct_url = f"https://127.0.0.1:{port}"
+        """Where other clients are sent, which may be a relay."""
         self.certificate = folder / "apiserver.crt"
         self._pool = urllib3.PoolManager(
             ca_certs=str(self.certificate), maxsize=32, retries=False, timeout=60
@@ -99,7 +100,9 @@ class Api:
             "Content-Type": f"application/{kind}",
         }
         try:
-            response = self._pool.request(method, self.url + url, body=data, headers=headers)
+            response = self._pool.request(
+                method, self._direct_url + url, body=data, headers=headers
+            )
         except urllib3.exceptions.HTTPError as error:
             raise ConnectionError(f"{method} {url}: {error}") from error
         text = response.data.decode()
@@ -122,7 +125,7 @@ class Api:
         options = {"headers": headers, "preload_content": False, "timeout": None}
         try:
             while True:  # the server ends the watch of a client that falls behind
-                query = f"{self.url}{url}?watch=true&resourceVersion={version}"
+                query = f"{self._direct_url}{url}?watch=true&resourceVersion={version}"
                 for event in map(json.loads, self._pool.request("GET", query, **options)):
                     if event.get("type", "ERROR") == "ERROR":
                         raise ConnectionError(f"GET {query}: {event}")

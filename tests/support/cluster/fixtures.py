@@ -1,6 +1,7 @@
 """Fixtures for tests that need a real control plane."""
 
 import os
+from contextlib import ExitStack
 
 import pytest
 
@@ -22,9 +23,13 @@ def kube_binaries():
 
 
 @pytest.fixture(scope="session")
-def shared_control_plane(kube_binaries):
+def shared_control_plane(kube_binaries, pytestconfig):
     """One for each worker. Tests reach it through `api` or `module_api`, which reset it."""
-    with control_plane() as plane:
+    with control_plane() as plane, ExitStack() as lagging:
+        if seconds := pytestconfig.getoption("--lag"):
+            plane.url = lagging.enter_context(relay_to(plane, seconds)).url
+            # Go's clients then have a connection for each watch, as ours have.
+            lagging.enter_context(pytest.MonkeyPatch.context()).setenv("DISABLE_HTTP2", "true")
         yield plane
 
 
