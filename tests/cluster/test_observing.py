@@ -34,12 +34,13 @@ def test_placed_one_at_a_time_every_pod_goes_to_one_of_our_best_nodes(api):
 
 @pytest.mark.parametrize("manner", ["burst", "backlog"])
 def test_bindings_out_of_order_agree_with_the_right_config_only(api, manner):
-    with watching(api, unlike_nodes(30) + priority_classes()) as watcher:
-        getattr(watcher, manner)(mixed_pods(150))
-    right, wrong = watcher.observe(), watcher.observe(build_engine(PRESETS["bin-packing"]))
-    assert len(right) == len(wrong) == 150
-    # Looser than the measured figure, as the order of writes depends on the machine's load.
-    assert sum(record.agreement == "best" for record in right) >= 135
+    """Within one priority the order of decisions can be known, whatever that of the writes."""
+    with watching(api, unlike_nodes(30)) as watcher:
+        getattr(watcher, manner)(mixed_pods(150, classes=[""]))
+    right = watcher.without_delays().observe()
+    wrong = watcher.observe(build_engine(PRESETS["bin-packing"]))
+    assert [record.agreement for record in right] == ["best"] * 150
+    assert len(wrong) == 150
     assert sum(record.agreement == "best" for record in wrong) < 50
     watcher.check_replays(right)
 
@@ -62,9 +63,10 @@ def test_a_failure_is_reconstructed_to_the_letter_and_so_is_the_binding_after_it
     with watching(api, BIG_AND_SMALL) as watcher:
         api.create(large)
         watcher.until(large, lambda pod: pod.condition("PodScheduled"))
-        api.create(node("huge", cpu="16"))
+        huge = api.create(node("huge", cpu="16"))
         watcher.until(large)
-    failure, *_, binding = records = watcher.observe()
+        watcher.until(huge, lambda _: True)
+    failure, *_, binding = records = watcher.without_delays().observe()
     assert failure.agreement == "refused"
     assert failure.message == failure.context.scheduler_message == failure.decision.message
     assert failure.message.startswith("0/2 nodes are available: 2 Insufficient cpu.")

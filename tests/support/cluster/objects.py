@@ -4,6 +4,7 @@ from tests.support.build import pod
 from tests.support.cluster.api import url_of
 from tests.support.cluster.kubelet import HOSTNAME
 from tests.support.manifests import manifest
+from tests.support.waiting import eventually
 
 DEVICES = "resource.k8s.io/v1"
 DRIVER = "gpu.test"
@@ -60,6 +61,29 @@ def node_of(api, obj):
 def condition_of(api, obj, kind="PodScheduled"):
     conditions = api.get(obj)["status"].get("conditions", ())
     return next((each for each in conditions if each["type"] == kind), None)
+
+
+def message_of(api, obj):
+    """Why the pod has no node, once a scheduler has said so."""
+    return eventually(lambda: condition_of(api, obj)).get("message", "")
+
+
+def until_scheduler_says(api, words, **spec):
+    """Waits until kube-scheduler has heard of a change, by what it says of a pod too big to fit.
+
+    Nodes and pods come on separate watches, so a pod can be judged before an earlier change to a
+    node is known. Each try takes a new pod, as one that was turned down need not be tried again.
+    """
+    probe = pod("probe", requests={"cpu": "1000"}, **spec)
+
+    def message():
+        api.create(probe)
+        try:
+            return message_of(api, probe)
+        finally:
+            api.remove(probe)
+
+    eventually(lambda: words in message())
 
 
 def events_of(api, obj, reason):

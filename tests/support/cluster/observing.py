@@ -14,13 +14,12 @@ from scheduler_core.cluster.connection import Connection
 from scheduler_core.cluster.informers import Informers
 from scheduler_core.cluster.target import Target
 from scheduler_core.framework.clock import wall_clock
-from scheduler_core.model.pod import Pod
 from scheduler_core.plugins.presets import PRESETS
 from scheduler_core.state import Delete, Put
 from tests.support.build import HOSTNAME, ZONE, node, pod
 from tests.support.builders.observer import Stream
+from tests.support.cluster.objects import until_scheduler_says
 from tests.support.cluster.rbac import kubeconfig_for
-from tests.support.waiting import eventually
 
 WAIT_SECONDS = 120
 CLASSES = {"low": 10, "middle": 100, "high": 1000}
@@ -49,14 +48,14 @@ def priority_classes():
     return [kind | {"metadata": {"name": name}, "value": value} for name, value in CLASSES.items()]
 
 
-def mixed_pods(count, seed=1):
+def mixed_pods(count, seed=1, classes=("", *CLASSES)):
     """Each fits somewhere, at about six to a node."""
     draw, pods = random.Random(seed), []
     for index in range(count):
         app = {"app": f"app-{index % max(20, count // 15)}"}
         cpu, memory = draw.randrange(200, 1500, 10), draw.randrange(256, 4096, 16)
         spec = draw.choice(_rules(app, draw))
-        spec["priorityClassName"] = draw.choice(["", *CLASSES])
+        spec["priorityClassName"] = draw.choice(classes)
         requests = {"cpu": f"{cpu}m", "memory": f"{memory}Mi"}
         pods.append(pod(f"p{index:04}", requests=requests, labels=app, **spec))
     return pods
@@ -99,7 +98,7 @@ class Watcher(Stream):
         super().__init__()
         self.scheduler = None
         self._api = api
-        self._pods = {}
+        self._heard = {}
         self._news = Condition()
 
     def hear(self, update):
@@ -107,19 +106,24 @@ class Watcher(Stream):
         with self._news:
             change = Delete(type(obj), obj.key) if update.deleted else Put(obj)
             self.entries.append((wall_clock(), change, not update.late))
-            if isinstance(obj, Pod):
-                self._pods[obj.name] = obj
-                self._news.notify_all()
+            self._heard[type(obj).__name__, obj.name] = obj
+            self._news.notify_all()
+
+    def without_delays(self):
+        """As if all had been heard at once, so that no machine is too slow for the observer."""
+        first = self.entries[0][0]
+        self.entries = [(first, change, explain) for _, change, explain in self.entries]
+        return self
 
     def until(self, manifest, test=lambda pod: pod.spec.node_name):
-        """Wait until the pod passes the test: by default, until it has a node."""
-        name = manifest["metadata"]["name"]
+        """Wait until the object passes the test: by default, until a pod has a node."""
+        key = manifest["kind"], manifest["metadata"]["name"]
         with self._news:
             passed = self._news.wait_for(
-                lambda: name in self._pods and test(self._pods[name]), WAIT_SECONDS
+                lambda: key in self._heard and test(self._heard[key]), WAIT_SECONDS
             )
-            assert passed, self._pods.get(name, f"{name} was never heard of")
-            return self._pods[name]
+            assert passed, self._heard.get(key, f"{key} was never heard of")
+            return self._heard[key]
 
     def one_at_a_time(self, pods):
         for each in pods:
@@ -151,10 +155,7 @@ def watching(api, objects, settings=None) -> Iterator[Watcher]:
     feed = Informers(connection)
     with connection, api.scheduler(settings) as watcher.scheduler:
         # A scheduler that has answered once has read the cluster, and hears of pods as they come.
-        probe = pod("probe", nodeSelector={"no": "such"})
-        api.create(probe)
-        eventually(lambda: api.get(probe)["status"].get("conditions"))
-        api.remove(probe)
+        until_scheduler_says(api, "nodes are available")
         watcher.snapshot = feed.start(watcher.hear)
         try:
             assert watcher.snapshot.warnings == ()
