@@ -17,8 +17,7 @@ def test_from_profiles_to_a_patch_a_rehearsal_and_batch_pods(page, demo):
     row.locator("summary").click()
     expect(row.locator("code")).to_contain_text("kubectl patch deployment/feature-store -n ml")
     page.get_by_role("button", name="Rehearse this").click()
-    # It rolls out a dozen workloads in several orders, and looks for fixes of their spreads.
-    expect(page.get_by_role("link", name="Edit")).to_be_visible(timeout=120_000)
+    expect(page.get_by_role("link", name="Edit")).to_be_visible()
     expect(verdict).to_contain_class("placed")
 
     usage.click()

@@ -12,7 +12,7 @@ from tests.support.build import node, pod
 from tests.support.builders.what_if import apart, budget, workload
 from tests.support.cluster.api import ApiError
 from tests.support.cluster.kubelet import PROVISIONER, kubelets, provisioner
-from tests.support.cluster.objects import patch, waiting_class
+from tests.support.cluster.objects import patch, until_scheduler_says, waiting_class
 from tests.support.manifests import claim, without_kind
 from tests.support.waiting import eventually
 
@@ -92,11 +92,7 @@ def evicted(api, name):
 def drain(api):
     """As `kubectl drain --ignore-daemonsets --force`, but it gives up. Returns the pods left."""
     patch(api, DOOMED, spec={"unschedulable": True})
-    # The scheduler has seen the cordon once it turns down a pod that fits only there.
-    probe = pod("probe", nodeSelector={"kubernetes.io/hostname": "n1"}, requests={"cpu": "64"})
-    api.create(probe)
-    eventually(lambda: "were unschedulable" in str(api.get(probe)["status"]))
-    api.remove(probe)
+    until_scheduler_says(api, "were unschedulable")
     left = [p for p in pods_of(api) if p["spec"]["nodeName"] == "n1" and app_of(p) != "agent"]
     while True:
         refused = [each for each in left if not evicted(api, each["metadata"]["name"])]

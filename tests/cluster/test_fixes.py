@@ -3,6 +3,7 @@
 import os
 import random
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from tests.support.cli import as_json
 from tests.support.cluster.api import ApiError, url_of
 from tests.support.cluster.control_plane import binary
 from tests.support.cluster.kubelet import kubelets
+from tests.support.cluster.objects import until_scheduler_says
 from tests.support.cluster.webhooks import refuse_new
 from tests.support.kubectl import parse
 from tests.support.manifests import anti_affinity, container, manifest, priority_class, spread
@@ -109,16 +111,17 @@ def cases():
     }
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _scheduler(module_api):
-    with module_api.scheduler():
+@contextmanager
+def starting_on(api, objects, *controllers):
+    """A scheduler that ran earlier could judge a pod before it hears of what is in its way."""
+    api.create_all(objects)
+    with api.scheduler(), api.controller_manager(*(f"{name}-controller" for name in controllers)):
         yield
 
 
 def test_workloads_that_are_patched_get_their_node(api):
     planned = cases()
-    with api.controller_manager(*(f"{name}-controller" for name in CONTROLLERS)):
-        api.create_all([obj for _, *objects in planned.values() for obj in objects])
+    with starting_on(api, [obj for _, *each in planned.values() for obj in each], *CONTROLLERS):
         eventually(lambda: all(any(map(is_refused, pods(api, app))) for app in planned))
         argv = "explain", "--pending", "--fixes", "--kubeconfig", str(api.kubeconfig())
         decisions = as_json(*argv)["decisions"]
@@ -139,8 +142,8 @@ def test_workloads_that_are_patched_get_their_node(api):
 
 
 def test_a_fix_that_is_run_late_deletes_no_running_pod(api):
-    with api.controller_manager("statefulset-controller"):
-        api.create_all([home("db"), owning("StatefulSet", "db", nodeSelector={"a": "b"})])
+    db = owning("StatefulSet", "db", nodeSelector={"a": "b"})
+    with starting_on(api, [home("db"), db], "statefulset"):
         eventually(lambda: any(map(is_refused, pods(api, "db"))))
     argv = "explain", "--pending", "--fixes", "--kubeconfig", str(api.kubeconfig())
     [decision] = as_json(*argv)["decisions"]
@@ -162,23 +165,17 @@ def test_the_moves_that_make_room_give_the_pod_its_node(api):
     def placed(app):
         return [p["spec"].get("nodeName") for p in pods(api, app)]
 
-    controllers = (f"{name}-controller" for name in CONTROLLERS)
-    with api.controller_manager(*controllers), kubelets(api):
-        api.create_all(
-            [
-                home("room"),
-                sized("Deployment", "web", "500m", replicas=2),
-                sized("StatefulSet", "db", "1"),
-            ]
-        )
+    first = [
+        home("room"),
+        sized("Deployment", "web", "500m", replicas=2),
+        sized("StatefulSet", "db", "1"),
+        sized("Pod", "fixed", "2", nodeName="other"),
+    ]
+    with starting_on(api, first, *CONTROLLERS), kubelets(api):
         eventually(lambda: placed("web") + placed("db") == ["room"] * 3)
-        api.create_all(
-            [
-                node("other", labels={"case": "room"}),
-                sized("Pod", "fixed", "2", nodeName="other"),
-                sized("Pod", "big", "3500m"),
-            ]
-        )
+        api.create(node("other", labels={"case": "room"}))
+        until_scheduler_says(api, "0/2 nodes")
+        api.create(sized("Pod", "big", "3500m"))
         eventually(lambda: any(map(is_refused, pods(api, "big"))))
         argv = "explain", "default/big", "--fixes", "--kubeconfig", str(api.kubeconfig())
         fix = as_json(*argv)["decisions"][0]["fixes"][0]
@@ -214,10 +211,9 @@ def test_the_fixes_for_stalls_end_them(api):
         argv = "explain", "--pending", *flags, "--kubeconfig", str(api.kubeconfig())
         return {each["workload"].split("/")[2]: each for each in as_json(*argv)["stalled"]}
 
-    controllers = (f"{name}-controller" for name in (*CONTROLLERS[:3], "resourcequota"))
-    with api.controller_manager(*controllers), kubelets(api):
+    nodes = [*map(home, planned), node("second", labels={"case": "apart"})]
+    with starting_on(api, nodes, *CONTROLLERS[:3], "resourcequota"), kubelets(api):
         quota = api.create(manifest("v1", "ResourceQuota", "capped", spec=limits))
-        api.create_all([*map(home, planned), node("second", labels={"case": "apart"})])
         api.create(priority_class("capped", 1))
         eventually(lambda: api.get(quota)["status"].get("used"))
         api.create_all([made(app, first) for app, (_, _, first, _) in planned.items()])
@@ -255,9 +251,10 @@ def test_kube_scheduler_confirms_a_sample_of_the_recordings_fixes(api, theme):
         if (fix := next(harmless, None)) is None:
             continue
         api.create(probe := probes[name])
-        eventually(lambda probe=probe: is_refused(api.get(probe)))
-        carry_out(api, fix)
-        placed = eventually(lambda probe=probe: api.get(probe)["spec"].get("nodeName"))
+        with api.scheduler():
+            eventually(lambda probe=probe: is_refused(api.get(probe)))
+            carry_out(api, fix)
+            placed = eventually(lambda probe=probe: api.get(probe)["spec"].get("nodeName"))
         assert placed in Trial(case, name).best_nodes(fix), fix["title"]
         _take_away(api, probe, others)
         confirmed += 1
@@ -294,8 +291,8 @@ def test_nothing_is_lost_if_the_recreated_object_is_refused(api, kind, group):
         except ApiError:
             return True
 
-    with api.controller_manager("job-controller", "garbage-collector-controller"):
-        _, before = api.create_all([home("kept"), made])
+    with starting_on(api, [home("kept"), made], "job", "garbage-collector"):
+        before = api.get(made)
         eventually(lambda: any(map(is_refused, pods(api, "kept"))))
         argv = "explain", "--pending", "--fixes", "--kubeconfig", str(api.kubeconfig())
         fix = as_json(*argv)["decisions"][0]["fixes"][0]

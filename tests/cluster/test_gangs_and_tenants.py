@@ -22,7 +22,7 @@ from tests.support.builders.gangs import (
 from tests.support.builders.plugins import late_class
 from tests.support.cli import as_json
 from tests.support.cluster.kubelet import PROVISIONER, kubelets, provisioner
-from tests.support.cluster.objects import condition_of, events_of, patch
+from tests.support.cluster.objects import events_of, message_of, patch
 from tests.support.cluster.rbac import allow, shipped
 from tests.support.cluster.replica import QUICK_LEASE, replica
 from tests.support.manifests import manifest, priority_class
@@ -128,7 +128,7 @@ def test_half_a_gang_is_kept_unless_its_release_is_asked_for(plane, live_kubecon
 def test_half_a_gang_is_released_through_the_eviction_api(plane):
     allow(plane, ["*"], ["list", "watch", "get", "create", "update", "patch"])
     with half_a_gang(plane, plane.kubeconfig("limited"), {"releasePartialGangs": True}):
-        eventually(lambda: holding(plane) == {"o": 1}, 20)
+        eventually(lambda: holding(plane) == {"o": 1})
 
 
 def test_half_a_gang_is_not_released_against_its_pdb(plane):
@@ -137,7 +137,7 @@ def test_half_a_gang_is_not_released_against_its_pdb(plane):
     one_may_go = manifest("policy/v1", "PodDisruptionBudget", "a", spec=spec, status=status)
     running = {"releasePartialGangs": True}
     with half_a_gang(plane, plane.kubeconfig(), running, one_may_go) as waiting:
-        eventually(lambda: "keeping its placed pods" in condition_of(plane, waiting)["message"], 20)
+        eventually(lambda: "keeping its placed pods" in message_of(plane, waiting))
         assert holding(plane) == {"o": 1, "a": 2}
 
 

@@ -10,7 +10,7 @@ from tests.support.build import node, pod
 from tests.support.cli import run
 from tests.support.cluster.api import url_of
 from tests.support.cluster.control_plane import control_plane
-from tests.support.cluster.objects import DEVICES, DRIVER, condition_of, node_of, ours
+from tests.support.cluster.objects import DEVICES, DRIVER, message_of, node_of, ours
 from tests.support.cluster.rbac import allow, kubeconfig_with
 from tests.support.cluster.replica import live_loop
 from tests.support.manifests import container, manifest, priority_class
@@ -18,10 +18,6 @@ from tests.support.waiting import eventually
 
 DRA_GATES = ("DRAPartitionableDevices", "DRADeviceTaints", "DRAConsumableCapacity")
 WRITES = ["pods/binding", "pods/status", "pods", "events"]
-
-
-def message_of(api, obj):
-    return eventually(lambda: condition_of(api, obj), 20).get("message", "")
 
 
 def test_a_pod_with_an_endless_limit_keeps_its_room(plane, live_kubeconfig):

@@ -1,6 +1,5 @@
 import json
 import os
-import time
 
 import pytest
 
@@ -14,9 +13,9 @@ from scheduler_core.model.kinds import WATCHED
 from scheduler_core.model.pod import Pod
 from scheduler_core.snapshot import FETCH_COMMAND, load
 from tests.support.cluster.control_plane import binary, control_plane, free_port, running
+from tests.support.cluster.rbac import allow
 from tests.support.manifests import manifest, node, pod
 
-RBAC = "rbac.authorization.k8s.io"
 POD_KEYS = [f"default/web-{number}" for number in range(5)]
 
 
@@ -95,14 +94,7 @@ def test_forbidden_kinds_are_a_warning_unless_nothing_is_left(cluster):
     with pytest.raises(InputError, match="neither nodes nor"):
         read_cluster(Target(kubeconfig))
 
-    rules = [{"apiGroups": [""], "resources": ["nodes", "pods"], "verbs": ["list"]}]
-    cluster.create(manifest(f"{RBAC}/v1", "ClusterRole", "few", rules=rules))
-    binding = {
-        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": "few"},
-        "subjects": [{"kind": "User", "name": "limited"}],
-    }
-    cluster.create(manifest(f"{RBAC}/v1", "ClusterRoleBinding", "few", **binding))
-    time.sleep(0.5)  # authorisation reads roles through a cache
+    allow(cluster, ["nodes", "pods"], ["list"])
     snapshot = read_cluster(Target(kubeconfig))
 
     not_served = {"DeviceTaintRule", "ElasticQuota", "PodGroup"}

@@ -7,18 +7,20 @@ from scheduler_core.rebalance.policy import policy_from
 from scheduler_core.rebalance.presets import PRESETS
 from tests.support.build import node
 from tests.support.builders.what_if import budget, workload
-from tests.support.cluster.objects import events_of
+from tests.support.cluster.objects import events_of, until_scheduler_says
 from tests.support.cluster.rbac import evicting_kubeconfig
 from tests.support.cluster.rebalancing import (
     READY,
     alive,
     apply,
+    is_serving,
     plan_for,
     pods_of,
     settle,
     witness,
 )
 from tests.support.manifests import container
+from tests.support.waiting import eventually
 
 OLD_NODES = {"old-1": 16, "old-2": 16, "old-3": 12}
 NEW_NODES = {"new-1": 16, "new-2": 16, "new-3": 12, "new-4": 8}
@@ -62,6 +64,7 @@ def test_a_lopsided_cluster_is_evened_out_as_predicted_and_stays_so(api):
         api.create_all([*nodes(OLD_NODES), *workloads()])
         settle(api, REPLICAS)
         api.create_all([*nodes(NEW_NODES)])
+        until_scheduler_says(api, "0/7 nodes")
         before, rounds, moves = cpu_percentages(api), [], []
         with witness(api) as instants:
             while entries := plan_for(kubeconfig, policy).evictions:
@@ -71,7 +74,8 @@ def test_a_lopsided_cluster_is_evened_out_as_predicted_and_stays_so(api):
                 rounds.append(summary.verdict)
                 pairs = zip(entries, summary.progress, strict=True)
                 moves += [(entry, progress) for entry, progress in pairs if progress.evicted_at]
-            settle(api, REPLICAS)
+            # A PDB can count a StatefulSet's new pod as the evicted one for two minutes.
+            eventually(lambda: [*map(is_serving, pods_of(api))] == [True] * sum(REPLICAS.values()))
         after = cpu_percentages(api)
         homes = {f"default/{p['metadata']['name']}": p["spec"]["nodeName"] for p in pods_of(api)}
 

@@ -25,15 +25,17 @@ from scheduler_core.cluster.rbac import (
 from scheduler_core.cluster.target import Target
 from scheduler_core.live.evict import MemoryProgressStore, Pace
 from scheduler_core.model.decoding import decode_object
+from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.rebalance.policy import policy_from
 from tests.cluster.test_access import granted
 from tests.support.build import node
 from tests.support.builders.evictions import policy_document
+from tests.support.builders.explain import tied_to
 from tests.support.builders.what_if import UNREADY, budget, workload
 from tests.support.cluster.api import url_of
 from tests.support.cluster.control_plane import running
 from tests.support.cluster.flow_control import limit_seats
-from tests.support.cluster.objects import patch
+from tests.support.cluster.objects import patch, until_scheduler_says
 from tests.support.cluster.rbac import DEPLOY, evicting_kubeconfig, kubeconfig_with, new_token
 from tests.support.cluster.rebalancing import (
     PODS,
@@ -88,6 +90,7 @@ class Scene:
         settle(api, {app: 2})
         api.create(self.new)
         patch(api, self.old, spec={"taints": [{"key": "retired", "effect": "NoSchedule"}]})
+        until_scheduler_says(api, "untolerated taint", affinity=tied_to(f"{app}-a"))
         selector = {"matchLabels": {"app": app}}
         self.document = policy_document("RemovePodsViolatingNodeTaints", labelSelector=selector)
         self.policy = policy_from(self.document)
@@ -107,10 +110,6 @@ class Scene:
 
     def apply(self, ledger=None, **options):
         return apply(self.kubeconfig, self.entries, self.policy, ledger, **options)
-
-    def tighten(self):
-        patch(self.api, self.budget, spec={"minAvailable": 2})
-        eventually(lambda: self.api.get(self.budget)["status"]["observedGeneration"] == 2)
 
 
 @pytest.fixture
@@ -144,7 +143,18 @@ def evict(connection, pod, grace_seconds=None):
 
 
 def test_a_budget_tightened_after_the_check_is_a_real_429_and_the_next_check_sees_it(scene):
-    summary = scene.plan().apply(Meddling(scene.tighten))
+    heard = []
+
+    def tighten():
+        patch(scene.api, scene.budget, spec={"minAvailable": 2})
+        eventually(lambda: scene.api.get(scene.budget)["status"]["observedGeneration"] == 2)
+        eventually(lambda: (scene.app, 2) in heard)
+
+    def hear(update):
+        if isinstance(update.obj, PodDisruptionBudget):
+            heard.append((update.obj.name, update.obj.spec.min_available))
+
+    summary = scene.plan().apply(Meddling(tighten), hear=hear)
     assert states(summary) == ["refused", "skipped"]
     refused, skipped = summary.progress
     assert "would violate the pod's disruption budget" in refused.text
@@ -208,6 +218,7 @@ def test_a_pod_that_has_taken_over_the_name_is_left_alone(module_api, manager, k
 def test_a_stranded_replacement_stops_the_run(scene):
     def take_the_room():
         patch(scene.api, scene.new, spec={"unschedulable": True})
+        until_scheduler_says(scene.api, "were unschedulable", affinity=tied_to(f"{scene.app}-b"))
 
     summary = scene.plan().apply(Meddling(take_the_room), pace=Pace(0, pending_seconds=1))
     assert (states(summary), summary.finished) == (["stranded", "stopped"], False)

@@ -28,7 +28,7 @@ from tests.support.builders.what_if import workload
 from tests.support.cli import as_json
 from tests.support.cluster.control_plane import binary
 from tests.support.cluster.metrics_server import PATH, metrics_server, register, unregister
-from tests.support.cluster.objects import condition_of, node_of, ours
+from tests.support.cluster.objects import condition_of, message_of, node_of, ours
 from tests.support.cluster.rbac import DEPLOY, evicting_kubeconfig, kubeconfig_for, shipped
 from tests.support.cluster.rebalancing import READY, alive, apply, plan_for, pods_of, settle
 from tests.support.waiting import eventually, throughout
@@ -74,7 +74,7 @@ def scheduling(kubeconfig):
         thread = threading.Thread(target=loop.run)
         thread.start()
         try:
-            eventually(lambda: loop.status().phase == "scheduling", 20)
+            eventually(lambda: loop.status().phase == "scheduling")
             yield loop
         finally:
             loop.stop()
@@ -117,7 +117,7 @@ def test_what_kubectl_saves_loads(plane, metrics, tmp_path):
     kubectl = [binary("kubectl"), f"--kubeconfig={plane.kubeconfig()}", f"--cache-dir={tmp_path}"]
     both = ["nodes.metrics.k8s.io,pods.metrics.k8s.io", "-A", "-o", "json"]
     for words, count in ((["--raw", f"{PATH}/nodes"], 2), (both, 3)):
-        saved = eventually(partial(saved_by, [*kubectl, "get", *words]), 20)
+        saved = eventually(partial(saved_by, [*kubectl, "get", *words]))
         (tmp_path / "nodes.json").write_bytes(saved)
         assert len(list(load([tmp_path / "nodes.json"]).of(Sample))) == count
 
@@ -194,8 +194,7 @@ def test_live_scheduling_goes_by_measured_use(plane, metrics, live_kubeconfig):
         metrics.asked.clear()
         eventually(lambda: metrics.asked.count("nodes") > 1)
         second = plane.create(ours("second"))
-        message = eventually(lambda: condition_of(plane, second))["message"]
-        assert "2 node(s) cpu usage exceeds the threshold" in message
+        assert "2 node(s) cpu usage exceeds the threshold" in message_of(plane, second)
         metrics.nodes["n1"] = "200m"
         assert eventually(lambda: node_of(plane, second), 20) == "n1"
 

@@ -71,9 +71,12 @@ def plan_for(kubeconfig, policy):
     return make_plan(policy, AnalysisContext(state, ENGINE, wall_clock()))
 
 
-def apply(kubeconfig, entries, policy, ledger=None, pace=BRISK, who="a test"):
+def apply(kubeconfig, entries, policy, ledger=None, pace=BRISK, who="a test", hear=lambda _: None):
+    """`hear` gets each update, once the run has it."""
     with Connection(Target(str(kubeconfig))) as connection:
         link = eviction_link_to(connection, who=who, retry_seconds=0.3)
+        start = link.informers.start
+        link.informers.start = lambda emit: start(lambda update: (emit(update), hear(update)))
         return apply_plan(entries, policy, ENGINE, link, ledger or MemoryProgressStore(), pace)
 
 

@@ -48,6 +48,7 @@ def test_a_preemption_and_a_drain(api):
         until_bound(watcher, 4)
         api.create(node("c"))
         api.call("PATCH", f"/api/v1/nodes/{drained}", {"spec": {"unschedulable": True}})
+        watcher.until(node(drained), lambda heard: heard.spec.unschedulable)
         for each in api.call("GET", f"{PODS}?fieldSelector=spec.nodeName={drained}")["items"]:
             name = each["metadata"]["name"]
             api.call("POST", f"{PODS}/{name}/eviction", manifest("policy/v1", "Eviction", name))
