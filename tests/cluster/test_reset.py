@@ -4,12 +4,13 @@ import pytest
 import yaml
 
 from tests.support.build import node, pod
+from tests.support.builders.what_if import workload
 from tests.support.cluster.api import ApiError
 from tests.support.cluster.objects import LEASE, patch
 from tests.support.cluster.rbac import DEPLOY, allow, may
 from tests.support.cluster.webhooks import refuse_new
 from tests.support.manifests import manifest
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, throughout
 
 DEFAULT = manifest("v1", "Namespace", "default")
 POD_GROUPS = "/apis/scheduling.x-k8s.io/v1alpha1/podgroups"
@@ -55,3 +56,15 @@ def test_a_scheduler_that_was_left_running_is_stopped(api):
         unclosed = api.scheduler()
         process = unclosed.__enter__()
     assert process.poll() is not None
+
+
+@pytest.mark.parametrize("attempt", range(3))
+def test_the_last_writes_of_a_busy_controller_are_undone_too(api, attempt):
+    def pods():
+        return api.call("GET", "/api/v1/pods")["items"]
+
+    flags = "--kube-api-qps=1000", "--kube-api-burst=1000"
+    with api.scratch(), api.controller_manager("replicaset-controller", flags=flags):
+        api.create(workload("web", 400, kind="ReplicaSet"))
+        eventually(lambda: len(pods()) > 20)
+    throughout(lambda: not pods(), 0.5)

@@ -33,6 +33,8 @@ API_SERVICES = "/registry/apiregistration.k8s.io/apiservices/"
 ADMISSION_POLICIES = "/registry/validatingadmissionpolic"
 # The API server compiles its admission policies anew at this interval.
 POLICY_REFRESH_SECONDS = 1
+# The API server may still carry out a write after the client that sent it was killed.
+LAST_WRITE_SECONDS = 0.5
 # The API server keeps these up to date by itself.
 SERVERS_OWN = ("/registry/leases/kube-system/apiserver-", "/registry/ranges/")
 # Neither admission nor authorisation reads these. etcd's word for nodes is minions.
@@ -83,7 +85,8 @@ class ControlPlane(Api):
         self._etcd_url = f"http://127.0.0.1:{free_port()}"
         self._apiserver = contextlib.ExitStack()
         self._serving = False
-        self._clients: set[subprocess.Popen] = set()
+        self.clients: set[subprocess.Popen] = set()
+        """Schedulers and controller managers, which `scratch` sees to an end."""
         (folder / "tokens").write_text(
             f"{tokens['admin']},admin,1,system:masters\n{tokens['limited']},limited,2\n"
         )
@@ -106,7 +109,7 @@ class ControlPlane(Api):
     @contextlib.contextmanager
     def _run_client(self, program: str, *flags: str, **options: Any) -> Iterator[subprocess.Popen]:
         with self._run(program, *flags, **options) as process:
-            self._clients.add(process)
+            self.clients.add(process)
             yield process
 
     def etcd(self) -> contextlib.AbstractContextManager[subprocess.Popen]:
@@ -168,13 +171,15 @@ class ControlPlane(Api):
 
         This goes straight to etcd, as no controller is there to clear finalizers and namespaces.
         """
-        before, earlier = self._stored(), set(self._clients)
+        before, earlier = self._stored(), set(self.clients)
         try:
             yield
         finally:
-            for process in self._clients - earlier:
+            for process in self.clients - earlier:
                 process.kill()
                 process.wait()
+            if self.clients - earlier:
+                time.sleep(LAST_WRITE_SECONDS)
             if not self._serving:
                 self.start_apiserver()
             self._restore(before)

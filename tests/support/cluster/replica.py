@@ -49,6 +49,7 @@ def replica(api, kubeconfig, *flags, **settings):
     file.write_text(json.dumps(config(**settings)))
     argv = [*COMMAND, "schedule", f"--kubeconfig={kubeconfig}", f"--config={file}", *flags]
     with log.open("w") as stderr, running(argv, stderr=stderr) as process:
+        api.clients.add(process)
         try:
             yield Replica(process, log)
         finally:
