@@ -28,7 +28,13 @@ from tests.support.builders.what_if import workload
 from tests.support.cli import as_json
 from tests.support.cluster.control_plane import binary
 from tests.support.cluster.metrics_server import PATH, metrics_server, register, unregister
-from tests.support.cluster.objects import condition_of, message_of, node_of, ours
+from tests.support.cluster.objects import (
+    condition_of,
+    message_of,
+    node_of,
+    ours,
+    until_scheduler_says,
+)
 from tests.support.cluster.rbac import DEPLOY, evicting_kubeconfig, kubeconfig_for, shipped
 from tests.support.cluster.rebalancing import READY, alive, apply, plan_for, pods_of, settle
 from tests.support.waiting import eventually, throughout
@@ -217,6 +223,7 @@ def test_a_plan_by_measured_use_is_applied_only_while_samples_are_fresh(plane, m
             plane.create_all([node("n1", status=READY), workload("web", 3, "100m")])
             settle(plane, {"web": 3})
             plane.create(node("n2", status=READY))
+            until_scheduler_says(plane, "0/2 nodes")
             metrics.pods = {each["metadata"]["name"]: "1200m" for each in pods_of(plane)}
             metrics.nodes["n1"] = "3600m"
             plan = plan_for(kubeconfig, policy)

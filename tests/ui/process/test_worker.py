@@ -32,29 +32,39 @@ def workers(parent):
 
 
 def answers(visitor):
-    return visitor.result(visitor.start_run("prod", "spare", {}), 40)["state"] == "done"
+    return visitor.result(visitor.start_run("prod", "spare", {}))["state"] == "done"
+
+
+def both_workers(site, other_than=()):
+    """Waits until both are at work. One alone is enough to answer a run."""
+    server, _, data = site
+
+    def found():
+        pids = set(workers(server.process.pid)).difference(other_than)
+        return len(pids) == len(list(data.glob("*.alive"))) == 2 and pids
+
+    return eventually(found)
 
 
 def test_a_killed_worker_costs_no_run(site):
-    server, visitor, _ = site
+    _, visitor, _ = site
     assert answers(visitor)
-    for pid in [pid for pid in workers(server.process.pid) if not workers(pid)]:
+    for pid in (killed := both_workers(site)):
         os.kill(pid, signal.SIGKILL)
     assert answers(visitor)
+    both_workers(site, other_than=killed)
 
 
 def test_a_hung_worker_is_started_again(site):
     server, visitor, data = site
-    eventually(lambda: len(list(data.glob("*.alive"))) == 2)
-    hung = workers(server.process.pid)
-    for pid in hung:
+    for pid in (hung := both_workers(site)):
         os.kill(pid, signal.SIGSTOP)
     eventually(lambda: all(state(pid).startswith("T") for pid in hung))
     for file in data.glob("*.alive"):
         os.utime(file, (0, 0))  # Spares the test the wait.
     assert answers(visitor)
     assert "hangs, and is started again" in server.output
-    assert not set(hung) & set(workers(server.process.pid))
+    assert both_workers(site, other_than=hung) == set(workers(server.process.pid))
 
 
 def state(pid):
