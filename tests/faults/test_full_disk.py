@@ -33,6 +33,15 @@ def fill(folder):
     return filler
 
 
+def first_refused_run(visitor):
+    """And how many came before it. A write that failed leaves room in the log for smaller ones."""
+    for accepted in range(100):
+        answer = visitor.post("/api/v1/runs", json={"cluster": "prod", "kind": "spare"})
+        if answer.status_code != 202:
+            return answer, accepted
+    pytest.fail("runs are still accepted")
+
+
 def test_a_full_disk(api, small_disk, tmp_path):
     api.create_all([node(f"n{number}") for number in range(10)])
     with serving(tmp_path, "--kubeconfig", api.kubeconfig(), "--name", "prod") as server:
@@ -46,7 +55,7 @@ def test_a_full_disk(api, small_disk, tmp_path):
             visitor.wait_for("/clusters/prod/", "disk is full")
             meanwhile = load.goes_on(10)
             assert "history cannot be written" in server.output
-            refused = visitor.post("/api/v1/runs", json={"cluster": "prod", "kind": "spare"})
+            refused, accepted = first_refused_run(visitor)
             assert (refused.status_code, "disk is full" in refused.json()["detail"]) == (503, True)
             assert visitor.result(before)["state"] == "done"
 
@@ -58,4 +67,4 @@ def test_a_full_disk(api, small_disk, tmp_path):
             manage(tmp_path, "backup", backup := tmp_path / "backup.sqlite3")
     with closing(sqlite3.connect(backup)) as database:
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-        assert database.execute("SELECT count(*) FROM runs_run").fetchall() == [(2,)]
+        assert database.execute("SELECT count(*) FROM runs_run").fetchall() == [(2 + accepted,)]
