@@ -8,13 +8,10 @@ from typing import NamedTuple
 import yaml
 
 from tests.support.cluster.api import ApiError, url_of
-from tests.support.waiting import eventually
 
 ORDINARY = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text())
 ABSENT = object()
 
-_DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-_CRDS = Path(__file__).parents[2] / "deploy" / "crds.yaml"
 _QUANTITY_FIELD = re.compile(r"cpu|memory|pods|.*storage|.*/gpu|other|capacity|maximumVolumeSize")
 _QUANTITIES = (
     *("0", "-5", "-1n", "1e-1000", "9223372036854775807", "8Ei", "9e18", "1e1000", "-1e1000"),
@@ -50,17 +47,6 @@ def extremes():
         and path not in (("metadata", "name"), ("metadata", "namespace"))
         for value in (ABSENT, *_values_like(usual, path))
     ]
-
-
-def define_add_ons(api):
-    for definition in yaml.safe_load_all(_CRDS.read_text()):
-        api.call("POST", _DEFINITIONS, definition)
-
-    def established():
-        statuses = [each["status"] for each in api.call("GET", _DEFINITIONS)["items"]]
-        return all(len(status.get("conditions") or ()) == 2 for status in statuses)
-
-    eventually(established)
 
 
 def as_stored(api, extreme):

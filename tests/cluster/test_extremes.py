@@ -7,8 +7,9 @@ import pytest
 
 from scheduler_core.model.decoding import decode_object
 from scheduler_core.model.errors import InputError
-from tests.cluster.extremes import ORDINARY, as_stored, define_add_ons, extremes
+from tests.cluster.extremes import ORDINARY, as_stored, extremes
 from tests.fuzz.uses import use_dump
+from tests.support.cluster.add_ons import define_add_ons
 from tests.support.manifests import listing
 
 

@@ -10,7 +10,6 @@ import pytest
 import yaml
 
 from tests.support.builders.gangs import (
-    DEPLOY,
     LABEL,
     gpu_node,
     group,
@@ -21,6 +20,7 @@ from tests.support.builders.gangs import (
 )
 from tests.support.builders.plugins import late_class
 from tests.support.cli import as_json
+from tests.support.cluster.add_ons import define_add_ons
 from tests.support.cluster.kubelet import PROVISIONER, kubelets, provisioner
 from tests.support.cluster.objects import events_of, message_of, patch
 from tests.support.cluster.rbac import allow, shipped
@@ -30,22 +30,11 @@ from tests.support.waiting import eventually, throughout
 
 OURS = {"schedulerName": "kscheduler"}
 SIX = [gpu_node("n1", 4), gpu_node("n2", 2)]
-DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 
 @pytest.fixture(scope="module", autouse=True)
 def _definitions(module_api):
-    for definition in yaml.safe_load_all((DEPLOY / "crds.yaml").read_text()):
-        module_api.call("POST", f"{DEFINITIONS}?fieldValidation=Strict", definition)
-
-    def established():
-        statuses = [each["status"] for each in module_api.call("GET", DEFINITIONS)["items"]]
-        return all(
-            any(c["type"] == "Established" and c["status"] == "True" for c in s["conditions"] or ())
-            for s in statuses
-        )
-
-    eventually(established)
+    define_add_ons(module_api)
 
 
 @contextmanager

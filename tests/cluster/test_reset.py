@@ -1,13 +1,13 @@
 """What one test leaves in the shared control plane, the next does not find."""
 
 import pytest
-import yaml
 
 from tests.support.build import node, pod
 from tests.support.builders.what_if import workload
+from tests.support.cluster.add_ons import define_add_ons
 from tests.support.cluster.api import ApiError
 from tests.support.cluster.objects import LEASE, patch
-from tests.support.cluster.rbac import DEPLOY, allow, may
+from tests.support.cluster.rbac import allow, may
 from tests.support.cluster.webhooks import refuse_new
 from tests.support.manifests import manifest
 from tests.support.waiting import eventually, throughout
@@ -42,10 +42,10 @@ def test_what_was_made_changed_or_deleted_is_put_back(api):
 def test_crds_rbac_and_admission_policies_lose_their_effect(api):
     new_pod = "POST", "/api/v1/namespaces/default/pods?dryRun=All", pod("web")
     with api.scratch():
-        api.create_all(list(yaml.safe_load_all((DEPLOY / "crds.yaml").read_text())))
+        define_add_ons(api)
         allow(api, ["pods"], ["list"])
         refuse_new(api, "", "pods", lambda: status_of(api, *new_pod) == 422)
-        eventually(lambda: status_of(api, "GET", POD_GROUPS) == 200)
+        assert status_of(api, "GET", POD_GROUPS) == 200
     assert status_of(api, "GET", POD_GROUPS) == 404
     assert not may(api, "limited", verb="list", resource="pods")
     assert status_of(api, *new_pod) == 200
