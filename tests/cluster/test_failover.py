@@ -89,7 +89,6 @@ def test_every_pod_that_fits_is_bound_and_no_rule_is_broken(api):
 
     def settled():
         outcome = Outcome(api)
-        assert list(outcome.faults()) == []
         turned_down = {entry["pod"] for entry in standby.entries("not bound")}
         tried = all(f"default/{pod['metadata']['name']}" in turned_down for pod in outcome.pending)
         return tried and not any(map(outcome.fits, outcome.pending)) and outcome
@@ -108,6 +107,8 @@ def test_every_pod_that_fits_is_bound_and_no_rule_is_broken(api):
         assert len(standby.entries("bound")) > before
         assert standby.process.poll() is None
 
+    # Not earlier: bindings overtake each other, so a spread is uneven while some are in flight.
+    assert list(outcome.faults()) == []
     assert len(outcome.pods) == PODS
     assert len(outcome.pending) >= 20
     # The nodes are full, so any room that was handed out twice would have shown.
