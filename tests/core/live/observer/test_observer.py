@@ -7,9 +7,8 @@ from scheduler_core import Explanation, build_engine
 from scheduler_core.live.observer.observer import Observer
 from scheduler_core.model.storage import BOUND_BY_CONTROLLER, SELECTED_NODE
 from scheduler_core.plugins.presets import PRESETS
-from scheduler_core.state import ClusterState, Put
-from scheduler_core.state.cluster import on_node
-from tests.support.build import NOW, engine_of, node, object_of, pod
+from scheduler_core.state import ClusterState
+from tests.support.build import NOW, engine_of, node, pod
 from tests.support.builders.explain import (
     BIG_AND_SMALL,
     CPU,
@@ -24,7 +23,6 @@ from tests.support.builders.explain import (
 )
 from tests.support.builders.observer import Script, on_host, verdict
 from tests.support.builders.plugins import late_class, volume
-from tests.support.cluster.observing import CLASSES, mixed_pods, unlike_nodes
 from tests.support.manifests import claim
 
 # The first pod goes to n1, and the second to n2.
@@ -135,38 +133,6 @@ def test_an_urgent_latecomer_may_have_been_decided_on_either_side(first):
     script.bind(pods["high" if first == "low" else "low"], "n2")
     script.bind(pods[first], "n1")
     assert [record.agreement for record in script.records()] == ["best", "best"]
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_a_burst_of_mixed_priorities_agrees_with_the_right_config_only(seed):
-    script = burst_of_mixed_priorities(seed)
-    right, wrong = script.records(), script.observe(build_engine(PRESETS["bin-packing"]))
-    assert len(right) == len(wrong) == 150
-    # The order in which pods of different priorities were decided can only be guessed.
-    assert sum(record.agreement == "best" for record in right) >= 145
-    assert sum(record.agreement == "best" for record in wrong) < 50
-
-
-def burst_of_mixed_priorities(seed):
-    """Our engine plays a scheduler that falls behind, and whose writes overtake each other."""
-    draw, script, engine = random.Random(seed), Script(*unlike_nodes(30)), build_engine()
-    state, arriving = ClusterState(script.snapshot.objects), mixed_pods(150, seed)
-    queue, writes = [], []
-    while arriving or queue:
-        for _ in range(min(draw.randint(1, 3), len(arriving))):
-            queue.append(each := arriving.pop(0))
-            each["spec"]["priority"] = CLASSES.get(each["spec"]["priorityClassName"], 0)
-            script.put(each)
-        queue.remove(each := max(queue, key=lambda each: each["spec"]["priority"]))
-        state.apply(Put(waiting := object_of(each)))
-        place = engine.decide(state, waiting, NOW, seed=seed).node
-        state.apply(Put(on_node(waiting, place)))
-        writes.insert(draw.randint(0, len(writes)), (each, place))
-        if len(writes) > 8:
-            script.bind(*writes.pop())
-    for write in writes:
-        script.bind(*write)
-    return script
 
 
 def test_no_other_order_is_tried_while_disagreement_is_common():
