@@ -12,12 +12,14 @@ def test_from_profiles_to_a_patch_a_rehearsal_and_batch_pods(page, demo):
     expect(page.get_by_role("rowheader")).to_contain_text("ml/feature-store")
 
     page.get_by_role("button", name="Right-size the requests").click()
-    expect(verdict).to_contain_text("could then be emptied")
+    # It rehearses the drains in several orders.
+    expect(verdict).to_contain_text("could then be emptied", timeout=120_000)
     row = page.get_by_role("row").filter(has_text="feature-store")
     row.locator("summary").click()
     expect(row.locator("code")).to_contain_text("kubectl patch deployment/feature-store -n ml")
     page.get_by_role("button", name="Rehearse this").click()
-    expect(page.get_by_role("link", name="Edit")).to_be_visible()
+    # It rolls out a dozen workloads in several orders, and looks for fixes of their spreads.
+    expect(page.get_by_role("link", name="Edit")).to_be_visible(timeout=120_000)
     expect(verdict).to_contain_class("placed")
 
     usage.click()

@@ -34,7 +34,7 @@ def test_a_run_is_cancelled_and_another_survives_its_server_being_killed(page, t
         with db:
             db.execute("UPDATE runs_run SET touched = '2020-01-01' WHERE state = 'running'")
         page.goto(f"{server.url}/clusters/prod/runs/2/")
-        expect(page.get_by_label("Verdict")).to_contain_text("3,999 new pods")
+        expect(page.get_by_label("Verdict")).to_contain_text("3,999 new pods", timeout=90_000)
         assert db.execute("SELECT state, tries FROM runs_run ORDER BY id").fetchall() == [
             ("cancelled", 1),
             ("done", 2),

@@ -117,7 +117,7 @@ def test_half_a_gang_is_kept_unless_its_release_is_asked_for(plane, live_kubecon
 def test_half_a_gang_is_released_through_the_eviction_api(plane):
     allow(plane, ["*"], ["list", "watch", "get", "create", "update", "patch"])
     with half_a_gang(plane, plane.kubeconfig("limited"), {"releasePartialGangs": True}):
-        eventually(lambda: holding(plane) == {"o": 1})
+        eventually(lambda: holding(plane) == {"o": 1}, 20)
 
 
 def test_half_a_gang_is_not_released_against_its_pdb(plane):
@@ -126,7 +126,7 @@ def test_half_a_gang_is_not_released_against_its_pdb(plane):
     one_may_go = manifest("policy/v1", "PodDisruptionBudget", "a", spec=spec, status=status)
     running = {"releasePartialGangs": True}
     with half_a_gang(plane, plane.kubeconfig(), running, one_may_go) as waiting:
-        eventually(lambda: "keeping its placed pods" in message_of(plane, waiting))
+        eventually(lambda: "keeping its placed pods" in message_of(plane, waiting), 20)
         assert holding(plane) == {"o": 1, "a": 2}
 
 

@@ -324,7 +324,7 @@ def test_a_plugins_question_stays_on_the_terminal_and_is_answered(configure, tmp
                 shown += os.read(ours, 4096)
             assert b"\x1b[2K" not in shown.partition(b"Code: ")[2]
             os.write(ours, b"answered\n")
-            eventually((tmp_path / "answered").exists)
+            eventually((tmp_path / "answered").exists, 20)
         finally:
             run.terminate()
             os.close(ours)

@@ -32,7 +32,7 @@ def test_the_status_says_that_bindings_are_forbidden_until_they_are_not(plane):
         def failures():
             return msgspec.to_builtins(loop.status()).get("bindingFailures") or {"pods": 0}
 
-        eventually(lambda: failures()["pods"] == 2)
+        eventually(lambda: failures()["pods"] == 2, 30)
         found = loop.status().binding_failures
         assert 'cannot create resource "pods/binding"' in found.reason
         assert found.total

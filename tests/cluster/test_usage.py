@@ -80,7 +80,7 @@ def scheduling(kubeconfig):
         thread = threading.Thread(target=loop.run)
         thread.start()
         try:
-            eventually(lambda: loop.status().phase == "scheduling")
+            eventually(lambda: loop.status().phase == "scheduling", 20)
             yield loop
         finally:
             loop.stop()
@@ -123,7 +123,7 @@ def test_what_kubectl_saves_loads(plane, metrics, tmp_path):
     kubectl = [binary("kubectl"), f"--kubeconfig={plane.kubeconfig()}", f"--cache-dir={tmp_path}"]
     both = ["nodes.metrics.k8s.io,pods.metrics.k8s.io", "-A", "-o", "json"]
     for words, count in ((["--raw", f"{PATH}/nodes"], 2), (both, 3)):
-        saved = eventually(partial(saved_by, [*kubectl, "get", *words]))
+        saved = eventually(partial(saved_by, [*kubectl, "get", *words]), 20)
         (tmp_path / "nodes.json").write_bytes(saved)
         assert len(list(load([tmp_path / "nodes.json"]).of(Sample))) == count
 

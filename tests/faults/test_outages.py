@@ -57,8 +57,8 @@ def watching(site, page):
     page.goto(site.visitor.url + HOME)
     expect(page.locator("#presence")).to_contain_text("Live: scheduling")
     yield page
-    expect(page.locator("#presence")).to_contain_text("Live: scheduling")
-    expect(page.locator("#troubles")).to_be_empty()
+    expect(page.locator("#presence")).to_contain_text("Live: scheduling", timeout=90_000)
+    expect(page.locator("#troubles")).to_be_empty(timeout=90_000)
     print(site.stack.logs()[-6000:])
 
 

@@ -40,5 +40,5 @@ def run(page, button):
     """Starts a run, and waits for its result."""
     with page.expect_navigation():
         press(page, button)
-    expect(page.get_by_role("link", name="JSON", exact=True)).to_be_visible()
+    expect(page.get_by_role("link", name="JSON", exact=True)).to_be_visible(timeout=180_000)
     return button

@@ -117,13 +117,13 @@ def register(api, server):
         "service": {"namespace": "default", "name": "metrics", "port": server.server_port},
     }
     api.call("POST", SERVICES, manifest("apiregistration.k8s.io/v1", "APIService", NAME, spec=spec))
-    eventually(lambda: _status(api) == 200)
+    eventually(lambda: _status(api) == 200, 20)
 
 
 def unregister(api):
     with contextlib.suppress(ApiError):
         api.call("DELETE", f"{SERVICES}/{NAME}")
-    eventually(lambda: _status(api) == 404)
+    eventually(lambda: _status(api) == 404, 20)
 
 
 def _status(api):

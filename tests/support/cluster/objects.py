@@ -65,7 +65,7 @@ def condition_of(api, obj, kind="PodScheduled"):
 
 def message_of(api, obj):
     """Why the pod has no node, once a scheduler has said so."""
-    return eventually(lambda: condition_of(api, obj)).get("message", "")
+    return eventually(lambda: condition_of(api, obj), 20).get("message", "")
 
 
 def until_scheduler_says(api, words, **spec):

@@ -6,6 +6,8 @@ import socket
 from tests.support.waiting import eventually
 
 _ADMISSION = "/apis/admissionregistration.k8s.io/v1"
+# The API server reads these through a cache.
+_TRIES_SECONDS = 20
 
 
 @contextlib.contextmanager
@@ -41,7 +43,7 @@ def refuse_new(api, group, resource, is_refused, expression="false", message="'r
         f"{_ADMISSION}/validatingadmissionpolicybindings",
         {"metadata": meta, "spec": binding},
     )
-    eventually(is_refused)
+    eventually(is_refused, _TRIES_SECONDS)
 
 
 def _rule(group, resource):

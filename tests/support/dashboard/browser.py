@@ -9,10 +9,7 @@ from playwright.sync_api import Error, expect, sync_playwright
 # The headless shell loads a page with a third of the processor time.
 _BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser")
 
-# A page may be waiting for a run that takes half a minute on an idle machine.
-_PATIENCE_MILLISECONDS = 180_000
-
-expect.set_options(timeout=_PATIENCE_MILLISECONDS)
+expect.set_options(timeout=30_000)
 
 
 # Playwright runs an event loop, beside which Django's tests refuse to touch the database.
@@ -40,7 +37,6 @@ def page(browser):
             errors.append(message.text)
 
     with browser.new_context() as context:
-        context.set_default_timeout(_PATIENCE_MILLISECONDS)
         page = context.new_page()
         page.on("console", log)
         page.on("pageerror", errors.append)

@@ -32,7 +32,7 @@ def workers(parent):
 
 
 def answers(visitor):
-    return visitor.result(visitor.start_run("prod", "spare", {}))["state"] == "done"
+    return visitor.result(visitor.start_run("prod", "spare", {}), 40)["state"] == "done"
 
 
 def both_workers(site, other_than=()):
