@@ -16,7 +16,7 @@ from kscheduler_ui.runs.storable import storable_manifests, storable_scenario
 from kscheduler_ui.runs.types import RunContext, RunOutput, RunRequest, RunType, Table
 from scheduler_core.analysis.capacity import resilience
 from scheduler_core.analysis.capacity.answer import Answer
-from scheduler_core.analysis.capacity.nodes import NodePlan, money, plan_nodes
+from scheduler_core.analysis.capacity.nodes import NodePlan, plan_nodes
 from scheduler_core.analysis.capacity.offers import NodesQuestion
 from scheduler_core.analysis.capacity.replicas import Replicas, ReplicasQuestion, count_replicas
 from scheduler_core.analysis.capacity.resilience import (
@@ -30,7 +30,7 @@ from scheduler_core.analysis.view import Evicting
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import located
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.text import counted, listed
+from scheduler_core.model.text import counted, listed, money
 from scheduler_core.simulate.scenario import Scenario, scenario_from, to_document
 from scheduler_core.simulate.steps import describe
 

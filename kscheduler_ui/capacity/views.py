@@ -15,7 +15,6 @@ from kscheduler_ui.runs.models import Run
 from kscheduler_ui.runs.views import start_run
 from scheduler_core import InputError
 from scheduler_core.analysis.capacity.offers import (
-    SIZE_FORMULA,
     NodesQuestion,
     prices_from,
     shapes_from,
@@ -23,6 +22,7 @@ from scheduler_core.analysis.capacity.offers import (
 from scheduler_core.analysis.capacity.replicas import ReplicasQuestion, manifests_from
 from scheduler_core.analysis.capacity.resilience import ResilienceQuestion
 from scheduler_core.analysis.capacity.spare import SpareQuestion
+from scheduler_core.model.instance_types import SIZE_FORMULA
 from scheduler_core.simulate.scenario import MAX_REPLICAS
 from scheduler_core.snapshot import parse_documents
 

@@ -11,6 +11,7 @@ from scheduler_core.explain import Explainer, Explanation
 from scheduler_core.explain.explainer import time_of
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.engine import Engine
+from scheduler_core.model.instance_types import InstanceTypes
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.openshift import Scheduler
 from scheduler_core.model.pod import Pod
@@ -65,6 +66,11 @@ class ClusterView:
     def use_engine(self, engine: Engine) -> None:
         """For a what-if that changes the config of `self.engine`."""
         self._engine, self._memo = engine, {}
+
+    def use_instance_types(self, types: InstanceTypes | None) -> None:
+        """They are a setting and not a change of the cluster, so the revision stays."""
+        self.state.objects.set(InstanceTypes, "cluster", types)
+        self._memo = {}
 
     @property
     def live_engine(self) -> Engine | None:

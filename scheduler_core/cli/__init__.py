@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from scheduler_core.cli.autoscale import autoscale
 from scheduler_core.cli.capacity import capacity_app
 from scheduler_core.cli.explain import explain
 from scheduler_core.cli.live import live, schedule, webhook
@@ -40,6 +41,7 @@ app = typer.Typer(
 app.command()(explain)
 simulate_app.add_typer(capacity_app)
 simulate_app.add_typer(usage_app)
+simulate_app.command()(autoscale)
 simulate_app.command()(replay)
 app.add_typer(simulate_app, name="simulate")
 app.command()(rebalance)

@@ -3,7 +3,7 @@
 from functools import partial
 
 from scheduler_core.analysis.capacity.answer import Answer
-from scheduler_core.analysis.capacity.nodes import NodePlan, money
+from scheduler_core.analysis.capacity.nodes import NodePlan
 from scheduler_core.analysis.capacity.replicas import Replicas
 from scheduler_core.analysis.capacity.resilience import Resilience
 from scheduler_core.analysis.capacity.spare import Spare
@@ -11,7 +11,7 @@ from scheduler_core.analysis.usage.colocation import BatchRoom, Colocation
 from scheduler_core.analysis.usage.right_size import RightSize
 from scheduler_core.cli.layout import TerminalPage
 from scheduler_core.model.quantity import format_amount, resource_title
-from scheduler_core.model.text import counted, listed
+from scheduler_core.model.text import counted, listed, money
 
 _ROWS_SHOWN = 30
 

@@ -19,6 +19,7 @@ from scheduler_core.model.snapshot import Snapshot, Unread
 from scheduler_core.model.text import counted, listed
 from scheduler_core.plugins import build_engine
 from scheduler_core.snapshot import Gap, gaps, load, load_stream
+from scheduler_core.snapshot.instance_types import read_instance_types
 from scheduler_core.state import ClusterState
 
 if TYPE_CHECKING:
@@ -60,11 +61,16 @@ def read_view(
     engine: Engine,
     seed: int,
     namespaces: Sequence[str] = (),
+    instance_types: str | None = None,
 ) -> ClusterView:
+    types = read_instance_types(instance_types) if instance_types else None
     snapshot = read_snapshot(files, target, namespaces, choice)
     report_skipped(snapshot)
     with progress("Indexing the cluster"):
-        return ClusterView(snapshot, engine, seed=seed)
+        view = ClusterView(snapshot, engine, seed=seed)
+    if types:
+        view.use_instance_types(types)
+    return view
 
 
 def read_running(

@@ -65,6 +65,14 @@ Output = Annotated[Format, typer.Option("--output", "-o", help="The output forma
 TableOutput = Annotated[TableFormat, typer.Option("--output", "-o", help="The output format.")]
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")]
+InstanceTypesFile = Annotated[
+    str | None,
+    typer.Option(
+        "--instance-types",
+        metavar="FILE",
+        help="The instance types that can be launched, with their prices.",
+    ),
+]
 Seed = Annotated[
     int, typer.Option("--seed", min=0, max=2**63 - 1, metavar="N", help="Decides how ties fall.")
 ]

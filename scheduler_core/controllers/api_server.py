@@ -82,6 +82,8 @@ class ApiServer:
         """Pods that have a node and cannot start, each with why."""
         self.gambled = False
         """Whether something other than the scheduler has made a choice at random."""
+        self.closed_zones: set[str] = set()
+        """Zones in which no new node is to be had."""
         self._new_pods = 0
         self._serials = Counter[str]()
 
@@ -153,6 +155,14 @@ class ApiServer:
             suffix = str(number) if hint.endswith("-") else f"-{number}" * (number > 1)
             if stem + suffix not in pods and stem + suffix not in self.removed:
                 return hint + suffix
+
+    def node_name(self, stem: str) -> str:
+        """A name that no node has or had."""
+        while True:
+            self._serials[stem] += 1
+            name = f"new-{stem}-{self._serials[stem]}"
+            if not (self.state.objects.get(Node, name) or self.before.objects.get(Node, name)):
+                return name
 
     def add(self, obj: K) -> K:
         """Stores a new object, unless a quota refuses it. Raises ForbiddenError."""

@@ -5,10 +5,20 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from scheduler_core.model import devices, metrics, openshift, pod_groups, policy, storage, workloads
+from scheduler_core.model import (
+    devices,
+    karpenter,
+    metrics,
+    openshift,
+    pod_groups,
+    policy,
+    storage,
+    workloads,
+)
 from scheduler_core.model.control_plane import ControlPlane
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.event import Event
+from scheduler_core.model.instance_types import InstanceTypes
 from scheduler_core.model.meta import KubeObject, Manifest
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
@@ -46,16 +56,19 @@ _ALL: tuple[type[KubeObject], ...] = (
     devices.DeviceTaintRule,
     pod_groups.PodGroup,
     pod_groups.ElasticQuota,
+    karpenter.NodePool,
+    karpenter.NodeClaim,
     Event,
     metrics.NodeMetrics,
     metrics.PodMetrics,
     openshift.Scheduler,
     Unread,
     ControlPlane,
+    InstanceTypes,
 )
 
 KINDS: dict[str, type[KubeObject]] = {kind.__name__: kind for kind in _ALL}
-_UNWATCHED = metrics.Sample | openshift.Scheduler | Unread | ControlPlane
+_UNWATCHED = metrics.Sample | openshift.Scheduler | Unread | ControlPlane | InstanceTypes
 WATCHED = tuple(k for k in _ALL if not issubclass(k, _UNWATCHED))
 """The kinds that can be watched. Metrics are left out: their plurals repeat nodes and pods."""
 CONTROLLERS_ONLY = (

@@ -10,12 +10,14 @@ from scheduler_core.model.meta import Condition, KubeObject, Name, Struct, Unmod
 from scheduler_core.model.quantity import MAX_AMOUNT, ResourceList
 
 ARCHITECTURE = "kubernetes.io/arch"
+OS = "kubernetes.io/os"
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 REGION = "topology.kubernetes.io/region"
 BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
 BETA_REGION = "failure-domain.beta.kubernetes.io/region"
-INSTANCE_TYPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+INSTANCE_TYPE_LABELS = (INSTANCE_TYPE, "beta.kubernetes.io/instance-type")
 
 # Kubernetes has no label for a pool, so each provider has made its own.
 POOL_LABELS = (

@@ -1,7 +1,10 @@
 """Reads the parts of a pod spec that are nested or optional."""
 
+import msgspec
+from msgspec.structs import replace
+
 from scheduler_core.model.affinity import PodAffinityTerm, TopologySpreadConstraint
-from scheduler_core.model.pod import Container, PodSpec
+from scheduler_core.model.pod import Container, Pod, PodSpec
 from scheduler_core.model.quantity import CPU, MEMORY, to_amount
 from scheduler_core.model.selectors import NodeSelectorTerm
 
@@ -46,6 +49,16 @@ def qos_class(spec: PodSpec) -> str:
     if not any(map(any, amounts)):
         return "BestEffort"
     return "Guaranteed" if all(0 < request == limit for request, limit in amounts) else "Burstable"
+
+
+def equivalence_key(pod: Pod) -> bytes:
+    """Equal for pods that are scheduled alike."""
+    # Each pod's token volume has a name of its own, and a claim from a template is the pod's alone.
+    volumes = tuple(replace(volume, name="") for volume in pod.spec.volumes)
+    own = pod.spec.resource_claims or any(volume.ephemeral for volume in volumes)
+    facts = pod.namespace, pod.metadata.labels, replace(pod.spec, volumes=volumes)
+    unique = pod.name if own or pod.status.nominated_node_name else ""
+    return msgspec.json.encode((facts, unique), enc_hook=str)
 
 
 def node_terms(spec: PodSpec) -> tuple[NodeSelectorTerm, ...]:

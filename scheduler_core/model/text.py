@@ -22,6 +22,11 @@ def listed(items: Iterable[object], most: int = 3, joint: str = "and") -> str:
     return f"{', '.join(words[:-1])} {joint} {words[-1]}"
 
 
+def money(amount: float) -> str:
+    """Formats a price, with no currency. An hour of a small node can cost less than a cent."""
+    return f"{amount:,.6f}".rstrip("0").rstrip(".")
+
+
 def error_list(errors: Sequence[str]) -> str:
     """One or more errors, joined as Kubernetes joins them."""
     return errors[0] if len(errors) == 1 else f"[{', '.join(errors)}]"

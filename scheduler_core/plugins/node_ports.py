@@ -34,7 +34,7 @@ class NodePorts(PreFilter, Filter):
 
     def may_help(self, pod: Pod, event: ClusterEvent) -> bool:
         if event.pod_left and (gone := event.placed_before):
-            return any(_conflicts(a, b) for a in host_ports_of(pod) for b in host_ports_of(gone))
+            return any(a.clashes(b) for a in host_ports_of(pod) for b in host_ports_of(gone))
         return event.node_added
 
     def pre_filter(self, cycle: Cycle) -> PortsState | None:
@@ -63,22 +63,17 @@ class NodePorts(PreFilter, Filter):
             else:
                 holders = count(port) + count(HostPort(ANY_IP, port.protocol, port.port))
             for other, change in data.change.items():
-                if _conflicts(port, other):
+                if port.clashes(other):
                     holders = holders + change
             blockers.append(Blocker(IN_USE, holders > 0, (port,), partial(_holders, cycle, port)))
         return blockers
-
-
-def _conflicts(one: HostPort, other: HostPort) -> bool:
-    same_number = (one.protocol, one.port) == (other.protocol, other.port)
-    return same_number and (one.ip == other.ip or ANY_IP in (one.ip, other.ip))
 
 
 def _conflicting_ports(info: PodInfo, wanted: list[HostPort]) -> list[HostPort]:
     return [
         mark
         for mark in info.marks
-        if isinstance(mark, HostPort) and any(_conflicts(mark, port) for port in wanted)
+        if isinstance(mark, HostPort) and any(mark.clashes(port) for port in wanted)
     ]
 
 

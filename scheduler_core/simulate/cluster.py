@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from scheduler_core.controllers import volumes
 from scheduler_core.controllers.api_server import ApiServer, known_as
+from scheduler_core.controllers.autoscalers.plan import ScaleUp
 from scheduler_core.controllers.manager import ControllerManager
 from scheduler_core.disruption.pdbs import PDBTracker
 from scheduler_core.framework.decision import Decision
@@ -67,6 +68,10 @@ class SimulatedCluster(ApiServer):
         self.controllers = ControllerManager(self, self.at)
         self.kubelets = Kubelets(self, self.at, shuffled=shuffled)
         self.writer = SimulatedWriter(self._write, self._preempt)
+        self.autoscale: Callable[[], bool] = lambda: False
+        """Lets the autoscalers act, when nothing else would happen. True if nodes come."""
+        self.scale_ups: list[ScaleUp] = []
+        """What they decided, each time."""
         self._events: list[tuple[datetime, int, int, Callable[[], None]]] = []
         self._event_serials = count()
         self._preemptions = Counter[tuple[str, str]]()
@@ -106,7 +111,7 @@ class SimulatedCluster(ApiServer):
             due = min(filter(None, (first, self.scheduler.next_due())), default=None)
             if due and (until is None or due <= until):
                 self.advance_to(due)
-            elif until or not self._retry_new_pods():
+            elif until or not (self._retry_new_pods() or self.autoscale()):
                 return
 
     def advance_to(self, time: datetime) -> None:
@@ -176,9 +181,13 @@ class SimulatedCluster(ApiServer):
         queue = self.scheduler.queue
         woken = [q.pod for q in queue if q.place == "backoff" and not q.errors_in_a_row]
         fresh = [q.pod for q in queue if q.place == "active"] if woken else []
-        for pod in (*self.in_any_order(woken), *fresh):
-            queue.remove(pod.key)
-            queue.add(pod)
+        self.requeue([*self.in_any_order(woken), *fresh])
+
+    def requeue(self, pods: list[Pod]) -> None:
+        """They are tried again at once."""
+        for pod in pods:
+            self.scheduler.queue.remove(pod.key)
+            self.scheduler.queue.add(pod)
 
     def pdbs(self) -> PDBTracker:
         """What the Eviction API would allow now."""
@@ -216,9 +225,7 @@ class SimulatedCluster(ApiServer):
         queue, stopped = self.scheduler.queue, self.kubelets.stopped
         missed, self._retried_at = stopped > self._retried_at, stopped
         pods = [each.pod for each in queue if each.pod.key in self.created] if missed else []
-        for pod in pods:
-            queue.remove(pod.key)
-            queue.add(pod)
+        self.requeue(pods)
         return bool(pods)
 
     def _write(self, change: Change) -> None:

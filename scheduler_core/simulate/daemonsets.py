@@ -24,11 +24,11 @@ def reconcile(sandbox: Sandbox, nodes: Sequence[Node]) -> None:
         _start_at_once(sandbox, controller)
 
 
-def copy_unlisted(sandbox: Sandbox, source: ClusterState, model: Node, node: Node) -> None:
+def copy_unlisted(sandbox: Sandbox, source: ClusterState, model: str, node: Node) -> None:
     """Copies the model node's static pods, and its pods of DaemonSets that the input lacks."""
-    for pod in sorted((info.pod for info in source.pods.on_node(model.name)), key=lambda p: p.key):
+    for pod in sorted((info.pod for info in source.pods.on_node(model)), key=lambda p: p.key):
         if pod.is_static:
-            name = sandbox.pod_name(pod, f"{pod.name.removesuffix(f'-{model.name}')}-{node.name}")
+            name = sandbox.pod_name(pod, f"{pod.name.removesuffix(f'-{model}')}-{node.name}")
             meta = replace(pod.metadata, name=name, creation_timestamp=None)
             sandbox.count_new_pods(1)
             sandbox.create(on_node(Pod(meta, pod.spec), node.name))

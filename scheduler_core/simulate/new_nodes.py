@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import count, cycle, islice
+from itertools import cycle, islice
 
 from msgspec.structs import replace
 
+from scheduler_core.controllers.autoscalers.plan import NewNode
 from scheduler_core.controllers.node_lifecycle import is_absent_on_new_nodes, is_transient
 from scheduler_core.model.devices import Device, ResourcePool, ResourceSlice, ResourceSliceSpec
 from scheduler_core.model.errors import InputError
@@ -14,6 +15,7 @@ from scheduler_core.model.node import (
     ARCHITECTURE,
     BETA_ZONE,
     HOSTNAME,
+    OS,
     ZONE,
     Node,
     NodeSpec,
@@ -29,7 +31,7 @@ from scheduler_core.simulate.scenario import AddNodes, Nodes
 from scheduler_core.simulate.upgrade import with_new_kubelet
 from scheduler_core.state import ClusterState
 
-_USUAL_LABELS = ("kubernetes.io/os", ARCHITECTURE)
+_USUAL_LABELS = (OS, ARCHITECTURE)
 
 
 def add_nodes(sandbox: Sandbox, step: AddNodes) -> list[Node]:
@@ -46,20 +48,28 @@ def add_copies(
     """
     check_labels(step.labels, "labels")
     stem = step.pool or models[0].pool or "node"
-    names = (f"new-{stem}-{number}" for number in count(1))
-    used = sandbox.state.objects.of(Node).keys() | sandbox.before.objects.of(Node).keys()
-    used |= sandbox.closed_nodes
-    free = (name for name in names if name not in used)
+    copies = [
+        NewNode(
+            _copy(model, sandbox.node_name(stem), step),
+            model.name,
+            model.name if devices_of is None else devices_of,
+        )
+        for model in models
+    ]
+    return join(sandbox, copies)
+
+
+def join(sandbox: Sandbox, new: list[NewNode]) -> list[Node]:
+    """The nodes become Ready, with their CSINodes, ResourceSlices and DaemonSet pods."""
     nodes = []
-    for model in models:
-        node = _copy(model, next(free), step)
+    for node in (each.node for each in new):
         if sandbox.upgraded:
             node = replace(node, status=with_new_kubelet(node.status, sandbox.state.version))
         nodes.append(node)
         sandbox.put(node)
     # All of them first, so that the table of nodes is rebuilt once.
-    for model, node in zip(models, nodes, strict=True):
-        _copy_node_objects(sandbox, model, node, model.name if devices_of is None else devices_of)
+    for each in new:
+        _copy_node_objects(sandbox, each)
     daemonsets.reconcile(sandbox, nodes)
     sandbox.end_back_offs()
     return nodes
@@ -140,16 +150,18 @@ def _labels(model: Node, name: str, zone: str) -> Iterator[tuple[str, str]]:
         yield ZONE, zone
 
 
-def _copy_node_objects(sandbox: Sandbox, model: Node, node: Node, devices_of: str) -> None:
-    source = sandbox.before if model.name in sandbox.before.nodes.row else sandbox.state
-    objects = source.objects
-    if drivers := objects.get(CSINode, model.name):
+def _copy_node_objects(sandbox: Sandbox, new: NewNode) -> None:
+    source, node = (
+        sandbox.before if new.like in sandbox.before.nodes.row else sandbox.state,
+        new.node,
+    )
+    if drivers := source.objects.get(CSINode, new.like):
         # An annotation says which in-tree volumes the node hands to CSI.
         meta = ObjectMeta(node.name, annotations=drivers.metadata.annotations)
         sandbox.put(CSINode(meta, drivers.spec))
-    for each in _copied_slices(source, devices_of, node.name):
+    for each in _copied_slices(source, new.devices_of, node.name):
         sandbox.put(each)
-    daemonsets.copy_unlisted(sandbox, source, model, node)
+    daemonsets.copy_unlisted(sandbox, source, new.like, node)
 
 
 def _copied_slices(source: ClusterState, model: str, node: str) -> Iterator[ResourceSlice]:

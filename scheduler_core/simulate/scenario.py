@@ -214,6 +214,8 @@ class Scenario(ConfigStruct, frozen=True):
     scheduler: SchedulerChange = SchedulerChange()
     ignore_kinds: tuple[Name, ...] = ()
     """Kinds whose objects may go unjudged."""
+    no_autoscaling: bool = False
+    """Whether the cluster's autoscalers get no new nodes."""
 
     @property
     def drains(self) -> bool:

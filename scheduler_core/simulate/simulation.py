@@ -16,6 +16,7 @@ from scheduler_core.framework.trace import decode_trace
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.workloads import workload_key
 from scheduler_core.simulate import causes
+from scheduler_core.simulate.autoscaling import start_autoscalers
 from scheduler_core.simulate.sandbox import Progress, Sandbox, Why
 from scheduler_core.simulate.scenario import Scenario
 from scheduler_core.simulate.steps import apply_steps
@@ -190,6 +191,8 @@ def simulate(
     `engine` must have the scenario's config already: see `SchedulerChange.applied_to`.
     """
     sandbox = Sandbox(state, engine, now, seed, shuffled=shuffled, progress=progress)
+    if not (scenario and scenario.no_autoscaling):
+        start_autoscalers(sandbox)
     if scenario and scenario.steps:
         sandbox.controllers.resumes_rollouts = True
         apply_steps(sandbox, scenario)

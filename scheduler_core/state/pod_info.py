@@ -52,6 +52,10 @@ class HostPort(Mark, frozen=True):
     protocol: str
     port: int
 
+    def clashes(self, other: "HostPort") -> bool:
+        same_number = (self.protocol, self.port) == (other.protocol, other.port)
+        return same_number and (self.ip == other.ip or ANY_IP in (self.ip, other.ip))
+
     def __str__(self) -> str:
         return f"{'' if self.ip == ANY_IP else self.ip + ':'}{self.port}/{self.protocol}"
 

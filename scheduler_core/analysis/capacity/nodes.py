@@ -13,7 +13,6 @@ from scheduler_core.analysis.capacity.answer import (
 )
 from scheduler_core.analysis.capacity.goal import Goal
 from scheduler_core.analysis.capacity.offers import (
-    SIZE_FORMULA,
     NodeOffer,
     NodesQuestion,
     offers_for,
@@ -22,7 +21,6 @@ from scheduler_core.analysis.capacity.packing import (
     NodeCounts,
     TemplateNodes,
     cost,
-    equivalence_key,
     in_order,
 )
 from scheduler_core.analysis.capacity.refusals import refused_workloads
@@ -37,9 +35,11 @@ from scheduler_core.analysis.capacity.trials import (
 )
 from scheduler_core.explain import Explanation, ExplanationContext
 from scheduler_core.explain.rejections import NodeBlocker, blockers_of
+from scheduler_core.model.instance_types import SIZE_FORMULA
 from scheduler_core.model.node import ZONE, Node
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.text import counted, listed
+from scheduler_core.model.pod_spec import equivalence_key
+from scheduler_core.model.text import counted, listed, money
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate.measures import ResultStruct
 from scheduler_core.simulate.node_steps import as_nodes
@@ -224,11 +224,6 @@ def _of_refused(trials: Trials, simulation: Simulation) -> str:
         return ""
     names = listed(f"{key.namespace}/{key.name}" for key, _ in refused)
     return f" No node is planned for the missing replicas of {names}: {refused[0][1]}."
-
-
-def money(amount: float) -> str:
-    """Formats a price, with no currency. An hour of a small node can cost less than a cent."""
-    return f"{amount:,.6f}".rstrip("0").rstrip(".")
 
 
 def _can_start(templates: TemplateNodes, offer: NodeOffer, notes: list[str]) -> bool:

@@ -14,8 +14,9 @@ from scheduler_core.controllers.node_lifecycle import is_control_plane
 from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError, located
+from scheduler_core.model.instance_types import size_price
 from scheduler_core.model.meta import Labels, Name
-from scheduler_core.model.node import HOSTNAME, Node
+from scheduler_core.model.node import HOSTNAME, INSTANCE_TYPE, Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.pod_spec import node_terms
 from scheduler_core.model.quantity import CPU, MEMORY, ResourceList, is_gpu
@@ -26,9 +27,7 @@ from scheduler_core.simulate.node_steps import check_labels, parse_taint, select
 from scheduler_core.simulate.scenario import AddNodes, Nodes, Step
 from scheduler_core.state import ClusterState
 
-INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 MAX_SHAPES = 200
-SIZE_FORMULA = "1 for each allocatable core, 1 for each 8 GiB of memory and 30 for each GPU"
 
 _GIB = 2**30
 _MIN_MEMORY = 2**26
@@ -116,12 +115,6 @@ def offers_for(
     else:
         offers = _of_pools(state, [*state.waiting.values(), *pods], question.prices, notes)
     return sorted(offers, key=lambda offer: (offer.price, offer.name, offer.zone))
-
-
-def size_price(amounts: dict[str, int]) -> float:
-    """SIZE_FORMULA, for amounts in the scheduler's units."""
-    gpus = sum(amount for resource, amount in amounts.items() if is_gpu(resource))
-    return amounts.get(CPU, 0) / 1000 + amounts.get(MEMORY, 0) / (8 * _GIB) + 30 * gpus
 
 
 def _only(documents: list[Any], key: str) -> Any:

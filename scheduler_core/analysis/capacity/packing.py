@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
-from scheduler_core.analysis.capacity.offers import NodeOffer, size_price
+from scheduler_core.analysis.capacity.offers import NodeOffer
 from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.controllers.daemon_pods import targets_node
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
+from scheduler_core.model.instance_types import size_price
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.pod_groups import PodGroup, PodGroupSpec
 from scheduler_core.model.requests import Amounts, pod_requests
@@ -132,15 +132,6 @@ class TemplateNodes:
         offers = frozenset(offer for offer in self.nodes if not barred[self.row(offer)])
         needs_new = (barred | nodes.named(self.nodes.values())).all()
         return PodClass(pod, requests, offers, bool(needs_new))
-
-
-def equivalence_key(pod: Pod) -> bytes:
-    # Each pod's token volume has a name of its own, and a claim from a template is the pod's alone.
-    volumes = tuple(replace(volume, name="") for volume in pod.spec.volumes)
-    own = pod.spec.resource_claims or any(volume.ephemeral for volume in volumes)
-    facts = pod.namespace, pod.metadata.labels, replace(pod.spec, volumes=volumes)
-    unique = pod.name if own or pod.status.nominated_node_name else ""
-    return msgspec.json.encode((facts, unique), enc_hook=str)
 
 
 def buy(

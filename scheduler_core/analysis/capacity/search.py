@@ -16,14 +16,13 @@ from scheduler_core.analysis.capacity.packing import (
     TemplateNodes,
     buy,
     cost,
-    equivalence_key,
     in_order,
 )
 from scheduler_core.analysis.capacity.trials import PLAIN_ORDER, Order, Trials
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.pod_groups import PodGroup
-from scheduler_core.model.pod_spec import hard_constraints, pod_terms
+from scheduler_core.model.pod_spec import equivalence_key, hard_constraints, pod_terms
 from scheduler_core.plugins.common.gangs import gang_key, gang_named
 from scheduler_core.simulate.scenario import MAX_NEW_NODES
 from scheduler_core.simulate.simulation import Simulation

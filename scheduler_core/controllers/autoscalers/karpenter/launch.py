@@ -1,0 +1,96 @@
+"""Turns a planned node into the one that the cloud would start: its cheapest offer."""
+
+from collections.abc import Iterable
+from itertools import takewhile
+
+from scheduler_core.controllers.api_server import ApiServer
+from scheduler_core.controllers.autoscalers.catalog import Catalog, added
+from scheduler_core.controllers.autoscalers.karpenter.bins import FixedBin, OpenBin
+from scheduler_core.controllers.autoscalers.karpenter.claims import STARTED
+from scheduler_core.controllers.autoscalers.karpenter.demands import requests_of
+from scheduler_core.controllers.autoscalers.karpenter.labels import Aliases, is_well_known
+from scheduler_core.controllers.autoscalers.karpenter.pools import (
+    Daemon,
+    Pool,
+    nodes_of,
+    total_requests,
+)
+from scheduler_core.controllers.autoscalers.plan import Launch, NewNode
+from scheduler_core.controllers.autoscalers.requirements import are_met
+from scheduler_core.model.meta import ObjectMeta
+from scheduler_core.model.node import HOSTNAME, INSTANCE_TYPE, Node, NodeSpec, NodeStatus
+from scheduler_core.model.requests import amounts_of
+from scheduler_core.state import ClusterState
+
+_ONLY_SEEN = "only the instance types of the cluster's own nodes are known"
+_NO_PRICES = "the instance types have no prices, so the smallest that fits is taken"
+
+
+def launch(api: ApiServer, planned: OpenBin, aliases: Aliases) -> Launch:
+    pool, (requirements, offers) = planned.pool, planned.now
+    first = next(pool.catalog.each(offers))
+    # Zones with the same price are equally likely.
+    equals = takewhile(lambda o: o._replace(zone=first.zone) == first, pool.catalog.each(offers))
+    offer = api.random.choice(list(equals))
+    chosen = {
+        key: value
+        for key, allowed in requirements.items()
+        if (value := allowed.single if is_well_known(key) else allowed.example()) is not None
+    }
+    labels = aliases.completed(offer.labels | chosen | STARTED | {HOSTNAME: planned.name})
+    kind, kubelet = offer.type, pool.model.status if pool.model else NodeStatus()
+    status = NodeStatus(
+        kind.capacity or kind.allocatable,
+        kind.allocatable or kind.capacity,
+        node_info=kubelet.node_info,
+        declared_features=kubelet.declared_features,
+    )
+    node = Node(ObjectMeta(planned.name, labels=labels), NodeSpec(taints=pool.taints), status)
+    twins = api.before.nodes.labels.topology(INSTANCE_TYPE).members.get(kind.name, ())
+    devices_of = api.before.nodes.names[twins[0]] if twins else ""
+    return Launch(
+        "Karpenter",
+        pool.name,
+        kind.name,
+        offer.capacity_type,
+        offer.price,
+        NewNode(node, pool.model.name if pool.model else "", devices_of),
+        (),
+        planned.caveat or _why_estimated(pool.catalog),
+        _why_it_may_not_start(pool, api.before),
+    )
+
+
+def starting_bin(state: ClusterState, node: Node, daemons: Iterable[Daemon]) -> FixedBin:
+    """Its DaemonSet pods are counted whether or not they have come."""
+    labels, room = node.metadata.labels, amounts_of(node.status.allocatable)
+    own = [
+        daemon
+        for daemon in daemons
+        if daemon.bears(node.spec.taints) and are_met(daemon.selections[0], labels)
+    ]
+    room = added(room, total_requests(own), -1)
+    for info in state.pods.on_node(node.name):
+        if not info.pod.is_daemon:
+            room = added(room, requests_of(info.pod, state), -1)
+    return FixedBin(node, room, [port for daemon in own for port in daemon.ports])
+
+
+def _why_estimated(catalog: Catalog) -> str:
+    return _ONLY_SEEN if not catalog.listed else "" if catalog.has_prices else _NO_PRICES
+
+
+def _why_it_may_not_start(pool: Pool, state: ClusterState) -> str:
+    healthy = pool.obj.status.condition("NodeRegistrationHealthy")
+    if healthy and healthy.status == "False":
+        return "its latest nodes failed to join the cluster"
+    for taint in pool.obj.spec.template.spec.startup_taints:
+        got_past = (
+            all(each.key != taint.key for each in node.spec.taints)
+            for node in nodes_of(state, pool.name)
+        )
+        if not (any(daemon.bears([taint]) for daemon in pool.daemons) or any(got_past)):
+            return (
+                f"no DaemonSet tolerates its start-up taint {taint.key}, so nothing may remove it"
+            )
+    return ""

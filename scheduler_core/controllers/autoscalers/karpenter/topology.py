@@ -1,0 +1,237 @@
+"""Spread, affinity and anti-affinity, counted over real nodes and those that are only planned.
+
+Karpenter counts a zone that a NodePool could launch in. kube-scheduler needs a node there.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from scheduler_core.controllers.api_server import ApiServer
+from scheduler_core.controllers.autoscalers.karpenter.demands import Demand
+from scheduler_core.controllers.autoscalers.karpenter.labels import Aliases
+from scheduler_core.controllers.autoscalers.requirements import ABSENT, ANY, Allowed, Requirements
+from scheduler_core.model.affinity import TopologySpreadConstraint
+from scheduler_core.model.node import HOSTNAME, Taint, is_tolerated
+from scheduler_core.model.selectors import PodSelector
+from scheduler_core.plugins.common.node_selectors import matching_nodes
+from scheduler_core.plugins.pod_topology_spread.constraints import own_selector
+from scheduler_core.state.arrays import Ints, Mask, rows_of
+from scheduler_core.state.pod_info import AffinityTerm
+
+Kind = Literal["spread", "affinity", "anti-affinity"]
+PoolDomains = Callable[[str], Iterable[tuple[str, tuple[Taint, ...]]]]
+"""For a label, each value that a pool could give a node, with that pool's taints."""
+
+
+class Planned(NamedTuple):
+    """A pod that was given a node, and what was then known of that node."""
+
+    demand: Demand
+    labels: Requirements
+    taints: tuple[Taint, ...]
+
+
+@dataclass(eq=False)
+class Tally:
+    """The pods that one rule counts, by domain."""
+
+    kind: Kind
+    key: str
+    counts: Callable[[Planned], bool]
+    domains: list[str]
+    placed: Counter[str]
+    max_skew: int = 0
+    min_domains: int = 0
+    pods: Counter[str] = field(default_factory=Counter)
+    """`placed`, and the pods that have been planned."""
+    seen: int = 0
+
+    def catch_up(self, planned: list[Planned]) -> None:
+        for each in planned[self.seen :]:
+            possible = each.labels.get(self.key, ANY).only or ()
+            # A pod repels others from every domain that its node may yet turn out to be in.
+            if (len(possible) == 1 or self.kind == "anti-affinity") and self.counts(each):
+                self.pods.update(possible)
+        self.seen = len(planned)
+
+
+class Rule(NamedTuple):
+    """A rule as it stands for the next pod."""
+
+    tally: Tally
+    selects_itself: bool
+    open: list[str]
+    """The domains that it allows, the best first. Not listed for nodes."""
+    first_of_its_kind: bool = False
+    """An affinity rule lets such a pod start anywhere."""
+
+    def allows(self, domain: str | None) -> bool:
+        tally = self.tally
+        if tally.key != HOSTNAME or domain is None:
+            return domain in self.open
+        pods = tally.pods.get(domain, 0)
+        if tally.kind == "spread":
+            return pods + self.selects_itself <= tally.max_skew
+        return self.first_of_its_kind or bool(pods) == (tally.kind == "affinity")
+
+    def narrowed(self, possible: Allowed) -> Allowed:
+        """What is left of a planned node's domains. Spread has to settle on one."""
+        left = [domain for domain in self.open if possible.accepts(domain)]
+        settles = self.tally.kind == "spread" or self.first_of_its_kind
+        return Allowed.one_of(left[:1] if settles else left)
+
+
+class Topology:
+    def __init__(self, api: ApiServer, aliases: Aliases, pool_domains: PoolDomains) -> None:
+        self._api, self._state = api, api.state
+        self._aliases, self._pool_domains = aliases, pool_domains
+        self._tallies: dict[Hashable, Tally] = {}
+        self._of_demand: dict[Demand, list[tuple[Tally, bool]]] = {}
+        self._repelling: dict[AffinityTerm, None] = {}
+        self._planned: list[Planned] = []
+
+    def expect(self, demand: Demand) -> None:
+        """Call it for every pod first: its anti-affinity binds the others too."""
+        self._repelling |= {term: None for term in demand.terms if term.anti and not term.weight}
+
+    def start_over(self) -> None:
+        self._planned = []
+        for tally in self._tallies.values():
+            tally.pods, tally.seen = tally.placed.copy(), 0
+
+    def record(self, planned: Planned) -> None:
+        self._planned.append(planned)
+
+    def rules_for(self, demand: Demand) -> list[Rule]:
+        if demand not in self._of_demand:
+            self._of_demand[demand] = list(self._tallies_for(demand))
+        rules = []
+        for tally, selects_itself in self._of_demand[demand]:
+            tally.catch_up(self._planned)
+            rules.append(_rule(tally, selects_itself, demand.required.get(tally.key, ANY)))
+        return rules
+
+    def _tallies_for(self, demand: Demand) -> Iterator[tuple[Tally, bool]]:
+        pod = demand.pod
+        for constraint in demand.spread:
+            labels = own_selector(constraint, pod)
+            selector = PodSelector(
+                frozenset([pod.namespace] * (labels is not None)), labels or (), True
+            )
+            yield self._spread(demand, constraint, selector), _selects(selector, demand)
+        for term in demand.terms:
+            selector = self._selector(term)
+            yield self._of_term(term, selector), _selects(selector, demand)
+        placed = self._state.pods.terms_matching(pod.metadata.labels)
+        for term in {**self._repelling, **dict.fromkeys(placed)}:
+            if term.anti and not term.weight and _selects(self._selector(term), demand):
+                yield self._of_holders(term), False
+
+    def _selector(self, term: AffinityTerm) -> PodSelector:
+        namespaces: frozenset[str] | None = term.namespaces
+        if term.selector is None:
+            namespaces = frozenset()
+        elif term.namespace_selector == ():
+            namespaces = None
+        elif term.namespace_selector:
+            namespaces = term.namespaces | self._state.namespaces_matching(term.namespace_selector)
+        return PodSelector(namespaces, term.selector or (), True)
+
+    def _spread(
+        self, demand: Demand, rule: TopologySpreadConstraint, selector: PodSelector
+    ) -> Tally:
+        nodes, pod = self._state.nodes, demand.pod
+        selections = demand.selections if rule.node_affinity_policy == "Honor" else ({},)
+        tolerations = pod.spec.tolerations if rule.node_taints_policy == "Honor" else None
+        filters = tuple(frozenset(each.items()) for each in selections), tolerations
+        name = rule.topology_key, rule.max_skew, rule.min_domains, selector, filters
+
+        def bears(taints: tuple[Taint, ...]) -> bool:
+            return tolerations is None or all(is_tolerated(t, tolerations) for t in taints)
+
+        def counts(planned: Planned) -> bool:
+            suits = (_may_meet(planned.labels, each) for each in selections)
+            return _selects(selector, planned.demand) and bears(planned.taints) and any(suits)
+
+        if name not in self._tallies:
+            mask = matching_nodes(pod, nodes) if rule.node_affinity_policy == "Honor" else nodes.all
+            if tolerations is not None:
+                mask = mask & ~nodes.untolerated(tolerations).has_hard
+            per_node = self._state.pods.count(selector) * mask
+            tally = self._tally("spread", rule.topology_key, counts, per_node, mask, bears)
+            tally.max_skew, tally.min_domains = rule.max_skew, rule.min_domains
+            self._tallies[name] = tally
+        return self._tallies[name]
+
+    def _of_term(self, term: AffinityTerm, selector: PodSelector) -> Tally:
+        if (name := (term.anti, term.topology_key, selector)) not in self._tallies:
+            self._tallies[name] = self._tally(
+                "anti-affinity" if term.anti else "affinity",
+                term.topology_key,
+                lambda planned: _selects(selector, planned.demand),
+                self._state.pods.count(selector),
+                self._state.nodes.all,
+            )
+        return self._tallies[name]
+
+    def _of_holders(self, term: AffinityTerm) -> Tally:
+        """Counts the pods that have the term, and not those that it selects."""
+        if term not in self._tallies:
+            self._tallies[term] = self._tally(
+                "anti-affinity",
+                term.topology_key,
+                lambda planned: term in planned.demand.terms,
+                self._state.pods.count(term),
+                self._state.nodes.all,
+            )
+        return self._tallies[term]
+
+    def _tally(
+        self,
+        kind: Kind,
+        key: str,
+        counts: Callable[[Planned], bool],
+        per_node: Ints,
+        included: Mask,
+        bears: Callable[[tuple[Taint, ...]], bool] = lambda taints: True,
+    ) -> Tally:
+        nodes, key = self._state.nodes, self._aliases.name(key)
+        if key == HOSTNAME:
+            placed = Counter(
+                {nodes.names[row]: int(per_node[row]) for row in rows_of(per_node > 0)}
+            )
+            return Tally(kind, key, counts, [], placed, pods=placed.copy())
+        column = nodes.labels.topology(key)
+        placed = +Counter(dict(zip(column.domains, column.totals(per_node).tolist(), strict=False)))
+        domains = {
+            d for d, used in zip(column.domains, column.spanned(included), strict=False) if used
+        }
+        domains.update(domain for domain, taints in self._pool_domains(key) if bears(taints))
+        # Karpenter takes equally good domains in no fixed order.
+        return Tally(
+            kind, key, counts, self._api.in_any_order(sorted(domains)), placed, pods=placed.copy()
+        )
+
+
+def _rule(tally: Tally, selects_itself: bool, wanted: Allowed) -> Rule:
+    pods, domains = tally.pods, [domain for domain in tally.domains if wanted.accepts(domain)]
+    if tally.kind == "anti-affinity":
+        return Rule(tally, selects_itself, [domain for domain in domains if not pods[domain]])
+    if tally.kind == "affinity":
+        if selects_itself and not any(map(wanted.accepts, pods)):
+            return Rule(tally, selects_itself, domains, first_of_its_kind=True)
+        return Rule(tally, selects_itself, [domain for domain in domains if pods[domain]])
+    domains.sort(key=pods.__getitem__)
+    fewest = pods[domains[0]] if domains and len(domains) >= tally.min_domains else 0
+    most = fewest + tally.max_skew - selects_itself
+    return Rule(tally, selects_itself, [domain for domain in domains if pods[domain] <= most])
+
+
+def _selects(selector: PodSelector, demand: Demand) -> bool:
+    return selector.selects(demand.pod.namespace, demand.pod.metadata.labels)
+
+
+def _may_meet(labels: Requirements, selection: Requirements) -> bool:
+    return not any(labels.get(key, ABSENT).both(each).impossible for key, each in selection.items())

@@ -1,0 +1,141 @@
+"""What the autoscalers did in a sandbox, as results and in words."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from scheduler_core.controllers.api_server import known_as
+from scheduler_core.controllers.autoscalers.plan import Incoming, Launch, Obstacle
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.text import counted, listed, money
+from scheduler_core.simulate.measures import ResultStruct
+from scheduler_core.simulate.sandbox import Sandbox
+
+
+class LaunchedNode(ResultStruct, frozen=True):
+    node: str
+    autoscaler: str
+    pool: str
+    instance_type: str
+    zone: str
+    capacity_type: str
+    price: float | None
+    pods: list[str]
+    """Those that it is launched for."""
+    estimated: str = ""
+    """Why the real autoscaler may choose other nodes, as a clause."""
+
+    @classmethod
+    def of(cls, launch: Launch, sandbox: Sandbox) -> "LaunchedNode":
+        return cls(
+            launch.name,
+            launch.autoscaler,
+            launch.pool,
+            launch.instance_type,
+            launch.zone,
+            launch.capacity_type,
+            launch.price,
+            [listed_as(key, sandbox) for key in launch.pods],
+            launch.estimated,
+        )
+
+
+class IncomingNode(ResultStruct, frozen=True):
+    """A node that the real autoscaler has already asked for."""
+
+    name: str
+    autoscaler: str
+    pool: str
+    instance_type: str
+    zone: str
+    since: datetime | None
+    stage: str
+    stuck: str
+    pods: list[str]
+
+    @classmethod
+    def of(cls, node: Incoming, sandbox: Sandbox) -> "IncomingNode":
+        own = node.name, node.autoscaler, node.pool, node.instance_type, node.new.node.zone
+        pods = [listed_as(key, sandbox) for key in node.pods]
+        return cls(*own, node.since, node.stage, node.stuck, pods)
+
+
+class PoolReason(ResultStruct, frozen=True):
+    autoscaler: str
+    pool: str
+    kind: str
+    why: str
+
+    @classmethod
+    def of(cls, obstacle: Obstacle) -> "PoolReason":
+        return cls(obstacle.autoscaler, obstacle.pool, obstacle.kind, obstacle.why)
+
+
+class Fate(NamedTuple):
+    """What the autoscalers last decided for a pod. One field is set."""
+
+    launch: Launch | None = None
+    incoming: Incoming | None = None
+    expected_on: str = ""
+    obstacles: Sequence[Obstacle] = ()
+
+    @property
+    def unknown(self) -> list[Obstacle]:
+        return [each for each in self.obstacles if each.kind == "unknown"]
+
+
+def listed_as(key: str, sandbox: Sandbox) -> str:
+    return known_as(sandbox.state.objects.get(Pod, key) or sandbox.removed[key])
+
+
+def fates_of(sandbox: Sandbox) -> dict[str, Fate]:
+    """By `known_as`, for the pods that the autoscalers have looked at."""
+    fates: dict[str, Fate] = {}
+    launched: dict[str, Fate] = {}
+    for plan in sandbox.scale_ups:
+        fates |= {key: Fate(obstacles=why) for key, why in plan.refused.items()}
+        fates |= {key: launched.get(n) or Fate(expected_on=n) for key, n in plan.expected.items()}
+        coming: list[Incoming | Launch] = [*plan.incoming, *plan.launches]
+        for each in coming:
+            fate = Fate(launch=each) if isinstance(each, Launch) else Fate(incoming=each)
+            launched[each.new.node.name] = fate
+            fates |= dict.fromkeys(each.pods, fate)
+    return {listed_as(key, sandbox): fate for key, fate in fates.items()}
+
+
+def total_price(nodes: Iterable[LaunchedNode]) -> float | None:
+    """None unless every one has a price."""
+    prices = [node.price for node in nodes]
+    return None if None in prices else round(sum(filter(None, prices)), 6)
+
+
+def nodes_phrase(nodes: Sequence[LaunchedNode]) -> str:
+    """`3 new nodes (2 m5.large and 1 c5.xlarge), at a price of 0.36`."""
+    types = Counter(node.instance_type or node.pool for node in nodes).most_common()
+    kinds = types[0][0] if len(types) == 1 else listed(f"{n:,} {name}" for name, n in types)
+    about = any(node.estimated for node in nodes)
+    price = total_price(nodes)
+    phrase = f"{'about ' * (about and len(nodes) > 1)}{counted(len(nodes), 'new node')}"
+    phrase += f" ({'such as ' * about}{kinds})"
+    return phrase if price is None else f"{phrase}, at a price of {money(price)}"
+
+
+def refusal_clause(obstacles: Sequence[Obstacle]) -> str:
+    """Why no node comes. A pool that the pod could use says more than one that is not for it."""
+    first: dict[str, Obstacle] = {}
+    for each in obstacles:
+        first.setdefault(each.pool, each)
+    nearest = sorted(first.values(), key=lambda each: each.kind in _NOT_ITS_POOL)
+    return "; ".join(
+        f"{each.pool or each.autoscaler}: {each.why}" for each in nearest[:_POOLS_SHOWN]
+    ) + (f"; and {counted(more, 'more pool')}" if (more := len(nearest) - _POOLS_SHOWN) > 0 else "")
+
+
+def unknown_clause(unknown: Sequence[Obstacle]) -> str:
+    pools = listed(dict.fromkeys(each.pool for each in unknown), 3, "or")
+    return f"the pool {pools} launches a node only if it has an instance type with {unknown[0].why}"
+
+
+_NOT_ITS_POOL = ("taint", "requirement")
+_POOLS_SHOWN = 3
