@@ -122,7 +122,8 @@ def _run(
 
     builder = what_if.builder(common.files)
     engine, drains = read_engine(common.config), drains or builder.scenario.drains
-    view = read_view(common.files, common.target, common.choice, engine, common.seed)
+    types = what_if.instance_types
+    view = read_view(common.files, common.target, common.choice, engine, common.seed, (), types)
     view.use_engine(builder.engine(view.engine))
     report_gaps(view.warnings(view.state.objects.of(Pod), "drain" if drains else None))
     running = read_running(view, common.files, common.target) if drains else {}

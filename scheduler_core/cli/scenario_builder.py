@@ -93,6 +93,9 @@ class ScenarioBuilder:
         more = filter(None, (kind.strip() for each in kinds for kind in each.split(",")))
         self.scenario = replace(self.scenario, ignore_kinds=(*self.scenario.ignore_kinds, *more))
 
+    def stop_autoscalers(self) -> None:
+        self.scenario = replace(self.scenario, no_autoscaling=True)
+
     def reschedule(self, target: str, state: ClusterState) -> None:
         """Only the cluster can tell a pod's name from a workload's."""
         first, slash, rest = target.partition("/")

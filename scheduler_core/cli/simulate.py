@@ -77,7 +77,7 @@ def simulate(
 
     started = time.perf_counter()
     builder, namespace = what_if.builder(files), what_if.namespace
-    view = read_view(files, target, choice, read_engine(config), seed)
+    view = read_view(files, target, choice, read_engine(config), seed, (), what_if.instance_types)
     view.use_engine(engine := builder.engine(view.engine))
     for warning in engine.warnings:
         warn(f"Warning: {warning}")

@@ -49,6 +49,10 @@ class WhatIfOptions:
             "--ignore-kind", metavar="KIND", help="Accept that it is not judged. Repeatable."
         ),
     ] = None
+    instance_types: options.InstanceTypesFile = None
+    no_autoscaling: Annotated[
+        bool, typer.Option("--no-autoscaling", help="Let no autoscaler bring a node.")
+    ] = False
 
     def builder(self, dumps: list[str] | None = None) -> "ScenarioBuilder":
         """`dumps` are the command's -f files. Raises InputError."""
@@ -68,4 +72,6 @@ class WhatIfOptions:
             builder.lose_zone(zone)
         builder.drain(self.drained or [])
         builder.ignore(self.ignored_kinds or [])
+        if self.no_autoscaling:
+            builder.stop_autoscalers()
         return builder
