@@ -13,6 +13,7 @@ from pathlib import Path
 from tests.conformance.changes import command as changes
 from tests.conformance.compare import compare
 from tests.conformance.generator import THEMES, generate
+from tests.conformance.karpenter import command as karpenter
 from tests.conformance.options import positive
 from tests.conformance.recorder import record
 from tests.conformance.recording import (
@@ -48,7 +49,7 @@ class Studio(contextlib.ExitStack):
 
 def _arguments(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/conformance", description=__doc__)
-    parser.epilog = "For rollouts, quotas, Jobs and drains, see: scripts/conformance changes --help"
+    parser.epilog = "See also: scripts/conformance changes --help, and karpenter --help"
     add = parser.add_argument
     add_target_options(parser)
     add("--themes", nargs="+", choices=THEMES, metavar="THEME",
@@ -120,7 +121,8 @@ def main(argv: list[str] | None = None) -> int:
 
 if __name__ == "__main__":
     try:
-        sys.exit(changes.main(sys.argv[2:]) if sys.argv[1:2] == ["changes"] else main())
+        other = {"changes": changes, "karpenter": karpenter}.get("".join(sys.argv[1:2]))
+        sys.exit(other.main(sys.argv[2:]) if other else main())
     except (MissingBinaryError, BadRecordingError) as error:
         print(error, file=sys.stderr)
         sys.exit(2)

@@ -1,0 +1,1 @@
+"""Situations for the real Karpenter, and how its answers compare with ours."""
