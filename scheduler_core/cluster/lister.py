@@ -13,13 +13,14 @@ import msgspec
 from scheduler_core.cluster.connection import ApiError, Connection
 from scheduler_core.cluster.rate_limit import Guard, unguarded
 from scheduler_core.model.admission import Defaults
+from scheduler_core.model.cluster_autoscaler import STATUS_NAME, ConfigMap
 from scheduler_core.model.control_plane import ControlPlane
 from scheduler_core.model.decoding import decode_json
 from scheduler_core.model.devices import DeviceObject
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.event import KEPT_REASONS, Event
 from scheduler_core.model.interning import PodInterner
-from scheduler_core.model.kinds import CONTROLLERS_ONLY, OLDER_VERSIONS, WATCHED
+from scheduler_core.model.kinds import AUTOSCALERS_ONLY, CONTROLLERS_ONLY, OLDER_VERSIONS, WATCHED
 from scheduler_core.model.meta import KubeObject, Struct
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.versions.gates import Gate
@@ -135,6 +136,8 @@ class Lister:
         if model is Event:
             unwanted = sorted(_COMMON_REASONS - KEPT_REASONS)
             self.selector["fieldSelector"] = ",".join(f"reason!={each}" for each in unwanted)
+        elif model is ConfigMap:
+            self.selector["fieldSelector"] = f"metadata.name={STATUS_NAME}"
 
     @property
     def in_older_version(self) -> bool:
@@ -230,6 +233,8 @@ class Lister:
 
 
 def is_kept(obj: KubeObject) -> bool:
+    if isinstance(obj, ConfigMap):
+        return obj.name == STATUS_NAME
     return not isinstance(obj, Event) or obj.reason in KEPT_REASONS
 
 
@@ -246,6 +251,8 @@ def refusal_warnings(refused: Mapping[Model, int], version: str) -> tuple[str, .
     has_devices = Gate.DYNAMIC_RESOURCE_ALLOCATION.is_default(nearest_release(version))
     plurals: dict[str, list[str]] = {}
     for model, status in refused.items():
+        if model in AUTOSCALERS_ONLY:
+            continue  # Most clusters have no such autoscaler. Where one shows, this is a `Gap`.
         if status == HTTPStatus.NOT_FOUND:
             if model.add_on or (issubclass(model, DeviceObject) and not has_devices):
                 continue

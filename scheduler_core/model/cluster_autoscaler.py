@@ -1,5 +1,7 @@
 """The ConfigMap in which cluster-autoscaler reports on its node groups."""
 
+from msgspec.structs import force_setattr
+
 from scheduler_core.model.meta import KubeObject, Struct
 
 STATUS_NAME = "cluster-autoscaler-status"
@@ -17,3 +19,8 @@ class ConfigMap(KubeObject, frozen=True):
     add_on = True
 
     data: StatusData = StatusData()
+
+    def __post_init__(self) -> None:
+        # Readers go by the name. A proxy that ignores field selectors could still send others.
+        if self.metadata.name != STATUS_NAME:
+            force_setattr(self, "data", StatusData())

@@ -11,7 +11,7 @@ from msgspec import inspect as types
 
 from scheduler_core.model.coercion import Fallback, coerce, to_quantity
 from scheduler_core.model.errors import InputError, UnknownValueError
-from scheduler_core.model.kinds import CONVERSIONS, model_of
+from scheduler_core.model.kinds import CONVERSIONS, model_of_object, name_in
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.policy import LimitRange
 from scheduler_core.model.quantity import Quantity, parse_quantity
@@ -88,7 +88,7 @@ def convert(data: object, target: type[T], fallback: Fallback | None = None) -> 
 def decode_object(data: dict[str, Any]) -> KubeObject:
     """A manifest of a kind in KINDS as a typed object. Raises InputError."""
     api_version, kind = str(data.get("apiVersion") or ""), str(data.get("kind") or "")
-    model = model_of(api_version, kind)
+    model = model_of_object(api_version, kind, lambda: name_in(data))
     if model is None:
         problem = f"{api_version} {kind} is not a kind that scheduling uses".lstrip()
         raise InputError(problem if kind else "is required", field="kind")

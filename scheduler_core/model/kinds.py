@@ -15,6 +15,7 @@ from scheduler_core.model import (
     storage,
     workloads,
 )
+from scheduler_core.model.cluster_autoscaler import STATUS_NAME, ConfigMap
 from scheduler_core.model.control_plane import ControlPlane
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.event import Event
@@ -58,6 +59,7 @@ _ALL: tuple[type[KubeObject], ...] = (
     pod_groups.ElasticQuota,
     karpenter.NodePool,
     karpenter.NodeClaim,
+    ConfigMap,
     Event,
     metrics.NodeMetrics,
     metrics.PodMetrics,
@@ -77,6 +79,8 @@ CONTROLLERS_ONLY = (
     workloads.HorizontalPodAutoscaler,
 )
 """The kinds that bear on which pods are created. No scheduling decision needs them."""
+AUTOSCALERS_ONLY = karpenter.NodePool, karpenter.NodeClaim, ConfigMap
+"""The kinds that bear on which nodes come and go. No scheduling decision needs them either."""
 
 
 _OLD_WORKLOADS = ("apps/v1beta2", "apps/v1beta1", "extensions/v1beta1")
@@ -103,12 +107,12 @@ OLDER_VERSIONS: dict[str, tuple[str, ...]] = {
     "RuntimeClass": ("node.k8s.io/v1beta1",),
 }
 
-_BY_LOWER_CASE = {name.lower(): kind for name, kind in KINDS.items()}
+_BY_LOWER_CASE = {name.lower(): kind for name, kind in KINDS.items() if kind is not ConfigMap}
 
 
 @lru_cache(maxsize=1024)
 def model_of(api_version: str, kind: str) -> type[KubeObject] | None:
-    """The class for a manifest, or None if scheduling does not use its kind.
+    """The class for every manifest of a kind, or None. See `model_of_object` for ConfigMaps.
 
     Raises InputError for a misspelt kind or a wrong apiVersion, which would else go unnoticed.
     """
@@ -126,6 +130,19 @@ def model_of(api_version: str, kind: str) -> type[KubeObject] | None:
     if "." in api_version.rpartition("/")[0]:
         return None
     raise InputError(f"must be {model.api_version} for a {model.__name__}", field="apiVersion")
+
+
+def model_of_object(
+    api_version: str, kind: str, name: Callable[[], object]
+) -> type[KubeObject] | None:
+    """Like `model_of`, for one object. Of all ConfigMaps, only cluster-autoscaler's is read."""
+    if kind == ConfigMap.__name__ and api_version in ("", "v1") and name() == STATUS_NAME:
+        return ConfigMap
+    return model_of(api_version, kind)
+
+
+def name_in(manifest: object) -> object:
+    return _get_path(manifest, "metadata", "name")
 
 
 def _get_path(data: Any, *path: str) -> Any:

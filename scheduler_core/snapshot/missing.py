@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from scheduler_core.model.admission import SYSTEM_CLASSES
 from scheduler_core.model.affinity import PodAffinityTerm
+from scheduler_core.model.cluster_autoscaler import STATUS_NAME, ConfigMap
 from scheduler_core.model.control_plane import version_of
 from scheduler_core.model.devices import DeviceClass, DeviceObject
 from scheduler_core.model.extended_claims import CLASS_RESOURCE_PREFIX, may_be_backed
@@ -265,6 +266,9 @@ def _some(names: list[str]) -> str:
 
 def fetch_command(kind: str, names: Iterable[str] = ()) -> str:
     model = KINDS[kind]
+    if model is ConfigMap:
+        only = f"--field-selector metadata.name={STATUS_NAME}"
+        return f"kubectl get configmaps -A {only} -o json > {STATUS_NAME}.json"
     # Volcano, among others, has PodGroups too.
     plural = (
         f"{model.plural}.{model.api_version.partition('/')[0]}" if model.add_on else model.plural

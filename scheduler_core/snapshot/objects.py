@@ -11,7 +11,7 @@ from msgspec import Raw
 from scheduler_core.model.coercion import type_name
 from scheduler_core.model.decoding import decode_as, decode_json, title_of
 from scheduler_core.model.errors import InputError, UnknownValueError
-from scheduler_core.model.kinds import KINDS, model_of
+from scheduler_core.model.kinds import KINDS, model_of, model_of_object, name_in
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Unread
@@ -34,6 +34,14 @@ _NO_KIND = "(no kind)"
 class _TypeMeta(msgspec.Struct, frozen=True, rename="camel", gc=False):
     api_version: str = ""
     kind: str = ""
+
+
+class _Name(msgspec.Struct, gc=False):
+    name: str = ""
+
+
+class _Named(msgspec.Struct, gc=False):
+    metadata: _Name
 
 
 _TYPE_META = msgspec.json.Decoder(_TypeMeta)
@@ -101,7 +109,7 @@ class ObjectReader:
 
     def _decode_item(self, item: Raw, stated: _TypeMeta) -> KubeObject | Raw | None:
         try:
-            model = model_of(stated.api_version, stated.kind)
+            model = model_of_object(stated.api_version, stated.kind, lambda: _name_of(item))
             if model is None:
                 return _placeholder(stated)
             obj = decode_json(item, model, stated.api_version)
@@ -217,7 +225,7 @@ class ObjectReader:
             return
         self.recognised = True
         try:
-            model = model_of(api_version, kind)
+            model = model_of_object(api_version, kind, lambda: _name_of(data))
             if model is None:
                 self._inventory.skipped_kinds[_skipped_name(api_version, kind)] += 1
                 return
@@ -255,6 +263,15 @@ class ObjectReader:
 def _stated_type(document: Raw) -> _TypeMeta | None:
     try:
         return _TYPE_META.decode(document)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+
+
+def _name_of(data: Any) -> object:
+    if not isinstance(data, Raw):
+        return name_in(data)
+    try:
+        return msgspec.json.decode(data, type=_Named).metadata.name
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
 
@@ -321,4 +338,4 @@ def _text(data: dict[str, Any], key: str) -> str:
 def _skipped_name(api_version: str, kind: str) -> str:
     """With its group where the name alone would suggest that a real Node was passed over."""
     group = api_version.rpartition("/")[0]
-    return f"{kind}.{group}" if kind in KINDS else kind
+    return f"{kind}.{group}" if group and kind in KINDS else kind

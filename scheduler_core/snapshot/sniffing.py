@@ -14,6 +14,7 @@ from scheduler_core.versions.releases import served_version
 
 HEAD_BYTES = 2**16
 
+_WHOLE_KINDS = [name for name, model in KINDS.items() if model_of(model.api_version, name)]
 _PACKED = r"(?:\.(?:gz|xz|bz2))?"
 _IGNORED_NAME = re.compile(
     rf"^\.|~$|^logs\.txt$|\.(?:bak|md|orig|rej|swp)$|\.log(?:[.-][-0-9T.]+)?{_PACKED}$", re.I
@@ -24,13 +25,13 @@ _DOCUMENT_START = re.compile(
     rb"(?:\xef\xbb\xbf|\s|#.*|---)*+(?:[\[{]|(?:- )?(?:apiVersion|kind|items|metadata):)"
 )
 _DUMP_MARK = re.compile(
-    rb"""\bkind["']?\s*:\s*["']?(?:(?:%s)(?:List)?|List)\b""" % "|".join(KINDS).encode()
+    rb"""\bkind["']?\s*:\s*["']?(?:(?:%s)(?:List)?|List)\b""" % "|".join(_WHOLE_KINDS).encode()
     + rb"""|\bapiVersion"?\s*:\s*"?[\w./]+"?,?\s*"?items"?\s*:"""
     + rb"""|"(?:resourceVersion|creationTimestamp)"\s*:"""
 )
 
 _STATED_TYPE = re.compile(rb'^([-\t ]*+)"?(apiVersion|kind)"?: *+"?([\w./-]+)', re.MULTILINE)
-_KIND_BY_COLLECTION = {model.plural: model.__name__ for model in WATCHED} | {
+_KIND_BY_COLLECTION = {m.plural: m.__name__ for m in WATCHED if m.__name__ in _WHOLE_KINDS} | {
     "pvs": "PersistentVolume",
     "pvcs": "PersistentVolumeClaim",
     "resourcequota": "ResourceQuota",
