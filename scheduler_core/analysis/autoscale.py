@@ -5,10 +5,11 @@ from collections.abc import Hashable
 from typing import Literal
 
 from scheduler_core.analysis.context import AnalysisContext
-from scheduler_core.controllers.autoscalers import has_autoscaler
-from scheduler_core.controllers.autoscalers.plan import Launch, ScaleUp
+from scheduler_core.analysis.view import ClusterView
+from scheduler_core.controllers.autoscalers import has_autoscaler, scale_up
+from scheduler_core.controllers.autoscalers.plan import Launch
 from scheduler_core.framework.decision import CANNOT_JUDGE
-from scheduler_core.framework.not_judged import require_whole_cluster
+from scheduler_core.framework.not_judged import require_whole_cluster, why_incomplete
 from scheduler_core.model.text import counted, money
 from scheduler_core.simulate.launches import (
     Fate,
@@ -25,6 +26,7 @@ from scheduler_core.simulate.launches import (
 from scheduler_core.simulate.measures import ResultStruct
 from scheduler_core.simulate.outcome import Unjudged
 from scheduler_core.simulate.simulation import Simulation, simulate
+from scheduler_core.state import ClusterState
 
 Outcome = Literal["fits", "incoming", "stuck", "launch", "refused", "stranded", "not judged"]
 
@@ -65,6 +67,22 @@ _FAILURES = ("refused", "stranded", "stuck")
 _NO_AUTOSCALER = "The input shows no autoscaler: no NodePool, and no status of cluster-autoscaler."
 
 
+def can_forecast(state: ClusterState) -> bool:
+    return has_autoscaler(state) and not why_incomplete(state)
+
+
+def forecast_of(view: ClusterView) -> Forecast | None:
+    """Once for each revision. None without an autoscaler, or if nodes or pods may be missing."""
+    if not can_forecast(view.state):
+        return None
+    return view.remember(
+        "forecast",
+        lambda: forecast(
+            AnalysisContext(view.state, view.simulation_engine(), view.now, view.seed)
+        ),
+    )
+
+
 def forecast(context: AnalysisContext) -> Forecast:
     """Raises InputError if the cluster is incomplete."""
     require_whole_cluster(context.state)
@@ -72,7 +90,7 @@ def forecast(context: AnalysisContext) -> Forecast:
         context.state, context.engine, context.now, seed=context.seed, progress=context.progress
     )
     sandbox, pods = simulation.sandbox, _PodForecasts(simulation).all()
-    first = sandbox.scale_ups[0] if sandbox.scale_ups else ScaleUp()
+    first = sandbox.scale_ups[0] if sandbox.scale_ups else scale_up(sandbox, [])
     launched = [LaunchedNode.of(n, sandbox) for plan in sandbox.scale_ups for n in plan.launches]
     at_first = {listed_as(key, sandbox) for key in first.refused}
     doubts = [

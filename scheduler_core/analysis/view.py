@@ -133,6 +133,10 @@ class ClusterView:
         """A simulation plays both the cluster's scheduler and live mode."""
         return joint_config(self.engine, self.live_engine)
 
+    def simulation_engine(self) -> Engine:
+        """An engine for `simulation_config`."""
+        return self.engine
+
     def snapshot(self) -> Snapshot:
         return replace(self.source, objects=self.state.objects.all(), taken_at=self.time)
 
