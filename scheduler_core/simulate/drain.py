@@ -30,7 +30,7 @@ _ARM_TYPE = re.compile(r"a1\.|[a-z]+\d+g[a-z]*\.|(t2|c4|n4)a-|Standard_[A-Z]+\d+
 def drain(sandbox: Sandbox, selection: NodeSelection) -> None:
     """Evicts as fast as PDBs allow, and waits. Sets `blocked` if some pods never go."""
     names = tuple(node.name for node in node_steps.select_old(sandbox, selection))
-    node_steps.cordon(sandbox, names)
+    node_steps.cordon(sandbox, selection)
     pods = (pod for name in names for pod in sandbox.pods_on(name))
     listed_once = {
         pod.key: pod.metadata.uid

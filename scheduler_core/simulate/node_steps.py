@@ -11,13 +11,13 @@ from scheduler_core.model.coercion import did_you_mean
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.meta import Condition, Labels
-from scheduler_core.model.node import CORDON, Node, NodeSpec, Taint, is_tolerated
+from scheduler_core.model.node import CORDON, ZONE, Node, NodeSpec, Taint, is_tolerated
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.selector_syntax import parse_selector
 from scheduler_core.model.selectors import Requirement, equalities, matches
 from scheduler_core.model.text import listed
 from scheduler_core.model.workloads import reference_of, workload_of
-from scheduler_core.simulate import daemonsets
+from scheduler_core.simulate import daemonsets, zones
 from scheduler_core.simulate.sandbox import Sandbox, is_static_or_daemon
 from scheduler_core.simulate.scenario import Label, Nodes, NodeSelection, Taints
 from scheduler_core.state import ClusterState
@@ -91,9 +91,12 @@ def check_labels(labels: Labels, field: str) -> None:
 
 
 def cordon(sandbox: Sandbox, selection: NodeSelection) -> None:
-    for node in select_old(sandbox, selection):
+    nodes = select_old(sandbox, selection)
+    for node in nodes:
         sandbox.put(replace(node, spec=NodeSpec(True, _taints_with(node, [CORDON]))))
         sandbox.closed_nodes.add(node.name)
+    if _names_a_zone(selection):
+        zones.close_zones_of(sandbox, nodes, by_name=True)
 
 
 def uncordon(sandbox: Sandbox, selection: NodeSelection) -> None:
@@ -102,6 +105,7 @@ def uncordon(sandbox: Sandbox, selection: NodeSelection) -> None:
         sandbox.put(replace(node, spec=NodeSpec(False, taints)))
         if node.ready:
             sandbox.closed_nodes.discard(node.name)
+            sandbox.closed_zones.discard(node.zone)
 
 
 def remove_nodes(sandbox: Sandbox, selection: NodeSelection) -> None:
@@ -117,6 +121,9 @@ def remove_nodes(sandbox: Sandbox, selection: NodeSelection) -> None:
     for node in nodes:
         sandbox.delete(node)
         sandbox.closed_nodes.add(node.name)
+    zones.forget_node_claims(sandbox, nodes)
+    if _names_a_zone(selection):
+        zones.close_zones_of(sandbox, nodes, by_name=True)
 
 
 def lose_nodes(sandbox: Sandbox, selection: NodeSelection) -> None:
@@ -124,8 +131,8 @@ def lose_nodes(sandbox: Sandbox, selection: NodeSelection) -> None:
 
     Its pods terminate until somebody deletes the node or forces them out. That is tried last.
     """
-    doomed = []
-    for node in select(sandbox.state, selection):
+    nodes, doomed = select(sandbox.state, selection), []
+    for node in nodes:
         status = replace(node.status, conditions=(Condition("Ready", "Unknown"),))
         spec = replace(node.spec, taints=_taints_with(node, _UNREACHABLE))
         sandbox.put(Node(node.metadata, spec, status))
@@ -139,6 +146,8 @@ def lose_nodes(sandbox: Sandbox, selection: NodeSelection) -> None:
                 sandbox.placements.pop(pod.key, None)
             else:
                 doomed.append(pod)
+    zones.forget_node_claims(sandbox, nodes)
+    zones.close_zones_of(sandbox, nodes, by_name=_names_a_zone(selection))
     for pod in sandbox.in_any_order(doomed):
         sandbox.evict(pod)
     sandbox.run()
@@ -184,6 +193,11 @@ def taint(sandbox: Sandbox, step: Taints) -> None:
                 if all(is_tolerated(taint, pod.spec.tolerations) for taint in evicting):
                     sandbox.note(_REPEATED_EVICTIONS)
     daemonsets.reconcile(sandbox, changed)
+
+
+def _names_a_zone(selection: NodeSelection) -> bool:
+    wanted = as_nodes(selection)
+    return bool(wanted.zone) or ZONE in wanted.selector
 
 
 def _note_absent(sandbox: Sandbox, noun: str, keys: Iterable[str], present: set[str]) -> None:

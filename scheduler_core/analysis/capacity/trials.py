@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from scheduler_core.analysis.capacity.answer import ScenarioResult, scenario_result
 from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.controllers.api_server import REPLACES, known_as
+from scheduler_core.controllers.autoscalers import has_autoscaler
 from scheduler_core.controllers.controller import pods_by_workload
 from scheduler_core.framework.decision import CANNOT_JUDGE
 from scheduler_core.framework.not_judged import require_whole_cluster
@@ -19,6 +20,7 @@ from scheduler_core.model.pod_spec import has_hard_pod_rules
 from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
+from scheduler_core.simulate.autoscaling import start_autoscalers
 from scheduler_core.simulate.causes import cause_text
 from scheduler_core.simulate.measures import ResultStruct
 from scheduler_core.simulate.outcome import Unjudged, doubts_of
@@ -63,6 +65,10 @@ class Trials(AnalysisContext):
 
     scenario: Scenario = dataclasses.field(default_factory=Scenario)
     """What a question follows, and which kinds may go unjudged. `engine` has its config already."""
+    closed_zones: frozenset[str] = frozenset()
+    """Those that an earlier scenario took away."""
+    autoscaled: bool = False
+    """Whether the autoscalers act in these trials."""
 
     def __post_init__(self) -> None:
         require_whole_cluster(self.state)
@@ -95,8 +101,16 @@ class Trials(AnalysisContext):
             return self, None
         rehearsal = self.rehearse(self.scenario)
         state, rest = as_input(rehearsal.simulation), replace(self.scenario, steps=())
-        trials = dataclasses.replace(self, state=state, scenario=rest)
+        closed = frozenset(rehearsal.simulation.sandbox.closed_zones)
+        trials = dataclasses.replace(self, state=state, scenario=rest, closed_zones=closed)
         return trials, scenario_result(self.scenario, rehearsal)
+
+    def with_autoscalers(self, *closed_zones: str) -> "Trials | None":
+        """The same trials with new nodes. None if there is no autoscaler, or it is stopped."""
+        if self.scenario.no_autoscaling or not has_autoscaler(self.state):
+            return None
+        closed = self.closed_zones.union(closed_zones)
+        return dataclasses.replace(self, closed_zones=closed, autoscaled=True)
 
     def sandbox(
         self, state: ClusterState, *, preempting: bool = False, order: Order = PLAIN_ORDER
@@ -108,6 +122,9 @@ class Trials(AnalysisContext):
         )
         # PDBs are counted from what the cluster reported, not from an earlier trial's estimate.
         sandbox.before = self.state
+        sandbox.closed_zones |= self.closed_zones
+        if self.autoscaled:
+            start_autoscalers(sandbox)
         return sandbox
 
     def run(
@@ -173,7 +190,15 @@ class Trials(AnalysisContext):
     def set_aside(self) -> list[Pod]:
         """The pods that are Pending anyway, changed so that no trial tries them again."""
         pods = map(self.backlog.pod, self.backlog.unschedulable)
-        return [replace(pod, spec=replace(pod.spec, scheduler_name=_NO_SCHEDULER)) for pod in pods]
+        # An autoscaler goes by the condition, whichever scheduler has set it.
+        return [
+            Pod(
+                pod.metadata,
+                replace(pod.spec, scheduler_name=_NO_SCHEDULER),
+                replace(pod.status, conditions=()) if self.autoscaled else pod.status,
+            )
+            for pod in pods
+        ]
 
     @cached_property
     def before_drain(self) -> ClusterState:
