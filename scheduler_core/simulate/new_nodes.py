@@ -6,6 +6,7 @@ from itertools import cycle, islice
 
 from msgspec.structs import replace
 
+from scheduler_core.controllers.autoscalers import scale_up
 from scheduler_core.controllers.autoscalers.plan import NewNode
 from scheduler_core.controllers.node_lifecycle import is_absent_on_new_nodes, is_transient
 from scheduler_core.model.devices import Device, ResourcePool, ResourceSlice, ResourceSliceSpec
@@ -15,6 +16,7 @@ from scheduler_core.model.node import (
     ARCHITECTURE,
     BETA_ZONE,
     HOSTNAME,
+    INSTANCE_TYPE,
     OS,
     ZONE,
     Node,
@@ -36,7 +38,16 @@ _USUAL_LABELS = (OS, ARCHITECTURE)
 
 def add_nodes(sandbox: Sandbox, step: AddNodes) -> list[Node]:
     """Raises InputError."""
-    return add_copies(sandbox, list(islice(cycle(_models(sandbox, step)), step.count)), step)
+    if step.incoming:
+        return _join_incoming(sandbox)
+    models = list(islice(cycle(_models(sandbox, step)), step.count))
+    return add_copies(sandbox, models, step, None if step.inherit else _twin(sandbox, step))
+
+
+def preview(sandbox: Sandbox, step: AddNodes) -> tuple[Node, Node]:
+    """The node that the step would copy first, and the copy. Raises InputError."""
+    model = _models(sandbox, step)[0]
+    return model, _copy(model, "new", step)
 
 
 def add_copies(
@@ -47,7 +58,7 @@ def add_copies(
     `devices_of` names the node whose ResourceSlices they get instead of their model's.
     """
     check_labels(step.labels, "labels")
-    stem = step.pool or models[0].pool or "node"
+    stem = step.pool or (models[0] if step.inherit else _copy(models[0], "", step)).pool or "node"
     copies = [
         NewNode(
             _copy(model, sandbox.node_name(stem), step),
@@ -73,6 +84,21 @@ def join(sandbox: Sandbox, new: list[NewNode]) -> list[Node]:
     daemonsets.reconcile(sandbox, nodes)
     sandbox.end_back_offs()
     return nodes
+
+
+def _join_incoming(sandbox: Sandbox) -> list[Node]:
+    coming = [each for each in scale_up(sandbox, ()).incoming if not each.stuck]
+    nodes = join(sandbox, [each.new for each in coming])
+    for obj in (obj for each in coming for obj in each.writes):
+        sandbox.put(obj)
+    return nodes
+
+
+def _twin(sandbox: Sandbox, step: AddNodes) -> str:
+    """A node of the same instance type, which has the same devices."""
+    nodes = sandbox.before.nodes
+    rows = nodes.labels.topology(INSTANCE_TYPE).members.get(step.labels.get(INSTANCE_TYPE, ""))
+    return nodes.names[rows[0]] if rows else ""
 
 
 def _models(sandbox: Sandbox, step: AddNodes) -> list[Node]:
@@ -123,6 +149,8 @@ def _plain(sandbox: Sandbox, step: AddNodes) -> Node:
 
 
 def _copy(model: Node, name: str, step: AddNodes) -> Node:
+    if not step.inherit:
+        model = Node(ObjectMeta(model.name), status=replace(model.status, allocatable={}))
     labels = dict(_labels(model, name, step.zone)) | {HOSTNAME: name} | step.labels
     taints = tuple(t for t in model.spec.taints if not is_absent_on_new_nodes(t))
     if step.taints is not None:

@@ -18,7 +18,7 @@ from scheduler_core.model.control_plane import ControlPlane, choose
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.meta import Labels, Name
-from scheduler_core.model.quantity import ResourceList
+from scheduler_core.model.quantity import CPU, MEMORY, ResourceList
 from scheduler_core.plugins.presets import PRESET_TITLES, with_preset
 from scheduler_core.snapshot import parse_documents, read_documents
 from scheduler_core.versions.gates import gates_text, parse_gates
@@ -65,6 +65,17 @@ class AddNodes(ConfigStruct, frozen=True):
     allocatable: ResourceList = {}
     labels: Labels = {}
     taints: tuple[Name, ...] | None = None
+    inherit: bool = True
+    """Without it, they have only the labels, allocatable and taints that are given here."""
+    incoming: bool = False
+    """Instead, the nodes that an autoscaler has already asked for, unless they are stuck."""
+
+    def __post_init__(self) -> None:
+        own = self.like, self.pool, self.zone, self.allocatable, self.labels, self.taints
+        if self.incoming and (any(own) or self.count > 1):
+            raise ValueError("has `incoming` beside other fields: give it a step of its own")
+        if not (self.inherit or {CPU, MEMORY} <= self.allocatable.keys()):
+            raise ValueError("needs cpu and memory under allocatable, as `inherit` is false")
 
 
 class ReplacePool(ConfigStruct, frozen=True):

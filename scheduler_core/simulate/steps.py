@@ -5,6 +5,7 @@ from typing import Any
 
 from scheduler_core.controllers.api_server import MAX_NEW_PODS, TOO_MANY_PODS, known_as
 from scheduler_core.model.errors import InputError
+from scheduler_core.model.node import INSTANCE_TYPE
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
 from scheduler_core.simulate import drain, node_steps, workload_steps
@@ -127,7 +128,11 @@ def _lose_zone(sandbox: Sandbox, zone: str) -> None:
 
 
 def _add_nodes_phrase(step: Any) -> str:
+    if step.incoming:
+        return "wait for the nodes that are on their way"
     kind = f" like {step.like}" if step.like else f" to pool {step.pool}" if step.pool else ""
+    if not step.inherit:
+        kind = f" of the type {name}" if (name := step.labels.get(INSTANCE_TYPE)) else ""
     return f"add {counted(step.count, 'node')}{kind}{f' in {step.zone}' if step.zone else ''}"
 
 

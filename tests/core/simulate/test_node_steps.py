@@ -2,10 +2,14 @@
 
 import pytest
 
+from scheduler_core import InputError, build_engine
 from scheduler_core.model.node import Node
 from scheduler_core.model.storage import CSINode
-from tests.support.build import HOSTNAME, ZONE, node, pod
+from scheduler_core.simulate import simulate
+from scheduler_core.simulate.scenario import scenario_from
+from tests.support.build import HOSTNAME, NOW, ZONE, node, pod, state_of
 from tests.support.builders import devices
+from tests.support.builders.autoscalers import node_claim, node_pool
 from tests.support.builders.explain import TAINT, filler
 from tests.support.builders.plugins import csi_node
 from tests.support.builders.what_if import (
@@ -258,3 +262,36 @@ def test_notes(words):
     cluster, steps = NOTES[words]
     (note,) = outcome(cluster, *steps).notes
     assert words in note
+
+
+def test_a_copy_that_inherits_nothing_has_only_what_the_step_gives():
+    model = node("n1", labels={"pool": "old", "disk": "ssd"}, taints=TAINT)
+    model["status"]["allocatable"]["nvidia.com/gpu"] = "1"
+    step = {"like": "n1", "inherit": False, "labels": {"pool": "fresh"}, "zone": "b"}
+    step["allocatable"] = {"cpu": "2", "memory": "4Gi", "pods": "9"}
+    scenario = scenario_from({"steps": [{"addNodes": step}]})
+    state = simulate(state_of(model, daemon("n1")), build_engine(), NOW, scenario).state
+    new = state.objects.get(Node, "new-fresh-1")
+    assert new.metadata.labels == {"pool": "fresh", ZONE: "b", HOSTNAME: new.name}
+    assert (list(new.status.allocatable), new.spec.taints) == (["cpu", "memory", "pods"], ())
+    assert [info.pod.is_daemon for info in state.pods.on_node(new.name)] == [True]
+
+
+def test_the_nodes_on_their_way_can_be_added_without_autoscaling():
+    cluster = node_pool(), node_claim("soon"), node_claim("stuck", minutes=60), pod("waiting")
+    scenario = scenario_from({"steps": [{"addNodes": {"incoming": True}}], "noAutoscaling": True})
+    simulation = simulate(state_of(*cluster), build_engine(), NOW, scenario)
+    assert list(simulation.state.nodes.names) == ["soon"]
+    assert simulation.placements == {"default/waiting": "soon"}
+
+
+@pytest.mark.parametrize(
+    ("step", "problem"),
+    [
+        ({"incoming": True, "pool": "a"}, "has `incoming` beside other fields"),
+        ({"like": "n1", "inherit": False}, "needs cpu and memory under allocatable"),
+    ],
+)
+def test_fields_of_add_nodes_that_do_not_go_together(step, problem):
+    with pytest.raises(InputError, match=rf"steps\[0\].addNodes.*{problem}"):
+        scenario_from({"steps": [{"addNodes": step}]})
