@@ -41,6 +41,7 @@ def serve(
     context: options.KubeContext = None,
     config: options.Config = None,
     live_config: LiveConfigFile = None,
+    instance_types: options.InstanceTypesFile = None,
     name: ClusterName = None,
     demo: Demo = False,
     host: options.Host = "127.0.0.1",
@@ -55,7 +56,9 @@ def serve(
     if kubeconfig:
         os.environ["KUBECONFIG"] = kubeconfig
     choice = over_environment(choice)
-    start = StartOptions(files or [], kubeconfig, context, config, live_config, name or "", choice)
+    start = StartOptions(
+        files or [], kubeconfig, context, config, live_config, name or "", choice, instance_types
+    )
     run_server(start, host, port)
 
 

@@ -46,3 +46,4 @@ class Session(APIKeyCookie):
 
 VIEWER = [Token(Role.VIEWER), Session(Role.VIEWER)]
 OPERATOR = [Token(Role.OPERATOR), Session(Role.OPERATOR)]
+ADMIN = [Token(Role.ADMIN), Session(Role.ADMIN)]

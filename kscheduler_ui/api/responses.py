@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from django.conf import settings
 from django.db.models import QuerySet
+from django.forms import Form
 from django.http import HttpRequest, HttpResponse
 from ninja import Field, Schema
 from ninja.parser import Parser
@@ -16,6 +17,7 @@ from ninja.types import DictStrAny
 from kscheduler_ui.api.schemas import Problem
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.common.http import Handler, M, first_or_404
+from scheduler_core import InputError
 
 PREFIX = "/api/v1/"
 JSON = "application/json"
@@ -85,6 +87,13 @@ class Listing(Schema):
         shown = found[: self.limit]
         following = str(getattr(shown[-1], by)) if len(found) > len(shown) else None
         return {"items": [show(row) for row in shown], "next": following}
+
+
+def require_valid(form: Form) -> None:
+    """Raises InputError."""
+    if not form.is_valid():
+        said = (f"{name}: {error}" for name, errors in form.errors.items() for error in errors)
+        raise InputError("; ".join(said))
 
 
 def cluster_named(slug: str) -> Cluster:

@@ -202,6 +202,12 @@ class WholeDecision(Decision):
     trace: Trace
 
 
+class InstanceTypes(Data):
+    cluster: str
+    types: int
+    """How many the list has."""
+
+
 class Snapshot(Data):
     id: int
     name: str

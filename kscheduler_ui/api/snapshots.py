@@ -6,11 +6,10 @@ from ninja import File, Form, Query, Router, Status, UploadedFile
 
 from kscheduler_ui.api import schemas
 from kscheduler_ui.api.auth import OPERATOR
-from kscheduler_ui.api.responses import Listing, responses_of
+from kscheduler_ui.api.responses import Listing, require_valid, responses_of
 from kscheduler_ui.clusters.models import Checkpoint
 from kscheduler_ui.snapshots import store, views
 from kscheduler_ui.snapshots.views import UploadForm
-from scheduler_core import InputError
 
 router = Router(tags=["snapshots"], by_alias=True)
 
@@ -34,9 +33,7 @@ def upload_snapshot(
     to keep snapshots together under, and `config` a KubeSchedulerConfiguration.
     """
     form = UploadForm(request.POST, request.FILES)
-    if not form.is_valid():
-        said = (f"{name}: {error}" for name, errors in form.errors.items() for error in errors)
-        raise InputError("; ".join(said))
+    require_valid(form)
     return Status(201, _summary(form.save(request)))
 
 

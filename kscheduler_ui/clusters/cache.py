@@ -17,6 +17,7 @@ from django.db import Error, connection
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.background import BackgroundJobs
 from kscheduler_ui.clusters.cluster_at import ClusterAt
+from kscheduler_ui.clusters.instance_types import instance_types_of
 from kscheduler_ui.clusters.models import Checkpoint, Cluster
 from kscheduler_ui.clusters.state_cache import CachedState, StateCache, StateKey
 from kscheduler_ui.common.http import MissingError
@@ -98,6 +99,7 @@ def open_cluster(
     at = moment.without_waiting() if slow else moment.build()
     with at.lock:
         at.use_checkpoint(moment.checkpoint)
+        at.use_instance_types(instance_types_of(cluster))
         yield at
 
 

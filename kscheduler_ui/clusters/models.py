@@ -65,6 +65,8 @@ class Cluster(models.Model):
     kubernetes_version = models.TextField(blank=True, default="", db_default="")
     """An admin's choice. Empty means that of the cluster itself."""
     feature_gates = models.TextField(blank=True, default="", db_default="")
+    instance_types_changed = models.DateTimeField(null=True)
+    """When its InstanceTypesFile was last set or removed. Caches go by it."""
     last_decision = models.BigIntegerField(default=0)
     bytes_written = models.BigIntegerField(default=0)
     """All the history ever stored. It only grows, so a difference is the size of a span."""
@@ -95,6 +97,16 @@ class VersionChange(Versioned):
 
     def __str__(self) -> str:
         return f"{self.kubernetes} from revision {self.revision}"
+
+
+class InstanceTypesFile(models.Model):
+    cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True)
+    name = models.CharField(max_length=200)
+    data = models.BinaryField()
+    """An InstanceTypes object as JSON, compressed with zstd."""
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class Configuration(models.Model):

@@ -12,6 +12,7 @@ from kscheduler_ui.audit.log import audit
 from kscheduler_ui.audit.models import AuditEntry
 from kscheduler_ui.clusters.following import follow, following_of
 from kscheduler_ui.clusters.history import delete_in_batches
+from kscheduler_ui.clusters.instance_types import remove_instance_types
 from kscheduler_ui.clusters.models import Cluster, Configuration, Following
 from kscheduler_ui.clusters.scope import Scope, cluster_view
 from kscheduler_ui.clusters.status import connection_status
@@ -81,6 +82,7 @@ def _remove(request: HttpRequest, cluster: Cluster) -> None:
     rows = {r: r.field.model._default_manager.filter(cluster=cluster) for r in relations}
     # Its settings go first. Without them, an engine that is still stopping can write nothing more.
     with transaction.atomic():
+        remove_instance_types(cluster)
         for relation in relations:
             if relation.one_to_one:
                 rows[relation].delete()

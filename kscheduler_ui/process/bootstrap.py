@@ -1,6 +1,7 @@
 """What `kscheduler serve` imports or connects at its start, and the child processes it needs."""
 
 import time
+from pathlib import Path
 
 import typer
 from django.conf import settings
@@ -9,6 +10,7 @@ from django.db import transaction
 from kscheduler_ui.audit.log import COMMAND_LINE, audit_as
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.following import follow, follow_demo, own_names
+from kscheduler_ui.clusters.instance_types import save_instance_types
 from kscheduler_ui.clusters.models import Cluster, Following
 from kscheduler_ui.clusters.status import connection_status
 from kscheduler_ui.clusters.versions import save_choice
@@ -22,6 +24,7 @@ from scheduler_core.framework.config import with_scheduler_name
 from scheduler_core.model.control_plane import UNKNOWN, ControlPlane, choose
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.text import counted
+from scheduler_core.snapshot.instance_types import read_instance_types
 
 _DEMO_START_SECONDS = 60
 _WORKERS = ("1", "2")
@@ -66,17 +69,21 @@ def _open(start: StartOptions) -> None:
         raise InputError("the demo keeps to its own data and settings, so it takes no others")
     if settings.FOLLOW_DEMO:
         _choose(follow_demo().cluster, start.choice)
-    elif start.files and start.names_a_cluster:
+        return
+    if start.files and start.names_a_cluster:
         raise InputError("-f reads a dump, and the other options name a cluster: give one")
-    elif start.files:
-        _import_dump(start)
-    else:
-        try:
-            _observe(start)
-        except InputError as error:
-            if start.any_given:
-                raise
-            warn(f"No cluster is being connected: {error}")
+    types = read_instance_types(start.instance_types) if start.instance_types else None
+    try:
+        cluster = _import_dump(start) if start.files else _observe(start)
+    except InputError as error:
+        if start.any_given:
+            raise
+        warn(f"No cluster is being connected: {error}")
+        return
+    with transaction.atomic():
+        file = Path(start.instance_types or "").name
+        if types and (action := save_instance_types(cluster, types, file)):
+            audit_as(COMMAND_LINE, action, cluster)
 
 
 def children() -> set[ChildCommand]:
@@ -101,7 +108,7 @@ def wait_for_demo() -> None:
             time.sleep(0.1)
 
 
-def _import_dump(start: StartOptions) -> None:
+def _import_dump(start: StartOptions) -> Cluster:
     config = read_engine(start.config).config if start.config else None
     choice = _over(choice_for(start.files[0], start.name), start.choice)
     snapshot = read_snapshot(start.files, choice=choice)
@@ -114,9 +121,10 @@ def _import_dump(start: StartOptions) -> None:
     size = f"{counted(stored.nodes, 'node')} and {counted(stored.pods, 'pod')}"
     kept = "" if config else kept_config_note(stored)
     typer.echo(printable(f"Imported {size} as {stored.cluster.name}.{kept}"))
+    return stored.cluster
 
 
-def _observe(start: StartOptions) -> None:
+def _observe(start: StartOptions) -> Cluster:
     mirrored, own = read_engine(start.config).config, read_engine(start.live_config).config
     following = follow(start.kubeconfig, start.context, start.name)
     cluster, names, before = following.cluster, own_names(following), following.own_id
@@ -137,3 +145,4 @@ def _observe(start: StartOptions) -> None:
             audit_as("kscheduler serve", action, cluster)
         # A running dashboard may have changed the other fields since they were read.
         following.save(update_fields=["mirrored", "own"])
+    return cluster

@@ -21,6 +21,7 @@ class StartOptions:
     live_config: str | None
     name: str
     choice: ControlPlane
+    instance_types: str | None
 
     @property
     def names_a_cluster(self) -> bool:
@@ -28,7 +29,9 @@ class StartOptions:
 
     @property
     def any_given(self) -> bool:
-        return bool(self.names_a_cluster or self.files or self.config or self.name)
+        return bool(
+            self.names_a_cluster or self.files or self.config or self.name or self.instance_types
+        )
 
 
 def over_environment(flags: ControlPlane) -> ControlPlane:

@@ -52,6 +52,7 @@ def migrate(
     context: options.KubeContext = None,
     config: options.Config = None,
     live_config: LiveConfigFile = None,
+    instance_types: options.InstanceTypesFile = None,
     name: ClusterName = None,
     url: Annotated[
         str, typer.Option(help="Where the dashboard is served.", show_default="where web listens")
@@ -63,7 +64,9 @@ def migrate(
     if demo:
         os.environ["KSCHEDULER_DEMO"] = "true"
     choice = over_environment(choice)
-    start = StartOptions([], kubeconfig, context, config, live_config, name or "", choice)
+    start = StartOptions(
+        [], kubeconfig, context, config, live_config, name or "", choice, instance_types
+    )
     roles.migrate(start, url)
 
 

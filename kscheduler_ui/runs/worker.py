@@ -68,6 +68,9 @@ class _RunAttempt:
         run, run_type = self._run, run_type_named(self._run.kind)
         ctx = RunContext(run, run.request, self._set_progress)
         if parts := list(run.parts.order_by("pk")):
+            changed = run.cluster.instance_types_changed
+            if changed and changed > parts[0].created:
+                raise InputError("The instance types were changed while it ran. Run it again.")
             self._finish(run_type.merge(ctx, [lifecycle.result_of(part) for part in parts]))
         elif requests := [] if run.parent_id else run_type.split(ctx):
             _pin_version(ctx)

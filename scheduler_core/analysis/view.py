@@ -56,6 +56,8 @@ class ClusterView:
         whole = snapshot.listed_kinds if watched else ()
         self._gaps = [gap for gap in gaps(snapshot, _ADD_ONS) if gap.kind not in whole]
         self._memo: dict[Hashable, Any] = {}
+        self._own_types = self.state.objects.get(InstanceTypes, "cluster")
+        self._given_types: InstanceTypes | None = None
 
     @property
     def engine(self) -> Engine:
@@ -68,9 +70,10 @@ class ClusterView:
         self._engine, self._memo = engine, {}
 
     def use_instance_types(self, types: InstanceTypes | None) -> None:
-        """They are a setting and not a change of the cluster, so the revision stays."""
-        self.state.objects.set(InstanceTypes, "cluster", types)
-        self._memo = {}
+        """A setting, so the revision stays. None goes back to the input's own list, if any."""
+        if types is not self._given_types:
+            self.state.objects.set(InstanceTypes, "cluster", types or self._own_types)
+            self._given_types, self._memo = types, {}
 
     @property
     def live_engine(self) -> Engine | None:
@@ -138,7 +141,10 @@ class ClusterView:
         return self.engine
 
     def snapshot(self) -> Snapshot:
-        return replace(self.source, objects=self.state.objects.all(), taken_at=self.time)
+        """Without the list of `use_instance_types`, which is no part of the cluster."""
+        objects = [obj for obj in self.state.objects.all() if obj is not self._given_types]
+        objects += [self._own_types] if self._given_types and self._own_types else []
+        return replace(self.source, objects=objects, taken_at=self.time)
 
     def remember(self, key: Hashable, compute: Callable[[], V]) -> V:
         """A value that is computed once for each revision."""

@@ -12,10 +12,11 @@ from tests.browser.tours import fresh as of_fresh
 from tests.support.dashboard.site import routes
 
 REDIRECTS = {
+    "remove-instance-types",
     *("home", "api-home", "sign-out", "revoke-token", "set-following", "save-moment", "untick"),
     *("stop-application", "cancel-run", "run-again", "reschedule", "accept-kind", "find-fixes"),
 }
-DOWNLOADS = {"download", "run-json", "run-csv", "audit-csv"}
+DOWNLOADS = {"download-instance-types", "download", "run-json", "run-csv", "audit-csv"}
 
 
 def take(tour, page, place):

@@ -22,7 +22,7 @@ def main_pages(page, at):
 
 @tour(
     """pods node pod decision feed gangs gang tenants usage schedulers mirrored-config
-    version-setting"""
+    version-setting instance-types"""
 )
 def browsing(page, at):
     yield from visits(page, at, "pods/", "pods/?q=nothing", "usage/", "tenants/", "gangs/")
@@ -42,7 +42,7 @@ def browsing(page, at):
     expect(page.get_by_label("Verdict")).to_be_visible()
     yield "the feed"
     yield from visits(page, at, "decisions/?node=nothing", "schedulers/", "schedulers/config/")
-    yield from visits(page, at, "schedulers/version/")
+    yield from visits(page, at, "schedulers/version/", "instance-types/")
 
 
 @tour("api-docs")

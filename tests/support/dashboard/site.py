@@ -7,12 +7,15 @@ from django.urls import URLResolver, get_resolver, reverse
 
 from kscheduler_ui.accounts.models import ApiToken
 from kscheduler_ui.accounts.tokens import make_token
+from kscheduler_ui.clusters.instance_types import save_instance_types
 from kscheduler_ui.clusters.models import Checkpoint
 from kscheduler_ui.clusters.scope import Scope
 from kscheduler_ui.rebalance import approving
 from kscheduler_ui.runs import lifecycle
 from kscheduler_ui.runs.models import Run, RunTrace
+from scheduler_core.snapshot.instance_types import instance_types_from
 from tests.support.build import pod
+from tests.support.builders.autoscalers import SIZES
 from tests.support.builders.rebalance import EVEN, LOPSIDED
 from tests.support.dashboard.running import Running
 from tests.support.dashboard.runs import work
@@ -46,6 +49,7 @@ def addresses():
     running = Running(*LOPSIDED, gang, pod("web", requests={"cpu": "64"}))
     running.observe("web")
     running.recorder.flush()
+    save_instance_types(running.cluster, instance_types_from([SIZES], "types.json"), "types.json")
     Checkpoint.objects.update(name="kept")
     scenario = run_of(running.cluster, "scenario", {"steps": [{"cordon": "n1"}]})
     plan = run_of(running.cluster, "rebalance", {"policy": EVEN})

@@ -65,9 +65,13 @@ def conforming(data, schema):
     return data
 
 
+def role_for(path):
+    return "admin" if path.endswith("/instance-types") else "operator"
+
+
 def test_no_operation_is_open_to_a_stranger():
     stranger = Client(enforce_csrf_checks=True)
-    assert len(OPERATIONS) == 14
+    assert len(OPERATIONS) == 17
     for method, path in [*OPERATIONS, ("GET", "/api/v1/openapi.json")]:
         response = stranger.generic(method, path)
         assert "Authorization: Bearer" in refusal(response, 401)
@@ -78,7 +82,7 @@ def test_a_token_has_its_users_present_role(script):
     set_role(User.objects.get(), Role.VIEWER)
     assert body(script.get("/api/v1/runs")) == {"items": [], "next": None}
     for method, path in WRITES:
-        assert "needs the operator role" in refusal(script.generic(method, path), 403)
+        assert f"needs the {role_for(path)} role" in refusal(script.generic(method, path), 403)
     User.objects.update(is_active=False)
     assert "not known" in refusal(script.get("/api/v1/runs"), 401)
 
@@ -100,7 +104,7 @@ def test_a_session_reads_and_needs_csrf_to_write(operator, viewer):
     assert body(browser.get("/api/v1/clusters"))["items"][0]["slug"] == "prod"
     for method, path in WRITES:
         assert "X-CSRFToken" in refusal(browser.generic(method, path), 403)
-        assert "operator role" in refusal(viewer.generic(method, path), 403)
+        assert f"{role_for(path)} role" in refusal(viewer.generic(method, path), 403)
     headers = {"X-CSRFToken": str(browser.get("/api/v1/docs").context["csrf_token"])}
     assert body(browser.post("/api/v1/runs", DRAIN, JSON, headers=headers), 202)
 

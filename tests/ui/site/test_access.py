@@ -26,7 +26,8 @@ RULES = {
             nodes node pod decision fixes history compare rebalance application replay-range runs
             run run-json run-csv schedulers gangs gang tenants feed usage run-trace compare-runs
             api:openapi api:list_clusters api:list_decisions api:get_decision api:list_snapshots
-            api:get_snapshot api:download_snapshot api:list_runs api:get_run api:get_pending""",
+            api:get_snapshot api:download_snapshot api:list_runs api:get_run api:get_pending
+            instance-types download-instance-types api:get_instance_types""",
         "POST": "sign-out password tokens revoke-token",
     },
     "operator": {
@@ -41,7 +42,9 @@ RULES = {
         "GET": """audit audit-csv clusters remove-cluster live-on live-off live-settings
             rebalance-schedule apply-plan mirrored-config version-setting""",
         "POST": """clusters set-following remove-cluster live-on live-off live-settings
-            rebalance-schedule apply-plan mirrored-config version-setting""",
+            rebalance-schedule apply-plan mirrored-config version-setting
+            instance-types remove-instance-types api:upload_instance_types""",
+        "DELETE": "api:delete_instance_types",
     },
 }
 # Another name for the address of api-home, which answers first.
