@@ -19,9 +19,9 @@ from scheduler_core.analysis.capacity.offers import (
 )
 from scheduler_core.analysis.capacity.packing import (
     NodeCounts,
-    TemplateNodes,
     cost,
     in_order,
+    templates_of,
 )
 from scheduler_core.analysis.capacity.refusals import refused_workloads
 from scheduler_core.analysis.capacity.search import NodePlanSearch, Proof, Trial
@@ -44,6 +44,7 @@ from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate.measures import ResultStruct
 from scheduler_core.simulate.node_steps import as_nodes
 from scheduler_core.simulate.outcome import Orders
+from scheduler_core.simulate.packing import TemplateNodes
 from scheduler_core.simulate.scenario import Scenario, to_document
 from scheduler_core.simulate.simulation import Simulation, left_to_its_scheduler
 from scheduler_core.simulate.steps import describe
@@ -104,7 +105,7 @@ def plan_nodes(trials: Trials, question: NodesQuestion) -> NodePlan:
     unaided = Trial(NodeCounts(), base, goal.shortfall(base))
     proof, simulations = Proof(unaided, 1, 0, unaided), 1
     if goal.steps or trials.state.waiting:
-        templates = TemplateNodes(trials, base.state if goal.steps else trials.state, offers)
+        templates = templates_of(trials, base.state if goal.steps else trials.state, offers)
         offers = [offer for offer in offers if _can_start(templates, offer, notes)]
         templates.nodes = {offer: templates.nodes[offer] for offer in offers}
         search = NodePlanSearch(trials, goal, templates)
@@ -226,7 +227,7 @@ def _of_refused(trials: Trials, simulation: Simulation) -> str:
     return f" No node is planned for the missing replicas of {names}: {refused[0][1]}."
 
 
-def _can_start(templates: TemplateNodes, offer: NodeOffer, notes: list[str]) -> bool:
+def _can_start(templates: TemplateNodes[NodeOffer], offer: NodeOffer, notes: list[str]) -> bool:
     if daemon := templates.unschedulable_daemon(offer):
         blockers = blockers_of(templates.decide(daemon), templates.row(offer))
         notes.append(
@@ -241,7 +242,7 @@ def _unhelped(
 ) -> list[StuckPods]:
     if not stuck:
         return []
-    templates, known = TemplateNodes(trials, simulation.state, offers), dict[bytes, str]()
+    templates, known = templates_of(trials, simulation.state, offers), dict[bytes, str]()
     troubles = []
     for pod, cause in causes(simulation, stuck):
         exists = simulation.state.waiting.get(pod.key) is pod
@@ -251,7 +252,7 @@ def _unhelped(
     return grouped(troubles)
 
 
-def _why_no_help(templates: TemplateNodes, pod: Pod) -> str:
+def _why_no_help(templates: TemplateNodes[NodeOffer], pod: Pod) -> str:
     """Why the closest matching new node rejects the pod. Empty if nodes are not the problem."""
     if not templates.sandbox.engine.has_profile(pod):
         return left_to_its_scheduler(pod, templates.sandbox)

@@ -11,12 +11,10 @@ from scheduler_core.analysis.capacity.packing import (
     GREEDY_ORDERS,
     GreedyOrder,
     NodeCounts,
-    PendingByClass,
-    PodClass,
-    TemplateNodes,
     buy,
     cost,
     in_order,
+    templates_of,
 )
 from scheduler_core.analysis.capacity.trials import PLAIN_ORDER, Order, Trials
 from scheduler_core.framework.engine import Engine
@@ -24,6 +22,7 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.pod_groups import PodGroup
 from scheduler_core.model.pod_spec import equivalence_key, hard_constraints, pod_terms
 from scheduler_core.plugins.common.gangs import gang_key, gang_named
+from scheduler_core.simulate.packing import PendingByClass, PodClass, TemplateNodes
 from scheduler_core.simulate.scenario import MAX_NEW_NODES
 from scheduler_core.simulate.simulation import Simulation
 from scheduler_core.state import ClusterState, Delete
@@ -69,7 +68,7 @@ class NodePlanSearch:
     A greedy packing does not prove that: the scheduler has its own order, and spreads pods out.
     """
 
-    def __init__(self, trials: Trials, goal: Goal, templates: TemplateNodes) -> None:
+    def __init__(self, trials: Trials, goal: Goal, templates: TemplateNodes[NodeOffer]) -> None:
         self._trials, self._goal, self._templates = trials, goal, templates
         self._offers = list(templates.nodes)
         # Devices may be shared or reached from many nodes, so their sum bounds nothing.
@@ -80,7 +79,7 @@ class NodePlanSearch:
             }
             for offer in self._offers
         }
-        self._classes: dict[bytes, PodClass] = {}
+        self._classes: dict[bytes, PodClass[NodeOffer]] = {}
         self._failing: set[frozenset[tuple[NodeOffer, int]]] = set()
         self._attempts = 0
         self._needs: dict[frozenset[NodeOffer], Counter[str]] = {}
@@ -139,23 +138,23 @@ class NodePlanSearch:
             state.apply(Delete(Pod, key))
         return state
 
-    def _class_of(self, pod: Pod, templates: TemplateNodes) -> PodClass:
+    def _class_of(self, pod: Pod, templates: TemplateNodes[NodeOffer]) -> PodClass[NodeOffer]:
         if (key := equivalence_key(pod)) not in self._classes:
             self._classes[key] = templates.class_of(pod)
         return self._classes[key]
 
     def _waiting(
-        self, simulation: Simulation, templates: TemplateNodes | None = None
-    ) -> PendingByClass:
+        self, simulation: Simulation, templates: TemplateNodes[NodeOffer] | None = None
+    ) -> PendingByClass[NodeOffer]:
         """The pods that a new node might help. One that a quota refuses does not exist."""
-        given, waiting = self._trials.state.waiting, PendingByClass()
+        given, waiting = self._trials.state.waiting, PendingByClass[NodeOffer]()
         for key in self._goal.unmet(simulation):
             if (pod := simulation.pod(key)) is not simulation.state.waiting.get(pod.key):
                 continue
             pod = given[key] if key in self._goal.pending else pod
             if (pod_class := self._classes.get(equivalence_key(pod))) is None:
                 # Its PVCs may exist only there.
-                templates = templates or TemplateNodes(self._trials, simulation.state, self._offers)
+                templates = templates or templates_of(self._trials, simulation.state, self._offers)
                 pod_class = self._class_of(pod, templates)
             if pod_class.has_hope:
                 waiting.setdefault(pod_class, []).append(pod)
@@ -328,7 +327,7 @@ def _times(plan: NodeCounts, times: int) -> NodeCounts:
     return NodeCounts({offer: count * times for offer, count in plan.items()})
 
 
-def _needs(demand: Counter[PodClass]) -> dict[frozenset[NodeOffer], Counter[str]]:
+def _needs(demand: Counter[PodClass[NodeOffer]]) -> dict[frozenset[NodeOffer], Counter[str]]:
     """For some sets of offers, the requests of the pods that only those can take."""
     own: dict[frozenset[NodeOffer], Counter[str]] = {}
     for pod_class, pods in demand.items():

@@ -1,0 +1,1 @@
+"""cluster-autoscaler: its node groups, and when it grows or shrinks them."""

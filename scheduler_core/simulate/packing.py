@@ -1,0 +1,150 @@
+"""Fills nodes that do not exist yet, by the engine. Node plans and cluster-autoscaler use it."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Generic, TypeVar
+
+from msgspec.structs import replace
+
+from scheduler_core.controllers.daemon_pods import targets_node
+from scheduler_core.framework.decision import Decision
+from scheduler_core.framework.engine import Engine
+from scheduler_core.model.instance_types import size_price
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.pod_groups import PodGroup, PodGroupSpec
+from scheduler_core.model.requests import Amounts, pod_requests
+from scheduler_core.plugins.common.gangs import gang_key, gang_named
+from scheduler_core.simulate.sandbox import Sandbox
+from scheduler_core.state import ClusterState, Delete, Put
+
+Offer = TypeVar("Offer", bound=Hashable)
+"""Whatever stands for one kind of new node."""
+
+# These plugins may accept a node that they rejected, once other pods are placed.
+_ABOUT_OTHER_PODS = ("InterPodAffinity", "PodTopologySpread")
+# So that a pod which requests nothing still counts.
+_MIN_WEIGHT = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class PodClass(Generic[Offer]):
+    """An equivalence class: pods that are scheduled alike. If one does not fit, none does."""
+
+    example: Pod
+    requests: Amounts
+    offers: frozenset[Offer]
+    """The offers whose empty node accepts it, or could once other pods are placed."""
+    needs_new: bool
+    """Whether every existing node rejects it, for a reason that other pods cannot change."""
+
+    @property
+    def has_hope(self) -> bool:
+        return bool(self.offers) or not self.needs_new
+
+    @cached_property
+    def weight(self) -> float:
+        return size_price(self.requests) + _MIN_WEIGHT
+
+
+PendingByClass = dict[PodClass[Offer], list[Pod]]
+
+
+class Packing:
+    """A sandbox of its own, in which pods are placed in an order of our choosing."""
+
+    def __init__(self, sandbox: Sandbox, check_cancelled: Callable[[], None] = lambda: None):
+        self.sandbox = sandbox
+        self._check_cancelled = check_cancelled
+
+    def decide(self, pod: Pod) -> Decision:
+        self._check_cancelled()
+        return self.sandbox.engine.decide(self.sandbox.state, pod, self.sandbox.now)
+
+    def place(self, pod: Pod) -> bool:
+        """Leaves it to the scheduler. A pod that finds no node is taken away again."""
+        self.sandbox.put(pod)
+        self.sandbox.run()
+        if pod.key in self.sandbox.placements:
+            return True
+        self.sandbox.delete(pod)
+        return False
+
+    def fill(self, waiting: PendingByClass[Offer]) -> tuple[list[float], PendingByClass[Offer]]:
+        """Places all that fit, class by class. Returns their weights, and the other pods."""
+        left, placed = dict(waiting), list[float]()
+        turn = list(waiting)
+        while turn:
+            before = len(placed)
+            for pod_class in turn:
+                pods = left[pod_class]
+                fitted = next((i for i, p in enumerate(pods) if not self.place(p)), len(pods))
+                placed += [pod_class.weight] * fitted
+                left[pod_class] = pods[fitted:]
+            turn = [
+                each
+                for each in turn
+                if left[each] and len(placed) > before and _depends_on_others(each.example)
+            ]
+        return placed, {pod_class: pods for pod_class, pods in left.items() if pods}
+
+
+class TemplateNodes(Packing, Generic[Offer]):
+    """A cluster with one empty node of each offer, to test which of them a pod fits."""
+
+    def __init__(self, sandbox: Sandbox, check_cancelled: Callable[[], None] = lambda: None):
+        super().__init__(sandbox, check_cancelled)
+        for group in list(_groups_without_minimum(sandbox.state, sandbox.engine)):
+            sandbox.put(group)
+        self.nodes: dict[Offer, str] = {}
+        """The caller adds each node to the sandbox, and its name here."""
+
+    def row(self, offer: Offer) -> int:
+        return self.sandbox.state.nodes.row[self.nodes[offer]]
+
+    def free(self, offer: Offer) -> Amounts:
+        """The node's allocatable, less the requests of its DaemonSet pods."""
+        nodes, pods, row = self.sandbox.state.nodes, self.sandbox.state.pods, self.row(offer)
+        return {r: int(nodes.allocatable(r)[row] - pods.requested(r)[row]) for r in nodes.resources}
+
+    def unschedulable_daemon(self, offer: Offer) -> Pod | None:
+        waiting = self.sandbox.state.waiting
+        pods = (waiting[key] for key in self.sandbox.created if key in waiting)
+        return next((p for p in pods if p.is_daemon and targets_node(p, self.nodes[offer])), None)
+
+    def class_of(self, pod: Pod) -> PodClass[Offer]:
+        nodes, requests = self.sandbox.state.nodes, pod_requests(pod)[0]
+        if not self.sandbox.engine.has_profile(pod):
+            return PodClass(pod, requests, frozenset(), needs_new=True)
+        barred = nodes.none
+        for blocker in self.decide(pod).blockers:
+            if blocker.plugin not in _ABOUT_OTHER_PODS:
+                barred = barred | blocker.nodes
+        offers = frozenset(offer for offer in self.nodes if not barred[self.row(offer)])
+        needs_new = (barred | nodes.named(self.nodes.values())).all()
+        return PodClass(pod, requests, offers, bool(needs_new))
+
+
+def without_waiting_pods(state: ClusterState, engine: Engine) -> ClusterState:
+    """A fork to pack in: its pods come one by one, so no gang may wait for the rest."""
+    state = state.fork()
+    for group in list(_groups_without_minimum(state, engine)):
+        state.apply(Put(group))
+    for key in list(state.waiting):
+        state.apply(Delete(Pod, key))
+    return state
+
+
+def _groups_without_minimum(state: ClusterState, engine: Engine) -> Iterator[PodGroup]:
+    """PodGroups with no minMember, for gangs with enough pods. Whole plans meet the real ones."""
+    keys = {gang_key(pod) for pod in state.waiting.values()} - {""}
+    for key in sorted(keys) if PodGroup.__name__ in engine.add_ons else ():
+        gang = gang_named(state, key)
+        if gang.group and len(gang.pending) >= gang.lacking:
+            yield replace(gang.group, spec=PodGroupSpec())
+
+
+def _depends_on_others(pod: Pod) -> bool:
+    """Whether placing other pods can make room for this one."""
+    affinity = pod.spec.affinity
+    return bool(pod.spec.topology_spread_constraints or (affinity and affinity.pod_affinity))
