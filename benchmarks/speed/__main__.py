@@ -11,7 +11,7 @@ from benchmarks.speed.figures import Setup
 from benchmarks.speed.workloads import WORKLOADS
 
 # Each is a module with `measure(setup) -> Iterator[Figure]`.
-PARTS = ("race", "growth", "slow_paths", "large", "pages", "start")
+PARTS = ("race", "growth", "slow_paths", "large", "pages", "start", "autoscale")
 
 
 def main() -> int:
