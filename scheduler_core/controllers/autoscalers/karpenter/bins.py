@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
 from scheduler_core.controllers.autoscalers.catalog import Offers, added
@@ -26,10 +27,14 @@ class FixedBin:
     node: Node
     room: Amounts
     ports: list[HostPort]
-    pods: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._labels = self.node.metadata.labels | {HOSTNAME: self.node.name}
+        self.name = self.node.name
+        self._labels = self.node.metadata.labels | {HOSTNAME: self.name}
+
+    @cached_property
+    def _requirements(self) -> Requirements:
+        return dict(of_labels(self._labels))
 
     def may_hold(self, demand: Demand) -> bool:
         """Once false it stays so, however many more pods are planned."""
@@ -45,10 +50,9 @@ class FixedBin:
     def obeys(self, rules: list[Rule]) -> bool:
         return all(rule.allows(self._labels.get(rule.tally.key)) for rule in rules)
 
-    def take(self, key: str, demand: Demand) -> Planned:
+    def take(self, demand: Demand) -> Planned:
         self.room, self.ports = added(self.room, demand.requests, -1), self.ports + demand.ports
-        self.pods.append(key)
-        return Planned(demand, dict(of_labels(self._labels)), self.node.spec.taints)
+        return Planned(demand, self._requirements, self.node.spec.taints)
 
 
 class Narrowed(NamedTuple):
@@ -116,15 +120,19 @@ class OpenBin:
         return Planned(demand, labels, self.pool.taints)
 
     def _sized(self, now: Narrowed, demand: Demand, rules: list[Rule]) -> Narrowed | Miss:
+        holding = self.pool.catalog.holding(now.offers, added(self.requests, demand.requests))
+
+        def offered(key: str, domain: str) -> bool:
+            return bool(holding & now.offers & self.pool.offering(key, Allowed.one_of([domain])))
+
         for rule in rules:
             if (key := rule.tally.key) != HOSTNAME:
-                domains = rule.narrowed(self.pool.possible(now.labels, key))
+                domains = rule.narrowed(self.pool.possible(now.labels, key), partial(offered, key))
                 found = self._narrowed("topology", now, {key: domains})
                 if isinstance(found, Miss):
                     return found._replace(rule=rule)
                 now = found
-        offers = self.pool.catalog.holding(now.offers, added(self.requests, demand.requests))
-        if not offers:
+        if not (offers := now.offers & holding):
             return Miss("size", now)
         return (
             Miss("variety", now._replace(offers=offers))

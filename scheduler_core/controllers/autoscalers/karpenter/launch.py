@@ -55,7 +55,7 @@ def launch(api: ApiServer, planned: OpenBin, aliases: Aliases) -> Launch:
         offer.capacity_type,
         offer.price,
         NewNode(node, pool.model.name if pool.model else "", devices_of),
-        (),
+        tuple(planned.pods),
         planned.caveat or _why_estimated(pool.catalog),
         _why_it_may_not_start(pool, api.before),
     )

@@ -13,7 +13,7 @@ from scheduler_core.controllers.autoscalers.requirements import ABSENT, ANY, All
 from scheduler_core.model.node import ARCHITECTURE, HOSTNAME, INSTANCE_TYPE, ZONE
 from scheduler_core.model.quantity import PODS, format_amount
 from scheduler_core.model.requests import Amounts, amounts_of
-from scheduler_core.model.text import amount_text, listed, place_word
+from scheduler_core.model.text import amount_text, counted, listed, place_word
 
 
 class Headroom(NamedTuple):
@@ -193,10 +193,11 @@ def _unaffordable(
 
 def _limit(pool: Pool, resource: str, left: Amounts, needed: int) -> Obstacle:
     limit = amounts_of(pool.obj.spec.limits)[resource]
-    why = f"it is at its limit of {amount_text(resource, limit)}"
+    amount = counted(limit, "node") if resource == NODES else amount_text(resource, limit)
+    why = f"it is at its limit of {amount}"
     if left[resource] > 0:
         why = (
-            f"its limit of {amount_text(resource, limit)} leaves "
+            f"its limit of {amount} leaves "
             f"{format_amount(resource, left[resource])}, and a node for the pod takes at least "
             f"{format_amount(resource, needed)}"
         )

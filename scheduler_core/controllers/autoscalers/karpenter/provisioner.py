@@ -1,14 +1,13 @@
-"""Karpenter's provisioning loop: it packs the pods, launches nodes, and packs the pods again."""
+"""What Karpenter knows while it provisions: the pools, the pods, and what it has launched."""
 
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from scheduler_core.controllers.api_server import ApiServer
 from scheduler_core.controllers.autoscalers.catalog import added, catalog_of
 from scheduler_core.controllers.autoscalers.karpenter import pools
-from scheduler_core.controllers.autoscalers.karpenter.bins import FixedBin, Narrowed, OpenBin
+from scheduler_core.controllers.autoscalers.karpenter.bins import FixedBin, OpenBin
 from scheduler_core.controllers.autoscalers.karpenter.claims import incoming_claims
 from scheduler_core.controllers.autoscalers.karpenter.demands import (
     Demand,
@@ -20,10 +19,9 @@ from scheduler_core.controllers.autoscalers.karpenter.launch import launch, star
 from scheduler_core.controllers.autoscalers.karpenter.obstacles import (
     Headroom,
     obstacles,
-    within_limits,
 )
 from scheduler_core.controllers.autoscalers.karpenter.pools import NODES, Pool
-from scheduler_core.controllers.autoscalers.karpenter.topology import Planned, Rule, Topology
+from scheduler_core.controllers.autoscalers.karpenter.topology import Rule, Topology
 from scheduler_core.controllers.autoscalers.plan import Launch, Obstacle, ScaleUp
 from scheduler_core.controllers.autoscalers.requirements import ANY, Allowed
 from scheduler_core.framework.cycle import Cycle
@@ -34,24 +32,6 @@ from scheduler_core.model.quantity import CPU, MEMORY
 from scheduler_core.model.requests import Amounts
 from scheduler_core.state.arrays import Mask, rows_of
 from scheduler_core.state.pod_info import host_ports_of
-
-# Each round launches a node or is the last. A limit can hold a pool to one node in each.
-_MAX_ROUNDS = 200
-
-
-def scale_up(api: ApiServer, pods: Sequence[Pod]) -> ScaleUp:
-    """Karpenter runs every few seconds, and so several times before its first node has started."""
-    provisioner = Provisioner(api, pods)
-    packing = kept = Packing(provisioner)
-    for _ in range(_MAX_ROUNDS):
-        if not packing.open:
-            break
-        provisioner.launch(packing.open)
-        kept, packing = packing, Packing(provisioner)
-    # The last round only confirms the one before, which shows best what each node is for.
-    if packing.failed.keys() != kept.failed.keys() and not packing.open:
-        kept = packing
-    return provisioner.result(kept, packing)
 
 
 class Provisioner:
@@ -79,6 +59,7 @@ class Provisioner:
         self.demands = dict(self._read(pods))
         self.queue = sorted((p for p in pods if p.key in self.demands), key=self._largest_first)
         self._roomy: dict[Demand, list[int]] = {}
+        self._caveats: dict[tuple[Demand, int], str] = {}
 
     def launch(self, bins: list[OpenBin]) -> None:
         for each in bins:
@@ -88,7 +69,9 @@ class Provisioner:
             self.left_at_most[name] = spent(self.left_at_most[name], each.requests)
 
     def starting_bins(self) -> list[FixedBin]:
-        nodes = [each.new.node for each in self.incoming] + [n.new.node for n in self.launches]
+        """Karpenter fills them by name, which is their pool's and a random ending."""
+        launched = self.api.in_any_order([each.new.node for each in self.launches])
+        nodes = [each.new.node for each in self.incoming] + launched
         by_name = {pool.name: pool.daemons for pool in self.pools}
         return [
             starting_bin(self.api.state, node, by_name.get(node.pool, self.daemons))
@@ -123,23 +106,42 @@ class Provisioner:
         headroom = Headroom(self.left[pool.name], self.left_at_most[pool.name])
         return list(obstacles(pool, demand, rules, headroom, self.api.closed_zones))
 
-    def result(self, kept: "Packing", last: "Packing") -> ScaleUp:
-        on = {each.node.name: tuple(each.pods) for each in kept.starting}
-        on |= {each.name: tuple(each.pods) for each in kept.open}
+    def caveat(self, demand: Demand, rules: list[Rule], rank: int) -> str:
+        """Whether a pool before the one at `rank` might have launched the node instead."""
+        if (demand, rank) not in self._caveats:
+            rivals = (
+                f"the pool {pool.name} comes first, if it has a type with {each.why}"
+                for pool in self.pools[:rank]
+                for each in self.obstacles_to(demand, pool, rules)
+                if each.kind == "unknown"
+            )
+            self._caveats[demand, rank] = next(rivals, "")
+        return self._caveats[demand, rank]
+
+    def result(self, nodes: dict[str, str], failed: Iterable[str]) -> ScaleUp:
+        """`nodes` has the node of each pod that was given one, in their order."""
+        # A later round may move a node's pods to another. It is still launched for them.
+        for each in reversed(self.launches):
+            if each.name not in nodes.values():
+                nodes |= {key: each.name for key in each.pods if key in nodes}
+        on: dict[str, tuple[str, ...]] = {}
+        for key, name in nodes.items():
+            on[name] = (*on.get(name, ()), key)
         refused = {
             key: [Obstacle("Karpenter", "", "pod", why)] for key, why in self.ignored.items()
         }
         known: dict[Demand, list[Obstacle]] = {}
-        for key in kept.failed:
+        for key in failed:
             if (first := self.demands[key][0]) not in known:
                 known[first] = self._refusal(self.demands[key])
             refused[key] = known[first]
+        starting = {each.name for each in self.launches} | {e.new.node.name for e in self.incoming}
         return ScaleUp(
             [replace(each, pods=on.get(each.name, ())) for each in self.launches],
             [replace(each, pods=on.get(each.new.node.name, ())) for each in self.incoming],
             refused,
-            {key: each.node.name for each in kept.running.values() for key in each.pods},
-            kept.order,
+            {key: name for key, name in nodes.items() if name not in starting},
+            list(nodes),
         )
 
     def _refusal(self, demands: list[Demand]) -> list[Obstacle]:
@@ -190,100 +192,3 @@ def spent(left: Amounts, node: Amounts) -> Amounts:
     return {
         name: amount for name, amount in added(left, node | {NODES: 1}, -1).items() if name in left
     }
-
-
-class Packing:
-    """One round: each pod, the largest first, takes the first node that will have it."""
-
-    def __init__(self, provisioner: Provisioner) -> None:
-        self._of = provisioner
-        self.starting = provisioner.starting_bins()
-        self.running: dict[int, FixedBin] = {}
-        self.open: list[OpenBin] = []
-        self.order: list[str] = []
-        self.failed: dict[str, None] = {}
-        self._left = dict(provisioner.left)
-        self._fixed: dict[Demand, list[FixedBin]] = {}
-        self._full: dict[Demand, set[OpenBin]] = {}
-        self._failed_at: dict[Demand, int] = {}
-        """How many pods had a node when it last failed. It fails again until another has one."""
-        provisioner.topology.start_over()
-        queue, idle = deque(pod.key for pod in provisioner.queue), 0
-        while idle < len(queue):
-            key = queue.popleft()
-            if any(self._place(key, demand) for demand in provisioner.demands[key]):
-                idle = 0
-            else:
-                queue.append(key)
-                idle += 1
-        self.failed = dict.fromkeys(queue)
-
-    def _place(self, key: str, demand: Demand) -> bool:
-        if self._failed_at.get(demand) == len(self.order):
-            return False
-        rules = self._of.topology.rules_for(demand)
-        planned = (
-            self._on_fixed(key, demand, rules)
-            or self._on_open(key, demand, rules)
-            or self._on_new(key, demand, rules)
-        )
-        if planned:
-            self._of.topology.record(planned)
-            self.order.append(key)
-        else:
-            self._failed_at[demand] = len(self.order)
-        return bool(planned)
-
-    def _on_fixed(self, key: str, demand: Demand, rules: list[Rule]) -> Planned | None:
-        if demand not in self._fixed:
-            rows = self._of.roomy_rows(demand)
-            self.running |= {r: self._of.running_bin(r) for r in rows if r not in self.running}
-            self._fixed[demand] = [*map(self.running.__getitem__, rows), *self.starting]
-        bins, passed = self._fixed[demand], []
-        for index, each in enumerate(bins):
-            if rules and not each.obeys(rules):
-                passed.append(each)
-            elif each.may_hold(demand):
-                bins[:index] = passed
-                return each.take(key, demand)
-        bins[:] = passed
-        return None
-
-    def _on_open(self, key: str, demand: Demand, rules: list[Rule]) -> Planned | None:
-        self.open.sort(key=lambda each: len(each.pods))
-        full = self._full.setdefault(demand, set())
-        for each in self.open:
-            if each in full:
-                continue
-            if not each.has_room(demand):
-                full.add(each)
-            elif isinstance(found := each.with_pod(demand, rules), Narrowed):
-                return each.take(key, demand, found)
-            elif not rules:
-                full.add(each)
-        return None
-
-    def _on_new(self, key: str, demand: Demand, rules: list[Rule]) -> Planned | None:
-        provisioner, catalog = self._of, self._of.catalog
-        for index, pool in enumerate(provisioner.pools):
-            left = self._left[pool.name]
-            offers = within_limits(pool, pool.offers & provisioner.available, left)
-            if not offers or demand.untolerated(pool.taints):
-                continue
-            new = OpenBin.empty(pool, offers)
-            if isinstance(found := new.with_pod(demand, rules), Narrowed):
-                new.name = provisioner.api.node_name(pool.name)
-                new.caveat = self._caveat(demand, rules, provisioner.pools[:index])
-                self.open.append(new)
-                # Until the node is launched, the pool reckons with the largest that it could be.
-                largest = {r: catalog.extent(found.offers, r, allocatable=False)[1] for r in left}
-                self._left[pool.name] = spent(left, largest)
-                return new.take(key, demand, found)
-        return None
-
-    def _caveat(self, demand: Demand, rules: list[Rule], preferred: list[Pool]) -> str:
-        for pool in preferred:
-            for obstacle in self._of.obstacles_to(demand, pool, rules):
-                if obstacle.kind == "unknown":
-                    return f"the pool {pool.name} comes first, if it has a type with {obstacle.why}"
-        return ""

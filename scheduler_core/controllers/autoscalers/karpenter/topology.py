@@ -6,6 +6,7 @@ Karpenter counts a zone that a NodePool could launch in. kube-scheduler needs a 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal, NamedTuple
 
 from scheduler_core.controllers.api_server import ApiServer
@@ -39,20 +40,27 @@ class Tally:
 
     kind: Kind
     key: str
-    counts: Callable[[Planned], bool]
+    selects: Callable[[Demand], bool]
     domains: list[str]
     placed: Counter[str]
     max_skew: int = 0
     min_domains: int = 0
+    includes: Callable[[Planned], bool] = lambda planned: True
+    """Whether the pods on such a node count."""
     pods: Counter[str] = field(default_factory=Counter)
     """`placed`, and the pods that have been planned."""
     seen: int = 0
+    _selected: dict[Demand, bool] = field(default_factory=dict)
 
     def catch_up(self, planned: list[Planned]) -> None:
         for each in planned[self.seen :]:
+            if each.demand not in self._selected:
+                self._selected[each.demand] = self.selects(each.demand)
+            if not self._selected[each.demand]:
+                continue
             possible = each.labels.get(self.key, ANY).only or ()
             # A pod repels others from every domain that its node may yet turn out to be in.
-            if (len(possible) == 1 or self.kind == "anti-affinity") and self.counts(each):
+            if (len(possible) == 1 or self.kind == "anti-affinity") and self.includes(each):
                 self.pods.update(possible)
         self.seen = len(planned)
 
@@ -76,11 +84,16 @@ class Rule(NamedTuple):
             return pods + self.selects_itself <= tally.max_skew
         return self.first_of_its_kind or bool(pods) == (tally.kind == "affinity")
 
-    def narrowed(self, possible: Allowed) -> Allowed:
-        """What is left of a planned node's domains. Spread has to settle on one."""
-        left = [domain for domain in self.open if possible.accepts(domain)]
-        settles = self.tally.kind == "spread" or self.first_of_its_kind
-        return Allowed.one_of(left[:1] if settles else left)
+    def narrowed(self, possible: Allowed, offered: Callable[[str], bool]) -> Allowed:
+        """What is left of a planned node's domains. Spread has to settle on one of the emptiest.
+
+        Karpenter picks that one blindly, but goes on trying until it picks one that is `offered`.
+        """
+        left, pods = [domain for domain in self.open if possible.accepts(domain)], self.tally.pods
+        if left and (self.tally.kind == "spread" or self.first_of_its_kind):
+            emptiest = (domain for domain in left if pods[domain] == pods[left[0]])
+            left = [next(filter(offered, emptiest), left[0])]
+        return Allowed.one_of(left)
 
 
 class Topology:
@@ -151,16 +164,18 @@ class Topology:
         def bears(taints: tuple[Taint, ...]) -> bool:
             return tolerations is None or all(is_tolerated(t, tolerations) for t in taints)
 
-        def counts(planned: Planned) -> bool:
+        def includes(planned: Planned) -> bool:
             suits = (_may_meet(planned.labels, each) for each in selections)
-            return _selects(selector, planned.demand) and bears(planned.taints) and any(suits)
+            return bears(planned.taints) and any(suits)
 
         if name not in self._tallies:
             mask = matching_nodes(pod, nodes) if rule.node_affinity_policy == "Honor" else nodes.all
             if tolerations is not None:
                 mask = mask & ~nodes.untolerated(tolerations).has_hard
             per_node = self._state.pods.count(selector) * mask
-            tally = self._tally("spread", rule.topology_key, counts, per_node, mask, bears)
+            selects = partial(_selects, selector)
+            tally = self._tally("spread", rule.topology_key, selects, per_node, mask, bears)
+            tally.includes = includes
             tally.max_skew, tally.min_domains = rule.max_skew, rule.min_domains
             self._tallies[name] = tally
         return self._tallies[name]
@@ -170,7 +185,7 @@ class Topology:
             self._tallies[name] = self._tally(
                 "anti-affinity" if term.anti else "affinity",
                 term.topology_key,
-                lambda planned: _selects(selector, planned.demand),
+                partial(_selects, selector),
                 self._state.pods.count(selector),
                 self._state.nodes.all,
             )
@@ -182,7 +197,7 @@ class Topology:
             self._tallies[term] = self._tally(
                 "anti-affinity",
                 term.topology_key,
-                lambda planned: term in planned.demand.terms,
+                lambda demand: term in demand.terms,
                 self._state.pods.count(term),
                 self._state.nodes.all,
             )
@@ -192,7 +207,7 @@ class Topology:
         self,
         kind: Kind,
         key: str,
-        counts: Callable[[Planned], bool],
+        selects: Callable[[Demand], bool],
         per_node: Ints,
         included: Mask,
         bears: Callable[[tuple[Taint, ...]], bool] = lambda taints: True,
@@ -202,7 +217,7 @@ class Topology:
             placed = Counter(
                 {nodes.names[row]: int(per_node[row]) for row in rows_of(per_node > 0)}
             )
-            return Tally(kind, key, counts, [], placed, pods=placed.copy())
+            return Tally(kind, key, selects, [], placed, pods=placed.copy())
         column = nodes.labels.topology(key)
         placed = +Counter(dict(zip(column.domains, column.totals(per_node).tolist(), strict=False)))
         domains = {
@@ -211,7 +226,7 @@ class Topology:
         domains.update(domain for domain, taints in self._pool_domains(key) if bears(taints))
         # Karpenter takes equally good domains in no fixed order.
         return Tally(
-            kind, key, counts, self._api.in_any_order(sorted(domains)), placed, pods=placed.copy()
+            kind, key, selects, self._api.in_any_order(sorted(domains)), placed, pods=placed.copy()
         )
 
 
