@@ -3,7 +3,6 @@
 A set of offers is an integer with one bit for each. The lowest bit is the cheapest.
 """
 
-import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,10 +11,8 @@ from itertools import accumulate
 from operator import or_
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
+from scheduler_core.controllers.autoscalers.known_types import known_types
 from scheduler_core.controllers.autoscalers.requirements import Allowed
-from scheduler_core.controllers.node_lifecycle import is_control_plane
 from scheduler_core.model.instance_types import (
     ON_DEMAND,
     SPOT,
@@ -24,20 +21,13 @@ from scheduler_core.model.instance_types import (
     Offering,
     size_price,
 )
-from scheduler_core.model.karpenter import CAPACITY_TYPE, NodeClaim
+from scheduler_core.model.karpenter import CAPACITY_TYPE, NodeClaim, NodePool
 from scheduler_core.model.meta import Labels
 from scheduler_core.model.node import ARCHITECTURE, INSTANCE_TYPE, OS, ZONE, Node
-from scheduler_core.model.quantity import CPU, ResourceList
 from scheduler_core.model.requests import Amounts, amounts_of
 from scheduler_core.state import ClusterState
 
 Offers = int
-
-OF_THE_TYPE = re.compile(
-    r"(karpenter\.k8s\.aws|eks\.amazonaws\.com|karpenter\.kwok\.sh|karpenter\.k8s\.gcp)/instance-"
-    r"|(karpenter|kubernetes)\.azure\.com/sku-"
-)
-"""The labels in which a provider describes an instance type."""
 
 _USUAL_LABELS = {ARCHITECTURE: "amd64", OS: "linux"}
 
@@ -56,6 +46,18 @@ class Offer(NamedTuple):
         return _USUAL_LABELS | self.type.labels | own | ({ZONE: self.zone} if self.zone else {})
 
 
+def _offers_of(each: InstanceType, zones: Iterable[str]) -> Iterator[Offer]:
+    """An offering without a zone stands for each zone that has none of its own."""
+    offerings = each.offerings or (Offering(capacity_type=SPOT), Offering())
+    own = {(offering.zone, offering.capacity_type) for offering in offerings if offering.zone}
+    for offering in offerings:
+        kind = offering.capacity_type
+        for zone in (
+            [offering.zone] if offering.zone else (z for z in zones if (z, kind) not in own)
+        ):
+            yield Offer(each, zone, kind, offering.price)
+
+
 class _Ladder(NamedTuple):
     """The amounts of one resource in rising order, each with the offers that have that or more."""
 
@@ -68,19 +70,17 @@ class Catalog:
         self.types = {each.name: each for each in types}
         self.listed = listed
         """Whether a user has listed them. Otherwise the cloud has more than these."""
-        self.zoned = bool(self.types) and all(each.offerings for each in self.types.values())
+        self.zoned = bool(self.types) and all(
+            each.offerings and all(o.zone for o in each.offerings) for each in self.types.values()
+        )
         """Whether the zones were listed too."""
-        anywhere = [Offering(z, kind) for z in sorted(zones) or [""] for kind in (SPOT, ON_DEMAND)]
+        zones = sorted(zones) or [""]
         self.allocatable = {
             n: amounts_of(t.allocatable or t.capacity) for n, t in self.types.items()
         }
         self.capacity = {n: amounts_of(t.capacity or t.allocatable) for n, t in self.types.items()}
         self.offers = sorted(
-            (
-                Offer(each, offering.zone, offering.capacity_type, offering.price)
-                for each in self.types.values()
-                for offering in each.offerings or anywhere
-            ),
+            (offer for each in self.types.values() for offer in _offers_of(each, zones)),
             key=self._rank,
         )
         self.all: Offers = (1 << len(self.offers)) - 1
@@ -145,7 +145,7 @@ class Catalog:
         known = self.types.get(labels.get(INSTANCE_TYPE, ""))
         kind = capacity_type_of(labels)
         priced = [o for o in (known.offerings if known else ()) if o.capacity_type == kind]
-        priced.sort(key=lambda offering: offering.zone != labels.get(ZONE))
+        priced.sort(key=lambda each: (each.zone != labels.get(ZONE), bool(each.zone)))
         return next((each.price for each in priced if each.price is not None), None)
 
     @cached_property
@@ -189,43 +189,10 @@ def catalog_of(state: ClusterState, zones: Iterable[str] = ()) -> Catalog:
     known = frozenset({*zones, *state.nodes.labels.topology(ZONE).domains})
 
     def build() -> Catalog:
-        seen, given = _seen(state), state.objects.get(InstanceTypes, "cluster")
-        if given is None:
-            return Catalog(seen.values(), known, listed=False)
-        return Catalog((_corrected(t, seen.get(t.name)) for t in given.types), known, listed=True)
+        listed = bool(state.objects.of(InstanceTypes))
+        return Catalog(known_types(state), known, listed)
 
-    return state.derive(("catalog", known), (InstanceTypes, Node, NodeClaim), build)
-
-
-def _seen(state: ClusterState) -> dict[str, InstanceType]:
-    """A node knows its amounts better than its NodeClaim, and Karpenter's has more labels."""
-    nodes = [node for node in state.nodes.objects if not is_control_plane(node)]
-    best: dict[str, tuple[object, Labels, ResourceList, ResourceList]] = {}
-    sources: list[Node | NodeClaim] = [*nodes, *state.objects.of(NodeClaim).values()]
-    for each in sources:
-        labels, status = each.metadata.labels, each.status
-        if (name := labels.get(INSTANCE_TYPE)) and CPU in status.allocatable:
-            # A starting node has not registered its GPUs yet.
-            rank = CAPACITY_TYPE in labels, sum(q.milli > 0 for q in status.allocatable.values())
-            if name not in best or rank > best[name][0]:  # type: ignore[operator]
-                best[name] = rank, labels, status.capacity, status.allocatable
-    return {
-        name: InstanceType(name, _of_the_type(labels), capacity, allocatable)
-        for name, (_, labels, capacity, allocatable) in best.items()
-    }
-
-
-def _of_the_type(labels: Labels) -> Labels:
-    return {k: v for k, v in labels.items() if k in _USUAL_LABELS or OF_THE_TYPE.match(k)}
-
-
-def _corrected(given: InstanceType, seen: InstanceType | None) -> InstanceType:
-    if seen is None:
-        return given
-    given = replace(given, labels=seen.labels | given.labels)
-    if not given.estimated:
-        return given
-    return replace(given, capacity=seen.capacity, allocatable=seen.allocatable, estimated=False)
+    return state.derive(("catalog", known), (InstanceTypes, Node, NodeClaim, NodePool), build)
 
 
 def added(first: Mapping[str, int], second: Mapping[str, int], times: int = 1) -> Amounts:

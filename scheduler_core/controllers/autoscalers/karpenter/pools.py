@@ -7,13 +7,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from scheduler_core.controllers.api_server import ApiServer
-from scheduler_core.controllers.autoscalers.catalog import OF_THE_TYPE, Catalog, Offers, added
+from scheduler_core.controllers.autoscalers.catalog import Catalog, Offers, added
 from scheduler_core.controllers.autoscalers.karpenter.demands import requests_of, selections_of
 from scheduler_core.controllers.autoscalers.karpenter.labels import (
     Aliases,
     is_well_known,
     node_class_label,
 )
+from scheduler_core.controllers.autoscalers.known_types import OF_THE_TYPE
 from scheduler_core.controllers.autoscalers.requirements import (
     ABSENT,
     ANY,
