@@ -136,7 +136,8 @@ def simulate(
                 warn(f"Note: {note}")
             print_version(view.version, err=True)
         else:
-            document = {"verdict": verdict, "ok": outcome.ok, **msgspec.to_builtins(outcome)}
+            document = {"verdict": verdict, "ok": outcome.ok, "fits": outcome.fits}
+            document |= msgspec.to_builtins(outcome)
             document["timing"] = timing
             write_document(document | version_field(view.version), Format(output))
     raise typer.Exit(NO_PLACE if outcome.fails else NOT_JUDGED if outcome.not_judged else 0)

@@ -5,6 +5,16 @@ from collections.abc import Iterator, Sequence
 
 from scheduler_core.cli.terminal import printable
 from scheduler_core.model.text import counted
+from scheduler_core.simulate.autoscaled_wording import (
+    LAUNCH_HEADER,
+    REFUSAL_HEADER,
+    WAIT_HEADER,
+    launch_remarks,
+    launch_rows,
+    refusal_rows,
+    refusals_that_matter,
+    wait_rows,
+)
 from scheduler_core.simulate.causes import cause_text
 from scheduler_core.simulate.outcome import Outcome
 from scheduler_core.simulate.rollouts import RolloutResult
@@ -25,6 +35,8 @@ def to_markdown(
     outcome: Outcome, verdict: str, warnings: Sequence[str], version: KubernetesVersion
 ) -> str:
     result = "fails" if outcome.fails else "is not judged" if outcome.not_judged else "passes"
+    if outcome.fits == "withNewNodes":
+        result += ", with new nodes"
     blocks = [f"### kscheduler: this change {result}", _text(verdict)]
     notable = [r for r in outcome.rollouts if r.revised or r.why or len(r.timeline) > 1]
     notable.sort(key=lambda each: (not each.fails, each.outcome != "stalls"))
@@ -47,6 +59,12 @@ def to_markdown(
         if (name := group[0].reference) not in stalled
     ]
     blocks += _table(("Also harmed" if stalled else "Harmed", "Pods", "Why"), harmed)
+    if found := outcome.autoscaling:
+        header = "No new node for", *REFUSAL_HEADER[1:]
+        blocks += _table(header, refusal_rows(refusals_that_matter(outcome)))
+        blocks += _table(("New nodes of", *LAUNCH_HEADER[1:]), launch_rows(found.launches))
+        blocks += map(_text, launch_remarks(found))
+        blocks += _table(("Waits for new nodes", *WAIT_HEADER[1:]), wait_rows(found.waits))
     blocks += _differences(outcome.upgrade) if outcome.upgrade else ()
     blocks += _table(("Not judged", "Why"), [(u.object, u.why) for u in outcome.not_judged])
     for rollout in [each for each in notable if each.fixes][:_MAX_FIXES]:

@@ -6,6 +6,16 @@ from functools import partial
 from scheduler_core.cli.layout import TerminalPage
 from scheduler_core.model.quantity import CPU, MEMORY
 from scheduler_core.model.text import counted, listed
+from scheduler_core.simulate.autoscaled import Autoscaled
+from scheduler_core.simulate.autoscaled_wording import (
+    LAUNCH_HEADER,
+    REFUSAL_HEADER,
+    WAIT_HEADER,
+    launch_remarks,
+    launch_rows,
+    refusal_rows,
+    wait_rows,
+)
 from scheduler_core.simulate.causes import cause_text
 from scheduler_core.simulate.measures import GPU
 from scheduler_core.simulate.outcome import Outcome, Stranded
@@ -32,18 +42,22 @@ def print_outcome(outcome: Outcome, verdict: str, *, changed: bool) -> None:
     """`changed` says that there were steps, so that the cluster is worth comparing."""
     page = TerminalPage()
     page.line(verdict, "bold")
-    stranded = [pod for pod in outcome.unschedulable if pod.origin != "pending"]
+    stranded = [p for p in outcome.unschedulable if p.origin != "pending" and not p.placeholder]
     pending = [pod for pod in outcome.unschedulable if pod.origin == "pending"]
     if outcome.upgrade:
         _print_upgrade(page, outcome.upgrade)
     _print_rollouts(page, outcome.rollouts)
     _print_groups(page, "Cannot evict", outcome.blocked)
     _print_groups(page, "No place for", stranded)
-    _print_groups(page, "Gone for good:", outcome.lost)
+    _print_groups(page, "Gone for good:", [pod for pod in outcome.lost if not pod.placeholder])
     if not changed:
         _print_groups(page, "No place for", pending)
     elif pending:
         page.heading(f"Pending before, and still: {listed(pod.pod for pod in pending)}")
+    if outcome.placeholders:
+        page.heading(f"Placeholders that give way: {listed(p.pod for p in outcome.placeholders)}")
+    if outcome.autoscaling:
+        _print_autoscaling(page, outcome.autoscaling)
     print_table(
         page, "Not judged", ("What", "Why"), [(u.object, u.why) for u in outcome.not_judged]
     )
@@ -67,6 +81,14 @@ def print_outcome(outcome: Outcome, verdict: str, *, changed: bool) -> None:
         page.heading("Notes")
     for note in outcome.notes:
         page.line(note, indent=2)
+
+
+def _print_autoscaling(page: TerminalPage, found: Autoscaled) -> None:
+    print_table(page, "Why no node comes", REFUSAL_HEADER, refusal_rows(found.refused))
+    print_table(page, "New nodes", LAUNCH_HEADER, launch_rows(found.launches), (4, 5))
+    for line in launch_remarks(found):
+        page.line(line, "dim", indent=2)
+    print_table(page, "Waiting for new nodes", WAIT_HEADER, wait_rows(found.waits), (1, 2, 3))
 
 
 def _print_upgrade(page: TerminalPage, upgrade: UpgradeResult) -> None:
@@ -108,9 +130,13 @@ def _rollout_details(rollout: RolloutResult) -> Iterator[str]:
         nodes = f"{counted(len(group.nodes), 'node')} ({listed(group.nodes)})"
         yield f"{_NODE_STATES[group.state]} {nodes}{why}."
     if room := rollout.autoscaling:
-        fits = {True: "would fit", False: f"would not fit: it stops at {room.fit:,} ({room.why})"}
+        nodes = f", with {counted(room.new_nodes, 'new node')}" * bool(room.new_nodes)
+        fits = {
+            True: f"would fit{nodes}",
+            False: f"would not fit: it stops at {room.fit:,} ({room.why})",
+        }
         rest = (
-            f"was tried up to {room.fit:,}, which fit"
+            f"was tried up to {room.fit:,}, which fit{nodes}"
             if room.max_fits is None
             else fits[room.max_fits]
         )

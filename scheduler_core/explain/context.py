@@ -58,6 +58,8 @@ class ExplanationContext(msgspec.Struct, frozen=True, omit_defaults=True):
     """What that binding waits for, such as "its volumes"."""
     scheduler_answers: bool = False
     """Whether `unknown_scheduler` has answered for any pod, and so is known to exist."""
+    planned: str = ""
+    """The node that a simulated autoscaler meant for the pod."""
 
     @property
     def simulated(self) -> bool:

@@ -53,6 +53,12 @@ class Explanation:
         return bool(self.context.being_bound_to) and not self.context.turned_down
 
     @property
+    def steered(self) -> bool:
+        """Whether its nomination came from a simulated autoscaler, and not from preemption."""
+        nominated = self.decision.picked_by == "nomination"
+        return nominated and self.decision.node == self.context.planned
+
+    @property
     def doubt(self) -> str:
         """Why the question has no answer, as a clause. Empty if it has one."""
         context = self.context

@@ -119,6 +119,8 @@ def why_not(explanation: Explanation, row: int) -> str:
         if real in (None, name):
             return f"{name} is the chosen node: {_why_chosen(explanation)}."
         return f"{name} is our choice, though the pod went to {real}: {_why_chosen(explanation)}."
+    if explanation.steered:
+        return f"{name} fits, but the autoscaler planned {decision.node} for the pod."
     if decision.picked_by == "nomination":
         return f"{name} fits, but the pod's nominated node, {decision.node}, wins unscored."
     if decision.picked_by == "announcement":
@@ -294,6 +296,8 @@ def _pool(decision: Decision) -> str:
 
 def _why_chosen(explanation: Explanation) -> str:
     decision, lead = explanation.decision, explanation.lead
+    if explanation.steered:
+        return "the autoscaler planned that node for the pod, so it was tried first and not scored"
     if decision.picked_by == "nomination":
         return "preemption nominated that node, so it was tried first and needed no score"
     if decision.picked_by == "announcement":

@@ -49,6 +49,7 @@ from scheduler_core.model.workloads import (
     WorkloadKey,
 )
 from scheduler_core.simulate import daemonsets
+from scheduler_core.simulate.apply_autoscalers import AutoscalerObject, apply_autoscaler_object
 from scheduler_core.simulate.apply_order import in_order, runs_once
 from scheduler_core.simulate.device_taints import apply_device_taints
 from scheduler_core.simulate.doubts import doubt_foreign, doubt_referring_rollouts
@@ -132,6 +133,8 @@ def _apply_one(sandbox: Sandbox, applied: Applied, defaults: Defaults) -> KubeOb
         _apply_claim(sandbox, obj, applied.obj, old)
     elif isinstance(obj, ResourceSlice | DeviceTaintRule):
         apply_device_taints(sandbox, obj)
+    elif isinstance(obj, AutoscalerObject):
+        apply_autoscaler_object(sandbox, obj, old)
     elif isinstance(obj, Node):
         node = replace(obj, status=old.status) if isinstance(old, Node) else obj
         sandbox.put(node)

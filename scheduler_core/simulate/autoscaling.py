@@ -3,17 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import timedelta
-from functools import partial
+from functools import cached_property, partial
 
 from scheduler_core.controllers.autoscalers import KINDS, has_autoscaler, scale_up
 from scheduler_core.controllers.autoscalers.plan import Incoming, Launch, ScaleUp
+from scheduler_core.controllers.controller import workload_pods
 from scheduler_core.framework.decision import CANNOT_JUDGE
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.workloads import DaemonSet
+from scheduler_core.model.workloads import DaemonSet, WorkloadKey, workload_key
 from scheduler_core.simulate.new_nodes import join
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.scenario import MAX_NEW_NODES
+from scheduler_core.simulate.zones import zones_down
+from scheduler_core.state import ClusterState
 from scheduler_core.state.objects import Kind
 
 # The scheduler may give a pod's node to others. A pod that misses so many is not helped by nodes.
@@ -21,11 +24,18 @@ _MAX_NODES_PER_POD = 4
 _MAX_WAVES = 3
 _READ: tuple[Kind, ...] = *KINDS, Node, DaemonSet
 _BETWEEN_WAVES = timedelta(milliseconds=30)
+MAY_NEVER_START = "its new nodes may never start"
 
 
 def start_autoscalers(sandbox: Sandbox) -> None:
     """They act only if the cluster has any, or once a step has given it one."""
-    sandbox.autoscale = _Autoscaling(sandbox).act
+    sandbox.autoscale, sandbox.autoscales = _Autoscaling(sandbox).act, True
+
+
+def running_pods(state: ClusterState, workload: WorkloadKey) -> int:
+    pods = (pod for pod in workload_pods(state, *workload) if not (pod.finished or pod.terminating))
+    nodes = (state.objects.get(Node, pod.spec.node_name) for pod in pods)
+    return sum(node.ready for node in nodes if node)
 
 
 def pool_reference(launch: Launch | Incoming) -> str:
@@ -51,6 +61,7 @@ class _Autoscaling:
         seen = {pod.key for pod in pods}, *map(state.objects.version, _READ)
         if not pods or seen == self._idle_at:
             return False
+        sandbox.closed_zones |= self._zones_down
         sandbox.scale_ups.append(plan := scale_up(sandbox, pods))
         self._launched += len(plan.launches)
         coming: list[Launch | Incoming] = [each for each in plan.incoming if not each.stuck]
@@ -63,6 +74,9 @@ class _Autoscaling:
             self._idle_at = seen
             return False
         self._tries.update(key for each in plan.launches for key in each.pods)
+        for workload in set(map(workload_key, pods)):
+            now = running_pods(state, workload)
+            sandbox.fewest_running[workload] = min(now, sandbox.fewest_running.get(workload, now))
         sandbox.gambled |= len(pods) > 1
         if sandbox.shuffled:
             self._start_in_any_order(coming)
@@ -70,6 +84,10 @@ class _Autoscaling:
             self._start(coming)
             self._follow(plan)
         return True
+
+    @cached_property
+    def _zones_down(self) -> set[str]:
+        return zones_down(self._sandbox.before)
 
     def _unschedulable(self) -> Iterator[Pod]:
         sandbox = self._sandbox
@@ -98,7 +116,7 @@ class _Autoscaling:
             ) and other.new.node.zone not in sandbox.closed_zones:
                 why = f"its node {other.name} is stuck, as {other.stuck}"
             if why:
-                sandbox.doubt(pool_reference(launch), f"its new nodes may never start: {why}")
+                sandbox.doubt(pool_reference(launch), f"{MAY_NEVER_START}: {why}")
 
     def _start(self, coming: list[Launch | Incoming]) -> None:
         join(self._sandbox, [each.new for each in coming])
@@ -125,6 +143,7 @@ class _Autoscaling:
             if key in waiting and sandbox.engine.has_profile(waiting[key])
         }
         sandbox.state.nominations |= self._nominated
+        sandbox.steered |= self._nominated
         sandbox.requeue([waiting[key] for key in self._nominated])
 
     def _release_unused_room(self) -> bool:

@@ -2,6 +2,10 @@
 
 from collections.abc import Callable
 
+from scheduler_core.controllers.autoscalers import has_autoscaler
+from scheduler_core.controllers.autoscalers.cluster_autoscaler.groups import node_groups
+from scheduler_core.controllers.autoscalers.karpenter import pools
+from scheduler_core.model.karpenter import NodePool
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
 from scheduler_core.plugins.common.gangs import gang_key
@@ -20,8 +24,40 @@ def caveats(
         _placed_anyway(scenario, simulation, unchanged),
         _closed_nodes_count(simulation),
         _released_gangs(simulation),
+        _closed_zones(simulation),
+        _past_the_limits(scenario, simulation),
     )
     return [note for note in notes if note]
+
+
+def _closed_zones(simulation: Simulation) -> str:
+    sandbox = simulation.sandbox
+    if not (sandbox.closed_zones and sandbox.scale_ups):
+        return ""
+    note = (
+        f"No node is launched in {listed(sorted(sandbox.closed_zones))}, as it is taken to be lost."
+    )
+    if any(node.ready for node in sandbox.state.nodes.objects if node.zone in sandbox.closed_zones):
+        note += " A cordon does not tell the real autoscaler that: take the zone out of its pools."
+    return note
+
+
+def _past_the_limits(scenario: Scenario, simulation: Simulation) -> str:
+    """`addNodes` adds them all the same, as one can by hand."""
+    before, after = simulation.sandbox.before, simulation.state
+    if not (has_autoscaler(after) and any(step.add_nodes for step in scenario.steps)):
+        return ""
+    then, now = pools.usage(before), pools.usage(after)
+    over = [
+        name
+        for name, pool in after.objects.of(NodePool).items()
+        if now.get(name) != then.get(name)
+        if any(left < 0 for left in pools.headroom(pool, now.get(name, {})).values())
+    ]
+    over += (g.name for g in node_groups(after, before) if len(g.nodes) > g.max_size)
+    if not over:
+        return ""
+    return f"The added nodes take {listed(over)} past the limit or maximum that its autoscaler has."
 
 
 def _released_gangs(simulation: Simulation) -> str:

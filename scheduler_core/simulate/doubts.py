@@ -1,9 +1,9 @@
 """What a simulation cannot judge, beyond the doubts of the controllers themselves."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from scheduler_core.model.event import FAILED_CREATE, Event
-from scheduler_core.model.node import ARCHITECTURE
+from scheduler_core.model.node import ARCHITECTURE, Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.pod_spec import all_containers, node_terms
 from scheduler_core.model.policy import ResourceQuota
@@ -18,6 +18,7 @@ from scheduler_core.model.workloads import (
     StatefulSet,
     workload_key,
 )
+from scheduler_core.simulate.launches import nodes_that_came
 from scheduler_core.simulate.manifests import Foreign
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.state import ClusterState
@@ -44,17 +45,24 @@ def doubt_missing_pods(sandbox: Sandbox) -> None:
 
 def doubt_architectures(sandbox: Sandbox) -> None:
     """For pods on added nodes. `replacePool` has its own setting for this."""
-    nodes, moved = sandbox.state.nodes, dict[str, set[str]]()
-    for key, name in () if sandbox.pools else sandbox.placements.items():
-        if name not in sandbox.before.nodes.row and name in nodes.row:
-            pod = sandbox.state.objects.of(Pod)[key]
-            architecture = nodes.objects[nodes.row[name]].metadata.labels.get(ARCHITECTURE)
-            if architecture and not _selects_architecture(pod):
-                own = (container.image for container in all_containers(pod.spec))
-                moved.setdefault(architecture, set()).update(own)
-    for architecture, images in moved.items():
+    added = sandbox.state.nodes.row.keys() - sandbox.before.nodes.row.keys()
+    added -= nodes_that_came(sandbox)
+    for architecture, images in images_on(sandbox, () if sandbox.pools else added).items():
         if why := untried_images(sandbox.before, images, architecture):
             sandbox.doubt("Image", f"{why}; if so, accept the kind Image")
+
+
+def images_on(sandbox: Sandbox, names: Collection[str]) -> dict[str, set[str]]:
+    """By architecture, of the pods that were placed on these nodes and do not choose one."""
+    nodes, images = sandbox.state.objects.of(Node), dict[str, set[str]]()
+    for key, name in sandbox.placements.items() if names else ():
+        if name in names and name in nodes:
+            pod = sandbox.state.objects.of(Pod)[key]
+            architecture = nodes[name].metadata.labels.get(ARCHITECTURE)
+            if architecture and not _selects_architecture(pod):
+                own = (container.image for container in all_containers(pod.spec))
+                images.setdefault(architecture, set()).update(own)
+    return images
 
 
 def untried_images(state: ClusterState, images: set[str], architecture: str) -> str:

@@ -6,7 +6,10 @@ from datetime import datetime
 from typing import NamedTuple
 
 from scheduler_core.controllers.api_server import known_as
+from scheduler_core.controllers.autoscalers.karpenter.pools import nodes_of
 from scheduler_core.controllers.autoscalers.plan import Incoming, Launch, Obstacle
+from scheduler_core.model.karpenter import NodePool
+from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed, money
 from scheduler_core.simulate.measures import ResultStruct
@@ -102,6 +105,32 @@ def fates_of(sandbox: Sandbox) -> dict[str, Fate]:
             launched[each.new.node.name] = fate
             fates |= dict.fromkeys(each.pods, fate)
     return {listed_as(key, sandbox): fate for key, fate in fates.items()}
+
+
+def nodes_that_came(sandbox: Sandbox) -> set[str]:
+    """Those that were launched, or that were on their way."""
+    came = {each.name for plan in sandbox.scale_ups for each in plan.launches}
+    incoming = (each for plan in sandbox.scale_ups for each in plan.incoming)
+    return came | {each.new.node.name for each in incoming if not each.stuck}
+
+
+def open_question(fate: Fate, sandbox: Sandbox) -> str:
+    """Why it cannot be told whether a node comes for a pod that has none. Empty if it can."""
+    if fate.unknown:
+        return unknown_clause(fate.unknown)
+    if (node := fate.incoming) and node.stuck:
+        return f"it waits for the node {node.name}, which may never start, as {node.stuck}"
+    for obstacle in fate.obstacles:
+        pool = sandbox.state.objects.get(NodePool, obstacle.pool)
+        if pool and pool.spec.replicas and _has_lost_nodes(pool.name, sandbox):
+            return f"the static pool {pool.name} replaces its nodes, which is not modelled"
+    return ""
+
+
+def _has_lost_nodes(pool: str, sandbox: Sandbox) -> bool:
+    taken = (node for node in nodes_of(sandbox.before, pool) if node.name in sandbox.closed_nodes)
+    now = (sandbox.state.objects.get(Node, node.name) for node in taken)
+    return any(node is None or not node.ready for node in now)
 
 
 def total_price(nodes: Iterable[LaunchedNode]) -> float | None:

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from scheduler_core.model.decoding import decode_as, decode_object, to_manifest
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.kinds import model_of
+from scheduler_core.model.kinds import model_of_object, name_in
 from scheduler_core.model.meta import KubeObject, Manifest
 from scheduler_core.model.selectors import label_integer
 from scheduler_core.model.workloads import CronJob, Rollout
@@ -98,7 +98,8 @@ def flattened(manifests: Sequence[object]) -> list[Manifest]:
 def applied_model(manifest: Manifest) -> type[KubeObject] | None:
     """Raises InputError for a misspelt kind."""
     version, kind = _type_of(manifest)
-    return _APPLIED_ONLY.get((version.rpartition("/")[0], kind)) or model_of(version, kind)
+    only_applied = _APPLIED_ONLY.get((version.rpartition("/")[0], kind))
+    return only_applied or model_of_object(version, kind, lambda: name_in(manifest))
 
 
 def in_namespace(manifest: Manifest, namespace: str | None) -> Manifest:

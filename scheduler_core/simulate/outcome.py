@@ -14,10 +14,12 @@ from scheduler_core.disruption.check import local_volumes
 from scheduler_core.framework.decision import CANNOT_JUDGE
 from scheduler_core.framework.not_judged import unread_of
 from scheduler_core.model.node import Node
+from scheduler_core.model.placeholders import is_placeholder
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.text import listed
 from scheduler_core.model.workloads import workload_key, workload_of
+from scheduler_core.simulate.autoscaled import Autoscaled, Spend
 from scheduler_core.simulate.measures import Measures, ResultStruct, measure, requests_per_gpu_in
 from scheduler_core.simulate.rollouts import RolloutResult, rollout_result
 from scheduler_core.simulate.sandbox import PoolProgress, Sandbox, Why
@@ -55,6 +57,8 @@ class Stranded(PodResult, frozen=True):
     attempt: int | None = None
     anyway: bool = False
     """Whether it is no fault of the steps, and so does not fail them."""
+    placeholder: bool = False
+    """Whether it only holds room for others."""
 
 
 class Preempted(ResultStruct, frozen=True):
@@ -137,12 +141,18 @@ class Outcome(ResultStruct, frozen=True):
     refused: list[Refused] = []
     orders: Orders = Orders()
     upgrade: UpgradeResult | None = None
+    autoscaling: Autoscaled | None = None
+    """None if the cluster has no autoscaler."""
 
     @property
     def casualties(self) -> list[Stranded]:
         """The pods that the scenario strands, without those that were Pending anyway."""
         stranded = [pod for pod in self.unschedulable if pod.origin != "pending"]
         return [pod for pod in (*stranded, *self.lost, *self.blocked) if not pod.anyway]
+
+    @property
+    def placeholders(self) -> list[Stranded]:
+        return [pod for pod in (*self.unschedulable, *self.lost) if pod.placeholder]
 
     @property
     def fails(self) -> bool:
@@ -160,6 +170,13 @@ class Outcome(ResultStruct, frozen=True):
     def ok(self) -> bool:
         return not (self.fails or self.not_judged)
 
+    @property
+    def fits(self) -> Literal["now", "withNewNodes", "never", "notJudged"]:
+        if not self.ok:
+            return "never" if self.fails else "notJudged"
+        later = self.upgrade and any(each.needs_node for each in self.upgrade.differences)
+        return "withNewNodes" if later or (self.autoscaling and self.autoscaling.waits) else "now"
+
     def without_pending(self, pending: Iterable[str]) -> "Outcome":
         """A copy without the pods that were Pending, whose keys are given, and still are."""
         waiting = {key.replace("/", "/Pod/") for key in pending}
@@ -167,7 +184,7 @@ class Outcome(ResultStruct, frozen=True):
             self,
             unschedulable=[p for p in self.unschedulable if p.origin != "pending"],
             not_judged=[each for each in self.not_judged if each.object not in waiting],
-        )
+        )._narrowed()
 
     def within(self, namespace: str, *, changed: bool) -> "Outcome":
         """One namespace's pods, unless it is empty. All harm that steps do elsewhere stays."""
@@ -183,7 +200,7 @@ class Outcome(ResultStruct, frozen=True):
             moved = [
                 p for p in self.placements if p.pod.startswith(prefix) or p.origin != "pending"
             ]
-            return replace(own, placements=moved)
+            return replace(own, placements=moved)._narrowed()
         return replace(
             own,
             placements=[pod for pod in self.placements if pod.pod.startswith(prefix)],
@@ -192,7 +209,15 @@ class Outcome(ResultStruct, frozen=True):
             not_judged=[
                 u for u in self.not_judged if "/" not in u.object or u.object.startswith(prefix)
             ],
-        )
+        )._narrowed(launches=True)
+
+    def _narrowed(self, *, launches: bool = False) -> "Outcome":
+        """Leaves out what the autoscalers say of pods that are no longer listed."""
+        if not (whole := self.autoscaling):
+            return self
+        part = whole.among({pod.pod for pod in (*self.placements, *self.unschedulable)})
+        part = replace(part, spend=Spend(0)) if launches else replace(whole, refused=part.refused)
+        return replace(self, autoscaling=part)
 
 
 def harmed_pods(simulation: Simulation, unchanged: Callable[[], Simulation] | None) -> set[str]:
@@ -201,15 +226,21 @@ def harmed_pods(simulation: Simulation, unchanged: Callable[[], Simulation] | No
     With None there are no steps, and every pod that has no node counts.
     """
     stuck = {k for k, why in simulation.unschedulable.items() if not why.startswith(CANNOT_JUDGE)}
+    asked = simulation.sandbox.asked
+    stuck -= {key for key in stuck - asked if _gave_way(simulation, key)}
     if unchanged is None:
         return stuck
-    asked = simulation.sandbox.asked
     harmed = {key for key in stuck if key in asked or simulation.origin(key).why != "pending"}
-    harmed |= simulation.lost.keys()
+    harmed |= {key for key in simulation.lost if not _gave_way(simulation, key)}
     evictions = (each for each in simulation.evictions if each.pod in harmed)
     if victims := {e.pod for e in evictions if simulation.origin(e.preemptor).why == "pending"}:
         harmed -= victims & {*unchanged().unschedulable, *unchanged().lost}
     return harmed | simulation.blocked.keys()
+
+
+def _gave_way(simulation: Simulation, key: str) -> bool:
+    """Whether it is a placeholder that had a node."""
+    return is_placeholder(simulation.pod(key)) and bool(simulation.origin(key).node)
 
 
 def outcome_of(
@@ -221,10 +252,7 @@ def outcome_of(
         Placement(*_facts(simulation, key), node, simulation.last_attempts[key])
         for key, node in simulation.placements.items()
     ]
-    lost = [
-        Stranded(*_facts(simulation, key), why, anyway=key not in harmed)
-        for key, why in simulation.lost.items()
-    ]
+    lost = [_stranded(simulation, key, harmed, why) for key, why in simulation.lost.items()]
     blocked = [
         Stranded(key, _workload(simulation, key), "displaced", node, refusal.why)
         for key, (node, refusal) in simulation.blocked.items()
@@ -284,8 +312,20 @@ def _unschedulable(simulation: Simulation, harmed: Container[str]) -> list[Stran
     for key, message in simulation.unschedulable.items():
         cause = simulation.cause(key, known, stranded=simulation.origin(key).why != "pending")
         attempt = simulation.last_attempts.get(key)
-        found.append(Stranded(*_facts(simulation, key), cause, message, attempt, key not in harmed))
+        found.append(_stranded(simulation, key, harmed, cause, message, attempt))
     return found
+
+
+def _stranded(
+    simulation: Simulation,
+    key: str,
+    harmed: Container[str],
+    cause: str,
+    message: str = "",
+    attempt: int | None = None,
+) -> Stranded:
+    excuses = key not in harmed, _gave_way(simulation, key)
+    return Stranded(*_facts(simulation, key), cause, message, attempt, *excuses)
 
 
 def _losses(simulation: Simulation) -> Iterator[Loss]:

@@ -1,5 +1,8 @@
 """A simulation's result as the rows of a CSV file."""
 
+from scheduler_core.model.text import money
+from scheduler_core.simulate.autoscaled import Autoscaled
+from scheduler_core.simulate.launches import LaunchedNode
 from scheduler_core.simulate.outcome import Outcome, PodResult
 from scheduler_core.simulate.upgrade_wording import TITLES
 
@@ -7,9 +10,13 @@ from scheduler_core.simulate.upgrade_wording import TITLES
 def table_of(outcome: Outcome) -> list[list[str]]:
     """A header, and a row for each pod: those in trouble first."""
     preemptors = {victim.pod: victim.by for victim in outcome.preempted}
+    scaled = outcome.autoscaling or Autoscaled(False)
+    waiting = {key for each in scaled.waits for key in each.pods}
+    refusals = {key: f"; no new node: {each.why}" for each in scaled.refused for key in each.pods}
 
     def row(pod: PodResult, result: str, to: str = "", cause: str = "") -> list[str]:
         by = preemptors.get(pod.pod, "")
+        cause += refusals.get(pod.pod, "")
         return [pod.pod, pod.workload, pod.origin, result, pod.source or "", to, by, cause]
 
     troubled = {"unschedulable": outcome.unschedulable, "lost": outcome.lost}
@@ -30,5 +37,15 @@ def table_of(outcome: Outcome) -> list[list[str]]:
             [d.pod, d.workload, "", d.effect, str(d.before), str(d.after), "", d.why]
             for d in differences
         ),
-        *(row(pod, "placed", pod.to) for pod in outcome.placements),
+        *(["", "", "", "launched", "", n.node, "", _launch_text(n)] for n in scaled.launches),
+        *(
+            row(pod, "placed", pod.to, "it waits for a new node" * (pod.pod in waiting))
+            for pod in outcome.placements
+        ),
     ]
+
+
+def _launch_text(node: LaunchedNode) -> str:
+    price = "" if node.price is None else f", at a price of {money(node.price)}"
+    facts = node.pool, node.instance_type, node.zone, node.capacity_type
+    return ", ".join(filter(None, facts)) + price

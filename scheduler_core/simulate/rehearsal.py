@@ -10,19 +10,23 @@ from msgspec.structs import replace
 from scheduler_core.explain.explainer import time_of
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.engine import Engine
+from scheduler_core.model.placeholders import is_placeholder
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.pod_spec import has_hard_pod_rules
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.plugins import build_engine
 from scheduler_core.plugins.presets import config_shown_by
+from scheduler_core.simulate.autoscaled import autoscaled, over_orders
 from scheduler_core.simulate.caveats import caveats
 from scheduler_core.simulate.doubts import doubt_architectures, doubt_missing_pods
-from scheduler_core.simulate.outcome import Orders, Outcome, harmed_pods, outcome_of
+from scheduler_core.simulate.launch_doubts import doubt_launches
+from scheduler_core.simulate.outcome import Orders, Outcome, doubts_of, harmed_pods, outcome_of
 from scheduler_core.simulate.rollouts import broken_spread, rollout_fails
 from scheduler_core.simulate.sandbox import Progress
 from scheduler_core.simulate.scenario import Scenario
 from scheduler_core.simulate.simulation import Simulation, simulate
 from scheduler_core.simulate.upgrade import kubelet_notes
+from scheduler_core.simulate.upgrade_launches import with_new_nodes
 from scheduler_core.simulate.upgrade_wording import coverage_notes
 from scheduler_core.simulate.verdict import verdict_of
 from scheduler_core.simulate.version_comparison import compare_versions
@@ -39,6 +43,8 @@ _NODES_PER_ATTEMPT = 2_000
 """An attempt costs about twice as much on so many nodes."""
 _RECOUNTS_PER_ATTEMPT = 50
 """An upgrade counts every placed pod again."""
+_SCALE_UP_WORK = 20
+"""What an autoscaler spends on its pools, besides about one attempt for each pod."""
 _TIGHT = 2
 
 
@@ -60,20 +66,25 @@ def rehearse_on(
 ) -> Rehearsal:
     """`engine` must have the scenario's config already. Raises InputError."""
     run = partial(simulate, state, engine, now, progress=progress)
-    unchanged = cache(lambda: run(seed=seed))
-
-    def harmed(simulation: Simulation) -> set[str]:
-        return harmed_pods(simulation, unchanged if scenario.steps else None)
-
-    worst, worst_rank, tried, failed, skewed = None, (-1, -1), 0, 0, 0
+    unchanged = cache(lambda: run(Scenario(no_autoscaling=scenario.no_autoscaling), seed=seed))
+    baseline = unchanged if scenario.steps else None
+    worst, worst_rank, tried, failed, skewed = None, (-1, -1, -1, -1), 0, 0, 0
+    scaled, spends = None, []
     for simulation in in_enough_orders(partial(run, scenario), seed, bool(scenario.steps)):
         rollouts = simulation.sandbox.rollouts.values()
-        fails = bool(harmed(simulation) or simulation.sandbox.rejected)
+        fails = bool(harmed_pods(simulation, baseline) or simulation.sandbox.rejected)
         fails |= any(rollout_fails(each, simulation) for each in rollouts)
         skews = any(broken_spread(each, simulation) for each in rollouts)
         tried, failed, skewed = tried + 1, failed + fails, skewed + skews
-        if (fails, skews) > worst_rank:
-            worst, worst_rank = simulation, (fails, skews)
+        doubtful = waits = False
+        if found := autoscaled(simulation, baseline):
+            if scenario.steps:
+                doubt_launches(simulation, found)
+            spends.append(found.spend)
+            doubts = simulation.undecided or doubts_of(simulation.sandbox, scenario.ignore_kinds)
+            doubtful, waits = bool(doubts) and not fails, bool(found.waits)
+        if (rank := (fails, doubtful, skews, waits)) > worst_rank:
+            worst, worst_rank, scaled = simulation, rank, found
         if failed == tried == ORDERS_IF_ALL_FAIL:
             break
     assert worst
@@ -81,7 +92,10 @@ def rehearse_on(
         doubt_missing_pods(worst.sandbox)
         doubt_architectures(worst.sandbox)
     upgrade = compare_versions(worst.sandbox, progress) if worst.sandbox.upgraded else None
-    outcome = outcome_of(worst, harmed(worst), scenario.ignore_kinds)
+    if upgrade and scaled and scaled.enabled:
+        upgrade = with_new_nodes(upgrade, worst.sandbox)
+    outcome = outcome_of(worst, harmed_pods(worst, baseline), scenario.ignore_kinds)
+    outcome = replace(outcome, autoscaling=scaled and over_orders(scaled, spends))
     notes = [*outcome.notes, *caveats(scenario, worst, unchanged)]
     notes += (*coverage_notes(upgrade), *kubelet_notes(worst.sandbox)) if upgrade else ()
     outcome = replace(outcome, notes=notes, orders=Orders(tried, failed, skewed), upgrade=upgrade)
@@ -118,12 +132,14 @@ def _orders_for(first: Simulation) -> int:
     rivals = len(sandbox.last_attempts) + refused
     bound = any(has_hard_pod_rules(pod.spec) for pod in sandbox.created.values())
     # More orders can turn a pass into a failure, but never the other way round.
-    stranded = any(first.origin(key).why != "pending" for key in first.unschedulable)
+    stuck = (key for key in first.unschedulable if not is_placeholder(first.pod(key)))
+    stranded = any(first.origin(key).why != "pending" for key in stuck)
     tight = (refused or sandbox.fewest_feasible <= _TIGHT) and not stranded
     # Each rival can spoil only one node, unless a rule spans a zone.
     roomy = sandbox.fewest_feasible >= rivals and not (bound or refused or sandbox.blocked)
     if not sandbox.gambled and (roomy or (rivals < 2 and not sandbox.rollouts)):
         return 1
     work = (len(sandbox.traces) + 2) * (1 + len(first.state.nodes) / _NODES_PER_ATTEMPT)
+    work += sum(_SCALE_UP_WORK + len(plan.order) + len(plan.refused) for plan in sandbox.scale_ups)
     work += sandbox.upgraded * len(first.state.objects.of(Pod)) / _RECOUNTS_PER_ATTEMPT
     return max(min(1 + int(MAX_WORK / work), MAX_ORDERS), MIN_ORDERS_IF_TIGHT if tight else 1)

@@ -6,6 +6,7 @@ from typing import Literal
 
 from scheduler_core.controllers.api_server import known_as
 from scheduler_core.controllers.argo_rollout import RolloutController
+from scheduler_core.controllers.autoscalers import has_autoscaler
 from scheduler_core.controllers.daemon_pods import target_nodes
 from scheduler_core.controllers.daemonset import DaemonSetController
 from scheduler_core.controllers.deployment import DeploymentController, rollout_limits
@@ -25,10 +26,12 @@ from scheduler_core.model.text import counted, listed, place_word
 from scheduler_core.model.workloads import WorkloadKey
 from scheduler_core.plugins.pod_topology_spread.constraints import constraints_for, fully_labelled
 from scheduler_core.simulate.apply import RUN_SUFFIX
+from scheduler_core.simulate.autoscaled import launches_in, no_nodes
+from scheduler_core.simulate.autoscaling import start_autoscalers
 from scheduler_core.simulate.measures import ResultStruct
 from scheduler_core.simulate.sandbox import Sandbox, WatchedRollout
 from scheduler_core.simulate.simulation import Simulation
-from scheduler_core.simulate.workloads import fill
+from scheduler_core.simulate.workloads import MAX_ON_NEW_NODES, fill, fill_at_once
 from scheduler_core.state import ClusterState, Delete
 from scheduler_core.state.arrays import rows_of
 
@@ -59,7 +62,7 @@ class NodeGroup(ResultStruct, frozen=True):
 
 
 class Headroom(ResultStruct, frozen=True):
-    """Whether an HPA's maximum would fit afterwards, with no preemption and no new node."""
+    """Whether an HPA's maximum would fit afterwards, with no preemption."""
 
     hpa: str
     min_replicas: int
@@ -67,8 +70,10 @@ class Headroom(ResultStruct, frozen=True):
     fit: int
     """How many replicas would, up to the maximum."""
     max_fits: bool | None
-    """None if counting stopped at its limit."""
+    """None if counting stopped at its limit, or at a pod that cannot be judged."""
     why: str
+    new_nodes: int = 0
+    """How many the autoscalers would launch for those that fit."""
 
 
 class RolloutFix(ResultStruct, frozen=True):
@@ -125,7 +130,11 @@ def rollout_fails(watched: WatchedRollout, simulation: Simulation) -> bool:
     if watched.refusal or not stalls(watched):
         return bool(watched.refusal)
     waiting = [key for key, state in controller.states.items() if state == "pending"]
-    if waiting and all(messages.get(key, "").startswith(CANNOT_JUDGE) for key in waiting):
+    if waiting and all(
+        messages.get(key, "").startswith(CANNOT_JUDGE)
+        or known_as(controller.pods[key]) in simulation.undecided
+        for key in waiting
+    ):
         return False
     unfinished = controller.revised or len(controller.old_pods()) > controller.held
     return unfinished or watched.was_under_way or controller.wanted > watched.wanted_before
@@ -166,6 +175,8 @@ def why_stalled(watched: WatchedRollout, simulation: Simulation) -> str:
         )
     waiting = [controller.pods[key] for key, has in controller.states.items() if has == "pending"]
     new = [pod for pod in waiting if controller.revision_of(pod) == controller.target]
+    if new and known_as(new[0]) in simulation.undecided:
+        return _cause(new[0], simulation)
     if new:
         why = _old_pods_in_the_way(new[0], controller, simulation)
         return why + _limit(controller) if why else _cause(new[0], simulation)
@@ -351,10 +362,18 @@ def _headroom(controller: WorkloadController, simulation: Simulation) -> Headroo
         hpa.spec.max_replicas - controller.size,
     )
     placed, stuck = fill(sandbox, extra, min(lacking, MAX_HEADROOM))
-    why = Simulation(sandbox).cause(stuck, {}) if stuck else extra.refusal and extra.holdup()
-    fits = None if not why and lacking > MAX_HEADROOM else not why
-    spec, fit = hpa.spec, controller.size + placed.total()
-    return Headroom(hpa.key, spec.min_replicas, spec.max_replicas, fit, fits, why)
+    more, bound = placed.total(), MAX_HEADROOM
+    if stuck and done.autoscales and has_autoscaler(state):
+        sandbox.closed_zones, bound = set(done.closed_zones), more + MAX_ON_NEW_NODES
+        start_autoscalers(sandbox)
+        more, stuck = fill_at_once(sandbox, extra, min(lacking, bound))
+    last = Simulation(sandbox)
+    why = last.cause(stuck, {}) if stuck else extra.refusal and extra.holdup()
+    if refused := no_nodes(last, [stuck]):
+        why += f"; {refused[0].why}"
+    fits = None if stuck in last.undecided or (not why and lacking > bound) else not why
+    spec, fit, nodes = hpa.spec, controller.size + more, len(launches_in(sandbox))
+    return Headroom(hpa.key, spec.min_replicas, spec.max_replicas, fit, fits, why, nodes)
 
 
 def _thinned(timeline: list[Progress]) -> list[Progress]:

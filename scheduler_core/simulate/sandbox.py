@@ -113,6 +113,14 @@ class Sandbox(SimulatedCluster):
         self.pools: list[PoolProgress] = []
         self.upgraded = False
         """Whether a step has set the version."""
+        self.autoscales = False
+        """Whether the autoscalers were started."""
+        self.pools_changed = False
+        """Whether a step has applied one of an autoscaler's objects."""
+        self.steered: dict[str, str] = {}
+        """The node that an autoscaler meant for each pod, which then tried it first."""
+        self.fewest_running: dict[WorkloadKey, int] = {}
+        """Of a workload's pods, while some of them waited for new nodes."""
         self._progress = progress
         if progress:
             self.watchers.append(self._report_changes)

@@ -1,6 +1,6 @@
 """Runs a scenario once, and says what became of each pod."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
@@ -13,10 +13,12 @@ from scheduler_core.explain import Explanation, ExplanationContext
 from scheduler_core.framework.decision import CANNOT_JUDGE, Decision
 from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.trace import decode_trace
+from scheduler_core.model.placeholders import is_placeholder
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.workloads import workload_key
+from scheduler_core.model.workloads import WorkloadKey, workload_key
 from scheduler_core.simulate import causes
 from scheduler_core.simulate.autoscaling import start_autoscalers
+from scheduler_core.simulate.launches import fates_of, open_question
 from scheduler_core.simulate.sandbox import Progress, Sandbox, Why
 from scheduler_core.simulate.scenario import Scenario
 from scheduler_core.simulate.steps import apply_steps
@@ -85,6 +87,11 @@ class Simulation:
                 del self.lost[victim]
                 self.unschedulable[victim] = f"placed on {node}, then preempted by {preemptor}"
                 self.last_attempts[victim] = sandbox.last_attempts[victim]
+        self.fates = fates_of(sandbox)
+        """What the autoscalers last decided for each pod."""
+        self.undecided: set[str] = set()
+        """Pods without a node, for which it cannot be told whether one would come."""
+        self.doubt_new_nodes(key for key in self.fates if self._is_part_of_the_change(key))
 
     @property
     def state(self) -> ClusterState:
@@ -100,6 +107,19 @@ class Simulation:
     def tried(self) -> set[str]:
         """The pods that needed a node."""
         return self.sandbox.before.waiting.keys() | self._pods.keys()
+
+    def doubt_new_nodes(self, keys: Iterable[str]) -> None:
+        """Those of these pods that may yet get a node are not judged, nor those they hold up."""
+        doubts: dict[WorkloadKey, str] = {}
+        for key in keys:
+            if key in self.unschedulable and (why := open_question(self.fates[key], self.sandbox)):
+                doubts[workload_key(self.pod(key))] = self.unschedulable[key] = CANNOT_JUDGE + why
+                self.undecided.add(key)
+        for key in (*self._behind, *self.blocked) if doubts else ():
+            if doubt := doubts.get(workload_key(self.pod(key))):
+                self.blocked.pop(key, None)
+                self.unschedulable[key] = doubt
+                self.undecided.add(key)
 
     def pod(self, key: str) -> Pod:
         """Its last replacement or, if it has none, the pod as it last was."""
@@ -128,6 +148,7 @@ class Simulation:
         return ExplanationContext(
             "simulated",
             bound_to=self.placements.get(key),
+            planned=sandbox.steered.get(pod.key, ""),
             unknown_scheduler=unknown,
             scheduler_answers=bool(unknown) and has_answered(unknown, sandbox.before),
         )
@@ -138,6 +159,8 @@ class Simulation:
         Cached in `known`: replicas fail alike, and wording a cause is slower than the attempt.
         """
         pod, sandbox = self.pod(key), self.sandbox
+        if key in self.undecided:
+            return self.unschedulable[key]
         if self.state.waiting.get(pod.key) is not pod:
             if (first := self._behind.get(key)) and first in self.last_attempts:
                 return self.cause(first, known, stranded=stranded)
@@ -154,6 +177,14 @@ class Simulation:
             own = stranded and causes.stranding_cause(decision, sandbox, displaced=displaced)
             known[cache_key] = own or Explanation(decision, self.context(key)).cause
         return known[cache_key]
+
+    def _is_part_of_the_change(self, key: str) -> bool:
+        if key not in self.unschedulable:
+            return False
+        pod, sandbox = self.pod(key), self.sandbox
+        if key in sandbox.asked or workload_key(pod) in sandbox.rollouts:
+            return True
+        return self.origin(key).why != "pending" and not is_placeholder(pod)
 
     def _known(self, pod: Pod) -> str:
         self._pods[key := known_as(pod)] = pod
@@ -196,8 +227,11 @@ def simulate(
     if scenario and scenario.steps:
         sandbox.controllers.resumes_rollouts = True
         apply_steps(sandbox, scenario)
-        return settle(sandbox)
+        simulation = settle(sandbox)
+        simulation.doubt_new_nodes(simulation.fates if sandbox.pools_changed else ())
+        return simulation
     simulation = settle(sandbox)
+    simulation.doubt_new_nodes(simulation.fates)
     # Here the Pending pods are the question. Beside a change, they only stay as they were.
     for key, pod in sandbox.state.waiting.items():
         if doubt := left_to_its_scheduler(pod, sandbox):

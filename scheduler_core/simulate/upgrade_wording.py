@@ -43,6 +43,8 @@ def upgrade_verdict(result: UpgradeResult) -> str:
     if moved:
         when = "" if nowhere else " when next scheduled"
         also.append(f"{_pods(moved, result)} would be placed differently{when}")
+    if waiting := [each for each in moved if each.needs_node]:
+        also.append(f"{_pods(waiting, result)} would have to wait for a new node")
     if nowhere:
         reasons = {each.why for each in nowhere}
         why = f": {reasons.pop()}" if len(reasons) == 1 else ""

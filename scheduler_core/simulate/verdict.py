@@ -6,7 +6,9 @@ from typing import Any
 
 from msgspec.structs import astuple
 
+from scheduler_core.framework.decision import CANNOT_JUDGE
 from scheduler_core.model.text import counted, listed
+from scheduler_core.simulate.autoscaled_wording import autoscaling_sentences
 from scheduler_core.simulate.causes import cause_text
 from scheduler_core.simulate.node_steps import as_nodes
 from scheduler_core.simulate.outcome import Loss, Outcome, PoolReplacement, Stranded
@@ -53,6 +55,9 @@ def _of_steps_and_upgrade(scenario: Scenario, outcome: Outcome) -> list[str]:
 
 def _asides(outcome: Outcome) -> Iterator[str]:
     """What the reader must know, even of a change that passes."""
+    yield from autoscaling_sentences(outcome)
+    if idle := [pod for pod in outcome.placeholders if pod.anyway]:
+        yield f"That uses up room that placeholders held: {_pods_phrase(idle)} would have no node."
     if outcome.upgrade and (caveat := outcome.upgrade.to["caveat"]):
         yield caveat
     tried, failed, skewed = astuple(outcome.orders)
@@ -68,7 +73,8 @@ def _asides(outcome: Outcome) -> Iterator[str]:
                 f"{room.fit:,}."
             )
             break
-    if stalled := [r.name for r in outcome.rollouts if r.outcome == "stalls" and not r.fails]:
+    judged = (each for each in outcome.rollouts if not each.why.startswith(CANNOT_JUDGE))
+    if stalled := [r.name for r in judged if r.outcome == "stalls" and not r.fails]:
         yield f"{listed(stalled)} would still lack pods, as before."
     data, work = ([pod for pod in outcome.losses if pod.kind == k] for k in ("localData", "job"))
     losses = [f"the local data of {_pods_phrase(data)}"] if data else []
@@ -258,7 +264,7 @@ def _movement(outcome: Outcome, *, asked_about_pending: bool = False) -> str:
         )
         if number
     ]
-    pending = placed["pending"] + len(outcome.unschedulable)
+    pending = placed["pending"] + sum(not pod.placeholder for pod in outcome.unschedulable)
     if placed["pending"]:
         parts.append(f"{placed['pending']:,} of {counted(pending, 'Pending pod')} would be placed")
     elif pending and asked_about_pending and not parts:

@@ -43,6 +43,8 @@ class Difference(ResultStruct, frozen=True):
     plugin: str
     why: str
     """It names no node, so that pods can be grouped by it."""
+    needs_node: bool = False
+    """Whether it has a place only once an autoscaler has launched a node."""
 
     @property
     def reference(self) -> str:

@@ -17,6 +17,8 @@ from scheduler_core.state import ClusterState
 from scheduler_core.state.objects import owner_of
 
 _FIRST_BATCH, _MAX_BATCH = 8, 256
+MAX_ON_NEW_NODES = 500
+"""How many replicas are counted beyond those that fit now, as a pool may have no limit."""
 
 
 @dataclass(frozen=True)
@@ -90,3 +92,16 @@ def fill(
             return placed, stuck
         size = min(2 * size, _MAX_BATCH)
     return placed, ""
+
+
+def fill_at_once(sandbox: Sandbox, controller: WorkloadController, total: int) -> tuple[int, str]:
+    """Like `fill`, but an autoscaler sees them all together, as after `kubectl scale`.
+
+    Those that `fill` has made count. Returns how many have a node, and the first that has none.
+    """
+    own = [key for key, pod in sandbox.created.items() if not pod.is_daemon]
+    while len(own) < total and (pod := controller.add_replica()):
+        own.append(pod.key)
+    sandbox.run()
+    stuck = [key for key in own if key not in sandbox.placements]
+    return len(own) - len(stuck), next(iter(stuck), "")

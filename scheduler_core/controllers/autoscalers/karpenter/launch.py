@@ -1,24 +1,30 @@
 """Turns a planned node into the one that the cloud would start: its cheapest offer."""
 
 from collections.abc import Iterable
-from itertools import takewhile
+from itertools import chain, takewhile
+
+from msgspec.structs import replace
 
 from scheduler_core.controllers.api_server import ApiServer
-from scheduler_core.controllers.autoscalers.catalog import Catalog, added
-from scheduler_core.controllers.autoscalers.karpenter.bins import FixedBin, OpenBin
+from scheduler_core.controllers.autoscalers.catalog import Catalog, added, catalog_of
+from scheduler_core.controllers.autoscalers.karpenter.bins import FixedBin, Narrowed, OpenBin
 from scheduler_core.controllers.autoscalers.karpenter.claims import STARTED
 from scheduler_core.controllers.autoscalers.karpenter.demands import requests_of
 from scheduler_core.controllers.autoscalers.karpenter.labels import Aliases, is_well_known
 from scheduler_core.controllers.autoscalers.karpenter.pools import (
     Daemon,
     Pool,
+    listed_daemons,
+    named_zones,
     nodes_of,
+    pool_of,
     total_requests,
 )
-from scheduler_core.controllers.autoscalers.plan import Launch, NewNode
-from scheduler_core.controllers.autoscalers.requirements import are_met
+from scheduler_core.controllers.autoscalers.plan import Launch, NewNode, Obstacle
+from scheduler_core.controllers.autoscalers.requirements import Allowed, are_met
+from scheduler_core.model.karpenter import NodeClaim, NodeClaimTemplate, NodePool, NodePoolSpec
 from scheduler_core.model.meta import ObjectMeta
-from scheduler_core.model.node import HOSTNAME, INSTANCE_TYPE, Node, NodeSpec, NodeStatus
+from scheduler_core.model.node import HOSTNAME, INSTANCE_TYPE, ZONE, Node, NodeSpec, NodeStatus
 from scheduler_core.model.requests import amounts_of
 from scheduler_core.state import ClusterState
 
@@ -59,6 +65,28 @@ def launch(api: ApiServer, planned: OpenBin, aliases: Aliases) -> Launch:
         planned.caveat or _why_estimated(pool.catalog),
         _why_it_may_not_start(pool, api.before),
     )
+
+
+def launch_claim(api: ApiServer, claim: NodeClaim) -> Launch | Obstacle:
+    """For a NodeClaim that somebody wrote by hand. Its requests include the DaemonSets'."""
+    aliases = Aliases(api.before.nodes)
+    template = NodeClaimTemplate(claim.metadata, claim.spec)
+    own = NodePool(ObjectMeta(claim.pool or claim.name), NodePoolSpec(template))
+    if real := api.state.objects.get(NodePool, claim.pool):
+        own = replace(own, status=real.status)
+    zones = [rule.values for rule in claim.spec.requirements if rule.key == ZONE]
+    catalog = catalog_of(api.before, chain(named_zones(api.state, aliases), *zones))
+    pool = pool_of(own, api, catalog, aliases, listed_daemons(api, aliases))
+    requests = amounts_of(claim.spec.resources.requests)
+    offers = catalog.holding(pool.offers, requests)
+    to_be_had = offers & catalog.matching(ZONE, Allowed(excluded=frozenset(api.closed_zones)))
+    if not offers:
+        why = "no instance type that is known meets its requirements and requests"
+        return Obstacle("Karpenter", claim.pool, "unknown", why)
+    if not to_be_had:
+        return Obstacle("Karpenter", claim.pool, "capacity", "its zone is lost")
+    planned = OpenBin(pool, claim.name, Narrowed(pool.requirements, to_be_had), requests, [])
+    return launch(api, planned, aliases)
 
 
 def starting_bin(state: ClusterState, node: Node, daemons: Iterable[Daemon]) -> FixedBin:
