@@ -92,6 +92,10 @@ def _topology(pool: Pool, rule: Rule, labels: Requirements) -> Obstacle:
         why = (
             f"the pod's {tally.kind} rule needs the label {tally.key}, which the pool does not set"
         )
+    elif not tally.domains and tally.key != HOSTNAME:
+        why = (
+            f"the {tally.kind} rule has no {place} to choose, as its pod tolerates no pool's taints"
+        )
     elif rule.open:
         why = f"the pod's {tally.kind} rule allows only {listed(rule.open, 3, 'or')}, where "
         limited = not any(map(pool.possible(pool.requirements, tally.key).accepts, rule.open))

@@ -14,7 +14,8 @@ from scheduler_core.controllers.autoscalers.karpenter.demands import Demand
 from scheduler_core.controllers.autoscalers.karpenter.labels import Aliases
 from scheduler_core.controllers.autoscalers.requirements import ABSENT, ANY, Allowed, Requirements
 from scheduler_core.model.affinity import TopologySpreadConstraint
-from scheduler_core.model.node import HOSTNAME, Taint, is_tolerated
+from scheduler_core.model.node import HOSTNAME, Taint, Toleration, is_tolerated
+from scheduler_core.model.pod import Pod
 from scheduler_core.model.selectors import PodSelector
 from scheduler_core.plugins.common.node_selectors import matching_nodes
 from scheduler_core.plugins.pod_topology_spread.constraints import own_selector
@@ -102,12 +103,12 @@ class Topology:
         self._aliases, self._pool_domains = aliases, pool_domains
         self._tallies: dict[Hashable, Tally] = {}
         self._of_demand: dict[Demand, list[tuple[Tally, bool]]] = {}
-        self._repelling: dict[AffinityTerm, None] = {}
+        self._repelling: dict[AffinityTerm, Pod] = {}
         self._planned: list[Planned] = []
 
     def expect(self, demand: Demand) -> None:
         """Call it for every pod first: its anti-affinity binds the others too."""
-        self._repelling |= {term: None for term in demand.terms if term.anti and not term.weight}
+        self._repelling |= {t: demand.pod for t in demand.terms if t.anti and not t.weight}
 
     def start_over(self) -> None:
         self._planned = []
@@ -136,7 +137,7 @@ class Topology:
             yield self._spread(demand, constraint, selector), _selects(selector, demand)
         for term in demand.terms:
             selector = self._selector(term)
-            yield self._of_term(term, selector), _selects(selector, demand)
+            yield self._of_term(term, selector, pod), _selects(selector, demand)
         placed = self._state.pods.terms_matching(pod.metadata.labels)
         for term in {**self._repelling, **dict.fromkeys(placed)}:
             if term.anti and not term.weight and _selects(self._selector(term), demand):
@@ -160,9 +161,7 @@ class Topology:
         tolerations = pod.spec.tolerations if rule.node_taints_policy == "Honor" else None
         filters = tuple(frozenset(each.items()) for each in selections), tolerations
         name = rule.topology_key, rule.max_skew, rule.min_domains, selector, filters
-
-        def bears(taints: tuple[Taint, ...]) -> bool:
-            return tolerations is None or all(is_tolerated(t, tolerations) for t in taints)
+        bears = partial(_bears, tolerations)
 
         def includes(planned: Planned) -> bool:
             suits = (_may_meet(planned.labels, each) for each in selections)
@@ -180,7 +179,7 @@ class Topology:
             self._tallies[name] = tally
         return self._tallies[name]
 
-    def _of_term(self, term: AffinityTerm, selector: PodSelector) -> Tally:
+    def _of_term(self, term: AffinityTerm, selector: PodSelector, owner: Pod) -> Tally:
         if (name := (term.anti, term.topology_key, selector)) not in self._tallies:
             self._tallies[name] = self._tally(
                 "anti-affinity" if term.anti else "affinity",
@@ -188,18 +187,21 @@ class Topology:
                 partial(_selects, selector),
                 self._state.pods.count(selector),
                 self._state.nodes.all,
+                partial(_bears, owner.spec.tolerations),
             )
         return self._tallies[name]
 
     def _of_holders(self, term: AffinityTerm) -> Tally:
         """Counts the pods that have the term, and not those that it selects."""
         if term not in self._tallies:
+            owner = self._repelling.get(term) or next(self._state.pods.holders(term)).pod
             self._tallies[term] = self._tally(
                 "anti-affinity",
                 term.topology_key,
                 lambda demand: term in demand.terms,
                 self._state.pods.count(term),
                 self._state.nodes.all,
+                partial(_bears, owner.spec.tolerations),
             )
         return self._tallies[term]
 
@@ -210,8 +212,9 @@ class Topology:
         selects: Callable[[Demand], bool],
         per_node: Ints,
         included: Mask,
-        bears: Callable[[tuple[Taint, ...]], bool] = lambda taints: True,
+        bears: Callable[[tuple[Taint, ...]], bool],
     ) -> Tally:
+        """A pool's domains count only if the rule `bears` its taints."""
         nodes, key = self._state.nodes, self._aliases.name(key)
         if key == HOSTNAME:
             placed = Counter(
@@ -242,6 +245,10 @@ def _rule(tally: Tally, selects_itself: bool, wanted: Allowed) -> Rule:
     fewest = pods[domains[0]] if domains and len(domains) >= tally.min_domains else 0
     most = fewest + tally.max_skew - selects_itself
     return Rule(tally, selects_itself, [domain for domain in domains if pods[domain] <= most])
+
+
+def _bears(tolerations: tuple[Toleration, ...] | None, taints: tuple[Taint, ...]) -> bool:
+    return tolerations is None or all(is_tolerated(taint, tolerations) for taint in taints)
 
 
 def _selects(selector: PodSelector, demand: Demand) -> bool:

@@ -145,6 +145,12 @@ def test_a_soft_taint_only_puts_a_pool_last():
     assert launched(soft, TYPES, *waiting(), by="pool") == ["soft"]
 
 
+def test_an_affinity_rule_knows_only_the_zones_of_pools_whose_every_taint_is_tolerated():
+    soft = node_pool(template={"taints": [TAINT | {"effect": "PreferNoSchedule"}]})
+    ((kind, why),) = refusal(soft, TYPES, *waiting(affinity=apart("web", ZONE)))
+    assert (kind, why.endswith("tolerates no pool's taints")) == ("topology", True)
+
+
 def test_rules_about_other_pods_hold_across_nodes_that_do_not_exist_yet():
     assert launched(POOL, TYPES, *waiting(3, **over_zones()), by="zone") == ["a", "b", "c"]
     assert launched(POOL, TYPES, *waiting(3, affinity=apart("web"))) == ["small"] * 3
