@@ -27,6 +27,7 @@ from scheduler_core.model.meta import ObjectMeta
 from scheduler_core.model.node import HOSTNAME, INSTANCE_TYPE, ZONE, Node, NodeSpec, NodeStatus
 from scheduler_core.model.requests import amounts_of
 from scheduler_core.state import ClusterState
+from scheduler_core.state.pod_info import HostPort
 
 _ONLY_SEEN = "only the instance types of the cluster's own nodes are known"
 _NO_PRICES = "the instance types have no prices, so the smallest that fits is taken"
@@ -90,7 +91,7 @@ def launch_claim(api: ApiServer, claim: NodeClaim) -> Launch | Obstacle:
 
 
 def starting_bin(state: ClusterState, node: Node, daemons: Iterable[Daemon]) -> FixedBin:
-    """Its DaemonSet pods are counted whether or not they have come."""
+    """Karpenter counts the requests of DaemonSet pods that have yet to come, but not their ports."""
     labels, room = node.metadata.labels, amounts_of(node.status.allocatable)
     own = [
         daemon
@@ -101,7 +102,16 @@ def starting_bin(state: ClusterState, node: Node, daemons: Iterable[Daemon]) -> 
     for info in state.pods.on_node(node.name):
         if not info.pod.is_daemon:
             room = added(room, requests_of(info.pod, state), -1)
-    return FixedBin(node, room, [port for daemon in own for port in daemon.ports])
+    return FixedBin(node, room, ports_on(state, node.name))
+
+
+def ports_on(state: ClusterState, node: str) -> list[HostPort]:
+    return [
+        mark
+        for info in state.pods.on_node(node)
+        for mark in info.marks
+        if isinstance(mark, HostPort)
+    ]
 
 
 def _why_estimated(catalog: Catalog) -> str:

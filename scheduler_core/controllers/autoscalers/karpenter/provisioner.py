@@ -15,7 +15,7 @@ from scheduler_core.controllers.autoscalers.karpenter.demands import (
     demands_of,
 )
 from scheduler_core.controllers.autoscalers.karpenter.labels import Aliases
-from scheduler_core.controllers.autoscalers.karpenter.launch import launch, starting_bin
+from scheduler_core.controllers.autoscalers.karpenter.launch import launch, ports_on, starting_bin
 from scheduler_core.controllers.autoscalers.karpenter.obstacles import (
     Headroom,
     obstacles,
@@ -31,7 +31,6 @@ from scheduler_core.model.pod_spec import equivalence_key
 from scheduler_core.model.quantity import CPU, MEMORY
 from scheduler_core.model.requests import Amounts
 from scheduler_core.state.arrays import Mask, rows_of
-from scheduler_core.state.pod_info import host_ports_of
 
 
 class Provisioner:
@@ -99,8 +98,7 @@ class Provisioner:
     def running_bin(self, row: int) -> FixedBin:
         nodes, pods = self.api.state.nodes, self.api.state.pods
         room = {r: int(nodes.allocatable(r)[row] - pods.requested(r)[row]) for r in nodes.resources}
-        ports = [port for info in pods.on(row) if info.marks for port in host_ports_of(info.pod)]
-        return FixedBin(nodes.objects[row], room, ports)
+        return FixedBin(nodes.objects[row], room, ports_on(self.api.state, nodes.names[row]))
 
     def obstacles_to(self, demand: Demand, pool: Pool, rules: list[Rule]) -> list[Obstacle]:
         headroom = Headroom(self.left[pool.name], self.left_at_most[pool.name])
