@@ -91,7 +91,7 @@ def launch_claim(api: ApiServer, claim: NodeClaim) -> Launch | Obstacle:
 
 
 def starting_bin(state: ClusterState, node: Node, daemons: Iterable[Daemon]) -> FixedBin:
-    """Karpenter counts the requests of DaemonSet pods that have yet to come, but not their ports."""
+    """Karpenter counts the requests of DaemonSet pods that are yet to come, but no ports."""
     labels, room = node.metadata.labels, amounts_of(node.status.allocatable)
     own = [
         daemon
