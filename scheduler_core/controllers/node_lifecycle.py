@@ -1,10 +1,13 @@
 """What a node's taints and labels mean: going away, unhealthy, not ready yet or control plane."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
 
 from scheduler_core.model.devices import DeviceTaint
-from scheduler_core.model.node import Node, Taint
+from scheduler_core.model.meta import ObjectMeta
+from scheduler_core.model.node import BETA_ZONE, HOSTNAME, ZONE, Node, NodeSpec, Taint
 from scheduler_core.model.pod import Pod
 
 CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
@@ -49,8 +52,29 @@ def is_transient(taint: Taint | DeviceTaint) -> bool:
 
 def is_absent_on_new_nodes(taint: Taint) -> bool:
     """Stricter than `is_transient`: an operator's own "maintenance" may be on the whole pool."""
-    from_vendor = "/" in taint.key or taint.key.endswith("ClusterAutoscaler")
+    from_vendor = "/" in taint.key or taint.key.endswith(("ClusterAutoscaler", "ImpairedVolumes"))
     return from_vendor and is_transient_key(taint.key)
+
+
+def fresh_copy(model: Node, name: str, zone: str = "") -> Node:
+    """A node like `model` that has just started, in its zone or in `zone`."""
+    labels = dict(_moved_labels(model, name, zone)) | {HOSTNAME: name}
+    taints = tuple(taint for taint in model.spec.taints if not is_absent_on_new_nodes(taint))
+    status = replace(model.status, conditions=(), images=(), unmodelled=())
+    return Node(ObjectMeta(name, labels=labels), NodeSpec(taints=taints), status)
+
+
+def _moved_labels(model: Node, name: str, zone: str) -> Iterator[tuple[str, str]]:
+    """Storage drivers repeat a node's name and zone under keys of their own."""
+    for key, value in model.metadata.labels.items():
+        if value == model.name and (key == HOSTNAME or key.startswith("topology.")):
+            yield key, name
+        elif zone and value == model.zone and ("zone" in key or key == BETA_ZONE):
+            yield key, zone
+        else:
+            yield key, value
+    if zone:
+        yield ZONE, zone
 
 
 def why_unfit(node: Node) -> str:

@@ -80,6 +80,16 @@ class Engine:
         ]
         return Engine(self.config, profiles, self.extenders, self.warnings, stand_ins)
 
+    def only_filters(self) -> "Engine":
+        """As cluster-autoscaler runs it: no scores, no preemption and no extenders."""
+
+        def bare(profile: Profile) -> Profile:
+            return replace(profile, post_filters=[], pre_scores=[], scores=[])
+
+        profiles = list(map(bare, self.profiles.values()))
+        stand_ins = [each._replace(profile=bare(each.profile)) for each in self._stand_ins]
+        return Engine(self.config, profiles, (), self.warnings, stand_ins)
+
     def has_profile(self, pod: Pod) -> bool:
         return pod.scheduler_name in self.modelled
 

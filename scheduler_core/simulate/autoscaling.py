@@ -13,6 +13,7 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.workloads import DaemonSet, WorkloadKey, workload_key
 from scheduler_core.simulate.new_nodes import join
+from scheduler_core.simulate.packing import Packing
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.scenario import MAX_NEW_NODES
 from scheduler_core.simulate.zones import zones_down
@@ -62,7 +63,7 @@ class _Autoscaling:
         if not pods or seen == self._idle_at:
             return False
         sandbox.closed_zones |= self._zones_down
-        sandbox.scale_ups.append(plan := scale_up(sandbox, pods))
+        sandbox.scale_ups.append(plan := scale_up(sandbox, pods, partial(Packing.beside, sandbox)))
         self._launched += len(plan.launches)
         coming: list[Launch | Incoming] = [each for each in plan.incoming if not each.stuck]
         if self._launched <= MAX_NEW_NODES:

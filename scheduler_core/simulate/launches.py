@@ -162,7 +162,9 @@ def refusal_clause(obstacles: Sequence[Obstacle]) -> str:
 
 
 def unknown_clause(unknown: Sequence[Obstacle]) -> str:
-    pools = listed(dict.fromkeys(each.pool for each in unknown), 3, "or")
+    if not unknown[0].pool:
+        return unknown[0].why
+    pools = listed(dict.fromkeys(each.pool for each in unknown if each.pool), 3, "or")
     return f"the pool {pools} launches a node only if it has an instance type with {unknown[0].why}"
 
 

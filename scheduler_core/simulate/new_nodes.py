@@ -8,17 +8,14 @@ from msgspec.structs import replace
 
 from scheduler_core.controllers.autoscalers import scale_up
 from scheduler_core.controllers.autoscalers.plan import NewNode
-from scheduler_core.controllers.node_lifecycle import is_absent_on_new_nodes, is_transient
+from scheduler_core.controllers.node_lifecycle import fresh_copy, is_transient
 from scheduler_core.model.devices import Device, ResourcePool, ResourceSlice, ResourceSliceSpec
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import ObjectMeta
 from scheduler_core.model.node import (
     ARCHITECTURE,
-    BETA_ZONE,
-    HOSTNAME,
     INSTANCE_TYPE,
     OS,
-    ZONE,
     Node,
     NodeSpec,
     NodeStatus,
@@ -151,8 +148,8 @@ def _plain(sandbox: Sandbox, step: AddNodes) -> Node:
 def _copy(model: Node, name: str, step: AddNodes) -> Node:
     if not step.inherit:
         model = Node(ObjectMeta(model.name), status=replace(model.status, allocatable={}))
-    labels = dict(_labels(model, name, step.zone)) | {HOSTNAME: name} | step.labels
-    taints = tuple(t for t in model.spec.taints if not is_absent_on_new_nodes(t))
+    model = fresh_copy(model, name, step.zone)
+    labels, taints = model.metadata.labels | step.labels, model.spec.taints
     if step.taints is not None:
         taints = tuple(map(parse_taint, step.taints))
     allocatable = model.status.allocatable | step.allocatable
@@ -163,19 +160,6 @@ def _copy(model: Node, name: str, step: AddNodes) -> Node:
         declared_features=model.status.declared_features,
     )
     return Node(ObjectMeta(name, labels=labels), NodeSpec(taints=taints), status)
-
-
-def _labels(model: Node, name: str, zone: str) -> Iterator[tuple[str, str]]:
-    """Storage drivers repeat a node's name and zone under keys of their own."""
-    for key, value in model.metadata.labels.items():
-        if value == model.name and (key == HOSTNAME or key.startswith("topology.")):
-            yield key, name
-        elif zone and value == model.zone and ("zone" in key or key == BETA_ZONE):
-            yield key, zone
-        else:
-            yield key, value
-    if zone:
-        yield ZONE, zone
 
 
 def _copy_node_objects(sandbox: Sandbox, new: NewNode) -> None:

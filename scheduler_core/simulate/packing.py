@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from msgspec.structs import replace
 
+from scheduler_core.controllers.autoscalers.plan import NewNode
 from scheduler_core.controllers.daemon_pods import targets_node
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
@@ -15,8 +16,11 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.pod_groups import PodGroup, PodGroupSpec
 from scheduler_core.model.requests import Amounts, pod_requests
 from scheduler_core.plugins.common.gangs import gang_key, gang_named
+from scheduler_core.simulate.new_nodes import join
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.state import ClusterState, Delete, Put
+from scheduler_core.state.cluster import on_node
+from scheduler_core.state.extended_resources import backed_requests
 
 Offer = TypeVar("Offer", bound=Hashable)
 """Whatever stands for one kind of new node."""
@@ -56,6 +60,30 @@ class Packing:
     def __init__(self, sandbox: Sandbox, check_cancelled: Callable[[], None] = lambda: None):
         self.sandbox = sandbox
         self._check_cancelled = check_cancelled
+
+    @classmethod
+    def beside(cls, sandbox: Sandbox, state: ClusterState) -> "Packing":
+        """For an autoscaler that acts in `sandbox`, and sees the cluster as `state`."""
+        engine = sandbox.engine.only_filters()
+        return _like(sandbox, without_waiting_pods(state, engine), engine)
+
+    @property
+    def state(self) -> ClusterState:
+        return self.sandbox.state
+
+    def fork(self) -> "Packing":
+        return _like(self.sandbox, self.state, self.sandbox.engine)
+
+    def add(self, new: list[NewNode]) -> None:
+        if new:
+            join(self.sandbox, new)
+
+    def bind(self, pod: Pod, node: str) -> None:
+        """To a node that `decide` has accepted. Only the scheduler allocates devices."""
+        if pod.spec.resource_claims or backed_requests(pod_requests(pod)[0], self.state):
+            self.place(replace(pod, status=replace(pod.status, nominated_node_name=node)))
+        else:
+            self.sandbox.deliver(Put(on_node(pod, node)))
 
     def decide(self, pod: Pod) -> Decision:
         self._check_cancelled()
@@ -123,6 +151,12 @@ class TemplateNodes(Packing, Generic[Offer]):
         offers = frozenset(offer for offer in self.nodes if not barred[self.row(offer)])
         needs_new = (barred | nodes.named(self.nodes.values())).all()
         return PodClass(pod, requests, offers, bool(needs_new))
+
+
+def _like(model: Sandbox, state: ClusterState, engine: Engine) -> Packing:
+    sandbox = Sandbox(state, engine, model.now, model.seed)
+    sandbox.before, sandbox.upgraded = model.before, model.upgraded
+    return Packing(sandbox)
 
 
 def without_waiting_pods(state: ClusterState, engine: Engine) -> ClusterState:

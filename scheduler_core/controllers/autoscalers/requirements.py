@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from scheduler_core.model.karpenter import NodeRequirement
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.pod_spec import node_terms
 from scheduler_core.model.selectors import Requirement, as_label, label_integer
 from scheduler_core.model.text import listed
 
@@ -113,6 +115,12 @@ def of_labels(labels: Mapping[str, str]) -> Iterator[tuple[str, Allowed]]:
 
 def of_rules(rules: Iterable[Requirement | NodeRequirement]) -> Iterator[tuple[str, Allowed]]:
     return ((rule.key, Allowed.by(rule)) for rule in rules)
+
+
+def selections_of_pod(pod: Pod) -> list[Requirements]:
+    """Its nodeSelector with each term of its required node affinity. A node must meet one."""
+    terms = [term.match_expressions for term in node_terms(pod.spec)] or [()]
+    return [merged(of_labels(pod.spec.node_selector), of_rules(rules)) for rules in terms]
 
 
 def are_met(requirements: Requirements, labels: Mapping[str, str]) -> bool:

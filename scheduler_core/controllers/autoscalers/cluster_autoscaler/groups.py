@@ -1,5 +1,6 @@
 """cluster-autoscaler's node groups: what its status says of each, and which nodes are theirs."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -55,6 +56,11 @@ class NodeGroup:
     status: Status
     """Of the cluster-autoscaler that has it."""
 
+    @property
+    def stem(self) -> str:
+        """For the names of simulated nodes."""
+        return re.sub(r"[^a-z0-9]+", "-", self.name.lower())[-40:].strip("-")
+
 
 def node_groups(state: ClusterState, before: ClusterState | None = None) -> list[NodeGroup]:
     """Sorted by name. `before` is the input, if `state` is a simulation's fork of it.
@@ -85,10 +91,11 @@ def _groups(state: ClusterState, before: ClusterState) -> list[NodeGroup]:
         health, own = report.health, found[key]
         counts, wanted = health.node_counts, health.cloud_provider_target
         launched = sum(LAUNCHED in node.metadata.annotations for node in own)
-        arrived = max(counts.registered.total, len(own) - launched) + counts.long_unregistered
         present = tuple(sorted(node.name for node in own if node.name in now))
-        real = [n for n in own if n.name in given and NODE_GROUP not in n.metadata.annotations]
-        added = sum(n.name not in given and NODE_GROUP not in n.metadata.annotations for n in own)
+        others = [node for node in own if NODE_GROUP not in node.metadata.annotations]
+        real = sum(node.name in given for node in others)
+        added, started = len(others) - real, len(own) - len(others) - launched
+        arrived = max(counts.registered.total, real) + started + counts.long_unregistered
         group = NodeGroup(
             id=key,
             name=names[key],
@@ -96,8 +103,8 @@ def _groups(state: ClusterState, before: ClusterState) -> list[NodeGroup]:
             max_size=health.max_size,
             target=max(wanted + launched + added - (len(own) - len(present)), 0),
             nodes=present,
-            doubt=_doubt(report, len(real)),
-            unregistered=max(wanted - arrived + added, 0),
+            doubt=_doubt(report, real),
+            unregistered=max(wanted - arrived, 0),
             long_unregistered=counts.long_unregistered,
             healthy=health.status != "Unhealthy",
             backoff=_backoff(report),

@@ -8,6 +8,7 @@ from functools import cached_property
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.status import GroupStatus
 from scheduler_core.controllers.node_lifecycle import is_control_plane
 from scheduler_core.model.karpenter import NODE_POOL
+from scheduler_core.model.meta import Labels
 from scheduler_core.model.node import INSTANCE_TYPE, POOL_LABELS, Node
 
 NODE_GROUP = "kscheduler/node-group"
@@ -15,12 +16,13 @@ NODE_GROUP = "kscheduler/node-group"
 
 _GKE = re.compile(r".*/zones/(?P<zone>[^/]+)/instanceGroups/(?P<stem>[^/]+?)(-grp)?")
 _CLUSTER_API = re.compile(r"Machine(Deployment|Set|Pool)/[^/]+/(?P<stem>[^/]+)")
-_POOL_IN_ID = (
-    re.compile(r"eks-(.+)-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"),
-    re.compile(r"eksctl-.+?-nodegroup-(.+)-NodeGroup-\w+"),
-    re.compile(r"aks-([a-z0-9]+)-\d+-vms+"),
-    re.compile(r"([^./]+)\.[^/]+\.[^/]+"),  # kOps appends the cluster's domain.
-)
+_POOL_IN_ID = {
+    "eks.amazonaws.com/nodegroup": re.compile(r"eks-(.+)-\w{8}(?:-\w{4}){3}-\w{12}"),
+    "alpha.eksctl.io/nodegroup-name": re.compile(r"eksctl-.+?-nodegroup-(.+)-NodeGroup-\w+"),
+    "kubernetes.azure.com/agentpool": re.compile(r"aks-([a-z0-9]+)-\d+-vms+"),
+    # kOps appends the cluster's domain.
+    "kops.k8s.io/instancegroup": re.compile(r"([^./]+)\.[^/.]+\.(?:[^/.]+\.)*[a-z]{2,}"),
+}
 _POOL_LABELS = (
     *(key for key in POOL_LABELS if key not in (NODE_POOL, INSTANCE_TYPE)),
     "doks.digitalocean.com/node-pool-id",
@@ -51,18 +53,33 @@ class GroupId:
     @cached_property
     def pool(self) -> str:
         """The value of its nodes' pool label, if the provider's naming shows that."""
-        return next((m[1] for form in _POOL_IN_ID if (m := form.fullmatch(self.text))), "")
+        return next(iter(self.labels.values()), "")
 
     def zone(self, known: Iterable[str]) -> str:
         """The one that it names in full, or by its end, as `general-1a` names us-east-1a."""
         if match := _GKE.fullmatch(self.text):
             return match["zone"]
-        name, zones = self.pool or self.stem, [zone for zone in known if zone]
-        found = [zone for zone in zones if _has_words(name, zone)]
+        name, zones = self.pool or self.stem, set(filter(None, known))
         last = name.rpartition("-")[2]
+        # A region's other zones may have no node at present.
+        lettered = (zone for zone in zones if re.fullmatch(r".+[-\d][a-z]", zone))
+        region = zones | {zone[:-1] + letter for zone in lettered for letter in "abcdef"}
+        found = [zone for zone in region if has_words(name, zone)]
         if not found and re.fullmatch(r"\d?[a-z]", last):
-            found = [zone for zone in zones if zone.endswith(last)]
+            found = [zone for zone in (region if last[1:] else zones) if zone.endswith(last)]
         return found[0] if len(found) == 1 else ""
+
+    @property
+    def labels(self) -> Labels:
+        """The pool label that its nodes are sure to have."""
+        return {key: m[1] for key, form in _POOL_IN_ID.items() if (m := form.fullmatch(self.text))}
+
+    def family(self, zone: str) -> str:
+        """What it has in common with the same group in other zones."""
+        if _GKE.fullmatch(self.text):
+            return self.stem.rpartition("-")[0]
+        name = _dashed(self.pool or self.stem)
+        return name.replace(_dashed(zone), "") if has_words(name, zone) else name.rpartition("-")[0]
 
     def likeness(self, pools: Iterable[str]) -> tuple[int, int]:
         """To a node with these pool labels. More is better, and zeros are none."""
@@ -70,7 +87,7 @@ class GroupId:
         for pool in pools:
             if pool in (self.pool, self.stem):
                 best = max(best, (2, len(pool)))
-            elif not self.pool and (_has_words(self.stem, pool) or self.stem == f"aks{pool}"):
+            elif not self.pool and (has_words(self.stem, pool) or self.stem == f"aks{pool}"):
                 best = max(best, (1, len(pool)))
         return best
 
@@ -137,7 +154,7 @@ def _by_machine(node: Node, stems: dict[str, list[str]]) -> list[str]:
     return []
 
 
-def _has_words(name: str, part: str) -> bool:
+def has_words(name: str, part: str) -> bool:
     return f"-{_dashed(part)}-" in f"-{_dashed(name)}-"
 
 
