@@ -13,6 +13,7 @@ from kscheduler_ui.clusters.loads import NodeLoads
 from kscheduler_ui.runs.forms import SchedulerForm
 from kscheduler_ui.runs.storable import storable_manifests
 from scheduler_core import InputError
+from scheduler_core.controllers.autoscalers import has_autoscaler
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import located
 from scheduler_core.model.selector_syntax import parse_selector
@@ -233,6 +234,7 @@ class ScenarioEditor:
             "scheduler_form": self.scheduler_form,
             "steps": describe(Scenario(steps=self.scenario.steps)),
             "changes": describe(Scenario(scheduler=self.scenario.scheduler)),
+            "autoscaled": has_autoscaler(self._at.state),
             "hints": HINTS,
             "versions": MINOR_VERSIONS,
             "node_names": names[:_MAX_SUGGESTIONS],
@@ -248,6 +250,10 @@ class ScenarioEditor:
                 self.scenario = parse_scenario(self.text.encode())
         except InputError as error:
             self.error = str(error)
+        # The YAML has the switch too, so the checkbox counts only if it was clicked.
+        stopped = "no_autoscaling" in post
+        if post.get("was_no_autoscaling", str(stopped)) != str(stopped) and not self.error:
+            self._keep(replace(self.scenario, no_autoscaling=stopped))
         steps = list(self.scenario.steps)
         if (index := post.get("remove", "")).isdecimal() and not self.error:
             del steps[int(index) : int(index) + 1]

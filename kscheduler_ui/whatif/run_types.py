@@ -14,6 +14,7 @@ from kscheduler_ui.runs.before_after import figures, maps_of
 from kscheduler_ui.runs.models import Run, RunHistory, RunTrace
 from kscheduler_ui.runs.storable import storable_scenario
 from kscheduler_ui.runs.types import RunContext, RunOutput, RunRequest, RunType, Table
+from kscheduler_ui.whatif.autoscaling import autoscaling_context
 from kscheduler_ui.whatif.rollouts import rollouts_context
 from kscheduler_ui.whatif.traces import absent_nodes, find_trace, stored_explanation, then_and_now
 from kscheduler_ui.whatif.upgrades import upgrade_context
@@ -55,7 +56,8 @@ class ScenarioRun(RunType):
 
     def title(self, request: RunRequest) -> str:
         scenario = scenario_from(request)
-        return scenario.name or listed(_phrases(scenario)) or "schedule the Pending pods"
+        title = scenario.name or listed(_phrases(scenario)) or "schedule the Pending pods"
+        return title + ", without autoscaling" * scenario.no_autoscaling
 
     def work(self, ctx: RunContext) -> RunOutput:
         scenario = scenario_from(ctx.request)
@@ -69,7 +71,7 @@ class ScenarioRun(RunType):
             outcome.notes[:0] = at.notes(simulation.tried, "drain" if scenario.drains else None)
             maps = {"nodesBefore": node_uses(at.state), "nodesAfter": node_uses(simulation.state)}
             rows = list(_rows(ctx.run, at, simulation))
-        data = msgspec.to_builtins(outcome) | {"fails": outcome.fails} | maps
+        data = msgspec.to_builtins(outcome) | {"fails": outcome.fails, "fits": outcome.fits} | maps
         return RunOutput(verdict, outcome.ok, data, rows, judged=outcome.ok or outcome.fails)
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
@@ -83,7 +85,9 @@ def result_page(request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
     outcome, scenario = msgspec.convert(data, Outcome), scenario_from(run.request)
     before, after = (msgspec.convert(data[k], list[NodeUse]) for k in ("nodesBefore", "nodesAfter"))
     pending = [pod for pod in outcome.unschedulable if pod.origin == "pending"]
-    stranded = [pod for pod in outcome.unschedulable if pod.origin != "pending"]
+    stranded = [
+        pod for pod in outcome.unschedulable if pod.origin != "pending" and not pod.placeholder
+    ]
     zones = sorted({zone for spread in outcome.spread for zone in spread.before | spread.after})
     others = Run.objects.filter(cluster=run.cluster, kind=run.kind, state=Run.State.DONE)
     asked = [step.reschedule.pod for step in scenario.steps if step.reschedule]
@@ -102,8 +106,10 @@ def result_page(request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         "troubles": [
             _trouble("would hold up the drain", outcome.blocked),
             _trouble("would have no node", stranded),
-            _trouble("would be lost", outcome.lost),
+            _trouble("would be lost", [pod for pod in outcome.lost if not pod.placeholder]),
         ],
+        "placeholders": _trouble("would give way, as placeholders", outcome.placeholders),
+        "scaled": autoscaling_context(outcome),
         "pending": _trouble("would stay Pending, as before", pending),
         "figures": figures(outcome.before, outcome.after),
         "page": page_of(request, sorted(outcome.placements, key=_moves_first), 25),

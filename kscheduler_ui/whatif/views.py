@@ -20,6 +20,7 @@ from kscheduler_ui.whatif.run_types import fates
 from kscheduler_ui.whatif.traces import then_and_now
 from scheduler_core import InputError
 from scheduler_core.model.text import listed
+from scheduler_core.simulate.launches import nodes_phrase
 from scheduler_core.simulate.measures import NodeUse
 from scheduler_core.simulate.outcome import Outcome, Placement, Stranded
 from scheduler_core.simulate.scenario import Scenario, scenario_from, to_document
@@ -104,6 +105,10 @@ def compare(request: HttpRequest, scope: Scope, pk: int) -> HttpResponse:
         "outcomes": outcomes,
         "stalled": [
             listed(each.name for each in outcome.rollouts if each.outcome == "stalls")
+            for outcome in outcomes
+        ],
+        "launched": [
+            (found := outcome.autoscaling) and found.launches and nodes_phrase(found.launches)
             for outcome in outcomes
         ],
         "page": page_of(request, differing),

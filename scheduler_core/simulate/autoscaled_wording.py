@@ -45,6 +45,11 @@ def refusal_sentence(group: NoNode) -> str:
     return f"{lead} {counted(len(group.pods), 'pod')} ({group.why})."
 
 
+def awaited(launches: Sequence[LaunchedNode]) -> str:
+    """The nodes that some pods wait for."""
+    return nodes_phrase(launches) if launches else "nodes that are coming anyway"
+
+
 def launch_rows(launches: Sequence[LaunchedNode]) -> list[tuple[str, ...]]:
     """For `LAUNCH_HEADER`. Nodes that are alike share a row."""
     alike: dict[tuple[str, ...], list[LaunchedNode]] = {}

@@ -1,14 +1,11 @@
 """A simulation's result, as plain data. Its JSON is what the command line and the API give."""
 
-from collections import Counter
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from typing import Literal
 
 from msgspec import field
 from msgspec.structs import replace
 
-from scheduler_core.controllers.api_server import known_as
-from scheduler_core.controllers.controller import workload_pods
 from scheduler_core.disruption import jobs
 from scheduler_core.disruption.check import local_volumes
 from scheduler_core.framework.decision import CANNOT_JUDGE
@@ -18,16 +15,16 @@ from scheduler_core.model.placeholders import is_placeholder
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.text import listed
-from scheduler_core.model.workloads import workload_key, workload_of
+from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate.autoscaled import Autoscaled, Spend
 from scheduler_core.simulate.measures import Measures, ResultStruct, measure, requests_per_gpu_in
 from scheduler_core.simulate.rollouts import RolloutResult, rollout_result
 from scheduler_core.simulate.sandbox import PoolProgress, Sandbox, Why
 from scheduler_core.simulate.simulation import Simulation
 from scheduler_core.simulate.version_differences import UpgradeResult
-from scheduler_core.state import ClusterState
+from scheduler_core.simulate.zone_spread import ZoneSpread, spreads_of
 
-_MAX_SPREADS = 100
+Fits = Literal["now", "withNewNodes", "never", "notJudged"]
 
 
 class PodResult(ResultStruct, frozen=True):
@@ -65,15 +62,6 @@ class Preempted(ResultStruct, frozen=True):
     pod: str
     source: str = field(name="from")
     by: str
-
-
-class ZoneSpread(ResultStruct, frozen=True):
-    """A workload's pods by zone, before and after."""
-
-    namespace: str
-    workload: str
-    before: dict[str, int]
-    after: dict[str, int]
 
 
 class Unjudged(ResultStruct, frozen=True):
@@ -171,7 +159,7 @@ class Outcome(ResultStruct, frozen=True):
         return not (self.fails or self.not_judged)
 
     @property
-    def fits(self) -> Literal["now", "withNewNodes", "never", "notJudged"]:
+    def fits(self) -> Fits:
         if not self.ok:
             return "never" if self.fails else "notJudged"
         later = self.upgrade and any(each.needs_node for each in self.upgrade.differences)
@@ -268,7 +256,7 @@ def outcome_of(
         [*sandbox.notes, *_returning(simulation), *sandbox.engine.warnings],
         measure(sandbox.before, per_gpu),
         measure(simulation.state, per_gpu),
-        _spreads(simulation),
+        spreads_of(simulation),
         [*doubts_of(sandbox, ignored_kinds), *_unjudged(simulation, stuck)],
         [rollout_result(key, simulation) for key in sandbox.rollouts],
         [_pool_replacement(progress, troubled) for progress in sandbox.pools],
@@ -360,28 +348,3 @@ def _facts(simulation: Simulation, key: str) -> tuple[str, str, Why, str | None]
 
 def _workload(simulation: Simulation, key: str) -> str:
     return "/".join(workload_of(simulation.pod(key)))
-
-
-def _spreads(simulation: Simulation) -> list[ZoneSpread]:
-    """Of the workloads that the scenario touched most."""
-    sandbox = simulation.sandbox
-    pods = {known_as(pod): pod for pod in (*sandbox.removed.values(), *sandbox.created.values())}
-    workloads = map(workload_key, pods.values())
-    touched = Counter(key for key in workloads if key[1] not in ("Pod", "DaemonSet"))
-    spreads = [
-        ZoneSpread(
-            key[0],
-            "/".join(key[1:]),
-            _by_zone(sandbox.before, *key),
-            _by_zone(simulation.state, *key),
-        )
-        for key, _ in touched.most_common(_MAX_SPREADS)
-    ]
-    return [spread for spread in spreads if spread.before != spread.after]
-
-
-def _by_zone(state: ClusterState, namespace: str, kind: str, name: str) -> dict[str, int]:
-    pods = workload_pods(state, namespace, kind, name)
-    active = (pod for pod in pods if not (pod.finished or pod.terminating))
-    nodes = (state.objects.get(Node, pod.spec.node_name) for pod in active)
-    return dict(sorted(Counter(node.zone for node in nodes if node and node.zone).items()))

@@ -6,11 +6,9 @@ from typing import Literal
 
 from scheduler_core.controllers.api_server import known_as
 from scheduler_core.controllers.argo_rollout import RolloutController
-from scheduler_core.controllers.autoscalers import has_autoscaler
 from scheduler_core.controllers.daemon_pods import target_nodes
 from scheduler_core.controllers.daemonset import DaemonSetController
 from scheduler_core.controllers.deployment import DeploymentController, rollout_limits
-from scheduler_core.controllers.hpa import hpa_of
 from scheduler_core.controllers.job import JobController
 from scheduler_core.controllers.refusals import exceeded_quota
 from scheduler_core.controllers.statefulset import StatefulSetController
@@ -26,17 +24,14 @@ from scheduler_core.model.text import counted, listed, place_word
 from scheduler_core.model.workloads import WorkloadKey
 from scheduler_core.plugins.pod_topology_spread.constraints import constraints_for, fully_labelled
 from scheduler_core.simulate.apply import RUN_SUFFIX
-from scheduler_core.simulate.autoscaled import launches_in, no_nodes
-from scheduler_core.simulate.autoscaling import start_autoscalers
+from scheduler_core.simulate.hpa_headroom import Headroom, headroom_of
 from scheduler_core.simulate.measures import ResultStruct
-from scheduler_core.simulate.sandbox import Sandbox, WatchedRollout
+from scheduler_core.simulate.sandbox import WatchedRollout
 from scheduler_core.simulate.simulation import Simulation
-from scheduler_core.simulate.workloads import MAX_ON_NEW_NODES, fill, fill_at_once
 from scheduler_core.state import ClusterState, Delete
 from scheduler_core.state.arrays import rows_of
 
 MAX_TIMELINE = 200
-MAX_HEADROOM = 2_000
 MANIFEST_REFUSED = "the API server refuses the manifest"
 
 NodeState = Literal["updated", "pending", "old", "missing", "unwanted"]
@@ -59,21 +54,6 @@ class NodeGroup(ResultStruct, frozen=True):
     state: NodeState
     why: str
     nodes: list[str]
-
-
-class Headroom(ResultStruct, frozen=True):
-    """Whether an HPA's maximum would fit afterwards, with no preemption."""
-
-    hpa: str
-    min_replicas: int
-    max_replicas: int
-    fit: int
-    """How many replicas would, up to the maximum."""
-    max_fits: bool | None
-    """None if counting stopped at its limit, or at a pod that cannot be judged."""
-    why: str
-    new_nodes: int = 0
-    """How many the autoscalers would launch for those that fit."""
 
 
 class RolloutFix(ResultStruct, frozen=True):
@@ -159,7 +139,7 @@ def rollout_result(key: WorkloadKey, simulation: Simulation) -> RolloutResult:
         _node_groups(controller, simulation)
         if isinstance(controller, DaemonSetController) and not watched.refusal
         else [],
-        None if stalled else _headroom(controller, simulation),
+        None if stalled else headroom_of(controller, simulation),
     )
 
 
@@ -347,33 +327,6 @@ def _on_node(decision: Decision | None, node: str) -> str:
     return (
         found[0].caption if found else Explanation(decision, ExplanationContext("simulated")).cause
     )
-
-
-def _headroom(controller: WorkloadController, simulation: Simulation) -> Headroom | None:
-    hpa, done = hpa_of(simulation.state, controller.key), simulation.sandbox
-    if hpa is None or not controller.size:
-        return None
-    state = simulation.state.fork()
-    for key in list(state.waiting):
-        state.apply(Delete(Pod, key))
-    sandbox = Sandbox(state, done.engine.without_preemption(), done.now, done.seed)
-    extra, lacking = (
-        sandbox.controllers.detached(controller.key),
-        hpa.spec.max_replicas - controller.size,
-    )
-    placed, stuck = fill(sandbox, extra, min(lacking, MAX_HEADROOM))
-    more, bound = placed.total(), MAX_HEADROOM
-    if stuck and done.autoscales and has_autoscaler(state):
-        sandbox.closed_zones, bound = set(done.closed_zones), more + MAX_ON_NEW_NODES
-        start_autoscalers(sandbox)
-        more, stuck = fill_at_once(sandbox, extra, min(lacking, bound))
-    last = Simulation(sandbox)
-    why = last.cause(stuck, {}) if stuck else extra.refusal and extra.holdup()
-    if refused := no_nodes(last, [stuck]):
-        why += f"; {refused[0].why}"
-    fits = None if stuck in last.undecided or (not why and lacking > bound) else not why
-    spec, fit, nodes = hpa.spec, controller.size + more, len(launches_in(sandbox))
-    return Headroom(hpa.key, spec.min_replicas, spec.max_replicas, fit, fits, why, nodes)
 
 
 def _thinned(timeline: list[Progress]) -> list[Progress]:

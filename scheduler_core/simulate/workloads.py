@@ -12,7 +12,7 @@ from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
 from scheduler_core.model.workloads import TOP_KINDS, Owner, WorkloadKey, workload_of
-from scheduler_core.simulate.sandbox import Sandbox
+from scheduler_core.simulate.sandbox import Sandbox, is_static_or_daemon
 from scheduler_core.state import ClusterState
 from scheduler_core.state.objects import owner_of
 
@@ -99,7 +99,7 @@ def fill_at_once(sandbox: Sandbox, controller: WorkloadController, total: int) -
 
     Those that `fill` has made count. Returns how many have a node, and the first that has none.
     """
-    own = [key for key, pod in sandbox.created.items() if not pod.is_daemon]
+    own = [key for key, pod in sandbox.created.items() if not is_static_or_daemon(pod)]
     while len(own) < total and (pod := controller.add_replica()):
         own.append(pod.key)
     sandbox.run()

@@ -1,66 +1,52 @@
 """Counts how many more replicas of a workload fit, and says what blocks the next one."""
 
-import dataclasses
 from collections.abc import Iterator
 from typing import Annotated, Any
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from scheduler_core.analysis.capacity.answer import Answer, concluded
+from scheduler_core.analysis.capacity.replica_source import (
+    existing_workload,
+    split_manifests,
+    workload_from,
+)
+from scheduler_core.analysis.capacity.replicas_on_new_nodes import Growth, MoreReplicas, growth_text
 from scheduler_core.analysis.capacity.trials import Trials, causes, doubt_in
-from scheduler_core.controllers.api_server import admission_objects
-from scheduler_core.controllers.argo_rollout import RolloutController
 from scheduler_core.controllers.refusals import exceeded_quota
-from scheduler_core.controllers.workload import WorkloadController, reference_to
+from scheduler_core.controllers.workload import WorkloadController
 from scheduler_core.explain import Explanation, ExplanationContext
 from scheduler_core.framework.config import ConfigStruct
-from scheduler_core.model.admission import Defaults
 from scheduler_core.model.decoding import title_of
 from scheduler_core.model.errors import InputError, located
-from scheduler_core.model.meta import KubeObject, ObjectMeta
+from scheduler_core.model.meta import Manifest
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import format_amount
 from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.storage import PersistentVolumeClaim
 from scheduler_core.model.text import counted, listed
-from scheduler_core.model.workloads import (
-    CronJob,
-    HorizontalPodAutoscaler,
-    Job,
-    Owner,
-    PodTemplate,
-    Rollout,
-    WorkloadKey,
-    workload_key,
-)
-from scheduler_core.simulate.apply import apply
 from scheduler_core.simulate.manifests import (
-    Applied,
-    applied_model,
     flattened,
     in_namespace,
-    read_manifest,
 )
 from scheduler_core.simulate.measures import NodeResult, ResultStruct
 from scheduler_core.simulate.outcome import Unjudged
 from scheduler_core.simulate.sandbox import Sandbox, is_static_or_daemon
 from scheduler_core.simulate.scenario import MAX_REPLICAS
 from scheduler_core.simulate.simulation import Simulation
-from scheduler_core.simulate.workloads import FoundWorkload, fill, find_workload
-from scheduler_core.state.cluster import on_node
-from scheduler_core.state.objects import owner_of
+from scheduler_core.simulate.workloads import MAX_ON_NEW_NODES, FoundWorkload, fill
 
 DEFAULT_BOUND = 10_000
 
 _Amount = Annotated[int, Meta(ge=1, le=MAX_REPLICAS)]
-_Manifest = dict[str, Any]
 
 
 class ReplicasQuestion(ConfigStruct, frozen=True):
     workload: str = ""
     """`namespace/name` or `namespace/Kind/name`, of a workload or a pod."""
-    manifests: tuple[_Manifest, ...] = ()
+    manifests: tuple[Manifest, ...] = ()
     """Or one workload or pod, with whatever it needs."""
     at_least: _Amount = 1
     most: _Amount = DEFAULT_BOUND
@@ -69,7 +55,7 @@ class ReplicasQuestion(ConfigStruct, frozen=True):
         """Raises InputError."""
         if bool(self.workload) == bool(self.manifests):
             raise InputError("give either a workload or a manifest")
-        return self.workload or title_of(_split_manifests(self.manifests)[0])
+        return self.workload or title_of(split_manifests(self.manifests)[0])
 
 
 class NodeReplicas(NodeResult, frozen=True):
@@ -99,13 +85,15 @@ class Replicas(Answer, frozen=True):
     cause: str
     obstacles: list[Obstacle]
     """Of the first replica that does not fit."""
+    with_new_nodes: MoreReplicas | None = None
+    """None unless an autoscaler could add to the count."""
 
 
-def manifests_from(documents: list[Any], file: str, namespace: str = "") -> tuple[_Manifest, ...]:
+def manifests_from(documents: list[Any], file: str, namespace: str = "") -> tuple[Manifest, ...]:
     """`namespace` is for those that name none. Raises InputError."""
     with located(file=file):
         manifests = tuple(in_namespace(each, namespace) for each in flattened(documents))
-        _split_manifests(manifests)
+        split_manifests(manifests)
     return manifests
 
 
@@ -113,16 +101,7 @@ def count_replicas(given: Trials, question: ReplicasQuestion) -> Replicas:
     """Raises InputError."""
     question.subject()
     trials, after = given.after_scenario()
-    sandbox = trials.sandbox(trials.backlog.state)
-    if question.workload:
-        found, controller = _existing(sandbox, question.workload)
-    else:
-        found, controller = _from_manifests(sandbox, question.manifests)
-    if found.kind == "DaemonSet" or any(map(is_static_or_daemon, found.pods)):
-        raise InputError(f"{found} has one pod on a node, and no replicas to count")
-    # Only now, as the controller may copy one of them.
-    for pod in trials.set_aside:
-        sandbox.put(pod)
+    sandbox, controller, found = _start(trials, question)
     placed, stuck = fill(sandbox, controller, max(question.most, question.at_least), trials.report)
     last, fit = Simulation(sandbox), placed.total()
     notes = [*trials.notes(), *sandbox.notes]
@@ -152,7 +131,55 @@ def count_replicas(given: Trials, question: ReplicasQuestion) -> Replicas:
         not_judged=[Unjudged(found.reference, doubt)] * doubtful,
         notes=list(dict.fromkeys(notes)),
     )
-    return concluded(answer, trials.doubts(last), after)
+    doubts = trials.doubts(last)
+    if stuck and not doubt and (grown := trials.with_autoscalers()):
+        growth = Growth(grown, lambda each: _start(each, question)[:2], fit)
+        answer, more = _with_new_nodes(answer, growth, found, question)
+        doubts += more
+    return concluded(answer, doubts, after)
+
+
+def _start(
+    trials: Trials, question: ReplicasQuestion
+) -> tuple[Sandbox, WorkloadController, FoundWorkload]:
+    sandbox = trials.sandbox(trials.backlog.state)
+    if question.workload:
+        found, controller = existing_workload(sandbox, question.workload)
+    else:
+        found, controller = workload_from(sandbox, question.manifests)
+    if found.kind == "DaemonSet" or any(map(is_static_or_daemon, found.pods)):
+        raise InputError(f"{found} has one pod on a node, and no replicas to count")
+    # Only now, as the controller may copy one of them.
+    for pod in trials.set_aside:
+        sandbox.put(pod)
+    return sandbox, controller, found
+
+
+def _with_new_nodes(
+    answer: Replicas, growth: Growth, found: FoundWorkload, question: ReplicasQuestion
+) -> tuple[Replicas, list[Unjudged]]:
+    """Also the doubts about new nodes, if `at_least` rests on them."""
+    now, wanted = answer.fit, question.at_least
+    bound = max(min(question.most, now + MAX_ON_NEW_NODES), wanted)
+    more = growth.up_to(bound, question.most)
+    needed = None
+    if now < wanted <= now + more.fit:
+        needed = more if wanted == now + more.fit else growth.up_to(wanted)
+    verdict = f"{_count_text(found, question, now)} now." if more.fit else answer.verdict
+    verdict += f" {growth_text(more, needed if wanted > 1 else None, now, wanted)}"
+    if more.doubts and not needed:
+        verdict += f" The count with new nodes is in doubt: {more.doubts[0].why}."
+    ok = now + more.fit >= wanted
+    doubt = "" if ok else doubt_in(more.cause)
+    answer = replace(
+        answer,
+        verdict=verdict,
+        ok=ok,
+        doubtful=bool(doubt),
+        not_judged=[Unjudged(found.reference, doubt)] * bool(doubt),
+        with_new_nodes=more,
+    )
+    return answer, needed.doubts if needed else []
 
 
 def _refusal(controller: WorkloadController) -> tuple[str, list[Obstacle]]:
@@ -168,84 +195,6 @@ def _refusal(controller: WorkloadController) -> tuple[str, list[Obstacle]]:
 def _requests(pod: Pod | None) -> dict[str, str]:
     amounts = pod_requests(pod)[0] if pod else {}
     return {resource: format_amount(resource, n) for resource, n in amounts.items() if n}
-
-
-def _existing(sandbox: Sandbox, reference: str) -> tuple[FoundWorkload, WorkloadController]:
-    *first, name = reference.split("/")
-    state = sandbox.state
-    try:
-        found = find_workload(state, reference)
-    except InputError:
-        pod = sandbox.before.objects.get(Pod, name, first[0] if first else "default")
-        if pod is None or "/".join(first[1:]).lower() not in ("", "pod"):
-            raise
-        owning = find_workload(state, str(workload_key(pod)))
-        return dataclasses.replace(owning, pods=[pod]), _copying(sandbox, pod)
-    if found.owner is None and not found.pods:
-        raise InputError(f"{found} has no running pod to copy, and the input lacks its template")
-    return found, sandbox.controllers.detached(found.key)
-
-
-def _copying(sandbox: Sandbox, pod: Pod) -> WorkloadController:
-    controller = sandbox.controllers.detached(workload_key(pod))
-    controller.take_after(pod)
-    return controller
-
-
-def _from_manifests(
-    sandbox: Sandbox, manifests: tuple[_Manifest, ...]
-) -> tuple[FoundWorkload, WorkloadController]:
-    """Pods that the cluster has under the same name stay: these come on top."""
-    written, others = _split_manifests(manifests)
-    if others:
-        apply(sandbox, others)
-    obj = Defaults(admission_objects(sandbox.state), sandbox.state.version).apply(written)
-    if isinstance(obj, Pod):
-        # A pod that kubectl printed has a node, which says nothing of its copies.
-        found = FoundWorkload(obj.namespace, "Pod", obj.name, None, [on_node(obj, "")])
-        return found, _copying(sandbox, found.pods[0])
-    found = FoundWorkload(obj.namespace, obj.kind, obj.name, None, [])
-    if isinstance(obj, CronJob):
-        meta = ObjectMeta(
-            f"{obj.name}-run", namespace=obj.namespace, owner_references=reference_to(obj)
-        )
-        obj = Job(meta, obj.spec.job_template.spec)
-    controller = sandbox.controllers.detached(WorkloadKey(obj.namespace, obj.kind, obj.name))
-    if isinstance(obj, Rollout):
-        assert isinstance(controller, RolloutController)
-        controller.update_from(obj, _template_of(obj, sandbox))
-    else:
-        assert isinstance(obj, Owner)
-        controller.update(obj)
-    return found, controller
-
-
-def _template_of(rollout: Rollout, sandbox: Sandbox) -> PodTemplate:
-    if not (reference := rollout.spec.workload_ref):
-        return rollout.spec.template
-    key = WorkloadKey(rollout.namespace, reference.kind, reference.name)
-    if (source := owner_of(sandbox.state.objects, key)) is None:
-        problem = f"the input lacks {key}"
-        raise InputError(problem, obj=title_of(rollout), field="spec.workloadRef")
-    return source.spec.template
-
-
-def _split_manifests(manifests: tuple[_Manifest, ...]) -> tuple[KubeObject, list[_Manifest]]:
-    """The one object that makes pods, and the rest. An HPA is dropped, as `replicas` is."""
-    makers: list[_Manifest] = []
-    others: list[_Manifest] = []
-    for item in flattened(manifests):
-        model = applied_model(item)
-        if model and issubclass(model, Pod | Owner | Rollout | CronJob):
-            makers.append(item)
-        elif model is not HorizontalPodAutoscaler:
-            others.append(item)
-    if len(makers) != 1:
-        kinds = "Pod, Deployment, StatefulSet, ReplicaSet, Job, CronJob or Argo Rollout"
-        raise InputError(f"must hold one {kinds}, not {len(makers)}")
-    maker = read_manifest(makers[0])
-    assert isinstance(maker, Applied)
-    return maker.obj, others
 
 
 def _next_replica_blockers(
@@ -296,14 +245,18 @@ def _shared_disks(sandbox: Sandbox, found: FoundWorkload, model: Pod) -> Iterato
             )
 
 
+def _count_text(found: FoundWorkload, question: ReplicasQuestion, fit: int) -> str:
+    noun = "replica" if question.manifests else "more replica"
+    count = counted(fit, noun) if fit else f"No {noun}"
+    return f"{count} of {found.namespace}/{found.name} {'fit' if fit > 1 else 'fits'}"
+
+
 def _verdict(found: FoundWorkload, question: ReplicasQuestion, fit: int, cause: str) -> str:
-    more = "" if question.manifests else "more "
-    name = f"{found.namespace}/{found.name}"
     if not fit and (doubt := doubt_in(cause)):
-        return f"kscheduler cannot judge {name}: {doubt}."
+        return f"kscheduler cannot judge {found.namespace}/{found.name}: {doubt}."
+    text = _count_text(found, question, fit)
     if not fit:
-        return f"No {more}replica of {name} fits: {cause}."
-    text = f"{counted(fit, f'{more}replica')} of {name} {'fits' if fit == 1 else 'fit'}"
+        return f"{text}: {cause}."
     if not cause:
         return f"At least {text}. Counting stopped there, at its bound."
     if doubt := doubt_in(cause):

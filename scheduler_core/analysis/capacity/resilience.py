@@ -2,70 +2,43 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from functools import cache
 
 from msgspec.structs import replace
 
 from scheduler_core.analysis.capacity.answer import Answer, ScenarioResult, concluded
+from scheduler_core.analysis.capacity.failures import (
+    FailureResult,
+    FailureScope,
+    Harm,
+    doubt_of,
+    loss_of,
+    verdict_on,
+)
 from scheduler_core.analysis.capacity.trials import (
-    StuckPods,
     Trials,
+    doubt_in,
     grouped,
-    only_doubt,
     short_name,
     unjudged_among,
 )
 from scheduler_core.controllers.api_server import known_as
 from scheduler_core.framework.config import ConfigStruct
+from scheduler_core.model.placeholders import is_placeholder
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
+from scheduler_core.simulate.autoscaled import autoscaled
+from scheduler_core.simulate.launch_doubts import doubt_launches
 from scheduler_core.simulate.measures import ResultStruct
-from scheduler_core.simulate.outcome import Unjudged
+from scheduler_core.simulate.outcome import Fits
 from scheduler_core.simulate.sandbox import is_static_or_daemon
-from scheduler_core.simulate.scenario import Scenario, Step
 from scheduler_core.state import ClusterState
 
-FailureScope = Literal["zone", "node"]
 _Workload = tuple[str, str]
 
 
 class ResilienceQuestion(ConfigStruct, frozen=True):
     zones_only: bool = False
-
-
-class Harm(StuckPods, frozen=True):
-    """Pods that are left without a node."""
-
-    replicas: int
-    """How many of the workload's pods have a node before the failure."""
-    left: int
-    """And how many after it."""
-
-
-class FailureResult(ResultStruct, frozen=True):
-    """What happens when one node or zone is lost."""
-
-    scope: FailureScope
-    name: str
-    nodes: int
-    moved: int
-    preempted: int
-    stranded: int
-    harms: list[Harm]
-    interrupted: list[str]
-    """Workloads that recover, but have all their pods there: they are down until those restart."""
-    not_judged: list[Unjudged] = []
-    """Workloads that are counted as recovering, and may not."""
-
-    @property
-    def down(self) -> int:
-        """How many workloads are left with no pod at all."""
-        return len({(harm.namespace, harm.workload) for harm in self.harms if not harm.left})
-
-    def scenario(self, after: Scenario) -> Scenario:
-        steps = *after.steps, _loss(self.scope, self.name)
-        return replace(after, name=f"Lose {self.name}", steps=steps)
 
 
 class Exposure(ResultStruct, frozen=True):
@@ -80,6 +53,7 @@ class Exposure(ResultStruct, frozen=True):
     replicas: int
     left: int
     cause: str
+    no_node: str = ""
 
     @property
     def name(self) -> str:
@@ -125,9 +99,15 @@ def try_failures(trials: Trials, failures: Sequence[tuple[FailureScope, str]]) -
         zones.setdefault(node.zone, []).append(node.name)
     spans = [zones[name] if scope == "zone" else [name] for scope, name in failures]
     found, notes, done, total = [], dict.fromkeys(trials.notes()), 0, sum(map(len, spans))
+    with_autoscalers = cache(trials.with_autoscalers)
     for (scope, name), nodes in zip(failures, spans, strict=True):
         trials.report(done, total)
-        found.append(_try(trials, scope, name, nodes, sizes, notes))
+        result = _try(trials, scope, name, nodes, sizes, notes)
+        # Apart, so that a pod counts as waiting only if the nodes there are would not do.
+        if result.stranded and (grown := with_autoscalers(*[name] * (scope == "zone"))):
+            grown.report(done, total)
+            result = _after_waiting(result, _try(grown, scope, name, nodes, sizes, notes))
+        found.append(result)
         done += len(nodes)
     return PartialResilience(found, list(notes))
 
@@ -144,9 +124,9 @@ def sum_up(
 ) -> Resilience:
     failures = sorted((failure for part in parts for failure in part.failures), key=_worst_first)
     doubts = sorted((d for each in failures for d in each.not_judged), key=lambda d: d.object)
-    doubtful = bool(_doubt(failures))
+    doubtful = bool(doubt_of(failures))
     answer = Resilience(
-        _verdict(failures, question),
+        verdict_on(failures, zones_only=question.zones_only),
         bool(failures) and not any(failure.stranded for failure in failures),
         failures,
         _exposures(failures),
@@ -155,10 +135,6 @@ def sum_up(
         notes=sorted({note for part in parts for note in part.notes}),
     )
     return concluded(answer, doubts, after)
-
-
-def _loss(scope: FailureScope, name: str) -> Step:
-    return Step(lose_zone=name) if scope == "zone" else Step(lose_nodes=name)
 
 
 def _counts(pods: Iterable[Pod]) -> Counter[_Workload]:
@@ -173,7 +149,7 @@ def _try(
     sizes: Counter[_Workload],
     notes: dict[str, None],
 ) -> FailureResult:
-    simulation = trials.take_away(trials.settled, _loss(scope, name), nodes, preempting=True)
+    simulation = trials.take_away(trials.settled, loss_of(scope, name), nodes, preempting=True)
     sandbox, pending = simulation.sandbox, trials.state.waiting
     notes.update(dict.fromkeys(sandbox.notes))
     stuck = trials.newly_stuck(simulation)
@@ -184,13 +160,23 @@ def _try(
         for pod, cause in stuck
         if not (known_as(pod) in pending or pod.terminating or is_static_or_daemon(pod))
     ]
+    placeholders = sum(is_placeholder(pod) for pod, _ in stuck)
+    stuck = [(pod, cause) for pod, cause in stuck if not is_placeholder(pod)]
+    scaled = autoscaled(simulation, lambda: trials.backlog) if trials.autoscaled else None
+    if scaled:
+        doubt_launches(simulation, scaled)
+    refusals = {key: each.why for each in (scaled.refused if scaled else ()) for key in each.pods}
     missing = _counts(pod for pod, _ in stuck)
     harms = []
     for group in grouped(stuck, there=True):
         key = group.namespace, group.workload
-        harms.append(Harm(*key, group.pods, group.cause, sizes[key], sizes[key] - missing[key]))
+        counts, no_node = (sizes[key], sizes[key] - missing[key]), refusals.get(group.pods[0], "")
+        harms.append(Harm(*key, group.pods, group.cause, *counts, no_node))
     moved = [key for key in simulation.placements if key not in victims and key not in pending]
     hit = _counts(simulation.pod(key) for key in moved)
+    doubts = trials.doubts(simulation)
+    fits: Fits = "withNewNodes" if scaled else "now"
+    certain = any(not doubt_in(harm.cause) for harm in harms)
     return FailureResult(
         scope,
         name,
@@ -200,12 +186,33 @@ def _try(
         len(stuck),
         sorted(harms, key=lambda harm: harm.left > 0),
         sorted(short_name(*key) for key in hit if hit[key] == sizes[key]),
-        trials.doubts(simulation),
+        doubts,
+        "never" if certain else "notJudged" if harms or doubts else fits,
+        launches=scaled.launches if scaled else [],
+        price=scaled.price if scaled else None,
+        placeholders=placeholders,
     )
 
 
+def _after_waiting(at_once: FailureResult, later: FailureResult) -> FailureResult:
+    """Which of a workload's pods are stranded varies between the two, so they go by number."""
+    stay = Counter[_Workload]()
+    for harm in later.harms:
+        stay[harm.namespace, harm.workload] += len(harm.pods)
+    waiting = []
+    for harm in at_once.harms:
+        key = harm.namespace, harm.workload
+        if pods := harm.pods[stay[key] :]:
+            waiting.append(replace(harm, pods=pods))
+        stay[key] = max(stay[key] - len(harm.pods), 0)
+    return replace(later, waiting=waiting)
+
+
 def _worst_first(failure: FailureResult) -> tuple[int | str, ...]:
-    sizes = failure.down, failure.stranded, failure.preempted, len(failure.not_judged)
+    sizes = (
+        *(failure.down, failure.stranded, failure.waiting_pods),
+        *(failure.preempted, len(failure.not_judged)),
+    )
     return (
         *(-size for size in sizes),
         -len(failure.interrupted),
@@ -227,38 +234,6 @@ def _exposures(failures: list[FailureResult]) -> list[Exposure]:
         failure, harm = min(its_own, key=lambda hit: (hit[1].left, hit[0].nodes, hit[0].scope))
         zones = sum(hit[0].scope == "zone" for hit in its_own)
         nodes = len(its_own) - zones
-        found.append(
-            Exposure(*key, zones, nodes, failure.name, harm.replicas, harm.left, harm.cause)
-        )
+        counts = harm.replicas, harm.left
+        found.append(Exposure(*key, zones, nodes, failure.name, *counts, harm.cause, harm.no_node))
     return sorted(found, key=lambda e: (e.left / e.replicas, -e.nodes, e.namespace, e.workload))
-
-
-def _doubt(failures: list[FailureResult]) -> str:
-    return only_doubt([harm for failure in failures for harm in failure.harms])
-
-
-def _verdict(failures: list[FailureResult], question: ResilienceQuestion) -> str:
-    if not failures:
-        lacking = "no ready node has a zone label" if question.zones_only else "no node is ready"
-        return f"There is nothing to lose, as {lacking}."
-    if doubt := _doubt(failures):
-        return f"{doubt} Every other pod would find a new place."
-    tried = Counter(failure.scope for failure in failures)
-    harmful = Counter(failure.scope for failure in failures if failure.stranded)
-    scopes: list[FailureScope] = [scope for scope in ("zone", "node") if tried[scope]]
-    if not harmful:
-        any_one = f"one {' or '.join(scopes)}"
-        text = f"Any {any_one} can be lost: every pod would find a new place"
-        if any(failure.not_judged for failure in failures):
-            text = f"There is room for the pods of any {any_one}"
-        preempting = sum(failure.preempted > 0 for failure in failures)
-        return (
-            f"{text}, in {counted(preempting, 'case')} by preemption." if preempting else f"{text}."
-        )
-    shares = [f"{harmful[s]:,} of {counted(tried[s], s)}" for s in scopes if harmful[s]]
-    worst = failures[0]
-    names = listed(dict.fromkeys(harm.name for harm in worst.harms), 2)
-    return (
-        f"{listed(shares)} cannot be lost without stranding pods. "
-        f"The worst is {worst.name}: {counted(worst.stranded, 'pod')}, of {names}."
-    )

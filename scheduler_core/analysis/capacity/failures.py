@@ -1,0 +1,135 @@
+"""What the loss of one node or zone comes to, and the verdict on all such losses."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec.structs import replace
+
+from scheduler_core.analysis.capacity.trials import (
+    StuckPods,
+    only_doubt,
+)
+from scheduler_core.model.text import counted, listed
+from scheduler_core.simulate.autoscaled_wording import awaited
+from scheduler_core.simulate.launches import LaunchedNode
+from scheduler_core.simulate.measures import ResultStruct
+from scheduler_core.simulate.outcome import Fits, Unjudged
+from scheduler_core.simulate.scenario import Scenario, Step
+
+FailureScope = Literal["zone", "node"]
+_SCOPES: tuple[FailureScope, ...] = ("zone", "node")
+
+
+class Harm(StuckPods, frozen=True):
+    """Pods that are left without a node."""
+
+    replicas: int
+    """How many of the workload's pods have a node before the failure."""
+    left: int
+    """And how many after it."""
+    no_node: str = ""
+    """Why no autoscaler brings a node for them."""
+
+
+class FailureResult(ResultStruct, frozen=True):
+    """What happens when one node or zone is lost."""
+
+    scope: FailureScope
+    name: str
+    nodes: int
+    moved: int
+    preempted: int
+    stranded: int
+    harms: list[Harm]
+    interrupted: list[str]
+    """Workloads that recover, but have all their pods there: they are down until those restart."""
+    not_judged: list[Unjudged] = []
+    """Workloads that are counted as recovering, and may not."""
+    fits: Fits | None = None
+    waiting: list[Harm] = []
+    """Pods that find a place only once new nodes have come. `left` is how many run meanwhile."""
+    launches: list[LaunchedNode] = []
+    price: float | None = None
+    placeholders: int = 0
+    """How many pods that only held room for others are left without a node."""
+
+    @property
+    def waiting_pods(self) -> int:
+        return sum(len(harm.pods) for harm in self.waiting)
+
+    @property
+    def new_nodes(self) -> str:
+        return awaited(self.launches)
+
+    @property
+    def down(self) -> int:
+        """How many workloads are left with no pod at all."""
+        return len({(harm.namespace, harm.workload) for harm in self.harms if not harm.left})
+
+    def scenario(self, after: Scenario) -> Scenario:
+        steps = *after.steps, loss_of(self.scope, self.name)
+        return replace(after, name=f"Lose {self.name}", steps=steps)
+
+
+def loss_of(scope: FailureScope, name: str) -> Step:
+    return Step(lose_zone=name) if scope == "zone" else Step(lose_nodes=name)
+
+
+def doubt_of(failures: list[FailureResult]) -> str:
+    return only_doubt([harm for failure in failures for harm in failure.harms])
+
+
+def verdict_on(failures: list[FailureResult], *, zones_only: bool) -> str:
+    if not failures:
+        lacking = "no ready node has a zone label" if zones_only else "no node is ready"
+        return f"There is nothing to lose, as {lacking}."
+    if doubt := doubt_of(failures):
+        return f"{doubt} Every other pod would find a new place.{_of_new_nodes(failures)}"
+    tried = Counter(failure.scope for failure in failures)
+    scopes = [scope for scope in _SCOPES if tried[scope]]
+    if not any(failure.stranded for failure in failures):
+        any_one = f"one {' or '.join(scopes)}"
+        text = f"Any {any_one} can be lost: every pod would find a new place"
+        if any(failure.not_judged for failure in failures):
+            text = f"There is room for the pods of any {any_one}"
+        preempting = sum(failure.preempted > 0 for failure in failures)
+        text += f", in {counted(preempting, 'case')} by preemption." if preempting else "."
+        if most := max(failure.placeholders for failure in failures):
+            text += f" Up to {counted(most, 'placeholder pod')} would give way."
+        return text + _of_new_nodes(failures)
+    worst = failures[0]
+    names = listed(dict.fromkeys(harm.name for harm in worst.harms), 2)
+    refusal = next(
+        (f" No new node would come ({h.no_node})." for h in worst.harms if h.no_node), ""
+    )
+    return (
+        f"{_shares(failures, lambda each: each.stranded)} cannot be lost without stranding pods. "
+        f"The worst is {worst.name}: {counted(worst.stranded, 'pod')}, of {names}."
+        f"{refusal}{_of_new_nodes(failures)}"
+    )
+
+
+def _shares(failures: list[FailureResult], counts: Callable[[FailureResult], object]) -> str:
+    """`1 of 3 zones and 2 of 9 nodes`."""
+    tried = Counter(failure.scope for failure in failures)
+    some = Counter(failure.scope for failure in failures if counts(failure))
+    return listed(f"{some[s]:,} of {counted(tried[s], s)}" for s in _SCOPES if some[s])
+
+
+def _of_new_nodes(failures: list[FailureResult]) -> str:
+    """On the failures that are survived only once new nodes have come."""
+
+    def waits(failure: FailureResult) -> bool:
+        return bool(failure.waiting) and not failure.stranded
+
+    if not (waiting := list(filter(waits, failures))):
+        return ""
+    worst = max(waiting, key=lambda each: (each.price or 0, each.waiting_pods))
+    text = (
+        f" For {_shares(failures, waits)}, pods must wait for new nodes. Losing {worst.name} "
+        f"takes the most: {worst.new_nodes}, with {counted(worst.waiting_pods, 'pod')} down "
+        "until then."
+    )
+    out = dict.fromkeys(harm.name for each in waiting for harm in each.waiting if not harm.left)
+    return f"{text} {listed(out, 2)} can be left with no pod meanwhile." if out else text
