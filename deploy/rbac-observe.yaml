@@ -28,6 +28,11 @@ rules:
       - resourcequotas
       - services
     verbs: [list, watch]
+  # No other ConfigMap may be read.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [list, watch]
   - apiGroups: [apps]
     resources: [controllerrevisions, daemonsets, deployments, replicasets, statefulsets]
     verbs: [list, watch]
@@ -36,6 +41,9 @@ rules:
     verbs: [list, watch]
   - apiGroups: [batch]
     resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims, nodepools]
     verbs: [list, watch]
   - apiGroups: [metrics.k8s.io]
     resources: [nodes, pods]

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, Literal, Self, TypeVar
 
+from scheduler_core.analysis.autoscaler_gaps import autoscaler_gaps
 from scheduler_core.analysis.configs import joint_config
 from scheduler_core.explain import Explainer, Explanation
 from scheduler_core.explain.explainer import time_of
@@ -98,9 +99,17 @@ class ClusterView:
         """All that the input lacks, the most serious first."""
         return self._gaps_for(self.engine)
 
-    def warnings(self, pods: Collection[str], evicting: Evicting = None) -> list[Gap]:
-        """What the input lacks that bears on an answer about these pods, or on its evictions."""
+    def warnings(
+        self, pods: Collection[str], evicting: Evicting = None, *, scaling: bool = False
+    ) -> list[Gap]:
+        """What the input lacks that bears on an answer about these pods, or on its evictions.
+
+        `scaling` says that what an autoscaler does could change the answer.
+        """
         found = [gap for gap in self.gaps if not gap.pods or not gap.pods.isdisjoint(pods)]
+        if scaling:
+            said = {gap.kind for gap in found}
+            found += (gap for gap in autoscaler_gaps(self.state) if gap.kind not in said)
         read = _PDB in self.source.listed_kinds or self.state.objects.of(PodDisruptionBudget)
         if evicting and not read:
             problem = f"The input has no {_PDB}s, so none can {_WITHOUT_PDBS[evicting]}."
@@ -123,7 +132,9 @@ class ClusterView:
     def explainer(self, engine: Engine | None = None) -> Explainer:
         engine = engine or self.engine
         if self._watched:
-            return Explainer.following(self.state, self.source, engine, self.now)
+            return Explainer.following(
+                self.state, self.source, engine, self.now, self._gaps_of_pending()
+            )
         missing = self._gaps_for(engine)
         return Explainer(self.state, engine, self.now, seed=self.seed, missing=missing)
 
@@ -171,4 +182,19 @@ class ClusterView:
         return engine if config is given else build_engine(config, trusted=trusted)
 
     def _gaps_for(self, engine: Engine) -> list[Gap]:
-        return [gap for gap in self._gaps if gap.kind not in _ADD_ONS - engine.add_ons]
+        unused = _ADD_ONS - engine.add_ons
+        return [gap for gap in self._gaps if gap.kind not in unused] + self._gaps_of_pending()
+
+    def _gaps_of_pending(self) -> list[Gap]:
+        """Those about autoscalers. In a running cluster, every new pod waits for a moment."""
+
+        def is_stuck(pod: Pod) -> bool:
+            said = pod.condition("PodScheduled")
+            return said.reason == "Unschedulable" if said else not self._watched
+
+        def find() -> list[Gap]:
+            found, waiting = autoscaler_gaps(self.state), self.state.waiting
+            pods = frozenset(key for key in waiting if is_stuck(waiting[key])) if found else None
+            return [gap._replace(pods=pods) for gap in found] if pods else []
+
+        return self.remember("autoscaler gaps", find)

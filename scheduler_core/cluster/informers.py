@@ -32,6 +32,8 @@ from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.model.text import counted
 
 _STOP_SECONDS = 2.0
+# How long the first snapshot waits for the autoscalers' kinds, once it has all others.
+_OPTIONAL_SECONDS = 0.5
 
 
 class Informers:
@@ -83,10 +85,10 @@ class Informers:
         self._problem = ""
         objects: list[KubeObject] = []
         refused = {}
+        self._wait_for_lists()
         for each in reflectors:
-            each.initialized.wait()
-            objects += each.initial_objects or ()
-            each.initial_objects = []
+            objects += each.initial.objects or ()
+            each.initial.objects = []
             if each.refused_status and not each.listed:
                 refused[each.model] = each.refused_status
             elif each.only_namespaces:
@@ -144,6 +146,16 @@ class Informers:
             self._stopped.wait(backoff.next_seconds())
         return None
 
+    def _wait_for_lists(self) -> None:
+        reflectors = self._reflectors.values()
+        for each in reflectors:
+            if not each.optional:
+                each.initial.done.wait()
+        deadline = time.monotonic() + _OPTIONAL_SECONDS
+        for each in reflectors:
+            if not each.initial.done.wait(max(0, deadline - time.monotonic())):
+                each.stop_waiting()
+
     def _follow_version(self, first: str, listener: Callable[[Update], None]) -> None:
         def rediscover() -> None:
             for reflector in self._reflectors.values():
@@ -182,6 +194,7 @@ class Informers:
             for each in self._reflectors.values()
             # Losing access to nodes or pods that we had listed makes every answer unreliable.
             if each.synced_from > now
+            and not each.optional
             and (not each.refused_status or (each.model in (Node, Pod) and each.heard_at))
         ]
         if not behind:

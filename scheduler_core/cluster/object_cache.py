@@ -5,7 +5,7 @@ from collections.abc import Callable, Container
 from msgspec.structs import replace
 
 from scheduler_core.cluster.interfaces import Update
-from scheduler_core.model.kinds import CONTROLLERS_ONLY
+from scheduler_core.model.kinds import AUTOSCALERS_ONLY, CONTROLLERS_ONLY
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
@@ -13,7 +13,14 @@ from scheduler_core.model.workloads import ReplicationController, Workload
 
 # Updates to these kinds are dropped if no field that we keep has changed. Other kinds are written
 # back with their resourceVersion as a precondition, so it must be fresh.
-_FREQUENTLY_UPDATED = (Node, Pod, Workload, ReplicationController, *CONTROLLERS_ONLY)
+_FREQUENTLY_UPDATED = (
+    Node,
+    Pod,
+    Workload,
+    ReplicationController,
+    *CONTROLLERS_ONLY,
+    *AUTOSCALERS_ONLY,
+)
 
 
 class ObjectCache:

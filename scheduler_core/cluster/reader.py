@@ -23,8 +23,9 @@ from scheduler_core.cluster.lister import (
 from scheduler_core.cluster.metrics_poller import MetricsFetch
 from scheduler_core.cluster.server_version import server_version
 from scheduler_core.cluster.target import Target
+from scheduler_core.model.cluster_autoscaler import USUAL_NAMESPACE, ConfigMap
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.kinds import WATCHED
+from scheduler_core.model.kinds import AUTOSCALERS_ONLY, WATCHED
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.openshift import Scheduler
@@ -71,16 +72,22 @@ def _read(
     warnings: list[str] = []
     for model in sorted(WATCHED, key=lambda model: (model is not Namespace, model is not Pod)):
         others = [obj.name for obj in objects[:_MAX_NAMESPACES_TRIED]] if model is Pod else []
-        fallback = [*dict.fromkeys(namespaces + others)]
+        fallback = (
+            [USUAL_NAMESPACE] if model is ConfigMap else [*dict.fromkeys(namespaces + others)]
+        )
         lister = Lister(connection, model, fallback=fallback, page_size=page_size)
         try:
             listing = lister.list(progress)
-        except ApiError as error:
-            if error.status not in FORBIDDEN_OR_NOT_SERVED:
+        except ClusterError as error:
+            if isinstance(error, ApiError) and error.status in FORBIDDEN_OR_NOT_SERVED:
+                refused[model] = error.status
+                objects += [Unread.forbidden(model)] * (error.status == HTTPStatus.FORBIDDEN)
+            elif model in AUTOSCALERS_ONLY:
+                # A CRD's conversion webhook is often down when its autoscaler is.
+                refused[model] = HTTPStatus.FORBIDDEN
+                objects.append(Unread.failing(model))
+            else:
                 raise
-            refused[model] = error.status
-            if error.status == HTTPStatus.FORBIDDEN:
-                objects.append(Unread.forbidden(model))
             continue
         objects += listing.objects.values()
         unread = [Unread.undecodable(model, *each) for each in listing.unreadable.items()]

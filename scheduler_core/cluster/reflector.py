@@ -20,6 +20,7 @@ from scheduler_core.cluster.connection import (
     ResponseTimeoutError,
     WatchStream,
 )
+from scheduler_core.cluster.handover import Handover
 from scheduler_core.cluster.interfaces import Update
 from scheduler_core.cluster.lister import (
     FORBIDDEN_OR_NOT_SERVED,
@@ -34,8 +35,10 @@ from scheduler_core.cluster.lister import (
 from scheduler_core.cluster.object_cache import ObjectCache
 from scheduler_core.cluster.rate_limit import Backoff
 from scheduler_core.cluster.server_version import server_version
+from scheduler_core.model.cluster_autoscaler import USUAL_NAMESPACE, ConfigMap
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.event import Event
+from scheduler_core.model.kinds import AUTOSCALERS_ONLY
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.snapshot import Unread
 
@@ -90,10 +93,9 @@ class Reflector:
         on_reconnect: Callable[[], None],
     ) -> None:
         self.model = model
-        self.initial_objects: list[KubeObject] | None = None
-        """The objects of the initial list, which are not sent to the listener."""
-        self.initialized = threading.Event()
-        """Set once the initial list was read or refused, and a watch has been tried."""
+        self.optional = model in AUTOSCALERS_ONLY
+        """Whether scheduling goes on without it. Its troubles are only reported, as `Unread`."""
+        self.initial = Handover()
         self.synced_from = math.inf
         """The monotonic time from which this kind counts as synced."""
         self.heard_at = 0.0
@@ -105,13 +107,12 @@ class Reflector:
         self.unreadable: dict[str, InputError] = {}
         self._connection = connection
         self._options = options
-        self._lister = Lister(
-            connection, model, self._guard, [connection.namespace], options.page_size
-        )
-        self._reported_unread: dict[str, Unread] = {}
+        home = USUAL_NAMESPACE if model is ConfigMap else connection.namespace
+        self._lister = Lister(connection, model, self._guard, [home], options.page_size)
+        self._failing = False
         self._on_silence = on_silence
         self._on_reconnect = on_reconnect
-        self._listener: Callable[[Update], None]
+        self._listener: Callable[[Update], None] = lambda _: None
         self._cache: ObjectCache
         self._resource_version = ""
         self._watch_ended_at = -math.inf
@@ -132,18 +133,26 @@ class Reflector:
                 break
             except Exception as error:
                 self._handle_error(error)
-                delay = (refused_backoff if self.refused_status else backoff).next_seconds()
-                self._woken.wait(delay)
+                delay = refused_backoff if self.refused_status or self._failing else backoff
+                self._woken.wait(delay.next_seconds())
                 self._woken.clear()
             else:
                 backoff.reset()
                 refused_backoff.reset()
-        self.initialized.set()
+        self.initial.done.set()
 
     @property
     def only_namespaces(self) -> tuple[str, ...]:
         """The context's namespace, if no other may be listed."""
         return self._lister.only_namespaces
+
+    def stop_waiting(self) -> None:
+        """Ends the initial phase, if it is not over. What is listed later goes to the listener."""
+        with self.initial.lock:
+            if self.initial.objects is None:
+                self._failing = True
+                self._report_unread(0)
+            self.initial.done.set()
 
     def refresh(self, then: Callable[[], None]) -> None:
         self._refreshes.append(then)
@@ -164,7 +173,7 @@ class Reflector:
 
     def stop(self) -> None:
         self._stopped = True
-        self.initialized.set()
+        self.initial.done.set()
         self._interrupt()
 
     def _interrupt(self) -> None:
@@ -182,7 +191,9 @@ class Reflector:
         # Only a relist can show that cluster-wide access has been granted since.
         if relisting := bool(asked or not self._resource_version or self.only_namespaces):
             self.listed = False
-            self._replace(self._lister.list())
+            listing = self._lister.list()
+            with self.initial.lock:
+                self._replace(listing)
             for _ in range(asked):
                 self._refreshes.pop(0)()
         seconds = random.randint(*self._options.watch_seconds)
@@ -204,12 +215,13 @@ class Reflector:
         self._woken.clear()
         self._stream = stream
         try:
+            self._failing = False
             self._report_unread(0)
             if self.synced_from == math.inf and self.heard_at:
                 self._on_reconnect()
             self.synced_from = min(self.synced_from, opened_at + catch_up_seconds)
             self.refused_status, self.heard_at = 0, time.time()
-            self.initialized.set()
+            self.initial.done.set()
             if self._stopped or self._refreshes:
                 return
             for line in stream:
@@ -251,9 +263,9 @@ class Reflector:
 
     def _replace(self, listing: ListResult) -> None:
         self._guard()
-        if self.initial_objects is None:
+        if self.initial.objects is None:
             self._cache.objects = listing.objects
-            self.initial_objects = list(listing.objects.values())
+            self.initial.objects = list(listing.objects.values())
         else:
             # Report the limit first, or the other namespaces' objects would seem deleted.
             # A kind that has just appeared must not be taken as whole after its first object.
@@ -292,18 +304,9 @@ class Reflector:
             found.append(Unread.unwatched(self.model))
         elif refused_status == HTTPStatus.NOT_FOUND and (arriving or self._cache.objects):
             found.append(Unread.half_served(self.model))
-        before, self._reported_unread = self._reported_unread, {each.key: each for each in found}
-        if not self.initialized.is_set():
-            self.initial_objects = [
-                *(self.initial_objects or ()),
-                *(x for x in found if x != before.get(x.key)),
-            ]
-            return
-        for each in found:
-            if each != before.get(each.key):
-                self._listener(Update(each))
-        for key in before.keys() - self._reported_unread.keys():
-            self._listener(Update(before[key], deleted=True))
+        elif self._failing and not refused_status:
+            found.append(Unread.failing(self.model))
+        self.initial.report(found, self._listener)
 
     def _handle_error(self, error: Exception) -> None:
         status = error.status if isinstance(error, ApiError) else 0
@@ -315,15 +318,18 @@ class Reflector:
             self.refused_status, self._resource_version = refused_status, ""
         elif expired or status == HTTPStatus.NOT_FOUND or not isinstance(error, ClusterError):
             self._resource_version = ""
+        if self.optional and grace_over and not (expired or self.refused_status):
+            self._failing = True
+            self._report_unread(0)
         if not isinstance(error, ClusterError | InputError):
             logger.error("Following %s failed", self.model.plural, exc_info=error)
         # Events get no bookmarks, so in a quiet cluster their watch expires routinely.
         if not (expired and self.model is Event):
             self._mark_unsynced(str(error))
-        if isinstance(error, ResponseTimeoutError):
+        if isinstance(error, ResponseTimeoutError) and not self.optional:
             self._on_silence()
-        if self.initial_objects is not None:
-            self.initialized.set()
+        if self.initial.objects is not None:
+            self.initial.done.set()
 
     def _forget_if_long_unserved(self, status: int) -> None:
         since, self._unserved_since = self._unserved_since, math.inf

@@ -114,14 +114,19 @@ class Explainer:
 
     @classmethod
     def following(
-        cls, state: ClusterState, source: Snapshot, engine: Engine, now: datetime
+        cls,
+        state: ClusterState,
+        source: Snapshot,
+        engine: Engine,
+        now: datetime,
+        missing: Sequence[Gap] = (),
     ) -> "Explainer":
         """An Explainer for a watched cluster, whose `state` keeps changing.
 
         `source` is the first listing. Only its listed kinds are used.
         """
         unlisted = frozenset(kind.__name__ for kind in WATCHED) - source.listed_kinds
-        return cls(state, engine, now, unlisted=unlisted)
+        return cls(state, engine, now, missing=missing, unlisted=unlisted)
 
     def knows(self, key: str) -> bool:
         return key in self.state.objects.of(Pod)

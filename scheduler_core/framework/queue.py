@@ -17,10 +17,12 @@ from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.plugin import Plugin, QueueSort
 from scheduler_core.framework.results import SchedulingError
+from scheduler_core.model.kinds import AUTOSCALERS_ONLY
 from scheduler_core.model.metrics import Sample
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import ClusterState
 
+_RESTLESS_KINDS = Sample, *AUTOSCALERS_ONLY
 # A QueueingHint may miss an event that helps, so no pod stays unschedulable for longer than this.
 MAX_UNSCHEDULABLE = timedelta(minutes=5)
 FLUSH_INTERVAL = timedelta(seconds=30)
@@ -249,8 +251,8 @@ class SchedulingQueue:
                 for queued in [each for each in rejected.values() if each.place != "gated"]:
                     self._wake(queued)
         for plugin, rejected in list(self._by_rejector.items()):
-            # Metrics arrive constantly, so only a plugin that lists their kind is asked.
-            if issubclass(kind, Sample) and not (plugin and kind in plugin.wakes_on):
+            # These change constantly, so only a plugin that lists their kind is asked.
+            if issubclass(kind, _RESTLESS_KINDS) and not (plugin and kind in plugin.wakes_on):
                 continue
             if plugin is None or issubclass(kind, plugin.wakes_on):
                 for queued in list(rejected.values()):

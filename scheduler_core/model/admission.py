@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from scheduler_core.model.decoding import title_of
 from scheduler_core.model.errors import ForbiddenError, InputError
 from scheduler_core.model.gated_fields import as_stored
+from scheduler_core.model.karpenter import NodePool
+from scheduler_core.model.karpenter_validation import validate_node_pool
 from scheduler_core.model.meta import KubeObject, ObjectMeta
 from scheduler_core.model.node import REGION, ZONE, Node
 from scheduler_core.model.pod import Container, Pod, PodSpec, Resources
@@ -264,6 +266,8 @@ def _created(obj: KubeObject, admission: Admission) -> KubeObject:
         return admission.admit(obj)
     obj = as_stored(obj, admission.version)
     match obj:
+        case NodePool():
+            raise_first_error(validate_node_pool(obj))
         case PersistentVolumeClaim():
             raise_first_error(validate_label_selector(obj.spec.selector, "spec.selector"))
             return admission.admit_pvc(obj)

@@ -85,6 +85,7 @@ AUTOSCALERS_ONLY = karpenter.NodePool, karpenter.NodeClaim, ConfigMap
 
 _OLD_WORKLOADS = ("apps/v1beta2", "apps/v1beta1", "extensions/v1beta1")
 _OLD_DEVICES = ("resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1")
+_OLD_KARPENTER = "karpenter.sh/v1beta1"
 _OLD_STORAGE = ("storage.k8s.io/v1beta1",)
 
 # In the order in which an API server is asked.
@@ -102,6 +103,7 @@ OLDER_VERSIONS: dict[str, tuple[str, ...]] = {
     # This one is newer. It is asked for second, since most clusters serve only v1beta1.
     **dict.fromkeys(("NodeMetrics", "PodMetrics"), ("metrics.k8s.io/v1",)),
     "HorizontalPodAutoscaler": ("autoscaling/v2beta2", "autoscaling/v2beta1", "autoscaling/v1"),
+    **dict.fromkeys(("NodePool", "NodeClaim"), (_OLD_KARPENTER,)),
     "PodDisruptionBudget": ("policy/v1beta1",),
     "PriorityClass": ("scheduling.k8s.io/v1beta1", "scheduling.k8s.io/v1alpha1"),
     "RuntimeClass": ("node.k8s.io/v1beta1",),
@@ -205,6 +207,22 @@ def _exact_request(request: Manifest) -> Manifest:
     return {"name": request.get("name"), "exactly": request | {"name": None}}
 
 
+def _v1_node_pool(pool: Manifest) -> Manifest:
+    """expireAfter has moved, a policy has a new name, and a node class's group is required."""
+    spec, disruption = ("spec", "template", "spec"), _get_path(pool, "spec", "disruption")
+    if isinstance(reference := _get_path(pool, *spec, "nodeClassRef"), dict):
+        group = str(reference.get("apiVersion") or "").partition("/")[0]
+        pool = _with_path(pool, (*spec, "nodeClassRef", "group"), group)
+    if not isinstance(disruption, dict):
+        return pool
+    if isinstance(_get_path(pool, *spec), dict):
+        pool = _with_path(pool, (*spec, "expireAfter"), disruption.get("expireAfter"))
+    if disruption.get("consolidationPolicy") == "WhenUnderutilized":
+        policy = "WhenEmptyOrUnderutilized"
+        pool = _with_path(pool, ("spec", "disruption", "consolidationPolicy"), policy)
+    return pool
+
+
 # By apiVersion and kind: what rewrites a manifest to the fields of the current version.
 CONVERSIONS: dict[tuple[str, str], Callable[[Manifest], Manifest]] = {
     **{
@@ -214,6 +232,7 @@ CONVERSIONS: dict[tuple[str, str], Callable[[Manifest], Manifest]] = {
         for version in versions
     },
     **{(version, "Event"): _core_event for version in OLDER_VERSIONS["Event"]},
+    (_OLD_KARPENTER, "NodePool"): _v1_node_pool,
     ("policy/v1beta1", "PodDisruptionBudget"): _empty_selects_nothing,
     ("resource.k8s.io/v1beta1", "ResourceSlice"): _for_each("spec.devices", _flat_device),
     ("resource.k8s.io/v1beta1", "ResourceClaim"): _for_each(

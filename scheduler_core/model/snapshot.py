@@ -70,6 +70,11 @@ class Unread(KubeObject, frozen=True):
         return cls(ObjectMeta(model.__name__), model.__name__, problem)
 
     @classmethod
+    def failing(cls, model: type[KubeObject]) -> "Unread":
+        problem = f"the API server has not answered a request for {model.plural}"
+        return cls(ObjectMeta(model.__name__), model.__name__, problem)
+
+    @classmethod
     def not_stored(cls, model: type[KubeObject]) -> "Unread":
         problem = f"this snapshot was stored before kscheduler kept {model.__name__}s"
         return cls(ObjectMeta(model.__name__), model.__name__, problem)

@@ -8,12 +8,15 @@ import msgspec
 from msgspec.structs import replace
 
 from scheduler_core.model.admission import Defaults
+from scheduler_core.model.autoscaler_signs import WITNESSES, kinds_implied_by
 from scheduler_core.model.control_plane import UNKNOWN, ControlPlane, control_plane_of, version_of
 from scheduler_core.model.decoding import title_of
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.event import Event
 from scheduler_core.model.gated_fields import dropped_gates, dropped_warning
 from scheduler_core.model.interning import PodInterner
+from scheduler_core.model.karpenter import NodePool
+from scheduler_core.model.kinds import AUTOSCALERS_ONLY
 from scheduler_core.model.meta import KubeObject, plausible_time
 from scheduler_core.model.metrics import Sample
 from scheduler_core.model.node import Node
@@ -133,17 +136,27 @@ class Inventory:
         return any(map(version.has, _GATES_NOT_STORED))
 
     def _mark_kinds_not_stored(self) -> None:
-        narrow = self._is_narrow_dump()
-        for model in _ADDED_KINDS:
+        narrow, implied = self._is_narrow_dump(), self._implied_kinds()
+        for model in (*_ADDED_KINDS, *AUTOSCALERS_ONLY):
             markers = Unread.not_stored(model), Unread.not_fetched(model)
             key, kind = _key(markers[0]), model.__name__
             if kind not in self.listed_kinds:
                 older = any(kind not in header.known_kinds for header in self.headers)
-                if older or narrow:
+                if model in implied if model.add_on else older or narrow:
                     self._entries.setdefault(key, _Entry(markers[not older], "", stored=True))
             elif key in self._entries and self._entries[key].obj in markers:
                 # A snapshot was saved with its marker, and now has the kind beside it.
                 del self._entries[key]
+
+    def _implied_kinds(self) -> set[type[KubeObject]]:
+        """The autoscalers' kinds that it should have. A recent snapshot has its markers already."""
+        recent = all(NodePool.__name__ in header.known_kinds for header in self.headers)
+        return {
+            kind
+            for entry in self._entries.values()
+            if type(entry.obj) in WITNESSES and not (entry.stored and recent)
+            for kind in kinds_implied_by(entry.obj)
+        }
 
     def _is_narrow_dump(self) -> bool:
         """Whether it lacks objects that must exist, and that a dump with quotas would have."""

@@ -12,6 +12,7 @@ from scheduler_core.model.cluster_autoscaler import STATUS_NAME, ConfigMap
 from scheduler_core.model.control_plane import version_of
 from scheduler_core.model.devices import DeviceClass, DeviceObject
 from scheduler_core.model.extended_claims import CLASS_RESOURCE_PREFIX, may_be_backed
+from scheduler_core.model.karpenter import KarpenterObject
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
@@ -269,6 +270,8 @@ def fetch_command(kind: str, names: Iterable[str] = ()) -> str:
     if model is ConfigMap:
         only = f"--field-selector metadata.name={STATUS_NAME}"
         return f"kubectl get configmaps -A {only} -o json > {STATUS_NAME}.json"
+    if issubclass(model, KarpenterObject):
+        return "kubectl get nodepools.karpenter.sh,nodeclaims.karpenter.sh -o json > karpenter.json"
     # Volcano, among others, has PodGroups too.
     plural = (
         f"{model.plural}.{model.api_version.partition('/')[0]}" if model.add_on else model.plural

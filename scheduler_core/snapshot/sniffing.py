@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any
 
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.kinds import KINDS, WATCHED, model_of
+from scheduler_core.model.kinds import AUTOSCALERS_ONLY, KINDS, WATCHED, model_of
 from scheduler_core.versions.releases import served_version
 
 HEAD_BYTES = 2**16
@@ -31,7 +31,8 @@ _DUMP_MARK = re.compile(
 )
 
 _STATED_TYPE = re.compile(rb'^([-\t ]*+)"?(apiVersion|kind)"?: *+"?([\w./-]+)', re.MULTILINE)
-_KIND_BY_COLLECTION = {m.plural: m.__name__ for m in WATCHED if m.__name__ in _WHOLE_KINDS} | {
+# Many programs have node pools, so a file's name does not show that they are Karpenter's.
+_KIND_BY_COLLECTION = {m.plural: m.__name__ for m in WATCHED if m not in AUTOSCALERS_ONLY} | {
     "pvs": "PersistentVolume",
     "pvcs": "PersistentVolumeClaim",
     "resourcequota": "ResourceQuota",

@@ -11,7 +11,9 @@ from scheduler_core.cluster.connection import ApiError, ClusterError, Connection
 from scheduler_core.cluster.kubeconfig import list_contexts
 from scheduler_core.cluster.rbac import RbacPermission, missing_permissions, required_permissions
 from scheduler_core.cluster.target import Target
+from scheduler_core.model.cluster_autoscaler import STATUS_NAME, ConfigMap
 from scheduler_core.model.control_plane import ControlPlane, choose
+from scheduler_core.model.instance_types import InstanceTypes
 from scheduler_core.model.kinds import CONTROLLERS_ONLY, KINDS, WATCHED
 from scheduler_core.model.openshift import Scheduler
 from scheduler_core.model.snapshot import Unread
@@ -132,9 +134,14 @@ def test_deploy_grants_what_is_checked_and_no_more():
     # A cluster need not have the add-ons, so the rights to read them are not checked. Nor are
     # those that only simulations need. A followed cluster does not read OpenShift's Scheduler.
     add_ons = {
-        RbacPermission(verb, kind.api_version.rpartition("/")[0], kind.plural)
+        RbacPermission(
+            verb,
+            kind.api_version.rpartition("/")[0],
+            kind.plural,
+            name=STATUS_NAME * (kind is ConfigMap),
+        )
         for kind in KINDS.values()
-        if (kind.add_on and kind not in (Unread, ControlPlane, Scheduler))
+        if (kind.add_on and kind not in (Unread, ControlPlane, InstanceTypes, Scheduler))
         or kind in CONTROLLERS_ONLY
         for verb in (("list", "watch") if kind in WATCHED else ("list",))
     }

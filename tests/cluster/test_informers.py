@@ -95,7 +95,7 @@ def test_a_change_to_nothing_we_keep_is_dropped_unless_we_write_the_kind(plane, 
     assert sorted(following.heard(4)) == ["put a", "put data", "put data", "put n1"]
 
 
-NOT_SERVED = {"DeviceTaintRule", "ElasticQuota", "PodGroup"}
+NOT_SERVED = {"DeviceTaintRule", "ElasticQuota", "NodeClaim", "NodePool", "PodGroup"}
 
 
 def test_only_some_events_are_kept_and_the_commonest_are_never_sent(plane, follow, connection):

@@ -101,7 +101,7 @@ def test_forbidden_kinds_are_a_warning_unless_nothing_is_left(cluster):
     allow(cluster, ["nodes", "pods"], ["list"])
     snapshot = read_cluster(Target(kubeconfig))
 
-    not_served = {"DeviceTaintRule", "ElasticQuota", "PodGroup"}
+    not_served = {"DeviceTaintRule", "ElasticQuota", "NodeClaim", "NodePool", "PodGroup"}
     assert snapshot.listed_kinds == {"Node", "Pod", *not_served}
     assert snapshot.warnings[0].startswith("You may not list namespaces, priorityclasses")
 

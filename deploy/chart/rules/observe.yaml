@@ -11,6 +11,10 @@
     - resourcequotas
     - services
   verbs: [list, watch]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [cluster-autoscaler-status]
+  verbs: [list, watch]
 - apiGroups: [apps]
   resources: [controllerrevisions, daemonsets, deployments, replicasets, statefulsets]
   verbs: [list, watch]
@@ -19,6 +23,9 @@
   verbs: [list, watch]
 - apiGroups: [batch]
   resources: [jobs]
+  verbs: [list, watch]
+- apiGroups: [karpenter.sh]
+  resources: [nodeclaims, nodepools]
   verbs: [list, watch]
 - apiGroups: [metrics.k8s.io]
   resources: [nodes, pods]

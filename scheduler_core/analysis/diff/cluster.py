@@ -7,7 +7,9 @@ from typing import Generic, NamedTuple, TypeVar, cast
 
 from msgspec.structs import replace
 
+from scheduler_core.model.cluster_autoscaler import ConfigMap
 from scheduler_core.model.event import Event
+from scheduler_core.model.karpenter import NodeClaim, NodePool
 from scheduler_core.model.kinds import KINDS, WATCHED
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.node import CORDON, Node
@@ -89,9 +91,10 @@ class Difference:
     ) -> None:
         self.then, self.now = then, now
         self.versions = versions
-        # Measured use differs at every moment, so it is no change.
+        # Measured use differs at every moment, so it is no change. Nor is cluster-autoscaler's
+        # report on the nodes, which are compared themselves.
         # A ControllerRevision's changes are reported through its owner.
-        kinds = [kind for kind in WATCHED if kind is not ControllerRevision]
+        kinds = [kind for kind in WATCHED if kind not in (ControllerRevision, ConfigMap)]
         self._kinds = [kind for kind in kinds if kind.__name__ not in unknown]
         left_out = set(kinds) - {Event, *self._kinds}
         self.unknown = sorted(kind.__name__ for kind in left_out if then[kind] or now[kind])
@@ -270,7 +273,11 @@ def _scheduling_facts(pod: Pod) -> tuple[object, ...]:
 def _content(obj: K) -> K:
     meta = replace(obj.metadata, uid="", resource_version="", creation_timestamp=None)
     # What a quota has used follows from the pods, which are compared themselves.
-    unused = {"status": ResourceQuotaStatus()} if isinstance(obj, ResourceQuota) else {}
+    unused: dict[str, object] = {}
+    if isinstance(obj, ResourceQuota):
+        unused = {"status": ResourceQuotaStatus()}
+    if isinstance(obj, NodePool | NodeClaim):
+        unused = {"status": type(obj.status)()}
     return replace(obj, metadata=meta, **unused)
 
 

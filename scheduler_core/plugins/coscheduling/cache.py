@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from scheduler_core.model.kinds import CONTROLLERS_ONLY, KINDS
+from scheduler_core.model.kinds import AUTOSCALERS_ONLY, CONTROLLERS_ONLY, KINDS
 from scheduler_core.plugin_api import Cycle, Pod
 from scheduler_core.plugins.common.gangs import Gang
 from scheduler_core.plugins.coscheduling.dry_run import GangPlacement
@@ -15,7 +15,7 @@ from scheduler_core.state.datastructures import LRUCache
 _RELEVANT_KINDS = [
     kind
     for name, kind in KINDS.items()
-    if name not in ("Pod", "Event") and kind not in CONTROLLERS_ONLY
+    if name not in ("Pod", "Event") and kind not in (*CONTROLLERS_ONLY, *AUTOSCALERS_ONLY)
 ]
 _TTL = timedelta(seconds=10)
 _LARGE_GANG = 16

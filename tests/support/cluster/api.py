@@ -13,6 +13,8 @@ Object = dict[str, Any]
 # kind: (plural, namespaced), in an order in which the objects can be created
 KINDS = {
     "ElasticQuota": ("elasticquotas", True),
+    "NodePool": ("nodepools", False),
+    "NodeClaim": ("nodeclaims", False),
     "PodGroup": ("podgroups", True),
     "Namespace": ("namespaces", False),
     "CustomResourceDefinition": ("customresourcedefinitions", False),

@@ -93,7 +93,7 @@ def statuses(state: ClusterState) -> list[Status]:
 def parse_status(text: str) -> Status:
     """Whatever the text is, it raises nothing."""
     try:
-        old = re.match(r"\s*(Cluster-autoscaler status at |Cluster-wide:)", text)
+        old = re.match(r"\s*(Cluster-autoscaler status|Cluster-wide:)", text)
         status = convert(_from_text(text) if old else _from_yaml(text), Status)
     except InputError as error:
         return Status(problem=f"its status cannot be read ({error})")
