@@ -82,10 +82,41 @@ class AutoscalerEvent(Data):
     time: datetime | None
 
 
+class PoolReason(Data):
+    autoscaler: str
+    pool: str
+    """Empty if it holds for every pool."""
+    kind: str
+    why: str
+
+
+class PodForecast(Data):
+    pods: list[str]
+    """The names of those with this outcome. The other fields are about the first."""
+    pod: str
+    outcome: str
+    """`incoming`, `stuck`, `launch`, `refused`, `stranded`, `fits` or `not judged`."""
+    why: str
+    brief: str
+    node: str
+    pool: str
+    instance_type: str
+    since: datetime | None
+    """When the node was asked for."""
+    pools: list[PoolReason]
+    basis: Literal["simulation", "events"]
+    disagrees: bool
+    """Whether the autoscaler has lately said otherwise than the simulation."""
+    doubt: str
+    """Why the node that is launched may never start."""
+
+
 class PendingPods(PodsOfWorkload):
     outcome: str | None
     """`unschedulable`, `fits`, `preempts`, `gated`, `unknown scheduler` or `not judged`."""
     autoscaler: list[AutoscalerEvent]
+    forecasts: list[PodForecast]
+    """Whether new nodes will come. Empty if no autoscaler has a part in it."""
 
 
 class NeverCreated(Data):

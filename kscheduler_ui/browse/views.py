@@ -4,6 +4,7 @@ from django.views.decorators.http import require_safe
 
 from kscheduler_ui.browse import lists
 from kscheduler_ui.clusters.cluster_at import ClusterAt
+from kscheduler_ui.clusters.forecasts import PageAnswers
 from kscheduler_ui.clusters.loads import NodeLoads
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.clusters.node_map import grouping_of, node_map
@@ -32,6 +33,9 @@ def overview(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
     connection = connection_status(scope.cluster) if scope.revision is None else None
     stalled = stalled_workloads(at)
     listed = {stall.key for stall in stalled if stall.rolling}
+    answers = PageAnswers(scope, at)
+    groups = (group for workload in page for group in by_cause(at, workload))
+    pending = [group.answered(answers) for group in groups]
     return "browse/overview.html", {
         "warnings": connection.status.health.warnings if connection else at.source.warnings,
         "ours": sum(map(at.is_ours, at.state.waiting.values())),
@@ -39,7 +43,8 @@ def overview(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
         "never_created": [each for each in never_created(at) if each.key not in listed],
         "held_by_quota": {stall.key for stall in stalled} - listed,
         "page": page,
-        "pending": [group for workload in page for group in by_cause(at, workload)],
+        "pending": pending,
+        "forecast_loading": answers.loading,
         "starting": not_started(at),
         "counts": at.pods.statuses,
         "pod_count": at.pods.statuses.total(),

@@ -7,8 +7,11 @@ from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.scope import Scope
 from kscheduler_ui.common.http import LoadingError
 from scheduler_core.analysis.autoscale import Forecast, can_forecast, forecast, forecast_of
+from scheduler_core.analysis.autoscaler_answers import AutoscalerAnswers
 from scheduler_core.analysis.context import AnalysisContext
+from scheduler_core.analysis.pod_forecast import PodForecast
 from scheduler_core.model.instance_types import InstanceTypes
+from scheduler_core.model.pod import Pod
 from scheduler_core.state import ClusterState
 
 # So many pods are simulated about as quickly as a page is drawn.
@@ -47,3 +50,22 @@ def recent_forecast(scope: Scope, at: ClusterAt) -> RecentForecast:
     except LoadingError:
         return RecentForecast(loading=True)
     return RecentForecast(found, outdated=revision != at.revision)
+
+
+class PageAnswers(AutoscalerAnswers):
+    """The answers by the recent forecast."""
+
+    def __init__(self, scope: Scope, at: ClusterAt) -> None:
+        super().__init__(at)
+        self._scope, self._at, self._recent = scope, at, RecentForecast()
+        self.loading = False
+        """Whether a pod that was asked about has to wait for the next forecast."""
+
+    def _forecast(self) -> Forecast | None:
+        self._recent = recent_forecast(self._scope, self._at)
+        return self._recent.forecast
+
+    def _unsimulated(self, pod: Pod) -> PodForecast | None:
+        if self._recent.loading or (self._recent.outdated and pod.key not in self._by_pod):
+            self.loading = True
+        return super()._unsimulated(pod)

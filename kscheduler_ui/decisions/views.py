@@ -6,6 +6,7 @@ from django.shortcuts import render
 from django.urls import reverse
 
 from kscheduler_ui.clusters.cluster_at import ClusterAt
+from kscheduler_ui.clusters.forecasts import PageAnswers
 from kscheduler_ui.clusters.scope import Page, Scope, cluster_page, cluster_view
 from kscheduler_ui.common.http import MissingError, first_or_404
 from kscheduler_ui.decisions import store
@@ -14,7 +15,7 @@ from kscheduler_ui.decisions.models import StoredDecision
 from kscheduler_ui.decisions.page import DecisionPage
 from kscheduler_ui.decisions.store import detailed
 from scheduler_core import Explanation
-from scheduler_core.analysis.pending import autoscaler_events
+from scheduler_core.analysis.autoscaler_events import autoscaler_events
 from scheduler_core.analysis.stalls import stall_of
 from scheduler_core.explain.notes import about_pod
 from scheduler_core.model.pod import Pod
@@ -44,7 +45,10 @@ def pod(request: HttpRequest, scope: Scope, at: ClusterAt, key: str) -> Page:
             notes = [*about_pod(found, at.state), *context["page"].context.notes]
             context["notes_now"] = list(dict.fromkeys(notes))
     elif found:
-        context["page"] = DecisionPage(at.explain(found), request.GET)
+        explanation, answers = at.explain(found), PageAnswers(scope, at)
+        context["page"] = DecisionPage(explanation, request.GET)
+        context["forecast"] = answers.explained(explanation)
+        context["forecast_loading"] = answers.loading
         context["last_attempt"] = next((a for a in attempts if a.uid == found.metadata.uid), None)
         context["permalink"] = reverse("pod", args=[Scope(scope.cluster, at.revision), key])
     else:

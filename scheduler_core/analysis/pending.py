@@ -1,19 +1,20 @@
 """The pods that are not running yet, grouped by workload and cause."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
 
+from scheduler_core.analysis.autoscaler_answers import AutoscalerAnswers, SharedAnswer
+from scheduler_core.analysis.autoscaler_events import AutoscalerEvent, autoscaler_events
 from scheduler_core.analysis.never_created import never_created
 from scheduler_core.analysis.view import ClusterView
 from scheduler_core.explain import Explanation
-from scheduler_core.explain.startup import events_of, startup_trouble
+from scheduler_core.explain.startup import startup_trouble
 from scheduler_core.framework.announcements import announcement_of
-from scheduler_core.model.event import Event
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.plugins.common.gangs import gang_key
@@ -21,19 +22,6 @@ from scheduler_core.state import ClusterState
 
 # Replicas are explained once. This bounds the work for pods that all differ, as a DaemonSet's do.
 _MAX_EXPLAINED = 25
-
-_GISTS = {
-    "TriggeredScaleUp": "It asked for a new node",
-    "NotTriggerScaleUp": "It will not add a node",
-    "FailedScaleUp": "Adding a node failed",
-    "Nominated": "It expects a node to take the pod",
-    "FailedScheduling": "It cannot provide a node",
-}
-
-
-class AutoscalerEvent(NamedTuple):
-    gist: str
-    event: Event
 
 
 class PendingPod(NamedTuple):
@@ -56,6 +44,11 @@ class PendingGroup:
     pods: list[Pod]
     """The one that has waited longest comes first."""
     autoscaler: list[AutoscalerEvent]
+    answers: Sequence[SharedAnswer] = ()
+    """Whether new nodes will come. It takes a simulation, so only `answered` has them."""
+
+    def answered(self, answers: AutoscalerAnswers) -> "PendingGroup":
+        return replace(self, answers=answers.of_alike(self.pods, self.outcome))
 
     @property
     def since(self) -> datetime | None:
@@ -119,29 +112,22 @@ def group_pods(state: ClusterState, pods: Iterable[PendingPod]) -> list[PendingG
     return sorted(groups, key=lambda group: (-len(group.pods), _seniority(group.pods[0])))
 
 
-def autoscaler_events(state: ClusterState, pods: Iterable[Pod]) -> list[AutoscalerEvent]:
-    """What autoscalers said of the first waiting pod that they have spoken of.
-
-    It is the newest event of each reason, newest first.
-    """
-    newest: dict[str, AutoscalerEvent] = {}
-    for pod in pods:
-        for event in events_of(pod, state) if pod.awaits_node else ():
-            if event.from_autoscaler:
-                newest.setdefault(event.reason, AutoscalerEvent(_GISTS[event.reason], event))
-        if newest:
-            break
-    return list(newest.values())
-
-
 def pending_report(
     view: ClusterView, groups: Iterable[PendingGroup], namespace: str | None = None
 ) -> dict[str, Any]:
     """As JSON, for the commands and the API. Fields may be added, but never changed or removed."""
+    answers = AutoscalerAnswers(view)
     report = {
         "pending": [
             _group_json(group)
-            | {"outcome": group.outcome or None, "autoscaler": [*map(_said_json, group.autoscaler)]}
+            | {
+                "outcome": group.outcome or None,
+                "autoscaler": [said.as_json() for said in group.autoscaler],
+                "forecasts": [
+                    msgspec.to_builtins(answer) | {"pods": [pod.name for pod in pods]}
+                    for answer, pods in answers.of_alike(group.pods, group.outcome)
+                ],
+            }
             for group in groups
         ],
         "neverCreated": [
@@ -165,16 +151,6 @@ def _group_json(group: PendingGroup) -> dict[str, Any]:
         "pods": [pod.name for pod in group.pods],
         "since": group.since,
         "cause": group.cause or None,
-    }
-
-
-def _said_json(said: AutoscalerEvent) -> dict[str, Any]:
-    event = said.event
-    return {
-        "reporter": event.reporter,
-        "reason": event.reason,
-        "message": event.message,
-        "time": event.last_seen,
     }
 
 

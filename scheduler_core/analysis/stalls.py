@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from scheduler_core.analysis.autoscaler_events import is_refused_nodes, recent_words
 from scheduler_core.analysis.never_created import never_created
 from scheduler_core.analysis.view import ClusterView
 from scheduler_core.controllers.controller import workload_pods
@@ -13,6 +14,7 @@ from scheduler_core.controllers.workload import WorkloadController
 from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.scheduler import Result
 from scheduler_core.model.errors import InputError
+from scheduler_core.model.karpenter import NodeClaim
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.policy import ResourceQuota
 from scheduler_core.model.workloads import (
@@ -24,6 +26,8 @@ from scheduler_core.model.workloads import (
     is_built_in,
     workload_key,
 )
+from scheduler_core.simulate.autoscaling import start_autoscalers
+from scheduler_core.simulate.launches import fates_of
 from scheduler_core.simulate.rollouts import stale_pod, stalls, why_stalled
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.simulation import settle
@@ -72,9 +76,15 @@ class _GoesOnError(Exception):
 
 
 class _Probe(Sandbox):
+    key: WorkloadKey
+    attempts = 0
+
     def attempted(self, result: Result) -> None:
-        if result.bound or len(self.traces) > _MAX_ATTEMPTS:
-            raise _GoesOnError
+        # A node that starts gets its DaemonSet pods, whatever becomes of the workload.
+        if not result.pod.is_daemon or workload_key(result.pod) == self.key:
+            if result.bound or self.attempts > _MAX_ATTEMPTS:
+                raise _GoesOnError
+            self.attempts += 1
         super().attempted(result)
 
 
@@ -103,10 +113,17 @@ def find_stall(
     if not (rolling or _may_be_refused(key, owner, state)):
         return None
     probe = _Probe(state, engine, now, seed)
+    probe.key = key
     watched = probe.watch(key)
     controller = watched.controller
     controller.follow()
     tried = {*_first_pending(controller)}
+    # The real autoscaler knows better than the simulated one, except of a NodeClaim that we have.
+    promises = (each for each in recent_words(key, state, now) if each.promises_node)
+    if any(not state.objects.get(NodeClaim, each.nominated("nodeclaim")) for each in promises):
+        return None
+    if not is_refused_nodes(key, state, now):
+        start_autoscalers(probe)
     for other in state.waiting.keys() - tried:
         probe.scheduler.queue.remove(other)
     try:
@@ -115,6 +132,8 @@ def find_stall(
         return None
     decisions = map(simulation.decision, tried & probe.state.waiting.keys())
     if not stalls(watched) or any(each is None or each.doubt for each in decisions):
+        return None
+    if any(fate.unknown for fate in fates_of(probe).values()):
         return None
     rolling = len(controller.old_pods()) > controller.held or bool(stale_pod(controller))
     end = controller.progress()

@@ -8,9 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from scheduler_core.analysis.autoscale import forecast_of
+from scheduler_core.analysis.autoscaler_answers import AutoscalerAnswers
+from scheduler_core.analysis.autoscaler_events import autoscaler_events
 from scheduler_core.analysis.never_created import never_created
 from scheduler_core.analysis.pending import PendingPod, group_pods, pending_report, with_cause
 from scheduler_core.analysis.stalls import is_quota_refusal, stall_of, stalled_workloads
+from scheduler_core.analysis.view import ClusterView
 from scheduler_core.cli import options
 from scheduler_core.cli.inputs import read_engine, read_running, read_view, report_gaps
 from scheduler_core.cli.options import CommonOptions
@@ -57,6 +61,7 @@ def explain(
         str | None,
         typer.Option("--namespace", "-n", help="For pods named without one; limits --pending."),
     ] = None,
+    instance_types: options.InstanceTypesFile = None,
 ) -> None:
     """Say why pods are where they are, or why they are Pending. Each is judged alone."""
     if not pods and not pending:
@@ -64,7 +69,7 @@ def explain(
     files, target, engine = common.files, common.target, read_engine(common.config)
     named = [name.rpartition("/")[0] for name in pods or ()]
     namespaces = [*filter(None, [namespace, *named])]
-    view = read_view(files, target, common.choice, engine, common.seed, namespaces)
+    view = read_view(files, target, common.choice, engine, common.seed, namespaces, instance_types)
     running = read_running(view, files, target) if fixes else {}
     explainer = view.explainer()
     home = namespace or ("default" if files else _context_namespace(target))
@@ -79,10 +84,11 @@ def explain(
     if not keys:
         report_gaps(view.warnings(()))
 
+    answers = AutoscalerAnswers(view)
     unplaced, causes = [], list[PendingPod]()
     unseen = why_pods_incomplete(explainer.state, namespace) if pending else []
     unjudged = [{"object": "Pod", "why": why} for why in unseen]
-    fixer = _fixer(explainer, target, running) if fixes else None
+    fixer = _fixer(view, explainer, target, running) if fixes else None
     stalled = stalled_workloads(view, namespace) if pending else []
     refused = pending and any(
         is_quota_refusal(each.cause) and namespace in (None, each.namespace)
@@ -90,9 +96,14 @@ def explain(
     )
 
     def as_json(explanation: Explanation) -> dict[str, Any]:
-        key = explanation.decision.pod
-        stall = stall_of(view, explainer.pod(key))
-        return to_json(explanation) | {"stall": stall and stall.as_json()} | fixes_json(key)
+        pod = explainer.pod(explanation.decision.pod)
+        stall, said = stall_of(view, pod), autoscaler_events(view.state, [pod])
+        more = {
+            "stall": stall and stall.as_json(),
+            "forecast": as_plain(answers.explained(explanation)),
+            "autoscaler": as_plain([each.as_json() for each in said]),
+        }
+        return to_json(explanation) | more | fixes_json(pod.key)
 
     def fixes_json(subject: str | WorkloadKey) -> dict[str, Any]:
         if fixer is None:
@@ -144,7 +155,7 @@ def explain(
 
 
 def _fixer(
-    explainer: Explainer, target: Target, running: dict[str, bool]
+    view: ClusterView, explainer: Explainer, target: Target, running: dict[str, bool]
 ) -> Callable[[str | WorkloadKey], "FixReport"]:
     from scheduler_core.analysis.context import AnalysisContext
     from scheduler_core.analysis.fixes import find_workload_fixes
@@ -158,7 +169,9 @@ def _fixer(
         # A command that is copied must reach the cluster that was read.
         if isinstance(subject, WorkloadKey):
             return find_workload_fixes(subject, context, target.flags)
-        return find_all_fixes(explainer.pod(subject), context, target.flags)
+        pod = explainer.pod(subject)
+        known = forecast_of(view) if pod.awaits_node else None
+        return find_all_fixes(pod, context, target.flags, known)
 
     return fix
 

@@ -5,10 +5,18 @@ from dataclasses import replace
 from string import ascii_uppercase
 from typing import TYPE_CHECKING
 
+from scheduler_core.analysis.autoscaler_answers import AutoscalerAnswers
+from scheduler_core.analysis.autoscaler_events import autoscaler_events
 from scheduler_core.analysis.never_created import never_created
-from scheduler_core.analysis.pending import PendingGroup, autoscaler_events, not_started
+from scheduler_core.analysis.pending import PendingGroup, not_started
 from scheduler_core.analysis.stalls import stall_of, stalled_workloads
 from scheduler_core.analysis.view import ClusterView
+from scheduler_core.cli.autoscale_text import (
+    print_answer,
+    print_events,
+    print_listed_answer,
+    print_pools,
+)
 from scheduler_core.cli.layout import TerminalPage
 from scheduler_core.explain import Explanation
 from scheduler_core.explain.context import BASES
@@ -44,28 +52,34 @@ def print_explanations(
     nodes: Sequence[str],
     fixer: Fixer | None,
 ) -> None:
-    page = TerminalPage()
+    page, answers = TerminalPage(), AutoscalerAnswers(view)
     for index, explanation in enumerate(explanations):
         if index:
             page.line()
             page.line("─" * 40, "dim")
-        print_explanation(page, view, explanation, nodes, fixer)
+        print_explanation(page, view, answers, explanation, nodes, fixer)
 
 
 def print_explanation(
     page: TerminalPage,
     view: ClusterView,
+    answers: AutoscalerAnswers,
     explanation: Explanation,
     nodes: Sequence[str],
     fixer: Fixer | None,
 ) -> None:
     pod = view.state.objects.of(Pod)[explanation.decision.pod]
     page.line(explanation.verdict, "bold")
+    if answer := answers.explained(explanation):
+        print_answer(page, answer)
     _stall(page, view, pod)
     _decision(page, explanation, nodes)
-    if autoscaler_events(view.state, [pod]):
+    if answer and answer.pools:
+        page.heading("Why each pool launches no node")
+        print_pools(page, answer)
+    if said := autoscaler_events(view.state, [pod]):
         page.heading("What the autoscaler says")
-        print_autoscaler(page, view, [pod])
+        print_events(page, said)
     if fixer:
         page.heading("Proven fixes")
         print_fixes(page, fixer(pod.key))
@@ -76,11 +90,6 @@ def _stall(page: TerminalPage, view: ClusterView, pod: Pod) -> None:
         page.line(stall.sentence, "red", indent=2)
 
 
-def print_autoscaler(page: TerminalPage, view: ClusterView, pods: list[Pod]) -> None:
-    for gist, event in autoscaler_events(view.state, pods):
-        page.line(f"{event.reporter}: {gist} ({event.message})", indent=2)
-
-
 def print_fixes(page: TerminalPage, findings: "FixReport") -> None:
     for slip in findings.slips:
         page.line(f"Likely slip: {slip}", "yellow", 2)
@@ -89,7 +98,9 @@ def print_fixes(page: TerminalPage, findings: "FixReport") -> None:
     for number, fix in enumerate(findings.fixes, 1):
         page.line(f"{number}. {fix.title}", "bold", 2)
         evicting = f", by preempting {counted(len(fix.victims), 'pod')}" if fix.victims else ""
-        result = "That ends the stall" if fix.ends_stall else f"The pod then goes to {fix.node}"
+        result = (
+            "That ends the stall" if fix.ends_stall else f"The pod then goes to {fix.destination}"
+        )
         page.line(f"{result}{evicting}.", "green", 5)
         for effect in fix.side_effects:
             page.line(effect, "dim", 5)
@@ -216,10 +227,10 @@ def print_pending(
 ) -> None:
     """`unplaced` has the keys of the groups' pods that have no place."""
     page, unseen = TerminalPage(), why_pods_incomplete(view.state, namespace)
-    count = sum(len(group.pods) for group in groups)
+    count, answers = sum(len(group.pods) for group in groups), AutoscalerAnswers(view)
     unjudged = sum(len(group.pods) for group in groups if group.outcome == "not judged")
     if count == 1:
-        print_explanation(page, view, view.explain(groups[0].pods[0]), nodes, fixer)
+        print_explanation(page, view, answers, view.explain(groups[0].pods[0]), nodes, fixer)
     elif count:
         tallies = {
             f"{len(unplaced):,} {'has' if len(unplaced) == 1 else 'have'} no place": len(unplaced),
@@ -231,12 +242,15 @@ def print_pending(
             f"{tally or 'each has a place, judged alone'}.",
             "bold",
         )
+        shared = (each for g in groups for each in answers.of_alike(g.pods, g.outcome))
+        if coming := sum(len(pods) for answer, pods in shared if answer.is_coming):
+            page.line(f"A new node is coming for {coming:,} of them.", "bold")
         # Pods without a controller need not be alike, so each has its own fixes.
         apart = [replace(g, pods=[pod]) for g in groups if not g.name for pod in g.pods]
         entries = [*(group for group in groups if group.name), *apart]
         entries.sort(key=lambda group: group.pods[0].key)
         entries.sort(key=lambda g: g.pods[0].key not in unplaced and g.outcome != "not judged")
-        _groups(page, view, entries[:_MAX_WORKLOADS], nodes, fixer)
+        _groups(page, view, answers, entries[:_MAX_WORKLOADS], nodes, fixer)
         page.line()
         if more := sum(len(group.pods) for group in entries[_MAX_WORKLOADS:]):
             page.line(f"And {counted(more, 'more pod')}: narrow it with -n, or see -o json.")
@@ -252,6 +266,7 @@ def print_pending(
 def _groups(
     page: TerminalPage,
     view: ClusterView,
+    answers: AutoscalerAnswers,
     groups: list[PendingGroup],
     nodes: Sequence[str],
     fixer: Fixer | None,
@@ -260,6 +275,10 @@ def _groups(
     for group in groups:
         explanation = view.explain(group.pods[0])
         page.heading(explanation.verdict)
+        shared = answers.of_alike(group.pods, group.outcome)
+        for answer, pods in shared:
+            share = f"For {len(pods):,} of them: " * (len(pods) < len(group.pods))
+            print_listed_answer(page, answer, share)
         _stall(page, view, group.pods[0])
         if others := [pod.name for pod in group.pods[1:]]:
             page.line(f"Waiting for the same reason: {listed(others, 2)}.", "dim", indent=2)
@@ -269,7 +288,7 @@ def _groups(
         for obstacle in () if answered else explanation.obstacles[:NODES_PER_GROUP]:
             if detail := explanation.detail(obstacle, obstacle.rows[0]):
                 page.line(f"{explanation.decision.nodes[obstacle.rows[0]]}: {detail}", indent=2)
-        print_autoscaler(page, view, group.pods)
+        print_events(page, autoscaler_events(view.state, group.pods))
         for node in nodes:
             page.line(explanation.why_not(node), indent=2)
         for note in explanation.context.notes:
@@ -277,7 +296,9 @@ def _groups(
                 print_note(page, note.text, note.command)
             if note.kind in _GENERAL_NOTES:
                 shown.add(note)
-        if fixer and ((findings := fixer(explanation.decision.pod)).needed or findings.slips):
+        # A pool may launch nodes for some of the pods, and the others need the fix.
+        needy = next((pods for answer, pods in shared if not answer.is_coming), group.pods)
+        if fixer and ((findings := fixer(needy[0].key)).needed or findings.slips or shared):
             print_fixes(page, findings)
 
 

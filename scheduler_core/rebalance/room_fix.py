@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
+from scheduler_core.analysis.autoscale import Forecast
 from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.analysis.fixes import Fix, FixReport, find_fixes
 from scheduler_core.analysis.fixes.finder import MAX_FIXES, summary
@@ -22,10 +23,13 @@ _MILDER = {"uncordon", "toleration"}
 
 
 def find_all_fixes(
-    pod: Pod, context: AnalysisContext, kubectl_flags: Sequence[str] = ()
+    pod: Pod,
+    context: AnalysisContext,
+    kubectl_flags: Sequence[str] = (),
+    known: Forecast | None = None,
 ) -> FixReport:
     """The fixes of `find_fixes`, plus moving other pods out of the way."""
-    found = find_fixes(pod, context, kubectl_flags)
+    found = find_fixes(pod, context, kubectl_flags, known)
     served = context.engine.has_profile(pod) or has_answered(pod.scheduler_name, context.state)
     room = found.needed and served and make_room(pod, context)
     if not room:

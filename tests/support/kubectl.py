@@ -57,9 +57,13 @@ def patched(manifest, patch):
         parent = result
         for name in path:
             parent = parent[int(name) if isinstance(parent, list) else name]
-        del parent[field]
-        if operation["op"] == "replace":
-            parent[field] = operation["value"]
+        at = int(field) if isinstance(parent, list) else field
+        if operation["op"] == "test":
+            assert parent[at] == operation["value"]
+        elif operation["op"] == "replace":
+            parent[at] = operation["value"]
+        else:
+            del parent[at]
     return result
 
 

@@ -33,6 +33,8 @@ class Edit:
     cluster: Callable[[Sandbox], object] | None = field(default=None, compare=False)
     command: KubectlCommand = field(default=(), compare=False)
     """Makes in the real cluster the change that `cluster` makes in the sandbox."""
+    other_command: str = field(default="", compare=False)
+    """For a shell, if the change is not made in this cluster but at its provider."""
     levels: Levels | None = field(default=None, compare=False)
     stronger: Levels | None = field(default=None, compare=False)
     """Levels above this one, for when it is enough for one pod but not for all replicas."""

@@ -1,4 +1,4 @@
-"""Finds a Pending pod's fixes, and describes each with its side effects and commands."""
+"""Finds a Pending pod's fixes, proves them for all its replicas, and ranks them."""
 
 import heapq
 from collections import Counter
@@ -6,33 +6,27 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from scheduler_core.analysis.autoscale import Forecast, can_forecast, forecast
 from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.analysis.fixes import nodes, remedies
-from scheduler_core.analysis.fixes.edit import Edit, Edits, cost_of, in_order
-from scheduler_core.analysis.fixes.patches import in_shell
+from scheduler_core.analysis.fixes.autoscaling import Autoscaling
+from scheduler_core.analysis.fixes.describe import cost_of_proof, fix_of
+from scheduler_core.analysis.fixes.edit import Edit, Edits, cost_of
 from scheduler_core.analysis.fixes.replicas import ReplicasCheck, ReplicasProof
-from scheduler_core.analysis.fixes.result import Fix, FixChange, FixReport
-from scheduler_core.analysis.fixes.rollout_search import (
-    OUTAGE_COST,
-    command_of,
-    in_safe_order,
-    title_of,
-)
+from scheduler_core.analysis.fixes.result import Fix, FixReport
 from scheduler_core.analysis.fixes.rollout_trials import RealRollout
 from scheduler_core.analysis.fixes.safety import SafetyCheck
 from scheduler_core.analysis.fixes.search import FixSearch
 from scheduler_core.analysis.fixes.source import PodSource
 from scheduler_core.analysis.fixes.stalled import stall_fixes
-from scheduler_core.analysis.fixes.trials import REVISION_LABELS, FixTrials, Trial
+from scheduler_core.analysis.fixes.trials import FixTrials, Trial
 from scheduler_core.analysis.fixes.typos import Typo, find_typos
 from scheduler_core.analysis.stalls import find_stall
 from scheduler_core.explain.sentences import being_bound
 from scheduler_core.framework.announcements import announcement_of
-from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.pod_spec import pod_terms, qos_class
 from scheduler_core.model.text import listed
 from scheduler_core.model.workloads import WorkloadKey, is_built_in, workload_key
 from scheduler_core.simulate.sandbox import Sandbox
@@ -40,24 +34,32 @@ from scheduler_core.state.schedulers import has_answered
 
 MAX_FIXES = 5
 _MAX_OF_A_KIND = 2
-_MAX_ZONES = 6
 _MAX_HARMS = 3
 _CUT_SHORT = "The search stopped at its limit of work, so there may be other fixes."
 
 
-def find_fixes(pod: Pod, context: AnalysisContext, kubectl_flags: Sequence[str] = ()) -> FixReport:
-    """The smallest changes that make the pod schedulable, each verified on a fork."""
+def find_fixes(
+    pod: Pod,
+    context: AnalysisContext,
+    kubectl_flags: Sequence[str] = (),
+    known: Forecast | None = None,
+) -> FixReport:
+    """The smallest changes that make the pod schedulable, each verified on a fork.
+
+    `known` is the context's forecast, if the caller has it already.
+    """
     if not pod.awaits_node:
         return FixReport(pod.key, "The pod is not waiting for a node.", needed=False)
+    known = known or (forecast(context) if can_forecast(context.state) else None)
     key, real = workload_key(pod), RealRollout(context, workload_key(pod))
     stall = find_stall(key, context.state, context.engine, context.now, context.seed)
     if not (stall and is_built_in(pod)):
-        return _pod_fixes(pod, [], real, context, kubectl_flags)
+        return _pod_fixes(pod, [], real, context, known, kubectl_flags)
     ending, whole = stall_fixes(key, real, context, kubectl_flags)
     if pod.key not in stall.outdated:
-        found = _pod_fixes(pod, ending, real, context, kubectl_flags)
+        found = _pod_fixes(pod, ending, real, context, known, kubectl_flags)
     elif not ending and (heir := _as_its_replacement(pod, context)):
-        found = _pod_fixes(heir, [], real, context, kubectl_flags)
+        found = _pod_fixes(heir, [], real, context, known, kubectl_flags)
         found = found if found.needed else _stall_report(pod.key, [])
     else:
         # The rollout does away with this pod, and nothing is wrong with the template.
@@ -83,6 +85,7 @@ def _pod_fixes(
     ending: list[tuple[float, Fix]],
     real: RealRollout,
     context: AnalysisContext,
+    known: Forecast | None,
     kubectl_flags: Sequence[str],
 ) -> FixReport:
     """Searches for changes that give the pod a place, and ranks them with those in `ending`."""
@@ -91,7 +94,11 @@ def _pod_fixes(
     trials = FixTrials(source, context)
     name = pod.scheduler_name
     exists = engine.has_profile(pod) or has_answered(name, state)
-    typos = find_typos(source, state, [name] if exists else engine.profiles)
+    autoscaling, schedulers = (
+        Autoscaling(pod, context, known),
+        [name] if exists else engine.profiles,
+    )
+    typos = find_typos(source, state, schedulers, launchable=autoscaling.has_suitable_pool)
     first = frozenset(_prerequisites(pod, engine, typos, exists))
     hints = [typo.text for typo in typos]
     if not first and trials.has_place(first):
@@ -100,19 +107,33 @@ def _pod_fixes(
         fate = being_bound(*binding) if binding else f"has a place {how}"
         notes = list(_notes(source, engine, first, True)) if not engine.has_profile(pod) else []
         return FixReport(pod.key, f"No fix is needed: the pod {fate}.", False, [], hints, notes)
+    if not first and (answer := autoscaling.answer) and answer.has_place and answer.brief:
+        return FixReport(
+            pod.key,
+            f"No fix {'to the pod ' * bool(answer.doubt)}is needed. {answer.why}",
+            False,
+            slips=hints,
+        )
     start = trials.of(first) or trials.admitted(frozenset())
     if start.decision.doubt and not first:
         verdict = f"No fix can be proven, as kscheduler {start.decision.message}."
         return FixReport(pod.key, verdict, True, slips=hints)
     safety = SafetyCheck(trials, context)
     pools = [] if source.pinned else nodes.new_nodes(state, start.decision)
+    pools = autoscaling.addable(pools, trials, first)
     search = FixSearch(trials, remedies.Remedies(source, state, typos), first, safety.rejects)
     replicas = ReplicasCheck(source, context, real)
     proofs = _diverse(search.run(pools), replicas, trials, safety)
-    found = [(_cost(proof), _fix(proof, trials, safety, pools, kubectl_flags)) for proof in proofs]
-    fixes, whole = _merged(ending, found), search.exhaustive
-    notes = list(_notes(source, engine, first, whole))
-    harms = [*safety.reasons, *replicas.reasons]
+    found = [
+        (cost_of_proof(proof), fix_of(proof, trials, safety, pools, kubectl_flags))
+        for proof in proofs
+    ]
+    # With an allowance of its own, so that the fixes on today's nodes cannot starve these.
+    on_new_nodes = ReplicasCheck(source, context, real)
+    launching = autoscaling.fixes(trials, typos, first, (on_new_nodes, safety), kubectl_flags)
+    fixes, whole = _merged(ending, found, launching), search.exhaustive and autoscaling.exhaustive
+    notes = [*autoscaling.notes, *_notes(source, engine, first, whole)]
+    harms = [*safety.reasons, *(replicas.reasons | on_new_nodes.reasons)]
     notes += (f"A change was left out, as {harm}." for harm in harms[:_MAX_HARMS])
     return FixReport(pod.key, _verdict(fixes, start), True, fixes, hints, notes, trials.runs, whole)
 
@@ -166,87 +187,17 @@ def _diverse(
         proof = replicas.prove(edits)
         if proof and trials.has_place(proof.edits) and not safety.rejects(proof.edits):
             alike[kinds] += 1
-            (weakened if proof.partial or _cost(proof) > cost_of(edits) else kept).append(proof)
+            (weakened if proof.partial or cost_of_proof(proof) > cost_of(edits) else kept).append(
+                proof
+            )
     # The search has ranked the fixes for one pod. Those that took more for all come after.
-    return kept + sorted(weakened, key=_cost)
+    return kept + sorted(weakened, key=cost_of_proof)
 
 
-def _cost(proof: ReplicasProof) -> float:
-    more = proof.rollout.cost if proof.rollout else 0
-    return cost_of(proof.edits) + more + OUTAGE_COST * proof.partial
-
-
-def _merged(ending: list[tuple[float, Fix]], of_pod: list[tuple[float, Fix]]) -> list[Fix]:
+def _merged(ending: list[tuple[float, Fix]], *of_pod: list[tuple[float, Fix]]) -> list[Fix]:
     """Each list keeps its order. A typo's correction leads, and a tie goes to the workload's."""
-    of_pod = [(-1 if fix.corrects_slip else cost, fix) for cost, fix in of_pod]
-    return [fix for _, fix in heapq.merge(ending, of_pod, key=lambda pair: pair[0])][:MAX_FIXES]
-
-
-def _fix(
-    proof: ReplicasProof,
-    trials: FixTrials,
-    safety: SafetyCheck,
-    pools: list[list[Edit]],
-    flags: Sequence[str],
-) -> Fix:
-    edits, more = proof.edits, proof.rollout.edits if proof.rollout else ()
-    source, ordered, decision = trials.source, in_order(edits), trials.prove(edits)
-    changes = [_change(edit, edits, trials, pools) for edit in ordered]
-    changes += (FixChange(edit.kind, edit.title) for edit in more)
-    chosen = decision.preemption.chosen if decision.preemption else None
-    effects = [
-        *_evictions(decision, trials.victims(edits)),
-        *safety.rollout_effects(edits),
-        *(effect for edit in ordered for effect in edit.effects),
-        *_differences(source, trials.admitted(edits), edits),
-        *source.effects(edits),
-        *proof.effects,
-    ]
-    commands = [edit.command for edit in ordered if edit.command] + source.commands(edits)
-    commands += map(command_of, in_safe_order(more))
-    titles = [change.title for change in changes if change.kind != "recreate"]
-    # Beside another change, a new pod is only what makes that change take effect.
-    titles += ["Recreate the pod"] * (0 < len(titles) < len(changes))
-    return Fix(
-        title_of(titles or [changes[0].title]),
-        changes,
-        chosen.node if chosen else decision.node or "",
-        [victim.pod for victim in chosen.victims] if chosen else [],
-        any(edit.new_node for edit in edits),
-        any(edit.corrects_typo for edit in edits),
-        list(dict.fromkeys(effects)),
-        [in_shell(command, flags) for command in commands],
-        outage=bool(proof.rollout and proof.rollout.outage),
-    )
-
-
-def _change(edit: Edit, edits: Edits, trials: FixTrials, pools: list[list[Edit]]) -> FixChange:
-    if edit.new_node is None:
-        return FixChange(edit.kind, edit.title)
-    zones = next(zones for zones in pools if edit in zones)
-    anywhere = 1 < len(zones) <= _MAX_ZONES and all(
-        trials.fits(edits - {edit} | {other}) for other in zones
-    )
-    new = replace(edit.new_node, zone="") if anywhere else edit.new_node
-    return FixChange(edit.kind, nodes.adding_title(new), new)
-
-
-def _evictions(decision: Decision, pods: list[Pod]) -> Iterator[str]:
-    if decision.preemption:
-        victims = decision.preemption.chosen.victims
-        yield f"It evicts {listed((victim.pod for victim in victims), 5)}."
-        if bare := [pod.key for pod in pods if pod.metadata.controller is None]:
-            yield f"No controller brings back {listed(bare)}."
-
-
-def _differences(source: PodSource, trial: Trial, edits: Edits) -> Iterator[str]:
-    old, new = source.pod.spec, trial.pod.spec
-    if qos_class(old) == "Guaranteed" and qos_class(new) != "Guaranteed":
-        yield "The pod loses its Guaranteed QoS class."
-    keys = {key for rule in old.topology_spread_constraints for key in rule.match_label_keys}
-    keys |= {key for term in pod_terms(old, anti=True) for key in term.match_label_keys}
-    if source.changes_template(edits) and not keys.isdisjoint(REVISION_LABELS):
-        yield "With matchLabelKeys, the new revision's pods are counted from zero."
+    ranked = ([(-1 if fix.corrects_slip else cost, fix) for cost, fix in each] for each in of_pod)
+    return [fix for _, fix in heapq.merge(ending, *ranked, key=lambda pair: pair[0])][:MAX_FIXES]
 
 
 def _notes(source: PodSource, engine: Engine, first: Edits, exhaustive: bool) -> Iterator[str]:

@@ -45,8 +45,8 @@ def under(path: str, patch: Patch) -> Patch:
 
 
 def patching(target: str, namespace: str, patch: object, *flags: str) -> KubectlCommand:
-    body = json.dumps(patch, separators=(",", ":"))
-    return (("patch", target, "-n", namespace, *flags, "-p", body),)
+    body, scope = json.dumps(patch, separators=(",", ":")), ("-n", namespace) if namespace else ()
+    return (("patch", target, *scope, *flags, "-p", body),)
 
 
 def recreating(

@@ -164,7 +164,12 @@ def changing_scheduler(old: str, new: str) -> Edit:
 def _for_taint(taint: Taint, node: Node) -> Iterator[Edit]:
     if taint.key == CORDON.key:
         yield from nodes.uncordoning(node)
-    elif not is_transient(taint):
+    else:
+        yield from tolerating(taint)
+
+
+def tolerating(taint: Taint) -> Iterator[Edit]:
+    if not is_transient(taint):
         added = Toleration(
             taint.key, "Equal" if taint.value else "Exists", taint.value, taint.effect
         )

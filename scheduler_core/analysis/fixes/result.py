@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import field
 
+from scheduler_core.simulate.launches import LaunchedNode
 from scheduler_core.simulate.measures import ResultStruct
 
 ChangeKind = Literal[
@@ -26,6 +27,9 @@ ChangeKind = Literal[
     "kubelet",
     "uncordon",
     "addNode",
+    "limit",
+    "requirement",
+    "maximum",
     "move",
     "deletePod",
     "resume",
@@ -74,6 +78,13 @@ class Fix(ResultStruct, frozen=True):
     """Whether it changes how the workload rolls out, instead of where its pods may go."""
     outage: bool = False
     """Whether there is a time at which none of the workload's pods is available."""
+    launches: list[LaunchedNode] = []
+    """The nodes that an autoscaler then launches for the workload's Pending pods."""
+
+    @property
+    def destination(self) -> str:
+        pools = (each.pool for each in self.launches if each.node == self.node)
+        return next((f"a new node of the pool {pool}" for pool in pools), self.node)
 
 
 class FixReport(ResultStruct, frozen=True):
@@ -83,7 +94,7 @@ class FixReport(ResultStruct, frozen=True):
     """Or `namespace/Kind/name`, for a workload that has no Pending pod."""
     verdict: str
     needed: bool
-    """Whether the pod waits, and has no place as it is."""
+    """Whether the pod waits, has no place as it is, and has no node coming."""
     fixes: list[Fix] = []
     """The least invasive first."""
     slips: list[str] = []

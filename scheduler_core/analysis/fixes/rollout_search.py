@@ -21,8 +21,10 @@ from scheduler_core.controllers.deployment import rollout_limits
 from scheduler_core.disruption.pdbs import PDBTracker, is_healthy
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
-from scheduler_core.model.workloads import DaemonSet, Deployment, workload_key
+from scheduler_core.model.workloads import DaemonSet, Deployment, WorkloadKey, workload_key
+from scheduler_core.simulate.launches import LaunchedNode, nodes_phrase
 from scheduler_core.simulate.rollouts import broken_spread, stale_pod, stalls
+from scheduler_core.simulate.simulation import Simulation
 
 T = TypeVar("T")
 
@@ -193,6 +195,8 @@ def side_effects(proven: ProvenEdits, context: AnalysisContext) -> Iterator[str]
     elif fewest < min(had, controller.wanted):
         yield f"Meanwhile it has as few as {fewest:,} of {controller.wanted:,} pods available."
     yield from _undercut_pdbs(trial, had - fewest, context)
+    if launched := launched_for(simulation, controller.key):
+        yield f"The rollout takes {nodes_phrase(launched)}."
     if victims := victims_of(trial):
         yield f"It preempts {listed((pod.key for pod in victims), 5)}."
     if skew := broken_spread(trial.watched, simulation):
@@ -203,6 +207,13 @@ def side_effects(proven: ProvenEdits, context: AnalysisContext) -> Iterator[str]
     manager = owner and owner.metadata.controller
     if manager and any(edit.subject.kind == controller.key.kind for edit in proven.edits):
         yield f"{manager.kind} {manager.name} owns {controller.key.name}, and may undo this."
+
+
+def launched_for(simulation: Simulation, key: WorkloadKey) -> list[LaunchedNode]:
+    """The new nodes that are meant for pods of the workload."""
+    sandbox = simulation.sandbox
+    nodes = (LaunchedNode.of(each, sandbox) for plan in sandbox.scale_ups for each in plan.launches)
+    return [n for n in nodes if any(workload_key(simulation.pod(pod)) == key for pod in n.pods)]
 
 
 def victims_of(trial: RolloutTrial) -> list[Pod]:

@@ -15,6 +15,7 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
 from scheduler_core.model.workloads import Owner, WorkloadKey, workload_key
+from scheduler_core.simulate.autoscaling import start_autoscalers
 from scheduler_core.simulate.outcome import harmed_pods
 from scheduler_core.simulate.rehearsal import in_enough_orders
 from scheduler_core.simulate.rollouts import broken_spread, rollout_fails, stalls, why_stalled
@@ -88,6 +89,7 @@ class RolloutTrials:
     failing: frozenset[WorkloadKey] = frozenset()
     """Other rollouts that fail anyway."""
     must_spread: bool = False
+    autoscaling: bool = True
 
     def __post_init__(self) -> None:
         self._trials: dict[RolloutEdits, RolloutTrial | None] = {}
@@ -134,6 +136,8 @@ class RolloutTrials:
             progress=context.progress,
         )
         sandbox.allowance = self.allowance
+        if self.autoscaling:
+            start_autoscalers(sandbox)
         self.allowance.spend(_SETUP_ATTEMPTS, sandbox)
         self.play(sandbox, edits)
         return settle(sandbox)

@@ -72,7 +72,15 @@ def with_rollout_fixes(
         key, share = _key(result), left / (len(troubled) - done)
         allowance, play = Allowance(share), partial(fixed.play, key=key)
         trials = RolloutTrials(
-            context, key, play, allowance, orders, is_excused, failing, must_spread=not result.fails
+            context,
+            key,
+            play,
+            allowance,
+            orders,
+            is_excused,
+            failing,
+            must_spread=not result.fails,
+            autoscaling=not scenario.no_autoscaling,
         )
         proofs = (each for each in RolloutSearch(trials).all() if each.edits)
         fixes = found[result.workload] = [fixed.fix(p, context, kubectl_flags) for p in proofs]

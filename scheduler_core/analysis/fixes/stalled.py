@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from scheduler_core.analysis.autoscaler_events import is_refused_nodes
 from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.analysis.fixes.patches import in_shell
 from scheduler_core.analysis.fixes.result import Fix, FixChange
@@ -29,6 +30,7 @@ def stall_fixes(
     """Each fix with its cost, the mildest first, and whether the search came to its end."""
     allowance = Allowance(MAX_WORK)
     trials = RolloutTrials(context, key, real.play, allowance, _ORDERS, real.is_excused)
+    trials.autoscaling = not is_refused_nodes(key, context.state, context.now)
     found = [each for each in RolloutSearch(trials).all() if each.edits and _spares(each, context)]
     start = trials.of(()) if found else None
     later = [_BACKOFF] if start and start.controller.refusal else []

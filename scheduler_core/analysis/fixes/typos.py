@@ -33,13 +33,15 @@ class Typo(NamedTuple):
     correction: Edit
 
 
-def find_typos(source: PodSource, state: ClusterState, schedulers: Collection[str]) -> list[Typo]:
+def find_typos(
+    source: PodSource, state: ClusterState, schedulers: Collection[str], *, launchable: bool = False
+) -> list[Typo]:
+    """If a node that suits the pod is `launchable`, it is no sign of a typo that none exists."""
     finder = _TypoFinder(source.spec, state)
     found = [
-        *finder.quantities(),
-        *finder.resource_names(),
-        *finder.node_selector(),
-        *(() if source.pinned else finder.node_affinity()),
+        *finder.quantities(launchable),
+        *(() if launchable else (*finder.resource_names(), *finder.node_selector())),
+        *(() if source.pinned or launchable else finder.node_affinity()),
         *finder.tolerations(),
         *finder.topology_keys(),
         *finder.affinity_labels(source),
@@ -102,11 +104,11 @@ class _TypoFinder:
     def _keys(self) -> set[str]:
         return {key for node in self._nodes.objects for key in node.metadata.labels}
 
-    def quantities(self) -> Iterator[Typo]:
+    def quantities(self, any_size: bool) -> Iterator[Typo]:
         wrong: dict[str, dict[str, tuple[Quantity, str]]] = {}
         for part in self._resources:
             for resource, quantity in (*part.requests.items(), *part.limits.items()):
-                if found := self._misread(resource, quantity):
+                if found := self._misread(resource, quantity, any_size):
                     wrong.setdefault(resource, {})[quantity.text] = found
         for resource, each in wrong.items():
             meant = {old: new for old, (new, _) in each.items()}
@@ -115,12 +117,14 @@ class _TypoFinder:
             change = partial(with_resources, change=partial(_with_quantities, resource, meant))
             yield _typo(text, "request", resource, f"{resource}: {old}", new, change)
 
-    def _misread(self, resource: str, quantity: Quantity) -> tuple[Quantity, str] | None:
+    def _misread(
+        self, resource: str, quantity: Quantity, any_size: bool
+    ) -> tuple[Quantity, str] | None:
         found = re.fullmatch(r"([0-9]+)([A-Za-z]*)", quantity.text)
         if not found or not quantity.milli:
             return None
         number, unit = int(found[1]), found[2]
-        largest = int(self._nodes.allocatable(resource).max(initial=0))
+        largest = 0 if any_size else int(self._nodes.allocatable(resource).max(initial=0))
         amount = to_amount(resource, quantity.milli)
         if resource == CPU and 0 < largest < amount / 2:
             # The API server prints 1000 as 1k.
