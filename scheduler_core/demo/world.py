@@ -47,7 +47,7 @@ class DemoPast:
     """The demo's recorded history, in the form that the dashboard stores."""
 
     checkpoint: Snapshot
-    """The cluster at revision 0. Its list of nodes never changes."""
+    """The cluster at revision 0. No node comes or goes until the past has ended."""
     journal: list[tuple[datetime, Change]]
     """Each change is one revision."""
     traces: list[bytes]
@@ -101,6 +101,7 @@ class DemoWorld:
         cluster = self.cluster
         cluster.advance_to(time)
         cluster.run(time)
+        cluster.karpenter.poll()
         self.metrics.poll()
         if time >= self._next_events:
             self._next_events = time + _EVENT_INTERVAL

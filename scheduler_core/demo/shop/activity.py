@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count
+from datetime import timedelta
+from itertools import count, cycle
 from random import Random
 
 from scheduler_core.demo.shop import catalogue as apps
@@ -15,6 +16,8 @@ Activity = Iterator[bool]
 _STEPS_AT_ONCE = 2
 _TURNS_BETWEEN_PREEMPTIONS = 6
 _TURNS_BETWEEN_ROLLOUTS = 3
+_WAVE = (10, 100), (0, 110), (3, 55)
+"""The transcoder's replicas, each with the seconds for which it keeps them."""
 
 
 class BackgroundActivity:
@@ -28,6 +31,7 @@ class BackgroundActivity:
             *(_rolling_out(cluster, app) for app in (apps.ACCOUNTS, apps.INVENTORY)),
             *(_repeating(cluster, job) for job in (apps.SITEMAP, apps.EXPORT, apps.EXPERIMENT)),
             _preempting(cluster),
+            _surging(cluster, apps.TRANSCODER),
             _launching(cluster, apps.PRICING, random),
         ]
 
@@ -51,6 +55,23 @@ def _launching(cluster: DemoCluster, app: App, random: Random) -> Activity:
     cluster.deploy(app)
     yield True
     yield from _scaling(cluster, app, random)
+
+
+def _surging(cluster: DemoCluster, app: App) -> Activity:
+    """Karpenter launches nodes for it, until its pool is at its limit, and removes them again."""
+    cluster.deploy(app)
+    yield True
+    yield from _waiting(cluster, _WAVE[-1][1])
+    for replicas, seconds in cycle(_WAVE):
+        cluster.scale(app, replicas)
+        yield True
+        yield from _waiting(cluster, seconds)
+
+
+def _waiting(cluster: DemoCluster, seconds: int) -> Activity:
+    end = cluster.now + timedelta(seconds=seconds)
+    while cluster.now < end:
+        yield False
 
 
 def _rolling_out(cluster: DemoCluster, app: App) -> Activity:

@@ -149,6 +149,10 @@ TRY_ON = _labs("labs/virtual-try-on", 3, "300m", "768Mi", "0.7.0")
 VECTORS = _labs("labs/vector-index", 1, "500m", "2Gi", "1.15.4", kind=StatefulSet, disk="50Gi")
 EXPERIMENT = _labs("labs/experiment-report", 2, "250m", "512Mi", "0.3.1", kind=Job)
 
+# These run on Karpenter's nodes. The pool's limit has room for 8 transcoders.
+ENCODER = App("shop/live-encoder", 2, "3", "4Gi", "1.6.2", pool="burst", max_unavailable=1)
+TRANSCODER = App("shop/video-transcoder", 3, "3", "4Gi", "1.6.2", pool="burst")
+
 SITEMAP = App("shop/sitemap", 2, "250m", "512Mi", "1.2.0", kind=Job)
 EXPORT = _job("data/orders-export", 3, "500m", "1Gi", "2.1.0")
 # TUNING takes the GPUs that the timeline leaves free. EVALUATION can preempt nothing else.

@@ -10,7 +10,9 @@ from scheduler_core.controllers.workload import WorkloadController, age
 from scheduler_core.demo.shop import disks
 from scheduler_core.demo.shop.apps import App
 from scheduler_core.demo.shop.control_plane import DemoControlPlane
+from scheduler_core.demo.shop.karpenter import DemoKarpenter
 from scheduler_core.demo.shop.names import Names
+from scheduler_core.demo.shop.node_pools import instance_types, node_pools
 from scheduler_core.demo.shop.nodes import GPU, SERVER_VERSION, new_nodes
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.admission import SYSTEM_CLASSES
@@ -34,9 +36,13 @@ class DemoCluster(DemoControlPlane):
         nodes = [names.stamped(node, now) for node in new_nodes(names)]
         classes = [PriorityClass(ObjectMeta(name), value) for name, value in _PRIORITIES.items()]
         others = [*disks.driver_objects(nodes), *SYSTEM_CLASSES.values(), *classes]
+        others += node_pools()
         plane = ControlPlane(server_version=SERVER_VERSION)
-        state = ClusterState([plane, *nodes, *(names.stamped(obj, now) for obj in others)])
+        state = ClusterState(
+            [plane, instance_types(), *nodes, *(names.stamped(obj, now) for obj in others)]
+        )
         super().__init__(state, engine, now, seed, names)
+        self.karpenter = DemoKarpenter(self)
 
     def deploy(self, *apps: App) -> None:
         for app in apps:
@@ -104,11 +110,6 @@ class DemoCluster(DemoControlPlane):
         claim = PersistentVolumeClaim(ObjectMeta(name, namespace=workload.namespace), template.spec)
         for obj in disks.provisioned(self.add(claim), zone, self.names):
             self.put(obj)
-
-    def refuse_scale_up(self, app: App, why: str) -> None:
-        """Records cluster-autoscaler's NotTriggerScaleUp event on the app's last pod."""
-        message = f"pod didn't trigger scale-up: {why}"
-        self.record_event("cluster-autoscaler", self.pods(app)[-1], "NotTriggerScaleUp", message)
 
     def node(self, pool: str, zone: str) -> str:
         """The name of a pool's first node in a zone."""

@@ -7,6 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from scheduler_core.controllers.api_server import REPLACES
+from scheduler_core.controllers.daemonset import DaemonSetController
 from scheduler_core.controllers.workload import reference_to
 from scheduler_core.demo.shop import disks
 from scheduler_core.demo.shop.kubelet import DemoKubelets
@@ -16,17 +17,19 @@ from scheduler_core.framework.scheduler import Result
 from scheduler_core.model.errors import ForbiddenError
 from scheduler_core.model.event import FAILED_CREATE, Event, EventSource
 from scheduler_core.model.meta import Condition, KubeObject, ObjectMeta, ObjectReference
-from scheduler_core.model.metrics import Sample
+from scheduler_core.model.metrics import NodeMetrics, Sample
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import DEFAULT_SCHEDULER, Pod, PodStatus
 from scheduler_core.model.pod_spec import qos_class
 from scheduler_core.model.policy import PodDisruptionBudget, PodDisruptionBudgetStatus
 from scheduler_core.model.storage import (
     SELECTED_NODE,
+    CSINode,
     PersistentVolume,
     PersistentVolumeClaim,
     Phase,
 )
+from scheduler_core.model.workloads import DaemonSet, WorkloadKey
 from scheduler_core.simulate.cluster import SimulatedCluster
 from scheduler_core.state import Change, ClusterState, Put
 from scheduler_core.state.objects import controller_of
@@ -126,15 +129,38 @@ class DemoControlPlane(SimulatedCluster):
         try:
             return super().create(pod, pod.metadata.uid)
         except ForbiddenError as error:
-            if not self._events_about(owner):
+            if not self.events_about(owner):
                 message = f'Error creating: pods "{pod.name}" is forbidden: {error.problem}'
                 self.record_event(f"{owner.kind.lower()}-controller", owner, FAILED_CREATE, message)
             raise
 
     def delete(self, obj: KubeObject) -> None:
         super().delete(obj)
-        for event in self._events_about(obj):
+        for event in self.events_about(obj):
             super().delete(event)
+
+    def add_node(self, node: Node) -> None:
+        self.put(node)
+        self.put(disks.csi_node(node))
+        self._restart_daemon_controllers(node.name)
+
+    def delete_node(self, name: str) -> None:
+        for pod in [pod for pod in self.of(Pod).values() if pod.spec.node_name == name]:
+            self.evict(pod, force=True)
+        for kind in (NodeMetrics, CSINode, Node):
+            if obj := self.state.objects.get(kind, name):
+                self.delete(obj)
+        self._restart_daemon_controllers()
+
+    def _restart_daemon_controllers(self, *new_nodes: str) -> None:
+        """A controller remembers every node that it has seen."""
+        for owner in self.of(DaemonSet).values():
+            key = WorkloadKey(owner.namespace, owner.kind, owner.name)
+            self.controllers.running.pop(key, None)
+            controller = self.controllers.of(key)
+            assert isinstance(controller, DaemonSetController)
+            controller.look_at(new_nodes)
+        self.reconcile()
 
     def bind(self, pod: Pod, node: str) -> None:
         placed = Condition("PodScheduled", "True", last_transition_time=self.now)
@@ -222,11 +248,17 @@ class DemoControlPlane(SimulatedCluster):
         self.put(event)
 
     def repeat_events(self) -> None:
-        """The demo's problems are never fixed, so each Event happens again."""
+        """The demo's problems are never fixed, so each Event about one happens again."""
         for event in list(self.of(Event).values()):
+            about = event.involved_object
+            if (
+                event.from_autoscaler
+                and f"{about.namespace}/{about.name}" not in self.state.waiting
+            ):
+                continue
             self.put(replace(event, count=event.count + 1, last_timestamp=self.now))
 
-    def _events_about(self, obj: KubeObject) -> list[Event]:
+    def events_about(self, obj: KubeObject) -> list[Event]:
         return [e for e in self.of(Event).values() if e.involved_object.uid == obj.metadata.uid]
 
     def _disrupt(self, pod: Pod, reason: str, message: str) -> None:

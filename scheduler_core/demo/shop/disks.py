@@ -25,9 +25,12 @@ def driver_objects(nodes: list[Node]) -> Iterator[KubeObject]:
     yield CSIDriver(ObjectMeta(_DRIVER))
     default = {"storageclass.kubernetes.io/is-default-class": "true"}
     yield StorageClass(ObjectMeta(_CLASS, annotations=default), _DRIVER, "WaitForFirstConsumer")
+    yield from map(csi_node, nodes)
+
+
+def csi_node(node: Node) -> CSINode:
     drivers = [{"name": _DRIVER, "allocatable": {"count": 25}}]
-    for node in nodes:
-        yield convert({"metadata": {"name": node.name}, "spec": {"drivers": drivers}}, CSINode)
+    return convert({"metadata": {"name": node.name}, "spec": {"drivers": drivers}}, CSINode)
 
 
 def pvc_spec(size: str) -> dict[str, object]:

@@ -20,6 +20,7 @@ def play_timeline(cluster: DemoCluster) -> Iterator[timedelta]:
     forgotten = cluster.node("general", _ZONE_B)
     cluster.cordon(forgotten)
     cluster.limit_cpus("payments", 8)
+    cluster.karpenter.adopt_nodes()
     yield from _setting_up(cluster)
     yield from _ordinary_days(cluster)
     yield from _sharing_gpus(cluster)
@@ -33,7 +34,7 @@ def play_timeline(cluster: DemoCluster) -> Iterator[timedelta]:
 def _setting_up(cluster: DemoCluster) -> Iterator[timedelta]:
     for hours, wave in (
         (290, apps.DAEMONS),
-        (289, apps.PLATFORM),
+        (289, (*apps.PLATFORM, apps.ENCODER)),
         (286, apps.MONITORING),
         (267, apps.DATABASES),
         (244, apps.SHOP),
@@ -119,6 +120,4 @@ def _mistakes(cluster: DemoCluster) -> Iterator[timedelta]:
     cluster.deploy(apps.TRY_ON, apps.VECTORS)
     # No more pods come, but the scheduler tries the pending ones again.
     yield timedelta(minutes=1)
-    elsewhere = "didn't match Pod's node affinity/selector"
-    cluster.refuse_scale_up(apps.FINETUNE, f"1 max node group size reached, 5 node(s) {elsewhere}")
-    cluster.refuse_scale_up(apps.SEARCH, f"6 node(s) {elsewhere}")
+    cluster.karpenter.poll()

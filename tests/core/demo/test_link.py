@@ -24,6 +24,7 @@ NOW = datetime(2026, 3, 5, 14, 30, 7, tzinfo=UTC)
 MOVING = {
     *("cart", "order-events", "mailer", "accounts", "inventory"),
     *("sitemap", "orders-export", "tuning", "evaluation", "pricing"),
+    *("video-transcoder", "kube-proxy", "disk-csi-node", "node-exporter", "fluent-bit"),
 }
 
 
@@ -83,7 +84,8 @@ def entries_held(demo):
     """In the lists and tables of the simulated cluster and its parts."""
     with demo.locked() as cluster:
         manager = cluster.controllers
-        parts = cluster, cluster.writer, cluster.kubelets, manager, *manager.running.values()
+        parts = cluster, cluster.writer, cluster.kubelets, cluster.karpenter, manager
+        parts += tuple(manager.running.values())
         return sum(len(v) for part in parts for v in vars(part).values() if isinstance(v, Sized))
 
 

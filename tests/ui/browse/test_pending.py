@@ -45,7 +45,7 @@ def test_a_placed_pod_needs_no_autoscaler():
 def test_the_demo_shows_both():
     checkpoint = import_snapshot(DemoWorld(NOW).past.snapshot, "demo", "", SchedulerConfig())
     with open_cluster(checkpoint.cluster) as at:
-        assert sum(bool(autoscaler_events(at.state, [p])) for p in at.state.waiting.values()) == 2
+        assert sum(bool(autoscaler_events(at.state, [p])) for p in at.state.waiting.values()) == 19
         markup = render_to_string("browse/never_created.html", {"never_created": never_created(at)})
     assert "<strong>settlement</strong>" in markup
     assert "Exceeded quota: compute" in markup

@@ -61,11 +61,12 @@ def test_the_demo_is_evened_out(stage):
 @pytest.mark.parametrize("app", [apps.CATALOG, KAFKA, EXPORTER, apps.REINDEX], ids=lambda a: a.key)
 def test_each_kind_of_controller_has_its_replacement_found(stage, app):
     stage.plan_restarting(app)
-    count = len(stage.cluster.pods(app))
+    count, nodes = len(stage.cluster.pods(app)), set(stage.cluster.state.nodes.names)
     summary = stage.apply(replace(PACE, pause_seconds=20))
     assert states(summary) == ["done", "done"]
     assert stage.untouched() == [False, False]
-    assert len(stage.cluster.pods(app)) == count
+    # Meanwhile Karpenter adds nodes, which get DaemonSet pods of their own.
+    assert sum(pod.spec.node_name in nodes for pod in stage.cluster.pods(app)) == count
     for progress in summary.progress:
         new = stage.cluster.of(Pod)[progress.replacement]
         assert (new.spec.node_name, new.status.phase) == (progress.actual, "Running")
