@@ -11,6 +11,7 @@ from kscheduler_ui.clusters.engines import engine_for, simulating_engine
 from kscheduler_ui.clusters.models import Checkpoint, Cluster
 from kscheduler_ui.clusters.pod_index import PodIndex
 from scheduler_core import InputError
+from scheduler_core.analysis.autoscaler_gaps import AUTOSCALER_KINDS
 from scheduler_core.analysis.pending import starting_pods
 from scheduler_core.analysis.view import ClusterView, Evicting
 from scheduler_core.controllers.controller import pods_by_workload
@@ -61,9 +62,17 @@ class ClusterAt(ClusterView):
         """A new engine for `simulation_config`, or for a config from a form. Raises InputError."""
         return simulating_engine(config or self.simulation_config, self.checkpoint.configuration)
 
-    def notes(self, pods: Collection[str], evicting: Evicting = None) -> list[str]:
+    def notes(
+        self, pods: Collection[str], evicting: Evicting = None, *, scaling: bool | None = None
+    ) -> list[str]:
         """The warnings, as the notes of a run's result."""
-        return [gap.problem for gap in self.warnings(pods, evicting)]
+        return [
+            # The overview has the other commands. It may lack these, as no pod need be Pending.
+            f"{gap.problem} Fetch it with: {gap.command}"
+            if gap.kind in AUTOSCALER_KINDS
+            else gap.problem
+            for gap in self.warnings(pods, evicting, scaling=scaling)
+        ]
 
     @property
     def snapshot_name(self) -> str:

@@ -68,7 +68,10 @@ class ScenarioRun(RunType):
             )
             context = dataclasses.replace(ctx.analysis(at), engine=engine)
             outcome = with_rollout_fixes(context, scenario, outcome)
-            outcome.notes[:0] = at.notes(simulation.tried, "drain" if scenario.drains else None)
+            scaling = bool(simulation.unschedulable) and not scenario.no_autoscaling
+            outcome.notes[:0] = at.notes(
+                simulation.tried, "drain" if scenario.drains else None, scaling=scaling
+            )
             maps = {"nodesBefore": node_uses(at.state), "nodesAfter": node_uses(simulation.state)}
             rows = list(_rows(ctx.run, at, simulation))
         data = msgspec.to_builtins(outcome) | {"fails": outcome.fails, "fits": outcome.fits} | maps

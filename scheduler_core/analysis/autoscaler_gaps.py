@@ -18,6 +18,7 @@ _PROBLEMS: dict[type[KubeObject], str] = {
     ConfigMap: "The cluster has cluster-autoscaler, but {}. Its status ConfigMap has the node "
     "groups and their limits.",
 }
+AUTOSCALER_KINDS = frozenset(kind.__name__ for kind in _PROBLEMS)
 
 
 def autoscaler_gaps(state: ClusterState) -> list[Gap]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, Literal, Self, TypeVar
 
-from scheduler_core.analysis.autoscaler_gaps import autoscaler_gaps
+from scheduler_core.analysis.autoscaler_gaps import AUTOSCALER_KINDS, autoscaler_gaps
 from scheduler_core.analysis.configs import joint_config
 from scheduler_core.explain import Explainer, Explanation
 from scheduler_core.explain.explainer import time_of
@@ -100,16 +100,17 @@ class ClusterView:
         return self._gaps_for(self.engine)
 
     def warnings(
-        self, pods: Collection[str], evicting: Evicting = None, *, scaling: bool = False
+        self, pods: Collection[str], evicting: Evicting = None, *, scaling: bool | None = None
     ) -> list[Gap]:
         """What the input lacks that bears on an answer about these pods, or on its evictions.
 
-        `scaling` says that what an autoscaler does could change the answer.
+        `scaling` says whether an autoscaler could change the answer. By default it could if one
+        of the pods is Pending.
         """
         found = [gap for gap in self.gaps if not gap.pods or not gap.pods.isdisjoint(pods)]
-        if scaling:
-            said = {gap.kind for gap in found}
-            found += (gap for gap in autoscaler_gaps(self.state) if gap.kind not in said)
+        if scaling is not None:
+            found = [gap for gap in found if gap.kind not in AUTOSCALER_KINDS]
+            found += autoscaler_gaps(self.state) if scaling else ()
         read = _PDB in self.source.listed_kinds or self.state.objects.of(PodDisruptionBudget)
         if evicting and not read:
             problem = f"The input has no {_PDB}s, so none can {_WITHOUT_PDBS[evicting]}."

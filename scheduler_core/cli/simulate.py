@@ -105,7 +105,10 @@ def simulate(
         context = AnalysisContext(view.state, engine, view.now, seed)
         with progress("Looking for fixes"):
             outcome = with_rollout_fixes(context, builder.scenario, outcome, target.flags)
-    gaps = view.warnings(simulation.tried, "drain" if builder.scenario.drains else None)
+    scaling = bool(simulation.unschedulable) and not builder.scenario.no_autoscaling
+    gaps = view.warnings(
+        simulation.tried, "drain" if builder.scenario.drains else None, scaling=scaling
+    )
     report_gaps(gaps)
     changed = bool(builder.scenario.steps)
     pods = chain(simulation.state.objects.of(Pod).values(), simulation.sandbox.removed.values())

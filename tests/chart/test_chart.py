@@ -98,7 +98,10 @@ def test_the_version_and_the_gates_reach_the_command_that_registers_the_cluster(
 def test_by_default_it_may_only_read():
     rules = [rule for obj in rendered({}) for rule in obj.get("rules", ())]
     assert {verb for rule in rules for verb in rule["verbs"]} == {"list", "watch"}
-    assert not {"secrets", "configmaps", "*"} & {r for rule in rules for r in rule["resources"]}
+    private = [rule for rule in rules if {"secrets", "configmaps", "*"} & set(rule["resources"])]
+    assert [(rule["resources"], rule["resourceNames"]) for rule in private] == [
+        (["configmaps"], ["cluster-autoscaler-status"])
+    ]
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,8 @@ from scheduler_core.snapshot import dumps, load, loads
 from tests.support.build import node, pod
 from tests.support.builders.autoscalers import node_claim, node_pool, pool_node, rule
 from tests.support.builders.snapshots import folder, loaded
+from tests.support.builders.what_if import running, workload
+from tests.support.cli import run
 from tests.support.manifests import manifest
 
 
@@ -196,3 +198,16 @@ def test_a_written_node_pool_is_checked_as_its_crd_would(problem):
     assert problem in str(raised.value)
     served = INVALID[problem] | {"metadata": {"name": "general", "resourceVersion": "7"}}
     assert list(loaded([served]).of(NodePool))
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["--drain", "n1"], True),
+        (["--drain", "n1", "--no-autoscaling"], False),
+        (["--cordon", "n1"], False),
+    ],
+)
+def test_a_what_if_says_so_only_if_a_new_node_could_change_it(tmp_path, flags, said):
+    folder(tmp_path, {"cluster.json": running(pool_node("n1"), workload("web", 1))})
+    assert (FETCH_KARPENTER in run("simulate", "-f", str(tmp_path), *flags).stderr) == said
