@@ -19,6 +19,7 @@ from scheduler_core.simulate.launches import (
     LaunchedNode,
     PoolReason,
     nodes_that_came,
+    of_usable_pools,
     refusal_clause,
     total_price,
 )
@@ -49,6 +50,7 @@ class NoNode(ResultStruct, frozen=True):
 
     pods: list[str]
     why: str
+    """Of the pools that are meant for them, if any are."""
     pools: list[PoolReason]
     """Empty if no pool has refused."""
 
@@ -147,7 +149,8 @@ def no_nodes(simulation: Simulation, keys: Iterable[str]) -> list[NoNode]:
     groups: dict[tuple[str, tuple[PoolReason, ...]], list[str]] = {}
     for key in keys:
         if (fate := simulation.fates.get(key)) and key not in simulation.undecided:
-            reasons = tuple(map(PoolReason.of, fate.obstacles))
+            ranked = dict.fromkeys([*of_usable_pools(fate.obstacles), *fate.obstacles])
+            reasons = tuple(map(PoolReason.of, ranked))
             groups.setdefault((_why_none(fate), reasons), []).append(key)
     found = [
         NoNode(pods, why + _still_counted(reasons, simulation.sandbox), list(reasons))
@@ -163,7 +166,7 @@ def _why_none(fate: Fate) -> str:
         return f"the pool {meant.pool} adds a node, but the scheduler rejects it too"
     if fate.expected_on:
         return f"it sees room on {fate.expected_on}, which the scheduler rejects"
-    return refusal_clause(fate.obstacles)
+    return refusal_clause(of_usable_pools(fate.obstacles) or fate.obstacles)
 
 
 def _still_counted(reasons: Iterable[PoolReason], sandbox: Sandbox) -> str:

@@ -15,21 +15,22 @@ WAIT_HEADER = "Workload", "Pods", "Down meanwhile", "Still running"
 def autoscaling_sentences(outcome: Outcome) -> Iterator[str]:
     if (found := outcome.autoscaling) is None:
         return
+    if refused := refusals_that_matter(outcome):
+        yield _refusal_sentence(refused[0])
+    elif not found.enabled and not all(pod.anyway for pod in outcome.unschedulable):
+        yield "That is with the autoscaler switched off."
     if found.waits and outcome.ok:
         yield f"That needs {_needed(found)}."
     elif found.launches:
+        others = "For other pods, the" if refused else "The"
         unhurried = " No pod has to wait for that." * outcome.ok
-        yield f"The autoscaler would launch {_launches(found)}.{unhurried}"
+        yield f"{others} autoscaler would launch {_launches(found)}.{unhurried}"
     elif outcome.ok and any(pod.origin != "pending" for pod in outcome.placements):
         yield "It needs no node from the autoscaler."
-    if found.waits:
+    if not outcome.fails:
         yield from _meanwhile(found.waits)
     if outcome.ok:
         yield from _of_chance(found, outcome.orders.tried)
-    if refused := refusals_that_matter(outcome):
-        yield refusal_sentence(refused[0])
-    elif not found.enabled and not all(pod.anyway for pod in outcome.unschedulable):
-        yield "That is with the autoscaler switched off."
 
 
 def refusals_that_matter(outcome: Outcome) -> list[NoNode]:
@@ -40,7 +41,7 @@ def refusals_that_matter(outcome: Outcome) -> list[NoNode]:
     return sorted(refused, key=lambda each: -len(each.pods))
 
 
-def refusal_sentence(group: NoNode) -> str:
+def _refusal_sentence(group: NoNode) -> str:
     lead = "No pool would launch a node for" if group.pools else "The autoscaler would not help"
     return f"{lead} {counted(len(group.pods), 'pod')} ({group.why})."
 

@@ -161,6 +161,12 @@ def refusal_clause(obstacles: Sequence[Obstacle]) -> str:
     ) + (f"; and {counted(more, 'more pool')}" if (more := len(nearest) - _POOLS_SHOWN) > 0 else "")
 
 
+def of_usable_pools(obstacles: Sequence[Obstacle]) -> list[Obstacle]:
+    """Without those of pools that are not meant for the pod."""
+    others = {each.pool for each in obstacles if each.kind in _NOT_ITS_POOL}
+    return [each for each in obstacles if each.pool not in others]
+
+
 def unknown_clause(unknown: Sequence[Obstacle]) -> str:
     if not unknown[0].pool:
         return unknown[0].why

@@ -126,10 +126,10 @@ def _of_new_nodes(failures: list[FailureResult]) -> str:
     if not (waiting := list(filter(waits, failures))):
         return ""
     worst = max(waiting, key=lambda each: (each.price or 0, each.waiting_pods))
-    text = (
-        f" For {_shares(failures, waits)}, pods must wait for new nodes. Losing {worst.name} "
-        f"takes the most: {worst.new_nodes}, with {counted(worst.waiting_pods, 'pod')} down "
-        "until then."
-    )
+    text = f" For {_shares(failures, waits)}, pods must wait for new nodes."
+    if any(failure.fits == "never" for failure in failures):
+        return text
+    down = counted(worst.waiting_pods, "pod")
+    text += f" Losing {worst.name} takes the most: {worst.new_nodes}, with {down} down until then."
     out = dict.fromkeys(harm.name for each in waiting for harm in each.waiting if not harm.left)
     return f"{text} {listed(out, 2)} can be left with no pod meanwhile." if out else text

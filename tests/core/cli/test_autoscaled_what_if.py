@@ -1,13 +1,54 @@
+import csv
 import json
 
+import pytest
+
 from tests.support.builders.autoscalers import SIZES, node_pool, pool_node
-from tests.support.builders.explain import filler
+from tests.support.builders.what_if import member
 from tests.support.cli import run
 
+PODS = [member(f"web-{i}", "n1", "3", meta={"namespace": ns}) for i, ns in enumerate(("a", "b"))]
+DRAIN = "--drain", "n1"
 
-def test_the_switch_stops_the_autoscaler(dump, tmp_path):
+
+@pytest.fixture
+def simulate(dump, tmp_path):
+    """The pool's limit leaves room for one node of 4 CPUs, and so for one of the two pods."""
     (types := tmp_path / "types.json").write_text(json.dumps(SIZES))
-    cluster = dump(node_pool(), pool_node("n1"), filler("big", None, "6"))
-    arguments = "simulate", "-f", cluster, "--instance-types", str(types)
-    assert run(*arguments).exit_code == 0
-    assert run(*arguments, "--no-autoscaling").exit_code == 1
+
+    def ask(*arguments, cpu="12", more=()):
+        cluster = dump(node_pool(limits={"cpu": cpu}), pool_node("n1", cpu="8"), *PODS, *more)
+        return run("simulate", *arguments, "-f", cluster, "--instance-types", str(types))
+
+    return ask
+
+
+def test_the_switch_stops_the_autoscaler(simulate):
+    found = json.loads(simulate(*DRAIN, "-o", "json", cpu="16").stdout)
+    assert (found["ok"], found["fits"], found["autoscaling"]["price"]) == (
+        True,
+        "withNewNodes",
+        0.4,
+    )
+    assert simulate(*DRAIN, "--no-autoscaling", cpu="16").exit_code == 1
+
+
+def test_each_format_has_the_launch_the_wait_and_the_refusal(simulate):
+    text = simulate(*DRAIN).stdout
+    assert all(part in text for part in ("Why no node comes", "New nodes", "Waiting for new nodes"))
+    markdown = simulate(*DRAIN, "-o", "markdown").stdout
+    assert "| general | it is at its limit of 12 CPUs |" in markdown
+    assert "| on-demand | 1 | 0.2 |" in markdown
+    assert "passes, with new nodes" in simulate(*DRAIN, "-o", "markdown", cpu="16").stdout
+    rows = csv.DictReader(simulate(*DRAIN, "-o", "csv").stdout.splitlines())
+    causes = {row["result"]: row["cause"] for row in rows}
+    assert "no new node: general: it is at its limit" in causes["unschedulable"]
+    assert causes["launched"].endswith("on-demand, at a price of 0.2")
+    assert causes["placed"] == "it waits for a new node"
+
+
+def test_a_namespace_alone_is_told_only_of_its_own_nodes(simulate):
+    pending = [member("big-1", None, "7", meta={"namespace": "a"}), member("big-2", None, "7")]
+    found = json.loads(simulate("-n", "a", "-o", "json", cpu="99", more=pending).stdout)
+    assert [each["pods"] for each in found["autoscaling"]["launches"]] == [["a/big-1"]]
+    assert found["verdict"].endswith("That needs 1 new node (large), at a price of 0.4.")

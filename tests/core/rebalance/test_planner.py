@@ -9,6 +9,7 @@ from scheduler_core.rebalance.policy import policy_from
 from scheduler_core.rebalance.presets import PRESETS
 from scheduler_core.state import ClusterState
 from tests.support.build import NOW, ZONE, node, pod, state_of
+from tests.support.builders.autoscalers import instance_types, node_pool
 from tests.support.builders.rebalance import EVEN, LOPSIDED, document, planned, verdicts
 from tests.support.builders.what_if import (
     UNREADY,
@@ -113,6 +114,12 @@ def test_no_move_preempts_or_loses_a_pod():
         "It would have no place: it would have to preempt default/low-1.",
         "It would have no place: it has no controller to make it again.",
     }
+
+
+def test_no_move_counts_on_a_node_that_an_autoscaler_would_launch():
+    cluster = CLOSED, node("n2", cpu="500m"), member("web-1", "n1"), node_pool(), instance_types()
+    [entry] = planned(TAINTS, *cluster).candidates
+    assert entry.why.startswith("It would have no place")
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from tests.support.builders.autoscalers import (
     pool_node,
     rule,
 )
+from tests.support.builders.node_groups import group, group_node, status
 from tests.support.builders.upgrades import upgrade
 from tests.support.builders.versions import kubernetes
 from tests.support.builders.what_if import (
@@ -91,6 +92,21 @@ def test_it_never_fits_and_the_pool_says_why(more, step, words):
     found = rehearsal([*FULL, TYPES, *more], step)
     assert found.outcome.fits == "never"
     assert words in found.verdict
+
+
+def test_the_verdict_leaves_out_pools_that_are_not_meant_for_the_pod():
+    gpu = node_pool("gpu", template={"taints": [{"key": "gpu", "effect": "NoSchedule"}]})
+    found = rehearsal([*FULL, TYPES, AT_LIMIT, gpu], DRAIN)
+    assert "gpu" not in found.verdict
+    assert [each.pool for each in found.outcome.autoscaling.refused[0].pools] == ["general", "gpu"]
+
+
+def test_a_group_at_its_maximum_helps_once_its_status_is_applied_with_a_higher_one():
+    cluster = [group_node("n1"), FULL[2], status(group(most=1))]
+    assert "maximum of 1 node; n1 counts until" in rehearsal(cluster, DRAIN).verdict
+    assert rehearsal(cluster, applying(status(text="")), DRAIN).outcome.fails
+    found = rehearsal(cluster, applying(status(group(most=2))), DRAIN)
+    assert (found.outcome.fits, launched(found)) == ("withNewNodes", ["medium"])
 
 
 def test_a_node_that_is_removed_frees_its_share_of_the_limit():
