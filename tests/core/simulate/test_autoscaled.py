@@ -109,6 +109,12 @@ def test_a_group_at_its_maximum_helps_once_its_status_is_applied_with_a_higher_o
     assert (found.outcome.fits, launched(found)) == ("withNewNodes", ["medium"])
 
 
+def test_a_node_comes_when_the_others_have_all_the_pods_that_they_may():
+    crowded = pool_node("n2", extra={"pods": "1"})
+    cluster = [NODES[0], crowded, member("web-1", "n1"), member("web-2", "n2"), TYPES, POOL]
+    assert launched(rehearsal(cluster, DRAIN)) == ["small"]
+
+
 def test_a_node_that_is_removed_frees_its_share_of_the_limit():
     assert rehearsal([*FULL, TYPES, AT_LIMIT], DRAIN, {"removeNodes": "n1"}).outcome.ok
 

@@ -28,9 +28,9 @@ from scheduler_core.framework.cycle import Cycle
 from scheduler_core.model.node import ZONE, Taint
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.pod_spec import equivalence_key
-from scheduler_core.model.quantity import CPU, MEMORY
+from scheduler_core.model.quantity import CPU, MEMORY, PODS
 from scheduler_core.model.requests import Amounts
-from scheduler_core.state.arrays import Mask, rows_of
+from scheduler_core.state.arrays import Ints, Mask, rows_of
 
 
 class Provisioner:
@@ -87,7 +87,7 @@ class Provisioner:
                 | nodes.untolerated(demand.pod.spec.tolerations).has_hard
             )
             for resource, amount in demand.requests.items():
-                mask &= nodes.allocatable(resource) - state.pods.requested(resource) >= amount
+                mask &= self._free(resource) >= amount
             if demand.pod.pvc_names and mask.any() and self.api.engine.has_profile(demand.pod):
                 attempt = self.api.engine.attempt(Cycle(state, demand.pod, self.api.now))
                 for blocker in attempt.decision.blockers:
@@ -96,8 +96,8 @@ class Provisioner:
         return self._roomy[demand]
 
     def running_bin(self, row: int) -> FixedBin:
-        nodes, pods = self.api.state.nodes, self.api.state.pods
-        room = {r: int(nodes.allocatable(r)[row] - pods.requested(r)[row]) for r in nodes.resources}
+        nodes = self.api.state.nodes
+        room = {resource: int(self._free(resource)[row]) for resource in nodes.resources}
         return FixedBin(nodes.objects[row], room, ports_on(self.api.state, nodes.names[row]))
 
     def obstacles_to(self, demand: Demand, pool: Pool, rules: list[Rule]) -> list[Obstacle]:
@@ -155,6 +155,11 @@ class Provisioner:
             ]
             found += next((each for each in tries if each and each[0].kind == "unknown"), tries[0])
         return found or [Obstacle("Karpenter", "", "pool", "there is no NodePool")]
+
+    def _free(self, resource: str) -> Ints:
+        nodes, pods = self.api.state.nodes, self.api.state.pods
+        used = pods.per_node if resource == PODS else pods.requested(resource)
+        return nodes.allocatable(resource) - used
 
     @cached_property
     def _out_of_play(self) -> Mask:
