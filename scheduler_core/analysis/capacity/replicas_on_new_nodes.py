@@ -17,7 +17,8 @@ from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.simulation import Simulation
 from scheduler_core.simulate.workloads import fill_at_once
 
-_MAX_NODES = 500
+# Counting takes about two seconds for a thousand replicas.
+_MAX_NODES, _MAX_REPLICAS = 500, 4_000
 
 
 class MoreReplicas(ResultStruct, frozen=True):
@@ -52,6 +53,7 @@ class Growth(NamedTuple):
         """As if it were scaled up by `total` in one go, and on to `most` while a limit is ahead."""
         sandbox, controller = self.start(self.trials)
         placed, stuck = fill_at_once(sandbox, controller, total)
+        most = min(most, self.fit_now + _MAX_REPLICAS)
         while not (stuck or controller.refusal) and total < most and _nears_a_limit(sandbox):
             total = min(2 * total, most)
             placed, stuck = fill_at_once(sandbox, controller, total)
