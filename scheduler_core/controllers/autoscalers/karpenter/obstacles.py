@@ -199,7 +199,9 @@ def _limit(pool: Pool, resource: str, left: Amounts, needed: int) -> Obstacle:
     limit = amounts_of(pool.obj.spec.limits)[resource]
     amount = counted(limit, "node") if resource == NODES else amount_text(resource, limit)
     why = f"it is at its limit of {amount}"
-    if left[resource] > 0:
+    if left[resource] >= needed:
+        why = f"its limit of {amount} leaves too little for the choice of types that it needs"
+    elif left[resource] > 0:
         why = (
             f"its limit of {amount} leaves "
             f"{format_amount(resource, left[resource])}, and a node for the pod takes at least "

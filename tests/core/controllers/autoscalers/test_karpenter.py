@@ -233,6 +233,15 @@ REFUSALS = {
         ],
         ("limit", "its limit of 7 CPUs leaves 3, and a node for the pod takes at least 4"),
     ),
+    "limit and minValues": (
+        [
+            node_pool(
+                "p", rule(INSTANCE_TYPE, operator="Exists", minValues=2), limits={"cpu": "3"}
+            ),
+            *waiting(),
+        ],
+        ("limit", "its limit of 3 CPUs leaves too little for the choice of types that it needs"),
+    ),
     "limit of nodes": (
         [node_pool(limits={"nodes": "1"}), *waiting(2, "5")],
         ("limit", "it is at its limit of 1 node"),
