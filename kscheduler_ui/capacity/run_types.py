@@ -24,7 +24,13 @@ from scheduler_core.analysis.capacity.resilience import (
     Resilience,
     ResilienceQuestion,
 )
-from scheduler_core.analysis.capacity.spare import Spare, SpareQuestion, find_spare
+from scheduler_core.analysis.capacity.spare import (
+    KeptNode,
+    Spare,
+    SpareNode,
+    SpareQuestion,
+    find_spare,
+)
 from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.analysis.view import Evicting
 from scheduler_core.model.decoding import convert
@@ -118,12 +124,13 @@ class SpareRun(CapacityRun):
     template = "capacity/spare.html"
 
     def title(self, request: RunRequest) -> str:
-        _question(request, SpareQuestion)
-        return f"find nodes that could be emptied{_after(request)}"
+        zones = ", ignoring zones" * _question(request, SpareQuestion).ignore_zones
+        return f"find nodes that could be emptied{zones}{_after(request)}"
 
     def work(self, ctx: RunContext) -> RunOutput:
+        question = _question(ctx.request, SpareQuestion)
         with ctx.cluster() as at:
-            return _output(ctx, at, find_spare(_trials(ctx, at)))
+            return _output(ctx, at, find_spare(_trials(ctx, at), question))
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         result = msgspec.convert(data, Spare)
@@ -139,12 +146,17 @@ class SpareRun(CapacityRun):
 
     def table(self, data: Any) -> Table:
         result = msgspec.convert(data, Spare)
-        yield "node", "zone", "pool", "spare", "pods", "goTo", "why"
+        yield "node", "zone", "pool", "spare", "pods", "goTo", "why", "price", "autoscaler"
+
+        def more(node: SpareNode | KeptNode) -> tuple[object, str]:
+            price = "" if node.price is None else node.price
+            return price, node.scale_down.verdict if node.scale_down else ""
+
         for node in result.spare:
             targets = " ".join(sorted({move.to for move in node.moves if move.to}))
-            yield node.node, node.zone, node.pool, "yes", len(node.moves), targets, ""
+            yield node.node, node.zone, node.pool, "yes", len(node.moves), targets, "", *more(node)
         for kept in result.kept:
-            yield kept.node, kept.zone, kept.pool, "no", "", "", kept.why
+            yield kept.node, kept.zone, kept.pool, "no", "", "", kept.why, *more(kept)
 
 
 class ResilienceRun(CapacityRun):

@@ -106,8 +106,12 @@ class NodesForm(QuestionForm):
 class SpareForm(QuestionForm):
     run_type = "spare"
 
+    ignore_zones = forms.BooleanField(
+        label="Also those that are needed only if a zone is lost", required=False
+    )
+
     def question(self) -> SpareQuestion:
-        return SpareQuestion()
+        return SpareQuestion(self.cleaned_data["ignore_zones"])
 
 
 class ResilienceForm(QuestionForm):

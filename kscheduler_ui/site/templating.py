@@ -31,6 +31,7 @@ _NEARLY_FULL_PERCENT = 90
 for function in (
     *(formatting.age, formatting.amount, formatting.clock, formatting.duration),
     *(formatting.fingerprint, formatting.utc, config_name, text.counted, quantity.resource_title),
+    text.money,
 ):
     register.filter(function.__name__, function)
 

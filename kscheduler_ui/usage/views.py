@@ -36,6 +36,9 @@ class RightSizeForm(QuestionForm):
     cpu_headroom = _number("CPU headroom, %", _SIZING.cpu_headroom, 0, 500)
     memory_headroom = _number("Memory headroom, %", _SIZING.memory_headroom, 0, 500)
     min_hours = _number("Hours of samples needed", _SIZING.min_hours, 2, 10_000)
+    ignore_zones = forms.BooleanField(
+        label="Also free nodes that are needed only if a zone is lost", required=False
+    )
 
     def question(self) -> RightSizeQuestion:
         return RightSizeQuestion(**self.cleaned_data)

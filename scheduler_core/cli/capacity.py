@@ -23,6 +23,11 @@ if TYPE_CHECKING:
 
 capacity_app = typer.Typer()
 
+IgnoreZones = Annotated[
+    bool,
+    typer.Option("--ignore-zones", help="Also free nodes that are needed only if a zone is lost."),
+]
+
 
 @capacity_app.command()
 @options.with_groups
@@ -90,11 +95,22 @@ def nodes(
 
 @capacity_app.command()
 @options.with_groups
-def spare(common: CommonOptions, what_if: WhatIfOptions) -> None:
+def spare(
+    common: CommonOptions,
+    what_if: WhatIfOptions,
+    ignore_zones: IgnoreZones = False,
+    prices: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="The pools' prices, to free the costly first."),
+    ] = None,
+) -> None:
     """Find nodes that could all be emptied together. Exits with 1 if there is none."""
-    from scheduler_core.analysis.capacity.spare import find_spare
+    from scheduler_core.analysis.capacity.offers import prices_from
+    from scheduler_core.analysis.capacity.spare import SpareQuestion, find_spare
 
-    _run(common, what_if, find_spare, drains=True)
+    listed = prices_from(read_documents(prices), prices).prices if prices else {}
+    question = SpareQuestion(ignore_zones, listed)
+    _run(common, what_if, lambda trials: find_spare(trials, question), prices, drains=True)
 
 
 @capacity_app.command()

@@ -6,7 +6,7 @@ from scheduler_core.analysis.capacity.answer import Answer
 from scheduler_core.analysis.capacity.nodes import NodePlan
 from scheduler_core.analysis.capacity.replicas import Replicas
 from scheduler_core.analysis.capacity.resilience import Resilience
-from scheduler_core.analysis.capacity.spare import Spare
+from scheduler_core.analysis.capacity.spare import KeptNode, Spare, SpareNode
 from scheduler_core.analysis.usage.colocation import BatchRoom, Colocation
 from scheduler_core.analysis.usage.right_size import RightSize
 from scheduler_core.cli.layout import TerminalPage
@@ -74,10 +74,36 @@ def _nodes(page: TerminalPage, result: NodePlan) -> None:
 def _spare(page: TerminalPage, result: Spare) -> None:
     if result.freed:
         page.line(f"That frees {_amounts(result.freed)}.")
-    rows = [(node.node, len(node.moves), node.targets) for node in result.spare]
-    print_table(page, "Could be emptied", ("Node", "Pods", "They go to"), rows, {1})
+    if result.spare and result.zones:
+        page.line(f"The cluster stays as able to lose any of its {len(result.zones):,} zones.")
+    priced = result.cost is not None
+
+    def named(node: SpareNode | KeptNode) -> tuple[str, ...]:
+        return (node.node, "" if node.price is None else money(node.price))[: 1 + priced]
+
+    first = ("Node", "Price")[: 1 + priced]
+    rows = [(*named(node), len(node.moves), node.targets) for node in result.spare]
+    header = *first, "Pods", "They go to"
+    print_table(page, "Could be emptied", header, rows, range(1, len(first) + 1))
+    losses = [(node.node, loss) for node in result.spare for loss in node.losses]
+    print_table(page, "What their drain destroys", ("Node", "Loss"), losses)
+    here = [(node.node, node.scale_down.verdict) for node in result.spare if node.scale_down]
+    print_table(page, "Why they are still here", ("Node", "Its autoscaler"), here)
+    kept = [
+        (*named(node), ". ".join(filter(None, (node.why, node.autoscaler_adds))))
+        for node in result.kept
+    ]
     title = "Must stay, if those go" if rows else "Must stay"
-    print_table(page, title, ("Node", "Why"), [(node.node, node.why) for node in result.kept])
+    print_table(page, title, (*first, "Why"), kept, range(1, len(first)))
+    if any(node.reason == "zone" for node in result.kept):
+        page.line("--ignore-zones frees those that stay for the loss of a zone.", "dim", indent=2)
+    nodes: list[SpareNode | KeptNode] = [*result.spare, *result.kept]
+    said = [
+        (node.node, each.source, each.text)
+        for node in nodes
+        for each in (node.scale_down.said if node.scale_down else ())
+    ]
+    print_table(page, "In the autoscaler's own words", ("Node", "Source", "Message"), said)
 
 
 def _resilience(page: TerminalPage, result: Resilience) -> None:

@@ -9,7 +9,7 @@ import typer
 
 from scheduler_core.analysis.view import ClusterView
 from scheduler_core.cli import options
-from scheduler_core.cli.capacity import run_trials
+from scheduler_core.cli.capacity import IgnoreZones, run_trials
 from scheduler_core.cli.inputs import (
     read_engine,
     read_recording,
@@ -28,6 +28,7 @@ from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.plugins import build_engine
+from scheduler_core.snapshot.instance_types import read_instance_types
 
 if TYPE_CHECKING:
     from scheduler_core.analysis.capacity.trials import Trials
@@ -68,19 +69,21 @@ def right_size_command(
             "--ignore-kind", metavar="KIND", help="Accept that it is not judged. Repeatable."
         ),
     ] = None,
+    ignore_zones: IgnoreZones = False,
+    instance_types: options.InstanceTypesFile = None,
 ) -> None:
     """Set requests by measured use, and count the nodes freed. Exits with 1 if none changes."""
     from scheduler_core.analysis.usage.right_size import right_size
     from scheduler_core.analysis.usage.sizing import RightSizeQuestion
 
-    question = RightSizeQuestion(percentile, cpu_headroom, memory_headroom, min_hours)
+    question = RightSizeQuestion(percentile, cpu_headroom, memory_headroom, min_hours, ignore_zones)
 
     def ask(trials: Trials, profiles: Profiles) -> RightSize:
         if profiles and profiles.too_few(min_hours):
             warn("For more samples, give earlier snapshots or saved ranges as arguments.")
         return right_size(trials, profiles, question)
 
-    _run(common, earlier, ask, ignored_kinds)
+    _run(common, earlier, ask, ignored_kinds, instance_types)
 
 
 @usage_app.command()
@@ -110,6 +113,7 @@ def _run(
     earlier: list[str] | None,
     ask: Callable[[Trials, Profiles], RightSize | Colocation],
     ignored_kinds: list[str] | None = None,
+    instance_types: str | None = None,
 ) -> NoReturn:
     from scheduler_core.analysis.usage.profiles import Profiles
     from scheduler_core.analysis.usage.right_size import RightSize
@@ -118,7 +122,9 @@ def _run(
     from scheduler_core.model.metrics import NodeMetrics, PodMetrics
 
     samples = FileSamples()
+    types = read_instance_types(instance_types) if instance_types else None
     view = _read(common, samples)
+    view.use_instance_types(types)
     objects = view.state.objects
     for path in earlier or ():
         _read_earlier(path, samples)

@@ -235,7 +235,7 @@ class Lister:
 def is_kept(obj: KubeObject) -> bool:
     if isinstance(obj, ConfigMap):
         return obj.name == STATUS_NAME
-    return not isinstance(obj, Event) or obj.reason in KEPT_REASONS
+    return not isinstance(obj, Event) or obj.is_kept
 
 
 def versions_of(model: Model) -> tuple[str, ...]:

@@ -4,9 +4,10 @@ Everything that evicts a pod, or proposes to, asks `DisruptionCheck.objection`. 
 PDB lets go, and where there is room, are separate questions.
 """
 
-from collections.abc import Collection, Container, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from datetime import datetime, timedelta
 from functools import cached_property
+from math import inf
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
@@ -25,12 +26,14 @@ from scheduler_core.model.pod_groups import POD_GROUP_LABEL
 from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.scheduler_names import BUILT_IN_SCHEDULERS
 from scheduler_core.model.text import listed
+from scheduler_core.model.volumes import Volume
 from scheduler_core.model.workloads import Job
 from scheduler_core.state import ClusterState
 from scheduler_core.state.schedulers import has_answered
 
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 PREFER_NO_EVICTION = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
 
 Running = Mapping[str, bool]
@@ -105,7 +108,7 @@ class DisruptionCheck:
         self, state: ClusterState, engine: Engine, now: datetime, running: Running = NONE_KNOWN
     ) -> None:
         self._state, self._engine, self._now, self._running = state, engine, now, running
-        self._pdbs = PDBTracker(state, state)
+        self.pdbs = PDBTracker(state, state)
 
     def objection(
         self, pod: Pod, accepted: Container[Reason] = (), others: Collection[Pod] = ()
@@ -143,7 +146,7 @@ class DisruptionCheck:
             yield Objection("local data", f"it would lose its data in {listed(volumes)}")
         if pod.priority >= SYSTEM_PRIORITY:
             yield Objection("critical", "it has a system-critical priority")
-        if pod.namespace == "kube-system" and not self._pdbs.covering(pod):
+        if pod.namespace == "kube-system" and not self.pdbs.covering(pod):
             yield Objection("system pod", "it is in kube-system, and no PDB says that it may go")
         if pod.metadata.controller and (why := self._scheduler_problem(pod.scheduler_name)):
             yield Objection("scheduler", why)
@@ -165,11 +168,11 @@ class DisruptionCheck:
 
     def is_marked_do_not_disrupt(self, pod: Pod) -> bool:
         """Whether do-not-disrupt applies. Its value is "true", or a duration from the start."""
-        value, started = _annotation_or_label(pod, DO_NOT_DISRUPT), pod.status.start_time
+        value = _annotation_or_label(pod, DO_NOT_DISRUPT)
         if value in ("", "false"):
             return False
         try:
-            return not started or (self._now - started).total_seconds() < parse_duration(value)
+            return seconds_protected(pod, value, self._now) > 0
         except InputError:
             return True
 
@@ -220,7 +223,14 @@ def _annotation_or_label(obj: KubeObject, key: str) -> str:
     return obj.metadata.annotations.get(key) or obj.metadata.labels.get(key, "")
 
 
-def local_volumes(pod: Pod) -> list[str]:
+def seconds_protected(pod: Pod, do_not_disrupt: str, now: datetime) -> float:
+    """For how much longer the value protects the pod. Raises InputError if it means nothing."""
+    seconds = inf if do_not_disrupt == "true" else parse_duration(do_not_disrupt)
+    started = pod.status.start_time
+    return seconds - (now - started).total_seconds() if started else seconds and inf
+
+
+def local_volumes(pod: Pod, counts: Callable[[Volume], bool] = bool) -> list[str]:
     """The volumes whose data an eviction loses, except those annotated as safe to lose."""
     spared = {name.strip() for name in pod.metadata.annotations.get(_SAFE_VOLUMES, "").split(",")}
     return [
@@ -231,5 +241,5 @@ def local_volumes(pod: Pod) -> list[str]:
             ("hostPath", volume.host_path),
             ("ephemeral volume", volume.ephemeral),
         )
-        if source and volume.name not in spared - {""}
+        if source and volume.name not in spared - {""} and counts(volume)
     ]

@@ -63,6 +63,8 @@ FAILED_CREATE = "FailedCreate"
 _SCALE_UP_REASONS = frozenset({"FailedScaleUp", "NotTriggerScaleUp", "TriggeredScaleUp"})
 # Schedulers use these reasons too, so only the event's source identifies Karpenter.
 _KARPENTER_REASONS = frozenset({"FailedScheduling", "Nominated"})
+DISRUPTION_REASONS = frozenset({"DisruptionBlocked", "Unconsolidatable"})
+"""Why Karpenter leaves a node. It names objects, labels and amounts, and quotes nothing else."""
 SCHEDULER_REASONS = frozenset({"FailedScheduling", "Scheduled"})
 
 # Other events can quote a probe's command and its output, so they are never kept.
@@ -74,6 +76,7 @@ KEPT_REASONS = frozenset(
         FAILED_CREATE,
         *_SCALE_UP_REASONS,
         *_KARPENTER_REASONS,
+        *DISRUPTION_REASONS,
     }
 )
 
@@ -106,7 +109,7 @@ class Event(KubeObject, frozen=True):
     def __post_init__(self) -> None:
         if self.reason == FAILED_CREATE:
             force_setattr(self, "message", redact_failed_create(self.message))
-        elif self.reason not in _SCALE_UP_REASONS | _KARPENTER_REASONS:
+        elif not (self.from_autoscaler or self.reason in _KARPENTER_REASONS):
             # A failed mount quotes its command line, and the reason alone is used.
             force_setattr(self, "message", "")
 
@@ -115,10 +118,17 @@ class Event(KubeObject, frozen=True):
         return self.reporting_component or self.source.component
 
     @property
+    def is_kept(self) -> bool:
+        if self.reason in DISRUPTION_REASONS:
+            # Karpenter says the same of the node's NodeClaim.
+            return self.from_autoscaler and self.involved_object.kind == "Node"
+        return self.reason in KEPT_REASONS
+
+    @property
     def is_kept_from_a_dump(self) -> bool:
         """An additional scheduler's Scheduled event may be the only sign that it exists."""
         telling = self.reason == "Scheduled" and self.reporter not in ("", *BUILT_IN_SCHEDULERS)
-        return telling or self.reason in KEPT_REASONS
+        return telling or self.is_kept
 
     @property
     def times(self) -> int:
@@ -131,7 +141,7 @@ class Event(KubeObject, frozen=True):
 
     @property
     def from_autoscaler(self) -> bool:
-        if self.reason in _KARPENTER_REASONS:
+        if self.reason in _KARPENTER_REASONS or self.reason in DISRUPTION_REASONS:
             # EKS Auto Mode runs Karpenter under a name of its own.
             return "karpenter" in self.reporter or self.reporter.startswith("eks-auto-mode")
         return self.reason in _SCALE_UP_REASONS

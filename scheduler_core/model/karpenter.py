@@ -9,6 +9,7 @@ from scheduler_core.model.meta import (
     Name,
     ObjectMeta,
     Struct,
+    Time,
 )
 from scheduler_core.model.node import Taint
 from scheduler_core.model.quantity import ResourceList
@@ -99,6 +100,7 @@ class NodeClaimStatus(KarpenterStatus, frozen=True):
     node_name: str = ""
     capacity: ResourceList = {}
     allocatable: ResourceList = {}
+    last_pod_event_time: Time | None = None
 
 
 class NodeClaim(KarpenterObject, frozen=True):

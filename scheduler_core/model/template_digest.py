@@ -16,6 +16,7 @@ from scheduler_core.model.canonical import canonical_spec
 from scheduler_core.model.coercion import free_form
 from scheduler_core.model.meta import KubeObject, ObjectMeta
 from scheduler_core.model.pod_defaults import with_containers
+from scheduler_core.model.volumes import EmptyDir
 from scheduler_core.model.workloads import (
     POD_TEMPLATE_HASH,
     ROLLOUT_HASH,
@@ -77,9 +78,12 @@ def same_template(applied: PodTemplate, live: PodTemplate) -> bool | None:
 
 
 def _kept_fields(template: PodTemplate, known: bool) -> str:
-    # Older snapshots lack restart rules, image volumes and hostUsers. The digest covers them.
+    # Older snapshots lack restart rules, image volumes, an emptyDir's medium and hostUsers. The
+    # digest covers them.
     spec = with_containers(template.spec, lambda each: replace(each, restart_policy_rules=()))
-    volumes = tuple(replace(volume, image=None) for volume in spec.volumes)
+    volumes = tuple(
+        replace(v, image=None, empty_dir=v.empty_dir and EmptyDir()) for v in spec.volumes
+    )
     spec = replace(spec, unmodelled=(), host_users=True, volumes=volumes)
     if not known:
         # What was stored without a digest was stored without this field, too.

@@ -11,6 +11,10 @@ class PresenceOnly(Struct, frozen=True):
     """A volume source whose fields are not kept: only its presence matters."""
 
 
+class EmptyDir(Struct, frozen=True):
+    medium: str = ""
+
+
 class GCEDisk(Struct, frozen=True):
     pd_name: str = ""
     read_only: bool = False
@@ -99,5 +103,5 @@ class Volume(CloudDisks, frozen=True):
     iscsi: ISCSIDisk | None = None
     rbd: RBDDisk | None = None
     image: ImageSource | None = None
-    empty_dir: PresenceOnly | None = None
+    empty_dir: EmptyDir | None = None
     host_path: PresenceOnly | None = None

@@ -141,6 +141,9 @@ class Quirk(Enum):
     CLASS_CONFIG_NAMES_REQUESTS = "a class's config names its requests", "32.10-33 33.6-34 34.2-"
     DEVICE_CONFIG_COMPACT = "an allocation has a config once, naming no requests if all", "37-"
 
+    # The release of cluster-autoscaler that is made for the version.
+    SYSTEM_PODS_EXPIRE = "a kube-system pod without a PDB keeps its node for an hour only", "33-"
+
 
 def _bound(text: str) -> Release:
     minor, _, patch = text.partition(".")

@@ -1,45 +1,56 @@
 """Finds nodes that could all be drained together, without stranding a pod."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import replace
 
-from scheduler_core.analysis.capacity.answer import Answer, concluded
-from scheduler_core.analysis.capacity.trials import Trials, doubt_in, grouped
-from scheduler_core.controllers.api_server import known_as
+from scheduler_core.analysis.capacity.answer import Answer, concluded, scenario_result
+from scheduler_core.analysis.capacity.offers import Price, _listed_price
+from scheduler_core.analysis.capacity.scale_down import ScaleDown, ScaleDownCheck
+from scheduler_core.analysis.capacity.spare_search import Obstruction, SpareSearch
+from scheduler_core.analysis.capacity.trials import Trials, doubt_in
+from scheduler_core.analysis.capacity.zone_losses import ZoneLosses, zones_of
+from scheduler_core.controllers.autoscalers.catalog import catalog_of
+from scheduler_core.controllers.autoscalers.cluster_autoscaler.scale_down import ASSUMED_FLAGS
 from scheduler_core.controllers.node_lifecycle import is_control_plane, why_unfit
-from scheduler_core.disruption.check import DO_NOT_DISRUPT, Reason
+from scheduler_core.disruption.check import DO_NOT_DISRUPT, SCALE_DOWN_DISABLED, Reason
 from scheduler_core.framework.config import ConfigStruct
+from scheduler_core.model.errors import InputError
+from scheduler_core.model.instance_types import InstanceTypes, size_price
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.policy import PodDisruptionBudget
 from scheduler_core.model.quantity import CPU, MEMORY, format_amount
-from scheduler_core.model.text import counted, listed
-from scheduler_core.model.workloads import reference_of, workload_of
+from scheduler_core.model.requests import amounts_of
+from scheduler_core.model.text import counted, listed, money
+from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate.measures import GPU, NodeResult, NodeUse, ResultStruct, node_uses
 from scheduler_core.simulate.outcome import Unjudged
 from scheduler_core.simulate.sandbox import is_static_or_daemon
-from scheduler_core.simulate.scenario import Step, to_document
-from scheduler_core.simulate.simulation import Simulation
-from scheduler_core.state import ClusterState, Put
-
-_SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+from scheduler_core.simulate.scenario import Scenario, Step, to_document
+from scheduler_core.state import ClusterState
 
 
 class SpareQuestion(ConfigStruct, frozen=True):
-    """It has no options yet, and refuses any."""
+    ignore_zones: bool = False
+    """Whether the cluster may be left less able to lose a zone."""
+    prices: dict[str, Price] = {}
+    """As for `nodes`. They come before those of the instance types."""
 
 
 class DrainMove(ResultStruct, frozen=True):
     pod: str
     to: str | None
-    """None for a pod that is deleted for good, as its annotation allows."""
+    """None for a pod that is deleted for good, as its annotation or its autoscaler allows."""
 
 
 class SpareNode(NodeResult, frozen=True):
     moves: list[DrainMove]
+    price: float | None = None
+    scale_down: ScaleDown | None = None
+    losses: list[str] = []
+    """What a drain destroys, and the node's autoscaler would too."""
 
     @property
     def targets(self) -> str:
@@ -49,8 +60,18 @@ class SpareNode(NodeResult, frozen=True):
 
 class KeptNode(NodeResult, frozen=True):
     reason: str
-    """`control plane`, `down`, `budget`, `no room`, `not replaced`, `unproven`, or a `Reason`."""
+    """`control plane`, `down`, `new`, `zone`, `not replaced`, `unproven`, or a `HoldReason`."""
     why: str
+    price: float | None = None
+    scale_down: ScaleDown | None = None
+
+    @property
+    def autoscaler_adds(self) -> str:
+        """Its autoscaler's verdict, unless that only repeats `why`."""
+        found = self.scale_down
+        if found is None or found.outcome == "unmanaged" or self.why in found.verdict:
+            return ""
+        return found.verdict
 
 
 class Spare(Answer, frozen=True):
@@ -63,121 +84,201 @@ class Spare(Answer, frozen=True):
     scenario: dict[str, Any] | None
     orders: int = 1
     """In how many orders of events the drain of them all was tried. It worked in each."""
+    saving: float | None = None
+    """What the spare nodes that have a price cost."""
+    cost: float | None = None
+    """What all nodes that have a price cost."""
+    zones: list[str] = []
+    """The zones whose loss would strand no more pods without the spare nodes than with them."""
 
 
-_Objection = tuple[str, str]
-"""A KeptNode's reason and why."""
-
-_MAX_TURNS = 3
-_UNPROVEN = (
-    "unproven",
-    "it could go after the others, but the search ended before trying all at once",
-)
-
-
-def find_spare(given: Trials) -> Spare:
-    """Greedy, the emptiest node first. Another order might free more. Raises InputError."""
+def find_spare(given: Trials, question: SpareQuestion | None = None) -> Spare:
+    """Greedy: the costliest node first, or the emptiest. Raises InputError."""
     trials, after = given.after_scenario()
-    nodes = trials.settled.objects.of(Node)
-    uses = sorted(node_uses(trials.settled), key=lambda u: (not why_unfit(nodes[u.name]), _load(u)))
-    objections = {
-        use.name: objection for use in uses if (objection := _protection(trials, nodes[use.name]))
-    }
-    search = _SpareSearch(trials, objections)
-    search.run([use.name for use in uses if use.name not in objections])
-    answer = _result(trials, uses, search, objections)
+    new_nodes = after.new_nodes if after else []
+    answer = _Finder(
+        trials, question or SpareQuestion(ignore_zones=True), new_nodes=new_nodes
+    ).answer()
     if answer.spare:
         steps = *given.scenario.steps, Step(drain=tuple(node.node for node in answer.spare))
         whole = replace(given.scenario, name="Drain the spare nodes", steps=steps)
         answer = replace(answer, scenario=to_document(whole))
         # The search saw one of the ways in which the scenario may leave the pods.
-        if after and not after.fails and (proof := given.rehearse(whole)).outcome.fails:
-            verdict = f"{answer.verdict} But the scenario may end otherwise. {proof.verdict}"
+        if after and not after.fails and (flaw := _flaw(given, whole, len(new_nodes))):
+            verdict = f"{answer.verdict} But the scenario may end otherwise. {flaw}"
             answer = replace(answer, verdict=verdict, ok=False)
     return concluded(answer, (), after)
 
 
-class _SpareSearch:
-    def __init__(self, trials: Trials, objections: dict[str, _Objection]) -> None:
-        self._trials = trials
-        self._objections = objections
-        self._spare: list[str] = []
-        self.proof: Simulation | None = None
-        """One drain of all the spare nodes, on the cluster as it was given."""
-        self.orders = 1
+def _flaw(given: Trials, whole: Scenario, new_nodes: int) -> str:
+    """The scenario may launch nodes for its own sake, but the drain must not need any more."""
+    proof = given.rehearse(whole)
+    if proof.outcome.fails:
+        return proof.verdict
+    more = len(scenario_result(whole, proof).new_nodes) - new_nodes
+    return f"The autoscaler would then launch {counted(more, 'more node')}." * (more > 0)
 
-    def run(self, candidates: list[str]) -> None:
-        """A node that is put back adds room, so nodes that were rejected are tried again."""
-        for turn in range(_MAX_TURNS):
-            drainable = self._one_by_one(candidates, turn)
-            if self._together(drainable):
-                return
-            tried = set(drainable)
-            candidates = [name for name in candidates if name not in tried]
-        for name in candidates:
-            self._objections[name] = self._drain(self._state, name, ())[1] or _UNPROVEN
 
-    @property
-    def _state(self) -> ClusterState:
-        return self.proof.state if self.proof else self._trials.settled
+def spare_names(
+    trials: Trials, question: SpareQuestion, among: Collection[str] | None = None
+) -> dict[str, int]:
+    """The spare nodes alone, each with how many pods it has to move. Raises InputError."""
+    moves = _Finder(trials, question, among).moves
+    return {name: len(its_own) for name, its_own in moves.items()}
 
-    def _drain(
-        self, state: ClusterState, name: str, others: Iterable[str]
-    ) -> tuple[ClusterState, _Objection | None]:
-        simulation = self._trials.take_away(state, Step(drain=name), [name])
-        simulation.sandbox.closed_nodes.update(self._spare, others)
-        troubles = _objections_by_node(self._trials, simulation)
-        # Restore the PDBs' status, or every later drain would recount each PDB that this one
-        # touched.
-        for key, pdb in self._trials.state.objects.of(PodDisruptionBudget).items():
-            if simulation.state.objects.get(PodDisruptionBudget, key) is not pdb:
-                simulation.state.apply(Put(pdb))
-        return simulation.state, next(iter(troubles.values()), None)
 
-    def _one_by_one(self, candidates: list[str], turn: int) -> list[str]:
-        """Drains each node on the result of the last, so that the work is linear in the pods."""
-        state, drainable = self._state, list[str]()
-        for done, name in enumerate(candidates):
-            # Each turn gets half of what is left of the progress bar.
-            self._trials.report(
-                1000 - (1000 >> turn) + (500 >> turn) * done // len(candidates), 1000
-            )
-            after, objection = self._drain(state, name, drainable)
-            if objection:
-                self._objections[name] = objection
+def node_prices(state: ClusterState, listed_prices: dict[str, float]) -> dict[str, float]:
+    """For the nodes that have one. Raises InputError."""
+    catalog = catalog_of(state) if state.objects.of(InstanceTypes) else None
+    nodes = state.nodes.objects
+    found = {node.name: _listed_price(node, listed_prices) for node in nodes if listed_prices}
+    if found and not any(found.values()):
+        pools = listed(sorted({node.pool for node in nodes} - {""}), 8)
+        problem = "has no price for any of the cluster's nodes"
+        raise InputError(problem + f", whose pools are {pools}" * bool(pools), field="prices")
+    found |= {n.name: catalog.price_of(n) for n in nodes if catalog and not found.get(n.name)}
+    return {name: price for name, price in found.items() if price is not None}
+
+
+def total_of(prices: Mapping[str, float], nodes: Collection[str]) -> float:
+    return round(sum(prices.get(name, 0.0) for name in nodes), 9)
+
+
+class _Finder:
+    def __init__(
+        self,
+        trials: Trials,
+        question: SpareQuestion,
+        among: Collection[str] | None = None,
+        new_nodes: Collection[str] = (),
+    ) -> None:
+        self._trials, self._autoscalers = trials, ScaleDownCheck(trials)
+        self._nodes = nodes = trials.settled.objects.of(Node)
+        self._prices = prices = node_prices(trials.state, question.prices)
+        self._uses = [u for u in node_uses(trials.settled) if among is None or u.name in among]
+        kept = {u.name: why for u in self._uses if (why := self._protection(nodes[u.name]))}
+        for name in new_nodes:
+            # In another order of events it may not be launched, and a drain could not name it.
+            if self._autoscalers.rules_for(nodes[name]):
+                kept[name] = "new", "the scenario has only just added it to an autoscaled pool"
+        candidates = [use for use in self._uses if use.name not in kept]
+        zones = zones_of(trials.state) if candidates and not question.ignore_zones else []
+        self._zones = zones if len(zones) > 1 else []
+        floors = {
+            name: floor
+            for name, node in nodes.items()
+            if (rules := self._autoscalers.rules_for(node)) and (floor := rules.floor(node))
+        }
+        search = SpareSearch(trials, ZoneLosses(trials, self._zones), floors)
+        search.run(self._rankings(candidates), lambda names: total_of(prices, names))
+        self._kept, self._orders = kept | search.kept, search.orders
+        self.moves: dict[str, list[DrainMove]] = {
+            name: [] for name in sorted(use.name for use in candidates) if name not in self._kept
+        }
+        if together := search.proof:
+            for key, node in together.placements.items():
+                if (source := together.origin(key).node) in self.moves:
+                    self.moves[source].append(DrainMove(key, node))
+            for key in together.lost:
+                self.moves[together.origin(key).node].append(DrainMove(key, None))
+
+    def answer(self) -> Spare:
+        prices, moves = self._prices, self.moves
+        free, spare, kept = list[NodeUse](), list[SpareNode](), list[KeptNode]()
+        for use in sorted(self._uses, key=lambda use: use.name):
+            self._trials.check_cancelled()
+            node, place = self._nodes[use.name], (use.name, use.zone, use.pool)
+            facts = prices.get(use.name), self._autoscalers.judge(node, thorough=False)
+            if use.name in moves:
+                free.append(use)
+                spare.append(SpareNode(*place, moves[use.name], *facts, list(self._losses(node))))
             else:
-                self._objections.pop(name, None)
-                drainable.append(name)
-                state = after
-        return drainable
+                kept.append(KeptNode(*place, *self._kept[use.name], *facts))
+        totals = {r: sum(use.allocatable[r] for use in free) for r in (CPU, MEMORY, GPU)}
+        unjudged = [node for node in kept if node.reason == "unknown" or doubt_in(node.why)]
+        return Spare(
+            _verdict(spare, len(self._uses)) + self._in_money() + _of_unjudged(unjudged),
+            bool(spare),
+            spare,
+            kept,
+            {r: format_amount(r, total, 1) for r, total in totals.items() if total},
+            None,
+            self._orders,
+            total_of(prices, moves) if prices else None,
+            total_of(prices, prices) if prices else None,
+            self._zones,
+            doubtful=bool(unjudged) and not spare,
+            not_judged=[Unjudged(f"Node/{node.node}", node.why) for node in unjudged if not spare],
+            notes=[*self._trials.notes(), *_assumptions([*spare, *kept])],
+        )
 
-    def _together(self, drainable: list[str]) -> bool:
-        """One drain of them all places pods in another order, and can fail where many did not.
+    def _rankings(self, uses: list[NodeUse]) -> list[list[str]]:
+        """A large node saves the most, but a small one may save more for the room that it takes."""
+        nodes, prices = self._nodes, self._prices
+        names = [use.name for use in sorted(uses, key=_load)]
+        sizes = {n: size_price(amounts_of(nodes[n].status.allocatable)) or 1 for n in prices}
+        by_price = sorted(names, key=lambda name: -prices.get(name, 0))
+        by_room = sorted(by_price, key=lambda n: -round(prices.get(n, 0) / sizes.get(n, 1), 9))
+        found = [
+            sorted(each, key=lambda n: not why_unfit(nodes[n])) for each in (by_price, by_room)
+        ]
+        return found[: 1 if found[0] == found[1] else 2]
 
-        Nodes are put back until it works in every order, twice as many each time. True if none was.
-        """
-        trials, left, most = self._trials, dict.fromkeys(drainable), 1
-        start = trials.before_drain
-        while left:
-            names = [*self._spare, *left]
-            steps = [Step(drain=tuple(sorted(names)))]
-            first, orders = trials.run(start, steps, preempting=True), 0
-            for simulation in trials.in_enough_orders(first, start, steps, preempting=True):
-                orders += 1
-                if troubles := _objections_by_node(trials, simulation):
-                    break
-            else:
-                self._spare, self.proof, self.orders = names, first, orders
-                break
-            when = "in some orders of events, " * (orders > 1)
-            blamed = {node: trouble for node, trouble in troubles.items() if node in left}
-            blamed = blamed or dict.fromkeys(reversed(left), next(iter(troubles.values())))
-            together = "with the others drained at once, " * (len(names) > 1)
-            for node, (reason, why) in list(blamed.items())[:most]:
-                del left[node]
-                self._objections[node] = reason, together + when + why
-            most *= 2
-        return len(left) == len(drainable)
+    def _protection(self, node: Node) -> Obstruction | None:
+        """Why a node cannot be drained, however much room the others have."""
+        check = self._trials.disruption
+        if is_control_plane(node):
+            return "control plane", "it runs the control plane"
+        if not node.ready:
+            return "down", "it is not ready, so a drain could not stop its pods"
+        for hold in self._autoscalers.holds(node):
+            if hold.force == "firm":
+                return hold.reason, hold.why
+        for mark in (DO_NOT_DISRUPT, SCALE_DOWN_DISABLED):
+            if node.metadata.annotations.get(mark) == "true":
+                return "annotation", f"it has {mark}"
+        pods, overridden = self._pods_on(node), self._overridden(node)
+        for pod in pods:
+            if is_static_or_daemon(pod):
+                if check.is_marked_do_not_disrupt(pod) and not pod.terminating:
+                    return "annotation", f"{pod.key} has {DO_NOT_DISRUPT}"
+            elif objection := check.objection(pod, self._accepted(pod) | overridden, pods):
+                return objection.reason, objection.about(pod)
+        return None
+
+    def _accepted(self, pod: Pod) -> set[Reason]:
+        """A system-critical pod under a PDB, such as CoreDNS, moves like any other."""
+        accepts = self._trials.accepts(workload_of(pod)[0])
+        return {"critical", "controller"} if accepts else {"critical"}
+
+    def _overridden(self, node: Node) -> frozenset[Reason]:
+        """A pod is not protected from a drain that its node's autoscaler is free to make."""
+        rules, holds = self._autoscalers.rules_for(node), self._autoscalers.holds(node)
+        free = rules and all(hold.force == "passing" for hold in holds)
+        return rules.overrides if rules and free else frozenset()
+
+    def _losses(self, node: Node) -> Iterator[str]:
+        for pod in self._pods_on(node) if self._overridden(node) else ():
+            accepted: set[Reason] = {*self._accepted(pod), "system pod"}
+            if not is_static_or_daemon(pod) and (
+                objection := self._trials.disruption.objection(pod, accepted)
+            ):
+                yield objection.about(pod)
+
+    def _pods_on(self, node: Node) -> list[Pod]:
+        infos = self._trials.state.pods.on_node(node.name)
+        return sorted((info.pod for info in infos), key=lambda pod: pod.key)
+
+    def _in_money(self) -> str:
+        prices, unpriced = self._prices, [n for n in self.moves if n not in self._prices]
+        if not (prices and self.moves):
+            return ""
+        if len(unpriced) == len(self.moves):
+            return f" No price is known for {listed(unpriced)}."
+        saving, cost = money(total_of(prices, self.moves)), money(total_of(prices, prices))
+        every = "all nodes" if len(prices) == len(self._nodes) else "the nodes with a price"
+        rest = f" No price is known for {listed(unpriced)}." * bool(unpriced)
+        return f" That would save {saving} of the {cost} that {every} cost.{rest}"
 
 
 def _load(use: NodeUse) -> tuple[float, str]:
@@ -187,110 +288,10 @@ def _load(use: NodeUse) -> tuple[float, str]:
     return max(shares, default=0), use.name
 
 
-def _protection(trials: Trials, node: Node) -> _Objection | None:
-    """Why a node cannot be drained, however much room the others have."""
-    state, check = trials.state, trials.disruption
-    if is_control_plane(node):
-        return "control plane", "it runs the control plane"
-    if not node.ready:
-        return "down", "it is not ready, so a drain could not stop its pods"
-    for mark in (DO_NOT_DISRUPT, _SCALE_DOWN_DISABLED):
-        if node.metadata.annotations.get(mark) == "true":
-            return "annotation", f"it has {mark}"
-    pods = sorted((info.pod for info in state.pods.on_node(node.name)), key=lambda pod: pod.key)
-    for pod in pods:
-        if is_static_or_daemon(pod):
-            if check.is_marked_do_not_disrupt(pod) and not pod.terminating:
-                return "annotation", f"{pod.key} has {DO_NOT_DISRUPT}"
-        elif objection := check.objection(pod, _accepted(trials, pod), pods):
-            return objection.reason, objection.about(pod)
-    return None
-
-
-def _accepted(trials: Trials, pod: Pod) -> set[Reason]:
-    """A system-critical pod under a PDB, such as CoreDNS, moves like any other."""
-    return {"critical", "controller"} if trials.accepts(workload_of(pod)[0]) else {"critical"}
-
-
-def _objections_by_node(trials: Trials, simulation: Simulation) -> dict[str, _Objection]:
-    """What went wrong, by the node that the pod came from."""
-
-    def source(key: str) -> str:
-        return simulation.origin(key).node or trials.backlog.placements.get(key, "")
-
-    found: dict[str, _Objection] = {}
-    nodes = trials.state.objects.of(Node)
-    for pod, _, preemptor in simulation.evictions:
-        found.setdefault(source(preemptor), ("no room", f"{preemptor} would preempt {pod}"))
-    stuck: dict[str, list[tuple[Pod, str]]] = {}
-    for stranded, cause in trials.newly_stuck(simulation):
-        stuck.setdefault(source(known_as(stranded)), []).append((stranded, cause))
-    for node, its_own in stuck.items():
-        group = grouped(its_own, there=len(simulation.sandbox.closed_nodes) == 1)[0]
-        if simulation.pod(group.pods[0]).spec.node_name:
-            why = f"{group.members} would not be replaced: {group.cause}"
-            found.setdefault(node, ("not replaced", why))
-        else:
-            found.setdefault(node, ("no room", f"no place for {group.members}: {group.cause}"))
-    # A Job that fails loses its pods on other nodes too.
-    for key, why in simulation.lost.items():
-        if simulation.pod(key).metadata.controller and key in simulation.sandbox.drained:
-            found.setdefault(source(key), ("failed job", why))
-    # Checked later, as a PDB also blocks when a pod that it allowed to go has found no node.
-    for key, (node, refusal) in simulation.blocked.items():
-        why = f"{key} cannot be evicted: {refusal.why}"
-        found.setdefault(node, ("budget", why))
-    for key, node in simulation.placements.items():
-        if node in simulation.sandbox.closed_nodes and not is_static_or_daemon(simulation.pod(key)):
-            why = f"{key} tolerates a cordon, and would land on the drained {node}"
-            found.setdefault(source(key), ("no room", why))
-        elif simulation.origin(key).node and (unfit := why_unfit(nodes[node])):
-            found.setdefault(source(key), ("no room", f"{key} would land on {node}, which {unfit}"))
-    for doubt in trials.doubts(simulation):
-        drained = simulation.sandbox.drained.values()
-        own = [pod for pod in drained if reference_of(pod) == doubt.object]
-        for each in own or drained:
-            why = f"kscheduler cannot judge {doubt.object}: {doubt.why}"
-            found.setdefault(each.spec.node_name, ("unknown", why))
-    return found
-
-
-def _result(
-    trials: Trials,
-    uses: list[NodeUse],
-    search: _SpareSearch,
-    objections: dict[str, _Objection],
-) -> Spare:
-    uses = sorted(uses, key=lambda use: use.name)
-    free = [use for use in uses if use.name not in objections]
-    moves: dict[str, list[DrainMove]] = {use.name: [] for use in free}
-    if together := search.proof:
-        for key, node in together.placements.items():
-            if (source := together.origin(key).node) in moves:
-                moves[source].append(DrainMove(key, node))
-        for key in together.lost:
-            moves[together.origin(key).node].append(DrainMove(key, None))
-    kept = [
-        KeptNode(u.name, u.zone, u.pool, *objections[u.name]) for u in uses if u.name in objections
-    ]
-    totals = {r: sum(use.allocatable[r] for use in free) for r in (CPU, MEMORY, GPU)}
-    unjudged = [node for node in kept if node.reason == "unknown" or doubt_in(node.why)]
-    return Spare(
-        _verdict(moves, len(uses)) + _of_unjudged(unjudged),
-        bool(free),
-        [SpareNode(use.name, use.zone, use.pool, moves[use.name]) for use in free],
-        kept,
-        {
-            resource: format_amount(resource, total, 1)
-            for resource, total in totals.items()
-            if total
-        },
-        None,
-        search.orders,
-        doubtful=bool(unjudged) and not free,
-        not_judged=[Unjudged(f"Node/{node.node}", node.why) for node in unjudged if not free],
-        notes=trials.notes(),
-    )
+def _assumptions(nodes: list[SpareNode | KeptNode]) -> list[str]:
+    """The notes that hold for a whole autoscaler."""
+    names = {node.scale_down.autoscaler for node in nodes if node.scale_down}
+    return [ASSUMED_FLAGS] * ("cluster-autoscaler" in names)
 
 
 def _of_unjudged(kept: list[KeptNode]) -> str:
@@ -301,15 +302,20 @@ def _of_unjudged(kept: list[KeptNode]) -> str:
     return f" {counted(len(kept), 'node')} {stay} on a doubt. For {kept[0].node}: {kept[0].why}."
 
 
-def _verdict(moves: dict[str, list[DrainMove]], nodes: int) -> str:
-    if not moves:
+def _verdict(spare: list[SpareNode], nodes: int) -> str:
+    if not spare:
         return "No node could be emptied." if nodes else "There are no nodes."
-    every = [move for its_own in moves.values() for move in its_own]
+    every = [move for node in spare for move in node.moves]
     moved = sum(move.to is not None for move in every)
+    losing = sum(len(node.losses) for node in spare)
     fates = [f"{counted(moved, 'pod') if moved else 'no pod'} would move"]
     if deleted := len(every) - moved:
-        fates.append(f"{counted(deleted, 'bare pod')} marked safe to evict would be deleted")
-    together = " together" if len(moves) > 1 else ""
-    return (
-        f"{len(moves):,} of {counted(nodes, 'node')} could be emptied{together}: {listed(fates)}."
+        marked = "" if losing else " marked safe to evict"
+        fates.append(f"{counted(deleted, 'bare pod')}{marked} would be deleted")
+    together = " together" if len(spare) > 1 else ""
+    text = (
+        f"{len(spare):,} of {counted(nodes, 'node')} could be emptied{together}: {listed(fates)}."
     )
+    if losing:
+        text += f" {counted(losing, 'pod')} would lose data or work, as the autoscaler allows."
+    return text

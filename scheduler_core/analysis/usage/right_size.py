@@ -10,15 +10,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from scheduler_core.analysis.capacity.answer import Answer, concluded
-from scheduler_core.analysis.capacity.spare import find_spare
+from scheduler_core.analysis.capacity.spare import SpareQuestion, node_prices, spare_names, total_of
 from scheduler_core.analysis.capacity.trials import Trials, as_input, causes
+from scheduler_core.analysis.capacity.zone_losses import zones_of
 from scheduler_core.analysis.usage.profiles import DEFAULT_MIN_HOURS, Profiles, running_workloads
 from scheduler_core.analysis.usage.rollup import MEASURED
 from scheduler_core.analysis.usage.sizing import Advice, LeftAlone, RightSizeQuestion, Sizer
 from scheduler_core.controllers.hpa import hpa_of
 from scheduler_core.model.node import Node
 from scheduler_core.model.quantity import resource_title
-from scheduler_core.model.text import counted, listed
+from scheduler_core.model.text import counted, listed, money
 from scheduler_core.model.workloads import WorkloadKey, reference_of
 from scheduler_core.simulate.measures import NodeResult
 from scheduler_core.simulate.outcome import harmed_pods
@@ -38,6 +39,7 @@ _HPA = (
 class EmptiedNode(NodeResult, frozen=True):
     already: bool
     """Whether it could be emptied today, too."""
+    price: float | None = None
 
 
 class RightSize(Answer, frozen=True):
@@ -53,6 +55,8 @@ class RightSize(Answer, frozen=True):
     freed: int | None = None
     spare: list[EmptiedNode] = []
     scenario: dict[str, Any] | None = None
+    saving: float | None = None
+    """What the nodes that it frees cost, less those that it needs again. None without a price."""
 
 
 def right_size(trials: Trials, profiles: Profiles, question: RightSizeQuestion) -> RightSize:
@@ -70,8 +74,10 @@ def right_size(trials: Trials, profiles: Profiles, question: RightSizeQuestion) 
     if resized is None:
         none = f"No request should change: {right:,} about right, {len(left):,} left alone."
         return RightSize(profiles.too_few(question.min_hours) or none, False, [], left, right)
-    before = [node.node for node in find_spare(_stage(trials, trials.state, 100, 500)).spare]
-    spare, nodes = _emptied(trials, advice, resized, before), trials.state.objects.of(Node)
+    asked, nodes = SpareQuestion(question.ignore_zones), trials.state.objects.of(Node)
+    before = list(spare_names(_stage(trials, trials.state, 100, 500), asked))
+    spare, prices = _emptied(trials, asked, advice, resized, before), node_prices(trials.state, {})
+    saving, in_money = _saving(prices, set(before), set(spare))
     steps = _steps(advice, spare)
     notes = trials.notes()
     keys = (WorkloadKey(*each.workload.split("/", 2)) for each in advice)
@@ -85,7 +91,7 @@ def right_size(trials: Trials, profiles: Profiles, question: RightSizeQuestion) 
         notes.append(f"The new requests also make room for {counted(gained, 'Pending pod')}.")
     scenario = replace(trials.scenario, name="Right-size the requests", steps=steps)
     answer = RightSize(
-        _verdict(advice, len(before), len(spare), len(trials.state.nodes)),
+        _verdict(advice, len(before), len(spare), len(trials.state.nodes), in_money),
         True,
         sorted(advice, key=_urgency),
         left,
@@ -93,8 +99,12 @@ def right_size(trials: Trials, profiles: Profiles, question: RightSizeQuestion) 
         {resource: sum(_difference(each, resource) for each in advice) for resource in MEASURED},
         len(before),
         len(spare) - len(before),
-        [EmptiedNode(n, nodes[n].zone, nodes[n].pool, n in before) for n in sorted(spare)],
+        [
+            EmptiedNode(n, nodes[n].zone, nodes[n].pool, n in before, prices.get(n))
+            for n in sorted(spare)
+        ],
         to_document(scenario) if len(steps) <= MAX_STEPS else None,
+        saving,
         notes=notes,
     )
     return concluded(answer, trials.doubts(resized))
@@ -153,7 +163,11 @@ def _harmed(simulation: Simulation, anyway: Counter[str]) -> dict[str, str]:
 
 
 def _emptied(
-    trials: Trials, advice: list[Advice], resized: Simulation, today: list[str]
+    trials: Trials,
+    asked: SpareQuestion,
+    advice: list[Advice],
+    resized: Simulation,
+    today: list[str],
 ) -> list[str]:
     """Today's spare nodes go first. A search from scratch could trade them for fewer others."""
     anyway = _stuck(trials.backlog) | _stuck(resized)
@@ -171,10 +185,18 @@ def _emptied(
                 return None
         return plain
 
+    if (
+        today
+        and not asked.ignore_zones
+        and any(map(_grows, advice))
+        and len(zones_of(trials.state)) > 1
+    ):
+        # Larger pods may need them when a zone is lost.
+        today = list(spare_names(_stage(trials, as_input(resized), 500, 500), asked, today))
     proven, simulation = _verified_drains(proof, [], today)
     state = as_input(simulation or resized)
-    found = find_spare(_stage(trials, state, 500, 900)).spare
-    more = [n.node for n in sorted(found, key=lambda n: len(n.moves)) if n.node not in proven]
+    found = spare_names(_stage(trials, state, 500, 900), asked)
+    more = [name for name in sorted(found, key=found.__getitem__) if name not in proven]
     likely = _verified_drains(proof, proven, more)[0]
     return _verified_drains(partial(proof, orders=None), [], likely)[0]
 
@@ -233,12 +255,30 @@ def _urgency(advice: Advice) -> tuple[bool, int, str]:
     return not _grows(advice), _difference(advice, MEASURED[0]), advice.workload
 
 
-def _verdict(advice: list[Advice], before: int, after: int, nodes: int) -> str:
+def _saving(
+    prices: dict[str, float], before: set[str], after: set[str]
+) -> tuple[float | None, str]:
+    """With a sentence. Lower requests save nothing unless a node goes."""
+    freed, needed = after - before, before - after
+    unpriced = sorted((freed | needed) - prices.keys())
+    unknown = f" No price is known for {listed(unpriced)}." * bool(unpriced)
+    if not prices:
+        return None, ""
+    if needed - prices.keys() or (freed and freed.isdisjoint(prices)):
+        return None, unknown
+    saving = round(total_of(prices, freed) - total_of(prices, needed), 9)
+    if saving < 0:
+        return saving, f" The nodes that are then needed cost {money(-saving)} more.{unknown}"
+    return saving, f" That would save {money(saving) if saving else 'nothing'}.{unknown}"
+
+
+def _verdict(advice: list[Advice], before: int, after: int, nodes: int, in_money: str) -> str:
     freed = counted(after - before, "more node" if before else "node")
     text = f"Right-sizing {counted(len(advice), 'workload')} would free "
     text += freed if after > before else f"no {'more nodes' if before else 'node'}"
     today = f"against {before:,} today" if after != before else "as today"
     text += f": {after:,} of {nodes:,} could then be emptied, {today}." if after or before else "."
+    text += in_money
     if growing := sum(map(_grows, advice)):
         text += f" {counted(growing, 'workload')} should request more."
     return text

@@ -50,6 +50,8 @@ class RightSizeQuestion(ConfigStruct, frozen=True):
     cpu_headroom: _Headroom = 15
     memory_headroom: _Headroom = 25
     min_hours: Annotated[int, Meta(ge=2, le=10_000)] = DEFAULT_MIN_HOURS
+    ignore_zones: bool = False
+    """As for `spare`."""
 
     def rule(self) -> str:
         cpu = "the peak" if self.percentile == 100 else f"p{self.percentile}"

@@ -43,7 +43,8 @@ def test_the_text_and_the_json_lead_with_the_verdict(command, verdict):
         ("replicas web -n default --lose-zone b", 0, "The scenario: lose b."),
         ("nodes --lose-zone a", 0, "No node is needed"),
         ("resilience --drain a1", 1, "Workloads at risk"),
-        ("spare", 0, "no place for 1 pod of default/web"),
+        ("spare", 1, "losing the zone a would then strand 1 pod"),
+        ("spare --ignore-zones", 0, "no place for 1 pod of default/web"),
         ("resilience", 0, "can lose every pod at once"),
     ],
 )
@@ -54,7 +55,7 @@ def test_exit_codes(command, code, shown):
 
 def test_a_cluster_with_no_slack_fails_both_gates():
     Path("cluster.yaml").write_text(Path("cluster.yaml").read_text().replace("cpu: 6", "cpu: 4"))
-    assert simulate("spare").exit_code == 1
+    assert simulate("spare --ignore-zones").exit_code == 1
     result = simulate("resilience")
     assert (result.exit_code, "Workloads at risk" in result.stdout) == (1, True)
 
@@ -93,3 +94,13 @@ def test_a_doubt_exits_with_3_until_its_kind_is_accepted():
 def test_an_error_in_a_step_names_its_option_and_not_the_file_of_the_question():
     result = simulate("nodes --shapes shapes.yaml --lose-zone z")
     assert (result.exit_code, "--lose-zone: no node is in the zone z" in result.stderr) == (2, True)
+
+
+def test_spare_takes_prices():
+    Path("prices.yaml").write_text("main: 0.2")
+    result = simulate("spare --prices prices.yaml --ignore-zones")
+    assert (result.exit_code, "That would save" in result.stdout) == (0, True)
+    assert re.search(r"Node +Price +Pods", result.stdout)
+    Path("prices.yaml").write_text("nothing: 1")
+    refused = simulate("spare --prices prices.yaml")
+    assert (refused.exit_code, "prices.yaml: prices: has no price" in refused.stderr) == (2, True)

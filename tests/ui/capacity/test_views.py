@@ -12,7 +12,9 @@ from kscheduler_ui.runs.worker import perform
 from scheduler_core import InputError
 from scheduler_core.analysis.capacity.resilience import ResilienceQuestion, assess
 from tests.support.build import node
+from tests.support.builders.autoscalers import instance_types, node_pool, pool_node
 from tests.support.builders.capacity import apart, replica, trials_of, workload
+from tests.support.builders.scale_down import karpenter_event
 from tests.support.dashboard.pages import stored, text
 from tests.support.dashboard.runs import finished, work
 
@@ -51,7 +53,7 @@ def test_only_an_operator_may_ask(ask, operator, viewer):
     assert operator.put(PAGE).status_code == 405
     assert ask("nonsense").status_code == 400
     assert not Run.objects.exists()
-    assert "Rehearse this" not in text(finished(viewer, ask("spare")))
+    assert "Rehearse this" not in text(finished(viewer, ask("spare", ignore_zones="on")))
 
 
 def test_replicas(ask, operator):
@@ -82,12 +84,26 @@ def test_a_node_plan_and_its_rehearsal(ask, operator):
 
 
 def test_spare_nodes_and_their_rehearsal(ask, operator):
-    page = finished(operator, ask("spare"))
+    page = finished(operator, ask("spare", ignore_zones="on"))
     assert "default/web-a1 → a2" in text(page)
     assert "a1 can be drained" in rehearse(operator, page)
     kept = operator.get(page.request["PATH_INFO"], {"show": "kept"})
     assert "no place for 1 pod of default/web" in text(kept)
     assert [row.split(",")[3] for row in csv_of(operator, page)] == ["spare", "yes", "no", "no"]
+
+
+def test_spare_keeps_a_zone_and_speaks_of_prices_and_autoscalers(operator):
+    nodes = [pool_node(name, zone=name[0]) for name in ("a1", "a2", "b1")]
+    said = karpenter_event("Unconsolidatable", MARKUP, name="b1")
+    stored(*nodes, replica("web-1", "a1"), node_pool(), instance_types(), said)
+    page = finished(operator, operator.post(PAGE, {"question": "spare"}))
+    assert "That would save 0.2 of the 0.6" in text(page)
+    assert "Karpenter should remove it, as it is empty" in text(page)
+    kept = operator.get(page.request["PATH_INFO"], {"show": "kept"})
+    assert "losing the zone a would then strand 1 pod of default/web" in text(kept)
+    assert ("Unconsolidatable" in kept.text, MARKUP in kept.text) == (True, False)
+    careless = operator.post(PAGE, {"question": "spare", "ignore_zones": "on"})
+    assert "That would save 0.4" in text(finished(operator, careless))
 
 
 def test_resilience_fans_out_and_adds_up_to_the_whole(operator):
@@ -137,7 +153,7 @@ def test_a_request_with_an_unknown_field_is_refused(kind):
 
 def test_runs_say_what_the_dump_lacks(ask, operator):
     warning = "no PodDisruptionBudgets, so none can block the drain"
-    page = finished(operator, ask("spare"))
+    page = finished(operator, ask("spare", ignore_zones="on"))
     assert warning in text(page)
     assert warning in rehearse(operator, page)
     assert warning not in text(finished(operator, ask("resilience")))

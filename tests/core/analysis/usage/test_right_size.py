@@ -11,6 +11,7 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.simulate.scenario import scenario_from
 from tests.support.build import node
 from tests.support.builders import what_if
+from tests.support.builders.autoscalers import instance_types, pool_node
 from tests.support.builders.capacity import (
     apart,
     budget,
@@ -43,6 +44,25 @@ def test_no_node_is_freed_of_pods_whose_scheduler_is_not_running():
     profiles = profiles_of(OVERSIZED)
     stopped = trials_of(*OVERSIZED, running={"default-scheduler": False})
     assert [n.node for n in right_size(stopped, profiles, RightSizeQuestion()).spare] == ["n3"]
+
+
+def test_only_the_nodes_that_it_frees_are_a_saving():
+    cluster = [*(pool_node(f"n{i}") for i in range(4)), *OVERSIZED[4:]]
+    assert ask(cluster).saving is None
+    result = ask([*cluster, instance_types()])
+    assert (result.freed, result.saving) == (2, 0.4)
+    assert result.verdict.endswith("against 1 today. That would save 0.4.")
+    alone = ask([pool_node("n0"), WEB, member("web-0", "n0"), instance_types()])
+    assert (alone.saving, alone.verdict.endswith("That would save nothing.")) == (0, True)
+    unpriced = ask([*OVERSIZED, pool_node("other", cpu="1"), instance_types()])
+    assert (unpriced.saving, "No price is known for" in unpriced.verdict) == (None, True)
+
+
+def test_it_frees_no_node_that_the_loss_of_a_zone_needs():
+    cluster = [*(node(f"n{i}", zone="ab"[i % 2]) for i in range(4)), *OVERSIZED[4:]]
+    assert sorted(each.zone for each in ask(cluster).spare) == ["a", "b"]
+    careless = RightSizeQuestion(ignore_zones=True)
+    assert len(right_size(trials_of(*cluster), profiles_of(cluster), careless).spare) == 3
 
 
 def test_nodes_are_freed_beyond_the_spare_ones_and_the_rehearsal_agrees():
