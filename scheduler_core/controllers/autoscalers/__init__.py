@@ -8,7 +8,8 @@ from scheduler_core.controllers.autoscalers.cluster_autoscaler.scale_up import (
     NewPacker,
     grow_groups,
 )
-from scheduler_core.controllers.autoscalers.plan import ScaleUp
+from scheduler_core.controllers.autoscalers.plan import Obstacle, ScaleUp
+from scheduler_core.controllers.autoscalers.unread import missed
 from scheduler_core.model.cluster_autoscaler import ConfigMap
 from scheduler_core.model.karpenter import NodeClaim, NodePool
 from scheduler_core.model.pod import Pod
@@ -28,6 +29,17 @@ def scale_up(api: ApiServer, pods: Sequence[Pod], new_packer: NewPacker | None =
 
     cluster-autoscaler gets the pods that Karpenter has no node for. It needs `new_packer` for them.
     """
+    plan = _of_each_autoscaler(api, pods, new_packer)
+    if unread := missed(api.state, NodePool):
+        why = f"a NodePool that was not read may launch a node, as {unread.problem}"
+        for key, obstacles in plan.refused.items():
+            plan.refused[key] = [Obstacle("Karpenter", "", "unknown", why), *obstacles]
+    return plan
+
+
+def _of_each_autoscaler(
+    api: ApiServer, pods: Sequence[Pod], new_packer: NewPacker | None
+) -> ScaleUp:
     if not api.state.objects.of(ConfigMap):
         return karpenter.scale_up(api, pods)
     both = any(api.state.objects.of(kind) for kind in (NodePool, NodeClaim))

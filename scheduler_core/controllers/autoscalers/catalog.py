@@ -11,8 +11,9 @@ from itertools import accumulate
 from operator import or_
 from typing import NamedTuple
 
-from scheduler_core.controllers.autoscalers.known_types import known_types
+from scheduler_core.controllers.autoscalers.known_types import known_types, seen_types
 from scheduler_core.controllers.autoscalers.requirements import Allowed
+from scheduler_core.model.decoding import encode_json
 from scheduler_core.model.instance_types import (
     ON_DEMAND,
     SPOT,
@@ -189,8 +190,13 @@ def catalog_of(state: ClusterState, zones: Iterable[str] = ()) -> Catalog:
     known = frozenset({*zones, *state.nodes.labels.topology(ZONE).domains})
 
     def build() -> Catalog:
-        listed = bool(state.objects.of(InstanceTypes))
-        return Catalog(known_types(state), known, listed)
+        # Most changes to nodes leave the types as they were.
+        seen, listed = seen_types(state), bool(state.objects.of(InstanceTypes))
+        return state.derive(
+            ("catalog", known, encode_json(seen)),
+            (InstanceTypes, NodePool),
+            lambda: Catalog(known_types(state, seen), known, listed),
+        )
 
     return state.derive(("catalog", known), (InstanceTypes, Node, NodeClaim, NodePool), build)
 

@@ -30,9 +30,9 @@ _UNSIZED: dict[str, _Amount] = {
 }
 
 
-def known_types(state: ClusterState) -> list[InstanceType]:
+def known_types(state: ClusterState, seen: Mapping[str, InstanceType]) -> list[InstanceType]:
     """The user's list, or else the types of the nodes and NodeClaims."""
-    seen, given = _seen(state), state.objects.get(InstanceTypes, "cluster")
+    given = state.objects.get(InstanceTypes, "cluster")
     types = _completed(given.types, seen) if given else list(seen.values())
     pools = state.objects.of(NodePool).values()
     groups = {pool.spec.template.spec.node_class_ref.group for pool in pools}
@@ -41,7 +41,7 @@ def known_types(state: ClusterState) -> list[InstanceType]:
     return types
 
 
-def _seen(state: ClusterState) -> dict[str, InstanceType]:
+def seen_types(state: ClusterState) -> dict[str, InstanceType]:
     """A node knows its amounts better than its NodeClaim, and Karpenter's has more labels."""
     nodes = [node for node in state.nodes.objects if not is_control_plane(node)]
     best: dict[str, tuple[tuple[bool, int], Node | NodeClaim]] = {}

@@ -15,7 +15,14 @@ from scheduler_core.model.snapshot import Unread
 from scheduler_core.simulate.manifests import storable_manifest
 from scheduler_core.snapshot import dumps, load, loads
 from tests.support.build import node, pod
-from tests.support.builders.autoscalers import node_claim, node_pool, pool_node, rule
+from tests.support.builders.autoscalers import (
+    forecast_of,
+    instance_types,
+    node_claim,
+    node_pool,
+    pool_node,
+    rule,
+)
 from tests.support.builders.snapshots import folder, loaded
 from tests.support.builders.what_if import running, workload
 from tests.support.cli import run
@@ -211,3 +218,12 @@ def test_a_written_node_pool_is_checked_as_its_crd_would(problem):
 def test_a_what_if_says_so_only_if_a_new_node_could_change_it(tmp_path, flags, said):
     folder(tmp_path, {"cluster.json": running(pool_node("n1"), workload("web", 1))})
     assert (FETCH_KARPENTER in run("simulate", "-f", str(tmp_path), *flags).stderr) == said
+
+
+def test_no_pod_is_called_refused_while_a_node_pool_is_unread():
+    known = node_pool(), instance_types(), pool_node("n1"), BIG
+    assert [each.outcome for each in forecast_of(*known).pods] == ["refused"]
+    later = with_meta(node_pool("next", rule("a", operator="Like")), {"resourceVersion": "7"})
+    (answer,) = forecast_of(*known, later).pods
+    assert answer.outcome == "not judged"
+    assert "cannot read NodePool next" in answer.why
