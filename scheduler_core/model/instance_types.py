@@ -15,7 +15,7 @@ ON_DEMAND, SPOT = "on-demand", "spot"
 SIZE_FORMULA = "1 for each allocatable core, 1 for each 8 GiB of memory and 30 for each GPU"
 CAPACITY_TYPES = ON_DEMAND, SPOT, "reserved"
 
-# docs/input.md states the same figures. The catalog's size is offerings times labels.
+# docs/instance-types.md states the same figures. The catalog's size is offerings times labels.
 MAX_TYPES = 3_000
 MAX_OFFERINGS = 40_000
 MAX_LABELS = 20_000

@@ -144,9 +144,16 @@ class Inventory:
                 older = any(kind not in header.known_kinds for header in self.headers)
                 if model in implied if model.add_on else older or narrow:
                     self._entries.setdefault(key, _Entry(markers[not older], "", stored=True))
-            elif key in self._entries and self._entries[key].obj in markers:
+            elif key in self._entries and (
+                self._entries[key].obj in markers or self._is_added(model)
+            ):
                 # A snapshot was saved with its marker, and now has the kind beside it.
                 del self._entries[key]
+
+    def _is_added(self, model: type[KubeObject]) -> bool:
+        """Whether a file brings an autoscaler's objects, which a snapshot could not read."""
+        fetched = (entry.obj for entry in self._entries.values() if not entry.stored)
+        return model in AUTOSCALERS_ONLY and any(isinstance(obj, model) for obj in fetched)
 
     def _implied_kinds(self) -> set[type[KubeObject]]:
         """The autoscalers' kinds that it should have. A recent snapshot has its markers already."""

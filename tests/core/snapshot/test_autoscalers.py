@@ -11,7 +11,8 @@ from scheduler_core.model.cluster_autoscaler import STATUS_NAME, ConfigMap
 from scheduler_core.model.decoding import decode_object
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.karpenter import NodePool
-from scheduler_core.model.snapshot import Unread
+from scheduler_core.model.node import Node
+from scheduler_core.model.snapshot import Snapshot, Unread
 from scheduler_core.simulate.manifests import storable_manifest
 from scheduler_core.snapshot import dumps, load, loads
 from tests.support.build import node, pod
@@ -154,6 +155,9 @@ def test_that_is_said_only_of_pending_pods_and_until_the_objects_are_added(tmp_p
     assert gap.command.startswith(FETCH_KARPENTER)
     folder(tmp_path, {"stored.json.gz": dumps(snapshot), "karpenter.json": node_pool()})
     assert not lacking(load([tmp_path]))
+    refused = Snapshot([*snapshot.of(Node), Unread.forbidden(NodePool)])
+    assert "rbac-observe.yaml grants" in lacking(refused)[0].problem
+    assert not lacking(load([folder(tmp_path, {"stored.json.gz": dumps(refused)})]))
 
 
 def test_a_snapshot_from_before_these_kinds_were_kept_says_so():
