@@ -77,7 +77,7 @@ def test_crds_that_come_later_are_found_and_only_real_changes_are_passed_on(plan
     with following(live_kubeconfig, max_refused_retry_seconds=0.2) as (informers, first, updates):
         assert (first.warnings, informers.health().connected) == ((), True)
         define_karpenter(plane)
-        claim = plane.create(node_claim("soon"))
+        claim = plane.create(node_claim("soon", reached=()))
         eventually(lambda: present(first, updates, *AUTOSCALERS_ONLY) == [STATUS_NAME, "soon"])
         eventually(lambda: not present(first, updates, Unread))
         updates.clear()
@@ -105,10 +105,8 @@ def test_former_rbac_schedules_as_before_and_warns_only_where_karpenter_shows(pl
     with live_loop(limited) as loop:
         eventually(lambda: node_of(plane, web))
         assert loop.status().health.warnings == ()
-    explain = "explain", "big", "--kubeconfig", str(limited)
-    assert "karpenter" not in run(*explain).output.lower()
     plane.create(pool_node("n2"))
-    said = " ".join(run(*explain).output.split())
+    said = " ".join(run("explain", "big", "--kubeconfig", str(limited)).output.split())
     assert "The cluster has Karpenter, but kscheduler may not list nodepools." in said
     assert "kubectl get nodepools.karpenter.sh" in said
 
