@@ -20,6 +20,7 @@ from kscheduler_ui.rebalance.models import Schedule
 from kscheduler_ui.snapshots.store import choice_for, import_snapshot, kept_config_note
 from scheduler_core.cli.inputs import read_engine, read_snapshot, report_skipped
 from scheduler_core.cli.terminal import printable, progress, warn
+from scheduler_core.demo.shop.node_pools import instance_types
 from scheduler_core.framework.config import with_scheduler_name
 from scheduler_core.model.control_plane import UNKNOWN, ControlPlane, choose
 from scheduler_core.model.errors import InputError
@@ -68,7 +69,9 @@ def _open(start: StartOptions) -> None:
     if settings.FOLLOW_DEMO and start.any_given:
         raise InputError("the demo keeps to its own data and settings, so it takes no others")
     if settings.FOLLOW_DEMO:
-        _choose(follow_demo().cluster, start.choice)
+        demo = follow_demo().cluster
+        _choose(demo, start.choice)
+        save_instance_types(demo, instance_types(), "the demo's made-up list")
         return
     if start.files and start.names_a_cluster:
         raise InputError("-f reads a dump, and the other options name a cluster: give one")

@@ -25,7 +25,7 @@ from scheduler_core.model.karpenter import (
 from scheduler_core.model.meta import Condition, ObjectMeta
 from scheduler_core.model.node import HOSTNAME, Node, Taint
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.quantity import format_amount, parse_quantity
+from scheduler_core.model.quantity import CPU, Quantity
 from scheduler_core.model.requests import Amounts, pod_requests
 
 _INTERVAL = timedelta(seconds=5)
@@ -85,8 +85,10 @@ class DemoKarpenter:
         for pod in (*daemons, *(cluster.of(Pod)[key] for key in launch.pods)):
             requests = added(requests, pod_requests(pod)[0] | {"pods": 1})
         claim = self._new_claim(node, requests)
-        pool_only = replace(claim.metadata, labels={NODE_POOL: claim.pool})
-        cluster.put(replace(claim, metadata=pool_only))
+        # Its type and its zone are not known until it is launched.
+        labels = cluster.of(NodePool)[claim.pool].spec.template.metadata.labels
+        meta = replace(claim.metadata, labels=labels | {NODE_POOL: claim.pool})
+        cluster.put(replace(claim, metadata=meta))
         stages: dict[timedelta, Callable[[NodeClaim, Node], None]] = {
             _LAUNCHED: self._start_machine,
             _REGISTERED: self._register,
@@ -99,7 +101,7 @@ class DemoKarpenter:
     def _new_claim(self, node: Node, requests: Amounts) -> NodeClaim:
         cluster = self._cluster
         labels = {k: v for k, v in node.metadata.labels.items() if k not in (HOSTNAME, *STARTED)}
-        amounts = {r: parse_quantity(format_amount(r, n)) for r, n in requests.items()}
+        amounts = {r: Quantity.from_milli(n if r == CPU else n * 1000) for r, n in requests.items()}
         template = cluster.of(NodePool)[node.pool].spec.template.spec
         meta = ObjectMeta(f"{node.pool}-{cluster.names.suffix()}", labels=labels)
         return cluster.served(NodeClaim(meta, replace(template, resources=ClaimResources(amounts))))

@@ -88,6 +88,13 @@ def test_no_pool_helps_the_pods_of_the_past_and_every_node_has_a_price(wave):
     assert all(map(catalog_of(state).price_of, state.nodes.objects))
 
 
+def test_a_forecast_launches_nothing_more_for_pods_whose_claims_are_new(wave):
+    state = next(each for each in wave.states if len(each.objects.of(NodeClaim)) > 1)
+    found = forecast(AnalysisContext(state, wave.world.cluster.engine, NOW, 0))
+    assert (found.launches, found.later) == ([], [])
+    assert sum(len(node.pods) for node in found.incoming) == len(transcoders(state.waiting)) == 3
+
+
 def test_the_seed_decides_the_nodes(wave):
     again = DemoWorld(NOW)
     for step in range(1, 16):
