@@ -35,6 +35,7 @@ _PRESENT = {
     "pods, sorted": [f"/pods/?sort={by}&page={{many}}" for by in ("name", "node", "age", "cpu")],
     "pods, searched": ["/pods/?q={workload}", "/pods/?q=e&sort=memory", "/pods/?q=app%3Dnone"],
     "nodes": ["/nodes/?page={few}", "/nodes/?sort=cpu", "/nodes/?q=spot", "/nodes/?q={node}"],
+    "pools": ["/pools/", "/pools/?node={node}"],
     "node": ["/nodes/{node}/"],
     "placed pod": ["/pods/{pod}/", "/pods/{pod}/?node={node}"],
     "Pending pod": ["/pods/{pending}/", "/pods/{pending}/?node={node}", "/fixes/{pending}/"],

@@ -10,7 +10,7 @@ from django.views.generic import RedirectView, TemplateView
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
-from kscheduler_ui.api import clusters, decisions, instance_types, runs, snapshots
+from kscheduler_ui.api import clusters, decisions, instance_types, pools, runs, snapshots
 from kscheduler_ui.api.auth import VIEWER
 from kscheduler_ui.api.responses import Renderer, StrictParser, problem
 from kscheduler_ui.common.http import MissingError
@@ -33,7 +33,7 @@ api = _Api(
     # Ninja's own would need no login.
     openapi_url=None,
 )
-for module in (clusters, decisions, snapshots, instance_types, runs):
+for module in (clusters, pools, decisions, snapshots, instance_types, runs):
     api.add_router("", module.router)
 
 

@@ -12,6 +12,7 @@ from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.loads import TITLES, NodeLoads
 from kscheduler_ui.clusters.pod_index import PodRow
 from kscheduler_ui.common.http import page_of
+from scheduler_core.analysis.pool_members import CLUSTER_AUTOSCALER, PoolKey, pool_members
 from scheduler_core.model.node import Node
 from scheduler_core.model.quantity import CPU, MEMORY
 from scheduler_core.simulate.measures import GPU
@@ -71,13 +72,17 @@ def _sorted_pods(rows: list[PodRow], by: str, resources: list[str]) -> list[PodR
     return sorted(rows, key=attrgetter("node" if by == "node" else "urgency"))
 
 
-def matching_nodes(loads: NodeLoads, query: QueryDict) -> list[int]:
+def matching_nodes(at: ClusterAt, query: QueryDict) -> list[int]:
     """The rows of the nodes to list, in order."""
+    loads = NodeLoads.of(at)
     nodes = list(enumerate(loads.nodes.objects))
     if zone := query.get("zone"):
         nodes = [(row, node) for row, node in nodes if node.zone == zone]
     if pool := query.get("pool"):
         nodes = [(row, node) for row, node in nodes if node.pool == pool]
+    if group := query.get("group"):
+        members = set(pool_members(at.state).get(PoolKey(CLUSTER_AUTOSCALER, group), ()))
+        nodes = [(row, node) for row, node in nodes if row in members]
     if status := _STATUS_FILTERS.get(query.get("status", "")):
         nodes = [(row, node) for row, node in nodes if status[1](node)]
     for word in query.get("q", "").lower().split():

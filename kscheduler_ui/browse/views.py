@@ -72,7 +72,7 @@ def pods(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
 @cluster_page
 def nodes(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
     loads = NodeLoads.of(at)
-    page = page_of(request, lists.matching_nodes(loads, request.GET))
+    page = page_of(request, lists.matching_nodes(at, request.GET))
     return "browse/nodes.html", {
         "page": page,
         "rows": [loads.node(row) for row in page],

@@ -9,6 +9,7 @@ _CLUSTER_APPS = (
     "decisions",
     "fixes",
     "moments",
+    "pools",
     "rebalance",
     "replay",
     "runs",

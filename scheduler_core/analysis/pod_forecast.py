@@ -10,7 +10,7 @@ from scheduler_core.controllers.autoscalers import has_autoscaler
 from scheduler_core.controllers.autoscalers.plan import Incoming, Launch, Obstacle
 from scheduler_core.framework.decision import CANNOT_JUDGE
 from scheduler_core.model.karpenter import NODE_POOL
-from scheduler_core.model.text import counted, listed, money, span_text
+from scheduler_core.model.text import as_sentence, counted, listed, money, span_text
 from scheduler_core.simulate.autoscaling import pool_reference
 from scheduler_core.simulate.launches import (
     Fate,
@@ -173,9 +173,9 @@ def of_incoming(key: str, node: Incoming, now: datetime) -> PodForecast:
     what += f", asked for{ago(node.since, now)}" * bool(node.since)
     outcome: Outcome = "stuck" if node.stuck else "incoming"
     lead = "Its new node is stuck" if node.stuck else "A node is on its way"
-    why = f"{lead}: {what}. {_sentence(node.stuck or node.stage)}"
+    why = f"{lead}: {what}. {as_sentence(node.stuck or node.stage)}"
     if node.stuck and node.stage.startswith("its node has joined"):
-        why += f" {_sentence(node.stage)}"
+        why += f" {as_sentence(node.stage)}"
     brief = f"{lead}: {node.name}"
     return PodForecast(
         key, outcome, why, node.name, [], brief, node.pool, node.instance_type, node.since
@@ -185,7 +185,7 @@ def of_incoming(key: str, node: Incoming, now: datetime) -> PodForecast:
 def _of_refusal(key: str, fate: Fate) -> PodForecast:
     reasons = _reasons(fate)
     if fate.unknown:
-        why = _sentence(unknown_clause(fate.unknown))
+        why = as_sentence(unknown_clause(fate.unknown))
         return PodForecast(key, "not judged", why, pools=reasons, brief=why[:-1])
     why, nearest = f"{_NO_POOL} {refusal_clause(nearest_first(fate.obstacles))}.", reasons[0]
     brief = f"{_NO_POOL} {nearest.pool or nearest.autoscaler}: {nearest.why}"
@@ -233,7 +233,3 @@ def ago(time: datetime | None, now: datetime) -> str:
         if seconds < 1
         else f" {span_text(seconds if seconds < 120 else seconds // 60 * 60)} ago"
     )
-
-
-def _sentence(clause: str) -> str:
-    return f"{clause[:1].upper()}{clause[1:]}."

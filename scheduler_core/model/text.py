@@ -22,6 +22,10 @@ def listed(items: Iterable[object], most: int = 3, joint: str = "and") -> str:
     return f"{', '.join(words[:-1])} {joint} {words[-1]}"
 
 
+def as_sentence(clause: str) -> str:
+    return f"{clause[:1].upper()}{clause[1:]}."
+
+
 def money(amount: float) -> str:
     """Formats a price, with no currency. An hour of a small node can cost less than a cent."""
     return f"{amount:,.6f}".rstrip("0").rstrip(".")

@@ -129,11 +129,22 @@
   function update(region, fresh) {
     if (!fresh) return location.reload();
     if (region.dataset.version && region.dataset.version === fresh.dataset.version) return;
+    const anchors = "anchored" in region.dataset && scrollY > 0 ? anchorsIn(region) : [];
     Idiomorph.morph(region, fresh, {
       ignoreActiveValue: true,
       callbacks: { beforeAttributeUpdated: (name) => name !== "open" },
     });
     htmx.process(region);
+    const kept = anchors.find(({ element }) => element.isConnected);
+    if (kept) scrollBy(0, kept.element.getBoundingClientRect().top - kept.top);
+  }
+
+  // A browser's own scroll anchoring gives up when what it holds on to is moved or removed.
+  function anchorsIn(region) {
+    const focused = region.contains(document.activeElement) ? [document.activeElement] : [];
+    return [...focused, ...region.querySelectorAll("[id]")]
+      .map((element) => ({ element, top: element.getBoundingClientRect().top }))
+      .filter(({ top }) => top >= 0 && top < innerHeight);
   }
 
   connect();

@@ -12,9 +12,9 @@ def _with_details(page):
     expect(page.get_by_text("Loading each node's details")).to_have_count(0)
 
 
-@tour("overview pod nodes")
+@tour("overview pod nodes pools")
 def main_pages(page, at):
-    yield from visits(page, at, "", "nodes/")
+    yield from visits(page, at, "", "nodes/", "pools/")
     visit(page, f"{at}pods/shop/redis-3/")
     expect(page.get_by_role("heading", name="Proven fixes")).to_be_visible()
     yield "a Pending pod"

@@ -20,7 +20,7 @@ OF_THE_STATE = [
         *("", "pods/", "pods/?sort=cpu", "nodes/", "nodes/n0/", "pods/default/web-0/"),
         *("pods/default/big-0/", "decisions/", "decisions/?workload=web-0&disagreed=1"),
         *("decisions/1/?details", "schedulers/", "history/", "compare/?with=demo@1", "gangs/"),
-        *("tenants/", "usage/", "scenario/", "capacity/"),
+        *("tenants/", "usage/", "scenario/", "capacity/", "pools/"),
     )
 ]
 OTHERS = [

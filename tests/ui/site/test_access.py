@@ -27,7 +27,7 @@ RULES = {
             run run-json run-csv schedulers gangs gang tenants feed usage run-trace compare-runs
             api:openapi api:list_clusters api:list_decisions api:get_decision api:list_snapshots
             api:get_snapshot api:download_snapshot api:list_runs api:get_run api:get_pending
-            instance-types download-instance-types api:get_instance_types""",
+            instance-types download-instance-types api:get_instance_types pools api:get_pools""",
         "POST": "sign-out password tokens revoke-token",
     },
     "operator": {

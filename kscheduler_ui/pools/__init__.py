@@ -1,0 +1,1 @@
+"""The page of node pools, and of what their autoscalers do."""
