@@ -34,6 +34,8 @@ from scheduler_core.state import ClusterState, Delete
 
 Outcome = Literal["stays", "waits", "removed", "replaced", "leaving", "unmanaged", "not judged"]
 
+NOTHING_KEEPS_IT = "Nothing keeps it."
+
 _MAX_HOLDS = 20
 _STRONGEST_FIRST = ("firm", "soft", "doubt", "passing")
 
@@ -238,4 +240,4 @@ def _verdict(
         plan = f"remove it{when}, as {fit}"
     if first:
         return "waits", f"{name} keeps it for now: {first.why}. It should then {plan}."
-    return "replaced" if replacement else "removed", f"Nothing keeps it. {name} should {plan}."
+    return "replaced" if replacement else "removed", f"{NOTHING_KEEPS_IT} {name} should {plan}."

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from scheduler_core.analysis.capacity.answer import Answer, concluded, scenario_result
 from scheduler_core.analysis.capacity.offers import Price, _listed_price
-from scheduler_core.analysis.capacity.scale_down import ScaleDown, ScaleDownCheck
+from scheduler_core.analysis.capacity.scale_down import NOTHING_KEEPS_IT, ScaleDown, ScaleDownCheck
 from scheduler_core.analysis.capacity.spare_search import Obstruction, SpareSearch
 from scheduler_core.analysis.capacity.trials import Trials, doubt_in
 from scheduler_core.analysis.capacity.zone_losses import ZoneLosses, zones_of
@@ -71,7 +71,7 @@ class KeptNode(NodeResult, frozen=True):
         found = self.scale_down
         if found is None or found.outcome == "unmanaged" or self.why in found.verdict:
             return ""
-        return found.verdict
+        return found.verdict.replace(NOTHING_KEEPS_IT, "Even so,")
 
 
 class Spare(Answer, frozen=True):

@@ -100,7 +100,9 @@ class ClusterAutoscalerRules(ScaleDownRules):
         for key, text in ((TO_BE_DELETED, "It is being deleted"), (CANDIDATE, "It is unneeded")):
             if _tainted(node, key):
                 yield Statement(key, text, _taint_time(node, key))
-        if (group := self._groups.get(node.name)) and not self.leaving(node):
+        # The count tells whether its flags keep a node that the defaults would let go.
+        group = self._groups.get(node.name)
+        if group and not (self.leaving(node) or any(self.holds(node))):
             unneeded = counted(group.candidates, "node") if group.candidates else "no node"
             yield Statement("Its status", f"It finds {unneeded} of {group.name} unneeded")
 

@@ -128,16 +128,15 @@ def test_the_minimum_counts_the_nodes_that_are_being_deleted():
     assert reasons_of(under(tainted(TO_BE_DELETED, 1, "m"), groups=two)) == ["minimum"]
 
 
-def test_a_gpu_node_goes_by_its_gpus_alone():
-    def training(gpus):
-        made = replica("train-1", "n")
-        made["spec"]["containers"] = [
-            {"name": "c", "resources": {"limits": {"cpu": "4", GPU: gpus}}}
-        ]
-        return under(made, node("other", extra={GPU: "4"}), n=group_node("n", extra={GPU: "4"}))
+def training(gpus):
+    made = replica("train-1", "n")
+    made["spec"]["containers"] = [{"name": "c", "resources": {"limits": {"cpu": "4", GPU: gpus}}}]
+    return [group_node("n", extra={GPU: "4"}), made, node("other", extra={GPU: "4"})]
 
-    assert training("2").outcome == "removed"
-    assert f"75% of its {GPU} is requested" in training("3").verdict
+
+def test_a_gpu_node_goes_by_its_gpus_alone():
+    assert judged(GROUP, *training("2")).outcome == "removed"
+    assert f"75% of its {GPU} is requested" in judged(GROUP, *training("3")).verdict
 
 
 def test_a_pod_needs_another_node_and_may_have_an_expendable_pods_room():
