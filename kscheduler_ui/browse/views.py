@@ -3,6 +3,7 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_safe
 
 from kscheduler_ui.browse import lists
+from kscheduler_ui.browse.scale_down import scale_down_panel
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.forecasts import PageAnswers
 from kscheduler_ui.clusters.loads import NodeLoads
@@ -94,6 +95,7 @@ def node(request: HttpRequest, scope: Scope, at: ClusterAt, name: str) -> Page:
     binding = [key for key in nominated if announcement_of(at.state.waiting[key], at.state)]
     return "browse/node.html", {
         **lists.pod_table(request, at, node=name),
+        **scale_down_panel(request, at, summary.node),
         "node": summary.node,
         "labels": sorted(summary.node.metadata.labels.items()),
         "room": loads.room(at.state, row),

@@ -139,6 +139,7 @@ class ClusterAutoscalerRules(ScaleDownRules):
         if _stays_with_node(pod):
             return
         if safe == "true":
+            # It finds the node unneeded all the same, and then the API server refuses.
             yield from self.pdb_holds(pod)
             return
         if owner is None:
@@ -176,8 +177,10 @@ class ClusterAutoscalerRules(ScaleDownRules):
         requests = [pod_requests(pod)[0] for pod in self._seen_on(node)]
         shares = [(sum(r.get(name, 0) for r in requests) / room[name], name) for name in resources]
         share, name = max(shares, default=(0, ""))
-        if share > _THRESHOLD:
-            why = f"{ceil(round(share * 100, 6))}% of its {resource_title(name)} is requested"
+        why = f"{ceil(round(share * 100, 6))}% of its {resource_title(name)} is requested"
+        if share == _THRESHOLD:
+            yield Hold("utilization", f"{why}, and its releases differ on that very value", "doubt")
+        elif share > _THRESHOLD:
             yield Hold("utilization", f"{why}, above the default threshold of 50%", "soft")
 
     def _pauses(self, group: NodeGroup) -> Iterator[Hold]:

@@ -92,11 +92,11 @@ POD_RULES = {
     ),
     "a PDB that allows none": ([WEB, STRICT], ["budget"]),
     "a PDB, although safe to evict": ([with_annotation(WEB, SAFE_TO_EVICT), STRICT], ["budget"]),
-    "a PDB that allows one of two": ([WEB, replica("web-2", "n"), STRICT], []),
+    "a PDB that allows one of two": ([WEB, replica("web-2", "n", "100m"), STRICT], []),
     "an expendable pod": ([pod("pause", on="n", requests={"cpu": "4"}, priority=-11)], []),
     "a pod at the cutoff": ([pod("pause", on="n", priority=-10)], ["bare pod"]),
     "a pod that has long been terminating": ([with_meta(CACHE, deletionTimestamp=ago(2))], []),
-    "half of the CPU": ([replica("web-1", "n", "2")], []),
+    "nearly half of the CPU": ([replica("web-1", "n", "1999m")], []),
     "more than half, with a daemon": (
         [replica("web-1", "n", "2"), replica("agent-1", "n", "1m", kind="DaemonSet")],
         ["utilization"],
@@ -117,6 +117,10 @@ def test_before_1_33_a_system_pod_keeps_its_node_for_ever():
     assert reasons_of(found) == ["system pod"]
 
 
+def test_exactly_half_depends_on_its_patch_release():
+    assert under(replica("web-1", "n", "2")).outcome == "not judged"
+
+
 def test_scale_down_disabled():
     assert reasons_of(under(n=with_annotation(N, SCALE_DOWN_DISABLED))) == ["annotation"]
 
@@ -135,7 +139,7 @@ def training(gpus):
 
 
 def test_a_gpu_node_goes_by_its_gpus_alone():
-    assert judged(GROUP, *training("2")).outcome == "removed"
+    assert judged(GROUP, *training("1")).outcome == "removed"
     assert f"75% of its {GPU} is requested" in judged(GROUP, *training("3")).verdict
 
 
