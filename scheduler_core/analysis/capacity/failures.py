@@ -8,14 +8,19 @@ from msgspec.structs import replace
 
 from scheduler_core.analysis.capacity.trials import (
     StuckPods,
+    Trials,
     only_doubt,
 )
+from scheduler_core.controllers.api_server import known_as
+from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
 from scheduler_core.simulate.autoscaled_wording import awaited
 from scheduler_core.simulate.launches import LaunchedNode
 from scheduler_core.simulate.measures import ResultStruct
 from scheduler_core.simulate.outcome import Fits, Unjudged
+from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.simulate.scenario import Scenario, Step
+from scheduler_core.simulate.simulation import Simulation
 
 FailureScope = Literal["zone", "node"]
 _SCOPES: tuple[FailureScope, ...] = ("zone", "node")
@@ -70,6 +75,18 @@ class FailureResult(ResultStruct, frozen=True):
     def scenario(self, after: Scenario) -> Scenario:
         steps = *after.steps, loss_of(self.scope, self.name)
         return replace(after, name=f"Lose {self.name}", steps=steps)
+
+
+def stranded_by(trials: Trials, simulation: Simulation) -> list[tuple[Pod, str]]:
+    """The pods that had a node before the loss and have none after it, with why."""
+    stuck = trials.newly_stuck(simulation)
+    stuck += [(simulation.pod(key), why) for key, why in simulation.lost.items()]
+    pending = trials.state.waiting
+    return [
+        (pod, cause)
+        for pod, cause in stuck
+        if not (known_as(pod) in pending or pod.terminating or is_static_or_daemon(pod))
+    ]
 
 
 def loss_of(scope: FailureScope, name: str) -> Step:

@@ -13,6 +13,7 @@ from scheduler_core.analysis.capacity.failures import (
     Harm,
     doubt_of,
     loss_of,
+    stranded_by,
     verdict_on,
 )
 from scheduler_core.analysis.capacity.trials import (
@@ -31,7 +32,6 @@ from scheduler_core.simulate.autoscaled import autoscaled
 from scheduler_core.simulate.launch_doubts import doubt_launches
 from scheduler_core.simulate.measures import ResultStruct
 from scheduler_core.simulate.outcome import Fits
-from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.state import ClusterState
 
 _Workload = tuple[str, str]
@@ -152,13 +152,10 @@ def _try(
     simulation = trials.take_away(trials.settled, loss_of(scope, name), nodes, preempting=True)
     sandbox, pending = simulation.sandbox, trials.state.waiting
     notes.update(dict.fromkeys(sandbox.notes))
-    stuck = trials.newly_stuck(simulation)
-    stuck += [(simulation.pod(key), why) for key, why in simulation.lost.items()]
     victims = {eviction.pod: eviction.preemptor for eviction in simulation.evictions}
     stuck = [
         (pod, f"preempted, and then: {cause}" if known_as(pod) in victims else cause)
-        for pod, cause in stuck
-        if not (known_as(pod) in pending or pod.terminating or is_static_or_daemon(pod))
+        for pod, cause in stranded_by(trials, simulation)
     ]
     placeholders = sum(is_placeholder(pod) for pod, _ in stuck)
     stuck = [(pod, cause) for pod, cause in stuck if not is_placeholder(pod)]

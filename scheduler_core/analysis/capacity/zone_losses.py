@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from scheduler_core.analysis.capacity.failures import stranded_by
 from scheduler_core.analysis.capacity.scale_down import take_out
 from scheduler_core.analysis.capacity.trials import StuckPods, Trials, as_input, grouped
-from scheduler_core.controllers.api_server import known_as
 from scheduler_core.model.node import HOSTNAME, Node
-from scheduler_core.model.pod import Pod
+from scheduler_core.model.placeholders import is_placeholder
 from scheduler_core.model.pod_spec import hard_constraints
 from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.simulate.scenario import Step
@@ -135,10 +135,4 @@ def _without(trials: Trials, state: ClusterState, node: str, lost_zone: str) -> 
 
 
 def _stranded(trials: Trials, simulation: Simulation) -> list[StuckPods]:
-    def counts(pod: Pod) -> bool:
-        waited = known_as(pod) in trials.state.waiting
-        return not (waited or pod.terminating or is_static_or_daemon(pod))
-
-    stuck = trials.newly_stuck(simulation)
-    stuck += [(simulation.pod(key), why) for key, why in simulation.lost.items()]
-    return grouped((pod, why) for pod, why in stuck if counts(pod))
+    return grouped(each for each in stranded_by(trials, simulation) if not is_placeholder(each[0]))

@@ -64,6 +64,11 @@ def test_the_odd_pod_of_a_spread_may_move_to_another_zone():
     assert (free.node, free.moves[0].to[0] in "bc") == ("a2", True)
 
 
+def test_placeholders_may_give_way_when_a_zone_is_lost():
+    pods = (replica(f"placeholder-{n}", n, "3", priority=-1) for n in ("a1", "b1"))
+    assert names(spare(*zoned("a1", "b1", "c1"), *pods)) == ["c1"]
+
+
 def test_a_pending_pod_that_has_room_does_not_pass_for_a_weakness():
     cluster = *zoned("a1", "b1", "b2"), replica("web-1", nodeSelector={ZONE: "a"})
     assert names(spare(*cluster)) == ["b1", "b2"]
