@@ -2,9 +2,14 @@
 
 import re
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, NamedTuple
 
+from scheduler_core.controllers.autoscalers.cluster_autoscaler.events import (
+    CLUSTER_LIMIT,
+    FRESH,
+    GROWN,
+)
 from scheduler_core.controllers.autoscalers.plan import Autoscaler
 from scheduler_core.controllers.controller import workload_pods
 from scheduler_core.explain.startup import events_of
@@ -12,9 +17,6 @@ from scheduler_core.model.event import Event
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.workloads import WorkloadKey
 from scheduler_core.state import ClusterState
-
-# Both repeat a refusal every five minutes, and give up on a node after fifteen.
-_RECENT = timedelta(minutes=15)
 
 _GISTS = {
     "TriggeredScaleUp": "It asked for a new node",
@@ -25,12 +27,10 @@ _GISTS = {
 }
 _KARPENTERS = ("Nominated", "FailedScheduling")
 _PROMISES = ("Nominated", "TriggeredScaleUp")
-_GROUP = re.compile(r"triggered scale-up: \[\{(\S+) \d+->\d+")
 _POOL_LIMIT = re.compile(
     r'(?:exceed limits|limits have been exhausted) for nodepool(?: (?:"|\(NodePool=)([-\w.]+))?'
 )
 _GROUP_LIMIT = "max node group size reached"
-_CLUSTER_LIMIT = re.compile(r"max (?:cluster .{1,200} limit|total nodes in cluster) reached")
 
 
 class AutoscalerEvent(NamedTuple):
@@ -51,14 +51,14 @@ class AutoscalerEvent(NamedTuple):
         message = "" if self.promises_node else self.event.message
         if found := _POOL_LIMIT.search(message):
             return f"{f'the NodePool {found[1]}' if found[1] else 'a NodePool'} is at its limit"
-        if _CLUSTER_LIMIT.search(message):
+        if CLUSTER_LIMIT.search(message):
             return "the cluster is at its maximum size"
         return "a node group is at its maximum" * (_GROUP_LIMIT in message)
 
     @property
     def group(self) -> str:
         """The node group that cluster-autoscaler has enlarged. GKE names it by a URL."""
-        found = _GROUP.search(self.event.message)
+        found = GROWN.search(self.event.message)
         return found[1].rpartition("/")[2] if found else ""
 
     def nominated(self, kind: str) -> str:
@@ -67,7 +67,7 @@ class AutoscalerEvent(NamedTuple):
         return found[1] if found and self.event.reason == "Nominated" else ""
 
     def is_recent(self, now: datetime) -> bool:
-        return now - (self.event.last_seen or now) <= _RECENT
+        return now - (self.event.last_seen or now) <= FRESH
 
     def as_json(self) -> dict[str, Any]:
         event = self.event

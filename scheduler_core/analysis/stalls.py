@@ -27,7 +27,6 @@ from scheduler_core.model.workloads import (
     workload_key,
 )
 from scheduler_core.simulate.autoscaling import start_autoscalers
-from scheduler_core.simulate.launches import fates_of
 from scheduler_core.simulate.rollouts import stale_pod, stalls, why_stalled
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.simulation import settle
@@ -133,7 +132,7 @@ def find_stall(
     decisions = map(simulation.decision, tried & probe.state.waiting.keys())
     if not stalls(watched) or any(each is None or each.doubt for each in decisions):
         return None
-    if any(fate.unknown for fate in fates_of(probe).values()):
+    if simulation.undecided:
         return None
     rolling = len(controller.old_pods()) > controller.held or bool(stale_pod(controller))
     end = controller.progress()

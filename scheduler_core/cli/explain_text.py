@@ -298,8 +298,10 @@ def _groups(
                 shown.add(note)
         # A pool may launch nodes for some of the pods, and the others need the fix.
         needy = next((pods for answer, pods in shared if not answer.is_coming), group.pods)
-        if fixer and ((findings := fixer(needy[0].key)).needed or findings.slips or shared):
+        if fixer and ((findings := fixer(needy[0].key)).needed or findings.slips):
             print_fixes(page, findings)
+        elif fixer and shared:
+            page.line("No fix is needed.", indent=2)
 
 
 def _never_created(

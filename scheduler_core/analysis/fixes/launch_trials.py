@@ -10,14 +10,17 @@ from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.analysis.fixes.edit import Edits
 from scheduler_core.analysis.fixes.trials import FixTrials
 from scheduler_core.analysis.pod_forecast import PodForecast, PodForecasts
+from scheduler_core.controllers.autoscalers.cluster_autoscaler.events import CLUSTER_LIMIT
 from scheduler_core.controllers.autoscalers.plan import Launch, Obstacle
+from scheduler_core.explain.startup import events_of
+from scheduler_core.model.event import Event
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.workloads import workload_key
 from scheduler_core.simulate.autoscaling import start_autoscalers
 from scheduler_core.simulate.launches import Fate, LaunchedNode
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.simulation import settle
-from scheduler_core.state import Put
+from scheduler_core.state import Delete, Put
 
 MAX_WORK = 8_000
 """Pods simulated, in all trials together."""
@@ -85,6 +88,10 @@ class LaunchTrials:
                 state.apply(Put(replace(trial.pod, spec=spec)))
             elif revised:
                 state.apply(Put(Pod(pod.metadata, replace(spec, volumes=pod.spec.volumes))))
+            # A refusal of the pod as it was says nothing about it now, unless no pod gets a node.
+            for event in events_of(pod, state) if edits else ():
+                if event.reason == "NotTriggerScaleUp" and not CLUSTER_LIMIT.search(event.message):
+                    state.apply(Delete(Event, event.key))
         sandbox = Sandbox(state, engine, context.now, context.seed + order, shuffled=bool(order))
         start_autoscalers(sandbox)
         for key in state.waiting.keys() - self._tried:

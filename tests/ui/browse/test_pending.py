@@ -64,7 +64,7 @@ def test_the_overview_the_pod_and_the_api_say_whether_a_node_comes(signed_in):
     assert "For 1 of them: The pool general will launch a node, such as medium" in overview
     assert "For 2 of them: No pool will launch a node. general: it is at its limit" in overview
     page = text(client.get("/clusters/prod/pods/default/web-02/"))
-    assert "Karpenter Limit It is at its limit of 8 CPUs" in page
+    assert "Karpenter It is at its limit of 8 CPUs" in page
     (group,) = client.get("/api/v1/pending?cluster=prod").json()["pending"]
     assert [(each["outcome"], len(each["pods"])) for each in group["forecasts"]] == [
         ("launch", 1),

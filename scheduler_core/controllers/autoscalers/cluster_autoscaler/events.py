@@ -12,9 +12,11 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import span_text
 
 # It repeats an event about every five minutes for as long as that holds.
-_FRESH = timedelta(minutes=15)
-_GROWN = re.compile(r"\{(\S+) \d+->\d+ ")
-_CLUSTER_LIMIT = re.compile(r"max (total nodes in cluster|cluster .{1,80}? limit) reached")
+FRESH = timedelta(minutes=15)
+GROWN = re.compile(r"\{(\S+) \d+->\d+ ")
+CLUSTER_LIMIT = re.compile(r"max (total nodes in cluster|cluster .{1,80}? limit) reached")
+BY_EVENT = "event"
+"""The key of an obstacle that only an event attests."""
 
 
 class Testimony:
@@ -37,10 +39,10 @@ class Testimony:
                 continue
             seen, reason, message = max(told)
             if reason == "TriggeredScaleUp":
-                for group in _GROWN.findall(message):
+                for group in GROWN.findall(message):
                     self.triggered.setdefault(group, {})[key] = seen
-            elif api.now - seen < _FRESH:
-                if limit := _CLUSTER_LIMIT.search(message):
+            elif api.now - seen < FRESH:
+                if limit := CLUSTER_LIMIT.search(message):
                     self.cluster_limit = limit[0]
                 # A back-off that has ended since then is no longer a reason.
                 if "backoff" not in message or all(changed <= seen for changed in changes):

@@ -13,7 +13,7 @@ from scheduler_core.controllers.autoscalers.cluster_autoscaler.estimator import 
     Packer,
     estimate,
 )
-from scheduler_core.controllers.autoscalers.cluster_autoscaler.events import Testimony
+from scheduler_core.controllers.autoscalers.cluster_autoscaler.events import BY_EVENT, Testimony
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.groups import NodeGroup, node_groups
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.holds import (
     EXPENDABLE_BELOW,
@@ -215,7 +215,7 @@ class _Orchestrator:
                 continue
             if unsure and told:
                 why = f"nothing is known against it, but cluster-autoscaler refused the pod {told}"
-                against = [obstacle(group, "pool", why)]
+                against = [obstacle(group, "pool", why, BY_EVENT)]
             elif not against:
                 return []  # The rounds ran out.
             found += against

@@ -20,6 +20,7 @@ from tests.support.builders.autoscalers import (
 )
 from tests.support.builders.events import event
 from tests.support.builders.fixes import TAINT, findings, fix_of, owner, web
+from tests.support.builders.node_groups import group, group_node, status
 from tests.support.kubectl import patched
 
 ARM = instance_type("graviton", 16, 0.5, labels={ARCHITECTURE: "arm64"})
@@ -156,3 +157,36 @@ def test_what_turns_on_an_unknown_type_is_not_called_a_fix():
     assert not any("limit" in kinds(fix) for fix in found.fixes)
     assert "raise the limits in the NodePool general" in found.notes[0]
     assert "at least 20 CPUs" in found.notes[0]
+
+
+MIG = "https://www.googleapis.com/compute/v1/projects/p/zones/a/instanceGroups/gke-c-general-1f-grp"
+GROUPS = {
+    "eks-general-0a0a0a0a-1111-2222-3333-444444444444": "--nodegroup-name general --scaling-config",
+    "eksctl-prod-nodegroup-general-NodeGroup-X1": "NodeGroup-X1 --max-size 3",
+    "aks-general-12345678-vmss": "--name general --update-cluster-autoscaler --min-count 0",
+    MIG: "node-pools update general --cluster",
+    "MachineDeployment/prod/general": "machinedeployment/general -n prod",
+    "general": "--nodes=0:3:general",
+}
+
+
+@pytest.mark.parametrize(("name", "words"), GROUPS.items())
+def test_a_maximum_is_raised_at_the_provider_although_an_event_refuses_the_pod(name, words):
+    pods = [pod(each, requests={"cpu": "3"}, meta=owner("ReplicaSet")) for each in ("web", "a")]
+    refusal = event("NotTriggerScaleUp", message="didn't trigger: 1 max node group size reached")
+    found = findings(status(group(name, most=1)), group_node("n1"), FULL[1], *pods, refusal)
+    assert found.fixes[0].title == "Raise the maximum of the node group general from 1 to 3"
+    assert words in " ".join(found.fixes[0].commands or found.fixes[0].side_effects)
+    assert not any("addNode" in kinds(fix) for fix in found.fixes)
+
+
+def test_no_maximum_is_raised_in_a_cluster_that_may_not_grow():
+    refusal = event("NotTriggerScaleUp", message="no scale-up: max total nodes in cluster reached")
+    found = findings(status(group(most=1)), group_node("n1"), FULL[1], WEB, refusal)
+    assert not any(fix.adds_node for fix in found.fixes)
+
+
+def test_the_taint_of_a_node_group_is_tolerated():
+    cluster = status(group()), group_node("n1", taints=[TAINT]), FULL[1]
+    fix = fix_of("toleration", *cluster, WEB, event("NotTriggerScaleUp"))
+    assert fix.destination == "a new node of the pool general"
