@@ -105,7 +105,7 @@ class Autoscaling:
                     fix,
                     title=_naming_once(fix.title),
                     node=node,
-                    adds_node=True,
+                    adds_node=bool(trial.nodes),
                     side_effects=effects,
                     launches=trial.nodes,
                 )
@@ -142,7 +142,9 @@ class Autoscaling:
         whom = "the pod" if pods == 1 else f"the workload's {pods:,} Pending pods"
         if trial.served < pods:
             whom = f"{trial.served:,} of {whom}"
-        if proof.rollout is None:
+        if not trial.nodes:
+            yield "That node is still on its way."
+        elif proof.rollout is None:
             yield f"For {whom}, that takes {nodes_phrase(trial.nodes)}."
         if trial.answer.doubt:
             yield f"The pool launches the node, but {trial.answer.doubt}."

@@ -131,11 +131,26 @@ def _pod_fixes(
     # With an allowance of its own, so that the fixes on today's nodes cannot starve these.
     on_new_nodes = ReplicasCheck(source, context, real)
     launching = autoscaling.fixes(trials, typos, first, (on_new_nodes, safety), kubectl_flags)
+    # A change that only keeps the pod on today's nodes is not a needed part of a fix.
+    found = [
+        (cost, fix)
+        for cost, fix in found
+        if not any({*f.changes} < {*fix.changes} for _, f in launching)
+    ]
     fixes, whole = _merged(ending, found, launching), search.exhaustive and autoscaling.exhaustive
     notes = [*autoscaling.notes, *_notes(source, engine, first, whole)]
     harms = [*safety.reasons, *(replicas.reasons | on_new_nodes.reasons)]
     notes += (f"A change was left out, as {harm}." for harm in harms[:_MAX_HARMS])
-    return FixReport(pod.key, _verdict(fixes, start), True, fixes, hints, notes, trials.runs, whole)
+    return FixReport(
+        pod.key,
+        _verdict(fixes, start, known is not None),
+        True,
+        fixes,
+        hints,
+        notes,
+        trials.runs,
+        whole,
+    )
 
 
 def find_workload_fixes(
@@ -225,12 +240,12 @@ def summary(fixes: list[Fix]) -> str:
     return f"{lead}: {best.title[0].lower()}{best.title[1:]}.{evicts}"
 
 
-def _verdict(fixes: list[Fix], start: Trial) -> str:
+def _verdict(fixes: list[Fix], start: Trial, autoscaled: bool) -> str:
     if fixes:
         return summary(fixes)
     decision = start.decision
-    if not decision.nodes:
+    if not (decision.nodes or autoscaled):
         return "No fix was found, as the cluster has no nodes."
-    if decision.failed:
+    if decision.failed and decision.nodes:
         return f"No fix was found, as scheduling the pod ends in an error: {decision.message}"
     return "No small change was found that gives the pod a place."

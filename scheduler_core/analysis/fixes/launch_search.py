@@ -44,8 +44,6 @@ class LaunchSearch:
         self._corrections = [typo.correction for typo in typos]
         self._groups = {group.name: group for group in node_groups(state)}
         self._widened: dict[Edit, tuple[NodePool, int]] = {}
-        self._rivals = 0
-        """How many other Pending pods get a node as it is. A fix may not take theirs."""
         self.unproven: dict[Edits, str] = {}
         """Changes to a pool after which the answer turns on something unknown, with that."""
         self.exhaustive = True
@@ -55,8 +53,7 @@ class LaunchSearch:
         if (start := self._trials.of(first)) is None:
             return []
         if start.has_place:
-            return [first] if first and start.launches else []
-        self._rivals = start.rivals
+            return [first] if first and start.is_on_new_node else []
         found: dict[Edits, None] = {}
         for pool in list(dict.fromkeys(o.pool for o in nearest_first(start.obstacles)))[
             :_MAX_POOLS
@@ -76,6 +73,7 @@ class LaunchSearch:
                 return
             if (trial := self._trials.of(edits)) is None:
                 continue
+            trial = self._worst(edits, trial) if trial.has_place else trial
             limits = self._limits(pool, trial) - edits
             if trial.has_place and not limits:
                 for done in self._finished(edits, first, trial):
@@ -93,6 +91,10 @@ class LaunchSearch:
                 obstacle = next((each for each in trial.obstacles if each.pool == pool), None)
                 more = self._remedies(obstacle) if obstacle else ()
                 queue += (edits | {edit} for edit in more if _goes_with(edit, edits))
+
+    def _worst(self, edits: Edits, plain: LaunchTrial) -> LaunchTrial:
+        others = filter(None, (self._trials.of(edits, order) for order in range(1, _ORDERS)))
+        return min([plain, *others], key=lambda each: (each.has_place, each.served, each.rivals))
 
     def _limits(self, name: str, trial: LaunchTrial) -> Edits:
         """All of the pool's, if one may be in the way. The needless ones are dropped later."""
@@ -155,11 +157,11 @@ class LaunchSearch:
                 yield edit
 
     def _finished(self, edits: Edits, first: Edits, trial: LaunchTrial) -> Iterator[Edits]:
-        """Nothing if no node is launched: the search among the nodes finds those fixes."""
+        """Nothing if today's nodes will do: the search among those finds such fixes."""
         if not self._works(edits, trial.served, _ORDERS):
             return
         for edit in reversed(in_order(edits - first)):
-            if self._works(edits - {edit}, trial.served):
+            if self._works(edits - {edit}, trial.served, _ORDERS):
                 edits -= {edit}
         # A limit comes last, since what it takes depends on the rest.
         for edit in sorted(in_order(edits), key=lambda each: each.kind in LIMITS):
@@ -168,7 +170,7 @@ class LaunchSearch:
                 self._mildest(edits - {edit}, milder, trial.served) if milder else edits - {edit}
             )
         last = self._trials.of(edits)
-        if last and last.launches and self._works(edits, trial.served, _ORDERS):
+        if last and last.is_on_new_node and self._works(edits, trial.served, _ORDERS):
             yield edits
 
     def _narrowed(self, edits: Edits, edit: Edit) -> Edit | None:
@@ -199,12 +201,15 @@ class LaunchSearch:
             lowest = _lowest(works, lowest, top, near=edit.kind in LIMITS or orders > 1)
         return others | {at(lowest)}
 
-    def _works(self, edits: Edits, served: int, orders: int = 1) -> bool:
-        trials = (self._trials.of(edits, order) for order in range(orders))
-        return all(
-            each and each.has_place and each.served >= served and each.rivals >= self._rivals
-            for each in trials
-        )
+    def _works(self, edits: Edits, served: int, orders: int) -> bool:
+        """A fix may not take the nodes of other Pending pods."""
+        for order in range(orders):
+            trial, before = self._trials.of(edits, order), self._trials.of(frozenset(), order)
+            if not (trial and trial.has_place and trial.served >= served):
+                return False
+            if before and trial.rivals < before.rivals:
+                return False
+        return True
 
 
 def _lowest(works: Callable[[int], bool], low: int, top: int, *, near: bool) -> int:

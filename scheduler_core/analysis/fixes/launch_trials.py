@@ -41,6 +41,8 @@ class LaunchTrial(NamedTuple):
     """Those for the workload."""
     nodes: list[LaunchedNode]
     """The same, as results."""
+    is_on_new_node: bool
+    """Whether the workload takes a launch, or the pod a node that is on its way."""
 
     @property
     def has_place(self) -> bool:
@@ -110,6 +112,7 @@ class LaunchTrials:
             for each in plan.launches
             if not set(each.pods).isdisjoint(self.replicas)
         ]
+        new = bool(launches) or answers[0].node not in context.state.nodes.row
         nodes = [LaunchedNode.of(each, sandbox) for each in launches]
         return LaunchTrial(
             answers[0],
@@ -118,4 +121,5 @@ class LaunchTrials:
             obstacles,
             launches,
             nodes,
+            new,
         )

@@ -117,6 +117,8 @@ def test_a_change_to_the_pod_counts_if_a_pool_then_launches_a_node():
     tainted = node_pool(template={"taints": [TAINT]})
     fix = fix_of("toleration", *FULL, tainted, web(requests={"cpu": "3"}))
     assert "The rollout takes 1 new node (medium), at a price of 0.2." in fix.side_effects
+    nearly_full = pool_node("n1", taints=[TAINT]), pod("filler", on="n1", requests={"cpu": "2"})
+    assert [*map(kinds, findings(*nearly_full, tainted, WEB).fixes)] == [["toleration"]]
     found = findings(*FULL, node_pool(), pod("web", requests={"cpu": "20"}))
     assert found.fixes[0].title == "Lower the CPU request from 20 to 16"
     assert found.fixes[0].launches[0].instance_type == "graviton"
@@ -190,3 +192,9 @@ def test_the_taint_of_a_node_group_is_tolerated():
     cluster = status(group()), group_node("n1", taints=[TAINT]), FULL[1]
     fix = fix_of("toleration", *cluster, WEB, event("NotTriggerScaleUp"))
     assert fix.destination == "a new node of the pool general"
+
+
+def test_a_node_that_is_on_its_way_can_take_the_changed_pod():
+    cluster = node_pool("general", rule(ZONE, "a")), node_claim("general-x"), TYPES
+    fix = fix_of("nodeSelector", *cluster, pod("web", nodeSelector={ZONE: "b"}))
+    assert (fix.node, fix.adds_node) == ("general-x", False)
