@@ -9,6 +9,7 @@ from kscheduler_ui.api import schemas
 from kscheduler_ui.api.auth import OPERATOR
 from kscheduler_ui.api.responses import JSON, Listing, cluster_named, responses_of
 from kscheduler_ui.audit.log import user_of
+from kscheduler_ui.capacity.node_claim_views import node_claims_of
 from kscheduler_ui.clusters.scope import Scope
 from kscheduler_ui.common.http import first_or_404
 from kscheduler_ui.runs import lifecycle
@@ -16,6 +17,8 @@ from kscheduler_ui.runs.models import Run
 from scheduler_core import InputError
 
 router = Router(tags=["runs"], by_alias=True)
+
+_YAML = {"application/yaml": {"schema": {"type": "string"}}}
 
 
 class RunListing(Listing):
@@ -53,6 +56,16 @@ def get_run(request: HttpRequest, id: schemas.Id) -> HttpResponse:
         return HttpResponse(lifecycle.to_json(_find(id)), JSON)
     except InputError as error:
         raise HttpError(409, str(error)) from None
+
+
+@router.get(
+    "/runs/{id}/node-claims",
+    response=responses_of(None),
+    openapi_extra={"responses": {200: {"content": _YAML}}},
+)
+def get_node_claims(request: HttpRequest, id: schemas.Id) -> HttpResponse:
+    """A node plan as Karpenter's NodeClaims, for `kubectl apply`."""
+    return node_claims_of(_find(id))
 
 
 @router.post("/runs/{id}/cancel", response=responses_of(schemas.Run, 200, 403), auth=OPERATOR)

@@ -16,7 +16,8 @@ from kscheduler_ui.runs.storable import storable_manifests, storable_scenario
 from kscheduler_ui.runs.types import RunContext, RunOutput, RunRequest, RunType, Table
 from scheduler_core.analysis.capacity import resilience
 from scheduler_core.analysis.capacity.answer import Answer
-from scheduler_core.analysis.capacity.nodes import NodePlan, plan_nodes
+from scheduler_core.analysis.capacity.node_plan import NodePlan
+from scheduler_core.analysis.capacity.nodes import plan_nodes
 from scheduler_core.analysis.capacity.offers import NodesQuestion
 from scheduler_core.analysis.capacity.replicas import Replicas, ReplicasQuestion, count_replicas
 from scheduler_core.analysis.capacity.resilience import (
@@ -106,18 +107,23 @@ class NodesRun(CapacityRun):
 
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         result = msgspec.convert(data, NodePlan)
+        priced = all(purchase.price is not None for purchase in result.nodes)
+        cost = money(result.cost) if priced else "not known"
         return {
             "result": result,
-            "purchases": [(p, money(p.price), money(p.cost)) for p in result.nodes],
-            "total": (sum(purchase.count for purchase in result.nodes), money(result.cost)),
+            "total": (sum(purchase.count for purchase in result.nodes), cost),
+            "needed": _first(result.needed),
             "unhelped": _first(result.unhelped),
             "page": page_of(request, result.placements, _ROWS),
             "yaml": _yaml(result.scenario),
         }
 
     def table(self, data: Any) -> Table:
-        yield "shape", "zone", "count", "price", "cost", "like"
-        yield from map(msgspec.structs.astuple, msgspec.convert(data, NodePlan).nodes)
+        yield "shape", "zone", "count", "price", "cost", "like", "capacityType", "traits", "pool"
+        for each in msgspec.convert(data, NodePlan).nodes:
+            amounts = ("" if amount is None else amount for amount in (each.price, each.cost))
+            kind = each.like, each.capacity_type, each.traits, each.pool
+            yield each.shape, each.zone, each.count, *amounts, *kind
 
 
 class SpareRun(CapacityRun):

@@ -86,7 +86,7 @@ class NodesForm(QuestionForm):
         prices_from,
         "general: 0.384\nm6i.4xlarge: 0.768",
         label="Prices of your pools",
-        help_text="By pool, by instance type, or as pool/instance type.",
+        help_text="By pool, by instance type, or as pool/instance type. Add /spot for spot nodes.",
     )
     shapes = YamlField(
         shapes_from,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
@@ -18,6 +19,7 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.snapshot import read_documents
 
 if TYPE_CHECKING:
+    from scheduler_core.analysis.capacity.node_plan import NodePlan
     from scheduler_core.analysis.capacity.trials import Trials
     from scheduler_core.simulate.scenario import Scenario
 
@@ -76,12 +78,17 @@ def nodes(
     ] = None,
     prices: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="The pools' prices. Without it, they go by size."),
+        typer.Option(metavar="FILE", help="The pools' prices, instead of the instance types'."),
+    ] = None,
+    node_claims: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Save the plan as NodeClaims, for Karpenter to launch."),
     ] = None,
 ) -> None:
     """Find cheap new nodes for the Pending pods, or for a change. Exits with 1 if none will do."""
     from scheduler_core.analysis.capacity.nodes import plan_nodes
     from scheduler_core.analysis.capacity.offers import NodesQuestion, prices_from, shapes_from
+    from scheduler_core.cli.node_plan_text import save_node_claims
 
     question = NodesQuestion()
     if shapes and prices:
@@ -90,7 +97,12 @@ def nodes(
         question = shapes_from(read_documents(shapes), shapes)
     elif prices:
         question = prices_from(read_documents(prices), prices)
-    _run(common, what_if, lambda trials: plan_nodes(trials, question), shapes or prices)
+
+    def ask(trials: Trials) -> NodePlan:
+        plan = plan_nodes(trials, question)
+        return save_node_claims(plan, node_claims) if node_claims else plan
+
+    _run(common, what_if, ask, shapes or prices)
 
 
 @capacity_app.command()

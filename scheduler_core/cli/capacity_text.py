@@ -3,13 +3,14 @@
 from functools import partial
 
 from scheduler_core.analysis.capacity.answer import Answer
-from scheduler_core.analysis.capacity.nodes import NodePlan
+from scheduler_core.analysis.capacity.node_plan import NodePlan
 from scheduler_core.analysis.capacity.replicas import Replicas
 from scheduler_core.analysis.capacity.resilience import Resilience
 from scheduler_core.analysis.capacity.spare import KeptNode, Spare, SpareNode
 from scheduler_core.analysis.usage.colocation import BatchRoom, Colocation
 from scheduler_core.analysis.usage.right_size import RightSize
 from scheduler_core.cli.layout import TerminalPage
+from scheduler_core.cli.node_plan_text import print_plan
 from scheduler_core.model.quantity import format_amount, resource_title
 from scheduler_core.model.text import counted, listed, money
 
@@ -29,7 +30,7 @@ def print_result(result: Replicas | NodePlan | Spare | Resilience | RightSize | 
         case Replicas():
             _replicas(page, result)
         case NodePlan():
-            _nodes(page, result)
+            print_plan(page, result, _ROWS_SHOWN)
         case Spare():
             _spare(page, result)
         case Resilience():
@@ -60,15 +61,6 @@ def _replicas(page: TerminalPage, result: Replicas) -> None:
     print_table(page, "What stops the next", ("Blocker", "Nodes", "For example"), obstacles, {1})
     landings = [(n.node, n.zone, n.pool, f"{n.replicas:,}") for n in result.nodes]
     print_table(page, "Where they go", ("Node", "Zone", "Pool", "Replicas"), landings, {3})
-
-
-def _nodes(page: TerminalPage, result: NodePlan) -> None:
-    rows = [(p.shape, p.zone, p.count, money(p.price), money(p.cost)) for p in result.nodes]
-    print_table(page, "Nodes to add", ("Shape", "Zone", "Nodes", "Each", "Cost"), rows, {2, 3, 4})
-    if rows:
-        page.line(f"Prices are {result.pricing}.", "dim", indent=2)
-    unhelped = [(group.name, f"{len(group.pods):,}", group.cause) for group in result.unhelped]
-    print_table(page, "No new node helps", ("Workload", "Pods", "Why"), unhelped, {1})
 
 
 def _spare(page: TerminalPage, result: Spare) -> None:

@@ -31,6 +31,7 @@ KEPT_ANNOTATIONS = (
     "gang.scheduling.koordinator.sh/name",
     "helm.sh/hook",
     "karpenter.sh/do-not-",
+    "karpenter.sh/nodepool-hash",
     "kscheduler/",
     "kubernetes.io/config.mirror",
     "kubernetes.io/config.source",

@@ -16,7 +16,14 @@ REDIRECTS = {
     *("home", "api-home", "sign-out", "revoke-token", "set-following", "save-moment", "untick"),
     *("stop-application", "cancel-run", "run-again", "reschedule", "accept-kind", "find-fixes"),
 }
-DOWNLOADS = {"download-instance-types", "download", "run-json", "run-csv", "audit-csv"}
+DOWNLOADS = {
+    "download-instance-types",
+    "download",
+    "run-json",
+    "run-csv",
+    "run-node-claims",
+    "audit-csv",
+}
 
 
 def take(tour, page, place):

@@ -1,318 +1,235 @@
 """Plans the cheapest set of new nodes that it can find for the Pending pods, or a scenario."""
 
-from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from msgspec.structs import replace
 
-from scheduler_core.analysis.capacity.answer import (
-    Answer,
-    concluded,
-    scenario_result,
-)
+from scheduler_core.analysis.capacity import node_plan_wording as wording
+from scheduler_core.analysis.capacity.answer import concluded, scenario_result
 from scheduler_core.analysis.capacity.goal import Goal
-from scheduler_core.analysis.capacity.offers import (
-    NodeOffer,
-    NodesQuestion,
-    offers_for,
-)
-from scheduler_core.analysis.capacity.packing import (
-    NodeCounts,
-    cost,
-    in_order,
-    templates_of,
-)
+from scheduler_core.analysis.capacity.market import Market
+from scheduler_core.analysis.capacity.node_claims import node_claims
+from scheduler_core.analysis.capacity.node_plan import NodePlan, Placed, Purchase
+from scheduler_core.analysis.capacity.offers import NodeOffer, NodesQuestion
+from scheduler_core.analysis.capacity.packing import NodeCounts, cost, in_order
+from scheduler_core.analysis.capacity.proof import Proof, Trial
 from scheduler_core.analysis.capacity.refusals import refused_workloads
-from scheduler_core.analysis.capacity.search import NodePlanSearch, Proof, Trial
-from scheduler_core.analysis.capacity.trials import (
-    StuckPods,
-    Trials,
-    causes,
-    grouped,
-    only_doubt,
-    unjudged_among,
-)
-from scheduler_core.explain import Explanation, ExplanationContext
-from scheduler_core.explain.rejections import NodeBlocker, blockers_of
-from scheduler_core.model.instance_types import SIZE_FORMULA
-from scheduler_core.model.node import ZONE, Node
-from scheduler_core.model.pod import Pod
-from scheduler_core.model.pod_spec import equivalence_key
+from scheduler_core.analysis.capacity.search import NodePlanSearch
+from scheduler_core.analysis.capacity.trials import Trials, unjudged_among
+from scheduler_core.analysis.capacity.unhelped import LeftOver, left_over
+from scheduler_core.controllers.autoscalers import has_autoscaler, scale_up
+from scheduler_core.controllers.autoscalers.plan import Incoming, Launch
+from scheduler_core.model.node import ARCHITECTURE
 from scheduler_core.model.text import counted, listed, money
-from scheduler_core.model.workloads import workload_of
-from scheduler_core.simulate.measures import ResultStruct
-from scheduler_core.simulate.node_steps import as_nodes
-from scheduler_core.simulate.outcome import Orders
-from scheduler_core.simulate.packing import TemplateNodes
+from scheduler_core.simulate.autoscaling import MAY_NEVER_START
+from scheduler_core.simulate.launches import (
+    IncomingNode,
+    LaunchedNode,
+    fates_of,
+    refusal_clause,
+)
+from scheduler_core.simulate.outcome import Orders, Unjudged
+from scheduler_core.simulate.rehearsal import Rehearsal
 from scheduler_core.simulate.scenario import Scenario, to_document
-from scheduler_core.simulate.simulation import Simulation, left_to_its_scheduler
+from scheduler_core.simulate.simulation import Simulation
 from scheduler_core.simulate.steps import describe
 
 _PACKED_COST_NOTE_RATIO = 0.9
-_CHEAPEST = "That is the cheapest plan found, not a proven optimum."
-_NO_HELP = "No new node would make the scenario pass."
-_NOT_SOUGHT = "The scenario fails, but nodes are sought only for pods that it leaves without one."
-_NOT_NEEDED = "No node is needed: the cluster has room for the scenario."
 _CUT_SHORT = "The search for savings stopped at its limit: a cheaper plan may well exist."
-
-
-class Purchase(ResultStruct, frozen=True):
-    """Nodes of one shape to add in one zone."""
-
-    shape: str
-    zone: str
-    count: int
-    price: float
-    """Of one node."""
-    cost: float
-    like: str
-    """The node that it copies, unless it is a shape from a list."""
-
-
-class Placed(ResultStruct, frozen=True):
-    """A pod that needs a node, and the node that it gets under the plan."""
-
-    pod: str
-    to: str
-    new: bool
-    """Whether the node is one of the plan's."""
-
-
-class NodePlan(Answer, frozen=True):
-    """The nodes to add, and which pods they help."""
-
-    nodes: list[Purchase]
-    cost: float
-    pricing: str
-    """Where the prices come from."""
-    offers: int
-    """How many kinds of node there were to choose from."""
-    simulations: int
-    """How many plans were simulated."""
-    placements: list[Placed]
-    unhelped: list[StuckPods]
-    scenario: dict[str, Any] | None
-    orders: Orders = Orders()
 
 
 def plan_nodes(trials: Trials, question: NodesQuestion) -> NodePlan:
     """Raises InputError."""
-    notes, goal = trials.warnings(), Goal(trials)
-    base = goal.simulate(trials.state, NodeCounts()) if goal.steps else trials.backlog
-    offers = offers_for(trials.state, question, notes, base.sandbox.created.values())
-    offers = _outside_lost_zones(offers, trials.scenario, base, notes)
-    unaided = Trial(NodeCounts(), base, goal.shortfall(base))
-    proof, simulations = Proof(unaided, 1, 0, unaided), 1
-    if goal.steps or trials.state.waiting:
-        templates = templates_of(trials, base.state if goal.steps else trials.state, offers)
-        offers = [offer for offer in offers if _can_start(templates, offer, notes)]
-        templates.nodes = {offer: templates.nodes[offer] for offer in offers}
-        search = NodePlanSearch(trials, goal, templates)
-        proof, simulations = search.run(base), search.simulations
-        notes += [*proof.plain.simulation.sandbox.notes, *_search_notes(search, proof.plain.plan)]
-    plan, simulation = proof.worst.plan, proof.worst.simulation
-    placements = [
-        Placed(key, node, node not in trials.state.nodes.row)
-        for key, node in simulation.placements.items()
-        if (key not in trials.state.waiting if goal.steps else key in trials.state.waiting)
-    ]
-    stuck = goal.unmet(simulation) if goal.steps else list(simulation.unschedulable)
-    unhelped = _unhelped(trials, simulation, stuck, offers)
-    by_size = not (question.shapes or question.prices)
-    purchase = f"Add {counted(plan.total(), 'node')}, at a cost of {money(cost(plan))}"
-    purchase = (purchase + " size units" * by_size) if plan else ""
-    name = "Add the planned nodes" + ", then take the steps" * bool(goal.steps)
-    whole = replace(trials.scenario, name=name, steps=goal.with_plan(plan))
-    answer = NodePlan(
-        "",
-        not unhelped,
-        [
-            Purchase(o.name, o.zone, n, o.price, cost(NodeCounts({o: n})), o.node.like)
-            for o, n in in_order(plan)
-        ],
-        cost(plan),
-        f"by size: {SIZE_FORMULA}" if by_size else "as given",
-        len(offers),
-        simulations,
-        placements,
-        unhelped,
-        to_document(whole) if plan else None,
-        Orders(proof.tried, proof.failed),
-        doubtful=bool(only_doubt(unhelped)),
-        not_judged=unjudged_among(unhelped),
-        notes=list(dict.fromkeys(notes)),
-    )
-    if goal.steps:
-        return _for_scenario(trials, answer, whole, purchase)
-    verdict = _verdict(trials, answer, purchase) + _of_chance(answer.orders)
-    verdict += _of_refused(trials, simulation)
-    return concluded(replace(answer, verdict=verdict), trials.doubts(simulation))
+    return _Planner(trials, question).answer()
 
 
-def _for_scenario(trials: Trials, answer: NodePlan, whole: Scenario, purchase: str) -> NodePlan:
-    """The verdict is that of the plan and the scenario together, rehearsed as any what-if is."""
-    rehearsal = trials.rehearse(whole)
-    after = replace(scenario_result(whole, rehearsal), steps=describe(trials.scenario))
-    why, chance = after.verdict, rehearsal.outcome.orders
-    if after.fails:
-        unbought = _NO_HELP if rehearsal.outcome.steps_fail else _NOT_SOUGHT
-        verdict = f"{purchase}, but the scenario still fails." if purchase else unbought
-        verdict += f" {why}"
-        if answer.unhelped and (group := answer.unhelped[0]).cause not in why:
-            verdict += f" Nodes do not help {group.members}: {group.cause}."
-    elif answer.unhelped and not answer.doubtful:
-        group = answer.unhelped[0]
-        verdict = f"{purchase}. The plan does not" if purchase else "No new node would"
-        verdict += f" help {group.members}: {group.cause}.{_of_chance(answer.orders)}"
-    else:
-        verdict = f"{purchase}, before the scenario. {_CHEAPEST}" if purchase else _NOT_NEEDED
-    orders = chance if chance.failed else answer.orders
-    answer = replace(
-        answer,
-        verdict=verdict,
-        ok=not after.fails and (answer.ok or answer.doubtful),
-        doubtful=False,
-        not_judged=[],
-        orders=orders,
-    )
-    return replace(concluded(answer, after.not_judged), after=after)
+class _Planner:
+    def __init__(self, trials: Trials, question: NodesQuestion) -> None:
+        self._trials, self._question, self._notes = trials, question, trials.warnings()
+        self._incoming: list[Incoming] = []
+        if has_autoscaler(trials.state) and not trials.scenario.no_autoscaling:
+            self._incoming = scale_up(trials.sandbox(trials.state), ()).incoming
+        self._coming = {each.new.node.name for each in self._incoming if not each.stuck}
+        self._goal = goal = Goal(trials, incoming=bool(self._coming))
+        alone = goal.with_plan(NodeCounts())
+        self._base = base = goal.simulate(trials.state, NodeCounts()) if alone else trials.backlog
+        self._unplanned: Rehearsal | None = None
+        """What happens if it is all left to the autoscalers."""
+        if has_autoscaler(base.state) and (goal.steps or base.unschedulable):
+            self._unplanned = trials.rehearse(replace(trials.scenario, no_autoscaling=False))
+        decided = self._unplanned.simulation.sandbox.scale_ups if self._unplanned else []
+        self._launches: list[Launch] = [new for each in decided for new in each.launches]
+        self._market = Market(trials, question, base, self._launches)
 
+    def answer(self) -> NodePlan:
+        trials, goal, market = self._trials, self._goal, self._market
+        proof, simulations = self._search()
+        plan, simulation = proof.worst.plan, proof.worst.simulation
+        stuck = goal.unmet(simulation) if goal.steps else list(simulation.unschedulable)
+        left = left_over(
+            trials, simulation, stuck, market.offers, by_pools=not self._question.shapes
+        )
+        name = "Add the planned nodes" + ", then take the steps" * bool(goal.steps)
+        stopped = trials.scenario.no_autoscaling or has_autoscaler(self._base.state)
+        steps = goal.with_plan(plan)
+        whole = replace(trials.scenario, name=name, steps=steps, no_autoscaling=stopped)
+        purchases = [self._purchase(offer, count) for offer, count in in_order(plan)]
+        claims = plan and node_claims(plan, trials.state, simulation.state, market.limits)
+        unknown = (
+            Unjudged(f"{n.group.namespace}/{n.group.workload}", n.group.cause) for n in left.needed
+        )
+        answer = NodePlan(
+            "",
+            not left.pods,
+            purchases,
+            round(sum(each.cost or 0 for each in purchases), 6),
+            market.pricing,
+            len(market.offers),
+            simulations,
+            list(self._placements(simulation)),
+            left.unhelped,
+            to_document(whole) if plan else None,
+            Orders(proof.tried, proof.failed),
+            left.needed,
+            market.limits.to_raise(plan),
+            [IncomingNode.of(each, simulation.sandbox) for each in self._incoming],
+            node_claims=claims or None,
+            doubtful=bool(left.pods and not left.unhelped),
+            not_judged=[*unknown, *unjudged_among(left.doubted)],
+            notes=list(dict.fromkeys([*self._notes, *market.notes, *self._notes_on(plan)])),
+        )
+        if goal.steps:
+            return self._for_scenario(answer, left, plan, whole)
+        anyway = sum(each.pod in trials.backlog.placements for each in answer.placements)
+        purchase = wording.purchase_phrase(answer, by_size=market.by_size)
+        verdict = wording.for_pending_pods(answer, left, purchase, anyway)
+        answer = self._with_autoscalers(
+            answer, wording.sentences(verdict, self._refused(simulation))
+        )
+        return concluded(answer, [*trials.doubts(simulation), *self._doubts(plan)])
 
-def _outside_lost_zones(
-    offers: list[NodeOffer], scenario: Scenario, after: Simulation, notes: list[str]
-) -> list[NodeOffer]:
-    """A zone is lost if all its nodes die, or if they are all taken away by the zone's name."""
-    named = any(map(_names_a_zone, (step.action for step in scenario.steps)))
-    sandbox, now = after.sandbox, after.state.objects.of(Node)
-    lost, kept = set[str](), {""}
-    for node in sandbox.before.nodes.objects:
-        dead = node.name in now and not now[node.name].ready
-        (lost if node.name in sandbox.closed_nodes and (dead or named) else kept).add(node.zone)
-    if lost := (lost - kept) & {offer.zone for offer in offers}:
-        notes.append(f"No node is bought in {listed(sorted(lost))}, which the scenario takes away.")
-    return [offer for offer in offers if offer.zone not in lost]
+    def _search(self) -> tuple[Proof, int]:
+        """Also how many simulations it took."""
+        trials, goal, base = self._trials, self._goal, self._base
+        if not (goal.steps or trials.state.waiting):
+            unaided = Trial(NodeCounts(), base, goal.shortfall(base))
+            return Proof(unaided, 1, 0, unaided), 1
+        state = base.state if goal.steps else goal.with_incoming(trials.state)
+        unmet = map(base.pod, goal.unmet(base))
+        templates = self._market.try_out(state, (p for p in unmet if p.key in base.state.waiting))
+        search = NodePlanSearch(trials, goal, self._market, templates)
+        proof = search.run(base)
+        self._notes += [*proof.plain.simulation.sandbox.notes, *[_CUT_SHORT] * search.cut_short]
+        self._notes += self._why_dearer(proof.plain.plan, search.packed_cost)
+        return proof, search.prover.simulations
 
+    def _for_scenario(
+        self, answer: NodePlan, left: LeftOver, plan: NodeCounts, whole: Scenario
+    ) -> NodePlan:
+        """The verdict is that of the plan and the scenario together, as a what-if."""
+        rehearsal = self._trials.rehearse(whole)
+        after = replace(scenario_result(whole, rehearsal), steps=describe(self._trials.scenario))
+        chance = rehearsal.outcome.orders
+        # The scenario fails without the unknown node, and may well pass with it.
+        open_ended = bool(left.needed and not left.unhelped and not self._fails_unplanned())
+        answer = replace(
+            answer,
+            ok=not (after.fails or left.unhelped or left.needed),
+            doubtful=open_ended,
+            not_judged=answer.not_judged[: len(left.needed)],
+        )
+        purchase = wording.purchase_phrase(answer, by_size=self._market.by_size)
+        verdict = wording.for_scenario(answer, left, purchase, rehearsal, after.verdict)
+        answer = replace(answer, orders=chance) if chance.failed else answer
+        answer = self._with_autoscalers(answer, verdict)
+        return replace(concluded(answer, [*after.not_judged, *self._doubts(plan)]), after=after)
 
-def _names_a_zone(action: tuple[str, Any]) -> bool:
-    name, selection = action
-    if name not in ("drain", "cordon", "removeNodes"):
-        return False
-    return bool(as_nodes(selection).zone) or ZONE in as_nodes(selection).selector
+    def _fails_unplanned(self) -> bool:
+        return self._unplanned is None or self._unplanned.outcome.fails
 
+    def _with_autoscalers(self, answer: NodePlan, verdict: str) -> NodePlan:
+        """Adds what they would do without the plan."""
+        if not (answer.nodes and self._unplanned) or self._trials.scenario.no_autoscaling:
+            return replace(answer, verdict=verdict)
+        simulation = self._unplanned.simulation
+        fates = fates_of(simulation.sandbox)
+        missed = [each.pod for each in answer.placements if each.pod in simulation.unschedulable]
+        enough = not (missed or (self._goal.steps and self._fails_unplanned()))
+        launches = [LaunchedNode.of(each, simulation.sandbox) for each in self._launches]
+        answer = replace(answer, by_itself=enough and bool(launches), launches=launches)
+        obstacles = next((fates[key].obstacles for key in missed if key in fates), ())
+        # Where it turns on an instance type that is not known, nothing can be said.
+        if any(each.kind == "unknown" for each in obstacles):
+            return replace(answer, verdict=verdict)
+        told = wording.of_autoscalers(answer, refusal_clause(obstacles))
+        return replace(answer, verdict=wording.sentences(verdict, told))
 
-def _search_notes(search: NodePlanSearch, plan: NodeCounts) -> Iterator[str]:
-    if search.cut_short:
-        yield _CUT_SHORT
-    if 0 < search.packed_cost < _PACKED_COST_NOTE_RATIO * cost(plan):
-        yield (
-            f"Packed tightly, these pods would fit on nodes that cost "
-            f"{money(search.packed_cost)}. The scheduler needs more, as it takes them in queue "
-            "order and places each by its scores. A bin-packing config may come closer."
+    def _purchase(self, offer: NodeOffer, count: int) -> Purchase:
+        price, market = offer.quoted, self._market
+        return Purchase(
+            offer.name,
+            offer.zone,
+            count,
+            price,
+            None if price is None else round(price * count, 6),
+            offer.node.like if offer.node.inherit else "",
+            market.capacity_type(offer),
+            market.traits(offer),
+            *offer.pool or (),
         )
 
+    def _placements(self, simulation: Simulation) -> Iterator[Placed]:
+        state = self._trials.state
+        for key, node in simulation.placements.items():
+            if (key in state.waiting) != bool(self._goal.steps):
+                coming = node in self._coming
+                yield Placed(key, node, not (coming or node in state.nodes.row), coming)
 
-def _of_chance(orders: Orders) -> str:
-    if not orders.failed:
-        return ""
-    often = f"{orders.failed:,} of {orders.tried:,} orders of events"
-    return f" That depends on chance: pods that could have a node had none in {often}."
+    def _notes_on(self, plan: NodeCounts) -> Iterator[str]:
+        yield from (offer.caveat for offer, _ in in_order(plan) if offer.caveat)
+        used = {node.metadata.labels.get(ARCHITECTURE) for node in self._trials.state.nodes.objects}
+        bought = {
+            offer.example.metadata.labels.get(ARCHITECTURE, "") for offer in plan if offer.pool
+        }
+        for new in sorted(bought - used - {""}) if any(used) else ():
+            yield f"The plan has the cluster's first {new} node. Check that the images run there."
+        for each in self._incoming:
+            if each.stuck:
+                yield f"The node {each.name} is not counted, since it is stuck: {each.stuck}."
 
+    def _why_dearer(self, plan: NodeCounts, packed: float) -> Iterator[str]:
+        theirs, unit = self._market.start, " size units" * self._market.by_size
+        if any(offer.quoted is None for offer in (*plan, *theirs)):
+            return
+        whole = theirs.total() == len(self._launches) and not self._fails_unplanned()
+        if theirs and whole and cost(theirs) < cost(plan):
+            yield (
+                f"The autoscaler's {counted(theirs.total(), 'node')} would cost less, "
+                f"{money(cost(theirs))}{unit}. It can launch more if the scheduler puts pods on "
+                "other nodes than it meant. The plan has to hold without that."
+            )
+        elif 0 < packed < _PACKED_COST_NOTE_RATIO * cost(plan):
+            yield (
+                f"Packed tightly, these pods would fit on nodes that cost {money(packed)}. The "
+                "scheduler needs more, as it takes them in queue order and places each by its "
+                "scores. A bin-packing config may come closer."
+            )
 
-def _of_refused(trials: Trials, simulation: Simulation) -> str:
-    refused = list(refused_workloads(trials.sandbox(simulation.state)))
-    if not refused:
-        return ""
-    names = listed(f"{key.namespace}/{key.name}" for key, _ in refused)
-    return f" No node is planned for the missing replicas of {names}: {refused[0][1]}."
+    def _doubts(self, plan: NodeCounts) -> Iterator[Unjudged]:
+        stuck = {each.pool: each for each in self._incoming if each.stuck}
+        for offer, _ in in_order(plan):
+            if not offer.pool:
+                continue
+            kind = "NodePool" if offer.pool.autoscaler == "Karpenter" else "NodeGroup"
+            why = offer.doubt
+            if other := stuck.get(offer.pool.name):
+                why = why or f"{MAY_NEVER_START}: its node {other.name} is stuck, as {other.stuck}"
+            if why and not self._trials.accepts(kind):
+                yield Unjudged(f"{kind}/{offer.pool.name}", why)
 
-
-def _can_start(templates: TemplateNodes[NodeOffer], offer: NodeOffer, notes: list[str]) -> bool:
-    if daemon := templates.unschedulable_daemon(offer):
-        blockers = blockers_of(templates.decide(daemon), templates.row(offer))
-        notes.append(
-            f"{offer.name} is not considered, as it cannot take the DaemonSet "
-            f"{daemon.namespace}/{workload_of(daemon)[1]}: {_blockers_text(blockers)}."
-        )
-    return daemon is None
-
-
-def _unhelped(
-    trials: Trials, simulation: Simulation, stuck: list[str], offers: list[NodeOffer]
-) -> list[StuckPods]:
-    if not stuck:
-        return []
-    templates, known = templates_of(trials, simulation.state, offers), dict[bytes, str]()
-    troubles = []
-    for pod, cause in causes(simulation, stuck):
-        exists = simulation.state.waiting.get(pod.key) is pod
-        if exists and (class_key := equivalence_key(pod)) not in known:
-            known[class_key] = _why_no_help(templates, pod) or cause
-        troubles.append((pod, known[class_key] if exists else cause))
-    return grouped(troubles)
-
-
-def _why_no_help(templates: TemplateNodes[NodeOffer], pod: Pod) -> str:
-    """Why the closest matching new node rejects the pod. Empty if nodes are not the problem."""
-    if not templates.sandbox.engine.has_profile(pod):
-        return left_to_its_scheduler(pod, templates.sandbox)
-    if not templates.nodes:
-        return ""
-    if pod.is_daemon:
-        return "a DaemonSet's pod can only run on its own node"
-    decision = templates.decide(pod)
-    if decision.blockers and decision.blockers[0].stage in ("PreEnqueue", "PreFilter", "Error"):
-        return Explanation(decision, ExplanationContext("simulated")).cause
-    against = {offer: blockers_of(decision, templates.row(offer)) for offer in templates.nodes}
-    tally = Counter(blocker.caption for blockers in against.values() for blocker in blockers)
-    everywhere = {caption for caption, offers in tally.items() if offers == len(against)}
-
-    def distance(offer: NodeOffer) -> tuple[bool, int, float]:
-        """Nodes that the pod selects rank first, whatever else is wrong with them."""
-        unwanted = any(blocker.plugin == "NodeAffinity" for blocker in against[offer])
-        return unwanted, len(against[offer]), -offer.price
-
-    nearest = min(against, key=distance)
-    if not against[nearest]:
-        return f"a new {nearest} would take it, but no plan that was tried gets it a place"
-    if shared := [blocker for blocker in against[nearest] if blocker.caption in everywhere]:
-        return f"on every new node: {shared[0].caption}"
-    return f"on a new {nearest}, which comes nearest: {_blockers_text(against[nearest])}"
-
-
-def _blockers_text(blockers: list[NodeBlocker]) -> str:
-    return listed((blocker.caption for blocker in blockers), 2)
-
-
-def _verdict(trials: Trials, answer: NodePlan, purchase: str) -> str:
-    placed, unhelped = len(answer.placements), answer.unhelped
-    anyway = sum(each.pod in trials.backlog.placements for each in answer.placements)
-    left = sum(len(group.pods) for group in unhelped)
-    if not placed + left:
-        return "No pod is Pending, so no node is needed."
-    pods = counted(placed + left, "Pending pod")
-    if left:
-        pods = f"{placed:,} of {pods}"
-    elif placed > 1:
-        pods = f"all {pods}"
-    if not purchase:
-        if not left:
-            return f"No node is needed: there is room already for {pods}."
-        if doubt := only_doubt(unhelped):
-            return f"There is room already for {pods}. {doubt}" if placed else doubt
-        room = f"There is room already for {pods}, and no" if placed else "No"
-        return (
-            f"{room} new node would help {'the rest' if placed else _groups_text(unhelped, left)}."
-        )
-    rest = f" The plan does not help {_groups_text(unhelped, left)}." if left else ""
-    if doubt := only_doubt(unhelped):
-        rest = f" {doubt}"
-    if 0 < anyway < placed:
-        pods += f", of which {anyway:,} {'has' if anyway == 1 else 'have'} room already"
-    return f"{purchase}, to place {pods}. {_CHEAPEST}{rest}"
-
-
-def _groups_text(groups: list[StuckPods], pods: int) -> str:
-    if len(groups) == 1:
-        return groups[0].members
-    return f"{counted(pods, 'pod')}, of {listed(dict.fromkeys(g.name for g in groups), 2)}"
+    def _refused(self, simulation: Simulation) -> str:
+        refused = list(refused_workloads(self._trials.sandbox(simulation.state)))
+        if not refused:
+            return ""
+        names = listed(f"{key.namespace}/{key.name}" for key, _ in refused)
+        return f"No node is planned for the missing replicas of {names}: {refused[0][1]}."

@@ -1,37 +1,32 @@
-"""The nodes that can be added, with prices: copies of the cluster's own, or a list of shapes."""
+"""A kind of node that can be added, and what a user says of shapes and prices."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Annotated, Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from scheduler_core.analysis.node_devices import equipment
-from scheduler_core.controllers.node_lifecycle import is_control_plane
+from scheduler_core.controllers.autoscalers.catalog import capacity_type_of
+from scheduler_core.controllers.autoscalers.plan import Autoscaler
 from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError, located
-from scheduler_core.model.instance_types import size_price
 from scheduler_core.model.meta import Labels, Name
-from scheduler_core.model.node import HOSTNAME, INSTANCE_TYPE, Node
-from scheduler_core.model.pod import Pod
-from scheduler_core.model.pod_spec import node_terms
+from scheduler_core.model.node import INSTANCE_TYPE, Node
 from scheduler_core.model.quantity import CPU, MEMORY, ResourceList, is_gpu
-from scheduler_core.model.selectors import Requirement
-from scheduler_core.model.text import listed
-from scheduler_core.plugins.common.device_counts import resources_of, room_of
-from scheduler_core.simulate.node_steps import check_labels, parse_taint, select
-from scheduler_core.simulate.scenario import AddNodes, Nodes, Step
-from scheduler_core.state import ClusterState
+from scheduler_core.model.requests import Amounts
+from scheduler_core.simulate.node_steps import check_labels, parse_taint
+from scheduler_core.simulate.scenario import AddNodes, Step
 
 MAX_SHAPES = 200
 
 _GIB = 2**30
 _MIN_MEMORY = 2**26
-_TOPOLOGY = ("topology.", "failure-domain.")
+# Offers are compared by what they give for their price, and reserved capacity may be listed at 0.
+_NEARLY_FREE = 1e-7
 
 Price = Annotated[float, Meta(gt=0, le=1e9)]
 
@@ -53,7 +48,8 @@ class Shape(ConfigStruct, frozen=True):
 class NodesQuestion(ConfigStruct, frozen=True):
     shapes: tuple[Shape, ...] = ()
     prices: dict[str, Price] = {}
-    """For the cluster's own pools, by `pool/instance type`, instance type or pool."""
+    """For the cluster's own pools, by `pool/instance type`, instance type or pool. Each of
+    these may end in `/spot` or `/on-demand`."""
 
     def check(self) -> None:
         """Raises InputError."""
@@ -69,14 +65,53 @@ class NodesQuestion(ConfigStruct, frozen=True):
                 _check(shape)
 
 
+class ScaledPool(NamedTuple):
+    """A NodePool or a node group."""
+
+    autoscaler: Autoscaler
+    name: str
+
+
 @dataclass(frozen=True, eq=False)
 class NodeOffer:
     """One kind of node that can be added in one zone, with its price."""
 
     name: str
-    zone: str
-    price: float
     node: AddNodes
+    example: Node
+    """What the step adds."""
+    size: float
+    """In size units."""
+    quoted: float | None = None
+    """Its price, in money or in size units as all the offers have it."""
+    guess: float = 0
+    """Stands in for a price that it lacks. It is never shown."""
+    pool: ScaledPool | None = None
+    capacity: Amounts = field(default_factory=dict)
+    """What it counts against the pool's limits."""
+    traits: str = ""
+    """What tells it from other offers of its name."""
+    caveat: str = ""
+    """A sentence for a plan that has it."""
+    doubt: str = ""
+    """Why it may not help after all, as a clause in which "it" is the pool."""
+
+    @property
+    def price(self) -> float:
+        """What the search goes by."""
+        return max(self.guess if self.quoted is None else self.quoted, _NEARLY_FREE)
+
+    @property
+    def zone(self) -> str:
+        return self.example.zone
+
+    @property
+    def instance_type(self) -> str:
+        return self.example.metadata.labels.get(INSTANCE_TYPE, "")
+
+    @property
+    def capacity_type(self) -> str:
+        return capacity_type_of(self.example.metadata.labels)
 
     def __str__(self) -> str:
         return f"{self.name} in {self.zone}" if self.zone else self.name
@@ -105,16 +140,29 @@ def prices_from(documents: list[Any], file: str) -> NodesQuestion:
         return NodesQuestion(prices={str(k): _price(v, str(k)) for k, v in prices.items()})
 
 
-def offers_for(
-    state: ClusterState, question: NodesQuestion, notes: list[str], pods: Iterable[Pod] = ()
-) -> list[NodeOffer]:
-    """The cheapest first. `pods` need a node, besides the Pending ones. Raises InputError."""
-    question.check()
-    if question.shapes:
-        offers = [offer for shape in question.shapes for offer in _of_shape(state, shape, notes)]
-    else:
-        offers = _of_pools(state, [*state.waiting.values(), *pods], question.prices, notes)
-    return sorted(offers, key=lambda offer: (offer.price, offer.name, offer.zone))
+def listed_price(node: Node, prices: Mapping[str, float]) -> float | None:
+    labels = node.metadata.labels
+    names = title(node), labels.get(INSTANCE_TYPE, ""), node.pool
+    return price_by_name(prices, names, capacity_type_of(labels))
+
+
+def price_by_name(
+    prices: Mapping[str, float], names: Sequence[str], capacity_type: str
+) -> float | None:
+    """By the first name that has one. A price for the capacity type comes before all others."""
+    keys = *(f"{name}/{capacity_type}" for name in names if name), *filter(None, names)
+    return next((prices[key] for key in keys if key in prices), None)
+
+
+def title(node: Node) -> str:
+    size = node.metadata.labels.get(INSTANCE_TYPE)
+    if not size:
+        room = node.status.allocatable
+        cores = room[CPU].milli / 1000 if CPU in room else 0
+        memory = room[MEMORY].value / _GIB if MEMORY in room else 0
+        size = f"{cores:.3g}cpu-{memory:.0f}Gi"
+        size += "".join(f"-{room[r]}gpu" for r in sorted(room) if is_gpu(r) and room[r].milli)
+    return size if node.pool in ("", size) else f"{node.pool}/{size}"
 
 
 def _only(documents: list[Any], key: str) -> Any:
@@ -155,94 +203,3 @@ def _check(shape: Shape) -> None:
     for index, taint in enumerate(shape.taints or ()):
         with located(field=f"taints[{index}]"):
             parse_taint(taint)
-
-
-def _of_shape(state: ClusterState, shape: Shape, notes: list[str]) -> Iterator[NodeOffer]:
-    with located(obj=f"shape {shape.name}", field="pool"):
-        peers = select(state, Nodes(pool=shape.pool)) if shape.pool else state.nodes.objects
-    known = {node.zone for node in state.nodes.objects}
-    for zone in dict.fromkeys(shape.zones) or sorted({node.zone for node in peers} - {""}) or [""]:
-        if zone and zone not in known:
-            notes.append(f"The shape {shape.name} is offered in {zone}, where no node is yet.")
-        labels = {} if shape.pool else _topology(state, zone)
-        if shape.allocatable and not Requirement(INSTANCE_TYPE, "In", (shape.name,)).parse_error:
-            labels[INSTANCE_TYPE] = shape.name
-        node = AddNodes(
-            pool=shape.pool,
-            zone=zone,
-            allocatable=shape.allocatable,
-            labels=labels | shape.labels,
-            taints=shape.taints,
-        )
-        yield NodeOffer(shape.name, zone, shape.price, node)
-
-
-def _topology(state: ClusterState, zone: str) -> Labels:
-    """The region, and storage drivers' own keys for the zone, which volumes are tied to."""
-    labels = [node.metadata.labels for node in state.nodes.objects if zone and node.zone == zone]
-    return {
-        key: value
-        for key, value in (labels[0] if labels else {}).items()
-        if key.startswith(_TOPOLOGY) and ("zone" in key or "region" in key)
-    }
-
-
-def _of_pools(
-    state: ClusterState, pods: list[Pod], prices: dict[str, float], notes: list[str]
-) -> list[NodeOffer]:
-    """A pool may mix sizes, taints, labels and devices. Each variant in each zone is an offer."""
-    keys = {key for pod in pods for key in _selected_by(pod)} - {HOSTNAME}
-    devices = equipment(state)
-    models: dict[tuple[object, ...], Node] = {}
-    for node in sorted(state.nodes.objects, key=lambda n: (not n.ready, n.spec.unschedulable)):
-        if not is_control_plane(node):
-            taints = {t for t in node.spec.taints if not t.key.startswith("node.kubernetes.io/")}
-            labels = map(node.metadata.labels.get, keys)
-            kind = _title(node), devices.get(node.name), frozenset(taints), *labels
-            models.setdefault((node.zone, *kind), node)
-    if not models:
-        raise InputError("the cluster has no worker node to copy: give a list of shapes")
-    offers, unpriced = [], set()
-    variants = Counter(title for title, _ in {key[1:3] for key in models})
-    for node in models.values():
-        if price := _listed_price(node, prices) if prices else _price_by_size(state, node):
-            name = _title(node)
-            if variants[name] > 1 and node.name in devices:
-                name += f" with devices like {node.name}'s"
-            offers.append(NodeOffer(name, node.zone, price, AddNodes(like=node.name)))
-        else:
-            unpriced.add(_title(node))
-    if not offers:
-        problem = f"has no price for any of the cluster's nodes: {listed(sorted(unpriced), 8)}"
-        raise InputError(problem, field="prices")
-    if unpriced:
-        notes.append(f"Not considered, as they have no price: {listed(sorted(unpriced), 8)}.")
-    return offers
-
-
-def _selected_by(pod: Pod) -> Iterator[str]:
-    yield from pod.spec.node_selector
-    for term in node_terms(pod.spec):
-        yield from (requirement.key for requirement in term.match_expressions)
-
-
-def _title(node: Node) -> str:
-    size = node.metadata.labels.get(INSTANCE_TYPE)
-    if not size:
-        room = node.status.allocatable
-        cores = room[CPU].milli / 1000 if CPU in room else 0
-        memory = room[MEMORY].value / _GIB if MEMORY in room else 0
-        size = f"{cores:.3g}cpu-{memory:.0f}Gi"
-        size += "".join(f"-{room[r]}gpu" for r in sorted(room) if is_gpu(r) and room[r].milli)
-    return size if node.pool in ("", size) else f"{node.pool}/{size}"
-
-
-def _listed_price(node: Node, prices: dict[str, float]) -> float | None:
-    names = _title(node), node.metadata.labels.get(INSTANCE_TYPE), node.pool
-    return next((prices[name] for name in names if name and name in prices), None)
-
-
-def _price_by_size(state: ClusterState, node: Node) -> float:
-    row = state.nodes.row[node.name]
-    amounts = {name: int(room_of(state, name).allocatable[row]) for name in resources_of(state)}
-    return max(round(size_price(amounts), 2), 0.01)

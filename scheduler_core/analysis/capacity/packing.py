@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from math import inf
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -25,6 +26,7 @@ NodeCounts = Counter[NodeOffer]
 _SAMPLE_CLASSES = 120
 # Batches double in size while their nodes are used this well, relative to the first node.
 _WORTH_REPEATING = 0.95
+_MAX_TRIED_EACH_TURN = 12
 
 
 class NodeBatch(NamedTuple):
@@ -53,7 +55,7 @@ def cost(plan: NodeCounts) -> float:
 
 def in_order(plan: NodeCounts) -> list[tuple[NodeOffer, int]]:
     pairs = [(offer, count) for offer, count in plan.items() if count]
-    return sorted(pairs, key=lambda p: (p[0].name, p[0].zone, p[0].node.like))
+    return sorted(pairs, key=lambda p: (p[0].name, p[0].zone, p[0].capacity_type, p[0].node.like))
 
 
 def steps_of(plan: NodeCounts) -> tuple[Step, ...]:
@@ -76,15 +78,23 @@ def buy(
     waiting: PendingByClass[NodeOffer],
     offers: Sequence[NodeOffer],
     prefer: GreedyOrder,
+    room: Callable[[NodeOffer, NodeCounts], int],
 ) -> tuple[NodeCounts, list[Pod]]:
-    """The nodes to add to `state` for these pods, and the pods that still do not fit."""
+    """The nodes to add to `state` for these pods, and the pods that still do not fit.
+
+    `room` says how many more nodes a pool's limits allow. It is exceeded if nothing else helps.
+    """
     state, plan = without_waiting_pods(state, trials.engine), NodeCounts()
     left = dict(sorted(waiting.items(), key=lambda pair: -pair[0].weight))
+    scores: dict[NodeOffer, tuple[float, ...]] = {}
     while left and plan.total() < MAX_NEW_NODES:
-        best = _best(trials, state, left, offers, prefer, _SAMPLE_CLASSES)
-        if best is None and len(left) > _SAMPLE_CLASSES:
-            best = _best(trials, state, left, offers, prefer, len(left))
-        if best is None:
+        allowed = [offer for offer in offers if room(offer, plan)]
+        choices = allowed, [offer for offer in offers if offer not in allowed]
+        samples = _SAMPLE_CLASSES, *[len(left)] * (len(left) > _SAMPLE_CLASSES)
+        found = (
+            _best(trials, state, left, some, prefer, n, scores) for some in choices for n in samples
+        )
+        if (best := next(filter(None, found), None)) is None:
             break
         batch, count = _add(trials, state, left, best, 1), 1
         if not batch.gain:
@@ -94,6 +104,7 @@ def buy(
             state, left = batch.state, batch.left
             plan[best] += count
             count = min(2 * count, MAX_NEW_NODES - plan.total())
+            count = min(count, room(best, plan)) if best in allowed else count
             if not count or sum(s.weight * len(pods) for s, pods in left.items()) < count * enough:
                 break
             batch = _add(trials, state, left, best, count)
@@ -107,17 +118,22 @@ def _best(
     offers: Sequence[NodeOffer],
     prefer: GreedyOrder,
     sample: int,
+    scores: dict[NodeOffer, tuple[float, ...]],
 ) -> NodeOffer | None:
-    batches = []
-    for offer in offers:
+    """`scores` are from earlier turns. They seldom rise as pods go, so they spare most trials."""
+    best, lazy = None, len(offers) > _MAX_TRIED_EACH_TURN
+    for offer in (
+        sorted(offers, key=lambda o: scores.get(o, (inf,)), reverse=True) if lazy else offers
+    ):
+        if lazy and best and scores[best] >= scores.get(offer, (inf,)):
+            break
+        scores[offer] = ()
         if suited := [pod_class for pod_class in left if offer in pod_class.offers]:
-            some = {
-                pod_class: left[pod_class] for pod_class in suited[:: max(1, len(suited) // sample)]
-            }
-            batch = _add(trials, state, some, offer, 1)
-            if batch.gain:
-                batches.append((prefer(batch), offer))
-    return max(batches, key=lambda pair: pair[0])[1] if batches else None
+            some = {each: left[each] for each in suited[:: max(1, len(suited) // sample)]}
+            if (batch := _add(trials, state, some, offer, 1)).gain:
+                scores[offer] = prefer(batch)
+                best = offer if best is None or scores[offer] > scores[best] else best
+    return best
 
 
 def _add(

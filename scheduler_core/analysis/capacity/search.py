@@ -1,11 +1,12 @@
 """Searches for a node plan: starts from greedy packings, then simulates and trims them."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import combinations_with_replacement
-from typing import NamedTuple
+from math import inf
 
-from scheduler_core.analysis.capacity.goal import Goal, Shortfall
+from scheduler_core.analysis.capacity.goal import Goal
+from scheduler_core.analysis.capacity.market import Market
 from scheduler_core.analysis.capacity.offers import NodeOffer
 from scheduler_core.analysis.capacity.packing import (
     GREEDY_ORDERS,
@@ -16,11 +17,12 @@ from scheduler_core.analysis.capacity.packing import (
     in_order,
     templates_of,
 )
-from scheduler_core.analysis.capacity.trials import PLAIN_ORDER, Order, Trials
+from scheduler_core.analysis.capacity.proof import Proof, Prover, Trial
+from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.pod_groups import PodGroup
-from scheduler_core.model.pod_spec import equivalence_key, hard_constraints, pod_terms
+from scheduler_core.model.pod_spec import equivalence_key
 from scheduler_core.plugins.common.gangs import gang_key, gang_named
 from scheduler_core.simulate.packing import PendingByClass, PodClass, TemplateNodes
 from scheduler_core.simulate.scenario import MAX_NEW_NODES
@@ -30,46 +32,25 @@ from scheduler_core.state.extended_resources import backing_classes
 
 MAX_ATTEMPTS = 40_000
 """Scheduling attempts to spend on trimming. A count, not a time, so that results repeat."""
-# Adding nodes to a cluster costs about one attempt for every so many nodes that it has.
-_NODES_PER_ATTEMPT = 20
-_MIN_ATTEMPTS_PER_PLAN = 40
 _MAX_TOP_UPS = 8
 """In a row, that bring nothing."""
 # Pairs of offers grow with the square of their number.
 _MAX_PAIRED = 24
-
-
-class Trial(NamedTuple):
-    """A plan, simulated in one order."""
-
-    plan: NodeCounts
-    simulation: Simulation
-    shortfall: Shortfall
-
-    @property
-    def order(self) -> Order:
-        sandbox = self.simulation.sandbox
-        return sandbox.seed if sandbox.shuffled else PLAIN_ORDER
-
-
-class Proof(NamedTuple):
-    """A plan, simulated in enough orders."""
-
-    plain: Trial
-    tried: int
-    failed: int
-    """In how many it does worse than it should."""
-    worst: Trial
+_MANY_PODS = 200
+_NODES_PER_SPARE = 20
 
 
 class NodePlanSearch:
-    """Finds the cheapest plan on which the scheduler, given all nodes at once, meets the goal.
+    """Finds the cheapest plan on which the scheduler meets the goal, in any order.
 
     A greedy packing does not prove that: the scheduler has its own order, and spreads pods out.
     """
 
-    def __init__(self, trials: Trials, goal: Goal, templates: TemplateNodes[NodeOffer]) -> None:
-        self._trials, self._goal, self._templates = trials, goal, templates
+    def __init__(
+        self, trials: Trials, goal: Goal, market: Market, templates: TemplateNodes[NodeOffer]
+    ) -> None:
+        self._trials, self._goal, self._market, self._templates = trials, goal, market, templates
+        self.prover = Prover(trials, goal)
         self._offers = list(templates.nodes)
         # Devices may be shared or reached from many nodes, so their sum bounds nothing.
         backed = backing_classes(templates.sandbox.state)
@@ -81,50 +62,66 @@ class NodePlanSearch:
         }
         self._classes: dict[bytes, PodClass[NodeOffer]] = {}
         self._failing: set[frozenset[tuple[NodeOffer, int]]] = set()
-        self._attempts = 0
         self._needs: dict[frozenset[NodeOffer], Counter[str]] = {}
-        self._target = Shortfall(0, False, 0, 0)
-        """What no plan was found to cure."""
-        self._incurable: set[Order] = set()
-        """The orders in which no plan was found to reach the target."""
-        self._harsh = PLAIN_ORDER
-        """The last order in which a plan failed by chance. The next plan may well too."""
-        self.simulations = 0
+        self._crowded = bool(market.start) and len(self._offers) > _MAX_PAIRED
+        """So many offers make thousands of changes to try, which seldom save."""
+        self._for_savings = MAX_ATTEMPTS // 4 if self._crowded else MAX_ATTEMPTS
         self.cut_short = False
         self.packed_cost = 0.0
         """Of the best greedy plan, whose pods are placed in an order of our choosing."""
 
     def run(self, base: Simulation) -> Proof:
         """`base` has no new node. The proof is on the cluster as it was given."""
-        trials, goal = self._trials, self._goal
+        trials, goal, prover = self._trials, self._goal, self.prover
         waiting = self._waiting(base, self._templates)
         starts = []
-        for done, prefer in enumerate(GREEDY_ORDERS):
+        large = self._crowded and sum(map(len, waiting.values())) > _MANY_PODS
+        for done, prefer in enumerate(GREEDY_ORDERS[: 1 if large else None]):
             trials.report(done * MAX_ATTEMPTS // len(GREEDY_ORDERS), 2 * MAX_ATTEMPTS)
-            starts.append((*buy(trials, base.state, waiting, self._offers, prefer), prefer))
-        packed, left, _ = min(starts, key=lambda start: (len(start[1]), cost(start[0])))
+            starts.append((*self._buy(base.state, waiting, prefer, NodeCounts()), prefer))
+        packed, left, _ = min(starts, key=lambda start: (len(start[1]), self._rank(start[0])))
         state = trials.state
         if not goal.steps:
             self.packed_cost = cost(packed)
             needy = {pod.key for pods in waiting.values() for pod in pods} - {p.key for p in left}
             state = self._narrow_to(needy | base.placements.keys())
+        starts += [(self._market.start, [], GREEDY_ORDERS[0])] * bool(self._market.start)
         plans = {frozenset(plan.items()): (plan, prefer) for plan, _, prefer in reversed(starts)}
-        topped = [self._top_up(state, self._try(state, p), by) for p, by in plans.values()][::-1]
-        closest = min(topped, key=lambda trial: (trial.shortfall, cost(trial.plan)))
-        self._target, self._attempts = closest.shortfall, 0
-        reaching = [t for t in topped if t.shortfall == self._target and not self._target.pending]
-        trimmed = [
-            self._trim(state, self._made_safe(state, trial).plan)
-            for trial in sorted(reaching, key=lambda trial: cost(trial.plan))
-            if not self.cut_short
-        ]
-        best = min(trimmed, key=lambda plan: (cost(plan), plan.total()), default=closest.plan)
-        final = self._top_up(trials.state, self._try(trials.state, best))
-        self._target, self._attempts = final.shortfall, 0
-        proof = self._proof(final)
-        if proof.failed > len(self._incurable):
-            proof = self._proof(self._made_safe(trials.state, final))
-        return proof
+        topped = [self._top_up(state, prover.trial(state, p), by) for p, by in plans.values()][::-1]
+        closest = min(topped, key=lambda trial: (trial.shortfall, self._rank(trial.plan)))
+        prover.target, prover.attempts = closest.shortfall, 0
+        reaching = [t for t in topped if t.shortfall == prover.target and not prover.target.pending]
+        trimmed = list[NodeCounts]()
+        if large:
+            # Making one such plan safe uses up the attempts, so that is done once, and thoroughly.
+            self.cut_short, reaching = True, []
+        for trial in sorted(reaching, key=lambda trial: self._rank(trial.plan)):
+            # With no attempts left for savings, a start can only win as it is.
+            if not self.cut_short or self._rank(trial.plan) < min(map(self._rank, trimmed)):
+                trimmed.append(self._trim(state, self._made_safe(state, trial).plan))
+        best = min(trimmed, key=lambda plan: (self._rank(plan), plan.total()), default=closest.plan)
+        final = self._top_up(trials.state, prover.trial(trials.state, best))
+        prover.target, prover.thorough, prover.attempts = final.shortfall, True, 0
+        safe = self._made_safe(trials.state, final)
+        if safe is not final and not self.cut_short:
+            safe = prover.trial(trials.state, self._trim(trials.state, safe.plan))
+        return prover.proof(safe)
+
+    def _rank(self, plan: NodeCounts) -> tuple[float, float]:
+        """Less is better. A plan within the pools' limits beats any that is cheaper."""
+        return self._market.limits.excess(plan), cost(plan)
+
+    def _buy(
+        self,
+        state: ClusterState,
+        waiting: PendingByClass[NodeOffer],
+        prefer: GreedyOrder,
+        beside: NodeCounts,
+    ) -> tuple[NodeCounts, list[Pod]]:
+        def room(offer: NodeOffer, more: NodeCounts) -> int:
+            return self._market.limits.room_for(offer, beside + more)
+
+        return buy(self._trials, state, waiting, self._market.shortlist, prefer, room)
 
     def _narrow_to(self, pods: set[str]) -> ClusterState:
         """Pods that no node helps are left out of the goal, and of all simulations but the last."""
@@ -160,19 +157,12 @@ class NodePlanSearch:
                 waiting.setdefault(pod_class, []).append(pod)
         return waiting
 
-    def _try(self, state: ClusterState, plan: NodeCounts, order: Order = PLAIN_ORDER) -> Trial:
-        simulation = self._goal.simulate(state, plan, order)
-        setting_up = len(plan) * len(state.nodes) // _NODES_PER_ATTEMPT + plan.total()
-        self._attempts += max(len(simulation.sandbox.traces) + setting_up, _MIN_ATTEMPTS_PER_PLAN)
-        self.simulations += 1
-        return Trial(plan, simulation, self._goal.shortfall(simulation))
-
     def _more_for(self, trial: Trial, prefer: GreedyOrder) -> NodeCounts:
         trials = self._trials
 
         def for_its_pods(simulation: Simulation) -> NodeCounts:
             waiting = self._waiting(simulation)
-            return buy(trials, simulation.state, waiting, self._offers, prefer)[0]
+            return self._buy(simulation.state, waiting, prefer, trial.plan)[0]
 
         more = for_its_pods(trial.simulation)
         if more or not trial.simulation.evictions:
@@ -185,7 +175,7 @@ class NodePlanSearch:
     ) -> Trial:
         """Adds nodes until the plan works. Failing that, returns the plan that came closest."""
         best, turn, idle = trial, 0, 0
-        while trial.shortfall > self._target and idle < _MAX_TOP_UPS:
+        while trial.shortfall > self.prover.target and idle < _MAX_TOP_UPS:
             if not (more := self._more_for(trial, prefer)):
                 break
             # Small pods that come first may spoil each new node for a large one, and a rollout
@@ -193,52 +183,29 @@ class NodePlanSearch:
             times = min(2 ** max(0, turn - 1), max(sum(map(abs, trial.shortfall)), 2**idle))
             if (plan := trial.plan + _times(more, times)).total() > MAX_NEW_NODES:
                 break
-            trial, turn, idle = self._try(state, plan, trial.order), turn + 1, idle + 1
+            trial, turn, idle = self.prover.trial(state, plan, trial.order), turn + 1, idle + 1
             if trial.shortfall < best.shortfall:
                 best, idle = trial, 0
         return best
 
     def _made_safe(self, state: ClusterState, plain: Trial) -> Trial:
         """Tops a plan up until it holds in every order in which more nodes can make it hold."""
-        while self._attempts < MAX_ATTEMPTS and (failure := self._failure(state, plain)):
+        turn = 0
+        while self.prover.attempts < MAX_ATTEMPTS and (
+            failure := self.prover.failure(state, plain)
+        ):
             topped = self._top_up(state, failure)
-            if topped.shortfall > self._target:
-                self._incurable.add(failure.order)
+            if topped.shortfall > self.prover.target:
+                self.prover.give_up(failure, topped)
             else:
-                plain = self._try(state, topped.plan)
+                # Each check of a large plan is costly, and has too few orders to find every flaw.
+                more, turn = topped.plan - plain.plan, turn + 1
+                times = min(turn, 1 + plain.plan.total() // _NODES_PER_SPARE)
+                ample = plain.plan + _times(more, times)
+                within = self._rank(ample)[0] == self._rank(topped.plan)[0]
+                fits = within and ample.total() <= MAX_NEW_NODES
+                plain = self.prover.trial(state, ample if fits else topped.plan)
         return plain
-
-    def _falls_short(self, trial: Trial) -> bool:
-        return trial.shortfall > self._target and trial.order not in self._incurable
-
-    def _failure(self, state: ClusterState, plain: Trial) -> Trial | None:
-        """The plan in an order in which it falls short."""
-        if self._falls_short(plain):
-            return plain
-        if self._harsh is not PLAIN_ORDER:
-            harsh = self._try(state, plain.plan, self._harsh)
-            if self._falls_short(harsh):
-                return harsh
-        failure = next(filter(self._falls_short, self._in_enough_orders(state, plain)), None)
-        self._harsh = failure.order if failure else self._harsh
-        return failure
-
-    def _proof(self, plain: Trial) -> Proof:
-        tried, failed, worst = 0, 0, plain
-        for trial in self._in_enough_orders(self._trials.state, plain):
-            tried, failed = tried + 1, failed + (trial.shortfall > self._target)
-            worst = max(worst, trial, key=lambda each: each.shortfall)
-        return Proof(plain, tried, failed, worst)
-
-    def _in_enough_orders(self, state: ClusterState, plain: Trial) -> Iterator[Trial]:
-        trials, goal, first = self._trials, self._goal, plain.simulation
-        # A rehearsal looks for rivals only among the pods that it has created.
-        first.sandbox.gambled |= _are_rivals(trials.state.waiting, first)
-        steps = goal.with_plan(plain.plan)
-        for each in trials.in_enough_orders(first, state, steps, preempting=bool(goal.steps)):
-            self._attempts += len(each.sandbox.traces) + plain.plan.total()
-            self.simulations += each is not first
-            yield Trial(plain.plan, each, goal.shortfall(each))
 
     def _trim(self, state: ClusterState, plan: NodeCounts) -> NodeCounts:
         """Takes the first saving that works, and repeats it for as long as it does."""
@@ -258,6 +225,7 @@ class NodePlanSearch:
         """Nodes to take out, and cheaper ones for them. The simplest changes come first."""
         own = [offer for offer, _ in in_order(plan)]
         offer_sets = {pod_class.offers for pod_class in self._classes.values()}
+        excess = self._market.limits.excess
         for taken, given in ((1, 0), (1, 1), (2, 1), (1, 2), (3, 1), (2, 2), (3, 2)):
             if taken + given > 2 and len(own) > _MAX_PAIRED // taken:
                 continue
@@ -269,10 +237,12 @@ class NodePlanSearch:
                     offer for suits in offer_sets if not suits.isdisjoint(out) for offer in suits
                 }
                 related -= out.keys()
-                useful = [o for o in self._offers if o in related and o.price < cost(out)]
+                # Dearer nodes are worth it if they spare a pool that is over its limits.
+                most = inf if excess(plan) and excess(plan - out) < excess(plan) else cost(out)
+                useful = [o for o in self._offers if o in related and o.price < most]
                 useful = useful if given < 2 else useful[-_MAX_PAIRED:]
                 for instead in map(NodeCounts, combinations_with_replacement(useful, given)):
-                    if cost(instead) < cost(out):
+                    if cost(instead) < most:
                         changes.append((out, instead))
             yield from sorted(changes, key=lambda pair: cost(pair[1]) - cost(pair[0]))
 
@@ -282,20 +252,25 @@ class NodePlanSearch:
         """Ever cheaper plans that work in the plain order, in steps that double."""
         times = 1
         while times := min(times, *(plan[offer] // count for offer, count in out.items())):
-            plan, times = plan - _times(out, times) + _times(instead, times), 2 * times
-            self._trials.report(MAX_ATTEMPTS + min(self._attempts, MAX_ATTEMPTS), 2 * MAX_ATTEMPTS)
+            before, plan = plan, plan - _times(out, times) + _times(instead, times)
+            times *= 2
+            self._trials.report(
+                MAX_ATTEMPTS + min(self.prover.attempts, MAX_ATTEMPTS), 2 * MAX_ATTEMPTS
+            )
             if frozenset(plan.items()) in self._failing or not self._is_worth_trying(plan):
                 return
-            if self._attempts >= MAX_ATTEMPTS:
+            if self._rank(plan) >= self._rank(before):
+                return
+            if self.prover.attempts >= self._for_savings:
                 self.cut_short = True
                 return
-            if self._falls_short(trial := self._try(state, plan)):
+            if self.prover.falls_short(trial := self.prover.trial(state, plan)):
                 self._failing.add(frozenset(plan.items()))
                 return
             yield trial
 
     def _holds(self, state: ClusterState, plain: Trial) -> bool:
-        if failure := self._failure(state, plain):
+        if failure := self.prover.failure(state, plain):
             self._failing.add(frozenset(plain.plan.items()))
         return failure is None
 
@@ -312,15 +287,6 @@ class NodePlanSearch:
                 if 0 < sum(self._room[o].get(resource, 0) * plan[o] for o in bought) < amount:
                     return False
         return True
-
-
-def _are_rivals(pending: Mapping[str, Pod], simulation: Simulation) -> bool:
-    """Whether a tie for one Pending pod could take another's place. Like pods can only swap."""
-    pods = [pending[key] for key in simulation.placements if key in pending]
-    if len(set(map(equivalence_key, pods))) != 1:
-        return bool(pods)
-    spec = pods[0].spec
-    return len(pods) > 1 and bool(hard_constraints(spec) or pod_terms(spec, False))
 
 
 def _times(plan: NodeCounts, times: int) -> NodeCounts:

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from scheduler_core.analysis.capacity.answer import Answer, concluded, scenario_result
-from scheduler_core.analysis.capacity.offers import Price, _listed_price
+from scheduler_core.analysis.capacity.offers import Price, listed_price
 from scheduler_core.analysis.capacity.scale_down import NOTHING_KEEPS_IT, ScaleDown, ScaleDownCheck
 from scheduler_core.analysis.capacity.spare_search import Obstruction, SpareSearch
 from scheduler_core.analysis.capacity.trials import Trials, doubt_in
@@ -131,7 +131,7 @@ def node_prices(state: ClusterState, listed_prices: dict[str, float]) -> dict[st
     """For the nodes that have one. Raises InputError."""
     catalog = catalog_of(state) if state.objects.of(InstanceTypes) else None
     nodes = state.nodes.objects
-    found = {node.name: _listed_price(node, listed_prices) for node in nodes if listed_prices}
+    found = {node.name: listed_price(node, listed_prices) for node in nodes if listed_prices}
     if found and not any(found.values()):
         pools = listed(sorted({node.pool for node in nodes} - {""}), 8)
         problem = "has no price for any of the cluster's nodes"

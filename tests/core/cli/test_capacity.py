@@ -7,7 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.builders.autoscalers import SIZES, instance_types, node_pool
+from tests.support.builders.node_groups import pending
 from tests.support.cli import as_json, run
+from tests.support.manifests import listing
 
 PAGE = (Path(__file__).parents[3] / "docs" / "capacity.md").read_text(encoding="utf-8")
 EXAMPLES = re.findall(r"^\$ kscheduler (.*)\n(.*)", PAGE, re.MULTILINE)
@@ -104,3 +107,20 @@ def test_spare_takes_prices():
     Path("prices.yaml").write_text("nothing: 1")
     refused = simulate("spare --prices prices.yaml")
     assert (refused.exit_code, "prices.yaml: prices: has no price" in refused.stderr) == (2, True)
+
+
+def test_node_claims_are_saved_and_the_nodes_without_one_are_named():
+    cluster = instance_types(SIZES[1]), node_pool(limits={"cpu": "4"}), *pending(2, "4")
+    Path("cluster.yaml").write_text(json.dumps(listing(*cluster)))
+    result = simulate("nodes --node-claims claims.yaml")
+    assert (result.exit_code, "Saved 1 NodeClaim to claims.yaml." in result.stdout) == (0, True)
+    assert "claims.yaml: No NodeClaim is made for 1 node of general/medium" in result.stderr
+    assert Path("claims.yaml").read_text().count("kind: NodeClaim") == 1
+    failed = simulate("nodes --node-claims absent/claims.yaml")
+    assert (failed.exit_code, "absent/claims.yaml: cannot be written" in failed.stderr) == (2, True)
+
+
+def test_a_plan_without_nodes_leaves_no_earlier_claims_in_the_file():
+    Path("claims.yaml").write_text("kind: NodeClaim")
+    assert simulate("nodes --node-claims claims.yaml").exit_code == 1
+    assert "kind:" not in Path("claims.yaml").read_text()

@@ -4,12 +4,14 @@ from itertools import combinations_with_replacement
 from random import Random
 
 from scheduler_core import build_engine
-from scheduler_core.analysis.capacity.offers import offers_for, shapes_from
-from scheduler_core.analysis.capacity.packing import NodeCounts, cost, steps_of
+from scheduler_core.analysis.capacity import proof
+from scheduler_core.analysis.capacity.goal import Goal
+from scheduler_core.analysis.capacity.market import Market
+from scheduler_core.analysis.capacity.offers import shapes_from
+from scheduler_core.analysis.capacity.packing import NodeCounts, cost
 from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.simulate import simulate
-from scheduler_core.simulate.rehearsal import MAX_ORDERS
-from scheduler_core.simulate.scenario import Scenario, scenario_from
+from scheduler_core.simulate.scenario import scenario_from
 from tests.support.build import HOSTNAME, NOW, ZONE, node, pod, state_of
 from tests.support.manifests import anti_affinity, container, manifest, spread
 
@@ -110,13 +112,17 @@ def stranded_by_seed(trials, scenario, seeds):
 
 
 def cheapest_by_brute_force(trials, question, at_most):
-    """The cost of the cheapest plan, up to `at_most`, under which no order leaves a pod Pending."""
-    offers = offers_for(trials.state, question, [])
+    """The least that a plan costs which holds in every order. One of `at_most` is known to."""
+    offers = Market(trials, question, trials.backlog).offers
     sizes = range(min(len(trials.state.waiting), int(at_most / offers[0].price + 1e-6)) + 1)
     plans = (
         NodeCounts(some) for size in sizes for some in combinations_with_replacement(offers, size)
     )
-    for plan in sorted((plan for plan in plans if cost(plan) <= at_most), key=cost):
-        if not any(stranded_by_seed(trials, Scenario(steps=steps_of(plan)), MAX_ORDERS)):
+    for plan in sorted((plan for plan in plans if cost(plan) < at_most), key=cost):
+        runs = (
+            Goal(trials).simulate(trials.state, plan, order)
+            for order in (None, *range(1, proof.MAX_PROOF_ORDERS))
+        )
+        if not any(each.unschedulable for each in runs):
             return cost(plan)
-    return None
+    return at_most

@@ -16,6 +16,7 @@ from kscheduler_ui.clusters.models import Checkpoint
 from kscheduler_ui.common.roles import Role, set_role
 from kscheduler_ui.runs.types import RUN_TYPES
 from tests.support.build import node, pod
+from tests.support.builders.autoscalers import instance_types, node_pool
 from tests.support.dashboard.pages import config_file, dump_file, stored
 from tests.support.dashboard.running import Running
 from tests.support.dashboard.runs import work
@@ -166,6 +167,16 @@ def test_a_decision_has_its_whole_trace(script, running):
     assert "900" in blockers["n1"]["detail"]
     placed = conforming(body(script.get("/api/v1/decisions/demo/1")), schemas.WholeDecision)
     assert placed["trace"]["boundTo"] == "n1"
+
+
+def test_a_node_plan_comes_down_as_node_claims(script):
+    stored(instance_types(), node_pool(), pod("web"))
+    plan = script.post("/api/v1/runs", {"cluster": "prod", "kind": "nodes", "request": {}}, JSON)
+    address = f"{plan['Location']}/node-claims"
+    assert "is not a finished node plan" in body(script.get(address), 404)["detail"]
+    work()
+    found = script.get(address)
+    assert (found["Content-Type"], found.text.count("kind: NodeClaim")) == ("application/yaml", 1)
 
 
 def test_a_snapshot_goes_up_comes_down_and_is_deleted(script):

@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+import yaml
 
 from kscheduler_ui.runs import lifecycle
 from kscheduler_ui.runs.models import Run
@@ -12,8 +13,9 @@ from kscheduler_ui.runs.worker import perform
 from scheduler_core import InputError
 from scheduler_core.analysis.capacity.resilience import ResilienceQuestion, assess
 from tests.support.build import node
-from tests.support.builders.autoscalers import instance_types, node_pool, pool_node
+from tests.support.builders.autoscalers import SIZES, instance_types, node_pool, pool_node
 from tests.support.builders.capacity import apart, replica, trials_of, workload
+from tests.support.builders.node_groups import pending
 from tests.support.builders.scale_down import karpenter_event
 from tests.support.dashboard.pages import stored, text
 from tests.support.dashboard.runs import finished, work
@@ -80,7 +82,19 @@ def test_a_node_plan_and_its_rehearsal(ask, operator):
     assert MARKUP.encode() not in page.content
     assert "1 Pending pod would be placed" in rehearse(operator, page)
     page = finished(operator, ask("nodes", prices="main: 2"))
-    assert csv_of(operator, page)[1] == "main/4cpu-8Gi,a,1,2.0,2.0,a1"
+    assert csv_of(operator, page)[1] == "main/4cpu-8Gi,a,1,2.0,2.0,a1,,,"
+    assert "NodeClaims" not in text(page)
+    refused = operator.get(f"{page.request['PATH_INFO']}node-claims.yaml")
+    assert (refused.status_code, "it is not Karpenter" in refused.text) == (404, True)
+
+
+def test_a_plan_for_a_node_pool_is_a_download_that_names_what_it_lacks(operator, viewer):
+    stored(instance_types(SIZES[1]), node_pool(limits={"cpu": "4"}), *pending(2, "4"))
+    page = finished(operator, operator.post(PAGE, {"question": "nodes"}))
+    assert "general limits.cpu 4 8" in text(page)
+    assert "No NodeClaim is made for 1 node of general/medium" in text(page)
+    [address] = set(re.findall(r'href="([^"]*node-claims.yaml)"', page.text))
+    assert [each["kind"] for each in yaml.safe_load_all(viewer.get(address).text)] == ["NodeClaim"]
 
 
 def test_spare_nodes_and_their_rehearsal(ask, operator):

@@ -24,6 +24,7 @@ RULES = {
     "viewer": {
         "GET": """home password tokens api-home api-docs snapshots download queue live overview pods
             nodes node pod decision fixes history compare rebalance application replay-range runs
+            run-node-claims api:get_node_claims
             run run-json run-csv schedulers gangs gang tenants feed usage run-trace compare-runs
             api:openapi api:list_clusters api:list_decisions api:get_decision api:list_snapshots
             api:get_snapshot api:download_snapshot api:list_runs api:get_run api:get_pending

@@ -24,6 +24,7 @@ from tests.support.manifests import manifest, priority_class
 
 LOSE_B = {"loseZone": "b"}
 ONE_BY_ONE = rolling(maxSurge=1, maxUnavailable=0)
+pytestmark = pytest.mark.usefixtures("short_proofs")
 
 
 def count(cluster, *steps, **options):

@@ -2,10 +2,10 @@ import pytest
 
 from scheduler_core import InputError
 from scheduler_core.analysis.capacity import search
+from scheduler_core.analysis.capacity.market import Market
 from scheduler_core.analysis.capacity.nodes import plan_nodes
 from scheduler_core.analysis.capacity.offers import (
     NodesQuestion,
-    offers_for,
     prices_from,
     shapes_from,
 )
@@ -46,6 +46,7 @@ POOLS = [
     node("head", cpu="64", labels={"node-role.kubernetes.io/control-plane": ""}, taints=GPU_TAINT),
     *(replica(f"full-{n}", n, cpu) for n, cpu in (("small-a", 4), ("small-b", 4), ("large-a", 16))),
 ]
+pytestmark = pytest.mark.usefixtures("short_proofs")
 
 
 def pending(count, app="web", **fields):
@@ -248,7 +249,7 @@ def test_a_plan_holds_however_ties_fall():
     offered = shapes(shape("plain", 1, 4), shape("ssd", 2, 4, labels={"disk": "ssd"}))
     picky = pending(1, "picky", cpu="3", nodeSelector={"disk": "ssd"})
     cluster = TINY, *pending(1, "any", cpu="3"), *picky
-    offers = offers_for(trials_of(*cluster).state, offered, [])
+    offers = Market(trials := trials_of(*cluster), offered, trials.backlog).offers
     cheapest = Scenario(steps=tuple(offer.step(1) for offer in offers))
     stranded = list(stranded_by_seed(trials_of(*cluster), cheapest, 10))
     assert 0 < sum(stranded) < 10
