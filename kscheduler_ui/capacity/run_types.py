@@ -218,8 +218,11 @@ class ResilienceRun(CapacityRun):
         for failure in msgspec.convert(data, Resilience).failures:
             facts = failure.scope, failure.name, failure.moved, failure.preempted
             for harm in failure.harms:
-                yield *facts, harm.name, len(harm.pods), harm.left, harm.cause
-            if not failure.harms:
+                yield *facts, harm.name, len(harm.pods), harm.left, harm.why
+            for harm in failure.waiting:
+                why = f"{counted(len(harm.pods), 'pod')} down, waiting for {failure.new_nodes}"
+                yield *facts, harm.name, 0, harm.left, why
+            if not (failure.harms or failure.waiting):
                 yield *facts, "", 0, "", ""
 
 
@@ -239,7 +242,8 @@ def _steps(request: RunRequest) -> str:
 
 
 def _after(request: RunRequest) -> str:
-    return f", after “{steps}”" if (steps := _steps(request)) else ""
+    after = f", after “{steps}”" if (steps := _steps(request)) else ""
+    return after + ", without autoscaling" * _scenario(request).no_autoscaling
 
 
 def _trials(ctx: RunContext, at: ClusterAt) -> Trials:

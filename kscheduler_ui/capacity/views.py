@@ -22,6 +22,7 @@ from scheduler_core.analysis.capacity.offers import (
 from scheduler_core.analysis.capacity.replicas import ReplicasQuestion, manifests_from
 from scheduler_core.analysis.capacity.resilience import ResilienceQuestion
 from scheduler_core.analysis.capacity.spare import SpareQuestion
+from scheduler_core.controllers.autoscalers import has_autoscaler
 from scheduler_core.model.instance_types import SIZE_FORMULA
 from scheduler_core.simulate.scenario import MAX_REPLICAS
 from scheduler_core.snapshot import parse_documents
@@ -118,6 +119,7 @@ class ResilienceForm(QuestionForm):
     run_type = "resilience"
 
     zones_only = forms.BooleanField(label="Zones only", required=False)
+    no_autoscaling = forms.BooleanField(label="Without autoscaling", required=False)
 
     def question(self) -> ResilienceQuestion:
         return ResilienceQuestion(self.cleaned_data["zones_only"])
@@ -139,7 +141,10 @@ def capacity(request: HttpRequest, scope: Scope) -> HttpResponse:
     }
     if asked in forms and forms[asked].is_valid():
         try:
-            followed = {"scenario": after.request} if after else {}
+            scenario = after.request if after else {}
+            if forms[asked].cleaned_data.get("no_autoscaling"):
+                scenario = scenario | {"noAutoscaling": True}
+            followed = {"scenario": scenario} if scenario else {}
             return start_run(request, scope, asked, forms[asked].request() | followed)
         except InputError as error:
             forms[asked].add_error(None, str(error))
@@ -147,6 +152,7 @@ def capacity(request: HttpRequest, scope: Scope) -> HttpResponse:
         context = base_context(scope, at) | {
             "forms": forms,
             "after": after,
+            "autoscaled": has_autoscaler(at.state),
             "workloads": at.remember("scalable workloads", lambda: _largest_workloads(at)),
             "pending": len(at.state.waiting),
             "formula": SIZE_FORMULA,

@@ -13,6 +13,7 @@ from scheduler_core.cli.layout import TerminalPage
 from scheduler_core.cli.node_plan_text import print_plan
 from scheduler_core.model.quantity import format_amount, resource_title
 from scheduler_core.model.text import counted, listed, money
+from scheduler_core.simulate.autoscaled_wording import LAUNCH_HEADER
 
 _ROWS_SHOWN = 30
 
@@ -58,7 +59,12 @@ def _replicas(page: TerminalPage, result: Replicas) -> None:
         )
         for o in result.obstacles
     ]
-    print_table(page, "What stops the next", ("Blocker", "Nodes", "For example"), obstacles, {1})
+    if more := result.with_new_nodes:
+        print_table(page, "New nodes", LAUNCH_HEADER, more.rows, {4, 5})
+        pools = [(each.pool or each.autoscaler, each.why) for each in more.pools]
+        print_table(page, "Why no further node comes", ("Pool", "Why"), pools)
+    title = "What stops the next" + ", on today's nodes" * bool(more)
+    print_table(page, title, ("Blocker", "Nodes", "For example"), obstacles, {1})
     landings = [(n.node, n.zone, n.pool, f"{n.replicas:,}") for n in result.nodes]
     print_table(page, "Where they go", ("Node", "Zone", "Pool", "Replicas"), landings, {3})
 
@@ -111,8 +117,20 @@ def _resilience(page: TerminalPage, result: Resilience) -> None:
     ]
     header = "Lost", "Stranded", "Preempted", "Workloads"
     print_table(page, "Failures, the worst first", header, failures, {1, 2})
+    waits = [
+        (
+            f"{failure.scope} {failure.name}",
+            f"{failure.waiting_pods:,}",
+            failure.new_nodes,
+            listed(harm.name for harm in failure.waiting if not harm.left),
+        )
+        for failure in result.failures
+        if failure.waiting
+    ]
+    header = "Lost", "Pods down", "They wait for", "No pod meanwhile"
+    print_table(page, "Failures that need new nodes", header, waits, {1})
     workloads = [
-        (e.name, e.worst, f"{e.left:,} of {e.replicas:,}", e.cause) for e in result.workloads
+        (e.name, e.worst, f"{e.left:,} of {e.replicas:,}", e.why) for e in result.workloads
     ]
     print_table(
         page, "Workloads at risk", ("Workload", "Worst loss", "Left", "Why"), workloads, {2}

@@ -36,6 +36,10 @@ class Harm(StuckPods, frozen=True):
     no_node: str = ""
     """Why no autoscaler brings a node for them."""
 
+    @property
+    def why(self) -> str:
+        return with_refusal(self.cause, self.no_node)
+
 
 class FailureResult(ResultStruct, frozen=True):
     """What happens when one node or zone is lost."""
@@ -87,6 +91,10 @@ def stranded_by(trials: Trials, simulation: Simulation) -> list[tuple[Pod, str]]
         for pod, cause in stuck
         if not (known_as(pod) in pending or pod.terminating or is_static_or_daemon(pod))
     ]
+
+
+def with_refusal(cause: str, no_node: str) -> str:
+    return f"{cause}, and no new node would come ({no_node})" if no_node else cause
 
 
 def loss_of(scope: FailureScope, name: str) -> Step:

@@ -15,6 +15,7 @@ from scheduler_core.analysis.capacity.failures import (
     loss_of,
     stranded_by,
     verdict_on,
+    with_refusal,
 )
 from scheduler_core.analysis.capacity.trials import (
     Trials,
@@ -58,6 +59,10 @@ class Exposure(ResultStruct, frozen=True):
     @property
     def name(self) -> str:
         return short_name(self.namespace, self.workload)
+
+    @property
+    def why(self) -> str:
+        return with_refusal(self.cause, self.no_node)
 
 
 class PartialResilience(ResultStruct, frozen=True):

@@ -52,3 +52,12 @@ def test_a_namespace_alone_is_told_only_of_its_own_nodes(simulate):
     found = json.loads(simulate("-n", "a", "-o", "json", cpu="99", more=pending).stdout)
     assert [each["pods"] for each in found["autoscaling"]["launches"]] == [["a/big-1"]]
     assert found["verdict"].endswith("That needs 1 new node (large), at a price of 0.4.")
+
+
+def test_resilience_and_replicas_print_their_new_nodes(simulate):
+    other = [pool_node("n2", cpu="1")]
+    assert "Failures that need new nodes" in simulate("resilience", cpu="99", more=other).stdout
+    assert simulate("resilience", "--no-autoscaling", cpu="99", more=other).exit_code == 1
+    text = simulate("replicas", "a/web", "--most", "5").stdout
+    assert "New nodes" in text
+    assert "Why no further node comes" in text

@@ -60,3 +60,12 @@ def test_resilience_and_replicas_show_what_new_nodes_add(viewer):
     page = text(viewer.get(address(run_of(cluster, "replicas", {"workload": "web", "most": 9}))))
     assert "More with new nodes 2" in page
     assert "Why no further node would come" in page
+
+
+def test_resilience_can_be_asked_without_autoscaling(operator):
+    form = f"/clusters/{stored(*FULL, node_pool()).cluster.slug}/capacity/"
+    assert "Without autoscaling" in text(operator.get(form))
+    operator.post(form, {"question": "resilience", "no_autoscaling": "on"})
+    run = Run.objects.filter(parent=None).latest("pk")
+    assert run.request["scenario"]["noAutoscaling"]
+    assert run.title.endswith("without autoscaling")
