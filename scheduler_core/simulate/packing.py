@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Generic, TypeVar
 
 from msgspec.structs import replace
@@ -11,14 +12,17 @@ from scheduler_core.controllers.autoscalers.plan import NewNode
 from scheduler_core.controllers.daemon_pods import targets_node
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
+from scheduler_core.model.devices import ResourceSlice
 from scheduler_core.model.instance_types import size_price
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.pod_groups import PodGroup, PodGroupSpec
 from scheduler_core.model.requests import Amounts, pod_requests
+from scheduler_core.model.storage import CSINode
 from scheduler_core.plugins.common.gangs import gang_key, gang_named
 from scheduler_core.simulate.new_nodes import join
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.state import ClusterState, Delete, Put
+from scheduler_core.state.arrays import Mask
 from scheduler_core.state.cluster import on_node
 from scheduler_core.state.extended_resources import backed_requests
 
@@ -60,6 +64,7 @@ class Packing:
     def __init__(self, sandbox: Sandbox, check_cancelled: Callable[[], None] = lambda: None):
         self.sandbox = sandbox
         self._check_cancelled = check_cancelled
+        self._fittings: dict[Hashable, list[Pod | CSINode] | None] = {}
 
     @classmethod
     def beside(cls, sandbox: Sandbox, state: ClusterState) -> "Packing":
@@ -72,11 +77,43 @@ class Packing:
         return self.sandbox.state
 
     def fork(self) -> "Packing":
-        return _like(self.sandbox, self.state, self.sandbox.engine)
+        twin = _like(self.sandbox, self.state, self.sandbox.engine)
+        twin._fittings = self._fittings
+        return twin
 
-    def add(self, new: list[NewNode]) -> None:
-        if new:
-            join(self.sandbox, new)
+    def add(self, new: list[NewNode], kind: Hashable = None) -> None:
+        """Nodes of one `kind` get copies of the first one's pods, which spares the controllers."""
+        if new and kind is not None and kind not in self._fittings:
+            join(self.sandbox, new[:1])
+            self._fittings[kind], new = self._fittings_of(new[0].node.name), new[1:]
+        if (fittings := self._fittings.get(kind)) is None:
+            if new:
+                join(self.sandbox, new)
+            return
+        for each in new:
+            self.sandbox.deliver(Put(each.node))
+        for name, obj in product((each.node.name for each in new), fittings):
+            if isinstance(obj, Pod):
+                own = f"{obj.name}-{name}"
+                obj = on_node(replace(obj, metadata=replace(obj.metadata, name=own, uid=own)), name)
+            else:
+                obj = replace(obj, metadata=replace(obj.metadata, name=name))
+            self.sandbox.deliver(Put(obj))
+
+    def _fittings_of(self, node: str) -> list[Pod | CSINode] | None:
+        """None if it has devices, which take more than a new name to copy."""
+        objects = self.state.objects
+        if any(each.spec.node_name == node for each in objects.of(ResourceSlice).values()):
+            return None
+        return [*self.sandbox.pods_on(node), *filter(None, [objects.get(CSINode, node)])]
+
+    def barred(self, pod: Pod) -> Mask:
+        """The nodes that reject it, for a reason that placing other pods cannot change."""
+        barred = self.state.nodes.none
+        for blocker in self.decide(pod).blockers:
+            if blocker.plugin not in _ABOUT_OTHER_PODS:
+                barred = barred | blocker.nodes
+        return barred
 
     def bind(self, pod: Pod, node: str) -> None:
         """To a node that `decide` has accepted. Only the scheduler allocates devices."""
@@ -144,10 +181,7 @@ class TemplateNodes(Packing, Generic[Offer]):
         nodes, requests = self.sandbox.state.nodes, pod_requests(pod)[0]
         if not self.sandbox.engine.has_profile(pod):
             return PodClass(pod, requests, frozenset(), needs_new=True)
-        barred = nodes.none
-        for blocker in self.decide(pod).blockers:
-            if blocker.plugin not in _ABOUT_OTHER_PODS:
-                barred = barred | blocker.nodes
+        barred = self.barred(pod)
         offers = frozenset(offer for offer in self.nodes if not barred[self.row(offer)])
         needs_new = (barred | nodes.named(self.nodes.values())).all()
         return PodClass(pod, requests, offers, bool(needs_new))

@@ -143,6 +143,7 @@ class Quirk(Enum):
 
     # The release of cluster-autoscaler that is made for the version.
     SYSTEM_PODS_EXPIRE = "a kube-system pod without a PDB keeps its node for an hour only", "33-"
+    AUTOSCALER_DRA_OPTIONAL = "it heeds ResourceClaims only if a flag says so", "-35"
 
 
 def _bound(text: str) -> Release:

@@ -78,8 +78,10 @@ class GroupId:
         """What it has in common with the same group in other zones."""
         if _GKE.fullmatch(self.text):
             return self.stem.rpartition("-")[0]
-        name = _dashed(self.pool or self.stem)
-        return name.replace(_dashed(zone), "") if has_words(name, zone) else name.rpartition("-")[0]
+        name = f"-{_dashed(self.pool or self.stem)}-"
+        if has_words(name, zone):
+            return name.replace(f"-{_dashed(zone)}-", "--")
+        return name[:-1].rpartition("-")[0] + "--"
 
     def likeness(self, pools: Iterable[str]) -> tuple[int, int]:
         """To a node with these pool labels. More is better, and zeros are none."""

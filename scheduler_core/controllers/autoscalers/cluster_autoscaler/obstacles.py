@@ -53,7 +53,7 @@ class EmptyNode:
     @cached_property
     def _packer(self) -> Packer:
         packer = self._base.fork()
-        packer.add([self._template.new_node(trial_name(0))])
+        packer.add([self._template.new_node(trial_name(0))], self._template)
         return packer
 
     @property

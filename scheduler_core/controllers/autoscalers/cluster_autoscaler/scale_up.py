@@ -1,7 +1,7 @@
 """cluster-autoscaler's scale-up: one group grows in each round, until no group helps a pod."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -9,21 +9,18 @@ from scheduler_core.controllers.api_server import ApiServer
 from scheduler_core.controllers.autoscalers.catalog import capacity_type_of, catalog_of
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.estimator import (
     Classes,
+    Estimator,
     Option,
     Packer,
-    estimate,
+    depend_on_others,
 )
-from scheduler_core.controllers.autoscalers.cluster_autoscaler.events import BY_EVENT, Testimony
+from scheduler_core.controllers.autoscalers.cluster_autoscaler.events import Testimony
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.groups import NodeGroup, node_groups
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.holds import (
     EXPENDABLE_BELOW,
     Holds,
 )
-from scheduler_core.controllers.autoscalers.cluster_autoscaler.obstacles import (
-    EmptyNode,
-    obstacle,
-    of_the_pod,
-)
+from scheduler_core.controllers.autoscalers.cluster_autoscaler.refusals import Refusals
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.templates import Template, templates
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.upcoming import (
     MAX_NODES_AT_ONCE,
@@ -31,20 +28,22 @@ from scheduler_core.controllers.autoscalers.cluster_autoscaler.upcoming import (
 )
 from scheduler_core.controllers.autoscalers.plan import Incoming, Launch, Obstacle, ScaleUp
 from scheduler_core.controllers.autoscalers.requirements import selections_of_pod
-from scheduler_core.model.node import ZONE, Node
+from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.pod_spec import equivalence_key, has_hard_pod_rules
-from scheduler_core.model.text import counted, listed
+from scheduler_core.model.pod_spec import equivalence_key
+from scheduler_core.model.text import listed
 from scheduler_core.state import ClusterState, Delete, Put
 from scheduler_core.state.cluster import on_node
-
-MAX_SIZE = "maxSize"
-"""The key of the obstacle of a group that is at its maximum."""
+from scheduler_core.versions.quirks import Quirk
 
 NewPacker = Callable[[ClusterState], Packer]
 
 # A spread over zones can hold a round to one node. The simulation comes back for the rest.
 _MAX_ROUNDS = 200
+# After so many rounds, it asks the other groups only once those that it grew last cannot help.
+_FULL_ROUNDS = 12
+_RECENT_ROUNDS = 4
+_REPACKS = "cluster-autoscaler packs unlike pods again in any order, and may then ask for more"
 _DRA = "cluster-autoscaler heeds ResourceClaims only with --enable-dynamic-resource-allocation"
 
 
@@ -80,7 +79,7 @@ class _Orchestrator:
         nodes = api.state.objects.of(Node)
         self._by_zone = {g.id: Counter(nodes[n].zone for n in g.nodes) for g in self._groups}
         self._room = {group.id: group.max_size - group.target for group in self._groups}
-        self._options: dict[Template, Option] = {}
+        self._grown: list[NodeGroup] = []
         self._launches: list[Launch] = []
         self._placed: dict[str, str] = {}
 
@@ -97,15 +96,11 @@ class _Orchestrator:
             by_class.setdefault((equivalence_key(pod), told), []).append(pod)
         packer.add([each.new for each in incoming if not each.stuck])
         left = self._place(packer, list(by_class.values()))
-        for _ in range(0 if self._holds.of_cluster else _MAX_ROUNDS):
-            hopeful = [pods for pods in left if not self._testimony.refusal(pods[0])]
-            if not (options := list(self._options_for(packer, hopeful))):
-                break
-            self._grow(packer, options)
-            left = self._place(packer, left)
-        empty = {t: EmptyNode(packer, t) for own in self._templates.values() for t in own}
+        if left and not self._holds.of_cluster:
+            left = self._grow_for(packer, left)
+        refusals = Refusals(self._api, packer, self._templates, self._room, self._holds)
         for alike in left:
-            if reasons := self._refusal(packer, empty, alike[0]):
+            if reasons := refusals.of(alike[0], self._testimony.refusal(alike[0])):
                 refused |= dict.fromkeys((pod.key for pod in alike), reasons)
         if stuck := [each.new for each in incoming if each.stuck]:
             packer.add(stuck)
@@ -121,7 +116,7 @@ class _Orchestrator:
                 while pods and (feasible := packer.decide(pods[0]).feasible).any():
                     self._bind(packer, pods.pop(0), packer.state.nodes.names[feasible.argmax()])
             left = [pods for pods in left if pods]
-            if placed == len(self._placed) or not _depend_on_others(left):
+            if placed == len(self._placed) or not depend_on_others(left):
                 break
         return left
 
@@ -129,24 +124,36 @@ class _Orchestrator:
         packer.bind(pod, node)
         self._placed[pod.key] = node
 
-    def _options_for(self, packer: Packer, classes: Classes) -> Iterator[Option]:
-        for group in self._groups if classes else ():
+    def _grow_for(self, packer: Packer, classes: Classes) -> Classes:
+        known = [each for group in self._groups for each in self._open(group) if each.like]
+        estimator, left = Estimator(packer, known, classes), classes
+        for _ in range(_MAX_ROUNDS):
+            hopeful = [pods for pods in left if not self._testimony.refusal(pods[0])]
+            options = []
+            if len(self._grown) > _FULL_ROUNDS:
+                recent = {group.id: group for group in self._grown[-_RECENT_ROUNDS:]}
+                options = list(self._options(estimator, recent.values(), hopeful))
+            if not (options := options or list(self._options(estimator, self._groups, hopeful))):
+                break
+            self._grow(packer, options)
+            left = self._place(packer, left)
+        if len(self._launches) > 1 and sum(pods[0].key in self._placed for pods in classes) > 1:
+            self._launches = [replace(n, estimated=n.estimated or _REPACKS) for n in self._launches]
+        return left
+
+    def _options(
+        self, estimator: Estimator, groups: Iterable[NodeGroup], classes: Classes
+    ) -> Iterator[Option]:
+        for group in groups if classes else ():
             limit = min(self._room[group.id], MAX_NODES_AT_ONCE)
             if limit <= 0 or self._holds.of_group(group):
                 continue
             own = [each for each in self._open(group) if each.like]
             # The template is any of its nodes, so in time each zone gets its turn.
             own = own if _mind_the_zone(classes) else own[:1]
-            options = [self._estimate(packer, each, classes, limit) for each in own]
+            options = [estimator.option(each, classes, limit) for each in own]
             if (best := max(options, key=lambda o: len(o.keys), default=None)) and best.nodes:
                 yield best
-
-    def _estimate(self, packer: Packer, template: Template, classes: Classes, limit: int) -> Option:
-        """The last round's stands if it has lost no pod, and no pod depends on another."""
-        known = self._options.get(template)
-        if not known or _depend_on_others(classes) or not known.keys.isdisjoint(self._placed):
-            self._options[template] = estimate(packer, template, classes, limit)
-        return self._options[template]
 
     def _open(self, group: NodeGroup) -> list[Template]:
         """The zone with the fewest nodes first."""
@@ -169,6 +176,7 @@ class _Orchestrator:
         template, group, keys = option.template, option.template.group, option.keys
         rivals = [o.template.group.name for o in options if not keys.isdisjoint(o.keys)]
         api.gambled |= len(rivals) > 1
+        rivals += (each.name for each in self._groups if self._may_be_rival(each, option))
         estimated = template.estimated
         if len(self._open(group)) > 1:
             estimated = estimated or f"the cloud chooses the zone of a node of {group.name}"
@@ -176,17 +184,30 @@ class _Orchestrator:
             estimated = f"cluster-autoscaler's expander chooses among {listed(sorted(rivals))}"
         names = [api.node_name(group.stem) for _ in option.nodes]
         # It counts on its template's zone until the nodes have come.
-        packer.add([template.new_node(name) for name in names])
+        packer.add([template.new_node(name) for name in names], template)
         for name, pods in zip(names, option.nodes, strict=True):
             for pod in pods:
                 self._bind(packer, pod, name)
             real = self._clouds_choice(template)
             self._launches.append(self._launch(real, name, pods, estimated))
         self._room[group.id] -= len(names)
+        self._grown.append(group)
+
+    def _may_be_rival(self, group: NodeGroup, option: Option) -> bool:
+        """Whether it could grow, and has nodes of which too little is known to rule them out."""
+        template = self._templates[group.id][0]
+        if template.like or self._room[group.id] <= 0 or self._holds.of_group(group):
+            return False
+        labels = template.model.metadata.labels
+        return any(
+            all(rule.accepts(labels[key]) for key, rule in selection.items() if key in labels)
+            for selection in selections_of_pod(option.nodes[0][0])
+        )
 
     def _launch(self, template: Template, name: str, pods: list[Pod], estimated: str) -> Launch:
         new = template.new_node(name)
-        doubt = _DRA * any(pod.spec.resource_claims for pod in pods)
+        optional = self._api.state.version.has(Quirk.AUTOSCALER_DRA_OPTIONAL)
+        doubt = _DRA * (optional and any(pod.spec.resource_claims for pod in pods))
         if limit := self._testimony.cluster_limit:
             doubt = f'cluster-autoscaler has said "{limit}"'
         return Launch(
@@ -201,53 +222,6 @@ class _Orchestrator:
             doubt,
         )
 
-    def _refusal(
-        self, packer: Packer, empty: dict[Template, EmptyNode], pod: Pod
-    ) -> list[Obstacle]:
-        if own := of_the_pod(packer, pod):
-            return [own]
-        found = [*self._holds.of_cluster]
-        told = self._testimony.refusal(pod)
-        for group in self._groups:
-            against = self._against(group, empty, pod)
-            unsure = all(each.kind == "unknown" for each in against)
-            if unsure and self._holds.of_cluster:
-                continue
-            if unsure and told:
-                why = f"nothing is known against it, but cluster-autoscaler refused the pod {told}"
-                against = [obstacle(group, "pool", why, BY_EVENT)]
-            elif not against:
-                return []  # The rounds ran out.
-            found += against
-        return found + self._holds.unread or [obstacle(None, "pool", "it has no node group")]
-
-    def _against(
-        self, group: NodeGroup, empty: dict[Template, EmptyNode], pod: Pod
-    ) -> list[Obstacle]:
-        """A maximum comes last, since raising it alone may not help."""
-        tries = [self._in_zone(t, empty[t].obstacles_to(pod)) for t in self._templates[group.id]]
-        found = min(tries, key=lambda each: (len(each), [o.kind for o in each] != ["capacity"]))
-        held = [*self._holds.of_group(group)]
-        if self._room[group.id] <= 0:
-            more = group.max_size - group.target
-            why = f"it is at its maximum of {counted(group.max_size, 'node')}"
-            why += f", with {more:,} that it launches for other pods" * (more > 0)
-            held.append(obstacle(group, "limit", why, MAX_SIZE))
-        return [each for each in found if not (held and each.kind == "unknown")] + held
-
-    def _in_zone(self, template: Template, found: list[Obstacle]) -> list[Obstacle]:
-        group, zone = template.group, template.zone
-        if zone not in self._api.closed_zones or any(each.kind != "unknown" for each in found):
-            return found
-        if self._open(group):
-            return [
-                obstacle(group, "capacity", f"the pod needs a node in {zone}, which is lost", ZONE)
-            ]
-        if not group.zone and len(group.nodes) < 2 and not found:
-            # One node does not show whether the group has other zones.
-            return [obstacle(group, "unknown", f"capacity outside {zone}", ZONE)]
-        return [obstacle(group, "capacity", f"it launches in {zone}, which is lost", ZONE)]
-
     def _result(self, incoming: list[Incoming], refused: dict[str, list[Obstacle]]) -> ScaleUp:
         on: dict[str, list[str]] = {}
         for key, node in self._placed.items():
@@ -258,11 +232,7 @@ class _Orchestrator:
         return ScaleUp(launches, incoming, refused, expected, list(self._placed))
 
 
-def _depend_on_others(classes: Classes) -> bool:
-    return any(has_hard_pod_rules(pods[0].spec) for pods in classes)
-
-
 def _mind_the_zone(classes: Classes) -> bool:
     keys = (key for pods in classes for each in selections_of_pod(pods[0]) for key in each)
     tied = any(pods[0].pvc_names for pods in classes) or any("zone" in key for key in keys)
-    return tied or _depend_on_others(classes)
+    return tied or depend_on_others(classes)

@@ -63,7 +63,7 @@ def test_they_count_towards_the_maximum_and_come_only_once():
 )
 def test_a_node_that_does_not_join_is_stuck(fields, stuck):
     [pod] = forecast_of(status(group(target=2, most=2, **fields)), *full("n1"), *pending()).pods
-    assert (pod.outcome, stuck in pod.why) == ("stuck", True)
+    assert (pod.outcome, stuck in pod.why.lower()) == ("stuck", True)
 
 
 def test_another_group_is_tried_instead_of_a_stuck_node():
@@ -83,7 +83,7 @@ def test_another_group_is_tried_instead_of_a_stuck_node():
 )
 def test_a_registered_node_has_15_minutes_to_start(node, outcome, words):
     [pod] = forecast_of(status(group(nodes=2, most=2)), *full("n1"), node, *pending()).pods
-    assert (pod.outcome, words in pod.why) == (outcome, True)
+    assert (pod.outcome, words.lower() in pod.why.lower()) == (outcome, True)
 
 
 def test_a_gpu_node_is_awaited_until_it_offers_its_gpus():
@@ -153,7 +153,7 @@ def test_a_refusal_settles_what_an_empty_group_leaves_open():
 
 def test_a_refusal_does_not_outlast_the_back_off_that_it_names():
     event = said("web-0", NO_SCALE_UP, "no: 1 in backoff after failed scale-up", 5)
-    assert outcomes(status(group(minutes=1)), *full("n1"), *pending(), event) == {"launch": 1}
+    assert len(plan_of(status(group(minutes=1)), *full("n1"), *pending(), event).launches) == 1
 
 
 def test_the_clusters_limit_holds_for_other_pods_too():

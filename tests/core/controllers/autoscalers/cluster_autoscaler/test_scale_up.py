@@ -8,6 +8,7 @@ from scheduler_core import build_engine
 from scheduler_core.simulate.autoscaling import start_autoscalers
 from scheduler_core.simulate.sandbox import Sandbox
 from tests.support.build import HOSTNAME, NOW, ZONE, state_of
+from tests.support.builders import devices
 from tests.support.builders.autoscalers import (
     forecast_of,
     instance_type,
@@ -43,13 +44,14 @@ def launched(*objects, by="pool", **options):
 def test_it_launches_copies_of_a_node_at_the_catalogs_price():
     answer = forecast_of(*ONE, instance_types(), *pending(5, "2"))
     assert answer.verdict == (
-        "The autoscaler will launch 3 new nodes (medium), at a price of 0.6, for 5 pods."
+        "For 5 pods, the autoscaler will launch 3 new nodes (medium), at a price of 0.6."
     )
     assert [len(each.pods) for each in answer.launches] == [2, 2, 1]
 
 
 def test_the_largest_pods_are_packed_first():
-    assert launched(*ONE, *pending(3, "1", "a"), *pending(3, "3", "b")) == {"general": 3}
+    launches = plan_of(*ONE, *pending(3, "1", "a"), *pending(3, "3", "b")).launches
+    assert [each.estimated.endswith("may then ask for more") for each in launches] == [True] * 3
 
 
 def test_the_maximum_counts_the_nodes_that_it_launches():
@@ -275,3 +277,36 @@ def test_it_gets_the_pods_that_karpenter_refuses():
     assert launched(*objects) == {"flex": 1, "general": 1}
     refused = plan_of(*objects, *pending(1, "99", "huge")).refused
     assert [each.pool for each in refused["default/huge-0"]] == ["flex", "general"]
+
+
+def test_a_reason_that_holds_in_every_zone_of_a_group_names_none():
+    nodes = status(group(nodes=2)), *full("n1"), *full("n2", zone="b")
+    [(_, why)] = reasons(*nodes, *disk("c"), *pending(volumes=DATA))
+    assert why.startswith("on a new node in any of its zones, no access to the volume")
+
+
+def test_a_zones_letter_is_not_looked_for_in_the_rest_of_a_siblings_name():
+    groups = status(group("batch-a"), group("batch-b", 0))
+    nodes = *full("n1", "batch"), *full("n2", "fixed", zone="b")
+    assert launched(groups, *nodes, *pending(nodeSelector={ZONE: "b"})) == {"batch-b": 1}
+
+
+def test_an_unknown_group_makes_the_choice_an_estimate():
+    [launch] = plan_of(status(group(), group("big", 0)), *full("n1"), *pending()).launches
+    assert launch.estimated.endswith("chooses among big and general")
+
+
+def test_it_serves_a_pod_that_another_scheduler_has_refused():
+    condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+    refused = {"conditions": [condition]}
+    assert launched(*ONE, *pending(2, "3", schedulerName="batch", status=refused)) == {"general": 2}
+
+
+def test_a_new_node_has_its_templates_devices():
+    cards = devices.device_class(), devices.device_slice("n1", devices.gpus(2), nodeName="n1")
+    claims = [devices.claim(devices.ask(), name=f"c{n}") for n in range(3)]
+    cpu = [container({"cpu": "100m"})]
+    pods = [devices.user(f"c{n}", name=f"p{n}", containers=cpu) for n in range(3)]
+    plan = plan_of(*ONE, *cards, *claims, *pods)
+    assert [len(each.pods) for each in plan.launches] == [2, 1]
+    assert plan.launches[0].doubt.endswith("only with --enable-dynamic-resource-allocation")
