@@ -253,9 +253,12 @@ def _trials(ctx: RunContext, at: ClusterAt) -> Trials:
 
 
 def _output(ctx: RunContext, at: ClusterAt, result: Answer) -> RunOutput:
-    drains = isinstance(result, Spare) or _scenario(ctx.request).drains
+    scenario = _scenario(ctx.request)
+    drains = isinstance(result, Spare) or scenario.drains
     evicting: Evicting = "drain" if drains else None
-    result.notes[:0] = at.notes(at.state.objects.of(Pod), evicting)
+    result.notes[:0] = at.notes(
+        at.state.objects.of(Pod), evicting, scaling=not scenario.no_autoscaling
+    )
     return RunOutput(result.verdict, result.ok, result, judged=not result.doubtful)
 
 

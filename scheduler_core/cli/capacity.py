@@ -153,7 +153,8 @@ def _run(
     types = what_if.instance_types
     view = read_view(common.files, common.target, common.choice, engine, common.seed, (), types)
     view.use_engine(builder.engine(view.engine))
-    report_gaps(view.warnings(view.state.objects.of(Pod), "drain" if drains else None))
+    pods, scaling = view.state.objects.of(Pod), not builder.scenario.no_autoscaling
+    report_gaps(view.warnings(pods, "drain" if drains else None, scaling=scaling))
     running = read_running(view, common.files, common.target) if drains else {}
     with located(file=file or ""), builder.locating_errors():
         result = run_trials(view, ask, running, builder.scenario)

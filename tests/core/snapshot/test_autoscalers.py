@@ -217,11 +217,12 @@ def test_a_written_node_pool_is_checked_as_its_crd_would(problem):
         (["--drain", "n1"], True),
         (["--drain", "n1", "--no-autoscaling"], False),
         (["--cordon", "n1"], False),
+        (["resilience"], True),
     ],
 )
 def test_a_what_if_says_so_only_if_a_new_node_could_change_it(tmp_path, flags, said):
     folder(tmp_path, {"cluster.json": running(pool_node("n1"), workload("web", 1))})
-    assert (FETCH_KARPENTER in run("simulate", "-f", str(tmp_path), *flags).stderr) == said
+    assert (FETCH_KARPENTER in run("simulate", *flags, "-f", str(tmp_path)).stderr) == said
 
 
 def test_no_pod_is_called_refused_while_a_node_pool_is_unread():

@@ -154,3 +154,8 @@ def test_serve_takes_a_file_and_the_cluster_keeps_it(tmp_path):
     start(None)
     assert known() == ["huge"]
     assert audited() == ["set the instance types to the 1 type of types.json"]
+
+
+def test_a_run_says_how_to_fetch_the_node_pools_that_it_lacks():
+    run = run_of(stored(pool_node("n1"), pool_node("n2")).cluster, "resilience", {})
+    assert "kubectl get nodepools.karpenter.sh" in " ".join(lifecycle.result_of(run)["notes"])
