@@ -123,7 +123,6 @@ def _reschedule(sandbox: Sandbox, step: Reschedule) -> None:
 
 
 def _lose_zone(sandbox: Sandbox, zone: str) -> None:
-    sandbox.closed_zones.add(zone)
     node_steps.lose_nodes(sandbox, Nodes(zone=zone))
 
 

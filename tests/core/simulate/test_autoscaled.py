@@ -20,6 +20,7 @@ from tests.support.builders.upgrades import upgrade
 from tests.support.builders.versions import kubernetes
 from tests.support.builders.what_if import (
     TWO,
+    app,
     applying,
     budget,
     disk,
@@ -30,7 +31,7 @@ from tests.support.builders.what_if import (
     scale,
     workload,
 )
-from tests.support.manifests import container, manifest, priority_class
+from tests.support.manifests import container, manifest, priority_class, spread
 
 NODES = [pool_node("n1"), pool_node("n2", zone="b")]
 FULL = [*NODES, member("web-1", "n1", "3"), member("web-2", "n2", "3")]
@@ -113,6 +114,14 @@ def test_a_node_comes_when_the_others_have_all_the_pods_that_they_may():
     crowded = pool_node("n2", extra={"pods": "1"})
     cluster = [NODES[0], crowded, member("web-1", "n1"), member("web-2", "n2"), TYPES, POOL]
     assert launched(rehearsal(cluster, DRAIN)) == ["small"]
+
+
+def test_a_lost_zone_still_counts_for_a_spread_rule():
+    even = {"topologySpreadConstraints": [spread(topologyKey=ZONE, labelSelector=app("web"))]}
+    pods = [member(f"web-{n}", n, "3", **even) for n in ("n1", "n2")]
+    pool = node_pool("general", rule(ZONE, "a", "b"))
+    found = rehearsal([*NODES, *pods, TYPES, pool], {"loseZone": "a"})
+    assert "which is lost, as its spread rule allows no other zone" in found.verdict
 
 
 def test_a_node_that_is_removed_frees_its_share_of_the_limit():

@@ -44,8 +44,12 @@ def obstacles(
     labels = found.before.labels if isinstance(found, Miss) else found.labels
     zones = labels.get(ZONE, ANY).only or pool.catalog.values(ZONE).keys()
     if zones and zones <= closed_zones:
-        lost = listed(sorted(zones))
-        yield _obstacle(pool, "capacity", f"the pod needs a node in {lost}, which is lost", ZONE)
+        why = f"the pod needs a node in {listed(sorted(zones))}, which is lost"
+        for rule in rules:
+            if rule.tally.key == ZONE and rule.open and closed_zones.issuperset(rule.open):
+                why += f", as its {rule.tally.kind} rule allows no other zone"
+                break
+        yield _obstacle(pool, "capacity", why, ZONE)
         return
     others = _may_have_other_types(pool, labels)
     spent = [r for r, left in headroom.at_most.items() if left < (needs | {NODES: 1}).get(r, 0)]
