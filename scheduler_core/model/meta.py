@@ -22,6 +22,7 @@ KEPT_ANNOTATIONS = (
     "autoscaling.cast.ai/removal-disabled",
     "batch.kubernetes.io/job-index-failure-count",
     "cluster-autoscaler.kubernetes.io/pod-scale-up-delay",
+    "cluster-autoscaler.kubernetes.io/daemonset-pod",
     "cluster-autoscaler.kubernetes.io/safe-to-evict",
     "cluster-autoscaler.kubernetes.io/scale-down-disabled",
     "cluster.x-k8s.io/machine",

@@ -96,9 +96,7 @@ def find_spare(given: Trials, question: SpareQuestion | None = None) -> Spare:
     """Greedy: the costliest node first, or the emptiest. Raises InputError."""
     trials, after = given.after_scenario()
     new_nodes = after.new_nodes if after else []
-    answer = _Finder(
-        trials, question or SpareQuestion(ignore_zones=True), new_nodes=new_nodes
-    ).answer()
+    answer = _Finder(trials, question or SpareQuestion(), new_nodes=new_nodes).answer()
     if answer.spare:
         steps = *given.scenario.steps, Step(drain=tuple(node.node for node in answer.spare))
         whole = replace(given.scenario, name="Drain the spare nodes", steps=steps)

@@ -4,7 +4,7 @@ from scheduler_core.analysis.capacity.nodes import plan_nodes
 from scheduler_core.analysis.capacity.offers import NodesQuestion
 from scheduler_core.analysis.capacity.replicas import ReplicasQuestion, count_replicas
 from scheduler_core.analysis.capacity.resilience import ResilienceQuestion, assess
-from scheduler_core.analysis.capacity.spare import find_spare
+from scheduler_core.analysis.capacity.spare import SpareQuestion, find_spare
 from tests.support.build import ZONE, node, pod
 from tests.support.builders.capacity import trials_of
 from tests.support.builders.what_if import (
@@ -58,9 +58,10 @@ def test_a_scenario_that_fails_or_is_not_judged_takes_the_answer_with_it():
 
 def test_spare_nodes_and_failures_see_the_pods_that_the_scenario_made():
     cluster = running(*TWO, node("n3", zone="b"), workload("web", 1, "3"))
-    assert len(find_spare(trials_of(*cluster)).spare) == 2
+    anyhow = SpareQuestion(ignore_zones=True)
+    assert len(find_spare(trials_of(*cluster), anyhow).spare) == 2
     trials = trials_of(*cluster, steps=[scale("web", 2)])
-    result = find_spare(trials)
+    result = find_spare(trials, anyhow)
     assert (len(result.spare), result.scenario["steps"][0]) == (1, scale("web", 2))
     assert assess(trials_of(*cluster), ResilienceQuestion()).ok
     assert assess(trials, ResilienceQuestion()).failures[0].stranded == 1

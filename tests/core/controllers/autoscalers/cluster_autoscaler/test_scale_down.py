@@ -83,6 +83,10 @@ POD_RULES = {
         ],
         [],
     ),
+    "a pod that says it is a daemon": (
+        [with_annotation(pod("b", on="n"), "cluster-autoscaler.kubernetes.io/daemonset-pod")],
+        [],
+    ),
     "a static pod": ([with_annotation(pod("b", on="n"), "kubernetes.io/config.mirror")], []),
     "a system pod": ([with_meta(SYSTEM, creationTimestamp=ago(59))], ["system pod"]),
     "a system pod after an hour": ([with_meta(SYSTEM, creationTimestamp=ago(61))], []),
