@@ -87,7 +87,7 @@ def for_scenario(plan: NodePlan, left: LeftOver, purchase: str, proof: Rehearsal
 
 def of_autoscalers(plan: NodePlan, refusal: str) -> str:
     """What they would do without the plan. `refusal` is why they would not, as a clause."""
-    why = f": {refusal}" if refusal and not plan.limits else ""
+    why = f": {refusal}" if refusal and not (plan.limits or plan.unhelped) else ""
     if not plan.launches:
         return f"The autoscaler will not launch a node by itself{why}."
     nodes = nodes_phrase(plan.launches)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from scheduler_core.analysis.autoscaler_events import last_words
 from scheduler_core.analysis.capacity import node_plan_wording as wording
 from scheduler_core.analysis.capacity.answer import concluded, scenario_result
 from scheduler_core.analysis.capacity.goal import Goal
@@ -193,6 +194,14 @@ class _Planner:
         }
         for new in sorted(bought - used - {""}) if any(used) else ():
             yield f"The plan has the cluster's first {new} node. Check that the images run there."
+        state = self._trials.state
+        if plan and not has_autoscaler(state):
+            words = (said for pod in state.waiting.values() for said in last_words(state, pod))
+            for said in (each for each in words if each.limit and each.is_recent(self._trials.now)):
+                yield (
+                    f"{said.autoscaler} says that {said.limit}. The input does not show the "
+                    "limits, so the plan may need one to be raised."
+                )
         for each in self._incoming:
             if each.stuck:
                 yield f"The node {each.name} is not counted, since it is stuck: {each.stuck}."

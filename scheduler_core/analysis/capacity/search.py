@@ -105,6 +105,10 @@ class NodePlanSearch:
         safe = self._made_safe(trials.state, final)
         if safe is not final and not self.cut_short:
             safe = prover.trial(trials.state, self._trim(trials.state, safe.plan))
+        # The search may not have got round to the autoscalers' own choice.
+        if self._market.start and self._rank(self._market.start) < self._rank(safe.plan):
+            theirs = prover.trial(trials.state, self._market.start)
+            safe = safe if prover.failure(trials.state, theirs) else theirs
         return prover.proof(safe)
 
     def _rank(self, plan: NodeCounts) -> tuple[float, float]:

@@ -98,7 +98,8 @@ def _why_no_offer(templates: TemplateNodes[NodeOffer], pod: Pod, pools: Sequence
     against = {offer: blockers_of(decision, templates.row(offer)) for offer in templates.nodes}
     # A NodePool's offers are only those that suit some pod, so it has to speak for itself.
     telling = any(each.autoscaler == "Karpenter" or each.kind == "limit" for each in pools)
-    if telling and all(against.values()):
+    # A rule about other pods is told better by the engine, which has them where the plan puts them.
+    if telling and all(against.values()) and all(each.kind != "topology" for each in pools):
         return f"no pool can help. {refusal_clause(pools)}"
     if not against:
         return ""

@@ -27,7 +27,7 @@ from tests.support.builders.capacity import (
     trials_of,
     workload,
 )
-from tests.support.builders.node_groups import full, group, pending, status
+from tests.support.builders.node_groups import full, group, pending, said, status
 from tests.support.manifests import manifest
 
 TYPES = instance_types()
@@ -256,3 +256,18 @@ def test_a_pool_that_is_not_ready_is_not_bought_from():
     pods = pending(nodeSelector={NODE_POOL: "general"})
     result = plan(*FULL, TYPES, node_pool(status=broken), *pods)
     assert result.unhelped[0].cause.endswith("general: it is not Ready (NodeClassNotFound)")
+
+
+def test_a_limit_that_only_an_event_shows_is_passed_on():
+    event = said("web-0", "NotTriggerScaleUp", "no scale-up: 1 max node group size reached")
+    [note] = plan(*full("n1"), *pending(), event).notes
+    assert note.startswith("cluster-autoscaler says that a node group is at its maximum.")
+
+
+def test_a_pod_that_is_not_judged_is_not_among_those_that_no_node_helps():
+    foreign = replica("old-0", "n1", "0", schedulerName="volcano")
+    pods = *pending(schedulerName="volcano"), *pending(1, "99", "huge")
+    result = plan(*full("n1"), foreign, *pods)
+    assert [each.name for each in result.unhelped] == ["default/huge"]
+    assert [each.object for each in result.not_judged] == ["default/Deployment/web"]
+    assert result.verdict.startswith("No new node would help 1 pod of default/huge. kscheduler")
