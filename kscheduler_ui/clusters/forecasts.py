@@ -15,7 +15,7 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.state import ClusterState
 
 # So many pods are simulated about as quickly as a page is drawn.
-_MAX_PODS_IN_A_REQUEST = 50
+_MAX_PODS_IN_A_REQUEST, _MAX_IN_A_LARGE_CLUSTER = 50, 10
 _TTL_SECONDS = 60
 
 
@@ -29,7 +29,8 @@ class RecentForecast(NamedTuple):
 
 def recent_forecast(scope: Scope, at: ClusterAt) -> RecentForecast:
     """It returns at once. While it is loading, include `parts/forecast_loading.html`."""
-    if len(at.state.waiting) <= _MAX_PODS_IN_A_REQUEST or not can_forecast(at.state):
+    most = _MAX_IN_A_LARGE_CLUSTER if at.large else _MAX_PODS_IN_A_REQUEST
+    if len(at.state.waiting) <= most or not can_forecast(at.state):
         return RecentForecast(forecast_of(at))
 
     def work() -> tuple[int, Forecast | None]:

@@ -7,15 +7,15 @@ from typing import Literal
 from msgspec.structs import replace
 
 from scheduler_core.controllers.autoscalers import has_autoscaler
+from scheduler_core.controllers.autoscalers.cluster_autoscaler.events import BY_EVENT
 from scheduler_core.controllers.autoscalers.plan import Incoming, Launch, Obstacle
 from scheduler_core.framework.decision import CANNOT_JUDGE
 from scheduler_core.model.karpenter import NODE_POOL
-from scheduler_core.model.text import as_sentence, counted, listed, money, span_text
+from scheduler_core.model.text import as_sentence, listed, money, span_text
 from scheduler_core.simulate.autoscaling import pool_reference
 from scheduler_core.simulate.launches import (
     Fate,
     PoolReason,
-    fates_of,
     refusal_clause,
     unknown_clause,
 )
@@ -74,6 +74,8 @@ class PodForecast(ResultStruct, frozen=True):
     @property
     def heading(self) -> str:
         """`why` with no pool's reason, to stand over a list of them."""
+        if self.outcome == "not judged" and self.basis == "simulation" and self.pools:
+            return "kscheduler cannot tell whether a node will come."
         return _NO_POOL if self.why.startswith(_NO_POOL) else self.why
 
 
@@ -82,7 +84,7 @@ class PodForecasts:
 
     def __init__(self, simulation: Simulation, now: datetime) -> None:
         self._simulation, self._now, self._state = simulation, now, simulation.sandbox.before
-        self.fates = fates_of(simulation.sandbox)
+        self.fates = simulation.fates
         self._causes: dict[Hashable, str] = {}
         self._refusals: dict[tuple[Obstacle, ...], PodForecast] = {}
 
@@ -185,12 +187,15 @@ def of_incoming(key: str, node: Incoming, now: datetime) -> PodForecast:
 def _of_refusal(key: str, fate: Fate) -> PodForecast:
     reasons = _reasons(fate)
     if fate.unknown:
-        why = as_sentence(unknown_clause(fate.unknown))
-        return PodForecast(key, "not judged", why, pools=reasons, brief=why[:-1])
+        why = brief = as_sentence(unknown_clause(fate.unknown))
+        blocked = {each.pool for each in reasons if each.kind != "limit"}
+        if full := next((each for each in reasons if each.pool not in blocked), None):
+            why += f" The pool {full.pool} would suit the pod, but {full.why}."
+        return PodForecast(key, "not judged", why, pools=reasons, brief=brief[:-1])
     why, nearest = f"{_NO_POOL} {refusal_clause(nearest_first(fate.obstacles))}.", reasons[0]
-    brief = f"{_NO_POOL} {nearest.pool or nearest.autoscaler}: {nearest.why}"
-    if others := len({each.pool for each in reasons}) - 1:
-        brief += f" (and {counted(others, 'other pool')})"
+    pools = len({each.pool for each in reasons})
+    lead = f"The nearest of {pools:,} is " * (pools > 1 and bool(nearest.pool))
+    brief = f"{_NO_POOL} {lead}{nearest.pool or nearest.autoscaler}: {nearest.why}"
     return PodForecast(key, "refused", why, pools=reasons, brief=brief)
 
 
@@ -204,6 +209,7 @@ def nearest_first(obstacles: Sequence[Obstacle]) -> list[Obstacle]:
         kinds = [each.kind for each in own]
         return (
             kinds != ["unknown"],
+            own[0].key == BY_EVENT,
             len(kinds),
             *(kind in kinds for kind in ("taint", "requirement")),
         )

@@ -110,8 +110,11 @@ class Autoscaling:
                     launches=trial.nodes,
                 )
                 found.append((_cost(proof, trial), fix))
-        if launches.left_out and not found:
-            self.notes.append("Too many Pending pods compete for the pools to try them all.")
+        if launches.left_out and not found and self.has_suitable_pool:
+            self.notes.append(
+                "Too many Pending pods compete for the pools to try them all, so raising a limit "
+                "may help although that was not proven."
+            )
         of_pools = [pair for pair in search.unproven.items() if all(e.cluster for e in pair[0])]
         for edits, why in (
             of_pools[:_MAX_UNPROVEN] if answer and answer.outcome == "refused" else ()
@@ -148,6 +151,8 @@ class Autoscaling:
             yield f"For {whom}, that takes {nodes_phrase(trial.nodes)}."
         if trial.answer.doubt:
             yield f"The pool launches the node, but {trial.answer.doubt}."
+        if trials.crowded and any(edit.kind in LIMITS for edit in proof.edits):
+            yield "It leaves room for all the pods that wait for the pool. Less may do for these."
         if trials.left_out:
             others = counted(trials.left_out, "more Pending pod")
             yield f"The trial left out {others}, so it may take more."

@@ -8,7 +8,12 @@ from itertools import islice
 from scheduler_core.analysis.fixes import rules
 from scheduler_core.analysis.fixes.edit import Edit, Edits, in_order
 from scheduler_core.analysis.fixes.launch_trials import MAX_WORK, LaunchTrial, LaunchTrials
-from scheduler_core.analysis.fixes.pool_edits import raising_limit, raising_maximum, widening
+from scheduler_core.analysis.fixes.pool_edits import (
+    level_for,
+    raising_limit,
+    raising_maximum,
+    widening,
+)
 from scheduler_core.analysis.fixes.remedies import tolerating
 from scheduler_core.analysis.fixes.requests import RequestLowering
 from scheduler_core.analysis.fixes.source import PodSource
@@ -58,7 +63,7 @@ class LaunchSearch:
         for pool in list(dict.fromkeys(o.pool for o in nearest_first(start.obstacles)))[
             :_MAX_POOLS
         ]:
-            if len(found) < _ENOUGH:
+            if len(found) < (1 if self._trials.crowded else _ENOUGH):
                 found |= dict.fromkeys(islice(self._for_pool(pool, first), _ENOUGH_FOR_A_POOL))
         return list(found)
 
@@ -179,9 +184,8 @@ class LaunchSearch:
         launches = [each for each in trial.launches if each.pool == pool.name] if trial else []
         values = {each.new.node.metadata.labels.get(rule.key, "") for each in launches} - {""}
         lacking = [value for value in values if not Allowed.by(rule).accepts(value)]
-        had = {n.metadata.labels.get(ARCHITECTURE) for n in nodes_of(self._state, pool.name)} - {
-            None
-        }
+        own = nodes_of(self._state, pool.name)
+        had = {kind for node in own if (kind := node.metadata.labels.get(ARCHITECTURE))}
         kinds = {each.new.node.metadata.labels.get(ARCHITECTURE, "") for each in launches}
         # A type of another architecture brings that into a pool that has no rule against it.
         free = all(each.key != ARCHITECTURE for each in pool.spec.template.spec.requirements)
@@ -192,6 +196,12 @@ class LaunchSearch:
         if edit.levels is None:
             return others | {edit}
         (top, at), lowest = edit.levels, 0
+        if (
+            self._trials.crowded
+            and edit.kind in LIMITS
+            and (trial := self._trials.of(others | {edit}))
+        ):
+            lowest = min(level_for(edit, trial.all_launches, self._state), top)
         # The other orders seldom ask for more, so they start from what the plain one needs.
         for orders in (1, _ORDERS):
 

@@ -25,7 +25,7 @@ from scheduler_core.state import Delete, Put
 MAX_WORK = 8_000
 """Pods simulated, in all trials together."""
 _SETUP_PODS, _NODES_PER_POD = 5, 200
-_MAX_REPLICAS, _MAX_RIVALS = 200, 100
+_MAX_REPLICAS, _MAX_RIVALS, _MAX_CROWD = 200, 100, 1_000
 
 
 class LaunchTrial(NamedTuple):
@@ -43,6 +43,7 @@ class LaunchTrial(NamedTuple):
     """The same, as results."""
     is_on_new_node: bool
     """Whether the workload takes a launch, or the pod a node that is on its way."""
+    all_launches: list[Launch]
 
     @property
     def has_place(self) -> bool:
@@ -62,8 +63,15 @@ class LaunchTrials:
             for each in forecast.pods
             if each.pod in others and (each.pool or any(r.kind == "limit" for r in each.pools))
         ]
-        self.replicas = [pod.key, *replicas][:_MAX_REPLICAS]
-        self._rivals = rivals[:_MAX_RIVALS]
+        reasons = (r for each in forecast.pods if each.pod == pod.key for r in each.pools)
+        self.crowded = (
+            (len(replicas) >= _MAX_REPLICAS or len(rivals) > _MAX_RIVALS)
+            and len(replicas) + len(rivals) < _MAX_CROWD
+            and any(reason.kind == "limit" for reason in reasons)
+        )
+        """A limit is only reached with all of them, which leaves work for few trials."""
+        self.replicas = [pod.key, *replicas][: None if self.crowded else _MAX_REPLICAS]
+        self._rivals = rivals[: None if self.crowded else _MAX_RIVALS]
         self._promised = {each.pod for each in forecast.pods if each.has_place}
         self._tried = {*self.replicas, *self._rivals}
         self.left_out = 1 + len(replicas) + len(rivals) - len(self._tried)
@@ -72,7 +80,7 @@ class LaunchTrials:
 
     def of(self, edits: Edits, order: int = 0) -> LaunchTrial | None:
         """None if the API server would refuse the pod. Orders after the first are shuffled."""
-        key = edits, order if len(self._tried) > 1 else 0
+        key = edits, order if len(self._tried) > 1 and not self.crowded else 0
         if key not in self._known:
             self._known[key] = self._run(*key)
         return self._known[key]
@@ -106,12 +114,8 @@ class LaunchTrials:
         displaced = [key for key in losers if key in self._promised]
         stopped = [*unserved[:1], *displaced] if answers[0].has_place else unserved[:1]
         obstacles = [o for key in stopped for o in forecasts.fates.get(key, Fate()).obstacles]
-        launches = [
-            each
-            for plan in sandbox.scale_ups
-            for each in plan.launches
-            if not set(each.pods).isdisjoint(self.replicas)
-        ]
+        everything = [each for plan in sandbox.scale_ups for each in plan.launches]
+        launches = [each for each in everything if not set(each.pods).isdisjoint(self.replicas)]
         new = bool(launches) or answers[0].node not in context.state.nodes.row
         nodes = [LaunchedNode.of(each, sandbox) for each in launches]
         return LaunchTrial(
@@ -122,4 +126,5 @@ class LaunchTrials:
             launches,
             nodes,
             new,
+            everything,
         )

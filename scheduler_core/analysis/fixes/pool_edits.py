@@ -1,5 +1,6 @@
 """Edits that raise a NodePool's limit or a node group's maximum, or widen a requirement."""
 
+import math
 import re
 import shlex
 from collections.abc import Callable, Collection, Iterator
@@ -11,9 +12,11 @@ from msgspec.structs import replace
 from scheduler_core.analysis.fixes.edit import Edit, Levels
 from scheduler_core.analysis.fixes.patches import patching
 from scheduler_core.analysis.fixes.requests import written
-from scheduler_core.controllers.autoscalers.cluster_autoscaler.groups import NodeGroup
+from scheduler_core.controllers.autoscalers.cluster_autoscaler.groups import NodeGroup, node_groups
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.membership import GroupId
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.status import parse_status
+from scheduler_core.controllers.autoscalers.karpenter.pools import NODES, usage
+from scheduler_core.controllers.autoscalers.plan import Launch
 from scheduler_core.controllers.autoscalers.requirements import Allowed
 from scheduler_core.model.cluster_autoscaler import ConfigMap, StatusData
 from scheduler_core.model.instance_types import ON_DEMAND, SPOT
@@ -35,8 +38,7 @@ _CLUSTER = '"${CLUSTER:?}"'
 
 def raising_limit(pool: NodePool, resource: str) -> Edit:
     """In whole CPUs, Gi, devices or nodes."""
-    step, top = (1000, 2**14) if resource == CPU else (1, 2**11)
-    step, top = (_GIBIBYTE, 2**16) if is_bytes(resource) else (step, top)
+    step, top = _steps(resource)
     old, name = amounts_of(pool.spec.limits)[resource], resource_title(resource)
 
     def level(index: int) -> Edit:
@@ -59,6 +61,30 @@ def raising_limit(pool: NodePool, resource: str) -> Edit:
         )
 
     return _with_levels(top, level)
+
+
+def _steps(resource: str) -> tuple[int, int]:
+    """Their size, and how many are tried at most."""
+    if is_bytes(resource):
+        return _GIBIBYTE, 2**16
+    return (1000, 2**14) if resource == CPU else (1, 2**11)
+
+
+def level_for(edit: Edit, launches: list[Launch], state: ClusterState) -> int:
+    """The level of a raised limit or maximum that leaves room for these launches."""
+    if edit.kind == "maximum":
+        group = next(each for each in node_groups(state) if each.id == edit.target)
+        added = sum(each.pool == group.name for each in launches)
+        return max(group.target + added - group.max_size - 1, 0)
+    name, _, resource = edit.target.partition("/")
+    nodes = (each.new.node for each in launches if each.pool == name)
+    needed = sum((amounts_of(n.status.capacity) | {NODES: 1}).get(resource, 0) for n in nodes)
+    needed += usage(state).get(name, {}).get(resource, 0)
+    old, step = (
+        amounts_of(state.objects.of(NodePool)[name].spec.limits)[resource],
+        _steps(resource)[0],
+    )
+    return max(math.ceil(needed / step) - old // step - 1, 0)
 
 
 def raising_maximum(group: NodeGroup, state: ClusterState) -> Edit:

@@ -198,3 +198,13 @@ def test_a_node_that_is_on_its_way_can_take_the_changed_pod():
     cluster = node_pool("general", rule(ZONE, "a")), node_claim("general-x"), TYPES
     fix = fix_of("nodeSelector", *cluster, pod("web", nodeSelector={ZONE: "b"}))
     assert (fix.node, fix.adds_node) == ("general-x", False)
+
+
+@pytest.mark.parametrize("karpenter", [True, False])
+def test_a_limit_that_a_crowd_has_used_up_is_raised_for_all_of_it(karpenter):
+    """Each of 30 nodes takes four of the pods. There is room for 28."""
+    crowd = [pod(f"other-{n}", requests={"cpu": "1"}) for n in range(119)]
+    pool = node_pool("general", rule(INSTANCE_TYPE, "medium"), limits={"cpu": "116"})
+    cluster = [*FULL, pool] if karpenter else [status(group(most=29)), group_node("n1"), FULL[1]]
+    found = findings(*cluster, *crowd, pod("web", requests={"cpu": "999m"}))
+    assert ("from 116 to 124" if karpenter else "from 29 to 31") in found.fixes[0].title
