@@ -131,12 +131,9 @@ def _pod_fixes(
     # With an allowance of its own, so that the fixes on today's nodes cannot starve these.
     on_new_nodes = ReplicasCheck(source, context, real)
     launching = autoscaling.fixes(trials, typos, first, (on_new_nodes, safety), kubectl_flags)
-    # A change that only keeps the pod on today's nodes is not a needed part of a fix.
-    found = [
-        (cost, fix)
-        for cost, fix in found
-        if not any({*f.changes} < {*fix.changes} for _, f in launching)
-    ]
+    # Each search proves that every part is needed on its own nodes, but not on the other's.
+    launching = [each for each in launching if not any(_has_all(each[1], f) for _, f in found)]
+    found = [each for each in found if not any(_has_all(each[1], f) for _, f in launching)]
     fixes, whole = _merged(ending, found, launching), search.exhaustive and autoscaling.exhaustive
     notes = [*autoscaling.notes, *_notes(source, engine, first, whole)]
     harms = [*safety.reasons, *(replicas.reasons | on_new_nodes.reasons)]
@@ -207,6 +204,10 @@ def _diverse(
             )
     # The search has ranked the fixes for one pod. Those that took more for all come after.
     return kept + sorted(weakened, key=cost_of_proof)
+
+
+def _has_all(fix: Fix, of: Fix) -> bool:
+    return {*fix.changes} >= {*of.changes}
 
 
 def _merged(ending: list[tuple[float, Fix]], *of_pod: list[tuple[float, Fix]]) -> list[Fix]:

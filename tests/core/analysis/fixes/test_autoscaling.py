@@ -208,3 +208,10 @@ def test_a_limit_that_a_crowd_has_used_up_is_raised_for_all_of_it(karpenter):
     cluster = [*FULL, pool] if karpenter else [status(group(most=29)), group_node("n1"), FULL[1]]
     found = findings(*cluster, *crowd, pod("web", requests={"cpu": "999m"}))
     assert ("from 116 to 124" if karpenter else "from 29 to 31") in found.fixes[0].title
+
+
+def test_a_change_that_works_on_old_and_new_nodes_is_listed_once():
+    needs = {"requests": {"cpu": "3"}, "nodeSelector": {"team": "search"}}
+    pods = [pod(name, meta=owner("ReplicaSet"), **needs) for name in ("web", "a")]
+    found = findings(pool_node("n1"), node_pool(), TYPES, *pods)
+    assert [*map(kinds, found.fixes)] == [["nodeSelector"]]
