@@ -8,7 +8,7 @@ from scheduler_core.analysis.capacity.nodes import plan_nodes
 from scheduler_core.analysis.capacity.offers import NodesQuestion
 from scheduler_core.analysis.capacity.replicas import ReplicasQuestion, count_replicas
 from scheduler_core.analysis.capacity.resilience import ResilienceQuestion, assess
-from scheduler_core.analysis.capacity.spare import find_spare
+from scheduler_core.analysis.capacity.spare import SpareQuestion, find_spare
 from tests.support.build import node
 from tests.support.builders import capacity
 from tests.support.builders.autoscalers import instance_type, instance_types, node_pool, rule
@@ -19,6 +19,7 @@ QUESTIONS = {
     "nodes": lambda trials: plan_nodes(trials, NodesQuestion()),
     "pools": lambda trials: plan_nodes(trials, NodesQuestion()),
     "spare": find_spare,
+    "spare-ignoring-zones": lambda trials: find_spare(trials, SpareQuestion(ignore_zones=True)),
     "zones": lambda trials: assess(trials, ResilienceQuestion(zones_only=True)),
     "resilience": lambda trials: assess(trials, ResilienceQuestion()),
 }
