@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tests.conformance.changes import command as changes
+from tests.conformance.cluster_autoscaler import command as autoscaler
 from tests.conformance.compare import compare
 from tests.conformance.generator import THEMES, generate
 from tests.conformance.karpenter import command as karpenter
@@ -49,7 +50,7 @@ class Studio(contextlib.ExitStack):
 
 def _arguments(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/conformance", description=__doc__)
-    parser.epilog = "See also: scripts/conformance changes --help, and karpenter --help"
+    parser.epilog = "See also: scripts/conformance {changes,karpenter,cluster-autoscaler} --help"
     add = parser.add_argument
     add_target_options(parser)
     add("--themes", nargs="+", choices=THEMES, metavar="THEME",
@@ -121,7 +122,8 @@ def main(argv: list[str] | None = None) -> int:
 
 if __name__ == "__main__":
     try:
-        other = {"changes": changes, "karpenter": karpenter}.get("".join(sys.argv[1:2]))
+        others = {"changes": changes, "karpenter": karpenter, "cluster-autoscaler": autoscaler}
+        other = others.get("".join(sys.argv[1:2]))
         sys.exit(other.main(sys.argv[2:]) if other else main())
     except (MissingBinaryError, BadRecordingError) as error:
         print(error, file=sys.stderr)

@@ -49,14 +49,14 @@ def generate(seed):
     names = random.sample(("general", "batch", "edge"), random.randint(1, 3))
     pools = [_pool(random, name) for name in names]
     nodes = [_node(random, n, random.choice(names)) for n in range(random.choice((0, 0, 2, 4)))]
-    objects = [*pools, *nodes, *(_daemon(random, n) for n in range(random.randint(0, 2)))]
+    objects = [*pools, *nodes, *(random_daemon(random, n) for n in range(random.randint(0, 2)))]
     apps = ["web", "api", "worker", "db"][: random.randint(1, 4)]
     for node in nodes:
         cpu, app = random.choice(("2", "3", "3700m")), random.choice([*apps, "other"])
         spec = {"containers": [container({"cpu": cpu})], "nodeName": node["metadata"]["name"]}
-        objects.append(_pod(f"{app}-{spec['nodeName']}", app, spec))
+        objects.append(replica(f"{app}-{spec['nodeName']}", app, spec))
     for app in apps:
-        objects += _pending(random, app, apps, names)
+        objects += pending_pods(random, app, apps, names)
     return objects
 
 
@@ -96,7 +96,7 @@ def _node(random, number, pool):
     return manifest("v1", "Node", name, {"labels": labels}, spec=spec, status=status)
 
 
-def _daemon(random, number):
+def random_daemon(random, number):
     port = {"ports": [{"containerPort": 80, "hostPort": 80}]} if random.random() < 0.15 else {}
     spec = {"containers": [container({"cpu": random.choice(("100m", "400m"))}, **port)]}
     spec |= random.choice(
@@ -106,13 +106,13 @@ def _daemon(random, number):
     return workload("DaemonSet", f"agent{number}", {"spec": spec})
 
 
-def _pod(name, app, spec):
+def replica(name, app, spec):
     owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "uid": app}
     meta = {"labels": {"app": app}, "ownerReferences": [owner | {"controller": True}]}
     return manifest("v1", "Pod", name, meta, spec=spec)
 
 
-def _pending(random, app, apps, pools):
+def pending_pods(random, app, apps, pools):
     requests = {
         "cpu": random.choice(("250m", "700m", "1500m", "3", "6", "15900m")),
         "memory": random.choice(("256Mi", "1Gi", "6Gi", "20Gi")),
@@ -129,7 +129,7 @@ def _pending(random, app, apps, pools):
         name = f"{app}-{number}"
         volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": name}}] * bool(zone)
         yield from _disk(name, zone) if zone else ()
-        yield _pod(name, app, spec | {"volumes": volumes})
+        yield replica(name, app, spec | {"volumes": volumes})
 
 
 def _wish(random, pools):

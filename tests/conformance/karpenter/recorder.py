@@ -58,11 +58,11 @@ def record(api, binary, objects):
             if made["kind"] == "Node":
                 api.call("PATCH", url_of(made), {"spec": {"taints": None}})
         with karpenter(api, binary):
-            eventually(lambda: all(_holds(pool, "Ready") for pool in _items(api, POOLS)))
+            eventually(lambda: all(_holds(pool, "Ready") for pool in items(api, POOLS)))
             with api.scheduler():
-                eventually(lambda: all(map(_was_tried, _items(api, PODS))))
-            served = [each for url in DUMPED for each in _items(api, url)]
-            pending = [pod for pod in _items(api, PODS) if not pod["spec"].get("nodeName")]
+                eventually(lambda: all(map(was_tried, items(api, PODS))))
+            served = [each for url in DUMPED for each in items(api, url)]
+            pending = [pod for pod in items(api, PODS) if not pod["spec"].get("nodeName")]
             claims = _until_no_more(api, pending[0]) if pending else []
             refused = _refused(api)
     for each in served:
@@ -71,7 +71,7 @@ def record(api, binary, objects):
     return {"served": served, "refused": refused, "launches": launches}
 
 
-def _items(api, url):
+def items(api, url):
     return api.listing(url)["items"]
 
 
@@ -80,7 +80,7 @@ def _holds(obj, kind):
     return any((each["type"], each["status"]) == (kind, "True") for each in conditions)
 
 
-def _was_tried(pod):
+def was_tried(pod):
     return pod["spec"].get("nodeName") or pod["status"].get("conditions")
 
 
@@ -90,8 +90,8 @@ def _until_no_more(api, pod):
     while sizes[-3:] != [len(claims)] * 3:
         api.call("PATCH", url_of(pod), {"metadata": {"annotations": {"turn": str(len(sizes))}}})
         time.sleep(ROUND_SECONDS)
-        eventually(lambda: all(_holds(claim, "Launched") for claim in _items(api, CLAIMS)))
-        sizes.append(len(claims := _items(api, CLAIMS)))
+        eventually(lambda: all(_holds(claim, "Launched") for claim in items(api, CLAIMS)))
+        sizes.append(len(claims := items(api, CLAIMS)))
     return claims
 
 

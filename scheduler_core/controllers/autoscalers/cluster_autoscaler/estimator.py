@@ -136,7 +136,8 @@ class _Bins:
             fits, used = self.accepting(pod), len(self.filled)
             # The search goes on from the node after the last that it found.
             turn = ((self._next + step) % used for step in range(used))
-            index = next((each for each in turn if fits[each]), used)
+            empty = used - 1 if fits[used - 1] else used
+            index = next((each for each in turn if fits[each] and self.filled[each]), empty)
             if index == used:
                 if not self.filled[-1] or used >= self._limit:
                     return

@@ -28,9 +28,11 @@ from scheduler_core.controllers.autoscalers.cluster_autoscaler.upcoming import (
 )
 from scheduler_core.controllers.autoscalers.plan import Incoming, Launch, Obstacle, ScaleUp
 from scheduler_core.controllers.autoscalers.requirements import selections_of_pod
+from scheduler_core.model.instance_types import size_price
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.pod_spec import equivalence_key
+from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.text import listed
 from scheduler_core.state import ClusterState, Delete, Put
 from scheduler_core.state.cluster import on_node
@@ -91,7 +93,7 @@ class _Orchestrator:
     def run(self, pods: Sequence[Pod], incoming: list[Incoming], packer: Packer) -> ScaleUp:
         refused = {pod.key: [why] for pod in pods if (why := self._holds.of_pod(pod))}
         by_class: dict[tuple[bytes, bool], list[Pod]] = {}
-        for pod in sorted((p for p in pods if p.key not in refused), key=lambda p: -p.priority):
+        for pod in sorted((p for p in pods if p.key not in refused), key=_turn):
             told = bool(self._testimony.refusal(pod))
             by_class.setdefault((equivalence_key(pod), told), []).append(pod)
         packer.add([each.new for each in incoming if not each.stuck])
@@ -230,6 +232,11 @@ class _Orchestrator:
         incoming = [replace(each, pods=tuple(on.pop(each.name, ()))) for each in incoming]
         expected = {key: node for node, keys in on.items() for key in keys}
         return ScaleUp(launches, incoming, refused, expected, list(self._placed))
+
+
+def _turn(pod: Pod) -> tuple[int, float]:
+    """It goes by priority alone. With the largest first, nodes hold what they were asked for."""
+    return -pod.priority, -size_price(pod_requests(pod)[0])
 
 
 def _mind_the_zone(classes: Classes) -> bool:

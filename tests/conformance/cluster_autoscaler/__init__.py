@@ -1,0 +1,1 @@
+"""Compares scale-ups with those of a running cluster-autoscaler."""
