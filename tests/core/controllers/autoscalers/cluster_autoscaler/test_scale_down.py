@@ -138,7 +138,7 @@ def test_the_minimum_counts_the_nodes_that_are_being_deleted():
 
 def training(gpus):
     made = replica("train-1", "n")
-    amounts = dict.fromkeys(("requests", "limits"), {"cpu": "4", GPU: gpus})
+    amounts = {key: {"cpu": "4", GPU: gpus} for key in ("requests", "limits")}
     made["spec"]["containers"] = [{"name": "c", "resources": amounts}]
     return [group_node("n", extra={GPU: "4"}), made, node("other", extra={GPU: "4"})]
 
