@@ -76,7 +76,8 @@ class NodePlanSearch:
         waiting = self._waiting(base, self._templates)
         starts = []
         large = self._crowded and sum(map(len, waiting.values())) > _MANY_PODS
-        for done, prefer in enumerate(GREEDY_ORDERS[: 1 if large else None]):
+        # The fewest nodes need the least added to them, to hold in any order.
+        for done, prefer in enumerate(GREEDY_ORDERS[-1:] if large else GREEDY_ORDERS):
             trials.report(done * MAX_ATTEMPTS // len(GREEDY_ORDERS), 2 * MAX_ATTEMPTS)
             starts.append((*self._buy(base.state, waiting, prefer, NodeCounts()), prefer))
         packed, left, _ = min(starts, key=lambda start: (len(start[1]), self._rank(start[0])))

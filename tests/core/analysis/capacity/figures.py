@@ -11,7 +11,13 @@ from scheduler_core.analysis.capacity.resilience import ResilienceQuestion, asse
 from scheduler_core.analysis.capacity.spare import SpareQuestion, find_spare
 from tests.support.build import node
 from tests.support.builders import capacity
-from tests.support.builders.autoscalers import instance_type, instance_types, node_pool, rule
+from tests.support.builders.autoscalers import (
+    instance_type,
+    instance_types,
+    node_pool,
+    pool_node,
+    rule,
+)
 from tests.support.builders.capacity import apart, budget, even, replica, workload
 
 QUESTIONS = {
@@ -61,6 +67,7 @@ def autoscaled_cluster(pods=500):
             name = f"f{number}"
             types.append(instance_type(f"{name}.{cpu}", cpu, price, labels={family: name}, **more))
     manifests = [instance_types(*types), workload("DaemonSet", "agent", "100m")]
+    manifests.append(pool_node("old", "p0", cpu="100m"))
     for number in range(10):
         families = rule(family, *(f"f{each}" for each in range(5 * number, 5 * number + 50)))
         manifests.append(node_pool(f"p{number}", families, labels={"team": f"t{number}"}))
@@ -86,7 +93,7 @@ def optimality(cases):
 
 def main(names, size=1000):
     if "optimality" in names:
-        optimality(300)
+        optimality(30)
     for name in (name for name in names if name in QUESTIONS):
         manifests = autoscaled_cluster() if name == "pools" else large_cluster(size)
         trials, started = capacity.trials_of(*manifests), time.process_time()
