@@ -85,12 +85,14 @@ def stranded_by(trials: Trials, simulation: Simulation) -> list[tuple[Pod, str]]
     """The pods that had a node before the loss and have none after it, with why."""
     stuck = trials.newly_stuck(simulation)
     stuck += [(simulation.pod(key), why) for key, why in simulation.lost.items()]
-    pending = trials.state.waiting
-    return [
-        (pod, cause)
-        for pod, cause in stuck
-        if not (known_as(pod) in pending or pod.terminating or is_static_or_daemon(pod))
-    ]
+    given = trials.state.objects.of(Pod)
+
+    def is_missed(pod: Pod) -> bool:
+        original = given.get(known_as(pod), pod)
+        had_no_place = original.key in trials.state.waiting or original.terminating
+        return not (had_no_place or pod.terminating or is_static_or_daemon(pod))
+
+    return [(pod, cause) for pod, cause in stuck if is_missed(pod)]
 
 
 def with_refusal(cause: str, no_node: str) -> str:

@@ -172,7 +172,9 @@ def _try(
     harms = []
     for group in grouped(stuck, there=True):
         key = group.namespace, group.workload
-        counts, no_node = (sizes[key], sizes[key] - missing[key]), refusals.get(group.pods[0], "")
+        # A controller may have been about to make pods that the input does not have yet.
+        size = max(sizes[key], missing[key])
+        counts, no_node = (size, size - missing[key]), refusals.get(group.pods[0], "")
         harms.append(Harm(*key, group.pods, group.cause, *counts, no_node))
     moved = [key for key in simulation.placements if key not in victims and key not in pending]
     hit = _counts(simulation.pod(key) for key in moved)

@@ -127,3 +127,11 @@ def test_a_pod_that_is_not_replaced_counts_although_there_is_room(manifests, cau
     [harm] = result.failures[0].harms
     assert (result.ok, result.doubtful, harm.pods) == (False, False, ["default/web-1"])
     assert cause in harm.cause
+
+
+def test_a_pod_that_was_terminating_anyway_is_not_stranded_by_a_loss():
+    meta = {"deletionTimestamp": "2025-06-01T11:59:50Z"}
+    leaving = replica("db-0", "a1", kind="StatefulSet", meta=meta, nodeSelector={ZONE: "a"})
+    owner = workload("db", 1, kind="StatefulSet", nodeSelector={ZONE: "a"})
+    result = report(*NODES, owner, leaving, zones_only=True)
+    assert [failure.harms for failure in result.failures] == [[], []]
