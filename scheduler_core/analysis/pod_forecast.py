@@ -102,7 +102,8 @@ class PodForecasts:
         simulation, fate = self._simulation, self.fates.get(key, Fate())
         message, pod = simulation.unschedulable.get(key), simulation.pod(key)
         placed = message is None or not simulation.sandbox.engine.has_profile(pod)
-        if fate.incoming and (placed or fate.incoming.stuck):
+        # A pod whose own node is stuck may still find room on one that comes for others.
+        if fate.incoming and (message is not None if fate.incoming.stuck else placed):
             return of_incoming(key, fate.incoming, self._now)
         if fate.launch and placed:
             return self._of_launch(key, fate.launch)

@@ -236,3 +236,12 @@ def test_simulate_autoscale_lists_refusals_and_launches(files):
     assert "at a price of 0.2. For 2 pods, no pool will launch a node." in result.stdout
     assert "default/web-1 and default/web-2\n    No pool will launch a node." in result.stdout
     assert max(map(len, result.stdout.splitlines()[1:])) < 100
+
+
+def test_a_pod_whose_node_is_stuck_may_fit_on_one_that_comes_for_another():
+    pods = pod("big", requests={"cpu": "5"}), pod("small", requests={"cpu": "1"})
+    result = forecast_of(*FULL, GENERAL, instance_types(), node_claim("late", minutes=30), *pods)
+    assert {each.pod: each.outcome for each in result.pods} == {
+        "default/big": "launch",
+        "default/small": "fits",
+    }
