@@ -204,8 +204,8 @@ def _warnings(state: ClusterState) -> Iterator[str]:
     for status in statuses(state):
         if status.problem:
             yield f"cluster-autoscaler's groups may be missing: {status.problem}."
-        elif status.cluster_wide.health.status == "Unhealthy":
-            yield "cluster-autoscaler finds the cluster unhealthy, and scales no group."
+        elif status.stopped:
+            yield "cluster-autoscaler finds the cluster unhealthy, and scales none of its groups."
 
 
 _STATES = {

@@ -54,7 +54,7 @@ class Holds:
     @cached_property
     def of_cluster(self) -> list[Obstacle]:
         api, found = self._api, []
-        if any(each.cluster_wide.health.status == "Unhealthy" for each in statuses(api.state)):
+        if all(each.stopped for each in statuses(api.state)):
             found.append(obstacle(None, "pool", "it has stopped, as too many nodes are not ready"))
         elif count := self._newly_unready(lambda state: state.nodes.objects):
             found.append(obstacle(None, "pool", f"it stops, as {count} nodes are not ready"))
@@ -76,6 +76,8 @@ class Holds:
             names = (name for each in groups if each.id == group.id for name in each.nodes)
             return [state.objects.of(Node)[name] for name in names]
 
+        if group.status.stopped and not self.of_cluster:
+            yield "its cluster-autoscaler has stopped, as too many nodes are not ready"
         if not group.healthy:
             yield "it is unhealthy, as too many of its nodes are not ready"
         elif count := self._newly_unready(nodes):

@@ -184,7 +184,7 @@ class ClusterAutoscalerRules(ScaleDownRules):
             yield Hold("utilization", f"{why}, above the default threshold of 50%", "soft")
 
     def _pauses(self, group: NodeGroup) -> Iterator[Hold]:
-        if group.status.cluster_wide.health.status == "Unhealthy":
+        if group.status.stopped:
             yield Hold("unhealthy", "too many nodes are not Ready, so it does nothing", "soft")
         # Its status does not say when a scale-up that has ended began.
         starts = (each.since for each in node_groups(self.state) if each.scaling_up)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 from scheduler_core.controllers.api_server import ApiServer
 from scheduler_core.controllers.autoscalers.catalog import capacity_type_of, catalog_of
@@ -45,6 +46,8 @@ _MAX_ROUNDS = 200
 # After so many rounds, it asks the other groups only once those that it grew last cannot help.
 _FULL_ROUNDS = 12
 _RECENT_ROUNDS = 4
+# As many nodes as a cluster can have. A small status can ask for millions, over many groups.
+_MAX_INCOMING = 5_000
 _REPACKS = "cluster-autoscaler packs unlike pods again in any order, and may then ask for more"
 _DRA = "cluster-autoscaler heeds ResourceClaims only with --enable-dynamic-resource-allocation"
 
@@ -52,7 +55,7 @@ _DRA = "cluster-autoscaler heeds ResourceClaims only with --enable-dynamic-resou
 def grow_groups(api: ApiServer, pods: Sequence[Pod], new_packer: NewPacker | None) -> ScaleUp:
     """It runs every ten seconds, and so many times before its first node has started."""
     orchestrator = _Orchestrator(api)
-    incoming = list(orchestrator.incoming())
+    incoming = list(islice(orchestrator.incoming(), _MAX_INCOMING))
     if not pods:
         return ScaleUp(incoming=incoming)
     assert new_packer is not None

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from scheduler_core.model.cluster_autoscaler import STATUS_NAME, ConfigMap
+from scheduler_core.model.cluster_autoscaler import STATUS_NAME, USUAL_NAMESPACE, ConfigMap
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Count, Name, Struct, Time, plausible_time
@@ -82,11 +82,20 @@ class Status(Struct, frozen=True):
     problem: str = ""
     """Why it tells nothing about the groups, as a clause. It is not one of upstream's fields."""
 
+    @property
+    def stopped(self) -> bool:
+        """Whether it scales none of its groups, as it finds the cluster unhealthy."""
+        return self.cluster_wide.health.status == "Unhealthy"
+
 
 def statuses(state: ClusterState) -> list[Status]:
-    """A cluster may run several autoscalers, each in a namespace of its own."""
-    maps = sorted(state.objects.of(ConfigMap).items())
-    return [parse_status(each.data.status) for _, each in maps if each.name == STATUS_NAME]
+    """A cluster may run several autoscalers, each in a namespace of its own.
+
+    That of kube-system comes last, and has the last word on a group. Another may be a stray copy.
+    """
+    maps = state.objects.of(ConfigMap).values()
+    in_order = sorted(maps, key=lambda each: (each.namespace == USUAL_NAMESPACE, each.key))
+    return [parse_status(each.data.status) for each in in_order if each.name == STATUS_NAME]
 
 
 @lru_cache(maxsize=16)

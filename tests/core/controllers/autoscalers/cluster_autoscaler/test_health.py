@@ -159,3 +159,28 @@ def test_a_refusal_does_not_outlast_the_back_off_that_it_names():
 def test_the_clusters_limit_holds_for_other_pods_too():
     event = said("web-0", NO_SCALE_UP, "no: max total nodes in cluster reached")
     assert outcomes(*ONE, *pending(2), event) == {"refused": 2}
+
+
+def in_namespace(name, report):
+    return report | {"metadata": report["metadata"] | {"namespace": name}}
+
+
+@pytest.mark.parametrize("namespace", ["apps", "tenant"])
+def test_a_stray_status_does_not_overrule_that_of_kube_system(namespace):
+    stray = in_namespace(namespace, status(group(most=0), health="Unhealthy"))
+    assert outcomes(status(group()), stray, *full("n1"), *pending()) == {"launch": 1}
+
+
+def test_one_of_two_autoscalers_stops_only_its_own_groups():
+    other = in_namespace("scaling", status(group("batch"), health="Unhealthy"))
+    nodes = *full("n1"), *full("n2", "batch")
+    found = reasons(status(group(most=1)), other, *nodes, *pending())
+    assert found == [
+        ("pool", "its cluster-autoscaler has stopped, as too many nodes are not ready"),
+        ("limit", "it is at its maximum of 1 node"),
+    ]
+
+
+def test_the_nodes_on_their_way_are_bounded_over_all_groups():
+    groups = (group(f"g{n}", 0, target=1_000, minutes=1) for n in range(50))
+    assert len(forecast_of(status(*groups), *full("n1")).incoming) == 5_000
