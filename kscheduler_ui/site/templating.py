@@ -23,6 +23,7 @@ from kscheduler_ui.common.formatting import age, utc
 from kscheduler_ui.common.roles import Role, role_of
 from kscheduler_ui.common.service_monitor import service_monitor
 from scheduler_core.model import quantity, text
+from scheduler_core.simulate.launches import alike_pools
 
 register = template.Library()
 
@@ -31,7 +32,7 @@ _NEARLY_FULL_PERCENT = 90
 for function in (
     *(formatting.age, formatting.amount, formatting.clock, formatting.duration),
     *(formatting.fingerprint, formatting.utc, config_name, text.counted, quantity.resource_title),
-    text.money,
+    *(text.money, alike_pools),
 ):
     register.filter(function.__name__, function)
 

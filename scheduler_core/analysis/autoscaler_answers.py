@@ -1,5 +1,6 @@
 """The part of a Pending pod's verdict that says whether a node will come."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -56,6 +57,11 @@ class AutoscalerAnswers:
             if answer := self.of(pod):
                 found.setdefault(answer.outcome, SharedAnswer(answer, [])).pods.append(pod)
         return list(found.values())
+
+    def refused_among(self, pods: Iterable[Pod]) -> int:
+        """How many are left without a node once the other Pending pods have taken their room."""
+        answers = filter(None, map(self.of, pods))
+        return sum(each.outcome == "refused" and each.basis == "simulation" for each in answers)
 
     def _lacks_volumes(self, pod: Pod) -> bool:
         """The simulated autoscaler would blame a volume that only the input lacks."""

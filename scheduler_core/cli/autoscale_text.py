@@ -8,10 +8,10 @@ from scheduler_core.analysis.autoscaler_events import AutoscalerEvent
 from scheduler_core.analysis.pod_forecast import Outcome, PodForecast
 from scheduler_core.cli.layout import TerminalPage
 from scheduler_core.model.text import counted, listed, money
-from scheduler_core.simulate.launches import LaunchedNode
+from scheduler_core.simulate.launches import LaunchedNode, alike_pools
 
 _MAX_ROWS = 30
-_MAX_REASONS_IN_A_LIST = 6
+_MAX_REASONS_IN_A_LIST = 4
 _STYLES = {"good": "green", "warn": "yellow", "bad": "red"}
 _SECTIONS: dict[str, tuple[Outcome, ...]] = {
     "Pods that get no node": ("refused", "stuck", "stranded", "ignored"),
@@ -38,11 +38,12 @@ def print_pools(
     page: TerminalPage, answer: PodForecast, indent: int = 2, most: int | None = None
 ) -> None:
     """Lines and not a table, as one long reason would pad all the others."""
-    shown = answer.pools[:most]
+    alike = alike_pools(answer.pools)
+    shown = alike[:most]
     for each in shown:
-        page.line(f"{each.pool or each.autoscaler}: {each.why}", indent=indent)
-    if more := len(answer.pools) - len(shown):
-        page.line(f"and {counted(more, 'more reason')}: explain the pod to see all", "dim", indent)
+        page.line(f"{each.names}: {each.why}", indent=indent)
+    if more := sum(len(each.pools) or 1 for each in alike[len(shown) :]):
+        page.line(f"and {counted(more, 'more pool')}: explain the pod to see all", "dim", indent)
 
 
 def print_events(page: TerminalPage, events: Iterable[AutoscalerEvent]) -> None:

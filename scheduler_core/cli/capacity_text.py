@@ -14,6 +14,7 @@ from scheduler_core.cli.node_plan_text import print_plan
 from scheduler_core.model.quantity import format_amount, resource_title
 from scheduler_core.model.text import counted, listed, money
 from scheduler_core.simulate.autoscaled_wording import LAUNCH_HEADER
+from scheduler_core.simulate.launches import alike_pools
 
 _ROWS_SHOWN = 30
 
@@ -61,7 +62,7 @@ def _replicas(page: TerminalPage, result: Replicas) -> None:
     ]
     if more := result.with_new_nodes:
         print_table(page, "New nodes", LAUNCH_HEADER, more.rows, {4, 5})
-        pools = [(each.pool or each.autoscaler, each.why) for each in more.pools]
+        pools = [(each.names, each.why) for each in alike_pools(more.pools)]
         print_table(page, "Why no further node comes", ("Pool", "Why"), pools)
     title = "What stops the next" + ", on today's nodes" * bool(more)
     print_table(page, title, ("Blocker", "Nodes", "For example"), obstacles, {1})

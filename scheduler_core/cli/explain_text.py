@@ -245,6 +245,13 @@ def print_pending(
         shared = (each for g in groups for each in answers.of_alike(g.pods, g.outcome))
         if coming := sum(len(pods) for answer, pods in shared if answer.is_coming):
             page.line(f"A new node is coming for {coming:,} of them.", "bold")
+        fitting = (pod for group in groups if group.outcome == "fits" for pod in group.pods)
+        if left := answers.refused_among(fitting):
+            page.line(
+                f"Those that fit alone do not all fit together, and no pool will launch a node for "
+                f"{left:,} of them. `kscheduler simulate autoscale` says why.",
+                "red",
+            )
         # Pods without a controller need not be alike, so each has its own fixes.
         apart = [replace(g, pods=[pod]) for g in groups if not g.name for pod in g.pods]
         entries = [*(group for group in groups if group.name), *apart]

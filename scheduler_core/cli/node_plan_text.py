@@ -35,7 +35,8 @@ def print_plan(page: TerminalPage, result: NodePlan, most: int) -> None:
     header = "Workload", "Pods", "Pool", "A node for one pod needs"
     table("The instance type is not known", header, needed, {1})
     if needed:
-        page.line("To plan these nodes, list the types with --instance-types.", "dim", indent=2)
+        hint = "To plan these nodes, give --instance-types for a NodePool, or --shapes for a group."
+        page.line(hint, "dim", indent=2)
     unhelped = [(group.name, f"{len(group.pods):,}", group.cause) for group in result.unhelped]
     table("No new node helps", ("Workload", "Pods", "Why"), unhelped, {1})
 

@@ -18,7 +18,7 @@ from scheduler_core.simulate.autoscaled_wording import (
 )
 from scheduler_core.simulate.causes import cause_text
 from scheduler_core.simulate.measures import GPU
-from scheduler_core.simulate.outcome import Outcome, Stranded
+from scheduler_core.simulate.outcome import Outcome, Stranded, Unjudged
 from scheduler_core.simulate.rollouts import RolloutResult
 from scheduler_core.simulate.upgrade_wording import TITLES
 from scheduler_core.simulate.version_differences import UpgradeResult
@@ -58,9 +58,7 @@ def print_outcome(outcome: Outcome, verdict: str, *, changed: bool) -> None:
         page.heading(f"Placeholders that give way: {listed(p.pod for p in outcome.placeholders)}")
     if outcome.autoscaling:
         _print_autoscaling(page, outcome.autoscaling)
-    print_table(
-        page, "Not judged", ("What", "Why"), [(u.object, u.why) for u in outcome.not_judged]
-    )
+    print_table(page, "Not judged", ("What", "Why"), _doubt_rows(outcome.not_judged))
     if any(
         each.object.count("/") == 2 and "/Pod/" not in each.object for each in outcome.not_judged
     ):
@@ -81,6 +79,14 @@ def print_outcome(outcome: Outcome, verdict: str, *, changed: bool) -> None:
         page.heading("Notes")
     for note in outcome.notes:
         page.line(note, indent=2)
+
+
+def _doubt_rows(doubts: list[Unjudged]) -> list[tuple[str, str]]:
+    """Pods with the same doubt share a row."""
+    alike: dict[tuple[str, str], list[str]] = {}
+    for each in doubts:
+        alike.setdefault((each.why, each.object * (each.kind != "Pod")), []).append(each.object)
+    return [(listed(objects, 2), why) for (why, _), objects in alike.items()]
 
 
 def _print_autoscaling(page: TerminalPage, found: Autoscaled) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from scheduler_core.model.text import counted, listed, money
 from scheduler_core.simulate.autoscaled import Autoscaled, NoNode, Wait
-from scheduler_core.simulate.launches import LaunchedNode, nodes_phrase, total_price
+from scheduler_core.simulate.launches import LaunchedNode, alike_pools, nodes_phrase, total_price
 from scheduler_core.simulate.outcome import Outcome
 
 LAUNCH_HEADER = "Pool", "Type", "Zone", "Capacity", "Nodes", "Price"
@@ -74,7 +74,7 @@ def refusal_rows(refused: Sequence[NoNode]) -> list[tuple[str, ...]]:
     """For `REFUSAL_HEADER`. A group's pods are named in its first row."""
     rows: list[tuple[str, ...]] = []
     for group in refused:
-        reasons = [(each.pool or each.autoscaler, each.why) for each in group.pools]
+        reasons = [(each.names, each.why) for each in alike_pools(group.pools)]
         for index, reason in enumerate(reasons or [("", group.why)]):
             rows.append(("" if index else listed(group.pods, 2), *reason))
     return rows

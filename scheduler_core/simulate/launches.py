@@ -75,6 +75,35 @@ class PoolReason(ResultStruct, frozen=True):
         return cls(obstacle.autoscaler, obstacle.pool, obstacle.kind, obstacle.why)
 
 
+class AlikePools(NamedTuple):
+    """Pools that launch no node for the same reasons."""
+
+    autoscaler: str
+    pools: list[str]
+    """Empty if the reasons hold for every pool."""
+    whys: tuple[str, ...]
+
+    @property
+    def names(self) -> str:
+        return listed(self.pools, _ALIKE_NAMED) or self.autoscaler
+
+    @property
+    def why(self) -> str:
+        return ". Also, ".join(self.whys)
+
+
+def alike_pools(reasons: Iterable[PoolReason | Obstacle]) -> list[AlikePools]:
+    """In the order given. A group for each zone would otherwise say everything three times."""
+    whys: dict[tuple[str, str], list[str]] = {}
+    for each in reasons:
+        whys.setdefault((each.autoscaler, each.pool), []).append(each.why)
+    found: dict[object, AlikePools] = {}
+    for (autoscaler, pool), own in whys.items():
+        alike = found.setdefault((autoscaler, *own), AlikePools(autoscaler, [], tuple(own)))
+        alike.pools.extend(filter(None, [pool]))
+    return list(found.values())
+
+
 class Fate(NamedTuple):
     """What the autoscalers last decided for a pod. One field is set."""
 
@@ -117,7 +146,7 @@ def nodes_that_came(sandbox: Sandbox) -> set[str]:
 def open_question(fate: Fate, sandbox: Sandbox) -> str:
     """Why it cannot be told whether a node comes for a pod that has none. Empty if it can."""
     if fate.unknown:
-        return unknown_clause(fate.unknown)
+        return "; ".join(filter(None, (unknown_clause(fate.unknown), full_clause(fate.obstacles))))
     if (node := fate.incoming) and node.stuck:
         return f"it waits for the node {node.name}, which may never start, as {node.stuck}"
     for obstacle in fate.obstacles:
@@ -142,7 +171,7 @@ def total_price(nodes: Iterable[LaunchedNode]) -> float | None:
 def nodes_phrase(nodes: Sequence[LaunchedNode]) -> str:
     """`3 new nodes (2 m5.large and 1 c5.xlarge), at a price of 0.36`."""
     types = Counter(node.instance_type or node.pool for node in nodes).most_common()
-    kinds = types[0][0] if len(types) == 1 else listed(f"{n:,} {name}" for name, n in types)
+    kinds = types[0][0] if len(types) == 1 else listed(_by_type(types), 4)
     about = any(node.estimated for node in nodes)
     price = total_price(nodes)
     phrase = f"{'about ' * (about and len(nodes) > 1)}{counted(len(nodes), 'new node')}"
@@ -150,21 +179,38 @@ def nodes_phrase(nodes: Sequence[LaunchedNode]) -> str:
     return phrase if price is None else f"{phrase}, at a price of {money(price)}"
 
 
+def _by_type(types: list[tuple[str, int]]) -> list[str]:
+    named = [f"{count:,} {name}" for name, count in types]
+    if len(types) > 4:
+        named[3:] = [f"{sum(count for _, count in types[3:]):,} of other types"]
+    return named
+
+
 def refusal_clause(obstacles: Sequence[Obstacle]) -> str:
     """Why no node comes. A pool that the pod could use says more than one that is not for it."""
     first: dict[str, Obstacle] = {}
     for each in obstacles:
         first.setdefault(each.pool, each)
-    nearest = sorted(first.values(), key=lambda each: each.kind in _NOT_ITS_POOL)
-    return "; ".join(
-        f"{each.pool or each.autoscaler}: {each.why}" for each in nearest[:_POOLS_SHOWN]
-    ) + (f"; and {counted(more, 'more pool')}" if (more := len(nearest) - _POOLS_SHOWN) > 0 else "")
+    nearest = alike_pools(sorted(first.values(), key=lambda each: each.kind in _NOT_ITS_POOL))
+    parts = [f"{listed(n.pools) or n.autoscaler}: {n.why}" for n in nearest[:_POOLS_SHOWN]]
+    if more := sum(len(each.pools) or 1 for each in nearest[_POOLS_SHOWN:]):
+        parts.append(f"and {counted(more, 'more pool')}")
+    return "; ".join(parts)
 
 
 def of_usable_pools(obstacles: Sequence[Obstacle]) -> list[Obstacle]:
     """Without those of pools that are not meant for the pod."""
     others = {each.pool for each in obstacles if each.kind in _NOT_ITS_POOL}
     return [each for each in obstacles if each.pool not in others]
+
+
+def full_clause(obstacles: Sequence[Obstacle]) -> str:
+    """Of the pools that only a limit holds back. Empty if there are none."""
+    blocked = {each.pool for each in obstacles if each.kind != "limit"}
+    full = [each for each in obstacles if each.pool and each.pool not in blocked]
+    if len(pools := dict.fromkeys(each.pool for each in full)) > 1:
+        return f"the pools {listed(pools)} would suit the pod, but are at their limits"
+    return f"the pool {full[0].pool} would suit the pod, but {full[0].why}" if full else ""
 
 
 def unknown_clause(unknown: Sequence[Obstacle]) -> str:
@@ -176,3 +222,4 @@ def unknown_clause(unknown: Sequence[Obstacle]) -> str:
 
 _NOT_ITS_POOL = ("taint", "requirement")
 _POOLS_SHOWN = 3
+_ALIKE_NAMED = 12

@@ -15,7 +15,7 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.model.event import Event
 from scheduler_core.model.gated_fields import dropped_gates, dropped_warning
 from scheduler_core.model.interning import PodInterner
-from scheduler_core.model.karpenter import NodePool
+from scheduler_core.model.karpenter import NodeClaim, NodePool
 from scheduler_core.model.kinds import AUTOSCALERS_ONLY
 from scheduler_core.model.meta import KubeObject, plausible_time
 from scheduler_core.model.metrics import Sample
@@ -238,6 +238,9 @@ def _newest_time(objects: Iterable[KubeObject]) -> datetime | None:
         times.append(obj.metadata.creation_timestamp)
         if isinstance(obj, Pod | Node):
             times += [condition.last_transition_time for condition in obj.status.conditions]
+        elif isinstance(obj, NodeClaim):
+            times += [condition.last_transition_time for condition in obj.status.conditions]
+            times.append(obj.status.last_pod_event_time)
         elif isinstance(obj, Event):
             times += obj.last_timestamp, obj.event_time
         elif isinstance(obj, Sample):

@@ -4,7 +4,7 @@ from scheduler_core.analysis.capacity.node_plan import NeededNode, NodePlan
 from scheduler_core.analysis.capacity.trials import StuckPods, only_doubt
 from scheduler_core.analysis.capacity.unhelped import LeftOver
 from scheduler_core.model.text import counted, listed, money
-from scheduler_core.simulate.launches import nodes_phrase
+from scheduler_core.simulate.launches import LaunchedNode, nodes_phrase, total_price
 from scheduler_core.simulate.outcome import Orders
 from scheduler_core.simulate.rehearsal import Rehearsal
 
@@ -94,6 +94,13 @@ def of_autoscalers(plan: NodePlan, refusal: str) -> str:
     if plan.by_itself:
         return f"The autoscaler would do it by itself, with {nodes}."
     return f"By itself the autoscaler would launch {nodes}, which is not enough{why}."
+
+
+def of_higher_limits(plan: NodePlan, pools: list[str], nodes: list[LaunchedNode]) -> str:
+    """`nodes` are what is launched if those pools have no limits. Empty unless that is cheaper."""
+    if (price := total_price(nodes)) is None or price >= plan.cost:
+        return ""
+    return f"Higher limits for {listed(pools)} would be cheaper: {nodes_phrase(nodes)}."
 
 
 def _of_limits(plan: NodePlan) -> str:

@@ -1,5 +1,6 @@
 """Plans the cheapest set of new nodes that it can find for the Pending pods, or a scenario."""
 
+import dataclasses
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -22,6 +23,7 @@ from scheduler_core.controllers.autoscalers import has_autoscaler, scale_up
 from scheduler_core.controllers.autoscalers.plan import Incoming, Launch
 from scheduler_core.model.node import ARCHITECTURE
 from scheduler_core.model.text import counted, listed, money
+from scheduler_core.simulate.autoscaled import launches_in
 from scheduler_core.simulate.autoscaling import MAY_NEVER_START
 from scheduler_core.simulate.launches import (
     IncomingNode,
@@ -34,6 +36,7 @@ from scheduler_core.simulate.rehearsal import Rehearsal
 from scheduler_core.simulate.scenario import Scenario, to_document
 from scheduler_core.simulate.simulation import Simulation
 from scheduler_core.simulate.steps import describe
+from scheduler_core.state import Put
 
 _PACKED_COST_NOTE_RATIO = 0.9
 _CUT_SHORT = "The search for savings stopped at its limit: a cheaper plan may well exist."
@@ -121,7 +124,7 @@ class _Planner:
         search = NodePlanSearch(trials, goal, self._market, templates)
         proof = search.run(base)
         self._notes += [*proof.plain.simulation.sandbox.notes, *[_CUT_SHORT] * search.cut_short]
-        self._notes += self._why_dearer(proof.plain.plan, search.packed_cost)
+        self._notes += self._why_dearer(proof.plain, search.packed_cost)
         return proof, search.prover.simulations
 
     def _for_scenario(
@@ -163,7 +166,24 @@ class _Planner:
         if any(each.kind == "unknown" for each in obstacles):
             return replace(answer, verdict=verdict)
         told = wording.of_autoscalers(answer, refusal_clause(obstacles))
-        return replace(answer, verdict=wording.sentences(verdict, told))
+        full = {each.pool for each in obstacles if each.kind == "limit"}
+        cheaper = "" if answer.limits else self._without_limits(answer, full, missed)
+        return replace(answer, verdict=wording.sentences(verdict, told, cheaper))
+
+    def _without_limits(self, answer: NodePlan, full: set[str], missed: list[str]) -> str:
+        """A plan goes round a NodePool's limit at any cost, so this says what the limit costs."""
+        pools = [obj for name, obj in self._market.pools.items() if name in full]
+        if not pools or self._market.by_size or self._question.prices or self._question.shapes:
+            return ""
+        state = self._trials.state.fork()
+        for pool in pools:
+            state.apply(Put(replace(pool, spec=replace(pool.spec, limits={}))))
+        free = dataclasses.replace(self._trials, state=state).rehearse(self._trials.scenario)
+        nodes = launches_in(free.simulation.sandbox)
+        enough = free.outcome.ok or not self._goal.steps
+        if not enough or any(key in free.simulation.unschedulable for key in missed):
+            return ""
+        return wording.of_higher_limits(answer, [pool.name for pool in pools], nodes)
 
     def _purchase(self, offer: NodeOffer, count: int) -> Purchase:
         price, market = offer.quoted, self._market
@@ -206,11 +226,14 @@ class _Planner:
             if each.stuck:
                 yield f"The node {each.name} is not counted, since it is stuck: {each.stuck}."
 
-    def _why_dearer(self, plan: NodeCounts, packed: float) -> Iterator[str]:
+    def _why_dearer(self, trial: Trial, packed: float) -> Iterator[str]:
+        plan = trial.plan
         theirs, unit = self._market.start, " size units" * self._market.by_size
         if any(offer.quoted is None for offer in (*plan, *theirs)):
             return
         whole = theirs.total() == len(self._launches) and not self._fails_unplanned()
+        missed = self._unplanned.simulation.unschedulable if self._unplanned else ()
+        whole = whole and trial.simulation.placements.keys().isdisjoint(missed)
         if theirs and whole and cost(theirs) < cost(plan):
             yield (
                 f"The autoscaler's {counted(theirs.total(), 'node')} would cost less, "

@@ -134,7 +134,7 @@ def count_replicas(given: Trials, question: ReplicasQuestion) -> Replicas:
     doubts = trials.doubts(last)
     if stuck and not doubt and (grown := trials.with_autoscalers()):
         growth = Growth(grown, lambda each: _start(each, question)[:2], fit)
-        answer, more = _with_new_nodes(answer, growth, found, question)
+        answer, more = _with_new_nodes(answer, growth, found, question, doubts)
         doubts += more
     return concluded(answer, doubts, after)
 
@@ -156,9 +156,13 @@ def _start(
 
 
 def _with_new_nodes(
-    answer: Replicas, growth: Growth, found: FoundWorkload, question: ReplicasQuestion
+    answer: Replicas,
+    growth: Growth,
+    found: FoundWorkload,
+    question: ReplicasQuestion,
+    told: list[Unjudged],
 ) -> tuple[Replicas, list[Unjudged]]:
-    """Also the doubts about new nodes, if `at_least` rests on them."""
+    """Also the doubts about new nodes, if `at_least` rests on them. `told` are those of now."""
     now, wanted = answer.fit, question.at_least
     bound = max(min(question.most, now + MAX_ON_NEW_NODES), wanted)
     more = growth.up_to(bound, question.most)
@@ -167,8 +171,8 @@ def _with_new_nodes(
         needed = more if wanted == now + more.fit else growth.up_to(wanted)
     verdict = f"{_count_text(found, question, now)} now." if more.fit else answer.verdict
     verdict += f" {growth_text(more, needed if wanted > 1 else None, now, wanted)}"
-    if more.doubts and not needed:
-        verdict += f" The count with new nodes is in doubt: {more.doubts[0].why}."
+    if not needed and (own := [each for each in more.doubts if each not in told]):
+        verdict += f" The count with new nodes is in doubt: {own[0].why}."
     ok = now + more.fit >= wanted
     doubt = "" if ok else doubt_in(more.cause)
     answer = replace(

@@ -96,6 +96,7 @@ def growth_text(more: MoreReplicas, needed: MoreReplicas | None, now: int, at_le
         parts.append(f"kscheduler cannot judge the next: {doubt}.")
     else:
         stop = f"What stops the next: {more.cause}"
+        stop = f"No further node would come ({more.cause})" if more.pools else stop
         parts.append(f"{stop}." if more.cause else "Counting stopped before any limit did.")
     if needed and needed.fit < more.fit:
         parts.insert(

@@ -71,6 +71,9 @@ class KeptNode(NodeResult, frozen=True):
         found = self.scale_down
         if found is None or found.outcome == "unmanaged" or self.why in found.verdict:
             return ""
+        if self.reason == "no room" and found.outcome in ("removed", "waits"):
+            # The room that it counts on may be that of the spare nodes.
+            return "Judged alone, " + found.verdict.removeprefix(NOTHING_KEEPS_IT).lstrip()
         return found.verdict.replace(NOTHING_KEEPS_IT, "Even so,")
 
 

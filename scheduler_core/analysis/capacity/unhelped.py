@@ -11,6 +11,7 @@ from scheduler_core.analysis.capacity.node_plan import NeededNode
 from scheduler_core.analysis.capacity.offers import NodeOffer
 from scheduler_core.analysis.capacity.packing import templates_of
 from scheduler_core.analysis.capacity.trials import StuckPods, Trials, causes, doubt_in, grouped
+from scheduler_core.analysis.pod_forecast import nearest_first
 from scheduler_core.controllers.autoscalers import has_autoscaler, scale_up
 from scheduler_core.controllers.autoscalers.plan import Obstacle
 from scheduler_core.explain import Explanation, ExplanationContext
@@ -100,7 +101,7 @@ def _why_no_offer(templates: TemplateNodes[NodeOffer], pod: Pod, pools: Sequence
     telling = any(each.autoscaler == "Karpenter" or each.kind == "limit" for each in pools)
     # A rule about other pods is told better by the engine, which has them where the plan puts them.
     if telling and all(against.values()) and all(each.kind != "topology" for each in pools):
-        return f"no pool can help. {refusal_clause(pools)}"
+        return f"no pool can help. {refusal_clause(nearest_first(pools))}"
     if not against:
         return ""
     tally = Counter(blocker.caption for blockers in against.values() for blocker in blockers)

@@ -148,7 +148,9 @@ class Autoscaling:
         if not trial.nodes:
             yield "That node is still on its way."
         elif proof.rollout is None:
-            yield f"For {whom}, that takes {nodes_phrase(trial.nodes)}."
+            sharing = {key for each in trial.launches for key in each.pods} - set(trials.replicas)
+            shared = f", shared with {counted(len(sharing), 'other Pending pod')}" * bool(sharing)
+            yield f"For {whom}, that takes {nodes_phrase(trial.nodes)}{shared}."
         if trial.answer.doubt:
             yield f"The pool launches the node, but {trial.answer.doubt}."
         if trials.crowded and any(edit.kind in LIMITS for edit in proof.edits):

@@ -4,6 +4,7 @@ import json
 import pytest
 
 from tests.support.builders.autoscalers import SIZES, node_pool, pool_node
+from tests.support.builders.node_groups import group, group_node, pending, status, zoned
 from tests.support.builders.what_if import member
 from tests.support.cli import run
 
@@ -61,3 +62,30 @@ def test_resilience_and_replicas_print_their_new_nodes(simulate):
     text = simulate("replicas", "a/web", "--most", "5").stdout
     assert "New nodes" in text
     assert "Why no further node comes" in text
+
+
+def test_pools_with_the_same_reasons_share_a_line(dump):
+    cluster = dump(*zoned("abc"), *pending(1, "20"))
+    line = "general-a, general-b and general-c: its nodes have 4 CPUs"
+    for command in (("explain", "--pending"), ("simulate", "autoscale")):
+        text = run(*command, "-f", cluster).stdout
+        assert line in text
+        assert "general-b:" not in text
+
+
+def test_pods_that_wait_on_an_unknown_group_share_a_row_and_hear_of_the_full_one(dump):
+    pods = (member(f"web-{number}", "n1", "1") for number in range(4))
+    cluster = dump(status(group(most=1), group("big", 0)), group_node("n1"), *pods)
+    result = run("simulate", *DRAIN, "-f", cluster)
+    text = " ".join(result.stdout.split())
+    assert result.exit_code == 3
+    assert "the pool general would suit the pod, but it is at its maximum of 1 node" in text
+    assert text.partition("Not judged")[2].count("the pool big") == 1
+
+
+def test_pods_that_fit_only_alone_are_told_that_no_node_will_come(dump):
+    cluster = status(group(most=1)), group_node("n1")
+    told = "no pool will launch a node for 2 of them"
+    for cpu, expected in (("3", True), ("1", False)):
+        text = run("explain", "--pending", "-f", dump(*cluster, *pending(3, cpu))).stdout
+        assert (told in " ".join(text.split())) == expected

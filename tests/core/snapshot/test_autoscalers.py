@@ -15,7 +15,7 @@ from scheduler_core.model.node import Node
 from scheduler_core.model.snapshot import Snapshot, Unread
 from scheduler_core.simulate.manifests import storable_manifest
 from scheduler_core.snapshot import dumps, load, loads
-from tests.support.build import node, pod
+from tests.support.build import NOW, node, pod
 from tests.support.builders.autoscalers import (
     forecast_of,
     instance_types,
@@ -232,3 +232,8 @@ def test_no_pod_is_called_refused_while_a_node_pool_is_unread():
     (answer,) = forecast_of(*known, later).pods
     assert answer.outcome == "not judged"
     assert "cannot read NodePool next" in answer.why
+
+
+def test_a_dump_is_no_older_than_the_last_pod_event_of_a_node_claim():
+    claim = node_claim("c", minutes=600, status={"lastPodEventTime": NOW.isoformat()})
+    assert loads(json.dumps(claim).encode()).taken_at == NOW

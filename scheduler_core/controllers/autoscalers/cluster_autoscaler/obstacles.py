@@ -68,6 +68,12 @@ class EmptyNode:
         found = (each for blocker in reversed(plugins.values()) for each in self._of(pod, blocker))
         return sorted(found, key=lambda each: each.kind not in ("taint", "requirement"))
 
+    def bars_by_labels(self, pod: Pod) -> bool:
+        """Whether the labels that are known keep the pod off, whatever the node's size."""
+        blockers = (each for each in self._packer.decide(pod).blockers if each.nodes[self._row])
+        kinds = {_KINDS.get(each.plugin) for each in blockers}
+        return bool(kinds & {"topology", "volume"}) or any(self._requirements(pod))
+
     def _of(self, pod: Pod, blocker: Blocker) -> list[Obstacle]:
         own = {
             "TaintToleration": self._taints,

@@ -13,11 +13,14 @@ from scheduler_core.controllers.autoscalers.cluster_autoscaler.obstacles import 
     obstacle,
     of_the_pod,
 )
-from scheduler_core.controllers.autoscalers.cluster_autoscaler.templates import Template
+from scheduler_core.controllers.autoscalers.cluster_autoscaler.templates import (
+    Template,
+    in_each_zone,
+)
 from scheduler_core.controllers.autoscalers.plan import Obstacle
 from scheduler_core.model.node import ZONE
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.text import counted
+from scheduler_core.model.text import counted, listed
 
 MAX_SIZE = "maxSize"
 """The key of the obstacle of a group that is at its maximum."""
@@ -35,7 +38,8 @@ class Refusals:
         holds: Holds,
     ) -> None:
         self._closed, self._packer, self._room, self._holds = api.closed_zones, packer, room, holds
-        self._templates = templates
+        self._templates, self._before = templates, api.before
+        self._by_zone: dict[Template, dict[str, EmptyNode]] = {}
         self._empty = {each: EmptyNode(packer, each) for own in templates.values() for each in own}
 
     def of(self, pod: Pod, told: str) -> list[Obstacle]:
@@ -68,6 +72,9 @@ class Refusals:
 
     def _in_best_zone(self, group: NodeGroup, pod: Pod) -> list[Obstacle]:
         own = self._templates[group.id]
+        if not own[0].like and (lost := self._lost_zones_needed(own[0], pod)):
+            why = f"the pod needs a node in {listed(lost, 3, 'or')}, which is lost"
+            return [obstacle(group, "capacity", why, ZONE)]
         tries = [self._in_zone(each, self._empty[each].obstacles_to(pod)) for each in own]
         anywhere = [
             [_in_any_zone(each, template.zone) for each in found]
@@ -76,6 +83,19 @@ class Refusals:
         if len(own) > 1 and all(found == anywhere[0] for found in anywhere):
             return anywhere[0]
         return min(tries, key=lambda found: (len(found), [o.kind for o in found] != ["capacity"]))
+
+    def _lost_zones_needed(self, empty: Template, pod: Pod) -> list[str]:
+        """Empty unless only lost zones suit the pod. Then it is no matter what the nodes are."""
+        if not self._closed:
+            return []
+        if empty not in self._by_zone:
+            zoned = in_each_zone(empty, self._before)
+            self._by_zone[empty] = {each.zone: EmptyNode(self._packer, each) for each in zoned}
+        nodes = self._by_zone[empty]
+        if empty.zone and empty.zone not in nodes:
+            nodes[empty.zone] = self._empty[empty]
+        suited = [zone for zone, node in nodes.items() if not node.bars_by_labels(pod)]
+        return suited if self._closed.issuperset(suited) else []
 
     def _in_zone(self, template: Template, found: list[Obstacle]) -> list[Obstacle]:
         group, zone = template.group, template.zone

@@ -125,6 +125,15 @@ def _from_zero(group: NodeGroup, known: dict[str, list[Template]], state: Cluste
     return Template(group, Node(ObjectMeta(labels=labels), status=status), "")
 
 
+def in_each_zone(template: Template, state: ClusterState) -> list[Template]:
+    """An empty group whose name has no zone is taken to launch in those of the cluster."""
+    model, found = template.model, []
+    for zone in sorted({node.zone for node in state.nodes.objects} - {""}):
+        meta = replace(model.metadata, labels=model.metadata.labels | _zone_labels(state, zone))
+        found.append(Template(template.group, replace(model, metadata=meta), template.like))
+    return found
+
+
 def _zone_labels(state: ClusterState, zone: str) -> Labels:
     """The zone under every key that the cluster uses for it, since volumes are tied to those."""
     nodes = [node for node in state.nodes.objects if node.zone]

@@ -173,6 +173,21 @@ def test_a_dearer_pool_is_used_before_a_limit_is_exceeded():
     )
 
 
+@pytest.mark.parametrize(("price", "told"), [(0.3, True), (0.05, False)])
+def test_a_plan_that_goes_round_a_limit_says_what_the_limit_costs(price, told):
+    types = instance_types(instance_type("cheap", 4, 0.1), instance_type("fixed", 4, price))
+    limited = node_pool("general", IN_A, rule(INSTANCE_TYPE, "cheap"), limits={"cpu": "4"})
+    result = plan(types, limited, *full("n1", "system", kind="fixed"), *pending(3, "4"))
+    advice = "Higher limits for general would be cheaper: 3 new nodes (cheap), at a price of 0.3."
+    assert (advice in result.verdict) == told
+
+
+def test_launches_that_may_not_be_enough_are_not_called_cheaper():
+    result = plan(status(group(most=2), group("big", 0)), *full("n1"), *pending(3, "4"))
+    assert sum(each.count for each in result.nodes) == 3
+    assert not [note for note in result.notes if "would cost less" in note]
+
+
 @pytest.mark.parametrize(
     ("spec", "setting"),
     [

@@ -86,7 +86,7 @@ def test_replicas_are_counted_up_to_the_limit():
     assert result.verdict == (
         "1 more replica of default/web fits now. Room for 3 replicas takes 1 new node (large), at "
         "a price of 0.4. With new nodes, 4 more would fit: that takes 2 new nodes (large), at a "
-        "price of 0.8. What stops the next: general: it is at its limit of 24 CPUs."
+        "price of 0.8. No further node would come (general: it is at its limit of 24 CPUs)."
     )
     assert not count(*ONE, limited(24), at_least=6).ok
 

@@ -310,3 +310,14 @@ def test_a_new_node_has_its_templates_devices():
     plan = plan_of(*ONE, *cards, *claims, *pods)
     assert [len(each.pods) for each in plan.launches] == [2, 1]
     assert plan.launches[0].doubt.endswith("only with --enable-dynamic-resource-allocation")
+
+
+@pytest.mark.parametrize(
+    ("spec", "kind"),
+    [({"volumes": DATA}, "capacity"), ({"nodeSelector": {ZONE: "a"}}, "capacity"), ({}, "unknown")],
+)
+def test_an_unknown_group_cannot_help_a_pod_that_is_tied_to_a_lost_zone(spec, kind):
+    nodes = *full("n1", "fixed"), *full("n2", "fixed", zone="b")
+    objects = status(group("gpu", 0)), *nodes, *disk("a"), *pending(**spec)
+    assert [found for found, _ in reasons(*objects, closed="a")] == [kind]
+    assert [found for found, _ in reasons(*objects, closed="b")] == ["unknown"]
