@@ -99,5 +99,5 @@ def _starts(schedule: str, after: datetime) -> Iterator[datetime]:
         fields[index] = re.sub(r"^\*(?=/(?!1$))", whole, fields[index])
     try:
         return iter(CronSim(" ".join(fields), after))
-    except CronSimError:
+    except (CronSimError, ValueError):
         raise invalid from None
