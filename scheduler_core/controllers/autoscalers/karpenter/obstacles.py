@@ -39,11 +39,15 @@ def obstacles(
     empty = OpenBin.empty(pool, pool.offers)
     found, needs = empty.with_pod(demand, rules), added(pool.overhead, demand.requests)
     if isinstance(found, Miss) and found.step not in ("size", "variety"):
-        yield _conflict(pool, demand, found, empty)
+        conflict = _conflict(pool, demand, found, empty)
+        yield from [] if taint and conflict.kind == "unknown" else [conflict]
         return
     labels = found.before.labels if isinstance(found, Miss) else found.labels
     zones = labels.get(ZONE, ANY).only or pool.catalog.values(ZONE).keys()
     if zones and zones <= closed_zones:
+        if elsewhere := _other_zone(pool, labels):
+            yield from [] if taint else [elsewhere]
+            return
         why = f"the pod needs a node in {listed(sorted(zones))}, which is lost"
         for rule in rules:
             if rule.tally.key == ZONE and rule.open and closed_zones.issuperset(rule.open):
@@ -92,6 +96,9 @@ def _topology(pool: Pool, rule: Rule, labels: Requirements) -> Obstacle:
     tally, place = rule.tally, place_word(rule.tally.key)
     if tally.key == ZONE and not (tally.domains or pool.catalog.zoned):
         return _obstacle(pool, "unknown", "a zone, and none is known")
+    repels = tally.key == ZONE and tally.domains and tally.kind != "affinity" and not rule.open
+    if repels and (elsewhere := _other_zone(pool, labels)):
+        return elsewhere
     if pool.possible(labels, tally.key) == ABSENT and tally.key != HOSTNAME:
         why = (
             f"the pod's {tally.kind} rule needs the label {tally.key}, which the pool does not set"
@@ -111,6 +118,14 @@ def _topology(pool: Pool, rule: Rule, labels: Requirements) -> Obstacle:
     else:
         why = f"a pod in any {place} would break the pod's spread rule"
     return _obstacle(pool, "topology", why, tally.key, *rule.open)
+
+
+def _other_zone(pool: Pool, labels: Requirements) -> Obstacle | None:
+    """Karpenter may put all its nodes in one zone by chance, so that says nothing of the others."""
+    known = list(pool.catalog.values(ZONE))
+    if pool.catalog.zoned or len(known) != 1 or labels.get(ZONE, ANY).only is not None:
+        return None
+    return _obstacle(pool, "unknown", f"capacity outside {known[0]}", ZONE)
 
 
 def _may_have_other_types(pool: Pool, labels: Requirements) -> bool:

@@ -165,8 +165,11 @@ def headroom(pool: NodePool, used: Mapping[str, int]) -> Amounts:
 
 
 def named_zones(state: ClusterState, aliases: Aliases) -> Iterator[str]:
+    """Those that exist although they may have no node yet."""
     for pool in state.objects.of(NodePool).values():
         yield from _own_rules(pool, aliases).get(ZONE, ANY).only or ()
+    claims = state.objects.of(NodeClaim).values()
+    yield from filter(None, (claim.metadata.labels.get(ZONE) for claim in claims))
 
 
 def listed_daemons(api: ApiServer, aliases: Aliases) -> list[Daemon]:
