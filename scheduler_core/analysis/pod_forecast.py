@@ -8,14 +8,16 @@ from msgspec.structs import replace
 
 from scheduler_core.controllers.autoscalers import has_autoscaler
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.events import BY_EVENT
+from scheduler_core.controllers.autoscalers.liveness import NOT_RUNNING
 from scheduler_core.controllers.autoscalers.plan import Incoming, Launch, Obstacle
 from scheduler_core.framework.decision import CANNOT_JUDGE
 from scheduler_core.model.karpenter import NODE_POOL
 from scheduler_core.model.text import as_sentence, listed, money, span_text
-from scheduler_core.simulate.autoscaling import pool_reference
+from scheduler_core.simulate.autoscaling import MAY_NEVER_START, pool_reference
 from scheduler_core.simulate.launches import (
     Fate,
     PoolReason,
+    full_clause,
     refusal_clause,
     unknown_clause,
 )
@@ -139,6 +141,10 @@ class PodForecasts:
             key, "launch", why, launch.name, [], brief, launch.pool, launch.instance_type
         )
         if doubt := self._simulation.sandbox.doubts.get(pool_reference(launch)):
+            if NOT_RUNNING in doubt:
+                stopped = doubt.removeprefix(f"{MAY_NEVER_START}: ")
+                brief = f"The pool {launch.pool} would launch a node, but {stopped}"
+                return PodForecast(key, "not judged", f"{brief}.", brief=brief, pool=launch.pool)
             brief = f"The pool {launch.pool} will launch a node, which may never start"
             return replace(found, why=f"{why} But {doubt}.", brief=brief, doubt=doubt)
         return found
@@ -189,15 +195,28 @@ def _of_refusal(key: str, fate: Fate) -> PodForecast:
     reasons = _reasons(fate)
     if fate.unknown:
         why = brief = as_sentence(unknown_clause(fate.unknown))
-        blocked = {each.pool for each in reasons if each.kind != "limit"}
-        if full := next((each for each in reasons if each.pool not in blocked), None):
-            why += f" The pool {full.pool} would suit the pod, but {full.why}."
+        if full := full_clause(fate.obstacles):
+            why += f" {as_sentence(full)}"
         return PodForecast(key, "not judged", why, pools=reasons, brief=brief[:-1])
     why, nearest = f"{_NO_POOL} {refusal_clause(nearest_first(fate.obstacles))}.", reasons[0]
     pools = len({each.pool for each in reasons})
-    lead = f"The nearest of {pools:,} is " * (pools > 1 and bool(nearest.pool))
-    brief = f"{_NO_POOL} {lead}{nearest.pool or nearest.autoscaler}: {nearest.why}"
+    brief = f"{_NO_POOL} {nearest.pool or nearest.autoscaler}: {nearest.why}"
+    if pools > 1 and (label := _label_of_no_pool(fate.obstacles)):
+        brief = f"{_NO_POOL} None offers {label}"
+    elif pools > 1 and nearest.pool:
+        brief = f"{_NO_POOL} The pool {nearest.pool} comes closest, but {nearest.why}"
     return PodForecast(key, "refused", why, pools=reasons, brief=brief)
+
+
+def _label_of_no_pool(obstacles: Sequence[Obstacle]) -> str:
+    """What the pod selects, if every pool rules that out."""
+    lacking: dict[str, set[str]] = {}
+    for each in obstacles:
+        if each.kind == "requirement" and each.values:
+            label = f"{each.key}={listed(each.values, 3, 'or')}"
+            lacking.setdefault(label, set()).add(each.pool)
+    pools = {each.pool for each in obstacles}
+    return next((label for label, own in lacking.items() if own == pools), "")
 
 
 def nearest_first(obstacles: Sequence[Obstacle]) -> list[Obstacle]:

@@ -166,11 +166,16 @@ def _why_none(fate: Fate) -> str:
         return f"the pool {meant.pool} adds a node, but the scheduler rejects it too"
     if fate.expected_on:
         return f"it sees room on {fate.expected_on}, which the scheduler rejects"
-    return refusal_clause(of_usable_pools(fate.obstacles) or fate.obstacles)
+    usable = of_usable_pools(fate.obstacles) or fate.obstacles
+    # That it needs a lost zone is also why the groups of the other zones are no use.
+    if any(each.kind == "capacity" for each in usable):
+        usable = [each for each in usable if each.kind not in ("topology", "volume")]
+    return refusal_clause(usable)
 
 
-def _still_counted(reasons: Iterable[PoolReason], sandbox: Sandbox) -> str:
+def _still_counted(reasons: Sequence[PoolReason], sandbox: Sandbox) -> str:
     full = {each.pool for each in reasons if each.kind == "limit"}
+    full -= {each.pool for each in reasons if each.kind == "capacity"}
     if not full:
         return ""
     counted = {node.name for pool in full for node in nodes_of(sandbox.state, pool)}

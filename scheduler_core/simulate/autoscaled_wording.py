@@ -119,6 +119,8 @@ def _of_chance(found: Autoscaled, tried: int) -> Iterator[str]:
     if 0 < spend.orders < tried:
         yield f"Pods needed new nodes in only {spend.orders:,} of {tried:,} orders of events."
     if (spend.highest_price or 0) > (found.price or 0):
-        yield f"In other orders of events, the price is up to {money(spend.highest_price or 0)}."
+        # The price that is shown may include what Pending pods would cost anyway.
+        what = "the price" if total_price(found.launches) == found.price else "the change's share"
+        yield f"In other orders of events, {what} is up to {money(spend.highest_price or 0)}."
     elif spend.highest_price is None and spend.most_nodes > len(found.launches):
         yield f"In other orders of events, up to {counted(spend.most_nodes, 'node')} come."

@@ -6,6 +6,7 @@ from datetime import timedelta
 from functools import cached_property, partial
 
 from scheduler_core.controllers.autoscalers import KINDS, has_autoscaler, scale_up
+from scheduler_core.controllers.autoscalers.liveness import why_not_running
 from scheduler_core.controllers.autoscalers.plan import Incoming, Launch, ScaleUp
 from scheduler_core.controllers.controller import workload_pods
 from scheduler_core.framework.decision import CANNOT_JUDGE
@@ -110,13 +111,15 @@ class _Autoscaling:
     def _doubt(self, plan: ScaleUp) -> None:
         sandbox = self._sandbox
         stuck = {each.pool: each for each in plan.incoming if each.stuck}
+        acting = {launch.autoscaler for launch in plan.launches}
+        stopped = {each: why_not_running(sandbox, each) for each in acting}
         for launch in plan.launches:
             why = launch.doubt
             if (
                 other := stuck.get(launch.pool)
             ) and other.new.node.zone not in sandbox.closed_zones:
                 why = f"its node {other.name} is stuck, as {other.stuck}"
-            if why:
+            if why := stopped[launch.autoscaler] or why:
                 sandbox.doubt(pool_reference(launch), f"{MAY_NEVER_START}: {why}")
 
     def _start(self, coming: list[Launch | Incoming]) -> None:

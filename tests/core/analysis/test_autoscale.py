@@ -74,7 +74,11 @@ ANSWERS = {
         "stuck",
         "No node has joined after 20 min.",
     ),
-    "the nearest pool leads": ([TAINTED, AT_LIMIT], "refused", "general: it is at its limit of 4"),
+    "the nearest pool leads": (
+        [TAINTED, AT_LIMIT],
+        "refused",
+        "The pool general comes closest, but it is at its limit of 4",
+    ),
     "nodes of the pool never join": (
         [
             node_pool(
@@ -245,3 +249,27 @@ def test_a_pod_whose_node_is_stuck_may_fit_on_one_that_comes_for_another():
         "default/big": "launch",
         "default/small": "fits",
     }
+
+
+def test_no_launch_is_promised_while_the_autoscaler_is_not_ready():
+    unready = {"conditions": [{"type": "Ready", "status": "False"}]}
+    own = member("karpenter-1", "n1", "4") | {"status": unready}
+    found = forecast_of(
+        node("n1", cpu="4"), own, node_pool(), instance_types(), member("a-1", None)
+    )
+    assert (found.ok, found.doubtful) == (False, True)
+    assert found.pods[0].why.endswith("but Karpenter itself has no Ready pod (default/karpenter).")
+
+
+@pytest.mark.parametrize(
+    ("team", "cpu", "brief"),
+    [
+        ("ml", "1", "None offers team=ml"),
+        ("web", "99", "The pool web comes closest, but its largest type"),
+    ],
+)
+def test_a_list_says_in_brief_why_none_of_several_pools_helps(team, cpu, brief):
+    pools = (node_pool(name, labels={"team": name}) for name in ("web", "data"))
+    waiting = member("a-1", None, cpu, nodeSelector={"team": team})
+    [answer] = forecast_of(*pools, instance_types(), waiting).pods
+    assert answer.brief.startswith(f"No pool will launch a node. {brief}")

@@ -15,7 +15,7 @@ from tests.support.builders.autoscalers import (
     pool_node,
     rule,
 )
-from tests.support.builders.node_groups import group, group_node, status
+from tests.support.builders.node_groups import group, group_node, status, zoned
 from tests.support.builders.upgrades import upgrade
 from tests.support.builders.versions import kubernetes
 from tests.support.builders.what_if import (
@@ -316,3 +316,22 @@ def test_nodes_for_placeholders_have_a_price_but_nobody_waits():
     pods = [member("web-1", "n1", "2"), member("spare-1", "n2", "4", **own)]
     found = rehearsal([*NODES, *pods, priority_class("headroom", -1), TYPES, POOL], DRAIN)
     assert (found.outcome.fits, launched(found)) == ("now", ["medium"])
+
+
+@pytest.mark.parametrize(
+    ("on", "cpu", "doubted"), [("n2", "1", False), ("n1", "1", False), ("n1", "2", True)]
+)
+def test_no_node_is_counted_on_once_the_autoscaler_has_no_place_itself(on, cpu, doubted):
+    pods = member("web-1", "n1", "2"), member("web-2", "n2", "3"), member("karpenter-1", on, cpu)
+    outcome = rehearsal([*NODES, *pods, TYPES, POOL], {"loseNodes": ["n1"]}).outcome
+    assert outcome.ok != doubted
+    told = [each.why.endswith("no Ready pod (default/karpenter)") for each in outcome.not_judged]
+    assert told == [True] * doubted
+
+
+def test_a_lost_zone_is_the_only_reason_that_a_verdict_gives():
+    tied = member("db-1", "n-a", "0", volumes=DATA)
+    outcome = rehearsal([*zoned("abc"), *disk("a"), tied], {"loseZone": "a"}).outcome
+    [refusal] = outcome.autoscaling.refused
+    assert refusal.why == "general-a: it launches in a, which is lost"
+    assert len(refusal.pools) == 3

@@ -49,6 +49,7 @@ _RECENT_ROUNDS = 4
 # As many nodes as a cluster can have. A small status can ask for millions, over many groups.
 _MAX_INCOMING = 5_000
 _REPACKS = "cluster-autoscaler packs unlike pods again in any order, and may then ask for more"
+_EXPANDER = "cluster-autoscaler's expander chooses among "
 _DRA = "cluster-autoscaler heeds ResourceClaims only with --enable-dynamic-resource-allocation"
 
 
@@ -87,6 +88,7 @@ class _Orchestrator:
         self._grown: list[NodeGroup] = []
         self._launches: list[Launch] = []
         self._placed: dict[str, str] = {}
+        self._rivals: set[str] = set()
 
     def incoming(self) -> Iterator[Incoming]:
         for group in self._groups:
@@ -186,7 +188,8 @@ class _Orchestrator:
         if len(self._open(group)) > 1:
             estimated = estimated or f"the cloud chooses the zone of a node of {group.name}"
         if len(rivals) > 1:
-            estimated = f"cluster-autoscaler's expander chooses among {listed(sorted(rivals))}"
+            self._rivals.update(rivals)
+            estimated = _EXPANDER
         names = [api.node_name(group.stem) for _ in option.nodes]
         # It counts on its template's zone until the nodes have come.
         packer.add([template.new_node(name) for name in names], template)
@@ -232,6 +235,11 @@ class _Orchestrator:
         for key, node in self._placed.items():
             on.setdefault(node, []).append(key)
         launches = [replace(each, pods=tuple(on.pop(each.name))) for each in self._launches]
+        # Each round has fewer rivals than the last, and one remark is enough for all.
+        choice = _EXPANDER + listed(sorted(self._rivals), 4)
+        launches = [
+            replace(n, estimated=choice) if n.estimated == _EXPANDER else n for n in launches
+        ]
         incoming = [replace(each, pods=tuple(on.pop(each.name, ()))) for each in incoming]
         expected = {key: node for node, keys in on.items() for key in keys}
         return ScaleUp(launches, incoming, refused, expected, list(self._placed))

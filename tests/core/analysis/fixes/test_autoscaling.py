@@ -215,3 +215,9 @@ def test_a_change_that_works_on_old_and_new_nodes_is_listed_once():
     pods = [pod(name, meta=owner("ReplicaSet"), **needs) for name in ("web", "a")]
     found = findings(pool_node("n1"), node_pool(), TYPES, *pods)
     assert [*map(kinds, found.fixes)] == [["nodeSelector"]]
+
+
+def test_a_node_that_other_pods_share_is_not_charged_to_the_fix_alone():
+    other = pod("other", requests={"cpu": "3"}, meta=owner("Job"))
+    fix = findings(*FULL, node_pool(limits={"cpu": "4"}), WEB, other).fixes[0]
+    assert fix.side_effects[0].endswith("shared with 1 other Pending pod.")

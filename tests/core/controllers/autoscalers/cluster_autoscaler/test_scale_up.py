@@ -321,3 +321,10 @@ def test_an_unknown_group_cannot_help_a_pod_that_is_tied_to_a_lost_zone(spec, ki
     objects = status(group("gpu", 0)), *nodes, *disk("a"), *pending(**spec)
     assert [found for found, _ in reasons(*objects, closed="a")] == [kind]
     assert [found for found, _ in reasons(*objects, closed="b")] == ["unknown"]
+
+
+def test_the_expanders_rivals_are_named_once_for_all_rounds():
+    groups = status(*(group(f"general-{zone}", most=2) for zone in "abc"))
+    launches = plan_of(groups, *zoned("abc")[1:], *pending(2, "4")).launches
+    assert len({each.pool for each in launches}) == 2
+    assert len({each.estimated for each in launches}) == 1
