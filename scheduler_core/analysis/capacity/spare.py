@@ -181,7 +181,9 @@ class _Finder:
                 if (source := together.origin(key).node) in self.moves:
                     self.moves[source].append(DrainMove(key, node))
             for key in together.lost:
-                self.moves[together.origin(key).node].append(DrainMove(key, None))
+                # A Pending pod has no origin, but may have got a node on which it cannot start.
+                source = together.origin(key).node or together.pod(key).spec.node_name
+                self.moves[source].append(DrainMove(key, None))
 
     def answer(self) -> Spare:
         prices, moves = self._prices, self.moves

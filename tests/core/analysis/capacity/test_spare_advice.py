@@ -10,9 +10,10 @@ from scheduler_core.analysis.capacity.spare import SpareQuestion, find_spare
 from scheduler_core.disruption.check import SCALE_DOWN_DISABLED
 from tests.support.build import ZONE, node, pod
 from tests.support.builders.autoscalers import instance_type, instance_types, node_pool, pool_node
-from tests.support.builders.capacity import apart, even, replica, trials_of
+from tests.support.builders.capacity import DATA, apart, even, replica, trials_of
 from tests.support.builders.node_groups import group, group_node, status
 from tests.support.builders.scale_down import SCRATCH, with_annotation
+from tests.support.builders.what_if import disk
 
 HOME = node("home", cpu="16", memory="64Gi"), pod("anchor", on="home")
 
@@ -169,3 +170,11 @@ def test_no_node_is_spare_because_another_could_be_launched():
     assert (kept.reason, kept.scale_down.outcome) == ("no room", "replaced")
     after = spare(*cluster, steps=[{"drain": "n"}])
     assert (names(after), [each.reason for each in after.kept]) == (["n"], ["new"])
+
+
+def test_a_pending_pod_that_would_be_stuck_on_a_spare_node_is_listed_with_it():
+    holder = pod("holder", on="a1", volumes=DATA)
+    second = pod("second", volumes=DATA, nodeSelector={"disk": "ssd"})
+    nodes = node("a1", zone="a"), node("a2", zone="a", labels={"disk": "ssd"})
+    [found] = spare(*nodes, *disk("a"), holder, second).spare
+    assert [(move.pod, move.to) for move in found.moves] == [("default/second", None)]
