@@ -106,6 +106,8 @@ def autoscaled(
     came = nodes_that_came(sandbox)
     if unchanged and came and sandbox.before.waiting:
         others, baseline = set(unchanged().placements), launches_in(unchanged().sandbox)
+        # Nodes also come for pods that stay Pending, such as those of another scheduler.
+        others |= {key for node in baseline for key in node.pods} - simulation.placements.keys()
 
     def is_own(key: str) -> bool:
         """A rollout that was under way makes pods that were not Pending, and are no change."""
@@ -174,8 +176,8 @@ def _why_none(fate: Fate) -> str:
 
 
 def _still_counted(reasons: Sequence[PoolReason], sandbox: Sandbox) -> str:
-    full = {each.pool for each in reasons if each.kind == "limit"}
-    full -= {each.pool for each in reasons if each.kind == "capacity"}
+    """Only for pools that would launch a node if it were not for their limits."""
+    full = {each.pool for each in reasons} - {each.pool for each in reasons if each.kind != "limit"}
     if not full:
         return ""
     counted = {node.name for pool in full for node in nodes_of(sandbox.state, pool)}

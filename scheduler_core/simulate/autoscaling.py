@@ -1,13 +1,13 @@
 """Lets the autoscalers act in a sandbox: they decide, and their nodes start."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from datetime import timedelta
 from functools import cached_property, partial
 
 from scheduler_core.controllers.autoscalers import KINDS, has_autoscaler, scale_up
 from scheduler_core.controllers.autoscalers.liveness import why_not_running
-from scheduler_core.controllers.autoscalers.plan import Incoming, Launch, ScaleUp
+from scheduler_core.controllers.autoscalers.plan import Autoscaler, Incoming, Launch, ScaleUp
 from scheduler_core.controllers.controller import workload_pods
 from scheduler_core.framework.decision import CANNOT_JUDGE
 from scheduler_core.model.node import Node
@@ -40,8 +40,21 @@ def running_pods(state: ClusterState, workload: WorkloadKey) -> int:
     return sum(node.ready for node in nodes if node)
 
 
+def pool_kind(autoscaler: Autoscaler) -> str:
+    return "NodePool" if autoscaler == "Karpenter" else "NodeGroup"
+
+
 def pool_reference(launch: Launch | Incoming) -> str:
-    return f"{'NodePool' if launch.autoscaler == 'Karpenter' else 'NodeGroup'}/{launch.pool}"
+    return f"{pool_kind(launch.autoscaler)}/{launch.pool}"
+
+
+def stuck_pools(incoming: Iterable[Incoming], closed_zones: Container[str]) -> dict[str, str]:
+    """Why each pool's next nodes may not start either. A lost zone says nothing about the pool."""
+    return {
+        each.pool: f"its node {each.name} is stuck, as {each.stuck}"
+        for each in incoming
+        if each.stuck and each.new.node.zone not in closed_zones
+    }
 
 
 class _Autoscaling:
@@ -110,16 +123,11 @@ class _Autoscaling:
 
     def _doubt(self, plan: ScaleUp) -> None:
         sandbox = self._sandbox
-        stuck = {each.pool: each for each in plan.incoming if each.stuck}
+        stuck = stuck_pools(plan.incoming, sandbox.closed_zones)
         acting = {launch.autoscaler for launch in plan.launches}
         stopped = {each: why_not_running(sandbox, each) for each in acting}
         for launch in plan.launches:
-            why = launch.doubt
-            if (
-                other := stuck.get(launch.pool)
-            ) and other.new.node.zone not in sandbox.closed_zones:
-                why = f"its node {other.name} is stuck, as {other.stuck}"
-            if why := stopped[launch.autoscaler] or why:
+            if why := stopped[launch.autoscaler] or stuck.get(launch.pool, launch.doubt):
                 sandbox.doubt(pool_reference(launch), f"{MAY_NEVER_START}: {why}")
 
     def _start(self, coming: list[Launch | Incoming]) -> None:

@@ -24,7 +24,7 @@ from scheduler_core.controllers.autoscalers.plan import Incoming, Launch
 from scheduler_core.model.node import ARCHITECTURE
 from scheduler_core.model.text import counted, listed, money
 from scheduler_core.simulate.autoscaled import launches_in
-from scheduler_core.simulate.autoscaling import MAY_NEVER_START
+from scheduler_core.simulate.autoscaling import MAY_NEVER_START, pool_kind, stuck_pools
 from scheduler_core.simulate.launches import (
     IncomingNode,
     LaunchedNode,
@@ -248,14 +248,13 @@ class _Planner:
             )
 
     def _doubts(self, plan: NodeCounts) -> Iterator[Unjudged]:
-        stuck = {each.pool: each for each in self._incoming if each.stuck}
+        stuck = stuck_pools(self._incoming, self._base.sandbox.closed_zones)
         for offer, _ in in_order(plan):
             if not offer.pool:
                 continue
-            kind = "NodePool" if offer.pool.autoscaler == "Karpenter" else "NodeGroup"
-            why = offer.doubt
-            if other := stuck.get(offer.pool.name):
-                why = why or f"{MAY_NEVER_START}: its node {other.name} is stuck, as {other.stuck}"
+            kind, why = pool_kind(offer.pool.autoscaler), offer.doubt
+            if not why and offer.pool.name in stuck:
+                why = f"{MAY_NEVER_START}: {stuck[offer.pool.name]}"
             if why and not self._trials.accepts(kind):
                 yield Unjudged(f"{kind}/{offer.pool.name}", why)
 

@@ -11,7 +11,7 @@ from scheduler_core.analysis.stalls import stalled_workloads
 from scheduler_core.analysis.view import ClusterView
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Unread
-from tests.support.build import NOW, node, owned_by, pod, snapshot_of
+from tests.support.build import NOW, ZONE, node, owned_by, pod, snapshot_of
 from tests.support.builders import stalls
 from tests.support.builders.autoscalers import (
     SIZES,
@@ -22,7 +22,7 @@ from tests.support.builders.autoscalers import (
     pool_node,
 )
 from tests.support.builders.events import event
-from tests.support.builders.what_if import member
+from tests.support.builders.what_if import apart, member
 from tests.support.cli import run
 from tests.support.manifests import listing
 
@@ -273,3 +273,12 @@ def test_a_list_says_in_brief_why_none_of_several_pools_helps(team, cpu, brief):
     waiting = member("a-1", None, cpu, nodeSelector={"team": team})
     [answer] = forecast_of(*pools, instance_types(), waiting).pods
     assert answer.brief.startswith(f"No pool will launch a node. {brief}")
+
+
+def test_a_node_claim_shows_a_zone_that_has_no_node_yet():
+    replicas = [member(f"web-{on}", on, affinity=apart("web", ZONE)) for on in ("n1", None)]
+    claim = node_claim("coming")
+    claim["metadata"]["labels"][ZONE] = "b"
+    [without] = forecast_of(pool_node("n1"), GENERAL, *replicas).pods
+    [found] = forecast_of(pool_node("n1"), GENERAL, claim, *replicas).pods
+    assert (without.outcome, found.outcome, found.node) == ("not judged", "incoming", "coming")

@@ -196,6 +196,47 @@ def test_what_pending_pods_get_anyway_is_not_the_price(pending_cpu, types, price
     assert words in found.verdict
 
 
+def test_a_node_for_another_schedulers_pending_pod_is_not_the_price():
+    refused = {
+        "conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]
+    }
+    other = member("big-1", None, "8", schedulerName="other", status=refused)
+    found = rehearsal([*FULL, TYPES, POOL, other], DRAIN)
+    assert (launched(found), found.outcome.autoscaling.price) == (["medium"], 0.2)
+
+
+def test_deleting_a_node_is_not_advised_if_its_pool_would_still_refuse():
+    found = rehearsal(
+        [
+            *FULL,
+            TYPES,
+            node_pool(
+                "general",
+                rule(ZONE, "b"),
+                limits={"cpu": "8"},
+                template={"taints": [{"key": "other", "effect": "NoSchedule"}]},
+            ),
+        ],
+        DRAIN,
+    )
+    assert found.outcome.fits == "never"
+    assert "deleted" not in found.verdict
+
+
+@pytest.mark.parametrize(
+    ("more", "fits"),
+    [
+        ([POOL], "notJudged"),
+        ([node_pool("general", rule(ZONE, "a"))], "never"),
+        ([POOL, TYPES], "withNewNodes"),
+    ],
+)
+def test_nodes_in_one_zone_do_not_show_that_the_pool_has_no_other(more, fits):
+    found = rehearsal([pool_node("n1"), member("web-1", "n1"), *more], {"loseZone": "a"})
+    assert found.outcome.fits == fits
+    assert ("capacity outside a" in found.verdict) == (fits == "notJudged")
+
+
 def test_a_node_on_its_way_costs_nothing_more():
     found = rehearsal([*FULL, TYPES, POOL, node_claim("c")], DRAIN)
     assert "That needs 1 node that is on the way." in found.verdict
