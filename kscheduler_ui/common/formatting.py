@@ -1,6 +1,7 @@
 """Times and amounts as pages show them."""
 
 import hashlib
+import re
 from datetime import UTC, datetime
 
 from django.utils import timezone
@@ -8,6 +9,8 @@ from django.utils import timezone
 from scheduler_core.model import quantity
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60))
+_LONG_VERDICT = 220
+_LEAD = re.compile(r"(.{60,}?\.) (.+)", re.DOTALL)
 
 
 def amount(number: int, resource: str) -> str:
@@ -39,6 +42,12 @@ def duration(seconds: float | None) -> str:
     if seconds is None:
         return "–"
     return f"{seconds:,.1f} s" if seconds >= 1 else f"{1000 * seconds:.2f} ms"
+
+
+def lead_and_rest(verdict: str) -> tuple[str, str]:
+    """A long verdict's first sentence, or its first two if that is short, and what follows."""
+    found = _LEAD.fullmatch(verdict) if len(verdict) > _LONG_VERDICT else None
+    return (found[1], found[2]) if found else (verdict, "")
 
 
 def fingerprint(value: object) -> str:

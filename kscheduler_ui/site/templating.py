@@ -32,7 +32,7 @@ _NEARLY_FULL_PERCENT = 90
 for function in (
     *(formatting.age, formatting.amount, formatting.clock, formatting.duration),
     *(formatting.fingerprint, formatting.utc, config_name, text.counted, quantity.resource_title),
-    *(text.money, alike_pools),
+    *(text.money, alike_pools, formatting.lead_and_rest),
 ):
     register.filter(function.__name__, function)
 

@@ -91,6 +91,8 @@ def of_autoscalers(plan: NodePlan, refusal: str) -> str:
     if not plan.launches:
         return f"The autoscaler will not launch a node by itself{why}."
     nodes = nodes_phrase(plan.launches)
+    if plan.by_itself and (plan.needed or plan.unhelped):
+        return f"The autoscaler would help the same pods as the plan by itself, with {nodes}."
     if plan.by_itself:
         return f"The autoscaler would do it by itself, with {nodes}."
     return f"By itself the autoscaler would launch {nodes}, which is not enough{why}."

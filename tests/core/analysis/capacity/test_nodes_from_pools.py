@@ -286,3 +286,8 @@ def test_a_pod_that_is_not_judged_is_not_among_those_that_no_node_helps():
     assert [each.name for each in result.unhelped] == ["default/huge"]
     assert [each.object for each in result.not_judged] == ["default/Deployment/web"]
     assert result.verdict.startswith("No new node would help 1 pod of default/huge. kscheduler")
+
+
+def test_the_autoscaler_is_not_said_to_help_pods_that_the_plan_does_not():
+    result = plan(*FULL, instance_types(), node_pool(), *pending(1, "4"), *pending(1, "99", "huge"))
+    assert "The autoscaler would help the same pods as the plan by itself" in result.verdict
