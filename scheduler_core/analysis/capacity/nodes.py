@@ -20,6 +20,7 @@ from scheduler_core.analysis.capacity.search import NodePlanSearch
 from scheduler_core.analysis.capacity.trials import Trials, unjudged_among
 from scheduler_core.analysis.capacity.unhelped import LeftOver, left_over
 from scheduler_core.controllers.autoscalers import has_autoscaler, scale_up
+from scheduler_core.controllers.autoscalers.liveness import why_not_running
 from scheduler_core.controllers.autoscalers.plan import Incoming, Launch
 from scheduler_core.model.node import ARCHITECTURE
 from scheduler_core.model.text import counted, listed, money
@@ -29,6 +30,7 @@ from scheduler_core.simulate.launches import (
     IncomingNode,
     LaunchedNode,
     fates_of,
+    of_usable_pools,
     refusal_clause,
 )
 from scheduler_core.simulate.outcome import Orders, Unjudged
@@ -165,7 +167,9 @@ class _Planner:
         # Where it turns on an instance type that is not known, nothing can be said.
         if any(each.kind == "unknown" for each in obstacles):
             return replace(answer, verdict=verdict)
-        told = wording.of_autoscalers(answer, refusal_clause(obstacles))
+        told = wording.of_autoscalers(
+            answer, refusal_clause(of_usable_pools(obstacles) or obstacles)
+        )
         full = {each.pool for each in obstacles if each.kind == "limit"}
         cheaper = "" if answer.limits else self._without_limits(answer, full, missed)
         return replace(answer, verdict=wording.sentences(verdict, told, cheaper))
@@ -253,6 +257,8 @@ class _Planner:
             if not offer.pool:
                 continue
             kind, why = pool_kind(offer.pool.autoscaler), offer.doubt
+            if stopped := why_not_running(self._base.sandbox, offer.pool.autoscaler):
+                why = f"{MAY_NEVER_START}: {stopped}"
             if not why and offer.pool.name in stuck:
                 why = f"{MAY_NEVER_START}: {stuck[offer.pool.name]}"
             if why and not self._trials.accepts(kind):

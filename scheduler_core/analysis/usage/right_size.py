@@ -17,6 +17,7 @@ from scheduler_core.analysis.usage.profiles import DEFAULT_MIN_HOURS, Profiles, 
 from scheduler_core.analysis.usage.rollup import MEASURED
 from scheduler_core.analysis.usage.sizing import Advice, LeftAlone, RightSizeQuestion, Sizer
 from scheduler_core.controllers.hpa import hpa_of
+from scheduler_core.model.karpenter import NodePool
 from scheduler_core.model.node import Node
 from scheduler_core.model.quantity import resource_title
 from scheduler_core.model.text import counted, listed, money
@@ -78,6 +79,8 @@ def right_size(trials: Trials, profiles: Profiles, question: RightSizeQuestion) 
     before = list(spare_names(_stage(trials, trials.state, 100, 500), asked))
     spare, prices = _emptied(trials, asked, advice, resized, before), node_prices(trials.state, {})
     saving, in_money = _saving(prices, set(before), set(spare))
+    if saving is not None and trials.state.objects.of(NodePool):
+        in_money += " Karpenter may also replace nodes with cheaper ones, which is not counted."
     steps = _steps(advice, spare)
     notes = trials.notes()
     keys = (WorkloadKey(*each.workload.split("/", 2)) for each in advice)

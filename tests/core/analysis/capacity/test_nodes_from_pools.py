@@ -28,6 +28,7 @@ from tests.support.builders.capacity import (
     workload,
 )
 from tests.support.builders.node_groups import full, group, pending, said, status
+from tests.support.builders.what_if import member
 from tests.support.manifests import manifest
 
 TYPES = instance_types()
@@ -291,3 +292,11 @@ def test_a_pod_that_is_not_judged_is_not_among_those_that_no_node_helps():
 def test_the_autoscaler_is_not_said_to_help_pods_that_the_plan_does_not():
     result = plan(*FULL, instance_types(), node_pool(), *pending(1, "4"), *pending(1, "99", "huge"))
     assert "The autoscaler would help the same pods as the plan by itself" in result.verdict
+
+
+def test_a_plan_is_in_doubt_while_its_autoscaler_is_not_ready():
+    unready = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
+    own = member("karpenter-1", "n1", "0") | unready
+    result = plan(*FULL, own, instance_types(), node_pool(), *pending(1, "4"))
+    assert result.doubtful
+    assert "Karpenter itself has no Ready pod" in result.verdict

@@ -11,7 +11,7 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.simulate.scenario import scenario_from
 from tests.support.build import node
 from tests.support.builders import what_if
-from tests.support.builders.autoscalers import instance_types, pool_node
+from tests.support.builders.autoscalers import instance_types, node_pool, pool_node
 from tests.support.builders.capacity import (
     apart,
     budget,
@@ -54,6 +54,8 @@ def test_only_the_nodes_that_it_frees_are_a_saving():
     assert result.verdict.endswith("against 1 today. That would save 0.4.")
     alone = ask([pool_node("n0"), WEB, member("web-0", "n0"), instance_types()])
     assert (alone.saving, alone.verdict.endswith("That would save nothing.")) == (0, True)
+    scaled = ask([pool_node("n0"), WEB, member("web-0", "n0"), instance_types(), node_pool()])
+    assert "nothing. Karpenter may also replace nodes with cheaper ones" in scaled.verdict
     unpriced = ask([*OVERSIZED, pool_node("other", cpu="1"), instance_types()])
     assert (unpriced.saving, "No price is known for" in unpriced.verdict) == (None, True)
 
