@@ -55,7 +55,7 @@ class Packing:
         self._full: dict[Demand, set[OpenBin]] = {}
         self._failed_at: dict[Demand, int] = {}
         """How many pods had a node when it last failed. It fails again until another has one."""
-        provisioner.topology.start_over()
+        provisioner.topology.start_over(settled=bool(settled))
         if settled:
             self._keep(settled)
         queue, idle = deque(pod.key for pod in provisioner.queue if pod.key not in self.placed), 0

@@ -50,11 +50,15 @@ class Tally:
     """Whether the pods on such a node count."""
     pods: Counter[str] = field(default_factory=Counter)
     """`placed`, and the pods that have been planned."""
-    seen: int = 0
+    seen: int | None = 0
+    """How many of the planned pods it has looked at. None until a pod needs it."""
+    late: bool = False
+    """Karpenter starts a new count for a pod whose affinity or tolerations it has relaxed. That
+    count misses the pods that were planned before, so the spread can come out uneven."""
     _selected: dict[Demand, bool] = field(default_factory=dict)
 
     def catch_up(self, planned: list[Planned]) -> None:
-        for each in planned[self.seen :]:
+        for each in () if self.seen is None else planned[self.seen :]:
             if each.demand not in self._selected:
                 self._selected[each.demand] = self.selects(each.demand)
             if not self._selected[each.demand]:
@@ -104,16 +108,19 @@ class Topology:
         self._tallies: dict[Hashable, Tally] = {}
         self._of_demand: dict[Demand, list[tuple[Tally, bool]]] = {}
         self._repelling: dict[AffinityTerm, Pod] = {}
+        self._unrelaxed: set[Hashable] = set()
         self._planned: list[Planned] = []
 
     def expect(self, demand: Demand) -> None:
         """Call it for every pod first: its anti-affinity binds the others too."""
+        self._unrelaxed.add(_node_filter(demand))
         self._repelling |= {t: demand.pod for t in demand.terms if t.anti and not t.weight}
 
-    def start_over(self) -> None:
+    def start_over(self, *, settled: bool) -> None:
+        """Pods that have `settled` on their nodes are missed by no count."""
         self._planned = []
         for tally in self._tallies.values():
-            tally.pods, tally.seen = tally.placed.copy(), 0
+            tally.pods, tally.seen = tally.placed.copy(), None if tally.late and not settled else 0
 
     def record(self, planned: Planned) -> None:
         self._planned.append(planned)
@@ -159,8 +166,8 @@ class Topology:
         nodes, pod = self._state.nodes, demand.pod
         selections = demand.selections if rule.node_affinity_policy == "Honor" else ({},)
         tolerations = pod.spec.tolerations if rule.node_taints_policy == "Honor" else None
-        filters = tuple(frozenset(each.items()) for each in selections), tolerations
-        name = rule.topology_key, rule.max_skew, rule.min_domains, selector, filters
+        policies, own = (rule.node_affinity_policy, rule.node_taints_policy), _node_filter(demand)
+        name = rule.topology_key, rule.max_skew, rule.min_domains, selector, policies, own
         bears = partial(_bears, tolerations)
 
         def includes(planned: Planned) -> bool:
@@ -174,7 +181,8 @@ class Topology:
             per_node = self._state.pods.count(selector) * mask
             selects = partial(_selects, selector)
             tally = self._tally("spread", rule.topology_key, selects, per_node, mask, bears)
-            tally.includes = includes
+            tally.includes, tally.late = includes, own not in self._unrelaxed
+            tally.seen = None if tally.late else 0
             tally.max_skew, tally.min_domains = rule.max_skew, rule.min_domains
             self._tallies[name] = tally
         return self._tallies[name]
@@ -245,6 +253,11 @@ def _rule(tally: Tally, selects_itself: bool, wanted: Allowed) -> Rule:
     fewest = pods[domains[0]] if domains and len(domains) >= tally.min_domains else 0
     most = fewest + tally.max_skew - selects_itself
     return Rule(tally, selects_itself, [domain for domain in domains if pods[domain] <= most])
+
+
+def _node_filter(demand: Demand) -> Hashable:
+    selections = tuple(frozenset(each.items()) for each in demand.selections)
+    return selections, demand.pod.spec.tolerations, demand.bears_soft_taints
 
 
 def _bears(tolerations: tuple[Toleration, ...] | None, taints: tuple[Taint, ...]) -> bool:

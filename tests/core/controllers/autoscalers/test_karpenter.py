@@ -151,6 +151,15 @@ def test_an_affinity_rule_knows_only_the_zones_of_pools_whose_every_taint_is_tol
     assert (kind, why.endswith("tolerates no pool's taints")) == ("topology", True)
 
 
+def test_relaxing_a_pod_makes_it_forget_the_pods_that_it_has_spread():
+    pods, types = waiting(6, **over_zones(minDomains=4)), instance_types(SIZES[0])
+    soft = node_pool("soft", template={"taints": [TAINT | {"effect": "PreferNoSchedule"}]})
+    assert len(plan(POOL, types, *pods).refused) == 3
+    assert not plan(POOL, soft, types, *pods).refused
+    outcomes = [each.outcome for each in forecast_of(POOL, soft, types, *pods).pods]
+    assert outcomes.count("launch") == 3
+
+
 def test_rules_about_other_pods_hold_across_nodes_that_do_not_exist_yet():
     assert launched(POOL, TYPES, *waiting(3, **over_zones()), by="zone") == ["a", "b", "c"]
     assert launched(POOL, TYPES, *waiting(3, affinity=apart("web"))) == ["small"] * 3
