@@ -16,6 +16,7 @@ NOT_RUN = {
     (None, "./scripts/test"): "is the test suite",
     (None, "scripts/install-"): "installs; .ci/run runs it",
     (None, "scripts/conformance"): "is a long comparison; tests/conformance runs its parts",
+    (None, "python -m tests.conformance."): "needs a running autoscaler",
     (None, "pg_dump "): "is run under load by tests/faults/test_outages.py",
     (None, "pg_restore "): "is run by the same test",
     (None, "python -m benchmarks."): "is a long benchmark",
