@@ -6,7 +6,7 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from scheduler_core.controllers.api_server import ApiServer
-from scheduler_core.controllers.autoscalers.karpenter.pools import node_of, nodes_of
+from scheduler_core.controllers.autoscalers.karpenter.pools import node_of, nodes_of, with_size
 from scheduler_core.controllers.autoscalers.plan import Incoming, NewNode
 from scheduler_core.controllers.autoscalers.requirements import merged, of_rules
 from scheduler_core.model.karpenter import INITIALIZED, REGISTERED, NodeClaim
@@ -40,7 +40,7 @@ def incoming_claims(api: ApiServer) -> Iterator[tuple[NodeClaim, Incoming]]:
 
 
 def _incoming(api: ApiServer, claim: NodeClaim, node: Node | None) -> Incoming:
-    ready = _once_started(claim, node)
+    ready = _once_started(with_size(claim, api.before), node)
     stage, stuck = _progress(api, claim, node)
     if ready.zone in api.closed_zones:
         stuck = f"its zone, {ready.zone}, is lost"
@@ -95,8 +95,7 @@ def _goes_away(taint: Taint, claim: NodeClaim) -> bool:
 
 
 def _once_started(claim: NodeClaim, node: Node | None) -> Node:
-    """Before its launch, all that is known of its size is what it was asked to hold."""
-    promised = claim.status.allocatable or claim.spec.resources.requests
+    promised = claim.status.allocatable or claim.status.capacity
     if node is None:
         rules = merged(of_rules(claim.spec.requirements))
         labels = {

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from scheduler_core.controllers.api_server import ApiServer
-from scheduler_core.controllers.autoscalers.catalog import Catalog, Offers, added
+from scheduler_core.controllers.autoscalers.catalog import Catalog, Offers, added, catalog_of
 from scheduler_core.controllers.autoscalers.karpenter.demands import requests_of, selections_of
 from scheduler_core.controllers.autoscalers.karpenter.labels import (
     Aliases,
@@ -143,6 +143,19 @@ def node_of(claim: NodeClaim, state: ClusterState) -> Node | None:
     return state.objects.get(Node, claim.status.node_name)
 
 
+def with_size(claim: NodeClaim, state: ClusterState) -> NodeClaim:
+    """One that is not launched yet has the size of its cheapest type, or else of its requests."""
+    if claim.status.capacity or claim.status.allocatable or node_of(claim, state):
+        return claim
+    catalog, requests = catalog_of(state), claim.spec.resources.requests
+    offers = catalog.holding(catalog.all, amounts_of(requests))
+    for key, allowed in of_rules(claim.spec.requirements):
+        offers &= catalog.matching(key, allowed._replace(absent=True))
+    kind = next((offer.type for offer in catalog.each(offers)), None)
+    capacity, allocatable = (kind.capacity, kind.allocatable) if kind else (requests, requests)
+    return replace(claim, status=replace(claim.status, capacity=capacity, allocatable=allocatable))
+
+
 def usage(state: ClusterState) -> dict[str, Amounts]:
     """By pool, what counts against its limits: the capacity of its nodes and of those to come."""
     machines: dict[str, Node | NodeClaim] = dict(state.objects.of(Node))
@@ -151,7 +164,7 @@ def usage(state: ClusterState) -> dict[str, Amounts]:
         if node and claim.metadata.deletion_timestamp:
             machines.pop(node.name, None)
         elif not (claim.status.holds("Initialized") or (node and not claim.status.capacity)):
-            machines[node.name if node else f"claim/{claim.name}"] = claim
+            machines[node.name if node else f"claim/{claim.name}"] = with_size(claim, state)
     found: dict[str, Amounts] = {}
     for each in machines.values():
         if (pool := each.metadata.labels.get(NODE_POOL)) and not each.metadata.deletion_timestamp:

@@ -348,6 +348,12 @@ def test_a_node_on_its_way_is_filled_first_and_counts_against_the_limit():
     assert (len(found.incoming[0].pods), found.launches, len(found.refused)) == (4, [], 1)
 
 
+def test_a_node_claim_that_is_not_launched_yet_counts_as_its_cheapest_type():
+    claim = node_claim("c1", reached=(), resources={"requests": {"cpu": "3", "pods": "1"}})
+    found = plan(node_pool(limits={"cpu": "4"}), TYPES, claim, *waiting(5))
+    assert (len(found.incoming[0].pods), found.launches, len(found.refused)) == (4, [], 1)
+
+
 FAILED = {"conditions": [{"type": "Launched", "status": "Unknown", "reason": "VCPULimitExceeded"}]}
 
 
