@@ -7,7 +7,7 @@ from django.http import HttpRequest
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from scheduler_core.analysis.capacity.scale_down import ScaleDownCheck, rules_in
 from scheduler_core.analysis.context import AnalysisContext
-from scheduler_core.controllers.autoscalers.catalog import catalog_of
+from scheduler_core.controllers.autoscalers.common.catalog import catalog_of
 from scheduler_core.model.node import Node
 
 

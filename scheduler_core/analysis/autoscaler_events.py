@@ -10,7 +10,7 @@ from scheduler_core.controllers.autoscalers.cluster_autoscaler.events import (
     FRESH,
     GROWN,
 )
-from scheduler_core.controllers.autoscalers.plan import Autoscaler
+from scheduler_core.controllers.autoscalers.common.plan import Autoscaler
 from scheduler_core.controllers.controller import workload_pods
 from scheduler_core.explain.startup import events_of
 from scheduler_core.model.event import Event

@@ -1,6 +1,6 @@
 """The warnings about an autoscaler whose objects are lacking."""
 
-from scheduler_core.controllers.autoscalers.unread import missed
+from scheduler_core.controllers.autoscalers.common.unread import missed
 from scheduler_core.model.cluster_autoscaler import ConfigMap
 from scheduler_core.model.karpenter import NodeClaim, NodePool
 from scheduler_core.model.meta import KubeObject

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from scheduler_core.analysis.autoscaler_events import AutoscalerEvent, last_words
 from scheduler_core.analysis.pod_forecast import Outcome, PodForecast, ago, of_incoming
-from scheduler_core.controllers.autoscalers.plan import Incoming
+from scheduler_core.controllers.autoscalers.common.plan import Incoming
 from scheduler_core.model.karpenter import INITIALIZED, NODE_POOL
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod

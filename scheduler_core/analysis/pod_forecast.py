@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from scheduler_core.controllers.autoscalers import has_autoscaler
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.events import BY_EVENT
-from scheduler_core.controllers.autoscalers.liveness import NOT_RUNNING
-from scheduler_core.controllers.autoscalers.plan import Incoming, Launch, Obstacle
+from scheduler_core.controllers.autoscalers.common.liveness import NOT_RUNNING
+from scheduler_core.controllers.autoscalers.common.plan import Incoming, Launch, Obstacle
 from scheduler_core.framework.decision import CANNOT_JUDGE
 from scheduler_core.model.karpenter import NODE_POOL
 from scheduler_core.model.text import as_sentence, listed, money, span_text

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from scheduler_core.analysis.pool_members import PendingInPool
-from scheduler_core.controllers.autoscalers.catalog import capacity_type_of, catalog_of
+from scheduler_core.controllers.autoscalers.common.catalog import capacity_type_of, catalog_of
 from scheduler_core.controllers.autoscalers.karpenter.pools import NODES
 from scheduler_core.model.instance_types import InstanceTypes
 from scheduler_core.model.node import Node

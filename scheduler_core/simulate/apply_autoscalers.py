@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from scheduler_core.controllers.autoscalers.common.plan import Obstacle, ScaleUp
+from scheduler_core.controllers.autoscalers.common.requirements import are_met, merged, of_rules
 from scheduler_core.controllers.autoscalers.karpenter.labels import Aliases
 from scheduler_core.controllers.autoscalers.karpenter.launch import launch_claim
 from scheduler_core.controllers.autoscalers.karpenter.pools import nodes_of
-from scheduler_core.controllers.autoscalers.plan import Obstacle, ScaleUp
-from scheduler_core.controllers.autoscalers.requirements import are_met, merged, of_rules
 from scheduler_core.model.cluster_autoscaler import ConfigMap
 from scheduler_core.model.duration import parse_duration
 from scheduler_core.model.errors import InputError

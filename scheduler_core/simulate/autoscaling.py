@@ -6,8 +6,8 @@ from datetime import timedelta
 from functools import cached_property, partial
 
 from scheduler_core.controllers.autoscalers import KINDS, has_autoscaler, scale_up
-from scheduler_core.controllers.autoscalers.liveness import why_not_running
-from scheduler_core.controllers.autoscalers.plan import Autoscaler, Incoming, Launch, ScaleUp
+from scheduler_core.controllers.autoscalers.common.liveness import why_not_running
+from scheduler_core.controllers.autoscalers.common.plan import Autoscaler, Incoming, Launch, ScaleUp
 from scheduler_core.controllers.controller import workload_pods
 from scheduler_core.framework.decision import CANNOT_JUDGE
 from scheduler_core.model.node import Node

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from scheduler_core.controllers import volumes
 from scheduler_core.controllers.api_server import ApiServer, known_as
-from scheduler_core.controllers.autoscalers.plan import ScaleUp
+from scheduler_core.controllers.autoscalers.common.plan import ScaleUp
 from scheduler_core.controllers.manager import ControllerManager
 from scheduler_core.disruption.pdbs import PDBTracker
 from scheduler_core.framework.decision import Decision

@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from scheduler_core.controllers.api_server import known_as
+from scheduler_core.controllers.autoscalers.common.plan import Incoming, Launch, Obstacle
 from scheduler_core.controllers.autoscalers.karpenter.pools import nodes_of
-from scheduler_core.controllers.autoscalers.plan import Incoming, Launch, Obstacle
 from scheduler_core.model.karpenter import NodePool
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod

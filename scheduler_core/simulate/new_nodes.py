@@ -7,7 +7,7 @@ from itertools import cycle, islice
 from msgspec.structs import replace
 
 from scheduler_core.controllers.autoscalers import scale_up
-from scheduler_core.controllers.autoscalers.plan import NewNode
+from scheduler_core.controllers.autoscalers.common.plan import NewNode
 from scheduler_core.controllers.node_lifecycle import fresh_copy, is_transient
 from scheduler_core.model.devices import Device, ResourcePool, ResourceSlice, ResourceSliceSpec
 from scheduler_core.model.errors import InputError

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers.autoscalers.plan import NewNode
+from scheduler_core.controllers.autoscalers.common.plan import NewNode
 from scheduler_core.controllers.daemon_pods import targets_node
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from scheduler_core.analysis.capacity.offers import NodeOffer, ScaledPool, Shape, title
 from scheduler_core.analysis.node_devices import equipment
-from scheduler_core.controllers.autoscalers.catalog import capacity_type_of, catalog_of
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.groups import groups_by_node
+from scheduler_core.controllers.autoscalers.common.catalog import capacity_type_of, catalog_of
+from scheduler_core.controllers.autoscalers.common.requirements import merged, of_rules
 from scheduler_core.controllers.autoscalers.karpenter.labels import Aliases, node_class_label
 from scheduler_core.controllers.autoscalers.karpenter.pools import nodes_of
-from scheduler_core.controllers.autoscalers.requirements import merged, of_rules
 from scheduler_core.controllers.node_lifecycle import is_absent_on_new_nodes, is_control_plane
 from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.instance_types import size_price

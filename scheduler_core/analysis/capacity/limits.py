@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from math import ceil
 
 from scheduler_core.analysis.capacity.offers import NodeOffer, ScaledPool
-from scheduler_core.controllers.autoscalers.catalog import added
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.groups import node_groups
+from scheduler_core.controllers.autoscalers.common.catalog import added
 from scheduler_core.controllers.autoscalers.karpenter.pools import NODES, usage
 from scheduler_core.model.karpenter import NodePool
 from scheduler_core.model.quantity import CPU, format_amount, is_bytes

@@ -11,10 +11,10 @@ from scheduler_core.analysis.capacity.packing import NodeCounts, templates_of
 from scheduler_core.analysis.capacity.pool_offers import empty_groups, offer_of_launch, shortlist
 from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.controllers.autoscalers import has_autoscaler
-from scheduler_core.controllers.autoscalers.catalog import Offer, catalog_of
+from scheduler_core.controllers.autoscalers.common.catalog import Offer, catalog_of
+from scheduler_core.controllers.autoscalers.common.plan import Launch
 from scheduler_core.controllers.autoscalers.karpenter.node_claims import forbidden_label
 from scheduler_core.controllers.autoscalers.karpenter.pools import why_inactive
-from scheduler_core.controllers.autoscalers.plan import Launch
 from scheduler_core.explain.rejections import blockers_of
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.instance_types import SIZE_FORMULA, SPOT

@@ -20,8 +20,8 @@ from scheduler_core.analysis.capacity.search import NodePlanSearch
 from scheduler_core.analysis.capacity.trials import Trials, unjudged_among
 from scheduler_core.analysis.capacity.unhelped import LeftOver, left_over
 from scheduler_core.controllers.autoscalers import has_autoscaler, scale_up
-from scheduler_core.controllers.autoscalers.liveness import why_not_running
-from scheduler_core.controllers.autoscalers.plan import Incoming, Launch
+from scheduler_core.controllers.autoscalers.common.liveness import why_not_running
+from scheduler_core.controllers.autoscalers.common.plan import Incoming, Launch
 from scheduler_core.model.node import ARCHITECTURE
 from scheduler_core.model.text import counted, listed, money
 from scheduler_core.simulate.autoscaled import launches_in

@@ -9,8 +9,8 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from scheduler_core.controllers.autoscalers.catalog import capacity_type_of
-from scheduler_core.controllers.autoscalers.plan import Autoscaler
+from scheduler_core.controllers.autoscalers.common.catalog import capacity_type_of
+from scheduler_core.controllers.autoscalers.common.plan import Autoscaler
 from scheduler_core.framework.config import ConfigStruct
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError, located

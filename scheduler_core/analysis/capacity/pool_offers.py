@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 from scheduler_core.analysis.capacity.copies import in_size_units
 from scheduler_core.analysis.capacity.offers import NodeOffer, ScaledPool, title
-from scheduler_core.controllers.autoscalers.catalog import Offer, Offers, added
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.templates import templates
+from scheduler_core.controllers.autoscalers.common.catalog import Offer, Offers, added
+from scheduler_core.controllers.autoscalers.common.plan import Launch, NewNode
+from scheduler_core.controllers.autoscalers.common.requirements import Allowed, Requirements, merged
 from scheduler_core.controllers.autoscalers.karpenter.bins import Narrowed, OpenBin
 from scheduler_core.controllers.autoscalers.karpenter.demands import Demand
 from scheduler_core.controllers.autoscalers.karpenter.launch import launch
 from scheduler_core.controllers.autoscalers.karpenter.obstacles import within_limits
 from scheduler_core.controllers.autoscalers.karpenter.pools import NODES, Pool
 from scheduler_core.controllers.autoscalers.karpenter.provisioner import Provisioner
-from scheduler_core.controllers.autoscalers.plan import Launch, NewNode
-from scheduler_core.controllers.autoscalers.requirements import Allowed, Requirements, merged
 from scheduler_core.model.node import HOSTNAME, INSTANCE_TYPE
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.pod_spec import hard_constraints

@@ -9,17 +9,17 @@ from msgspec.structs import replace
 
 from scheduler_core.analysis.capacity.trials import causes, doubt_in, grouped
 from scheduler_core.analysis.context import AnalysisContext
-from scheduler_core.controllers.autoscalers.catalog import Offer
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.groups import node_groups
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.scale_down import (
     ClusterAutoscalerRules,
     is_expendable,
 )
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.status import statuses
-from scheduler_core.controllers.autoscalers.holds import Force, Hold, ScaleDownRules
+from scheduler_core.controllers.autoscalers.common.catalog import Offer
+from scheduler_core.controllers.autoscalers.common.holds import Force, Hold, ScaleDownRules
+from scheduler_core.controllers.autoscalers.common.plan import Obstacle
 from scheduler_core.controllers.autoscalers.karpenter.consolidation import consolidate
 from scheduler_core.controllers.autoscalers.karpenter.disruption import KarpenterRules
-from scheduler_core.controllers.autoscalers.plan import Obstacle
 from scheduler_core.framework.not_judged import why_incomplete
 from scheduler_core.model.karpenter import NodeClaim, NodePool
 from scheduler_core.model.node import Node

@@ -12,8 +12,8 @@ from scheduler_core.analysis.capacity.scale_down import NOTHING_KEEPS_IT, ScaleD
 from scheduler_core.analysis.capacity.spare_search import Obstruction, SpareSearch
 from scheduler_core.analysis.capacity.trials import Trials, doubt_in
 from scheduler_core.analysis.capacity.zone_losses import ZoneLosses, zones_of
-from scheduler_core.controllers.autoscalers.catalog import catalog_of
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.scale_down import ASSUMED_FLAGS
+from scheduler_core.controllers.autoscalers.common.catalog import catalog_of
 from scheduler_core.controllers.node_lifecycle import is_control_plane, why_unfit
 from scheduler_core.disruption.check import DO_NOT_DISRUPT, SCALE_DOWN_DISABLED, Reason
 from scheduler_core.framework.config import ConfigStruct
@@ -234,7 +234,7 @@ class _Finder:
             return "control plane", "it runs the control plane"
         if not node.ready:
             return "down", "it is not ready, so a drain could not stop its pods"
-        for hold in self._autoscalers.holds(node):
+        for hold in self._autoscalers.common.holds(node):
             if hold.force == "firm":
                 return hold.reason, hold.why
         for mark in (DO_NOT_DISRUPT, SCALE_DOWN_DISABLED):
@@ -256,7 +256,7 @@ class _Finder:
 
     def _overridden(self, node: Node) -> frozenset[Reason]:
         """A pod is not protected from a drain that its node's autoscaler is free to make."""
-        rules, holds = self._autoscalers.rules_for(node), self._autoscalers.holds(node)
+        rules, holds = self._autoscalers.rules_for(node), self._autoscalers.common.holds(node)
         free = rules and all(hold.force == "passing" for hold in holds)
         return rules.overrides if rules and free else frozenset()
 

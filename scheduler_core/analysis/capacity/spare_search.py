@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from scheduler_core.analysis.capacity.trials import Trials, grouped
 from scheduler_core.analysis.capacity.zone_losses import Weakness, ZoneLosses
 from scheduler_core.controllers.api_server import known_as
-from scheduler_core.controllers.autoscalers.holds import Floor
+from scheduler_core.controllers.autoscalers.common.holds import Floor
 from scheduler_core.controllers.node_lifecycle import why_unfit
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod

@@ -13,7 +13,7 @@ from scheduler_core.analysis.capacity.packing import templates_of
 from scheduler_core.analysis.capacity.trials import StuckPods, Trials, causes, doubt_in, grouped
 from scheduler_core.analysis.pod_forecast import nearest_first
 from scheduler_core.controllers.autoscalers import has_autoscaler, scale_up
-from scheduler_core.controllers.autoscalers.plan import Obstacle
+from scheduler_core.controllers.autoscalers.common.plan import Obstacle
 from scheduler_core.explain import Explanation, ExplanationContext
 from scheduler_core.explain.rejections import blockers_of
 from scheduler_core.model.karpenter import NodePool

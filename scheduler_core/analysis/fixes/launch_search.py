@@ -20,10 +20,10 @@ from scheduler_core.analysis.fixes.source import PodSource
 from scheduler_core.analysis.fixes.typos import Typo
 from scheduler_core.analysis.pod_forecast import nearest_first
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.groups import node_groups
+from scheduler_core.controllers.autoscalers.common.known_types import OF_THE_TYPE
+from scheduler_core.controllers.autoscalers.common.plan import Obstacle
+from scheduler_core.controllers.autoscalers.common.requirements import Allowed
 from scheduler_core.controllers.autoscalers.karpenter.pools import nodes_of
-from scheduler_core.controllers.autoscalers.known_types import OF_THE_TYPE
-from scheduler_core.controllers.autoscalers.plan import Obstacle
-from scheduler_core.controllers.autoscalers.requirements import Allowed
 from scheduler_core.model.karpenter import CAPACITY_TYPE, NodePool
 from scheduler_core.model.meta import ObjectMeta
 from scheduler_core.model.node import ARCHITECTURE, INSTANCE_TYPE, ZONE, Node, Taint, is_tolerated

@@ -11,7 +11,7 @@ from scheduler_core.analysis.fixes.edit import Edits
 from scheduler_core.analysis.fixes.trials import FixTrials
 from scheduler_core.analysis.pod_forecast import PodForecast, PodForecasts
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.events import CLUSTER_LIMIT
-from scheduler_core.controllers.autoscalers.plan import Launch, Obstacle
+from scheduler_core.controllers.autoscalers.common.plan import Launch, Obstacle
 from scheduler_core.explain.startup import events_of
 from scheduler_core.model.event import Event
 from scheduler_core.model.pod import Pod

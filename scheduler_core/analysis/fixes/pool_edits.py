@@ -15,9 +15,9 @@ from scheduler_core.analysis.fixes.requests import written
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.groups import NodeGroup, node_groups
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.membership import GroupId
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.status import parse_status
+from scheduler_core.controllers.autoscalers.common.plan import Launch
+from scheduler_core.controllers.autoscalers.common.requirements import Allowed
 from scheduler_core.controllers.autoscalers.karpenter.pools import NODES, usage
-from scheduler_core.controllers.autoscalers.plan import Launch
-from scheduler_core.controllers.autoscalers.requirements import Allowed
 from scheduler_core.model.cluster_autoscaler import ConfigMap, StatusData
 from scheduler_core.model.instance_types import ON_DEMAND, SPOT
 from scheduler_core.model.karpenter import CAPACITY_TYPE, NodePool, NodeRequirement

@@ -8,8 +8,8 @@ from scheduler_core.controllers.autoscalers.cluster_autoscaler.scale_up import (
     NewPacker,
     grow_groups,
 )
-from scheduler_core.controllers.autoscalers.plan import Obstacle, ScaleUp
-from scheduler_core.controllers.autoscalers.unread import missed
+from scheduler_core.controllers.autoscalers.common.plan import Obstacle, ScaleUp
+from scheduler_core.controllers.autoscalers.common.unread import missed
 from scheduler_core.model.cluster_autoscaler import ConfigMap
 from scheduler_core.model.karpenter import NodeClaim, NodePool
 from scheduler_core.model.pod import Pod

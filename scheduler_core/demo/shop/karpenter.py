@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from scheduler_core.controllers.api_server import ApiServer
 from scheduler_core.controllers.autoscalers import scale_up
-from scheduler_core.controllers.autoscalers.catalog import added
+from scheduler_core.controllers.autoscalers.common.catalog import added
+from scheduler_core.controllers.autoscalers.common.plan import Launch, Obstacle
 from scheduler_core.controllers.autoscalers.karpenter.claims import STARTED
-from scheduler_core.controllers.autoscalers.plan import Launch, Obstacle
 from scheduler_core.demo.shop.control_plane import DemoControlPlane
 from scheduler_core.demo.shop.node_pools import EMPTY_FOR_SECONDS
 from scheduler_core.demo.shop.nodes import KUBELET_READY

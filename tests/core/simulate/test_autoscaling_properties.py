@@ -11,8 +11,8 @@ from scheduler_core.analysis.capacity.spare import find_spare
 from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.groups import node_groups
+from scheduler_core.controllers.autoscalers.common.requirements import are_met, merged, of_rules
 from scheduler_core.controllers.autoscalers.karpenter.pools import NODES, headroom, usage
-from scheduler_core.controllers.autoscalers.requirements import are_met, merged, of_rules
 from scheduler_core.model.karpenter import NodePool
 from scheduler_core.simulate import simulate
 from scheduler_core.simulate.scenario import Scenario, Step

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from scheduler_core.controllers.autoscalers.catalog import catalog_of
+from scheduler_core.controllers.autoscalers.common.catalog import catalog_of
 from scheduler_core.model import instance_types as model
 from scheduler_core.model.errors import InputError
 from scheduler_core.snapshot.instance_types import instance_types_json, parse_instance_types

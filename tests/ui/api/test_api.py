@@ -72,7 +72,7 @@ def role_for(path):
 
 def test_no_operation_is_open_to_a_stranger():
     stranger = Client(enforce_csrf_checks=True)
-    assert len(OPERATIONS) == 18
+    assert len(OPERATIONS) == 19
     for method, path in [*OPERATIONS, ("GET", "/api/v1/openapi.json")]:
         response = stranger.generic(method, path)
         assert "Authorization: Bearer" in refusal(response, 401)

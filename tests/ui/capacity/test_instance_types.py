@@ -15,7 +15,7 @@ from kscheduler_ui.process.options import StartOptions
 from kscheduler_ui.runs import lifecycle
 from kscheduler_ui.runs.worker import perform
 from scheduler_core import InputError
-from scheduler_core.controllers.autoscalers.catalog import catalog_of
+from scheduler_core.controllers.autoscalers.common.catalog import catalog_of
 from scheduler_core.model.control_plane import UNKNOWN
 from scheduler_core.model.instance_types import InstanceTypes
 from scheduler_core.snapshot import loads

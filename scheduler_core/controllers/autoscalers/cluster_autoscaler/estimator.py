@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Protocol
 
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.templates import Template
-from scheduler_core.controllers.autoscalers.plan import NewNode
+from scheduler_core.controllers.autoscalers.common.plan import NewNode
 from scheduler_core.framework.decision import Decision
 from scheduler_core.model.node import HOSTNAME
 from scheduler_core.model.pod import Pod

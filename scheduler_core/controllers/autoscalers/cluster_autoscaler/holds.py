@@ -13,7 +13,7 @@ from scheduler_core.controllers.autoscalers.cluster_autoscaler.readiness import 
     too_many_unready,
 )
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.status import statuses
-from scheduler_core.controllers.autoscalers.plan import Obstacle
+from scheduler_core.controllers.autoscalers.common.plan import Obstacle
 from scheduler_core.model.duration import parse_duration
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.node import Node

@@ -6,8 +6,8 @@ from functools import cached_property
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.estimator import Packer, trial_name
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.groups import NodeGroup
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.templates import Template
-from scheduler_core.controllers.autoscalers.plan import Obstacle, ObstacleKind
-from scheduler_core.controllers.autoscalers.requirements import selections_of_pod
+from scheduler_core.controllers.autoscalers.common.plan import Obstacle, ObstacleKind
+from scheduler_core.controllers.autoscalers.common.requirements import selections_of_pod
 from scheduler_core.framework.decision import CANNOT_JUDGE
 from scheduler_core.framework.results import Blocker
 from scheduler_core.model.node import HOSTNAME, is_tolerated

@@ -17,7 +17,7 @@ from scheduler_core.controllers.autoscalers.cluster_autoscaler.templates import 
     Template,
     in_each_zone,
 )
-from scheduler_core.controllers.autoscalers.plan import Obstacle
+from scheduler_core.controllers.autoscalers.common.plan import Obstacle
 from scheduler_core.model.node import ZONE
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed

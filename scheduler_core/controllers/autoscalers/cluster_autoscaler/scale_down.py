@@ -12,7 +12,12 @@ from scheduler_core.controllers.autoscalers.cluster_autoscaler.groups import (
     groups_by_node,
     node_groups,
 )
-from scheduler_core.controllers.autoscalers.holds import Floor, Hold, ScaleDownRules, Statement
+from scheduler_core.controllers.autoscalers.common.holds import (
+    Floor,
+    Hold,
+    ScaleDownRules,
+    Statement,
+)
 from scheduler_core.disruption.check import (
     DO_NOT_DISRUPT,
     SAFE_TO_EVICT,

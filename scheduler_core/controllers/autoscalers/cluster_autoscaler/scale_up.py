@@ -7,7 +7,6 @@ from functools import partial
 from itertools import islice
 
 from scheduler_core.controllers.api_server import ApiServer
-from scheduler_core.controllers.autoscalers.catalog import capacity_type_of, catalog_of
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.estimator import (
     Classes,
     Estimator,
@@ -27,8 +26,9 @@ from scheduler_core.controllers.autoscalers.cluster_autoscaler.upcoming import (
     MAX_NODES_AT_ONCE,
     upcoming,
 )
-from scheduler_core.controllers.autoscalers.plan import Incoming, Launch, Obstacle, ScaleUp
-from scheduler_core.controllers.autoscalers.requirements import selections_of_pod
+from scheduler_core.controllers.autoscalers.common.catalog import capacity_type_of, catalog_of
+from scheduler_core.controllers.autoscalers.common.plan import Incoming, Launch, Obstacle, ScaleUp
+from scheduler_core.controllers.autoscalers.common.requirements import selections_of_pod
 from scheduler_core.model.instance_types import size_price
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod

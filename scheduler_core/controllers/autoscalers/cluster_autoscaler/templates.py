@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from scheduler_core.controllers.autoscalers.catalog import catalog_of
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.groups import (
     LAUNCHED,
     NodeGroup,
@@ -18,7 +17,8 @@ from scheduler_core.controllers.autoscalers.cluster_autoscaler.membership import
     has_words,
 )
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.readiness import lacks_gpus
-from scheduler_core.controllers.autoscalers.plan import NewNode
+from scheduler_core.controllers.autoscalers.common.catalog import catalog_of
+from scheduler_core.controllers.autoscalers.common.plan import NewNode
 from scheduler_core.controllers.node_lifecycle import fresh_copy, is_absent_on_new_nodes, why_unfit
 from scheduler_core.model.meta import Labels, ObjectMeta
 from scheduler_core.model.node import INSTANCE_TYPE, POOL_LABELS, ZONE, Node, NodeStatus

@@ -7,7 +7,6 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from scheduler_core.controllers.api_server import ApiServer
-from scheduler_core.controllers.autoscalers.catalog import catalog_of
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.groups import NodeGroup
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.readiness import (
     MAX_STARTUP,
@@ -19,8 +18,9 @@ from scheduler_core.controllers.autoscalers.cluster_autoscaler.templates import 
     SIZED_FOR_PODS,
     Template,
 )
-from scheduler_core.controllers.autoscalers.plan import Incoming, NewNode
-from scheduler_core.controllers.autoscalers.requirements import selections_of_pod
+from scheduler_core.controllers.autoscalers.common.catalog import catalog_of
+from scheduler_core.controllers.autoscalers.common.plan import Incoming, NewNode
+from scheduler_core.controllers.autoscalers.common.requirements import selections_of_pod
 from scheduler_core.controllers.node_lifecycle import is_absent_on_new_nodes, is_transient_key
 from scheduler_core.model.meta import annotated
 from scheduler_core.model.node import INSTANCE_TYPE, Node, NodeSpec, NodeStatus, Taint

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
-from scheduler_core.controllers.autoscalers.catalog import Offers, added
-from scheduler_core.controllers.autoscalers.karpenter.demands import Demand
-from scheduler_core.controllers.autoscalers.karpenter.pools import Pool
-from scheduler_core.controllers.autoscalers.karpenter.topology import Planned, Rule
-from scheduler_core.controllers.autoscalers.requirements import (
+from scheduler_core.controllers.autoscalers.common.catalog import Offers, added
+from scheduler_core.controllers.autoscalers.common.requirements import (
     Allowed,
     Requirements,
     are_met,
     of_labels,
 )
+from scheduler_core.controllers.autoscalers.karpenter.demands import Demand
+from scheduler_core.controllers.autoscalers.karpenter.pools import Pool
+from scheduler_core.controllers.autoscalers.karpenter.topology import Planned, Rule
 from scheduler_core.model.node import HOSTNAME, Node
 from scheduler_core.model.requests import Amounts
 from scheduler_core.state.pod_info import HostPort

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from cronsim import CronSim, CronSimError
 
-from scheduler_core.controllers.autoscalers.holds import Hold
+from scheduler_core.controllers.autoscalers.common.holds import Hold
 from scheduler_core.model.duration import parse_duration
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.karpenter import Budget, NodePool

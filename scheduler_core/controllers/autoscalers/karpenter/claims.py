@@ -6,9 +6,9 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from scheduler_core.controllers.api_server import ApiServer
+from scheduler_core.controllers.autoscalers.common.plan import Incoming, NewNode
+from scheduler_core.controllers.autoscalers.common.requirements import merged, of_rules
 from scheduler_core.controllers.autoscalers.karpenter.pools import node_of, nodes_of, with_size
-from scheduler_core.controllers.autoscalers.plan import Incoming, NewNode
-from scheduler_core.controllers.autoscalers.requirements import merged, of_rules
 from scheduler_core.model.karpenter import INITIALIZED, REGISTERED, NodeClaim
 from scheduler_core.model.meta import Condition, ObjectMeta
 from scheduler_core.model.node import HOSTNAME, INSTANCE_TYPE, Node, NodeSpec, NodeStatus, Taint

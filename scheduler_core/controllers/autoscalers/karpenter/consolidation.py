@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from scheduler_core.controllers.api_server import ApiServer
-from scheduler_core.controllers.autoscalers.catalog import Offer, capacity_type_of
-from scheduler_core.controllers.autoscalers.holds import Hold
+from scheduler_core.controllers.autoscalers.common.catalog import Offer, capacity_type_of
+from scheduler_core.controllers.autoscalers.common.holds import Hold
+from scheduler_core.controllers.autoscalers.common.plan import Obstacle
 from scheduler_core.controllers.autoscalers.karpenter.bins import OpenBin
 from scheduler_core.controllers.autoscalers.karpenter.packing import Packing
 from scheduler_core.controllers.autoscalers.karpenter.provisioner import Provisioner
-from scheduler_core.controllers.autoscalers.plan import Obstacle
 from scheduler_core.model.instance_types import ON_DEMAND, SPOT
 from scheduler_core.model.karpenter import CAPACITY_TYPE
 from scheduler_core.model.node import INSTANCE_TYPE, Node

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, product
 
-from scheduler_core.controllers.autoscalers.karpenter.labels import Aliases, is_restricted
-from scheduler_core.controllers.autoscalers.requirements import (
+from scheduler_core.controllers.autoscalers.common.requirements import (
     ABSENT,
     Allowed,
     Requirements,
@@ -13,6 +12,7 @@ from scheduler_core.controllers.autoscalers.requirements import (
     of_labels,
     of_rules,
 )
+from scheduler_core.controllers.autoscalers.karpenter.labels import Aliases, is_restricted
 from scheduler_core.model.affinity import TopologySpreadConstraint
 from scheduler_core.model.karpenter import NODE_POOL
 from scheduler_core.model.node import HOSTNAME, Taint, is_tolerated

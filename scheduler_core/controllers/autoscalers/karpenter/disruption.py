@@ -5,7 +5,12 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from math import inf
 
-from scheduler_core.controllers.autoscalers.holds import Floor, Hold, ScaleDownRules, Statement
+from scheduler_core.controllers.autoscalers.common.holds import (
+    Floor,
+    Hold,
+    ScaleDownRules,
+    Statement,
+)
 from scheduler_core.controllers.autoscalers.karpenter.budgets import (
     DisruptionReason,
     PoolSize,

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from scheduler_core.controllers.autoscalers.known_types import OF_THE_TYPE
-from scheduler_core.controllers.autoscalers.requirements import Allowed
+from scheduler_core.controllers.autoscalers.common.known_types import OF_THE_TYPE
+from scheduler_core.controllers.autoscalers.common.requirements import Allowed
 from scheduler_core.model.karpenter import CAPACITY_TYPE, NODE_POOL, NodeClassRef
 from scheduler_core.model.meta import Labels
 from scheduler_core.model.node import (

@@ -6,7 +6,9 @@ from itertools import chain, takewhile
 from msgspec.structs import replace
 
 from scheduler_core.controllers.api_server import ApiServer
-from scheduler_core.controllers.autoscalers.catalog import Catalog, added, catalog_of
+from scheduler_core.controllers.autoscalers.common.catalog import Catalog, added, catalog_of
+from scheduler_core.controllers.autoscalers.common.plan import Launch, NewNode, Obstacle
+from scheduler_core.controllers.autoscalers.common.requirements import Allowed, are_met
 from scheduler_core.controllers.autoscalers.karpenter.bins import FixedBin, Narrowed, OpenBin
 from scheduler_core.controllers.autoscalers.karpenter.claims import STARTED
 from scheduler_core.controllers.autoscalers.karpenter.demands import requests_of
@@ -20,8 +22,6 @@ from scheduler_core.controllers.autoscalers.karpenter.pools import (
     pool_of,
     total_requests,
 )
-from scheduler_core.controllers.autoscalers.plan import Launch, NewNode, Obstacle
-from scheduler_core.controllers.autoscalers.requirements import Allowed, are_met
 from scheduler_core.model.karpenter import NodeClaim, NodeClaimTemplate, NodePool, NodePoolSpec
 from scheduler_core.model.meta import ObjectMeta
 from scheduler_core.model.node import HOSTNAME, INSTANCE_TYPE, ZONE, Node, NodeSpec, NodeStatus

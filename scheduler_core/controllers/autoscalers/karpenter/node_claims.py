@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from scheduler_core.controllers.autoscalers.common.requirements import merged, of_labels, of_rules
 from scheduler_core.controllers.autoscalers.karpenter.labels import is_well_known, node_class_label
-from scheduler_core.controllers.autoscalers.requirements import merged, of_labels, of_rules
 from scheduler_core.model.karpenter import (
     CAPACITY_TYPE,
     NODE_POOL,

@@ -3,13 +3,18 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from scheduler_core.controllers.autoscalers.catalog import Offers, added
+from scheduler_core.controllers.autoscalers.common.catalog import Offers, added
+from scheduler_core.controllers.autoscalers.common.plan import Obstacle, ObstacleKind
+from scheduler_core.controllers.autoscalers.common.requirements import (
+    ABSENT,
+    ANY,
+    Allowed,
+    Requirements,
+)
 from scheduler_core.controllers.autoscalers.karpenter.bins import Miss, Narrowed, OpenBin, clash
 from scheduler_core.controllers.autoscalers.karpenter.demands import Demand
 from scheduler_core.controllers.autoscalers.karpenter.pools import NODES, Pool
 from scheduler_core.controllers.autoscalers.karpenter.topology import Rule
-from scheduler_core.controllers.autoscalers.plan import Obstacle, ObstacleKind
-from scheduler_core.controllers.autoscalers.requirements import ABSENT, ANY, Allowed, Requirements
 from scheduler_core.model.node import ARCHITECTURE, HOSTNAME, INSTANCE_TYPE, ZONE
 from scheduler_core.model.quantity import PODS, format_amount
 from scheduler_core.model.requests import Amounts, amounts_of

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from scheduler_core.controllers.api_server import ApiServer
+from scheduler_core.controllers.autoscalers.common.plan import ScaleUp
 from scheduler_core.controllers.autoscalers.karpenter.bins import FixedBin, Narrowed, OpenBin
 from scheduler_core.controllers.autoscalers.karpenter.demands import (
     Demand,
@@ -13,7 +14,6 @@ from scheduler_core.controllers.autoscalers.karpenter.obstacles import (
 )
 from scheduler_core.controllers.autoscalers.karpenter.provisioner import Provisioner, spent
 from scheduler_core.controllers.autoscalers.karpenter.topology import Planned, Rule
-from scheduler_core.controllers.autoscalers.plan import ScaleUp
 from scheduler_core.model.node import HOSTNAME
 from scheduler_core.model.pod import Pod
 

@@ -7,15 +7,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from scheduler_core.controllers.api_server import ApiServer
-from scheduler_core.controllers.autoscalers.catalog import Catalog, Offers, added, catalog_of
-from scheduler_core.controllers.autoscalers.karpenter.demands import requests_of, selections_of
-from scheduler_core.controllers.autoscalers.karpenter.labels import (
-    Aliases,
-    is_well_known,
-    node_class_label,
-)
-from scheduler_core.controllers.autoscalers.known_types import OF_THE_TYPE
-from scheduler_core.controllers.autoscalers.requirements import (
+from scheduler_core.controllers.autoscalers.common.catalog import Catalog, Offers, added, catalog_of
+from scheduler_core.controllers.autoscalers.common.known_types import OF_THE_TYPE
+from scheduler_core.controllers.autoscalers.common.requirements import (
     ABSENT,
     ANY,
     Allowed,
@@ -23,6 +17,12 @@ from scheduler_core.controllers.autoscalers.requirements import (
     merged,
     of_labels,
     of_rules,
+)
+from scheduler_core.controllers.autoscalers.karpenter.demands import requests_of, selections_of
+from scheduler_core.controllers.autoscalers.karpenter.labels import (
+    Aliases,
+    is_well_known,
+    node_class_label,
 )
 from scheduler_core.controllers.controller import workload_pods
 from scheduler_core.controllers.daemon_pods import daemon_tolerations

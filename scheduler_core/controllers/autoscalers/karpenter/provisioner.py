@@ -5,7 +5,9 @@ from dataclasses import replace
 from functools import cached_property
 
 from scheduler_core.controllers.api_server import ApiServer
-from scheduler_core.controllers.autoscalers.catalog import added, catalog_of
+from scheduler_core.controllers.autoscalers.common.catalog import added, catalog_of
+from scheduler_core.controllers.autoscalers.common.plan import Launch, Obstacle, ScaleUp
+from scheduler_core.controllers.autoscalers.common.requirements import ANY, Allowed
 from scheduler_core.controllers.autoscalers.karpenter import pools
 from scheduler_core.controllers.autoscalers.karpenter.bins import FixedBin, OpenBin
 from scheduler_core.controllers.autoscalers.karpenter.claims import incoming_claims
@@ -22,8 +24,6 @@ from scheduler_core.controllers.autoscalers.karpenter.obstacles import (
 )
 from scheduler_core.controllers.autoscalers.karpenter.pools import NODES, Pool
 from scheduler_core.controllers.autoscalers.karpenter.topology import Rule, Topology
-from scheduler_core.controllers.autoscalers.plan import Launch, Obstacle, ScaleUp
-from scheduler_core.controllers.autoscalers.requirements import ANY, Allowed
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.model.node import ZONE, Taint
 from scheduler_core.model.pod import Pod

@@ -10,9 +10,14 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from scheduler_core.controllers.api_server import ApiServer
+from scheduler_core.controllers.autoscalers.common.requirements import (
+    ABSENT,
+    ANY,
+    Allowed,
+    Requirements,
+)
 from scheduler_core.controllers.autoscalers.karpenter.demands import Demand
 from scheduler_core.controllers.autoscalers.karpenter.labels import Aliases
-from scheduler_core.controllers.autoscalers.requirements import ABSENT, ANY, Allowed, Requirements
 from scheduler_core.model.affinity import TopologySpreadConstraint
 from scheduler_core.model.node import HOSTNAME, Taint, Toleration, is_tolerated
 from scheduler_core.model.pod import Pod

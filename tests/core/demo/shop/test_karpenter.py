@@ -7,7 +7,7 @@ import pytest
 
 from scheduler_core.analysis.autoscale import forecast
 from scheduler_core.analysis.context import AnalysisContext
-from scheduler_core.controllers.autoscalers.catalog import catalog_of
+from scheduler_core.controllers.autoscalers.common.catalog import catalog_of
 from scheduler_core.controllers.autoscalers.karpenter.pools import nodes_of, usage
 from scheduler_core.demo.world import DemoWorld
 from scheduler_core.model.event import Event

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import ClassVar, Literal, NamedTuple
 
-from scheduler_core.controllers.autoscalers.plan import Autoscaler
+from scheduler_core.controllers.autoscalers.common.plan import Autoscaler
 from scheduler_core.disruption.check import Reason
 from scheduler_core.disruption.pdbs import PDBTracker
 from scheduler_core.framework.not_judged import unread_of

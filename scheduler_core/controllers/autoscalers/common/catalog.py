@@ -11,8 +11,8 @@ from itertools import accumulate
 from operator import or_
 from typing import NamedTuple
 
-from scheduler_core.controllers.autoscalers.known_types import known_types, seen_types
-from scheduler_core.controllers.autoscalers.requirements import Allowed
+from scheduler_core.controllers.autoscalers.common.known_types import known_types, seen_types
+from scheduler_core.controllers.autoscalers.common.requirements import Allowed
 from scheduler_core.model.decoding import encode_json
 from scheduler_core.model.instance_types import (
     ON_DEMAND,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from scheduler_core.controllers.api_server import ApiServer
-from scheduler_core.controllers.autoscalers.plan import Autoscaler
+from scheduler_core.controllers.autoscalers.common.plan import Autoscaler
 from scheduler_core.controllers.controller import workload_pods
 from scheduler_core.disruption.pdbs import is_healthy
 from scheduler_core.model.node import Node

@@ -1,0 +1,1 @@
+"""What both autoscalers share: instance types, label rules, and the form of their decisions."""
