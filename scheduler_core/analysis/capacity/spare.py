@@ -234,7 +234,7 @@ class _Finder:
             return "control plane", "it runs the control plane"
         if not node.ready:
             return "down", "it is not ready, so a drain could not stop its pods"
-        for hold in self._autoscalers.common.holds(node):
+        for hold in self._autoscalers.holds(node):
             if hold.force == "firm":
                 return hold.reason, hold.why
         for mark in (DO_NOT_DISRUPT, SCALE_DOWN_DISABLED):
@@ -256,7 +256,7 @@ class _Finder:
 
     def _overridden(self, node: Node) -> frozenset[Reason]:
         """A pod is not protected from a drain that its node's autoscaler is free to make."""
-        rules, holds = self._autoscalers.rules_for(node), self._autoscalers.common.holds(node)
+        rules, holds = self._autoscalers.rules_for(node), self._autoscalers.holds(node)
         free = rules and all(hold.force == "passing" for hold in holds)
         return rules.overrides if rules and free else frozenset()
 
