@@ -20,6 +20,8 @@ from scheduler_core.model.quantity import PODS, format_amount
 from scheduler_core.model.requests import Amounts, amounts_of
 from scheduler_core.model.text import amount_text, counted, listed, place_word
 
+_POD_ENI = "vpc.amazonaws.com/pod-eni"
+
 
 class Headroom(NamedTuple):
     """What a pool's limits leave."""
@@ -60,7 +62,7 @@ def obstacles(
                 break
         yield _obstacle(pool, "capacity", why, ZONE)
         return
-    others = _may_have_other_types(pool, labels)
+    others = _may_have_other_types(pool, labels) or _may_be_unlisted(pool, needs)
     spent = [r for r, left in headroom.at_most.items() if left < (needs | {NODES: 1}).get(r, 0)]
     if others and spent:
         yield _limit(pool, spent[0], headroom.left, needs.get(spent[0], 1))
@@ -151,6 +153,11 @@ def _may_have_other_types(pool: Pool, labels: Requirements) -> bool:
     ):
         return True
     return any(pool.decides(k) and not (v.absent or catalog.values(k)) for k, v in labels.items())
+
+
+def _may_be_unlisted(pool: Pool, needs: Amounts) -> bool:
+    """The AWS CLI does not say which types have branch interfaces."""
+    return _POD_ENI in needs and any(each.estimated for each in pool.catalog.types.values())
 
 
 def _needs_text(needs: Amounts, labels: Requirements, demand: Demand) -> str:

@@ -343,6 +343,13 @@ def test_a_list_that_lacks_what_a_pool_asks_about_decides_nothing():
     )
 
 
+@pytest.mark.parametrize(("estimated", "kind"), [(True, "unknown"), (False, "size")])
+def test_an_estimated_type_may_have_branch_interfaces(estimated, kind):
+    interface = {"vpc.amazonaws.com/pod-eni": "1"}
+    pods = waiting(containers=[container(interface, interface)])
+    assert refusal(POOL, instance_types(SIZES[0] | {"estimated": estimated}), *pods)[0][0] == kind
+
+
 def test_a_node_on_its_way_is_filled_first_and_counts_against_the_limit():
     found = plan(node_pool(limits={"cpu": "4"}), TYPES, node_claim("c1"), *waiting(5))
     assert (len(found.incoming[0].pods), found.launches, len(found.refused)) == (4, [], 1)
