@@ -83,9 +83,9 @@ class OpenBin:
     caveat: str = ""
 
     @classmethod
-    def empty(cls, pool: Pool, offers: Offers, name: str = "(new)") -> "OpenBin":
+    def empty(cls, pool: Pool, offers: Offers) -> "OpenBin":
         ports = [port for daemon in pool.daemons for port in daemon.ports]
-        return cls(pool, name, Narrowed(pool.requirements, offers), pool.overhead, ports)
+        return cls(pool, "(new)", Narrowed(pool.requirements, offers), pool.overhead, ports)
 
     def has_room(self, demand: Demand) -> bool:
         """A quick test, which once false stays so."""
@@ -102,9 +102,11 @@ class OpenBin:
                 return Miss("topology", self.now, HOSTNAME, rule=rule)
         if clash(self.ports, demand.ports):
             return Miss("ports", self.now)
-        found = chosen = self._narrowed("requirement", self.now, demand.wanted)
-        for volumes in demand.volumes if isinstance(chosen, Narrowed) else ():
-            assert isinstance(chosen, Narrowed)
+        chosen = self._narrowed("requirement", self.now, demand.wanted)
+        if isinstance(chosen, Miss):
+            return chosen
+        found: Narrowed | Miss = chosen
+        for volumes in demand.volumes:
             found = self._narrowed("volume", chosen, volumes)
             if isinstance(found, Narrowed):
                 found = self._sized(found, demand, rules)
@@ -134,11 +136,8 @@ class OpenBin:
                 now = found
         if not (offers := now.offers & holding):
             return Miss("size", now)
-        return (
-            Miss("variety", now._replace(offers=offers))
-            if self.pool.lacking_variety(offers)
-            else Narrowed(now.labels, offers)
-        )
+        sized = Narrowed(now.labels, offers)
+        return Miss("variety", sized) if self.pool.lacking_variety(offers) else sized
 
     def _narrowed(
         self,

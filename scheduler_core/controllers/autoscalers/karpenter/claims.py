@@ -28,7 +28,7 @@ _STAGES = ("Launched", "Registered", "Initialized")
 STARTED = {REGISTERED: "true", INITIALIZED: "true"}
 
 
-def incoming_claims(api: ApiServer) -> Iterator[tuple[NodeClaim, Incoming]]:
+def incoming_claims(api: ApiServer) -> Iterator[Incoming]:
     """In the order in which Karpenter fills them."""
     for _, claim in sorted(api.state.objects.of(NodeClaim).items()):
         node = node_of(claim, api.state)
@@ -36,7 +36,7 @@ def incoming_claims(api: ApiServer) -> Iterator[tuple[NodeClaim, Incoming]]:
             node and INITIALIZED in node.metadata.labels
         )
         if not (started or claim.metadata.deletion_timestamp):
-            yield claim, _incoming(api, claim, node)
+            yield _incoming(api, claim, node)
 
 
 def _incoming(api: ApiServer, claim: NodeClaim, node: Node | None) -> Incoming:

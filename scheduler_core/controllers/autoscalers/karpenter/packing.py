@@ -49,7 +49,6 @@ class Packing:
         self.running: dict[int, FixedBin] = {}
         self.open: list[OpenBin] = []
         self.placed: dict[str, tuple[FixedBin | OpenBin, Demand]] = {}
-        self.failed: dict[str, None] = {}
         self._left = dict(provisioner.left)
         self._fixed: dict[Demand, list[FixedBin]] = {}
         self._full: dict[Demand, set[OpenBin]] = {}

@@ -52,7 +52,7 @@ class Provisioner:
         self.left = {p.name: pools.headroom(p.obj, used.get(p.name, {})) for p in self.pools}
         self.left_at_most = dict(self.left)
         self.topology = Topology(api, aliases, self._domains)
-        self.incoming = [each for _, each in incoming_claims(api)]
+        self.incoming = list(incoming_claims(api))
         self.launches: list[Launch] = []
         self.ignored: dict[str, str] = {}
         self.demands = dict(self._read(pods))
@@ -145,14 +145,12 @@ class Provisioner:
     def _refusal(self, demands: list[Demand]) -> list[Obstacle]:
         """By the pod's last demand, unless an earlier one turns on what is not known."""
         active, found = {pool.name: pool for pool in self.pools}, []
-        rules = [self.topology.rules_for(demand) for demand in demands]
+        rules = {demand: self.topology.rules_for(demand) for demand in demands}
         for obj in self._all_pools:
             if (pool := active.get(obj.name)) is None:
                 found.append(Obstacle("Karpenter", obj.name, "pool", pools.why_inactive(obj)))
                 continue
-            tries = [self.obstacles_to(d, pool, r) for d, r in zip(demands, rules, strict=True)][
-                ::-1
-            ]
+            tries = [self.obstacles_to(demand, pool, rules[demand]) for demand in reversed(demands)]
             found += next((each for each in tries if each and each[0].kind == "unknown"), tries[0])
         return found or [Obstacle("Karpenter", "", "pool", "there is no NodePool")]
 
