@@ -1,5 +1,6 @@
 """AnalysisContext: the inputs that fixes, capacity questions and rebalancing all take."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -19,6 +20,8 @@ class AnalysisContext:
     seed: int = 0
     running: Running = field(default_factory=dict)
     progress: Progress = lambda done, total: None
+    so_far: Callable[[str], None] = lambda answer: None
+    """Takes the best answer yet, in a sentence or two that hold whatever is found later."""
 
     @cached_property
     def disruption(self) -> DisruptionCheck:
