@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import TypeVar, cast
 
 from msgspec.structs import replace
@@ -197,18 +198,28 @@ class Defaults:
     def __init__(
         self, objects: Sequence[KubeObject], version: KubernetesVersion = DEFAULT_VERSION
     ) -> None:
-        self._admission = Admission(objects, version)
-        self._names = {obj.name for obj in objects}
-        self._nodes = {obj.name: obj for obj in objects if isinstance(obj, Node)}
+        self._objects, self._version = objects, version
         self._serials = itertools.count(1)
+
+    # Most dumps hold nothing that is new, and need none of these.
+    @cached_property
+    def _admission(self) -> Admission:
+        return Admission(self._objects, self._version)
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {obj.name for obj in self._objects}
+
+    @cached_property
+    def _nodes(self) -> dict[str, Node]:
+        return {obj.name: obj for obj in self._objects if isinstance(obj, Node)}
 
     def apply(self, obj: K) -> K:
         """An object, new or not, as it would be stored. Raises InputError if it would not be."""
         try:
-            named = obj if obj.name else self.named(obj)
-            made = (
-                named if obj.metadata.served else _created(self._labelled(named), self._admission)
-            )
+            made: KubeObject = obj if obj.metadata.name else self.named(obj)
+            if not obj.metadata.served:
+                made = _created(self._labelled(made), self._admission)
         except InputError as error:
             raise error.within(obj=title_of(obj)) from None
         return cast(K, _with_version_defaults(made))

@@ -1,19 +1,21 @@
 """What answers depend on, but a snapshot lacks."""
 
+import math
 import shlex
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from scheduler_core.model.admission import SYSTEM_CLASSES
-from scheduler_core.model.affinity import PodAffinityTerm
+from scheduler_core.model.affinity import Affinity, PodAffinityTerm
 from scheduler_core.model.cluster_autoscaler import STATUS_NAME, ConfigMap
 from scheduler_core.model.control_plane import version_of
 from scheduler_core.model.devices import DeviceClass, DeviceObject
 from scheduler_core.model.extended_claims import CLASS_RESOURCE_PREFIX, may_be_backed
 from scheduler_core.model.karpenter import KarpenterObject
 from scheduler_core.model.kinds import KINDS
+from scheduler_core.model.meta import K, KubeObject
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.pod_groups import POD_GROUP_LABEL
@@ -37,6 +39,10 @@ _SPREADING_OWNERS = {
     ("apps/v1", "ReplicaSet"),
     ("apps/v1", "StatefulSet"),
     ("v1", "ReplicationController"),
+}
+_ADD_ON_TESTS: dict[str, Callable[[Pod], object]] = {
+    "PodGroup": lambda pod: pod.metadata.labels.get(POD_GROUP_LABEL),
+    "ElasticQuota": lambda pod: not pod.is_static,
 }
 _NAMES_SHOWN = 3
 
@@ -71,10 +77,8 @@ class Gap(NamedTuple):
     """The keys of the pods whose answers may be wrong; empty for all pods."""
 
 
-class _Need(NamedTuple):
-    kind: str
-    key: str = ""
-    """One object, or empty for whichever of the kind there are."""
+_Need = tuple[str, str]
+"""A kind, and the key of one object, or no key for whichever of the kind there are."""
 
 
 def gaps(
@@ -89,12 +93,15 @@ def gaps(
     names: dict[str, set[str]] = defaultdict(set)
     affected: dict[str, set[str]] = defaultdict(set)
     for pod in contents.pods:
-        for need in (*contents.needs_of(pod), *_add_on_needs(pod, add_ons)):
-            if contents.lacks(need):
-                names[need.kind].add(need.key)
-                affected[need.kind].add(pod.key)
+        for kind, key in contents.needs_of(pod):
+            if contents.lacks(kind, key):
+                names[kind].add(key)
+                affected[kind].add(pod.key)
+    for kind, needs in contents.whole_kinds(add_ons).items():
+        if kind not in contents.listed and (keys := {p.key for p in contents.pods if needs(p)}):
+            names[kind], affected[kind] = {""}, keys
     # A placed pod's terms bear on every other pod.
-    if "Namespace" not in contents.listed and any(map(_uses_namespace_labels, contents.placed)):
+    if "Namespace" not in contents.listed and contents.placed_pods_use_namespace_labels():
         names["Namespace"], affected["Namespace"] = {""}, set()
     found += (_gap(kind, names[kind], affected[kind]) for kind in _CONSEQUENCES if kind in names)
     return found
@@ -102,90 +109,110 @@ def gaps(
 
 class _Contents:
     def __init__(self, snapshot: Snapshot, version: KubernetesVersion | None) -> None:
-        self.pods = [pod for pod in snapshot.of(Pod) if not pod.finished]
-        self.placed = [pod for pod in self.pods if pod.spec.node_name]
-        self.keys: dict[str, set[str]] = defaultdict(set)
+        self._objects: dict[str, list[KubeObject]] = defaultdict(list)
         for obj in snapshot.objects:
-            self.keys[obj.kind].add(obj.key)
-        self.listed = snapshot.listed_kinds | self.keys.keys()
+            self._objects[type(obj).__name__].append(obj)
+        self.listed = snapshot.listed_kinds | self._objects.keys()
+        self.pods = [pod for pod in self._of(Pod) if not pod.finished]
+        self.placed = [pod for pod in self.pods if pod.spec.node_name]
         self._snapshot, self._given_version = snapshot, version
-        self._claims = {claim.key: claim for claim in snapshot.of(PersistentVolumeClaim)}
-        self._lowest_priority = min((pod.priority for pod in self.placed), default=None)
+        self._claims = {claim.key: claim for claim in self._of(PersistentVolumeClaim)}
+        self._keys: dict[str, set[str]] = {}
+
+    def _of(self, kind: type[K]) -> list[K]:
+        return cast(list[K], self._objects[kind.__name__])
 
     @cached_property
     def _version(self) -> KubernetesVersion:
         return self._given_version or version_of(self._snapshot.objects)
 
-    def lacks(self, need: _Need) -> bool:
+    def lacks(self, kind: str, key: str) -> bool:
         """A claim absent from those that were fetched is a fact about the cluster, not a gap."""
-        if need.kind == "Node" and "Node" not in self.listed:
-            return False  # said once, for all pods
-        return need.key not in self.keys[need.kind] if need.key else need.kind not in self.listed
+        if kind not in self.listed:
+            return kind != "Node"  # said once, for all pods
+        if key and kind not in self._keys:
+            self._keys[kind] = {obj.key for obj in self._objects[kind]}
+        return bool(key) and key not in self._keys[kind]
+
+    def whole_kinds(self, add_ons: Collection[str]) -> dict[str, Callable[[Pod], object]]:
+        """Whether a pod needs a kind. Pods are asked only about the kinds that are missing."""
+        tests: dict[str, Callable[[Pod], object]] = {
+            "Service": _is_spread_by_services,
+            "Namespace": _waits_and_uses_namespace_labels,
+            "PodDisruptionBudget": self._may_preempt,
+        }
+        return tests | {kind: test for kind, test in _ADD_ON_TESTS.items() if kind in add_ons}
+
+    def placed_pods_use_namespace_labels(self) -> bool:
+        # Replicas share one object.
+        affinities = {id(pod.spec.affinity): pod.spec.affinity for pod in self.placed}
+        return any(map(_uses_namespace_labels, affinities.values()))
 
     def needs_of(self, pod: Pod) -> Iterator[_Need]:
         spec = pod.spec
         if spec.node_name:
-            yield _Need("Node", spec.node_name)
+            yield "Node", spec.node_name
         if pod.is_static:
             return
         if not pod.metadata.served:
             yield from _class_needs(pod)
-        if not spec.topology_spread_constraints:
-            yield from self._spreading_needs(pod)
-        if _uses_namespace_labels(pod):
-            yield _Need("Namespace")
-        yield from self._volume_needs(pod)
-        yield from map(_Need, self._device_needs(pod))
-        if pod.awaits_node and spec.preemption_policy != "Never" and self._outranks_a_pod(pod):
-            yield _Need("PodDisruptionBudget")
+        owner = None if spec.topology_spread_constraints else pod.metadata.controller
+        if owner and (owner.api_version, owner.kind) in _SPREADING_OWNERS:
+            # With some owners present and this one not, they were probably fetched without -A.
+            yield owner.kind, f"{pod.namespace}/{owner.name}" if self._objects[owner.kind] else ""
+        if spec.volumes:
+            yield from ((kind, "") for kind in self._volume_needs(pod))
+        if not spec.node_name or _has_claims(pod):
+            yield from ((kind, "") for kind in self._device_needs(pod))
 
     def _device_needs(self, pod: Pod) -> Iterator[str]:
         if _has_claims(pod):
             if self._version.has(Gate.DYNAMIC_RESOURCE_ALLOCATION):
                 yield from ("ResourceClaim", "DeviceClass", "ResourceSlice")
             return
-        for resource in () if pod.spec.node_name else filter(may_be_backed, _requested(pod)):
+        for resource in filter(may_be_backed, _requested(pod)):
             if not self._version.has(Gate.DRA_EXTENDED_RESOURCE):
                 return
             if resource in self._backed or resource.startswith(CLASS_RESOURCE_PREFIX):
                 yield from ("DeviceClass", "ResourceSlice")
                 yield from ["ResourceClaim"] * self._any_claims
-            elif self.keys["Node"] and resource not in self._allocatable:
+            elif self._of(Node) and resource not in self._allocatable:
                 yield "DeviceClass"
 
     @cached_property
     def _backed(self) -> set[str]:
-        return {each.spec.extended_resource_name for each in self._snapshot.of(DeviceClass)}
+        return {each.spec.extended_resource_name for each in self._of(DeviceClass)}
 
     @cached_property
     def _allocatable(self) -> set[str]:
-        amounts = (node.status.allocatable for node in self._snapshot.of(Node))
+        amounts = (node.status.allocatable for node in self._of(Node))
         return {name for each in amounts for name, amount in each.items() if amount.milli}
 
     @cached_property
     def _any_claims(self) -> bool:
         return any(map(_has_claims, self.placed))
 
-    def _spreading_needs(self, pod: Pod) -> Iterator[_Need]:
-        owner = pod.metadata.controller
-        if owner and (owner.api_version, owner.kind) in _SPREADING_OWNERS:
-            # With some owners present and this one not, they were probably fetched without -A.
-            key = f"{pod.namespace}/{owner.name}" if self.keys[owner.kind] else ""
-            yield _Need(owner.kind, key)
-        # A DaemonSet's pod has one possible node, so no score matters.
-        if pod.metadata.labels and not pod.is_daemon:
-            yield _Need("Service")
+    @cached_property
+    def _lowest_priority(self) -> float:
+        return min((pod.priority for pod in self.placed), default=math.inf)
 
-    def _outranks_a_pod(self, pod: Pod) -> bool:
-        return self._lowest_priority is not None and pod.priority > self._lowest_priority
+    def _may_preempt(self, pod: Pod) -> bool:
+        allowed = pod.awaits_node and pod.spec.preemption_policy != "Never" and not pod.is_static
+        return allowed and pod.priority > self._lowest_priority
 
-    def _volume_needs(self, pod: Pod) -> Iterator[_Need]:
+    def _volume_needs(self, pod: Pod) -> Iterator[str]:
         for volume in pod.spec.volumes:
             if name := pod.claim_name(volume):
-                yield from map(_Need, ("PersistentVolumeClaim", "PersistentVolume", "CSINode"))
+                yield from ("PersistentVolumeClaim", "PersistentVolume", "CSINode")
                 claim = self._claims.get(f"{pod.namespace}/{name}")
                 if claim is None or (claim.class_name and not claim.spec.volume_name):
-                    yield _Need("StorageClass")
+                    yield "StorageClass"
+
+
+def _is_spread_by_services(pod: Pod) -> bool:
+    # A DaemonSet's pod has one possible node, so no score matters.
+    exempt = pod.spec.topology_spread_constraints or pod.is_daemon or pod.is_static
+    return bool(pod.metadata.labels) and not exempt
 
 
 def _has_claims(pod: Pod) -> bool:
@@ -216,22 +243,15 @@ def _basic_gaps(contents: _Contents) -> Iterator[Gap]:
         yield Gap("Pod", problem, fetch_command("Pod"), everything)
 
 
-def _add_on_needs(pod: Pod, add_ons: Collection[str]) -> Iterator[_Need]:
-    if "PodGroup" in add_ons and pod.metadata.labels.get(POD_GROUP_LABEL):
-        yield _Need("PodGroup")
-    if "ElasticQuota" in add_ons and not pod.is_static:
-        yield _Need("ElasticQuota")
-
-
 def _class_needs(pod: Pod) -> Iterator[_Need]:
     if pod.spec.priority is None and pod.spec.priority_class_name not in ("", *SYSTEM_CLASSES):
-        yield _Need("PriorityClass", pod.spec.priority_class_name)
+        yield "PriorityClass", pod.spec.priority_class_name
     if pod.spec.runtime_class_name:
-        yield _Need("RuntimeClass", pod.spec.runtime_class_name)
+        yield "RuntimeClass", pod.spec.runtime_class_name
 
 
-def _terms(pod: Pod) -> Iterator[PodAffinityTerm]:
-    if affinity := pod.spec.affinity:
+def _terms(affinity: Affinity | None) -> Iterator[PodAffinityTerm]:
+    if affinity:
         for rules in filter(None, (affinity.pod_affinity, affinity.pod_anti_affinity)):
             yield from rules.required
             yield from (weighted.pod_affinity_term for weighted in rules.preferred)
@@ -242,8 +262,12 @@ def _selects_namespaces(term: PodAffinityTerm) -> bool:
     return bool(term.namespace_selector and term.namespace_selector.compiled())
 
 
-def _uses_namespace_labels(pod: Pod) -> bool:
-    return any(map(_selects_namespaces, _terms(pod)))
+def _uses_namespace_labels(affinity: Affinity | None) -> bool:
+    return any(map(_selects_namespaces, _terms(affinity)))
+
+
+def _waits_and_uses_namespace_labels(pod: Pod) -> bool:
+    return not (pod.spec.node_name or pod.is_static) and _uses_namespace_labels(pod.spec.affinity)
 
 
 def _gap(kind: str, keys: set[str], pods: Iterable[str]) -> Gap:
