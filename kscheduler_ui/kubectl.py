@@ -9,12 +9,12 @@ _NO_FILE_NAMES, _FILE_NAMES = ":4", ":0"
 
 
 def main() -> None:
-    from kscheduler_ui.cli import app
+    from kscheduler_ui import cli
 
     if any(word.endswith("-completion") and word.startswith("--") for word in sys.argv[1:2]):
-        app(prog_name="kscheduler")
+        cli.main(prog_name="kscheduler")
     else:
-        app(prog_name="kubectl kscheduler")
+        cli.main(prog_name="kubectl kscheduler")
 
 
 def complete() -> None:

@@ -3,24 +3,25 @@
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
 
-from scheduler_core.cli.autoscale import autoscale
-from scheduler_core.cli.capacity import capacity_app
-from scheduler_core.cli.explain import explain
-from scheduler_core.cli.live import live, schedule, webhook
-from scheduler_core.cli.rebalance import rebalance
-from scheduler_core.cli.replay import replay
-from scheduler_core.cli.simulate import simulate_app
-from scheduler_core.cli.snapshot import snapshot
+from scheduler_core.cli.lazy_group import LazyGroup
 from scheduler_core.cli.terminal import BAD_INPUT, NOT_JUDGED, warn
-from scheduler_core.cli.usage import usage_app
 from scheduler_core.model.errors import InputError, NotJudgedError
 from scheduler_core.versions import __version__
 from scheduler_core.versions.releases import NEWEST, OLDEST
 
 
-class _RootCommand(TyperGroup):
+class RootCommand(LazyGroup):
+    locations = {
+        "explain": "scheduler_core.cli.explain:explain",
+        "simulate": "scheduler_core.cli.simulate:simulate_app",
+        "rebalance": "scheduler_core.cli.rebalance:rebalance",
+        "snapshot": "scheduler_core.cli.snapshot:snapshot",
+        "schedule": "scheduler_core.cli.live:schedule",
+        "live": "scheduler_core.cli.live:live",
+        "webhook": "scheduler_core.cli.live:webhook",
+    }
+
     def invoke(self, ctx: Any) -> Any:
         """Turns an InputError from any subcommand into a message and an exit code."""
         try:
@@ -32,23 +33,12 @@ class _RootCommand(TyperGroup):
 
 
 app = typer.Typer(
-    cls=_RootCommand,
+    cls=RootCommand,
     name="kscheduler",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(explain)
-simulate_app.add_typer(capacity_app)
-simulate_app.add_typer(usage_app)
-simulate_app.command()(autoscale)
-simulate_app.command()(replay)
-app.add_typer(simulate_app, name="simulate")
-app.command()(rebalance)
-app.command()(snapshot)
-app.command()(schedule)
-app.command()(live)
-app.command()(webhook)
 
 
 def _show_version(wanted: bool) -> None:

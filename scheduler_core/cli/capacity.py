@@ -23,15 +23,12 @@ if TYPE_CHECKING:
     from scheduler_core.analysis.capacity.trials import Trials
     from scheduler_core.simulate.scenario import Scenario
 
-capacity_app = typer.Typer()
-
 IgnoreZones = Annotated[
     bool,
     typer.Option("--ignore-zones", help="Also free nodes that are needed only if a zone is lost."),
 ]
 
 
-@capacity_app.command()
 @options.with_groups
 def replicas(
     common: CommonOptions,
@@ -67,7 +64,6 @@ def replicas(
     _run(common, what_if, lambda trials: count_replicas(trials, question), manifest)
 
 
-@capacity_app.command()
 @options.with_groups
 def nodes(
     common: CommonOptions,
@@ -105,7 +101,6 @@ def nodes(
     _run(common, what_if, ask, shapes or prices)
 
 
-@capacity_app.command()
 @options.with_groups
 def spare(
     common: CommonOptions,
@@ -125,7 +120,6 @@ def spare(
     _run(common, what_if, lambda trials: find_spare(trials, question), prices, drains=True)
 
 
-@capacity_app.command()
 @options.with_groups
 def resilience(
     common: CommonOptions,
@@ -173,4 +167,6 @@ def run_trials(
             report(f"Simulating: {done / max(total, 1):.0%}")
 
         state, engine = view.state, view.engine
-        return ask(Trials(state, engine, view.now, view.seed, running, on_progress, scenario))
+        return ask(
+            Trials(state, engine, view.now, view.seed, running, on_progress, scenario=scenario)
+        )

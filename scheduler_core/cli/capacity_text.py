@@ -1,20 +1,26 @@
 """The results of the capacity and usage commands, as text for a terminal."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from scheduler_core.analysis.capacity.answer import Answer
-from scheduler_core.analysis.capacity.node_plan import NodePlan
-from scheduler_core.analysis.capacity.replicas import Replicas
-from scheduler_core.analysis.capacity.resilience import Resilience
-from scheduler_core.analysis.capacity.spare import KeptNode, Spare, SpareNode
-from scheduler_core.analysis.usage.colocation import BatchRoom, Colocation
-from scheduler_core.analysis.usage.right_size import RightSize
 from scheduler_core.cli.layout import TerminalPage
 from scheduler_core.cli.node_plan_text import print_plan
 from scheduler_core.model.quantity import format_amount, resource_title
 from scheduler_core.model.text import counted, listed, money
 from scheduler_core.simulate.autoscaled_wording import LAUNCH_HEADER
 from scheduler_core.simulate.launches import alike_pools
+
+if TYPE_CHECKING:
+    from scheduler_core.analysis.capacity.node_plan import NodePlan
+    from scheduler_core.analysis.capacity.replicas import Replicas
+    from scheduler_core.analysis.capacity.resilience import Resilience
+    from scheduler_core.analysis.capacity.spare import KeptNode, Spare, SpareNode
+    from scheduler_core.analysis.usage.colocation import BatchRoom, Colocation
+    from scheduler_core.analysis.usage.right_size import RightSize
 
 _ROWS_SHOWN = 30
 
@@ -28,19 +34,7 @@ def print_result(result: Replicas | NodePlan | Spare | Resilience | RightSize | 
         page.line(
             f"The scenario: {listed(after.steps)}. {after.verdict * (not after.fails)}".strip()
         )
-    match result:
-        case Replicas():
-            _replicas(page, result)
-        case NodePlan():
-            print_plan(page, result, _ROWS_SHOWN)
-        case Spare():
-            _spare(page, result)
-        case Resilience():
-            _resilience(page, result)
-        case RightSize():
-            _right_size(page, result)
-        case Colocation():
-            _colocation(page, result)
+    _DETAILS[type(result).__name__](page, result)
     if isinstance(result, Answer) and len(result.not_judged) > 1:
         doubts = [(each.object, each.why) for each in result.not_judged]
         print_table(page, "Not judged", ("What", "Why"), doubts)
@@ -183,3 +177,14 @@ def _colocation(page: TerminalPage, result: Colocation) -> None:
     print_table(page, "Batch pods", header, rows, {1, 2, 3})
     closed = [(node.node, node.why) for node in result.closed]
     print_table(page, "Closed to batch pods", ("Node", "Why"), closed)
+
+
+# By name, so that printing one result does not import every question.
+_DETAILS: dict[str, Callable[[TerminalPage, Any], None]] = {
+    "Replicas": _replicas,
+    "NodePlan": partial(print_plan, most=_ROWS_SHOWN),
+    "Spare": _spare,
+    "Resilience": _resilience,
+    "RightSize": _right_size,
+    "Colocation": _colocation,
+}

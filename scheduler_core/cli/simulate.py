@@ -10,6 +10,7 @@ import typer
 
 from scheduler_core.cli import options
 from scheduler_core.cli.inputs import read_engine, read_view, report_gaps
+from scheduler_core.cli.lazy_group import LazyGroup
 from scheduler_core.cli.terminal import (
     NO_PLACE,
     NOT_JUDGED,
@@ -29,7 +30,21 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
 
-simulate_app = typer.Typer()
+
+class _Questions(LazyGroup):
+    locations = {
+        "autoscale": "scheduler_core.cli.autoscale:autoscale",
+        "replay": "scheduler_core.cli.replay:replay",
+        "replicas": "scheduler_core.cli.capacity:replicas",
+        "nodes": "scheduler_core.cli.capacity:nodes",
+        "spare": "scheduler_core.cli.capacity:spare",
+        "resilience": "scheduler_core.cli.capacity:resilience",
+        "right-size": "scheduler_core.cli.usage:right_size_command",
+        "colocation": "scheduler_core.cli.usage:colocation",
+    }
+
+
+simulate_app = typer.Typer(cls=_Questions)
 
 
 class ResultFormat(StrEnum):

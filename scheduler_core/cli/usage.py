@@ -37,8 +37,6 @@ if TYPE_CHECKING:
     from scheduler_core.analysis.usage.right_size import RightSize
     from scheduler_core.analysis.usage.samples import FileSamples
 
-usage_app = typer.Typer()
-
 _Earlier = Annotated[
     list[str] | None,
     typer.Argument(
@@ -50,7 +48,6 @@ _Earlier = Annotated[
 _Headroom = Annotated[int, typer.Option(min=0, max=500, metavar="PERCENT", help="Added on top.")]
 
 
-@usage_app.command("right-size")
 @options.with_groups
 def right_size_command(
     common: CommonOptions,
@@ -86,7 +83,6 @@ def right_size_command(
     _run(common, earlier, ask, ignored_kinds, instance_types)
 
 
-@usage_app.command()
 @options.with_groups
 def colocation(
     common: CommonOptions,

@@ -10,8 +10,25 @@ from contextlib import contextmanager
 
 _MANY_OBJECTS = 100_000
 # A pass stalls every thread for as long as it takes to walk the forks made since the last one.
-_THRESHOLDS_AFTER_A_LOAD = 10_000, 2, 50
+_THRESHOLDS = 10_000, 2, 50
 _one_load = threading.Lock()
+
+
+@contextmanager
+def whole_process() -> Iterator[None]:
+    """For a command that ends its process. What it leaves is freed by the operating system.
+
+    Python would free a cluster object by object, and then look for cycles in every module.
+    """
+    gc.set_threshold(*_THRESHOLDS)
+    try:
+        yield
+    except SystemExit as ending:
+        # Its traceback holds the command's variables. A frozen cycle is never freed.
+        kept: list[object] = [ending]
+        kept.append(kept)
+        gc.freeze()
+        raise
 
 
 @contextmanager
@@ -48,7 +65,7 @@ def loading_long_lived() -> Iterator[None]:
     with _one_load, collector_paused():
         yield
         gc.freeze()
-        gc.set_threshold(*_THRESHOLDS_AFTER_A_LOAD)
+        gc.set_threshold(*_THRESHOLDS)
 
 
 def collect_frozen() -> None:

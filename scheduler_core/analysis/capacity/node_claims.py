@@ -5,8 +5,6 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
-import yaml
-
 from scheduler_core.analysis.capacity.limits import Limits
 from scheduler_core.analysis.capacity.offers import NodeOffer
 from scheduler_core.analysis.capacity.packing import NodeCounts, in_order
@@ -43,6 +41,8 @@ class NodeClaims(ResultStruct, frozen=True):
         return f"kubectl annotate nodeclaims,nodes -l {PLAN}={self.plan} {DO_NOT_DISRUPT}-"
 
     def as_yaml(self) -> str:
+        import yaml  # It would slow the start of every capacity question.
+
         lines = [f"# {line}".rstrip() for each in self._preface() for line in each]
         return "\n".join([*lines, yaml.safe_dump_all(self.items, sort_keys=False)])
 

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -103,13 +104,32 @@ def test_ctrl_c_ends_it_quietly():
     assert child.returncode == 130
 
 
-def test_a_dump_needs_no_web_framework_and_no_client(dump):
-    argv = "explain", "web", "-f", dump(*CLUSTER), "-o", "json"
-    with spawn(*argv, env={"PYTHONPROFILEIMPORTTIME": "1"}) as child:
-        lines = child.communicate()[1].decode().splitlines()
-    imported = {line.split("|")[-1].strip() for line in lines}
-    assert "numpy" in imported
-    assert not imported & {"django", "kubernetes", "urllib3", "rich"}
+UNUSED = {"django", "urllib3", "yaml", "scheduler_core.cli.live", "scheduler_core.rebalance"}
+
+
+@pytest.mark.parametrize(
+    ("command", "needed", "unused"),
+    [
+        ("explain web", "numpy", {"rich", "scheduler_core.cli.simulate"}),
+        (
+            "simulate spare",
+            "numpy",
+            {"scheduler_core.cli.explain", "scheduler_core.analysis.fixes"},
+        ),
+        ("--version explain", "typer", {"numpy", "scheduler_core.model.pod"}),
+    ],
+)
+def test_a_command_imports_only_what_it_uses(dump, command, needed, unused):
+    program = (
+        "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr));"
+        "from kscheduler_ui.cli import main; main()"
+    )
+    argv = sys.executable, "-c", program, *command.split(), "-f", dump(*CLUSTER), "-o", "json"
+    done = subprocess.run(argv, capture_output=True, text=True)
+    imported = set(done.stderr.splitlines()[-1].split())
+    assert done.stdout
+    assert needed in imported
+    assert not imported & (UNUSED | unused)
 
 
 def test_the_same_input_gives_the_same_bytes_in_another_process(tmp_path):

@@ -1,4 +1,6 @@
 import gc
+import subprocess
+import sys
 from contextlib import ExitStack
 
 from scheduler_core.model.garbage_collection import collector_paused
@@ -27,3 +29,23 @@ def test_a_pause_that_ends_while_another_begins_does_not_stop_the_collector(monk
     running = is_enabled()
     gc.enable()
     assert running
+
+
+def test_a_command_that_ends_frees_nothing_but_keeps_its_output_and_its_code():
+    program = """
+from scheduler_core.model.garbage_collection import whole_process
+
+class Cluster:
+    def __del__(self):
+        print("freed")
+
+def command():
+    cluster = Cluster()
+    print("the answer", end="")
+    raise SystemExit(3)
+
+with whole_process():
+    command()
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (3, "the answer")

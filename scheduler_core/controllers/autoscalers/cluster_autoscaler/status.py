@@ -12,7 +12,6 @@ from scheduler_core.model.cluster_autoscaler import STATUS_NAME, USUAL_NAMESPACE
 from scheduler_core.model.decoding import convert
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.meta import Count, Name, Struct, Time, plausible_time
-from scheduler_core.snapshot.yaml_reader import yaml_documents
 from scheduler_core.state import ClusterState
 
 _GO_TIME = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)(?:\.\d+)? ([+-]\d{4})")
@@ -114,6 +113,9 @@ def parse_status(text: str) -> Status:
 
 
 def _from_yaml(text: str) -> Any:
+    # Importing PyYAML would slow the start of every command.
+    from scheduler_core.snapshot.yaml_reader import yaml_documents
+
     return next(yaml_documents(text.encode(errors="replace"), lambda _: None, dump=True), {})
 
 
