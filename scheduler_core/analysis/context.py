@@ -20,7 +20,7 @@ class AnalysisContext:
     seed: int = 0
     running: Running = field(default_factory=dict)
     progress: Progress = lambda done, total: None
-    so_far: Callable[[str], None] = lambda answer: None
+    so_far: Callable[[str], None] = field(default=lambda answer: None, kw_only=True)
     """Takes the best answer yet, in a sentence or two that hold whatever is found later."""
 
     @cached_property

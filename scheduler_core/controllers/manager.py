@@ -51,8 +51,8 @@ class ControllerManager:
         """Call it before the pod changes, so that its controller has seen it as it was."""
         key = workload_key(pod)
         if key not in self.running:
-            resumes = self.resumes_rollouts and self._may_be_under_way(key)
-            if is_built_in(pod) and (resumes or key.kind in _NEVER_PLAIN):
+            if is_built_in(pod) and self.needs_full_controller(key):
+                resumes = self.resumes_rollouts and self._may_be_under_way(key)
                 controller = self.of(key)
                 if resumes:
                     controller.follow()
@@ -60,6 +60,10 @@ class ControllerManager:
                 self.running[key] = Controller(self._api, key)
         self.wake(key)
         return self.running[key]
+
+    def needs_full_controller(self, key: WorkloadKey) -> bool:
+        """Whether a built-in workload may do anything but replace its pods one for one."""
+        return key.kind in _NEVER_PLAIN or (self.resumes_rollouts and self._may_be_under_way(key))
 
     def of(self, key: WorkloadKey) -> WorkloadController:
         """The workload's full controller, which is woken."""

@@ -1,7 +1,7 @@
 """ResourceQuotas: what an object counts for, and whether admission refuses it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -54,15 +54,31 @@ def quota_refusal(obj: KubeObject, state: ClusterState) -> str:
         if unset := _unset_resources(obj, quota):
             return f"failed quota: {quota.name}: must specify {unset}"
     for quota in quotas:
-        wanted, used, hard = usage_of(obj), used_of(quota, state), in_milli(quota.spec.hard)
-        over = [r for r in sorted(wanted.keys() & hard) if used[r] + wanted[r] > hard[r]]
-        if over:
+        if over := _exceeded(quota, wanted := usage_of(obj), state):
+            used, hard = used_of(quota, state), in_milli(quota.spec.hard)
             parts = {"requested": wanted, "used": used, "limited": hard}
             return f"exceeded quota: {quota.name}, " + ", ".join(
                 f"{word}: {','.join(f'{r}={quota_quantity(r, part[r])}' for r in over)}"
                 for word, part in parts.items()
             )
     return ""
+
+
+def admits_all(pods: Iterable[Pod], state: ClusterState) -> bool:
+    """Whether no quota would refuse any of these new pods."""
+    wanted: dict[str, Counter[str]] = {}
+    for pod in pods if state.objects.of(ResourceQuota) else ():
+        for quota in quotas_for(pod, state):
+            if _unset_resources(pod, quota):
+                return False
+            wanted.setdefault(quota.key, Counter()).update(usage_of(pod))
+    quotas = state.objects.of(ResourceQuota)
+    return not any(_exceeded(quotas[key], usage, state) for key, usage in wanted.items())
+
+
+def _exceeded(quota: ResourceQuota, wanted: Usage, state: ClusterState) -> list[str]:
+    used, hard = used_of(quota, state), in_milli(quota.spec.hard)
+    return [r for r in sorted(wanted.keys() & hard) if used[r] + wanted[r] > hard[r]]
 
 
 def charged(obj: KubeObject, state: ClusterState, sign: int) -> list[ResourceQuota]:

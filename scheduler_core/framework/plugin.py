@@ -10,7 +10,7 @@ import msgspec
 
 from scheduler_core.framework.cycle import Cycle, PodBatch
 from scheduler_core.framework.events import ClusterEvent
-from scheduler_core.framework.results import MAX_SCORE, Blocker, Remedy, Scores, Wait
+from scheduler_core.framework.results import MAX_SCORE, Blocker, Leeway, Remedy, Scores, Wait
 from scheduler_core.framework.writer import ClusterWriter
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.pod import Pod
@@ -106,10 +106,16 @@ class PreFilter(Plugin, ABC):
 class Filter(Plugin, ABC):
     costly: ClassVar[bool] = False
     """A costly filter answers only for `nodes`. Any other answers for every node."""
+    ignores_pods: ClassVar[bool] = False
+    """Whether its verdict on a node depends on nothing but the pod and that node."""
 
     @abstractmethod
     def filter(self, cycle: Cycle, data: Any, nodes: Mask) -> list[Blocker]:
         """Every reason for which the plugin rejects nodes, in the order of reporting."""
+
+    def leeway(self, cycle: Cycle, data: Any) -> Leeway | None:
+        """None promises nothing. Only built-in plugins are asked, so no subclass can break it."""
+        return Leeway() if self.ignores_pods else None
 
 
 class PostFilter(Plugin, ABC):

@@ -1,6 +1,6 @@
 """What plugins return or raise."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
@@ -8,7 +8,9 @@ from typing import Literal
 import msgspec
 
 from scheduler_core.framework.writer import ClusterWriter
+from scheduler_core.model.selectors import PodSelector
 from scheduler_core.state.arrays import Ints, Mask
+from scheduler_core.state.pod_info import Mark
 
 MAX_SCORE = 100
 
@@ -54,6 +56,19 @@ class Blocker:
 
     def describe(self, row: int) -> str:
         return safe_detail(self.detail, row) if self.detail else self.caption
+
+
+@dataclass(slots=True)
+class Leeway:
+    """All the ways in which other pods, by coming or going, can turn a filter against a node."""
+
+    amounts: Mapping[str, Ints] = field(default_factory=dict)
+    """How much more of each resource, or how many more `pods`, each node can take before that."""
+    conflicts: Sequence[PodSelector | Mark] = ()
+    """A single pod like this can do it, but only to its own node."""
+    domains: Ints | None = None
+    """A code for each node, or -1 for none. Any verdict can change, but all the nodes of at least
+    one code pass."""
 
 
 def safe_detail(detail: Detail, row: int) -> str:

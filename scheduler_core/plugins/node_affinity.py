@@ -51,6 +51,7 @@ class NodeAffinity(PreFilter, Filter, PreScore, Score):
     filter_needs_pre_filter = False
     score_needs_pre_score = False
     wakes_on = (Node,)
+    ignores_pods = True
 
     def __init__(self, args: NodeAffinityArgs) -> None:
         super().__init__(args)

@@ -26,6 +26,7 @@ UNDECLARED = Cause(
 class NodeDeclaredFeatures(PreFilter, Filter):
     gate = Gate.NODE_DECLARED_FEATURES
     wakes_on = (Node,)
+    ignores_pods = True
 
     def may_help(self, pod: Pod, event: ClusterEvent) -> bool:
         return event.node_changed and event.new is not None

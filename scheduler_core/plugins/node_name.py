@@ -11,6 +11,7 @@ OTHER_NODE = Cause(
 
 class NodeName(Filter):
     wakes_on = (Node,)
+    ignores_pods = True
 
     def may_help(self, pod: Pod, event: ClusterEvent) -> bool:
         return event.node_added

@@ -9,7 +9,7 @@ import numpy as np
 from scheduler_core.framework.cycle import Cycle, PodBatch
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.plugin import Filter, PreFilter
-from scheduler_core.framework.results import Blocker, Cause
+from scheduler_core.framework.results import Blocker, Cause, Leeway
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
@@ -67,6 +67,9 @@ class NodePorts(PreFilter, Filter):
                     holders = holders + change
             blockers.append(Blocker(IN_USE, holders > 0, (port,), partial(_holders, cycle, port)))
         return blockers
+
+    def leeway(self, cycle: Cycle, data: PortsState) -> Leeway:
+        return Leeway(conflicts=[PortNumber(port.protocol, port.port) for port in data.wanted])
 
 
 def _conflicting_ports(info: PodInfo, wanted: list[HostPort]) -> list[HostPort]:

@@ -8,6 +8,7 @@ CORDONED = Cause("node(s) were unschedulable", "scheduling disabled (cordon)", u
 
 class NodeUnschedulable(Filter):
     wakes_on = (Node,)
+    ignores_pods = True
 
     def may_help(self, pod: Pod, event: ClusterEvent) -> bool:
         node = event.new

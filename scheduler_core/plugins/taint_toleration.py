@@ -20,6 +20,7 @@ UNTOLERATED = Cause("node(s) had untolerated taint(s)", "untolerated taint {}", 
 class TaintToleration(Filter, PreScore, Score):
     purpose = "nodes with fewer untolerated PreferNoSchedule taints"
     wakes_on = (Node,)
+    ignores_pods = True
 
     def may_help(self, pod: Pod, event: ClusterEvent) -> bool:
         return event.node_changed and event.new is not None

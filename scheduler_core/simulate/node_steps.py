@@ -126,6 +126,10 @@ def remove_nodes(sandbox: Sandbox, selection: NodeSelection) -> None:
         zones.close_zones_of(sandbox, nodes, by_name=True)
 
 
+def stays_on_dead_node(pod: Pod) -> bool:
+    return toleration_seconds(pod, _UNREACHABLE) is None
+
+
 def lose_nodes(sandbox: Sandbox, selection: NodeSelection) -> None:
     """A dead node stays in the cluster, and its zone still counts for topology spread.
 
@@ -141,7 +145,7 @@ def lose_nodes(sandbox: Sandbox, selection: NodeSelection) -> None:
             sandbox.controllers.recount(pod)
             if is_static_or_daemon(pod):
                 continue
-            if toleration_seconds(pod, _UNREACHABLE) is None and not pod.terminating:
+            if stays_on_dead_node(pod) and not pod.terminating:
                 sandbox.lost[pod.key] = pod
                 sandbox.placements.pop(pod.key, None)
             else:

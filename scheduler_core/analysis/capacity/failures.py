@@ -137,6 +137,22 @@ def verdict_on(failures: list[FailureResult], *, zones_only: bool) -> str:
     )
 
 
+def so_far_on(failures: list[FailureResult]) -> str:
+    """What holds of these failures, whatever the others come to."""
+    scopes = Counter(failure.scope for failure in failures)
+    tried = listed(counted(scopes[scope], scope) for scope in _SCOPES if scopes[scope])
+    if harmful := [failure for failure in failures if failure.fits == "never"]:
+        worst = max(harmful, key=lambda failure: (failure.down, failure.stranded))
+        return (
+            f"Of {tried} tried so far, {len(harmful):,} cannot be lost without stranding pods. "
+            f"Losing {worst.name} strands {counted(worst.stranded, 'pod')}."
+        )
+    if unjudged := sum(failure.fits == "notJudged" for failure in failures):
+        return f"Of {tried} tried so far, the loss of {unjudged:,} cannot be judged."
+    waits = any(failure.waiting for failure in failures)
+    return f"Of {tried} tried so far, any one can be lost{', with new nodes' * waits}."
+
+
 def _shares(failures: list[FailureResult], counts: Callable[[FailureResult], object]) -> str:
     """`1 of 3 zones and 2 of 9 nodes`."""
     tried = Counter(failure.scope for failure in failures)

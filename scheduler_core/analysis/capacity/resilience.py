@@ -13,10 +13,12 @@ from scheduler_core.analysis.capacity.failures import (
     Harm,
     doubt_of,
     loss_of,
+    so_far_on,
     stranded_by,
     verdict_on,
     with_refusal,
 )
+from scheduler_core.analysis.capacity.sure_moves import SureMoves
 from scheduler_core.analysis.capacity.trials import (
     Trials,
     doubt_in,
@@ -32,10 +34,12 @@ from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate.autoscaled import autoscaled
 from scheduler_core.simulate.launch_doubts import doubt_launches
 from scheduler_core.simulate.measures import ResultStruct
+from scheduler_core.simulate.node_steps import stays_on_dead_node
 from scheduler_core.simulate.outcome import Fits
 from scheduler_core.state import ClusterState
 
 _Workload = tuple[str, str]
+_FAILURES_PER_ANSWER = 100
 
 
 class ResilienceQuestion(ConfigStruct, frozen=True):
@@ -105,15 +109,19 @@ def try_failures(trials: Trials, failures: Sequence[tuple[FailureScope, str]]) -
     spans = [zones[name] if scope == "zone" else [name] for scope, name in failures]
     found, notes, done, total = [], dict.fromkeys(trials.notes()), 0, sum(map(len, spans))
     with_autoscalers = cache(trials.with_autoscalers)
+    sure = SureMoves(trials.settled, trials.engine, trials.now)
     for (scope, name), nodes in zip(failures, spans, strict=True):
         trials.report(done, total)
-        result = _try(trials, scope, name, nodes, sizes, notes)
+        result = _proved(trials, sure, scope, name, nodes, sizes)
+        result = result or _try(trials, scope, name, nodes, sizes, notes)
         # Apart, so that a pod counts as waiting only if the nodes there are would not do.
         if result.stranded and (grown := with_autoscalers(*[name] * (scope == "zone"))):
             grown.report(done, total)
             result = _after_waiting(result, _try(grown, scope, name, nodes, sizes, notes))
         found.append(result)
         done += len(nodes)
+        if scope == "zone" or result.stranded or len(found) % _FAILURES_PER_ANSWER == 0:
+            trials.so_far(so_far_on(found))
     return PartialResilience(found, list(notes))
 
 
@@ -144,6 +152,27 @@ def sum_up(
 
 def _counts(pods: Iterable[Pod]) -> Counter[_Workload]:
     return Counter((pod.namespace, "/".join(workload_of(pod))) for pod in pods)
+
+
+def _interrupted(moved: Iterable[Pod], sizes: Counter[_Workload]) -> list[str]:
+    return sorted(short_name(*key) for key, count in _counts(moved).items() if count == sizes[key])
+
+
+def _proved(
+    trials: Trials,
+    sure: SureMoves,
+    scope: FailureScope,
+    name: str,
+    nodes: list[str],
+    sizes: Counter[_Workload],
+) -> FailureResult | None:
+    """What `_try` would give, if every pod is sure to move."""
+    if not set(nodes).isdisjoint(trials.backlog.placements.values()):
+        return None
+    if (pods := sure.off(nodes)) is None or any(map(stays_on_dead_node, pods)):
+        return None
+    interrupted = _interrupted(pods, sizes)
+    return FailureResult(scope, name, len(nodes), len(pods), 0, 0, [], interrupted, fits="now")
 
 
 def _try(
@@ -177,7 +206,6 @@ def _try(
         counts, no_node = (size, size - missing[key]), refusals.get(group.pods[0], "")
         harms.append(Harm(*key, group.pods, group.cause, *counts, no_node))
     moved = [key for key in simulation.placements if key not in victims and key not in pending]
-    hit = _counts(simulation.pod(key) for key in moved)
     doubts = trials.doubts(simulation)
     fits: Fits = "withNewNodes" if scaled else "now"
     certain = any(not doubt_in(harm.cause) for harm in harms)
@@ -189,7 +217,7 @@ def _try(
         len(victims),
         len(stuck),
         sorted(harms, key=lambda harm: harm.left > 0),
-        sorted(short_name(*key) for key in hit if hit[key] == sizes[key]),
+        _interrupted(map(simulation.pod, moved), sizes),
         doubts,
         "never" if certain else "notJudged" if harms or doubts else fits,
         launches=scaled.launches if scaled else [],

@@ -11,8 +11,8 @@ from msgspec import Meta
 from scheduler_core.framework.cycle import Cycle, PodBatch
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.plugin import Args, Filter, PreFilter, PreScore, Score
-from scheduler_core.framework.results import MAX_SCORE, Blocker, Cause, Scores
-from scheduler_core.model.node import Node
+from scheduler_core.framework.results import MAX_SCORE, Blocker, Cause, Leeway, Scores
+from scheduler_core.model.node import REGION, ZONE, Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.policy import Namespace
 from scheduler_core.model.selectors import PodSelector, matches
@@ -127,6 +127,19 @@ class InterPodAffinity(PreFilter, Filter, PreScore, Score):
             facts = (term, same_place(term.topology_key))
             found.append(Blocker(cause, near, facts, partial(_why_conflict, cycle, term, what)))
         return found
+
+    def leeway(self, cycle: Cycle, data: AffinityState) -> Leeway | None:
+        terms = [*(term for term, _ in data.anti), *data.existing]
+        topology = cycle.nodes.labels.topology
+        if data.affinity or any(
+            len(topology(t.topology_key).domains) < len(cycle.nodes) for t in terms
+        ):
+            return None
+        selectors = [selector for _, selector in data.anti]
+        # A binding can change these labels, and with them which pods are in conflict.
+        if any(rule.key in (ZONE, REGION) for each in selectors for rule in each.labels):
+            return None
+        return Leeway(conflicts=[*selectors, *data.existing])
 
     def pre_score(self, cycle: Cycle, nodes: Mask) -> list[WeightedTerm] | None:
         has_preferences = any(term.weight for term in cycle.info.terms)

@@ -10,7 +10,7 @@ import numpy as np
 from scheduler_core.framework.cycle import Cycle, PodBatch
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.plugin import Args, Filter, PreFilter, PreScore, Score
-from scheduler_core.framework.results import MAX_SCORE, Blocker, Cause, Scores
+from scheduler_core.framework.results import MAX_SCORE, Blocker, Cause, Leeway, Scores
 from scheduler_core.model.affinity import TopologySpreadConstraint
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.node import CORDON, HOSTNAME, Node, is_tolerated
@@ -112,6 +112,13 @@ class PodTopologySpread(PreFilter, Filter, PreScore, Score):
 
     def filter(self, cycle: Cycle, data: list[SkewCounts], nodes: Mask) -> list[Blocker]:
         return [blocker for spread in data for blocker in _blockers(cycle, spread)]
+
+    def leeway(self, cycle: Cycle, data: list[SkewCounts]) -> Leeway | None:
+        """The emptiest domain is always allowed. Two constraints may disagree on which it is."""
+        spread = data[0]
+        if len(data) > 1 or spread.too_few_domains:
+            return None
+        return Leeway(domains=np.where(spread.included, spread.constraint.topology.codes, -1))
 
     def pre_score(self, cycle: Cycle, nodes: Mask) -> SoftConstraints | None:
         constraints = constraints_for(cycle, self._defaults, "ScheduleAnyway")

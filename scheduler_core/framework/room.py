@@ -1,0 +1,162 @@
+"""The nodes that a pod fits on, and how much other pods would have to take to change that."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+
+import numpy as np
+
+from scheduler_core.framework.cycle import Cycle
+from scheduler_core.framework.decision import NOT_JUDGED
+from scheduler_core.framework.engine import Attempt, Engine
+from scheduler_core.framework.plugin import Filter
+from scheduler_core.framework.profile import Profile
+from scheduler_core.framework.results import Leeway
+from scheduler_core.model.pod import Pod
+from scheduler_core.model.quantity import PODS
+from scheduler_core.state import ClusterState
+from scheduler_core.state.arrays import Floats, Mask
+from scheduler_core.state.pod_info import PodInfo
+
+_BUILT_IN = "scheduler_core.plugins."
+# Far more than adding up a million floats can be off by.
+_MARGIN = 1 + 1e-6
+
+
+class Rivals:
+    """Pods on the nodes `closed`, whose equal replacements all look for another node."""
+
+    def __init__(self, state: ClusterState, infos: Iterable[PodInfo], closed: Mask) -> None:
+        self.state, self.infos, self.closed = state, list(infos), closed
+        self.closed_count = int(np.count_nonzero(closed))
+        self._weights: dict[tuple[str, ...], tuple[Mapping[str, int], float]] = {}
+
+    def weighed(self, resources: tuple[str, ...]) -> tuple[Mapping[str, int], float]:
+        """A unit for each resource, and the sum over the pods of each one's largest request.
+
+        Any units would be sound. With the free totals, a plentiful resource hardly counts.
+        """
+        if resources not in self._weights:
+            units, largest = {}, np.zeros(len(self.infos))
+            for resource in resources:
+                pods, slots = self.state.pods, resource == PODS
+                used = pods.per_node if slots else pods.requested(resource)
+                free = (self.state.nodes.allocatable(resource) - used)[~self.closed]
+                units[resource] = max(int(np.maximum(free, 0).sum(dtype=float)), 1)
+                asked = [1 if slots else info.requests.get(resource, 0) for info in self.infos]
+                largest = np.maximum(largest, np.array(asked, dtype=float) / units[resource])
+            self._weights[resources] = units, float(largest.sum())
+        return self._weights[resources]
+
+
+class Room:
+    """Where one pod fits. It holds only as long as the state does not change."""
+
+    def __init__(self, cycle: Cycle, filters: list[Filter], leeway: Leeway, nodes: Mask) -> None:
+        self.info = cycle.info
+        self._cycle, self._filters = cycle, filters
+        # There is one for each workload, so no column of its own is kept.
+        self._nodes = np.packbits(nodes)
+        self._fewest = int(_totals(leeway, nodes).min())
+
+    def outlasts(self, rivals: Rivals) -> bool:
+        """True only if the pod, as one of `rivals`, gets a node wherever the others go."""
+        # Each of the others can spoil one node at most.
+        if self._fewest - rivals.closed_count >= len(rivals.infos):
+            return True
+        cycle = self._cycle
+        leeway = _leeway(cycle, self._filters)
+        assert leeway
+        nodes = np.unpackbits(self._nodes, count=len(cycle.nodes)).view(bool) & ~rivals.closed
+        units, weight = rivals.weighed(tuple(leeway.amounts))
+        # Whichever resource runs out on a node, the pods that came there weigh at least this much.
+        to_spoil: Floats = nodes * (2 * weight + 1)
+        for resource, left in leeway.amounts.items():
+            to_spoil = np.minimum(to_spoil, (np.maximum(left, 0) + 1) / float(units[resource]))
+        # Unless it is in conflict with this pod: then one of any weight does it.
+        conflicts = sum(int(cycle.pods.count(c)[rivals.closed].sum()) for c in leeway.conflicts)
+        enough = (weight + conflicts * to_spoil.max()) * _MARGIN
+        too_many = _totals(leeway, nodes) >= len(rivals.infos)
+        return bool((too_many | (_totals(leeway, to_spoil) > enough)).all())
+
+
+class Rooms:
+    """Asks the engine's filters about pods, on one state that does not change meanwhile."""
+
+    def __init__(self, engine: Engine, state: ClusterState, now: datetime) -> None:
+        self._engine, self._filtering = engine, engine.only_filters()
+        self._state, self._now = state, now
+        self._has_queue = any(map(engine.has_profile, state.waiting.values()))
+        self._built_in = {name: is_built_in(each) for name, each in engine.modelled.items()}
+        self._scorable: dict[object, bool] = {}
+
+    def of(self, pod: Pod) -> Room | None:
+        """None if it fits nowhere, or if more than a `Leeway` can tell decides whether it binds."""
+        if self._has_queue or not self._built_in.get(pod.scheduler_name):
+            return None
+        if any(extender.is_interested(pod) for extender in self._engine.extenders):
+            return None
+        attempt = self._filtering.attempt(cycle := Cycle(self._state, pod, self._now))
+        decision, profile = attempt.decision, attempt.profile
+        if decision.node is None or not binds_plainly(attempt):
+            return None
+        names = [name for name in decision.filters if name != NOT_JUDGED]
+        filters = [plugin for plugin in profile.filters if plugin.name in names]
+        if (leeway := _leeway(cycle, filters)) is None or not self._is_scorable(pod):
+            return None
+        nodes = decision.feasible
+        if leeway.domains is not None:
+            nodes = cycle.nodes.all
+            changing = {f.name for f in filters if _has_domains(cycle, f)}
+            for blocker in decision.blockers:
+                nodes = nodes if blocker.plugin in changing else nodes & ~blocker.nodes
+        return Room(cycle, filters, leeway, nodes)
+
+    def _is_scorable(self, pod: Pod) -> bool:
+        """A built-in score fails only for its config, or for a preference that does not parse."""
+        rules = pod.spec.affinity and pod.spec.affinity.node_affinity
+        key = pod.scheduler_name, rules.preferred if rules else ()
+        if not self._scorable.get(key):
+            attempt = self._engine.attempt(Cycle(self._state, pod, self._now))
+            self._scorable[key] = attempt.decision.picked_by == "score"
+        return self._scorable[key]
+
+
+def is_built_in(profile: Profile) -> bool:
+    """Whether all its plugins are. Another could fail or refuse at any extension point."""
+    return all(type(each).__module__.startswith(_BUILT_IN) for each in profile.plugins.values())
+
+
+def binds_plainly(attempt: Attempt) -> bool:
+    """Whether every built-in plugin that acts once a node is chosen has skipped the pod."""
+    profile, data = attempt.profile, attempt.cycle.data
+    later = *profile.reserves, *profile.permits, *profile.pre_binds, *profile.post_binds
+    return all(data.get(plugin.name, True) is None for plugin in later)
+
+
+def _leeway(cycle: Cycle, filters: list[Filter]) -> Leeway | None:
+    """That of all the filters together."""
+    whole = Leeway()
+    for plugin in filters:
+        own = plugin.leeway(cycle, cycle.data.get(plugin.name))
+        if own is None or whole.amounts.keys() & own.amounts.keys():
+            return None
+        if own.domains is not None:
+            if whole.domains is not None:
+                return None
+            whole.domains = own.domains
+        whole.amounts = {**whole.amounts, **own.amounts}
+        whole.conflicts = [*whole.conflicts, *own.conflicts]
+    return whole
+
+
+def _has_domains(cycle: Cycle, plugin: Filter) -> bool:
+    own = plugin.leeway(cycle, cycle.data.get(plugin.name))
+    return own is not None and own.domains is not None
+
+
+def _totals(leeway: Leeway, per_node: Mask | Floats) -> Floats:
+    """The sum in each domain, or else the one over all nodes."""
+    if (codes := leeway.domains) is None:
+        return per_node.sum(dtype=float, keepdims=True)
+    sums: Floats = np.bincount(codes + 1, weights=per_node).astype(float)
+    return sums[1:].compress(np.bincount(codes + 1)[1:] > 0)

@@ -1,0 +1,191 @@
+"""A loss that is proved harmless must come to the same as its simulation."""
+
+from random import Random
+
+import pytest
+
+from scheduler_core import build_engine
+from scheduler_core.analysis.capacity import resilience
+from scheduler_core.analysis.capacity.resilience import ResilienceQuestion, assess, try_failures
+from scheduler_core.analysis.capacity.sure_moves import SureMoves
+from scheduler_core.analysis.capacity.trials import Trials
+from scheduler_core.framework.engine import Engine
+from scheduler_core.plugin_api import Rejected
+from scheduler_core.plugins.default_binder import DefaultBinder
+from tests.support.build import HOSTNAME, NOW, ZONE, engine_of, node, owned_by, pod, state_of
+from tests.support.builders.capacity import (
+    DATA,
+    ENGINE,
+    apart,
+    even,
+    of,
+    replica,
+    trials_of,
+    workload,
+)
+from tests.support.builders.what_if import quota
+from tests.support.manifests import anti_affinity, container, manifest, spread
+
+_MOST = {"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}
+PACKING = engine_of(profiles=[{"pluginConfig": [_MOST]}])
+PORT = {"containers": [container({"cpu": "100m"}, ports=[{"containerPort": 80, "hostPort": 80}])]}
+ROOMY = [node(f"{zone}{i}", zone=zone) for zone in "ab" for i in range(3)]
+
+
+def term(key, app):
+    return {"topologyKey": key, "labelSelector": of(app)}
+
+
+def random_rule(random, app):
+    other = f"app{random.randrange(4)}"
+    near = {"requiredDuringSchedulingIgnoredDuringExecution": [term(HOSTNAME, other)]}
+    two = [spread(**term(key, app)) for key in (ZONE, HOSTNAME)]
+    common = [{}, {}, {}, apart(app), apart(other), even(app), PORT, {"nodeSelector": {"p": "1"}}]
+    rare = [
+        {"affinity": anti_affinity(**term(ZONE, other))},
+        {"affinity": {"podAffinity": near}},
+        {"topologySpreadConstraints": two},
+        {"topologySpreadConstraints": [spread(minDomains=3, **term(ZONE, app))]},
+        {"kind": "DaemonSet"},
+        {"priority": 9},
+    ]
+    return random.choice(rare if random.random() < 0.15 else common)
+
+
+def random_cluster(seed):
+    """So small and full that many losses are near the edge."""
+    random = Random(seed)
+    names = [f"n{i}" for i in range(random.randint(3, 6))]
+    manifests = [
+        node(
+            name,
+            cpu=random.choice("2346"),
+            memory=f"{random.choice('2346')}Gi",
+            zone=random.choice("abc"),
+            labels={"p": random.choice("011")},
+            extra={"pods": random.choice(["2", "4", "110", "110"])},
+        )
+        for name in names
+    ]
+    for app in (f"app{i}" for i in range(random.randint(1, 4))):
+        size = f"{random.choice([100, 500, 1000, 2000])}m", f"{random.choice([128, 1024, 2048])}Mi"
+        rule = random_rule(random, app)
+        for i in range(random.randint(1, 4)):
+            home = random.choice(names) if random.random() < 0.97 else None
+            manifests.append(replica(f"{app}-{i}", home, *size, **rule))
+    manifests += [quota(pods=random.randint(3, 12))] * (random.random() < 0.2)
+    return Trials(state_of(*manifests), random.choice([ENGINE, PACKING]), NOW, seed=seed)
+
+
+def proved_and_simulated(trials, monkeypatch):
+    failures = resilience.possible_failures(trials.state, ResilienceQuestion())
+    sure, nodes = SureMoves(trials.settled, trials.engine, NOW), trials.state.nodes.objects
+    failures = [
+        (scope, name)
+        for scope, name in failures
+        if sure.off([each.name for each in nodes if name in (each.name, each.zone)])
+    ]
+    proved = try_failures(trials, failures)
+    with monkeypatch.context() as patch:
+        patch.setattr(SureMoves, "off", lambda self, nodes: None)
+        return proved, try_failures(trials, failures)
+
+
+def test_what_is_proved_is_what_the_simulation_finds(monkeypatch):
+    scopes = []
+    for seed in range(200):
+        proved, simulated = proved_and_simulated(random_cluster(seed), monkeypatch)
+        assert proved == simulated, seed
+        scopes += [failure.scope for failure in proved.failures]
+    assert min(scopes.count("zone"), scopes.count("node")) > 50
+
+
+def web(**fields):
+    return replica("web-1", "a0", **fields)
+
+
+UNPARSABLE = {"matchExpressions": [{"key": "size", "operator": "Gt", "values": ["large"]}]}
+PREFERS = {
+    "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": UNPARSABLE}]
+}
+ZONAL = {"affinity": anti_affinity(**term(ZONE, "web"))}
+DEPLOYED = owned_by("ReplicaSet", "web-x") | {"labels": {"pod-template-hash": "x"}}
+
+
+def rolling_out():
+    served = {"resourceVersion": "1"}
+    sets = [workload("ReplicaSet", f"web-{revision}") for revision in "xy"]
+    for each in sets:
+        each["metadata"] |= served | owned_by("Deployment", "web")
+    owner = workload("Deployment", "web", cpu="9")
+    owner["metadata"] |= served
+    return [owner, *sets, web(meta=DEPLOYED)]
+
+
+@pytest.mark.parametrize(
+    "manifests",
+    [
+        pytest.param([pod("bare", on="a0")], id="no controller"),
+        pytest.param([web(kind="Operator")], id="unknown controller"),
+        pytest.param([web(kind="StatefulSet")], id="StatefulSet"),
+        pytest.param(rolling_out(), id="rollout under way"),
+        pytest.param([web(), workload("ReplicaSet", "web", cpu="2")], id="template has grown"),
+        pytest.param([web(**ZONAL), replica("web-2", "a0", **ZONAL)], id="one to a zone"),
+        pytest.param([web(volumes=DATA)], id="PVC"),
+        pytest.param([web(), quota(pods=1)], id="full quota"),
+        pytest.param([web(), quota(limits_cpu=9)], id="quota that wants limits"),
+        pytest.param([web(schedulerName="other")], id="unknown scheduler"),
+        pytest.param([web(affinity={"nodeAffinity": PREFERS})], id="score that fails"),
+        pytest.param([web(meta={"deletionTimestamp": "2025-06-01T11:59:50Z"})], id="terminating"),
+        pytest.param([web(), replica("late-1")], id="pod that awaits a node"),
+        pytest.param(
+            [
+                web(priorityClassName="gone"),
+                manifest("scheduling.k8s.io/v1", "PriorityClass", "x", value=1),
+            ],
+            id="admission refuses it",
+        ),
+    ],
+)
+def test_what_is_left_to_the_simulation(manifests):
+    assert SureMoves(state_of(*ROOMY, *manifests), ENGINE, NOW).off(["a0"]) is None
+
+
+@pytest.mark.parametrize("rule", [{}, apart("web"), even("web"), PORT])
+def test_ordinary_rules_need_no_simulation(rule):
+    state = state_of(*ROOMY, web(**rule), replica("agent-1", "a0", kind="DaemonSet"), quota(pods=3))
+    assert [each.name for each in SureMoves(state, ENGINE, NOW).off(["a0"])] == ["web-1"]
+
+
+def test_a_pod_that_tolerates_a_dead_node_is_still_stranded():
+    trials = trials_of(*ROOMY, web(tolerations=[{"operator": "Exists"}]))
+    assert not assess(trials, ResilienceQuestion()).ok
+
+
+def test_no_promise_is_made_for_other_peoples_plugins():
+    class Refusing(DefaultBinder):
+        def bind(self, cycle, node, writer):
+            raise Rejected("no")
+
+    binders = {"enabled": [{"name": "Refusing"}], "disabled": [{"name": "*"}]}
+    engine = engine_of([Refusing], profiles=[{"plugins": {"bind": binders}}])
+    assert not assess(Trials(state_of(*ROOMY, web()), engine, NOW), ResilienceQuestion()).ok
+
+
+def test_replicas_are_filtered_once_for_all_failures(monkeypatch):
+    tried, attempt = [], Engine.attempt
+    monkeypatch.setattr(Engine, "attempt", lambda *args: tried.append(args) or attempt(*args))
+    pods = [replica(f"web-{i}", ROOMY[i % 6]["metadata"]["name"], "100m", "1Mi") for i in range(60)]
+    result = assess(Trials(state_of(*ROOMY, *pods), build_engine(), NOW), ResilienceQuestion())
+    assert (result.ok, sum(failure.moved for failure in result.failures)) == (True, 120)
+    assert len(tried) == 2  # The filters, and then the scores.
+
+
+def test_each_zone_is_told_as_soon_as_it_is_known():
+    told = []
+    trials = trials_of(*ROOMY, replica("db-1", "b0", nodeSelector={ZONE: "b"}), so_far=told.append)
+    assess(trials, ResilienceQuestion())
+    assert told == [
+        "Of 1 zone tried so far, any one can be lost.",
+        "Of 2 zones tried so far, 1 cannot be lost without stranding pods. Losing b strands 1 pod.",
+    ]
