@@ -16,9 +16,10 @@ from scheduler_core.framework.engine import Engine
 from scheduler_core.model.admission import Admission, with_topology_labels
 from scheduler_core.model.errors import ForbiddenError, InputError
 from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.metrics import NodeMetrics
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.policy import LimitRange, PriorityClass, RuntimeClass
+from scheduler_core.model.policy import LimitRange, PriorityClass, ResourceQuota, RuntimeClass
 from scheduler_core.model.storage import PersistentVolumeClaim, StorageClass
 from scheduler_core.state import Change, ClusterState, Delete, Put
 from scheduler_core.state.cluster import on_node
@@ -137,8 +138,9 @@ class ApiServer:
 
     def bound_to(self, pod: Pod, node: str) -> Pod:
         """The pod as its binding leaves it."""
-        found = self.state.objects.get(Node, node)
-        return on_node(with_topology_labels(pod, found, self.state.version) if found else pod, node)
+        if found := self.state.objects.get(Node, node):
+            pod = with_topology_labels(pod, found, self.state.version)
+        return pod if pod.spec.node_name == node else on_node(pod, node)
 
     def count_new_pods(self, pods: int) -> None:
         """Call it before creating pods. Raises InputError if the total would be too high."""
@@ -148,10 +150,9 @@ class ApiServer:
 
     def pod_name(self, model: Pod, hint: str) -> str:
         """`hint` if it ends in a word, or else `hint` and a number. No pod has or had the name."""
-        pods = self.state.objects.of(Pod)
+        pods, stem = self.state.objects.of(Pod), f"{model.namespace}/{hint}"
         while True:
-            self._serials[stem := f"{model.namespace}/{hint}"] += 1
-            number = self._serials[stem]
+            number = self._serials[stem] = self._serials.get(stem, 0) + 1
             suffix = str(number) if hint.endswith("-") else f"-{number}" * (number > 1)
             if stem + suffix not in pods and stem + suffix not in self.removed:
                 return hint + suffix
@@ -184,8 +185,18 @@ class ApiServer:
         """Adds a pod that has its defaults, and its claims. Raises ForbiddenError."""
         if not pod.is_static:
             self._check_quota(pod)
-        uid = uid or f"what-if-{self.state.revision}"
-        pod = replace(pod, metadata=replace(pod.metadata, uid=uid, resource_version=""))
+        uid, spec, status = uid or f"what-if-{self.state.revision}", pod.spec, pod.status
+        if not (status.phase or spec.node_name):
+            status = replace(status, phase="Pending")
+        pod = Pod(replace(pod.metadata, uid=uid, resource_version=""), spec, status)
+        if spec.volumes or spec.resource_claims:
+            pod = self._with_own_claims(pod)
+        self.created[pod.key] = pod
+        self._charge(pod, 1)
+        self.put(pod)
+        return pod
+
+    def _with_own_claims(self, pod: Pod) -> Pod:
         pod, made = claims.claims_from_templates(pod, self.state, admission_of(self.state))
         for claim in made:
             try:
@@ -194,9 +205,6 @@ class ApiServer:
                 # The real pod would exist, and wait for its claim for ever.
                 self._release_claims(pod)
                 raise
-        self.created[pod.key] = pod
-        self._charge(pod, 1)
-        self.put(pod)
         return pod
 
     def add_claim(self, claim: KubeObject) -> None:
@@ -221,15 +229,15 @@ class ApiServer:
             self.remove(pod)
         elif not pod.terminating:
             self.removed.setdefault(pod.key, pod)
-            self.put(replace(pod, metadata=replace(pod.metadata, deletion_timestamp=self.now)))
+            self.put(Pod(replace(pod.metadata, deletion_timestamp=self.now), pod.spec, pod.status))
 
     def remove(self, pod: Pod) -> None:
         """Deletes a pod at once, with the claims that were made for it."""
-        self.removed.setdefault(pod.key, pod)
-        if sample := sample_without(self.state, pod):
+        self.removed.setdefault(key := pod.key, pod)
+        if self.state.objects.of(NodeMetrics) and (sample := sample_without(self.state, pod)):
             self.put(sample)
         self._charge(pod, -1)
-        self.stuck.pop(pod.key, None)
+        self.stuck.pop(key, None)
         self.delete(pod)
         self._release_claims(pod)
 
@@ -242,7 +250,8 @@ class ApiServer:
         self.release(claims.released_devices(pod, self.state))
 
     def _release_claims(self, pod: Pod) -> None:
-        self.release(claims.changes_on_deletion(pod, self.state))
+        if claims.may_hold_any(pod, self.state):
+            self.release(claims.changes_on_deletion(pod, self.state))
 
     def release(self, changes: Iterable[Change]) -> None:
         """Applies changes to claims, and gives back the quota of those that are deleted."""
@@ -254,9 +263,10 @@ class ApiServer:
             self.record(change)
 
     def _check_quota(self, obj: KubeObject) -> None:
-        if refusal := quota_refusal(obj, self.state):
+        if self.state.objects.of(ResourceQuota) and (refusal := quota_refusal(obj, self.state)):
             raise ForbiddenError(refusal)
 
     def _charge(self, obj: KubeObject, sign: int) -> None:
-        for quota in charged(obj, self.state, sign):
-            self.put(quota)
+        if self.state.objects.of(ResourceQuota):
+            for quota in charged(obj, self.state, sign):
+                self.put(quota)

@@ -55,6 +55,12 @@ def claims_from_templates(
     return pod, claims
 
 
+def may_hold_any(pod: Pod, state: ClusterState) -> bool:
+    """A scheduler can make a ResourceClaim for a pod that names none."""
+    named = pod.spec.volumes or pod.spec.resource_claims or pod.status.resource_claim_statuses
+    return bool(named or state.objects.of(ResourceClaim))
+
+
 def changes_on_deletion(pod: Pod, state: ClusterState) -> Iterator[Change]:
     """The changes to attachments, PVCs, PVs and ResourceClaims when the pod is deleted."""
     if pod.spec.volumes and pod.spec.node_name:
@@ -101,6 +107,8 @@ def inferred_objects(pod: Pod, state: ClusterState) -> Iterator[KubeObject]:
 
 def without_unknown_claims(pod: Pod, placed: Pod, state: ClusterState) -> Pod:
     """The pod without the claims that the input does not describe. They did not block `placed`."""
+    if not (placed.spec.volumes or placed.spec.resource_claims):
+        return pod
     volumes = [v for v in placed.spec.volumes if not _is_volume_known(placed, v, state)]
     devices = [c for c in placed.spec.resource_claims if not _is_device_known(placed, c, state)]
     if not (volumes or devices):

@@ -9,11 +9,10 @@ from scheduler_core.controllers.api_server import REPLACES, ApiServer, known_as
 from scheduler_core.controllers.refusals import refusal_text
 from scheduler_core.disruption.template_drift import drifted_fields
 from scheduler_core.model.errors import ForbiddenError, located
-from scheduler_core.model.meta import annotated
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.workloads import WorkloadKey, workload_of
 from scheduler_core.state import ClusterState
-from scheduler_core.state.objects import controller_of, owner_of
+from scheduler_core.state.objects import controller_of
 from scheduler_core.state.usage import own_sample
 
 
@@ -35,7 +34,6 @@ class Controller:
 
     def __init__(self, api: ApiServer, key: WorkloadKey) -> None:
         self.api, self.key = api, key
-        self.owner = owner_of(api.state.objects, key)
         self.changed = False
         """Whether a step has changed the workload."""
         self.vacancies: list[Pod] = []
@@ -79,8 +77,8 @@ class Controller:
 
     def successor(self, pod: Pod) -> Pod:
         """A copy of the pod, unless its template has come to ask for more."""
-        owner = controller_of(pod, self.api.state.objects)
-        if owner is None or set(drifted_fields(pod, self.api.state)) <= {"schedulingGates"}:
+        drifts = drifted_fields(pod, self.api.state) not in ([], ["schedulingGates"])
+        if not (drifts and (owner := controller_of(pod, self.api.state.objects))):
             return new_pods.copy_of(self.api, pod)
         meta, sibling = new_pods.copy_of(self.api, pod).metadata, new_pods.Sibling(pod, None)
         with located(obj=f"{owner.kind} {owner.key}", field="spec.template"):
@@ -93,14 +91,17 @@ class Controller:
             pod = build()
             first = known_as(replaces).partition("/")[2] if replaces else ""
             name = self._name(pod, hint or (f"{first}-new" if first else f"{self.key.name}-new-"))
-            pod = replace(pod, metadata=replace(pod.metadata, name=name))
+            annotations, status = pod.metadata.annotations, pod.status
+            if first not in ("", name):
+                annotations = annotations | {REPLACES: first}
             if replaces is None or self.changed:
                 new_pods.doubt_unread_policies(api, pod.namespace)
             if replaces is None:
                 api.count_new_pods(1)
             elif self._is_like(pod, replaces):
-                pod = replace(pod, status=new_pods.status_after(api, replaces))
-            pod = api.create(annotated(pod, REPLACES, first) if first not in ("", name) else pod)
+                status = new_pods.status_after(api, replaces)
+            meta = replace(pod.metadata, name=name, annotations=annotations)
+            pod = api.create(Pod(meta, pod.spec, status))
         except ForbiddenError as error:
             self.refusal, self.was_refused = error.problem, True
             return None

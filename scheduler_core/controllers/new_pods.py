@@ -43,7 +43,8 @@ class Sibling(NamedTuple):
 def copy_of(api: ApiServer, pod: Pod, spec: PodSpec | None = None) -> Pod:
     """A new pod like this one, or with that spec. Raises ForbiddenError."""
     infer_claims(api, pod)
-    annotations = {k: v for k, v in pod.metadata.annotations.items() if k != REPLACES}
+    if REPLACES in (annotations := pod.metadata.annotations):
+        annotations = {k: v for k, v in annotations.items() if k != REPLACES}
     meta = replace(
         pod.metadata,
         labels=own_labels(api, pod),
@@ -56,8 +57,8 @@ def copy_of(api: ApiServer, pod: Pod, spec: PodSpec | None = None) -> Pod:
         fresh = Pod(meta, with_own_defaults(stored.spec, meta.labels, api.state.version))
     if pod.spec.node_name:
         fresh = _readmitted(api, fresh)
-    if pod.is_daemon and pod.spec.node_name:
-        fresh = replace(fresh, spec=daemon_pods.pinned_to_node(fresh.spec, pod.spec.node_name))
+        if pod.is_daemon:
+            fresh = replace(fresh, spec=daemon_pods.pinned_to_node(fresh.spec, pod.spec.node_name))
     owner = controller_of(pod, api.state.objects)
     return with_node_name(api, fresh, owner.spec.template.spec.node_name if owner else "")
 
@@ -72,16 +73,19 @@ def own_labels(api: ApiServer, pod: Pod) -> Labels:
 
 def infer_claims(api: ApiServer, pod: Pod) -> None:
     """Adds what the pod's claims show and the input lacks. Call it while the pod has them."""
-    for obj in list(claims.inferred_objects(pod, api.state)):
-        api.put(obj)
+    if pod.spec.volumes or pod.spec.resource_claims:
+        for obj in list(claims.inferred_objects(pod, api.state)):
+            api.put(obj)
 
 
 def status_after(api: ApiServer, pod: Pod) -> PodStatus:
     """Its replacement's first status. A crash, or whatever else keeps it unready, follows it."""
-    node, ready = api.state.objects.get(Node, pod.spec.node_name), pod.condition("Ready")
-    unready = ready and ready.status != "True" and node and node.ready
-    conditions = (ready,) if ready and unready and pod.status.phase == "Running" else ()
-    return PodStatus(conditions=conditions, qos_class=pod.status.qos_class)
+    ready = pod.condition("Ready")
+    if ready and ready.status != "True" and pod.status.phase == "Running":
+        node = api.state.objects.get(Node, pod.spec.node_name)
+        if node and node.ready:
+            return PodStatus("Pending", conditions=(ready,), qos_class=pod.status.qos_class)
+    return PodStatus("Pending", qos_class=pod.status.qos_class)
 
 
 def from_template(
@@ -214,16 +218,17 @@ def _without_gated_fields(api: ApiServer, pod: Pod) -> Pod:
 def _readmitted(api: ApiServer, pod: Pod) -> Pod:
     """Classes and LimitRanges may have changed since the pod that it copies was admitted."""
     objects, spec = api.state.objects, pod.spec
-    for kind, name, _ in _missing_classes(api, spec):
-        # A running pod is evidence for its class, unless the input has others of the kind.
-        if objects.of(kind) and _were_read(api, kind):
-            raise ForbiddenError(_not_found(kind, name))
-    if named := objects.get(PriorityClass, spec.priority_class_name):
-        policy = named.preemption_policy or "PreemptLowerPriority"
-        spec = replace(spec, priority=named.value, preemption_policy=policy)
-    if objects.index(LimitRange, by_namespace)[pod.namespace]:
+    if spec.priority_class_name or spec.runtime_class_name:
+        for kind, name, _ in _missing_classes(api, spec):
+            # A running pod is evidence for its class, unless the input has others of the kind.
+            if objects.of(kind) and _were_read(api, kind):
+                raise ForbiddenError(_not_found(kind, name))
+        if named := objects.get(PriorityClass, spec.priority_class_name):
+            policy = named.preemption_policy or "PreemptLowerPriority"
+            spec = replace(spec, priority=named.value, preemption_policy=policy)
+    if objects.of(LimitRange) and objects.index(LimitRange, by_namespace)[pod.namespace]:
         spec = admission_of(api.state).within_limit_ranges(spec, pod.namespace)
-    return replace(pod, spec=spec)
+    return pod if spec is pod.spec else replace(pod, spec=spec)
 
 
 def _without_unknowns(api: ApiServer, fresh: Pod, placed: Pod) -> Pod:
@@ -231,7 +236,7 @@ def _without_unknowns(api: ApiServer, fresh: Pod, placed: Pod) -> Pod:
     if not placed.spec.node_name:
         return fresh
     known = claims.without_unknown_claims(fresh, placed, api.state)
-    if known.spec != fresh.spec:
+    if known is not fresh and known.spec != fresh.spec:
         why = "the input does not describe its volumes or devices, which may tie it to some nodes"
         api.doubt(reference_of(placed), why)
     name = fresh.scheduler_name

@@ -95,13 +95,19 @@ def is_control_plane(node: Node) -> bool:
 
 def toleration_seconds(pod: Pod, taints: Iterable[Taint]) -> int | None:
     """The seconds for which NoExecute taints let the pod stay. None is for ever."""
-    limits: list[int | None] = []
+    limits = []
     for taint in taints:
-        if taint.effect == "NoExecute":
-            # The first toleration that matches decides.
-            matching = (each for each in pod.spec.tolerations if each.tolerates(taint))
-            limits.append(next((each.toleration_seconds for each in matching), 0))
-    return min((max(limit, 0) for limit in limits if limit is not None), default=None)
+        if taint.effect == "NoExecute" and (limit := _seconds_under(taint, pod)) is not None:
+            limits.append(max(limit, 0))
+    return min(limits) if limits else None
+
+
+def _seconds_under(taint: Taint, pod: Pod) -> int | None:
+    """The first toleration that matches decides."""
+    for toleration in pod.spec.tolerations:
+        if toleration.tolerates(taint):
+            return toleration.toleration_seconds
+    return 0
 
 
 def _words(text: str) -> str:

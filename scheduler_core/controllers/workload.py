@@ -28,6 +28,7 @@ from scheduler_core.model.workloads import (
     RevisionSpec,
     WorkloadKey,
 )
+from scheduler_core.state.objects import owner_of
 
 OWN_REVISION = "kscheduler/revision"
 """For kinds that do not label their pods by template. Only a changed template's pods get it."""
@@ -75,6 +76,7 @@ class WorkloadController(Controller):
 
     def __init__(self, api: ApiServer, key: WorkloadKey) -> None:
         super().__init__(api, key)
+        self.owner = owner_of(api.state.objects, key)
         self.pods: dict[str, Pod] = {}
         """Those that have not finished, terminating ones too."""
         self.active: defaultdict[str, dict[str, Pod]] = defaultdict(dict)

@@ -30,15 +30,20 @@ def _differences(template: PodSpec, own: PodSpec) -> Iterator[str]:
         yield "schedulingGates"
     if not template.node_selector.items() <= own.node_selector.items():
         yield "nodeSelector"
-    if not set(_required(template.affinity)) <= set(_required(own.affinity)):
+    # Most pods are like their templates, which is far quicker to see than what differs.
+    if template.affinity != own.affinity and not (
+        set(_required(template.affinity)) <= set(_required(own.affinity))
+    ):
         yield "affinity"
-    if not _spreads(template) <= _spreads(own):
+    if template.topology_spread_constraints != own.topology_spread_constraints and not (
+        _spreads(template) <= _spreads(own)
+    ):
         yield "topologySpreadConstraints"
     has = {each.name: each.resources.requests for each in own.containers}
     for container in template.containers:
         asked = container.resources.limits | container.resources.requests
         given = has.get(container.name, {})
-        if any(
+        if asked != given and any(
             amount.milli > 0 and (name not in given or amount.milli > given[name].milli)
             for name, amount in asked.items()
         ):

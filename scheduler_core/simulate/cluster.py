@@ -104,7 +104,8 @@ class SimulatedCluster(ApiServer):
     def run(self, until: datetime | None = None) -> None:
         """Goes on until nothing more would happen, or until that time."""
         while True:
-            while self._events and self._events[0][0] <= self.now:
+            now = self.now
+            while self._events and self._events[0][0] <= now:
                 heapq.heappop(self._events)[-1]()
             self._catch_up()
             first = self._events[0][0] if self._events else None
@@ -144,8 +145,8 @@ class SimulatedCluster(ApiServer):
 
     def terminate(self, pod: Pod) -> None:
         super().terminate(pod)
-        self._stale_pdbs[pod.key] = pod
-        if not pod.terminating and pod.key in self.state.objects.of(Pod):
+        self._stale_pdbs[key := pod.key] = pod
+        if not pod.terminating and key in self.state.objects.of(Pod):
             self.kubelets.stop_soon(pod)
 
     def remove(self, pod: Pod) -> None:
@@ -160,14 +161,17 @@ class SimulatedCluster(ApiServer):
     def bind(self, pod: Pod, node: str) -> None:
         if self.controllers.resumes_rollouts and pod.metadata.controller:
             self.controllers.of_pod(pod)
-        status = replace(pod.status, phase="Pending", nominated_node_name="")
-        self.put(self.bound_to(replace(pod, status=status), node))
+        if pod.status.phase != "Pending" or pod.status.nominated_node_name:
+            pod = replace(pod, status=replace(pod.status, phase="Pending", nominated_node_name=""))
+        bound, held = self.bound_to(pod, node), self.state.objects.get(Pod, pod.key)
+        # The state has next to nothing to do for the very object that the scheduler assumed.
+        self.put(held if held and held == bound else bound)
         self.kubelets.start_soon(pod)
 
     def put_status(self, pod: Pod) -> None:
         """A change of status helps no Pending pod, so the scheduler's queue is not asked."""
-        if pod.key in self.created:
-            self._stale_pdbs[pod.key] = pod
+        if (key := pod.key) in self.created:
+            self._stale_pdbs[key] = pod
         deliver = self.deliver
         if "scheduler" in vars(self):
             self.deliver = self.state.apply
@@ -299,7 +303,7 @@ class SimulatedCluster(ApiServer):
             if self._bindings % _BINDINGS_PER_WAKEUP == 0:
                 scheduler.queue.wake_unschedulable()
         queued = scheduler.queue.get(result.pod.key)
-        hopeless = decision.failed and not self.spans_time
+        hopeless = queued and decision.failed and not self.spans_time
         if victims := self._looping_victims(result.pod, decision):
             scheduler.give_up(result.pod)
             self.gave_up(result.pod, victims)

@@ -16,6 +16,7 @@ from scheduler_core.model.pod import Pod
 _START_MILLISECONDS = 20
 _STOP_MILLISECONDS = (10, 1, 40, 200)
 """The first is the default. A pod may stop much sooner than another starts, or much later."""
+_MILLISECOND = timedelta(milliseconds=1)
 _JITTERS = (0.1, 0.9)
 _STUCK_AFTER = timedelta(minutes=10)
 _ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
@@ -58,10 +59,10 @@ class Kubelets:
             return
         now = self._api.now
         # A replacement is created unready if the pod before it was.
-        crashes = pod.key in self._api.created and pod.condition("Ready")
+        crashes = pod.status.conditions and pod.key in self._api.created and pod.condition("Ready")
         ready = crashes or Condition("Ready", "True", last_transition_time=now)
         status = replace(pod.status, phase="Running", conditions=(ready,), start_time=now)
-        self._api.put_status(replace(pod, status=status))
+        self._api.put_status(Pod(pod.metadata, pod.spec, status))
 
     def released(self, pod: Pod) -> None:
         """The pod has gone or ended, and others may have waited for its volumes."""
@@ -85,7 +86,7 @@ class Kubelets:
     def _after(self, milliseconds: float, act: Callable[[Pod], None], pod: Pod) -> None:
         if self._jitter:
             milliseconds *= self._api.random.uniform(1 - self._jitter, 1 + self._jitter)
-        due = self._api.now + timedelta(milliseconds=max(round(milliseconds), 1))
+        due = self._api.now + _MILLISECOND * (round(milliseconds) or 1)
         self._at(due, partial(self._if_running, act, pod.key, pod.metadata.uid))
 
     def _if_running(self, act: Callable[[Pod], None], key: str, uid: str) -> None:
