@@ -17,7 +17,7 @@ from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.datastructures import distinct
 from scheduler_core.state.placed_pods import PlacedPods
-from scheduler_core.state.pod_info import AffinityTerm, LabelIdentity, Mark, PodInfo
+from scheduler_core.state.pod_info import AffinityTerm, Mark, PodInfo
 from scheduler_core.versions.gates import Gate
 from scheduler_core.versions.kubernetes import Features
 from scheduler_core.versions.quirks import Quirk
@@ -173,9 +173,10 @@ class PodBatch:
             elif isinstance(what, Mark):
                 amounts = [info.marks.get(what, 0) for info in self.infos]
             else:
-                identities: set[LabelIdentity] = {info.identity for info in self.infos}
-                selected = {identity for identity in identities if identity.is_selected(what)}
-                amounts = [info.identity in selected for info in self.infos]
+                kinds = [(info.identity, info.pod.terminating) for info in self.infos]
+                samples = dict(zip(kinds, self.infos, strict=True))
+                selected = {kind for kind, info in samples.items() if info.is_selected(what)}
+                amounts = [kind in selected for kind in kinds]
             self._cache[what] = np.array(amounts, dtype=np.int64)
         return self._cache[what]
 

@@ -1,6 +1,7 @@
 """Node affinity, pod affinity and topology spread constraints."""
 
-from typing import Annotated, Literal
+from functools import cached_property
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
@@ -44,10 +45,15 @@ class PodAffinity(Struct, frozen=True):
     preferred: tuple[WeightedPodAffinityTerm, ...] = field(default=(), name=PREFERRED)
 
 
-class Affinity(Struct, frozen=True):
+class Affinity(Struct, frozen=True, dict=True, gc=True):
     node_affinity: NodeAffinity | None = None
     pod_affinity: PodAffinity | None = None
     pod_anti_affinity: PodAffinity | None = None
+
+    @cached_property
+    def compiled(self) -> dict[str, Any]:
+        """Where `terms_of` keeps its answer for each namespace, since replicas share this."""
+        return {}
 
 
 class TopologySpreadConstraint(Struct, frozen=True):

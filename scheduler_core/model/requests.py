@@ -52,18 +52,35 @@ def pod_requests(pod: Pod, version: KubernetesVersion = _EVERY_FIELD) -> tuple[A
     Without a version, every field that the pod has counts.
     """
     spec, status = pod.spec, pod.status
-    if spec.resources or spec.overhead or pod.condition("PodResizePending"):
+    if spec.resources or spec.overhead or _awaits_resize(status):
         return _pod_requests(pod, version)
     # Replicas share these parts. The entry keeps them alive, so that their ids are not reused.
-    statuses = status.container_statuses, status.init_container_statuses
-    held = status.resources, status.allocated_resources or None
-    parts = spec.containers, spec.init_containers, *statuses, *held, version.features
+    parts = (spec.containers, spec.init_containers, version.features, *_reported(status))
     key = tuple(map(id, parts))
     if (cached := _cache.get(key)) is None:
         if len(_cache) >= _MAX_CACHED:
             _cache.clear()
         cached = _cache[key] = _pod_requests(pod, version), parts
     return cached[0]
+
+
+def report_the_same_requests(one: PodStatus, other: PodStatus) -> bool:
+    """Whether a pod surely holds as much with one status as with the other."""
+    return one is other or (
+        _reported(one) == _reported(other) and not (_awaits_resize(one) or _awaits_resize(other))
+    )
+
+
+def _reported(status: PodStatus) -> tuple[object, ...]:
+    held = status.resources, status.allocated_resources or None
+    return status.container_statuses, status.init_container_statuses, *held
+
+
+def _awaits_resize(status: PodStatus) -> bool:
+    for condition in status.conditions:  # noqa: SIM110 (a generator costs five times as much)
+        if condition.type == "PodResizePending":
+            return True
+    return False
 
 
 def incoming_score_requests(spec: PodSpec) -> Amounts:
@@ -77,10 +94,19 @@ def _pod_requests(pod: Pod, version: KubernetesVersion) -> tuple[Amounts, Amount
     requests = _finish(pod.spec, real)
     if version.has(Quirk.SIDECARS_UNSCORED):
         padded = real | _scored_without_sidecars(pod.spec, _needs(pod, version))
+    elif _asks_for_both(pod):
+        padded = real
     else:
         defaults = {r: n for r, n in _SCORE_DEFAULTS.items() if not (pod_level and r in requests)}
         padded = _containers_total(pod, version, defaults) | pod_level
     return requests, requests if padded == real else _finish(pod.spec, padded)
+
+
+def _asks_for_both(pod: Pod) -> bool:
+    """Whether each container's requests have CPU and memory, and no status can replace them."""
+    containers = pod.spec.containers + pod.spec.init_containers
+    complete = all(each.resources.requests.keys() >= _SCORE_DEFAULTS.keys() for each in containers)
+    return complete and not (any(_reported(pod.status)) or _awaits_resize(pod.status))
 
 
 def _containers_total(pod: Pod, version: KubernetesVersion, defaults: _Milli) -> _Milli:

@@ -34,7 +34,7 @@ def shortened(parts: Sequence[object], joint: str) -> str:
     return f"{shown}{joint}{more:,} more" if more > 0 else shown
 
 
-class Requirement(Struct, frozen=True, order=True):
+class Requirement(Struct, frozen=True, order=True, cache_hash=True):
     """One of a selector's matchExpressions or matchFields."""
 
     key: Name
@@ -105,8 +105,14 @@ def equalities(labels: Mapping[str, str]) -> Selector:
 
 
 def matches(selector: Selector, labels: Mapping[str, str]) -> bool:
-    for requirement in selector:  # noqa: SIM110 (a generator doubles the cost of this hot loop)
-        if not requirement.accepts(labels.get(requirement.key)):
+    for requirement in selector:
+        value = labels.get(requirement.key)
+        # Nearly all are In, and a call would double the cost of this hot loop.
+        if not (
+            value in requirement.values
+            if requirement.operator == "In"
+            else requirement.accepts(value)
+        ):
             return False
     return True
 

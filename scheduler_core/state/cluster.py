@@ -1,7 +1,7 @@
 """ClusterState: everything that a scheduling decision reads."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import msgspec
@@ -18,9 +18,11 @@ from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.garbage_collection import collector_paused
 from scheduler_core.model.gated_fields import gates_used_by
 from scheduler_core.model.meta import KubeObject
+from scheduler_core.model.metrics import NodeMetrics
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.policy import NAMESPACE_NAME, Namespace
+from scheduler_core.model.requests import report_the_same_requests
 from scheduler_core.model.selectors import Selector, matches
 from scheduler_core.state.datastructures import LRUCache
 from scheduler_core.state.nodes import NodeTable
@@ -33,19 +35,16 @@ from scheduler_core.versions.kubernetes import KubernetesVersion
 V = TypeVar("V")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Put:
     """An object was created or updated."""
 
     obj: KubeObject
+    kind: Kind = field(init=False, repr=False)
+    key: str = field(init=False, repr=False)
 
-    @property
-    def kind(self) -> Kind:
-        return type(self.obj)
-
-    @property
-    def key(self) -> str:
-        return self.obj.key
+    def __post_init__(self) -> None:
+        self.kind, self.key = type(self.obj), self.obj.key
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,14 +75,11 @@ class ClusterState:
     @collector_paused()
     def __init__(self, objects: Iterable[KubeObject] = (), revision: int = 0) -> None:
         self.revision = revision
-        self.objects = ObjectStore()
-        for obj in objects:
-            self.objects.set(type(obj), obj.key, obj)
+        self.objects = ObjectStore(objects)
         self.version = version_of(self.objects.all())
         """Nodes that come and go do not change it. A change of the ControlPlane does."""
         self._nodes = NodeTable(self.objects.of(Node).values())
         self._nodes_outdated = False
-        self._pods = PlacedPods(self._nodes)
         self._usage = MeasuredUsage(self.objects, self._nodes)
         self.waiting: dict[str, Pod] = {}
         """The pods that await a node, by key."""
@@ -96,8 +92,14 @@ class ClusterState:
         """Keys of preemption victims that the cluster does not yet show as terminating."""
         self._assumed: dict[tuple[Kind, str], KubeObject | None] = {}
         self._derived = LRUCache(1024)
+        placed = []
         for key, pod in self.objects.of(Pod).items():
-            self._track_pod(key, None, pod)
+            if pod.spec.node_name and not pod.finished:
+                placed.append(PodInfo(pod, self.version))
+                self._note_footprint(key, pod)
+            else:
+                self._track_waiting(key, None, pod)
+        self._pods = PlacedPods(self._nodes, placed)
 
     @property
     def nodes(self) -> NodeTable:
@@ -124,7 +126,7 @@ class ClusterState:
             self._assumed.pop((change.kind, change.key), None)
             return self._set(change.kind, change.key, None)
         obj, kind, key = change.obj, change.kind, change.key
-        if (kind, key) in self._assumed:
+        if self._assumed and (kind, key) in self._assumed:
             held = self.objects.get(kind, key)
             del self._assumed[kind, key]
             if isinstance(obj, Pod) and isinstance(held, Pod) and _still_unbound(held, obj):
@@ -136,7 +138,7 @@ class ClusterState:
         old = self._set(kind, key, obj)
         if kind is ControlPlane:
             self.use_version(version_of(self.objects.all()))
-        elif used := list(gates_used_by(obj, self.version)):
+        elif obj.metadata.served and (used := list(gates_used_by(obj, self.version))):
             self.use_version(with_gates_in_use(self.version, used))
         return old
 
@@ -211,6 +213,8 @@ class ClusterState:
         return twin
 
     def moment(self) -> Moment:
+        if not self._assumed:
+            return Moment(self.revision, {}, self.nominations.copy())
         held = [self.objects.get(kind, key) for kind, key in self._assumed]
         return Moment(
             self.revision,
@@ -249,13 +253,14 @@ class ClusterState:
     def _set(
         self, kind: Kind, key: str, obj: KubeObject | None, info: PodInfo | None = None
     ) -> KubeObject | None:
-        old = self.objects.get(kind, key)
-        self._usage.note(kind, key)
-        self.objects.set(kind, key, obj)
-        self._usage.note(kind, key)
+        if measured := kind is NodeMetrics or self.objects.of(NodeMetrics):
+            self._usage.note(kind, key)
+        old = self.objects.set(kind, key, obj)
+        if measured:
+            self._usage.note(kind, key)
         if kind is Pod:
-            assert isinstance(old, Pod | None)
-            assert isinstance(obj, Pod | None)
+            assert old is None or isinstance(old, Pod)
+            assert obj is None or isinstance(obj, Pod)
             self._track_pod(key, old, obj, info)
         elif kind is Node:
             if isinstance(obj, Node) and old and not self._nodes_outdated:
@@ -268,20 +273,28 @@ class ClusterState:
     def _track_pod(
         self, key: str, old: Pod | None, pod: Pod | None, info: PodInfo | None = None
     ) -> None:
-        if old and pod == old:
-            return
-        if old and pod and _has_only_started(old, pod):
-            self._pods.restate(pod)
-            return
         if old:
+            if pod == old:
+                return
+            if key in self.condemned and (
+                not pod or pod.terminating or pod.finished or pod.metadata.uid != old.metadata.uid
+            ):
+                self.condemned.discard(key)
+            if pod and _keeps_its_place(old, pod):
+                self._pods.restate(key, pod)
+                return
             self._pods.remove(key)
             self.pods_of_unknown_footprint.pop(key, None)
-            if not pod or pod.terminating or pod.finished or pod.metadata.uid != old.metadata.uid:
-                self.condemned.discard(key)
         if pod and pod.spec.node_name and not pod.finished:
             self._pods.add(info.describing(pod) if info else PodInfo(pod, self.version))
-            if (pod.spec.unmodelled or pod.status.unmodelled) and pod.unknown_footprint:
-                self.pods_of_unknown_footprint[key] = pod
+            self._note_footprint(key, pod)
+        self._track_waiting(key, old, pod)
+
+    def _note_footprint(self, key: str, pod: Pod) -> None:
+        if (pod.spec.unmodelled or pod.status.unmodelled) and pod.unknown_footprint:
+            self.pods_of_unknown_footprint[key] = pod
+
+    def _track_waiting(self, key: str, old: Pod | None, pod: Pod | None) -> None:
         if not (pod and pod.awaits_node):
             self.waiting.pop(key, None)
             self.nominations.pop(key, None)
@@ -298,18 +311,16 @@ def on_node(pod: Pod, node: str) -> Pod:
     return replace(pod, spec=replace(pod.spec, node_name=node))
 
 
-def _has_only_started(old: Pod, pod: Pod) -> bool:
-    """Whether a placed pod holds what it held. A container's status can change its requests."""
-    if pod.metadata != old.metadata or not pod.spec.node_name or pod.spec != old.spec:
-        return False
-    return not any(
-        each.finished
-        or each.status.resources
-        or each.status.container_statuses
-        or each.status.init_container_statuses
-        or each.spec.unmodelled
-        or each.status.unmodelled
-        for each in (old, pod)
+def _keeps_its_place(old: Pod, pod: Pod) -> bool:
+    """Whether a placed pod holds what it held, as when it starts or begins to terminate."""
+    spec = pod.spec
+    return bool(
+        spec.node_name
+        and spec == old.spec
+        and pod.metadata.labels == old.metadata.labels
+        and report_the_same_requests(old.status, pod.status)
+        and not (spec.unmodelled or old.status.unmodelled or pod.status.unmodelled)
+        and not (old.finished or pod.finished)
     )
 
 

@@ -36,7 +36,8 @@ class ForkableIndex(Generic[K, M, V]):
 
     def __init__(self) -> None:
         self._buckets: dict[K, dict[M, V]] = {}
-        self._owned: set[K] = set()
+        self._owned = self._buckets
+        """The inner dicts that no fork shares. Until the first fork, that is all of them."""
         self._shared = False
 
     def __getitem__(self, key: K) -> Mapping[M, V]:
@@ -49,30 +50,29 @@ class ForkableIndex(Generic[K, M, V]):
         return iter(self._buckets)
 
     def put(self, key: K, member: M, value: V) -> None:
-        self._writable(key)[member] = value
+        (self._owned.get(key) or self._own(key))[member] = value
 
     def discard(self, key: K, member: M) -> None:
-        if member in self[key]:
-            bucket = self._writable(key)
+        if member in self._buckets.get(key, _NOTHING):
+            bucket = self._owned.get(key) or self._own(key)
             del bucket[member]
             if not bucket:
                 del self._buckets[key]
-                self._owned.discard(key)
+                self._owned.pop(key, None)
 
     def fork(self) -> "ForkableIndex[K, M, V]":
         twin: ForkableIndex[K, M, V] = ForkableIndex()
         twin._buckets = self._buckets
         twin._shared = self._shared = True
-        self._owned = set()
+        self._owned = {}
         return twin
 
-    def _writable(self, key: K) -> dict[M, V]:
-        if key not in self._owned:
-            if self._shared:
-                self._buckets, self._shared = self._buckets.copy(), False
-            self._buckets[key] = self._buckets.get(key, {}).copy()
-            self._owned.add(key)
-        return self._buckets[key]
+    def _own(self, key: K) -> dict[M, V]:
+        if self._shared:
+            self._buckets, self._shared = self._buckets.copy(), False
+        known = self._buckets.get(key)
+        bucket = self._buckets[key] = self._owned[key] = known.copy() if known else {}
+        return bucket
 
 
 def distinct(items: Iterable[K]) -> list[K]:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.meta import KubeObject
@@ -22,25 +22,28 @@ H = TypeVar("H", bound=Hashable)
 
 Kind = type[KubeObject]
 _KeysOf = Callable[[Any], Iterable[Hashable]]
+_Indexes = dict[_KeysOf, ForkableIndex[Any, str, Any]]
 
 
 class ObjectStore:
-    def __init__(self) -> None:
-        self._by_kind: ForkableIndex[Kind, str, KubeObject] = ForkableIndex()
-        self._indexes: dict[Kind, dict[_KeysOf, ForkableIndex[Any, str, Any]]] = {}
-        self._versions: dict[Kind, object] = {}
+    def __init__(self, objects: Iterable[KubeObject] = ()) -> None:
+        self._by_kind: ForkableIndex[Kind, str, Any] = ForkableIndex()
+        for obj in objects:
+            self._by_kind.put(type(obj), obj.key, obj)
+        self._indexes: dict[Kind, _Indexes] = {}
+        self._common_indexes: dict[Kind, _Indexes] = {}
+        """Shared with the forks that have the same objects of a kind, so that one builds for all."""
+        self._versions: dict[Kind, object] = {kind: object() for kind in self._by_kind}
         self._logs: dict[Kind, deque[tuple[object, str]]] = {}
         # A reader that falls further behind than this must compare all objects of the kind.
         self.log_length = 2048
 
     def get(self, kind: type[K], name: str, namespace: str = "") -> K | None:
         """Look an object up by its key, or by name and namespace."""
-        return cast(
-            "K | None", self._by_kind[kind].get(f"{namespace}/{name}" if namespace else name)
-        )
+        return self._by_kind[kind].get(f"{namespace}/{name}" if namespace else name)
 
     def of(self, kind: type[K]) -> Mapping[str, K]:
-        return cast("Mapping[str, K]", self._by_kind[kind])
+        return self._by_kind[kind]
 
     def all(self) -> list[KubeObject]:
         return [obj for kind in self._by_kind for obj in self._by_kind[kind].values()]
@@ -70,21 +73,26 @@ class ObjectStore:
         """
         indexes = self._indexes.setdefault(kind, {})
         if keys_of not in indexes:
-            index: ForkableIndex[H, str, K] = ForkableIndex()
-            for key, obj in self.of(kind).items():
-                for under in keys_of(obj):
-                    index.put(under, key, obj)
-            indexes[keys_of] = index
+            common = self._common_indexes.setdefault(kind, {})
+            if keys_of not in common:
+                index: ForkableIndex[H, str, K] = ForkableIndex()
+                for key, obj in self.of(kind).items():
+                    for under in keys_of(obj):
+                        index.put(under, key, obj)
+                common[keys_of] = index
+            indexes[keys_of] = common[keys_of].fork()
         return indexes[keys_of]
 
-    def set(self, kind: Kind, key: str, obj: KubeObject | None) -> None:
-        """Store an object, or delete it with None."""
-        old = self._by_kind[kind].get(key)
-        for keys_of, index in self._indexes.get(kind, {}).items():
-            for under in keys_of(old) if old else ():
-                index.discard(under, key)
-            for under in keys_of(obj) if obj else ():
-                index.put(under, key, obj)
+    def set(self, kind: Kind, key: str, obj: KubeObject | None) -> KubeObject | None:
+        """Store an object, or delete it with None. Returns the one that it replaces."""
+        old: KubeObject | None = self._by_kind[kind].get(key)
+        self._common_indexes.pop(kind, None)
+        if kind in self._indexes:
+            for keys_of, index in self._indexes[kind].items():
+                for under in keys_of(old) if old else ():
+                    index.discard(under, key)
+                for under in keys_of(obj) if obj else ():
+                    index.put(under, key, obj)
         if obj is None:
             self._by_kind.discard(kind, key)
         else:
@@ -92,11 +100,15 @@ class ObjectStore:
         if kind in self._logs:
             self._logs[kind].append((self._versions.get(kind), key))
         self._versions[kind] = object()
+        return old
 
     def fork(self) -> "ObjectStore":
         twin = ObjectStore()
         twin._by_kind, twin.log_length = self._by_kind.fork(), self.log_length
         twin._versions = self._versions.copy()
+        twin._common_indexes = {
+            kind: self._common_indexes.setdefault(kind, {}) for kind in self._by_kind
+        }
         twin._logs = {kind: log.copy() for kind, log in self._logs.items()}
         twin._indexes = {
             kind: {keys_of: index.fork() for keys_of, index in indexes.items()}

@@ -1,21 +1,29 @@
 """The pods that are bound to or assumed on nodes, and the per-node sums that plugins read."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import CPU, MEMORY, PODS
-from scheduler_core.model.selectors import PodSelector
+from scheduler_core.model.requests import Amounts
+from scheduler_core.model.selectors import PodSelector, matches
 from scheduler_core.state.arrays import Ints
 from scheduler_core.state.datastructures import ForkableIndex
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.pod_info import AffinityTerm, LabelIdentity, Mark, PodInfo
-from scheduler_core.state.pod_table import NO_ROW, PodTable
+from scheduler_core.state.pod_table import NO_ROW, LaggingTable, PodTable
 from scheduler_core.state.selector_index import SelectorIndex
 
 _stamps = itertools.count(1)
+_MAX_SUM = 2**62
+_MAX_LAG, _MAX_INHERITED_LAG = 4096, 256
+"""How many changes the table may have to catch up with, and how many in each of many forks."""
+_FEW_IDENTITIES = 4
+"""Matching so many costs less than looking for a shorter list."""
 
 
 class PlacedPods:
@@ -25,23 +33,36 @@ class PlacedPods:
     A pod whose node is unknown is stored, but is not counted until the node arrives.
     """
 
-    def __init__(self, nodes: NodeTable) -> None:
+    few_pods = 16
+    """So many are counted again each time, which costs less than keeping a column up to date."""
+    max_count_columns = 4096  # At 5,000 nodes they take 80 MB.
+
+    def __init__(self, nodes: NodeTable, infos: Sequence[PodInfo] = ()) -> None:
         self._nodes = nodes
-        self.table = PodTable()
-        self._by_node: ForkableIndex[str, str, PodInfo] = ForkableIndex()
-        self._by_identity: ForkableIndex[LabelIdentity, str, PodInfo] = ForkableIndex()
-        self._by_mark: ForkableIndex[Mark, str, PodInfo] = ForkableIndex()
+        self._infos: dict[str, PodInfo] = {}
+        # These three give a pod's key and node, which stay when its status changes.
+        self._by_node: ForkableIndex[str, str, None] = ForkableIndex()
+        self._by_identity: ForkableIndex[LabelIdentity, str, str] = ForkableIndex()
+        self._by_mark: ForkableIndex[Mark, str, str] = ForkableIndex()
         self._by_label: ForkableIndex[tuple[str, str], LabelIdentity, None] = ForkableIndex()
         self._by_namespace: ForkableIndex[str, LabelIdentity, None] = ForkableIndex()
         self._terms: SelectorIndex[AffinityTerm] = SelectorIndex()
-        self._priorities: dict[int, int] = {}
-        self._requested: dict[str, Ints] = {}
-        self._score_requested = {CPU: nodes.zeros.copy(), MEMORY: nodes.zeros.copy()}
-        self.per_node: Ints = nodes.zeros.copy()
-        self.stamps: Ints = nodes.zeros.copy()
-        """A version per node, equal in two states only for the same pods in the same slots."""
+        for info in infos:
+            self._index(info)
+        self._priorities = dict(Counter(info.priority for info in infos))
+        self._terminating = {info.key for info in infos if info.pod.terminating}
+        rows = [nodes.row.get(info.pod.spec.node_name, NO_ROW) for info in infos]
+        self._table = LaggingTable(PodTable(infos, rows), nodes)
+        self._requested = _sums([info.requests for info in infos], rows, len(nodes))
+        scored = _sums([info.score_requests for info in infos], rows, len(nodes))
+        self._score_requested = {r: scored.get(r, nodes.zeros).copy() for r in (CPU, MEMORY)}
+        self.per_node: Ints = np.bincount(np.array(rows, np.intp) + 1, minlength=len(nodes) + 1)[1:]
+        self.stamps: Ints = nodes.zeros + next(_stamps)
+        """A version per node, equal in two states only for the same pods.
+
+        Once `table` has been read, they have the same slots too.
+        """
         self._counts: dict[PodSelector | Mark, Ints] = {}
-        self.max_count_columns = 4096  # At 5,000 nodes they take 80 MB.
         self._own_counts: set[PodSelector | Mark] = set()
         self._counted: SelectorIndex[PodSelector] = SelectorIndex()
         self._namespace_sums: dict[str, Mapping[str, int]] = {}
@@ -49,20 +70,25 @@ class PlacedPods:
         """A token that is replaced whenever a pod comes or goes."""
 
     def __len__(self) -> int:
-        return len(self.table.slot_of)
+        return len(self._infos)
 
     def __iter__(self) -> Iterator[PodInfo]:
-        return iter(self.table)
+        return iter(self._infos.values())
+
+    @property
+    def table(self) -> PodTable:
+        for info in filter(None, map(self._infos.get, self._table.changed)):
+            self._stamp(info)  # It gets its slot only now.
+        return self._table.up_to_date(self._infos, self._nodes)
 
     def get(self, key: str) -> PodInfo | None:
-        slot = self.table.slot_of.get(key)
-        return None if slot is None else self.table[slot]
+        return self._infos.get(key)
 
-    def on(self, row: int) -> Iterable[PodInfo]:
+    def on(self, row: int) -> list[PodInfo]:
         return self.on_node(self._nodes.names[row])
 
-    def on_node(self, name: str) -> Iterable[PodInfo]:
-        return self._by_node[name].values()
+    def on_node(self, name: str) -> list[PodInfo]:
+        return list(map(self._infos.__getitem__, self._by_node[name]))
 
     def requested(self, resource: str) -> Ints:
         return self._requested.get(resource, self._nodes.zeros)
@@ -80,43 +106,47 @@ class PlacedPods:
         if namespace not in self._namespace_sums:
             self._namespace_sums[namespace] = {}
             for identity in self._by_namespace[namespace]:
-                for info in self._by_identity[identity].values():
-                    self._update_namespace_sum(info, +1)
+                for key in self._by_identity[identity]:
+                    self._update_namespace_sum(self._infos[key], +1)
         return self._namespace_sums[namespace]
 
     def any_below(self, priority: int) -> bool:
         return any(level < priority for level in self._priorities)
 
     def count(self, what: PodSelector | Mark) -> Ints:
-        """For each node, how many of its pods match a selector, or how often they have a mark."""
-        column = self._counts.pop(what, None)
-        if column is None:
-            column = self._start_counting(what)
-        self._counts[what] = column
-        return column
+        """For each node, how many of its pods match a selector, or how often they have a mark.
+
+        It may be the nodes' `zeros` itself, which spares a caller the search for a count.
+        """
+        if (column := self._counts.pop(what, None)) is not None:
+            self._counts[what] = column
+            return column
+        homes, row_of = self._homes(what), self._nodes.row
+        rows = [row_of[node] for node in homes if node in row_of]
+        column = np.bincount(rows, minlength=len(row_of)) if rows else self._nodes.zeros
+        return self._keep_count(what, column) if len(homes) > self.few_pods else column
 
     def has(self, mark: Mark) -> bool:
         return mark in self._by_mark
 
     def holders(self, what: PodSelector | Mark) -> Iterator[PodInfo]:
         """The pods that match a selector or have a mark."""
-        if isinstance(what, Mark):
-            yield from self._by_mark[what].values()
-            return
-        for identity in self._selected(what):
-            yield from self._by_identity[identity].values()
+        keys = self._by_mark[what] if isinstance(what, Mark) else self._selected_pods(what)
+        return map(self._infos.__getitem__, keys)
 
     def by_slot(self, what: PodSelector | Mark) -> Ints:
         """What each pod in `table` adds to `count`."""
         table = self.table
         if isinstance(what, PodSelector):
             selected = np.fromiter(map(id, self._selected(what)), np.int64)
-            return np.isin(table.identities, selected).view(np.int8)
+            found = np.isin(table.identities, selected).view(np.int8)
+            if what.skip_terminating:
+                found[[table.slot_of[key] for key in self._terminating]] = 0
+            return found
         column = table.amounts(what)
         if column is None:
-            column, holders = np.zeros(table.size, dtype=np.int32), self._by_mark[what]
-            slots = [table.slot_of[key] for key in holders]
-            column[slots] = [info.marks[what] for info in holders.values()]
+            column, holders = np.zeros(table.size, dtype=np.int32), list(self.holders(what))
+            column[table.slots_of(holders)] = [info.marks[what] for info in holders]
         return column
 
     def terms_matching(self, labels: Mapping[str, str]) -> Iterator[AffinityTerm]:
@@ -124,36 +154,27 @@ class PlacedPods:
         return self._terms.matching(labels)
 
     def add(self, info: PodInfo) -> None:
-        identity = info.identity
-        if identity not in self._by_identity:
-            self._by_namespace.put(identity.namespace, identity, None)
-            for label in identity.labels.items():
-                self._by_label.put(label, identity, None)
-        for mark in info.marks:
-            if isinstance(mark, AffinityTerm) and mark.selector is not None and not self.has(mark):
-                self._terms.add(mark, mark.selector)
-            self._by_mark.put(mark, info.key, info)
-        self.table.add(info, self._nodes.row.get(info.pod.spec.node_name, NO_ROW))
-        self._by_identity.put(identity, info.key, info)
-        self._by_node.put(info.pod.spec.node_name, info.key, info)
+        self._index(info)
         self._priorities[info.priority] = self._priorities.get(info.priority, 0) + 1
+        if info.pod.terminating:
+            self._terminating.add(info.key)
         self._update_node_sums(info, +1)
         self._update_namespace_sum(info, +1)
+        self._changed(info)
 
-    def restate(self, pod: Pod) -> None:
-        """Takes a new status that changes no sum. It is much quicker than `remove` and `add`."""
-        info = self.table[self.table.slot_of[pod.key]].describing(pod)
-        self.table.restate(info)
-        self._by_identity.put(info.identity, info.key, info)
-        self._by_node.put(pod.spec.node_name, info.key, info)
-        for mark in info.marks:
-            self._by_mark.put(mark, info.key, info)
-        self.version = object()
-        if (row := self._nodes.row.get(pod.spec.node_name)) is not None:
-            self.stamps[row] = next(_stamps)
+    def restate(self, key: str, pod: Pod) -> None:
+        """Takes a pod with the same node, labels and requests. It beats `remove` and `add`."""
+        old = self._infos[key]
+        info = self._infos[key] = old.describing(pod)
+        if pod.terminating != (key in self._terminating):
+            self._terminating ^= {key}
+            for each, sign in ((old, -1), (info, +1)):
+                self._update_namespace_sum(each, sign)
+                self._update_counts(each, sign)
+        self._changed(info)
 
     def remove(self, key: str) -> None:
-        info = self.table.remove(key)
+        info = self._infos.pop(key, None)
         if info is None:
             return
         identity = info.identity
@@ -165,13 +186,15 @@ class PlacedPods:
                 self._by_label.discard(label, identity)
         for mark in info.marks:
             self._by_mark.discard(mark, key)
-            if isinstance(mark, AffinityTerm) and mark.selector is not None and not self.has(mark):
+            if not self.has(mark) and isinstance(mark, AffinityTerm) and mark.selector is not None:
                 self._terms.remove(mark, mark.selector)
         self._priorities[info.priority] -= 1
         if not self._priorities[info.priority]:
             del self._priorities[info.priority]
+        self._terminating.discard(key)
         self._update_node_sums(info, -1)
         self._update_namespace_sum(info, -1)
+        self._changed(info)
 
     def move_to(self, nodes: NodeTable) -> None:
         """Switches to a new node table, and remaps the columns if nodes came or went."""
@@ -182,24 +205,24 @@ class PlacedPods:
         source = np.array([old.row.get(name, -1) for name in nodes.names], dtype=np.intp)
         self.per_node = np.append(self.per_node, 0)[source]
         self.stamps = np.append(self.stamps, 0)[source]
-        rows = self.table.rows
-        rows[:] = np.array([*(nodes.row.get(name, NO_ROW) for name in old.names), NO_ROW])[rows]
         for columns in (self._requested, self._score_requested):
             for resource, column in columns.items():
                 columns[resource] = np.append(column, 0)[source]
         self._counts, self._own_counts, self._counted = {}, set(), SelectorIndex()
         for row in np.flatnonzero(source < 0).tolist():
             for info in self.on(row):
-                rows[self.table.slot_of[info.key]] = row
                 self._update_node_sums(info, +1)
+                self._changed(info)
 
     def fork(self) -> "PlacedPods":
+        self._limit_lag(_MAX_INHERITED_LAG)
         twin = object.__new__(PlacedPods)
         for name, part in vars(self).items():
             setattr(
                 twin, name, part.fork() if isinstance(part, ForkableIndex | SelectorIndex) else part
             )
-        twin.table, twin.stamps = self.table.fork(), self.stamps.copy()
+        twin._infos, twin._terminating = self._infos.copy(), self._terminating.copy()
+        twin._table, twin.stamps = self._table.fork(), self.stamps.copy()
         twin._priorities = self._priorities.copy()
         twin._requested = {name: column.copy() for name, column in self._requested.items()}
         twin._score_requested = {r: column.copy() for r, column in self._score_requested.items()}
@@ -209,10 +232,37 @@ class PlacedPods:
         twin._own_counts, self._own_counts = set(), set()
         return twin
 
-    def _update_namespace_sum(self, info: PodInfo, sign: int) -> None:
+    def _index(self, info: PodInfo) -> None:
+        key, identity, node = info.key, info.identity, info.pod.spec.node_name
+        self._infos[key] = info
+        if identity not in self._by_identity:
+            self._by_namespace.put(identity.namespace, identity, None)
+            for label in identity.labels.items():
+                self._by_label.put(label, identity, None)
+        for mark in info.marks:
+            if not self.has(mark) and isinstance(mark, AffinityTerm) and mark.selector is not None:
+                self._terms.add(mark, mark.selector)
+            self._by_mark.put(mark, key, node)
+        self._by_identity.put(identity, key, node)
+        self._by_node.put(node, key, None)
+
+    def _changed(self, info: PodInfo) -> None:
         self.version = object()
+        self._stamp(info)
+        self._table.changed[info.key] = None
+        self._limit_lag(_MAX_LAG)
+
+    def _limit_lag(self, changes: int) -> None:
+        if len(self._table.changed) > changes:
+            _ = self.table
+
+    def _stamp(self, info: PodInfo) -> None:
+        if (row := self._nodes.row.get(info.pod.spec.node_name)) is not None:
+            self.stamps[row] = next(_stamps)
+
+    def _update_namespace_sum(self, info: PodInfo, sign: int) -> None:
         known = self._namespace_sums.get(info.identity.namespace)
-        if known is not None and not info.identity.terminating:
+        if known is not None and not info.pod.terminating:
             # A new mapping each time, as forks share the old one.
             sums = self._namespace_sums[info.identity.namespace] = dict(known)
             for resource, amount in (*info.requests.items(), (PODS, 1)):
@@ -223,20 +273,22 @@ class PlacedPods:
         if row is None:
             return
         self.per_node[row] += sign
-        self.stamps[row] = next(_stamps)
         for resource, amount in info.requests.items():
             if resource not in self._requested:
                 self._requested[resource] = self._nodes.zeros.copy()
             self._requested[resource][row] += sign * amount
         for resource, column in self._score_requested.items():
             column[row] += sign * info.score_requests.get(resource, 0)
-        if not self._counts:
+        self._update_counts(info, sign)
+
+    def _update_counts(self, info: PodInfo, sign: int) -> None:
+        if not self._counts or (row := self._nodes.row.get(info.pod.spec.node_name)) is None:
             return
         for mark, times in info.marks.items():
             if mark in self._counts:
                 self._writable_count(mark)[row] += sign * times
         for selector in self._counted.matching(info.identity.labels):
-            if info.identity.is_selected(selector):
+            if info.is_selected(selector):
                 self._writable_count(selector)[row] += sign
 
     def _writable_count(self, what: PodSelector | Mark) -> Ints:
@@ -245,38 +297,77 @@ class PlacedPods:
             self._own_counts.add(what)
         return self._counts[what]
 
-    def _start_counting(self, what: PodSelector | Mark) -> Ints:
+    def _keep_count(self, what: PodSelector | Mark, column: Ints) -> Ints:
         if len(self._counts) >= self.max_count_columns:
             oldest = next(iter(self._counts))
             del self._counts[oldest]
             self._own_counts.discard(oldest)
             if isinstance(oldest, PodSelector):
                 self._counted.remove(oldest, oldest.labels)
-        holders = list(self.holders(what))
-        unknown = len(self._nodes)
-        rows = [self._nodes.row.get(info.pod.spec.node_name, unknown) for info in holders]
-        times = None
-        if isinstance(what, Mark):
-            times = [info.marks[what] for info in holders]
-        else:
+        if isinstance(what, PodSelector):
             self._counted.add(what, what.labels)
         self._own_counts.add(what)
-        counts = np.bincount(np.array(rows, dtype=np.intp), times, minlength=unknown + 1)
-        return counts[:unknown].astype(np.int32)
+        column = self._counts[what] = column.astype(np.int32)
+        return column
 
-    def _selected(self, selector: PodSelector) -> Iterator[LabelIdentity]:
-        return (each for each in self._possible_identities(selector) if each.is_selected(selector))
+    def _homes(self, what: PodSelector | Mark) -> Collection[str]:
+        """The node of each pod, as often as it counts."""
+        if isinstance(what, PodSelector):
+            return self._selected_pods(what).values()
+        homes: list[str] = []
+        for key, node in self._by_mark[what].items():
+            homes += [node] * self._infos[key].marks[what]
+        return homes
 
-    def _possible_identities(self, selector: PodSelector) -> Iterable[LabelIdentity]:
-        """The shortest index entry that includes every identity that the selector matches."""
-        options = [
-            [self._by_label[requirement.key, value] for value in set(requirement.values)]
-            for requirement in selector.labels
-            if requirement.operator == "In"
+    def _selected_pods(self, selector: PodSelector) -> dict[str, str]:
+        """Their keys, each with its node."""
+        found: dict[str, str] = {}
+        for identity in self._selected(selector):
+            found.update(self._by_identity[identity])
+        if selector.skip_terminating and self._terminating:
+            for key in self._terminating.intersection(found):
+                del found[key]
+        return found
+
+    def _selected(self, selector: PodSelector) -> list[LabelIdentity]:
+        """Terminating pods have the same identity as others, and are not left out here."""
+        namespaces, labels, _ = selector
+        return [
+            each
+            for group in self._possible_identities(selector)
+            for each in group
+            if (namespaces is None or each.namespace in namespaces) and matches(labels, each.labels)
         ]
+
+    def _possible_identities(self, selector: PodSelector) -> Sequence[Iterable[LabelIdentity]]:
+        """The shortest index entries that include every identity that the selector matches."""
+        shortest: Sequence[Iterable[LabelIdentity]] = (self._by_identity,)
+        fewest = math.inf
+        for requirement in selector.labels:
+            if requirement.operator == "In":
+                groups, size = [], 0
+                for value in dict.fromkeys(requirement.values):
+                    groups.append(group := self._by_label[requirement.key, value])
+                    size += len(group)
+                if size <= _FEW_IDENTITIES:
+                    return groups
+                if size < fewest:
+                    shortest, fewest = groups, size
         if selector.namespaces is not None:
-            options.append([self._by_namespace[name] for name in selector.namespaces])
-        if not options:
-            return self._by_identity
-        shortest = min(options, key=lambda groups: sum(map(len, groups)))
-        return (identity for group in shortest for identity in group)
+            groups = [self._by_namespace[name] for name in selector.namespaces]
+            if sum(map(len, groups)) < fewest:
+                return groups
+        return shortest
+
+
+def _sums(amounts: list[Amounts], rows: list[int], nodes: int) -> dict[str, Ints]:
+    """For each resource, the sum on each node of the amounts in its row."""
+    # One more, for NO_ROW.
+    sums = defaultdict[str, list[int]](lambda: [0] * (nodes + 1))
+    for each, row in zip(amounts, rows, strict=True):
+        for resource, amount in each.items():
+            sums[resource][row] += amount
+    return {
+        resource: np.array([min(total, _MAX_SUM) for total in column[:nodes]], np.int64)
+        for resource, column in sums.items()
+    }

@@ -93,12 +93,16 @@ def terms_of(pod: Pod) -> tuple[AffinityTerm, ...]:
     affinity = pod.spec.affinity
     if affinity is None:
         return ()
-    terms: list[AffinityTerm] = []
-    for anti, side in ((False, affinity.pod_affinity), (True, affinity.pod_anti_affinity)):
-        if side:
-            terms += [_term(pod, term, anti, 0) for term in side.required]
-            terms += [_term(pod, w.pod_affinity_term, anti, w.weight) for w in side.preferred]
-    return tuple(terms)
+    namespace = pod.namespace
+    terms: tuple[AffinityTerm, ...] | None = affinity.compiled.get(namespace)
+    if terms is None:
+        found: list[AffinityTerm] = []
+        for anti, side in ((False, affinity.pod_affinity), (True, affinity.pod_anti_affinity)):
+            if side:
+                found += [_term(pod, term, anti, 0) for term in side.required]
+                found += [_term(pod, w.pod_affinity_term, anti, w.weight) for w in side.preferred]
+        terms = affinity.compiled[namespace] = tuple(found)
+    return terms
 
 
 def host_ports_of(pod: Pod, *, of_sidecars: bool = True) -> list[HostPort]:
@@ -109,6 +113,14 @@ def host_ports_of(pod: Pod, *, of_sidecars: bool = True) -> list[HostPort]:
         for port in container.ports
         if port.host_port
     ]
+
+
+def _has_host_ports(pod: Pod) -> bool:
+    for container in pod.spec.containers + pod.spec.init_containers:
+        for port in container.ports:
+            if port.host_port:
+                return True
+    return False
 
 
 def disks_of(volume: Volume) -> Iterator[InlineDisk]:
@@ -128,8 +140,9 @@ def marks_of(
 ) -> dict[Mark, int]:
     """A pod's marks, each with how many times the pod has it."""
     found: list[Mark] = [*terms]
-    for port in host_ports_of(pod, of_sidecars=not version.has(Quirk.SIDECAR_PORTS_IGNORED)):
-        found += [port, PortNumber(port.protocol, port.port)]
+    if _has_host_ports(pod):
+        for port in host_ports_of(pod, of_sidecars=not version.has(Quirk.SIDECAR_PORTS_IGNORED)):
+            found += [port, PortNumber(port.protocol, port.port)]
     for volume in pod.spec.volumes:
         if volume.persistent_volume_claim:
             found += [PVCRef(f"{pod.namespace}/{pod.claim_name(volume)}"), ATTACHABLE]
@@ -157,14 +170,10 @@ def _term(pod: Pod, term: PodAffinityTerm, anti: bool, weight: int) -> AffinityT
 
 @dataclass(eq=False, slots=True, weakref_slot=True)
 class LabelIdentity:
-    """A pod's namespace, labels and terminating flag. Replicas share one and are matched once."""
+    """A pod's namespace and labels. Replicas share one and are matched once."""
 
     namespace: str
     labels: dict[str, str]
-    terminating: bool
-
-    def is_selected(self, selector: PodSelector) -> bool:
-        return selector.selects(self.namespace, self.labels, self.terminating)
 
 
 # Weak, as each pod of a Job has labels of its own, and a cluster runs millions of them.
@@ -172,9 +181,10 @@ _identities: WeakValueDictionary[object, LabelIdentity] = WeakValueDictionary()
 
 
 def _shared_identity(pod: Pod) -> LabelIdentity:
-    key = pod.namespace, tuple(pod.metadata.labels.items()), pod.terminating
+    namespace, labels = pod.namespace, pod.metadata.labels
+    key = namespace, *labels, *labels.values()
     if (identity := _identities.get(key)) is None:
-        identity = _identities[key] = LabelIdentity(pod.namespace, dict(key[1]), pod.terminating)
+        identity = _identities[key] = LabelIdentity(namespace, labels)
     return identity
 
 
@@ -199,6 +209,10 @@ class PodInfo:
         self.terms = terms_of(pod)
         self.marks = marks_of(pod, self.terms, version)
 
+    def is_selected(self, selector: PodSelector) -> bool:
+        identity = self.identity
+        return selector.selects(identity.namespace, identity.labels, self.pod.terminating)
+
     def holds_the_same_as(self, other: "PodInfo") -> bool:
         mine = self.requests, self.score_requests, self.marks
         return mine == (other.requests, other.score_requests, other.marks)
@@ -209,6 +223,7 @@ class PodInfo:
         twin.pod, twin.key, twin.priority = pod, self.key, self.priority
         twin.requests, twin.score_requests = self.requests, self.score_requests
         twin.terms, twin.marks = self.terms, self.marks
-        relabelled = pod.metadata.labels != self.pod.metadata.labels
+        labels = pod.metadata.labels
+        relabelled = labels is not self.pod.metadata.labels and labels != self.identity.labels
         twin.identity = _shared_identity(pod) if relabelled else self.identity
         return twin

@@ -2,13 +2,14 @@
 
 import math
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, count, islice
 from typing import cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scheduler_core.state.arrays import Floats, Ints, Mask
+from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.pod_info import ATTACHABLE, Mark, PodInfo
 
 NO_ROW = -1
@@ -22,21 +23,28 @@ class PodTable:
     Those of objects are NumPy's, since the garbage collector would walk a list in every fork.
     """
 
-    def __init__(self) -> None:
-        self.slot_of: dict[str, int] = {}
-        self.size = 0
-        """How many slots there are. An empty one keeps its last pod until it is used again."""
-        self._infos: NDArray[np.object_] = np.empty(0, dtype=object)
-        self._keys: NDArray[np.object_] = np.empty(0, dtype=object)
-        self._empty: list[int] = []
-        self._starts = array("d")
-        self._rows, self._priorities, self._identities = array("q"), array("q"), array("q")
-        self._amounts: dict[str | Mark, array[int]] = {ATTACHABLE: array("q")}
-        # Some device plugins name a resource per device. At 150,000 pods a column takes 2 MB.
-        self.max_amount_columns = 12
+    # Some device plugins name a resource per device. At 150,000 pods a column takes 2 MB.
+    max_amount_columns = 12
 
-    def __iter__(self) -> Iterator[PodInfo]:
-        return map(self._infos.item, self.slot_of.values())
+    def __init__(self, infos: Sequence[PodInfo], rows: Iterable[int]) -> None:
+        keys = [info.key for info in infos]
+        self.slot_of = dict(zip(keys, count()))
+        self.size = len(keys)
+        """How many slots there are. An empty one keeps its last pod until it is used again."""
+        self._infos = np.fromiter(infos, dtype=object)
+        self._keys = np.fromiter(keys, dtype=object)
+        self._empty: list[int] = []
+        self._starts = array("d", map(_start_of, infos))
+        self._rows = array("q", rows)
+        self._priorities = array("q", [info.priority for info in infos])
+        self._identities = array("q", [id(info.identity) for info in infos])
+        self._amounts: dict[str | Mark, array[int]] = {
+            ATTACHABLE: array("q", [info.marks.get(ATTACHABLE, 0) for info in infos])
+        }
+        requests = [info.requests for info in infos]
+        resources = dict.fromkeys(chain.from_iterable(requests))
+        for resource in islice(resources, self.max_amount_columns - 1):
+            self._amounts[resource] = array("q", [each.get(resource, 0) for each in requests])
 
     def __getitem__(self, slot: int) -> PodInfo:
         info: PodInfo = self._infos[slot]
@@ -90,7 +98,7 @@ class PodTable:
         self._rows[slot] = row
         self._priorities[slot] = info.priority
         self._identities[slot] = id(info.identity)
-        self.restate(info)
+        self._infos[slot], self._starts[slot] = info, _start_of(info)
         amounts = self._amounts
         for resource, amount in info.requests.items():
             if resource in amounts:
@@ -101,21 +109,14 @@ class PodTable:
         if info.marks:
             amounts[ATTACHABLE][slot] = info.marks.get(ATTACHABLE, 0)
 
-    def restate(self, info: PodInfo) -> None:
-        """Takes what depends on a pod's status."""
-        slot, start = self.slot_of[info.key], info.pod.status.start_time
-        self._infos[slot] = info
-        self._starts[slot] = start.timestamp() if start else math.inf
-
-    def remove(self, key: str) -> PodInfo | None:
+    def remove(self, key: str) -> None:
         slot = self.slot_of.pop(key, None)
         if slot is None:
-            return None
+            return
         self._empty.append(slot)
         self._rows[slot] = NO_ROW
         for column in self._amounts.values():
             column[slot] = 0
-        return self[slot]
 
     def fork(self) -> "PodTable":
         twin = object.__new__(PodTable)
@@ -133,6 +134,46 @@ class PodTable:
         self._priorities = self._priorities + tail
         self._identities = self._identities + tail
         self._amounts = {what: column + tail for what, column in self._amounts.items()}
+
+
+class LaggingTable:
+    """A PodTable that takes changes only when it is read, which most simulations never do.
+
+    Forks share the table until then.
+    """
+
+    def __init__(self, table: PodTable, nodes: NodeTable) -> None:
+        self._table, self._nodes = table, nodes
+        self._shared = False
+        self.changed: dict[str, None] = {}
+        """The keys of the pods that have come, gone or changed since it was last read."""
+
+    def up_to_date(self, infos: Mapping[str, PodInfo], nodes: NodeTable) -> PodTable:
+        moved = nodes.names is not self._nodes.names
+        if self._shared and (moved or self.changed):
+            self._table, self._shared = self._table.fork(), False
+        table = self._table
+        if moved:
+            rows = [nodes.row.get(name, NO_ROW) for name in self._nodes.names]
+            table.rows[:] = np.array([*rows, NO_ROW])[table.rows]
+            self._nodes = nodes
+        for key in self.changed:
+            table.remove(key)
+            if info := infos.get(key):
+                table.add(info, nodes.row.get(info.pod.spec.node_name, NO_ROW))
+        self.changed = {}
+        return table
+
+    def fork(self) -> "LaggingTable":
+        twin = LaggingTable(self._table, self._nodes)
+        twin.changed = self.changed.copy()
+        twin._shared = self._shared = True
+        return twin
+
+
+def _start_of(info: PodInfo) -> float:
+    start = info.pod.status.start_time
+    return start.timestamp() if start else math.inf
 
 
 def _zeros(length: int) -> "array[int]":

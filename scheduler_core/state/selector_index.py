@@ -1,5 +1,6 @@
 """An index of label selectors, to find those that match a set of labels."""
 
+import math
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Generic, TypeVar
 
@@ -18,9 +19,14 @@ class SelectorIndex(Generic[K]):
         self._by_label: ForkableIndex[_Anchor, K, Selector] = ForkableIndex()
 
     def add(self, key: K, selector: Selector) -> None:
-        options = _anchor_options(selector)
         # The smallest bucket, or a label that every pod has would collect every selector.
-        emptiest = min(options, key=lambda anchors: sum(len(self._by_label[a]) for a in anchors))
+        emptiest, fewest = list[_Anchor](), math.inf
+        for anchors in _anchor_options(selector):
+            size = 0
+            for anchor in anchors:
+                size += len(self._by_label[anchor])
+            if size < fewest:
+                emptiest, fewest = anchors, size
         for anchor in emptiest:
             self._by_label.put(anchor, key, selector)
 

@@ -11,6 +11,9 @@ class Quirk(Enum):
     `33.5-` is from 1.33.5 on, `-32` is before 1.32, and `34-37` is from 1.34 to before 1.37.
     """
 
+    # Enum's own is written in Python, and each attempt asks for a dozen quirks.
+    __hash__ = object.__hash__
+
     def __init__(self, text: str, spans: str = "-") -> None:
         self.text = text
         self._spans = [span.split("-") for span in spans.split()]

@@ -213,7 +213,7 @@ def _affinity_blockers(cycle: Cycle, state: AffinityState) -> list[Blocker]:
     change = state.change.get(state.required)
     # The first pod of a group that wants its own kind must be let in, or none ever would be.
     first_of_its_kind: Mask = cycle.nodes.none
-    if cycle.info.identity.is_selected(state.required):
+    if cycle.info.is_selected(state.required):
         counts = cycle.nodes.none
         for topology in topologies:
             counts = counts | topology.labelled

@@ -73,7 +73,7 @@ def neighbours(cycle: Cycle, what: PodSelector | Mark, topology_key: str, row: i
         info.key
         for holder in np.flatnonzero(counts)[:_PODS_NAMED]
         for info in sorted(cycle.pods.on(holder), key=lambda info: info.key)
-        if (what in info.marks if isinstance(what, Mark) else info.identity.is_selected(what))
+        if (what in info.marks if isinstance(what, Mark) else info.is_selected(what))
     ][:_PODS_NAMED]
     more = int(counts.sum()) - len(names)
     return listed([*names, f"{more:,} more"] if more > 0 else names) or "a pod"

@@ -66,7 +66,7 @@ class NodeFit:
         if not (self._open[row] and eligible_nodes(pod, nodes)[row]):
             return False
         return not any(
-            other.key != info.key and other.identity.is_selected(avoided_pods(pod, term))
+            other.key != info.key and other.is_selected(avoided_pods(pod, term))
             for term in required_anti_affinity(info)
             if nodes.labels.topology(term.topology_key).labelled[row]
             for other in self._state.pods.on(row)

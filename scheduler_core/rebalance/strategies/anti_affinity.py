@@ -94,7 +94,7 @@ class _AntiAffinityCheck:
         for term in required_anti_affinity(info):
             selector = _scheduler_selector(state, term)
             counts = state.pods.count(selector).copy()
-            counts[self._source] -= info.identity.is_selected(selector)
+            counts[self._source] -= info.is_selected(selector)
             self._broken = self._broken | (
                 nodes.labels.topology(term.topology_key).share(counts) > 0
             )

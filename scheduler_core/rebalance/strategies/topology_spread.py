@@ -304,6 +304,6 @@ class _SkewCheck:
         all_counts = [
             _RuleCounts(rule, self._state, source, self._nodes)
             for rule in rules
-            if rule.action in self._actions and self._info.identity.is_selected(rule.pods)
+            if rule.action in self._actions and self._info.is_selected(rule.pods)
         ]
         return [counts for counts in all_counts if counts.applies]

@@ -75,7 +75,7 @@ class Churn:
 
     def step(self):
         moves = [self.put, self.put, self.put, self.delete, self.assume, self.assume, self.settle]
-        self.random.choice([*moves, self.start])()
+        self.random.choice([*moves, self.start, self.terminate])()
 
     def start(self):
         placed = sorted(info.key for info in self.state.pods)
@@ -83,6 +83,12 @@ class Churn:
             pod = self.state.objects.get(Pod, self.random.choice(placed))
             time = datetime(2026, 1, self.random.randint(1, 28), tzinfo=UTC)
             self.confirm(replace(pod, status=replace(pod.status, start_time=time)))
+
+    def terminate(self):
+        placed = sorted(info.key for info in self.state.pods)
+        if placed:
+            pod = self.state.objects.get(Pod, self.random.choice(placed))
+            self.confirm(replace(pod, metadata=replace(pod.metadata, deletion_timestamp=NOW)))
 
     def put(self):
         obj = self.draw()

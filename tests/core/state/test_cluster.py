@@ -19,9 +19,11 @@ def test_a_changed_state_decides_as_a_rebuilt_one(theme, seed):
         churn.check()
 
 
-def test_so_it_does_while_counts_are_evicted():
-    churn = Churn("mixed", 3)
-    churn.state.pods.max_count_columns = 3
+@pytest.mark.parametrize("theme", ["mixed", "affinity", "spread"])
+@pytest.mark.parametrize("columns", [3, 4096])
+def test_so_it_does_while_every_count_is_kept_up_to_date_or_evicted(theme, columns):
+    churn = Churn(theme, 3)
+    churn.state.pods.max_count_columns, churn.state.pods.few_pods = columns, -1
     for _ in range(60):
         churn.step()
         churn.check(2)

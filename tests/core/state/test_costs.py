@@ -65,15 +65,15 @@ def cost_of_a_cycle(pods):
 
 
 def test_deciding_and_binding_cost_the_same_with_a_hundred_times_the_pods():
-    few = cost_of_a_cycle(12)
+    few = cost_of_a_cycle(24)
     assert few > 100
-    # A few lines depend on which node wins. One line a pod would be 1,188 more.
-    assert cost_of_a_cycle(1200) < few + 50
+    # A few lines depend on which node wins. One line a pod would be 2,376 more.
+    assert cost_of_a_cycle(2400) < few + 50
 
 
 def test_count_columns_are_bounded():
     state, engine = state_of(*NODES), build_engine()
-    state.pods.max_count_columns = 8
+    state.pods.max_count_columns, state.pods.few_pods = 8, -1
     for index in range(40):
         engine.decide(state, object_of(pod("new", **rules(f"app-{index}"))), NOW)
     assert len(state.pods._counts) == 8
