@@ -176,7 +176,8 @@ class Binding:
     def _run(self, point: str, plugin: str, hook: Callable[..., R], *args: Any) -> R:
         try:
             answer = call_plugin(point, plugin, hook, *args)
-            check_return(point, plugin, answer, _RETURN_TYPES.get(point))
+            if answer is not None or point in _RETURN_TYPES:
+                check_return(point, plugin, answer, _RETURN_TYPES.get(point))
         except Rejected as no:
             self.attempt.cycle.lap(point)
             self.note(point, plugin, f"rejected: {no.detail}")

@@ -4,7 +4,7 @@ import logging
 import reprlib
 from collections.abc import Callable
 from types import UnionType
-from typing import ParamSpec, TypeVar
+from typing import NoReturn, ParamSpec, TypeVar
 
 from scheduler_core.framework.results import Rejected, SchedulingError
 
@@ -23,14 +23,19 @@ def call_plugin(
     """
     try:
         return hook(*args, **kwargs)
-    except SchedulingError as error:
-        error.plugin = error.plugin or plugin
-        raise
     except Exception as error:
-        if isinstance(error, Rejected) and point in _MAY_REJECT:
-            raise
-        logger.debug("%s plugin %s failed", point, plugin, exc_info=True)
-        raise plugin_error(point, plugin, f"{type(error).__name__}: {error}") from error
+        raise_as_failure(point, plugin, error)
+
+
+def raise_as_failure(point: str, plugin: str, error: Exception) -> NoReturn:
+    """The second half of `call_plugin`, for loops in which the first would cost too much."""
+    if isinstance(error, SchedulingError):
+        error.plugin = error.plugin or plugin
+        raise error
+    if isinstance(error, Rejected) and point in _MAY_REJECT:
+        raise error
+    logger.debug("%s plugin %s failed", point, plugin, exc_info=error)
+    raise plugin_error(point, plugin, f"{type(error).__name__}: {error}") from error
 
 
 def check_return(point: str, plugin: str, answer: object, shape: type | UnionType | None) -> None:

@@ -47,7 +47,9 @@ class Cycle:
         self.pods = state.pods
         self.info = PodInfo(pod, state.version)
         self.pod = pod
-        known = pod.spec if self.version.has(_COMPARING) else SPEC_FIELDS[_COMPARING](pod.spec)
+        known = pod.spec
+        if known.tolerations and not self.version.has(_COMPARING):
+            known = SPEC_FIELDS[_COMPARING](known)
         self.tolerations = known.tolerations
         """The pod's, less those that this version does not understand."""
         self.now = now
@@ -102,6 +104,8 @@ class Cycle:
 
     def draw(self, options: int) -> int:
         """A pseudo-random index that breaks a tie. It depends only on the seed and the pod."""
+        if options == 1:
+            return 0
         digest = hashlib.blake2b(f"{self.seed}:{self.info.key}".encode(), digest_size=8).digest()
         return int.from_bytes(digest) % options
 

@@ -11,7 +11,7 @@ import numpy as np
 from scheduler_core.framework.fit_error import NO_NODES, count_reasons, fit_error_message, histogram
 from scheduler_core.framework.results import Blocker, Detail, PluginReport, Preemption
 from scheduler_core.state import Moment
-from scheduler_core.state.arrays import Ints, Mask
+from scheduler_core.state.arrays import Ints, Mask, holds_one_value
 from scheduler_core.versions import __version__
 from scheduler_core.versions.kubernetes import DEFAULT_VERSION, KubernetesVersion
 from scheduler_core.versions.quirks import Quirk
@@ -34,6 +34,17 @@ class ScoreColumn:
     values: Ints
     purpose: str = ""
     detail: Detail | None = None
+
+
+def weighted_sum(columns: list[ScoreColumn], length: int) -> Ints:
+    totals, common = np.zeros(length, dtype=np.int64), 0
+    for column in columns:
+        if holds_one_value(column.values):
+            common += column.values.item(0) * column.weight
+        else:
+            totals += column.values if column.weight == 1 else column.values * column.weight
+    totals += common
+    return totals
 
 
 class PluginEvent(msgspec.Struct, frozen=True, array_like=True):
@@ -130,10 +141,7 @@ class Decision:
     @cached_property
     def totals(self) -> Ints:
         """The weighted sum for each scored node."""
-        totals = np.zeros(len(self.scored), dtype=np.int64)
-        for column in self.scores:
-            totals += column.values if column.weight == 1 else column.values * column.weight
-        return totals
+        return weighted_sum(self.scores, len(self.scored))
 
     @property
     def best_rows(self) -> list[int]:

@@ -11,7 +11,13 @@ from scheduler_core.framework.announcements import announcement_of
 from scheduler_core.framework.calling import call_plugin, check_return, plugin_error
 from scheduler_core.framework.config import SchedulerConfig, config_digest
 from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.decision import CANNOT_JUDGE, NOT_JUDGED, Decision, PluginEvent
+from scheduler_core.framework.decision import (
+    CANNOT_JUDGE,
+    NOT_JUDGED,
+    Decision,
+    PluginEvent,
+    weighted_sum,
+)
 from scheduler_core.framework.extender import Extender
 from scheduler_core.framework.filtering import (
     Filtering,
@@ -27,7 +33,7 @@ from scheduler_core.framework.run_extenders import run_filter_extenders, run_sco
 from scheduler_core.framework.scoring import run_scores
 from scheduler_core.model.pod import DEFAULT_SCHEDULER, Pod
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import Mask
+from scheduler_core.state.arrays import Mask, highest
 from scheduler_core.state.cluster import Moment
 from scheduler_core.versions.kubernetes import KubernetesVersion
 from scheduler_core.versions.quirks import Quirk
@@ -116,7 +122,10 @@ class Engine:
 
     def gate(self, pod: Pod, state: ClusterState) -> Blocker | None:
         """PreEnqueue: what keeps the pod out of the queue, if anything does."""
-        for plugin in self._profile_under(state.version, pod).pre_enqueues:
+        return self._gate(self._profile_under(state.version, pod), pod, state)
+
+    def _gate(self, profile: Profile, pod: Pod, state: ClusterState) -> Blocker | None:
+        for plugin in profile.pre_enqueues:
             try:
                 answer = call_plugin("PreEnqueue", plugin.name, plugin.pre_enqueue, pod, state)
                 check_return("PreEnqueue", plugin.name, answer, None)
@@ -171,7 +180,7 @@ class Engine:
     def attempt(self, cycle: Cycle, sampler: NodeSampler | None = None) -> Attempt:
         attempt = self._begin(cycle)
         decision = attempt.decision
-        stop = self.gate(cycle.pod, cycle.state)
+        stop = self._gate(attempt.profile, cycle.pod, cycle.state)
         cycle.lap("PreEnqueue")
         try:
             if len(cycle.nodes) and (cycle.thorough or not stop):
@@ -195,7 +204,8 @@ class Engine:
                 picked_by="",
                 preemption=None,
             )
-        attempt.decision.quirks = frozenset(cycle.quirks)
+        if cycle.quirks:
+            attempt.decision.quirks = frozenset(cycle.quirks)
         return attempt
 
     def _filter_and_score(self, attempt: Attempt, sampler: NodeSampler | None, gated: bool) -> None:
@@ -209,12 +219,14 @@ class Engine:
             decision.unchecked = tuple([p.name for p in filtering.active if p.costly])
         if gated:
             return
-        if self._take_nomination(attempt, filtering):
+        if cycle.state.nominations and self._take_nomination(attempt, filtering):
             cycle.lap("Filter")
             return
-        found = run_filter_extenders(filtering, self._sample(attempt, filtering, sampler))
+        found = self._sample(attempt, filtering, sampler)
+        if extenders:
+            found = run_filter_extenders(filtering, found)
         decision.feasible = filtering.feasible
-        rows = np.flatnonzero(found)
+        (rows,) = found.nonzero()
         cycle.lap("Filter")
         if len(rows) == 0:
             self._post_filter(attempt, filtering)
@@ -224,9 +236,11 @@ class Engine:
         else:
             decision.scored = rows
             decision.scores = run_scores(cycle, attempt.profile, found, rows)
-            decision.scores += run_score_extenders(filtering, rows, self.config.parallelism)
-            (tied,) = (decision.totals == decision.totals.max()).nonzero()
-            decision.node = cycle.nodes.names[rows[tied[cycle.draw(len(tied))]]]
+            if extenders:
+                decision.scores += run_score_extenders(filtering, rows, self.config.parallelism)
+            totals = decision.totals = weighted_sum(decision.scores, len(rows))
+            (tied,) = (totals == highest(totals)).nonzero()
+            decision.node = cycle.nodes.names[rows.item(tied.item(cycle.draw(len(tied))))]
             decision.picked_by = "score"
             cycle.lap("Score")
 

@@ -6,11 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from scheduler_core.framework.calling import call_plugin, check_return, plugin_error
+from scheduler_core.framework.calling import (
+    call_plugin,
+    check_return,
+    plugin_error,
+    raise_as_failure,
+)
 from scheduler_core.framework.cycle import Cycle, PodBatch
 from scheduler_core.framework.decision import PluginEvent
 from scheduler_core.framework.extender import Extender
-from scheduler_core.framework.not_judged import NotJudged, unjudged_nodes
+from scheduler_core.framework.not_judged import NotJudged
 from scheduler_core.framework.plugin import Filter, PreFilter, VictimRules
 from scheduler_core.framework.profile import Profile
 from scheduler_core.framework.results import Blocker, Cause, Rejected, SchedulingError, Stage
@@ -60,7 +65,8 @@ class Filtering:
         self.cycle.lap("PreFilter")
         if not self.rejected_by:
             blockers, self.feasible = self.check(self.cycle.data, self.eligible)
-            self._name_shortlisters(blockers)
+            if self.blockers:
+                self._name_shortlisters(blockers)
             self.blockers += blockers
         elif self.cycle.thorough:
             blockers, _ = self._check_once(self.cycle.data, self.cycle.nodes.none, self.active)
@@ -120,23 +126,26 @@ class Filtering:
         return blockers, nodes
 
     def _filter(self, plugin: Filter, trial: PreFilterData, nodes: Mask) -> list[Blocker]:
-        unprepared = plugin.name in self._unprepared
-        if (plugin.costly or unprepared) and not nodes.any():
+        name = plugin.name
+        unprepared = name in self._unprepared
+        if (plugin.costly or unprepared) and not np.count_nonzero(nodes):
             return []
         if unprepared:  # kube-scheduler notices only when a node gets this far.
-            raise plugin_error("Filter", plugin.name, "its preFilter is disabled in the profile")
-
-        def answer() -> list[Blocker]:
-            found = plugin.filter(self.cycle, trial.get(plugin.name), nodes)
-            check_return("Filter", plugin.name, found, list)
+            raise plugin_error("Filter", name, "its preFilter is disabled in the profile")
+        holding = []
+        try:
+            found = plugin.filter(self.cycle, trial.get(name), nodes)
+            check_return("Filter", name, found, list)
             for blocker in found:
                 _check_blocker(blocker, nodes)
-                blocker.plugin = plugin.name
+                blocker.plugin = name
                 if plugin.costly:
                     blocker.nodes = blocker.nodes & nodes
-            return [blocker for blocker in found if np.count_nonzero(blocker.nodes)]
-
-        return call_plugin("Filter", plugin.name, answer)
+                if np.count_nonzero(blocker.nodes):
+                    holding.append(blocker)
+        except Exception as error:
+            raise_as_failure("Filter", name, error)
+        return holding
 
     def _filter_rejected(self, plugin: Filter, trial: PreFilterData, nodes: Mask) -> list[Blocker]:
         """Filters nodes already rejected. kube-scheduler never does, so errors are only noted."""
@@ -157,10 +166,12 @@ class Filtering:
                 if not cycle.thorough:
                     continue
             try:
-                cycle.data[plugin.name] = call_plugin(
-                    "PreFilter", plugin.name, plugin.pre_filter, cycle
-                )
-                self._rule_out(plugin)
+                try:
+                    data = cycle.data[plugin.name] = plugin.pre_filter(cycle)
+                    if data is not None and (outside := plugin.rule_out(cycle, data)) is not None:
+                        self._rule_out(plugin, outside)
+                except Exception as error:
+                    raise_as_failure("PreFilter", plugin.name, error)
             except Rejected as no:
                 if all(no.reason != earlier.cause.reason for earlier in rejections):
                     first = plugin.name not in self.unreached
@@ -173,14 +184,8 @@ class Filtering:
             self.rejected_by = rejections[0].plugin
             self.blockers[:0] = rejections
 
-    def _rule_out(self, plugin: PreFilter) -> None:
-        data = self.cycle.data[plugin.name]
-        if data is None:
-            return
-        blocker = call_plugin("PreFilter", plugin.name, plugin.rule_out, self.cycle, data)
-        if blocker is None:
-            return
-        call_plugin("PreFilter", plugin.name, _check_blocker, blocker, self.eligible)
+    def _rule_out(self, plugin: PreFilter, blocker: Blocker) -> None:
+        _check_blocker(blocker, self.eligible)
         # The pod's nominated node is filtered before the shortlist is looked at.
         blocker.nodes = blocker.nodes & ~self.cycle.nodes.named([self.cycle.nominated_node])
         self.eligible = self.eligible & ~blocker.nodes
@@ -200,7 +205,7 @@ class Filtering:
 
     def _choose_filters(self) -> None:
         cycle = self.cycle
-        if unjudged_nodes(cycle.state):
+        if cycle.nodes.unmodelled or cycle.state.pods_of_unknown_footprint:
             self.active.append(NotJudged(None))
         for plugin in self._profile.filters:
             if plugin.name in cycle.data:
@@ -241,7 +246,7 @@ def _check_blocker(blocker: Blocker, nodes: Mask) -> None:
     if not (isinstance(blocker, Blocker) and isinstance(blocker.cause, Cause)):
         raise TypeError("expected a Blocker with a Cause")
     mask = blocker.nodes
-    if not isinstance(mask, np.ndarray) or mask.shape != nodes.shape or mask.dtype != np.bool_:
+    if not isinstance(mask, np.ndarray) or mask.shape != nodes.shape or mask.dtype.kind != "b":
         raise TypeError("a blocker's nodes must be a mask with one element a node")
 
 
@@ -256,6 +261,8 @@ def _nominated_pods(
     cycle: Cycle, scheduler_names: Container[str], rules: Sequence[VictimRules]
 ) -> PodBatch | None:
     """The nominated pods whose room this pod must not take."""
+    if not cycle.state.nominations:
+        return None
     infos, rows = [], []
     for key, info in cycle.state.nominees().items():
         pod, row = info.pod, cycle.nodes.row.get(cycle.state.nominations[key])

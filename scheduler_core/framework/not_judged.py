@@ -44,16 +44,10 @@ def not_modelled(subject: str, paths: tuple[str, ...]) -> str:
 
 def unjudged_nodes(state: ClusterState) -> dict[str, str]:
     """The nodes with unmodelled fields or pods, each with the reason. They take no pods."""
-
-    def by_their_own_fields() -> dict[str, str]:
-        nodes = state.objects.of(Node).values()
-        return {
-            node.name: not_modelled(f"the node {node.name}", paths)
-            for node in nodes
-            if (paths := node.spec.unmodelled + node.status.unmodelled)
-        }
-
-    unjudged = state.derive("closed nodes", [Node], by_their_own_fields)
+    unjudged = {
+        name: not_modelled(f"the node {name}", paths)
+        for name, paths in state.nodes.unmodelled.items()
+    }
     return unjudged | {
         pod.spec.node_name: not_modelled(f"{key} on {pod.spec.node_name}", pod.unknown_footprint)
         for key, pod in state.pods_of_unknown_footprint.items()

@@ -10,12 +10,20 @@ import msgspec
 
 from scheduler_core.framework.cycle import Cycle, PodBatch
 from scheduler_core.framework.events import ClusterEvent
-from scheduler_core.framework.results import MAX_SCORE, Blocker, Leeway, Remedy, Scores, Wait
+from scheduler_core.framework.results import (
+    MAX_SCORE,
+    Blocker,
+    Leeway,
+    Remedy,
+    SameScore,
+    Scores,
+    Wait,
+)
 from scheduler_core.framework.writer import ClusterWriter
 from scheduler_core.model.meta import KubeObject
 from scheduler_core.model.pod import Pod
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import Ints, Mask
+from scheduler_core.state.arrays import Ints, Mask, highest
 from scheduler_core.state.pod_info import PodInfo
 from scheduler_core.versions.gates import Gate
 from scheduler_core.versions.quirks import Quirk
@@ -164,7 +172,7 @@ class Score(Plugin, ABC):
     """What a high score means, to follow "prefers": "nodes that have the image"."""
 
     @abstractmethod
-    def score(self, cycle: Cycle, data: Any, nodes: Mask) -> Scores: ...
+    def score(self, cycle: Cycle, data: Any, nodes: Mask) -> Scores | SameScore: ...
 
     def normalize(self, cycle: Cycle, raw: Ints) -> Ints:
         """NormalizeScore: bring the feasible nodes' raw scores into the range 0 to 100."""
@@ -239,5 +247,5 @@ EXTENSION_POINTS: dict[str, type[Plugin]] = {
 
 def scale_to_highest(raw: Ints) -> Ints:
     """The usual normalisation: the highest raw score becomes 100, and 0 stays 0."""
-    highest = int(raw.max())
-    return raw * MAX_SCORE // highest if highest else raw
+    top = highest(raw)
+    return raw * MAX_SCORE // top if top else raw

@@ -34,7 +34,7 @@ _MAX_BACKOFF_SECONDS = 365 * 24 * 3600
 Place = Literal["active", "backoff", "unschedulable", "gated", "in flight"]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class QueuedPod:
     """A pod in the scheduling queue, like kube-scheduler's QueuedPodInfo."""
 
@@ -56,22 +56,19 @@ class QueuedPod:
     postponed_for: str = ""
 
 
-class _LaneHeaps:
+class _LaneHeaps(dict[Hashable, list[tuple[Any, int, QueuedPod]]]):
     """A heap of pods for each lane. Stale entries are dropped when they reach the top."""
 
-    def __init__(self) -> None:
-        self._heaps: dict[Hashable, list[tuple[Any, int, QueuedPod]]] = {}
-
     def push(self, lane: Hashable, key: Any, item: QueuedPod) -> None:
-        heapq.heappush(self._heaps.setdefault(lane, []), (key, item.ticket, item))
+        heapq.heappush(self.setdefault(lane, []), (key, item.ticket, item))
 
     def heads(self, but: Container[Hashable] = ()) -> Iterator[tuple[Hashable, Any, QueuedPod]]:
         """Each lane with its least key and that key's item."""
-        for lane, heap in list(self._heaps.items()):
+        for lane, heap in list(self.items()):
             while heap and heap[0][1] != heap[0][2].ticket:
                 heapq.heappop(heap)
             if not heap:
-                del self._heaps[lane]
+                del self[lane]
             elif lane not in but:
                 yield lane, heap[0][0], heap[0][2]
 
@@ -135,7 +132,7 @@ class SchedulingQueue:
         if self._next_flush and now >= self._next_flush:
             self._flush_unschedulable(now)
         for lanes in (self._backoff_q, self._error_backoff_q, self._retry_timers):
-            while due := [first for _, key, first in lanes.heads() if key[0] <= now]:
+            while lanes and (due := [first for _, key, first in lanes.heads() if key[0] <= now]):
                 for first in due:
                     self._activate(first)
         if queued := self._next_hurried() or self._next_in_order():
@@ -174,6 +171,9 @@ class SchedulingQueue:
         after an error is never cut short.
         """
         heads = [(lane, (0, key), first) for lane, key, first in self._active_q.heads()]
+        if len(heads) == 1 and not self._backoff_q:
+            self._failing.clear()
+            return heads[0][2]
         heads += [
             (lane, (1, key), first) for lane, key, first in self._backoff_q.heads(self._failing)
         ]
@@ -242,6 +242,11 @@ class SchedulingQueue:
         self._error_backoff_q.push(queued.lane, key, queued)
         return True
 
+    @property
+    def awaits_events(self) -> bool:
+        """Whether `on_event` could requeue any pod."""
+        return any(self._by_rejector.values())
+
     def on_event(self, event: ClusterEvent) -> None:
         """Requeues the pods for which a rejecting plugin's QueueingHint says the event may help."""
         kind = event.kind
@@ -283,6 +288,8 @@ class SchedulingQueue:
     def next_due(self) -> datetime | None:
         """When the earliest backoff or retry timer ends."""
         timed = (self._backoff_q, self._error_backoff_q, self._retry_timers)
+        if not any(timed):
+            return None
         return min((key[0] for lanes in timed for _, key, _ in lanes.heads()), default=None)
 
     def _wake(self, queued: QueuedPod) -> None:
@@ -320,21 +327,20 @@ class SchedulingQueue:
 
     def _sort_key(self, queued: QueuedPod) -> tuple[float, ...]:
         """Also sets the pod's lane. On an error the pod goes first, and fails with `sort_error`."""
-
-        def checked() -> tuple[float, ...]:
-            key = tuple(self._order.sort_key(queued))
-            if any(map(math.isnan, key)):
-                raise ValueError("the key holds NaN")
-            hash(lane := self._order.lane(queued.pod))
-            queued.lane = lane
-            return key
-
         queued.sort_error = None
         try:
-            return call_plugin("QueueSort", self._order.name, checked)
+            return call_plugin("QueueSort", self._order.name, self._checked_key, queued)
         except SchedulingError as error:
             queued.sort_error = error
             return ()
+
+    def _checked_key(self, queued: QueuedPod) -> tuple[float, ...]:
+        key = tuple(self._order.sort_key(queued))
+        if any(map(math.isnan, key)):
+            raise ValueError("the key holds NaN")
+        hash(lane := self._order.lane(queued.pod))
+        queued.lane = lane
+        return key
 
     def _first_lanes(self, lanes: list[Hashable]) -> set[Hashable]:
         """The lanes with the least key, or all of them if they cannot be ranked."""

@@ -105,6 +105,14 @@ class Scores:
     detail: Detail | None = None
 
 
+@dataclass(slots=True)
+class SameScore:
+    """One final score for every node. It spares the work of normalising a column."""
+
+    value: int
+    detail: Detail | None = None
+
+
 class PluginReport(msgspec.Struct, frozen=True):
     """A plugin's message about the pod as a whole, shown with the decision."""
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from queue import Empty, Queue
+from queue import Empty, Queue, SimpleQueue  # noqa: TID251
 from typing import Any
 
 from scheduler_core.framework.binding import Binding, BindingError
@@ -30,8 +30,11 @@ from scheduler_core.state import Change, ClusterState, Put
 from scheduler_core.state.datastructures import distinct
 from scheduler_core.versions.quirks import Quirk
 
+Inbox = Queue[Callable[[], None]] | SimpleQueue[Callable[[], None]]
+"""The second is quicker, but only for a scheduler that never waits: its timeout can fail."""
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(slots=True)
 class Result:
     """How an attempt ended, once its binding cycle is over."""
 
@@ -76,7 +79,7 @@ class Scheduler:
         extenders_bind: bool = True,
         live: bool = False,
         is_contested: Callable[[Cycle, str], bool] | None = None,
-        inbox: Queue[Callable[[], None]] | None = None,
+        inbox: Inbox | None = None,
         announce: Announce | None = None,
     ) -> None:
         self.engine = engine
@@ -133,7 +136,8 @@ class Scheduler:
         When idle it waits for news, at most for `wait_seconds` and not beyond `next_due`.
         """
         busy = self._drain(0)
-        self.waiting.expire(self._clock())
+        if self.waiting:
+            self.waiting.expire(self._clock())
         busy |= self.waiting.carry_out_verdicts()
         if not self.paused and (queued := self.queue.pop()):
             self._schedule(queued)
@@ -168,6 +172,8 @@ class Scheduler:
         return min(filter(None, (backoff, self.waiting.next_deadline())), default=None)
 
     def _drain(self, wait_seconds: float) -> bool:
+        if wait_seconds <= 0 and self._inbox.empty():
+            return False
         try:
             work = self._inbox.get(block=wait_seconds > 0, timeout=wait_seconds)
         except Empty:
@@ -186,12 +192,14 @@ class Scheduler:
         nominated = self.state.nominations.get(key) if kind is Pod else None
         version = self.state.version
         old = self.state.apply(change)
-        if self.state.version.features != version.features:
+        if self.state.version is not version and self.state.version.features != version.features:
             self.queue.wake_all()
-        new = self.state.objects.get(kind, key)
         if kind is Pod:
             pod = change.obj if isinstance(change, Put) else None
             self._track(key, pod if isinstance(pod, Pod) else None)
+        if not (nominated or self.queue.awaits_events):
+            return
+        new = self.state.objects.get(kind, key)
         if nominated and isinstance(old, Pod):
             stands = isinstance(new, Pod) and scheduling_fields(old) == scheduling_fields(new)
             if not stands or nominated != self.state.nominations.get(key):
@@ -202,13 +210,15 @@ class Scheduler:
     def _track(self, key: str, pod: Pod | None) -> None:
         ours = pod is not None and pod.awaits_node and pod.scheduler_name in self._names
         known = self.queue.get(key)
-        if not (pod and ours and known and known.pod.metadata.uid == pod.metadata.uid):
+        if (known or self.waiting) and not (
+            pod and ours and known and known.pod.metadata.uid == pod.metadata.uid
+        ):
             self.waiting.reject(key, "", "the pod was deleted or bound by another")
             if known and known.place != "in flight":
                 self._fall_through(known.pod)
         if pod and ours:
             self.queue.add(pod)
-        else:
+        elif known:
             self.queue.remove(key)
 
     def _schedule(self, queued: QueuedPod) -> None:
@@ -251,7 +261,8 @@ class Scheduler:
             return
         if nominated and nominated != binding.node:
             self._nominator.release(queued.pod, nominated)
-        self.queue.on_event(ClusterEvent(queued.pod, binding.assumed))
+        if self.queue.awaits_events:
+            self.queue.on_event(ClusterEvent(queued.pod, binding.assumed))
         if deadlines:
             self._runner.wait_at_permit(binding)
             settle = partial(self._permitted, queued, binding)

@@ -12,7 +12,7 @@ from scheduler_core.framework.results import Blocker, Cause, PluginReport, Preem
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.framing import BinaryFormat
 from scheduler_core.state import Moment
-from scheduler_core.state.arrays import Ints, Mask
+from scheduler_core.state.arrays import Ints, Mask, highest, holds_one_value, lowest
 from scheduler_core.versions.kubernetes import BEFORE_VERSIONS, KubernetesVersion
 from scheduler_core.versions.quirks import Quirk
 
@@ -148,11 +148,11 @@ def _unpack(packed: bytes, count: int) -> Mask:
 
 
 def _pack_column(column: ScoreColumn) -> _Column:
-    # Only an extender's scores can leave the range of a byte. A negative one has high bits too.
-    dtype = "u1" if 0 <= np.bitwise_or.reduce(column.values) <= 255 else "<i8"
-    values = column.values.astype(dtype)
-    packed, first = values.tobytes(), values[:1].tobytes()
-    packed = first if packed == first * len(values) else packed
+    values = column.values[:1] if holds_one_value(column.values) else column.values
+    least, most = (lowest(values), highest(values)) if len(values) else (0, 0)
+    # Only an extender's scores can leave the range of a byte.
+    dtype = "u1" if least >= 0 and most <= 255 else "<i8"
+    packed = (values[:1] if least == most else values).astype(dtype).tobytes()
     return _Column(column.plugin, column.weight, column.purpose, dtype, packed)
 
 

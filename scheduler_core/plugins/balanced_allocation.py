@@ -16,6 +16,8 @@ from scheduler_core.state.nodes import Divisor
 from scheduler_core.versions.quirks import Quirk
 
 _HALF = MAX_SCORE // 2
+# Converting a Python number takes NumPy as long as the arithmetic on a thousand nodes.
+_ONE_HALF, _ONE, _MAX_SCORE = (np.array(float(each)) for each in (0.5, 1, MAX_SCORE))
 
 
 class BalancedAllocationArgs(Args, frozen=True):
@@ -37,21 +39,20 @@ class NodeResourcesBalancedAllocation(PreScore, Score):
 
     def pre_score(self, cycle: Cycle, nodes: Mask) -> list[str] | None:
         requests = cycle.info.requests
-        asks = any(requests.get(resource) for resource in self._resources)
+        asks = any(map(requests.get, self._resources))
         if not (asks or cycle.version.has(Quirk.BALANCE_SCORES_EMPTY_PODS)):
             return None
         return [resource for resource in self._resources if is_scored(resource, requests)]
 
     def score(self, cycle: Cycle, data: list[str], nodes: Mask) -> Scores:
         pods, requests = cycle.scored_pods, cycle.info.requests
-        rooms = [scored_room(cycle, resource, pods.requested(resource)) for resource in data]
-        divisors = [divisor for _, _, divisor in rooms]
-        # Floats are quicker, and hold every amount below 8 PiB exactly.
-        placed = [used.astype(np.float64) for used, _, _ in rooms]
-        fractions = [
-            _fraction(used + requests.get(resource, 0), divisor)
-            for resource, used, divisor in zip(data, placed, divisors, strict=True)
-        ]
+        divisors, placed, fractions = [], [], []
+        for resource in data:
+            used, _, divisor = scored_room(cycle, resource, pods.requested(resource))
+            divisors.append(divisor)
+            # Floats are quicker, and hold every amount below 8 PiB exactly.
+            placed.append(floats := used.astype(np.float64))
+            fractions.append(_fraction(floats + float(requests.get(resource, 0)), divisor))
         values = after = _evenness(fractions, divisors) if data else cycle.nodes.zeros + MAX_SCORE
         before = None
         if data and cycle.version.has(Quirk.BALANCE_SCORES_CHANGE):
@@ -78,13 +79,13 @@ class NodeResourcesBalancedAllocation(PreScore, Score):
 def _fraction(used: Floats, divisor: Divisor) -> Floats:
     """At most 1, and 0 where a node has none. It overwrites `used`."""
     used /= divisor.floats
-    return np.minimum(used, 1.0 if divisor.everywhere else divisor.present, out=used)
+    return np.minimum(used, _ONE if divisor.everywhere else divisor.present, out=used)
 
 
 def _evenness(fractions: list[Floats], divisors: list[Divisor]) -> Ints:
     evenness = _deviation(fractions, divisors)
-    np.subtract(1, evenness, out=evenness)
-    evenness *= MAX_SCORE
+    np.subtract(_ONE, evenness, out=evenness)
+    evenness *= _MAX_SCORE
     return evenness.astype(np.int64)
 
 
@@ -97,7 +98,7 @@ def _deviation(fractions: list[Floats], divisors: list[Divisor]) -> Floats:
     if len(fractions) == 2:
         half_gap = fractions[0] - fractions[1]
         np.abs(half_gap, out=half_gap)
-        half_gap *= 0.5
+        half_gap *= _ONE_HALF
         for divisor in divisors:
             if not divisor.everywhere:
                 half_gap *= divisor.present

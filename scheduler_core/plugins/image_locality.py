@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from scheduler_core.framework.results import SameScore
 from scheduler_core.model.quantity import MEMORY, format_amount
 from scheduler_core.plugin_api import MAX_SCORE, Cycle, Mask, Score, Scores, listed
 from scheduler_core.state.nodes import ImagePresence
@@ -9,22 +10,25 @@ from scheduler_core.versions.quirks import Quirk
 
 FLOOR_BYTES = 23 * 2**20
 CEILING_BYTES_PER_CONTAINER = 1000 * 2**20
+_NO_IMAGES = SameScore(0, lambda row: "no node lists any of the pod's images")
 
 
 class ImageLocality(Score):
     purpose = "nodes that already have the pod's images"
 
-    def score(self, cycle: Cycle, data: None, nodes: Mask) -> Scores:
+    def score(self, cycle: Cycle, data: None, nodes: Mask) -> Scores | SameScore:
+        images = {} if cycle.nodes_look_empty else cycle.nodes.images
+        if not images:
+            return _NO_IMAGES
         spec, node_count = cycle.pod.spec, len(cycle.nodes)
         names = [tagged(container.image) for container in spec.init_containers + spec.containers]
         slots = len(names)
         if spec.volumes and cycle.version.has(Quirk.IMAGE_VOLUMES_SCORED):
             names += [tagged(volume.image.reference) for volume in spec.volumes if volume.image]
             slots = len(names) if cycle.version.has(Quirk.IMAGE_VOLUMES_RAISE_CEILING) else slots
-        images = {} if cycle.nodes_look_empty else cycle.nodes.images
         present = [(name, images[name]) for name in names if name in images]
         if not present:
-            return Scores(cycle.nodes.zeros, lambda row: "no node lists any of the pod's images")
+            return _NO_IMAGES
         credit = cycle.nodes.zeros.copy()
         for _, image in present:
             credit[image.rows] += _credit(image, node_count)

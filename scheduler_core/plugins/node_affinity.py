@@ -107,7 +107,7 @@ class NodeAffinity(PreFilter, Filter, PreScore, Score):
     def _preferences(self, pod: Pod, point: str) -> Preferences | None:
         rules = pod.spec.affinity
         own = rules.node_affinity.preferred if rules and rules.node_affinity else ()
-        if errors := list(parse_errors(term.preference for term in own)):
+        if own and (errors := list(parse_errors(term.preference for term in own))):
             raise plugin_error(point, self.name, error_list(errors))
         return self._added.preferred + own or None
 

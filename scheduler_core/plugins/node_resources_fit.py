@@ -2,15 +2,15 @@
 
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
-from functools import partial
-from typing import Literal, NamedTuple
+from functools import lru_cache, partial
+from typing import Literal
 
 import numpy as np
 
 from scheduler_core.framework.cycle import Cycle, PodBatch
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.plugin import Args, Filter, PreFilter, PreScore, Score
-from scheduler_core.framework.results import MAX_SCORE, Blocker, Cause, Leeway, Scores
+from scheduler_core.framework.results import MAX_SCORE, Blocker, Cause, Scores
 from scheduler_core.model.devices import DeviceClass
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.node import Node
@@ -31,6 +31,7 @@ from scheduler_core.plugins.common.shape import ShapePoint, tabulate
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.extended_resources import backed_nodes, backed_requests
 from scheduler_core.state.nodes import Divisor
+from scheduler_core.versions.kubernetes import Features
 from scheduler_core.versions.quirks import Quirk
 
 TOO_MANY_PODS = Cause("Too many pods", "no free pod slot", joint=True)
@@ -57,7 +58,7 @@ class FitArgs(Args, frozen=True):
     scoring_strategy: ScoringStrategy = ScoringStrategy("LeastAllocated")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class FitState:
     pods: Ints
     requested: Mapping[str, Ints]
@@ -66,7 +67,8 @@ class FitState:
     """Those that are left to DynamicResources on a node without them as allocatable."""
 
 
-class ResourceScore(NamedTuple):
+@dataclass(slots=True)
+class ResourceScore:
     resource: str
     weight: int
     used: Ints
@@ -114,8 +116,10 @@ class NodeResourcesFit(PreFilter, Filter, PreScore, Score):
         return FitState(data.pods + sign * batch.size(), requested, data.backed)
 
     def filter(self, cycle: Cycle, data: FitState, nodes: Mask) -> list[Blocker]:
-        full = data.pods >= cycle.nodes.allocatable(PODS)
-        blockers = [Blocker(TOO_MANY_PODS, full, (), partial(_why_too_many_pods, cycle, data.pods))]
+        blockers = []
+        if np.count_nonzero(full := data.pods >= cycle.nodes.allocatable(PODS)):
+            why = partial(_why_too_many_pods, cycle, data.pods)
+            blockers.append(Blocker(TOO_MANY_PODS, full, (), why))
         for resource, used in data.requested.items():
             need, allocatable = cycle.info.requests[resource], cycle.nodes.allocatable(resource)
             short = allocatable - used < need
@@ -123,23 +127,15 @@ class NodeResourcesFit(PreFilter, Filter, PreScore, Score):
                 short &= ~backed_nodes(resource, cycle.state)
             if not np.count_nonzero(short):
                 continue
-            too_small = allocatable < need
-            facts = (resource_title(resource), format_amount(resource, need))
+            masks = [short]
+            if need > cycle.nodes.divisor(resource).least:
+                small = allocatable < need
+                masks = [short & ~small, small & (allocatable > 0), short & (allocatable == 0)]
+            facts, causes = _shortage(resource, need, cycle.version.features)
             detail = partial(_why_insufficient, cycle, resource, used)
-            final = not cycle.version.has(Quirk.SMALL_NODES_RESOLVABLE)
-            for caption, unresolvable, mask in (
-                ("not enough free {} (needs {})", False, short & ~too_small),
-                ("too little {} even if empty (needs {})", final, too_small & (allocatable > 0)),
-                ("no {} at all (needs {})", final, short & (allocatable == 0)),
-            ):
-                cause = Cause(f"Insufficient {resource}", caption, unresolvable, joint=True)
+            for cause, mask in zip(causes, masks, strict=False):
                 blockers.append(Blocker(cause, mask, facts, detail))
         return blockers
-
-    def leeway(self, cycle: Cycle, data: FitState) -> Leeway:
-        allocatable, needs = cycle.nodes.allocatable, cycle.info.requests
-        left = {r: allocatable(r) - used - needs[r] for r, used in data.requested.items()}
-        return Leeway(left | {PODS: allocatable(PODS) - data.pods - 1})
 
     def pre_score(self, cycle: Cycle, nodes: Mask) -> Amounts:
         pod_level = cycle.pod.spec.resources
@@ -170,7 +166,7 @@ class NodeResourcesFit(PreFilter, Filter, PreScore, Score):
             total_weight = total_weight + (weight if everywhere else counted * weight)
             parts.append(ResourceScore(resource, weight, used, allocatable, score, counted))
         weighted = cycle.nodes.zeros if weighted is None else weighted
-        divisor = np.maximum(total_weight, 1)
+        divisor = total_weight + (total_weight == 0)
         if self._curve is not None:
             weighted, divisor = 2 * weighted + divisor, 2 * divisor  # Rounds instead of truncating.
         return Scores(weighted // divisor, lambda row: _score_detail(cycle, parts, row))
@@ -188,6 +184,20 @@ class NodeResourcesFit(PreFilter, Filter, PreScore, Score):
             resource in self.args.ignored_resources
             or resource.partition("/")[0] in self.args.ignored_resource_groups
         )
+
+
+@lru_cache(maxsize=4096)
+def _shortage(resource: str, need: int, features: Features) -> tuple[tuple[str, str], list[Cause]]:
+    """The facts, and the causes for a node that is too full, is too small, or has none."""
+    final = Quirk.SMALL_NODES_RESOLVABLE not in features
+    return (resource_title(resource), format_amount(resource, need)), [
+        Cause(f"Insufficient {resource}", caption, unresolvable, joint=True)
+        for caption, unresolvable in (
+            ("not enough free {} (needs {})", False),
+            ("too little {} even if empty (needs {})", final),
+            ("no {} at all (needs {})", final),
+        )
+    ]
 
 
 def _why_too_many_pods(cycle: Cycle, pods: Ints, row: int) -> str:

@@ -1,5 +1,7 @@
 """NodeUnschedulable: keeps pods off cordoned nodes."""
 
+import numpy as np
+
 from scheduler_core.model.node import CORDON, Node, is_tolerated
 from scheduler_core.plugin_api import Blocker, Cause, ClusterEvent, Cycle, Filter, Mask, Pod
 
@@ -15,7 +17,7 @@ class NodeUnschedulable(Filter):
         return event.node_changed and isinstance(node, Node) and not node.spec.unschedulable
 
     def filter(self, cycle: Cycle, data: None, nodes: Mask) -> list[Blocker]:
-        if is_tolerated(CORDON, cycle.tolerations):
+        if not np.count_nonzero(cycle.nodes.cordoned) or is_tolerated(CORDON, cycle.tolerations):
             return []
         return [Blocker(CORDONED, cycle.nodes.cordoned, detail=_detail)]
 

@@ -8,7 +8,8 @@ class SchedulingGates(PreEnqueue):
     wakes_on = ()
 
     def pre_enqueue(self, pod: Pod, state: ClusterState) -> None:
-        if gates := [gate.name for gate in pod.spec.scheduling_gates]:
+        if pod.spec.scheduling_gates:
+            gates = [gate.name for gate in pod.spec.scheduling_gates]
             raise Rejected(
                 f"waiting for scheduling gates: [{' '.join(gates)}]",
                 f"the scheduling gate{'s' if len(gates) > 1 else ''} {listed(gates)} "

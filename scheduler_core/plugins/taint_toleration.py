@@ -5,7 +5,7 @@ from functools import partial
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.plugin import Filter, PreScore, Score, scale_to_highest
-from scheduler_core.framework.results import MAX_SCORE, Blocker, Cause, Scores
+from scheduler_core.framework.results import MAX_SCORE, Blocker, Cause, SameScore, Scores
 from scheduler_core.model.node import Node, Taint, as_int64
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import counted, listed
@@ -27,8 +27,10 @@ class TaintToleration(Filter, PreScore, Score):
 
     def filter(self, cycle: Cycle, data: None, nodes: Mask) -> list[Blocker]:
         tolerations = cycle.tolerations
-        found = [(UNTOLERATED, *each) for each in cycle.nodes.untolerated(tolerations).hard]
-        if found and cycle.version.has(Quirk.TAINT_NAMED):
+        if not (hard := cycle.nodes.untolerated(tolerations).hard):
+            return []
+        found = [(UNTOLERATED, *each) for each in hard]
+        if cycle.version.has(Quirk.TAINT_NAMED):
             first = cycle.nodes.first_untolerated(tolerations)
             later = [(cause, taint, tainted & ~first[taint]) for cause, taint, tainted in found]
             found = [(_naming(taint), taint, tainted) for taint, tainted in first.items()] + later
@@ -40,7 +42,7 @@ class TaintToleration(Filter, PreScore, Score):
     def pre_score(self, cycle: Cycle, nodes: Mask) -> Untolerated:
         return cycle.nodes.untolerated(cycle.tolerations)
 
-    def score(self, cycle: Cycle, data: Untolerated, nodes: Mask) -> Scores:
+    def score(self, cycle: Cycle, data: Untolerated, nodes: Mask) -> Scores | SameScore:
         def detail(row: int) -> str:
             taints = [taint for taint, tainted in data.soft if tainted[row]]
             if not taints:
@@ -48,7 +50,7 @@ class TaintToleration(Filter, PreScore, Score):
             worst = counted(int(data.soft_count[nodes].max()), "such taint")
             return f"the pod does not tolerate {listed(taints)}; the worst node has {worst}"
 
-        return Scores(data.soft_count, detail)
+        return Scores(data.soft_count, detail) if data.soft else SameScore(MAX_SCORE, detail)
 
     def normalize(self, cycle: Cycle, raw: Ints) -> Ints:
         return MAX_SCORE - scale_to_highest(raw)

@@ -53,7 +53,7 @@ class VolumeRestrictions(PreFilter, Filter):
         return event.node_added or uses_pvc(pod, event.new)
 
     def pre_filter(self, cycle: Cycle) -> VolumeUses | None:
-        if not cycle.info.marks:
+        if not cycle.pod.spec.volumes:
             return None
         count = cycle.pods.count
         exclusive = distinct(

@@ -42,6 +42,8 @@ class VolumeZone(PreFilter, Filter):
         return event.kind is not Node or event.node_changed
 
     def pre_filter(self, cycle: Cycle) -> list[PVTopology] | None:
+        if not cycle.pod.spec.volumes:
+            return None
         found = []
         for pvc in direct_pvcs(cycle):
             if pvc.name in reported_pvcs(cycle) or not (volume := _volume_of(cycle, pvc)):

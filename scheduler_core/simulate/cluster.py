@@ -6,6 +6,7 @@ from collections.abc import Callable
 from datetime import datetime
 from functools import cached_property, partial
 from itertools import count
+from queue import SimpleQueue  # noqa: TID251 (a simulation never waits)
 from typing import ClassVar, TypeVar
 
 from msgspec.structs import replace
@@ -93,6 +94,7 @@ class SimulatedCluster(ApiServer):
             clock=self.clock,
             seed=self.seed,
             extenders_bind=False,
+            inbox=SimpleQueue(),
         )
         self.deliver = scheduler.apply
         return scheduler

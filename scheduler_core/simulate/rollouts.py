@@ -190,7 +190,7 @@ def broken_spread(watched: WatchedRollout, simulation: Simulation) -> str:
     cycle = Cycle(simulation.state, pod, simulation.sandbox.now)
     rules = constraints_for(cycle, (), "DoNotSchedule")
     for rule in rules:
-        key, per_node, counts = rule.spec.topology_key, rule.counts(cycle), Counter[str]()
+        key, per_node, counts = rule.spec.topology_key, rule.counts, Counter[str]()
         for row in rows_of(rule.included(cycle) & fully_labelled(cycle, rules)):
             counts[cycle.nodes.objects[row].metadata.labels[key]] += int(per_node[row])
         ranked = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))

@@ -1,5 +1,6 @@
 """NumPy array types and helpers. Unless stated otherwise, an array has one element per node."""
 
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,8 +19,32 @@ def frozen(array: A) -> A:
     return array
 
 
+def highest(values: Ints) -> int:
+    """On a few thousand elements `max` takes three times as long, most of it in setting up."""
+    return values.item(values.argmax())
+
+
+def lowest(values: Ints) -> int:
+    return values.item(values.argmin())
+
+
+def all_the_same(value: int, length: int) -> Ints:
+    """A read-only array that holds its one value once."""
+    return _endless(value)[:length]
+
+
+def holds_one_value(values: Ints) -> bool:
+    """Whether the array was made as `all_the_same` makes it."""
+    return values.strides == (0,) and len(values) > 0
+
+
+@lru_cache(maxsize=128)
+def _endless(value: int) -> Ints:
+    return np.broadcast_to(np.int64(value), 2**31)
+
+
 def rows_of(mask: Mask) -> list[int]:
-    rows: list[int] = np.flatnonzero(mask).tolist()
+    rows: list[int] = mask.nonzero()[0].tolist()
     return rows
 
 

@@ -49,6 +49,10 @@ class ForkableIndex(Generic[K, M, V]):
     def __iter__(self) -> Iterator[K]:
         return iter(self._buckets)
 
+    def under(self, keys: Iterable[K]) -> Iterator[Mapping[M, V]]:
+        """The inner dicts of those keys that have one."""
+        return filter(None, map(self._buckets.get, keys))
+
     def put(self, key: K, member: M, value: V) -> None:
         (self._owned.get(key) or self._own(key))[member] = value
 

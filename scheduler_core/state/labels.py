@@ -23,6 +23,8 @@ class Topology:
         codes = [absent if value is None else self.code_of[value] for value in values]
         self.codes: Ints = frozen(np.array(codes, dtype=np.intp))
         self.labelled: Mask = frozen(self.codes != absent)
+        self.everywhere = absent not in codes
+        """Whether every node has the label."""
         self._one_node_each = absent == len(values)
 
     @cached_property
@@ -43,7 +45,11 @@ class Topology:
 
     def spanned(self, nodes: Mask) -> Mask:
         """For each domain code, whether the domain has any of these nodes."""
-        return self._has_nodes.copy() if nodes.all() else self.totals(nodes) > 0
+        if np.count_nonzero(nodes) == len(nodes):
+            return self._has_nodes.copy()
+        found = np.zeros(len(self.domains) + 1, dtype=bool)
+        found[self.codes[nodes]] = True
+        return found
 
     @cached_property
     def _has_nodes(self) -> Mask:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scheduler_core.model.meta import Unmodelled
 from scheduler_core.model.node import (
     BETA_REGION,
     BETA_ZONE,
@@ -19,7 +20,7 @@ from scheduler_core.model.node import (
     is_tolerated,
 )
 from scheduler_core.model.quantity import to_amount
-from scheduler_core.state.arrays import Floats, Ints, Mask, frozen, rows_of
+from scheduler_core.state.arrays import Floats, Ints, Mask, frozen, lowest, rows_of
 from scheduler_core.state.datastructures import LRUCache
 from scheduler_core.state.labels import LabelColumns
 
@@ -46,12 +47,15 @@ class Divisor(NamedTuple):
     floats: Floats
     small: bool
     """Whether every amount is below `_EXACT_IN_FLOATS`."""
+    least: int
+    """The smallest amount."""
 
     @classmethod
     def of(cls, amounts: Ints) -> "Divisor":
         present, ints = frozen(amounts > 0), frozen(np.maximum(amounts, 1))
         floats, small = frozen(ints.astype(np.float64)), bool((ints < _EXACT_IN_FLOATS).all())
-        return cls(present, bool(present.all()), ints, floats, small)
+        least = lowest(amounts) if len(amounts) else 0
+        return cls(present, bool(present.all()), ints, floats, small, least)
 
     def quotient(self, dividends: Ints) -> Ints:
         """Floor division, for quotients from 0 to 100. Floats divide several times as fast."""
@@ -93,7 +97,12 @@ class NodeTable:
         return self._allocatable.get(resource, self.zeros)
 
     def divisor(self, resource: str) -> Divisor:
-        return self._divisors.get(resource, lambda: Divisor.of(self.allocatable(resource)))
+        if resource not in self._divisors:
+            # Pods may ask for any number of resources that no node has.
+            resource = resource if resource in self._allocatable else ""
+            if resource not in self._divisors:
+                self._divisors[resource] = Divisor.of(self.allocatable(resource))
+        return self._divisors[resource]
 
     @property
     def resources(self) -> list[str]:
@@ -143,6 +152,8 @@ class NodeTable:
             stale += ["cordoned", "_taints", "_by_tolerations"]
         if old.status.allocatable != node.status.allocatable:
             stale += ["_allocatable", "_divisors"]
+        if any(each.spec.unmodelled or each.status.unmodelled for each in (old, node)):
+            stale += ["unmodelled"]
         if old.status.images != node.status.images:
             stale += ["images"]
         if old.status.declared_features != node.status.declared_features:
@@ -159,6 +170,12 @@ class NodeTable:
     @cached_property
     def cordoned(self) -> Mask:
         return frozen(np.array([node.spec.unschedulable for node in self.objects], dtype=bool))
+
+    @cached_property
+    def unmodelled(self) -> dict[str, Unmodelled]:
+        """The nodes that have such fields, by name."""
+        paths = (node.spec.unmodelled + node.status.unmodelled for node in self.objects)
+        return {name: own for name, own in zip(self.names, paths, strict=True) if own}
 
     @cached_property
     def images(self) -> dict[str, ImagePresence]:
@@ -192,8 +209,8 @@ class NodeTable:
         return {resource: frozen(column) for resource, column in columns.items()}
 
     @cached_property
-    def _divisors(self) -> LRUCache:
-        return LRUCache(64)
+    def _divisors(self) -> dict[str, Divisor]:
+        return {}
 
     @cached_property
     def _taints(self) -> list[tuple[Taint, Mask]]:

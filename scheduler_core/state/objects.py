@@ -32,7 +32,7 @@ class ObjectStore:
             self._by_kind.put(type(obj), obj.key, obj)
         self._indexes: dict[Kind, _Indexes] = {}
         self._common_indexes: dict[Kind, _Indexes] = {}
-        """Shared with the forks that have the same objects of a kind, so that one builds for all."""
+        """Shared with the forks that have the same objects of a kind, so one builds for all."""
         self._versions: dict[Kind, object] = {kind: object() for kind in self._by_kind}
         self._logs: dict[Kind, deque[tuple[object, str]]] = {}
         # A reader that falls further behind than this must compare all objects of the kind.

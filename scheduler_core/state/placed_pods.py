@@ -149,7 +149,7 @@ class PlacedPods:
             column[table.slots_of(holders)] = [info.marks[what] for info in holders]
         return column
 
-    def terms_matching(self, labels: Mapping[str, str]) -> Iterator[AffinityTerm]:
+    def terms_matching(self, labels: Mapping[str, str]) -> list[AffinityTerm]:
         """The distinct affinity terms of placed pods whose selector accepts these labels."""
         return self._terms.matching(labels)
 

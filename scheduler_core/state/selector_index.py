@@ -1,7 +1,7 @@
 """An index of label selectors, to find those that match a set of labels."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Generic, TypeVar
 
 from scheduler_core.model.selectors import Selector, matches
@@ -35,11 +35,13 @@ class SelectorIndex(Generic[K]):
             for anchor in anchors:
                 self._by_label.discard(anchor, key)
 
-    def matching(self, labels: Mapping[str, str]) -> Iterator[K]:
-        for anchor in (None, *labels.items()):
-            for key, selector in self._by_label[anchor].items():
-                if matches(selector, labels):
-                    yield key
+    def matching(self, labels: Mapping[str, str]) -> list[K]:
+        return [
+            key
+            for bucket in self._by_label.under((None, *labels.items()))
+            for key, selector in bucket.items()
+            if matches(selector, labels)
+        ]
 
     def fork(self) -> "SelectorIndex[K]":
         twin: SelectorIndex[K] = SelectorIndex()

@@ -37,7 +37,8 @@ def required_node_affinity(pod: Pod) -> NodeSelector | None:
 
 def matching_nodes(pod: Pod, nodes: NodeTable) -> Mask:
     """The nodes that meet both the pod's nodeSelector and its required node affinity."""
-    mask = nodes.labels.matching(equalities(pod.spec.node_selector))
+    selector = pod.spec.node_selector
+    mask = nodes.labels.matching(equalities(selector)) if selector else nodes.all
     required = required_node_affinity(pod)
     return mask if required is None else mask & nodes.labels.matching_any(required)
 

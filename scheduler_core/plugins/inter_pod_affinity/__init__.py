@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
@@ -27,7 +27,7 @@ from scheduler_core.plugins.inter_pod_affinity.terms import (
     selector_of,
     selects_incoming,
 )
-from scheduler_core.state.arrays import Floats, Ints, Mask
+from scheduler_core.state.arrays import Floats, Ints, Mask, highest, lowest
 from scheduler_core.state.datastructures import distinct
 from scheduler_core.state.pod_info import AffinityTerm, terms_of
 
@@ -41,7 +41,7 @@ EXISTING_ANTI_AFFINITY = Cause(
 )
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class AffinityState:
     """The PreFilter data: the pod's required terms, and existing anti-affinity against it."""
 
@@ -54,7 +54,8 @@ class AffinityState:
     """How many matching pods a dry run has added on each node."""
 
 
-class WeightedTerm(NamedTuple):
+@dataclass(slots=True)
+class WeightedTerm:
     term: AffinityTerm
     own: bool
     """Whether the term is the incoming pod's."""
@@ -91,7 +92,9 @@ class InterPodAffinity(PreFilter, Filter, PreScore, Score):
         existing = [
             term
             for term in existing_terms(cycle)
-            if term.anti and not term.weight and _in_domain(cycle, term, term.topology_key).any()
+            if term.anti
+            and not term.weight
+            and np.count_nonzero(_in_domain(cycle, term, term.topology_key))
         ]
         if not own and not existing:
             return None
@@ -142,31 +145,29 @@ class InterPodAffinity(PreFilter, Filter, PreScore, Score):
         return Leeway(conflicts=[*selectors, *data.existing])
 
     def pre_score(self, cycle: Cycle, nodes: Mask) -> list[WeightedTerm] | None:
-        has_preferences = any(term.weight for term in cycle.info.terms)
-        if self.args.ignore_preferred_terms_of_existing_pods and not has_preferences:
+        sources = [(t, True, selector_of(cycle, t)) for t in cycle.info.terms if t.weight]
+        if self.args.ignore_preferred_terms_of_existing_pods and not sources:
             return None
         hard_weight = self.args.hard_pod_affinity_weight
-        sources = [
-            (term, True, cycle.pods.count(selector_of(cycle, term)))
-            for term in cycle.info.terms
-            if term.weight
-        ] + [
-            (term, False, cycle.pods.count(term))
+        theirs = [
+            (term, False, term)
             for term in existing_terms(cycle)
             if term.weight or (hard_weight and not term.anti)
         ]
         weighted_terms = []
-        for term, own, count in sources:
+        for term, own, what in sources + theirs:
+            if (count := cycle.pods.count(what)) is cycle.nodes.zeros:
+                continue
             pods = cycle.nodes.labels.topology(term.topology_key).share(count)
-            if pods.any():
+            if np.count_nonzero(pods):
                 weight = -term.weight if term.anti else term.weight or hard_weight
                 weighted_terms.append(WeightedTerm(term, own, weight, pods))
         return weighted_terms or None
 
     def score(self, cycle: Cycle, data: list[WeightedTerm], nodes: Mask) -> Scores:
-        total = cycle.nodes.zeros
-        for weighted in data:
-            total = total + weighted.pods * weighted.weight
+        total = np.multiply(data[0].pods, data[0].weight, dtype=np.int64)
+        for weighted in data[1:]:
+            total += weighted.pods * weighted.weight
 
         def detail(row: int) -> str:
             parts = sorted(
@@ -183,10 +184,11 @@ class InterPodAffinity(PreFilter, Filter, PreScore, Score):
         return Scores(total, detail)
 
     def normalize(self, cycle: Cycle, raw: Ints) -> Ints:
-        lowest = raw.min()
+        least = lowest(raw)
         # Dividing first, in doubles, is why kube-scheduler turns 29 of 100 into 28.
-        shares: Floats = (raw - lowest) / max(int(raw.max() - lowest), 1)
-        return (MAX_SCORE * shares).astype(np.int64)
+        shares: Floats = (raw - least) / float(max(highest(raw) - least, 1))
+        shares *= float(MAX_SCORE)
+        return shares.astype(np.int64)
 
 
 def _any_selects(terms: list[AffinityTerm], pod: Pod) -> bool:

@@ -51,10 +51,16 @@ def selects_incoming(cycle: Cycle, term: AffinityTerm) -> bool:
 
 def existing_terms(cycle: Cycle) -> list[AffinityTerm]:
     """The distinct terms of placed pods that select the incoming pod."""
-    namespace = cycle.pod.namespace
-    labels = cycle.state.namespace_labels(namespace)
-    matching = cycle.pods.terms_matching(cycle.pod.metadata.labels)
-    return [term for term in matching if term.covers(namespace, labels)]
+    found: list[AffinityTerm] | None = cycle.data.get("existing terms")
+    if found is None:
+        namespace = cycle.info.identity.namespace
+        found = cycle.data["existing terms"] = [
+            term
+            for term in cycle.pods.terms_matching(cycle.pod.metadata.labels)
+            if namespace in term.namespaces
+            or term.covers(namespace, cycle.state.namespace_labels(namespace))
+        ]
+    return found
 
 
 def place_of(cycle: Cycle, topology_key: str, row: int) -> str:

@@ -22,9 +22,10 @@ from scheduler_core.plugins.pod_topology_spread.constraints import (
     SYSTEM_DEFAULTS,
     SpreadConstraint,
     constraints_for,
+    counted_pods,
     fully_labelled,
 )
-from scheduler_core.state.arrays import Ints, Mask
+from scheduler_core.state.arrays import Ints, Mask, highest, lowest
 from scheduler_core.versions.quirks import Quirk
 
 _MISMATCH = "node(s) didn't match pod topology spread constraints"
@@ -38,7 +39,7 @@ _DOMAINS_SHOWN = 6
 _LEFT_OUT = -1
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class SkewCounts:
     """One constraint's count of matching pods in each domain."""
 
@@ -95,15 +96,17 @@ class PodTopologySpread(PreFilter, Filter, PreScore, Score):
 
     def pre_filter(self, cycle: Cycle) -> list[SkewCounts] | None:
         constraints = constraints_for(cycle, self._defaults, "DoNotSchedule")
+        if not constraints:
+            return None
         labelled, found = fully_labelled(cycle, constraints), []
         for constraint in constraints:
             included, topology = labelled & constraint.included(cycle), constraint.topology
             selector = constraint.selector
             self_match = selector is not None and matches(selector, cycle.pod.metadata.labels)
-            domains = np.flatnonzero(topology.spanned(included))
-            totals = topology.totals(constraint.counts(cycle) * included)
+            domains = topology.spanned(included).nonzero()[0]
+            totals = topology.totals(constraint.counts * included)
             found.append(SkewCounts(constraint, included, domains, totals, int(self_match)))
-        return found or None
+        return found
 
     def recount(
         self, cycle: Cycle, data: list[SkewCounts], batch: PodBatch, sign: int
@@ -128,19 +131,21 @@ class PodTopologySpread(PreFilter, Filter, PreScore, Score):
     def score(self, cycle: Cycle, data: SoftConstraints, nodes: Mask) -> Scores:
         constraints = data.constraints
         usable = cycle.nodes.all if data.system_default else fully_labelled(cycle, constraints)
-        scored = nodes & usable
+        scored = nodes if usable is cycle.nodes.all else nodes & usable
         raw = np.zeros(len(cycle.nodes))
         counts = []
         for constraint in constraints:
             count, domains = _count(cycle, constraint, usable, scored)
             penalty = count * math.log(domains + 2)
-            penalty += constraint.spec.max_skew - 1
-            penalty[~constraint.topology.labelled] = 0
+            penalty += float(constraint.spec.max_skew - 1)
+            if not constraint.topology.everywhere:
+                penalty[~constraint.topology.labelled] = 0
             raw += penalty
             counts.append(count)
         raw += 0.5
         values = raw.astype(np.int64)
-        values[~usable] = _LEFT_OUT
+        if usable is not cycle.nodes.all:
+            values[~usable] = _LEFT_OUT
 
         def detail(row: int) -> str:
             lacking = [c.spec.topology_key for c in constraints if not c.topology.labelled[row]]
@@ -163,15 +168,17 @@ class PodTopologySpread(PreFilter, Filter, PreScore, Score):
         return Scores(values, detail)
 
     def normalize(self, cycle: Cycle, raw: Ints) -> Ints:
-        left_out = raw == _LEFT_OUT
-        highest = int(raw.max())
-        if highest <= 0:
-            return np.where(left_out, 0, MAX_SCORE)
-        lowest = int((raw[~left_out] if left_out.any() else raw).min())
-        scores: Ints = highest + lowest - raw
+        least, most = lowest(raw), highest(raw)
+        if least == _LEFT_OUT:
+            scores, kept = np.zeros_like(raw), raw != _LEFT_OUT
+            if most != _LEFT_OUT:
+                scores[kept] = self.normalize(cycle, raw[kept])
+            return scores
+        if not most:
+            return raw + MAX_SCORE
+        scores = most + least - raw
         scores *= MAX_SCORE
-        scores //= highest
-        scores[left_out] = 0
+        scores //= most
         return scores
 
 
@@ -193,7 +200,7 @@ def _recounted(cycle: Cycle, spread: SkewCounts, batch: PodBatch, sign: int) -> 
     constraint = spread.constraint
     if constraint.selector is None:
         return spread
-    selector = constraint.counted(cycle.pod)
+    selector = counted_pods(cycle.pod, constraint.selector)
     moved = batch.count(selector) if constraint.selector else cycle.nodes.zeros
     loosely = batch.count(selector._replace(skip_terminating=False))
     if (loosely != moved).any() and cycle.mirrors(Quirk.UNCOUNTED_PODS_DISCOUNTED):
@@ -224,12 +231,12 @@ def _global_minimum(spread: SkewCounts, count: Ints) -> Ints | int:
         return 0
     totals = spread.totals[spread.domains]
     if spread.change is None:
-        return int(totals.min())
+        return lowest(totals)
     # A dry run changes only a node's own domain, so the minimum is there or in the emptiest other.
-    lowest, second = np.partition(np.append(totals, _NO_DOMAIN), 1)[:2]
+    least, second = np.partition(np.append(totals, _NO_DOMAIN), 1)[:2]
     emptiest = spread.domains[totals.argmin()]
-    others = np.where(spread.constraint.topology.codes == emptiest, second, lowest)
-    return np.where(spread.included, np.minimum(others, count), lowest)
+    others = np.where(spread.constraint.topology.codes == emptiest, second, least)
+    return np.where(spread.included, np.minimum(others, count), least)
 
 
 def _why_unlabelled(key: str, row: int) -> str:
@@ -281,11 +288,14 @@ def _count(
 ) -> tuple[Ints, int]:
     """The matching pods in each node's domain, and how many domains the scored nodes span."""
     if constraint.spec.topology_key == HOSTNAME:
-        count = cycle.nodes.zeros if cycle.nodes_look_empty else constraint.counts(cycle)
+        count = cycle.nodes.zeros if cycle.nodes_look_empty else constraint.counts
         return count, int(np.count_nonzero(scored))
     topology = constraint.topology
-    totals = topology.totals(constraint.counts(cycle) * (usable & constraint.included(cycle)))
-    spanned = topology.spanned(scored)
+    count = constraint.counts
+    for mask in (usable, constraint.included(cycle)):
+        if mask is not cycle.nodes.all:
+            count = count * mask
+    totals, spanned = topology.totals(count), topology.spanned(scored)
     if (blank := topology.code_of.get("")) is not None:
         # An empty value and a missing label are one domain here.
         for column in (totals, spanned):

@@ -12,7 +12,6 @@ from scheduler_core.model.selectors import (
     Selector,
     all_of,
     equalities,
-    matches,
     selector_text,
 )
 from scheduler_core.model.workloads import ReplicaSet, ReplicationController, Service, StatefulSet
@@ -26,13 +25,17 @@ SYSTEM_DEFAULTS = (
     TopologySpreadConstraint(5, ZONE, "ScheduleAnyway"),
 )
 
+_Path = tuple[str, ...]
+"""A namespace, and then the first keys and values of a selector, in order."""
+_END = ("",)
+
 _OWNERS: dict[tuple[str, str], type[ReplicaSet | StatefulSet]] = {
     ("apps/v1", "ReplicaSet"): ReplicaSet,
     ("apps/v1", "StatefulSet"): StatefulSet,
 }
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class SpreadConstraint:
     """A topology spread constraint, with its selector and domains resolved for one pod."""
 
@@ -40,19 +43,13 @@ class SpreadConstraint:
     selector: Selector | None
     """None selects no pod."""
     topology: Topology
+    counts: Ints
+    """How many of the selected pods each node has."""
 
     @property
     def selector_text(self) -> str:
         """The selector as a phrase that follows "pods with"."""
         return selector_text(self.selector) if self.selector else "no selector (none is counted)"
-
-    def counts(self, cycle: Cycle) -> Ints:
-        if not self.selector:
-            return cycle.nodes.zeros
-        return cycle.pods.count(self.counted(cycle.pod))
-
-    def counted(self, pod: Pod) -> PodSelector:
-        return PodSelector(frozenset([pod.namespace]), self.selector or (), skip_terminating=True)
 
     def included(self, cycle: Cycle) -> Mask:
         """The nodes whose pods count, under the constraint's two policies."""
@@ -69,34 +66,38 @@ def constraints_for(
 ) -> list[SpreadConstraint]:
     pod, topology = cycle.pod, cycle.nodes.labels.topology
     if own := pod.spec.topology_spread_constraints:
+        rules = [(s, own_selector(s, pod)) for s in own if s.when_unsatisfiable == action]
         return [
-            SpreadConstraint(spec, own_selector(spec, pod), topology(spec.topology_key))
-            for spec in own
-            if spec.when_unsatisfiable == action
+            SpreadConstraint(spec, selector, topology(spec.topology_key), _counts(cycle, selector))
+            for spec, selector in rules
         ]
     specs = [spec for spec in defaults if spec.when_unsatisfiable == action]
     siblings = default_selector(pod, cycle.state) if specs else ()
     if not siblings:
         return []
-    return [SpreadConstraint(spec, siblings, topology(spec.topology_key)) for spec in specs]
+    counts = _counts(cycle, siblings)
+    return [SpreadConstraint(spec, siblings, topology(spec.topology_key), counts) for spec in specs]
+
+
+def counted_pods(pod: Pod, selector: Selector) -> PodSelector:
+    return PodSelector(frozenset([pod.namespace]), selector, True)
+
+
+def _counts(cycle: Cycle, selector: Selector | None) -> Ints:
+    return cycle.pods.count(counted_pods(cycle.pod, selector)) if selector else cycle.nodes.zeros
 
 
 def fully_labelled(cycle: Cycle, constraints: list[SpreadConstraint]) -> Mask:
     mask = cycle.nodes.all
     for constraint in constraints:
-        mask = mask & constraint.topology.labelled
+        if not constraint.topology.everywhere:
+            mask = mask & constraint.topology.labelled
     return mask
 
 
 def default_selector(pod: Pod, state: ClusterState) -> Selector:
     """Selects the pods that share all of a pod's Services, and its controller."""
-    labels: dict[str, str] = {}
-    services = state.objects.index(Service, _first_selected_label)
-    for label in pod.metadata.labels.items():
-        for service in services[pod.namespace, *label].values():
-            if matches(equalities(service.spec.selector), pod.metadata.labels):
-                labels |= service.spec.selector
-    owner = pod.metadata.controller
+    labels, owner = _selected_by_services(pod, state), pod.metadata.controller
     if owner is None:
         return equalities(labels)
     if (owner.api_version, owner.kind) == ("v1", "ReplicationController"):
@@ -104,8 +105,10 @@ def default_selector(pod: Pod, state: ClusterState) -> Selector:
             labels |= controller.spec.selector
     elif kind := _OWNERS.get((owner.api_version, owner.kind)):
         workload = state.objects.get(kind, owner.name, pod.namespace)
-        if workload and workload.spec.selector:
-            return all_of(equalities(labels) + workload.spec.selector.compiled())
+        if workload and (own := workload.spec.selector):
+            if labels.items() <= own.match_labels.items():
+                return own.compiled()
+            return all_of(equalities(labels) + own.compiled())
     return equalities(labels)
 
 
@@ -117,6 +120,23 @@ def own_selector(spec: TopologySpreadConstraint, pod: Pod) -> Selector | None:
     return all_of(selector + equalities(same)) if same else selector
 
 
-def _first_selected_label(service: Service) -> Iterator[tuple[str, str, str]]:
-    if service.spec.selector:
-        yield service.namespace, *min(service.spec.selector.items())
+def _selected_by_services(pod: Pod, state: ClusterState) -> dict[str, str]:
+    """Follows only those of the pod's labels with which some Service's selector goes on."""
+    paths, found = state.objects.index(Service, _selector_paths), dict[str, str]()
+    labels = sorted(pod.metadata.labels.items())
+    open_ends: list[tuple[_Path, int]] = [((pod.namespace,), 0)]
+    for path, start in open_ends:
+        for index in range(start, len(labels)):
+            if (longer := path + labels[index]) in paths:
+                open_ends.append((longer, index + 1))
+                if longer + _END in paths:
+                    found.update(zip(longer[1::2], longer[2::2], strict=True))
+    return found
+
+
+def _selector_paths(service: Service) -> Iterator[_Path]:
+    """Charts give thousands of Services the same label, so no one label would do as a key."""
+    path: _Path = (service.namespace,)
+    for label in sorted(service.spec.selector.items()):
+        yield (path := path + label)
+    yield path + _END
