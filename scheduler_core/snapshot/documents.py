@@ -26,6 +26,10 @@ def documents(
         yield from found
     if yaml_start is not None:
         # Importing PyYAML would slow the start of every command.
+        from scheduler_core.snapshot.yaml_dump import dump_documents
         from scheduler_core.snapshot.yaml_reader import yaml_documents
 
-        yield from yaml_documents(text.rest(yaml_start), warn, dump=decode is not None)
+        rest = text.rest(yaml_start)
+        yield from (
+            dump_documents(rest, warn, decode) if decode else yaml_documents(rest, warn, dump=False)
+        )

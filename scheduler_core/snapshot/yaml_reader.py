@@ -38,21 +38,27 @@ _NODE_BYTES = 16
 _CODE_FENCE = re.compile(rb"^```.*", re.MULTILINE)
 
 
+Runs = dict[str, list[Any]]
+
+
 class _Anchor(NamedTuple):
     value: Any
     size: int
     height: int
 
 
-def yaml_documents(text: bytes, warn: Callable[[str], None], *, dump: bool) -> Iterator[Any]:
+def yaml_documents(
+    text: bytes, warn: Callable[[str], None], *, dump: bool, read: Runs | None = None
+) -> Iterator[Any]:
     """Each document that is not empty. Raises InputError.
 
     With `dump`, a scalar whose spelling would be lost is an `Unquoted`, and a List's items are
-    packed as JSON one by one, which takes a tenth of the memory.
+    packed as JSON one by one, which takes a tenth of the memory. A word of `read` that stands for
+    an item or a document is taken out of it, and its values take the word's place.
     """
-    text = _cleaned(text)
+    text = cleaned(text)
     try:
-        yield from _Builder(text, warn, dump).documents()
+        yield from _Builder(text, warn, dump, read or {}).documents()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f" (line {mark.line + 1}, column {mark.column + 1})" if mark else ""
@@ -62,7 +68,7 @@ def yaml_documents(text: bytes, warn: Callable[[str], None], *, dump: bool) -> I
         raise InputError(f"is not valid YAML: {error.reason} (line {line})") from None
 
 
-def _cleaned(text: bytes) -> bytes:
+def cleaned(text: bytes) -> bytes:
     """Without what editors, web pages, chats and redaction leave in YAML."""
     if not text.isascii():
         # Names and labels are ASCII, so a comment in a Windows code page loses nothing.
@@ -74,6 +80,11 @@ def _cleaned(text: bytes) -> bytes:
     if text.startswith(b"```"):
         text = _CODE_FENCE.sub(b"---", text)
     return text.rstrip(b"\x1a")
+
+
+def plain_scalar(text: str) -> Any:
+    """The value of a scalar that has no quotes."""
+    return text if len(text) > _MAX_NUMBER_LENGTH else _resolve(text)
 
 
 @lru_cache(maxsize=4096)
@@ -92,11 +103,12 @@ def _resolve(text: str) -> Any:
 
 
 class _Builder:
-    def __init__(self, text: bytes, warn: Callable[[str], None], dump: bool) -> None:
+    def __init__(self, text: bytes, warn: Callable[[str], None], dump: bool, read: Runs) -> None:
         loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
         self._next: Callable[[], Any] = loader(text).get_event
         self._warn = warn
         self._dump = dump
+        self._read = read
         self._anchors: dict[str, _Anchor] = {}
         self._size = 0
         self._alias_allowance = FREE_ALIAS_BYTES + MAX_ALIAS_RATIO * len(text)
@@ -107,10 +119,16 @@ class _Builder:
         while event := self._next():
             if type(event) is MappingStartEvent and not event.anchor:
                 yield from self._roots()
+            elif run := self._run(event):
+                yield from run
             elif isinstance(event, yaml.NodeEvent):
                 document = self._items(event)
                 if document is not None:
                     yield document
+
+    def _run(self, event: Any) -> list[Any] | None:
+        is_word = type(event) is ScalarEvent and event.implicit[0]
+        return self._read.pop(event.value, None) if is_word else None
 
     def _roots(self) -> Iterator[dict[str, Any]]:
         """Appending one dump to another leaves out the `---`, so a second `kind` starts anew."""
@@ -131,6 +149,9 @@ class _Builder:
             return self._node(event, 1)
         items = []
         while type(event := self._next()) is not SequenceEndEvent:
+            if run := self._run(event):
+                items += run
+                continue
             self._spelling_matters = False
             item = self._node(event, 2)
             items.append(item if self._spelling_matters else msgspec.Raw(msgspec.json.encode(item)))
@@ -150,9 +171,9 @@ class _Builder:
     def _scalar(self, event: Any) -> Any:
         text = event.value
         self._size += _NODE_BYTES + len(text)
-        if len(text) > _MAX_NUMBER_LENGTH or not (event.implicit[0] or event.tag in _TYPED_TAGS):
+        if not (event.implicit[0] or event.tag in _TYPED_TAGS):
             return text
-        value = _resolve(text)
+        value = plain_scalar(text)
         if type(value) is Unquoted:
             self._spelling_matters = True
             return value if self._dump else value.value

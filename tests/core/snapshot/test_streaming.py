@@ -140,6 +140,15 @@ def test_a_file_of_several_chunks(tmp_path):
     assert [obj.name for obj in load([path]).objects] == [f"web-{n}" for n in range(3000)]
 
 
+@pytest.mark.parametrize("bad", [[], [BAD_ITEMS["a quantity"]], [BAD_ITEMS["no name"]]])
+def test_a_long_yaml_dump_gives_what_its_json_gives(bad):
+    pods = [placed(f"more-{number}") for number in range(100)]
+    text = as_bytes(listing(*USUAL, *pods, *ODD_ITEMS.values(), *bad))
+    as_yaml = yaml.dump(json.loads(text), Dumper=yaml.CSafeDumper, sort_keys=False)
+    assert len(as_yaml) > 2**15
+    assert outcome(as_yaml) == outcome(text)
+
+
 @pytest.mark.parametrize("pack", [gzip.compress, lambda text: tarred({"all.json": text})])
 def test_damage_to_packed_input_is_found(pack):
     packed = pack(TEXT)
