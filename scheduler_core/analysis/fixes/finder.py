@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -11,9 +12,10 @@ from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.analysis.fixes import nodes, remedies
 from scheduler_core.analysis.fixes.autoscaling import Autoscaling
 from scheduler_core.analysis.fixes.describe import cost_of_proof, fix_of
-from scheduler_core.analysis.fixes.edit import Edit, Edits, cost_of
+from scheduler_core.analysis.fixes.edit import Edit, Edits, cost_of, in_order
 from scheduler_core.analysis.fixes.replicas import ReplicasCheck, ReplicasProof
 from scheduler_core.analysis.fixes.result import Fix, FixReport
+from scheduler_core.analysis.fixes.rollout_search import title_of
 from scheduler_core.analysis.fixes.rollout_trials import RealRollout
 from scheduler_core.analysis.fixes.safety import SafetyCheck
 from scheduler_core.analysis.fixes.search import FixSearch
@@ -56,6 +58,7 @@ def find_fixes(
     if not (stall and is_built_in(pod)):
         return _pod_fixes(pod, [], real, context, known, kubectl_flags)
     ending, whole = stall_fixes(key, real, context, kubectl_flags)
+    _announce(pod, context, _merged(ending))
     if pod.key not in stall.outdated:
         found = _pod_fixes(pod, ending, real, context, known, kubectl_flags)
     elif not ending and (heir := _as_its_replacement(pod, context)):
@@ -121,13 +124,15 @@ def _pod_fixes(
     safety = SafetyCheck(trials, context)
     pools = [] if source.pinned else nodes.new_nodes(state, start.decision)
     pools = autoscaling.addable(pools, trials, first)
-    search = FixSearch(trials, remedies.Remedies(source, state, typos), first, safety.rejects)
+    known_remedies, announce = remedies.Remedies(source, state, typos), partial(_hint, pod, context)
+    search = FixSearch(trials, known_remedies, first, safety.rejects, announce)
     replicas = ReplicasCheck(source, context, real)
     proofs = _diverse(search.run(pools), replicas, trials, safety)
     found = [
         (cost_of_proof(proof), fix_of(proof, trials, safety, pools, kubectl_flags))
         for proof in proofs
     ]
+    _announce(pod, context, _merged(ending, found))
     # With an allowance of its own, so that the fixes on today's nodes cannot starve these.
     on_new_nodes = ReplicasCheck(source, context, real)
     launching = autoscaling.fixes(trials, typos, first, (on_new_nodes, safety), kubectl_flags)
@@ -148,6 +153,20 @@ def _pod_fixes(
         trials.runs,
         whole,
     )
+
+
+def _hint(pod: Pod, context: AnalysisContext, edits: Edits) -> None:
+    title = _in_a_sentence(title_of([edit.title for edit in in_order(edits)]))
+    context.so_far(f"This gives {pod.key} a place, and is still being checked: {title}.")
+
+
+def _announce(pod: Pod, context: AnalysisContext, fixes: list[Fix]) -> None:
+    if fixes:
+        context.so_far(f"This fix works for {pod.key}: {_in_a_sentence(fixes[0].title)}.")
+
+
+def _in_a_sentence(title: str) -> str:
+    return title[0].lower() + title[1:]
 
 
 def find_workload_fixes(
@@ -238,7 +257,7 @@ def summary(fixes: list[Fix]) -> str:
     best = fixes[0]
     lead = "One fix works" if len(fixes) == 1 else f"{len(fixes)} fixes work. The mildest"
     evicts = f" That evicts {listed(best.victims, 2)}." if best.victims else ""
-    return f"{lead}: {best.title[0].lower()}{best.title[1:]}.{evicts}"
+    return f"{lead}: {_in_a_sentence(best.title)}.{evicts}"
 
 
 def _verdict(fixes: list[Fix], start: Trial, autoscaled: bool) -> str:

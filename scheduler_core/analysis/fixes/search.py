@@ -47,10 +47,11 @@ class FixSearch:
         remedies: Remedies,
         first: Edits,
         is_harmful: Callable[[Edits], bool],
+        on_best: Callable[[Edits], None],
     ) -> None:
         """`first` are the edits without which no scheduler looks at the pod."""
         self._trials, self._remedies, self._first = trials, remedies, first
-        self._is_harmful = is_harmful
+        self._is_harmful, self._on_best = is_harmful, on_best
         self._queue: list[_QueueEntry] = []
         self._serials = count()
         self._seen: set[tuple[Edits, str]] = set()
@@ -145,6 +146,7 @@ class FixSearch:
             return
         best = self._best.get(_edit_keys(edits), edits)
         self._best[_edit_keys(edits)] = min(best, edits, key=self._rank)
+        self._on_best(min(self._best.values(), key=self._rank))
 
     def _minimal(self, edits: Edits) -> Edits:
         for edit in reversed(in_order(edits - self._first)):

@@ -231,6 +231,16 @@ def test_a_search_that_runs_out_of_work_says_so(monkeypatch):
     assert "there may be other fixes" in found.notes[0]
 
 
+def test_the_best_fix_yet_is_announced_and_called_one_only_when_it_is_proven():
+    said = []
+    found = findings(node("a", unschedulable=True), web(), so_far=said.append)
+    assert found.fixes[0].title == "Uncordon a"
+    assert list(dict.fromkeys(said)) == [
+        "This gives default/web a place, and is still being checked: uncordon a.",
+        "This fix works for default/web: uncordon a.",
+    ]
+
+
 def test_the_state_is_not_changed_and_answers_repeat():
     state = state_of(node("a", unschedulable=True), node("b", taints=[TAINT]), web())
     before, waiting = state.objects.all(), state.objects.of(Pod)["default/web"]
