@@ -98,6 +98,7 @@ services:
 
   worker:
     <<: *role
+    # Two long runs at once. It also starts a process of its own for one-click runs.
     command: kscheduler role worker --concurrency 2
     deploy:
       replicas: 2

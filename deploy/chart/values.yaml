@@ -45,7 +45,7 @@ webhook:
     requests: {cpu: 50m, memory: 160Mi}
     limits: {memory: 256Mi}
 
-# One pod that does everything. 5,000 nodes need about 8Gi.
+# One pod that does everything. 5,000 nodes need about 10Gi.
 embedded:
   storage: 10Gi
   storageClassName: ""
@@ -67,11 +67,12 @@ roles:
     resources:
       requests: {cpu: 500m, memory: 512Mi}
       limits: {memory: 3Gi}
+  # Each does two long runs at once, and has a third process for one-click runs.
   worker:
     replicas: 1
     resources:
-      requests: {cpu: 250m, memory: 512Mi}
-      limits: {memory: 4Gi}
+      requests: {cpu: 250m, memory: 768Mi}
+      limits: {memory: 6Gi}
   beat:
     resources:
       requests: {cpu: 20m, memory: 256Mi}

@@ -277,6 +277,8 @@ class Run(Data):
     percent: int
     created: datetime
     finished: datetime | None
+    so_far: str
+    """The best answer yet, which is not final. Empty once it is done."""
     verdict: str
     """Or, if it failed, why."""
     ok: bool | None

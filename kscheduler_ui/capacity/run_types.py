@@ -16,6 +16,7 @@ from kscheduler_ui.runs.storable import storable_manifests, storable_scenario
 from kscheduler_ui.runs.types import RunContext, RunOutput, RunRequest, RunType, Table
 from scheduler_core.analysis.capacity import resilience
 from scheduler_core.analysis.capacity.answer import Answer
+from scheduler_core.analysis.capacity.failures import so_far_on
 from scheduler_core.analysis.capacity.node_plan import NodePlan
 from scheduler_core.analysis.capacity.nodes import plan_nodes
 from scheduler_core.analysis.capacity.offers import NodesQuestion
@@ -194,6 +195,10 @@ class ResilienceRun(CapacityRun):
             return _output(
                 ctx, at, resilience.assess(trials, _question(ctx.request, ResilienceQuestion))
             )
+
+    def so_far(self, parts: list[Any]) -> str:
+        shares = msgspec.convert(parts, list[PartialResilience])
+        return so_far_on([failure for share in shares for failure in share.failures])
 
     def merge(self, ctx: RunContext, parts: list[Any]) -> RunOutput:
         question = _question(ctx.request, ResilienceQuestion)

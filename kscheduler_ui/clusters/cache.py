@@ -165,7 +165,7 @@ class _Moment:
         return cached.at
 
     def _past(self) -> ClusterAt:
-        near = self.cache.states.nearest(self.key.journal, self.revision)
+        near = self._nearest()
         if near and self._is_cheaper_than_reload(near):
             self._advance(at := near.fork())
             if at.revision == self.revision:
@@ -176,6 +176,15 @@ class _Moment:
         if at.revision != self.revision:
             raise _gone(self.cluster)
         return at
+
+    def _nearest(self) -> ClusterAt | None:
+        """The latest fixed state before it, or a fork of the following one if that is closer."""
+        near = self.cache.states.nearest(self.key.journal, self.revision)
+        if present := self.cache.states.get(self.key._replace(revision=None)):
+            with present.at.lock:
+                if (near.revision if near else -1) < present.at.revision <= self.revision:
+                    return present.at.fork()
+        return near
 
     def _is_cheaper_than_reload(self, at: ClusterAt) -> bool:
         return self.checkpoint.revision - at.revision <= max(

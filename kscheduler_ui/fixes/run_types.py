@@ -38,6 +38,9 @@ class FixesRun(RunType):
             raise InputError(f"must be {form}", field=field)
         return "/".join(parts)
 
+    def is_short(self, request: RunRequest) -> bool:
+        return True
+
     def work(self, ctx: RunContext) -> RunOutput:
         key = self.subject(ctx.request)
         with ctx.cluster() as at:

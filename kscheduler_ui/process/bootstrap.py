@@ -16,6 +16,7 @@ from kscheduler_ui.clusters.status import connection_status
 from kscheduler_ui.clusters.versions import save_choice
 from kscheduler_ui.process.options import StartOptions
 from kscheduler_ui.process.supervisor import ChildCommand
+from kscheduler_ui.process.workers import ServeWorkers
 from kscheduler_ui.rebalance.models import Schedule
 from kscheduler_ui.snapshots.store import choice_for, import_snapshot, kept_config_note
 from scheduler_core.cli.inputs import read_engine, read_snapshot, report_skipped
@@ -28,7 +29,6 @@ from scheduler_core.model.text import counted
 from scheduler_core.snapshot.instance_types import read_instance_types
 
 _DEMO_START_SECONDS = 60
-_WORKERS = ("1", "2")
 
 
 def apply_options(start: StartOptions) -> None:
@@ -89,10 +89,9 @@ def _open(start: StartOptions) -> None:
             audit_as(COMMAND_LINE, action, cluster)
 
 
-def children() -> set[ChildCommand]:
+def children(workers: ServeWorkers) -> set[ChildCommand]:
     beat = [("beat", "--until-eof")] * Schedule.objects.exists()
-    workers = [("worker", "--embedded", name) for name in _WORKERS]
-    return {*workers, *beat, *engines("--quiet")}
+    return {*workers.wanted(), *beat, *engines("--quiet")}
 
 
 def engines(*options: str) -> set[ChildCommand]:

@@ -8,6 +8,7 @@ from django.conf import settings
 from sqlalchemy.exc import SQLAlchemyError
 
 from kscheduler_ui.runs.celery import app
+from kscheduler_ui.runs.lanes import Lane
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +23,8 @@ def prepare_broker() -> None:
     """Call it before the workers start, as they would race to make the tables."""
     try:
         with app.connection_for_write() as broker:
-            app.amqp.queues[app.conf.task_default_queue](broker).declare()
+            for lane in Lane:
+                app.amqp.queues[lane.queue](broker).declare()
         with closing(sqlite3.connect(settings.BROKER_FILE)) as database:
             database.execute(_FORGET_DELIVERED)
     except (SQLAlchemyError, sqlite3.Error) as error:

@@ -70,13 +70,18 @@ def worker(concurrency: int) -> None:
     _begin("worker")
     from celery.signals import worker_ready
 
+    from kscheduler_ui.process.workers import worker_of
+    from kscheduler_ui.runs.lanes import Lane
+
     def start_heartbeats(sender: Any, **_: Any) -> None:
         _send_heartbeat("worker")
         # The consumer's loop runs its timers, and only while it is connected to Redis.
         sender.timer.call_repeatedly(_HEARTBEAT_SECONDS, _send_heartbeat, ["worker"])
 
     worker_ready.connect(start_heartbeats, weak=False)
-    call_command("worker", concurrency=concurrency)
+    # Celery's pool cannot keep one of its processes for one queue.
+    with supervising(lambda: {worker_of(Lane.SHORT, "short", "--verbosity=2")}):
+        call_command("worker", concurrency=concurrency, lane=Lane.LONG)
 
 
 def beat() -> None:

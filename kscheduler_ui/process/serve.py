@@ -6,6 +6,7 @@ import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import django
 import typer
@@ -32,6 +33,7 @@ def run_server(start: StartOptions, host: str, port: int) -> None:
     from kscheduler_ui.accounts.links import first_start_token
     from kscheduler_ui.process import bootstrap
     from kscheduler_ui.process.broker import prepare_broker
+    from kscheduler_ui.process.workers import ServeWorkers
 
     if sys.platform == "win32":
         warn("`serve` is not tested on Windows. If what-ifs do not start, run it in WSL.")
@@ -41,7 +43,7 @@ def run_server(start: StartOptions, host: str, port: int) -> None:
             prepare_broker()
         bootstrap.apply_options(start)
         server = web_server()
-        with supervising(bootstrap.children):
+        with supervising(partial(bootstrap.children, ServeWorkers())):
             if settings.FOLLOW_DEMO:
                 bootstrap.wait_for_demo()
             token = "" if settings.DEMO else first_start_token()
@@ -64,8 +66,11 @@ def web_server() -> uvicorn.Server:
     """Call it before any other thread uses the database."""
     from kscheduler_ui.clusters import cache
     from kscheduler_ui.common.service_monitor import check_data_folder, service_monitor
+    from kscheduler_ui.runs.celery import app
     from kscheduler_ui.site.asgi import application
 
+    # Or the first click on a run would wait for these imports.
+    _ = app.amqp, app.backend, app.connection_for_write().transport
     cache.start_refreshing()
     if settings.DEPLOYED:
         from kscheduler_ui.process.service_checks import ServiceChecks

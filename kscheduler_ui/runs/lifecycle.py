@@ -1,8 +1,6 @@
 """Starting, cancelling and retrying runs, and reading and exporting their results."""
 
-import logging
 from datetime import timedelta
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -11,19 +9,16 @@ from django.db import transaction
 from django.db.models import Q
 from django.db.models.functions import Now
 from django.urls import reverse
-from kombu.exceptions import OperationalError
 
 from kscheduler_ui.audit.log import audit_as
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.clusters.scope import Scope
+from kscheduler_ui.runs.lanes import Lane, dispatch
 from kscheduler_ui.runs.models import OPEN, RESULT_VERSION, Run
 from kscheduler_ui.runs.types import RunRequest, run_type_named
 from scheduler_core import InputError
 
-logger = logging.getLogger(__name__)
-
-PERFORM_RUN_TASK = "kscheduler.perform_run"
 HEARTBEAT_TIMEOUT = timedelta(seconds=30)
 """After this, a run's worker is taken for dead, or its message for lost."""
 NO_WORKER_TIMEOUT = timedelta(minutes=3)
@@ -56,14 +51,11 @@ def start(scope: Scope, type_name: str, request: RunRequest, user: str) -> Run:
         subject=run_type.subject(request)[:600],  # PostgreSQL could not index more
         request=request,
         user=user,
+        short=run_type.is_short(request),
         touched=Now(),
     )
-    dispatch(run.pk)
+    dispatch(run.pk, Lane.SHORT if run.short else Lane.LONG)
     return run
-
-
-def dispatch(pk: int) -> None:
-    transaction.on_commit(partial(_send, pk))
 
 
 def cancel(run: Run) -> None:
@@ -98,14 +90,20 @@ def rescue() -> None:
         if run.tries >= MAX_TRIES:
             fail(run, f"Its worker died, {run.tries} times. It may have run out of memory.")
         elif same.update(state=Run.State.QUEUED, touched=Now(), done=0):
-            dispatch(run.pk)
+            _send_again(run)
     worked = Run.objects.filter(tries__gt=0, touched__gte=Now() - NO_WORKER_TIMEOUT)
     for run in stale.filter(state=Run.State.QUEUED):
         old = Run.objects.filter(pk=run.pk, created__lt=Now() - NO_WORKER_TIMEOUT)
         if old.exists() and not worked.exclude(state=Run.State.QUEUED).exists():
             fail(run, "No worker took it up. Check that one is running, and can reach the broker.")
         elif stale.filter(pk=run.pk, state=Run.State.QUEUED).update(touched=Now()):
-            dispatch(run.pk)
+            _send_again(run)
+
+
+def _send_again(run: Run) -> None:
+    """A short run also goes to the long lane, in case the short one has no worker."""
+    for lane in Lane if run.short else [Lane.LONG]:
+        dispatch(run.pk, lane)
 
 
 def result_of(run: Run) -> Any:
@@ -133,6 +131,7 @@ def summary(run: Run) -> dict[str, Any]:
         "percent": 100 if run.state == Run.State.DONE else run.percent,
         "created": run.created,
         "finished": run.finished,
+        "soFar": run.so_far,
         "verdict": run.verdict,
         "ok": run.ok,
         "kubernetes": version.to_json() if (version := run.mirrored) else None,
@@ -145,13 +144,3 @@ def to_json(run: Run) -> bytes:
     result = msgspec.Raw(result_json(run)) if run.state == Run.State.DONE else None
     whole = {"version": RESULT_VERSION, "request": run.request, "result": result}
     return msgspec.json.encode(summary(run) | whole)
-
-
-def _send(pk: int) -> None:
-    # Celery takes long to import, and most processes never start a run.
-    from kscheduler_ui.runs.celery import app
-
-    try:
-        app.send_task(PERFORM_RUN_TASK, [pk], ignore_result=True)
-    except (OperationalError, OSError) as error:
-        logger.warning("run %s will be sent again, as the broker failed: %s", pk, error)

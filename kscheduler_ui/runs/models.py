@@ -1,11 +1,14 @@
+from datetime import timedelta
 from typing import NamedTuple
 
 from django.db import models
+from django.utils import timezone
 
 from kscheduler_ui.clusters.models import Cluster, Configuration, Versioned
 from scheduler_core.versions.kubernetes import KubernetesVersion
 
 RESULT_VERSION = 1
+_YOUNG = timedelta(seconds=2)
 
 
 class Look(NamedTuple):
@@ -40,6 +43,8 @@ class Run(Versioned):
     request = models.JSONField()
     user = models.CharField(max_length=150, blank=True)
     state = models.CharField(max_length=10, choices=State, default=State.QUEUED)
+    short = models.BooleanField(default=False, db_default=False)
+    """Whether it goes by the short lane."""
     created = models.DateTimeField(auto_now_add=True)
     touched = models.DateTimeField()
     """When it was last sent to the broker or, while it runs, heard from."""
@@ -48,6 +53,8 @@ class Run(Versioned):
     """Also a fencing token: a worker whose attempt was given up on can write nothing."""
     done = models.PositiveIntegerField(default=0)
     total = models.PositiveIntegerField(default=0)
+    so_far = models.TextField(blank=True, default="", db_default="")
+    """The best answer yet. The verdict takes its place, and a run that ends early keeps it."""
     verdict = models.TextField(blank=True)
     """Or, if it failed, why."""
     ok = models.BooleanField(null=True)
@@ -83,6 +90,11 @@ class Run(Versioned):
     @property
     def percent(self) -> int:
         return 100 * self.done // self.total if self.total else 0
+
+    @property
+    def poll_milliseconds(self) -> int:
+        """How soon a page asks again. Most runs end in their first seconds."""
+        return 100 if timezone.now() - self.created < _YOUNG else 500
 
     @property
     def scope(self) -> str:

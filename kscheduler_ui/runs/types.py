@@ -44,6 +44,8 @@ class RunContext:
     request: RunRequest
     progress: Callable[[int, int], None]
     """Call it often with how many of how many things are done. It raises on a cancel."""
+    so_far: Callable[[str], None]
+    """Takes the best answer yet, for the run's page."""
 
     @contextmanager
     def cluster(self) -> Iterator[ClusterAt]:
@@ -61,12 +63,17 @@ class RunContext:
 
     def analysis(self, at: ClusterAt) -> AnalysisContext:
         engine, running = at.simulation_engine(), running_schedulers_of(self.run.cluster)
-        return AnalysisContext(at.state, engine, at.now, running=running, progress=self.progress)
+        return AnalysisContext(
+            at.state, engine, at.now, running=running, progress=self.progress, so_far=self.so_far
+        )
 
     def trials(self, at: ClusterAt) -> Trials:
         """Simulations on a fork."""
         engine, running = at.simulation_engine(), running_schedulers_of(self.run.cluster)
-        return Trials(at.state.fork(), engine, at.now, running=running, progress=self.progress)
+        state = at.state.fork()
+        return Trials(
+            state, engine, at.now, running=running, progress=self.progress, so_far=self.so_far
+        )
 
 
 @dataclass(frozen=True)
@@ -98,6 +105,10 @@ class RunType(ABC):
     def subject(self, request: RunRequest) -> str:
         return ""
 
+    def is_short(self, request: RunRequest) -> bool:
+        """Whether somebody has clicked, and expects the answer in about a second."""
+        return False
+
     def split(self, ctx: RunContext) -> list[RunRequest]:
         """The requests of parts, for several workers to `work` on. With none, it is done whole."""
         return []
@@ -105,6 +116,10 @@ class RunType(ABC):
     @abstractmethod
     def work(self, ctx: RunContext) -> RunOutput:
         """Computes the result, on a worker. Raises InputError."""
+
+    def so_far(self, parts: list[Any]) -> str:
+        """The answer so far of a run that was split, from the data of the parts that are done."""
+        return ""
 
     def merge(self, ctx: RunContext, parts: list[Any]) -> RunOutput:
         """Combines the parts' data, which come in order."""

@@ -59,6 +59,10 @@ class ScenarioRun(RunType):
         title = scenario.name or listed(_phrases(scenario)) or "schedule the Pending pods"
         return title + ", without autoscaling" * scenario.no_autoscaling
 
+    def is_short(self, request: RunRequest) -> bool:
+        steps = scenario_from(request).steps
+        return len(steps) == 1 and steps[0].reschedule is not None
+
     def work(self, ctx: RunContext) -> RunOutput:
         scenario = scenario_from(ctx.request)
         with ctx.cluster() as at:

@@ -75,6 +75,7 @@ def test_the_deployed_shape(deployment, page, api):
     stack = deployment.stack
     the_demo_needs_the_login(deployment, page)
     simulate_reschedule(page, deployment.webs[0].url)
+    assert any("perform_short_run" in deployment.started[name].output for name in WORKERS)
     lose_a_zone(page, deployment.webs[1].url)
     the_api_page_works_under_the_policy(page, deployment.webs[1].url)
     page.goto("about:blank")

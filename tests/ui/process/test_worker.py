@@ -6,7 +6,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -35,13 +35,13 @@ def answers(visitor):
     return visitor.result(visitor.start_run("prod", "spare", {}), 40)["state"] == "done"
 
 
-def both_workers(site, other_than=()):
-    """Waits until both are at work. One alone is enough to answer a run."""
+def all_workers(site, other_than=()):
+    """Waits until each is at work. One alone is enough to answer a run."""
     server, _, data = site
 
     def found():
         pids = set(workers(server.process.pid)).difference(other_than)
-        return len(pids) == len(list(data.glob("*.alive"))) == 2 and pids
+        return len(pids) == len(list(data.glob("*.alive"))) >= 2 and pids
 
     return eventually(found)
 
@@ -49,26 +49,54 @@ def both_workers(site, other_than=()):
 def test_a_killed_worker_costs_no_run(site):
     _, visitor, _ = site
     assert answers(visitor)
-    for pid in (killed := both_workers(site)):
+    for pid in (killed := all_workers(site)):
         os.kill(pid, signal.SIGKILL)
     assert answers(visitor)
-    both_workers(site, other_than=killed)
+    all_workers(site, other_than=killed)
 
 
 def test_a_hung_worker_is_started_again(site):
     server, visitor, data = site
-    for pid in (hung := both_workers(site)):
+    for pid in (hung := all_workers(site)):
         os.kill(pid, signal.SIGSTOP)
-    eventually(lambda: all(state(pid).startswith("T") for pid in hung))
+    eventually(lambda: all(shown(pid, "stat").startswith("T") for pid in hung))
     for file in data.glob("*.alive"):
         os.utime(file, (0, 0))  # Spares the test the wait.
     assert answers(visitor)
     assert "hangs, and is started again" in server.output
-    assert both_workers(site, other_than=hung) == set(workers(server.process.pid))
+    assert all_workers(site, other_than=hung) == set(workers(server.process.pid))
 
 
-def state(pid):
-    return subprocess.check_output(["ps", "-o", "stat=", "-p", str(pid)], text=True).strip()
+def test_one_click_runs_pass_the_long_ones(site):
+    _, visitor, data = site
+    long_lane = [pid for pid in all_workers(site) if "--lane=long" in shown(pid, "args")]
+    with stopped(long_lane, data):
+        long_run = visitor.start_run("prod", "spare", {})
+        reschedule = {"steps": [{"reschedule": {"pod": "default/web"}}]}
+        for kind, request in ("scenario", reschedule), ("fixes", {"pod": "default/web"}):
+            assert visitor.result(visitor.start_run("prod", kind, request), 25)["state"] == "done"
+        assert visitor.api(f"runs/{long_run}")["state"] == "queued"
+    assert visitor.result(long_run)["state"] == "done"
+
+
+@contextmanager
+def stopped(pids, data):
+    """They are stopped while they hold no lock on the broker, which would stop every worker."""
+    try:
+        with closing(sqlite3.connect(data / "broker.sqlite3", timeout=30)) as broker:
+            broker.execute("BEGIN EXCLUSIVE")
+            for pid in pids:
+                os.kill(pid, signal.SIGSTOP)
+            eventually(lambda: all(shown(pid, "stat").startswith("T") for pid in pids))
+        yield
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+
+
+def shown(pid, field):
+    command = ["ps", "-ww", "-o", f"{field}=", "-p", str(pid)]
+    return subprocess.check_output(command, text=True).strip()
 
 
 def test_a_flood_of_messages_arrives_whole_and_leaves_nothing(site):

@@ -1,64 +1,21 @@
 """A run's life, whatever its kind."""
 
-from datetime import timedelta
-
 import pytest
-from django.utils import timezone
 
-from kscheduler_ui.clusters.scope import Scope
-from kscheduler_ui.runs import lifecycle, types, worker
+from kscheduler_ui.runs import lifecycle, worker
 from kscheduler_ui.runs.models import Run, RunResult
-from kscheduler_ui.runs.types import RunOutput, RunType
 from scheduler_core import InputError
 from scheduler_core.analysis.spreadsheet import to_csv
 from tests.support.build import node
 from tests.support.dashboard.pages import stored, text
 from tests.support.dashboard.runs import work
+from tests.support.dashboard.sums import Sum, start, time_passes
 
-
-class Sum(RunType):
-    template = "runs/run.html"
-
-    def title(self, request):
-        return "a sum"
-
-    def split(self, ctx):
-        return [{"number": number} for number in ctx.request.get("numbers", [])]
-
-    def work(self, ctx):
-        self.meanwhile(ctx)
-        return RunOutput("Added.", True, ctx.request["number"])
-
-    def meanwhile(self, ctx):
-        pass
-
-    def merge(self, ctx, parts):
-        return RunOutput("Added up.", True, parts)
-
-    def context(self, request, run, data):
-        return {}
-
-    def table(self, data):
-        return [[data]]
-
-
-@pytest.fixture(autouse=True)
-def _sums(db, monkeypatch):
-    stored(node("n1"))
-    monkeypatch.setitem(types.RUN_TYPES, "sum", f"{__name__}.Sum")
-
-
-def start(**request):
-    return lifecycle.start(Scope.parse("prod"), "sum", request or {"number": 1}, "ada")
+pytestmark = pytest.mark.usefixtures("sums")
 
 
 def page(client, run):
     return text(client.get(f"/clusters/prod/runs/{run.pk}/"))
-
-
-def time_passes(minutes):
-    then = timezone.now() - timedelta(minutes=minutes)
-    Run.objects.update(touched=then, created=then)
 
 
 def die(ctx):
