@@ -76,6 +76,15 @@ def admits_all(pods: Iterable[Pod], state: ClusterState) -> bool:
     return not any(_exceeded(quotas[key], usage, state) for key, usage in wanted.items())
 
 
+def copies_admitted(pod: Pod, state: ClusterState, most: int) -> int:
+    """How many more, up to `most`, its quotas take of a pod that they have admitted."""
+    wanted = usage_of(pod)
+    for quota in quotas_for(pod, state):
+        used, hard = used_of(quota, state), in_milli(quota.spec.hard)
+        most = min([most, *((hard[r] - used[r]) // wanted[r] for r in wanted.keys() & hard)])
+    return max(most, 0)
+
+
 def _exceeded(quota: ResourceQuota, wanted: Usage, state: ClusterState) -> list[str]:
     used, hard = used_of(quota, state), in_milli(quota.spec.hard)
     return [r for r in sorted(wanted.keys() & hard) if used[r] + wanted[r] > hard[r]]

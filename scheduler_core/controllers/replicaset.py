@@ -16,6 +16,7 @@ class ReplicaSetController(WorkloadController):
     """Also a ReplicationController's. A new template changes only the pods that it makes later."""
 
     hash_label = OWN_REVISION
+    numbers_equal_pods = True
 
     @property
     def wanted(self) -> int:

@@ -73,6 +73,8 @@ class WorkloadController(Controller):
     """Keeps count of its pods by revision. A revision is named by the pods' `hash_label`."""
 
     hash_label: ClassVar[str] = REVISION_HASH
+    numbers_equal_pods: ClassVar[bool] = False
+    """Whether the pods of `add_replica` differ only by a number at the end of their names."""
 
     def __init__(self, api: ApiServer, key: WorkloadKey) -> None:
         super().__init__(api, key)

@@ -5,17 +5,17 @@ from datetime import datetime
 
 import numpy as np
 
-from scheduler_core.framework.cycle import Cycle
-from scheduler_core.framework.decision import NOT_JUDGED
+from scheduler_core.framework.cycle import Cycle, PodBatch
 from scheduler_core.framework.engine import Attempt, Engine
+from scheduler_core.framework.filtering import Filtering, PreFilterData
 from scheduler_core.framework.plugin import Filter
 from scheduler_core.framework.profile import Profile
 from scheduler_core.framework.results import Leeway
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import PODS
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import Floats, Mask
-from scheduler_core.state.pod_info import PodInfo
+from scheduler_core.state.arrays import Floats, Ints, Mask, rows_of
+from scheduler_core.state.pod_info import ATTACHABLE, PodInfo
 
 _BUILT_IN = "scheduler_core.plugins."
 # Far more than adding up a million floats can be off by.
@@ -85,22 +85,46 @@ class Rooms:
     def __init__(self, engine: Engine, state: ClusterState, now: datetime) -> None:
         self._engine, self._filtering = engine, engine.only_filters()
         self._state, self._now = state, now
-        self._has_queue = any(map(engine.has_profile, state.waiting.values()))
-        self._built_in = {name: is_built_in(each) for name, each in engine.modelled.items()}
+        self._queued = {key for key, pod in state.waiting.items() if engine.has_profile(pod)}
+        self._built_in = {name: _is_built_in(each) for name, each in engine.modelled.items()}
         self._scorable: dict[object, bool] = {}
 
-    def of(self, pod: Pod) -> Room | None:
-        """None if it fits nowhere, or if more than a `Leeway` can tell decides whether it binds."""
-        if self._has_queue or not self._built_in.get(pod.scheduler_name):
+    def plain_attempt(self, pod: Pod) -> Attempt | None:
+        """One without scores. None unless the pod fits, and choosing a node is all that is left."""
+        if not self._queued <= {pod.key} or not self._built_in.get(pod.scheduler_name):
             return None
         if any(extender.is_interested(pod) for extender in self._engine.extenders):
             return None
-        attempt = self._filtering.attempt(cycle := Cycle(self._state, pod, self._now))
-        decision, profile = attempt.decision, attempt.profile
-        if decision.node is None or not binds_plainly(attempt):
+        cycle = Cycle(self._state, pod, self._now)
+        if has_claims(cycle.info):
             return None
-        names = [name for name in decision.filters if name != NOT_JUDGED]
-        filters = [plugin for plugin in profile.filters if plugin.name in names]
+        attempt = self._filtering.attempt(cycle)
+        return attempt if attempt.decision.node and _binds_plainly(attempt) else None
+
+    def capacity(self, attempt: Attempt, most: int) -> Ints | None:
+        """How many copies of the pod each node takes. It stops once they exceed `most` in all.
+
+        None if those on one node may bear on another.
+        """
+        cycle = attempt.cycle
+        leeway = _leeway(cycle, _filters_of(attempt))
+        if leeway is None or leeway.domains is not None:
+            return None
+        filtering = Filtering(cycle, attempt.profile, (), self._engine.modelled)
+        filtering.run()
+        trial: PreFilterData = cycle.data
+        nodes, copies = filtering.feasible, cycle.nodes.zeros
+        while nodes.any() and copies.sum() <= most:
+            copies, rows = copies + nodes, rows_of(nodes)
+            trial = filtering.adding(trial, PodBatch([cycle.info] * len(rows), rows, len(nodes)))
+            nodes = filtering.check(trial, nodes)[1]
+        return copies
+
+    def of(self, pod: Pod) -> Room | None:
+        """None if it has no plain attempt, or one of its filters has no `Leeway`."""
+        if (attempt := self.plain_attempt(pod)) is None:
+            return None
+        cycle, decision, filters = attempt.cycle, attempt.decision, _filters_of(attempt)
         if (leeway := _leeway(cycle, filters)) is None or not self._is_scorable(pod):
             return None
         nodes = decision.feasible
@@ -121,12 +145,21 @@ class Rooms:
         return self._scorable[key]
 
 
-def is_built_in(profile: Profile) -> bool:
+def has_claims(info: PodInfo) -> bool:
+    return ATTACHABLE in info.marks or bool(info.pod.spec.resource_claims)
+
+
+def _filters_of(attempt: Attempt) -> list[Filter]:
+    """The profile's that had something to check. `NotJudged` is none of them, and never changes."""
+    return [each for each in attempt.profile.filters if each.name in attempt.decision.filters]
+
+
+def _is_built_in(profile: Profile) -> bool:
     """Whether all its plugins are. Another could fail or refuse at any extension point."""
     return all(type(each).__module__.startswith(_BUILT_IN) for each in profile.plugins.values())
 
 
-def binds_plainly(attempt: Attempt) -> bool:
+def _binds_plainly(attempt: Attempt) -> bool:
     """Whether every built-in plugin that acts once a node is chosen has skipped the pod."""
     profile, data = attempt.profile, attempt.cycle.data
     later = *profile.reserves, *profile.permits, *profile.pre_binds, *profile.post_binds
@@ -157,6 +190,6 @@ def _has_domains(cycle: Cycle, plugin: Filter) -> bool:
 def _totals(leeway: Leeway, per_node: Mask | Floats) -> Floats:
     """The sum in each domain, or else the one over all nodes."""
     if (codes := leeway.domains) is None:
-        return per_node.sum(dtype=float, keepdims=True)
+        return np.array([per_node.sum()], dtype=float)
     sums: Floats = np.bincount(codes + 1, weights=per_node).astype(float)
     return sums[1:].compress(np.bincount(codes + 1)[1:] > 0)

@@ -3,20 +3,25 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import timedelta
 
 from scheduler_core.controllers.controller import pods_by_workload
 from scheduler_core.controllers.workload import WorkloadController, age
+from scheduler_core.framework.room import Rooms
 from scheduler_core.model.coercion import did_you_mean
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.kinds import KINDS
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
 from scheduler_core.model.workloads import TOP_KINDS, Owner, WorkloadKey, workload_of
+from scheduler_core.simulate.equal_replicas import EqualReplicas
 from scheduler_core.simulate.sandbox import Sandbox, is_static_or_daemon
 from scheduler_core.state import ClusterState
 from scheduler_core.state.objects import owner_of
 
 _FIRST_BATCH, _MAX_BATCH = 8, 256
+# Time enough for a pod to start. A run with an end does not call on the autoscalers.
+_UNTIL_STARTED = timedelta(milliseconds=500)
 MAX_ON_NEW_NODES = 500
 """How many replicas are counted beyond those that fit now, as a pool may have no limit."""
 
@@ -74,15 +79,17 @@ def fill(
     controller: WorkloadController,
     bound: int,
     report: Callable[[int, int], None] = lambda done, total: None,
+    foresee: Callable[[int], None] = lambda at_least: None,
 ) -> tuple[Counter[str], str]:
     """Adds replicas until one finds no node, is refused, or `bound` have one.
 
     Returns them by node, and the key of the first that found none. The controller must be one
-    that the sandbox does not run, or it would delete them again.
+    that the sandbox does not run, or it would delete them again. `foresee` may hear early how many
+    are sure to fit.
     """
-    placed, size = Counter[str](), _FIRST_BATCH
+    placed, batch = _start_with_copies(sandbox, controller, bound, report, foresee)
+    size = _FIRST_BATCH
     while placed.total() < bound and not controller.refusal:
-        batch: list[str] = []
         while len(batch) < min(size, bound - placed.total()) and (pod := controller.add_replica()):
             batch.append(pod.key)
         sandbox.run()
@@ -90,8 +97,31 @@ def fill(
         report(placed.total(), bound)
         if stuck := next((key for key in batch if key not in sandbox.placements), ""):
             return placed, stuck
-        size = min(2 * size, _MAX_BATCH)
+        batch, size = [], min(2 * size, _MAX_BATCH)
     return placed, ""
+
+
+def _start_with_copies(
+    sandbox: Sandbox,
+    controller: WorkloadController,
+    bound: int,
+    report: Callable[[int, int], None] = lambda done, total: None,
+    foresee: Callable[[int], None] = lambda at_least: None,
+) -> tuple[Counter[str], list[str]]:
+    """One replica takes the usual way, and the others copy it if they can.
+
+    Returns those that it has placed by node, and the key of any that it has only created.
+    """
+    if bound < 1 or not controller.numbers_equal_pods or not (first := controller.add_replica()):
+        return Counter(), []
+    # Any other may need its fellows, as a member of a gang does.
+    if Rooms(sandbox.engine, sandbox.state, sandbox.now).plain_attempt(first):
+        sandbox.run(sandbox.now + _UNTIL_STARTED)
+    if (node := sandbox.placements.get(first.key)) is None:
+        return Counter(), [first.key]
+    copies = EqualReplicas(sandbox, first, bound - 1)
+    foresee(1 + copies.sure)
+    return Counter([node]) + copies.place(lambda done: report(1 + done, bound)), []
 
 
 def fill_at_once(sandbox: Sandbox, controller: WorkloadController, total: int) -> tuple[int, str]:
@@ -99,6 +129,8 @@ def fill_at_once(sandbox: Sandbox, controller: WorkloadController, total: int) -
 
     Those that `fill` has made count. Returns how many have a node, and the first that has none.
     """
+    if all(map(is_static_or_daemon, sandbox.created.values())):
+        _start_with_copies(sandbox, controller, total)
     own = [key for key, pod in sandbox.created.items() if not is_static_or_daemon(pod)]
     while len(own) < total and (pod := controller.add_replica()):
         own.append(pod.key)

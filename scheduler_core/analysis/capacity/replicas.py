@@ -102,7 +102,13 @@ def count_replicas(given: Trials, question: ReplicasQuestion) -> Replicas:
     question.subject()
     trials, after = given.after_scenario()
     sandbox, controller, found = _start(trials, question)
-    placed, stuck = fill(sandbox, controller, max(question.most, question.at_least), trials.report)
+
+    def foresee(at_least: int) -> None:
+        if not sandbox.doubts:
+            trials.so_far(f"At least {_count_text(found, question, at_least)}.")
+
+    bound = max(question.most, question.at_least)
+    placed, stuck = fill(sandbox, controller, bound, trials.report, foresee)
     last, fit = Simulation(sandbox), placed.total()
     notes = [*trials.notes(), *sandbox.notes]
     model = next(iter(sandbox.created.values()), None)
@@ -133,6 +139,8 @@ def count_replicas(given: Trials, question: ReplicasQuestion) -> Replicas:
     )
     doubts = trials.doubts(last)
     if stuck and not doubt and (grown := trials.with_autoscalers()):
+        if not doubts:
+            trials.so_far(f"{_count_text(found, question, fit)} without new nodes.")
         growth = Growth(grown, lambda each: _start(each, question)[:2], fit)
         answer, more = _with_new_nodes(answer, growth, found, question, doubts)
         doubts += more

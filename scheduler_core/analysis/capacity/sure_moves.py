@@ -9,14 +9,14 @@ from scheduler_core.controllers.api_server import REPLACES
 from scheduler_core.controllers.controller import Controller
 from scheduler_core.controllers.quota import admits_all
 from scheduler_core.framework.engine import Engine
-from scheduler_core.framework.room import Rivals, Room, Rooms
+from scheduler_core.framework.room import Rivals, Room, Rooms, has_claims
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.workloads import is_built_in, workload_key
 from scheduler_core.simulate.cluster import SimulatedCluster
 from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.state import ClusterState
-from scheduler_core.state.pod_info import ATTACHABLE, PodInfo
+from scheduler_core.state.pod_info import PodInfo
 
 
 class SureMoves:
@@ -66,9 +66,7 @@ class SureMoves:
 
     def _replacement(self, info: PodInfo) -> Pod | None:
         pod, cluster = info.pod, self._cluster
-        if pod.terminating or REPLACES in pod.metadata.annotations:
-            return None
-        if ATTACHABLE in info.marks or pod.spec.resource_claims:
+        if pod.terminating or has_claims(info) or REPLACES in pod.metadata.annotations:
             return None
         if not is_built_in(pod) or cluster.controllers.needs_full_controller(
             key := workload_key(pod)
