@@ -10,7 +10,7 @@ import numpy as np
 from scheduler_core.framework.cycle import Cycle, PodBatch
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.plugin import Args, Filter, PreFilter, PreScore, Score
-from scheduler_core.framework.results import MAX_SCORE, Blocker, Cause, Scores
+from scheduler_core.framework.results import MAX_SCORE, Blocker, Cause, Leeway, Scores
 from scheduler_core.model.devices import DeviceClass
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.node import Node
@@ -136,6 +136,11 @@ class NodeResourcesFit(PreFilter, Filter, PreScore, Score):
             for cause, mask in zip(causes, masks, strict=False):
                 blockers.append(Blocker(cause, mask, facts, detail))
         return blockers
+
+    def leeway(self, cycle: Cycle, data: FitState) -> Leeway:
+        allocatable, needs = cycle.nodes.allocatable, cycle.info.requests
+        left = {r: allocatable(r) - used - needs[r] for r, used in data.requested.items()}
+        return Leeway(left | {PODS: allocatable(PODS) - data.pods - 1})
 
     def pre_score(self, cycle: Cycle, nodes: Mask) -> Amounts:
         pod_level = cycle.pod.spec.resources
