@@ -45,6 +45,8 @@ class ControllerManager:
         self._retries_due: dict[WorkloadKey, datetime] = {}
         self._owners: dict[str, WorkloadKey] = {}
         """By pod key, since a deletion does not say whose pod it was."""
+        self._counts_pods = False
+        """Whether a full controller has started. A plain one needs no news of its pods."""
         api.watchers.append(self._observe)
 
     def of_pod(self, pod: Pod) -> Controller:
@@ -71,7 +73,7 @@ class ControllerManager:
         if not isinstance(found, WorkloadController):
             plain, found = found, self.detached(key)
             found.vacancies = plain.vacancies if plain else []
-            self.running[key] = found
+            self.running[key], self._counts_pods = found, True
             self._owners.update(dict.fromkeys(found.pods, key))
             self._api.catch_up_with(list(found.pods.values()))
         self.wake(key)
@@ -118,6 +120,8 @@ class ControllerManager:
 
     def _observe(self, change: Change) -> None:
         if change.kind is Pod:
+            if not self._counts_pods:
+                return
             pod = change.obj if isinstance(change, Put) and isinstance(change.obj, Pod) else None
             key = workload_key(pod) if pod else self._owners.pop(change.key, None)
             if key and (controller := self.running.get(key)):

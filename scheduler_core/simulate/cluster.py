@@ -18,7 +18,7 @@ from scheduler_core.controllers.manager import ControllerManager
 from scheduler_core.disruption.pdbs import PDBTracker
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
-from scheduler_core.framework.scheduler import Result, Scheduler
+from scheduler_core.framework.scheduler import Result
 from scheduler_core.model.binding_conditions import pending_conditions
 from scheduler_core.model.devices import ResourceClaim
 from scheduler_core.model.errors import ForbiddenError
@@ -26,6 +26,7 @@ from scheduler_core.model.extended_claims import extended_owner
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.policy import PodDisruptionBudget, ResourceQuota
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
+from scheduler_core.simulate.futile_retries import SparingScheduler
 from scheduler_core.simulate.kubelets import Kubelets
 from scheduler_core.simulate.writer import SimulatedWriter
 from scheduler_core.state import Change, ClusterState, Put
@@ -53,6 +54,8 @@ class SimulatedCluster(ApiServer):
     spans_time: ClassVar[bool] = False
     """Whether pods come over hours, and not all at once. A failed attempt is then worth another,
     and an unschedulable pod has no untried ones to wait behind."""
+    spares_retries: ClassVar[bool] = True
+    """Whether an attempt that cannot succeed is left out. See `SparingScheduler`."""
 
     def __init__(
         self,
@@ -84,9 +87,9 @@ class SimulatedCluster(ApiServer):
         self._impatient = shuffled and self.random.random() < 1 / 2
 
     @cached_property
-    def scheduler(self) -> Scheduler:
+    def scheduler(self) -> SparingScheduler:
         # An extender's bind verb would bind for real.
-        scheduler = Scheduler(
+        scheduler = SparingScheduler(
             self.engine,
             self.state,
             self.writer,
@@ -96,7 +99,7 @@ class SimulatedCluster(ApiServer):
             extenders_bind=False,
             inbox=SimpleQueue(),
         )
-        self.deliver = scheduler.apply
+        scheduler.spares, self.deliver = self.spares_retries, scheduler.apply
         return scheduler
 
     def at(self, time: datetime, act: Callable[[], None], rank: int = 0) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from scheduler_core.controllers.controller import pods_by_workload
 from scheduler_core.explain.explainer import time_of
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.engine import Engine
@@ -22,7 +23,7 @@ from scheduler_core.simulate.doubts import doubt_architectures, doubt_missing_po
 from scheduler_core.simulate.launch_doubts import doubt_launches
 from scheduler_core.simulate.outcome import Orders, Outcome, doubts_of, harmed_pods, outcome_of
 from scheduler_core.simulate.rollouts import broken_spread, rollout_fails
-from scheduler_core.simulate.sandbox import Progress
+from scheduler_core.simulate.sandbox import Progress, Sandbox
 from scheduler_core.simulate.scenario import Scenario
 from scheduler_core.simulate.simulation import Simulation, simulate
 from scheduler_core.simulate.upgrade import kubelet_notes
@@ -38,11 +39,15 @@ ORDERS_IF_ALL_FAIL = 10
 MIN_ORDERS_IF_TIGHT = 3
 MAX_WORK = 2_500
 """Scheduling attempts to spend on further orders. A count, not a time, so that results repeat."""
+MAX_WORK_ONCE_FAILED = 1_000
+"""One failure is the verdict. Further orders can only tell whether it came by chance."""
 
 _NODES_PER_ATTEMPT = 2_000
 """An attempt costs about twice as much on so many nodes."""
 _RECOUNTS_PER_ATTEMPT = 50
 """An upgrade counts every placed pod again."""
+_SPARED_PER_ATTEMPT = 10
+"""A retry without an attempt still goes through the queue."""
 _SCALE_UP_WORK = 20
 """What an autoscaler spends on its pools, besides about one attempt for each pod."""
 _TIGHT = 2
@@ -69,7 +74,7 @@ def rehearse_on(
     unchanged = cache(lambda: run(Scenario(no_autoscaling=scenario.no_autoscaling), seed=seed))
     baseline = unchanged if scenario.steps else None
     worst, worst_rank, tried, failed, skewed = None, (-1, -1, -1, -1), 0, 0, 0
-    scaled, spends = None, []
+    scaled, spends, work = None, [], 0.0
     for simulation in in_enough_orders(partial(run, scenario), seed, bool(scenario.steps)):
         rollouts = simulation.sandbox.rollouts.values()
         fails = bool(harmed_pods(simulation, baseline) or simulation.sandbox.rejected)
@@ -85,8 +90,12 @@ def rehearse_on(
             doubtful, waits = bool(doubts) and not fails, bool(found.waits)
         if (rank := (fails, doubtful, skews, waits)) > worst_rank:
             worst, worst_rank, scaled = simulation, rank, found
-        if failed == tried == ORDERS_IF_ALL_FAIL:
+        work += _work_of(simulation.sandbox)
+        if failed == tried == ORDERS_IF_ALL_FAIL or (failed and work >= MAX_WORK_ONCE_FAILED):
             break
+        # The outcome needs it anyway. Built now, it is not built again in each further order.
+        if scenario.steps:
+            state.objects.index(Pod, pods_by_workload)
     assert worst
     if scenario.steps:
         doubt_missing_pods(worst.sandbox)
@@ -136,10 +145,17 @@ def _orders_for(first: Simulation) -> int:
     stranded = any(first.origin(key).why != "pending" for key in stuck)
     tight = (refused or sandbox.fewest_feasible <= _TIGHT) and not stranded
     # Each rival can spoil only one node, unless a rule spans a zone.
-    roomy = sandbox.fewest_feasible >= rivals and not (bound or refused or sandbox.blocked)
-    if not sandbox.gambled and (roomy or (rivals < 2 and not sandbox.rollouts)):
+    plain = not (bound or refused or sandbox.blocked or sandbox.gambled)
+    alone = rivals < 2 and not (sandbox.rollouts or sandbox.gambled)
+    if alone or (plain and sandbox.fewest_feasible >= rivals):
         return 1
-    work = (len(sandbox.traces) + 2) * (1 + len(first.state.nodes) / _NODES_PER_ATTEMPT)
+    affordable = min(1 + int(MAX_WORK / _work_of(sandbox)), MAX_ORDERS)
+    return max(affordable, MIN_ORDERS_IF_TIGHT if tight else 1)
+
+
+def _work_of(sandbox: Sandbox) -> float:
+    """In scheduling attempts on a small cluster."""
+    attempts = len(sandbox.traces) + sandbox.scheduler.spared / _SPARED_PER_ATTEMPT
+    work = (attempts + 2) * (1 + len(sandbox.state.nodes) / _NODES_PER_ATTEMPT)
     work += sum(_SCALE_UP_WORK + len(plan.order) + len(plan.refused) for plan in sandbox.scale_ups)
-    work += sandbox.upgraded * len(first.state.objects.of(Pod)) / _RECOUNTS_PER_ATTEMPT
-    return max(min(1 + int(MAX_WORK / work), MAX_ORDERS), MIN_ORDERS_IF_TIGHT if tight else 1)
+    return work + sandbox.upgraded * len(sandbox.state.objects.of(Pod)) / _RECOUNTS_PER_ATTEMPT

@@ -43,6 +43,7 @@ class Simulation:
 
     def __init__(self, sandbox: Sandbox) -> None:
         self.sandbox = sandbox
+        sandbox.scheduler.explain_again()
         self._pods: dict[str, Pod] = {}
         self._behind: dict[str, str] = {}
         """For a pod that is not made until another has a node, that other. Its cause is theirs."""

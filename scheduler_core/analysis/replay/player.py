@@ -113,6 +113,7 @@ class _Player(SimulatedCluster):
 
     def play(self) -> PlayResult:
         self.run(self._script.end)
+        self.scheduler.explain_again()
         counts = self._counts
         return PlayResult(
             self._recorder.finish(counts["preempted"], counts["displaced"], counts["lost"]),

@@ -54,3 +54,12 @@ def test_a_failure_in_every_order_is_not_called_chance():
     found = rehearsal(TWO, applying(workload("web", 3, "3")))
     assert (found.outcome.orders.failed, found.outcome.orders.tried) == (10, 10)
     assert "chance" not in found.verdict
+
+
+def test_a_costly_scenario_is_not_tried_again_once_it_has_failed(monkeypatch):
+    monkeypatch.setattr("scheduler_core.simulate.rehearsal.MAX_WORK_ONCE_FAILED", 1)
+    assert rehearsal(TWO, applying(workload("web", 3, "3"))).outcome.orders.tried == 1
+    nodes = [node("old"), node("roomy", cpu="3"), node("small", cpu="1")]
+    cluster = [*nodes, member("a-1", "old", "3"), member("b-1", "old", "1")]
+    by_chance = rehearsal(cluster, {"drain": "old"}).outcome.orders
+    assert by_chance.tried > by_chance.failed == 1
