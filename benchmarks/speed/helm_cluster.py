@@ -5,17 +5,33 @@ anti-affinity. A tenth of the nodes is empty.
 """
 
 import itertools
+import json
 from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
 from random import Random
 from typing import Any
 
-from scheduler_core.model.node import HOSTNAME, ZONE
+import yaml
 
-Manifest = dict[str, Any]
+from benchmarks.speed.workloads import Manifest
+from scheduler_core.model.node import HOSTNAME, ZONE
+from tests.support.manifests import listing
 
 # Both are after the creation of every object.
 _NOW, _AN_HOUR_AGO = "2026-02-01T12:00:00Z", "2026-02-01T11:00:00Z"
 _READY = [{"type": "Ready", "status": "True"}]
+
+
+def write_input(folder: Path, nodes: int, seed: int) -> None:
+    """The folder appears only once it is complete."""
+    made, draft = HelmCluster(nodes, seed), folder.with_name(f"{folder.name}.draft")
+    draft.mkdir(exist_ok=True)
+    for name in ("cluster", "pending", "stuck", "metrics", "earlier"):
+        (draft / f"{name}.json").write_text(json.dumps(listing(*getattr(made, name))))
+    with (draft / "cluster.yaml").open("w") as file:
+        file.writelines(_yaml_lines(listing(*made.cluster), "", ""))
+    draft.rename(folder)
 
 
 class HelmCluster:
@@ -149,3 +165,25 @@ def _samples(pods: list[Manifest], time: str, seed: int) -> Iterator[Manifest]:
             "window": "15s",
             "containers": [{"name": "main", "usage": usage}],
         }
+
+
+def _yaml_lines(mapping: Manifest, first: str, indent: str) -> Iterator[str]:
+    """As kubectl prints it, for these objects only. PyYAML would take longer than any question."""
+    for key, value in sorted(mapping.items()):
+        if not (value and isinstance(value, dict | list)):
+            scalar = _plain(value) if isinstance(value, str) else json.dumps(value)
+            yield f"{first}{key}: {scalar}\n"
+        elif isinstance(value, dict):
+            yield f"{first}{key}:\n"
+            yield from _yaml_lines(value, f"{indent}  ", f"{indent}  ")
+        else:
+            yield f"{first}{key}:\n"
+            for item in value:
+                yield from _yaml_lines(item, f"{indent}- ", f"{indent}  ")
+        first = indent
+
+
+@lru_cache(1024)
+def _plain(text: str) -> str:
+    tag = yaml.resolver.Resolver().resolve(yaml.ScalarNode, text, (True, False))
+    return text if tag.endswith(":str") else f'"{text}"'

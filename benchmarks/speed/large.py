@@ -4,9 +4,7 @@ Each measurement has a fresh process, so that its peak memory is its own.
 """
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -14,6 +12,7 @@ from typing import NamedTuple, TypeVar
 
 from benchmarks.speed.figures import Figure, Setup
 from benchmarks.speed.observed import observe
+from benchmarks.speed.processes import apart, own_peak_mb
 from benchmarks.speed.realistic import dump, node_name
 from scheduler_core import build_engine, load
 from scheduler_core.explain.explainer import time_of
@@ -42,10 +41,10 @@ def measure(setup: Setup) -> Iterator[Figure]:
     small = replace(setup, nodes=max(5, setup.nodes // 10))
     yield Figure("the JSON dump", dump(setup).stat().st_size / 1e6, "MB")
     dump(small)
-    full, tenth = (_apart(_costs, each) for each in (setup, small))
+    full, tenth = (apart(_costs, each) for each in (setup, small))
     yield Figure("loading the JSON dump", full.dump_seconds, "s", at_most=20)
     stored, small_stored = (
-        median(_apart(_stored_seconds, each) for _ in range(_LOADS)) for each in (setup, small)
+        median(apart(_stored_seconds, each) for _ in range(_LOADS)) for each in (setup, small)
     )
     yield Figure("loading the stored snapshot", stored, "s", at_most=5)
     yield Figure("indexing it", full.index_seconds, "s")
@@ -54,7 +53,7 @@ def measure(setup: Setup) -> Iterator[Figure]:
     yield Figure(loss, full.loss_seconds, "s", at_most=10)
     yield Figure("the largest trace", full.largest_trace_kb, "KB", at_most=10)
     yield Figure("peak memory, from the dump to the verdict", full.peak_mb, "MB", at_most=1500)
-    yield Figure("peak memory, observing", _apart(_observing_mb, setup), "MB", at_most=1500)
+    yield Figure("peak memory, observing", apart(_observing_mb, setup), "MB", at_most=1500)
     for name, ratio in {
         "loading the JSON dump": full.dump_seconds / tenth.dump_seconds,
         "loading the stored snapshot": stored / small_stored,
@@ -62,11 +61,6 @@ def measure(setup: Setup) -> Iterator[Figure]:
         "peak memory": full.peak_mb / tenth.peak_mb,
     }.items():
         yield Figure(name, ratio, "times", at_most=12).about("ten times the input")
-
-
-def _apart(work: Callable[[Setup], T], setup: Setup) -> T:
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(work, setup).result()
 
 
 def _timed(work: Callable[[], T]) -> tuple[T, float]:
@@ -91,7 +85,7 @@ def _costs(setup: Setup) -> Costs:
         return [trace.data for trace in found.simulation.sandbox.traces]
 
     traces, loss_seconds = _timed(rehearse)
-    largest_kb, peak_mb = max(map(len, traces)) / 1000, _peak_mb()
+    largest_kb, peak_mb = max(map(len, traces)) / 1000, own_peak_mb()
     _stored(setup).write_bytes(dumps(snapshot))
     return Costs(
         dump_seconds, index_seconds, fork_ms, loss_seconds, len(traces), largest_kb, peak_mb
@@ -104,10 +98,4 @@ def _stored_seconds(setup: Setup) -> float:
 
 def _observing_mb(setup: Setup) -> float:
     observe(_stored(setup), setup.scaled(1_000))
-    return _peak_mb()
-
-
-def _peak_mb() -> float:
-    """Not `ru_maxrss`, which starts from the parent's."""
-    status = Path("/proc/self/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+    return own_peak_mb()

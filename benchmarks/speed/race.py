@@ -1,15 +1,18 @@
-"""kube-scheduler and kscheduler, one after the other, on the same backlog and API server."""
+"""kscheduler and kube-scheduler, or a release, in turn on the same backlog and API server."""
 
 import json
 import ssl
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 from benchmarks.speed.dashboard import Outcome, run_dashboard
-from benchmarks.speed.figures import Figure, Setup
+from benchmarks.speed.figures import Figure, Row, Setup
+from benchmarks.speed.processes import children_cpu_seconds
+from benchmarks.speed.release import Versions, versions
 from benchmarks.speed.track import Backlog, backlog, create, decision_ms
 from benchmarks.speed.workloads import Cluster, cluster
 from tests.support.cluster.control_plane import ControlPlane, control_plane, free_port, running
@@ -26,17 +29,28 @@ class Lap(NamedTuple):
     decision_ms: float
 
 
-def measure(setup: Setup) -> Iterator[Figure]:
+def measure(setup: Setup) -> Iterator[Figure | Row]:
     config = setup.folder / "unthrottled.json"
     header = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
     config.write_text(json.dumps(header | {"clientConnection": _UNTHROTTLED}))
     for workload in setup.workloads:
         objects = cluster(workload, setup.nodes, 3 * setup.nodes, setup.scaled(2_000))
-        simulated = simulate_ms(objects.write(setup.folder / "race.json"))
-        with control_plane() as plane:
-            create(plane, objects.nodes + objects.placed)
+        dump = objects.write(setup.folder / "race.json")
+        if setup.race_release:
+            with versions(setup.release, connecting=True) as both:
+                yield from _race_release(workload, both, objects, config, dump)
+            continue
+        simulated = simulate_ms(dump)
+        with _filled_plane(objects) as plane:
             for figure in _race(plane, objects, config, simulated, 1 if workload == "basic" else 4):
                 yield figure.about(workload)
+
+
+@contextmanager
+def _filled_plane(objects: Cluster) -> Iterator[ControlPlane]:
+    with control_plane() as plane:
+        create(plane, objects.nodes + objects.placed)
+        yield plane
 
 
 def _race(
@@ -68,9 +82,54 @@ def _race(
     yield Figure("a decision reaches a client, p95", shown.delay_ms, "ms", at_most=500)
 
 
-def simulate_ms(dump: Path) -> float:
+def _race_release(
+    workload: str, both: Versions, objects: Cluster, config: Path, dump: Path
+) -> Iterator[Row]:
+    def simulate(program: list[str]) -> dict[str, float]:
+        return {"a decision, ms": simulate_ms(dump, program)}
+
+    def schedule(program: list[str]) -> dict[str, float]:
+        with backlog(plane, objects.pending, "kscheduler") as waiting:
+            lap = run_headless(waiting, config, program)
+        return {"a decision, ms": lap.decision_ms, "a binding, ms": 1000 / lap.binds_a_second}
+
+    yield from _take_turns(f"{workload}: simulate", both, simulate)
+    with _filled_plane(objects) as plane:
+        yield from _take_turns(f"{workload}: schedule", both, schedule)
+
+
+def _take_turns(
+    subject: str, both: Versions, lap: Callable[[list[str]], dict[str, float]]
+) -> Iterator[Row]:
+    """A row for each time that a lap gives. The ratio is the median of those within a pair."""
+
+    def timed(program: list[str]) -> dict[str, float]:
+        before = children_cpu_seconds()
+        return lap(program) | {"CPU in all, s": children_cpu_seconds() - before}
+
+    theirs, ours = [], []
+    turns = [(theirs, both.release), (ours, both.tree)]
+    for _ in range(_LAPS):
+        for laps, program in turns:
+            laps.append(timed(program))
+        turns.reverse()
+    for name in ours[0]:
+        old, new = ([each[name] for each in laps] for laps in (theirs, ours))
+        ratios = [before / now for before, now in zip(old, new, strict=True)]
+        yield Row(
+            f"{subject}, {name}",
+            Figure("release", median(old), ""),
+            Figure("now", median(new), ""),
+            Figure("faster by", median(ratios), "", at_least=1),
+            Figure("worst pair", min(ratios), ""),
+            Figure("best pair", max(ratios), ""),
+            width=len(subject) + 16,
+        )
+
+
+def simulate_ms(dump: Path, program: Sequence[str | Path] = (KSCHEDULER,)) -> float:
     """A decision's share of all that `simulate` does after loading, traces included."""
-    command = [KSCHEDULER, "simulate", "-f", dump, "-o", "json"]
+    command = [*program, "simulate", "-f", dump, "-o", "json"]
     timing = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["timing"]
     return 1000 * timing["scheduleSeconds"] / timing["decisions"]
 
@@ -86,10 +145,17 @@ def run_kube_scheduler(waiting: Backlog, percentage: int) -> Lap:
         return Lap(rate, decision_ms(f"https://127.0.0.1:{port}/metrics", trusted))
 
 
-def run_headless(waiting: Backlog, config: Path) -> Lap:
+def run_headless(
+    waiting: Backlog, config: Path, program: Sequence[str | Path] = (KSCHEDULER,)
+) -> Lap:
     port = free_port()
-    command = [KSCHEDULER, "schedule", "--no-leader-elect", "--port", str(port), "--config", config]
+    command = [*program, "schedule", "--no-leader-elect", "--port", str(port), "--config", config]
     command += ["--kubeconfig", waiting.plane.kubeconfig()]
-    with (waiting.plane.folder / "kscheduler.log").open("w") as log, running(command, stderr=log):
-        rate = waiting.binds_a_second(with_events=True)
+    path = waiting.plane.folder / "kscheduler.log"
+    with path.open("w") as log, running(command, stderr=log):
+        try:
+            rate = waiting.binds_a_second(with_events=True)
+        except (TimeoutError, RuntimeError) as error:
+            error.add_note(f"The log of {program} ends:\n{path.read_text()[-2000:]}")
+            raise
         return Lap(rate, decision_ms(f"http://127.0.0.1:{port}/metrics"))
