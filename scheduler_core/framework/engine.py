@@ -33,7 +33,7 @@ from scheduler_core.framework.run_extenders import run_filter_extenders, run_sco
 from scheduler_core.framework.scoring import run_scores
 from scheduler_core.model.pod import DEFAULT_SCHEDULER, Pod
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import Mask, highest
+from scheduler_core.state.arrays import Ints, Mask, highest
 from scheduler_core.state.cluster import Moment
 from scheduler_core.versions.kubernetes import KubernetesVersion
 from scheduler_core.versions.quirks import Quirk
@@ -239,10 +239,20 @@ class Engine:
             if extenders:
                 decision.scores += run_score_extenders(filtering, rows, self.config.parallelism)
             totals = decision.totals = weighted_sum(decision.scores, len(rows))
-            (tied,) = (totals == highest(totals)).nonzero()
-            decision.node = cycle.nodes.names[rows.item(tied.item(cycle.draw(len(tied))))]
+            decision.node = cycle.nodes.names[_winner(cycle, rows, totals)]
             decision.picked_by = "score"
             cycle.lap("Score")
+
+    def choose(self, cycle: Cycle, feasible: Mask) -> int:
+        """The row that `attempt` picks if these nodes are to be scored, and no extender is asked.
+
+        Raises SchedulingError.
+        """
+        (rows,) = feasible.nonzero()
+        if len(rows) == 1:
+            return int(rows[0])
+        scores = run_scores(cycle, self._profile_under(cycle.version, cycle.pod), feasible, rows)
+        return _winner(cycle, rows, weighted_sum(scores, len(rows)))
 
     def _take_nomination(self, attempt: Attempt, filtering: Filtering) -> bool:
         """Picks the pod's nominated node, without scoring, if the pod fits there."""
@@ -291,6 +301,11 @@ class Engine:
             decision.steps.append(PluginEvent("PostFilter", plugin.name, remedy.message))
             messages.append(remedy.message)
         decision.post_filter_message = ", ".join(filter(None, messages))
+
+
+def _winner(cycle: Cycle, rows: Ints, totals: Ints) -> int:
+    (tied,) = (totals == highest(totals)).nonzero()
+    return int(rows.item(tied.item(cycle.draw(len(tied)))))
 
 
 def _possible_victims(attempt: Attempt) -> Iterator[str]:

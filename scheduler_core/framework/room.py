@@ -13,9 +13,10 @@ from scheduler_core.framework.profile import Profile
 from scheduler_core.framework.results import Leeway
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import PODS
+from scheduler_core.model.selectors import PodSelector
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Floats, Ints, Mask, rows_of
-from scheduler_core.state.pod_info import ATTACHABLE, PodInfo
+from scheduler_core.state.pod_info import ATTACHABLE, Mark, PodInfo
 
 _BUILT_IN = "scheduler_core.plugins."
 # Far more than adding up a million floats can be off by.
@@ -79,6 +80,22 @@ class Room:
         return bool((too_many | (_totals(leeway, to_spoil) > enough)).all())
 
 
+class _Copies(PodBatch):
+    """One pod on each of these nodes. Its sums take no time for each copy."""
+
+    def __init__(self, info: PodInfo, nodes: Mask) -> None:
+        rows = rows_of(nodes)
+        super().__init__([info] * len(rows), rows, len(nodes))
+        self._each, self._one = nodes.astype(np.int64), PodBatch([info], [0], 1)
+        self.new_terms = self._one.new_terms
+
+    def requested(self, resource: str) -> Ints:
+        return self._each * int(self._one.requested(resource)[0])
+
+    def count(self, what: PodSelector | Mark) -> Ints:
+        return self._each * int(self._one.count(what)[0])
+
+
 class Rooms:
     """Asks the engine's filters about pods, on one state that does not change meanwhile."""
 
@@ -102,7 +119,7 @@ class Rooms:
         return attempt if attempt.decision.node and _binds_plainly(attempt) else None
 
     def capacity(self, attempt: Attempt, most: int) -> Ints | None:
-        """How many copies of the pod each node takes. It stops once they exceed `most` in all.
+        """How many copies of the pod each node takes, up to `most`.
 
         None if those on one node may bear on another.
         """
@@ -114,9 +131,10 @@ class Rooms:
         filtering.run()
         trial: PreFilterData = cycle.data
         nodes, copies = filtering.feasible, cycle.nodes.zeros
-        while nodes.any() and copies.sum() <= most:
-            copies, rows = copies + nodes, rows_of(nodes)
-            trial = filtering.adding(trial, PodBatch([cycle.info] * len(rows), rows, len(nodes)))
+        for _ in range(most):
+            if not nodes.any():
+                break
+            copies, trial = copies + nodes, filtering.adding(trial, _Copies(cycle.info, nodes))
             nodes = filtering.check(trial, nodes)[1]
         return copies
 

@@ -12,6 +12,7 @@ from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.room import Rooms
 from scheduler_core.model.pod import Pod
 from scheduler_core.simulate.sandbox import Sandbox
+from scheduler_core.state.arrays import Ints
 
 _REPLICAS_PER_REPORT = 256
 
@@ -51,18 +52,39 @@ class EqualReplicas:
 
     def _destinations(self) -> Iterator[tuple[Pod, str]]:
         """Each must be placed before the next is asked for."""
-        sandbox, capacity, pods = self._sandbox, self._capacity, self._copies()
+        capacity, names = self._capacity, self._sandbox.state.nodes.names
         if capacity is not None and capacity.sum() <= self._most:
             # Every node ends up full, so scores would only decide in which order.
-            for node, replicas in zip(sandbox.state.nodes.names, capacity.tolist(), strict=True):
-                yield from ((pod, node) for pod in islice(pods, replicas))
-            return
-        for pod in islice(pods, self._most * self._can_score):
+            each = (
+                name
+                for name, replicas in zip(names, capacity, strict=True)
+                for _ in range(replicas)
+            )
+            return zip(self._copies(), each, strict=False)
+        pods = islice(self._copies(), self._most * self._can_score)
+        return self._attempted(pods) if capacity is None else self._scored(pods, capacity.copy())
+
+    def _scored(self, pods: Iterator[Pod], left: Ints) -> Iterator[tuple[Pod, str]]:
+        """There is room for all, and the filters have said where."""
+        sandbox, feasible = self._sandbox, left > 0
+        cycle = Cycle(sandbox.state, self._first, sandbox.now, seed=sandbox.seed)
+        for pod in pods:
+            cycle.pod, cycle.info = pod, cycle.info.describing(pod)
+            cycle.info.key = pod.key
+            row = sandbox.engine.choose(cycle, feasible)
+            left[row] -= 1
+            if not left[row]:
+                feasible = left > 0
+            yield pod, cycle.nodes.names[row]
+
+    def _attempted(self, pods: Iterator[Pod]) -> Iterator[tuple[Pod, str]]:
+        sandbox = self._sandbox
+        for pod in pods:
             cycle = Cycle(sandbox.state, pod, sandbox.now, seed=sandbox.seed)
             cycle.post_filters = False
-            if (chosen := sandbox.engine.attempt(cycle).decision.node) is None:
+            if (node := sandbox.engine.attempt(cycle).decision.node) is None:
                 return
-            yield pod, chosen
+            yield pod, node
 
     def _copies(self) -> Iterator[Pod]:
         """With the names that the controller would give them, since those break ties."""

@@ -58,7 +58,7 @@ class SureMoves:
         # Each pod's service account token is a volume with a name of its own.
         volumes = tuple([replace(volume, name="") for volume in pod.spec.volumes])
         spec = replace(pod.spec, node_name="", volumes=volumes)
-        key, rest = (info.identity, meta.controller), (spec, meta.annotations)
+        key, rest = (info.identity, meta.controller), (spec, meta.annotations, pod.terminating)
         if (known := self._known.get(key)) is None or known[0] != rest:
             fresh = self._replacement(info)
             known = self._known[key] = rest, self._rooms.of(fresh) if fresh else None

@@ -59,6 +59,7 @@ PREFERS = {
     "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": UNPARSABLE}]
 }
 ZONAL = {"affinity": anti_affinity(**term(ZONE, "web"))}
+LEAVING = {"deletionTimestamp": "2025-06-01T11:59:50Z"}
 DEPLOYED = owned_by("ReplicaSet", "web-x") | {"labels": {"pod-template-hash": "x"}}
 
 
@@ -86,7 +87,7 @@ def rolling_out():
         pytest.param([web(), quota(limits_cpu=9)], id="quota that wants limits"),
         pytest.param([web(schedulerName="other")], id="unknown scheduler"),
         pytest.param([web(affinity={"nodeAffinity": PREFERS})], id="score that fails"),
-        pytest.param([web(meta={"deletionTimestamp": "2025-06-01T11:59:50Z"})], id="terminating"),
+        pytest.param([web(), replica("web-2", "a0", meta=LEAVING)], id="terminating"),
         pytest.param([web(), replica("late-1")], id="pod that awaits a node"),
         pytest.param(
             [
