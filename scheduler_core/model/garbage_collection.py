@@ -11,6 +11,9 @@ from contextlib import contextmanager
 _MANY_OBJECTS = 100_000
 # A pass stalls every thread for as long as it takes to walk the forks made since the last one.
 _THRESHOLDS = 10_000, 2, 50
+# Enough for a command's imports. The first load ends it, as a search leaves forks in cycles, and
+# each is megabytes in a few hundred objects.
+_THRESHOLDS_AT_THE_START = 200_000, 2, 50
 _one_load = threading.Lock()
 
 
@@ -20,7 +23,7 @@ def whole_process() -> Iterator[None]:
 
     Python would free a cluster object by object, and then look for cycles in every module.
     """
-    gc.set_threshold(*_THRESHOLDS)
+    gc.set_threshold(*_THRESHOLDS_AT_THE_START)
     try:
         yield
     except SystemExit as ending:
@@ -42,7 +45,9 @@ def collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
-        if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
+        if starting := gc.get_threshold() == _THRESHOLDS_AT_THE_START:
+            gc.set_threshold(*_THRESHOLDS)
+        if (starting or gc.get_count()[0] > _MANY_OBJECTS) and not gc.get_freeze_count():
             # This makes them old at once, where two passes over them would have.
             gc.freeze()
             gc.unfreeze()

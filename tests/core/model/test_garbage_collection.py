@@ -49,3 +49,28 @@ with whole_process():
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (3, "the answer")
+
+
+def test_cycles_do_not_pile_up_after_a_command_has_loaded_its_cluster():
+    program = """
+from scheduler_core.model.garbage_collection import collector_paused, whole_process
+
+class Fork:
+    alive = most = 0
+
+    def __init__(self):
+        self.parts = [[self] for _ in range(500)]
+        Fork.alive += 1
+        Fork.most = max(Fork.most, Fork.alive)
+
+    def __del__(self):
+        Fork.alive -= 1
+
+with whole_process():
+    with collector_paused():
+        pass
+    for _ in range(1000):
+        Fork()
+print(Fork.most)
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", program])) < 50
