@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from msgspec.structs import replace
 
 from scheduler_core.model.errors import InputError
-from scheduler_core.model.gated_fields import gates_used_by
+from scheduler_core.model.gated_fields import gates_used_by_any
 from scheduler_core.model.meta import KubeObject, ObjectMeta
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
@@ -106,7 +106,7 @@ def version_of(objects: Collection[KubeObject]) -> KubernetesVersion:
         tuple(sorted((str(gate), on) for gate, on in parse_gates(plane.feature_gates).items())),
         fields_lost=plane.fields_lost,
     )
-    return with_gates_in_use(version, {g for obj in objects for g in gates_used_by(obj, version)})
+    return with_gates_in_use(version, gates_used_by_any(objects, version))
 
 
 def with_gates_in_use(version: KubernetesVersion, used: Iterable[Gate]) -> KubernetesVersion:

@@ -1,7 +1,9 @@
 """The fields that an API server keeps only while a feature gate is on."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
+from itertools import chain
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -114,6 +116,20 @@ def gates_used_by(obj: KubeObject, version: KubernetesVersion) -> Iterator[Gate]
     if obj.metadata.served:
         yield from dropped_gates(obj, version)
         yield from (gate for gate in _SERVED_ONLY_WITH.get(type(obj), ()) if not version.has(gate))
+
+
+def gates_used_by_any(objects: Iterable[KubeObject], version: KubernetesVersion) -> set[Gate]:
+    """Like `gates_used_by`, a kind at a time."""
+    by_kind: dict[type[KubeObject], list[KubeObject]] = defaultdict(list)
+    for obj in objects:
+        by_kind[type(obj)].append(obj)
+    used: set[Gate] = set()
+    for kind, alike in by_kind.items():
+        suspects = [alike] if kind in _SERVED_ONLY_WITH else []
+        for _, drop in _drops(kind, version.features):
+            suspects.append([obj for obj in alike if drop(obj) is not obj])
+        used.update(gate for obj in chain(*suspects) for gate in gates_used_by(obj, version))
+    return used
 
 
 @lru_cache(maxsize=512)

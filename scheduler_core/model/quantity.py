@@ -18,8 +18,8 @@ _BINARY = {unit: 1024**power for power, unit in enumerate(("Ki", "Mi", "Gi", "Ti
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _FORM = re.compile(r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]{1,2})|([A-Za-z]*))")
 _MAX_LENGTH = 64
-_NANOS = {"n": 1, "m": 10**6, "": 10**9, "Ki": 1024 * 10**9}
-_WHOLE = re.compile(r"([0-9]{1,30})(n|m|Ki|)")
+_NANOS = {"n": 1, "m": 10**6, "": 10**9} | {unit: size * 10**9 for unit, size in _BINARY.items()}
+_WHOLE = re.compile(r"([0-9]{1,30})(n|m|[KMGTPE]i|)")
 
 
 class Quantity:
