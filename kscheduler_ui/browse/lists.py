@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from operator import attrgetter
+from functools import partial
+from operator import eq
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,15 @@ from django.http import HttpRequest, QueryDict
 
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.loads import TITLES, NodeLoads
-from kscheduler_ui.clusters.pod_index import PodRow
+from kscheduler_ui.clusters.pod_rows import Category, Order, PodRow, PodRows
 from kscheduler_ui.common.http import page_of
 from scheduler_core.analysis.pool_members import CLUSTER_AUTOSCALER, PoolKey, pool_members
 from scheduler_core.model.node import Node
 from scheduler_core.model.quantity import CPU, MEMORY
 from scheduler_core.simulate.measures import GPU
 
-_REQUESTS = {CPU: attrgetter("cpu"), MEMORY: attrgetter("memory"), GPU: attrgetter("gpus")}
+_REQUESTS: dict[str, Order] = {CPU: "cpu", MEMORY: "memory", GPU: "gpus"}
+_ORDERS: dict[str, Order] = {"name": "key", "age": "created", "node": "node"}
 _STATUS_FILTERS: dict[str, tuple[str, Callable[[Node], bool]]] = {
     "schedulable": ("Schedulable", lambda node: node.ready and not node.spec.unschedulable),
     "cordoned": ("Cordoned", lambda node: node.spec.unschedulable),
@@ -37,39 +39,32 @@ def pod_table(request: HttpRequest, at: ClusterAt, node: str = "") -> dict[str, 
     """The context of `browse/pod_table.html`."""
     loads = NodeLoads.of(at)
     rows = _matching_pods(at.pods.rows, request.GET, node or request.GET.get("node", ""))
-    page = page_of(request, _sorted_pods(rows, request.GET.get("sort", ""), loads.shown))
-    listed = [ListedPod(row, [(r, _REQUESTS[r](row)) for r in loads.shown]) for row in page]
+    orders = _ORDERS | {resource: _REQUESTS[resource] for resource in loads.shown}
+    page = page_of(request, rows.sorted_by(orders.get(request.GET.get("sort", ""), "urgency")))
+    listed = [ListedPod(row, [(r, getattr(row, orders[r])) for r in loads.shown]) for row in page]
     return {"page": page, "pods": listed, "resources": loads.titles}
 
 
-def _matching_pods(rows: list[PodRow], query: QueryDict, node: str) -> list[PodRow]:
-    if node:
-        rows = [row for row in rows if row.node == node]
-    if namespace := query.get("namespace"):
-        rows = [row for row in rows if row.namespace == namespace]
-    if status := query.get("status"):
-        rows = [row for row in rows if row.status == status]
+def _matching_pods(rows: PodRows, query: QueryDict, node: str) -> PodRows:
+    exact: dict[Category, str | None] = {
+        "node": node,
+        "namespace": query.get("namespace"),
+        "status": query.get("status"),
+    }
+    for category, wanted in exact.items():
+        if wanted:
+            rows = rows.where(category, partial(eq, wanted))
     if workload := query.get("workload"):
-        kind = "" if "/" in workload else f"{workload}/"
-        rows = [r for r in rows if r.workload == workload or (kind and r.workload.startswith(kind))]
+        rows = rows.where("workload", lambda own: workload in (own, own.partition("/")[0]))
     for word in query.get("q", "").split():
         label, equals, value = word.partition("=")
-        if equals:
-            rows = [row for row in rows if row.pod.metadata.labels.get(label) == value]
-        else:
-            word = word.lower()
-            rows = [row for row in rows if word in row.searchable]
+        has_label = partial(_has, (label, value))
+        rows = rows.where("labels", has_label) if equals else rows.containing(word)
     return rows
 
 
-def _sorted_pods(rows: list[PodRow], by: str, resources: list[str]) -> list[PodRow]:
-    if by == "name":
-        return rows
-    if by == "age":
-        return sorted(rows, key=attrgetter("created"), reverse=True)
-    if by in resources:
-        return sorted(rows, key=_REQUESTS[by], reverse=True)
-    return sorted(rows, key=attrgetter("node" if by == "node" else "urgency"))
+def _has(label: tuple[str, str], labels: tuple[tuple[str, str], ...]) -> bool:
+    return label in labels
 
 
 def matching_nodes(at: ClusterAt, query: QueryDict) -> list[int]:

@@ -47,7 +47,7 @@ class BackgroundJobs:
     """Jobs by key. A request waits for one for `wait_seconds`, and then shows a loading page."""
 
     def __init__(
-        self, spawn: Callable[[Callable[[], None]], None] = _on_a_thread, wait_seconds: float = 0.15
+        self, spawn: Callable[[Callable[[], None]], None] = _on_a_thread, wait_seconds: float = 0.1
     ) -> None:
         self._spawn, self._wait_seconds = spawn, wait_seconds
         self._jobs: dict[Hashable, _Job[Any]] = {}

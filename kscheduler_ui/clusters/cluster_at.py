@@ -15,13 +15,17 @@ from scheduler_core.analysis.autoscaler_gaps import AUTOSCALER_KINDS
 from scheduler_core.analysis.pending import starting_pods
 from scheduler_core.analysis.view import ClusterView, Evicting
 from scheduler_core.controllers.controller import pods_by_workload
+from scheduler_core.controllers.workload import by_controller
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.engine import Engine
 from scheduler_core.history.journal import Entry
 from scheduler_core.model.control_plane import with_choice
-from scheduler_core.model.pod import Pod
+from scheduler_core.model.pod import DEFAULT_SCHEDULER, Pod
+from scheduler_core.model.workloads import ReplicaSet
 from scheduler_core.plugins.common.gangs import gang_keys
+from scheduler_core.plugins.common.tenants import tenants
 from scheduler_core.snapshot import loads
+from scheduler_core.state.schedulers import has_answered
 from scheduler_core.versions.kubernetes import KubernetesVersion
 
 _PODS_TO_WARM_UP = 50
@@ -91,8 +95,11 @@ class ClusterAt(ClusterView):
 
     def build_indexes(self) -> None:
         """Build the indexes that the first pages need. Forks inherit them."""
-        _ = self.pods, self.state.usage, gang_keys(self.state), starting_pods(self.state)
-        self.state.objects.index(Pod, pods_by_workload)
+        state = self.state
+        _ = self.pods, state.usage, gang_keys(state), starting_pods(state), list(tenants(state))
+        has_answered(DEFAULT_SCHEDULER, state)
+        state.objects.index(Pod, pods_by_workload)
+        state.objects.index(ReplicaSet, by_controller)
         # A config that no longer works is reported by the page.
         with suppress(InputError):
             for pod in islice(self.state.waiting.values(), _PODS_TO_WARM_UP):
@@ -122,9 +129,10 @@ class ClusterAt(ClusterView):
         return twin
 
     def advance(self, entries: Iterable[Entry]) -> None:
-        for time, change in entries:
-            super().advance([(time, change)])
-            if self._pods and self._pods.version.features != self.version.features:
-                self._pods = None
-            elif self._pods and change.kind is Pod:
-                self._pods.set(change.key, self.state.objects.get(Pod, change.key))
+        changes = list(entries)
+        super().advance(changes)
+        if self._pods and self._pods.version.features != self.version.features:
+            self._pods = None
+        elif self._pods:
+            for key in {change.key for _, change in changes if change.kind is Pod}:
+                self._pods.set(key, self.state.objects.get(Pod, key))

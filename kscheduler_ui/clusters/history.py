@@ -21,13 +21,16 @@ from kscheduler_ui.clusters.models import (
 from kscheduler_ui.clusters.versions import record_version
 from scheduler_core.cli.terminal import printable
 from scheduler_core.framework.config import SchedulerConfig, config_digest, dump_config
-from scheduler_core.history.journal import Entry, decode_journal, encode_journal
+from scheduler_core.history.journal import Entry, decode_journal, encode_journal, times_and_kinds
 from scheduler_core.model.control_plane import version_of
 from scheduler_core.model.metrics import Sample
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.snapshot import dumps
+
+SLOW_COLUMNS = "data", "version_json"
+"""Of a checkpoint. To reach the version, SQLite reads through the data that lies before it."""
 
 _CHUNK_ENTRIES = 500
 
@@ -127,8 +130,8 @@ def _samples_at(cluster: Cluster, revision: int) -> int:
     if chunk is None:
         return 0
     taken = max(revision - chunk.after, 0)
-    entries = decode_journal(bytes(chunk.data))[:taken] if taken else []
-    return chunk.samples_before + count_samples(entries)
+    entries = times_and_kinds(bytes(chunk.data))[:taken] if taken else []
+    return chunk.samples_before + sum(issubclass(kind, Sample) for _, kind in entries)
 
 
 def count_bytes(cluster: Cluster, size: int) -> None:
@@ -139,7 +142,7 @@ def count_bytes(cluster: Cluster, size: int) -> None:
 def checkpoint_before(cluster: Cluster, revision: int) -> Checkpoint | None:
     """The latest one at or before a revision, without its data."""
     found = Checkpoint.objects.filter(cluster=cluster, revision__lte=revision)
-    found = found.defer("data").select_related("configuration", "own_configuration")
+    found = found.defer(*SLOW_COLUMNS).select_related("configuration", "own_configuration")
     return found.order_by("-revision").first()
 
 
@@ -156,7 +159,7 @@ def changes_between(cluster: Cluster, after: int, until: int) -> Iterator[Entry]
     for chunk in chunks.order_by("until") if after < until else ():
         if chunk.after > after:
             return
-        yield from decode_journal(bytes(chunk.data))[after - chunk.after : until - chunk.after]
+        yield from decode_journal(bytes(chunk.data), after - chunk.after, until - chunk.after)
         after = chunk.until
 
 

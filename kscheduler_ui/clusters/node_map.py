@@ -1,6 +1,7 @@
 """The node map: a tile for each node or, in a large cluster, a histogram for each zone or pool."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from django.http import HttpRequest
@@ -62,10 +63,13 @@ def _group(loads: NodeLoads, name: str, rows: list[int], tiled: bool) -> MapGrou
 def _outline(loads: NodeLoads, resource: str, rows: list[int]) -> str:
     shares = loads.fractions(resource)[rows]
     fullest_first = np.sort(shares[~np.isnan(shares)].clip(0, 1))[::-1]
-    steps = np.array_split(fullest_first, min(_HISTOGRAM_POINTS, len(fullest_first)))
-    points, left = ["0,100"], 0.0
-    for step in steps:
-        top, right = 100 - 100 * step.mean(), left + 100 * len(step) / len(fullest_first)
-        points.append(f"{left:.0f},{top:.0f} {right:.0f},{top:.0f}")
-        left = right
-    return " ".join([*points, "100,100"])
+    size = len(fullest_first)
+    steps = min(_HISTOGRAM_POINTS, size)
+    edges = np.arange(steps + 1) * size // steps
+    tops = 100 - 100 * np.add.reduceat(fullest_first, edges[:-1]) / np.diff(edges)
+    sides = pairwise((100 * edges / size).tolist())
+    points = [
+        f"{left:.0f},{top:.0f} {right:.0f},{top:.0f}"
+        for (left, right), top in zip(sides, tops.tolist(), strict=True)
+    ]
+    return " ".join(["0,100", *points, "100,100"])

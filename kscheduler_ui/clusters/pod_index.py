@@ -1,4 +1,4 @@
-"""An index of pods in name order, with the columns that lists filter and sort by."""
+"""An index of the pods that pages list and count, which follows a cluster's changes."""
 
 import copy
 from bisect import bisect_left
@@ -7,13 +7,15 @@ from operator import attrgetter
 from sys import intern
 from typing import Any
 
-import msgspec
+import numpy as np
 
+from kscheduler_ui.clusters.pod_rows import PodColumns, PodRow, PodRows, Selection
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import CPU, MEMORY, is_gpu
 from scheduler_core.model.requests import pod_requests
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.state import ClusterState
+from scheduler_core.state.arrays import Mask
 from scheduler_core.state.pod_info import PodInfo
 from scheduler_core.versions.kubernetes import KubernetesVersion
 
@@ -28,22 +30,6 @@ STATUSES = {
 _URGENCY = {status: position for position, status in enumerate(STATUSES)}
 
 
-class PodRow(msgspec.Struct, frozen=True, gc=False):
-    key: str
-    namespace: str
-    status: str
-    node: str
-    workload: str
-    """As `Kind/name`."""
-    pod: Pod
-    urgency: int
-    created: float
-    cpu: int
-    memory: int
-    gpus: int
-    searchable: str
-
-
 def status_of(pod: Pod) -> str:
     if pod.finished:
         return "finished"
@@ -55,29 +41,33 @@ def status_of(pod: Pod) -> str:
 
 
 class PodIndex:
-    """Updated change by change. Forks share the rows, and buffer their edits until a read."""
+    """Updated change by change. Forks share the columns, and each keeps its edits beside them."""
 
     def __init__(self, state: ClusterState, max_edits: int = 1_000) -> None:
         self._max_edits = max_edits
         self.version = state.version
         """What a pod requests depends on it."""
         pods, placed = state.objects.of(Pod), state.pods
-        self._rows = [_row(key, pods[key], self.version, placed.get(key)) for key in sorted(pods)]
+        rows = [_row(key, pods[key], self.version, placed.get(key)) for key in sorted(pods)]
+        self._columns = PodColumns.of(rows)
         self._edits: dict[str, PodRow | None] = {}
+        self._replaced: dict[str, int] = {}
+        """Where the columns have an outdated row of an edited pod."""
         self.statuses = Counter[str]()
         self.namespaces = Counter[str]()
         self.schedulers = Counter[str]()
         self.workloads = Counter[tuple[str, str]]()
         """By namespace and `Kind/name`."""
         self.unfinished = Counter[tuple[str, str]]()
-        for row in self._rows:
+        for row in rows:
             self._count(row, +1)
 
     @property
-    def rows(self) -> list[PodRow]:
-        if self._edits:
-            self._merge()
-        return self._rows
+    def rows(self) -> PodRows:
+        """In the order of their keys."""
+        edited = self._edited()
+        everything = np.ones(len(edited.rows), bool)
+        return PodRows(Selection(self._columns, self._unchanged()), Selection(edited, everything))
 
     def fork(self) -> "PodIndex":
         twin = copy.copy(self)
@@ -86,7 +76,14 @@ class PodIndex:
         return twin
 
     def set(self, key: str, pod: Pod | None) -> None:
-        if old := self._edits[key] if key in self._edits else self._find(key)[1]:
+        old, rows = self._edits.get(key), self._columns.rows
+        if (
+            key not in self._edits
+            and (at := self._position(key)) < len(rows)
+            and rows[at].key == key
+        ):
+            old, self._replaced[key] = rows[at], at
+        if old:
             self._count(old, -1)
         self._edits[key] = row = _row(key, pod, self.version) if pod else None
         if row:
@@ -94,22 +91,24 @@ class PodIndex:
         if len(self._edits) > self._max_edits:
             self._merge()
 
-    def _find(self, key: str) -> tuple[int, PodRow | None]:
-        """Where it is or would be in the shared list."""
-        at = bisect_left(self._rows, key, key=attrgetter("key"))
-        known = at < len(self._rows) and self._rows[at].key == key
-        return at, self._rows[at] if known else None
+    def _position(self, key: str) -> int:
+        """Where it is or would be in the columns."""
+        return bisect_left(self._columns.rows, key, key=attrgetter("key"))
+
+    def _unchanged(self) -> Mask:
+        mask = np.ones(len(self._columns.rows), bool)
+        mask[list(self._replaced.values())] = False
+        return mask
+
+    def _edited(self) -> PodColumns:
+        return PodColumns.of([row for key in sorted(self._edits) if (row := self._edits[key])])
 
     def _merge(self) -> None:
-        merged, taken = [], 0
-        for key in sorted(self._edits):
-            at, old = self._find(key)
-            merged += self._rows[taken:at]
-            taken = at + bool(old)
-            if row := self._edits[key]:
-                merged.append(row)
-        merged += self._rows[taken:]
-        self._rows, self._edits = merged, {}
+        edited, size = self._edited(), len(self._columns.rows)
+        places = np.array([self._position(row.key) for row in edited.rows], np.intp)
+        taken = np.insert(np.arange(size), places, size + np.arange(len(places)))
+        taken = taken[np.insert(self._unchanged(), places, True)]
+        self._columns, self._edits, self._replaced = self._columns.merged(edited, taken), {}, {}
 
     def _count(self, row: PodRow, step: int) -> None:
         workload = row.namespace, row.workload
@@ -142,6 +141,4 @@ def _row(key: str, pod: Pod, version: KubernetesVersion, info: PodInfo | None = 
         requests.get(CPU, 0),
         requests.get(MEMORY, 0),
         sum(amount for name, amount in requests.items() if is_gpu(name)),
-        # A word of a search has no space, so it cannot match across the two.
-        f"{key} {node}".lower(),
     )

@@ -16,7 +16,7 @@ from kscheduler_ui.clusters.models import Checkpoint, Cluster, JournalChunk, Spa
 from kscheduler_ui.clusters.scope import Scope
 from kscheduler_ui.clusters.status import connection_status
 from kscheduler_ui.common.formatting import utc
-from scheduler_core.history.journal import decode_journal
+from scheduler_core.history.journal import times_and_kinds
 
 SHORTCUTS = {
     "5m": ("5 minutes ago", timedelta(minutes=5)),
@@ -61,7 +61,7 @@ class Span:
         chunk = chunks.order_by("last_time", "until").first()
         if chunk is None or time >= self.end:
             return self.closing
-        happened = bisect_right(decode_journal(bytes(chunk.data)), time, key=itemgetter(0))
+        happened = bisect_right(times_and_kinds(bytes(chunk.data)), time, key=itemgetter(0))
         return Scope(self.cluster, min(max(chunk.after + happened, self.first), self.last))
 
     def extend(self, revision: int, time: datetime) -> None:

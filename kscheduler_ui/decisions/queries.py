@@ -1,6 +1,6 @@
 """Filtering stored decisions by a URL's query, and their JSON form."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import product
 from typing import Any
@@ -18,6 +18,7 @@ Filters = Mapping[str, Sequence[str]]
 
 # Decisions are numbered in nearly the order of their revisions: a slow binding comes late.
 _OUT_OF_ORDER = 2_000
+_FEW_ROWS = 500
 _ANY = Q()
 PAGE_SIZE = 50
 OUTCOMES = {
@@ -41,9 +42,36 @@ def newest(
     rows, past = mine.filter(within), Q()
     if revision is not None:
         past = Q(revision__lte=revision)
-        last = mine.filter(past).order_by("-revision").values_list("number", flat=True)
-        rows = rows.filter(number__lte=max(last[:_OUT_OF_ORDER], default=0))
-    numbers: list[int] = []
+        rows = rows.filter(number__lte=_last_number(mine.filter(past)))
+    numbers = _among_few(rows, filters, past, limit)
+    if numbers is None:
+        numbers = sorted(_by_indexes(rows, filters, past, limit))[-limit:]
+    chosen = mine.filter(number__in=numbers)
+    return list(chosen.defer("trace", "context").order_by("-number"))
+
+
+def _last_number(past: QuerySet[StoredDecision]) -> int:
+    """Keys are in the order of numbers, and the index of revisions has them, so one row is read."""
+    latest = past.order_by("-revision").values("pk")[:_OUT_OF_ORDER]
+    last = StoredDecision.objects.filter(pk__in=latest).order_by("-pk")
+    return last.values_list("number", flat=True).first() or 0
+
+
+def _among_few(
+    rows: QuerySet[StoredDecision], filters: Filters, past: Q, limit: int
+) -> list[int] | None:
+    """None unless the first filter leaves so few rows that each of them can be read."""
+    first, *others = [Q((f"{column}__in", values)) for column, values in filters.items()] or [Q()]
+    few = rows.filter(first).values("pk")[:_FEW_ROWS]
+    if not others or few.count() == _FEW_ROWS:
+        return None
+    found = StoredDecision.objects.filter(past, *others, pk__in=few)
+    return list(found.order_by("-number").values_list("number", flat=True)[:limit])
+
+
+def _by_indexes(
+    rows: QuerySet[StoredDecision], filters: Filters, past: Q, limit: int
+) -> Iterator[int]:
     for values in product(*filters.values()):
         first, *others = [Q(pair) for pair in zip(filters, values, strict=True)] or [Q()]
         found = rows.filter(first, past).values_list("number", flat=True)
@@ -52,9 +80,7 @@ def newest(
             found = found.intersection(*(rows.filter(q).values_list("number") for q in others))
         else:
             found = found.filter(*others)
-        numbers += found.order_by("-number")[:limit]
-    chosen = mine.filter(number__in=sorted(numbers)[-limit:])
-    return list(chosen.defer("trace", "context").order_by("-number"))
+        yield from found.order_by("-number")[:limit]
 
 
 def matching(cluster: Cluster, query: QueryDict) -> QuerySet[StoredDecision]:

@@ -95,7 +95,8 @@ def _storable(text: str) -> str:
 
 
 def snapshots() -> QuerySet[Checkpoint]:
-    return Checkpoint.objects.exclude(name="").defer("data").select_related("cluster")
+    named = Checkpoint.objects.exclude(name="")
+    return named.defer(*history.SLOW_COLUMNS).select_related("cluster")
 
 
 def find(pk: int) -> Checkpoint:

@@ -100,8 +100,9 @@ def _report(at: ClusterAt, now: datetime, scope: str) -> UsageReport:
         return UsageReport(still.state, profiles_at(still), now)
 
     key, version = ("usage", scope, id(at.lock)), (at.revision, rollups_at(at))
+    # The request holds the lock that the job needs first, so waiting would be in vain.
     return cluster_cache().jobs.recent_result(
-        key, version, work, "Setting use against requests", _REPORT_SECONDS
+        key, version, work, "Setting use against requests", _REPORT_SECONDS, since=0
     )
 
 

@@ -51,8 +51,8 @@ def detailed(run: Run, plain: Explanation) -> Iterator[DecisionDetails]:
     with ExitStack() as held:
         try:
             at = held.enter_context(open_cluster(run.cluster, run.revision, wait=False)).fork()
-            changes = decode_journal(bytes(run.history.journal))
-            at.advance(changes[: plain.decision.moment.revision - run.revision])
+            made = plain.decision.moment.revision - run.revision
+            at.advance(decode_journal(bytes(run.history.journal), stop=made))
             details = replayed(plain, at, run.history.configuration)
         except (MissingError, InputError) as error:
             details = DecisionDetails(plain, problem=str(error))

@@ -16,9 +16,11 @@ from scheduler_core.explain import Explanation
 from scheduler_core.explain.startup import startup_trouble
 from scheduler_core.framework.announcements import announcement_of
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.pod_groups import PodGroup
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.plugins.common.gangs import gang_key
 from scheduler_core.state import ClusterState
+from scheduler_core.versions.kubernetes import KubernetesVersion
 
 # Replicas are explained once. This bounds the work for pods that all differ, as a DaemonSet's do.
 _MAX_EXPLAINED = 25
@@ -157,26 +159,31 @@ def _group_json(group: PendingGroup) -> dict[str, Any]:
 def _explained(view: ClusterView, pods: list[Pod]) -> Iterator[PendingPod]:
     known: dict[Hashable, PendingPod] = {}
     for pod in pods:
-        key = _equivalence_key(view.state, pod)
+        key = _equivalence_key(view, pod)
         if key not in known and len(known) < _MAX_EXPLAINED:
             known[key] = with_cause(view, pod, view.explain(pod))
         yield known[key]._replace(pod=pod) if key in known else PendingPod(pod)
 
 
-def _equivalence_key(state: ClusterState, pod: Pod) -> Hashable:
+def _equivalence_key(view: ClusterView, pod: Pod) -> Hashable:
     """Equal for pods of one workload that must get the same answer."""
-    status = pod.status
+    # Only a label that some rule reads can matter: the pod's own rules, or those of placed pods.
+    terms = frozenset(view.state.pods.terms_matching(pod.metadata.labels))
+    nomination = pod.status.nominated_node_name, announcement_of(pod, view.state)
+    gang = gang_key(pod)
+    if gang and PodGroup.__name__ not in view.engine_of(pod).add_ons:
+        gang = ""
+    return view.remember_for(pod, _rules_and_labels), terms, nomination, gang
+
+
+def _rules_and_labels(pod: Pod, _version: KubernetesVersion) -> Hashable:
     claims = [pod.claim_name(volume) for volume in pod.spec.volumes]
     # Each replica gets a service-account volume with a name of its own.
     volumes = tuple(msgspec.structs.replace(volume, name="") for volume in pod.spec.volumes)
     spec = msgspec.structs.replace(pod.spec, volumes=volumes)
-    rules = msgspec.json.encode([spec, claims, status.resource_claim_statuses], enc_hook=str)
-    # Only a label that some rule reads can matter: the pod's own rules, or those of placed pods.
-    labels = pod.metadata.labels
-    read = [pair for pair in sorted(labels.items()) if f'"{pair[0]}"'.encode() in rules]
-    terms = frozenset(state.pods.terms_matching(labels))
-    nomination = status.nominated_node_name, announcement_of(pod, state)
-    return rules, tuple(read), terms, nomination, gang_key(pod)
+    rules = msgspec.json.encode([spec, claims, pod.status.resource_claim_statuses], enc_hook=str)
+    labels = sorted(pod.metadata.labels.items())
+    return rules, tuple(pair for pair in labels if f'"{pair[0]}"'.encode() in rules)
 
 
 def _if_starting(pod: Pod) -> Iterator[bool]:

@@ -1,7 +1,7 @@
 """Which pool each node belongs to, and which pool each Pending pod is for."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +13,8 @@ from scheduler_core.model.cluster_autoscaler import ConfigMap
 from scheduler_core.model.karpenter import NODE_POOL, NodeClaim, NodePool
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.pod_spec import equivalence_key
 from scheduler_core.model.text import as_sentence
-from scheduler_core.plugins.common.node_selectors import matching_nodes
+from scheduler_core.plugins.common.node_selectors import matching_nodes, required_node_affinity
 from scheduler_core.simulate.launches import IncomingNode, LaunchedNode, PoolReason
 from scheduler_core.simulate.measures import ResultStruct
 from scheduler_core.state import ClusterState
@@ -102,7 +101,7 @@ class _Sorter:
             self._pool_of_row[rows] = index
         self._answers = {each.pod: each for each in forecast.pods} if forecast else {}
         self._new_nodes = dict(_new_nodes(forecast)) if forecast else {}
-        self._selected: dict[bytes, PoolKey | None] = {}
+        self._selected: dict[Hashable, PoolKey | None] = {}
         self._nearest: dict[int, tuple[PoolKey | None, list[PoolReason]]] = {}
 
     def place(self, pod: Pod) -> tuple[PoolKey | None, str, str, bool]:
@@ -149,12 +148,15 @@ class _Sorter:
 
     def _selected_by(self, pod: Pod) -> PoolKey | None:
         """The only pool whose nodes the pod selects or, of several, the only one it tolerates."""
-        if (alike := equivalence_key(pod)) not in self._selected:
+        spec = pod.spec
+        alike = tuple(spec.node_selector.items()), required_node_affinity(pod), spec.tolerations
+        if alike not in self._selected:
             nodes = self._state.nodes
             matching = matching_nodes(pod, nodes)
-            tolerated = matching & ~nodes.untolerated(pod.spec.tolerations).has_hard
-            choices = (np.unique(self._pool_of_row[mask]) for mask in (matching, tolerated))
-            self._selected[alike] = next((self._keys[c[0]] for c in choices if len(c) == 1), None)
+            tolerated = matching & ~nodes.untolerated(spec.tolerations).has_hard
+            choices = (self._pool_of_row[mask] for mask in (matching, tolerated))
+            single = (pools[0] for pools in choices if len(pools) and (pools == pools[0]).all())
+            self._selected[alike] = next((self._keys[pool] for pool in single), None)
         return self._selected[alike]
 
 

@@ -64,7 +64,7 @@ def tenant_standings(view: ClusterView) -> list[TenantStanding]:
     pods, unenforced = Counter[str](), {name: set[str]() for name in found}
     for pod in view.state.waiting.values():
         if tenant := found.get(pod.namespace):
-            asked[tenant.name].update(tenant.governed(PodInfo(pod, view.version)))
+            asked[tenant.name].update(tenant.governed(view.remember_for(pod, PodInfo)))
             pods[tenant.name] += 1
             if not view.runs(pod, CapacityScheduling.__name__):
                 unenforced[tenant.name].add(pod.scheduler_name)

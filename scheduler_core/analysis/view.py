@@ -23,12 +23,14 @@ from scheduler_core.plugins.presets import config_shown_by
 from scheduler_core.snapshot import Gap, gaps
 from scheduler_core.snapshot.missing import fetch_command
 from scheduler_core.state import Change, ClusterState
+from scheduler_core.state.datastructures import LRUCache
 from scheduler_core.versions.kubernetes import KubernetesVersion
 
 V = TypeVar("V")
 Evicting = Literal["drain", "move"] | None
 
 _ADD_ONS = frozenset(name for name, kind in KINDS.items() if kind.add_on)
+_MAX_REMEMBERED_PODS = 20_000
 _PDB = PodDisruptionBudget.__name__
 _WITHOUT_PDBS = {"drain": "block the drain", "move": "forbid a move"}
 
@@ -163,6 +165,13 @@ class ClusterView:
         if key not in self._memo:
             self._memo[key] = compute()
         return self._memo[key]  # type: ignore[no-any-return]
+
+    def remember_for(self, pod: Pod, compute: Callable[[Pod, KubernetesVersion], V]) -> V:
+        """A value that is kept through revisions, for as long as the pod and the version stay."""
+        version = self.version
+        known = self.state.derive((compute, version), (), lambda: LRUCache(_MAX_REMEMBERED_PODS))
+        # The pod is kept with its value, so that no other can get its id.
+        return known.get(id(pod), lambda: (pod, compute(pod, version)))[1]
 
     def fork(self) -> Self:
         twin = copy.copy(self)

@@ -52,7 +52,8 @@ _NAMES = {
 
 def objects_of(state: ClusterState) -> Objects:
     """A copy that can be read while the state moves on, or is used by another thread."""
-    return {kind: dict(state.objects.of(kind)) for kind in KINDS.values()}
+    objects = state.objects.fork()
+    return {kind: objects.of(kind) for kind in KINDS.values()}
 
 
 @dataclass(frozen=True)
@@ -175,19 +176,16 @@ class Difference:
         return f"{listed(parts, most=len(parts))}{waiting if before != after else ''}."
 
     def _delta(self, kind: type[K], differ: Callable[[K, K], bool]) -> Delta[K]:
-        if kind not in self._kinds:
-            return Delta([], [], [])
         then, now = (cast("Mapping[str, K]", side[kind]) for side in (self.then, self.now))
-        changed = [
-            key
-            for key, new in now.items()
-            if (old := then.get(key)) is not None and old is not new and differ(old, new)
-        ]
-        return Delta(
-            [now[key] for key in sorted(now.keys() - then.keys())],
-            [then[key] for key in sorted(then.keys() - now.keys())],
-            [(then[key], now[key]) for key in sorted(changed)],
-        )
+        if kind not in self._kinds or then is now:
+            return Delta([], [], [])
+        # Two moments of one load share most of their objects, and two loads have equal ones.
+        keys = sorted(key for key, new in now.items() if then.get(key) != new)
+        added = [now[key] for key in keys if key not in then]
+        any_gone = len(then) + len(added) > len(now)
+        gone = sorted(key for key in then if key not in now) if any_gone else []
+        pairs = ((then[key], now[key]) for key in keys if key in then)
+        return Delta(added, [then[key] for key in gone], [p for p in pairs if differ(*p)])
 
 
 def node_changes(old: Node, new: Node) -> Iterator[NodeChange]:

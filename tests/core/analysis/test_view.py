@@ -8,8 +8,8 @@ from scheduler_core.analysis.view import ClusterView
 from scheduler_core.framework.config import SchedulerConfig, with_scheduler_name
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.pod_groups import POD_GROUP_LABEL
-from scheduler_core.state import Delete
-from tests.support.build import NOW, node, pod, snapshot_of
+from scheduler_core.state import Delete, Put
+from tests.support.build import NOW, node, object_of, pod, snapshot_of
 from tests.support.builders.gangs import engine
 from tests.support.manifests import manifest
 
@@ -76,3 +76,21 @@ def test_like_pods_of_two_gangs_get_their_own_answers():
     view = ClusterView(snapshot_of(*objects), engine("gangs"))
     found = by_cause(view, *pending_workloads(view))
     assert {g.pods[0].name: g.outcome == "fits" for g in found} == {"whole": True, "half": False}
+
+
+def test_without_coscheduling_like_pods_of_any_number_of_gangs_are_explained():
+    pods = (pod(f"p{n}", meta={"labels": {POD_GROUP_LABEL: f"gang-{n}"}}) for n in range(40))
+    view = ClusterView(snapshot_of(node("n1"), *pods))
+    (group,) = by_cause(view, *pending_workloads(view))
+    assert (group.outcome, len(group.pods)) == ("fits", 40)
+
+
+def test_a_pod_that_has_changed_is_no_longer_taken_for_its_like():
+    view = ClusterView(snapshot_of(node("n1"), pod("a"), pod("b")))
+    assert len(by_cause(view, *pending_workloads(view))) == 1
+    view.advance([(NOW, Put(object_of(pod("b", requests={"cpu": "999"}))))])
+    found = by_cause(view, *pending_workloads(view))
+    assert {group.pods[0].name: group.outcome == "fits" for group in found} == {
+        "a": True,
+        "b": False,
+    }
