@@ -68,7 +68,7 @@ class ScenarioRun(RunType):
         with ctx.cluster() as at:
             engine = at.simulation_engine(scenario.scheduler.applied_to(at.simulation_config))
             simulation, outcome, verdict = rehearse_on(
-                at.state, engine, at.now, scenario, progress=ctx.progress
+                at.state, engine, at.now, scenario, traced=True, progress=ctx.progress
             )
             context = dataclasses.replace(ctx.analysis(at), engine=engine)
             outcome = with_rollout_fixes(context, scenario, outcome)
@@ -181,9 +181,9 @@ def _trouble(fate: str, pods: list[Stranded]) -> dict[str, Any]:
 
 def _rows(run: Run, at: ClusterAt, simulation: Simulation) -> Iterator[Model]:
     base, config = at.checkpoint.configuration, simulation.sandbox.engine.config
-    traces = simulation.sandbox.traces
+    traces = {attempt: trace for attempt, trace in enumerate(simulation.sandbox.traces) if trace}
     # Steps add and remove nodes, so each trace says which of them all it lacks.
-    lists = {id(trace.nodes): trace.nodes for trace in traces}
+    lists = {id(trace.nodes): trace.nodes for trace in traces.values()}
     nodes = sorted({name for names in lists.values() for name in names})
     absent = {key: absent_nodes(nodes, names) for key, names in lists.items()}
     yield RunHistory(

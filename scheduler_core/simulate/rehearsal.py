@@ -67,15 +67,20 @@ def rehearse_on(
     scenario: Scenario,
     *,
     seed: int = 0,
+    traced: bool = False,
     progress: Progress | None = None,
 ) -> Rehearsal:
-    """`engine` must have the scenario's config already. Raises InputError."""
+    """`engine` must have the scenario's config already. Raises InputError.
+
+    If it is `traced`, the simulation can also explain where it put each pod.
+    """
     run = partial(simulate, state, engine, now, progress=progress)
     unchanged = cache(lambda: run(Scenario(no_autoscaling=scenario.no_autoscaling), seed=seed))
     baseline = unchanged if scenario.steps else None
     worst, worst_rank, tried, failed, skewed = None, (-1, -1, -1, -1), 0, 0, 0
     scaled, spends, work = None, [], 0.0
-    for simulation in in_enough_orders(partial(run, scenario), seed, bool(scenario.steps)):
+    in_one_order = partial(run, scenario, traced=traced)
+    for simulation in in_enough_orders(in_one_order, seed, bool(scenario.steps)):
         rollouts = simulation.sandbox.rollouts.values()
         fails = bool(harmed_pods(simulation, baseline) or simulation.sandbox.rejected)
         fails |= any(rollout_fails(each, simulation) for each in rollouts)

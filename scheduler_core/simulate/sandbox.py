@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from scheduler_core.controllers import new_pods
@@ -82,12 +83,15 @@ class Sandbox(SimulatedCluster):
         seed: int = 0,
         *,
         shuffled: bool = False,
+        traced: bool = False,
         progress: Progress | None = None,
     ) -> None:
         super().__init__(state, engine, now, seed, shuffled=shuffled)
         self.placements: dict[str, str] = {}
         self.messages: dict[str, str] = {}
-        self.traces: list[Trace] = []
+        self.traces: list[Trace | None] = []
+        """One for each attempt. Unless it is `traced`, None for those that ended in a binding."""
+        self._traced = traced
         self.last_attempts: dict[str, int] = {}
         self.fewest_feasible = len(state.nodes) + 1
         """Of the attempts of pods that were created here."""
@@ -191,14 +195,16 @@ class Sandbox(SimulatedCluster):
         self.evict(victim, why="preempted")
 
     def attempted(self, result: Result) -> None:
-        key, decision = result.pod.key, result.decision
-        self.last_attempts[key] = len(self.traces)
-        self.traces.append(Trace(encode_trace(decision), decision.nodes))
+        decision, bound = result.decision, result.bound
+        self.last_attempts[key := decision.pod] = len(self.traces)
+        kept = self._traced or not bound
+        self.traces.append(Trace(encode_trace(decision), decision.nodes) if kept else None)
         self.messages[key] = result.message
-        if result.bound and decision.node:
+        if bound and decision.node:
             self.placements[key] = decision.node
         if key in self.created:
-            self.fewest_feasible = min(self.fewest_feasible, int(decision.feasible.sum()))
+            feasible = int(np.count_nonzero(decision.feasible))
+            self.fewest_feasible = min(self.fewest_feasible, feasible)
         self._report()
 
     def gave_up(self, pod: Pod, victims: list[str]) -> None:

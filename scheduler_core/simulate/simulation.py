@@ -127,9 +127,10 @@ class Simulation:
         return self._pods.get(key) or self.state.objects.get(Pod, key) or self.sandbox.removed[key]
 
     def decision(self, key: str) -> Decision | None:
-        """The pod's last attempt."""
+        """The pod's last attempt. If that ended in a binding, only a `traced` sandbox has it."""
         attempt = self.last_attempts.get(key)
-        return None if attempt is None else decode_trace(*self.sandbox.traces[attempt])
+        trace = None if attempt is None else self.sandbox.traces[attempt]
+        return decode_trace(*trace) if trace else None
 
     def origin(self, key: str) -> Origin:
         """Judged by the original state, whatever has happened to the pod since."""
@@ -216,13 +217,14 @@ def simulate(
     *,
     seed: int = 0,
     shuffled: bool = False,
+    traced: bool = False,
     progress: Progress | None = None,
 ) -> Simulation:
     """Takes the steps on a fork, and schedules every Pending pod. Raises InputError.
 
     `engine` must have the scenario's config already: see `SchedulerChange.applied_to`.
     """
-    sandbox = Sandbox(state, engine, now, seed, shuffled=shuffled, progress=progress)
+    sandbox = Sandbox(state, engine, now, seed, shuffled=shuffled, traced=traced, progress=progress)
     if not (scenario and scenario.no_autoscaling):
         start_autoscalers(sandbox)
     if scenario and scenario.steps:

@@ -68,7 +68,7 @@ def test_lists_fixes_and_simulations_say_the_same():
     (group,) = by_cause(view, *pending_workloads(view))
     assert (group.cause, group.outcome) == (WAITING, "fits")
     assert findings(*cluster).verdict == f"No fix is needed: the pod {WAITING}."
-    run = rehearsed(cluster)
+    run = rehearsed(cluster, traced=True)
     simulated = Explanation(run.decision("default/web"), run.context("default/web"))
     assert simulated.verdict.startswith("default/web would go to small: its scheduler had already")
 

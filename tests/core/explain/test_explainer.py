@@ -21,7 +21,7 @@ class Doorman(Permit):
 def recorded(*manifests, engine=None):
     """Each attempt of a simulation, replayed from its trace on the state of its revision."""
     state, engine = state_of(*manifests), engine or build_engine()
-    run = simulate(state, engine, NOW)
+    run = simulate(state, engine, NOW, traced=True)
     replays = []
     for trace in run.sandbox.traces:
         decision = decode_trace(*trace)

@@ -21,7 +21,7 @@ from tests.support.builders.explain import (
 def replays(*manifests, steps=()):
     """Each attempt of default/web, on the state that the journal rebuilds."""
     state, engine = state_of(*manifests), build_engine()
-    run = simulate(state, engine, NOW, scenario_from({"steps": list(steps)}))
+    run = simulate(state, engine, NOW, scenario_from({"steps": list(steps)}), traced=True)
     found = []
     for trace in run.sandbox.traces:
         decision = decode_trace(*trace)

@@ -148,7 +148,7 @@ def test_a_burst_does_not_pile_onto_the_coolest_node():
 
 def test_a_stored_decision_gets_its_figures_back_however_much_later():
     state = state_of(*NODES, WEB, node_use("n1", "3"), node_use("n2", "0", age=500))
-    stored = decode_trace(*simulate(state, ENGINE, NOW).sandbox.traces[0])
+    stored = decode_trace(*simulate(state, ENGINE, NOW, traced=True).sandbox.traces[0])
     found = Explainer(state, ENGINE, NOW + timedelta(days=1)).replay(stored, "recorded")
     assert "(3 measured + 0.85 for this pod)" in blockers_on(found)[0][1]
     assert reports(found)[0].startswith("n2 has no usage sample newer")

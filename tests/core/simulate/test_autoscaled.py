@@ -66,7 +66,7 @@ def test_it_fits_now():
 
 
 def test_it_fits_once_a_node_has_come():
-    found = rehearsal([*FULL, TYPES, POOL], DRAIN)
+    found = rehearsal([*FULL, TYPES, POOL], DRAIN, traced=True)
     assert (found.outcome.fits, found.outcome.ok) == ("withNewNodes", True)
     assert found.verdict == (
         "n1 can be drained: 1 pod would move. That needs 1 new node (medium), at a price of 0.2. "

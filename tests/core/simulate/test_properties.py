@@ -87,7 +87,7 @@ def random_run(seed):
         steps = [random_step(random) for _ in range(random.randrange(1, 6))]
         scenario = scenario_from({"steps": steps})
         try:
-            return objects, state, scenario, simulate(state, ENGINE, NOW, scenario)
+            return objects, state, scenario, simulate(state, ENGINE, NOW, scenario, traced=True)
         except InputError as error:
             if not error.problem.startswith(("there is no", "no node is")):
                 raise

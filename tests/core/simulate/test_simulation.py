@@ -11,7 +11,7 @@ def near(app):
 
 
 def run(*manifests, **options):
-    return simulate(state_of(*manifests), build_engine(), NOW, **options)
+    return simulate(state_of(*manifests), build_engine(), NOW, traced=True, **options)
 
 
 def created(minute):
@@ -107,3 +107,11 @@ def test_rejected_pods_are_not_asked_about_every_binding(monkeypatch):
         return len(asked)
 
     assert 0 < questions(250) == questions(500)
+
+
+def test_unless_it_is_traced_only_a_failed_attempt_is_kept():
+    cluster = node("n1"), pod("small"), pod("large", requests={"cpu": "99"})
+    result = simulate(state_of(*cluster), build_engine(), NOW)
+    assert result.decision("default/small") is None
+    assert result.decision("default/large").outcome == "unschedulable"
+    assert result.last_attempts == run(*cluster).last_attempts

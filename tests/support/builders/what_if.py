@@ -84,8 +84,9 @@ def requesting(name, **requests):
     return {"setRequests": {"workload": name, "requests": requests}}
 
 
-def rehearsed(cluster, *steps):
-    return simulate(state_of(*cluster), build_engine(), NOW, scenario_from({"steps": list(steps)}))
+def rehearsed(cluster, *steps, traced=False):
+    scenario = scenario_from({"steps": list(steps)})
+    return simulate(state_of(*cluster), build_engine(), NOW, scenario, traced=traced)
 
 
 def outcome(cluster, *steps):
@@ -136,10 +137,10 @@ def served(run):
     return found
 
 
-def rehearsal(cluster, *steps, **fields):
+def rehearsal(cluster, *steps, traced=False, **fields):
     """In as many orders as the product tries."""
     scenario = scenario_from({"steps": list(steps)} | fields)
-    return rehearse_on(state_of(*cluster), build_engine(), NOW, scenario)
+    return rehearse_on(state_of(*cluster), build_engine(), NOW, scenario, traced=traced)
 
 
 def ending(cluster, *steps):
