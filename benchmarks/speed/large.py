@@ -81,8 +81,8 @@ def _costs(setup: Setup) -> Costs:
     scenario = scenario_from({"steps": [{"loseNodes": names}]})
 
     def rehearse() -> list[bytes]:
-        found = rehearse_on(state, build_engine(), time_of(snapshot), scenario)
-        return [trace.data for trace in found.simulation.sandbox.traces]
+        found = rehearse_on(state, build_engine(), time_of(snapshot), scenario, traced=True)
+        return [trace.data for trace in found.simulation.sandbox.traces if trace]
 
     traces, loss_seconds = _timed(rehearse)
     largest_kb, peak_mb = max(map(len, traces)) / 1000, own_peak_mb()

@@ -71,6 +71,7 @@ class ReplayRun(RunType):
             asked.name,
             upgrade=asked.upgrade,
             progress=ctx.progress,
+            so_far=ctx.so_far,
         )
         if (asked.end - asked.start - (found.end - found.start)).total_seconds() > 2:
             result.notes.append("Only a part of the range that was asked for is stored.")

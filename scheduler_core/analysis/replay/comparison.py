@@ -1,26 +1,27 @@
 """Replays a recording under two configs or versions, and compares the results."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any
 
 from scheduler_core.analysis.replay.metrics import MetricsRecorder, RunMetrics, sample_times
-from scheduler_core.analysis.replay.player import PlayResult, play
+from scheduler_core.analysis.replay.player import Player, PlayResult
 from scheduler_core.analysis.replay.recording import Recording
 from scheduler_core.analysis.replay.script import Script
-from scheduler_core.analysis.replay.wording import verdict
+from scheduler_core.analysis.replay.wording import interim, verdict
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.text import counted, listed
 from scheduler_core.model.workloads import workload_of
-from scheduler_core.simulate.measures import ResultStruct
+from scheduler_core.simulate.measures import ResultStruct, measure
 from scheduler_core.simulate.sandbox import Progress
 from scheduler_core.simulate.scenario import Upgrade
 from scheduler_core.versions.kubernetes import KubernetesVersion
 
 MAX_PODS_LISTED = 200
 CURRENT_CONFIG = "the current config"
+_PARTS = 20
 
 
 class StillPending(ResultStruct, frozen=True):
@@ -89,25 +90,34 @@ def replay(
     upgrade: Upgrade | None = None,
     seed: int = 0,
     progress: Progress | None = None,
+    so_far: Callable[[str], None] = lambda answer: None,
 ) -> Replay:
-    """`upgrade` is the other side's version. Raises InputError."""
+    """`upgrade` is the other side's version. Raises InputError.
+
+    `so_far` is told how the sides compare at the time that both have reached.
+    """
     if current.profiles.keys().isdisjoint(other.profiles):
         raise InputError(
             f"{other_name} has no profile for the schedulerName {listed(current.profiles, 3, 'or')}"
             f", only for {listed(other.profiles)}, so it would not get the same pods"
         )
 
+    percents = [0] * (2 + recording.observed)
+
     def stage(index: int) -> Progress:
         def report(done: int, total: int) -> None:
+            percents[index] = max(percents[index], 100 * done // total)
             if progress:
-                progress(100 * index + 100 * done // total, 100 * (2 + recording.observed))
+                progress(sum(percents), 100 * len(percents))
 
         return report
 
     script = Script(recording)
-    ours = play(script, current, seed=seed, progress=stage(0))
     others = script.under(upgrade.choice) if upgrade else script
-    theirs = play(others, other, seed=seed, progress=stage(1))
+    sides = Player(script, current, seed, stage(0)), Player(others, other, seed, stage(1))
+    for answer in _side_by_side(sides, script, other_name):
+        so_far(answer)
+    ours, theirs = (side.finish() for side in sides)
     nodes = ours.first_nodes
     moved = sum(theirs.first_nodes.get(life, node) != node for life, node in nodes.items())
     matches = [life.bindings[0].node == node for life, node in nodes.items() if life.bindings]
@@ -142,6 +152,17 @@ def replay(
         len(nodes.keys() - theirs.first_nodes.keys()),
         _differences(script, ours, theirs),
     )
+
+
+def _side_by_side(sides: tuple[Player, Player], script: Script, name: str) -> Iterator[str]:
+    """Plays both in turn, up to the last of a few times, and compares them at each."""
+    whole = script.end - script.start
+    for number in range(1, _PARTS if whole else 1):
+        played = whole * number / _PARTS
+        for side in sides:
+            side.run(script.start + played)
+        ours, theirs = (measure(side.state, script.per_gpu) for side in sides)
+        yield interim(ours, theirs, name, played, whole)
 
 
 def _differences(script: Script, ours: PlayResult, theirs: PlayResult) -> list[PlacedOtherwise]:

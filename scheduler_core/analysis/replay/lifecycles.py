@@ -150,7 +150,7 @@ class PodLifecycles:
     def _update(self, seen: _RecordedPod, pod: Pod) -> None:
         life, old, seen.pod = seen.life, seen.pod, pod
         if not seen.ending:
-            if seen.first and _scheduling_fields(old) != _scheduling_fields(pod):
+            if seen.first and old is not pod and _scheduling_fields(old) != _scheduling_fields(pod):
                 life.versions.append((self._now, unplaced(pod)))
             if pod.spec.node_name and seen.bound is None:
                 life.bindings.append(TimeAndNode(self._now, pod.spec.node_name))

@@ -32,6 +32,7 @@ from scheduler_core.state import Change, ClusterState, Delete
 from scheduler_core.state.cluster import on_node
 
 _NEVER = datetime.max.replace(tzinfo=UTC)
+_ATTEMPTS_PER_REPORT = 50
 
 
 class _Order(IntEnum):
@@ -58,7 +59,7 @@ class PlayResult:
 def play(
     script: Script, engine: Engine, *, seed: int = 0, progress: Progress | None = None
 ) -> PlayResult:
-    return _Player(script, engine, seed, progress).play()
+    return Player(script, engine, seed, progress).finish()
 
 
 class _OneForOne(Controller):
@@ -84,7 +85,7 @@ class _OneForOne(Controller):
         return pod.name if self.key.kind == "StatefulSet" else super()._name(pod, hint)
 
 
-class _Player(SimulatedCluster):
+class Player(SimulatedCluster):
     """The script says when pods come, start and stop, in place of controllers and kubelets."""
 
     spans_time = True
@@ -111,7 +112,8 @@ class _Player(SimulatedCluster):
         self._plan()
         self._planned = len(self._events)
 
-    def play(self) -> PlayResult:
+    def finish(self) -> PlayResult:
+        """Plays what is left of the script."""
         self.run(self._script.end)
         self.scheduler.explain_again()
         counts = self._counts
@@ -153,7 +155,8 @@ class _Player(SimulatedCluster):
         self._counts["attempts"] += 1
         if not result.bound:
             self._messages[result.pod.key] = result.message
-        self._report()
+        if self._counts["attempts"] % _ATTEMPTS_PER_REPORT == 0:
+            self._report()
 
     def caught_up(self) -> None:
         self._report()

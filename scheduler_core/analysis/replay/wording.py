@@ -1,10 +1,12 @@
 """A replay in words: its verdict, and the table of its totals."""
 
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from typing import NamedTuple
 
 from scheduler_core.analysis.replay.metrics import Totals
 from scheduler_core.model.text import counted, listed, span_text
+from scheduler_core.simulate.measures import Measures
 from scheduler_core.simulate.scenario import SchedulerChange, Upgrade
 
 # Smaller differences are not worth a place in the verdict.
@@ -61,6 +63,18 @@ def verdict(current: Totals, other: Totals, name: str, moved: int, *, upgrade: b
     elif other.unplaced == current.unplaced:
         effects.append(f"leaves {'no more pods' if other.unplaced else 'no pod'} without a node")
     return f"Switching to {name} {listed(effects, len(effects))}."
+
+
+def interim(
+    current: Measures, other: Measures, name: str, played: timedelta, whole: timedelta
+) -> str:
+    """How the sides compare when a part of the time has been played."""
+    spans = (span_text(each.total_seconds()) for each in (played, whole))
+    return (
+        f"After {' of '.join(spans)}, {name} has {counted(other.nodes_in_use, 'node')} in use and "
+        f"{counted(other.pending, 'Pending pod')}. The current side has "
+        f"{current.nodes_in_use:,} and {current.pending:,}."
+    )
 
 
 def rows(columns: Sequence[Totals]) -> list[TotalsRow]:

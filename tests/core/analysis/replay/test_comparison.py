@@ -92,6 +92,22 @@ def test_progress_only_goes_forward():
     assert heard[-1][0] > 0.9 * heard[-1][1]
 
 
+def test_the_sides_are_compared_on_the_way():
+    heard = []
+    replay(fragmenting().recording(), SPREADING, PACKING, "packing", so_far=heard.append)
+    assert heard[1] == (
+        "After 12 min of 2 h, packing has 2 nodes in use and 0 Pending pods. "
+        "The current side has 2 and 1."
+    )
+
+
+def test_playing_in_parts_changes_nothing(demo):
+    recording = Recording(demo.checkpoint.objects, demo.journal, demo.checkpoint.taken_at, NOW)
+    configs = DEMO_CONFIG, with_preset(DEMO_CONFIG, "bin-packing")
+    result = replay(recording, *map(build_engine, configs))
+    assert result.other == play(Script(recording), build_engine(configs[1])).metrics
+
+
 def test_the_demos_own_config_gives_the_demos_past(demo):
     """Its scheduler breaks ties as a replay does, so nothing may differ."""
     recording = Recording(demo.checkpoint.objects, demo.journal, demo.checkpoint.taken_at, NOW)
