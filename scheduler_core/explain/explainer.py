@@ -17,7 +17,7 @@ from scheduler_core.explain.notes import gaps_now
 from scheduler_core.explain.sentences import binding_failure
 from scheduler_core.explain.startup import events_of
 from scheduler_core.framework.announcements import Announcement, announcement_of
-from scheduler_core.framework.decision import Decision
+from scheduler_core.framework.decision import Decision, ScoreColumn
 from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.not_judged import why_pods_incomplete
 from scheduler_core.framework.results import Blocker
@@ -54,7 +54,10 @@ def _restore_details(stored: Decision, replayed: Decision) -> Decision:
     inputs = {}
     if np.isin(stored.scored, replayed.scored).all():
         inputs = {column.plugin: column.detail for column in replayed.scores}
-    scores = [replace(column, detail=inputs.get(column.plugin)) for column in stored.scores]
+    scores = [
+        ScoreColumn(c.plugin, c.weight, c.values, c.purpose, inputs.get(c.plugin))
+        for c in stored.scores
+    ]
     return replace(stored, blockers=blockers, scores=scores)
 
 

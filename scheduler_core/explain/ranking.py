@@ -64,9 +64,7 @@ class Ranking:
         if position is None:
             return []
         return [
-            ScorePart(
-                c.plugin, int(c.values[position]), c.weight, c.detail(row) if c.detail else ""
-            )
+            ScorePart(c.plugin, int(c.values[position]), c.weight, c.describe(row))
             for c in self._decision.scores
         ]
 

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from scheduler_core.framework.fit_error import NO_NODES, count_reasons, fit_error_message, histogram
-from scheduler_core.framework.results import Blocker, Detail, PluginReport, Preemption
+from scheduler_core.framework.results import Blocker, Detail, PluginReport, Preemption, safe_detail
 from scheduler_core.state import Moment
 from scheduler_core.state.arrays import Ints, Mask, holds_one_value
 from scheduler_core.versions import __version__
@@ -25,8 +25,7 @@ NOT_JUDGED = "NotJudged"
 CANNOT_JUDGE = "cannot judge: "
 
 
-@dataclass(slots=True)
-class ScoreColumn:
+class ScoreColumn(msgspec.Struct):
     """One plugin's normalised score for each scored node, in row order."""
 
     plugin: str
@@ -35,14 +34,18 @@ class ScoreColumn:
     purpose: str = ""
     detail: Detail | None = None
 
+    def describe(self, row: int) -> str:
+        return safe_detail(self.detail, row) if self.detail else ""
+
 
 def weighted_sum(columns: list[ScoreColumn], length: int) -> Ints:
     totals, common = np.zeros(length, dtype=np.int64), 0
     for column in columns:
-        if holds_one_value(column.values):
-            common += column.values.item(0) * column.weight
+        values, weight = column.values, column.weight
+        if holds_one_value(values):
+            common += values.item(0) * weight
         else:
-            totals += column.values if column.weight == 1 else column.values * column.weight
+            totals += values if weight == 1 else values * weight
     totals += common
     return totals
 

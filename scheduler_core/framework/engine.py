@@ -159,6 +159,8 @@ class Engine:
 
     def _begin(self, cycle: Cycle) -> Attempt:
         profile, cycle.engine = self._profile_under(cycle.version, cycle.pod), self
+        if not (cycle.thorough or cycle.info.may_have_claims):
+            profile = profile.without_claims
         decision = Decision(
             pod=cycle.info.key,
             pod_uid=cycle.pod.metadata.uid,

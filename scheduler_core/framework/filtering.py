@@ -135,7 +135,8 @@ class Filtering:
         holding = []
         try:
             found = plugin.filter(self.cycle, trial.get(name), nodes)
-            check_return("Filter", name, found, list)
+            if type(found) is not list:
+                check_return("Filter", name, found, list)
             for blocker in found:
                 _check_blocker(blocker, nodes)
                 blocker.plugin = name

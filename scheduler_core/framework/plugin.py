@@ -56,6 +56,8 @@ class Plugin:
     """A feature gate or quirk without which the plugin is left out of every profile."""
     default_with: ClassVar[Quirk | None] = None
     """For a plugin that only some versions run by default, the quirk of those versions."""
+    only_for_claims: ClassVar[bool] = False
+    """Whether it skips every pod that has no disk, PVC, ResourceClaim or extended resource."""
 
     def __init__(self, args: Any) -> None:
         self.args = args

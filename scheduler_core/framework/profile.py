@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from scheduler_core.framework import plugin as points
@@ -76,6 +77,27 @@ class Profile:
     def at_points(self) -> dict[str, Any]:
         """Its lists by field name, which are the plugins of each extension point, and warnings."""
         return {name: own for name, own in vars(self).items() if isinstance(own, list)}
+
+    @cached_property
+    def without_claims(self) -> "Profile":
+        """For a pod that has none. Calling each plugin only to be skipped adds up."""
+        # One that lacks its PreFilter or PreScore fails every pod, or must be asked anyway.
+        unprepared = {p.name for p in self.scores} - {p.name for p in self.pre_scores}
+        idle = [
+            plugin
+            for plugin in self.pre_filters
+            if plugin.only_for_claims and plugin.name not in unprepared
+        ]
+        kept: dict[str, Any] = {
+            point: [plugin for plugin in own if plugin not in idle]
+            for point, own in self.at_points().items()
+        }
+        # A PostFilter's message can depend on whether its PreFilter was reached.
+        kept["post_filters"] = self.post_filters
+        kept["pre_filters"] = [
+            p for p in self.pre_filters if p not in idle or isinstance(p, points.PostFilter)
+        ]
+        return replace(self, **kept)
 
     def under(self, version: KubernetesVersion) -> "Profile":
         """The profile as that version runs it: with its default plugins, and none that is off."""

@@ -4,7 +4,7 @@ import heapq
 import math
 from collections import deque
 from collections.abc import Container, Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import count
 from typing import Any, Literal
@@ -54,6 +54,10 @@ class QueuedPod:
     lane: Hashable = None
     postponed_since: datetime | None = None
     postponed_for: str = ""
+    key: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.key = self.pod.key
 
 
 class _LaneHeaps(dict[Hashable, list[tuple[Any, int, QueuedPod]]]):
@@ -107,10 +111,11 @@ class SchedulingQueue:
 
     def add(self, pod: Pod) -> None:
         """Take in a new pod, or a known one's new version."""
-        queued = self._pods.get(pod.key)
+        queued = self._pods.get(key := pod.key)
         if queued is None or queued.pod.metadata.uid != pod.metadata.uid:
-            self.remove(pod.key)
-            queued = self._pods[pod.key] = QueuedPod(pod, self._clock())
+            if queued:
+                self.remove(key)
+            queued = self._pods[key] = QueuedPod(pod, self._clock())
             self._activate(queued)
             return
         old, queued.pod = queued.pod, pod
@@ -123,7 +128,8 @@ class SchedulingQueue:
 
     def remove(self, key: str) -> None:
         if queued := self._pods.pop(key, None):
-            self.end_postponement(queued)
+            if queued.postponed_for:
+                self.end_postponement(queued)
             self._move(queued, "in flight")
 
     def pop(self) -> QueuedPod | None:
@@ -135,7 +141,8 @@ class SchedulingQueue:
             while lanes and (due := [first for _, key, first in lanes.heads() if key[0] <= now]):
                 for first in due:
                     self._activate(first)
-        if queued := self._next_hurried() or self._next_in_order():
+        self._last_hurried = ""
+        if queued := (self._hurried and self._next_hurried()) or self._next_in_order():
             self._move(queued, "in flight")
             queued.attempts += 1
             queued.woken_in_flight = False
@@ -152,7 +159,6 @@ class SchedulingQueue:
             self._batch.clear()
 
     def _next_hurried(self) -> QueuedPod | None:
-        self._last_hurried = ""
         while self._hurried:
             self._batch = self._hurried[-1]
             if not self._batch:
@@ -160,7 +166,7 @@ class SchedulingQueue:
             elif (queued := self._batch.popleft()).place == "in flight":
                 queued.woken_in_flight = True
             else:
-                self._last_hurried = queued.pod.key
+                self._last_hurried = queued.key
                 return queued
         return None
 
@@ -189,13 +195,13 @@ class SchedulingQueue:
         """Notes who rejected an in-flight pod, so that helpful events are not missed."""
         queued.rejected_by = tuple(rejected_by) or (None,)
         for plugin in queued.rejected_by:
-            self._by_rejector.setdefault(plugin, {})[queued.pod.key] = queued
+            self._by_rejector.setdefault(plugin, {})[queued.key] = queued
 
     def add_unschedulable(
         self, queued: QueuedPod, *, gated: bool = False, until: datetime | None = None
     ) -> None:
         """Sets a rejected pod aside until an event may have helped it, or until `until`."""
-        if self._pods.get(queued.pod.key) is not queued:
+        if self._pods.get(queued.key) is not queued:
             return
         queued.place, queued.since = "gated" if gated else "unschedulable", self._clock()
         queued.errors_in_a_row = 0
@@ -208,7 +214,7 @@ class SchedulingQueue:
 
     def retry_later(self, queued: QueuedPod) -> None:
         """Backs a pod off after an error. No event is to be expected, so it retries by itself."""
-        if self._pods.get(queued.pod.key) is queued:
+        if self._pods.get(queued.key) is queued:
             queued.since = self._clock()
             queued.errors_in_a_row += 1
             self._back_off(queued, self._error_backoff_q, queued.errors_in_a_row)
@@ -220,7 +226,7 @@ class SchedulingQueue:
 
     def end_postponement(self, queued: QueuedPod) -> None:
         if others := self._postponed.get(queued.postponed_for):
-            others.pop(queued.pod.key, None)
+            others.pop(queued.key, None)
             if not others:
                 del self._postponed[queued.postponed_for]
         queued.postponed_since, queued.postponed_for = None, ""
@@ -233,7 +239,7 @@ class SchedulingQueue:
         if now - since >= MAX_POSTPONED:
             return False
         queued.postponed_since, queued.postponed_for = since, node
-        self._postponed.setdefault(node, {})[queued.pod.key] = queued
+        self._postponed.setdefault(node, {})[queued.key] = queued
         # Pods that come back at the same instant are tried in the queue's order.
         wait = _POSTPONEMENT_MICROSECONDS - now.microsecond % _POSTPONEMENT_MICROSECONDS
         queued.attempts -= 1
@@ -323,7 +329,7 @@ class SchedulingQueue:
     def _move(self, queued: QueuedPod, to: Place) -> None:
         queued.place, queued.ticket = to, next(self._tickets)
         for plugin in queued.rejected_by:
-            self._by_rejector[plugin].pop(queued.pod.key, None)
+            self._by_rejector[plugin].pop(queued.key, None)
 
     def _sort_key(self, queued: QueuedPod) -> tuple[float, ...]:
         """Also sets the pod's lane. On an error the pod goes first, and fails with `sort_error`."""

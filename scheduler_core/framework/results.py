@@ -97,16 +97,14 @@ class SchedulingError(Exception):
         self.plugin = plugin
 
 
-@dataclass(slots=True)
-class Scores:
+class Scores(msgspec.Struct):
     """A raw score for every node. Only the feasible nodes' are read."""
 
     values: Ints
     detail: Detail | None = None
 
 
-@dataclass(slots=True)
-class SameScore:
+class SameScore(msgspec.Struct):
     """One final score for every node. It spares the work of normalising a column."""
 
     value: int

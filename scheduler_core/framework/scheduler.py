@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Executor, Future
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from queue import Empty, Queue, SimpleQueue  # noqa: TID251
 from typing import Any
+
+import msgspec
 
 from scheduler_core.framework.binding import Binding, BindingError
 from scheduler_core.framework.binding_runner import Announce, BindingRunner
@@ -34,8 +35,7 @@ Inbox = Queue[Callable[[], None]] | SimpleQueue[Callable[[], None]]
 """The second is quicker, but only for a scheduler that never waits: its timeout can fail."""
 
 
-@dataclass(slots=True)
-class Result:
+class Result(msgspec.Struct):
     """How an attempt ended, once its binding cycle is over."""
 
     pod: Pod
@@ -120,7 +120,7 @@ class Scheduler:
             return False
 
         for queued in reversed([each for each in self.queue if is_overdue(each.pod)]):
-            self.queue.hurry([queued.pod.key])
+            self.queue.hurry([queued.key])
 
     def call_soon(self, work: Callable[[], None]) -> None:
         """From any thread: have `work` run on the scheduling thread, between cycles."""
@@ -188,15 +188,14 @@ class Scheduler:
 
     def apply(self, change: Change) -> None:
         """`notify`, for the scheduling thread itself."""
-        kind, key = change.kind, change.key
-        nominated = self.state.nominations.get(key) if kind is Pod else None
-        version = self.state.version
-        old = self.state.apply(change)
-        if self.state.version is not version and self.state.version.features != version.features:
+        state, kind, key = self.state, change.kind, change.key
+        nominated = state.nominations.get(key) if kind is Pod else None
+        version = state.version
+        old = state.apply(change)
+        if state.version is not version and state.version.features != version.features:
             self.queue.wake_all()
         if kind is Pod:
-            pod = change.obj if isinstance(change, Put) else None
-            self._track(key, pod if isinstance(pod, Pod) else None)
+            self._track(key, change.obj if isinstance(change, Put) else None)  # type: ignore[arg-type]
         if not (nominated or self.queue.awaits_events):
             return
         new = self.state.objects.get(kind, key)
@@ -236,7 +235,8 @@ class Scheduler:
             wanted = self.queue.is_awaited(node, queued) or self._is_contested(cycle, node)
             if wanted and self.queue.postpone(queued, node):
                 return
-        self.queue.end_postponement(queued)
+        if queued.postponed_for:
+            self.queue.end_postponement(queued)
         if decision.node is not None:
             self._reserve(queued, Binding(attempt, decision.node))
         elif decision.failed:
@@ -249,7 +249,7 @@ class Scheduler:
             self._fall_through(queued.pod)
 
     def _reserve(self, queued: QueuedPod, binding: Binding) -> None:
-        nominated = self.state.nominations.get(queued.pod.key)
+        nominated = self.state.nominations.get(queued.key)
         try:
             deadlines = binding.reserve(self.waiting)
         except BindingError as error:
@@ -293,7 +293,7 @@ class Scheduler:
         if not isinstance(error, BindingError):
             binding.note("Bind", "", f"error: {error!r}")
             error = BindingError(f"the binding was cut short: {error!r}", errored=True)
-        held = self.state.objects.get(Pod, queued.pod.key)
+        held = self.state.objects.get(Pod, queued.key)
         self._undo(queued, binding)
         if held and held is not self.state.objects.get(Pod, held.key):
             self.queue.on_event(ClusterEvent(held, None))
@@ -304,9 +304,9 @@ class Scheduler:
     def _undo(self, queued: QueuedPod, binding: Binding) -> None:
         binding.undo()
         # Another pod of the same name may have come and been assumed since.
-        if self.queue.get(queued.pod.key) in (queued, None):
+        if self.queue.get(queued.key) in (queued, None):
             self.state.forget(binding.assumed)
-            self.state.nominations.pop(queued.pod.key, None)
+            self.state.nominations.pop(queued.key, None)
             self.queue.retry_later(queued)
 
     def _report(self, queued: QueuedPod, binding: Binding, error: BindingError) -> None:

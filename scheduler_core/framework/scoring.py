@@ -1,6 +1,5 @@
 """PreScore, Score and NormalizeScore for one attempt."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import ScoreColumn
 from scheduler_core.framework.plugin import PreScore, Score
 from scheduler_core.framework.profile import Profile
-from scheduler_core.framework.results import MAX_SCORE, SameScore, Scores, safe_detail
+from scheduler_core.framework.results import MAX_SCORE, SameScore, Scores
 from scheduler_core.state.arrays import Ints, Mask, all_the_same
 
 
@@ -27,26 +26,34 @@ def run_scores(cycle: Cycle, profile: Profile, nodes: Mask, rows: Ints) -> list[
     try:
         for plugin in profile.scores:
             name = plugin.name
-            if name not in data and isinstance(plugin, PreScore):
-                if plugin.score_needs_pre_score:
-                    raise plugin_error("Score", name, "its preScore is disabled in the profile")
-                data[name] = plugin.score_data(cycle, nodes)
-            if name in data and data[name] is None:
-                continue
-            scores = plugin.score(cycle, data.get(name), nodes)
+            if (own := data.get(name)) is None:
+                if name in data:
+                    continue
+                if isinstance(plugin, PreScore):
+                    own = _data_without_pre_score(plugin, cycle, nodes)
+                    if own is None:
+                        continue
+            scores = plugin.score(cycle, own, nodes)
             if isinstance(scores, SameScore):
                 values = all_the_same(scores.value, len(rows))
             else:
                 values = _normalised(plugin, cycle, scores, rows)
-            detail = partial(safe_detail, scores.detail) if scores.detail else None
-            columns.append(ScoreColumn(name, profile.weights[name], values, plugin.purpose, detail))
+            weight = profile.weights[name]
+            columns.append(ScoreColumn(name, weight, values, plugin.purpose, scores.detail))
     except Exception as error:
         raise_as_failure("Score", plugin.name, error)
     return columns
 
 
+def _data_without_pre_score(plugin: PreScore, cycle: Cycle, nodes: Mask) -> Any:
+    if plugin.score_needs_pre_score:
+        raise plugin_error("Score", plugin.name, "its preScore is disabled in the profile")
+    return plugin.score_data(cycle, nodes)
+
+
 def _normalised(plugin: Score, cycle: Cycle, scores: Scores, rows: Ints) -> Ints:
-    check_return("Score", plugin.name, scores, Scores)
+    if not isinstance(scores, Scores):
+        check_return("Score", plugin.name, scores, Scores)
     raw, every = scores.values, cycle.nodes.all
     if getattr(raw, "shape", None) != every.shape:
         raise TypeError("scores need one element a node")

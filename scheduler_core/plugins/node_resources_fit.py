@@ -1,10 +1,10 @@
 """NodeResourcesFit: whether a node has room for the pod's requests, and how much is left."""
 
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Literal
 
+import msgspec
 import numpy as np
 
 from scheduler_core.framework.cycle import Cycle, PodBatch
@@ -58,8 +58,7 @@ class FitArgs(Args, frozen=True):
     scoring_strategy: ScoringStrategy = ScoringStrategy("LeastAllocated")
 
 
-@dataclass(slots=True)
-class FitState:
+class FitState(msgspec.Struct):
     pods: Ints
     requested: Mapping[str, Ints]
     """Each node's requests, of only the resources that are to be checked."""
@@ -67,8 +66,7 @@ class FitState:
     """Those that are left to DynamicResources on a node without them as allocatable."""
 
 
-@dataclass(slots=True)
-class ResourceScore:
+class ResourceScore(msgspec.Struct):
     resource: str
     weight: int
     used: Ints

@@ -45,6 +45,7 @@ class VolumeUses:
 
 
 class VolumeRestrictions(PreFilter, Filter):
+    only_for_claims = True
     wakes_on = (Node, Pod, PersistentVolumeClaim)
 
     def may_help(self, pod: Pod, event: ClusterEvent) -> bool:

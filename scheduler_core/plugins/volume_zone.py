@@ -34,6 +34,7 @@ class PVTopology(NamedTuple):
 
 class VolumeZone(PreFilter, Filter):
     filter_needs_pre_filter = False
+    only_for_claims = True
     wakes_on = (Node, PersistentVolume, PersistentVolumeClaim, StorageClass)
 
     def may_help(self, pod: Pod, event: ClusterEvent) -> bool:
@@ -42,8 +43,6 @@ class VolumeZone(PreFilter, Filter):
         return event.kind is not Node or event.node_changed
 
     def pre_filter(self, cycle: Cycle) -> list[PVTopology] | None:
-        if not cycle.pod.spec.volumes:
-            return None
         found = []
         for pvc in direct_pvcs(cycle):
             if pvc.name in reported_pvcs(cycle) or not (volume := _volume_of(cycle, pvc)):

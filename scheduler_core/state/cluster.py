@@ -111,7 +111,8 @@ class ClusterState:
 
     @property
     def pods(self) -> PlacedPods:
-        _ = self.nodes
+        if self._nodes_outdated:
+            _ = self.nodes
         return self._pods
 
     @property
@@ -138,7 +139,7 @@ class ClusterState:
         old = self._set(kind, key, obj)
         if kind is ControlPlane:
             self.use_version(version_of(self.objects.all()))
-        elif obj.metadata.served and (used := list(gates_used_by(obj, self.version))):
+        elif not _has_the_spec_of(old, obj) and (used := list(gates_used_by(obj, self.version))):
             self.use_version(with_gates_in_use(self.version, used))
         return old
 
@@ -161,9 +162,8 @@ class ClusterState:
 
     def assume(self, obj: KubeObject, info: PodInfo | None = None) -> None:
         """Act as if a write had happened, until it is confirmed by `apply` or forgotten."""
-        kind, key = type(obj), obj.key
-        self._assumed.setdefault((kind, key), self.objects.get(kind, key))
-        self._set(kind, key, obj, info)
+        kind, key = type(obj), info.key if info else obj.key
+        self._assumed.setdefault((kind, key), self._set(kind, key, obj, info))
 
     def forget(self, obj: KubeObject) -> None:
         """Undo `assume`, unless the cluster has confirmed, replaced or deleted the object since."""
@@ -253,15 +253,13 @@ class ClusterState:
     def _set(
         self, kind: Kind, key: str, obj: KubeObject | None, info: PodInfo | None = None
     ) -> KubeObject | None:
-        if measured := kind is NodeMetrics or self.objects.of(NodeMetrics):
+        if measured := self._usage.is_measured or kind is NodeMetrics:
             self._usage.note(kind, key)
         old = self.objects.set(kind, key, obj)
         if measured:
             self._usage.note(kind, key)
         if kind is Pod:
-            assert old is None or isinstance(old, Pod)
-            assert obj is None or isinstance(obj, Pod)
-            self._track_pod(key, old, obj, info)
+            self._track_pod(key, old, obj, info)  # type: ignore[arg-type]
         elif kind is Node:
             if isinstance(obj, Node) and old and not self._nodes_outdated:
                 self._nodes = self._nodes.replacing(obj)
@@ -274,7 +272,7 @@ class ClusterState:
         self, key: str, old: Pod | None, pod: Pod | None, info: PodInfo | None = None
     ) -> None:
         if old:
-            if pod == old:
+            if pod is old or pod == old:
                 return
             if key in self.condemned and (
                 not pod or pod.terminating or pod.finished or pod.metadata.uid != old.metadata.uid
@@ -309,6 +307,10 @@ class ClusterState:
 
 def on_node(pod: Pod, node: str) -> Pod:
     return replace(pod, spec=replace(pod.spec, node_name=node))
+
+
+def _has_the_spec_of(old: KubeObject | None, obj: KubeObject) -> bool:
+    return isinstance(obj, Pod) and isinstance(old, Pod) and obj.spec is old.spec
 
 
 def _keeps_its_place(old: Pod, pod: Pod) -> bool:

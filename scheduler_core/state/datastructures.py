@@ -8,7 +8,7 @@ K = TypeVar("K", bound=Hashable)
 M = TypeVar("M", bound=Hashable)
 V = TypeVar("V")
 
-_NOTHING: Mapping[Any, Any] = MappingProxyType({})
+NOTHING: Mapping[Any, Any] = MappingProxyType({})
 
 
 class LRUCache:
@@ -19,8 +19,8 @@ class LRUCache:
         self._values: dict[Hashable, Any] = {}
 
     def get(self, key: Hashable, compute: Callable[[], V]) -> V:
-        value: V = self._values.pop(key, _NOTHING)
-        if value is _NOTHING:
+        value: V = self._values.pop(key, NOTHING)
+        if value is NOTHING:
             value = compute()
             if len(self._values) >= self._capacity:
                 del self._values[next(iter(self._values))]
@@ -39,9 +39,11 @@ class ForkableIndex(Generic[K, M, V]):
         self._owned = self._buckets
         """The inner dicts that no fork shares. Until the first fork, that is all of them."""
         self._shared = False
+        self.get: Callable[[K], Mapping[M, V] | None] = self._buckets.get
+        """For hot loops, since it runs no Python. Do not keep it across a change."""
 
     def __getitem__(self, key: K) -> Mapping[M, V]:
-        return self._buckets.get(key, _NOTHING)
+        return self._buckets.get(key, NOTHING)
 
     def __contains__(self, key: K) -> bool:
         return key in self._buckets
@@ -49,15 +51,11 @@ class ForkableIndex(Generic[K, M, V]):
     def __iter__(self) -> Iterator[K]:
         return iter(self._buckets)
 
-    def under(self, keys: Iterable[K]) -> Iterator[Mapping[M, V]]:
-        """The inner dicts of those keys that have one."""
-        return filter(None, map(self._buckets.get, keys))
-
     def put(self, key: K, member: M, value: V) -> None:
         (self._owned.get(key) or self._own(key))[member] = value
 
     def discard(self, key: K, member: M) -> None:
-        if member in self._buckets.get(key, _NOTHING):
+        if member in self._buckets.get(key, NOTHING):
             bucket = self._owned.get(key) or self._own(key)
             del bucket[member]
             if not bucket:
@@ -66,7 +64,7 @@ class ForkableIndex(Generic[K, M, V]):
 
     def fork(self) -> "ForkableIndex[K, M, V]":
         twin: ForkableIndex[K, M, V] = ForkableIndex()
-        twin._buckets = self._buckets
+        twin._buckets, twin.get = self._buckets, self.get
         twin._shared = self._shared = True
         self._owned = {}
         return twin
@@ -74,6 +72,7 @@ class ForkableIndex(Generic[K, M, V]):
     def _own(self, key: K) -> dict[M, V]:
         if self._shared:
             self._buckets, self._shared = self._buckets.copy(), False
+            self.get = self._buckets.get
         known = self._buckets.get(key)
         bucket = self._buckets[key] = self._owned[key] = known.copy() if known else {}
         return bucket

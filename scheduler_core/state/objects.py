@@ -15,7 +15,7 @@ from scheduler_core.model.workloads import (
     Workload,
     WorkloadKey,
 )
-from scheduler_core.state.datastructures import ForkableIndex
+from scheduler_core.state.datastructures import NOTHING, ForkableIndex
 
 K = TypeVar("K", bound=KubeObject)
 H = TypeVar("H", bound=Hashable)
@@ -40,10 +40,11 @@ class ObjectStore:
 
     def get(self, kind: type[K], name: str, namespace: str = "") -> K | None:
         """Look an object up by its key, or by name and namespace."""
-        return self._by_kind[kind].get(f"{namespace}/{name}" if namespace else name)
+        every = self._by_kind.get(kind)
+        return every.get(f"{namespace}/{name}" if namespace else name) if every else None
 
     def of(self, kind: type[K]) -> Mapping[str, K]:
-        return self._by_kind[kind]
+        return self._by_kind.get(kind) or NOTHING
 
     def all(self) -> list[KubeObject]:
         return [obj for kind in self._by_kind for obj in self._by_kind[kind].values()]
@@ -85,7 +86,7 @@ class ObjectStore:
 
     def set(self, kind: Kind, key: str, obj: KubeObject | None) -> KubeObject | None:
         """Store an object, or delete it with None. Returns the one that it replaces."""
-        old: KubeObject | None = self._by_kind[kind].get(key)
+        old: KubeObject | None = (self._by_kind.get(kind) or NOTHING).get(key)
         self._common_indexes.pop(kind, None)
         if kind in self._indexes:
             for keys_of, index in self._indexes[kind].items():

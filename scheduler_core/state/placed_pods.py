@@ -50,8 +50,8 @@ class PlacedPods:
         for info in infos:
             self._index(info)
         self._priorities = dict(Counter(info.priority for info in infos))
-        self._terminating = {info.key for info in infos if info.pod.terminating}
-        rows = [nodes.row.get(info.pod.spec.node_name, NO_ROW) for info in infos]
+        self._terminating = {info.key for info in infos if info.terminating}
+        rows = [nodes.row.get(info.node, NO_ROW) for info in infos]
         self._table = LaggingTable(PodTable(infos, rows), nodes)
         self._requested = _sums([info.requests for info in infos], rows, len(nodes))
         scored = _sums([info.score_requests for info in infos], rows, len(nodes))
@@ -78,7 +78,8 @@ class PlacedPods:
     @property
     def table(self) -> PodTable:
         for info in filter(None, map(self._infos.get, self._table.changed)):
-            self._stamp(info)  # It gets its slot only now.
+            if (row := self._nodes.row.get(info.node)) is not None:
+                self.stamps[row] = next(_stamps)  # It gets its slot only now.
         return self._table.up_to_date(self._infos, self._nodes)
 
     def get(self, key: str) -> PodInfo | None:
@@ -156,45 +157,43 @@ class PlacedPods:
     def add(self, info: PodInfo) -> None:
         self._index(info)
         self._priorities[info.priority] = self._priorities.get(info.priority, 0) + 1
-        if info.pod.terminating:
+        if info.terminating:
             self._terminating.add(info.key)
         self._update_node_sums(info, +1)
-        self._update_namespace_sum(info, +1)
-        self._changed(info)
+        self._changed(info, +1)
 
     def restate(self, key: str, pod: Pod) -> None:
         """Takes a pod with the same node, labels and requests. It beats `remove` and `add`."""
         old = self._infos[key]
         info = self._infos[key] = old.describing(pod)
-        if pod.terminating != (key in self._terminating):
+        if flips := info.terminating != old.terminating:
             self._terminating ^= {key}
-            for each, sign in ((old, -1), (info, +1)):
-                self._update_namespace_sum(each, sign)
-                self._update_counts(each, sign)
-        self._changed(info)
+            self._update_kept_sums(old, -1)
+        self._changed(info, +1 if flips else 0)
 
     def remove(self, key: str) -> None:
         info = self._infos.pop(key, None)
         if info is None:
             return
         identity = info.identity
-        self._by_node.discard(info.pod.spec.node_name, key)
+        self._by_node.discard(info.node, key)
         self._by_identity.discard(identity, key)
-        if identity not in self._by_identity:
+        if not self._by_identity.get(identity):
             self._by_namespace.discard(identity.namespace, identity)
             for label in identity.labels.items():
                 self._by_label.discard(label, identity)
         for mark in info.marks:
             self._by_mark.discard(mark, key)
-            if not self.has(mark) and isinstance(mark, AffinityTerm) and mark.selector is not None:
+            if isinstance(mark, AffinityTerm) and not (
+                mark.selector is None or self._by_mark.get(mark)
+            ):
                 self._terms.remove(mark, mark.selector)
         self._priorities[info.priority] -= 1
         if not self._priorities[info.priority]:
             del self._priorities[info.priority]
         self._terminating.discard(key)
         self._update_node_sums(info, -1)
-        self._update_namespace_sum(info, -1)
-        self._changed(info)
+        self._changed(info, -1)
 
     def move_to(self, nodes: NodeTable) -> None:
         """Switches to a new node table, and remaps the columns if nodes came or went."""
@@ -212,10 +211,11 @@ class PlacedPods:
         for row in np.flatnonzero(source < 0).tolist():
             for info in self.on(row):
                 self._update_node_sums(info, +1)
-                self._changed(info)
+                self._changed(info, 0)
 
     def fork(self) -> "PlacedPods":
-        self._limit_lag(_MAX_INHERITED_LAG)
+        if len(self._table.changed) > _MAX_INHERITED_LAG:
+            _ = self.table
         twin = object.__new__(PlacedPods)
         for name, part in vars(self).items():
             setattr(
@@ -233,43 +233,54 @@ class PlacedPods:
         return twin
 
     def _index(self, info: PodInfo) -> None:
-        key, identity, node = info.key, info.identity, info.pod.spec.node_name
+        key, identity, node = info.key, info.identity, info.node
         self._infos[key] = info
-        if identity not in self._by_identity:
+        if not self._by_identity.get(identity):
             self._by_namespace.put(identity.namespace, identity, None)
             for label in identity.labels.items():
                 self._by_label.put(label, identity, None)
         for mark in info.marks:
-            if not self.has(mark) and isinstance(mark, AffinityTerm) and mark.selector is not None:
+            if isinstance(mark, AffinityTerm) and not (
+                mark.selector is None or self._by_mark.get(mark)
+            ):
                 self._terms.add(mark, mark.selector)
             self._by_mark.put(mark, key, node)
         self._by_identity.put(identity, key, node)
         self._by_node.put(node, key, None)
 
-    def _changed(self, info: PodInfo) -> None:
+    def _changed(self, info: PodInfo, sign: int) -> None:
+        """`sign` says whether the pod now counts (+1), no longer does (-1), or counts as it did."""
+        if sign and (self._counts or self._namespace_sums):
+            self._update_kept_sums(info, sign)
         self.version = object()
-        self._stamp(info)
-        self._table.changed[info.key] = None
-        self._limit_lag(_MAX_LAG)
-
-    def _limit_lag(self, changes: int) -> None:
-        if len(self._table.changed) > changes:
+        if (row := self._nodes.row.get(info.node)) is not None:
+            self.stamps[row] = next(_stamps)
+        lag = self._table.changed
+        lag[info.key] = None
+        if len(lag) > _MAX_LAG:
             _ = self.table
 
-    def _stamp(self, info: PodInfo) -> None:
-        if (row := self._nodes.row.get(info.pod.spec.node_name)) is not None:
-            self.stamps[row] = next(_stamps)
+    def _update_kept_sums(self, info: PodInfo, sign: int) -> None:
+        self._update_namespace_sum(info, sign)
+        if not self._counts or (row := self._nodes.row.get(info.node)) is None:
+            return
+        for mark, times in info.marks.items():
+            if mark in self._counts:
+                self._writable_count(mark)[row] += sign * times
+        for selector in self._counted.matching(info.identity.labels):
+            if info.is_selected(selector):
+                self._writable_count(selector)[row] += sign
 
     def _update_namespace_sum(self, info: PodInfo, sign: int) -> None:
         known = self._namespace_sums.get(info.identity.namespace)
-        if known is not None and not info.pod.terminating:
+        if known is not None and not info.terminating:
             # A new mapping each time, as forks share the old one.
             sums = self._namespace_sums[info.identity.namespace] = dict(known)
             for resource, amount in (*info.requests.items(), (PODS, 1)):
                 sums[resource] = sums.get(resource, 0) + sign * amount
 
     def _update_node_sums(self, info: PodInfo, sign: int) -> None:
-        row = self._nodes.row.get(info.pod.spec.node_name)
+        row = self._nodes.row.get(info.node)
         if row is None:
             return
         self.per_node[row] += sign
@@ -279,17 +290,6 @@ class PlacedPods:
             self._requested[resource][row] += sign * amount
         for resource, column in self._score_requested.items():
             column[row] += sign * info.score_requests.get(resource, 0)
-        self._update_counts(info, sign)
-
-    def _update_counts(self, info: PodInfo, sign: int) -> None:
-        if not self._counts or (row := self._nodes.row.get(info.pod.spec.node_name)) is None:
-            return
-        for mark, times in info.marks.items():
-            if mark in self._counts:
-                self._writable_count(mark)[row] += sign * times
-        for selector in self._counted.matching(info.identity.labels):
-            if info.is_selected(selector):
-                self._writable_count(selector)[row] += sign
 
     def _writable_count(self, what: PodSelector | Mark) -> Ints:
         if what not in self._own_counts:
@@ -347,7 +347,7 @@ class PlacedPods:
             if requirement.operator == "In":
                 groups, size = [], 0
                 for value in dict.fromkeys(requirement.values):
-                    groups.append(group := self._by_label[requirement.key, value])
+                    groups.append(group := self._by_label.get((requirement.key, value)) or ())
                     size += len(group)
                 if size <= _FEW_IDENTITIES:
                     return groups

@@ -87,6 +87,7 @@ class Attachable(Mark, frozen=True):
 
 
 ATTACHABLE = Attachable()
+_STORAGE = Attachable, InlineDisk
 
 
 def terms_of(pod: Pod) -> tuple[AffinityTerm, ...]:
@@ -193,25 +194,36 @@ class PodInfo:
         "identity",
         "key",
         "marks",
+        "node",
         "pod",
         "priority",
         "requests",
         "score_requests",
+        "terminating",
         "terms",
     )
 
     def __init__(self, pod: Pod, version: KubernetesVersion) -> None:
         self.pod = pod
         self.key = pod.key
-        self.priority = pod.priority
+        self.node = pod.spec.node_name
+        self.priority = pod.spec.priority or 0
+        self.terminating = pod.metadata.deletion_timestamp is not None
         self.identity = _shared_identity(pod)
         self.requests, self.score_requests = pod_requests(pod, version)
         self.terms = terms_of(pod)
         self.marks = marks_of(pod, self.terms, version)
 
+    @property
+    def may_have_claims(self) -> bool:
+        """False if it surely has no disk, PVC, ResourceClaim or extended resource."""
+        if self.pod.spec.resource_claims or "/" in "".join(self.requests):
+            return True
+        return bool(self.pod.spec.volumes) and any(isinstance(m, _STORAGE) for m in self.marks)
+
     def is_selected(self, selector: PodSelector) -> bool:
         identity = self.identity
-        return selector.selects(identity.namespace, identity.labels, self.pod.terminating)
+        return selector.selects(identity.namespace, identity.labels, self.terminating)
 
     def holds_the_same_as(self, other: "PodInfo") -> bool:
         mine = self.requests, self.score_requests, self.marks
@@ -219,11 +231,11 @@ class PodInfo:
 
     def describing(self, pod: Pod) -> "PodInfo":
         """A copy for the same pod on another node, where it may have other labels."""
-        twin = object.__new__(PodInfo)
+        twin, meta = object.__new__(PodInfo), pod.metadata
         twin.pod, twin.key, twin.priority = pod, self.key, self.priority
         twin.requests, twin.score_requests = self.requests, self.score_requests
         twin.terms, twin.marks = self.terms, self.marks
-        labels = pod.metadata.labels
-        relabelled = labels is not self.pod.metadata.labels and labels != self.identity.labels
-        twin.identity = _shared_identity(pod) if relabelled else self.identity
+        twin.node, twin.terminating = pod.spec.node_name, meta.deletion_timestamp is not None
+        same = meta.labels is self.pod.metadata.labels or meta.labels == self.identity.labels
+        twin.identity = self.identity if same else _shared_identity(pod)
         return twin

@@ -160,7 +160,7 @@ class LaggingTable:
         for key in self.changed:
             table.remove(key)
             if info := infos.get(key):
-                table.add(info, nodes.row.get(info.pod.spec.node_name, NO_ROW))
+                table.add(info, nodes.row.get(info.node, NO_ROW))
         self.changed = {}
         return table
 

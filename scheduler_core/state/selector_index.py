@@ -24,7 +24,7 @@ class SelectorIndex(Generic[K]):
         for anchors in _anchor_options(selector):
             size = 0
             for anchor in anchors:
-                size += len(self._by_label[anchor])
+                size += len(self._by_label.get(anchor) or ())
             if size < fewest:
                 emptiest, fewest = anchors, size
         for anchor in emptiest:
@@ -38,7 +38,7 @@ class SelectorIndex(Generic[K]):
     def matching(self, labels: Mapping[str, str]) -> list[K]:
         return [
             key
-            for bucket in self._by_label.under((None, *labels.items()))
+            for bucket in filter(None, map(self._by_label.get, (None, *labels.items())))
             for key, selector in bucket.items()
             if matches(selector, labels)
         ]

@@ -43,6 +43,8 @@ class MeasuredUsage:
         self._table = np.zeros((_PODS + 1, len(nodes)), dtype=np.int64)
         self._times = np.full(len(nodes), -math.inf)
         self._changed = set(objects.of(NodeMetrics))
+        self.is_measured = bool(self._changed)
+        """Until some node has a sample, only such a sample needs a `note`."""
         # A pod that a simulation places has no status either, but was not there from the start.
         self._hand_written = {
             key: pod.spec
@@ -82,6 +84,7 @@ class MeasuredUsage:
     def note(self, kind: Kind, key: str) -> None:
         """Marks the affected node as changed. Call it before and after an object changes."""
         if kind is NodeMetrics:
+            self.is_measured = True
             self._changed.add(key)
         elif (kind is Pod or kind is PodMetrics) and (pod := self._objects.get(Pod, key)):
             node = pod.spec.node_name

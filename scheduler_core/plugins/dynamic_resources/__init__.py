@@ -108,6 +108,7 @@ class DynamicResources(
     score_needs_pre_score = False
     reserves_in_state = True
     costly = True
+    only_for_claims = True
     wakes_on = (Node, Pod, ResourceClaim, *_OFFERS)
 
     def __init__(self, args: DynamicResourcesArgs) -> None:

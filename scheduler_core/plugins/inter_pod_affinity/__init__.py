@@ -1,10 +1,10 @@
 """InterPodAffinity: places a pod near some pods, and away from others."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
 
+import msgspec
 import numpy as np
 from msgspec import Meta
 
@@ -41,8 +41,7 @@ EXISTING_ANTI_AFFINITY = Cause(
 )
 
 
-@dataclass(slots=True)
-class AffinityState:
+class AffinityState(msgspec.Struct):
     """The PreFilter data: the pod's required terms, and existing anti-affinity against it."""
 
     affinity: list[AffinityTerm]
@@ -54,8 +53,7 @@ class AffinityState:
     """How many matching pods a dry run has added on each node."""
 
 
-@dataclass(slots=True)
-class WeightedTerm:
+class WeightedTerm(msgspec.Struct):
     term: AffinityTerm
     own: bool
     """Whether the term is the incoming pod's."""

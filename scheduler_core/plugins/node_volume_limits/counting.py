@@ -89,6 +89,7 @@ _VolumeCounts = tuple[int, int, int, int]
 class VolumeLimits(PreFilter, Filter):
     costly = True
     filter_needs_pre_filter = False
+    only_for_claims = True
     wakes_on = (Node, Pod, CSIDriver, CSINode, PersistentVolumeClaim, VolumeAttachment)
     checks_known_volumes: ClassVar[bool] = False
     """Whether a node over its limit also rejects a pod whose volumes are all there already."""

@@ -1,7 +1,8 @@
 """Which spread constraints hold for a pod: its own, or the profile's defaults."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+import msgspec
 
 from scheduler_core.framework.cycle import Cycle
 from scheduler_core.model.affinity import TopologySpreadConstraint
@@ -35,8 +36,7 @@ _OWNERS: dict[tuple[str, str], type[ReplicaSet | StatefulSet]] = {
 }
 
 
-@dataclass(slots=True)
-class SpreadConstraint:
+class SpreadConstraint(msgspec.Struct):
     """A topology spread constraint, with its selector and domains resolved for one pod."""
 
     spec: TopologySpreadConstraint
@@ -127,9 +127,9 @@ def _selected_by_services(pod: Pod, state: ClusterState) -> dict[str, str]:
     open_ends: list[tuple[_Path, int]] = [((pod.namespace,), 0)]
     for path, start in open_ends:
         for index in range(start, len(labels)):
-            if (longer := path + labels[index]) in paths:
+            if paths.get(longer := path + labels[index]):
                 open_ends.append((longer, index + 1))
-                if longer + _END in paths:
+                if paths.get(longer + _END):
                     found.update(zip(longer[1::2], longer[2::2], strict=True))
     return found
 

@@ -91,6 +91,7 @@ class VolumeBinding(PreFilter, Filter, PreScore, Score, Reserve, PreBind):
     reserves_in_state = True
     purpose = "nodes on which the pod's unbound claims leave the most storage free"
     score_needs_pre_score = False
+    only_for_claims = True
     wakes_on = (
         Node,
         PersistentVolume,

@@ -127,7 +127,7 @@ def test_a_nominated_pod_counts_through_add_pod_unless_it_is_outranked(priority,
 def test_a_one_node_score_appears_with_its_facts():
     plugin = plugin_of(NodeScore, score_node=lambda s, c, v: (50 * len(v.pods), v.node.name))
     column = decide(plugin, pod("old", on="n2")).scores[-1]
-    assert (column.plugin, column.values.tolist(), column.detail(1)) == ("Mine", [0, 50], "n2")
+    assert (column.plugin, column.values.tolist(), column.describe(1)) == ("Mine", [0, 50], "n2")
 
 
 def test_unreserve_runs_backwards_for_all_even_if_one_raises():

@@ -3,6 +3,7 @@
 import dataclasses
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -37,6 +38,8 @@ def plain(value):
         fields = {f.name: plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
         # Facts are stored as the text that they show as.
         return fields | ({"facts": value.caption} if "facts" in fields else {})
+    if isinstance(value, ScoreColumn):
+        return plain(list(msgspec.structs.astuple(value)))
     if isinstance(value, list):
         return [plain(item) for item in value]
     return value.tolist() if isinstance(value, np.ndarray) else value
