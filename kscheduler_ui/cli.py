@@ -1,12 +1,13 @@
 """The `kscheduler` command: the core's commands, and those that load Django."""
 
 import os
+import sys
 
 import typer
 
 from kscheduler_ui.process.data_option import DataDir, choose_data
 from scheduler_core.cli import RootCommand, app
-from scheduler_core.model.garbage_collection import whole_process
+from scheduler_core.model.garbage_collection import begin_process, leave_memory_to_the_system
 
 __all__ = ["app", "main"]
 
@@ -32,5 +33,11 @@ def main(prog_name: str | None = None) -> None:
     # Importing NumPy starts a thread for each core, and each spins for a while. They only serve
     # matrix products, of which there are none.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    with whole_process():
+    begin_process()
+    try:
         app(prog_name=prog_name)
+    except SystemExit as ending:
+        # Django's connections close when they are freed, and only then does SQLite merge its log.
+        if "django" not in sys.modules:
+            leave_memory_to_the_system(ending)
+        raise

@@ -17,21 +17,16 @@ _THRESHOLDS_AT_THE_START = 200_000, 2, 50
 _one_load = threading.Lock()
 
 
-@contextmanager
-def whole_process() -> Iterator[None]:
-    """For a command that ends its process. What it leaves is freed by the operating system.
-
-    Python would free a cluster object by object, and then look for cycles in every module.
-    """
+def begin_process() -> None:
     gc.set_threshold(*_THRESHOLDS_AT_THE_START)
-    try:
-        yield
-    except SystemExit as ending:
-        # Its traceback holds the command's variables. A frozen cycle is never freed.
-        kept: list[object] = [ending]
-        kept.append(kept)
-        gc.freeze()
-        raise
+
+
+def leave_memory_to_the_system(ending: SystemExit) -> None:
+    """Python would free a cluster object by object, and then look for cycles in every module."""
+    # The traceback holds the command's variables, and a frozen cycle is never freed.
+    kept: list[object] = [ending]
+    kept.append(kept)
+    gc.freeze()
 
 
 @contextmanager

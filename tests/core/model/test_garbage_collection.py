@@ -33,7 +33,7 @@ def test_a_pause_that_ends_while_another_begins_does_not_stop_the_collector(monk
 
 def test_a_command_that_ends_frees_nothing_but_keeps_its_output_and_its_code():
     program = """
-from scheduler_core.model.garbage_collection import whole_process
+from scheduler_core.model.garbage_collection import leave_memory_to_the_system
 
 class Cluster:
     def __del__(self):
@@ -44,8 +44,11 @@ def command():
     print("the answer", end="")
     raise SystemExit(3)
 
-with whole_process():
+try:
     command()
+except SystemExit as ending:
+    leave_memory_to_the_system(ending)
+    raise
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (3, "the answer")
@@ -53,7 +56,7 @@ with whole_process():
 
 def test_cycles_do_not_pile_up_after_a_command_has_loaded_its_cluster():
     program = """
-from scheduler_core.model.garbage_collection import collector_paused, whole_process
+from scheduler_core.model.garbage_collection import begin_process, collector_paused
 
 class Fork:
     alive = most = 0
@@ -66,11 +69,11 @@ class Fork:
     def __del__(self):
         Fork.alive -= 1
 
-with whole_process():
-    with collector_paused():
-        pass
-    for _ in range(1000):
-        Fork()
+begin_process()
+with collector_paused():
+    pass
+for _ in range(1000):
+    Fork()
 print(Fork.most)
 """
     assert int(subprocess.check_output([sys.executable, "-c", program])) < 50

@@ -1,13 +1,18 @@
 """What the API server of each version makes of a manifest."""
 
+from random import Random
+
 import pytest
 
 from scheduler_core import InputError
+from scheduler_core.model.control_plane import choose, version_of
+from scheduler_core.model.decoding import decode_object
+from scheduler_core.model.gated_fields import gates_used_by, gates_used_by_any
 from scheduler_core.model.pod import Pod
 from tests.support.build import ZONE, node, snapshot_of
 from tests.support.builders.plugins import away_from, cases, spread_by, term, web
 from tests.support.builders.versions import kubernetes
-from tests.support.manifests import container
+from tests.support.manifests import SERVED, container, manifest, pod
 
 APP = {"app": "web"}
 KEYS = {"matchLabelKeys": ["app"]}
@@ -119,3 +124,24 @@ def comparing(value):
 def test_a_value_that_the_version_does_not_know_is_refused(version, fields, problem):
     with pytest.raises(InputError, match=f"Pod default/web.*{problem}"):
         stored(version, **fields)
+
+
+def test_gates_in_use_are_the_same_by_kind_as_object_by_object():
+    specs = [
+        restarting("Restart"),
+        {"resources": {"requests": {"cpu": "1"}}},
+        {"volumes": [{"name": "model", "image": {"reference": "model:1"}}]},
+        {},
+    ]
+    written = [pod("web", meta, **spec) for spec in specs for meta in (SERVED, None)]
+    written.append(manifest("resource.k8s.io/v1", "DeviceClass", "gpu", SERVED, spec={}))
+    objects, random, seen = list(map(decode_object, written)), Random(1), set()
+    for _ in range(100):
+        some, version = (
+            random.sample(objects, 3),
+            version_of([choose(f"1.{random.randint(30, 36)}")]),
+        )
+        used = gates_used_by_any(some, version)
+        assert used == {gate for obj in some for gate in gates_used_by(obj, version)}
+        seen |= used
+    assert len(seen) == 4

@@ -41,6 +41,7 @@ def test_a_dump_is_served_behind_the_link_and_survives_a_restart(tmp_path, dump)
         with closing(HTTPConnection(server.url.removeprefix("http://"))) as connection:
             connection.request("POST", "/snapshots/upload/", headers={"Content-Length": 2**21})
             assert connection.getresponse().status == 413
+    assert not (tmp_path / "data" / "kscheduler.sqlite3-wal").exists()
     with serving(tmp_path) as server:
         visitor.url = server.url
         assert "This pod is on n1" in visitor.get("/clusters/prod/pods/default/web/").text
