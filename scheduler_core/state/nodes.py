@@ -1,5 +1,6 @@
 """The nodes as read-only columns, in name order."""
 
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
@@ -161,6 +162,8 @@ class NodeTable:
         twin = object.__new__(NodeTable)
         vars(twin).update({name: kept for name, kept in vars(self).items() if name not in stale})
         twin.objects = [*self.objects[:row], node, *self.objects[row + 1 :]]
+        if "images" in stale and "images" in vars(self):
+            vars(twin)["images"] = _with_images_of(row, old, twin.objects, self.images)
         return twin
 
     @cached_property
@@ -227,3 +230,21 @@ class NodeTable:
     @cached_property
     def _by_feature(self) -> LRUCache:
         return LRUCache(16)
+
+
+def _with_images_of(
+    row: int, old: Node, nodes: list[Node], images: dict[str, ImagePresence]
+) -> dict[str, ImagePresence]:
+    """`images` after one node has pulled or dropped some, without a look at every node."""
+    images, sizes = images.copy(), _image_sizes(nodes[row])
+    for name in {name for name, _ in _image_sizes(old).items() ^ sizes.items()}:
+        rows = [each for each in images.pop(name).rows if each != row] if name in images else []
+        if name in sizes:
+            insort(rows, row)
+        if rows:
+            images[name] = ImagePresence(_image_sizes(nodes[rows[0]])[name], rows)
+    return images
+
+
+def _image_sizes(node: Node) -> dict[str, int]:
+    return {name: each.size_bytes for each in reversed(node.status.images) for name in each.names}
