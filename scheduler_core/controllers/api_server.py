@@ -62,6 +62,8 @@ class ApiServer:
 
     def __init__(self, state: ClusterState, engine: Engine, now: datetime, seed: int = 0) -> None:
         self.before = state
+        self.forked_from = state
+        """`before` too, unless a caller has chosen to measure changes from an earlier state."""
         self.state = state.fork()
         self.engine = engine
         self.clock = VirtualClock(now)

@@ -7,13 +7,18 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from scheduler_core.controllers.api_server import known_as
 from scheduler_core.controllers.controller import pods_by_workload
 from scheduler_core.explain.explainer import time_of
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.framework.engine import Engine
+from scheduler_core.model.karpenter import NodeClaim
+from scheduler_core.model.metrics import NodeMetrics, PodMetrics
+from scheduler_core.model.node import Node
 from scheduler_core.model.placeholders import is_placeholder
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.pod_spec import has_hard_pod_rules
+from scheduler_core.model.policy import PodDisruptionBudget, ResourceQuota
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.plugins import build_engine
 from scheduler_core.plugins.presets import config_shown_by
@@ -26,12 +31,14 @@ from scheduler_core.simulate.rollouts import broken_spread, rollout_fails
 from scheduler_core.simulate.sandbox import Progress, Sandbox
 from scheduler_core.simulate.scenario import Scenario
 from scheduler_core.simulate.simulation import Simulation, simulate
+from scheduler_core.simulate.sure_moves import SureMoves
 from scheduler_core.simulate.upgrade import kubelet_notes
 from scheduler_core.simulate.upgrade_launches import with_new_nodes
 from scheduler_core.simulate.upgrade_wording import coverage_notes
 from scheduler_core.simulate.verdict import verdict_of
 from scheduler_core.simulate.version_comparison import compare_versions
 from scheduler_core.state import ClusterState
+from scheduler_core.state.objects import Kind
 
 MAX_ORDERS = 60
 ORDERS_IF_ALL_FAIL = 10
@@ -51,6 +58,8 @@ _SPARED_PER_ATTEMPT = 10
 _SCALE_UP_WORK = 20
 """What an autoscaler spends on its pools, besides about one attempt for each pod."""
 _TIGHT = 2
+_BOOKKEEPING = PodDisruptionBudget, ResourceQuota, NodeMetrics, PodMetrics, NodeClaim
+"""Kinds that change as pods move and nodes go."""
 
 
 class Rehearsal(NamedTuple):
@@ -155,7 +164,27 @@ def _orders_for(first: Simulation) -> int:
     if alone or (plain and sandbox.fewest_feasible >= rivals):
         return 1
     affordable = min(1 + int(MAX_WORK / _work_of(sandbox)), MAX_ORDERS)
-    return max(affordable, MIN_ORDERS_IF_TIGHT if tight else 1)
+    orders = max(affordable, MIN_ORDERS_IF_TIGHT if tight else 1)
+    return 1 if orders > 1 and plain and _is_sure(sandbox) else orders
+
+
+def _is_sure(sandbox: Sandbox) -> bool:
+    """Whether pods only had to leave closed nodes, and have room elsewhere in any order."""
+    closed, gone = sandbox.closed_nodes, sandbox.removed
+    if (
+        sandbox.rollouts
+        or sandbox.asked
+        or any(p.spec.node_name not in closed for p in gone.values())
+    ):
+        return False
+    if any(known_as(pod) not in gone for pod in sandbox.created.values()):
+        return False
+    expected: dict[Kind, set[str]] = {Node: closed, Pod: gone.keys() | sandbox.created.keys()}
+    for change in sandbox.journal:
+        if not (change.kind in _BOOKKEEPING or change.key in expected.get(change.kind, ())):
+            return False
+    sure = SureMoves(sandbox.forked_from, sandbox.engine, sandbox.now)
+    return sure.off(sorted(closed)) is not None
 
 
 def _work_of(sandbox: Sandbox) -> float:

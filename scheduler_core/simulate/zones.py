@@ -39,10 +39,13 @@ def zones_down(state: ClusterState) -> set[str]:
 
 def forget_node_claims(sandbox: Sandbox, nodes: Iterable[Node]) -> None:
     """Or a node that had not finished starting would be awaited for ever, or come back."""
-    names = {node.name for node in nodes}
-    for claim in list(sandbox.state.objects.of(NodeClaim).values()):
-        if claim.status.node_name in names:
-            sandbox.delete(claim)
+    by_node = sandbox.state.objects.index(NodeClaim, _node_of)
+    for claim in [claim for node in nodes for claim in by_node[node.name].values()]:
+        sandbox.delete(claim)
+
+
+def _node_of(claim: NodeClaim) -> tuple[str]:
+    return (claim.status.node_name,)
 
 
 def _is_silent(node: Node) -> bool:

@@ -18,7 +18,6 @@ from scheduler_core.analysis.capacity.failures import (
     verdict_on,
     with_refusal,
 )
-from scheduler_core.analysis.capacity.sure_moves import SureMoves
 from scheduler_core.analysis.capacity.trials import (
     Trials,
     doubt_in,
@@ -36,6 +35,7 @@ from scheduler_core.simulate.launch_doubts import doubt_launches
 from scheduler_core.simulate.measures import ResultStruct
 from scheduler_core.simulate.node_steps import stays_on_dead_node
 from scheduler_core.simulate.outcome import Fits
+from scheduler_core.simulate.sure_moves import SureMoves
 from scheduler_core.state import ClusterState
 
 _Workload = tuple[str, str]

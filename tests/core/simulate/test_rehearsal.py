@@ -1,6 +1,16 @@
 """Where chance decides, enough orders are tried, and the bad one is reported."""
 
-from tests.support.build import ZONE, node
+from functools import partial
+from itertools import islice, product
+from random import Random
+
+import pytest
+
+from scheduler_core import build_engine
+from scheduler_core.simulate import simulate
+from scheduler_core.simulate.rehearsal import in_enough_orders
+from scheduler_core.simulate.scenario import scenario_from
+from tests.support.build import NOW, ZONE, node, pod, state_of
 from tests.support.builders.what_if import (
     TWO,
     app,
@@ -9,9 +19,12 @@ from tests.support.builders.what_if import (
     outcome,
     rehearsal,
     running,
+    scale,
     workload,
 )
 from tests.support.manifests import spread
+
+ENGINE = build_engine()
 
 
 def test_a_drain_that_works_in_some_orders_fails_and_says_how_often():
@@ -63,3 +76,51 @@ def test_a_costly_scenario_is_not_tried_again_once_it_has_failed(monkeypatch):
     cluster = [*nodes, member("a-1", "old", "3"), member("b-1", "old", "1")]
     by_chance = rehearsal(cluster, {"drain": "old"}).outcome.orders
     assert by_chance.tried > by_chance.failed == 1
+
+
+def can_be_shut_out(sizes, rooms):
+    """Whether the smaller pods can be placed so that the largest fits nowhere."""
+    *others, largest = sorted(sizes)
+    for homes in product(range(len(rooms)), repeat=len(others)):
+        left = list(rooms)
+        for size, home in zip(others, homes, strict=True):
+            left[home] -= size if size <= left[home] else 0
+        if max(left) < largest:
+            return True
+    return False
+
+
+def test_further_orders_are_left_out_only_if_none_could_fail():
+    only_one = at_risk = 0
+    for seed in range(100):
+        random = Random(seed)
+        rooms = [random.randint(6, 11) for _ in range(2)]
+        sizes = [random.randint(3, 6), *(random.randint(1, 2) for _ in range(random.randint(2, 5)))]
+        cluster = [node(f"n{i}", cpu=str(room)) for i, room in enumerate([64, *rooms])]
+        cluster += [member(f"w{i}-1", "n0", str(size)) for i, size in enumerate(sizes)]
+        scenario = scenario_from({"steps": [{"drain": "n0"}]})
+        orders = in_enough_orders(partial(simulate, state_of(*cluster), ENGINE, NOW, scenario), 0)
+        at_risk += (risky := can_be_shut_out(sizes, rooms))
+        if len(list(islice(orders, 2))) == 1:
+            only_one += 1
+            assert not risky, seed
+    assert only_one > 15
+    assert at_risk > 10
+
+
+@pytest.mark.parametrize(
+    ("steps", "is_sure"),
+    [
+        ([], True),
+        ([scale("etl", 3)], False),
+        ([{"reschedule": {"pod": "etl-1"}}], False),
+        ([applying(pod("bare"))], False),
+        ([{"taint": {"nodes": ["n1"], "add": ["full:NoSchedule"]}}], False),
+    ],
+)
+def test_sums_vouch_for_a_drain_but_not_for_other_steps(steps, is_sure):
+    cluster = [*(node(name, cpu="16") for name in ("old", "n1", "n2")), member("etl-1", "n1")]
+    cluster += [member(f"web-{i}", "old") for i in range(4)]
+    scenario = scenario_from({"steps": [*steps, {"drain": "old"}]})
+    orders = in_enough_orders(partial(simulate, state_of(*cluster), ENGINE, NOW, scenario), 0)
+    assert (len(list(islice(orders, 2))) == 1) is is_sure

@@ -5,11 +5,11 @@ import pytest
 from scheduler_core import build_engine
 from scheduler_core.analysis.capacity import resilience
 from scheduler_core.analysis.capacity.resilience import ResilienceQuestion, assess, try_failures
-from scheduler_core.analysis.capacity.sure_moves import SureMoves
 from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.framework.engine import Engine
 from scheduler_core.plugin_api import Rejected
 from scheduler_core.plugins.default_binder import DefaultBinder
+from scheduler_core.simulate.sure_moves import SureMoves
 from tests.support.build import NOW, ZONE, engine_of, node, owned_by, pod, state_of
 from tests.support.builders.capacity import (
     DATA,
