@@ -128,7 +128,7 @@ def _take_turns(
 
 
 def simulate_ms(dump: Path, program: Sequence[str | Path] = (KSCHEDULER,)) -> float:
-    """A decision's share of all that `simulate` does after loading, traces included."""
+    """A decision's share of all that `simulate` does after loading."""
     command = [*program, "simulate", "-f", dump, "-o", "json"]
     timing = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["timing"]
     return 1000 * timing["scheduleSeconds"] / timing["decisions"]

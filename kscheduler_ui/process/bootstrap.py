@@ -20,7 +20,8 @@ from kscheduler_ui.process.workers import ServeWorkers
 from kscheduler_ui.rebalance.models import Schedule
 from kscheduler_ui.snapshots.store import choice_for, import_snapshot, kept_config_note
 from scheduler_core.cli.inputs import read_engine, read_snapshot, report_skipped
-from scheduler_core.cli.terminal import printable, progress, warn
+from scheduler_core.cli.progress import progress
+from scheduler_core.cli.terminal import printable, warn
 from scheduler_core.demo.shop.node_pools import instance_types
 from scheduler_core.framework.config import with_scheduler_name
 from scheduler_core.model.control_plane import UNKNOWN, ControlPlane, choose

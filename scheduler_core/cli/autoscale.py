@@ -3,7 +3,8 @@
 from scheduler_core.cli import options
 from scheduler_core.cli.inputs import read_engine, read_view, report_gaps
 from scheduler_core.cli.options import CommonOptions
-from scheduler_core.cli.terminal import print_and_exit, progress
+from scheduler_core.cli.progress import PODS_TRIED, progress
+from scheduler_core.cli.terminal import print_and_exit
 
 
 @options.with_groups
@@ -19,6 +20,7 @@ def autoscale(common: CommonOptions, instance_types: options.InstanceTypesFile =
     engine, seed = read_engine(common.config), common.seed
     view = read_view(common.files, common.target, common.choice, engine, seed, (), instance_types)
     report_gaps(view.warnings(view.state.waiting))
-    with progress("Simulating"):
-        result = forecast(AnalysisContext(view.state, view.engine, view.now, seed))
+    with progress("Simulating") as report:
+        tried = report.counting(PODS_TRIED)
+        result = forecast(AnalysisContext(view.state, view.engine, view.now, seed, progress=tried))
     print_and_exit(result, view.version, common.output, print_forecast, doubtful=result.doubtful)

@@ -12,7 +12,8 @@ from scheduler_core.analysis.view import ClusterView
 from scheduler_core.cli import options
 from scheduler_core.cli.inputs import read_engine, read_running, read_view, report_gaps
 from scheduler_core.cli.options import CommonOptions
-from scheduler_core.cli.terminal import print_and_exit, progress
+from scheduler_core.cli.progress import progress
+from scheduler_core.cli.terminal import print_and_exit
 from scheduler_core.cli.what_if_options import WhatIfOptions
 from scheduler_core.model.errors import InputError, located
 from scheduler_core.model.pod import Pod
@@ -158,15 +159,10 @@ def _run(
 def run_trials(
     view: ClusterView, ask: Callable[[Trials], Any], running: dict[str, bool], scenario: Scenario
 ) -> Any:
-    """Runs the simulations that answer a question, and shows their progress."""
+    """Runs the simulations that answer a question, and shows how far they are."""
     from scheduler_core.analysis.capacity.trials import Trials
 
     with progress("Simulating") as report:
-
-        def on_progress(done: int, total: int) -> None:
-            report(f"Simulating: {done / max(total, 1):.0%}")
-
-        state, engine = view.state, view.engine
-        return ask(
-            Trials(state, engine, view.now, view.seed, running, on_progress, scenario=scenario)
-        )
+        counting = report.counting("Simulating: {share:.0%}")
+        given = view.state, view.engine, view.now, view.seed, running
+        return ask(Trials(*given, progress=counting, so_far=report.so_far, scenario=scenario))

@@ -2,8 +2,7 @@
 
 import sys
 from collections import deque
-from collections.abc import Callable, Generator
-from contextlib import closing
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -18,13 +17,13 @@ from scheduler_core.analysis.view import ClusterView
 from scheduler_core.cli import options
 from scheduler_core.cli.inputs import read_engine, read_running, read_view, report_gaps
 from scheduler_core.cli.options import CommonOptions
+from scheduler_core.cli.progress import ProgressReport, progress
 from scheduler_core.cli.terminal import (
     NO_PLACE,
     NOT_JUDGED,
     Format,
     as_plain,
     print_version,
-    progress,
     version_field,
     write_list,
     writing_results,
@@ -34,6 +33,7 @@ from scheduler_core.explain import Explainer, Explanation
 from scheduler_core.explain.report import to_json
 from scheduler_core.framework.not_judged import why_pods_incomplete
 from scheduler_core.model.errors import InputError
+from scheduler_core.model.text import counted
 from scheduler_core.model.workloads import WorkloadKey
 
 if TYPE_CHECKING:
@@ -85,10 +85,9 @@ def explain(
         report_gaps(view.warnings(()))
 
     answers = AutoscalerAnswers(view)
-    unplaced, causes = [], list[PendingPod]()
+    unplaced, causes = list[str](), list[PendingPod]()
     unseen = why_pods_incomplete(explainer.state, namespace) if pending else []
     unjudged = [{"object": "Pod", "why": why} for why in unseen]
-    fixer = _fixer(view, explainer, target, running) if fixes else None
     stalled = stalled_workloads(view, namespace) if pending else []
     refused = pending and any(
         is_quota_refusal(each.cause) and namespace in (None, each.namespace)
@@ -112,18 +111,21 @@ def explain(
         del search["pod"]
         return {"fixes": search.pop("fixes"), "fixSearch": search}
 
-    def explanations(show_progress: bool) -> Generator[Explanation, None, None]:
-        with progress("Explaining", wanted=show_progress) as report:
-            for done, key in enumerate(keys, 1):
-                explanation = explainer.explain(key)
-                if explanation.doubt:
-                    unjudged.append({"object": key.replace("/", "/Pod/"), "why": explanation.doubt})
-                elif not explanation.has_place:
-                    unplaced.append(key)
-                if (pod := view.state.waiting.get(key)) and namespace in (None, pod.namespace):
-                    causes.append(with_cause(view, pod, explanation))
-                yield explanation
-                report(f"Explained {done:,} of {len(keys):,} pods")
+    def explanations(*, printed: bool) -> Iterator[Explanation]:
+        for done, key in enumerate(keys):
+            report(f"Explained {done:,} of {len(keys):,} pods")
+            explanation = explainer.explain(key)
+            if explanation.doubt:
+                unjudged.append({"object": key.replace("/", "/Pod/"), "why": explanation.doubt})
+            elif not explanation.has_place:
+                unplaced.append(key)
+                report.so_far(f"There is no place for at least {counted(len(unplaced), 'pod')}.")
+            if (pod := view.state.waiting.get(key)) and namespace in (None, pod.namespace):
+                causes.append(with_cause(view, pod, explanation))
+            if printed:
+                report.hide()
+            yield explanation
+        report.hide()
 
     def summary() -> dict[str, Any]:
         overview = (
@@ -134,44 +136,52 @@ def explain(
         return {"notJudged": unjudged} | overview | version_field(view.version)
 
     # A spinner garbles results that reach the screen while it turns, even through a pipe.
-    elsewhere = not sys.stdout.isatty() and len(keys) >= _MANY_PODS
-    with writing_results():
+    to_screen = sys.stdout.isatty() or len(keys) < _MANY_PODS
+    with writing_results(), progress("Explaining", delayed=True) as report:
+        fixer = _fixer(view, explainer, target, running, report) if fixes else None
         if common.output is not Format.TABLE:
-            with closing(explanations(elsewhere)) as each:
-                write_list("decisions", map(as_json, each), common.output, summary)
+            decisions = map(as_json, explanations(printed=to_screen))
+            write_list("decisions", decisions, common.output, summary)
         else:
             from scheduler_core.cli.explain_text import print_explanations, print_pending
 
-            with closing(explanations(elsewhere or not pods)) as each:
-                if pods:
-                    print_explanations(view, each, node or [], fixer)
-                else:
-                    # An explanation of 5,000 nodes is large, so only each pod's cause is kept.
-                    deque(each, maxlen=0)
-                    groups = group_pods(view.state, causes)
-                    print_pending(view, groups, set(unplaced), namespace, node or [], fixer)
+            if pods:
+                print_explanations(view, explanations(printed=to_screen), node or [], fixer)
+            else:
+                # An explanation of 5,000 nodes is large, so only each pod's cause is kept.
+                deque(explanations(printed=False), maxlen=0)
+                groups = group_pods(view.state, causes)
+                print_pending(view, groups, set(unplaced), namespace, node or [], fixer)
             print_version(view.version)
     raise typer.Exit(NO_PLACE if unplaced or stalled or refused else NOT_JUDGED if unjudged else 0)
 
 
 def _fixer(
-    view: ClusterView, explainer: Explainer, target: Target, running: dict[str, bool]
+    view: ClusterView,
+    explainer: Explainer,
+    target: Target,
+    running: dict[str, bool],
+    report: ProgressReport,
 ) -> Callable[[str | WorkloadKey], "FixReport"]:
     from scheduler_core.analysis.context import AnalysisContext
     from scheduler_core.analysis.fixes import find_workload_fixes
     from scheduler_core.rebalance.room_fix import find_all_fixes
 
-    context = AnalysisContext(
-        explainer.state, explainer.engine, explainer.now, explainer.seed, running
-    )
+    given = explainer.state, explainer.engine, explainer.now, explainer.seed, running
+    # No share is shown: a search mostly ends long before its limit of work.
+    alive = report.counting("Looking for fixes")
+    context = AnalysisContext(*given, progress=alive, so_far=report.so_far)
 
     def fix(subject: str | WorkloadKey) -> "FixReport":
         # A command that is copied must reach the cluster that was read.
         if isinstance(subject, WorkloadKey):
-            return find_workload_fixes(subject, context, target.flags)
-        pod = explainer.pod(subject)
-        known = forecast_of(view) if pod.awaits_node else None
-        return find_all_fixes(pod, context, target.flags, known)
+            found = find_workload_fixes(subject, context, target.flags)
+        else:
+            pod = explainer.pod(subject)
+            known = forecast_of(view) if pod.awaits_node else None
+            found = find_all_fixes(pod, context, target.flags, known)
+        report.hide()
+        return found
 
     return fix
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from scheduler_core.analysis.view import ClusterView
-from scheduler_core.cli.terminal import progress, warn
+from scheduler_core.cli.progress import progress
+from scheduler_core.cli.terminal import warn
 from scheduler_core.cluster.target import CURRENT, Target
 from scheduler_core.framework.config import KIND, SchedulerConfig, parse_config, read_config
 from scheduler_core.framework.engine import Engine

@@ -9,12 +9,12 @@ from scheduler_core.analysis.view import ClusterView
 from scheduler_core.cli import options
 from scheduler_core.cli.inputs import read_engine, read_running, read_view, report_gaps
 from scheduler_core.cli.options import TableFormat
+from scheduler_core.cli.progress import PODS_TRIED, progress
 from scheduler_core.cli.terminal import (
     NO_PLACE,
     Format,
     as_plain,
     print_version,
-    progress,
     version_field,
     warn,
     write_csv,
@@ -139,7 +139,8 @@ def _plan(
             wall_clock() if live else view.now,
             seed=view.seed,
             running=running,
-            progress=lambda done, total: report(f"Tried {done:,} of {total:,} pods"),
+            progress=report.counting(PODS_TRIED),
+            so_far=report.so_far,
         )
         plan = make_plan(policy, context, set(left_out))
     pods = {entry.pod for entry in plan.candidates}

@@ -6,7 +6,8 @@ import typer
 
 from scheduler_core.cli import options
 from scheduler_core.cli.inputs import read_engine, read_recording
-from scheduler_core.cli.terminal import Format, print_and_exit, progress, warn
+from scheduler_core.cli.progress import progress
+from scheduler_core.cli.terminal import Format, print_and_exit, warn
 from scheduler_core.cluster.target import Target
 from scheduler_core.framework.config import read_config
 from scheduler_core.model.control_plane import ControlPlane, version_of
@@ -120,7 +121,8 @@ def replay(
             name,
             upgrade=upgrade,
             seed=seed,
-            progress=lambda done, total: report(f"Replaying: {done / total:.0%}"),
+            progress=report.counting("Replaying: {share:.0%}"),
+            so_far=report.so_far,
         )
     for note in result.notes:
         warn(f"Warning: {note}")

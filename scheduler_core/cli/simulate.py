@@ -11,12 +11,12 @@ import typer
 from scheduler_core.cli import options
 from scheduler_core.cli.inputs import read_engine, read_view, report_gaps
 from scheduler_core.cli.lazy_group import LazyGroup
+from scheduler_core.cli.progress import PODS_TRIED, progress
 from scheduler_core.cli.terminal import (
     NO_PLACE,
     NOT_JUDGED,
     Format,
     print_version,
-    progress,
     version_field,
     warn,
     write_csv,
@@ -29,6 +29,8 @@ from scheduler_core.model.control_plane import ControlPlane
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
+
+_FIXING = "Looking for fixes"
 
 
 class _Questions(LazyGroup):
@@ -100,13 +102,13 @@ def simulate(
         builder.reschedule(what, view.state)
     loaded = time.perf_counter()
     with builder.locating_errors(), progress("Scheduling") as report:
-        simulation, outcome, _ = rehearse_on(
+        simulation, outcome, verdict = rehearse_on(
             view.state,
             engine,
             view.now,
             builder.scenario,
             seed=seed,
-            progress=lambda done, total: report(f"Tried {done:,} of {total:,} pods"),
+            progress=report.counting(PODS_TRIED),
         )
     timing = {
         "loadSeconds": round(loaded - started, 4),
@@ -117,8 +119,10 @@ def simulate(
         from scheduler_core.analysis.context import AnalysisContext
         from scheduler_core.analysis.fixes.rollouts import with_rollout_fixes
 
-        context = AnalysisContext(view.state, engine, view.now, seed)
-        with progress("Looking for fixes"):
+        with progress(_FIXING) as report:
+            report.so_far(verdict)
+            alive = report.counting(_FIXING)
+            context = AnalysisContext(view.state, engine, view.now, seed, progress=alive)
             outcome = with_rollout_fixes(context, builder.scenario, outcome, target.flags)
     scaling = bool(simulation.unschedulable) and not builder.scenario.no_autoscaling
     gaps = view.warnings(

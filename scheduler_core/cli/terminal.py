@@ -1,4 +1,4 @@
-"""Writing to the terminal: results to stdout; progress, warnings and errors to stderr."""
+"""Writing to the terminal: results to stdout, and warnings and errors to stderr."""
 
 import io
 import os
@@ -58,32 +58,6 @@ def writing_results() -> Iterator[None]:
         raise typer.Exit(BAD_INPUT) from None
 
 
-@contextmanager
-def progress(first: str, *, wanted: bool = True) -> Iterator[Callable[[str], None]]:
-    """A spinner on stderr, if that is a terminal. It appears once it has a text."""
-    if not (wanted and sys.stderr.isatty()):
-        yield lambda text: None
-        return
-    from rich.console import Console
-    from rich.live import Live
-    from rich.spinner import Spinner
-    from rich.text import Text
-
-    spinner = Spinner("dots", Text(first))
-    live = Live(spinner, console=Console(stderr=True), transient=True, redirect_stdout=False)
-
-    def report(text: str) -> None:
-        spinner.update(text=Text(printable(text)))
-        live.start()
-
-    if first:
-        live.start(refresh=True)
-    try:
-        yield report
-    finally:
-        live.stop()
-
-
 def as_plain(result: object) -> Any:
     """As dicts and lists. It goes through JSON, so YAML shows the same values and no aliases."""
     return msgspec.json.decode(msgspec.json.encode(result))
@@ -132,23 +106,25 @@ def write_list(
 ) -> None:
     """`{key: [items]}`, an item at a time: with every node listed, all would not fit in memory.
 
-    `rest` gives the document's other fields, once the items are written.
+    `rest` gives the document's other fields, once the items are made. Only whole lines are written,
+    because a spinner would erase an open one.
     """
     opening, between = f"{key}:\n".encode(), b""
     if form is Format.JSON:
         opening, between = f'{{"{key}": [\n'.encode(), b",\n"
-    empty = True
+    held = b""
     for item in items:
+        if held:
+            _write(held + between)
         body = _json(item) if form is Format.JSON else _yaml([item])
-        _write((opening if empty else between) + body)
-        empty = False
+        held = body if held else opening + body
     more = rest()
-    if empty:
+    if not held:
         write_document({key: []} | more, form)
     elif form is Format.JSON:
-        _write(b"\n]," + _json(more)[1:] + b"\n" if more else b"\n]}\n")
-    elif more:
-        _write(_yaml(more))
+        _write(held + (b"\n]," + _json(more)[1:] + b"\n" if more else b"\n]}\n"))
+    else:
+        _write(held + (_yaml(more) if more else b""))
 
 
 def _json(data: object) -> bytes:

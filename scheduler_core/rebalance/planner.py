@@ -51,11 +51,14 @@ def plan_and_state(
     veto = judge.objection if is_preset(policy) else lambda _: ""
     candidates, protected, findings = select(policy, state, now, veto)
     goal = cache(partial(goal_of, policy, now=now))
-    entries = []
+    entries, evictions = [], 0
     for candidate in candidates:
         wanted = candidate.pod.key not in leave_out
         entry = judge.judge(candidate, goal(candidate.profile, candidate.strategy), wanted=wanted)
         entries.append(replace(entry, tied=entry.tied[:MAX_TIED]))
+        if entry.verdict != "skip":
+            evictions += 1
+            context.so_far(f"The plan evicts at least {counted(evictions, 'pod')}.")
         context.progress(len(entries), len(candidates))
     after, doubts = judge.simulator.state, judge.simulator.doubts
     stats = _requested_stats(state), _requested_stats(after)

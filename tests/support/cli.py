@@ -18,6 +18,9 @@ from tests.support.manifests import priority_class
 
 COMMAND = [sys.executable, "-c", "from scheduler_core.cli import app; app()"]
 
+HOSTILE = "[bold red]x[/]:smile:\x1b[2J\x9b\u202e"
+SHOWN = r"[bold red]x[/]:smile:\x1b[2J\x9b\u202e"
+
 # One pod for each outcome, and two that are placed.
 CLUSTER = [
     *BIG_AND_SMALL,
@@ -47,23 +50,30 @@ def as_json(*argv):
     return json.loads(run(*argv, "-o", "json").stdout)
 
 
-def spawn(*argv, env=None, **streams):
+def spawn(*argv, env=None, command=COMMAND, **streams):
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
-    return subprocess.Popen([*COMMAND, *argv], env=os.environ | (env or {}), **streams)
+    return subprocess.Popen([*command, *argv], env=os.environ | (env or {}), **streams)
 
 
-def on_terminal(*argv, columns=80, stream="stdout"):
-    """What reaches a terminal that has one of the streams, and what the other stream got."""
+def on_terminal(*argv, columns=80, stream="stdout", command=COMMAND, watch=None):
+    """What reaches a terminal that has one of the streams, and what the other stream got.
+
+    `watch` is called with the process and all that has been shown, whenever there is more.
+    """
     screen, line = pty.openpty()
     termios.tcsetwinsize(line, (24, columns))
     env = {"TERM": "xterm", "COLUMNS": str(columns)}
-    with spawn(*argv, env=env, stdin=subprocess.DEVNULL, **{stream: line}) as child:
+    with spawn(
+        *argv, env=env, command=command, stdin=subprocess.DEVNULL, **{stream: line}
+    ) as child:
         os.close(line)
         shown = b""
         # Linux reports the other end's closing as an error.
         with suppress(OSError):
             while chunk := os.read(screen, 65536):
                 shown += chunk
+                if watch:
+                    watch(child, shown)
         os.close(screen)
         out, err = child.communicate()
     return shown.decode(), (out or err or b"").decode()

@@ -12,10 +12,7 @@ import pytest
 from scheduler_core.snapshot import dumps
 from tests.core.state.churn import recorded_cluster
 from tests.support.build import node, pod
-from tests.support.cli import CLUSTER, on_terminal, run, spawn, unstyled
-
-HOSTILE = "[bold red]x[/]:smile:\x1b[2J\x9b\u202e"
-SHOWN = r"[bold red]x[/]:smile:\x1b[2J\x9b\u202e"
+from tests.support.cli import CLUSTER, HOSTILE, SHOWN, on_terminal, run, spawn, unstyled
 
 
 @pytest.mark.parametrize("columns", [80, 120])
@@ -36,7 +33,7 @@ def test_long_node_names_are_not_folded_in_the_table_of_scores(dump):
     assert sorted(line[1] for line in lines if line[:1] in (["A:"], ["B:"], ["C:"])) == names
 
 
-def test_progress_goes_only_to_a_terminal_on_stderr(dump):
+def test_a_spinner_goes_only_to_a_terminal_on_stderr(dump):
     argv = "simulate", "-f", dump(*CLUSTER), "-o", "json"
     shown, output = on_terminal(*argv, stream="stderr")
     assert "Scheduling" in shown
