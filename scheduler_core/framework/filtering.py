@@ -19,7 +19,7 @@ from scheduler_core.framework.not_judged import NotJudged
 from scheduler_core.framework.plugin import Filter, PreFilter, VictimRules
 from scheduler_core.framework.profile import Profile
 from scheduler_core.framework.results import Blocker, Cause, Rejected, SchedulingError, Stage
-from scheduler_core.state.arrays import Mask
+from scheduler_core.state.arrays import Mask, has_any
 from scheduler_core.state.nodes import NodeTable
 from scheduler_core.state.pod_info import PodInfo
 from scheduler_core.versions.quirks import Quirk
@@ -128,7 +128,7 @@ class Filtering:
     def _filter(self, plugin: Filter, trial: PreFilterData, nodes: Mask) -> list[Blocker]:
         name = plugin.name
         unprepared = name in self._unprepared
-        if (plugin.costly or unprepared) and not np.count_nonzero(nodes):
+        if (plugin.costly or unprepared) and not has_any(nodes):
             return []
         if unprepared:  # kube-scheduler notices only when a node gets this far.
             raise plugin_error("Filter", name, "its preFilter is disabled in the profile")
@@ -142,7 +142,7 @@ class Filtering:
                 blocker.plugin = name
                 if plugin.costly:
                     blocker.nodes = blocker.nodes & nodes
-                if np.count_nonzero(blocker.nodes):
+                if has_any(blocker.nodes):
                     holding.append(blocker)
         except Exception as error:
             raise_as_failure("Filter", name, error)

@@ -177,7 +177,7 @@ class Pod(KubeObject, frozen=True):
 
     @property
     def awaits_node(self) -> bool:
-        return not (self.spec.node_name or self.finished or self.terminating)
+        return not (self.spec.node_name or self.metadata.deletion_timestamp or self.finished)
 
     @property
     def is_static(self) -> bool:

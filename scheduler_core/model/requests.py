@@ -89,24 +89,29 @@ def incoming_score_requests(spec: PodSpec) -> Amounts:
 
 
 def _pod_requests(pod: Pod, version: KubernetesVersion) -> tuple[Amounts, Amounts]:
+    if _is_as_written(pod):
+        requests = _finish(pod.spec, peak_of_containers(pod.spec, _asked))
+        return requests, requests
     pod_level = _pod_level(pod, version)
     real = _containers_total(pod, version, {}) | pod_level
     requests = _finish(pod.spec, real)
     if version.has(Quirk.SIDECARS_UNSCORED):
         padded = real | _scored_without_sidecars(pod.spec, _needs(pod, version))
-    elif _asks_for_both(pod):
-        padded = real
     else:
         defaults = {r: n for r, n in _SCORE_DEFAULTS.items() if not (pod_level and r in requests)}
         padded = _containers_total(pod, version, defaults) | pod_level
     return requests, requests if padded == real else _finish(pod.spec, padded)
 
 
-def _asks_for_both(pod: Pod) -> bool:
-    """Whether each container's requests have CPU and memory, and no status can replace them."""
-    containers = pod.spec.containers + pod.spec.init_containers
-    complete = all(each.resources.requests.keys() >= _SCORE_DEFAULTS.keys() for each in containers)
-    return complete and not (any(_reported(pod.status)) or _awaits_resize(pod.status))
+def _is_as_written(pod: Pod) -> bool:
+    """Whether no default, init container, pod-level request or resize bears on what it counts."""
+    spec, status = pod.spec, pod.status
+    if spec.init_containers or spec.resources or any(_reported(status)) or _awaits_resize(status):
+        return False
+    wanted = _SCORE_DEFAULTS.keys()
+    return bool(spec.containers) and all(
+        c.resources.requests.keys() >= wanted for c in spec.containers
+    )
 
 
 def _containers_total(pod: Pod, version: KubernetesVersion, defaults: _Milli) -> _Milli:

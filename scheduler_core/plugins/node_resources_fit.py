@@ -28,7 +28,7 @@ from scheduler_core.model.text import counted, listed
 from scheduler_core.plugins.common.device_counts import scored_room
 from scheduler_core.plugins.common.resource_weights import CPU_AND_MEMORY, ResourceWeight, is_scored
 from scheduler_core.plugins.common.shape import ShapePoint, tabulate
-from scheduler_core.state.arrays import Ints, Mask
+from scheduler_core.state.arrays import Ints, Mask, has_any
 from scheduler_core.state.extended_resources import backed_nodes, backed_requests
 from scheduler_core.state.nodes import Divisor
 from scheduler_core.versions.kubernetes import Features
@@ -115,7 +115,7 @@ class NodeResourcesFit(PreFilter, Filter, PreScore, Score):
 
     def filter(self, cycle: Cycle, data: FitState, nodes: Mask) -> list[Blocker]:
         blockers = []
-        if np.count_nonzero(full := data.pods >= cycle.nodes.allocatable(PODS)):
+        if has_any(full := data.pods >= cycle.nodes.allocatable(PODS)):
             why = partial(_why_too_many_pods, cycle, data.pods)
             blockers.append(Blocker(TOO_MANY_PODS, full, (), why))
         for resource, used in data.requested.items():
@@ -123,7 +123,7 @@ class NodeResourcesFit(PreFilter, Filter, PreScore, Score):
             short = allocatable - used < need
             if resource in data.backed:
                 short &= ~backed_nodes(resource, cycle.state)
-            if not np.count_nonzero(short):
+            if not has_any(short):
                 continue
             masks = [short]
             if need > cycle.nodes.divisor(resource).least:

@@ -1,9 +1,8 @@
 """NodeUnschedulable: keeps pods off cordoned nodes."""
 
-import numpy as np
-
 from scheduler_core.model.node import CORDON, Node, is_tolerated
 from scheduler_core.plugin_api import Blocker, Cause, ClusterEvent, Cycle, Filter, Mask, Pod
+from scheduler_core.state.arrays import has_any
 
 CORDONED = Cause("node(s) were unschedulable", "scheduling disabled (cordon)", unresolvable=True)
 
@@ -17,7 +16,7 @@ class NodeUnschedulable(Filter):
         return event.node_changed and isinstance(node, Node) and not node.spec.unschedulable
 
     def filter(self, cycle: Cycle, data: None, nodes: Mask) -> list[Blocker]:
-        if not np.count_nonzero(cycle.nodes.cordoned) or is_tolerated(CORDON, cycle.tolerations):
+        if not has_any(cycle.nodes.cordoned) or is_tolerated(CORDON, cycle.tolerations):
             return []
         return [Blocker(CORDONED, cycle.nodes.cordoned, detail=_detail)]
 

@@ -19,6 +19,11 @@ def frozen(array: A) -> A:
     return array
 
 
+def has_any(mask: Mask) -> bool:
+    """Several times as quick as `any` and `count_nonzero`, which set up in Python."""
+    return 1 in mask.tobytes()
+
+
 def highest(values: Ints) -> int:
     """On a few thousand elements `max` takes three times as long, most of it in setting up."""
     return values.item(values.argmax())

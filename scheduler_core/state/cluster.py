@@ -281,7 +281,8 @@ class ClusterState:
             if pod and _keeps_its_place(old, pod):
                 self._pods.restate(key, pod)
                 return
-            self._pods.remove(key)
+            if old.spec.node_name:
+                self._pods.remove(key)
             self.pods_of_unknown_footprint.pop(key, None)
         if pod and pod.spec.node_name and not pod.finished:
             self._pods.add(info.describing(pod) if info else PodInfo(pod, self.version))
@@ -317,7 +318,7 @@ def _keeps_its_place(old: Pod, pod: Pod) -> bool:
     """Whether a placed pod holds what it held, as when it starts or begins to terminate."""
     spec = pod.spec
     return bool(
-        spec.node_name
+        old.spec.node_name
         and spec == old.spec
         and pod.metadata.labels == old.metadata.labels
         and report_the_same_requests(old.status, pod.status)

@@ -7,7 +7,7 @@ import numpy as np
 
 from scheduler_core.model.node import Node
 from scheduler_core.model.selectors import NodeSelector, NodeSelectorTerm, Requirement, Selector
-from scheduler_core.state.arrays import Ints, Mask, frozen, rows_of
+from scheduler_core.state.arrays import Ints, Mask, frozen, has_any, rows_of
 from scheduler_core.state.datastructures import LRUCache
 
 NAME_FIELD = "metadata.name"
@@ -45,7 +45,7 @@ class Topology:
 
     def spanned(self, nodes: Mask) -> Mask:
         """For each domain code, whether the domain has any of these nodes."""
-        if np.count_nonzero(nodes) == len(nodes):
+        if not has_any(~nodes):
             return self._has_nodes.copy()
         found = np.zeros(len(self.domains) + 1, dtype=bool)
         found[self.codes[nodes]] = True

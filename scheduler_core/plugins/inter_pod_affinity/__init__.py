@@ -157,7 +157,7 @@ class InterPodAffinity(PreFilter, Filter, PreScore, Score):
             if (count := cycle.pods.count(what)) is cycle.nodes.zeros:
                 continue
             pods = cycle.nodes.labels.topology(term.topology_key).share(count)
-            if np.count_nonzero(pods):
+            if highest(pods):
                 weight = -term.weight if term.anti else term.weight or hard_weight
                 weighted_terms.append(WeightedTerm(term, own, weight, pods))
         return weighted_terms or None
