@@ -109,6 +109,7 @@ def simulate(
             builder.scenario,
             seed=seed,
             progress=report.counting(PODS_TRIED),
+            so_far=report.so_far,
         )
     timing = {
         "loadSeconds": round(loaded - started, 4),

@@ -20,6 +20,7 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.pod_spec import has_hard_pod_rules
 from scheduler_core.model.policy import PodDisruptionBudget, ResourceQuota
 from scheduler_core.model.snapshot import Snapshot
+from scheduler_core.model.text import counted
 from scheduler_core.plugins import build_engine
 from scheduler_core.plugins.presets import config_shown_by
 from scheduler_core.simulate.autoscaled import autoscaled, over_orders
@@ -78,6 +79,7 @@ def rehearse_on(
     seed: int = 0,
     traced: bool = False,
     progress: Progress | None = None,
+    so_far: Callable[[str], None] = lambda answer: None,
 ) -> Rehearsal:
     """`engine` must have the scenario's config already. Raises InputError.
 
@@ -95,6 +97,8 @@ def rehearse_on(
         fails |= any(rollout_fails(each, simulation) for each in rollouts)
         skews = any(broken_spread(each, simulation) for each in rollouts)
         tried, failed, skewed = tried + 1, failed + fails, skewed + skews
+        if scenario.steps:
+            so_far(_tally(failed, tried))
         doubtful = waits = False
         if found := autoscaled(simulation, baseline):
             if scenario.steps:
@@ -185,6 +189,11 @@ def _is_sure(sandbox: Sandbox) -> bool:
             return False
     sure = SureMoves(sandbox.forked_from, sandbox.engine, sandbox.now)
     return sure.off(sorted(closed)) is not None
+
+
+def _tally(failed: int, tried: int) -> str:
+    orders = f"{counted(tried, 'order')} of events tried"
+    return f"It fails in {failed:,} of {orders}." if failed else f"Nothing failed in {orders}."
 
 
 def _work_of(sandbox: Sandbox) -> float:

@@ -93,6 +93,8 @@ def folder(tmp_path_factory):
     ("command", "answer"),
     [
         ("simulate resilience -f cluster.json", "lost"),
+        ("simulate --drain n2 -f cluster.json", "Nothing failed in 1 order"),
+        ("simulate --drain n0 -f cluster.json", "It fails in 1 of 1 order"),
         ("simulate replay --preset bin-packing -f cluster.json", "current"),
         ("explain --pending -f cluster.json -f stuck.json", "no place for at least 3 pods"),
         ("explain too-large-0 --fixes -f cluster.json -f stuck.json", "lower the CPU request"),
