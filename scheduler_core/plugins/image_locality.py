@@ -1,11 +1,15 @@
 """ImageLocality: prefers nodes that already hold the pod's images."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 import numpy as np
 
 from scheduler_core.framework.results import SameScore
 from scheduler_core.model.quantity import MEMORY, format_amount
 from scheduler_core.plugin_api import MAX_SCORE, Cycle, Mask, Score, Scores, listed
-from scheduler_core.state.nodes import ImagePresence
+from scheduler_core.state.arrays import Ints
+from scheduler_core.state.nodes import NodeTable
 from scheduler_core.versions.quirks import Quirk
 
 FLOOR_BYTES = 23 * 2**20
@@ -13,11 +17,16 @@ CEILING_BYTES_PER_CONTAINER = 1000 * 2**20
 _NO_IMAGES = SameScore(0, lambda row: "no node lists any of the pod's images")
 
 
+class _Presence(NamedTuple):
+    size_bytes: int
+    rows: Ints
+
+
 class ImageLocality(Score):
     purpose = "nodes that already have the pod's images"
 
     def score(self, cycle: Cycle, data: None, nodes: Mask) -> Scores | SameScore:
-        images = {} if cycle.nodes_look_empty else cycle.nodes.images
+        images = {} if cycle.nodes_look_empty else cycle.nodes.images.by_name
         if not images:
             return _NO_IMAGES
         spec, node_count = cycle.pod.spec, len(cycle.nodes)
@@ -26,7 +35,7 @@ class ImageLocality(Score):
         if spec.volumes and cycle.version.has(Quirk.IMAGE_VOLUMES_SCORED):
             names += [tagged(volume.image.reference) for volume in spec.volumes if volume.image]
             slots = len(names) if cycle.version.has(Quirk.IMAGE_VOLUMES_RAISE_CEILING) else slots
-        present = [(name, images[name]) for name in names if name in images]
+        present = [(name, _presence(images[name], cycle.nodes)) for name in names if name in images]
         if not present:
             return _NO_IMAGES
         credit = cycle.nodes.zeros.copy()
@@ -52,7 +61,13 @@ class ImageLocality(Score):
         return Scores(MAX_SCORE * above_floor // (ceiling - FLOOR_BYTES), detail)
 
 
-def _credit(image: ImagePresence, node_count: int) -> int:
+def _presence(sizes: Mapping[str, int], nodes: NodeTable) -> _Presence:
+    """If nodes differ about the size, the first one counts."""
+    rows = np.fromiter(map(nodes.row.get, sizes), np.intp, len(sizes))
+    return _Presence(sizes[nodes.names[rows[rows.argmin()]]], rows)
+
+
+def _credit(image: _Presence, node_count: int) -> int:
     # An image that few nodes have counts for less, or those few would draw every replica.
     return int(image.size_bytes * (len(image.rows) / node_count))
 

@@ -117,18 +117,13 @@ def measure(state: ClusterState, per_gpu: Amounts) -> Measures:
     for resource, amount in per_gpu.items():
         if amount:
             usable = np.minimum(usable, free[resource] // amount)
+    occupied = np.flatnonzero(open_ & (pairs[PODS][0] > 0)).tolist()
     return Measures(
         int(open_.sum()),
-        sum(
-            _is_in_use(state, row) for row in np.flatnonzero(open_ & (pairs[PODS][0] > 0)).tolist()
-        ),
+        sum(not state.pods.all_on(row, is_static_or_daemon) for row in occupied),
         len(state.waiting),
         # Summed as Python's integers, which many nodes' bytes cannot overflow.
         {resource: sum(used[open_].tolist()) for resource, (used, _) in pairs.items()},
         {resource: sum(whole[open_].tolist()) for resource, (_, whole) in pairs.items()},
         int((free[GPU] - usable).sum()),
     )
-
-
-def _is_in_use(state: ClusterState, row: int) -> bool:
-    return not all(is_static_or_daemon(info.pod) for info in state.pods.on(row))

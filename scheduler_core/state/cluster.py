@@ -105,7 +105,8 @@ class ClusterState:
     def nodes(self) -> NodeTable:
         if self._nodes_outdated:
             # Rebuilt lazily, so that a hundred nodes coming or going cost one rebuild.
-            self._nodes, self._nodes_outdated = NodeTable(self.objects.of(Node).values()), False
+            self._nodes = NodeTable(self.objects.of(Node).values(), self._nodes)
+            self._nodes_outdated = False
             self._pods.move_to(self._nodes)
         return self._nodes
 

@@ -1,6 +1,5 @@
 """The nodes as read-only columns, in name order."""
 
-from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
@@ -23,6 +22,7 @@ from scheduler_core.model.node import (
 from scheduler_core.model.quantity import to_amount
 from scheduler_core.state.arrays import Floats, Ints, Mask, frozen, lowest, rows_of
 from scheduler_core.state.datastructures import LRUCache
+from scheduler_core.state.images import NodeImages
 from scheduler_core.state.labels import LabelColumns
 
 # Below this, rounding cannot lift a quotient of at most 100 to the next whole number.
@@ -63,11 +63,6 @@ class Divisor(NamedTuple):
         return (dividends / self.floats).astype(np.int64) if self.small else dividends // self.ints
 
 
-class ImagePresence(NamedTuple):
-    size_bytes: int
-    rows: list[int]
-
-
 class NodeTable:
     """An immutable table of the nodes. Forks share it, with its cached columns.
 
@@ -75,13 +70,16 @@ class NodeTable:
     which makes equal clusters give equal answers.
     """
 
-    def __init__(self, nodes: Iterable[Node]) -> None:
+    def __init__(self, nodes: Iterable[Node], earlier: "NodeTable | None" = None) -> None:
         self.objects = sorted(nodes, key=lambda node: node.metadata.name)
         self.names = tuple([node.metadata.name for node in self.objects])
         self.row = {name: row for row, name in enumerate(self.names)}
         self.all: Mask = frozen(np.ones(len(self.names), dtype=bool))
         self.none: Mask = frozen(np.zeros(len(self.names), dtype=bool))
         self.zeros: Ints = frozen(np.zeros(len(self.names), dtype=np.int64))
+        self.images: NodeImages = NodeImages(
+            self.objects, None if earlier is None else earlier.images
+        )
 
     def __len__(self) -> int:
         return len(self.names)
@@ -155,15 +153,13 @@ class NodeTable:
             stale += ["_allocatable", "_divisors"]
         if any(each.spec.unmodelled or each.status.unmodelled for each in (old, node)):
             stale += ["unmodelled"]
-        if old.status.images != node.status.images:
-            stale += ["images"]
         if old.status.declared_features != node.status.declared_features:
             stale += ["_by_feature"]
         twin = object.__new__(NodeTable)
         vars(twin).update({name: kept for name, kept in vars(self).items() if name not in stale})
         twin.objects = [*self.objects[:row], node, *self.objects[row + 1 :]]
-        if "images" in stale and "images" in vars(self):
-            vars(twin)["images"] = _with_images_of(row, old, twin.objects, self.images)
+        if old.status.images != node.status.images:
+            twin.images = NodeImages(twin.objects, self.images)
         return twin
 
     @cached_property
@@ -179,18 +175,6 @@ class NodeTable:
         """The nodes that have such fields, by name."""
         paths = (node.spec.unmodelled + node.status.unmodelled for node in self.objects)
         return {name: own for name, own in zip(self.names, paths, strict=True) if own}
-
-    @cached_property
-    def images(self) -> dict[str, ImagePresence]:
-        found: dict[str, ImagePresence] = {}
-        for row, node in enumerate(self.objects):
-            for image in node.status.images:
-                for name in image.names:
-                    if name not in found:
-                        found[name] = ImagePresence(image.size_bytes, [row])
-                    elif found[name].rows[-1] != row:
-                        found[name].rows.append(row)
-        return found
 
     @cached_property
     def search_order(self) -> Ints:
@@ -230,21 +214,3 @@ class NodeTable:
     @cached_property
     def _by_feature(self) -> LRUCache:
         return LRUCache(16)
-
-
-def _with_images_of(
-    row: int, old: Node, nodes: list[Node], images: dict[str, ImagePresence]
-) -> dict[str, ImagePresence]:
-    """`images` after one node has pulled or dropped some, without a look at every node."""
-    images, sizes = images.copy(), _image_sizes(nodes[row])
-    for name in {name for name, _ in _image_sizes(old).items() ^ sizes.items()}:
-        rows = [each for each in images.pop(name).rows if each != row] if name in images else []
-        if name in sizes:
-            insort(rows, row)
-        if rows:
-            images[name] = ImagePresence(_image_sizes(nodes[rows[0]])[name], rows)
-    return images
-
-
-def _image_sizes(node: Node) -> dict[str, int]:
-    return {name: each.size_bytes for each in reversed(node.status.images) for name in each.names}

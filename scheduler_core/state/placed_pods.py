@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -90,6 +90,10 @@ class PlacedPods:
 
     def on_node(self, name: str) -> list[PodInfo]:
         return list(map(self._infos.__getitem__, self._by_node[name]))
+
+    def all_on(self, row: int, holds: Callable[[Pod], bool]) -> bool:
+        """Whether it holds of every pod on the node. It stops at the first of which it does not."""
+        return all(holds(self._infos[key].pod) for key in self._by_node[self._nodes.names[row]])
 
     def requested(self, resource: str) -> Ints:
         return self._requested.get(resource, self._nodes.zeros)

@@ -117,7 +117,7 @@ def replay(
     sides = Player(script, current, seed, stage(0)), Player(others, other, seed, stage(1))
     for answer in _side_by_side(sides, script, other_name):
         so_far(answer)
-    ours, theirs = (side.finish() for side in sides)
+    ours, theirs = (side.play() for side in sides)
     nodes = ours.first_nodes
     moved = sum(theirs.first_nodes.get(life, node) != node for life, node in nodes.items())
     matches = [life.bindings[0].node == node for life, node in nodes.items() if life.bindings]

@@ -59,7 +59,7 @@ class PlayResult:
 def play(
     script: Script, engine: Engine, *, seed: int = 0, progress: Progress | None = None
 ) -> PlayResult:
-    return Player(script, engine, seed, progress).finish()
+    return Player(script, engine, seed, progress).play()
 
 
 class _OneForOne(Controller):
@@ -112,7 +112,7 @@ class Player(SimulatedCluster):
         self._plan()
         self._planned = len(self._events)
 
-    def finish(self) -> PlayResult:
+    def play(self) -> PlayResult:
         """Plays what is left of the script."""
         self.run(self._script.end)
         self.scheduler.explain_again()

@@ -7,7 +7,7 @@ from scheduler_core.model.node import Image, Node, NodeStatus
 from scheduler_core.state.nodes import NodeTable
 
 
-def test_images_as_nodes_pull_and_drop_them():
+def test_images_as_nodes_come_go_and_pull_them():
     random = Random(1)
 
     def some_node(name):
@@ -17,8 +17,21 @@ def test_images_as_nodes_pull_and_drop_them():
         )
         return Node(ObjectMeta(name), status=NodeStatus(images=images))
 
-    table = NodeTable(map(some_node, "123"))
-    for _ in range(200):
-        before, table = table, table.replacing(some_node(random.choice("123")))
-        assert table.images == NodeTable(table.objects).images
-        assert before.images == NodeTable(before.objects).images
+    def listed(table):
+        found = {}
+        for node in table.objects:
+            for image in node.status.images:
+                for name in image.names:
+                    found.setdefault(name, {}).setdefault(node.name, image.size_bytes)
+        return found
+
+    tables = [NodeTable(map(some_node, "123"))]
+    for _ in range(300):
+        table, node = random.choice(tables[-3:]), some_node(random.choice("1234"))
+        if node.name in table.row and random.random() < 0.7:
+            tables.append(table.replacing(node))
+        else:
+            others = [each for each in table.objects if each.name != node.name]
+            tables.append(NodeTable(others + [node] * random.randrange(2), table))
+        read = random.choice(tables[-4:])
+        assert read.images.by_name == listed(read)
