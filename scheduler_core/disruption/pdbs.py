@@ -12,12 +12,12 @@ from scheduler_core.model.errors import InputError
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.policy import PodDisruptionBudget
-from scheduler_core.model.selectors import PodSelector
+from scheduler_core.model.selectors import PodSelector, matches
 from scheduler_core.model.text import listed
 from scheduler_core.model.workloads import WorkloadKey, workload_key
 from scheduler_core.state import ClusterState
-from scheduler_core.state.objects import by_namespace, owner_of
-from scheduler_core.state.selector_index import SelectorIndex
+from scheduler_core.state.objects import owner_of
+from scheduler_core.state.selector_index import LabelPath, along_labels, label_paths
 
 _NUMBER = re.compile(r"[0-9]{1,10}")
 _WITHOUT_SCALE = {"DaemonSet", "Job", "Node"}
@@ -54,7 +54,6 @@ class PDBTracker:
         self._unreplaced = unreplaced
         self._counts: dict[str, PDBCounts] = {}
         self._uncountable: dict[str, str] = {}
-        self._indexes: dict[str, SelectorIndex[str]] = {}
         self._waiting: dict[ClusterState, dict[str, list[Pod]]] = {}
 
     def try_evicting(self, pod: Pod) -> PDBRefusal | None:
@@ -88,14 +87,14 @@ class PDBTracker:
             self._counts.pop(pdb.key, None)
 
     def covering(self, pod: Pod) -> list[PodDisruptionBudget]:
-        in_namespace = self._state.objects.index(PodDisruptionBudget, by_namespace)[pod.namespace]
-        if pod.namespace not in self._indexes:
-            index = self._indexes[pod.namespace] = SelectorIndex()
-            for key, pdb in in_namespace.items():
-                if pdb.spec.selector:
-                    index.add(key, pdb.spec.selector.compiled())
-        keys = self._indexes[pod.namespace].matching(pod.metadata.labels)
-        return [in_namespace[key] for key in sorted(keys)]
+        paths = self._state.objects.index(PodDisruptionBudget, _selector_paths)
+        found = {key: pdb for group in along_labels(paths, pod) for key, pdb in group.items()}
+        return [
+            pdb
+            for _, pdb in sorted(found.items())
+            if pdb.spec.selector
+            and matches(pdb.spec.selector.match_expressions, pod.metadata.labels)
+        ]
 
     def healthy_counts(self, pdb: PodDisruptionBudget) -> PDBCounts:
         """The counts in the PDB's status, if it has one, adjusted for changes since `before`."""
@@ -139,6 +138,11 @@ class PDBTracker:
         selector = PodSelector(frozenset([pdb.namespace]), pdb.spec.selector.compiled(), True)
         placed = [info.pod for info in state.pods.holders(selector)]
         return placed + self._waiting[state].get(pdb.key, [])
+
+
+def _selector_paths(pdb: PodDisruptionBudget) -> Iterable[LabelPath]:
+    selector = pdb.spec.selector
+    return label_paths(pdb.namespace, selector.match_labels) if selector else ()
 
 
 def _has_reported(pdb: PodDisruptionBudget) -> bool:

@@ -20,15 +20,13 @@ from scheduler_core.plugins.common.node_selectors import matching_nodes
 from scheduler_core.state import ClusterState
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.labels import Topology
+from scheduler_core.state.selector_index import LabelPath, along_labels, label_paths
 
 SYSTEM_DEFAULTS = (
     TopologySpreadConstraint(3, HOSTNAME, "ScheduleAnyway"),
     TopologySpreadConstraint(5, ZONE, "ScheduleAnyway"),
 )
 
-_Path = tuple[str, ...]
-"""A namespace, and then the first keys and values of a selector, in order."""
-_END = ("",)
 
 _OWNERS: dict[tuple[str, str], type[ReplicaSet | StatefulSet]] = {
     ("apps/v1", "ReplicaSet"): ReplicaSet,
@@ -121,22 +119,11 @@ def own_selector(spec: TopologySpreadConstraint, pod: Pod) -> Selector | None:
 
 
 def _selected_by_services(pod: Pod, state: ClusterState) -> dict[str, str]:
-    """Follows only those of the pod's labels with which some Service's selector goes on."""
-    paths, found = state.objects.index(Service, _selector_paths), dict[str, str]()
-    labels = sorted(pod.metadata.labels.items())
-    open_ends: list[tuple[_Path, int]] = [((pod.namespace,), 0)]
-    for path, start in open_ends:
-        for index in range(start, len(labels)):
-            if paths.get(longer := path + labels[index]):
-                open_ends.append((longer, index + 1))
-                if paths.get(longer + _END):
-                    found.update(zip(longer[1::2], longer[2::2], strict=True))
+    found: dict[str, str] = {}
+    for services in along_labels(state.objects.index(Service, _selector_paths), pod):
+        found |= next(iter(services.values())).spec.selector
     return found
 
 
-def _selector_paths(service: Service) -> Iterator[_Path]:
-    """Charts give thousands of Services the same label, so no one label would do as a key."""
-    path: _Path = (service.namespace,)
-    for label in sorted(service.spec.selector.items()):
-        yield (path := path + label)
-    yield path + _END
+def _selector_paths(service: Service) -> Iterator[LabelPath]:
+    return label_paths(service.namespace, service.spec.selector)
