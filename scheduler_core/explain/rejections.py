@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -65,8 +66,9 @@ def funnel(decision: Decision) -> list[FunnelStage]:
             causes[blocker.caption] = causes.get(blocker.caption, nodes) | nodes
     stages, entering = [], len(decision.nodes)
     for plugin, causes in stopped.items():
-        removed = int(np.any(list(causes.values()), axis=0).sum())
-        counts = sorted(((c, int(n.sum())) for c, n in causes.items()), key=lambda pair: -pair[1])
+        removed = int(np.count_nonzero(reduce(np.logical_or, causes.values()))) if causes else 0
+        counts = [(caption, int(np.count_nonzero(nodes))) for caption, nodes in causes.items()]
+        counts.sort(key=lambda pair: -pair[1])
         stages.append(FunnelStage(plugin, entering, removed, counts))
         entering -= removed
     return stages

@@ -51,8 +51,8 @@ class RoomPlan:
 class _TargetNode:
     node: Node
     shortfall: Amounts
-    movable: list[PodInfo]
-    """Sorted by how much of the shortfall each covers, most first."""
+    holders: list[PodInfo]
+    """Those that hold some of what is short. With devices, only those that may be moved."""
 
 
 def make_room(pod: Pod, context: AnalysisContext) -> RoomPlan | None:
@@ -70,6 +70,7 @@ class _RoomSearch:
         self._pdbs = PDBTracker(state, state)
         self._simulated = 0
         self._has_place: dict[str, bool] = {}
+        self._is_movable: dict[str, bool] = {}
 
     def run(self) -> RoomPlan | None:
         if self._decision.outcome != "unschedulable" or self._decision.failed:
@@ -109,10 +110,16 @@ class _RoomSearch:
         rows = np.flatnonzero(possible & (worst > 0))
         for row in rows[np.argsort(worst[rows], kind="stable")].tolist():
             shortfall = {name: int(column[row]) for name, column in lacking.items() if column[row]}
-            movable = [i for i in pods.on(row) if _share(i, shortfall) and self._may_move(i.pod)]
-            movable.sort(key=lambda info: (-_share(info, shortfall), info.key))
-            if not (_remaining(shortfall, movable) or why_unfit(nodes.objects[row])):
-                yield _TargetNode(nodes.objects[row], shortfall, movable)
+            holders = [i for i in pods.on(row) if any(_holds(i, name) for name in shortfall)]
+            if not why_unfit(nodes.objects[row]) and self._can_cover(shortfall, holders):
+                yield _TargetNode(nodes.objects[row], shortfall, holders)
+
+    def _can_cover(self, shortfall: Amounts, holders: list[PodInfo]) -> bool:
+        """It asks about no more pods than it takes."""
+        for info in holders:
+            if self._may_move(info.pod) and not (shortfall := _remaining(shortfall, [info])):
+                return True
+        return False
 
     def _device_targets(self) -> Iterator[_TargetNode]:
         """Nodes that lack only devices, those with the fewest pods that hold any first."""
@@ -134,9 +141,9 @@ class _RoomSearch:
 
     def _free_devices(self, target: _TargetNode) -> RoomPlan | None:
         """Partitions and shares do not add up as resources do, so only the engine can tell."""
-        if not self._fits_without([info.pod for info in target.movable], target.node):
+        if not self._fits_without([info.pod for info in target.holders], target.node):
             return None
-        pods = [info.pod for info in self._reschedulable(target)]
+        pods = [info.pod for info in self._reschedulable(target.node, target.holders)]
         if not self._fits_without(pods, target.node):
             return None
         lists = [[pod] for pod in pods if self._fits_without([pod], target.node)]
@@ -153,7 +160,10 @@ class _RoomSearch:
             return self._simulator.attempt(self._pod).decision.node == node.name
 
     def _may_move(self, pod: Pod) -> bool:
-        return is_replaced(pod) and not pod.terminating and self._may_evict([pod])
+        if (known := self._is_movable.get(key := pod.key)) is None:
+            known = is_replaced(pod) and not pod.terminating and self._may_evict([pod])
+            self._is_movable[key] = known
+        return known
 
     def _may_evict(self, pods: Sequence[Pod]) -> bool:
         if any(self._check.objection(pod, accepted_reasons(pod), pods) for pod in pods):
@@ -165,9 +175,13 @@ class _RoomSearch:
         return len(allowed) == len(pods)
 
     def _search_node(self, target: _TargetNode, length: int) -> RoomPlan | None:
-        if next(_covers(target.shortfall, target.movable, length), None) is None:
+        if not _within_reach(target.shortfall, target.holders, length):
             return None
-        free = self._reschedulable(target)
+        movable = [info for info in target.holders if self._may_move(info.pod)]
+        movable.sort(key=lambda info: (-_share(info, target.shortfall), info.key))
+        if next(_covers(target.shortfall, movable, length), None) is None:
+            return None
+        free = self._reschedulable(target.node, movable)
         lists = sorted(
             _covers(target.shortfall, free, length),
             key=lambda infos: (
@@ -185,16 +199,16 @@ class _RoomSearch:
                     return room
         return None
 
-    def _reschedulable(self, target: _TargetNode) -> list[PodInfo]:
-        unknown = [info for info in target.movable if info.key not in self._has_place]
+    def _reschedulable(self, node: Node, movable: list[PodInfo]) -> list[PodInfo]:
+        unknown = [info for info in movable if info.key not in self._has_place]
         if unknown:
             with self._simulator.dry_run():
-                self._simulator.cluster.put(_cordoned(target.node))
+                self._simulator.cluster.put(_cordoned(node))
                 for info in unknown:
                     self._simulated += 1
                     destination = self._simulator.destination(info.pod)
-                    self._has_place[info.key] = _leaves(destination, target.node)
-        return [info for info in target.movable if self._has_place[info.key]]
+                    self._has_place[info.key] = _leaves(destination, node)
+        return [info for info in movable if self._has_place[info.key]]
 
     def _try(self, node: Node, pods: list[Pod], *, cordon: bool) -> RoomPlan | None:
         simulator, moves = self._simulator, []

@@ -51,6 +51,7 @@ class FixTrials:
         self.source, self._context = source, context
         self._state, self._engine = context.state, context.engine
         self._now, self._seed = context.now, context.seed
+        self._clusters: dict[Edits, ClusterState] = {}
         self._states: dict[object, tuple[ClusterState, Pod]] = {}
         self._trials: dict[Edits, Trial | None] = {}
         self._preempts: dict[Edits, bool] = {}
@@ -143,15 +144,23 @@ class FixTrials:
         cluster_edits = frozenset(edit for edit in edits if edit.cluster)
         key = cluster_edits, source.is_in_place(edits), source.changes_template(edits)
         if key not in self._states:
-            sandbox, pod = Sandbox(self._state, self._engine, self._now), source.pod
-            for edit in in_order(cluster_edits):
+            state, pod = self._edited_cluster(cluster_edits), source.pod
+            if not source.is_in_place(edits):
+                sandbox = Sandbox(state, self._engine, self._now)
+                state, pod = sandbox.state, _recreated(pod, sandbox, source.changes_template(edits))
+            self._states[key] = state, pod
+        return self._states[key]
+
+    def _edited_cluster(self, edits: Edits) -> ClusterState:
+        """Made once, since a new node means a new table of nodes."""
+        if edits not in self._clusters:
+            sandbox = Sandbox(self._state, self._engine, self._now)
+            for edit in in_order(edits):
                 assert edit.cluster
                 edit.cluster(sandbox)
                 self.work += _NODE_REBUILT * len(self._state.nodes) // (1 if edit.new_node else 10)
-            if not source.is_in_place(edits):
-                pod = _recreated(pod, sandbox, source.changes_template(edits))
-            self._states[key] = sandbox.state, pod
-        return self._states[key]
+            self._clusters[edits] = sandbox.state
+        return self._clusters[edits]
 
     def _count(self, work: int) -> None:
         self.runs += 1

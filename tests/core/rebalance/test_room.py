@@ -1,9 +1,11 @@
 import json
+from random import Random
 
 import pytest
 
 from scheduler_core import build_engine
 from scheduler_core.analysis.context import AnalysisContext
+from scheduler_core.rebalance import room as search
 from scheduler_core.rebalance.room_fix import find_all_fixes
 from tests.conformance.moving import faults
 from tests.support.build import HOSTNAME, NOW, node, pod, state_of
@@ -33,6 +35,25 @@ def test_the_fewest_and_smallest_pods_are_moved():
     fix = room(*NODES, STAYS, *small, member("mid-1", "n1", "1500m"))
     assert (fix.title, fix.node) == ("Make room on n1 by moving default/mid-1", "n1")
     assert moves(fix) == [("default/mid-1", "n1", "n2")]
+
+
+def test_leaving_out_nodes_by_their_sums_changes_no_plan(monkeypatch):
+    def plan(seed):
+        draw = Random(seed)
+        pods = [
+            member(f"a{n}{i}-1", f"n{n}", f"{draw.randrange(200, 700, 50)}m")
+            for n in range(3)
+            for i in range(draw.randint(3, 5))
+        ]
+        state = state_of(*(node(f"n{n}") for n in range(3)), *pods, member("big-1", None, "3500m"))
+        context = AnalysisContext(state, build_engine(), NOW)
+        found = search.make_room(state.waiting["default/big-1"], context)
+        return found and (found.node, [pod.key for pod, _ in found.moves])
+
+    plans = list(map(plan, range(12)))
+    assert len({len(moves) for _, moves in filter(None, plans)}) > 1
+    monkeypatch.setattr(search, "_within_reach", lambda *_: True)
+    assert plans == list(map(plan, range(12)))
 
 
 def test_the_node_is_cordoned_only_if_a_pod_could_come_back():
