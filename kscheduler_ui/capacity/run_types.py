@@ -1,6 +1,7 @@
 """The run types of capacity planning: replicas, nodes, spare and resilience."""
 
 import dataclasses
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, TypeVar
@@ -42,9 +43,9 @@ from scheduler_core.model.text import counted, listed, money
 from scheduler_core.simulate.scenario import Scenario, scenario_from, to_document
 from scheduler_core.simulate.steps import describe
 
-# Each part loads the cluster. This gives four to each of a worker's usual two processes.
-MAX_PARTS = 8
-_FAILURES_PER_PART = 8
+# Of zones, and as many again of nodes. Compose has four processes for long runs.
+_MAX_SHARES = 4
+_NODES_PER_PART = 30
 _ROWS = 25
 
 
@@ -174,17 +175,16 @@ class ResilienceRun(CapacityRun):
         return f"try losing each zone{'' if zones_only else ' and each node'}{_after(request)}"
 
     def split(self, ctx: RunContext) -> list[RunRequest]:
-        """Round-robin, so that the zones, which take longest, go to different parts."""
+        """Zones take longest, and have parts of their own. Nodes in one part share their proofs."""
         with ctx.cluster() as at:
             question = _question(ctx.request, ResilienceQuestion)
             failures = resilience.possible_failures(
                 _trials(ctx, at).after_scenario()[0].state, question
             )
-        zones = sum(scope == "zone" for scope, _ in failures)
-        parts = min(MAX_PARTS, max(zones, len(failures) // _FAILURES_PER_PART))
+        zones, nodes = ([each for each in failures if each[0] == s] for s in ("zone", "node"))
+        shares = [*_shares(zones, 1), *_shares(nodes, _NODES_PER_PART)]
         shared = {"scenario": ctx.request.get("scenario")}
-        shares = [shared | {"failures": failures[part::parts]} for part in range(parts)]
-        return shares if parts > 1 else []
+        return [shared | {"failures": share} for share in shares] if len(shares) > 1 else []
 
     def work(self, ctx: RunContext) -> RunOutput:
         with ctx.cluster() as at:
@@ -229,6 +229,11 @@ class ResilienceRun(CapacityRun):
                 yield *facts, harm.name, 0, harm.left, why
             if not (failure.harms or failure.waiting):
                 yield *facts, "", 0, "", ""
+
+
+def _shares(items: list[Q], least: int) -> list[list[Q]]:
+    size = max(least, math.ceil(len(items) / _MAX_SHARES))
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def _scenario(request: RunRequest) -> Scenario:

@@ -7,9 +7,9 @@ from itertools import islice
 from threading import Thread
 from weakref import WeakSet
 
+import numpy as np
 from django.conf import settings
 from django.db import Error, connection
-from msgspec.structs import replace
 
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.cache import cluster_cache, open_cluster
@@ -17,11 +17,14 @@ from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.models import Checkpoint, Cluster
 from kscheduler_ui.common.http import MissingError
 from kscheduler_ui.runs.models import Run
-from kscheduler_ui.runs.types import RUN_TYPES, run_type_named
+from kscheduler_ui.runs.types import run_type_named
 from scheduler_core import InputError
 from scheduler_core.controllers.controller import pods_by_workload
+from scheduler_core.disruption.pdbs import PDBTracker
 from scheduler_core.model.garbage_collection import loading_long_lived
 from scheduler_core.model.pod import Pod
+from scheduler_core.plugins.default_preemption.pdbs import pdb_violations
+from scheduler_core.state.cluster import on_node
 from scheduler_core.state.objects import by_namespace
 from scheduler_core.state.schedulers import has_answered
 
@@ -39,7 +42,7 @@ def stand_by() -> None:
 
 
 def _keep_standing_by() -> None:
-    for name in RUN_TYPES:
+    for name in ("scenario", "fixes"):
         run_type_named(name)  # Imports it.
     standby = Standby()
     while True:
@@ -82,6 +85,8 @@ class Standby:
                 self._indexed.add(at)
                 with loading_long_lived():
                     _build_indexes(at)
+            # These take in changes only when they are read.
+            _ = at.state.usage, at.state.pods.table
 
 
 def _wanted() -> Iterator[tuple[Cluster, Checkpoint]]:
@@ -101,8 +106,10 @@ def _build_indexes(at: ClusterAt) -> None:
     state.objects.index(Pod, pods_by_workload)
     state.objects.index(Pod, by_namespace)
     has_answered("", state)
-    if engine.extenders:
-        return  # Nobody has asked a question, so they are not called.
+    pdb_violations(state, *[np.empty(0, np.int64)] * 2)
     placed = (info.pod for info in state.pods if not info.pod.is_daemon)
     for pod in (*islice(state.waiting.values(), _PODS_TO_TRY), *islice(placed, _PODS_TO_TRY)):
-        engine.decide(state, replace(pod, spec=replace(pod.spec, node_name="")), at.now)
+        PDBTracker(state, state).covering(pod)
+        # Nobody has asked a question, so no extender may be called.
+        if not engine.extenders:
+            engine.decide(state, on_node(pod, ""), at.now)

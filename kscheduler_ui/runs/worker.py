@@ -21,10 +21,12 @@ from kscheduler_ui.runs.lanes import Lane, dispatch
 from kscheduler_ui.runs.models import Run, RunResult
 from kscheduler_ui.runs.types import RunContext, RunOutput, RunRequest, run_type_named
 from scheduler_core import InputError
+from scheduler_core.model.garbage_collection import collector_paused
 
 logger = logging.getLogger(__name__)
 
 _HEARTBEAT_SECONDS = 0.5
+_UNCOLLECTED_SECONDS = 1
 SHORT_SECONDS = 3.0
 """A short run that has worked for longer makes way for one that waits. Loading does not count."""
 
@@ -70,6 +72,12 @@ def _perform(pk: int, lane: Lane) -> None:
     except Exception:
         logger.exception("run %s failed", pk)
         attempt.fail("kscheduler met an error of its own. The worker's log has the details.")
+
+
+def _put_off_collecting(over: Event) -> None:
+    """It would take a sixth of a short run. Only for a moment, as old forks pile up meanwhile."""
+    with collector_paused():
+        over.wait(_UNCOLLECTED_SECONDS)
 
 
 def _pin_version(ctx: RunContext) -> None:
@@ -118,6 +126,8 @@ class _RunAttempt:
         over = Event()
         thread = Thread(target=self._send_heartbeats, args=[over], name="heartbeat")
         thread.start()
+        if self._lane is Lane.SHORT:
+            Thread(target=_put_off_collecting, args=[over], name="collector").start()
         try:
             yield
         finally:

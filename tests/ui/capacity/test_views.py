@@ -126,10 +126,10 @@ def test_resilience_fans_out_and_adds_up_to_the_whole(operator):
     response = operator.post(PAGE, {"question": "resilience"})
     run = Run.objects.get()
     perform(run.pk)
-    assert run.parts.count() == 4
+    assert run.parts.count() == 5
     for part in run.parts.order_by("pk")[:2]:
         perform(part.pk)
-    so_far = "Running: 50% Answer so far, not final Of 2 zones and 16 nodes tried so far"
+    so_far = "Running: 40% Answer so far, not final Of 2 zones tried so far"
     assert so_far in text(operator.get(response["Location"]))
     work()
     whole = assess(trials_of(*cluster), ResilienceQuestion())

@@ -1,12 +1,13 @@
 import logging
 import os
+import sys
 import time
 import warnings
 from threading import Event, Thread
 from typing import Any
 
 from celery.exceptions import SecurityWarning
-from celery.signals import task_postrun, task_prerun, worker_ready
+from celery.signals import task_postrun, task_prerun, worker_process_init, worker_ready
 from django.conf import settings
 from django.core.management import BaseCommand, CommandParser
 
@@ -20,6 +21,8 @@ logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = {Lane.SHORT: 0.1, Lane.LONG: 0.2}
 _HEARTBEAT_SECONDS = 1
+_LONG_NICENESS = 3
+"""Two long runs then weigh as much as a short one, which gets a core of its own on two cores."""
 
 
 class Command(BaseCommand):
@@ -40,6 +43,8 @@ class Command(BaseCommand):
     ) -> None:
         if embedded:
             _run_supervised(lane or Lane.LONG)
+        if lane is Lane.LONG and sys.platform != "win32":
+            worker_process_init.connect(lambda **_: os.nice(_LONG_NICENESS), weak=False)
         task_prerun.connect(_log_start)
         worker = app.Worker(
             queues=[each.queue for each in ([lane] if lane else Lane)],
