@@ -124,7 +124,10 @@ class Filter(Plugin, ABC):
         """Every reason for which the plugin rejects nodes, in the order of reporting."""
 
     def leeway(self, cycle: Cycle, data: Any) -> Leeway | None:
-        """None promises nothing. Only built-in plugins are asked, so no subclass can break it."""
+        """None promises nothing. Anything else also promises that it has nothing to reserve.
+
+        Only built-in plugins are asked, so no subclass can break the promise.
+        """
         return Leeway() if self.ignores_pods else None
 
 

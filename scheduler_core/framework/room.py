@@ -24,10 +24,16 @@ _MARGIN = 1 + 1e-6
 
 
 class Rivals:
-    """Pods on the nodes `closed`, whose equal replacements all look for another node."""
+    """Pods on the nodes `closed`, whose equal replacements all look for another node.
 
-    def __init__(self, state: ClusterState, infos: Iterable[PodInfo], closed: Mask) -> None:
+    So do `strangers` more, of which it is known only that each has a `Room`.
+    """
+
+    def __init__(
+        self, state: ClusterState, infos: Iterable[PodInfo], closed: Mask, strangers: int = 0
+    ) -> None:
         self.state, self.infos, self.closed = state, list(infos), closed
+        self.strangers, self.count = strangers, strangers + len(self.infos)
         self.closed_count = int(np.count_nonzero(closed))
         self._weights: dict[tuple[str, ...], tuple[Mapping[str, int], float]] = {}
 
@@ -54,20 +60,25 @@ class Room:
 
     def __init__(self, cycle: Cycle, filters: list[Filter], leeway: Leeway, nodes: Mask) -> None:
         self.info = cycle.info
-        self._cycle, self._filters = cycle, filters
+        self._cycle, self.filters = cycle, filters
         # There is one for each workload, so no column of its own is kept.
         self._nodes = np.packbits(nodes)
         self._fewest = int(_totals(leeway, nodes).min())
 
+    @property
+    def nodes(self) -> Mask:
+        """Those that it fits on, or would in the right domain."""
+        return np.unpackbits(self._nodes, count=len(self._cycle.nodes)).view(bool)
+
     def outlasts(self, rivals: Rivals) -> bool:
         """True only if the pod, as one of `rivals`, gets a node wherever the others go."""
         # Each of the others can spoil one node at most.
-        if self._fewest - rivals.closed_count >= len(rivals.infos):
+        if self._fewest - rivals.closed_count >= rivals.count:
             return True
         cycle = self._cycle
-        leeway = _leeway(cycle, self._filters)
+        leeway = _leeway(cycle, self.filters)
         assert leeway
-        nodes = np.unpackbits(self._nodes, count=len(cycle.nodes)).view(bool) & ~rivals.closed
+        nodes = self.nodes & ~rivals.closed
         units, weight = rivals.weighed(tuple(leeway.amounts))
         # Whichever resource runs out on a node, the pods that came there weigh at least this much.
         to_spoil: Floats = nodes * (2 * weight + 1)
@@ -75,8 +86,8 @@ class Room:
             to_spoil = np.minimum(to_spoil, (np.maximum(left, 0) + 1) / float(units[resource]))
         # Unless it is in conflict with this pod: then one of any weight does it.
         conflicts = sum(int(cycle.pods.count(c)[rivals.closed].sum()) for c in leeway.conflicts)
-        enough = (weight + conflicts * to_spoil.max()) * _MARGIN
-        too_many = _totals(leeway, nodes) >= len(rivals.infos)
+        enough = (weight + (conflicts + rivals.strangers) * to_spoil.max()) * _MARGIN
+        too_many = _totals(leeway, nodes) >= rivals.count
         return bool((too_many | (_totals(leeway, to_spoil) > enough)).all())
 
 
@@ -112,10 +123,7 @@ class Rooms:
             return None
         if any(extender.is_interested(pod) for extender in self._engine.extenders):
             return None
-        cycle = Cycle(self._state, pod, self._now)
-        if has_claims(cycle.info):
-            return None
-        attempt = self._filtering.attempt(cycle)
+        attempt = self._filtering.attempt(Cycle(self._state, pod, self._now))
         return attempt if attempt.decision.node and _binds_plainly(attempt) else None
 
     def capacity(self, attempt: Attempt, most: int) -> Ints | None:
@@ -147,6 +155,8 @@ class Rooms:
             return None
         nodes = decision.feasible
         if leeway.domains is not None:
+            if decision.unchecked:  # They have skipped the other domains.
+                return None
             nodes = cycle.nodes.all
             changing = {f.name for f in filters if _has_domains(cycle, f)}
             for blocker in decision.blockers:
@@ -178,10 +188,15 @@ def _is_built_in(profile: Profile) -> bool:
 
 
 def _binds_plainly(attempt: Attempt) -> bool:
-    """Whether every built-in plugin that acts once a node is chosen has skipped the pod."""
-    profile, data = attempt.profile, attempt.cycle.data
-    later = *profile.reserves, *profile.permits, *profile.pre_binds, *profile.post_binds
-    return all(data.get(plugin.name, True) is None for plugin in later)
+    """Whether the built-in plugins that act once a node is chosen have nothing to do."""
+    profile, cycle = attempt.profile, attempt.cycle
+    for plugin in (*profile.reserves, *profile.permits, *profile.pre_binds, *profile.post_binds):
+        if plugin.name not in cycle.data:
+            return False
+        data = cycle.data[plugin.name]
+        if data is not None and not (isinstance(plugin, Filter) and plugin.leeway(cycle, data)):
+            return False
+    return True
 
 
 def _leeway(cycle: Cycle, filters: list[Filter]) -> Leeway | None:

@@ -34,6 +34,7 @@ class PVTopology(NamedTuple):
 
 class VolumeZone(PreFilter, Filter):
     filter_needs_pre_filter = False
+    ignores_pods = True
     only_for_claims = True
     wakes_on = (Node, PersistentVolume, PersistentVolumeClaim, StorageClass)
 

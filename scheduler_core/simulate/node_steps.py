@@ -22,7 +22,7 @@ from scheduler_core.simulate.sandbox import Sandbox, is_static_or_daemon
 from scheduler_core.simulate.scenario import Label, Nodes, NodeSelection, Taints
 from scheduler_core.state import ClusterState
 
-_UNREACHABLE = (
+UNREACHABLE = (
     Taint("node.kubernetes.io/unreachable", "NoSchedule"),
     Taint("node.kubernetes.io/unreachable", "NoExecute"),
 )
@@ -127,7 +127,7 @@ def remove_nodes(sandbox: Sandbox, selection: NodeSelection) -> None:
 
 
 def stays_on_dead_node(pod: Pod) -> bool:
-    return toleration_seconds(pod, _UNREACHABLE) is None
+    return toleration_seconds(pod, UNREACHABLE) is None
 
 
 def lose_nodes(sandbox: Sandbox, selection: NodeSelection) -> None:
@@ -138,7 +138,7 @@ def lose_nodes(sandbox: Sandbox, selection: NodeSelection) -> None:
     nodes, doomed = select(sandbox.state, selection), []
     for node in nodes:
         status = replace(node.status, conditions=(Condition("Ready", "Unknown"),))
-        spec = replace(node.spec, taints=_taints_with(node, _UNREACHABLE))
+        spec = replace(node.spec, taints=_taints_with(node, UNREACHABLE))
         sandbox.put(Node(node.metadata, spec, status))
         sandbox.closed_nodes.add(node.name)
         for pod in sandbox.pods_on(node.name):

@@ -24,7 +24,7 @@ class SureMoves:
 
     def __init__(self, state: ClusterState, engine: Engine, now: datetime) -> None:
         self._state = state
-        self._rooms = Rooms(engine, state, now)
+        self.rooms = Rooms(engine, state, now)
         # It never runs. It only says what a controller would make, and with which doubts.
         self._cluster = SimulatedCluster(state, engine, now)
         self._cluster.controllers.resumes_rollouts = True
@@ -36,24 +36,24 @@ class SureMoves:
         Once the nodes are closed and these pods deleted, each is replaced at once. Each replacement
         gets a node at its first attempt, in any order, with no preemption, doubt or note.
         """
-        state = self._state
-        there = (info for node in nodes for info in state.pods.on_node(node))
-        moving = (info for info in there if not is_static_or_daemon(info.pod))
-        rivals, fresh = Rivals(state, moving, state.nodes.named(nodes)), list[Pod]()
-        sure = set[Room]()
+        rivals, fresh, sure = self.rivals_on(nodes), list[Pod](), set[Room]()
         for info in rivals.infos:
-            room = self._room_after(info)
-            if room is None or (room.info.requests, room.info.marks) != (info.requests, info.marks):
+            if (room := self.room_after(info)) is None:
                 return None
             if room not in sure and not room.outlasts(rivals):
                 return None
             sure.add(room)
             fresh.append(room.info.pod)
         # The old pods still count for a quota while they terminate.
-        return [info.pod for info in rivals.infos] if admits_all(fresh, state) else None
+        return [info.pod for info in rivals.infos] if admits_all(fresh, self._state) else None
 
-    def _room_after(self, info: PodInfo) -> Room | None:
-        """That of the pod's replacement. Replicas share one."""
+    def rivals_on(self, nodes: Sequence[str]) -> Rivals:
+        there = (info for node in nodes for info in self._state.pods.on_node(node))
+        moving = (info for info in there if not is_static_or_daemon(info.pod))
+        return Rivals(self._state, moving, self._state.nodes.named(nodes))
+
+    def room_after(self, info: PodInfo) -> Room | None:
+        """That of the pod's replacement, if it is equal and made at once. Replicas share one."""
         pod, meta = info.pod, info.pod.metadata
         # Each pod's service account token is a volume with a name of its own.
         volumes = tuple([replace(volume, name="") for volume in pod.spec.volumes])
@@ -61,8 +61,10 @@ class SureMoves:
         key, rest = (info.identity, meta.controller), (spec, meta.annotations, pod.terminating)
         if (known := self._known.get(key)) is None or known[0] != rest:
             fresh = self._replacement(info)
-            known = self._known[key] = rest, self._rooms.of(fresh) if fresh else None
-        return known[1]
+            known = self._known[key] = rest, self.rooms.of(fresh) if fresh else None
+        room = known[1]
+        equal = room and (room.info.requests, room.info.marks) == (info.requests, info.marks)
+        return room if equal else None
 
     def _replacement(self, info: PodInfo) -> Pod | None:
         pod, cluster = info.pod, self._cluster

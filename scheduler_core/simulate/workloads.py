@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from scheduler_core.controllers.controller import pods_by_workload
 from scheduler_core.controllers.workload import WorkloadController, age
-from scheduler_core.framework.room import Rooms
+from scheduler_core.framework.room import Rooms, has_claims
 from scheduler_core.model.coercion import did_you_mean
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.kinds import KINDS
@@ -115,7 +115,8 @@ def _start_with_copies(
     if bound < 1 or not controller.numbers_equal_pods or not (first := controller.add_replica()):
         return Counter(), []
     # Any other may need its fellows, as a member of a gang does.
-    if Rooms(sandbox.engine, sandbox.state, sandbox.now).plain_attempt(first):
+    attempt = Rooms(sandbox.engine, sandbox.state, sandbox.now).plain_attempt(first)
+    if attempt and not has_claims(attempt.cycle.info):
         sandbox.run(sandbox.now + _UNTIL_STARTED)
     if (node := sandbox.placements.get(first.key)) is None:
         return Counter(), [first.key]

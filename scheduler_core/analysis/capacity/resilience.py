@@ -18,6 +18,7 @@ from scheduler_core.analysis.capacity.failures import (
     verdict_on,
     with_refusal,
 )
+from scheduler_core.analysis.capacity.lighter_losses import LighterLosses
 from scheduler_core.analysis.capacity.trials import (
     Trials,
     doubt_in,
@@ -33,9 +34,7 @@ from scheduler_core.model.workloads import workload_of
 from scheduler_core.simulate.autoscaled import autoscaled
 from scheduler_core.simulate.launch_doubts import doubt_launches
 from scheduler_core.simulate.measures import ResultStruct
-from scheduler_core.simulate.node_steps import stays_on_dead_node
 from scheduler_core.simulate.outcome import Fits
-from scheduler_core.simulate.sure_moves import SureMoves
 from scheduler_core.state import ClusterState
 
 _Workload = tuple[str, str]
@@ -109,11 +108,10 @@ def try_failures(trials: Trials, failures: Sequence[tuple[FailureScope, str]]) -
     spans = [zones[name] if scope == "zone" else [name] for scope, name in failures]
     found, notes, done, total = [], dict.fromkeys(trials.notes()), 0, sum(map(len, spans))
     with_autoscalers = cache(trials.with_autoscalers)
-    sure = SureMoves(trials.settled, trials.engine, trials.now)
+    lighter = LighterLosses(trials)
     for (scope, name), nodes in zip(failures, spans, strict=True):
         trials.report(done, total)
-        result = _proved(trials, sure, scope, name, nodes, sizes)
-        result = result or _try(trials, scope, name, nodes, sizes, notes)
+        result = _try(trials, scope, name, nodes, sizes, notes, lighter)
         # Apart, so that a pod counts as waiting only if the nodes there are would not do.
         if result.stranded and (grown := with_autoscalers(*[name] * (scope == "zone"))):
             grown.report(done, total)
@@ -158,23 +156,6 @@ def _interrupted(moved: Iterable[Pod], sizes: Counter[_Workload]) -> list[str]:
     return sorted(short_name(*key) for key, count in _counts(moved).items() if count == sizes[key])
 
 
-def _proved(
-    trials: Trials,
-    sure: SureMoves,
-    scope: FailureScope,
-    name: str,
-    nodes: list[str],
-    sizes: Counter[_Workload],
-) -> FailureResult | None:
-    """What `_try` would give, if every pod is sure to move."""
-    if not set(nodes).isdisjoint(trials.backlog.placements.values()):
-        return None
-    if (pods := sure.off(nodes)) is None or any(map(stays_on_dead_node, pods)):
-        return None
-    interrupted = _interrupted(pods, sizes)
-    return FailureResult(scope, name, len(nodes), len(pods), 0, 0, [], interrupted, fits="now")
-
-
 def _try(
     trials: Trials,
     scope: FailureScope,
@@ -182,8 +163,14 @@ def _try(
     nodes: list[str],
     sizes: Counter[_Workload],
     notes: dict[str, None],
+    lighter: LighterLosses | None = None,
 ) -> FailureResult:
-    simulation = trials.take_away(trials.settled, loss_of(scope, name), nodes, preempting=True)
+    step = loss_of(scope, name)
+    loss = lighter.lose(step, nodes) if lighter else None
+    sure, simulation = loss or ([], trials.take_away(trials.settled, step, nodes, preempting=True))
+    if simulation is None:
+        interrupted = _interrupted(sure, sizes)
+        return FailureResult(scope, name, len(nodes), len(sure), 0, 0, [], interrupted, fits="now")
     sandbox, pending = simulation.sandbox, trials.state.waiting
     notes.update(dict.fromkeys(sandbox.notes))
     victims = {eviction.pod: eviction.preemptor for eviction in simulation.evictions}
@@ -205,7 +192,8 @@ def _try(
         size = max(sizes[key], missing[key])
         counts, no_node = (size, size - missing[key]), refusals.get(group.pods[0], "")
         harms.append(Harm(*key, group.pods, group.cause, *counts, no_node))
-    moved = [key for key in simulation.placements if key not in victims and key not in pending]
+    placed = (key for key in simulation.placements if key not in victims and key not in pending)
+    moved = [*sure, *map(simulation.pod, placed)]
     doubts = trials.doubts(simulation)
     fits: Fits = "withNewNodes" if scaled else "now"
     certain = any(not doubt_in(harm.cause) for harm in harms)
@@ -217,7 +205,7 @@ def _try(
         len(victims),
         len(stuck),
         sorted(harms, key=lambda harm: harm.left > 0),
-        _interrupted(map(simulation.pod, moved), sizes),
+        _interrupted(moved, sizes),
         doubts,
         "never" if certain else "notJudged" if harms or doubts else fits,
         launches=scaled.launches if scaled else [],

@@ -148,10 +148,21 @@ class Trials(AnalysisContext):
         return in_enough_orders(run, self.seed)
 
     def take_away(
-        self, state: ClusterState, step: Step, nodes: Iterable[str], *, preempting: bool = False
+        self,
+        state: ClusterState,
+        step: Step,
+        nodes: Iterable[str],
+        *,
+        preempting: bool = False,
+        without: Iterable[Pod] = (),
     ) -> Simulation:
-        """Drains or loses nodes. A pod that only `backlog` put there is made Pending first."""
+        """Drains or loses nodes. A pod that only `backlog` put there is made Pending first.
+
+        The pods `without` are gone beforehand, and no controller misses them.
+        """
         sandbox = self.sandbox(state, preempting=preempting)
+        for pod in without:
+            sandbox.delete(pod)
         for key in [info.key for node in nodes for info in state.pods.on_node(node)]:
             for obj in self._before_placement.get(key, ()):
                 sandbox.put(obj)

@@ -12,7 +12,7 @@ import numpy as np
 from scheduler_core.framework.cycle import Cycle, PlacedBatch, PodBatch
 from scheduler_core.framework.events import ClusterEvent
 from scheduler_core.framework.plugin import Filter, PreFilter
-from scheduler_core.framework.results import Blocker, Cause
+from scheduler_core.framework.results import Blocker, Cause, Leeway
 from scheduler_core.model.node import Node
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.storage import CSIDriver, CSINode, PersistentVolumeClaim, VolumeAttachment
@@ -135,6 +135,9 @@ class VolumeLimits(PreFilter, Filter):
             Blocker(OVER_LIMIT, cycle.nodes.mask(over), (driver,), partial(_describe, driver, over))
             for driver, over in found.items()
         ]
+
+    def leeway(self, cycle: Cycle, data: LimitsState) -> Leeway:
+        return Leeway(conflicts=[ATTACHABLE])
 
 
 def allocatable_limit(nodes: NodeTable, resource: str, otherwise: Ints) -> Ints:

@@ -17,7 +17,7 @@ from scheduler_core.framework.plugin import (
     Reserve,
     Score,
 )
-from scheduler_core.framework.results import Blocker, Cause, Scores
+from scheduler_core.framework.results import Blocker, Cause, Leeway, Scores
 from scheduler_core.framework.writer import ClusterWriter
 from scheduler_core.model.meta import Count, ObjectReference, annotated
 from scheduler_core.model.node import HOSTNAME, Node
@@ -130,6 +130,9 @@ class VolumeBinding(PreFilter, Filter, PreScore, Score, Reserve, PreBind):
 
     def filter(self, cycle: Cycle, data: PodVolumes, nodes: Mask) -> list[Blocker]:
         return data.blockers
+
+    def leeway(self, cycle: Cycle, data: PodVolumes) -> Leeway | None:
+        return None if data.waiting else Leeway()
 
     def pre_score(self, cycle: Cycle, nodes: Mask) -> Waiting | None:
         pod_volumes: PodVolumes | None = cycle.data.get(self.name)

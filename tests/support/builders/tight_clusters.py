@@ -6,10 +6,11 @@ from scheduler_core.analysis.capacity.trials import Trials
 from tests.support.build import HOSTNAME, NOW, ZONE, engine_of, node, state_of
 from tests.support.builders.capacity import ENGINE, apart, even, of, replica
 from tests.support.builders.what_if import quota
-from tests.support.manifests import anti_affinity, container, spread
+from tests.support.manifests import anti_affinity, claim, container, manifest, spread
 
 _MOST = {"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}
 PACKING = engine_of(profiles=[{"pluginConfig": [_MOST]}])
+READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
 PORT = {"containers": [container({"cpu": "100m"}, ports=[{"containerPort": 80, "hostPort": 80}])]}
 
 
@@ -33,10 +34,47 @@ def random_rule(random, app):
     return random.choice(rare if random.random() < 0.15 else common)
 
 
-def random_cluster(seed):
+def disk(name, zone):
+    """A PVC, and its volume in that zone."""
+    there = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}
+    spec = {
+        "capacity": {"storage": "1Gi"},
+        "accessModes": ["ReadWriteOnce"],
+        "csi": {"driver": "csi.test", "volumeHandle": name},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [there]}},
+    }
+    bound = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+    return [
+        manifest("v1", "PersistentVolume", name, spec=spec),
+        claim(name, bound, volumeName=name),
+    ]
+
+
+def harder_pods(random, nodes):
+    """Those whose controllers or volumes only a simulation can judge."""
+    found = []
+    for name in (each["metadata"]["name"] for each in nodes):
+        drivers = [{"name": "csi.test", "allocatable": {"count": random.choice([1, 9])}}]
+        found.append(manifest("storage.k8s.io/v1", "CSINode", name, spec={"drivers": drivers}))
+    for app in ("db", "queue"):
+        kind = random.choice(["StatefulSet", "StatefulSet", "Job", "Operator", "ReplicaSet", None])
+        cpu, rule = random.choice(["100m", "1"]), random_rule(random, app) | {"kind": kind}
+        rule |= random.choice([{}, {}, {}, {"tolerations": [{"operator": "Exists"}]}])
+        has_disks = random.random() < 0.5
+        for name in (f"{app}-{i}" for i in range(random.randint(1, 3))):
+            home = random.choice(nodes)["metadata"]
+            if has_disks:
+                found += disk(name, home["labels"][ZONE])
+                rule["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]
+            meta = {} if kind else {"ownerReferences": []}
+            found.append(replica(name, home["name"], cpu, "1Mi", meta=meta, status=READY, **rule))
+    return found
+
+
+def random_cluster(seed, *, mixed=False):
     """So small and full that many losses are near the edge."""
     random = Random(seed)
-    names = [f"n{i}" for i in range(random.randint(3, 6))]
+    names = [f"n{i}" for i in range(random.randint(3, 6) + 2 * mixed)]
     manifests = [
         node(
             name,
@@ -48,6 +86,7 @@ def random_cluster(seed):
         )
         for name in names
     ]
+    manifests += harder_pods(random, manifests) if mixed else []
     for app in (f"app{i}" for i in range(random.randint(1, 4))):
         size = f"{random.choice([100, 500, 1000, 2000])}m", f"{random.choice([128, 1024, 2048])}Mi"
         rule = random_rule(random, app)

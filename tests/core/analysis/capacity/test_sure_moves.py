@@ -1,16 +1,20 @@
 """A loss that is proved harmless must come to the same as its simulation."""
 
+from collections import Counter
+
 import pytest
 
 from scheduler_core import build_engine
 from scheduler_core.analysis.capacity import resilience
+from scheduler_core.analysis.capacity.failures import loss_of
+from scheduler_core.analysis.capacity.lighter_losses import LighterLosses
 from scheduler_core.analysis.capacity.resilience import ResilienceQuestion, assess, try_failures
 from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.framework.engine import Engine
 from scheduler_core.plugin_api import Rejected
 from scheduler_core.plugins.default_binder import DefaultBinder
 from scheduler_core.simulate.sure_moves import SureMoves
-from tests.support.build import NOW, ZONE, engine_of, node, owned_by, pod, state_of
+from tests.support.build import HOSTNAME, NOW, ZONE, engine_of, node, owned_by, pod, state_of
 from tests.support.builders.capacity import (
     DATA,
     ENGINE,
@@ -20,34 +24,40 @@ from tests.support.builders.capacity import (
     trials_of,
     workload,
 )
-from tests.support.builders.tight_clusters import PORT, random_cluster, term
+from tests.support.builders.tight_clusters import PORT, READY, disk, random_cluster, term
 from tests.support.builders.what_if import quota
 from tests.support.manifests import anti_affinity, manifest
 
 ROOMY = [node(f"{zone}{i}", zone=zone) for zone in "ab" for i in range(3)]
 
 
-def proved_and_simulated(trials, monkeypatch):
-    failures = resilience.possible_failures(trials.state, ResilienceQuestion())
-    sure, nodes = SureMoves(trials.settled, trials.engine, NOW), trials.state.nodes.objects
-    failures = [
-        (scope, name)
-        for scope, name in failures
-        if sure.off([each.name for each in nodes if name in (each.name, each.zone)])
-    ]
-    proved = try_failures(trials, failures)
+def lightened_and_held_to_simulations(trials, monkeypatch):
+    """The scope of each loss that takes a short cut, and whether some pods are still simulated."""
+    lighter, nodes, short = LighterLosses(trials), trials.state.nodes.objects, {}
+    for scope, name in resilience.possible_failures(trials.state, ResilienceQuestion()):
+        lost = [each.name for each in nodes if name in (each.name, each.zone)]
+        if (loss := lighter.lose(loss_of(scope, name), lost)) and loss.sure:
+            short[scope, name] = loss
     with monkeypatch.context() as patch:
-        patch.setattr(SureMoves, "off", lambda self, nodes: None)
-        return proved, try_failures(trials, failures)
+        patch.setattr(LighterLosses, "lose", lambda _, step, nodes: short[scope_of(step)])
+        quick = try_failures(trials, list(short))
+        patch.setattr(LighterLosses, "lose", lambda *_: None)
+        assert quick == try_failures(trials, list(short)), trials.seed
+    return [(scope, bool(loss.simulation)) for (scope, _), loss in short.items()]
 
 
-def test_what_is_proved_is_what_the_simulation_finds(monkeypatch):
-    scopes = []
-    for seed in range(200):
-        proved, simulated = proved_and_simulated(random_cluster(seed), monkeypatch)
-        assert proved == simulated, seed
-        scopes += [failure.scope for failure in proved.failures]
-    assert min(scopes.count("zone"), scopes.count("node")) > 50
+def scope_of(step):
+    return ("zone", step.lose_zone) if step.lose_zone else ("node", step.lose_nodes)
+
+
+@pytest.mark.parametrize(("mixed", "seeds"), [(False, 150), (True, 60)])
+def test_what_is_proved_is_what_the_simulation_finds(mixed, seeds, monkeypatch):
+    seen = Counter()
+    for seed in range(seeds):
+        trials = random_cluster(seed, mixed=mixed)
+        seen.update(lightened_and_held_to_simulations(trials, monkeypatch))
+    assert seen["zone", mixed] > 2
+    assert seen["node", mixed] > 20
 
 
 def web(**fields):
@@ -106,6 +116,44 @@ def test_what_is_left_to_the_simulation(manifests):
 def test_ordinary_rules_need_no_simulation(rule):
     state = state_of(*ROOMY, web(**rule), replica("agent-1", "a0", kind="DaemonSet"), quota(pods=3))
     assert [each.name for each in SureMoves(state, ENGINE, NOW).off(["a0"])] == ["web-1"]
+
+
+def members(**fields):
+    return [replica(f"db-{i}", "a0", kind="StatefulSet", status=READY, **fields) for i in range(2)]
+
+
+def test_only_the_statefulset_is_simulated():
+    db = replica("db-0", "a0", kind="StatefulSet", volumes=DATA)
+    lighter = LighterLosses(trials_of(*ROOMY, web(), db, *disk("data", "a")))
+    sure, simulation = lighter.lose(loss_of("node", "a0"), ["a0"])
+    assert ([pod.name for pod in sure], [*simulation.placements]) == (["web-1"], ["default/db-0"])
+
+
+DOWN = node("down", status={"conditions": [{"type": "Ready", "status": "False"}]})
+BRIEFLY = [
+    {"operator": "Exists", "effect": "NoSchedule"},
+    {"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 9},
+]
+
+
+@pytest.mark.parametrize(
+    "manifests",
+    [
+        pytest.param([DOWN, *members()], id="a node that starts no pod"),
+        pytest.param(members(tolerations=BRIEFLY), id="back to the dead node"),
+        pytest.param([replica("job-1", "a0", kind="Job"), quota(pods=3)], id="quota for one"),
+        pytest.param([replica("app-1", "a0", volumes=DATA), *disk("data", "a")], id="multi-attach"),
+    ],
+)
+def test_where_the_others_could_matter_all_are_simulated(manifests):
+    lighter = LighterLosses(trials_of(*ROOMY, web(), *manifests))
+    assert lighter.lose(loss_of("node", "a0"), ["a0"]) is None
+
+
+def test_a_replacement_that_has_grown_may_take_the_only_node_of_another():
+    grown = replica("app-1", "a0", "100m"), workload("ReplicaSet", "app", cpu="4")
+    lighter = LighterLosses(trials_of(*ROOMY, *grown, web(nodeSelector={HOSTNAME: "a1"})))
+    assert lighter.lose(loss_of("node", "a0"), ["a0"]) is None
 
 
 def test_a_pod_that_tolerates_a_dead_node_is_still_stranded():
