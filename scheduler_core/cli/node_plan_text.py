@@ -19,11 +19,16 @@ def print_plan(page: TerminalPage, result: NodePlan, most: int) -> None:
         (f"{p.shape} ({p.variant})" if p.variant else p.shape, p.zone, p.count, *p.prices)
         for p in result.nodes
     ]
-    table("Nodes to add", ("Shape", "Zone", "Nodes", "Each", "Cost"), rows, {2, 3, 4})
+    header = "Shape", "Zone", "Nodes", "Each", "Cost"
+    if result.has_steps:
+        in_steps = [(str(p.step), *row) for p, row in zip(result.nodes, rows, strict=True)]
+        table("Nodes to add", ("Step", *header), in_steps, {3, 4, 5})
+    else:
+        table("Nodes to add", header, rows, {2, 3, 4})
     if rows:
         page.line(f"Prices are {result.pricing}.", "dim", indent=2)
-    if result.orders.tried > 1 and result.nodes and not result.orders.failed:
-        page.line(f"It held in {result.orders.tried:,} orders of events.", "dim", indent=2)
+    if rows and result.evidence:
+        page.line(result.evidence, "dim", indent=2)
     limits = [(each.pool, each.field, each.now, each.to) for each in result.limits]
     table("Limits to raise", ("Pool", "Setting", "Now", "Raise to"), limits, {2, 3})
     coming = [(n.name, n.pool, n.instance_type, n.stage) for n in result.incoming if not n.stuck]
@@ -32,8 +37,8 @@ def print_plan(page: TerminalPage, result: NodePlan, most: int) -> None:
         (each.group.name, f"{len(each.group.pods):,}", listed(each.pools, 3, "or"), each.needs)
         for each in result.needed
     ]
-    header = "Workload", "Pods", "Pool", "A node for one pod needs"
-    table("The instance type is not known", header, needed, {1})
+    columns = "Workload", "Pods", "Pool", "A node for one pod needs"
+    table("The instance type is not known", columns, needed, {1})
     if needed:
         hint = "To plan these nodes, give --instance-types for a NodePool, or --shapes for a group."
         page.line(hint, "dim", indent=2)

@@ -35,10 +35,13 @@ _USUAL_LABELS = (OS, ARCHITECTURE)
 
 def add_nodes(sandbox: Sandbox, step: AddNodes) -> list[Node]:
     """Raises InputError."""
-    if step.incoming:
-        return _join_incoming(sandbox)
+    return _join_incoming(sandbox) if step.incoming else join(sandbox, nodes_for(sandbox, step))
+
+
+def nodes_for(sandbox: Sandbox, step: AddNodes) -> list[NewNode]:
+    """The nodes that the step adds, for `join`. Raises InputError."""
     models = list(islice(cycle(_models(sandbox, step)), step.count))
-    return add_copies(sandbox, models, step, None if step.inherit else _twin(sandbox, step))
+    return _copies(sandbox, models, step, None if step.inherit else _twin(sandbox, step))
 
 
 def preview(sandbox: Sandbox, step: AddNodes) -> tuple[Node, Node]:
@@ -54,9 +57,15 @@ def add_copies(
 
     `devices_of` names the node whose ResourceSlices they get instead of their model's.
     """
+    return join(sandbox, _copies(sandbox, models, step, devices_of))
+
+
+def _copies(
+    sandbox: Sandbox, models: list[Node], step: AddNodes, devices_of: str | None
+) -> list[NewNode]:
     check_labels(step.labels, "labels")
     stem = step.pool or (models[0] if step.inherit else _copy(models[0], "", step)).pool or "node"
-    copies = [
+    return [
         NewNode(
             _copy(model, sandbox.node_name(stem), step),
             model.name,
@@ -64,7 +73,6 @@ def add_copies(
         )
         for model in models
     ]
-    return join(sandbox, copies)
 
 
 def join(sandbox: Sandbox, new: list[NewNode]) -> list[Node]:

@@ -1,24 +1,32 @@
 """Fills nodes that do not exist yet, by the engine. Node plans and cluster-autoscaler use it."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from typing import Generic, TypeVar
 
+import numpy as np
 from msgspec.structs import replace
 
 from scheduler_core.controllers.autoscalers.common.plan import NewNode
 from scheduler_core.controllers.daemon_pods import targets_node
+from scheduler_core.framework.cycle import Cycle
 from scheduler_core.framework.decision import Decision
 from scheduler_core.framework.engine import Engine
+from scheduler_core.framework.filtering import NodeSampler
 from scheduler_core.model.devices import ResourceSlice
 from scheduler_core.model.instance_types import size_price
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.pod_groups import PodGroup, PodGroupSpec
+from scheduler_core.model.pod_spec import equivalence_key
+from scheduler_core.model.quantity import CPU, MEMORY, PODS
 from scheduler_core.model.requests import Amounts, pod_requests
 from scheduler_core.model.storage import CSINode
+from scheduler_core.plugins import DEFAULT_PLUGINS
 from scheduler_core.plugins.common.gangs import gang_key, gang_named
+from scheduler_core.plugins.common.pvcs import pvc_of
+from scheduler_core.plugins.node_resources_fit import NodeResourcesFit
 from scheduler_core.simulate.new_nodes import join
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.state import ClusterState, Delete, Put
@@ -30,7 +38,7 @@ Offer = TypeVar("Offer", bound=Hashable)
 """Whatever stands for one kind of new node."""
 
 # These plugins may accept a node that they rejected, once other pods are placed.
-_ABOUT_OTHER_PODS = ("InterPodAffinity", "PodTopologySpread")
+ABOUT_OTHER_PODS = ("InterPodAffinity", "PodTopologySpread")
 # So that a pod which requests nothing still counts.
 _MIN_WEIGHT = 0.01
 
@@ -45,6 +53,8 @@ class PodClass(Generic[Offer]):
     """The offers whose empty node accepts it, or could once other pods are placed."""
     needs_new: bool
     """Whether every existing node rejects it, for a reason that other pods cannot change."""
+    decision: Decision | None = None
+    """Among the templates. None if its scheduler has no profile."""
 
     @property
     def has_hope(self) -> bool:
@@ -56,15 +66,23 @@ class PodClass(Generic[Offer]):
 
 
 PendingByClass = dict[PodClass[Offer], list[Pod]]
+Fittings = dict[Hashable, list[Pod | CSINode] | None]
+"""What a new node of each kind comes with. Packings of the same cluster may share it."""
 
 
 class Packing:
     """A sandbox of its own, in which pods are placed in an order of our choosing."""
 
-    def __init__(self, sandbox: Sandbox, check_cancelled: Callable[[], None] = lambda: None):
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        check_cancelled: Callable[[], None] = lambda: None,
+        fittings: Fittings | None = None,
+    ) -> None:
         self.sandbox = sandbox
         self._check_cancelled = check_cancelled
-        self._fittings: dict[Hashable, list[Pod | CSINode] | None] = {}
+        self._fittings = {} if fittings is None else fittings
+        self._sampler = NodeSampler()
 
     @classmethod
     def beside(cls, sandbox: Sandbox, state: ClusterState) -> "Packing":
@@ -109,11 +127,20 @@ class Packing:
 
     def barred(self, pod: Pod) -> Mask:
         """The nodes that reject it, for a reason that placing other pods cannot change."""
-        barred = self.state.nodes.none
-        for blocker in self.decide(pod).blockers:
-            if blocker.plugin not in _ABOUT_OTHER_PODS:
-                barred = barred | blocker.nodes
-        return barred
+        return rejected(self.decide(pod), but_by=ABOUT_OTHER_PODS)
+
+    def lacks_room(self, pod: Pod) -> bool:
+        """True only if NodeResourcesFit would reject every node, so that no attempt is needed."""
+        state, profile = self.state, self.sandbox.engine.profile_for(pod)
+        if not any(isinstance(each, NodeResourcesFit) for each in profile.filters):
+            return False
+        nodes, pods, requests = state.nodes, state.pods, pod_requests(pod, state.version)[0]
+        roomy = pods.per_node < nodes.allocatable(PODS)
+        # A config can have the plugin ignore other resources, but not these.
+        for name in (CPU, MEMORY):
+            if amount := requests.get(name):
+                roomy &= nodes.allocatable(name) - pods.requested(name) >= amount
+        return not np.count_nonzero(roomy)
 
     def bind(self, pod: Pod, node: str) -> None:
         """To a node that `decide` has accepted. Only the scheduler allocates devices."""
@@ -128,12 +155,45 @@ class Packing:
 
     def place(self, pod: Pod) -> bool:
         """Leaves it to the scheduler. A pod that finds no node is taken away again."""
+        if self.lacks_room(pod) or not self.sandbox.engine.has_profile(pod):
+            return False
+        if needs_only_a_node(pod, self.state, self.sandbox.engine):
+            return self._place_directly(pod)
         self.sandbox.put(pod)
         self.sandbox.run()
         if pod.key in self.sandbox.placements:
             return True
         self.sandbox.delete(pod)
         return False
+
+    def place_in_turn(self, pods: Sequence[Pod], like: Mapping[str, bytes]) -> list[Pod]:
+        """As the scheduler would with this queue, but with no binding cycle and no kubelet.
+
+        For Pending pods that `needs_only_a_node`. `like` has each one's `equivalence_key`.
+        Returns those that are left, in the same order.
+        """
+        turn, placements = pods, self.sandbox.placements
+        failed_at: dict[bytes, int] = {}
+        while turn:
+            before = len(placements)
+            for pod in turn:
+                last = failed_at.get(key := like[pod.key])
+                if last is not None and (last == len(placements) or not _depends_on_others(pod)):
+                    continue
+                if self.lacks_room(pod) or not self._place_directly(pod):
+                    failed_at[key] = len(placements)
+            pods = [pod for pod in pods if pod.key not in placements]
+            turn = list(filter(_depends_on_others, pods)) if len(placements) > before else []
+        return list(pods)
+
+    def _place_directly(self, pod: Pod) -> bool:
+        self._check_cancelled()
+        sandbox = self.sandbox
+        cycle = Cycle(sandbox.state, pod, sandbox.now, seed=sandbox.seed)
+        if node := sandbox.engine.attempt(cycle, self._sampler).decision.node:
+            sandbox.deliver(Put(sandbox.bound_to(pod, node)))
+            sandbox.placements[pod.key] = node
+        return node is not None
 
     def fill(self, waiting: PendingByClass[Offer]) -> tuple[list[float], PendingByClass[Offer]]:
         """Places all that fit, class by class. Returns their weights, and the other pods."""
@@ -163,6 +223,7 @@ class TemplateNodes(Packing, Generic[Offer]):
             sandbox.put(group)
         self.nodes: dict[Offer, str] = {}
         """The caller adds each node to the sandbox, and its name here."""
+        self._classes: dict[bytes, PodClass[Offer]] = {}
 
     def row(self, offer: Offer) -> int:
         return self.sandbox.state.nodes.row[self.nodes[offer]]
@@ -178,13 +239,30 @@ class TemplateNodes(Packing, Generic[Offer]):
         return next((p for p in pods if p.is_daemon and targets_node(p, self.nodes[offer])), None)
 
     def class_of(self, pod: Pod) -> PodClass[Offer]:
-        nodes, requests = self.sandbox.state.nodes, pod_requests(pod)[0]
+        """Ask only once all the nodes are there, since the answer is kept."""
+        if (key := equivalence_key(pod)) not in self._classes:
+            self._classes[key] = self._new_class(pod)
+        return self._classes[key]
+
+    def _new_class(self, pod: Pod) -> PodClass[Offer]:
+        nodes, requests = self.state.nodes, pod_requests(pod, self.state.version)[0]
         if not self.sandbox.engine.has_profile(pod):
             return PodClass(pod, requests, frozenset(), needs_new=True)
-        barred = self.barred(pod)
+        decision = self.decide(pod)
+        decision.drop_details()
+        barred = rejected(decision, but_by=ABOUT_OTHER_PODS)
         offers = frozenset(offer for offer in self.nodes if not barred[self.row(offer)])
         needs_new = (barred | nodes.named(self.nodes.values())).all()
-        return PodClass(pod, requests, offers, bool(needs_new))
+        return PodClass(pod, requests, offers, bool(needs_new), decision)
+
+
+def rejected(decision: Decision, but_by: Container[str]) -> Mask:
+    """The nodes that any plugin but these has rejected."""
+    found = np.zeros(len(decision.nodes), dtype=bool)
+    for blocker in decision.blockers:
+        if blocker.plugin not in but_by:
+            found |= blocker.nodes
+    return found
 
 
 def _like(model: Sandbox, state: ClusterState, engine: Engine) -> Packing:
@@ -210,6 +288,16 @@ def _groups_without_minimum(state: ClusterState, engine: Engine) -> Iterator[Pod
         gang = gang_named(state, key)
         if gang.group and len(gang.pending) >= gang.lacking:
             yield replace(gang.group, spec=PodGroupSpec())
+
+
+def needs_only_a_node(pod: Pod, state: ClusterState, engine: Engine) -> bool:
+    """Whether no plugin has anything to reserve, wait for or write when it is bound."""
+    own = engine.profile_for(pod).plugins.values()
+    if engine.extenders or state.nominations or any(type(p) not in DEFAULT_PLUGINS for p in own):
+        return False
+    pvcs = (pvc_of(pod, each, state.objects) for each in pod.spec.volumes if pod.claim_name(each))
+    devices = pod.spec.resource_claims or backed_requests(pod_requests(pod)[0], state)
+    return not devices and all(pvc and pvc.spec.volume_name for pvc in pvcs)
 
 
 def _depends_on_others(pod: Pod) -> bool:

@@ -69,6 +69,8 @@ class AddNodes(ConfigStruct, frozen=True):
     """Without it, they have only the labels, allocatable and taints that are given here."""
     incoming: bool = False
     """Instead, the nodes that an autoscaler has already asked for, unless they are stuck."""
+    wait: bool = False
+    """Whether they join only once the scheduler has placed what it can without them."""
 
     def __post_init__(self) -> None:
         own = self.like, self.pool, self.zone, self.allocatable, self.labels, self.taints

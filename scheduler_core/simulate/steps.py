@@ -44,6 +44,8 @@ def apply_steps(sandbox: Sandbox, scenario: Scenario) -> None:
         name, value = step.action
         later = scenario.steps[index + 1 :]
         try:
+            if step.add_nodes and step.add_nodes.wait:
+                sandbox.run()
             _ACTIONS[name][0](sandbox, value)
             # Nodes of several kinds are ordered together, and no pod waits for one kind first.
             if not (step.add_nodes and later and later[0].add_nodes):
@@ -132,7 +134,8 @@ def _add_nodes_phrase(step: Any) -> str:
     kind = f" like {step.like}" if step.like else f" to pool {step.pool}" if step.pool else ""
     if not step.inherit:
         kind = f" of the type {name}" if (name := step.labels.get(INSTANCE_TYPE)) else ""
-    return f"add {counted(step.count, 'node')}{kind}{f' in {step.zone}' if step.zone else ''}"
+    verb = "wait for the scheduler, then add" if step.wait else "add"
+    return f"{verb} {counted(step.count, 'node')}{kind}{f' in {step.zone}' if step.zone else ''}"
 
 
 def _requests_phrase(step: Any) -> str:

@@ -29,6 +29,8 @@ class Purchase(ResultStruct, frozen=True):
     autoscaler: str = ""
     pool: str = ""
     """The autoscaler's NodePool or node group."""
+    step: int = 0
+    """1 or 2 if the plan is in two steps. The second waits until the first has its pods."""
 
     @property
     def variant(self) -> str:
@@ -87,3 +89,17 @@ class NodePlan(Answer, frozen=True):
     """What they would launch without one."""
     node_claims: NodeClaims | None = None
     """None if there is no node to add."""
+    certain: bool = False
+    """Whether counting shows that it holds in every order, so that `orders` were not needed."""
+
+    @property
+    def has_steps(self) -> bool:
+        return any(each.step for each in self.nodes)
+
+    @property
+    def evidence(self) -> str:
+        """A sentence on why the plan can be trusted, if there is one to say."""
+        if self.certain:
+            return "It holds in every order of events: no pod's rivals can fill all of its nodes."
+        held = self.orders.tried > 1 and not self.orders.failed
+        return f"It held in {self.orders.tried:,} orders of events." if held else ""

@@ -1,6 +1,6 @@
 """The verdict of a node plan."""
 
-from scheduler_core.analysis.capacity.node_plan import NeededNode, NodePlan
+from scheduler_core.analysis.capacity.node_plan import NeededNode, NodePlan, Purchase
 from scheduler_core.analysis.capacity.trials import StuckPods, only_doubt
 from scheduler_core.analysis.capacity.unhelped import LeftOver
 from scheduler_core.model.text import counted, listed, money
@@ -48,7 +48,8 @@ def for_pending_pods(plan: NodePlan, left: LeftOver, purchase: str, anyway: int)
             pods += f", of which {anyway:,} {'has' if anyway == 1 else 'have'} room already"
         rest = f"The plan does not help {unhelped}." if unhelped else ""
         lead = f"{purchase}, to place {pods}."
-        return sentences(lead, _of_limits(plan), _of_incoming(plan), _CHEAPEST, rest, *open_ends)
+        terms = _of_steps(plan), _of_limits(plan), _of_incoming(plan)
+        return sentences(lead, *terms, _CHEAPEST, rest, *open_ends)
     room = f"here is room already for {pods}"
     if coming := _awaited(plan):
         room = f"here is room for {pods} once {coming} come"
@@ -103,6 +104,25 @@ def of_higher_limits(plan: NodePlan, pools: list[str], nodes: list[LaunchedNode]
     if (price := total_price(nodes)) is None or price >= plan.cost:
         return ""
     return f"Higher limits for {listed(pools)} would be cheaper: {nodes_phrase(nodes)}."
+
+
+def of_gamble(price: str, rows: list[Purchase], stranded: list[str]) -> str:
+    """A cheaper plan that works only in some orders."""
+    nodes = (f"{p.count:,} {p.shape}{f' in {p.zone}' * bool(p.zone)}" for p in rows)
+    return (
+        f"With luck, {price} would do: {listed(nodes, 6)}. In another order of events, that left "
+        f"{listed(stranded, 2)} without a node."
+    )
+
+
+def _of_steps(plan: NodePlan) -> str:
+    if not plan.has_steps:
+        return ""
+    first, second = (sum(p.count for p in plan.nodes if p.step == step) for step in (1, 2))
+    return (
+        f"Add them in two steps: {first:,} first, and {second:,} more once those have their pods. "
+        "If they come together, pods that could run elsewhere may take the nodes that others need."
+    )
 
 
 def _of_limits(plan: NodePlan) -> str:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from math import inf
 
 from msgspec.structs import replace
 
@@ -16,6 +17,7 @@ from scheduler_core.analysis.capacity.offers import NodeOffer, NodesQuestion
 from scheduler_core.analysis.capacity.packing import NodeCounts, cost, in_order
 from scheduler_core.analysis.capacity.proof import Proof, Trial
 from scheduler_core.analysis.capacity.refusals import refused_workloads
+from scheduler_core.analysis.capacity.savings import Rank, rank
 from scheduler_core.analysis.capacity.search import NodePlanSearch
 from scheduler_core.analysis.capacity.trials import Trials, unjudged_among
 from scheduler_core.analysis.capacity.unhelped import LeftOver, left_over
@@ -66,6 +68,7 @@ class _Planner:
         decided = self._unplanned.simulation.sandbox.scale_ups if self._unplanned else []
         self._launches: list[Launch] = [new for each in decided for new in each.launches]
         self._market = Market(trials, question, base, self._launches)
+        self._best_told: Rank = inf, inf
 
     def answer(self) -> NodePlan:
         trials, goal, market = self._trials, self._goal, self._market
@@ -77,9 +80,13 @@ class _Planner:
         )
         name = "Add the planned nodes" + ", then take the steps" * bool(goal.steps)
         stopped = trials.scenario.no_autoscaling or has_autoscaler(self._base.state)
-        steps = goal.with_plan(plan)
+        steps = proof.steps.as_steps() if proof.steps else goal.with_plan(plan)
         whole = replace(trials.scenario, name=name, steps=steps, no_autoscaling=stopped)
-        purchases = [self._purchase(offer, count) for offer, count in in_order(plan)]
+        purchases = self._purchases(plan)
+        if proof.steps:
+            purchases = [
+                p for n, part in enumerate(proof.steps, 1) for p in self._purchases(part, n)
+            ]
         claims = plan and node_claims(plan, trials.state, simulation.state, market.limits)
         unknown = (
             Unjudged(f"{n.group.namespace}/{n.group.workload}", n.group.cause) for n in left.needed
@@ -100,6 +107,7 @@ class _Planner:
             market.limits.to_raise(plan),
             [IncomingNode.of(each, simulation.sandbox) for each in self._incoming],
             node_claims=claims or None,
+            certain=proof.certain,
             doubtful=bool(left.pods and not left.unhelped),
             not_judged=[*unknown, *unjudged_among(left.doubted)],
             notes=list(dict.fromkeys([*self._notes, *market.notes, *self._notes_on(plan)])),
@@ -123,11 +131,36 @@ class _Planner:
         state = base.state if goal.steps else goal.with_incoming(trials.state)
         unmet = map(base.pod, goal.unmet(base))
         templates = self._market.try_out(state, (p for p in unmet if p.key in base.state.waiting))
-        search = NodePlanSearch(trials, goal, self._market, templates)
+        search = NodePlanSearch(trials, goal, self._market, templates, self._found)
         proof = search.run(base)
         self._notes += [*proof.plain.simulation.sandbox.notes, *[_CUT_SHORT] * search.cut_short]
-        self._notes += self._why_dearer(proof.plain, search.packed_cost)
+        self._notes += self._alternatives(proof, search)
         return proof, search.prover.simulations
+
+    def _found(self, plan: NodeCounts, in_steps: bool = False) -> None:
+        if plan and (found := rank(plan, self._market.limits)) < self._best_told:
+            self._best_told = found
+            terms = " in two steps" * in_steps + " with higher limits" * bool(found[0])
+            self._trials.so_far(f"The best plan so far adds {self._phrase(plan)}{terms}.")
+
+    def _phrase(self, plan: NodeCounts) -> str:
+        nodes = counted(plan.total(), "node")
+        if any(offer.quoted is None for offer in plan):
+            return nodes
+        return f"{nodes} at a cost of {money(cost(plan))}{' size units' * self._market.by_size}"
+
+    def _alternatives(self, proof: Proof, search: NodePlanSearch) -> Iterator[str]:
+        """What the operator could do instead, at another price or another risk."""
+        plan, gamble = proof.plain.plan, search.prover.gamble
+        if proof.steps and search.argued:
+            at_once = self._phrase(search.argued.at_once)
+            yield f"Without steps, {at_once} are sure to do, whichever of them join first."
+        packed = search.packed_cost
+        if gamble and rank(gamble.plan, self._market.limits) < rank(plan, self._market.limits):
+            rows = self._purchases(gamble.plan)
+            yield wording.of_gamble(self._phrase(gamble.plan), rows, gamble.stranded)
+            packed = packed if packed < cost(gamble.plan) else 0
+        yield from self._why_dearer(proof.plain, packed)
 
     def _for_scenario(
         self, answer: NodePlan, left: LeftOver, plan: NodeCounts, whole: Scenario
@@ -188,6 +221,9 @@ class _Planner:
         if not enough or any(key in free.simulation.unschedulable for key in missed):
             return ""
         return wording.of_higher_limits(answer, [pool.name for pool in pools], nodes)
+
+    def _purchases(self, plan: NodeCounts, step: int = 0) -> list[Purchase]:
+        return [replace(self._purchase(*each), step=step) for each in in_order(plan)]
 
     def _purchase(self, offer: NodeOffer, count: int) -> Purchase:
         price, market = offer.quoted, self._market

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from math import inf
 from typing import NamedTuple
 
@@ -10,8 +11,9 @@ from msgspec.structs import replace
 from scheduler_core.analysis.capacity.offers import NodeOffer
 from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.model.pod import Pod
-from scheduler_core.simulate.new_nodes import add_nodes
+from scheduler_core.simulate.new_nodes import join, nodes_for
 from scheduler_core.simulate.packing import (
+    Fittings,
     Packing,
     PendingByClass,
     TemplateNodes,
@@ -49,6 +51,24 @@ GREEDY_ORDERS: tuple[GreedyOrder, ...] = (
 """The best value for money, the largest pod first, and the fewest nodes."""
 
 
+class TwoSteps(NamedTuple):
+    """A plan whose second part joins once the nodes of the first have their pods."""
+
+    first: NodeCounts
+    second: NodeCounts
+
+    @property
+    def plan(self) -> NodeCounts:
+        return self.first + self.second
+
+    def as_steps(self) -> tuple[Step, ...]:
+        return tuple(
+            Step(add_nodes=replace(offer.node, count=count, wait=not index))
+            for part in self
+            for index, (offer, count) in enumerate(in_order(part))
+        )
+
+
 def cost(plan: NodeCounts) -> float:
     return round(sum(offer.price * count for offer, count in plan.items()), 6)
 
@@ -66,9 +86,10 @@ def templates_of(
     trials: Trials, state: ClusterState, offers: Iterable[NodeOffer]
 ) -> TemplateNodes[NodeOffer]:
     templates = TemplateNodes[NodeOffer](trials.sandbox(state), trials.check_cancelled)
-    for offer in offers:
-        trials.check_cancelled()
-        templates.nodes[offer] = add_nodes(templates.sandbox, offer.node)[0].name
+    new = {offer: nodes_for(templates.sandbox, offer.node)[0] for offer in offers}
+    if new:
+        join(templates.sandbox, list(new.values()))
+    templates.nodes.update((offer, each.node.name) for offer, each in new.items())
     return templates
 
 
@@ -87,16 +108,17 @@ def buy(
     state, plan = without_waiting_pods(state, trials.engine), NodeCounts()
     left = dict(sorted(waiting.items(), key=lambda pair: -pair[0].weight))
     scores: dict[NodeOffer, tuple[float, ...]] = {}
+    add = partial(_add, trials, {})
     while left and plan.total() < MAX_NEW_NODES:
         allowed = [offer for offer in offers if room(offer, plan)]
         choices = allowed, [offer for offer in offers if offer not in allowed]
         samples = _SAMPLE_CLASSES, *[len(left)] * (len(left) > _SAMPLE_CLASSES)
         found = (
-            _best(trials, state, left, some, prefer, n, scores) for some in choices for n in samples
+            _best(add, state, left, some, prefer, n, scores) for some in choices for n in samples
         )
         if (best := next(filter(None, found), None)) is None:
             break
-        batch, count = _add(trials, state, left, best, 1), 1
+        batch, count = add(state, left, best, 1), 1
         if not batch.gain:
             break
         enough = _WORTH_REPEATING * batch.gain
@@ -107,12 +129,12 @@ def buy(
             count = min(count, room(best, plan)) if best in allowed else count
             if not count or sum(s.weight * len(pods) for s, pods in left.items()) < count * enough:
                 break
-            batch = _add(trials, state, left, best, count)
+            batch = add(state, left, best, count)
     return plan, [pod for pods in left.values() for pod in pods]
 
 
 def _best(
-    trials: Trials,
+    add: Callable[[ClusterState, PendingByClass[NodeOffer], NodeOffer, int], NodeBatch],
     state: ClusterState,
     left: PendingByClass[NodeOffer],
     offers: Sequence[NodeOffer],
@@ -130,7 +152,7 @@ def _best(
         scores[offer] = ()
         if suited := [pod_class for pod_class in left if offer in pod_class.offers]:
             some = {each: left[each] for each in suited[:: max(1, len(suited) // sample)]}
-            if (batch := _add(trials, state, some, offer, 1)).gain:
+            if (batch := add(state, some, offer, 1)).gain:
                 scores[offer] = prefer(batch)
                 best = offer if best is None or scores[offer] > scores[best] else best
     return best
@@ -138,12 +160,14 @@ def _best(
 
 def _add(
     trials: Trials,
+    fittings: Fittings,
     state: ClusterState,
     waiting: PendingByClass[NodeOffer],
     offer: NodeOffer,
     count: int,
 ) -> NodeBatch:
     sandbox = trials.sandbox(state)
-    add_nodes(sandbox, replace(offer.node, count=count))
-    placed, left = Packing(sandbox).fill(waiting)
+    packing = Packing(sandbox, trials.check_cancelled, fittings)
+    packing.add(nodes_for(sandbox, replace(offer.node, count=count)), offer)
+    placed, left = packing.fill(waiting)
     return NodeBatch(offer, round(sum(placed), 9), max(placed, default=0), sandbox.state, left)

@@ -1,11 +1,11 @@
 """Simulates a node plan in many orders, to see whether it holds however ties fall."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, islice
 from typing import NamedTuple
 
 from scheduler_core.analysis.capacity.goal import Goal, Shortfall
-from scheduler_core.analysis.capacity.packing import NodeCounts
+from scheduler_core.analysis.capacity.packing import NodeCounts, TwoSteps, cost
 from scheduler_core.analysis.capacity.trials import PLAIN_ORDER, Order, Trials
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.pod_spec import equivalence_key, hard_constraints, pod_terms
@@ -45,6 +45,16 @@ class Proof(NamedTuple):
     failed: int
     """In how many it does worse than it should."""
     worst: Trial
+    certain: bool = False
+    """Whether an argument shows that it holds in every order."""
+    steps: TwoSteps | None = None
+
+
+class Gamble(NamedTuple):
+    """A plan that works in the plain order, and the pods that it failed in another."""
+
+    plan: NodeCounts
+    stranded: list[str]
 
 
 class Prover:
@@ -58,6 +68,10 @@ class Prover:
         """Whether to try all the orders of a proof, which is on the cluster as it was given."""
         self.attempts = 0
         self.simulations = 0
+        self.is_argued: Callable[[NodeCounts], bool] = lambda plan: False
+        """Whether a plan is known to hold in every order, so that none need be tried."""
+        self.gamble: Gamble | None = None
+        """The cheapest."""
         self._incurable: set[tuple[Shortfall, frozenset[str]]] = set()
         """The ways of failing by chance that more nodes did not end."""
         self._held: dict[object, Proof | None] = {}
@@ -67,9 +81,14 @@ class Prover:
     def trial(self, state: ClusterState, plan: NodeCounts, order: Order = PLAIN_ORDER) -> Trial:
         return self._counted(state, plan, self._goal.simulate(state, plan, order))
 
+    def probe(self, state: ClusterState, plan: NodeCounts) -> Trial:
+        """In the order that is likeliest to show a flaw."""
+        return self.trial(state, plan, next(iter(self._harsh), PLAIN_ORDER))
+
     def _counted(self, state: ClusterState, plan: NodeCounts, simulation: Simulation) -> Trial:
-        setting_up = len(plan) * len(state.nodes) // _NODES_PER_ATTEMPT + plan.total()
-        self.attempts += max(len(simulation.sandbox.traces) + setting_up, _MIN_ATTEMPTS_PER_PLAN)
+        setting_up = len(state.nodes) // _NODES_PER_ATTEMPT + plan.total()
+        attempts = max(len(simulation.sandbox.traces), len(simulation.placements))
+        self.attempts += max(attempts + setting_up, _MIN_ATTEMPTS_PER_PLAN)
         self.simulations += 1
         return Trial(plan, simulation, self._goal.shortfall(simulation))
 
@@ -80,20 +99,31 @@ class Prover:
         """A plan may fail as these do. The proof still counts it as a failure."""
         self._incurable.update(map(self._way, trials))
 
-    def failure(self, state: ClusterState, plain: Trial) -> Trial | None:
-        """The plan in an order in which it falls short."""
-        if self.falls_short(plain):
-            return plain
-        if self._key(plain) in self._held:
+    def failure(self, state: ClusterState, known: Trial) -> Trial | None:
+        """The plan in an order in which it falls short. `known` is the plan in any order."""
+        if self.falls_short(known):
+            return known
+        if self._key(known) in self._held or self.is_argued(known.plan):
             return None
-        harsh = (self.trial(state, plain.plan, order) for order in self._harsh)
-        failure = next(filter(self.falls_short, harsh), None)
-        if failure:
+        harsh = (self.trial(state, known.plan, o) for o in self._harsh if o != known.order)
+        if failure := next(filter(self.falls_short, harsh), None):
             self._remember(failure.order)
-        return failure or self._try_orders(state, plain, to_the_end=False)[1]
+        else:
+            known = known if known.order is PLAIN_ORDER else self.trial(state, known.plan)
+            if self.falls_short(known):
+                return known
+            failure = self._try_orders(state, known, to_the_end=False)[1]
+        cheapest = not self.gamble or cost(known.plan) < cost(self.gamble.plan)
+        if failure and cheapest and known.order is PLAIN_ORDER:
+            unmet = set(self._goal.unmet(failure.simulation))
+            if stranded := sorted(unmet.difference(self._goal.unmet(known.simulation))):
+                self.gamble = Gamble(known.plan, stranded)
+        return failure
 
     def proof(self, plain: Trial) -> Proof:
         """On the cluster as it was given."""
+        if self.is_argued(plain.plan):
+            return Proof(plain, 1, 0, plain, certain=True)
         held = self._held.get(self._key(plain))
         return held or self._try_orders(self._trials.state, plain, to_the_end=True)[0]
 

@@ -187,8 +187,9 @@ def test_a_shape_is_tied_to_its_zone_as_volumes_name_it():
 
 def test_a_search_that_is_cut_short_says_so_and_its_plan_works(monkeypatch):
     monkeypatch.setattr(search, "MAX_ATTEMPTS", 0)
-    result = plan(TINY, *pending(5, **apart("web")), question=shapes(shape("m", 1, 4)))
-    assert (result.ok, result.cost) == (True, 5)
+    zones = [node(zone, cpu="100m", zone=zone) for zone in "abc"]
+    result = plan(*zones, *pending(3, **even("web")), question=shapes(shape("m", 1, 4)))
+    assert (result.ok, result.cost) == (True, 3)
     assert "stopped at its limit" in result.notes[-1]
 
 
