@@ -81,7 +81,7 @@ class Room:
         nodes = self.nodes & ~rivals.closed
         units, weight = rivals.weighed(tuple(leeway.amounts))
         # Whichever resource runs out on a node, the pods that came there weigh at least this much.
-        to_spoil: Floats = nodes * (2 * weight + 1)
+        to_spoil: Floats = np.where(nodes, 2 * weight + 1, 0.0)
         for resource, left in leeway.amounts.items():
             to_spoil = np.minimum(to_spoil, (np.maximum(left, 0) + 1) / float(units[resource]))
         # Unless it is in conflict with this pod: then one of any weight does it.
