@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from scheduler_core.framework.config import PluginEntry
 from scheduler_core.framework.plugin import Plugin
 from scheduler_core.model.errors import InputError
+from scheduler_core.model.garbage_collection import free_memory_at_exit
 from scheduler_core.versions.kubernetes import KubernetesVersion
 
 if TYPE_CHECKING:
@@ -68,6 +69,7 @@ class Registry:
                 f"{name!r} is an installed plugin, and an uploaded config may not load code: "
                 "pass the config on the command line instead"
             )
+        free_memory_at_exit()
         try:
             plugin = entry.load()
         except Exception as error:

@@ -15,14 +15,24 @@ _THRESHOLDS = 10_000, 2, 50
 # each is megabytes in a few hundred objects.
 _THRESHOLDS_AT_THE_START = 200_000, 2, 50
 _one_load = threading.Lock()
+_finalizers_matter = threading.Event()
 
 
 def begin_process() -> None:
     gc.set_threshold(*_THRESHOLDS_AT_THE_START)
 
 
+def free_memory_at_exit() -> None:
+    """For other people's code, which may count on its files being flushed when they are freed."""
+    _finalizers_matter.set()
+
+
 def leave_memory_to_the_system(ending: SystemExit) -> None:
     """Python would free a cluster object by object, and then look for cycles in every module."""
+    if _finalizers_matter.is_set():
+        # Until a pass has sorted them, a file in a cycle is closed before its buffer is flushed.
+        gc.collect()
+        return
     # The traceback holds the command's variables, and a frozen cycle is never freed.
     kept: list[object] = [ending]
     kept.append(kept)

@@ -1,9 +1,12 @@
 import gc
+import json
 import subprocess
 import sys
 from contextlib import ExitStack
 
+from scheduler_core.framework.config import KIND
 from scheduler_core.model.garbage_collection import collector_paused
+from tests.support.build import node, pod
 
 
 def test_the_collector_runs_again_after_the_outermost_pause():
@@ -77,3 +80,30 @@ for _ in range(1000):
 print(Fork.most)
 """
     assert int(subprocess.check_output([sys.executable, "-c", program])) < 50
+
+
+def test_a_command_flushes_the_file_that_an_installed_plugin_left_open(tmp_path):
+    (tmp_path / "diary.py").write_text("""
+from scheduler_core.plugin_api import Filter
+
+class Diary(Filter):
+    def __init__(self, args):
+        super().__init__(args)
+        self.file = open("diary.txt", "a")
+
+    def filter(self, cycle, data, nodes):
+        self.file.write(cycle.pod.name)
+        return []
+""")
+    (info := tmp_path / "diary-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: diary\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[kscheduler.plugins]\nDiary = diary:Diary\n")
+    profile = {"plugins": {"multiPoint": {"enabled": [{"name": "Diary"}]}}}
+    config = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": KIND, "profiles": [profile]}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / "dump.json").write_text(json.dumps([node("a"), pod("web")]))
+    command = [sys.executable, "-c", "from kscheduler_ui.cli import main; main()", "simulate"]
+    subprocess.run(
+        [*command, "-f", "dump.json", "--config", "config.json"], cwd=tmp_path, check=True
+    )
+    assert (tmp_path / "diary.txt").read_text() == "web"
