@@ -29,9 +29,6 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.snapshot import dumps
 
-SLOW_COLUMNS = "data", "version_json"
-"""Of a checkpoint. To reach the version, SQLite reads through the data that lies before it."""
-
 _CHUNK_ENTRIES = 500
 
 # Small enough that the recorder never waits long for SQLite's one writer.
@@ -142,7 +139,7 @@ def count_bytes(cluster: Cluster, size: int) -> None:
 def checkpoint_before(cluster: Cluster, revision: int) -> Checkpoint | None:
     """The latest one at or before a revision, without its data."""
     found = Checkpoint.objects.filter(cluster=cluster, revision__lte=revision)
-    found = found.defer(*SLOW_COLUMNS).select_related("configuration", "own_configuration")
+    found = found.defer("data").select_related("configuration", "own_configuration")
     return found.order_by("-revision").first()
 
 

@@ -147,6 +147,7 @@ class Checkpoint(Versioned):
     size_bytes = models.BigIntegerField()
     sha256 = models.CharField(max_length=64)
     data = models.BinaryField()
+    """It must stay the table's last column: SQLite reads through it to reach any that follows."""
 
     class Meta:
         constraints = [

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_safe
 
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.cluster_at import ClusterAt
-from kscheduler_ui.clusters.history import SLOW_COLUMNS, add_checkpoint, checkpoint_before, pack
+from kscheduler_ui.clusters.history import add_checkpoint, checkpoint_before, pack
 from kscheduler_ui.clusters.models import Checkpoint, Cluster
 from kscheduler_ui.clusters.scope import (
     Page,
@@ -148,5 +148,5 @@ def _scope(text: str) -> Scope:
 
 
 def _snapshots() -> QuerySet[Checkpoint]:
-    named = Checkpoint.objects.exclude(name="").defer(*SLOW_COLUMNS).select_related("cluster")
+    named = Checkpoint.objects.exclude(name="").defer("data").select_related("cluster")
     return named.order_by(F("time").desc(nulls_last=True), "-revision")

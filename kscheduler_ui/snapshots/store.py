@@ -95,8 +95,7 @@ def _storable(text: str) -> str:
 
 
 def snapshots() -> QuerySet[Checkpoint]:
-    named = Checkpoint.objects.exclude(name="")
-    return named.defer(*history.SLOW_COLUMNS).select_related("cluster")
+    return Checkpoint.objects.exclude(name="").defer("data").select_related("cluster")
 
 
 def find(pk: int) -> Checkpoint:

@@ -1,10 +1,11 @@
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.cache import open_cluster
-from kscheduler_ui.clusters.models import Cluster, JournalChunk
+from kscheduler_ui.clusters.models import Checkpoint, Cluster, JournalChunk
 from kscheduler_ui.common.http import MissingError
 from scheduler_core.framework.config import SchedulerConfig
 from scheduler_core.model.pod import Pod
@@ -88,3 +89,9 @@ def test_the_cache_is_bounded(cluster, settings):
         with open_cluster(cluster, revision) as at:
             opened.append(at)
     assert opened[0] is opened[1] is not opened[3]
+
+
+def test_a_checkpoints_other_columns_are_read_without_its_data():
+    with connection.cursor() as cursor:
+        columns = connection.introspection.get_table_description(cursor, Checkpoint._meta.db_table)
+    assert columns[-1].name == "data"
