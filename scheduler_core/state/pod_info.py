@@ -4,21 +4,24 @@ Marks play the part of UsedPorts, PVCRefCounts and PodsWithAffinity in kube-sche
 """
 
 from collections.abc import Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 from weakref import WeakValueDictionary
 
 import msgspec
 
 from scheduler_core.model.affinity import PodAffinityTerm
 from scheduler_core.model.pod import Pod
-from scheduler_core.model.requests import pod_requests
+from scheduler_core.model.requests import Amounts, pod_requests
 from scheduler_core.model.selectors import PodSelector, Selector, matches, selector_text
 from scheduler_core.model.volumes import Volume
 from scheduler_core.versions.kubernetes import KubernetesVersion
 from scheduler_core.versions.quirks import Quirk
 
 ANY_IP = "0.0.0.0"
+
+_UNSET: Any = None
 
 
 class Mark(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
@@ -189,22 +192,26 @@ def _shared_identity(pod: Pod) -> LabelIdentity:
     return identity
 
 
-class PodInfo:
-    __slots__ = (
-        "identity",
-        "key",
-        "marks",
-        "node",
-        "pod",
-        "priority",
-        "requests",
-        "score_requests",
-        "terminating",
-        "terms",
-    )
+class PodInfo(msgspec.Struct, eq=False, gc=False):
+    """Made as `PodInfo(pod, version)`, which works out the other fields.
 
-    def __init__(self, pod: Pod, version: KubernetesVersion) -> None:
-        self.pod = pod
+    It is hidden from the garbage collector, which would walk every pod in every fork.
+    """
+
+    pod: Pod
+    _version: KubernetesVersion
+    key: str = ""
+    node: str = ""
+    priority: int = 0
+    terminating: bool = False
+    identity: LabelIdentity = _UNSET
+    requests: Amounts = _UNSET
+    score_requests: Amounts = _UNSET
+    terms: tuple[AffinityTerm, ...] = _UNSET
+    marks: dict[Mark, int] = _UNSET
+
+    def __post_init__(self) -> None:
+        pod, version = self.pod, self._version
         self.key = pod.key
         self.node = pod.spec.node_name
         self.priority = pod.spec.priority or 0
@@ -231,10 +238,8 @@ class PodInfo:
 
     def describing(self, pod: Pod) -> "PodInfo":
         """A copy for the same pod on another node, where it may have other labels."""
-        twin, meta = object.__new__(PodInfo), pod.metadata
-        twin.pod, twin.key, twin.priority = pod, self.key, self.priority
-        twin.requests, twin.score_requests = self.requests, self.score_requests
-        twin.terms, twin.marks = self.terms, self.marks
+        twin, meta = copy(self), pod.metadata
+        twin.pod = pod
         twin.node, twin.terminating = pod.spec.node_name, meta.deletion_timestamp is not None
         same = meta.labels is self.pod.metadata.labels or meta.labels == self.identity.labels
         twin.identity = self.identity if same else _shared_identity(pod)
