@@ -94,6 +94,7 @@ class ReplicasRun(CapacityRun):
 
 class NodesRun(CapacityRun):
     template = "capacity/nodes.html"
+    result_type = NodePlan
 
     def title(self, request: RunRequest) -> str:
         question = _question(request, NodesQuestion)
@@ -107,8 +108,7 @@ class NodesRun(CapacityRun):
         with ctx.cluster() as at:
             return _output(ctx, at, plan_nodes(_trials(ctx, at), question))
 
-    def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
-        result = msgspec.convert(data, NodePlan)
+    def context(self, request: HttpRequest, run: Run, result: NodePlan) -> dict[str, Any]:
         priced = all(purchase.price is not None for purchase in result.nodes)
         cost = money(result.cost) if priced else "not known"
         return {
@@ -130,6 +130,7 @@ class NodesRun(CapacityRun):
 
 class SpareRun(CapacityRun):
     template = "capacity/spare.html"
+    result_type = Spare
 
     def title(self, request: RunRequest) -> str:
         zones = ", ignoring zones" * _question(request, SpareQuestion).ignore_zones
@@ -140,8 +141,7 @@ class SpareRun(CapacityRun):
         with ctx.cluster() as at:
             return _output(ctx, at, find_spare(_trials(ctx, at), question))
 
-    def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
-        result = msgspec.convert(data, Spare)
+    def context(self, request: HttpRequest, run: Run, result: Spare) -> dict[str, Any]:
         staying = request.GET.get("show") == "kept" or not result.spare
         rows: Sequence[object] = result.kept if staying else result.spare
         return {
@@ -169,6 +169,7 @@ class SpareRun(CapacityRun):
 
 class ResilienceRun(CapacityRun):
     template = "capacity/resilience.html"
+    result_type = Resilience
 
     def title(self, request: RunRequest) -> str:
         zones_only = _question(request, ResilienceQuestion).zones_only
@@ -207,8 +208,7 @@ class ResilienceRun(CapacityRun):
             after = _trials(ctx, at).after_scenario()[1]
             return _output(ctx, at, resilience.sum_up(shares, question, after))
 
-    def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
-        result = msgspec.convert(data, Resilience)
+    def context(self, request: HttpRequest, run: Run, result: Resilience) -> dict[str, Any]:
         context = {"result": result, "interrupted": listed(result.interrupted, 10)}
         if request.GET.get("show") == "workloads":
             page = page_of(request, result.workloads, _ROWS)
@@ -277,4 +277,4 @@ def _first(items: Sequence[object], most: int = _ROWS) -> dict[str, Any]:
 
 
 def _yaml(document: dict[str, Any] | None) -> str:
-    return yaml.safe_dump(document, sort_keys=False) if document else ""
+    return yaml.dump(document, Dumper=yaml.CSafeDumper, sort_keys=False) if document else ""

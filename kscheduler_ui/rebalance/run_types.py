@@ -11,7 +11,7 @@ from kscheduler_ui.clusters.loads import TITLES
 from kscheduler_ui.common.http import page_of
 from kscheduler_ui.rebalance.flows import flows_of
 from kscheduler_ui.rebalance.models import Application
-from kscheduler_ui.runs.before_after import Figure, maps_of
+from kscheduler_ui.runs.before_after import Figure, StoredNodes, read_with_nodes
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.runs.types import RunContext, RunOutput, RunRequest, RunType, Table
 from scheduler_core import InputError
@@ -24,7 +24,7 @@ from scheduler_core.rebalance.planner import plan_and_state
 from scheduler_core.rebalance.policy import Policy, policy_from
 from scheduler_core.rebalance.presets import PRESETS
 from scheduler_core.rebalance.wording import OBSTACLES, span, table_of
-from scheduler_core.simulate.measures import NodeUse, node_uses
+from scheduler_core.simulate.measures import node_uses
 
 ROWS = 100
 _MAX_GROUPS = 30
@@ -58,6 +58,10 @@ class PlanRequest(ConfigStruct, frozen=True):
         return f"Rebalance by {listed(self.read_policy().strategies, 2) or 'an empty policy'}"
 
 
+class _WithPolicy(msgspec.Struct):
+    policy: dict[str, Any]
+
+
 class RebalanceRun(RunType):
     template = "rebalance/plan.html"
     section = "rebalance", "Rebalance"
@@ -81,17 +85,20 @@ class RebalanceRun(RunType):
         data = msgspec.to_builtins(plan) | maps | {"policy": policy.document}
         return RunOutput(plan.verdict, True, data)
 
+    def read(self, stored: bytes) -> tuple[Plan, StoredNodes, dict[str, Any]]:
+        return *read_with_nodes(stored, Plan), msgspec.json.decode(stored, type=_WithPolicy).policy
+
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
-        return plan_page(request, run, data)
+        return plan_page(request, run, *data)
 
     def table(self, data: Any) -> Table:
         return table_of(msgspec.convert(data, Plan))
 
 
-def plan_page(request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
-    plan = msgspec.convert(data, Plan)
-    before, after = (msgspec.convert(data[k], list[NodeUse]) for k in ("nodesBefore", "nodesAfter"))
-    by_name = ({use.name: use for use in side} for side in (before, after))
+def plan_page(
+    request: HttpRequest, run: Run, plan: Plan, nodes: StoredNodes, policy: dict[str, Any]
+) -> dict[str, Any]:
+    by_name = ({use.name: use for use in side} for side in (nodes.nodes_before, nodes.nodes_after))
     skipped = {
         fate: _grouped((_reason(e), e.pod) for e in plan.candidates if e.obstacle == obstacle)
         for obstacle, fate in OBSTACLES.items()
@@ -112,8 +119,8 @@ def plan_page(request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
         "skipped": [(fate, pods) for fate, pods in skipped.items() if pods["count"]],
         "protected": _grouped((pod.why, pod.pod) for pod in plan.protected),
         "application": Application.objects.filter(run=run).first(),
-        "policy": yaml.safe_dump(data["policy"], sort_keys=False, allow_unicode=True),
-    } | maps_of(request, before, after, {entry.to for entry in plan.evictions if entry.to})
+        "policy": yaml.safe_dump(policy, sort_keys=False, allow_unicode=True),
+    } | nodes.maps(request, {entry.to for entry in plan.evictions if entry.to})
 
 
 def positions(texts: list[str]) -> set[int]:

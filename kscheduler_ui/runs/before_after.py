@@ -1,14 +1,19 @@
 """A cluster before and after a run: its figures, and its node maps."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar, cast
 
+import msgspec
 from django.http import HttpRequest
 
 from kscheduler_ui.clusters.loads import TITLES, NodeLoads
 from kscheduler_ui.clusters.node_map import grouping_of, node_map
 from scheduler_core.model.quantity import CPU, MEMORY
-from scheduler_core.simulate.measures import GPU, Measures, NodeUse
+from scheduler_core.simulate.measures import GPU, Measures, NodeUse, ResultStruct
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -21,15 +26,30 @@ class Figure:
         return len(set(self.values)) > 1
 
 
-def maps_of(
-    request: HttpRequest, before: list[NodeUse], after: list[NodeUse], gaining: set[str]
-) -> dict[str, Any]:
-    grouping = grouping_of(request)
-    sides = ("Before", before, ()), ("After", after, gaining)
-    maps = [
-        (title, node_map(NodeLoads.of_uses(uses), grouping), marks) for title, uses, marks in sides
-    ]
-    return {"grouping": grouping, "maps": maps}
+class StoredNodes(ResultStruct, frozen=True, dict=True):
+    """The nodes of a result, which in a large cluster are nearly all of it."""
+
+    nodes_before: list[NodeUse]
+    nodes_after: list[NodeUse]
+
+    @cached_property
+    def _loads(self) -> tuple[NodeLoads, NodeLoads]:
+        return NodeLoads.of_uses(self.nodes_before), NodeLoads.of_uses(self.nodes_after)
+
+    def maps(self, request: HttpRequest, gaining: set[str]) -> dict[str, Any]:
+        grouping = grouping_of(request)
+        before, after = (node_map(loads, grouping) for loads in self._loads)
+        return {"grouping": grouping, "maps": [("Before", before, ()), ("After", after, gaining)]}
+
+
+def read_with_nodes(stored: bytes, kind: type[T]) -> tuple[T, StoredNodes]:
+    """A result and its nodes. The pages of a run share them, so they must not be changed."""
+    return _read(stored, cast(Hashable, kind))
+
+
+@lru_cache(maxsize=3)
+def _read(stored: bytes, kind: Any) -> tuple[Any, StoredNodes]:
+    return msgspec.json.decode(stored, type=kind), msgspec.json.decode(stored, type=StoredNodes)
 
 
 def figures(*sides: Measures) -> list[Figure]:

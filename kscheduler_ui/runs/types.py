@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, cast
 
+import msgspec
 from django.db.models import Model
 from django.http import HttpRequest
 from django.utils.module_loading import import_string
@@ -91,6 +92,8 @@ class RunOutput:
 class RunType(ABC):
     template: ClassVar[str]
     """It extends `runs/run.html`, and fills the block `result`."""
+    result_type: ClassVar[Any] = Any
+    """What its page reads the result as. A struct is several times as quick as plain data."""
     section: ClassVar[tuple[str, str]] = "runs", "What if"
     """The route and the title of the page that its runs belong under."""
 
@@ -125,9 +128,13 @@ class RunType(ABC):
         """Combines the parts' data, which come in order."""
         raise NotImplementedError
 
+    def read(self, stored: bytes) -> Any:
+        """The RunOutput's data, from its JSON."""
+        return msgspec.json.decode(stored, type=self.result_type)
+
     @abstractmethod
-    def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
-        """The template's context. `data` is the RunOutput's, read back as plain data."""
+    def context(self, request: HttpRequest, run: Run, result: Any, /) -> dict[str, Any]:
+        """The template's context. `result` is what `read` returned."""
 
     @abstractmethod
     def table(self, data: Any) -> Table:

@@ -54,7 +54,7 @@ def run(request: HttpRequest, scope: Scope, pk: int) -> HttpResponse:
     if found.state != Run.State.DONE:
         return render(request, "runs/run.html", context)
     run_type = run_type_named(found.kind)
-    context |= run_type.context(request, found, lifecycle.result_of(found))
+    context |= run_type.context(request, found, run_type.read(lifecycle.result_json(found)))
     return render(request, run_type.template, context)
 
 

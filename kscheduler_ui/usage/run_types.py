@@ -28,6 +28,7 @@ _ROWS = 25
 
 class RightSizeRun(RunType):
     template = "usage/right_size.html"
+    result_type = RightSize
     section = "usage", "Usage"
 
     def title(self, request: RunRequest) -> str:
@@ -42,8 +43,7 @@ class RightSizeRun(RunType):
                 result.notes[:0] = at.notes(at.state.objects.of(Pod), "drain")
         return RunOutput(result.verdict, result.ok, result, judged=not result.doubtful)
 
-    def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
-        result = msgspec.convert(data, RightSize)
+    def context(self, request: HttpRequest, run: Run, result: RightSize) -> dict[str, Any]:
         show = request.GET.get("show", "") if result.workloads else "left"
         lists: dict[str, Sequence[object]] = {"left": result.left_alone, "nodes": result.spare}
         return {
@@ -52,7 +52,8 @@ class RightSizeRun(RunType):
             "requested": [(r, abs(amount), amount > 0) for r, amount in result.requested.items()],
             "show": show if show in lists else "",
             "page": page_of(request, lists.get(show, result.workloads), _ROWS),
-            "yaml": result.scenario and yaml.safe_dump(result.scenario, sort_keys=False),
+            "yaml": result.scenario
+            and yaml.dump(result.scenario, Dumper=yaml.CSafeDumper, sort_keys=False),
         }
 
     def table(self, data: Any) -> Table:
@@ -70,6 +71,7 @@ class RightSizeRun(RunType):
 
 class ColocationRun(RunType):
     template = "usage/colocation.html"
+    result_type = Colocation
     section = "usage", "Usage"
 
     def title(self, request: RunRequest) -> str:
@@ -83,8 +85,7 @@ class ColocationRun(RunType):
             result = colocate(ctx.trials(at), profiles_at(at), question)
         return RunOutput(result.verdict, result.ok, result)
 
-    def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
-        result = msgspec.convert(data, Colocation)
+    def context(self, request: HttpRequest, run: Run, result: Colocation) -> dict[str, Any]:
         closed = request.GET.get("show") == "closed" or not result.nodes
         rows: Sequence[object] = result.closed if closed else result.nodes
         return {

@@ -10,7 +10,7 @@ from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.engines import is_trusted
 from kscheduler_ui.common.http import page_of
-from kscheduler_ui.runs.before_after import figures, maps_of
+from kscheduler_ui.runs.before_after import StoredNodes, figures, read_with_nodes
 from kscheduler_ui.runs.models import Run, RunHistory, RunTrace
 from kscheduler_ui.runs.storable import storable_scenario
 from kscheduler_ui.runs.types import RunContext, RunOutput, RunRequest, RunType, Table
@@ -23,7 +23,7 @@ from scheduler_core.history.journal import encode_journal
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.text import listed
 from scheduler_core.simulate import Simulation
-from scheduler_core.simulate.measures import NodeUse, node_uses
+from scheduler_core.simulate.measures import node_uses
 from scheduler_core.simulate.outcome import (
     Loss,
     Outcome,
@@ -81,16 +81,20 @@ class ScenarioRun(RunType):
         data = msgspec.to_builtins(outcome) | {"fails": outcome.fails, "fits": outcome.fits} | maps
         return RunOutput(verdict, outcome.ok, data, rows, judged=outcome.ok or outcome.fails)
 
+    def read(self, stored: bytes) -> tuple[Outcome, StoredNodes]:
+        return read_with_nodes(stored, Outcome)
+
     def context(self, request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
-        return result_page(request, run, data)
+        return result_page(request, run, *data)
 
     def table(self, data: Any) -> Table:
         return table_of(msgspec.convert(data, Outcome))
 
 
-def result_page(request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
-    outcome, scenario = msgspec.convert(data, Outcome), scenario_from(run.request)
-    before, after = (msgspec.convert(data[k], list[NodeUse]) for k in ("nodesBefore", "nodesAfter"))
+def result_page(
+    request: HttpRequest, run: Run, outcome: Outcome, nodes: StoredNodes
+) -> dict[str, Any]:
+    scenario = scenario_from(run.request)
     pending = [pod for pod in outcome.unschedulable if pod.origin == "pending"]
     stranded = [
         pod for pod in outcome.unschedulable if pod.origin != "pending" and not pod.placeholder
@@ -126,7 +130,7 @@ def result_page(request: HttpRequest, run: Run, data: Any) -> dict[str, Any]:
             (spread, [(spread.before.get(z, 0), spread.after.get(z, 0)) for z in zones])
             for spread in outcome.spread[:_MAX_SPREADS]
         ],
-        **maps_of(request, before, after, {placement.to for placement in outcome.placements}),
+        **nodes.maps(request, {placement.to for placement in outcome.placements}),
         "others": others.exclude(pk=run.pk).only("title").order_by("-pk")[:30],
         "then_and_now": own and trace and then_and_now(trace, own, stored_explanation(trace)),
     }

@@ -10,8 +10,8 @@ from kscheduler_ui.common.http import MissingError, page_of
 from kscheduler_ui.common.roles import Role
 from kscheduler_ui.decisions.page import DecisionPage
 from kscheduler_ui.decisions.queries import number_in
-from kscheduler_ui.runs.before_after import figures
-from kscheduler_ui.runs.lifecycle import result_of
+from kscheduler_ui.runs.before_after import figures, read_with_nodes
+from kscheduler_ui.runs.lifecycle import result_json
 from kscheduler_ui.runs.models import Run
 from kscheduler_ui.runs.views import find_run, start_or_explain, start_run
 from kscheduler_ui.whatif import traces
@@ -21,7 +21,6 @@ from kscheduler_ui.whatif.traces import then_and_now
 from scheduler_core import InputError
 from scheduler_core.model.text import listed
 from scheduler_core.simulate.launches import nodes_phrase
-from scheduler_core.simulate.measures import NodeUse
 from scheduler_core.simulate.outcome import Outcome, Placement, Stranded
 from scheduler_core.simulate.scenario import Scenario, scenario_from, to_document
 
@@ -62,11 +61,11 @@ def trace(request: HttpRequest, scope: Scope, pk: int, attempt: int) -> HttpResp
     run = _find(scope, pk)
     stored = traces.find_trace(run, attempt)
     plain = traces.stored_explanation(stored)
-    data = result_of(run)
+    outcome, nodes = read_with_nodes(result_json(run), Outcome)
     # A replacement's fate is listed under the name of the pod that it replaces.
-    pods = fates(msgspec.convert(data, Outcome)).values()
+    pods = fates(outcome).values()
     pod = next((each for each in pods if each.attempt == attempt), None)
-    real = {each.name for each in msgspec.convert(data["nodesBefore"], list[NodeUse])}
+    real = {each.name for each in nodes.nodes_before}
     context: dict[str, Any] = {
         "scope": Scope(run.cluster, run.revision),
         "run": run,
@@ -124,7 +123,7 @@ def _find(scope: Scope, pk: int, *, done: bool = True) -> Run:
 
 
 def _outcome(run: Run) -> Outcome:
-    return msgspec.convert(result_of(run), Outcome)
+    return msgspec.json.decode(result_json(run), type=Outcome)
 
 
 def _destination(pod: Placement | Stranded | None) -> str | bool:
