@@ -6,7 +6,7 @@ from ninja import Field, Query, Router, Schema
 
 from kscheduler_ui.api import schemas
 from kscheduler_ui.api.responses import cluster_named, responses_of
-from kscheduler_ui.clusters.cache import open_cluster
+from kscheduler_ui.clusters.forecasts import open_to_forecast
 from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.clusters.status import connection_status
 from kscheduler_ui.clusters.versions import with_newest_versions
@@ -38,7 +38,7 @@ def get_pending(request: HttpRequest, query: Query[PendingQuery]) -> Any:
     connection = connection_status(cluster)
     start = int(query.cursor or 0)
     end = start + query.limit
-    with open_cluster(cluster) as at:
+    with open_to_forecast(cluster) as at:
         workloads = [each for each in pending_workloads(at) if namespace in (None, each.namespace)]
         groups = [group for workload in workloads[start:end] for group in by_cause(at, workload)]
         pods = {pod.key for workload in workloads for pod in workload.pods}

@@ -7,7 +7,7 @@ from ninja import Field, Query, Router, Schema
 
 from kscheduler_ui.api.responses import cluster_named, responses_of
 from kscheduler_ui.api.schemas import Data, Page
-from kscheduler_ui.clusters.cache import open_cluster
+from kscheduler_ui.clusters.forecasts import open_to_forecast
 from kscheduler_ui.clusters.status import State, connection_status
 from scheduler_core.analysis.autoscale import forecast_of
 from scheduler_core.analysis.pools import pools_report
@@ -130,7 +130,7 @@ def get_pools(request: HttpRequest, query: Query[PoolsQuery]) -> Any:
     connection = connection_status(cluster)
     start = int(query.cursor or 0)
     end = start + query.limit
-    with open_cluster(cluster) as at:
+    with open_to_forecast(cluster) as at:
         report = msgspec.to_builtins(pools_report(at, forecast_of(at)))
         return report | {
             "items": report["pools"][start:end],

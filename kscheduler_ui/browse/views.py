@@ -11,11 +11,11 @@ from kscheduler_ui.clusters.models import Cluster
 from kscheduler_ui.clusters.node_map import grouping_of, node_map
 from kscheduler_ui.clusters.pod_index import STATUSES
 from kscheduler_ui.clusters.scope import Page, Scope, cluster_page
+from kscheduler_ui.clusters.stalls import recent_stalls
 from kscheduler_ui.clusters.status import connection_status
 from kscheduler_ui.common.http import MissingError, page_of
 from scheduler_core.analysis.never_created import never_created
 from scheduler_core.analysis.pending import by_cause, not_started, pending_workloads
-from scheduler_core.analysis.stalls import stalled_workloads
 from scheduler_core.framework.announcements import announcement_of
 from scheduler_core.framework.not_judged import why_pods_incomplete
 from scheduler_core.model.metrics import NodeMetrics
@@ -32,7 +32,7 @@ def overview(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
     page = page_of(request, pending_workloads(at), size=20)
     grouping = grouping_of(request)
     connection = connection_status(scope.cluster) if scope.revision is None else None
-    stalled = stalled_workloads(at)
+    stalled, stalls_loading = recent_stalls(scope, at)
     listed = {stall.key for stall in stalled if stall.rolling}
     answers = PageAnswers(scope, at)
     groups = (group for workload in page for group in by_cause(at, workload))
@@ -41,6 +41,7 @@ def overview(request: HttpRequest, scope: Scope, at: ClusterAt) -> Page:
         "warnings": connection.status.health.warnings if connection else at.source.warnings,
         "ours": sum(map(at.is_ours, at.state.waiting.values())),
         "stalled": [stall for stall in stalled if stall.rolling],
+        "stalls_loading": stalls_loading,
         "never_created": [each for each in never_created(at) if each.key not in listed],
         "held_by_quota": {stall.key for stall in stalled} - listed,
         "page": page,
@@ -95,7 +96,7 @@ def node(request: HttpRequest, scope: Scope, at: ClusterAt, name: str) -> Page:
     binding = [key for key in nominated if announcement_of(at.state.waiting[key], at.state)]
     return "browse/node.html", {
         **lists.pod_table(request, at, node=name),
-        **scale_down_panel(request, at, summary.node),
+        **scale_down_panel(request, scope, at, summary.node),
         "node": summary.node,
         "labels": sorted(summary.node.metadata.labels.items()),
         "room": loads.room(at.state, row),

@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 V = TypeVar("V")
 
 _MAX_JOBS = 8
-_MAX_RESULTS = 8
+_MAX_RESULTS = 16
 _EXPIRY_SECONDS = 600
 _REFRESH_SECONDS = 10
 

@@ -1,5 +1,6 @@
 """A stored cluster at one revision, in memory."""
 
+import copy
 import threading
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
@@ -118,6 +119,14 @@ class ClusterAt(ClusterView):
             twin = super().fork()
             twin._pods = self._pods and self._pods.fork()
             return twin
+
+    def fork_for_thread(self) -> Self:
+        """A fork with a lock of its own, so that long work on it holds up no page."""
+        with self.lock:
+            twin = copy.copy(self)
+            twin.state = self.state.fork_for_thread()
+        twin.lock, twin._memo, twin._pods = threading.RLock(), {}, None
+        return twin
 
     def under(self, version: KubernetesVersion) -> Self:
         """This state or, if it has another version, a fork that has this one."""

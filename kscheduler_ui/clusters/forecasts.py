@@ -1,22 +1,22 @@
 """What a cluster's autoscalers will do, for pages that may not wait for a long simulation."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
-from kscheduler_ui.clusters.cache import cluster_cache
+from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.cluster_at import ClusterAt
+from kscheduler_ui.clusters.models import Cluster
+from kscheduler_ui.clusters.recent import recent_answer
 from kscheduler_ui.clusters.scope import Scope
 from kscheduler_ui.common.http import LoadingError
-from scheduler_core.analysis.autoscale import Forecast, can_forecast, forecast, forecast_of
+from scheduler_core.analysis.autoscale import Forecast, can_forecast, forecast_of
 from scheduler_core.analysis.autoscaler_answers import AutoscalerAnswers
-from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.analysis.pod_forecast import PodForecast
-from scheduler_core.model.instance_types import InstanceTypes
 from scheduler_core.model.pod import Pod
-from scheduler_core.state import ClusterState
 
-# So many pods are simulated about as quickly as a page is drawn.
-_MAX_PODS_IN_A_REQUEST, _MAX_IN_A_LARGE_CLUSTER = 50, 10
-_TTL_SECONDS = 60
+# In a small cluster, so many pods are simulated about as quickly as a page is drawn.
+_MAX_PODS_IN_A_REQUEST = 50
 
 
 class RecentForecast(NamedTuple):
@@ -29,28 +29,28 @@ class RecentForecast(NamedTuple):
 
 def recent_forecast(scope: Scope, at: ClusterAt) -> RecentForecast:
     """It returns at once. While it is loading, include `parts/forecast_loading.html`."""
-    most = _MAX_IN_A_LARGE_CLUSTER if at.large else _MAX_PODS_IN_A_REQUEST
-    if len(at.state.waiting) <= most or not can_forecast(at.state):
+    quick = not at.large and len(at.state.waiting) <= _MAX_PODS_IN_A_REQUEST
+    if quick or not can_forecast(at.state):
         return RecentForecast(forecast_of(at))
-
-    def work() -> tuple[int, Forecast | None]:
-        with at.lock:
-            still, engine = at.fork(), at.simulation_engine()
-        # Simulating on a fork would need the lock for seconds, and every page would wait.
-        state = ClusterState(still.state.objects.all(), still.revision)
-        context = AnalysisContext(state, engine, still.now, still.seed)
-        return still.revision, forecast(context) if can_forecast(state) else None
-
-    settings = at.checkpoint.configuration_id, at.checkpoint.own_configuration_id
-    key = "forecast", str(scope), id(at.lock), *settings, at.state.objects.version(InstanceTypes)
     try:
-        # The request holds the lock that the job needs first, so waiting would be in vain.
-        revision, found = cluster_cache().jobs.recent_result(
-            key, at.revision, work, "Simulating the autoscaler", _TTL_SECONDS, since=0
+        found, outdated = recent_answer(
+            scope, at, "forecast", forecast_of, "Simulating the autoscaler"
         )
     except LoadingError:
         return RecentForecast(loading=True)
-    return RecentForecast(found, outdated=revision != at.revision)
+    return RecentForecast(found, outdated=outdated)
+
+
+@contextmanager
+def open_to_forecast(cluster: Cluster) -> Iterator[ClusterAt]:
+    """Its newest moment, for a caller that waits for the forecast without holding up any page."""
+    with open_cluster(cluster) as at:
+        if not (at.large and can_forecast(at.state)):
+            yield at
+            return
+        own = at.remember("fork to forecast on", at.fork_for_thread)
+    with own.lock:
+        yield own
 
 
 class PageAnswers(AutoscalerAnswers):

@@ -8,6 +8,7 @@ from django.urls import reverse
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.forecasts import PageAnswers
 from kscheduler_ui.clusters.scope import Page, Scope, cluster_page, cluster_view
+from kscheduler_ui.clusters.stalls import recent_stall_of
 from kscheduler_ui.common.http import MissingError, first_or_404
 from kscheduler_ui.decisions import store
 from kscheduler_ui.decisions.facts import PodFacts
@@ -16,7 +17,6 @@ from kscheduler_ui.decisions.page import DecisionPage
 from kscheduler_ui.decisions.store import detailed
 from scheduler_core import Explanation
 from scheduler_core.analysis.autoscaler_events import autoscaler_events
-from scheduler_core.analysis.stalls import stall_of
 from scheduler_core.explain.notes import about_pod
 from scheduler_core.model.pod import Pod
 from scheduler_core.state.usage import fresh_pod_sample
@@ -38,7 +38,8 @@ def pod(request: HttpRequest, scope: Scope, at: ClusterAt, key: str) -> Page:
     context: dict[str, Any] = {"key": key, "attempts": attempts, "facts": facts}
     if found and found.awaits_node:
         context |= {"pod_events": autoscaler_events(at.state, [found]), "ours": at.is_ours(found)}
-        context["stall"] = stall_of(at, found)
+        stalls, context["stalls_loading"] = recent_stall_of(scope, at, found)
+        context["stall"] = next(iter(stalls), None)
     if stored:
         context |= _stored(request, scope, stored) | {"gone": not found}
         if found:

@@ -89,27 +89,33 @@ class _Probe(Sandbox):
 
 def stalled_workloads(view: ClusterView, namespace: str | None = None) -> list[Stall]:
     """Of the first `MAX_EXAMINED` workloads that may be stalled."""
-    suspects = view.remember("may be stalled", lambda: sorted({*_suspects(view)}))
-    keys = [key for key in suspects if namespace in (None, key.namespace)]
-    return [stall for key in keys[:MAX_EXAMINED] if (stall := _stall_in(view, key))]
+    keys = [key for key in suspects(view) if namespace in (None, key.namespace)]
+    return [stall for key in keys[:MAX_EXAMINED] if (stall := stall_in(view, key))]
+
+
+def suspects(view: ClusterView) -> list[WorkloadKey]:
+    """The workloads that may be stalled, found without a simulation."""
+    return view.remember("may be stalled", lambda: sorted({*_suspects(view)}))
+
+
+def may_be_stalled(key: WorkloadKey, state: ClusterState) -> bool:
+    """If not, `find_stall` simulates nothing."""
+    owner = owner_of(state.objects, key)
+    if not isinstance(owner, Workload) or owner.metadata.deletion_timestamp:
+        return False
+    return has_strategy(owner) if _is_under_way(key, state) else _may_be_refused(key, owner, state)
 
 
 def stall_of(view: ClusterView, pod: Pod) -> Stall | None:
     """The stall that a Pending pod is part of."""
-    return _stall_in(view, workload_key(pod)) if pod.awaits_node and is_built_in(pod) else None
+    return stall_in(view, workload_key(pod)) if pod.awaits_node and is_built_in(pod) else None
 
 
 def find_stall(
     key: WorkloadKey, state: ClusterState, engine: Engine, now: datetime, seed: int = 0
 ) -> Stall | None:
     """Runs the workload's controller on a fork. It is stalled if no pod of it then gets a node."""
-    owner = owner_of(state.objects, key)
-    if not isinstance(owner, Workload) or owner.metadata.deletion_timestamp:
-        return None
-    rolling = _is_under_way(key, state)
-    if rolling and not has_strategy(owner):
-        return None
-    if not (rolling or _may_be_refused(key, owner, state)):
+    if not may_be_stalled(key, state):
         return None
     probe = _Probe(state, engine, now, seed)
     probe.key = key
@@ -156,7 +162,9 @@ def is_quota_refusal(message: str) -> bool:
     return " quota: " in message
 
 
-def _stall_in(view: ClusterView, key: WorkloadKey) -> Stall | None:
+def stall_in(view: ClusterView, key: WorkloadKey) -> Stall | None:
+    """Once for each revision."""
+
     def find() -> Stall | None:
         pod = next((pod for pod in workload_pods(view.state, *key) if pod.awaits_node), None)
         engine = view.engine_of(pod) if pod else view.engine

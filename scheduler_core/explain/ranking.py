@@ -1,10 +1,12 @@
 """The ranking of a decision's scored nodes, and the score differences between them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from scheduler_core.framework.decision import Decision
+from scheduler_core.state.arrays import Ints
 
 
 @dataclass(frozen=True)
@@ -38,13 +40,19 @@ class ScoreLead:
 class Ranking:
     def __init__(self, decision: Decision) -> None:
         self._decision = decision
-        self._position = {row: index for index, row in enumerate(decision.scored.tolist())}
-        self._ascending = np.sort(decision.totals)
+
+    @cached_property
+    def _position(self) -> dict[int, int]:
+        return {row: index for index, row in enumerate(self._decision.scored.tolist())}
+
+    @cached_property
+    def _ascending(self) -> Ints:
+        return np.sort(self._decision.totals)
 
     def order(self) -> list[int]:
         """The scored rows, best first. Among equals the chosen node leads, then name order."""
         decision = self._decision
-        passed_over = [decision.nodes[row] != decision.node for row in self._position]
+        passed_over = np.array([decision.nodes[row] != decision.node for row in self._position])
         rows: list[int] = decision.scored[np.lexsort((passed_over, -decision.totals))].tolist()
         return rows
 

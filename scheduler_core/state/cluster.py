@@ -213,6 +213,12 @@ class ClusterState:
         twin._derived = self._derived
         return twin
 
+    def fork_for_thread(self) -> "ClusterState":
+        """A fork that shares no cache with this state, so another thread may use it meanwhile."""
+        twin = self.fork()
+        twin._derived, twin._nodes_outdated = LRUCache(1024), True
+        return twin
+
     def moment(self) -> Moment:
         if not self._assumed:
             return Moment(self.revision, {}, self.nominations.copy())

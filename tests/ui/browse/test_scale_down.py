@@ -1,3 +1,4 @@
+from kscheduler_ui.clusters.background import BackgroundJobs
 from tests.support.builders.autoscalers import instance_types, node_pool, pool_node
 from tests.support.builders.capacity import budget, replica
 from tests.support.builders.scale_down import karpenter_event
@@ -27,4 +28,7 @@ def test_a_large_cluster_is_asked_in_a_second_request(operator, cache):
     cache.max_small_objects = 0
     page = operator.get(PAGE)
     assert ('hx-get="?why=1"' in page.text, KEPT in text(page)) == (True, False)
+    cache.jobs = BackgroundJobs((jobs := []).append, wait_seconds=0)
+    assert "Trying the pods of n" in text(operator.get(PAGE, {"why": 1}), 202)
+    jobs.pop()()
     assert KEPT in text(operator.get(PAGE, {"why": 1}))

@@ -9,6 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from kscheduler_ui.clusters.background import BackgroundJobs
 from kscheduler_ui.clusters.models import Checkpoint
 from tests.support.build import node, owned_by, pod
+from tests.support.builders.stalls import BY_ZONE, ZONES, replica_set, surging
 from tests.support.dashboard.pages import row_names, stored, text
 from tests.support.dashboard.running import Running
 from tests.support.dashboard.runs import work
@@ -160,3 +161,16 @@ def test_a_moment_reached_from_a_fork_is_that_moment(viewer, running, later, cac
         expected[running.cluster.revision] = 2 * n + 2
     assert {r: len(row_names(viewer.get(f"{AT}@{r}/pods/"))) for r in expected} == expected
     assert not later.jobs
+
+
+def test_a_stall_is_found_in_the_background_and_goes_when_the_rollout_ends(viewer, later):
+    running = Running(*ZONES, *surging(**BY_ZONE))
+    pages = f"{AT}/", f"{AT}/pods/default/web-new/"
+    for address in pages:
+        assert "Checking for stalled rollouts" in text(later.page(viewer, address))
+        later.finish()
+        shown = text(viewer.get(address))
+        assert ("pods fill every zone" in shown, "Checking for" in shown) == (True, False)
+    running.put(replica_set("v1", 0, "1", **BY_ZONE))
+    running.recorder.flush()
+    assert not any("stalled" in text(viewer.get(address)) for address in pages)
