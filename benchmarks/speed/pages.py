@@ -62,6 +62,14 @@ class Reader:
             raise RuntimeError(f"the {kind} run is {run['state']}: {run['verdict']}")
         return pk
 
+    def until(self, address: str, words: bytes) -> None:
+        """Waits for a page to say so."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while words not in self.get(address):
+            if time.monotonic() > deadline:
+                raise RuntimeError(f"{address} never says {words}")
+            time.sleep(0.5)
+
     def figures(self, name: str, address: Callable[[], str], requests: int) -> Iterator[Figure]:
         times, sizes, self.waits = [], [], []
         for _ in range(requests):
@@ -79,10 +87,10 @@ class Reader:
 def measure(setup: Setup) -> Iterator[Figure]:
     folder = _seeded(setup)
     facts = json.loads((folder / "facts.json").read_text())
-    with _growing(folder) as cookie, serving(folder) as server:
+    with _growing(folder, setup) as (cookie, add_autoscaler), serving(folder) as server:
         reader = Reader(server.url, cookie)
         yield from reader.figures("first page after a start", lambda: "/clusters/prod/", 1)
-        for name, address in addresses(facts, reader):
+        for name, address in addresses(facts, reader, add_autoscaler):
             yield from reader.figures(name, address, _REQUESTS)
 
 
@@ -101,10 +109,16 @@ def _seeded(setup: Setup) -> Path:
 
 
 @contextmanager
-def _growing(folder: Path) -> Iterator[str]:
+def _growing(folder: Path, setup: Setup) -> Iterator[tuple[str, Callable[[], None]]]:
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with _in_django(folder, "keep_growing", str(folder / "facts.json"), **pipes) as engine:
-        yield engine.stdout.readline().strip()
+    facts = str(folder / "facts.json")
+    with _in_django(folder, "keep_growing", facts, setup.nodes, **pipes) as engine:
+
+        def add_autoscaler() -> None:
+            print(file=engine.stdin, flush=True)
+            engine.stdout.readline()
+
+        yield engine.stdout.readline().strip(), add_autoscaler
         if engine.poll() is not None:
             raise RuntimeError("the history stopped growing")
         engine.communicate()

@@ -52,6 +52,11 @@ _PRESENT = {
     "form of replay": ["/replay/"],
     "a recent moment": ["@{lately}/", "@{lately}/pods/", "@{lately}/decisions/"],
     "comparison with a recent moment": ["/compare/?with=prod@{lately}"],
+    "pods of a node, a workload or a label": [
+        *("/pods/?node={node}", "/pods/?workload=Deployment/{workload}&sort=age"),
+        "/pods/?q=tier%3Dt1&sort=cpu&page={few}",
+    ],
+    "settings": ["/instance-types/", "/schedulers/version/", "/schedulers/config/"],
     "an old decision's details": ["/decisions/{old}/?details"],
     "an old moment": ["@1/", "@1/pods/?page={many}", "@1/nodes/", "@1/decisions/"],
     "comparison with an old moment": [
@@ -70,11 +75,24 @@ _ELSEWHERE = {
         ]
         for name, queries in _FEED_FILTERS.items()
     },
+    "API: Pending pods and pools": ["/api/v1/pending?cluster=prod", "/api/v1/pools?cluster=prod"],
     WHOLE_ANSWERS[0]: ["/api/v1/decisions/prod/{recent}"],
+}
+_OF_A_WHAT_IF = "/runs/{pk}/traces/1/", "/runs/{pk}/traces/1/?details"
+_MORE_RUNS = {"co-location result": ("colocation", {"cpu": "500m", "memory": "1Gi"})}
+_AUTOSCALED = {
+    "overview": ["/", "/?page={few}"],
+    "pools": ["/pools/", "/pools/?node={node}"],
+    "Pending pod": ["/pods/{pending}/", "/pods/rollout-0/web-new/"],
+    "nodes": ["/nodes/?page={few}", "/nodes/{node}/"],
+    # Two nodes are asked about, as each answer takes a simulation.
+    "why a node stays": ["/nodes/{first}/?why=1", "/nodes/{second}/?why=1"],
 }
 
 
-def addresses(facts: dict, reader) -> Iterator[tuple[str, Callable[[], str]]]:
+def addresses(
+    facts: dict, reader, add_autoscaler: Callable[[], None]
+) -> Iterator[tuple[str, Callable[[], str]]]:
     random = Random(1)
 
     def drawing(patterns: list[str], **fixed: object) -> Callable[[], str]:
@@ -112,3 +130,12 @@ def addresses(facts: dict, reader) -> Iterator[tuple[str, Callable[[], str]]]:
         yield name, drawing([_AT + "/runs/{pk}/", _AT + "/runs/{pk}/?by=pool&page=2"], pk=pk)
         if kind == "scenario":
             yield WHOLE_ANSWERS[1], drawing(["/api/v1/runs/{pk}"], pk=pk)
+            yield "a what-if's decision", drawing([_AT + each for each in _OF_A_WHAT_IF], pk=pk)
+    for name, (kind, request) in _MORE_RUNS.items():
+        pk = reader.run(kind, request)
+        yield name, drawing([_AT + "/runs/{pk}/", _AT + "/runs/{pk}/?page={few}"], pk=pk)
+    add_autoscaler()
+    reader.until(_AT + "/pools/", b"Karpenter")
+    for name, patterns in _AUTOSCALED.items():
+        asked = {"first": facts["nodes"][0], "second": facts["nodes"][1]}
+        yield f"with an autoscaler, {name}", drawing([_AT + each for each in patterns], **asked)

@@ -21,6 +21,8 @@ from django.db import connection, transaction
 from django.test import Client
 from django.utils import timezone
 
+from benchmarks.speed.figures import Setup
+from benchmarks.speed.pages_autoscaler import Autoscaled
 from kscheduler_ui.clusters import history
 from kscheduler_ui.clusters.models import Checkpoint, Cluster, EngineState, Following
 from kscheduler_ui.clusters.usage import add_days
@@ -42,7 +44,7 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.snapshot import Snapshot
 from scheduler_core.model.workloads import workload_of
 from scheduler_core.snapshot import load
-from scheduler_core.state import ClusterState, Delete, Put
+from scheduler_core.state import Change, ClusterState, Delete, Put
 from scheduler_core.state.cluster import on_node
 
 _TRACES = 100
@@ -64,6 +66,7 @@ _MIX = (
 _TICK_SECONDS = 0.2
 _PODS_PER_TICK = 10
 _TICKS_PER_CHECKPOINT = 300
+_TICKS_PER_NODE_CHANGE = 10
 
 
 def seed(dump: str, decisions: int, facts_file: str) -> None:
@@ -116,8 +119,11 @@ def seed(dump: str, decisions: int, facts_file: str) -> None:
     Path(facts_file).write_bytes(msgspec.json.encode(facts))
 
 
-def keep_growing(facts_file: str) -> None:
-    """Prints a session's cookie, and plays the engine until its input ends."""
+def keep_growing(facts_file: str, nodes: int) -> None:
+    """Prints a session's cookie, and plays the engine until its input ends.
+
+    After a line of input the cluster has an autoscaler, and a line of output says so.
+    """
     cluster = Cluster.objects.get()
     leadership = Leadership(cluster.pk)
     EngineState.objects.update(holder="")
@@ -134,17 +140,45 @@ def keep_growing(facts_file: str) -> None:
     client.force_login(user)
     print("; ".join(f"{name}={c.value}" for name, c in client.cookies.items()), flush=True)
     turns = cycle(records)
-    for tick in count(1):
-        now = timezone.now()
-        with transaction.atomic():
-            leadership.report(Status("observing", Health(True, heard_at=now)))
-            _replace_pods(cluster, list(islice(turns, _PODS_PER_TICK)), now, decided=_PODS_PER_TICK)
-            if tick % _TICKS_PER_CHECKPOINT == 0:
-                again = Checkpoint.objects.order_by("revision").last()
-                again.pk, again.time = None, now
-                history.add_checkpoint(cluster, again, again.configuration, cluster.revision)
-        if select.select([sys.stdin], [], [], _TICK_SECONDS)[0]:
-            return
+
+    def ticks() -> Iterator[int]:
+        for tick in count(1):
+            now = timezone.now()
+            with transaction.atomic():
+                leadership.report(Status("observing", Health(True, heard_at=now)))
+                replaced = list(islice(turns, _PODS_PER_TICK))
+                _replace_pods(cluster, replaced, now, decided=_PODS_PER_TICK)
+            yield tick
+            if select.select([sys.stdin], [], [], _TICK_SECONDS)[0]:
+                return
+
+    for tick in ticks():
+        if tick % _TICKS_PER_CHECKPOINT == 0:
+            _repeat_checkpoint(cluster)
+    if not sys.stdin.readline():
+        return
+    autoscaled = Autoscaled(Setup(Path(facts_file).parent, nodes))
+    _write(cluster, autoscaled.begin())
+    try:
+        print("autoscaled", flush=True)
+        for tick in ticks():
+            if tick % _TICKS_PER_NODE_CHANGE == 0:
+                _write(cluster, [autoscaled.node_change(tick // _TICKS_PER_NODE_CHANGE)])
+    finally:
+        _write(cluster, autoscaled.end())
+        _repeat_checkpoint(cluster)
+
+
+@transaction.atomic
+def _write(cluster: Cluster, changes: list[Change]) -> None:
+    history.add_changes(cluster, cluster.revision, [(timezone.now(), each) for each in changes])
+
+
+@transaction.atomic
+def _repeat_checkpoint(cluster: Cluster) -> None:
+    again = Checkpoint.objects.order_by("revision").last()
+    again.pk, again.time = None, timezone.now()
+    history.add_checkpoint(cluster, again, again.configuration, cluster.revision)
 
 
 def _reconstructed(state: ClusterState, pod: Pod, now: datetime) -> Record:
