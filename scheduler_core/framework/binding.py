@@ -112,7 +112,7 @@ class Binding:
         else:
             self._pre_bind(writer)
         cycle.lap("PreBind")
-        self.note("Bind", self._bind(writer, extenders), f"bound to {self.node}")
+        self.note_bound(self._bind(writer, extenders))
         cycle.lap("Bind")
         for plugin in profile.post_binds:
             # The pod is bound whatever happens here.
@@ -130,6 +130,9 @@ class Binding:
 
     def note(self, point: str, plugin: str, result: str) -> None:
         self.attempt.decision.steps.append(PluginEvent(point, plugin, result))
+
+    def note_bound(self, binder: str) -> None:
+        self.note("Bind", binder, f"bound to {self.node}")
 
     def is_involved(self, plugin: Plugin) -> bool:
         """False if the plugin's PreFilter skipped the pod, so that it has nothing to reserve."""

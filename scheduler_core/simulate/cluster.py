@@ -26,8 +26,8 @@ from scheduler_core.model.extended_claims import extended_owner
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.policy import PodDisruptionBudget, ResourceQuota
 from scheduler_core.model.storage import PersistentVolume, PersistentVolumeClaim
-from scheduler_core.simulate.futile_retries import SparingScheduler
 from scheduler_core.simulate.kubelets import Kubelets
+from scheduler_core.simulate.sparing_scheduler import SparingScheduler
 from scheduler_core.simulate.writer import SimulatedWriter
 from scheduler_core.state import Change, ClusterState, Put
 from scheduler_core.versions.quirks import Quirk
@@ -54,8 +54,8 @@ class SimulatedCluster(ApiServer):
     spans_time: ClassVar[bool] = False
     """Whether pods come over hours, and not all at once. A failed attempt is then worth another,
     and an unschedulable pod has no untried ones to wait behind."""
-    spares_retries: ClassVar[bool] = True
-    """Whether an attempt that cannot succeed is left out. See `SparingScheduler`."""
+    spares_work: ClassVar[bool] = True
+    """Whether work that cannot change anything is left out. See `SparingScheduler`."""
 
     def __init__(
         self,
@@ -99,7 +99,8 @@ class SimulatedCluster(ApiServer):
             extenders_bind=False,
             inbox=SimpleQueue(),
         )
-        scheduler.spares, self.deliver = self.spares_retries, scheduler.apply
+        scheduler.spares, scheduler.bind = self.spares_work, self.bind
+        self.deliver = scheduler.apply
         return scheduler
 
     def at(self, time: datetime, act: Callable[[], None], rank: int = 0) -> None:

@@ -44,7 +44,7 @@ class DemoControlPlane(SimulatedCluster):
     """Not thread-safe."""
 
     spans_time = True
-    spares_retries = False  # Its history shows every attempt.
+    spares_work = False  # Its history shows every attempt.
     kubelets: DemoKubelets
 
     def __init__(

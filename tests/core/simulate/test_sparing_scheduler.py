@@ -59,11 +59,12 @@ def test_every_change_is_the_same_as_with_all_retries(monkeypatch):
         scenario = scenario_from({"steps": [some_step(random) for _ in range(3)]})
         runs = []
         for spares in (True, False):
-            monkeypatch.setattr(Sandbox, "spares_retries", spares)
+            monkeypatch.setattr(Sandbox, "spares_work", spares)
             runs.append(simulate(state, ENGINE, NOW, scenario, seed=seed, shuffled=seed % 2 == 1))
         short, plain = runs
         assert short.journal == plain.journal, seed
         assert short.unschedulable.keys() == plain.unschedulable.keys()
+        assert short.placements == plain.placements
         assert short.sandbox.now == plain.sandbox.now
         assert plain.sandbox.scheduler.spared == 0
         spared += short.sandbox.scheduler.spared

@@ -1,10 +1,12 @@
-"""A scheduler for simulations, which leaves out the retries that cannot succeed."""
+"""A scheduler for simulations, which leaves out the work that cannot change anything."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from scheduler_core.framework.binding import Binding
 from scheduler_core.framework.cycle import Cycle, PlacedBatch
 from scheduler_core.framework.engine import Attempt
 from scheduler_core.framework.plugin import Plugin
@@ -16,6 +18,7 @@ from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import PODS
 from scheduler_core.model.storage import PersistentVolumeClaim
 from scheduler_core.plugins import DEFAULT_PLUGINS
+from scheduler_core.plugins.default_binder import DefaultBinder
 from scheduler_core.plugins.node_resources_fit import FitState
 from scheduler_core.state.arrays import Ints, Mask
 from scheduler_core.state.datastructures import LRUCache
@@ -49,6 +52,8 @@ class SparingScheduler(Scheduler):
     spares = True
     spared = 0
     """How many attempts it has left out."""
+    bind: Callable[[Pod, str], None]
+    """Binds a pod at once, as the writer would between two cycles."""
 
     @cached_property
     def _rejections(self) -> dict[str, _Rejection]:
@@ -78,6 +83,18 @@ class SparingScheduler(Scheduler):
             self.queue.add_unschedulable(queued)
         else:
             super()._schedule(queued)
+
+    def _start_binding(self, queued: QueuedPod, binding: Binding) -> None:
+        """If the binding cycle has only DefaultBinder, it need not wait for the cycle's end."""
+        profile = binding.attempt.profile
+        binder = next(iter(profile.binds), None)
+        others = profile.reserves or profile.permits or profile.pre_binds or profile.post_binds
+        if others or not self.spares or binder is None or type(binder) is not DefaultBinder:
+            super()._start_binding(queued, binding)
+            return
+        binding.note_bound(binder.name)
+        self.bind(queued.pod, binding.node)
+        self._on_result(Result(queued.pod, binding.attempt.decision, attempts=queued.attempts))
 
     def _handle_unschedulable(self, queued: QueuedPod, attempt: Attempt) -> None:
         super()._handle_unschedulable(queued, attempt)
