@@ -28,7 +28,8 @@ SYSTEM_DEFAULTS = (
 )
 
 
-_OWNERS: dict[tuple[str, str], type[ReplicaSet | StatefulSet]] = {
+_OWNERS: dict[tuple[str, str], type[ReplicaSet | StatefulSet | ReplicationController]] = {
+    ("v1", "ReplicationController"): ReplicationController,
     ("apps/v1", "ReplicaSet"): ReplicaSet,
     ("apps/v1", "StatefulSet"): StatefulSet,
 }
@@ -95,19 +96,20 @@ def fully_labelled(cycle: Cycle, constraints: list[SpreadConstraint]) -> Mask:
 
 def default_selector(pod: Pod, state: ClusterState) -> Selector:
     """Selects the pods that share all of a pod's Services, and its controller."""
-    labels, owner = _selected_by_services(pod, state), pod.metadata.controller
-    if owner is None:
-        return equalities(labels)
-    if (owner.api_version, owner.kind) == ("v1", "ReplicationController"):
-        if controller := state.objects.get(ReplicationController, owner.name, pod.namespace):
-            labels |= controller.spec.selector
-    elif kind := _OWNERS.get((owner.api_version, owner.kind)):
-        workload = state.objects.get(kind, owner.name, pod.namespace)
-        if workload and (own := workload.spec.selector):
-            if labels.items() <= own.match_labels.items():
-                return own.compiled()
-            return all_of(equalities(labels) + own.compiled())
-    return equalities(labels)
+    owner = pod.metadata.controller
+    kind = _OWNERS.get((owner.api_version, owner.kind)) if owner else None
+    workload = state.objects.get(kind, owner.name, pod.namespace) if owner and kind else None
+    if isinstance(workload, ReplicationController):
+        return equalities(_selected_by_services(pod, state) | workload.spec.selector)
+    if workload is None or (own := workload.spec.selector) is None:
+        return equalities(_selected_by_services(pod, state))
+    # A Service can only add labels that the pod has.
+    if pod.metadata.labels.items() <= own.match_labels.items():
+        return own.compiled()
+    labels = _selected_by_services(pod, state)
+    if labels.items() <= own.match_labels.items():
+        return own.compiled()
+    return all_of(equalities(labels) + own.compiled())
 
 
 def own_selector(spec: TopologySpreadConstraint, pod: Pod) -> Selector | None:
