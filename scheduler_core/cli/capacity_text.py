@@ -88,8 +88,8 @@ def _spare(page: TerminalPage, result: Spare) -> None:
     ]
     title = "Must stay, if those go" if rows else "Must stay"
     print_table(page, title, (*first, "Why"), kept, range(1, len(first)))
-    if any(node.reason == "zone" for node in result.kept):
-        page.line("--ignore-zones frees those that stay for the loss of a zone.", "dim", indent=2)
+    if result.spare and any(node.reason == "zone" for node in result.kept):
+        page.line("--ignore-zones can free those that stay for a zone's loss.", "dim", indent=2)
     nodes: list[SpareNode | KeptNode] = [*result.spare, *result.kept]
     said = [
         (node.node, each.source, each.text)

@@ -1,15 +1,16 @@
 """Finds nodes that could all be drained together, without stranding a pod."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from scheduler_core.analysis.capacity.answer import Answer, concluded, scenario_result
+from scheduler_core.analysis.capacity.obstructions import Obstruction
 from scheduler_core.analysis.capacity.offers import Price, listed_price
 from scheduler_core.analysis.capacity.scale_down import NOTHING_KEEPS_IT, ScaleDown, ScaleDownCheck
-from scheduler_core.analysis.capacity.spare_search import Obstruction, SpareSearch
+from scheduler_core.analysis.capacity.spare_search import Depth, SpareSearch
 from scheduler_core.analysis.capacity.trials import Trials, doubt_in
 from scheduler_core.analysis.capacity.zone_losses import ZoneLosses, zones_of
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.scale_down import ASSUMED_FLAGS
@@ -121,11 +122,10 @@ def _flaw(given: Trials, whole: Scenario, new_nodes: int) -> str:
 
 
 def spare_names(
-    trials: Trials, question: SpareQuestion, among: Collection[str] | None = None
-) -> dict[str, int]:
-    """The spare nodes alone, each with how many pods it has to move. Raises InputError."""
-    moves = _Finder(trials, question, among).moves
-    return {name: len(its_own) for name, its_own in moves.items()}
+    trials: Trials, question: SpareQuestion, depth: Depth, first: Sequence[str] = ()
+) -> list[str]:
+    """The spare nodes alone, as they were found, beginning with `first`. Raises InputError."""
+    return _Finder(trials, question, depth, first).names
 
 
 def node_prices(state: ClusterState, listed_prices: dict[str, float]) -> dict[str, float]:
@@ -150,13 +150,14 @@ class _Finder:
         self,
         trials: Trials,
         question: SpareQuestion,
-        among: Collection[str] | None = None,
+        depth: Depth = "reasons",
+        first: Sequence[str] = (),
         new_nodes: Collection[str] = (),
     ) -> None:
         self._trials, self._autoscalers = trials, ScaleDownCheck(trials)
         self._nodes = nodes = trials.settled.objects.of(Node)
         self._prices = prices = node_prices(trials.state, question.prices)
-        self._uses = [u for u in node_uses(trials.settled) if among is None or u.name in among]
+        self._uses = node_uses(trials.settled)
         kept = {u.name: why for u in self._uses if (why := self._protection(nodes[u.name]))}
         for name in new_nodes:
             # In another order of events it may not be launched, and a drain could not name it.
@@ -170,12 +171,13 @@ class _Finder:
             for name, node in nodes.items()
             if (rules := self._autoscalers.rules_for(node)) and (floor := rules.floor(node))
         }
-        search = SpareSearch(trials, ZoneLosses(trials, self._zones), floors)
-        search.run(self._rankings(candidates), lambda names: total_of(prices, names))
-        self._kept, self._orders = kept | search.kept, search.orders
-        self.moves: dict[str, list[DrainMove]] = {
-            name: [] for name in sorted(use.name for use in candidates) if name not in self._kept
-        }
+        search = SpareSearch(trials, ZoneLosses(trials, self._zones), floors, depth)
+        rankings = self._rankings(candidates, set(first))
+        search.run(rankings, lambda names: total_of(prices, names))
+        self._kept, self._orders = kept | search.kept, search.orders or 1
+        self._only_for_a_zone = search.only_for_a_zone
+        self.names = search.spare
+        self.moves: dict[str, list[DrainMove]] = {name: [] for name in sorted(self.names)}
         if together := search.proof:
             for key, node in together.placements.items():
                 if (source := together.origin(key).node) in self.moves:
@@ -199,8 +201,9 @@ class _Finder:
                 kept.append(KeptNode(*place, *self._kept[use.name], *facts))
         totals = {r: sum(use.allocatable[r] for use in free) for r in (CPU, MEMORY, GPU)}
         unjudged = [node for node in kept if node.reason == "unknown" or doubt_in(node.why)]
+        verdict = _verdict(spare, len(self._uses), for_zones=self._only_for_a_zone)
         return Spare(
-            _verdict(spare, len(self._uses)) + self._in_money() + _of_unjudged(unjudged),
+            verdict + self._in_money() + _of_unjudged(unjudged),
             bool(spare),
             spare,
             kept,
@@ -215,7 +218,7 @@ class _Finder:
             notes=[*self._trials.notes(), *_assumptions([*spare, *kept])],
         )
 
-    def _rankings(self, uses: list[NodeUse]) -> list[list[str]]:
+    def _rankings(self, uses: list[NodeUse], first: set[str]) -> list[list[str]]:
         """A large node saves the most, but a small one may save more for the room that it takes."""
         nodes, prices = self._nodes, self._prices
         names = [use.name for use in sorted(uses, key=_load)]
@@ -223,7 +226,8 @@ class _Finder:
         by_price = sorted(names, key=lambda name: -prices.get(name, 0))
         by_room = sorted(by_price, key=lambda n: -round(prices.get(n, 0) / sizes.get(n, 1), 9))
         found = [
-            sorted(each, key=lambda n: not why_unfit(nodes[n])) for each in (by_price, by_room)
+            sorted(each, key=lambda n: (n not in first, not why_unfit(nodes[n])))
+            for each in (by_price, by_room)
         ]
         return found[: 1 if found[0] == found[1] else 2]
 
@@ -305,7 +309,12 @@ def _of_unjudged(kept: list[KeptNode]) -> str:
     return f" {counted(len(kept), 'node')} {stay} on a doubt. For {kept[0].node}: {kept[0].why}."
 
 
-def _verdict(spare: list[SpareNode], nodes: int) -> str:
+def _verdict(spare: list[SpareNode], nodes: int, *, for_zones: bool) -> str:
+    if for_zones and not spare:
+        return (
+            "No node could be emptied, as the loss of a zone would then strand more pods. "
+            "To accept that risk, use --ignore-zones."
+        )
     if not spare:
         return "No node could be emptied." if nodes else "There are no nodes."
     every = [move for node in spare for move in node.moves]

@@ -2,133 +2,284 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
+from itertools import islice
+from typing import Literal, NamedTuple
 
-from scheduler_core.analysis.capacity.trials import Trials, grouped
+from scheduler_core.analysis.capacity.obstructions import (
+    Obstruction,
+    obstructions_by_node,
+    seems_pinned,
+)
+from scheduler_core.analysis.capacity.precedents import Precedents
+from scheduler_core.analysis.capacity.sums import Headroom, shortage
+from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.analysis.capacity.zone_losses import Weakness, ZoneLosses
-from scheduler_core.controllers.api_server import known_as
 from scheduler_core.controllers.autoscalers.common.holds import Floor
-from scheduler_core.controllers.node_lifecycle import why_unfit
 from scheduler_core.model.node import Node
-from scheduler_core.model.pod import Pod
+from scheduler_core.model.pod_spec import has_hard_pod_rules
 from scheduler_core.model.policy import PodDisruptionBudget
+from scheduler_core.model.text import counted
 from scheduler_core.model.workloads import reference_of
-from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.simulate.scenario import Step
 from scheduler_core.simulate.simulation import Simulation
 from scheduler_core.state import ClusterState, Put
 
-Obstruction = tuple[str, str]
-"""A KeptNode's reason and why."""
+MIN_PODS_FOR_SUMS = 100
+"""With fewer, a drain of each node costs next to nothing, and names the very pods that fail."""
 
 _MAX_TURNS = 3
+_DRAFT_ORDERS = 10
+_DRAFT_GAIN = 0.01
+"""Each proof moves every pod again, which a draft does not do for less than this share of nodes."""
 _UNPROVEN = (
     "unproven",
     "it could go after the others, but the search ended before trying all at once",
 )
 
+Worth = Callable[[list[str]], float]
+Depth = Literal["reasons", "names", "draft"]
+"""With `names`, a kept node gets whichever reason is found first. A `draft` is for a caller with a
+proof of its own. It is tried in one order of events, or a few if pods have rules about pods."""
+
+
+class _Failure(NamedTuple):
+    """Why a set of nodes cannot go together."""
+
+    troubles: dict[str, Obstruction]
+    """By node, the most suspect first."""
+    pods: int
+    """How many it leaves without a node."""
+    by_chance: bool = False
+
 
 class SpareSearch:
-    def __init__(self, trials: Trials, zones: ZoneLosses, floors: Mapping[str, Floor]) -> None:
+    def __init__(
+        self, trials: Trials, zones: ZoneLosses, floors: Mapping[str, Floor], depth: Depth
+    ) -> None:
         """`floors` has one for each node of a pool with a minimum."""
         self._trials, self._zones, self._floors = trials, zones, floors
         self._nodes = trials.state.objects.of(Node)
-        self._spare: list[str] = []
+        self._by_sums = len(trials.state.pods) >= MIN_PODS_FOR_SUMS
+        self._explains, self._draft = depth == "reasons", depth == "draft" and self._by_sums
+        self._seems_pinned = cache(partial(seems_pinned, trials))
+        self._precedents = Precedents(trials.settled)
+        self._failures: dict[frozenset[str], _Failure] = {}
+        self._left = 1.0
+        self.spare: list[str] = []
         self.kept: dict[str, Obstruction] = {}
+        self.only_for_a_zone = False
+        """Whether some node could be drained, and stays only for the loss of a zone."""
         self.proof: Simulation | None = None
         """One drain of all the spare nodes, on the cluster as it was given."""
-        self.orders = 1
+        self.orders = 0
+        """In how many orders of events `proof` worked. 0 while others are yet to be tried."""
 
-    def run(self, rankings: Sequence[list[str]], worth: Callable[[list[str]], float]) -> None:
+    def run(self, rankings: Sequence[list[str]], worth: Worth) -> None:
         """Goes on with the ranking of the candidates that frees the most `worth`.
 
         A node that is put back adds room, so nodes that were rejected are tried again.
         """
+        if self._by_sums and rankings[0]:
+            self._head_start(rankings, worth)
+            spare = set(self.spare)
+            rankings = [[name for name in each if name not in spare] for each in rankings]
         for turn in range(_MAX_TURNS):
-            # Each turn gets half of what is left of the progress bar.
-            start, share = 1000 - (1000 >> turn), (500 >> turn) // len(rankings)
-            tries = [
-                (each, *self._one_by_one(each, start + index * share, share))
-                for index, each in enumerate(rankings)
-            ]
+            tries = []
+            for each in rankings:
+                self._precedents.forget()
+                tries.append((each, *self._one_by_one(each, 1 / 4)))
             candidates, drainable, rejected = max(tries, key=lambda each: worth(each[1]))
-            self.kept = {k: v for k, v in self.kept.items() if k not in drainable} | rejected
-            if self._together(drainable):
-                return
+            if self._draft and self.spare and len(drainable) < len(self._nodes) * _DRAFT_GAIN:
+                drainable = []
+            put_back = self._together(drainable)
+            self.kept |= rejected | put_back
             # If even the screened nodes were too many for a zone's loss, the others are too.
-            settled = {self.kept[name][0] for name in drainable if name in self.kept} & {"zone"}
-            rankings = [[n for n in candidates if n in rejected and rejected[n][0] not in settled]]
-        for name in rankings[0]:
-            self.kept[name] = self._one_by_one([name], 875, 0)[1].get(name, _UNPROVEN)
+            settled = {reason for reason, _ in put_back.values()} & {"zone"}
+            again = [n for n in candidates if n in rejected and rejected[n][0] not in settled]
+            if not (put_back and again) or turn == _MAX_TURNS - 1:
+                put_back |= (late := self._confirm())
+                self.kept |= late
+            rankings = [again if put_back else []]
+            if not rankings[0]:
+                break
+        self._precedents.forget()
+        for name in rankings[0] if self._explains else ():
+            if name not in (found := self._one_by_one([name], 0)[1]):
+                self._precedents.add(self._nodes[name], _UNPROVEN)
+            self.kept[name] = found.get(name, _UNPROVEN)
+        for name in self.spare:
+            self.kept.pop(name, None)
+
+    def _head_start(self, rankings: Sequence[list[str]], worth: Worth) -> None:
+        """Proves at once the nodes that sums suggest. Any that it puts back get their own turn."""
+        headroom = Headroom(self._trials.settled, self._trials.engine, self._zones.zones)
+
+        def likely(ranking: list[str]) -> list[str]:
+            found, taken = list[str](), Counter[str]()
+            free = (n for n in ranking if not (self._at_minimum(n, taken) or self._seems_pinned(n)))
+            for name in headroom.likely_spare(free):
+                found.append(name)
+                taken.update(self._pools([name]))
+            return found
+
+        self._together(max(map(likely, rankings), key=worth), guessed=True)
+        if self.spare:
+            self._trials.so_far(f"A first drain of {self._share(self.spare)} has worked.")
+
+    def _confirm(self) -> dict[str, Obstruction]:
+        """Tries the head start in other orders of events, unless a larger set has passed them."""
+        if self.orders or self.proof is None:
+            return {}
+        names = self.spare
+        if (failure := self._in_other_orders(self.proof, names)) is None:
+            return {}
+        self._failures[frozenset(names)] = failure
+        self.spare, self.proof = [], None
+        self._zones.accept(None)
+        return self._together(names)
 
     def _one_by_one(
-        self, candidates: list[str], start: int, share: int
+        self, candidates: list[str], share: float
     ) -> tuple[list[str], dict[str, Obstruction]]:
         """Drains each node on the result of the last, so that the work is linear in the pods."""
         state = self.proof.state if self.proof else self._trials.settled
         drainable, rejected = list[str](), dict[str, Obstruction]()
-        taken = Counter(self._floors[name].pool for name in self._spare if name in self._floors)
+        taken = Counter(self._pools(self.spare))
         self._zones.start_over()
-        for done, name in enumerate(candidates):
-            self._trials.report(start + share * done // len(candidates), 1000)
-            floor = self._floors.get(name)
-            if floor and taken[floor.pool] >= floor.nodes:
-                rejected[name] = "minimum", floor.why
+        for name in candidates:
+            self._advance(share / len(candidates))
+            if self._at_minimum(name, taken):
+                rejected[name] = "minimum", self._floors[name].why
                 continue
-            after, trouble = self._drain(state, name, drainable)
-            if trouble:
-                rejected[name] = trouble
-            elif weakness := self._zones.screen(self._nodes[name]):
-                rejected[name] = "zone", weakness.why
+            if isinstance(after := self._judge(state, name, drainable), tuple):
+                rejected[name] = after
             else:
                 drainable.append(name)
-                taken.update([floor.pool] if floor else [])
+                taken.update(self._pools([name]))
                 state = after
         return drainable, rejected
 
+    def _advance(self, share: float = 1 / 8) -> None:
+        """How many proofs it will take is not known, so each step gets a share of what is left."""
+        self._left *= 1 - share
+        self._trials.report(int(1000 * (1 - self._left)), 1000)
+
+    def _pools(self, names: Iterable[str]) -> list[str]:
+        return [self._floors[name].pool for name in names if name in self._floors]
+
+    def _at_minimum(self, name: str, taken: Counter[str]) -> bool:
+        floor = self._floors.get(name)
+        return floor is not None and taken[floor.pool] >= floor.nodes
+
+    def _judge(
+        self, state: ClusterState, name: str, others: list[str]
+    ) -> ClusterState | Obstruction:
+        """The cluster without the node's pods, or why the node stays."""
+        node, zones = self._nodes[name], self._zones
+        # A drain comes first where it may find a more lasting reason than the lack of room.
+        quick = self._by_sums and not self._seems_pinned(name)
+        if quick and (pods := shortage(state, self._trials.engine, name)):
+            return "no room", f"no place for {pods}"
+        # The verdict blames the zones only once a drain has shown that a node could go otherwise.
+        zones_first = quick and (self.only_for_a_zone or not self._explains)
+        if zones_first and (why := zones.shortage(node)):
+            return "zone", why
+        if quick and (precedent := self._precedents.against(node)):
+            return precedent
+        if zones_first:
+            why = zones.screen(node)
+            found = ("zone", why) if why else self._drain(state, name, others)
+        elif not isinstance(found := self._drain(state, name, others), tuple) and (
+            why := (self._by_sums and zones.shortage(node)) or zones.screen(node)
+        ):
+            found, self.only_for_a_zone = ("zone", why), True
+        if isinstance(found, tuple):
+            self._precedents.add(node, found)
+        else:
+            zones.let_go()
+        return found
+
     def _drain(
         self, state: ClusterState, name: str, others: Iterable[str]
-    ) -> tuple[ClusterState, Obstruction | None]:
+    ) -> ClusterState | Obstruction:
         simulation = self._trials.take_away(state, Step(drain=name), [name])
-        simulation.sandbox.closed_nodes.update(self._spare, others)
-        troubles = _objections_by_node(self._trials, simulation)
+        simulation.sandbox.closed_nodes.update(self.spare, others)
+        if troubles := obstructions_by_node(self._trials, simulation):
+            return next(iter(troubles.values()))
         # Restore the PDBs' status, or every later drain would recount each PDB that this one
         # touched.
-        for key, pdb in self._trials.state.objects.of(PodDisruptionBudget).items():
-            if simulation.state.objects.get(PodDisruptionBudget, key) is not pdb:
-                simulation.state.apply(Put(pdb))
-        return simulation.state, next(iter(troubles.values()), None)
+        given = self._trials.state.objects.of(PodDisruptionBudget)
+        journals = [simulation.journal]
+        if self.proof and state is self.proof.state:
+            journals.append(self.proof.journal)
+        for key in {c.key: c for each in journals for c in each if c.kind is PodDisruptionBudget}:
+            simulation.state.apply(Put(given[key]))
+        return simulation.state
 
-    def _together(self, drainable: list[str]) -> bool:
+    def _together(self, drainable: list[str], *, guessed: bool = False) -> dict[str, Obstruction]:
         """One drain of them all places pods in another order, and can fail where many did not.
 
-        Nodes are put back until it works in every order, twice as many each time. True if none was.
+        Nodes are put back until it works, twice as many each time. Returns those.
         """
-        trials, left, most = self._trials, dict.fromkeys(drainable), 1
-        start = trials.before_drain
-        while left:
-            names = [*self._spare, *left]
-            steps = [Step(drain=tuple(sorted(names)))]
-            first, orders = trials.run(start, steps, preempting=True), 0
-            for simulation in trials.in_enough_orders(first, start, steps, preempting=True):
-                orders += 1
-                if troubles := _objections_by_node(trials, simulation):
-                    break
-            else:
-                if (weakness := self._zones.verify(first, names)) is None:
-                    self._spare, self.proof, self.orders = names, first, orders
-                    break
-                troubles, orders = self._to_blame(weakness, left), 1
-            when = "in some orders of events, " * (orders > 1)
-            blamed = {node: trouble for node, trouble in troubles.items() if node in left}
-            blamed = blamed or dict.fromkeys(reversed(left), next(iter(troubles.values())))
-            together = "with the others drained at once, " * (len(names) > 1)
-            for node, (reason, why) in list(blamed.items())[:most]:
+        left, put_back, most = dict.fromkeys(drainable), dict[str, Obstruction](), 1
+        while left and (failure := self._prove([*self.spare, *left], guessed=guessed)):
+            blamed = {node: trouble for node, trouble in failure.troubles.items() if node in left}
+            for node in reversed(left) if guessed or not blamed else ():
+                blamed.setdefault(node, next(iter(failure.troubles.values())))
+            staying = len(self._nodes) - len(self.spare) - len(left)
+            if guessed:
+                # Sums can be far off, and the pods without a node tell how far.
+                most = max(most, -(-failure.pods * staying // len(self._trials.state.pods)))
+            lead = "with the others drained at once, " * (len(self.spare) + len(left) > 1)
+            lead += "in some orders of events, " * failure.by_chance
+            for node, (reason, why) in islice(blamed.items(), most):
                 del left[node]
-                self.kept[node] = reason, together + when + why
+                put_back[node] = reason, lead + why
+                self.only_for_a_zone |= reason == "zone"
             most *= 2
-        return len(left) == len(drainable)
+        return put_back
 
-    def _to_blame(self, weakness: Weakness, drainable: Iterable[str]) -> dict[str, Obstruction]:
+    def _prove(self, names: list[str], *, guessed: bool) -> _Failure | None:
+        """If they can go together, they are the spare nodes from now on.
+
+        The zones come before the other orders of events, as they need more room. A guess waits
+        with those orders until it is known that no node joins it.
+        """
+        trials, key = self._trials, frozenset(names)
+        if key in self._failures:
+            return self._failures[key]
+        first = trials.run(trials.before_drain, _drain_of(names), preempting=True)
+        self._advance()
+        if troubles := obstructions_by_node(trials, first):
+            self._failures[key] = _Failure(troubles, len(trials.newly_stuck(first)))
+        elif isinstance(losses := self._zones.verify(first, names, self._advance), Weakness):
+            self._failures[key] = _Failure(self._to_blame(losses, names), losses.more)
+        elif not guessed and (failure := self._in_other_orders(first, names)):
+            self._failures[key] = failure
+        else:
+            self.spare, self.proof = names, first
+            self._zones.accept(losses)
+        return self._failures.get(key)
+
+    def _in_other_orders(self, first: Simulation, names: list[str]) -> _Failure | None:
+        trials, orders, steps = self._trials, 1, _drain_of(names)
+        simulations = trials.in_enough_orders(first, trials.before_drain, steps, preempting=True)
+        ruled = any(has_hard_pod_rules(pod.spec) for pod in first.sandbox.created.values())
+        most = (_DRAFT_ORDERS if ruled else 1) if self._draft else None
+        for simulation in islice(simulations, 1, most):
+            orders += 1
+            self._advance(1 / 8 / orders)
+            if troubles := obstructions_by_node(trials, simulation):
+                return _Failure(troubles, len(trials.newly_stuck(simulation)), by_chance=True)
+        self.orders = orders
+        trials.so_far(f"At least {self._share(names)} could be emptied.")
+        return None
+
+    def _share(self, names: list[str]) -> str:
+        return f"{len(names):,} of {counted(len(self._nodes), 'node')}"
+
+    def _to_blame(self, weakness: Weakness, names: Iterable[str]) -> dict[str, Obstruction]:
         """Nodes outside the zone, first those that have the stranded workload's pods."""
         workload = f"{weakness.pods.namespace}/{weakness.pods.workload}"
 
@@ -136,47 +287,8 @@ class SpareSearch:
             pods = (info.pod for info in self._trials.state.pods.on_node(name))
             return self._nodes[name].zone != weakness.zone, workload in map(reference_of, pods)
 
-        return dict.fromkeys(sorted(drainable, key=suspicion)[::-1], ("zone", weakness.why))
+        return dict.fromkeys(sorted(names, key=suspicion)[::-1], ("zone", weakness.why))
 
 
-def _objections_by_node(trials: Trials, simulation: Simulation) -> dict[str, Obstruction]:
-    """What went wrong, by the node that the pod came from."""
-
-    def source(key: str) -> str:
-        return simulation.origin(key).node or trials.backlog.placements.get(key, "")
-
-    found: dict[str, Obstruction] = {}
-    nodes = trials.state.objects.of(Node)
-    for pod, _, preemptor in simulation.evictions:
-        found.setdefault(source(preemptor), ("no room", f"{preemptor} would preempt {pod}"))
-    stuck: dict[str, list[tuple[Pod, str]]] = {}
-    for stranded, cause in trials.newly_stuck(simulation):
-        stuck.setdefault(source(known_as(stranded)), []).append((stranded, cause))
-    for node, its_own in stuck.items():
-        group = grouped(its_own, there=len(simulation.sandbox.closed_nodes) == 1)[0]
-        if simulation.pod(group.pods[0]).spec.node_name:
-            why = f"{group.members} would not be replaced: {group.cause}"
-            found.setdefault(node, ("not replaced", why))
-        else:
-            found.setdefault(node, ("no room", f"no place for {group.members}: {group.cause}"))
-    # A Job that fails loses its pods on other nodes too.
-    for key, why in simulation.lost.items():
-        if simulation.pod(key).metadata.controller and key in simulation.sandbox.drained:
-            found.setdefault(source(key), ("failed job", why))
-    # Checked later, as a PDB also blocks when a pod that it allowed to go has found no node.
-    for key, (node, refusal) in simulation.blocked.items():
-        why = f"{key} cannot be evicted: {refusal.why}"
-        found.setdefault(node, ("budget", why))
-    for key, node in simulation.placements.items():
-        if node in simulation.sandbox.closed_nodes and not is_static_or_daemon(simulation.pod(key)):
-            why = f"{key} tolerates a cordon, and would land on the drained {node}"
-            found.setdefault(source(key), ("no room", why))
-        elif simulation.origin(key).node and (unfit := why_unfit(nodes[node])):
-            found.setdefault(source(key), ("no room", f"{key} would land on {node}, which {unfit}"))
-    for doubt in trials.doubts(simulation):
-        drained = simulation.sandbox.drained.values()
-        own = [pod for pod in drained if reference_of(pod) == doubt.object]
-        for each in own or drained:
-            why = f"kscheduler cannot judge {doubt.object}: {doubt.why}"
-            found.setdefault(each.spec.node_name, ("unknown", why))
-    return found
+def _drain_of(names: Iterable[str]) -> list[Step]:
+    return [Step(drain=tuple(sorted(names)))]

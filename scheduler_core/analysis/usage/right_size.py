@@ -1,19 +1,19 @@
 """Simulates setting requests by measured usage, and reports the nodes that this would free."""
 
-import dataclasses
-from collections import Counter, deque
-from collections.abc import Callable
-from functools import lru_cache, partial
-from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
 
 from scheduler_core.analysis.capacity.answer import Answer, concluded
 from scheduler_core.analysis.capacity.spare import SpareQuestion, node_prices, spare_names, total_of
-from scheduler_core.analysis.capacity.trials import Trials, as_input, causes
-from scheduler_core.analysis.capacity.zone_losses import zones_of
+from scheduler_core.analysis.capacity.trials import Trials, causes
 from scheduler_core.analysis.usage.profiles import DEFAULT_MIN_HOURS, Profiles, running_workloads
+from scheduler_core.analysis.usage.rollouts import (
+    Rollouts,
+    harmed_workloads,
+    pending_by_workload,
+    stage,
+)
 from scheduler_core.analysis.usage.rollup import MEASURED
 from scheduler_core.analysis.usage.sizing import Advice, LeftAlone, RightSizeQuestion, Sizer
 from scheduler_core.controllers.hpa import hpa_of
@@ -21,16 +21,13 @@ from scheduler_core.model.karpenter import NodePool
 from scheduler_core.model.node import Node
 from scheduler_core.model.quantity import resource_title
 from scheduler_core.model.text import counted, listed, money
-from scheduler_core.model.workloads import WorkloadKey, reference_of
+from scheduler_core.model.workloads import WorkloadKey
 from scheduler_core.simulate.measures import NodeResult
-from scheduler_core.simulate.outcome import harmed_pods
 from scheduler_core.simulate.rollouts import rollout_fails, why_stalled
-from scheduler_core.simulate.sandbox import WatchedRollout, is_static_or_daemon
+from scheduler_core.simulate.sandbox import WatchedRollout
 from scheduler_core.simulate.scenario import MAX_STEPS, Step, to_document
 from scheduler_core.simulate.simulation import Simulation
-from scheduler_core.state import ClusterState
 
-_MAX_PROOFS = 15
 _HPA = (
     "Adjust the HPA targets of {} with the patch. A utilisation target is a share of the request, "
     "so a lower request makes an HPA add replicas."
@@ -64,7 +61,7 @@ def right_size(trials: Trials, profiles: Profiles, question: RightSizeQuestion) 
     sizer = Sizer(trials.state, profiles, trials.now, question)
     sized = [sizer.size(workload) for workload in running_workloads(trials.state)]
     left, right = [each for each in sized if isinstance(each, LeftAlone)], sized.count(None)
-    advice, resized = _placeable(trials, [a for a in sized if isinstance(a, Advice)], left)
+    advice, rollouts = _placeable(trials, [a for a in sized if isinstance(a, Advice)], left)
     left.sort(
         key=lambda each: (
             each.reason not in ("no room", "stalls"),
@@ -72,16 +69,21 @@ def right_size(trials: Trials, profiles: Profiles, question: RightSizeQuestion) 
             each.workload,
         )
     )
-    if resized is None:
+    if rollouts is None:
         none = f"No request should change: {right:,} about right, {len(left):,} left alone."
         return RightSize(profiles.too_few(question.min_hours) or none, False, [], left, right)
+    resizing = f"{counted(len(advice), 'workload')} should get new requests."
+    trials.so_far(resizing)
     asked, nodes = SpareQuestion(question.ignore_zones), trials.state.objects.of(Node)
-    before = list(spare_names(_stage(trials, trials.state, 100, 500), asked))
-    spare, prices = _emptied(trials, asked, advice, resized, before), node_prices(trials.state, {})
+    before = spare_names(stage(trials, trials.state, 200, 400), asked, "names")
+    trials.so_far(f"{resizing} Today, {len(before):,} of {len(nodes):,} nodes could be emptied.")
+    resized = rollouts.plain
+    doubts, prices = trials.doubts(resized), node_prices(trials.state, {})
+    spare = rollouts.emptied(asked, before, grows=any(map(_grows, advice)))
     saving, in_money = _saving(prices, set(before), set(spare))
     if saving is not None and trials.state.objects.of(NodePool):
         in_money += " Karpenter may also replace nodes with cheaper ones, which is not counted."
-    steps = _steps(advice, spare)
+    steps = rollouts.followed_by_drain(spare)
     notes = trials.notes()
     keys = (WorkloadKey(*each.workload.split("/", 2)) for each in advice)
     if scaled := [f"{key.namespace}/{key.name}" for key in keys if hpa_of(trials.state, key)]:
@@ -110,23 +112,22 @@ def right_size(trials: Trials, profiles: Profiles, question: RightSizeQuestion) 
         saving,
         notes=notes,
     )
-    return concluded(answer, trials.doubts(resized))
+    return concluded(answer, doubts)
 
 
 def _placeable(
     trials: Trials, advice: list[Advice], left: list[LeftAlone]
-) -> tuple[list[Advice], Simulation | None]:
-    """The advice whose rollouts complete and cost no workload a pod, and the cluster after it."""
+) -> tuple[list[Advice], Rollouts | None]:
+    """The advice whose rollouts complete and cost no workload a pod, and those rollouts."""
     while advice:
         trials.report(0, 1000)
-        steps = _steps(advice, [])
-        plain, anyway = trials.run(trials.state, steps), _stuck(trials.backlog)
-        for simulation in trials.in_enough_orders(plain, trials.state, steps, preempting=False):
-            harmed, stalled = _harmed(simulation, anyway), _stalled(simulation)
+        rollouts, anyway = Rollouts(trials, _steps(advice)), pending_by_workload(trials.backlog)
+        for simulation in rollouts.in_enough_orders():
+            harmed, stalled = harmed_workloads(simulation, anyway), _stalled(simulation)
             if harmful := [a for a in advice if a.workload in harmed or a.workload in stalled]:
                 break
         else:
-            return advice, plain
+            return advice, rollouts
         # One that grows may have taken the room of one that shrinks.
         harmful = [each for each in harmful if _grows(each)] or harmful
         for each in harmful:
@@ -150,100 +151,8 @@ def _stalled(simulation: Simulation) -> dict[str, WatchedRollout]:
     return {str(key): each for key, each in rollouts if rollout_fails(each, simulation)}
 
 
-def _stuck(simulation: Simulation) -> Counter[str]:
-    return Counter(map(reference_of, simulation.state.waiting.values()))
-
-
-def _harmed(simulation: Simulation, anyway: Counter[str]) -> dict[str, str]:
-    """Workloads with more Pending pods than they would have anyway, each with one of them."""
-    harmed, anyway = {}, anyway.copy()
-    for key in simulation.unschedulable:
-        reference = reference_of(simulation.pod(key))
-        anyway[reference] -= 1
-        if anyway[reference] < 0:
-            harmed[reference] = key
-    return harmed
-
-
-def _emptied(
-    trials: Trials,
-    asked: SpareQuestion,
-    advice: list[Advice],
-    resized: Simulation,
-    today: list[str],
-) -> list[str]:
-    """Today's spare nodes go first. A search from scratch could trade them for fewer others."""
-    anyway = _stuck(trials.backlog) | _stuck(resized)
-
-    # The set that is tried in every order is mostly the one that was simulated last.
-    @lru_cache(1)
-    def run(*nodes: str) -> Simulation:
-        return trials.run(trials.state, _steps(advice, list(nodes)))
-
-    def proof(nodes: list[str], orders: int | None = 1) -> Simulation | None:
-        plain, steps = run(*nodes), _steps(advice, nodes)
-        simulations = trials.in_enough_orders(plain, trials.state, steps, preempting=False)
-        for simulation in islice(simulations, orders):
-            if _harmed(simulation, anyway) or not _empties(trials, simulation, set(nodes)):
-                return None
-        return plain
-
-    if (
-        today
-        and not asked.ignore_zones
-        and any(map(_grows, advice))
-        and len(zones_of(trials.state)) > 1
-    ):
-        # Larger pods may need them when a zone is lost.
-        today = list(spare_names(_stage(trials, as_input(resized), 500, 500), asked, today))
-    proven, simulation = _verified_drains(proof, [], today)
-    state = as_input(simulation or resized)
-    found = spare_names(_stage(trials, state, 500, 900), asked)
-    more = [name for name in sorted(found, key=found.__getitem__) if name not in proven]
-    likely = _verified_drains(proof, proven, more)[0]
-    return _verified_drains(partial(proof, orders=None), [], likely)[0]
-
-
-def _empties(trials: Trials, simulation: Simulation, nodes: set[str]) -> bool:
-    """Whether no pod is harmed as a what-if counts it, and none comes back to the nodes."""
-    returned = (
-        node in nodes and not is_static_or_daemon(simulation.pod(key))
-        for key, node in simulation.placements.items()
-    )
-    return not (harmed_pods(simulation, lambda: trials.backlog) or any(returned))
-
-
-def _verified_drains(
-    prove: Callable[[list[str]], Simulation | None], proven: list[str], candidates: list[str]
-) -> tuple[list[str], Simulation | None]:
-    """The nodes that one scenario can drain: `proven`, and as many `candidates` as work.
-
-    The candidates are tried all at once, and a group that fails is tried again in halves.
-    """
-    proof, groups = None, deque([candidates] if candidates else [])
-    for _ in range(_MAX_PROOFS):
-        if not groups:
-            break
-        group = groups.popleft()
-        if simulation := prove(proven + group):
-            proven, proof = proven + group, simulation
-        elif half := len(group) // 2:
-            groups += group[:half], group[half:]
-    return proven, proof
-
-
-def _steps(advice: list[Advice], nodes: list[str]) -> tuple[Step, ...]:
-    drain = [Step(drain=tuple(sorted(nodes)))] if nodes else []
-    return *(step for each in advice for step in each.steps()), *drain
-
-
-def _stage(trials: Trials, state: ClusterState, start: int, end: int) -> Trials:
-    """Trials on `state`, whose progress is reported as `start` to `end` out of 1,000."""
-
-    def progress(done: int, total: int) -> None:
-        trials.report(start + (end - start) * done // max(total, 1), 1000)
-
-    return dataclasses.replace(trials, state=state, progress=progress)
+def _steps(advice: list[Advice]) -> tuple[Step, ...]:
+    return tuple(step for each in advice for step in each.steps())
 
 
 def _grows(advice: Advice) -> bool:
