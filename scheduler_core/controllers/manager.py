@@ -40,6 +40,8 @@ class ControllerManager:
         self.resumes_rollouts = False
         """Whether a rollout that was under way goes on, once one of its pods is touched."""
         self.running: dict[WorkloadKey, Controller] = {}
+        self.stirred: set[WorkloadKey] = set()
+        """Those whose pods or spec may have changed. Whoever reads it clears it."""
         self._due: dict[WorkloadKey, None] = {}
         self._refused: dict[WorkloadKey, None] = {}
         self._retries_due: dict[WorkloadKey, datetime] = {}
@@ -96,10 +98,12 @@ class ControllerManager:
 
     def wake(self, key: WorkloadKey) -> None:
         self._due[key] = None
+        self.stirred.add(key)
 
     def sync(self, most: int | None = None) -> bool:
         """Lets each controller that has work, or only some, take one step. False if none had."""
         due = self._api.in_any_order(list(self._due))[:most]
+        self.stirred.update(due)
         for key in due:
             del self._due[key]
             controller = self.running[key]
@@ -125,6 +129,7 @@ class ControllerManager:
             pod = change.obj if isinstance(change, Put) and isinstance(change.obj, Pod) else None
             key = workload_key(pod) if pod else self._owners.pop(change.key, None)
             if key and (controller := self.running.get(key)):
+                self.stirred.add(key)
                 if pod:
                     self._owners[change.key] = key
                 if controller.observe(change.key, pod):

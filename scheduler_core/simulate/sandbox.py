@@ -114,6 +114,8 @@ class Sandbox(SimulatedCluster):
         self.closed_nodes: set[str] = set()
         """Nodes that were cordoned, drained, lost or removed."""
         self.rollouts: dict[WorkloadKey, WatchedRollout] = {}
+        self._watched: dict[WorkloadKey, list[WatchedRollout]] = {}
+        """The same, by their controllers' keys."""
         self.pools: list[PoolProgress] = []
         self.upgraded = False
         """Whether a step has set the version."""
@@ -136,6 +138,9 @@ class Sandbox(SimulatedCluster):
         wanted = owner.spec.replicas if owner and counted else controller.size
         fresh = WatchedRollout(controller, [], wanted, controller.is_under_way())
         watched = self.rollouts.setdefault(name or key, fresh)
+        if watched is fresh:
+            self._watched.setdefault(key, []).append(fresh)
+        self.controllers.stirred.add(watched.controller.key)
         watched.ended, watched.refusal = False, ""
         return watched
 
@@ -220,12 +225,14 @@ class Sandbox(SimulatedCluster):
         super().run(until)
 
     def caught_up(self) -> None:
-        for watched in self.rollouts.values():
-            if (
-                not watched.ended
-                and [now := watched.controller.progress()] != watched.timeline[-1:]
-            ):
-                watched.timeline.append(now)
+        """Looks only at workloads that have stirred, as right-sizing watches thousands."""
+        stirred = self.controllers.stirred
+        for key in stirred if self._watched else ():
+            for watched in self._watched.get(key, ()):
+                now = watched.controller.progress()
+                if not watched.ended and [now] != watched.timeline[-1:]:
+                    watched.timeline.append(now)
+        stirred.clear()
 
     def _report(self) -> None:
         if self._progress:
