@@ -1,5 +1,6 @@
 """The speed benchmark still runs, at a size where its figures mean nothing."""
 
+import importlib
 import json
 import re
 import subprocess
@@ -85,9 +86,18 @@ def test_both_dumps_hold_the_same_objects(folder):
     assert as_yaml == json.loads((folder / "cluster.json").read_text())
 
 
+def test_every_benchmark_can_be_imported():
+    """Most take too long to run here, and a renamed function is what breaks them."""
+    root = Path(__file__).parents[1]
+    modules = [path.relative_to(root).with_suffix("") for path in root.glob("benchmarks/**/*.py")]
+    assert Path("benchmarks/node_plans") in modules
+    for module in modules:
+        importlib.import_module(".".join(module.parts))
+
+
 def test_a_crash_is_not_timed_as_an_answer(tmp_path):
     def timed(code):
-        return processes.run([sys.executable, "-c", f"print('no'); {code}"], tmp_path, 60)
+        return processes.run([sys.executable, "-c", f"print('no'); {code}"], tmp_path)
 
     assert timed("exit(3)").output == "no\n"
     with pytest.raises(RuntimeError, match="ZeroDivisionError"):

@@ -3,12 +3,14 @@
 import json
 import subprocess
 from collections.abc import Iterator
+from pathlib import Path
 from random import Random
 from statistics import median
 from time import perf_counter
 from typing import Any
 
 from benchmarks.speed.figures import Figure, Setup
+from benchmarks.speed.processes import run
 from tests.support.build import HOSTNAME, ZONE
 from tests.support.builders.autoscalers import instance_type, node_pool, pool_node, rule
 from tests.support.builders.what_if import apart, app, member, workload
@@ -36,6 +38,14 @@ def measure(setup: Setup) -> Iterator[Figure]:
         yield Figure(f"{name}: launches", len(answer["launches"] + answer["later"]), "nodes")
         yield Figure(f"{name}: simulate autoscale", seconds, "s", at_most=5)
         yield Figure(f"{name}: against scheduling alone", seconds / alone, "times")
+        if name == "25 workloads":
+            command = [KSCHEDULER, "simulate", "nodes", *options, "--instance-types", types]
+            planned = run(command, Path.cwd())
+            yield Figure(f"{name}: simulate nodes", planned.cpu_seconds, "CPU s", at_most=60)
+            if planned.output:
+                price = sum(each["price"] for each in answer["launches"] + answer["later"])
+                ratio = json.loads(planned.output)["cost"] / price
+                yield Figure(f"{name}: its plan's price against the launches'", ratio, "times")
 
 
 def _timed(arguments: list[Any]) -> tuple[float, Object]:

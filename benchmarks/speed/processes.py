@@ -13,13 +13,14 @@ T = TypeVar("T")
 
 # Passes, fails, not judged.
 ANSWERED = 0, 1, 3
+LIMIT_SECONDS = 120
 
 
 class Run(NamedTuple):
     cpu_seconds: float
     peak_mb: float
     output: str | None
-    """None if the command was stopped at its limit."""
+    """None if the command was stopped at LIMIT_SECONDS of CPU time."""
 
 
 def apart(work: Callable[..., T], *arguments: Any) -> T:
@@ -27,16 +28,16 @@ def apart(work: Callable[..., T], *arguments: Any) -> T:
         return pool.submit(work, *arguments).result()
 
 
-def run(command: Sequence[str | Path], folder: Path, limit_seconds: int) -> Run:
+def run(command: Sequence[str | Path], folder: Path) -> Run:
     """What a command and its children cost. One that gives no answer is an error."""
     # A child's peak memory starts from that of its parent, so the parent has to be small.
-    return apart(_run, command, folder, limit_seconds)
+    return apart(_run, command, folder)
 
 
-def _run(command: Sequence[str | Path], folder: Path, limit_seconds: int) -> Run:
+def _run(command: Sequence[str | Path], folder: Path) -> Run:
     def limit() -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_CPU, (limit_seconds, limit_seconds + 1))
+        resource.setrlimit(resource.RLIMIT_CPU, (LIMIT_SECONDS, LIMIT_SECONDS + 1))
 
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, preexec_fn=limit)
     stopped = done.returncode == -signal.SIGXCPU

@@ -12,13 +12,12 @@ from typing import NamedTuple
 
 from benchmarks.speed.figures import Figure, Row, Setup
 from benchmarks.speed.helm_cluster import write_input
-from benchmarks.speed.processes import Run, apart, own_peak_mb, run
+from benchmarks.speed.processes import LIMIT_SECONDS, Run, apart, own_peak_mb, run
 from benchmarks.speed.release import Versions, versions
 from scheduler_core import build_engine, load
 from scheduler_core.analysis.view import ClusterView
 
 _MINUTE, _GROWTH = 60, 12
-_LIMIT_SECONDS = 2 * _MINUTE
 
 
 class Question(NamedTuple):
@@ -84,7 +83,7 @@ class _Bench:
         ours, theirs = [self._run_tree(name, nodes)], []
         for _ in range(self._setup.runs):
             command = self._both.release + question._replace(only_now="").argv
-            theirs.append(run(command, self._input(nodes), _LIMIT_SECONDS))
+            theirs.append(run(command, self._input(nodes)))
             ours.append(self._run_tree(name, nodes))
         old, new = _median(theirs), _median(ours)
         self._measured[name, nodes] = new
@@ -120,7 +119,7 @@ class _Bench:
         if file := LOADS.get(name):
             return apart(_load, self._input(nodes) / file)
         command = self._both.tree + QUESTIONS[name].argv
-        return run(command, self._input(nodes), _LIMIT_SECONDS)
+        return run(command, self._input(nodes))
 
     def _input(self, nodes: int) -> Path:
         folder = self._setup.folder / f"questions-{nodes}-seed-{self._setup.seed}"
@@ -144,5 +143,5 @@ def _median(runs: list[Run]) -> Run:
 
 def _answer(question: Question, done: Run) -> str:
     if done.output is None:
-        return f"Stopped after {_LIMIT_SECONDS} s, without an answer."
+        return f"Stopped after {LIMIT_SECONDS} s, without an answer."
     return "; ".join(re.findall(question.answer, done.output))

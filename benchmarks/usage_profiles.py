@@ -1,4 +1,4 @@
-"""The speeds in docs/right-sizing.md, in processor time."""
+"""A week of usage profiles at 5,000 nodes, in CPU time: python -m benchmarks.usage_profiles"""
 
 import time
 from contextlib import contextmanager
@@ -8,7 +8,6 @@ import numpy as np
 from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.analysis.usage.colocation import ColocationQuestion, colocate
 from scheduler_core.analysis.usage.profiles import Profiles
-from scheduler_core.analysis.usage.right_size import right_size
 from scheduler_core.analysis.usage.rollup import (
     DAY_SECONDS,
     WorkloadContainer,
@@ -17,7 +16,6 @@ from scheduler_core.analysis.usage.rollup import (
     merged,
     roll_up,
 )
-from scheduler_core.analysis.usage.sizing import RightSizeQuestion
 from scheduler_core.state import ClusterState
 from tests.support.build import NOW, node, state_of
 from tests.support.builders.capacity import ENGINE
@@ -63,6 +61,3 @@ if __name__ == "__main__":
         profiles = Profiles(merged([decode_rollup(day) for day in days]))
     with timed("colocation, 5,000 nodes"):
         print(colocate(Trials(state, ENGINE, NOW), profiles, ColocationQuestion()).verdict)
-    trials = Trials(cluster(100), ENGINE, NOW)
-    with timed("right-size, 100 nodes"):
-        print(right_size(trials, profiles, RightSizeQuestion()).verdict)
