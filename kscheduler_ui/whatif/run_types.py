@@ -68,7 +68,13 @@ class ScenarioRun(RunType):
         with ctx.cluster() as at:
             engine = at.simulation_engine(scenario.scheduler.applied_to(at.simulation_config))
             simulation, outcome, verdict = rehearse_on(
-                at.state, engine, at.now, scenario, traced=True, progress=ctx.progress
+                at.state,
+                engine,
+                at.now,
+                scenario,
+                traced=True,
+                progress=ctx.progress,
+                so_far=ctx.so_far,
             )
             context = dataclasses.replace(ctx.analysis(at), engine=engine)
             outcome = with_rollout_fixes(context, scenario, outcome)
