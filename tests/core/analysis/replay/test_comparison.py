@@ -101,13 +101,6 @@ def test_the_sides_are_compared_on_the_way():
     )
 
 
-def test_playing_in_parts_changes_nothing(demo):
-    recording = Recording(demo.checkpoint.objects, demo.journal, demo.checkpoint.taken_at, NOW)
-    configs = DEMO_CONFIG, with_preset(DEMO_CONFIG, "bin-packing")
-    result = replay(recording, *map(build_engine, configs))
-    assert result.other == play(Script(recording), build_engine(configs[1])).metrics
-
-
 def test_the_demos_own_config_gives_the_demos_past(demo):
     """Its scheduler breaks ties as a replay does, so nothing may differ."""
     recording = Recording(demo.checkpoint.objects, demo.journal, demo.checkpoint.taken_at, NOW)
@@ -122,6 +115,8 @@ def test_the_demos_own_config_gives_the_demos_past(demo):
         recorded, waited_seconds=0, longest_wait_seconds=0
     )
     assert result.other.totals.mean_nodes_in_use < ours.mean_nodes_in_use
+    # The sides were played in turn, a part at a time.
+    assert result.current == play(Script(recording), build_engine(DEMO_CONFIG)).metrics
 
 
 def test_the_demos_routine_ends_with_as_many_pods():
