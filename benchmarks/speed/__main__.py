@@ -11,7 +11,17 @@ from benchmarks.speed.figures import RELEASE, Row, Setup
 from benchmarks.speed.workloads import WORKLOADS
 
 # Each is a module with `measure(setup) -> Iterator[Figure | Row]`.
-PARTS = ("race", "growth", "slow_paths", "large", "pages", "start", "autoscale", "questions")
+PARTS = (
+    "race",
+    "growth",
+    "slow_paths",
+    "large",
+    "pages",
+    "start",
+    "autoscale",
+    "questions",
+    "clicks",
+)
 
 
 def main() -> int:
