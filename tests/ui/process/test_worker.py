@@ -70,6 +70,7 @@ def test_a_hung_worker_is_started_again(site):
 def test_one_click_runs_pass_the_long_ones(site):
     _, visitor, data = site
     long_lane = [pid for pid in all_workers(site) if "--lane=long" in shown(pid, "args")]
+    assert all(int(shown(pid, "ni")) == min(os.nice(0) + 3, 19) for pid in long_lane)
     with stopped(long_lane, data):
         long_run = visitor.start_run("prod", "spare", {})
         reschedule = {"steps": [{"reschedule": {"pod": "default/web"}}]}
