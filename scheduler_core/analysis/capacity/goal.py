@@ -91,11 +91,16 @@ class Goal:
         add_nodes(sandbox := self._trials.sandbox(state), AddNodes(incoming=True))
         return sandbox.state
 
-    def left_without_nodes(self, pods: Set[str], order: int) -> list[str]:
-        """Those of these pods that today's nodes do not take, if ties fall as in that order."""
+    def left_without_nodes(self, keys: Set[str], order: int) -> list[str]:
+        """Those of these pods that today's nodes do not take, if ties fall as in that order.
+
+        Pods that were never tried are queued as they came. The others may be in any order.
+        """
+        rank, random = self._arrivals, Random(order)
+        if any(self._trials.state.waiting[key].condition("PodScheduled") for key in keys):
+            rank = {key: (random.random(), 0) for key in rank}
         packing = Packing(self._trials.sandbox(self._trials.state, order=order))
-        left = packing.place_in_turn(self._queued(pods, self._arrivals), self._likeness)
-        return [pod.key for pod in left]
+        return [pod.key for pod in packing.place_in_turn(self._queued(keys, rank), self._likeness)]
 
     def _as_nodes_come(self, state: ClusterState, plan: NodeCounts, order: int) -> Simulation:
         """A real queue has its pods in the order of their last attempts, which no input shows.

@@ -119,9 +119,11 @@ def _of_steps(plan: NodePlan) -> str:
     if not plan.has_steps:
         return ""
     first, second = (sum(p.count for p in plan.nodes if p.step == step) for step in (1, 2))
-    return (
+    caveat = "Which pods take the free room can change the steps, so ask again once it is taken."
+    return sentences(
         f"Add them in two steps: {first:,} first, and {second:,} more once those have their pods. "
-        "If they come together, pods that could run elsewhere may take the nodes that others need."
+        "If they come together, pods that could run elsewhere may take the nodes that others need.",
+        "" if plan.certain else caveat,
     )
 
 

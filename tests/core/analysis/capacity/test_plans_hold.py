@@ -10,6 +10,7 @@ from scheduler_core.analysis.capacity.offers import NodesQuestion
 from scheduler_core.simulate import simulate
 from scheduler_core.simulate.new_nodes import add_nodes
 from scheduler_core.simulate.scenario import scenario_from
+from scheduler_core.simulate.steps import apply_steps
 from tests.support.build import NOW, node
 from tests.support.builders.capacity import ENGINE, replica, shape, shapes, small_case, trials_of
 from tests.support.manifests import priority_class
@@ -86,6 +87,19 @@ def test_two_steps_keep_a_pools_nodes_for_the_pods_that_select_it(empty):
         assert not stranded(trials, scenario, seed)
     hasty = [replace(s, add_nodes=replace(s.add_nodes, wait=False)) for s in scenario.steps]
     assert any(stranded(trials, replace(scenario, steps=tuple(hasty)), seed) for seed in range(6))
+
+
+def test_steps_allow_for_any_queue_if_the_pods_that_have_room_were_tried_before():
+    tried = {"status": {"conditions": [{"type": "PodScheduled", "status": "False"}]}}
+    cluster = [each | tried if "app" in each["metadata"]["name"] else each for each in contested(3)]
+    trials = trials_of(*cluster)
+    result = plan_nodes(trials, NodesQuestion())
+    assert "ask again once it is taken" in result.verdict
+    for seed in range(10_000, 10_020):
+        sandbox, pods = trials.sandbox(trials.state, order=seed), trials.state.waiting.values()
+        sandbox.requeue(Random(seed).sample(list(pods), len(pods)))
+        apply_steps(sandbox, scenario_from(result.scenario))
+        assert not sandbox.state.waiting
 
 
 @pytest.mark.usefixtures("short_proofs")
