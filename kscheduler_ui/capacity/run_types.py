@@ -121,10 +121,11 @@ class NodesRun(CapacityRun):
         }
 
     def table(self, data: Any) -> Table:
-        yield "shape", "zone", "count", "price", "cost", "like", "capacityType", "traits", "pool"
+        more = "like", "capacityType", "traits", "pool", "step"
+        yield "shape", "zone", "count", "price", "cost", *more
         for each in msgspec.convert(data, NodePlan).nodes:
             amounts = ("" if amount is None else amount for amount in (each.price, each.cost))
-            kind = each.like, each.capacity_type, each.traits, each.pool
+            kind = each.like, each.capacity_type, each.traits, each.pool, each.step or ""
             yield each.shape, each.zone, each.count, *amounts, *kind
 
 

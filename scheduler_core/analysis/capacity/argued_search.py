@@ -1,6 +1,6 @@
 """The first try for Pending pods: a plan that counting proves, at once or in two steps."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from scheduler_core.analysis.capacity.argued_plans import ArguedPlans
 from scheduler_core.analysis.capacity.argument import Argument
@@ -18,6 +18,12 @@ from scheduler_core.simulate.rehearsal import MAX_ORDERS
 
 _MAX_ATTEMPTS_ON_TIES = 6_000
 _MIN_ORDERS_OF_TIES = 12
+
+
+class Found(Protocol):
+    """Is told of plans that work. One that has not `held` works in the plain order."""
+
+    def __call__(self, plan: NodeCounts, *, in_steps: bool = False, held: bool = True) -> None: ...
 
 
 class Argued(NamedTuple):
@@ -42,7 +48,7 @@ class _InSteps(NamedTuple):
     is_final: bool
 
 
-def argue(trials: Trials, goal: Goal, limits: Limits, demand: Demand) -> Argued | None:
+def argue(trials: Trials, goal: Goal, limits: Limits, demand: Demand, tell: Found) -> Argued | None:
     """None if more than counting bears on these pods, or if no plan can be proved."""
     state, engine = trials.state, trials.engine
     if not demand.is_whole_story:
@@ -56,7 +62,7 @@ def argue(trials: Trials, goal: Goal, limits: Limits, demand: Demand) -> Argued 
     is_final = rank(at_once, limits) <= (0, floor)
     # Nobody can hold back nodes that are on their way, and NodeClaims are applied together.
     may_wait = not (goal.incoming or state.objects.of(NodePool))
-    found = _in_steps(trials, goal, demand, plans) if may_wait and not is_final else None
+    found = _in_steps(trials, goal, demand, plans, tell) if may_wait and not is_final else None
     if found and (limits.excess(found.steps.plan) or not steps_pay(found.steps, at_once)):
         found = None
     simulation = trials.run(state, found.steps.as_steps() if found else goal.with_plan(at_once))
@@ -68,6 +74,7 @@ def argue(trials: Trials, goal: Goal, limits: Limits, demand: Demand) -> Argued 
     proof = Proof(
         trial, orders, 0, trial, certain=orders == 1, steps=found.steps if found else None
     )
+    tell(trial.plan, in_steps=bool(found))
     return Argued(argument, at_once, proof, found.is_final if found else is_final)
 
 
@@ -77,7 +84,9 @@ def steps_pay(steps: TwoSteps, at_once: NodeCounts, share: float = 1) -> bool:
     return saving > max(offer.price for offer in steps.plan)
 
 
-def _in_steps(trials: Trials, goal: Goal, demand: Demand, plans: ArguedPlans) -> _InSteps | None:
+def _in_steps(
+    trials: Trials, goal: Goal, demand: Demand, plans: ArguedPlans, tell: Found
+) -> _InSteps | None:
     """The pods that have room get it before any node comes. Ties decide which pods those are."""
     backlog = demand.counts_of(trials.backlog.unschedulable)
     if not (steps := plans.in_two_steps([backlog])):
@@ -89,6 +98,7 @@ def _in_steps(trials: Trials, goal: Goal, demand: Demand, plans: ArguedPlans) ->
     is_final = cost(steps.plan) <= LowerBounds(demand, backlog, existing=False).least_cost
     if not (placed := len(trials.backlog.placements)):
         return _InSteps(steps, 1, is_final)
+    tell(steps.plan, in_steps=True, held=False)
     orders = min(max(_MAX_ATTEMPTS_ON_TIES // placed, _MIN_ORDERS_OF_TIES), MAX_ORDERS)
     backlogs = [backlog]
     for order in range(1, orders):

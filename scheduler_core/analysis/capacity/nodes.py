@@ -137,11 +137,18 @@ class _Planner:
         self._notes += self._alternatives(proof, search)
         return proof, search.prover.simulations
 
-    def _found(self, plan: NodeCounts, in_steps: bool = False) -> None:
-        if plan and (found := rank(plan, self._market.limits)) < self._best_told:
+    def _found(self, plan: NodeCounts, *, in_steps: bool = False, held: bool = True) -> None:
+        found = rank(plan, self._market.limits)
+        if not plan or (found >= self._best_told if held else self._best_told < (inf, inf)):
+            return
+        adds = (
+            self._phrase(plan) + " in two steps" * in_steps + " with higher limits" * bool(found[0])
+        )
+        if held:
             self._best_told = found
-            terms = " in two steps" * in_steps + " with higher limits" * bool(found[0])
-            self._trials.so_far(f"The best plan so far adds {self._phrase(plan)}{terms}.")
+            self._trials.so_far(f"The best plan so far adds {adds}.")
+        else:
+            self._trials.so_far(f"A first plan adds {adds}. Other orders of events may need more.")
 
     def _phrase(self, plan: NodeCounts) -> str:
         nodes = counted(plan.total(), "node")

@@ -1,9 +1,9 @@
 """Searches for a node plan: starts from greedy packings, then simulates and trims them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from math import inf
 
-from scheduler_core.analysis.capacity.argued_search import Argued, argue, steps_pay
+from scheduler_core.analysis.capacity.argued_search import Argued, Found, argue, steps_pay
 from scheduler_core.analysis.capacity.demand import Demand
 from scheduler_core.analysis.capacity.goal import Goal, only_binds
 from scheduler_core.analysis.capacity.lower_bounds import LowerBounds
@@ -59,9 +59,8 @@ class NodePlanSearch:
         goal: Goal,
         market: Market,
         templates: TemplateNodes[NodeOffer],
-        found: Callable[[NodeCounts, bool], None],
+        found: Found,
     ) -> None:
-        """`found` is told of each plan that has held so far, and whether it is in steps."""
         self._trials, self._goal, self._market, self._templates = trials, goal, market, templates
         self._found = found
         self.prover = Prover(trials, goal)
@@ -104,6 +103,7 @@ class NodePlanSearch:
         topped = [self._top_up(state, prover.trial(state, p), by) for p, by in plans.values()][::-1]
         closest = min(topped, key=lambda trial: (trial.shortfall, self._rank(trial.plan)))
         prover.target, prover.attempts = closest.shortfall, 0
+        self._tell(closest.plan, held=False)
         self._place_directly(closest)
         reaching = [t for t in topped if t.shortfall == prover.target and not prover.target.pending]
         if large:
@@ -129,11 +129,10 @@ class NodePlanSearch:
         self._classes |= {equivalence_key(each.example): each for each in demand.classes}
         self._offers = demand.distinct(self._offers)
         self._shortlist = demand.distinct(self._shortlist)
-        self.argued = argue(trials, self._goal, self._market.limits, demand)
+        self.argued = argue(trials, self._goal, self._market.limits, demand, self._found)
         if self.argued:
             self.prover.simulations += 1
             self.prover.is_argued = self.argued.argument.proves
-            self._found(self.argued.proof.plain.plan, bool(self.argued.proof.steps))
 
     def _place_directly(self, plain: Trial) -> None:
         state, engine = self._trials.state, self._trials.engine
@@ -316,6 +315,6 @@ class NodePlanSearch:
             return False
         return True
 
-    def _tell(self, plan: NodeCounts) -> None:
+    def _tell(self, plan: NodeCounts, *, held: bool = True) -> None:
         if not any(self.prover.target):
-            self._found(plan, False)
+            self._found(plan, held=held)

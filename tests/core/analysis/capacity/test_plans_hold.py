@@ -79,7 +79,8 @@ def test_two_steps_keep_a_pools_nodes_for_the_pods_that_select_it(empty):
     assert 15 - empty <= nodes <= 15 - empty + bool(empty)
     assert (result.ok, result.certain, result.simulations) == (True, not empty, 1)
     assert "Add them in two steps" in result.verdict
-    assert told == [
+    assert told[0].startswith("A first plan adds 12 nodes") == bool(empty)
+    assert told[-1:] == [
         f"The best plan so far adds {nodes} nodes at a cost of {5 * nodes} size units in two steps."
     ]
     for seed in range(10_000, 10_006):
