@@ -82,7 +82,7 @@ def test_a_node_plan_and_its_rehearsal(ask, operator):
     assert MARKUP.encode() not in page.content
     assert "1 Pending pod would be placed" in rehearse(operator, page)
     page = finished(operator, ask("nodes", prices="main: 2"))
-    assert csv_of(operator, page)[1] == "main/4cpu-8Gi,a,1,2.0,2.0,a1,,,"
+    assert csv_of(operator, page)[1] == "main/4cpu-8Gi,a,1,2.0,2.0,a1,,,,"
     assert "NodeClaims" not in text(page)
     refused = operator.get(f"{page.request['PATH_INFO']}node-claims.yaml")
     assert (refused.status_code, "it is not Karpenter" in refused.text) == (404, True)
