@@ -12,6 +12,7 @@ from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.room import Rivals, Room, Rooms, has_claims
 from scheduler_core.model.errors import InputError
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.quantity import CPU
 from scheduler_core.model.workloads import is_built_in, workload_key
 from scheduler_core.simulate.cluster import SimulatedCluster
 from scheduler_core.simulate.sandbox import is_static_or_daemon
@@ -37,7 +38,8 @@ class SureMoves:
         gets a node at its first attempt, in any order, with no preemption, doubt or note.
         """
         rivals, fresh, sure = self.rivals_on(nodes), list[Pod](), set[Room]()
-        for info in rivals.infos:
+        # The largest are the least sure, and one doubt ends the proof.
+        for info in sorted(rivals.infos, key=lambda info: -info.requests.get(CPU, 0)):
             if (room := self.room_after(info)) is None:
                 return None
             if room not in sure and not room.outlasts(rivals):

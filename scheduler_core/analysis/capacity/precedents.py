@@ -27,8 +27,8 @@ class _Precedent(NamedTuple):
 class Precedents:
     """Nodes that were tried and kept. They hold as long as the cluster gains no room."""
 
-    def __init__(self, state: ClusterState) -> None:
-        self._state, self._pods_in_vain = state, 0
+    def __init__(self, state: ClusterState, *, at_once: bool) -> None:
+        self._state, self._pods_in_vain = state, MAX_PODS_IN_VAIN if at_once else 0
         self._by_kind: dict[Hashable, list[_Precedent]] = {}
 
     def forget(self) -> None:

@@ -28,6 +28,9 @@ from scheduler_core.state import ClusterState, Put
 MIN_PODS_FOR_SUMS = 100
 """With fewer, a drain of each node costs next to nothing, and names the very pods that fail."""
 
+MAX_FAILED_WORK = 50_000
+"""Failed proofs times the cluster's pods, after which no further turn begins."""
+
 _MAX_TURNS = 3
 _DRAFT_ORDERS = 10
 _DRAFT_GAIN = 0.01
@@ -63,7 +66,7 @@ class SpareSearch:
         self._by_sums = len(trials.state.pods) >= MIN_PODS_FOR_SUMS
         self._explains, self._draft = depth == "reasons", depth == "draft" and self._by_sums
         self._seems_pinned = cache(partial(seems_pinned, trials))
-        self._precedents = Precedents(trials.settled)
+        self._precedents = Precedents(trials.settled, at_once=self._draft)
         self._failures: dict[frozenset[str], _Failure] = {}
         self._left = 1.0
         self.spare: list[str] = []
@@ -97,11 +100,12 @@ class SpareSearch:
             # If even the screened nodes were too many for a zone's loss, the others are too.
             settled = {reason for reason, _ in put_back.values()} & {"zone"}
             again = [n for n in candidates if n in rejected and rejected[n][0] not in settled]
-            if not (put_back and again) or turn == _MAX_TURNS - 1:
+            spent = len(self._failures) * len(self._trials.state.pods) > MAX_FAILED_WORK
+            if spent or not (put_back and again) or turn == _MAX_TURNS - 1:
                 put_back |= (late := self._confirm())
                 self.kept |= late
             rankings = [again if put_back else []]
-            if not rankings[0]:
+            if spent or not rankings[0]:
                 break
         self._precedents.forget()
         for name in rankings[0] if self._explains else ():

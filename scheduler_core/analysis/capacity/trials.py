@@ -272,7 +272,8 @@ def as_input(simulation: Simulation) -> ClusterState:
                 desired_healthy=desired,
                 disruptions_allowed=max(healthy - desired, 0),
             )
-            state.apply(Put(replace(pdb, status=status)))
+            if status != pdb.status:
+                state.apply(Put(replace(pdb, status=status)))
     return state
 
 

@@ -187,3 +187,13 @@ def test_after_much_work_in_vain_only_nodes_of_another_kind_are_tried(monkeypatc
     assert [each.reason for each in some.kept[:6]] == ["no room"] * 3 + ["unproven"] * 3
     assert some.kept[3].why.startswith("not tried, as it is like n0. There, no place for 1 pod")
     assert {each.reason for each in every.kept} == {"no room"}
+
+
+def test_no_turn_begins_once_failed_proofs_have_cost_too_much(attempts, monkeypatch):
+    trials = trials_of(*mixed(26, 4))
+    whole, spent = find_spare(trials, ANYWHERE), len(attempts)
+    monkeypatch.setattr(spare_search, "MAX_FAILED_WORK", 0)
+    short = find_spare(trials, ANYWHERE)
+    assert len(short.spare) + len(short.kept) == 6
+    assert {each.node for each in short.spare} <= {each.node for each in whole.spare}
+    assert len(attempts) - spent < spent
