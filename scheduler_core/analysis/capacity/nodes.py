@@ -146,7 +146,7 @@ class _Planner:
         )
         if held:
             self._best_told = found
-            self._trials.so_far(f"The best plan so far adds {adds}.")
+            self._trials.so_far(f"Adding {adds} works in the orders tried.")
         else:
             self._trials.so_far(f"A first plan adds {adds}. Other orders of events may need more.")
 

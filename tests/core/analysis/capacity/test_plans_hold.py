@@ -81,7 +81,8 @@ def test_two_steps_keep_a_pools_nodes_for_the_pods_that_select_it(empty):
     assert "Add them in two steps" in result.verdict
     assert told[0].startswith("A first plan adds 12 nodes") == bool(empty)
     assert told[-1:] == [
-        f"The best plan so far adds {nodes} nodes at a cost of {5 * nodes} size units in two steps."
+        f"Adding {nodes} nodes at a cost of {5 * nodes} size units in two steps works in the "
+        "orders tried."
     ]
     for seed in range(10_000, 10_006):
         assert not simulate(trials.state, ENGINE, NOW, scenario, seed=seed).unschedulable
