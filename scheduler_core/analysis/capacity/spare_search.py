@@ -98,7 +98,8 @@ class SpareSearch:
             put_back = self._together(drainable)
             self.kept |= rejected | put_back
             # If even the screened nodes were too many for a zone's loss, the others are too.
-            settled = {reason for reason, _ in put_back.values()} & {"zone"}
+            for_zones = any(reason == "zone" for reason, _ in put_back.values())
+            settled = ("zone", "unproven") if for_zones else ()
             again = [n for n in candidates if n in rejected and rejected[n][0] not in settled]
             spent = len(self._failures) * len(self._trials.state.pods) > MAX_FAILED_WORK
             if spent or not (put_back and again) or turn == _MAX_TURNS - 1:
