@@ -173,7 +173,7 @@ def _orders_for(first: Simulation) -> int:
 
 
 def _is_sure(sandbox: Sandbox) -> bool:
-    """Whether pods only had to leave closed nodes, and have room elsewhere in any order."""
+    """Whether pods only had to leave nodes that closed together, and have room in any order."""
     closed, gone = sandbox.closed_nodes, sandbox.removed
     if (
         sandbox.rollouts
@@ -187,6 +187,9 @@ def _is_sure(sandbox: Sandbox) -> bool:
     for change in sandbox.journal:
         if not (change.kind in _BOOKKEEPING or change.key in expected.get(change.kind, ())):
             return False
+        # A replacement could go to a node that closes later, and be held or lost there.
+        if change.kind is Pod and change.key in sandbox.created:
+            expected.pop(Node, None)
     sure = SureMoves(sandbox.forked_from, sandbox.engine, sandbox.now)
     return sure.off(sorted(closed)) is not None
 

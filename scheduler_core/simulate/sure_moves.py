@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+import numpy as np
 from msgspec.structs import replace
 
 from scheduler_core.controllers.api_server import REPLACES
@@ -11,12 +12,16 @@ from scheduler_core.controllers.quota import admits_all
 from scheduler_core.framework.engine import Engine
 from scheduler_core.framework.room import Rivals, Room, Rooms, has_claims
 from scheduler_core.model.errors import InputError
+from scheduler_core.model.node import is_tolerated
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.quantity import CPU
 from scheduler_core.model.workloads import is_built_in, workload_key
+from scheduler_core.plugins.taint_toleration import TaintToleration
 from scheduler_core.simulate.cluster import SimulatedCluster
+from scheduler_core.simulate.node_steps import UNREACHABLE
 from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.state import ClusterState
+from scheduler_core.state.arrays import Mask, has_any
 from scheduler_core.state.pod_info import PodInfo
 
 
@@ -26,6 +31,7 @@ class SureMoves:
     def __init__(self, state: ClusterState, engine: Engine, now: datetime) -> None:
         self._state = state
         self.rooms = Rooms(engine, state, now)
+        self._unready: Mask = np.array([not n.ready for n in state.nodes.objects], dtype=bool)
         # It never runs. It only says what a controller would make, and with which doubts.
         self._cluster = SimulatedCluster(state, engine, now)
         self._cluster.controllers.resumes_rollouts = True
@@ -35,19 +41,27 @@ class SureMoves:
         """Their pods, except static and DaemonSet pods. None if only a simulation can tell.
 
         Once the nodes are closed and these pods deleted, each is replaced at once. Each replacement
-        gets a node at its first attempt, in any order, with no preemption, doubt or note.
+        gets a working node at its first attempt, in any order, with no preemption, doubt or note.
         """
         rivals, fresh, sure = self.rivals_on(nodes), list[Pod](), set[Room]()
         # The largest are the least sure, and one doubt ends the proof.
         for info in sorted(rivals.infos, key=lambda info: -info.requests.get(CPU, 0)):
             if (room := self.room_after(info)) is None:
                 return None
-            if room not in sure and not room.outlasts(rivals):
+            if room not in sure and not self.starts(room, rivals):
                 return None
             sure.add(room)
             fresh.append(room.info.pod)
         # The old pods still count for a quota while they terminate.
         return [info.pod for info in rivals.infos] if admits_all(fresh, self._state) else None
+
+    def starts(self, room: Room, rivals: Rivals) -> bool:
+        """Whether it gets a node that is not down. A drain or a controller may wait for that."""
+        if not room.outlasts(rivals) or has_any(room.nodes & self._unready):
+            return False
+        tolerations = room.info.pod.spec.tolerations
+        heeds_taints = any(isinstance(each, TaintToleration) for each in room.filters)
+        return heeds_taints and not all(is_tolerated(t, tolerations) for t in UNREACHABLE)
 
     def rivals_on(self, nodes: Sequence[str]) -> Rivals:
         there = (info for node in nodes for info in self._state.pods.on_node(node))

@@ -7,21 +7,16 @@ creates is also sure of a node, wherever they go.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.controllers.quota import admits_all
 from scheduler_core.framework.room import Rivals, Room
-from scheduler_core.model.node import is_tolerated
 from scheduler_core.model.pod import Pod
 from scheduler_core.model.workloads import ReplicaSet
-from scheduler_core.plugins.taint_toleration import TaintToleration
-from scheduler_core.simulate.node_steps import UNREACHABLE, stays_on_dead_node
+from scheduler_core.simulate.node_steps import stays_on_dead_node
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.scenario import Step
 from scheduler_core.simulate.simulation import Simulation
 from scheduler_core.simulate.sure_moves import SureMoves
-from scheduler_core.state.arrays import Mask
 from scheduler_core.state.cluster import on_node
 from scheduler_core.state.pod_info import PodInfo
 
@@ -37,7 +32,6 @@ class LighterLosses:
     def __init__(self, trials: Trials) -> None:
         self._trials, self._state = trials, trials.settled
         self._moves = SureMoves(self._state, trials.engine, trials.now)
-        self._unready: Mask = np.array([not n.ready for n in self._state.nodes.objects], dtype=bool)
         self._with_backlog = set(trials.backlog.placements.values())
 
     def lose(self, step: Step, nodes: Sequence[str]) -> Loss | None:
@@ -87,9 +81,5 @@ class LighterLosses:
         )
 
     def _is_sure_to_start(self, pod: Pod, rivals: Rivals) -> bool:
-        """Its controller may wait for that, so it must not get a node that is down."""
         room = self._moves.rooms.of(pod)
-        if room is None or not room.outlasts(rivals) or (room.nodes & self._unready).any():
-            return False
-        heeds_taints = any(isinstance(each, TaintToleration) for each in room.filters)
-        return heeds_taints and not all(is_tolerated(t, pod.spec.tolerations) for t in UNREACHABLE)
+        return room is not None and self._moves.starts(room, rivals)

@@ -8,13 +8,15 @@ import pytest
 
 from scheduler_core import build_engine
 from scheduler_core.simulate import simulate
-from scheduler_core.simulate.rehearsal import in_enough_orders
+from scheduler_core.simulate.rehearsal import in_enough_orders, rehearse_on
 from scheduler_core.simulate.scenario import scenario_from
 from tests.support.build import NOW, ZONE, node, pod, state_of
+from tests.support.builders.tight_clusters import READY
 from tests.support.builders.what_if import (
     TWO,
     app,
     applying,
+    budget,
     member,
     outcome,
     rehearsal,
@@ -124,3 +126,44 @@ def test_sums_vouch_for_a_drain_but_not_for_other_steps(steps, is_sure):
     scenario = scenario_from({"steps": [*steps, {"drain": "old"}]})
     orders = in_enough_orders(partial(simulate, state_of(*cluster), ENGINE, NOW, scenario), 0)
     assert (len(list(islice(orders, 2))) == 1) is is_sure
+
+
+def down(name):
+    key = "node.kubernetes.io/unreachable"
+    taints = [{"key": key, "effect": effect} for effect in ("NoSchedule", "NoExecute")]
+    return node(name, taints=taints, status={"conditions": [{"type": "Ready", "status": "False"}]})
+
+
+def db(replicas, **toleration):
+    rule = {"tolerations": [{"operator": "Exists", **toleration}]} if toleration else {}
+    return [member(f"db-{i}", "old", "100m", status=READY, **rule) for i in range(replicas)]
+
+
+@pytest.mark.parametrize(
+    ("more", "steps"),
+    [
+        pytest.param(
+            db(1, effect="NoExecute"),
+            [{"drain": "old"}, {"loseNodes": "n1"}],
+            id="it stays on a node that dies later",
+        ),
+        pytest.param(
+            [*db(1), budget("db", maxUnavailable=0)],
+            [{"loseNodes": "old"}, {"drain": "n1"}],
+            id="a PDB holds it on a node that is drained later",
+        ),
+        pytest.param(
+            [down("n4"), *db(2, key=""), budget("db", maxUnavailable=1)],
+            [{"drain": "old"}],
+            id="the drain waits for it on a node that is down",
+        ),
+    ],
+)
+def test_room_for_all_is_not_enough_if_it_matters_where_a_pod_goes(more, steps, monkeypatch):
+    monkeypatch.setattr("scheduler_core.simulate.rehearsal.MAX_ORDERS", 10)
+    cluster = [*(node(name) for name in ("old", "n1", "n2", "n3")), *more]
+    cluster += [member(f"web-{i}", "old", "100m") for i in range(6)]
+    state, scenario = state_of(*cluster), scenario_from({"steps": steps})
+    for seed in range(3):
+        orders = rehearse_on(state, ENGINE, NOW, scenario, seed=seed).outcome.orders
+        assert 0 < orders.failed < orders.tried
