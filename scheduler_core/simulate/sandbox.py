@@ -166,8 +166,9 @@ class Sandbox(SimulatedCluster):
         super().remove(pod)
 
     def create(self, pod: Pod, uid: str = "") -> Pod:
+        key = pod.key
         for table in (self.lost, self.refused, self.messages, self.last_attempts):
-            table.pop(pod.key, None)
+            table.pop(key, None)
         return super().create(pod, uid)
 
     def recreate(self, pod: Pod, spec: PodSpec | None = None) -> None:

@@ -23,6 +23,7 @@ H = TypeVar("H", bound=Hashable)
 Kind = type[KubeObject]
 _KeysOf = Callable[[Any], Iterable[Hashable]]
 _Indexes = dict[_KeysOf, ForkableIndex[Any, str, Any]]
+_MAX_UNINDEXED = 8_192
 
 
 class ObjectStore:
@@ -33,6 +34,8 @@ class ObjectStore:
         self._indexes: dict[Kind, _Indexes] = {}
         self._common_indexes: dict[Kind, _Indexes] = {}
         """Shared with the forks that have the same objects of a kind, so one builds for all."""
+        self._unindexed: dict[str, Pod | None] = {}
+        """The pods that have changed since their indexes were last read, as those have them."""
         self._versions: dict[Kind, object] = {kind: object() for kind in self._by_kind}
         self._logs: dict[Kind, deque[tuple[object, str]]] = {}
         # A reader that falls further behind than this must compare all objects of the kind.
@@ -70,8 +73,10 @@ class ObjectStore:
         """The objects under each key that `keys_of` gives them.
 
         The index is built on first use and then kept up to date, so pass the same module-level
-        function every time.
+        function every time. An index of pods catches up only here, so ask again after a change.
         """
+        if kind is Pod and self._unindexed:
+            self._index_pods()
         indexes = self._indexes.setdefault(kind, {})
         if keys_of not in indexes:
             common = self._common_indexes.setdefault(kind, {})
@@ -88,22 +93,24 @@ class ObjectStore:
         """Store an object, or delete it with None. Returns the one that it replaces."""
         old: KubeObject | None = (self._by_kind.get(kind) or NOTHING).get(key)
         self._common_indexes.pop(kind, None)
-        if kind in self._indexes:
-            for keys_of, index in self._indexes[kind].items():
-                for under in keys_of(old) if old else ():
-                    index.discard(under, key)
-                for under in keys_of(obj) if obj else ():
-                    index.put(under, key, obj)
         if obj is None:
             self._by_kind.discard(kind, key)
         else:
             self._by_kind.put(kind, key, obj)
+        if kind is Pod and kind in self._indexes:
+            # A simulated pod changes several times, and mostly nobody looks.
+            self._unindexed[key] = self._unindexed.pop(key, old)  # type: ignore[assignment]
+            if len(self._unindexed) > _MAX_UNINDEXED:
+                self._index_pods()
+        elif kind in self._indexes:
+            self._reindex(kind, key, old, obj)
         if kind in self._logs:
             self._logs[kind].append((self._versions.get(kind), key))
         self._versions[kind] = object()
         return old
 
     def fork(self) -> "ObjectStore":
+        self._index_pods()
         twin = ObjectStore()
         twin._by_kind, twin.log_length = self._by_kind.fork(), self.log_length
         twin._versions = self._versions.copy()
@@ -116,6 +123,20 @@ class ObjectStore:
             for kind, indexes in self._indexes.items()
         }
         return twin
+
+    def _index_pods(self) -> None:
+        pods, unindexed, self._unindexed = self.of(Pod), self._unindexed, {}
+        for key, old in unindexed.items():
+            self._reindex(Pod, key, old, pods.get(key))
+
+    def _reindex(
+        self, kind: Kind, key: str, old: KubeObject | None, new: KubeObject | None
+    ) -> None:
+        for keys_of, index in self._indexes[kind].items():
+            for under in keys_of(old) if old else ():
+                index.discard(under, key)
+            for under in keys_of(new) if new else ():
+                index.put(under, key, new)
 
 
 def by_namespace(obj: KubeObject) -> tuple[str]:

@@ -42,6 +42,15 @@ def placed_pods(state):
     return {info.key: (info.pod, table.starts[table.slot_of[info.key]]) for info in on_nodes}
 
 
+def node_name(pod):
+    yield pod.spec.node_name
+
+
+def pods_by_node(state):
+    index = state.objects.index(Pod, node_name)
+    return {node: dict(index[node]) for node in index}
+
+
 class Churn:
     def __init__(self, theme, seed, often=("Pod", "Node")):
         self.random = random.Random(seed)
@@ -143,5 +152,6 @@ class Churn:
         assert self.state.waiting == scratch.waiting
         assert placed_pods(self.state) == placed_pods(scratch)
         assert self.state.nominations == scratch.nominations
+        assert pods_by_node(self.state) == pods_by_node(scratch)
         for pod in self.random.sample(self.probes, probes):
             assert answer(self.state, pod) == answer(scratch, pod), pod.key
