@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import product
-from typing import Any
+from typing import Any, Literal
 
 from django.db import connection
-from django.db.models import Q, QuerySet
+from django.db.models import Case, F, Q, QuerySet, When
+from django.db.models.lookups import LessThanOrEqual
 from django.http import QueryDict
 from django.urls import reverse
 
@@ -18,7 +19,7 @@ Filters = Mapping[str, Sequence[str]]
 
 # Decisions are numbered in nearly the order of their revisions: a slow binding comes late.
 _OUT_OF_ORDER = 2_000
-_FEW_ROWS = 500
+_FEW_ROWS = 20_000
 _ANY = Q()
 PAGE_SIZE = 50
 OUTCOMES = {
@@ -39,34 +40,45 @@ def newest(
 ) -> list[StoredDecision]:
     """Without their traces. `within` bounds the number or the key, and `revision` the moment."""
     mine = StoredDecision.objects.filter(cluster=cluster_id)
-    rows, past = mine.filter(within), Q()
+    past = Q()
     if revision is not None:
-        past = Q(revision__lte=revision)
-        rows = rows.filter(number__lte=_last_number(mine.filter(past)))
-    numbers = _among_few(rows, filters, past, limit)
+        last = _outermost_number(mine.filter(revision__lte=revision), "-")
+        first_later = _outermost_number(mine.filter(revision__gt=revision), "")
+        within &= Q(number__lte=last)
+        # Few rows then have to be read. As a sum, or SQLite would use the index of revisions.
+        past = Q(number__lt=first_later) | Q(LessThanOrEqual(F("revision") + 0, revision))
+    numbers = _among_few(mine, within, filters, past, limit)
     if numbers is None:
-        numbers = sorted(_by_indexes(rows, filters, past, limit))[-limit:]
+        numbers = sorted(_by_indexes(mine.filter(within), filters, past, limit))[-limit:]
     chosen = mine.filter(number__in=numbers)
     return list(chosen.defer("trace", "context").order_by("-number"))
 
 
-def _last_number(past: QuerySet[StoredDecision]) -> int:
-    """Keys are in the order of numbers, and the index of revisions has them, so one row is read."""
-    latest = past.order_by("-revision").values("pk")[:_OUT_OF_ORDER]
-    last = StoredDecision.objects.filter(pk__in=latest).order_by("-pk")
-    return last.values_list("number", flat=True).first() or 0
+def _outermost_number(rows: QuerySet[StoredDecision], sign: Literal["", "-"]) -> int:
+    """The lowest, or with `-` the highest. 0 if there are no rows.
+
+    Keys are in the order of numbers, and the index of revisions has them, so one row is read.
+    """
+    near = rows.order_by(f"{sign}revision").values("pk")[:_OUT_OF_ORDER]
+    found = StoredDecision.objects.filter(pk__in=near).order_by(f"{sign}pk")
+    return found.values_list("number", flat=True).first() or 0
 
 
 def _among_few(
-    rows: QuerySet[StoredDecision], filters: Filters, past: Q, limit: int
+    mine: QuerySet[StoredDecision], within: Q, filters: Filters, past: Q, limit: int
 ) -> list[int] | None:
-    """None unless the first filter leaves so few rows that each of them can be read."""
-    first, *others = [Q((f"{column}__in", values)) for column, values in filters.items()] or [Q()]
-    few = rows.filter(first).values("pk")[:_FEW_ROWS]
-    if not others or few.count() == _FEW_ROWS:
-        return None
-    found = StoredDecision.objects.filter(past, *others, pk__in=few)
-    return list(found.order_by("-number").values_list("number", flat=True)[:limit])
+    """None unless one of several filters leaves few rows, to look up in the others' indexes."""
+    tests = [Q((f"{column}__in", values)) for column, values in filters.items()]
+    for rare in tests if len(tests) > 1 else ():
+        found = mine.filter(rare)
+        if found[:_FEW_ROWS].count() < _FEW_ROWS:
+            for other in (test for test in tests if test is not rare):
+                found = mine.filter(other, number__in=found.values("number"))
+            if bounds := within & past:
+                # As a CASE, or SQLite would walk the range of numbers instead.
+                found = found.filter(Case(When(bounds, then=True), default=False))
+            return list(found.order_by("-number").values_list("number", flat=True)[:limit])
+    return None
 
 
 def _by_indexes(

@@ -31,7 +31,7 @@ def rows():
 
 
 def test_every_way_of_searching_finds_the_newest_rows_that_match(rows, monkeypatch):
-    monkeypatch.setattr(queries, "_FEW_ROWS", 20)
+    monkeypatch.setattr(queries, "_FEW_ROWS", 45)
     monkeypatch.setattr(queries, "_OUT_OF_ORDER", 6)
     random = Random(1)
     for _ in range(80):
