@@ -53,7 +53,7 @@ def _managed(node: Node) -> Node:
 
 
 def _rollouts(nodes: list[str]) -> Iterator[dict]:
-    """Stalled ones: no node is large enough for the new pod."""
+    """Each has a new pod that is too large for any node, so pages examine it for a stall."""
     for number in range(_ROLLOUTS):
         for each in surging(nodes[number : number + 3], cpu="10m", new_cpu="96"):
             yield each | {"metadata": each["metadata"] | {"namespace": f"rollout-{number}"}}

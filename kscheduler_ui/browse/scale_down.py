@@ -1,6 +1,5 @@
 """The panel of a node's page that says why the node is still here."""
 
-from functools import partial
 from typing import Any
 
 from django.http import HttpRequest
@@ -26,8 +25,10 @@ def scale_down_panel(
         return _judged(at, node)
     if "why" not in request.GET:
         return {"lazy": True}
-    doing, judge = f"Trying the pods of {node.name} on other nodes", partial(_judged, node=node)
-    panel, _ = recent_answer(scope, at, ("scale-down", node.name), judge, doing, _TTL_SECONDS)
+    question, doing = ("scale-down", node.name), f"Trying the pods of {node.name} on other nodes"
+    panel, _ = recent_answer(
+        scope, at, question, lambda own, _: _judged(own, node), doing, _TTL_SECONDS
+    )
     return panel | {"lazy": True}
 
 

@@ -7,11 +7,12 @@ from typing import NamedTuple
 from kscheduler_ui.clusters.cache import open_cluster
 from kscheduler_ui.clusters.cluster_at import ClusterAt
 from kscheduler_ui.clusters.models import Cluster
-from kscheduler_ui.clusters.recent import recent_answer
+from kscheduler_ui.clusters.recent import Pause, recent_answer
 from kscheduler_ui.clusters.scope import Scope
 from kscheduler_ui.common.http import LoadingError
-from scheduler_core.analysis.autoscale import Forecast, can_forecast, forecast_of
+from scheduler_core.analysis.autoscale import Forecast, can_forecast, forecast, forecast_of
 from scheduler_core.analysis.autoscaler_answers import AutoscalerAnswers
+from scheduler_core.analysis.context import AnalysisContext
 from scheduler_core.analysis.pod_forecast import PodForecast
 from scheduler_core.model.pod import Pod
 
@@ -34,11 +35,17 @@ def recent_forecast(scope: Scope, at: ClusterAt) -> RecentForecast:
         return RecentForecast(forecast_of(at))
     try:
         found, outdated = recent_answer(
-            scope, at, "forecast", forecast_of, "Simulating the autoscaler"
+            scope, at, "forecast", _simulated, "Simulating the autoscaler"
         )
     except LoadingError:
         return RecentForecast(loading=True)
     return RecentForecast(found, outdated=outdated)
+
+
+def _simulated(at: ClusterAt, pause: Pause) -> Forecast | None:
+    engine = at.simulation_engine()
+    context = AnalysisContext(at.state, engine, at.now, at.seed, progress=lambda *_: pause())
+    return forecast(context) if can_forecast(at.state) else None
 
 
 @contextmanager

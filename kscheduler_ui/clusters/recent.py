@@ -1,6 +1,11 @@
-"""Answers that take too long for a request: pages show a recent one, made in the background."""
+"""Answers that take too long for a request: pages show a recent one, made in the background.
+
+A page takes three times as long while another thread competes for the GIL. So these jobs take
+turns, and pause while a page of their cluster is drawn.
+"""
 
 import threading
+import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -11,9 +16,12 @@ from kscheduler_ui.clusters.scope import Scope
 from scheduler_core.model.instance_types import InstanceTypes
 
 V = TypeVar("V")
+Pause = Callable[[], None]
+"""Returns once no page is being drawn. A long job calls it often."""
 
 _TTL_SECONDS = 60
 _MAX_WAIT_SECONDS = 5
+"""For a job's turn, and again for all its pauses, so that a busy dashboard still gets answers."""
 _working = threading.Lock()
 
 
@@ -21,7 +29,7 @@ def recent_answer(
     scope: Scope,
     at: ClusterAt,
     question: Hashable,
-    answer: Callable[[ClusterAt], V],
+    answer: Callable[[ClusterAt, Pause], V],
     doing: str,
     ttl_seconds: int = _TTL_SECONDS,
 ) -> tuple[V, bool]:
@@ -30,7 +38,7 @@ def recent_answer(
     def work() -> tuple[V, int]:
         with _turn():
             own = at.fork_for_thread()
-            return answer(own), own.revision
+            return answer(own, _pause_for(at)), own.revision
 
     settings = at.checkpoint.configuration_id, at.checkpoint.own_configuration_id
     key = question, str(scope), id(at.lock), *settings, at.state.objects.version(InstanceTypes)
@@ -43,10 +51,23 @@ def recent_answer(
 
 @contextmanager
 def _turn() -> Iterator[None]:
-    """Each busy thread takes a share of the GIL from pages, so a job lets a short one finish."""
     alone = _working.acquire(timeout=_MAX_WAIT_SECONDS)
     try:
         yield
     finally:
         if alone:
             _working.release()
+
+
+def _pause_for(at: ClusterAt) -> Pause:
+    left: float = _MAX_WAIT_SECONDS
+
+    def pause() -> None:
+        nonlocal left
+        began = time.monotonic()
+        # A page holds this lock until it is drawn.
+        if left > 0 and at.lock.acquire(timeout=left):
+            at.lock.release()
+        left -= time.monotonic() - began
+
+    return pause

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from kscheduler_ui.clusters.cluster_at import ClusterAt
-from kscheduler_ui.clusters.recent import recent_answer
+from kscheduler_ui.clusters.recent import Pause, recent_answer
 from kscheduler_ui.clusters.scope import Scope
 from kscheduler_ui.common.http import LoadingError
 from scheduler_core.analysis.stalls import MAX_EXAMINED, Stall, may_be_stalled, stall_in, suspects
@@ -31,8 +31,12 @@ def recent_stall_of(scope: Scope, at: ClusterAt, pod: Pod) -> RecentStalls:
 def _examined(
     scope: Scope, at: ClusterAt, subject: WorkloadKey | None, keys: list[WorkloadKey]
 ) -> RecentStalls:
-    def examine(view: ClusterAt) -> dict[WorkloadKey, Stall | None]:
-        return {key: stall_in(view, key) for key in keys}
+    def examine(view: ClusterAt, pause: Pause = lambda: None) -> dict[WorkloadKey, Stall | None]:
+        examined = {}
+        for key in keys:
+            pause()
+            examined[key] = stall_in(view, key)
+        return examined
 
     try:
         if at.large and keys:

@@ -64,7 +64,7 @@ document.addEventListener("htmx:beforeSwap", (event) => {
   const seconds = xhr.status === 202 && xhr.getResponseHeader("Retry-After");
   const source = requestConfig.elt;
   const notice = document.getElementById("request-waiting");
-  if (notice) notice.hidden = !seconds || source.matches(".loading");
+  if (notice) notice.hidden = !seconds || source.matches(".loading, [aria-busy]");
   if (!seconds) return;
   event.detail.shouldSwap = false;
   const again = () => source.isConnected && htmx.ajax("GET", requestConfig.path, { source });
