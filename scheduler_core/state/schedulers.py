@@ -10,9 +10,9 @@ from scheduler_core.state.cluster import ClusterState
 def has_answered(scheduler: str, state: ClusterState) -> bool:
     """Whether that schedulerName has placed or turned down any pod, and so must exist."""
     objects = state.objects
-    return bool(
-        objects.index(Pod, _answered_by)[scheduler] or objects.index(Event, _reported_by)[scheduler]
-    ) or any(
+    if any(name == scheduler for name, _ in objects.index(Pod, _answered_by)):
+        return True
+    return bool(objects.index(Event, _reported_by)[scheduler]) or any(
         event.involved_object.uid in ("", pod.metadata.uid)
         for key, pod in state.waiting.items()
         if pod.scheduler_name == scheduler
@@ -20,12 +20,13 @@ def has_answered(scheduler: str, state: ClusterState) -> bool:
     )
 
 
-def _answered_by(pod: Pod) -> Iterator[str]:
+def _answered_by(pod: Pod) -> Iterator[tuple[str, str]]:
+    """By namespace too, since a fork copies all the pods of a key to change one."""
     condition = pod.condition("PodScheduled")
     # It is the API server that marks a pod as gated.
     tried = condition is not None and condition.reason != "SchedulingGated"
     if (tried or pod.spec.node_name) and not pod.is_static:
-        yield pod.scheduler_name
+        yield pod.scheduler_name, pod.namespace
 
 
 def _reported_by(event: Event) -> Iterator[str]:
