@@ -175,12 +175,18 @@ class Step(ConfigStruct, frozen=True):
     @property
     def action(self) -> tuple[str, Any]:
         """The field's name as it is written, and its value."""
-        fields = msgspec.structs.fields(self)
-        given = [(f.encode_name, v) for f in fields if (v := getattr(self, f.name)) is not None]
+        given = [
+            (written, value)
+            for written, value in zip(_ACTIONS, msgspec.structs.astuple(self), strict=True)
+            if value is not None
+        ]
         if len(given) != 1:
-            names = ", ".join(field.encode_name for field in fields)
+            names = ", ".join(_ACTIONS)
             raise InputError(f"needs exactly one of {names}; give each action its own `-`")
         return given[0]
+
+
+_ACTIONS = [field.encode_name for field in msgspec.structs.fields(Step)]
 
 
 class SchedulerChange(ConfigStruct, frozen=True):

@@ -10,7 +10,7 @@ from scheduler_core.analysis.capacity.answer import Answer, concluded, scenario_
 from scheduler_core.analysis.capacity.obstructions import Obstruction
 from scheduler_core.analysis.capacity.offers import Price, listed_price
 from scheduler_core.analysis.capacity.scale_down import NOTHING_KEEPS_IT, ScaleDown, ScaleDownCheck
-from scheduler_core.analysis.capacity.spare_search import Depth, SpareSearch
+from scheduler_core.analysis.capacity.spare_search import Depth, Rehearse, SpareSearch
 from scheduler_core.analysis.capacity.trials import Trials, doubt_in
 from scheduler_core.analysis.capacity.zone_losses import ZoneLosses, zones_of
 from scheduler_core.controllers.autoscalers.cluster_autoscaler.scale_down import ASSUMED_FLAGS
@@ -122,10 +122,14 @@ def _flaw(given: Trials, whole: Scenario, new_nodes: int) -> str:
 
 
 def spare_names(
-    trials: Trials, question: SpareQuestion, depth: Depth, first: Sequence[str] = ()
+    trials: Trials,
+    question: SpareQuestion,
+    depth: Depth,
+    first: Sequence[str] = (),
+    rehearse: Rehearse | None = None,
 ) -> list[str]:
     """The spare nodes alone, as they were found, beginning with `first`. Raises InputError."""
-    return _Finder(trials, question, depth, first).names
+    return _Finder(trials, question, depth, first, rehearse=rehearse).names
 
 
 def node_prices(state: ClusterState, listed_prices: dict[str, float]) -> dict[str, float]:
@@ -153,6 +157,7 @@ class _Finder:
         depth: Depth = "reasons",
         first: Sequence[str] = (),
         new_nodes: Collection[str] = (),
+        rehearse: Rehearse | None = None,
     ) -> None:
         self._trials, self._autoscalers = trials, ScaleDownCheck(trials)
         self._nodes = nodes = trials.settled.objects.of(Node)
@@ -173,9 +178,9 @@ class _Finder:
         }
         search = SpareSearch(trials, ZoneLosses(trials, self._zones), floors, depth)
         rankings = self._rankings(candidates, set(first))
-        search.run(rankings, lambda names: total_of(prices, names))
+        search.run(rankings, lambda names: total_of(prices, names), rehearse)
         self._kept, self._orders = kept | search.kept, search.orders or 1
-        self._only_for_a_zone = search.only_for_a_zone
+        self._only_for_a_zone, self._may_go = search.only_for_a_zone, search.may_go
         self.names = search.spare
         self.moves: dict[str, list[DrainMove]] = {name: [] for name in sorted(self.names)}
         if together := search.proof:
@@ -201,7 +206,7 @@ class _Finder:
                 kept.append(KeptNode(*place, *self._kept[use.name], *facts))
         totals = {r: sum(use.allocatable[r] for use in free) for r in (CPU, MEMORY, GPU)}
         unjudged = [node for node in kept if node.reason == "unknown" or doubt_in(node.why)]
-        verdict = _verdict(spare, len(self._uses), for_zones=self._only_for_a_zone)
+        verdict = _verdict(spare, len(self._uses), self._may_go, for_zones=self._only_for_a_zone)
         return Spare(
             verdict + self._in_money() + _of_unjudged(unjudged),
             bool(spare),
@@ -309,7 +314,12 @@ def _of_unjudged(kept: list[KeptNode]) -> str:
     return f" {counted(len(kept), 'node')} {stay} on a doubt. For {kept[0].node}: {kept[0].why}."
 
 
-def _verdict(spare: list[SpareNode], nodes: int, *, for_zones: bool) -> str:
+def _verdict(spare: list[SpareNode], nodes: int, may_go: int, *, for_zones: bool) -> str:
+    if may_go and not spare:
+        return (
+            f"No node is proven to be spare. {may_go:,} of {nodes:,} may be, but the search "
+            "ended before trying them together."
+        ) + " To accept the risk of losing a zone, use --ignore-zones." * for_zones
     if for_zones and not spare:
         return (
             "No node could be emptied, as the loss of a zone would then strand more pods. "
@@ -330,4 +340,4 @@ def _verdict(spare: list[SpareNode], nodes: int, *, for_zones: bool) -> str:
     )
     if losing:
         text += f" {counted(losing, 'pod')} would lose data or work, as the autoscaler allows."
-    return text
+    return text + " More may be able to go, as the search ended early." * bool(may_go)

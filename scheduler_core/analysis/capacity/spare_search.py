@@ -12,6 +12,7 @@ from scheduler_core.analysis.capacity.obstructions import (
     seems_pinned,
 )
 from scheduler_core.analysis.capacity.precedents import Precedents
+from scheduler_core.analysis.capacity.proof_limits import ProofLimits
 from scheduler_core.analysis.capacity.sums import Headroom, shortage
 from scheduler_core.analysis.capacity.trials import Trials
 from scheduler_core.analysis.capacity.zone_losses import Weakness, ZoneLosses
@@ -28,22 +29,21 @@ from scheduler_core.state import ClusterState, Put
 MIN_PODS_FOR_SUMS = 100
 """With fewer, a drain of each node costs next to nothing, and names the very pods that fail."""
 
-MAX_FAILED_WORK = 50_000
-"""Failed proofs times the cluster's pods, after which no further turn begins."""
-
 _MAX_TURNS = 3
 _DRAFT_ORDERS = 10
-_DRAFT_GAIN = 0.01
-"""Each proof moves every pod again, which a draft does not do for less than this share of nodes."""
 _UNPROVEN = (
     "unproven",
     "it could go after the others, but the search ended before trying all at once",
 )
+_TOO_FEW = "unproven", "it may be able to go, but too few others may for another trial of them all"
 
 Worth = Callable[[list[str]], float]
 Depth = Literal["reasons", "names", "draft"]
 """With `names`, a kept node gets whichever reason is found first. A `draft` is for a caller with a
 proof of its own. It is tried in one order of events, or a few if pods have rules about pods."""
+Rehearse = Callable[[list[str]], Simulation | None]
+"""That caller's drain of some nodes, or None if it fails. On a large cluster it stands in for the
+drain of the first guess."""
 
 
 class _Failure(NamedTuple):
@@ -67,6 +67,7 @@ class SpareSearch:
         self._explains, self._draft = depth == "reasons", depth == "draft" and self._by_sums
         self._seems_pinned = cache(partial(seems_pinned, trials))
         self._precedents = Precedents(trials.settled, at_once=self._draft)
+        self._limits = ProofLimits(trials.state, zones=bool(zones.zones), draft=self._draft)
         self._failures: dict[frozenset[str], _Failure] = {}
         self._left = 1.0
         self.spare: list[str] = []
@@ -78,13 +79,26 @@ class SpareSearch:
         self.orders = 0
         """In how many orders of events `proof` worked. 0 while others are yet to be tried."""
 
-    def run(self, rankings: Sequence[list[str]], worth: Worth) -> None:
+    def run(
+        self, rankings: Sequence[list[str]], worth: Worth, rehearse: Rehearse | None = None
+    ) -> None:
         """Goes on with the ranking of the candidates that frees the most `worth`.
 
         A node that is put back adds room, so nodes that were rejected are tried again.
         """
         if self._by_sums and rankings[0]:
-            self._head_start(rankings, worth)
+            guess, close = self._guess(rankings, worth)
+            enough = close and self._limits.large and not self._explains
+            if enough and guess and rehearse and self._holds(rehearse(guess), guess):
+                self.spare = guess
+                return
+            # Any that it puts back get their own turn.
+            put_back = self._together(guess, guessed=True)
+            if self.spare:
+                self._trials.so_far(f"A first drain of {self._share(self.spare)} has worked.")
+            if enough and len(put_back) <= self._limits.first_put_back:
+                self._confirm()
+                return
             spare = set(self.spare)
             rankings = [[name for name in each if name not in spare] for each in rankings]
         for turn in range(_MAX_TURNS):
@@ -93,15 +107,13 @@ class SpareSearch:
                 self._precedents.forget()
                 tries.append((each, *self._one_by_one(each, 1 / 4)))
             candidates, drainable, rejected = max(tries, key=lambda each: worth(each[1]))
-            if self._draft and self.spare and len(drainable) < len(self._nodes) * _DRAFT_GAIN:
-                drainable = []
             put_back = self._together(drainable)
             self.kept |= rejected | put_back
             # If even the screened nodes were too many for a zone's loss, the others are too.
             for_zones = any(reason == "zone" for reason, _ in put_back.values())
             settled = ("zone", "unproven") if for_zones else ()
             again = [n for n in candidates if n in rejected and rejected[n][0] not in settled]
-            spent = len(self._failures) * len(self._trials.state.pods) > MAX_FAILED_WORK
+            spent = self._limits.is_spent(len(self._failures))
             if spent or not (put_back and again) or turn == _MAX_TURNS - 1:
                 put_back |= (late := self._confirm())
                 self.kept |= late
@@ -116,21 +128,33 @@ class SpareSearch:
         for name in self.spare:
             self.kept.pop(name, None)
 
-    def _head_start(self, rankings: Sequence[list[str]], worth: Worth) -> None:
-        """Proves at once the nodes that sums suggest. Any that it puts back get their own turn."""
-        headroom = Headroom(self._trials.settled, self._trials.engine, self._zones.zones)
+    @property
+    def may_go(self) -> int:
+        """How many kept nodes passed a trial of their own, but none with the spare nodes."""
+        return sum(each in (_UNPROVEN, _TOO_FEW) for each in self.kept.values())
+
+    def _guess(self, rankings: Sequence[list[str]], worth: Worth) -> tuple[list[str], bool]:
+        """The nodes that sums suggest, and whether few others can be spare."""
+        trials, zones = self._trials, self._zones.zones
+        headroom = Headroom(trials.settled, trials.engine, zones, cautious=self._limits.large)
 
         def likely(ranking: list[str]) -> list[str]:
             found, taken = list[str](), Counter[str]()
-            free = (n for n in ranking if not (self._at_minimum(n, taken) or self._seems_pinned(n)))
-            for name in headroom.likely_spare(free):
+
+            def is_free(name: str) -> bool:
+                return not (self._at_minimum(name, taken) or self._seems_pinned(name))
+
+            for name in headroom.likely_spare(ranking, is_free):
                 found.append(name)
                 taken.update(self._pools([name]))
             return found
 
-        self._together(max(map(likely, rankings), key=worth), guessed=True)
-        if self.spare:
-            self._trials.so_far(f"A first drain of {self._share(self.spare)} has worked.")
+        return max(map(likely, rankings), key=worth), headroom.is_close
+
+    def _holds(self, drain: Simulation | None, names: list[str]) -> bool:
+        if drain is None:
+            return False
+        return not isinstance(self._zones.verify(drain, names, self._advance), Weakness)
 
     def _confirm(self) -> dict[str, Obstruction]:
         """Tries the head start in other orders of events, unless a larger set has passed them."""
@@ -227,8 +251,14 @@ class SpareSearch:
 
         Nodes are put back until it works, twice as many each time. Returns those.
         """
-        left, put_back, most = dict.fromkeys(drainable), dict[str, Obstruction](), 1
-        while left and (failure := self._prove([*self.spare, *left], guessed=guessed)):
+        left, put_back = dict.fromkeys(drainable), dict[str, Obstruction]()
+        most = self._limits.first_put_back
+        while left:
+            if not (guessed or self._limits.is_worth_it(self.spare, left, len(self._failures))):
+                self.kept |= dict.fromkeys(left, _TOO_FEW)
+                break
+            if not (failure := self._prove([*self.spare, *left], guessed=guessed)):
+                break
             blamed = {node: trouble for node, trouble in failure.troubles.items() if node in left}
             for node in reversed(left) if guessed or not blamed else ():
                 blamed.setdefault(node, next(iter(failure.troubles.values())))

@@ -5,7 +5,7 @@ a node can go.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from scheduler_core.controllers.node_lifecycle import why_unfit
 from scheduler_core.framework.engine import Engine
 from scheduler_core.model.placeholders import is_placeholder
 from scheduler_core.model.pod import Pod
+from scheduler_core.model.pod_spec import has_hard_pod_rules
 from scheduler_core.model.quantity import CPU, MEMORY, PODS, format_amount, resource_title
 from scheduler_core.model.text import counted
 from scheduler_core.model.workloads import workload_of
@@ -27,6 +28,11 @@ from scheduler_core.state.pod_info import PodInfo
 _COUNTED_FILTERS = frozenset({"NodeResourcesFit", "NodeAffinity", "TaintToleration"})
 _MAX_GROUPS = 32
 _LARGE_SHARE = 0.9
+_CAUTIOUS_SHARE = 0.995
+"""Among thousands of pods, one of the very largest is bound to come when the nodes are full."""
+_MAX_MARGIN = 0.015
+"""The share of a node that caution may cost."""
+_CLOSE = 0.05
 
 
 class _Group(NamedTuple):
@@ -88,7 +94,9 @@ class Headroom:
     Each group of pods has a sum for each resource, over the nodes that it may use.
     """
 
-    def __init__(self, state: ClusterState, engine: Engine, zones: Sequence[str]) -> None:
+    def __init__(
+        self, state: ClusterState, engine: Engine, zones: Sequence[str], *, cautious: bool
+    ) -> None:
         nodes = self._nodes = state.nodes
         moving = [info for info in state.pods if needs_a_new_node(info.pod)]
         moving = [info for info in moving if info.pod.spec.node_name in nodes.row]
@@ -100,13 +108,22 @@ class Headroom:
         fit = np.array([not why_unfit(node) for node in nodes.objects])
         allowed = np.array([group.nodes & fit for group in groups])
         demand, room = np.zeros((2, len(groups), len(nodes), len(nodes.resources)))
+        wasted = np.zeros(len(nodes))
         for index, (_, pods) in enumerate(groups):
             rows = np.array([nodes.row[info.pod.spec.node_name] for info in pods], dtype=np.intp)
             for column, resource in enumerate(nodes.resources):
                 sizes = np.array([_request(info, resource) for info in pods], dtype=np.float64)
                 demand[index, :, column] = np.bincount(rows, sizes, len(nodes))
-                usable = np.maximum(_free(state, resource) - _waste(sizes), 0)
+                whole = np.maximum(nodes.allocatable(resource), 1)
+                waste = np.full(len(nodes), _waste(sizes, _LARGE_SHARE))
+                if cautious:
+                    waste = np.minimum(_waste(sizes, _CAUTIOUS_SHARE), waste + _MAX_MARGIN * whole)
+                usable = np.maximum(_free(state, resource) - waste, 0)
                 room[index, :, column] = usable * allowed[index]
+                wasted = np.maximum(wasted, np.minimum(waste / whole, 1) * allowed[index])
+        unsure = sum(_may_need_no_room(info.pod) for info in moving) / max(len(moving), 1)
+        self.is_close = bool(wasted.mean() + unsure + len(self._unknown) / len(nodes) < _CLOSE)
+        """Whether the room that it does not count on is that of only a few nodes in a hundred."""
         zone_of = np.array([node.zone for node in nodes.objects])
         slacks, costs = [], []
         for lost in (nodes.none, *(zone_of == zone for zone in zones)):
@@ -120,26 +137,33 @@ class Headroom:
             costs.append((room + load) * ~lost[:, None])
         self._slack, self._costs = np.array(slacks), np.array(costs)
 
-    def likely_spare(self, ranking: Iterable[str]) -> Iterator[str]:
-        """Each node that seems able to go after those before it. `ranking` is read lazily."""
+    def likely_spare(self, ranking: Iterable[str], is_free: Callable[[str], bool]) -> Iterator[str]:
+        """Each node that seems able to go after those before it. `is_free` has the last word."""
         slack = self._slack
         for name in ranking:
             cost = self._costs[:, :, self._nodes.row[name]]
-            if name not in self._unknown and ((cost <= slack) | (cost == 0)).all():
+            fits = name not in self._unknown and ((cost <= slack) | (cost == 0)).all()
+            if fits and is_free(name):
                 slack = slack - cost
                 yield name
 
 
-def _waste(sizes: Floats) -> float:
+def _may_need_no_room(pod: Pod) -> bool:
+    """Whether it gives way, or the loss of its zone may strand it anyway."""
+    return bool(is_placeholder(pod) or pod.pvc_names or has_hard_pod_rules(pod.spec))
+
+
+def _waste(sizes: Floats, share: float) -> float:
     """What is still free on a node when pods of these sizes begin to find no place.
 
     The scheduler fills nodes evenly, until a large pod fits on none. Each is then short of that
-    pod's size by half of the last pod that it got, on average.
+    pod's size by half of the last pod that it got, on average. A pod is large if those up to
+    its size make up `share` of the requests.
     """
     sizes = np.sort(sizes[sizes > 0])
     if not len(sizes) or sizes[-1] == 1:  # Pod slots and single devices leave no remainder.
         return 0
-    large = sizes[np.searchsorted(sizes.cumsum(), _LARGE_SHARE * sizes.sum())]
+    large = sizes[np.searchsorted(sizes.cumsum(), share * sizes.sum())]
     return float(max(large - (sizes**2).sum() / sizes.sum() / 2, 0) // 1)
 
 

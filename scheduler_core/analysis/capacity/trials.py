@@ -256,13 +256,19 @@ def _with_pods(state: ClusterState, pods: list[Pod]) -> ClusterState:
     return state
 
 
-def as_input(simulation: Simulation) -> ClusterState:
-    """The cluster afterwards, as a dump would show it: no pod stands for another any more."""
-    state, pdbs = simulation.state.fork(), simulation.sandbox.pdbs()
+def without_origins(simulation: Simulation) -> ClusterState:
+    """The cluster afterwards, in which no pod stands for another any more."""
+    state = simulation.state.fork()
     for key in simulation.sandbox.created:
         if (pod := state.objects.get(Pod, key)) and REPLACES in pod.metadata.annotations:
             kept = {k: v for k, v in pod.metadata.annotations.items() if k != REPLACES}
             state.apply(Put(replace(pod, metadata=replace(pod.metadata, annotations=kept))))
+    return state
+
+
+def as_input(simulation: Simulation) -> ClusterState:
+    """The cluster afterwards, as a dump would show it, with each PDB counted again."""
+    state, pdbs = without_origins(simulation), simulation.sandbox.pdbs()
     for pdb in simulation.state.objects.of(PodDisruptionBudget).values():
         if pdb.spec.selector:
             healthy, desired = pdbs.healthy_counts(pdb)

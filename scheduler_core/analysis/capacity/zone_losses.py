@@ -9,9 +9,16 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from scheduler_core.analysis.capacity.failures import stranded_by
+from scheduler_core.analysis.capacity.proof_limits import is_large
 from scheduler_core.analysis.capacity.scale_down import take_out
 from scheduler_core.analysis.capacity.sums import needs_a_new_node, shortage
-from scheduler_core.analysis.capacity.trials import StuckPods, Trials, as_input, grouped
+from scheduler_core.analysis.capacity.trials import (
+    StuckPods,
+    Trials,
+    as_input,
+    grouped,
+    without_origins,
+)
 from scheduler_core.model.node import HOSTNAME, Node
 from scheduler_core.model.placeholders import is_placeholder
 from scheduler_core.model.pod_spec import hard_constraints
@@ -135,7 +142,7 @@ class ZoneLosses:
         """As `resilience` would, once the drained nodes are deleted. Advances after each zone."""
         if not self.zones:
             return {}
-        gone = self._trials.run(as_input(drain), [Step(remove_nodes=tuple(nodes))])
+        gone = self._trials.run(without_origins(drain), [Step(remove_nodes=tuple(nodes))])
         trials = _after(self._trials, gone)
         losses = _losses(trials, set(zones_of(trials.state)) & set(self.zones))
         for zone, loss in losses.items():
@@ -145,9 +152,15 @@ class ZoneLosses:
         return losses
 
     def _others(self, node: Node) -> list[str]:
-        """The zones that the node is not in, first those whose loss is simulated already."""
-        others = (zone for zone in self._losses if zone != node.zone)
-        return sorted(others, key=lambda zone: not self._losses[zone].is_simulated)
+        """The zones that the node is not in, first those whose loss is simulated already.
+
+        On a large cluster, one is enough for an estimate, and no other is simulated for it.
+        """
+        others = [zone for zone in self._losses if zone != node.zone]
+        simulated = [zone for zone in others if self._losses[zone].is_simulated]
+        if is_large(self._trials.state):
+            return simulated or others[:1]
+        return list(dict.fromkeys([*simulated, *others]))
 
     @property
     def _losses(self) -> dict[str, ZoneLoss]:

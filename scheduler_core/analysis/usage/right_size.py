@@ -5,6 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from scheduler_core.analysis.capacity.answer import Answer, concluded
+from scheduler_core.analysis.capacity.proof_limits import is_large
 from scheduler_core.analysis.capacity.spare import SpareQuestion, node_prices, spare_names, total_of
 from scheduler_core.analysis.capacity.trials import Trials, causes
 from scheduler_core.analysis.usage.profiles import DEFAULT_MIN_HOURS, Profiles, running_workloads
@@ -31,6 +32,10 @@ from scheduler_core.simulate.simulation import Simulation
 _HPA = (
     "Adjust the HPA targets of {} with the patch. A utilisation target is a share of the request, "
     "so a lower request makes an HPA add replicas."
+)
+_MARGIN = (
+    "On a cluster this large the search leaves a margin, so a few more nodes in a hundred may be "
+    "spare, both today and afterwards."
 )
 
 
@@ -90,6 +95,8 @@ def right_size(trials: Trials, profiles: Profiles, question: RightSizeQuestion) 
         notes.insert(0, _HPA.format(listed(scaled, 10)))
     if question.min_hours < DEFAULT_MIN_HOURS:
         notes.insert(0, "Samples from less than a day can miss the daily peak.")
+    if is_large(trials.state):
+        notes.append(_MARGIN)
     if len(steps) > MAX_STEPS:
         notes.append(f"It cannot be rehearsed, as a scenario takes {MAX_STEPS:,} steps at most.")
     if (gained := len(trials.backlog.unschedulable) - len(resized.unschedulable)) > 0:

@@ -28,6 +28,8 @@ class Rollouts:
     def __init__(self, trials: Trials, steps: tuple[Step, ...]) -> None:
         self._trials, self._steps = trials, steps
         self._at_rest: dict[Order, Sandbox] = {}
+        self._rehearsed: dict[frozenset[str], Simulation] = {}
+        """The drain that the search has had run in the plain order, until it is asked for again."""
         self.plain = Simulation(self._rolled_out(PLAIN_ORDER))
         """Read its sandbox before anything is drained."""
 
@@ -64,7 +66,14 @@ class Rollouts:
             drain = after.run(state, self.followed_by_drain(today)[-1:])
             if not self._to_put_back(drain, anyway, today):
                 state, gone = as_input(drain), today
-        found = spare_names(stage(trials, state, 400, 900), asked, "draft", today)
+
+        def rehearse(names: list[str]) -> Simulation | None:
+            nodes = list(dict.fromkeys([*gone, *names]))
+            drain = self._run(nodes, trials.seed, False)
+            self._rehearsed = {frozenset(nodes): drain}
+            return None if self._to_put_back(drain, anyway, nodes) else drain
+
+        found = spare_names(stage(trials, state, 400, 900), asked, "draft", today, rehearse)
         return list(dict.fromkeys([*gone, *found]))
 
     def _to_put_back(
@@ -83,6 +92,8 @@ class Rollouts:
         return sorted(nodes, key=sources.__contains__)[::-1] if pods else []
 
     def _run(self, drained: list[str], seed: int, shuffled: bool) -> Simulation:
+        if not shuffled and (known := self._rehearsed.pop(frozenset(drained), None)):
+            return known
         order = seed if shuffled else PLAIN_ORDER
         sandbox = self._rolled_out(order)
         if not drained:

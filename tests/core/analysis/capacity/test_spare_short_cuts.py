@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from scheduler_core.analysis.capacity import precedents, spare_search
+from scheduler_core.analysis.capacity import precedents, proof_limits, spare_search
 from scheduler_core.analysis.capacity.resilience import ResilienceQuestion, assess
 from scheduler_core.analysis.capacity.spare import SpareQuestion, find_spare
 from scheduler_core.analysis.capacity.sums import shortage
@@ -192,8 +192,55 @@ def test_after_much_work_in_vain_only_nodes_of_another_kind_are_tried(monkeypatc
 def test_no_turn_begins_once_failed_proofs_have_cost_too_much(attempts, monkeypatch):
     trials = trials_of(*mixed(26, 4))
     whole, spent = find_spare(trials, ANYWHERE), len(attempts)
-    monkeypatch.setattr(spare_search, "MAX_FAILED_WORK", 0)
+    monkeypatch.setattr(proof_limits, "MAX_FAILED_WORK", 0)
     short = find_spare(trials, ANYWHERE)
     assert len(short.spare) + len(short.kept) == 6
     assert {each.node for each in short.spare} <= {each.node for each in whole.spare}
     assert len(attempts) - spent < spent
+
+
+def varied(seed, nodes=24, pods=5):
+    random = Random(seed)
+    return [node(f"n{i}", zone="abc"[i % 3]) for i in range(nodes)] + [
+        replica(f"app{i}x{j}-0", f"n{i}", f"{random.randrange(100, 600, 5)}m", "1Mi")
+        for i in range(nodes)
+        for j in range(pods)
+    ]
+
+
+@pytest.fixture
+def only_one_proof(monkeypatch):
+    monkeypatch.setattr(proof_limits, "LARGE_PODS", 0)
+    monkeypatch.setattr(proof_limits, "MAX_MOVES_PER_NODE", 0)
+
+
+@pytest.mark.usefixtures("only_one_proof")
+def test_a_large_cluster_gets_one_proof_and_says_that_more_may_go(monkeypatch):
+    def counting(zones, drain, nodes, advance):
+        proofs.append(sorted(nodes))
+        return verify(zones, drain, nodes, advance)
+
+    proofs, verify, left_over = [], ZoneLosses.verify, 0
+    monkeypatch.setattr(ZoneLosses, "verify", counting)
+    for seed in range(3):
+        proofs.clear()
+        result = find_spare(trials_of(*varied(seed)))
+        gone = [each.node for each in result.spare]
+        assert proofs == [gone]
+        after = trials_of(*varied(seed), steps=[{"drain": gone}, {"removeNodes": gone}])
+        losses = assess(after, ResilienceQuestion(zones_only=True)).failures
+        assert not any(each.stranded for each in losses)
+        unproven = any(each.reason == "unproven" for each in result.kept)
+        assert unproven == result.verdict.endswith("as the search ended early.")
+        left_over += unproven
+    assert left_over
+
+
+@pytest.mark.usefixtures("only_one_proof")
+def test_nodes_that_are_too_few_for_a_proof_are_not_said_to_be_needed(monkeypatch):
+    monkeypatch.setattr(spare_search.SpareSearch, "_guess", lambda *_: ([], True))
+    result = find_spare(trials_of(*uniform(9, 4)))
+    unproven = sum(each.reason == "unproven" for each in result.kept)
+    assert result.verdict.startswith(f"No node is proven to be spare. {unproven} of 9 may be,")
+    monkeypatch.setattr(proof_limits, "MAX_MOVES_PER_NODE", 1000)
+    assert find_spare(trials_of(*uniform(9, 4))).spare

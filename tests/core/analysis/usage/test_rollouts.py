@@ -2,15 +2,16 @@ from random import Random
 
 import pytest
 
+from scheduler_core.analysis.capacity import proof_limits, spare_search
 from scheduler_core.analysis.capacity.spare import SpareQuestion
 from scheduler_core.analysis.usage import rollouts as module
 from scheduler_core.analysis.usage.rollouts import Rollouts
-from scheduler_core.simulate import rehearsal
+from scheduler_core.simulate import node_steps, rehearsal
 from scheduler_core.simulate.sandbox import Sandbox
 from scheduler_core.simulate.scenario import scenario_from
 from tests.support.build import node
 from tests.support.builders import what_if
-from tests.support.builders.capacity import apart, budget, trials_of
+from tests.support.builders.capacity import apart, budget, replica, trials_of
 
 
 def resized(seed):
@@ -66,3 +67,30 @@ def test_looking_only_at_rollouts_that_have_stirred_misses_no_moment(monkeypatch
     monkeypatch.setattr(Sandbox, "caught_up", at_all)
     assert quick == timelines()
     assert all(len(each) > 3 for each in quick[0])
+
+
+@pytest.mark.parametrize("ignore_zones", [False, True])
+def test_on_a_large_cluster_the_scenario_is_the_only_drain(ignore_zones, monkeypatch):
+    def emptied():
+        drains.clear()
+        nodes = [node(f"n{i}", zone="abc"[i % 3]) for i in range(9)]
+        pods = [replica(f"app{i % 4}-{i}", f"n{i % 9}", "200m", "1Mi") for i in range(54)]
+        step = {"setRequests": {"workload": "default/app0", "requests": {"cpu": "150m"}}}
+        rollouts = Rollouts(trials_of(*nodes, *pods), scenario_from({"steps": [step]}).steps)
+        return rollouts.emptied(SpareQuestion(ignore_zones), [], grows=False)
+
+    def counting(sandbox, selection):
+        drains.append(selection)
+        return cordon(sandbox, selection)
+
+    drains, cordon = [], node_steps.cordon
+    monkeypatch.setattr(node_steps, "cordon", counting)
+    monkeypatch.setattr(spare_search, "MIN_PODS_FOR_SUMS", 0)
+    plain = emptied()
+    monkeypatch.setattr(proof_limits, "LARGE_PODS", 0)
+    assert sorted(emptied()) == sorted(plain)
+    assert drains == [tuple(sorted(plain))]
+    # A guess that is too bold fails in that drain, or in the loss of a zone after it.
+    bold = [*plain, next(f"n{i}" for i in range(9) if f"n{i}" not in plain)]
+    monkeypatch.setattr(spare_search.SpareSearch, "_guess", lambda *_: (bold, True))
+    assert len(emptied()) == len(plain)
