@@ -39,6 +39,7 @@ from scheduler_core.simulate.upgrade_wording import coverage_notes
 from scheduler_core.simulate.verdict import verdict_of
 from scheduler_core.simulate.version_comparison import compare_versions
 from scheduler_core.state import ClusterState
+from scheduler_core.state.arrays import has_any
 from scheduler_core.state.objects import Kind
 
 MAX_ORDERS = 60
@@ -165,11 +166,31 @@ def _orders_for(first: Simulation) -> int:
     # Each rival can spoil only one node, unless a rule spans a zone.
     plain = not (bound or refused or sandbox.blocked or sandbox.gambled)
     alone = rivals < 2 and not (sandbox.rollouts or sandbox.gambled)
-    if alone or (plain and sandbox.fewest_feasible >= rivals):
+    place_matters = _closes_nodes_later(sandbox) or _may_land_on_a_dead_node(sandbox)
+    if not place_matters and (alone or (plain and sandbox.fewest_feasible >= rivals)):
         return 1
     affordable = min(1 + int(MAX_WORK / _work_of(sandbox)), MAX_ORDERS)
     orders = max(affordable, MIN_ORDERS_IF_TIGHT if tight else 1)
-    return 1 if orders > 1 and plain and _is_sure(sandbox) else orders
+    return 1 if orders > 1 and plain and not place_matters and _is_sure(sandbox) else orders
+
+
+def _closes_nodes_later(sandbox: Sandbox) -> bool:
+    """Whether a new pod could have gone to a node that then closed, to be held or lost there."""
+    still_open = set(sandbox.closed_nodes)
+    for change in sandbox.journal if still_open else ():
+        if change.kind is Node:
+            still_open.discard(change.key)
+        elif change.kind is Pod and change.key in sandbox.created:
+            return bool(still_open)
+    return False
+
+
+def _may_land_on_a_dead_node(sandbox: Sandbox) -> bool:
+    """It would never start there, and a drain or a controller may wait for that."""
+    nodes = sandbox.state.nodes
+    dead = nodes.named(node.name for node in nodes.objects if not node.ready)
+    kinds = {pod.spec.tolerations for pod in sandbox.created.values() if not pod.is_daemon}
+    return any(has_any(dead & ~nodes.untolerated(each).has_hard) for each in kinds)
 
 
 def _is_sure(sandbox: Sandbox) -> bool:
@@ -187,7 +208,7 @@ def _is_sure(sandbox: Sandbox) -> bool:
     for change in sandbox.journal:
         if not (change.kind in _BOOKKEEPING or change.key in expected.get(change.kind, ())):
             return False
-        # A replacement could go to a node that closes later, and be held or lost there.
+        # A closed node that changes later may have been open to a replacement.
         if change.kind is Pod and change.key in sandbox.created:
             expected.pop(Node, None)
     sure = SureMoves(sandbox.forked_from, sandbox.engine, sandbox.now)

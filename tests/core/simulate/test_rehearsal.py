@@ -159,10 +159,13 @@ def db(replicas, **toleration):
         ),
     ],
 )
-def test_room_for_all_is_not_enough_if_it_matters_where_a_pod_goes(more, steps, monkeypatch):
+@pytest.mark.parametrize("others", [0, 6], ids=["few pods move", "many do"])
+def test_room_for_all_is_not_enough_if_it_matters_where_a_pod_goes(
+    more, steps, others, monkeypatch
+):
     monkeypatch.setattr("scheduler_core.simulate.rehearsal.MAX_ORDERS", 10)
     cluster = [*(node(name) for name in ("old", "n1", "n2", "n3")), *more]
-    cluster += [member(f"web-{i}", "old", "100m") for i in range(6)]
+    cluster += [member(f"web-{i}", "old", "100m") for i in range(others)]
     state, scenario = state_of(*cluster), scenario_from({"steps": steps})
     for seed in range(3):
         orders = rehearse_on(state, ENGINE, NOW, scenario, seed=seed).outcome.orders
