@@ -26,8 +26,8 @@ from scheduler_core.simulate.scenario import Step
 from scheduler_core.simulate.simulation import Simulation
 from scheduler_core.state import ClusterState, Put
 
-MIN_PODS_FOR_SUMS = 100
-"""With fewer, a drain of each node costs next to nothing, and names the very pods that fail."""
+MIN_PODS_FOR_SUMS = 500
+"""With fewer, a drain of each node is cheap, names the very pods that fail, and may free more."""
 
 _MAX_TURNS = 3
 _DRAFT_ORDERS = 10
