@@ -274,4 +274,4 @@ def test_faulty_wording_spoils_only_its_own_sentence():
     explanation = explain("web", *NODES, node("n3"), pod("web"), engine=engine_with(plugin))
     assert "failed to give its facts (RuntimeError: boom)" in str(to_json(explanation))
     assert explanation.decision.blockers[0].caption == "not here"
-    assert "boom" in explanation.decision.scores[-1].detail(1)
+    assert "boom" in explanation.decision.scores[-1].describe(1)
