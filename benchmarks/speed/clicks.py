@@ -28,12 +28,18 @@ _ANSWERS = {_RESCHEDULE: "#run a[href$='export.csv']", _FIXES: ".fixes .small a[
 def measure(setup: Setup) -> Iterator[Figure]:
     made = HelmCluster(setup.scaled(1_000))
     dump = setup.folder.resolve() / "clicks.json"
-    dump.write_text(json.dumps(listing(*made.cluster, *made.pending, *made.stuck)))
+    # A what-if tries every Pending pod too, so a backlog is much of what a click costs.
+    cases = {
+        "a dump": (_of_dump, ()),
+        "a dump with a backlog": (_of_dump, made.pending),
+        "a changing cluster with a backlog": (_followed, made.pending),
+    }
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium-headless-shell")
         )
-        for name, site in {"a dump": _of_dump, "a changing cluster": _followed}.items():
+        for name, (site, backlog) in cases.items():
+            dump.write_text(json.dumps(listing(*made.cluster, *backlog, *made.stuck)))
             with TemporaryDirectory() as folder, site(Path(folder), dump) as server:
                 # The policy forbids Playwright's way of waiting.
                 context = browser.new_context(bypass_csp=True)
