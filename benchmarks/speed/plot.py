@@ -13,7 +13,6 @@ _PANELS = {
         "decision, kube-scheduler on all nodes": ("kube-scheduler, all nodes", _GREY),
         "decision, kube-scheduler sampling": ("kube-scheduler, sampling", _PALE),
         "decision, live": ("kscheduler, live", _BLUE),
-        "decision, simulate": ("kscheduler, simulate", _SKY),
     },
     "Bindings a second (longer is better)": {
         "bindings, kube-scheduler sampling": ("kube-scheduler, sampling", _PALE),
@@ -21,7 +20,7 @@ _PANELS = {
         "bindings, dashboard": ("with the dashboard", _SKY),
     },
 }
-_LEFT, _PANEL, _LONGEST, _TOP, _GROUP, _BAR = 130, 380, 310, 84, 72, 14
+_LEFT, _PANEL, _LONGEST, _TOP, _GROUP, _BAR = 130, 380, 310, 84, 58, 14
 
 
 def plot(figures: dict[str, float]) -> Iterator[str]:
