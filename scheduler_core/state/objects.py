@@ -34,7 +34,7 @@ class ObjectStore:
         self._indexes: dict[Kind, _Indexes] = {}
         self._common_indexes: dict[Kind, _Indexes] = {}
         """Shared with the forks that have the same objects of a kind, so one builds for all."""
-        self._unindexed: dict[str, Pod | None] = {}
+        self._unindexed: dict[str, KubeObject | None] = {}
         """The pods that have changed since their indexes were last read, as those have them."""
         self._versions: dict[Kind, object] = {kind: object() for kind in self._by_kind}
         self._logs: dict[Kind, deque[tuple[object, str]]] = {}
@@ -99,7 +99,7 @@ class ObjectStore:
             self._by_kind.put(kind, key, obj)
         if kind is Pod and kind in self._indexes:
             # A simulated pod changes several times, and mostly nobody looks.
-            self._unindexed[key] = self._unindexed.pop(key, old)  # type: ignore[assignment]
+            self._unindexed[key] = self._unindexed.pop(key, old)
             if len(self._unindexed) > _MAX_UNINDEXED:
                 self._index_pods()
         elif kind in self._indexes:

@@ -193,4 +193,5 @@ def _request(info: PodInfo, resource: str) -> int:
 
 def _free(state: ClusterState, resource: str) -> Ints:
     used = state.pods.per_node if resource == PODS else state.pods.requested(resource)
-    return np.maximum(state.nodes.allocatable(resource) - used, 0)
+    free: Ints = np.maximum(state.nodes.allocatable(resource) - used, 0)
+    return free
