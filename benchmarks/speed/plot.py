@@ -41,7 +41,7 @@ def plot(figures: dict[str, float]) -> Iterator[str]:
                 value, y = figures[f"{workload}: {name}"], _TOP + row * _GROUP + place * _BAR
                 length = round(_LONGEST * value / most)
                 yield _box(left, y, length, _BAR - 2, colour)
-                yield _text(left + length + 5, y + 10, f"{value:.{2 if value < 10 else 0}f}")
+                yield _text(left + length + 5, y + 10, f"{value:.{1 if value < 10 else 0}f}")
     yield "</svg>"
 
 
