@@ -188,9 +188,8 @@ def _closes_nodes_later(sandbox: Sandbox) -> bool:
 def _may_land_on_a_dead_node(sandbox: Sandbox) -> bool:
     """It would never start there, and a drain or a controller may wait for that."""
     nodes = sandbox.state.nodes
-    dead = nodes.named(node.name for node in nodes.objects if not node.ready)
     kinds = {pod.spec.tolerations for pod in sandbox.created.values() if not pod.is_daemon}
-    return any(has_any(dead & ~nodes.untolerated(each).has_hard) for each in kinds)
+    return any(has_any(nodes.unready & ~nodes.untolerated(each).has_hard) for each in kinds)
 
 
 def _is_sure(sandbox: Sandbox) -> bool:

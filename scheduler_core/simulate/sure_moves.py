@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-import numpy as np
 from msgspec.structs import replace
 
 from scheduler_core.controllers.api_server import REPLACES
@@ -21,7 +20,7 @@ from scheduler_core.simulate.cluster import SimulatedCluster
 from scheduler_core.simulate.node_steps import UNREACHABLE
 from scheduler_core.simulate.sandbox import is_static_or_daemon
 from scheduler_core.state import ClusterState
-from scheduler_core.state.arrays import Mask, has_any
+from scheduler_core.state.arrays import has_any
 from scheduler_core.state.pod_info import PodInfo
 
 
@@ -31,7 +30,6 @@ class SureMoves:
     def __init__(self, state: ClusterState, engine: Engine, now: datetime) -> None:
         self._state = state
         self.rooms = Rooms(engine, state, now)
-        self._unready: Mask = np.array([not n.ready for n in state.nodes.objects], dtype=bool)
         # It never runs. It only says what a controller would make, and with which doubts.
         self._cluster = SimulatedCluster(state, engine, now)
         self._cluster.controllers.resumes_rollouts = True
@@ -57,7 +55,7 @@ class SureMoves:
 
     def starts(self, room: Room, rivals: Rivals) -> bool:
         """Whether it gets a node that is not down. A drain or a controller may wait for that."""
-        if not room.outlasts(rivals) or has_any(room.nodes & self._unready):
+        if not room.outlasts(rivals) or has_any(room.nodes & self._state.nodes.unready):
             return False
         tolerations = room.info.pod.spec.tolerations
         heeds_taints = any(isinstance(each, TaintToleration) for each in room.filters)

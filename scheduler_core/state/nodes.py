@@ -151,6 +151,8 @@ class NodeTable:
             stale += ["cordoned", "_taints", "_by_tolerations"]
         if old.status.allocatable != node.status.allocatable:
             stale += ["_allocatable", "_divisors"]
+        if old.ready != node.ready:
+            stale += ["unready"]
         if any(each.spec.unmodelled or each.status.unmodelled for each in (old, node)):
             stale += ["unmodelled"]
         if old.status.declared_features != node.status.declared_features:
@@ -169,6 +171,10 @@ class NodeTable:
     @cached_property
     def cordoned(self) -> Mask:
         return frozen(np.array([node.spec.unschedulable for node in self.objects], dtype=bool))
+
+    @cached_property
+    def unready(self) -> Mask:
+        return frozen(np.array([not node.ready for node in self.objects], dtype=bool))
 
     @cached_property
     def unmodelled(self) -> dict[str, Unmodelled]:

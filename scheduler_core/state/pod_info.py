@@ -119,14 +119,6 @@ def host_ports_of(pod: Pod, *, of_sidecars: bool = True) -> list[HostPort]:
     ]
 
 
-def _has_host_ports(pod: Pod) -> bool:
-    for container in pod.spec.containers + pod.spec.init_containers:
-        for port in container.ports:
-            if port.host_port:
-                return True
-    return False
-
-
 def disks_of(volume: Volume) -> Iterator[InlineDisk]:
     if gce := volume.gce_persistent_disk:
         yield InlineDisk("GCE", gce.pd_name, gce.read_only)
@@ -144,9 +136,8 @@ def marks_of(
 ) -> dict[Mark, int]:
     """A pod's marks, each with how many times the pod has it."""
     found: list[Mark] = [*terms]
-    if _has_host_ports(pod):
-        for port in host_ports_of(pod, of_sidecars=not version.has(Quirk.SIDECAR_PORTS_IGNORED)):
-            found += [port, PortNumber(port.protocol, port.port)]
+    for port in host_ports_of(pod, of_sidecars=not version.has(Quirk.SIDECAR_PORTS_IGNORED)):
+        found += [port, PortNumber(port.protocol, port.port)]
     for volume in pod.spec.volumes:
         if volume.persistent_volume_claim:
             found += [PVCRef(f"{pod.namespace}/{pod.claim_name(volume)}"), ATTACHABLE]

@@ -3,8 +3,9 @@
 import msgspec
 import pytest
 
-from scheduler_core.state import ClusterState, Moment
+from scheduler_core.state import ClusterState, Moment, Put
 from tests.core.state.churn import Churn, answer
+from tests.support.build import node, object_of, state_of
 
 THEMES = ["mixed", "affinity", "spread", "volumes", "nominated", "preemption-mixed", "everything"]
 
@@ -58,6 +59,15 @@ def test_a_moment_and_its_revision_reproduce_decisions(theme):
     assert later.moment() == moment
     for pod in churn.probes:
         assert answer(later, pod) == answer(churn.state, pod)
+
+
+def test_a_node_that_goes_down_is_unready_only_in_that_fork():
+    state = state_of(node("a"), node("b"))
+    assert state.nodes.unready.tolist() == [False, False]
+    fork, down = state.fork(), {"conditions": [{"type": "Ready", "status": "False"}]}
+    fork.apply(Put(object_of(node("b", status=down))))
+    assert fork.nodes.unready.tolist() == [False, True]
+    assert state.nodes.unready.tolist() == [False, False]
 
 
 def test_a_moment_of_another_revision_is_refused():
